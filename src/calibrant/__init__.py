@@ -1,0 +1,1 @@
+"""Score LLM output against a rubric with an LLM judge that is checked against people."""

@@ -1,0 +1,1 @@
+"""Statistics, the acceptance gate, alignment and estimates. Nothing here calls a model."""

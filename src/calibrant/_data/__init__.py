@@ -1,0 +1,1 @@
+"""Files in, items and labels out."""

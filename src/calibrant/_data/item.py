@@ -1,0 +1,54 @@
+"""An item: one output to be judged, with whatever came with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+# What a criterion with no `uses` shows the judge, in prompt order.
+JUDGED_FIELDS = ("input", "messages", "context", "reference", "output")
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: Any  # parsed JSON, or the text as it came where that is not valid JSON
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    role: str  # system, user, assistant or tool; any other role as it came
+    text: str
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One row of an items file, or one step of such a row.
+
+    In `fields`, `input`, `output`, `output_a` and `output_b` are text, `reference` and `context` are tuples
+    of text, `messages` is a tuple of `Turn`, `steps` a tuple of `Item` and `tool_calls` a tuple of
+    `ToolCall`. Other columns keep their names and values. A field that the row lacks has no key.
+    """
+
+    id: str
+    fields: Mapping[str, Any]
+    group: str | None = None
+    row: Mapping[str, Any] = field(default_factory=dict)  # as read, and fit for JSON
+    columns: Mapping[str, str] = field(default_factory=dict)  # field -> its column, where the names differ
+    problems: Mapping[str, str] = field(default_factory=dict)  # field -> why it cannot be judged
+
+    def get(self, name: str) -> Any:
+        """A field, a column or a dotted path into a nested value; None where the item lacks it."""
+        if name in self.fields:
+            return self.fields[name]
+        if name in self.row:
+            return self.row[name]
+        found: Any = self.row
+        for part in name.split("."):
+            if isinstance(found, Mapping):
+                found = found.get(part)
+            elif isinstance(found, list | tuple) and part.isdecimal() and int(part) < len(found):
+                found = found[int(part)]
+            else:
+                return None
+        return found

@@ -1,0 +1,33 @@
+"""The error that Calibrant raises for a user's slip, and the wording that such messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CalibrantError(Exception):
+    """Bad usage, input or credentials. The message says where, what was found and what to do."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A suggestion to append to a message, with its leading space, or nothing when no choice is close."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean `{by_folded[close[0]]}`?" if close else ""
+
+
+def listed(names: Iterable[object], most: int = 20) -> str:
+    """Names joined by commas, cut after `most`."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def excerpt(text: object, most: int = 80) -> str:
+    """The start of a user's text, on one line, for a message."""
+    line = " ".join(str(text)[: most * 4].split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """`1 item`, `1,200 items`."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -1,0 +1,15 @@
+"""Optional dependencies, and the message for one that is missing."""
+
+from importlib.util import find_spec
+
+from calibrant._errors import CalibrantError, listed
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Raise with the install command unless every top-level module is installed. Imports none of them."""
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
+        raise CalibrantError(
+            f"{purpose} needs the `{extra}` extra ({listed(missing)} not found). "
+            f'In a clone of Calibrant, run: pip install ".[{extra}]"'
+        )

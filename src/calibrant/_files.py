@@ -1,0 +1,78 @@
+"""Writing files so that none is ever left half written, and checking stored formats."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from calibrant._errors import CalibrantError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path`, whole, only once the block has ended without error."""
+    try:
+        if Path(path).is_char_device() or Path(path).is_fifo():
+            # Renaming over /dev/null or a pipe would replace it with a plain file.
+            with Path(path).open("wb") as stream:
+                yield stream
+            return
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            with suppress(OSError):
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise CalibrantError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Write UTF-8 text through `replacing`."""
+    with replacing(path) as file:
+        file.write(text.encode("utf-8", "backslashreplace"))
+
+
+def check_destination(path: StrPath, inputs: Iterable[object] = ()) -> None:
+    """Refuse, before any work is paid for, an output path that is one of the inputs or cannot be written."""
+    target = Path(path)
+    if target.is_dir():
+        raise CalibrantError(f"{path} is a folder. Name a file to write.")
+    for source in inputs:
+        if isinstance(source, str | os.PathLike) and _same_file(target, Path(source)):
+            raise CalibrantError(f"{path} is also an input and would be overwritten. Name another file.")
+    if target.exists() and not target.is_file():
+        return
+    folder = next(parent for parent in target.resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise CalibrantError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return one.resolve() == other.resolve()
+
+
+def check_format(found: object, supported: int, where: object) -> None:
+    """Refuse a stored file whose format version is missing or newer than this release reads."""
+    if not isinstance(found, int) or isinstance(found, bool) or found < 1:
+        raise CalibrantError(f"{where} has no valid `format` version, so Calibrant did not write it.")
+    if found > supported:
+        raise CalibrantError(
+            f"{where} is in format {found}, and this Calibrant reads up to {supported}. Upgrade Calibrant."
+        )

@@ -1,0 +1,1 @@
+"""Asking a judge: prompts, back ends and the reply parser."""

@@ -1,0 +1,79 @@
+"""What a judge back end is asked, and the protocol that it answers through."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from calibrant._results.judgment import Finding, Judgment
+from calibrant._results.signature import JudgeIdentity
+from calibrant._results.usage import Usage
+from calibrant._scale import Level, Scale
+
+# Field name -> text, in prompt order. It is all of an item that the judge sees.
+View = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class ShownExample:
+    view: View
+    level: Level
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    """A criterion as it is put to the judge."""
+
+    name: str
+    text: str
+    scale: Scale
+    anchors: tuple[tuple[Level, str], ...]  # in the order to show them; empty for a plain yes/no question
+    optional: bool = False
+    evaluation_steps: tuple[str, ...] = ()
+    examples: tuple[ShownExample, ...] = ()
+    evidence: bool = False
+
+
+@dataclass(frozen=True)
+class Preference:
+    """The better of `output_a` and `output_b`, or the error that prevented a choice."""
+
+    winner: Literal["A", "B", "tie"] | None
+    reason: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Claims:
+    """An output's claims with their findings, or the error that prevented them."""
+
+    findings: tuple[Finding, ...] = ()
+    method: str | None = None
+    error: str | None = None
+
+
+class Backend(Protocol):
+    """A judge for the length of one run. Many calls are awaited at once.
+
+    What goes wrong with one item comes back as data. What would go wrong with every item, such as bad
+    credentials, raises `CalibrantError`.
+    """
+
+    def identity(self) -> JudgeIdentity:
+        """The judge as planned, filled in with what has really run so far."""
+
+    def usage(self) -> Usage: ...
+
+    def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
+        """Exactly the texts that `rate` sends first. Loads no model and makes no call."""
+
+    async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
+        """One judgment for each question. A new `repeat` number asks afresh and not from the cache."""
+
+    async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
+        """Split an output into claims and find whether the sources support each. `asked` is the input."""
+
+    async def prefer(self, view: View, question: Question) -> Preference:
+        """Choose between the view's `output_a` and `output_b`, in the order given."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Reaching models: the litellm transport, retries, the cache and local models."""

@@ -1,0 +1,109 @@
+"""The SQLite cache, which makes sure that a call is paid for once."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
+
+from calibrant._errors import CalibrantError
+from calibrant._files import StrPath, check_format
+
+FORMAT = 1
+DEFAULT_PATH = Path(".calibrant") / "cache.sqlite"
+
+_APPLICATION_ID = int.from_bytes(b"CLBR")
+_LOCK_WAIT_SECONDS = 60
+_TABLES = (
+    "CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS failures (key TEXT NOT NULL, value TEXT NOT NULL, at TEXT NOT NULL)",
+)
+
+
+class Cache:
+    """JSON values by key, each committed as it is put. Several processes may share the file.
+
+    With no path nothing outlives the run: SQLite keeps a private temporary file, which still lets identical
+    requests be sent once without holding every reply in memory.
+    """
+
+    def __init__(self, path: StrPath | None) -> None:
+        self._name = "a temporary cache" if path is None else f"the cache {path}"
+        with self._explained():
+            if path is not None:
+                _make_folder(Path(path).parent)
+            self._db = sqlite3.connect(path or "", timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+            try:
+                # Switching to WAL fails at once, without waiting, while another process is doing the same.
+                Retrying(
+                    retry=retry_if_exception(lambda error: "locked" in str(error)),
+                    wait=wait_random(0.01, 0.1),
+                    stop=stop_after_delay(_LOCK_WAIT_SECONDS),
+                    reraise=True,
+                )(self._prepare)
+            except BaseException:
+                self._db.close()
+                raise
+
+    def get(self, key: str) -> Any:
+        with self._explained():
+            row = self._db.execute("SELECT value FROM answers WHERE key = ?", (key,)).fetchone()
+        return None if row is None else json.loads(row[0])
+
+    def put(self, key: str, value: object) -> None:
+        with self._explained():
+            self._db.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", (key, json.dumps(value)))
+
+    def retire(self, keys: list[str]) -> None:
+        """Keep these answers for inspection, and never give them out again."""
+        with self._explained(), self._transaction():
+            for key in keys:
+                self._db.execute(
+                    "INSERT INTO failures SELECT key, value, datetime('now') FROM answers WHERE key = ?",
+                    (key,),
+                )
+                self._db.execute("DELETE FROM answers WHERE key = ?", (key,))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _prepare(self) -> None:
+        with self._transaction():
+            (owner,) = self._db.execute("PRAGMA application_id").fetchone()
+            if owner == _APPLICATION_ID:
+                check_format(self._db.execute("PRAGMA user_version").fetchone()[0], FORMAT, self._name)
+            elif self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise CalibrantError(f"Cannot use {self._name}: it is another program's database.")
+            else:
+                for table in _TABLES:
+                    self._db.execute(table)
+                self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        # With these a commit survives the death of the process, and costs no wait for the disk.
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = NORMAL")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            full = "full" in str(error) or "space" in str(error) or "I/O" in str(error)
+            advice = "Free some disk space and run again" if full else "Name another file with --cache"
+            raise CalibrantError(f"Cannot use {self._name}: {error}. {advice}.") from error
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        if folder.name == DEFAULT_PATH.parent.name:
+            (folder / ".gitignore").write_text("*\n")

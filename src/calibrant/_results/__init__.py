@@ -1,0 +1,1 @@
+"""What a run leaves behind: results, the signature and the acceptance record."""

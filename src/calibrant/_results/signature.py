@@ -1,0 +1,127 @@
+"""The signature: everything that decides a run's numbers, in a judgment part and a verdict part."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from calibrant._digest import digest
+from calibrant._errors import listed
+from calibrant._rubric.schema import Criterion, Rubric
+
+
+@dataclass(frozen=True)
+class JudgeIdentity:
+    """An exact judge. Before a run it is the plan: no versions yet, and `method` may be `auto`."""
+
+    model: str
+    templates: str  # hash of the prompt templates
+    method: str
+    versions: tuple[str, ...] = ()  # as the model reported them; several if it changed during the run
+    samples: int = 1
+    calls: str = "per-criterion"
+    params: Mapping[str, Any] = field(default_factory=dict)  # those that were sent, never a secret
+    dropped: tuple[str, ...] = ()  # asked for, and refused by the provider
+    endpoint: str | None = None  # a hash; another endpoint is a warning and no change
+
+
+@dataclass(frozen=True)
+class JudgmentPart:
+    criteria: Mapping[str, str]  # name -> hash of its definition
+    fields: Mapping[str, tuple[str, ...]]  # name -> the fields that it saw
+    judges: tuple[JudgeIdentity, ...]  # none for a rubric of metrics; several for a panel
+    metrics: Mapping[str, str] = field(default_factory=dict)  # name -> the variant that ran
+
+
+@dataclass(frozen=True)
+class VerdictPart:
+    weights: Mapping[str, float]
+    floors: Mapping[str, int | float | str]
+    fail_on_na: tuple[str, ...]
+    threshold: float
+    alignment: str | None = None  # hash of the mapping that was applied
+
+
+@dataclass(frozen=True)
+class Signature:
+    judgment: JudgmentPart
+    verdict: VerdictPart
+
+
+def criterion_hash(criterion: Criterion) -> str:
+    """A hash of what a criterion asks. Defaults are left out, so a new optional key changes no hash."""
+    verdict_only = {"weight", "floor", "on_na", "accept"}
+    asked = criterion.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    asked = {key: value for key, value in asked.items() if key not in verdict_only | {"best", "levels"}}
+    if criterion.scale is not None:
+        asked["levels"] = [[level, criterion.anchors[level]] for level in criterion.scale.levels]
+    return digest(asked)
+
+
+def criteria_hashes(rubric: Rubric) -> dict[str, str]:
+    return {criterion.name: criterion_hash(criterion) for criterion in rubric.criteria}
+
+
+def verdict_part(rubric: Rubric, alignment: str | None = None) -> VerdictPart:
+    return VerdictPart(
+        weights={criterion.name: criterion.weight for criterion in rubric.criteria},
+        floors={c.name: c.floor for c in rubric.criteria if c.floor is not None},
+        fail_on_na=tuple(sorted(c.name for c in rubric.criteria if c.on_na == "fail")),
+        threshold=rubric.threshold,
+        alignment=alignment,
+    )
+
+
+def judgment_changes(old: JudgmentPart, new: JudgmentPart, *, planned: bool = False) -> list[str]:
+    """What differs, in words. With `planned`, `new` is a run that has not finished, and what only its
+    calls can tell is given the benefit of the doubt."""
+    changes = criteria_changes(old.criteria, new.criteria)
+    for name in sorted(old.fields.keys() & new.fields.keys()):
+        if set(old.fields[name]) != set(new.fields[name]):
+            changes.append(f"fields seen by {name}: {listed(old.fields[name])} -> {listed(new.fields[name])}")
+    shared = old.metrics.keys() & new.metrics.keys()
+    changes += _entries("metric", {k: old.metrics[k] for k in shared}, {k: new.metrics[k] for k in shared})
+    if [judge.model for judge in old.judges] != [judge.model for judge in new.judges]:
+        before, after = (listed(judge.model for judge in part.judges) or "none" for part in (old, new))
+        return [*changes, f"model: {before} -> {after}"]
+    for was, now in zip(old.judges, new.judges, strict=True):
+        changes += _judge_changes(was, now, planned)
+    return changes
+
+
+def criteria_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return [
+        f"criterion {name} was {'added' if name not in old else 'removed' if name not in new else 'edited'}"
+        for name in sorted(old.keys() | new.keys())
+        if old.get(name) != new.get(name)
+    ]
+
+
+def verdict_changes(old: VerdictPart, new: VerdictPart) -> list[str]:
+    changes = [*_entries("weight of", old.weights, new.weights), *_entries("floor of", old.floors, new.floors)]
+    changes += [f"on_na of {name}" for name in sorted(set(old.fail_on_na) ^ set(new.fail_on_na))]
+    if old.threshold != new.threshold:
+        changes.append(f"threshold: {old.threshold:g} -> {new.threshold:g}")
+    if old.alignment != new.alignment:
+        changes.append("alignment")
+    return changes
+
+
+def _judge_changes(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> Iterator[str]:
+    if old.templates != new.templates:
+        yield "prompt templates"
+    if set(old.versions) != set(new.versions) and not (planned and set(new.versions) <= set(old.versions)):
+        yield f"model version: {listed(old.versions) or 'none'} -> {listed(new.versions) or 'none'}"
+    if old.method != new.method and not (planned and new.method == "auto" and old.method != "samples"):
+        yield f"method: {old.method} -> {new.method}"
+    if old.samples != new.samples:
+        yield f"samples: {old.samples} -> {new.samples}"
+    if old.calls != new.calls:
+        yield f"calls: {old.calls} -> {new.calls}"
+    params = {key: value for key, value in new.params.items() if not (planned and key in old.dropped)}
+    yield from _entries("parameter", old.params, params)
+
+
+def _entries(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for key in sorted(old.keys() | new.keys()):
+        if old.get(key) != new.get(key):
+            yield f"{what} {key}: {old.get(key, 'none')} -> {new.get(key, 'none')}"

@@ -1,0 +1,23 @@
+"""What a run asked of its judge."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0  # answered by the model in this run
+    cached: int = 0  # answered by the cache, or by an identical call in the same run
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0  # of the input tokens, those that the provider had cached
+    cost: float | None = 0.0  # dollars; None where the price is unknown
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.cached + other.cached,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_input_tokens + other.cached_input_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )

@@ -1,0 +1,1 @@
+"""The rubric: its schema, its YAML form and the verdict arithmetic."""

@@ -1,0 +1,66 @@
+"""A criterion's levels in order, and the arithmetic between level, score and value."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+Level = int | str
+
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Levels from worst to best. Numbered levels score as themselves; named ones count from 0."""
+
+    levels: tuple[Level, ...]
+
+    @cached_property
+    def numbered(self) -> bool:
+        return all(isinstance(level, int) for level in self.levels)
+
+    @cached_property
+    def scores(self) -> tuple[float, ...]:
+        """The score of each level, worst first. They descend where the lowest number is the best."""
+        return tuple(float(level if self.numbered else rank) for rank, level in enumerate(self.levels))
+
+    @property
+    def worst(self) -> Level:
+        return self.levels[0]
+
+    @property
+    def best(self) -> Level:
+        return self.levels[-1]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and the highest score."""
+        return min(self.scores), max(self.scores)
+
+    def rank(self, level: Level) -> int:
+        """The level's position, 0 being the worst."""
+        return self.levels.index(level)
+
+    def score(self, level: Level) -> float:
+        return self.scores[self.rank(level)]
+
+    def value(self, score: float) -> float:
+        """A score mapped onto 0 (the worst level) to 1 (the best)."""
+        worst, best = self.scores[0], self.scores[-1]
+        return (score - worst) / (best - worst) + 0.0  # adding zero turns -0.0 into 0.0
+
+    def holds(self, score: float) -> bool:
+        low, high = self.bounds
+        return low - TOLERANCE <= score <= high + TOLERANCE
+
+    def nearest(self, score: float) -> Level:
+        """The level closest to a score, halves going to the worse one."""
+        distances = [abs(score - own) for own in self.scores]
+        least = min(distances)
+        return next(lv for lv, gap in zip(self.levels, distances, strict=True) if gap <= least + TOLERANCE)
+
+    def __str__(self) -> str:
+        if not self.numbered:
+            return ", ".join(map(str, self.levels))
+        numbers = sorted(int(level) for level in self.levels)
+        unbroken = numbers[-1] - numbers[0] == len(numbers) - 1
+        return f"{numbers[0]} to {numbers[-1]}" if unbroken else ", ".join(map(str, numbers))

@@ -1,0 +1,1 @@
+"""Items times criteria, turned into results."""
