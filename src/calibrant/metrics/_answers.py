@@ -1,0 +1,157 @@
+"""Metrics for closed answers and for the form of a text."""
+
+import string
+import unicodedata
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+import regex
+from pydantic import Field
+
+from calibrant._data.item import Item
+from calibrant._errors import CalibrantError, excerpt, listed
+from calibrant.metrics._check import Check, Comparison, Measurement, Text, Texts
+from calibrant.metrics._fields import references_of, text_of
+from calibrant.metrics._patterns import compiled, find
+from calibrant.metrics._words import UNSPACED, fold, normalised
+
+Match = Literal["all", "any", "none"]
+Unit = Literal["words", "characters", "lines"]
+
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{UNSPACED}]]"
+# A number keeps its inner points and commas, so that 429 is not found in 429.5 or in 1,429.
+_TOKEN = regex.compile(rf"{_LETTER}++(?:(?<=\d)(?:\.(?=\d)|,(?=\d)){_LETTER}++)*+|\S\p{{M}}*", regex.V1)
+_UNSPACED = regex.compile(rf"[{UNSPACED}]\p{{M}}*")
+_COUNTED_WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
+_PUNCTUATION = regex.compile(rf"[\p{{P}}{regex.escape(string.punctuation)}]")
+_ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
+
+
+class ExactMatch(Comparison):
+    name = "exact_match"
+    description = "The output equals a reference, strictly or apart from case and space."
+
+    normalise: bool = False
+
+    def run(self, item: Item) -> Measurement:
+        output, references = text_of(item, self.field), references_of(item, self.against, allow_blank=True)
+        if output in references:
+            return Measurement(1.0)
+        if normalised(output) in map(normalised, references):
+            return Measurement(float(self.normalise), "differs only in case or space")
+        return Measurement(0.0, f"expected {excerpt(references[0])!r}")
+
+
+class Contains(Comparison):
+    name = "contains"
+    description = "The output holds given words, or a reference, as whole tokens."
+
+    text: Texts | None = None
+    match: Match | None = None  # by default all of `text`, or any of the references
+    ignore_case: bool = True
+
+    def prepare(self, folder: Path) -> None:
+        if self.text and "against" in self.model_fields_set:
+            raise CalibrantError("`contains` takes `text` or `against`, not both. Remove one.")
+        if not all(phrase.strip() for phrase in self.text or ()):
+            raise CalibrantError("`contains`: a `text` is blank. Give the words to look for.")
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.field,) if self.text else super().needs
+
+    def run(self, item: Item) -> Measurement:
+        output = self._spaced(text_of(item, self.field))
+        phrases = self.text or references_of(item, self.against)
+        found = [phrase for phrase in phrases if self._spaced(phrase) in output]
+        missing = [phrase for phrase in phrases if phrase not in found]
+        match = self.match or ("all" if self.text else "any")
+        holds = {"all": not missing, "any": bool(found), "none": not found}[match]
+        word, shown = ("missing", missing) if not found or (match == "all" and missing) else ("found", found)
+        return Measurement(float(holds), f"{word}: {listed(map(excerpt, shown), 5)}")
+
+    def _spaced(self, text: str) -> str:
+        text = fold(text) if self.ignore_case else unicodedata.normalize("NFC", text)
+        # Models write the typographic apostrophe where people type the plain one.
+        return f" {' '.join(_TOKEN.findall(text.replace('’', chr(39))))} "
+
+
+class Regex(Check):
+    name = "regex"
+    description = "The output matches a regular expression."
+
+    pattern: Text
+    full: bool = False
+    ignore_case: bool = False
+    absent: bool = False
+
+    def prepare(self, folder: Path) -> None:
+        compiled(self.pattern)
+
+    def run(self, item: Item) -> Measurement:
+        flags = regex.IGNORECASE if self.ignore_case else 0
+        match = find(self.pattern, text_of(item, self.field), flags=flags, full=self.full)
+        reason = "no match" if match is None else f"matched {excerpt(match)!r}"
+        return Measurement(float((match is None) == self.absent), reason)
+
+
+def count(text: str, unit: Unit) -> int:
+    """Words are what stands between spaces and holds a letter or digit. Blank lines are not lines."""
+    if unit == "characters":
+        return len(unicodedata.normalize("NFC", text))
+    if unit == "lines":
+        return sum(bool(line.strip()) for line in text.splitlines())
+    return sum(any(map(str.isalnum, word)) for word in _COUNTED_WORD.findall(text))
+
+
+class Length(Check):
+    name = "length"
+    description = "The output's length in words, characters or lines is within limits."
+
+    min: int | None = Field(None, ge=0)
+    max: int | None = Field(None, ge=0)
+    unit: Unit = "words"
+
+    def prepare(self, folder: Path) -> None:
+        if self.min is None and self.max is None:
+            raise CalibrantError("`length` needs `min`, `max` or both, such as `with: {max: 120}`.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise CalibrantError(f"`length`: `min` ({self.min}) is above `max` ({self.max}). Swap them.")
+
+    def run(self, item: Item) -> Measurement:
+        length = count(text_of(item, self.field), self.unit)
+        within = length >= (self.min or 0) and (self.max is None or length <= self.max)
+        return Measurement(float(within), f"{self.unit}: {length:,}")
+
+
+def _answer_tokens(text: str) -> Counter[str]:
+    bare = _ARTICLE.sub(" ", _PUNCTUATION.sub("", fold(text)))
+    return Counter(_UNSPACED.sub(r" \g<0> ", bare).split())
+
+
+class TokenF1(Comparison):
+    """SQuAD's F1 (Rajpurkar et al., 2016), reading punctuation and words in any script.
+
+    SQuAD scores two answers that normalise to nothing as equal, so the options "A" and "The" would match
+    each other and the empty string. Here such answers must be the same text.
+    """
+
+    name = "token_f1"
+    description = "F1 of the words shared with the best reference, as in SQuAD."
+
+    def run(self, item: Item) -> Measurement:
+        output, references = text_of(item, self.field), references_of(item, self.against, allow_blank=True)
+        ours = _answer_tokens(output)
+
+        def f1(reference: str) -> float:
+            theirs = _answer_tokens(reference)
+            if not ours and not theirs:
+                return float(_bare(output) == _bare(reference))
+            return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
+
+        return Measurement(max(map(f1, references)))
+
+
+def _bare(text: str) -> str:
+    return normalised(_PUNCTUATION.sub("", text)) or text.strip()

@@ -1,0 +1,186 @@
+"""BLEU (Papineni et al., 2002) and chrF (Popović, 2015) by sacrebleu, and METEOR by nltk."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import regex
+from pydantic import Field
+
+from calibrant._data.item import Item
+from calibrant._errors import CalibrantError
+from calibrant.metrics._check import Comparison, Details, Groups, Measurement
+from calibrant.metrics._corpus import corpus_figures
+from calibrant.metrics._fields import references_of, text_of
+from calibrant.metrics._words import UNSPACED
+
+# sacrebleu's other tokenizers download a model or need a native dictionary.
+Tokenize = Literal["auto", "13a", "intl", "zh", "char", "none"]
+Implementation = Literal["sacrebleu", "nltk"]
+
+_LETTER = regex.compile(r"\p{L}")
+_HAN = regex.compile(r"\p{Han}")
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+
+
+def _tokenizer_for(choice: Tokenize, references: Sequence[str]) -> str:
+    """`13a` sees a Chinese, Japanese or Thai sentence as one word, so `auto` looks at the script."""
+    if choice != "auto":
+        return choice
+    text = " ".join(references)
+    unspaced = len(_UNSPACED.findall(text))
+    if unspaced * 5 <= len(_LETTER.findall(text)):
+        return "13a"
+    return "zh" if len(_HAN.findall(text)) >= 0.9 * unspaced else "char"
+
+
+@cache
+def _bleu(tokenize: str, lowercase: bool = False) -> Any:
+    from sacrebleu.metrics.bleu import BLEU
+
+    return BLEU(tokenize=tokenize, lowercase=lowercase, effective_order=True)
+
+
+def _tokens(text: str, tokenize: str, lowercase: bool) -> list[str]:
+    return str(_bleu(tokenize).tokenizer(text.lower() if lowercase else text)).split()
+
+
+def _share(percent: float) -> float:
+    # A perfect BLEU comes out of exp(log) a hair over 100.
+    return min(1.0, percent / 100)
+
+
+def _counts(details: Details) -> Any:
+    import numpy as np
+
+    return np.array([detail["counts"] for detail in details], dtype=float)
+
+
+class Bleu(Comparison):
+    name = "bleu"
+    description = "Precision of 1- to 4-word sequences against the references (BLEU)."
+
+    tokenize: Tokenize = "auto"
+    lowercase: bool = False
+    implementation: Implementation = "sacrebleu"
+    # nltk's methods 5 to 7 can exceed 1 or fail on short text.
+    smoothing: int | None = Field(None, ge=1, le=4)
+
+    def prepare(self, folder: Path) -> None:
+        if self.smoothing is not None and self.implementation != "nltk":
+            raise CalibrantError(
+                "`bleu`: `smoothing` picks one of nltk's methods. Add `implementation: nltk`."
+            )
+
+    def run(self, item: Item) -> Measurement:
+        output, references = text_of(item, self.field), references_of(item, self.against)
+        tokenize = _tokenizer_for(self.tokenize, references)
+        bleu = _bleu(tokenize, self.lowercase).sentence_score(output, references)
+        detail = {"counts": [bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals], "tokenize": tokenize}
+        if self.implementation == "sacrebleu":
+            return Measurement(_share(bleu.score), detail=detail)
+
+        from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
+
+        ours, *theirs = (_tokens(text, tokenize, self.lowercase) for text in (output, *references))
+        smooth = getattr(SmoothingFunction(), f"method{self.smoothing or 1}")
+        return Measurement(float(sentence_bleu(theirs, ours, smoothing_function=smooth)), detail=detail)
+
+    @classmethod
+    def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:
+        from sacrebleu.metrics.bleu import BLEU
+
+        def figures(sums: Sequence[float]) -> dict[str, float]:
+            length, reference_length, *ngrams = map(round, sums)
+            bleu = BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, smooth_method="exp")
+            return {"corpus_bleu": _share(bleu.score)}
+
+        tokenizers = ", ".join(sorted({detail["tokenize"] for detail in details}))
+        return {**corpus_figures(_counts(details), groups, figures), "tokenize": tokenizers}
+
+
+class Chrf(Comparison):
+    name = "chrf"
+    description = "F-score of character sequences shared with the reference (chrF)."
+
+    word_order: int = Field(0, ge=0, le=6)  # 2 gives chrF++
+    lowercase: bool = False
+
+    def _metric(self) -> Any:
+        from sacrebleu.metrics.chrf import CHRF
+
+        return CHRF(word_order=self.word_order, lowercase=self.lowercase)
+
+    # chrF's score object has no counts, so these are the two steps that sacrebleu's own bootstrap takes.
+    def run(self, item: Item) -> Measurement:
+        output, references = text_of(item, self.field), references_of(item, self.against)
+        metric = self._metric()
+        (counts,) = metric._extract_corpus_statistics([output], [[reference] for reference in references])
+        return Measurement(_share(metric._compute_score_from_stats(counts).score), detail={"counts": counts})
+
+    @classmethod
+    def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:
+        metric = cls.of(options)._metric()
+        return corpus_figures(
+            _counts(details),
+            groups,
+            lambda sums: {"corpus_chrf": _share(metric._compute_score_from_stats(sums).score)},
+        )
+
+
+class _NoSynonyms:
+    def synsets(self, word: str) -> tuple[()]:
+        return ()
+
+
+def _wordnet() -> Any:
+    """nltk's WordNet where its data is installed, else None. Nothing is downloaded."""
+    from nltk.corpus import wordnet
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of multilingual data that METEOR does not use
+            wordnet.ensure_loaded()
+    except LookupError:
+        return None
+    return wordnet
+
+
+_NO_WORDNET = (
+    "`meteor` needs WordNet, and nltk cannot find it. Run: python -m nltk.downloader wordnet omw-1.4"
+)
+
+
+class Meteor(Comparison):
+    name = "meteor"
+    description = "Words aligned with the reference by form, stem or synonym, in order (METEOR)."
+
+    wordnet: bool | None = None  # by default, where it is installed
+    tokenize: Tokenize = "auto"
+
+    _synonyms: bool = False
+
+    def prepare(self, folder: Path) -> None:
+        self._synonyms = self.wordnet is not False and _wordnet() is not None
+        if self.wordnet and not self._synonyms:
+            raise CalibrantError(_NO_WORDNET)
+
+    @property
+    def variant(self) -> str:
+        return "with WordNet" if self._synonyms else "without WordNet"
+
+    def run(self, item: Item) -> Measurement:
+        from nltk.translate.meteor_score import meteor_score
+
+        output, references = text_of(item, self.field), references_of(item, self.against)
+        synonyms = _wordnet() if self._synonyms else _NoSynonyms()
+        if synonyms is None:  # bound on one machine and run on another
+            raise CalibrantError(_NO_WORDNET)
+        tokenize = _tokenizer_for(self.tokenize, references)
+        ours, *theirs = (_tokens(text, tokenize, lowercase=True) for text in (output, *references))
+        return Measurement(meteor_score(theirs, ours, wordnet=synonyms), detail={"wordnet": self._synonyms})
+
+    @classmethod
+    def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:
+        return {"wordnet": all(detail["wordnet"] for detail in details)}
