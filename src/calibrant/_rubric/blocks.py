@@ -1,0 +1,90 @@
+"""A rubric's `judge`, `pass` and `accept` blocks."""
+
+import json
+import re
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from calibrant._errors import did_you_mean
+from calibrant._rubric.values import Amount, Block, Mistake, Share, Text
+
+# litellm takes hundreds of keyword arguments, many of which redirect a call, add a logger or fake a reply.
+# A rubric may come from a stranger, so it is held to those that only shape the answer.
+RUBRIC_PARAMS = frozenset(
+    {
+        *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "logit_bias", "top_logprobs"),
+        *("presence_penalty", "frequency_penalty", "repetition_penalty"),
+        *("max_tokens", "max_completion_tokens", "num_ctx"),
+        *("reasoning_effort", "thinking", "think", "verbosity", "chat_template_kwargs"),
+        *("api_version", "base_model", "service_tier", "safety_settings", "timeout", "dtype"),
+    }
+)
+
+
+class Price(Block):
+    """Dollars a million tokens."""
+
+    input: Amount
+    output: Amount
+    cached_input: Amount | None = None
+
+
+class JudgeBlock(Block):
+    """The judge that the team has committed to. Flags override it."""
+
+    model: Text | None = Field(None, description="A litellm model name, `local` or `local/HF_ID_OR_FOLDER`.")
+    params: dict[str, Any] = Field({}, description="Passed to litellm. Never a key or an endpoint.")
+    price: Price | None = None
+    method: Annotated[str, Field(pattern="^(auto|direct|logprobs|samples)$")] | None = None
+    samples: Annotated[int, Field(ge=2, le=128)] | None = None
+    calls: Annotated[str, Field(pattern="^(per-criterion|per-item)$")] | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _no_endpoint(cls, model: str | None) -> str | None:
+        if model and re.search(r"https?:|//|\.\./|os\.environ", model.removeprefix("local/"), re.IGNORECASE):
+            raise ValueError("a rubric cannot name an endpoint. Give the model's name, and use --api-base")
+        return model
+
+    @field_validator("params")
+    @classmethod
+    def _only_shaping(cls, params: dict[str, Any]) -> dict[str, Any]:
+        for key, value in params.items():
+            if key not in RUBRIC_PARAMS:
+                raise Mistake(
+                    f"a rubric cannot set `{key}`.{did_you_mean(key, RUBRIC_PARAMS)} Keys and endpoints come "
+                    "from flags or the environment, and any other parameter from --param KEY=VALUE",
+                    key,
+                )
+            if "os.environ/" in json.dumps(value, default=str):
+                raise Mistake("a rubric cannot read the environment. Write the value itself", key)
+        return params
+
+
+class PassBlock(Block):
+    threshold: Share = Field(
+        0.7, description="The least weighted mean value, 0 to 1, at which an item passes."
+    )
+
+
+class Accept(Block):
+    """Minimums that the lower bounds must reach. Those that are given replace the default statistics."""
+
+    spearman: Share | None = None
+    kendall: Share | None = None
+    pearson: Share | None = None
+    kappa: Share | None = None
+    weighted_kappa: Share | None = None
+    exact: Share | None = None
+    adjacent: Share | None = None
+    tpr: Share | None = Field(
+        None, description="Of the items that people pass, the share that the judge does."
+    )
+    tnr: Share | None = Field(
+        None, description="Of the items that people fail, the share that the judge does."
+    )
+    min_items: Annotated[int, Field(ge=2)] | None = None
+
+    def minimums(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True, exclude={"min_items"})

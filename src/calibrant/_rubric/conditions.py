@@ -1,0 +1,41 @@
+"""Whether a criterion's `when` holds for an item."""
+
+from collections.abc import Callable
+from typing import Any
+
+from calibrant._rubric.criterion import Condition, Criterion
+
+
+def condition_fields(criterion: Criterion) -> tuple[str, ...]:
+    when = criterion.when
+    return () if when is None else (when,) if isinstance(when, str) else tuple(when)
+
+
+def applies(criterion: Criterion, get: Callable[[str], Any]) -> bool:
+    """`get` gives the item's value for a field, or None."""
+    when = criterion.when
+    if when is None:
+        return True
+    if isinstance(when, str):
+        return get(when) not in (None, "", (), [], {})
+    return all(
+        any(_matches(get(name), one) for one in (wanted if isinstance(wanted, tuple) else (wanted,)))
+        for name, wanted in when.items()
+    )
+
+
+def _matches(found: Any, wanted: Condition) -> bool:
+    """A spreadsheet's `TRUE` or `2.0` equals the rubric's `true` or `2`, as it would coming from JSON."""
+    if isinstance(found, list | tuple):
+        return any(_matches(part, wanted) for part in found)
+    if found is None:
+        return False
+    text, word = str(found).strip().casefold(), str(wanted).casefold()
+    if isinstance(wanted, bool) or isinstance(found, bool):
+        return any({text, word} <= same for same in ({"true", "yes", "1"}, {"false", "no", "0"}))
+    if isinstance(wanted, str):
+        return text == word
+    try:
+        return float(text.replace(",", ".")) == wanted
+    except ValueError:
+        return False

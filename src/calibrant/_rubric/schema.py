@@ -1,0 +1,93 @@
+"""The rubric as a whole."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from calibrant._files import StrPath
+from calibrant._rubric.blocks import Accept, JudgeBlock, PassBlock
+from calibrant._rubric.criterion import Criterion
+from calibrant._rubric.values import Block, Mistake, Text
+
+__all__ = ["Criterion", "Origin", "Rubric"]
+
+MOST_CRITERIA = 200
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a rubric was read from. It takes no part in comparing rubrics."""
+
+    path: Path | None = field(default=None, compare=False)
+    lines: Mapping[tuple[str, ...], int] = field(default_factory=dict, compare=False)
+    template: Path | None = field(default=None, compare=False)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path()
+
+    def where(self, *keys: object) -> str:
+        """The file and line of the deepest of these keys that the file has."""
+        path = tuple(map(str, keys))
+        while path and path not in self.lines:
+            path = path[:-1]
+        name = str(self.path or "the rubric")
+        return f"{name}, line {self.lines[path]}" if path in self.lines else name
+
+
+class Rubric(Block):
+    """Criteria with anchored levels, and the rule that turns their scores into a pass or a fail."""
+
+    name: Text
+    description: str | None = None
+    criteria: tuple[Criterion, ...]
+    judge: JudgeBlock | None = None
+    prompt: Text | None = Field(None, description="Your own Jinja template: its text, or a file's path.")
+    passing: PassBlock = Field(PassBlock(), alias="pass")
+    accept: Accept | None = None
+
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @classmethod
+    def load(cls, source: "RubricSource") -> "Rubric":
+        """Read a YAML file, a built-in rubric by its name, or a mapping with the keys of the YAML form."""
+        from calibrant._rubric.loading import load_rubric
+
+        return source if isinstance(source, Rubric) else load_rubric(source)
+
+    @property
+    def threshold(self) -> float:
+        return self.passing.threshold
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        # The name becomes the acceptance record's file name.
+        if not self.name.isprintable() or self.name[0] == "." or set(self.name) & set('/\\:*?"<>|'):
+            raise Mistake("the name must be usable as a file name, such as `support-reply`", "name")
+        if not 0 < len(self.criteria) <= MOST_CRITERIA:
+            raise Mistake(f"a rubric has 1 to {MOST_CRITERIA} criteria, not {len(self.criteria)}", "criteria")
+        names = [criterion.name.casefold() for criterion in self.criteria]
+        for index, name in enumerate(names):
+            if names.index(name) < index:
+                raise Mistake(f"two criteria are named `{name}`. Rename one", "criteria", index, "name")
+        return self
+
+
+RubricSource = Rubric | StrPath | Mapping[str, Any]
+
+
+def origin(rubric: Rubric) -> Origin:
+    return rubric._origin
+
+
+def locate(rubric: Rubric, criterion: Criterion, *keys: object) -> str:
+    """The file and line of a criterion, or of one of its keys."""
+    return origin(rubric).where("criteria", rubric.criteria.index(criterion), *keys)
+
+
+def rubric_data(rubric: Rubric) -> dict[str, Any]:
+    """The rubric as plain data that `Rubric.load` reads back."""
+    return rubric.model_dump(mode="json", by_alias=True, exclude_defaults=True)

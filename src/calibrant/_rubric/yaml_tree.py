@@ -1,0 +1,150 @@
+"""YAML text as plain data with the line of every key, within limits and with no implicit surprises."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+
+from calibrant._errors import CalibrantError, excerpt
+from calibrant._notices import warn
+
+MOST_DEPTH = 32
+MOST_VALUES = 50_000  # with aliases expanded
+MOST_CHARACTERS = 4_000_000  # likewise
+
+Path = tuple[str, ...]
+
+_STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?!python|binary)")
+_QUOTE_IT = "Put the text in double quotes."
+
+
+@dataclass
+class Tree:
+    data: Any = None
+    lines: dict[Path, int] = field(default_factory=dict)
+
+
+def parse_yaml(text: str, name: str) -> Tree:
+    rows = text.split("\n")
+    _refuse_odd_indents(rows, name)
+    try:
+        _refuse_deep_nesting(text, name)
+        root = YAML(typ="safe", pure=True).compose(text)
+    except YAMLError as error:
+        raise CalibrantError(_explain(error, rows, name)) from None
+    builder = _Builder(name, rows)
+    return Tree(None if root is None else builder.build(root, ()), builder.lines)
+
+
+class _Builder:
+    def __init__(self, name: str, rows: list[str]) -> None:
+        self.lines: dict[Path, int] = {}
+        self._name, self._rows = name, rows
+        self._values = self._characters = 0
+
+    def build(self, node: Node, path: Path, depth: int = 0) -> Any:
+        self.lines.setdefault(path, node.start_mark.line + 1)
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
+        if self._values > MOST_VALUES or self._characters > MOST_CHARACTERS:
+            limits = f"{MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
+            raise self._error(node, f"with aliases expanded, the rubric is past the limit of {limits}.")
+        if depth > MOST_DEPTH:
+            raise self._error(node, f"aliases nest more than {MOST_DEPTH} deep, or refer to themselves.")
+        if not _STANDARD_TAG.match(str(node.tag)):
+            raise self._error(node, f"a rubric takes no YAML tags, and this has `{node.tag}`. {_QUOTE_IT}")
+        if isinstance(node, ScalarNode):
+            return self._scalar(node)
+        if isinstance(node, MappingNode):
+            return self._mapping(node, path, depth)
+        return [self.build(part, (*path, str(index)), depth + 1) for index, part in enumerate(node.value)]
+
+    def _mapping(self, node: MappingNode, path: Path, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, ScalarNode):
+                raise self._error(key_node, f"text that starts with a brace or bracket. {_QUOTE_IT}")
+            key = key_node.value.strip()
+            if key == "<<":
+                found = self.build(value_node, path, depth + 1)
+                for source in found if isinstance(found, list) else [found]:
+                    if not isinstance(source, dict):
+                        raise self._error(key_node, "`<<` merges mappings only.")
+                    merged = {**source, **merged}
+                continue
+            if key in own:
+                raise self._error(
+                    key_node, f"`{key}` is repeated from line {self.lines[*path, key]}. Keep one."
+                )
+            self.lines[*path, key] = key_node.start_mark.line + 1
+            own[key] = self.build(value_node, (*path, key), depth + 1)
+        return {**merged, **own}
+
+    def _scalar(self, node: ScalarNode) -> Any:
+        """YAML 1.2's core types, except that `007` and dates stay text."""
+        text: str = node.value
+        if node.style or ("str" in str(node.tag) and not re.fullmatch(r"true|false", text, re.IGNORECASE)):
+            self._warn_of_cut_text(node)
+            return text
+        if text in ("", "~", "null", "Null", "NULL"):
+            return None
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        if re.fullmatch(r"[+-]?(0|[1-9]\d{0,30})", text):
+            return int(text)
+        return float(text) if re.fullmatch(r"[+-]?((0|[1-9]\d*)?\.\d+|\d+\.)([eE][+-]?\d+)?", text) else text
+
+    def _warn_of_cut_text(self, node: ScalarNode) -> None:
+        rest = self._rows[node.end_mark.line][node.end_mark.column :] if not node.style else ""
+        if re.match(r" #\S", rest):
+            warn(
+                f"{self._name}, line {node.end_mark.line + 1}: YAML reads `{excerpt(rest, 30)}` as a comment. "
+                "If it belongs to the text, put the text in double quotes."
+            )
+
+    def _error(self, node: Node, message: str) -> CalibrantError:
+        return CalibrantError(f"{self._name}, line {node.start_mark.line + 1}: {message}")
+
+
+def _refuse_odd_indents(rows: list[str], name: str) -> None:
+    """Text pasted from a web page is indented with spaces that YAML takes for part of a key."""
+    for number, row in enumerate(rows, 1):
+        if re.match(r" *(- *)?[\u00a0\u2002\u2003\u3000]\s*(-\s+)?[\w-]+:|[ -]*\w+:\u00a0", row):
+            raise CalibrantError(f"{name}, line {number}: a non-breaking space. Replace it with a plain one.")
+
+
+def _refuse_deep_nesting(text: str, name: str) -> None:
+    depth = 0
+    for count, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
+        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        if depth > MOST_DEPTH or count > 2 * MOST_VALUES:
+            limit = f"{MOST_DEPTH} levels of nesting" if depth > MOST_DEPTH else f"{MOST_VALUES:,} values"
+            raise CalibrantError(f"{name}, line {event.start_mark.line + 1}: past the limit of {limit}.")
+
+
+def _explain(error: YAMLError, rows: list[str], name: str) -> str:
+    if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
+        return f"{name} is not YAML text: {excerpt(error, 120)}"
+    problem, context = str(error.problem), str(error.context)
+    unclosed = error.context_mark is not None and re.search("quoted|flow|simple key", context)
+    line = min((error.context_mark if unclosed else error.problem_mark).line, len(rows) - 1)
+    if "\\t" in problem:
+        advice = "YAML takes spaces here, not tabs."
+    elif "escape" in problem:
+        advice = "A backslash needs single quotes around the text."
+    elif "mapping values" in problem:
+        advice = "If the text holds a colon, put it in double quotes; else check this line's indentation."
+    elif "single document" in context:
+        advice = "A file holds one rubric. Remove the `---`."
+    elif "simple key" in context:
+        advice = "Write a colon and a space after the key."
+    elif unclosed:
+        advice = "Close the quote or bracket that opens here, or put the whole text in double quotes."
+    else:
+        advice = "Check the indentation, and put text that starts with punctuation in double quotes."
+    return f"{name}, line {line + 1}: not valid YAML ({problem}) at `{excerpt(rows[line], 60)}`. {advice}"
