@@ -97,7 +97,10 @@ def criteria_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str
 
 
 def verdict_changes(old: VerdictPart, new: VerdictPart) -> list[str]:
-    changes = [*_entries("weight of", old.weights, new.weights), *_entries("floor of", old.floors, new.floors)]
+    changes = [
+        *_entries("weight of", old.weights, new.weights),
+        *_entries("floor of", old.floors, new.floors),
+    ]
     changes += [f"on_na of {name}" for name in sorted(set(old.fail_on_na) ^ set(new.fail_on_na))]
     if old.threshold != new.threshold:
         changes.append(f"threshold: {old.threshold:g} -> {new.threshold:g}")

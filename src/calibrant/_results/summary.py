@@ -1,0 +1,193 @@
+"""A run's figures: the pass rate and each criterion's mean, with intervals, overall and by slice."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from calibrant._data.items import restore_item
+from calibrant._data.text import as_text
+from calibrant._errors import CalibrantError, did_you_mean, listed
+from calibrant._intervals import Figure, mean_bounds
+from calibrant._results.judgment import Judgment, Result
+from calibrant._results.marks import breaks_floor, outcome
+from calibrant._rubric.schema import Criterion, Rubric
+
+NO_VALUE = "(none)"  # the slice of the items that lack the column
+
+
+@dataclass(frozen=True)
+class CriterionSummary:
+    mean: Figure  # of `score`. The value is over the scored items; the interval also bounds those in error.
+    scored: int
+    errors: int
+    not_applicable: int
+    under_floor: int
+    levels: Mapping[str, int]  # worst first; empty for a criterion that has no levels
+    methods: Mapping[str, int]
+    causes: Mapping[str, int]  # the commonest errors
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "mean": self.mean.to_dict()}
+
+
+@dataclass(frozen=True)
+class Summary:
+    items: int
+    passed: int
+    failed: int
+    undetermined: int
+    pass_rate: Figure
+    overall: Figure
+    criteria: Mapping[str, CriterionSummary]
+    slices: Mapping[str, Mapping[str, "Summary"]] = field(default_factory=dict)  # column -> value -> figures
+
+    def to_dict(self) -> dict[str, Any]:
+        slices = {
+            column: {value: part.to_dict() for value, part in parts.items()}
+            for column, parts in self.slices.items()
+        }
+        return {
+            "items": self.items,
+            "pass": self.passed,
+            "fail": self.failed,
+            "undetermined": self.undetermined,
+            "pass_rate": self.pass_rate.to_dict(),
+            "overall": self.overall.to_dict(),
+            "criteria": {name: criterion.to_dict() for name, criterion in self.criteria.items()},
+            **({"slices": slices} if slices else {}),
+        }
+
+
+def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> Summary:
+    whole = _Tally(rubric)
+    slices: dict[str, dict[str, _Tally]] = {column: {} for column in by}
+    columns: dict[str, None] = {}
+    for result in results:
+        whole.add(result)
+        columns |= dict.fromkeys(result.item)
+        for column, tallies in slices.items():
+            name = slice_of(result, column)
+            if name not in tallies:
+                tallies[name] = _Tally(rubric)
+            tallies[name].add(result)
+    for column, tallies in slices.items():
+        if tallies.keys() == {NO_VALUE}:
+            raise no_such_column(column, columns)
+    return whole.summary(
+        {column: {name: parts[name].summary() for name in sorted(parts)} for column, parts in slices.items()}
+    )
+
+
+def slice_of(result: Result, column: str) -> str:
+    value = result.item.get(column)
+    if value is None:
+        value = restore_item(result.id, result.item, result.columns, result.group).get(column)
+    return NO_VALUE if value is None else as_text(value).strip() or NO_VALUE
+
+
+def no_such_column(column: str, columns: Iterable[str]) -> CalibrantError:
+    found = list(columns)
+    return CalibrantError(
+        f"No item has `{column}` to slice by.{did_you_mean(column, found)} Columns found: {listed(found)}."
+    )
+
+
+def score_bounds(criterion: Criterion) -> tuple[float, float]:
+    """The range within which an error's score is taken to lie."""
+    return criterion.scale.bounds if criterion.scale else (0.0, 1.0)
+
+
+class _Mean:
+    """Values that may be known only to lie within a range."""
+
+    def __init__(self, bounds: tuple[float, float] = (0.0, 1.0)) -> None:
+        self._bounds = bounds
+        self._lowest, self._highest = array("d"), array("d")
+        self._groups: list[str | None] = []
+        self._total, self.known = 0.0, 0
+
+    def add(self, value: float | None, lowest: float, highest: float, group: str | None) -> None:
+        self._lowest.append(lowest if value is None else value)
+        self._highest.append(highest if value is None else value)
+        self._groups.append(group)
+        if value is not None:
+            self._total += value
+            self.known += 1
+
+    def figure(self, value: float | None = None) -> Figure:
+        if not self._groups:
+            return Figure.undefined("it applies to no item")
+        # A checklist's score can be negative.
+        bounds = min(self._bounds[0], min(self._lowest)), self._bounds[1]
+        low, high = mean_bounds(self._lowest, self._highest, groups=self._groups, bounds=bounds)
+        if value is None and not self.known:
+            return Figure(None, low, high, "every item is in error")
+        return Figure(self._total / self.known if value is None else value, low, high)
+
+
+class _CriterionTally:
+    def __init__(self, criterion: Criterion) -> None:
+        self._criterion, self._bounds = criterion, score_bounds(criterion)
+        self._mean = _Mean(self._bounds)
+        self._levels = Counter(dict.fromkeys(map(str, criterion.scale.levels if criterion.scale else ()), 0))
+        self._methods, self._causes = Counter[str](), Counter[str]()
+        self._not_applicable = self._under_floor = 0
+
+    def add(self, judgment: Judgment, group: str | None) -> None:
+        if judgment.status == "not_applicable":
+            self._not_applicable += 1
+            return
+        self._mean.add(judgment.score, *self._bounds, group)
+        if judgment.status == "error":
+            self._causes[judgment.error or "unknown"] += 1
+            return
+        self._under_floor += breaks_floor(self._criterion, judgment)
+        if judgment.level is not None:
+            self._levels[str(judgment.level)] += 1
+        if judgment.method is not None:
+            self._methods[judgment.method] += 1
+
+    def summary(self) -> CriterionSummary:
+        return CriterionSummary(
+            mean=self._mean.figure(),
+            scored=self._mean.known,
+            errors=self._causes.total(),
+            not_applicable=self._not_applicable,
+            under_floor=self._under_floor,
+            levels=dict(self._levels),
+            methods=dict(self._methods),
+            causes=dict(self._causes.most_common(3)),
+        )
+
+
+class _Tally:
+    def __init__(self, rubric: Rubric) -> None:
+        self._rubric = rubric
+        self._verdicts = Counter[str]()
+        self._passes, self._overall = _Mean(), _Mean()
+        self._criteria = {criterion.name: _CriterionTally(criterion) for criterion in rubric.criteria}
+
+    def add(self, result: Result) -> None:
+        self._verdicts[result.verdict] += 1
+        self._passes.add({"pass": 1.0, "fail": 0.0}.get(result.verdict), 0.0, 1.0, result.group)
+        if result.overall is not None:
+            self._overall.add(result.overall, 0.0, 1.0, result.group)
+        elif (bounded := outcome(self._rubric, result.criteria)).lowest is not None:
+            self._overall.add(None, bounded.lowest, bounded.highest or 0.0, result.group)
+        for name, tally in self._criteria.items():
+            tally.add(result.criteria.get(name) or Judgment.failed("not in the results"), result.group)
+
+    def summary(self, slices: Mapping[str, Mapping[str, Summary]] | None = None) -> Summary:
+        items = self._verdicts.total()
+        return Summary(
+            items=items,
+            passed=self._verdicts["pass"],
+            failed=self._verdicts["fail"],
+            undetermined=self._verdicts["undetermined"],
+            pass_rate=self._passes.figure(self._verdicts["pass"] / items if items else None),
+            overall=self._overall.figure(),
+            criteria={name: tally.summary() for name, tally in self._criteria.items()},
+            slices=slices or {},
+        )
