@@ -1,6 +1,9 @@
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from tests.loopback import JudgeServer
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -19,3 +22,27 @@ def shared_data():
 @pytest.fixture(scope="session")
 def shared_cases():
     return _shared("cases")
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """An empty working folder, so that caches and records do not land in the checkout."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def server(workdir, monkeypatch):
+    """A loopback judge. Set `server.answer`, and reach it as `openai/NAME` with `api_base=server.url`."""
+    for name in ("OPENAI_API_KEY", "AZURE_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, "sk-loopback-0123456789abcdef")
+    with JudgeServer() as running:
+        yield running
+
+
+@pytest.fixture
+def cli(workdir):
+    """Run the command in this process. The result has `exit_code`, `stdout` and `stderr`."""
+    from calibrant._cli import app
+
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

@@ -1,1 +1,40 @@
-"""Score LLM output against a rubric with an LLM judge that is checked against people."""
+"""Score LLM output against a rubric with an LLM judge that is checked against people.
+
+The names in `__all__` and the functions of `calibrant.metrics` are public. Everything else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from calibrant._api.score import ascore as ascore
+    from calibrant._api.score import score as score
+    from calibrant._errors import CalibrantError as CalibrantError
+    from calibrant._judge.settings import Judge as Judge
+    from calibrant._results.run import Run as Run
+    from calibrant._rubric.schema import Rubric as Rubric
+
+# Each name is imported on first use, so that `import calibrant` costs nothing.
+_HOMES = {
+    "CalibrantError": "_errors",
+    "Judge": "_judge.settings",
+    "Rubric": "_rubric.schema",
+    "Run": "_results.run",
+    "ascore": "_api.score",
+    "score": "_api.score",
+}
+__all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "metrics"]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name == "metrics":
+            return import_module("calibrant.metrics")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'calibrant' has no attribute {name!r}")
+        return getattr(import_module(f"calibrant.{_HOMES[name]}"), name)

@@ -7,6 +7,8 @@ from difflib import get_close_matches
 class CalibrantError(Exception):
     """Bad usage, input or credentials. The message says where, what was found and what to do."""
 
+    exit_code = 2
+
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, with its leading space, or nothing when no choice is close."""

@@ -1,0 +1,47 @@
+"""The `calibrant` command. Each command parses, calls one library function and renders.
+
+Commands import the library inside their bodies, so that `--help` loads none of it.
+"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from calibrant._cli import score
+from calibrant._cli.groups import command
+from calibrant._cli.process import prepare_process
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+for function in (
+    score.score,
+):  # fmt: skip
+    app.command(function.__name__.rstrip("_"))(command(function))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"calibrant {version('calibrant')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Score LLM output against a rubric with an LLM judge that is checked against people.
+
+    Exit codes: 0 done or gate met, 1 gate failed, 2 bad usage, input or credentials, 3 no decision.
+    """
+
+
+def main() -> None:
+    prepare_process()
+    sys.exit(app(prog_name="calibrant"))

@@ -1,0 +1,108 @@
+"""Arguments and groups of flags that several commands share."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from calibrant._errors import CalibrantError
+
+if TYPE_CHECKING:
+    from calibrant._judge.settings import Judge
+
+RubricArgument = Annotated[str, Argument(metavar="RUBRIC", help="A YAML file, or a built-in rubric's name.")]
+DataArgument = Annotated[
+    Path, Argument(metavar="DATA", help="The items: JSONL, JSON, CSV, TSV, XLSX, Parquet.")
+]
+OptionalDataArgument = Annotated[Path | None, Argument(metavar="[DATA]", help="The items.")]
+JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
+ByOption = Annotated[list[str] | None, Option(metavar="COLUMN", help="Give the figures for each value too.")]
+RecordOption = Annotated[Path | None, Option(help="The acceptance record. [default: calibration/NAME.json]")]
+HtmlOption = Annotated[Path | None, Option(help="Write a one-file HTML report here.")]
+
+
+def pairs(flag: str, entries: list[str] | None) -> dict[str, str]:
+    """Repeated `KEY=VALUE` flags as a mapping."""
+    split = [entry.partition("=") for entry in entries or ()]
+    if not all(key.strip() and equals for key, equals, _ in split):
+        # The entry is not repeated here, since it may be a key that was pasted in the wrong place.
+        raise CalibrantError(f"{flag} takes KEY=VALUE.")
+    return {key.strip(): value.strip() for key, _, value in split}
+
+
+@dataclass(frozen=True)
+class TableFlags:
+    map: Annotated[
+        list[str] | None, Option(metavar="FIELD=COLUMN", help="Read a field from a column or a dotted path.")
+    ] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The worksheet to read.")] = None
+
+    def arguments(self) -> dict[str, Any]:
+        return {"map": pairs("--map", self.map), "sheet": self.sheet}
+
+
+@dataclass(frozen=True)
+class JudgeFlags:
+    judge: Annotated[
+        list[str] | None,
+        Option(metavar="MODEL", help="A litellm model, `local` or `local/ID`. Repeat it for a panel."),
+    ] = None
+    api_base: Annotated[str | None, Option(metavar="URL", help="The judge's endpoint.")] = None
+    method: Annotated[
+        str | None, Option(metavar="auto|direct|logprobs|samples", help="How a reply becomes a score.")
+    ] = None
+    samples: Annotated[int | None, Option(metavar="N", help="Average N replies.")] = None
+    calls: Annotated[
+        str | None, Option(metavar="per-criterion|per-item", help="What one call asks about.")
+    ] = None
+    param: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Passed to litellm.")] = None
+    concurrency: Annotated[int, Option(metavar="N", help="The most calls in flight.")] = 16
+    rpm: Annotated[float | None, Option(metavar="N", help="The most calls in a minute.")] = None
+    max_cost: Annotated[float | None, Option(metavar="DOLLARS", help="Stop before spending more.")] = None
+
+    def judges(self) -> list["Judge"]:
+        """One for each --judge. With none, one that takes its model from the rubric's `judge` block."""
+        from calibrant._judge.settings import Judge
+
+        params = {key: _typed(value) for key, value in pairs("--param", self.param).items()}
+        settings = {key: value for key, value in vars(self).items() if key not in ("judge", "param")}
+        models: list[str | None] = [*self.judge] if self.judge else [None]
+        return [Judge(model, params=params, **settings) for model in models]
+
+    def one_judge(self) -> "Judge":
+        if len(judges := self.judges()) > 1:
+            raise CalibrantError("This command takes one --judge, not a panel.")
+        return judges[0]
+
+
+def _typed(value: str) -> Any:
+    try:
+        return json.loads(value.lower() if value in ("True", "False") else value)
+    except ValueError:
+        return value
+
+
+@dataclass(frozen=True)
+class CacheFlags:
+    cache: Annotated[Path | None, Option(help="The cache. [default: .calibrant/cache.sqlite]")] = None
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor keep replies.")] = False
+
+    def arguments(self) -> dict[str, Any]:
+        if self.cache and self.no_cache:
+            raise CalibrantError("Give --cache or --no-cache, not both.")
+        return {"cache": self.cache or not self.no_cache}
+
+
+@dataclass(frozen=True)
+class RunFlags(CacheFlags):
+    allow_code: Annotated[bool, Option("--allow-code", help="Run the rubric's `python` criteria.")] = False
+    workers: Annotated[int | None, Option(metavar="N", help="Spread the work over N local processes.")] = None
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = (
+        None
+    )
+
+    def arguments(self) -> dict[str, Any]:
+        where = {"allow_code": self.allow_code, "workers": self.workers, "cluster": self.cluster}
+        return {**super().arguments(), **where}

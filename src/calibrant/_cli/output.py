@@ -1,0 +1,86 @@
+"""What commands put out: exit codes, JSON on stdout, and warnings and progress on stderr."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any
+
+from calibrant._notices import LOGGER
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Exit(IntEnum):
+    DONE = 0
+    GATE_FAILED = 1
+    BAD_INPUT = 2
+    NO_DECISION = 3
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False, default=str))
+
+
+def complain(message: str) -> None:
+    _to_stderr("error: ", "bold red", message)
+
+
+def _to_stderr(prefix: str, style: str, message: str) -> None:
+    from calibrant._report.terminal import console, plain
+
+    console(stderr=True).print(
+        plain(prefix, style).append(plain(message, "not bold default")), soft_wrap=True
+    )
+
+
+class _Warnings(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            _to_stderr("warning: ", "bold yellow", message)
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    handler = _Warnings()
+    LOGGER.addHandler(handler)
+    try:
+        yield
+    finally:
+        LOGGER.removeHandler(handler)
+
+
+@contextmanager
+def progress_bar(description: str = "Scoring") -> Iterator[Callable[[int, int], None]]:
+    """Yield a function of (done, total): a bar on a terminal, and a line now and then in a log."""
+    if not sys.stderr.isatty():
+        yield _progress_lines(description)
+        return
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from calibrant._report.terminal import console
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _progress_lines(description: str) -> Callable[[int, int], None]:
+    last = time.monotonic()
+
+    def note(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            print(f"{description}: {done:,} of {total:,}", file=sys.stderr)
+
+    return note

@@ -1,0 +1,14 @@
+"""Settings of the whole process, which only the command may change: a caller's process is its own."""
+
+import io
+import sys
+
+from calibrant._models.collector import own_process
+
+
+def prepare_process() -> None:
+    own_process()
+    for stream in (sys.stdout, sys.stderr):
+        # A Windows pipe cannot encode every character that an item may hold.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

@@ -1,0 +1,5 @@
+"""`calibrant score`."""
+
+
+def score() -> None:
+    """Score items against a rubric."""

@@ -1,0 +1,102 @@
+"""`Judge`: the model and the settings that a user chooses."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from calibrant._errors import CalibrantError, listed
+from calibrant._rubric.blocks import JudgeBlock, Price
+
+METHODS = ("auto", "direct", "logprobs", "samples")
+CALLS = ("per-criterion", "per-item")
+DEFAULT_SAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A judge: any litellm model name, `local`, or `local/HF_ID_OR_FOLDER`.
+
+    What is left as None is taken from the rubric's `judge` block, and else has its default.
+
+    Args:
+        api_base: The endpoint, where it is not the provider's usual one.
+        api_key: The key, where it is not in the provider's usual environment variable.
+        method: `auto` (default), `direct`, `logprobs` or `samples`.
+        samples: How many replies to average. Giving it selects the `samples` method.
+        calls: `per-criterion` (default) or `per-item`.
+        params: Passed to litellm.
+        price: Dollars a million tokens, as `{"input": ..., "output": ...}`, where litellm knows none.
+        concurrency: The most calls in flight.
+        rpm: The most calls started in a minute.
+        max_cost: Dollars that the run's calls must not exceed.
+    """
+
+    model: str | None = None
+    _: KW_ONLY
+    api_base: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    method: str | None = None
+    samples: int | None = None
+    calls: str | None = None
+    params: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    price: Mapping[str, float] | None = None
+    concurrency: int = 16
+    rpm: float | None = None
+    max_cost: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("method", METHODS), ("calls", CALLS)):
+            if getattr(self, name) not in (None, *choices):
+                raise CalibrantError(f"`{name}` is one of {listed(choices)}, not `{getattr(self, name)}`.")
+        if self.samples is not None and not 2 <= self.samples <= 128:
+            raise CalibrantError(f"`samples` is from 2 to 128, not {self.samples}.")
+        if self.samples is not None and self.method in ("direct", "logprobs"):
+            raise CalibrantError(f"`samples` does not go with the {self.method} method. Choose one of them.")
+        for name in ("concurrency", "rpm"):
+            if getattr(self, name) is not None and not getattr(self, name) > 0:
+                raise CalibrantError(f"`{name}` must be above 0, not {getattr(self, name)}.")
+        if self.max_cost is not None and not self.max_cost >= 0:
+            raise CalibrantError(f"`max_cost` must be 0 or more, not {self.max_cost}.")
+        if self.api_base is not None and not self.api_base.startswith(("http://", "https://")):
+            raise CalibrantError("`api_base` must start with http:// or https://.")
+        try:
+            price_of(self)
+        except ValidationError:
+            raise CalibrantError("`price` is dollars a million tokens, under `input` and `output`.") from None
+
+
+def price_of(judge: Judge) -> Price | None:
+    return None if judge.price is None else Price.model_validate(dict(judge.price))
+
+
+def is_embedded(model: str) -> bool:
+    return model == "local" or model.startswith("local/")
+
+
+def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:
+    """The judge with the rubric's block and the defaults filled in."""
+    block = block or JudgeBlock()
+    model = judge.model or block.model
+    if not model:
+        raise CalibrantError(
+            "This rubric needs a judge. Name one with --judge (a litellm model such as openai/gpt-4o-mini, "
+            "or `local` for the embedded one), or in the rubric's `judge` block."
+        )
+    if block.model not in (None, model):
+        # The block's parameters and price were written for its own model.
+        block = JudgeBlock() if is_embedded(model) else block.model_copy(update={"params": {}, "price": None})
+    method = judge.method or ("samples" if judge.samples else block.method) or "auto"
+    samples = judge.samples or (None if judge.method not in (None, "samples") else block.samples)
+    if samples and method == "auto":
+        method = "samples"
+    return replace(
+        judge,
+        model=model,
+        method=method,
+        samples=(samples or DEFAULT_SAMPLES) if method == "samples" else None,
+        calls=judge.calls or block.calls or "per-criterion",
+        params={**block.params, **judge.params},
+        price=judge.price or (block.price.model_dump(exclude_none=True) if block.price else None),
+    )

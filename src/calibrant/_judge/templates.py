@@ -1,0 +1,82 @@
+"""Rendering prompts in a sandbox that is strict about undefined names."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+
+from calibrant._bundled import PROMPTS
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError
+
+MOST_GROWTH = 1_000_000  # characters that a user's template may add to a prompt
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """It has no loader, so `include`, `import` and `extends` reach no file."""
+
+    intercepted_binops = frozenset({"*", "**"})
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**":
+            raise SecurityError("a template cannot raise to a power")
+        for repeated, times in ((left, right), (right, left)):
+            if (
+                hasattr(repeated, "__len__")
+                and isinstance(times, int)
+                and len(repeated) * times > MOST_GROWTH
+            ):
+                raise SecurityError(f"a template cannot repeat text past {MOST_GROWTH:,} characters")
+        return super().call_binop(context, operator, left, right)
+
+
+_SANDBOX = _Sandbox(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, autoescape=False)
+_SANDBOX.globals.clear()
+
+
+@cache
+def _source(name: str) -> str:
+    return (PROMPTS / name).read_text(encoding="utf-8")
+
+
+@cache
+def _built_in(name: str) -> Template:
+    return _SANDBOX.from_string(_source(name))
+
+
+def render(name: str, /, **variables: Any) -> str:
+    """Render a template of prompts/."""
+    return _built_in(name).render(variables)
+
+
+def templates_hash(*names: str) -> str:
+    return digest([_source(name) for name in names])
+
+
+def users_template(source: str, where: str) -> Callable[..., str]:
+    """Compile a rubric's own template into a function of its variables."""
+    try:
+        template = _SANDBOX.from_string(source)
+    except (TemplateSyntaxError, RecursionError) as error:
+        line = f" on its line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
+        raise CalibrantError(f"{where}: the template has a mistake{line}: {error}") from None
+
+    def render_users(**variables: Any) -> str:
+        room = MOST_GROWTH + 4 * len(variables["item"])
+        parts = []
+        try:
+            for part in template.generate(variables):
+                parts.append(part)
+                if (room := room - len(part)) < 0:
+                    raise SecurityError(f"a template cannot add over {MOST_GROWTH:,} characters")
+        except (TemplateError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
+            cause = "it cannot use other files" if "no loader" in str(error) else error
+            raise CalibrantError(
+                f"{where}: the template cannot be rendered: {cause}. Its variables are {', '.join(variables)}."
+            ) from None
+        return "".join(parts)
+
+    return render_users

@@ -1,0 +1,29 @@
+"""Figures as text, the same in every kind of report."""
+
+from calibrant._errors import counted
+from calibrant._intervals import Figure
+from calibrant._results.usage import Usage
+
+
+def with_interval(figure: Figure, spec: str = ".2f") -> str:
+    """`0.52 [0.44, 0.60]`. Use `.1%` for a rate, and `+.2f` for a difference."""
+    value = "undefined" if figure.value is None else format(figure.value, spec)
+    if figure.low is None or figure.high is None:
+        return value
+    return f"{value} [{figure.low:{spec}}, {figure.high:{spec}}]"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return (
+        f"${cost:,.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.4f}" if cost >= 1e-4 else "under $0.0001"
+    )
+
+
+def usage_line(usage: Usage) -> str:
+    reused = f" ({usage.cached_input_tokens:,} cached by the provider)" if usage.cached_input_tokens else ""
+    return (
+        f"{counted(usage.calls, 'call')}, {usage.cached:,} from the cache; {usage.input_tokens:,} tokens in"
+        f"{reused} and {usage.output_tokens:,} out; cost {dollars(usage.cost)}"
+    )

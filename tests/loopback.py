@@ -1,0 +1,212 @@
+"""A judge server on loopback that speaks the OpenAI, Azure and Anthropic wire formats."""
+
+import json
+import math
+import re
+import socket
+import struct
+import sys
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Call:
+    path: str
+    headers: dict
+    body: dict
+    at: float = field(default_factory=time.monotonic)
+
+    @property
+    def texts(self):
+        contents = [message["content"] for message in self.body["messages"]]
+        return [c if isinstance(c, str) else "".join(part["text"] for part in c) for c in contents]
+
+    @property
+    def prompt(self):
+        return "\n".join(self.texts)
+
+    @property
+    def schema(self):
+        body = self.body
+        if tools := body.get("tools"):
+            return tools[0].get("input_schema")
+        output = body.get("output_format") or body.get("output_config", {}).get("format")
+        return (output or body.get("response_format", {}).get("json_schema", {})).get("schema")
+
+    @property
+    def levels(self):
+        """The levels that a single-criterion call allows, worst first."""
+        return self.schema["properties"]["score"]["enum"]
+
+    def field(self, name):
+        """The text that the prompt shows for a field of the item, or None."""
+        found = re.search(rf"<({name}(?:-\w+)?)>\n(.*?)\n</\1>", self.texts[0], re.DOTALL)
+        return found and found[2]
+
+
+@dataclass
+class Reply:
+    content: object = None  # text, or data that is sent as JSON
+    finish: str = "stop"
+    logprobs: list | None = None
+    model: str | None = None
+    usage: tuple = (100, 20)
+    cached_tokens: int = 0
+    delay: float = 0
+
+
+@dataclass
+class Fault:
+    status: int
+    message: str = "Something went wrong."
+    code: str | None = None
+    headers: dict = field(default_factory=dict)
+
+
+class Reset:
+    """Drop the connection without an answer."""
+
+
+def scored(level, reason="Because."):
+    return {"reason": reason, "score": level}
+
+
+def weighted(level, chances):
+    """A reply whose score token has these probabilities."""
+    tops = [{"token": str(token), "logprob": math.log(chance)} for token, chance in chances.items()]
+    quote = '"' * isinstance(level, str)
+    parts = ['{"reason": "Because.", "score": ' + quote, str(level), quote + "}"]
+    tokens = [{"token": part, "logprob": 0.0, "top_logprobs": []} for part in parts]
+    tokens[1] |= {"logprob": math.log(chances[level]), "top_logprobs": tops}
+    return Reply("".join(parts), logprobs=tokens)
+
+
+def best_level(call):
+    return scored([level for level in call.levels if level != "n/a"][-1])
+
+
+class JudgeServer:
+    """`answer(call)` returns a Reply, a Fault, Reset(), or just the content."""
+
+    def __init__(self, answer=best_level):
+        self.answer = answer
+        self.calls = []
+        self.in_flight = self.most_in_flight = 0
+        self.lock = threading.Lock()
+        self._http = _Server(("127.0.0.1", 0), _Handler)
+        self._http.judge = self
+        self.root = f"http://127.0.0.1:{self._http.server_port}"
+        self.url = f"{self.root}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._http.shutdown()
+        self._http.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError | json.JSONDecodeError):
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        judge = self.server.judge
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        call = Call(self.path, {key.lower(): value for key, value in self.headers.items()}, body)
+        with judge.lock:
+            judge.calls.append(call)
+            judge.in_flight += 1
+            judge.most_in_flight = max(judge.most_in_flight, judge.in_flight)
+        try:
+            replies = [judge.answer(call) for _ in range(body.get("n", 1))]
+            replies = [r if isinstance(r, Reply | Fault | Reset) else Reply(r) for r in replies]
+            time.sleep(getattr(replies[0], "delay", 0))
+        finally:
+            with judge.lock:
+                judge.in_flight -= 1
+        first = replies[0]
+        if isinstance(first, Reset):
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.close_connection = True
+        elif isinstance(first, Fault):
+            error = {"message": first.message, "type": first.code or "error", "code": first.code}
+            self._send(first.status, {"type": "error", "error": error}, first.headers)
+        else:
+            self._send(200, _anthropic(call, first) if "/messages" in self.path else _openai(call, replies))
+
+    def _send(self, status, document, headers=None):
+        payload = json.dumps(document).encode()
+        self.send_response(status)
+        for key, value in {"Content-Type": "application/json", **(headers or {})}.items():
+            self.send_header(key, value)
+        self.send_header("Content-Length", str(len(payload)))
+        self.end_headers()
+        self.wfile.write(payload)
+
+
+def _text(reply):
+    return reply.content if isinstance(reply.content, str | None) else json.dumps(reply.content)
+
+
+def _openai(call, replies):
+    first = replies[0]
+    written = sum(reply.usage[1] for reply in replies)
+    return {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": first.model or call.body.get("model", "judge"),
+        "choices": [
+            {
+                "index": index,
+                "message": {"role": "assistant", "content": _text(reply)},
+                "finish_reason": reply.finish,
+                "logprobs": {"content": reply.logprobs}
+                if reply.logprobs and call.body.get("logprobs")
+                else None,
+            }
+            for index, reply in enumerate(replies)
+        ],
+        "usage": {
+            "prompt_tokens": first.usage[0],
+            "completion_tokens": written,
+            "total_tokens": first.usage[0] + written,
+            "prompt_tokens_details": {"cached_tokens": first.cached_tokens},
+        },
+    }
+
+
+def _anthropic(call, reply):
+    block, stop = {"type": "text", "text": _text(reply)}, "end_turn"
+    if call.body.get("tools") and isinstance(reply.content, dict):
+        name = call.body["tools"][0]["name"]
+        block, stop = {"type": "tool_use", "id": "toolu_1", "name": name, "input": reply.content}, "tool_use"
+    return {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": reply.model or call.body["model"],
+        "content": [block],
+        "stop_reason": "max_tokens" if reply.finish == "length" else stop,
+        "usage": {
+            "input_tokens": reply.usage[0] - reply.cached_tokens,
+            "cache_read_input_tokens": reply.cached_tokens,
+            "output_tokens": reply.usage[1],
+        },
+    }
