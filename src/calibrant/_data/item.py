@@ -4,8 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from calibrant._data.cells import is_blank, reach
+
 # What a criterion with no `uses` shows the judge, in prompt order.
 JUDGED_FIELDS = ("input", "messages", "context", "reference", "output")
+OUTPUT_FIELDS = ("output", "output_a", "output_b")
+FIELDS = (*JUDGED_FIELDS, "output_a", "output_b", "steps", "tool_calls")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +45,9 @@ class Item:
         """A field, a column or a dotted path into a nested value; None where the item lacks it."""
         if name in self.fields:
             return self.fields[name]
-        if name in self.row:
-            return self.row[name]
-        found: Any = self.row
-        for part in name.split("."):
-            if isinstance(found, Mapping):
-                found = found.get(part)
-            elif isinstance(found, list | tuple) and part.isdecimal() and int(part) < len(found):
-                found = found[int(part)]
-            else:
-                return None
-        return found
+        if name in ("id", "group"):
+            return getattr(self, name)
+        if name in FIELDS or name in self.columns:
+            return None  # a column of this name was mapped away, and must not stand in
+        found = reach(self.row, name)
+        return None if is_blank(found) else found

@@ -1,0 +1,108 @@
+"""Items from any table, checked whole before the first is used."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from calibrant._data.cells import as_list
+from calibrant._data.columns import ITEM_NAMES, Columns, folded_names
+from calibrant._data.conversation import NotAConversation
+from calibrant._data.fields import restore_item, steps_of
+from calibrant._data.item import Item
+from calibrant._data.names import fold
+from calibrant._data.records import Records, open_records
+from calibrant._data.rows import Vocabulary
+from calibrant._data.table import Source
+from calibrant._errors import CalibrantError, excerpt
+from calibrant._notices import warn
+
+__all__ = ["Items", "as_list", "read_items", "restore_item", "steps_of"]
+
+
+class Items:
+    """The items of one source. Each iteration reads a file afresh, so memory does not grow with it."""
+
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._renamed = _field_columns(records.columns)
+        self.name = records.name
+        self.columns = records.columns.names
+        places: dict[str, str] = {}
+        counts: Counter[str] = Counter()
+        for place, item in self._placed():
+            if item.id in places:
+                raise CalibrantError(
+                    f"{self.name}: {places[item.id]} and {place} have the same id, `{excerpt(item.id, 40)}`. "
+                    "Give each item its own id, or name another column with --map id=COLUMN."
+                )
+            places[item.id] = place
+            counts.update(item.fields.keys())
+        if not places:
+            raise CalibrantError(f"{self.name} holds no items.")
+        self._length = len(places)
+        self.counts: Mapping[str, int] = _Counts(self, dict(counts))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Item]:
+        return (item for _, item in self._placed())
+
+    def _placed(self) -> Iterator[tuple[str, Item]]:
+        for id, group, place, cells in self._records:
+            try:
+                yield place, restore_item(id, cells, self._renamed, group)
+            except NotAConversation as error:
+                raise CalibrantError(
+                    f"{self.name}, {place}: in `{self._renamed.get('messages', 'messages')}`, {error}. "
+                    'A conversation is a list such as [{"role": "user", "content": "..."}].'
+                ) from None
+
+
+class _Counts(Mapping[str, int]):
+    """How many items have each field or column. It answers for whatever `Item.get` takes, paths too."""
+
+    def __init__(self, items: Items, counts: dict[str, int]) -> None:
+        self._items, self._counts = items, counts
+        self._asked: dict[str, int] = {}
+
+    def __getitem__(self, name: str) -> int:
+        if name not in self._counts and name not in self._asked:
+            heads = {fold(name), fold(name.split(".")[0])}
+            possible = name in ("id", "group") or any(fold(c) in heads for c in self._items.columns)
+            self._asked[name] = sum(item.get(name) is not None for item in self._items) if possible else 0
+        if count := self._counts.get(name) or self._asked[name]:
+            return count
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._counts)
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+
+def read_items(
+    source: Source | Items, *, map: Mapping[str, str] | None = None, sheet: str | None = None
+) -> Items:
+    """Check a file, DataFrame or list of dicts and return its items. `map` is {field: column or path}."""
+    if isinstance(source, Items):
+        return source
+    targets = {fold(target) for field, target in (map or {}).items() if field in ITEM_NAMES}
+    expected = Vocabulary(folded_names(ITEM_NAMES) | targets | {"role"})
+    return Items(open_records(source, expected, map, sheet, "items"))
+
+
+def _field_columns(columns: Columns) -> dict[str, str]:
+    """Field -> its column or path, wherever the field's own name would not find it."""
+    for field in columns.unmet:
+        if field in ITEM_NAMES and columns.names:
+            raise columns.missing(field)
+    if "group" in columns.unmet and not columns.find("group", ["group"]):
+        warn(f"{columns.missing('group')} The items have no groups.")
+    found = {field: columns.find(field, ranks) for field, ranks in ITEM_NAMES.items()} | dict(columns.mapped)
+    uses = Counter(found.values())
+    return {
+        field: column
+        for field, column in found.items()
+        if column and field not in ("id", "group") and (column != field or uses[column] > 1)
+    }

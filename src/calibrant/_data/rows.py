@@ -1,0 +1,41 @@
+"""What every table format yields, and the limits on it."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from calibrant._data.names import fold
+from calibrant._errors import CalibrantError
+
+MAX_ROW_CHARACTERS = 20_000_000  # about five million tokens, more than any judge reads
+MAX_NESTING = 100
+
+
+class Row(NamedTuple):
+    place: str  # `row 3` or `line 3`, as the program that opens such a file counts
+    cells: dict[str, Any]  # fit for JSON
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The folded column names that a reader expects. They show where a header is, and on which sheet."""
+
+    telling: Set[str] = frozenset()  # only the wanted table has these
+    common: Set[str] = frozenset()  # other tables may have them too
+
+    def __contains__(self, name: object) -> bool:
+        return self.tells(name) or (isinstance(name, str) and fold(name[:200]) in self.common)
+
+    def tells(self, name: object) -> bool:
+        return isinstance(name, str) and fold(name[:200]) in self.telling
+
+
+def too_large(where: str) -> CalibrantError:
+    return CalibrantError(
+        f"{where}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters. Look for a quote that is "
+        "never closed, or split the row."
+    )
+
+
+def too_deep(where: str) -> CalibrantError:
+    return CalibrantError(f"{where}: values are nested more than {MAX_NESTING} deep. Flatten them.")
