@@ -1,0 +1,62 @@
+"""Hashes of what a rater saw. A label keeps them, so that it is never taken for a label of other text.
+
+Each starts with a letter, since a spreadsheet would turn one such as `12e45` into a number.
+"""
+
+import json
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from calibrant._data.item import JUDGED_FIELDS, Item, ToolCall, Turn
+from calibrant._digest import digest
+from calibrant._rubric.schema import Criterion
+
+_LENGTH = 12
+
+
+def item_hash(item: Item, criterion: Criterion | None = None) -> str:
+    """A hash of an item's text, whatever file format it came in. Its id and metadata take no part.
+
+    Pass the label's criterion, so that other columns that it shows (`uses`, `claims`, `checklist`) count
+    too. For a criterion that shows no such column the hash is the same with it and without it.
+    """
+    named = (*(criterion.uses or ()), criterion.claims, criterion.checklist) if criterion else ()
+    return "t" + digest(_content(item, [name for name in named if name]), _LENGTH)
+
+
+def anchors_hash(criterion: Criterion) -> str:
+    """A hash of a criterion's question and anchors. Weights, floors and hints to the judge take no part."""
+    anchors = {str(level): " ".join(anchor.split()) for level, anchor in criterion.anchors.items()}
+    question = " ".join((criterion.question or "").split())
+    return "q" + digest([criterion.kind, question, anchors], _LENGTH)
+
+
+def _content(item: Item, named: list[str]) -> object:
+    fields = {name: item.fields.get(name) for name in (*JUDGED_FIELDS, "steps")}
+    return _canonical({name: item.get(name) for name in named} | fields, named)
+
+
+def _canonical(value: object, named: list[str]) -> object:
+    """One form for what file formats store differently: line ends, numbers, blanks and JSON in a cell."""
+    if isinstance(value, Item):
+        return _content(value, named)
+    if isinstance(value, Turn | ToolCall):
+        value = asdict(value)
+    if isinstance(value, str):
+        text = unicodedata.normalize("NFC", "\n".join(value.strip().splitlines()))
+        try:
+            parsed = json.loads(text.lower() if text.lower() in ("true", "false") else text)
+        except (ValueError, RecursionError):
+            return text or None
+        if not isinstance(parsed, dict | list | bool | float):
+            return text
+        value = parsed
+    if isinstance(value, Mapping):
+        entries = {str(key): _canonical(part, named) for key, part in value.items()}
+        return {key: part for key, part in entries.items() if part is not None} or None
+    if isinstance(value, list | tuple):
+        return [_canonical(part, named) for part in value] or None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return None if value is None else str(value)
