@@ -1,0 +1,132 @@
+"""From the judgments of one judge or a panel to the one that is reported, through a learnt mapping."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
+from statistics import fmean, linear_regression
+
+from calibrant._digest import digest
+from calibrant._results.judgment import SKIPPED, Judgment
+from calibrant._results.marks import breaks_floor
+from calibrant._rubric.schema import Criterion
+from calibrant._scale import TOLERANCE, Level, Scale
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A monotone mapping from the judges' weighted mean value (0 worst, 1 best) to the raters' scale."""
+
+    weights: tuple[float, ...]  # one for each judge
+    raw: tuple[float, ...]  # ascending; the curve is straight between these and flat beyond them
+    aligned: tuple[float, ...]  # the value at each
+    cuts: tuple[float, ...] = ()  # a raw value above the first k of these takes the level k from the worst
+
+    def __post_init__(self) -> None:
+        ordered = all(a <= b for row in (self.raw, self.aligned, self.cuts) for a, b in pairwise(row))
+        if not (ordered and 0 < len(self.raw) == len(self.aligned) and sum(self.weights) > 0):
+            raise ValueError("a curve needs weights, and as many ascending `raw` as `aligned` values")
+
+    def value(self, raw: float) -> float:
+        after = bisect_left(self.raw, raw)
+        if after in (0, len(self.raw)):
+            return self.aligned[min(after, len(self.raw) - 1)]
+        share = (raw - self.raw[after - 1]) / (self.raw[after] - self.raw[after - 1])
+        return self.aligned[after - 1] + share * (self.aligned[after] - self.aligned[after - 1])
+
+    def level(self, raw: float, scale: Scale) -> Level:
+        return scale.levels[bisect_left(self.cuts, raw - TOLERANCE)]
+
+
+@dataclass(frozen=True)
+class Alignment:
+    criteria: Mapping[str, Curve]
+
+    @property
+    def hash(self) -> str:
+        return digest(asdict(self))
+
+
+def combine(criterion: Criterion, judgments: Sequence[Judgment], alignment: Alignment | None) -> Judgment:
+    """The judgment to report, from one raw judgment for each member of the panel.
+
+    A member in error makes it an error. It is n/a when more than half of the members say so; otherwise those
+    that gave a score share the weight.
+    """
+    curve = alignment.criteria.get(criterion.name) if alignment else None
+    first = judgments[0]
+    if criterion.kind == "metric" or first.method == SKIPPED or (len(judgments) == 1 and curve is None):
+        return first
+    if any(judgment.steps for judgment in judgments):
+        return _combine_steps(criterion, judgments, curve)
+    return _combine(criterion, judgments, curve)
+
+
+def raw(judgment: Judgment) -> tuple[Judgment, ...]:
+    """Each member's own judgment: the inverse of `combine`. An aligned judge is a panel of one."""
+    return judgment.panel or (judgment,)
+
+
+def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve | None) -> Judgment:
+    members = tuple(judgments)
+    if len(members) == 1 and members[0].status != "ok":
+        return members[0]
+    if failed := next((member for member in members if member.status == "error"), None):
+        return replace(failed, error=f"judge {members.index(failed) + 1}: {failed.error}", panel=members)
+    scored = [member for member in members if member.score is not None]
+    if 2 * len(scored) < len(members):
+        return replace(next(member for member in members if member.score is None), panel=members)
+
+    scale = criterion.scale
+    mean = fmean(member.score for member in scored if member.score is not None)
+    # The reason, quotes and findings shown are those of the member who is nearest to the panel.
+    plain = min(scored, key=lambda member: abs((member.score or 0.0) - mean))
+    if len(members) > 1:
+        value = scale.value(mean) if scale else min(1.0, max(0.0, mean))
+        plain = replace(plain, score=mean, value=value, level=scale and scale.nearest(mean), method="panel")
+    if curve is None:
+        return replace(plain, panel=members)
+
+    weighted = [(w, m.value) for w, m in zip(curve.weights, members, strict=True) if m.value is not None]
+    values, weights = [value for _, value in weighted], [weight for weight, _ in weighted]
+    pooled = fmean(values, weights if any(weights) else None)
+    value = curve.value(pooled)
+    return replace(
+        plain,
+        level=scale and curve.level(pooled, scale),
+        score=scale.scores[0] + value * (scale.scores[-1] - scale.scores[0]) if scale else value,
+        value=value,
+        raw_level=plain.level,
+        raw_score=plain.score,
+        panel=members,
+    )
+
+
+def _combine_steps(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve | None) -> Judgment:
+    """Labels and floors concern single steps, so each is mapped, and then they are aggregated again."""
+    members = tuple(judgments)
+    if len({len(member.steps) for member in members}) > 1:
+        return _combine(criterion, members, None)  # a member failed before it reached the steps
+    steps = tuple(
+        replace(_combine(criterion, step, curve), panel=())
+        for step in zip(*(member.steps for member in members), strict=True)
+    )
+    plain = _combine(criterion, members, None)
+    under = next((number for number, step in enumerate(steps, 1) if breaks_floor(criterion, step)), None)
+    whole = replace(plain, steps=steps, first_under_floor=under, panel=members)
+    scored = [(number, step) for number, step in enumerate(steps, 1) if step.value is not None]
+    if plain.status != "ok" or not scored:
+        return whole
+    values = [step.value or 0.0 for _, step in scored]
+    kept = {"mean": scored, "min": [scored[values.index(min(values))]], "last": scored[-1:]}
+    counted = [step for _, step in kept[criterion.aggregate]]
+    levels = [step.level for _, step in scored if step.level is not None]
+    return replace(
+        whole,
+        score=fmean(step.score or 0.0 for step in counted),
+        value=fmean(step.value or 0.0 for step in counted),
+        level=min(levels, key=criterion.scale.rank) if criterion.scale else None,
+        trend=linear_regression([number for number, _ in scored], values).slope if len(scored) > 1 else None,
+        raw_level=plain.level if curve else None,
+        raw_score=plain.score if curve else None,
+    )
