@@ -20,8 +20,13 @@ Match = Literal["all", "any", "none"]
 Unit = Literal["words", "characters", "lines"]
 
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{UNSPACED}]]"
-# A number keeps its inner points and commas, so that 429 is not found in 429.5 or in 1,429.
-_TOKEN = regex.compile(rf"{_LETTER}++(?:(?<=\d)(?:\.(?=\d)|,(?=\d)){_LETTER}++)*+|\S\p{{M}}*", regex.V1)
+# A number keeps its sign, points and commas, so that 429 is not found in -429, 429.5 or 1,429; and "can" is
+# not found in "can't".
+_TOKEN = regex.compile(
+    rf"(?:(?<![\w.)-])-?\.?(?=\d))?{_LETTER}++"
+    rf"(?:(?:(?<=\d)[.,](?=\d)|(?<=[nN])'(?=[tT]\b)){_LETTER}++)*+|\S\p{{M}}*",
+    regex.V1,
+)
 _UNSPACED = regex.compile(rf"[{UNSPACED}]\p{{M}}*")
 _COUNTED_WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
 _PUNCTUATION = regex.compile(rf"[\p{{P}}{regex.escape(string.punctuation)}]")
@@ -73,8 +78,9 @@ class Contains(Comparison):
 
     def _spaced(self, text: str) -> str:
         text = fold(text) if self.ignore_case else unicodedata.normalize("NFC", text)
-        # Models write the typographic apostrophe where people type the plain one.
-        return f" {' '.join(_TOKEN.findall(text.replace('’', chr(39))))} "
+        # Models write the typographic apostrophe and minus where people type the plain ones.
+        tokens = _TOKEN.findall(text.replace("’", "'").replace("−", "-"))
+        return f" {' '.join(tokens)} "
 
 
 class Regex(Check):

@@ -37,8 +37,8 @@ def _unrolled_size(pattern: str) -> int:
 def compiled(pattern: str, flags: int = 0) -> Any:
     if len(pattern) > MOST_CHARACTERS or _unrolled_size(pattern) > MOST_UNROLLED:
         raise CalibrantError(
-            f"The pattern `{excerpt(pattern)}` is too large: the limit is {MOST_CHARACTERS:,} characters, and "
-            f"{MOST_UNROLLED:,} with its counted repeats written out. Use `+` or `*` for long repeats."
+            f"The pattern `{excerpt(pattern)}` is too large: the limit is {MOST_CHARACTERS:,} characters, "
+            f"and {MOST_UNROLLED:,} with its counted repeats written out. Use `+` or `*` for long repeats."
         )
     try:
         return regex.compile(pattern, flags)

@@ -37,7 +37,8 @@ class UserFunction:
         module, _, name = target.partition(":")
         if not all(part.isidentifier() for part in (*module.split("."), name)) or module.endswith(".py"):
             raise CalibrantError(
-                f"`python: {target}` is not `module:function`. For `polite` in checks.py, write `checks:polite`."
+                f"`python: {target}` is not `module:function`. "
+                "For `polite` in checks.py, write `checks:polite`."
             )
         folders = tuple(dict.fromkeys((str(folder.resolve()), str(Path.cwd()))))
         variant = _source_digest(module, folders)

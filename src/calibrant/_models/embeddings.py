@@ -1,0 +1,192 @@
+"""Texts as vectors, from a litellm embedding model or a sentence-transformers model on this machine."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
+
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError, excerpt
+from calibrant._models.litellm_import import load_litellm
+
+_ATTEMPTS = 6
+_TIMEOUT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 120
+_BACK_OFF = wait_random_exponential(multiplier=0.5, max=20)
+# litellm takes a URL in a model's name as the endpoint, and would send the user's key there.
+_HOSTED_NAME = re.compile(r"(?!.*(?://|\.\.))[\w@][\w.:@/-]*")
+
+
+class EmbeddingError(Exception):
+    """These texts could not be embedded, though others may be."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One exact version of a model in a folder or on Hugging Face."""
+
+    source: str
+    revision: str | None  # None for a folder
+    version: str
+
+    @classmethod
+    def locate(cls, name: str, folder: Path, marker: str = "config.json") -> Self:
+        """`marker` is a small file that every such model has. Nothing larger is downloaded yet."""
+        path = folder / Path(name).expanduser()
+        if (path / marker).is_file():
+            files = [file for file in path.rglob("*") if file.is_file()]
+            hashes = {
+                relative.as_posix(): _file_hash(file)
+                for file in files
+                if not (relative := file.relative_to(path)).parts[0].startswith(".")
+            }
+            return cls(str(path.resolve()), None, digest(hashes, 12))
+        if path.is_dir() or Path(name).is_absolute() or name.startswith((".", "~")) or name.count("/") > 1:
+            found = f"it holds no {marker}" if path.is_dir() else "there is no such folder"
+            raise CalibrantError(f"Cannot use {path} as a model: {found}.")
+
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        try:
+            # A model that is already here is never updated behind the user's back.
+            file = try_to_load_from_cache(name, marker)
+            revision = Path(file if isinstance(file, str) else hf_hub_download(name, marker)).parent.name
+        except Exception as error:  # the hub's client raises whatever its HTTP library does
+            raise CalibrantError(
+                f"Cannot get the model {name}: it is not a folder, and Hugging Face gave: "
+                f"{excerpt(error, 160)} Check the name and the network; a gated model needs HF_TOKEN."
+            ) from error
+        return cls(name, revision, revision[:12])
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Loads without progress bars and reports, and turns any failure into one that stops the run."""
+        from transformers.utils import logging
+
+        verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            yield
+        except Exception as error:
+            raise CalibrantError(f"Cannot load the model {self.source}: {excerpt(error, 300)}") from error
+        finally:
+            logging.set_verbosity(verbosity)
+            if bars:
+                logging.enable_progress_bar()
+
+
+def _file_hash(path: Path) -> str:
+    stat = path.stat()
+    return _hash_as_of(path.resolve(), stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns)
+
+
+@cache
+def _hash_as_of(path: Path, *stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@lru_cache(maxsize=2)
+def sentence_model(weights: Weights) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    with weights.loading():
+        return SentenceTransformer(weights.source, revision=weights.revision, trust_remote_code=False)
+
+
+@lru_cache(maxsize=1024)
+def embed_locally(weights: Weights, text: str) -> list[float]:
+    """One text at a time, so that a vector does not depend on what it was padded beside."""
+    vector: list[float] = sentence_model(weights).encode(text, show_progress_bar=False).tolist()
+    return vector
+
+
+def check_hosted(model: str) -> None:
+    """Refuse a name that is not a plain litellm model name."""
+    if not _HOSTED_NAME.fullmatch(model):
+        raise CalibrantError(
+            f"`{excerpt(model)}` is not a model's name. An endpoint comes from the environment (such as "
+            "OPENAI_API_BASE), never from a rubric; a folder is written `local/FOLDER`."
+        )
+    try:
+        load_litellm().get_llm_provider(model)
+    except Exception:
+        raise CalibrantError(
+            f"litellm knows no provider for the embedding model `{model}`. Write `PROVIDER/MODEL`, such as "
+            f"`openai/text-embedding-3-small`, or `local/{model}` to run it on this machine."
+        ) from None
+
+
+def embed_hosted(model: str, texts: Sequence[str]) -> list[list[float]]:
+    """Raises CalibrantError for what would fail every row, and EmbeddingError for the rest."""
+    litellm = load_litellm()
+    retrying = Retrying(
+        retry=retry_if_exception(_is_passing), stop=stop_after_attempt(_ATTEMPTS), wait=_wait, reraise=True
+    )
+    try:
+        response = retrying(
+            litellm.embedding, model=model, input=list(texts), timeout=_TIMEOUT_SECONDS, max_retries=0
+        )
+    except Exception as error:
+        cause = excerpt(_without_keys(str(error)), 240)
+        if advice := _advice(error):
+            raise CalibrantError(f"The embedding model {model} {advice}. ({cause})") from None
+        raise EmbeddingError(f"the embedding call failed: {cause}") from None
+    entries = sorted(response.data, key=lambda entry: entry["index"])
+    if len(entries) != len(texts):
+        raise EmbeddingError(f"{model} returned {len(entries)} vectors for {len(texts)} texts")
+    return [entry["embedding"] for entry in entries]
+
+
+def _advice(error: BaseException) -> str | None:
+    """What to tell the user where no other row would fare better."""
+    status, text = getattr(error, "status_code", None), str(error).lower()
+    if status in (401, 403) or re.search(
+        r"missing (credentials|.{0,30}api.?key)|api.?key.{0,40}must be set", text
+    ):
+        return "refused the credentials, or there are none. Set the provider's key in the environment"
+    if status == 404:
+        return "was not found. Check its name, and the endpoint in the environment"
+    if status == 402 or "insufficient_quota" in text or "exceeded your current quota" in text:
+        return "has no quota left. Add credit, then run the same command again"
+    if _unreachable(error):
+        return "cannot be reached. Check the network, and the endpoint in the environment"
+    return None
+
+
+def _unreachable(error: BaseException | None) -> bool:
+    for _ in range(20):  # litellm's chains of causes can loop
+        if error is None:
+            break
+        if type(error).__name__ in ("ConnectError", "ConnectionRefusedError", "gaierror"):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def _is_passing(error: BaseException) -> bool:
+    status = getattr(error, "status_code", None)
+    return isinstance(status, int) and (status in (408, 429) or status >= 500) and not _advice(error)
+
+
+def _wait(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    headers = getattr(error, "litellm_response_headers", None) or {}
+    with suppress(TypeError, ValueError):
+        return min(max(0.0, float(headers.get("retry-after", ""))), _LONGEST_WAIT_SECONDS)
+    return _BACK_OFF(state)
+
+
+def _without_keys(text: str) -> str:
+    for name, value in os.environ.items():
+        if len(value) >= 8 and re.search("KEY|TOKEN|SECRET|PASSWORD", name):
+            text = text.replace(value, "[key]")
+    return text
