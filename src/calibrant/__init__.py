@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from calibrant._api.compare import compare as compare
+    from calibrant._api.gate import gate as gate
     from calibrant._api.score import ascore as ascore
     from calibrant._api.score import score as score
     from calibrant._errors import CalibrantError as CalibrantError
@@ -21,6 +23,8 @@ _HOMES = {
     "Rubric": "_rubric.schema",
     "Run": "_results.run",
     "ascore": "_api.score",
+    "compare": "_api.compare",
+    "gate": "_api.gate",
     "score": "_api.score",
 }
 __all__ = list(_HOMES)

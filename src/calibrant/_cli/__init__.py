@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from calibrant._cli import score
+from calibrant._cli import compare, init, list, release, score
 from calibrant._cli.groups import command
 from calibrant._cli.process import prepare_process
 
@@ -18,6 +18,10 @@ app = typer.Typer(
 
 for function in (
     score.score,
+    init.init,
+    list.list_,
+    release.gate,
+    compare.compare,
 ):  # fmt: skip
     app.command(function.__name__.rstrip("_"))(command(function))
 

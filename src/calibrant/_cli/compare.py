@@ -1,0 +1,41 @@
+"""`calibrant compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from calibrant._cli.options import ByOption, JsonFlag
+from calibrant._cli.output import Exit, print_json
+from calibrant._cli.release import EXITS, MarkdownOption
+from calibrant._files import check_destination, write_text
+
+
+def compare(
+    base: Annotated[Path, Argument(metavar="BASE", help="The results before the change.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The results after it.")],
+    by: ByOption = None,
+    max_drop: Annotated[
+        float | None, Option(metavar="SHARE", help="Also fail on a plain drop past this share, such as 0.05.")
+    ] = None,
+    allow_judge_change: Annotated[
+        bool, Option("--allow-judge-change", help="Compare runs that were judged differently.")
+    ] = False,
+    markdown: MarkdownOption = None,
+    as_json: JsonFlag = False,
+) -> Exit:
+    """Find regressions between two results files."""
+    from calibrant._api.compare import compare
+    from calibrant._report.compare_text import comparison_markdown, comparison_parts
+    from calibrant._report.terminal import show
+
+    if markdown:
+        check_destination(markdown, [base, new])
+    comparison = compare(base, new, by=by or (), max_drop=max_drop, allow_judge_change=allow_judge_change)
+    if markdown:
+        write_text(markdown, comparison_markdown(comparison))
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        show([*comparison_parts(comparison), *([f"Wrote {markdown}"] if markdown else [])])
+    return EXITS[comparison.decision]

@@ -1,0 +1,42 @@
+"""The `assert_rubric` fixture. pytest loads this in every run, so it imports nothing until it is used."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    from calibrant._api.execution import JudgeSource
+    from calibrant._results.judgment import Result
+    from calibrant._rubric.schema import RubricSource
+
+
+@pytest.fixture(scope="session")
+def assert_rubric() -> Callable[..., Result]:
+    """`assert_rubric(rubric, item, judge=...)` scores one item, and fails the test unless it passes."""
+    return _assert_rubric
+
+
+def _assert_rubric(
+    rubric: RubricSource, item: Mapping[str, Any], *, judge: JudgeSource = None, **options: Any
+) -> Result:
+    """`options` are those of `calibrant.score`."""
+    __tracebackhide__ = True
+    from calibrant._api.score import score
+    from calibrant._report.terminal import inert
+    from calibrant._report.verdict_text import headline, shortcomings
+
+    if not hasattr(item, "keys"):
+        raise TypeError(
+            f"the item is a dict such as {{'input': ..., 'output': ...}}, not {type(item).__name__}"
+        )
+    run = score(rubric, [item], judge=judge, **options)
+    (result,) = run
+    if result.verdict != "pass":
+        title = f"{run.rubric.name}: {result.verdict}, because {headline(run.rubric, result)}"
+        lines = [title, *shortcomings(run.rubric, result), f"acceptance of this judge: {run.acceptance}"]
+        raise AssertionError(inert("\n".join(lines)))
+    return result
