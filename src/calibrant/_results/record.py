@@ -111,6 +111,6 @@ def _gate_changes(old: Mapping[str, Gate], new: Mapping[str, Gate], *, only_shar
 def _warnings(record: Record, signature: Signature) -> Iterator[str]:
     for was, now in zip(record.signature.judgment.judges, signature.judgment.judges, strict=True):
         if was.endpoint != now.endpoint:
-            yield f"{now.model} was calibrated at another endpoint. Check that this one serves the same model."
+            yield f"{now.model} was calibrated at another endpoint. Check that this is the same model."
     if record.labels.model_labelled:
         yield "The record rests on model-labelled items, so it does not show agreement with people."

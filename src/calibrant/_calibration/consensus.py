@@ -1,0 +1,62 @@
+"""What the raters said together: of one criterion, and of the item's verdict."""
+
+from dataclasses import dataclass
+from math import fsum
+from statistics import fmean
+
+from calibrant._calibration.sample import Rated, Ratings
+from calibrant._results.judgment import SKIPPED
+from calibrant._results.marks import mark
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.verdict import Mark, Verdict, decide, under_floor
+from calibrant._scale import Level
+
+
+@dataclass(frozen=True, slots=True)
+class Consensus:
+    scores: dict[str, float]  # by rater
+    mean: float
+    median: Level | float  # a level, where the criterion has them
+
+
+def consensus(criterion: Criterion, ratings: Ratings) -> Consensus | None:
+    """None where more than half of the raters said n/a. A split median goes to the worse side."""
+    scores = {rater: score for rater, score in ratings.items() if score is not None}
+    if 2 * len(scores) < len(ratings):
+        return None
+    scale = criterion.scale
+    middle = sorted(scores.values(), key=scale.value if scale else float)[(len(scores) - 1) // 2]
+    return Consensus(scores, fsum(scores.values()) / len(scores), scale.nearest(middle) if scale else middle)
+
+
+def value_of(criterion: Criterion, score: float) -> float:
+    return criterion.scale.value(score) if criterion.scale else min(1.0, max(0.0, score))
+
+
+def raters_verdict(rubric: Rubric, rated: Rated) -> Verdict:
+    """The majority of the `verdict` labels, a split failing; without any, the rubric's arithmetic."""
+    if rated.verdicts:
+        return "pass" if 2 * sum(rated.verdicts.values()) > len(rated.verdicts) else "fail"
+    return decide(rubric, {c.name: _mark(c, rated) for c in rubric.criteria}).verdict
+
+
+def _mark(criterion: Criterion, rated: Rated) -> Mark:
+    judged = rated.judgments[criterion.name][0]
+    labels = rated.labels.get(criterion.name, {})
+    if judged.method == SKIPPED:
+        return Mark("skipped")
+    if not labels:
+        # A metric is computed and not judged, so it is the same for the raters unless they say otherwise.
+        return mark(judged) if criterion.kind == "metric" else Mark("error")
+    steps = [step for step in labels if step is not None]
+    whole = bool(steps) and len(steps) >= max(len(judged.steps), *steps)
+    used = sorted(steps) if whole or None not in labels else [None]
+    found = [said for step in used if (said := consensus(criterion, labels[step]))]
+    floored = [said.median for said in found]
+    if not whole and None not in labels and not any(under_floor(criterion, level) for level in floored):
+        return Mark("error")  # the steps that have no label could change it
+    if not found:
+        return Mark("not_applicable")
+    values = [value_of(criterion, said.mean) for said in found]
+    value = {"mean": fmean(values), "min": min(values), "last": values[-1]}[criterion.aggregate]
+    return Mark("ok", value, min(floored, key=criterion.scale.levels.index if criterion.scale else float))
