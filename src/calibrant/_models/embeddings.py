@@ -24,6 +24,13 @@ _BACK_OFF = wait_random_exponential(multiplier=0.5, max=20)
 _HOSTED_NAME = re.compile(r"(?!.*(?://|\.\.))[\w@][\w.:@/-]*")
 
 
+class _NoRetries(int):
+    """A 0 that survives litellm's `max_retries or DEFAULT`, so that its client does not retry beneath us."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
 class EmbeddingError(Exception):
     """These texts could not be embedded, though others may be."""
 
@@ -133,7 +140,11 @@ def embed_hosted(model: str, texts: Sequence[str]) -> list[list[float]]:
     )
     try:
         response = retrying(
-            litellm.embedding, model=model, input=list(texts), timeout=_TIMEOUT_SECONDS, max_retries=0
+            litellm.embedding,
+            model=model,
+            input=list(texts),
+            timeout=_TIMEOUT_SECONDS,
+            max_retries=_NoRetries(),
         )
     except Exception as error:
         cause = excerpt(_without_keys(str(error)), 240)

@@ -53,7 +53,7 @@ def structure_of(item: Item, name: str) -> Any:
     if name in ("reference", "context") and isinstance(value, tuple) and len(value) == 1:
         # The field is a tuple whether or not the file had a list, and only text may be split.
         listed = parsed(reach(item.row, item.columns.get(name, name)))
-        return listed if isinstance(listed, list) else parsed(value[0])
+        value = listed if isinstance(listed, list) else value[0]
     return parsed(unfenced(value)) if isinstance(value, str) else value
 
 

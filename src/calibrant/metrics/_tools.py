@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from calibrant._data.cells import is_blank, plain
+from calibrant._data.cells import plain
 from calibrant._data.conversation import NotAConversation, read_calls
 from calibrant._data.item import Item, ToolCall
 from calibrant._data.text import as_text
@@ -106,8 +106,6 @@ class ToolCalls(Check):
 
     def run(self, item: Item) -> Measurement:
         made = [_call(entry) for entry in list_of(item, self.field)]
-        if self.against and is_blank(item.get(self.against)):
-            raise UnmeasurableError(f"`{self.against}` is blank; write [] where no call is required")
         required = list_of(item, self.against) if self.against else self.required or ()
         wanted = [_call(entry) for entry in required]
         if forbidden := dict.fromkeys(call.name for call in made if call.name in (self.forbidden or ())):
