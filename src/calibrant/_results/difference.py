@@ -31,7 +31,8 @@ class PairedMean:
             totals[key] = total + difference, size + 1
         # The size of a typical row's group, so that a few large groups count as few.
         typical = sum(size * size for _, size in totals.values()) / len(differences)
-        padded = [*totals.values(), (typical, typical), (-typical, typical)]
+        added = typical * _unseen(differences)
+        padded = [*totals.values(), (added, typical), (-added, typical)]
         rows = len(differences) + 2 * typical
         centre = math.fsum(differences) / rows
         error = math.sqrt(sum((total - centre * size) ** 2 for total, size in padded)) / rows
@@ -47,3 +48,14 @@ class PairedMean:
         from scipy.special import stdtrit
 
         return -float(stdtrit(self.freedom, tail)) * self.error
+
+
+def _unseen(differences: Sequence[float]) -> float:
+    """The size of the added differences: 1 for pass or fail and where nothing changed, less for fine scores.
+
+    After k changes the next is the largest with a chance of 1 in k + 1. This is the root mean square of a
+    change that is then the whole range, and otherwise the largest so far.
+    """
+    largest = max(map(abs, differences))
+    changes = sum(difference != 0 for difference in differences)
+    return math.sqrt((changes * largest**2 + 1) / (changes + 1))

@@ -1,0 +1,113 @@
+import pytest
+from scipy.stats import binomtest
+
+from calibrant import CalibrantError, gate
+from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
+
+
+@pytest.mark.parametrize(
+    ("rows", "bound", "observed"),
+    [
+        ([3] * 95 + [1] * 5, "pass", "pass"),
+        ([3] * 80 + [1] * 20, "inconclusive", "pass"),
+        ([3] * 79 + [1] * 21, "inconclusive", "fail"),
+        ([3] * 60 + [1] * 40, "fail", "fail"),
+        ([3] * 60 + [ERROR] * 40, "inconclusive", "inconclusive"),
+        ([3] * 95 + [ERROR] * 5, "pass", "pass"),
+        ([1] * 60 + [ERROR] * 40, "fail", "fail"),
+        ([ERROR] * 100, "inconclusive", "inconclusive"),
+        ([NA] * 100, "inconclusive", "inconclusive"),
+        ([3] * 3, "inconclusive", "pass"),
+    ],
+)
+def test_pass_rate(rows, bound, observed):
+    run = make_run(rows)
+    assert gate(run, min_pass_rate=0.8).decision == bound
+    assert gate(run, min_pass_rate=0.8, rule="observed").decision == observed
+    assert bool(gate(run, min_pass_rate=0.8)) == (bound == "pass")
+
+
+def test_the_bound_is_clopper_pearsons():
+    run, low = make_run([3] * 90 + [1] * 10), binomtest(90, 100).proportion_ci().low
+    assert gate(run, min_pass_rate=low - 1e-6)
+    assert not gate(run, min_pass_rate=low + 1e-6)
+
+
+def test_says_how_many_items_a_minimum_takes():
+    (requirement,) = gate(make_run([3] * 35), min_pass_rate=0.9).requirements
+    assert requirement.note == "too few items: it takes 36 even if all pass"
+    assert gate(make_run([3] * 36), min_pass_rate=0.9)
+
+
+def test_a_few_groups_are_not_many_items():
+    run = make_run([{"quality": 3, "group": f"g{number % 4}"} for number in range(200)])
+    assert gate(run, min_pass_rate=0.8).decision == "inconclusive"
+
+
+@pytest.mark.parametrize("rule", ["bound", "observed"])
+@pytest.mark.parametrize(("criterion", "best", "worst"), [(QUALITY, 3, 1), (SEVERITY, 1, 3)])
+def test_a_mean_is_held_in_its_own_direction(criterion, best, worst, rule):
+    def decision(rows):
+        return gate(make_run(rows, [criterion]), min_mean={criterion["name"]: 2}, rule=rule).decision
+
+    assert decision([best] * 80 + [worst] * 20) == "pass"
+    assert decision([best] * 20 + [worst] * 80) == "fail"
+    assert decision([best] * 40 + [ERROR] * 60) == "inconclusive"
+    assert decision([worst] * 80 + [ERROR] * 20) == "fail"
+    assert decision([best] * 40 + [NA] * 60) == "pass"
+    assert decision([NA] * 10) == "inconclusive"
+
+
+def test_a_weak_slice_fails_a_good_run():
+    rows = [{"quality": 3, "topic": "a"}] * 300 + [{"quality": 1, "topic": "b"}] * 10 + [{"quality": 3}]
+    run = make_run(rows)
+    assert gate(run, min_pass_rate=0.8)
+    held = gate(run, min_pass_rate=0.8, by="topic")
+    assert held.decision == "fail"
+    assert {own.slice: own.decision for own in held.requirements} == {
+        None: "pass",
+        ("topic", "(none)"): "inconclusive",
+        ("topic", "a"): "pass",
+        ("topic", "b"): "fail",
+    }
+
+
+@pytest.mark.parametrize(("on_na", "decision"), [("skip", "pass"), ("fail", "inconclusive")])
+def test_a_slice_to_which_a_criterion_never_applies(on_na, decision):
+    rows = [{"quality": 3, "topic": "a"}] * 50 + [{"quality": NA, "topic": "b"}] * 5
+    run = make_run(rows, [{**QUALITY, "optional": True, "on_na": on_na}])
+    assert gate(run, min_mean={"quality": 2}, by="topic").decision == decision
+
+
+@pytest.mark.parametrize("acceptance", ["none", "stale", "rejected", "inconclusive"])
+def test_a_judge_that_is_not_accepted(acceptance):
+    run = make_run([3] * 50, acceptance=acceptance)
+    assert gate(run, min_pass_rate=0.8).unaccepted == acceptance
+    assert gate(run, min_pass_rate=0.8, require_accepted=True).decision == "fail"
+
+
+def test_metrics_need_no_acceptance():
+    run = make_run([1.0] * 50, [{"name": "same", "metric": "exact_match"}], acceptance="none")
+    assert gate(run, min_mean={"same": 0.8}, require_accepted=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "no minimum"),
+        ({"min_pass_rate": 90}, "write 0.9"),
+        ({"min_pass_rate": float("nan")}, "from 0 to 1"),
+        ({"min_mean": {"qualty": 2}}, "Did you mean `quality`"),
+        ({"min_mean": {"quality": 0.8}}, r"from 1 \(worst\) to 3 \(best\)"),
+        ({"min_pass_rate": 0.5, "rule": "point"}, "`bound` or `observed`"),
+        ({"min_pass_rate": 0.5, "by": "topic"}, "No item has `topic`"),
+    ],
+)
+def test_slips(options, message):
+    with pytest.raises(CalibrantError, match=message):
+        gate(make_run([3]), **options)
+
+
+def test_warns_of_a_gate_that_cannot_pass(caplog):
+    assert gate(make_run([3] * 50), min_pass_rate=1).decision == "inconclusive"
+    assert "cannot pass" in caplog.text

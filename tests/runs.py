@@ -1,0 +1,48 @@
+"""Runs with chosen judgments, for tests of what is done with results."""
+
+from calibrant import Rubric
+from calibrant._results.acceptance import Acceptance
+from calibrant._results.file import Heading
+from calibrant._results.judgment import Judgment, Result
+from calibrant._results.marks import rescored
+from calibrant._results.run import run_of
+from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
+from calibrant._results.usage import Usage
+
+ERROR = Judgment.failed("timed out")
+NA = Judgment("not_applicable")
+
+QUALITY = {"name": "quality", "question": "Is it right?", "levels": {1: "Wrong.", 2: "Half.", 3: "Right."}}
+SEVERITY = {
+    "name": "severity",
+    "question": "How bad?",
+    "best": 1,
+    "levels": {1: "None.", 2: "Some.", 3: "Much."},
+}
+
+
+def make_run(
+    rows, criteria=(QUALITY,), *, threshold=0.7, model="judge", acceptance="accepted", alignment=None
+):
+    """A row is the first criterion's level or judgment, or a dict of them by name and item columns."""
+    rubric = Rubric.load({"name": "sample", "criteria": list(criteria), "pass": {"threshold": threshold}})
+    judged = JudgmentPart(criteria_hashes(rubric), {}, (JudgeIdentity(model, "templates", "direct"),))
+    signature = Signature(judged, verdict_part(rubric, alignment))
+    results = (_result(rubric, number, row) for number, row in enumerate(rows, 1))
+    return run_of(Heading(rubric, signature, Usage(), Acceptance(acceptance)), results)
+
+
+def _result(rubric, number, row):
+    item = dict(row) if isinstance(row, dict) else {rubric.criteria[0].name: row}
+    judgments = {own.name: _judgment(own, item.pop(own.name)) for own in rubric.criteria}
+    return rescored(
+        rubric, Result(str(item.get("id", number)), "pass", None, judgments, item, item.get("group"))
+    )
+
+
+def _judgment(criterion, given):
+    if isinstance(given, Judgment):
+        return given
+    if criterion.scale is None:
+        return Judgment.share(given)
+    return Judgment.on_scale(criterion.scale, criterion.scale.score(given), reason=f"It earns {given}.")
