@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from calibrant._api.score import score as score
     from calibrant._errors import CalibrantError as CalibrantError
     from calibrant._judge.settings import Judge as Judge
+    from calibrant._report.report import report as report
     from calibrant._results.run import Run as Run
     from calibrant._rubric.schema import Rubric as Rubric
 
@@ -25,6 +26,7 @@ _HOMES = {
     "ascore": "_api.score",
     "compare": "_api.compare",
     "gate": "_api.gate",
+    "report": "_report.report",
     "score": "_api.score",
 }
 __all__ = list(_HOMES)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from calibrant._cli import compare, init, list, release, score
+from calibrant._cli import compare, data, init, label, list, release, report, score
 from calibrant._cli.groups import command
 from calibrant._cli.process import prepare_process
 
@@ -19,6 +19,9 @@ app = typer.Typer(
 for function in (
     score.score,
     init.init,
+    data.data,
+    label.label,
+    report.report,
     list.list_,
     release.gate,
     compare.compare,

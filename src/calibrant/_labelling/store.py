@@ -1,0 +1,179 @@
+"""One rater's labels in a file that other raters may be writing too."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from calibrant._data.cells import as_id
+from calibrant._data.columns import ITEM_NAMES, folded_names
+from calibrant._data.label_shapes import LABEL_NAMES, UNNAMED_RATER
+from calibrant._data.label_values import unwrapped
+from calibrant._data.labels import read_labels, spell_ids
+from calibrant._data.names import fold
+from calibrant._errors import CalibrantError
+from calibrant._labelling.sheet import Row, Sheet, read_sheet, unwritable, write_sheet
+from calibrant._rubric.schema import Rubric
+
+_LOCK_SECONDS = 20
+_FORMULA = re.compile(r"^(?='*[=+\-@])")
+_ESCAPED = re.compile(r"^'(?='*[=+\-@])")
+
+
+class Key(NamedTuple):
+    id: str
+    criterion: str
+    step: int | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    label: str | None  # None for a note on a question that was skipped
+    note: str | None = None
+    met: str | None = None  # the checklist entries behind the label, by number
+    item_hash: str | None = None
+    anchors_hash: str | None = None
+
+
+_BESIDE = ("note", "met", "item_hash", "anchors_hash")
+
+
+class _Layout:
+    """Which column holds what. A new file is long; a wide one stays wide, and gains a row for each label."""
+
+    def __init__(self, sheet: Sheet, criteria: Iterable[str]) -> None:
+        self._columns = {fold(column): column for column in sheet.header}
+        self.criteria = {fold(name): name for name in criteria}
+        self.long = not self.criteria.keys() & self._columns.keys() or "criterion" in self._columns
+        self.long = self.long and not ("verdict" in self._columns and "criterion" not in self._columns)
+        names = ("id", "rater", "criterion", "label", "step", "group", *_BESIDE)
+        self._own = {name: self._find(name) for name in names}
+
+    def _find(self, name: str) -> str:
+        spellings = " ".join(LABEL_NAMES.get(name, (name,))).split()
+        free = [fold(word) for word in spellings if self.long or fold(word) not in self.criteria]
+        return next((self._columns[word] for word in free if word in self._columns), name)
+
+    def __getitem__(self, name: str) -> str:
+        return self._own[name]
+
+    def label_column(self, criterion: str) -> str:
+        return self["label"] if self.long else self._columns.get(fold(criterion), criterion)
+
+    def labelled(self, row: Row) -> list[str]:
+        """The criteria that a row speaks of."""
+        named = fold(as_id(row.get(self["criterion"])) or "")
+        if self.long or named in self.criteria:
+            return [self.criteria[named]] if named in self.criteria else []
+        return [name for name in self.criteria.values() if _cell(row, self.label_column(name))]
+
+
+def _cell(row: Row, column: str) -> str | None:
+    return as_id(unwrapped(row.get(column)))
+
+
+class LabelStore:
+    def __init__(self, path: Path, rubric: Rubric, rater: str, ids: Iterable[str]) -> None:
+        self.path, self.rater = path, rater
+        self._rubric, self._ids = rubric, frozenset(ids)
+        self._check()
+
+    def answers(self) -> dict[Key, Answer]:
+        """This rater's own, read afresh."""
+        with self._locked():
+            sheet, layout = self._read()
+        found: dict[Key, Answer] = {}
+        for key, row in self._own_rows(sheet, layout):
+            beside = {name: as_id(row.get(layout[name])) for name in _BESIDE}
+            beside["note"] = _ESCAPED.sub("", beside["note"] or "") or None
+            if (label := _cell(row, layout.label_column(key.criterion))) or key not in found:
+                found[key] = Answer(label, **beside)
+        return found
+
+    def save(self, key: Key, answer: Answer, group: str | None = None) -> None:
+        """Replace this rater's answer to one question. Every other cell stays as it is."""
+        with self._locked():
+            sheet, layout = self._read()
+            self._name_earlier_rater(sheet, layout)
+            column = layout.label_column(key.criterion)
+            earlier = [row for found, row in self._own_rows(sheet, layout) if found == key]
+            alone = [row for row in earlier if layout.labelled(row) == [key.criterion]]
+            for row in earlier:
+                row[column] = None
+            if not alone:
+                alone.append({layout["id"]: _inert(key.id), layout["rater"]: self.rater})
+                alone[0] |= {layout["criterion"]: key.criterion} if layout.long else {}
+                sheet.rows.append(alone[0])
+            row = alone[0]
+            row[column] = answer.label
+            row[layout["note"]] = answer.note and _inert(answer.note)
+            rest = {"step": key.step, "met": answer.met, "group": group}
+            rest |= {"item_hash": answer.item_hash, "anchors_hash": answer.anchors_hash}
+            row |= {layout[name]: cell for name, cell in rest.items() if cell or row.get(layout[name])}
+            write_sheet(self.path, sheet)
+
+    def _read(self) -> tuple[Sheet, _Layout]:
+        sheet = read_sheet(self.path)
+        return sheet, _Layout(sheet, (criterion.name for criterion in self._rubric.criteria))
+
+    def _own_rows(self, sheet: Sheet, layout: _Layout) -> Iterator[tuple[Key, Row]]:
+        rater = self.rater.casefold()
+        rows = [r for r in sheet.rows if (as_id(r.get(layout["rater"])) or UNNAMED_RATER).casefold() == rater]
+        written = [as_id(row.get(layout["id"])) or "" for row in rows]
+        ids = spell_ids(written, self._ids)
+        for id, row in zip(written, rows, strict=True):
+            step = re.match(r"[0-9]{1,9}", as_id(row.get(layout["step"])) or "")
+            for criterion in layout.labelled(row) if id in ids else ():
+                yield Key(ids[id], criterion, int(step[0]) if step else None), row
+
+    @staticmethod
+    def _name_earlier_rater(sheet: Sheet, layout: _Layout) -> None:
+        """Once one row has a rater, all need one. This is the name by which they were read until now."""
+        if not any(as_id(row.get(layout["rater"])) for row in sheet.rows):
+            for row in sheet.rows:
+                if as_id(row.get(layout["id"])):
+                    row[layout["rater"]] = UNNAMED_RATER
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        target = self.path.resolve()
+        try:
+            with FileLock(target.with_name(f".{target.name}.lock"), timeout=_LOCK_SECONDS):
+                yield
+        except Timeout:
+            raise CalibrantError(f"Another program is holding {self.path}. Try again.") from None
+        except OSError as error:
+            raise CalibrantError(f"Cannot write {self.path}: {error.strerror or error}.") from error
+
+    def _check(self) -> None:
+        """Refuse a file in which this class would see other labels than `calibrate` does."""
+        read_sheet(self.path)  # so that a file of the wrong kind gets no lock file
+        with self._locked():
+            sheet, layout = self._read()
+            if not sheet.header:
+                return
+            texts = folded_names({name: ITEM_NAMES[name] for name in ("output", "messages", "steps")})
+            if texts & {fold(column) for column in sheet.header}:
+                raise unwritable(self.path, "it holds items too")
+            if layout["id"] not in sheet.header:
+                raise unwritable(self.path, "its first row has no `id` column")
+            if not sheet.rows:
+                return
+            scales = {criterion.name: criterion.scale for criterion in self._rubric.criteria}
+            read = {label.criterion for label in read_labels(self.path, scales).labels}
+        if read != _labelled_criteria(sheet.rows, layout):
+            raise unwritable(self.path, "its labels are not under the criteria's own names")
+
+
+def _labelled_criteria(rows: Iterable[Mapping[str, object]], layout: _Layout) -> set[str]:
+    copies = map(dict, rows)
+    return {name for row in copies for name in layout.labelled(row) if _cell(row, layout.label_column(name))}
+
+
+def _inert(text: str) -> str:
+    """With the apostrophe that keeps a spreadsheet from running the text as a formula."""
+    return _FORMULA.sub("'", text)

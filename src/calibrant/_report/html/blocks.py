@@ -1,0 +1,82 @@
+"""An item's fields laid out for reading. `assets/item.js` draws these blocks, always as text."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from calibrant._data.item import JUDGED_FIELDS, Item, Turn
+from calibrant._data.items import steps_of
+from calibrant._data.text import as_text, turn_text
+from calibrant._rubric.schema import Criterion
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    text: str
+    tag: str = ""  # a turn's role, a passage's number or a step's field
+    step: int | None = None  # from 1
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    field: str
+    kind: Literal["text", "passages", "turns", "missing"]
+    parts: tuple[Part, ...] = ()
+    problem: str | None = None
+
+
+def fields_shown(criterion: Criterion, item: Item) -> tuple[str, ...]:
+    """The fields of an item on which a criterion is judged."""
+    if criterion.each:
+        own = [name for name in criterion.uses or ("input", "context") if item.get(name) is not None]
+        from_turns = "steps" not in item.fields
+        whole = [name for name in own if name not in ("messages", "output")]
+        return (*whole, "messages" if from_turns else "steps")
+    if criterion.claims:
+        asked = [name for name in ("input",) if name in item.fields]
+        return (*asked, criterion.claims, "output")
+    return criterion.uses or tuple(name for name in JUDGED_FIELDS if name in item.fields)
+
+
+def blocks_of(item: Item, fields: Iterable[str]) -> list[Block]:
+    """A block for each field, in reading order: what was asked, the sources, and last what is judged."""
+    order = {"input": 0, "messages": 1, "context": 2, "reference": 4, "steps": 5, "output": 6}
+    names = sorted(dict.fromkeys(fields), key=lambda name: order.get(name, 3))
+    return [_block(item, name, output_follows="output" in names) for name in names]
+
+
+def _block(item: Item, name: str, output_follows: bool) -> Block:
+    value, problem = item.get(name), item.problems.get(name)
+    if value is None:
+        return Block(name, "missing", problem=problem)
+    if name == "steps":
+        return Block(name, "turns", tuple(_step_parts(value)), problem)
+    if name == "messages":
+        return Block(name, "turns", tuple(_turn_parts(item, output_follows)), problem)
+    if isinstance(value, tuple) and len(value) > 1:
+        parts = (Part(as_text(part), str(number)) for number, part in enumerate(value, 1))
+        return Block(name, "passages", tuple(parts), problem)
+    nested = isinstance(value, dict | list)
+    text = json.dumps(value, ensure_ascii=False, indent=2, default=str) if nested else as_text(value)
+    return Block(name, "text", (Part(text),), problem)
+
+
+def _step_parts(steps: Iterable[Item]) -> Iterator[Part]:
+    for number, step in enumerate(steps, 1):
+        for name in ("input", "context", "reference", "output", "tool_calls"):
+            if step.fields.get(name) not in (None, ()):
+                yield Part(as_text(step.fields[name]), name, number)
+
+
+def _turn_parts(item: Item, output_follows: bool) -> Iterator[Part]:
+    turns: list[Turn] = list(item.fields["messages"])
+    stepped = "steps" not in item.fields
+    if stepped and len(steps_of(item)) > sum(turn.role == "assistant" for turn in turns):
+        turns.append(Turn("assistant", item.fields["output"]))
+    if output_follows and turns[-1].role == "assistant" and turn_text(turns[-1]) == item.get("output"):
+        turns.pop()
+    step = 1
+    for turn in turns:
+        yield Part(turn_text(turn), turn.role, step if stepped and turn.role != "system" else None)
+        step += turn.role == "assistant"

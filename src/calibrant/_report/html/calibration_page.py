@@ -1,0 +1,114 @@
+"""The report of a calibration."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from calibrant._calibration.result import Calibration, CriterionCalibration, Gated
+from calibrant._errors import listed
+from calibrant._intervals import Figure
+from calibrant._report.html.charts import Interval, axis_start, heat_map, intervals
+from calibrant._report.html.page import render_page
+from calibrant._report.html.svg import Tone
+from calibrant._scale import TOLERANCE
+
+_NAMES = {
+    "spearman": "Spearman",
+    "kendall": "Kendall",
+    "pearson": "Pearson",
+    "kappa": "Kappa",
+    "weighted_kappa": "Weighted kappa",
+    "exact": "Exact agreement",
+    "adjacent": "Within one level",
+    "mae": "Mean absolute error",
+    "bias": "Bias, judge minus raters",
+    "tpr": "True-pass rate",
+    "tnr": "True-fail rate",
+}
+
+
+@dataclass(frozen=True)
+class _Charts:
+    agreement: Markup | None
+    confusion: Markup | None
+    baselines: Markup | None
+
+
+def calibration_page(calibration: Calibration) -> str:
+    parts: dict[str, Gated] = {**calibration.criteria, "verdict": calibration.verdict}
+    rows = {
+        name: list(_agreement(part, calibration.model_labelled)) for name, part in parts.items() if part.n
+    }
+    least = axis_start([row.figure for own in rows.values() for row in own])
+    charts = {
+        name: _Charts(
+            intervals(name, rows[name], least=least) if rows.get(name) else None,
+            heat_map(name, part.confusion, "Raters") if part.confusion and part.n else None,
+            _baselines(name, part),
+        )
+        for name, part in parts.items()
+    }
+    return render_page(
+        "calibration",
+        calibration=calibration,
+        rubric=calibration.rubric,
+        decision=_decision(calibration, parts),
+        charts=charts,
+        names=_NAMES,
+    )
+
+
+def _decision(calibration: Calibration, parts: Mapping[str, Gated]) -> str:
+    raters = "a model's labels" if calibration.model_labelled else "the raters"
+    named = {
+        decision: _and(
+            [n if n != "verdict" else "the verdict" for n, p in parts.items() if p.decision == decision]
+        )
+        for decision in ("accepted", "rejected", "inconclusive")
+    }
+    if calibration.decision == "accepted":
+        return f"The judge agrees with {raters} well enough on {named['accepted']}."
+    if calibration.decision == "rejected":
+        return f"The judge does not agree with {raters} well enough on {named['rejected']}."
+    where = f" on {named['inconclusive']}" if named["inconclusive"] else ""
+    return f"It is not yet shown whether the judge agrees with {raters} well enough{where}."
+
+
+def _and(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= 6 else listed(names, 6)
+
+
+def _agreement(part: Gated, by_model: bool) -> Iterator[Interval]:
+    usual = (
+        ("spearman", "weighted_kappa") if isinstance(part, CriterionCalibration) else ("tpr", "tnr", "kappa")
+    )
+    for name in part.minimums or usual:
+        figure, minimum = part.figures.get(name), part.minimums.get(name)
+        if figure and (minimum is not None or figure.value is not None):
+            yield Interval(_NAMES[name], figure, _tone(figure, minimum), minimum)
+    if isinstance(part, CriterionCalibration) and part.humans and part.humans.spearman.value is not None:
+        yield Interval("Judge vs. others", part.humans.judge_spearman)
+        yield Interval("Rater vs. others" if by_model else "Human ceiling", part.humans.spearman, "human")
+
+
+def _tone(figure: Figure, minimum: float | None) -> Tone:
+    if minimum is None or figure.low is None or figure.high is None:
+        return "accent"
+    return (
+        "good"
+        if figure.low >= minimum - TOLERANCE
+        else "bad"
+        if figure.high < minimum - TOLERANCE
+        else "warn"
+    )
+
+
+def _baselines(name: str, part: Gated) -> Markup | None:
+    if not isinstance(part, CriterionCalibration) or not part.baselines:
+        return None
+    rows = [Interval("Judge", part.figures["spearman"])]
+    rows += [
+        Interval(each.name + " (reversed)" * each.reversed, each.spearman, "soft") for each in part.baselines
+    ]
+    return intervals(f"Spearman on {name}", rows, least=axis_start([row.figure for row in rows]))

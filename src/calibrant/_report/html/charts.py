@@ -1,0 +1,136 @@
+"""The reports' three charts: intervals, distributions and confusion heat maps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from calibrant._calibration.result import Confusion
+from calibrant._intervals import Figure
+from calibrant._report.figures import with_interval
+from calibrant._report.html.svg import COLOUR, Tone, chart, short
+
+WIDTH = 280  # what a card holds, down to a phone's width
+_ROW = 40
+_LETTER = 6.8  # about a letter's width
+_MOST_TICKS = 11
+
+
+@dataclass(frozen=True)
+class Interval:
+    name: str
+    figure: Figure
+    tone: Tone = "accent"
+    minimum: float | None = None
+
+
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    count: int
+    tone: Tone = "accent"
+
+
+def intervals(title: str, rows: Sequence[Interval], *, least: float = 0, spec: str = ".2f") -> Markup:
+    """Each figure as a dot on its interval, and its minimum as a stroke, on an axis from `least` to 1."""
+
+    def draw(axes: Any) -> None:
+        axes.set(xlim=(least, 1), ylim=(len(rows), 0), yticks=[])
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axes.xaxis.set_major_formatter(PercentFormatter(1) if "%" in spec else "{x:g}")
+        for index, row in enumerate(rows):
+            _interval(axes, index, row, least, spec)
+
+    spoken = "; ".join(f"{row.name} {with_interval(row.figure, spec)}" for row in rows)
+    return chart(f"{title}: {spoken}", (WIDTH, _ROW * len(rows) + 22), (2, 8, 20, 8), draw)
+
+
+def _interval(axes: Any, index: int, row: Interval, least: float, spec: str) -> None:
+    figure, colour, y = row.figure, COLOUR[row.tone], index + 0.72
+    text = with_interval(figure, spec)
+    room = int(WIDTH / _LETTER - len(text) * 0.9)
+    axes.text(least, index + 0.38, short(row.name, room))
+    axes.text(1, index + 0.38, text, ha="right", color=COLOUR["soft"], fontsize=12)
+    line = {"clip_on": False, "solid_capstyle": "round"}
+    axes.plot([least, 1], [y, y], color=COLOUR["line"], linewidth=1, **line)
+    if least < 0:
+        axes.plot([0, 0], [y - 0.08, y + 0.08], color=COLOUR["line"], linewidth=1, **line)
+    if figure.low is not None and figure.high is not None:
+        axes.plot([figure.low, figure.high], [y, y], color=colour, linewidth=4, alpha=0.55, **line)
+    if row.minimum is not None:
+        axes.plot([row.minimum] * 2, [y - 0.19, y + 0.19], color=COLOUR["ink"], linewidth=1.8, **line)
+    if figure.value is not None:
+        marker = {"marker": "D", "markersize": 6} if row.tone == "human" else {"marker": "o", "markersize": 7}
+        axes.plot([figure.value], [y], color=colour, clip_on=False, **marker)
+
+
+def axis_start(figures: Sequence[Figure]) -> float:
+    """0, or as far under it as these figures reach, so that charts side by side share an axis."""
+    ends = [end for figure in figures for end in (figure.low, figure.value) if end is not None]
+    return math.floor(min([0, *ends]) * 4) / 4
+
+
+def distribution(title: str, bars: Sequence[Bar]) -> Markup:
+    """Counts as bars, the first on top."""
+    most = max(1, *(bar.count for bar in bars))
+    names = [short(bar.name, 14) for bar in bars]
+
+    def draw(axes: Any) -> None:
+        places, counts = range(len(bars)), [bar.count for bar in bars]
+        drawn = axes.barh(places, counts, 0.68, color=[COLOUR[bar.tone] for bar in bars], clip_on=False)
+        axes.bar_label(
+            drawn, [f"{count:,}" for count in counts], padding=5, color=COLOUR["soft"], fontsize=12
+        )
+        axes.set(xlim=(0, most), ylim=(len(bars) - 0.5, -0.5), xticks=[])
+        axes.set_yticks(places, names, color=COLOUR["ink"], fontsize=12.5)
+        axes.tick_params(pad=7)
+
+    spoken = "; ".join(f"{bar.name}: {bar.count:,}" for bar in bars)
+    margins = (0, len(f"{most:,}") * 7.5 + 8, 0, max(map(len, names)) * 7.5 + 10)
+    return chart(f"{title}: {spoken}", (WIDTH, 23 * len(bars)), margins, draw)
+
+
+def heat_map(title: str, confusion: Confusion, raters: str) -> Markup:
+    """The raters' levels down and the judge's across, worst first. Agreement is the outlined diagonal."""
+    size = len(confusion.levels)
+    most = max(1, *(max(row) for row in confusion.counts))
+    names = [short(level, 11) for level in confusion.levels]
+    left = max(map(len, names)) * _LETTER + 26
+    cell = min(56, (WIDTH - left - 8) / size)
+    slanted = max(map(len, names)) * _LETTER > cell and size <= _MOST_TICKS
+    bottom = 38 + slanted * (left - 26) * 0.65
+    ticks = range(0, size, math.ceil(size / _MOST_TICKS))
+
+    def draw(axes: Any) -> None:
+        axes.set(xlim=(0, size), ylim=(size, 0), xlabel="Judge", ylabel=raters)
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        axes.set_xticks([tick + 0.5 for tick in ticks], [names[tick] for tick in ticks], **slant)
+        axes.set_yticks([tick + 0.5 for tick in ticks], [names[tick] for tick in ticks])
+        axes.tick_params(pad=5)
+        for y, row in enumerate(confusion.counts):
+            for x, count in enumerate(row):
+                if count or x == y or size <= _MOST_TICKS:
+                    _cell(axes, x, y, count, most, labelled=len(str(most)) * _LETTER <= cell)
+
+    tall = min(cell * size, 28 * size + 12)
+    spoken = "; ".join(
+        f"{raters} {level}: {', '.join(map(str, row))}"
+        for level, row in zip(confusion.levels, confusion.counts, strict=True)
+    )
+    spare = (WIDTH - left - 8 - cell * size) / 2
+    return chart(f"{title}: {spoken}", (WIDTH, tall + bottom + 2), (2, 8 + spare, bottom, left + spare), draw)
+
+
+def _cell(axes: Any, x: int, y: int, count: int, most: int, *, labelled: bool) -> None:
+    box = ((x + 0.025, y + 0.035), 0.95, 0.93)
+    # The shade stops well short of solid, so that the page's ink can be read on it in light and in dark.
+    colour, alpha = (COLOUR["accent"], 0.07 + 0.5 * count / most) if count else (COLOUR["sunk"], 1)
+    axes.add_patch(Rectangle(*box, color=colour, alpha=alpha, linewidth=0, clip_on=False))
+    if x == y:
+        axes.add_patch(Rectangle(*box, fill=False, edgecolor=COLOUR["soft"], linewidth=1, clip_on=False))
+    if count and labelled:
+        axes.text(x + 0.5, y + 0.5, str(count), ha="center", va="center_baseline", fontsize=12)

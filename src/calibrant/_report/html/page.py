@@ -1,0 +1,62 @@
+"""Rendering a template into one file, with its styles, scripts and data inside."""
+
+import hashlib
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from calibrant._errors import counted, listed
+from calibrant._report.figures import dollars, usage_line, with_interval
+
+ASSETS = Path(__file__).parent / "assets"
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    shown = (counted, listed, dollars, usage_line, with_interval, number, sentence)
+    environment.filters.update({function.__name__: function for function in shown})
+    return environment
+
+
+def render_page(name: str, scripts: Sequence[str] = (), data: object = None, **variables: Any) -> str:
+    """`data` is for the page's script. The page's policy lets no other script run and nothing load."""
+    script = _joined(*scripts, "print.js")
+    # Without `<`, no text can end the element that holds it.
+    embedded = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    return (
+        _templates()
+        .get_template(f"{name}.html.j2")
+        .render(
+            variables,
+            style=Markup(_joined("base.css", "report.css")),
+            script=Markup(script),
+            script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            data=Markup(embedded),
+        )
+    )
+
+
+def _joined(*names: str) -> str:
+    return "\n".join((ASSETS / name).read_text(encoding="utf-8") for name in names)
+
+
+def number(value: float | None, spec: str = ".2f") -> str:
+    return "undefined" if value is None else format(value, spec)
+
+
+def sentence(text: str) -> str:
+    """With a full stop. The first letter is left alone, since it may begin a criterion's name."""
+    return text if text.endswith((".", "?", "!")) else f"{text}."
