@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from calibrant._cli import compare, data, init, label, list, release, report, score
+from calibrant._cli import calibrate, compare, data, estimate, init, label, list, release, report, score
 from calibrant._cli.groups import command
 from calibrant._cli.process import prepare_process
 
@@ -18,6 +18,8 @@ app = typer.Typer(
 
 for function in (
     score.score,
+    calibrate.calibrate,
+    estimate.estimate,
     init.init,
     data.data,
     label.label,

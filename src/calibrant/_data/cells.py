@@ -35,7 +35,7 @@ def as_id(value: object) -> str | None:
 
 
 def as_list(value: object) -> list[Any]:
-    """A list, from a list or from its JSON or Python spelling. Blank is empty; any other value is one entry."""
+    """A list, or its JSON or Python spelling, as a list. Blank is empty; any other value is one entry."""
     found = parsed(value)
     if isinstance(found, list | tuple):
         return list(found)

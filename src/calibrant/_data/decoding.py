@@ -21,6 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 # What other legacy encodings look like when read as Windows-1252: whole words of accented letters
 # (Cyrillic, Greek, CJK), or capitals and symbols in the middle of a word (Mac Roman, DOS, Polish).
@@ -57,7 +58,7 @@ def find_encoding(file: BinaryIO, name: str) -> str:
     head = file.read(4096)
     declared = next((encoding for mark, encoding in _MARKS if head.startswith(mark)), None)
     encoding = declared or _unmarked_utf16(head) or "utf-8"
-    if encoding == "utf-8" and b"\0" in head[:64]:
+    if encoding == "utf-8" and len(_BINARY.findall(head)) > 2 + len(head) // 16:
         raise CalibrantError(f"{name} is not a text file.")
     if line := _first_bad_line(file, encoding):
         if encoding != "utf-8" or _has_utf8(file):
@@ -71,8 +72,9 @@ def find_encoding(file: BinaryIO, name: str) -> str:
 
 
 def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) < max(2, len(head) // 50) or min(even, odd) * 2 > max(even, odd):
+    """A table starts with ASCII names or brackets, and in UTF-16 every other byte of those is zero."""
+    even, odd = head[0:32:2].count(0), head[1:32:2].count(0)
+    if max(even, odd) < 3 or min(even, odd) * 2 > max(even, odd):
         return None
     return "utf-16-be" if even > odd else "utf-16-le"
 

@@ -16,6 +16,9 @@ _SAMPLE = 1 << 17
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's first line
 
 
+_FENCE = re.compile(r"```\w*\n?")  # around a table that was pasted from a chat
+
+
 @dataclass(frozen=True)
 class Dialect:
     separator: str
@@ -31,10 +34,11 @@ def find_dialect(file: TextIO, name: str, expected: Vocabulary) -> Dialect:
     body = sample[declared.end() :] if declared else sample
     dialect = max((_trial(body, separator, expected) for separator in separators), key=lambda t: t[0])[1]
     # Many programs write TSV with no quoting at all, so that a cell may begin with a quote of its own.
-    if dialect.separator == "\t" and _widths(file, name, dialect) is None:
+    if dialect.separator == "\t":
         bare = replace(dialect, quoted=False)
         widths = _widths(file, name, bare) or [0]
-        if len(set(widths[widths.index(max(widths)) :])) == 1:
+        even = len(set(widths[widths.index(max(widths)) :])) == 1
+        if even and len(_widths(file, name, dialect) or ()) < len(widths):
             return bare
     return dialect
 
@@ -76,7 +80,9 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
             if size > MAX_ROW_CHARACTERS:
                 raise too_large(f"{name}, {place()}")
             if text != "\x1a":  # the end-of-file mark of DOS
-                yield "\n" if line == 1 and _DECLARED.match(text) else text
+                aside = _DECLARED.match(text) if line == 1 else None
+                # A fence is the table's own only where it starts a row: inside a cell it is text.
+                yield "\n" if aside or (size == len(text) and _FENCE.fullmatch(text)) else text
 
     reader = csv.reader(
         text_lines(),

@@ -15,7 +15,7 @@ from calibrant._data.conversation import (
 from calibrant._data.item import FIELDS, OUTPUT_FIELDS, Item, Turn
 from calibrant._data.names import fold
 from calibrant._data.text import as_text, turn_text
-from calibrant._errors import excerpt
+from calibrant._errors import excerpt, listed
 
 _OWN = frozenset((*FIELDS, "id", "group"))
 _STEP_NAMES = {
@@ -133,7 +133,10 @@ def _add_messages(_: str, value: Any, fields: dict[str, Any], problems: dict[str
     if media := next((kind for _, kind in turns if kind), None):
         problems["messages"] = _holds("messages", media)
     replies = [(turn, kind) for turn, kind in turns if turn.role == "assistant"]
-    if replies and "output" not in fields:
+    if not replies and "output" not in fields:
+        roles = listed(dict.fromkeys(turn.role for turn, _ in turns))
+        problems["output"] = f"`messages` has no assistant turn to be the output (its roles: {roles})"
+    elif "output" not in fields:
         reply, media = replies[-1]
         fields["output"] = turn_text(reply)
         if media:
@@ -141,12 +144,12 @@ def _add_messages(_: str, value: Any, fields: dict[str, Any], problems: dict[str
 
 
 def _add_steps(id: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
-    listed = parsed(value)
-    if not isinstance(listed, list):
+    given = parsed(value)
+    if not isinstance(given, list):
         # Often a count, in a file whose steps nobody means to judge.
         problems["steps"] = f"`steps` is `{excerpt(value, 40)}`, not a list of steps"
         return
-    steps = tuple(_step(f"{id}#{number}", step) for number, step in enumerate(listed, 1))
+    steps = tuple(_step(f"{id}#{number}", step) for number, step in enumerate(given, 1))
     if steps:
         fields["steps"] = steps
         calls = tuple(call for step in steps for call in step.fields.get("tool_calls", ()))

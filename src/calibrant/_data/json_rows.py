@@ -11,6 +11,7 @@ from calibrant._errors import CalibrantError, excerpt, listed
 
 _CHUNK = 1 << 18
 _SPACE = re.compile(r"[ \t\n\ufeff\x1a]*")  # a BOM comes in the middle where files were joined
+_ASIDE = ("//", "#", "```")  # comments between rows, and the fence of a file that was pasted from a chat
 _HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -100,11 +101,18 @@ class _Stream:
         self.line = 1
 
     def peek(self) -> str:
-        """The next character that is not white space, or nothing at the end."""
+        """The next character that is not white space or a comment, or nothing at the end."""
         while True:
             self._move(_SPACE.match(self._text, self._at).end())  # type: ignore[union-attr]
-            if self._at < len(self._text) or not self._read_more():
+            if len(self._text) - self._at < 3 and self._read_more():
+                continue
+            if not self._text.startswith(_ASIDE, self._at):
                 return self._text[self._at : self._at + 1]
+            while (end := self._text.find("\n", self._at)) < 0:
+                self._at = len(self._text)
+                if not self._read_more():
+                    return ""
+            self._move(end)
 
     def skip(self, mark: str) -> bool:
         if found := self.peek() == mark:

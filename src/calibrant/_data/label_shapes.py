@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from calibrant._data.cells import as_id, as_list, parsed, reach
 from calibrant._data.columns import Columns, Names
-from calibrant._data.names import fold, spelled
+from calibrant._data.names import fold
 from calibrant._errors import CalibrantError
 
 LABEL_NAMES: Names = {
@@ -40,20 +40,17 @@ class Entry(NamedTuple):
 class Shape:
     entries: Callable[[_Cells], Iterator[Entry]]
     long: bool = False  # criteria are named in cells, so a strange name is surely meant as one
-    by_position: bool = False  # a row is sure to be one item, so that row numbers can serve as ids
 
 
 def find_shape(columns: Columns, wanted: Sequence[str]) -> Shape:
     """The shape of a table. A wide one yields the wanted names only; the others yield every name."""
-    if {"annotations"} <= set(columns.names) and _holds_annotations(columns):
+    if "annotations" in columns.names and _holds_annotations(columns):
         return Shape(_label_studio, long=True)
     if questions := [c.removesuffix(".responses") for c in columns.names if c.endswith(".responses")]:
         return Shape(lambda cells: _argilla_flat(cells, questions), long=True)
     if {"fields", "responses"} <= set(columns.names):
         return Shape(_argilla_nested, long=True)
     rater = columns.find("rater", LABEL_NAMES["rater"])
-    if rater is None and "rater" in columns.unmet:
-        raise columns.missing("rater")
 
     def rater_of(cells: _Cells) -> str | None:
         return (
@@ -69,11 +66,12 @@ def find_shape(columns: Columns, wanted: Sequence[str]) -> Shape:
             ),
             long=True,
         )
+    if lost := [name for name in wanted if name in columns.unmet and name not in wide]:
+        raise columns.missing(lost[0])
     if not wide:
         raise _no_labels(columns, wanted)
     return Shape(
-        lambda cells: (Entry(rater_of(cells), name, reach(cells, column)) for name, column in wide.items()),
-        by_position=rater is None,
+        lambda cells: (Entry(rater_of(cells), name, reach(cells, column)) for name, column in wide.items())
     )
 
 
@@ -97,8 +95,6 @@ def _wide_column(columns: Columns, name: str, wanted: Sequence[str]) -> str | No
             f"{columns.table.name}: `{used[0]}` and `{used[1]}` could each hold the labels of `{name}`. "
             f"Choose one with --map {name}=COLUMN."
         )
-    if not alike and name in columns.unmet and not spelled(name, columns.names):
-        raise columns.missing(name)
     return next(iter(used or alike), None)
 
 

@@ -23,7 +23,7 @@ _WINNERS: dict[str, Winner] = {
 _NUMBER = r"[+-]?(?:[0-9]{1,15}(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]{1,2})?"
 _SCORE = re.compile(rf"({_NUMBER})\s*(?:(?:/|out of|of)\s*({_NUMBER})|(%))?\s*(?:stars?|points?|pts)?")
 # A remark starts with a word. `3 - 4` and `3, or maybe 4` are two labels, not one with a remark.
-_REMARK = re.compile(r"(?:\s*[-–—:=(]|[.,;)]\s)\s*(?!(?:or|to|maybe|and)\b)(?=[^\W\d])")
+_REMARK = re.compile(r"(?:(?:\s|(?<=\d))-|\s*[–—:=(]|[.,;)]\s)\s*(?!(?:or|to|maybe|and)\b)(?=[^\W\d])")
 
 
 class BadLabel(ValueError):
@@ -61,16 +61,25 @@ def read_score(value: object, scale: Scale | None, *, ranks: bool = False) -> fl
     if number := _SCORE.fullmatch(text):
         return _number_score(number, scale, ranks)
     if remark := _REMARK.search(text, 1):
-        try:
-            return read_score(text[: remark.start()], scale, ranks=ranks)
-        except BadLabel:
-            pass
+        before, after = (
+            _attempt(part, scale, ranks) for part in (text[: remark.start()], text[remark.end() :])
+        )
+        if before and after in ([], before):  # `good - excellent` names two levels
+            return before[0]
     if re.match(r"\d{4}-\d\d-\d\d", text):
         raise BadLabel(
             "is a date; a spreadsheet may have made it from a label such as 4/5. Type the level alone"
         )
     close = did_you_mean(text, map(str, scale.levels)) if scale and not scale.numbered else ""
     raise BadLabel(f"is not on the scale ({scale or '0 to 1'}).{close} Use a level, n/a or a blank")
+
+
+def _attempt(text: str, scale: Scale | None, ranks: bool) -> list[float | None]:
+    """The score in a list of one, or an empty list where the text is no label."""
+    try:
+        return [read_score(text.strip("()"), scale, ranks=ranks)]
+    except BadLabel:
+        return []
 
 
 def read_verdict(value: object) -> bool | None:
@@ -94,8 +103,7 @@ def read_winner(value: object) -> Winner | None:
 
 
 def _text(value: object) -> str:
-    # NFKC would make 3½ into 31⁄2, which then fails to parse, as it should.
-    text = unicodedata.normalize("NFKC", str(value)[:500]).replace("−", "-").casefold()
+    text = unicodedata.normalize("NFKC", str(value)[:200]).replace("−", "-").casefold()
     return " ".join(re.sub("[\u200b\ufe0f\ufeff]", "", text).split()).removeprefix("'").removesuffix(".")
 
 

@@ -1,10 +1,12 @@
 """People's labels, and a judge's recorded scores, from any table."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from calibrant._data.cells import as_id, reach
@@ -60,6 +62,7 @@ class _Cell(NamedTuple):
 
 
 _Given = TypeVar("_Given", Label, VerdictLabel)
+_OUTPUTS = folded_names({name: ITEM_NAMES[name] for name in ("output", "output_a", "messages", "steps")})
 
 
 def read_labels(
@@ -79,11 +82,14 @@ def read_labels(
         if name not in scales and (column := records.columns.find(name, LABEL_NAMES[name]))
     }
     labels, verdicts = [], []
+    warn_once = cache(warn)
     for cell in _cells(records, shape, wanted):
         id = cell.record.id
         with _explained(cell):
             if cell.name in scales:
                 score = read_score(cell.value, scales[cell.name], ranks=what == "scores")
+                if score is None and cell.value == "NA":  # which is also how R writes a missing value
+                    warn_once(f"{records.name}: `NA` is read as not applicable. For no label, leave a blank.")
                 more = {name: as_id(reach(cell.record.cells, column)) for name, column in extras.items()}
                 step = _step(more.pop("step", None), cell.where)
                 labels.append(Label(id, cell.rater, cell.name, score, step, **more, where=cell.where))
@@ -98,7 +104,7 @@ def read_labels(
 def read_winners(
     source: Source, *, map: Mapping[str, str] | None = None, sheet: str | None = None
 ) -> Mapping[str, Winner]:
-    """The `winner` of each labelled pair. Among several raters the most votes win, and a split is a tie."""
+    """The `winner` of each labelled pair. Among raters the most votes win, and a split is a tie."""
     records, shape = _open(source, ["winner"], map, sheet, "labels")
     votes: dict[str, dict[str, tuple[Winner, str]]] = {}
     for cell in _cells(records, shape, ["winner"]):
@@ -124,7 +130,7 @@ def match_ids(labels: Labels, ids: Iterable[str]) -> tuple[Labels, tuple[str, ..
     if labelled and len(unmatched) == len(labelled):
         raise CalibrantError(
             f"No id in {labels.name} is among the items. It has {listed(labelled, 3)}; the items have "
-            f"{listed(known, 3)}. Check that the files belong together, or name the column with --map id=COLUMN."
+            f"{listed(known, 3)}. Check that the files belong together, or add --map id=COLUMN."
         )
     matched = replace(
         labels,
@@ -149,8 +155,13 @@ def spell_ids(found: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
     }
 
 
+def _one_spelling(text: str) -> str:
+    """Without the differences that nobody can see: how an accent is composed, and the kind of space."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def _bare(id: str) -> str:
-    id = re.sub(r"^'(?=[=+\-@])", "", id)  # the apostrophe that keeps a spreadsheet from seeing a formula
+    id = re.sub(r"^'(?=[=+\-@])", "", _one_spelling(id))  # that apostrophe keeps it from being a formula
     return whole[1] if (whole := re.fullmatch(r"(0|-?[1-9][0-9]*)[.,]0+", id)) else id
 
 
@@ -168,17 +179,16 @@ def _open(
             f"{records.name} holds a judge's results, not {what} in a table. Give it as --scores."
         )
     shape = find_shape(columns, wanted)
-    if records.id_column is None and not folded_names(ITEM_NAMES) & {
-        *map(fold, (*columns.names, *columns.mapped))
-    }:
-        like_id = [
-            column for column in columns.names if re.search(r"(?i)(^|[\W_])(id|key|no)$|(?-i:I[dD])$", column)
-        ]
-        if like_id or not shape.by_position:
-            raise CalibrantError(
-                f"{records.name} has no `id` column. {columns} Name it with --map id={(like_id or ['COLUMN'])[0]}."
-            )
-        warn(f"{records.name} has no `id` column, so its rows are taken to be items 1, 2, 3 and so on.")
+    # The map may be meant for the labels, and a judge's scores need no rater.
+    if what != "scores" and "rater" in columns.unmet and not columns.find("rater", LABEL_NAMES["rater"]):
+        raise columns.missing("rater")
+    # Away from its item a row number proves nothing: one blank or sorted row would shift every label.
+    if records.id_column is None and _OUTPUTS.isdisjoint(map(fold, (*columns.names, *columns.mapped))):
+        likely = next((column for column in columns.names if fold(column).endswith("id")), "COLUMN")
+        raise CalibrantError(
+            f"{records.name} has no `id` column. {columns} Name it with --map id={likely}. Where the items "
+            "have no ids, add a column with their row numbers, from 1."
+        )
     return records, shape
 
 
@@ -207,7 +217,9 @@ def _cells(records: Records, shape: Shape, wanted: Sequence[str]) -> Iterator[_C
                     f"{where}: the label for `{name}` has no rater. Name one for every label."
                 )
             met.add(names[name])
-            yield _Cell(record, raters.setdefault(rater.casefold(), rater), names[name], value, where)
+            yield _Cell(
+                record, raters.setdefault(_one_spelling(rater).casefold(), rater), names[name], value, where
+            )
     if strangers and not met:
         raise CalibrantError(
             f"{records.name} has labels for {listed(strangers)}, and none for {listed(wanted)}. "

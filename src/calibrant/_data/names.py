@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-_IGNORED = re.compile(r"[\s_\-\u200b-\u200d\ufeff]+|[:*?]+$")
+_IGNORED = re.compile(r"[\s_\-\u200b-\u200d\ufeff]+|[:*?.]+$")
 
 
 @lru_cache(maxsize=4096)

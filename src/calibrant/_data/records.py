@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from calibrant._data.cells import as_id, is_blank, parsed, reach
@@ -11,6 +13,7 @@ from calibrant._data.names import fold
 from calibrant._data.rows import Row, Vocabulary
 from calibrant._data.table import Source, Table, open_table
 from calibrant._errors import CalibrantError, excerpt
+from calibrant._notices import warn
 
 _TURN_NAMES: Names = {
     "conversation": (
@@ -75,25 +78,27 @@ def open_records(
     id_column = id_column or columns.find("id", KEY_NAMES["id"])
     if id_column is None and "id" in columns.unmet:
         raise columns.missing("id")
-    if id_column in columns.names and not columns.filled.get(id_column) and what == "items":
+    if id_column in columns.names and columns.filled and not columns.filled.get(id_column):
         id_column = None
     return Records(columns, id_column, columns.find("group", KEY_NAMES["group"]))
 
 
 def _tasks(table: Table, mapping: Mapping[str, str]) -> Table:
     """Label Studio's tasks as the rows that were imported into it, each with its annotations."""
-    kept = {"id", "annotations", *(target.split(".")[0] for target in mapping.values())}
+    kept = {"annotations", *(target.split(".")[0] for target in mapping.values())} - {"id"}
+    id_names = folded_names({"id": KEY_NAMES["id"]})
+    warn_once = cache(warn)
 
     def rows() -> Iterator[Row]:
         for place, task in table.rows():
-            data = parsed(task.get("data"))
-            if isinstance(data, dict):
-                numbered = (
-                    {}
-                    if any(fold(key) in folded_names({"id": KEY_NAMES["id"]}) for key in data)
-                    else {"id": task.get("inner_id") or task.get("id")}
-                )
-                task = {key: task[key] for key in task if key in kept - {"id"}} | numbered | data
+            if isinstance(data := parsed(task.get("data")), dict):
+                if id_names.isdisjoint(map(fold, data)) and mapping.get("id", "id") == "id":
+                    warn_once(
+                        f"{table.name}: the tasks' data has no `id`, so Label Studio's task numbers are the "
+                        "ids. If the items have ids of their own, add --map id=COLUMN."
+                    )
+                    data = {"id": task.get("inner_id") or task.get("id"), **data}
+                task = {key: value for key, value in task.items() if key in kept} | data
             yield Row(place, task)
 
     return Table(table.name, rows)
@@ -111,7 +116,10 @@ def _turn_columns(columns: Columns) -> dict[str, str] | None:
     if any(has(field, ITEM_NAMES) for field in ("output", "output_a", "messages")):
         return None
     found = {field: columns.find(field, ranks) for field, ranks in _TURN_NAMES.items()}
-    found["conversation"] = found["conversation"] or columns.find("conversation", ["id"])
+    if found["conversation"] is None and (role := found["role"]):
+        # `id`, `author` and `text` may as well be a table of reviews, so here the roles must show it.
+        roles = (str(reach(cells, role)).strip().lower() for _, cells in columns.table.rows())
+        found["conversation"] = columns.find("conversation", ["id"]) if "assistant" in roles else None
     return {field: column for field, column in found.items() if column} if found["conversation"] else None
 
 
@@ -141,10 +149,8 @@ def _joined(name: str, turns: list[Row], columns: Mapping[str, str]) -> Row:
     """One row for a conversation. Another column keeps its one value, or else the list of its values."""
     place = turns[0].place
     if "turn" in columns:
-        try:
+        with suppress(TypeError, ValueError):  # turns that have names, not numbers, stay in the file's order
             turns = sorted(turns, key=lambda turn: float(reach(turn.cells, columns["turn"])))
-        except (TypeError, ValueError):
-            pass  # the turns have names, not numbers, and the file's order stands
     messages = []
     others: dict[str, list[Any]] = {}
     for _, cells in turns:

@@ -33,7 +33,7 @@ class Vocabulary:
 def too_large(where: str) -> CalibrantError:
     return CalibrantError(
         f"{where}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters. Look for a quote that is "
-        "never closed, or split the row."
+        "never closed. A large table in JSON must be a list of rows, or JSON Lines."
     )
 
 

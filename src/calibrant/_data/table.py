@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
@@ -18,12 +20,14 @@ from calibrant._data.workbook import sheet_lines
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
 from calibrant._files import StrPath
+from calibrant._notices import warn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Source: TypeAlias = Union[StrPath, Iterable[Mapping[str, Any]], "DataFrame"]
 
+_JSON_START = re.compile(r'(?:```\w*\s+)?(?:\[\s*)?\{\s*"|\[\s*\]\s*$')
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as XLSX or CSV",
     b"\x1f\x8b": "compressed. Unpack it first",
@@ -79,6 +83,7 @@ class _File:
 def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
     name = file.name
     header: list[str] = []
+    warn_once = cache(warn)  # the file is read several times
     with reading(name), file.open() as stream:
         magic = stream.read(8)
         stream.seek(0)
@@ -86,7 +91,9 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
             if magic.startswith(start):
                 raise CalibrantError(f"{name} is {advice}.")
         if magic.startswith(b"PK\x03\x04"):
-            rows = list(grid_rows(sheet_lines(stream, name, sheet, expected), name, expected, header))
+            rows = list(
+                grid_rows(sheet_lines(stream, name, sheet, expected), name, expected, header, warn_once)
+            )
             return Table(name, lambda: iter(rows), header)
         if magic.startswith(b"PAR1"):
             return _streamed(file, lambda stream: _checked(_parquet_objects(stream, name), name), header)
@@ -99,7 +106,7 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
 
     def read(stream: BinaryIO) -> Iterator[Row]:
         lines = delimited_lines(io.TextIOWrapper(stream, encoding), name, dialect)
-        return grid_rows(lines, name, expected, header)
+        return grid_rows(lines, name, expected, header, warn_once)
 
     return _streamed(file, read, header)
 
@@ -107,7 +114,7 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
 def _is_json(start: str, suffix: str) -> bool:
     if suffix in (".json", ".jsonl", ".ndjson"):
         return True
-    return "".join(start.split()).startswith(('{"', '[{"', "[]"))
+    return _JSON_START.match(start) is not None
 
 
 def _streamed(file: _File, read: Callable[[BinaryIO], Iterator[Row]], header: list[str]) -> Table:

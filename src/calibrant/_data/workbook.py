@@ -3,7 +3,6 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Any, BinaryIO
@@ -13,9 +12,11 @@ from calibrant._data.grid import HEADER_WITHIN, Line, filled, find_header
 from calibrant._data.names import spelled
 from calibrant._data.rows import MAX_ROW_CHARACTERS, Vocabulary, too_large
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
+from calibrant._notices import warn
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 
+_FULL_CELL = 32_767
 _MERGED = re.compile(rb"mergeCell\s+ref=\"([A-Z]+[0-9]+:[A-Z]+[0-9]+)\"")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # how a workbook stores control characters
@@ -83,6 +84,10 @@ def _lines(file: BinaryIO, sheet: Any, name: str) -> list[Line]:
     for number, row in kept:
         if sum(len(cell) for cell in row if isinstance(cell, str)) > MAX_ROW_CHARACTERS:
             raise too_large(f"{name}, row {number}")
+    if full := [number for number, row in kept if any(len(str(cell)) == _FULL_CELL for cell in row)]:
+        warn(
+            f"{name}, row {listed(full, 5)}: a cell is as long as Excel allows, so its text may be cut short."
+        )
     return [(f"row {number}", row[:width] + [""] * (width - len(row))) for number, row in kept]
 
 
@@ -116,5 +121,5 @@ def _check_formulas(file: BinaryIO, sheet: Any, name: str) -> None:
                 if cell.data_type == "f" and result.value is None and result.data_type != "str":
                     raise CalibrantError(
                         f"{name}, cell {cell.coordinate}: the formula `{excerpt(cell.value, 40)}` has no "
-                        "stored result. Open the workbook in a spreadsheet and save it, or make the cell text."
+                        "stored result. Save the workbook from a spreadsheet, or make the cell text."
                     )
