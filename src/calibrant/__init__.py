@@ -7,7 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from calibrant._api.calibrate import calibrate as calibrate
     from calibrant._api.compare import compare as compare
+    from calibrant._api.estimate import estimate as estimate
     from calibrant._api.gate import gate as gate
     from calibrant._api.score import ascore as ascore
     from calibrant._api.score import score as score
@@ -24,7 +26,9 @@ _HOMES = {
     "Rubric": "_rubric.schema",
     "Run": "_results.run",
     "ascore": "_api.score",
+    "calibrate": "_api.calibrate",
     "compare": "_api.compare",
+    "estimate": "_api.estimate",
     "gate": "_api.gate",
     "report": "_report.report",
     "score": "_api.score",

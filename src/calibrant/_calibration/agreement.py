@@ -80,9 +80,12 @@ def share(hits: np.typing.NDArray[np.bool_], unit: Ints) -> Figure:
     return Figure(float(hits.mean()), *mean_bounds(hits.astype(float).tolist(), groups=unit.tolist()))
 
 
-def confusion(levels: tuple[Level, ...], median: Floats, level: Floats) -> Confusion:
-    cells = np.bincount((median * len(levels) + level).astype(np.intp), minlength=len(levels) ** 2)
-    return Confusion(levels, tuple(map(tuple, cells.reshape(len(levels), -1).tolist())))
+def confusion(pairs: Pairs) -> Confusion | None:
+    if pairs.level is None or pairs.median is None:
+        return None
+    width = len(pairs.levels)
+    cells = np.bincount((pairs.median * width + pairs.level).astype(np.intp), minlength=width**2)
+    return Confusion(pairs.levels, tuple(map(tuple, cells.reshape(width, width).tolist())))
 
 
 def within_group(score: Floats, mean: Floats, unit: Ints) -> WithinGroup:

@@ -27,6 +27,7 @@ class Evidence:
     groups: int | None = None
     effective_groups: float = math.inf
     constant: str | None = None  # why agreement would mean nothing, such as labels that are all the same
+    unsettled: int = 0  # items whose labels are too few to give the raters' verdict
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def rule(figures: Mapping[str, Figure], gate: Gate, evidence: Evidence) -> Rulin
     if failed and not thin:
         return Ruling("rejected", (*constant, *failed))
     if reasons := (*thin, *constant, *undefined, *failed, *unsettled):
-        blocked = constant or undefined or abstains(evidence)
+        blocked = constant or undefined or abstains(evidence) or partly_labelled(evidence)
         return Ruling("inconclusive", reasons, None if blocked else _more_labels(figures, gate, evidence))
     return Ruling("accepted")
 
@@ -67,6 +68,12 @@ def abstains(evidence: Evidence) -> bool:
     return evidence.unscored > MOST_UNSCORED * (evidence.rows + evidence.unscored) + TOLERANCE
 
 
+def partly_labelled(evidence: Evidence) -> bool:
+    """Partial labels settle only the clear cases, on which any judge looks good."""
+    labelled = evidence.rows + evidence.unscored + evidence.unsettled
+    return evidence.unsettled > MOST_UNSCORED * labelled + TOLERANCE
+
+
 def round_up(count: float) -> int:
     """To two figures, since it is a guess."""
     step = 10 ** max(0, len(str(math.ceil(count))) - 2)
@@ -75,8 +82,11 @@ def round_up(count: float) -> int:
 
 def _shortfalls(gate: Gate, evidence: Evidence) -> Iterable[str]:
     labelled = evidence.rows + evidence.unscored
-    if not labelled:
+    if partly_labelled(evidence):
+        yield f"the labels do not settle the verdict of {counted(evidence.unsettled, 'item')}"
+    elif not labelled:
         yield "no item is labelled"
+    if not labelled:
         return
     if abstains(evidence):
         yield (

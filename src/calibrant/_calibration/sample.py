@@ -25,6 +25,7 @@ class Rated:
     labels: Mapping[str, Mapping[int | None, Ratings]] = field(default_factory=dict)  # by criterion and step
     verdicts: Mapping[str, bool] = field(default_factory=dict)  # by rater
     judgments: Mapping[str, tuple[Judgment, ...]] = field(default_factory=dict)  # raw, one for each judge
+    recorded_verdict: bool | None = None  # the judge's, where its recorded scores are only verdicts
 
     @property
     def unit(self) -> tuple[str, str]:

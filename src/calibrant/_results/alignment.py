@@ -105,28 +105,36 @@ def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve |
 def _combine_steps(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve | None) -> Judgment:
     """Labels and floors concern single steps, so each is mapped, and then they are aggregated again."""
     members = tuple(judgments)
+    plain = _combine(criterion, members, None)
     if len({len(member.steps) for member in members}) > 1:
-        return _combine(criterion, members, None)  # a member failed before it reached the steps
-    steps = tuple(
+        return plain  # a member failed before it reached the steps
+    steps = [
         replace(_combine(criterion, step, curve), panel=())
         for step in zip(*(member.steps for member in members), strict=True)
-    )
-    plain = _combine(criterion, members, None)
+    ]
+    before = {"raw_level": plain.level, "raw_score": plain.score} if curve else {}
+    return replace(over_steps(criterion, steps), method=plain.method, panel=members, **before)
+
+
+def over_steps(criterion: Criterion, steps: Sequence[Judgment]) -> Judgment:
+    """A trajectory's judgment from those of its steps."""
     under = next((number for number, step in enumerate(steps, 1) if breaks_floor(criterion, step)), None)
-    whole = replace(plain, steps=steps, first_under_floor=under, panel=members)
-    scored = [(number, step) for number, step in enumerate(steps, 1) if step.value is not None]
-    if plain.status != "ok" or not scored:
+    whole = Judgment("not_applicable", steps=tuple(steps), first_under_floor=under)
+    if failed := [(number, step) for number, step in enumerate(steps, 1) if step.status == "error"]:
+        return replace(whole, status="error", error=f"step {failed[0][0]}: {failed[0][1].error}")
+    scored = {number: step for number, step in enumerate(steps, 1) if step.status == "ok"}
+    if not scored:
         return whole
-    values = [step.value or 0.0 for _, step in scored]
-    kept = {"mean": scored, "min": [scored[values.index(min(values))]], "last": scored[-1:]}
-    counted = [step for _, step in kept[criterion.aggregate]]
-    levels = [step.level for _, step in scored if step.level is not None]
+    values = [step.value or 0.0 for step in scored.values()]
+    worst = min(scored.values(), key=lambda step: step.value or 0.0)
+    counted = {"mean": [*scored.values()], "min": [worst], "last": [scored[max(scored)]]}[criterion.aggregate]
+    levels = [step.level for step in scored.values() if step.level is not None]
     return replace(
         whole,
+        status="ok",
         score=fmean(step.score or 0.0 for step in counted),
         value=fmean(step.value or 0.0 for step in counted),
         level=min(levels, key=criterion.scale.rank) if criterion.scale else None,
-        trend=linear_regression([number for number, _ in scored], values).slope if len(scored) > 1 else None,
-        raw_level=plain.level if curve else None,
-        raw_score=plain.score if curve else None,
+        reason=worst.reason,
+        trend=linear_regression(list(scored), values).slope if len(scored) > 1 else None,
     )

@@ -1,0 +1,159 @@
+"""One criterion's calibration: its figures, its decision, and what explains them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from calibrant._calibration import advice
+from calibrant._calibration.agreement import (
+    SAME_LABEL,
+    SAME_SCORE,
+    Pairs,
+    agreement,
+    confusion,
+    why_uncorrelated,
+    within_group,
+)
+from calibrant._calibration.baselines import Baselines, length_bias
+from calibrant._calibration.ceiling import alt_test, humans
+from calibrant._calibration.consensus import value_of
+from calibrant._calibration.gate import Evidence, abstains, rule
+from calibrant._calibration.pairing import Match, Row, matches_of, pairs_of, rows_of
+from calibrant._calibration.resampling import effective_units
+from calibrant._calibration.result import CriterionCalibration, Disagreement
+from calibrant._calibration.sample import Rated
+from calibrant._calibration.tables import varies
+from calibrant._data.item import JUDGED_FIELDS
+from calibrant._data.text import as_text
+from calibrant._errors import excerpt
+from calibrant._results.judgment import Judgment
+from calibrant._results.minimums import CORRELATIONS, Gate
+from calibrant._rubric.schema import Criterion
+from calibrant._scale import TOLERANCE, Level
+
+WORST = 10  # disagreements kept for each criterion
+
+
+@dataclass(frozen=True)
+class Study:
+    """The labelled items, and the judgments to hold against them."""
+
+    sample: Sequence[Rated]
+    judgments: Sequence[Mapping[str, Judgment]]  # for each item; out of fold where they are aligned
+    unaligned: Sequence[Mapping[str, Judgment]] | None = None  # given only where `judgments` are aligned
+    panel: bool = False
+    epsilon: float = 0.2
+    baselines: Baselines | None = None
+    show_rows: bool = True
+
+
+def calibrate_criterion(criterion: Criterion, gate: Gate | None, study: Study) -> CriterionCalibration:
+    rows = list(rows_of(criterion, study.sample, (own[criterion.name] for own in study.judgments)))
+    matches = matches_of(criterion, rows)
+    pairs = ranked = pairs_of(criterion, matches)
+    figures, before = agreement(pairs), None
+    if study.unaligned is not None and criterion.kind != "metric":
+        raw_rows = rows_of(criterion, study.sample, (own[criterion.name] for own in study.unaligned))
+        raw = pairs_of(criterion, matches_of(criterion, raw_rows))
+        before = agreement(raw)
+        if not study.panel:
+            # A monotone mapping changes no order, but ten slightly different ones, pooled, would.
+            ranked = raw
+            figures |= {name: before[name] for name in ("spearman", "kendall")}
+
+    grouped = any(row.rated.group is not None for row in rows)
+    evidence = Evidence(
+        items=len({match.row.rated.id for match in matches}),
+        rows=len(matches),
+        unscored=sum(row.said is not None for row in rows) - len(matches),
+        groups=len(set(pairs.unit)) if grouped else None,
+        effective_groups=effective_units(pairs.unit),
+        constant=_constant(ranked, pairs, gate) if len(matches) > 1 else None,
+    )
+    direction = -1.0 if criterion.scale and criterion.scale.scores[0] > criterion.scale.scores[-1] else 1.0
+    found = CriterionCalibration(
+        n=evidence.rows,
+        groups=evidence.groups,
+        unscored=evidence.unscored,
+        figures=figures,
+        confusion=confusion(pairs),
+        scored_not_applicable=sum(row.said is None and row.judgment.status == "ok" for row in rows),
+        within_group=within_group(ranked.score, ranked.mean, ranked.unit) if grouped and matches else None,
+        humans=humans(rows, matches, ranked.score, ranked.unit),
+        alt_test=alt_test(criterion, matches, study.epsilon),
+        length_bias=length_bias(matches, pairs, direction),
+        unaligned=before and {name: figure.value for name, figure in before.items()},
+        baselines=tuple(study.baselines.compare(matches, ranked, direction)) if study.baselines else (),
+        disagreements=_worst(criterion, matches) if study.show_rows else (),
+    )
+    return found if gate is None else _decided(found, criterion, gate, evidence, rows)
+
+
+def _decided(
+    found: CriterionCalibration, criterion: Criterion, gate: Gate, evidence: Evidence, rows: Sequence[Row]
+) -> CriterionCalibration:
+    ruling = rule(found.figures, gate, evidence)
+    found = replace(
+        found,
+        minimums=gate.minimums,
+        decision=ruling.decision,
+        reasons=ruling.reasons,
+        more_labels=ruling.more_labels,
+    )
+    if ruling.decision == "rejected":
+        diagnosis = advice.diagnose(criterion, found.figures, gate)
+        words = advice.after_rejection(diagnosis, found.figures, aligned=found.unaligned is not None)
+        return replace(found, diagnosis=diagnosis, advice=(words,))
+    if ruling.decision == "inconclusive":
+        causes = (_commonest_cause(rows),) if abstains(evidence) else ()
+        return replace(found, advice=(*advice.while_open(ruling, evidence, found.figures, gate), *causes))
+    return found
+
+
+def _constant(ranked: Pairs, pairs: Pairs, gate: Gate | None) -> str | None:
+    """Raw agreement can be high where one side never varies, and must not then accept the judge."""
+    if note := why_uncorrelated(ranked.score, ranked.mean):
+        return note
+    if gate is None or pairs.level is None or pairs.median is None or set(gate.minimums) <= set(CORRELATIONS):
+        return None
+    return SAME_LABEL if not varies(pairs.median) else SAME_SCORE if not varies(pairs.level) else None
+
+
+def _commonest_cause(rows: Sequence[Row]) -> str:
+    lacking = (row.judgment for row in rows if row.said and row.judgment.status != "ok")
+    [(cause, count)] = Counter(own.error or "the judge answered n/a" for own in lacking).most_common(1)
+    return f"The commonest cause ({count:,}): {excerpt(cause, 160).rstrip('.')}."
+
+
+def _worst(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement, ...]:
+    def gap(match: Match) -> float:
+        return value_of(criterion, match.score) - value_of(criterion, match.said.mean)
+
+    def as_label(score: float) -> Level | float:
+        scale = criterion.scale
+        return scale.nearest(score) if scale and score in scale.scores else score
+
+    differing = (m for m in matches if abs(gap(m)) > TOLERANCE and m.row.judgment.level != m.said.median)
+    worst = sorted(differing, key=lambda match: (-round(abs(gap(match)), 9), match.row.rated.id))[:WORST]
+    return tuple(
+        Disagreement(
+            id=match.row.rated.id,
+            step=match.row.step,
+            texts=_texts(criterion, match.row),
+            labels={rater: as_label(score) for rater, score in match.said.scores.items()},
+            label=match.said.median if criterion.scale else match.said.mean,
+            level=match.row.judgment.level,
+            score=match.score,
+            reason=match.row.judgment.reason,
+            gap=gap(match),
+        )
+        for match in worst
+    )
+
+
+def _texts(criterion: Criterion, row: Row) -> dict[str, str]:
+    if (item := row.item) is None:
+        return {}
+    shown = (criterion.claims, "output") if criterion.claims else criterion.uses or JUDGED_FIELDS
+    names = (*shown, "steps") if criterion.each else shown
+    return {name: as_text(value) for name in names if (value := item.get(name)) is not None}

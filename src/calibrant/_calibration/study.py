@@ -1,0 +1,109 @@
+"""A whole calibration, from labelled items and their raw judgments."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from calibrant._calibration.baselines import Baselines
+from calibrant._calibration.criteria import Study, calibrate_criterion
+from calibrant._calibration.gate import together
+from calibrant._calibration.result import Calibration, CriterionCalibration, Gated
+from calibrant._calibration.sample import Rated, labels_hash, raters_of, reported
+from calibrant._calibration.verdicts import calibrate_verdict
+from calibrant._data.items import steps_of
+from calibrant._errors import counted
+from calibrant._results.minimums import VERDICT, gates
+from calibrant._results.record import LabelSet
+from calibrant._rubric.schema import Rubric
+
+MODEL_LABELLED = "The labels are model-labelled, so these figures do not show agreement with people."
+
+_LOW_ALPHA = 0.4
+_LENGTH_BIAS = 0.2
+
+
+def study(
+    rubric: Rubric,
+    sample: Sequence[Rated],
+    *,
+    judges: Sequence[str],
+    model_labelled: bool = False,
+    split: str | None = None,
+    align: bool = False,
+    baselines: bool = False,
+    epsilon: float = 0.2,
+) -> Calibration:
+    """`sample` holds only the items of the split."""
+    sample = sorted(sample, key=lambda rated: rated.id)
+    judgments, unaligned, alignment = [reported(rubric, rated) for rated in sample], None, None
+    if align:
+        from calibrant._calibration import fitting  # scipy.optimize is slow to import
+
+        unaligned = judgments
+        alignment, judgments = fitting.align(rubric, sample)
+    items = [rated.item for rated in sample if rated.item]
+    if any(step is not None for rated in sample for steps in rated.labels.values() for step in steps):
+        items = [step for item in items for step in steps_of(item)]
+    plan = Study(
+        sample,
+        judgments,
+        unaligned,
+        panel=len(judges) > 1,
+        epsilon=epsilon,
+        baselines=Baselines(items) if baselines else None,
+        show_rows=split != "test",
+    )
+    verdicts_only = not any(rated.labels for rated in sample)
+    asked = gates(rubric, verdicts_only=verdicts_only)
+    criteria = {c.name: calibrate_criterion(c, asked.get(c.name), plan) for c in rubric.criteria}
+    verdict = calibrate_verdict(rubric, asked.get(VERDICT), sample, judgments)
+    parts: dict[str, Gated] = {**criteria, VERDICT: verdict}
+    decision = together(part.decision for part in parts.values() if part.decision)
+    # What decided comes first.
+    ordered = sorted(parts.items(), key=lambda entry: entry[1].decision != decision)
+    reasons = [f"{name}: {reason}" for name, part in ordered for reason in part.reasons]
+    advice = [f"{name}: {words}" for name, part in ordered for words in part.advice]
+    if not asked:
+        reasons = ["nothing is gated: no criterion that can move the verdict has a minimum"]
+        advice = ["To hold a metric or the verdict to the labels, give it an `accept` block."]
+    elif decision == "accepted":
+        reasons = ["every lower bound reaches its minimum"]
+    if verdicts_only:
+        reasons.append(
+            "the labels are only verdicts, so the decision rests on the verdict and on no criterion"
+        )
+    return Calibration(
+        rubric=rubric,
+        decision=decision,
+        reasons=tuple(reasons),
+        advice=tuple(advice),
+        warnings=(*[MODEL_LABELLED] * model_labelled, *_warnings(criteria)),
+        criteria=criteria,
+        verdict=verdict,
+        labels=LabelSet(labels_hash(sample), len(sample), raters_of(sample), model_labelled),
+        judges=tuple(judges),
+        basis="verdict" if verdicts_only else "criteria",
+        split=split,
+        alignment=alignment,
+    )
+
+
+def _warnings(criteria: Mapping[str, CriterionCalibration]) -> Iterator[str]:
+    for name, found in criteria.items():
+        if found.humans and (alpha := found.humans.alpha.value) is not None and alpha < _LOW_ALPHA:
+            yield (
+                f"{name}: the raters disagree too much for the anchors to be of use (alpha {alpha:.3f}, "
+                f"under {_LOW_ALPHA}). Go through the items that they split on, and rewrite the anchors."
+            )
+        length = found.length_bias
+        if length and max(length.low or 0.0, -(length.high or 0.0)) > _LENGTH_BIAS:
+            yield (
+                f"{name}: the judge's errors follow output length (Spearman {length.value:+.2f}). It "
+                f"favours {'long' if (length.value or 0.0) > 0 else 'short'} outputs more than the raters do."
+            )
+        if found.scored_not_applicable > 0.05 * (found.n + found.scored_not_applicable):
+            yield (
+                f"{name}: the judge scored {counted(found.scored_not_applicable, 'item')} that the raters "
+                "marked n/a. Say in the question when it does not apply, and set `optional` or `when`."
+            )
+        for baseline in found.baselines:
+            if baseline.difference.high is not None and baseline.difference.high < 0:
+                yield f"{name}: {baseline.name} alone is nearer to the labels than the judge."

@@ -1,0 +1,85 @@
+"""`calibrant calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from calibrant._cli.options import (
+    HtmlOption,
+    JsonFlag,
+    JudgeFlags,
+    OptionalDataArgument,
+    RecordOption,
+    RubricArgument,
+    RunFlags,
+    TableFlags,
+)
+from calibrant._cli.output import Exit, print_json, progress_bar
+
+_EXITS = {"accepted": Exit.DONE, "rejected": Exit.GATE_FAILED, "inconclusive": Exit.NO_DECISION}
+
+
+def calibrate(
+    rubric: RubricArgument,
+    data: OptionalDataArgument = None,
+    *,
+    labels: Annotated[Path | None, Option(help="The labels. [default: columns of DATA]")] = None,
+    scores: Annotated[
+        list[Path] | None,
+        Option(help="Results or recorded scores, in place of --judge. Repeat it for a panel."),
+    ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="dev|test", help="Revise on one half, with no record; decide on the other."),
+    ] = None,
+    align: Annotated[
+        bool, Option("--align", help="Learn a mapping to the raters' scale, and a panel's weights.")
+    ] = False,
+    baselines: Annotated[
+        bool, Option("--baselines", help="Set ROUGE, BLEU, chrF and length beside the judge.")
+    ] = False,
+    epsilon: Annotated[float, Option(help="The judge's handicap in the alternative annotator test.")] = 0.2,
+    record: RecordOption = None,
+    html: HtmlOption = None,
+    as_json: JsonFlag = False,
+    judging: JudgeFlags,
+    table: TableFlags,
+    running: RunFlags,
+) -> Exit:
+    """Compare a judge with labels, decide, and write the record.
+
+    Exits 0 when the rubric is accepted, 1 when it is rejected and 3 when the labels do not settle it.
+    """
+    from calibrant._api.calibrate import calibrate as run_calibration
+    from calibrant._files import check_destination
+    from calibrant._report.calibration_text import calibration_text
+    from calibrant._report.terminal import show
+
+    if html:
+        check_destination(html, [rubric, data, labels, record, *(scores or ())])
+    with progress_bar() as progress:
+        found = run_calibration(
+            rubric,
+            scores or None,
+            labels=labels,
+            data=data,
+            judge=judging.judges() if judging.judge or not scores else None,
+            split=split,
+            align=align,
+            baselines=baselines,
+            epsilon=epsilon,
+            record=record,
+            progress=progress,
+            **table.arguments(),
+            **running.arguments(),
+        )
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        show(calibration_text(found))
+    if html:
+        from calibrant._report.report import report
+
+        report(found, html=html)
+    return _EXITS[found.decision]

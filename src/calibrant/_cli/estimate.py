@@ -1,0 +1,38 @@
+"""`calibrant estimate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from calibrant._cli.options import JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
+from calibrant._cli.output import Exit, print_json
+
+
+def estimate(
+    rubric: RubricArgument,
+    data: OptionalDataArgument = None,
+    *,
+    scores: Annotated[list[Path], Option(help="The whole run's results or recorded scores.")],
+    labels: Annotated[Path, Option(help="Labels for some of its items.")],
+    method: Annotated[
+        str,
+        Option(
+            metavar="ppi|rogan-gladen",
+            help="ppi for labels of a random sample; rogan-gladen for labels that were picked by class.",
+        ),
+    ] = "ppi",
+    as_json: JsonFlag = False,
+    table: TableFlags,
+) -> Exit:
+    """Estimate the pass rate that the raters would have given a whole run."""
+    from calibrant._api.estimate import estimate as run_estimate
+    from calibrant._report.estimate_text import estimate_text
+    from calibrant._report.terminal import show
+
+    found = run_estimate(rubric, scores, labels=labels, data=data, method=method, **table.arguments())
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        show(estimate_text(found))
+    return Exit.NO_DECISION if found.pass_rate.value is None else Exit.DONE
