@@ -78,7 +78,7 @@ class Sitting:
 
     def save_note(self, task: Task, asked: Asked, note: str | None) -> None:
         """The label keeps its hashes: a note does not make a stale label fresh."""
-        earlier = self.store.answers().get(asked.key, Answer(None))
+        earlier = self.store.answers().get(asked.key, Answer(None, anchors_hash=asked.anchors_hash))
         self.store.save(asked.key, replace(earlier, note=note), task.item.group)
 
 

@@ -1,7 +1,7 @@
 """One rater's labels in a file that other raters may be writing too."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,8 @@ from calibrant._data.labels import read_labels, spell_ids
 from calibrant._data.names import fold
 from calibrant._errors import CalibrantError
 from calibrant._labelling.sheet import Row, Sheet, read_sheet, unwritable, write_sheet
-from calibrant._rubric.schema import Rubric
+from calibrant._results.seen import anchors_hash
+from calibrant._rubric.schema import Criterion, Rubric
 
 _LOCK_SECONDS = 20
 _FORMULA = re.compile(r"^(?='*[=+\-@])")
@@ -39,23 +40,24 @@ class Answer:
     anchors_hash: str | None = None
 
 
-_BESIDE = ("note", "met", "item_hash", "anchors_hash")
+_BESIDE = ("note", "met", "item_hash", "anchors_hash")  # the fields of an Answer beside its label
+_ADDED = ("step", "group", *_BESIDE)
 
 
 class _Layout:
     """Which column holds what. A new file is long; a wide one stays wide, and gains a row for each label."""
 
-    def __init__(self, sheet: Sheet, criteria: Iterable[str]) -> None:
+    def __init__(self, sheet: Sheet, criteria: Sequence[Criterion]) -> None:
         self._columns = {fold(column): column for column in sheet.header}
-        self.criteria = {fold(name): name for name in criteria}
-        self.long = not self.criteria.keys() & self._columns.keys() or "criterion" in self._columns
-        self.long = self.long and not ("verdict" in self._columns and "criterion" not in self._columns)
-        names = ("id", "rater", "criterion", "label", "step", "group", *_BESIDE)
-        self._own = {name: self._find(name) for name in names}
+        self._criteria = {fold(criterion.name): criterion.name for criterion in criteria}
+        self._by_anchors = {anchors_hash(criterion): criterion.name for criterion in criteria}
+        self.long = "criterion" in self._columns or not {*self._criteria, "verdict"} & self._columns.keys()
+        self._own = {name: self._find(name) for name in ("id", "rater", "criterion", "label", *_ADDED)}
+        self.clashes = [] if self.long else [name for name in _ADDED if fold(name) in self._criteria]
 
     def _find(self, name: str) -> str:
-        spellings = " ".join(LABEL_NAMES.get(name, (name,))).split()
-        free = [fold(word) for word in spellings if self.long or fold(word) not in self.criteria]
+        spellings = map(fold, " ".join(LABEL_NAMES.get(name, (name,))).split())
+        free = (word for word in spellings if self.long or word not in self._criteria)
         return next((self._columns[word] for word in free if word in self._columns), name)
 
     def __getitem__(self, name: str) -> str:
@@ -64,12 +66,15 @@ class _Layout:
     def label_column(self, criterion: str) -> str:
         return self["label"] if self.long else self._columns.get(fold(criterion), criterion)
 
-    def labelled(self, row: Row) -> list[str]:
-        """The criteria that a row speaks of."""
-        named = fold(as_id(row.get(self["criterion"])) or "")
-        if self.long or named in self.criteria:
-            return [self.criteria[named]] if named in self.criteria else []
-        return [name for name in self.criteria.values() if _cell(row, self.label_column(name))]
+    def criteria_of(self, row: Row) -> list[str]:
+        """The criteria that a row speaks of. In a wide row that holds only a note, the hash tells."""
+        if self.long:
+            named = self._criteria.get(fold(_cell(row, self["criterion"]) or ""))
+        elif filled := [name for name in self._criteria.values() if _cell(row, self.label_column(name))]:
+            return filled
+        else:
+            named = self._by_anchors.get(_cell(row, self["anchors_hash"]) or "")
+        return [named] if named else []
 
 
 def _cell(row: Row, column: str) -> str | None:
@@ -101,7 +106,7 @@ class LabelStore:
             self._name_earlier_rater(sheet, layout)
             column = layout.label_column(key.criterion)
             earlier = [row for found, row in self._own_rows(sheet, layout) if found == key]
-            alone = [row for row in earlier if layout.labelled(row) == [key.criterion]]
+            alone = [row for row in earlier if layout.criteria_of(row) == [key.criterion]]
             for row in earlier:
                 row[column] = None
             if not alone:
@@ -118,7 +123,7 @@ class LabelStore:
 
     def _read(self) -> tuple[Sheet, _Layout]:
         sheet = read_sheet(self.path)
-        return sheet, _Layout(sheet, (criterion.name for criterion in self._rubric.criteria))
+        return sheet, _Layout(sheet, self._rubric.criteria)
 
     def _own_rows(self, sheet: Sheet, layout: _Layout) -> Iterator[tuple[Key, Row]]:
         rater = self.rater.casefold()
@@ -127,7 +132,7 @@ class LabelStore:
         ids = spell_ids(written, self._ids)
         for id, row in zip(written, rows, strict=True):
             step = re.match(r"[0-9]{1,9}", as_id(row.get(layout["step"])) or "")
-            for criterion in layout.labelled(row) if id in ids else ():
+            for criterion in layout.criteria_of(row) if id in ids else ():
                 yield Key(ids[id], criterion, int(step[0]) if step else None), row
 
     @staticmethod
@@ -161,17 +166,17 @@ class LabelStore:
                 raise unwritable(self.path, "it holds items too")
             if layout["id"] not in sheet.header:
                 raise unwritable(self.path, "its first row has no `id` column")
+            if layout.clashes:
+                raise unwritable(
+                    self.path, f"the criterion `{layout.clashes[0]}` has a reserved column's name"
+                )
             if not sheet.rows:
                 return
             scales = {criterion.name: criterion.scale for criterion in self._rubric.criteria}
             read = {label.criterion for label in read_labels(self.path, scales).labels}
-        if read != _labelled_criteria(sheet.rows, layout):
+        cells = ((name, row) for row in sheet.rows for name in layout.criteria_of(row))
+        if read != {name for name, row in cells if _cell(row, layout.label_column(name))}:
             raise unwritable(self.path, "its labels are not under the criteria's own names")
-
-
-def _labelled_criteria(rows: Iterable[Mapping[str, object]], layout: _Layout) -> set[str]:
-    copies = map(dict, rows)
-    return {name for row in copies for name in layout.labelled(row) if _cell(row, layout.label_column(name))}
 
 
 def _inert(text: str) -> str:

@@ -4,10 +4,13 @@ Each starts with a letter, since a spreadsheet would turn one such as `12e45` in
 """
 
 import json
+import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 
+from calibrant._data.cells import parsed
 from calibrant._data.item import JUDGED_FIELDS, Item, ToolCall, Turn
 from calibrant._digest import digest
 from calibrant._rubric.schema import Criterion
@@ -33,25 +36,24 @@ def anchors_hash(criterion: Criterion) -> str:
 
 
 def _content(item: Item, named: list[str]) -> object:
-    fields = {name: item.fields.get(name) for name in (*JUDGED_FIELDS, "steps")}
-    return _canonical({name: item.get(name) for name in named} | fields, named)
+    columns = {name: _uncelled(item.get(name)) for name in named}
+    return _canonical(columns | {name: item.fields.get(name) for name in (*JUDGED_FIELDS, "steps")}, named)
+
+
+def _uncelled(value: object) -> object:
+    """The list, object, truth or number that a spreadsheet can hold only as text."""
+    if isinstance(value, str) and re.fullmatch(r"true|false|-?[0-9]{1,15}\.[0-9]+", value.lower()):
+        with suppress(ValueError):
+            return json.loads(value.lower())
+    return parsed(value)
 
 
 def _canonical(value: object, named: list[str]) -> object:
-    """One form for what file formats store differently: line ends, numbers, blanks and JSON in a cell."""
+    """One form for what file formats store differently: line ends, numbers and blanks."""
     if isinstance(value, Item):
         return _content(value, named)
     if isinstance(value, Turn | ToolCall):
         value = asdict(value)
-    if isinstance(value, str):
-        text = unicodedata.normalize("NFC", "\n".join(value.strip().splitlines()))
-        try:
-            parsed = json.loads(text.lower() if text.lower() in ("true", "false") else text)
-        except (ValueError, RecursionError):
-            return text or None
-        if not isinstance(parsed, dict | list | bool | float):
-            return text
-        value = parsed
     if isinstance(value, Mapping):
         entries = {str(key): _canonical(part, named) for key, part in value.items()}
         return {key: part for key, part in entries.items() if part is not None} or None
@@ -59,4 +61,5 @@ def _canonical(value: object, named: list[str]) -> object:
         return [_canonical(part, named) for part in value] or None
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return None if value is None else str(value)
+    lines = [] if value is None else str(value).strip().splitlines()
+    return unicodedata.normalize("NFC", "\n".join(lines)) or None

@@ -193,8 +193,10 @@ function drawChoices() {
 
 /** Fades what the judge would not see for this question, and brings its step into view. */
 function pointAt({ fields, step }) {
+  // The output is a conversation's last turn.
+  const used = fields.includes("messages") ? [...fields, "output"] : fields;
   for (const block of $("item").querySelectorAll(".block")) {
-    block.classList.toggle("unused", !fields.includes(block.dataset.field) && !(step && block.matches(".output")) && !(fields.includes("messages") && block.matches(".output")));
+    block.classList.toggle("unused", !used.includes(block.dataset.field));
   }
   for (const part of $("item").querySelectorAll("[data-step]")) {
     part.classList.toggle("current", Number(part.dataset.step) === step);

@@ -25,7 +25,7 @@ _ACCEPTANCE = {
     "rejected": "This judge was shown not to agree with the labels. Do not rely on these figures.",
     "inconclusive": "The labels did not settle whether this judge agrees with them.",
     "stale": "The judge or the rubric has changed since it was calibrated.",
-    "none": "There is no record that this judge agrees with people on this rubric.",
+    "none": "This judge has not been calibrated on this rubric.",
 }
 
 
@@ -45,6 +45,7 @@ def run_page(run: Run, by: Sequence[str]) -> str:
         acceptance="No judge was called." if no_judge else _ACCEPTANCE[heading.acceptance.status],
         charts={c.name: _distribution(c, summary.criteria[c.name], run) for c in run.rubric.criteria},
         slices={column: parts[:_MOST_SLICES] for column, parts in slices.items()},
+        most_charted=_MOST_CHARTED_SLICES,
         slice_charts={column: _slice_chart(column, parts) for column, parts in slices.items()},
     )
 

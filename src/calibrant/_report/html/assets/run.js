@@ -107,7 +107,11 @@ function drawItem(item) {
     Object.assign(el("span", "overall figure", item.overall?.toFixed(2) ?? "–"), { title: "overall" }),
   );
   const details = el("details", "item", summary);
-  details.addEventListener("toggle", () => details.append(drawOpened(item, own)), { once: true });
+  const fill = () => {
+    details.append(drawOpened(item, own));
+    for (const pane of details.querySelectorAll(".block > div")) pane.scrollTop = pane.querySelector("mark")?.offsetTop - 40 || 0;
+  };
+  details.addEventListener("toggle", fill, { once: true });
   return details;
 }
 

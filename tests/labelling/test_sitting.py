@@ -1,0 +1,161 @@
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from calibrant import CalibrantError
+from calibrant._data.item import Item
+from calibrant._labelling.sample import draw
+from tests.labelling.conftest import CRITERIA, ROWS
+
+ACCURACY, RUDE = CRITERIA
+
+
+def ids(items):
+    return [item.id for item in items]
+
+
+def test_sample_grows_by_extension_whatever_the_order_of_the_file():
+    items = [Item(str(n), {}) for n in range(200)]
+    assert ids(draw(items, 50, 0))[:20] == ids(draw(reversed(items), 20, 0))
+    assert ids(draw(items, 20, 0)) != ids(draw(items, 20, 1))
+    assert sorted(ids(draw(items, 999, 0))) == sorted(ids(items))
+
+
+def test_every_item_is_as_likely_to_be_drawn():
+    items = [Item(str(n), {}) for n in range(10)]
+    drawn = Counter(id for seed in range(1000) for id in ids(draw(items, 3, seed)))
+    assert all(250 < drawn[item.id] < 350 for item in items)
+
+
+def test_raters_share_a_sample_and_never_see_one_another(desk):
+    ana, ben = desk("ana", n=3), desk("ben", n=3)
+    assert ana.ids == ben.ids
+    ana.send(ana.ids[0], 0, answer="3", note="a private doubt")
+    assert ben.labels(ben.ids[0]) == [None, None]
+    assert "private" not in str(ben.view(ben.ids[0]))
+
+
+def test_page_is_given_only_the_fields_that_the_judge_sees(desk):
+    rows = [
+        {"id": "k9", "input": "Q", "output": "A", "policy": "P", "accuracy": "SECRET", "system": "SECRET"}
+    ]
+    view = desk(rows=rows, criteria=[{**ACCURACY, "uses": ["output", "policy"]}, RUDE]).view("k9")
+    assert [block["field"] for block in view["blocks"]] == ["input", "policy", "output"]
+    assert [question["fields"] for question in view["questions"]] == [
+        ["output", "policy"],
+        ["input", "output"],
+    ]
+    assert "SECRET" not in str(view) and "k9" not in str(view)
+
+
+def test_restart_resumes_at_the_first_unfinished_item(desk):
+    first = desk()
+    first.label(first.ids[0], "3", "no")
+    first.label(first.ids[1], "n/a")
+    view = desk().client.get("/api/items/next").json
+    assert (view["index"], view["done"]) == (1, [True, False, False, False, False])
+    assert [question["label"] for question in view["questions"]] == ["n/a", None]
+
+
+@pytest.mark.parametrize(
+    ("edit", "changed"),
+    [
+        ({"rows": [{**ROWS[0], "output": "Another answer"}, *ROWS[1:]]}, {"a0": ["text", "text"]}),
+        (
+            {"criteria": [{**ACCURACY, "levels": {1: "False.", 2: "Partly.", 3: "Right."}}, RUDE]},
+            {"a0": ["anchors", None], "a1": ["anchors", None]},
+        ),
+        ({"criteria": [{**ACCURACY, "weight": 3, "floor": 2}, RUDE, {**RUDE, "name": "new"}]}, {}),
+        ({"rows": [{**row, "system": "b"} for row in ROWS]}, {}),
+    ],
+)
+def test_stale_shows_what_changed_until_it_is_labelled_again(desk, edit, changed):
+    first = desk()
+    first.label("a0", "3", "no")
+    first.label("a1", "2", "no")
+    again = desk(stale=True, n=1, **edit)
+    assert {id: [q["changed"] for q in again.view(id)["questions"]] for id in again.ids} == changed
+    for id in again.ids:
+        assert again.labels(id)[0] is None
+        again.label(id, "1", "no")
+    assert desk(stale=True, **edit).ids == []
+    assert len(again.read()) == 4
+
+
+def test_a_note_does_not_make_a_stale_label_fresh(desk):
+    desk().label("a0", "3")
+    rows = [{**ROWS[0], "output": "Edited"}]
+    desk(rows=rows).send("a0", 0, note="later")
+    assert desk(rows=rows, stale=True).ids == ["a0"]
+
+
+def test_label_of_a_step_that_is_gone_is_named(desk, caplog):
+    criteria = [{**ACCURACY, "each": "steps"}]
+    desk(criteria=criteria, rows=[{"id": "t", "steps": ["one", "two"]}]).label("t", "3", "1")
+    desk(criteria=criteria, rows=[{"id": "t", "steps": ["one"]}], stale=True)
+    assert "t (accuracy, step 2)" in caplog.text
+
+
+def test_when_decides_which_questions_an_item_gets(desk):
+    rows = [{"id": "x", "output": "A", "lang": "de"}, {"id": "y", "output": "B", "lang": "en"}]
+    both = desk(rows=rows, criteria=[{**ACCURACY, "when": {"lang": "de"}}, RUDE])
+    assert (len(both.labels("x")), len(both.labels("y"))) == (2, 1)
+    assert desk(rows=rows, criteria=[{**ACCURACY, "when": {"lang": "de"}}]).ids == ["x"]
+
+
+def test_steps_of_a_conversation_are_labelled_one_by_one(desk):
+    said = [("user", "Hi"), ("assistant", "Hello"), ("user", "Why?"), ("assistant", "Because")]
+    rows = [{"id": "t", "messages": [{"role": role, "content": text} for role, text in said]}]
+    page = desk(rows=rows, criteria=[{**ACCURACY, "each": "steps"}])
+    page.label("t", "3", "1")
+    assert [(label.step, label.score) for label in page.read()] == [(1, 3), (2, 1)]
+    (block,) = page.view("t")["blocks"]
+    assert [(part["step"], part["text"]) for part in block["parts"]] == [
+        *[(1, "Hi"), (1, "Hello")],
+        *[(2, "Why?"), (2, "Because")],
+    ]
+
+
+def test_claims_are_labelled_as_a_share(desk):
+    page = desk(
+        rows=[{"id": "x", "context": "C", "output": "A"}], criteria=[{"name": "c", "claims": "context"}]
+    )
+    assert "not a share" in page.send("x", 0, answer="5/4").json["error"]
+    for typed, cell in [("3/4", "0.75"), ("0", "0"), ("100%", "1")]:
+        page.label("x", typed)
+        assert page.labels("x") == [cell]
+        assert page.read()[0].score == float(cell)
+
+
+@pytest.mark.parametrize(("met", "share"), [("1", 0.6), ("1 2", 1), ("1 2 3", 0.2), ("1 3", 0), ("", 0)])
+def test_checklist_is_labelled_entry_by_entry(desk, met, share):
+    entries = [{"criterion": f"Entry {points}", "points": points} for points in (6, 4, -8)]
+    page = desk(
+        rows=[{"id": "x", "output": "A", "list": entries}], criteria=[{"name": "c", "checklist": "list"}]
+    )
+    page.label("x", met)
+    assert page.read()[0].score == pytest.approx(share)
+    assert page.view("x")["questions"][0]["met"] == met.split()
+
+
+def test_metrics_are_asked_only_when_named(desk):
+    criteria = [ACCURACY, {"name": "ticket", "metric": "regex", "with": {"pattern": "T-"}}]
+    assert [q["criterion"] for q in desk(criteria=criteria).view("a0")["questions"]] == ["accuracy"]
+    assert [q["kind"] for q in desk(criteria=criteria, only=["ticket"]).view("a0")["questions"]] == ["share"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"only": ["acuracy"]}, "Did you mean `accuracy`"),
+        ({"rater": " "}, "plain name"),
+        ({"criteria": [{**ACCURACY, "uses": ["context", "output"]}]}, "needs `context`"),
+        ({"rows": [{"id": 1, "input": "Q", "text_out": "A"}]}, "--map output=COLUMN"),
+        ({"criteria": [{**ACCURACY, "each": "steps"}]}, "applies to a sampled item"),
+    ],
+)
+def test_slips_are_caught_before_the_page_opens(desk, options, message):
+    with pytest.raises(CalibrantError, match=message):
+        desk(**options)
+    assert not Path("labels.csv").exists()
