@@ -46,7 +46,7 @@ class Columns:
         seen: dict[str, object] = {}
         filled: Counter[str] = Counter()
         paths = {target for target in mapping.values() if "." in target}
-        reached = set()
+        reached: set[str] = set()
         for _, cells in table.rows():
             seen.update(cells)
             filled.update([column for column, value in cells.items() if not is_blank(value)])

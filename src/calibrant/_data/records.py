@@ -47,8 +47,8 @@ class Records:
     def __iter__(self) -> Iterator[Record]:
         number = 0
         for place, cells in self.columns.table.rows():
-            if all(map(is_blank, cells.values())) and "" not in cells.values():
-                continue
+            if len(cells) != 1 and all(value is None for value in cells.values()):
+                continue  # a spreadsheet's blank row, by way of a DataFrame
             number += 1
             found = reach(cells, self.id_column) if self.id_column else number
             if (item_id := as_id(found)) is None or isinstance(found, dict | list):

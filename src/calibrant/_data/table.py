@@ -48,7 +48,7 @@ def open_table(
     """A file is known by its content. `sheet` matters only to a workbook; `what` names data in memory."""
     if isinstance(source, str | os.PathLike):
         return _open_file(_File(source), expected, sheet)
-    name = f"the {what} given"
+    name = f"the table of {what}"
     rows = list(_checked(_objects(source, name, expected), name))
     return Table(name, lambda: iter(rows))
 
