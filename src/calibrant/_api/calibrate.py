@@ -104,9 +104,11 @@ def calibrate(
         baselines=baselines,
         epsilon=epsilon,
     )
-    decided = verdict_part(rubric, found.alignment and found.alignment.hash)
+    decided = verdict_part(rubric, found.alignment.hash if found.alignment else None)
     signature = Signature(judged or unknown_judges(rubric, sources), decided)
-    found = replace(found, usage=usage, signature=judged and signature, warnings=(*notes, *found.warnings))
+    found = replace(
+        found, usage=usage, signature=signature if judged else None, warnings=(*notes, *found.warnings)
+    )
     if path and (judged or split == "dev"):
         found = keep(found, signature, sample, path, earlier)
     for message in found.warnings:

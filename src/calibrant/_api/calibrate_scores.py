@@ -43,7 +43,7 @@ def each_source(sources: ScoreSources) -> list[ScoreSource]:
     """A list of dicts is one table, and any other list is a panel."""
     if isinstance(sources, list | tuple) and not all(isinstance(row, Mapping) for row in sources):
         return list(sources)
-    return [sources]  # type: ignore[list-item]
+    return [sources]
 
 
 def read_scores(

@@ -79,7 +79,7 @@ class Baselines:
 
 def length_bias(matches: Sequence[Match], pairs: Pairs, direction: float) -> Figure | None:
     """Spearman's correlation of the output's length with how much kinder the judge is than the raters."""
-    outputs = [(item := match.row.item) and item.get("output") for match in matches]
+    outputs = [item.get("output") if (item := match.row.item) else None for match in matches]
     rows = np.flatnonzero([output is not None for output in outputs])
     if len(rows) < _FEWEST:
         return None

@@ -8,8 +8,8 @@ from math import fsum
 import numpy as np
 from scipy.special import stdtr
 
-from calibrant._calibration.pairing import Match, Row
-from calibrant._calibration.resampling import interval, number_units, resample
+from calibrant._calibration.pairing import Match
+from calibrant._calibration.resampling import interval, resample
 from calibrant._calibration.result import AltTest, Humans, RaterComparison
 from calibrant._calibration.tables import Floats, Ints, Table, observed, spearman, tidy, varies
 from calibrant._intervals import Figure
@@ -32,12 +32,12 @@ class _LeftOut:
     others: Floats  # their mean
 
 
-def humans(rows: Sequence[Row], matches: Sequence[Match], score: Floats, unit: Ints) -> Humans | None:
-    """None where no item has two labels. `score` and `unit` go with `matches`."""
-    shared = [(row.rated.unit, row.said.scores) for row in rows if row.said and len(row.said.scores) > 1]
+def humans(matches: Sequence[Match], score: Floats, unit: Ints) -> Humans | None:
+    """On the items that the judge scored. None where none of them has two labels."""
+    shared = [row for row, match in enumerate(matches) if len(match.said.scores) > 1]
     if not shared:
         return None
-    alpha = krippendorff_alpha([s.values() for _, s in shared], number_units(name for name, _ in shared))
+    alpha = krippendorff_alpha([matches[row].said.scores.values() for row in shared], unit[shared])
     raters, compared = [], []
     for out in _leave_each_out(matches):
         own, judge = (

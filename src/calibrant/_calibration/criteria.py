@@ -50,7 +50,7 @@ class Study:
 def calibrate_criterion(criterion: Criterion, gate: Gate | None, study: Study) -> CriterionCalibration:
     rows = list(rows_of(criterion, study.sample, (own[criterion.name] for own in study.judgments)))
     matches = matches_of(criterion, rows)
-    pairs = ranked = pairs_of(criterion, matches)
+    pairs = raw = ranked = pairs_of(criterion, matches)
     figures, before = agreement(pairs), None
     if study.unaligned is not None and criterion.kind != "metric":
         raw_rows = rows_of(criterion, study.sample, (own[criterion.name] for own in study.unaligned))
@@ -68,7 +68,7 @@ def calibrate_criterion(criterion: Criterion, gate: Gate | None, study: Study) -
         unscored=sum(row.said is not None for row in rows) - len(matches),
         groups=len(set(pairs.unit)) if grouped else None,
         effective_groups=effective_units(pairs.unit),
-        constant=_constant(ranked, pairs, gate) if len(matches) > 1 else None,
+        constant=_constant(raw, pairs, gate) if len(matches) > 1 else None,
     )
     direction = -1.0 if criterion.scale and criterion.scale.scores[0] > criterion.scale.scores[-1] else 1.0
     found = CriterionCalibration(
@@ -79,10 +79,10 @@ def calibrate_criterion(criterion: Criterion, gate: Gate | None, study: Study) -
         confusion=confusion(pairs),
         scored_not_applicable=sum(row.said is None and row.judgment.status == "ok" for row in rows),
         within_group=within_group(ranked.score, ranked.mean, ranked.unit) if grouped and matches else None,
-        humans=humans(rows, matches, ranked.score, ranked.unit),
+        humans=humans(matches, ranked.score, ranked.unit),
         alt_test=alt_test(criterion, matches, study.epsilon),
         length_bias=length_bias(matches, pairs, direction),
-        unaligned=before and {name: figure.value for name, figure in before.items()},
+        unaligned={name: figure.value for name, figure in before.items()} if before else None,
         baselines=tuple(study.baselines.compare(matches, ranked, direction)) if study.baselines else (),
         disagreements=_worst(criterion, matches) if study.show_rows else (),
     )
@@ -110,9 +110,9 @@ def _decided(
     return found
 
 
-def _constant(ranked: Pairs, pairs: Pairs, gate: Gate | None) -> str | None:
-    """Raw agreement can be high where one side never varies, and must not then accept the judge."""
-    if note := why_uncorrelated(ranked.score, ranked.mean):
+def _constant(raw: Pairs, pairs: Pairs, gate: Gate | None) -> str | None:
+    """Exact agreement can be high where one side never varies, and must not then accept the judge."""
+    if note := why_uncorrelated(raw.score, raw.mean):
         return note
     if gate is None or pairs.level is None or pairs.median is None or set(gate.minimums) <= set(CORRELATIONS):
         return None

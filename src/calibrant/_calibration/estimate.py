@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from calibrant._calibration.consensus import raters_verdict
-from calibrant._calibration.prevalence import label_clustering, prediction_powered, rogan_gladen
+from calibrant._calibration.prevalence import BY_GROUP, label_clustering, prediction_powered, rogan_gladen
 from calibrant._calibration.resampling import number_units
 from calibrant._calibration.result import plain
 from calibrant._calibration.sample import Rated, reported
@@ -61,7 +61,7 @@ def estimate_run(
     """`as_scored` holds the verdicts that the run reported, which may have been aligned. The correction
     starts from raw scores, since an alignment may have been fitted to these very labels."""
     labelled = np.flatnonzero([bool(rated.labels or rated.verdicts) for rated in run])
-    said = np.array([AS_NUMBER[raters_verdict(rubric, run[row])] for row in labelled])
+    said = np.array([AS_NUMBER[raters_verdict(rubric, run[row])] for row in labelled.tolist()])
     if np.count_nonzero(~np.isnan(said)) < 2:
         raise CalibrantError(
             f"The labels settle the verdict of {np.count_nonzero(~np.isnan(said))} of the {len(said):,} "
@@ -73,14 +73,14 @@ def estimate_run(
     rates = verdict_figures(said[settled], judged[labelled][settled], unit[labelled][settled])
     # Whatever is unknown is tried at its worst and at its best.
     saids = [np.nan_to_num(said, nan=end) for end in (0.0, 1.0)]
-    warnings = []
+    warnings: list[str] = []
     if method == "ppi":
         overalls = ((lowest + highest) / 2, lowest, highest)
         tries = [
             prediction_powered(passed, labelled, overall, unit) for passed in saids for overall in overalls
         ]
         pass_rate, worth = _spanning(own.figure for own in tries), round(tries[0].labels_worth, 1)
-        by_group = label_clustering(saids[0], labelled, unit) > 1.25
+        by_group = label_clustering(saids[0], labelled, unit) > BY_GROUP
         labels_only = share_of_ones(said, unit[labelled] if by_group else None)
         warnings += _not_random(overalls[0], labelled, unit)
     else:

@@ -76,8 +76,13 @@ def _curve(criterion: Criterion, training: _Training, rows: Ints) -> Curve:
 
 
 def _weights(values: Floats, mean: Floats) -> Floats:
-    """Least squares with no weight under 0, so that a judge who is wrong is ignored and never inverted."""
-    weights, _ = nnls(values - values.mean(axis=0), mean - mean.mean())
+    """Least squares with no weight under 0, so that a judge who is wrong is ignored and never inverted.
+
+    The weights only order the items, and the curve then sets the scale, so the target is the labels' ranks.
+    """
+    _, which, counts = np.unique(mean, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[which] / len(mean)
+    weights, _ = nnls(values - values.mean(axis=0), ranks - 0.5)
     weights = weights if weights.sum() > 1e-9 else np.ones(values.shape[1])
     return np.asarray(np.round(weights / weights.sum(), _PLACES))
 

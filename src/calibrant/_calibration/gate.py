@@ -108,7 +108,7 @@ def _shortfalls(gate: Gate, evidence: Evidence) -> Iterable[str]:
 
 def _more_labels(figures: Mapping[str, Figure], gate: Gate, evidence: Evidence) -> int | None:
     """If the figures stay where they are and the intervals narrow with the root of the sample's size."""
-    to_accept, to_reject = [1.0], []
+    to_accept, to_reject = [1.0], list[float]()
     for name, least in gate.minimums.items():
         value, low, high = figures[name].value, figures[name].low, figures[name].high
         if value is None or low is None or high is None:

@@ -9,6 +9,8 @@ from calibrant._calibration.resampling import design_effect
 from calibrant._calibration.tables import Floats, Ints, varies
 from calibrant._intervals import Figure
 
+BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
+
 _TAIL = 0.025
 _DRAWS = 20_000
 _SEED = 1978
@@ -20,8 +22,7 @@ _LEAST_ERROR = 4.0
 @dataclass(frozen=True)
 class Prediction:
     figure: Figure
-    labels_worth: float  # how many labels alone would give the same variance
-    slope: float
+    labels_worth: float  # how many labels of random items would, alone, give the same variance
 
 
 def prediction_powered(passed: Floats, labelled: Ints, overall: Floats, unit: Ints) -> Prediction:
@@ -39,18 +40,19 @@ def prediction_powered(passed: Floats, labelled: Ints, overall: Floats, unit: In
     gap = overall.mean() - overall[labelled].mean()
     value = float(np.clip(passed.mean() + slope * gap, 0, 1))
     if not varies(passed):
-        return Prediction(_wilson(value, n / label_clustering(passed, labelled, unit), n), n, 0.0)
+        size = n / label_clustering(passed, labelled, unit)
+        return Prediction(_wilson(value, size, n), size)
 
     residuals = passed - passed.mean() - slope * centred
-    spread = passed.var(ddof=1)
-    error = float((residuals**2).sum())
+    spread = float(passed.var(ddof=1))
+    error = max(float((residuals**2).sum()), min(_LEAST_ERROR, spread * (n - 1)))
     freedom = n - 1 - (slope > 0)
     leverage = gap**2 / (centred**2).sum() if slope else 0.0
-    weight = (1 / n - 1 / total + leverage) * label_clustering(residuals, labelled, unit) / freedom
-    supposed = max(error, min(_LEAST_ERROR, spread * (n - 1)))
-    size = spread / (supposed * weight + spread / total)
-    worth = size * label_clustering(passed, labelled, unit)
-    return Prediction(_wilson(value, size, freedom), float(min(total, worth)), slope)
+    clustering = label_clustering(residuals, labelled, unit)
+    variance = error / freedom * (1 / n - 1 / total + leverage) * clustering + spread / total
+    if clustering > BY_GROUP:
+        freedom = min(freedom, len(set(unit[labelled])) - 1)
+    return Prediction(_wilson(value, spread / variance, freedom), float(spread / variance))
 
 
 def label_clustering(values: Floats, labelled: Ints, unit: Ints) -> float:

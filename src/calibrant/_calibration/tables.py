@@ -21,7 +21,7 @@ _GRID = 5
 
 def tidy(values: Any) -> Floats:
     """Rounded, so that means which differ only in their last bits are ties."""
-    return np.round(np.asarray(values, dtype=np.float64), 12)
+    return np.asarray(values, dtype=np.float64).round(12)
 
 
 def varies(values: NDArray[Any]) -> bool:

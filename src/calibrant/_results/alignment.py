@@ -83,7 +83,8 @@ def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve |
     plain = min(scored, key=lambda member: abs((member.score or 0.0) - mean))
     if len(members) > 1:
         value = scale.value(mean) if scale else min(1.0, max(0.0, mean))
-        plain = replace(plain, score=mean, value=value, level=scale and scale.nearest(mean), method="panel")
+        level = scale.nearest(mean) if scale else None
+        plain = replace(plain, score=mean, value=value, level=level, method="panel")
     if curve is None:
         return replace(plain, panel=members)
 
@@ -93,7 +94,7 @@ def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve |
     value = curve.value(pooled)
     return replace(
         plain,
-        level=scale and curve.level(pooled, scale),
+        level=curve.level(pooled, scale) if scale else None,
         score=scale.scores[0] + value * (scale.scores[-1] - scale.scores[0]) if scale else value,
         value=value,
         raw_level=plain.level,
@@ -112,8 +113,8 @@ def _combine_steps(criterion: Criterion, judgments: Sequence[Judgment], curve: C
         replace(_combine(criterion, step, curve), panel=())
         for step in zip(*(member.steps for member in members), strict=True)
     ]
-    before = {"raw_level": plain.level, "raw_score": plain.score} if curve else {}
-    return replace(over_steps(criterion, steps), method=plain.method, panel=members, **before)
+    whole = replace(over_steps(criterion, steps), method=plain.method, panel=members)
+    return replace(whole, raw_level=plain.level, raw_score=plain.score) if curve else whole
 
 
 def over_steps(criterion: Criterion, steps: Sequence[Judgment]) -> Judgment:

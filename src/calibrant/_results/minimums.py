@@ -22,7 +22,7 @@ class Gate:
 
 def gates(rubric: Rubric, *, verdicts_only: bool = False) -> dict[str, Gate]:
     """The gate of each criterion that has one, and under `verdict` that of the item verdict, if any."""
-    block = rubric.accept or Accept()
+    block = rubric.accept or Accept.model_validate({})
     min_items = block.min_items or _MIN_ITEMS
     rates = {name: least for name, least in block.minimums().items() if name in _RATES}
     if verdicts_only:
