@@ -73,9 +73,9 @@ def is_conversation(value: object) -> bool:
 def media_in(value: object) -> str | None:
     """The kind of the first image, sound or file anywhere in a value."""
     if isinstance(value, str):
-        if found := _DATA_URL.match(value):
-            return found[1]
-        value = parsed(value) if value.startswith("[{") else None  # parts, as a CSV cell holds them
+        if not value.startswith("[{"):
+            return found[1] if value.startswith("data:") and (found := _DATA_URL.match(value)) else None
+        value = parsed(value)  # parts, as a CSV cell holds them
     if isinstance(value, dict):
         # JSON output may well say "type": "image" of something; a part also carries the thing itself.
         carried = any(key in value for key in (*_PAYLOAD_KEYS, *_MEDIA_KEYS)) or _kind(value) == "binary"

@@ -18,6 +18,7 @@ from calibrant._data.text import as_text, turn_text
 from calibrant._errors import excerpt, listed
 
 _OWN = frozenset((*FIELDS, "id", "group"))
+_NOT_VALUES = frozenset(("id", "group", "messages", "steps", "tool_calls"))
 _STEP_NAMES = {
     "input": ("input", "prompt"),
     "output": ("output", "response"),
@@ -37,13 +38,11 @@ def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], gr
         found[name] = reach(row, column)
     problems: dict[str, str] = {}
     for name, value in found.items():
-        if name in ("id", "group") or value is None or (name not in OUTPUT_FIELDS and is_blank(value)):
-            continue
-        if name not in ("messages", "steps", "tool_calls"):
+        if name not in _NOT_VALUES and (value is not None if name in OUTPUT_FIELDS else not is_blank(value)):
             _add_value(name, value, fields, problems)
     # A later source of tool calls replaces an earlier one: messages, then steps, then a column of them.
     for name, add in (("messages", _add_messages), ("steps", _add_steps), ("tool_calls", _add_calls)):
-        if not is_blank(found.get(name)):
+        if name in found and not is_blank(found[name]):
             add(id, found[name], fields, problems)
     return Item(id, fields, group, row, columns, problems)
 
@@ -116,10 +115,12 @@ def _text(value: Any) -> tuple[str, str | None]:
 
 def _passages(value: Any, name: str) -> tuple[str, ...]:
     spelled = parsed(value)
+    if isinstance(spelled, str):
+        return (spelled,)
     # A reference such as `[1, 2]` is an answer, and a context such as `[3]` is a citation.
     kinds = str | dict if name == "context" else str
     if isinstance(spelled, list) and all(part is None or isinstance(part, kinds) for part in spelled):
-        value = spelled if spelled or name == "context" else value
+        value = spelled
     parts = value if isinstance(value, list) else [value]
     return tuple(as_text(part) for part in parts if not is_blank(part))
 

@@ -12,6 +12,7 @@ from calibrant._errors import CalibrantError, excerpt, listed
 _CHUNK = 1 << 18
 _SPACE = re.compile(r"[ \t\n\ufeff\x1a]*")  # a BOM comes in the middle where files were joined
 _ASIDE = ("//", "#", "```")  # comments between rows, and the fence of a file that was pasted from a chat
+_CONTAINERS = frozenset((dict, list))
 _HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -132,10 +133,12 @@ class _Stream:
     def value(self) -> Any:
         try:
             value, end = self._decode()
-            text = self._text[self._at : end]
-            if len(text) > MAX_ROW_CHARACTERS:
+            if end - self._at > MAX_ROW_CHARACTERS:
                 raise too_large(self._where)
-            if text.count("{") + text.count("[") > MAX_NESTING or _HALF_PAIR.search(text):
+            # Walking every value is slow, so it is done only where it could find something.
+            flat = isinstance(value, dict) and _CONTAINERS.isdisjoint(map(type, value.values()))
+            brackets = 0 if flat else sum(self._text.count(mark, self._at, end) for mark in "[{")
+            if brackets > MAX_NESTING or _HALF_PAIR.search(self._text, self._at, end):
                 value = plain(value)
         except RecursionError:
             raise too_deep(self._where) from None

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal
 
 from calibrant._data.cells import is_blank, parsed
@@ -48,6 +49,11 @@ def read_score(value: object, scale: Scale | None, *, ranks: bool = False) -> fl
     With no scale, scores run from 0 to 1. `ranks` lets a number stand for a named level, counting from 0
     at the worst, as a judge's recorded score does; a person's number may as well count from 1.
     """
+    return _read_score(str(value), scale, ranks)
+
+
+@lru_cache(maxsize=1024)  # a file repeats a few spellings many times
+def _read_score(value: str, scale: Scale | None, ranks: bool) -> float | None:
     text = _text(value)
     if scale and not scale.numbered:
         for spelling in (str, _text, lambda name: fold(_text(name))):

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple, TypeVar
@@ -85,7 +84,7 @@ def read_labels(
     warn_once = cache(warn)
     for cell in _cells(records, shape, wanted):
         id = cell.record.id
-        with _explained(cell):
+        try:
             if cell.name in scales:
                 score = read_score(cell.value, scales[cell.name], ranks=what == "scores")
                 if score is None and cell.value == "NA":  # which is also how R writes a missing value
@@ -95,6 +94,8 @@ def read_labels(
                 labels.append(Label(id, cell.rater, cell.name, score, step, **more, where=cell.where))
             elif (passed := read_verdict(cell.value)) is not None:
                 verdicts.append(VerdictLabel(id, cell.rater, passed, cell.where))
+        except BadLabel as error:
+            raise _refused(cell, error) from None
     raters = {label.rater.casefold() for label in labels} | {verdict.rater.casefold() for verdict in verdicts}
     by_model = bool(raters) and all(rater == "model" or rater.startswith("model:") for rater in raters)
     ids, groups = _ids_and_groups(records)
@@ -108,8 +109,10 @@ def read_winners(
     records, shape = _open(source, ["winner"], map, sheet, "labels")
     votes: dict[str, dict[str, tuple[Winner, str]]] = {}
     for cell in _cells(records, shape, ["winner"]):
-        with _explained(cell):
+        try:
             winner = read_winner(cell.value)
+        except BadLabel as error:
+            raise _refused(cell, error) from None
         if winner:
             earlier, where = votes.setdefault(cell.record.id, {}).setdefault(cell.rater, (winner, cell.where))
             if earlier != winner:
@@ -240,14 +243,8 @@ def _cells(records: Records, shape: Shape, wanted: Sequence[str]) -> Iterator[_C
             )
 
 
-@contextmanager
-def _explained(cell: _Cell) -> Iterator[None]:
-    try:
-        yield
-    except BadLabel as error:
-        raise CalibrantError(
-            f"{cell.where}: `{excerpt(cell.value, 40)}` for `{cell.name}` {error}."
-        ) from None
+def _refused(cell: _Cell, error: BadLabel) -> CalibrantError:
+    return CalibrantError(f"{cell.where}: `{excerpt(cell.value, 40)}` for `{cell.name}` {error}.")
 
 
 def _step(text: str | None, where: str) -> int | None:
