@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from calibrant._api.blocking import wait_for
 from calibrant._api.calibrate_record import keep, unknown_judges
 from calibrant._api.calibrate_sample import gather, with_judgments
 from calibrant._api.calibrate_scores import (
@@ -16,6 +15,7 @@ from calibrant._api.calibrate_scores import (
     scores_of_run,
 )
 from calibrant._api.execution import Execution, JudgeSource, as_judges, check_execution
+from calibrant._blocking import wait_for
 from calibrant._calibration.result import Calibration
 from calibrant._calibration.sample import SPLITS, Rated, half, is_example
 from calibrant._calibration.study import study

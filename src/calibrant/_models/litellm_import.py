@@ -12,8 +12,16 @@ from calibrant._models.collector import long_lived
 def load_litellm() -> Any:
     # Without this litellm downloads its price list as it is imported; it reads its bundled copy instead.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    with long_lived():
-        import litellm
+    # In its default mode it also loads any .env file that it finds, which could change the endpoint after
+    # the cache key and the signature were made from the environment.
+    mode_was_set = "LITELLM_MODE" in os.environ
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    try:
+        with long_lived():
+            import litellm
+    finally:
+        if not mode_was_set:
+            del os.environ["LITELLM_MODE"]
 
     litellm.suppress_debug_info = True
     if "LITELLM_LOG" not in os.environ:

@@ -1,0 +1,48 @@
+"""Running a coroutine from synchronous code, also where an event loop is running, as in a notebook."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_THREAD = "calibrant-loop"
+_WIND_DOWN_SECONDS = 5
+_starting = threading.Lock()
+
+
+@cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """One loop of our own for each process. litellm ties its connections to a loop, so a new loop for
+    every job would leave the old one's connections open."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
+    return loop
+
+
+def wait_for(job: Coroutine[Any, Any, T]) -> T:
+    if threading.current_thread().name == _THREAD:
+        job.close()
+        raise RuntimeError("Calibrant cannot be called from inside its own run.")
+    ended = threading.Event()
+
+    async def run() -> T:
+        try:
+            return await job
+        finally:
+            ended.set()
+
+    with _starting:
+        future = asyncio.run_coroutine_threadsafe(run(), _loop(os.getpid()))
+    try:
+        # Short waits, because on Windows an endless one does not see Ctrl-C.
+        while not ended.wait(0.2):
+            pass
+        return future.result()
+    finally:
+        # After Ctrl-C the job would otherwise go on making paid calls behind the user's back.
+        if future.cancel():
+            ended.wait(_WIND_DOWN_SECONDS)

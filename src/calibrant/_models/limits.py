@@ -1,0 +1,92 @@
+"""The limits that hold for a whole run: calls in flight, calls a minute, pauses after a 429, and cost."""
+
+import asyncio
+import math
+import random
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
+
+
+class Throttle:
+    """Lets calls start in the order that they came."""
+
+    def __init__(self, concurrency: int, rpm: float | None) -> None:
+        self._most = self._allowed = concurrency
+        self._gap = 60 / rpm if rpm else 0.0
+        self._in_flight = self._pauses_in_a_row = 0
+        self._next_start = self._paused_until = 0.0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+
+    @asynccontextmanager
+    async def slot(self, *, again: bool = False) -> AsyncIterator[None]:
+        """A call that is made `again` goes to the front, since the results behind it wait for it."""
+        turn = asyncio.get_running_loop().create_future()
+        (self._waiting.appendleft if again else self._waiting.append)(turn)
+        self._admit()
+        try:
+            await turn
+            yield
+        finally:
+            if turn.done() and not turn.cancelled():
+                self._in_flight -= 1
+                self._admit()
+
+    def slow_down(self, retry_after: float | None) -> None:
+        """Pause every call, and halve how many may be in flight. One burst of 429s counts once."""
+        now = time.monotonic()
+        pause = retry_after or 0.0
+        if now >= self._paused_until:
+            self._allowed = max(1, self._allowed // 2)
+            backoff = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(self._pauses_in_a_row, 10))
+            self._pauses_in_a_row += 1
+            pause = backoff * random.uniform(0.5, 1) if retry_after is None else pause
+        self._paused_until = max(self._paused_until, now + pause)
+
+    def speed_up(self) -> None:
+        self._pauses_in_a_row = 0
+        self._allowed = min(self._most, self._allowed + 1)
+
+    def _admit(self) -> None:
+        while self._waiting and self._in_flight < self._allowed:
+            now = time.monotonic()
+            if (wait := max(self._next_start, self._paused_until) - now) > 0:
+                self._timer = self._timer or asyncio.get_running_loop().call_later(wait, self._wake)
+                return
+            if not (turn := self._waiting.popleft()).done():
+                self._in_flight += 1
+                self._next_start = now + self._gap
+                turn.set_result(None)
+
+    def _wake(self) -> None:
+        self._timer = None
+        self._admit()
+
+
+class Budget:
+    """A call starts only when the most that it could cost still fits, counting the calls in flight."""
+
+    def __init__(self, dollars: float | None) -> None:
+        self.dollars = dollars
+        self._left = math.inf if dollars is None else dollars
+        self._held: list[float] = []
+        self._settled = asyncio.Event()
+
+    async def hold(self, most: float) -> bool:
+        """Wait until `most` fits. False where it never will."""
+        while self.dollars is not None and sum(self._held) + most > self._left:
+            if most > self._left:
+                return False
+            self._settled.clear()
+            await self._settled.wait()
+        self._held.append(most)
+        return True
+
+    def settle(self, held: float, spent: float) -> None:
+        self._held.remove(held)
+        self._left -= spent
+        self._settled.set()

@@ -1,0 +1,39 @@
+"""A model's reply, in the form that the cache keeps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+# A token, with the log probabilities of the candidates for its place. Most places have none kept.
+Token = tuple[str, tuple[tuple[str, float], ...]]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str | None
+    finish: str = "stop"
+    tokens: tuple[Token, ...] | None = None  # None where the provider gave no logprobs
+    version: str | None = None  # the model that the provider says answered
+    limit: int | None = None  # on output tokens
+    dropped: tuple[str, ...] = ()  # parameters that were asked for and not sent
+
+    def stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "Reply":
+        tokens = stored["tokens"] and tuple(
+            (text, tuple(map(tuple, tops))) for text, tops in stored["tokens"]
+        )
+        return cls(**{**stored, "tokens": tokens, "dropped": tuple(stored["dropped"])})
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """What one call returned: a reply for each sample, and the bill."""
+
+    replies: tuple[Reply, ...]
+    input_tokens: int | None  # None where the provider did not say
+    output_tokens: int
+    cached_input_tokens: int
+    thought: bool  # whether output tokens went on reasoning
+    cost: float | None  # by litellm's price list

@@ -1,0 +1,58 @@
+"""Keeping keys out of files, logs and messages, and knowing a call's endpoint without litellm."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_SECRET_NAME = re.compile(r"key|token(?!s)|secret|passw|credential|auth|header|cookie", re.IGNORECASE)
+_ENDPOINT_NAME = re.compile(
+    r"api_base|base_url|endpoint|deployment_id|region|location|project", re.IGNORECASE
+)
+_OPERATIONAL = ("timeout", "user", "metadata", "organization", "ssl_verify", "service_tier")
+_KEY_SHAPES = re.compile(
+    r"\bsk-[\w*.-]{6,}|(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s'\"]+|(?<=token=)[^&\s'\"]+|(?<=bearer )\S{8,}",
+    re.IGNORECASE,
+)
+_SHORTEST_SECRET = 6
+
+
+def shaping_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters that can change a reply. Only these are hashed or stored."""
+    return {
+        name: shaping_params(value) if isinstance(value, Mapping) and name == "extra_body" else value
+        for name, value in params.items()
+        if not (_SECRET_NAME.search(name) or _ENDPOINT_NAME.search(name) or name in _OPERATIONAL)
+        and not name.startswith(("aws_", "azure_"))
+    }
+
+
+def holds_secret(params: Mapping[str, Any]) -> bool:
+    return any(_secret_values(params))
+
+
+def endpoint_of(model: str, api_base: str | None, params: Mapping[str, Any]) -> list[str]:
+    """Whatever flags and the environment say about where a call goes, less any credentials."""
+    provider = model.partition("/")[0] if "/" in model else "anthropic" if "claude" in model else "openai"
+    prefix = provider.upper().removesuffix("_CHAT")
+    from_environment = (os.environ.get(f"{prefix}_{name}") for name in ("BASE_URL", "API_BASE"))
+    places = [api_base] if api_base else [place for place in from_environment if place]
+    places += [str(value) for name, value in sorted(params.items()) if _ENDPOINT_NAME.search(name)]
+    return [_KEY_SHAPES.sub("", place).rstrip("/") for place in places]
+
+
+def redact(text: str, given: Mapping[str, Any]) -> str:
+    """Text without the secrets of the environment or of a call's arguments, or anything shaped like one."""
+    known = {*_secret_values(os.environ), *_secret_values(given)}
+    for secret in sorted(known, key=len, reverse=True):
+        text = text.replace(secret, "[hidden]")
+    return _KEY_SHAPES.sub("[hidden]", text)
+
+
+def _secret_values(named: Mapping[str, Any], hidden: bool = False) -> Iterator[str]:
+    for name, value in named.items():
+        secret = hidden or bool(_SECRET_NAME.search(str(name)))
+        if isinstance(value, Mapping):
+            yield from _secret_values(value, secret)
+        elif secret and isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
+            yield value
