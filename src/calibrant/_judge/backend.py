@@ -67,6 +67,9 @@ class Backend(Protocol):
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
         """Exactly the texts that `rate` sends first. Loads no model and makes no call."""
 
+    def claim_prompts(self, output: str, sources: Sequence[str], asked: str | None = None) -> list[str]:
+        """Likewise for `check_claims`, with the output standing in for claims that a reply will give."""
+
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         """One judgment for each question. A new `repeat` number asks afresh and not from the cache."""
 
