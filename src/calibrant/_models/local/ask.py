@@ -1,0 +1,38 @@
+"""What is sent to the process that holds a model, and what comes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Weights:
+    """An exact model."""
+
+    source: str  # a Hugging Face id, or the absolute path of a folder
+    revision: str  # the hub's commit, or a hash of the folder's files
+    dtype: str
+    folder: bool = False
+
+
+@dataclass(frozen=True)
+class Ask:
+    prompt: str
+    answers: tuple[str, ...]  # single words, one of which should open the reply
+    texts: Mapping[str, str]  # the user's texts in the prompt, by name, to check that the model can read them
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The probability of each answer, summing to 1, or the error that prevented it."""
+
+    probabilities: Sequence[float] = ()
+    error: str | None = None
+    tokens: int = 0
+    lost: str = ""  # the distinct characters that the tokenizer dropped
+
+
+def read(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
+    """Answer a batch. The prompts of a group are about one item, so they tend to start alike."""
+    from calibrant._models.local.forward import read_batch
+
+    return read_batch(weights, groups)

@@ -1,0 +1,143 @@
+"""Loading a model once in a process, and reading the probability of each answer from one pass."""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils import logging
+
+from calibrant._errors import CalibrantError, excerpt
+from calibrant._models.local import networks, t5_int8
+from calibrant._models.local.ask import Ask, Reading, Weights
+from calibrant._models.local.source import fingerprint, is_x86
+from calibrant._models.local.tokens import Tokens
+
+# T5 has relative positions and Flan trained it on inputs of this length, whatever its tokenizer says.
+_T5_TOKENS = 2048
+# Under this, the model meant to say something else, and the answers' odds against each other are noise.
+_LEAST_PROBABILITY = 0.01
+
+# A worker may have several threads, but the model is loaded once and a pass uses every core.
+_TURN = threading.Lock()
+
+
+def read_batch(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
+    with _TURN, _quiet(), torch.inference_mode():
+        try:
+            return _loaded(weights).read(groups)
+        except torch.OutOfMemoryError as error:
+            raise CalibrantError(
+                f"{weights.source} does not fit the GPU's memory. Name a smaller model, "
+                "or hide the GPU with CUDA_VISIBLE_DEVICES=-1."
+            ) from error
+
+
+class _Model:
+    def __init__(self, weights: Weights) -> None:
+        options: dict[str, Any] = {"trust_remote_code": False}
+        if not weights.folder:
+            options["revision"] = weights.revision
+        config = transformers.AutoConfig.from_pretrained(weights.source, **options)
+        int8 = weights.dtype == "int8"
+        if int8 and not (t5_int8.supports(config) and is_x86()):
+            raise ValueError("int8 is for Flan-T5 and its kin on x86 processors; use --param dtype=float32")
+        self._causal = not config.is_encoder_decoder
+        self._tokens = Tokens(
+            transformers.AutoTokenizer.from_pretrained(weights.source, **options), causal=self._causal
+        )
+        self._limit = _limit(config)
+        kind = transformers.AutoModelForCausalLM if self._causal else transformers.AutoModelForSeq2SeqLM
+        dtype = torch.float32 if int8 else getattr(torch, weights.dtype)
+        model, report = kind.from_pretrained(weights.source, dtype=dtype, output_loading_info=True, **options)
+        # transformers fills a missing layer with random numbers, which would come out as plausible scores.
+        if report["missing_keys"]:
+            raise ValueError(f"it is not a whole language model (it lacks {min(report['missing_keys'])})")
+        if self._causal and any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
+            raise ValueError("it is a masked language model, and cannot answer a question")
+        self._int8 = t5_int8.Int8T5(model) if int8 else None
+        self._model = model if int8 else model.to(_device())
+
+    def read(self, groups: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
+        prepared = [[(ask, *self._prepare(ask)) for ask in group] for group in groups]
+        prompts = [[ids for _, ids, reading in group if reading.error is None] for group in prepared]
+        rows = iter(self._logits(prompts).float().softmax(-1).cpu() if any(prompts) else ())
+        return [
+            [
+                reading if reading.error else self._answered(ask, reading, next(rows))
+                for ask, _, reading in group
+            ]
+            for group in prepared
+        ]
+
+    def _prepare(self, ask: Ask) -> tuple[list[int], Reading]:
+        ids = self._tokens.of_prompt(ask.prompt)
+        lost, error = self._tokens.loss(ask.texts)
+        if len(ids) > self._limit:
+            error = (
+                f"the prompt has {len(ids):,} tokens and the model reads {self._limit:,}; "
+                "show it fewer fields with `uses`, or name a judge that reads more"
+            )
+        if unspoken := [word for word in ask.answers if not self._tokens.of_answer(word)]:
+            error = f"the model has no single token for the answer `{unspoken[0]}`"
+        return ids, Reading(error=error) if error else Reading(tokens=len(ids), lost=lost)
+
+    def _logits(self, groups: Sequence[networks.Prompts]) -> Any:
+        if self._causal:
+            return networks.causal_logits(self._model, groups)
+        prompts = [prompt for group in groups for prompt in group]
+        return self._int8(prompts) if self._int8 else networks.encoder_decoder_logits(self._model, prompts)
+
+    def _answered(self, ask: Ask, reading: Reading, vocabulary: Any) -> Reading:
+        masses = [float(vocabulary[self._tokens.of_answer(word)].sum()) for word in ask.answers]
+        total = sum(masses)
+        if not math.isfinite(total):
+            return replace(reading, error="the model's numbers overflowed; try --param dtype=float32")
+        if total < _LEAST_PROBABILITY:
+            return replace(
+                reading, error=f"the model gave all the answers together a probability of {total:.2%}"
+            )
+        return replace(reading, probabilities=[mass / total for mass in masses])
+
+
+# Two, so that a panel of two local judges does not reload them batch after batch.
+@lru_cache(maxsize=2)
+def _loaded(weights: Weights) -> _Model:
+    try:
+        if weights.folder and fingerprint(Path(weights.source)) != weights.revision:
+            raise ValueError("its files here are not those that the run started with")
+        return _Model(weights)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # transformers, safetensors and the hub each have errors of their own
+        cause = "it needs its own code, which is never run" if "trust_remote_code" in str(error) else error
+        raise CalibrantError(f"Cannot load the model {weights.source}: {excerpt(cause, 300)}") from error
+
+
+def _limit(config: Any) -> int:
+    text = config.get_text_config() if not config.is_encoder_decoder else config
+    return int(getattr(text, "max_position_embeddings", None) or _T5_TOKENS)
+
+
+def _device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence transformers for the length of a batch, leaving a calling program's settings as they were."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    # Only transformers' own bars: `disable_progress_bar` would also hide the hub's downloads.
+    bars, logging._tqdm_active = getattr(logging, "_tqdm_active", True), False
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging._tqdm_active = bars

@@ -1,0 +1,81 @@
+"""The logits of an answer's first token, through transformers, for the two kinds of language model."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from os.path import commonprefix
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+Tensor = Any
+Prompts = Sequence[list[int]]
+
+# A shorter prefix costs more in a pass of its own than sharing it saves.
+_SHORTEST_SHARED = 48
+
+
+def _padded(prompts: Prompts, device: Any) -> dict[str, Tensor]:
+    rows = [torch.tensor(prompt, device=device) for prompt in prompts]
+    return {
+        "input_ids": pad_sequence(rows, batch_first=True),
+        "attention_mask": pad_sequence([torch.ones_like(row) for row in rows], batch_first=True),
+    }
+
+
+def encoder_decoder_logits(model: Any, prompts: Prompts) -> Tensor:
+    settings = model.generation_config
+    opening = [
+        token
+        for token in (settings.decoder_start_token_id, settings.forced_bos_token_id)
+        if token is not None
+    ]
+    starts = torch.tensor([opening] * len(prompts), device=model.device)
+    return model(**_padded(prompts, model.device), decoder_input_ids=starts, use_cache=False).logits[:, -1]
+
+
+def causal_logits(model: Any, groups: Sequence[Prompts]) -> Tensor:
+    """A row for each prompt, in order. The start that a group's prompts share is encoded once."""
+    shared = [
+        len(commonprefix([prompt[:-1] for prompt in group])) if len(group) > 1 else 0 for group in groups
+    ]
+    pairs = list(zip(groups, shared, strict=True))
+    alone = [prompt for group, length in pairs if length < _SHORTEST_SHARED for prompt in group]
+    rows = iter(_whole(model, alone) if alone else ())
+    return torch.stack(
+        [
+            row
+            for group, length in pairs
+            for row in (
+                [next(rows) for _ in group] if length < _SHORTEST_SHARED else _continued(model, group, length)
+            )
+        ]
+    )
+
+
+def _logits_at(model: Any, positions: Tensor, **inputs: Any) -> Tensor:
+    """Logits at some positions only: at all of them they would be the largest tensor of the pass."""
+    if "logits_to_keep" in inspect.signature(model.forward).parameters:
+        return model(**inputs, logits_to_keep=positions).logits
+    return model(**inputs).logits[:, positions]
+
+
+def _whole(model: Any, prompts: Prompts) -> Tensor:
+    ends = torch.tensor([len(prompt) - 1 for prompt in prompts], device=model.device)
+    positions, own = ends.unique(return_inverse=True)
+    logits = _logits_at(model, positions, **_padded(prompts, model.device), use_cache=False)
+    return logits[torch.arange(len(prompts)), own]
+
+
+def _continued(model: Any, prompts: Prompts, shared: int) -> list[Tensor]:
+    # transformers 5 renames the argument and the output.
+    name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    start = model.base_model(
+        input_ids=torch.tensor([prompts[0][:shared]], device=model.device), use_cache=True
+    )
+    if (state := start.get(name)) is None:  # a model with no attention cache
+        return list(_whole(model, prompts))
+    last = torch.tensor([-1], device=model.device)
+    rests = [torch.tensor([prompt[shared:]], device=model.device) for prompt in prompts]
+    return [_logits_at(model, last, input_ids=rest, **{name: copy.deepcopy(state)})[0, 0] for rest in rests]
