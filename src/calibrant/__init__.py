@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from calibrant._api.calibrate import calibrate as calibrate
+    from calibrant._api.check import check as check
     from calibrant._api.compare import compare as compare
     from calibrant._api.estimate import estimate as estimate
     from calibrant._api.gate import gate as gate
@@ -31,6 +32,7 @@ _HOMES = {
     "estimate": "_api.estimate",
     "gate": "_api.gate",
     "report": "_report.report",
+    "check": "_api.check",
     "score": "_api.score",
 }
 __all__ = list(_HOMES)

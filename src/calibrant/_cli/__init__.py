@@ -8,15 +8,29 @@ from typing import Annotated
 
 import typer
 
-from calibrant._cli import calibrate, compare, data, estimate, init, label, list, release, report, score
+from calibrant._cli import (
+    calibrate,
+    check,
+    compare,
+    data,
+    estimate,
+    init,
+    label,
+    list,
+    release,
+    report,
+    score,
+)
 from calibrant._cli.groups import command
 from calibrant._cli.process import prepare_process
+from calibrant._version import __version__
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
 for function in (
+    check.check,
     score.score,
     calibrate.calibrate,
     estimate.estimate,
@@ -33,9 +47,7 @@ for function in (
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"calibrant {version('calibrant')}")
+        typer.echo(f"calibrant {__version__}")
         raise typer.Exit
 
 

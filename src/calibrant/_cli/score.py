@@ -1,5 +1,87 @@
 """`calibrant score`."""
 
+from pathlib import Path
+from typing import Annotated
 
-def score() -> None:
+from typer import Option
+
+from calibrant._cli.options import (
+    ByOption,
+    DataArgument,
+    HtmlOption,
+    JsonFlag,
+    JudgeFlags,
+    RecordOption,
+    RubricArgument,
+    RunFlags,
+    TableFlags,
+)
+from calibrant._cli.output import Exit, print_json, progress_bar
+from calibrant._cli.release import ReleaseFlags
+from calibrant._files import check_destination
+
+
+def score(
+    rubric: RubricArgument,
+    data: DataArgument,
+    judge_flags: JudgeFlags,
+    release: ReleaseFlags,
+    table: TableFlags,
+    running: RunFlags,
+    out: Annotated[Path | None, Option(help="Write the results here, as JSON lines.")] = None,
+    by: ByOption = None,
+    record: RecordOption = None,
+    require_accepted: Annotated[
+        bool, Option("--require-accepted", help="Exit 1, before any call, unless this judge is accepted.")
+    ] = False,
+    html: HtmlOption = None,
+    as_json: JsonFlag = False,
+) -> Exit:
     """Score items against a rubric."""
+    from calibrant._api.score import NotAcceptedError, score
+    from calibrant._data.items import read_items
+    from calibrant._report.run_text import run_parts
+    from calibrant._report.terminal import show
+    from calibrant._results.record import record_path
+    from calibrant._results.summary import no_such_column
+    from calibrant._rubric.schema import Rubric, origin
+    from calibrant._scoring.plan import needs_judge
+
+    loaded = Rubric.load(rubric)
+    inputs = [data, origin(loaded).path, origin(loaded).template, record_path(loaded, record), running.cache]
+    for path in filter(None, (out, html)):
+        check_destination(path, inputs)
+        inputs.append(path)
+    release.prepare(loaded, by, inputs)
+    if html:
+        from calibrant._report.report import report, require_report
+
+        require_report()
+    items = read_items(data, **table.arguments())
+    if unknown := [column for column in by or () if column not in items.counts]:
+        raise no_such_column(unknown[0], items.columns)
+
+    arguments = {"out": out, "record": record, "require_accepted": require_accepted, **running.arguments()}
+    try:
+        with progress_bar() as progress:
+            run = score(loaded, items, judge=judge_flags.judges(), progress=progress, **arguments)
+    except NotAcceptedError as refusal:
+        if refusal.run is None:
+            if as_json:
+                print_json(
+                    {
+                        "acceptance": refusal.acceptance.status,
+                        "acceptance_changes": refusal.acceptance.changes,
+                    }
+                )
+            raise
+        run = refusal.run
+
+    if html:
+        report(run, html, by=by or ())
+    code, keys, parts = release.finish(run, by, require_accepted=require_accepted and needs_judge(loaded))
+    if as_json:
+        print_json({**run.to_dict(by or ()), **keys})
+    else:
+        show([*run_parts(run, by or ()), *parts, *(f"Wrote {path}" for path in (out, html) if path)])
+    return code

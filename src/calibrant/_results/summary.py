@@ -24,6 +24,7 @@ class CriterionSummary:
     errors: int
     not_applicable: int
     under_floor: int
+    unfound_quotes: int
     levels: Mapping[str, int]  # worst first; empty for a criterion that has no levels
     methods: Mapping[str, int]
     causes: Mapping[str, int]  # the commonest errors
@@ -133,7 +134,7 @@ class _CriterionTally:
         self._mean = _Mean(self._bounds)
         self._levels = Counter(dict.fromkeys(map(str, criterion.scale.levels if criterion.scale else ()), 0))
         self._methods, self._causes = Counter[str](), Counter[str]()
-        self._not_applicable = self._under_floor = 0
+        self._not_applicable = self._under_floor = self._unfound_quotes = 0
 
     def add(self, judgment: Judgment, group: str | None) -> None:
         if judgment.status == "not_applicable":
@@ -144,6 +145,9 @@ class _CriterionTally:
             self._causes[judgment.error or "unknown"] += 1
             return
         self._under_floor += breaks_floor(self._criterion, judgment)
+        self._unfound_quotes += sum(
+            not q.found for part in (judgment, *judgment.steps) for q in part.evidence
+        )
         if judgment.level is not None:
             self._levels[str(judgment.level)] += 1
         if judgment.method is not None:
@@ -156,6 +160,7 @@ class _CriterionTally:
             errors=self._causes.total(),
             not_applicable=self._not_applicable,
             under_floor=self._under_floor,
+            unfound_quotes=self._unfound_quotes,
             levels=dict(self._levels),
             methods=dict(self._methods),
             causes=dict(self._causes.most_common(3)),

@@ -1,0 +1,132 @@
+"""`score`: items in, a run out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Unpack
+
+from calibrant._api.execution import Execution, JudgeSource, as_judges, cache_path
+from calibrant._api.judging import judge_in
+from calibrant._api.session import open_session
+from calibrant._blocking import wait_for
+from calibrant._data.items import read_items
+from calibrant._data.table import Source
+from calibrant._errors import CalibrantError
+from calibrant._files import StrPath, check_destination
+from calibrant._results.acceptance import Acceptance
+from calibrant._results.alignment import Alignment, combine, raw
+from calibrant._results.judgment import Result
+from calibrant._results.marks import rescored
+from calibrant._results.record import Record, load_record, record_path, standing
+from calibrant._results.run import Run, run_of
+from calibrant._results.signature import Signature, judgment_changes
+from calibrant._rubric.schema import Rubric, RubricSource, origin
+from calibrant._scoring.plan import needs_judge
+
+
+class NotAcceptedError(CalibrantError):
+    """`run` is there if the judge was found to have changed only when all had been scored."""
+
+    exit_code = 1
+
+    def __init__(self, acceptance: Acceptance, record: StrPath, run: Run | None = None) -> None:
+        state = {
+            "none": f"there is no acceptance record at {record}",
+            "stale": f"{record} is stale ({'; '.join(acceptance.changes)})",
+        }.get(acceptance.status, f"{record} says {acceptance.status}")
+        super().__init__(f"The judge is not accepted: {state}. Run `calibrant calibrate`.")
+        self.acceptance, self.run = acceptance, run
+
+
+def score(
+    rubric: RubricSource,
+    data: Source,
+    *,
+    judge: JudgeSource = None,
+    out: StrPath | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    record: StrPath | None = None,
+    require_accepted: bool = False,
+    **options: Unpack[Execution],
+) -> Run:
+    """Score items against a rubric.
+
+    Args:
+        rubric: A `Rubric`, a path or a built-in's name.
+        data: A file, a DataFrame or dicts.
+        judge: A `Judge` or a model's name; several make a panel. Default: the rubric's `judge` block.
+        out: Where to write the results.
+        map: Fields to read from other columns, as `{"output": "answer.text"}`.
+        sheet: The worksheet to read.
+        record: The acceptance record. Default: `calibration/NAME.json`.
+        require_accepted: Raise `CalibrantError`, before any call, unless the record accepts this judge.
+        **options: `cache` (a path, or False), `allow_code`, `workers`, `cluster` and `progress`.
+    """
+    reading = {"map": map, "sheet": sheet, "record": record, "require_accepted": require_accepted}
+    return wait_for(ascore(rubric, data, judge=judge, out=out, **reading, **options))  # type: ignore[arg-type]
+
+
+async def ascore(
+    rubric: RubricSource,
+    data: Source,
+    *,
+    judge: JudgeSource = None,
+    out: StrPath | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    record: StrPath | None = None,
+    require_accepted: bool = False,
+    **options: Unpack[Execution],
+) -> Run:
+    """`score`, for asynchronous code."""
+    rubric = Rubric.load(rubric)
+    path = record_path(rubric, record)
+    if out is not None:
+        check_destination(
+            out, [data, path, origin(rubric).path, origin(rubric).template, cache_path(options)]
+        )
+    items, stored = read_items(data, map=map, sheet=sheet), load_record(path)
+    required = require_accepted and needs_judge(rubric)
+
+    async with open_session(rubric, as_judges(judge), options) as session:
+        fields = session.plan.fields(items)
+
+        def check() -> None:
+            if required:
+                planned, _ = _with_alignment(session.signature(fields), stored, planned=True)
+                if (so_far := standing(stored, rubric, planned, planned=True)).status != "accepted":
+                    raise NotAcceptedError(so_far, path)
+
+        check()
+        heading, results = await judge_in(session, items, fields, check)
+
+    signature, alignment = _with_alignment(heading.signature, stored)
+    heading = replace(heading, signature=signature, acceptance=standing(stored, rubric, signature))
+    run = (
+        run_of(heading, (_aligned(rubric, r, alignment) for r in results))
+        if alignment
+        else Run(heading, results)
+    )
+    if out is not None:
+        run.save(out)
+    if required and run.acceptance != "accepted":
+        raise NotAcceptedError(heading.acceptance, path, run)
+    return run
+
+
+def _with_alignment(
+    signature: Signature, record: Record | None, *, planned: bool = False
+) -> tuple[Signature, Alignment | None]:
+    """A record's alignment was learnt for one exact judge, and is applied to no other."""
+    if record is None or record.alignment is None:
+        return signature, None
+    if judgment_changes(record.signature.judgment, signature.judgment, planned=planned):
+        return signature, None
+    return replace(
+        signature, verdict=replace(signature.verdict, alignment=record.alignment.hash)
+    ), record.alignment
+
+
+def _aligned(rubric: Rubric, result: Result, alignment: Alignment) -> Result:
+    judgments = {c.name: combine(c, raw(result.criteria[c.name]), alignment) for c in rubric.criteria}
+    return rescored(rubric, result, judgments)

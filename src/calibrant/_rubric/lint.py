@@ -1,0 +1,65 @@
+"""What is valid in a rubric and still likely to be a mistake."""
+
+import re
+from collections.abc import Iterator
+from itertools import combinations
+
+from calibrant._errors import excerpt
+from calibrant._rubric.schema import Criterion, Rubric, locate, origin
+
+_GRADING = """excellent outstanding great good fine ok okay acceptable adequate satisfactory average fair decent
+    mediocre poor bad terrible awful unacceptable perfect best worst better worse strong weak high low medium
+    moderate neutral quality yes no pass fail passes fails true false meets exceeds expectations needs
+    improvement well poorly badly above below superb solid"""
+_DEGREE = """very somewhat slightly mostly quite fairly extremely highly really rather moderately completely
+    totally fully partly partially barely largely generally reasonably pretty bit little"""
+_FILLER = "a an the is are it its this and or but of not reply response output answer text overall job has"
+_EMPTY_WORDS = frozenset(f"{_GRADING} {_DEGREE} {_FILLER}".split())
+_LEAST_WORDS = 2  # that say something, beyond grading
+
+
+def lint(rubric: Rubric) -> list[str]:
+    warnings = [warning for criterion in rubric.criteria for warning in _of_criterion(rubric, criterion)]
+    if not any(criterion.moves_verdict for criterion in rubric.criteria):
+        where = origin(rubric).where("criteria")
+        warnings.append(f"{where}: no criterion has a weight or a floor, so every item will be undetermined.")
+    return warnings
+
+
+def _of_criterion(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
+    vague = {level for level, anchor in criterion.anchors.items() if _is_vague(anchor)}
+    for level, anchor in criterion.anchors.items():
+        if level in vague:
+            yield (
+                f"{locate(rubric, criterion, 'levels', level)}: the anchor `{level}: {excerpt(anchor, 40)}` of "
+                f"{criterion.name} is vague. Say what a reader can see in an output at this level."
+            )
+    clear = [
+        (level, _without_degree(text)) for level, text in criterion.anchors.items() if level not in vague
+    ]
+    for (one, words), (other, same) in combinations(clear, 2):
+        if words == same:
+            yield (
+                f"{locate(rubric, criterion, 'levels', other)}: levels {one} and {other} of {criterion.name} "
+                "differ only in degree, which is vague. Say what one has that the other lacks."
+            )
+    if criterion.floor is not None and criterion.floor == (criterion.scale.worst if criterion.scale else 0):
+        yield f"{locate(rubric, criterion, 'floor')}: nothing is worse than this floor, so it never fails an item."
+    if criterion.on_na == "fail" and criterion.scale and not criterion.optional:
+        yield f"{locate(rubric, criterion, 'on_na')}: `on_na` has no effect unless the criterion is `optional`."
+
+
+def _words(anchor: str) -> list[str]:
+    # In scripts that have no spaces, each character counts as a word.
+    return re.findall(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_]+", anchor.casefold())
+
+
+def _is_vague(anchor: str) -> bool:
+    words = _words(anchor)
+    telling = sum(word not in _EMPTY_WORDS for word in words)
+    # "No typos" tells a reader what to look for; "very helpful" does not.
+    return telling < _LEAST_WORDS and not (telling and words[0] == "no")
+
+
+def _without_degree(anchor: str) -> list[str]:
+    return [word for word in _words(anchor) if word not in _DEGREE.split()]
