@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from calibrant._errors import CalibrantError
+from calibrant._models import embeddings
 
 KEY = "sk-loopback-0123456789"
 OPTIONS = {"model": "openai/text-embedding-3-small"}
@@ -66,7 +67,8 @@ def test_a_negative_cosine_is_0_and_a_zero_vector_is_an_error(cosine):
     assert cosine("nowhere").status == "error"
 
 
-def test_passing_faults_are_retried_and_by_one_layer_only(provider, cosine):
+def test_passing_faults_are_retried_and_by_one_layer_only(provider, cosine, monkeypatch):
+    monkeypatch.setattr(embeddings, "_BACK_OFF", lambda state: 0)
     provider.faults += [(429, "slow down"), (500, "oops"), (503, "busy")]
     assert cosine().score == pytest.approx(0.6)
     provider.faults += [(500, "oops")] * 20
@@ -83,7 +85,7 @@ def test_a_refused_text_is_that_rows_error(provider, cosine):
 @pytest.mark.parametrize(
     ("status", "message", "advice"),
     [
-        (401, f"Incorrect API key provided: {KEY}", "refused the credentials"),
+        (401, f"Incorrect API key provided: {KEY}", "was refused"),
         (404, "The model does not exist", "was not found"),
         (429, "You exceeded your current quota", "no quota left"),
     ],

@@ -1,25 +1,32 @@
 """Texts as vectors, from a litellm embedding model or a sentence-transformers model on this machine."""
 
 import hashlib
-import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_random_exponential
+from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt, wait_random_exponential
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
+from calibrant._models.faults import Fault, classify
 from calibrant._models.litellm_import import load_litellm
+from calibrant._models.retries import LONGEST_RETRY_AFTER
 
 _ATTEMPTS = 6
 _TIMEOUT_SECONDS = 60
-_LONGEST_WAIT_SECONDS = 120
-_BACK_OFF = wait_random_exponential(multiplier=0.5, max=20)
+_BACK_OFF = wait_random_exponential(multiplier=0.25, max=8)
+_PASSING = ("rate_limit", "timeout", "transient")
+_ADVICE = {
+    "credentials": "was refused: {}. Set the provider's key in the environment.",
+    "unknown_model": "was not found: {}. Check its name, and the endpoint in the environment.",
+    "quota": "has no quota left: {}. Run the same command once there is more.",
+    "unreachable": "cannot be reached: {}. Check the network, and the endpoint in the environment.",
+}
 # litellm takes a URL in a model's name as the endpoint, and would send the user's key there.
 _HOSTED_NAME = re.compile(r"(?!.*(?://|\.\.))[\w@][\w.:@/-]*")
 
@@ -134,70 +141,37 @@ def check_hosted(model: str) -> None:
 
 def embed_hosted(model: str, texts: Sequence[str]) -> list[list[float]]:
     """Raises CalibrantError for what would fail every row, and EmbeddingError for the rest."""
-    litellm = load_litellm()
-    retrying = Retrying(
-        retry=retry_if_exception(_is_passing), stop=stop_after_attempt(_ATTEMPTS), wait=_wait, reraise=True
-    )
-    try:
-        response = retrying(
-            litellm.embedding,
-            model=model,
-            input=list(texts),
-            timeout=_TIMEOUT_SECONDS,
-            max_retries=_NoRetries(),
-        )
-    except Exception as error:
-        cause = excerpt(_without_keys(str(error)), 240)
-        if advice := _advice(error):
-            raise CalibrantError(f"The embedding model {model} {advice}. ({cause})") from None
-        raise EmbeddingError(f"the embedding call failed: {cause}") from None
+
+    def attempt() -> Any:
+        try:
+            return load_litellm().embedding(
+                model=model, input=list(texts), timeout=_TIMEOUT_SECONDS, max_retries=_NoRetries()
+            )
+        except Exception as error:
+            return classify(error, {}, ())
+
+    response = Retrying(
+        retry=retry_if_result(_is_passing),
+        stop=stop_after_attempt(_ATTEMPTS),
+        wait=lambda state: (_result(state).retry_after or 0) + _BACK_OFF(state),
+        retry_error_callback=_result,
+    )(attempt)
+    if isinstance(response, Fault):
+        if response.kind in _ADVICE:
+            raise CalibrantError(
+                f"The embedding model {model} {_ADVICE[response.kind].format(response.message)}"
+            )
+        raise EmbeddingError(f"the embedding call failed: {response.message}")
     entries = sorted(response.data, key=lambda entry: entry["index"])
     if len(entries) != len(texts):
         raise EmbeddingError(f"{model} returned {len(entries)} vectors for {len(texts)} texts")
     return [entry["embedding"] for entry in entries]
 
 
-def _advice(error: BaseException) -> str | None:
-    """What to tell the user where no other row would fare better."""
-    status, text = getattr(error, "status_code", None), str(error).lower()
-    if status in (401, 403) or re.search(
-        r"missing (credentials|.{0,30}api.?key)|api.?key.{0,40}must be set", text
-    ):
-        return "refused the credentials, or there are none. Set the provider's key in the environment"
-    if status == 404:
-        return "was not found. Check its name, and the endpoint in the environment"
-    if status == 402 or "insufficient_quota" in text or "exceeded your current quota" in text:
-        return "has no quota left. Add credit, then run the same command again"
-    if _unreachable(error):
-        return "cannot be reached. Check the network, and the endpoint in the environment"
-    return None
+def _is_passing(got: object) -> bool:
+    return isinstance(got, Fault) and got.kind in _PASSING and (got.retry_after or 0) <= LONGEST_RETRY_AFTER
 
 
-def _unreachable(error: BaseException | None) -> bool:
-    for _ in range(20):  # litellm's chains of causes can loop
-        if error is None:
-            break
-        if type(error).__name__ in ("ConnectError", "ConnectionRefusedError", "gaierror"):
-            return True
-        error = error.__cause__ or error.__context__
-    return False
-
-
-def _is_passing(error: BaseException) -> bool:
-    status = getattr(error, "status_code", None)
-    return isinstance(status, int) and (status in (408, 429) or status >= 500) and not _advice(error)
-
-
-def _wait(state: RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    headers = getattr(error, "litellm_response_headers", None) or {}
-    with suppress(TypeError, ValueError):
-        return min(max(0.0, float(headers.get("retry-after", ""))), _LONGEST_WAIT_SECONDS)
-    return _BACK_OFF(state)
-
-
-def _without_keys(text: str) -> str:
-    for name, value in os.environ.items():
-        if len(value) >= 8 and re.search("KEY|TOKEN|SECRET|PASSWORD", name):
-            text = text.replace(value, "[key]")
-    return text
+def _result(state: RetryCallState) -> Any:
+    assert state.outcome is not None
+    return state.outcome.result()

@@ -1,0 +1,87 @@
+"""Metrics as a user meets them: in a rubric, through the commands."""
+
+import csv
+import json
+import sqlite3
+from contextlib import closing
+from statistics import fmean
+
+import pytest
+
+RUBRIC = """
+name: checks
+criteria:
+  - {name: intent, metric: classification, with: {field: intent, against: true_intent, classes: [yes, no]}}
+  - {name: ticket, metric: regex, with: {pattern: 'T-\\d{5}'}, floor: 1}
+  - {name: wording, metric: bleu, weight: 0}
+  - {name: found, metric: ndcg, with: {k: 2}}
+  - {name: query, metric: sql_match, with: {field: sql, against: true_sql, database: shop.db}}
+  - {name: tools, metric: tool_calls, with: {required: [find], forbidden: [delete]}}
+"""
+ITEMS = """\
+id,output,reference,intent,true_intent,retrieved_ids,relevant_ids,sql,true_sql,tool_calls
+a,We opened T-12345 today.,We opened T-12345 today.,Yes,yes,"['d1', 'd2']",d1,SELECT 1 + 1,SELECT 2,find
+b,We will see about it.,We will see to it.,yes,no,d3; d4,[],SELEC,SELECT 2,"find, delete"
+"""
+
+
+def results(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def test_a_rubric_of_metrics_scores_a_csv_with_no_judge(cli, workdir):
+    (workdir / "rubrics").mkdir()
+    (workdir / "rubrics" / "checks.yaml").write_text(RUBRIC)
+    with closing(sqlite3.connect(workdir / "rubrics" / "shop.db")) as database:
+        database.execute("CREATE TABLE sale(total)")
+    (workdir / "items.csv").write_text(ITEMS)
+
+    run = cli("score", "rubrics/checks.yaml", "items.csv", "--out", "out.jsonl", "--json")
+
+    assert run.exit_code == 0, run.stderr
+    good, bad = results(workdir / "out.jsonl")
+    assert (good["verdict"], good["overall"], bad["verdict"], bad["overall"]) == ("pass", 1, "fail", 0)
+    assert bad["criteria"]["found"]["status"] == "not_applicable"
+    assert "corpus_bleu" in run.stdout
+    assert "macro_f1" in run.stdout
+
+
+def test_a_users_function_runs_only_with_leave(cli, workdir):
+    (workdir / "checks.py").write_text(
+        "open('imported', 'w').close()\ndef short(output): return len(output) < 22"
+    )
+    (workdir / "own.yaml").write_text("name: own\ncriteria:\n  - {name: short, python: 'checks:short'}")
+    (workdir / "items.csv").write_text(ITEMS)
+
+    assert cli("score", "own.yaml", "items.csv").exit_code == 2
+    assert not (workdir / "imported").exists()
+    assert cli("score", "own.yaml", "items.csv", "--allow-code", "--out", "out.jsonl").exit_code == 0
+    assert [result["overall"] for result in results(workdir / "out.jsonl")] == [0, 1]
+
+
+@pytest.mark.parametrize(("metric", "spearman"), [("rouge_1", 0.161), ("rouge_2", 0.141), ("rouge_l", 0.141)])
+def test_summeval_rouge_correlations(cli, workdir, shared_data, metric, spearman):
+    aspects = ("coherence", "consistency", "fluency", "relevance")
+    criteria = [{"name": aspect, "metric": metric, "with": {"references": "first"}} for aspect in aspects]
+    (workdir / "rouge.yaml").write_text(json.dumps({"name": "rouge", "criteria": criteria}))
+    # A metric's labels run from 0 to 1, and the experts' from 1 to 5.
+    with (shared_data / "summeval" / "labels.csv").open() as file:
+        labels = [
+            row | {aspect: (int(row[aspect]) - 1) / 4 for aspect in aspects} for row in csv.DictReader(file)
+        ]
+    (workdir / "labels.json").write_text(json.dumps(labels))
+
+    run = cli(
+        "calibrate",
+        "rouge.yaml",
+        shared_data / "summeval" / "items.jsonl",
+        "--labels",
+        "labels.json",
+        "--json",
+    )
+
+    found = json.loads(run.stdout)["criteria"]
+    assert [found[aspect]["n"] for aspect in aspects] == [1600] * 4
+    assert (
+        round(fmean(found[aspect]["within_group"]["spearman"]["value"] for aspect in aspects), 3) == spearman
+    )
