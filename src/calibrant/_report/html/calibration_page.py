@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from markupsafe import Markup
 
@@ -25,6 +26,12 @@ _NAMES = {
     "bias": "Bias, judge minus raters",
     "tpr": "True-pass rate",
     "tnr": "True-fail rate",
+    "rouge_1": "ROUGE-1",
+    "rouge_2": "ROUGE-2",
+    "rouge_l": "ROUGE-L",
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "length": "Length",
 }
 
 
@@ -54,6 +61,8 @@ def calibration_page(calibration: Calibration) -> str:
         calibration=calibration,
         rubric=calibration.rubric,
         decision=_decision(calibration, parts),
+        # A report is passed around, and the folders of its author are of no use to its readers.
+        judges=[name if calibration.signature else PurePath(name).name for name in calibration.judges],
         charts=charts,
         names=_NAMES,
     )
@@ -108,7 +117,7 @@ def _baselines(name: str, part: Gated) -> Markup | None:
     if not isinstance(part, CriterionCalibration) or not part.baselines:
         return None
     rows = [Interval("Judge", part.figures["spearman"])]
-    rows += [
-        Interval(each.name + " (reversed)" * each.reversed, each.spearman, "soft") for each in part.baselines
-    ]
+    for baseline in part.baselines:
+        title = _NAMES.get(baseline.name, baseline.name) + " (reversed)" * baseline.reversed
+        rows.append(Interval(title, baseline.spearman, "soft"))
     return intervals(f"Spearman on {name}", rows, least=axis_start([row.figure for row in rows]))

@@ -15,7 +15,7 @@ from calibrant._report.figures import with_interval
 from calibrant._report.html.svg import COLOUR, Tone, chart, short
 
 WIDTH = 280  # what a card holds, down to a phone's width
-_ROW = 40
+_ROW = 42
 _LETTER = 6.8  # about a letter's width
 _MOST_TICKS = 11
 
@@ -46,15 +46,15 @@ def intervals(title: str, rows: Sequence[Interval], *, least: float = 0, spec: s
             _interval(axes, index, row, least, spec)
 
     spoken = "; ".join(f"{row.name} {with_interval(row.figure, spec)}" for row in rows)
-    return chart(f"{title}: {spoken}", (WIDTH, _ROW * len(rows) + 22), (2, 8, 20, 8), draw)
+    return chart(f"{title}: {spoken}", (WIDTH, _ROW * len(rows) + 16), (0, 8, 16, 6), draw)
 
 
 def _interval(axes: Any, index: int, row: Interval, least: float, spec: str) -> None:
-    figure, colour, y = row.figure, COLOUR[row.tone], index + 0.72
+    figure, colour, y = row.figure, COLOUR[row.tone], index + 0.66
     text = with_interval(figure, spec)
     room = int(WIDTH / _LETTER - len(text) * 0.9)
-    axes.text(least, index + 0.38, short(row.name, room))
-    axes.text(1, index + 0.38, text, ha="right", color=COLOUR["soft"], fontsize=12)
+    axes.text(least, index + 0.4, short(row.name, room))
+    axes.text(1, index + 0.4, text, ha="right", color=COLOUR["soft"], fontsize=12)
     line = {"clip_on": False, "solid_capstyle": "round"}
     axes.plot([least, 1], [y, y], color=COLOUR["line"], linewidth=1, **line)
     if least < 0:
@@ -62,7 +62,7 @@ def _interval(axes: Any, index: int, row: Interval, least: float, spec: str) -> 
     if figure.low is not None and figure.high is not None:
         axes.plot([figure.low, figure.high], [y, y], color=colour, linewidth=4, alpha=0.55, **line)
     if row.minimum is not None:
-        axes.plot([row.minimum] * 2, [y - 0.19, y + 0.19], color=COLOUR["ink"], linewidth=1.8, **line)
+        axes.plot([row.minimum] * 2, [y - 0.13, y + 0.17], color=COLOUR["ink"], linewidth=1.8, **line)
     if figure.value is not None:
         marker = {"marker": "D", "markersize": 6} if row.tone == "human" else {"marker": "o", "markersize": 7}
         axes.plot([figure.value], [y], color=colour, clip_on=False, **marker)
@@ -128,7 +128,7 @@ def heat_map(title: str, confusion: Confusion, raters: str) -> Markup:
 def _cell(axes: Any, x: int, y: int, count: int, most: int, *, labelled: bool) -> None:
     box = ((x + 0.025, y + 0.035), 0.95, 0.93)
     # The shade stops well short of solid, so that the page's ink can be read on it in light and in dark.
-    colour, alpha = (COLOUR["accent"], 0.07 + 0.5 * count / most) if count else (COLOUR["sunk"], 1)
+    colour, alpha = (COLOUR["accent"], 0.11 + 0.46 * count / most) if count else (COLOUR["sunk"], 0.55)
     axes.add_patch(Rectangle(*box, color=colour, alpha=alpha, linewidth=0, clip_on=False))
     if x == y:
         axes.add_patch(Rectangle(*box, fill=False, edgecolor=COLOUR["soft"], linewidth=1, clip_on=False))

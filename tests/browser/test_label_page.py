@@ -1,0 +1,131 @@
+import csv
+import json
+from pathlib import Path
+
+from tests.browser.conftest import HOSTILE
+
+LEVELS = {1: "Wrong.", 2: "Partly right.", 3: "Right."}
+ACCURACY = {"name": "accuracy", "question": "Is it right?", "levels": LEVELS}
+RUDE = {
+    "name": "rude",
+    "question": "Is it rude?",
+    "best": "no",
+    "levels": {"yes": "Insults.", "no": "Civil."},
+}
+
+
+def write(criteria, rows):
+    Path("rubric.yaml").write_text(json.dumps({"name": "replies", "criteria": criteria}))
+    Path("items.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+def press(page, *keys):
+    for key in ("Shift", *keys):
+        page.keyboard.press(key)
+        page.wait_for_selector("body[aria-busy=false]")
+
+
+def saved(*columns):
+    with Path("labels.csv").open(newline="") as file:
+        return [tuple(row[column] for column in columns) for row in csv.DictReader(file)]
+
+
+def test_labels_given_by_keyboard_outlive_the_server_and_calibrate(page, start_label, cli):
+    truth = {f"a{n}": n % 3 + 1 for n in range(6)}
+    rows = [{"id": id, "input": HOSTILE, "output": f"{level} {HOSTILE}"} for id, level in truth.items()]
+    write([ACCURACY, RUDE], rows)
+
+    def label_as_the_text_says():
+        level, _, text = page.inner_text("#output .text").partition(" ")
+        assert text == HOSTILE
+        press(page, level, "2")
+
+    server = start_label("--rater", "ana")
+    page.goto(server.url)
+    press(page, "n")
+    page.keyboard.type("2 doubts, x")
+    press(page, "Enter")
+    for _ in range(3):
+        label_as_the_text_says()
+    assert saved("rater", "criterion", "note")[:2] == [
+        ("ana", "accuracy", "2 doubts, x"),
+        ("ana", "rude", ""),
+    ]
+
+    server.kill()
+    press(page, "1")
+    assert page.inner_text("#problem").startswith("Not saved.")
+    assert (page.inner_text("#place"), page.inner_text("#question")) == ("Item 4 of 6", "Is it right?")
+
+    server = start_label("--rater", "ana", port=server.port)
+    assert server.progress == "ana has labelled 3 of 6 items in labels.csv.\n"
+    page.reload()
+    press(page)
+    assert (page.inner_text("#place"), page.inner_text("#count")) == ("Item 4 of 6", "3 labelled")
+    press(page, "ArrowLeft", "ArrowDown")
+    assert page.locator("#choices [aria-pressed=true] b").inner_text() == "no"
+    press(page, "x", "ArrowRight")  # relabel item 3, then skip item 4
+    label_as_the_text_says()
+    label_as_the_text_says()
+    assert page.inner_text("#end-title") == "5 of 6 items are labelled"
+    press(page, "Enter")
+    label_as_the_text_says()
+    assert page.inner_text("#end-title") == "Every item is labelled"
+    assert page.locator("img").count() == 0
+
+    Path("scores.csv").write_text("id,accuracy,rude\n" + "".join(f"{id},{n},no\n" for id, n in truth.items()))
+    command = ("calibrate", "rubric.yaml", "items.jsonl", "--labels", "labels.csv", "--scores", "scores.csv")
+    criteria = json.loads(cli(*command, "--json").stdout)["criteria"]
+    assert (criteria["accuracy"]["n"], criteria["accuracy"]["exact"]["value"]) == (6, 1)
+    assert criteria["rude"]["n"] == 5
+
+    write([ACCURACY, RUDE], [{**rows[0], "output": "3 " + HOSTILE}, *rows[1:]])
+    refused = cli(*command)
+    assert (refused.exit_code, "--stale" in refused.stderr) == (2, True)
+    page.goto(start_label("--rater", "ana", "--stale").url)
+    press(page)
+    assert (page.inner_text("#place"), "text changed" in page.inner_text("#changed")) == ("Item 1 of 1", True)
+    label_as_the_text_says()
+    assert cli(*command).exit_code == 3
+
+
+def test_every_kind_of_question_is_answered_by_keyboard(page, start_label):
+    criteria = [
+        {**ACCURACY, "each": "steps"},
+        {"name": "ten", "question": "Out of ten?", "levels": {n: f"Worth {n}." for n in range(1, 11)}},
+        {"name": "again", "question": "And again?", "levels": {n: f"Worth {n}." for n in range(1, 11)}},
+        {"name": "faithful", "claims": "context"},
+        {"name": "covers", "checklist": "points"},
+    ]
+    points = [{"criterion": "Greets", "points": 1}, {"criterion": "Answers", "points": 3}]
+    write(
+        criteria, [{"id": "t", "steps": ["Look", "Say"], "context": "C", "output": "Say", "points": points}]
+    )
+    page.goto(start_label().url)
+    press(page, "3")
+    assert page.inner_text(".part.current .text") == "Say"
+    press(page, "2", "1", "0", "1", "Enter", "2", "/", "5", "Enter", "1", "2", "1", "Enter")
+    assert saved("criterion", "step", "label") == [
+        ("accuracy", "1", "3"),
+        ("accuracy", "2", "2"),
+        ("ten", "", "10"),
+        ("again", "", "1"),
+        ("faithful", "", "0.4"),
+        ("covers", "", "0.75"),
+    ]
+
+
+def test_two_raters_processes_share_one_file(page, start_label):
+    write([ACCURACY], [{"id": n, "output": "A"} for n in range(12)])
+    tabs = [page, page.context.browser.new_page()]
+    for tab, rater in zip(tabs, ("ana", "ben"), strict=True):
+        tab.goto(start_label("--rater", rater, "--n", 8).url)
+        press(tab)
+    for _ in range(8):
+        for tab in tabs:
+            tab.keyboard.press("2")
+        for tab in tabs:
+            press(tab)
+    tabs[1].close()
+    ana, ben = ([id for id, who in saved("id", "rater") if who == rater] for rater in ("ana", "ben"))
+    assert (len(ana), ana) == (8, ben)

@@ -1,0 +1,123 @@
+import html
+import re
+from pathlib import Path
+
+import pytest
+
+from calibrant import CalibrantError, calibrate, report
+from calibrant._report.html.blocks import Block, Part
+from calibrant._report.html.highlights import marks_in
+from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
+
+
+def written(source, **options):
+    report(source, "report.html", **options)
+    return Path("report.html").read_text(encoding="utf-8")
+
+
+def words(page):
+    """What a reader sees of a page, with each chart as it is read aloud."""
+    page = re.sub(r"(?s)<(script|style)\b.*?</\1>", "", page)
+    page = re.sub(r'(?s)<svg [^>]*aria-label="([^"]*)".*?</svg>', r" \1 ", page)
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+
+
+def calibrated(levels, labels, raters=("ana",), criteria=(QUALITY,), **options):
+    name = criteria[0]["name"]
+    run = make_run(
+        ({name: level, "input": "Say it", "output": f"Text {n}"} for n, level in enumerate(levels)), criteria
+    )
+    rows = [{"id": n, "rater": rater, name: label} for n, label in enumerate(labels, 1) for rater in raters]
+    return calibrate(run.rubric, run, labels=rows, record=False, **options)
+
+
+def test_run_gives_its_figures_with_errors_beside_them(workdir):
+    levels = [3, 3, 3, 1, 2, ERROR, NA, 3]
+    rows = [{"quality": level, "lang": "de" if n < 3 else "en"} for n, level in enumerate(levels)]
+    text = words(written(make_run(rows, [{**QUALITY, "floor": 2}], acceptance="stale"), by="lang"))
+    assert "Pass rate 50.0% [15.7%, 96.8%] 4 pass 2 undetermined 2 fail" in text
+    assert "quality: 3: 4; 2: 1; 1: 1; n/a: 1; error: 1" in text
+    assert "6 scored, 1 error, 1 n/a. Weight 1. 1 under the floor of 2. 1 × timed out" in text
+    assert "Acceptance Stale" in text
+    assert re.search(r"Pass rate by lang: en 20% \[.*?\]; de 100%", text)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "scores", "bars"),
+    [
+        (SEVERITY, [1, 1, 3], "1: 2; 2: 0; 3: 1"),
+        ({"name": "m", "claims": "context"}, [0, 1, 1], "1: 2; 0: 1"),
+        ({"name": "m", "claims": "context"}, [0.1, 0.6, 1], "0.8–1: 1; 0.6–0.8: 1; 0.4–0.6: 0; 0.2–0.4: 0"),
+        ({**QUALITY, "levels": {n: f"At {n}." for n in range(101)}}, [19, 20], "20–40: 1; 0–20: 1"),
+        (QUALITY, [ERROR], "3: 0; 2: 0; 1: 0; error: 1"),
+    ],
+)
+def test_distribution_has_the_best_on_top(workdir, criterion, scores, bars):
+    assert bars in words(written(make_run(scores, [criterion])))
+
+
+def test_report_is_one_file_that_holds_a_shared_source_once_and_no_other_column(workdir):
+    rows = [
+        {"quality": 3, "context": "One long source", "output": f"A{n}", "email": "private"} for n in range(9)
+    ]
+    page = written(make_run(rows))
+    assert (page.count("One long source"), page.count("private")) == (1, 0)
+    assert not re.search(r"""(src|href)=["'](?!data:|#)|url\((?!#)|@import""", page)
+    assert page == written(make_run(rows))
+
+
+def test_command_writes_the_report_and_refuses_slips(cli):
+    make_run([{"quality": 3, "lang": "de"}]).save("results.jsonl")
+    assert cli("report", "results.jsonl", "--html", "out/run.html", "--by", "lang").exit_code == 0
+    assert "By lang" in words(Path("out/run.html").read_text(encoding="utf-8"))
+    assert "Did you mean `lang`" in cli("report", "results.jsonl", "--html", "x.html", "--by", "lng").stderr
+    assert "also an input" in cli("report", "results.jsonl", "--html", "results.jsonl").stderr
+    assert not Path("x.html").exists()
+
+
+def test_accepted_calibration_shows_the_ceiling_the_confusion_and_the_disagreement(workdir):
+    calibration = calibrated([1, 2, 3] * 20, [1, 2, 3] * 19 + [3, 2, 3], ("ana", "ben"))
+    text = words(written(calibration))
+    assert "Accepted. The judge agrees with the raters well enough on quality." in text
+    assert "Human ceiling 1.00" in text
+    assert "Raters 1: 19, 0, 0; Raters 2: 0, 20, 0; Raters 3: 1, 0, 20" in text
+    assert "Text 57 Raters 3 Right. ana: 3, ben: 3 Judge 1 Wrong. It earns 1." in text
+    with pytest.raises(CalibrantError, match="no slices"):
+        report(calibration, "other.html", by="lang")
+
+
+def test_model_labels_are_called_so(workdir):
+    text = words(written(calibrated([1, 2, 3] * 20, [3, 2, 1] * 20, ("model:a", "model:b"))))
+    assert "Rejected. The judge does not agree with a model's labels" in text
+    assert "60 model-labelled items" in text
+    assert "Human" not in text
+
+
+def test_test_split_shows_no_rows(workdir):
+    page = written(calibrated([1, 2, 3] * 20, [3, 2, 1] * 20, split="test"))
+    assert "on the test half" in words(page)
+    assert "Text " not in page
+
+
+@pytest.mark.parametrize(
+    ("levels", "labels", "criterion"),
+    [
+        ([3] * 5, [3] * 5, QUALITY),
+        ([ERROR] * 3, [1, 2, 3], QUALITY),
+        ([0.2, 0.5, 1], [0.25, 1, 0], {"name": "faithful", "claims": "context"}),
+    ],
+)
+def test_calibration_with_undefined_figures_still_draws(workdir, levels, labels, criterion):
+    text = words(written(calibrated(levels, labels, criteria=[criterion])))
+    assert "Inconclusive. It is not yet shown" in text
+    assert not re.search(r"\b(None|nan)\b", text)
+
+
+def test_quote_is_marked_as_whole_words_in_the_output_first():
+    blocks = [
+        Block("input", "text", (Part("the cat"),)),
+        Block("output", "text", (Part("concatenate, Cat’s"),)),
+    ]
+    assert marks_in(blocks, ["cat's"], ["input", "output"], None) == {"output": {0: [(13, 18)]}}
+    assert marks_in(blocks, ["cat"], ["input", "output"], None) == {"output": {0: [(13, 16)]}}
+    assert marks_in(blocks, ["cat", "dog"], ["input"], None) == {"input": {0: [(4, 7)]}}
