@@ -2,22 +2,25 @@
 
 import json
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from calibrant._errors import did_you_mean
+from calibrant._errors import did_you_mean, excerpt
 from calibrant._rubric.values import Amount, Block, Mistake, Share, Text
 
+_NUMERIC_PARAMS = (
+    *("temperature", "top_p", "top_k", "min_p", "seed", "top_logprobs", "timeout"),
+    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
+    *("max_tokens", "max_completion_tokens", "num_ctx"),
+)
 # litellm takes hundreds of keyword arguments, many of which redirect a call, add a logger or fake a reply.
 # A rubric may come from a stranger, so it is held to those that only shape the answer.
 RUBRIC_PARAMS = frozenset(
     {
-        *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "logit_bias", "top_logprobs"),
-        *("presence_penalty", "frequency_penalty", "repetition_penalty"),
-        *("max_tokens", "max_completion_tokens", "num_ctx"),
+        *_NUMERIC_PARAMS,
         *("reasoning_effort", "thinking", "think", "verbosity", "chat_template_kwargs"),
-        *("api_version", "base_model", "service_tier", "safety_settings", "timeout", "dtype"),
+        *("stop", "logit_bias", "api_version", "base_model", "service_tier", "safety_settings", "dtype"),
     }
 )
 
@@ -36,14 +39,15 @@ class JudgeBlock(Block):
     model: Text | None = Field(None, description="A litellm model name, `local` or `local/HF_ID_OR_FOLDER`.")
     params: dict[str, Any] = Field({}, description="Passed to litellm. Never a key or an endpoint.")
     price: Price | None = None
-    method: Annotated[str, Field(pattern="^(auto|direct|logprobs|samples)$")] | None = None
+    method: Literal["auto", "direct", "logprobs", "samples"] | None = None
     samples: Annotated[int, Field(ge=2, le=128)] | None = None
-    calls: Annotated[str, Field(pattern="^(per-criterion|per-item)$")] | None = None
+    calls: Literal["per-criterion", "per-item"] | None = None
 
     @field_validator("model")
     @classmethod
     def _no_endpoint(cls, model: str | None) -> str | None:
-        if model and re.search(r"https?:|//|\.\./|os\.environ", model.removeprefix("local/"), re.IGNORECASE):
+        hosted = model is not None and not model.startswith("local/")
+        if hosted and re.search(r"https?:|//|\.\./|os\.environ", str(model), re.IGNORECASE):
             raise ValueError("a rubric cannot name an endpoint. Give the model's name, and use --api-base")
         return model
 
@@ -59,7 +63,15 @@ class JudgeBlock(Block):
                 )
             if "os.environ/" in json.dumps(value, default=str):
                 raise Mistake("a rubric cannot read the environment. Write the value itself", key)
+            if key in _NUMERIC_PARAMS and isinstance(value, str | bool):
+                raise Mistake(f"`{key}` takes a number such as 1 or 0.5; found `{excerpt(value, 20)}`", key)
         return params
+
+    @model_validator(mode="after")
+    def _one_method(self) -> Self:
+        if self.samples is not None and self.method in ("direct", "logprobs"):
+            raise Mistake(f"`samples` does not go with the {self.method} method. Remove one", "samples")
+        return self
 
 
 class PassBlock(Block):

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from calibrant._data.cells import parsed
 from calibrant._rubric.criterion import Condition, Criterion
+
+_SAME = ({"true", "yes", "1", "1.0"}, {"false", "no", "0", "0.0"})
 
 
 def condition_fields(criterion: Criterion) -> tuple[str, ...]:
@@ -17,9 +20,9 @@ def applies(criterion: Criterion, get: Callable[[str], Any]) -> bool:
     if when is None:
         return True
     if isinstance(when, str):
-        return get(when) not in (None, "", (), [], {})
+        return parsed(get(when)) not in (None, "", (), [], {})
     return all(
-        any(_matches(get(name), one) for one in (wanted if isinstance(wanted, tuple) else (wanted,)))
+        any(_matches(parsed(get(name)), one) for one in (wanted if isinstance(wanted, tuple) else (wanted,)))
         for name, wanted in when.items()
     )
 
@@ -31,9 +34,9 @@ def _matches(found: Any, wanted: Condition) -> bool:
     if found is None:
         return False
     text, word = str(found).strip().casefold(), str(wanted).casefold()
-    if isinstance(wanted, bool) or isinstance(found, bool):
-        return any({text, word} <= same for same in ({"true", "yes", "1"}, {"false", "no", "0"}))
-    if isinstance(wanted, str):
+    if any({text, word} <= same for same in _SAME):
+        return True
+    if isinstance(wanted, str | bool):
         return text == word
     try:
         return float(text.replace(",", ".")) == wanted

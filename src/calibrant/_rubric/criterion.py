@@ -1,10 +1,13 @@
 """A criterion: one question with anchored levels, or a metric, a claim check or a checklist."""
 
+import re
 from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from calibrant._data.conversation import NotAConversation
+from calibrant._data.fields import restore_item
 from calibrant._errors import did_you_mean, listed
 from calibrant._rubric.blocks import Accept
 from calibrant._rubric.values import (
@@ -35,7 +38,7 @@ _KINDS_OF_KEY: dict[str, tuple[Kind, ...]] = {
     "uses": ("levels", "checklist"),
     "options": ("metric",),
 }
-_LABEL_COLUMNS = ("id", "rater", "verdict")
+_LABEL_COLUMNS = ("id", "rater", "verdict", "group")
 _EXAMPLE_FIELDS = ("input", "messages", "context", "reference", "output")
 
 
@@ -51,6 +54,20 @@ class Example(Block):
     @property
     def shown(self) -> dict[str, Any]:
         return dict(self.model_extra or {})
+
+    @model_validator(mode="after")
+    def _readable(self) -> Self:
+        for key, value in self.shown.items():
+            # By now YAML has turned 1.50 into 1.5.
+            if value is None or isinstance(value, float):
+                raise Mistake(f"`{key}` takes text. Put it in quotes", key)
+        try:
+            problems = restore_item("example", self.shown, {}, None).problems
+        except NotAConversation as error:
+            raise Mistake(f"{error}. Write turns as `- {{role: user, content: Hi}}`", "messages") from None
+        for key in problems.keys() & self.shown.keys():
+            raise Mistake(problems[key], key)
+        return self
 
 
 class Criterion(Block):
@@ -111,7 +128,9 @@ class Criterion(Block):
     @classmethod
     def _free_name(cls, name: str) -> str:
         if name.casefold() in _LABEL_COLUMNS:
-            raise ValueError(f"`{name}` is a column of every labels file. Give the criterion another name")
+            raise ValueError(
+                f"`{name}` has a meaning of its own in a labels file. Give the criterion another name"
+            )
         if not name.isprintable() or len(name) > 64:
             raise ValueError("a name is one line of up to 64 characters. Put longer text under `question`")
         return name
@@ -122,13 +141,15 @@ class Criterion(Block):
         if written is None:
             return None
         if not isinstance(written, dict):
-            raise ValueError("write each level with its anchor, one to a line, as in `1: Wrong or missing.`")
+            raise ValueError("write each level with its anchor, one to a line, as in `1: It is wrong`")
         levels: dict[Level, Any] = {}
         for key, anchor in written.items():
             try:
                 level = as_level(key)
             except ValueError as error:
                 raise Mistake(str(error), key) from None
+            if key in cls.model_fields and not (isinstance(anchor, str) and " " in anchor):
+                raise Mistake(f"`{key}` is indented as if it were a level. Line it up with `levels`", key)
             if anchor is None or not str(anchor).strip():
                 raise Mistake(f"level {level} has no anchor. Say what an output at this level is like", key)
             if not isinstance(anchor, str | int | float):
@@ -145,6 +166,15 @@ class Criterion(Block):
         if len({type(level) for level in levels}) > 1:
             raise ValueError(f"levels are all numbers or all names, and these are mixed: {listed(levels)}")
         return levels
+
+    @field_validator("when")
+    @classmethod
+    def _can_hold(cls, when: Any) -> Any:
+        if isinstance(when, str) and re.search(r"[=<>]", when):
+            raise ValueError("`when` takes no expression. Write a field's name, or `{field: value}`")
+        if isinstance(when, dict) and (not when or () in when.values()):
+            raise ValueError("`when` needs a field and at least one value, as in `{topic: billing}`")
+        return when
 
     @model_validator(mode="before")
     @classmethod
@@ -164,7 +194,9 @@ class Criterion(Block):
         if self.levels is not None:
             self._check_levels(list(self.levels))
         elif self.floor is not None and not 0 <= float(self.floor) <= 1:
-            raise Mistake(f"the floor must be from 0 to 1, not {self.floor:g}", "floor")
+            raise Mistake(f"the floor must be from 0 to 1, not {self.floor}", "floor")
+        if self.claims == "output":
+            raise Mistake("`claims` names what must support the output, such as `context`", "claims")
         if self.uses is not None and not 0 < len(self.uses) == len(set(self.uses)):
             raise Mistake("`uses` must name at least one field, and each only once", "uses")
         if self.aggregate != "mean" and self.each is None:
@@ -198,7 +230,9 @@ class Criterion(Block):
             )
         ends = (order or levels)[0], (order or levels)[-1]
         if self.best is not None and self.best not in ends:
-            raise Mistake(f"`best` must be an end of the scale, {ends[0]} or {ends[1]}", "best")
+            raise Mistake(
+                f"`best` must be an end of the scale, {ends[0]} or {ends[1]}, not `{self.best}`", "best"
+            )
         if self.floor is not None:
             _check_level(self.floor, levels, "floor")
         fields = self.uses or _EXAMPLE_FIELDS

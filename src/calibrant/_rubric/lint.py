@@ -7,13 +7,14 @@ from itertools import combinations
 from calibrant._errors import excerpt
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
 
-_GRADING = """excellent outstanding great good fine ok okay acceptable adequate satisfactory average fair decent
-    mediocre poor bad terrible awful unacceptable perfect best worst better worse strong weak high low medium
-    moderate neutral quality yes no pass fail passes fails true false meets exceeds expectations needs
+_GRADING = """excellent outstanding great good fine ok okay acceptable adequate satisfactory average fair
+    decent mediocre poor bad terrible awful unacceptable perfect best worst better worse strong weak high low
+    medium moderate neutral quality yes no pass fail passes fails true false meets exceeds expectations needs
     improvement well poorly badly above below superb solid"""
 _DEGREE = """very somewhat slightly mostly quite fairly extremely highly really rather moderately completely
     totally fully partly partially barely largely generally reasonably pretty bit little"""
 _FILLER = "a an the is are it its this and or but of not reply response output answer text overall job has"
+_MIDDLE = "partly partial partially somewhat maybe unsure unclear mixed borderline medium average"
 _EMPTY_WORDS = frozenset(f"{_GRADING} {_DEGREE} {_FILLER}".split())
 _LEAST_WORDS = 2  # that say something, beyond grading
 
@@ -31,8 +32,8 @@ def _of_criterion(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
     for level, anchor in criterion.anchors.items():
         if level in vague:
             yield (
-                f"{locate(rubric, criterion, 'levels', level)}: the anchor `{level}: {excerpt(anchor, 40)}` of "
-                f"{criterion.name} is vague. Say what a reader can see in an output at this level."
+                f"{locate(rubric, criterion, 'levels', level)}: the anchor `{level}: {excerpt(anchor, 40)}` "
+                f"of {criterion.name} is vague. Say what a reader can see in an output at this level."
             )
     clear = [
         (level, _without_degree(text)) for level, text in criterion.anchors.items() if level not in vague
@@ -44,9 +45,19 @@ def _of_criterion(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
                 "differ only in degree, which is vague. Say what one has that the other lacks."
             )
     if criterion.floor is not None and criterion.floor == (criterion.scale.worst if criterion.scale else 0):
-        yield f"{locate(rubric, criterion, 'floor')}: nothing is worse than this floor, so it never fails an item."
+        yield (
+            f"{locate(rubric, criterion, 'floor')}: nothing is worse than this floor, so it never fails an "
+            "item. Name the worst score that may still pass."
+        )
     if criterion.on_na == "fail" and criterion.scale and not criterion.optional:
-        yield f"{locate(rubric, criterion, 'on_na')}: `on_na` has no effect unless the criterion is `optional`."
+        yield f"{locate(rubric, criterion, 'on_na')}: `on_na` has no effect without `optional: true`."
+    if (scale := criterion.scale) and len(scale.levels) > 2:
+        for end, level in (("worst", scale.worst), ("best", scale.best)):
+            if str(level).casefold() in _MIDDLE.split():
+                yield (
+                    f"{locate(rubric, criterion, 'levels', level)}: `{level}` counts as the {end} level of "
+                    f"{criterion.name}. List named levels in order, from one end to the other."
+                )
 
 
 def _words(anchor: str) -> list[str]:

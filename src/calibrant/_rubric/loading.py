@@ -1,43 +1,25 @@
-"""Finding a rubric, and turning its mistakes into messages with file, line, cause and fix."""
+"""Finding and reading a rubric, with the criteria and the template that it refers to."""
 
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
 from calibrant._bundled import CRITERIA, RUBRICS
 from calibrant._data.decoding import read_text
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._files import StrPath
-from calibrant._rubric.blocks import Accept, JudgeBlock, PassBlock, Price
-from calibrant._rubric.criterion import Criterion, Example
+from calibrant._rubric.mistakes import explain
 from calibrant._rubric.schema import Origin, Rubric
-from calibrant._rubric.values import Mistake
 
 MOST_BYTES = 1_000_000
 TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2")
 
-_MOST_MISTAKES = 10
-_BLOCKS: dict[str, type[BaseModel]] = {
-    "criteria": Criterion,
-    "examples": Example,
-    "judge": JudgeBlock,
-    "price": Price,
-    "pass": PassBlock,
-    "accept": Accept,
-}
-_EXPECTED = {
-    "model_type": "keys with values",
-    "dict_type": "keys with values",
-    "tuple_type": "a list, each entry starting with `- `",
-    "string_type": "text (in double quotes, if it holds a colon or starts with a bracket)",
-    "string_too_short": "some text",
-    "float_parsing": "a number such as 0.7",
-    "float_type": "a number",
-}
+_SHOWS_ITEM = re.compile(r"\{[{%][^{}]*?(?<![\w.])(item|fields)\b")
 
 
 def built_in(folder: Path = RUBRICS) -> dict[str, Path]:
@@ -46,11 +28,11 @@ def built_in(folder: Path = RUBRICS) -> dict[str, Path]:
 
 
 def find_rubric(source: StrPath) -> Path:
-    if Path(source).is_file():
+    if _is_file(source):
         return Path(source)
     if str(source) in (names := built_in()):
         return names[str(source)]
-    nearby = [str(path) for path in Path(source).parent.glob("*.y*ml")]
+    nearby = [str(path) for path in Path(source).parent.glob("*.y*ml")] if len(str(source)) < 200 else []
     raise CalibrantError(
         f"There is no rubric file or built-in rubric named {source}."
         f"{did_you_mean(str(source), [*names, *nearby])} The built-in ones are {listed(names)}."
@@ -73,15 +55,13 @@ def load_rubric(source: StrPath | Mapping[str, Any]) -> Rubric:
     data = dict(data)
     if isinstance(criteria := data.get("criteria"), list | tuple):
         data["criteria"] = [_inherit(entry, index, origin) for index, entry in enumerate(criteria)]
-    if isinstance(prompt := data.get("prompt"), str) and not any(mark in prompt for mark in ("{{", "{%")):
-        origin = replace(origin, template=(template := _find_template(prompt, origin)))
-        data["prompt"] = _read_small(template)
-        if "{{" not in data["prompt"]:
-            raise CalibrantError(f"{template} shows the judge nothing of the item. Add `{{{{ item }}}}`.")
+    if isinstance(prompt := data.get("prompt"), str):
+        data["prompt"], template = _template(prompt, origin)
+        origin = replace(origin, template=template)
     try:
         rubric = Rubric.model_validate(data)
     except ValidationError as invalid:
-        raise CalibrantError(_explain(invalid, origin)) from None
+        raise CalibrantError(explain(invalid, origin)) from None
     rubric._origin = origin
     return rubric
 
@@ -89,7 +69,7 @@ def load_rubric(source: StrPath | Mapping[str, Any]) -> Rubric:
 def _read_small(path: Path) -> str:
     if path.stat().st_size > MOST_BYTES:
         raise CalibrantError(f"{path} is past the limit of {MOST_BYTES:,} bytes for a rubric or a template.")
-    return read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    return read_text(path)
 
 
 def _inherit(entry: Any, index: int, origin: Origin) -> Any:
@@ -97,73 +77,40 @@ def _inherit(entry: Any, index: int, origin: Origin) -> Any:
     if not isinstance(entry, Mapping) or "from" not in entry:
         return entry
     own = dict(entry)
-    name, library = str(own.pop("from")), built_in(CRITERIA)
+    name, library = str(own.pop("from") or ""), built_in(CRITERIA)
     if name not in library:
         raise CalibrantError(
-            f"{origin.where('criteria', index, 'from')}: there is no reusable criterion `{name}`."
+            f"{origin.where('criteria', index, 'from')}: there is no reusable criterion `{excerpt(name)}`."
             f"{did_you_mean(name, library)} `calibrant list` shows them."
         )
     base, _ = read_yaml(library[name])
-    if "levels" in own:
-        # These speak of the scale that is being replaced.
-        base = {key: value for key, value in base.items() if key not in ("floor", "examples")}
-        if isinstance(own["levels"], Mapping) and set(map(str, own["levels"])) != set(base.get("levels", ())):
-            base.pop("best", None)
+    levels = own.get("levels")
+    rescaled = isinstance(levels, Mapping) and {str(k).lower() for k in levels} != set(base.get("levels", ()))
+    # Dropping these with the old scale would turn a harm into a merit, or stop it from failing an item.
+    if rescaled and (unset := [key for key in ("best", "floor") if key in base and key not in own]):
+        raise CalibrantError(
+            f"{origin.where('criteria', index, 'levels')}: these levels replace the scale of `{name}`, "
+            f"which has `{unset[0]}: {base[unset[0]]}`. Give `{unset[0]}` for the new scale."
+        )
     return {"name": name, **base, **own}
 
 
-def _find_template(prompt: str, origin: Origin) -> Path:
-    path = origin.folder / prompt.strip()
-    if "\n" in prompt.strip() or not prompt.strip().endswith(TEMPLATE_SUFFIXES):
-        problem = f"`prompt` is a template that shows `{{{{ item }}}}`, or a {listed(TEMPLATE_SUFFIXES)} file"
-    elif not path.is_file() or path.resolve().suffix not in TEMPLATE_SUFFIXES:
-        problem = f"there is no template file {path}. The path is relative to the rubric"
-    else:
-        return path
-    raise CalibrantError(f"{origin.where('prompt')}: {problem}.")
+def _template(prompt: str, origin: Origin) -> tuple[str, Path | None]:
+    """The text of the rubric's `prompt`, and its file where it names one."""
+    name, where, path = prompt.strip(), origin.where("prompt"), None
+    if "\n" not in name and name.endswith(TEMPLATE_SUFFIXES):
+        path = origin.folder / name
+        # The suffix of a link's target too, so that a rubric cannot show the judge some other file.
+        if not _is_file(path) or path.resolve().suffix not in TEMPLATE_SUFFIXES:
+            raise CalibrantError(f"{where}: there is no template {path}. The path is relative to the rubric.")
+        prompt = _read_small(path)
+    if not _SHOWS_ITEM.search(prompt):
+        raise CalibrantError(
+            f"{where}: the template shows the judge nothing of the item. `prompt` is a template with "
+            f"`{{{{ item }}}}` in it, or the name of a file ({listed(TEMPLATE_SUFFIXES)}) that holds one."
+        )
+    return prompt, path
 
 
-def _explain(invalid: ValidationError, origin: Origin) -> str:
-    errors = invalid.errors()
-    # A misspelt key also shows as a missing one, and the misspelling is the news.
-    unknown_in = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
-    messages: dict[str, str] = {}
-    for error in errors:
-        if error["type"] != "missing" or error["loc"][:-1] not in unknown_in:
-            cause = error.get("ctx", {}).get("error")
-            where = origin.where(*error["loc"], *(cause.at if isinstance(cause, Mistake) else ()))
-            text = str(cause) if isinstance(cause, ValueError) else _describe(error)
-            messages.setdefault(where, f"{where}: {text}{'' if text.endswith(('.', '?')) else '.'}")
-    return "\n".join(list(messages.values())[:_MOST_MISTAKES])
-
-
-def _describe(error: ErrorDetails) -> str:
-    keys = [part for part in error["loc"] if isinstance(part, str)] or ["the rubric"]
-    if error["type"] == "extra_forbidden":
-        return _unknown_key(keys[-1], _BLOCKS.get(keys[-2], Rubric) if len(keys) > 1 else Rubric)
-    if error["type"] == "missing":
-        return f"`{keys[-1]}` is missing"
-    found = "nothing" if error["input"] is None else f"`{excerpt(error['input'], 50)}`"
-    if "when" in keys:
-        return f"`when` is a field's name, or `{{field: value}}`; found {found}"
-    if keys[-1] == "criteria" and error["type"] == "model_type":
-        return f"a criterion has keys such as `name`, `question` and `levels`, or `from`; found {found}"
-    if error["type"] in _EXPECTED:
-        return f"`{keys[-1]}` takes {_EXPECTED[error['type']]}; found {found}"
-    return f"`{keys[-1]}` {error['msg'].removeprefix('Input ').removeprefix('String ')}; found {found}"
-
-
-def _unknown_key(key: str, block: type[BaseModel]) -> str:
-    known = _keys(block) + (["from"] if block is Criterion else [])
-    if key.lower().replace("-", "_") in ("api_key", "api_base", "base_url", "endpoint"):
-        return f"a rubric cannot set `{key}`. Keys and endpoints come from flags or the environment"
-    homes = [name for name, other in _BLOCKS.items() if other is not block and key in _keys(other)]
-    if block is not Rubric and key in _keys(Rubric):
-        return f"`{key}` belongs at the top level. Remove its indentation"
-    if homes:
-        return f"unknown key `{key}` here. It belongs under `{homes[0]}`"
-    return f"unknown key `{key}`." + (did_you_mean(key, known) or f" The keys here are {listed(known, 30)}")
-
-
-def _keys(block: type[BaseModel]) -> list[str]:
-    return [field.alias or name for name, field in block.model_fields.items()]
+def _is_file(path: StrPath) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  Path's raises on a name that is too long

@@ -1,5 +1,6 @@
 """The rubric as a whole."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,8 +66,10 @@ class Rubric(Block):
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         # The name becomes the acceptance record's file name.
-        if not self.name.isprintable() or self.name[0] == "." or set(self.name) & set('/\\:*?"<>|'):
-            raise Mistake("the name must be usable as a file name, such as `support-reply`", "name")
+        if not self.name.isprintable() or not re.fullmatch(r'(?!\.)[^/\\:*?"<>|]{1,64}', self.name):
+            raise Mistake(
+                "the name must be a file name of up to 64 characters, such as `support-reply`", "name"
+            )
         if not 0 < len(self.criteria) <= MOST_CRITERIA:
             raise Mistake(f"a rubric has 1 to {MOST_CRITERIA} criteria, not {len(self.criteria)}", "criteria")
         names = [criterion.name.casefold() for criterion in self.criteria]

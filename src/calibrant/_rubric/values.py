@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from calibrant._data.item import FIELDS
 from calibrant._scale import Level
 
 WORD_PAIRS = (("no", "yes"), ("fail", "pass"), ("false", "true"))
@@ -50,12 +51,18 @@ def _as_sequence(written: Any) -> Any:
 
 
 def _as_names(written: Any) -> Any:
-    return written.split(",") if isinstance(written, str) else written
+    names = written.split(",") if isinstance(written, str) else written
+    return [_field_name(name) for name in names] if isinstance(names, list | tuple) else names
+
+
+def _field_name(name: Any) -> Any:
+    """`Output` is the field `output`, under whichever name the file has it."""
+    return name.lower() if isinstance(name, str) and name.strip().lower() in FIELDS else name
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_sequence, json_schema_input_type=str | list[str])]
 Names = Annotated[tuple[Text, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]
 WrittenLevel = Annotated[Level, BeforeValidator(as_level)]
-Amount = Annotated[float, Field(ge=0), BeforeValidator(as_number)]
+Amount = Annotated[float, Field(ge=0, le=1_000_000), BeforeValidator(as_number)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(as_number)]

@@ -1,6 +1,7 @@
 """YAML text as plain data with the line of every key, within limits and with no implicit surprises."""
 
 import re
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.reader import ReaderError
 
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._notices import warn
@@ -19,6 +21,8 @@ MOST_CHARACTERS = 4_000_000  # likewise
 Path = tuple[str, ...]
 
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?!python|binary)")
+_FRACTION = re.compile(r"[+-]?(((0|[1-9]\d*)?\.\d+|\d+\.)([eE][+-]?\d{1,2})?|[1-9][eE]-\d{1,2})")
+_SECRET = re.compile(r"api.?key|secret|password|token\b", re.IGNORECASE)
 _QUOTE_IT = "Put the text in double quotes."
 
 
@@ -33,7 +37,15 @@ def parse_yaml(text: str, name: str) -> Tree:
     _refuse_odd_indents(rows, name)
     try:
         _refuse_deep_nesting(text, name)
-        root = YAML(typ="safe", pure=True).compose(text)
+        with warnings.catch_warnings(action="ignore"):  # of an anchor's name used again, which YAML allows
+            root = YAML(typ="safe", pure=True).compose(text)
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise CalibrantError(
+            f"{name}, line {line}: a control character, which YAML forbids. Delete it."
+        ) from None
+    except (AssertionError, ValueError, OverflowError) as error:  # an unknown %YAML version, a bad \U escape
+        raise CalibrantError(f"{name} is not valid YAML: {excerpt(error)}") from None
     except YAMLError as error:
         raise CalibrantError(_explain(error, rows, name)) from None
     builder = _Builder(name, rows)
@@ -69,7 +81,7 @@ class _Builder:
         for key_node, value_node in node.value:
             if not isinstance(key_node, ScalarNode):
                 raise self._error(key_node, f"text that starts with a brace or bracket. {_QUOTE_IT}")
-            key = key_node.value.strip()
+            key = _text(key_node).strip()
             if key == "<<":
                 found = self.build(value_node, path, depth + 1)
                 for source in found if isinstance(found, list) else [found]:
@@ -87,7 +99,7 @@ class _Builder:
 
     def _scalar(self, node: ScalarNode) -> Any:
         """YAML 1.2's core types, except that `007` and dates stay text."""
-        text: str = node.value
+        text = _text(node)
         if node.style or ("str" in str(node.tag) and not re.fullmatch(r"true|false", text, re.IGNORECASE)):
             self._warn_of_cut_text(node)
             return text
@@ -97,18 +109,23 @@ class _Builder:
             return text.lower() == "true"
         if re.fullmatch(r"[+-]?(0|[1-9]\d{0,30})", text):
             return int(text)
-        return float(text) if re.fullmatch(r"[+-]?((0|[1-9]\d*)?\.\d+|\d+\.)([eE][+-]?\d+)?", text) else text
+        return float(text) if _FRACTION.fullmatch(text) else text
 
     def _warn_of_cut_text(self, node: ScalarNode) -> None:
         rest = self._rows[node.end_mark.line][node.end_mark.column :] if not node.style else ""
         if re.match(r" #\S", rest):
             warn(
-                f"{self._name}, line {node.end_mark.line + 1}: YAML reads `{excerpt(rest, 30)}` as a comment. "
-                "If it belongs to the text, put the text in double quotes."
+                f"{self._name}, line {node.end_mark.line + 1}: YAML reads `{excerpt(rest, 30)}` as a "
+                "comment. If it belongs to the text, put the text in double quotes."
             )
 
     def _error(self, node: Node, message: str) -> CalibrantError:
         return CalibrantError(f"{self._name}, line {node.start_mark.line + 1}: {message}")
+
+
+def _text(node: ScalarNode) -> str:
+    """JSON escapes an emoji as two halves, which the YAML parser leaves apart."""
+    return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _refuse_odd_indents(rows: list[str], name: str) -> None:
@@ -147,4 +164,5 @@ def _explain(error: YAMLError, rows: list[str], name: str) -> str:
         advice = "Close the quote or bracket that opens here, or put the whole text in double quotes."
     else:
         advice = "Check the indentation, and put text that starts with punctuation in double quotes."
-    return f"{name}, line {line + 1}: not valid YAML ({problem}) at `{excerpt(rows[line], 60)}`. {advice}"
+    at = "" if _SECRET.search(rows[line]) else f" at `{excerpt(rows[line], 60)}`"
+    return f"{name}, line {line + 1}: not valid YAML ({problem}){at}. {advice}"
