@@ -9,6 +9,7 @@ from calibrant._api.calibrate_record import keep, unknown_judges
 from calibrant._api.calibrate_sample import gather, with_judgments
 from calibrant._api.calibrate_scores import (
     ScoreSources,
+    check_prompts,
     each_source,
     panel_signature,
     read_scores,
@@ -79,9 +80,11 @@ def calibrate(
     assert source is not None
     given = read_labels(source, scales, map=map, sheet=sheet)
     sources = [read_scores(one, rubric, map, sheet) for one in recorded]
+    for one in sources:
+        check_prompts(one, rubric)
     # Without the items, a labelled id that has no score counts against the judge: it may be a hard one.
     every = gather(rubric, given, items, sources, notes, keep_strangers=data is None)
-    sample = _usable(rubric, every, split, notes)
+    sample, examples = _usable(rubric, every, split, notes)
     if baselines and not any(
         rated.item and {"output", "steps"} & rated.item.fields.keys() for rated in sample
     ):
@@ -98,7 +101,7 @@ def calibrate(
         rubric,
         with_judgments(rubric, sample, sources),
         judges=[name for source in sources for name in source.judges],
-        model_labelled=given.model_labelled,
+        examples=examples,
         split=split,
         align=align,
         baselines=baselines,
@@ -109,11 +112,29 @@ def calibrate(
     found = replace(
         found, usage=usage, signature=signature if judged else None, warnings=(*notes, *found.warnings)
     )
+    found = _of_one_judge(found, signature)
     if path and (judged or split == "dev"):
         found = keep(found, signature, sample, path, earlier)
     for message in found.warnings:
         warn(message)
     return found
+
+
+def _of_one_judge(found: Calibration, signature: Signature) -> Calibration:
+    """Figures of a judge that changed in the middle of the run are those of no judge that can be called."""
+    changed = [
+        own.model for own in signature.judgment.judges if len(own.versions) > 1 or own.method == "mixed"
+    ]
+    if not changed or found.decision != "accepted":
+        return found
+    return replace(
+        found,
+        decision="inconclusive",
+        reasons=(
+            f"{listed(changed)} changed its version or method during the run, so no one judge was tested",
+        ),
+        advice=("Pin the model's version, and calibrate again with a new --cache.",),
+    )
 
 
 def _check_usage(
@@ -133,7 +154,10 @@ def _check_usage(
         raise CalibrantError(f"--epsilon is from 0 to under 1, not {epsilon}.")
 
 
-def _usable(rubric: Rubric, every: Sequence[Rated], split: str | None, notes: list[str]) -> list[Rated]:
+def _usable(
+    rubric: Rubric, every: Sequence[Rated], split: str | None, notes: list[str]
+) -> tuple[list[Rated], list[Rated]]:
+    """The labelled items of the split: those that count, and those that are the rubric's examples."""
     labelled = [rated for rated in every if rated.labels or rated.verdicts]
     inside = [rated for rated in labelled if split in (None, half(rated))]
     if examples := {rated.id for rated in inside if is_example(rubric, rated)}:
@@ -144,4 +168,4 @@ def _usable(rubric: Rubric, every: Sequence[Rated], split: str | None, notes: li
     if len(examples) == len(inside):
         where = f"is in the {split} half" if not inside else "is left"
         raise CalibrantError(f"None of the {len(labelled):,} labelled items {where}. Label more items.")
-    return [rated for rated in inside if rated.id not in examples]
+    return [rated for rated in inside if rated.id not in examples], [r for r in inside if r.id in examples]

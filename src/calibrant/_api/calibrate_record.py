@@ -23,24 +23,13 @@ _NOT_RECORDED = ("disagreements", "baselines", "advice", "minimums")  # the firs
 
 def unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
     """Enough to tell one set of recorded scores from the next on the dev half. It goes into no record."""
-    judges = tuple(
-        JudgeIdentity(
-            source.name,
-            "",
-            "recorded",
-            versions=(
-                digest(
-                    [
-                        [own.score for members in row.values() for own in members]
-                        for row in source.judgments.values()
-                    ],
-                    6,
-                ),
-            ),
-        )
-        for source in sources
-    )
-    return JudgmentPart(criteria_hashes(rubric), {}, judges)
+    judges = []
+    for source in sources:
+        scores = {
+            id: [own.score for each in row.values() for own in each] for id, row in source.judgments.items()
+        }
+        judges.append(JudgeIdentity(source.name, "", "recorded", (digest([scores, source.verdicts], 6),)))
+    return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))
 
 
 def keep(
@@ -72,6 +61,7 @@ def keep(
         rubric=found.rubric.name,
         decision=found.decision,
         reasons=found.reasons,
+        warnings=found.warnings,
         basis=found.basis,
         labels=found.labels,
         accept=gates(found.rubric, verdicts_only=found.basis == "verdict"),

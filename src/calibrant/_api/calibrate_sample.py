@@ -69,7 +69,8 @@ def with_judgments(rubric: Rubric, sample: Sequence[Rated], sources: Sequence[Sc
         ]
         judgments = {}
         for criterion in rubric.criteria:
-            asked = rated.item is None or applies(criterion, rated.item.get)
+            # The `when` of a criterion with `each` is asked of every step, and not of the item.
+            asked = rated.item is None or criterion.each or applies(criterion, rated.item.get)
             judgments[criterion.name] = tuple(
                 judgment if asked else _NOT_ASKED
                 for source, id in own
@@ -122,7 +123,7 @@ def _check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item], notes
             "remove those rows."
         )
     notes += (
-        f"{name}: the question or anchors have changed since {counted(count, 'label')} were given. If their "
+        f"{name}: the question or anchors have changed since {count:,} of its labels. If their "
         "meaning changed, label again with `calibrant label --stale`."
         for name, count in reworded.items()
     )

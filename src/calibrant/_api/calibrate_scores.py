@@ -11,12 +11,14 @@ from calibrant._data.items import restore_item
 from calibrant._data.labels import Label, read_labels
 from calibrant._data.table import Source
 from calibrant._errors import CalibrantError, listed
-from calibrant._results.alignment import over_steps, raw
+from calibrant._judge.settings import is_embedded
+from calibrant._results.alignment import raw
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment
 from calibrant._results.marks import outcome
 from calibrant._results.run import Run, as_run, heading_of
 from calibrant._results.signature import JudgmentPart, criteria_changes, criteria_hashes
+from calibrant._results.steps import over_steps
 from calibrant._rubric.schema import Criterion, Rubric
 
 ScoreSource: TypeAlias = Run | Source
@@ -86,7 +88,24 @@ def panel_signature(sources: Sequence[Scores]) -> JudgmentPart | None:
                 f"The judges of {sources[0].name} and {source.name} saw different fields, so they are no "
                 "panel. Score the same items file with each."
             )
-    return replace(known[0], judges=tuple(judge for own in known for judge in own.judges))
+    judges = tuple(judge for own in known for judge in own.judges)
+    if twice := [judge.model for index, judge in enumerate(judges) if judge in judges[:index]]:
+        raise CalibrantError(f"The panel holds {twice[0]} twice. Give each judge's results once.")
+    return replace(known[0], judges=judges)
+
+
+def check_prompts(source: Scores, rubric: Rubric) -> None:
+    """Figures from another prompt would be taken for this rubric's. The embedded judge uses none of its."""
+    if source.signature is None:
+        return
+    from calibrant._judge.prompts import Prompts
+
+    expected = Prompts(source=rubric.prompt).hash
+    if any(judge.templates != expected for judge in source.signature.judges if not is_embedded(judge.model)):
+        raise CalibrantError(
+            f"{source.name} was scored with another prompt: the rubric's `prompt` or Calibrant's own "
+            "templates have changed since. Score the items again."
+        )
 
 
 def _table(source: Source, rubric: Rubric, map: Mapping[str, str] | None, sheet: str | None) -> Scores:

@@ -51,9 +51,7 @@ def estimate(
     as_scored = None
     if len(sources) == 1 and sources[0].as_scored:
         as_scored = [sources[0].as_scored.get(scored.get(rated.id, ""), "undetermined") for rated in every]
-    found = estimate_run(
-        rubric, with_judgments(rubric, every, sources), as_scored, method, given.model_labelled
-    )
+    found = estimate_run(rubric, with_judgments(rubric, every, sources), as_scored, method)
     found = replace(found, warnings=(*notes, *found.warnings))
     for message in found.warnings:
         warn(message)

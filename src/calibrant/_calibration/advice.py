@@ -44,6 +44,13 @@ def after_rejection(diagnosis: str, figures: Mapping[str, Figure], *, aligned: b
     )
 
 
+def shortcut(criterion: Criterion, figures: Mapping[str, Figure], gate: Gate) -> Iterator[str]:
+    """Where an offset is what keeps a gate open, removing it is cheaper than more labels."""
+    unmet = {name for name, least in gate.minimums.items() if (figures[name].low or 0.0) < least}
+    if unmet - set(CORRELATIONS) and (fault := diagnose(criterion, figures, gate)) in ("strict", "lenient"):
+        yield f"The judge is too {fault}, by {abs(figures['bias'].value or 0.0):.2f}, so try --align first."
+
+
 def after_verdict_rejection(figures: Mapping[str, Figure]) -> str:
     passes, fails = figures["tpr"].value or 0.0, figures["tnr"].value or 0.0
     return (
@@ -68,15 +75,18 @@ def while_open(
     elif any(figures[name].value is None for name in gate.minimums):
         yield "Ask in `accept` only for statistics that this criterion has."
     elif ruling.more_labels is None or ruling.more_labels > max(_TOO_MANY, evidence.items):
+        more = ruling.more_labels
+        cost = f"it would take about {more:,} more labelled items" if more else "no labels are likely"
         yield (
-            "The judge is so near to the minimum that thousands of labels might not settle it. Improve the "
-            "anchors or the judge instead."
+            f"The judge is so near to the minimum that {cost} to settle it. Improve the anchors or the judge "
+            "instead."
         )
     else:
         under = any((figures[name].value or 0.0) < least for name, least in gate.minimums.items())
         where = "" if evidence.groups is None else " from new groups"
         if evidence.groups is not None and evidence.groups < MIN_GROUPS:
-            where = f" from at least {counted(MIN_GROUPS - evidence.groups, 'new group')}"
+            lacking = (MIN_GROUPS - evidence.groups) * (2 if evidence.halved else 1)
+            where = f" from at least {counted(lacking, 'new group')}"
         yield (
             f"Label about {counted(ruling.more_labels, 'more item')}{where}. If the figures hold, it will "
             f"then be {'rejected' if under else 'accepted'}."

@@ -52,6 +52,8 @@ def _mark(criterion: Criterion, rated: Rated) -> Mark:
     whole = bool(steps) and len(steps) >= max(len(judged.steps), *steps)
     used = sorted(steps) if whole or None not in labels else [None]
     found = [said for step in used if (said := consensus(criterion, labels[step]))]
+    if criterion.on_na == "fail" and len(found) < len(used):
+        return Mark("not_applicable")
     floored = [said.median for said in found]
     if not whole and None not in labels and not any(under_floor(criterion, level) for level in floored):
         return Mark("error")  # the steps that have no label could change it

@@ -23,7 +23,7 @@ from calibrant._calibration.resampling import effective_units
 from calibrant._calibration.result import CriterionCalibration, Disagreement
 from calibrant._calibration.sample import Rated
 from calibrant._calibration.tables import varies
-from calibrant._data.item import JUDGED_FIELDS
+from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.text import as_text
 from calibrant._errors import excerpt
 from calibrant._results.judgment import Judgment
@@ -44,7 +44,11 @@ class Study:
     panel: bool = False
     epsilon: float = 0.2
     baselines: Baselines | None = None
-    show_rows: bool = True
+    split: str | None = None
+
+    @property
+    def show_rows(self) -> bool:
+        return self.split != "test"
 
 
 def calibrate_criterion(criterion: Criterion, gate: Gate | None, study: Study) -> CriterionCalibration:
@@ -69,6 +73,7 @@ def calibrate_criterion(criterion: Criterion, gate: Gate | None, study: Study) -
         groups=len(set(pairs.unit)) if grouped else None,
         effective_groups=effective_units(pairs.unit),
         constant=_constant(raw, pairs, gate) if len(matches) > 1 else None,
+        halved=study.split is not None,
     )
     direction = -1.0 if criterion.scale and criterion.scale.scores[0] > criterion.scale.scores[-1] else 1.0
     found = CriterionCalibration(
@@ -105,8 +110,12 @@ def _decided(
         words = advice.after_rejection(diagnosis, found.figures, aligned=found.unaligned is not None)
         return replace(found, diagnosis=diagnosis, advice=(words,))
     if ruling.decision == "inconclusive":
-        causes = (_commonest_cause(rows),) if abstains(evidence) else ()
-        return replace(found, advice=(*advice.while_open(ruling, evidence, found.figures, gate), *causes))
+        steps = [*advice.while_open(ruling, evidence, found.figures, gate)]
+        if abstains(evidence):
+            steps.append(_commonest_cause(rows))
+        elif found.unaligned is None and criterion.scale:
+            steps += advice.shortcut(criterion, found.figures, gate)
+        return replace(found, advice=tuple(steps))
     return found
 
 
@@ -139,7 +148,7 @@ def _worst(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement
         Disagreement(
             id=match.row.rated.id,
             step=match.row.step,
-            texts=_texts(criterion, match.row),
+            texts=texts_of(criterion, match.row.item),
             labels={rater: as_label(score) for rater, score in match.said.scores.items()},
             label=match.said.median if criterion.scale else match.said.mean,
             level=match.row.judgment.level,
@@ -151,8 +160,9 @@ def _worst(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement
     )
 
 
-def _texts(criterion: Criterion, row: Row) -> dict[str, str]:
-    if (item := row.item) is None:
+def texts_of(criterion: Criterion, item: Item | None) -> dict[str, str]:
+    """The fields that the judge saw."""
+    if item is None:
         return {}
     shown = (criterion.claims, "output") if criterion.claims else criterion.uses or JUDGED_FIELDS
     names = (*shown, "steps") if criterion.each else shown

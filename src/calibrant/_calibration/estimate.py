@@ -10,7 +10,7 @@ from calibrant._calibration.consensus import raters_verdict
 from calibrant._calibration.prevalence import BY_GROUP, label_clustering, prediction_powered, rogan_gladen
 from calibrant._calibration.resampling import number_units
 from calibrant._calibration.result import plain
-from calibrant._calibration.sample import Rated, reported
+from calibrant._calibration.sample import Rated, models_among, raters_of, reported
 from calibrant._calibration.tables import Floats, Ints
 from calibrant._calibration.verdicts import AS_NUMBER, share_of_ones, verdict_figures
 from calibrant._errors import CalibrantError, counted
@@ -56,7 +56,7 @@ class Estimate:
 
 
 def estimate_run(
-    rubric: Rubric, run: Sequence[Rated], as_scored: Sequence[str] | None, method: str, model_labelled: bool
+    rubric: Rubric, run: Sequence[Rated], as_scored: Sequence[str] | None, method: str
 ) -> Estimate:
     """`as_scored` holds the verdicts that the run reported, which may have been aligned. The correction
     starts from raw scores, since an alignment may have been fitted to these very labels."""
@@ -95,8 +95,8 @@ def estimate_run(
             f"The labels of {counted(unsettled, 'item')} do not settle the verdict. Each counts as a fail in "
             "the estimate and its lower end, and as a pass in its upper end."
         )
-    if model_labelled:
-        warnings.append("The labels are model-labelled, so this is not the rate that people would give.")
+    if model_labelled := bool(models_among(raters_of(run))):
+        warnings.append("The items are model-labelled, so this is not the rate that people would give.")
     shown = judged if as_scored is None else np.array([AS_NUMBER[verdict] for verdict in as_scored])
     return Estimate(
         rubric=rubric.name,

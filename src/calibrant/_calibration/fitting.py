@@ -112,13 +112,13 @@ def _cuts(raw: Floats, median: Floats, levels: int) -> Floats:
     """
     seen, counts = np.unique(raw, return_counts=True)
     step = 1 / (levels - 1)
-    between = np.concatenate(([seen[0] - step / 2], (seen[:-1] + seen[1:]) / 2, [seen[-1] + step / 2]))
     wanted = np.cumsum(np.bincount(median.astype(np.intp), minlength=levels))[:-1]
     below = np.append(0, np.cumsum(counts))
     chosen = np.abs(below - wanted[:, None]).argmin(axis=1)
-    cuts = between[chosen]
-    # Levels that lie beyond everything seen stay one step apart.
-    under, over = chosen == 0, chosen == len(seen)
-    cuts[under] -= step * np.arange(under.sum())[::-1]
-    cuts[over] += step * np.arange(over.sum())
-    return np.asarray(cuts)
+    cuts = np.empty(levels - 1)
+    for gap, count in zip(*np.unique(chosen, return_counts=True), strict=True):
+        # Levels that share a gap between the values seen divide it, and those beyond all stay a step apart.
+        low = seen[gap - 1] if gap else seen[0] - step * count
+        high = seen[gap] if gap < len(seen) else seen[-1] + step * count
+        cuts[chosen == gap] = low + (high - low) * (np.arange(count) + 0.5) / count
+    return cuts

@@ -28,6 +28,7 @@ class Evidence:
     effective_groups: float = math.inf
     constant: str | None = None  # why agreement would mean nothing, such as labels that are all the same
     unsettled: int = 0  # items whose labels are too few to give the raters' verdict
+    halved: bool = False  # under a split, half of any new labels fall on the other side
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ def _more_labels(figures: Mapping[str, Figure], gate: Gate, evidence: Evidence) 
         growth = max(growth, MIN_GROUPS / evidence.groups, _MIN_EFFECTIVE_GROUPS / evidence.effective_groups)
     if math.isinf(growth):
         return None
-    return round_up(max(evidence.items * growth, gate.min_items, evidence.items + 1) - evidence.items)
+    more = max(evidence.items * growth, gate.min_items, evidence.items + 1) - evidence.items
+    return round_up(more * (2 if evidence.halved else 1))
 
 
 def _apart(bound: float, least: float) -> str:

@@ -1,7 +1,7 @@
 """Setting a criterion's labels beside its judgments."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,7 +55,12 @@ def at_step(judgment: Judgment, step: int | None) -> Judgment:
     """What a label is compared with: its own step, or else the worst one."""
     if step is None:
         scored = [own for own in judgment.steps if own.value is not None and judgment.status == "ok"]
-        return min(scored, key=lambda own: own.value or 0.0, default=judgment)
+        # The level that floors see is the worst one, which a weighted score need not put on the same step.
+        return (
+            replace(min(scored, key=lambda own: own.value or 0.0), level=judgment.level)
+            if scored
+            else judgment
+        )
     if step <= len(judgment.steps):
         return judgment.steps[step - 1]
     return Judgment.failed(f"there is no step {step}") if judgment.status == "ok" else judgment

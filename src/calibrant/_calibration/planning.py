@@ -4,16 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from calibrant._calibration.gate import MIN_GROUPS, round_up
+from calibrant._calibration.gate import round_up
 from calibrant._results.minimums import VERDICT, Gate, gates
 from calibrant._rubric.schema import Rubric
 
-ASSUMPTION = (
-    "for a 4 in 5 chance of accepting a judge that is 0.2 above each minimum (or halfway to 1, if that is "
-    "less), with labels spread evenly over the levels. A weaker judge, labels that are mostly at one level, "
-    f"and items that share a group all need more, and groups must number at least {MIN_GROUPS}"
-)
+ASSUMPTION = "That assumes a judge clearly above each minimum, and ungrouped items spread over the levels."
 
+# The plan is for a 4 in 5 chance of accepting a judge this far above a minimum, or halfway from it to 1.
 _MARGIN = 0.2
 _Z_BOUND, _Z_POWER = 1.96, 0.84
 _IMAGINED = 25  # the items that it takes to outweigh the interval's imagined disagreement
@@ -22,7 +19,7 @@ _IMAGINED = 25  # the items that it takes to outweigh the interval's imagined di
 @dataclass(frozen=True)
 class LabelsNeeded:
     criteria: Mapping[str, int | None]  # for each gated criterion, and `verdict`; None for a minimum of 1
-    assumption: str = ASSUMPTION  # continues "about N labelled items, ..."
+    assumption: str = ASSUMPTION
 
     @property
     def items(self) -> int | None:

@@ -75,6 +75,8 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Disagreement:
+    """On a verdict, the levels are `pass` and `fail`, and the score is the overall."""
+
     id: str
     step: int | None
     texts: Mapping[str, str]  # the fields that the judge saw; empty where only scores were given
@@ -100,6 +102,7 @@ class Gated:
     advice: tuple[str, ...] = ()  # what to do next
     more_labels: int | None = None  # about how many more labelled items would settle it
     confusion: Confusion | None = None
+    disagreements: tuple[Disagreement, ...] = ()  # worst first; none under `--split test`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +125,6 @@ class CriterionCalibration(Gated):
     length_bias: Figure | None = None  # Spearman of output length with the judge's error; see the docs
     unaligned: Mapping[str, float | None] | None = None  # the figures before alignment
     baselines: tuple[Baseline, ...] = ()
-    disagreements: tuple[Disagreement, ...] = ()  # worst first; none under `--split test`
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Trial:
     split: str | None
     rows: tuple[str, ...]  # a few of their hashes
     labels: str
+    items: int
     signature: Signature
     figures: Mapping[str, Mapping[str, float | None]]
 
@@ -40,7 +41,15 @@ def trial_of(found: Calibration, signature: Signature, sample: Sequence[Rated]) 
     parts: dict[str, Gated] = {**found.criteria, VERDICT: found.verdict}
     figures = {name: {key: own.value for key, own in part.figures.items()} for name, part in parts.items()}
     rows = tuple(sorted(_row_hashes(sample))[:_SKETCH])
-    return Trial(digest(asdict(signature), 12), found.split, rows, found.labels.hash, signature, figures)
+    return Trial(
+        digest(asdict(signature), 12),
+        found.split,
+        rows,
+        found.labels.hash,
+        found.labels.items,
+        signature,
+        figures,
+    )
 
 
 def tried_on(
@@ -59,6 +68,8 @@ def before(trial: Trial, history: Sequence[Trial]) -> Revision | None:
         if earlier.labels == trial.labels and earlier.revision != trial.revision:
             old, new = earlier.signature, trial.signature
             changes = judgment_changes(old.judgment, new.judgment) + verdict_changes(old.verdict, new.verdict)
+            if earlier.items != trial.items:
+                changes.append(f"items, without the rubric's examples: {earlier.items:,} -> {trial.items:,}")
             return Revision(tuple(changes), earlier.figures)
     return None
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from calibrant._data.item import Item
+from calibrant._data.items import steps_of
 from calibrant._data.text import as_text
 from calibrant._digest import digest
 from calibrant._results.alignment import Alignment, combine
@@ -45,12 +46,15 @@ def half(rated: Rated) -> str:
 
 def is_example(rubric: Rubric, rated: Rated) -> bool:
     """Whether the judge is shown this item with its answer, among a criterion's `examples`."""
-    for example in (example for criterion in rubric.criteria for example in criterion.examples):
+    for criterion, example in ((own, example) for own in rubric.criteria for example in own.examples):
         if example.id == rated.id:
             return True
         # An example's other fields are often cut short, so its output is enough to know it by.
         shown = {"output": example.shown["output"]} if "output" in example.shown else example.shown
-        if rated.item and all(_words(rated.item.get(name)) == _words(text) for name, text in shown.items()):
+        subjects = [] if rated.item is None else steps_of(rated.item) if criterion.each else [rated.item]
+        if any(
+            all(_words(own.get(name)) == _words(text) for name, text in shown.items()) for own in subjects
+        ):
             return True
     return False
 
@@ -63,6 +67,11 @@ def labels_hash(sample: Iterable[Rated]) -> str:
 def raters_of(sample: Sequence[Rated]) -> tuple[str, ...]:
     labelling = {rater for rated in sample for _, _, rater, _ in _entries(rated)}
     return tuple(sorted(labelling.union(*(rated.verdicts for rated in sample))))
+
+
+def models_among(raters: Iterable[str]) -> list[str]:
+    """One is enough to make a sample model-labelled: its labels move the raters' mean like any other."""
+    return [rater for rater in raters if rater.casefold().partition(":")[0] == "model"]
 
 
 def _entries(rated: Rated) -> Iterable[tuple[str, int | None, str, float | None]]:

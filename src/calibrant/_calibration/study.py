@@ -1,23 +1,23 @@
 """A whole calibration, from labelled items and their raw judgments."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from calibrant._calibration.baselines import Baselines
 from calibrant._calibration.criteria import Study, calibrate_criterion
 from calibrant._calibration.gate import together
-from calibrant._calibration.result import Calibration, CriterionCalibration, Gated
-from calibrant._calibration.sample import Rated, labels_hash, raters_of, reported
+from calibrant._calibration.result import Calibration, CriterionCalibration, Gated, VerdictCalibration
+from calibrant._calibration.sample import Rated, labels_hash, models_among, raters_of, reported
 from calibrant._calibration.verdicts import calibrate_verdict
 from calibrant._data.items import steps_of
-from calibrant._errors import counted
+from calibrant._errors import counted, listed
 from calibrant._results.minimums import VERDICT, gates
 from calibrant._results.record import LabelSet
 from calibrant._rubric.schema import Rubric
 
-MODEL_LABELLED = "The labels are model-labelled, so these figures do not show agreement with people."
-
 _LOW_ALPHA = 0.4
 _LENGTH_BIAS = 0.2
+_PASS_RATE_GAP = 0.1
 
 
 def study(
@@ -25,13 +25,14 @@ def study(
     sample: Sequence[Rated],
     *,
     judges: Sequence[str],
-    model_labelled: bool = False,
+    examples: Sequence[Rated] = (),
     split: str | None = None,
     align: bool = False,
     baselines: bool = False,
     epsilon: float = 0.2,
 ) -> Calibration:
-    """`sample` holds only the items of the split."""
+    """`sample` holds only the items of the split. The `examples` that were left out of it count towards
+    the labels' hash, so that adding one to the rubric is a revision on the same labels."""
     sample = sorted(sample, key=lambda rated: rated.id)
     judgments, unaligned, alignment = [reported(rubric, rated) for rated in sample], None, None
     if align:
@@ -49,12 +50,12 @@ def study(
         panel=len(judges) > 1,
         epsilon=epsilon,
         baselines=Baselines(items) if baselines else None,
-        show_rows=split != "test",
+        split=split,
     )
     verdicts_only = not any(rated.labels for rated in sample)
     asked = gates(rubric, verdicts_only=verdicts_only)
     criteria = {c.name: calibrate_criterion(c, asked.get(c.name), plan) for c in rubric.criteria}
-    verdict = calibrate_verdict(rubric, asked.get(VERDICT), sample, judgments)
+    verdict = calibrate_verdict(rubric, asked.get(VERDICT), plan)
     parts: dict[str, Gated] = {**criteria, VERDICT: verdict}
     decision = together(part.decision for part in parts.values() if part.decision)
     # What decided comes first.
@@ -70,20 +71,30 @@ def study(
         reasons.append(
             "the labels are only verdicts, so the decision rests on the verdict and on no criterion"
         )
+    raters = raters_of(sample)
     return Calibration(
         rubric=rubric,
         decision=decision,
         reasons=tuple(reasons),
         advice=tuple(advice),
-        warnings=(*[MODEL_LABELLED] * model_labelled, *_warnings(criteria)),
+        warnings=(*_by_models(raters), *_warnings(criteria), *_skewed(verdict, aligned=align)),
         criteria=criteria,
         verdict=verdict,
-        labels=LabelSet(labels_hash(sample), len(sample), raters_of(sample), model_labelled),
+        labels=LabelSet(labels_hash([*sample, *examples]), len(sample), raters, bool(models_among(raters))),
         judges=tuple(judges),
         basis="verdict" if verdicts_only else "criteria",
         split=split,
         alignment=alignment,
     )
+
+
+def _by_models(raters: Sequence[str]) -> Iterator[str]:
+    if models := models_among(raters):
+        mixed = f" To use people's labels alone, remove the rows of {listed(models)}."
+        yield (
+            "The items are model-labelled, so these figures do not show agreement with people."
+            + mixed * (len(models) < len(raters))
+        )
 
 
 def _warnings(criteria: Mapping[str, CriterionCalibration]) -> Iterator[str]:
@@ -107,3 +118,17 @@ def _warnings(criteria: Mapping[str, CriterionCalibration]) -> Iterator[str]:
         for baseline in found.baselines:
             if baseline.difference.high is not None and baseline.difference.high < 0:
                 yield f"{name}: {baseline.name} alone is nearer to the labels than the judge."
+
+
+def _skewed(verdict: VerdictCalibration, *, aligned: bool) -> Iterator[str]:
+    """A judge can meet the criteria's minimums and still be a level too strict, which moves every pass rate."""
+    if verdict.confusion is None:
+        return
+    (_, wrongly_passed), (wrongly_failed, _) = verdict.confusion.counts
+    by_chance = 3 * math.sqrt(wrongly_passed + wrongly_failed)  # McNemar's standard error
+    if abs(wrongly_passed - wrongly_failed) > max(by_chance, _PASS_RATE_GAP * verdict.n):
+        yield (
+            f"The judge passes {verdict.judge_pass_rate:.0%} of these items and the labels "
+            f"{verdict.pass_rate:.0%}, so its pass rates will mislead. Correct them with "
+            f"{'' if aligned else '--align or '}`calibrant estimate`."
+        )

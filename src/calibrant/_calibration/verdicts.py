@@ -8,25 +8,26 @@ import numpy as np
 from calibrant._calibration import advice
 from calibrant._calibration.agreement import SAME_LABEL, SAME_SCORE, Pairs, confusion
 from calibrant._calibration.consensus import raters_verdict
+from calibrant._calibration.criteria import WORST, Study, texts_of
 from calibrant._calibration.gate import Evidence, rule
 from calibrant._calibration.resampling import effective_units, figure_of, number_units
-from calibrant._calibration.result import VerdictCalibration
+from calibrant._calibration.result import Disagreement, VerdictCalibration
 from calibrant._calibration.sample import Rated
 from calibrant._calibration.tables import Floats, Ints, Table, kappa, varies
 from calibrant._intervals import Figure, mean_bounds
 from calibrant._results.judgment import Judgment
-from calibrant._results.marks import outcome
+from calibrant._results.marks import breaks_floor, outcome
 from calibrant._results.minimums import Gate
 from calibrant._rubric.schema import Rubric
 
 AS_NUMBER = {"pass": 1.0, "fail": 0.0, "undetermined": np.nan}
 
+_WORDS = {True: "pass", False: "fail"}
 _NO_VERDICTS = "the labels settle no item's verdict"
 
 
-def calibrate_verdict(
-    rubric: Rubric, gate: Gate | None, sample: Sequence[Rated], judgments: Sequence[Mapping[str, Judgment]]
-) -> VerdictCalibration:
+def calibrate_verdict(rubric: Rubric, gate: Gate | None, study: Study) -> VerdictCalibration:
+    sample, judgments = study.sample, study.judgments
     said = np.array([AS_NUMBER[raters_verdict(rubric, rated)] for rated in sample])
     judged = np.array([_judges_verdict(rubric, *pair) for pair in zip(sample, judgments, strict=True)])
     unit = number_units(rated.unit for rated in sample)
@@ -46,7 +47,9 @@ def calibrate_verdict(
         effective_groups=effective_units(pairs.unit),
         constant=constant if both.sum() > 1 else None,
         unsettled=left_out,
+        halved=study.split is not None,
     )
+    differing = np.flatnonzero(both & (said != judged)).tolist() if study.show_rows else []
     found = VerdictCalibration(
         n=evidence.rows,
         groups=evidence.groups,
@@ -55,6 +58,7 @@ def calibrate_verdict(
         confusion=confusion(pairs),
         pass_rate=float(said[settled].mean()) if settled.any() else None,
         judge_pass_rate=float((judged[settled] == 1).mean()) if settled.any() else None,
+        disagreements=_worst(rubric, [(sample[row], judgments[row], bool(judged[row])) for row in differing]),
     )
     if gate is None:
         return found
@@ -103,3 +107,36 @@ def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgme
     if rated.recorded_verdict is not None:
         return float(rated.recorded_verdict)
     return AS_NUMBER[outcome(rubric, judgments).verdict]
+
+
+def _worst(
+    rubric: Rubric, differing: Sequence[tuple[Rated, Mapping[str, Judgment], bool]]
+) -> tuple[Disagreement, ...]:
+    """The wrong verdicts of which the judge was surest, each with the reason of its weakest criterion."""
+    ranked = []
+    for rated, judgments, passed in differing:
+        lowest = outcome(rubric, judgments).lowest if rated.recorded_verdict is None else None
+        overall = float(passed) if lowest is None else lowest
+        ranked.append((overall - (not passed), overall, rated, judgments, passed))
+    ranked.sort(key=lambda entry: (-round(abs(entry[0]), 9), entry[2].id))
+    found = []
+    for gap, overall, rated, judgments, passed in ranked[:WORST]:
+        weakest = min(
+            (own for own in rubric.criteria if own.moves_verdict and judgments[own.name].reason),
+            key=lambda own: (not breaks_floor(own, judgments[own.name]), judgments[own.name].value or 0.0),
+            default=None,
+        )
+        found.append(
+            Disagreement(
+                id=rated.id,
+                step=None,
+                texts={k: text for own in rubric.criteria for k, text in texts_of(own, rated.item).items()},
+                labels={rater: _WORDS[said] for rater, said in rated.verdicts.items()},
+                label=_WORDS[not passed],
+                level=_WORDS[passed],
+                score=overall,
+                reason=None if weakest is None else f"{weakest.name}: {judgments[weakest.name].reason}",
+                gap=gap,
+            )
+        )
+    return tuple(found)

@@ -57,7 +57,10 @@ def calibrate(
     from calibrant._report.terminal import show
 
     if html:
+        from calibrant._report.report import report, require_report
+
         check_destination(html, [rubric, data, labels, record, *(scores or ())])
+        require_report()
     with progress_bar() as progress:
         found = run_calibration(
             rubric,
@@ -74,12 +77,10 @@ def calibrate(
             **table.arguments(),
             **running.arguments(),
         )
+    if html:
+        report(found, html=html)
     if as_json:
         print_json(found.to_dict())
     else:
-        show(calibration_text(found))
-    if html:
-        from calibrant._report.report import report
-
-        report(found, html=html)
+        show([*calibration_text(found), *([f"Wrote {html}"] if html else [])])
     return _EXITS[found.decision]

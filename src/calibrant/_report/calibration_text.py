@@ -6,6 +6,7 @@ from textwrap import fill
 from rich.console import RenderableType
 from rich.text import Text
 
+from calibrant._calibration.agreement import NO_LEVELS
 from calibrant._calibration.result import Calibration, Confusion, CriterionCalibration, Disagreement, Gated
 from calibrant._errors import counted, excerpt, listed
 from calibrant._intervals import Figure
@@ -34,8 +35,9 @@ def calibration_text(found: Calibration) -> Parts:
     yield from _section("Baselines, by Spearman", _baselines(criteria))
     yield from _section("Before and after alignment", _alignment(found, criteria))
     yield from _section("Before and after this revision", _revision(found, parts))
-    for name, own in criteria.items():
-        if own.decision in ("rejected", "inconclusive") or found.split == "dev":
+    for name, own in parts.items():
+        revised = found.split == "dev" and (own.decision or name in criteria)
+        if own.n and (own.decision in ("rejected", "inconclusive") or revised):
             yield from _section(f"Where the judge differs on {name}", _differences(own))
     yield from _section("Gate: every lower bound must reach its minimum", _gate(parts))
     yield ""
@@ -99,6 +101,9 @@ def _agreement(criteria: Criteria) -> Parts:
         grid = table(("", *some), ([row, *(columns[name].get(row, "") for name in some)] for row in rows))
         grid.padding, grid.collapse_padding = (0, 0, 0, 1), True
         yield grid
+    for name, own in criteria.items():
+        for note in dict.fromkeys(f.note for f in own.figures.values() if f.note not in (None, NO_LEVELS)):
+            yield _wrapped(f"Note on {name}: {note}.")
 
 
 def _figures(own: CriterionCalibration) -> dict[str, str]:
@@ -112,7 +117,7 @@ def _figures(own: CriterionCalibration) -> dict[str, str]:
 
 
 def _tight(figure: Figure) -> str:
-    return with_interval(figure).replace(", ", ",")
+    return with_interval(figure, "z.2f").replace(", ", ",")
 
 
 def _verdict(found: Calibration) -> Parts:
@@ -190,10 +195,10 @@ def _revision(found: Calibration, parts: Mapping[str, Gated]) -> Parts:
 
 def _change(before: Mapping[str, float | None], own: Gated, statistic: str) -> str:
     values = before.get(statistic), own.figures[statistic].value
-    return " -> ".join("none" if value is None else f"{value:.2f}" for value in values)
+    return " -> ".join("none" if value is None else f"{value:z.2f}" for value in values)
 
 
-def _differences(own: CriterionCalibration) -> Parts:
+def _differences(own: Gated) -> Parts:
     if own.confusion and len(own.confusion.levels) <= _MOST_LEVELS:
         yield _confusion(own.confusion)
     for disagreement in own.disagreements[:_SHOWN]:
@@ -221,7 +226,10 @@ def _disagreement(own: Disagreement) -> Parts:
     where = excerpt(own.id, 40) + (f", step {own.step}" if own.step else "")
     judged = short(own.score if own.level is None else own.level)
     yield plain(where, "bold").append(
-        plain(f": judge {judged}, labels {listed(map(short, own.labels.values()), 8)}", "not bold")
+        plain(
+            f": judge {judged}, labels {listed(map(short, own.labels.values() or [own.label]), 8)}",
+            "not bold",
+        )
     )
     if output := own.texts.get("output"):
         yield plain(f"  output: {excerpt(output, _WIDTH - 10)}", "dim")

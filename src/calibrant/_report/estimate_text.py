@@ -41,4 +41,5 @@ def estimate_text(found: Estimate) -> Iterator[RenderableType]:
         f"{with_interval(found.tnr, '.0%')} of what they fail.",
         _WIDTH,
     )
-    yield fill(f"Method: {_METHODS[found.method]}. It assumes: {found.assumption}", _WIDTH)
+    yield f"Method: {_METHODS[found.method]}."
+    yield fill(f"Assumption: {found.assumption}", _WIDTH)

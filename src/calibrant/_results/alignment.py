@@ -4,11 +4,11 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
-from statistics import fmean, linear_regression
+from statistics import fmean
 
 from calibrant._digest import digest
 from calibrant._results.judgment import SKIPPED, Judgment
-from calibrant._results.marks import breaks_floor
+from calibrant._results.steps import over_steps
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE, Level, Scale
 
@@ -106,36 +106,13 @@ def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve |
 def _combine_steps(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve | None) -> Judgment:
     """Labels and floors concern single steps, so each is mapped, and then they are aggregated again."""
     members = tuple(judgments)
-    plain = _combine(criterion, members, None)
     if len({len(member.steps) for member in members}) > 1:
-        return plain  # a member failed before it reached the steps
-    steps = [
-        replace(_combine(criterion, step, curve), panel=())
-        for step in zip(*(member.steps for member in members), strict=True)
-    ]
-    whole = replace(over_steps(criterion, steps), method=plain.method, panel=members)
-    return replace(whole, raw_level=plain.level, raw_score=plain.score) if curve else whole
+        return _combine(criterion, members, None)  # a member failed before it reached the steps
 
+    def along(mapping: Curve | None) -> Judgment:
+        steps = zip(*(member.steps for member in members), strict=True)
+        combined = [replace(_combine(criterion, step, mapping), panel=()) for step in steps]
+        return replace(over_steps(criterion, combined), panel=members)
 
-def over_steps(criterion: Criterion, steps: Sequence[Judgment]) -> Judgment:
-    """A trajectory's judgment from those of its steps."""
-    under = next((number for number, step in enumerate(steps, 1) if breaks_floor(criterion, step)), None)
-    whole = Judgment("not_applicable", steps=tuple(steps), first_under_floor=under)
-    if failed := [(number, step) for number, step in enumerate(steps, 1) if step.status == "error"]:
-        return replace(whole, status="error", error=f"step {failed[0][0]}: {failed[0][1].error}")
-    scored = {number: step for number, step in enumerate(steps, 1) if step.status == "ok"}
-    if not scored:
-        return whole
-    values = [step.value or 0.0 for step in scored.values()]
-    worst = min(scored.values(), key=lambda step: step.value or 0.0)
-    counted = {"mean": [*scored.values()], "min": [worst], "last": [scored[max(scored)]]}[criterion.aggregate]
-    levels = [step.level for step in scored.values() if step.level is not None]
-    return replace(
-        whole,
-        status="ok",
-        score=fmean(step.score or 0.0 for step in counted),
-        value=fmean(step.value or 0.0 for step in counted),
-        level=min(levels, key=criterion.scale.rank) if criterion.scale else None,
-        reason=worst.reason,
-        trend=linear_regression(list(scored), values).slope if len(scored) > 1 else None,
-    )
+    plain = along(None)
+    return replace(along(curve), raw_level=plain.level, raw_score=plain.score) if curve else plain

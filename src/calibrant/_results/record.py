@@ -18,6 +18,8 @@ from calibrant._rubric.schema import Rubric
 
 FORMAT = 1
 
+_BY_MODEL = "The record rests on model-labelled items, so it does not show agreement with people."
+
 Decision = Literal["accepted", "rejected", "inconclusive"]
 Basis = Literal["criteria", "verdict"]  # `verdict` where the raters gave nothing else
 
@@ -30,11 +32,12 @@ class LabelSet:
     model_labelled: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Record:
     rubric: str
     decision: Decision
     reasons: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
     basis: Basis
     labels: LabelSet
     accept: Mapping[str, Gate]
@@ -92,9 +95,10 @@ def standing(
     asked = gates(rubric, verdicts_only=record.basis == "verdict")
     changes = (*judged, *decided)
     changes += tuple(_gate_changes(record.accept, asked, only_shared=bool(changes)))
+    by_model = (_BY_MODEL,) * record.labels.model_labelled
     if changes:
-        return Acceptance("stale", changes)
-    return Acceptance(record.decision, warnings=tuple(_warnings(record, signature)))
+        return Acceptance("stale", changes, by_model)
+    return Acceptance(record.decision, warnings=(*by_model, *_warnings(record, signature)))
 
 
 def _gate_changes(old: Mapping[str, Gate], new: Mapping[str, Gate], *, only_shared: bool) -> Iterator[str]:
@@ -112,5 +116,5 @@ def _warnings(record: Record, signature: Signature) -> Iterator[str]:
     for was, now in zip(record.signature.judgment.judges, signature.judgment.judges, strict=True):
         if was.endpoint != now.endpoint:
             yield f"{now.model} was calibrated at another endpoint. Check that this is the same model."
-    if record.labels.model_labelled:
-        yield "The record rests on model-labelled items, so it does not show agreement with people."
+    if record.decision == "accepted" and record.revisions > 1:
+        yield f"It was accepted as one of {record.revisions} revisions that were tried on the same labels."
