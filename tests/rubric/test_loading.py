@@ -117,7 +117,7 @@ def test_a_harm_on_a_new_scale_must_state_its_direction_and_floor(load):
     ("when", "holds", "fails"),
     [
         ("topic", ["x", 0, False], [None, [], "[]"]),
-        ("{topic: billing}", ["billing", " Billing", ["x", "billing"], "['x', 'billing']"], [None, "bill"]),
+        ("{topic: billing}", ["billing", " Ｂilling.", ["x", "billing"], "['x', 'billing']"], [None, "bill"]),
         ("{topic: [a, b]}", ["a", "b"], ["c"]),
         ("{topic: true}", [True, "TRUE", "yes", 1.0], [False, "FALSE", None, 2]),
         ("{topic: no}", [False, "FALSE", "No", "0"], [True, None]),

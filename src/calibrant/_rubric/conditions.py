@@ -1,5 +1,6 @@
 """Whether a criterion's `when` holds for an item."""
 
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +34,7 @@ def _matches(found: Any, wanted: Condition) -> bool:
         return any(_matches(part, wanted) for part in found)
     if found is None:
         return False
-    text, word = str(found).strip().casefold(), str(wanted).casefold()
+    text, word = _plain(found), _plain(wanted)
     if any({text, word} <= same for same in _SAME):
         return True
     if isinstance(wanted, str | bool):
@@ -42,3 +43,7 @@ def _matches(found: Any, wanted: Condition) -> bool:
         return float(text.replace(",", ".")) == wanted
     except ValueError:
         return False
+
+
+def _plain(value: object) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split()).removesuffix(".")
