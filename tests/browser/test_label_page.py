@@ -115,6 +115,22 @@ def test_every_kind_of_question_is_answered_by_keyboard(page, start_label):
     ]
 
 
+def test_the_source_that_a_question_needs_is_brought_into_view(page, start_label):
+    criteria = [{**ACCURACY, "uses": ["input", "output"]}, {**RUDE, "uses": ["context", "output"]}]
+    write(criteria, [{"id": "a", "input": "A line.\n" * 200, "context": "The fact.", "output": "A"}])
+    page.goto(start_label().url)
+    in_view = """block => {
+        const [own, pane] = [block, block.parentNode].map((node) => node.getBoundingClientRect());
+        return own.top >= pane.top && own.top < pane.bottom;
+    }"""
+    press(page)
+    assert not page.locator("[data-field=context]").evaluate(in_view)
+    press(page, "3")
+    assert page.locator("[data-field=context]").evaluate(in_view)
+    press(page, "ArrowUp")
+    assert page.locator("[data-field=input]").evaluate(in_view)
+
+
 def test_two_raters_processes_share_one_file(page, start_label):
     write([ACCURACY], [{"id": n, "output": "A"} for n in range(12)])
     tabs = [page, page.context.browser.new_page()]

@@ -43,10 +43,28 @@ def test_page_is_given_only_the_fields_that_the_judge_sees(desk):
     view = desk(rows=rows, criteria=[{**ACCURACY, "uses": ["output", "policy"]}, RUDE]).view("k9")
     assert [block["field"] for block in view["blocks"]] == ["input", "policy", "output"]
     assert [question["fields"] for question in view["questions"]] == [
-        ["output", "policy"],
+        ["policy", "output"],
         ["input", "output"],
     ]
     assert "SECRET" not in str(view) and "k9" not in str(view)
+
+
+def test_a_conversation_stands_for_the_input_as_it_does_for_the_judge(desk):
+    messages = [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "Because"}]
+    page = desk(
+        rows=[{"id": "t", "messages": messages}], criteria=[{**ACCURACY, "uses": ["input", "output"]}]
+    )
+    shown = [
+        (block["field"], [part["text"] for part in block["parts"]]) for block in page.view("t")["blocks"]
+    ]
+    assert shown == [("messages", ["Why?"]), ("output", ["Because"])]
+
+
+def test_a_step_is_shown_with_the_task_and_the_columns_that_are_named(desk):
+    rows = [{"id": "t", "input": "Task", "steps": [{"output": "Look", "seen": "A cat", "grade": "SECRET"}]}]
+    view = desk(rows=rows, criteria=[{**ACCURACY, "each": "steps", "uses": ["output", "seen"]}]).view("t")
+    assert [part["text"] for block in view["blocks"] for part in block["parts"]] == ["Task", "Look", "A cat"]
+    assert [block["field"] for block in view["blocks"]] == ["input", "steps"]
 
 
 def test_restart_resumes_at_the_first_unfinished_item(desk):
@@ -137,6 +155,19 @@ def test_checklist_is_labelled_entry_by_entry(desk, met, share):
     page.label("x", met)
     assert page.read()[0].score == pytest.approx(share)
     assert page.view("x")["questions"][0]["met"] == met.split()
+
+
+def test_checklists_are_read_as_the_judge_reads_them(desk):
+    lists = {
+        "plain": ["Greets", {"criterion": "Answers", "points": "3"}],
+        "no gain": [{"criterion": "Swears", "points": -1}],
+        "broken": [{"points": 2}],
+    }
+    rows = [{"id": id, "output": "A", "list": entries} for id, entries in lists.items()]
+    page = desk(rows=rows, criteria=[{"name": "c", "checklist": "list"}])
+    assert page.ids == ["plain"]
+    page.label("plain", "1")
+    assert page.read()[0].score == 0.25
 
 
 def test_metrics_are_asked_only_when_named(desk):

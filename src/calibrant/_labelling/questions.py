@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from calibrant._data.item import Item
-from calibrant._data.items import steps_of
 from calibrant._data.label_values import BadLabel, read_score
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._scoring.checklist import entries_of
+from calibrant._scoring.trajectory import steps_in_view
+from calibrant._scoring.views import UnusableItemError
 
 NOT_APPLICABLE = "n/a"
 
@@ -53,7 +55,7 @@ def questions_on(item: Item, criteria: Sequence[Criterion]) -> list[Question]:
 
 
 def _questions(item: Item, criterion: Criterion) -> Iterator[Question]:
-    for step, part in enumerate(steps_of(item), 1) if criterion.each else [(None, item)]:
+    for step, part in enumerate(_steps(item), 1) if criterion.each else [(None, item)]:
         if criterion.kind == "levels":
             yield Question(criterion, step, "level", criterion.question or "", _levels(criterion))
         elif criterion.kind == "claims":
@@ -62,8 +64,15 @@ def _questions(item: Item, criterion: Criterion) -> Iterator[Question]:
         elif criterion.kind == "metric":
             text = criterion.question or f"How far does the output meet {criterion.name}?"
             yield Question(criterion, step, "share", text)
-        elif entries := _entries(criterion, part, item):
+        elif entries := _entries(criterion, part):
             yield Question(criterion, step, "checklist", "Which of these are true of the output?", entries)
+
+
+def _steps(item: Item) -> list[Item]:
+    try:
+        return steps_in_view(item)
+    except UnusableItemError:
+        return []
 
 
 def _levels(criterion: Criterion) -> tuple[Choice, ...]:
@@ -76,12 +85,13 @@ def _levels(criterion: Criterion) -> tuple[Choice, ...]:
     )
 
 
-def _entries(criterion: Criterion, part: Item, item: Item) -> tuple[Choice, ...]:
-    from calibrant._data.items import as_list
-
-    name = criterion.checklist or ""
-    entries = as_list(part.get(name) or item.get(name))
-    return tuple(Choice(str(n), f"{e['points']:+g}", e["criterion"]) for n, e in enumerate(entries, 1))
+def _entries(criterion: Criterion, item: Item) -> tuple[Choice, ...]:
+    """None where the checklist is empty or unusable, since the judge gives such an item no score either."""
+    try:
+        entries = entries_of(item, criterion)
+    except UnusableItemError:
+        return ()
+    return tuple(Choice(str(n), f"{points:+.12g}", text) for n, (text, points) in enumerate(entries, 1))
 
 
 def label_of(question: Question, given: str) -> str:

@@ -131,7 +131,7 @@ def _task(item: Item, criteria: Sequence[Criterion]) -> Task:
 def _check_fields(items: Items, criteria: Sequence[Criterion]) -> None:
     """Before anyone spends an hour on a page that lacks what is to be judged."""
     for criterion in criteria:
-        needed = fields_shown(criterion, Item("", {"output": ""}))
+        needed = fields_shown(criterion, Item("", dict.fromkeys(items.counts, "")))
         for name in () if criterion.each or criterion.when else needed:
             if name not in items.counts:
                 raise CalibrantError(

@@ -191,13 +191,18 @@ function drawChoices() {
   $("hint").textContent = typed ? `${typed}: press Enter, or another digit.` : hints[kind];
 }
 
-/** Fades what the judge would not see for this question, and brings its step into view. */
+/** Fades what the judge would not see for this question, and brings what it would see into view. */
 function pointAt({ fields, step }) {
   // The output is a conversation's last turn.
   const used = fields.includes("messages") ? [...fields, "output"] : fields;
+  const sources = $("sources");
+  const first = () => sources.querySelector(".block:not(.unused)");
+  const before = first();
   for (const block of $("item").querySelectorAll(".block")) {
     block.classList.toggle("unused", !used.includes(block.dataset.field));
   }
+  // While the questions are on one source, the rater keeps their place in it.
+  if (first() && first() !== before) sources.scrollTop = first().offsetTop - sources.firstChild.offsetTop;
   for (const part of $("item").querySelectorAll("[data-step]")) {
     part.classList.toggle("current", Number(part.dataset.step) === step);
     part.classList.toggle("later", step !== null && Number(part.dataset.step) > step);

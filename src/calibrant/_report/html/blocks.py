@@ -1,14 +1,16 @@
 """An item's fields laid out for reading. `assets/item.js` draws these blocks, always as text."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from calibrant._data.item import JUDGED_FIELDS, Item, Turn
+from calibrant._data.item import Item, Turn
 from calibrant._data.items import steps_of
 from calibrant._data.text import as_text, turn_text
 from calibrant._rubric.schema import Criterion
+from calibrant._scoring.claims import Faithfulness
+from calibrant._scoring.views import has_field, shown_fields
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,33 +29,38 @@ class Block:
 
 
 def fields_shown(criterion: Criterion, item: Item) -> tuple[str, ...]:
-    """The fields of an item on which a criterion is judged."""
-    if criterion.each:
-        own = [name for name in criterion.uses or ("input", "context") if item.get(name) is not None]
-        from_turns = "steps" not in item.fields
-        whole = [name for name in own if name not in ("messages", "output")]
-        return (*whole, "messages" if from_turns else "steps")
-    if criterion.claims:
-        asked = [name for name in ("input",) if name in item.fields]
-        return (*asked, criterion.claims, "output")
-    return criterion.uses or tuple(name for name in JUDGED_FIELDS if name in item.fields)
+    """The fields of an item on which a criterion is judged, so that a rater sees what the judge does."""
+    has = has_field(item)
+    judged = Faithfulness().fields(criterion, has) if criterion.claims else shown_fields(criterion, has)
+    if not criterion.each:
+        return judged
+    # Each step comes with the task. It has its own output and reference, and inherits any other field.
+    rest = (name for name in ("input", *judged) if name not in ("messages", "reference", "output"))
+    in_steps = _held_by_steps(item)
+    shown = (name for name in dict.fromkeys(rest) if has(name) or name in in_steps - {"input"})
+    return (*shown, "steps" if has("steps") else "messages")
 
 
 def blocks_of(item: Item, fields: Iterable[str]) -> list[Block]:
     """A block for each field, in reading order: what was asked, the sources, and last what is judged."""
     order = {"input": 0, "messages": 1, "context": 2, "reference": 4, "steps": 5, "output": 6}
     names = sorted(dict.fromkeys(fields), key=lambda name: order.get(name, 3))
-    return [_block(item, name, output_follows="output" in names) for name in names]
+    in_steps = _held_by_steps(item) if "steps" in names else set()
+    return [_block(item, name, names) for name in names if has_field(item)(name) or name not in in_steps]
 
 
-def _block(item: Item, name: str, output_follows: bool) -> Block:
+def _held_by_steps(item: Item) -> set[str]:
+    return {name for step in item.fields.get("steps", ()) for name in step.fields}
+
+
+def _block(item: Item, name: str, shown: Sequence[str]) -> Block:
     value, problem = item.get(name), item.problems.get(name)
     if value is None:
         return Block(name, "missing", problem=problem)
     if name == "steps":
-        return Block(name, "turns", tuple(_step_parts(value)), problem)
+        return Block(name, "turns", tuple(_step_parts(value, shown)), problem)
     if name == "messages":
-        return Block(name, "turns", tuple(_turn_parts(item, output_follows)), problem)
+        return Block(name, "turns", tuple(_turn_parts(item, "output" in shown)), problem)
     if isinstance(value, tuple) and len(value) > 1:
         parts = (Part(as_text(part), str(number)) for number, part in enumerate(value, 1))
         return Block(name, "passages", tuple(parts), problem)
@@ -62,9 +69,11 @@ def _block(item: Item, name: str, output_follows: bool) -> Block:
     return Block(name, "text", (Part(text),), problem)
 
 
-def _step_parts(steps: Iterable[Item]) -> Iterator[Part]:
+def _step_parts(steps: Iterable[Item], shown: Sequence[str]) -> Iterator[Part]:
+    """A step's other columns are metadata, and appear only where a criterion names them."""
+    names = dict.fromkeys(("input", "context", "reference", "output", "tool_calls", *shown))
     for number, step in enumerate(steps, 1):
-        for name in ("input", "context", "reference", "output", "tool_calls"):
+        for name in names:
             if step.fields.get(name) not in (None, ()):
                 yield Part(as_text(step.fields[name]), name, number)
 
