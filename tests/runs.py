@@ -1,6 +1,7 @@
 """Runs with chosen judgments, for tests of what is done with results."""
 
 from calibrant import Rubric
+from calibrant._judge.prompts import Prompts
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Judgment, Result
@@ -22,11 +23,19 @@ SEVERITY = {
 
 
 def make_run(
-    rows, criteria=(QUALITY,), *, threshold=0.7, model="judge", acceptance="accepted", alignment=None
+    rows,
+    criteria=(QUALITY,),
+    *,
+    threshold=0.7,
+    model="judge",
+    acceptance="accepted",
+    alignment=None,
+    versions=(),
 ):
     """A row is the first criterion's level or judgment, or a dict of them by name and item columns."""
     rubric = Rubric.load({"name": "sample", "criteria": list(criteria), "pass": {"threshold": threshold}})
-    judged = JudgmentPart(criteria_hashes(rubric), {}, (JudgeIdentity(model, "templates", "direct"),))
+    judge = JudgeIdentity(model, Prompts().hash, "direct", versions)
+    judged = JudgmentPart(criteria_hashes(rubric), {}, (judge,))
     signature = Signature(judged, verdict_part(rubric, alignment))
     results = (_result(rubric, number, row) for number, row in enumerate(rows, 1))
     return run_of(Heading(rubric, signature, Usage(), Acceptance(acceptance)), results)

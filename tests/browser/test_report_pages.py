@@ -30,7 +30,13 @@ def test_run_shows_markup_as_text(page, tmp_path):
     page.click(".item summary")
     assert page.inner_text(".output .text") == page.inner_text(".reason") == listed(page)[0] == HOSTILE
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
-    assert "$x^2$ #010101" in page.locator("svg text").all_text_contents()
+    assert "$x^2$ #010101" in page.locator(".slices th").all_inner_texts()
+
+
+def test_a_level_is_drawn_in_a_chart_as_it_is_written(page, tmp_path):
+    criterion = {**QUALITY, "best": "<b>$x$", "levels": {"#010101": "Bad.", "<b>$x$": "Good."}}
+    show(page, make_run(["<b>$x$"], [criterion]), tmp_path / "run.html")
+    assert {"#010101", "<b>$x$"} <= set(page.locator("svg text").all_text_contents())
 
 
 def test_calibration_shows_markup_as_text(page, workdir):
@@ -41,7 +47,7 @@ def test_calibration_shows_markup_as_text(page, workdir):
     labels = [{"id": row["id"], "rater": HOSTILE, "quality": 3 - n % 3} for n, row in enumerate(rows)]
     run = make_run(rows)
     show(page, calibrate(run.rubric, run, labels=labels, record=False), workdir / "calibration.html")
-    assert page.inner_text(".disagreement .output .text") == page.inner_text(".reason") == HOSTILE
+    assert page.inner_text(".criterion .output .text") == page.inner_text(".criterion .reason") == HOSTILE
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -6,6 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from calibrant._results.judgment import Judgment
+from tests.loopback import scored
 from tests.runs import ERROR, make_run
 
 HOSTILE = "<img src=x> [a](http://b) **c** | `d` @team \x1b[31m ]]>"
@@ -62,6 +63,27 @@ def test_slips(cli, flags, message):
     done = cli("gate", "run.jsonl", *flags)
     assert done.exit_code == 2
     assert message in done.stderr
+
+
+def test_stored_results_of_two_judge_versions_are_warned_of(cli):
+    make_run([3] * 50, versions=("v1", "v2")).save("run.jsonl")
+    assert "not one judge's" in cli("gate", "run.jsonl", "--min-pass-rate", 0.8).stderr
+    assert "The base run is not one judge's" in cli("compare", "run.jsonl", "run.jsonl").stderr
+
+
+def test_score_gate_and_compare_agree_on_a_judged_run(cli, server):
+    cli("init")
+    command = "score", "support-reply.yaml", "items.jsonl", "--judge", "openai/j", "--api-base", server.url
+    gate = "--min-pass-rate", 0.8, "--json"
+    passed = cli(*command, "--out", "base.jsonl", *gate)
+    server.answer = lambda call: scored(1 if call.field("context") else 3, "Made up.")
+    failed = cli(*command, "--out", "new.jsonl", "--no-cache", "--junit", "junit.xml", *gate)
+    assert (passed.exit_code, failed.exit_code) == (0, 1)
+    assert json.loads(cli("gate", "new.jsonl", *gate).stdout) == json.loads(failed.stdout)
+    assert ElementTree.parse("junit.xml").getroot().get("failures") == "41"
+    found = json.loads(cli("compare", "base.jsonl", "new.jsonl", "--json").stdout)
+    assert found["regressions"] == ["pass_rate", "overall", "criteria.accuracy"]
+    assert (found["criteria"]["accuracy"]["value"], len(found["changed"])) == (-2, 40)
 
 
 def test_junit(cli):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, calibrate, report
+from calibrant import CalibrantError, calibrate, report, score
 from calibrant._report.html.blocks import Block, Part
 from calibrant._report.html.highlights import marks_in
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
@@ -37,9 +37,27 @@ def test_run_gives_its_figures_with_errors_beside_them(workdir):
     text = words(written(make_run(rows, [{**QUALITY, "floor": 2}], acceptance="stale"), by="lang"))
     assert "Pass rate 50.0% [15.7%, 96.8%] 4 pass 2 undetermined 2 fail" in text
     assert "quality: 3: 4; 2: 1; 1: 1; n/a: 1; error: 1" in text
-    assert "6 scored, 1 error, 1 n/a. Weight 1. 1 under the floor of 2. 1 × timed out" in text
+    assert "6 scored, 1 error, 1 n/a. 1 worse than the floor of 2. 1 × timed out" in text
     assert "Acceptance Stale" in text
-    assert re.search(r"Pass rate by lang: en 20% \[.*?\]; de 100%", text)
+    assert re.search(r"en 5 20.0% \[.*?\] 2 undetermined .* 1 error 1 n/a de 3 100.0%", text)
+
+
+def test_slices_past_the_first_screen_are_folded(workdir):
+    text = words(written(make_run({"quality": 3, "shop": f"s{n:03}"} for n in range(230)), by="shop"))
+    assert "230 slices" in text
+    assert re.search(r"s015 .* The next 184 .* s016 .* s199 ", text)
+
+
+def test_a_run_of_two_judge_versions_says_so(workdir):
+    assert "not one judge's" in words(written(make_run([3], versions=("v1", "v2"))))
+    assert "not one judge's" not in words(written(make_run([3], versions=("v1",))))
+
+
+def test_whole_run_figures_of_a_metric_are_shown(workdir):
+    rubric = {"name": "mt", "criteria": [{"name": "overlap", "metric": "chrf"}]}
+    run = score(rubric, [{"output": f"Word {n} is here.", "reference": "Word 1 was here."} for n in range(9)])
+    whole = run.to_dict()["criteria"]["overlap"]["corpus"]["corpus_chrf"]
+    assert f"Whole run: corpus chrf {whole['value']:.2f}" in words(written(run))
 
 
 @pytest.mark.parametrize(
@@ -86,6 +104,21 @@ def test_accepted_calibration_shows_the_ceiling_the_confusion_and_the_disagreeme
         report(calibration, "other.html", by="lang")
 
 
+def test_verdict_rates_are_over_the_items_that_the_sentence_names(workdir):
+    text = words(written(calibrated([3, 3, 1, ERROR], [3, 1, 1, 3])))
+    assert "Of 4 items, the raters pass 50.0% and the judge passes 50.0%" in text
+    assert "no verdict on 1 of them" in text
+
+
+def test_labels_that_are_only_verdicts_show_the_wrong_verdicts(workdir):
+    run = make_run({"quality": level, "output": f"Text {n}"} for n, level in enumerate([3, 1] * 20))
+    labels = [{"id": n, "verdict": "pass" if n % 2 or n == 2 else "fail"} for n in range(1, 41)]
+    text = words(written(calibrate(run.rubric, run, labels=labels, record=False)))
+    assert re.search(
+        r"Worst disagreements 2 the judge is stricter output Text 1 Raters pass .*Judge fail", text
+    )
+
+
 def test_model_labels_are_called_so(workdir):
     text = words(written(calibrated([1, 2, 3] * 20, [3, 2, 1] * 20, ("model:a", "model:b"))))
     assert "Rejected. The judge does not agree with a model's labels" in text
@@ -121,3 +154,9 @@ def test_quote_is_marked_as_whole_words_in_the_output_first():
     assert marks_in(blocks, ["cat's"], ["input", "output"], None) == {"output": {0: [(13, 18)]}}
     assert marks_in(blocks, ["cat"], ["input", "output"], None) == {"output": {0: [(13, 16)]}}
     assert marks_in(blocks, ["cat", "dog"], ["input"], None) == {"input": {0: [(4, 7)]}}
+
+
+def test_quote_that_runs_over_the_numbering_of_passages_is_marked_in_each():
+    blocks = [Block("context", "passages", (Part("We open at nine.", "1"), Part("Parking is free.", "2")))]
+    marks = marks_in(blocks, ["at nine. [2] Parking"], ["context"], None)
+    assert marks == {"context": {0: [(8, 16)], 1: [(0, 7)]}}

@@ -18,6 +18,11 @@ def test_a_broken_floor():
     ]
 
 
+def test_what_fails_the_item_alone_comes_first():
+    lines = told({"quality": 2, "severity": 3}, [QUALITY, {**SEVERITY, "floor": 2}])
+    assert [line.partition(":")[0] for line in lines[1::3]] == ["severity", "quality"]
+
+
 def test_errors_and_na():
     assert told(ERROR, [QUALITY]) == ["no judgment of quality", "quality: error: timed out"]
     assert told(NA, [QUALITY]) == ["no criterion that counts applies"]

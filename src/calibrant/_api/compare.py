@@ -6,7 +6,7 @@ from dataclasses import replace
 from calibrant._errors import CalibrantError
 from calibrant._notices import warn
 from calibrant._results.comparison import Comparison, compared
-from calibrant._results.gate import unaccepted
+from calibrant._results.gate import drift_notes, unaccepted
 from calibrant._results.pairing import pair
 from calibrant._results.run import RunSource, as_run
 
@@ -34,11 +34,11 @@ def compare(
     columns = (by,) if isinstance(by, str) else tuple(by)
     before, after = as_run(base), as_run(new)
     pairing = pair(before, after, columns, allow_judge_change)
+    notes = [*pairing.notes, *drift_notes(before, "The base run"), *drift_notes(after, "The new run")]
     if acceptance := unaccepted(after):
-        note = (
+        notes.append(
             f"The new run's judge is not accepted (acceptance: {acceptance}), so people may see it otherwise."
         )
-        pairing = replace(pairing, notes=(*pairing.notes, note))
-    for note in pairing.notes:
+    for note in notes:
         warn(note)
-    return compared(pairing, columns, max_drop)
+    return compared(replace(pairing, notes=tuple(notes)), columns, max_drop)

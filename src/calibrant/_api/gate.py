@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from calibrant._errors import CalibrantError
-from calibrant._results.gate import Gate, Minimums, hold
+from calibrant._notices import warn
+from calibrant._results.gate import Gate, Minimums, drift_notes, hold
 from calibrant._results.run import RunSource, as_run
 
 
@@ -31,4 +32,6 @@ def gate(
         raise CalibrantError("The gate has no minimum to hold. Give `min_pass_rate` or `min_mean`.")
     results = as_run(run)
     minimums.check(results.rubric, columns)
+    for note in drift_notes(results):
+        warn(note)
     return hold(results, minimums, columns)

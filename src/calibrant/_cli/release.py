@@ -11,6 +11,7 @@ from calibrant._cli.options import ByOption, JsonFlag, pairs
 from calibrant._cli.output import Exit, print_json
 from calibrant._errors import CalibrantError, counted
 from calibrant._files import check_destination, write_text
+from calibrant._notices import warn
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -107,12 +108,15 @@ def gate(
 ) -> Exit:
     """Hold stored results to minimums, or export them."""
     from calibrant._report.terminal import show
+    from calibrant._results.gate import drift_notes
     from calibrant._results.run import Run, summary_of
 
     if flags == ReleaseFlags() and not require_accepted:
         raise CalibrantError("Give a minimum (--min-pass-rate, --min-mean) or a file to write.")
     run = Run.load(results)
     flags.prepare(run.rubric, by, [results])
+    for note in drift_notes(run):
+        warn(note)
     code, keys, parts = flags.finish(run, by, require_accepted=require_accepted)
     if as_json:
         print_json({**run.to_dict(by or ()), **keys})

@@ -57,7 +57,7 @@ def notes(gate: Gate) -> list[str]:
         if own.decision == "inconclusive" and own.note:
             open_for.setdefault(own.note, []).append(own)
     lines = [
-        f"{requirement_name(same[0]) if len(same) == 1 else counted(len(same), 'requirement')}: {note}."
+        f"{counted(len(same), 'requirement')} {'is' if len(same) == 1 else 'are'} inconclusive ({note})."
         for note, same in open_for.items()
     ]
     if gate.unaccepted and gate.acceptance_required:

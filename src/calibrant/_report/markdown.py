@@ -9,7 +9,7 @@ from calibrant._report import gate_text
 from calibrant._report.figures import usage_line, with_interval
 from calibrant._report.terminal import inert
 from calibrant._report.verdict_text import headline, shortcomings
-from calibrant._results.gate import Gate
+from calibrant._results.gate import Gate, drift_notes
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import Summary
 
@@ -51,7 +51,7 @@ def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
             gate_text.rows(gate), key=lambda row: (row[1] != "fail", row[1] != "inconclusive")
         )
         blocks += [f"The gate decides {gate_text.basis(gate)}.", grid(gate_text.HEADERS, unmet_first, left=2)]
-    blocks += [escaped(note) for note in gate_text.notes(gate)]
+    blocks += [escaped(note) for note in (*gate_text.notes(gate), *drift_notes(run))]
     blocks += _figures(summary)
     if unpassed := summary.failed + summary.undetermined:
         blocks += _unpassed(run, unpassed)

@@ -27,8 +27,9 @@ def headline(rubric: Rubric, result: Result) -> str:
 
 
 def shortcomings(rubric: Rubric, result: Result) -> Iterator[str]:
-    """Lines on each criterion that counts and fell short of its best."""
-    for criterion, judgment in _judged(rubric, result):
+    """Lines on each criterion that counts and fell short of its best, first those that fail it alone."""
+    judged = sorted(_judged(rubric, result), key=lambda own: not (_floored(*own) or _missed(*own)))
+    for criterion, judgment in judged:
         if _missed(criterion, judgment) or (criterion.moves_verdict and _short(judgment)):
             yield from _lines(criterion.name, criterion, judgment)
 
@@ -55,7 +56,8 @@ def _lines(title: str, criterion: Criterion, judgment: Judgment) -> Iterator[str
     yield f"{title}: {_standing(criterion, judgment)}"
     if judgment.level in criterion.anchors and not judgment.steps:
         yield f"  anchor: {criterion.anchors[judgment.level]}"
-    if judgment.reason:
+    itemised = judgment.status == "ok" and (judgment.steps or judgment.claims)  # the lines below say it
+    if judgment.reason and not itemised:
         yield f"  reason: {excerpt(judgment.reason, _LONGEST_REASON)}"
     for claim in judgment.claims:
         if claim.holds is False:

@@ -110,6 +110,16 @@ def unaccepted(run: Run) -> str | None:
     return None if status == "accepted" or (status == "none" and not judged) else status
 
 
+def drift_notes(run: Run, name: str = "The run") -> list[str]:
+    """Scoring warns of this, but a stored run may be gated by someone who never saw the warning."""
+    return [
+        f"{name} is not one judge's: {judge.model} changed its version or method part way. Score it again "
+        "with a new --cache."
+        for judge in heading_of(run).signature.judgment.judges
+        if len(judge.versions) > 1 or judge.method == "mixed"
+    ]
+
+
 def hold(run: Run, minimums: Minimums, by: Sequence[str] = ()) -> Gate:
     """Decide. With no minimum, only undetermined items keep a run from passing."""
     whole = summary_of(run, by)

@@ -1,7 +1,8 @@
 """The report of a calibration."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import PurePath
 
 from markupsafe import Markup
@@ -9,7 +10,7 @@ from markupsafe import Markup
 from calibrant._calibration.result import Calibration, CriterionCalibration, Gated
 from calibrant._errors import listed
 from calibrant._intervals import Figure
-from calibrant._report.html.charts import Interval, axis_start, heat_map, intervals
+from calibrant._report.html.charts import Interval, axis_for, heat_map, intervals
 from calibrant._report.html.page import render_page
 from calibrant._report.html.svg import Tone
 from calibrant._scale import TOLERANCE
@@ -47,12 +48,13 @@ def calibration_page(calibration: Calibration) -> str:
     rows = {
         name: list(_agreement(part, calibration.model_labelled)) for name, part in parts.items() if part.n
     }
-    least = axis_start([row.figure for own in rows.values() for row in own])
+    baselines = {name: list(_baselines(part)) for name, part in parts.items()}
+    axis, baseline_axis = (axis_for(chain(*each.values())) for each in (rows, baselines))
     charts = {
         name: _Charts(
-            intervals(name, rows[name], least=least) if rows.get(name) else None,
+            intervals(name, rows[name], axis) if rows.get(name) else None,
             heat_map(name, part.confusion, "Raters") if part.confusion and part.n else None,
-            _baselines(name, part),
+            intervals(f"Spearman on {name}", baselines[name], baseline_axis) if baselines[name] else None,
         )
         for name, part in parts.items()
     }
@@ -61,6 +63,8 @@ def calibration_page(calibration: Calibration) -> str:
         calibration=calibration,
         rubric=calibration.rubric,
         decision=_decision(calibration, parts),
+        reasons=_by_subject(calibration.reasons, parts),
+        advice=_by_subject(calibration.advice, parts),
         # A report is passed around, and the folders of its author are of no use to its readers.
         judges=[name if calibration.signature else PurePath(name).name for name in calibration.judges],
         charts=charts,
@@ -84,6 +88,18 @@ def _decision(calibration: Calibration, parts: Mapping[str, Gated]) -> str:
     return f"It is not yet shown whether the judge agrees with {raters} well enough{where}."
 
 
+def _by_subject(lines: Iterable[str], names: Container[str]) -> list[tuple[str, str]]:
+    """Lines such as `tone: Label more` as subject and text, with what holds for several said once."""
+    subjects: dict[str, list[str]] = {}
+    for line in lines:
+        name, _, text = line.partition(": ")
+        if name in names:
+            subjects.setdefault(text, []).append(name)
+        else:
+            subjects.setdefault(line, [])
+    return [(", ".join(own), text) for text, own in subjects.items()]
+
+
 def _and(names: list[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= 6 else listed(names, 6)
 
@@ -97,8 +113,8 @@ def _agreement(part: Gated, by_model: bool) -> Iterator[Interval]:
         if figure and (minimum is not None or figure.value is not None):
             yield Interval(_NAMES[name], figure, _tone(figure, minimum), minimum)
     if isinstance(part, CriterionCalibration) and part.humans and part.humans.spearman.value is not None:
-        yield Interval("Judge vs. others", part.humans.judge_spearman)
-        yield Interval("Rater vs. others" if by_model else "Human ceiling", part.humans.spearman, "human")
+        yield Interval("Raters' ceiling" if by_model else "Human ceiling", part.humans.spearman, "human")
+        yield Interval("Judge, same test", part.humans.judge_spearman)
 
 
 def _tone(figure: Figure, minimum: float | None) -> Tone:
@@ -113,11 +129,9 @@ def _tone(figure: Figure, minimum: float | None) -> Tone:
     )
 
 
-def _baselines(name: str, part: Gated) -> Markup | None:
-    if not isinstance(part, CriterionCalibration) or not part.baselines:
-        return None
-    rows = [Interval("Judge", part.figures["spearman"])]
-    for baseline in part.baselines:
-        title = _NAMES.get(baseline.name, baseline.name) + " (reversed)" * baseline.reversed
-        rows.append(Interval(title, baseline.spearman, "soft"))
-    return intervals(f"Spearman on {name}", rows, least=axis_start([row.figure for row in rows]))
+def _baselines(part: Gated) -> Iterator[Interval]:
+    if isinstance(part, CriterionCalibration) and part.baselines:
+        yield Interval("Judge", part.figures["spearman"])
+        for baseline in part.baselines:
+            title = _NAMES.get(baseline.name, baseline.name) + " (reversed)" * baseline.reversed
+            yield Interval(title, baseline.spearman, "soft")

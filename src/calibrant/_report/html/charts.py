@@ -1,18 +1,19 @@
-"""The reports' three charts: intervals, distributions and confusion heat maps."""
+"""The reports' charts: intervals, distributions and confusion heat maps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from calibrant._calibration.result import Confusion
 from calibrant._intervals import Figure
 from calibrant._report.figures import with_interval
 from calibrant._report.html.svg import COLOUR, Tone, chart, short
+from calibrant._scale import TOLERANCE
 
 WIDTH = 280  # what a card holds, down to a phone's width
 _ROW = 42
@@ -35,29 +36,38 @@ class Bar:
     tone: Tone = "accent"
 
 
-def intervals(title: str, rows: Sequence[Interval], *, least: float = 0, spec: str = ".2f") -> Markup:
-    """Each figure as a dot on its interval, and its minimum as a stroke, on an axis from `least` to 1."""
+def intervals(title: str, rows: Sequence[Interval], axis: tuple[float, float]) -> Markup:
+    """Each figure as a dot on its interval, and its minimum as a stroke."""
+    texts = [with_interval(row.figure, "z.2f") for row in rows]
 
     def draw(axes: Any) -> None:
-        axes.set(xlim=(least, 1), ylim=(len(rows), 0), yticks=[])
+        axes.set(xlim=axis, ylim=(len(rows), 0), yticks=[])
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-        axes.xaxis.set_major_formatter(PercentFormatter(1) if "%" in spec else "{x:g}")
-        for index, row in enumerate(rows):
-            _interval(axes, index, row, least, spec)
+        axes.xaxis.set_major_formatter("{x:g}")
+        for index, (row, text) in enumerate(zip(rows, texts, strict=True)):
+            axes.text(axis[0], index + 0.4, row.name)
+            axes.text(axis[1], index + 0.4, text, ha="right", color=COLOUR["soft"], fontsize=12)
+            _interval(axes, index + 0.66, row, axis)
 
-    spoken = "; ".join(f"{row.name} {with_interval(row.figure, spec)}" for row in rows)
+    spoken = "; ".join(f"{row.name} {text}" for row, text in zip(rows, texts, strict=True))
     return chart(f"{title}: {spoken}", (WIDTH, _ROW * len(rows) + 16), (0, 8, 16, 6), draw)
 
 
-def _interval(axes: Any, index: int, row: Interval, least: float, spec: str) -> None:
-    figure, colour, y = row.figure, COLOUR[row.tone], index + 0.66
-    text = with_interval(figure, spec)
-    room = int(WIDTH / _LETTER - len(text) * 0.9)
-    axes.text(least, index + 0.4, short(row.name, room))
-    axes.text(1, index + 0.4, text, ha="right", color=COLOUR["soft"], fontsize=12)
+def rate_strip(figure: Figure) -> Markup:
+    """A rate on a line from 0 to 1, for a table's row that also gives it in figures."""
+
+    def draw(axes: Any) -> None:
+        axes.set(xlim=(0, 1), ylim=(1, -1), xticks=[], yticks=[])
+        _interval(axes, 0, Interval("", figure), (0, 1))
+
+    return chart(with_interval(figure, ".0%"), (180, 12), (0, 5, 0, 5), draw)
+
+
+def _interval(axes: Any, y: float, row: Interval, axis: tuple[float, float]) -> None:
+    figure, colour = row.figure, COLOUR[row.tone]
     line = {"clip_on": False, "solid_capstyle": "round"}
-    axes.plot([least, 1], [y, y], color=COLOUR["line"], linewidth=1, **line)
-    if least < 0:
+    axes.plot(axis, [y, y], color=COLOUR["line"], linewidth=1, **line)
+    if axis[0] < 0:
         axes.plot([0, 0], [y - 0.08, y + 0.08], color=COLOUR["line"], linewidth=1, **line)
     if figure.low is not None and figure.high is not None:
         axes.plot([figure.low, figure.high], [y, y], color=colour, linewidth=4, alpha=0.55, **line)
@@ -68,10 +78,10 @@ def _interval(axes: Any, index: int, row: Interval, least: float, spec: str) -> 
         axes.plot([figure.value], [y], color=colour, clip_on=False, **marker)
 
 
-def axis_start(figures: Sequence[Figure]) -> float:
-    """0, or as far under it as these figures reach, so that charts side by side share an axis."""
-    ends = [end for figure in figures for end in (figure.low, figure.value) if end is not None]
-    return math.floor(min([0, *ends]) * 4) / 4
+def axis_for(rows: Iterable[Interval]) -> tuple[float, float]:
+    """From 0 to 1, or from lower where a figure or a minimum does. Charts side by side share one."""
+    ends = (end for row in rows for end in (row.figure.low, row.figure.value, row.minimum) if end is not None)
+    return math.floor(min([0, *ends]) * 4 + TOLERANCE) / 4, 1
 
 
 def distribution(title: str, bars: Sequence[Bar]) -> Markup:

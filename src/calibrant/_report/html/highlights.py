@@ -8,6 +8,9 @@ from calibrant._report.html.blocks import Block
 Span = tuple[int, int]
 Marks = dict[str, dict[int, list[Span]]]  # field -> the part's index -> spans, in order
 
+# The judge reads passages, turns and steps as one text with these between them, and may quote across one.
+_JOINS = re.compile(r"(?:^|\s)(?:\[\d+\]|(?:system|user|assistant|tool|input|output):)\s")
+
 
 def marks_in(
     blocks: Sequence[Block], quotes: Iterable[str], fields: Sequence[str], step: int | None
@@ -19,11 +22,18 @@ def marks_in(
     ]
     places.sort(key=lambda place: (place[0].parts[place[1]].step != step, place[0].field != "output"))
     marks: Marks = {}
-    for quote in quotes:
+
+    def mark(quote: str) -> bool:
         for block, index in places:
             if span := _find(quote, block.parts[index].text):
                 marks.setdefault(block.field, {}).setdefault(index, []).append(span)
-                break
+                return True
+        return False
+
+    for quote in quotes:
+        if not mark(quote):
+            for piece in filter(str.strip, _JOINS.split(quote)):
+                mark(piece)
     return marks
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 from calibrant._data.items import restore_item
@@ -23,7 +24,7 @@ def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:
     for result in run:
         item = restore_item(result.id, result.item, result.columns, result.group)
         fields = {c.name: _fields(c, fields_shown(c, item), seen) for c in run.rubric.criteria}
-        blocks = blocks_of(item, (f for own in fields.values() for f in own if item.get(f) is not None))
+        blocks = [block for block in blocks_of(item, chain(*fields.values())) if block.kind != "missing"]
         entry = {
             "id": result.id,
             "verdict": result.verdict,

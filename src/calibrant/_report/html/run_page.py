@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from markupsafe import Markup
 
-from calibrant._report.html.charts import Bar, Interval, distribution, intervals
+from calibrant._intervals import Figure
+from calibrant._report.html.charts import Bar, distribution, rate_strip
 from calibrant._report.html.page import render_page
 from calibrant._report.html.run_items import items_data
+from calibrant._results.gate import drift_notes
 from calibrant._results.marks import breaks_floor
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import CriterionSummary, Summary
@@ -17,7 +20,7 @@ from calibrant._scale import TOLERANCE
 
 _MOST_BARS = 11
 _BINS = 5
-_MOST_CHARTED_SLICES = 20
+_MOST_CHARTED_SLICES = 16
 _MOST_SLICES = 200
 
 _ACCEPTANCE = {
@@ -42,11 +45,15 @@ def run_page(run: Run, by: Sequence[str]) -> str:
         heading=heading,
         summary=summary,
         judges=judges,
+        warnings=drift_notes(run),
         acceptance="No judge was called." if no_judge else _ACCEPTANCE[heading.acceptance.status],
         charts={c.name: _distribution(c, summary.criteria[c.name], run) for c in run.rubric.criteria},
         slices={column: parts[:_MOST_SLICES] for column, parts in slices.items()},
-        most_charted=_MOST_CHARTED_SLICES,
-        slice_charts={column: _slice_chart(column, parts) for column, parts in slices.items()},
+        strips={
+            column: [rate_strip(part.pass_rate) for _, part in parts[:_MOST_CHARTED_SLICES]]
+            for column, parts in slices.items()
+        },
+        corpus={name: _whole_run(figures) for name, figures in heading.corpus.items()},
     )
 
 
@@ -90,11 +97,10 @@ def _worst_first(parts: Mapping[str, Summary]) -> list[tuple[str, Summary]]:
     return sorted(parts.items(), key=lambda part: part[1].pass_rate.value or 0)
 
 
-def _slice_chart(column: str, parts: Sequence[tuple[str, Summary]]) -> list[Markup]:
-    """The pass rates, in up to four charts that stand side by side."""
-    rows = [Interval(name, part.pass_rate) for name, part in parts[:_MOST_CHARTED_SLICES]]
-    each = max(3, -(-len(rows) // 4))
-    return [
-        intervals(f"Pass rate by {column}", rows[at : at + each], spec=".0%")
-        for at in range(0, len(rows), each)
-    ]
+def _whole_run(figures: Mapping[str, Any]) -> dict[str, Figure]:
+    """A metric's figures that are no mean over items, such as corpus BLEU."""
+    return {
+        name.replace("_", " "): Figure(own["value"], own["low"], own["high"])
+        for name, own in figures.items()
+        if isinstance(own, Mapping) and {"value", "low", "high"} <= own.keys()
+    }
