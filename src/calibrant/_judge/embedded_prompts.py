@@ -45,8 +45,8 @@ def rating(view: View, question: Question) -> tuple[Ask, list[Level | None]]:
         for example in question.examples
     ]
     prompt = render(_RATE, fields=_labelled(view), question=asked, examples=examples)
-    shown = "".join(text for example in question.examples for text in example.view.values())
-    return Ask(prompt, answers, {**view, "criterion": _wording(question), "examples": shown}), levels
+    shown = [text for example in question.examples for text in example.view.values()]
+    return Ask(prompt, answers, dict(view), " ".join([_wording(question), *shown])), levels
 
 
 def pair(view: View, question: Question) -> Ask:
@@ -59,7 +59,7 @@ def pair(view: View, question: Question) -> Ask:
         best=anchors.get(question.scale.best),
         worst=anchors.get(question.scale.worst),
     )
-    return Ask(prompt, ("A", "B"), {**view, "criterion": _wording(question)})
+    return Ask(prompt, ("A", "B"), dict(view), _wording(question))
 
 
 def _labelled(view: View) -> list[tuple[str, str]]:

@@ -18,7 +18,8 @@ class Weights:
 class Ask:
     prompt: str
     answers: tuple[str, ...]  # single words, one of which should open the reply
-    texts: Mapping[str, str]  # the user's texts in the prompt, by name, to check that the model can read them
+    texts: Mapping[str, str]  # the item's texts in the prompt, by name, to check that the model can read them
+    wording: str = ""  # likewise the rubric's
 
 
 @dataclass(frozen=True)

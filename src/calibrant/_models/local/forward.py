@@ -48,6 +48,8 @@ class _Model:
         int8 = weights.dtype == "int8"
         if int8 and not (t5_int8.supports(config) and is_x86()):
             raise ValueError("int8 is for Flan-T5 and its kin on x86 processors; use --param dtype=float32")
+        if int8 and not t5_int8.works_here():
+            raise ValueError("this build of torch cannot multiply in int8; use --param dtype=float32")
         self._causal = not config.is_encoder_decoder
         self._tokens = Tokens(
             transformers.AutoTokenizer.from_pretrained(weights.source, **options), causal=self._causal
@@ -78,7 +80,7 @@ class _Model:
 
     def _prepare(self, ask: Ask) -> tuple[list[int], Reading]:
         ids = self._tokens.of_prompt(ask.prompt)
-        lost, error = self._tokens.loss(ask.texts)
+        lost, error = self._tokens.loss(ask.texts, ask.wording)
         if len(ids) > self._limit:
             error = (
                 f"the prompt has {len(ids):,} tokens and the model reads {self._limit:,}; "

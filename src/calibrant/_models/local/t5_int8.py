@@ -87,6 +87,19 @@ class _EncoderBlock:
         return mixed.transpose(1, 2).reshape(len(qkv), -1)
 
 
+def works_here() -> bool:
+    """Whether torch's integer product is there and right. It is no public API, and depends on the processor."""
+    layer = torch.nn.Linear(64, 16, bias=False, device="meta")
+    # Constant rows reach the ends of both ranges, where a sum would saturate.
+    weight = _rotated(torch.ones(16, 64))
+    layer.weight = torch.nn.Parameter(weight, requires_grad=False)
+    rows = torch.cat([weight, -weight])
+    try:
+        return bool(torch.allclose(_Int8Linear(layer)(rows), rows @ weight.T, rtol=0.02))
+    except (AttributeError, RuntimeError):
+        return False
+
+
 def supports(config: Any) -> bool:
     """Whether a model has the layout of T5 1.1, as Flan-T5 has."""
     if config.model_type != "t5" or config.feed_forward_proj != "gated-gelu":

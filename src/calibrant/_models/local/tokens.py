@@ -5,10 +5,11 @@ from typing import Any
 
 from calibrant._errors import excerpt
 
-MOST_LOST = 0.02  # of all the user's text in a prompt
+MOST_LOST = 0.02  # of all the item's text in a prompt
 MOST_LOST_OF_ONE = 0.2  # of one field, so that a long context cannot hide an unreadable output
 
 _SLOT = "CALIBRANT-PROMPT"
+_CUE = "Answer:"
 
 
 class Tokens:
@@ -18,9 +19,13 @@ class Tokens:
         special = {*tokenizer.all_special_ids, *(token for token in added if added[token].special)}
         self._special = special - {tokenizer.unk_token_id}
         self._head, self._tail = self._frame(causal)
+        # A model that only continues text has to be led into an answer.
+        self._cued = causal and not tokenizer.chat_template
 
     def of_prompt(self, prompt: str) -> list[int]:
         """A prompt in the model's frame, ending where the answer begins."""
+        if self._cued:
+            prompt = prompt.removesuffix(_CUE).rstrip() + f"\n\n{_CUE}"
         return [*self._head, *(token for token, _ in self._pieces(prompt)), *self._tail]
 
     def of_answer(self, word: str) -> list[int]:
@@ -31,19 +36,25 @@ class Tokens:
             found.update(ids[0] for text in (spelling, f" {spelling}") if len(ids := self._plain(text)) == 1)
         return sorted(found - {None, self._tokenizer.unk_token_id})
 
-    def loss(self, texts: Mapping[str, str]) -> tuple[str, str | None]:
-        """The distinct characters that the model cannot see, and an error if they are too much of the text."""
-        lost = {name: self._lost(text) for name, text in texts.items()}
-        everything = "".join(lost.values())
-        checks = [(name, lost[name], text, MOST_LOST_OF_ONE) for name, text in texts.items()]
-        checks.append(("text", everything, "".join(texts.values()), MOST_LOST))
+    def loss(self, texts: Mapping[str, str], wording: str) -> tuple[str, str | None]:
+        """The distinct characters that the model cannot see, and an error if they are too many.
+
+        The rubric's wording is counted apart, so that long anchors do not excuse an unreadable item.
+        """
+        fields = [(name, self._lost(text), text, MOST_LOST_OF_ONE) for name, text in texts.items()]
+        checks = [
+            *fields,
+            ("text", "".join(gone for _, gone, _, _ in fields), "".join(texts.values()), MOST_LOST),
+            ("criterion", self._lost(wording), wording, MOST_LOST_OF_ONE),
+        ]
+        lost = _distinct("".join(gone for _, gone, _, _ in checks))
         for name, gone, text, most in checks:
             if len(gone) > most * len(text):
-                return _distinct(everything), (
+                return lost, (
                     f"the model's tokenizer drops {len(gone) / len(text):.1%} of the {name} "
                     f"({excerpt(_distinct(gone), 20)}); name a judge that can read it"
                 )
-        return _distinct(everything), None
+        return lost, None
 
     def _lost(self, text: str) -> str:
         spans = (span for token, span in self._pieces(text) if token == self._tokenizer.unk_token_id)
@@ -79,7 +90,7 @@ class Tokens:
             return self._plain(head), self._plain(tail)
         bare, framed = self._plain(_SLOT), self._tokenizer(_SLOT)["input_ids"]
         start = framed.index(bare[0])
-        return framed[:start], self._plain("\nAnswer:") if causal else framed[start + len(bare) :]
+        return framed[:start], [] if causal else framed[start + len(bare) :]
 
 
 def _distinct(text: str) -> str:
