@@ -33,5 +33,5 @@ def cache_path(execution: Execution) -> Path | None:
 
 def as_judges(source: JudgeSource) -> list[Judge]:
     """With no judge named, one that takes its model from the rubric."""
-    members = [source] if source is None or isinstance(source, Judge | str) else list(source) or [None]
+    members = [source] if isinstance(source, Judge | str) else source or [Judge()]
     return [member if isinstance(member, Judge) else Judge(member) for member in members]

@@ -44,7 +44,7 @@ async def judge_in(
         if len(judge.versions) > 1 or judge.method == "mixed":
             how = f"as {listed(judge.versions)}" if len(judge.versions) > 1 else "with and without logprobs"
             warn(
-                f"{judge.model} answered {how}, so these scores are not one judge's. A new --cache asks afresh."
+                f"{judge.model} answered {how}, so the scores are not one judge's. A new --cache asks afresh."
             )
     corpus = {}
     if any(criterion.metric for criterion in rubric.criteria):

@@ -52,8 +52,8 @@ def _lines(checked: "Checked") -> Iterator[str]:
         cost = dollars(forecast.cost)
         cost = f"{cost} (name a --judge that has a price)" if forecast.cost is None else cost
         yield (
-            f"With an empty cache: {counted(forecast.calls, 'call')}, about {forecast.input_tokens:,} tokens in "
-            f"and {forecast.output_tokens:,} out, cost {cost}."
+            f"With an empty cache: {counted(forecast.calls, 'call')}, about {forecast.input_tokens:,} tokens "
+            f"in and {forecast.output_tokens:,} out, cost {cost}."
         )
         if any(criterion.claims for criterion in rubric.criteria):
             yield "An output with over ten claims takes more calls."

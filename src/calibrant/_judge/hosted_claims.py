@@ -43,7 +43,7 @@ async def check_claims(model: ChatModel, output: str, sources: Sequence[str], as
     checked = await together(_check(model, batch, sources) for batch in batches)
     findings = tuple(finding for batch in checked for finding in batch)
     unchecked = next((finding for finding in findings if finding.holds is None), None)
-    return Claims(findings, "direct", unchecked and f"checking the claims: {unchecked.reason}")
+    return Claims(findings, "direct", f"checking the claims: {unchecked.reason}" if unchecked else None)
 
 
 def _read_claims(reply: Reply, shown: Shown) -> list[str]:

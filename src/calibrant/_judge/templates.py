@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError
+from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from calibrant._bundled import PROMPTS
 from calibrant._digest import digest
@@ -75,7 +76,7 @@ def users_template(source: str, where: str) -> Callable[..., str]:
         except (TemplateError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
             cause = "it cannot use other files" if "no loader" in str(error) else error
             raise CalibrantError(
-                f"{where}: the template cannot be rendered: {cause}. Its variables are {', '.join(variables)}."
+                f"{where}: the template cannot be rendered: {cause}. It has {', '.join(variables)}."
             ) from None
         return "".join(parts)
 

@@ -152,12 +152,14 @@ class ChatModel:
                 if self._services.budget.dollars is not None and facts.price is None:
                     raise CalibrantError(
                         f"--max-cost needs a price, and litellm knows none for {self._connection.model}. Add "
-                        "`price: {input: ..., output: ...}`, in dollars a million tokens, to the `judge` block."
+                        "`price: {input: ..., output: ...}`, in dollars a million tokens, to the rubric's "
+                        "`judge` block."
                     )
                 self._facts, self._reasons = facts, self._reasons or facts.reasons
                 return
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._first_back.wait(), _HEAD_START_SECONDS)
+                async with asyncio.timeout(_HEAD_START_SECONDS):
+                    await self._first_back.wait()
             self._first_back.set()
 
     async def _attempt(self, prompt: Prompt, keys: dict[int, str], again: bool) -> Response | Fault:

@@ -46,7 +46,7 @@ _QUOTA = _words(
 # Gemini words its per-minute limit like OpenAI's exhausted quota.
 _SHORT_QUOTA = _words(r"per.?minute|retry in \d|retrydelay")
 _OVERFLOW = _words(
-    r"ContextWindowExceeded|context.(length|window|size)|prompt is too long|input is too long|request too large"
+    r"ContextWindowExceeded|context.(length|window|size)|(prompt|input) is too long|request too large"
 )
 _FILTERED = _words(r"ContentPolicyViolation|content.(filter|policy|management)|invalid_prompt")
 _CREDENTIALS = _words(

@@ -17,9 +17,9 @@ LONGEST_RETRY_AFTER = 600.0
 _PATIENCE_SECONDS = {True: 8.0, False: 1.0}
 _FAILURES_WITHOUT_AN_ANSWER = 8
 _ADVICE = {
-    "credentials": "was refused: {}. Check the provider's key in the environment, and its access to the model.",
+    "credentials": "was refused: {}. Check the provider's key in the environment, and what it may use.",
     "unknown_model": "was not found: {}. Check the name (PROVIDER/MODEL, as litellm has it) and --api-base.",
-    "quota": "has no quota left: {}. Replies so far are in the cache; run the same command once there is more.",
+    "quota": "has no quota left: {}. Replies so far are in the cache: add quota and run the same command.",
     "unreachable": "cannot be reached: {}. Check --api-base and that the server is up.",
 }
 

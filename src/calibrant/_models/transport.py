@@ -1,5 +1,7 @@
 """One attempt at one call through litellm. These functions may run on a worker in another process."""
 
+import asyncio
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -44,9 +46,15 @@ async def describe(model: str) -> Facts:
 async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Response | Fault:
     """Call `litellm.acompletion`. `refusable` names the parameters that a fault may be blamed on."""
     litellm = load_litellm()
+    # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
+    ours = {"max_retries": 0, "num_retries": 0, "drop_params": False, **_stand_in_key(arguments)}
+    call = asyncio.ensure_future(litellm.acompletion(**arguments, **ours))
     try:
-        # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
-        answer = await litellm.acompletion(**arguments, max_retries=0, num_retries=0, drop_params=False)
+        # The HTTP stack can swallow a cancellation, and a run that was stopped would then go on paying.
+        answer = await asyncio.shield(call)
+    except asyncio.CancelledError:
+        call.cancel()
+        raise
     except Exception as error:
         return classify(error, arguments, refusable)
     if not answer.choices:
@@ -63,6 +71,13 @@ async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Resp
     )
 
 
+def _stand_in_key(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """OpenAI's client insists on a key, which a server of one's own may not have."""
+    keyless = "api_key" not in arguments and not (os.environ.get("OPENAI_API_KEY") or load_litellm().api_key)
+    own_server = "api_base" in arguments and arguments["model"].startswith("openai/")
+    return {"api_key": "none"} if keyless and own_server else {}
+
+
 def _reply(choice: Any, version: str | None) -> Reply:
     message = choice.message
     # Where a provider has no schema of its own, litellm may ask for the reply as a tool's arguments.
@@ -72,7 +87,7 @@ def _reply(choice: Any, version: str | None) -> Reply:
 
 
 def _tokens(places: list[Any]) -> Iterator[Token]:
-    """Keep candidates only where a score could stand, and join the rest: it saves most of the cache's size."""
+    """Keep candidates only where a score could stand, and join the rest, to keep the cache small."""
     plain = ""
     recent = ":"
     for place in places:
