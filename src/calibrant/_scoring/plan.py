@@ -55,14 +55,14 @@ class Plan:
         for criterion in self.rubric.criteria:
             has = in_steps if criterion.each else in_items
             if criterion.each and not (in_items("steps") or in_items("messages")):
-                raise _no_row_has("steps", criterion, items)
+                raise no_row_has("steps", criterion, items)
             seen[criterion.name] = self.fields_of(criterion, has)
             if absent := [name for name in condition_fields(criterion) if not has(name)]:
                 warn(
                     f"`{criterion.name}` applies to no item: its `when` needs `{absent[0]}`, which none has."
                 )
             elif lacking := [name for name in seen[criterion.name] if not has(name)]:
-                raise _no_row_has(lacking[0], criterion, items)
+                raise no_row_has(lacking[0], criterion, items)
         return seen
 
     def fields_of(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
@@ -104,15 +104,15 @@ class Plan:
             failed = {
                 c.name: Judgment.failed(str(problem)) if applies(c, item.get) else _SKIPPED for c in stepwise
             }
-            return await self._of_subject(item, whole, judge, repeat) | failed
+            return await self.judgments_of(item, whole, judge, repeat) | failed
         subjects = [(item, whole), *((step, stepwise) for step in steps)]
         own, *of_steps = await together(
-            self._of_subject(s, criteria, judge, repeat) for s, criteria in subjects
+            self.judgments_of(s, criteria, judge, repeat) for s, criteria in subjects
         )
         return own | {c.name: over_steps(c, [step[c.name] for step in of_steps]) for c in stepwise}
 
-    async def _of_subject(
-        self, subject: Item, criteria: list[Criterion], judge: Backend | None, repeat: int
+    async def judgments_of(
+        self, subject: Item, criteria: list[Criterion], judge: Backend | None, repeat: int = 0
     ) -> dict[str, Judgment]:
         kinds = self._by_kind(subject, criteria)
         scored = await together(
@@ -151,7 +151,7 @@ def _any_step_has(items: ItemSet) -> Has:
     return cache(lambda name: any(has_field(step)(name) for step in steps()))
 
 
-def _no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantError:
+def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantError:
     columns = (
         items.columns if isinstance(items, Items) else list({name: None for i in items for name in i.row})
     )
