@@ -24,7 +24,7 @@ _BARE_ANSWER_WORDS = 5
 async def check_claims(reader: Reader, output: str, sources: Sequence[str], asked: str | None) -> Claims:
     """A claim's probability is its highest in any window, as in SCALE (Lattimer et al., 2023).
 
-    Unlike there, the closest sentences are read first, and the rest only for a claim that they leave in doubt.
+    Unlike there, the closest sentences are read first, and the rest only for a claim still in doubt.
     """
     claims = sentences(output)
     shown = windows(sources, WINDOW_CHARACTERS)

@@ -74,7 +74,7 @@ class Finder:
         self._spread = Counter(term for terms in self._terms for term in terms)
 
     def closest(self, claim: str) -> str:
-        """At most `size` characters, in the sources' order. Each sentence adds wording that the others lack."""
+        """At most `size` characters, in the sources' order. Each sentence adds wording of the claim."""
         wanted, room, chosen = _terms(claim), self._size, []
         while True:
             gains = {

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -37,10 +37,7 @@ def encoder_decoder_logits(model: Any, prompts: Prompts) -> Tensor:
 
 def causal_logits(model: Any, groups: Sequence[Prompts]) -> Tensor:
     """A row for each prompt, in order. The start that a group's prompts share is encoded once."""
-    shared = [
-        len(commonprefix([prompt[:-1] for prompt in group])) if len(group) > 1 else 0 for group in groups
-    ]
-    pairs = list(zip(groups, shared, strict=True))
+    pairs = [(group, _shared_length(group)) for group in groups]
     alone = [prompt for group, length in pairs if length < _SHORTEST_SHARED for prompt in group]
     rows = iter(_whole(model, alone) if alone else ())
     return torch.stack(
@@ -52,6 +49,14 @@ def causal_logits(model: Any, groups: Sequence[Prompts]) -> Tensor:
             )
         ]
     )
+
+
+def _shared_length(prompts: Prompts) -> int:
+    """How many tokens the prompts open with in common, leaving each at least one of its own."""
+    if len(prompts) < 2:
+        return 0
+    columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+    return sum(1 for _ in takewhile(lambda tokens: len(set(tokens)) == 1, columns))
 
 
 def _logits_at(model: Any, positions: Tensor, **inputs: Any) -> Tensor:
@@ -69,7 +74,7 @@ def _whole(model: Any, prompts: Prompts) -> Tensor:
 
 
 def _continued(model: Any, prompts: Prompts, shared: int) -> list[Tensor]:
-    # transformers 5 renames the argument and the output.
+    # Late releases of transformers 5 rename the argument and the output.
     name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     start = model.base_model(
         input_ids=torch.tensor([prompts[0][:shared]], device=model.device), use_cache=True

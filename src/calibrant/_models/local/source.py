@@ -40,7 +40,7 @@ def model_folder(name: str) -> Path | None:
 
 
 def hub_revision(name: str) -> str:
-    """The commit of the copy on this machine. A model that is here is never updated behind the user's back."""
+    """The commit of the copy on this machine. A model that is here is never updated unasked."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 Tensor = Any
 
-# Prompts are encoded end to end in runs of about this many tokens, whose activations fit the processor's cache.
+# Prompts are encoded end to end in runs of about this many tokens, so that activations stay in cache.
 _RUN_TOKENS = 512
 # Without VNNI, pairs of products are summed in 16 bits. 2 x 255 x 63 fits; 2 x 255 x 127 would saturate.
 _TOP_WEIGHT = 63
@@ -34,7 +34,8 @@ _ROTATION = _hadamard(4)
 def _rotated(rows: Tensor) -> Tensor:
     """Spread each outlier over its neighbours. Done to inputs and weights alike, it changes no product.
 
-    T5 has activations so large that the rest of their row would round to zero (Ashkboos et al., 2024, QuaRot).
+    T5 has activations so large that the rest of their row would round to zero. The remedy is that of
+    QuaRot (Ashkboos et al., 2024).
     """
     return (rows.reshape(-1, len(_ROTATION)) @ _ROTATION).view(rows.shape)
 
@@ -88,7 +89,7 @@ class _EncoderBlock:
 
 
 def works_here() -> bool:
-    """Whether torch's integer product is there and right. It is no public API, and depends on the processor."""
+    """Whether torch's integer product is there and right: it is no public API, and varies by processor."""
     layer = torch.nn.Linear(64, 16, bias=False, device="meta")
     # Constant rows reach the ends of both ranges, where a sum would saturate.
     weight = _rotated(torch.ones(16, 64))
