@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from calibrant._api.calibrate import calibrate as calibrate
     from calibrant._api.check import check as check
     from calibrant._api.compare import compare as compare
+    from calibrant._api.draft import draft as draft
     from calibrant._api.estimate import estimate as estimate
     from calibrant._api.gate import gate as gate
+    from calibrant._api.pairwise import pairwise as pairwise
+    from calibrant._api.probe import probe as probe
     from calibrant._api.score import ascore as ascore
     from calibrant._api.score import score as score
     from calibrant._errors import CalibrantError as CalibrantError
@@ -34,6 +37,9 @@ _HOMES = {
     "report": "_report.report",
     "check": "_api.check",
     "score": "_api.score",
+    "draft": "_api.draft",
+    "pairwise": "_api.pairwise",
+    "probe": "_api.probe",
 }
 __all__ = list(_HOMES)
 

@@ -13,10 +13,13 @@ from calibrant._cli import (
     check,
     compare,
     data,
+    draft,
     estimate,
     init,
     label,
     list,
+    pairwise,
+    probe,
     release,
     report,
     score,
@@ -30,18 +33,10 @@ app = typer.Typer(
 )
 
 for function in (
-    check.check,
-    score.score,
-    calibrate.calibrate,
-    estimate.estimate,
-    init.init,
-    data.data,
-    label.label,
-    report.report,
-    list.list_,
-    release.gate,
-    compare.compare,
-):  # fmt: skip
+    *(init.init, check.check, score.score, label.label, calibrate.calibrate, estimate.estimate),
+    *(release.gate, compare.compare, report.report, pairwise.pairwise, probe.probe, draft.draft),
+    *(data.data, list.list_),
+):
     app.command(function.__name__.rstrip("_"))(command(function))
 
 

@@ -48,6 +48,10 @@ def read_yaml(path: Path) -> tuple[Any, Origin]:
 
 def load_rubric(source: StrPath | Mapping[str, Any]) -> Rubric:
     data, origin = (source, Origin()) if isinstance(source, Mapping) else read_yaml(find_rubric(source))
+    return validated(data, origin)
+
+
+def validated(data: Any, origin: Origin) -> Rubric:
     if not isinstance(data, Mapping):
         raise CalibrantError(
             f"{origin.where()}: a rubric has the keys `name` and `criteria`. `calibrant init` writes one."
