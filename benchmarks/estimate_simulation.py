@@ -1,7 +1,8 @@
 """How often `estimate` covers the experts' pass rate on SummEval, and how many labels it is worth.
 
 The judge is GPT-4o's recorded scores, with equal weights and a threshold of 0.75. Each draw labels a few
-items, by each of three ways of picking them.
+items, by each of three ways of picking them. The draws call the estimators on arrays, after a check that
+`estimate` gives the same figures from the files.
 
     python benchmarks/estimate_simulation.py FOLDER [--draws 2000] [--seed 2]
 
@@ -14,7 +15,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from calibrant import Rubric, estimate
 from calibrant._calibration.prevalence import prediction_powered, rogan_gladen
+from calibrant._rubric.schema import rubric_data
 
 THRESHOLD = 0.75 - 1e-9
 
@@ -22,6 +25,13 @@ THRESHOLD = 0.75 - 1e-9
 def overall(path):
     scores = pd.read_csv(path).drop(columns="rater", errors="ignore").groupby("id").mean()
     return ((scores - 1) / 4).mean(axis=1)
+
+
+def from_the_files(folder, ids):
+    rubric = {**rubric_data(Rubric.load("summeval")), "pass": {"threshold": 0.75}}
+    labels = pd.read_csv(folder / "labels.csv")
+    scores, items = folder / "scores/gpt-4o.csv", folder / "items.jsonl"
+    return estimate(rubric, scores, labels=labels[labels.id.isin(ids)], data=items).pass_rate
 
 
 def main():
@@ -36,6 +46,12 @@ def main():
     judged, unit, truth = (scores >= THRESHOLD).astype(float), pd.factorize(groups)[0], passed.mean()
     print(f"People pass {truth:.1%} and the judge {judged.mean():.1%} of {len(passed):,} items.")
     random = np.random.default_rng(arguments.seed)
+
+    for _ in range(3):
+        rows = random.choice(len(passed), 100, replace=False)
+        direct = prediction_powered(passed[rows], rows, scores, unit).figure
+        whole = from_the_files(arguments.folder, groups.index[rows])
+        assert np.allclose([direct.value, direct.low, direct.high], [whole.value, whole.low, whole.high])
 
     def at_random(count):
         rows = random.choice(len(passed), count, replace=False)

@@ -109,12 +109,11 @@ def calibrate(
     )
     decided = verdict_part(rubric, found.alignment.hash if found.alignment else None)
     signature = Signature(judged or unknown_judges(rubric, sources), decided)
-    found = replace(
-        found, usage=usage, signature=signature if judged else None, warnings=(*notes, *found.warnings)
-    )
-    found = _of_one_judge(found, signature)
+    found = _of_one_judge(replace(found, usage=usage, signature=signature if judged else None), signature)
     if path and (judged or split == "dev"):
         found = keep(found, signature, sample, path, earlier)
+    # The notes concern the files and not the judge, so the record goes without them.
+    found = replace(found, warnings=(*notes, *found.warnings))
     for message in found.warnings:
         warn(message)
     return found

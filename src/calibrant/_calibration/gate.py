@@ -14,6 +14,7 @@ MIN_GROUPS = 20
 MOST_UNSCORED = 0.05
 
 _MIN_EFFECTIVE_GROUPS = 10
+_LEAST_GROWTH = 1.25  # looking again after every few labels would give a weak judge many chances
 _TOO_CLOSE = 0.002  # no sample could tell a figure that is this near to its minimum from it
 
 
@@ -120,6 +121,7 @@ def _more_labels(figures: Mapping[str, Figure], gate: Gate, evidence: Evidence) 
         )
         (to_accept if value >= least else to_reject).append(growth)
     growth = min(to_reject) if to_reject else max(to_accept)
+    growth = max(growth, _LEAST_GROWTH) if growth > 1 else growth
     if evidence.groups is not None:
         # With few groups the interval is mostly Student's widening, which falls much faster than the root.
         growth = growth if evidence.effective_groups >= 5 else 1.0

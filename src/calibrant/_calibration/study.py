@@ -12,7 +12,7 @@ from calibrant._calibration.verdicts import calibrate_verdict
 from calibrant._data.items import steps_of
 from calibrant._errors import counted, listed
 from calibrant._results.minimums import VERDICT, gates
-from calibrant._results.record import LabelSet
+from calibrant._results.record import MODEL_LABELLED, LabelSet
 from calibrant._rubric.schema import Rubric
 
 _LOW_ALPHA = 0.4
@@ -91,10 +91,7 @@ def study(
 def _by_models(raters: Sequence[str]) -> Iterator[str]:
     if models := models_among(raters):
         mixed = f" To use people's labels alone, remove the rows of {listed(models)}."
-        yield (
-            "The items are model-labelled, so these figures do not show agreement with people."
-            + mixed * (len(models) < len(raters))
-        )
+        yield MODEL_LABELLED + mixed * (len(models) < len(raters))
 
 
 def _warnings(criteria: Mapping[str, CriterionCalibration]) -> Iterator[str]:
@@ -121,7 +118,7 @@ def _warnings(criteria: Mapping[str, CriterionCalibration]) -> Iterator[str]:
 
 
 def _skewed(verdict: VerdictCalibration, *, aligned: bool) -> Iterator[str]:
-    """A judge can meet the criteria's minimums and still be a level too strict, which moves every pass rate."""
+    """A judge can meet the criteria's minimums and be a level too strict, which moves every pass rate."""
     if verdict.confusion is None:
         return
     (_, wrongly_passed), (wrongly_failed, _) = verdict.confusion.counts

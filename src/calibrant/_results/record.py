@@ -18,6 +18,8 @@ from calibrant._rubric.schema import Rubric
 
 FORMAT = 1
 
+MODEL_LABELLED = "The items are model-labelled, so these figures do not show agreement with people."
+
 _BY_MODEL = "The record rests on model-labelled items, so it does not show agreement with people."
 
 Decision = Literal["accepted", "rejected", "inconclusive"]
@@ -98,7 +100,10 @@ def standing(
     by_model = (_BY_MODEL,) * record.labels.model_labelled
     if changes:
         return Acceptance("stale", changes, by_model)
-    return Acceptance(record.decision, warnings=(*by_model, *_warnings(record, signature)))
+    # An acceptance is never shown without the doubts that it was given with.
+    doubts = [f"At calibration: {own}" for own in record.warnings if not own.startswith(MODEL_LABELLED)]
+    doubts *= record.decision == "accepted"
+    return Acceptance(record.decision, warnings=(*by_model, *doubts, *_moved(record, signature)))
 
 
 def _gate_changes(old: Mapping[str, Gate], new: Mapping[str, Gate], *, only_shared: bool) -> Iterator[str]:
@@ -112,9 +117,7 @@ def _gate_changes(old: Mapping[str, Gate], new: Mapping[str, Gate], *, only_shar
                 yield f"`accept` {key} of {name}: {was.get(key, 'none')} -> {now.get(key, 'none')}"
 
 
-def _warnings(record: Record, signature: Signature) -> Iterator[str]:
+def _moved(record: Record, signature: Signature) -> Iterator[str]:
     for was, now in zip(record.signature.judgment.judges, signature.judgment.judges, strict=True):
         if was.endpoint != now.endpoint:
             yield f"{now.model} was calibrated at another endpoint. Check that this is the same model."
-    if record.decision == "accepted" and record.revisions > 1:
-        yield f"It was accepted as one of {record.revisions} revisions that were tried on the same labels."

@@ -1,0 +1,114 @@
+"""Alignment and panels: what is learnt, how it is tested, and how `score` applies it."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from calibrant import CalibrantError, calibrate, score
+from tests.calibration.samples import EVEN, QUALITY, calibrated, items_of, judge_at, noisy, rubric_of, table
+
+FLOORED = rubric_of({**QUALITY, "floor": 4}, **{"pass": {"threshold": 0}})
+ITEMS = items_of([3, 4, 5] * 12)
+
+
+def judgments(run):
+    return [result.criteria["quality"] for result in run]
+
+
+def test_score_applies_the_alignment_and_the_aligned_level_drives_the_floor(reader):
+    strict = judge_at(reader, "strict")
+    assert calibrate(FLOORED, data=ITEMS, judge=strict, record=False).decision == "rejected"
+    found = calibrate(FLOORED, data=ITEMS, judge=strict, align=True)
+    run = score(FLOORED, ITEMS[:3], judge=strict, require_accepted=True)
+    assert (found.decision, len(reader.calls)) == ("accepted", 36)
+    assert [(own.raw_score, own.score, own.level) for own in judgments(run)] == [
+        (1, 3, 3),
+        (2, 4, 4),
+        (3, 5, 5),
+    ]
+    assert [result.verdict for result in run] == ["fail", "pass", "pass"]
+
+
+def test_aligned_results_are_calibrated_from_their_raw_scores(reader):
+    strict = judge_at(reader, "strict")
+    first = calibrate(FLOORED, data=ITEMS, judge=strict, align=True)
+    score(FLOORED, ITEMS, judge=strict, out="aligned.jsonl")
+    assert calibrate(FLOORED, "aligned.jsonl", labels=ITEMS, align=True).alignment == first.alignment
+    assert calibrate(FLOORED, "aligned.jsonl", labels=ITEMS).criteria["quality"].figures["bias"].value == -2
+
+
+def test_an_alignment_outlives_a_new_threshold_and_reaches_no_other_judge(reader):
+    calibrate(FLOORED, data=ITEMS, judge=judge_at(reader, "strict"), align=True)
+    same, other = (score(rubric_of(), ITEMS[:1], judge=judge_at(reader, m)) for m in ("strict", "fair"))
+    assert same.acceptance == other.acceptance == "stale"
+    assert [(own.raw_score, own.score) for own in judgments(same) + judgments(other)] == [(1, 3), (None, 3)]
+
+
+def test_a_panel_of_results_files_is_accepted_for_the_same_panel_of_judges(reader):
+    panel = [judge_at(reader, model) for model in ("strict", "kind")]
+    runs = [score(rubric_of(), ITEMS, judge=judge) for judge in panel]
+    assert calibrate(rubric_of(), runs, labels=ITEMS, record=False).decision != "accepted"
+    found = calibrate(rubric_of(), runs, labels=ITEMS, align=True)
+    assert found.alignment.criteria["quality"].weights == (1, 0)
+    run = score(rubric_of(), ITEMS[:3], judge=panel, require_accepted=True)
+    assert [(own.raw_score, own.score) for own in judgments(run)] == [(3, 3), (3.5, 4), (4, 5)]
+    with pytest.raises(CalibrantError, match="twice"):
+        calibrate(rubric_of(), runs[:1] * 2, labels=ITEMS)
+
+
+def test_unaligned_a_panel_is_the_mean_and_a_member_in_error_is_an_error():
+    labels, first = noisy(50, 1.0)
+    second = np.random.default_rng(5).integers(1, 6, 50)
+    panel = [table(first), table([None, *second[1:].tolist()])]
+    found = calibrate(rubric_of(), panel, labels=table(labels), record=False).criteria["quality"]
+    assert found.unscored == 1
+    assert found.figures["mae"].value == pytest.approx(np.abs((first + second) / 2 - labels)[1:].mean())
+
+
+def test_a_single_judges_rank_correlations_stay_those_of_its_raw_scores():
+    labels, scores = noisy(80, 1.5)
+    found = calibrated(labels, scores, align=True).criteria["quality"].figures
+    assert found["spearman"].value == pytest.approx(stats.spearmanr(labels, scores).statistic)
+    assert found["kendall"].value == pytest.approx(stats.kendalltau(labels, scores).statistic)
+
+
+def test_a_panel_of_noise_cannot_learn_its_way_to_acceptance():
+    """Thirty judges can fit 24 groups well, and would if a fold held any copy of its own rows."""
+    random = np.random.default_rng(0)
+    labels, *panel = np.repeat(random.integers(1, 6, (31, 24)), 4, axis=1)
+    labelled = table(labels, group=lambda n: n // 4)
+    found = calibrate(rubric_of(), list(map(table, panel)), labels=labelled, align=True, record=False)
+    leaky = calibrate(rubric_of(), list(map(table, panel)), labels=table(labels), align=True, record=False)
+    assert (found.decision != "accepted", leaky.decision) == (True, "accepted")
+
+
+@pytest.mark.parametrize("best", [1, 5])
+@pytest.mark.parametrize("seen", [[1, 5], [2, 3], EVEN])
+def test_a_perfect_judge_keeps_its_levels_even_those_that_the_sample_lacks(seen, best):
+    found = calibrated(seen * 10, seen * 10, rubric_of({**QUALITY, "best": best}), align=True)
+    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].scale
+    values = [scale.value(level) for level in EVEN]
+    assert [curve.value(value) for value in values] == pytest.approx(values)
+    assert [curve.level(value, scale) for value in values] == EVEN
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_mapping_never_falls(seed):
+    random = np.random.default_rng(seed)
+    found = calibrated(random.integers(1, 6, 12), random.uniform(1, 5, 12), align=True)
+    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].scale
+    for mapped in (curve.value, lambda value: curve.level(value, scale)):
+        assert (np.diff([mapped(value) for value in np.linspace(0, 1, 101)]) >= -1e-12).all()
+
+
+def test_a_constant_judge_is_not_aligned_into_acceptance():
+    found = calibrated([5] * 95 + [1] * 5, [2] * 100, rubric_of(accept={"exact": 0.5}), align=True)
+    assert (found.decision, found.reasons) == (
+        "inconclusive",
+        ("quality: the judge gave every item the same score",),
+    )
+
+
+def test_too_few_labels_to_align():
+    with pytest.raises(CalibrantError, match="10 or more items"):
+        calibrated(EVEN, EVEN, align=True)
