@@ -59,7 +59,11 @@ def test_a_users_function_runs_only_with_leave(cli, workdir):
     assert [result["overall"] for result in results(workdir / "out.jsonl")] == [0, 1]
 
 
-@pytest.mark.parametrize(("metric", "spearman"), [("rouge_1", 0.161), ("rouge_2", 0.141), ("rouge_l", 0.141)])
+# From rouge-score and scipy, with scores rounded to ten places so that equal ones tie. Unrounded, they give
+# 0.1611, 0.1406 and 0.1406. The tolerance is for 17 summaries with accented names, which rouge-score splits.
+@pytest.mark.parametrize(
+    ("metric", "spearman"), [("rouge_1", 0.16118), ("rouge_2", 0.14014), ("rouge_l", 0.14037)]
+)
 def test_summeval_rouge_correlations(cli, workdir, shared_data, metric, spearman):
     aspects = ("coherence", "consistency", "fluency", "relevance")
     criteria = [{"name": aspect, "metric": metric, "with": {"references": "first"}} for aspect in aspects]
@@ -82,6 +86,5 @@ def test_summeval_rouge_correlations(cli, workdir, shared_data, metric, spearman
 
     found = json.loads(run.stdout)["criteria"]
     assert [found[aspect]["n"] for aspect in aspects] == [1600] * 4
-    assert (
-        round(fmean(found[aspect]["within_group"]["spearman"]["value"] for aspect in aspects), 3) == spearman
-    )
+    mean = fmean(found[aspect]["within_group"]["spearman"]["value"] for aspect in aspects)
+    assert mean == pytest.approx(spearman, abs=2e-4)

@@ -115,3 +115,12 @@ def test_an_unreachable_server_stops_the_run(cosine, monkeypatch):
 def test_a_model_with_no_provider_is_refused_when_bound(measure):
     with pytest.raises(CalibrantError, match="local/all-MiniLM-L6-v2"):
         measure("embedding_cosine", {"model": "all-MiniLM-L6-v2"})
+
+
+def test_through_the_command_a_rerun_makes_no_call(provider, cli, workdir):
+    criterion = {"name": "near", "metric": "embedding_cosine", "with": OPTIONS}
+    (workdir / "r.yaml").write_text(json.dumps({"name": "r", "criteria": [criterion]}))
+    (workdir / "items.csv").write_text("output,reference\neast,north-east\n")
+    for _ in range(2):
+        summary = json.loads(cli("score", "r.yaml", "items.csv", "--json").stdout)
+        assert (summary["criteria"]["near"]["mean"]["value"], len(provider.keys)) == (pytest.approx(0.6), 1)

@@ -3,6 +3,7 @@
 The `learned` extra needs transformers 4, so these run in an environment of their own.
 """
 
+import json
 import shutil
 from importlib.util import find_spec
 
@@ -128,6 +129,28 @@ def test_comet_kiwi_equals_unbabel_comet(checkpoints):
     assert abs(expected - swapped) > 1e-4
     with pytest.raises(CalibrantError, match="the model reads 510"):
         metrics.comet_kiwi("days " * 300, "five " * 300, model=model)
+
+
+@needs_extra
+def test_all_three_through_the_command(cli, workdir, bleurt_folder, checkpoints):
+    models = {"bleurt": bleurt_folder, "comet": checkpoints / "comet", "comet_kiwi": checkpoints / "kiwi"}
+    criteria = [{"name": name, "metric": name, "with": {"model": str(path)}} for name, path in models.items()]
+    (workdir / "r.yaml").write_text(json.dumps({"name": "r", "criteria": criteria}))
+    (workdir / "i.json").write_text(
+        json.dumps([{"input": SOURCE, "output": OUTPUT, "reference": REFERENCES}])
+    )
+
+    found = json.loads(cli("score", "r.yaml", "i.json", "--json").stdout)["criteria"]
+
+    (kiwi,) = predicted(models["comet_kiwi"], [{"src": SOURCE, "mt": OUTPUT}])
+    assert {name: found[name]["mean"]["value"] for name in models} == pytest.approx(
+        {
+            "bleurt": metrics.bleurt(OUTPUT, REFERENCES, model=str(bleurt_folder)),
+            "comet": metrics.comet(OUTPUT, REFERENCES, SOURCE, model=str(models["comet"])),
+            "comet_kiwi": kiwi,
+        },
+        abs=1e-6,
+    )
 
 
 class Touch:

@@ -48,7 +48,8 @@ def test_empty_sets(measure):
     assert [metrics.set_precision([], other) for other in ([], ["a"])] == [1, 0]
     assert [metrics.set_f([], []), metrics.set_f(["a"], []), metrics.set_f("", ["a"])] == [1, 0, 0]
     assert measure("set_f", {"against": "names"}, output="", names=[]).score == 1
-    assert measure("set_recall", output="a", reference="[]").status == "not_applicable"
+    assert measure("set_recall", {"against": "names"}, output="a", names="[]").status == "not_applicable"
+    assert measure("set_recall", output="a", reference="[]").status == "error"
 
 
 @pytest.mark.parametrize("classes", [None, ["bug", "billing", "other", "rare"]])

@@ -76,7 +76,7 @@ class JudgeBlock(Block):
 
 class PassBlock(Block):
     threshold: Share = Field(
-        0.7, description="The least weighted mean value, 0 to 1, at which an item passes."
+        default=0.7, description="The least weighted mean value, 0 to 1, at which an item passes."
     )
 
 

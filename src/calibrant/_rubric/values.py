@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 from calibrant._data.item import FIELDS
 from calibrant._scale import Level
 
-WORD_PAIRS = (("no", "yes"), ("fail", "pass"), ("false", "true"))
+WORD_PAIRS: tuple[tuple[Level, Level], ...] = (("no", "yes"), ("fail", "pass"), ("false", "true"))
 
 
 class Mistake(ValueError):
