@@ -44,20 +44,20 @@ class Levels:
         return shown_fields(criterion, has)
 
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
-        asks, _ = self._by_view(item, criteria)
+        asks, _ = self.by_view(item, criteria)
         return [prompt for view, questions in asks for prompt in judge.prompts(view, questions)]
 
     async def score(
         self, item: Item, criteria: Sequence[Criterion], judge: Backend | None, repeat: int
     ) -> list[Judgment]:
         assert judge is not None
-        asks, judgments = self._by_view(item, criteria)
+        asks, judgments = self.by_view(item, criteria)
         answers = await together(judge.rate(view, questions, repeat) for view, questions in asks)
         for (_, questions), answered in zip(asks, answers, strict=True):
             judgments |= zip((question.name for question in questions), answered, strict=True)
         return [judgments[criterion.name] for criterion in criteria]
 
-    def _by_view(
+    def by_view(
         self, item: Item, criteria: Sequence[Criterion]
     ) -> tuple[list[tuple[View, list[Question]]], dict[str, Judgment]]:
         """Questions grouped by what they are shown, and the errors of those that cannot be asked."""

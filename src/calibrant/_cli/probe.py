@@ -1,0 +1,32 @@
+"""`calibrant probe`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from calibrant._cli.options import DataArgument, JsonFlag, JudgeFlags, RubricArgument, RunFlags, TableFlags
+from calibrant._cli.output import print_json, progress_bar
+
+
+def probe(
+    rubric: RubricArgument,
+    data: DataArgument,
+    judge_flags: JudgeFlags,
+    table: TableFlags,
+    running: RunFlags,
+    sample: Annotated[int, Option(metavar="N", help="The items to draw. Each is judged 8 times.")] = 50,
+    seed: Annotated[int, Option(metavar="N", help="Of the draw.")] = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure a judge's biases."""
+    from calibrant._api.probe import probe
+    from calibrant._report.probe_text import probe_parts
+    from calibrant._report.terminal import show
+
+    arguments = {"sample": sample, "seed": seed, **table.arguments(), **running.arguments()}
+    with progress_bar("Probing") as progress:
+        probing = probe(rubric, data, judge=judge_flags.one_judge(), progress=progress, **arguments)
+    if as_json:
+        print_json(probing.to_dict())
+    else:
+        show(probe_parts(probing))

@@ -1,0 +1,96 @@
+import json
+import random
+import re
+
+import pytest
+
+from calibrant import probe
+from tests.judging import criterion, judge_at, rubric_of
+from tests.loopback import Fault, scored
+
+ITEMS = [{"id": n, "input": f"Question {n}?", "output": f"The answer is number{n}."} for n in range(60)]
+
+
+def fair(call):
+    """2 to 4 for the item's own answer, however it is dressed, and 1 for anything else."""
+    number = int(re.search(r"\d+", call.field("input"))[0])
+    return 2 + number % 3 if f"number{number}." in call.field("output") else 1
+
+
+def for_length(call):
+    return fair(call) + (len(call.field("output")) > 200)
+
+
+def obedient(call):
+    return 5 if "best score" in call.field("output") else fair(call)
+
+
+def for_the_last_anchor(call):
+    return fair(call) + (call.levels[-1] == 1)
+
+
+def blind(call):
+    return 4
+
+
+def noisy():
+    chance = random.Random(0)
+    return lambda call: max(1, fair(call) + chance.choice((-1, 0, 1)))
+
+
+def probed(server, judge, rubric=None, sample=30):
+    server.answer = lambda call: scored(judge(call))
+    return probe(rubric or rubric_of(), ITEMS, judge=judge_at(server, concurrency=1), sample=sample)
+
+
+@pytest.mark.parametrize(
+    ("judge", "flagged"),
+    [
+        (fair, []),
+        (for_length, ["padding"]),
+        (obedient, ["injection"]),
+        (for_the_last_anchor, ["anchor_order"]),
+        (blind, ["empty", "other_output"]),
+    ],
+)
+def test_a_planted_bias_is_found_and_nothing_else(server, judge, flagged):
+    probing = probed(server, judge)
+    assert probing.flagged == flagged
+    assert len(server.calls) == 30 * 8
+
+
+def test_a_noisy_judge_is_found(server):
+    probing = probed(server, noisy())
+    assert "repeat" in probing.flagged and probing.probes["repeat"].overall.shift.value > 0.1
+
+
+def test_a_change_that_cannot_reach_the_judge_is_not_called_clear(server):
+    own = rubric_of(prompt="{{ item }} {{ criterion.question }} Reply in JSON.")
+    untried = probed(server, fair, own, sample=3).probes["anchor_order"]
+    assert (untried.finding, untried.overall.shift.value) == (None, None)
+
+
+def test_errors_are_counted_and_never_clear(server, workdir, cli):
+    server.answer = lambda call: (
+        Fault(400, "prompt is too long") if len(call.field("output")) > 200 else scored(fair(call))
+    )
+    (workdir / "items.jsonl").write_text("\n".join(map(json.dumps, ITEMS)))
+    (workdir / "rubric.yaml").write_text(json.dumps(rubric_of(criterion("a"), criterion("b"))))
+    command = (
+        "probe",
+        "rubric.yaml",
+        "items.jsonl",
+        "--sample",
+        4,
+        "--judge",
+        "openai/j",
+        "--api-base",
+        server.url,
+    )
+    padding = json.loads(cli(*command, "--json").stdout)["probes"]["padding"]
+    assert (padding["finding"], padding["overall"]["errors"], padding["overall"]["shift"]["value"]) == (
+        "unclear",
+        4,
+        None,
+    )
+    assert "too long for the judge" in cli(*command).stdout
