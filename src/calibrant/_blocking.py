@@ -1,9 +1,10 @@
-"""Running a coroutine from synchronous code, also where an event loop is running, as in a notebook."""
+"""Running a job on a loop of our own, so that it works whether or not the caller has one."""
 
 import asyncio
 import os
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
@@ -23,6 +24,16 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
+def _submit(job: Coroutine[Any, Any, T]) -> "Future[T]":
+    with _starting:
+        return asyncio.run_coroutine_threadsafe(job, _loop(os.getpid()))
+
+
+async def beside(job: Coroutine[Any, Any, T]) -> T:
+    """`wait_for` for asynchronous callers, whose own loop stays free of imports, parsing and litellm."""
+    return await asyncio.wrap_future(_submit(job))
+
+
 def wait_for(job: Coroutine[Any, Any, T]) -> T:
     if threading.current_thread().name == _THREAD:
         job.close()
@@ -35,8 +46,7 @@ def wait_for(job: Coroutine[Any, Any, T]) -> T:
         finally:
             ended.set()
 
-    with _starting:
-        future = asyncio.run_coroutine_threadsafe(run(), _loop(os.getpid()))
+    future = _submit(run())
     try:
         # Short waits, because on Windows an endless one does not see Ctrl-C.
         while not ended.wait(0.2):

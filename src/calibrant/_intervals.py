@@ -1,5 +1,6 @@
 """A figure with its interval, and the interval for the mean of bounded values."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -63,7 +64,10 @@ def _lower_end(values: Sequence[float], groups: Sequence[Hashable | None] | None
     spread = sum((total - mean * size) ** 2 for total, size in totals) / rows**2
     variance = spread * len(totals) / (len(totals) + 1)
     strength = mean * (1 - mean) / variance - 1
-    return float(betaincinv(mean * strength, (1 - mean) * strength, _TAIL)) if strength > 0 else 0.0
+    matched = float(betaincinv(mean * strength, (1 - mean) * strength, _TAIL)) if strength > 0 else 0.0
+    # With very few groups the beta overshoots the exact end for groups that all equal the best one.
+    best, typical = max(total / size for total, size in totals), totals[-1][1]
+    return min(matched, best * math.pow(_TAIL, typical / len(values)))
 
 
 def _group_totals(

@@ -162,6 +162,7 @@ def test_a_rubrics_own_template_is_used(server):
         "{{ item * 10000000 }}",
         "{{ item }} {{ fields.clear() }}",
         "{{ item }} {% if %}",
+        "{{ item | dictsort }}",
     ],
 )
 def test_a_template_that_strays_is_refused_before_any_call(server, template):

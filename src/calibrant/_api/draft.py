@@ -67,7 +67,7 @@ def _checked_text(path: Path, text: str, data: Any, fillings: Fillings) -> str:
     except CalibrantError:
         pass
     raise CalibrantError(
-        f"{path}: cannot write into these criteria. Write `levels` and `question` out in each, with no aliases."
+        f"{path}: cannot write into these criteria. Give each its own `levels` and `question`, no aliases."
     )
 
 

@@ -41,7 +41,7 @@ async def judge_in(
     await session.each(items, len(items), lambda item: session.plan.score(item, session.judges), keep)
     signature = session.signature(fields)
     for judge in signature.judgment.judges:
-        if len(judge.versions) > 1 or judge.method == "mixed":
+        if judge.drifted:
             how = f"as {listed(judge.versions)}" if len(judge.versions) > 1 else "with and without logprobs"
             warn(
                 f"{judge.model} answered {how}, so the scores are not one judge's. A new --cache asks afresh."

@@ -7,7 +7,7 @@ from typing import Unpack
 from calibrant._api.execution import Execution, JudgeSource, as_judges, cache_path
 from calibrant._api.judging import judge_in
 from calibrant._api.session import open_session
-from calibrant._blocking import wait_for
+from calibrant._blocking import beside, wait_for
 from calibrant._data.items import read_items
 from calibrant._data.table import Source
 from calibrant._errors import CalibrantError
@@ -62,8 +62,7 @@ def score(
         require_accepted: Raise `CalibrantError`, before any call, unless the record accepts this judge.
         **options: `cache` (a path, or False), `allow_code`, `workers`, `cluster` and `progress`.
     """
-    reading = {"map": map, "sheet": sheet, "record": record, "require_accepted": require_accepted}
-    return wait_for(ascore(rubric, data, judge=judge, out=out, **reading, **options))  # type: ignore[arg-type]
+    return wait_for(_score(rubric, data, judge, out, map, sheet, record, require_accepted, options))
 
 
 async def ascore(
@@ -79,6 +78,20 @@ async def ascore(
     **options: Unpack[Execution],
 ) -> Run:
     """`score`, for asynchronous code."""
+    return await beside(_score(rubric, data, judge, out, map, sheet, record, require_accepted, options))
+
+
+async def _score(
+    rubric: RubricSource,
+    data: Source,
+    judge: JudgeSource,
+    out: StrPath | None,
+    map: Mapping[str, str] | None,
+    sheet: str | None,
+    record: StrPath | None,
+    require_accepted: bool,
+    options: Execution,
+) -> Run:
     rubric = Rubric.load(rubric)
     path = record_path(rubric, record)
     if out is not None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -73,8 +73,8 @@ def users_template(source: str, where: str) -> Callable[..., str]:
                 parts.append(part)
                 if (room := room - len(part)) < 0:
                     raise SecurityError(f"a template cannot add over {MOST_GROWTH:,} characters")
-        except (TemplateError, TypeError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
-            cause = "it cannot use other files" if "no loader" in str(error) else error
+        except Exception as error:  # a filter that is misused can raise anything
+            cause = "it cannot use other files" if "no loader" in str(error) else str(error).rstrip(".")
             raise CalibrantError(
                 f"{where}: the template cannot be rendered: {cause}. It has {', '.join(variables)}."
             ) from None

@@ -116,7 +116,7 @@ def drift_notes(run: Run, name: str = "The run") -> list[str]:
         f"{name} is not one judge's: {judge.model} changed its version or method part way. Score it again "
         "with a new --cache."
         for judge in heading_of(run).signature.judgment.judges
-        if len(judge.versions) > 1 or judge.method == "mixed"
+        if judge.drifted
     ]
 
 

@@ -23,6 +23,11 @@ class JudgeIdentity:
     dropped: tuple[str, ...] = ()  # asked for, and refused by the provider
     endpoint: str | None = None  # a hash; another endpoint is a warning and no change
 
+    @property
+    def drifted(self) -> bool:
+        """Whether the version or the method changed during the run."""
+        return len(self.versions) > 1 or self.method == "mixed"
+
 
 @dataclass(frozen=True)
 class JudgmentPart:

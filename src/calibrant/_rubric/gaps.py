@@ -62,7 +62,7 @@ def filled_text(text: str, fillings: Sequence[tuple[Gap, Filling]]) -> str:
     text = text if text.endswith("\n") else text + "\n"
     criteria = _entries(YAML(typ="safe", pure=True).compose(text))["criteria"][1].value
     edits = [edit for gap, filling in fillings for edit in _edits(text, criteria[gap.index], gap, filling)]
-    for start, end, new in reversed(sorted(edits, key=lambda edit: edit[0])):
+    for start, end, new in sorted(edits, key=lambda edit: edit[0])[::-1]:
         text = text[:start] + new + text[end:]
     return text
 

@@ -63,6 +63,8 @@ class Plan:
                 )
             elif lacking := [name for name in seen[criterion.name] if not has(name)]:
                 raise no_row_has(lacking[0], criterion, items)
+            elif criterion.when and not criterion.each and not any(applies(criterion, i.get) for i in items):
+                warn(f"`{criterion.name}` applies to no item: none meets its `when`.")
         return seen
 
     def fields_of(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
@@ -157,7 +159,8 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
     )
     place = f" of {items.name}" if isinstance(items, Items) else ""
     holder = "step" if criterion.each and field != "steps" else "row"
+    hint = " That column is blank." if field in columns and holder == "row" else did_you_mean(field, columns)
     return CalibrantError(
-        f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{did_you_mean(field, columns)} "
+        f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{hint} "
         f"Columns found: {listed(columns, 40)}. If it has another name, pass --map {field}=COLUMN."
     )
