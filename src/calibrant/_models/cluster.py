@@ -1,24 +1,29 @@
 """Workers on dask.distributed: local processes, or the workers of an existing scheduler."""
 
 import asyncio
-import logging
-import os
+import math
+import pickle
 import uuid
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
 from itertools import count
+from time import monotonic
 from typing import Any, TypeVar
 
-from calibrant._blocking import wait_for
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
-from calibrant._models.collector import own_process
+from calibrant._models import cluster_clients
+from calibrant._models.cluster_tasks import Job, Outcome, WorkerLostError, compute_batch, request_batch
+from calibrant._notices import warn
 
 T = TypeVar("T")
 
-_CONNECT_SECONDS = 10
-_WORKERLESS_SECONDS = 60
-_POLL_SECONDS = 2
+_GATHER_SECONDS = 0.01  # jobs that come this close together share a task
+_LARGEST_BATCH = 16
+_POLL_SECONDS = 1
+_CLOSE_SECONDS = 10
+_GO_ON = "What was finished is in the cache: run the same command to go on."
 
 
 class Cluster:
@@ -29,139 +34,167 @@ class Cluster:
         self._processes, self._address = processes, address
         self.slots = processes or 1
         self._client: Any = None
-        self._local: Any = None
-        self._connecting = asyncio.Lock()
-        self._failure: CalibrantError | None = None
-        self._watching: asyncio.Task[None] | None = None
-        self._running: set[Any] = set()
-        self._run, self._numbers = uuid.uuid4().hex, count()
+        self._stack = AsyncExitStack()
+        self._failure: Exception | None = None
+        self._name, self._numbers = f"calibrant-{uuid.uuid4().hex}", count()
+        self._awaited: dict[int, asyncio.Future[Outcome]] = {}
+        self._to_compute: deque[Job] = deque()
+        self._to_request: deque[Job] = deque()
+        self._computing = 0
+        self._changed = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     async def compute(self, function: Callable[..., T], *args: Any) -> T:
-        from distributed import KilledWorker
-
-        await self._connect()
-        future = self._client.submit(function, *args, key=f"calibrant-{self._run}-{next(self._numbers)}")
-        self._running.add(future)
-        try:
-            result: T = await future
-        except KilledWorker:
-            raise CalibrantError(
-                "The same work has killed several workers. They may be short of memory."
-            ) from None
-        except (asyncio.CancelledError, OSError, Exception) as error:
-            if isinstance(error, CalibrantError) or not (
-                self._failure or future.status in ("cancelled", "lost")
-            ):
-                raise
-            raise self._failure or CalibrantError(
-                "The connection to the scheduler was lost. Run the same command to go on from the cache."
-            ) from None
-        finally:
-            self._running.discard(future)
-            future.release()
+        result: T = await self._outcome(self._to_compute, function, args)
         return result
 
-    async def request(self, function: Callable[..., Awaitable[T]], *args: Any) -> T:
-        return await self.compute(_on_workers_loop, function, args)
+    async def request(self, function: Callable[..., Awaitable[T]], *args: Any, if_lost: T | None = None) -> T:
+        result: T
+        try:
+            result = await self._outcome(self._to_request, function, args)
+        except WorkerLostError:
+            result = await self._outcome(self._to_request, function, args) if if_lost is None else if_lost
+        return result
 
     async def close(self) -> None:
-        if self._watching:
-            self._watching.cancel()
-        for part in (self._client, self._local):
-            if part is not None:
-                with suppress(OSError, TimeoutError):
-                    await part.close()
+        for task in (tasks := list(self._tasks)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        # Nothing that goes wrong here may hide the run's results, or its own error.
+        if self._client and self._address and self._client.status == "running":
+            with suppress(Exception):
+                await asyncio.wait_for(_forget_replies(self._client, self._name), _CLOSE_SECONDS)
+        with suppress(Exception):
+            await asyncio.wait_for(self._stack.aclose(), _CLOSE_SECONDS)
 
-    async def _connect(self) -> None:
-        """On first use, so that a run which the cache answers starts and needs no cluster."""
-        if self._watching is None:
-            async with self._connecting:
-                if self._watching is None and self._failure is None:
-                    try:
-                        await (self._join() if self._address else self._start())
-                        self._watching = asyncio.create_task(self._watch())
-                    except CalibrantError as error:
-                        self._failure = error
+    async def _outcome(self, queue: deque[Job], function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         if self._failure:
             raise self._failure
-
-    async def _start(self) -> None:
-        from distributed import Client, LocalCluster
-
-        environment = dict(os.environ)
+        if not self._tasks:
+            # On first use, so that a run which the cache answers starts and needs no cluster.
+            self._spawn(self._dispatch())
+        number = next(self._numbers)
+        self._awaited[number] = asyncio.get_running_loop().create_future()
+        queue.append(Job(number, function, args))
+        self._changed.set()
         try:
-            self._local = await LocalCluster(
-                n_workers=self._processes,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                memory_limit=0,  # a model may need more than an equal share
-                silence_logs=logging.CRITICAL,
-                preload=[__name__],
-                asynchronous=True,
-            )
-        except RuntimeError as error:
-            raise CalibrantError(
-                f"The worker processes did not start ({excerpt(error)}). A script that uses `workers` must "
-                'keep its work under `if __name__ == "__main__":`.'
-            ) from None
+            outcome = await self._awaited[number]
         finally:
-            # Dask sets thread counts and a hash seed for its workers in this process's environment.
-            for name in os.environ.keys() - environment.keys():
-                del os.environ[name]
-            os.environ.update(environment)
-        self._client = await Client(self._local, asynchronous=True, set_as_default=False)
+            del self._awaited[number]
+        for message in outcome.warnings:
+            warn(message)
+        if outcome.error:
+            raise outcome.error
+        return outcome.value
 
-    async def _join(self) -> None:
-        from distributed import Client
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run in the background. A failure there goes to every caller."""
 
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                self._failure = self._failure or error
+                for future in self._awaited.values():
+                    if not future.done():
+                        future.set_exception(self._failure)
+
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(ended)
+
+    async def _dispatch(self) -> None:
+        if self._address:
+            self._client = await cluster_clients.join(self._address, self._stack)
+        else:
+            self._client = await cluster_clients.start(self.slots, self._stack)
+        self._client.subscribe_topic(self._name, lambda event: self._settle(pickle.loads(event[1])))
+        ready = asyncio.Event()
+        self._spawn(self._watch(ready))
+        await ready.wait()
+        while await self._changed.wait():
+            await asyncio.sleep(_GATHER_SECONDS)
+            self._changed.clear()
+            while self._to_request:
+                self._spawn(self._request(self._take(self._to_request, _LARGEST_BATCH)))
+            # One task runs on each worker and one waits behind it. The other jobs gather here meanwhile.
+            while self._to_compute and (free := 2 * self.slots - self._computing) > 0:
+                self._computing += 1
+                share = min(_LARGEST_BATCH, math.ceil(len(self._to_compute) / free))
+                self._spawn(self._compute(self._take(self._to_compute, share)))
+
+    def _take(self, queue: deque[Job], most: int) -> bytes:
+        """As bytes, which Dask passes on without looking through them for tasks of its own."""
+        jobs = [queue.popleft() for _ in range(min(most, len(queue)))]
+        return pickle.dumps([job for job in jobs if job.number in self._awaited])
+
+    async def _compute(self, jobs: bytes) -> None:
+        for outcome in pickle.loads(await self._task(self._key("compute"), compute_batch, jobs)):
+            self._settle(outcome)
+        self._computing -= 1
+        self._changed.set()
+
+    async def _request(self, jobs: bytes) -> None:
+        key = self._key("request")
+        await self._task(key, request_batch, jobs, key, self._name, fetch=False)
+
+    def _key(self, kind: str) -> str:
+        return f"{kind}-{self._name}-{next(self._numbers)}"
+
+    async def _task(self, key: str, function: Callable[..., Any], *args: Any, fetch: bool = True) -> Any:
+        from distributed import KilledWorker
+
+        future = None
         try:
-            self._client = await Client(
-                self._address, asynchronous=True, set_as_default=False, timeout=_CONNECT_SECONDS
-            )
-            await self._client.wait_for_workers(1, timeout=_WORKERLESS_SECONDS)
-        except (OSError, ValueError, TimeoutError) as error:
-            raise CalibrantError(
-                f"Cannot use the scheduler at {self._address}: {excerpt(error, 200)}"
-            ) from None
-
-        def installed() -> str | None:
-            # A local function travels by value, so it also runs on a worker that lacks Calibrant.
-            try:
-                from calibrant._version import __version__
-            except ImportError:
+            future = self._client.submit(function, *args, key=key)
+            if not fetch and await future.exception() is None and future.status == "finished":
                 return None
-            return __version__
-
-        for worker, version in (await self._client.run(installed)).items():
-            if version != installed():
-                found = f"Calibrant {version}" if version else "no Calibrant"
+            return await future
+        except KilledWorker:
+            raise CalibrantError(
+                f"Several workers died on the same work. They may be short of memory. {_GO_ON}"
+            ) from None
+        except (Exception, asyncio.CancelledError) as error:
+            if future is not None and future.status == "error":
                 raise CalibrantError(
-                    f"The worker {worker} has {found}. Install {installed()} on every worker."
-                )
+                    f"A worker failed with {type(error).__name__}: {excerpt(error, 200).rstrip('.')}. Check "
+                    "that every worker has the same Calibrant and extras as this machine."
+                ) from error
+            raise _scheduler_lost() from error
+        finally:
+            if future is not None:
+                future.release()
 
-    async def _watch(self) -> None:
-        """Follow the number of workers. Dask would wait for ever on a cluster that has lost them all."""
-        without = 0
-        while without < _WORKERLESS_SECONDS:
-            with suppress(OSError):
-                workers = len(await self._client.nthreads())
-                self.slots, without = workers or 1, 0 if workers else without
-            without += _POLL_SECONDS
+    def _settle(self, outcome: Outcome) -> None:
+        if (future := self._awaited.get(outcome.number)) and not future.done():
+            future.set_result(outcome)
+
+    async def _watch(self, ready: asyncio.Event) -> None:
+        """Follow the workers. Dask would wait for ever on a cluster that has lost them all."""
+        known: set[str] = set()
+        last_seen = monotonic()
+        while monotonic() - last_seen < cluster_clients.WORKERLESS_SECONDS:
+            try:
+                if self._client.status != "running":
+                    raise _scheduler_lost()
+                present = set(await self._client.nthreads())
+                if self._address and present - known:
+                    await cluster_clients.check_workers(self._client, list(present - known))
+            except OSError:
+                raise _scheduler_lost() from None
+            if known - present:
+                warn("A worker has gone. Its unfinished work goes to the others.")
+            if known := present:
+                self.slots, last_seen = len(present), monotonic()
+                ready.set()
+            elif self._address:
+                warn(f"The cluster has no workers. Waiting up to {cluster_clients.WORKERLESS_SECONDS} s.")
             await asyncio.sleep(_POLL_SECONDS)
-        self._failure = CalibrantError("The cluster has no workers left. Run the same command once it has.")
-        await self._client.cancel(list(self._running))
+        raise CalibrantError(f"The cluster has no workers. Start some. {_GO_ON}")
 
 
-def dask_setup(worker: object) -> None:
-    """Dask calls this in each process that `workers` starts."""
-    own_process()
+def _scheduler_lost() -> CalibrantError:
+    return CalibrantError(f"The connection to the scheduler was lost. {_GO_ON}")
 
 
-def _on_workers_loop(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    from distributed import secede
-
-    # A call that waits on the network gives its place up, so that one worker can have many in flight.
-    secede()
-    return wait_for(function(*args))
+async def _forget_replies(client: Any, topic: str) -> None:
+    """A scheduler keeps the last events of every topic, and has no public way to drop them."""
+    await client.run_on_scheduler(lambda dask_scheduler: dask_scheduler._broker.truncate(topic))

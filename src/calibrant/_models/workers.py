@@ -26,8 +26,11 @@ class Workers(Protocol):
     async def compute(self, function: Callable[..., T], *args: Any) -> T:
         """Run a function that keeps a processor busy."""
 
-    async def request(self, function: Callable[..., Awaitable[T]], *args: Any) -> T:
-        """Run a coroutine function that mostly waits on the network."""
+    async def request(self, function: Callable[..., Awaitable[T]], *args: Any, if_lost: T | None = None) -> T:
+        """Run a coroutine function that mostly waits on the network.
+
+        Where its worker dies first, the result is `if_lost`. Without that the function is run again.
+        """
 
     async def close(self) -> None: ...
 
@@ -44,7 +47,7 @@ class InProcess:
     async def compute(self, function: Callable[..., T], *args: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
 
-    async def request(self, function: Callable[..., Awaitable[T]], *args: Any) -> T:
+    async def request(self, function: Callable[..., Awaitable[T]], *args: Any, if_lost: T | None = None) -> T:
         return await function(*args)
 
     async def close(self) -> None:
