@@ -1,0 +1,1 @@
+"""Calibrant beside its peers, against one loopback judge. See docs/performance.md."""

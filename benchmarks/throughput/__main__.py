@@ -1,0 +1,83 @@
+"""Calibrant beside its peers on Topical-Chat, against a loopback judge. Needs uv, and Linux or macOS.
+
+    python -m benchmarks.throughput --data FOLDER [peers] [latency] [scaling]
+
+FOLDER holds Topical-Chat as items.jsonl. A wrong result ends the benchmark; an aim that is missed does not.
+"""
+
+import argparse
+import os
+import platform
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.throughput import figures
+from benchmarks.throughput.environments import python_of
+from benchmarks.throughput.runs import CLIENTS, Measurement, measure, measure_rerun
+from benchmarks.throughput.server import Server
+from benchmarks.throughput.workload import write_items
+
+PARTS = ("peers", "latency", "scaling")
+_FAST, _SLOW = 0.02, 1.0
+
+
+def main() -> None:
+    options = _options()
+    # Row, client, items and latency. Each round runs every client, so that a drift in speed reaches all.
+    plan = []
+    if "peers" in options.parts:
+        plan += [(name, name, options.items, _FAST) for name in options.only or CLIENTS]
+    if "latency" in options.parts:
+        plan += [(figures.SLOW, "calibrant", options.items // 2, _SLOW)]
+    plan *= options.runs
+    if "scaling" in options.parts:
+        sizes = {figures.SMALL: options.scale, figures.LARGE: 10 * options.scale}
+        plan += [(row, "calibrant per-item", count, _FAST) for row, count in sizes.items()]
+    for _, name, *_ in plan:
+        python_of(CLIENTS[name].environment)
+
+    runs = defaultdict(list)
+    for step in plan:
+        for row, got in _measurements(options.data / "items.jsonl", *step):
+            print(f"{row}: {got.wall:.1f} s, {got.cpu:.1f} s of CPU", file=sys.stderr)
+            runs[row].append(got)
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"Python {platform.python_version()}, {machine}", "", sep="\n")
+    print(*figures.table(runs), "", *figures.ratios(runs), sep="\n")
+
+
+def _measurements(
+    source: Path, row: str, name: str, count: int, latency: float
+) -> Iterator[tuple[str, Measurement]]:
+    with TemporaryDirectory() as made, Server(latency, CLIENTS[name].logprobs) as server:
+        items = Path(made, "items.jsonl")
+        write_items(source, count, items)
+        yield row, measure(name, items, count, Path(made), server)
+        if row == "calibrant":
+            yield figures.CACHED, measure_rerun(name, items, count, Path(made), server)
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.throughput", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("--only", action="append", choices=CLIENTS, metavar="CLIENT", help="may be repeated")
+    parser.add_argument("--runs", type=int, default=3, help="default: 3; scaling is run once")
+    parser.add_argument("--items", type=int, default=500, help="default: 500; latency takes half")
+    parser.add_argument("--scale", type=int, default=10_000, help="scaling's smaller run; default: 10,000")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}")
+    if not (options.data / "items.jsonl").is_file():
+        parser.error(f"{options.data} has no items.jsonl. `calibrant data topical-chat` makes one.")
+    options.parts = options.parts or PARTS
+    return options
+
+
+if __name__ == "__main__":
+    main()
