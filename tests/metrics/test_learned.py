@@ -107,6 +107,33 @@ def test_bleurt_equals_bleurt_pytorch(bleurt_folder):
 
 
 @needs_extra
+def test_bleurt_with_a_sentencepiece_vocabulary_as_the_default_has(tmp_path):
+    import sentencepiece
+    import torch
+    from bleurt_pytorch import BleurtConfig, BleurtForSequenceClassification
+    from bleurt_pytorch.bleurt.tokenization_bleurt_sp import BleurtSPTokenizer
+
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([OUTPUT, *REFERENCES]),
+        model_prefix=str(tmp_path / "spm"),
+        model_type="char",
+        control_symbols=["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"],
+        minloglevel=2,
+    )
+    tokenizer = BleurtSPTokenizer(str(tmp_path / "spm.model"))
+    torch.manual_seed(0)
+    model = BleurtForSequenceClassification(BleurtConfig(vocab_size=len(tokenizer), num_labels=1, **TINY))
+    model.classifier.weight.data *= 0.1
+    model.classifier.bias.data.fill_(0.5)
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path / "model")
+
+    expected = model.eval()(**tokenizer(REFERENCES[0], OUTPUT, return_tensors="pt")).logits.item()
+    ours = metrics.bleurt(OUTPUT, REFERENCES[0], model=str(tmp_path / "model"))
+    assert ours == pytest.approx(expected, abs=1e-6)
+
+
+@needs_extra
 def test_comet_equals_unbabel_comet(checkpoints):
     model = str(checkpoints / "comet")
     expected = predicted(
