@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import Judge
+from calibrant import CalibrantError, Judge
 from calibrant._pytest_plugin import assert_rubric  # noqa: F401
 from tests.loopback import scored
 
@@ -38,6 +38,12 @@ def test_undetermined_is_no_pass(judged, server):
     server.answer = lambda call: "I cannot say." if call.field("context") else scored(3)
     with pytest.raises(AssertionError, match="undetermined, because no judgment of accuracy"):
         judged()
+
+
+def test_a_slip_shows_none_of_calibrants_frames(assert_rubric, workdir):  # noqa: F811
+    with pytest.raises(CalibrantError, match="no-such-rubric") as slip:
+        assert_rubric("no-such-rubric", ITEM)
+    assert {Path(entry.path).name for entry in slip.traceback} == {Path(__file__).name, "_pytest_plugin.py"}
 
 
 def test_loads_as_a_plugin_and_imports_nothing_until_called(workdir):

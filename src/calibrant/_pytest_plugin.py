@@ -26,6 +26,7 @@ def _assert_rubric(
     """`options` are those of `calibrant.score`."""
     __tracebackhide__ = True
     from calibrant._api.score import score
+    from calibrant._errors import CalibrantError
     from calibrant._report.terminal import inert
     from calibrant._report.verdict_text import headline, shortcomings
 
@@ -33,7 +34,11 @@ def _assert_rubric(
         raise TypeError(
             f"the item is a dict such as {{'input': ..., 'output': ...}}, not {type(item).__name__}"
         )
-    run = score(rubric, [item], judge=judge, **options)
+    try:
+        run = score(rubric, [item], judge=judge, **options)
+    except CalibrantError as slip:
+        # The message says what to do, and pytest would bury it under Calibrant's own frames.
+        raise slip.with_traceback(None) from None
     (result,) = run
     if result.verdict != "pass":
         title = f"{run.rubric.name}: {result.verdict}, because {headline(run.rubric, result)}"

@@ -24,7 +24,7 @@ def chromium():
 
 @pytest.fixture
 def page(chromium):
-    """A tab. The test fails if a script throws, an item's script runs or anything is asked of another host."""
+    """A tab. The test fails if a script throws, an item's script runs or another host is asked."""
     tab = chromium.new_page()
     errors, requests = [], []
     tab.on("pageerror", lambda error: errors.append(error))

@@ -44,11 +44,15 @@ def test_calibration_shows_markup_as_text(page, workdir):
         {"id": f"{n}{HOSTILE}", "quality": rated(n % 3 + 1, reason=HOSTILE), "output": HOSTILE}
         for n in range(9)
     ]
-    labels = [{"id": row["id"], "rater": HOSTILE, "quality": 3 - n % 3} for n, row in enumerate(rows)]
+    labels = [
+        {"id": row["id"], "rater": HOSTILE, "note": HOSTILE, "quality": 3 - n % 3}
+        for n, row in enumerate(rows)
+    ]
     run = make_run(rows)
     show(page, calibrate(run.rubric, run, labels=labels, record=False), workdir / "calibration.html")
     assert page.inner_text(".criterion .output .text") == page.inner_text(".criterion .reason") == HOSTILE
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert page.inner_text(".criterion .note") == f"{HOSTILE}: {HOSTILE}"
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 

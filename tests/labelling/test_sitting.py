@@ -5,7 +5,7 @@ import pytest
 
 from calibrant import CalibrantError
 from calibrant._data.item import Item
-from calibrant._labelling.sample import draw
+from calibrant._data.sample import draw
 from tests.labelling.conftest import CRITERIA, ROWS
 
 ACCURACY, RUDE = CRITERIA
@@ -113,6 +113,14 @@ def test_label_of_a_step_that_is_gone_is_named(desk, caplog):
     desk(criteria=criteria, rows=[{"id": "t", "steps": ["one", "two"]}]).label("t", "3", "1")
     desk(criteria=criteria, rows=[{"id": "t", "steps": ["one"]}], stale=True)
     assert "t (accuracy, step 2)" in caplog.text
+
+
+def test_a_person_is_warned_before_adding_to_a_models_labels(desk, caplog):
+    desk("model:a").label("a0", "3")
+    desk("model:b")
+    assert not caplog.text
+    desk("ana")
+    assert "holds a model's labels (rater model:a)" in caplog.text
 
 
 def test_when_decides_which_questions_an_item_gets(desk):

@@ -7,6 +7,7 @@ import pytest
 from calibrant import CalibrantError, calibrate, report, score
 from calibrant._report.html.blocks import Block, Part
 from calibrant._report.html.highlights import marks_in
+from calibrant._results.judgment import Judgment
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
 
 
@@ -160,3 +161,8 @@ def test_quote_that_runs_over_the_numbering_of_passages_is_marked_in_each():
     blocks = [Block("context", "passages", (Part("We open at nine.", "1"), Part("Parking is free.", "2")))]
     marks = marks_in(blocks, ["at nine. [2] Parking"], ["context"], None)
     assert marks == {"context": {0: [(8, 16)], 1: [(0, 7)]}}
+
+
+def test_names_in_a_message_are_set_as_code_and_stay_text(workdir):
+    page = written(make_run([Judgment.failed("the item has no `<b>`")]))
+    assert "1 × the item has no <code>&lt;b&gt;</code>" in page

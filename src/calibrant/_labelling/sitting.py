@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from calibrant._calibration.sample import models_among
 from calibrant._data.item import Item
 from calibrant._data.items import Items
 from calibrant._data.label_values import BadLabel, read_score
+from calibrant._data.sample import draw
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
 from calibrant._labelling.questions import NOT_APPLICABLE, Question, criteria_to_label, label_of, questions_on
-from calibrant._labelling.sample import draw
 from calibrant._labelling.store import Answer, Key, LabelStore
 from calibrant._notices import warn
 from calibrant._report.html.blocks import fields_shown
@@ -99,6 +100,11 @@ def open_sitting(
     criteria = criteria_to_label(rubric, only)
     _check_fields(items, criteria)
     store = LabelStore(labels, rubric, rater, (item.id for item in items))
+    if not models_among([rater]) and (models := models_among(store.raters())):
+        warn(
+            f"{labels} holds a model's labels (rater {listed(models)}), which calibration would count with "
+            "yours. To keep people's labels apart, give --labels a new file."
+        )
     answers = store.answers()
     labelled = {key.id for key in answers}
     earlier = [_task(item, criteria) for item in items if item.id in labelled]

@@ -99,6 +99,12 @@ class LabelStore:
                 found[key] = Answer(label, **beside)
         return found
 
+    def raters(self) -> list[str]:
+        """Everyone who has a row in the file."""
+        with self._locked():
+            sheet, layout = self._read()
+        return list(filter(None, dict.fromkeys(as_id(row.get(layout["rater"])) for row in sheet.rows)))
+
     def save(self, key: Key, answer: Answer, group: str | None = None) -> None:
         """Replace this rater's answer to one question. Every other cell stays as it is."""
         with self._locked():

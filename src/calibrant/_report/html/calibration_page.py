@@ -49,10 +49,12 @@ def calibration_page(calibration: Calibration) -> str:
         name: list(_agreement(part, calibration.model_labelled)) for name, part in parts.items() if part.n
     }
     baselines = {name: list(_baselines(part)) for name, part in parts.items()}
-    axis, baseline_axis = (axis_for(chain(*each.values())) for each in (rows, baselines))
+    shared = axis_for(row for name in calibration.criteria for row in rows.get(name, ()))
+    axes = {**dict.fromkeys(calibration.criteria, shared), "verdict": axis_for(rows.get("verdict", ()))}
+    baseline_axis = axis_for(chain(*baselines.values()))
     charts = {
         name: _Charts(
-            intervals(name, rows[name], axis) if rows.get(name) else None,
+            intervals(name, rows[name], axes[name]) if rows.get(name) else None,
             heat_map(name, part.confusion, "Raters") if part.confusion and part.n else None,
             intervals(f"Spearman on {name}", baselines[name], baseline_axis) if baselines[name] else None,
         )

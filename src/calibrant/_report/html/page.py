@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from calibrant._errors import counted, listed
 from calibrant._report.figures import dollars, usage_line, with_interval
@@ -26,7 +27,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shown = (counted, listed, dollars, usage_line, with_interval, number, sentence)
+    shown = (counted, listed, dollars, usage_line, with_interval, number, sentence, coded)
     environment.filters.update({function.__name__: function for function in shown})
     return environment
 
@@ -60,3 +61,8 @@ def number(value: float | None, spec: str = ".2f") -> str:
 def sentence(text: str) -> str:
     """With a full stop. The first letter is left alone, since it may begin a criterion's name."""
     return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def coded(text: str) -> Markup:
+    """A message for the terminal, with its `names` set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
