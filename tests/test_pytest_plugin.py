@@ -54,7 +54,7 @@ import sys
 def test_own(assert_rubric):
     loaded = {name for name in sys.modules if name.startswith(("calibrant", "pydantic", "rich", "litellm"))}
     assert loaded == {"calibrant", "calibrant._pytest_plugin"}
-    rubric = {"name": "ticket", "criteria": [{"name": "id", "metric": "regex", "with": {"pattern": "T-1"}}]}
+    rubric = {"name": "ticket", "criteria": [{"name": "cite", "metric": "regex", "with": {"pattern": "T-1"}}]}
     assert_rubric(rubric, {"output": "See T-2."})
 """
     )
