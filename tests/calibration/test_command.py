@@ -42,10 +42,20 @@ def test_the_starter_project_is_shown_as_model_labelled(cli, server):
 
 
 def test_each_decision_has_its_exit_code_and_its_next_step(run):
-    accepted, rejected, unsettled = run(), run(model="contrary"), run(items=ITEMS[:20])
+    noted = [
+        {**ITEMS[0], "rater": "ann", "note": "All wrong."},
+        *({**own, "rater": "ann"} for own in ITEMS[1:]),
+    ]
+    accepted, rejected, unsettled = run(), run(model="contrary", items=noted), run(items=ITEMS[:20])
     assert [done.exit_code for done in (accepted, rejected, unsettled)] == [0, 1, 3]
     assert f"Record: {RECORD}" in accepted.stdout
-    for words in ("misorders", "i0: judge 5, labels 1", "reason: It shows 5.", "label \\ judge"):
+    for words in (
+        "misorders",
+        "i0: judge 5, labels 1",
+        "reason: It shows 5.",
+        "ann noted: All wrong.",
+        "label \\ judge",
+    ):
         assert words in rejected.stdout
     assert "Label about 10 more items" in unsettled.stdout
 
@@ -108,7 +118,7 @@ def test_dev_shows_before_and_after_and_test_decides_without_rows(run):
     assert found_by(run("--json"))["revisions"] == 3  # all the rows have met every revision
 
 
-def test_labels_of_changed_text_are_refused_and_of_changed_anchors_warned_of(run, write, reader):
+def test_labels_of_changed_text_are_refused_and_of_changed_anchors_warned_of(run, cli, write, reader):
     (criterion,) = Rubric.load(rubric_of()).criteria
     seen = [item_hash(item, criterion) for item in read_items(ITEMS)]
     labels = table(EVEN * 7, item_hash=lambda n: seen[n], anchors_hash=anchors_hash(criterion))
@@ -120,6 +130,12 @@ def test_labels_of_changed_text_are_refused_and_of_changed_anchors_warned_of(run
     reworded = run(*flags, rubric=rubric_of({**QUALITY, "question": "Is it good?"}))
     assert reworded.exit_code == 0
     assert "anchors have changed since 35 of its labels" in reworded.stderr
+
+    judge = "--judge", "openai/fair", "--api-base", reader.url
+    for first, code in ((ITEMS[0], 0), ({**ITEMS[0], "output": "It now earns 5."}, 2)):
+        cli("score", "rubric.yaml", write("items.jsonl", [first, *ITEMS[1:]]), *judge, "--out", "out.jsonl")
+        for command in ("calibrate", "estimate"):
+            assert cli(command, "rubric.yaml", "--scores", "out.jsonl", *flags).exit_code == code
 
 
 @pytest.mark.parametrize(

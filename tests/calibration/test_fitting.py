@@ -112,3 +112,11 @@ def test_a_constant_judge_is_not_aligned_into_acceptance():
 def test_too_few_labels_to_align():
     with pytest.raises(CalibrantError, match="10 or more items"):
         calibrated(EVEN, EVEN, align=True)
+
+
+@pytest.mark.parametrize(("worst", "warned"), [([1, 2, 2], True), ([1, 1, 1], False)])
+def test_an_alignment_that_puts_the_floor_out_of_reach_is_warned_of(worst, warned):
+    found = calibrated(
+        [*worst, 4, 5] * 8, [1, 1, 1, 3, 4] * 8, rubric_of({**QUALITY, "floor": 2}), align=True
+    )
+    assert any("the floor fails no item" in warning for warning in found.warnings) == warned

@@ -3,7 +3,7 @@
 import pytest
 
 from calibrant import CalibrantError, calibrate, score
-from tests.calibration.samples import EVEN, QUALITY, items_of, judge_at, rubric_of, table
+from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table
 
 STEPWISE = {**QUALITY, "each": "steps", "floor": 4}
 TICKET = {"name": "ticket", "metric": "regex", "with": {"pattern": r"earns [45]"}}
@@ -110,3 +110,24 @@ def test_shares_are_gated_on_spearman_alone(workdir, kind):
     own = found.criteria["quality"]
     assert (found.decision, own.minimums, own.figures["kappa"].value) == ("accepted", {"spearman": 0.4}, None)
     assert (own.unaligned["mae"], own.figures["mae"].value) == pytest.approx((0.21875, 0))
+
+
+def test_claims_are_calibrated_on_the_supported_share_and_keep_their_findings(server):
+    def answer(call):
+        names = list(call.schema["properties"])
+        if names == ["claims"]:
+            return {"claims": [f"Fact {n} of a reply that earns {earned(call)}." for n in range(8)]}
+        held = int(call.prompt.rpartition("earns ")[2][0]) - 1
+        return {
+            name: {"reason": "So.", "supported": "yes" if n < held else "no"} for n, name in enumerate(names)
+        }
+
+    server.answer = answer
+    rubric = rubric_of({"name": "quality", "claims": "context"})
+    items = [
+        {**item, "context": "Facts.", "quality": (item["quality"] - 1) / 4} for item in items_of(EVEN * 6)
+    ]
+    assert calibrate(rubric, data=items, judge=judge_at(server), align=True).decision == "accepted"
+    (result,) = score(rubric, items[2:3], judge=judge_at(server), require_accepted=True)
+    own = result.criteria["quality"]
+    assert (own.raw_score, own.score, len(own.claims)) == (0.25, 0.5, 8)

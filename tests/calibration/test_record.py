@@ -8,7 +8,7 @@ import pytest
 from calibrant import CalibrantError, Judge, Rubric, calibrate, score
 from calibrant._results.record import load_record, save_record, standing
 from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table
-from tests.loopback import Reply, scored
+from tests.loopback import Reply, scored, weighted
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/record-1.json"
 RECORD = Path("calibration/sample.json")
@@ -82,6 +82,15 @@ def test_another_version_is_stale_and_another_endpoint_a_warning(accepted):
     assert "another endpoint" in moved.to_dict()["acceptance_warnings"][0]
     accepted.answer = lambda call: Reply(scored(3), model="fair-2")
     assert status(accepted, items=items_of([5]))["acceptance_changes"] == ["model version: fair -> fair-2"]
+
+
+def test_a_judge_accepted_with_logprobs_is_stale_without_them(server):
+    server.answer = lambda call: weighted(earned(call), {3: 0.2} | {earned(call): 0.8})
+    found = calibrate(rubric_of(), data=ITEMS, judge=judge_at(server))
+    assert found.criteria["quality"].figures["mae"].value == pytest.approx(0.24)
+    assert score(rubric_of(), ITEMS, judge=judge_at(server), require_accepted=True).acceptance == "accepted"
+    server.answer = lambda call: scored(3)
+    assert status(server, items=items_of([5, 5]))["acceptance_changes"] == ["method: logprobs -> direct"]
 
 
 def test_require_accepted_exits_1_before_any_call(accepted, cli, write):

@@ -106,6 +106,7 @@ def calibrate(
         align=align,
         baselines=baselines,
         epsilon=epsilon,
+        progress=options.get("progress"),
     )
     decided = verdict_part(rubric, found.alignment.hash if found.alignment else None)
     signature = Signature(judged or unknown_judges(rubric, sources), decided)
@@ -121,9 +122,7 @@ def calibrate(
 
 def _of_one_judge(found: Calibration, signature: Signature) -> Calibration:
     """Figures of a judge that changed in the middle of the run are those of no judge that can be called."""
-    changed = [
-        own.model for own in signature.judgment.judges if len(own.versions) > 1 or own.method == "mixed"
-    ]
+    changed = [own.model for own in signature.judgment.judges if own.drifted]
     if not changed or found.decision != "accepted":
         return found
     return replace(

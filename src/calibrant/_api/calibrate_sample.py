@@ -48,7 +48,10 @@ def gather(
 
     criteria = {criterion.name: criterion for criterion in rubric.criteria}
     given: defaultdict[str, dict[str, dict[int | None, dict[str, float | None]]]] = defaultdict(dict)
+    remarks: defaultdict[str, dict[tuple[str, int | None, str], str]] = defaultdict(dict)
     for label in matched.labels:
+        if label.note:
+            remarks[label.id][label.criterion, label.step, label.rater] = label.note
         if label.step is not None and not criteria[label.criterion].each:
             raise stray_step(criteria[label.criterion], label)
         given[label.id].setdefault(label.criterion, {}).setdefault(label.step, {})[label.rater] = label.score
@@ -57,7 +60,10 @@ def gather(
         verdicts[verdict.id][verdict.rater] = verdict.passed
     groups = {spelling.get(id, id): group for source in sources for id, group in source.groups.items()}
     groups |= {**matched.groups, **{id: item.group for id, item in items.items() if item.group is not None}}
-    return [Rated(id, groups.get(id), items.get(id), given.get(id, {}), verdicts.get(id, {})) for id in ids]
+    return [
+        Rated(id, groups.get(id), items.get(id), given.get(id, {}), verdicts.get(id, {}), remarks.get(id, {}))
+        for id in ids
+    ]
 
 
 def with_judgments(rubric: Rubric, sample: Sequence[Rated], sources: Sequence[Scores]) -> list[Rated]:

@@ -25,7 +25,8 @@ _FEWEST = 10
 class Baselines:
     """Each item is measured once, for all criteria."""
 
-    def __init__(self, items: Sequence[Item]) -> None:
+    def __init__(self, items: Sequence[Item], progress: Callable[[int, int], None] | None = None) -> None:
+        self._progress, self._total = progress, len(items)
         # One field for all, since overlap with a reference and with a source are not on one scale.
         counts = {name: sum(bool(item.get(name)) for item in items) for name in _SOURCES}
         enough = (name for name, count in counts.items() if count and 2 * count >= max(counts.values()))
@@ -59,6 +60,8 @@ class Baselines:
         key = match.row.rated.id, match.row.step
         if key not in self._measured:
             self._measured[key] = dict(self._scores(match.row.item))
+            if self._progress:
+                self._progress(min(len(self._measured), self._total), self._total)
         return self._measured[key]
 
     def _scores(self, item: Item | None) -> Iterator[tuple[str, float]]:

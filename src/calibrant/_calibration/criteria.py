@@ -155,6 +155,11 @@ def _worst(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement
             score=match.score,
             reason=match.row.judgment.reason,
             gap=gap(match),
+            notes={
+                rater: note
+                for (name, step, rater), note in match.row.rated.notes.items()
+                if (name, step) == (criterion.name, match.row.step)
+            },
         )
         for match in worst
     )

@@ -86,6 +86,7 @@ class Disagreement:
     score: float
     reason: str | None
     gap: float  # judge minus raters, in value: above 0 the judge is the more lenient
+    notes: Mapping[str, str] = field(default_factory=dict)  # by rater
 
 
 @dataclass(frozen=True, kw_only=True)

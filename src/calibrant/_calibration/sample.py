@@ -25,6 +25,7 @@ class Rated:
     item: Item | None = None  # None where only scores were given
     labels: Mapping[str, Mapping[int | None, Ratings]] = field(default_factory=dict)  # by criterion and step
     verdicts: Mapping[str, bool] = field(default_factory=dict)  # by rater
+    notes: Mapping[tuple[str, int | None, str], str] = field(default_factory=dict)  # criterion, step, rater
     judgments: Mapping[str, tuple[Judgment, ...]] = field(default_factory=dict)  # raw, one for each judge
     recorded_verdict: bool | None = None  # the judge's, where its recorded scores are only verdicts
 

@@ -1,7 +1,7 @@
 """A whole calibration, from labelled items and their raw judgments."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from calibrant._calibration.baselines import Baselines
 from calibrant._calibration.criteria import Study, calibrate_criterion
@@ -11,9 +11,11 @@ from calibrant._calibration.sample import Rated, labels_hash, models_among, rate
 from calibrant._calibration.verdicts import calibrate_verdict
 from calibrant._data.items import steps_of
 from calibrant._errors import counted, listed
+from calibrant._results.alignment import Alignment
 from calibrant._results.minimums import VERDICT, gates
 from calibrant._results.record import MODEL_LABELLED, LabelSet
 from calibrant._rubric.schema import Rubric
+from calibrant._rubric.verdict import under_floor
 
 _LOW_ALPHA = 0.4
 _LENGTH_BIAS = 0.2
@@ -30,6 +32,7 @@ def study(
     align: bool = False,
     baselines: bool = False,
     epsilon: float = 0.2,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Calibration:
     """`sample` holds only the items of the split. The `examples` that were left out of it count towards
     the labels' hash, so that adding one to the rubric is a revision on the same labels."""
@@ -49,7 +52,7 @@ def study(
         unaligned,
         panel=len(judges) > 1,
         epsilon=epsilon,
-        baselines=Baselines(items) if baselines else None,
+        baselines=Baselines(items, progress) if baselines else None,
         split=split,
     )
     verdicts_only = not any(rated.labels for rated in sample)
@@ -77,7 +80,12 @@ def study(
         decision=decision,
         reasons=tuple(reasons),
         advice=tuple(advice),
-        warnings=(*_by_models(raters), *_warnings(criteria), *_skewed(verdict, aligned=align)),
+        warnings=(
+            *_by_models(raters),
+            *_warnings(criteria),
+            *_lost_floors(rubric, alignment),
+            *_skewed(verdict, aligned=align),
+        ),
         criteria=criteria,
         verdict=verdict,
         labels=LabelSet(labels_hash([*sample, *examples]), len(sample), raters, bool(models_among(raters))),
@@ -115,6 +123,19 @@ def _warnings(criteria: Mapping[str, CriterionCalibration]) -> Iterator[str]:
         for baseline in found.baselines:
             if baseline.difference.high is not None and baseline.difference.high < 0:
                 yield f"{name}: {baseline.name} alone is nearer to the labels than the judge."
+
+
+def _lost_floors(rubric: Rubric, alignment: Alignment | None) -> Iterator[str]:
+    for criterion in rubric.criteria:
+        if not alignment or (curve := alignment.criteria.get(criterion.name)) is None:
+            continue
+        scale = criterion.scale
+        raw, aligned = (scale.worst, curve.level(0, scale)) if scale else (0.0, curve.value(0))
+        if under_floor(criterion, raw) and not under_floor(criterion, aligned):
+            yield (
+                f"{criterion.name}: once aligned, even the judge's worst score meets the floor, so the floor "
+                "fails no item. Label more bad items, or sharpen the lowest anchors."
+            )
 
 
 def _skewed(verdict: VerdictCalibration, *, aligned: bool) -> Iterator[str]:

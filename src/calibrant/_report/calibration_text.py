@@ -235,6 +235,8 @@ def _disagreement(own: Disagreement) -> Parts:
         yield plain(f"  output: {excerpt(output, _WIDTH - 10)}", "dim")
     if own.reason:
         yield _wrapped(f"reason: {excerpt(own.reason, 2 * _WIDTH - 30)}", "  ", " " * 10)
+    for rater, note in own.notes.items():
+        yield _wrapped(f"{excerpt(rater, 30)} noted: {excerpt(note, 2 * _WIDTH - 50)}", "  ", " " * 10)
 
 
 def _next_steps(found: Calibration, parts: Mapping[str, Gated]) -> Parts:
