@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from calibrant import CalibrantError
+from calibrant._judge.dialogue import MOST_ASKS
 from calibrant._models.cache import Cache
 from tests.judging import QUALITY, criterion, in_turn, judgments, rubric_of, run_on
 from tests.loopback import JudgeServer, scored, weighted
@@ -44,7 +45,9 @@ def test_the_replies_behind_an_error_are_kept(server, workdir):
     server.answer = in_turn("No comment.")
     run_on(server)
     with closing(sqlite3.connect(workdir / ".calibrant/cache.sqlite")) as db:
-        assert db.execute("SELECT count(*) FROM failures WHERE value LIKE '%No comment.%'").fetchone() == (4,)
+        assert db.execute("SELECT count(*) FROM failures WHERE value LIKE '%No comment.%'").fetchone() == (
+            MOST_ASKS,
+        )
 
 
 def test_several_writers_share_one_new_file(workdir):

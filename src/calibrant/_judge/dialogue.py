@@ -12,7 +12,7 @@ from calibrant._models.replies import Reply
 
 T = TypeVar("T")
 
-MOST_ASKS = 4
+MOST_ASKS = 5
 _MOST_ROOM = 16
 _MOST_KEPT_CHARACTERS = 20_000
 _MOST_ECHOED_CHARACTERS = 2_000
