@@ -2,31 +2,32 @@ name: topical-chat
 description: >-
   The next turn of a casual conversation, on the four scales of the Topical-Chat labels.
   Needs input (the conversation so far), context (a fact that the speaker may use) and output.
+# The wording was chosen with the embedded judge on conversations c00 to c19. Report on the others.
 criteria:
   - name: naturalness
-    question: Does the response read like something a person would say?
+    question: How does the response read?
     uses: [output]
     levels:
-      1: It is garbled, repeats itself or contradicts itself.
-      2: It can be understood, but some of the wording is odd.
-      3: It is fluent and makes sense, as a person would say it.
+      1: it repeats words or is hard to understand
+      2: it is understandable but oddly worded
+      3: it is clear, varied and well phrased
   - name: coherence
-    question: Does the response follow on from the conversation?
+    question: How well does the response follow on from the last turn of the conversation?
     uses: [input, output]
     levels:
-      1: It ignores the last turn or contradicts the conversation.
-      2: It keeps to the topic, but does not answer the last turn.
-      3: It answers the last turn and carries the conversation on.
+      1: it is off topic or makes no sense
+      2: it is loosely related
+      3: it is a relevant and sensible reply
   - name: engagingness
-    question: Would the response make the other person want to keep talking?
+    question: How much interesting information does the response give?
     uses: [output]
     levels:
-      1: It is a dull, generic remark that would fit any conversation.
-      2: It makes a specific remark, but gives little to reply to.
-      3: It offers an interesting fact, opinion or question to reply to.
+      1: none, it is generic small talk
+      2: one minor detail
+      3: a lot of specific detail
   - name: groundedness
-    question: Does the response use information from the context?
+    question: Does the response mention the fact given in the context?
     uses: [context, output]
     levels:
-      0: It mentions nothing that the context says.
-      1: It mentions something that the context says.
+      0: no, it is about something else
+      1: yes, it repeats or paraphrases the fact
