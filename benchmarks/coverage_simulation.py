@@ -4,7 +4,7 @@ Three raters label each item from 1 to 5, and the judge gives fractional scores,
 grouped samples 30% of the variance belongs to the group. The truth is taken from one sample of 400,000 items,
 with scipy. Last comes how often the number of items that `check` plans for is enough.
 
-    python benchmarks/coverage_simulation.py [--trials 200] [--seed 2]
+    python benchmarks/coverage_simulation.py [--trials 400] [--seed 2]
 """
 
 import argparse
@@ -80,7 +80,7 @@ def figures_of(score, raters, size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=200, help="for each setting")
+    parser.add_argument("--trials", type=int, default=400, help="for each setting")
     parser.add_argument("--seed", type=int, default=2)
     arguments = parser.parse_args()
     logging.disable()

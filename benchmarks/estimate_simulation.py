@@ -4,7 +4,7 @@ The judge is GPT-4o's recorded scores, with equal weights and a threshold of 0.7
 items, by each of three ways of picking them. The draws call the estimators on arrays, after a check that
 `estimate` gives the same figures from the files.
 
-    python benchmarks/estimate_simulation.py FOLDER [--draws 2000] [--seed 2]
+    python benchmarks/estimate_simulation.py FOLDER [--draws 4000] [--seed 2]
 
 FOLDER holds SummEval as items.jsonl, labels.csv and scores/gpt-4o.csv.
 """
@@ -37,7 +37,7 @@ def from_the_files(folder, ids):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--draws", type=int, default=2000)
+    parser.add_argument("--draws", type=int, default=4000)
     parser.add_argument("--seed", type=int, default=2)
     arguments = parser.parse_args()
     groups = pd.read_json(arguments.folder / "items.jsonl", lines=True).set_index("id").group
