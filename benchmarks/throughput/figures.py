@@ -11,6 +11,22 @@ Runs = Mapping[str, Sequence[Measurement]]
 
 CACHED, SLOW, SMALL, LARGE = "calibrant cached", "calibrant, 1 s replies", "scaling, small", "scaling, large"
 _PEERS = ("pydantic-evals", "autorubric", "deepeval")
+_ALL_PEERS = (*_PEERS, "autorubric per-item")
+# What is compared, by which figure, our row, the rows whose best it is divided by, and the aim.
+_AIMS = (
+    ("rate to the fastest peer's", "steady", "calibrant", _PEERS, 1.3),
+    ("rate to the tuned litellm loop's", "steady", "calibrant", ["litellm loop, tuned GC"], 0.9),
+    ("per-item rate to the fastest peer's", "steady", "calibrant per-item", _PEERS, 4),
+    ("per-item rate to autorubric's per-item", "steady", "calibrant per-item", ["autorubric per-item"], 1),
+    ("per-item prompt to the leanest peer's", "characters", "calibrant per-item", _PEERS, 0.5),
+    ("the same, counting autorubric's per-item", "characters", "calibrant per-item", _ALL_PEERS, 0.5),
+    ("rate with 1 s replies to the most possible", "steady", SLOW, [], 0.95),
+    ("cached wall time to the fastest peer's", "wall", CACHED, _PEERS, 0.1),
+    ("the same, counting autorubric's per-item", "wall", CACHED, _ALL_PEERS, 0.1),
+    ("wall time of ten times the items", "wall", LARGE, [SMALL], 11),
+    ("CPU time of ten times the items", "cpu", LARGE, [SMALL], 11),
+    ("peak memory of ten times the items", "megabytes", LARGE, [SMALL], 1.5),
+)
 _COLUMNS = {
     "first call, s": ("first_call", ".1f"),
     "wall, s": ("wall", ".2f"),
@@ -42,30 +58,16 @@ def table(runs: Runs) -> Iterator[str]:
 def ratios(runs: Runs) -> Iterator[str]:
     """Those whose clients have all been run."""
     medians = {name: _median(own) for name, own in runs.items()}
-    all_peers = (*_PEERS, "autorubric per-item")
 
     def best(field: str, names: Sequence[str]) -> float | None:
         values = [getattr(medians.get(name), field, None) for name in names]
         return None if None in values else (max if field == "steady" else min)(values)
 
-    aims = (
-        ("rate, against the fastest peer", "steady", "calibrant", _PEERS, "at least", 1.3),
-        ("rate, against the tuned litellm loop", "steady", "calibrant", ["litellm loop, tuned GC"], "at least", 0.9),
-        ("per-item rate, against the fastest peer", "steady", "calibrant per-item", _PEERS, "at least", 4),
-        ("per-item rate, against autorubric's", "steady", "calibrant per-item", all_peers[-1:], "at least", 1),
-        ("per-item prompt, against the leanest peer", "characters", "calibrant per-item", all_peers, "at most", 0.5),
-        ("rate with 1 s replies, against the most possible", "steady", SLOW, IN_FLIGHT, "at least", 0.95),
-        ("cached wall time, against the fastest peer", "wall", CACHED, _PEERS, "at most", 0.1),
-        ("the same, counting autorubric's per-item mode", "wall", CACHED, all_peers, "at most", 0.1),
-        ("wall time of ten times the items", "wall", LARGE, [SMALL], "at most", 11),
-        ("CPU time of ten times the items", "cpu", LARGE, [SMALL], "at most", 11),
-        ("peak memory of ten times the items", "megabytes", LARGE, [SMALL], "at most", 1.5),
-    )  # fmt: skip
     yield "| ratio | measured | aim | met |"
     yield "|---|---|---|---|"
-    for what, field, ours, others, side, aim in aims:
-        above, below = best(field, [ours]), others if isinstance(others, int) else best(field, others)
+    for what, field, ours, others, aim in _AIMS:
+        above, below = best(field, [ours]), best(field, others) if others else IN_FLIGHT
         if above is not None and below is not None:
             ratio = above / below
-            met = ratio >= aim if side == "at least" else ratio <= aim
+            side, met = ("at least", ratio >= aim) if field == "steady" else ("at most", ratio <= aim)
             yield f"| {what} | {ratio:.3g} | {side} {aim} | {'yes' if met else 'no'} |"

@@ -1,4 +1,4 @@
-"""The loop of someone who uses no framework: on litellm, on litellm with Calibrant's collector, or on HTTP."""
+"""A loop with no framework: on HTTP, or on litellm with or without a tuned collector."""
 
 import asyncio
 import gc
