@@ -1,6 +1,6 @@
 """The docs' `sh` and `python` blocks run, each page in order in a folder that `calibrant init` has filled.
 
-A block opened as ```yaml title="x.yaml" is written to that file. What cannot run here is fenced as `bash` or `py`.
+A block opened as ```yaml title="x.yaml" is written to that file. Blocks of `bash` and `py` are not run.
 """
 
 import re
@@ -37,7 +37,8 @@ RUNNABLE = [page for page in PAGES if any(language in ("sh", "python") for langu
 def test_examples_run(page, server, cli, workdir, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     server.answer = lambda call: fitting(call.schema, call.prompt)
-    cli("init")
+    if not any(language == "sh" and "calibrant init\n" in text for language, _, text in blocks(page)):
+        cli("init")
     names = {}
     for language, title, text in blocks(page):
         if title:

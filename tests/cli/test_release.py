@@ -1,11 +1,14 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
+from calibrant._results.acceptance import Acceptance
 from calibrant._results.judgment import Judgment
+from calibrant._results.run import heading_of, run_of
 from tests.loopback import scored
 from tests.runs import ERROR, make_run
 
@@ -130,3 +133,13 @@ def test_compare(cli, new, code, decision):
     document = json.loads(cli("compare", "base.jsonl", "new.jsonl", "--json").stdout)
     assert document["pass_rate"]["value"] == (0 if new == 3 else -0.5)
     assert bool(document["regressions"]) == (code == 1)
+
+
+def test_what_the_record_warns_of_is_repeated_wherever_the_acceptance_is(cli, workdir):
+    run = make_run([3] * 5)
+    run_of(
+        replace(heading_of(run), acceptance=Acceptance("accepted", warnings=("Model-labelled.",))), run
+    ).save("r.jsonl")
+    done = cli("gate", "r.jsonl", "--require-accepted", "--junit", "junit.xml", "--markdown", "summary.md")
+    written = [(workdir / name).read_text() for name in ("junit.xml", "summary.md")]
+    assert all("Model-labelled." in text for text in (done.stderr, *written))

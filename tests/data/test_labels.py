@@ -89,7 +89,6 @@ def test_the_wide_sample():
     ]
     assert [(one.id, one.passed) for one in labels.verdicts] == [("a1", True), ("a1", True), ("a2", False)]
     assert (labels.ids, labels.groups) == (("a1", "a2", "a3"), {"a1": "t1", "a2": "t2", "a3": "t2"})
-    assert labels.model_labelled
 
 
 def test_the_long_sample():
@@ -112,7 +111,6 @@ def test_a_european_spreadsheet(write):
     text = "Bewertung März;;\n\nID;Annotator;Accuracy (1-5)\n7,0;Zoë;2,5\n8;zoë ;4\nAverage;;3,25\n"
     labels, unmatched = match_ids(read_labels(write(text.encode("cp1252")), SCALES), ["7", "8"])
     assert (brief(labels), unmatched) == ([("7", "Zoë", "accuracy", 2.5), ("8", "Zoë", "accuracy", 4)], ())
-    assert not labels.model_labelled
 
 
 @pytest.mark.parametrize("text", ["key,who,Q1\na,r1,4\n", "key,who,criterion,label\na,r1,Q1,4\n"])

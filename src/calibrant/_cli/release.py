@@ -109,13 +109,13 @@ def gate(
     """Hold stored results to minimums, or export them."""
     from calibrant._report.terminal import show
     from calibrant._results.gate import drift_notes
-    from calibrant._results.run import Run, summary_of
+    from calibrant._results.run import Run, heading_of, summary_of
 
     if flags == ReleaseFlags() and not require_accepted:
         raise CalibrantError("Give a minimum (--min-pass-rate, --min-mean) or a file to write.")
     run = Run.load(results)
     flags.prepare(run.rubric, by, [results])
-    for note in drift_notes(run):
+    for note in (*drift_notes(run), *heading_of(run).acceptance.warnings):
         warn(note)
     code, keys, parts = flags.finish(run, by, require_accepted=require_accepted)
     if as_json:

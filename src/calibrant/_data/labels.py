@@ -49,7 +49,6 @@ class Labels:
     verdicts: tuple[VerdictLabel, ...] = ()
     groups: Mapping[str, str] = field(default_factory=dict)
     ids: tuple[str, ...] = ()  # every id in the file, labelled or not
-    model_labelled: bool = False
 
 
 class _Cell(NamedTuple):
@@ -96,10 +95,8 @@ def read_labels(
                 verdicts.append(VerdictLabel(id, cell.rater, passed, cell.where))
         except BadLabel as error:
             raise _refused(cell, error) from None
-    raters = {label.rater.casefold() for label in labels} | {verdict.rater.casefold() for verdict in verdicts}
-    by_model = bool(raters) and all(rater == "model" or rater.startswith("model:") for rater in raters)
     ids, groups = _ids_and_groups(records)
-    return Labels(records.name, _once(labels), _once(verdicts), groups, ids, by_model)
+    return Labels(records.name, _once(labels), _once(verdicts), groups, ids)
 
 
 def read_winners(

@@ -117,7 +117,7 @@ def _figures(own: CriterionCalibration) -> dict[str, str]:
 
 
 def _tight(figure: Figure) -> str:
-    return with_interval(figure, "z.2f").replace(", ", ",")
+    return with_interval(figure).replace(", ", ",")
 
 
 def _verdict(found: Calibration) -> Parts:

@@ -6,7 +6,7 @@ from calibrant._report import gate_text
 from calibrant._report.export import xml_safe
 from calibrant._report.verdict_text import headline, shortcomings
 from calibrant._results.gate import Gate
-from calibrant._results.run import Run
+from calibrant._results.run import Run, heading_of
 
 _TAGS = {"fail": "failure", "undetermined": "error", "inconclusive": "error", "not_applicable": "skipped"}
 
@@ -22,6 +22,8 @@ def junit_xml(run: Run, gate: Gate) -> str:
         else:
             detail = "\n".join(shortcomings(run.rubric, result))
             _add_case(items, result.id, result.verdict, headline(run.rubric, result), detail)
+    if warnings := heading_of(run).acceptance.warnings:
+        SubElement(root[0], "system-err").text = xml_safe("\n".join(warnings))
     for element in (root, *root):
         counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         for key, tag in counted.items():

@@ -51,7 +51,8 @@ def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
             gate_text.rows(gate), key=lambda row: (row[1] != "fail", row[1] != "inconclusive")
         )
         blocks += [f"The gate decides {gate_text.basis(gate)}.", grid(gate_text.HEADERS, unmet_first, left=2)]
-    blocks += [escaped(note) for note in (*gate_text.notes(gate), *drift_notes(run))]
+    notes = (*gate_text.notes(gate), *drift_notes(run), *heading_of(run).acceptance.warnings)
+    blocks += [escaped(note) for note in notes]
     blocks += _figures(summary)
     if unpassed := summary.failed + summary.undetermined:
         blocks += _unpassed(run, unpassed)

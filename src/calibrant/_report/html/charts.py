@@ -38,7 +38,7 @@ class Bar:
 
 def intervals(title: str, rows: Sequence[Interval], axis: tuple[float, float]) -> Markup:
     """Each figure as a dot on its interval, and its minimum as a stroke."""
-    texts = [with_interval(row.figure, "z.2f") for row in rows]
+    texts = [with_interval(row.figure) for row in rows]
 
     def draw(axes: Any) -> None:
         axes.set(xlim=axis, ylim=(len(rows), 0), yticks=[])
