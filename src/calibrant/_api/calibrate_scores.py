@@ -95,13 +95,14 @@ def panel_signature(sources: Sequence[Scores]) -> JudgmentPart | None:
 
 
 def check_prompts(source: Scores, rubric: Rubric) -> None:
-    """Figures from another prompt would be taken for this rubric's. The embedded judge uses none of its."""
+    """Figures from another prompt would be taken for this rubric's."""
     if source.signature is None:
         return
+    from calibrant._judge.embedded import prompts_hash
     from calibrant._judge.prompts import Prompts
 
-    expected = Prompts(source=rubric.prompt).hash
-    if any(judge.templates != expected for judge in source.signature.judges if not is_embedded(judge.model)):
+    expected = {True: prompts_hash(), False: Prompts(source=rubric.prompt).hash}
+    if any(judge.templates != expected[is_embedded(judge.model)] for judge in source.signature.judges):
         raise CalibrantError(
             f"{source.name} was scored with another prompt: the rubric's `prompt` or Calibrant's own "
             "templates have changed since. Score the items again."

@@ -28,10 +28,9 @@ class EmbeddedBackend:
         self._reader = Reader(self._name, self._dtype, cache, workers)
 
     def identity(self) -> JudgeIdentity:
-        templates = templates_hash(*embedded_prompts.TEMPLATES, embedded_claims.TEMPLATE)
         return JudgeIdentity(
             model=f"local/{self._name}",
-            templates=digest([templates, RUNTIME]),
+            templates=prompts_hash(),
             method=METHOD,
             versions=(self._reader.revision,) if self._reader.revision else (),
             params={"dtype": self._dtype},
@@ -66,6 +65,10 @@ class EmbeddedBackend:
 
     async def close(self) -> None:
         await self._reader.close()
+
+
+def prompts_hash() -> str:
+    return digest([templates_hash(*embedded_prompts.TEMPLATES, embedded_claims.TEMPLATE), RUNTIME])
 
 
 def _dtype(name: str, params: Mapping[str, Any]) -> str:

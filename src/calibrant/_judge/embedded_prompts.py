@@ -20,7 +20,7 @@ _LABELS = {
 
 def rating(view: View, question: Question) -> tuple[Ask, list[Level | None]]:
     """The prompt, and the level that each of its answers stands for. None stands for n/a."""
-    levels: list[Level | None] = list(reversed(question.scale.levels))
+    levels: list[Level | None] = list(reversed(dict(question.anchors) or question.scale.levels))
     if question.optional:
         levels.append(None)
     if len(levels) > len(ascii_uppercase):

@@ -1,7 +1,5 @@
 """Figures as text, the same in every kind of report."""
 
-import re
-
 from calibrant._errors import counted
 from calibrant._intervals import Figure
 from calibrant._results.usage import Usage
@@ -9,7 +7,7 @@ from calibrant._results.usage import Usage
 
 def with_interval(figure: Figure, spec: str = ".2f") -> str:
     """`0.52 [0.44, 0.60]`. Use `.1%` for a rate, and `+.2f` for a difference."""
-    spec = re.sub(r"z?\.", "z.", spec)  # so that nothing is shown as -0.00
+    spec = spec.replace(".", "z.")  # so that nothing is shown as -0.00
     value = "undefined" if figure.value is None else format(figure.value, spec)
     if figure.low is None or figure.high is None:
         return value

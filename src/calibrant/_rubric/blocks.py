@@ -36,8 +36,8 @@ class Price(Block):
 class JudgeBlock(Block):
     """The judge that the team has committed to. Flags override it."""
 
-    model: Text | None = Field(None, description="A litellm model name, `local` or `local/HF_ID_OR_FOLDER`.")
-    params: dict[str, Any] = Field({}, description="Passed to litellm. Never a key or an endpoint.")
+    model: Text | None = Field(default=None, description="A litellm model name, `local` or `local/ID`.")
+    params: dict[str, Any] = Field(default={}, description="Passed to litellm. Never a key or an endpoint.")
     price: Price | None = None
     method: Literal["auto", "direct", "logprobs", "samples"] | None = None
     samples: Annotated[int, Field(ge=2, le=128)] | None = None
