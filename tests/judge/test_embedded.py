@@ -6,6 +6,13 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Judge, score
+from calibrant._judge.backend import Question
+from calibrant._judge.embedded import _judgment
+from calibrant._judge.embedded_prompts import rating
+from calibrant._models.local.ask import Reading
+from calibrant._rubric.schema import Rubric
+from calibrant._scale import Scale
+from calibrant._scoring.levels import question_of
 from tests.local_models import CAUSAL, T5, needs_extra, plain_probabilities
 
 pytestmark = [needs_extra, pytest.mark.usefixtures("workdir")]
@@ -50,10 +57,6 @@ def folder(workdir):
 
 @pytest.mark.parametrize("model", [T5, CAUSAL])
 def test_the_score_is_the_mean_of_the_levels_weighted_by_their_letters(model):
-    from calibrant._judge.embedded_prompts import rating
-    from calibrant._rubric.schema import Rubric
-    from calibrant._scoring.levels import question_of
-
     ask, levels = rating(REVIEWS[0], question_of(Rubric.load(RUBRIC).criteria[0]))
     for letter, level in zip("ABC", levels, strict=True):
         assert f"{letter}. {MOOD['levels'][level]}" in ask.prompt
@@ -73,11 +76,6 @@ def test_scores_follow_the_anchors_whichever_end_is_best():
 
 
 def test_not_applicable_is_an_answer_and_takes_no_part_in_the_score():
-    from calibrant._judge.backend import Question
-    from calibrant._judge.embedded import _judgment
-    from calibrant._models.local.ask import Reading
-    from calibrant._scale import Scale
-
     question, levels = Question("mood", "?", Scale((1, 2)), (), optional=True), [2, 1, None]
     assert _judgment(question, levels, Reading([0.45, 0.15, 0.4])).score == pytest.approx(1.75)
     declined = _judgment(question, levels, Reading([0.3, 0.1, 0.6]))
@@ -144,3 +142,15 @@ def test_a_checkpoint_that_lacks_layers_is_refused(folder):
 def test_a_slip_in_naming_the_judge_says_what_to_do(model, params, message):
     with pytest.raises(CalibrantError, match=message):
         judged(model=model, params=params)
+
+
+def test_options_follow_the_order_of_the_anchors_and_keep_their_levels():
+    question = Question("mood", "?", Scale((1, 2)), ((2, "Glad."), (1, "Sad.")), optional=True)
+    ask, levels = rating(REVIEWS[0], question)
+    assert "A. Sad.\nB. Glad.\nC. The question does not apply" in ask.prompt
+    assert levels == [1, 2, None]
+
+
+def test_a_question_with_no_anchors_is_answered_yes_or_no():
+    ask, levels = rating(REVIEWS[0], Question("met", "Is it kind?", Scale(("no", "yes")), ()))
+    assert (ask.answers, levels) == (("yes", "no"), ["yes", "no"])
