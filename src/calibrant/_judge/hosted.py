@@ -93,7 +93,8 @@ class HostedBackend:
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         batches, texts = self._batches(questions), self.prompts(view, questions)
-        shared = len(os.path.commonprefix(texts)) if len(texts) > 1 else 0  # noqa: RUF071 (not paths)
+        cacheable = len(texts) > 1 and len(texts[0]) >= _CACHEABLE_CHARACTERS
+        shared = len(os.path.commonprefix(texts)) if cacheable else 0  # noqa: RUF071 (not paths)
         shown = Shown("\n".join(view.values()))
 
         async def rate_batch(index: int) -> list[Judgment]:

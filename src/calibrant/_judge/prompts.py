@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -85,6 +86,16 @@ def criterion_text(question: Question) -> str:
     return render("criterion.j2", criterion=question, examples=examples).rstrip()
 
 
+@lru_cache(maxsize=256)
+def _remembered(text_of: Callable[[Question], str], question: Question) -> str:
+    return text_of(question)
+
+
+def _once(text_of: Callable[[Question], str], question: Question) -> str:
+    """Every item asks the same questions. One with examples cannot be hashed."""
+    return text_of(question) if question.examples else _remembered(text_of, question)
+
+
 class Prompts:
     """The built-in prompts, or with `own` a rubric's template in place of the one for a single criterion."""
 
@@ -99,12 +110,12 @@ class Prompts:
 
     def rating(self, view: View, questions: Sequence[Question]) -> str:
         if len(questions) > 1:
-            criteria = [(question, criterion_text(question)) for question in questions]
+            criteria = [(question, _once(criterion_text, question)) for question in questions]
             return render("score_all.j2", opening=self.opening(view), criteria=criteria)
         (question,) = questions
         if self._own is not None:
             return self._own_prompt(self._own, view, question)
-        parts = {"criterion": criterion_text(question), "reply": reply_form(question)}
+        parts = {"criterion": _once(criterion_text, question), "reply": _once(reply_form, question)}
         return render("score.j2", opening=self.opening(view), **parts)
 
     @staticmethod

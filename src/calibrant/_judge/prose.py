@@ -26,6 +26,8 @@ class Mention:
 
 def find_score(prose: str, scale: Scale, shown: Shown, *, marked_only: bool = False) -> Mention | None:
     """The score that the judge gives in its own voice, or None. Raises where it gives several."""
+    if not prose.strip():
+        return None
     quotations = [found.span() for found in _QUOTATION.finditer(prose) if found[0] != prose.strip()]
     wordings = _wordings(scale)
     echoes: list[Mention] = []

@@ -26,12 +26,16 @@ _ADVICE = {
 
 async def with_retries(attempt: Callable[[bool], Awaitable[Response | Fault]]) -> Response | Fault:
     """`attempt` is told whether it is a repeat. The last fault is returned once the attempts are used up."""
+    first = await attempt(False)
+    # Most calls succeed, and tenacity would be a tenth of our own work on each.
+    if not isinstance(first, Fault):
+        return first
     attempts = 0
 
     async def counted() -> Response | Fault:
         nonlocal attempts
         attempts += 1
-        return await attempt(attempts > 1)
+        return first if attempts == 1 else await attempt(True)
 
     retrying = AsyncRetrying(
         retry=retry_if_result(lambda got: isinstance(got, Fault) and attempts < _ATTEMPTS.get(got.kind, 0)),
