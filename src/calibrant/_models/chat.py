@@ -17,7 +17,7 @@ from calibrant._models.prices import cost_of, most_input_tokens
 from calibrant._models.replies import Reply, Response
 from calibrant._models.retries import Watch, with_retries
 from calibrant._models.secrets import endpoint_of, shaping_params
-from calibrant._models.transport import Facts, describe, send
+from calibrant._models.transport import Facts, describe, send, send_from_worker
 from calibrant._models.workers import Workers
 from calibrant._notices import warn
 from calibrant._rubric.blocks import Price
@@ -177,8 +177,7 @@ class ChatModel:
                 return Fault("budget", "--max-cost was reached")
             spent = most  # unless the provider says otherwise: a call that timed out may still be billed
             try:
-                refusable = tuple(name for name in arguments if name not in _NEVER_REFUSED)
-                outcome = await services.workers.request(send, arguments, refusable)
+                outcome = await self._send(arguments)
                 if isinstance(outcome, Fault):
                     spent = most if outcome.kind == "timeout" else 0.0
                     self._faulted(outcome, arguments)
@@ -191,6 +190,15 @@ class ChatModel:
                 return replace(outcome, replies=replies)
             finally:
                 services.budget.settle(most, spent)
+
+    async def _send(self, arguments: dict[str, Any]) -> Response | Fault:
+        workers, connection = self._services.workers, self._connection
+        refusable = tuple(name for name in arguments if name not in _NEVER_REFUSED)
+        if not workers.remote:
+            return await workers.request(send, arguments, refusable)
+        endpoint = endpoint_of(connection.model, arguments.get("api_base"), {})
+        lost = Fault("timeout", "its worker died")  # like a timeout, it may have been billed
+        return await workers.request(send_from_worker, arguments, refusable, endpoint, if_lost=lost)
 
     def _limit(self, prompt: Prompt) -> int:
         assert self._facts is not None

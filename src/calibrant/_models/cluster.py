@@ -19,7 +19,7 @@ from calibrant._notices import warn
 
 T = TypeVar("T")
 
-_GATHER_SECONDS = 0.01  # jobs that come this close together share a task
+_GATHER_SECONDS = 0.025  # jobs that come this close together share a task
 _LARGEST_BATCH = 16
 _POLL_SECONDS = 1
 _CLOSE_SECONDS = 10

@@ -13,6 +13,14 @@ CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 60
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_LOCAL_SETTINGS = {
+    # Dask would write these, one thread a worker among them, into this process's environment.
+    "distributed.nanny.pre-spawn-environ": {},
+    # They feed a dashboard, and there is none.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
 
 
 async def start(processes: int, stack: AsyncExitStack) -> Any:
@@ -23,8 +31,7 @@ async def start(processes: int, stack: AsyncExitStack) -> Any:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = os.environ.get(_THREAD_COUNTS[0]) or str(max(1, cores // processes))
     stack.enter_context(_environment_kept())
-    # Dask would write its own settings, one thread a worker among them, into this process's environment.
-    with dask.config.set({"distributed.nanny.pre-spawn-environ": {}}):
+    with dask.config.set(_LOCAL_SETTINGS):
         local = LocalCluster(
             n_workers=processes,
             threads_per_worker=1,

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from calibrant._errors import CalibrantError
 from calibrant._models.faults import Fault, classify
 from calibrant._models.litellm_import import load_litellm
 from calibrant._models.replies import Reply, Response, Token
+from calibrant._models.secrets import endpoint_of
 from calibrant._rubric.blocks import Price
 
 _LEAST_LOGPROB = -14.0  # under one in a million
@@ -69,6 +71,19 @@ async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Resp
         thought=bool(getattr(written, "reasoning_tokens", 0)),
         cost=answer._hidden_params.get("response_cost") or None,
     )
+
+
+async def send_from_worker(
+    arguments: Mapping[str, Any], refusable: tuple[str, ...], endpoint: list[str]
+) -> Response | Fault:
+    """`send`, unless this process's environment leads elsewhere than the cache and the signature say."""
+    if (own := endpoint_of(arguments["model"], arguments.get("api_base"), {})) != endpoint:
+        theirs, ours = (" and ".join(places) or "the provider's usual one" for places in (own, endpoint))
+        raise CalibrantError(
+            f"A worker's environment gives {arguments['model']} another endpoint ({theirs}) than this one "
+            f"does ({ours}). Name the endpoint with --api-base."
+        )
+    return await send(arguments, refusable)
 
 
 def _stand_in_key(arguments: Mapping[str, Any]) -> dict[str, str]:
