@@ -28,6 +28,7 @@ class Client:
     options: tuple[str, ...] = ()
     calls_an_item: int = len(CRITERIA)
     logprobs: bool = False
+    switches: tuple[str, ...] = ()  # environment variables to set to True
 
 
 CLIENTS = {
@@ -35,6 +36,9 @@ CLIENTS = {
     "calibrant per-item": Client("calibrant", None, ("--calls", "per-item"), 1),
     "calibrant logprobs": Client("calibrant", None, logprobs=True),
     "calibrant 2 workers": Client("calibrant", None, ("--workers", "2")),
+    "calibrant HTTP handler": Client(
+        "calibrant", None, switches=("EXPERIMENTAL_OPENAI_BASE_LLM_HTTP_HANDLER",)
+    ),
     "pydantic-evals": Client("pydantic-evals", "pydantic_evals"),
     "autorubric": Client("autorubric", "autorubric", ("per_criterion",)),
     "autorubric per-item": Client("autorubric", "autorubric", ("per_item",), 1),
@@ -97,6 +101,7 @@ def _run(
     command = [python_of(client.environment), *flags, "-m", *arguments, *client.options]
     # Nothing of the caller's environment goes in: no real key, proxy or setting.
     environment = {**_ENVIRONMENT, "HOME": str(folder), "TMPDIR": str(folder), "PATH": os.defpath}
+    environment |= dict.fromkeys(client.switches, "True")
     results.unlink(missing_ok=True)
     with (folder / "log").open("w") as log:
         started = time.monotonic()
