@@ -1,6 +1,6 @@
 """Calibrant beside its peers on Topical-Chat, against a loopback judge. Needs uv, and Linux or macOS.
 
-    python -m benchmarks.throughput --data FOLDER [peers] [latency] [scaling]
+    python -m benchmarks.throughput [--data FOLDER] [peers] [latency] [scaling]
 
 FOLDER holds Topical-Chat as items.jsonl. A wrong result ends the benchmark; an aim that is missed does not.
 """
@@ -21,6 +21,7 @@ from benchmarks.throughput.server import Server
 from benchmarks.throughput.workload import write_items
 
 PARTS = ("peers", "latency", "scaling")
+_DATA = Path("build", "topical-chat")
 _FAST, _SLOW = 0.02, 1.0
 
 
@@ -65,7 +66,7 @@ def _options() -> argparse.Namespace:
         "python -m benchmarks.throughput", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all")
-    parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("--data", type=Path, default=_DATA, metavar="FOLDER", help=f"default: {_DATA}")
     parser.add_argument("--only", action="append", choices=CLIENTS, metavar="CLIENT", help="may be repeated")
     parser.add_argument("--runs", type=int, default=3, help="default: 3; scaling is run once")
     parser.add_argument("--items", type=int, default=500, help="default: 500; latency takes half")
@@ -74,7 +75,7 @@ def _options() -> argparse.Namespace:
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
     if not (options.data / "items.jsonl").is_file():
-        parser.error(f"{options.data} has no items.jsonl. `calibrant data topical-chat` makes one.")
+        parser.error(f"there are no items. Run `calibrant data topical-chat --out {options.data}`.")
     options.parts = options.parts or PARTS
     return options
 

@@ -26,7 +26,8 @@ def python_of(name: str) -> Path:
     wanted = "\n".join(PACKAGES[name])
     if name != "calibrant" and note.exists() and note.read_text() == wanted:
         return python
-    uv = shutil.which("uv") or sys.exit("The benchmark builds its environments with uv: pip install uv")
+    if not (uv := shutil.which("uv", path=Path(sys.executable).parent) or shutil.which("uv")):
+        sys.exit("The benchmark builds its environments with uv: pip install uv")
     print(f"Installing {name}", file=sys.stderr)
     if not python.exists():
         subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, FOLDER / name], check=True)
