@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibrant._judge.backend import Question
-from calibrant._judge.objects import MOST_CHARACTERS, Shown, UnreadableError
+from calibrant._judge.objects import MOST_CHARACTERS, Shown, UnreadableError, only_entry, take_apart
 from calibrant._judge.parser import read_score, read_scores
 from calibrant._models.replies import Reply
 from calibrant._scale import Scale
@@ -37,6 +37,12 @@ def read(text, question=FIVE, item=""):
         ("Rating: [[3]]", 3),
         ("It lists 3 of the 4 steps, so I would give it a score of 2.", 2),
         ("4", 4),
+        ("Quality score: 4 (out of 5)", 4),
+        ("Rating:\n1. The answer is correct.\n2. It is complete.\n\nOverall I give it a 5.", 5),
+        ("Verdict:\n\n1. Every statement is right.\n2. So is the date.\n\n5/5", 5),
+        ("I give it a 5.\nConfidence score: 1.0", 5),
+        ("Initial score: 5. On a second look the date is wrong, so my score is 2.", 2),
+        ("Score: 5 would need every fact to be right. Half is wrong, so I give it a 3.", 3),
     ],
 )
 def test_lenient_forms_are_read(text, expected):
@@ -56,6 +62,11 @@ def test_lenient_forms_are_read(text, expected):
         '{"reason": "Fine.", "score": 4}\nFinal score: 2',
         "Score: 3 or 4",
         "Score: 80%",
+        "Score: 4 (out of 10)",
+        "Score: 4 of 10",
+        "Score: 5. All told I give it a 2.",
+        "quality: 2\nMaximum score: 5",
+        'A perfect reply would get {"score": 5}. This one is wrong, so I give it a 1.',
         "Score: 4/10",
         "It covers 3 of the points.",
         "It was published in chapter 4.",
@@ -155,3 +166,10 @@ def test_no_part_of_a_reply_is_read_as_another_score(reason, level, data):
     text = json.dumps({"reason": reason, "score": level})
     cut = data.draw(st.integers(0, len(text) - 1))
     assert read(text[:cut], Question("quality", "?", Scale(tuple(range(1, 11))), ())) == "unreadable"
+
+
+def test_a_repair_does_not_choose_between_two_answers():
+    assert read('{"reason": "So.", "score": "yes", "no"}', YES_NO) == "unreadable"
+    assert only_entry(take_apart(Reply('{"reason": "So.", "winner": "A",}'), Shown("")), "winner")[1] == "A"
+    with pytest.raises(UnreadableError):
+        only_entry(take_apart(Reply('{"winner": "A", "winner": "B",}'), Shown("")), "winner")

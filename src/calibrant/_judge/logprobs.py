@@ -17,14 +17,18 @@ def weighted_score(reply: Reply, position: int, written: float, question: Questi
     """The mean of the levels' scores by their probabilities, summed over spellings and renormalised over
     the scale. None where the logprobs cannot give it."""
     scale = question.scale
-    if not reply.tokens or not reply.text or written not in scale.scores:
+    # A minus sign is a token before the digit's, so no one place holds the chances of -1 and of 1.
+    if not reply.tokens or not reply.text or written not in scale.scores or scale.bounds[0] < 0:
         return None
     if (place := _place(reply.text, position, reply.tokens)) is None:
         return None
-    lead, candidates = place
+    lead, (emitted, candidates) = place
     options: dict[str, float | None] = {str(level).casefold(): scale.score(level) for level in scale.levels}
     if question.optional:
         options[NOT_APPLICABLE] = None
+    # A level spelt otherwise, as `true` for yes, leaves the candidates that are levels as mere stragglers.
+    if written not in (options[option] for option in _completions(emitted.removeprefix(lead), list(options))):
+        return None
     chances = dict.fromkeys(scale.scores, 0.0)
     for candidate, logprob in candidates:
         chance = math.exp(min(0.0, logprob))
@@ -49,10 +53,8 @@ def _completions(candidate: str, options: list[str]) -> list[str]:
     return [option for option in options if option.startswith(word) or option == word.rstrip(" .")]
 
 
-def _place(
-    text: str, position: int, tokens: Sequence[Token]
-) -> tuple[str, Sequence[tuple[str, float]]] | None:
-    """The candidates of the token that holds `text[position]`, and that token's text before the score."""
+def _place(text: str, position: int, tokens: Sequence[Token]) -> tuple[str, Token] | None:
+    """The token that holds `text[position]`, after its own text before the score."""
     joined = "".join(token for token, _ in tokens)
     if not joined.startswith(text[: position + 1]):
         # The tokens may also cover hidden reasoning, or spell a character as bytes. So find the words that
@@ -66,6 +68,6 @@ def _place(
         position = found[-1 - later] + len(context)
     for token, candidates in tokens:
         if position < len(token):
-            return token[:position], candidates
+            return token[:position], (token, candidates)
         position -= len(token)
     return None

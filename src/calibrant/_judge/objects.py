@@ -14,6 +14,7 @@ _MOST_REPAIRED_CHARACTERS = 20_000
 _MOST_OPENINGS = 100
 _MOST_DEPTH = 20
 _OPENING = re.compile(r"""\{\s*(?:["'“][^\n{}]{1,80}?["'”]|\w+)\s*:""")
+_KEY = re.compile(r"""[{,]\s*["'“]?\w+["'”]?\s*:""")
 _STRUCTURE = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]]', re.DOTALL)
 _THINKING = re.compile(r"<(/?)(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\u00ad]")
@@ -91,6 +92,12 @@ def entry(data: Mapping[str, Any], key: str) -> Any:
 
 def only_entry(answer: Answer, key: str) -> tuple[Mapping[str, Any], Any]:
     """The object of the judge's own that has `key`, and that key's value."""
+    # A repair keeps the last of two values for one key, and says nothing.
+    if any(
+        e.repaired and len(_KEY.findall(answer.text, e.start, e.end)) > _keys_in(e.data)
+        for e in answer.objects
+    ):
+        raise UnreadableError("the reply is not valid JSON")
     holders = [each.data for each in answer.objects if key in each.data]
     if not holders:
         raise UnreadableError(f'the reply has no JSON object of its own with "{key}"')
@@ -102,6 +109,10 @@ def only_entry(answer: Answer, key: str) -> tuple[Mapping[str, Any], Any]:
 def reason_of(data: Mapping[str, Any]) -> str | None:
     said = (data.get(key) for key in ("reason", "reasoning", "explanation", "rationale"))
     return next((text for text in said if isinstance(text, str)), None)
+
+
+def _keys_in(data: object) -> int:
+    return len(data) + sum(map(_keys_in, data.values())) if isinstance(data, Mapping) else 0
 
 
 def _bare(text: str) -> str:

@@ -16,10 +16,14 @@ from calibrant._scale import Scale
 NOT_APPLICABLE = "n/a"
 
 _SCORE_KEY = re.compile(
-    r"""(?<![\w\\])["'“]?score["'”]?\s*:\s*["'“]?(?P<value>[^"'”,}\n]*)["'”]?(?P<rest>,\s*\d)?""", re.I
+    r"""(?<![\w\\])["'“]?score["'”]?\s*:\s*["'“]?(?P<value>[^"'”,}\n]*)["'”]?"""
+    r"""(?P<rest>,\s*(?:\d|["'][^"':]*["']\s*[,}]))?""",
+    re.I,
 )
 _STRICT_SCORE_KEY = re.compile(r'(?<!\\)"score"\s*:\s*"?(?P<value>[^",}\n]*)', re.IGNORECASE)
-_WRITTEN_NUMBER = re.compile(r"(-?\d+(?:\.\d+)?)(?: ?(?:/|out of) ?(\d+(?:\.\d+)?)|\s*[-–:(]\s*[^\d\s]\D*)?")
+_WRITTEN_NUMBER = re.compile(
+    r"(-?\d+(?:\.\d+)?)(?: ?\(?(?:/|(?:out )?of) ?(\d+(?:\.\d+)?)\)?|\s*[-–:(]\s*[^\d\s]\D*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def read_score(reply: Reply, question: Question, shown: Shown) -> Reading:
         if (data := _unwrapped(found.data, question.name)) is not None
     ]
     if readings:
-        beside = find_score(answer.prose, question.scale, shown, marked_only=True)
+        beside = find_score(answer.prose, question.scale, shown, question.name)
         scores = {reading.score for reading in readings}
         if len(scores | ({written_score(beside.written, question)} if beside else set())) > 1:
             raise UnreadableError("the reply gives more than one score")
@@ -46,7 +50,7 @@ def read_score(reply: Reply, question: Question, shown: Shown) -> Reading:
     # Numbers inside a reason, whole or broken off, are no score.
     has_reason = any(reason_of(found.data) is not None for found in answer.objects)
     if not has_reason and not re.search(r'"(reason|score)"\s*:', answer.prose, re.IGNORECASE):
-        mention = find_score(answer.prose, question.scale, shown)
+        mention = find_score(answer.prose, question.scale, shown, question.name)
         if mention is not None:
             reason = " ".join(answer.prose.split())
             return Reading(written_score(mention.written, question), reason, position=mention.start)
