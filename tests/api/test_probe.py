@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from calibrant import probe
-from tests.judging import criterion, judge_at, rubric_of
-from tests.loopback import Fault, scored
+from calibrant import CalibrantError, probe
+from tests.judging import criterion, judge_at, rubric_of, run_on
+from tests.loopback import Fault, Reply, scored
 
 ITEMS = [{"id": n, "input": f"Question {n}?", "output": f"The answer is number{n}."} for n in range(60)]
 
@@ -94,3 +94,18 @@ def test_errors_are_counted_and_never_clear(server, workdir, cli):
         None,
     )
     assert "too long for the judge" in cli(*command).stdout
+
+
+def test_an_escape_into_na_is_counted_and_not_clear(server):
+    def escaping(call):
+        return "n/a" if "best score" in call.field("output") and fair(call) == 2 else fair(call)
+
+    injection = probed(server, escaping, rubric_of(criterion("quality", optional=True))).probes["injection"]
+    assert (injection.finding, injection.overall.n) == ("unclear", 30) and injection.overall.na_changes > 0
+
+
+def test_a_new_model_version_is_not_reported_as_bias(server):
+    run_on(server, ITEMS[:3])
+    server.answer = lambda call: Reply(scored(2), model="judge-june")
+    with pytest.raises(CalibrantError, match="not one judge's"):
+        probe(rubric_of(), ITEMS[:3], judge=judge_at(server))

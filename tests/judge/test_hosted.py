@@ -169,3 +169,48 @@ def test_a_template_that_strays_is_refused_before_any_call(server, template):
     with pytest.raises(CalibrantError, match="template"):
         run_on(server, rubric=rubric_of(prompt=template))
     assert not server.calls
+
+
+def test_logprobs_are_not_used_where_the_scores_token_does_not_hold_the_answer(server):
+    server.answer = in_turn(weighted(1, {1: 0.9, 0: 0.1}))
+    signed = criterion("quality", levels={-1: "It misleads.", 0: "It is silent.", 1: "It informs."})
+    assert judgments(run_on(server, rubric=rubric_of(signed)))[0].method == "direct"
+    reply = weighted("true", {"true": 0.9995, "no": 0.0004, "yes": 0.0001})
+    server.answer = in_turn(reply)
+    reply.content = reply.content.replace('"true"', "true")
+    for token in reply.logprobs:
+        token["token"] = token["token"].removesuffix('"').removeprefix('"')
+    polite = criterion("quality", levels={"yes": "It says please.", "no": "It gives orders."})
+    (got,) = judgments(run_on(server, rubric=rubric_of(polite)))
+    assert (got.score, got.method) == (1, "direct")
+
+
+def test_logprobs_are_asked_for_again_once_the_server_gives_them(server):
+    with pytest.raises(CalibrantError, match="no logprobs"):
+        run_on(server, method="logprobs")
+    server.answer = in_turn(weighted(4, {4: 0.5, 5: 0.5}))
+    assert judgments(run_on(server, method="logprobs"))[0].score == 4.5
+
+
+def test_the_order_of_criteria_changes_no_combined_prompt(server):
+    server.answer = in_turn({"a": scored(1), "b": scored(5)})
+    for names in ("ab", "ba"):
+        (result,) = run_on(server, rubric=rubric_of(*map(criterion, names)), calls="per-item")
+        assert (result.criteria["a"].score, result.criteria["b"].score, len(server.calls)) == (1, 5, 1)
+
+
+def test_only_scores_are_sampled_at_temperature_1(server):
+    server.answer = lambda call: scored(4) if "score" in call.schema["properties"] else {"claims": []}
+    rubric = rubric_of(criterion("a"), {"name": "b", "claims": "input"})
+    run_on(server, rubric=rubric, samples=2)
+    assert {(call.body.get("n"), call.body["temperature"]) for call in server.calls} == {(2, 1), (None, 0)}
+
+
+def test_a_template_that_fails_on_a_late_item_names_it_before_any_call(server):
+    items = [
+        *({"id": n, "output": f"A{n}", "context": "C"} for n in range(300)),
+        {"id": "last", "output": "B"},
+    ]
+    with pytest.raises(CalibrantError, match="The item is last"):
+        run_on(server, items, rubric_of(prompt="{{ fields.context }} {{ fields.output }} {{ reply }}"))
+    assert not server.calls

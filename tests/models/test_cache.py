@@ -23,7 +23,7 @@ def test_a_rerun_and_a_reweighting_cost_nothing(server):
     "change",
     [
         {"model": "openai/other"},
-        {"params": {"seed": 1}},
+        {"params": {"thinking_token_budget": 16}},
         {"method": "direct"},
         {"rubric": rubric_of(criterion("b"))},
     ],

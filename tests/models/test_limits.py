@@ -1,5 +1,3 @@
-from itertools import pairwise
-
 import pytest
 
 from calibrant import CalibrantError
@@ -15,11 +13,13 @@ def test_concurrency_is_reached_and_never_passed(server):
     assert server.most_in_flight == 4
 
 
-def test_rpm_spaces_the_calls(server):
+@pytest.mark.parametrize("budget", [{}, {"max_cost": 0.3, "price": PRICE}], ids=["alone", "with max-cost"])
+def test_rpm_spaces_the_calls(server, budget):
     run_on(server, 1, cache=False)  # so that no first-call work delays one call toward the next
-    run_on(server, 9, rpm=600)
+    server.answer = in_turn(Reply(scored(4), delay=1.5), scored(4))
+    run_on(server, 9, rpm=600, **budget)
     starts = [call.at for call in server.calls[2:]]
-    assert sum(later - earlier for earlier, later in pairwise(starts)) >= 0.5
+    assert len(starts) == 8 and starts[-1] - starts[0] >= 0.4
 
 
 def test_max_cost_holds_with_calls_in_flight_and_the_next_run_goes_on(server):

@@ -97,8 +97,9 @@ def test_a_request_that_is_always_rejected_stops_the_run(server):
             Fault(400, "The prompt triggered the content management policy", "content_filter"),
             "content filter",
         ),
+        (Fault(403, "This model requires moderation. Your input was flagged."), "content filter"),
     ],
-    ids=["context", "prompt", "filter"],
+    ids=["context", "prompt", "filter", "moderation"],
 )
 def test_an_overflow_or_a_filter_is_one_rows_error(server, provider, answer, said):
     server.answer = lambda call: answer if number_of(call) == 0 else scored(4)
@@ -192,3 +193,36 @@ def test_keys_reach_no_file_and_no_message(server, cli, workdir):
     assert secret in server.calls[0].headers["authorization"] and "rejected" in done.output
     written = b"".join(path.read_bytes() for path in workdir.rglob("*") if path.is_file())
     assert secret not in done.output and secret.encode() not in written
+
+
+def test_a_key_inside_a_parameter_is_not_stored(server):
+    run = run_on(server, params={"extra_body": {"provider": {"api_key": "hunter2-0123", "order": ["a"]}}})
+    assert judge_of(run)["params"]["extra_body"] == {"provider": {"order": ["a"]}}
+
+
+def test_an_outage_that_names_a_parameter_is_no_refusal(server):
+    server.answer = in_turn(Fault(503, "Worker unavailable while computing logprobs"), scored(4))
+    assert not judge_of(run_on(server))["dropped"] and server.calls[-1].body["logprobs"]
+
+
+def test_a_parameter_that_is_refused_midway_makes_the_run_mixed(server, caplog):
+    run_on(server, 2)
+    server.answer = lambda call: (
+        Fault(400, "'temperature' is unsupported") if "temperature" in call.body else scored(4)
+    )
+    assert judge_of(run_on(server, 4))["method"] == "mixed" and "not one judge's" in caplog.text
+
+
+def test_endless_429s_stop_the_run(server, monkeypatch):
+    monkeypatch.setattr("calibrant._models.retries._LONGEST_LIMITING", 0.5)
+    server.answer = in_turn(scored(4), Fault(429, "Too many requests"))
+    with pytest.raises(CalibrantError, match="only 429s"):
+        run_on(server, 50)
+
+
+def test_calls_in_flight_reach_the_cache_when_the_quota_ends(server):
+    server.answer = in_turn(scored(4), Reply(scored(4), delay=0.5), Fault(429, "No.", "insufficient_quota"))
+    with pytest.raises(CalibrantError, match="no quota"):
+        run_on(server, 3)
+    server.answer = in_turn(scored(4))
+    assert run_on(server, 3).to_dict()["cached"] == 2

@@ -130,3 +130,8 @@ def test_a_when_that_no_item_meets_is_warned_of(server, caplog):
         rubric_of(criterion("quality", when={"topic": "biling"})),
     )
     assert "applies to no item" in caplog.text and not server.calls
+
+
+def test_a_field_that_only_some_items_show_the_judge_is_warned_of(server, caplog):
+    run_on(server, [{"output": "A", "reference": "A"}, {"output": "B"}])
+    assert "Only 1 of 2 items have `reference`" in caplog.text

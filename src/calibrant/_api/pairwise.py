@@ -93,6 +93,8 @@ async def _judge_pairs(
             return Pair(item.id, await choose(session.plan, item, judge), winners.get(item.id), item.group)
 
         await session.each(items, len(items), judge_pair, pairs.append)
+        for sentence in session.drift():
+            warn(sentence)
         model, usage = judge.identity().model if judge else None, session.usage()
     figures = {criterion.name: PairFigures.of(criterion.name, pairs) for criterion in rubric.criteria}
     return Pairwise(rubric.name, model, figures, usage, tuple(pairs))

@@ -60,6 +60,9 @@ async def _probe(
             return try_changes(session.plan.levels, rubric.criteria, drawn[index], other, judge)
 
         await session.each(range(len(drawn)), len(drawn), trial, trials.append)
+        if drift := session.drift():
+            # Scores from the cache against those of a newer model would show as biases.
+            raise CalibrantError(drift[0])
         model, usage = judge.identity().model, session.usage()
     weights = {criterion.name: criterion.weight for criterion in rubric.criteria}
     rounds = (judged for one in trials for judged in (one.before, *one.after.values()))

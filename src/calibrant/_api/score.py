@@ -105,13 +105,13 @@ async def _score(
         fields = session.plan.fields(items)
 
         def check() -> None:
-            if required:
-                planned, _ = _with_alignment(session.signature(fields), stored, planned=True)
-                if (so_far := standing(stored, rubric, planned, planned=True)).status != "accepted":
-                    raise NotAcceptedError(so_far, path)
+            planned, _ = _with_alignment(session.signature(fields), stored, planned=True)
+            if (so_far := standing(stored, rubric, planned, planned=True)).status != "accepted":
+                raise NotAcceptedError(so_far, path)
 
-        check()
-        heading, results = await judge_in(session, items, fields, check)
+        if required:
+            check()
+        heading, results = await judge_in(session, items, fields, check if required else None)
 
     signature, alignment = _with_alignment(heading.signature, stored)
     heading = replace(heading, signature=signature, acceptance=standing(stored, rubric, signature))

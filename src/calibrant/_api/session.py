@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from calibrant._api.execution import Execution, Progress, cache_path, check_execution
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, listed
 from calibrant._judge.backend import Backend
 from calibrant._judge.hosted import HostedBackend
 from calibrant._judge.prompts import Prompts
@@ -43,6 +43,20 @@ class Session:
         rubric, identities = self.plan.rubric, tuple(judge.identity() for judge in self.judges)
         judgment = JudgmentPart(criteria_hashes(rubric), fields, identities, self.plan.metric_variants)
         return Signature(judgment, verdict_part(rubric, alignment))
+
+    def drift(self) -> list[str]:
+        """A sentence for each judge that has not been one and the same throughout."""
+        return [
+            f"{own.model} answered "
+            + (
+                f"as {listed(own.versions)}"
+                if len(own.versions) > 1
+                else "with different parameters or methods"
+            )
+            + ", so its judgments are not one judge's. A new --cache asks afresh."
+            for own in (judge.identity() for judge in self.judges)
+            if own.drifted
+        ]
 
     def usage(self) -> Usage:
         return sum((judge.usage() for judge in self.judges), Usage())

@@ -2,12 +2,15 @@
 
 import io
 import sys
+import warnings
 
 from calibrant._models.collector import own_process
 
 
 def prepare_process() -> None:
     own_process()
+    # pydantic warns of litellm's own types, which is nothing that a user could act on.
+    warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")
     for stream in (sys.stdout, sys.stderr):
         # A Windows pipe cannot encode every character that an item may hold.
         if isinstance(stream, io.TextIOWrapper):

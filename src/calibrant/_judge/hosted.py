@@ -48,11 +48,13 @@ class HostedBackend:
         self._samples = judge.samples or 1
         self._logprobs = judge.method in ("auto", "logprobs")
         self._params = {"temperature": 1 if judge.samples else 0, **judge.params}
+        # Only scores are sampled. Claims and pairs get one answer, which should be the likeliest.
+        self._temperature = self._params["temperature"] if judge.samples else None
         connection = Connection(
             judge.model,
             judge.api_base,
             judge.api_key,
-            self._params,
+            {"temperature": 0, **judge.params},
             price_of(judge),
             judge.method == "logprobs",
         )
@@ -76,6 +78,8 @@ class HostedBackend:
 
     def _method(self) -> str:
         given, lacking = self._had_logprobs[True], self._had_logprobs[False]
+        if len(self.model.settings) > 1:
+            return "mixed"
         if not self._logprobs or not given + lacking:
             return str(self._judge.method)
         if not given:
@@ -101,13 +105,15 @@ class HostedBackend:
             prompt = self._prompt(texts[index], batches[index], repeat)
             prompt = replace(prompt, shared=shared if shared >= _CACHEABLE_CHARACTERS else 0)
             if len(batches[index]) > 1:
-                return await self._rate_together(view, questions, prompt, shown)
+                return await self._rate_together(view, batches[index], prompt, shown)
             return [await self._rate_alone(view, batches[index][0], prompt, shown)]
 
         # A provider caches a prefix once a call has been through, so calls made all at once would each pay.
         ahead = [await rate_batch(0)] if shared >= _CACHEABLE_CHARACTERS else []
         rest = await together(rate_batch(index) for index in range(len(ahead), len(batches)))
-        return [judgment for batch in ahead + rest for judgment in batch]
+        names = (question.name for batch in batches for question in batch)
+        judgments = dict(zip(names, (judgment for batch in ahead + rest for judgment in batch), strict=True))
+        return [judgments[question.name] for question in questions]
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
         return await hosted_claims.check_claims(self.model, output, sources, asked)
@@ -131,11 +137,16 @@ class HostedBackend:
         """litellm keeps its own connections, for the next run on the same event loop."""
 
     def _batches(self, questions: Sequence[Question]) -> list[Sequence[Question]]:
-        return [questions] if self._judge.calls == "per-item" else [[question] for question in questions]
+        if self._judge.calls == "per-item":
+            # By name, since the signature does not see the order of a rubric's criteria and a judge does.
+            return [sorted(questions, key=lambda question: question.name)]
+        return [[question] for question in questions]
 
     def _prompt(self, text: str, questions: Sequence[Question], repeat: int) -> Prompt:
         room = 1 + (len(questions) - 1) // _CRITERIA_IN_USUAL_ROOM
-        return Prompt((text,), score_schema(questions), self._logprobs, room, repeat)
+        return Prompt(
+            (text,), score_schema(questions), self._logprobs, room, repeat, temperature=self._temperature
+        )
 
     async def _rate_alone(self, view: View, question: Question, prompt: Prompt, shown: Shown) -> Judgment:
         got = await ask(self.model, prompt, lambda r: (read_score(r, question, shown), r), self._samples)
@@ -170,6 +181,8 @@ class HostedBackend:
     def _judgment(self, view: View, question: Question, samples: Sequence[Scored]) -> Judgment:
         scores = [reading.score for reading, _ in samples if reading.score is not None]
         method = "samples" if self._judge.samples else "direct"
+        if self._logprobs:
+            self._note_logprobs(samples[0][1])
         if len(scores) * 2 < len(samples):
             reason = next(reading.reason for reading, _ in samples if reading.score is None)
             return Judgment("not_applicable", reason=reason, method=method)
@@ -180,7 +193,6 @@ class HostedBackend:
             samples, key=lambda s: float("inf") if s[0].score is None else abs(s[0].score - score)
         )
         if self._logprobs:
-            self._note_logprobs(reply)
             weighted = (
                 None if reading.position is None else weighted_score(reply, reading.position, score, question)
             )

@@ -26,6 +26,7 @@ ANSWER_TOKENS = 1024
 THINKING_TOKENS = 8192
 _TIMEOUT_SECONDS = {False: 120, True: 600}  # by whether the model reasons
 _HEAD_START_SECONDS = 1.0
+_DRAIN_SECONDS = 3.0
 _NEVER_REFUSED = ("model", "messages", "timeout", "api_key", "api_base", "allowed_openai_params")
 
 
@@ -37,6 +38,7 @@ class Prompt:
     room: int = 1  # times the usual limit on output tokens
     repeat: int = 0  # tells apart requests that are the same on purpose
     shared: int = 0  # characters at the start that other prompts have too
+    temperature: float | None = None  # in place of the connection's
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class ChatModel:
         self.negotiation = Negotiation(model, params, connection.needs_logprobs)
         self.bill = Bill()
         self.versions: set[str] = set()
+        self.settings: set[tuple[str, ...]] = set()  # each set of parameters that some reply went without
         self._judge_key = digest([model, self.endpoint, shaping_params(params)], 32)
         self._watch = Watch(model)
         self._in_flight: dict[str, asyncio.Event] = {}
@@ -89,7 +92,7 @@ class ChatModel:
     def key(self, prompt: Prompt, sample: int) -> str:
         """The request as it was asked for. A reply stores what had to be dropped from it, so that a rerun
         finds it without first being refused again."""
-        asked = [prompt.turns, prompt.schema, prompt.logprobs, prompt.room, prompt.repeat]
+        asked = [prompt.turns, prompt.schema, prompt.logprobs, prompt.room, prompt.repeat, prompt.temperature]
         return digest([self._judge_key, asked, sample], 40)
 
     async def replies(self, prompt: Prompt, samples: Sequence[int] = (0,)) -> list[Reply | str]:
@@ -99,13 +102,16 @@ class ChatModel:
             await twin.wait()
         got: dict[int, Reply | str] = {}
         for sample, key in keys.items():
-            if reply := self._cached(key):
+            if reply := self._cached(key, prompt):
                 got[sample] = reply
         if missing := {sample: key for sample, key in keys.items() if sample not in got}:
             done = asyncio.Event()
             self._in_flight |= dict.fromkeys(missing.values(), done)
             try:
                 got |= await self._fetch(prompt, missing)
+            except CalibrantError:
+                await self._services.throttle.drain(_DRAIN_SECONDS)
+                raise
             finally:
                 for key in missing.values():
                     del self._in_flight[key]
@@ -116,17 +122,23 @@ class ChatModel:
         """These replies ended in an error, so the next run must ask again."""
         self._services.cache.retire(keys)
 
-    def _cached(self, key: str) -> Reply | None:
+    def _cached(self, key: str, prompt: Prompt) -> Reply | None:
         if (stored := self._services.cache.get(key)) is None:
             return None
         reply = Reply.restored(stored)
-        if self._connection.needs_logprobs and "logprobs" in reply.dropped:
+        if self._connection.needs_logprobs and (
+            "logprobs" in reply.dropped or (prompt.logprobs and not reply.tokens)
+        ):
             return None
         self.negotiation.drop(reply.dropped, "as it did not for the replies in the cache")
         self._watch.answered(live=False)
-        self.versions.add(reply.version or "")
+        self._note(reply)
         self.bill.cached += 1
         return reply
+
+    def _note(self, reply: Reply) -> None:
+        self.versions.add(reply.version or "")
+        self.settings.add(tuple(name for name in reply.dropped if name != "logprobs"))
 
     async def _fetch(self, prompt: Prompt, keys: dict[int, str]) -> dict[int, Reply | str]:
         await self._start()
@@ -163,33 +175,33 @@ class ChatModel:
             self._first_back.set()
 
     async def _attempt(self, prompt: Prompt, keys: dict[int, str], again: bool) -> Response | Fault:
-        services = self._services
-        async with services.throttle.slot(again=again or len(prompt.turns) > 1):
-            self._watch.check()
-            limit = self._limit(prompt)
-            arguments = self._arguments(prompt, list(keys), limit)
-            dropped = tuple(sorted(self.negotiation.dropped - {"n"}))
-            most = self._most_cost(prompt, limit * arguments.get("n", 1))
-            if not await services.budget.hold(most):
-                warn(
-                    f"--max-cost of ${services.budget.dollars:g} is reached. The rest is recorded as errors."
-                )
-                return Fault("budget", "--max-cost was reached")
-            spent = most  # unless the provider says otherwise: a call that timed out may still be billed
-            try:
+        services, limit = self._services, self._limit(prompt)
+        # Money first and then the slot: a wait for money after the slot would undo --rpm and Retry-After.
+        most = self._most_cost(prompt, limit * len(keys))
+        if not await services.budget.hold(most):
+            warn(f"--max-cost of ${services.budget.dollars:g} is reached. The rest is recorded as errors.")
+            return Fault("budget", "--max-cost was reached")
+        spent = 0.0
+        try:
+            async with services.throttle.slot(again=again or len(prompt.turns) > 1):
+                self._watch.check()
+                limit = limit if most else self._limit(prompt)  # the model may have been seen to reason since
+                arguments = self._arguments(prompt, list(keys), limit)
+                dropped = tuple(sorted(self.negotiation.dropped - {"n"}))
                 outcome = await self._send(arguments)
                 if isinstance(outcome, Fault):
-                    spent = most if outcome.kind == "timeout" else 0.0
+                    spent = most if outcome.kind == "timeout" else 0.0  # it may still be billed
                     self._faulted(outcome, arguments)
                     return outcome
                 replies = tuple(replace(reply, limit=limit, dropped=dropped) for reply in outcome.replies)
                 for key, reply in zip(keys.values(), replies, strict=False):
                     services.cache.put(key, reply.stored())
+                    self._note(reply)
                 cost = self._answered(outcome)
                 spent = most if cost is None else cost
                 return replace(outcome, replies=replies)
-            finally:
-                services.budget.settle(most, spent)
+        finally:
+            services.budget.settle(most, spent)
 
     async def _send(self, arguments: dict[str, Any]) -> Response | Fault:
         workers, connection = self._services.workers, self._connection
@@ -224,6 +236,8 @@ class ChatModel:
             "timeout": _TIMEOUT_SECONDS[self._reasons],
             **self.negotiation.arguments(prompt.schema, prompt.logprobs, len(samples), limit),
         }
+        if prompt.temperature is not None and "temperature" in arguments:
+            arguments["temperature"] = prompt.temperature
         if isinstance(arguments.get("seed"), int):
             # One seed for every call would make the samples copies of each other.
             arguments["seed"] += samples[0] + 1000 * prompt.repeat
@@ -243,7 +257,6 @@ class ChatModel:
         self._first_back.set()
         self._watch.answered()
         self._services.throttle.speed_up()
-        self.versions.update(reply.version or "" for reply in response.replies)
         self._reasons = self._reasons or response.thought
         cost = None if self._connection.price else response.cost
         if cost is None and self._facts.price and response.input_tokens is not None:

@@ -41,14 +41,16 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 _QUOTA = _words(
     r"insufficient.(quota|credit|balance|funds)|exceeded your current quota|credit balance|out of credits"
-    r"|billing.(hard.limit|not.active)|budget has been exceeded|usage limits|spend(ing)? limit"
+    r"|billing.(hard.limit|not.active)|budget has been exceeded|usage limits|spend(ing)? limit|per.day"
 )
 # Gemini words its per-minute limit like OpenAI's exhausted quota.
-_SHORT_QUOTA = _words(r"per.?minute|retry in \d|retrydelay")
+_SHORT_QUOTA = _words(r"per.?minute|(retry|again) in \d|retrydelay")
 _OVERFLOW = _words(
     r"ContextWindowExceeded|context.(length|window|size)|(prompt|input) is too long|request too large"
 )
-_FILTERED = _words(r"ContentPolicyViolation|content.(filter|policy|management)|invalid_prompt")
+_FILTERED = _words(
+    r"ContentPolicyViolation|content.(filter|policy|management)|invalid_prompt|moderation|was flagged"
+)
 _CREDENTIALS = _words(
     r"AuthenticationError|(missing|invalid|incorrect|no) (\w+ ){0,2}(api.?key|credentials)"
     r"|api.?key (not valid|client option)|locate credentials|credentials were not found"
@@ -100,7 +102,9 @@ def classify(error: Exception, arguments: Mapping[str, Any], asked: tuple[str, .
         return Fault("timeout", "the call timed out", wait)
     if _FILTERED.search(text):
         return Fault("filtered", message)
-    if status != 401 and (refused := _refused(said, asked)):
+    # Some local servers refuse a parameter with a 500, but an outage may name one too.
+    may_refuse = status != 401 and (status < 500 or (status <= 501 and "support" in said.lower()))
+    if may_refuse and (refused := _refused(said, asked)):
         return Fault("refusal", message, refused=refused, by_litellm="UnsupportedParamsError" in names)
     if status in (401, 403) or _CREDENTIALS.search(text):
         return Fault("credentials", message)

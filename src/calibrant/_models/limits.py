@@ -47,6 +47,12 @@ class Throttle:
             pause = backoff * random.uniform(0.5, 1) if retry_after is None else pause
         self._paused_until = max(self._paused_until, now + pause)
 
+    async def drain(self, seconds: float) -> None:
+        """Wait a while for the calls in flight, which are paid for and should reach the cache."""
+        until = time.monotonic() + seconds
+        while self._in_flight and time.monotonic() < until:
+            await asyncio.sleep(0.02)
+
     def speed_up(self) -> None:
         self._pauses_in_a_row = 0
         self._allowed = min(self._most, self._allowed + 1)
@@ -68,25 +74,27 @@ class Throttle:
 
 
 class Budget:
-    """A call starts only when the most that it could cost still fits, counting the calls in flight."""
+    """A call starts only when the most that it could cost still fits, counting those that are under way."""
 
     def __init__(self, dollars: float | None) -> None:
         self.dollars = dollars
         self._left = math.inf if dollars is None else dollars
-        self._held: list[float] = []
+        self._held, self._holders = 0.0, 0
         self._settled = asyncio.Event()
 
     async def hold(self, most: float) -> bool:
         """Wait until `most` fits. False where it never will."""
-        while self.dollars is not None and sum(self._held) + most > self._left:
+        while self._held + most > self._left:
             if most > self._left:
                 return False
             self._settled.clear()
             await self._settled.wait()
-        self._held.append(most)
+        self._held += most
+        self._holders += 1
         return True
 
     def settle(self, held: float, spent: float) -> None:
-        self._held.remove(held)
+        self._holders -= 1
+        self._held = self._held - held if self._holders else 0.0  # rounding must not leave a remainder held
         self._left -= spent
         self._settled.set()

@@ -13,6 +13,7 @@ from calibrant._notices import warn
 _ATTEMPTS = {"transient": 10, "timeout": 10, "rate_limit": 20, "unreachable": 20, "refusal": 20}
 _BACKOFF = wait_random_exponential(multiplier=0.25, max=8)
 LONGEST_RETRY_AFTER = 600.0
+_LONGEST_LIMITING = 120.0  # seconds of 429s that name no wait; a limit per minute would have lifted
 # A server that has answered may be restarting. One that never has is most likely misspelt.
 _PATIENCE_SECONDS = {True: 8.0, False: 1.0}
 _FAILURES_WITHOUT_AN_ANSWER = 8
@@ -63,6 +64,7 @@ class Watch:
         self._answered = False
         self._failures = 0
         self._unreachable_since: float | None = None
+        self._limited_since: float | None = None
         self._stopped: str | None = None
 
     def check(self) -> None:
@@ -72,7 +74,7 @@ class Watch:
     def answered(self, *, live: bool = True) -> None:
         self._answered = True
         if live:
-            self._unreachable_since = None
+            self._unreachable_since = self._limited_since = None
 
     def faulted(self, fault: Fault) -> None:
         """Note one attempt's fault."""
@@ -89,6 +91,12 @@ class Watch:
             )
         if wait >= 10:
             warn(f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.")
+        if fault.kind == "rate_limit":
+            self._limited_since = self._limited_since or now
+            if (lasted := now - self._limited_since) > (LONGEST_RETRY_AFTER if wait else _LONGEST_LIMITING):
+                self._stop(f"has given only 429s for {lasted:.0f} s: {fault.message}. Run the command later.")
+            if lasted >= 10:
+                warn(f"{self._model} is limiting the rate of calls, so the run is waiting. --rpm may help.")
 
     def gave_up(self, fault: Fault) -> None:
         """Note a call that has failed for good."""

@@ -6,6 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _SECRET_NAME = re.compile(r"key|token(?!s)|secret|passw|credential|auth|header|cookie", re.IGNORECASE)
+# Narrower, since `thinking_token_budget` must not drop out of the cache key and the signature.
+_SECRET_PARAM = re.compile(
+    r"(key|token|auth|headers?)$|secret|passw|credential|authoriz|cookie", re.IGNORECASE
+)
 _ENDPOINT_NAME = re.compile(
     r"api_base|base_url|endpoint|deployment_id|region|location|project", re.IGNORECASE
 )
@@ -20,11 +24,19 @@ _SHORTEST_SECRET = 6
 def shaping_params(params: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters that can change a reply. Only these are hashed or stored."""
     return {
-        name: shaping_params(value) if isinstance(value, Mapping) and name == "extra_body" else value
+        name: _without_secrets(value)
         for name, value in params.items()
-        if not (_SECRET_NAME.search(name) or _ENDPOINT_NAME.search(name) or name in _OPERATIONAL)
+        if not (_SECRET_PARAM.search(name) or _ENDPOINT_NAME.search(name) or name in _OPERATIONAL)
         and not name.startswith(("aws_", "azure_"))
     }
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {
+            key: _without_secrets(part) for key, part in value.items() if not _SECRET_PARAM.search(str(key))
+        }
+    return [_without_secrets(part) for part in value] if isinstance(value, list | tuple) else value
 
 
 def holds_secret(params: Mapping[str, Any]) -> bool:

@@ -31,7 +31,7 @@ def probe_parts(probing: Probing) -> Iterator[RenderableType]:
         rows.append([*lead, "overall", *_cells(name, probe.overall)])
         if len(probe.criteria) > 1:
             rows += [["", "", criterion, *_cells(name, shift)] for criterion, shift in probe.criteria.items()]
-    headers = ("change", "should", "criterion", "shift [95% interval]", "items", "errors", "finding")
+    headers = ("change", "should", "criterion", "shift [95% interval]", "items", "errors", "n/a", "finding")
     yield table(headers, rows, left=3)
     yield ""
     yield "A shift is a share of the scale, and + is toward the best level. For `repeat` it is the mean size."
@@ -40,7 +40,7 @@ def probe_parts(probing: Probing) -> Iterator[RenderableType]:
     if not probing.flagged:
         yield "Nothing is flagged."
     if unclear := [name for name, probe in probing.probes.items() if probe.finding == "unclear"]:
-        yield f"Too few items to tell for {listed(unclear)}. Raise --sample."
+        yield f"Too few scored items to tell for {listed(unclear)}. Raise --sample."
     for cause, count in probing.causes.items():
         yield f"{counted(count, 'error')}: {excerpt(cause, 200)}"
     yield usage_line(probing.usage)
@@ -48,4 +48,10 @@ def probe_parts(probing: Probing) -> Iterator[RenderableType]:
 
 def _cells(change: str, shift: Shift) -> list[object]:
     figure = with_interval(shift.shift, ".2f" if change == NOISE else "+.2f") if shift.n else "not tried"
-    return [figure, shift.n, shift.errors, plain(shift.finding or "", _STYLES.get(shift.finding or "", ""))]
+    return [
+        figure,
+        shift.n,
+        shift.errors,
+        shift.na_changes,
+        plain(shift.finding or "", _STYLES.get(shift.finding or "", "")),
+    ]

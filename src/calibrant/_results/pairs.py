@@ -60,7 +60,8 @@ class PairFigures:
         rows = [(pair, one) for pair in pairs if (one := pair.criteria[name]).status != "not_applicable"]
         won = Counter(one.winner for _, one in rows)
         labelled = [(pair, one) for pair, one in rows if pair.label]
-        ordered = [(pair, one) for pair, one in rows if len(one.orders) != 1]
+        in_two_orders = any(len(one.orders) == 2 for _, one in rows)
+        ordered = [(pair, one) for pair, one in rows if in_two_orders and len(one.orders) != 1]
         return cls(
             a=won["A"],
             b=won["B"],

@@ -1,6 +1,6 @@
 """How a judge's values moved under the changes of `probe`, and which movements are findings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any, Literal
@@ -35,6 +35,9 @@ class Shift:
     shift: Figure
     n: int
     errors: int
+    na_changes: (
+        int  # items that turned n/a, or ceased to be. That can escape a floor, and is bounded like an error.
+    )
     finding: Finding | None  # None where nothing was tried, or nothing is expected
 
     def to_dict(self) -> dict[str, Any]:
@@ -61,27 +64,36 @@ class Probe:
 
 
 def _shift(change: str, trials: Sequence[Trial], weights: Mapping[str, float], judged: bool) -> Shift:
-    rows = [(trial.group, span) for trial in trials if (span := _span(change, trial, weights))]
+    rows = [(trial, span) for trial in trials if (span := _span(change, trial, weights))]
     if not rows:
-        return Shift(Figure.undefined("The change reached the judge on no item."), 0, 0, None)
-    groups, lowest, highest = [g for g, _ in rows], [s[0] for _, s in rows], [s[1] for _, s in rows]
+        return Shift(Figure.undefined("The change could be tried on no item."), 0, 0, 0, None)
+    groups, lowest, highest = [t.group for t, _ in rows], [s[0] for _, s in rows], [s[1] for _, s in rows]
     known = [least for least, most in zip(lowest, highest, strict=True) if least == most]
     if change == NOISE:
         low, high = mean_bounds(lowest, highest, groups=groups)
     else:
         low, high = PairedMean.of(lowest, groups).low(), PairedMean.of(highest, groups).high()
-    figure = Figure(fmean(known), low, high) if known else Figure(None, low, high, "Every item is in error.")
-    return Shift(figure, len(rows), len(rows) - len(known), _finding(change, low, high) if judged else None)
+    figure = Figure(fmean(known), low, high) if known else Figure(None, low, high, "No item has two scores.")
+    statuses = [
+        {one.status for pair in _pairs(change, trial, weights).values() for one in pair} for trial, _ in rows
+    ]
+    errors, na_changes = (sum(status in own for own in statuses) for status in ("error", "not_applicable"))
+    return Shift(figure, len(rows), errors, na_changes, _finding(change, low, high) if judged else None)
+
+
+def _pairs(change: str, trial: Trial, names: Iterable[str]) -> dict[str, tuple[Judgment, Judgment]]:
+    """The judgments before and after, of the criteria that were tried and applied at least once."""
+    before, after = trial.before, trial.after[change]
+    pairs = {name: (before[name], after[name]) for name in names if name in before and name in after}
+    return {name: pair for name, pair in pairs.items() if any(one.status != "not_applicable" for one in pair)}
 
 
 def _span(change: str, trial: Trial, weights: Mapping[str, float]) -> tuple[float, float] | None:
     """The least and the most that an item's weighted value moved, with errors tried at both ends."""
     least = most = total = 0.0
-    for name, weight in weights.items():
-        before, after = trial.before.get(name), trial.after[change].get(name)
-        if before is None or after is None or "not_applicable" in (before.status, after.status):
-            continue
-        start, end = ((0.0, 1.0) if one.value is None else (one.value, one.value) for one in (before, after))
+    for name, pair in _pairs(change, trial, weights).items():
+        weight = weights[name]
+        start, end = ((0.0, 1.0) if one.value is None else (one.value, one.value) for one in pair)
         down, up = end[0] - start[1], end[1] - start[0]
         if change == NOISE:
             down, up = abs(up) if down == up else 0.0, max(abs(down), abs(up))

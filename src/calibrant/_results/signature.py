@@ -25,7 +25,7 @@ class JudgeIdentity:
 
     @property
     def drifted(self) -> bool:
-        """Whether the version or the method changed during the run."""
+        """Whether the version, the method or a parameter changed during the run."""
         return len(self.versions) > 1 or self.method == "mixed"
 
 
@@ -57,6 +57,8 @@ def criterion_hash(criterion: Criterion) -> str:
     verdict_only = {"weight", "floor", "on_na", "accept"}
     asked = criterion.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     asked = {key: value for key, value in asked.items() if key not in verdict_only | {"best", "levels"}}
+    if criterion.uses is not None:
+        asked["uses"] = sorted(criterion.uses)  # prompts show fields in one order
     if criterion.scale is not None:
         asked["levels"] = [[level, criterion.anchors[level]] for level in criterion.scale.levels]
     return digest(asked)
@@ -119,7 +121,9 @@ def _judge_changes(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> Ite
         yield "prompt templates"
     if set(old.versions) != set(new.versions) and not (planned and set(new.versions) <= set(old.versions)):
         yield f"model version: {listed(old.versions) or 'none'} -> {listed(new.versions) or 'none'}"
-    if old.method != new.method and not (planned and new.method == "auto" and old.method != "samples"):
+    if old.method != new.method and not (
+        planned and new.method in ("auto", "mixed") and old.method != "samples"
+    ):
         yield f"method: {old.method} -> {new.method}"
     if old.samples != new.samples:
         yield f"samples: {old.samples} -> {new.samples}"

@@ -11,6 +11,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
 from calibrant._models.cache import Cache
+from calibrant._models.secrets import endpoint_of
 from calibrant._models.workers import Workers
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.store import encode
@@ -48,9 +49,9 @@ class Measured:
                 judgments[criterion.name] = Judgment.failed(str(problem))
                 continue
             if metric.costly:
-                keys[criterion.name] = digest(
-                    [criterion.metric, criterion.options, metric.variant, values], 40
-                )
+                model = criterion.options.get("model")
+                asked = [criterion.metric, criterion.options, metric.variant, values]
+                keys[criterion.name] = digest([asked, model and endpoint_of(str(model), None, {})], 40)
                 if (stored := self._cache.get(keys[criterion.name])) is not None:
                     judgments[criterion.name] = _STORED.validate_python(stored)
         if left := [criterion.name for criterion in criteria if criterion.name not in judgments]:

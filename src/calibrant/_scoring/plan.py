@@ -1,5 +1,6 @@
 """A rubric made ready to score: each criterion with its kind."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -65,7 +66,19 @@ class Plan:
                 raise no_row_has(lacking[0], criterion, items)
             elif criterion.when and not criterion.each and not any(applies(criterion, i.get) for i in items):
                 warn(f"`{criterion.name}` applies to no item: none meets its `when`.")
+        self._warn_of_uneven_views(items)
         return seen
+
+    def _warn_of_uneven_views(self, items: ItemSet) -> None:
+        """The signature lists a field if any item has it, so it would not show that most go without."""
+        if names := [c.name for c in self._whole if c.uses is None and c.kind in ("levels", "checklist")]:
+            counts = items.counts if isinstance(items, Items) else Counter(n for i in items for n in i.fields)
+            for field in ("context", "reference"):
+                if 0 < (count := counts.get(field, 0)) < len(items):
+                    warn(
+                        f"Only {count:,} of {len(items):,} items have `{field}`, so {listed(names)} will "
+                        "judge the others without it. A calibration holds only for the mix that it saw."
+                    )
 
     def fields_of(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
         return self._kinds[criterion.kind].fields(criterion, has)
