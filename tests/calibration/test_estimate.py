@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from calibrant import CalibrantError, calibrate, estimate, score
+from calibrant import CalibrantError, calibrate, estimate, report, score
 from calibrant._calibration.prevalence import prediction_powered
+from tests import judging
 from tests.calibration.samples import QUALITY, items_of, judge_at, noisy, rubric_of, table
 
 LEVELS, _ = noisy(1000, 0)
@@ -125,3 +126,15 @@ def test_the_command_says_what_it_assumes_and_exits_3_with_no_estimate(cli, writ
     none = cli(*command, *constant, "--method", "rogan-gladen")
     assert (none.exit_code, "no better than chance" in none.stdout) == (3, True)
     assert cli(*command, *good, "--method", "other").exit_code == 2
+
+
+def test_labels_that_settle_only_failures_give_no_rate_and_no_warning_of_skew(workdir):
+    rubric = judging.rubric_of(judging.criterion("a", floor=2), judging.criterion("b"))
+    scores = [{"id": n, "a": 5 if n % 4 else 1, "b": 5} for n in range(200)]
+    labels = [{"id": n, "a": 5 if n % 2 else 1} for n in range(100)]
+    rate = estimate(rubric, scores, labels=labels).pass_rate
+    assert rate.value is None and rate.low < 0.5 < rate.high
+    found = calibrate(rubric, scores, labels=labels)
+    assert found.verdict.pass_rate is None and not any("mislead" in warning for warning in found.warnings)
+    report(found, "report.html")
+    assert "settle too few verdicts" in (workdir / "report.html").read_text(encoding="utf-8")

@@ -31,6 +31,11 @@ def after_rejection(diagnosis: str, figures: Mapping[str, Figure], *, aligned: b
     order, bias = figures["spearman"].value, abs(figures["bias"].value or 0.0)
     if order is None:
         return "The judge does not tell the items apart. Sharpen the anchors, or try a stronger judge."
+    if (figures["spearman"].high or 0.0) < 0:
+        return (
+            f"The judge misorders the items, and even reverses them (Spearman {order:.2f}). Check that the "
+            "labels run in the same direction as the rubric's levels."
+        )
     if diagnosis == "misorders":
         return (
             f"The judge misorders the items (Spearman {order:.2f}), which no rescaling mends. Revise the "

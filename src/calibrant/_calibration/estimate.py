@@ -1,22 +1,24 @@
 """The pass rate that the raters would have given a whole run."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from calibrant._calibration.consensus import raters_verdict
+from calibrant._calibration.gate import MOST_UNSCORED
 from calibrant._calibration.prevalence import BY_GROUP, label_clustering, prediction_powered, rogan_gladen
 from calibrant._calibration.resampling import number_units
 from calibrant._calibration.result import plain
 from calibrant._calibration.sample import Rated, models_among, raters_of, reported
 from calibrant._calibration.tables import Floats, Ints
 from calibrant._calibration.verdicts import AS_NUMBER, share_of_ones, verdict_figures
-from calibrant._errors import CalibrantError, counted
+from calibrant._errors import CalibrantError, counted, listed
 from calibrant._intervals import Figure
 from calibrant._results.marks import outcome
 from calibrant._rubric.schema import Rubric
+from calibrant._scale import TOLERANCE
 
 ASSUMPTIONS = {
     "ppi": "The labelled items are a random sample of this run. The judge need not be accurate.",
@@ -90,7 +92,13 @@ def estimate_run(
         warnings.append(
             f"With only {len(labelled)} labelled items the interval is rough. Label {_FEW_LABELS} or more."
         )
-    if unsettled := int((~settled).sum()):
+    if (unsettled := int((~settled).sum())) > MOST_UNSCORED * len(labelled) + TOLERANCE:
+        # Partial labels settle mostly failures, so any one number from them would be too low.
+        why = f"the labels of {unsettled:,} of {len(labelled):,} items do not settle the verdict"
+        pass_rate, labels_only = (replace(own, value=None, note=why) for own in (pass_rate, labels_only))
+        worth, names = None, listed(own.name for own in rubric.criteria if own.moves_verdict)
+        warnings.append(f"Give each labelled item a `verdict`, or a label for each of {names}.")
+    elif unsettled:
         warnings.append(
             f"The labels of {counted(unsettled, 'item')} do not settle the verdict. Each counts as a fail in "
             "the estimate and its lower end, and as a pass in its upper end."

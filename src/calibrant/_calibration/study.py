@@ -118,7 +118,7 @@ def _warnings(criteria: Mapping[str, CriterionCalibration]) -> Iterator[str]:
         if found.scored_not_applicable > 0.05 * (found.n + found.scored_not_applicable):
             yield (
                 f"{name}: the judge scored {counted(found.scored_not_applicable, 'item')} that the raters "
-                "marked n/a. Say in the question when it does not apply, and set `optional` or `when`."
+                "marked n/a. With `optional`, say in the question when it does not apply; or set `when`."
             )
         for baseline in found.baselines:
             if baseline.difference.high is not None and baseline.difference.high < 0:
@@ -140,7 +140,7 @@ def _lost_floors(rubric: Rubric, alignment: Alignment | None) -> Iterator[str]:
 
 def _skewed(verdict: VerdictCalibration, *, aligned: bool) -> Iterator[str]:
     """A judge can meet the criteria's minimums and be a level too strict, which moves every pass rate."""
-    if verdict.confusion is None:
+    if verdict.confusion is None or verdict.pass_rate is None:
         return
     (_, wrongly_passed), (wrongly_failed, _) = verdict.confusion.counts
     by_chance = 3 * math.sqrt(wrongly_passed + wrongly_failed)  # McNemar's standard error

@@ -9,7 +9,7 @@ from calibrant._calibration import advice
 from calibrant._calibration.agreement import SAME_LABEL, SAME_SCORE, Pairs, confusion
 from calibrant._calibration.consensus import raters_verdict
 from calibrant._calibration.criteria import WORST, Study, texts_of
-from calibrant._calibration.gate import Evidence, rule
+from calibrant._calibration.gate import Evidence, partly_labelled, rule
 from calibrant._calibration.resampling import effective_units, figure_of, number_units
 from calibrant._calibration.result import Disagreement, VerdictCalibration
 from calibrant._calibration.sample import Rated
@@ -50,14 +50,16 @@ def calibrate_verdict(rubric: Rubric, gate: Gate | None, study: Study) -> Verdic
         halved=study.split is not None,
     )
     differing = np.flatnonzero(both & (said != judged)).tolist() if study.show_rows else []
+    # Partial labels settle mostly failures, and the rates among those say nothing of the rest.
+    rated_fairly = settled.any() and not partly_labelled(evidence)
     found = VerdictCalibration(
         n=evidence.rows,
         groups=evidence.groups,
         unscored=evidence.unscored,
         figures=figures,
         confusion=confusion(pairs),
-        pass_rate=float(said[settled].mean()) if settled.any() else None,
-        judge_pass_rate=float((judged[settled] == 1).mean()) if settled.any() else None,
+        pass_rate=float(said[settled].mean()) if rated_fairly else None,
+        judge_pass_rate=float((judged[settled] == 1).mean()) if rated_fairly else None,
         disagreements=_worst(rubric, [(sample[row], judgments[row], bool(judged[row])) for row in differing]),
     )
     if gate is None:

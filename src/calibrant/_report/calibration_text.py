@@ -123,6 +123,8 @@ def _tight(figure: Figure) -> str:
 def _verdict(found: Calibration) -> Parts:
     verdict = found.verdict
     if verdict.pass_rate is None or verdict.judge_pass_rate is None:
+        if verdict.n:
+            yield "The labels settle too few verdicts to give a pass rate: some criteria lack labels."
         return
     undetermined = f", with {verdict.unscored:,} undetermined" if verdict.unscored else ""
     yield (

@@ -36,6 +36,8 @@ def estimate_text(found: Estimate) -> Iterator[RenderableType]:
     cells = [(name, basis, with_interval(figure, ".1%")) for name, basis, figure in rows]
     yield table(("", "rests on", "pass rate [95%]"), cells, left=2)
     yield ""
+    if rate.value is None and found.unsettled:
+        return  # the settled items are no fair sample of the judge's errors
     yield fill(
         f"The judge passes {with_interval(found.tpr, '.0%')} of what the labels pass, and fails "
         f"{with_interval(found.tnr, '.0%')} of what they fail.",
