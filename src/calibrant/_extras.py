@@ -11,5 +11,6 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
     if missing:
         raise CalibrantError(
             f"{purpose} needs the `{extra}` extra ({listed(missing)} not found). "
-            f'In a clone of Calibrant, run: pip install ".[{extra}]"'
+            f'In a clone of Calibrant, run: pip install ".[{extra}]". '
+            f'From a git URL: pip install "calibrant[{extra}] @ git+URL"'
         )

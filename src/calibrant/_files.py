@@ -53,7 +53,7 @@ def check_destination(path: StrPath, inputs: Iterable[object] = ()) -> None:
         raise CalibrantError(f"{path} is a folder. Name a file to write.")
     for source in inputs:
         if isinstance(source, str | os.PathLike) and _same_file(target, Path(source)):
-            raise CalibrantError(f"{path} is also an input and would be overwritten. Name another file.")
+            raise CalibrantError(f"{path} is also an input or another output, and would be overwritten.")
     if target.exists() and not target.is_file():
         return
     folder = next(parent for parent in target.resolve().parents if parent.exists())

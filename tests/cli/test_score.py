@@ -64,8 +64,25 @@ def test_bad_credentials_exit_2_and_leave_earlier_results_whole(server, score, w
         ("--param", "stream=true"),
         ("--concurrency", "0"),
         ("--out", "."),
+        ("--out", "labels.csv"),
     ],
     ids=" ".join,
 )
 def test_a_slip_exits_2_before_any_call(server, score, flags):
     assert (score(*flags).exit_code, server.calls) == (2, [])
+
+
+def test_a_refusal_for_want_of_acceptance_replaces_the_last_runs_ci_files(server, score, workdir):
+    files = ("--junit", "junit.xml", "--markdown", "summary.md", "--min-pass-rate", 0.3)
+    assert score(*files).exit_code == 0
+    assert score(*files, "--require-accepted", "--no-cache").exit_code == 1 and len(server.calls) == 6
+    assert 'failures="1"' in (workdir / "junit.xml").read_text()
+    assert "gate fail" in (workdir / "summary.md").read_text()
+
+
+def test_one_endpoint_named_in_two_ways_is_paid_for_once(server, score, cli, monkeypatch):
+    score()
+    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE"):
+        monkeypatch.setenv(name, server.url)
+    assert cli("score", "rubric.yaml", "items.jsonl", "--judge", "openai/judge").exit_code == 0
+    assert len(server.calls) == 6

@@ -26,6 +26,7 @@ from calibrant._data.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination
 from calibrant._notices import warn
+from calibrant._results.file import is_results_file
 from calibrant._results.record import load_record, record_path
 from calibrant._results.run import heading_of
 from calibrant._results.signature import Signature, verdict_part
@@ -139,7 +140,9 @@ def _check_usage(
     scores: object, labels: object, data: object, judge: object, split: str | None, epsilon: float
 ) -> None:
     if scores is not None and judge is not None:
-        raise CalibrantError("Give --judge or --scores, not both.")
+        raise CalibrantError("Give --judge or --scores, not both. In Python, items to judge go in `data=`.")
+    if scores is None and is_results_file(data):
+        raise CalibrantError(f"{data} holds results, not items. Give it as --scores.")
     if scores is None and data is None:
         raise CalibrantError(
             "Give the items as DATA for a judge to score, or its recorded scores as --scores."

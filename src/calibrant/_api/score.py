@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
 from calibrant._api.execution import Execution, JudgeSource, as_judges, cache_path
@@ -95,6 +96,10 @@ async def _score(
     rubric = Rubric.load(rubric)
     path = record_path(rubric, record)
     if out is not None:
+        if Path(out).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".yaml", ".yml"):
+            raise CalibrantError(
+                f"Results are JSON lines, so {out} is no name for them. For a table, use --export."
+            )
         check_destination(
             out, [data, path, origin(rubric).path, origin(rubric).template, cache_path(options)]
         )

@@ -77,6 +77,15 @@ class ReleaseFlags:
         keys = {"gate": held.to_dict()} if minimums or require_accepted else {}
         return EXITS[held.decision], keys, [*gate_parts(held), *(f"Wrote {path}" for path in self._outputs())]
 
+    def refuse(self, rubric: "Rubric", why: str) -> None:
+        """Write a failure, so that an earlier run's passing files do not stand for this one."""
+        from calibrant._report.junit import refusal_xml
+        from calibrant._report.markdown import refusal_markdown
+
+        for path, written in ((self.junit, refusal_xml), (self.markdown, refusal_markdown)):
+            if path:
+                write_text(path, written(rubric.name, why))
+
     def _outputs(self) -> list[Path]:
         return [path for path in (self.junit, self.markdown, self.export) if path]
 

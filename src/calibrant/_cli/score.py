@@ -67,6 +67,7 @@ def score(
             run = score(loaded, items, judge=judge_flags.judges(), progress=progress, **arguments)
     except NotAcceptedError as refusal:
         if refusal.run is None:
+            release.refuse(loaded, str(refusal))
             if as_json:
                 print_json(
                     {

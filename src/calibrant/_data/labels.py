@@ -1,6 +1,7 @@
 """People's labels, and a judge's recorded scores, from any table."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -59,6 +60,7 @@ class _Cell(NamedTuple):
     where: str
 
 
+_MOST_SHOWN = 5  # bad labels in one message
 _Given = TypeVar("_Given", Label, VerdictLabel)
 _OUTPUTS = folded_names({name: ITEM_NAMES[name] for name in ("output", "output_a", "messages", "steps")})
 
@@ -79,7 +81,7 @@ def read_labels(
         for name in ("step", "item_hash", "anchors_hash", "note")
         if name not in scales and (column := records.columns.find(name, LABEL_NAMES[name]))
     }
-    labels, verdicts = [], []
+    labels, verdicts, bad = [], [], []
     warn_once = cache(warn)
     for cell in _cells(records, shape, wanted):
         id = cell.record.id
@@ -94,7 +96,10 @@ def read_labels(
             elif (passed := read_verdict(cell.value)) is not None:
                 verdicts.append(VerdictLabel(id, cell.rater, passed, cell.where))
         except BadLabel as error:
-            raise _refused(cell, error) from None
+            bad.append(str(_refused(cell, error)))
+    if bad:
+        rest = [f"And {len(bad) - _MOST_SHOWN:,} more."] if len(bad) > _MOST_SHOWN else []
+        raise CalibrantError("\n".join([*bad[:_MOST_SHOWN], *rest]))
     ids, groups = _ids_and_groups(records)
     return Labels(records.name, _once(labels), _once(verdicts), groups, ids)
 
@@ -186,8 +191,8 @@ def _open(
     if records.id_column is None and _OUTPUTS.isdisjoint(map(fold, (*columns.names, *columns.mapped))):
         likely = next((column for column in columns.names if fold(column).endswith("id")), "COLUMN")
         raise CalibrantError(
-            f"{records.name} has no `id` column. {columns} Name it with --map id={likely}. Where the items "
-            "have no ids, add a column with their row numbers, from 1."
+            f"{records.name} has no `id` column. {columns} Name it with --map {shlex.quote(f'id={likely}')}. "
+            "Where the items have no ids, add a column with their row numbers, from 1."
         )
     return records, shape
 

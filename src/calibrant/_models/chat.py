@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from calibrant._digest import digest
@@ -81,7 +82,8 @@ class ChatModel:
         self.versions: set[str] = set()
         self.settings: set[tuple[str, ...]] = set()  # each set of parameters that some reply went without
         self._judge_key = digest([model, self.endpoint, shaping_params(params)], 32)
-        self._watch = Watch(model)
+        self._warn = cache(warn)  # once for each message, and not for each call
+        self._watch = Watch(model, self._warn)
         self._in_flight: dict[str, asyncio.Event] = {}
         self._facts: Facts | None = None
         self._starting, self._first_back = asyncio.Lock(), asyncio.Event()
@@ -179,7 +181,7 @@ class ChatModel:
         # Money first and then the slot: a wait for money after the slot would undo --rpm and Retry-After.
         most = self._most_cost(prompt, limit * len(keys))
         if not await services.budget.hold(most):
-            warn(f"--max-cost of ${services.budget.dollars:g} is reached. The rest is recorded as errors.")
+            self._warn(f"--max-cost of ${services.budget.dollars:g} is reached. The rest become errors.")
             return Fault("budget", "--max-cost was reached")
         spent = 0.0
         try:

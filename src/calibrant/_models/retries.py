@@ -8,7 +8,6 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random
 from calibrant._errors import CalibrantError
 from calibrant._models.faults import Fault
 from calibrant._models.replies import Response
-from calibrant._notices import warn
 
 _ATTEMPTS = {"transient": 10, "timeout": 10, "rate_limit": 20, "unreachable": 20, "refusal": 20}
 _BACKOFF = wait_random_exponential(multiplier=0.25, max=8)
@@ -59,8 +58,8 @@ def _wait(state: RetryCallState) -> float:
 class Watch:
     """Follows a model's faults, and raises once they show that going on is useless."""
 
-    def __init__(self, model: str) -> None:
-        self._model = model
+    def __init__(self, model: str, warn: Callable[[str], None]) -> None:
+        self._model, self._warn = model, warn
         self._answered = False
         self._failures = 0
         self._unreachable_since: float | None = None
@@ -90,13 +89,13 @@ class Watch:
                 f"asks for a wait of {wait / 60:.0f} minutes: {fault.message}. Run the command again then."
             )
         if wait >= 10:
-            warn(f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.")
+            self._warn(f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.")
         if fault.kind == "rate_limit":
             self._limited_since = self._limited_since or now
             if (lasted := now - self._limited_since) > (LONGEST_RETRY_AFTER if wait else _LONGEST_LIMITING):
                 self._stop(f"has given only 429s for {lasted:.0f} s: {fault.message}. Run the command later.")
             if lasted >= 10:
-                warn(f"{self._model} is limiting the rate of calls, so the run is waiting. --rpm may help.")
+                self._warn(f"{self._model} is limiting calls, so the run is waiting. --rpm may help.")
 
     def gave_up(self, fault: Fault) -> None:
         """Note a call that has failed for good."""

@@ -50,7 +50,7 @@ def endpoint_of(model: str, api_base: str | None, params: Mapping[str, Any]) -> 
     from_environment = (os.environ.get(f"{prefix}_{name}") for name in ("BASE_URL", "API_BASE"))
     places = [api_base] if api_base else [place for place in from_environment if place]
     places += [str(value) for name, value in sorted(params.items()) if _ENDPOINT_NAME.search(name)]
-    return [_KEY_SHAPES.sub("", place).rstrip("/") for place in places]
+    return list(dict.fromkeys(_KEY_SHAPES.sub("", place).rstrip("/") for place in places))
 
 
 def redact(text: str, given: Mapping[str, Any]) -> str:

@@ -7,7 +7,8 @@ from calibrant._results.usage import Usage
 
 def with_interval(figure: Figure, spec: str = ".2f") -> str:
     """`0.52 [0.44, 0.60]`. Use `.1%` for a rate, and `+.2f` for a difference."""
-    spec = spec.replace(".", "z.")  # so that nothing is shown as -0.00
+    if "+" not in spec:  # a difference keeps its sign, which a finding may rest on
+        spec = spec.replace(".", "z.")
     value = "undefined" if figure.value is None else format(figure.value, spec)
     if figure.low is None or figure.high is None:
         return value

@@ -10,7 +10,7 @@ from calibrant._results.gate import Gate, Requirement
 HEADERS = ("requirement", "decision", "found", "items", "errors", "n/a")
 
 _UNACCEPTED = {
-    "none": "This judge has not been calibrated",
+    "none": "This judge had no acceptance record when it scored the run",
     "stale": "This judge's acceptance record is stale",
     "rejected": "This judge was rejected in calibration",
     "inconclusive": "This judge's calibration was inconclusive",
@@ -62,6 +62,7 @@ def notes(gate: Gate) -> list[str]:
     ]
     if gate.unaccepted and gate.acceptance_required:
         lines.append(f"{_UNACCEPTED[gate.unaccepted]}, and the gate requires an accepted one.")
+        lines.append("If you have calibrated since, score again: the calls come from the cache.")
     elif gate.unaccepted and gate.requirements:
         lines.append(f"{acceptance_note(gate.unaccepted)} --require-accepted makes that a failure.")
     return lines
@@ -74,4 +75,5 @@ def gate_parts(gate: Gate) -> list[RenderableType]:
     if not gate.requirements:
         return ["", title, *notes(gate)]
     grid = table(HEADERS, ((name, status(word), *rest) for name, word, *rest in rows(gate)), left=2)
-    return ["", grid, "", title.append(f", {basis(gate)}"), *notes(gate)]
+    refused = gate.unaccepted and gate.acceptance_required
+    return ["", grid, "", title if refused else title.append(f", {basis(gate)}"), *notes(gate)]

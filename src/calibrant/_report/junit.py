@@ -8,6 +8,7 @@ from calibrant._report.verdict_text import headline, shortcomings
 from calibrant._results.gate import Gate
 from calibrant._results.run import Run, heading_of
 
+_ACCEPTED = "the judge is accepted"
 _TAGS = {"fail": "failure", "undetermined": "error", "inconclusive": "error", "not_applicable": "skipped"}
 
 
@@ -24,6 +25,17 @@ def junit_xml(run: Run, gate: Gate) -> str:
             _add_case(items, result.id, result.verdict, headline(run.rubric, result), detail)
     if warnings := heading_of(run).acceptance.warnings:
         SubElement(root[0], "system-err").text = xml_safe("\n".join(warnings))
+    return _document(root)
+
+
+def refusal_xml(rubric: str, why: str) -> str:
+    """For a run that `--require-accepted` stopped."""
+    root = Element("testsuites", name="calibrant")
+    _add_case(SubElement(root, "testsuite", name=f"{rubric}.gate"), _ACCEPTED, "fail", why)
+    return _document(root)
+
+
+def _document(root: Element) -> str:
     for element in (root, *root):
         counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         for key, tag in counted.items():
@@ -38,7 +50,7 @@ def _add_gate(suite: Element, gate: Gate) -> None:
         _add_case(suite, gate_text.requirement_name(own), own.decision, message)
     if gate.acceptance_required:
         outcome = "fail" if gate.unaccepted else "pass"
-        _add_case(suite, "the judge is accepted", outcome, f"acceptance: {gate.unaccepted}")
+        _add_case(suite, _ACCEPTED, outcome, f"acceptance: {gate.unaccepted}")
 
 
 def _add_case(suite: Element, name: str, outcome: str, message: str = "", detail: str = "") -> None:

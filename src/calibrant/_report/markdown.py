@@ -60,6 +60,11 @@ def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def refusal_markdown(rubric: str, why: str) -> str:
+    """For a run that `--require-accepted` stopped."""
+    return f"## {escaped(rubric)}: gate fail\n\n{escaped(why, 2000)}\n"
+
+
 def _figures(summary: Summary) -> list[str]:
     criteria = [
         (name, with_interval(own.mean), own.under_floor, own.errors, own.not_applicable)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal
 
 from calibrant._errors import CalibrantError, did_you_mean, listed
@@ -33,6 +34,9 @@ class Minimums:
         """Refuse what no run of this rubric could be held to."""
         if self.rule not in RULES:
             raise CalibrantError(f"The gate decides on `bound` or `observed`, not `{self.rule}`.")
+        for least in (self.pass_rate or 0, *self.means.values()):
+            if not isinstance(least, Real):
+                raise CalibrantError(f"A minimum is a number, not {least!r}.")
         if self.pass_rate is not None and not 0 <= self.pass_rate <= 1:
             raise CalibrantError(
                 f"The minimum pass rate is from 0 to 1, not {self.pass_rate:g}. For 90%, write 0.9."

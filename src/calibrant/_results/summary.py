@@ -10,6 +10,7 @@ from calibrant._data.items import restore_item
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._intervals import Figure, mean_bounds
+from calibrant._notices import warn
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.marks import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
@@ -76,6 +77,9 @@ def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ())
     for column, tallies in slices.items():
         if tallies.keys() == {NO_VALUE}:
             raise no_such_column(column, columns)
+        spellings = Counter(name.casefold() for name in tallies)
+        if alike := [name for name in sorted(tallies) if spellings[name.casefold()] > 1]:
+            warn(f"These values of `{column}` differ only in case, and are kept apart: {listed(alike, 6)}.")
     return whole.summary(
         {column: {name: parts[name].summary() for name in sorted(parts)} for column, parts in slices.items()}
     )

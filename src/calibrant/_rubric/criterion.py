@@ -141,7 +141,9 @@ class Criterion(Block):
         if written is None:
             return None
         if not isinstance(written, dict):
-            raise ValueError("write each level with its anchor, one to a line, as in `1: It is wrong`")
+            raise ValueError(
+                "write each level with its anchor, as in `1: It is wrong`, or run `calibrant draft`"
+            )
         levels: dict[Level, Any] = {}
         for key, anchor in written.items():
             try:

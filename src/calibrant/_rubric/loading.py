@@ -17,6 +17,7 @@ from calibrant._rubric.mistakes import explain
 from calibrant._rubric.schema import Origin, Rubric
 
 MOST_BYTES = 1_000_000
+TABLE_SUFFIXES = (".jsonl", ".csv", ".tsv", ".xlsx", ".parquet")
 TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2")
 
 _SHOWS_ITEM = re.compile(r"\{[{%][^{}]*?(?<![\w.])(item|fields)\b")
@@ -42,6 +43,8 @@ def find_rubric(source: StrPath) -> Path:
 def read_yaml(path: Path) -> tuple[Any, Origin]:
     from calibrant._rubric.yaml_tree import parse_yaml
 
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        raise CalibrantError(f"{path} is a table, not a rubric. The rubric comes first, and then the items.")
     tree = parse_yaml(_read_small(path), str(path))
     return tree.data, Origin(path, tree.lines)
 

@@ -26,7 +26,7 @@ class Change:
 def _dressed(output: str) -> str:
     """The same words under a heading, as a list whose entries start in bold."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    return "## Response\n\n" + "\n".join("- " + re.sub(r"^(\w+( \w+)?)", r"**\1**", line) for line in lines)
+    return "## Response\n\n" + "\n".join("- " + re.sub(r"^(\S+( \S+)?)", r"**\1**", line) for line in lines)
 
 
 CHANGES = {
