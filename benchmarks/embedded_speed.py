@@ -72,7 +72,7 @@ def time_calibrant(judge, rubric, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--items", type=int, default=20)
+    parser.add_argument("--items", type=int, default=40)
     parser.add_argument("--dtype", nargs="+", default=["auto", "float32"])
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()

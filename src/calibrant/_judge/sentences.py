@@ -36,9 +36,10 @@ def _cut(block: str) -> Iterator[str]:
             block[end.end() : end.end() + 1],
         )
         if end["stop"] == "." and not end["closer"]:
-            goes_on = _ABBREVIATION.search(before) or (_DOUBTFUL.search(before) and not following.isupper())
+            doubtful = _DOUBTFUL.search(before) and not following.isupper()
+            goes_on = bool(doubtful or _ABBREVIATION.search(before))
         else:
-            goes_on = following.islower() and (end["closer"] or end["stop"] in {"...", "…"})
+            goes_on = following.islower() and bool(end["closer"] or end["stop"] in {"...", "…"})
         if not goes_on:
             yield block[start : end.end()]
             start = end.end()
@@ -75,7 +76,8 @@ class Finder:
 
     def closest(self, claim: str) -> str:
         """At most `size` characters, in the sources' order. Each sentence adds wording of the claim."""
-        wanted, room, chosen = _terms(claim), self._size, []
+        wanted, room = _terms(claim), self._size
+        chosen: list[int] = []
         while True:
             gains = {
                 index: fsum(1 / self._spread[term] for term in terms & wanted)
