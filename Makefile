@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/python -m pip install --quiet
 
-# The demo's judge, and further flags for it, such as --api-base.
+# The demo's judge, the benchmark's copy of Topical-Chat, and further flags for a target's main command.
 JUDGE ?= local
+DATA ?= build/topical-chat
 FLAGS ?=
 EXAMPLE := calibration/example
 DEMO := build/demo
@@ -30,7 +31,8 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.throughput $(FLAGS)
+	test -f $(DATA)/items.jsonl || $(BIN)/calibrant data topical-chat --out $(DATA)
+	$(BIN)/python -m benchmarks.throughput --data $(DATA) $(FLAGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

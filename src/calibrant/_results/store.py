@@ -33,7 +33,8 @@ def _keys(kind: type) -> tuple[tuple[str, bool], ...]:
 def _plain(value: Any) -> Any:
     if not is_dataclass(value):
         return dict(value) if hasattr(value, "keys") else str(value)
-    entries = ((key, getattr(value, key), always) for key, always in _keys(type(value)))
+    kind: type = type(value)
+    entries = ((key, getattr(value, key), always) for key, always in _keys(kind))
     return {key: part for key, part, always in entries if always or part not in (None, (), {})}
 
 
