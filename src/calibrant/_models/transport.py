@@ -4,9 +4,11 @@ import asyncio
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from calibrant._blocking import first_job_without_thread
 from calibrant._errors import CalibrantError
 from calibrant._models.faults import Fault, classify
 from calibrant._models.litellm_import import load_litellm
@@ -50,7 +52,10 @@ async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Resp
     litellm = load_litellm()
     # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
     ours = {"max_retries": 0, "num_retries": 0, "drop_params": False, **_stand_in_key(arguments)}
-    call = asyncio.ensure_future(litellm.acompletion(**arguments, **ours))
+    # litellm builds each request on a thread, since some providers block there to fetch credentials. OpenAI's
+    # does not, and passing the interpreter between threads would add a quarter to the cost of its calls.
+    with first_job_without_thread() if arguments["model"].startswith("openai/") else nullcontext():
+        call = asyncio.ensure_future(litellm.acompletion(**arguments, **ours))
     try:
         # The HTTP stack can swallow a cancellation, and a run that was stopped would then go on paying.
         answer = await asyncio.shield(call)
