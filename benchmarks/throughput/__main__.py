@@ -57,8 +57,8 @@ def _measurements(
         items = Path(made, "items.jsonl")
         write_items(source, count, items)
         yield row, measure(name, items, count, Path(made), server)
-        if row == "calibrant":
-            yield figures.CACHED, measure_rerun(name, items, count, Path(made), server)
+        if row in ("calibrant", "calibrant per-item"):
+            yield f"{row} cached", measure_rerun(name, items, count, Path(made), server)
 
 
 def _options() -> argparse.Namespace:

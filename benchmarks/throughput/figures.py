@@ -23,6 +23,7 @@ _AIMS = (
     ("rate with 1 s replies to the most possible", "steady", SLOW, [], 0.95),
     ("cached wall time to the fastest peer's", "wall", CACHED, _PEERS, 0.1),
     ("the same, counting autorubric's per-item", "wall", CACHED, _ALL_PEERS, 0.1),
+    ("the same, both per-item", "wall", "calibrant per-item cached", ["autorubric per-item"], 0.1),
     ("wall time of ten times the items", "wall", LARGE, [SMALL], 11),
     ("CPU time of ten times the items", "cpu", LARGE, [SMALL], 11),
     ("peak memory of ten times the items", "megabytes", LARGE, [SMALL], 1.5),
