@@ -22,7 +22,7 @@ demo: $(VENV)/.$(if $(filter local local/%,$(JUDGE)),local,core)
 		--record $(DEMO)/record.json $(DECIDED)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(FLAGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(FLAGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

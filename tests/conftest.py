@@ -8,6 +8,11 @@ from tests.loopback import JudgeServer
 SHARED = Path(__file__).parents[2] / "shared"
 
 
+def pytest_collection_modifyitems(items):
+    """The longest file mostly waits, so it starts first and the other processes work meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_interruption.py")
+
+
 def _shared(name):
     if not (SHARED / name).is_dir():
         pytest.skip(f"../shared/{name} is not beside this checkout")
