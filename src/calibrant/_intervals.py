@@ -5,6 +5,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from calibrant._beta import beta_quantile
+
 _TAIL = 0.025
 
 
@@ -50,8 +52,6 @@ def mean_bounds(
 
 
 def _lower_end(values: Sequence[float], groups: Sequence[Hashable | None] | None) -> float:
-    from scipy.special import betaincinv
-
     totals = _group_totals(values, groups)
     if not totals:
         return 0.0
@@ -64,7 +64,7 @@ def _lower_end(values: Sequence[float], groups: Sequence[Hashable | None] | None
     spread = sum((total - mean * size) ** 2 for total, size in totals) / rows**2
     variance = spread * len(totals) / (len(totals) + 1)
     strength = mean * (1 - mean) / variance - 1
-    matched = float(betaincinv(mean * strength, (1 - mean) * strength, _TAIL)) if strength > 0 else 0.0
+    matched = beta_quantile(mean * strength, (1 - mean) * strength, _TAIL) if strength > 0 else 0.0
     # With very few groups the beta overshoots the exact end for groups that all equal the best one.
     best, typical = max(total / size for total, size in totals), totals[-1][1]
     return min(matched, best * math.pow(_TAIL, typical / len(values)))
