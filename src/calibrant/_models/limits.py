@@ -9,13 +9,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
+# Calls that start together come back together, and then queue for the processor in every round. So the
+# first round is spread out, by a little more than the processor time of a call.
+_FIRST_ROUND_GAP = 0.012
 
 
 class Throttle:
     """Lets calls start in the order that they came."""
 
     def __init__(self, concurrency: int, rpm: float | None) -> None:
-        self._most = self._allowed = concurrency
+        self._most = self._allowed = self._first_round = concurrency
         self._gap = 60 / rpm if rpm else 0.0
         self._in_flight = self._pauses_in_a_row = 0
         self._next_start = self._paused_until = 0.0
@@ -65,7 +68,8 @@ class Throttle:
                 return
             if not (turn := self._waiting.popleft()).done():
                 self._in_flight += 1
-                self._next_start = now + self._gap
+                self._first_round -= 1
+                self._next_start = now + max(self._gap, _FIRST_ROUND_GAP if self._first_round > 0 else 0)
                 turn.set_result(None)
 
     def _wake(self) -> None:
