@@ -38,11 +38,11 @@ class Session:
     at_once: int
     progress: Progress | None
 
-    def signature(self, fields: Mapping[str, tuple[str, ...]], alignment: str | None = None) -> Signature:
+    def signature(self, fields: Mapping[str, tuple[str, ...]]) -> Signature:
         """As far as the calls so far can tell."""
         rubric, identities = self.plan.rubric, tuple(judge.identity() for judge in self.judges)
         judgment = JudgmentPart(criteria_hashes(rubric), fields, identities, self.plan.metric_variants)
-        return Signature(judgment, verdict_part(rubric, alignment))
+        return Signature(judgment, verdict_part(rubric))
 
     def drift(self) -> list[str]:
         """A sentence for each judge that has not been one and the same throughout."""

@@ -31,7 +31,7 @@ class Cluster:
 
     def __init__(self, *, processes: int | None = None, address: str | None = None) -> None:
         require_extra("cluster", "Working on several processes", "distributed")
-        self._processes, self._address = processes, address
+        self._address = address
         self.slots = processes or 1
         self._client: Any = None
         self._stack = AsyncExitStack()

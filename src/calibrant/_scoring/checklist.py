@@ -32,11 +32,9 @@ class Checklist:
                     prompts += judge.prompts(view_of(item, criterion), _questions(entries))
         return prompts
 
-    async def score(
-        self, item: Item, criteria: Sequence[Criterion], judge: Backend | None, repeat: int
-    ) -> list[Judgment]:
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
-        return await together(_score(item, criterion, judge, repeat) for criterion in criteria)
+        return await together(_score(item, criterion, judge) for criterion in criteria)
 
 
 def entries_of(item: Item, criterion: Criterion) -> list[Entry]:
@@ -66,14 +64,14 @@ def _questions(entries: list[Entry]) -> list[Question]:
     return [Question(f"entry_{number}", text, _MET, ()) for number, text in enumerate(texts, 1)]
 
 
-async def _score(item: Item, criterion: Criterion, judge: Backend, repeat: int) -> Judgment:
+async def _score(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
     try:
         entries, view = entries_of(item, criterion), view_of(item, criterion)
     except UnusableItemError as problem:
         return Judgment.failed(str(problem))
     if not entries:
         return Judgment("not_applicable", reason="The item's checklist is empty.")
-    answers = await judge.rate(view, _questions(entries), repeat)
+    answers = await judge.rate(view, _questions(entries))
     findings = tuple(
         Finding(
             text,

@@ -27,9 +27,7 @@ class Faithfulness:
         except UnusableItemError:
             return []
 
-    async def score(
-        self, item: Item, criteria: Sequence[Criterion], judge: Backend | None, repeat: int
-    ) -> list[Judgment]:
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
         return await together(_score(item, criterion, judge) for criterion in criteria)
 

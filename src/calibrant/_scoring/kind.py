@@ -19,7 +19,5 @@ class Kind(Protocol):
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
         """The prompts that are known before any reply has come."""
 
-    async def score(
-        self, item: Item, criteria: Sequence[Criterion], judge: Backend | None, repeat: int
-    ) -> list[Judgment]:
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         """One judgment for each criterion. Only metrics are given no judge."""

@@ -47,12 +47,10 @@ class Levels:
         asks, _ = self.by_view(item, criteria)
         return [prompt for view, questions in asks for prompt in judge.prompts(view, questions)]
 
-    async def score(
-        self, item: Item, criteria: Sequence[Criterion], judge: Backend | None, repeat: int
-    ) -> list[Judgment]:
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
         asks, judgments = self.by_view(item, criteria)
-        answers = await together(judge.rate(view, questions, repeat) for view, questions in asks)
+        answers = await together(judge.rate(view, questions) for view, questions in asks)
         for (_, questions), answered in zip(asks, answers, strict=True):
             judgments |= zip((question.name for question in questions), answered, strict=True)
         return [judgments[criterion.name] for criterion in criteria]

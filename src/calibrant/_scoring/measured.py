@@ -36,9 +36,7 @@ class Measured:
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
         return []
 
-    async def score(
-        self, item: Item, criteria: Sequence[Criterion], judge: Backend | None, repeat: int
-    ) -> list[Judgment]:
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         judgments: dict[str, Judgment] = {}
         keys: dict[str, str] = {}
         for criterion in criteria:

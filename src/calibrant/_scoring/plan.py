@@ -83,12 +83,11 @@ class Plan:
     def fields_of(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
         return self._kinds[criterion.kind].fields(criterion, has)
 
-    async def score(self, item: Item, judges: Sequence[Backend], repeat: int = 0) -> Result:
+    async def score(self, item: Item, judges: Sequence[Backend]) -> Result:
         """An item's result, with a panel's judgments averaged and no alignment applied."""
         # Metrics come out the same for every judge, so only the first member computes them.
         members = await together(
-            self._judgments(item, judge, repeat, metrics=index == 0)
-            for index, judge in enumerate(judges or [None])
+            self._judgments(item, judge, metrics=index == 0) for index, judge in enumerate(judges or [None])
         )
         judgments = {
             c.name: combine(c, [member[c.name] for member in members if c.name in member], None)
@@ -107,9 +106,7 @@ class Plan:
             for kind, applying in self._by_kind(subject, criteria).items():
                 yield from self._kinds[kind].prompts(subject, applying, judge)
 
-    async def _judgments(
-        self, item: Item, judge: Backend | None, repeat: int, *, metrics: bool
-    ) -> dict[str, Judgment]:
+    async def _judgments(self, item: Item, judge: Backend | None, *, metrics: bool) -> dict[str, Judgment]:
         whole, stepwise = (
             [c for c in each if metrics or c.kind != "metric"] for each in (self._whole, self._stepwise)
         )
@@ -119,20 +116,16 @@ class Plan:
             failed = {
                 c.name: Judgment.failed(str(problem)) if applies(c, item.get) else _SKIPPED for c in stepwise
             }
-            return await self.judgments_of(item, whole, judge, repeat) | failed
+            return await self.judgments_of(item, whole, judge) | failed
         subjects = [(item, whole), *((step, stepwise) for step in steps)]
-        own, *of_steps = await together(
-            self.judgments_of(s, criteria, judge, repeat) for s, criteria in subjects
-        )
+        own, *of_steps = await together(self.judgments_of(s, criteria, judge) for s, criteria in subjects)
         return own | {c.name: over_steps(c, [step[c.name] for step in of_steps]) for c in stepwise}
 
     async def judgments_of(
-        self, subject: Item, criteria: list[Criterion], judge: Backend | None, repeat: int = 0
+        self, subject: Item, criteria: list[Criterion], judge: Backend | None
     ) -> dict[str, Judgment]:
         kinds = self._by_kind(subject, criteria)
-        scored = await together(
-            self._kinds[kind].score(subject, own, judge, repeat) for kind, own in kinds.items()
-        )
+        scored = await together(self._kinds[kind].score(subject, own, judge) for kind, own in kinds.items())
         judgments = {criterion.name: _SKIPPED for criterion in criteria}
         for own, answers in zip(kinds.values(), scored, strict=True):
             judgments |= zip((criterion.name for criterion in own), answers, strict=True)
