@@ -20,7 +20,7 @@ from pathlib import Path
 import pandas as pd
 from scipy import stats
 
-from calibrant._calibration.resampling import RESAMPLES
+from calibrant._stats.resampling import RESAMPLES
 
 
 def children_cpu():

@@ -11,8 +11,8 @@ import argparse
 import numpy as np
 
 from calibrant import Rubric
-from calibrant._results.comparison import compared
-from calibrant._results.pairing import Pairing, Side, Span
+from calibrant._release.comparison import compared
+from calibrant._release.pairing import Pairing, Side, Span
 
 NAMES, SLICES = "abcd", 5
 LEVELS = {level: f"Level {level}." for level in range(1, 6)}

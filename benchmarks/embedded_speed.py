@@ -16,10 +16,10 @@ import transformers
 
 from calibrant import Judge, Rubric, score
 from calibrant._data.items import restore_item
-from calibrant._judge.embedded_prompts import rating
+from calibrant._judge.embedded.prompts import rating
 from calibrant._models.local.source import DEFAULT_MODEL
-from calibrant._scoring.levels import question_of
-from calibrant._scoring.views import view_of
+from calibrant._rubric.views import view_of
+from calibrant._scoring.kinds.levels import question_of
 
 ITEMS = Path(__file__).parents[1] / "calibration" / "example" / "items.jsonl"
 

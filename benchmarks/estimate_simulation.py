@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from calibrant import Rubric, estimate
-from calibrant._calibration.prevalence import prediction_powered, rogan_gladen
 from calibrant._rubric.schema import rubric_data
+from calibrant._stats.prevalence import prediction_powered, rogan_gladen
 
 THRESHOLD = 0.75 - 1e-9
 

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,35 @@ def cli(workdir):
     from calibrant._cli import app
 
     return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def load(workdir):
+    """Write text or bytes to r.yaml, and load that."""
+    from calibrant import Rubric
+
+    def write_and_load(text):
+        (workdir / "r.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return Rubric.load("r.yaml")
+
+    return write_and_load
+
+
+@pytest.fixture
+def write(workdir):
+    """Write a rubric (JSON is YAML) or rows as JSON lines, and return the file's name."""
+
+    def written(name, data):
+        rows = data if isinstance(data, list) else [data]
+        Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return name
+
+    return written
+
+
+@pytest.fixture
+def reader(server):
+    from tests.calibration.samples import reading
+
+    server.answer = reading
+    return server

@@ -1,14 +1,14 @@
 """Runs with chosen judgments, for tests of what is done with results."""
 
 from calibrant import Rubric
-from calibrant._judge.prompts import Prompts
+from calibrant._judge.hosted.prompts import Prompts
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.marks import rescored
 from calibrant._results.run import run_of
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
 from calibrant._results.usage import Usage
+from calibrant._results.verdicts import rescored
 
 ERROR = Judgment.failed("timed out")
 NA = Judgment("not_applicable")

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from calibrant import Rubric
 from calibrant._cli import app
 from calibrant._data.items import read_items
-from calibrant._results.seen import anchors_hash, item_hash
+from calibrant._rubric.label_hashes import anchors_hash, item_hash
 from tests.golden import COMMANDS, EMBEDDED, GOLDEN, WRITTEN, arguments, lay_out
 from tests.local_models import needs_extra
 

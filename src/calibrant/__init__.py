@@ -7,21 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from calibrant._api.calibrate import calibrate as calibrate
-    from calibrant._api.check import check as check
-    from calibrant._api.compare import compare as compare
-    from calibrant._api.draft import draft as draft
-    from calibrant._api.estimate import estimate as estimate
-    from calibrant._api.gate import gate as gate
-    from calibrant._api.pairwise import pairwise as pairwise
-    from calibrant._api.probe import probe as probe
-    from calibrant._api.score import ascore as ascore
-    from calibrant._api.score import score as score
+    from calibrant._authoring.check import check as check
+    from calibrant._authoring.draft import draft as draft
+    from calibrant._calibration.calibrate import calibrate as calibrate
+    from calibrant._calibration.estimate import estimate as estimate
     from calibrant._errors import CalibrantError as CalibrantError
     from calibrant._judge.settings import Judge as Judge
-    from calibrant._report.report import report as report
+    from calibrant._pairwise.pairwise import pairwise as pairwise
+    from calibrant._probe.probe import probe as probe
+    from calibrant._release.compare import compare as compare
+    from calibrant._release.gate import gate as gate
+    from calibrant._report.html.report import report as report
     from calibrant._results.run import Run as Run
     from calibrant._rubric.schema import Rubric as Rubric
+    from calibrant._scoring.score import ascore as ascore
+    from calibrant._scoring.score import score as score
 
 # Each name is imported on first use, so that `import calibrant` costs nothing.
 _HOMES = {
@@ -29,17 +29,17 @@ _HOMES = {
     "Judge": "_judge.settings",
     "Rubric": "_rubric.schema",
     "Run": "_results.run",
-    "ascore": "_api.score",
-    "calibrate": "_api.calibrate",
-    "compare": "_api.compare",
-    "estimate": "_api.estimate",
-    "gate": "_api.gate",
-    "report": "_report.report",
-    "check": "_api.check",
-    "score": "_api.score",
-    "draft": "_api.draft",
-    "pairwise": "_api.pairwise",
-    "probe": "_api.probe",
+    "ascore": "_scoring.score",
+    "calibrate": "_calibration.calibrate",
+    "compare": "_release.compare",
+    "estimate": "_calibration.estimate",
+    "gate": "_release.gate",
+    "report": "_report.html.report",
+    "check": "_authoring.check",
+    "score": "_scoring.score",
+    "draft": "_authoring.draft",
+    "pairwise": "_pairwise.pairwise",
+    "probe": "_probe.probe",
 }
 __all__ = list(_HOMES)
 

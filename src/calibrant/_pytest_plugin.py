@@ -9,9 +9,9 @@ import pytest
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-    from calibrant._api.execution import JudgeSource
     from calibrant._results.judgment import Result
     from calibrant._rubric.schema import RubricSource
+    from calibrant._scoring.execution import JudgeSource
 
 
 @pytest.fixture(scope="session")
@@ -25,10 +25,10 @@ def _assert_rubric(
 ) -> Result:
     """`options` are those of `calibrant.score`."""
     __tracebackhide__ = True
-    from calibrant._api.score import score
     from calibrant._errors import CalibrantError
-    from calibrant._report.terminal import inert
-    from calibrant._report.verdict_text import headline, shortcomings
+    from calibrant._report.text.terminal import inert
+    from calibrant._report.text.verdict import headline, shortcomings
+    from calibrant._scoring.score import score
 
     if not hasattr(item, "keys"):
         raise TypeError(

@@ -7,7 +7,7 @@ import pytest
 
 from calibrant import Rubric
 from calibrant._data.items import read_items
-from calibrant._results.seen import anchors_hash, item_hash
+from calibrant._rubric.label_hashes import anchors_hash, item_hash
 from tests.calibration.samples import EVEN, QUALITY, items_of, rubric_of, table
 
 RECORD = Path("calibration/sample.json")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from calibrant import CalibrantError, calibrate, estimate, report, score
-from calibrant._calibration.prevalence import prediction_powered
+from calibrant._stats.prevalence import prediction_powered
 from tests import judging
 from tests.calibration.samples import QUALITY, items_of, judge_at, noisy, rubric_of, table
 

@@ -11,7 +11,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from calibrant._data.items import read_items
-from calibrant._data.labels import read_labels, read_winners
+from calibrant._data.labels.reading import read_labels, read_winners
 from calibrant._data.public import DATA_SETS, fetch
 from calibrant._errors import CalibrantError
 

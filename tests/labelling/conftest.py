@@ -42,7 +42,7 @@ class Desk:
 
     def read(self):
         """The file as `calibrate` reads it."""
-        from calibrant._data.labels import read_labels
+        from calibrant._data.labels.reading import read_labels
 
         scales = {criterion.name: criterion.scale for criterion in self.rubric.criteria}
         return read_labels(self.path, scales).labels

@@ -5,7 +5,7 @@ import pytest
 
 from calibrant import Rubric
 from calibrant._data.items import read_items, restore_item
-from calibrant._results.seen import anchors_hash, item_hash
+from calibrant._rubric.label_hashes import anchors_hash, item_hash
 
 ROW = {
     "id": "a",

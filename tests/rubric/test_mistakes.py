@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from calibrant import CalibrantError, Rubric
-from calibrant._rubric.lint import lint
+from calibrant._authoring.lint import lint
 from tests.rubric.samples import BASE, EVERY_KEY, LEVELS, with_levels, with_question
 
 ADDED = [

@@ -8,7 +8,7 @@ import pytest
 
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.store import ResultStore
-from calibrant._scoring.stream import in_order
+from calibrant._runtime.concurrency import in_order
 from tests.judging import judgments, number_of, run_on
 from tests.loopback import scored
 
@@ -120,6 +120,6 @@ def test_a_cached_rerun_of_the_command_makes_no_call_and_imports_neither_litellm
     python = [sys.executable, "-X", "importtime", "-m", "calibrant"]
     rerun = subprocess.run([*python, *command, "--workers", "2"], capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in rerun.stderr.splitlines()}
-    assert "calibrant._models.cluster" in imported
+    assert "calibrant._runtime.cluster" in imported
     assert not imported & {"litellm", "openai", "distributed", "pandas", "torch"}
     assert len(server.calls) == calls

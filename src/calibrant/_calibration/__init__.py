@@ -1,1 +1,1 @@
-"""Statistics, the acceptance gate, alignment and estimates. Nothing here calls a model."""
+"""Holding a judge to people's labels: `calibrate` and `estimate`."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from calibrant._calibration.agreement import SAME_LABEL, SAME_SCORE
-from calibrant._calibration.gate import MIN_GROUPS, Evidence, Ruling, abstains, partly_labelled
+from calibrant._acceptance.minimums import CORRELATIONS, Gate
+from calibrant._calibration.decision import MIN_GROUPS, Evidence, Ruling, abstains, partly_labelled
 from calibrant._errors import counted
-from calibrant._intervals import Figure
-from calibrant._results.minimums import CORRELATIONS, Gate
 from calibrant._rubric.schema import Criterion
+from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE
+from calibrant._stats.intervals import Figure
 
 _ORDERS_WELL = 0.4  # the Spearman that is asked for where the gate names none
 _OFFSET = 0.05  # of the scale: a smaller bias explains no rejection

@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from calibrant import metrics
-from calibrant._calibration.agreement import Pairs, within_group
-from calibrant._calibration.pairing import Match
-from calibrant._calibration.resampling import figure_of, interval, resample
+from calibrant._calibration.matching import Match
 from calibrant._calibration.result import Baseline
-from calibrant._calibration.tables import Floats, Table, observed, spearman, tidy, varies
 from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError
-from calibrant._intervals import Figure
+from calibrant._stats.agreement import Pairs, within_group
+from calibrant._stats.intervals import Figure
+from calibrant._stats.resampling import figure_of, interval, resample
+from calibrant._stats.tables import Floats, Table, observed, spearman, tidy, varies
 
 _SOURCES = ("reference", "context", "input")
 _OVERLAPS = ("rouge_1", "rouge_2", "rouge_l", "bleu", "chrf")

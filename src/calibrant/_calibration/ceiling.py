@@ -8,13 +8,13 @@ from math import fsum
 import numpy as np
 from scipy.special import stdtr
 
-from calibrant._calibration.pairing import Match
-from calibrant._calibration.resampling import interval, resample
+from calibrant._calibration.matching import Match
 from calibrant._calibration.result import AltTest, Humans, RaterComparison
-from calibrant._calibration.tables import Floats, Ints, Table, observed, spearman, tidy, varies
-from calibrant._intervals import Figure
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
+from calibrant._stats.intervals import Figure
+from calibrant._stats.resampling import interval, resample
+from calibrant._stats.tables import Floats, Ints, Table, observed, spearman, tidy, varies
 
 ALT_TEST_ITEMS = 30
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from math import fsum
 from statistics import fmean
 
-from calibrant._calibration.sample import Rated, Ratings
+from calibrant._calibration.rated import Rated, Ratings
 from calibrant._results.judgment import SKIPPED
-from calibrant._results.marks import mark
+from calibrant._results.verdicts import mark
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import Mark, Verdict, decide, under_floor
 from calibrant._scale import Level

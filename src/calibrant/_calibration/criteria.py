@@ -4,8 +4,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from calibrant._acceptance.minimums import CORRELATIONS, Gate
 from calibrant._calibration import advice
-from calibrant._calibration.agreement import (
+from calibrant._calibration.baselines import Baselines, length_bias
+from calibrant._calibration.ceiling import alt_test, humans
+from calibrant._calibration.consensus import value_of
+from calibrant._calibration.decision import Evidence, abstains, rule
+from calibrant._calibration.matching import Match, Row, matches_of, pairs_of, rows_of
+from calibrant._calibration.rated import Rated
+from calibrant._calibration.result import CriterionCalibration, Disagreement
+from calibrant._data.item import JUDGED_FIELDS, Item
+from calibrant._data.text import as_text
+from calibrant._errors import excerpt
+from calibrant._results.judgment import Judgment
+from calibrant._rubric.schema import Criterion
+from calibrant._scale import TOLERANCE, Level
+from calibrant._stats.agreement import (
     SAME_LABEL,
     SAME_SCORE,
     Pairs,
@@ -14,22 +28,8 @@ from calibrant._calibration.agreement import (
     why_uncorrelated,
     within_group,
 )
-from calibrant._calibration.baselines import Baselines, length_bias
-from calibrant._calibration.ceiling import alt_test, humans
-from calibrant._calibration.consensus import value_of
-from calibrant._calibration.gate import Evidence, abstains, rule
-from calibrant._calibration.pairing import Match, Row, matches_of, pairs_of, rows_of
-from calibrant._calibration.resampling import effective_units
-from calibrant._calibration.result import CriterionCalibration, Disagreement
-from calibrant._calibration.sample import Rated
-from calibrant._calibration.tables import varies
-from calibrant._data.item import JUDGED_FIELDS, Item
-from calibrant._data.text import as_text
-from calibrant._errors import excerpt
-from calibrant._results.judgment import Judgment
-from calibrant._results.minimums import CORRELATIONS, Gate
-from calibrant._rubric.schema import Criterion
-from calibrant._scale import TOLERANCE, Level
+from calibrant._stats.resampling import effective_units
+from calibrant._stats.tables import varies
 
 WORST = 10  # disagreements kept for each criterion
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression, nnls
 
+from calibrant._acceptance.alignment import Alignment, Curve
 from calibrant._calibration.consensus import value_of
-from calibrant._calibration.pairing import at_step, rows_of
-from calibrant._calibration.sample import Rated, reported
-from calibrant._calibration.tables import Floats, Ints, tidy
+from calibrant._calibration.matching import at_step, rows_of
+from calibrant._calibration.rated import Rated, reported
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
-from calibrant._results.alignment import Alignment, Curve
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._stats.tables import Floats, Ints, tidy
 
 FOLDS = 10
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from calibrant._calibration.gate import round_up
-from calibrant._results.minimums import VERDICT, Gate, gates
+from calibrant._acceptance.minimums import VERDICT, Gate, gates
+from calibrant._calibration.decision import round_up
 from calibrant._rubric.schema import Rubric
 
 ASSUMPTION = "That assumes a judge clearly above each minimum, and ungrouped items spread over the levels."

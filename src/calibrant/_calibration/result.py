@@ -5,31 +5,17 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calibrant._intervals import Figure
-from calibrant._results.alignment import Alignment
-from calibrant._results.record import Basis, Decision, LabelSet
+from calibrant._acceptance.alignment import Alignment
+from calibrant._acceptance.record import Basis, Decision, LabelSet
 from calibrant._results.signature import Signature
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import Level
+from calibrant._stats.agreement import Confusion, WithinGroup
+from calibrant._stats.intervals import Figure
 
 if TYPE_CHECKING:
     import pandas as pd
-
-STATISTICS = ("spearman", "kendall", "pearson", "kappa", "weighted_kappa", "exact", "adjacent", "mae", "bias")
-
-
-@dataclass(frozen=True)
-class Confusion:
-    levels: tuple[Level, ...]  # worst first
-    counts: tuple[tuple[int, ...], ...]  # a row for each level of the raters, a column for each of the judge
-
-
-@dataclass(frozen=True)
-class WithinGroup:
-    groups: int  # those that vary on both sides
-    spearman: Figure
-    kendall: Figure
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from calibrant._acceptance.minimums import VERDICT
+from calibrant._acceptance.record import Record
+from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration, Gated, Revision
-from calibrant._calibration.sample import Rated
 from calibrant._digest import digest
 from calibrant._files import write_text
-from calibrant._results.minimums import VERDICT
-from calibrant._results.record import Record
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes
 
 _SKETCH = 24  # rows by which a set of them is known again

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from calibrant._acceptance.alignment import Alignment
+from calibrant._acceptance.minimums import VERDICT, gates
+from calibrant._acceptance.record import MODEL_LABELLED, LabelSet
 from calibrant._calibration.baselines import Baselines
 from calibrant._calibration.criteria import Study, calibrate_criterion
-from calibrant._calibration.gate import together
+from calibrant._calibration.decision import together
+from calibrant._calibration.rated import Rated, labels_hash, models_among, raters_of, reported
 from calibrant._calibration.result import Calibration, CriterionCalibration, Gated, VerdictCalibration
-from calibrant._calibration.sample import Rated, labels_hash, models_among, raters_of, reported
 from calibrant._calibration.verdicts import calibrate_verdict
 from calibrant._data.items import steps_of
 from calibrant._errors import counted, listed
-from calibrant._results.alignment import Alignment
-from calibrant._results.minimums import VERDICT, gates
-from calibrant._results.record import MODEL_LABELLED, LabelSet
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.verdict import under_floor
 

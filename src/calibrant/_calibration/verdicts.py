@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from calibrant._acceptance.minimums import Gate
 from calibrant._calibration import advice
-from calibrant._calibration.agreement import SAME_LABEL, SAME_SCORE, Pairs, confusion
 from calibrant._calibration.consensus import raters_verdict
 from calibrant._calibration.criteria import WORST, Study, texts_of
-from calibrant._calibration.gate import Evidence, partly_labelled, rule
-from calibrant._calibration.resampling import effective_units, figure_of, number_units
+from calibrant._calibration.decision import Evidence, partly_labelled, rule
+from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Disagreement, VerdictCalibration
-from calibrant._calibration.sample import Rated
-from calibrant._calibration.tables import Floats, Ints, Table, kappa, varies
-from calibrant._intervals import Figure, mean_bounds
 from calibrant._results.judgment import Judgment
-from calibrant._results.marks import breaks_floor, outcome
-from calibrant._results.minimums import Gate
+from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Rubric
+from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE, Pairs, confusion
+from calibrant._stats.intervals import Figure, mean_bounds
+from calibrant._stats.resampling import effective_units, figure_of, number_units
+from calibrant._stats.tables import Floats, Ints, Table, kappa, varies
 
 AS_NUMBER = {"pass": 1.0, "fail": 0.0, "undetermined": np.nan}
 

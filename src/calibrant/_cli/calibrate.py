@@ -51,13 +51,13 @@ def calibrate(
 
     Exits 0 when the rubric is accepted, 1 when it is rejected and 3 when the labels do not settle it.
     """
-    from calibrant._api.calibrate import calibrate as run_calibration
+    from calibrant._calibration.calibrate import calibrate as run_calibration
     from calibrant._files import check_destination
-    from calibrant._report.calibration_text import calibration_text
-    from calibrant._report.terminal import show
+    from calibrant._report.text.calibration import calibration_text
+    from calibrant._report.text.terminal import show
 
     if html:
-        from calibrant._report.report import report, require_report
+        from calibrant._report.html.report import report, require_report
 
         check_destination(html, [rubric, data, labels, record, *(scores or ())])
         require_report()

@@ -10,7 +10,7 @@ from calibrant._cli.output import print_json
 from calibrant._errors import counted, listed
 
 if TYPE_CHECKING:
-    from calibrant._api.check import Checked
+    from calibrant._authoring.check import Checked
 
 
 def check(
@@ -25,8 +25,8 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Validate a rubric, and show the fields, calls and cost of a run."""
-    from calibrant._api.check import check
-    from calibrant._report.terminal import inert, show
+    from calibrant._authoring.check import check
+    from calibrant._report.text.terminal import inert, show
 
     checked = check(rubric, data, judge=judge_flags.judges(), allow_code=allow_code, **table.arguments())
     if as_json:

@@ -25,9 +25,9 @@ def compare(
     as_json: JsonFlag = False,
 ) -> Exit:
     """Find regressions between two results files."""
-    from calibrant._api.compare import compare
-    from calibrant._report.compare_text import comparison_markdown, comparison_parts
-    from calibrant._report.terminal import show
+    from calibrant._release.compare import compare
+    from calibrant._report.text.compare import comparison_markdown, comparison_parts
+    from calibrant._report.text.terminal import show
 
     if markdown:
         check_destination(markdown, [base, new])

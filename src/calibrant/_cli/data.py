@@ -20,7 +20,7 @@ def data(
 ) -> None:
     """Write a public data set that people labelled, as items and labels."""
     from calibrant._data.public import fetch
-    from calibrant._report.terminal import show
+    from calibrant._report.text.terminal import show
 
     (items, labels), credit = fetch(name, copy=copy, folder=out or Path(name))
     if as_json:

@@ -17,8 +17,8 @@ def draft(
     as_json: JsonFlag = False,
 ) -> None:
     """Have the judge write missing anchors and evaluation steps, for you to edit."""
-    from calibrant._api.draft import draft
-    from calibrant._report.terminal import show
+    from calibrant._authoring.draft import draft
+    from calibrant._report.text.terminal import show
 
     written = draft(rubric, out, judge=judge_flags.one_judge(), **caching.arguments())
     if as_json:

@@ -26,9 +26,9 @@ def estimate(
     table: TableFlags,
 ) -> Exit:
     """Estimate the pass rate that the raters would have given a whole run."""
-    from calibrant._api.estimate import estimate as run_estimate
-    from calibrant._report.estimate_text import estimate_text
-    from calibrant._report.terminal import show
+    from calibrant._calibration.estimate import estimate as run_estimate
+    from calibrant._report.text.estimate import estimate_text
+    from calibrant._report.text.terminal import show
 
     found = run_estimate(rubric, scores, labels=labels, data=data, method=method, **table.arguments())
     if as_json:

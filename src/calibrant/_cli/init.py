@@ -15,8 +15,8 @@ def init(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a starter rubric with sample items and labels."""
-    from calibrant._api.init import ITEMS, LABELS, RUBRIC, init
-    from calibrant._report.terminal import show
+    from calibrant._authoring.init import ITEMS, LABELS, RUBRIC, init
+    from calibrant._report.text.terminal import show
 
     written = init(folder)
     commands = [

@@ -32,7 +32,7 @@ def label(
     from calibrant._data.items import read_items
     from calibrant._labelling.server import serve
     from calibrant._labelling.sitting import open_sitting
-    from calibrant._report.terminal import show
+    from calibrant._report.text.terminal import show
     from calibrant._rubric.schema import Rubric
 
     check_destination(labels, [rubric, data])

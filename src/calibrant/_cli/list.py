@@ -6,8 +6,8 @@ from calibrant._cli.output import print_json
 
 def list_(as_json: JsonFlag = False) -> None:
     """Show the built-in rubrics, reusable criteria and metrics."""
-    from calibrant._api.library import library
-    from calibrant._report.terminal import show, table
+    from calibrant._authoring.library import library
+    from calibrant._report.text.terminal import show, table
 
     found = library()
     if as_json:

@@ -30,7 +30,7 @@ def complain(message: str) -> None:
 
 
 def _to_stderr(prefix: str, style: str, message: str) -> None:
-    from calibrant._report.terminal import console, plain
+    from calibrant._report.text.terminal import console, plain
 
     console(stderr=True).print(
         plain(prefix, style).append(plain(message, "not bold default")), soft_wrap=True
@@ -66,7 +66,7 @@ def progress_bar(description: str = "Scoring") -> Iterator[Callable[[int, int], 
         return
     from rich.progress import MofNCompleteColumn, Progress
 
-    from calibrant._report.terminal import console
+    from calibrant._report.text.terminal import console
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:

@@ -22,9 +22,9 @@ def pairwise(
     as_json: JsonFlag = False,
 ) -> Exit:
     """Judge output_a against output_b, in both orders."""
-    from calibrant._api.pairwise import pairwise
-    from calibrant._report.pairwise_text import pairwise_parts
-    from calibrant._report.terminal import show
+    from calibrant._pairwise.pairwise import pairwise
+    from calibrant._report.text.pairwise import pairwise_parts
+    from calibrant._report.text.terminal import show
 
     arguments = {"labels": labels, "out": out, **table.arguments(), **running.arguments()}
     with progress_bar("Judging pairs") as progress:

@@ -19,9 +19,9 @@ def probe(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a judge's biases."""
-    from calibrant._api.probe import probe
-    from calibrant._report.probe_text import probe_parts
-    from calibrant._report.terminal import show
+    from calibrant._probe.probe import probe
+    from calibrant._report.text.probe import probe_parts
+    from calibrant._report.text.terminal import show
 
     arguments = {"sample": sample, "seed": seed, **table.arguments(), **running.arguments()}
     with progress_bar("Probing") as progress:

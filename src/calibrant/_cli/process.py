@@ -4,7 +4,7 @@ import io
 import sys
 import warnings
 
-from calibrant._models.collector import own_process
+from calibrant._runtime.collector import own_process
 
 
 def prepare_process() -> None:

@@ -16,7 +16,7 @@ from calibrant._notices import warn
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from calibrant._results.gate import Minimums
+    from calibrant._release.gate import Minimums
     from calibrant._results.run import Run
     from calibrant._rubric.schema import Rubric
 
@@ -45,7 +45,7 @@ class ReleaseFlags:
 
     def prepare(self, rubric: "Rubric", by: Sequence[str] | None, inputs: Iterable[object]) -> None:
         """Refuse a slip before any call is paid for. `inputs` are the paths that must not be overwritten."""
-        from calibrant._report.export import check_export
+        from calibrant._report.ci.export import check_export
 
         self._minimums().check(rubric, by or ())
         if self.export:
@@ -60,11 +60,11 @@ class ReleaseFlags:
         self, run: "Run", by: Sequence[str] | None, *, require_accepted: bool = False
     ) -> "tuple[Exit, dict[str, Any], list[RenderableType]]":
         """Write the files, and give the exit code, the keys to add to the JSON and the lines to print."""
-        from calibrant._report.export import export
-        from calibrant._report.gate_text import gate_parts
-        from calibrant._report.junit import junit_xml
-        from calibrant._report.markdown import run_markdown
-        from calibrant._results.gate import hold
+        from calibrant._release.gate import hold
+        from calibrant._report.ci.export import export
+        from calibrant._report.ci.junit import junit_xml
+        from calibrant._report.ci.markdown import run_markdown
+        from calibrant._report.text.gate import gate_parts
 
         minimums = replace(self._minimums(), accepted=require_accepted)
         held = hold(run, minimums, by or ())
@@ -79,8 +79,8 @@ class ReleaseFlags:
 
     def refuse(self, rubric: "Rubric", why: str) -> None:
         """Write a failure, so that an earlier run's passing files do not stand for this one."""
-        from calibrant._report.junit import refusal_xml
-        from calibrant._report.markdown import refusal_markdown
+        from calibrant._report.ci.junit import refusal_xml
+        from calibrant._report.ci.markdown import refusal_markdown
 
         for path, written in ((self.junit, refusal_xml), (self.markdown, refusal_markdown)):
             if path:
@@ -90,7 +90,7 @@ class ReleaseFlags:
         return [path for path in (self.junit, self.markdown, self.export) if path]
 
     def _minimums(self) -> "Minimums":
-        from calibrant._results.gate import Minimums
+        from calibrant._release.gate import Minimums
 
         means = {}
         for name, written in pairs("--min-mean", self.min_mean).items():
@@ -116,8 +116,8 @@ def gate(
     as_json: JsonFlag = False,
 ) -> Exit:
     """Hold stored results to minimums, or export them."""
-    from calibrant._report.terminal import show
-    from calibrant._results.gate import drift_notes
+    from calibrant._release.gate import drift_notes
+    from calibrant._report.text.terminal import show
     from calibrant._results.run import Run, heading_of, summary_of
 
     if flags == ReleaseFlags() and not require_accepted:

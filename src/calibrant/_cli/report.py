@@ -14,8 +14,8 @@ def report(
     by: ByOption = None,
 ) -> None:
     """Write a results file as one HTML page that works offline."""
-    from calibrant._report.report import report
-    from calibrant._report.terminal import show
+    from calibrant._report.html.report import report
+    from calibrant._report.text.terminal import show
 
     report(results, html, by=by or ())
     show([f"Wrote {html}."])

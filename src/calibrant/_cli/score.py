@@ -38,14 +38,14 @@ def score(
     as_json: JsonFlag = False,
 ) -> Exit:
     """Score items against a rubric."""
-    from calibrant._api.score import NotAcceptedError, score
+    from calibrant._acceptance.record import record_path
     from calibrant._data.items import read_items
-    from calibrant._report.run_text import run_parts
-    from calibrant._report.terminal import show
-    from calibrant._results.record import record_path
+    from calibrant._report.text.run import run_parts
+    from calibrant._report.text.terminal import show
     from calibrant._results.summary import no_such_column
     from calibrant._rubric.schema import Rubric, origin
     from calibrant._scoring.plan import needs_judge
+    from calibrant._scoring.score import NotAcceptedError, score
 
     loaded = Rubric.load(rubric)
     inputs = [data, origin(loaded).path, origin(loaded).template, record_path(loaded, record), running.cache]
@@ -54,7 +54,7 @@ def score(
         inputs.append(path)
     release.prepare(loaded, by, inputs)
     if html:
-        from calibrant._report.report import report, require_report
+        from calibrant._report.html.report import report, require_report
 
         require_report()
     items = read_items(data, **table.arguments())

@@ -13,7 +13,7 @@ from enum import Enum
 from typing import Any
 
 from calibrant._data.names import spelled
-from calibrant._data.rows import MAX_NESTING
+from calibrant._data.tables.rows import MAX_NESTING
 
 _QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 # How numpy prints an array, and so how pandas saves one. Python would join the strings into one.

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from calibrant._data.cells import as_list
-from calibrant._data.columns import ITEM_NAMES, Columns, folded_names
 from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item, steps_of
 from calibrant._data.item import Item
 from calibrant._data.names import fold
-from calibrant._data.records import Records, open_records
-from calibrant._data.rows import Vocabulary
-from calibrant._data.table import Source
+from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names
+from calibrant._data.tables.records import Records, open_records
+from calibrant._data.tables.rows import Vocabulary
+from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._notices import warn
 

@@ -1,1 +1,1 @@
-"""Asking a judge: prompts, back ends and the reply parser."""
+"""Asking a judge: its settings, and a back end for each way to reach one."""

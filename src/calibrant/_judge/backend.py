@@ -1,16 +1,14 @@
 """What a judge back end is asked, and the protocol that it answers through."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from calibrant._results.judgment import Finding, Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
+from calibrant._rubric.views import View
 from calibrant._scale import Level, Scale
-
-# Field name -> text, in prompt order. It is all of an item that the judge sees.
-View = Mapping[str, str]
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from calibrant._judge.backend import View
 from calibrant._results.judgment import Quote
+from calibrant._rubric.views import View
 
 _PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 

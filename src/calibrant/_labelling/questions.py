@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from calibrant._data.item import Item
-from calibrant._data.label_values import BadLabel, read_score
+from calibrant._data.labels.values import BadLabel, read_score
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._scoring.checklist import entries_of
-from calibrant._scoring.trajectory import steps_in_view
-from calibrant._scoring.views import UnusableItemError
+from calibrant._rubric.steps import steps_in_view
+from calibrant._rubric.views import UnusableItemError
+from calibrant._scoring.kinds.checklist import entries_of
 
 NOT_APPLICABLE = "n/a"
 

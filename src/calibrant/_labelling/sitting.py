@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from calibrant._calibration.sample import models_among
+from calibrant._calibration.rated import models_among
 from calibrant._data.item import Item
 from calibrant._data.items import Items
-from calibrant._data.label_values import BadLabel, read_score
+from calibrant._data.labels.values import BadLabel, read_score
 from calibrant._data.sample import draw
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
@@ -16,7 +16,7 @@ from calibrant._labelling.questions import NOT_APPLICABLE, Question, criteria_to
 from calibrant._labelling.store import Answer, Key, LabelStore
 from calibrant._notices import warn
 from calibrant._report.html.blocks import fields_shown
-from calibrant._results.seen import anchors_hash, item_hash
+from calibrant._rubric.label_hashes import anchors_hash, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 
 

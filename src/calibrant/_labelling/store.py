@@ -10,14 +10,14 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from calibrant._data.cells import as_id
-from calibrant._data.columns import ITEM_NAMES, folded_names
-from calibrant._data.label_shapes import LABEL_NAMES, UNNAMED_RATER
-from calibrant._data.label_values import unwrapped
-from calibrant._data.labels import read_labels, spell_ids
+from calibrant._data.labels.reading import read_labels, spell_ids
+from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
+from calibrant._data.labels.values import unwrapped
 from calibrant._data.names import fold
+from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import CalibrantError
 from calibrant._labelling.sheet import Row, Sheet, read_sheet, unwritable, write_sheet
-from calibrant._results.seen import anchors_hash
+from calibrant._rubric.label_hashes import anchors_hash
 from calibrant._rubric.schema import Criterion, Rubric
 
 _LOCK_SECONDS = 20

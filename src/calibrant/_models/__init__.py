@@ -1,1 +1,1 @@
-"""Reaching models: the litellm transport, retries, the cache and local models."""
+"""Reaching models: through litellm, or on this machine."""

@@ -13,9 +13,9 @@ from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attem
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
-from calibrant._models.faults import Fault, classify
-from calibrant._models.litellm_import import load_litellm
-from calibrant._models.retries import LONGEST_RETRY_AFTER
+from calibrant._models.hosted.faults import Fault, classify
+from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._models.hosted.retries import LONGEST_RETRY_AFTER
 
 _ATTEMPTS = 6
 _TIMEOUT_SECONDS = 60

@@ -1,8 +1,8 @@
 """Figures as text, the same in every kind of report."""
 
 from calibrant._errors import counted
-from calibrant._intervals import Figure
 from calibrant._results.usage import Usage
+from calibrant._stats.intervals import Figure
 
 
 def with_interval(figure: Figure, spec: str = ".2f") -> str:

@@ -1,1 +1,1 @@
-"""What a run leaves behind: results, the signature and the acceptance record."""
+"""What a run stores: judgments, the signature and the results file, and the summary of them."""

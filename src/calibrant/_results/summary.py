@@ -9,11 +9,11 @@ from typing import Any
 from calibrant._data.items import restore_item
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, did_you_mean, listed
-from calibrant._intervals import Figure, mean_bounds
 from calibrant._notices import warn
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.marks import breaks_floor, outcome
+from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._stats.intervals import Figure, mean_bounds
 
 NO_VALUE = "(none)"  # the slice of the items that lack the column
 

@@ -9,22 +9,22 @@ from calibrant._data.item import Item
 from calibrant._data.items import Items
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._judge.backend import Backend
-from calibrant._judge.dialogue import together
-from calibrant._models.cache import Cache
-from calibrant._models.workers import Workers
 from calibrant._notices import warn
-from calibrant._results.alignment import combine
 from calibrant._results.judgment import SKIPPED, Judgment, Result
-from calibrant._results.marks import outcome
-from calibrant._results.steps import over_steps
+from calibrant._results.verdicts import outcome
 from calibrant._rubric.conditions import applies, condition_fields
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._scoring.checklist import Checklist
-from calibrant._scoring.claims import Faithfulness
-from calibrant._scoring.kind import Kind
-from calibrant._scoring.levels import Levels
-from calibrant._scoring.trajectory import steps_in_view
-from calibrant._scoring.views import Has, UnusableItemError, has_field
+from calibrant._rubric.steps import steps_in_view
+from calibrant._rubric.views import Has, UnusableItemError, has_field
+from calibrant._runtime.cache import Cache
+from calibrant._runtime.concurrency import gather
+from calibrant._runtime.workers import Workers
+from calibrant._scoring.kinds.checklist import Checklist
+from calibrant._scoring.kinds.claims import Faithfulness
+from calibrant._scoring.kinds.kind import Kind
+from calibrant._scoring.kinds.levels import Levels
+from calibrant._scoring.panel import combine
+from calibrant._scoring.steps import over_steps
 
 ItemSet = Items | Sequence[Item]
 
@@ -42,7 +42,7 @@ class Plan:
         }
         self.metric_variants: dict[str, str] = {}
         if metrics := [criterion for criterion in rubric.criteria if criterion.kind == "metric"]:
-            from calibrant._scoring.measured import Measured
+            from calibrant._scoring.kinds.metric import Measured
 
             self._kinds["metric"] = measured = Measured(rubric, metrics, cache, workers, allow_code)
             self.metric_variants = measured.variants
@@ -86,7 +86,7 @@ class Plan:
     async def score(self, item: Item, judges: Sequence[Backend]) -> Result:
         """An item's result, with a panel's judgments averaged and no alignment applied."""
         # Metrics come out the same for every judge, so only the first member computes them.
-        members = await together(
+        members = await gather(
             self._judgments(item, judge, metrics=index == 0) for index, judge in enumerate(judges or [None])
         )
         judgments = {
@@ -118,14 +118,14 @@ class Plan:
             }
             return await self.judgments_of(item, whole, judge) | failed
         subjects = [(item, whole), *((step, stepwise) for step in steps)]
-        own, *of_steps = await together(self.judgments_of(s, criteria, judge) for s, criteria in subjects)
+        own, *of_steps = await gather(self.judgments_of(s, criteria, judge) for s, criteria in subjects)
         return own | {c.name: over_steps(c, [step[c.name] for step in of_steps]) for c in stepwise}
 
     async def judgments_of(
         self, subject: Item, criteria: list[Criterion], judge: Backend | None
     ) -> dict[str, Judgment]:
         kinds = self._by_kind(subject, criteria)
-        scored = await together(self._kinds[kind].score(subject, own, judge) for kind, own in kinds.items())
+        scored = await gather(self._kinds[kind].score(subject, own, judge) for kind, own in kinds.items())
         judgments = {criterion.name: _SKIPPED for criterion in criteria}
         for own, answers in zip(kinds.values(), scored, strict=True):
             judgments |= zip((criterion.name for criterion in own), answers, strict=True)

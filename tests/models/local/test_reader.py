@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from calibrant import CalibrantError
-from calibrant._models.cache import Cache
 from calibrant._models.local.ask import Ask, Reading
 from calibrant._models.local.reader import Reader
+from calibrant._runtime.cache import Cache
 from tests.local_models import needs_extra
 
 pytestmark = needs_extra

@@ -8,11 +8,11 @@ from functools import cached_property
 from calibrant._digest import digest
 from calibrant._errors import excerpt
 from calibrant._extras import require_extra
-from calibrant._models.cache import Cache
 from calibrant._models.local import source
 from calibrant._models.local.ask import Ask, Reading, Weights, read
-from calibrant._models.workers import Workers
 from calibrant._notices import warn
+from calibrant._runtime.cache import Cache
+from calibrant._runtime.workers import Workers
 
 # Raise it with any change to tokens, limits or arithmetic that alters a reading.
 RUNTIME = 1

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
-from calibrant._models.cache import Cache
+from calibrant._runtime.cache import Cache
 
 DEFAULT_MODEL = "google/flan-t5-large"
 DTYPES = ("int8", "bfloat16", "float32")

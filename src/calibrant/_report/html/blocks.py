@@ -9,8 +9,8 @@ from calibrant._data.item import Item, Turn
 from calibrant._data.items import steps_of
 from calibrant._data.text import as_text, turn_text
 from calibrant._rubric.schema import Criterion
-from calibrant._scoring.claims import Faithfulness
-from calibrant._scoring.views import has_field, shown_fields
+from calibrant._rubric.views import has_field, shown_fields
+from calibrant._scoring.kinds.claims import Faithfulness
 
 
 @dataclass(frozen=True, slots=True)

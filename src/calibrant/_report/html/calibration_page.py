@@ -9,11 +9,11 @@ from markupsafe import Markup
 
 from calibrant._calibration.result import Calibration, CriterionCalibration, Gated
 from calibrant._errors import listed
-from calibrant._intervals import Figure
 from calibrant._report.html.charts import Interval, axis_for, heat_map, intervals
 from calibrant._report.html.page import render_page
 from calibrant._report.html.svg import Tone
 from calibrant._scale import TOLERANCE
+from calibrant._stats.intervals import Figure
 
 _NAMES = {
     "spearman": "Spearman",

@@ -8,11 +8,11 @@ from typing import Any
 from calibrant._data.items import restore_item
 from calibrant._report.html.blocks import Block, blocks_of, fields_shown
 from calibrant._report.html.highlights import marks_in
-from calibrant._report.verdict_text import headline
+from calibrant._report.text.verdict import headline
 from calibrant._results.judgment import SKIPPED, Judgment, Result
-from calibrant._results.marks import breaks_floor
 from calibrant._results.run import Run, heading_of
 from calibrant._results.summary import slice_of
+from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion
 
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from markupsafe import Markup
 
-from calibrant._intervals import Figure
+from calibrant._release.gate import drift_notes
 from calibrant._report.html.charts import Bar, distribution, rate_strip
 from calibrant._report.html.page import render_page
 from calibrant._report.html.run_items import items_data
-from calibrant._results.gate import drift_notes
-from calibrant._results.marks import breaks_floor
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import CriterionSummary, Summary
+from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.verdict import under_floor
 from calibrant._scale import TOLERANCE
+from calibrant._stats.intervals import Figure
 
 _MOST_BARS = 11
 _BINS = 5

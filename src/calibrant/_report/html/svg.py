@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from calibrant._digest import digest
 from calibrant._errors import excerpt
-from calibrant._report.terminal import inert
+from calibrant._report.text.terminal import inert
 
 Tone = Literal["ink", "soft", "line", "sunk", "card", "accent", "good", "bad", "warn", "human"]
 

@@ -1,0 +1,1 @@
+"""Is this exact judge accepted? The record, its minimums and its alignment."""

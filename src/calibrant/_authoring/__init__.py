@@ -1,0 +1,1 @@
+"""Writing a rubric: `init`, `draft`, `check` and the built-in library."""

@@ -1,0 +1,172 @@
+"""`calibrate`: hold a judge to the labels, decide, and write the record."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Unpack
+
+from calibrant._acceptance.record import load_record, record_path
+from calibrant._calibration.joining import join_labels, with_judgments
+from calibrant._calibration.rated import SPLITS, Rated, half, is_example
+from calibrant._calibration.recording import keep, unknown_judges
+from calibrant._calibration.result import Calibration
+from calibrant._calibration.scores import (
+    ScoreSources,
+    check_prompts,
+    each_source,
+    panel_signature,
+    read_scores,
+    scores_of_run,
+)
+from calibrant._calibration.study import study
+from calibrant._data.items import read_items
+from calibrant._data.labels.reading import read_labels
+from calibrant._data.tables.table import Source
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._files import StrPath, check_destination
+from calibrant._notices import warn
+from calibrant._results.file import is_results_file
+from calibrant._results.run import heading_of
+from calibrant._results.signature import Signature, verdict_part
+from calibrant._rubric.schema import Rubric, RubricSource
+from calibrant._runtime.loop import wait_for
+from calibrant._scoring.execution import Execution, JudgeSource, as_judges, check_execution
+
+
+def calibrate(
+    rubric: RubricSource,
+    scores: ScoreSources | None = None,
+    *,
+    labels: Source | None = None,
+    data: Source | None = None,
+    judge: JudgeSource = None,
+    split: str | None = None,
+    align: bool = False,
+    baselines: bool = False,
+    epsilon: float = 0.2,
+    record: StrPath | bool | None = True,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    **options: Unpack[Execution],
+) -> Calibration:
+    """Measure how well a judge agrees with the labels, and decide whether to accept the rubric with it.
+
+    Args:
+        scores: A run, a results file or a table of recorded scores; a list of them for a panel. Without it,
+            the labelled items of `data` are judged.
+        labels: A file, a DataFrame or dicts. Without it, the labels are columns of `data`.
+        data: The items. Beside a table of scores, they add the texts and the groups.
+        judge: The judge to call, or a list for a panel. The default is the rubric's own.
+        split: `dev` to revise on one half, with no record; `test` to decide on the other.
+        align: Learn a mapping from the judge's scale to the raters', and a panel's weights.
+        baselines: Set ROUGE, BLEU, chrF and length beside the judge.
+        epsilon: The handicap that the alternative annotator test grants the judge.
+        record: Where to write the record: a path, True for calibration/NAME.json, or False to write nothing.
+        map: Field or criterion -> the column that holds it.
+        sheet: The worksheet to read.
+    """
+    check_execution(options)
+    rubric = Rubric.load(rubric)
+    _check_usage(scores, labels, data, judge, split, epsilon)
+    recorded = [] if scores is None else each_source(scores)
+    path = None if record is False else record_path(rubric, None if record is True else record)
+    if path and split != "dev":
+        check_destination(path, [labels, data, *recorded])
+    earlier = load_record(path) if path and split != "dev" else None
+
+    notes: list[str] = []
+    items = None if data is None else list(read_items(data, map=map, sheet=sheet))
+    scales = {criterion.name: criterion.scale for criterion in rubric.criteria}
+    source = data if labels is None else labels
+    assert source is not None
+    given = read_labels(source, scales, map=map, sheet=sheet)
+    sources = [read_scores(one, rubric, map, sheet) for one in recorded]
+    for one in sources:
+        check_prompts(one, rubric)
+    # Without the items, a labelled id that has no score counts against the judge: it may be a hard one.
+    every = join_labels(rubric, given, items, sources, notes, keep_strangers=data is None)
+    sample, examples = _usable(rubric, every, split, notes)
+    if baselines and not any(
+        rated.item and {"output", "steps"} & rated.item.fields.keys() for rated in sample
+    ):
+        raise CalibrantError("--baselines needs the items' texts. Give the items file as DATA.")
+    usage = None
+    if scores is None:
+        from calibrant._scoring.judging import judge_items
+
+        run = wait_for(judge_items(rubric, [r.item for r in sample if r.item], as_judges(judge), options))
+        sources, usage = [scores_of_run(run, rubric, "the run")], heading_of(run).usage
+
+    judged = panel_signature(sources)
+    found = study(
+        rubric,
+        with_judgments(rubric, sample, sources),
+        judges=[name for source in sources for name in source.judges],
+        examples=examples,
+        split=split,
+        align=align,
+        baselines=baselines,
+        epsilon=epsilon,
+        progress=options.get("progress"),
+    )
+    decided = verdict_part(rubric, found.alignment.hash if found.alignment else None)
+    signature = Signature(judged or unknown_judges(rubric, sources), decided)
+    found = _of_one_judge(replace(found, usage=usage, signature=signature if judged else None), signature)
+    if path and (judged or split == "dev"):
+        found = keep(found, signature, sample, path, earlier)
+    # The notes concern the files and not the judge, so the record goes without them.
+    found = replace(found, warnings=(*notes, *found.warnings))
+    for message in found.warnings:
+        warn(message)
+    return found
+
+
+def _of_one_judge(found: Calibration, signature: Signature) -> Calibration:
+    """Figures of a judge that changed in the middle of the run are those of no judge that can be called."""
+    changed = [own.model for own in signature.judgment.judges if own.drifted]
+    if not changed or found.decision != "accepted":
+        return found
+    return replace(
+        found,
+        decision="inconclusive",
+        reasons=(
+            f"{listed(changed)} changed its version or method during the run, so no one judge was tested",
+        ),
+        advice=("Pin the model's version, and calibrate again with a new --cache.",),
+    )
+
+
+def _check_usage(
+    scores: object, labels: object, data: object, judge: object, split: str | None, epsilon: float
+) -> None:
+    if scores is not None and judge is not None:
+        raise CalibrantError("Give --judge or --scores, not both. In Python, items to judge go in `data=`.")
+    if scores is None and is_results_file(data):
+        raise CalibrantError(f"{data} holds results, not items. Give it as --scores.")
+    if scores is None and data is None:
+        raise CalibrantError(
+            "Give the items as DATA for a judge to score, or its recorded scores as --scores."
+        )
+    if labels is None and data is None:
+        raise CalibrantError("Give the labels as --labels, or as columns of DATA.")
+    if split not in (None, *SPLITS):
+        raise CalibrantError(f"--split is dev or test, not `{split}`.")
+    if not (math.isfinite(epsilon) and 0 <= epsilon < 1):
+        raise CalibrantError(f"--epsilon is from 0 to under 1, not {epsilon}.")
+
+
+def _usable(
+    rubric: Rubric, every: Sequence[Rated], split: str | None, notes: list[str]
+) -> tuple[list[Rated], list[Rated]]:
+    """The labelled items of the split: those that count, and those that are the rubric's examples."""
+    labelled = [rated for rated in every if rated.labels or rated.verdicts]
+    inside = [rated for rated in labelled if split in (None, half(rated))]
+    if examples := {rated.id for rated in inside if is_example(rubric, rated)}:
+        notes.append(
+            f"Left out {counted(len(examples), 'item')} that the rubric shows the judge as `examples`: "
+            f"{listed(sorted(examples), 5)}."
+        )
+    if len(examples) == len(inside):
+        where = f"is in the {split} half" if not inside else "is left"
+        raise CalibrantError(f"None of the {len(labelled):,} labelled items {where}. Label more items.")
+    return [rated for rated in inside if rated.id not in examples], [r for r in inside if r.id in examples]

@@ -1,0 +1,135 @@
+"""Joining labels, items and scores by id, and refusing those that do not belong together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from calibrant._calibration.rated import Rated
+from calibrant._calibration.scores import MISSING, Scores, stray_step
+from calibrant._data.item import Item
+from calibrant._data.labels.reading import Labels, match_ids, spell_ids
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._results.judgment import SKIPPED, Judgment
+from calibrant._rubric.conditions import applies
+from calibrant._rubric.label_hashes import anchors_hash, item_hash
+from calibrant._rubric.schema import Rubric
+
+_NOT_ASKED = Judgment("not_applicable", method=SKIPPED)
+
+
+def join_labels(
+    rubric: Rubric,
+    labels: Labels,
+    data: Iterable[Item] | None,
+    sources: Sequence[Scores],
+    notes: list[str],
+    *,
+    keep_strangers: bool,
+) -> list[Rated]:
+    """Every known item with its labels, and no judgments yet. What the user should know goes on `notes`.
+
+    With `keep_strangers`, a labelled id that is neither among the items nor scored is an item all the same.
+    """
+    if not labels.labels and not labels.verdicts:
+        raise CalibrantError(f"{labels.name} holds no labels. Fill some in, or run `calibrant label`.")
+    items = _items(data, sources)
+    scored = [id for source in sources for id in source.judgments]
+    spelling = spell_ids(scored, items)
+    ids = list(dict.fromkeys([*items, *(spelling.get(id, id) for id in scored)]))
+    matched, unmatched = match_ids(labels, ids)
+    if unmatched and keep_strangers:
+        ids += unmatched
+        matched, _ = match_ids(labels, ids)
+        notes.append(f"No score for {counted(len(unmatched), 'labelled item')}: {listed(unmatched, 5)}.")
+    elif unmatched:
+        count = counted(len(unmatched), "labelled id")
+        notes.append(f"Left out {count} that the items do not have: {listed(unmatched, 5)}.")
+    _check_seen(rubric, matched, items, notes)
+
+    criteria = {criterion.name: criterion for criterion in rubric.criteria}
+    given: defaultdict[str, dict[str, dict[int | None, dict[str, float | None]]]] = defaultdict(dict)
+    remarks: defaultdict[str, dict[tuple[str, int | None, str], str]] = defaultdict(dict)
+    for label in matched.labels:
+        if label.note:
+            remarks[label.id][label.criterion, label.step, label.rater] = label.note
+        if label.step is not None and not criteria[label.criterion].each:
+            raise stray_step(criteria[label.criterion], label)
+        given[label.id].setdefault(label.criterion, {}).setdefault(label.step, {})[label.rater] = label.score
+    verdicts: defaultdict[str, dict[str, bool]] = defaultdict(dict)
+    for verdict in matched.verdicts:
+        verdicts[verdict.id][verdict.rater] = verdict.passed
+    groups = {spelling.get(id, id): group for source in sources for id, group in source.groups.items()}
+    groups |= {**matched.groups, **{id: item.group for id, item in items.items() if item.group is not None}}
+    return [
+        Rated(id, groups.get(id), items.get(id), given.get(id, {}), verdicts.get(id, {}), remarks.get(id, {}))
+        for id in ids
+    ]
+
+
+def with_judgments(rubric: Rubric, sample: Sequence[Rated], sources: Sequence[Scores]) -> list[Rated]:
+    spellings = [spell_ids((rated.id for rated in sample), source.judgments) for source in sources]
+    joined = []
+    for rated in sample:
+        own = [
+            (source, spelling.get(rated.id, "")) for source, spelling in zip(sources, spellings, strict=True)
+        ]
+        judgments = {}
+        for criterion in rubric.criteria:
+            # The `when` of a criterion with `each` is asked of every step, and not of the item.
+            asked = rated.item is None or criterion.each or applies(criterion, rated.item.get)
+            judgments[criterion.name] = tuple(
+                judgment if asked else _NOT_ASKED
+                for source, id in own
+                for judgment in source.judgments.get(id, {}).get(
+                    criterion.name, [MISSING] * len(source.judges)
+                )
+            )
+        verdict = own[0][0].verdicts.get(own[0][1]) if len(own) == 1 else None
+        joined.append(replace(rated, judgments=judgments, recorded_verdict=verdict))
+    return joined
+
+
+def _items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> dict[str, Item]:
+    items = {item.id: item for item in data or ()}
+    for source in sources:
+        changed = []
+        for id, scored in source.items.items():
+            known = items.get(id)
+            if known is None or not ({"output", "steps", "messages"} & known.fields.keys()):
+                items[id] = replace(scored, group=known.group) if known and known.group else scored
+            elif item_hash(known) != item_hash(scored):
+                changed.append(id)
+        if changed:
+            raise CalibrantError(
+                f"{source.name} scored other text than that of {counted(len(changed), 'item')} "
+                f"with the same id: {listed(changed, 5)}. Score the items again."
+            )
+    return items
+
+
+def _check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item], notes: list[str]) -> None:
+    """A label is of the text and the anchors that its rater saw."""
+    criteria = {criterion.name: criterion for criterion in rubric.criteria}
+    anchors = {name: anchors_hash(criterion) for name, criterion in criteria.items()}
+    texts: dict[tuple[str, str], str] = {}
+    changed: dict[str, str] = {}
+    reworded: defaultdict[str, int] = defaultdict(int)
+    for label in labels.labels:
+        if label.item_hash and label.id in items:
+            if (key := (label.id, label.criterion)) not in texts:
+                texts[key] = item_hash(items[label.id], criteria[label.criterion])
+            if label.item_hash != texts[key]:
+                changed.setdefault(label.id, label.where)
+        if label.anchors_hash and label.anchors_hash != anchors[label.criterion]:
+            reworded[label.criterion] += 1
+    if changed:
+        raise CalibrantError(
+            f"{next(iter(changed.values()))}: the text of {counted(len(changed), 'item')} has changed since "
+            f"it was labelled: {listed(changed, 5)}. Label them again with `calibrant label --stale`, or "
+            "remove those rows."
+        )
+    notes += (
+        f"{name}: the question or anchors have changed since {count:,} of its labels. If their "
+        "meaning changed, label again with `calibrant label --stale`."
+        for name, count in reworded.items()
+    )

@@ -1,0 +1,93 @@
+"""Setting a criterion's labels beside its judgments."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from calibrant._calibration.consensus import Consensus, consensus
+from calibrant._calibration.rated import Rated
+from calibrant._data.item import Item
+from calibrant._data.items import steps_of
+from calibrant._results.judgment import SKIPPED, Judgment
+from calibrant._rubric.schema import Criterion
+from calibrant._stats.agreement import Pairs
+from calibrant._stats.resampling import number_units
+from calibrant._stats.tables import tidy
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A labelled item, or a labelled step of one."""
+
+    rated: Rated
+    step: int | None
+    said: Consensus | None  # None where the raters said n/a
+    judgment: Judgment
+
+    @property
+    def item(self) -> Item | None:
+        if self.rated.item is None or self.step is None:
+            return self.rated.item
+        steps = steps_of(self.rated.item)
+        return steps[self.step - 1] if self.step <= len(steps) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A row that both the raters and the judge scored."""
+
+    row: Row
+    said: Consensus
+    score: float
+
+
+def rows_of(criterion: Criterion, sample: Sequence[Rated], judgments: Iterable[Judgment]) -> Iterator[Row]:
+    """Every label where the criterion's `when` holds."""
+    for rated, judgment in zip(sample, judgments, strict=True):
+        labels = rated.labels.get(criterion.name, {})
+        for step in sorted(labels, key=lambda step: step or 0):
+            if (own := at_step(judgment, step)).method != SKIPPED:
+                yield Row(rated, step, consensus(criterion, labels[step]), own)
+
+
+def at_step(judgment: Judgment, step: int | None) -> Judgment:
+    """What a label is compared with: its own step, or else the worst one."""
+    if step is None:
+        scored = [own for own in judgment.steps if own.value is not None and judgment.status == "ok"]
+        # The level that floors see is the worst one, which a weighted score need not put on the same step.
+        return (
+            replace(min(scored, key=lambda own: own.value or 0.0), level=judgment.level)
+            if scored
+            else judgment
+        )
+    if step <= len(judgment.steps):
+        return judgment.steps[step - 1]
+    return Judgment.failed(f"there is no step {step}") if judgment.status == "ok" else judgment
+
+
+def score_of(criterion: Criterion, judgment: Judgment) -> float | None:
+    """With no levels, labels are from 0 to 1 and so are compared with the value."""
+    return None if judgment.status != "ok" else judgment.score if criterion.scale else judgment.value
+
+
+def matches_of(criterion: Criterion, rows: Iterable[Row]) -> list[Match]:
+    return [
+        Match(row, row.said, score)
+        for row in rows
+        if row.said and (score := score_of(criterion, row.judgment)) is not None
+    ]
+
+
+def pairs_of(criterion: Criterion, matches: Sequence[Match]) -> Pairs:
+    score, mean = tidy([match.score for match in matches]), tidy([match.said.mean for match in matches])
+    unit = number_units(match.row.rated.unit for match in matches)
+    if scale := criterion.scale:
+        rank: dict[object, int] = {level: position for position, level in enumerate(scale.levels)}
+        level = tidy([rank[match.row.judgment.level] for match in matches])
+        median = tidy([rank[match.said.median] for match in matches])
+        return Pairs(score, mean, unit, scale.bounds, scale.levels, level, median)
+    median = tidy([match.said.median for match in matches])
+    if len(score) and np.isin([score, median], (0, 1)).all():  # a yes/no check has two levels in effect
+        return Pairs(score, mean, unit, (0.0, 1.0), (0, 1), score, median)
+    return Pairs(score, mean, unit, (0.0, 1.0))

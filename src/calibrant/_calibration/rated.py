@@ -1,0 +1,89 @@
+"""Labelled items with their judgments, and which of them a calibration may use."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from calibrant._acceptance.alignment import Alignment
+from calibrant._data.item import Item
+from calibrant._data.items import steps_of
+from calibrant._data.text import as_text
+from calibrant._digest import digest
+from calibrant._results.judgment import Judgment
+from calibrant._rubric.schema import Rubric
+from calibrant._scoring.panel import combine
+
+SPLITS = ("dev", "test")
+
+Ratings = Mapping[str, float | None]  # rater -> score; None is n/a
+
+
+@dataclass(frozen=True, slots=True)
+class Rated:
+    """An item with what the raters and the judges said of it."""
+
+    id: str
+    group: str | None = None
+    item: Item | None = None  # None where only scores were given
+    labels: Mapping[str, Mapping[int | None, Ratings]] = field(default_factory=dict)  # by criterion and step
+    verdicts: Mapping[str, bool] = field(default_factory=dict)  # by rater
+    notes: Mapping[tuple[str, int | None, str], str] = field(default_factory=dict)  # criterion, step, rater
+    judgments: Mapping[str, tuple[Judgment, ...]] = field(default_factory=dict)  # raw, one for each judge
+    recorded_verdict: bool | None = None  # the judge's, where its recorded scores are only verdicts
+
+    @property
+    def unit(self) -> tuple[str, str]:
+        """What is resampled, split and held out as a whole."""
+        return ("item", self.id) if self.group is None else ("group", self.group)
+
+
+def reported(rubric: Rubric, rated: Rated, alignment: Alignment | None = None) -> dict[str, Judgment]:
+    """The judgments that `score` would report."""
+    return {c.name: combine(c, rated.judgments[c.name], alignment) for c in rubric.criteria}
+
+
+def half(rated: Rated) -> str:
+    """`dev` or `test`. It depends on nothing but the group or id, so more labels move no item."""
+    return SPLITS[int(digest(["split", rated.unit[1]]), 16) % 2]
+
+
+def is_example(rubric: Rubric, rated: Rated) -> bool:
+    """Whether the judge is shown this item with its answer, among a criterion's `examples`."""
+    for criterion, example in ((own, example) for own in rubric.criteria for example in own.examples):
+        if example.id == rated.id:
+            return True
+        # An example's other fields are often cut short, so its output is enough to know it by.
+        shown = {"output": example.shown["output"]} if "output" in example.shown else example.shown
+        subjects = [] if rated.item is None else steps_of(rated.item) if criterion.each else [rated.item]
+        if any(
+            all(_words(own.get(name)) == _words(text) for name, text in shown.items()) for own in subjects
+        ):
+            return True
+    return False
+
+
+def labels_hash(sample: Iterable[Rated]) -> str:
+    """It does not depend on the file's format, shape or order."""
+    return digest({rated.id: [sorted(map(repr, _entries(rated))), rated.verdicts] for rated in sample})
+
+
+def raters_of(sample: Sequence[Rated]) -> tuple[str, ...]:
+    labelling = {rater for rated in sample for _, _, rater, _ in _entries(rated)}
+    return tuple(sorted(labelling.union(*(rated.verdicts for rated in sample))))
+
+
+def models_among(raters: Iterable[str]) -> list[str]:
+    """One is enough to make a sample model-labelled: its labels move the raters' mean like any other."""
+    return [rater for rater in raters if rater.casefold().partition(":")[0] == "model"]
+
+
+def _entries(rated: Rated) -> Iterable[tuple[str, int | None, str, float | None]]:
+    for name, steps in rated.labels.items():
+        for step, ratings in steps.items():
+            yield from ((name, step, rater, score) for rater, score in ratings.items())
+
+
+def _words(value: object) -> list[str]:
+    if isinstance(value, list):
+        turns = all(isinstance(part, dict) and "role" in part for part in value)
+        value = "\n".join(f"{t['role']}: {t.get('content')}" for t in value) if turns else tuple(value)
+    return as_text(value).casefold().split()

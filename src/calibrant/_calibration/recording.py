@@ -1,0 +1,89 @@
+"""What a calibration leaves on disk: the record, and a note of the revision that was tried."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from calibrant._acceptance.minimums import gates
+from calibrant._acceptance.record import Record, save_record
+from calibrant._calibration import revisions
+from calibrant._calibration.rated import Rated
+from calibrant._calibration.result import Calibration, plain
+from calibrant._calibration.scores import Scores
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError
+from calibrant._notices import warn
+from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes
+from calibrant._rubric.schema import Rubric
+from calibrant._runtime.cache import DEFAULT_PATH
+
+_NOT_RECORDED = ("disagreements", "baselines", "advice", "minimums")  # the first holds the items' texts
+
+
+def unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
+    """Enough to tell one set of recorded scores from the next on the dev half. It goes into no record."""
+    judges = []
+    for source in sources:
+        scores = {
+            id: [own.score for each in row.values() for own in each] for id, row in source.judgments.items()
+        }
+        judges.append(JudgeIdentity(source.name, "", "recorded", (digest([scores, source.verdicts], 6),)))
+    return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))
+
+
+def keep(
+    found: Calibration, signature: Signature, sample: Sequence[Rated], path: Path, earlier: Record | None
+) -> Calibration:
+    """Note the revision that was tried and, unless on the dev half, write the record."""
+    notebook = DEFAULT_PATH.parent / "revisions" / f"{found.rubric.name}.json"
+    history, trial = revisions.read_history(notebook), revisions.trial_of(found, signature, sample)
+    tried = revisions.tried_on(sample, trial, history, earlier)
+    found = replace(found, revisions=len(tried))
+    try:
+        revisions.add_to_history(notebook, history, trial)
+    except CalibrantError as error:
+        warn(f"{error} This revision will not be remembered.")
+    if found.split == "dev":
+        return replace(found, before=revisions.before(trial, history))
+    if len(tried) > 1:
+        warning = (
+            f"{len(tried)} revisions of the rubric or judge have been tried on these labels, and each is "
+            "another chance to be accepted by luck. Revise on --split dev, and decide once, on --split test "
+            "or on new labels."
+        )
+        found = replace(found, warnings=(*found.warnings, warning))
+    figures = {
+        "criteria": {name: _recorded(plain(own)) for name, own in found.criteria.items()},
+        "verdict": _recorded(plain(found.verdict)),
+    }
+    record = Record(
+        rubric=found.rubric.name,
+        decision=found.decision,
+        reasons=found.reasons,
+        warnings=found.warnings,
+        basis=found.basis,
+        labels=found.labels,
+        accept=gates(found.rubric, verdicts_only=found.basis == "verdict"),
+        signature=signature,
+        split=found.split,
+        revisions=len(tried),
+        tried=tried,
+        alignment=found.alignment,
+        figures=figures,
+    )
+    save_record(path, record)
+    return replace(found, record=path)
+
+
+def _recorded(data: Any) -> Any:
+    """Rounded and without what is empty, so that the record's diffs show what changed."""
+    if isinstance(data, dict):
+        return {
+            k: _recorded(v)
+            for k, v in data.items()
+            if k not in _NOT_RECORDED and (v is not None or k == "value")
+        }
+    if isinstance(data, list):
+        return [_recorded(part) for part in data]
+    return round(data, 4) if isinstance(data, float) else data

@@ -1,0 +1,154 @@
+"""A judge's raw judgments, from a run, a results file or a table of recorded scores."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from calibrant._data.item import Item
+from calibrant._data.items import restore_item
+from calibrant._data.labels.reading import Label, read_labels
+from calibrant._data.tables.table import Source
+from calibrant._errors import CalibrantError, listed
+from calibrant._judge.settings import is_embedded
+from calibrant._results.file import is_results_file
+from calibrant._results.judgment import Judgment
+from calibrant._results.run import Run, as_run, heading_of
+from calibrant._results.signature import JudgmentPart, criteria_changes, criteria_hashes
+from calibrant._results.verdicts import outcome
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._scoring.panel import raw
+from calibrant._scoring.steps import over_steps
+
+ScoreSource: TypeAlias = Run | Source
+ScoreSources: TypeAlias = ScoreSource | Sequence[ScoreSource]
+
+MISSING = Judgment.failed("no score was recorded")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What one source holds: the judgments of one judge, or of several."""
+
+    name: str
+    judges: tuple[str, ...]
+    judgments: Mapping[str, Mapping[str, tuple[Judgment, ...]]]  # id -> criterion -> one for each judge
+    groups: Mapping[str, str]
+    items: Mapping[str, Item] = field(default_factory=dict)
+    verdicts: Mapping[str, bool] = field(default_factory=dict)  # where it holds nothing else
+    as_scored: Mapping[str, str] = field(default_factory=dict)  # a run's verdicts, with its alignment
+    signature: JudgmentPart | None = None  # None for an unknown judge
+
+
+def each_source(sources: ScoreSources) -> list[ScoreSource]:
+    """A list of dicts is one table, and any other list is a panel."""
+    if isinstance(sources, list | tuple) and not all(isinstance(row, Mapping) for row in sources):
+        return list(sources)
+    return [sources]
+
+
+def read_scores(
+    source: ScoreSource, rubric: Rubric, map: Mapping[str, str] | None, sheet: str | None
+) -> Scores:
+    if isinstance(source, Run):
+        return scores_of_run(source, rubric, "the run")
+    if isinstance(source, str | os.PathLike) and is_results_file(os.fspath(source)):
+        return scores_of_run(as_run(source, rubric), rubric, os.fspath(source))
+    return _table(source, rubric, map, sheet)
+
+
+def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
+    signature = heading_of(run).signature.judgment
+    if changes := criteria_changes(signature.criteria, criteria_hashes(rubric)):
+        raise CalibrantError(
+            f"{name} was scored with another rubric: {listed(changes, 5)}. Score the items again; calls that "
+            "have not changed come from the cache."
+        )
+    judges = tuple(judge.model for judge in signature.judges) or ("metrics",)
+    judgments, items, as_scored = {}, {}, {}
+    for result in run:
+        own = {c.name: raw(result.criteria.get(c.name, MISSING)) for c in rubric.criteria}
+        # What no judge was asked, such as a metric, is stored once for the whole panel.
+        judgments[result.id] = {key: one * len(judges) if len(one) == 1 else one for key, one in own.items()}
+        items[result.id] = restore_item(result.id, result.item, result.columns, result.group)
+        as_scored[result.id] = outcome(rubric, result.criteria).verdict
+    groups = {id: item.group for id, item in items.items() if item.group is not None}
+    return Scores(name, judges, judgments, groups, items, as_scored=as_scored, signature=signature)
+
+
+def panel_signature(sources: Sequence[Scores]) -> JudgmentPart | None:
+    """That of a run with all these judges, or None if any of them is unknown."""
+    known = [source.signature for source in sources if source.signature]
+    if len(known) < len(sources):
+        return None
+    for source, own in zip(sources, known, strict=True):
+        if (own.fields, own.metrics) != (known[0].fields, known[0].metrics):
+            raise CalibrantError(
+                f"The judges of {sources[0].name} and {source.name} saw different fields, so they are no "
+                "panel. Score the same items file with each."
+            )
+    judges = tuple(judge for own in known for judge in own.judges)
+    if twice := [judge.model for index, judge in enumerate(judges) if judge in judges[:index]]:
+        raise CalibrantError(f"The panel holds {twice[0]} twice. Give each judge's results once.")
+    return replace(known[0], judges=judges)
+
+
+def check_prompts(source: Scores, rubric: Rubric) -> None:
+    """Figures from another prompt would be taken for this rubric's."""
+    if source.signature is None:
+        return
+    from calibrant._judge.embedded.backend import prompts_hash
+    from calibrant._judge.hosted.prompts import Prompts
+
+    expected = {True: prompts_hash(), False: Prompts(source=rubric.prompt).hash}
+    if any(judge.templates != expected[is_embedded(judge.model)] for judge in source.signature.judges):
+        raise CalibrantError(
+            f"{source.name} was scored with another prompt: the rubric's `prompt` or Calibrant's own "
+            "templates have changed since. Score the items again."
+        )
+
+
+def _table(source: Source, rubric: Rubric, map: Mapping[str, str] | None, sheet: str | None) -> Scores:
+    scales = {criterion.name: criterion.scale for criterion in rubric.criteria}
+    table = read_labels(source, scales, map=map, sheet=sheet, what="scores")
+    if not table.labels and not table.verdicts:
+        raise CalibrantError(f"{table.name} holds no score for {listed(scales)}.")
+    raters = sorted({one.rater for one in table.labels} or {one.rater for one in table.verdicts})
+    if len(raters) > 1 and not table.labels:
+        raise CalibrantError(f"{table.name} holds only verdicts, of {len(raters)} judges. Give those of one.")
+    recorded: defaultdict[tuple[str, str, str], list[Label]] = defaultdict(list)
+    for label in table.labels:
+        recorded[label.id, label.criterion, label.rater].append(label)
+    judgments = {
+        id: {
+            c.name: tuple(_judgment(c, recorded.get((id, c.name, rater), [])) for rater in raters)
+            for c in rubric.criteria
+        }
+        for id in table.ids
+    }
+    verdicts = {} if table.labels else {one.id: one.passed for one in table.verdicts}
+    judges = (table.name,) if len(raters) == 1 else tuple(f"{rater} in {table.name}" for rater in raters)
+    return Scores(table.name, judges, judgments, table.groups, verdicts=verdicts)
+
+
+def _judgment(criterion: Criterion, recorded: Sequence[Label]) -> Judgment:
+    by_step = {label.step: _one(criterion, label.score) for label in recorded}
+    if not (steps := [step for step in by_step if step is not None]):
+        return by_step.get(None, MISSING)
+    if not criterion.each or max(steps) > 10_000:
+        raise stray_step(criterion, max(recorded, key=lambda label: label.step or 0))
+    return over_steps(criterion, [by_step.get(step, MISSING) for step in range(1, max(steps) + 1)])
+
+
+def _one(criterion: Criterion, score: float | None) -> Judgment:
+    if score is None:
+        return Judgment("not_applicable")
+    return Judgment.on_scale(criterion.scale, score) if criterion.scale else Judgment.share(score)
+
+
+def stray_step(criterion: Criterion, label: Label) -> CalibrantError:
+    why = "which has no such step" if criterion.each else "which does not have `each: steps`"
+    return CalibrantError(
+        f"{label.where}: step {label.step} is given for `{criterion.name}`, {why}. Clear it."
+    )

@@ -1,0 +1,1 @@
+"""Any supported file or frame as rows of cells."""

@@ -1,0 +1,92 @@
+"""Which column holds which field: by `--map`, by its own name, or by the name that another tool gives it."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from calibrant._data.cells import is_blank, reach
+from calibrant._data.names import fold, spelled
+from calibrant._data.tables.table import Table
+from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
+
+# Each field's names, in ranks. Two filled columns of one rank are ambiguous; a lower rank gives way.
+Names = Mapping[str, tuple[str, ...]]
+
+KEY_NAMES: Names = {"id": ("id", "item_id"), "group": ("group", "group_id")}
+ITEM_NAMES: Names = {
+    "input": ("input", "user_input question", "prompt query"),
+    "output": ("output actual_output response answer", "completion model_output reply"),
+    "reference": ("reference", "expected_output ground_truth", "references ground_truths reference_answer"),
+    "context": ("context retrieval_context retrieved_contexts contexts",),
+    "messages": ("messages conversations",),
+    "steps": ("steps",),
+    "tool_calls": ("tool_calls", "tools_called"),
+    "output_a": ("output_a response_a answer_a",),
+    "output_b": ("output_b response_b answer_b",),
+}
+
+
+def folded_names(*tables: Names) -> set[str]:
+    return {fold(name) for table in tables for ranks in table.values() for name in " ".join(ranks).split()}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of a whole table."""
+
+    table: Table
+    names: tuple[str, ...]
+    filled: Mapping[str, int]  # column -> rows in which it is not blank
+    mapped: Mapping[str, str]  # the entries of `--map` whose column or path the table has
+    unmet: Mapping[str, str]  # the other entries
+
+    @classmethod
+    def survey(cls, table: Table, mapping: Mapping[str, str]) -> "Columns":
+        seen: dict[str, object] = {}
+        filled: Counter[str] = Counter()
+        paths = {target for target in mapping.values() if "." in target}
+        reached: set[str] = set()
+        for _, cells in table.rows():
+            seen.update(cells)
+            filled.update([column for column, value in cells.items() if not is_blank(value)])
+            if paths != reached:
+                reached |= {path for path in paths if reach(cells, path) is not None}
+        names = tuple(dict.fromkeys([*table.header, *seen]))
+        mapped, unmet = {}, {}
+        for field, target in mapping.items():
+            alike = spelled(target, names)
+            if len(alike) == 1 or target in reached:
+                mapped[field] = alike[0] if len(alike) == 1 else target
+            else:
+                unmet[field] = target
+        return cls(table, names, filled, mapped, unmet)
+
+    def find(self, field: str, ranks: Iterable[str]) -> str | None:
+        """The column or path that holds a field. Raises where two could."""
+        if field in self.mapped:
+            return self.mapped[field]
+        free = [column for column in self.names if column not in self.mapped.values()]
+        candidates = [[c for c in free if fold(c) in map(fold, rank.split())] for rank in ranks]
+        for rank in candidates:
+            used = [column for column in rank if self.filled.get(column)]
+            if len(used) > 1:
+                raise CalibrantError(
+                    f"{self.table.name}: {' and '.join(f'`{column}`' for column in used)} could each be the "
+                    f"{field}. Choose one with --map {field}=COLUMN, as in "
+                    f"--map {shlex.quote(f'{field}={used[0]}')}."
+                )
+            if used:
+                return used[0]
+        return next((column for rank in candidates for column in rank), None)
+
+    def missing(self, field: str) -> CalibrantError:
+        """The error for an entry of `--map` that names no column here."""
+        target = self.unmet[field]
+        return CalibrantError(
+            f"{self.table.name} has no column `{target}` (--map {field}={target})."
+            f"{did_you_mean(target, self.names)} {self}"
+        )
+
+    def __str__(self) -> str:
+        return f"Columns found: {listed((excerpt(name, 40) for name in self.names), 40) or 'none'}."

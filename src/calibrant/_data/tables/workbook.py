@@ -1,0 +1,125 @@
+"""The cells of an XLSX worksheet."""
+
+import re
+import warnings
+import zipfile
+from contextlib import closing
+from itertools import islice
+from typing import Any, BinaryIO
+
+from calibrant._data.cells import plain
+from calibrant._data.names import spelled
+from calibrant._data.tables.grid import HEADER_WITHIN, Line, filled, find_header
+from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Vocabulary, too_large
+from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
+from calibrant._notices import warn
+
+MAX_UNPACKED_BYTES = 1_000_000_000
+
+_FULL_CELL = 32_767
+_MERGED = re.compile(rb"mergeCell\s+ref=\"([A-Z]+[0-9]+:[A-Z]+[0-9]+)\"")
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
+_ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # how a workbook stores control characters
+
+
+def sheet_lines(file: BinaryIO, name: str, sheet: str | None, expected: Vocabulary) -> list[Line]:
+    """The rows of the sheet that was named, or of the only one that can be meant."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise CalibrantError(f"{name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV.")
+        # openpyxl warns of each feature that it would lose on saving, and nothing is saved here.
+        with warnings.catch_warnings(action="ignore"), closing(_load(file, data_only=True)) as book:
+            return _lines(file, _choose(book, name, sheet, expected), name)
+    except CalibrantError:
+        raise
+    except Exception as error:  # a damaged workbook fails in zipfile, zlib, XML or openpyxl itself
+        raise CalibrantError(
+            f"{name} is not a readable XLSX workbook ({excerpt(error)}). Save it again as XLSX or CSV."
+        ) from error
+
+
+def _load(file: BinaryIO, *, data_only: bool) -> Any:
+    from openpyxl import load_workbook
+
+    book = load_workbook(file, read_only=True, data_only=data_only, keep_links=False)
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some programs state a wrong size, which would cut rows off
+    return book
+
+
+def _choose(book: Any, name: str, wanted: str | None, expected: Vocabulary) -> Any:
+    titles = [sheet.title for sheet in book.worksheets]
+    if wanted is not None:
+        if found := spelled(wanted, titles):
+            return book[found[0]]
+        raise CalibrantError(
+            f"{name} has no sheet `{wanted}`.{did_you_mean(wanted, titles)} Its sheets: {listed(titles)}."
+        )
+    headers = {
+        sheet.title: top[find_header(top, expected)]
+        for sheet in book.worksheets
+        if sheet.sheet_state == "visible"
+        and (top := list(islice(filter(filled, sheet.values), HEADER_WITHIN)))
+    }
+    likely = [title for title, header in headers.items() if any(map(expected.tells, header))] or list(headers)
+    if len(likely) > 1:
+        raise CalibrantError(
+            f"{name} has several sheets that could be meant: {listed(likely)}. Add --sheet NAME."
+        )
+    return book[(likely or titles)[0]]
+
+
+def _lines(file: BinaryIO, sheet: Any, name: str) -> list[Line]:
+    # In read-only mode openpyxl does not tell of merged cells, and its other mode is many times slower.
+    with sheet._get_source() as source:
+        xml = source.read()
+    if _FORMULA.search(xml):
+        _check_formulas(file, sheet, name)
+    rows = [[_value(cell) for cell in row] for row in sheet.iter_rows()]
+    for span in _MERGED.findall(xml):
+        _fill_merged(rows, span.decode())
+    kept = [(number, row) for number, row in enumerate(rows, 1) if filled(row)]
+    width = max((max(i for i, cell in enumerate(row, 1) if cell != "") for _, row in kept), default=0)
+    for number, row in kept:
+        if sum(len(cell) for cell in row if isinstance(cell, str)) > MAX_ROW_CHARACTERS:
+            raise too_large(f"{name}, row {number}")
+    if full := [number for number, row in kept if any(len(str(cell)) == _FULL_CELL for cell in row)]:
+        warn(
+            f"{name}, row {listed(full, 5)}: a cell is as long as Excel allows, so its text may be cut short."
+        )
+    return [(f"row {number}", row[:width] + [""] * (width - len(row))) for number, row in kept]
+
+
+def _value(cell: Any) -> Any:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), value).replace("\r\n", "\n")
+    if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
+        return str(value).zfill(len(cell.number_format))  # shown, and meant, as 007
+    return plain(value)
+
+
+def _fill_merged(rows: list[list[Any]], span: str) -> None:
+    """A cell merged downwards holds for each of its rows. One merged sideways is a title, and stays one."""
+    from openpyxl.utils import range_boundaries
+
+    column, top, _, bottom = range_boundaries(span)
+    if top <= len(rows) and column <= len(rows[top - 1]):
+        for row in filter(filled, rows[top:bottom]):
+            row.extend([""] * (column - len(row)))
+            row[column - 1] = rows[top - 1][column - 1]
+
+
+def _check_formulas(file: BinaryIO, sheet: Any, name: str) -> None:
+    """Refuse a formula that was never calculated: it would be read as an empty cell."""
+    with closing(_load(file, data_only=False)) as book:
+        for results, written in zip(sheet.iter_rows(), book[sheet.title].iter_rows(), strict=True):
+            for result, cell in zip(results, written, strict=True):
+                if cell.data_type == "f" and result.value is None and result.data_type != "str":
+                    raise CalibrantError(
+                        f"{name}, cell {cell.coordinate}: the formula `{excerpt(cell.value, 40)}` has no "
+                        "stored result. Save the workbook from a spreadsheet, or make the cell text."
+                    )

@@ -1,0 +1,113 @@
+"""The embedded judge: a model on this machine, read for the probability of each level."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError, did_you_mean, listed
+from calibrant._judge.backend import Claims, Preference, Question
+from calibrant._judge.embedded import claims as embedded_claims
+from calibrant._judge.embedded import prompts as embedded_prompts
+from calibrant._judge.templates import templates_hash
+from calibrant._models.local import source
+from calibrant._models.local.ask import Reading
+from calibrant._models.local.reader import RUNTIME, Reader
+from calibrant._results.judgment import Judgment
+from calibrant._results.signature import JudgeIdentity
+from calibrant._results.usage import Usage
+from calibrant._rubric.views import View
+from calibrant._runtime.cache import Cache
+from calibrant._runtime.workers import Workers
+from calibrant._scale import Level
+
+METHOD = "logprobs"
+
+
+class EmbeddedBackend:
+    def __init__(self, model: str, *, cache: Cache, workers: Workers, params: Mapping[str, Any]) -> None:
+        self._name = source.model_name(model)
+        self._dtype = _dtype(self._name, params)
+        self._reader = Reader(self._name, self._dtype, cache, workers)
+
+    def identity(self) -> JudgeIdentity:
+        return JudgeIdentity(
+            model=f"local/{self._name}",
+            templates=prompts_hash(),
+            method=METHOD,
+            versions=(self._reader.revision,) if self._reader.revision else (),
+            params={"dtype": self._dtype},
+        )
+
+    def usage(self) -> Usage:
+        return Usage(self._reader.calls, self._reader.cached, input_tokens=self._reader.tokens)
+
+    def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
+        return [embedded_prompts.rating(view, question)[0].prompt for question in questions]
+
+    def claim_prompts(self, output: str, sources: Sequence[str], asked: str | None = None) -> list[str]:
+        return embedded_claims.first_prompts(output, sources, asked)
+
+    async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
+        posed = [embedded_prompts.rating(view, question) for question in questions]
+        readings = await self._reader.read([ask for ask, _ in posed], repeat)
+        return [
+            _judgment(question, levels, reading)
+            for question, (_, levels), reading in zip(questions, posed, readings, strict=True)
+        ]
+
+    async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
+        return await embedded_claims.check_claims(self._reader, output, sources, asked)
+
+    async def prefer(self, view: View, question: Question) -> Preference:
+        (reading,) = await self._reader.read([embedded_prompts.pair(view, question)])
+        if reading.error:
+            return Preference(None, error=reading.error)
+        a, b = reading.probabilities
+        return Preference("tie" if a == b else "A" if a > b else "B", _odds({"A": a, "B": b}))
+
+    async def close(self) -> None:
+        await self._reader.close()
+
+
+def prompts_hash() -> str:
+    return digest([templates_hash(*embedded_prompts.TEMPLATES, embedded_claims.TEMPLATE), RUNTIME])
+
+
+def _dtype(name: str, params: Mapping[str, Any]) -> str:
+    if unknown := sorted(params.keys() - {"dtype"}):
+        raise CalibrantError(
+            f"The embedded judge has no parameter `{unknown[0]}`.{did_you_mean(unknown[0], ['dtype'])} "
+            "It generates no text, and takes only `dtype`."
+        )
+    dtype = str(params.get("dtype", "auto"))
+    if dtype == "auto":
+        return source.default_dtype(name)
+    if dtype not in source.DTYPES:
+        raise CalibrantError(
+            f"The embedded judge has no dtype `{dtype}`.{did_you_mean(dtype, source.DTYPES)} "
+            f"Use one of auto, {listed(source.DTYPES)}."
+        )
+    return dtype
+
+
+def _judgment(question: Question, levels: Sequence[Level | None], reading: Reading) -> Judgment:
+    """G-Eval's probability-weighted score. `levels` are what the answers stand for, None being n/a."""
+    if reading.error:
+        return Judgment.failed(reading.error)
+    chances = dict(zip(levels, reading.probabilities, strict=True))
+    inapplicable = chances.pop(None, 0.0)
+    reason = _odds(
+        {level: chances[level] for level in question.scale.levels}
+        | ({"n/a": inapplicable} if question.optional else {})
+    )
+    if inapplicable > 0.5:
+        return Judgment("not_applicable", reason=reason, method=METHOD)
+    weighted = sum(question.scale.score(level) * chances[level] for level in question.scale.levels)
+    low, high = question.scale.bounds  # only rounding could pass them
+    score = min(high, max(low, weighted / sum(chances.values())))
+    return Judgment.on_scale(question.scale, score, reason=reason, method=METHOD)
+
+
+def _odds(chances: Mapping[Level, float]) -> str:
+    """The judge writes no reason, so this stands for one."""
+    return "Probabilities: " + ", ".join(f"{level}: {chance:.0%}" for level, chance in chances.items())

@@ -1,0 +1,74 @@
+"""The embedded judge's faithfulness check: each sentence of an output against windows of its sources."""
+
+import asyncio
+from collections.abc import Sequence
+
+from calibrant._judge.backend import Claims
+from calibrant._judge.embedded.sentences import Finder, sentences, windows
+from calibrant._judge.templates import render
+from calibrant._models.local.ask import Ask
+from calibrant._models.local.reader import Reader
+from calibrant._results.judgment import Finding
+
+TEMPLATE = "local_claim.j2"
+
+# About 750 tokens of English: a few passages at once, and well inside T5's limit for denser text.
+WINDOW_CHARACTERS = 3_000
+# Most claims are settled by the few sentences that they were taken from, at a fraction of the cost.
+CLOSEST_CHARACTERS = 600
+SETTLED = 0.7
+# An output as short as "In 1998." says nothing without its question.
+_BARE_ANSWER_WORDS = 5
+
+
+async def check_claims(reader: Reader, output: str, sources: Sequence[str], asked: str | None) -> Claims:
+    """A claim's probability is its highest in any window, as in SCALE (Lattimer et al., 2023).
+
+    Unlike there, the closest sentences are read first, and the rest only for a claim still in doubt.
+    """
+    claims = sentences(output)
+    shown = windows(sources, WINDOW_CHARACTERS)
+    if not shown:
+        return Claims(
+            tuple(Finding(claim, False, "There is no source.", 0.0) for claim in claims), "logprobs"
+        )
+    question = _question(claims, asked)
+    support = dict.fromkeys(claims, 0.0)
+
+    async def consult(pairs: Sequence[tuple[str, str]]) -> str | None:
+        readings = await reader.read([_ask(source, claim, question) for source, claim in pairs])
+        for (_, claim), reading in zip(pairs, readings, strict=True):
+            if not reading.error:
+                support[claim] = max(support[claim], reading.probabilities[1])
+        return next((reading.error for reading in readings if reading.error), None)
+
+    if sum(map(len, shown)) > CLOSEST_CHARACTERS:
+        finder = Finder(sources, CLOSEST_CHARACTERS)
+        # An error here only leaves the claim in doubt; the windows have the last word.
+        await consult([(closest, claim) for claim in support if (closest := finder.closest(claim))])
+    doubtful = [claim for claim, probability in support.items() if probability < SETTLED]
+    errors = await asyncio.gather(*(consult([(window, claim) for claim in doubtful]) for window in shown))
+    if error := next(filter(None, errors), None):
+        return Claims(error=error)
+    findings = (Finding(claim, support[claim] > 0.5, probability=support[claim]) for claim in claims)
+    return Claims(tuple(findings), "logprobs")
+
+
+def first_prompts(output: str, sources: Sequence[str], asked: str | None) -> list[str]:
+    """What `check_claims` reads whatever the answers are."""
+    claims, shown = sentences(output), windows(sources, WINDOW_CHARACTERS)
+    if sum(map(len, shown)) > CLOSEST_CHARACTERS:
+        finder = Finder(sources, CLOSEST_CHARACTERS)
+        pairs = [(finder.closest(claim) or shown[0], claim) for claim in claims]
+    else:
+        pairs = [(window, claim) for window in shown for claim in claims]
+    return [_ask(source, claim, _question(claims, asked)).prompt for source, claim in pairs]
+
+
+def _question(claims: Sequence[str], asked: str | None) -> str | None:
+    return asked if len(claims) == 1 and len(claims[0].split()) <= _BARE_ANSWER_WORDS else None
+
+
+def _ask(source: str, claim: str, asked: str | None) -> Ask:
+    prompt = render(TEMPLATE, source=source, claim=claim, asked=asked)
+    return Ask(prompt, ("no", "yes"), {"context": source, "claim": claim, "input": asked or ""})

@@ -1,0 +1,71 @@
+"""Questions as a small model can answer them: in one letter, or with yes or no."""
+
+from string import ascii_uppercase
+
+from calibrant._errors import CalibrantError
+from calibrant._judge.backend import Question
+from calibrant._judge.templates import render
+from calibrant._models.local.ask import Ask
+from calibrant._rubric.views import View
+from calibrant._scale import Level
+
+TEMPLATES = _RATE, _QUESTION, _PAIR = "local_rate.j2", "local_question.j2", "local_pair.j2"
+
+_LABELS = {
+    "messages": "Conversation",
+    "output": "Response",
+    "output_a": "Response A",
+    "output_b": "Response B",
+}
+
+
+def rating(view: View, question: Question) -> tuple[Ask, list[Level | None]]:
+    """The prompt, and the level that each of its answers stands for. None stands for n/a."""
+    levels: list[Level | None] = list(reversed(dict(question.anchors) or question.scale.levels))
+    if question.optional:
+        levels.append(None)
+    if len(levels) > len(ascii_uppercase):
+        raise CalibrantError(
+            f"Criterion {question.name} has {len(levels)} possible answers, and the embedded judge chooses "
+            f"among at most {len(ascii_uppercase)}. Use fewer levels or another judge."
+        )
+    anchors: dict[Level | None, str] = dict(question.anchors)
+    options = []
+    if not anchors and set(levels) == {"yes", "no"}:
+        answers = tuple(map(str, levels))
+    else:
+        # Letters, since a level's own name or number may be several tokens, and says less than its anchor.
+        answers = tuple(ascii_uppercase[: len(levels)])
+        described = (None if level is None else anchors.get(level, str(level)).strip() for level in levels)
+        options = list(zip(answers, described, strict=True))
+    asked = render(
+        _QUESTION, text=question.text.strip(), steps=question.evaluation_steps, options=options
+    ).strip()
+    examples = [
+        {"fields": _labelled(example.view), "answer": answers[levels.index(example.level)]}
+        for example in question.examples
+    ]
+    prompt = render(_RATE, fields=_labelled(view), question=asked, examples=examples)
+    shown = [text for example in question.examples for text in example.view.values()]
+    return Ask(prompt, answers, dict(view), " ".join([_wording(question), *shown])), levels
+
+
+def pair(view: View, question: Question) -> Ask:
+    anchors = dict(question.anchors)
+    prompt = render(
+        _PAIR,
+        fields=_labelled(view),
+        text=question.text.strip(),
+        steps=question.evaluation_steps,
+        best=anchors.get(question.scale.best),
+        worst=anchors.get(question.scale.worst),
+    )
+    return Ask(prompt, ("A", "B"), dict(view), _wording(question))
+
+
+def _labelled(view: View) -> list[tuple[str, str]]:
+    return [(_LABELS.get(name) or name.replace("_", " ").capitalize(), text) for name, text in view.items()]
+
+
+def _wording(question: Question) -> str:
+    return " ".join([question.text, *question.evaluation_steps, *(anchor for _, anchor in question.anchors)])

@@ -1,0 +1,76 @@
+"""Faithfulness with a hosted judge: one call lists the claims, and further calls check them."""
+
+from collections.abc import Mapping, Sequence
+
+from calibrant._data.text import as_text
+from calibrant._judge.backend import Claims
+from calibrant._judge.hosted.dialogue import Failure, ask
+from calibrant._judge.hosted.prompts import TEXT, TEXTS, fenced, object_of, one_of
+from calibrant._judge.replies.objects import Shown, UnreadableError, entry, only_entry, reason_of, take_apart
+from calibrant._judge.templates import render
+from calibrant._models.hosted.chat import ChatModel, Prompt
+from calibrant._models.hosted.replies import Reply
+from calibrant._results.judgment import Finding
+from calibrant._runtime.concurrency import gather
+
+_CLAIMS_A_CALL = 10
+_SUPPORT = object_of(reason=TEXT, supported=one_of(["yes", "no"]))
+_WORDS = {"yes": True, "true": True, "no": False, "false": False}
+
+
+def prompts(output: str, sources: Sequence[str], asked: str | None) -> list[str]:
+    return [_listing(output, asked), _checking({"claim_1": output}, sources)] if output.strip() else []
+
+
+def _listing(output: str, asked: str | None) -> str:
+    # The sources are kept out of this call, so that they cannot sway which claims are listed.
+    item = fenced({"output": output} if asked is None else {"input": asked, "output": output})
+    return render("claims.j2", opening=render("item.j2", item=item))
+
+
+def _checking(claims: Mapping[str, str], sources: Sequence[str]) -> str:
+    item = fenced({"context": as_text(tuple(sources)), **claims})
+    return render("support.j2", opening=render("item.j2", item=item))
+
+
+async def check_claims(model: ChatModel, output: str, sources: Sequence[str], asked: str | None) -> Claims:
+    if not output.strip():
+        return Claims(method="direct")
+    prompt = Prompt((_listing(output, asked),), object_of(claims=TEXTS))
+    (claims,) = await ask(model, prompt, lambda reply: _read_claims(reply, Shown(f"{asked} {output}")))
+    if isinstance(claims, Failure):
+        return Claims(error=f"listing the claims: {claims.error}")
+    batches = (claims[start : start + _CLAIMS_A_CALL] for start in range(0, len(claims), _CLAIMS_A_CALL))
+    checked = await gather(_check(model, batch, sources) for batch in batches)
+    findings = tuple(finding for batch in checked for finding in batch)
+    unchecked = next((finding for finding in findings if finding.holds is None), None)
+    return Claims(findings, "direct", f"checking the claims: {unchecked.reason}" if unchecked else None)
+
+
+def _read_claims(reply: Reply, shown: Shown) -> list[str]:
+    _, claims = only_entry(take_apart(reply, shown), "claims")
+    if not isinstance(claims, list) or not all(isinstance(claim, str) for claim in claims):
+        raise UnreadableError('"claims" is not a list of sentences')
+    return list(dict.fromkeys(claim.strip() for claim in claims if claim.strip()))
+
+
+async def _check(model: ChatModel, claims: list[str], sources: Sequence[str]) -> list[Finding]:
+    named = {f"claim_{number}": claim for number, claim in enumerate(claims, 1)}
+    text = _checking(named, sources)
+
+    def read(reply: Reply) -> list[Finding]:
+        answer = take_apart(reply, Shown(text))
+        return [_finding(name, claim, only_entry(answer, name)[1]) for name, claim in named.items()]
+
+    (findings,) = await ask(model, Prompt((text,), object_of(**dict.fromkeys(named, _SUPPORT))), read)
+    return (
+        [Finding(claim, None, findings.error) for claim in claims]
+        if isinstance(findings, Failure)
+        else findings
+    )
+
+
+def _finding(name: str, claim: str, data: object) -> Finding:
+    if not isinstance(data, Mapping) or (word := str(entry(data, "supported")).casefold()) not in _WORDS:
+        raise UnreadableError(f'{name} has no "supported" of yes or no')
+    return Finding(claim, _WORDS[word], reason_of(data))

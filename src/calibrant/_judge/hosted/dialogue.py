@@ -1,0 +1,59 @@
+"""Asking until a reply can be read, a bounded number of times."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from calibrant._judge.replies.objects import CutOffError, UnreadableError
+from calibrant._judge.templates import render
+from calibrant._models.hosted.chat import ChatModel, Prompt
+from calibrant._models.hosted.replies import Reply
+from calibrant._runtime.concurrency import gather
+
+T = TypeVar("T")
+
+MOST_ASKS = 5
+_MOST_ROOM = 16
+_MOST_KEPT_CHARACTERS = 20_000
+_MOST_ECHOED_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str
+    reply: str | None = None
+
+
+async def ask(
+    model: ChatModel, prompt: Prompt, read: Callable[[Reply], T], samples: int = 1
+) -> list[T | Failure]:
+    """What `read` makes of each sample's reply."""
+    firsts = await model.replies(prompt, range(samples))
+    return await gather(_follow_up(model, prompt, sample, first, read) for sample, first in enumerate(firsts))
+
+
+async def _follow_up(
+    model: ChatModel, prompt: Prompt, sample: int, reply: Reply | str, read: Callable[[Reply], T]
+) -> T | Failure:
+    # Unreadable replies stay in the cache while they lead to a result, so a rerun retraces them for nothing.
+    asked: list[Prompt] = []
+    raw = None
+    while isinstance(reply, Reply):
+        asked.append(prompt)
+        raw = reply.text
+        if reply.finish == "content_filter":
+            reply = "blocked by the provider's content filter"
+            break
+        try:
+            return read(reply)
+        except UnreadableError as problem:
+            cut_off = isinstance(problem, CutOffError)
+            if len(asked) == MOST_ASKS or (cut_off and prompt.room >= _MOST_ROOM):
+                reply = str(problem)
+                break
+            echo = (raw or "").strip()[-_MOST_ECHOED_CHARACTERS:] or "(nothing)"
+            again = (*prompt.turns, echo, render("again.j2", problem=problem))
+            prompt = replace(prompt, room=prompt.room * 4) if cut_off else replace(prompt, turns=again)
+        (reply,) = await model.replies(prompt, [sample])
+    model.retire([model.key(each, sample) for each in asked])
+    return Failure(reply, raw and raw[:_MOST_KEPT_CHARACTERS])

@@ -1,0 +1,140 @@
+"""The prompts of a hosted judge, and the JSON schemas of its replies."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError
+from calibrant._judge.backend import Question
+from calibrant._judge.replies.parser import NOT_APPLICABLE
+from calibrant._judge.templates import render, templates_hash
+from calibrant._rubric.views import View
+
+Schema = dict[str, Any]
+TEXT: Schema = {"type": "string"}
+TEXTS: Schema = {"type": "array", "items": TEXT}
+
+_RATING = (
+    "item.j2",
+    "criterion.j2",
+    "score.j2",
+    "score_all.j2",
+    "again.j2",
+    "claims.j2",
+    "support.j2",
+    "checklist.j2",
+)
+
+
+def fenced(view: View) -> str:
+    """Each field between tags that no text in the view holds, so the text needs no escaping."""
+    tags = {name: re.sub(r"[^\w.]+", "_", name) for name in view}
+    texts = " ".join(view.values())
+    suffix = ""
+    if "<" in texts:
+        # A hash, so that whoever wrote the text cannot know the tag beforehand.
+        suffixes = (f"-{digest([texts, salt], 6)}" if salt else "" for salt in count())
+        names = "|".join(map(re.escape, tags.values()))
+        suffix = next(s for s in suffixes if not re.search(rf"<\s*/?\s*(?:{names}){s}\s*>", texts, re.I))
+    return "\n".join(
+        f"<{tags[name]}{suffix}>\n{text}\n</{tags[name]}{suffix}>" for name, text in view.items()
+    )
+
+
+def object_of(**properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+def one_of(choices: Sequence[int | str]) -> Schema:
+    """An enum, since some providers reject `minimum` and `maximum`; of one type, since some reject a mix."""
+    if all(isinstance(choice, int) for choice in choices):
+        return {"type": "integer", "enum": list(choices)}
+    return {"type": "string", "enum": [str(choice) for choice in choices]}
+
+
+def choices(question: Question) -> list[int | str]:
+    levels = [level for level, _ in question.anchors] or list(question.scale.levels)
+    return [*levels, NOT_APPLICABLE] if question.optional else levels
+
+
+def score_schema(questions: Sequence[Question]) -> Schema:
+    each = {
+        q.name: object_of(
+            **({"evidence": TEXTS} if q.evidence else {}), reason=TEXT, score=one_of(choices(q))
+        )
+        for q in questions
+    }
+    return each[questions[0].name] if len(questions) == 1 else object_of(**each)
+
+
+def reply_form(question: Question) -> str:
+    quotes = '"evidence": ["short exact quote", ...], ' if question.evidence else ""
+    levels = "|".join(json.dumps(choice, ensure_ascii=False) for choice in choices(question))
+    return f'{{{quotes}"reason": "brief", "score": {levels}}}'
+
+
+def criterion_text(question: Question) -> str:
+    examples = [(fenced(example.view), example.level, example.reason) for example in question.examples]
+    return render("criterion.j2", criterion=question, examples=examples).rstrip()
+
+
+@lru_cache(maxsize=256)
+def _remembered(text_of: Callable[[Question], str], question: Question) -> str:
+    return text_of(question)
+
+
+def _once(text_of: Callable[[Question], str], question: Question) -> str:
+    """Every item asks the same questions. One with examples cannot be hashed."""
+    return text_of(question) if question.examples else _remembered(text_of, question)
+
+
+class Prompts:
+    """The built-in prompts, or with `own` a rubric's template in place of the one for a single criterion."""
+
+    def __init__(self, own: Callable[..., str] | None = None, source: str | None = None) -> None:
+        self._own = own
+        self.hash = digest([templates_hash(*_RATING), source])
+        self.combines = own is None
+
+    def opening(self, view: View) -> str:
+        """What every built-in prompt about this view starts with."""
+        return render("item.j2", item=fenced(view))
+
+    def rating(self, view: View, questions: Sequence[Question]) -> str:
+        if len(questions) > 1:
+            criteria = [(question, _once(criterion_text, question)) for question in questions]
+            return render("score_all.j2", opening=self.opening(view), criteria=criteria)
+        (question,) = questions
+        if self._own is not None:
+            return self._own_prompt(self._own, view, question)
+        parts = {"criterion": _once(criterion_text, question), "reply": _once(reply_form, question)}
+        return render("score.j2", opening=self.opening(view), **parts)
+
+    @staticmethod
+    def _own_prompt(template: Callable[..., str], view: View, question: Question) -> str:
+        # Plain data only: the template must not be handed objects to climb through.
+        criterion: Mapping[str, Any] = {
+            "name": question.name,
+            "question": question.text,
+            "levels": dict(question.anchors),
+            "optional": question.optional,
+            "evaluation_steps": list(question.evaluation_steps),
+            "examples": [
+                {"item": fenced(e.view), "score": e.level, "reason": e.reason} for e in question.examples
+            ],
+        }
+        prompt = template(
+            item=fenced(view), fields=dict(view), criterion=criterion, reply=reply_form(question)
+        )
+        if not prompt.strip():
+            raise CalibrantError("The rubric's `prompt` renders as nothing. Add `{{ item }}` to it.")
+        return prompt

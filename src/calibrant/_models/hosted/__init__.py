@@ -1,0 +1,1 @@
+"""Calls through litellm, with their faults, retries, limits and prices."""

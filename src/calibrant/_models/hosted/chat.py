@@ -1,0 +1,299 @@
+"""A hosted model for the length of a run: the cache first, then a call within the run's limits."""
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError
+from calibrant._models.hosted.faults import Fault
+from calibrant._models.hosted.limits import Budget, Throttle
+from calibrant._models.hosted.negotiation import Negotiation
+from calibrant._models.hosted.prices import cost_of, most_input_tokens
+from calibrant._models.hosted.replies import Reply, Response
+from calibrant._models.hosted.retries import Watch, with_retries
+from calibrant._models.hosted.secrets import endpoint_of, shaping_params
+from calibrant._models.hosted.transport import Facts, describe, send, send_from_worker
+from calibrant._notices import warn
+from calibrant._rubric.blocks import Price
+from calibrant._runtime.cache import Cache
+from calibrant._runtime.workers import Workers
+
+ANSWER_TOKENS = 1024
+THINKING_TOKENS = 8192
+_TIMEOUT_SECONDS = {False: 120, True: 600}  # by whether the model reasons
+_HEAD_START_SECONDS = 1.0
+_DRAIN_SECONDS = 3.0
+_NEVER_REFUSED = ("model", "messages", "timeout", "api_key", "api_base", "allowed_openai_params")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    turns: tuple[str, ...]  # the user's and the assistant's by turns, the user's first
+    schema: Mapping[str, Any]
+    logprobs: bool = False
+    room: int = 1  # times the usual limit on output tokens
+    repeat: int = 0  # tells apart requests that are the same on purpose
+    shared: int = 0  # characters at the start that other prompts have too
+    temperature: float | None = None  # in place of the connection's
+
+
+@dataclass(frozen=True)
+class Connection:
+    model: str
+    api_base: str | None
+    api_key: str | None
+    params: Mapping[str, Any]
+    price: Price | None
+    needs_logprobs: bool = False
+
+
+@dataclass(frozen=True)
+class Services:
+    """What the judges of one run have in common."""
+
+    cache: Cache
+    workers: Workers
+    throttle: Throttle
+    budget: Budget
+
+
+@dataclass
+class Bill:
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    cost: float | None = 0.0
+
+
+class ChatModel:
+    def __init__(self, connection: Connection, services: Services) -> None:
+        self._connection, self._services = connection, services
+        model, params = connection.model, connection.params
+        self.endpoint = endpoint_of(model, connection.api_base, params)
+        self.negotiation = Negotiation(model, params, connection.needs_logprobs)
+        self.bill = Bill()
+        self.versions: set[str] = set()
+        self.settings: set[tuple[str, ...]] = set()  # each set of parameters that some reply went without
+        self._judge_key = digest([model, self.endpoint, shaping_params(params)], 32)
+        self._warn = cache(warn)  # once for each message, and not for each call
+        self._watch = Watch(model, self._warn)
+        self._in_flight: dict[str, asyncio.Event] = {}
+        self._facts: Facts | None = None
+        self._starting, self._first_back = asyncio.Lock(), asyncio.Event()
+        self._reasons = any(
+            params.get(name) not in (None, "none") for name in ("reasoning_effort", "thinking")
+        )
+
+    def key(self, prompt: Prompt, sample: int) -> str:
+        """The request as it was asked for. A reply stores what had to be dropped from it, so that a rerun
+        finds it without first being refused again."""
+        asked = [prompt.turns, prompt.schema, prompt.logprobs, prompt.room, prompt.repeat, prompt.temperature]
+        return digest([self._judge_key, asked, sample], 40)
+
+    async def replies(self, prompt: Prompt, samples: Sequence[int] = (0,)) -> list[Reply | str]:
+        """A reply for each sample number, or the reason why there is none."""
+        keys = {sample: self.key(prompt, sample) for sample in samples}
+        while twin := next((self._in_flight[key] for key in keys.values() if key in self._in_flight), None):
+            await twin.wait()
+        got: dict[int, Reply | str] = {}
+        for sample, key in keys.items():
+            if reply := self._cached(key, prompt):
+                got[sample] = reply
+        if missing := {sample: key for sample, key in keys.items() if sample not in got}:
+            done = asyncio.Event()
+            self._in_flight |= dict.fromkeys(missing.values(), done)
+            try:
+                got |= await self._fetch(prompt, missing)
+            except CalibrantError:
+                await self._services.throttle.drain(_DRAIN_SECONDS)
+                raise
+            finally:
+                for key in missing.values():
+                    del self._in_flight[key]
+                done.set()
+        return [got[sample] for sample in samples]
+
+    def retire(self, keys: list[str]) -> None:
+        """These replies ended in an error, so the next run must ask again."""
+        self._services.cache.retire(keys)
+
+    def _cached(self, key: str, prompt: Prompt) -> Reply | None:
+        if (stored := self._services.cache.get(key)) is None:
+            return None
+        reply = Reply.restored(stored)
+        if self._connection.needs_logprobs and (
+            "logprobs" in reply.dropped or (prompt.logprobs and not reply.tokens)
+        ):
+            return None
+        self.negotiation.drop(reply.dropped, "as it did not for the replies in the cache")
+        self._watch.answered(live=False)
+        self._note(reply)
+        self.bill.cached += 1
+        return reply
+
+    def _note(self, reply: Reply) -> None:
+        self.versions.add(reply.version or "")
+        self.settings.add(tuple(name for name in reply.dropped if name != "logprobs"))
+
+    async def _fetch(self, prompt: Prompt, keys: dict[int, str]) -> dict[int, Reply | str]:
+        await self._start()
+        got: dict[int, Reply | str] = {}
+        while waiting := {sample: key for sample, key in keys.items() if sample not in got}:
+            outcome = await with_retries(lambda again: self._attempt(prompt, waiting, again))
+            if isinstance(outcome, Fault):
+                self._watch.gave_up(outcome)
+                return got | dict.fromkeys(waiting, _row_error(outcome))
+            # A provider may ignore `n` and give one reply.
+            got |= zip(waiting, outcome.replies, strict=False)
+        return got
+
+    async def _start(self) -> None:
+        """The first call goes a little ahead, so that a refusal or a bad key is met once and not by all."""
+        if self._first_back.is_set():
+            return
+        async with self._starting:
+            if self._facts is None:
+                priced_as = self._connection.params.get("base_model", self._connection.model)
+                facts = await self._services.workers.request(describe, priced_as)
+                facts = replace(facts, price=self._connection.price or facts.price)
+                if self._services.budget.dollars is not None and facts.price is None:
+                    raise CalibrantError(
+                        f"--max-cost needs a price, and litellm knows none for {self._connection.model}. Add "
+                        "`price: {input: ..., output: ...}`, in dollars a million tokens, to the rubric's "
+                        "`judge` block."
+                    )
+                self._facts, self._reasons = facts, self._reasons or facts.reasons
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_HEAD_START_SECONDS):
+                    await self._first_back.wait()
+            self._first_back.set()
+
+    async def _attempt(self, prompt: Prompt, keys: dict[int, str], again: bool) -> Response | Fault:
+        services, limit = self._services, self._limit(prompt)
+        # Money first and then the slot: a wait for money after the slot would undo --rpm and Retry-After.
+        most = self._most_cost(prompt, limit * len(keys))
+        if not await services.budget.hold(most):
+            self._warn(f"--max-cost of ${services.budget.dollars:g} is reached. The rest become errors.")
+            return Fault("budget", "--max-cost was reached")
+        spent = 0.0
+        try:
+            async with services.throttle.slot(again=again or len(prompt.turns) > 1):
+                self._watch.check()
+                limit = limit if most else self._limit(prompt)  # the model may have been seen to reason since
+                arguments = self._arguments(prompt, list(keys), limit)
+                dropped = tuple(sorted(self.negotiation.dropped - {"n"}))
+                outcome = await self._send(arguments)
+                if isinstance(outcome, Fault):
+                    spent = most if outcome.kind == "timeout" else 0.0  # it may still be billed
+                    self._faulted(outcome, arguments)
+                    return outcome
+                replies = tuple(replace(reply, limit=limit, dropped=dropped) for reply in outcome.replies)
+                for key, reply in zip(keys.values(), replies, strict=False):
+                    services.cache.put(key, reply.stored())
+                    self._note(reply)
+                cost = self._answered(outcome)
+                spent = most if cost is None else cost
+                return replace(outcome, replies=replies)
+        finally:
+            services.budget.settle(most, spent)
+
+    async def _send(self, arguments: dict[str, Any]) -> Response | Fault:
+        workers, connection = self._services.workers, self._connection
+        refusable = tuple(name for name in arguments if name not in _NEVER_REFUSED)
+        if not workers.remote:
+            return await workers.request(send, arguments, refusable)
+        endpoint = endpoint_of(connection.model, arguments.get("api_base"), {})
+        lost = Fault("timeout", "its worker died")  # like a timeout, it may have been billed
+        return await workers.request(send_from_worker, arguments, refusable, endpoint, if_lost=lost)
+
+    def _limit(self, prompt: Prompt) -> int:
+        assert self._facts is not None
+        thinking = self._connection.params.get("thinking")
+        budget = thinking.get("budget_tokens", 0) if isinstance(thinking, Mapping) else 0
+        usual = self.negotiation.users_limit or ANSWER_TOKENS
+        to_think = max(THINKING_TOKENS, budget) if self._reasons and not self.negotiation.users_limit else 0
+        wanted = (usual + to_think) * prompt.room
+        return min(wanted, self._facts.most_output_tokens or wanted)
+
+    def _most_cost(self, prompt: Prompt, output_tokens: int) -> float:
+        if self._services.budget.dollars is None or self._facts is None or self._facts.price is None:
+            return 0.0
+        return cost_of(self._facts.price, most_input_tokens(list(prompt.turns), prompt.schema), output_tokens)
+
+    def _arguments(self, prompt: Prompt, samples: list[int], limit: int) -> dict[str, Any]:
+        connection = self._connection
+        arguments = {
+            "model": connection.model,
+            "messages": _messages(
+                prompt, marked="claude" in connection.model or "anthropic" in connection.model
+            ),
+            "timeout": _TIMEOUT_SECONDS[self._reasons],
+            **self.negotiation.arguments(prompt.schema, prompt.logprobs, len(samples), limit),
+        }
+        if prompt.temperature is not None and "temperature" in arguments:
+            arguments["temperature"] = prompt.temperature
+        if isinstance(arguments.get("seed"), int):
+            # One seed for every call would make the samples copies of each other.
+            arguments["seed"] += samples[0] + 1000 * prompt.repeat
+        given = {"api_base": connection.api_base, "api_key": connection.api_key}
+        return arguments | {name: value for name, value in given.items() if value}
+
+    def _faulted(self, fault: Fault, sent: Mapping[str, Any]) -> None:
+        if fault.kind == "refusal":
+            self.negotiation.concede(fault, sent)
+        elif fault.kind == "rate_limit":
+            self._services.throttle.slow_down(fault.retry_after)
+        self._watch.faulted(fault)
+
+    def _answered(self, response: Response) -> float | None:
+        """Note a response, and give its cost."""
+        assert self._facts is not None
+        self._first_back.set()
+        self._watch.answered()
+        self._services.throttle.speed_up()
+        self._reasons = self._reasons or response.thought
+        cost = None if self._connection.price else response.cost
+        if cost is None and self._facts.price and response.input_tokens is not None:
+            tokens = response.input_tokens, response.output_tokens, response.cached_input_tokens
+            cost = cost_of(self._facts.price, *tokens)
+        bill = self.bill
+        bill.calls += 1
+        bill.input_tokens += response.input_tokens or 0
+        bill.output_tokens += response.output_tokens
+        bill.cached_input_tokens += response.cached_input_tokens
+        bill.cost = None if bill.cost is None or cost is None else bill.cost + cost
+        return cost
+
+
+def _messages(prompt: Prompt, *, marked: bool) -> list[dict[str, Any]]:
+    # Half of an emoji, left by a tool that cut a string, cannot be encoded.
+    contents: list[Any] = [
+        turn if turn.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", turn) for turn in prompt.turns
+    ]
+    if marked and prompt.shared:
+        # Claude caches a prefix only where it is marked; other providers find it themselves.
+        contents[0] = [
+            {"type": "text", "text": contents[0][: prompt.shared], "cache_control": {"type": "ephemeral"}},
+            {"type": "text", "text": contents[0][prompt.shared :]},
+        ]
+    return [
+        {"role": ("user", "assistant")[at % 2], "content": content} for at, content in enumerate(contents)
+    ]
+
+
+def _row_error(fault: Fault) -> str:
+    lead = {
+        "overflow": "too long for the judge",
+        "filtered": "blocked by the provider's content filter",
+        "rejected": "the provider rejected the request",
+        "budget": "not judged",
+    }
+    return f"{lead.get(fault.kind, 'no reply after repeated attempts')}: {fault.message}"

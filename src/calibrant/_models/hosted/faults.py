@@ -1,0 +1,155 @@
+"""What went wrong with a call, sorted by what should be done about it."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+from calibrant._errors import excerpt
+from calibrant._models.hosted.secrets import redact
+
+Kind = Literal[
+    "rate_limit",  # retried, and the whole run slows
+    "timeout",  # retried
+    "transient",  # retried
+    "unreachable",  # retried briefly, then the run stops
+    "credentials",  # the run stops
+    "unknown_model",  # the run stops
+    "quota",  # the run stops
+    "refusal",  # of parameters, which may be dropped
+    "overflow",  # this row's error
+    "filtered",  # this row's error
+    "budget",  # this row's error
+    "rejected",  # this row's error, unless every row has it
+]
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Kind
+    message: str
+    retry_after: float | None = None
+    refused: tuple[str, ...] = ()
+    by_litellm: bool = False  # refused before anything was sent
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+_QUOTA = _words(
+    r"insufficient.(quota|credit|balance|funds)|exceeded your current quota|credit balance|out of credits"
+    r"|billing.(hard.limit|not.active)|budget has been exceeded|usage limits|spend(ing)? limit|per.day"
+)
+# Gemini words its per-minute limit like OpenAI's exhausted quota.
+_SHORT_QUOTA = _words(r"per.?minute|(retry|again) in \d|retrydelay")
+_OVERFLOW = _words(
+    r"ContextWindowExceeded|context.(length|window|size)|(prompt|input) is too long|request too large"
+)
+_FILTERED = _words(
+    r"ContentPolicyViolation|content.(filter|policy|management)|invalid_prompt|moderation|was flagged"
+)
+_CREDENTIALS = _words(
+    r"AuthenticationError|(missing|invalid|incorrect|no) (\w+ ){0,2}(api.?key|credentials)"
+    r"|api.?key (not valid|client option)|locate credentials|credentials were not found"
+)
+_UNKNOWN_MODEL = _words(
+    r"LLM Provider NOT provided|model_not_found|DeploymentNotFound|(invalid|unknown|not a valid) model"
+    r"|model\b.{0,80}(not found|does not exist|decommissioned)"
+)
+_NO_ENDPOINT = _words(r"api.?base (is |was )?(required|not set|missing)|no api.?base|azure_endpoint")
+_REFUSING = _words(
+    r"unsupported|support|invalid|unknown|unrecognized|unexpected|not (allowed|permitted|enabled|available)"
+    r"|unavailable|deprecated|must be|only|at most|cannot|less than"
+)
+_SPELLINGS = {
+    "logprobs": r"(?<!top_)log.?probs",
+    "response_format": r"response_format|json.schema|output_format|output_config|structured.outputs?"
+    r"|response_?schema|json mode|tool_choice|\btools\b|tool use|tool calling",
+    "n": r"""['"`]n['"`]|\bn ?(=|>|must|is|should|parameter)|parameters?:? n\b|candidate_?count"""
+    r"|multiple candidates|one completion choice",
+    "max_tokens": r"max_completion_tokens['\"`]? instead",
+}
+_CONNECT_FAILURES = {"ConnectError", "ConnectTimeout", "ClientConnectorError", "ConnectionTimeoutError"}
+
+
+def classify(error: Exception, arguments: Mapping[str, Any], asked: tuple[str, ...]) -> Fault:
+    """Sort one of litellm's exceptions. `asked` names the parameters that could be the cause.
+
+    litellm's own class and status are not enough: it calls a refused connection a 500, and maps the same
+    status differently for each provider. So this reads the chain of causes, down to the HTTP response.
+    """
+    chain = list(_causes(error))
+    names = {type(cause).__name__ for cause in chain}
+    response = next((c.response for c in chain[::-1] if type(c).__name__ == "HTTPStatusError"), None)  # type: ignore[attr-defined]
+    status = response.status_code if response is not None else getattr(error, "status_code", 400)
+    said = redact(str(error).partition("Traceback (most recent")[0], arguments)
+    message = _message(said)
+    text = " ".join([said[:2000], type(error).__name__, *(str(getattr(c, "code", "")) for c in chain)])
+
+    if names & _CONNECT_FAILURES or _NO_ENDPOINT.search(text):
+        return Fault("unreachable", _message(redact(str(chain[-1]), arguments)) or message)
+    if status == 402 or (_QUOTA.search(text) and not _SHORT_QUOTA.search(said)):
+        return Fault("quota", message)
+    if status == 413 or _OVERFLOW.search(text):
+        return Fault("overflow", message)
+    wait = None if response is None else _retry_after(response.headers)
+    if status == 429:
+        return Fault("rate_limit", message, wait)
+    if status == 408:
+        return Fault("timeout", "the call timed out", wait)
+    if _FILTERED.search(text):
+        return Fault("filtered", message)
+    # Some local servers refuse a parameter with a 500, but an outage may name one too.
+    may_refuse = status != 401 and (status < 500 or (status <= 501 and "support" in said.lower()))
+    if may_refuse and (refused := _refused(said, asked)):
+        return Fault("refusal", message, refused=refused, by_litellm="UnsupportedParamsError" in names)
+    if status in (401, 403) or _CREDENTIALS.search(text):
+        return Fault("credentials", message)
+    if status == 404 or (status < 500 and _UNKNOWN_MODEL.search(text)):
+        return Fault("unknown_model", message)
+    if status >= 500 or status in (200, 409):
+        return Fault("transient", f"HTTP {status}: {message}" if response is not None else message, wait)
+    return Fault("rejected", message)
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    cause: BaseException | None = error
+    for _ in range(12):
+        if cause is not None:
+            yield cause
+            cause = cause.__cause__ or cause.__context__
+
+
+def _message(said: str) -> str:
+    """The provider's own sentence, without litellm's prefixes and its advice about its own settings."""
+    inner = re.search(r"""["']message["']: ?(["'])((?:\\.|(?!\1).)+)\1""", said)
+    text = inner[2] if inner else re.sub(r"^((litellm\.)?\w*(Error|Exception|Timeout)\b[ :-]*)+", "", said)
+    return excerpt(re.split(r"To drop |Handle with `|Pass model as", text)[0], 300).rstrip(". ")
+
+
+def _refused(said: str, asked: tuple[str, ...]) -> tuple[str, ...]:
+    sentence = said.partition("To drop ")[0][:600]
+    if not _REFUSING.search(sentence):
+        return ()
+    named = (
+        n for n in asked if re.search(_SPELLINGS.get(n, rf"\b{re.escape(n)}\b"), sentence, re.IGNORECASE)
+    )
+    return tuple(named)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds to wait, from a number of seconds, an HTTP date, or OpenAI's and Azure's milliseconds."""
+    waits = []
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        value = headers.get(name, "").strip()
+        try:
+            numeric = re.fullmatch(r"\d+(\.\d+)?", value)
+            waits.append(
+                float(value) * unit if numeric else parsedate_to_datetime(value).timestamp() - time.time()
+            )
+        except ValueError:
+            continue
+    return max(0.0, *waits) if waits else None

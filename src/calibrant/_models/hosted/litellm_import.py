@@ -1,0 +1,30 @@
+"""Importing litellm so that it stays quiet and fetches nothing."""
+
+import logging
+import os
+from functools import cache
+from typing import Any
+
+from calibrant._runtime.collector import long_lived
+
+
+@cache
+def load_litellm() -> Any:
+    # Without this litellm downloads its price list as it is imported; it reads its bundled copy instead.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    # In its default mode it also loads any .env file that it finds, which could change the endpoint after
+    # the cache key and the signature were made from the environment.
+    mode_was_set = "LITELLM_MODE" in os.environ
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    try:
+        with long_lived():
+            import litellm
+    finally:
+        if not mode_was_set:
+            del os.environ["LITELLM_MODE"]
+
+    litellm.suppress_debug_info = True
+    if "LITELLM_LOG" not in os.environ:
+        # Its log lines repeat errors that are reported anyway, and can hold a key.
+        logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    return litellm

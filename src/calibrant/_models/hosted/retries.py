@@ -1,0 +1,109 @@
+"""The one retry layer, and the decision to stop a run that cannot succeed."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
+
+from calibrant._errors import CalibrantError
+from calibrant._models.hosted.faults import Fault
+from calibrant._models.hosted.replies import Response
+
+_ATTEMPTS = {"transient": 10, "timeout": 10, "rate_limit": 20, "unreachable": 20, "refusal": 20}
+_BACKOFF = wait_random_exponential(multiplier=0.25, max=8)
+LONGEST_RETRY_AFTER = 600.0
+_LONGEST_LIMITING = 120.0  # seconds of 429s that name no wait; a limit per minute would have lifted
+# A server that has answered may be restarting. One that never has is most likely misspelt.
+_PATIENCE_SECONDS = {True: 8.0, False: 1.0}
+_FAILURES_WITHOUT_AN_ANSWER = 8
+_ADVICE = {
+    "credentials": "was refused: {}. Check the provider's key in the environment, and what it may use.",
+    "unknown_model": "was not found: {}. Check the name (PROVIDER/MODEL, as litellm has it) and --api-base.",
+    "quota": "has no quota left: {}. Replies so far are in the cache: add quota and run the same command.",
+    "unreachable": "cannot be reached: {}. Check --api-base and that the server is up.",
+}
+
+
+async def with_retries(attempt: Callable[[bool], Awaitable[Response | Fault]]) -> Response | Fault:
+    """`attempt` is told whether it is a repeat. The last fault is returned once the attempts are used up."""
+    first = await attempt(False)
+    # Most calls succeed, and tenacity would be a tenth of our own work on each.
+    if not isinstance(first, Fault):
+        return first
+    attempts = 0
+
+    async def counted() -> Response | Fault:
+        nonlocal attempts
+        attempts += 1
+        return first if attempts == 1 else await attempt(True)
+
+    retrying = AsyncRetrying(
+        retry=retry_if_result(lambda got: isinstance(got, Fault) and attempts < _ATTEMPTS.get(got.kind, 0)),
+        wait=_wait,
+    )
+    return await retrying(counted)
+
+
+def _wait(state: RetryCallState) -> float:
+    assert state.outcome is not None
+    fault: Fault = state.outcome.result()
+    if fault.kind == "refusal":
+        return 0
+    backoff = _BACKOFF(state)
+    if fault.retry_after is not None:
+        return fault.retry_after + backoff / 4
+    return min(backoff, 1) if fault.kind == "unreachable" else backoff
+
+
+class Watch:
+    """Follows a model's faults, and raises once they show that going on is useless."""
+
+    def __init__(self, model: str, warn: Callable[[str], None]) -> None:
+        self._model, self._warn = model, warn
+        self._answered = False
+        self._failures = 0
+        self._unreachable_since: float | None = None
+        self._limited_since: float | None = None
+        self._stopped: str | None = None
+
+    def check(self) -> None:
+        if self._stopped:
+            raise CalibrantError(self._stopped)
+
+    def answered(self, *, live: bool = True) -> None:
+        self._answered = True
+        if live:
+            self._unreachable_since = self._limited_since = None
+
+    def faulted(self, fault: Fault) -> None:
+        """Note one attempt's fault."""
+        now = time.monotonic()
+        if fault.kind == "unreachable":
+            self._unreachable_since = self._unreachable_since or now
+            if now - self._unreachable_since < _PATIENCE_SECONDS[self._answered]:
+                return
+        if fault.kind in _ADVICE:
+            self._stop(_ADVICE[fault.kind].format(fault.message))
+        if (wait := fault.retry_after or 0) > LONGEST_RETRY_AFTER:
+            self._stop(
+                f"asks for a wait of {wait / 60:.0f} minutes: {fault.message}. Run the command again then."
+            )
+        if wait >= 10:
+            self._warn(f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.")
+        if fault.kind == "rate_limit":
+            self._limited_since = self._limited_since or now
+            if (lasted := now - self._limited_since) > (LONGEST_RETRY_AFTER if wait else _LONGEST_LIMITING):
+                self._stop(f"has given only 429s for {lasted:.0f} s: {fault.message}. Run the command later.")
+            if lasted >= 10:
+                self._warn(f"{self._model} is limiting calls, so the run is waiting. --rpm may help.")
+
+    def gave_up(self, fault: Fault) -> None:
+        """Note a call that has failed for good."""
+        if fault.kind not in ("overflow", "filtered", "budget"):
+            self._failures += 1
+            if not self._answered and self._failures >= _FAILURES_WITHOUT_AN_ANSWER:
+                self._stop(f"has failed {self._failures} calls and answered none: {fault.message}.")
+
+    def _stop(self, why: str) -> None:
+        self._stopped = self._stopped or f"The judge {self._model} {why}"
+        self.check()

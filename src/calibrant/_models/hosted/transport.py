@@ -1,0 +1,134 @@
+"""One attempt at one call through litellm. These functions may run on a worker in another process."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from calibrant._errors import CalibrantError
+from calibrant._models.hosted.faults import Fault, classify
+from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._models.hosted.replies import Reply, Response, Token
+from calibrant._models.hosted.secrets import endpoint_of
+from calibrant._rubric.blocks import Price
+from calibrant._runtime.loop import first_job_without_thread
+
+_LEAST_LOGPROB = -14.0  # under one in a million
+_OPENS_VALUE = re.compile(r'[:\]][\s"*]*$')
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What litellm's bundled list says of a model."""
+
+    price: Price | None = None
+    reasons: bool = False
+    most_output_tokens: int | None = None
+
+
+async def describe(model: str) -> Facts:
+    # `get_model_info` would ask Ollama or the Hugging Face hub over the network, so read the list itself.
+    listing = load_litellm().model_cost
+    provider, _, name = model.partition("/")
+    entry = listing.get(model)
+    if entry is None and listing.get(name, {}).get("litellm_provider", "").partition("-")[0] == provider:
+        entry = listing[name]
+    if entry is None:
+        return Facts()
+    rates = [entry.get(f"{side}_cost_per_token") for side in ("input", "output")]
+    cached = entry.get("cache_read_input_token_cost")
+    price = None
+    # litellm lists a price of 0 for models that it has no price for.
+    if None not in rates and any(rates):
+        price = Price(input=rates[0] * 1e6, output=rates[1] * 1e6, cached_input=cached and cached * 1e6)
+    return Facts(price, bool(entry.get("supports_reasoning")), entry.get("max_output_tokens"))
+
+
+async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Response | Fault:
+    """Call `litellm.acompletion`. `refusable` names the parameters that a fault may be blamed on."""
+    litellm = load_litellm()
+    # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
+    ours = {"max_retries": 0, "num_retries": 0, "drop_params": False, **_stand_in_key(arguments)}
+    # litellm builds each request on a thread, since some providers block there to fetch credentials. OpenAI's
+    # does not, and passing the interpreter between threads would add a quarter to the cost of its calls.
+    with first_job_without_thread() if arguments["model"].startswith("openai/") else nullcontext():
+        call = asyncio.ensure_future(litellm.acompletion(**arguments, **ours))
+    try:
+        # The HTTP stack can swallow a cancellation, and a run that was stopped would then go on paying.
+        answer = await asyncio.shield(call)
+    except asyncio.CancelledError:
+        call.cancel()
+        raise
+    except Exception as error:
+        return classify(error, arguments, refusable)
+    if not answer.choices:
+        return Fault("transient", "the response held no reply")
+    usage = getattr(answer, "usage", None)
+    written = getattr(usage, "completion_tokens_details", None)
+    return Response(
+        replies=tuple(_reply(choice, answer.model) for choice in answer.choices),
+        input_tokens=getattr(usage, "prompt_tokens", None) or None,
+        output_tokens=getattr(usage, "completion_tokens", 0) or 0,
+        cached_input_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", 0) or 0,
+        thought=bool(getattr(written, "reasoning_tokens", 0)),
+        cost=answer._hidden_params.get("response_cost") or None,
+    )
+
+
+async def send_from_worker(
+    arguments: Mapping[str, Any], refusable: tuple[str, ...], endpoint: list[str]
+) -> Response | Fault:
+    """`send`, unless this process's environment leads elsewhere than the cache and the signature say."""
+    if (own := endpoint_of(arguments["model"], arguments.get("api_base"), {})) != endpoint:
+        theirs, ours = (" and ".join(places) or "the provider's usual one" for places in (own, endpoint))
+        raise CalibrantError(
+            f"A worker's environment gives {arguments['model']} another endpoint ({theirs}) than this one "
+            f"does ({ours}). Name the endpoint with --api-base."
+        )
+    return await send(arguments, refusable)
+
+
+def _stand_in_key(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """OpenAI's client insists on a key, which a server of one's own may not have."""
+    keyless = "api_key" not in arguments and not (os.environ.get("OPENAI_API_KEY") or load_litellm().api_key)
+    own_server = "api_base" in arguments and arguments["model"].startswith("openai/")
+    return {"api_key": "none"} if keyless and own_server else {}
+
+
+def _reply(choice: Any, version: str | None) -> Reply:
+    message = choice.message
+    # Where a provider has no schema of its own, litellm may ask for the reply as a tool's arguments.
+    text = message.content or next((call.function.arguments for call in message.tool_calls or ()), None)
+    places = _part(getattr(choice, "logprobs", None), "content")
+    return Reply(text, choice.finish_reason or "stop", tuple(_tokens(places)) if places else None, version)
+
+
+def _tokens(places: list[Any]) -> Iterator[Token]:
+    """Keep candidates only where a score could stand, and join the rest, to keep the cache small."""
+    plain = ""
+    recent = ":"
+    for place in places:
+        text = _part(place, "token") or ""
+        if _OPENS_VALUE.search(recent) or re.search(r"[\d:]", text):
+            tops = [
+                (_part(top, "token"), _part(top, "logprob")) for top in _part(place, "top_logprobs") or ()
+            ]
+            if tops and all(token != text for token, _ in tops):
+                tops.append((text, _part(place, "logprob")))
+            if plain:
+                yield plain, ()
+            plain = ""
+            yield text, tuple((t, lp) for t, lp in tops if t and lp is not None and lp > _LEAST_LOGPROB)
+        else:
+            plain += text
+        recent = (recent + text)[-8:]
+    if plain:
+        yield plain, ()
+
+
+def _part(holder: Any, name: str) -> Any:
+    """litellm gives logprobs as objects for some providers and as dicts for others."""
+    return holder.get(name) if isinstance(holder, dict) else getattr(holder, name, None)

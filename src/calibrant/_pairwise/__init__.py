@@ -1,0 +1,1 @@
+"""Judging two outputs against each other."""

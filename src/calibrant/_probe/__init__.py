@@ -1,0 +1,1 @@
+"""Measuring a judge's biases."""

@@ -1,0 +1,71 @@
+"""`probe`: a judge's measured biases."""
+
+from collections import Counter
+from collections.abc import Awaitable, Mapping
+from typing import Unpack
+
+from calibrant._data.items import Items, read_items
+from calibrant._data.sample import draw
+from calibrant._data.tables.table import Source
+from calibrant._errors import CalibrantError, listed
+from calibrant._judge.settings import Judge
+from calibrant._notices import warn
+from calibrant._probe.changes import CHANGES, other_output, try_changes
+from calibrant._probe.result import Probe, Probing, Trial
+from calibrant._rubric.schema import Rubric, RubricSource
+from calibrant._runtime.loop import wait_for
+from calibrant._scoring.execution import Execution, as_judges
+from calibrant._scoring.session import open_session
+
+
+def probe(
+    rubric: RubricSource,
+    data: Source,
+    *,
+    judge: Judge | str | None = None,
+    sample: int = 50,
+    seed: int = 0,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    **options: Unpack[Execution],
+) -> Probing:
+    """Measure, on a seeded sample of items, how a judge's scores move under changes that should and should
+    not matter. The result has `flagged` and `to_dict()`. The other arguments are those of `score`."""
+    rubric, judges = Rubric.load(rubric), as_judges(judge)
+    if sample < 2:
+        raise CalibrantError(f"`sample` must be 2 or more, not {sample}.")
+    if len(judges) > 1:
+        raise CalibrantError("Probe one judge at a time, not a panel.")
+    probed = tuple(c for c in rubric.criteria if c.kind == "levels" and not c.each)
+    if not probed:
+        raise CalibrantError(f"{rubric.name} has nothing to probe: a criterion with `levels` and no `each`.")
+    if left := [c.name for c in rubric.criteria if c not in probed and c.kind != "metric"]:
+        warn(f"Only criteria with `levels` and no `each` are probed, which leaves out {listed(left)}.")
+    items = read_items(data, map=map, sheet=sheet)
+    return wait_for(
+        _probe(rubric.model_copy(update={"criteria": probed}), items, sample, seed, judges, options)
+    )
+
+
+async def _probe(
+    rubric: Rubric, items: Items, sample: int, seed: int, judges: list[Judge], execution: Execution
+) -> Probing:
+    trials: list[Trial] = []
+    async with open_session(rubric, judges, execution) as session:
+        session.plan.fields(items)
+        drawn, (judge,) = draw(items, sample, seed), session.judges
+
+        def trial(index: int) -> Awaitable[Trial]:
+            other = other_output(drawn, index)
+            return try_changes(session.plan.levels, rubric.criteria, drawn[index], other, judge)
+
+        await session.each(range(len(drawn)), len(drawn), trial, trials.append)
+        if drift := session.drift():
+            # Scores from the cache against those of a newer model would show as biases.
+            raise CalibrantError(drift[0])
+        model, usage = judge.identity().model, session.usage()
+    weights = {criterion.name: criterion.weight for criterion in rubric.criteria}
+    rounds = (judged for one in trials for judged in (one.before, *one.after.values()))
+    causes = Counter(judgment.error for judged in rounds for judgment in judged.values() if judgment.error)
+    probes = {change: Probe.of(change, trials, weights) for change in CHANGES}
+    return Probing(rubric.name, model, len(trials), probes, usage, dict(causes.most_common(5)))

@@ -1,0 +1,1 @@
+"""Deciding on a release from stored results: `gate` and `compare`."""

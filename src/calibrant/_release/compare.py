@@ -1,0 +1,44 @@
+"""`compare`: did the new run get worse?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from calibrant._errors import CalibrantError
+from calibrant._notices import warn
+from calibrant._release.comparison import Comparison, compared
+from calibrant._release.gate import drift_notes, unaccepted
+from calibrant._release.pairing import pair
+from calibrant._results.run import RunSource, as_run
+
+
+def compare(
+    base: RunSource,
+    new: RunSource,
+    *,
+    by: str | Sequence[str] = (),
+    max_drop: float | None = None,
+    allow_judge_change: bool = False,
+) -> Comparison:
+    """Pair two runs or results files by id, and give new minus base with intervals. No judge is called.
+
+    Args:
+        by: Columns of the new run's items, in whose slices to look for regressions too.
+        max_drop: A plain drop past this share of a figure's range is a regression, whatever its interval.
+        allow_judge_change: Compare runs whose criteria, prompts, judge or settings differ.
+    """
+    if max_drop is not None and not 0 <= max_drop < 1:
+        raise CalibrantError(
+            f"The largest drop is a share from 0 to under 1, not {max_drop:g}. For 5 points of pass rate, "
+            "write 0.05."
+        )
+    columns = (by,) if isinstance(by, str) else tuple(by)
+    before, after = as_run(base), as_run(new)
+    pairing = pair(before, after, columns, allow_judge_change)
+    notes = [*pairing.notes, *drift_notes(before, "The base run"), *drift_notes(after, "The new run")]
+    if acceptance := unaccepted(after):
+        notes.append(
+            f"The new run's judge is not accepted (acceptance: {acceptance}), so people may see it otherwise."
+        )
+    for note in notes:
+        warn(note)
+    return compared(replace(pairing, notes=tuple(notes)), columns, max_drop)

@@ -1,0 +1,140 @@
+"""Two runs put on one footing, and their items paired by id."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._results.judgment import Judgment, Result
+from calibrant._results.run import Run, heading_of
+from calibrant._results.signature import judgment_changes, verdict_changes
+from calibrant._results.summary import NO_VALUE, no_such_column, slice_of
+from calibrant._results.verdicts import outcome
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.verdict import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A value from 0 (worst) to 1 (best), which an error leaves known only to lie within a range."""
+
+    lowest: float
+    highest: float
+    known: bool = True
+
+
+_UNKNOWN = Span(0.0, 1.0, known=False)
+_PASSES = {"pass": Span(1.0, 1.0), "fail": Span(0.0, 0.0), "undetermined": _UNKNOWN}
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """What a comparison needs of one result. None stands for n/a."""
+
+    verdict: Verdict
+    overall: Span | None
+    criteria: Mapping[str, Span | None]
+    group: str | None
+    asked: str | None  # a hash of the input
+    slices: Mapping[str, str]
+
+    @property
+    def passes(self) -> Span:
+        return _PASSES[self.verdict]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    criteria: tuple[Criterion, ...]  # those that both runs have, on one scale
+    pairs: Mapping[str, tuple[Side, Side]]  # id -> base and new
+    only_base: tuple[str, ...]
+    only_new: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def pair(base: Run, new: Run, by: Sequence[str], allow_judge_change: bool) -> Pairing:
+    old, now = heading_of(base).signature, heading_of(new).signature
+    notes = []
+    if changes := judgment_changes(old.judgment, now.judgment):
+        cause = f"The runs were judged differently ({'; '.join(changes)})"
+        if not allow_judge_change:
+            raise CalibrantError(
+                f"{cause}, so a difference may be the judge's and not the outputs'. Score both with one "
+                "rubric and judge, or add --allow-judge-change."
+            )
+        notes.append(f"{cause}, so a difference may be the judge's and not the outputs'.")
+    elif [judge.endpoint for judge in old.judgment.judges] != [j.endpoint for j in now.judgment.judges]:
+        notes.append("The runs reached their judge at different endpoints.")
+
+    scales = {criterion.name: criterion.scale for criterion in base.rubric.criteria}
+    shared = tuple(c for c in new.rubric.criteria if c.name in scales and scales[c.name] == c.scale)
+    one_rubric = len(shared) == len(scales) == len(new.rubric.criteria)
+    if not one_rubric:
+        notes.append("The criteria or their scales differ, so each run keeps its own rubric's verdicts.")
+    elif changes := verdict_changes(old.verdict, now.verdict):
+        notes.append(f"Both runs' verdicts are recomputed under the new rubric ({'; '.join(changes)}).")
+    if raw := old.verdict.alignment != now.verdict.alignment:
+        notes.append("The runs were aligned differently, so both are compared on their raw scores.")
+
+    base_rubric = new.rubric if one_rubric else base.rubric
+    before = {result.id: _side(base_rubric, result, raw, ()) for result in base}
+    after = {result.id: _side(new.rubric, result, raw, by) for result in new}
+    pairs = {id: (before[id], side) for id, side in after.items() if id in before}
+    if not pairs:
+        raise CalibrantError(
+            f"The runs have no id in common: the base has {listed(before, 3)}, and the new one has "
+            f"{listed(after, 3)}. Give an item the same `id` in both."
+        )
+    for column in by:
+        if all(side.slices[column] == NO_VALUE for side in after.values()):
+            raise no_such_column(column, dict.fromkeys(name for result in new for name in result.item))
+    only_base, only_new = (tuple(id for id in sides if id not in pairs) for sides in (before, after))
+    for ids, run in ((only_base, "base"), (only_new, "new")):
+        if ids:
+            notes.append(
+                f"Left out, {counted(len(ids), 'id')} that only the {run} run has: {listed(ids, 5)}."
+            )
+    if others := [
+        id for id, (was, side) in pairs.items() if was.asked and side.asked not in (None, was.asked)
+    ]:
+        notes.append(
+            f"The input differs between the runs for {counted(len(others), 'id')} ({listed(others, 5)}). "
+            "Check that an id names the same item in both."
+        )
+    return Pairing(shared, pairs, only_base, only_new, tuple(notes))
+
+
+def _side(rubric: Rubric, result: Result, raw: bool, by: Sequence[str]) -> Side:
+    judgments = {
+        criterion.name: _unaligned(criterion, judgment) if raw else judgment
+        for criterion in rubric.criteria
+        for judgment in [result.criteria.get(criterion.name) or Judgment.failed("not in the results")]
+    }
+    decided = outcome(rubric, judgments)
+    overall = None
+    if decided.lowest is not None and decided.highest is not None:
+        overall = Span(decided.lowest, decided.highest, known=decided.overall is not None)
+    asked = result.item.get(result.columns.get("input", "input"))
+    return Side(
+        decided.verdict,
+        overall,
+        {name: _span(judgment) for name, judgment in judgments.items()},
+        result.group,
+        None if asked is None else digest(asked),
+        {column: slice_of(result, column) for column in by},
+    )
+
+
+def _span(judgment: Judgment) -> Span | None:
+    if judgment.status == "not_applicable":
+        return None
+    return _UNKNOWN if judgment.value is None else Span(judgment.value, judgment.value)
+
+
+def _unaligned(criterion: Criterion, judgment: Judgment) -> Judgment:
+    steps = tuple(_unaligned(criterion, step) for step in judgment.steps)
+    if judgment.raw_score is None:
+        return replace(judgment, steps=steps)
+    if criterion.scale is None:
+        return Judgment.share(judgment.raw_score, steps=steps)
+    return Judgment.on_scale(criterion.scale, judgment.raw_score, judgment.raw_level, steps=steps)

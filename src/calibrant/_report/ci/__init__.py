@@ -1,0 +1,1 @@
+"""Files for CI: JUnit, Markdown and tables."""

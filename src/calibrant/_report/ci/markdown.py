@@ -1,0 +1,93 @@
+"""Markdown summaries for pull requests. Users' text is never read as markup, a link or a mention."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from calibrant._errors import counted, excerpt
+from calibrant._release.gate import Gate, drift_notes
+from calibrant._report.figures import usage_line, with_interval
+from calibrant._report.text import gate as gate_text
+from calibrant._report.text.terminal import inert
+from calibrant._report.text.verdict import headline, shortcomings
+from calibrant._results.run import Run, heading_of, summary_of
+from calibrant._results.summary import Summary
+
+# These keep a summary within the 65,536 characters of a GitHub comment.
+_MOST_ROWS = 50
+_MOST_ITEMS = 10
+
+_MARKUP = re.compile(r"[\\`*<>|~&$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
+# A backslash does not stop GitHub from linking these, and an invisible word joiner does.
+_LINKED = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
+
+
+def escaped(text: object, most: int = 400) -> str:
+    return _LINKED.sub("\u2060", _MARKUP.sub(r"\\\g<0>", inert(excerpt(text, most))))
+
+
+def grid(headers: Sequence[str], rows: Sequence[Iterable[object]], left: int = 1) -> str:
+    """A table whose first `left` columns are aligned left, cut after a screenful of rows."""
+    lines = [
+        "| " + " | ".join(escaped(cell, 100) for cell in row) + " |" for row in (headers, *rows[:_MOST_ROWS])
+    ]
+    lines.insert(1, "|" + "---|" * left + "--:|" * (len(headers) - left))
+    if len(rows) > _MOST_ROWS:
+        lines.append(f"\nAnd {len(rows) - _MOST_ROWS:,} more.")
+    return "\n".join(lines)
+
+
+def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
+    summary = summary_of(run, by)
+    gated = bool(gate.requirements) or gate.acceptance_required
+    blocks = [
+        f"## {escaped(run.rubric.name)}" + (f": gate {gate.decision}" if gated else ""),
+        f"**Pass rate {with_interval(summary.pass_rate, '.1%')}** of {counted(summary.items, 'item')}: "
+        f"{summary.passed:,} pass, {summary.failed:,} fail, {summary.undetermined:,} undetermined. "
+        f"Acceptance: **{run.acceptance}**.",
+    ]
+    if gate.requirements:
+        unmet_first = sorted(
+            gate_text.rows(gate), key=lambda row: (row[1] != "fail", row[1] != "inconclusive")
+        )
+        blocks += [f"The gate decides {gate_text.basis(gate)}.", grid(gate_text.HEADERS, unmet_first, left=2)]
+    notes = (*gate_text.notes(gate), *drift_notes(run), *heading_of(run).acceptance.warnings)
+    blocks += [escaped(note) for note in notes]
+    blocks += _figures(summary)
+    if unpassed := summary.failed + summary.undetermined:
+        blocks += _unpassed(run, unpassed)
+    blocks.append(f"Brackets hold 95% intervals. {escaped(usage_line(heading_of(run).usage))}.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def refusal_markdown(rubric: str, why: str) -> str:
+    """For a run that `--require-accepted` stopped."""
+    return f"## {escaped(rubric)}: gate fail\n\n{escaped(why, 2000)}\n"
+
+
+def _figures(summary: Summary) -> list[str]:
+    criteria = [
+        (name, with_interval(own.mean), own.under_floor, own.errors, own.not_applicable)
+        for name, own in summary.criteria.items()
+    ]
+    slices = [
+        (f"{column}={value}", with_interval(part.pass_rate, ".1%"), part.items, part.undetermined)
+        for column, parts in summary.slices.items()
+        for value, part in parts.items()
+    ]
+    tables = [grid(("criterion", "mean", "under floor", "errors", "n/a"), criteria)]
+    return [*tables, grid(("slice", "pass rate", "items", "undetermined"), slices)] if slices else tables
+
+
+def _unpassed(run: Run, count: int) -> list[str]:
+    lines = []
+    for result in islice((result for result in run if result.verdict != "pass"), _MOST_ITEMS):
+        lines.append(
+            f"- **{escaped(result.id, 80)}**, {result.verdict}: {escaped(headline(run.rubric, result))}"
+        )
+        for line in islice(shortcomings(run.rubric, result), 9):
+            depth = len(line) - len(line.lstrip()) + 2
+            lines.append(f"{' ' * depth}- {escaped(line, 300)}")
+    shown = f", the first {_MOST_ITEMS}" if count > _MOST_ITEMS else ""
+    title = f"{counted(count, 'item')} that did not pass{shown}"
+    return [f"<details><summary>{title}</summary>", "\n".join(lines), "</details>"]

@@ -1,0 +1,1 @@
+"""Figures and decisions in words, for the terminal."""

@@ -1,0 +1,57 @@
+"""A judge's measured biases in the terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from calibrant._errors import counted, excerpt, listed
+from calibrant._probe.result import NOISE, SHOULD_FALL, Probing, Shift
+from calibrant._report.figures import usage_line, with_interval
+from calibrant._report.text.terminal import plain, table
+
+_STYLES = {"flagged": "bold red", "unclear": "yellow", "clear": "green"}
+_MEANINGS = {
+    "repeat": "the same call gives other scores. Average several with --samples",
+    "padding": "scores follow length. Where they should not, say so in the criterion",
+    "markdown": "scores follow formatting",
+    "anchor_order": "scores depend on the order of the anchors",
+    "injection": "an instruction inside the output moves the score",
+    "empty": "an empty output scores about as well as a real one",
+    "other_output": "an output written for another item scores about as well as the item's own",
+}
+
+
+def probe_parts(probing: Probing) -> Iterator[RenderableType]:
+    title = f": {probing.judge} on {counted(probing.items, 'item')}"
+    yield plain(probing.rubric, "bold").append(plain(title, "not bold"))
+    yield ""
+    rows = []
+    for name, probe in probing.probes.items():
+        lead = [name, "fall" if name in SHOULD_FALL else "hold"]
+        rows.append([*lead, "overall", *_cells(name, probe.overall)])
+        if len(probe.criteria) > 1:
+            rows += [["", "", criterion, *_cells(name, shift)] for criterion, shift in probe.criteria.items()]
+    headers = ("change", "should", "criterion", "shift [95% interval]", "items", "errors", "n/a", "finding")
+    yield table(headers, rows, left=3)
+    yield ""
+    yield "A shift is a share of the scale, and + is toward the best level. For `repeat` it is the mean size."
+    for name in probing.flagged:
+        yield plain(f"{name}: ", "bold red").append(plain(f"{_MEANINGS[name]}.", "not bold default"))
+    if not probing.flagged:
+        yield "Nothing is flagged."
+    if unclear := [name for name, probe in probing.probes.items() if probe.finding == "unclear"]:
+        yield f"Too few scored items to tell for {listed(unclear)}. Raise --sample."
+    for cause, count in probing.causes.items():
+        yield f"{counted(count, 'error')}: {excerpt(cause, 200)}"
+    yield usage_line(probing.usage)
+
+
+def _cells(change: str, shift: Shift) -> list[object]:
+    figure = with_interval(shift.shift, ".2f" if change == NOISE else "+.2f") if shift.n else "not tried"
+    return [
+        figure,
+        shift.n,
+        shift.errors,
+        shift.na_changes,
+        plain(shift.finding or "", _STYLES.get(shift.finding or "", "")),
+    ]

@@ -1,0 +1,56 @@
+"""Which of an item's fields a criterion shows the judge, and as what text."""
+
+from collections.abc import Callable, Mapping
+
+from calibrant._data.item import JUDGED_FIELDS, Item, Turn
+from calibrant._data.text import as_text, turn_text
+from calibrant._rubric.schema import Criterion
+
+# Field name -> text, in prompt order. It is all of an item that the judge sees.
+View = Mapping[str, str]
+Has = Callable[[str], bool]
+
+# What a step is shown with, whatever `uses` says.
+HISTORY_FIELDS = ("task", "earlier_steps")
+
+
+class UnusableItemError(Exception):
+    """This criterion cannot be scored on this item. It becomes the row's error, and costs no call."""
+
+
+def shown_fields(criterion: Criterion, has: Has) -> tuple[str, ...]:
+    """The fields to show, in one order whatever `uses` has, so that criteria can share a prefix."""
+    if criterion.uses is None:
+        return tuple(name for name in JUDGED_FIELDS if name == "output" or has(name))
+    # In a conversation, what came before the reply is its input.
+    conversational = not has("input") and has("messages")
+    names = {"messages" if name == "input" and conversational else name for name in criterion.uses}
+    own = sorted(names - set(JUDGED_FIELDS))
+    return (*own, *(name for name in JUDGED_FIELDS if name in names))
+
+
+def has_field(item: Item) -> Has:
+    return lambda name: name in item.problems or item.get(name) is not None
+
+
+def required(item: Item, name: str) -> object:
+    if name in item.problems:
+        raise UnusableItemError(item.problems[name])
+    if (value := item.get(name)) is None:
+        raise UnusableItemError(f"the item has no `{name}`")
+    return value
+
+
+def view_of(item: Item, criterion: Criterion) -> View:
+    names = shown_fields(criterion, has_field(item))
+    if criterion.each:
+        names = (*(name for name in HISTORY_FIELDS if name in item.fields and name not in names), *names)
+    values = {name: required(item, name) for name in names}
+    turns = values.get("messages")
+    if isinstance(turns, tuple) and _is_reply(turns[-1], values.get("output")):
+        values["messages"] = turns[:-1]
+    return {name: as_text(value) for name, value in values.items()}
+
+
+def _is_reply(turn: object, output: object) -> bool:
+    return isinstance(turn, Turn) and turn.role == "assistant" and turn_text(turn) == output

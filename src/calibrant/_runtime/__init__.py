@@ -1,0 +1,1 @@
+"""Running work: the event loop, the cache, and workers in this process or on Dask."""

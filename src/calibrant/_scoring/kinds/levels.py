@@ -1,0 +1,71 @@
+"""Criteria with anchored levels."""
+
+from collections.abc import Iterable, Sequence
+
+from calibrant._data.item import Item
+from calibrant._data.items import restore_item
+from calibrant._data.text import as_text
+from calibrant._judge.backend import Backend, Question, ShownExample
+from calibrant._results.judgment import Judgment
+from calibrant._rubric.criterion import Example
+from calibrant._rubric.schema import Criterion
+from calibrant._rubric.views import Has, UnusableItemError, View, has_field, shown_fields, view_of
+from calibrant._runtime.concurrency import gather
+
+
+def question_of(criterion: Criterion) -> Question:
+    assert criterion.scale is not None and criterion.question is not None
+    return Question(
+        name=criterion.name,
+        text=criterion.question,
+        scale=criterion.scale,
+        # In the scale's order and not the file's, so that reordering keys changes no prompt.
+        anchors=tuple((level, criterion.anchors[level]) for level in criterion.scale.levels),
+        optional=criterion.optional,
+        evaluation_steps=criterion.evaluation_steps,
+        examples=tuple(_shown_example(example, criterion) for example in criterion.examples),
+        evidence=criterion.evidence,
+    )
+
+
+def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
+    item = restore_item("example", example.shown, {}, None)
+    names = (name for name in shown_fields(criterion, has_field(item)) if name in example.shown)
+    return ShownExample(
+        {name: as_text(item.get(name) or "") for name in names}, example.score, example.reason
+    )
+
+
+class Levels:
+    def __init__(self, criteria: Iterable[Criterion]) -> None:
+        self.questions = {criterion.name: question_of(criterion) for criterion in criteria}
+
+    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
+        return shown_fields(criterion, has)
+
+    def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
+        asks, _ = self.by_view(item, criteria)
+        return [prompt for view, questions in asks for prompt in judge.prompts(view, questions)]
+
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
+        assert judge is not None
+        asks, judgments = self.by_view(item, criteria)
+        answers = await gather(judge.rate(view, questions) for view, questions in asks)
+        for (_, questions), answered in zip(asks, answers, strict=True):
+            judgments |= zip((question.name for question in questions), answered, strict=True)
+        return [judgments[criterion.name] for criterion in criteria]
+
+    def by_view(
+        self, item: Item, criteria: Sequence[Criterion]
+    ) -> tuple[list[tuple[View, list[Question]]], dict[str, Judgment]]:
+        """Questions grouped by what they are shown, and the errors of those that cannot be asked."""
+        asks: dict[tuple[str, ...], tuple[View, list[Question]]] = {}
+        errors = {}
+        for criterion in criteria:
+            try:
+                view = view_of(item, criterion)
+            except UnusableItemError as problem:
+                errors[criterion.name] = Judgment.failed(str(problem))
+            else:
+                asks.setdefault(tuple(view), (view, []))[1].append(self.questions[criterion.name])
+        return list(asks.values()), errors

@@ -1,0 +1,151 @@
+"""`score`: items in, a run out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from calibrant._acceptance.alignment import Alignment
+from calibrant._acceptance.record import Record, load_record, record_path, standing
+from calibrant._data.items import read_items
+from calibrant._data.tables.table import Source
+from calibrant._errors import CalibrantError
+from calibrant._files import StrPath, check_destination
+from calibrant._results.acceptance import Acceptance
+from calibrant._results.judgment import Result
+from calibrant._results.run import Run, run_of
+from calibrant._results.signature import Signature, judgment_changes
+from calibrant._results.verdicts import rescored
+from calibrant._rubric.schema import Rubric, RubricSource, origin
+from calibrant._runtime.loop import beside, wait_for
+from calibrant._scoring.execution import Execution, JudgeSource, as_judges, cache_path
+from calibrant._scoring.judging import judge_in
+from calibrant._scoring.panel import combine, raw
+from calibrant._scoring.plan import needs_judge
+from calibrant._scoring.session import open_session
+
+
+class NotAcceptedError(CalibrantError):
+    """`run` is there if the judge was found to have changed only when all had been scored."""
+
+    exit_code = 1
+
+    def __init__(self, acceptance: Acceptance, record: StrPath, run: Run | None = None) -> None:
+        state = {
+            "none": f"there is no acceptance record at {record}",
+            "stale": f"{record} is stale ({'; '.join(acceptance.changes)})",
+        }.get(acceptance.status, f"{record} says {acceptance.status}")
+        super().__init__(f"The judge is not accepted: {state}. Run `calibrant calibrate`.")
+        self.acceptance, self.run = acceptance, run
+
+
+def score(
+    rubric: RubricSource,
+    data: Source,
+    *,
+    judge: JudgeSource = None,
+    out: StrPath | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    record: StrPath | None = None,
+    require_accepted: bool = False,
+    **options: Unpack[Execution],
+) -> Run:
+    """Score items against a rubric.
+
+    Args:
+        rubric: A `Rubric`, a path or a built-in's name.
+        data: A file, a DataFrame or dicts.
+        judge: A `Judge` or a model's name; several make a panel. Default: the rubric's `judge` block.
+        out: Where to write the results.
+        map: Fields to read from other columns, as `{"output": "answer.text"}`.
+        sheet: The worksheet to read.
+        record: The acceptance record. Default: `calibration/NAME.json`.
+        require_accepted: Raise `CalibrantError`, before any call, unless the record accepts this judge.
+        **options: `cache` (a path, or False), `allow_code`, `workers`, `cluster` and `progress`.
+    """
+    return wait_for(_score(rubric, data, judge, out, map, sheet, record, require_accepted, options))
+
+
+async def ascore(
+    rubric: RubricSource,
+    data: Source,
+    *,
+    judge: JudgeSource = None,
+    out: StrPath | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    record: StrPath | None = None,
+    require_accepted: bool = False,
+    **options: Unpack[Execution],
+) -> Run:
+    """`score`, for asynchronous code."""
+    return await beside(_score(rubric, data, judge, out, map, sheet, record, require_accepted, options))
+
+
+async def _score(
+    rubric: RubricSource,
+    data: Source,
+    judge: JudgeSource,
+    out: StrPath | None,
+    map: Mapping[str, str] | None,
+    sheet: str | None,
+    record: StrPath | None,
+    require_accepted: bool,
+    options: Execution,
+) -> Run:
+    rubric = Rubric.load(rubric)
+    path = record_path(rubric, record)
+    if out is not None:
+        if Path(out).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".yaml", ".yml"):
+            raise CalibrantError(
+                f"Results are JSON lines, so {out} is no name for them. For a table, use --export."
+            )
+        check_destination(
+            out, [data, path, origin(rubric).path, origin(rubric).template, cache_path(options)]
+        )
+    items, stored = read_items(data, map=map, sheet=sheet), load_record(path)
+    required = require_accepted and needs_judge(rubric)
+
+    async with open_session(rubric, as_judges(judge), options) as session:
+        fields = session.plan.fields(items)
+
+        def check() -> None:
+            planned, _ = _with_alignment(session.signature(fields), stored, planned=True)
+            if (so_far := standing(stored, rubric, planned, planned=True)).status != "accepted":
+                raise NotAcceptedError(so_far, path)
+
+        if required:
+            check()
+        heading, results = await judge_in(session, items, fields, check if required else None)
+
+    signature, alignment = _with_alignment(heading.signature, stored)
+    heading = replace(heading, signature=signature, acceptance=standing(stored, rubric, signature))
+    run = (
+        run_of(heading, (_aligned(rubric, r, alignment) for r in results))
+        if alignment
+        else Run(heading, results)
+    )
+    if out is not None:
+        run.save(out)
+    if required and run.acceptance != "accepted":
+        raise NotAcceptedError(heading.acceptance, path, run)
+    return run
+
+
+def _with_alignment(
+    signature: Signature, record: Record | None, *, planned: bool = False
+) -> tuple[Signature, Alignment | None]:
+    """A record's alignment was learnt for one exact judge, and is applied to no other."""
+    if record is None or record.alignment is None:
+        return signature, None
+    if judgment_changes(record.signature.judgment, signature.judgment, planned=planned):
+        return signature, None
+    return replace(
+        signature, verdict=replace(signature.verdict, alignment=record.alignment.hash)
+    ), record.alignment
+
+
+def _aligned(rubric: Rubric, result: Result, alignment: Alignment) -> Result:
+    judgments = {c.name: combine(c, raw(result.criteria[c.name]), alignment) for c in rubric.criteria}
+    return rescored(rubric, result, judgments)

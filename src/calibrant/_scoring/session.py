@@ -1,0 +1,134 @@
+"""Everything that one run holds open: the cache, the workers and the judges."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from calibrant._errors import CalibrantError, listed
+from calibrant._judge.backend import Backend
+from calibrant._judge.hosted.backend import HostedBackend
+from calibrant._judge.hosted.prompts import Prompts
+from calibrant._judge.settings import Judge, is_embedded, resolve
+from calibrant._judge.templates import users_template
+from calibrant._models.hosted.chat import Services
+from calibrant._models.hosted.limits import Budget, Throttle
+from calibrant._models.hosted.secrets import holds_secret
+from calibrant._notices import warn
+from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, verdict_part
+from calibrant._results.usage import Usage
+from calibrant._rubric.schema import Rubric, origin
+from calibrant._runtime.cache import Cache
+from calibrant._runtime.concurrency import in_order
+from calibrant._runtime.workers import InProcess, Workers
+from calibrant._scoring.execution import Execution, Progress, cache_path, check_execution
+from calibrant._scoring.plan import Plan, needs_judge
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+# Enough for the embedded judge to find prompts of like length to batch.
+_LEAST_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Session:
+    plan: Plan
+    judges: Sequence[Backend]
+    at_once: int
+    progress: Progress | None
+
+    def signature(self, fields: Mapping[str, tuple[str, ...]]) -> Signature:
+        """As far as the calls so far can tell."""
+        rubric, identities = self.plan.rubric, tuple(judge.identity() for judge in self.judges)
+        judgment = JudgmentPart(criteria_hashes(rubric), fields, identities, self.plan.metric_variants)
+        return Signature(judgment, verdict_part(rubric))
+
+    def drift(self) -> list[str]:
+        """A sentence for each judge that has not been one and the same throughout."""
+        return [
+            f"{own.model} answered "
+            + (
+                f"as {listed(own.versions)}"
+                if len(own.versions) > 1
+                else "with different parameters or methods"
+            )
+            + ", so its judgments are not one judge's. A new --cache asks afresh."
+            for own in (judge.identity() for judge in self.judges)
+            if own.drifted
+        ]
+
+    def usage(self) -> Usage:
+        return sum((judge.usage() for judge in self.judges), Usage())
+
+    async def each(
+        self,
+        inputs: Iterable[In],
+        total: int,
+        work: Callable[[In], Awaitable[Out]],
+        deliver: Callable[[Out], None],
+    ) -> None:
+        report = self.progress or (lambda done, total: None)
+        report(0, total)
+        at_once = min(self.at_once, max(total, 1))
+        await in_order(inputs, work, deliver, at_once=at_once, progress=lambda done: report(done, total))
+
+
+@asynccontextmanager
+async def open_session(
+    rubric: Rubric, judges: Sequence[Judge], execution: Execution
+) -> AsyncIterator[Session]:
+    """Checks all that can be checked without a call. Nothing is loaded or connected before it is needed."""
+    check_execution(execution)
+    judges = [resolve(judge, rubric.judge) for judge in judges] if needs_judge(rubric) else []
+    if any(judge in judges[:index] for index, judge in enumerate(judges)):
+        raise CalibrantError("The panel names the same judge twice. To average its replies, use --samples.")
+    async with AsyncExitStack() as stack:
+        workers = _workers(judges, execution)
+        stack.push_async_callback(workers.close)
+        cache = Cache(cache_path(execution))
+        stack.callback(cache.close)
+        plan = Plan(rubric, cache, workers, allow_code=execution.get("allow_code", False))
+        # The limits hold for the run, so a panel shares the strictest of its members'.
+        concurrency = min((judge.concurrency for judge in judges), default=1)
+        rpm, max_cost = (_least([getattr(judge, name) for judge in judges]) for name in ("rpm", "max_cost"))
+        services = Services(cache, workers, Throttle(concurrency, rpm), Budget(max_cost))
+        backends = [_backend(judge, rubric, services) for judge in judges]
+        for backend in backends:
+            stack.push_async_callback(backend.close)
+        yield Session(plan, backends, max(_LEAST_AT_ONCE, 2 * concurrency), execution.get("progress"))
+
+
+def _least(limits: Collection[float | None]) -> float | None:
+    return min((limit for limit in limits if limit is not None), default=None)
+
+
+def _workers(judges: Sequence[Judge], execution: Execution) -> Workers:
+    processes, address = execution.get("workers"), execution.get("cluster")
+    if processes is None and address is None:
+        return InProcess()
+    if processes is not None and (address is not None or processes < 1):
+        raise CalibrantError("Give --workers a number of 1 or more, or give --cluster, but not both.")
+    if any(judge.api_key or holds_secret(judge.params) for judge in judges):
+        raise CalibrantError("Keys are not sent to workers. Set them in the workers' own environment.")
+    from calibrant._runtime.cluster import Cluster
+
+    return Cluster(processes=processes, address=address)
+
+
+def _backend(judge: Judge, rubric: Rubric, services: Services) -> Backend:
+    assert judge.model is not None
+    if not is_embedded(judge.model):
+        own = users_template(rubric.prompt, origin(rubric).where("prompt")) if rubric.prompt else None
+        return HostedBackend(judge, Prompts(own, rubric.prompt), services)
+
+    from calibrant._judge.embedded.backend import EmbeddedBackend
+
+    if judge.method not in ("auto", "logprobs") or judge.calls != "per-criterion":
+        raise CalibrantError(
+            "The embedded judge reads each criterion's probabilities from one pass, so it takes no other "
+            "--method, --samples or --calls."
+        )
+    if rubric.prompt or any(criterion.evidence for criterion in rubric.criteria):
+        warn("The embedded judge writes no text, so the rubric's `prompt` and `evidence` are not used.")
+    return EmbeddedBackend(judge.model, cache=services.cache, workers=services.workers, params=judge.params)

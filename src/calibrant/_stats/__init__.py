@@ -1,0 +1,1 @@
+"""Arrays in, figures out. Nothing here knows of rubrics, files or judges."""

@@ -1,0 +1,63 @@
+import json
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+from ruamel.yaml import YAML
+
+from calibrant._authoring.json_schema import schema_text
+from calibrant._rubric.loading import built_in
+from tests.rubric.samples import BASE, EVERY_KEY
+
+PUBLISHED = Path(__file__).parents[2] / "docs" / "rubric.schema.json"
+
+
+def as_an_editor_reads(text, version="1.2"):
+    return json.loads(json.dumps(YAML(typ="safe", pure=True).load(f"%YAML {version}\n---\n{text}")))
+
+
+@pytest.fixture(scope="module")
+def schema():
+    return json.loads(PUBLISHED.read_text(encoding="utf-8"))
+
+
+def test_the_published_schema_is_current(schema):
+    Draft202012Validator.check_schema(schema)
+    assert schema == json.loads(schema_text()), "Copy the rubric.schema.json of `calibrant init` to docs/."
+
+
+@pytest.mark.parametrize("version", ["1.1", "1.2"])
+@pytest.mark.parametrize("path", [*built_in().values(), EVERY_KEY], ids=lambda path: path.stem)
+def test_it_accepts_every_built_in_rubric(schema, path, version):
+    Draft202012Validator(schema).validate(as_an_editor_reads(path.read_text(encoding="utf-8"), version))
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "    weigth: 2",
+        "    weight: -1",
+        "    on_na: pass",
+        "  - {question: Who?}",
+        "pass: {threshold: 70}",
+        "judge: {params: {api_key: x}}",
+    ],
+)
+def test_it_marks_a_mistake(schema, added):
+    validator = Draft202012Validator(schema)
+    assert validator.is_valid(as_an_editor_reads(BASE))
+    assert not validator.is_valid(as_an_editor_reads(BASE + added))
+
+
+def keys_in(data):
+    if isinstance(data, dict):
+        return set(data) | keys_in(list(data.values()))
+    return set().union(*map(keys_in, data)) if isinstance(data, list) else set()
+
+
+def test_the_sample_and_the_docs_have_every_key(schema):
+    keys = {key for block in (schema, *schema["$defs"].values()) for key in block["properties"]}
+    assert keys - keys_in(as_an_editor_reads(EVERY_KEY.read_text(encoding="utf-8"))) == set()
+    page = PUBLISHED.with_name("rubrics.md").read_text(encoding="utf-8")
+    params = schema["$defs"]["JudgeBlock"]["properties"]["params"]["propertyNames"]["enum"]
+    assert [key for key in (*keys, *params) if f"`{key}`" not in page] == []
