@@ -141,6 +141,7 @@ class _CriterionTally:
         self._not_applicable = self._under_floor = self._unfound_quotes = 0
 
     def add(self, judgment: Judgment, group: str | None) -> None:
+        self._under_floor += breaks_floor(self._criterion, judgment)
         if judgment.status == "not_applicable":
             self._not_applicable += 1
             return
@@ -148,7 +149,6 @@ class _CriterionTally:
         if judgment.status == "error":
             self._causes[judgment.error or "unknown"] += 1
             return
-        self._under_floor += breaks_floor(self._criterion, judgment)
         self._unfound_quotes += sum(
             not q.found for part in (judgment, *judgment.steps) for q in part.evidence
         )

@@ -18,20 +18,19 @@ def mark(judgment: Judgment) -> Mark:
 
 
 def breaks_floor(criterion: Criterion, judgment: Judgment) -> bool:
-    return judgment.status == "ok" and under_floor(criterion, mark(judgment).floored)
+    """A step under the floor breaks it, even if another step is in error."""
+    if judgment.status == "ok":
+        return under_floor(criterion, mark(judgment).floored)
+    return any(breaks_floor(criterion, step) for step in judgment.steps)
 
 
 def outcome(rubric: Rubric, judgments: Mapping[str, Judgment]) -> Outcome:
-    marks = {name: mark(judgment) for name, judgment in judgments.items()}
-    # A step that broke the floor has failed the item, even if another step is in error.
-    failed = any(
-        breaks_floor(criterion, step)
-        for criterion in rubric.criteria
-        if criterion.each and criterion.name in judgments and judgments[criterion.name].status == "error"
-        for step in judgments[criterion.name].steps
-    )
-    decided = decide(rubric, marks)
-    return replace(decided, verdict="fail") if failed else decided
+    decided = decide(rubric, {name: mark(judgment) for name, judgment in judgments.items()})
+    for criterion in rubric.criteria:
+        judgment = judgments.get(criterion.name)
+        if judgment and judgment.steps and breaks_floor(criterion, judgment):
+            return replace(decided, verdict="fail")
+    return decided
 
 
 def rescored(rubric: Rubric, result: Result, judgments: Mapping[str, Judgment] | None = None) -> Result:

@@ -17,7 +17,7 @@ def headline(rubric: Rubric, result: Result) -> str:
     if result.verdict == "undetermined":
         errors = [c.name for c, judgment in judged if judgment.status == "error" and c.moves_verdict]
         return f"no judgment of {', '.join(errors)}" if errors else "no criterion that counts applies"
-    causes = [f"{c.name} is worse than its floor" for c, judgment in judged if _floored(c, judgment)]
+    causes = [f"{c.name} is worse than its floor" for c, judgment in judged if breaks_floor(c, judgment)]
     causes += [f"{c.name} must apply and does not" for c, judgment in judged if _missed(c, judgment)]
     highest = outcome(rubric, result.criteria).highest
     if highest is not None and highest < rubric.threshold - TOLERANCE:
@@ -28,7 +28,7 @@ def headline(rubric: Rubric, result: Result) -> str:
 
 def shortcomings(rubric: Rubric, result: Result) -> Iterator[str]:
     """Lines on each criterion that counts and fell short of its best, first those that fail it alone."""
-    judged = sorted(_judged(rubric, result), key=lambda own: not (_floored(*own) or _missed(*own)))
+    judged = sorted(_judged(rubric, result), key=lambda own: not (breaks_floor(*own) or _missed(*own)))
     for criterion, judgment in judged:
         if _missed(criterion, judgment) or (criterion.moves_verdict and _short(judgment)):
             yield from _lines(criterion.name, criterion, judgment)
@@ -37,10 +37,6 @@ def shortcomings(rubric: Rubric, result: Result) -> Iterator[str]:
 def _judged(rubric: Rubric, result: Result) -> list[tuple[Criterion, Judgment]]:
     absent = Judgment.failed("not in the results")
     return [(criterion, result.criteria.get(criterion.name, absent)) for criterion in rubric.criteria]
-
-
-def _floored(criterion: Criterion, judgment: Judgment) -> bool:
-    return any(breaks_floor(criterion, part) for part in (judgment, *judgment.steps))
 
 
 def _missed(criterion: Criterion, judgment: Judgment) -> bool:
