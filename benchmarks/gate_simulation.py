@@ -17,13 +17,13 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from calibrant._acceptance.minimums import Gate
+from calibrant._acceptance.minimums import AcceptanceRule
 from calibrant._calibration.decision import Evidence, rule
 from calibrant._stats import tables
 from calibrant._stats.agreement import STATISTICS, Pairs, agreement, why_uncorrelated
 from calibrant._stats.resampling import effective_units
 
-GATE = Gate({"spearman": 0.4, "weighted_kappa": 0.4}, min_items=30)
+GATE = AcceptanceRule({"spearman": 0.4, "weighted_kappa": 0.4}, min_items=30)
 JUDGES = {"under": 0.395, "above": 0.6, "strong": 0.85}  # the lesser of the two gated figures
 DESIGNS = ((30, 0), (30, 20), (100, 0), (100, 20), (100, 50), (300, 0), (300, 20), (300, 100))
 SHARES = {

@@ -131,3 +131,24 @@ def test_claims_are_calibrated_on_the_supported_share_and_keep_their_findings(se
     (result,) = score(rubric, items[2:3], judge=judge_at(server), require_accepted=True)
     own = result.criteria["quality"]
     assert (own.raw_score, own.score, len(own.claims)) == (0.25, 0.5, 8)
+
+
+def test_a_disagreement_shows_the_conversation_that_the_judge_saw(server):
+    server.answer = lambda call: {"reason": "Fine.", "score": 5}
+    talk = [{"role": "user", "content": "Is it open?"}, {"role": "assistant", "content": "Yes."}]
+    found = calibrate(
+        rubric_of({**QUALITY, "uses": ["input", "output"]}),
+        data=[{"id": "a", "messages": talk, "quality": 1}],
+        judge=judge_at(server),
+    )
+    (call,), (disagreement,) = server.calls, found.criteria["quality"].disagreements
+    assert disagreement.texts == {"messages": "user: Is it open?", "output": "Yes."}
+    assert all(call.field(name) == text for name, text in disagreement.texts.items())
+
+
+def test_recorded_scores_of_steps_that_the_when_leaves_out_do_not_count(workdir):
+    steps = [{"response": "One.", "reference": "1"}, {"response": "Two."}]
+    rows = [{"id": "a", "step": step, "quality": 3} for step in (1, 2)]
+    rubric = rubric_of({**QUALITY, "each": "steps", "when": "reference"})
+    found = calibrate(rubric, rows, labels=rows, data=[{"id": "a", "steps": steps}])
+    assert found.criteria["quality"].n == 1

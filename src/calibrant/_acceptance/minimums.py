@@ -2,52 +2,60 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from calibrant._rubric.blocks import Accept
 from calibrant._rubric.schema import Criterion, Rubric
 
 VERDICT = "verdict"  # no criterion can have this name
 CORRELATIONS = ("spearman", "kendall", "pearson")
+MINIMUM = 0.4
 
-_RATES = ("tpr", "tnr")
-_MINIMUM = 0.4
+_OF_THE_VERDICT = ("tpr", "tnr")
 _MIN_ITEMS = 30
 
 
 @dataclass(frozen=True)
-class Gate:
+class AcceptanceRule:
     minimums: Mapping[str, float]  # statistic -> what its lower bound must reach
     min_items: int
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"minimums": dict(self.minimums), "min_items": self.min_items}
 
-def gates(rubric: Rubric, *, verdicts_only: bool = False) -> dict[str, Gate]:
-    """The gate of each criterion that has one, and under `verdict` that of the item verdict, if any."""
+
+def rules(
+    rubric: Rubric, defaults: Mapping[str, Mapping[str, float]], *, verdicts_only: bool
+) -> dict[str, AcceptanceRule]:
+    """The rule of each criterion that has one, and under `verdict` that of the item verdict, if any.
+
+    `defaults` holds each kind's minimums.
+    """
     block = rubric.accept or Accept.model_validate({})
     min_items = block.min_items or _MIN_ITEMS
-    rates = {name: least for name, least in block.minimums().items() if name in _RATES}
+    rates = {name: least for name, least in block.minimums().items() if name in _OF_THE_VERDICT}
     if verdicts_only:
-        return {
-            VERDICT: Gate({"kappa": _MINIMUM if block.kappa is None else block.kappa, **rates}, min_items)
-        }
-    found = {
-        criterion.name: Gate(minimums, (criterion.accept and criterion.accept.min_items) or min_items)
-        for criterion in rubric.criteria
-        if criterion.moves_verdict and (minimums := _minimums(criterion, block))
-    }
-    return {**found, VERDICT: Gate(rates, min_items)} if rates else found
+        kappa = MINIMUM if block.kappa is None else block.kappa
+        return {VERDICT: AcceptanceRule({"kappa": kappa, **rates}, min_items)}
+    found = {}
+    for criterion in rubric.criteria:
+        minimums = _minimums(criterion, block, defaults[criterion.kind])
+        if minimums and criterion.moves_verdict:
+            own_min_items = criterion.accept.min_items if criterion.accept else None
+            found[criterion.name] = AcceptanceRule(minimums, own_min_items or min_items)
+    if rates:
+        found[VERDICT] = AcceptanceRule(rates, min_items)
+    return found
 
 
-def _minimums(criterion: Criterion, block: Accept) -> dict[str, float]:
-    if own := criterion.accept and criterion.accept.minimums():
-        return own
-    if criterion.kind == "metric":
-        return {}
-    levelled = criterion.scale is not None
-    defaults = dict.fromkeys(("spearman", "weighted_kappa") if levelled else ("spearman",), _MINIMUM)
-    if not block.minimums():
-        return defaults
-    shared = {name: least for name, least in block.minimums().items() if name not in _RATES}
-    if levelled or not shared:
+def _minimums(criterion: Criterion, block: Accept, defaults: Mapping[str, float]) -> dict[str, float]:
+    if criterion.accept and criterion.accept.minimums():
+        return criterion.accept.minimums()
+    if not criterion.judged or not block.minimums():
+        return dict(defaults)
+    shared = {name: least for name, least in block.minimums().items() if name not in _OF_THE_VERDICT}
+    if criterion.scale is not None or not shared:
         return shared
     # A block that names only level statistics must not leave a criterion with no levels unchecked.
-    return {name: least for name, least in shared.items() if name in CORRELATIONS} or defaults
+    correlations = {name: least for name, least in shared.items() if name in CORRELATIONS}
+    return correlations or dict(defaults)

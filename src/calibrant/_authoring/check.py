@@ -12,16 +12,16 @@ from calibrant._data.items import Items, read_items, restore_item
 from calibrant._data.tables.table import Source
 from calibrant._digest import digest
 from calibrant._errors import counted
-from calibrant._judge.settings import Judge, is_embedded, price_of, resolve
+from calibrant._judge.registry import resolve
+from calibrant._judge.settings import Judge, price_of
 from calibrant._models.hosted.prices import cost_of
-from calibrant._models.hosted.transport import describe
 from calibrant._notices import collecting_warnings, warn
 from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._rubric.views import has_field
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges
-from calibrant._scoring.plan import ItemSet
+from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.session import Session, open_session
 
 _BYTES_A_TOKEN = 4
@@ -111,15 +111,19 @@ async def _add_judge(
         for item in items
         for prompt in session.plan.prompts(item, session.judges[index])
     }
-    read, written, cost = sum(sizes.values()) // _BYTES_A_TOKEN, 0, so_far.cost
-    if not is_embedded(model := str(judge.model)):
-        judged = sum(criterion.kind != "metric" for criterion in session.plan.rubric.criteria)
-        judgments = max(len(sizes), judged * len(items)) if judge.calls == "per-item" else len(sizes)
+    backend = session.judges[index]
+    read, written = sum(sizes.values()) // _BYTES_A_TOKEN, 0
+    if backend.writes_text:
+        judgments = len(sizes)
+        if judge.calls == "per-item":
+            judged = sum(criterion.judged for criterion in session.plan.rubric.criteria)
+            judgments = max(judgments, judged * len(items))
         written = judgments * _OUTPUT_TOKENS_A_JUDGMENT * (judge.samples or 1)
-        price = price_of(judge)
-        if price is None and model != _ANY_HOSTED_MODEL:
-            price = (await describe(judge.params.get("base_model", model))).price
-        cost = None if cost is None or price is None else cost + cost_of(price, read, written)
+    # With no model named, litellm is not imported only to say that it knows no price.
+    price = price_of(judge) if judge.model == _ANY_HOSTED_MODEL else await backend.price()
+    cost = None
+    if so_far.cost is not None and price is not None:
+        cost = so_far.cost + cost_of(price, read, written)
     return replace(
         so_far,
         calls=so_far.calls + len(sizes),

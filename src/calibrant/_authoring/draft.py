@@ -14,8 +14,8 @@ from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.dialogue import Failure
 from calibrant._judge.settings import Judge
 from calibrant._notices import warn
-from calibrant._rubric.loading import find_rubric, read_yaml, validated
-from calibrant._rubric.schema import Rubric
+from calibrant._rubric.loading import find_rubric, read_yaml
+from calibrant._rubric.schema import Rubric, validated
 from calibrant._rubric.yaml_tree import parse_yaml
 from calibrant._runtime.concurrency import gather
 from calibrant._runtime.loop import wait_for

@@ -8,8 +8,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
+from calibrant._rubric.criterion import KIND_KEYS
+
 DEFAULT_LEVELS = ("1", "2", "3", "4", "5")
-_OTHER_KINDS = ("from", "metric", "python", "claims", "checklist")
+_OTHER_KINDS = {"from", *KIND_KEYS} - {"levels"}
 
 Edit = tuple[int, int, str]  # the text that replaces a span
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from calibrant._acceptance.minimums import CORRELATIONS, Gate
+from calibrant._acceptance.minimums import CORRELATIONS, AcceptanceRule
 from calibrant._calibration.decision import MIN_GROUPS, Evidence, Ruling, abstains, partly_labelled
 from calibrant._errors import counted
 from calibrant._rubric.schema import Criterion
@@ -14,7 +14,7 @@ _OFFSET = 0.05  # of the scale: a smaller bias explains no rejection
 _TOO_MANY = 2000  # labels that few teams would add
 
 
-def diagnose(criterion: Criterion, figures: Mapping[str, Figure], gate: Gate) -> str:
+def diagnose(criterion: Criterion, figures: Mapping[str, Figure], gate: AcceptanceRule) -> str:
     """`misorders`, or for a judge whose order is good enough `strict`, `lenient` or `scale`."""
     wanted = {name: least for name, least in gate.minimums.items() if name in CORRELATIONS}
     for name, least in (wanted or {"spearman": _ORDERS_WELL}).items():
@@ -49,7 +49,7 @@ def after_rejection(diagnosis: str, figures: Mapping[str, Figure], *, aligned: b
     )
 
 
-def shortcut(criterion: Criterion, figures: Mapping[str, Figure], gate: Gate) -> Iterator[str]:
+def shortcut(criterion: Criterion, figures: Mapping[str, Figure], gate: AcceptanceRule) -> Iterator[str]:
     """Where an offset is what keeps a gate open, removing it is cheaper than more labels."""
     unmet = {name for name, least in gate.minimums.items() if (figures[name].low or 0.0) < least}
     if unmet - set(CORRELATIONS) and (fault := diagnose(criterion, figures, gate)) in ("strict", "lenient"):
@@ -65,7 +65,7 @@ def after_verdict_rejection(figures: Mapping[str, Figure]) -> str:
 
 
 def while_open(
-    ruling: Ruling, evidence: Evidence, figures: Mapping[str, Figure], gate: Gate
+    ruling: Ruling, evidence: Evidence, figures: Mapping[str, Figure], gate: AcceptanceRule
 ) -> Iterator[str]:
     if partly_labelled(evidence):
         yield "Label every criterion of these items, or give them a `verdict` label."

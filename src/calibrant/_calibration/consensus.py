@@ -47,7 +47,7 @@ def _mark(criterion: Criterion, rated: Rated) -> Mark:
         return Mark("skipped")
     if not labels:
         # A metric is computed and not judged, so it is the same for the raters unless they say otherwise.
-        return mark(judged) if criterion.kind == "metric" else Mark("error")
+        return Mark("error") if criterion.judged else mark(judged)
     steps = [step for step in labels if step is not None]
     whole = bool(steps) and len(steps) >= max(len(judged.steps), *steps)
     used = sorted(steps) if whole or None not in labels else [None]

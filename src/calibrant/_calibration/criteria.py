@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from calibrant._acceptance.minimums import CORRELATIONS, Gate
+from calibrant._acceptance.minimums import CORRELATIONS, AcceptanceRule
 from calibrant._calibration import advice
 from calibrant._calibration.baselines import Baselines, length_bias
 from calibrant._calibration.ceiling import alt_test, humans
@@ -13,11 +13,12 @@ from calibrant._calibration.decision import Evidence, abstains, rule
 from calibrant._calibration.matching import Match, Row, matches_of, pairs_of, rows_of
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import CriterionCalibration, Disagreement
-from calibrant._data.item import JUDGED_FIELDS, Item
+from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import excerpt
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion
+from calibrant._rubric.views import partial_view_of
 from calibrant._scale import TOLERANCE, Level
 from calibrant._stats.agreement import (
     SAME_LABEL,
@@ -51,12 +52,14 @@ class Study:
         return self.split != "test"
 
 
-def calibrate_criterion(criterion: Criterion, gate: Gate | None, study: Study) -> CriterionCalibration:
+def calibrate_criterion(
+    criterion: Criterion, gate: AcceptanceRule | None, study: Study
+) -> CriterionCalibration:
     rows = list(rows_of(criterion, study.sample, (own[criterion.name] for own in study.judgments)))
     matches = matches_of(criterion, rows)
     pairs = raw = ranked = pairs_of(criterion, matches)
     figures, before = agreement(pairs), None
-    if study.unaligned is not None and criterion.kind != "metric":
+    if study.unaligned is not None and criterion.judged:
         raw_rows = rows_of(criterion, study.sample, (own[criterion.name] for own in study.unaligned))
         raw = pairs_of(criterion, matches_of(criterion, raw_rows))
         before = agreement(raw)
@@ -95,7 +98,11 @@ def calibrate_criterion(criterion: Criterion, gate: Gate | None, study: Study) -
 
 
 def _decided(
-    found: CriterionCalibration, criterion: Criterion, gate: Gate, evidence: Evidence, rows: Sequence[Row]
+    found: CriterionCalibration,
+    criterion: Criterion,
+    gate: AcceptanceRule,
+    evidence: Evidence,
+    rows: Sequence[Row],
 ) -> CriterionCalibration:
     ruling = rule(found.figures, gate, evidence)
     found = replace(
@@ -119,7 +126,7 @@ def _decided(
     return found
 
 
-def _constant(raw: Pairs, pairs: Pairs, gate: Gate | None) -> str | None:
+def _constant(raw: Pairs, pairs: Pairs, gate: AcceptanceRule | None) -> str | None:
     """Exact agreement can be high where one side never varies, and must not then accept the judge."""
     if note := why_uncorrelated(raw.score, raw.mean):
         return note
@@ -166,9 +173,10 @@ def _worst(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement
 
 
 def texts_of(criterion: Criterion, item: Item | None) -> dict[str, str]:
-    """The fields that the judge saw."""
+    """What the judge saw of an item or of a step. A whole trajectory comes with its steps."""
     if item is None:
         return {}
-    shown = (criterion.claims, "output") if criterion.claims else criterion.uses or JUDGED_FIELDS
-    names = (*shown, "steps") if criterion.each else shown
-    return {name: as_text(value) for name in names if (value := item.get(name)) is not None}
+    texts = dict(partial_view_of(item, criterion))
+    if criterion.each and "steps" in item.fields:
+        texts["steps"] = as_text(item.fields["steps"])
+    return texts

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from calibrant._acceptance.minimums import Gate
+from calibrant._acceptance.minimums import AcceptanceRule
 from calibrant._acceptance.record import Decision
 from calibrant._errors import counted
 from calibrant._scale import TOLERANCE
@@ -39,7 +39,7 @@ class Ruling:
     more_labels: int | None = None
 
 
-def rule(figures: Mapping[str, Figure], gate: Gate, evidence: Evidence) -> Ruling:
+def rule(figures: Mapping[str, Figure], gate: AcceptanceRule, evidence: Evidence) -> Ruling:
     thin = tuple(_shortfalls(gate, evidence))
     constant = (evidence.constant,) if evidence.constant else ()
     failed, unsettled, undefined = [], [], []
@@ -82,7 +82,7 @@ def round_up(count: float) -> int:
     return int(math.ceil(count / step - TOLERANCE) * step)
 
 
-def _shortfalls(gate: Gate, evidence: Evidence) -> Iterable[str]:
+def _shortfalls(gate: AcceptanceRule, evidence: Evidence) -> Iterable[str]:
     labelled = evidence.rows + evidence.unscored
     if partly_labelled(evidence):
         yield f"the labels do not settle the verdict of {counted(evidence.unsettled, 'item')}"
@@ -108,7 +108,7 @@ def _shortfalls(gate: Gate, evidence: Evidence) -> Iterable[str]:
         )
 
 
-def _more_labels(figures: Mapping[str, Figure], gate: Gate, evidence: Evidence) -> int | None:
+def _more_labels(figures: Mapping[str, Figure], gate: AcceptanceRule, evidence: Evidence) -> int | None:
     """If the figures stay where they are and the intervals narrow with the root of the sample's size."""
     to_accept, to_reject = [1.0], list[float]()
     for name, least in gate.minimums.items():

@@ -37,7 +37,7 @@ def align(rubric: Rubric, sample: Sequence[Rated]) -> tuple[Alignment, list[dict
     training = [
         (criterion, rows)
         for criterion in rubric.criteria
-        if criterion.kind != "metric"
+        if criterion.judged
         and len((rows := _training(criterion, sample, folds)).fold) >= _FEWEST_ROWS
         and len(set(rows.fold)) > 1
     ]

@@ -9,12 +9,11 @@ from calibrant._calibration.scores import MISSING, Scores, stray_step
 from calibrant._data.item import Item
 from calibrant._data.labels.reading import Labels, match_ids, spell_ids
 from calibrant._errors import CalibrantError, counted, listed
-from calibrant._results.judgment import SKIPPED, Judgment
-from calibrant._rubric.conditions import applies
+from calibrant._results.judgment import NOT_ASKED, Judgment
 from calibrant._rubric.label_hashes import anchors_hash, item_hash
-from calibrant._rubric.schema import Rubric
-
-_NOT_ASKED = Judgment("not_applicable", method=SKIPPED)
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.steps import subjects_of
+from calibrant._scoring.steps import over_steps
 
 
 def join_labels(
@@ -70,23 +69,30 @@ def with_judgments(rubric: Rubric, sample: Sequence[Rated], sources: Sequence[Sc
     spellings = [spell_ids((rated.id for rated in sample), source.judgments) for source in sources]
     joined = []
     for rated in sample:
-        own = [
-            (source, spelling.get(rated.id, "")) for source, spelling in zip(sources, spellings, strict=True)
-        ]
+        ids = [spelling.get(rated.id, "") for spelling in spellings]
         judgments = {}
         for criterion in rubric.criteria:
-            # The `when` of a criterion with `each` is asked of every step, and not of the item.
-            asked = rated.item is None or criterion.each or applies(criterion, rated.item.get)
-            judgments[criterion.name] = tuple(
-                judgment if asked else _NOT_ASKED
-                for source, id in own
-                for judgment in source.judgments.get(id, {}).get(
-                    criterion.name, [MISSING] * len(source.judges)
-                )
-            )
-        verdict = own[0][0].verdicts.get(own[0][1]) if len(own) == 1 else None
+            members: list[Judgment] = []
+            for source, id in zip(sources, ids, strict=True):
+                members += source.judgments.get(id, {}).get(criterion.name, [MISSING] * len(source.judges))
+            judgments[criterion.name] = tuple(_where_asked(criterion, rated.item, own) for own in members)
+        verdict = sources[0].verdicts.get(ids[0]) if len(sources) == 1 else None
         joined.append(replace(rated, judgments=judgments, recorded_verdict=verdict))
     return joined
+
+
+def _where_asked(criterion: Criterion, item: Item | None, judgment: Judgment) -> Judgment:
+    """A table of recorded scores may hold some for items and steps to which the `when` does not apply."""
+    if item is None or criterion.when is None:
+        return judgment
+    whole, *steps = subjects_of(item, [criterion])
+    if not criterion.each:
+        return judgment if whole.criteria else NOT_ASKED
+    skipped = {subject.step for subject in steps if subject.step and not subject.criteria}
+    if not skipped or not judgment.steps:
+        return judgment
+    kept = [NOT_ASKED if number in skipped else step for number, step in enumerate(judgment.steps, 1)]
+    return over_steps(criterion, kept)
 
 
 def _items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> dict[str, Item]:

@@ -8,9 +8,10 @@ import numpy as np
 from calibrant._calibration.consensus import Consensus, consensus
 from calibrant._calibration.rated import Rated
 from calibrant._data.item import Item
-from calibrant._data.items import steps_of
 from calibrant._results.judgment import SKIPPED, Judgment
 from calibrant._rubric.schema import Criterion
+from calibrant._rubric.steps import steps_in_view
+from calibrant._rubric.views import UnusableItemError
 from calibrant._stats.agreement import Pairs
 from calibrant._stats.resampling import number_units
 from calibrant._stats.tables import tidy
@@ -29,7 +30,10 @@ class Row:
     def item(self) -> Item | None:
         if self.rated.item is None or self.step is None:
             return self.rated.item
-        steps = steps_of(self.rated.item)
+        try:
+            steps = steps_in_view(self.rated.item)
+        except UnusableItemError:
+            return None
         return steps[self.step - 1] if self.step <= len(steps) else None
 
 

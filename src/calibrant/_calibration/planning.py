@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from calibrant._acceptance.minimums import VERDICT, Gate, gates
+from calibrant._acceptance.minimums import VERDICT, AcceptanceRule
 from calibrant._calibration.decision import round_up
 from calibrant._rubric.schema import Rubric
+from calibrant._scoring.kinds import acceptance_rules
 
 ASSUMPTION = "That assumes a judge clearly above each minimum, and ungrouped items spread over the levels."
 
@@ -30,10 +31,12 @@ class LabelsNeeded:
 
 def labels_needed(rubric: Rubric) -> LabelsNeeded:
     levels = {c.name: len(c.scale.levels) for c in rubric.criteria if c.scale} | {VERDICT: 2}
-    return LabelsNeeded({name: _for_gate(gate, levels.get(name, 5)) for name, gate in gates(rubric).items()})
+    return LabelsNeeded(
+        {name: _for_gate(gate, levels.get(name, 5)) for name, gate in acceptance_rules(rubric).items()}
+    )
 
 
-def _for_gate(gate: Gate, levels: int) -> int | None:
+def _for_gate(gate: AcceptanceRule, levels: int) -> int | None:
     if max(gate.minimums.values()) >= 1:
         return None
     most = max(_for_minimum(name, least, levels) for name, least in gate.minimums.items())

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from calibrant._acceptance.minimums import gates
 from calibrant._acceptance.record import Record, save_record
 from calibrant._calibration import revisions
 from calibrant._calibration.rated import Rated
@@ -17,6 +16,7 @@ from calibrant._notices import warn
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes
 from calibrant._rubric.schema import Rubric
 from calibrant._runtime.cache import DEFAULT_PATH
+from calibrant._scoring.kinds import acceptance_rules
 
 _NOT_RECORDED = ("disagreements", "baselines", "advice", "minimums")  # the first holds the items' texts
 
@@ -64,7 +64,7 @@ def keep(
         warnings=found.warnings,
         basis=found.basis,
         labels=found.labels,
-        accept=gates(found.rubric, verdicts_only=found.basis == "verdict"),
+        accept=acceptance_rules(found.rubric, verdicts_only=found.basis == "verdict"),
         signature=signature,
         split=found.split,
         revisions=len(tried),

@@ -11,7 +11,7 @@ from calibrant._data.items import restore_item
 from calibrant._data.labels.reading import Label, read_labels
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, listed
-from calibrant._judge.settings import is_embedded
+from calibrant._judge.registry import backend_for
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import Run, as_run, heading_of
@@ -96,17 +96,12 @@ def panel_signature(sources: Sequence[Scores]) -> JudgmentPart | None:
 
 def check_prompts(source: Scores, rubric: Rubric) -> None:
     """Figures from another prompt would be taken for this rubric's."""
-    if source.signature is None:
-        return
-    from calibrant._judge.embedded.backend import prompts_hash
-    from calibrant._judge.hosted.prompts import Prompts
-
-    expected = {True: prompts_hash(), False: Prompts(source=rubric.prompt).hash}
-    if any(judge.templates != expected[is_embedded(judge.model)] for judge in source.signature.judges):
-        raise CalibrantError(
-            f"{source.name} was scored with another prompt: the rubric's `prompt` or Calibrant's own "
-            "templates have changed since. Score the items again."
-        )
+    for judge in source.signature.judges if source.signature else ():
+        if judge.templates != backend_for(judge.model).prompts_hash(judge.model, rubric):
+            raise CalibrantError(
+                f"{source.name} was scored with another prompt: the rubric's `prompt` or Calibrant's own "
+                "templates have changed since. Score the items again."
+            )
 
 
 def _table(source: Source, rubric: Rubric, map: Mapping[str, str] | None, sheet: str | None) -> Scores:

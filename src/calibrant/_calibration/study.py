@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from calibrant._acceptance.alignment import Alignment
-from calibrant._acceptance.minimums import VERDICT, gates
+from calibrant._acceptance.minimums import VERDICT
 from calibrant._acceptance.record import MODEL_LABELLED, LabelSet
 from calibrant._calibration.baselines import Baselines
 from calibrant._calibration.criteria import Study, calibrate_criterion
@@ -16,6 +16,7 @@ from calibrant._data.items import steps_of
 from calibrant._errors import counted, listed
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.verdict import under_floor
+from calibrant._scoring.kinds import acceptance_rules
 
 _LOW_ALPHA = 0.4
 _LENGTH_BIAS = 0.2
@@ -56,7 +57,7 @@ def study(
         split=split,
     )
     verdicts_only = not any(rated.labels for rated in sample)
-    asked = gates(rubric, verdicts_only=verdicts_only)
+    asked = acceptance_rules(rubric, verdicts_only=verdicts_only)
     criteria = {c.name: calibrate_criterion(c, asked.get(c.name), plan) for c in rubric.criteria}
     verdict = calibrate_verdict(rubric, asked.get(VERDICT), plan)
     parts: dict[str, Gated] = {**criteria, VERDICT: verdict}

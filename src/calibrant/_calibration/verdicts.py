@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrant._acceptance.minimums import Gate
+from calibrant._acceptance.minimums import AcceptanceRule
 from calibrant._calibration import advice
 from calibrant._calibration.consensus import raters_verdict
 from calibrant._calibration.criteria import WORST, Study, texts_of
@@ -26,7 +26,7 @@ _WORDS = {True: "pass", False: "fail"}
 _NO_VERDICTS = "the labels settle no item's verdict"
 
 
-def calibrate_verdict(rubric: Rubric, gate: Gate | None, study: Study) -> VerdictCalibration:
+def calibrate_verdict(rubric: Rubric, gate: AcceptanceRule | None, study: Study) -> VerdictCalibration:
     sample, judgments = study.sample, study.judgments
     said = np.array([AS_NUMBER[raters_verdict(rubric, rated)] for rated in sample])
     judged = np.array([_judges_verdict(rubric, *pair) for pair in zip(sample, judgments, strict=True)])

@@ -43,8 +43,7 @@ def score(
     from calibrant._report.text.run import run_parts
     from calibrant._report.text.terminal import show
     from calibrant._results.summary import no_such_column
-    from calibrant._rubric.schema import Rubric, origin
-    from calibrant._scoring.plan import needs_judge
+    from calibrant._rubric.schema import Rubric, needs_judge, origin
     from calibrant._scoring.score import NotAcceptedError, score
 
     loaded = Rubric.load(rubric)

@@ -1,12 +1,18 @@
-"""What a judge back end is asked, and the protocol that it answers through."""
+"""What a judge back end is asked, and the class that it answers through."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import ClassVar, Literal
 
+from calibrant._errors import CalibrantError
+from calibrant._judge.settings import Judge
+from calibrant._models.hosted.chat import Services
 from calibrant._results.judgment import Finding, Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
+from calibrant._rubric.blocks import Price
+from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 from calibrant._scale import Level, Scale
 
@@ -50,31 +56,56 @@ class Claims:
     error: str | None = None
 
 
-class Backend(Protocol):
-    """A judge for the length of one run. Many calls are awaited at once.
+class Backend(ABC):
+    """A judge for the length of one run. A new back end needs only `identity` and `rate`.
 
-    What goes wrong with one item comes back as data. What would go wrong with every item, such as bad
-    credentials, raises `CalibrantError`.
+    Many calls are awaited at once. What goes wrong with one item comes back as data. What would go wrong
+    with every item, such as bad credentials, raises `CalibrantError`.
     """
 
+    # Whether it writes its replies, and so has output tokens and takes a method, samples and a call mode.
+    writes_text: ClassVar[bool] = False
+
+    def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
+        """Check the settings. Nothing is loaded or connected before a call needs it."""
+        self._judge = judge
+
+    @abstractmethod
     def identity(self) -> JudgeIdentity:
         """The judge as planned, filled in with what has really run so far."""
 
-    def usage(self) -> Usage: ...
-
-    def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
-        """Exactly the texts that `rate` sends first. Loads no model and makes no call."""
-
-    def claim_prompts(self, output: str, sources: Sequence[str], asked: str | None = None) -> list[str]:
-        """Likewise for `check_claims`, with the output standing in for claims that a reply will give."""
-
+    @abstractmethod
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         """One judgment for each question. A new `repeat` number asks afresh and not from the cache."""
 
+    @classmethod
+    def prompts_hash(cls, model: str, rubric: Rubric) -> str:
+        """A hash of the wording that this model would be asked in today: its identity's `templates`."""
+        return ""
+
+    def usage(self) -> Usage:
+        return Usage()
+
+    async def price(self) -> Price | None:
+        """None where it is unknown."""
+        return Price(input=0, output=0)
+
+    def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
+        """Exactly the texts that `rate` sends first. Loads no model and makes no call."""
+        return []
+
+    def claim_prompts(self, output: str, sources: Sequence[str], asked: str | None = None) -> list[str]:
+        """Likewise for `check_claims`, with the output standing in for claims that a reply will give."""
+        return []
+
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
         """Split an output into claims and find whether the sources support each. `asked` is the input."""
+        raise CalibrantError(f"{self._judge.model} cannot check claims. Name another judge.")
 
     async def prefer(self, view: View, question: Question) -> Preference:
         """Choose between the view's `output_a` and `output_b`, in the order given."""
+        raise CalibrantError(f"{self._judge.model} cannot judge pairs. Name another judge.")
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Let go of whatever the run held."""
+        return

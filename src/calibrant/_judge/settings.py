@@ -1,13 +1,13 @@
 """`Judge`: the model and the settings that a user chooses."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from calibrant._errors import CalibrantError, listed
-from calibrant._rubric.blocks import JudgeBlock, Price
+from calibrant._rubric.blocks import Price
 
 METHODS = ("auto", "direct", "logprobs", "samples")
 CALLS = ("per-criterion", "per-item")
@@ -69,34 +69,3 @@ class Judge:
 
 def price_of(judge: Judge) -> Price | None:
     return None if judge.price is None else Price.model_validate(dict(judge.price))
-
-
-def is_embedded(model: str) -> bool:
-    return model == "local" or model.startswith("local/")
-
-
-def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:
-    """The judge with the rubric's block and the defaults filled in."""
-    block = block or JudgeBlock()
-    model = judge.model or block.model
-    if not model:
-        raise CalibrantError(
-            "This rubric needs a judge. Name one with --judge (a litellm model such as openai/gpt-4o-mini, "
-            "or `local` for the embedded one), or in the rubric's `judge` block."
-        )
-    if block.model not in (None, model):
-        # The block's parameters and price were written for its own model.
-        block = JudgeBlock() if is_embedded(model) else block.model_copy(update={"params": {}, "price": None})
-    method = judge.method or ("samples" if judge.samples else block.method) or "auto"
-    samples = judge.samples or (None if judge.method not in (None, "samples") else block.samples)
-    if samples and method == "auto":
-        method = "samples"
-    return replace(
-        judge,
-        model=model,
-        method=method,
-        samples=(samples or DEFAULT_SAMPLES) if method == "samples" else None,
-        calls=judge.calls or block.calls or "per-criterion",
-        params={**block.params, **judge.params},
-        price=judge.price or (block.price.model_dump(exclude_none=True) if block.price else None),
-    )

@@ -1,35 +1,27 @@
 """What a rater is asked about an item, and how each kind of answer becomes a label."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from calibrant._data.item import Item
 from calibrant._data.labels.values import BadLabel, read_score
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
-from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.steps import steps_in_view
-from calibrant._rubric.views import UnusableItemError
-from calibrant._scoring.kinds.checklist import entries_of
+from calibrant._rubric.steps import subjects_of
+from calibrant._scoring.kinds import kind_of
+from calibrant._scoring.kinds.kind import RaterChoice
 
 NOT_APPLICABLE = "n/a"
 
 
 @dataclass(frozen=True)
-class Choice:
-    key: str  # the digits that choose it
-    label: str  # a level, or a checklist entry's points
-    text: str
-
-
-@dataclass(frozen=True)
-class Question:
+class PageQuestion:
     criterion: Criterion
     step: int | None
     kind: Literal["level", "share", "checklist"]
     text: str
-    choices: tuple[Choice, ...] = ()
+    choices: tuple[RaterChoice, ...] = ()
 
 
 def criteria_to_label(rubric: Rubric, names: Sequence[str] = ()) -> list[Criterion]:
@@ -40,7 +32,7 @@ def criteria_to_label(rubric: Rubric, names: Sequence[str] = ()) -> list[Criteri
             raise CalibrantError(
                 f"{rubric.name} has no criterion `{name}`.{did_you_mean(name, known)} It has {listed(known)}."
             )
-    chosen = [c for c in rubric.criteria if (c.name in names if names else c.kind != "metric" or c.accept)]
+    chosen = [c for c in rubric.criteria if (c.name in names if names else c.judged or c.accept)]
     if not chosen:
         raise CalibrantError(
             f"{rubric.name} has only metrics, which need no labels. To label one, add --criterion NAME."
@@ -48,53 +40,20 @@ def criteria_to_label(rubric: Rubric, names: Sequence[str] = ()) -> list[Criteri
     return chosen
 
 
-def questions_on(item: Item, criteria: Sequence[Criterion]) -> list[Question]:
+def questions_on(item: Item, criteria: Sequence[Criterion]) -> list[PageQuestion]:
     """Step by step first, as a trajectory is read, and then the questions on the whole item."""
-    asked = [question for c in criteria if applies(c, item.get) for question in _questions(item, c)]
-    return sorted(asked, key=lambda question: (question.step is None, question.step or 0))
+    whole, *steps = subjects_of(item, criteria)
+    questions = []
+    for subject in (*steps, whole):
+        if subject.problem is not None:
+            continue
+        for criterion in subject.criteria:
+            if asked := kind_of(criterion).rater_question(criterion, subject.item):
+                questions.append(PageQuestion(criterion, subject.step, asked.form, asked.text, asked.choices))
+    return questions
 
 
-def _questions(item: Item, criterion: Criterion) -> Iterator[Question]:
-    for step, part in enumerate(_steps(item), 1) if criterion.each else [(None, item)]:
-        if criterion.kind == "levels":
-            yield Question(criterion, step, "level", criterion.question or "", _levels(criterion))
-        elif criterion.kind == "claims":
-            text = f"What share of the output's claims does the {criterion.claims} support?"
-            yield Question(criterion, step, "share", text)
-        elif criterion.kind == "metric":
-            text = criterion.question or f"How far does the output meet {criterion.name}?"
-            yield Question(criterion, step, "share", text)
-        elif entries := _entries(criterion, part):
-            yield Question(criterion, step, "checklist", "Which of these are true of the output?", entries)
-
-
-def _steps(item: Item) -> list[Item]:
-    try:
-        return steps_in_view(item)
-    except UnusableItemError:
-        return []
-
-
-def _levels(criterion: Criterion) -> tuple[Choice, ...]:
-    """A numbered level is chosen by its own number, and a named one by its place in the rubric."""
-    levels = list(criterion.anchors)
-    own_keys = all(isinstance(level, int) and level >= 0 for level in levels)
-    return tuple(
-        Choice(str(level if own_keys else place), str(level), criterion.anchors[level])
-        for place, level in enumerate(sorted(levels) if own_keys else levels, 1)
-    )
-
-
-def _entries(criterion: Criterion, item: Item) -> tuple[Choice, ...]:
-    """None where the checklist is empty or unusable, since the judge gives such an item no score either."""
-    try:
-        entries = entries_of(item, criterion)
-    except UnusableItemError:
-        return ()
-    return tuple(Choice(str(n), f"{points:+.12g}", text) for n, (text, points) in enumerate(entries, 1))
-
-
-def label_of(question: Question, given: str) -> str:
+def label_of(question: PageQuestion, given: str) -> str:
     """The cell to write for an answer: a level, a share, or the numbers of the entries that are met."""
     if given == NOT_APPLICABLE:
         return given
@@ -114,7 +73,7 @@ def _share(given: str) -> float | None:
         raise CalibrantError(f"`{excerpt(given, 40)}` is not a share. Type 3/4, 75% or 0.75.") from None
 
 
-def _checklist_share(question: Question, given: str) -> float:
+def _checklist_share(question: PageQuestion, given: str) -> float:
     points = {choice.key: float(choice.label) for choice in question.choices}
     met = set(given.split())
     if not met <= points.keys():

@@ -12,7 +12,13 @@ from calibrant._data.labels.values import BadLabel, read_score
 from calibrant._data.sample import draw
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
-from calibrant._labelling.questions import NOT_APPLICABLE, Question, criteria_to_label, label_of, questions_on
+from calibrant._labelling.questions import (
+    NOT_APPLICABLE,
+    PageQuestion,
+    criteria_to_label,
+    label_of,
+    questions_on,
+)
 from calibrant._labelling.store import Answer, Key, LabelStore
 from calibrant._notices import warn
 from calibrant._report.html.blocks import fields_shown
@@ -25,7 +31,7 @@ class Asked:
     """A question on one item, with the hashes of what its rater sees."""
 
     key: Key
-    question: Question
+    question: PageQuestion
     item_hash: str
     anchors_hash: str
 

@@ -11,6 +11,7 @@ from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import UnusableItemError, required, view_of
 from calibrant._runtime.concurrency import gather
 from calibrant._scale import TOLERANCE
+from calibrant._scoring.kinds.levels import question_of
 from calibrant._scoring.plan import Plan
 
 SIDES = ("output_a", "output_b")
@@ -39,7 +40,7 @@ async def choose(plan: Plan, item: Item, judge: Backend | None) -> dict[str, Cho
     others = [criterion for criterion in criteria if criterion.kind != "levels"]
     a, b = await gather(plan.judgments_of(one_side(item, side), others, judge) for side in SIDES)
     choices = {name: _higher(a[name], b[name]) for name in a}
-    preferred = await gather(_both_orders(item, c, plan.levels.questions[c.name], judge) for c in levelled)
+    preferred = await gather(_both_orders(item, c, question_of(c), judge) for c in levelled)
     choices |= zip((criterion.name for criterion in levelled), preferred, strict=True)
     return {criterion.name: choices[criterion.name] for criterion in criteria}
 

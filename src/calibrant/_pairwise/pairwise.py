@@ -18,7 +18,7 @@ from calibrant._pairwise.result import FORMAT, Pair, PairFigures, Pairwise, Winn
 from calibrant._rubric.schema import Rubric, RubricSource, locate, origin
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.execution import Execution, as_judges, cache_path
-from calibrant._scoring.plan import no_row_has
+from calibrant._scoring.fields import no_row_has
 from calibrant._scoring.session import open_session
 
 

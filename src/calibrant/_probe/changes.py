@@ -13,7 +13,7 @@ from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import View
 from calibrant._runtime.concurrency import gather
-from calibrant._scoring.kinds.levels import Levels
+from calibrant._scoring.kinds.levels import by_view, question_of
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,9 @@ def other_output(items: Sequence[Item], index: int) -> str | None:
     return next((str(other.get("output")) for other in later if differs(other)), None)
 
 
-async def try_changes(
-    levels: Levels, criteria: Sequence[Criterion], item: Item, other: str | None, judge: Backend
-) -> Trial:
-    asks, errors = levels.by_view(item, [criterion for criterion in criteria if applies(criterion, item.get)])
+async def try_changes(criteria: Sequence[Criterion], item: Item, other: str | None, judge: Backend) -> Trial:
+    applying = [criterion for criterion in criteria if applies(criterion, item.get)]
+    asks, errors = by_view(item, applying, {criterion.name: question_of(criterion) for criterion in applying})
 
     async def rate(view: View, questions: Sequence[Question], repeat: int) -> dict[str, Judgment]:
         return dict(zip((q.name for q in questions), await judge.rate(view, questions, repeat), strict=True))

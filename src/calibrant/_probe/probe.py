@@ -39,7 +39,7 @@ def probe(
     probed = tuple(c for c in rubric.criteria if c.kind == "levels" and not c.each)
     if not probed:
         raise CalibrantError(f"{rubric.name} has nothing to probe: a criterion with `levels` and no `each`.")
-    if left := [c.name for c in rubric.criteria if c not in probed and c.kind != "metric"]:
+    if left := [c.name for c in rubric.criteria if c not in probed and c.judged]:
         warn(f"Only criteria with `levels` and no `each` are probed, which leaves out {listed(left)}.")
     items = read_items(data, map=map, sheet=sheet)
     return wait_for(
@@ -57,7 +57,7 @@ async def _probe(
 
         def trial(index: int) -> Awaitable[Trial]:
             other = other_output(drawn, index)
-            return try_changes(session.plan.levels, rubric.criteria, drawn[index], other, judge)
+            return try_changes(rubric.criteria, drawn[index], other, judge)
 
         await session.each(range(len(drawn)), len(drawn), trial, trials.append)
         if drift := session.drift():

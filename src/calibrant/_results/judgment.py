@@ -66,6 +66,9 @@ class Judgment:
         return cls("error", error=error, **rest)
 
 
+NOT_ASKED = Judgment("not_applicable", method=SKIPPED)
+
+
 @dataclass(frozen=True, slots=True)
 class Result:
     id: str

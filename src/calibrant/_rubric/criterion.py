@@ -24,12 +24,19 @@ from calibrant._rubric.values import (
 )
 from calibrant._scale import Level, Scale
 
-Kind = Literal["levels", "metric", "claims", "checklist"]
 Condition = str | int | float | bool
 
 MOST_LEVELS = 101
-_KIND_KEYS = ("levels", "metric", "python", "claims", "checklist")
-_KINDS_OF_KEY: dict[str, tuple[Kind, ...]] = {
+# The key that gives a criterion its kind -> that kind, as `_scoring.kinds` registers it.
+KIND_KEYS = {
+    "levels": "levels",
+    "metric": "metric",
+    "python": "metric",
+    "claims": "claims",
+    "checklist": "checklist",
+}
+# The keys that only some kinds take.
+_KINDS_OF_KEY: dict[str, tuple[str, ...]] = {
     "best": ("levels",),
     "optional": ("levels",),
     "examples": ("levels",),
@@ -95,11 +102,27 @@ class Criterion(Block):
     aggregate: Literal["mean", "min", "last"] = "mean"
     accept: Accept | None = None
 
+    @cached_property
+    def kind(self) -> str:
+        return next(kind for key, kind in KIND_KEYS.items() if getattr(self, key) is not None)
+
     @property
-    def kind(self) -> Kind:
-        if self.levels is not None:
-            return "levels"
-        return "claims" if self.claims else "checklist" if self.checklist else "metric"
+    def judged(self) -> bool:
+        """Whether a judge scores it. A metric is computed, and so is the same for every judge."""
+        return self.kind != "metric"
+
+    @property
+    def named_fields(self) -> tuple[str, ...]:
+        """The fields of an item that its keys name."""
+        named = (*(self.uses or ()), self.claims, self.checklist)
+        return tuple(name for name in named if name)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The worst score and the best."""
+        if self.scale is None:
+            return 0.0, 1.0
+        return self.scale.scores[0], self.scale.scores[-1]
 
     @property
     def anchors(self) -> dict[Level, str]:
@@ -208,11 +231,11 @@ class Criterion(Block):
         return self
 
     def _check_kind(self) -> None:
-        given = [key for key in _KIND_KEYS if getattr(self, key) is not None]
+        given = [key for key in KIND_KEYS if getattr(self, key) is not None]
         if not given:
+            others = listed(f"`{key}`" for key in KIND_KEYS if key != "levels")
             raise Mistake(
-                f"criterion `{self.name}` needs `levels` with anchors, or else one of `metric`, `python`, "
-                "`claims`, `checklist` and `from`"
+                f"criterion `{self.name}` needs `levels` with anchors, or else one of {others} and `from`"
             )
         if len(given) > 1:
             raise Mistake(f"`{given[0]}` and `{given[1]}` cannot be in one criterion. Split it", given[1])

@@ -8,14 +8,14 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 
 from calibrant._data.cells import parsed
-from calibrant._data.item import JUDGED_FIELDS, Item, ToolCall, Turn
+from calibrant._data.item import Item, ToolCall, Turn
 from calibrant._digest import digest
 from calibrant._rubric.schema import Criterion
 
 _LENGTH = 12
+_HASHED_FIELDS = ("input", "messages", "context", "reference", "output", "steps")
 
 
 def item_hash(item: Item, criterion: Criterion | None = None) -> str:
@@ -24,8 +24,8 @@ def item_hash(item: Item, criterion: Criterion | None = None) -> str:
     Pass the label's criterion, so that other columns that it shows (`uses`, `claims`, `checklist`) count
     too. For a criterion that shows no such column the hash is the same with it and without it.
     """
-    named = (*(criterion.uses or ()), criterion.claims, criterion.checklist) if criterion else ()
-    return "t" + digest(_content(item, [name for name in named if name]), _LENGTH)
+    named = list(criterion.named_fields) if criterion else []
+    return "t" + digest(_content(item, named), _LENGTH)
 
 
 def anchors_hash(criterion: Criterion) -> str:
@@ -37,7 +37,7 @@ def anchors_hash(criterion: Criterion) -> str:
 
 def _content(item: Item, named: list[str]) -> object:
     columns = {name: _uncelled(item.get(name)) for name in named}
-    return _canonical(columns | {name: item.fields.get(name) for name in (*JUDGED_FIELDS, "steps")}, named)
+    return _canonical(columns | {name: item.fields.get(name) for name in _HASHED_FIELDS}, named)
 
 
 def _uncelled(value: object) -> object:
@@ -52,8 +52,11 @@ def _canonical(value: object, named: list[str]) -> object:
     """One form for what file formats store differently: line ends, numbers and blanks."""
     if isinstance(value, Item):
         return _content(value, named)
-    if isinstance(value, Turn | ToolCall):
-        value = asdict(value)
+    # These keys are part of every stored hash. A new field of a turn must not be added here.
+    if isinstance(value, Turn):
+        value = {"role": value.role, "text": value.text, "tool_calls": value.tool_calls}
+    elif isinstance(value, ToolCall):
+        value = {"name": value.name, "arguments": value.arguments}
     if isinstance(value, Mapping):
         entries = {str(key): _canonical(part, named) for key, part in value.items()}
         return {key: part for key, part in entries.items() if part is not None} or None

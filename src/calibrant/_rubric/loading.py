@@ -7,14 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from calibrant._bundled import CRITERIA, RUBRICS
 from calibrant._data.decoding import read_text
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._files import StrPath
-from calibrant._rubric.mistakes import explain
-from calibrant._rubric.schema import Origin, Rubric
+from calibrant._rubric.origin import Origin
 
 MOST_BYTES = 1_000_000
 TABLE_SUFFIXES = (".jsonl", ".csv", ".tsv", ".xlsx", ".parquet")
@@ -49,12 +46,8 @@ def read_yaml(path: Path) -> tuple[Any, Origin]:
     return tree.data, Origin(path, tree.lines)
 
 
-def load_rubric(source: StrPath | Mapping[str, Any]) -> Rubric:
-    data, origin = (source, Origin()) if isinstance(source, Mapping) else read_yaml(find_rubric(source))
-    return validated(data, origin)
-
-
-def validated(data: Any, origin: Origin) -> Rubric:
+def with_references(data: Any, origin: Origin) -> tuple[dict[str, Any], Origin]:
+    """The data with its reusable criteria and its template read in."""
     if not isinstance(data, Mapping):
         raise CalibrantError(
             f"{origin.where()}: a rubric has the keys `name` and `criteria`. `calibrant init` writes one."
@@ -65,12 +58,7 @@ def validated(data: Any, origin: Origin) -> Rubric:
     if isinstance(prompt := data.get("prompt"), str):
         data["prompt"], template = _template(prompt, origin)
         origin = replace(origin, template=template)
-    try:
-        rubric = Rubric.model_validate(data)
-    except ValidationError as invalid:
-        raise CalibrantError(explain(invalid, origin)) from None
-    rubric._origin = origin
-    return rubric
+    return data, origin
 
 
 def _read_small(path: Path) -> str:

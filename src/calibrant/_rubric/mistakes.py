@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 from calibrant._errors import did_you_mean, excerpt, listed
 from calibrant._rubric.blocks import RUBRIC_PARAMS, Accept, JudgeBlock, PassBlock, Price
 from calibrant._rubric.criterion import Criterion, Example
-from calibrant._rubric.schema import Origin, Rubric
+from calibrant._rubric.origin import Origin
 from calibrant._rubric.values import Mistake
 
 _MOST_MISTAKES = 10
@@ -32,7 +32,7 @@ _EXPECTED = {
     "bool_type": "true or false",
 }
 _SAMPLES = {
-    "judge": "judge: {model: openai/gpt-4o-mini}",
+    "judge": "judge: {model: openai/MODEL}",
     "price": "price: {input: 1.25, output: 10}",
     "pass": "pass: {threshold: 0.7}",
     "accept": "accept: {spearman: 0.4}",
@@ -50,7 +50,8 @@ _OTHER_WORDS = {
 _KEY_OR_ENDPOINT = re.compile(r"(api.?)?(key|token)|api.?base|base.?url|url|endpoint", re.IGNORECASE)
 
 
-def explain(invalid: ValidationError, origin: Origin) -> str:
+def explain(invalid: ValidationError, origin: Origin, top: type[BaseModel]) -> str:
+    """`top` is the model of the whole rubric."""
     errors = invalid.errors()
     # A misspelt key also shows as a missing one, and the misspelling is the news.
     unknown_in = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
@@ -59,16 +60,17 @@ def explain(invalid: ValidationError, origin: Origin) -> str:
         if error["type"] != "missing" or error["loc"][:-1] not in unknown_in:
             cause = error.get("ctx", {}).get("error")
             where = origin.where(*error["loc"], *(cause.at if isinstance(cause, Mistake) else ()))
-            text = str(cause) if isinstance(cause, ValueError) else _describe(error)
+            text = str(cause) if isinstance(cause, ValueError) else _describe(error, top)
             messages.setdefault(where, f"{where}: {text}{'' if text.endswith(('.', '?')) else '.'}")
     return "\n".join(list(messages.values())[:_MOST_MISTAKES])
 
 
-def _describe(error: ErrorDetails) -> str:
+def _describe(error: ErrorDetails, top: type[BaseModel]) -> str:
     keys = [part for part in error["loc"] if isinstance(part, str)] or ["the rubric"]
     key, kind = keys[-1], error["type"]
     if kind == "extra_forbidden":
-        return _unknown_key(key, _BLOCKS.get(keys[-2], Rubric) if len(keys) > 1 else Rubric)
+        block = _BLOCKS.get(keys[-2], top) if len(keys) > 1 else top
+        return _unknown_key(key, block, top)
     if kind == "missing":
         return f"`{key}` is missing. Add it"
     found = "nothing" if error["input"] is None else f"`{excerpt(error['input'], 50)}`"
@@ -85,7 +87,7 @@ def _describe(error: ErrorDetails) -> str:
     return f"`{key}` {error['msg'].removeprefix('Input ').removeprefix('String ')}; found {found}"
 
 
-def _unknown_key(key: str, block: type[BaseModel]) -> str:
+def _unknown_key(key: str, block: type[BaseModel], top: type[BaseModel]) -> str:
     unknown = f"unknown key `{excerpt(key, 40)}`"
     if _KEY_OR_ENDPOINT.fullmatch(key):
         return f"a rubric cannot set `{key}`. Keys and endpoints come from flags or the environment"
@@ -98,7 +100,7 @@ def _unknown_key(key: str, block: type[BaseModel]) -> str:
             return f"{unknown} in a criterion. Give it a `floor`, or put the threshold under `pass`"
     if block is JudgeBlock and key in RUBRIC_PARAMS:
         return f"{unknown} here. It belongs under `params`"
-    if block is not Rubric and key in _keys(Rubric):
+    if block is not top and key in _keys(top):
         return f"`{key}` belongs at the top level. Remove its indentation"
     if homes := [name for name, other in _BLOCKS.items() if other is not block and key in _keys(other)]:
         return f"{unknown} here. It belongs under `{homes[0]}`"

@@ -2,41 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
+from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._rubric.blocks import Accept, JudgeBlock, PassBlock
 from calibrant._rubric.criterion import Criterion
+from calibrant._rubric.loading import find_rubric, read_yaml, with_references
+from calibrant._rubric.mistakes import explain
+from calibrant._rubric.origin import Origin
 from calibrant._rubric.values import Block, Mistake, Text
 
-__all__ = ["Criterion", "Origin", "Rubric"]
+__all__ = ["Criterion", "Rubric"]
 
 MOST_CRITERIA = 200
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where a rubric was read from. It takes no part in comparing rubrics."""
-
-    path: Path | None = field(default=None, compare=False)
-    lines: Mapping[tuple[str, ...], int] = field(default_factory=dict, compare=False)
-    template: Path | None = field(default=None, compare=False)
-
-    @property
-    def folder(self) -> Path:
-        return self.path.parent if self.path else Path()
-
-    def where(self, *keys: object) -> str:
-        """The file and line of the deepest of these keys that the file has."""
-        path = tuple(map(str, keys))
-        while path and path not in self.lines:
-            path = path[:-1]
-        name = str(self.path or "the rubric")
-        return f"{name}, line {self.lines[path]}" if path in self.lines else name
 
 
 class Rubric(Block):
@@ -55,9 +36,11 @@ class Rubric(Block):
     @classmethod
     def load(cls, source: "RubricSource") -> "Rubric":
         """Read a YAML file, a built-in rubric by its name, or a mapping with the keys of the YAML form."""
-        from calibrant._rubric.loading import load_rubric
-
-        return source if isinstance(source, Rubric) else load_rubric(source)
+        if isinstance(source, Rubric):
+            return source
+        if isinstance(source, Mapping):
+            return validated(source, Origin())
+        return validated(*read_yaml(find_rubric(source)))
 
     @property
     def threshold(self) -> float:
@@ -80,6 +63,21 @@ class Rubric(Block):
 
 
 RubricSource = Rubric | StrPath | Mapping[str, Any]
+
+
+def validated(data: Any, origin: Origin) -> Rubric:
+    """The rubric that a file's data describes."""
+    data, origin = with_references(data, origin)
+    try:
+        rubric = Rubric.model_validate(data)
+    except ValidationError as invalid:
+        raise CalibrantError(explain(invalid, origin, Rubric)) from None
+    rubric._origin = origin
+    return rubric
+
+
+def needs_judge(rubric: Rubric) -> bool:
+    return any(criterion.judged for criterion in rubric.criteria)
 
 
 def origin(rubric: Rubric) -> Origin:

@@ -20,13 +20,18 @@ class UnusableItemError(Exception):
 
 def shown_fields(criterion: Criterion, has: Has) -> tuple[str, ...]:
     """The fields to show, in one order whatever `uses` has, so that criteria can share a prefix."""
+    if criterion.claims:
+        if has("input") and criterion.claims != "input":
+            return "input", criterion.claims, "output"
+        return criterion.claims, "output"
     if criterion.uses is None:
         return tuple(name for name in JUDGED_FIELDS if name == "output" or has(name))
-    # In a conversation, what came before the reply is its input.
-    conversational = not has("input") and has("messages")
-    names = {"messages" if name == "input" and conversational else name for name in criterion.uses}
-    own = sorted(names - set(JUDGED_FIELDS))
-    return (*own, *(name for name in JUDGED_FIELDS if name in names))
+    names = set(criterion.uses)
+    if "input" in names and has("messages") and not has("input"):
+        # In a conversation, what came before the reply is its input.
+        names = names - {"input"} | {"messages"}
+    columns = sorted(names - set(JUDGED_FIELDS))
+    return (*columns, *(name for name in JUDGED_FIELDS if name in names))
 
 
 def has_field(item: Item) -> Has:
@@ -42,10 +47,25 @@ def required(item: Item, name: str) -> object:
 
 
 def view_of(item: Item, criterion: Criterion) -> View:
+    """What the judge is shown of an item or of a step. Raises where a field is lacking."""
+    return _as_view({name: required(item, name) for name in _fields_in_view(item, criterion)})
+
+
+def partial_view_of(item: Item, criterion: Criterion) -> View:
+    """`view_of` for people to read afterwards, without the fields that the item lacks."""
+    values = {name: item.get(name) for name in _fields_in_view(item, criterion)}
+    return _as_view({name: value for name, value in values.items() if value is not None})
+
+
+def _fields_in_view(item: Item, criterion: Criterion) -> tuple[str, ...]:
     names = shown_fields(criterion, has_field(item))
-    if criterion.each:
-        names = (*(name for name in HISTORY_FIELDS if name in item.fields and name not in names), *names)
-    values = {name: required(item, name) for name in names}
+    if not criterion.each or criterion.claims:
+        return names
+    history = [name for name in HISTORY_FIELDS if name in item.fields and name not in names]
+    return (*history, *names)
+
+
+def _as_view(values: dict[str, object]) -> View:
     turns = values.get("messages")
     if isinstance(turns, tuple) and _is_reply(turns[-1], values.get("output")):
         values["messages"] = turns[:-1]

@@ -14,7 +14,8 @@ from calibrant._results.signature import JudgeIdentity
 from calibrant._results.store import ResultStore
 from calibrant._rubric.schema import Rubric
 from calibrant._scoring.execution import Execution
-from calibrant._scoring.plan import ItemSet
+from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.kinds.metric import corpus_figures
 from calibrant._scoring.session import Session, open_session
 
 # Enough that a first reply which happens to lack logprobs is not taken for the method.
@@ -56,11 +57,7 @@ async def judge_in(
     signature = session.signature(fields)
     for sentence in session.drift():
         warn(sentence)
-    corpus = {}
-    if any(criterion.metric for criterion in rubric.criteria):
-        from calibrant._scoring.kinds.metric import corpus_figures
-
-        corpus = corpus_figures(rubric, store)
+    corpus = corpus_figures(rubric, store)
     return Heading(rubric, signature, session.usage(), Acceptance(), corpus), store
 
 

@@ -18,7 +18,7 @@ def combine(criterion: Criterion, judgments: Sequence[Judgment], alignment: Alig
     """
     curve = alignment.criteria.get(criterion.name) if alignment else None
     first = judgments[0]
-    if criterion.kind == "metric" or first.method == SKIPPED or (len(judgments) == 1 and curve is None):
+    if not criterion.judged or first.method == SKIPPED or (len(judgments) == 1 and curve is None):
         return first
     if any(judgment.steps for judgment in judgments):
         return _combine_steps(criterion, judgments, curve)

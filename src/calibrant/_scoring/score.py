@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from calibrant._acceptance.alignment import Alignment
-from calibrant._acceptance.record import Record, load_record, record_path, standing
+from calibrant._acceptance.record import Record, load_record, record_path
+from calibrant._acceptance.status import standing
 from calibrant._data.items import read_items
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
@@ -16,12 +17,12 @@ from calibrant._results.judgment import Result
 from calibrant._results.run import Run, run_of
 from calibrant._results.signature import Signature, judgment_changes
 from calibrant._results.verdicts import rescored
-from calibrant._rubric.schema import Rubric, RubricSource, origin
+from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
 from calibrant._runtime.loop import beside, wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges, cache_path
 from calibrant._scoring.judging import judge_in
+from calibrant._scoring.kinds import acceptance_rules
 from calibrant._scoring.panel import combine, raw
-from calibrant._scoring.plan import needs_judge
 from calibrant._scoring.session import open_session
 
 
@@ -112,7 +113,7 @@ async def _score(
 
         def check() -> None:
             planned, _ = _with_alignment(session.signature(fields), stored, planned=True)
-            if (so_far := standing(stored, rubric, planned, planned=True)).status != "accepted":
+            if (so_far := _standing(stored, rubric, planned, planned=True)).status != "accepted":
                 raise NotAcceptedError(so_far, path)
 
         if required:
@@ -120,7 +121,7 @@ async def _score(
         heading, results = await judge_in(session, items, fields, check if required else None)
 
     signature, alignment = _with_alignment(heading.signature, stored)
-    heading = replace(heading, signature=signature, acceptance=standing(stored, rubric, signature))
+    heading = replace(heading, signature=signature, acceptance=_standing(stored, rubric, signature))
     run = (
         run_of(heading, (_aligned(rubric, r, alignment) for r in results))
         if alignment
@@ -131,6 +132,15 @@ async def _score(
     if required and run.acceptance != "accepted":
         raise NotAcceptedError(heading.acceptance, path, run)
     return run
+
+
+def _standing(
+    record: Record | None, rubric: Rubric, signature: Signature, *, planned: bool = False
+) -> Acceptance:
+    if record is None:
+        return Acceptance()
+    rules = acceptance_rules(rubric, verdicts_only=record.basis == "verdict")
+    return standing(record, rules, signature, planned=planned)
 
 
 def _with_alignment(

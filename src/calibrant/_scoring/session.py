@@ -7,22 +7,20 @@ from typing import TypeVar
 
 from calibrant._errors import CalibrantError, listed
 from calibrant._judge.backend import Backend
-from calibrant._judge.hosted.backend import HostedBackend
-from calibrant._judge.hosted.prompts import Prompts
-from calibrant._judge.settings import Judge, is_embedded, resolve
-from calibrant._judge.templates import users_template
+from calibrant._judge.registry import backend_for, resolve
+from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.secrets import holds_secret
-from calibrant._notices import warn
 from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, verdict_part
 from calibrant._results.usage import Usage
-from calibrant._rubric.schema import Rubric, origin
+from calibrant._rubric.schema import Rubric, needs_judge
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.concurrency import in_order
 from calibrant._runtime.workers import InProcess, Workers
 from calibrant._scoring.execution import Execution, Progress, cache_path, check_execution
-from calibrant._scoring.plan import Plan, needs_judge
+from calibrant._scoring.kinds.kind import Resources
+from calibrant._scoring.plan import Plan
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -41,7 +39,7 @@ class Session:
     def signature(self, fields: Mapping[str, tuple[str, ...]]) -> Signature:
         """As far as the calls so far can tell."""
         rubric, identities = self.plan.rubric, tuple(judge.identity() for judge in self.judges)
-        judgment = JudgmentPart(criteria_hashes(rubric), fields, identities, self.plan.metric_variants)
+        judgment = JudgmentPart(criteria_hashes(rubric), fields, identities, self.plan.variants)
         return Signature(judgment, verdict_part(rubric))
 
     def drift(self) -> list[str]:
@@ -88,12 +86,12 @@ async def open_session(
         stack.push_async_callback(workers.close)
         cache = Cache(cache_path(execution))
         stack.callback(cache.close)
-        plan = Plan(rubric, cache, workers, allow_code=execution.get("allow_code", False))
+        plan = Plan(Resources(rubric, cache, workers, execution.get("allow_code", False)))
         # The limits hold for the run, so a panel shares the strictest of its members'.
         concurrency = min((judge.concurrency for judge in judges), default=1)
         rpm, max_cost = (_least([getattr(judge, name) for judge in judges]) for name in ("rpm", "max_cost"))
         services = Services(cache, workers, Throttle(concurrency, rpm), Budget(max_cost))
-        backends = [_backend(judge, rubric, services) for judge in judges]
+        backends = [backend_for(str(judge.model))(judge, rubric, services) for judge in judges]
         for backend in backends:
             stack.push_async_callback(backend.close)
         yield Session(plan, backends, max(_LEAST_AT_ONCE, 2 * concurrency), execution.get("progress"))
@@ -114,21 +112,3 @@ def _workers(judges: Sequence[Judge], execution: Execution) -> Workers:
     from calibrant._runtime.cluster import Cluster
 
     return Cluster(processes=processes, address=address)
-
-
-def _backend(judge: Judge, rubric: Rubric, services: Services) -> Backend:
-    assert judge.model is not None
-    if not is_embedded(judge.model):
-        own = users_template(rubric.prompt, origin(rubric).where("prompt")) if rubric.prompt else None
-        return HostedBackend(judge, Prompts(own, rubric.prompt), services)
-
-    from calibrant._judge.embedded.backend import EmbeddedBackend
-
-    if judge.method not in ("auto", "logprobs") or judge.calls != "per-criterion":
-        raise CalibrantError(
-            "The embedded judge reads each criterion's probabilities from one pass, so it takes no other "
-            "--method, --samples or --calls."
-        )
-    if rubric.prompt or any(criterion.evidence for criterion in rubric.criteria):
-        warn("The embedded judge writes no text, so the rubric's `prompt` and `evidence` are not used.")
-    return EmbeddedBackend(judge.model, cache=services.cache, workers=services.workers, params=judge.params)

@@ -1,6 +1,7 @@
 import pytest
 
-from calibrant._models.local.ask import Ask, read
+from calibrant._models.local.ask import Ask
+from calibrant._models.local.reader import read
 from calibrant._models.local.source import is_x86
 from tests.local_models import CAUSAL, T5, needs_extra, plain_probabilities, tokenizer_of, weights_of
 

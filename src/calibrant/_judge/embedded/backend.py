@@ -5,34 +5,50 @@ from typing import Any
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, did_you_mean, listed
-from calibrant._judge.backend import Claims, Preference, Question
+from calibrant._judge.backend import Backend, Claims, Preference, Question
 from calibrant._judge.embedded import claims as embedded_claims
 from calibrant._judge.embedded import prompts as embedded_prompts
+from calibrant._judge.settings import Judge
 from calibrant._judge.templates import templates_hash
+from calibrant._models.hosted.chat import Services
 from calibrant._models.local import source
 from calibrant._models.local.ask import Reading
 from calibrant._models.local.reader import RUNTIME, Reader
+from calibrant._notices import warn
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
+from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
-from calibrant._runtime.cache import Cache
-from calibrant._runtime.workers import Workers
 from calibrant._scale import Level
 
 METHOD = "logprobs"
 
 
-class EmbeddedBackend:
-    def __init__(self, model: str, *, cache: Cache, workers: Workers, params: Mapping[str, Any]) -> None:
-        self._name = source.model_name(model)
-        self._dtype = _dtype(self._name, params)
-        self._reader = Reader(self._name, self._dtype, cache, workers)
+class EmbeddedBackend(Backend):
+    def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
+        super().__init__(judge, rubric, services)
+        assert judge.model is not None
+        if judge.method not in ("auto", "logprobs") or judge.calls != "per-criterion":
+            raise CalibrantError(
+                "The embedded judge reads each criterion's probabilities from one pass, so it takes no other "
+                "--method, --samples or --calls."
+            )
+        if rubric.prompt or any(criterion.evidence for criterion in rubric.criteria):
+            warn("The embedded judge writes no text, so the rubric's `prompt` and `evidence` are not used.")
+        self._name = source.model_name(judge.model)
+        self._dtype = _dtype(self._name, judge.params)
+        self._prompts_hash = self.prompts_hash(judge.model, rubric)
+        self._reader = Reader(self._name, self._dtype, services.cache, services.workers)
+
+    @classmethod
+    def prompts_hash(cls, model: str, rubric: Rubric) -> str:
+        return digest([templates_hash(*embedded_prompts.TEMPLATES, embedded_claims.TEMPLATE), RUNTIME])
 
     def identity(self) -> JudgeIdentity:
         return JudgeIdentity(
             model=f"local/{self._name}",
-            templates=prompts_hash(),
+            templates=self._prompts_hash,
             method=METHOD,
             versions=(self._reader.revision,) if self._reader.revision else (),
             params={"dtype": self._dtype},
@@ -67,10 +83,6 @@ class EmbeddedBackend:
 
     async def close(self) -> None:
         await self._reader.close()
-
-
-def prompts_hash() -> str:
-    return digest([templates_hash(*embedded_prompts.TEMPLATES, embedded_claims.TEMPLATE), RUNTIME])
 
 
 def _dtype(name: str, params: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
-from calibrant._judge.backend import Claims, Preference, Question
+from calibrant._judge.backend import Backend, Claims, Preference, Question
 from calibrant._judge.evidence import checked_quotes
 from calibrant._judge.hosted import claims as hosted_claims
 from calibrant._judge.hosted.dialogue import Failure, ask
@@ -24,14 +24,17 @@ from calibrant._judge.replies.objects import (
 )
 from calibrant._judge.replies.parser import Reading, read_score, read_scores
 from calibrant._judge.settings import Judge, price_of
-from calibrant._judge.templates import render
+from calibrant._judge.templates import render, users_template
 from calibrant._models.hosted.chat import ChatModel, Connection, Prompt, Services
 from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.secrets import shaping_params
+from calibrant._models.hosted.transport import describe
 from calibrant._notices import warn
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
+from calibrant._rubric.blocks import Price
+from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import View
 from calibrant._runtime.concurrency import gather
 
@@ -49,11 +52,15 @@ _WINNERS = {"a": "A", "b": "B", "tie": "tie"}
 Scored = tuple[Reading, Reply]
 
 
-class HostedBackend:
-    def __init__(self, judge: Judge, prompts: Prompts, services: Services) -> None:
+class HostedBackend(Backend):
+    writes_text = True
+
+    def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
+        super().__init__(judge, rubric, services)
         assert judge.model is not None
-        _check(judge, prompts)
-        self._judge, self._prompts = judge, prompts
+        own = users_template(rubric.prompt, origin(rubric).where("prompt")) if rubric.prompt else None
+        self._prompts = Prompts(own, rubric.prompt)
+        _check(judge, self._prompts)
         self._samples = judge.samples or 1
         self._logprobs = judge.method in ("auto", "logprobs")
         self._params = {"temperature": 1 if judge.samples else 0, **judge.params}
@@ -69,6 +76,16 @@ class HostedBackend:
         )
         self.model = ChatModel(connection, services)
         self._had_logprobs = Counter[bool]()
+
+    @classmethod
+    def prompts_hash(cls, model: str, rubric: Rubric) -> str:
+        return Prompts(source=rubric.prompt).hash
+
+    async def price(self) -> Price | None:
+        if self._judge.price is not None:
+            return price_of(self._judge)
+        listed_as = self._judge.params.get("base_model", self._judge.model)
+        return (await describe(listed_as)).price
 
     def identity(self) -> JudgeIdentity:
         dropped = self.model.negotiation.dropped - {"n"}
@@ -141,9 +158,6 @@ class HostedBackend:
         schema = object_of(reason=TEXT, winner=one_of(list(_WINNERS.values())))
         (got,) = await ask(self.model, Prompt((text,), schema), read)
         return Preference(None, error=got.error) if isinstance(got, Failure) else got
-
-    async def close(self) -> None:
-        """litellm keeps its own connections, for the next run on the same event loop."""
 
     def _batches(self, questions: Sequence[Question]) -> list[Sequence[Question]]:
         if self._judge.calls == "per-item":

@@ -30,10 +30,3 @@ class Reading:
     error: str | None = None
     tokens: int = 0
     lost: str = ""  # the distinct characters that the tokenizer dropped
-
-
-def read(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
-    """Answer a batch. The prompts of a group are about one item, so they tend to start alike."""
-    from calibrant._models.local.forward import read_batch
-
-    return read_batch(weights, groups)

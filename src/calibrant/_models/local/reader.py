@@ -9,7 +9,7 @@ from calibrant._digest import digest
 from calibrant._errors import excerpt
 from calibrant._extras import require_extra
 from calibrant._models.local import source
-from calibrant._models.local.ask import Ask, Reading, Weights, read
+from calibrant._models.local.ask import Ask, Reading, Weights
 from calibrant._notices import warn
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.workers import Workers
@@ -168,3 +168,11 @@ class Reader:
                 f"({excerpt(''.join(dict.fromkeys(lost)), 20)}), so the judge does not see them. "
                 "Where they are over 2% of the text, the judgment is an error."
             )
+
+
+def read(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
+    """Answer a batch. The prompts of a group are about one item, so they tend to start alike."""
+    # Imported here, so that only the process which holds the model imports torch.
+    from calibrant._models.local.forward import read_batch
+
+    return read_batch(weights, groups)

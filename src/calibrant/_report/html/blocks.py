@@ -10,7 +10,6 @@ from calibrant._data.items import steps_of
 from calibrant._data.text import as_text, turn_text
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import has_field, shown_fields
-from calibrant._scoring.kinds.claims import Faithfulness
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +30,7 @@ class Block:
 def fields_shown(criterion: Criterion, item: Item) -> tuple[str, ...]:
     """The fields of an item on which a criterion is judged, so that a rater sees what the judge does."""
     has = has_field(item)
-    judged = Faithfulness().fields(criterion, has) if criterion.claims else shown_fields(criterion, has)
+    judged = shown_fields(criterion, has)
     if not criterion.each:
         return judged
     # Each step comes with the task. It has its own output and reference, and inherits any other field.

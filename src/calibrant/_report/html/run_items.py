@@ -53,11 +53,7 @@ def block_data(block: Block) -> dict[str, Any]:
 
 def _fields(criterion: Criterion, shown: Sequence[str], seen: Mapping[str, Sequence[str]]) -> Sequence[str]:
     """Only the signature knows which fields a metric read."""
-    return (
-        (*shown, *seen.get(criterion.name, ()))
-        if criterion.kind == "metric" and not criterion.each
-        else shown
-    )
+    return (*shown, *seen.get(criterion.name, ())) if not criterion.judged and not criterion.each else shown
 
 
 def _judgment_of(result: Result, criterion: Criterion) -> Judgment:

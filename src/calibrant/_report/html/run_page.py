@@ -16,6 +16,7 @@ from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.verdict import under_floor
 from calibrant._scale import TOLERANCE
+from calibrant._scoring.kinds import kind_of
 from calibrant._stats.intervals import Figure
 
 _MOST_BARS = 11
@@ -47,6 +48,7 @@ def run_page(run: Run, by: Sequence[str]) -> str:
         judges=judges,
         warnings=drift_notes(run),
         acceptance="No judge was called." if no_judge else _ACCEPTANCE[heading.acceptance.status],
+        descriptions={c.name: kind_of(c).describe(c) for c in run.rubric.criteria},
         charts={c.name: _distribution(c, summary.criteria[c.name], run) for c in run.rubric.criteria},
         slices={column: parts[:_MOST_SLICES] for column, parts in slices.items()},
         strips={

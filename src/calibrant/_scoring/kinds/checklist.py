@@ -14,13 +14,32 @@ from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import Has, UnusableItemError, required, shown_fields, view_of
 from calibrant._runtime.concurrency import gather
 from calibrant._scale import Scale
+from calibrant._scoring.kinds.kind import Kind, RaterChoice, RaterQuestion
 
 _MET = Scale(("no", "yes"))
 
-Entry = tuple[str, float]
+ChecklistEntry = tuple[str, float]
 
 
-class Checklist:
+class Checklist(Kind):
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return f"The share of points on the checklist in `{criterion.checklist}`."
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion | None:
+        """None where the checklist is empty or unusable, since the judge gives such an item no score."""
+        try:
+            entries = entries_of(item, criterion)
+        except UnusableItemError:
+            return None
+        if not entries:
+            return None
+        choices = []
+        for number, (text, points) in enumerate(entries, 1):
+            choices.append(RaterChoice(str(number), f"{points:+.12g}", text))
+        return RaterQuestion("checklist", "Which of these are true of the output?", tuple(choices))
+
     def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
         return (*shown_fields(criterion, has), str(criterion.checklist))
 
@@ -37,7 +56,7 @@ class Checklist:
         return await gather(_score(item, criterion, judge) for criterion in criteria)
 
 
-def entries_of(item: Item, criterion: Criterion) -> list[Entry]:
+def entries_of(item: Item, criterion: Criterion) -> list[ChecklistEntry]:
     field = str(criterion.checklist)
     entries = [
         _entry(written, f"entry {n} of `{field}`")
@@ -48,7 +67,7 @@ def entries_of(item: Item, criterion: Criterion) -> list[Entry]:
     return entries
 
 
-def _entry(written: object, where: str) -> Entry:
+def _entry(written: object, where: str) -> ChecklistEntry:
     if isinstance(written, str) and written.strip() and not written.lstrip().startswith(("[", "{")):
         return written, 1.0
     if isinstance(written, Mapping) and isinstance(text := written.get("criterion"), str) and text.strip():
@@ -58,7 +77,7 @@ def _entry(written: object, where: str) -> Entry:
     raise UnusableItemError(f"{where} needs a `criterion` and a number of `points`: {excerpt(written, 60)}")
 
 
-def _questions(entries: list[Entry]) -> list[Question]:
+def _questions(entries: list[ChecklistEntry]) -> list[Question]:
     # The points are not shown: the judge says what is there, and the code says what it is worth.
     texts = (render("checklist.j2", entry=text) for text, _ in entries)
     return [Question(f"entry_{number}", text, _MET, ()) for number, text in enumerate(texts, 1)]

@@ -9,17 +9,20 @@ from calibrant._errors import counted, excerpt
 from calibrant._judge.backend import Backend
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion
-from calibrant._rubric.views import Has, UnusableItemError, required
+from calibrant._rubric.views import UnusableItemError, required
 from calibrant._runtime.concurrency import gather
+from calibrant._scoring.kinds.kind import Kind, RaterQuestion
 
 
-class Faithfulness:
-    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
-        return (
-            *(["input"] if has("input") and criterion.claims != "input" else []),
-            str(criterion.claims),
-            "output",
-        )
+class Faithfulness(Kind):
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return criterion.question or f"The share of the output's claims that `{criterion.claims}` supports."
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion:
+        text = f"What share of the output's claims does the {criterion.claims} support?"
+        return RaterQuestion("share", text)
 
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
         try:

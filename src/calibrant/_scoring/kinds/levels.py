@@ -1,7 +1,9 @@
 """Criteria with anchored levels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
+from calibrant._acceptance.minimums import MINIMUM
 from calibrant._data.item import Item
 from calibrant._data.items import restore_item
 from calibrant._data.text import as_text
@@ -9,8 +11,9 @@ from calibrant._judge.backend import Backend, Question, ShownExample
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion
-from calibrant._rubric.views import Has, UnusableItemError, View, has_field, shown_fields, view_of
+from calibrant._rubric.views import UnusableItemError, View, has_field, shown_fields, view_of
 from calibrant._runtime.concurrency import gather
+from calibrant._scoring.kinds.kind import Kind, RaterChoice, RaterQuestion, Resources
 
 
 def question_of(criterion: Criterion) -> Question:
@@ -36,36 +39,53 @@ def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
     )
 
 
-class Levels:
-    def __init__(self, criteria: Iterable[Criterion]) -> None:
-        self.questions = {criterion.name: question_of(criterion) for criterion in criteria}
+class Levels(Kind):
+    minimums: ClassVar[Mapping[str, float]] = {"spearman": MINIMUM, "weighted_kappa": MINIMUM}
 
-    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
-        return shown_fields(criterion, has)
+    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
+        super().__init__(criteria, resources)
+        self._questions = {criterion.name: question_of(criterion) for criterion in criteria}
+
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return str(criterion.question)
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion:
+        """A numbered level is chosen by its own number, and a named one by its place in the rubric."""
+        levels = list(criterion.anchors)
+        if all(isinstance(level, int) and level >= 0 for level in levels):
+            by_key = {str(level): level for level in sorted(levels)}
+        else:
+            by_key = {str(place): level for place, level in enumerate(levels, 1)}
+        choices = [RaterChoice(key, str(level), criterion.anchors[level]) for key, level in by_key.items()]
+        return RaterQuestion("level", str(criterion.question), tuple(choices))
 
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
-        asks, _ = self.by_view(item, criteria)
+        asks, _ = by_view(item, criteria, self._questions)
         return [prompt for view, questions in asks for prompt in judge.prompts(view, questions)]
 
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
-        asks, judgments = self.by_view(item, criteria)
+        asks, judgments = by_view(item, criteria, self._questions)
         answers = await gather(judge.rate(view, questions) for view, questions in asks)
         for (_, questions), answered in zip(asks, answers, strict=True):
             judgments |= zip((question.name for question in questions), answered, strict=True)
         return [judgments[criterion.name] for criterion in criteria]
 
-    def by_view(
-        self, item: Item, criteria: Sequence[Criterion]
-    ) -> tuple[list[tuple[View, list[Question]]], dict[str, Judgment]]:
-        """Questions grouped by what they are shown, and the errors of those that cannot be asked."""
-        asks: dict[tuple[str, ...], tuple[View, list[Question]]] = {}
-        errors = {}
-        for criterion in criteria:
-            try:
-                view = view_of(item, criterion)
-            except UnusableItemError as problem:
-                errors[criterion.name] = Judgment.failed(str(problem))
-            else:
-                asks.setdefault(tuple(view), (view, []))[1].append(self.questions[criterion.name])
-        return list(asks.values()), errors
+
+def by_view(
+    item: Item, criteria: Sequence[Criterion], questions: Mapping[str, Question]
+) -> tuple[list[tuple[View, list[Question]]], dict[str, Judgment]]:
+    """Questions grouped by what they are shown, and the errors of those that cannot be asked."""
+    asks: dict[tuple[str, ...], tuple[View, list[Question]]] = {}
+    errors = {}
+    for criterion in criteria:
+        try:
+            view = view_of(item, criterion)
+        except UnusableItemError as problem:
+            errors[criterion.name] = Judgment.failed(str(problem))
+            continue
+        _, sharing = asks.setdefault(tuple(view), (view, []))
+        sharing.append(questions[criterion.name])
+    return list(asks.values()), errors

@@ -1,8 +1,8 @@
-"""Criteria that a metric computes."""
+"""Criteria that a metric computes. The metrics are slow to import, so a rubric without any does without."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import TypeAdapter
 
@@ -15,26 +15,31 @@ from calibrant._results.judgment import Judgment, Result
 from calibrant._results.store import encode
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
 from calibrant._rubric.views import Has, UnusableItemError, required
-from calibrant._runtime.cache import Cache
-from calibrant._runtime.workers import Workers
-from calibrant.metrics._criteria import Metric, bind, bind_python, summarise
+from calibrant._scoring.kinds.kind import Kind, RaterQuestion, Resources
 
-_STORED = TypeAdapter(Judgment)
+if TYPE_CHECKING:
+    from calibrant.metrics._criteria import Metric
 
 
-class Measured:
-    def __init__(
-        self, rubric: Rubric, criteria: Iterable[Criterion], cache: Cache, workers: Workers, allow_code: bool
-    ) -> None:
-        self._metrics = {criterion.name: _bound(rubric, criterion, allow_code) for criterion in criteria}
-        self._cache, self._workers = cache, workers
+class Measured(Kind):
+    minimums: ClassVar[Mapping[str, float]] = {}
+
+    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
+        self._metrics = {criterion.name: _bound(criterion, resources) for criterion in criteria}
+        self._cache, self._workers = resources.cache, resources.workers
+        self._stored = TypeAdapter(Judgment)
         self.variants = {name: metric.variant for name, metric in self._metrics.items() if metric.variant}
+
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return f"{criterion.question or ''} Computed by `{criterion.metric or criterion.python}`.".lstrip()
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion:
+        return RaterQuestion("share", criterion.question or f"How far does the output meet {criterion.name}?")
 
     def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
         return self._metrics[criterion.name].needs
-
-    def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
-        return []
 
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         judgments: dict[str, Judgment] = {}
@@ -47,12 +52,13 @@ class Measured:
                 judgments[criterion.name] = Judgment.failed(str(problem))
                 continue
             if metric.costly:
-                model = criterion.options.get("model")
-                asked = [criterion.metric, criterion.options, metric.variant, values]
-                keys[criterion.name] = digest([asked, model and endpoint_of(str(model), None, {})], 40)
-                if (stored := self._cache.get(keys[criterion.name])) is not None:
-                    judgments[criterion.name] = _STORED.validate_python(stored)
-        if left := [criterion.name for criterion in criteria if criterion.name not in judgments]:
+                keys[criterion.name] = _cache_key(criterion, metric, values)
+                stored = self._cache.get(keys[criterion.name])
+                if stored is not None:
+                    judgments[criterion.name] = self._stored.validate_python(stored)
+
+        left = [criterion.name for criterion in criteria if criterion.name not in judgments]
+        if left:
             measured = await self._workers.compute(_measure, [self._metrics[name] for name in left], item)
             for name, judgment in zip(left, measured, strict=True):
                 judgments[name] = judgment
@@ -61,29 +67,40 @@ class Measured:
         return [judgments[criterion.name] for criterion in criteria]
 
 
-def _measure(metrics: list[Metric], item: Item) -> list[Judgment]:
+def _cache_key(criterion: Criterion, metric: "Metric", values: Sequence[object]) -> str:
+    model = criterion.options.get("model")
+    asked = [criterion.metric, criterion.options, metric.variant, values]
+    return digest([asked, model and endpoint_of(str(model), None, {})], 40)
+
+
+def _measure(metrics: list["Metric"], item: Item) -> list[Judgment]:
     return [metric.measure(item) for metric in metrics]
 
 
-def _bound(rubric: Rubric, criterion: Criterion, allow_code: bool) -> Metric:
-    folder = origin(rubric).folder
+def _bound(criterion: Criterion, resources: Resources) -> "Metric":
+    from calibrant.metrics._criteria import bind, bind_python
+
+    folder = origin(resources.rubric).folder
     try:
         if criterion.python is None:
             return bind(str(criterion.metric), criterion.options, folder=folder)
-        if not allow_code:
+        if not resources.allow_code:
             raise CalibrantError(
                 f"`{criterion.name}` runs the code of {criterion.python}. If you trust it, pass --allow-code."
             )
         return bind_python(criterion.python, criterion.options, folder=folder)
     except CalibrantError as error:
-        raise CalibrantError(
-            f"{locate(rubric, criterion, 'python' if criterion.python else 'metric')}: {error}"
-        ) from None
+        key = "python" if criterion.python else "metric"
+        raise CalibrantError(f"{locate(resources.rubric, criterion, key)}: {error}") from None
 
 
 def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mapping[str, Any]]:
     """The figures that some metrics have for a whole run, such as corpus BLEU, by criterion."""
     criteria = [criterion for criterion in rubric.criteria if criterion.metric]
+    if not criteria:
+        return {}
+    from calibrant.metrics._criteria import summarise
+
     details: dict[str, list[Any]] = {criterion.name: [] for criterion in criteria}
     groups: dict[str, list[str | None]] = {criterion.name: [] for criterion in criteria}
     for result in results:
@@ -93,5 +110,9 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
                 if judgment.status == "ok" and judgment.detail:
                     details[criterion.name].append(judgment.detail)
                     groups[criterion.name].append(result.group or (result.id if whole.steps else None))
-    figures = {c.name: summarise(str(c.metric), c.options, details[c.name], groups[c.name]) for c in criteria}
-    return {name: found for name, found in figures.items() if found}
+    figures: dict[str, Mapping[str, Any]] = {}
+    for criterion in criteria:
+        name = criterion.name
+        if found := summarise(str(criterion.metric), criterion.options, details[name], groups[name]):
+            figures[name] = found
+    return figures

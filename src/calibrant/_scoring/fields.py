@@ -1,0 +1,89 @@
+"""Checking, before any call, that the items have the fields that the criteria read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+
+from calibrant._data.item import Item
+from calibrant._data.items import Items
+from calibrant._errors import CalibrantError, did_you_mean, listed
+from calibrant._notices import warn
+from calibrant._rubric.conditions import applies, condition_fields
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.steps import steps_in_view
+from calibrant._rubric.views import Has, UnusableItemError, has_field
+
+ItemSet = Items | Sequence[Item]
+
+
+def check_fields(
+    rubric: Rubric, items: ItemSet, fields_of: Callable[[Criterion, Has], tuple[str, ...]]
+) -> dict[str, tuple[str, ...]]:
+    """The fields that each criterion reads in these items. Raises where no row has one that it needs."""
+    in_items, in_steps = _any_item_has(items), _any_step_has(items)
+    seen = {}
+    for criterion in rubric.criteria:
+        has = in_steps if criterion.each else in_items
+        if criterion.each and not (in_items("steps") or in_items("messages")):
+            raise no_row_has("steps", criterion, items)
+        seen[criterion.name] = fields_of(criterion, has)
+        if absent := [name for name in condition_fields(criterion) if not has(name)]:
+            warn(f"`{criterion.name}` applies to no item: its `when` needs `{absent[0]}`, which none has.")
+        elif lacking := [name for name in seen[criterion.name] if not has(name)]:
+            raise no_row_has(lacking[0], criterion, items)
+        elif criterion.when and not criterion.each and not any(applies(criterion, i.get) for i in items):
+            warn(f"`{criterion.name}` applies to no item: none meets its `when`.")
+    _warn_of_uneven_views(rubric, items)
+    return seen
+
+
+def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:
+    """The signature lists a field if any item has it, so it would not show that most go without."""
+    names = [criterion.name for criterion in rubric.criteria if _sees_every_field(criterion)]
+    if not names:
+        return
+    for field in ("context", "reference"):
+        count = _count_with(field, items)
+        if 0 < count < len(items):
+            warn(
+                f"Only {count:,} of {len(items):,} items have `{field}`, so {listed(names)} will "
+                "judge the others without it. A calibration holds only for the mix that it saw."
+            )
+
+
+def _sees_every_field(criterion: Criterion) -> bool:
+    return criterion.judged and not (criterion.each or criterion.uses or criterion.claims)
+
+
+def _count_with(field: str, items: ItemSet) -> int:
+    if isinstance(items, Items):
+        return items.counts.get(field, 0)
+    return sum(field in item.fields for item in items)
+
+
+def _any_item_has(items: ItemSet) -> Has:
+    if isinstance(items, Items):
+        return lambda name: name in items.counts
+    return cache(lambda name: any(has_field(item)(name) for item in items))
+
+
+def _any_step_has(items: ItemSet) -> Has:
+    def steps() -> Iterator[Item]:
+        for item in items:
+            with suppress(UnusableItemError):
+                yield from steps_in_view(item)
+
+    return cache(lambda name: any(has_field(step)(name) for step in steps()))
+
+
+def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantError:
+    if isinstance(items, Items):
+        columns, place = list(items.columns), f" of {items.name}"
+    else:
+        columns, place = list(dict.fromkeys(name for item in items for name in item.row)), ""
+    holder = "step" if criterion.each and field != "steps" else "row"
+    hint = " That column is blank." if field in columns and holder == "row" else did_you_mean(field, columns)
+    return CalibrantError(
+        f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{hint} "
+        f"Columns found: {listed(columns, 40)}. If it has another name, pass --map {field}=COLUMN."
+    )
