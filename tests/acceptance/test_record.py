@@ -8,6 +8,7 @@ import pytest
 from calibrant import CalibrantError, Judge, Rubric, calibrate, score
 from calibrant._acceptance.record import load_record, save_record
 from calibrant._acceptance.status import standing
+from calibrant._scoring.kinds import acceptance_rules
 from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table
 from tests.loopback import Reply, scored, weighted
 
@@ -161,7 +162,7 @@ def test_a_record_of_format_1_is_read_and_written_unchanged(workdir):
     record = load_record(FIXTURE)
     save_record("again.json", record)
     assert Path("again.json").read_text() == FIXTURE.read_text()
-    assert standing(record, Rubric.load(rubric_of()), record.signature).status == "accepted"
+    assert standing(record, acceptance_rules(Rubric.load(rubric_of())), record.signature).status == "accepted"
 
 
 def test_a_calibration_today_gives_the_fixtures_hashes(reader):

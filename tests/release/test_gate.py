@@ -1,7 +1,12 @@
+import json
+from dataclasses import replace
+
 import pytest
 from scipy.stats import binomtest
 
 from calibrant import CalibrantError, gate
+from calibrant._results.acceptance import Acceptance
+from calibrant._results.run import heading_of, run_of
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
 
 
@@ -111,3 +116,14 @@ def test_slips(options, message):
 def test_warns_of_a_gate_that_cannot_pass(caplog):
     assert gate(make_run([3] * 50), min_pass_rate=1).decision == "inconclusive"
     assert "cannot pass" in caplog.text
+
+
+def test_python_and_the_command_give_the_same_gate_and_warnings(cli, caplog):
+    doubted = Acceptance("accepted", warnings=("At calibration: the raters disagree.",))
+    run = make_run([3] * 30, versions=("v1", "v2"))
+    run_of(replace(heading_of(run), acceptance=doubted), run).save("run.jsonl")
+    in_python = gate("run.jsonl", min_pass_rate=0.8)
+    warnings = list(caplog.messages)
+    done = cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--json")
+    assert json.loads(done.stdout)["gate"] == in_python.to_dict()
+    assert len(warnings) == 2 and done.stderr.splitlines() == [f"warning: {own}" for own in warnings]

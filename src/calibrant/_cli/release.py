@@ -11,12 +11,11 @@ from calibrant._cli.options import ByOption, JsonFlag, pairs
 from calibrant._cli.output import Exit, print_json
 from calibrant._errors import CalibrantError, counted
 from calibrant._files import check_destination, write_text
-from calibrant._notices import warn
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from calibrant._release.gate import Minimums
+    from calibrant._release.gate import GateSettings
     from calibrant._results.run import Run
     from calibrant._rubric.schema import Rubric
 
@@ -47,7 +46,7 @@ class ReleaseFlags:
         """Refuse a slip before any call is paid for. `inputs` are the paths that must not be overwritten."""
         from calibrant._report.ci.export import check_export
 
-        self._minimums().check(rubric, by or ())
+        self._settings(by).check(rubric)
         if self.export:
             check_export(self.export)
         outputs, kept = self._outputs(), list(inputs)
@@ -66,8 +65,8 @@ class ReleaseFlags:
         from calibrant._report.ci.markdown import run_markdown
         from calibrant._report.text.gate import gate_parts
 
-        minimums = replace(self._minimums(), accepted=require_accepted)
-        held = hold(run, minimums, by or ())
+        minimums = replace(self._settings(by), accepted=require_accepted)
+        held = hold(run, minimums)
         if self.junit:
             write_text(self.junit, junit_xml(run, held))
         if self.markdown:
@@ -89,8 +88,8 @@ class ReleaseFlags:
     def _outputs(self) -> list[Path]:
         return [path for path in (self.junit, self.markdown, self.export) if path]
 
-    def _minimums(self) -> "Minimums":
-        from calibrant._release.gate import Minimums
+    def _settings(self, by: Sequence[str] | None) -> "GateSettings":
+        from calibrant._release.gate import GateSettings
 
         means = {}
         for name, written in pairs("--min-mean", self.min_mean).items():
@@ -103,7 +102,7 @@ class ReleaseFlags:
                 ) from None
         if len(means) < len(self.min_mean or ()):
             raise CalibrantError("--min-mean names a criterion twice. Keep one.")
-        return Minimums(self.min_pass_rate, means, self.gate, self.every_slice)
+        return GateSettings(self.min_pass_rate, means, self.gate, self.every_slice, tuple(by or ()))
 
 
 def gate(
@@ -116,16 +115,13 @@ def gate(
     as_json: JsonFlag = False,
 ) -> Exit:
     """Hold stored results to minimums, or export them."""
-    from calibrant._release.gate import drift_notes
     from calibrant._report.text.terminal import show
-    from calibrant._results.run import Run, heading_of, summary_of
+    from calibrant._results.run import Run, summary_of
 
     if flags == ReleaseFlags() and not require_accepted:
         raise CalibrantError("Give a minimum (--min-pass-rate, --min-mean) or a file to write.")
     run = Run.load(results)
     flags.prepare(run.rubric, by, [results])
-    for note in (*drift_notes(run), *heading_of(run).acceptance.warnings):
-        warn(note)
     code, keys, parts = flags.finish(run, by, require_accepted=require_accepted)
     if as_json:
         print_json({**run.to_dict(by or ()), **keys})

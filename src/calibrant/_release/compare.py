@@ -6,9 +6,10 @@ from dataclasses import replace
 from calibrant._errors import CalibrantError
 from calibrant._notices import warn
 from calibrant._release.comparison import Comparison, compared
-from calibrant._release.gate import drift_notes, unaccepted
+from calibrant._release.gate import unaccepted
 from calibrant._release.pairing import pair
-from calibrant._results.run import RunSource, as_run
+from calibrant._results.run import RunSource, as_run, heading_of
+from calibrant._results.signature import drift_notes
 
 
 def compare(
@@ -34,7 +35,11 @@ def compare(
     columns = (by,) if isinstance(by, str) else tuple(by)
     before, after = as_run(base), as_run(new)
     pairing = pair(before, after, columns, allow_judge_change)
-    notes = [*pairing.notes, *drift_notes(before, "The base run"), *drift_notes(after, "The new run")]
+    notes = [
+        *pairing.notes,
+        *drift_notes(heading_of(before).signature, "The base run"),
+        *drift_notes(heading_of(after).signature, "The new run"),
+    ]
     if acceptance := unaccepted(after):
         notes.append(
             f"The new run's judge is not accepted (acceptance: {acceptance}), so people may see it otherwise."

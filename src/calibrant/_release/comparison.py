@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
-from calibrant._release.gate import Decision, ends
+from calibrant._release.gate import GateDecision
 from calibrant._release.pairing import Pairing, Side, Span
 from calibrant._rubric.verdict import Verdict
 from calibrant._scale import TOLERANCE
@@ -80,7 +80,7 @@ class Comparison(Differences):
         return self.found("regression", "past_max_drop")
 
     @property
-    def decision(self) -> Decision:
+    def decision(self) -> GateDecision:
         return "fail" if self.regressions else "inconclusive" if self.found("open", "too_few") else "pass"
 
     def found(self, *findings: Finding) -> list[str]:
@@ -166,7 +166,7 @@ def _differences(pairing: Pairing, pairs: Pairs, headline: _Test, each: _Test) -
             [(base.criteria[criterion.name], new.criteria[criterion.name]) for base, new in pairs],
             groups,
             each,
-            scale=ends(criterion),
+            scale=criterion.ends,
             gated=criterion.moves_verdict,
         )
         for criterion in pairing.criteria

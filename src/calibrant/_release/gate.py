@@ -9,28 +9,30 @@ from typing import Any, Literal
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._notices import warn
 from calibrant._results.run import Run, RunSource, as_run, heading_of, summary_of
+from calibrant._results.signature import drift_notes
 from calibrant._results.summary import Summary
-from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.schema import Criterion, Rubric, needs_judge
 from calibrant._scale import TOLERANCE
 from calibrant._stats.intervals import Figure
 
-Decision = Literal["pass", "fail", "inconclusive"]
+GateDecision = Literal["pass", "fail", "inconclusive"]
 
 RULES = ("bound", "observed")
 
 
 @dataclass(frozen=True)
-class Minimums:
+class GateSettings:
     pass_rate: float | None = None
     means: Mapping[str, float] = field(default_factory=dict)  # criterion -> the worst mean score allowed
     rule: str = "bound"
     every_slice: bool = False
+    by: tuple[str, ...] = ()  # columns to slice by
     accepted: bool = False  # whether the judge must have been accepted
 
     def __bool__(self) -> bool:
         return self.pass_rate is not None or bool(self.means)
 
-    def check(self, rubric: Rubric, by: Sequence[str]) -> None:
+    def check(self, rubric: Rubric) -> None:
         """Refuse what no run of this rubric could be held to."""
         if self.rule not in RULES:
             raise CalibrantError(f"The gate decides on `bound` or `observed`, not `{self.rule}`.")
@@ -43,7 +45,7 @@ class Minimums:
             )
         if not self and (self.every_slice or self.rule != "bound"):
             raise CalibrantError("The gate has no minimum to hold. Add --min-pass-rate or --min-mean.")
-        if self.every_slice and not by:
+        if self.every_slice and not self.by:
             raise CalibrantError("--every-slice needs a column to slice by. Add --by COLUMN.")
         criteria = {criterion.name: criterion for criterion in rubric.criteria}
         perfect = self.pass_rate == 1
@@ -53,7 +55,7 @@ class Minimums:
                     f"There is a minimum for `{name}`, which is no criterion of {rubric.name}."
                     f"{did_you_mean(name, criteria)} Its criteria are {listed(criteria)}."
                 )
-            worst, best = ends(criteria[name])
+            worst, best = criteria[name].ends
             if not min(worst, best) <= minimum <= max(worst, best):
                 raise CalibrantError(
                     f"The minimum for `{name}` is a mean score from {worst:g} (worst) to {best:g} (best), "
@@ -76,7 +78,7 @@ class Requirement:
     items: int
     errors: int  # undetermined items, for the pass rate
     not_applicable: int
-    decision: Decision | Literal["not_applicable"]
+    decision: GateDecision | Literal["not_applicable"]
     note: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -88,7 +90,7 @@ class Requirement:
 class Gate:
     """A gate's outcome. It is true only when `decision` is `pass`."""
 
-    decision: Decision
+    decision: GateDecision
     rule: str
     requirements: tuple[Requirement, ...]
     unaccepted: str | None  # the run's acceptance, where it has a judge that was not accepted
@@ -102,100 +104,10 @@ class Gate:
         return {**vars(self), "requirements": [requirement.to_dict() for requirement in self.requirements]}
 
 
-def ends(criterion: Criterion) -> tuple[float, float]:
-    """The worst score and the best."""
-    return (criterion.scale.scores[0], criterion.scale.scores[-1]) if criterion.scale else (0.0, 1.0)
-
-
 def unaccepted(run: Run) -> str | None:
     """The run's acceptance if it falls short. Metrics alone need none."""
-    judged = any(criterion.kind != "metric" for criterion in run.rubric.criteria)
     status = heading_of(run).acceptance.status
-    return None if status == "accepted" or (status == "none" and not judged) else status
-
-
-def drift_notes(run: Run, name: str = "The run") -> list[str]:
-    """Scoring warns of this, but a stored run may be gated by someone who never saw the warning."""
-    return [
-        f"{name} is not one judge's: {judge.model} changed its version or method part way. Score it again "
-        "with a new --cache."
-        for judge in heading_of(run).signature.judgment.judges
-        if judge.drifted
-    ]
-
-
-def hold(run: Run, minimums: Minimums, by: Sequence[str] = ()) -> Gate:
-    """Decide. With no minimum, only undetermined items keep a run from passing."""
-    whole = summary_of(run, by)
-    requirements = list(_requirements(run.rubric, whole, minimums, None))
-    for column, parts in whole.slices.items() if minimums.every_slice else ():
-        for value, part in parts.items():
-            requirements += _requirements(run.rubric, part, minimums, (column, value))
-    found = {requirement.decision for requirement in requirements}
-    decision: Decision = "pass"
-    if "fail" in found or (minimums.accepted and unaccepted(run)):
-        decision = "fail"
-    elif "inconclusive" in found or (not minimums and whole.undetermined):
-        decision = "inconclusive"
-    return Gate(decision, minimums.rule, tuple(requirements), unaccepted(run), minimums.accepted)
-
-
-def _requirements(
-    rubric: Rubric, summary: Summary, minimums: Minimums, where: tuple[str, str] | None
-) -> Iterator[Requirement]:
-    if minimums.pass_rate is not None:
-        yield _pass_rate(summary, minimums.pass_rate, minimums.rule, where)
-    for criterion in rubric.criteria:
-        if criterion.name in minimums.means:
-            yield _mean(criterion, summary, minimums.means[criterion.name], minimums.rule, where)
-
-
-def _pass_rate(summary: Summary, minimum: float, rule: str, where: tuple[str, str] | None) -> Requirement:
-    figure, items, unknown = summary.pass_rate, summary.items, summary.undetermined
-    decision: Decision = "inconclusive"
-    note: str | None = "there are no items"
-    if figure.low is not None and figure.high is not None:
-        observed = summary.passed / items, (summary.passed + unknown) / items
-        decision, note = _decide(observed, (figure.low, figure.high), minimum, rule)
-    if decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
-        # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
-        fewest = math.ceil(math.log(0.025) / math.log(minimum))
-        note = f"too few items: it takes {fewest:,} even if all pass" if items < fewest else note
-    return Requirement(None, where, minimum, False, figure, items, unknown, 0, decision, note)
-
-
-def _mean(
-    criterion: Criterion, summary: Summary, minimum: float, rule: str, where: tuple[str, str] | None
-) -> Requirement:
-    own, (worst, best) = summary.criteria[criterion.name], ends(criterion)
-    figure, items = own.mean, own.scored + own.errors
-    decision: Decision | Literal["not_applicable"]
-    note: str | None
-    if figure.low is None or figure.high is None:
-        # A `when` may leave a slice out on purpose, but a minimum that nothing at all was held to is not met.
-        excused = where is not None and criterion.on_na == "skip"
-        decision, note = "not_applicable" if excused else "inconclusive", "it applies to no item"
-    else:
-        sign, total = math.copysign(1, best - worst), (figure.value or 0.0) * own.scored
-        observed = [sign * (total + own.errors * end) / items for end in (worst, best)]
-        decision, note = _decide(observed, (sign * figure.low, sign * figure.high), sign * minimum, rule)
-    counts = items, own.errors, own.not_applicable
-    return Requirement(criterion.name, where, minimum, best < worst, figure, *counts, decision, note)
-
-
-def _decide(
-    observed: Sequence[float], interval: Sequence[float], minimum: float, rule: str
-) -> tuple[Decision, str | None]:
-    """Higher is better here. Both ranges run from errors at their worst to errors at their best."""
-    needed = minimum - TOLERANCE
-    deciding = interval if rule == "bound" else observed
-    if min(deciding) >= needed:
-        return "pass", None
-    if max(deciding) < needed:
-        return "fail", None
-    if min(observed) < needed <= max(observed):
-        return "inconclusive", "errors leave it open: run again to retry them"
-    return "inconclusive", "the interval spans the minimum: score more items"
+    return None if status == "accepted" or (status == "none" and not needs_judge(run.rubric)) else status
 
 
 def gate(
@@ -217,11 +129,87 @@ def gate(
         require_accepted: Fail unless the judge was accepted when the run was made.
     """
     columns = (by,) if isinstance(by, str) else tuple(by)
-    minimums = Minimums(min_pass_rate, dict(min_mean or {}), rule, bool(columns), require_accepted)
-    if not minimums:
+    settings = GateSettings(
+        min_pass_rate, dict(min_mean or {}), rule, bool(columns), columns, require_accepted
+    )
+    if not settings:
         raise CalibrantError("The gate has no minimum to hold. Give `min_pass_rate` or `min_mean`.")
-    results = as_run(run)
-    minimums.check(results.rubric, columns)
-    for note in drift_notes(results):
-        warn(note)
-    return hold(results, minimums, columns)
+    return hold(as_run(run), settings)
+
+
+def hold(run: Run, minimums: GateSettings) -> Gate:
+    """The gate of `score`, `gate` and Python. With no minimum, only undetermined items hold a run."""
+    minimums.check(run.rubric)
+    heading = heading_of(run)
+    for warning in (*drift_notes(heading.signature), *heading.acceptance.warnings):
+        warn(warning)
+    whole = summary_of(run, minimums.by)
+    requirements = list(_requirements(run.rubric, whole, minimums, None))
+    for column, parts in whole.slices.items() if minimums.every_slice else ():
+        for value, part in parts.items():
+            requirements += _requirements(run.rubric, part, minimums, (column, value))
+    found = {requirement.decision for requirement in requirements}
+    decision: GateDecision = "pass"
+    if "fail" in found or (minimums.accepted and unaccepted(run)):
+        decision = "fail"
+    elif "inconclusive" in found or (not minimums and whole.undetermined):
+        decision = "inconclusive"
+    return Gate(decision, minimums.rule, tuple(requirements), unaccepted(run), minimums.accepted)
+
+
+def _requirements(
+    rubric: Rubric, summary: Summary, minimums: GateSettings, where: tuple[str, str] | None
+) -> Iterator[Requirement]:
+    if minimums.pass_rate is not None:
+        yield _pass_rate(summary, minimums.pass_rate, minimums.rule, where)
+    for criterion in rubric.criteria:
+        if criterion.name in minimums.means:
+            yield _mean(criterion, summary, minimums.means[criterion.name], minimums.rule, where)
+
+
+def _pass_rate(summary: Summary, minimum: float, rule: str, where: tuple[str, str] | None) -> Requirement:
+    figure, items, unknown = summary.pass_rate, summary.items, summary.undetermined
+    decision: GateDecision = "inconclusive"
+    note: str | None = "there are no items"
+    if figure.low is not None and figure.high is not None:
+        observed = summary.passed / items, (summary.passed + unknown) / items
+        decision, note = _decide(observed, (figure.low, figure.high), minimum, rule)
+    if decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
+        # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
+        fewest = math.ceil(math.log(0.025) / math.log(minimum))
+        note = f"too few items: it takes {fewest:,} even if all pass" if items < fewest else note
+    return Requirement(None, where, minimum, False, figure, items, unknown, 0, decision, note)
+
+
+def _mean(
+    criterion: Criterion, summary: Summary, minimum: float, rule: str, where: tuple[str, str] | None
+) -> Requirement:
+    own, (worst, best) = summary.criteria[criterion.name], criterion.ends
+    figure, items = own.mean, own.scored + own.errors
+    decision: GateDecision | Literal["not_applicable"]
+    note: str | None
+    if figure.low is None or figure.high is None:
+        # A `when` may leave a slice out on purpose, but a minimum that nothing at all was held to is not met.
+        excused = where is not None and criterion.on_na == "skip"
+        decision, note = "not_applicable" if excused else "inconclusive", "it applies to no item"
+    else:
+        sign, total = math.copysign(1, best - worst), (figure.value or 0.0) * own.scored
+        observed = [sign * (total + own.errors * end) / items for end in (worst, best)]
+        decision, note = _decide(observed, (sign * figure.low, sign * figure.high), sign * minimum, rule)
+    counts = items, own.errors, own.not_applicable
+    return Requirement(criterion.name, where, minimum, best < worst, figure, *counts, decision, note)
+
+
+def _decide(
+    observed: Sequence[float], interval: Sequence[float], minimum: float, rule: str
+) -> tuple[GateDecision, str | None]:
+    """Higher is better here. Both ranges run from errors at their worst to errors at their best."""
+    needed = minimum - TOLERANCE
+    deciding = interval if rule == "bound" else observed
+    if min(deciding) >= needed:
+        return "pass", None
+    if max(deciding) < needed:
+        return "fail", None
+    if min(observed) < needed <= max(observed):
+        return "inconclusive", "errors leave it open: run again to retry them"
+    return "inconclusive", "the interval spans the minimum: score more items"

@@ -137,3 +137,15 @@ def _entries(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Itera
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             yield f"{what} {key}: {old.get(key, 'none')} -> {new.get(key, 'none')}"
+
+
+def drift_notes(signature: Signature, subject: str = "The run") -> list[str]:
+    """A sentence for each judge that was not one and the same throughout."""
+    return [drift_note(judge, subject) for judge in signature.judgment.judges if judge.drifted]
+
+
+def drift_note(judge: JudgeIdentity, subject: str = "The run") -> str:
+    how = (
+        f"as {listed(judge.versions)}" if len(judge.versions) > 1 else "with different parameters or methods"
+    )
+    return f"{subject} is not one judge's: {judge.model} answered {how}. A new --cache asks afresh."

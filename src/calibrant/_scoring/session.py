@@ -5,14 +5,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from calibrant._errors import CalibrantError, listed
+from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
 from calibrant._judge.registry import backend_for, resolve
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.secrets import holds_secret
-from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, verdict_part
+from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, drift_note, verdict_part
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric, needs_judge
 from calibrant._runtime.cache import Cache
@@ -43,18 +43,9 @@ class Session:
         return Signature(judgment, verdict_part(rubric))
 
     def drift(self) -> list[str]:
-        """A sentence for each judge that has not been one and the same throughout."""
-        return [
-            f"{own.model} answered "
-            + (
-                f"as {listed(own.versions)}"
-                if len(own.versions) > 1
-                else "with different parameters or methods"
-            )
-            + ", so its judgments are not one judge's. A new --cache asks afresh."
-            for own in (judge.identity() for judge in self.judges)
-            if own.drifted
-        ]
+        """A sentence for each judge that has not been one and the same so far."""
+        identities = [judge.identity() for judge in self.judges]
+        return [drift_note(identity) for identity in identities if identity.drifted]
 
     def usage(self) -> Usage:
         return sum((judge.usage() for judge in self.judges), Usage())

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from calibrant._errors import counted, excerpt
-from calibrant._release.gate import Gate, drift_notes
+from calibrant._release.gate import Gate
 from calibrant._report.figures import usage_line, with_interval
 from calibrant._report.text import gate as gate_text
 from calibrant._report.text.terminal import inert
 from calibrant._report.text.verdict import headline, shortcomings
 from calibrant._results.run import Run, heading_of, summary_of
+from calibrant._results.signature import drift_notes
 from calibrant._results.summary import Summary
 
 # These keep a summary within the 65,536 characters of a GitHub comment.
@@ -51,7 +52,11 @@ def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
             gate_text.rows(gate), key=lambda row: (row[1] != "fail", row[1] != "inconclusive")
         )
         blocks += [f"The gate decides {gate_text.basis(gate)}.", grid(gate_text.HEADERS, unmet_first, left=2)]
-    notes = (*gate_text.notes(gate), *drift_notes(run), *heading_of(run).acceptance.warnings)
+    notes = (
+        *gate_text.notes(gate),
+        *drift_notes(heading_of(run).signature),
+        *heading_of(run).acceptance.warnings,
+    )
     blocks += [escaped(note) for note in notes]
     blocks += _figures(summary)
     if unpassed := summary.failed + summary.undetermined:

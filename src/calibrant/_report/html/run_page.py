@@ -6,11 +6,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from calibrant._release.gate import drift_notes
 from calibrant._report.html.charts import Bar, distribution, rate_strip
 from calibrant._report.html.page import render_page
 from calibrant._report.html.run_items import items_data
 from calibrant._results.run import Run, heading_of, summary_of
+from calibrant._results.signature import drift_notes
 from calibrant._results.summary import CriterionSummary, Summary
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion
@@ -46,7 +46,7 @@ def run_page(run: Run, by: Sequence[str]) -> str:
         heading=heading,
         summary=summary,
         judges=judges,
-        warnings=drift_notes(run),
+        warnings=drift_notes(heading.signature),
         acceptance="No judge was called." if no_judge else _ACCEPTANCE[heading.acceptance.status],
         descriptions={c.name: kind_of(c).describe(c) for c in run.rubric.criteria},
         charts={c.name: _distribution(c, summary.criteria[c.name], run) for c in run.rubric.criteria},

@@ -60,7 +60,6 @@ def acceptance_parts(acceptance: Acceptance, *, judged: bool, aligned: bool) -> 
     }.get(acceptance.status, "Do not rest a release on these numbers.")
     said += " Scores are aligned by the record." if aligned else ""
     yield plain("Acceptance: ").append(status(acceptance.status)).append(plain(f". {said.strip()}".rstrip()))
-    yield from (plain(warning, "yellow") for warning in acceptance.warnings)
 
 
 def _criterion_row(criterion: Criterion, figures: CriterionSummary) -> list[object]:
