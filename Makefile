@@ -10,7 +10,7 @@ FLAGS ?=
 EXAMPLE := calibration/example
 DEMO := build/demo
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 # Exit codes 1 and 3 are decisions, and the demo shows whichever is true. Only 2 and above 3 are failures.
 DECIDED := || case $$? in 1|3) ;; *) exit 2 ;; esac
@@ -29,6 +29,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.core
+	$(BIN)/python docs/commands.py
 
 bench: $(VENV)/.dev
 	test -f $(DATA)/items.jsonl || $(BIN)/calibrant data topical-chat --out $(DATA)

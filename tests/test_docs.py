@@ -4,6 +4,7 @@ A block opened as ```yaml title="x.yaml" is written to that file. Blocks of `bas
 """
 
 import re
+import runpy
 import shlex
 import zlib
 from pathlib import Path
@@ -63,3 +64,8 @@ def test_links_lead_somewhere(page):
     for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists() and (not heading or heading in headings(target)), f"{path}#{heading}"
+
+
+def test_the_command_reference_is_up_to_date():
+    script = runpy.run_path(str(CHECKOUT / "docs" / "commands.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"](), "Run `make docs`."
