@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from calibrant._digest import digest
 from calibrant._scale import TOLERANCE, Level, Scale
@@ -33,6 +34,14 @@ class Curve:
     def level(self, raw: float, scale: Scale) -> Level:
         return scale.levels[bisect_left(self.cuts, raw - TOLERANCE)]
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "weights": list(self.weights),
+            "raw": list(self.raw),
+            "aligned": list(self.aligned),
+            "cuts": list(self.cuts),
+        }
+
 
 @dataclass(frozen=True)
 class Alignment:
@@ -40,4 +49,8 @@ class Alignment:
 
     @property
     def hash(self) -> str:
-        return digest(asdict(self))
+        return digest(self.to_dict())
+
+    def to_dict(self) -> dict[str, Any]:
+        """As the record stores it, and as its hash is taken."""
+        return {"criteria": {name: curve.to_dict() for name, curve in self.criteria.items()}}

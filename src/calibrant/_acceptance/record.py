@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +31,14 @@ class LabelSet:
     raters: tuple[str, ...]
     model_labelled: bool = False
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "hash": self.hash,
+            "items": self.items,
+            "raters": list(self.raters),
+            "model_labelled": self.model_labelled,
+        }
+
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
@@ -47,6 +55,24 @@ class Record:
     tried: tuple[str, ...] = ()  # a hash for each
     alignment: Alignment | None = None
     figures: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "rubric": self.rubric,
+            "decision": self.decision,
+            "reasons": self.reasons,
+            "warnings": self.warnings,
+            "basis": self.basis,
+            "labels": self.labels.to_dict(),
+            "accept": {name: rule.to_dict() for name, rule in self.accept.items()},
+            "signature": self.signature.to_dict(),
+            "split": self.split,
+            "revisions": self.revisions,
+            "tried": self.tried,
+            "alignment": self.alignment.to_dict() if self.alignment else None,
+            "figures": self.figures,
+        }
 
 
 def record_path(rubric: Rubric, override: StrPath | None = None) -> Path:
@@ -78,4 +104,4 @@ def load_record(path: StrPath) -> Record | None:
 
 def save_record(path: StrPath, record: Record) -> None:
     """It holds no time of day, so that the same calibration writes the same bytes."""
-    write_text(path, json.dumps({"format": FORMAT, **asdict(record)}, indent=2, ensure_ascii=False) + "\n")
+    write_text(path, json.dumps(record.to_dict(), indent=2, ensure_ascii=False) + "\n")

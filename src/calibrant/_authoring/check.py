@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from calibrant._authoring.lint import lint
@@ -41,6 +41,17 @@ class Forecast:
     output_tokens: int
     cost: float | None
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "items": self.items,
+            "fields": self.fields,
+            "uses": self.uses,
+            "calls": self.calls,
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cost": self.cost,
+        }
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -55,8 +66,8 @@ class Checked:
             "rubric": self.rubric.name,
             "criteria": [criterion.name for criterion in self.rubric.criteria],
             "warnings": list(self.warnings),
-            **(asdict(self.forecast) if self.forecast else {}),
-            "labels_needed": {"items": self.labels_needed.items, **asdict(self.labels_needed)},
+            **(self.forecast.to_dict() if self.forecast else {}),
+            "labels_needed": self.labels_needed.to_dict(),
         }
 
 

@@ -1,7 +1,7 @@
 """The pass rate that the raters would have given a whole run."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from calibrant._calibration.consensus import raters_verdict
 from calibrant._calibration.decision import MOST_UNSCORED
 from calibrant._calibration.rated import Rated, models_among, raters_of, reported
-from calibrant._calibration.result import plain
 from calibrant._calibration.verdicts import AS_NUMBER, share_of_ones, verdict_figures
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.verdicts import outcome
@@ -54,7 +53,23 @@ class Estimate:
 
     def to_dict(self) -> dict[str, Any]:
         """What `calibrant estimate --json` prints."""
-        return {each.name: plain(getattr(self, each.name)) for each in fields(self)}
+        return {
+            "rubric": self.rubric,
+            "method": self.method,
+            "assumption": self.assumption,
+            "pass_rate": self.pass_rate.to_dict(),
+            "judge_only": self.judge_only.to_dict(),
+            "labels_only": self.labels_only.to_dict(),
+            "labels_worth": self.labels_worth,
+            "tpr": self.tpr.to_dict(),
+            "tnr": self.tnr.to_dict(),
+            "items": self.items,
+            "labelled": self.labelled,
+            "undetermined": self.undetermined,
+            "unsettled": self.unsettled,
+            "model_labelled": self.model_labelled,
+            "warnings": list(self.warnings),
+        }
 
 
 def estimate_run(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from calibrant._acceptance.minimums import VERDICT, AcceptanceRule
 from calibrant._calibration.decision import round_up
@@ -27,6 +28,9 @@ class LabelsNeeded:
         """The most that any needs; 0 where nothing is gated; None where no number would do."""
         counts = [count for count in self.criteria.values() if count is not None]
         return max(counts, default=0) if len(counts) == len(self.criteria) else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"items": self.items, "criteria": dict(self.criteria), "assumption": self.assumption}
 
 
 def labels_needed(rubric: Rubric) -> LabelsNeeded:

@@ -8,7 +8,7 @@ from typing import Any
 from calibrant._acceptance.record import Record, save_record
 from calibrant._calibration import revisions
 from calibrant._calibration.rated import Rated
-from calibrant._calibration.result import Calibration, plain
+from calibrant._calibration.result import Calibration
 from calibrant._calibration.scores import Scores
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
@@ -54,8 +54,8 @@ def keep(
         )
         found = replace(found, warnings=(*found.warnings, warning))
     figures = {
-        "criteria": {name: _recorded(plain(own)) for name, own in found.criteria.items()},
-        "verdict": _recorded(plain(found.verdict)),
+        "criteria": {name: _recorded(own.to_dict()) for name, own in found.criteria.items()},
+        "verdict": _recorded(found.verdict.to_dict()),
     }
     record = Record(
         rubric=found.rubric.name,

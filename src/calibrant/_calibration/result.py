@@ -1,7 +1,7 @@
 """What a calibration found. Every report and the record are drawn from these values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,14 @@ class RaterComparison:
     spearman: float | None  # this rater against the mean of the others
     judge_spearman: float | None  # the judge against the same
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "rater": self.rater,
+            "n": self.n,
+            "spearman": self.spearman,
+            "judge_spearman": self.judge_spearman,
+        }
+
 
 @dataclass(frozen=True)
 class Humans:
@@ -36,6 +44,15 @@ class Humans:
     judge_spearman: Figure  # the judge against the same others
     raters: tuple[RaterComparison, ...]
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "n": self.n,
+            "alpha": self.alpha.to_dict(),
+            "spearman": self.spearman.to_dict(),
+            "judge_spearman": self.judge_spearman.to_dict(),
+            "raters": [own.to_dict() for own in self.raters],
+        }
+
 
 @dataclass(frozen=True)
 class AltTest:
@@ -44,6 +61,15 @@ class AltTest:
     advantage: float | None
     raters: int  # those with enough items to be tested
     note: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "epsilon": self.epsilon,
+            "winning_rate": self.winning_rate,
+            "advantage": self.advantage,
+            "raters": self.raters,
+            "note": self.note,
+        }
 
 
 @dataclass(frozen=True)
@@ -57,6 +83,17 @@ class Baseline:
     difference: Figure  # the judge's Spearman minus this one, paired
     within_group: float | None = None
     reversed: bool = False  # it ranks better upside down, as when shorter is better, and is shown so
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "against": self.against,
+            "n": self.n,
+            "spearman": self.spearman.to_dict(),
+            "difference": self.difference.to_dict(),
+            "within_group": self.within_group,
+            "reversed": self.reversed,
+        }
 
 
 @dataclass(frozen=True)
@@ -73,6 +110,20 @@ class Disagreement:
     reason: str | None
     gap: float  # judge minus raters, in value: above 0 the judge is the more lenient
     notes: Mapping[str, str] = field(default_factory=dict)  # by rater
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "step": self.step,
+            "texts": self.texts,
+            "labels": self.labels,
+            "label": self.label,
+            "level": self.level,
+            "score": self.score,
+            "reason": self.reason,
+            "gap": self.gap,
+            "notes": self.notes,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +142,21 @@ class Gated:
     confusion: Confusion | None = None
     disagreements: tuple[Disagreement, ...] = ()  # worst first; none under `--split test`
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **{name: figure.to_dict() for name, figure in self.figures.items()},
+            "n": self.n,
+            "groups": self.groups,
+            "unscored": self.unscored,
+            "minimums": dict(self.minimums),
+            "decision": self.decision,
+            "reasons": list(self.reasons),
+            "advice": list(self.advice),
+            "more_labels": self.more_labels,
+            "confusion": self.confusion and self.confusion.to_dict(),
+            "disagreements": [own.to_dict() for own in self.disagreements],
+        }
+
 
 @dataclass(frozen=True, kw_only=True)
 class VerdictCalibration(Gated):
@@ -98,6 +164,9 @@ class VerdictCalibration(Gated):
 
     pass_rate: float | None = None  # the raters', on these items
     judge_pass_rate: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**super().to_dict(), "pass_rate": self.pass_rate, "judge_pass_rate": self.judge_pass_rate}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +182,19 @@ class CriterionCalibration(Gated):
     unaligned: Mapping[str, float | None] | None = None  # the figures before alignment
     baselines: tuple[Baseline, ...] = ()
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **super().to_dict(),
+            "scored_not_applicable": self.scored_not_applicable,
+            "diagnosis": self.diagnosis,
+            "within_group": self.within_group and self.within_group.to_dict(),
+            "humans": self.humans and self.humans.to_dict(),
+            "alt_test": self.alt_test and self.alt_test.to_dict(),
+            "length_bias": self.length_bias and self.length_bias.to_dict(),
+            "unaligned": self.unaligned,
+            "baselines": [own.to_dict() for own in self.baselines],
+        }
+
 
 @dataclass(frozen=True)
 class Revision:
@@ -120,6 +202,9 @@ class Revision:
 
     changes: tuple[str, ...]
     figures: Mapping[str, Mapping[str, float | None]]  # criterion -> statistic -> value
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"changes": list(self.changes), "figures": self.figures}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -154,8 +239,26 @@ class Calibration:
 
     def to_dict(self) -> dict[str, Any]:
         """What `calibrant calibrate --json` prints."""
-        own = {each.name: plain(getattr(self, each.name)) for each in fields(self)}
-        return {**own, "rubric": self.rubric.name, "model_labelled": self.model_labelled}
+        return {
+            "rubric": self.rubric.name,
+            "decision": self.decision,
+            "reasons": list(self.reasons),
+            "criteria": {name: own.to_dict() for name, own in self.criteria.items()},
+            "verdict": self.verdict.to_dict(),
+            "labels": self.labels.to_dict(),
+            "judges": list(self.judges),
+            "advice": list(self.advice),
+            "warnings": list(self.warnings),
+            "basis": self.basis,
+            "split": self.split,
+            "alignment": self.alignment and self.alignment.to_dict(),
+            "signature": self.signature and self.signature.to_dict(),
+            "usage": self.usage and self.usage.to_dict(),
+            "revisions": self.revisions,
+            "before": self.before and self.before.to_dict(),
+            "record": self.record and str(self.record),
+            "model_labelled": self.model_labelled,
+        }
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each statistic of each criterion and of the verdict, with its interval and minimum."""
@@ -170,17 +273,3 @@ class Calibration:
             for name, part in parts.items()
             for statistic, figure in part.figures.items()
         )
-
-
-def plain(value: Any) -> Any:
-    """A part of a result as JSON data, with each of its `figures` under its own name."""
-    if isinstance(value, Figure):
-        return value.to_dict()
-    if is_dataclass(value):
-        entries = {each.name: plain(getattr(value, each.name)) for each in fields(value)}
-        return {**entries.pop("figures"), **entries} if isinstance(value, Gated) else entries
-    if isinstance(value, Mapping):
-        return {key: plain(part) for key, part in value.items()}
-    if isinstance(value, tuple | list):
-        return [plain(part) for part in value]
-    return str(value) if isinstance(value, Path) else value

@@ -5,8 +5,9 @@ The more that are tried on the same rows, the likelier it is that one is accepte
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -23,7 +24,7 @@ _SAME_ROWS = 0.25  # of an earlier trial's rows, the share that makes it a trial
 
 
 @dataclass(frozen=True)
-class Trial:
+class TriedRevision:
     revision: str
     split: str | None
     rows: tuple[str, ...]  # a few of their hashes
@@ -32,8 +33,19 @@ class Trial:
     signature: Signature
     figures: Mapping[str, Mapping[str, float | None]]
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "revision": self.revision,
+            "split": self.split,
+            "rows": self.rows,
+            "labels": self.labels,
+            "items": self.items,
+            "signature": self.signature.to_dict(),
+            "figures": self.figures,
+        }
 
-def trial_of(found: Calibration, signature: Signature, sample: Sequence[Rated]) -> Trial:
+
+def trial_of(found: Calibration, signature: Signature, sample: Sequence[Rated]) -> TriedRevision:
     judges = tuple(replace(judge, endpoint=None) for judge in signature.judgment.judges)
     # An alignment that is learnt again from more labels is no new idea of the user's.
     verdict = replace(signature.verdict, alignment=signature.verdict.alignment and "aligned")
@@ -41,8 +53,8 @@ def trial_of(found: Calibration, signature: Signature, sample: Sequence[Rated]) 
     parts: dict[str, Gated] = {**found.criteria, VERDICT: found.verdict}
     figures = {name: {key: own.value for key, own in part.figures.items()} for name, part in parts.items()}
     rows = tuple(sorted(_row_hashes(sample))[:_SKETCH])
-    return Trial(
-        digest(asdict(signature), 12),
+    return TriedRevision(
+        digest(signature.to_dict(), 12),
         found.split,
         rows,
         found.labels.hash,
@@ -53,7 +65,7 @@ def trial_of(found: Calibration, signature: Signature, sample: Sequence[Rated]) 
 
 
 def tried_on(
-    sample: Sequence[Rated], trial: Trial, history: Sequence[Trial], record: Record | None
+    sample: Sequence[Rated], trial: TriedRevision, history: Sequence[TriedRevision], record: Record | None
 ) -> tuple[str, ...]:
     """The revisions tried on these rows, this one among them. The record carries those of other machines."""
     rows = _row_hashes(sample)
@@ -62,7 +74,7 @@ def tried_on(
     return tuple(sorted({*recorded, *here, trial.revision}))
 
 
-def before(trial: Trial, history: Sequence[Trial]) -> Revision | None:
+def before(trial: TriedRevision, history: Sequence[TriedRevision]) -> Revision | None:
     """The last other revision that was tried on the very same labels."""
     for earlier in reversed(history):
         if earlier.labels == trial.labels and earlier.revision != trial.revision:
@@ -74,17 +86,17 @@ def before(trial: Trial, history: Sequence[Trial]) -> Revision | None:
     return None
 
 
-def read_history(path: Path) -> list[Trial]:
+def read_history(path: Path) -> list[TriedRevision]:
     """It is a notebook that is not committed, so one that is lost or damaged starts afresh."""
     try:
-        return TypeAdapter(list[Trial]).validate_json(path.read_bytes())
+        return TypeAdapter(list[TriedRevision]).validate_json(path.read_bytes())
     except (OSError, ValidationError):
         return []
 
 
-def add_to_history(path: Path, history: Sequence[Trial], trial: Trial) -> None:
+def add_to_history(path: Path, history: Sequence[TriedRevision], trial: TriedRevision) -> None:
     kept = [old for old in history if (old.revision, old.labels) != (trial.revision, trial.labels)]
-    write_text(path, json.dumps([asdict(own) for own in (*kept, trial)]))
+    write_text(path, json.dumps([own.to_dict() for own in (*kept, trial)]))
 
 
 def _row_hashes(sample: Sequence[Rated]) -> set[str]:

@@ -1,7 +1,7 @@
 """Paired differences between two runs, and whether any is a regression."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
@@ -15,8 +15,8 @@ from calibrant._stats.paired import TAIL, PairedMean
 # The chance of a false alarm that all the criteria share, and again that all the slices' figures share.
 SHARED_TAIL = 0.01
 
-Finding = Literal["regression", "past_max_drop", "open", "too_few", "possible", "improvement"]
-Pairs = Sequence[tuple[Side, Side]]
+DropFinding = Literal["regression", "past_max_drop", "open", "too_few", "possible", "improvement"]
+SidePairs = Sequence[tuple[Side, Side]]
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,20 @@ class Difference:
     pairs: int
     errors: int
     not_applicable: int
-    finding: Finding | None = None
+    finding: DropFinding | None = None
     gated: bool = True  # false for a criterion that cannot move the verdict
 
     def to_dict(self) -> dict[str, Any]:
-        return self.figure.to_dict() | {key: value for key, value in vars(self).items() if key != "figure"}
+        return {
+            **self.figure.to_dict(),
+            "base": self.base,
+            "new": self.new,
+            "pairs": self.pairs,
+            "errors": self.errors,
+            "not_applicable": self.not_applicable,
+            "finding": self.finding,
+            "gated": self.gated,
+        }
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ class Differences:
 
 
 @dataclass(frozen=True)
-class Change:
+class VerdictChange:
     id: str
     base: Verdict
     new: Verdict
@@ -66,7 +75,7 @@ class Comparison(Differences):
     """A comparison's outcome. It is true only when `decision` is `pass`: no regression was shown."""
 
     slices: Mapping[str, Mapping[str, Differences]] = field(repr=False)  # column -> value -> differences
-    changed: tuple[Change, ...] = field(repr=False)
+    changed: tuple[VerdictChange, ...] = field(repr=False)
     only_base: tuple[str, ...] = field(repr=False)
     only_new: tuple[str, ...] = field(repr=False)
     notes: tuple[str, ...]
@@ -83,7 +92,7 @@ class Comparison(Differences):
     def decision(self) -> GateDecision:
         return "fail" if self.regressions else "inconclusive" if self.found("open", "too_few") else "pass"
 
-    def found(self, *findings: Finding) -> list[str]:
+    def found(self, *findings: DropFinding) -> list[str]:
         parts: list[tuple[str, Differences]] = [("", self)]
         for column, values in self.slices.items():
             parts += [(f"{column}={value}: ", part) for value, part in values.items()]
@@ -105,7 +114,7 @@ class Comparison(Differences):
                 column: {value: part.to_dict() for value, part in parts.items()}
                 for column, parts in self.slices.items()
             },
-            "changed": [asdict(change) for change in self.changed],
+            "changed": [{"id": change.id, "base": change.base, "new": change.new} for change in self.changed],
             "unmatched": {"base": list(self.only_base), "new": list(self.only_new)},
             "notes": list(self.notes),
         }
@@ -119,7 +128,7 @@ class _Test:
     max_drop: float | None = None
     must_decide: bool = False  # whether a drop on too few pairs to tell leaves the comparison open
 
-    def finding(self, worst: PairedMean, best: PairedMean, collapse: PairedMean) -> Finding | None:
+    def finding(self, worst: PairedMean, best: PairedMean, collapse: PairedMean) -> DropFinding | None:
         """From the differences with errors at their worst, at their best, and had every pair fallen."""
         if sure := self._drop(best):
             return sure
@@ -130,7 +139,7 @@ class _Test:
             return "too_few"
         return "possible" if best.high() < 0 else "improvement" if worst.low(self.tail) > 0 else None
 
-    def _drop(self, mean: PairedMean) -> Finding | None:
+    def _drop(self, mean: PairedMean) -> DropFinding | None:
         if mean.high(self.tail) < 0:
             return "regression"
         past = self.max_drop is not None and mean.observed < -self.max_drop - TOLERANCE
@@ -153,13 +162,13 @@ def compared(pairing: Pairing, by: Sequence[str] = (), max_drop: float | None = 
         column: {value: _differences(pairing, parts[value], in_slice, in_slice) for value in sorted(parts)}
         for column, parts in sliced.items()
     }
-    verdicts = (Change(id, base.verdict, new.verdict) for id, (base, new) in pairing.pairs.items())
+    verdicts = (VerdictChange(id, base.verdict, new.verdict) for id, (base, new) in pairing.pairs.items())
     changed = tuple(change for change in verdicts if change.base != change.new)
     rest = changed, pairing.only_base, pairing.only_new, pairing.notes
     return Comparison(whole.overall, whole.pass_rate, whole.criteria, slices, *rest)
 
 
-def _differences(pairing: Pairing, pairs: Pairs, headline: _Test, each: _Test) -> Differences:
+def _differences(pairing: Pairing, pairs: SidePairs, headline: _Test, each: _Test) -> Differences:
     groups = [new.group or base.group for base, new in pairs]
     criteria = {
         criterion.name: _difference(

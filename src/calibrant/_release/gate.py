@@ -83,7 +83,18 @@ class Requirement:
 
     def to_dict(self) -> dict[str, Any]:
         where = self.slice and {"column": self.slice[0], "value": self.slice[1]}
-        return {**vars(self), "slice": where, "figure": self.figure.to_dict()}
+        return {
+            "criterion": self.criterion,
+            "slice": where,
+            "minimum": self.minimum,
+            "lower_is_better": self.lower_is_better,
+            "figure": self.figure.to_dict(),
+            "items": self.items,
+            "errors": self.errors,
+            "not_applicable": self.not_applicable,
+            "decision": self.decision,
+            "note": self.note,
+        }
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,13 @@ class Gate:
 
     def to_dict(self) -> dict[str, Any]:
         """As under `gate` in the commands' JSON."""
-        return {**vars(self), "requirements": [requirement.to_dict() for requirement in self.requirements]}
+        return {
+            "decision": self.decision,
+            "rule": self.rule,
+            "requirements": [own.to_dict() for own in self.requirements],
+            "unaccepted": self.unaccepted,
+            "acceptance_required": self.acceptance_required,
+        }
 
 
 def unaccepted(run: Run) -> str | None:

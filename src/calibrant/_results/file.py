@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,12 +34,12 @@ class Heading:
 
 
 def write_results(path: StrPath, heading: Heading, store: ResultStore) -> None:
-    every = {"format": FORMAT, "signature": asdict(heading.signature)}
+    every = {"format": FORMAT, "signature": heading.signature.to_dict()}
     run = {
         "rubric": rubric_data(heading.rubric),
         "items": len(store),
-        "usage": asdict(heading.usage),
-        "acceptance": asdict(heading.acceptance),
+        "usage": heading.usage.to_dict(),
+        "acceptance": heading.acceptance.to_dict(),
         "corpus": heading.corpus,
     }
     tail, later = (b", " + encode(keys)[1:] + b"\n" for keys in ({**every, "run": run}, every))

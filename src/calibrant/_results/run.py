@@ -1,7 +1,6 @@
 """A run: every item's result, with the rubric and the judge that produced them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from calibrant._files import StrPath
@@ -62,11 +61,11 @@ class Run:
         return {
             "rubric": self.rubric.name,
             **figures,
-            **asdict(heading.usage),
+            **heading.usage.to_dict(),
             "acceptance": self.acceptance,
             "acceptance_changes": list(heading.acceptance.changes),
             "acceptance_warnings": list(heading.acceptance.warnings),
-            "signature": asdict(heading.signature),
+            "signature": heading.signature.to_dict(),
         }
 
     def to_frame(self) -> "pd.DataFrame":

@@ -28,6 +28,19 @@ class JudgeIdentity:
         """Whether the version, the method or a parameter changed during the run."""
         return len(self.versions) > 1 or self.method == "mixed"
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "templates": self.templates,
+            "method": self.method,
+            "versions": list(self.versions),
+            "samples": self.samples,
+            "calls": self.calls,
+            "params": dict(self.params),
+            "dropped": list(self.dropped),
+            "endpoint": self.endpoint,
+        }
+
 
 @dataclass(frozen=True)
 class JudgmentPart:
@@ -35,6 +48,14 @@ class JudgmentPart:
     fields: Mapping[str, tuple[str, ...]]  # name -> the fields that it saw
     judges: tuple[JudgeIdentity, ...]  # none for a rubric of metrics; several for a panel
     metrics: Mapping[str, str] = field(default_factory=dict)  # name -> the variant that ran
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "criteria": dict(self.criteria),
+            "fields": {name: list(seen) for name, seen in self.fields.items()},
+            "judges": [judge.to_dict() for judge in self.judges],
+            "metrics": dict(self.metrics),
+        }
 
 
 @dataclass(frozen=True)
@@ -45,11 +66,24 @@ class VerdictPart:
     threshold: float
     alignment: str | None = None  # hash of the mapping that was applied
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "weights": dict(self.weights),
+            "floors": dict(self.floors),
+            "fail_on_na": list(self.fail_on_na),
+            "threshold": self.threshold,
+            "alignment": self.alignment,
+        }
+
 
 @dataclass(frozen=True)
 class Signature:
     judgment: JudgmentPart
     verdict: VerdictPart
+
+    def to_dict(self) -> dict[str, Any]:
+        """As results and records store it, and as a revision's hash is taken of it."""
+        return {"judgment": self.judgment.to_dict(), "verdict": self.verdict.to_dict()}
 
 
 def criterion_hash(criterion: Criterion) -> str:

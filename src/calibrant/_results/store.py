@@ -4,7 +4,6 @@ import json
 import threading
 import weakref
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
 from functools import cache
 from tempfile import SpooledTemporaryFile
 from typing import Any
@@ -12,12 +11,23 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from calibrant._errors import CalibrantError
-from calibrant._results.judgment import Finding, Judgment, Result
+from calibrant._results.judgment import Finding, Judgment, Quote, Result
 
 _IN_MEMORY_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 16
+# The keys of the results file, in their order.
+_KEYS: dict[type, tuple[str, ...]] = {
+    Result: ("id", "verdict", "overall", "criteria", "item", "group", "columns"),
+    Judgment: (
+        *("status", "level", "score", "value", "reason", "method", "error", "reply"),
+        *("raw_level", "raw_score", "panel", "evidence", "claims", "checklist"),
+        *("steps", "first_under_floor", "trend", "detail"),
+    ),
+    Finding: ("text", "holds", "reason", "probability", "points"),
+    Quote: ("text", "found"),
+}
 # These are written even when null; other keys are left out when they are empty.
-_ALWAYS = {Result: {"overall", "item", "criteria"}, Judgment: {"score"}, Finding: {"holds"}}
+_ALWAYS = {"overall", "item", "criteria", "score", "holds"}
 
 
 @cache
@@ -25,17 +35,17 @@ def result_adapter() -> TypeAdapter[Result]:
     return TypeAdapter(Result)
 
 
-@cache
-def _keys(kind: type) -> tuple[tuple[str, bool], ...]:
-    return tuple((field.name, field.name in _ALWAYS.get(kind, ())) for field in fields(kind))
-
-
 def _plain(value: Any) -> Any:
-    if not is_dataclass(value):
+    """What `json` cannot write by itself."""
+    keys = _KEYS.get(type(value))
+    if keys is None:
         return dict(value) if hasattr(value, "keys") else str(value)
-    kind: type = type(value)
-    entries = ((key, getattr(value, key), always) for key, always in _keys(kind))
-    return {key: part for key, part, always in entries if always or part not in (None, (), {})}
+    stored = {}
+    for key in keys:
+        part = getattr(value, key)
+        if key in _ALWAYS or part not in (None, (), {}):
+            stored[key] = part
+    return stored
 
 
 def encode(value: object) -> bytes:

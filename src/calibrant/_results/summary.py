@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from calibrant._data.items import restore_item
@@ -31,7 +31,17 @@ class CriterionSummary:
     causes: Mapping[str, int]  # the commonest errors
 
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "mean": self.mean.to_dict()}
+        return {
+            "mean": self.mean.to_dict(),
+            "scored": self.scored,
+            "errors": self.errors,
+            "not_applicable": self.not_applicable,
+            "under_floor": self.under_floor,
+            "unfound_quotes": self.unfound_quotes,
+            "levels": dict(self.levels),
+            "methods": dict(self.methods),
+            "causes": dict(self.causes),
+        }
 
 
 @dataclass(frozen=True)

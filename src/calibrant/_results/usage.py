@@ -1,6 +1,7 @@
 """What a run asked of its judge."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,13 @@ class Usage:
             self.cached_input_tokens + other.cached_input_tokens,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "calls": self.calls,
+            "cached": self.cached,
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cached_input_tokens": self.cached_input_tokens,
+            "cost": self.cost,
+        }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +30,18 @@ class Confusion:
     levels: tuple[Level, ...]  # worst first
     counts: tuple[tuple[int, ...], ...]  # a row for each level of the raters, a column for each of the judge
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"levels": list(self.levels), "counts": [list(row) for row in self.counts]}
+
 
 @dataclass(frozen=True)
 class WithinGroup:
     groups: int  # those that vary on both sides
     spearman: Figure
     kendall: Figure
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"groups": self.groups, "spearman": self.spearman.to_dict(), "kendall": self.kendall.to_dict()}
 
 
 @dataclass(frozen=True)

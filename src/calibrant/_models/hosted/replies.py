@@ -17,7 +17,14 @@ class Reply:
     dropped: tuple[str, ...] = ()  # parameters that were asked for and not sent
 
     def stored(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+        return {
+            "text": self.text,
+            "finish": self.finish,
+            "tokens": self.tokens,
+            "version": self.version,
+            "limit": self.limit,
+            "dropped": self.dropped,
+        }
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "Reply":

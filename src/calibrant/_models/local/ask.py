@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,11 @@ class Reading:
     error: str | None = None
     tokens: int = 0
     lost: str = ""  # the distinct characters that the tokenizer dropped
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            "probabilities": self.probabilities,
+            "error": self.error,
+            "tokens": self.tokens,
+            "lost": self.lost,
+        }

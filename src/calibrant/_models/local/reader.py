@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 from calibrant._digest import digest
@@ -149,7 +149,7 @@ class Reader:
         return batch
 
     def _settle(self, key: str, reading: Reading) -> None:
-        self._cache.put(key, asdict(reading))
+        self._cache.put(key, reading.stored())
         self.calls += 1
         self.tokens += reading.tokens
         if future := self._awaited.pop(key, None):

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from calibrant._errors import counted, excerpt, listed
-from calibrant._release.comparison import Comparison, Difference, Finding
+from calibrant._release.comparison import Comparison, Difference, DropFinding
 from calibrant._report.ci.markdown import escaped, grid
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import plain, status, table
 
 _HEADERS = ("figure", "finding", "base", "new", "difference", "pairs", "errors", "n/a")
 _WORDS = {"past_max_drop": "past --max-drop", "too_few": "too few pairs", "possible": "possible drop"}
-_SENTENCES: dict[Finding, str] = {
+_SENTENCES: dict[DropFinding, str] = {
     "regression": "Worse than noise explains: {}.",
     "past_max_drop": "Fell by more than --max-drop: {}.",
     "open": "Errors could hide a regression in {}. Score again to retry them.",
