@@ -10,8 +10,9 @@ from calibrant._runtime.collector import long_lived
 
 @cache
 def load_litellm() -> Any:
-    # Without this litellm downloads its price list as it is imported; it reads its bundled copy instead.
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    # Without this litellm downloads its price list, Anthropic's beta headers and some models' tokenizers.
+    # It looks at the variable before each download, so this also holds where it was imported already.
+    os.environ.setdefault("LITELLM_OFFLINE_MODE", "True")
     # In its default mode it also loads any .env file that it finds, which could change the endpoint after
     # the cache key and the signature were made from the environment.
     mode_was_set = "LITELLM_MODE" in os.environ
