@@ -89,6 +89,15 @@ def test_2000_judgments_survive_a_failing_server_and_three_kills(server, workdir
     assert len(set(answered)) == 2000
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with SIGINT ignored. A child inherits that, but never a handler."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_only_the_calls_in_flight_are_repeated(server, workdir, how):
     server.answer = steady
