@@ -6,6 +6,8 @@ from typer.testing import CliRunner
 
 from tests.loopback import JudgeServer
 
+pytest_plugins = ["tests.guard.plugin"]
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
@@ -40,7 +42,7 @@ def workdir(tmp_path, monkeypatch):
 @pytest.fixture
 def server(workdir, monkeypatch):
     """A loopback judge. Set `server.answer`, and reach it as `openai/NAME` with `api_base=server.url`."""
-    for name in ("OPENAI_API_KEY", "AZURE_API_KEY", "ANTHROPIC_API_KEY"):
+    for name in ("OPENAI_API_KEY", "AZURE_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.setenv(name, "sk-loopback-0123456789abcdef")
     with JudgeServer() as running:
         yield running

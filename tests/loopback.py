@@ -1,4 +1,4 @@
-"""A judge server on loopback that speaks the OpenAI, Azure and Anthropic wire formats."""
+"""A judge server on loopback that speaks the OpenAI, Azure, Anthropic and Gemini wire formats."""
 
 import json
 import math
@@ -21,6 +21,8 @@ class Call:
 
     @property
     def texts(self):
+        if "contents" in self.body:  # Gemini
+            return ["".join(part["text"] for part in turn["parts"]) for turn in self.body["contents"]]
         contents = [message["content"] for message in self.body["messages"]]
         return [c if isinstance(c, str) else "".join(part["text"] for part in c) for c in contents]
 
@@ -31,6 +33,8 @@ class Call:
     @property
     def schema(self):
         body = self.body
+        if config := body.get("generationConfig"):
+            return config.get("response_json_schema") or config.get("response_schema")
         if tools := body.get("tools"):
             return tools[0].get("input_schema")
         output = body.get("output_format") or body.get("output_config", {}).get("format")
@@ -94,6 +98,7 @@ class JudgeServer:
     def __init__(self, answer=best_level):
         self.answer = answer
         self.calls = []
+        self.tunnels = []  # the hosts that were asked of it as a proxy
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
         self._http = _Server(("127.0.0.1", 0), _Handler)
@@ -125,6 +130,10 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_CONNECT(self):
+        self.server.judge.tunnels.append(self.path)
+        self.send_error(403)
+
     def do_POST(self):
         judge = self.server.judge
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -134,7 +143,8 @@ class _Handler(BaseHTTPRequestHandler):
             judge.in_flight += 1
             judge.most_in_flight = max(judge.most_in_flight, judge.in_flight)
         try:
-            replies = [judge.answer(call) for _ in range(body.get("n", 1))]
+            wanted = body.get("n") or body.get("generationConfig", {}).get("candidate_count", 1)
+            replies = [judge.answer(call) for _ in range(wanted)]
             replies = [r if isinstance(r, Reply | Fault | Reset) else Reply(r) for r in replies]
             time.sleep(getattr(replies[0], "delay", 0))
         finally:
@@ -147,8 +157,12 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(first, Fault):
             error = {"message": first.message, "type": first.code or "error", "code": first.code}
             self._send(first.status, {"type": "error", "error": error}, first.headers)
+        elif "/messages" in self.path:
+            self._send(200, _anthropic(call, first))
+        elif ":generateContent" in self.path:
+            self._send(200, _gemini(replies))
         else:
-            self._send(200, _anthropic(call, first) if "/messages" in self.path else _openai(call, replies))
+            self._send(200, _openai(call, replies))
 
     def _send(self, status, document, headers=None):
         payload = json.dumps(document).encode()
@@ -208,5 +222,28 @@ def _anthropic(call, reply):
             "input_tokens": reply.usage[0] - reply.cached_tokens,
             "cache_read_input_tokens": reply.cached_tokens,
             "output_tokens": reply.usage[1],
+        },
+    }
+
+
+def _gemini(replies):
+    first = replies[0]
+    written = sum(reply.usage[1] for reply in replies)
+    candidates = [
+        {
+            "index": index,
+            "content": {"role": "model", "parts": [{"text": _text(reply)}]},
+            "finishReason": "MAX_TOKENS" if reply.finish == "length" else "STOP",
+        }
+        for index, reply in enumerate(replies)
+    ]
+    return {
+        "candidates": candidates,
+        "modelVersion": first.model or "judge",
+        "usageMetadata": {
+            "promptTokenCount": first.usage[0],
+            "cachedContentTokenCount": first.cached_tokens,
+            "candidatesTokenCount": written,
+            "totalTokenCount": first.usage[0] + written,
         },
     }

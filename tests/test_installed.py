@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.guard.plugin import GUARD_FOLDER
+
 CHECKOUT = Path(__file__).parents[1]
-PIP = (sys.executable, "-m", "pip", "--quiet")
+PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 # The dependencies and the build back end are this environment's, so nothing is downloaded.
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index")
 
@@ -29,7 +31,8 @@ def git_url(folder):
 def test_init_score_and_calibrate_work(server, workdir, source):
     site = workdir / "site"
     subprocess.run([*PIP, "install", *OFFLINE, "--target", site, source(workdir)], check=True)
-    captured = {"env": {**os.environ, "PYTHONPATH": str(site)}, "capture_output": True, "text": True}
+    search_path = os.pathsep.join([str(site), str(GUARD_FOLDER)])
+    captured = {"env": {**os.environ, "PYTHONPATH": search_path}, "capture_output": True, "text": True}
     prompts = "from calibrant._bundled import PROMPTS; print(PROMPTS)"
     assert subprocess.run([sys.executable, "-c", prompts], **captured).stdout.startswith(str(site))
 
