@@ -61,7 +61,7 @@ def test_so_does_one_in_a_program_that_imported_litellm_first(server, inputs):
 
 def test_litellm_downloads_no_tokenizer():
     program = (
-        "from calibrant._models.litellm_import import load_litellm\n"
+        "from calibrant._models.hosted.litellm_import import load_litellm\n"
         "print(load_litellm().token_counter(model='groq/llama-3-8b', text='Two words'))"
     )
     assert run_python("-c", program).strip() == "2"

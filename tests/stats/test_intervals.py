@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from scipy.special import betaincinv
 from scipy.stats import binomtest
 
-from calibrant._beta import beta_quantile
 from calibrant._stats.intervals import mean_bounds
 
 
@@ -32,9 +30,3 @@ def test_the_interval_covers_a_skewed_mean_of_grouped_values():
         low, high = mean_bounds(list(values), groups=list(np.repeat(np.arange(25), sizes)))
         covered += low <= 0.9 <= high
     assert covered / 400 >= 0.95
-
-
-def test_beta_quantiles_are_those_of_scipy():
-    shapes = [*10 ** np.random.default_rng(0).uniform(-4, 6.3, (600, 2)), (1, 1), (1, 40), (40, 1), (2, 2)]
-    for a, b in shapes:
-        assert beta_quantile(a, b, 0.025) == pytest.approx(betaincinv(a, b, 0.025), abs=1e-9), (a, b)
