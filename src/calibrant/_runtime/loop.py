@@ -3,10 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Coroutine
+from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,32 +13,6 @@ T = TypeVar("T")
 _THREAD = "calibrant-loop"
 _WIND_DOWN_SECONDS = 5
 _starting = threading.Lock()
-_passes: ContextVar[list[None] | None] = ContextVar("passes", default=None)
-
-
-class _Pool(ThreadPoolExecutor):
-    """The loop's default executor. A task that holds a pass has that one job run on the spot."""
-
-    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
-        if not (passes := _passes.get()):
-            return super().submit(function, *args, **kwargs)
-        passes.pop()
-        done: Future[T] = Future()
-        try:
-            done.set_result(function(*args, **kwargs))
-        except Exception as error:
-            done.set_exception(error)
-        return done
-
-
-@contextmanager
-def first_job_without_thread() -> Iterator[None]:
-    """For a task created in the block, whose first `run_in_executor` job is known not to block."""
-    token = _passes.set([None])
-    try:
-        yield
-    finally:
-        _passes.reset(token)
 
 
 @cache
@@ -48,7 +20,6 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
     """One loop of our own for each process. litellm ties its connections to a loop, so a new loop for
     every job would leave the old one's connections open."""
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(_Pool())
     threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return loop
 

@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,6 @@ from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.replies import Reply, Response, Token
 from calibrant._models.hosted.secrets import endpoint_of
 from calibrant._rubric.blocks import Price
-from calibrant._runtime.loop import first_job_without_thread
 
 _LEAST_LOGPROB = -14.0  # under one in a million
 _OPENS_VALUE = re.compile(r'[:\]][\s"*]*$')
@@ -52,10 +50,7 @@ async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Resp
     litellm = load_litellm()
     # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
     ours = {"max_retries": 0, "num_retries": 0, "drop_params": False, **_stand_in_key(arguments)}
-    # litellm builds each request on a thread, since some providers block there to fetch credentials. OpenAI's
-    # does not, and passing the interpreter between threads would add a quarter to the cost of its calls.
-    with first_job_without_thread() if arguments["model"].startswith("openai/") else nullcontext():
-        call = asyncio.ensure_future(litellm.acompletion(**arguments, **ours))
+    call = asyncio.ensure_future(litellm.acompletion(**arguments, **ours))
     try:
         # The HTTP stack can swallow a cancellation, and a run that was stopped would then go on paying.
         answer = await asyncio.shield(call)
