@@ -30,21 +30,28 @@ def test_encodings(write, encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("Возврат придёт завтра", "cp1251"),
-        ("返金は明日届きます", "shift_jis"),
-        ("café très sûr", "mac_roman"),
-    ],
+    "output", ["\x1b[31mred\x1b[0m", "x\u200b\xa0y", "cafÃ© â€™", "<meta charset=windows-1252> é", "返金 😀"]
 )
-def test_another_code_page_is_refused_and_not_garbled(write, text, encoding):
-    with pytest.raises(CalibrantError, match=r"line 2: the text is not UTF-8.*Save it as UTF-8"):
-        cells(write(f"id,output\n1,{text}\n".encode(encoding)))
+@pytest.mark.parametrize("padding", ["", " "])  # only an even number of bytes could be UTF-16
+def test_odd_text_in_utf8_is_still_utf8(write, caplog, output, padding):
+    text = f"id,input,output\n1,a{padding},{output}\n"
+    assert read_text(write(text.encode())) == text
+    assert not caplog.text
 
 
-def test_mixed_encodings_are_refused(write):
-    with pytest.raises(CalibrantError, match=r"line 3.*mixes encodings"):
-        cells(write("id,output\n1,café\n".encode() + "2,café\n".encode("cp1252")))
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("cp1252"),
+        "id,output\n1,Возврат придёт завтра\n".encode("cp1251"),
+        "id,output\n1,café\n".encode() + "2,café\n".encode("cp1252"),
+    ],
+    ids=["windows-1252", "another code page", "mixed"],
+)
+def test_an_encoding_that_is_not_utf_is_named_once(write, caplog, content):
+    table = open_table(write(content), EXPECTED)
+    assert list(table.rows()) == list(table.rows())
+    assert caplog.text.count("is not UTF-8 and was read as Windows-1252") == 1
 
 
 @pytest.mark.parametrize(
@@ -137,7 +144,7 @@ def test_json_values_that_cannot_be_stored_are_mended(write):
         ("t.jsonl", '{"a":' + "9" * 9000 + "}", "a number is too long"),
         ("t.xlsx", b"PK\x03\x04 cut short", "not a readable XLSX workbook"),
         ("t.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "Save it as XLSX or CSV"),
-        ("t.csv", bytes(range(256)), "not a text file"),
+        ("t.csv", bytes(range(256)), "is not text in UTF-8"),
     ],
     ids=lambda value: str(value)[:20],
 )
