@@ -88,6 +88,14 @@ def test_sentence_scores_equal_sacrebleu(output, references):
         assert metrics.chrf(output, references, word_order=order) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("output", ["", "a", "(Hi) 'there, you - ALL!", "返金は明日"])
+@pytest.mark.parametrize("references", [["a"], ["hi", "(hi there, you all !", "返金"]])
+@pytest.mark.parametrize("options", [{}, {"word_order": 2, "lowercase": True}])
+def test_chrf_equals_sacrebleu_on_short_and_punctuated_text(output, references, options):
+    expected = sacrebleu.CHRF(**options).sentence_score(output, references).score / 100
+    assert metrics.chrf(output, references, **options) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("method", [1, 2, 3, 4])
 def test_nltk_bleu(method):
     smooth = getattr(SmoothingFunction(), f"method{method}")

@@ -1,6 +1,8 @@
-"""BLEU (Papineni et al., 2002) and chrF (Popović, 2015) by sacrebleu, and METEOR by nltk."""
+"""BLEU (Papineni et al., 2002) by sacrebleu, chrF (Popović, 2015) from its n-grams, and METEOR by nltk."""
 
+import string
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -19,6 +21,9 @@ from calibrant.metrics._words import UNSPACED
 # sacrebleu's other tokenizers download a model or need a native dictionary.
 Tokenize = Literal["auto", "13a", "intl", "zh", "char", "none"]
 Implementation = Literal["sacrebleu", "nltk"]
+
+_CHRF_CHARACTER_ORDER = 6
+_CHRF_BETA = 2
 
 _LETTER = regex.compile(r"\p{L}")
 _HAN = regex.compile(r"\p{Han}")
@@ -108,26 +113,74 @@ class Chrf(Comparison):
     word_order: int = Field(0, ge=0, le=6)  # 2 gives chrF++
     lowercase: bool = False
 
-    def _metric(self) -> Any:
-        from sacrebleu.metrics.chrf import CHRF
-
-        return CHRF(word_order=self.word_order, lowercase=self.lowercase)
-
-    # chrF's score object has no counts, so these are the two steps that sacrebleu's own bootstrap takes.
     def run(self, item: Item) -> Measurement:
         output, references = text_of(item, self.field), references_of(item, self.against)
-        metric = self._metric()
-        (counts,) = metric._extract_corpus_statistics([output], [[reference] for reference in references])
-        return Measurement(_share(metric._compute_score_from_stats(counts).score), detail={"counts": counts})
+        written = self._ngrams(output)
+        candidates = [_chrf_counts(written, self._ngrams(reference)) for reference in references]
+        counts = max(candidates, key=_chrf_percent)
+        return Measurement(_share(_chrf_percent(counts)), detail={"counts": counts})
+
+    def _ngrams(self, text: str) -> list[Counter[str]]:
+        from sacrebleu.metrics.helpers import extract_all_char_ngrams, extract_word_ngrams
+
+        if self.lowercase:
+            text = text.lower()
+        ngrams = extract_all_char_ngrams(text, _CHRF_CHARACTER_ORDER)
+        for order in range(1, self.word_order + 1):
+            ngrams.append(extract_word_ngrams(_chrf_words(text), order))
+        return ngrams
 
     @classmethod
     def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:
-        metric = cls.of(options)._metric()
-        return corpus_figures(
-            _counts(details),
-            groups,
-            lambda sums: {"corpus_chrf": _share(metric._compute_score_from_stats(sums).score)},
-        )
+        def figures(sums: Sequence[float]) -> dict[str, float]:
+            return {"corpus_chrf": _share(_chrf_percent(sums))}
+
+        return corpus_figures(_counts(details), groups, figures)
+
+
+def _chrf_words(text: str) -> list[str]:
+    """chrF++ parts one punctuation mark from a word: the last character, or else the first."""
+    words = []
+    for word in text.split():
+        if len(word) > 1 and word[-1] in string.punctuation:
+            words += [word[:-1], word[-1]]
+        elif len(word) > 1 and word[0] in string.punctuation:
+            words += [word[0], word[1:]]
+        else:
+            words.append(word)
+    return words
+
+
+def _chrf_counts(output: Sequence[Counter[str]], reference: Sequence[Counter[str]]) -> list[int]:
+    """For each order: the n-grams of the output, of the reference, and of both.
+
+    The corpus figure is made from these, and sacrebleu's public results do not hold them.
+    """
+    counts = []
+    for written, wanted in zip(output, reference, strict=True):
+        if wanted:
+            counts += [written.total(), wanted.total(), (written & wanted).total()]
+        else:
+            counts += [0, 0, 0]
+    return counts
+
+
+def _chrf_percent(counts: Sequence[float]) -> float:
+    """As in sacrebleu, precision and recall are averaged over the orders that both texts have."""
+    precision = recall = 0.0
+    orders = 0
+    for start in range(0, len(counts), 3):
+        written, wanted, shared = counts[start : start + 3]
+        if written and wanted:
+            precision += shared / written
+            recall += shared / wanted
+            orders += 1
+    if precision == 0:
+        return 0.0
+    precision /= orders
+    recall /= orders
+    weight = _CHRF_BETA**2
+    return 100 * ((1 + weight) * precision * recall / (weight * precision + recall))
 
 
 class _NoSynonyms:
