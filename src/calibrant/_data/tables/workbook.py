@@ -71,9 +71,7 @@ def _choose(book: Any, name: str, wanted: str | None, expected: Vocabulary) -> A
 
 
 def _lines(file: BinaryIO, sheet: Any, name: str) -> list[Line]:
-    # In read-only mode openpyxl does not tell of merged cells, and its other mode is many times slower.
-    with sheet._get_source() as source:
-        xml = source.read()
+    xml = _sheet_xml(file, sheet.title)
     if _FORMULA.search(xml):
         _check_formulas(file, sheet, name)
     rows = [[_value(cell) for cell in row] for row in sheet.iter_rows()]
@@ -89,6 +87,19 @@ def _lines(file: BinaryIO, sheet: Any, name: str) -> list[Line]:
             f"{name}, row {listed(full, 5)}: a cell is as long as Excel allows, so its text may be cut short."
         )
     return [(f"row {number}", row[:width] + [""] * (width - len(row))) for number, row in kept]
+
+
+def _sheet_xml(file: BinaryIO, title: str) -> bytes:
+    """In read-only mode openpyxl does not tell of merged cells, and its other mode is many times slower."""
+    from openpyxl.reader.excel import ExcelReader
+
+    reader = ExcelReader(file, read_only=True, keep_links=False)
+    with reader.archive as archive:
+        reader.read_manifest()
+        reader.read_workbook()
+        paths = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
+        xml: bytes = archive.read(paths[title])
+    return xml
 
 
 def _value(cell: Any) -> Any:

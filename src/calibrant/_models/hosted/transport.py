@@ -69,7 +69,7 @@ async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Resp
         output_tokens=getattr(usage, "completion_tokens", 0) or 0,
         cached_input_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", 0) or 0,
         thought=bool(getattr(written, "reasoning_tokens", 0)),
-        cost=answer._hidden_params.get("response_cost") or None,
+        cost=answer.hidden_params.get("response_cost") or None,
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import utils as hub_utils
 from transformers.utils import logging
 
 from calibrant._errors import CalibrantError, excerpt
@@ -136,10 +137,23 @@ def _quiet() -> Iterator[None]:
     """Silence transformers for the length of a batch, leaving a calling program's settings as they were."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
-    # Only transformers' own bars: `disable_progress_bar` would also hide the hub's downloads.
-    bars, logging._tqdm_active = getattr(logging, "_tqdm_active", True), False
+    own_bars = logging.is_progress_bar_enabled()
+    download_bars = not hub_utils.are_progress_bars_disabled()
+    if own_bars:
+        logging.disable_progress_bar()
+        # transformers switches the hub's bars with its own, and a long download should still show.
+        _show_download_bars(download_bars)
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
-        logging._tqdm_active = bars
+        if own_bars:
+            logging.enable_progress_bar()
+            _show_download_bars(download_bars)
+
+
+def _show_download_bars(shown: bool) -> None:
+    if shown:
+        hub_utils.enable_progress_bars()
+    else:
+        hub_utils.disable_progress_bars()
