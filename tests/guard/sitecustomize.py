@@ -48,9 +48,11 @@ def _is_loopback(host):
     if host in (None, "", "localhost"):
         return True
     try:
-        return ipaddress.ip_address(host).is_loopback
+        address = ipaddress.ip_address(host)
     except ValueError:
         return False
+    # 0.0.0.0 also means this machine, and waitress resolves it even when it is handed a socket.
+    return address.is_loopback or address.is_unspecified
 
 
 def _is_model_download():
