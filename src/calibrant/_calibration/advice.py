@@ -7,7 +7,7 @@ from calibrant._calibration.decision import MIN_GROUPS, Evidence, Ruling, abstai
 from calibrant._errors import counted
 from calibrant._rubric.schema import Criterion
 from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 _ORDERS_WELL = 0.4  # the Spearman that is asked for where the gate names none
 _OFFSET = 0.05  # of the scale: a smaller bias explains no rejection

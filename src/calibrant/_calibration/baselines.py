@@ -13,7 +13,7 @@ from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError
 from calibrant._stats.agreement import Pairs, within_group
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 from calibrant._stats.resampling import figure_of, interval, resample
 from calibrant._stats.tables import Floats, Table, observed, spearman, tidy, varies
 

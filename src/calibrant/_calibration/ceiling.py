@@ -12,7 +12,7 @@ from calibrant._calibration.matching import Match
 from calibrant._calibration.result import AltTest, Humans, RaterComparison
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 from calibrant._stats.resampling import interval, resample
 from calibrant._stats.tables import Floats, Ints, Table, observed, spearman, tidy, varies
 

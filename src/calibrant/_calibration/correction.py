@@ -14,7 +14,7 @@ from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import TOLERANCE
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 from calibrant._stats.prevalence import BY_GROUP, label_clustering, prediction_powered, rogan_gladen
 from calibrant._stats.resampling import number_units
 from calibrant._stats.tables import Floats, Ints

@@ -8,7 +8,7 @@ from calibrant._acceptance.minimums import AcceptanceRule
 from calibrant._acceptance.record import Decision
 from calibrant._errors import counted
 from calibrant._scale import TOLERANCE
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 MIN_GROUPS = 20
 MOST_UNSCORED = 0.05

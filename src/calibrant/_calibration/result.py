@@ -12,7 +12,7 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import Level
 from calibrant._stats.agreement import Confusion, WithinGroup
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,7 +16,8 @@ from calibrant._results.judgment import Judgment
 from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE, Pairs, confusion
-from calibrant._stats.intervals import Figure, mean_bounds
+from calibrant._stats.figure import Figure
+from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.resampling import effective_units, figure_of, number_units
 from calibrant._stats.tables import Floats, Ints, Table, kappa, varies
 

@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import Any, Literal
 
 from calibrant._results.usage import Usage
-from calibrant._stats.intervals import Figure, mean_bounds
+from calibrant._stats.figure import Figure
+from calibrant._stats.spans import Span, SpanMean
 
 Winner = Literal["A", "B", "tie"]
 
@@ -92,13 +93,11 @@ class PairFigures:
 
 
 def _share(rows: Sequence[tuple[Pair, float | None]], if_empty: str) -> Figure:
-    """None is a pair in error, which the interval tries at 0 and at 1."""
-    if not rows:
-        return Figure.undefined(if_empty)
-    known = [value for _, value in rows if value is not None]
-    lowest, highest = ([end if value is None else value for _, value in rows] for end in (0.0, 1.0))
-    low, high = mean_bounds(lowest, highest, groups=[pair.group for pair, _ in rows])
-    return Figure(fmean(known), low, high) if known else Figure(None, low, high, "Every pair is in error.")
+    """None is a pair in error."""
+    mean = SpanMean()
+    for pair, value in rows:
+        mean.add(Span.of(value), pair.group)
+    return mean.over_known(if_empty, "Every pair is in error.")
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from calibrant._results.judgment import Judgment
 from calibrant._results.usage import Usage
-from calibrant._stats.intervals import Figure, mean_bounds
+from calibrant._stats.figure import Figure
+from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.paired import PairedMean
+from calibrant._stats.spans import Span
 
 Finding = Literal["flagged", "clear", "unclear"]
 
@@ -93,8 +95,9 @@ def _span(change: str, trial: Trial, weights: Mapping[str, float]) -> tuple[floa
     least = most = total = 0.0
     for name, pair in _pairs(change, trial, weights).items():
         weight = weights[name]
-        start, end = ((0.0, 1.0) if one.value is None else (one.value, one.value) for one in pair)
-        down, up = end[0] - start[1], end[1] - start[0]
+        before, after = pair
+        moved = Span.of(after.value) - Span.of(before.value)
+        down, up = moved.lowest, moved.highest
         if change == NOISE:
             down, up = abs(up) if down == up else 0.0, max(abs(down), abs(up))
         least, most, total = least + weight * down, most + weight * up, total + weight

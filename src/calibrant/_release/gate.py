@@ -13,7 +13,7 @@ from calibrant._results.signature import drift_notes
 from calibrant._results.summary import Summary
 from calibrant._rubric.schema import Criterion, Rubric, needs_judge
 from calibrant._scale import TOLERANCE
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import TAIL, Figure
 
 GateDecision = Literal["pass", "fail", "inconclusive"]
 
@@ -193,7 +193,7 @@ def _pass_rate(summary: Summary, minimum: float, rule: str, where: tuple[str, st
         decision, note = _decide(observed, (figure.low, figure.high), minimum, rule)
     if decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
         # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
-        fewest = math.ceil(math.log(0.025) / math.log(minimum))
+        fewest = math.ceil(math.log(TAIL) / math.log(minimum))
         note = f"too few items: it takes {fewest:,} even if all pass" if items < fewest else note
     return Requirement(None, where, minimum, False, figure, items, unknown, 0, decision, note)
 

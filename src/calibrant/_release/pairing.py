@@ -9,22 +9,10 @@ from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import judgment_changes, verdict_changes
 from calibrant._results.summary import NO_VALUE, no_such_column, slice_of
-from calibrant._results.verdicts import outcome
+from calibrant._results.verdicts import outcome, overall_span, pass_span
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import Verdict
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """A value from 0 (worst) to 1 (best), which an error leaves known only to lie within a range."""
-
-    lowest: float
-    highest: float
-    known: bool = True
-
-
-_UNKNOWN = Span(0.0, 1.0, known=False)
-_PASSES = {"pass": Span(1.0, 1.0), "fail": Span(0.0, 0.0), "undetermined": _UNKNOWN}
+from calibrant._stats.spans import Span
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +28,7 @@ class Side:
 
     @property
     def passes(self) -> Span:
-        return _PASSES[self.verdict]
+        return pass_span(self.verdict)
 
 
 @dataclass(frozen=True)
@@ -111,13 +99,10 @@ def _side(rubric: Rubric, result: Result, raw: bool, by: Sequence[str]) -> Side:
         for judgment in [result.criteria.get(criterion.name) or Judgment.failed("not in the results")]
     }
     decided = outcome(rubric, judgments)
-    overall = None
-    if decided.lowest is not None and decided.highest is not None:
-        overall = Span(decided.lowest, decided.highest, known=decided.overall is not None)
     asked = result.item.get(result.columns.get("input", "input"))
     return Side(
         decided.verdict,
-        overall,
+        overall_span(decided),
         {name: _span(judgment) for name, judgment in judgments.items()},
         result.group,
         None if asked is None else digest(asked),
@@ -128,7 +113,7 @@ def _side(rubric: Rubric, result: Result, raw: bool, by: Sequence[str]) -> Side:
 def _span(judgment: Judgment) -> Span | None:
     if judgment.status == "not_applicable":
         return None
-    return _UNKNOWN if judgment.value is None else Span(judgment.value, judgment.value)
+    return Span.of(judgment.value)
 
 
 def _unaligned(criterion: Criterion, judgment: Judgment) -> Judgment:

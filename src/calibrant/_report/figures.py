@@ -2,7 +2,7 @@
 
 from calibrant._errors import counted
 from calibrant._results.usage import Usage
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 
 def with_interval(figure: Figure, spec: str = ".2f") -> str:

@@ -1,6 +1,5 @@
 """A run's figures: the pass rate and each criterion's mean, with intervals, overall and by slice."""
 
-from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +10,14 @@ from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._notices import warn
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.verdicts import breaks_floor, outcome
+from calibrant._results.verdicts import breaks_floor, outcome, overall_span, pass_span
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._stats.intervals import Figure, mean_bounds
+from calibrant._stats.figure import Figure
+from calibrant._stats.spans import Span, SpanMean
 
 NO_VALUE = "(none)"  # the slice of the items that lack the column
+_NO_ITEMS = "it applies to no item"
+_ALL_ERRORS = "every item is in error"
 
 
 @dataclass(frozen=True)
@@ -114,38 +116,10 @@ def score_bounds(criterion: Criterion) -> tuple[float, float]:
     return criterion.scale.bounds if criterion.scale else (0.0, 1.0)
 
 
-class _Mean:
-    """Values that may be known only to lie within a range."""
-
-    def __init__(self, bounds: tuple[float, float] = (0.0, 1.0)) -> None:
-        self._bounds = bounds
-        self._lowest, self._highest = array("d"), array("d")
-        self._groups: list[str | None] = []
-        self._total, self.known = 0.0, 0
-
-    def add(self, value: float | None, lowest: float, highest: float, group: str | None) -> None:
-        self._lowest.append(lowest if value is None else value)
-        self._highest.append(highest if value is None else value)
-        self._groups.append(group)
-        if value is not None:
-            self._total += value
-            self.known += 1
-
-    def figure(self, value: float | None = None) -> Figure:
-        if not self._groups:
-            return Figure.undefined("it applies to no item")
-        # A checklist's score can be negative.
-        bounds = min(self._bounds[0], min(self._lowest)), self._bounds[1]
-        low, high = mean_bounds(self._lowest, self._highest, groups=self._groups, bounds=bounds)
-        if value is None and not self.known:
-            return Figure(None, low, high, "every item is in error")
-        return Figure(self._total / self.known if value is None else value, low, high)
-
-
 class _CriterionTally:
     def __init__(self, criterion: Criterion) -> None:
         self._criterion, self._bounds = criterion, score_bounds(criterion)
-        self._mean = _Mean(self._bounds)
+        self._mean = SpanMean(self._bounds)
         self._levels = Counter(dict.fromkeys(map(str, criterion.scale.levels if criterion.scale else ()), 0))
         self._methods, self._causes = Counter[str](), Counter[str]()
         self._not_applicable = self._under_floor = self._unfound_quotes = 0
@@ -155,7 +129,7 @@ class _CriterionTally:
         if judgment.status == "not_applicable":
             self._not_applicable += 1
             return
-        self._mean.add(judgment.score, *self._bounds, group)
+        self._mean.add(Span.of(judgment.score, self._bounds), group)
         if judgment.status == "error":
             self._causes[judgment.error or "unknown"] += 1
             return
@@ -169,7 +143,7 @@ class _CriterionTally:
 
     def summary(self) -> CriterionSummary:
         return CriterionSummary(
-            mean=self._mean.figure(),
+            mean=self._mean.over_known(_NO_ITEMS, _ALL_ERRORS),
             scored=self._mean.known,
             errors=self._causes.total(),
             not_applicable=self._not_applicable,
@@ -185,16 +159,16 @@ class _Tally:
     def __init__(self, rubric: Rubric) -> None:
         self._rubric = rubric
         self._verdicts = Counter[str]()
-        self._passes, self._overall = _Mean(), _Mean()
+        self._passes, self._overall = SpanMean(), SpanMean()
         self._criteria = {criterion.name: _CriterionTally(criterion) for criterion in rubric.criteria}
 
     def add(self, result: Result) -> None:
         self._verdicts[result.verdict] += 1
-        self._passes.add({"pass": 1.0, "fail": 0.0}.get(result.verdict), 0.0, 1.0, result.group)
+        self._passes.add(pass_span(result.verdict), result.group)
         if result.overall is not None:
-            self._overall.add(result.overall, 0.0, 1.0, result.group)
-        elif (bounded := outcome(self._rubric, result.criteria)).lowest is not None:
-            self._overall.add(None, bounded.lowest, bounded.highest or 0.0, result.group)
+            self._overall.add(Span.of(result.overall), result.group)
+        elif bounded := overall_span(outcome(self._rubric, result.criteria)):
+            self._overall.add(bounded, result.group)
         for name, tally in self._criteria.items():
             tally.add(result.criteria.get(name) or Judgment.failed("not in the results"), result.group)
 
@@ -205,8 +179,8 @@ class _Tally:
             passed=self._verdicts["pass"],
             failed=self._verdicts["fail"],
             undetermined=self._verdicts["undetermined"],
-            pass_rate=self._passes.figure(self._verdicts["pass"] / items if items else None),
-            overall=self._overall.figure(),
+            pass_rate=self._passes.over_all(_NO_ITEMS),
+            overall=self._overall.over_known(_NO_ITEMS, _ALL_ERRORS),
             criteria={name: tally.summary() for name, tally in self._criteria.items()},
             slices=slices or {},
         )

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from calibrant._results.judgment import SKIPPED, Judgment, Result
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.verdict import Mark, Outcome, decide, under_floor
+from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floor
+from calibrant._stats.spans import Span
 
 
 def mark(judgment: Judgment) -> Mark:
@@ -38,3 +39,15 @@ def rescored(rubric: Rubric, result: Result, judgments: Mapping[str, Judgment] |
     judgments = result.criteria if judgments is None else judgments
     decided = outcome(rubric, judgments)
     return replace(result, verdict=decided.verdict, overall=decided.overall, criteria=judgments)
+
+
+def pass_span(verdict: Verdict) -> Span:
+    """1 for a pass and 0 for a fail. An undetermined item could be either."""
+    return Span.of({"pass": 1.0, "fail": 0.0}.get(verdict))
+
+
+def overall_span(decided: Outcome) -> Span | None:
+    """None where no criterion with a weight applies."""
+    if decided.lowest is None or decided.highest is None:
+        return None
+    return Span(decided.lowest, decided.highest, known=decided.overall is not None)

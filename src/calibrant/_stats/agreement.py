@@ -8,7 +8,8 @@ import numpy as np
 
 from calibrant._scale import Level
 from calibrant._stats import tables
-from calibrant._stats.intervals import Figure, mean_bounds
+from calibrant._stats.figure import Figure
+from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.resampling import CORRELATION, interval, resample
 from calibrant._stats.tables import Floats, Ints, Statistic, Table, observed, varies
 

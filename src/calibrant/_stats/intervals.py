@@ -1,31 +1,9 @@
-"""A figure with its interval, and the interval for the mean of bounded values."""
+"""The interval for the mean of bounded values."""
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-from calibrant._beta import beta_quantile
-
-_TAIL = 0.025
-
-
-@dataclass(frozen=True)
-class Figure:
-    """An estimate with its 95% interval. What is undefined is None, and `note` says why."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-    note: str | None = None
-
-    @classmethod
-    def undefined(cls, note: str) -> "Figure":
-        return cls(None, None, None, note)
-
-    def to_dict(self) -> dict[str, Any]:
-        figure = {"value": self.value, "low": self.low, "high": self.high}
-        return figure if self.note is None else {**figure, "note": self.note}
+from calibrant._stats.figure import TAIL
 
 
 def mean_bounds(
@@ -52,6 +30,8 @@ def mean_bounds(
 
 
 def _lower_end(values: Sequence[float], groups: Sequence[Hashable | None] | None) -> float:
+    from scipy.special import betaincinv
+
     totals = _group_totals(values, groups)
     if not totals:
         return 0.0
@@ -64,10 +44,12 @@ def _lower_end(values: Sequence[float], groups: Sequence[Hashable | None] | None
     spread = sum((total - mean * size) ** 2 for total, size in totals) / rows**2
     variance = spread * len(totals) / (len(totals) + 1)
     strength = mean * (1 - mean) / variance - 1
-    matched = beta_quantile(mean * strength, (1 - mean) * strength, _TAIL) if strength > 0 else 0.0
+    if strength <= 0:
+        return 0.0
+    matched = float(betaincinv(mean * strength, (1 - mean) * strength, TAIL))
     # With very few groups the beta overshoots the exact end for groups that all equal the best one.
     best, typical = max(total / size for total, size in totals), totals[-1][1]
-    return min(matched, best * math.pow(_TAIL, typical / len(values)))
+    return min(matched, best * math.pow(TAIL, typical / len(values)))
 
 
 def _group_totals(

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-TAIL = 0.025
+from calibrant._stats.figure import TAIL
 
 
 @dataclass(frozen=True)

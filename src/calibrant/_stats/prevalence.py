@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import TAIL, Figure
 from calibrant._stats.resampling import design_effect
 from calibrant._stats.tables import Floats, Ints, varies
 
 BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
 
-_TAIL = 0.025
 _DRAWS = 20_000
 _SEED = 1978
 # Labels in which the judge is seldom wrong understate how wrong it can be, so the interval supposes at least
@@ -88,8 +87,8 @@ def rogan_gladen(passed: Floats, labelled: Ints, judged: Floats, unit: Ints) -> 
     useful = true_passes > false_passes
     draws = np.clip((rates - false_passes) / (true_passes - false_passes), 0, 1)
     low, high = (
-        np.quantile(np.where(useful, draws, 0), _TAIL),
-        np.quantile(np.where(useful, draws, 1), 1 - _TAIL),
+        np.quantile(np.where(useful, draws, 0), TAIL),
+        np.quantile(np.where(useful, draws, 1), 1 - TAIL),
     )
     value = (rate - false_pass) / (true_pass - false_pass)
     if not 0 <= value <= 1:
@@ -107,7 +106,7 @@ def _posterior(random: np.random.Generator, hits: Floats, unit: Ints) -> Floats:
 
 def _wilson(rate: float, size: float, freedom: int) -> Figure:
     """Wilson's interval, with a continuity correction, for a rate that is worth `size` labels."""
-    z = -stdtrit(max(1, freedom), _TAIL)
+    z = -stdtrit(max(1, freedom), TAIL)
 
     def end(sign: int) -> float:
         near = float(np.clip(rate + sign / (2 * size), 0, 1))

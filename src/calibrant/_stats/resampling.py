@@ -14,14 +14,13 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import TAIL, Figure
 from calibrant._stats.tables import Floats, Ints, Statistic, Table, observed
 
 RESAMPLES = 2000
 CORRELATION = (-1.0, 1.0)
 
 _SEED = 1981
-_TAIL = 0.025
 _BLOCK = 1 << 20  # the most weights held at once
 
 
@@ -66,8 +65,8 @@ def interval(value: float, draws: Floats, unit: Ints, limits: tuple[float, float
     groups = effective_units(unit)
     if groups < 1.5:
         return Figure(value, *limits, "one group cannot show how much groups differ")
-    widening = stdtrit(groups - 1, _TAIL) / ndtri(_TAIL) * np.sqrt((groups + 1) / (groups - 1))
-    lows, middles, highs = np.quantile(draws, (_TAIL, 0.5, 1 - _TAIL), axis=1)
+    widening = stdtrit(groups - 1, TAIL) / ndtri(TAIL) * np.sqrt((groups + 1) / (groups - 1))
+    lows, middles, highs = np.quantile(draws, (TAIL, 0.5, 1 - TAIL), axis=1)
     low = (middles - widening * (middles - lows)).min()
     high = (middles + widening * (highs - middles)).max()
     return Figure(value, float(np.clip(low, limits[0], value)), float(np.clip(high, value, limits[1])))

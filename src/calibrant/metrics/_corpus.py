@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 from calibrant.metrics._check import Groups
 
 _RESAMPLES = 1000

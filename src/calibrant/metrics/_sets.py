@@ -10,7 +10,8 @@ from pydantic import Field
 from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, excerpt, listed
-from calibrant._stats.intervals import Figure, mean_bounds
+from calibrant._stats.figure import Figure
+from calibrant._stats.intervals import mean_bounds
 from calibrant.metrics._check import Comparison, Details, Groups, Measurement, Text, Texts, UnmeasurableError
 from calibrant.metrics._corpus import corpus_figures
 from calibrant.metrics._fields import list_of, references_of, text_of

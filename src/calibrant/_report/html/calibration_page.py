@@ -13,7 +13,7 @@ from calibrant._report.html.charts import Interval, axis_for, heat_map, interval
 from calibrant._report.html.page import render_page
 from calibrant._report.html.svg import Tone
 from calibrant._scale import TOLERANCE
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 _NAMES = {
     "spearman": "Spearman",

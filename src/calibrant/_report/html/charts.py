@@ -13,7 +13,7 @@ from calibrant._report.figures import with_interval
 from calibrant._report.html.svg import COLOUR, Tone, chart, short
 from calibrant._scale import TOLERANCE
 from calibrant._stats.agreement import Confusion
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 WIDTH = 280  # what a card holds, down to a phone's width
 _ROW = 42

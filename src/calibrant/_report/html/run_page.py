@@ -17,7 +17,7 @@ from calibrant._rubric.schema import Criterion
 from calibrant._rubric.verdict import under_floor
 from calibrant._scale import TOLERANCE
 from calibrant._scoring.kinds import kind_of
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 _MOST_BARS = 11
 _BINS = 5

@@ -12,7 +12,7 @@ from calibrant._report.figures import usage_line, with_interval
 from calibrant._report.text.terminal import plain, status, table
 from calibrant._scale import TOLERANCE
 from calibrant._stats.agreement import NO_LEVELS, Confusion
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 _WIDTH = 100
 _SHOWN = 3  # disagreements for each criterion

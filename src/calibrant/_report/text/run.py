@@ -12,7 +12,7 @@ from calibrant._results.acceptance import Acceptance
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import CriterionSummary, Summary
 from calibrant._rubric.schema import Criterion
-from calibrant._stats.intervals import Figure
+from calibrant._stats.figure import Figure
 
 _MOST_SLICES = 40
 _MOST_MEANS_BESIDE_SLICES = 3
