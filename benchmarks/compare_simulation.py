@@ -12,7 +12,8 @@ import numpy as np
 
 from calibrant import Rubric
 from calibrant._release.comparison import compared
-from calibrant._release.pairing import Pairing, Side, Span
+from calibrant._release.pairing import Pairing, Side
+from calibrant._stats.spans import Span
 
 NAMES, SLICES = "abcd", 5
 LEVELS = {level: f"Level {level}." for level in range(1, 6)}

@@ -48,7 +48,7 @@ class World:
         labels = np.searchsorted(self.cuts, quality)
         mass = np.array([np.bincount(labels, chances) for chances in np.diff(under, axis=0)]).ravel() / slices
         judge, raters = np.indices((len(edges) - 1,) * 2, dtype=float).reshape(2, -1)
-        table = tables.Table(judge, raters, np.arange(len(mass)), mass=mass)
+        table = tables.Crosstab(judge, raters, np.arange(len(mass)), mass=mass)
         apart = np.abs(judge - raters)
         shares = {"exact": mass[apart == 0].sum(), "adjacent": min(1, mass[apart <= 1].sum())}
         return {

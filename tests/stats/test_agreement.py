@@ -24,7 +24,7 @@ def test_a_weighted_table_equals_its_rows_repeated(distinct):
     random = np.random.default_rng(distinct)
     x = random.integers(0, distinct, 80).astype(float)
     y = np.round(x * 0.4 + random.integers(0, distinct, 80))
-    cells = tables.Table(x, y, np.arange(80))
+    cells = tables.Crosstab(x, y, np.arange(80))
     weights = random.integers(0, 4, (len(cells), 3))
     for column, counts in enumerate(weights.T):
         a, b = np.repeat(cells.x, counts), np.repeat(cells.y, counts)

@@ -15,7 +15,7 @@ from calibrant._errors import CalibrantError
 from calibrant._stats.agreement import Pairs, within_group
 from calibrant._stats.figure import Figure
 from calibrant._stats.resampling import figure_of, interval, resample
-from calibrant._stats.tables import Floats, Table, observed, spearman, tidy, varies
+from calibrant._stats.tables import Crosstab, Floats, observed, spearman, tidy, varies
 
 _SOURCES = ("reference", "context", "input")
 _OVERLAPS = ("rouge_1", "rouge_2", "rouge_l", "bleu", "chrf")
@@ -48,12 +48,12 @@ class Baselines:
                 flat = Figure.undefined("it, or the label, is the same for every item")
                 yield Baseline(name, against, len(rows), flat, flat)
                 continue
-            figure = figure_of(Table(own, mean, unit), spearman)
+            figure = figure_of(Crosstab(own, mean, unit), spearman)
             if upside_down := figure.high is not None and figure.high < 0:
                 own = -own
-                figure = figure_of(Table(own, mean, unit), spearman)
+                figure = figure_of(Crosstab(own, mean, unit), spearman)
             inside = within_group(own, mean, unit).spearman.value if grouped else None
-            lead = _lead(Table(score, mean, unit), Table(own, mean, unit))
+            lead = _lead(Crosstab(score, mean, unit), Crosstab(own, mean, unit))
             yield Baseline(name, against, len(rows), figure, lead, inside, upside_down)
 
     def _measure(self, match: Match) -> dict[str, float]:
@@ -90,10 +90,10 @@ def length_bias(matches: Sequence[Match], pairs: Pairs, direction: float) -> Fig
     errors = tidy(direction * (pairs.score - pairs.mean))[rows]
     if not (varies(lengths) and varies(errors)):
         return Figure.undefined("the length or the error is the same for every item")
-    return figure_of(Table(lengths, errors, pairs.unit[rows]), spearman)
+    return figure_of(Crosstab(lengths, errors, pairs.unit[rows]), spearman)
 
 
-def _lead(judge: Table, baseline: Table) -> Figure:
+def _lead(judge: Crosstab, baseline: Crosstab) -> Figure:
     if not varies(judge.rows[0]):
         return Figure.undefined("the judge gave every item the same score")
     of_judge, of_baseline = resample([(judge, [spearman]), (baseline, [spearman])])

@@ -14,7 +14,7 @@ from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
 from calibrant._stats.figure import Figure
 from calibrant._stats.resampling import interval, resample
-from calibrant._stats.tables import Floats, Ints, Table, observed, spearman, tidy, varies
+from calibrant._stats.tables import Crosstab, Floats, Ints, observed, spearman, tidy, varies
 
 ALT_TEST_ITEMS = 30
 
@@ -41,7 +41,7 @@ def humans(matches: Sequence[Match], score: Floats, unit: Ints) -> Humans | None
     raters, compared = [], []
     for out in _leave_each_out(matches):
         own, judge = (
-            Table(side, out.others, unit[out.rows]) if varies(side) and varies(out.others) else None
+            Crosstab(side, out.others, unit[out.rows]) if varies(side) and varies(out.others) else None
             for side in (out.own, score[out.rows])
         )
         figures = (None if table is None else observed(table, spearman) for table in (own, judge))
@@ -82,7 +82,7 @@ def krippendorff_alpha(labels: Sequence[Iterable[float]], unit: Ints) -> Figure:
     first, second, units, masses = np.array(coincidences).T
     if not varies(first):
         return Figure.undefined("every label is the same")
-    table = Table(tidy(first), tidy(second), units.astype(np.intp), mass=masses)
+    table = Crosstab(tidy(first), tidy(second), units.astype(np.intp), mass=masses)
     shrink = 1 - 1 / float(masses.sum())
     draws = resample([(table, [spearman])])[0][0]
     return interval(1 - shrink * (1 - observed(table, spearman)), 1 - shrink * (1 - draws), unit)
@@ -124,7 +124,7 @@ def _leave_each_out(matches: Sequence[Match]) -> Iterator[_LeftOut]:
         yield _LeftOut(rater, rows.astype(np.intp), scores, means)
 
 
-def _mean_spearman(tables: Sequence[Table]) -> Figure:
+def _mean_spearman(tables: Sequence[Crosstab]) -> Figure:
     draws = np.mean([own[0] for own in resample([(table, [spearman]) for table in tables])], axis=0)
     value = float(np.mean([observed(table, spearman) for table in tables]))
     return interval(value, draws, np.concatenate([table.unit for table in tables]))

@@ -10,7 +10,7 @@ from calibrant._calibration.baselines import Baselines, length_bias
 from calibrant._calibration.ceiling import alt_test, humans
 from calibrant._calibration.consensus import value_of
 from calibrant._calibration.decision import Evidence, abstains, rule
-from calibrant._calibration.matching import Match, Row, matches_of, pairs_of, rows_of
+from calibrant._calibration.matching import LabelledRow, Match, matches_of, pairs_of, rows_of
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import CriterionCalibration, Disagreement
 from calibrant._data.item import Item
@@ -102,7 +102,7 @@ def _decided(
     criterion: Criterion,
     gate: AcceptanceRule,
     evidence: Evidence,
-    rows: Sequence[Row],
+    rows: Sequence[LabelledRow],
 ) -> CriterionCalibration:
     ruling = rule(found.figures, gate, evidence)
     found = replace(
@@ -135,7 +135,7 @@ def _constant(raw: Pairs, pairs: Pairs, gate: AcceptanceRule | None) -> str | No
     return SAME_LABEL if not varies(pairs.median) else SAME_SCORE if not varies(pairs.level) else None
 
 
-def _commonest_cause(rows: Sequence[Row]) -> str:
+def _commonest_cause(rows: Sequence[LabelledRow]) -> str:
     lacking = (row.judgment for row in rows if row.said and row.judgment.status != "ok")
     [(cause, count)] = Counter(own.error or "the judge answered n/a" for own in lacking).most_common(1)
     return f"The commonest cause ({count:,}): {excerpt(cause, 160).rstrip('.')}."

@@ -18,7 +18,7 @@ from calibrant._stats.tables import tidy
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class LabelledRow:
     """A labelled item, or a labelled step of one."""
 
     rated: Rated
@@ -41,18 +41,20 @@ class Row:
 class Match:
     """A row that both the raters and the judge scored."""
 
-    row: Row
+    row: LabelledRow
     said: Consensus
     score: float
 
 
-def rows_of(criterion: Criterion, sample: Sequence[Rated], judgments: Iterable[Judgment]) -> Iterator[Row]:
+def rows_of(
+    criterion: Criterion, sample: Sequence[Rated], judgments: Iterable[Judgment]
+) -> Iterator[LabelledRow]:
     """Every label where the criterion's `when` holds."""
     for rated, judgment in zip(sample, judgments, strict=True):
         labels = rated.labels.get(criterion.name, {})
         for step in sorted(labels, key=lambda step: step or 0):
             if (own := at_step(judgment, step)).method != SKIPPED:
-                yield Row(rated, step, consensus(criterion, labels[step]), own)
+                yield LabelledRow(rated, step, consensus(criterion, labels[step]), own)
 
 
 def at_step(judgment: Judgment, step: int | None) -> Judgment:
@@ -75,7 +77,7 @@ def score_of(criterion: Criterion, judgment: Judgment) -> float | None:
     return None if judgment.status != "ok" else judgment.score if criterion.scale else judgment.value
 
 
-def matches_of(criterion: Criterion, rows: Iterable[Row]) -> list[Match]:
+def matches_of(criterion: Criterion, rows: Iterable[LabelledRow]) -> list[Match]:
     return [
         Match(row, row.said, score)
         for row in rows

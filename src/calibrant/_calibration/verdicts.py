@@ -19,7 +19,7 @@ from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE, Pairs, confusion
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.resampling import effective_units, figure_of, number_units
-from calibrant._stats.tables import Floats, Ints, Table, kappa, varies
+from calibrant._stats.tables import Crosstab, Floats, Ints, kappa, varies
 
 AS_NUMBER = {"pass": 1.0, "fail": 0.0, "undetermined": np.nan}
 
@@ -89,7 +89,7 @@ def verdict_figures(said: Floats, judged: Floats, unit: Ints) -> dict[str, Figur
     return {
         "tpr": _rate(judged[said == 1], unit[said == 1], "the labels pass no item"),
         "tnr": _rate(1 - judged[said == 0], unit[said == 0], "the labels fail no item"),
-        "kappa": figure_of(Table(judged[both], said[both], unit[both], grid=np.array([0.0, 1.0])), kappa)
+        "kappa": figure_of(Crosstab(judged[both], said[both], unit[both], grid=np.array([0.0, 1.0])), kappa)
         if varies(said[both])
         else Figure.undefined(SAME_LABEL if both.any() else "the judge settled no item's verdict"),
     }

@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from calibrant._errors import CalibrantError
 from calibrant._labelling.sitting import Asked, Sitting
-from calibrant._labelling.store import Answer
+from calibrant._labelling.store import RaterAnswer
 from calibrant._report.html.blocks import blocks_of, fields_shown
 from calibrant._report.html.page import ASSETS
 
@@ -121,7 +121,7 @@ def _view(sitting: Sitting, index: int) -> dict[str, Any]:
     }
 
 
-def _question(asked: Asked, answer: Answer | None) -> dict[str, Any]:
+def _question(asked: Asked, answer: RaterAnswer | None) -> dict[str, Any]:
     question, label = asked.question, asked.standing(answer)
     return {
         "criterion": question.criterion.name,

@@ -11,7 +11,7 @@ from calibrant._data.decoding import find_encoding, reading
 from calibrant._errors import CalibrantError
 from calibrant._files import replacing
 
-Row = dict[str, Any]
+SheetRow = dict[str, Any]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
 
@@ -20,7 +20,7 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None}
 class Sheet:
     separator: str | None  # None for JSON lines
     header: list[str] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[SheetRow] = field(default_factory=list)
     encoding: str = "utf-8"
     line_end: str = "\n"
 

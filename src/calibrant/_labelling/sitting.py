@@ -19,7 +19,7 @@ from calibrant._labelling.questions import (
     label_of,
     questions_on,
 )
-from calibrant._labelling.store import Answer, Key, LabelStore
+from calibrant._labelling.store import Key, LabelStore, RaterAnswer
 from calibrant._notices import warn
 from calibrant._report.html.blocks import fields_shown
 from calibrant._rubric.label_hashes import anchors_hash, item_hash
@@ -35,7 +35,7 @@ class Asked:
     item_hash: str
     anchors_hash: str
 
-    def change_since(self, answer: Answer | None) -> str | None:
+    def change_since(self, answer: RaterAnswer | None) -> str | None:
         """What is no longer as the rater saw it: `text`, `anchors` or nothing."""
         if answer is None or answer.label is None:
             return None
@@ -43,7 +43,7 @@ class Asked:
             return "text"
         return None if answer.anchors_hash in (None, self.anchors_hash) else "anchors"
 
-    def standing(self, answer: Answer | None) -> str | None:
+    def standing(self, answer: RaterAnswer | None) -> str | None:
         """The label that still stands, spelled as the page spells it."""
         if answer is None or answer.label is None or self.change_since(answer):
             return None
@@ -68,7 +68,7 @@ class Sitting:
     store: LabelStore
     tasks: tuple[Task, ...]
 
-    def done(self, answers: Mapping[Key, Answer]) -> list[bool]:
+    def done(self, answers: Mapping[Key, RaterAnswer]) -> list[bool]:
         return [all(asked.standing(answers.get(asked.key)) for asked in task.asked) for task in self.tasks]
 
     def ticket(self, asked: Asked) -> str:
@@ -80,12 +80,12 @@ class Sitting:
         """None takes the label back."""
         label = None if given is None else label_of(asked.question, given)
         met = given if asked.question.kind == "checklist" and label != NOT_APPLICABLE else None
-        answer = Answer(label, note, met, asked.item_hash, asked.anchors_hash)
+        answer = RaterAnswer(label, note, met, asked.item_hash, asked.anchors_hash)
         self.store.save(asked.key, answer, task.item.group)
 
     def save_note(self, task: Task, asked: Asked, note: str | None) -> None:
         """The label keeps its hashes: a note does not make a stale label fresh."""
-        earlier = self.store.answers().get(asked.key, Answer(None, anchors_hash=asked.anchors_hash))
+        earlier = self.store.answers().get(asked.key, RaterAnswer(None, anchors_hash=asked.anchors_hash))
         self.store.save(asked.key, replace(earlier, note=note), task.item.group)
 
 
@@ -154,7 +154,7 @@ def _check_fields(items: Items, criteria: Sequence[Criterion]) -> None:
 
 
 def _warn_of_orphans(
-    tasks: Sequence[Task], criteria: Sequence[Criterion], answers: Mapping[Key, Answer], labels: Path
+    tasks: Sequence[Task], criteria: Sequence[Criterion], answers: Mapping[Key, RaterAnswer], labels: Path
 ) -> None:
     """Labels of changed text that the page cannot ask for again, as when a step was removed."""
     asked = {one.key for task in tasks for one in task.asked}

@@ -16,7 +16,7 @@ from calibrant._data.labels.values import unwrapped
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import CalibrantError
-from calibrant._labelling.sheet import Row, Sheet, read_sheet, unwritable, write_sheet
+from calibrant._labelling.sheet import Sheet, SheetRow, read_sheet, unwritable, write_sheet
 from calibrant._rubric.label_hashes import anchors_hash
 from calibrant._rubric.schema import Criterion, Rubric
 
@@ -32,7 +32,7 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Answer:
+class RaterAnswer:
     label: str | None  # None for a note on a question that was skipped
     note: str | None = None
     met: str | None = None  # the checklist entries behind the label, by number
@@ -66,7 +66,7 @@ class _Layout:
     def label_column(self, criterion: str) -> str:
         return self["label"] if self.long else self._columns.get(fold(criterion), criterion)
 
-    def criteria_of(self, row: Row) -> list[str]:
+    def criteria_of(self, row: SheetRow) -> list[str]:
         """The criteria that a row speaks of. In a wide row that holds only a note, the hash tells."""
         if self.long:
             named = self._criteria.get(fold(_cell(row, self["criterion"]) or ""))
@@ -77,7 +77,7 @@ class _Layout:
         return [named] if named else []
 
 
-def _cell(row: Row, column: str) -> str | None:
+def _cell(row: SheetRow, column: str) -> str | None:
     return as_id(unwrapped(row.get(column)))
 
 
@@ -87,16 +87,16 @@ class LabelStore:
         self._rubric, self._ids = rubric, frozenset(ids)
         self._check()
 
-    def answers(self) -> dict[Key, Answer]:
+    def answers(self) -> dict[Key, RaterAnswer]:
         """This rater's own, read afresh."""
         with self._locked():
             sheet, layout = self._read()
-        found: dict[Key, Answer] = {}
+        found: dict[Key, RaterAnswer] = {}
         for key, row in self._own_rows(sheet, layout):
             beside = {name: as_id(row.get(layout[name])) for name in _BESIDE}
             beside["note"] = _ESCAPED.sub("", beside["note"] or "") or None
             if (label := _cell(row, layout.label_column(key.criterion))) or key not in found:
-                found[key] = Answer(label, **beside)
+                found[key] = RaterAnswer(label, **beside)
         return found
 
     def raters(self) -> list[str]:
@@ -105,7 +105,7 @@ class LabelStore:
             sheet, layout = self._read()
         return list(filter(None, dict.fromkeys(as_id(row.get(layout["rater"])) for row in sheet.rows)))
 
-    def save(self, key: Key, answer: Answer, group: str | None = None) -> None:
+    def save(self, key: Key, answer: RaterAnswer, group: str | None = None) -> None:
         """Replace this rater's answer to one question. Every other cell stays as it is."""
         with self._locked():
             sheet, layout = self._read()
@@ -131,7 +131,7 @@ class LabelStore:
         sheet = read_sheet(self.path)
         return sheet, _Layout(sheet, self._rubric.criteria)
 
-    def _own_rows(self, sheet: Sheet, layout: _Layout) -> Iterator[tuple[Key, Row]]:
+    def _own_rows(self, sheet: Sheet, layout: _Layout) -> Iterator[tuple[Key, SheetRow]]:
         rater = self.rater.casefold()
         rows = [r for r in sheet.rows if (as_id(r.get(layout["rater"])) or UNNAMED_RATER).casefold() == rater]
         written = [as_id(row.get(layout["id"])) or "" for row in rows]

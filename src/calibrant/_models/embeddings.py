@@ -43,7 +43,7 @@ class EmbeddingError(Exception):
 
 
 @dataclass(frozen=True)
-class Weights:
+class Checkpoint:
     """One exact version of a model in a folder or on Hugging Face."""
 
     source: str
@@ -109,7 +109,7 @@ def _hash_as_of(path: Path, *stamp: int) -> str:
 
 
 @lru_cache(maxsize=2)
-def sentence_model(weights: Weights) -> Any:
+def sentence_model(weights: Checkpoint) -> Any:
     from sentence_transformers import SentenceTransformer
 
     with weights.loading():
@@ -117,7 +117,7 @@ def sentence_model(weights: Weights) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def embed_locally(weights: Weights, text: str) -> list[float]:
+def embed_locally(weights: Checkpoint, text: str) -> list[float]:
     """One text at a time, so that a vector does not depend on what it was padded beside."""
     vector: list[float] = sentence_model(weights).encode(text, show_progress_bar=False).tolist()
     return vector

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from calibrant._data.item import Item
+from calibrant._data.labels.values import Winner
 from calibrant._judge.backend import Backend, Question
-from calibrant._pairwise.result import Choice, Winner
+from calibrant._pairwise.result import Choice
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion

@@ -7,6 +7,7 @@ from typing import Unpack
 from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_winners, spell_ids
+from calibrant._data.labels.values import Winner
 from calibrant._data.names import fold
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
@@ -14,7 +15,7 @@ from calibrant._files import StrPath, check_destination, write_text
 from calibrant._judge.settings import Judge
 from calibrant._notices import warn
 from calibrant._pairwise.choosing import SIDES, choose, one_side
-from calibrant._pairwise.result import FORMAT, Pair, PairFigures, Pairwise, Winner
+from calibrant._pairwise.result import FORMAT, Pair, PairFigures, Pairwise
 from calibrant._rubric.schema import Rubric, RubricSource, locate, origin
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.execution import Execution, as_judges, cache_path

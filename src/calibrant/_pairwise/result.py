@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any, Literal
 
+from calibrant._data.labels.values import Winner
 from calibrant._results.usage import Usage
 from calibrant._stats.figure import Figure
 from calibrant._stats.spans import Span, SpanMean
-
-Winner = Literal["A", "B", "tie"]
 
 FORMAT = 1
 _POINTS_FOR_A = {"A": 1.0, "tie": 0.5, "B": 0.0}

@@ -12,7 +12,7 @@ from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.paired import PairedMean
 from calibrant._stats.spans import Span
 
-Finding = Literal["flagged", "clear", "unclear"]
+ProbeDecision = Literal["flagged", "clear", "unclear"]
 
 NOISE = "repeat"
 SHOULD_FALL = ("empty", "other_output")
@@ -40,7 +40,7 @@ class Shift:
     na_changes: (
         int  # items that turned n/a, or ceased to be. That can escape a floor, and is bounded like an error.
     )
-    finding: Finding | None  # None where nothing was tried, or nothing is expected
+    finding: ProbeDecision | None  # None where nothing was tried, or nothing is expected
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "shift": self.shift.to_dict()}
@@ -59,9 +59,9 @@ class Probe:
         return cls(_shift(change, trials, counting, True), criteria)
 
     @property
-    def finding(self) -> Finding | None:
+    def finding(self) -> ProbeDecision | None:
         found = {part.finding for part in (self.overall, *self.criteria.values())}
-        worst_first: tuple[Finding, ...] = ("flagged", "unclear", "clear")
+        worst_first: tuple[ProbeDecision, ...] = ("flagged", "unclear", "clear")
         return next((finding for finding in worst_first if finding in found), None)
 
 
@@ -104,7 +104,7 @@ def _span(change: str, trial: Trial, weights: Mapping[str, float]) -> tuple[floa
     return (least / total, most / total) if total else None
 
 
-def _finding(change: str, low: float, high: float) -> Finding:
+def _finding(change: str, low: float, high: float) -> ProbeDecision:
     if change in SHOULD_FALL:
         return "flagged" if low > -MATERIAL else "clear" if high < -NEGLIGIBLE else "unclear"
     if low > NEGLIGIBLE or high < -NEGLIGIBLE:

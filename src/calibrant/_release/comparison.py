@@ -6,11 +6,12 @@ from statistics import fmean
 from typing import Any, Literal
 
 from calibrant._release.gate import GateDecision
-from calibrant._release.pairing import Pairing, Side, Span
+from calibrant._release.pairing import Pairing, Side
 from calibrant._rubric.verdict import Verdict
 from calibrant._scale import TOLERANCE
 from calibrant._stats.figure import TAIL, Figure
 from calibrant._stats.paired import PairedMean
+from calibrant._stats.spans import Span
 
 # The chance of a false alarm that all the criteria share, and again that all the slices' figures share.
 SHARED_TAIL = 0.01

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from calibrant._errors import did_you_mean, excerpt
-from calibrant._rubric.values import Amount, Block, Mistake, Share, Text
+from calibrant._rubric.values import Amount, Mistake, RubricBlock, Share, Text
 
 _NUMERIC_PARAMS = (
     *("temperature", "top_p", "top_k", "min_p", "seed", "top_logprobs", "timeout"),
@@ -25,7 +25,7 @@ RUBRIC_PARAMS = frozenset(
 )
 
 
-class Price(Block):
+class Price(RubricBlock):
     """Dollars a million tokens."""
 
     input: Amount
@@ -33,7 +33,7 @@ class Price(Block):
     cached_input: Amount | None = None
 
 
-class JudgeBlock(Block):
+class JudgeBlock(RubricBlock):
     """The judge that the team has committed to. Flags override it."""
 
     model: Text | None = Field(default=None, description="A litellm model name, `local` or `local/ID`.")
@@ -74,13 +74,13 @@ class JudgeBlock(Block):
         return self
 
 
-class PassBlock(Block):
+class PassBlock(RubricBlock):
     threshold: Share = Field(
         default=0.7, description="The least weighted mean value, 0 to 1, at which an item passes."
     )
 
 
-class Accept(Block):
+class Accept(RubricBlock):
     """Minimums that the lower bounds must reach. Those that are given replace the default statistics."""
 
     spearman: Share | None = None

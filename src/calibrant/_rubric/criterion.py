@@ -13,9 +13,9 @@ from calibrant._rubric.blocks import Accept
 from calibrant._rubric.values import (
     WORD_PAIRS,
     Amount,
-    Block,
     Mistake,
     Names,
+    RubricBlock,
     Text,
     Texts,
     WrittenLevel,
@@ -49,7 +49,7 @@ _LABEL_COLUMNS = ("id", "rater", "verdict", "group")
 _EXAMPLE_FIELDS = ("input", "messages", "context", "reference", "output")
 
 
-class Example(Block):
+class Example(RubricBlock):
     """An item's fields with the level that it deserves."""
 
     model_config = ConfigDict(extra="allow")
@@ -77,7 +77,7 @@ class Example(Block):
         return self
 
 
-class Criterion(Block):
+class Criterion(RubricBlock):
     name: Text
     question: Text | None = Field(None, description="What the judge is asked.")
     uses: Names | None = Field(None, description="The fields that the judge sees.")

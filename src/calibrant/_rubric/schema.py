@@ -13,14 +13,14 @@ from calibrant._rubric.criterion import Criterion
 from calibrant._rubric.loading import find_rubric, read_yaml, with_references
 from calibrant._rubric.mistakes import explain
 from calibrant._rubric.origin import Origin
-from calibrant._rubric.values import Block, Mistake, Text
+from calibrant._rubric.values import Mistake, RubricBlock, Text
 
 __all__ = ["Criterion", "Rubric"]
 
 MOST_CRITERIA = 200
 
 
-class Rubric(Block):
+class Rubric(RubricBlock):
     """Criteria with anchored levels, and the rule that turns their scores into a pass or a fail."""
 
     name: Text

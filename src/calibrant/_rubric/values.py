@@ -19,7 +19,7 @@ class Mistake(ValueError):
         self.at = at
 
 
-class Block(BaseModel):
+class RubricBlock(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )

@@ -15,7 +15,7 @@ from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
 from calibrant._notices import warn
 from calibrant._runtime import cluster_clients
-from calibrant._runtime.cluster_tasks import Job, Outcome, WorkerLostError, compute_batch, request_batch
+from calibrant._runtime.cluster_tasks import Job, JobResult, WorkerLostError, compute_batch, request_batch
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Cluster:
         self._stack = AsyncExitStack()
         self._failure: Exception | None = None
         self._name, self._numbers = f"calibrant-{uuid.uuid4().hex}", count()
-        self._awaited: dict[int, asyncio.Future[Outcome]] = {}
+        self._awaited: dict[int, asyncio.Future[JobResult]] = {}
         self._to_compute: deque[Job] = deque()
         self._to_request: deque[Job] = deque()
         self._computing = 0
@@ -163,7 +163,7 @@ class Cluster:
             if future is not None:
                 future.release()
 
-    def _settle(self, outcome: Outcome) -> None:
+    def _settle(self, outcome: JobResult) -> None:
         if (future := self._awaited.get(outcome.number)) and not future.done():
             future.set_result(outcome)
 

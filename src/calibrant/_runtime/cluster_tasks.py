@@ -25,7 +25,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class JobResult:
     number: int
     value: Any = None
     error: CalibrantError | None = None
@@ -53,7 +53,7 @@ def compute_batch(jobs: bytes) -> bytes:
                     value = job.function(*job.args)
                 except CalibrantError as raised:
                     error = raised
-            outcomes.append(Outcome(job.number, value, error, tuple(warnings)))
+            outcomes.append(JobResult(job.number, value, error, tuple(warnings)))
     return pickle.dumps(outcomes)
 
 
@@ -65,7 +65,7 @@ def request_batch(jobs: bytes, key: str, topic: str) -> None:
     # Calls wait on the network, so the task gives its place up and a worker can have many in flight.
     secede()
 
-    def publish(outcome: Outcome) -> None:
+    def publish(outcome: JobResult) -> None:
         worker.log_event(topic, pickle.dumps(outcome))
 
     # Dask runs a dead worker's tasks again. That would pay again for calls that had returned, and would do
@@ -73,15 +73,15 @@ def request_batch(jobs: bytes, key: str, topic: str) -> None:
     scheduler = get_client()
     if scheduler.get_metadata([key], default=False):
         for job in batch:
-            publish(Outcome(job.number, error=WorkerLostError("A worker died while it was making a call.")))
+            publish(JobResult(job.number, error=WorkerLostError("A worker died while it was making a call.")))
         return
     scheduler.set_metadata([key], True)
 
     async def run(job: Job) -> None:
         try:
-            outcome = Outcome(job.number, await job.function(*job.args))
+            outcome = JobResult(job.number, await job.function(*job.args))
         except CalibrantError as error:
-            outcome = Outcome(job.number, error=error)
+            outcome = JobResult(job.number, error=error)
         publish(outcome)
 
     async def run_all() -> None:

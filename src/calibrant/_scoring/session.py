@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
@@ -16,14 +15,11 @@ from calibrant._results.signature import JudgmentPart, Signature, criteria_hashe
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric, needs_judge
 from calibrant._runtime.cache import Cache
-from calibrant._runtime.concurrency import in_order
+from calibrant._runtime.concurrency import In, Out, in_order
 from calibrant._runtime.workers import InProcess, Workers
 from calibrant._scoring.execution import Execution, Progress, cache_path, check_execution
 from calibrant._scoring.kinds.kind import Resources
 from calibrant._scoring.plan import Plan
-
-In = TypeVar("In")
-Out = TypeVar("Out")
 
 # Enough for the embedded judge to find prompts of like length to batch.
 _LEAST_AT_ONCE = 256

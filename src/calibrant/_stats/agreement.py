@@ -11,7 +11,7 @@ from calibrant._stats import tables
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.resampling import CORRELATION, interval, resample
-from calibrant._stats.tables import Floats, Ints, Statistic, Table, observed, varies
+from calibrant._stats.tables import Crosstab, Floats, Ints, Statistic, observed, varies
 
 NO_PAIRS = "no item has both a label and a score"
 SAME_LABEL = "every item has the same label"
@@ -66,13 +66,13 @@ def agreement(pairs: Pairs) -> dict[str, Figure]:
     span = pairs.bounds[1] - pairs.bounds[0]
     limits = {"mae": (0.0, span), "bias": (-span, span)}
     steps = np.linspace(*pairs.bounds, len(pairs.levels) or 21)
-    distances = Table(pairs.score, pairs.mean, pairs.unit, grid=_grid(steps, pairs.score, pairs.mean))
-    jobs: list[tuple[Table, Sequence[Statistic]]] = [(distances, (tables.mae, tables.bias))]
+    distances = Crosstab(pairs.score, pairs.mean, pairs.unit, grid=_grid(steps, pairs.score, pairs.mean))
+    jobs: list[tuple[Crosstab, Sequence[Statistic]]] = [(distances, (tables.mae, tables.bias))]
 
     if note := why_uncorrelated(pairs.score, pairs.mean):
         figures |= dict.fromkeys(("spearman", "kendall", "pearson"), Figure.undefined(note))
     else:
-        scores = Table(pairs.score, pairs.mean, pairs.unit)
+        scores = Crosstab(pairs.score, pairs.mean, pairs.unit)
         jobs.append((scores, (tables.spearman, tables.kendall, tables.pearson)))
 
     if pairs.level is not None and pairs.median is not None:
@@ -80,7 +80,7 @@ def agreement(pairs: Pairs) -> dict[str, Figure]:
         figures |= {"exact": share(apart == 0, pairs.unit), "adjacent": share(apart <= 1, pairs.unit)}
         if varies(pairs.median):
             grid = _grid(np.arange(float(len(pairs.levels))), pairs.level, pairs.median)
-            levels = Table(pairs.level, pairs.median, pairs.unit, grid=grid)
+            levels = Crosstab(pairs.level, pairs.median, pairs.unit, grid=grid)
             jobs.append((levels, (tables.kappa, tables.weighted_kappa)))
         else:
             # Kappa would be 0 for any judge that is not perfect, which says nothing of the judge.
@@ -131,7 +131,7 @@ def _group_correlations(score: Floats, mean: Floats, unit: Ints) -> Iterator[lis
         rows = order[starts[sizes == size, None] + np.arange(size)]
         rows = rows[(np.ptp(score[rows], axis=1) > 0) & (np.ptp(mean[rows], axis=1) > 0)]
         if size > _LARGE_GROUP:
-            large = (Table(score[own], mean[own], unit[own]) for own in rows)
+            large = (Crosstab(score[own], mean[own], unit[own]) for own in rows)
             yield [(observed(table, tables.spearman), observed(table, tables.kendall)) for table in large]
             continue
         for some in np.array_split(rows, 1 + len(rows) * size**2 // _MOST_PAIRS):

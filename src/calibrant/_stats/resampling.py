@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
 from calibrant._stats.figure import TAIL, Figure
-from calibrant._stats.tables import Floats, Ints, Statistic, Table, observed
+from calibrant._stats.tables import Crosstab, Floats, Ints, Statistic, observed
 
 RESAMPLES = 2000
 CORRELATION = (-1.0, 1.0)
@@ -36,7 +36,7 @@ def effective_units(unit: Ints) -> float:
     return float(len(unit) ** 2 / (np.bincount(unit) ** 2).sum()) if len(unit) else 0.0
 
 
-def resample(jobs: Sequence[tuple[Table, Sequence[Statistic]]]) -> list[Floats]:
+def resample(jobs: Sequence[tuple[Crosstab, Sequence[Statistic]]]) -> list[Floats]:
     """For each table, draws indexed by statistic, imagined item (2) and resample.
 
     A unit has the same weight in every table, so that draws can be subtracted or averaged across tables.
@@ -72,7 +72,7 @@ def interval(value: float, draws: Floats, unit: Ints, limits: tuple[float, float
     return Figure(value, float(np.clip(low, limits[0], value)), float(np.clip(high, value, limits[1])))
 
 
-def figure_of(table: Table, statistic: Statistic) -> Figure:
+def figure_of(table: Crosstab, statistic: Statistic) -> Figure:
     """One correlation or kappa with its interval."""
     return interval(observed(table, statistic), resample([(table, [statistic])])[0][0], table.unit)
 
@@ -88,7 +88,7 @@ def design_effect(values: Floats, unit: Ints, mass: Floats | None = None) -> flo
     return float(np.clip((np.bincount(unit, mass * deviations) ** 2).sum() / spread, 1, max(1, size)))
 
 
-def _imagined_mass(table: Table) -> float:
+def _imagined_mass(table: Crosstab) -> float:
     """Where the items of a group go together, the imagined one stands for as many."""
     x, y = table.rows
     return max(design_effect(values, table.unit, table.mass) for values in (x, y, x - y))

@@ -28,7 +28,7 @@ def varies(values: NDArray[Any]) -> bool:
     return bool(len(values) and values.min() < values.max())
 
 
-class Table:
+class Crosstab:
     """Pairs of `x` and `y`. Those with one `unit` are resampled together; `mass` is what each counts for.
 
     The table also has empty cells on a `grid` of points along each side, where resampling puts its imagined
@@ -74,14 +74,14 @@ class Table:
         return list(_merges(*sorted((self.x_rank, self.y_rank), key=np.max)))
 
 
-Statistic = Callable[[Table, Floats], Floats]
+Statistic = Callable[[Crosstab, Floats], Floats]
 
 
-def observed(table: Table, statistic: Statistic) -> float:
+def observed(table: Crosstab, statistic: Statistic) -> float:
     return float(statistic(table, table.counts)[0])
 
 
-def spearman(table: Table, weights: Floats) -> Floats:
+def spearman(table: Crosstab, weights: Floats) -> Floats:
     """Pearson's correlation of the ranks, ties taking their mean rank."""
     on_x, on_y = table.margins(weights)
     x, y = _centred_ranks(on_x), _centred_ranks(on_y)
@@ -89,7 +89,7 @@ def spearman(table: Table, weights: Floats) -> Floats:
     return together / np.sqrt(_total(on_x, x, x) * _total(on_y, y, y))
 
 
-def kendall(table: Table, weights: Floats) -> Floats:
+def kendall(table: Crosstab, weights: Floats) -> Floats:
     """Tau-b (Kendall, 1945)."""
     net = np.zeros(weights.shape[1])
     for upper, lower, start, before, after, end in table.merges:
@@ -101,13 +101,13 @@ def kendall(table: Table, weights: Floats) -> Floats:
     return np.asarray(2 * net / np.sqrt(untied_x * untied_y))
 
 
-def pearson(table: Table, weights: Floats) -> Floats:
+def pearson(table: Crosstab, weights: Floats) -> Floats:
     x, y = table.x - table.x.mean(), table.y - table.y.mean()
     mean_x, mean_y, xx, yy, xy = _means(weights, x, y, x * x, y * y, x * y)
     return np.asarray((xy - mean_x * mean_y) / np.sqrt((xx - mean_x**2) * (yy - mean_y**2)))
 
 
-def kappa(table: Table, weights: Floats) -> Floats:
+def kappa(table: Crosstab, weights: Floats) -> Floats:
     """Cohen (1960)."""
     on_x, on_y = table.margins(weights)
     _, in_x, in_y = np.intersect1d(table.xs, table.ys, assume_unique=True, return_indices=True)
@@ -115,18 +115,18 @@ def kappa(table: Table, weights: Floats) -> Floats:
     return np.asarray((_means(weights, table.x == table.y)[0] - chance) / (1 - chance))
 
 
-def weighted_kappa(table: Table, weights: Floats) -> Floats:
+def weighted_kappa(table: Crosstab, weights: Floats) -> Floats:
     """Cohen (1968), with quadratic weights. `x` and `y` are positions on the whole scale."""
     x, y = table.x, table.y
     mean_x, mean_y, squares, apart = _means(weights, x, y, x * x + y * y, (x - y) ** 2)
     return np.asarray(1 - apart / (squares - 2 * mean_x * mean_y))
 
 
-def mae(table: Table, weights: Floats) -> Floats:
+def mae(table: Crosstab, weights: Floats) -> Floats:
     return np.asarray(_means(weights, np.abs(table.x - table.y))[0])
 
 
-def bias(table: Table, weights: Floats) -> Floats:
+def bias(table: Crosstab, weights: Floats) -> Floats:
     return np.asarray(_means(weights, table.x - table.y)[0])
 
 

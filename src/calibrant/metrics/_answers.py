@@ -11,12 +11,12 @@ from pydantic import Field
 
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, excerpt, listed
-from calibrant.metrics._check import Check, Comparison, Measurement, Text, Texts
+from calibrant.metrics._check import Check, Measurement, OptionText, OptionTexts, ReferenceCheck
 from calibrant.metrics._fields import references_of, text_of
 from calibrant.metrics._patterns import compiled, find
 from calibrant.metrics._words import UNSPACED, fold, normalised
 
-Match = Literal["all", "any", "none"]
+MatchMode = Literal["all", "any", "none"]
 Unit = Literal["words", "characters", "lines"]
 
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{UNSPACED}]]"
@@ -33,7 +33,7 @@ _PUNCTUATION = regex.compile(rf"[\p{{P}}{regex.escape(string.punctuation)}]")
 _ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
 
 
-class ExactMatch(Comparison):
+class ExactMatch(ReferenceCheck):
     name = "exact_match"
     description = "The output equals a reference, strictly or apart from case and space."
 
@@ -48,12 +48,12 @@ class ExactMatch(Comparison):
         return Measurement(0.0, f"expected {excerpt(references[0])!r}")
 
 
-class Contains(Comparison):
+class Contains(ReferenceCheck):
     name = "contains"
     description = "The output holds given words, or a reference, as whole tokens."
 
-    text: Texts | None = None
-    match: Match | None = None  # by default all of `text`, or any of the references
+    text: OptionTexts | None = None
+    match: MatchMode | None = None  # by default all of `text`, or any of the references
     ignore_case: bool = True
 
     def prepare(self, folder: Path) -> None:
@@ -87,7 +87,7 @@ class Regex(Check):
     name = "regex"
     description = "The output matches a regular expression."
 
-    pattern: Text
+    pattern: OptionText
     full: bool = False
     ignore_case: bool = False
     absent: bool = False
@@ -136,7 +136,7 @@ def _answer_tokens(text: str) -> Counter[str]:
     return Counter(_UNSPACED.sub(r" \g<0> ", bare).split())
 
 
-class TokenF1(Comparison):
+class TokenF1(ReferenceCheck):
     """SQuAD's F1 (Rajpurkar et al., 2016), reading punctuation and words in any script.
 
     SQuAD scores two answers that normalise to nothing as equal, so the options "A" and "The" would match

@@ -34,8 +34,8 @@ def one_or_many(value: object) -> object:
     return (value,) if isinstance(value, str | int | float | Mapping) else value
 
 
-Text = Annotated[str, BeforeValidator(_whole_number_as_text), Field(min_length=1)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(one_or_many), Field(min_length=1)]
+OptionText = Annotated[str, BeforeValidator(_whole_number_as_text), Field(min_length=1)]
+OptionTexts = Annotated[tuple[OptionText, ...], BeforeValidator(one_or_many), Field(min_length=1)]
 
 
 class Options(BaseModel):
@@ -49,7 +49,7 @@ class Check(Options):
     description: ClassVar[str]
     costly: ClassVar[bool] = False
 
-    field: Text = "output"
+    field: OptionText = "output"
 
     @classmethod
     def of(cls, options: Mapping[str, Any], folder: Path = Path()) -> Self:
@@ -102,10 +102,10 @@ class Check(Options):
         return f"`{cls.name}`: option `{path}` is {found}. {problem['msg']}.{advice}"
 
 
-class Comparison(Check):
+class ReferenceCheck(Check):
     """A metric that compares one field with another."""
 
-    against: Text = "reference"
+    against: OptionText = "reference"
 
     @property
     def needs(self) -> tuple[str, ...]:

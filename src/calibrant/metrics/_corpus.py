@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from calibrant._stats.figure import Figure
+from calibrant._stats.figure import TAIL, Figure
 from calibrant.metrics._check import Groups
 
 _RESAMPLES = 1000
@@ -32,7 +32,7 @@ def corpus_figures(
         draws.append(figures((times_drawn[group_of_row].astype(float) @ counts).tolist()))
 
     def figure(name: str) -> Figure:
-        low, high = map(float, np.quantile([draw[name] for draw in draws], [0.025, 0.975]))
+        low, high = map(float, np.quantile([draw[name] for draw in draws], [TAIL, 1 - TAIL]))
         if high - low < 1e-12:
             return Figure(
                 observed[name], None, None, "every resample gives this value, so it has no interval"

@@ -46,7 +46,7 @@ def exact_match(output: str, reference: Reference, *, normalise: bool = False) -
 
 
 def contains(
-    output: str, text: Reference, *, match: _answers.Match = "all", ignore_case: bool = True
+    output: str, text: Reference, *, match: _answers.MatchMode = "all", ignore_case: bool = True
 ) -> float:
     """1 if the output holds all, any or none of the phrases as whole tokens: 429 is not in 4290."""
     return _score(_answers.Contains, output, text=text, match=match, ignore_case=ignore_case)
@@ -126,7 +126,7 @@ def rouge_1(
     output: str,
     reference: Reference,
     *,
-    measure: _rouge.Part = "f",
+    measure: _rouge.Measure = "f",
     stem: bool = True,
     references: _rouge.References = "best",
 ) -> float:
@@ -138,7 +138,7 @@ def rouge_2(
     output: str,
     reference: Reference,
     *,
-    measure: _rouge.Part = "f",
+    measure: _rouge.Measure = "f",
     stem: bool = True,
     references: _rouge.References = "best",
 ) -> float:
@@ -150,7 +150,7 @@ def rouge_l(
     output: str,
     reference: Reference,
     *,
-    measure: _rouge.Part = "f",
+    measure: _rouge.Measure = "f",
     stem: bool = True,
     references: _rouge.References = "best",
 ) -> float:
@@ -201,7 +201,7 @@ def bertscore(
     *,
     model: str = _meaning.DEFAULT_ENCODER,
     layer: int | None = None,
-    measure: _rouge.Part = "f",
+    measure: _rouge.Measure = "f",
     rescale: bool = False,
     truncate: bool = False,
 ) -> float:

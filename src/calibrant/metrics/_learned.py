@@ -9,8 +9,8 @@ from typing import Any
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
-from calibrant._models.embeddings import Weights
-from calibrant.metrics._check import Measurement, Text
+from calibrant._models.embeddings import Checkpoint
+from calibrant.metrics._check import Measurement, OptionText
 from calibrant.metrics._fields import references_of, text_of
 from calibrant.metrics._meaning import EMPTY_OUTPUT, ModelBacked, clipped
 
@@ -26,7 +26,7 @@ def _device() -> str:
 
 
 @lru_cache(maxsize=1)
-def _bleurt(weights: Weights) -> tuple[Any, Any]:
+def _bleurt(weights: Checkpoint) -> tuple[Any, Any]:
     with weights.loading():
         from bleurt_pytorch import BleurtForSequenceClassification, BleurtTokenizer
 
@@ -43,11 +43,11 @@ class Bleurt(ModelBacked):
     name = "bleurt"
     description = "A model's estimate of how people would rate the output against the reference (BLEURT)."
 
-    model: Text = DEFAULT_BLEURT
+    model: OptionText = DEFAULT_BLEURT
 
     def prepare(self, folder: Path) -> None:
         require_extra("learned", "`bleurt`", "bleurt_pytorch")
-        self._weights = Weights.locate(self.model.removeprefix("local/"), folder)
+        self._weights = Checkpoint.locate(self.model.removeprefix("local/"), folder)
 
     def run(self, item: Item) -> Measurement:
         import torch
@@ -79,7 +79,7 @@ def _vetted_weight_names(folder: Path) -> set[str]:
 
 
 @lru_cache(maxsize=2)
-def _comet(weights: Weights) -> Any:
+def _comet(weights: Checkpoint) -> Any:
     from huggingface_hub import snapshot_download
 
     # comet sets up the root logger as it is imported, unless that has a handler already.
@@ -105,12 +105,12 @@ class Comet(ModelBacked):
     name = "comet"
     description = "A model's estimate of a translation's quality, from its source and a reference (COMET)."
 
-    model: Text = DEFAULT_COMET
-    source: Text = "input"
+    model: OptionText = DEFAULT_COMET
+    source: OptionText = "input"
 
     def prepare(self, folder: Path) -> None:
         require_extra("learned", f"`{self.name}`", "comet", "pytorch_lightning")
-        self._weights = Weights.locate(self.model.removeprefix("local/"), folder, marker="hparams.yaml")
+        self._weights = Checkpoint.locate(self.model.removeprefix("local/"), folder, marker="hparams.yaml")
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -147,7 +147,7 @@ class CometKiwi(Comet):
     name = "comet_kiwi"
     description = "A model's estimate of a translation's quality, from its source alone (CometKiwi)."
 
-    model: Text = DEFAULT_KIWI
+    model: OptionText = DEFAULT_KIWI
 
     def prepare(self, folder: Path) -> None:
         if "against" in self.model_fields_set:

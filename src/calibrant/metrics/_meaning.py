@@ -15,22 +15,22 @@ from calibrant._data.item import Item
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 from calibrant._models import embeddings
-from calibrant._models.embeddings import Weights
-from calibrant.metrics._check import Comparison, Measurement, Text, UnmeasurableError
+from calibrant._models.embeddings import Checkpoint
+from calibrant.metrics._check import Measurement, OptionText, ReferenceCheck, UnmeasurableError
 from calibrant.metrics._fields import references_of, text_of
-from calibrant.metrics._rouge import Part
+from calibrant.metrics._rouge import Measure
 
 DEFAULT_EMBEDDINGS = "local/sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_ENCODER = "FacebookAI/roberta-large"
 
 
-class ModelBacked(Comparison):
+class ModelBacked(ReferenceCheck):
     costly = True
 
-    model: Text
+    model: OptionText
     truncate: bool = False
 
-    _weights: Weights = Weights("", None, "")
+    _weights: Checkpoint = Checkpoint("", None, "")
 
     @property
     def variant(self) -> str:
@@ -68,7 +68,7 @@ class EmbeddingCosine(ModelBacked):
     name = "embedding_cosine"
     description = "Cosine between the embeddings of the output and the closest reference."
 
-    model: Text = DEFAULT_EMBEDDINGS
+    model: OptionText = DEFAULT_EMBEDDINGS
 
     def prepare(self, folder: Path) -> None:
         model = DEFAULT_EMBEDDINGS if self.model == "local" else self.model
@@ -76,7 +76,7 @@ class EmbeddingCosine(ModelBacked):
             embeddings.check_hosted(model)
             return
         require_extra("embeddings", "`embedding_cosine` with a local model", "sentence_transformers")
-        self._weights = Weights.locate(model.removeprefix("local/"), folder)
+        self._weights = Checkpoint.locate(model.removeprefix("local/"), folder)
 
     def run(self, item: Item) -> Measurement:
         output, references = text_of(item, self.field), references_of(item, self.against)
@@ -97,7 +97,7 @@ class EmbeddingCosine(ModelBacked):
 
 
 @lru_cache(maxsize=2)
-def _encoder(weights: Weights, layer: int) -> tuple[Any, Any]:
+def _encoder(weights: Checkpoint, layer: int) -> tuple[Any, Any]:
     """Loaded here and not by bert-score, which leaves remote code to a prompt, and whose way of asking for
     RoBERTa's leading space is ignored by transformers 5, so that its scores leave the published ones.
     """
@@ -127,9 +127,9 @@ class BertScore(ModelBacked):
     name = "bertscore"
     description = "Tokens matched with the reference's by their contextual embeddings (BERTScore)."
 
-    model: Text = DEFAULT_ENCODER
+    model: OptionText = DEFAULT_ENCODER
     layer: int | None = Field(None, ge=1)  # by default, the one that the authors tuned for the model
-    measure: Part = "f"
+    measure: Measure = "f"
     rescale: bool = False
 
     _layer: int = 0
@@ -147,7 +147,7 @@ class BertScore(ModelBacked):
             raise CalibrantError(f"bert-score has no tuned layer for {model}. Choose one with `layer`.")
         if self.rescale:
             self._baseline = self._english_baseline(known)
-        self._weights = Weights.locate(model, folder)
+        self._weights = Checkpoint.locate(model, folder)
 
     def _english_baseline(self, model: str) -> float:
         table = files("bert_score") / f"rescale_baseline/en/{model}.tsv"

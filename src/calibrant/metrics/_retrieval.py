@@ -8,7 +8,7 @@ from pydantic import Field
 from calibrant._data.cells import as_id
 from calibrant._data.item import Item
 from calibrant._errors import excerpt
-from calibrant.metrics._check import Comparison, Measurement, Text, UnmeasurableError
+from calibrant.metrics._check import Measurement, OptionText, ReferenceCheck, UnmeasurableError
 from calibrant.metrics._fields import list_of, structure_of
 
 
@@ -29,9 +29,9 @@ def _grade(value: object, name: str) -> float:
     raise UnmeasurableError(f"`{name}` holds the grade {excerpt(repr(value))}, which is not a number")
 
 
-class _Retrieval(Comparison):
-    field: Text = "retrieved_ids"
-    against: Text = "relevant_ids"
+class _Retrieval(ReferenceCheck):
+    field: OptionText = "retrieved_ids"
+    against: OptionText = "relevant_ids"
     k: int | None = Field(None, ge=1)  # by default, all that were retrieved
 
     def run(self, item: Item) -> Measurement:

@@ -7,11 +7,11 @@ from statistics import fmean
 from typing import ClassVar, Literal
 
 from calibrant._data.item import Item
-from calibrant.metrics._check import Comparison, Measurement, UnmeasurableError
+from calibrant.metrics._check import Measurement, ReferenceCheck, UnmeasurableError
 from calibrant.metrics._fields import references_of, text_of
 from calibrant.metrics._words import words
 
-Part = Literal["f", "precision", "recall"]
+Measure = Literal["f", "precision", "recall"]
 References = Literal["best", "mean", "first"]
 
 # rouge-score holds the whole table of the longest common subsequence in memory.
@@ -36,10 +36,10 @@ class _Tokenizer:
         return [stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
 
 
-class _Rouge(Comparison):
+class _Rouge(ReferenceCheck):
     kind: ClassVar[str]
 
-    measure: Part = "f"
+    measure: Measure = "f"
     stem: bool = True
     references: References = "best"
 

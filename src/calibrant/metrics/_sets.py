@@ -12,7 +12,15 @@ from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
-from calibrant.metrics._check import Comparison, Details, Groups, Measurement, Text, Texts, UnmeasurableError
+from calibrant.metrics._check import (
+    Details,
+    Groups,
+    Measurement,
+    OptionText,
+    OptionTexts,
+    ReferenceCheck,
+    UnmeasurableError,
+)
 from calibrant.metrics._corpus import corpus_figures
 from calibrant.metrics._fields import list_of, references_of, text_of
 from calibrant.metrics._words import normalised
@@ -20,9 +28,9 @@ from calibrant.metrics._words import normalised
 MOST_CLASSES_LISTED = 200
 
 
-class _Sets(Comparison):
+class _Sets(ReferenceCheck):
     normalise: bool = True
-    separator: Text | None = None  # for text that is not a list
+    separator: OptionText | None = None  # for text that is not a list
 
     def run(self, item: Item) -> Measurement:
         given, expected = self._members(item, self.field), self._members(item, self.against)
@@ -71,11 +79,11 @@ class SetF(_Sets):
         return (1 + self.beta**2) * shared / (self.beta**2 * expected + given)
 
 
-class Classification(Comparison):
+class Classification(ReferenceCheck):
     name = "classification"
     description = "The output is the right class; the summary has precision, recall and F1 by class."
 
-    classes: Texts | None = None
+    classes: OptionTexts | None = None
     normalise: bool = True
 
     def prepare(self, folder: Path) -> None:

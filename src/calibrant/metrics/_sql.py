@@ -12,7 +12,7 @@ from pydantic import Field
 
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, counted, excerpt
-from calibrant.metrics._check import Comparison, Measurement, UnmeasurableError
+from calibrant.metrics._check import Measurement, ReferenceCheck, UnmeasurableError
 from calibrant.metrics._fields import references_of, text_of
 from calibrant.metrics._words import unfenced
 
@@ -53,7 +53,7 @@ def _cell(value: object) -> object:
     return float(f"{value:.12g}") if isinstance(value, float) and not value.is_integer() else value
 
 
-class SqlMatch(Comparison):
+class SqlMatch(ReferenceCheck):
     name = "sql_match"
     description = "The output's query returns the reference query's rows from a read-only SQLite database."
 

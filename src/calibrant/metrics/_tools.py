@@ -11,7 +11,14 @@ from calibrant._data.conversation import NotAConversation, read_calls
 from calibrant._data.item import Item, ToolCall
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, excerpt, listed
-from calibrant.metrics._check import Check, Measurement, Text, Texts, UnmeasurableError, one_or_many
+from calibrant.metrics._check import (
+    Check,
+    Measurement,
+    OptionText,
+    OptionTexts,
+    UnmeasurableError,
+    one_or_many,
+)
 from calibrant.metrics._fields import list_of
 
 Order = Literal["any", "in_order", "exact"]
@@ -67,10 +74,10 @@ class ToolCalls(Check):
     name = "tool_calls"
     description = "Required tools were called, in order and with the right arguments, and no forbidden one."
 
-    field: Text = "tool_calls"
+    field: OptionText = "tool_calls"
     required: Annotated[tuple[Any, ...], BeforeValidator(one_or_many)] | None = None
-    against: Text | None = None  # a column with each item's own required calls
-    forbidden: Texts | None = None
+    against: OptionText | None = None  # a column with each item's own required calls
+    forbidden: OptionTexts | None = None
     order: Order = "any"
     arguments: Arguments = "subset"
 

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError
-from calibrant.metrics._check import Comparison, Details, Groups, Measurement
+from calibrant.metrics._check import Details, Groups, Measurement, ReferenceCheck
 from calibrant.metrics._corpus import corpus_figures
 from calibrant.metrics._fields import references_of, text_of
 from calibrant.metrics._words import UNSPACED
@@ -63,7 +63,7 @@ def _counts(details: Details) -> Any:
     return np.array([detail["counts"] for detail in details], dtype=float)
 
 
-class Bleu(Comparison):
+class Bleu(ReferenceCheck):
     name = "bleu"
     description = "Precision of 1- to 4-word sequences against the references (BLEU)."
 
@@ -106,7 +106,7 @@ class Bleu(Comparison):
         return {**corpus_figures(_counts(details), groups, figures), "tokenize": tokenizers}
 
 
-class Chrf(Comparison):
+class Chrf(ReferenceCheck):
     name = "chrf"
     description = "F-score of character sequences shared with the reference (chrF)."
 
@@ -205,7 +205,7 @@ _NO_WORDNET = (
 )
 
 
-class Meteor(Comparison):
+class Meteor(ReferenceCheck):
     name = "meteor"
     description = "Words aligned with the reference by form, stem or synonym, in order (METEOR)."
 

@@ -6,7 +6,7 @@ import pytest
 from calibrant import Judge, score
 from calibrant._judge.embedded.claims import WINDOW_CHARACTERS, check_claims, first_prompts
 from calibrant._judge.embedded.sentences import Finder, sentences, windows
-from calibrant._models.local.ask import Reading
+from calibrant._models.local.ask import Probabilities
 from tests.local_models import T5, needs_extra
 
 FILLER = [f"Shelf {number} of the depot holds spare parts for older machines." for number in range(200)]
@@ -25,8 +25,8 @@ class Looking:
 
     def _reading(self, source):
         if self._broken and self._broken in source:
-            return Reading(error="unreadable")
-        return Reading([0.1, 0.9] if self._proof in source else [0.8, 0.2])
+            return Probabilities(error="unreadable")
+        return Probabilities([0.1, 0.9] if self._proof in source else [0.8, 0.2])
 
 
 def checked(reader, output, *sources):

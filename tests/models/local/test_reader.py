@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from calibrant import CalibrantError
-from calibrant._models.local.ask import Ask, Reading
+from calibrant._models.local.ask import Ask, Probabilities
 from calibrant._models.local.reader import Reader
 from calibrant._runtime.cache import Cache
 from tests.local_models import needs_extra
@@ -23,7 +23,7 @@ class Measuring:
         self.batches.append([len(ask.prompt) for group in groups for ask in group])
         if self._failure:
             raise self._failure
-        return [[Reading([1.0], tokens=len(ask.prompt)) for ask in group] for group in groups]
+        return [[Probabilities([1.0], tokens=len(ask.prompt)) for ask in group] for group in groups]
 
 
 @pytest.fixture
@@ -64,4 +64,4 @@ def test_a_failure_reaches_every_caller_and_is_not_cached(read_all):
     workers = Measuring(failure)
     assert read_all([10, 9000, 9001], workers) == [failure] * 3
     assert len(workers.batches) == 1
-    assert read_all([10], Measuring()) == [[Reading([1.0], tokens=10)]]
+    assert read_all([10], Measuring()) == [[Probabilities([1.0], tokens=10)]]

@@ -14,7 +14,7 @@ from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER, Shape, fin
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
 from calibrant._data.names import fold, spelled
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
-from calibrant._data.tables.records import Record, Records, open_records
+from calibrant._data.tables.records import RawRecord, Records, open_records
 from calibrant._data.tables.rows import Vocabulary
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
@@ -53,7 +53,7 @@ class Labels:
 
 
 class _Cell(NamedTuple):
-    record: Record
+    record: RawRecord
     rater: str
     name: str
     value: object

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from calibrant._data.cells import as_id, as_list, parsed, reach
 from calibrant._data.names import fold
-from calibrant._data.tables.columns import Columns, Names
+from calibrant._data.tables.columns import Aliases, Columns
 from calibrant._errors import CalibrantError
 
-LABEL_NAMES: Names = {
+LABEL_NAMES: Aliases = {
     "rater": (
         "rater",
         "rater_id annotator annotator_id",

@@ -11,10 +11,10 @@ from calibrant._data.tables.table import Table
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 
 # Each field's names, in ranks. Two filled columns of one rank are ambiguous; a lower rank gives way.
-Names = Mapping[str, tuple[str, ...]]
+Aliases = Mapping[str, tuple[str, ...]]
 
-KEY_NAMES: Names = {"id": ("id", "item_id"), "group": ("group", "group_id")}
-ITEM_NAMES: Names = {
+KEY_NAMES: Aliases = {"id": ("id", "item_id"), "group": ("group", "group_id")}
+ITEM_NAMES: Aliases = {
     "input": ("input", "user_input question", "prompt query"),
     "output": ("output actual_output response answer", "completion model_output reply"),
     "reference": ("reference", "expected_output ground_truth", "references ground_truths reference_answer"),
@@ -27,7 +27,7 @@ ITEM_NAMES: Names = {
 }
 
 
-def folded_names(*tables: Names) -> set[str]:
+def folded_names(*tables: Aliases) -> set[str]:
     return {fold(name) for table in tables for ranks in table.values() for name in " ".join(ranks).split()}
 
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from calibrant._data.cells import as_id, is_blank, parsed, reach
 from calibrant._data.names import fold
-from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Columns, Names, folded_names
+from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names
 from calibrant._data.tables.rows import Row, Vocabulary
 from calibrant._data.tables.table import Source, Table, open_table
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._notices import warn
 
-_TURN_NAMES: Names = {
+_TURN_NAMES: Aliases = {
     "conversation": (
         "conversation conversation_id",
         "conv_id dialogue_id dialog_id chat_id thread_id session_id",
@@ -27,7 +27,7 @@ _TURN_NAMES: Names = {
 _PER_TURN = {"toolcalls": "tool_calls", "functioncall": "function_call"}
 
 
-class Record(NamedTuple):
+class RawRecord(NamedTuple):
     id: str
     group: str | None
     place: str
@@ -44,7 +44,7 @@ class Records:
     def name(self) -> str:
         return self.columns.table.name
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[RawRecord]:
         number = 0
         for place, cells in self.columns.table.rows():
             if len(cells) != 1 and all(value is None for value in cells.values()):
@@ -57,7 +57,7 @@ class Records:
                     f"{self.name}, {place}: `{self.id_column}` {problem}. Give the row an id, or remove it."
                 )
             group = as_id(reach(cells, self.group_column)) if self.group_column else None
-            yield Record(item_id, group, place, cells)
+            yield RawRecord(item_id, group, place, cells)
 
 
 def open_records(
@@ -108,7 +108,7 @@ def _turn_columns(columns: Columns) -> dict[str, str] | None:
     """The columns of a table that has one row for each turn; None for any other table."""
     folded = set(map(fold, columns.names))
 
-    def has(field: str, names: Names) -> bool:
+    def has(field: str, names: Aliases) -> bool:
         return field in columns.mapped or bool(folded & folded_names({field: names[field]}))
 
     if not (has("role", _TURN_NAMES) and has("text", _TURN_NAMES)):

@@ -12,7 +12,7 @@ from calibrant._judge.settings import Judge
 from calibrant._judge.templates import templates_hash
 from calibrant._models.hosted.chat import Services
 from calibrant._models.local import source
-from calibrant._models.local.ask import Reading
+from calibrant._models.local.ask import Probabilities
 from calibrant._models.local.reader import RUNTIME, Reader
 from calibrant._notices import warn
 from calibrant._results.judgment import Judgment
@@ -102,7 +102,7 @@ def _dtype(name: str, params: Mapping[str, Any]) -> str:
     return dtype
 
 
-def _judgment(question: Question, levels: Sequence[Level | None], reading: Reading) -> Judgment:
+def _judgment(question: Question, levels: Sequence[Level | None], reading: Probabilities) -> Judgment:
     """G-Eval's probability-weighted score. `levels` are what the answers stand for, None being n/a."""
     if reading.error:
         return Judgment.failed(reading.error)

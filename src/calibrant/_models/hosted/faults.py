@@ -10,7 +10,7 @@ from typing import Any, Literal
 from calibrant._errors import excerpt
 from calibrant._models.hosted.secrets import redact
 
-Kind = Literal[
+FaultKind = Literal[
     "rate_limit",  # retried, and the whole run slows
     "timeout",  # retried
     "transient",  # retried
@@ -28,7 +28,7 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Kind
+    kind: FaultKind
     message: str
     retry_after: float | None = None
     refused: tuple[str, ...] = ()

@@ -24,7 +24,7 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Probabilities:
     """The probability of each answer, summing to 1, or the error that prevented it."""
 
     probabilities: Sequence[float] = ()

@@ -16,7 +16,7 @@ from transformers.utils import logging
 
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._models.local import networks, t5_int8
-from calibrant._models.local.ask import Ask, Reading, Weights
+from calibrant._models.local.ask import Ask, Probabilities, Weights
 from calibrant._models.local.source import fingerprint, is_x86
 from calibrant._models.local.tokens import Tokens
 
@@ -29,7 +29,7 @@ _LEAST_PROBABILITY = 0.01
 _TURN = threading.Lock()
 
 
-def read_batch(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
+def read_batch(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Probabilities]]:
     with _TURN, _quiet(), torch.inference_mode():
         try:
             return _loaded(weights).read(groups)
@@ -67,7 +67,7 @@ class _Model:
         self._int8 = t5_int8.Int8T5(model) if int8 else None
         self._model = model if int8 else model.to(_device())
 
-    def read(self, groups: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
+    def read(self, groups: Sequence[Sequence[Ask]]) -> list[list[Probabilities]]:
         prepared = [[(ask, *self._prepare(ask)) for ask in group] for group in groups]
         prompts = [[ids for _, ids, reading in group if reading.error is None] for group in prepared]
         rows = iter(self._logits(prompts).float().softmax(-1).cpu() if any(prompts) else ())
@@ -79,7 +79,7 @@ class _Model:
             for group in prepared
         ]
 
-    def _prepare(self, ask: Ask) -> tuple[list[int], Reading]:
+    def _prepare(self, ask: Ask) -> tuple[list[int], Probabilities]:
         ids = self._tokens.of_prompt(ask.prompt)
         lost, error = self._tokens.loss(ask.texts, ask.wording)
         if len(ids) > self._limit:
@@ -89,15 +89,15 @@ class _Model:
             )
         if unspoken := [word for word in ask.answers if not self._tokens.of_answer(word)]:
             error = f"the model has no single token for the answer `{unspoken[0]}`"
-        return ids, Reading(error=error) if error else Reading(tokens=len(ids), lost=lost)
+        return ids, Probabilities(error=error) if error else Probabilities(tokens=len(ids), lost=lost)
 
-    def _logits(self, groups: Sequence[networks.Prompts]) -> Any:
+    def _logits(self, groups: Sequence[networks.TokenBatch]) -> Any:
         if self._causal:
             return networks.causal_logits(self._model, groups)
         prompts = [prompt for group in groups for prompt in group]
         return self._int8(prompts) if self._int8 else networks.encoder_decoder_logits(self._model, prompts)
 
-    def _answered(self, ask: Ask, reading: Reading, vocabulary: Any) -> Reading:
+    def _answered(self, ask: Ask, reading: Probabilities, vocabulary: Any) -> Probabilities:
         masses = [float(vocabulary[self._tokens.of_answer(word)].sum()) for word in ask.answers]
         total = sum(masses)
         if not math.isfinite(total):

@@ -7,16 +7,16 @@ from itertools import takewhile
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-Tensor = Any
-Prompts = Sequence[list[int]]
+TokenBatch = Sequence[list[int]]
 
 # A shorter prefix costs more in a pass of its own than sharing it saves.
 _SHORTEST_SHARED = 48
 
 
-def _padded(prompts: Prompts, device: Any) -> dict[str, Tensor]:
+def _padded(prompts: TokenBatch, device: Any) -> dict[str, Tensor]:
     rows = [torch.tensor(prompt, device=device) for prompt in prompts]
     return {
         "input_ids": pad_sequence(rows, batch_first=True),
@@ -24,7 +24,7 @@ def _padded(prompts: Prompts, device: Any) -> dict[str, Tensor]:
     }
 
 
-def encoder_decoder_logits(model: Any, prompts: Prompts) -> Tensor:
+def encoder_decoder_logits(model: Any, prompts: TokenBatch) -> Tensor:
     settings = model.generation_config
     opening = [
         token
@@ -35,7 +35,7 @@ def encoder_decoder_logits(model: Any, prompts: Prompts) -> Tensor:
     return model(**_padded(prompts, model.device), decoder_input_ids=starts, use_cache=False).logits[:, -1]
 
 
-def causal_logits(model: Any, groups: Sequence[Prompts]) -> Tensor:
+def causal_logits(model: Any, groups: Sequence[TokenBatch]) -> Tensor:
     """A row for each prompt, in order. The start that a group's prompts share is encoded once."""
     pairs = [(group, _shared_length(group)) for group in groups]
     alone = [prompt for group, length in pairs if length < _SHORTEST_SHARED for prompt in group]
@@ -51,7 +51,7 @@ def causal_logits(model: Any, groups: Sequence[Prompts]) -> Tensor:
     )
 
 
-def _shared_length(prompts: Prompts) -> int:
+def _shared_length(prompts: TokenBatch) -> int:
     """How many tokens the prompts open with in common, leaving each at least one of its own."""
     if len(prompts) < 2:
         return 0
@@ -66,14 +66,14 @@ def _logits_at(model: Any, positions: Tensor, **inputs: Any) -> Tensor:
     return model(**inputs).logits[:, positions]
 
 
-def _whole(model: Any, prompts: Prompts) -> Tensor:
+def _whole(model: Any, prompts: TokenBatch) -> Tensor:
     ends = torch.tensor([len(prompt) - 1 for prompt in prompts], device=model.device)
     positions, own = ends.unique(return_inverse=True)
     logits = _logits_at(model, positions, **_padded(prompts, model.device), use_cache=False)
     return logits[torch.arange(len(prompts)), own]
 
 
-def _continued(model: Any, prompts: Prompts, shared: int) -> list[Tensor]:
+def _continued(model: Any, prompts: TokenBatch, shared: int) -> list[Tensor]:
     # Late releases of transformers 5 rename the argument and the output.
     name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     start = model.base_model(

@@ -9,7 +9,7 @@ from calibrant._digest import digest
 from calibrant._errors import excerpt
 from calibrant._extras import require_extra
 from calibrant._models.local import source
-from calibrant._models.local.ask import Ask, Reading, Weights
+from calibrant._models.local.ask import Ask, Probabilities, Weights
 from calibrant._notices import warn
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.workers import Workers
@@ -47,7 +47,7 @@ class Reader:
         self._weights: Weights | None = None
         self._batch_characters = _GPU_BATCH_CHARACTERS if source.has_cuda() else _CPU_BATCH_CHARACTERS
         self._queue: list[_Group] = []
-        self._awaited: dict[str, asyncio.Future[Reading]] = {}
+        self._awaited: dict[str, asyncio.Future[Probabilities]] = {}
         self._runners: set[asyncio.Task[None]] = set()
         self._failure: Exception | None = None
         self._warned = False
@@ -57,20 +57,20 @@ class Reader:
         """Known once a prompt has been read."""
         return self._weights.revision if self._weights else None
 
-    async def read(self, asks: Sequence[Ask], repeat: int = 0) -> list[Reading]:
+    async def read(self, asks: Sequence[Ask], repeat: int = 0) -> list[Probabilities]:
         if self._failure:
             raise self._failure
         weights = self._resolved()
         exact = [RUNTIME, weights.revision, weights.dtype, repeat]
         keys = [digest(["local", *exact, ask.prompt, ask.answers], 64) for ask in asks]
-        known: dict[str, Reading] = {}
+        known: dict[str, Probabilities] = {}
         new: dict[str, Ask] = {}
         for key, ask in zip(keys, asks, strict=True):
             if key in self._awaited:
                 self.cached += 1
             elif (stored := self._cache.get(key)) is not None:
                 self.cached += 1
-                known[key] = Reading(**stored)
+                known[key] = Probabilities(**stored)
             else:
                 self._awaited[key] = asyncio.get_running_loop().create_future()
                 new[key] = ask
@@ -148,7 +148,7 @@ class Reader:
             self._queue.remove(group)
         return batch
 
-    def _settle(self, key: str, reading: Reading) -> None:
+    def _settle(self, key: str, reading: Probabilities) -> None:
         self._cache.put(key, reading.stored())
         self.calls += 1
         self.tokens += reading.tokens
@@ -170,7 +170,7 @@ class Reader:
             )
 
 
-def read(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
+def read(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Probabilities]]:
     """Answer a batch. The prompts of a group are about one item, so they tend to start alike."""
     # Imported here, so that only the process which holds the model imports torch.
     from calibrant._models.local.forward import read_batch

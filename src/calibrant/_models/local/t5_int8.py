@@ -9,9 +9,8 @@ from itertools import accumulate
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
-
-Tensor = Any
 
 # Prompts are encoded end to end in runs of about this many tokens, so that activations stay in cache.
 _RUN_TOKENS = 512

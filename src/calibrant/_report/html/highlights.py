@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from calibrant._report.html.blocks import Block
 
-Span = tuple[int, int]
-Marks = dict[str, dict[int, list[Span]]]  # field -> the part's index -> spans, in order
+CharRange = tuple[int, int]
+Marks = dict[str, dict[int, list[CharRange]]]  # field -> the part's index -> spans, in order
 
 # The judge reads passages, turns and steps as one text with these between them, and may quote across one.
 _JOINS = re.compile(r"(?:^|\s)(?:\[\d+\]|(?:system|user|assistant|tool|input|output):)\s")
@@ -37,7 +37,7 @@ def marks_in(
     return marks
 
 
-def _find(quote: str, text: str) -> Span | None:
+def _find(quote: str, text: str) -> CharRange | None:
     """As written, or else with other case, spacing and punctuation."""
     words = re.findall(r"\w+", quote)
     found = re.search(_whole_words(re.escape(quote.strip())), text)
