@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 from calibrant._data.cells import as_id
 from calibrant._data.labels.reading import read_labels, spell_ids
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
+from calibrant._data.labels.sheet import Sheet, SheetRow, read_sheet, unwritable, write_sheet
 from calibrant._data.labels.values import unwrapped
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import CalibrantError
-from calibrant._labelling.sheet import Sheet, SheetRow, read_sheet, unwritable, write_sheet
 from calibrant._rubric.label_hashes import anchors_hash
 from calibrant._rubric.schema import Criterion, Rubric
 

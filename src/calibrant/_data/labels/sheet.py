@@ -1,0 +1,109 @@
+"""A labels file as plain rows, written back in the form in which it was found."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from calibrant._data.decoding import find_encoding, reading
+from calibrant._data.tables.writing import SEPARATORS, write_delimited, write_json_lines
+from calibrant._errors import CalibrantError
+
+SheetRow = dict[str, Any]
+
+
+@dataclass
+class Sheet:
+    separator: str | None  # None for JSON lines
+    header: list[str] = field(default_factory=list)
+    rows: list[SheetRow] = field(default_factory=list)
+    encoding: str = "utf-8"
+    line_end: str = "\n"
+
+
+def unwritable(path: Path, why: str) -> CalibrantError:
+    return CalibrantError(
+        f"Cannot add labels to {path}: {why}. The file is unchanged. Give --labels a new .csv file, or save "
+        "this one as CSV with `id` in its first row."
+    )
+
+
+def read_sheet(path: Path) -> Sheet:
+    """An empty sheet where there is no file yet."""
+    suffix = path.suffix.lower()
+    if suffix not in (*SEPARATORS, ".jsonl"):
+        raise unwritable(path, "the page writes only .csv, .tsv and .jsonl files")
+    separator = SEPARATORS.get(suffix)
+    if not path.exists():
+        return Sheet(separator)
+    with reading(path):
+        content = path.read_bytes()
+    encoding = find_encoding(io.BytesIO(content), str(path))
+    text = content.decode(encoding)
+    if not text.strip():
+        return Sheet(separator)
+    sheet = _json_lines(path, text) if separator is None else _delimited(path, text)
+    if encoding.startswith("utf"):
+        sheet.encoding = encoding
+    else:
+        # A legacy encoding cannot hold every note. The mark tells a spreadsheet that the file is now UTF-8.
+        sheet.encoding = "utf-8-sig"
+    if _first_line(text).endswith("\r"):
+        sheet.line_end = "\r\n"
+    return sheet
+
+
+def write_sheet(path: Path, sheet: Sheet) -> None:
+    """On disk when this returns, and never half written. Whoever changes a cell guards it as text."""
+    if sheet.separator is None:
+        write_json_lines(path, sheet.rows, encoding=sheet.encoding, line_end=sheet.line_end)
+        return
+    header = _columns(sheet.rows, first=sheet.header)
+    lines: list[list[Any]] = [header]
+    for row in sheet.rows:
+        lines.append([row.get(column) for column in header])
+    write_delimited(path, lines, sheet.separator, encoding=sheet.encoding, line_end=sheet.line_end)
+
+
+def _json_lines(path: Path, text: str) -> Sheet:
+    rows = []
+    for line in text.split("\n"):
+        if not line.strip():
+            continue
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            row = None
+        if not isinstance(row, dict):
+            raise unwritable(path, "not every line is a JSON object")
+        rows.append(row)
+    return Sheet(None, _columns(rows), rows)
+
+
+def _delimited(path: Path, text: str) -> Sheet:
+    separator = max(",\t;|", key=_first_line(text.lstrip()).count)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    try:
+        header, *lines = [line for line in reader if line]
+    except csv.Error as error:
+        raise unwritable(path, f"it is not plain CSV ({error})") from None
+    repeats_a_name = len(set(header)) < len(header)
+    has_unnamed_cells = any(any(line[len(header) :]) for line in lines)
+    if repeats_a_name or has_unnamed_cells:
+        raise unwritable(path, "its first row does not give each column a name of its own")
+    rows = [dict(zip(header, line, strict=False)) for line in lines]
+    return Sheet(separator, header, rows)
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+def _columns(rows: Iterable[SheetRow], first: Iterable[str] = ()) -> list[str]:
+    columns = dict.fromkeys(first)
+    for row in rows:
+        columns.update(dict.fromkeys(row))
+    return list(columns)
