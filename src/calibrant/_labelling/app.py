@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 from flask import Flask, Response, abort, request, send_from_directory
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from calibrant._errors import CalibrantError
-from calibrant._labelling.sitting import Asked, Sitting
+from calibrant._labelling.sitting import Asked, Sitting, Task
 from calibrant._labelling.store import RaterAnswer
 from calibrant._report.html.blocks import blocks_of, fields_shown
 from calibrant._report.html.page import ASSETS
@@ -25,7 +26,7 @@ _HEADERS = {
 }
 
 
-class _Given(BaseModel):
+class _Submission(BaseModel):
     """With no `answer` key, only the note is saved."""
 
     ticket: str
@@ -40,11 +41,7 @@ def create_app(sitting: Sitting) -> Flask:
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
     app.register_error_handler(CalibrantError, lambda error: ({"error": str(error)}, 422))
-    places = {
-        sitting.ticket(asked): (index, asked)
-        for index, task in enumerate(sitting.tasks)
-        for asked in task.asked
-    }
+    by_ticket = _questions_by_ticket(sitting)
 
     @app.get("/")
     def page() -> Response:
@@ -57,7 +54,9 @@ def create_app(sitting: Sitting) -> Flask:
     @app.get("/api/items/next")
     def resume() -> dict[str, Any]:
         done = sitting.done(sitting.store.answers())
-        return _view(sitting, done.index(False) if False in done else len(done) - 1)
+        if all(done):
+            return _view(sitting, len(done) - 1)
+        return _view(sitting, done.index(False))
 
     @app.get("/api/items/<int:index>")
     def item(index: int) -> dict[str, Any]:
@@ -67,34 +66,49 @@ def create_app(sitting: Sitting) -> Flask:
 
     @app.post("/api/answers")
     def answer() -> dict[str, Any]:
-        try:
-            given = _Given.model_validate(request.get_json())
-        except ValidationError as invalid:
-            first = invalid.errors()[0]
-            abort(400, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
-        if given.ticket not in places:
+        submission = _read_submission()
+        if submission.ticket not in by_ticket:
             abort(
                 409, "The server was restarted with other items, anchors or another rater. Reload the page."
             )
-        index, asked = places[given.ticket]
-        note = "\n".join(given.note.strip().splitlines()) or None
-        if "answer" in given.model_fields_set:
-            sitting.save_label(sitting.tasks[index], asked, given.answer, note)
+        index, asked = by_ticket[submission.ticket]
+        task = sitting.tasks[index]
+        note = "\n".join(submission.note.strip().splitlines()) or None
+        if "answer" in submission.model_fields_set:
+            sitting.save_label(task, asked, submission.answer, note)
         else:
-            sitting.save_note(sitting.tasks[index], asked, note)
+            sitting.save_note(task, asked, note)
         return _view(sitting, index)
 
     return app
+
+
+def _questions_by_ticket(sitting: Sitting) -> dict[str, tuple[int, Asked]]:
+    """Each question, with the index of its task."""
+    by_ticket = {}
+    for index, task in enumerate(sitting.tasks):
+        for asked in task.asked:
+            by_ticket[sitting.ticket(asked)] = (index, asked)
+    return by_ticket
+
+
+def _read_submission() -> _Submission:
+    try:
+        return _Submission.model_validate(request.get_json())
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        abort(400, f"{field}: {first['msg']}.")
 
 
 def _refuse_strangers() -> None:
     host = request.headers.get("Host", "")
     if not _LOOPBACK.fullmatch(host):
         abort(403, "This page answers only as 127.0.0.1 or localhost.")
-    foreign = request.headers.get("Origin", f"http://{host}") != f"http://{host}"
+    other_origin = request.headers.get("Origin", f"http://{host}") != f"http://{host}"
+    other_site = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
     # A link from elsewhere may open the page, which holds no data itself.
-    fetched = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and request.path != "/"
-    if foreign or fetched:
+    if other_origin or (other_site and request.path != "/"):
         abort(403, "This page answers no other site.")
 
 
@@ -105,32 +119,35 @@ def _add_headers(response: Response) -> Response:
 
 def _view(sitting: Sitting, index: int) -> dict[str, Any]:
     """All that the browser learns of an item. It holds only fields that a criterion shows."""
-    task, answers = sitting.tasks[index], sitting.store.answers()
-    fields = [fields_shown(asked.question.criterion, task.item) for asked in task.asked]
+    task = sitting.tasks[index]
+    answers = sitting.store.answers()
+    questions = [_question(sitting, task, asked, answers.get(asked.key)) for asked in task.asked]
+    fields = chain.from_iterable(question["fields"] for question in questions)
     return {
         "rubric": sitting.rubric.name,
         "rater": sitting.store.rater,
         "file": str(sitting.store.path),
         "index": index,
         "done": sitting.done(answers),
-        "blocks": [asdict(block) for block in blocks_of(task.item, (f for own in fields for f in own))],
-        "questions": [
-            {"ticket": sitting.ticket(asked), "fields": own, **_question(asked, answers.get(asked.key))}
-            for asked, own in zip(task.asked, fields, strict=True)
-        ],
+        "blocks": [asdict(block) for block in blocks_of(task.item, fields)],
+        "questions": questions,
     }
 
 
-def _question(asked: Asked, answer: RaterAnswer | None) -> dict[str, Any]:
-    question, label = asked.question, asked.standing(answer)
+def _question(sitting: Sitting, task: Task, asked: Asked, answer: RaterAnswer | None) -> dict[str, Any]:
+    question = asked.question
+    answer = answer or RaterAnswer(label=None)
+    label = asked.standing(answer)
     return {
+        "ticket": sitting.ticket(asked),
+        "fields": fields_shown(question.criterion, task.item),
         "criterion": question.criterion.name,
         "step": question.step,
         "kind": question.kind,
         "text": question.text,
         "choices": [asdict(choice) for choice in question.choices],
         "label": label,
-        "met": (answer.met or "").split() if answer and label else [],
-        "note": (answer and answer.note) or "",
+        "met": answer.met.split() if label and answer.met else [],
+        "note": answer.note or "",
         "changed": asked.change_since(answer),
     }

@@ -32,7 +32,9 @@ def criteria_to_label(rubric: Rubric, names: Sequence[str] = ()) -> list[Criteri
             raise CalibrantError(
                 f"{rubric.name} has no criterion `{name}`.{did_you_mean(name, known)} It has {listed(known)}."
             )
-    chosen = [c for c in rubric.criteria if (c.name in names if names else c.judged or c.accept)]
+    if names:
+        return [criterion for criterion in rubric.criteria if criterion.name in names]
+    chosen = [criterion for criterion in rubric.criteria if criterion.judged or criterion.accept]
     if not chosen:
         raise CalibrantError(
             f"{rubric.name} has only metrics, which need no labels. To label one, add --criterion NAME."
@@ -48,7 +50,8 @@ def questions_on(item: Item, criteria: Sequence[Criterion]) -> list[PageQuestion
         if subject.problem is not None:
             continue
         for criterion in subject.criteria:
-            if asked := kind_of(criterion).rater_question(criterion, subject.item):
+            asked = kind_of(criterion).rater_question(criterion, subject.item)
+            if asked:
                 questions.append(PageQuestion(criterion, subject.step, asked.form, asked.text, asked.choices))
     return questions
 
@@ -62,8 +65,10 @@ def label_of(question: PageQuestion, given: str) -> str:
             raise CalibrantError(f"`{excerpt(given, 40)}` is not a level of {question.criterion.name}.")
         return given
     share = _share(given) if question.kind == "share" else _checklist_share(question, given)
+    if share is None:
+        return NOT_APPLICABLE
     # A decimal, since a spreadsheet would turn 3/4 into a date.
-    return NOT_APPLICABLE if share is None else f"{share:.10f}".rstrip("0").rstrip(".")
+    return f"{share:.10f}".rstrip("0").rstrip(".")
 
 
 def _share(given: str) -> float | None:
@@ -76,6 +81,8 @@ def _share(given: str) -> float | None:
 def _checklist_share(question: PageQuestion, given: str) -> float:
     points = {choice.key: float(choice.label) for choice in question.choices}
     met = set(given.split())
-    if not met <= points.keys():
-        raise CalibrantError(f"The checklist has no entry {listed(sorted(met - points.keys()))}.")
-    return max(0.0, sum(points[key] for key in met) / sum(max(0.0, each) for each in points.values()))
+    if unknown := met - points.keys():
+        raise CalibrantError(f"The checklist has no entry {listed(sorted(unknown))}.")
+    earned = sum(points[key] for key in met)
+    possible = sum(max(0.0, worth) for worth in points.values())
+    return max(0.0, earned / possible)

@@ -26,11 +26,13 @@ def serve(sitting: Sitting, port: int | None, on_ready: Callable[[str], None]) -
 
 def _listen(port: int | None) -> socket.socket:
     """With no port, the usual one, so that an open tab outlives a restart; or any, if that is taken."""
+    if port is None:
+        with suppress(OSError):
+            return socket.create_server(("127.0.0.1", USUAL_PORT))
+        port = 0
     try:
-        return socket.create_server(("127.0.0.1", USUAL_PORT if port is None else port))
+        return socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        if port is None:
-            return _listen(0)
         cause = str(error.strerror).partition(" (")[0]
         raise CalibrantError(
             f"Cannot listen on port {port}: {cause}. Choose another, or omit --port."

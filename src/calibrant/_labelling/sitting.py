@@ -41,7 +41,9 @@ class Asked:
             return None
         if answer.item_hash not in (None, self.item_hash):
             return "text"
-        return None if answer.anchors_hash in (None, self.anchors_hash) else "anchors"
+        if answer.anchors_hash not in (None, self.anchors_hash):
+            return "anchors"
+        return None
 
     def standing(self, answer: RaterAnswer | None) -> str | None:
         """The label that still stands, spelled as the page spells it."""
@@ -49,7 +51,8 @@ class Asked:
             return None
         scale = self.question.criterion.scale
         with suppress(BadLabel):
-            if (score := read_score(answer.label, scale)) is None:
+            score = read_score(answer.label, scale)
+            if score is None:
                 return NOT_APPLICABLE
             if scale and score in scale.scores:
                 return str(scale.nearest(score))
@@ -61,6 +64,12 @@ class Task:
     item: Item
     asked: tuple[Asked, ...]
 
+    def is_done(self, answers: Mapping[Key, RaterAnswer]) -> bool:
+        return all(asked.standing(answers.get(asked.key)) for asked in self.asked)
+
+    def is_stale(self, answers: Mapping[Key, RaterAnswer]) -> bool:
+        return any(asked.change_since(answers.get(asked.key)) for asked in self.asked)
+
 
 @dataclass(frozen=True)
 class Sitting:
@@ -69,7 +78,7 @@ class Sitting:
     tasks: tuple[Task, ...]
 
     def done(self, answers: Mapping[Key, RaterAnswer]) -> list[bool]:
-        return [all(asked.standing(answers.get(asked.key)) for asked in task.asked) for task in self.tasks]
+        return [task.is_done(answers) for task in self.tasks]
 
     def ticket(self, asked: Asked) -> str:
         """Ties an answer to what its page showed, in case the server was restarted with something else."""
@@ -78,8 +87,11 @@ class Sitting:
 
     def save_label(self, task: Task, asked: Asked, given: str | None, note: str | None) -> None:
         """None takes the label back."""
-        label = None if given is None else label_of(asked.question, given)
-        met = given if asked.question.kind == "checklist" and label != NOT_APPLICABLE else None
+        label = met = None
+        if given is not None:
+            label = label_of(asked.question, given)
+            if asked.question.kind == "checklist" and label != NOT_APPLICABLE:
+                met = given
         answer = RaterAnswer(label, note, met, asked.item_hash, asked.anchors_hash)
         self.store.save(asked.key, answer, task.item.group)
 
@@ -101,20 +113,16 @@ def open_sitting(
     only: Sequence[str] = (),
 ) -> Sitting:
     """A sitting on a random sample or, with `stale`, on the items that changed since the rater's labels."""
-    if not rater or rater != rater.strip() or not rater.isprintable() or rater[0] in "=+-@'":
+    if not _is_plain_name(rater):
         raise CalibrantError("--rater takes a plain name, such as `ana`.")
     criteria = criteria_to_label(rubric, only)
     _check_fields(items, criteria)
     store = LabelStore(labels, rubric, rater, (item.id for item in items))
-    if not models_among([rater]) and (models := models_among(store.raters())):
-        warn(
-            f"{labels} holds a model's labels (rater {listed(models)}), which calibration would count with "
-            "yours. To keep people's labels apart, give --labels a new file."
-        )
+    _warn_of_model_labels(store)
     answers = store.answers()
     labelled = {key.id for key in answers}
     earlier = [_task(item, criteria) for item in items if item.id in labelled]
-    changed = [t for t in earlier if any(asked.change_since(answers.get(asked.key)) for asked in t.asked)]
+    changed = [task for task in earlier if task.is_stale(answers)]
     _warn_of_orphans(earlier, criteria, answers, labels)
     if stale:
         return Sitting(rubric, store, tuple(changed))
@@ -123,7 +131,8 @@ def open_sitting(
             f"The text or anchors of {counted(len(changed), 'item')} changed since {rater} labelled them. "
             "--stale shows just those."
         )
-    tasks = [task for item in draw(items, n, seed) if (task := _task(item, criteria)).asked]
+    sampled = [_task(item, criteria) for item in draw(items, n, seed)]
+    tasks = [task for task in sampled if task.asked]
     if not tasks:
         names = listed(criterion.name for criterion in criteria)
         raise CalibrantError(
@@ -133,18 +142,29 @@ def open_sitting(
     return Sitting(rubric, store, tuple(tasks))
 
 
+def _is_plain_name(rater: str) -> bool:
+    if not rater or rater != rater.strip():
+        return False
+    return rater.isprintable() and rater[0] not in "=+-@'"
+
+
 def _task(item: Item, criteria: Sequence[Criterion]) -> Task:
-    questions = questions_on(item, criteria)
-    hashes = {c.name: (item_hash(item, c), anchors_hash(c)) for c in criteria}
-    asked = (Asked(Key(item.id, q.criterion.name, q.step), q, *hashes[q.criterion.name]) for q in questions)
+    item_hashes = {criterion.name: item_hash(item, criterion) for criterion in criteria}
+    asked = []
+    for question in questions_on(item, criteria):
+        criterion = question.criterion
+        key = Key(item.id, criterion.name, question.step)
+        asked.append(Asked(key, question, item_hashes[criterion.name], anchors_hash(criterion)))
     return Task(item, tuple(asked))
 
 
 def _check_fields(items: Items, criteria: Sequence[Criterion]) -> None:
     """Before anyone spends an hour on a page that lacks what is to be judged."""
+    with_every_field = Item("", dict.fromkeys(items.counts, ""))
     for criterion in criteria:
-        needed = fields_shown(criterion, Item("", dict.fromkeys(items.counts, "")))
-        for name in () if criterion.each or criterion.when else needed:
+        if criterion.each or criterion.when:
+            continue
+        for name in fields_shown(criterion, with_every_field):
             if name not in items.counts:
                 raise CalibrantError(
                     f"{criterion.name} needs `{name}`, and no item of {items.name} has it."
@@ -153,17 +173,34 @@ def _check_fields(items: Items, criteria: Sequence[Criterion]) -> None:
                 )
 
 
+def _warn_of_model_labels(store: LabelStore) -> None:
+    if models_among([store.rater]):
+        return
+    if models := models_among(store.raters()):
+        warn(
+            f"{store.path} holds a model's labels (rater {listed(models)}), which calibration would count "
+            "with yours. To keep people's labels apart, give --labels a new file."
+        )
+
+
 def _warn_of_orphans(
     tasks: Sequence[Task], criteria: Sequence[Criterion], answers: Mapping[Key, RaterAnswer], labels: Path
 ) -> None:
     """Labels of changed text that the page cannot ask for again, as when a step was removed."""
-    asked = {one.key for task in tasks for one in task.asked}
-    now = {(task.item.id, c.name): item_hash(task.item, c) for task in tasks for c in criteria}
-    orphans = [
-        f"{key.id} ({key.criterion}{f', step {key.step}' if key.step else ''})"
-        for key, answer in answers.items()
-        if answer.label and key not in asked and answer.item_hash and key[:2] in now
-        if answer.item_hash != now[key[:2]]
-    ]
+    still_asked: set[Key] = set()
+    current_hashes = {}
+    for task in tasks:
+        still_asked.update(asked.key for asked in task.asked)
+        for criterion in criteria:
+            current_hashes[task.item.id, criterion.name] = item_hash(task.item, criterion)
+
+    orphans = []
+    for key, answer in answers.items():
+        if key in still_asked or not answer.label or not answer.item_hash:
+            continue
+        current_hash = current_hashes.get((key.id, key.criterion))
+        if current_hash is not None and current_hash != answer.item_hash:
+            step = f", step {key.step}" if key.step else ""
+            orphans.append(f"{key.id} ({key.criterion}{step})")
     if orphans:
         warn(f"These items changed and are no longer asked this. Remove from {labels}: {listed(orphans)}.")
