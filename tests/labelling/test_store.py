@@ -1,5 +1,6 @@
 import csv
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -37,15 +38,45 @@ def test_raters_at_once_lose_nothing(desk):
     assert len(pages[0].scores()) == 4 * 5 * 2
 
 
-def test_no_cell_is_a_formula_and_each_reads_back(desk):
-    page = desk(rows=[{"id": "=1+1", "output": "A"}])
-    page.send("=1+1", 0, answer="3", note="=SUM(A1)")
-    assert not any(
-        cell.startswith("=") for row in csv.reader(page.path.read_text().splitlines()) for cell in row
-    )
-    assert page.view("=1+1")["questions"][0]["note"] == "=SUM(A1)"
-    labels, _ = match_ids(read_labels(page.path, {"accuracy": page.rubric.criteria[0].scale}), ["=1+1"])
-    assert labels.labels[0].id == "=1+1"
+def formulas_in(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        cells = chain.from_iterable(csv.reader(file))
+        return [cell for cell in cells if cell.startswith(tuple("=+-@＝\t"))]
+
+
+@pytest.mark.parametrize("start", ["", "id,rater,verdict\n"], ids=["long", "wide"])
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-A1", "@SUM(A1)", "＝1", "'=1+1", "'tis"])
+def test_no_cell_is_a_formula_and_each_reads_back(desk, start, text):
+    Path("labels.csv").write_text(start)
+    criteria = [
+        {"name": text, "question": "Right?", "best": text, "levels": {"no": "Wrong.", text: "Right."}}
+    ]
+    options = {"criteria": criteria, "rows": [{"id": text, "group": text, "output": "A"}]}
+    page = desk(**options)
+    page.label(text, text)
+    page.send(text, 0, note=text)
+    assert formulas_in(page.path) == []
+
+    (question,) = desk(**options).view(text)["questions"]
+    assert (question["label"], question["note"]) == (text, text)
+    labels, _ = match_ids(read_labels(page.path, {text: page.rubric.criteria[0].scale}), [text])
+    (label,) = labels.labels
+    assert (label.id, label.criterion, label.score, label.note) == (text, text, 1, text)
+    assert labels.groups == {text: text}
+
+
+def test_a_negative_level_stays_a_number_and_a_signed_id_stays_text(desk):
+    criteria = [{"name": "mood", "question": "How is it?", "levels": {-1: "Sour.", 1: "Warm."}}]
+    page = desk(criteria=criteria, rows=[{"id": "+007", "output": "A"}])
+    page.label("+007", "-1")
+    (row,) = csv.DictReader(page.path.read_text().splitlines())
+    assert (row["id"], row["label"]) == ("'+007", "-1")
+
+
+@pytest.mark.parametrize("rater", ["=ana", "＝ana"])
+def test_a_raters_name_is_no_formula(desk, rater):
+    with pytest.raises(CalibrantError, match="plain name"):
+        desk(rater)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

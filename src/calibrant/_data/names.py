@@ -5,13 +5,15 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
+from calibrant._data.tables.formulas import without_guards
+
 _IGNORED = re.compile(r"[\s_\-\u200b-\u200d\ufeff]+|[:*?.]+$")
 
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """One spelling for `Actual Output`, `actual-output` and `actualOutput`."""
-    return _IGNORED.sub("", unicodedata.normalize("NFKC", name).strip()).casefold()
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", without_guards(name)).strip()).casefold()
 
 
 def spelled(name: str, columns: Iterable[str]) -> list[str]:

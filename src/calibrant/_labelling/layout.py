@@ -7,6 +7,7 @@ from calibrant._data.labels.shapes import LABEL_NAMES
 from calibrant._data.labels.sheet import Sheet, SheetRow
 from calibrant._data.labels.values import unwrapped
 from calibrant._data.names import fold
+from calibrant._data.tables.formulas import escape_formula
 from calibrant._rubric.label_hashes import anchors_hash
 from calibrant._rubric.schema import Criterion
 
@@ -42,7 +43,7 @@ class Layout:
     def label_column(self, criterion: str) -> str:
         if self.long:
             return self["label"]
-        return self._header.get(fold(criterion), criterion)
+        return self._header.get(fold(criterion), escape_formula(criterion))
 
     def label(self, row: SheetRow, criterion: str) -> str | None:
         return _unwrapped_cell(row, self.label_column(criterion))

@@ -10,6 +10,7 @@ from calibrant._data.item import Item
 from calibrant._data.items import Items
 from calibrant._data.labels.values import BadLabel, read_score
 from calibrant._data.sample import draw
+from calibrant._data.tables.formulas import escape_formula
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
 from calibrant._labelling.questions import (
@@ -91,7 +92,7 @@ class Sitting:
         if given is not None:
             label = label_of(asked.question, given)
             if asked.question.kind == "checklist" and label != NOT_APPLICABLE:
-                met = given
+                met = given.strip()
         answer = RaterAnswer(label, note, met, asked.item_hash, asked.anchors_hash)
         self.store.save(asked.key, answer, task.item.group)
 
@@ -143,9 +144,9 @@ def open_sitting(
 
 
 def _is_plain_name(rater: str) -> bool:
-    if not rater or rater != rater.strip():
+    if not rater or rater != rater.strip() or rater.startswith("'"):
         return False
-    return rater.isprintable() and rater[0] not in "=+-@'"
+    return rater.isprintable() and escape_formula(rater) == rater
 
 
 def _task(item: Item, criteria: Sequence[Criterion]) -> Task:

@@ -14,13 +14,12 @@ from calibrant._data.labels.shapes import UNNAMED_RATER
 from calibrant._data.labels.sheet import Sheet, SheetRow, read_sheet, unwritable, write_sheet
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
+from calibrant._data.tables.formulas import escape_formula, guard_formula, unescape_formula
 from calibrant._errors import CalibrantError
 from calibrant._labelling.layout import Layout
 from calibrant._rubric.schema import Rubric
 
 _LOCK_SECONDS = 20
-_FORMULA = re.compile(r"^(?='*[=+\-@])")
-_ESCAPED = re.compile(r"^'(?='*[=+\-@])")
 
 
 class Key(NamedTuple):
@@ -70,12 +69,12 @@ class LabelStore:
             sheet, layout = self._read()
             _name_earlier_rater(sheet, layout)
             row = self._make_room(key, sheet, layout)
-            row[layout.label_column(key.criterion)] = answer.label
-            row[layout["note"]] = answer.note and _inert(answer.note)
+            row[layout.label_column(key.criterion)] = answer.label and guard_formula(answer.label)
+            row[layout["note"]] = answer.note and escape_formula(answer.note)
             optional_cells = {
                 "step": key.step,
                 "met": answer.met,
-                "group": group,
+                "group": group and escape_formula(group),
                 "item_hash": answer.item_hash,
                 "anchors_hash": answer.anchors_hash,
             }
@@ -93,9 +92,9 @@ class LabelStore:
             row[layout.label_column(key.criterion)] = None
         if reusable:
             return reusable[0]
-        row = {layout["id"]: _inert(key.id), layout["rater"]: self.rater}
+        row = {layout["id"]: escape_formula(key.id), layout["rater"]: self.rater}
         if layout.long:
-            row[layout["criterion"]] = key.criterion
+            row[layout["criterion"]] = escape_formula(key.criterion)
         sheet.rows.append(row)
         return row
 
@@ -158,7 +157,7 @@ def _read_answer(row: SheetRow, criterion: str, layout: Layout) -> RaterAnswer:
     note = layout.text(row, "note")
     return RaterAnswer(
         label=layout.label(row, criterion),
-        note=note and _ESCAPED.sub("", note),
+        note=note and unescape_formula(note),
         met=layout.text(row, "met"),
         item_hash=layout.text(row, "item_hash"),
         anchors_hash=layout.text(row, "anchors_hash"),
@@ -186,8 +185,3 @@ def _name_earlier_rater(sheet: Sheet, layout: Layout) -> None:
     for row in sheet.rows:
         if layout.text(row, "id"):
             row[layout["rater"]] = UNNAMED_RATER
-
-
-def _inert(text: str) -> str:
-    """With the apostrophe that keeps a spreadsheet from running the text as a formula."""
-    return _FORMULA.sub("'", text)

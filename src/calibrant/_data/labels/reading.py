@@ -14,6 +14,7 @@ from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER, Shape, fin
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
 from calibrant._data.names import fold, spelled
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
+from calibrant._data.tables.formulas import unescape_formula, without_guards
 from calibrant._data.tables.records import RawRecord, Records, open_records
 from calibrant._data.tables.rows import Vocabulary
 from calibrant._data.tables.table import Source
@@ -91,6 +92,8 @@ def read_labels(
                 if score is None and cell.value == "NA":  # which is also how R writes a missing value
                     warn_once(f"{records.name}: `NA` is read as not applicable. For no label, leave a blank.")
                 more = {name: as_id(reach(cell.record.cells, column)) for name, column in extras.items()}
+                if note := more.get("note"):
+                    more["note"] = unescape_formula(note)
                 step = _step(more.pop("step", None), cell.where)
                 labels.append(Label(id, cell.rater, cell.name, score, step, **more, where=cell.where))
             elif (passed := read_verdict(cell.value)) is not None:
@@ -166,7 +169,7 @@ def _one_spelling(text: str) -> str:
 
 
 def _bare(id: str) -> str:
-    id = re.sub(r"^'(?=[=+\-@])", "", _one_spelling(id))  # that apostrophe keeps it from being a formula
+    id = without_guards(_one_spelling(id))
     return whole[1] if (whole := re.fullmatch(r"(0|-?[1-9][0-9]*)[.,]0+", id)) else id
 
 
@@ -260,6 +263,7 @@ def _ids_and_groups(records: Records) -> tuple[tuple[str, ...], dict[str, str]]:
     groups: dict[str, tuple[str, str]] = {}
     for id, group, place, _ in records:
         ids[id] = None
+        group = group and unescape_formula(group)
         if group is not None and (first := groups.setdefault(id, (group, place)))[0] != group:
             raise CalibrantError(
                 f"{records.name}: item `{id}` is in group `{first[0]}` in {first[1]} and in group `{group}` "

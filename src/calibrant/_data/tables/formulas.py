@@ -11,3 +11,25 @@ def guard_formula(text: str) -> str:
     if _FORMULA_START.match(text) and not _NUMBER.fullmatch(text):
         return f"'{text}"
     return text
+
+
+def escape_formula(text: str) -> str:
+    """The guard for text that must read back exactly, which `unescape_formula` undoes.
+
+    A signed number is guarded too, since a spreadsheet would save `+007` as 7.
+    """
+    if _FORMULA_START.match(text.lstrip("'")):
+        return f"'{text}"
+    return text
+
+
+def unescape_formula(text: str) -> str:
+    if _FORMULA_START.match(text.lstrip("'")):
+        return text.removeprefix("'")
+    return text
+
+
+def without_guards(text: str) -> str:
+    """One spelling for a name or an id, however often it was guarded."""
+    bare = text.lstrip("'")
+    return bare if _FORMULA_START.match(bare) else text
