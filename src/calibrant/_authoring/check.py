@@ -5,52 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from calibrant._authoring.forecast import ANY_HOSTED_MODEL, Forecast, add_judge
 from calibrant._authoring.lint import lint
 from calibrant._calibration.planning import LabelsNeeded, labels_needed
 from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.items import Items, read_items, restore_item
 from calibrant._data.tables.table import Source
-from calibrant._digest import digest
 from calibrant._errors import counted
 from calibrant._judge.registry import resolve
-from calibrant._judge.settings import Judge, price_of
-from calibrant._models.hosted.prices import cost_of
+from calibrant._judge.settings import Judge
 from calibrant._notices import collecting_warnings, warn
 from calibrant._rubric.conditions import applies
-from calibrant._rubric.schema import Rubric, RubricSource
+from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.views import has_field
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges
 from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.session import Session, open_session
-
-_BYTES_A_TOKEN = 4
-_OUTPUT_TOKENS_A_JUDGMENT = 60
-_ANY_HOSTED_MODEL = "unnamed/unnamed"
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """The run with an empty cache. Tokens and cost are rough, and leave out a model's reasoning."""
-
-    items: int
-    fields: Mapping[str, int]  # field or column -> how many items have it
-    uses: Mapping[str, tuple[str, ...]]
-    calls: int
-    input_tokens: int
-    output_tokens: int
-    cost: float | None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "items": self.items,
-            "fields": self.fields,
-            "uses": self.uses,
-            "calls": self.calls,
-            "input_tokens": self.input_tokens,
-            "output_tokens": self.output_tokens,
-            "cost": self.cost,
-        }
 
 
 @dataclass(frozen=True)
@@ -62,13 +33,15 @@ class Checked:
     forecast: Forecast | None
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        fields: dict[str, Any] = {
             "rubric": self.rubric.name,
             "criteria": [criterion.name for criterion in self.rubric.criteria],
             "warnings": list(self.warnings),
-            **(self.forecast.to_dict() if self.forecast else {}),
-            "labels_needed": self.labels_needed.to_dict(),
         }
+        if self.forecast:
+            fields.update(self.forecast.to_dict())
+        fields["labels_needed"] = self.labels_needed.to_dict()
+        return fields
 
 
 def check(
@@ -87,70 +60,59 @@ def check(
         for warning in lint(rubric):
             warn(warning)
         items = None if data is None else read_items(data, map=map, sheet=sheet)
-        in_block = rubric.judge and rubric.judge.model
-        judges = [j if j.model or in_block else replace(j, model=_ANY_HOSTED_MODEL) for j in as_judges(judge)]
-        prompts, forecast = wait_for(
-            _look_ahead(rubric, items, judges, {"cache": False, "allow_code": allow_code})
-        )
+        judges = [_with_a_model(settings, rubric) for settings in as_judges(judge)]
+        execution = Execution(cache=False, allow_code=allow_code)
+        prompts, forecast = wait_for(_look_ahead(rubric, items, judges, execution))
     return Checked(rubric, tuple(dict.fromkeys(warnings)), prompts, labels_needed(rubric), forecast)
+
+
+def _with_a_model(judge: Judge, rubric: Rubric) -> Judge:
+    """A rubric can be checked before its judge is chosen."""
+    if judge.model or (rubric.judge and rubric.judge.model):
+        return judge
+    return replace(judge, model=ANY_HOSTED_MODEL)
 
 
 async def _look_ahead(
     rubric: Rubric, items: Items | None, judges: list[Judge], execution: Execution
 ) -> tuple[tuple[str, ...], Forecast | None]:
     async with open_session(rubric, judges, execution) as session:
-        uses = None if items is None else session.plan.fields(items)
-        shown = (
-            tuple(prompt for judge in session.judges for prompt in session.plan.prompts(item, judge))
-            for item in items or [_placeholder(rubric)]
-        )
-        prompts = next(filter(None, shown), ()) if session.judges else ()
-        if items is None or uses is None:
-            return prompts, None
+        if items is None:
+            return _first_prompts(session, [_placeholder(rubric)]), None
+        uses = session.plan.fields(items)
+        prompts = _first_prompts(session, items or [_placeholder(rubric)])
         _warn_of_gaps(session, items)
-        forecast = Forecast(len(items), dict(items.counts), uses, 0, 0, 0, 0.0)
-        for index in range(len(session.judges)):
-            forecast = await _add_judge(forecast, session, index, resolve(judges[index], rubric.judge), items)
+        forecast = Forecast(
+            len(items), dict(items.counts), uses, calls=0, input_tokens=0, output_tokens=0, cost=0.0
+        )
+        # A rubric that has only metrics opens no back end.
+        for judge, backend in zip(judges, session.judges, strict=False):
+            forecast = await add_judge(forecast, session.plan, resolve(judge, rubric.judge), backend, items)
         return prompts, forecast
 
 
-async def _add_judge(
-    so_far: Forecast, session: Session, index: int, judge: Judge, items: ItemSet
-) -> Forecast:
-    sizes = {
-        digest(prompt): len(prompt.encode(errors="replace"))
-        for item in items
-        for prompt in session.plan.prompts(item, session.judges[index])
-    }
-    backend = session.judges[index]
-    read, written = sum(sizes.values()) // _BYTES_A_TOKEN, 0
-    if backend.writes_text:
-        judgments = len(sizes)
-        if judge.calls == "per-item":
-            judged = sum(criterion.judged for criterion in session.plan.rubric.criteria)
-            judgments = max(judgments, judged * len(items))
-        written = judgments * _OUTPUT_TOKENS_A_JUDGMENT * (judge.samples or 1)
-    # With no model named, litellm is not imported only to say that it knows no price.
-    price = price_of(judge) if judge.model == _ANY_HOSTED_MODEL else await backend.price()
-    cost = None
-    if so_far.cost is not None and price is not None:
-        cost = so_far.cost + cost_of(price, read, written)
-    return replace(
-        so_far,
-        calls=so_far.calls + len(sizes),
-        input_tokens=so_far.input_tokens + read,
-        output_tokens=so_far.output_tokens + written,
-        cost=cost,
-    )
+def _first_prompts(session: Session, items: ItemSet) -> tuple[str, ...]:
+    """Every judge's prompts for the first item that has any."""
+    if not session.judges:
+        return ()
+    for item in items:
+        prompts: list[str] = []
+        for judge in session.judges:
+            prompts.extend(session.plan.prompts(item, judge))
+        if prompts:
+            return tuple(prompts)
+    return ()
 
 
 def _warn_of_gaps(session: Session, items: ItemSet) -> None:
     gaps = Counter[tuple[str, str]]()
     for item in items:
         for criterion in session.plan.rubric.criteria:
-            if not criterion.each and applies(criterion, item.get):
-                needed = session.plan.fields_of(criterion, has_field(item))
-                gaps.update((criterion.name, n) for n in needed if n in item.problems or item.get(n) is None)
+            if criterion.each or not applies(criterion, item.get):
+                continue
+            for field in session.plan.fields_of(criterion, has_field(item)):
+                if field in item.problems or item.get(field) is None:
+                    gaps[criterion.name, field] += 1
     for (name, field), count in gaps.items():
         warn(f"{name} will be in error on {counted(count, 'item')} with no usable `{field}`.")
 
@@ -158,20 +120,33 @@ def _warn_of_gaps(session: Session, items: ItemSet) -> None:
 def _placeholder(rubric: Rubric) -> Item:
     """An item that has every field that the rubric names, and meets its conditions as far as one can."""
     row: dict[str, Any] = {"input": "(input)", "output": "(output)"}
+    # Where conditions conflict, the earlier criterion's is met.
     for criterion in reversed(rubric.criteria):
-        when = criterion.when or {}
-        named = (*(criterion.uses or ()), criterion.claims, when if isinstance(when, str) else None)
-        row |= {name: f"({name})" for name in named if name}
-        if isinstance(when, dict):
-            row |= {
-                name: value[0] if isinstance(value, tuple) and value else value
-                for name, value in when.items()
-            }
-    row |= {c.checklist: ["(an entry of the checklist)"] for c in rubric.criteria if c.checklist}
+        row.update(_placeholder_fields(criterion))
+    for criterion in rubric.criteria:
+        if criterion.checklist:
+            row[criterion.checklist] = ["(an entry of the checklist)"]
     if "messages" in row:
         row["messages"] = [
             {"role": "user", "content": "(input)"},
             {"role": "assistant", "content": "(output)"},
         ]
-    row["steps"] = [{name: row[name] for name in JUDGED_FIELDS if name in row and name != "messages"}]
+    step = {name: row[name] for name in JUDGED_FIELDS if name in row}
+    step.pop("messages", None)
+    row["steps"] = [step]
     return restore_item("1", row, {}, None)
+
+
+def _placeholder_fields(criterion: Criterion) -> dict[str, Any]:
+    """A stand-in for each field that a criterion reads, and values that meet its `when`."""
+    names = [*(criterion.uses or ()), criterion.claims]
+    if isinstance(criterion.when, str):
+        names.append(criterion.when)
+    fields: dict[str, Any] = {name: f"({name})" for name in names if name}
+    if isinstance(criterion.when, dict):
+        for name, wanted in criterion.when.items():
+            if isinstance(wanted, tuple) and wanted:
+                fields[name] = wanted[0]
+            else:
+                fields[name] = wanted
+    return fields

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from calibrant._authoring.drafting import fill
-from calibrant._authoring.gaps import Filling, Gap, filled_data, filled_text, find_gaps
+from calibrant._authoring.editing import filled_text
+from calibrant._authoring.gaps import Filling, Gap, filled_data, find_gaps
 from calibrant._authoring.lint import lint
 from calibrant._data.decoding import read_text
 from calibrant._errors import CalibrantError
@@ -33,14 +34,16 @@ def draft(
     `out` is a new file: the same text, comments and all, with the gaps filled. A criterion with no `levels`
     gets levels 1 to 5. Returns the path of `out`.
     """
-    path, execution = find_rubric(rubric), Execution(cache=cache)
+    path = find_rubric(rubric)
+    execution = Execution(cache=cache)
     check_destination(out, [path, cache_path(execution)])
     if Path(out).exists():
         raise CalibrantError(f"{out} exists, and may hold your edits. Name a new file, or remove it.")
     data, origin = read_yaml(path)
-    text, gaps = read_text(path), find_gaps(data)
+    text = read_text(path)
+    gaps = find_gaps(data)
     # With stand-ins for what is lacking, any other mistake in the file is found before a call is paid for.
-    stand_ins = [(gap, Filling({level: f"At {level}." for level in gap.blank}, ["Read."])) for gap in gaps]
+    stand_ins = [(gap, _stand_in(gap)) for gap in gaps]
     skeleton = validated(filled_data(data, stand_ins), origin)
     if not gaps:
         raise CalibrantError(f"{path} lacks no anchor and no evaluation steps. Blank what you want drafted.")
@@ -57,6 +60,10 @@ def draft(
         for warning in lint(Rubric.load(out)):
             warn(warning)
     return Path(out)
+
+
+def _stand_in(gap: Gap) -> Filling:
+    return Filling(anchors={level: f"At {level}." for level in gap.blank}, steps=["Read."])
 
 
 def _checked_text(path: Path, text: str, data: Any, fillings: Fillings) -> str:
@@ -76,18 +83,16 @@ async def _fill_all(
     skeleton: Rubric, gaps: Sequence[Gap], judges: list[Judge], execution: Execution
 ) -> tuple[str, Fillings]:
     # Metrics play no part, and must not ask for their extras or for --allow-code.
-    judged = skeleton.model_copy(update={"criteria": tuple(skeleton.criteria[gap.index] for gap in gaps)})
+    criteria = tuple(skeleton.criteria[gap.index] for gap in gaps)
+    judged = skeleton.model_copy(update={"criteria": criteria})
     async with open_session(judged, judges, execution) as session:
         (judge,) = session.judges
         if not isinstance(judge, HostedBackend):
             raise CalibrantError("The embedded judge writes no text. Name a litellm model with --judge.")
+        outcomes = await gather(fill(judge.model, skeleton, gap) for gap in gaps)
         fillings = []
-        for gap, got in zip(
-            gaps, await gather(fill(judge.model, skeleton, gap) for gap in gaps), strict=True
-        ):
-            if isinstance(got, Failure):
-                raise CalibrantError(
-                    f"The judge could not draft {skeleton.criteria[gap.index].name}: {got.error}."
-                )
-            fillings.append((gap, got))
+        for gap, criterion, outcome in zip(gaps, criteria, outcomes, strict=True):
+            if isinstance(outcome, Failure):
+                raise CalibrantError(f"The judge could not draft {criterion.name}: {outcome.error}.")
+            fillings.append((gap, outcome))
         return judge.identity().model, fillings

@@ -1,6 +1,7 @@
 """Asking a judge to write a criterion's anchors and evaluation steps, for people to edit."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from calibrant._authoring.gaps import Filling, Gap
 from calibrant._judge.hosted.dialogue import Failure, ask
@@ -29,31 +30,48 @@ async def fill(model: ChatModel, rubric: Rubric, gap: Gap) -> Filling | Failure:
         blank=[names[level] for level in gap.blank],
         lacks_steps=gap.lacks_steps,
     )
-    wanted = {"anchors": object_of(**{names[level]: TEXT for level in gap.blank})} if gap.blank else {}
-    wanted |= {"evaluation_steps": TEXTS} if gap.lacks_steps else {}
-
-    def read(reply: Reply) -> Filling:
-        answer = take_apart(reply, Shown(""))
-        given = only_entry(answer, "anchors")[1] if gap.blank else {}
-        steps = only_entry(answer, "evaluation_steps")[1] if gap.lacks_steps else []
-        if not isinstance(given, Mapping):
-            raise UnreadableError('"anchors" is not an object with a sentence for each level')
-        if not isinstance(steps, list) or (gap.lacks_steps and not steps):
-            raise UnreadableError('"evaluation_steps" is not a list of sentences')
-        anchors = {
-            level: _sentence(entry(given, names[level]), f"level {names[level]}") for level in gap.blank
-        }
-        if len(set({**gap.anchors, **anchors}.values())) < len(gap.anchors):
-            raise UnreadableError("two levels have the same anchor")
-        return Filling(anchors, [_sentence(step, "a step") for step in steps])
-
     room = 1 + len(gap.blank) // _LEVELS_IN_USUAL_ROOM
-    (got,) = await ask(model, Prompt((text,), object_of(**wanted), room=room), read)
-    return got
+    prompt = Prompt((text,), _reply_schema(gap, names), room=room)
+    (outcome,) = await ask(model, prompt, lambda reply: _read_filling(reply, gap, names))
+    return outcome
+
+
+def _reply_schema(gap: Gap, names: Mapping[str, str]) -> dict[str, Any]:
+    properties = {}
+    if gap.blank:
+        properties["anchors"] = object_of(**{names[level]: TEXT for level in gap.blank})
+    if gap.lacks_steps:
+        properties["evaluation_steps"] = TEXTS
+    return object_of(**properties)
+
+
+def _read_filling(reply: Reply, gap: Gap, names: Mapping[str, str]) -> Filling:
+    answer = take_apart(reply, Shown(""))
+    written_anchors: object = {}
+    written_steps: object = []
+    if gap.blank:
+        _, written_anchors = only_entry(answer, "anchors")
+    if gap.lacks_steps:
+        _, written_steps = only_entry(answer, "evaluation_steps")
+    if not isinstance(written_anchors, Mapping):
+        raise UnreadableError('"anchors" is not an object with a sentence for each level')
+    if not isinstance(written_steps, list) or (gap.lacks_steps and not written_steps):
+        raise UnreadableError('"evaluation_steps" is not a list of sentences')
+
+    anchors = {}
+    for level in gap.blank:
+        name = names[level]
+        anchors[level] = _sentence(entry(written_anchors, name), f"level {name}")
+    all_anchors = {**gap.anchors, **anchors}
+    if len(set(all_anchors.values())) < len(all_anchors):
+        raise UnreadableError("two levels have the same anchor")
+    return Filling(anchors, [_sentence(step, "a step") for step in written_steps])
 
 
 def _sentence(written: object, what: str) -> str:
+    """On one line, and with only printable characters."""
     words = written.split() if isinstance(written, str) else []
-    if not (sentence := "".join(filter(str.isprintable, " ".join(words)))):
+    sentence = "".join(filter(str.isprintable, " ".join(words)))
+    if not sentence:
         raise UnreadableError(f"{what} has no text")
     return sentence

@@ -8,7 +8,10 @@ from calibrant._bundled import EXAMPLE, RUBRICS
 from calibrant._errors import CalibrantError, listed
 from calibrant._files import StrPath, check_destination, write_text
 
-RUBRIC, ITEMS, LABELS, SCHEMA = "support-reply.yaml", "items.jsonl", "labels.csv", "rubric.schema.json"
+RUBRIC = "support-reply.yaml"
+ITEMS = "items.jsonl"
+LABELS = "labels.csv"
+SCHEMA = "rubric.schema.json"
 
 
 def init(folder: StrPath) -> list[Path]:
@@ -20,7 +23,8 @@ def init(folder: StrPath) -> list[Path]:
         Path(folder, LABELS): (EXAMPLE / LABELS).read_text("utf-8"),
         Path(folder, SCHEMA): schema_text(),
     }
-    if taken := [path for path in texts if os.path.lexists(path)]:
+    taken = [path for path in texts if os.path.lexists(path)]
+    if taken:
         raise CalibrantError(
             f"Nothing was written, because that would overwrite {listed(taken)}. "
             "Name another folder: calibrant init DIR"

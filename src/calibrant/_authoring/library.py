@@ -12,6 +12,8 @@ def library() -> dict[str, dict[str, str]]:
     reusable = Rubric.load({"name": "library", "criteria": [{"from": name} for name in built_in(CRITERIA)]})
     return {
         "rubrics": {name: Rubric.load(path).description or "" for name, path in built_in().items()},
-        "criteria": {own.name: kind_of(own).describe(own) for own in reusable.criteria},
+        "criteria": {
+            criterion.name: kind_of(criterion).describe(criterion) for criterion in reusable.criteria
+        },
         "metrics": dict(catalogue()),
     }

@@ -20,44 +20,61 @@ _LEAST_WORDS = 2  # that say something, beyond grading
 
 
 def lint(rubric: Rubric) -> list[str]:
-    warnings = [warning for criterion in rubric.criteria for warning in _of_criterion(rubric, criterion)]
+    warnings: list[str] = []
+    for criterion in rubric.criteria:
+        warnings.extend(_vague_anchors(rubric, criterion))
+        warnings.extend(_anchors_alike(rubric, criterion))
+        warnings.extend(_keys_without_effect(rubric, criterion))
+        warnings.extend(_levels_out_of_order(rubric, criterion))
     if not any(criterion.moves_verdict for criterion in rubric.criteria):
         where = origin(rubric).where("criteria")
         warnings.append(f"{where}: no criterion has a weight or a floor, so every item will be undetermined.")
     return warnings
 
 
-def _of_criterion(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
-    vague = {level for level, anchor in criterion.anchors.items() if _is_vague(anchor)}
+def _vague_anchors(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
     for level, anchor in criterion.anchors.items():
-        if level in vague:
+        if _is_vague(anchor):
             yield (
                 f"{locate(rubric, criterion, 'levels', level)}: the anchor `{level}: {excerpt(anchor, 40)}` "
                 f"of {criterion.name} is vague. Say what a reader can see in an output at this level."
             )
-    clear = [
-        (level, _without_degree(text)) for level, text in criterion.anchors.items() if level not in vague
-    ]
-    for (one, words), (other, same) in combinations(clear, 2):
-        if words == same:
+
+
+def _anchors_alike(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
+    anchors = criterion.anchors
+    clear_levels = [level for level in anchors if not _is_vague(anchors[level])]
+    words = {level: _without_degree(anchors[level]) for level in clear_levels}
+    for first, second in combinations(clear_levels, 2):
+        if words[first] == words[second]:
             yield (
-                f"{locate(rubric, criterion, 'levels', other)}: levels {one} and {other} of {criterion.name} "
-                "differ only in degree, which is vague. Say what one has that the other lacks."
+                f"{locate(rubric, criterion, 'levels', second)}: levels {first} and {second} of "
+                f"{criterion.name} differ only in degree, which is vague. Say what one has that the other "
+                "lacks."
             )
-    if criterion.floor is not None and criterion.floor == (criterion.scale.worst if criterion.scale else 0):
+
+
+def _keys_without_effect(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
+    worst = criterion.scale.worst if criterion.scale else 0
+    if criterion.floor == worst:
         yield (
             f"{locate(rubric, criterion, 'floor')}: nothing is worse than this floor, so it never fails an "
             "item. Name the worst score that may still pass."
         )
     if criterion.on_na == "fail" and criterion.scale and not criterion.optional:
         yield f"{locate(rubric, criterion, 'on_na')}: `on_na` has no effect without `optional: true`."
-    if (scale := criterion.scale) and len(scale.levels) > 2:
-        for end, level in (("worst", scale.worst), ("best", scale.best)):
-            if str(level).casefold() in _MIDDLE.split():
-                yield (
-                    f"{locate(rubric, criterion, 'levels', level)}: `{level}` counts as the {end} level of "
-                    f"{criterion.name}. List named levels in order, from one end to the other."
-                )
+
+
+def _levels_out_of_order(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
+    scale = criterion.scale
+    if scale is None or len(scale.levels) <= 2:
+        return
+    for end, level in (("worst", scale.worst), ("best", scale.best)):
+        if str(level).casefold() in _MIDDLE.split():
+            yield (
+                f"{locate(rubric, criterion, 'levels', level)}: `{level}` counts as the {end} level of "
+                f"{criterion.name}. List named levels in order, from one end to the other."
+            )
 
 
 def _words(anchor: str) -> list[str]:
@@ -68,8 +85,9 @@ def _words(anchor: str) -> list[str]:
 def _is_vague(anchor: str) -> bool:
     words = _words(anchor)
     telling = sum(word not in _EMPTY_WORDS for word in words)
-    # "No typos" tells a reader what to look for; "very helpful" does not.
-    return telling < _LEAST_WORDS and not (telling and words[0] == "no")
+    if telling and words[0] == "no":
+        return False  # "No typos" tells a reader what to look for; "very helpful" does not.
+    return telling < _LEAST_WORDS
 
 
 def _without_degree(anchor: str) -> list[str]:

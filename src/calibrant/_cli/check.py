@@ -11,6 +11,7 @@ from calibrant._errors import counted, listed
 
 if TYPE_CHECKING:
     from calibrant._authoring.check import Checked
+    from calibrant._authoring.forecast import Forecast
 
 
 def check(
@@ -30,32 +31,45 @@ def check(
 
     checked = check(rubric, data, judge=judge_flags.judges(), allow_code=allow_code, **table.arguments())
     if as_json:
-        print_json({**checked.to_dict(), **({"prompts": checked.prompts} if show_prompt else {})})
+        document = checked.to_dict()
+        if show_prompt:
+            document["prompts"] = checked.prompts
+        print_json(document)
         return
     show(_lines(checked))
-    for number, prompt in enumerate(checked.prompts if show_prompt else (), 1):
-        # Not through rich, which would turn tabs into spaces.
-        print(f"\n--- prompt {number} of {len(checked.prompts)} ---\n{inert(prompt)}")
+    if show_prompt:
+        for number, prompt in enumerate(checked.prompts, 1):
+            # Not through rich, which would turn tabs into spaces.
+            print(f"\n--- prompt {number} of {len(checked.prompts)} ---\n{inert(prompt)}")
 
 
 def _lines(checked: "Checked") -> Iterator[str]:
-    from calibrant._report.figures import dollars
-
-    rubric, forecast, needed = checked.rubric, checked.forecast, checked.labels_needed
-    doubts = f", with {counted(len(checked.warnings), 'warning')}" if checked.warnings else ""
+    rubric = checked.rubric
+    warnings = f", with {counted(len(checked.warnings), 'warning')}" if checked.warnings else ""
     criteria = counted(len(rubric.criteria), "criterion", "criteria")
-    yield f"{rubric.name} is valid{doubts}: {criteria}, passing at {rubric.threshold:g}."
-    if forecast:
-        found = (name if n == forecast.items else f"{name} ({n:,})" for name, n in forecast.fields.items())
-        yield f"{counted(forecast.items, 'item')}, with {listed(found, 40)}."
-        yield from (f"  {name} reads {listed(fields)}" for name, fields in forecast.uses.items())
-        cost = dollars(forecast.cost)
-        cost = f"{cost} (name a --judge that has a price)" if forecast.cost is None else cost
-        yield (
-            f"With an empty cache: {counted(forecast.calls, 'call')}, about {forecast.input_tokens:,} tokens "
-            f"in and {forecast.output_tokens:,} out, cost {cost}."
-        )
+    yield f"{rubric.name} is valid{warnings}: {criteria}, passing at {rubric.threshold:g}."
+    if checked.forecast:
+        yield from _forecast_lines(checked.forecast)
         if any(criterion.claims for criterion in rubric.criteria):
             yield "An output with over ten claims takes more calls."
+    needed = checked.labels_needed
     if needed.items:
         yield f"Acceptance will take labels for about {counted(needed.items, 'item')}. {needed.assumption}"
+
+
+def _forecast_lines(forecast: "Forecast") -> Iterator[str]:
+    from calibrant._report.figures import dollars
+
+    fields = []
+    for name, count in forecast.fields.items():
+        fields.append(name if count == forecast.items else f"{name} ({count:,})")
+    yield f"{counted(forecast.items, 'item')}, with {listed(fields, 40)}."
+    for criterion, uses in forecast.uses.items():
+        yield f"  {criterion} reads {listed(uses)}"
+    cost = dollars(forecast.cost)
+    if forecast.cost is None:
+        cost += " (name a --judge that has a price)"
+    yield (
+        f"With an empty cache: {counted(forecast.calls, 'call')}, about {forecast.input_tokens:,} tokens "
+        f"in and {forecast.output_tokens:,} out, cost {cost}."
+    )
