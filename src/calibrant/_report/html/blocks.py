@@ -11,6 +11,9 @@ from calibrant._data.text import as_text, turn_text
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import has_field, shown_fields
 
+_READING_ORDER = {"input": 0, "messages": 1, "context": 2, "reference": 4, "steps": 5, "output": 6}
+_ANY_OTHER_FIELD = 3  # its place in that order
+
 
 @dataclass(frozen=True, slots=True)
 class Part:
@@ -34,37 +37,53 @@ def fields_shown(criterion: Criterion, item: Item) -> tuple[str, ...]:
     if not criterion.each:
         return judged
     # Each step comes with the task. It has its own output and reference, and inherits any other field.
-    rest = (name for name in ("input", *judged) if name not in ("messages", "reference", "output"))
-    in_steps = _held_by_steps(item)
-    shown = (name for name in dict.fromkeys(rest) if has(name) or name in in_steps - {"input"})
-    return (*shown, "steps" if has("steps") else "messages")
+    in_steps = _held_by_steps(item) - {"input"}
+    shown = []
+    for name in dict.fromkeys(("input", *judged)):
+        if name in ("messages", "reference", "output"):
+            continue
+        if has(name) or name in in_steps:
+            shown.append(name)
+    shown.append("steps" if has("steps") else "messages")
+    return tuple(shown)
 
 
 def blocks_of(item: Item, fields: Iterable[str]) -> list[Block]:
     """A block for each field, in reading order: what was asked, the sources, and last what is judged."""
-    order = {"input": 0, "messages": 1, "context": 2, "reference": 4, "steps": 5, "output": 6}
-    names = sorted(dict.fromkeys(fields), key=lambda name: order.get(name, 3))
+    names = sorted(dict.fromkeys(fields), key=lambda name: _READING_ORDER.get(name, _ANY_OTHER_FIELD))
+    has = has_field(item)
     in_steps = _held_by_steps(item) if "steps" in names else set()
-    return [_block(item, name, names) for name in names if has_field(item)(name) or name not in in_steps]
+    blocks = []
+    for name in names:
+        # A field that only the steps have is shown with them, and is not missing.
+        if has(name) or name not in in_steps:
+            blocks.append(_block(item, name, names))
+    return blocks
 
 
 def _held_by_steps(item: Item) -> set[str]:
-    return {name for step in item.fields.get("steps", ()) for name in step.fields}
+    names: set[str] = set()
+    for step in item.fields.get("steps", ()):
+        names.update(step.fields)
+    return names
 
 
 def _block(item: Item, name: str, shown: Sequence[str]) -> Block:
-    value, problem = item.get(name), item.problems.get(name)
+    value = item.get(name)
+    problem = item.problems.get(name)
     if value is None:
         return Block(name, "missing", problem=problem)
     if name == "steps":
         return Block(name, "turns", tuple(_step_parts(value, shown)), problem)
     if name == "messages":
-        return Block(name, "turns", tuple(_turn_parts(item, "output" in shown)), problem)
+        return Block(name, "turns", tuple(_turn_parts(item, output_follows="output" in shown)), problem)
     if isinstance(value, tuple) and len(value) > 1:
         parts = (Part(as_text(part), str(number)) for number, part in enumerate(value, 1))
         return Block(name, "passages", tuple(parts), problem)
-    nested = isinstance(value, dict | list)
-    text = json.dumps(value, ensure_ascii=False, indent=2, default=str) if nested else as_text(value)
+    if isinstance(value, dict | list):
+        text = json.dumps(value, ensure_ascii=False, indent=2, default=str)
+    else:
+        text = as_text(value)
     return Block(name, "text", (Part(text),), problem)
 
 
@@ -77,14 +96,17 @@ def _step_parts(steps: Iterable[Item], shown: Sequence[str]) -> Iterator[Part]:
                 yield Part(as_text(step.fields[name]), name, number)
 
 
-def _turn_parts(item: Item, output_follows: bool) -> Iterator[Part]:
+def _turn_parts(item: Item, *, output_follows: bool) -> Iterator[Part]:
     turns: list[Turn] = list(item.fields["messages"])
-    stepped = "steps" not in item.fields
-    if stepped and len(steps_of(item)) > sum(turn.role == "assistant" for turn in turns):
+    replies_are_steps = "steps" not in item.fields
+    replies = sum(turn.role == "assistant" for turn in turns)
+    if replies_are_steps and len(steps_of(item)) > replies:
         turns.append(Turn("assistant", item.fields["output"]))
     if output_follows and turns[-1].role == "assistant" and turn_text(turns[-1]) == item.get("output"):
         turns.pop()
     step = 1
     for turn in turns:
-        yield Part(turn_text(turn), turn.role, step if stepped and turn.role != "system" else None)
-        step += turn.role == "assistant"
+        in_a_step = replies_are_steps and turn.role != "system"
+        yield Part(turn_text(turn), turn.role, step if in_a_step else None)
+        if turn.role == "assistant":
+            step += 1

@@ -1,6 +1,6 @@
 """The report of a calibration."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePath
@@ -34,6 +34,7 @@ _NAMES = {
     "chrf": "chrF",
     "length": "Length",
 }
+_MOST_NAMED = 6  # in one sentence
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,6 @@ class _Charts:
 
 def calibration_page(calibration: Calibration) -> str:
     parts: dict[str, Gated] = {**calibration.criteria, "verdict": calibration.verdict}
-    rows = {
-        name: list(_agreement(part, calibration.model_labelled)) for name, part in parts.items() if part.n
-    }
-    baselines = {name: list(_baselines(part)) for name, part in parts.items()}
-    shared = axis_for(row for name in calibration.criteria for row in rows.get(name, ()))
-    axes = {**dict.fromkeys(calibration.criteria, shared), "verdict": axis_for(rows.get("verdict", ()))}
-    baseline_axis = axis_for(chain(*baselines.values()))
-    charts = {
-        name: _Charts(
-            intervals(name, rows[name], axes[name]) if rows.get(name) else None,
-            heat_map(name, part.confusion, "Raters") if part.confusion and part.n else None,
-            intervals(f"Spearman on {name}", baselines[name], baseline_axis) if baselines[name] else None,
-        )
-        for name, part in parts.items()
-    }
     return render_page(
         "calibration",
         calibration=calibration,
@@ -67,26 +53,51 @@ def calibration_page(calibration: Calibration) -> str:
         decision=_decision(calibration, parts),
         reasons=_by_subject(calibration.reasons, parts),
         advice=_by_subject(calibration.advice, parts),
-        # A report is passed around, and the folders of its author are of no use to its readers.
-        judges=[name if calibration.signature else PurePath(name).name for name in calibration.judges],
-        charts=charts,
+        judges=_judge_names(calibration),
+        charts=_charts(calibration, parts),
         names=_NAMES,
     )
 
 
+def _judge_names(calibration: Calibration) -> list[str]:
+    if calibration.signature:
+        return list(calibration.judges)
+    # A report is passed around, and the folders of its author are of no use to its readers.
+    return [PurePath(name).name for name in calibration.judges]
+
+
+def _charts(calibration: Calibration, parts: Mapping[str, Gated]) -> dict[str, _Charts]:
+    agreement = {name: list(_agreement(part, calibration.model_labelled)) for name, part in parts.items()}
+    baselines = {name: list(_baselines(part)) for name, part in parts.items()}
+    criteria_axis = axis_for(chain.from_iterable(agreement[name] for name in calibration.criteria))
+    verdict_axis = axis_for(agreement["verdict"])
+    baseline_axis = axis_for(chain.from_iterable(baselines.values()))
+
+    charts = {}
+    for name, part in parts.items():
+        agreement_chart = confusion_chart = baseline_chart = None
+        if agreement[name]:
+            axis = verdict_axis if name == "verdict" else criteria_axis
+            agreement_chart = intervals(name, agreement[name], axis)
+        if part.confusion and part.n:
+            confusion_chart = heat_map(name, part.confusion, "Raters")
+        if baselines[name]:
+            baseline_chart = intervals(f"Spearman on {name}", baselines[name], baseline_axis)
+        charts[name] = _Charts(agreement_chart, confusion_chart, baseline_chart)
+    return charts
+
+
 def _decision(calibration: Calibration, parts: Mapping[str, Gated]) -> str:
     raters = "a model's labels" if calibration.model_labelled else "the raters"
-    named = {
-        decision: _and(
-            [n if n != "verdict" else "the verdict" for n, p in parts.items() if p.decision == decision]
-        )
-        for decision in ("accepted", "rejected", "inconclusive")
-    }
+    names = []
+    for name, part in parts.items():
+        if part.decision == calibration.decision:
+            names.append("the verdict" if name == "verdict" else name)
     if calibration.decision == "accepted":
-        return f"The judge agrees with {raters} well enough on {named['accepted']}."
+        return f"The judge agrees with {raters} well enough on {_and(names)}."
     if calibration.decision == "rejected":
-        return f"The judge does not agree with {raters} well enough on {named['rejected']}."
-    where = f" on {named['inconclusive']}" if named["inconclusive"] else ""
+        return f"The judge does not agree with {raters} well enough on {_and(names)}."
+    where = f" on {_and(names)}" if names else ""
     return f"It is not yet shown whether the judge agrees with {raters} well enough{where}."
 
 
@@ -99,19 +110,21 @@ def _by_subject(lines: Iterable[str], names: Container[str]) -> list[tuple[str, 
             subjects.setdefault(text, []).append(name)
         else:
             subjects.setdefault(line, [])
-    return [(", ".join(own), text) for text, own in subjects.items()]
+    return [(", ".join(subject_names), text) for text, subject_names in subjects.items()]
 
 
-def _and(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= 6 else listed(names, 6)
+def _and(names: Sequence[str]) -> str:
+    if 1 < len(names) <= _MOST_NAMED:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return listed(names, _MOST_NAMED)
 
 
 def _agreement(part: Gated, by_model: bool) -> Iterator[Interval]:
-    usual = (
-        ("spearman", "weighted_kappa") if isinstance(part, CriterionCalibration) else ("tpr", "tnr", "kappa")
-    )
-    for name in part.minimums or usual:
-        figure, minimum = part.figures.get(name), part.minimums.get(name)
+    if not part.n:
+        return
+    for name in _charted_figures(part):
+        figure = part.figures.get(name)
+        minimum = part.minimums.get(name)
         if figure and (minimum is not None or figure.value is not None):
             yield Interval(_NAMES[name], figure, _tone(figure, minimum), minimum)
     if isinstance(part, CriterionCalibration) and part.humans and part.humans.spearman.value is not None:
@@ -119,21 +132,31 @@ def _agreement(part: Gated, by_model: bool) -> Iterator[Interval]:
         yield Interval("Judge, same test", part.humans.judge_spearman)
 
 
+def _charted_figures(part: Gated) -> list[str]:
+    """Those that have a minimum, or else the usual ones."""
+    if part.minimums:
+        return list(part.minimums)
+    if isinstance(part, CriterionCalibration):
+        return ["spearman", "weighted_kappa"]
+    return ["tpr", "tnr", "kappa"]
+
+
 def _tone(figure: Figure, minimum: float | None) -> Tone:
     if minimum is None or figure.low is None or figure.high is None:
         return "accent"
-    return (
-        "good"
-        if figure.low >= minimum - TOLERANCE
-        else "bad"
-        if figure.high < minimum - TOLERANCE
-        else "warn"
-    )
+    if figure.low >= minimum - TOLERANCE:
+        return "good"
+    if figure.high < minimum - TOLERANCE:
+        return "bad"
+    return "warn"
 
 
 def _baselines(part: Gated) -> Iterator[Interval]:
-    if isinstance(part, CriterionCalibration) and part.baselines:
-        yield Interval("Judge", part.figures["spearman"])
-        for baseline in part.baselines:
-            title = _NAMES.get(baseline.name, baseline.name) + " (reversed)" * baseline.reversed
-            yield Interval(title, baseline.spearman, "soft")
+    if not isinstance(part, CriterionCalibration) or not part.baselines:
+        return
+    yield Interval("Judge", part.figures["spearman"])
+    for baseline in part.baselines:
+        title = _NAMES.get(baseline.name, baseline.name)
+        if baseline.reversed:
+            title += " (reversed)"
+        yield Interval(title, baseline.spearman, "soft")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from markupsafe import Markup
@@ -10,7 +11,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from calibrant._report.figures import with_interval
-from calibrant._report.html.svg import COLOUR, Tone, chart, short
+from calibrant._report.html.svg import COLOUR, Margins, Tone, chart, short
 from calibrant._scale import TOLERANCE
 from calibrant._stats.agreement import Confusion
 from calibrant._stats.figure import Figure
@@ -50,7 +51,8 @@ def intervals(title: str, rows: Sequence[Interval], axis: tuple[float, float]) -
             _interval(axes, index + 0.66, row, axis)
 
     spoken = "; ".join(f"{row.name} {text}" for row, text in zip(rows, texts, strict=True))
-    return chart(f"{title}: {spoken}", (WIDTH, _ROW * len(rows) + 16), (0, 8, 16, 6), draw)
+    margins = Margins(right=8, bottom=16, left=6)
+    return chart(f"{title}: {spoken}", WIDTH, _ROW * len(rows) + margins.bottom, margins, draw)
 
 
 def rate_strip(figure: Figure) -> Markup:
@@ -60,7 +62,9 @@ def rate_strip(figure: Figure) -> Markup:
         axes.set(xlim=(0, 1), ylim=(1, -1), xticks=[], yticks=[])
         _interval(axes, 0, Interval("", figure), (0, 1))
 
-    return chart(with_interval(figure, ".0%"), (180, 12), (0, 5, 0, 5), draw)
+    return chart(
+        with_interval(figure, ".0%"), width=180, height=12, margins=Margins(right=5, left=5), draw=draw
+    )
 
 
 def _interval(axes: Any, y: float, row: Interval, axis: tuple[float, float]) -> None:
@@ -74,34 +78,41 @@ def _interval(axes: Any, y: float, row: Interval, axis: tuple[float, float]) -> 
     if row.minimum is not None:
         axes.plot([row.minimum] * 2, [y - 0.13, y + 0.17], color=COLOUR["ink"], linewidth=1.8, **line)
     if figure.value is not None:
-        marker = {"marker": "D", "markersize": 6} if row.tone == "human" else {"marker": "o", "markersize": 7}
-        axes.plot([figure.value], [y], color=colour, clip_on=False, **marker)
+        marker, size = ("D", 6) if row.tone == "human" else ("o", 7)
+        axes.plot([figure.value], [y], color=colour, clip_on=False, marker=marker, markersize=size)
 
 
 def axis_for(rows: Iterable[Interval]) -> tuple[float, float]:
     """From 0 to 1, or from lower where a figure or a minimum does. Charts side by side share one."""
-    ends = (end for row in rows for end in (row.figure.low, row.figure.value, row.minimum) if end is not None)
-    return math.floor(min([0, *ends]) * 4 + TOLERANCE) / 4, 1
+    lowest = 0.0
+    for row in rows:
+        for end in (row.figure.low, row.figure.value, row.minimum):
+            if end is not None:
+                lowest = min(lowest, end)
+    quarters = math.floor(lowest * 4 + TOLERANCE)
+    return quarters / 4, 1
 
 
 def distribution(title: str, bars: Sequence[Bar]) -> Markup:
     """Counts as bars, the first on top."""
-    most = max(1, *(bar.count for bar in bars))
+    counts = [bar.count for bar in bars]
     names = [short(bar.name, 14) for bar in bars]
+    colours = [COLOUR[bar.tone] for bar in bars]
+    labels = [f"{count:,}" for count in counts]
+    most = max(1, *counts)
 
     def draw(axes: Any) -> None:
-        places, counts = range(len(bars)), [bar.count for bar in bars]
-        drawn = axes.barh(places, counts, 0.68, color=[COLOUR[bar.tone] for bar in bars], clip_on=False)
-        axes.bar_label(
-            drawn, [f"{count:,}" for count in counts], padding=5, color=COLOUR["soft"], fontsize=12
-        )
+        places = range(len(bars))
+        drawn = axes.barh(places, counts, height=0.68, color=colours, clip_on=False)
+        axes.bar_label(drawn, labels, padding=5, color=COLOUR["soft"], fontsize=12)
         axes.set(xlim=(0, most), ylim=(len(bars) - 0.5, -0.5), xticks=[])
         axes.set_yticks(places, names, color=COLOUR["ink"], fontsize=12.5)
         axes.tick_params(pad=7)
 
     spoken = "; ".join(f"{bar.name}: {bar.count:,}" for bar in bars)
-    margins = (0, len(f"{most:,}") * 7.5 + 8, 0, max(map(len, names)) * 7.5 + 10)
-    return chart(f"{title}: {spoken}", (WIDTH, 23 * len(bars)), margins, draw)
+    longest_name = max(map(len, names))
+    margins = Margins(right=len(f"{most:,}") * 7.5 + 8, left=longest_name * 7.5 + 10)
+    return chart(f"{title}: {spoken}", WIDTH, 23 * len(bars), margins, draw)
 
 
 def heat_map(title: str, confusion: Confusion, raters: str) -> Markup:
@@ -109,38 +120,47 @@ def heat_map(title: str, confusion: Confusion, raters: str) -> Markup:
     size = len(confusion.levels)
     most = max(1, *(max(row) for row in confusion.counts))
     names = [short(level, 11) for level in confusion.levels]
-    left = max(map(len, names)) * _LETTER + 26
-    cell = min(56, (WIDTH - left - 8) / size)
-    slanted = max(map(len, names)) * _LETTER > cell and size <= _MOST_TICKS
-    bottom = 38 + slanted * (left - 26) * 0.65
-    ticks = range(0, size, math.ceil(size / _MOST_TICKS))
+    name_width = max(map(len, names)) * _LETTER
+    left = name_width + 26
+    cell_width = min(56, (WIDTH - left - 8) / size)
+    counts_fit = len(str(most)) * _LETTER <= cell_width
+    bottom = 38.0
+    slant: dict[str, object] = {}
+    if name_width > cell_width and size <= _MOST_TICKS:
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        bottom += name_width * 0.65
+    ticked = range(0, size, math.ceil(size / _MOST_TICKS))
+    ticks = [index + 0.5 for index in ticked]
+    tick_names = [names[index] for index in ticked]
 
     def draw(axes: Any) -> None:
         axes.set(xlim=(0, size), ylim=(size, 0), xlabel="Judge", ylabel=raters)
-        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-        axes.set_xticks([tick + 0.5 for tick in ticks], [names[tick] for tick in ticks], **slant)
-        axes.set_yticks([tick + 0.5 for tick in ticks], [names[tick] for tick in ticks])
+        axes.set_xticks(ticks, tick_names, **slant)
+        axes.set_yticks(ticks, tick_names)
         axes.tick_params(pad=5)
         for y, row in enumerate(confusion.counts):
             for x, count in enumerate(row):
                 if count or x == y or size <= _MOST_TICKS:
-                    _cell(axes, x, y, count, most, labelled=len(str(most)) * _LETTER <= cell)
+                    _cell(axes, x, y, count, most, labelled=counts_fit)
 
-    tall = min(cell * size, 28 * size + 12)
     spoken = "; ".join(
         f"{raters} {level}: {', '.join(map(str, row))}"
         for level, row in zip(confusion.levels, confusion.counts, strict=True)
     )
-    spare = (WIDTH - left - 8 - cell * size) / 2
-    return chart(f"{title}: {spoken}", (WIDTH, tall + bottom + 2), (2, 8 + spare, bottom, left + spare), draw)
+    spare = (WIDTH - left - 8 - cell_width * size) / 2
+    margins = Margins(top=2, right=8 + spare, bottom=bottom, left=left + spare)
+    grid_height = min(cell_width * size, 28 * size + 12)
+    return chart(f"{title}: {spoken}", WIDTH, grid_height + margins.bottom + margins.top, margins, draw)
 
 
 def _cell(axes: Any, x: int, y: int, count: int, most: int, *, labelled: bool) -> None:
-    box = ((x + 0.025, y + 0.035), 0.95, 0.93)
-    # The shade stops well short of solid, so that the page's ink can be read on it in light and in dark.
-    colour, alpha = (COLOUR["accent"], 0.11 + 0.46 * count / most) if count else (COLOUR["sunk"], 0.55)
-    axes.add_patch(Rectangle(*box, color=colour, alpha=alpha, linewidth=0, clip_on=False))
+    square = partial(Rectangle, (x + 0.025, y + 0.035), width=0.95, height=0.93, clip_on=False)
+    if count:
+        # The shade stops well short of solid, so that the page's ink can be read on it in light and in dark.
+        axes.add_patch(square(color=COLOUR["accent"], alpha=0.11 + 0.46 * count / most, linewidth=0))
+    else:
+        axes.add_patch(square(color=COLOUR["sunk"], alpha=0.55, linewidth=0))
     if x == y:
-        axes.add_patch(Rectangle(*box, fill=False, edgecolor=COLOUR["soft"], linewidth=1, clip_on=False))
+        axes.add_patch(square(fill=False, edgecolor=COLOUR["soft"], linewidth=1))
     if count and labelled:
         axes.text(x + 0.5, y + 0.5, str(count), ha="center", va="center_baseline", fontsize=12)

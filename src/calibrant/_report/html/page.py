@@ -27,8 +27,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shown = (counted, listed, dollars, usage_line, with_interval, number, sentence, coded)
-    environment.filters.update({function.__name__: function for function in shown})
+    filters = (counted, listed, dollars, usage_line, with_interval, number, sentence, coded)
+    environment.filters.update({function.__name__: function for function in filters})
     return environment
 
 
@@ -37,16 +37,13 @@ def render_page(name: str, scripts: Sequence[str] = (), data: object = None, **v
     script = _joined(*scripts, "print.js")
     # Without `<`, no text can end the element that holds it.
     embedded = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
-    return (
-        _templates()
-        .get_template(f"{name}.html.j2")
-        .render(
-            variables,
-            style=Markup(_joined("base.css", "report.css")),
-            script=Markup(script),
-            script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            data=Markup(embedded),
-        )
+    template = _templates().get_template(f"{name}.html.j2")
+    return template.render(
+        variables,
+        style=Markup(_joined("base.css", "report.css")),
+        script=Markup(script),
+        script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=Markup(embedded),
     )
 
 

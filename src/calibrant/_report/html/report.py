@@ -25,9 +25,10 @@ def report(source: Run | Calibration | StrPath, html: StrPath, *, by: str | Sequ
 
     check_destination(html, [source])
     columns = (by,) if isinstance(by, str) else tuple(by)
-    if not isinstance(source, Calibration):
-        write_text(html, run_page(as_run(source), columns))
-    elif columns:
-        raise CalibrantError("`by` slices a run. A calibration has no slices.")
+    if isinstance(source, Calibration):
+        if columns:
+            raise CalibrantError("`by` slices a run. A calibration has no slices.")
+        page = calibration_page(source)
     else:
-        write_text(html, calibration_page(source))
+        page = run_page(as_run(source), columns)
+    write_text(html, page)

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
+from calibrant._data.item import Item
 from calibrant._data.items import restore_item
 from calibrant._report.html.blocks import Block, blocks_of, fields_shown
 from calibrant._report.html.highlights import marks_in
@@ -13,85 +14,117 @@ from calibrant._results.judgment import SKIPPED, Judgment, Result
 from calibrant._results.run import Run, heading_of
 from calibrant._results.summary import slice_of
 from calibrant._results.verdicts import breaks_floor
-from calibrant._rubric.schema import Criterion
+from calibrant._rubric.schema import Criterion, Rubric
 
 
 def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:
     """Items refer to blocks by number, so that a source which many of them share is held once."""
-    numbers: dict[Block, int] = {}
-    seen = heading_of(run).signature.judgment.fields
+    block_numbers: dict[Block, int] = {}
+    signed_fields = heading_of(run).signature.judgment.fields
     items = []
     for result in run:
         item = restore_item(result.id, result.item, result.columns, result.group)
-        fields = {c.name: _fields(c, fields_shown(c, item), seen) for c in run.rubric.criteria}
-        blocks = [block for block in blocks_of(item, chain(*fields.values())) if block.kind != "missing"]
+        fields = _fields_by_criterion(run.rubric, item, signed_fields)
+        blocks = blocks_of(item, chain.from_iterable(fields.values()))
+        blocks = [block for block in blocks if block.kind != "missing"]
+        for block in blocks:
+            block_numbers.setdefault(block, len(block_numbers))
+        judgments = []
+        for criterion in run.rubric.criteria:
+            judgment = _judgment_of(result, criterion)
+            judgments.append(_judgment_data(criterion, judgment, blocks, fields[criterion.name]))
         entry = {
             "id": result.id,
             "verdict": result.verdict,
             "overall": result.overall,
             "why": headline(run.rubric, result) if result.verdict != "pass" else None,
             "slices": [slice_of(result, column) for column in by],
-            "blocks": [numbers.setdefault(block, len(numbers)) for block in blocks],
-            "judgments": [
-                _judgment(c, _judgment_of(result, c), blocks, fields[c.name]) for c in run.rubric.criteria
-            ],
+            "blocks": [block_numbers[block] for block in blocks],
+            "judgments": judgments,
         }
         items.append(_lean(entry))
-    criteria = [
-        {
-            "name": c.name,
-            "anchors": [[str(level), c.anchors[level]] for level in c.scale.levels] if c.scale else [],
-        }
-        for c in run.rubric.criteria
-    ]
-    return {"criteria": criteria, "by": by, "blocks": [block_data(b) for b in numbers], "items": items}
+    return {
+        "criteria": [_criterion_data(criterion) for criterion in run.rubric.criteria],
+        "by": by,
+        "blocks": [_block_data(block) for block in block_numbers],
+        "items": items,
+    }
 
 
-def block_data(block: Block) -> dict[str, Any]:
-    return _lean({**asdict(block), "parts": None}) | {"parts": [_lean(asdict(part)) for part in block.parts]}
+def _criterion_data(criterion: Criterion) -> dict[str, Any]:
+    anchors = []
+    if criterion.scale:
+        anchors = [[str(level), criterion.anchors[level]] for level in criterion.scale.levels]
+    return {"name": criterion.name, "anchors": anchors}
 
 
-def _fields(criterion: Criterion, shown: Sequence[str], seen: Mapping[str, Sequence[str]]) -> Sequence[str]:
-    """Only the signature knows which fields a metric read."""
-    return (*shown, *seen.get(criterion.name, ())) if not criterion.judged and not criterion.each else shown
+def _block_data(block: Block) -> dict[str, Any]:
+    data = _lean({"field": block.field, "kind": block.kind, "problem": block.problem})
+    data["parts"] = [_lean(asdict(part)) for part in block.parts]
+    return data
+
+
+def _fields_by_criterion(
+    rubric: Rubric, item: Item, signed_fields: Mapping[str, Sequence[str]]
+) -> dict[str, list[str]]:
+    fields = {}
+    for criterion in rubric.criteria:
+        names = list(fields_shown(criterion, item))
+        if not criterion.judged and not criterion.each:
+            # Only the signature knows which fields a metric read.
+            names.extend(signed_fields.get(criterion.name, ()))
+        fields[criterion.name] = names
+    return fields
 
 
 def _judgment_of(result: Result, criterion: Criterion) -> Judgment:
     return result.criteria.get(criterion.name) or Judgment.failed("not in the results")
 
 
-def _judgment(
+def _judgment_data(
     criterion: Criterion,
     judgment: Judgment,
     blocks: Sequence[Block],
     fields: Sequence[str],
     step: int | None = None,
 ) -> dict[str, Any]:
-    found = [quote.text for quote in judgment.evidence if quote.found]
-    skipped = "Its `when` does not hold for this item." if judgment.method == SKIPPED else None
+    found_quotes = [quote.text for quote in judgment.evidence if quote.found]
+    steps = []
+    for number, step_judgment in enumerate(judgment.steps, 1):
+        steps.append(_judgment_data(criterion, step_judgment, blocks, fields, number))
     entry = {
         "status": judgment.status,
         "level": None if judgment.level is None else str(judgment.level),
         "shown": _shown(criterion, judgment),
         "value": judgment.value,
         "floored": breaks_floor(criterion, judgment) or None,
-        "reason": judgment.reason or skipped,
+        "reason": _reason(judgment),
         "error": judgment.error,
         "reply": judgment.reply,
-        "asides": list(_asides(criterion, judgment)),
+        "asides": _asides(criterion, judgment),
         "quotes": [asdict(quote) for quote in judgment.evidence],
-        "marks": marks_in(blocks, found, fields, step) if found else None,
+        "marks": marks_in(blocks, found_quotes, fields, step) if found_quotes else None,
         "claims": [_lean(asdict(claim)) for claim in judgment.claims],
         "checklist": [_lean(asdict(entry)) for entry in judgment.checklist],
-        "steps": [_judgment(criterion, own, blocks, fields, n) for n, own in enumerate(judgment.steps, 1)],
+        "steps": steps,
     }
     return _lean(entry)
 
 
+def _reason(judgment: Judgment) -> str | None:
+    if judgment.reason:
+        return judgment.reason
+    if judgment.method == SKIPPED:
+        return "Its `when` does not hold for this item."
+    return None
+
+
 def _shown(criterion: Criterion, judgment: Judgment) -> str:
     """The level, with the score where that lies between levels."""
+    if judgment.status == "error":
+        return "error"
     if judgment.status != "ok" or judgment.score is None:
-        return "error" if judgment.status == "error" else "n/a"
+        return "n/a"
     if judgment.level is None or criterion.scale is None:
         return f"{judgment.score:.2f}"
     between = abs(criterion.scale.score(judgment.level) - judgment.score) >= 0.005
@@ -110,7 +143,8 @@ def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:
     if judgment.raw_score is not None:
         asides.append(f"Before alignment: {judgment.raw_score:.2f}.")
     if judgment.panel:
-        asides.append(f"The panel's judges: {', '.join(_shown(criterion, own) for own in judgment.panel)}.")
+        scores = ", ".join(_shown(criterion, member) for member in judgment.panel)
+        asides.append(f"The panel's judges: {scores}.")
     return asides
 
 

@@ -15,7 +15,7 @@ from calibrant._results.summary import CriterionSummary, Summary
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.verdict import under_floor
-from calibrant._scale import TOLERANCE
+from calibrant._scale import TOLERANCE, Level
 from calibrant._scoring.kinds import kind_of
 from calibrant._stats.figure import Figure
 
@@ -34,10 +34,26 @@ _ACCEPTANCE = {
 
 
 def run_page(run: Run, by: Sequence[str]) -> str:
-    heading, summary = heading_of(run), summary_of(run, by)
+    heading = heading_of(run)
+    summary = summary_of(run, by)
     judges = heading.signature.judgment.judges
-    no_judge = not judges and heading.acceptance.status == "none"
-    slices = {column: _worst_first(parts) for column, parts in summary.slices.items()}
+    acceptance = _ACCEPTANCE[heading.acceptance.status]
+    if not judges and heading.acceptance.status == "none":
+        acceptance = "No judge was called."
+
+    descriptions = {}
+    charts = {}
+    for criterion in run.rubric.criteria:
+        descriptions[criterion.name] = kind_of(criterion).describe(criterion)
+        charts[criterion.name] = _distribution(criterion, summary.criteria[criterion.name], run)
+
+    slices = {}
+    strips = {}
+    for column, parts in summary.slices.items():
+        ranked = _worst_first(parts)
+        slices[column] = ranked[:_MOST_SLICES]
+        strips[column] = [rate_strip(part.pass_rate) for _, part in ranked[:_MOST_CHARTED_SLICES]]
+
     return render_page(
         "run",
         ["item.js", "run.js"],
@@ -47,14 +63,11 @@ def run_page(run: Run, by: Sequence[str]) -> str:
         summary=summary,
         judges=judges,
         warnings=drift_notes(heading.signature),
-        acceptance="No judge was called." if no_judge else _ACCEPTANCE[heading.acceptance.status],
-        descriptions={c.name: kind_of(c).describe(c) for c in run.rubric.criteria},
-        charts={c.name: _distribution(c, summary.criteria[c.name], run) for c in run.rubric.criteria},
-        slices={column: parts[:_MOST_SLICES] for column, parts in slices.items()},
-        strips={
-            column: [rate_strip(part.pass_rate) for _, part in parts[:_MOST_CHARTED_SLICES]]
-            for column, parts in slices.items()
-        },
+        acceptance=acceptance,
+        descriptions=descriptions,
+        charts=charts,
+        slices=slices,
+        strips=strips,
         corpus={name: _whole_run(figures) for name, figures in heading.corpus.items()},
     )
 
@@ -62,37 +75,50 @@ def run_page(run: Run, by: Sequence[str]) -> str:
 def _distribution(criterion: Criterion, figures: CriterionSummary, run: Run) -> Markup:
     scale = criterion.scale
     if scale and len(scale.levels) <= _MOST_BARS:
-        bars = [
-            Bar(
-                str(level),
-                figures.levels.get(str(level), 0),
-                "bad" if under_floor(criterion, level) else "accent",
-            )
-            for level in reversed(scale.levels)
-        ]
+        bars = [_level_bar(criterion, level, figures) for level in reversed(scale.levels)]
     else:
         bars = _binned(criterion, run)
-    bars += [Bar("n/a", figures.not_applicable, "soft")] if figures.not_applicable else []
-    bars += [Bar("error", figures.errors, "warn")] if figures.errors else []
+    if figures.not_applicable:
+        bars.append(Bar("n/a", figures.not_applicable, "soft"))
+    if figures.errors:
+        bars.append(Bar("error", figures.errors, "warn"))
     return distribution(criterion.name, bars)
+
+
+def _level_bar(criterion: Criterion, level: Level, figures: CriterionSummary) -> Bar:
+    count = figures.levels.get(str(level), 0)
+    return Bar(str(level), count, "bad" if under_floor(criterion, level) else "accent")
 
 
 def _binned(criterion: Criterion, run: Run) -> list[Bar]:
     """Fifths of the scale, the best on top. One is red only if every item in it broke the floor."""
-    counts, floored = Counter[int](), Counter[int]()
+    counts = Counter[int]()
+    floored = Counter[int]()
     values = set()
     for result in run:
-        if (judgment := result.criteria.get(criterion.name)) and judgment.value is not None:
-            fifth = min(_BINS - 1, int(judgment.value * _BINS + TOLERANCE))
-            counts[fifth] += 1
-            floored[fifth] += breaks_floor(criterion, judgment)
-            values.add(judgment.value)
-    worst, best = (criterion.scale.scores[0], criterion.scale.scores[-1]) if criterion.scale else (0, 1)
+        judgment = result.criteria.get(criterion.name)
+        if judgment is None or judgment.value is None:
+            continue
+        values.add(judgment.value)
+        fifth = min(_BINS - 1, int(judgment.value * _BINS + TOLERANCE))
+        counts[fifth] += 1
+        if breaks_floor(criterion, judgment):
+            floored[fifth] += 1
+    bars = []
+    for fifth, name in _bin_names(criterion, only_ends=values <= {0, 1}).items():
+        all_floored = floored[fifth] == counts[fifth]
+        bars.append(Bar(name, counts[fifth], "bad" if all_floored else "accent"))
+    return bars
+
+
+def _bin_names(criterion: Criterion, *, only_ends: bool) -> dict[int, str]:
+    """The fifths to draw, the best first."""
+    scores = criterion.scale.scores if criterion.scale else (0, 1)
+    worst, best = scores[0], scores[-1]
     edges = [f"{worst + (best - worst) * fifth / _BINS:g}" for fifth in range(_BINS + 1)]
-    names = {fifth: f"{edges[fifth]}–{edges[fifth + 1]}" for fifth in reversed(range(_BINS))}
-    if values <= {0, 1}:
-        names = {_BINS - 1: edges[-1], 0: edges[0]}
-    return [Bar(name, counts[i], "bad" if floored[i] == counts[i] else "accent") for i, name in names.items()]
+    if only_ends:
+        return {_BINS - 1: edges[-1], 0: edges[0]}
+    return {fifth: f"{edges[fifth]}–{edges[fifth + 1]}" for fifth in reversed(range(_BINS))}
 
 
 def _worst_first(parts: Mapping[str, Summary]) -> list[tuple[str, Summary]]:
@@ -101,8 +127,8 @@ def _worst_first(parts: Mapping[str, Summary]) -> list[tuple[str, Summary]]:
 
 def _whole_run(figures: Mapping[str, Any]) -> dict[str, Figure]:
     """A metric's figures that are no mean over items, such as corpus BLEU."""
-    return {
-        name.replace("_", " "): Figure(own["value"], own["low"], own["high"])
-        for name, own in figures.items()
-        if isinstance(own, Mapping) and {"value", "low", "high"} <= own.keys()
-    }
+    with_intervals = {}
+    for name, entry in figures.items():
+        if isinstance(entry, Mapping) and {"value", "low", "high"} <= entry.keys():
+            with_intervals[name.replace("_", " ")] = Figure(entry["value"], entry["low"], entry["high"])
+    return with_intervals

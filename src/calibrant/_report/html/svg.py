@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, get_args
 
 from markupsafe import Markup, escape
 from matplotlib import style
@@ -17,8 +17,7 @@ from calibrant._report.text.terminal import inert
 Tone = Literal["ink", "soft", "line", "sunk", "card", "accent", "good", "bad", "warn", "human"]
 
 # Matplotlib takes no CSS variables, so each is drawn in a stand-in colour that is then swapped for it.
-_TONES: tuple[Tone, ...] = ("ink", "soft", "line", "sunk", "card", "accent", "good", "bad", "warn", "human")
-COLOUR = {tone: f"#0101{index:02x}" for index, tone in enumerate(_TONES)}
+COLOUR = {tone: f"#0101{index:02x}" for index, tone in enumerate(get_args(Tone))}
 _VARIABLE = {colour: f"var(--{tone})" for tone, colour in COLOUR.items()}
 
 _STYLE = {
@@ -32,22 +31,31 @@ _STYLE = {
     "axes.labelcolor": COLOUR["soft"],
     "axes.labelsize": 12,
     "grid.color": COLOUR["line"],
-    **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
-    **{f"{axis}tick.labelcolor": COLOUR["soft"] for axis in "xy"},
-    **{f"{axis}tick.labelsize": 11.5 for axis in "xy"},
-    **{f"{axis}tick.major.size": 0 for axis in "xy"},
+    "axes.spines.left": False,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.spines.bottom": False,
+    "xtick.labelcolor": COLOUR["soft"],
+    "ytick.labelcolor": COLOUR["soft"],
+    "xtick.labelsize": 11.5,
+    "ytick.labelsize": 11.5,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
 }
 
 
-def chart(
-    title: str,
-    size: tuple[float, float],
-    margins: tuple[float, float, float, float],
-    draw: Callable[[Any], None],
-) -> Markup:
-    """Call `draw` with axes. Sizes are in the page's pixels; `margins` are top, right, bottom and left."""
-    (width, height), (top, right, bottom, left) = size, margins
-    box = (left / width, bottom / height, 1 - (left + right) / width, 1 - (top + bottom) / height)
+class Margins(NamedTuple):
+    top: float = 0
+    right: float = 0
+    bottom: float = 0
+    left: float = 0
+
+
+def chart(title: str, width: float, height: float, margins: Margins, draw: Callable[[Any], None]) -> Markup:
+    """Call `draw` with axes. Sizes are in the page's pixels."""
+    axes_width = 1 - (margins.left + margins.right) / width
+    axes_height = 1 - (margins.top + margins.bottom) / height
+    box = (margins.left / width, margins.bottom / height, axes_width, axes_height)
     drawn = io.StringIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser draws the text
@@ -69,7 +77,7 @@ def _retagged(tag: str, prefix: str) -> str:
     tag = re.sub(r'^<g id="[^"]*"', "<g", " ".join(tag.split()))
     tag = re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}", tag)
     tag = re.sub(r"font-family: [^;\"]*;? ?", "", tag)
-    return re.sub(r"#0101[0-9a-f]{2}\b", lambda found: _VARIABLE.get(found[0], found[0]), tag)
+    return re.sub(r"#0101[0-9a-f]{2}\b", lambda colour: _VARIABLE.get(colour[0], colour[0]), tag)
 
 
 def short(text: object, most: int) -> str:
