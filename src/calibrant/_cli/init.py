@@ -20,11 +20,12 @@ def init(
 
     written = init(folder)
     commands = [
-        *([] if folder.resolve() == Path.cwd() else [f"cd {shlex.quote(str(folder))}"]),
         f"calibrant check {RUBRIC} {ITEMS}",
         f"calibrant score {RUBRIC} {ITEMS} --judge local --by topic --out results.jsonl",
         f"calibrant calibrate {RUBRIC} --scores results.jsonl --labels {LABELS}",
     ]
+    if folder.resolve() != Path.cwd():
+        commands.insert(0, f"cd {shlex.quote(str(folder))}")
     if as_json:
         print_json({"files": written, "labels": "model-labelled", "next": commands})
         return

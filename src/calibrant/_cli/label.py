@@ -36,8 +36,10 @@ def label(
     from calibrant._rubric.schema import Rubric
 
     check_destination(labels, [rubric, data])
-    rater = _login() if rater is None else rater
-    loaded, items = Rubric.load(rubric), read_items(data, **table.arguments())
+    if rater is None:
+        rater = _login()
+    loaded = Rubric.load(rubric)
+    items = read_items(data, **table.arguments())
     sitting = open_sitting(loaded, items, labels, rater, n=n, seed=seed, stale=stale, only=criterion or ())
     if not sitting.tasks:
         show([f"No label by {rater} in {labels} is stale."])

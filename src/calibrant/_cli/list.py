@@ -9,16 +9,16 @@ def list_(as_json: JsonFlag = False) -> None:
     from calibrant._authoring.library import library
     from calibrant._report.text.terminal import show, table
 
-    found = library()
+    built_in = library()
     if as_json:
-        print_json(found)
+        print_json(built_in)
         return
     show(
         [
-            table(("rubric", "give its name as RUBRIC"), found["rubrics"].items(), left=2),
+            table(("rubric", "give its name as RUBRIC"), built_in["rubrics"].items(), left=2),
             "",
-            table(("criterion", "take it with `from: NAME`"), found["criteria"].items(), left=2),
+            table(("criterion", "take it with `from: NAME`"), built_in["criteria"].items(), left=2),
             "",
-            table(("metric", "take it with `metric: NAME`"), found["metrics"].items(), left=2),
+            table(("metric", "take it with `metric: NAME`"), built_in["metrics"].items(), left=2),
         ]
     )

@@ -32,5 +32,9 @@ def pairwise(
     if as_json:
         print_json(judged.to_dict())
     else:
-        show([*pairwise_parts(judged), *([f"Wrote {out}"] if out else [])])
-    return Exit.NO_DECISION if any(own.errors for own in judged.criteria.values()) else Exit.DONE
+        show(pairwise_parts(judged))
+        if out:
+            show([f"Wrote {out}"])
+    if any(figures.errors for figures in judged.criteria.values()):
+        return Exit.NO_DECISION
+    return Exit.DONE

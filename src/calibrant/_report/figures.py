@@ -18,13 +18,17 @@ def with_interval(figure: Figure, spec: str = ".2f") -> str:
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
-    return (
-        f"${cost:,.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.4f}" if cost >= 1e-4 else "under $0.0001"
-    )
+    if cost >= 0.1 or cost == 0:
+        return f"${cost:,.2f}"
+    if cost >= 0.0001:
+        return f"${cost:.4f}"
+    return "under $0.0001"
 
 
 def usage_line(usage: Usage) -> str:
-    reused = f" ({usage.cached_input_tokens:,} cached by the provider)" if usage.cached_input_tokens else ""
+    reused = ""
+    if usage.cached_input_tokens:
+        reused = f" ({usage.cached_input_tokens:,} cached by the provider)"
     return (
         f"{counted(usage.calls, 'call')}, {usage.cached:,} from the cache; {usage.input_tokens:,} tokens in"
         f"{reused} and {usage.output_tokens:,} out; cost {dollars(usage.cost)}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType
+from rich.table import Table
 
 from calibrant._errors import counted, excerpt, listed
 from calibrant._probe.result import NOISE, SHOULD_FALL, Probing, Shift
@@ -25,33 +26,39 @@ def probe_parts(probing: Probing) -> Iterator[RenderableType]:
     title = f": {probing.judge} on {counted(probing.items, 'item')}"
     yield plain(probing.rubric, "bold").append(plain(title, "not bold"))
     yield ""
-    rows = []
-    for name, probe in probing.probes.items():
-        lead = [name, "fall" if name in SHOULD_FALL else "hold"]
-        rows.append([*lead, "overall", *_cells(name, probe.overall)])
-        if len(probe.criteria) > 1:
-            rows += [["", "", criterion, *_cells(name, shift)] for criterion, shift in probe.criteria.items()]
-    headers = ("change", "should", "criterion", "shift [95% interval]", "items", "errors", "n/a", "finding")
-    yield table(headers, rows, left=3)
+    yield _shifts_table(probing)
     yield ""
     yield "A shift is a share of the scale, and + is toward the best level. For `repeat` it is the mean size."
     for name in probing.flagged:
         yield plain(f"{name}: ", "bold red").append(plain(f"{_MEANINGS[name]}.", "not bold default"))
     if not probing.flagged:
         yield "Nothing is flagged."
-    if unclear := [name for name, probe in probing.probes.items() if probe.finding == "unclear"]:
+    unclear = [name for name, probe in probing.probes.items() if probe.finding == "unclear"]
+    if unclear:
         yield f"Too few scored items to tell for {listed(unclear)}. Raise --sample."
     for cause, count in probing.causes.items():
         yield f"{counted(count, 'error')}: {excerpt(cause, 200)}"
     yield usage_line(probing.usage)
 
 
+def _shifts_table(probing: Probing) -> Table:
+    rows = []
+    for name, probe in probing.probes.items():
+        should = "fall" if name in SHOULD_FALL else "hold"
+        rows.append([name, should, "overall", *_cells(name, probe.overall)])
+        if len(probe.criteria) > 1:
+            for criterion, shift in probe.criteria.items():
+                rows.append(["", "", criterion, *_cells(name, shift)])
+    headers = ("change", "should", "criterion", "shift [95% interval]", "items", "errors", "n/a", "finding")
+    return table(headers, rows, left=3)
+
+
 def _cells(change: str, shift: Shift) -> list[object]:
-    figure = with_interval(shift.shift, ".2f" if change == NOISE else "+.2f") if shift.n else "not tried"
-    return [
-        figure,
-        shift.n,
-        shift.errors,
-        shift.na_changes,
-        plain(shift.finding or "", _STYLES.get(shift.finding or "", "")),
-    ]
+    if not shift.n:
+        figure = "not tried"
+    elif change == NOISE:
+        figure = with_interval(shift.shift)
+    else:
+        figure = with_interval(shift.shift, "+.2f")
+    finding = shift.finding or ""
+    return [figure, shift.n, shift.errors, shift.na_changes, plain(finding, _STYLES.get(finding, ""))]

@@ -13,25 +13,49 @@ _LONGEST_REASON = 600
 
 def headline(rubric: Rubric, result: Result) -> str:
     """What decided a verdict, on one line."""
-    judged = _judged(rubric, result)
     if result.verdict == "undetermined":
-        errors = [c.name for c, judgment in judged if judgment.status == "error" and c.moves_verdict]
-        return f"no judgment of {', '.join(errors)}" if errors else "no criterion that counts applies"
-    causes = [f"{c.name} is worse than its floor" for c, judgment in judged if breaks_floor(c, judgment)]
-    causes += [f"{c.name} must apply and does not" for c, judgment in judged if _missed(c, judgment)]
+        return _why_undetermined(rubric, result)
+    judged = _judged(rubric, result)
+    causes = []
+    for criterion, judgment in judged:
+        if breaks_floor(criterion, judgment):
+            causes.append(f"{criterion.name} is worse than its floor")
+    for criterion, judgment in judged:
+        if _missed(criterion, judgment):
+            causes.append(f"{criterion.name} must apply and does not")
     highest = outcome(rubric, result.criteria).highest
     if highest is not None and highest < rubric.threshold - TOLERANCE:
-        figure = f"{'at most ' if result.overall is None else ''}{highest:.3g}"
-        causes.append(f"overall {figure} is under the threshold of {rubric.threshold:g}")
+        bound = "at most " if result.overall is None else ""
+        causes.append(f"overall {bound}{highest:.3g} is under the threshold of {rubric.threshold:g}")
     return "; ".join(causes)
 
 
 def shortcomings(rubric: Rubric, result: Result) -> Iterator[str]:
     """Lines on each criterion that counts and fell short of its best, first those that fail it alone."""
-    judged = sorted(_judged(rubric, result), key=lambda own: not (breaks_floor(*own) or _missed(*own)))
-    for criterion, judgment in judged:
-        if _missed(criterion, judgment) or (criterion.moves_verdict and _short(judgment)):
-            yield from _lines(criterion.name, criterion, judgment)
+    decisive: list[str] = []
+    others: list[str] = []
+    for criterion, judgment in _judged(rubric, result):
+        missed = _missed(criterion, judgment)
+        fell_short = criterion.moves_verdict and _falls_short(judgment)
+        if not missed and not fell_short:
+            continue
+        lines = _lines(criterion.name, criterion, judgment)
+        if missed or breaks_floor(criterion, judgment):
+            decisive.extend(lines)
+        else:
+            others.extend(lines)
+    yield from decisive
+    yield from others
+
+
+def _why_undetermined(rubric: Rubric, result: Result) -> str:
+    in_error = []
+    for criterion, judgment in _judged(rubric, result):
+        if judgment.status == "error" and criterion.moves_verdict:
+            in_error.append(criterion.name)
+    if in_error:
+        return f"no judgment of {', '.join(in_error)}"
+    return "no criterion that counts applies"
 
 
 def _judged(rubric: Rubric, result: Result) -> list[tuple[Criterion, Judgment]]:
@@ -43,9 +67,9 @@ def _missed(criterion: Criterion, judgment: Judgment) -> bool:
     return criterion.on_na == "fail" and judgment.status == "not_applicable" and judgment.method != SKIPPED
 
 
-def _short(judgment: Judgment) -> bool:
+def _falls_short(judgment: Judgment) -> bool:
     below_best = judgment.value is not None and judgment.value < 1 - TOLERANCE
-    return judgment.status == "error" or below_best or any(map(_short, judgment.steps))
+    return judgment.status == "error" or below_best or any(map(_falls_short, judgment.steps))
 
 
 def _lines(title: str, criterion: Criterion, judgment: Judgment) -> Iterator[str]:
@@ -59,11 +83,17 @@ def _lines(title: str, criterion: Criterion, judgment: Judgment) -> Iterator[str
         if claim.holds is False:
             yield f"  unsupported: {excerpt(claim.text, _LONGEST_REASON)}"
     for entry in judgment.checklist:
-        if entry.holds is not None and entry.points and entry.holds == (entry.points < 0):
-            yield f"  {'met' if entry.holds else 'unmet'} ({entry.points:+g}): {excerpt(entry.text, 200)}"
+        if entry.holds is None or not entry.points:
+            continue
+        is_penalty = entry.points < 0
+        if entry.holds and is_penalty:
+            yield f"  met ({entry.points:+g}): {excerpt(entry.text, 200)}"
+        elif not entry.holds and not is_penalty:
+            yield f"  unmet ({entry.points:+g}): {excerpt(entry.text, 200)}"
     for number, step in enumerate(judgment.steps, 1):
-        if _short(step):
-            yield from (f"  {line}" for line in _lines(f"step {number}", criterion, step))
+        if _falls_short(step):
+            for line in _lines(f"step {number}", criterion, step):
+                yield f"  {line}"
 
 
 def _standing(criterion: Criterion, judgment: Judgment) -> str:
@@ -71,12 +101,13 @@ def _standing(criterion: Criterion, judgment: Judgment) -> str:
         return f"error: {excerpt(judgment.error, _LONGEST_REASON)}"
     if judgment.score is None:
         return "n/a"
-    parts = [] if judgment.level is None else [f"level {judgment.level}"]
-    if (
-        judgment.level is None
-        or not criterion.scale
-        or criterion.scale.score(judgment.level) != judgment.score
-    ):
+    parts = []
+    level_score = None
+    if judgment.level is not None:
+        parts.append(f"level {judgment.level}")
+        if criterion.scale:
+            level_score = criterion.scale.score(judgment.level)
+    if judgment.score != level_score:
         parts.append(f"score {judgment.score:.2f}")
     if breaks_floor(criterion, judgment):
         parts.append(f"worse than the floor of {criterion.floor}")
