@@ -23,7 +23,8 @@ def label(
     criterion: Annotated[list[str] | None, Option(metavar="NAME", help="Ask only these criteria.")] = None,
     stale: Annotated[bool, Option("--stale", help="Show the items whose text or anchors changed.")] = False,
     port: Annotated[
-        int | None, Option(metavar="N", min=0, max=65535, help="[default: 8642, or any that is free]")
+        int | None,
+        Option(metavar="N", min=0, max=65535, help="The page's port. [default: 8642, or any that is free]"),
     ] = None,
     browser: Annotated[bool, Option(help="Open the page in a browser, when run from a terminal.")] = True,
 ) -> None:

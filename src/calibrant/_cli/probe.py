@@ -15,7 +15,7 @@ def probe(
     table: TableFlags,
     running: RunFlags,
     sample: Annotated[int, Option(metavar="N", help="The items to draw. Each is judged 8 times.")] = 50,
-    seed: Annotated[int, Option(metavar="N", help="Of the draw.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="The same seed draws the same items.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a judge's biases."""
