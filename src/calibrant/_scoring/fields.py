@@ -21,20 +21,29 @@ def check_fields(
 ) -> dict[str, tuple[str, ...]]:
     """The fields that each criterion reads in these items. Raises where no row has one that it needs."""
     in_items, in_steps = _any_item_has(items), _any_step_has(items)
-    seen = {}
+    fields = {}
     for criterion in rubric.criteria:
         has = in_steps if criterion.each else in_items
         if criterion.each and not (in_items("steps") or in_items("messages")):
             raise no_row_has("steps", criterion, items)
-        seen[criterion.name] = fields_of(criterion, has)
-        if absent := [name for name in condition_fields(criterion) if not has(name)]:
-            warn(f"`{criterion.name}` applies to no item: its `when` needs `{absent[0]}`, which none has.")
-        elif lacking := [name for name in seen[criterion.name] if not has(name)]:
-            raise no_row_has(lacking[0], criterion, items)
-        elif criterion.when and not criterion.each and not any(applies(criterion, i.get) for i in items):
-            warn(f"`{criterion.name}` applies to no item: none meets its `when`.")
+        fields[criterion.name] = fields_of(criterion, has)
+        _check_criterion(criterion, fields[criterion.name], has, items)
     _warn_of_uneven_views(rubric, items)
-    return seen
+    return fields
+
+
+def _check_criterion(criterion: Criterion, fields: Sequence[str], has: Has, items: ItemSet) -> None:
+    for name in condition_fields(criterion):
+        if not has(name):
+            warn(f"`{criterion.name}` applies to no item: its `when` needs `{name}`, which none has.")
+            return
+    for name in fields:
+        if not has(name):
+            raise no_row_has(name, criterion, items)
+    if criterion.each or not criterion.when:
+        return
+    if not any(applies(criterion, item.get) for item in items):
+        warn(f"`{criterion.name}` applies to no item: none meets its `when`.")
 
 
 def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:
@@ -80,10 +89,20 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
     if isinstance(items, Items):
         columns, place = list(items.columns), f" of {items.name}"
     else:
-        columns, place = list(dict.fromkeys(name for item in items for name in item.row)), ""
+        columns, place = _columns_of(items), ""
     holder = "step" if criterion.each and field != "steps" else "row"
-    hint = " That column is blank." if field in columns and holder == "row" else did_you_mean(field, columns)
+    hint = did_you_mean(field, columns)
+    if field in columns and holder == "row":
+        hint = " That column is blank."
     return CalibrantError(
         f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{hint} "
         f"Columns found: {listed(columns, 40)}. If it has another name, pass --map {field}=COLUMN."
     )
+
+
+def _columns_of(items: Sequence[Item]) -> list[str]:
+    """In the order in which they first appear."""
+    columns: dict[str, None] = {}
+    for item in items:
+        columns |= dict.fromkeys(item.row)
+    return list(columns)

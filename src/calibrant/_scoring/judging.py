@@ -25,7 +25,8 @@ _RESULTS_BEFORE_A_CHECK = 8
 async def judge_items(rubric: Rubric, items: ItemSet, judges: Sequence[Judge], execution: Execution) -> Run:
     """Results with no alignment applied and no acceptance status."""
     async with open_session(rubric, judges, execution) as session:
-        return Run(*await judge_in(session, items, session.plan.fields(items)))
+        heading, store = await judge_in(session, items, session.plan.fields(items))
+        return Run(heading, store)
 
 
 async def judge_in(
@@ -38,22 +39,21 @@ async def judge_in(
     rubric, store = session.plan.rubric, ResultStore()
     if rubric.prompt:
         _try_template(session, items)
-    done, checked = 0, list[JudgeIdentity]()
+    done = 0
+    checked: list[JudgeIdentity] = []
 
-    async def judge(item: Item) -> Result:
+    async def judge_item(item: Item) -> Result:
         nonlocal done, checked
         result = await session.plan.score(item, session.judges)
         done += 1
-        if (
-            check
-            and done >= _RESULTS_BEFORE_A_CHECK
-            and checked != (known := [j.identity() for j in session.judges])
-        ):
-            checked = known
-            check()
+        if check and done >= _RESULTS_BEFORE_A_CHECK:
+            identities = [judge.identity() for judge in session.judges]
+            if identities != checked:
+                checked = identities
+                check()
         return result
 
-    await session.each(items, len(items), judge, store.append)
+    await session.each(items, len(items), judge_item, store.append)
     signature = session.signature(fields)
     for sentence in session.drift():
         warn(sentence)

@@ -7,6 +7,7 @@ from statistics import fmean
 from calibrant._acceptance.alignment import Alignment, Curve
 from calibrant._results.judgment import SKIPPED, Judgment
 from calibrant._rubric.schema import Criterion
+from calibrant._scale import Scale
 from calibrant._scoring.steps import over_steps
 
 
@@ -34,34 +35,53 @@ def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve |
     members = tuple(judgments)
     if len(members) == 1 and members[0].status != "ok":
         return members[0]
-    if failed := next((member for member in members if member.status == "error"), None):
-        return replace(failed, error=f"judge {members.index(failed) + 1}: {failed.error}", panel=members)
-    scored = [member for member in members if member.score is not None]
-    if 2 * len(scored) < len(members):
-        return replace(next(member for member in members if member.score is None), panel=members)
+    for number, member in enumerate(members, 1):
+        if member.status == "error":
+            return replace(member, error=f"judge {number}: {member.error}", panel=members)
+    abstained = [member for member in members if member.score is None]
+    if 2 * len(abstained) > len(members):
+        return replace(abstained[0], panel=members)
 
-    scale = criterion.scale
-    mean = fmean(member.score for member in scored if member.score is not None)
-    # The reason, quotes and findings shown are those of the member who is nearest to the panel.
-    plain = min(scored, key=lambda member: abs((member.score or 0.0) - mean))
-    if len(members) > 1:
-        value = scale.value(mean) if scale else min(1.0, max(0.0, mean))
-        level = scale.nearest(mean) if scale else None
-        plain = replace(plain, score=mean, value=value, level=level, method="panel")
+    unaligned = members[0] if len(members) == 1 else _average(members, criterion.scale)
     if curve is None:
-        return replace(plain, panel=members)
+        return replace(unaligned, panel=members)
+    return _aligned(unaligned, members, curve, criterion.scale)
 
-    weighted = [(w, m.value) for w, m in zip(curve.weights, members, strict=True) if m.value is not None]
-    values, weights = [value for _, value in weighted], [weight for weight, _ in weighted]
-    pooled = fmean(values, weights if any(weights) else None)
+
+def _average(members: Sequence[Judgment], scale: Scale | None) -> Judgment:
+    """The reason, quotes and findings shown are those of the member who is nearest to the panel."""
+    scored = [member for member in members if member.score is not None]
+    mean = fmean(member.score or 0.0 for member in scored)
+    nearest = min(scored, key=lambda member: abs((member.score or 0.0) - mean))
+    if scale:
+        value, level = scale.value(mean), scale.nearest(mean)
+    else:
+        value, level = min(1.0, max(0.0, mean)), None
+    return replace(nearest, score=mean, value=value, level=level, method="panel")
+
+
+def _aligned(
+    unaligned: Judgment, members: tuple[Judgment, ...], curve: Curve, scale: Scale | None
+) -> Judgment:
+    values, weights = [], []
+    for weight, member in zip(curve.weights, members, strict=True):
+        if member.value is not None:
+            values.append(member.value)
+            weights.append(weight)
+    pooled = fmean(values, weights) if any(weights) else fmean(values)
     value = curve.value(pooled)
+    if scale:
+        level = curve.level(pooled, scale)
+        score = scale.scores[0] + value * (scale.scores[-1] - scale.scores[0])
+    else:
+        level, score = None, value
     return replace(
-        plain,
-        level=curve.level(pooled, scale) if scale else None,
-        score=scale.scores[0] + value * (scale.scores[-1] - scale.scores[0]) if scale else value,
+        unaligned,
+        level=level,
+        score=score,
         value=value,
-        raw_level=plain.level,
-        raw_score=plain.score,
+        raw_level=unaligned.level,
+        raw_score=unaligned.score,
         panel=members,
     )
 
@@ -77,5 +97,7 @@ def _combine_steps(criterion: Criterion, judgments: Sequence[Judgment], curve: C
         combined = [replace(_combine(criterion, step, mapping), panel=()) for step in steps]
         return replace(over_steps(criterion, combined), panel=members)
 
-    plain = along(None)
-    return replace(along(curve), raw_level=plain.level, raw_score=plain.score) if curve else plain
+    unaligned = along(None)
+    if curve is None:
+        return unaligned
+    return replace(along(curve), raw_level=unaligned.level, raw_score=unaligned.score)

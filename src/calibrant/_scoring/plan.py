@@ -45,7 +45,8 @@ class Plan:
         # Metrics come out the same for every judge, so only the first member computes them.
         jobs = [self.judgments_of(item, criteria, judges[0] if judges else None)]
         for judge in judges[1:]:
-            jobs.append(self.judgments_of(item, [own for own in criteria if own.judged], judge))
+            judged = [criterion for criterion in criteria if criterion.judged]
+            jobs.append(self.judgments_of(item, judged, judge))
         members = await gather(jobs)
         judgments = {}
         for criterion in criteria:

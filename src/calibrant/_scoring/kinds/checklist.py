@@ -58,29 +58,52 @@ class Checklist(Kind):
 
 def entries_of(item: Item, criterion: Criterion) -> list[ChecklistEntry]:
     field = str(criterion.checklist)
-    entries = [
-        _entry(written, f"entry {n} of `{field}`")
-        for n, written in enumerate(as_list(required(item, field)), 1)
-    ]
+    entries = []
+    for number, written in enumerate(as_list(required(item, field)), 1):
+        entry = _entry(written)
+        if entry is None:
+            raise UnusableItemError(
+                f"entry {number} of `{field}` needs a `criterion` and a number of `points`: "
+                f"{excerpt(written, 60)}"
+            )
+        entries.append(entry)
     if entries and not any(points > 0 for _, points in entries):
         raise UnusableItemError(f"`{field}` has no entry with positive points, so it has no share to give")
     return entries
 
 
-def _entry(written: object, where: str) -> ChecklistEntry:
-    if isinstance(written, str) and written.strip() and not written.lstrip().startswith(("[", "{")):
+def _entry(written: object) -> ChecklistEntry | None:
+    """Plain text is worth one point. None for what is no entry, such as JSON that did not parse."""
+    if isinstance(written, str):
+        if not written.strip() or written.lstrip().startswith(("[", "{")):
+            return None
         return written, 1.0
-    if isinstance(written, Mapping) and isinstance(text := written.get("criterion"), str) and text.strip():
-        with suppress(TypeError, ValueError):
-            if math.isfinite(points := float(written.get("points"))):  # type: ignore[arg-type]
-                return text, points
-    raise UnusableItemError(f"{where} needs a `criterion` and a number of `points`: {excerpt(written, 60)}")
+    if not isinstance(written, Mapping):
+        return None
+    text = written.get("criterion")
+    if not isinstance(text, str) or not text.strip():
+        return None
+    try:
+        points = float(written.get("points"))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return (text, points) if math.isfinite(points) else None
 
 
 def _questions(entries: list[ChecklistEntry]) -> list[Question]:
     # The points are not shown: the judge says what is there, and the code says what it is worth.
-    texts = (render("checklist.j2", entry=text) for text, _ in entries)
-    return [Question(f"entry_{number}", text, _MET, ()) for number, text in enumerate(texts, 1)]
+    questions = []
+    for number, (text, _) in enumerate(entries, 1):
+        questions.append(Question(f"entry_{number}", render("checklist.j2", entry=text), _MET, anchors=()))
+    return questions
+
+
+def _findings(entries: list[ChecklistEntry], answers: Sequence[Judgment]) -> tuple[Finding, ...]:
+    findings = []
+    for (text, points), answer in zip(entries, answers, strict=True):
+        holds = (answer.level == "yes") if answer.level else None
+        findings.append(Finding(text, holds, answer.reason or answer.error, points=points))
+    return tuple(findings)
 
 
 async def _score(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
@@ -91,15 +114,7 @@ async def _score(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
     if not entries:
         return Judgment("not_applicable", reason="The item's checklist is empty.")
     answers = await judge.rate(view, _questions(entries))
-    findings = tuple(
-        Finding(
-            text,
-            answer.level == "yes" if answer.level else None,
-            answer.reason or answer.error,
-            points=points,
-        )
-        for (text, points), answer in zip(entries, answers, strict=True)
-    )
+    findings = _findings(entries, answers)
     for number, answer in enumerate(answers, 1):
         if answer.status != "ok":
             return Judgment.failed(f"entry {number}: {answer.error}", reply=answer.reply, checklist=findings)

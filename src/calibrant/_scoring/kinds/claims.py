@@ -7,7 +7,7 @@ from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import counted, excerpt
 from calibrant._judge.backend import Backend
-from calibrant._results.judgment import Judgment
+from calibrant._results.judgment import Finding, Judgment
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import UnusableItemError, required
 from calibrant._runtime.concurrency import gather
@@ -25,27 +25,33 @@ class Faithfulness(Kind):
         return RaterQuestion("share", text)
 
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
-        try:
-            return [prompt for c in criteria for prompt in judge.claim_prompts(*_parts(item, c))]
-        except UnusableItemError:
-            return []
+        prompts = []
+        for criterion in criteria:
+            try:
+                output, sources = _output_and_sources(item, criterion)
+            except UnusableItemError:
+                return []
+            prompts += judge.claim_prompts(output, sources, item.fields.get("input"))
+        return prompts
 
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
         return await gather(_score(item, criterion, judge) for criterion in criteria)
 
 
-def _parts(item: Item, criterion: Criterion) -> tuple[str, list[str], str | None]:
-    output, sources = required(item, "output"), required(item, str(criterion.claims))
+def _output_and_sources(item: Item, criterion: Criterion) -> tuple[str, list[str]]:
+    output = required(item, "output")
+    sources = required(item, str(criterion.claims))
     passages = sources if isinstance(sources, tuple | list) else [sources]
-    return as_text(output), [as_text(passage) for passage in passages], item.fields.get("input")
+    return as_text(output), [as_text(passage) for passage in passages]
 
 
 async def _score(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
     try:
-        claims = await judge.check_claims(*_parts(item, criterion))
+        output, sources = _output_and_sources(item, criterion)
     except UnusableItemError as problem:
         return Judgment.failed(str(problem))
+    claims = await judge.check_claims(output, sources, item.fields.get("input"))
     findings = claims.findings
     if claims.error:
         return Judgment.failed(claims.error, claims=findings)
@@ -55,6 +61,12 @@ async def _score(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
     reason = f"Supported: {len(findings) - len(unsupported)} of {counted(len(findings), 'claim')}."
     if unsupported:
         reason += f" Not supported: {excerpt(' '.join(unsupported), 300)}"
-    # As with levels, a judge that gives probabilities is weighted by them: the share to be expected.
-    share = fmean(bool(f.holds) if f.probability is None else f.probability for f in findings)
+    share = fmean(_support(finding) for finding in findings)
     return Judgment.share(share, reason=reason, method=claims.method, claims=findings)
+
+
+def _support(finding: Finding) -> float:
+    """As with levels, a judge that gives probabilities is weighted by them: the share to be expected."""
+    if finding.probability is not None:
+        return finding.probability
+    return 1.0 if finding.holds else 0.0

@@ -33,10 +33,11 @@ def question_of(criterion: Criterion) -> Question:
 
 def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
     item = restore_item("example", example.shown, {}, None)
-    names = (name for name in shown_fields(criterion, has_field(item)) if name in example.shown)
-    return ShownExample(
-        {name: as_text(item.get(name) or "") for name in names}, example.score, example.reason
-    )
+    view = {}
+    for name in shown_fields(criterion, has_field(item)):
+        if name in example.shown:
+            view[name] = as_text(item.get(name) or "")
+    return ShownExample(view, example.score, example.reason)
 
 
 class Levels(Kind):
@@ -63,14 +64,15 @@ class Levels(Kind):
 
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
         asks, _ = by_view(item, criteria, self._questions)
-        return [prompt for view, questions in asks for prompt in judge.prompts(view, questions)]
+        prompts = []
+        for view, questions in asks:
+            prompts += judge.prompts(view, questions)
+        return prompts
 
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
-        asks, judgments = by_view(item, criteria, self._questions)
-        answers = await gather(judge.rate(view, questions) for view, questions in asks)
-        for (_, questions), answered in zip(asks, answers, strict=True):
-            judgments |= zip((question.name for question in questions), answered, strict=True)
+        asks, errors = by_view(item, criteria, self._questions)
+        judgments = errors | await rate_views(judge, asks)
         return [judgments[criterion.name] for criterion in criteria]
 
 
@@ -89,3 +91,15 @@ def by_view(
         _, sharing = asks.setdefault(tuple(view), (view, []))
         sharing.append(questions[criterion.name])
     return list(asks.values()), errors
+
+
+async def rate_views(
+    judge: Backend, asks: Sequence[tuple[View, list[Question]]], repeat: int = 0
+) -> dict[str, Judgment]:
+    """Put each view's questions to the judge. The judgments are by the questions' names."""
+    answers = await gather(judge.rate(view, questions, repeat) for view, questions in asks)
+    judgments = {}
+    for (_, questions), answered in zip(asks, answers, strict=True):
+        for question, judgment in zip(questions, answered, strict=True):
+            judgments[question.name] = judgment
+    return judgments

@@ -57,10 +57,11 @@ class Measured(Kind):
                 if stored is not None:
                     judgments[criterion.name] = self._stored.validate_python(stored)
 
-        left = [criterion.name for criterion in criteria if criterion.name not in judgments]
-        if left:
-            measured = await self._workers.compute(_measure, [self._metrics[name] for name in left], item)
-            for name, judgment in zip(left, measured, strict=True):
+        pending = [criterion.name for criterion in criteria if criterion.name not in judgments]
+        if pending:
+            metrics = [self._metrics[name] for name in pending]
+            measured = await self._workers.compute(_measure, metrics, item)
+            for name, judgment in zip(pending, measured, strict=True):
                 judgments[name] = judgment
                 if name in keys and judgment.status != "error":
                     self._cache.put(keys[name], json.loads(encode(judgment)))
@@ -70,7 +71,8 @@ class Measured(Kind):
 def _cache_key(criterion: Criterion, metric: "Metric", values: Sequence[object]) -> str:
     model = criterion.options.get("model")
     asked = [criterion.metric, criterion.options, metric.variant, values]
-    return digest([asked, model and endpoint_of(str(model), None, {})], 40)
+    endpoint = model and endpoint_of(str(model), None, {})
+    return digest([asked, endpoint], 40)
 
 
 def _measure(metrics: list["Metric"], item: Item) -> list[Judgment]:
@@ -106,13 +108,17 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
     for result in results:
         for criterion in criteria:
             whole = result.criteria[criterion.name]
+            group = result.group or None
+            if group is None and whole.steps:
+                group = result.id  # an item's steps are not independent of each other
             for judgment in whole.steps or (whole,):
                 if judgment.status == "ok" and judgment.detail:
                     details[criterion.name].append(judgment.detail)
-                    groups[criterion.name].append(result.group or (result.id if whole.steps else None))
+                    groups[criterion.name].append(group)
     figures: dict[str, Mapping[str, Any]] = {}
     for criterion in criteria:
         name = criterion.name
-        if found := summarise(str(criterion.metric), criterion.options, details[name], groups[name]):
-            figures[name] = found
+        summary = summarise(str(criterion.metric), criterion.options, details[name], groups[name])
+        if summary:
+            figures[name] = summary
     return figures
