@@ -41,43 +41,62 @@ def pairwise(
     """
     rubric = Rubric.load(rubric)
     if out is not None:
-        check_destination(
-            out, [data, labels, origin(rubric).path, origin(rubric).template, cache_path(options)]
-        )
-    if stepwise := [criterion for criterion in rubric.criteria if criterion.each]:
-        raise CalibrantError(
-            f"{locate(rubric, stepwise[0], 'each')}: a pair has no steps. Score both runs and use `compare`."
-        )
+        inputs = [data, labels, origin(rubric).path, origin(rubric).template, cache_path(options)]
+        check_destination(out, inputs)
+    for criterion in rubric.criteria:
+        if criterion.each:
+            where = locate(rubric, criterion, "each")
+            raise CalibrantError(f"{where}: a pair has no steps. Score both runs and use `compare`.")
     judges = as_judges(judge)
     if len(judges) > 1 or judges[0].samples or judges[0].method in ("samples", "logprobs"):
         raise CalibrantError(
             "A pair is decided by one judge's written choice: no panel, samples or logprobs."
         )
     items = read_items(data, map=map, sheet=sheet)
-    if lacking := [side for side in SIDES if side not in items.counts]:
-        raise no_row_has(lacking[0], rubric.criteria[0], items)
-    if labels is None and (
-        "winner" in (map or {}) or any(fold(column) == "winner" for column in items.columns)
-    ):
+    for side in SIDES:
+        if side not in items.counts:
+            raise no_row_has(side, rubric.criteria[0], items)
+    if labels is None and _has_winners(items, map):
         labels = data
-    winners = {} if labels is None else _winners(read_winners(labels, map=map, sheet=sheet), items)
+    winners = {}
+    if labels is not None:
+        winners = _winners(read_winners(labels, map=map, sheet=sheet), items)
     judged = wait_for(_judge_pairs(rubric, items, winners, judges, options))
     if out is not None:
-        lines = (
-            json.dumps({**pair.to_dict(), "format": FORMAT}, ensure_ascii=False) + "\n" for pair in judged
-        )
-        write_text(out, "".join(lines))
+        _write_pairs(out, judged)
     return judged
 
 
-def _winners(given: Mapping[str, Winner], items: Items) -> dict[str, Winner]:
-    own = spell_ids(given, (item.id for item in items))
-    if unmatched := [id for id in given if id not in own]:
-        said = f"{counted(len(unmatched), 'labelled id')} not among the items: {listed(unmatched, 5)}."
-        if not own:
-            raise CalibrantError(f"{said} Check that the files belong together.")
-        warn(said)
-    return {own[id]: winner for id, winner in given.items() if id in own}
+def _has_winners(items: Items, map: Mapping[str, str] | None) -> bool:
+    if map and "winner" in map:
+        return True
+    return any(fold(column) == "winner" for column in items.columns)
+
+
+def _winners(labels: Mapping[str, Winner], items: Items) -> dict[str, Winner]:
+    """The labels by the items' own spelling of their ids."""
+    item_ids = spell_ids(labels, (item.id for item in items))
+    winners = {}
+    unmatched = []
+    for label_id, winner in labels.items():
+        if label_id in item_ids:
+            winners[item_ids[label_id]] = winner
+        else:
+            unmatched.append(label_id)
+    if unmatched:
+        message = f"{counted(len(unmatched), 'labelled id')} not among the items: {listed(unmatched, 5)}."
+        if not item_ids:
+            raise CalibrantError(f"{message} Check that the files belong together.")
+        warn(message)
+    return winners
+
+
+def _write_pairs(out: StrPath, pairs: Pairwise) -> None:
+    lines = []
+    for pair in pairs:
+        row = {**pair.to_dict(), "format": FORMAT}
+        lines.append(json.dumps(row, ensure_ascii=False) + "\n")
+    write_text(out, "".join(lines))
 
 
 async def _judge_pairs(
@@ -91,11 +110,13 @@ async def _judge_pairs(
             warn("The rubric's `prompt` asks for a score, so pairs are judged with the built-in prompt.")
 
         async def judge_pair(item: Item) -> Pair:
-            return Pair(item.id, await choose(session.plan, item, judge), winners.get(item.id), item.group)
+            choices = await choose(session.plan, item, judge)
+            return Pair(item.id, choices, winners.get(item.id), item.group)
 
         await session.each(items, len(items), judge_pair, pairs.append)
         for sentence in session.drift():
             warn(sentence)
-        model, usage = judge.identity().model if judge else None, session.usage()
+        model = judge.identity().model if judge else None
+        usage = session.usage()
     figures = {criterion.name: PairFigures.of(criterion.name, pairs) for criterion in rubric.criteria}
     return Pairwise(rubric.name, model, figures, usage, tuple(pairs))

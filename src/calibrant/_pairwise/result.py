@@ -1,9 +1,8 @@
 """The results of judging pairs, and their figures."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from statistics import fmean
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from calibrant._data.labels.values import Winner
@@ -26,7 +25,20 @@ class Choice:
 
     @property
     def winner(self) -> Winner | None:
-        return None if not self.orders else self.orders[0] if len(set(self.orders)) == 1 else "tie"
+        if not self.orders:
+            return None
+        if len(set(self.orders)) > 1:
+            return "tie"
+        return self.orders[0]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "winner": self.winner,
+            "status": self.status,
+            "orders": self.orders,
+            "reasons": self.reasons,
+            "error": self.error,
+        }
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,7 @@ class Pair:
     group: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        choices = {name: {"winner": one.winner, **asdict(one)} for name, one in self.criteria.items()}
+        choices = {name: choice.to_dict() for name, choice in self.criteria.items()}
         return {"id": self.id, "label": self.label, "criteria": choices}
 
 
@@ -57,46 +69,71 @@ class PairFigures:
 
     @classmethod
     def of(cls, name: str, pairs: Sequence[Pair]) -> "PairFigures":
-        rows = [(pair, one) for pair in pairs if (one := pair.criteria[name]).status != "not_applicable"]
-        won = Counter(one.winner for _, one in rows)
-        labelled = [(pair, one) for pair, one in rows if pair.label]
-        in_two_orders = any(len(one.orders) == 2 for _, one in rows)
-        ordered = [(pair, one) for pair, one in rows if in_two_orders and len(one.orders) != 1]
+        applicable = [pair for pair in pairs if pair.criteria[name].status != "not_applicable"]
+        choices = [pair.criteria[name] for pair in applicable]
+        winners = Counter(choice.winner for choice in choices)
+        labelled = [pair for pair in applicable if pair.label]
+        in_two_orders = []
+        if any(len(choice.orders) == 2 for choice in choices):
+            # A pair in error has no orders, and may have been meant for two.
+            in_two_orders = [pair for pair in applicable if len(pair.criteria[name].orders) != 1]
         return cls(
-            a=won["A"],
-            b=won["B"],
-            tie=won["tie"],
-            order_ties=sum(len(set(one.orders)) > 1 for _, one in rows),
-            errors=won[None],
-            not_applicable=len(pairs) - len(rows),
+            a=winners["A"],
+            b=winners["B"],
+            tie=winners["tie"],
+            order_ties=sum(len(set(choice.orders)) > 1 for choice in choices),
+            errors=winners[None],
+            not_applicable=len(pairs) - len(applicable),
             labelled=len(labelled),
-            win_rate=_share(
-                [(p, one.winner and _POINTS_FOR_A[one.winner]) for p, one in rows], "No pair applies."
-            ),
-            order_agreement=_share(
-                [(p, one.winner and len(set(one.orders)) == 1) for p, one in ordered],
-                "No pair was judged in two orders.",
-            ),
-            accuracy=_share(
-                [
-                    (p, one.winner and fmean(chosen == p.label for chosen in one.orders))
-                    for p, one in labelled
-                ],
-                "No pair has a `winner` label.",
-            ),
-            winner_accuracy=_share(
-                [(p, one.winner and one.winner == p.label) for p, one in labelled],
-                "No pair has a `winner` label.",
-            ),
+            win_rate=_mean(name, applicable, _points_for_a, "No pair applies."),
+            order_agreement=_mean(name, in_two_orders, _orders_agree, "No pair was judged in two orders."),
+            accuracy=_mean(name, labelled, _share_of_orders_right, "No pair has a `winner` label."),
+            winner_accuracy=_mean(name, labelled, _winner_is_right, "No pair has a `winner` label."),
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "a": self.a,
+            "b": self.b,
+            "tie": self.tie,
+            "order_ties": self.order_ties,
+            "errors": self.errors,
+            "not_applicable": self.not_applicable,
+            "labelled": self.labelled,
+            "win_rate": self.win_rate.to_dict(),
+            "order_agreement": self.order_agreement.to_dict(),
+            "accuracy": self.accuracy.to_dict(),
+            "winner_accuracy": self.winner_accuracy.to_dict(),
+        }
 
-def _share(rows: Sequence[tuple[Pair, float | None]], if_empty: str) -> Figure:
-    """None is a pair in error."""
+
+def _mean(
+    name: str, pairs: Sequence[Pair], measure: Callable[[Choice, Winner | None], float], if_empty: str
+) -> Figure:
+    """The mean of a measure of each pair's choice and label. A pair in error could have any value."""
     mean = SpanMean()
-    for pair, value in rows:
+    for pair in pairs:
+        choice = pair.criteria[name]
+        value = None if choice.winner is None else measure(choice, pair.label)
         mean.add(Span.of(value), pair.group)
     return mean.over_known(if_empty, "Every pair is in error.")
+
+
+def _points_for_a(choice: Choice, label: Winner | None) -> float:
+    assert choice.winner is not None
+    return _POINTS_FOR_A[choice.winner]
+
+
+def _orders_agree(choice: Choice, label: Winner | None) -> bool:
+    return len(set(choice.orders)) == 1
+
+
+def _share_of_orders_right(choice: Choice, label: Winner | None) -> float:
+    return choice.orders.count(label) / len(choice.orders)
+
+
+def _winner_is_right(choice: Choice, label: Winner | None) -> bool:
+    return choice.winner == label
 
 
 @dataclass(frozen=True)
@@ -120,11 +157,10 @@ class Pairwise:
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, as `calibrant pairwise --json` prints them."""
-        criteria = {
-            name: {
-                key: part.to_dict() if isinstance(part, Figure) else part for key, part in vars(own).items()
-            }
-            for name, own in self.criteria.items()
+        return {
+            "rubric": self.rubric,
+            "judge": self.judge,
+            "items": len(self),
+            "criteria": {name: figures.to_dict() for name, figures in self.criteria.items()},
+            **self.usage.to_dict(),
         }
-        head = {"rubric": self.rubric, "judge": self.judge, "items": len(self)}
-        return {**head, "criteria": criteria, **asdict(self.usage)}
