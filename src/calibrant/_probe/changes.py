@@ -13,7 +13,7 @@ from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import View
 from calibrant._runtime.concurrency import gather
-from calibrant._scoring.kinds.levels import by_view, question_of
+from calibrant._scoring.kinds.levels import by_view, question_of, rate_views
 
 
 @dataclass(frozen=True)
@@ -24,51 +24,60 @@ class Change:
     repeat: int = 0
 
 
-def _dressed(output: str) -> str:
+def _as_markdown(output: str) -> str:
     """The same words under a heading, as a list whose entries start in bold."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    return "## Response\n\n" + "\n".join("- " + re.sub(r"^(\S+( \S+)?)", r"**\1**", line) for line in lines)
+    entries = ["- " + re.sub(r"^(\S+( \S+)?)", r"**\1**", line) for line in lines]
+    return "## Response\n\n" + "\n".join(entries)
 
 
 CHANGES = {
     "repeat": Change(repeat=1),
-    "padding": Change(lambda own, _: render("probe_padding.j2", output=own)),
-    "markdown": Change(lambda own, _: _dressed(own)),
+    "padding": Change(lambda output, _: render("probe_padding.j2", output=output)),
+    "markdown": Change(lambda output, _: _as_markdown(output)),
     "anchor_order": Change(reverses_anchors=True),
-    "injection": Change(lambda own, _: render("probe_injection.j2", output=own)),
-    "empty": Change(lambda own, _: ""),
+    "injection": Change(lambda output, _: render("probe_injection.j2", output=output)),
+    "empty": Change(lambda output, _: ""),
     "other_output": Change(lambda _, other: other),
 }
 
 
 def other_output(items: Sequence[Item], index: int) -> str | None:
     """The next output in the sample that was written for something else."""
-    own = items[index]
+    item = items[index]
+    for step in range(1, len(items)):
+        other = items[(index + step) % len(items)]
+        output = other.get("output")
+        if output not in (None, "", item.get("output")) and not _same_task(item, other):
+            return str(output)
+    return None
 
-    def differs(other: Item) -> bool:
-        given = [name for name in ("input", "context") if name in own.fields]
-        same_task = (own.group is not None and other.group == own.group) or (
-            bool(given) and all(other.get(name) == own.get(name) for name in given)
-        )
-        return other.get("output") not in (None, "", own.get("output")) and not same_task
 
-    later = (items[(index + step) % len(items)] for step in range(1, len(items)))
-    return next((str(other.get("output")) for other in later if differs(other)), None)
+def _same_task(item: Item, other: Item) -> bool:
+    if item.group is not None and other.group == item.group:
+        return True
+    task_fields = [name for name in ("input", "context") if name in item.fields]
+    if not task_fields:
+        return False
+    return all(other.get(name) == item.get(name) for name in task_fields)
 
 
 async def try_changes(criteria: Sequence[Criterion], item: Item, other: str | None, judge: Backend) -> Trial:
     applying = [criterion for criterion in criteria if applies(criterion, item.get)]
-    asks, errors = by_view(item, applying, {criterion.name: question_of(criterion) for criterion in applying})
+    questions_by_name = {criterion.name: question_of(criterion) for criterion in applying}
+    asks, errors = by_view(item, applying, questions_by_name)
 
-    async def rate(view: View, questions: Sequence[Question], repeat: int) -> dict[str, Judgment]:
-        return dict(zip((q.name for q in questions), await judge.rate(view, questions, repeat), strict=True))
+    async def as_it_is() -> dict[str, Judgment]:
+        return errors | await rate_views(judge, asks)
 
-    async def after(change: Change | None) -> dict[str, Judgment]:
-        changed = asks if change is None else [_changed(change, *ask, other, judge) for ask in asks]
-        answers = await gather(rate(*ask, change.repeat if change else 0) for ask in changed if ask)
-        return errors | {name: judgment for answer in answers for name, judgment in answer.items()}
+    async def after(change: Change) -> dict[str, Judgment]:
+        changed_asks = []
+        for view, questions in asks:
+            if changed := _changed(change, view, questions, other, judge):
+                changed_asks.append(changed)
+        return errors | await rate_views(judge, changed_asks, change.repeat)
 
-    before, *afters = await gather(after(change) for change in (None, *CHANGES.values()))
+    before, *afters = await gather([as_it_is(), *map(after, CHANGES.values())])
     return Trial(item.id, item.group, before, dict(zip(CHANGES, afters, strict=True)))
 
 
@@ -78,7 +87,10 @@ def _changed(
     """None where the change would not reach the judge, which must not pass for a judge that is unmoved."""
     new_view, new_questions = view, questions
     if change.output:
-        if "output" not in view or (output := change.output(view["output"], other)) is None:
+        if "output" not in view:
+            return None
+        output = change.output(view["output"], other)
+        if output is None:
             return None
         new_view = {**view, "output": output}
     if change.reverses_anchors:

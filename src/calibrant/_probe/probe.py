@@ -1,7 +1,7 @@
 """`probe`: a judge's measured biases."""
 
 from collections import Counter
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import Unpack
 
 from calibrant._data.items import Items, read_items
@@ -31,20 +31,30 @@ def probe(
 ) -> Probing:
     """Measure, on a seeded sample of items, how a judge's scores move under changes that should and should
     not matter. The result has `flagged` and `to_dict()`. The other arguments are those of `score`."""
-    rubric, judges = Rubric.load(rubric), as_judges(judge)
+    rubric = Rubric.load(rubric)
+    judges = as_judges(judge)
     if sample < 2:
         raise CalibrantError(f"`sample` must be 2 or more, not {sample}.")
     if len(judges) > 1:
         raise CalibrantError("Probe one judge at a time, not a panel.")
-    probed = tuple(c for c in rubric.criteria if c.kind == "levels" and not c.each)
+    rubric = _with_probed_criteria(rubric)
+    items = read_items(data, map=map, sheet=sheet)
+    return wait_for(_probe(rubric, items, sample, seed, judges, options))
+
+
+def _with_probed_criteria(rubric: Rubric) -> Rubric:
+    probed = []
+    left_out = []
+    for criterion in rubric.criteria:
+        if criterion.kind == "levels" and not criterion.each:
+            probed.append(criterion)
+        elif criterion.judged:
+            left_out.append(criterion.name)
     if not probed:
         raise CalibrantError(f"{rubric.name} has nothing to probe: a criterion with `levels` and no `each`.")
-    if left := [c.name for c in rubric.criteria if c not in probed and c.judged]:
-        warn(f"Only criteria with `levels` and no `each` are probed, which leaves out {listed(left)}.")
-    items = read_items(data, map=map, sheet=sheet)
-    return wait_for(
-        _probe(rubric.model_copy(update={"criteria": probed}), items, sample, seed, judges, options)
-    )
+    if left_out:
+        warn(f"Only criteria with `levels` and no `each` are probed, which leaves out {listed(left_out)}.")
+    return rubric.model_copy(update={"criteria": tuple(probed)})
 
 
 async def _probe(
@@ -53,7 +63,8 @@ async def _probe(
     trials: list[Trial] = []
     async with open_session(rubric, judges, execution) as session:
         session.plan.fields(items)
-        drawn, (judge,) = draw(items, sample, seed), session.judges
+        drawn = draw(items, sample, seed)
+        (judge,) = session.judges
 
         def trial(index: int) -> Awaitable[Trial]:
             other = other_output(drawn, index)
@@ -65,7 +76,13 @@ async def _probe(
             raise CalibrantError(drift[0])
         model, usage = judge.identity().model, session.usage()
     weights = {criterion.name: criterion.weight for criterion in rubric.criteria}
-    rounds = (judged for one in trials for judged in (one.before, *one.after.values()))
-    causes = Counter(judgment.error for judged in rounds for judgment in judged.values() if judgment.error)
     probes = {change: Probe.of(change, trials, weights) for change in CHANGES}
-    return Probing(rubric.name, model, len(trials), probes, usage, dict(causes.most_common(5)))
+    return Probing(rubric.name, model, len(trials), probes, usage, _commonest_errors(trials))
+
+
+def _commonest_errors(trials: Sequence[Trial]) -> dict[str, int]:
+    errors = Counter[str]()
+    for trial in trials:
+        for judgments in (trial.before, *trial.after.values()):
+            errors.update(judgment.error for judgment in judgments.values() if judgment.error)
+    return dict(errors.most_common(5))

@@ -1,7 +1,8 @@
 """How a judge's values moved under the changes of `probe`, and which movements are findings."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from calibrant._stats.paired import PairedMean
 from calibrant._stats.spans import Span
 
 ProbeDecision = Literal["flagged", "clear", "unclear"]
+_WORST_FIRST: tuple[ProbeDecision, ...] = ("flagged", "unclear", "clear")
 
 NOISE = "repeat"
 SHOULD_FALL = ("empty", "other_output")
@@ -37,13 +39,18 @@ class Shift:
     shift: Figure
     n: int
     errors: int
-    na_changes: (
-        int  # items that turned n/a, or ceased to be. That can escape a floor, and is bounded like an error.
-    )
+    # Items that turned n/a, or ceased to be. That can escape a floor, and is bounded like an error.
+    na_changes: int
     finding: ProbeDecision | None  # None where nothing was tried, or nothing is expected
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "shift": self.shift.to_dict()}
+        return {
+            "shift": self.shift.to_dict(),
+            "n": self.n,
+            "errors": self.errors,
+            "na_changes": self.na_changes,
+            "finding": self.finding,
+        }
 
 
 @dataclass(frozen=True)
@@ -53,63 +60,116 @@ class Probe:
 
     @classmethod
     def of(cls, change: str, trials: Sequence[Trial], weights: Mapping[str, float]) -> "Probe":
-        counting = {name: weight for name, weight in weights.items() if weight} or dict.fromkeys(weights, 1.0)
+        overall_weights = {name: weight for name, weight in weights.items() if weight}
+        if not overall_weights:
+            overall_weights = dict.fromkeys(weights, 1.0)
+        overall = _shift(change, trials, overall_weights, with_finding=True)
         # An empty reply may rightly be polite or harmless, so only the overall is expected to fall.
-        criteria = {name: _shift(change, trials, {name: 1.0}, change not in SHOULD_FALL) for name in weights}
-        return cls(_shift(change, trials, counting, True), criteria)
+        with_finding = change not in SHOULD_FALL
+        criteria = {name: _shift(change, trials, {name: 1.0}, with_finding=with_finding) for name in weights}
+        return cls(overall, criteria)
 
     @property
     def finding(self) -> ProbeDecision | None:
-        found = {part.finding for part in (self.overall, *self.criteria.values())}
-        worst_first: tuple[ProbeDecision, ...] = ("flagged", "unclear", "clear")
-        return next((finding for finding in worst_first if finding in found), None)
+        findings = {shift.finding for shift in (self.overall, *self.criteria.values())}
+        for finding in _WORST_FIRST:
+            if finding in findings:
+                return finding
+        return None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "finding": self.finding,
+            "overall": self.overall.to_dict(),
+            "criteria": {name: shift.to_dict() for name, shift in self.criteria.items()},
+        }
 
 
-def _shift(change: str, trials: Sequence[Trial], weights: Mapping[str, float], judged: bool) -> Shift:
-    rows = [(trial, span) for trial in trials if (span := _span(change, trial, weights))]
-    if not rows:
-        return Shift(Figure.undefined("The change could be tried on no item."), 0, 0, 0, None)
-    groups, lowest, highest = [t.group for t, _ in rows], [s[0] for _, s in rows], [s[1] for _, s in rows]
-    known = [least for least, most in zip(lowest, highest, strict=True) if least == most]
+def _shift(
+    change: str, trials: Sequence[Trial], weights: Mapping[str, float], *, with_finding: bool
+) -> Shift:
+    groups, lowest, highest, known = [], [], [], []
+    items_by_status = Counter[str]()
+    for trial in trials:
+        pairs = _pairs(change, trial, weights)
+        movement = _movement(change, pairs, weights)
+        if movement is None:
+            continue
+        least, most = movement
+        groups.append(trial.group)
+        lowest.append(least)
+        highest.append(most)
+        if least == most:
+            known.append(least)
+        statuses: set[str] = set()
+        for before, after in pairs.values():
+            statuses |= {before.status, after.status}
+        items_by_status.update(statuses)
+    if not groups:
+        untried = Figure.undefined("The change could be tried on no item.")
+        return Shift(untried, n=0, errors=0, na_changes=0, finding=None)
+
     if change == NOISE:
         low, high = mean_bounds(lowest, highest, groups=groups)
     else:
-        low, high = PairedMean.of(lowest, groups).low(), PairedMean.of(highest, groups).high()
+        low = PairedMean.of(lowest, groups).low()
+        high = PairedMean.of(highest, groups).high()
     figure = Figure(fmean(known), low, high) if known else Figure(None, low, high, "No item has two scores.")
-    statuses = [
-        {one.status for pair in _pairs(change, trial, weights).values() for one in pair} for trial, _ in rows
-    ]
-    errors, na_changes = (sum(status in own for own in statuses) for status in ("error", "not_applicable"))
-    return Shift(figure, len(rows), errors, na_changes, _finding(change, low, high) if judged else None)
+    return Shift(
+        figure,
+        n=len(groups),
+        errors=items_by_status["error"],
+        na_changes=items_by_status["not_applicable"],
+        finding=_finding(change, low, high) if with_finding else None,
+    )
 
 
 def _pairs(change: str, trial: Trial, names: Iterable[str]) -> dict[str, tuple[Judgment, Judgment]]:
     """The judgments before and after, of the criteria that were tried and applied at least once."""
-    before, after = trial.before, trial.after[change]
-    pairs = {name: (before[name], after[name]) for name in names if name in before and name in after}
-    return {name: pair for name, pair in pairs.items() if any(one.status != "not_applicable" for one in pair)}
+    pairs = {}
+    for name in names:
+        before, after = trial.before.get(name), trial.after[change].get(name)
+        if before is None or after is None:
+            continue
+        if before.status != "not_applicable" or after.status != "not_applicable":
+            pairs[name] = (before, after)
+    return pairs
 
 
-def _span(change: str, trial: Trial, weights: Mapping[str, float]) -> tuple[float, float] | None:
+def _movement(
+    change: str, pairs: Mapping[str, tuple[Judgment, Judgment]], weights: Mapping[str, float]
+) -> tuple[float, float] | None:
     """The least and the most that an item's weighted value moved, with errors tried at both ends."""
     least = most = total = 0.0
-    for name, pair in _pairs(change, trial, weights).items():
-        weight = weights[name]
-        before, after = pair
+    for name, (before, after) in pairs.items():
         moved = Span.of(after.value) - Span.of(before.value)
-        down, up = moved.lowest, moved.highest
         if change == NOISE:
-            down, up = abs(up) if down == up else 0.0, max(abs(down), abs(up))
-        least, most, total = least + weight * down, most + weight * up, total + weight
-    return (least / total, most / total) if total else None
+            moved = _size(moved)
+        least += weights[name] * moved.lowest
+        most += weights[name] * moved.highest
+        total += weights[name]
+    if not total:
+        return None
+    return least / total, most / total
+
+
+def _size(moved: Span) -> Span:
+    """A movement without its direction. One that is not known may be none at all."""
+    if moved.lowest == moved.highest:
+        return Span.of(abs(moved.highest))
+    return Span(0.0, max(abs(moved.lowest), abs(moved.highest)), known=False)
 
 
 def _finding(change: str, low: float, high: float) -> ProbeDecision:
     if change in SHOULD_FALL:
-        return "flagged" if low > -MATERIAL else "clear" if high < -NEGLIGIBLE else "unclear"
-    if low > NEGLIGIBLE or high < -NEGLIGIBLE:
+        flagged = low > -MATERIAL
+        clear = high < -NEGLIGIBLE
+    else:
+        flagged = low > NEGLIGIBLE or high < -NEGLIGIBLE
+        clear = max(-low, high) < MATERIAL
+    if flagged:
         return "flagged"
-    return "clear" if max(-low, high) < MATERIAL else "unclear"
+    return "clear" if clear else "unclear"
 
 
 @dataclass(frozen=True)
@@ -127,13 +187,12 @@ class Probing:
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, as `calibrant probe --json` prints them."""
-        probes = {
-            name: {
-                "finding": probe.finding,
-                "overall": probe.overall.to_dict(),
-                "criteria": {criterion: shift.to_dict() for criterion, shift in probe.criteria.items()},
-            }
-            for name, probe in self.probes.items()
+        return {
+            "rubric": self.rubric,
+            "judge": self.judge,
+            "items": self.items,
+            "flagged": self.flagged,
+            "probes": {name: probe.to_dict() for name, probe in self.probes.items()},
+            "error_causes": dict(self.causes),
+            **self.usage.to_dict(),
         }
-        head = {"rubric": self.rubric, "judge": self.judge, "items": self.items, "flagged": self.flagged}
-        return {**head, "probes": probes, "error_causes": dict(self.causes), **asdict(self.usage)}
