@@ -17,30 +17,37 @@ def weighted_score(reply: Reply, position: int, written: float, question: Questi
     """The mean of the levels' scores by their probabilities, summed over spellings and renormalised over
     the scale. None where the logprobs cannot give it."""
     scale = question.scale
+    lowest, highest = scale.bounds
     # A minus sign is a token before the digit's, so no one place holds the chances of -1 and of 1.
-    if not reply.tokens or not reply.text or written not in scale.scores or scale.bounds[0] < 0:
+    if not reply.tokens or not reply.text or written not in scale.scores or lowest < 0:
         return None
-    if (place := _place(reply.text, position, reply.tokens)) is None:
+    place = _place(reply.text, position, reply.tokens)
+    if place is None:
         return None
     lead, (emitted, candidates) = place
-    options: dict[str, float | None] = {str(level).casefold(): scale.score(level) for level in scale.levels}
+    scores: dict[str, float | None] = {str(level).casefold(): scale.score(level) for level in scale.levels}
     if question.optional:
-        options[NOT_APPLICABLE] = None
+        scores[NOT_APPLICABLE] = None
+    options = list(scores)
     # A level spelt otherwise, as `true` for yes, leaves the candidates that are levels as mere stragglers.
-    if written not in (options[option] for option in _completions(emitted.removeprefix(lead), list(options))):
+    emitted_scores = [scores[option] for option in _completions(emitted.removeprefix(lead), options)]
+    if written not in emitted_scores:
         return None
     chances = dict.fromkeys(scale.scores, 0.0)
     for candidate, logprob in candidates:
         chance = math.exp(min(0.0, logprob))
-        could_be = _completions(candidate.removeprefix(lead), list(options))
+        could_be = _completions(candidate.removeprefix(lead), options)
         if len(could_be) > 1 and chance >= LIKELY:
             return None
-        if len(could_be) == 1 and (score := options[could_be[0]]) is not None:
+        if len(could_be) != 1:
+            continue
+        score = scores[could_be[0]]
+        if score is not None:
             chances[score] += chance
     if not chances[written]:
         return None
     mean = sum(score * chance for score, chance in chances.items()) / sum(chances.values())
-    return min(max(mean, scale.bounds[0]), scale.bounds[1])  # against rounding alone
+    return min(max(mean, lowest), highest)  # against rounding alone
 
 
 def _completions(candidate: str, options: list[str]) -> list[str]:
@@ -62,10 +69,10 @@ def _place(text: str, position: int, tokens: Sequence[Token]) -> tuple[str, Toke
         context = re.split(r"[^ -~\n]", text[max(0, position - _CONTEXT) : position])[-1]
         needle = context + text[position]
         later = text.count(needle, position + 1)
-        found = [match.start() for match in re.finditer(re.escape(needle), joined)]
-        if len(context) < 3 or len(found) <= later:
+        starts = [match.start() for match in re.finditer(re.escape(needle), joined)]
+        if len(context) < 3 or len(starts) <= later:
             return None
-        position = found[-1 - later] + len(context)
+        position = starts[-1 - later] + len(context)
     for token, candidates in tokens:
         if position < len(token):
             return token[:position], (token, candidates)

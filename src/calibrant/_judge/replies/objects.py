@@ -16,7 +16,7 @@ _MOST_DEPTH = 20
 _OPENING = re.compile(r"""\{\s*(?:["'“][^\n{}]{1,80}?["'”]|\w+)\s*:""")
 _KEY = re.compile(r"""[{,]\s*["'“]?\w+["'”]?\s*:""")
 _STRUCTURE = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]]', re.DOTALL)
-_THINKING = re.compile(r"<(/?)(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
+_THINKING = re.compile(r"</?(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\u00ad]")
 
 
@@ -33,7 +33,9 @@ class _Conflict:
 
 
 @dataclass(frozen=True)
-class Found:
+class JsonObject:
+    """An object in a reply, and where it stands in the text."""
+
     data: Mapping[str, Any]  # keys in lower case
     start: int
     end: int
@@ -59,9 +61,9 @@ class Answer:
     """A reply taken apart. `prose` is as long as `text`, with thinking and objects blanked out."""
 
     text: str
-    objects: tuple[Found, ...]
+    objects: tuple[JsonObject, ...]
     prose: str
-    quoted: tuple[Found, ...] = ()
+    quoted: tuple[JsonObject, ...] = ()  # those that only repeat what the judge was shown
 
 
 def take_apart(reply: Reply, shown: Shown) -> Answer:
@@ -73,32 +75,35 @@ def take_apart(reply: Reply, shown: Shown) -> Answer:
         raise CutOffError(f"reply cut off at {reply.limit} tokens" if reply.limit else "reply cut off")
     if not text.strip():
         raise UnreadableError("the reply was empty")
-    found = [Found(whole, 0, len(text))] if whole is not None else list(_scan(text))
+    candidates = list(_scan(text)) if whole is None else [JsonObject(whole, 0, len(text))]
     prose = text
-    for each in found:
-        prose = prose[: each.start] + " " * (each.end - each.start) + prose[each.end :]
+    for obj in candidates:
+        prose = prose[: obj.start] + " " * (obj.end - obj.start) + prose[obj.end :]
     start = _end_of_thinking(prose)
-    found = [each for each in found if each.start >= start]
-    quoted = tuple(each for each in found if shown.holds(text[each.start : each.end]))
     prose = _INVISIBLE.sub(" ", " " * start + prose[start:])
-    return Answer(text, tuple(each for each in found if each not in quoted), prose, quoted)
+    objects, quoted = [], []
+    for obj in candidates:
+        if obj.start < start:
+            continue
+        if shown.holds(text[obj.start : obj.end]):
+            quoted.append(obj)
+        else:
+            objects.append(obj)
+    return Answer(text, tuple(objects), prose, tuple(quoted))
 
 
 def entry(data: Mapping[str, Any], key: str) -> Any:
-    if (value := data.get(key.casefold())) is _Conflict:
+    value = data.get(key.casefold())
+    if value is _Conflict:
         raise UnreadableError(f'the reply gives "{key}" twice, differently')
     return value
 
 
 def only_entry(answer: Answer, key: str) -> tuple[Mapping[str, Any], Any]:
     """The object of the judge's own that has `key`, and that key's value."""
-    # A repair keeps the last of two values for one key, and says nothing.
-    if any(
-        e.repaired and len(_KEY.findall(answer.text, e.start, e.end)) > _keys_in(e.data)
-        for e in answer.objects
-    ):
+    if any(_lost_a_key(answer.text, obj) for obj in answer.objects):
         raise UnreadableError("the reply is not valid JSON")
-    holders = [each.data for each in answer.objects if key in each.data]
+    holders = [obj.data for obj in answer.objects if key in obj.data]
     if not holders:
         raise UnreadableError(f'the reply has no JSON object of its own with "{key}"')
     if any(entry(other, key) != entry(holders[0], key) for other in holders):
@@ -107,12 +112,22 @@ def only_entry(answer: Answer, key: str) -> tuple[Mapping[str, Any], Any]:
 
 
 def reason_of(data: Mapping[str, Any]) -> str | None:
-    said = (data.get(key) for key in ("reason", "reasoning", "explanation", "rationale"))
-    return next((text for text in said if isinstance(text, str)), None)
+    for key in ("reason", "reasoning", "explanation", "rationale"):
+        reason = data.get(key)
+        if isinstance(reason, str):
+            return reason
+    return None
+
+
+def _lost_a_key(text: str, obj: JsonObject) -> bool:
+    """A repair keeps the last of two values for one key, and says nothing."""
+    return obj.repaired and len(_KEY.findall(text, obj.start, obj.end)) > _keys_in(obj.data)
 
 
 def _keys_in(data: object) -> int:
-    return len(data) + sum(map(_keys_in, data.values())) if isinstance(data, Mapping) else 0
+    if not isinstance(data, Mapping):
+        return 0
+    return len(data) + sum(map(_keys_in, data.values()))
 
 
 def _bare(text: str) -> str:
@@ -123,7 +138,8 @@ def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     data: dict[str, Any] = {}
     for key, value in pairs:
         folded = key.strip().casefold()
-        data[folded] = value if data.get(folded, value) == value else _Conflict
+        earlier = data.get(folded, value)
+        data[folded] = value if earlier == value else _Conflict
     return data
 
 
@@ -135,28 +151,47 @@ def _strict(text: str) -> dict[str, Any] | None:
     return data if isinstance(data, dict) else None
 
 
-def _scan(text: str) -> Iterator[Found]:
+def _scan(text: str) -> Iterator[JsonObject]:
     position = 0
     for _ in range(_MOST_OPENINGS):
-        if not (opening := _OPENING.search(text, position)):
+        opening = _OPENING.search(text, position)
+        if opening is None:
             return
-        start, end = opening.start(), _closing(text, opening.start())
-        data = None if end is None else _strict(text[start:end])
-        repaired = data is None
-        if end is not None and data is None and not _THINKING.search(text, start, end):
-            data = _repair(text[start:end])
-        if end is not None and data is not None:
-            yield Found(data, start, end, repaired)
-        position = start + 1 if end is None or data is None else end
+        obj = _object_at(text, opening.start())
+        if obj is None:
+            position = opening.start() + 1
+        else:
+            yield obj
+            position = obj.end
     raise UnreadableError("the reply holds too many JSON objects")
+
+
+def _object_at(text: str, start: int) -> JsonObject | None:
+    end = _closing(text, start)
+    if end is None:
+        return None
+    data = _strict(text[start:end])
+    if data is not None:
+        return JsonObject(data, start, end)
+    if _THINKING.search(text, start, end):
+        return None
+    data = _repair(text[start:end])
+    if data is None:
+        return None
+    return JsonObject(data, start, end, repaired=True)
 
 
 def _closing(text: str, start: int) -> int | None:
     depth = 0
     for mark in _STRUCTURE.finditer(text, start):
-        depth += (mark[0] in "{[") - (mark[0] in "}]")
-        if depth == 0 or depth > _MOST_DEPTH:
-            return mark.end() if depth == 0 else None
+        if mark[0] in ("{", "["):
+            depth += 1
+        elif mark[0] in ("}", "]"):
+            depth -= 1
+        if depth == 0:
+            return mark.end()
+        if depth > _MOST_DEPTH:
+            return None
     return None
 
 
@@ -173,6 +208,9 @@ def _repair(text: str) -> dict[str, Any] | None:
 
 def _end_of_thinking(prose: str) -> int:
     tags = list(_THINKING.finditer(prose))
-    if tags and not tags[-1][1]:
+    if not tags:
+        return 0
+    last = tags[-1]
+    if not last[0].startswith("</"):
         raise UnreadableError("the reply's thinking never ends")
-    return tags[-1].end() if tags else 0
+    return last.end()

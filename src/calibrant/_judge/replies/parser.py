@@ -3,14 +3,14 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from calibrant._errors import excerpt
 from calibrant._judge.backend import Question
 from calibrant._judge.replies.objects import (
     Answer,
-    Found,
+    JsonObject,
     Shown,
     UnreadableError,
     entry,
@@ -44,25 +44,34 @@ class Reading:
 
 def read_score(reply: Reply, question: Question, shown: Shown) -> Reading:
     answer = take_apart(reply, shown)
-    readings = [
-        _from_object(answer, found, data, question, shown, _score_position(answer, found))
-        for found in answer.objects
-        if (data := _unwrapped(found.data, question.name)) is not None
-    ]
+    readings = []
+    for obj in answer.objects:
+        data = _unwrapped(obj.data, question.name)
+        if data is None:
+            continue
+        reading = _reading(data, question, _score_position(answer.text, obj))
+        if obj.repaired and not _score_intact(answer.text, obj, data["score"], shown):
+            raise UnreadableError("the reply is not valid JSON")
+        readings.append(reading)
     if readings:
-        beside = find_score(answer.prose, question.scale, shown, question.name)
         scores = {reading.score for reading in readings}
-        if len(scores | ({written_score(beside.written, question)} if beside else set())) > 1:
+        if beside := find_score(answer.prose, question.scale, shown, question.name):
+            scores.add(written_score(beside.written, question))
+        if len(scores) > 1:
             raise UnreadableError("the reply gives more than one score")
         return readings[-1]
+    return _from_prose(answer, question, shown)
+
+
+def _from_prose(answer: Answer, question: Question, shown: Shown) -> Reading:
     # Numbers inside a reason, whole or broken off, are no score.
-    has_reason = any(reason_of(found.data) is not None for found in answer.objects)
+    has_reason = any(reason_of(obj.data) is not None for obj in answer.objects)
     if not has_reason and not re.search(r'"(reason|score)"\s*:', answer.prose, re.IGNORECASE):
         mention = find_score(answer.prose, question.scale, shown, question.name)
         if mention is not None:
             reason = " ".join(answer.prose.split())
             return Reading(written_score(mention.written, question), reason, position=mention.start)
-    if any("score" in found.data for found in answer.quoted):
+    if any("score" in obj.data for obj in answer.quoted):
         raise UnreadableError("the reply only repeats a score that is in the item")
     raise UnreadableError("the reply has no score")
 
@@ -72,16 +81,17 @@ def read_scores(reply: Reply, questions: Sequence[Question], shown: Shown) -> di
     answer = take_apart(reply, shown)
     readings = {}
     for question in questions:
-        holders = [found for found in answer.objects if question.name.casefold() in found.data]
-        # With several scores in one object, a repair cannot be checked against the text.
-        if len(holders) != 1 or (holders[0].repaired and not _scores_intact(answer, holders[0])):
+        holders = [obj for obj in answer.objects if question.name.casefold() in obj.data]
+        if len(holders) != 1:
+            continue
+        (holder,) = holders
+        if holder.repaired and not _scores_intact(answer.text, holder):
             continue
         try:
-            data = entry(holders[0].data, question.name)
+            data = entry(holder.data, question.name)
             if isinstance(data, Mapping):
-                position = _score_position(answer, holders[0], under=question.name)
-                found = replace(holders[0], repaired=False)
-                readings[question.name] = _from_object(answer, found, data, question, shown, position)
+                position = _score_position_under(answer.text, holder, question.name)
+                readings[question.name] = _reading(data, question, position)
         except UnreadableError:
             continue
     return readings
@@ -90,9 +100,7 @@ def read_scores(reply: Reply, questions: Sequence[Question], shown: Shown) -> di
 def written_score(written: Any, question: Question) -> float | None:
     """What the judge wrote, as a score on the question's scale; None for an n/a that is allowed."""
     scale = question.scale
-    word = written.strip(" \t\n.*").casefold() if isinstance(written, str) else None
-    if isinstance(written, bool):
-        word = next((w for w in (("no", "false"), ("yes", "true"))[written] if w in scale.levels), None)
+    word = _word(written, scale)
     for level in scale.levels:
         if word == str(level).casefold().strip("."):
             return scale.score(level)
@@ -100,16 +108,33 @@ def written_score(written: Any, question: Question) -> float | None:
         if question.optional:
             return None
         raise UnreadableError(f"n/a is not allowed here; the levels are {scale}")
-    if scale.numbered and (number := _number(written, scale)) is not None and scale.holds(number):
-        return number
+    if scale.numbered:
+        number = _number(written, scale)
+        if number is not None and scale.holds(number):
+            return number
     raise UnreadableError(f"the score {excerpt(written, 30)} is not one of the levels, which are {scale}")
+
+
+def _word(written: Any, scale: Scale) -> str | None:
+    if isinstance(written, str):
+        return written.strip(" \t\n.*").casefold()
+    if isinstance(written, bool):
+        spellings = ("yes", "true") if written else ("no", "false")
+        for spelling in spellings:
+            if spelling in scale.levels:
+                return spelling
+    return None
 
 
 def _number(written: Any, scale: Scale) -> float | None:
     if isinstance(written, str):
-        found = _WRITTEN_NUMBER.fullmatch(written.strip())
-        on_this_scale = found and (found[2] is None or float(found[2]) == scale.bounds[1])
-        return float(found[1]) if found and on_this_scale else None
+        match = _WRITTEN_NUMBER.fullmatch(written.strip())
+        if match is None:
+            return None
+        number, out_of = match.groups()
+        if out_of is not None and float(out_of) != scale.bounds[1]:
+            return None
+        return float(number)
     if isinstance(written, bool) or not isinstance(written, int | float) or abs(written) > 1e12:
         return None
     return float(written) if math.isfinite(written) else None
@@ -119,52 +144,63 @@ def _unwrapped(data: Mapping[str, Any], name: str) -> Mapping[str, Any] | None:
     """The object that has the score: this one, or the only thing in it."""
     if "score" in data:
         return data
-    inner = data.get(name.casefold()) or (next(iter(data.values())) if len(data) == 1 else None)
-    return inner if isinstance(inner, Mapping) and "score" in inner else None
+    inner = data.get(name.casefold())
+    if not inner and len(data) == 1:
+        (inner,) = data.values()
+    if isinstance(inner, Mapping) and "score" in inner:
+        return inner
+    return None
 
 
-def _from_object(
-    answer: Answer,
-    found: Found,
-    data: Mapping[str, Any],
-    question: Question,
-    shown: Shown,
-    position: int | None,
-) -> Reading:
-    if (written := entry(data, "score")) is None:
+def _reading(data: Mapping[str, Any], question: Question, position: int | None) -> Reading:
+    written = entry(data, "score")
+    if written is None:
         raise UnreadableError("the reply has no score")
-    score = written_score(written, question)
-    if found.repaired:
-        # A repair may pick one of several scores, or one that the reason quotes from the item.
-        keys = list(_SCORE_KEY.finditer(answer.text, found.start, found.end))
-        agreed = all(not k["rest"] and _same(k["value"], written) for k in keys)
-        closes = bool(keys) and answer.text[keys[-1].end() : found.end].strip(" ,\r\n\t") == "}"
-        if not (keys and agreed) or (shown.holds(keys[-1][0]) and not closes):
-            raise UnreadableError("the reply is not valid JSON")
+    return Reading(written_score(written, question), reason_of(data), _quotes(data), position)
+
+
+def _quotes(data: Mapping[str, Any]) -> tuple[str, ...]:
     evidence = data.get("evidence")
-    quotes = evidence if isinstance(evidence, list) else [evidence]
-    return Reading(
-        score, reason_of(data), tuple(q for q in quotes if isinstance(q, str) and q.strip()), position
-    )
+    if not isinstance(evidence, list):
+        evidence = [evidence]
+    return tuple(quote for quote in evidence if isinstance(quote, str) and quote.strip())
 
 
-def _same(text: str, value: Any) -> bool:
-    return text.strip().casefold() == str(value).strip().casefold()
+def _score_intact(text: str, obj: JsonObject, written: Any, shown: Shown) -> bool:
+    """A repair may pick one of several scores, or one that the reason quotes from the item."""
+    keys = list(_SCORE_KEY.finditer(text, obj.start, obj.end))
+    if not keys or not all(_gives(key, written) for key in keys):
+        return False
+    last = keys[-1]
+    closes_object = text[last.end() : obj.end].strip(" ,\r\n\t") == "}"
+    return closes_object or not shown.holds(last[0])
 
 
-def _scores_intact(answer: Answer, found: Found) -> bool:
-    keys = list(_SCORE_KEY.finditer(answer.text, found.start, found.end))
-    values = [part.get("score") for part in found.data.values() if isinstance(part, Mapping)]
-    return len(keys) == len(values) and all(
-        not key["rest"] and _same(key["value"], value) for key, value in zip(keys, values, strict=True)
-    )
+def _scores_intact(text: str, obj: JsonObject) -> bool:
+    """Whether the scores of a repaired object of several criteria are, in order, those in the text."""
+    keys = list(_SCORE_KEY.finditer(text, obj.start, obj.end))
+    values = [part.get("score") for part in obj.data.values() if isinstance(part, Mapping)]
+    if len(keys) != len(values):
+        return False
+    return all(_gives(key, value) for key, value in zip(keys, values, strict=True))
 
 
-def _score_position(answer: Answer, found: Found, under: str | None = None) -> int | None:
-    if under is None:
-        keys = list(_STRICT_SCORE_KEY.finditer(answer.text, found.start, found.end))
-        return keys[0].start("value") if len(keys) == 1 else None
-    heading = re.compile(rf'(?<!\\)"{re.escape(under)}"\s*:\s*\{{', re.IGNORECASE)
-    headings = list(heading.finditer(answer.text, found.start, found.end))
-    key = _STRICT_SCORE_KEY.search(answer.text, headings[0].end(), found.end) if len(headings) == 1 else None
+def _gives(key: re.Match[str], value: Any) -> bool:
+    """Whether a "score" key in the text is followed by this value and no second one."""
+    if key["rest"]:
+        return False
+    return key["value"].strip().casefold() == str(value).strip().casefold()
+
+
+def _score_position(text: str, obj: JsonObject) -> int | None:
+    keys = list(_STRICT_SCORE_KEY.finditer(text, obj.start, obj.end))
+    return keys[0].start("value") if len(keys) == 1 else None
+
+
+def _score_position_under(text: str, obj: JsonObject, name: str) -> int | None:
+    heading = re.compile(rf'(?<!\\)"{re.escape(name)}"\s*:\s*\{{', re.IGNORECASE)
+    headings = list(heading.finditer(text, obj.start, obj.end))
+    if len(headings) != 1:
+        return None
+    key = _STRICT_SCORE_KEY.search(text, headings[0].end(), obj.end)
     return key.start("value") if key else None

@@ -1,7 +1,9 @@
 """Reading a score from a reply that has no JSON. Only wordings that plainly give a score count."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from calibrant._judge.replies.objects import Shown, UnreadableError
 from calibrant._scale import Scale
@@ -24,39 +26,65 @@ class Mention:
     words: str  # with the wording around it
 
 
+class _Wordings(NamedTuple):
+    """Patterns for the ways to give a score, each with a group named `score`."""
+
+    final: str  # "Final score: 4"
+    labelled: str  # "Score: 4"
+    given: str  # "I give it a 4."
+    closing: str  # the last sentence, or the whole reply, is the score and nothing else
+
+
 def find_score(prose: str, scale: Scale, shown: Shown, name: str) -> Mention | None:
     """The score that the judge gives criterion `name` in its own voice, or None. Raises if it gives several.
 
     A score that is marked as final outranks the others, which may be drafts. Else all must agree.
     """
-    quotations = [found.span() for found in _QUOTATION.finditer(prose) if found[0] != prose.strip()]
-    final, labelled, given, closing = (
-        [
-            Mention(found["score"], *found.span("score"), found[0])
-            for found in re.finditer(wording, prose, re.IGNORECASE)
-            if not any(start < found.start() and found.start("score") < end for start, end in quotations)
-            and not _starts_a_list(found)
-        ]
-        for wording in _wordings(scale)
-    )
-    labelled = [mention for mention in labelled if _is_plain_label(prose, mention, name)]
-    given = [mention for mention in given if not _supposed(prose, mention.end - len(mention.words))]
+    quotations = [match.span() for match in _QUOTATION.finditer(prose) if match[0] != prose.strip()]
+    wordings = _wordings(scale)
+    final = _mentions(wordings.final, prose, quotations)
+    others = []
+    for mention in _mentions(wordings.labelled, prose, quotations):
+        if _is_plain_label(prose, mention, name):
+            others.append(mention)
+    for mention in _mentions(wordings.given, prose, quotations):
+        if not _supposed(prose, mention.end - len(mention.words)):
+            others.append(mention)
+    others += _mentions(wordings.closing, prose, quotations)
+    others.sort(key=lambda mention: mention.start)
+
     echoes: list[Mention] = []
-    for mentions in (final, sorted([*labelled, *given, *closing], key=lambda mention: mention.start)):
+    for mentions in (final, others):
         repeated = {mention.start: mention for mention in mentions if _is_echo(mention, shown)}
         echoes += repeated.values()
-        places = {echo.start for echo in echoes}
-        if not (own := [mention for mention in mentions if mention.start not in places]):
-            continue
-        if len({_gist(mention.written) for mention in own}) > 1:
-            raise UnreadableError("the reply gives more than one score")
-        if any(
-            echo.start > own[-1].start and _gist(echo.written) != _gist(own[-1].written) for echo in echoes
-        ):
-            raise UnreadableError("the reply's last score is one that the item itself holds")
-        # The longest spelling, so that a denominator given once is checked.
-        return max(reversed(own), key=lambda mention: len(mention.written))
+        echo_starts = {echo.start for echo in echoes}
+        original = [mention for mention in mentions if mention.start not in echo_starts]
+        if original:
+            return _agreed(original, echoes)
     return None
+
+
+def _mentions(wording: str, prose: str, quotations: Sequence[tuple[int, int]]) -> list[Mention]:
+    mentions = []
+    for match in re.finditer(wording, prose, re.IGNORECASE):
+        start, end = match.span("score")
+        is_quoted = any(opens < match.start() and start < closes for opens, closes in quotations)
+        if not is_quoted and not _starts_a_list(match):
+            mentions.append(Mention(match["score"], start, end, match[0]))
+    return mentions
+
+
+def _agreed(mentions: Sequence[Mention], echoes: Sequence[Mention]) -> Mention:
+    """The one score that the judge's own mentions give."""
+    last = mentions[-1]
+    score = _gist(last.written)
+    if any(_gist(mention.written) != score for mention in mentions):
+        raise UnreadableError("the reply gives more than one score")
+    for echo in echoes:
+        if echo.start > last.start and _gist(echo.written) != score:
+            raise UnreadableError("the reply's last score is one that the item itself holds")
+    # The longest spelling, so that a denominator given once is checked.
+    return max(reversed(mentions), key=lambda mention: len(mention.written))
 
 
 def _is_echo(mention: Mention, shown: Shown) -> bool:
@@ -66,8 +94,9 @@ def _is_echo(mention: Mention, shown: Shown) -> bool:
     return "/" in mention.written and shown.holds(mention.written)
 
 
-def _starts_a_list(found: re.Match[str]) -> bool:
-    before, after = found.string[found.start() : found.start("score")], found.string[found.end("score") :]
+def _starts_a_list(match: re.Match[str]) -> bool:
+    before = match.string[match.start() : match.start("score")]
+    after = match.string[match.end("score") :]
     return "\n" in before and bool(re.match(r"[.)] +\S", after))
 
 
@@ -81,23 +110,24 @@ def _is_plain_label(prose: str, mention: Mention, name: str) -> bool:
     return not re.match(r" +(?!for\b|on\b|because\b)[a-z]", prose[mention.end : mention.end + 20])
 
 
-def _wordings(scale: Scale) -> list[str]:
-    """A final score, a labelled one, one given in a sentence, and one that closes the reply."""
+def _wordings(scale: Scale) -> _Wordings:
     if scale.numbered:
         score = rf"(?P<score>{_NUMBER}{_FRACTION}?|n/a){_ALONE}"
     else:
-        names = "|".join(re.escape(str(level)) for level in sorted(scale.levels, key=lambda n: -len(str(n))))
+        longest_first = sorted(map(str, scale.levels), key=len, reverse=True)
+        names = "|".join(map(re.escape, longest_first))
         score = rf"(?P<score>{names}|n/a)(?=[*\"']{{0,3}}[ \t]{{0,3}}(?:$|[.!,;\n(\]]|- ))"
     label = r"(?:score|rating|grade|verdict)"
     giving = r"\b(?:give|gives|giving|assign|award|rate|rating|earns?|earning|receives?|leading to)\b"
-    return [
-        rf"(?:\bfinal {label}{_GAP}(?:[:=]|is\b)|\[result\]:?|\[\[(?=[^\]]{{1,40}}\]\])){_GAP}{score}",
-        rf"\b{label}{_GAP}[:=]{_GAP}{score}",
-        rf"(?:{giving}(?: \w+){{0,4}} (?:{label} of|an?)|\b(?:the|my) {label} is){_GAP}{score}{_CLAUSE_END}",
-        # The last sentence, or the whole reply, is the score and nothing else.
-        rf"(?:(?<=[a-z)][.!])|(?<=[.!][\"”])|(?<=\n)(?<![^.!\n\s]\n)|(?<![\s\S])|(?<=\s\s)){_GAP}"
-        rf"(?<![.!\"”]){score}[.*\s]*\Z",
-    ]
+    marked_final = rf"\bfinal {label}{_GAP}(?:[:=]|is\b)|\[result\]:?|\[\[(?=[^\]]{{1,40}}\]\])"
+    sentence = rf"{giving}(?: \w+){{0,4}} (?:{label} of|an?)|\b(?:the|my) {label} is"
+    sentence_start = r"(?<=[a-z)][.!])|(?<=[.!][\"”])|(?<=\n)(?<![^.!\n\s]\n)|(?<![\s\S])|(?<=\s\s)"
+    return _Wordings(
+        final=rf"(?:{marked_final}){_GAP}{score}",
+        labelled=rf"\b{label}{_GAP}[:=]{_GAP}{score}",
+        given=rf"(?:{sentence}){_GAP}{score}{_CLAUSE_END}",
+        closing=rf"(?:{sentence_start}){_GAP}(?<![.!\"”]){score}[.*\s]*\Z",
+    )
 
 
 def _supposed(prose: str, position: int) -> bool:
