@@ -47,16 +47,16 @@ class Judge:
     max_cost: float | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in (("method", METHODS), ("calls", CALLS)):
-            if getattr(self, name) not in (None, *choices):
-                raise CalibrantError(f"`{name}` is one of {listed(choices)}, not `{getattr(self, name)}`.")
+        for name, value, choices in (("method", self.method, METHODS), ("calls", self.calls, CALLS)):
+            if value is not None and value not in choices:
+                raise CalibrantError(f"`{name}` is one of {listed(choices)}, not `{value}`.")
         if self.samples is not None and not 2 <= self.samples <= 128:
             raise CalibrantError(f"`samples` is from 2 to 128, not {self.samples}.")
         if self.samples is not None and self.method in ("direct", "logprobs"):
             raise CalibrantError(f"`samples` does not go with the {self.method} method. Choose one of them.")
-        for name in ("concurrency", "rpm"):
-            if getattr(self, name) is not None and not getattr(self, name) > 0:
-                raise CalibrantError(f"`{name}` must be above 0, not {getattr(self, name)}.")
+        for name, limit in (("concurrency", self.concurrency), ("rpm", self.rpm)):
+            if limit is not None and not limit > 0:
+                raise CalibrantError(f"`{name}` must be above 0, not {limit}.")
         if self.max_cost is not None and not self.max_cost >= 0:
             raise CalibrantError(f"`max_cost` must be 0 or more, not {self.max_cost}.")
         if self.api_base is not None and not self.api_base.startswith(("http://", "https://")):

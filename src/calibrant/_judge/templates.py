@@ -25,11 +25,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if operator == "**":
             raise SecurityError("a template cannot raise to a power")
         for repeated, times in ((left, right), (right, left)):
-            if (
-                hasattr(repeated, "__len__")
-                and isinstance(times, int)
-                and len(repeated) * times > MOST_GROWTH
-            ):
+            is_repetition = hasattr(repeated, "__len__") and isinstance(times, int)
+            if is_repetition and len(repeated) * times > MOST_GROWTH:
                 raise SecurityError(f"a template cannot repeat text past {MOST_GROWTH:,} characters")
         return super().call_binop(context, operator, left, right)
 
@@ -71,7 +68,8 @@ def users_template(source: str, where: str) -> Callable[..., str]:
         try:
             for part in template.generate(variables):
                 parts.append(part)
-                if (room := room - len(part)) < 0:
+                room -= len(part)
+                if room < 0:
                     raise SecurityError(f"a template cannot add over {MOST_GROWTH:,} characters")
         except Exception as error:  # a filter that is misused can raise anything
             cause = "it cannot use other files" if "no loader" in str(error) else str(error).rstrip(".")

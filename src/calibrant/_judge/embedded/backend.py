@@ -58,7 +58,11 @@ class EmbeddedBackend(Backend):
         return Usage(self._reader.calls, self._reader.cached, input_tokens=self._reader.tokens)
 
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
-        return [embedded_prompts.rating(view, question)[0].prompt for question in questions]
+        prompts = []
+        for question in questions:
+            ask, _ = embedded_prompts.rating(view, question)
+            prompts.append(ask.prompt)
+        return prompts
 
     def claim_prompts(self, output: str, sources: Sequence[str], asked: str | None = None) -> list[str]:
         return embedded_claims.first_prompts(output, sources, asked)
@@ -66,10 +70,10 @@ class EmbeddedBackend(Backend):
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         posed = [embedded_prompts.rating(view, question) for question in questions]
         readings = await self._reader.read([ask for ask, _ in posed], repeat)
-        return [
-            _judgment(question, levels, reading)
-            for question, (_, levels), reading in zip(questions, posed, readings, strict=True)
-        ]
+        judgments = []
+        for question, (_, levels), reading in zip(questions, posed, readings, strict=True):
+            judgments.append(_judgment(question, levels, reading))
+        return judgments
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
         return await embedded_claims.check_claims(self._reader, output, sources, asked)
@@ -79,7 +83,10 @@ class EmbeddedBackend(Backend):
         if reading.error:
             return Preference(None, error=reading.error)
         a, b = reading.probabilities
-        return Preference("tie" if a == b else "A" if a > b else "B", _odds({"A": a, "B": b}))
+        reason = _odds({"A": a, "B": b})
+        if a == b:
+            return Preference("tie", reason)
+        return Preference("A" if a > b else "B", reason)
 
     async def close(self) -> None:
         await self._reader.close()
@@ -108,10 +115,10 @@ def _judgment(question: Question, levels: Sequence[Level | None], reading: Proba
         return Judgment.failed(reading.error)
     chances = dict(zip(levels, reading.probabilities, strict=True))
     inapplicable = chances.pop(None, 0.0)
-    reason = _odds(
-        {level: chances[level] for level in question.scale.levels}
-        | ({"n/a": inapplicable} if question.optional else {})
-    )
+    shown = {level: chances[level] for level in question.scale.levels}
+    if question.optional:
+        shown["n/a"] = inapplicable
+    reason = _odds(shown)
     if inapplicable > 0.5:
         return Judgment("not_applicable", reason=reason, method=METHOD)
     weighted = sum(question.scale.score(level) * chances[level] for level in question.scale.levels)

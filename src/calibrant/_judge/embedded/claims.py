@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import product
 
 from calibrant._judge.backend import Claims
 from calibrant._judge.embedded.sentences import Finder, sentences, windows
@@ -29,28 +30,38 @@ async def check_claims(reader: Reader, output: str, sources: Sequence[str], aske
     claims = sentences(output)
     shown = windows(sources, WINDOW_CHARACTERS)
     if not shown:
-        return Claims(
-            tuple(Finding(claim, False, "There is no source.", 0.0) for claim in claims), "logprobs"
-        )
+        findings = [Finding(claim, False, "There is no source.", probability=0.0) for claim in claims]
+        return Claims(tuple(findings), "logprobs")
     question = _question(claims, asked)
     support = dict.fromkeys(claims, 0.0)
 
-    async def consult(pairs: Sequence[tuple[str, str]]) -> str | None:
+    async def consult(pairs: Sequence[tuple[str, str]]) -> list[str]:
+        """Read each claim against its source, raising its support. Gives the errors."""
         readings = await reader.read([_ask(source, claim, question) for source, claim in pairs])
+        errors = []
         for (_, claim), reading in zip(pairs, readings, strict=True):
-            if not reading.error:
+            if reading.error:
+                errors.append(reading.error)
+            else:
                 support[claim] = max(support[claim], reading.probabilities[1])
-        return next((reading.error for reading in readings if reading.error), None)
+        return errors
 
     if sum(map(len, shown)) > CLOSEST_CHARACTERS:
         finder = Finder(sources, CLOSEST_CHARACTERS)
+        closest_pairs = []
+        for claim in support:
+            if closest := finder.closest(claim):
+                closest_pairs.append((closest, claim))
         # An error here only leaves the claim in doubt; the windows have the last word.
-        await consult([(closest, claim) for claim in support if (closest := finder.closest(claim))])
+        await consult(closest_pairs)
     doubtful = [claim for claim, probability in support.items() if probability < SETTLED]
-    errors = await asyncio.gather(*(consult([(window, claim) for claim in doubtful]) for window in shown))
-    if error := next(filter(None, errors), None):
-        return Claims(error=error)
-    findings = (Finding(claim, support[claim] > 0.5, probability=support[claim]) for claim in claims)
+    jobs = []
+    for window in shown:
+        jobs.append(consult([(window, claim) for claim in doubtful]))
+    for errors in await asyncio.gather(*jobs):
+        if errors:
+            return Claims(error=errors[0])
+    findings = [Finding(claim, support[claim] > 0.5, probability=support[claim]) for claim in claims]
     return Claims(tuple(findings), "logprobs")
 
 
@@ -61,12 +72,14 @@ def first_prompts(output: str, sources: Sequence[str], asked: str | None) -> lis
         finder = Finder(sources, CLOSEST_CHARACTERS)
         pairs = [(finder.closest(claim) or shown[0], claim) for claim in claims]
     else:
-        pairs = [(window, claim) for window in shown for claim in claims]
-    return [_ask(source, claim, _question(claims, asked)).prompt for source, claim in pairs]
+        pairs = list(product(shown, claims))
+    question = _question(claims, asked)
+    return [_ask(source, claim, question).prompt for source, claim in pairs]
 
 
 def _question(claims: Sequence[str], asked: str | None) -> str | None:
-    return asked if len(claims) == 1 and len(claims[0].split()) <= _BARE_ANSWER_WORDS else None
+    is_bare_answer = len(claims) == 1 and len(claims[0].split()) <= _BARE_ANSWER_WORDS
+    return asked if is_bare_answer else None
 
 
 def _ask(source: str, claim: str, asked: str | None) -> Ask:

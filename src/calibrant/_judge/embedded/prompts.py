@@ -9,7 +9,10 @@ from calibrant._models.local.ask import Ask
 from calibrant._rubric.views import View
 from calibrant._scale import Level
 
-TEMPLATES = _RATE, _QUESTION, _PAIR = "local_rate.j2", "local_question.j2", "local_pair.j2"
+_RATE = "local_rate.j2"
+_QUESTION = "local_question.j2"
+_PAIR = "local_pair.j2"
+TEMPLATES = (_RATE, _QUESTION, _PAIR)
 
 _LABELS = {
     "messages": "Conversation",
@@ -21,7 +24,8 @@ _LABELS = {
 
 def rating(view: View, question: Question) -> tuple[Ask, list[Level | None]]:
     """The prompt, and the level that each of its answers stands for. None stands for n/a."""
-    levels: list[Level | None] = list(reversed(dict(question.anchors) or question.scale.levels))
+    anchors = dict(question.anchors)
+    levels: list[Level | None] = list(reversed(anchors or question.scale.levels))
     if question.optional:
         levels.append(None)
     if len(levels) > len(ascii_uppercase):
@@ -29,25 +33,23 @@ def rating(view: View, question: Question) -> tuple[Ask, list[Level | None]]:
             f"Criterion {question.name} has {len(levels)} possible answers, and the embedded judge chooses "
             f"among at most {len(ascii_uppercase)}. Use fewer levels or another judge."
         )
-    anchors: dict[Level | None, str] = dict(question.anchors)
     options = []
     if not anchors and set(levels) == {"yes", "no"}:
         answers = tuple(map(str, levels))
     else:
         # Letters, since a level's own name or number may be several tokens, and says less than its anchor.
         answers = tuple(ascii_uppercase[: len(levels)])
-        described = (None if level is None else anchors.get(level, str(level)).strip() for level in levels)
-        options = list(zip(answers, described, strict=True))
-    asked = render(
-        _QUESTION, text=question.text.strip(), steps=question.evaluation_steps, options=options
-    ).strip()
-    examples = [
-        {"fields": _labelled(example.view), "answer": answers[levels.index(example.level)]}
-        for example in question.examples
-    ]
-    prompt = render(_RATE, fields=_labelled(view), question=asked, examples=examples)
-    shown = [text for example in question.examples for text in example.view.values()]
-    return Ask(prompt, answers, dict(view), " ".join([_wording(question), *shown])), levels
+        for letter, level in zip(answers, levels, strict=True):
+            anchor = None if level is None else anchors.get(level, str(level)).strip()
+            options.append((letter, anchor))
+    asked = render(_QUESTION, text=question.text.strip(), steps=question.evaluation_steps, options=options)
+    examples = []
+    wording = [_wording(question)]
+    for example in question.examples:
+        examples.append({"fields": _labelled(example.view), "answer": answers[levels.index(example.level)]})
+        wording += example.view.values()
+    prompt = render(_RATE, fields=_labelled(view), question=asked.strip(), examples=examples)
+    return Ask(prompt, answers, dict(view), " ".join(wording)), levels
 
 
 def pair(view: View, question: Question) -> Ask:
@@ -64,8 +66,13 @@ def pair(view: View, question: Question) -> Ask:
 
 
 def _labelled(view: View) -> list[tuple[str, str]]:
-    return [(_LABELS.get(name) or name.replace("_", " ").capitalize(), text) for name, text in view.items()]
+    return [(_label(name), text) for name, text in view.items()]
+
+
+def _label(field: str) -> str:
+    return _LABELS.get(field) or field.replace("_", " ").capitalize()
 
 
 def _wording(question: Question) -> str:
-    return " ".join([question.text, *question.evaluation_steps, *(anchor for _, anchor in question.anchors)])
+    anchors = [anchor for _, anchor in question.anchors]
+    return " ".join([question.text, *question.evaluation_steps, *anchors])

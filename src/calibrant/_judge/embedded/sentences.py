@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import fsum
 from textwrap import wrap
 
@@ -24,26 +24,34 @@ _DOUBTFUL = re.compile(
 
 def sentences(text: str) -> list[str]:
     """The sentences of a text, each on one line. Scraps with no letter or digit are not sentences."""
-    found = (" ".join(sentence.split()) for block in _BLOCK.split(text) for sentence in _cut(block))
-    return [sentence for sentence in found if any(character.isalnum() for character in sentence)]
+    kept = []
+    for block in _BLOCK.split(text):
+        for sentence in _cut(block):
+            if any(character.isalnum() for character in sentence):
+                kept.append(" ".join(sentence.split()))
+    return kept
 
 
 def _cut(block: str) -> Iterator[str]:
     start = 0
     for end in _END.finditer(block):
-        before, following = (
-            block[max(start, end.start() - 12) : end.start()],
-            block[end.end() : end.end() + 1],
-        )
-        if end["stop"] == "." and not end["closer"]:
-            doubtful = _DOUBTFUL.search(before) and not following.isupper()
-            goes_on = bool(doubtful or _ABBREVIATION.search(before))
-        else:
-            goes_on = following.islower() and bool(end["closer"] or end["stop"] in {"...", "…"})
-        if not goes_on:
+        before = block[max(start, end.start() - 12) : end.start()]
+        following = block[end.end() : end.end() + 1]
+        if not _goes_on(before, end, following):
             yield block[start : end.end()]
             start = end.end()
     yield block[start:]
+
+
+def _goes_on(before: str, end: re.Match[str], following: str) -> bool:
+    """Whether a sentence continues past what looks like its end."""
+    if end["stop"] == "." and not end["closer"]:
+        if _DOUBTFUL.search(before) and not following.isupper():
+            return True
+        return _ABBREVIATION.search(before) is not None
+    if end["closer"] or end["stop"] in {"...", "…"}:
+        return following.islower()
+    return False
 
 
 def windows(sources: Sequence[str], size: int) -> list[str]:
@@ -52,8 +60,10 @@ def windows(sources: Sequence[str], size: int) -> list[str]:
     Neighbours overlap by up to a quarter, so that a statement and the sentence it leans on are seen together.
     """
     whole = "\n\n".join(source.strip() for source in sources if source.strip())
+    if not whole:
+        return []
     if len(whole) <= size:
-        return [whole] if whole else []
+        return [whole]
     runs: list[list[str]] = [[]]
     for piece in _pieces(whole, size // 4):
         if len(" ".join([*runs[-1], piece])) > size:
@@ -70,31 +80,39 @@ class Finder:
 
     def __init__(self, sources: Sequence[str], size: int) -> None:
         self._size = size
-        self._pieces = [piece for source in sources for piece in _pieces(source, size)]
+        self._pieces: list[str] = []
+        for source in sources:
+            self._pieces += _pieces(source, size)
         self._terms = [_terms(piece) for piece in self._pieces]
-        self._spread = Counter(term for terms in self._terms for term in terms)
+        self._spread = Counter(chain.from_iterable(self._terms))  # how many pieces hold each term
 
     def closest(self, claim: str) -> str:
         """At most `size` characters, in the sources' order. Each sentence adds wording of the claim."""
         wanted, room = _terms(claim), self._size
         chosen: list[int] = []
-        while True:
-            gains = {
-                index: fsum(1 / self._spread[term] for term in terms & wanted)
-                for index, terms in enumerate(self._terms)
-                if len(self._pieces[index]) <= room and terms & wanted
-            }
-            if not gains:
-                return " ".join(self._pieces[index] for index in sorted(chosen))
-            chosen.append(best := max(gains, key=gains.__getitem__))
+        while gains := self._gains(wanted, room):
+            best = max(gains, key=gains.__getitem__)
+            chosen.append(best)
             wanted -= self._terms[best]
             room -= len(self._pieces[best]) + 1
+        return " ".join(self._pieces[index] for index in sorted(chosen))
+
+    def _gains(self, wanted: set[str], room: int) -> dict[int, float]:
+        """What each piece that fits would add of the wanted terms, by index. A rare term counts for more."""
+        gains = {}
+        for index, terms in enumerate(self._terms):
+            if len(self._pieces[index]) > room:
+                continue
+            if shared := terms & wanted:
+                gains[index] = fsum(1 / self._spread[term] for term in shared)
+        return gains
 
 
 def _pieces(text: str, size: int) -> list[str]:
-    return [
-        piece for sentence in _cut(text) for piece in wrap(sentence.strip(), size, break_on_hyphens=False)
-    ]
+    pieces = []
+    for sentence in _cut(text):
+        pieces += wrap(sentence.strip(), size, break_on_hyphens=False)
+    return pieces
 
 
 def _terms(text: str) -> set[str]:

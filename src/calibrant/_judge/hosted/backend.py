@@ -1,16 +1,20 @@
 """The back end for any model that litellm reaches."""
 
+import math
 import os.path
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from statistics import fmean
+from typing import NamedTuple
 
+from calibrant._data.labels.values import Winner
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend, Claims, Preference, Question
 from calibrant._judge.evidence import checked_quotes
 from calibrant._judge.hosted import claims as hosted_claims
+from calibrant._judge.hosted.checks import check_settings
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, Prompts, criterion_text, object_of, one_of, score_schema
 from calibrant._judge.replies.logprobs import weighted_score
@@ -29,7 +33,6 @@ from calibrant._models.hosted.chat import ChatModel, Connection, Prompt, Service
 from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.secrets import shaping_params
 from calibrant._models.hosted.transport import describe
-from calibrant._notices import warn
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
@@ -43,13 +46,12 @@ _CACHEABLE_CHARACTERS = 4096
 # Replies without logprobs beyond this share mean that the provider has changed, not that one call fell back.
 _MOST_WITHOUT_LOGPROBS = 0.05
 _CRITERIA_IN_USUAL_ROOM = 6
-_OURS = {
-    *("model", "messages", "stream", "response_format", "tools", "tool_choice", "n", "logprobs"),
-    *("num_retries", "max_retries", "retry_policy", "fallbacks", "drop_params", "caching", "mock_response"),
-}
-_WINNERS = {"a": "A", "b": "B", "tie": "tie"}
+_WINNERS: dict[str, Winner] = {"a": "A", "b": "B", "tie": "tie"}
 
-Scored = tuple[Reading, Reply]
+
+class _Sample(NamedTuple):
+    reading: Reading
+    reply: Reply
 
 
 class HostedBackend(Backend):
@@ -58,21 +60,23 @@ class HostedBackend(Backend):
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         super().__init__(judge, rubric, services)
         assert judge.model is not None
-        own = users_template(rubric.prompt, origin(rubric).where("prompt")) if rubric.prompt else None
-        self._prompts = Prompts(own, rubric.prompt)
-        _check(judge, self._prompts)
+        template = None
+        if rubric.prompt:
+            template = users_template(rubric.prompt, origin(rubric).where("prompt"))
+        self._prompts = Prompts(template, rubric.prompt)
+        check_settings(judge, self._prompts)
         self._samples = judge.samples or 1
         self._logprobs = judge.method in ("auto", "logprobs")
         self._params = {"temperature": 1 if judge.samples else 0, **judge.params}
         # Only scores are sampled. Claims and pairs get one answer, which should be the likeliest.
         self._temperature = self._params["temperature"] if judge.samples else None
         connection = Connection(
-            judge.model,
-            judge.api_base,
-            judge.api_key,
-            {"temperature": 0, **judge.params},
-            price_of(judge),
-            judge.method == "logprobs",
+            model=judge.model,
+            api_base=judge.api_base,
+            api_key=judge.api_key,
+            params={"temperature": 0, **judge.params},
+            price=price_of(judge),
+            needs_logprobs=judge.method == "logprobs",
         )
         self.model = ChatModel(connection, services)
         self._had_logprobs = Counter[bool]()
@@ -110,10 +114,19 @@ class HostedBackend(Backend):
             return str(self._judge.method)
         if not given:
             return "direct"
-        return "logprobs" if lacking <= max(1, _MOST_WITHOUT_LOGPROBS * (given + lacking)) else "mixed"
+        tolerated = max(1, _MOST_WITHOUT_LOGPROBS * (given + lacking))
+        return "logprobs" if lacking <= tolerated else "mixed"
 
     def usage(self) -> Usage:
-        return Usage(**asdict(self.model.bill))
+        bill = self.model.bill
+        return Usage(
+            calls=bill.calls,
+            cached=bill.cached,
+            input_tokens=bill.input_tokens,
+            output_tokens=bill.output_tokens,
+            cached_input_tokens=bill.cached_input_tokens,
+            cost=bill.cost,
+        )
 
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
         return [self._prompts.rating(view, batch) for batch in self._batches(questions)]
@@ -123,22 +136,21 @@ class HostedBackend(Backend):
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         batches, texts = self._batches(questions), self.prompts(view, questions)
-        cacheable = len(texts) > 1 and len(texts[0]) >= _CACHEABLE_CHARACTERS
-        shared = len(os.path.commonprefix(texts)) if cacheable else 0  # noqa: RUF071 (not paths)
+        shared = _cacheable_prefix(texts)
         shown = Shown("\n".join(view.values()))
+        judgments: dict[str, Judgment] = {}
 
-        async def rate_batch(index: int) -> list[Judgment]:
-            prompt = self._prompt(texts[index], batches[index], repeat)
-            prompt = replace(prompt, shared=shared if shared >= _CACHEABLE_CHARACTERS else 0)
-            if len(batches[index]) > 1:
-                return await self._rate_together(view, batches[index], prompt, shown)
-            return [await self._rate_alone(view, batches[index][0], prompt, shown)]
+        async def rate_batch(batch: Sequence[Question], text: str) -> None:
+            prompt = self._prompt(text, batch, repeat, shared)
+            if len(batch) > 1:
+                judgments.update(await self._rate_together(view, batch, prompt, shown))
+            else:
+                judgments[batch[0].name] = await self._rate_alone(view, batch[0], prompt, shown)
 
-        # A provider caches a prefix once a call has been through, so calls made all at once would each pay.
-        ahead = [await rate_batch(0)] if shared >= _CACHEABLE_CHARACTERS else []
-        rest = await gather(rate_batch(index) for index in range(len(ahead), len(batches)))
-        names = (question.name for batch in batches for question in batch)
-        judgments = dict(zip(names, (judgment for batch in ahead + rest for judgment in batch), strict=True))
+        if shared:
+            # A provider caches a prefix once a call has been through, so calls made at once would each pay.
+            await rate_batch(batches.pop(0), texts.pop(0))
+        await gather(rate_batch(batch, text) for batch, text in zip(batches, texts, strict=True))
         return [judgments[question.name] for question in questions]
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
@@ -151,13 +163,16 @@ class HostedBackend(Backend):
 
         def read(reply: Reply) -> Preference:
             data, winner = only_entry(take_apart(reply, Shown(opening)), "winner")
-            if (word := str(winner).strip().casefold().removeprefix("output_")) not in _WINNERS:
+            word = str(winner).strip().casefold().removeprefix("output_")
+            if word not in _WINNERS:
                 raise UnreadableError('"winner" is not "A", "B" or "tie"')
-            return Preference(_WINNERS[word], reason_of(data))  # type: ignore[arg-type]
+            return Preference(_WINNERS[word], reason_of(data))
 
         schema = object_of(reason=TEXT, winner=one_of(list(_WINNERS.values())))
-        (got,) = await ask(self.model, Prompt((text,), schema), read)
-        return Preference(None, error=got.error) if isinstance(got, Failure) else got
+        (outcome,) = await ask(self.model, Prompt((text,), schema), read)
+        if isinstance(outcome, Failure):
+            return Preference(None, error=outcome.error)
+        return outcome
 
     def _batches(self, questions: Sequence[Question]) -> list[Sequence[Question]]:
         if self._judge.calls == "per-item":
@@ -165,60 +180,73 @@ class HostedBackend(Backend):
             return [sorted(questions, key=lambda question: question.name)]
         return [[question] for question in questions]
 
-    def _prompt(self, text: str, questions: Sequence[Question], repeat: int) -> Prompt:
-        room = 1 + (len(questions) - 1) // _CRITERIA_IN_USUAL_ROOM
+    def _prompt(self, text: str, questions: Sequence[Question], repeat: int, shared: int = 0) -> Prompt:
         return Prompt(
-            (text,), score_schema(questions), self._logprobs, room, repeat, temperature=self._temperature
+            turns=(text,),
+            schema=score_schema(questions),
+            logprobs=self._logprobs,
+            room=1 + (len(questions) - 1) // _CRITERIA_IN_USUAL_ROOM,
+            repeat=repeat,
+            shared=shared,
+            temperature=self._temperature,
         )
 
     async def _rate_alone(self, view: View, question: Question, prompt: Prompt, shown: Shown) -> Judgment:
-        got = await ask(self.model, prompt, lambda r: (read_score(r, question, shown), r), self._samples)
-        if failure := next((sample for sample in got if isinstance(sample, Failure)), None):
-            return Judgment.failed(failure.error, reply=failure.reply)
-        return self._judgment(view, question, [sample for sample in got if not isinstance(sample, Failure)])
+        def read(reply: Reply) -> _Sample:
+            return _Sample(read_score(reply, question, shown), reply)
+
+        samples = []
+        for outcome in await ask(self.model, prompt, read, self._samples):
+            if isinstance(outcome, Failure):
+                return Judgment.failed(outcome.error, reply=outcome.reply)
+            samples.append(outcome)
+        return self._judgment(view, question, samples)
 
     async def _rate_together(
         self, view: View, questions: Sequence[Question], prompt: Prompt, shown: Shown
-    ) -> list[Judgment]:
-        def read(reply: Reply) -> dict[str, Scored]:
+    ) -> dict[str, Judgment]:
+        """A question that some reply leaves unanswered is asked again alone."""
+
+        def read(reply: Reply) -> dict[str, _Sample]:
             try:
-                return {name: (got, reply) for name, got in read_scores(reply, questions, shown).items()}
+                readings = read_scores(reply, questions, shown)
             except CutOffError:
                 raise
             except UnreadableError:
                 return {}
+            return {name: _Sample(reading, reply) for name, reading in readings.items()}
 
-        samples = await ask(self.model, prompt, read, self._samples)
+        outcomes = await ask(self.model, prompt, read, self._samples)
 
-        async def judgment(question: Question) -> Judgment:
-            if failure := next((sample for sample in samples if isinstance(sample, Failure)), None):
-                return Judgment.failed(failure.error, reply=failure.reply)
-            scored = [s[question.name] for s in samples if isinstance(s, dict) and question.name in s]
-            if len(scored) == len(samples):
-                return self._judgment(view, question, scored)
+        async def judgment_of(question: Question) -> Judgment:
+            samples = []
+            for outcome in outcomes:
+                if isinstance(outcome, Failure):
+                    return Judgment.failed(outcome.error, reply=outcome.reply)
+                if question.name in outcome:
+                    samples.append(outcome[question.name])
+            if len(samples) == len(outcomes):
+                return self._judgment(view, question, samples)
             alone = self._prompt(self._prompts.rating(view, [question]), [question], prompt.repeat)
             return await self._rate_alone(view, question, alone, shown)
 
-        return await gather(map(judgment, questions))
+        judgments = await gather(map(judgment_of, questions))
+        return {question.name: judgment for question, judgment in zip(questions, judgments, strict=True)}
 
-    def _judgment(self, view: View, question: Question, samples: Sequence[Scored]) -> Judgment:
+    def _judgment(self, view: View, question: Question, samples: Sequence[_Sample]) -> Judgment:
         scores = [reading.score for reading, _ in samples if reading.score is not None]
         method = "samples" if self._judge.samples else "direct"
         if self._logprobs:
-            self._note_logprobs(samples[0][1])
+            self._note_logprobs(samples[0].reply)
         if len(scores) * 2 < len(samples):
             reason = next(reading.reason for reading, _ in samples if reading.score is None)
             return Judgment("not_applicable", reason=reason, method=method)
         score = fmean(scores)
         level = question.scale.nearest(score)
         # The reason shown is that of the sample nearest to the mean.
-        reading, reply = min(
-            samples, key=lambda s: float("inf") if s[0].score is None else abs(s[0].score - score)
-        )
-        if self._logprobs:
-            weighted = (
-                None if reading.position is None else weighted_score(reply, reading.position, score, question)
-            )
+        reading, reply = min(samples, key=lambda sample: _distance(sample.reading, score))
+        if self._logprobs and reading.position is not None:
+            weighted = weighted_score(reply, reading.position, score, question)
             if weighted is not None:
                 score, method = weighted, "logprobs"
         evidence = checked_quotes(reading.quotes, view) if question.evidence else ()
@@ -235,19 +263,13 @@ class HostedBackend(Backend):
             )
 
 
-def _check(judge: Judge, prompts: Prompts) -> None:
-    if ours := sorted(_OURS & judge.params.keys()):
-        raise CalibrantError(
-            f"Calibrant controls the parameter `{ours[0]}` itself. Remove it; --method and --samples choose "
-            "how scores are read."
-        )
-    for name in ("max_tokens", "max_completion_tokens", "top_logprobs", "timeout"):
-        value = judge.params.get(name, 1)
-        if isinstance(value, bool) or not isinstance(value, int | float) or value <= 0:
-            raise CalibrantError(f"The parameter `{name}` must be a number above 0, not `{value}`.")
-    if judge.calls == "per-item" and not prompts.combines:
-        raise CalibrantError(
-            "A rubric's own `prompt` asks about one criterion, so it cannot use --calls per-item."
-        )
-    if judge.samples and judge.params.get("temperature") == 0:
-        warn("At temperature 0 the samples will be nearly the same. Raise it, or use --method direct.")
+def _cacheable_prefix(texts: list[str]) -> int:
+    """How many characters the texts start with in common, or 0 where a provider would not cache so few."""
+    if len(texts) < 2 or len(texts[0]) < _CACHEABLE_CHARACTERS:
+        return 0
+    length = len(os.path.commonprefix(texts))  # noqa: RUF071 (not paths)
+    return length if length >= _CACHEABLE_CHARACTERS else 0
+
+
+def _distance(reading: Reading, score: float) -> float:
+    return math.inf if reading.score is None else abs(reading.score - score)

@@ -1,12 +1,21 @@
 """Faithfulness with a hosted judge: one call lists the claims, and further calls check them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from calibrant._data.text import as_text
 from calibrant._judge.backend import Claims
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, TEXTS, fenced, object_of, one_of
-from calibrant._judge.replies.objects import Shown, UnreadableError, entry, only_entry, reason_of, take_apart
+from calibrant._judge.replies.objects import (
+    Answer,
+    Shown,
+    UnreadableError,
+    entry,
+    only_entry,
+    reason_of,
+    take_apart,
+)
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel, Prompt
 from calibrant._models.hosted.replies import Reply
@@ -19,7 +28,9 @@ _WORDS = {"yes": True, "true": True, "no": False, "false": False}
 
 
 def prompts(output: str, sources: Sequence[str], asked: str | None) -> list[str]:
-    return [_listing(output, asked), _checking({"claim_1": output}, sources)] if output.strip() else []
+    if not output.strip():
+        return []
+    return [_listing(output, asked), _checking({"claim_1": output}, sources)]
 
 
 def _listing(output: str, asked: str | None) -> str:
@@ -42,9 +53,11 @@ async def check_claims(model: ChatModel, output: str, sources: Sequence[str], as
         return Claims(error=f"listing the claims: {claims.error}")
     batches = (claims[start : start + _CLAIMS_A_CALL] for start in range(0, len(claims), _CLAIMS_A_CALL))
     checked = await gather(_check(model, batch, sources) for batch in batches)
-    findings = tuple(finding for batch in checked for finding in batch)
-    unchecked = next((finding for finding in findings if finding.holds is None), None)
-    return Claims(findings, "direct", f"checking the claims: {unchecked.reason}" if unchecked else None)
+    findings = tuple(chain.from_iterable(checked))
+    for finding in findings:
+        if finding.holds is None:
+            return Claims(findings, "direct", error=f"checking the claims: {finding.reason}")
+    return Claims(findings, "direct")
 
 
 def _read_claims(reply: Reply, shown: Shown) -> list[str]:
@@ -60,17 +73,19 @@ async def _check(model: ChatModel, claims: list[str], sources: Sequence[str]) ->
 
     def read(reply: Reply) -> list[Finding]:
         answer = take_apart(reply, Shown(text))
-        return [_finding(name, claim, only_entry(answer, name)[1]) for name, claim in named.items()]
+        return [_finding(answer, name, claim) for name, claim in named.items()]
 
-    (findings,) = await ask(model, Prompt((text,), object_of(**dict.fromkeys(named, _SUPPORT))), read)
-    return (
-        [Finding(claim, None, findings.error) for claim in claims]
-        if isinstance(findings, Failure)
-        else findings
-    )
+    schema = object_of(**dict.fromkeys(named, _SUPPORT))
+    (findings,) = await ask(model, Prompt((text,), schema), read)
+    if isinstance(findings, Failure):
+        return [Finding(claim, None, findings.error) for claim in claims]
+    return findings
 
 
-def _finding(name: str, claim: str, data: object) -> Finding:
-    if not isinstance(data, Mapping) or (word := str(entry(data, "supported")).casefold()) not in _WORDS:
-        raise UnreadableError(f'{name} has no "supported" of yes or no')
-    return Finding(claim, _WORDS[word], reason_of(data))
+def _finding(answer: Answer, name: str, claim: str) -> Finding:
+    _, data = only_entry(answer, name)
+    if isinstance(data, Mapping):
+        word = str(entry(data, "supported")).casefold()
+        if word in _WORDS:
+            return Finding(claim, _WORDS[word], reason_of(data))
+    raise UnreadableError(f'{name} has no "supported" of yes or no')

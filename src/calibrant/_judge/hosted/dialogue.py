@@ -51,9 +51,17 @@ async def _follow_up(
             if len(asked) == MOST_ASKS or (cut_off and prompt.room >= _MOST_ROOM):
                 reply = str(problem)
                 break
-            echo = (raw or "").strip()[-_MOST_ECHOED_CHARACTERS:] or "(nothing)"
-            again = (*prompt.turns, echo, render("again.j2", problem=problem))
-            prompt = replace(prompt, room=prompt.room * 4) if cut_off else replace(prompt, turns=again)
+            if cut_off:
+                prompt = replace(prompt, room=prompt.room * 4)
+            else:
+                prompt = _with_correction(prompt, raw, problem)
         (reply,) = await model.replies(prompt, [sample])
-    model.retire([model.key(each, sample) for each in asked])
+    model.retire([model.key(attempt, sample) for attempt in asked])
     return Failure(reply, raw and raw[:_MOST_KEPT_CHARACTERS])
+
+
+def _with_correction(prompt: Prompt, raw: str | None, problem: UnreadableError) -> Prompt:
+    """The dialogue so far, then the unreadable reply, then what is wrong with it."""
+    echo = (raw or "").strip()[-_MOST_ECHOED_CHARACTERS:] or "(nothing)"
+    correction = render("again.j2", problem=problem)
+    return replace(prompt, turns=(*prompt.turns, echo, correction))

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 from calibrant._digest import digest
@@ -33,16 +32,25 @@ _RATING = (
 def fenced(view: View) -> str:
     """Each field between tags that no text in the view holds, so the text needs no escaping."""
     tags = {name: re.sub(r"[^\w.]+", "_", name) for name in view}
-    texts = " ".join(view.values())
-    suffix = ""
-    if "<" in texts:
+    suffix = _unused_suffix(tags.values(), " ".join(view.values()))
+    fields = []
+    for name, text in view.items():
+        tag = tags[name] + suffix
+        fields.append(f"<{tag}>\n{text}\n</{tag}>")
+    return "\n".join(fields)
+
+
+def _unused_suffix(tags: Iterable[str], text: str) -> str:
+    """What to add to the tags so that the text holds none of them."""
+    if "<" not in text:
+        return ""
+    names = "|".join(map(re.escape, tags))
+    suffix, salt = "", 0
+    while re.search(rf"<\s*/?\s*(?:{names}){suffix}\s*>", text, re.IGNORECASE):
+        salt += 1
         # A hash, so that whoever wrote the text cannot know the tag beforehand.
-        suffixes = (f"-{digest([texts, salt], 6)}" if salt else "" for salt in count())
-        names = "|".join(map(re.escape, tags.values()))
-        suffix = next(s for s in suffixes if not re.search(rf"<\s*/?\s*(?:{names}){s}\s*>", texts, re.I))
-    return "\n".join(
-        f"<{tags[name]}{suffix}>\n{text}\n</{tags[name]}{suffix}>" for name, text in view.items()
-    )
+        suffix = f"-{digest([text, salt], 6)}"
+    return suffix
 
 
 def object_of(**properties: Schema) -> Schema:
@@ -67,13 +75,17 @@ def choices(question: Question) -> list[int | str]:
 
 
 def score_schema(questions: Sequence[Question]) -> Schema:
-    each = {
-        q.name: object_of(
-            **({"evidence": TEXTS} if q.evidence else {}), reason=TEXT, score=one_of(choices(q))
-        )
-        for q in questions
-    }
-    return each[questions[0].name] if len(questions) == 1 else object_of(**each)
+    if len(questions) == 1:
+        return _question_schema(questions[0])
+    by_name = {question.name: _question_schema(question) for question in questions}
+    return object_of(**by_name)
+
+
+def _question_schema(question: Question) -> Schema:
+    score = one_of(choices(question))
+    if question.evidence:
+        return object_of(evidence=TEXTS, reason=TEXT, score=score)
+    return object_of(reason=TEXT, score=score)
 
 
 def reply_form(question: Question) -> str:
@@ -98,12 +110,12 @@ def _once(text_of: Callable[[Question], str], question: Question) -> str:
 
 
 class Prompts:
-    """The built-in prompts, or with `own` a rubric's template in place of the one for a single criterion."""
+    """The built-in prompts. A rubric's `template` takes the place of the one for a single criterion."""
 
-    def __init__(self, own: Callable[..., str] | None = None, source: str | None = None) -> None:
-        self._own = own
+    def __init__(self, template: Callable[..., str] | None = None, source: str | None = None) -> None:
+        self._template = template
         self.hash = digest([templates_hash(*_RATING), source])
-        self.combines = own is None
+        self.combines = template is None
 
     def opening(self, view: View) -> str:
         """What every built-in prompt about this view starts with."""
@@ -114,13 +126,17 @@ class Prompts:
             criteria = [(question, _once(criterion_text, question)) for question in questions]
             return render("score_all.j2", opening=self.opening(view), criteria=criteria)
         (question,) = questions
-        if self._own is not None:
-            return self._own_prompt(self._own, view, question)
-        parts = {"criterion": _once(criterion_text, question), "reply": _once(reply_form, question)}
-        return render("score.j2", opening=self.opening(view), **parts)
+        if self._template is not None:
+            return self._from_template(self._template, view, question)
+        criterion = _once(criterion_text, question)
+        reply = _once(reply_form, question)
+        return render("score.j2", opening=self.opening(view), criterion=criterion, reply=reply)
 
     @staticmethod
-    def _own_prompt(template: Callable[..., str], view: View, question: Question) -> str:
+    def _from_template(template: Callable[..., str], view: View, question: Question) -> str:
+        examples = []
+        for example in question.examples:
+            examples.append({"item": fenced(example.view), "score": example.level, "reason": example.reason})
         # Plain data only: the template must not be handed objects to climb through.
         criterion: Mapping[str, Any] = {
             "name": question.name,
@@ -128,9 +144,7 @@ class Prompts:
             "levels": dict(question.anchors),
             "optional": question.optional,
             "evaluation_steps": list(question.evaluation_steps),
-            "examples": [
-                {"item": fenced(e.view), "score": e.level, "reason": e.reason} for e in question.examples
-            ],
+            "examples": examples,
         }
         prompt = template(
             item=fenced(view), fields=dict(view), criterion=criterion, reply=reply_form(question)
