@@ -1,8 +1,7 @@
 """A hosted model for the length of a run: the cache first, then a call within the run's limits."""
 
 import asyncio
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,14 +9,15 @@ from typing import Any
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
-from calibrant._models.hosted.faults import Fault
+from calibrant._models.hosted.faults import Fault, row_error
 from calibrant._models.hosted.limits import Budget, Throttle
+from calibrant._models.hosted.messages import messages_of
 from calibrant._models.hosted.negotiation import Negotiation
-from calibrant._models.hosted.prices import cost_of, most_input_tokens
+from calibrant._models.hosted.prices import Bill, cost_of, most_input_tokens
 from calibrant._models.hosted.replies import Reply, Response
-from calibrant._models.hosted.retries import Watch, with_retries
+from calibrant._models.hosted.retries import CircuitBreaker, with_retries
 from calibrant._models.hosted.secrets import endpoint_of, shaping_params
-from calibrant._models.hosted.transport import Facts, describe, send, send_from_worker
+from calibrant._models.hosted.transport import ModelInfo, describe, send, send_from_worker
 from calibrant._notices import warn
 from calibrant._rubric.blocks import Price
 from calibrant._runtime.cache import Cache
@@ -25,7 +25,8 @@ from calibrant._runtime.workers import Workers
 
 ANSWER_TOKENS = 1024
 THINKING_TOKENS = 8192
-_TIMEOUT_SECONDS = {False: 120, True: 600}  # by whether the model reasons
+_TIMEOUT_SECONDS = 120
+_REASONING_TIMEOUT_SECONDS = 600
 _HEAD_START_SECONDS = 1.0
 _DRAIN_SECONDS = 3.0
 _NEVER_REFUSED = ("model", "messages", "timeout", "api_key", "api_base", "allowed_openai_params")
@@ -62,16 +63,6 @@ class Services:
     budget: Budget
 
 
-@dataclass
-class Bill:
-    calls: int = 0
-    cached: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_input_tokens: int = 0
-    cost: float | None = 0.0
-
-
 class ChatModel:
     def __init__(self, connection: Connection, services: Services) -> None:
         self._connection, self._services = connection, services
@@ -83,9 +74,9 @@ class ChatModel:
         self.settings: set[tuple[str, ...]] = set()  # each set of parameters that some reply went without
         self._judge_key = digest([model, self.endpoint, shaping_params(params)], 32)
         self._warn = cache(warn)  # once for each message, and not for each call
-        self._watch = Watch(model, self._warn)
+        self._breaker = CircuitBreaker(model, self._warn)
         self._in_flight: dict[str, asyncio.Event] = {}
-        self._facts: Facts | None = None
+        self._info: ModelInfo | None = None
         self._starting, self._first_back = asyncio.Lock(), asyncio.Event()
         self._reasons = any(
             params.get(name) not in (None, "none") for name in ("reasoning_effort", "thinking")
@@ -100,17 +91,18 @@ class ChatModel:
     async def replies(self, prompt: Prompt, samples: Sequence[int] = (0,)) -> list[Reply | str]:
         """A reply for each sample number, or the reason why there is none."""
         keys = {sample: self.key(prompt, sample) for sample in samples}
-        while twin := next((self._in_flight[key] for key in keys.values() if key in self._in_flight), None):
+        while twin := self._twin_in_flight(keys.values()):
             await twin.wait()
-        got: dict[int, Reply | str] = {}
+        replies: dict[int, Reply | str] = {}
         for sample, key in keys.items():
             if reply := self._cached(key, prompt):
-                got[sample] = reply
-        if missing := {sample: key for sample, key in keys.items() if sample not in got}:
+                replies[sample] = reply
+        missing = {sample: key for sample, key in keys.items() if sample not in replies}
+        if missing:
             done = asyncio.Event()
             self._in_flight |= dict.fromkeys(missing.values(), done)
             try:
-                got |= await self._fetch(prompt, missing)
+                replies |= await self._fetch(prompt, missing)
             except CalibrantError:
                 await self._services.throttle.drain(_DRAIN_SECONDS)
                 raise
@@ -118,22 +110,28 @@ class ChatModel:
                 for key in missing.values():
                     del self._in_flight[key]
                 done.set()
-        return [got[sample] for sample in samples]
+        return [replies[sample] for sample in samples]
 
     def retire(self, keys: list[str]) -> None:
         """These replies ended in an error, so the next run must ask again."""
         self._services.cache.retire(keys)
 
+    def _twin_in_flight(self, keys: Iterable[str]) -> asyncio.Event | None:
+        for key in keys:
+            if key in self._in_flight:
+                return self._in_flight[key]
+        return None
+
     def _cached(self, key: str, prompt: Prompt) -> Reply | None:
-        if (stored := self._services.cache.get(key)) is None:
+        stored = self._services.cache.get(key)
+        if stored is None:
             return None
         reply = Reply.restored(stored)
-        if self._connection.needs_logprobs and (
-            "logprobs" in reply.dropped or (prompt.logprobs and not reply.tokens)
-        ):
+        lacks_logprobs = "logprobs" in reply.dropped or (prompt.logprobs and not reply.tokens)
+        if self._connection.needs_logprobs and lacks_logprobs:
             return None
         self.negotiation.drop(reply.dropped, "as it did not for the replies in the cache")
-        self._watch.answered(live=False)
+        self._breaker.answered(live=False)
         self._note(reply)
         self.bill.cached += 1
         return reply
@@ -144,32 +142,36 @@ class ChatModel:
 
     async def _fetch(self, prompt: Prompt, keys: dict[int, str]) -> dict[int, Reply | str]:
         await self._start()
-        got: dict[int, Reply | str] = {}
-        while waiting := {sample: key for sample, key in keys.items() if sample not in got}:
+        replies: dict[int, Reply | str] = {}
+        waiting = dict(keys)
+        while waiting:
             outcome = await with_retries(lambda again: self._attempt(prompt, waiting, again))
             if isinstance(outcome, Fault):
-                self._watch.gave_up(outcome)
-                return got | dict.fromkeys(waiting, _row_error(outcome))
+                self._breaker.gave_up(outcome)
+                return replies | dict.fromkeys(waiting, row_error(outcome))
             # A provider may ignore `n` and give one reply.
-            got |= zip(waiting, outcome.replies, strict=False)
-        return got
+            for sample, reply in zip(list(waiting), outcome.replies, strict=False):
+                replies[sample] = reply
+                del waiting[sample]
+        return replies
 
     async def _start(self) -> None:
         """The first call goes a little ahead, so that a refusal or a bad key is met once and not by all."""
         if self._first_back.is_set():
             return
         async with self._starting:
-            if self._facts is None:
+            if self._info is None:
                 priced_as = self._connection.params.get("base_model", self._connection.model)
-                facts = await self._services.workers.request(describe, priced_as)
-                facts = replace(facts, price=self._connection.price or facts.price)
-                if self._services.budget.dollars is not None and facts.price is None:
+                info = await self._services.workers.request(describe, priced_as)
+                info = replace(info, price=self._connection.price or info.price)
+                if self._services.budget.dollars is not None and info.price is None:
                     raise CalibrantError(
                         f"--max-cost needs a price, and litellm knows none for {self._connection.model}. Add "
                         "`price: {input: ..., output: ...}`, in dollars a million tokens, to the rubric's "
                         "`judge` block."
                     )
-                self._facts, self._reasons = facts, self._reasons or facts.reasons
+                self._info = info
+                self._reasons = self._reasons or info.reasons
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(_HEAD_START_SECONDS):
@@ -186,8 +188,9 @@ class ChatModel:
         spent = 0.0
         try:
             async with services.throttle.slot(again=again or len(prompt.turns) > 1):
-                self._watch.check()
-                limit = limit if most else self._limit(prompt)  # the model may have been seen to reason since
+                self._breaker.check()
+                if not most:  # no money is held for this limit, and the model may have been seen to reason
+                    limit = self._limit(prompt)
                 arguments = self._arguments(prompt, list(keys), limit)
                 dropped = tuple(sorted(self.negotiation.dropped - {"n"}))
                 outcome = await self._send(arguments)
@@ -215,27 +218,28 @@ class ChatModel:
         return await workers.request(send_from_worker, arguments, refusable, endpoint, if_lost=lost)
 
     def _limit(self, prompt: Prompt) -> int:
-        assert self._facts is not None
-        thinking = self._connection.params.get("thinking")
-        budget = thinking.get("budget_tokens", 0) if isinstance(thinking, Mapping) else 0
-        usual = self.negotiation.users_limit or ANSWER_TOKENS
-        to_think = max(THINKING_TOKENS, budget) if self._reasons and not self.negotiation.users_limit else 0
-        wanted = (usual + to_think) * prompt.room
-        return min(wanted, self._facts.most_output_tokens or wanted)
+        assert self._info is not None
+        usual = self.negotiation.users_limit
+        if not usual:
+            usual = ANSWER_TOKENS
+            if self._reasons:
+                thinking = self._connection.params.get("thinking")
+                budget = thinking.get("budget_tokens", 0) if isinstance(thinking, Mapping) else 0
+                usual += max(THINKING_TOKENS, budget)
+        wanted = usual * prompt.room
+        return min(wanted, self._info.most_output_tokens or wanted)
 
     def _most_cost(self, prompt: Prompt, output_tokens: int) -> float:
-        if self._services.budget.dollars is None or self._facts is None or self._facts.price is None:
+        if self._services.budget.dollars is None or self._info is None or self._info.price is None:
             return 0.0
-        return cost_of(self._facts.price, most_input_tokens(list(prompt.turns), prompt.schema), output_tokens)
+        return cost_of(self._info.price, most_input_tokens(list(prompt.turns), prompt.schema), output_tokens)
 
     def _arguments(self, prompt: Prompt, samples: list[int], limit: int) -> dict[str, Any]:
         connection = self._connection
         arguments = {
             "model": connection.model,
-            "messages": _messages(
-                prompt, marked="claude" in connection.model or "anthropic" in connection.model
-            ),
-            "timeout": _TIMEOUT_SECONDS[self._reasons],
+            "messages": messages_of(connection.model, prompt.turns, prompt.shared),
+            "timeout": _REASONING_TIMEOUT_SECONDS if self._reasons else _TIMEOUT_SECONDS,
             **self.negotiation.arguments(prompt.schema, prompt.logprobs, len(samples), limit),
         }
         if prompt.temperature is not None and "temperature" in arguments:
@@ -243,57 +247,29 @@ class ChatModel:
         if isinstance(arguments.get("seed"), int):
             # One seed for every call would make the samples copies of each other.
             arguments["seed"] += samples[0] + 1000 * prompt.repeat
-        given = {"api_base": connection.api_base, "api_key": connection.api_key}
-        return arguments | {name: value for name, value in given.items() if value}
+        if connection.api_base:
+            arguments["api_base"] = connection.api_base
+        if connection.api_key:
+            arguments["api_key"] = connection.api_key
+        return arguments
 
     def _faulted(self, fault: Fault, sent: Mapping[str, Any]) -> None:
         if fault.kind == "refusal":
             self.negotiation.concede(fault, sent)
         elif fault.kind == "rate_limit":
             self._services.throttle.slow_down(fault.retry_after)
-        self._watch.faulted(fault)
+        self._breaker.faulted(fault)
 
     def _answered(self, response: Response) -> float | None:
         """Note a response, and give its cost."""
-        assert self._facts is not None
+        assert self._info is not None
         self._first_back.set()
-        self._watch.answered()
+        self._breaker.answered()
         self._services.throttle.speed_up()
         self._reasons = self._reasons or response.thought
         cost = None if self._connection.price else response.cost
-        if cost is None and self._facts.price and response.input_tokens is not None:
-            tokens = response.input_tokens, response.output_tokens, response.cached_input_tokens
-            cost = cost_of(self._facts.price, *tokens)
-        bill = self.bill
-        bill.calls += 1
-        bill.input_tokens += response.input_tokens or 0
-        bill.output_tokens += response.output_tokens
-        bill.cached_input_tokens += response.cached_input_tokens
-        bill.cost = None if bill.cost is None or cost is None else bill.cost + cost
+        price = self._info.price
+        if cost is None and price and response.input_tokens is not None:
+            cost = cost_of(price, response.input_tokens, response.output_tokens, response.cached_input_tokens)
+        self.bill.add(response, cost)
         return cost
-
-
-def _messages(prompt: Prompt, *, marked: bool) -> list[dict[str, Any]]:
-    # Half of an emoji, left by a tool that cut a string, cannot be encoded.
-    contents: list[Any] = [
-        turn if turn.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", turn) for turn in prompt.turns
-    ]
-    if marked and prompt.shared:
-        # Claude caches a prefix only where it is marked; other providers find it themselves.
-        contents[0] = [
-            {"type": "text", "text": contents[0][: prompt.shared], "cache_control": {"type": "ephemeral"}},
-            {"type": "text", "text": contents[0][prompt.shared :]},
-        ]
-    return [
-        {"role": ("user", "assistant")[at % 2], "content": content} for at, content in enumerate(contents)
-    ]
-
-
-def _row_error(fault: Fault) -> str:
-    lead = {
-        "overflow": "too long for the judge",
-        "filtered": "blocked by the provider's content filter",
-        "rejected": "the provider rejected the request",
-        "budget": "not judged",
-    }
-    return f"{lead.get(fault.kind, 'no reply after repeated attempts')}: {fault.message}"

@@ -35,6 +35,17 @@ class Fault:
     by_litellm: bool = False  # refused before anything was sent
 
 
+def row_error(fault: Fault) -> str:
+    """The error to show for a row whose call has failed for good."""
+    lead = {
+        "overflow": "too long for the judge",
+        "filtered": "blocked by the provider's content filter",
+        "rejected": "the provider rejected the request",
+        "budget": "not judged",
+    }
+    return f"{lead.get(fault.kind, 'no reply after repeated attempts')}: {fault.message}"
+
+
 def _words(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE)
 
@@ -83,15 +94,16 @@ def classify(error: Exception, arguments: Mapping[str, Any], asked: tuple[str, .
     """
     chain = list(_causes(error))
     names = {type(cause).__name__ for cause in chain}
-    response = next((c.response for c in chain[::-1] if type(c).__name__ == "HTTPStatusError"), None)  # type: ignore[attr-defined]
+    response = _http_response(chain)
     status = response.status_code if response is not None else getattr(error, "status_code", 400)
-    said = redact(str(error).partition("Traceback (most recent")[0], arguments)
-    message = _message(said)
-    text = " ".join([said[:2000], type(error).__name__, *(str(getattr(c, "code", "")) for c in chain)])
+    error_text = redact(str(error).partition("Traceback (most recent")[0], arguments)
+    message = _message(error_text)
+    codes = [str(getattr(cause, "code", "")) for cause in chain]
+    text = " ".join([error_text[:2000], type(error).__name__, *codes])
 
     if names & _CONNECT_FAILURES or _NO_ENDPOINT.search(text):
         return Fault("unreachable", _message(redact(str(chain[-1]), arguments)) or message)
-    if status == 402 or (_QUOTA.search(text) and not _SHORT_QUOTA.search(said)):
+    if status == 402 or (_QUOTA.search(text) and not _SHORT_QUOTA.search(error_text)):
         return Fault("quota", message)
     if status == 413 or _OVERFLOW.search(text):
         return Fault("overflow", message)
@@ -102,16 +114,16 @@ def classify(error: Exception, arguments: Mapping[str, Any], asked: tuple[str, .
         return Fault("timeout", "the call timed out", wait)
     if _FILTERED.search(text):
         return Fault("filtered", message)
-    # Some local servers refuse a parameter with a 500, but an outage may name one too.
-    may_refuse = status != 401 and (status < 500 or (status <= 501 and "support" in said.lower()))
-    if may_refuse and (refused := _refused(said, asked)):
+    if refused := _refused(status, error_text, asked):
         return Fault("refusal", message, refused=refused, by_litellm="UnsupportedParamsError" in names)
     if status in (401, 403) or _CREDENTIALS.search(text):
         return Fault("credentials", message)
     if status == 404 or (status < 500 and _UNKNOWN_MODEL.search(text)):
         return Fault("unknown_model", message)
     if status >= 500 or status in (200, 409):
-        return Fault("transient", f"HTTP {status}: {message}" if response is not None else message, wait)
+        if response is not None:
+            message = f"HTTP {status}: {message}"
+        return Fault("transient", message, wait)
     return Fault("rejected", message)
 
 
@@ -123,21 +135,40 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
             cause = cause.__cause__ or cause.__context__
 
 
-def _message(said: str) -> str:
+def _http_response(chain: list[BaseException]) -> Any:
+    """The response behind the deepest cause that has one, or None."""
+    for cause in reversed(chain):
+        if type(cause).__name__ == "HTTPStatusError":
+            return cause.response  # type: ignore[attr-defined]
+    return None
+
+
+def _message(error_text: str) -> str:
     """The provider's own sentence, without litellm's prefixes and its advice about its own settings."""
-    inner = re.search(r"""["']message["']: ?(["'])((?:\\.|(?!\1).)+)\1""", said)
-    text = inner[2] if inner else re.sub(r"^((litellm\.)?\w*(Error|Exception|Timeout)\b[ :-]*)+", "", said)
-    return excerpt(re.split(r"To drop |Handle with `|Pass model as", text)[0], 300).rstrip(". ")
+    if inner := re.search(r"""["']message["']: ?(["'])((?:\\.|(?!\1).)+)\1""", error_text):
+        text = inner[2]
+    else:
+        text = re.sub(r"^((litellm\.)?\w*(Error|Exception|Timeout)\b[ :-]*)+", "", error_text)
+    before_advice = re.split(r"To drop |Handle with `|Pass model as", text)[0]
+    return excerpt(before_advice, 300).rstrip(". ")
 
 
-def _refused(said: str, asked: tuple[str, ...]) -> tuple[str, ...]:
-    sentence = said.partition("To drop ")[0][:600]
+def _refused(status: int, error_text: str, asked: tuple[str, ...]) -> tuple[str, ...]:
+    """The parameters that the error refuses, if it is a refusal."""
+    if status == 401 or status > 501:
+        return ()
+    # Some local servers refuse a parameter with a 500, but an outage may name one too.
+    if status >= 500 and "support" not in error_text.lower():
+        return ()
+    sentence = error_text.partition("To drop ")[0][:600]
     if not _REFUSING.search(sentence):
         return ()
-    named = (
-        n for n in asked if re.search(_SPELLINGS.get(n, rf"\b{re.escape(n)}\b"), sentence, re.IGNORECASE)
-    )
-    return tuple(named)
+    refused = []
+    for name in asked:
+        spelling = _SPELLINGS.get(name, rf"\b{re.escape(name)}\b")
+        if re.search(spelling, sentence, re.IGNORECASE):
+            refused.append(name)
+    return tuple(refused)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -146,10 +177,10 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         value = headers.get(name, "").strip()
         try:
-            numeric = re.fullmatch(r"\d+(\.\d+)?", value)
-            waits.append(
-                float(value) * unit if numeric else parsedate_to_datetime(value).timestamp() - time.time()
-            )
+            if re.fullmatch(r"\d+(\.\d+)?", value):
+                waits.append(float(value) * unit)
+            else:
+                waits.append(parsedate_to_datetime(value).timestamp() - time.time())
         except ValueError:
             continue
     return max(0.0, *waits) if waits else None

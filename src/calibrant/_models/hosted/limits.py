@@ -29,7 +29,10 @@ class Throttle:
     async def slot(self, *, again: bool = False) -> AsyncIterator[None]:
         """A call that is made `again` goes to the front, since the results behind it wait for it."""
         turn = asyncio.get_running_loop().create_future()
-        (self._waiting.appendleft if again else self._waiting.append)(turn)
+        if again:
+            self._waiting.appendleft(turn)
+        else:
+            self._waiting.append(turn)
         self._admit()
         try:
             await turn
@@ -45,9 +48,10 @@ class Throttle:
         pause = retry_after or 0.0
         if now >= self._paused_until:
             self._allowed = max(1, self._allowed // 2)
-            backoff = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(self._pauses_in_a_row, 10))
+            if retry_after is None:
+                backoff = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(self._pauses_in_a_row, 10))
+                pause = backoff * random.uniform(0.5, 1)
             self._pauses_in_a_row += 1
-            pause = backoff * random.uniform(0.5, 1) if retry_after is None else pause
         self._paused_until = max(self._paused_until, now + pause)
 
     async def drain(self, seconds: float) -> None:
@@ -63,14 +67,21 @@ class Throttle:
     def _admit(self) -> None:
         while self._waiting and self._in_flight < self._allowed:
             now = time.monotonic()
-            if (wait := max(self._next_start, self._paused_until) - now) > 0:
-                self._timer = self._timer or asyncio.get_running_loop().call_later(wait, self._wake)
+            wait = max(self._next_start, self._paused_until) - now
+            if wait > 0:
+                if self._timer is None:
+                    self._timer = asyncio.get_running_loop().call_later(wait, self._wake)
                 return
-            if not (turn := self._waiting.popleft()).done():
-                self._in_flight += 1
-                self._first_round -= 1
-                self._next_start = now + max(self._gap, _FIRST_ROUND_GAP if self._first_round > 0 else 0)
-                turn.set_result(None)
+            turn = self._waiting.popleft()
+            if turn.done():  # its caller was cancelled
+                continue
+            self._in_flight += 1
+            self._first_round -= 1
+            gap = self._gap
+            if self._first_round > 0:
+                gap = max(gap, _FIRST_ROUND_GAP)
+            self._next_start = now + gap
+            turn.set_result(None)
 
     def _wake(self) -> None:
         self._timer = None
@@ -99,6 +110,8 @@ class Budget:
 
     def settle(self, held: float, spent: float) -> None:
         self._holders -= 1
-        self._held = self._held - held if self._holders else 0.0  # rounding must not leave a remainder held
+        self._held -= held
+        if not self._holders:
+            self._held = 0.0  # rounding must not leave a remainder held
         self._left -= spent
         self._settled.set()

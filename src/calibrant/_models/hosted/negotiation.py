@@ -31,22 +31,30 @@ class Negotiation:
 
     @property
     def users_limit(self) -> int | None:
-        return next((int(self.params[name]) for name in _LIMITS if name in self.params), None)
+        for name in _LIMITS:
+            if name in self.params:
+                return int(self.params[name])
+        return None
 
     def arguments(
         self, schema: Mapping[str, Any], logprobs: bool, samples: int, limit: int
     ) -> dict[str, Any]:
         """The parameters to send now."""
         wanted = {name: value for name, value in self.params.items() if name not in _LIMITS}
-        wanted[_LIMITS[self._renamed_limit or _LIMITS[1] in self.params]] = limit
+        if self._renamed_limit or "max_completion_tokens" in self.params:
+            wanted["max_completion_tokens"] = limit
+        else:
+            wanted["max_tokens"] = limit
         wanted["response_format"] = {
             "type": "json_schema",
             "json_schema": {"name": "judgment", "strict": True, "schema": schema},
         }
         candidates = wanted.pop("top_logprobs", _TOP_LOGPROBS)
         if logprobs and "logprobs" not in self.dropped:
-            fewer = min(candidates, _FEWER_TOP_LOGPROBS)
-            wanted |= {"logprobs": True, "top_logprobs": fewer if self._fewer_candidates else candidates}
+            if self._fewer_candidates:
+                candidates = min(candidates, _FEWER_TOP_LOGPROBS)
+            wanted["logprobs"] = True
+            wanted["top_logprobs"] = candidates
         if samples > 1:
             wanted["n"] = samples
         if self._forced:

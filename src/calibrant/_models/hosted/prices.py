@@ -1,11 +1,35 @@
 """What calls cost."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from calibrant._models.hosted.replies import Response
 from calibrant._rubric.blocks import Price
 
 _WRAPPING_TOKENS = 64  # roles, separators and the like
+
+
+@dataclass
+class Bill:
+    """A model's running totals. The cost is None once that of any call is unknown."""
+
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    cost: float | None = 0.0
+
+    def add(self, response: Response, cost: float | None) -> None:
+        self.calls += 1
+        self.input_tokens += response.input_tokens or 0
+        self.output_tokens += response.output_tokens
+        self.cached_input_tokens += response.cached_input_tokens
+        if self.cost is None or cost is None:
+            self.cost = None
+        else:
+            self.cost += cost
 
 
 def cost_of(price: Price, input_tokens: float, output_tokens: float, cached_input_tokens: float = 0) -> float:

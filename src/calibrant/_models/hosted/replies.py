@@ -28,10 +28,17 @@ class Reply:
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "Reply":
-        tokens = stored["tokens"] and tuple(
-            (text, tuple(map(tuple, tops))) for text, tops in stored["tokens"]
+        tokens = stored["tokens"]
+        if tokens:  # JSON has made lists of the tuples
+            tokens = tuple((text, tuple(map(tuple, candidates))) for text, candidates in tokens)
+        return cls(
+            text=stored["text"],
+            finish=stored["finish"],
+            tokens=tokens,
+            version=stored["version"],
+            limit=stored["limit"],
+            dropped=tuple(stored["dropped"]),
         )
-        return cls(**{**stored, "tokens": tokens, "dropped": tuple(stored["dropped"])})
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,8 @@ _BACKOFF = wait_random_exponential(multiplier=0.25, max=8)
 LONGEST_RETRY_AFTER = 600.0
 _LONGEST_LIMITING = 120.0  # seconds of 429s that name no wait; a limit per minute would have lifted
 # A server that has answered may be restarting. One that never has is most likely misspelt.
-_PATIENCE_SECONDS = {True: 8.0, False: 1.0}
+_RESTART_SECONDS = 8.0
+_FIRST_CONTACT_SECONDS = 1.0
 _FAILURES_WITHOUT_AN_ANSWER = 8
 _ADVICE = {
     "credentials": "was refused: {}. Check the provider's key in the environment, and what it may use.",
@@ -35,12 +36,14 @@ async def with_retries(attempt: Callable[[bool], Awaitable[Response | Fault]]) -
     async def counted() -> Response | Fault:
         nonlocal attempts
         attempts += 1
-        return first if attempts == 1 else await attempt(True)
+        if attempts == 1:
+            return first
+        return await attempt(True)
 
-    retrying = AsyncRetrying(
-        retry=retry_if_result(lambda got: isinstance(got, Fault) and attempts < _ATTEMPTS.get(got.kind, 0)),
-        wait=_wait,
-    )
+    def should_retry(outcome: Response | Fault) -> bool:
+        return isinstance(outcome, Fault) and attempts < _ATTEMPTS.get(outcome.kind, 0)
+
+    retrying = AsyncRetrying(retry=retry_if_result(should_retry), wait=_wait)
     return await retrying(counted)
 
 
@@ -52,10 +55,12 @@ def _wait(state: RetryCallState) -> float:
     backoff = _BACKOFF(state)
     if fault.retry_after is not None:
         return fault.retry_after + backoff / 4
-    return min(backoff, 1) if fault.kind == "unreachable" else backoff
+    if fault.kind == "unreachable":
+        return min(backoff, 1)
+    return backoff
 
 
-class Watch:
+class CircuitBreaker:
     """Follows a model's faults, and raises once they show that going on is useless."""
 
     def __init__(self, model: str, warn: Callable[[str], None]) -> None:
@@ -80,11 +85,13 @@ class Watch:
         now = time.monotonic()
         if fault.kind == "unreachable":
             self._unreachable_since = self._unreachable_since or now
-            if now - self._unreachable_since < _PATIENCE_SECONDS[self._answered]:
+            patience = _RESTART_SECONDS if self._answered else _FIRST_CONTACT_SECONDS
+            if now - self._unreachable_since < patience:
                 return
         if fault.kind in _ADVICE:
             self._stop(_ADVICE[fault.kind].format(fault.message))
-        if (wait := fault.retry_after or 0) > LONGEST_RETRY_AFTER:
+        wait = fault.retry_after or 0
+        if wait > LONGEST_RETRY_AFTER:
             self._stop(
                 f"asks for a wait of {wait / 60:.0f} minutes: {fault.message}. Run the command again then."
             )
@@ -92,7 +99,9 @@ class Watch:
             self._warn(f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.")
         if fault.kind == "rate_limit":
             self._limited_since = self._limited_since or now
-            if (lasted := now - self._limited_since) > (LONGEST_RETRY_AFTER if wait else _LONGEST_LIMITING):
+            lasted = now - self._limited_since
+            patience = LONGEST_RETRY_AFTER if wait else _LONGEST_LIMITING
+            if lasted > patience:
                 self._stop(f"has given only 429s for {lasted:.0f} s: {fault.message}. Run the command later.")
             if lasted >= 10:
                 self._warn(f"{self._model} is limiting calls, so the run is waiting. --rpm may help.")

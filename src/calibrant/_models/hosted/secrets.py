@@ -23,20 +23,25 @@ _SHORTEST_SECRET = 6
 
 def shaping_params(params: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters that can change a reply. Only these are hashed or stored."""
-    return {
-        name: _without_secrets(value)
-        for name, value in params.items()
-        if not (_SECRET_PARAM.search(name) or _ENDPOINT_NAME.search(name) or name in _OPERATIONAL)
-        and not name.startswith(("aws_", "azure_"))
-    }
+    return {name: _without_secrets(value) for name, value in params.items() if _shapes_reply(name)}
+
+
+def _shapes_reply(name: str) -> bool:
+    if _SECRET_PARAM.search(name) or _ENDPOINT_NAME.search(name):
+        return False
+    return name not in _OPERATIONAL and not name.startswith(("aws_", "azure_"))
 
 
 def _without_secrets(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {
-            key: _without_secrets(part) for key, part in value.items() if not _SECRET_PARAM.search(str(key))
-        }
-    return [_without_secrets(part) for part in value] if isinstance(value, list | tuple) else value
+        kept = {}
+        for key, part in value.items():
+            if not _SECRET_PARAM.search(str(key)):
+                kept[key] = _without_secrets(part)
+        return kept
+    if isinstance(value, list | tuple):
+        return [_without_secrets(part) for part in value]
+    return value
 
 
 def holds_secret(params: Mapping[str, Any]) -> bool:
@@ -45,12 +50,27 @@ def holds_secret(params: Mapping[str, Any]) -> bool:
 
 def endpoint_of(model: str, api_base: str | None, params: Mapping[str, Any]) -> list[str]:
     """Whatever flags and the environment say about where a call goes, less any credentials."""
-    provider = model.partition("/")[0] if "/" in model else "anthropic" if "claude" in model else "openai"
-    prefix = provider.upper().removesuffix("_CHAT")
-    from_environment = (os.environ.get(f"{prefix}_{name}") for name in ("BASE_URL", "API_BASE"))
-    places = [api_base] if api_base else [place for place in from_environment if place]
-    places += [str(value) for name, value in sorted(params.items()) if _ENDPOINT_NAME.search(name)]
-    return list(dict.fromkeys(_KEY_SHAPES.sub("", place).rstrip("/") for place in places))
+    places = [api_base] if api_base else _endpoints_in_environment(model)
+    for name, value in sorted(params.items()):
+        if _ENDPOINT_NAME.search(name):
+            places.append(str(value))
+    without_keys = [_KEY_SHAPES.sub("", place).rstrip("/") for place in places]
+    return list(dict.fromkeys(without_keys))
+
+
+def _endpoints_in_environment(model: str) -> list[str]:
+    prefix = _provider(model).upper().removesuffix("_CHAT")
+    places = []
+    for name in ("BASE_URL", "API_BASE"):
+        if place := os.environ.get(f"{prefix}_{name}"):
+            places.append(place)
+    return places
+
+
+def _provider(model: str) -> str:
+    if "/" in model:
+        return model.partition("/")[0]
+    return "anthropic" if "claude" in model else "openai"
 
 
 def redact(text: str, given: Mapping[str, Any]) -> str:
