@@ -55,23 +55,19 @@ class Checkpoint:
         """`marker` is a small file that every such model has. Nothing larger is downloaded yet."""
         path = folder / Path(name).expanduser()
         if (path / marker).is_file():
-            files = [file for file in path.rglob("*") if file.is_file()]
-            hashes = {
-                relative.as_posix(): _file_hash(file)
-                for file in files
-                if not (relative := file.relative_to(path)).parts[0].startswith(".")
-            }
-            return cls(str(path.resolve()), None, digest(hashes, 12))
+            return cls(str(path.resolve()), None, _folder_hash(path))
         if path.is_dir() or Path(name).is_absolute() or name.startswith((".", "~")) or name.count("/") > 1:
-            found = f"it holds no {marker}" if path.is_dir() else "there is no such folder"
-            raise CalibrantError(f"Cannot use {path} as a model: {found}.")
+            problem = f"it holds no {marker}" if path.is_dir() else "there is no such folder"
+            raise CalibrantError(f"Cannot use {path} as a model: {problem}.")
 
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         try:
             # A model that is already here is never updated behind the user's back.
             file = try_to_load_from_cache(name, marker)
-            revision = Path(file if isinstance(file, str) else hf_hub_download(name, marker)).parent.name
+            if not isinstance(file, str):
+                file = hf_hub_download(name, marker)
+            revision = Path(file).parent.name
         except Exception as error:  # the hub's client raises whatever its HTTP library does
             raise CalibrantError(
                 f"Cannot get the model {name}: it is not a folder, and Hugging Face gave: "
@@ -95,6 +91,16 @@ class Checkpoint:
             logging.set_verbosity(verbosity)
             if bars:
                 logging.enable_progress_bar()
+
+
+def _folder_hash(folder: Path) -> str:
+    """Hidden files and folders at the top, such as `.git`, are no part of the model."""
+    hashes = {}
+    for file in folder.rglob("*"):
+        name = file.relative_to(folder).as_posix()
+        if file.is_file() and not name.startswith("."):
+            hashes[name] = _file_hash(file)
+    return digest(hashes, 12)
 
 
 def _file_hash(path: Path) -> str:
@@ -150,12 +156,13 @@ def embed_hosted(model: str, texts: Sequence[str]) -> list[list[float]]:
         except Exception as error:
             return classify(error, {}, ())
 
-    response = Retrying(
+    retrying = Retrying(
         retry=retry_if_result(_is_passing),
         stop=stop_after_attempt(_ATTEMPTS),
         wait=lambda state: (_result(state).retry_after or 0) + _BACK_OFF(state),
         retry_error_callback=_result,
-    )(attempt)
+    )
+    response = retrying(attempt)
     if isinstance(response, Fault):
         if response.kind in _ADVICE:
             raise CalibrantError(
@@ -168,8 +175,10 @@ def embed_hosted(model: str, texts: Sequence[str]) -> list[list[float]]:
     return [entry["embedding"] for entry in entries]
 
 
-def _is_passing(got: object) -> bool:
-    return isinstance(got, Fault) and got.kind in _PASSING and (got.retry_after or 0) <= LONGEST_RETRY_AFTER
+def _is_passing(outcome: object) -> bool:
+    if not isinstance(outcome, Fault):
+        return False
+    return outcome.kind in _PASSING and (outcome.retry_after or 0) <= LONGEST_RETRY_AFTER
 
 
 def _result(state: RetryCallState) -> Any:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -40,6 +41,12 @@ def read_batch(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[P
             ) from error
 
 
+class _Prepared(NamedTuple):
+    ask: Ask
+    ids: list[int]
+    reading: Probabilities  # what is known before the pass, or the error that keeps the prompt out of it
+
+
 class _Model:
     def __init__(self, weights: Weights) -> None:
         options: dict[str, Any] = {"trust_remote_code": False}
@@ -68,18 +75,27 @@ class _Model:
         self._model = model if int8 else model.to(_device())
 
     def read(self, groups: Sequence[Sequence[Ask]]) -> list[list[Probabilities]]:
-        prepared = [[(ask, *self._prepare(ask)) for ask in group] for group in groups]
-        prompts = [[ids for _, ids, reading in group if reading.error is None] for group in prepared]
-        rows = iter(self._logits(prompts).float().softmax(-1).cpu() if any(prompts) else ())
-        return [
-            [
-                reading if reading.error else self._answered(ask, reading, next(rows))
-                for ask, _, reading in group
-            ]
-            for group in prepared
-        ]
+        prepared_groups, prompts = [], []
+        for group in groups:
+            prepared = [self._prepare(ask) for ask in group]
+            prepared_groups.append(prepared)
+            prompts.append([ids for _, ids, reading in prepared if reading.error is None])
+        rows: Iterator[Any] = iter(())
+        if any(prompts):
+            rows = iter(self._logits(prompts).float().softmax(-1).cpu())
 
-    def _prepare(self, ask: Ask) -> tuple[list[int], Probabilities]:
+        answers = []
+        for prepared in prepared_groups:
+            readings = []
+            for ask, _, reading in prepared:
+                if reading.error:
+                    readings.append(reading)
+                else:
+                    readings.append(self._answered(ask, reading, next(rows)))
+            answers.append(readings)
+        return answers
+
+    def _prepare(self, ask: Ask) -> _Prepared:
         ids = self._tokens.of_prompt(ask.prompt)
         lost, error = self._tokens.loss(ask.texts, ask.wording)
         if len(ids) > self._limit:
@@ -87,15 +103,21 @@ class _Model:
                 f"the prompt has {len(ids):,} tokens and the model reads {self._limit:,}; "
                 "show it fewer fields with `uses`, or name a judge that reads more"
             )
-        if unspoken := [word for word in ask.answers if not self._tokens.of_answer(word)]:
-            error = f"the model has no single token for the answer `{unspoken[0]}`"
-        return ids, Probabilities(error=error) if error else Probabilities(tokens=len(ids), lost=lost)
+        for word in ask.answers:
+            if not self._tokens.of_answer(word):
+                error = f"the model has no single token for the answer `{word}`"
+                break
+        if error:
+            return _Prepared(ask, ids, Probabilities(error=error))
+        return _Prepared(ask, ids, Probabilities(tokens=len(ids), lost=lost))
 
     def _logits(self, groups: Sequence[networks.TokenBatch]) -> Any:
         if self._causal:
             return networks.causal_logits(self._model, groups)
-        prompts = [prompt for group in groups for prompt in group]
-        return self._int8(prompts) if self._int8 else networks.encoder_decoder_logits(self._model, prompts)
+        prompts = list(chain.from_iterable(groups))
+        if self._int8:
+            return self._int8(prompts)
+        return networks.encoder_decoder_logits(self._model, prompts)
 
     def _answered(self, ask: Ask, reading: Probabilities, vocabulary: Any) -> Probabilities:
         masses = [float(vocabulary[self._tokens.of_answer(word)].sum()) for word in ask.answers]
@@ -124,12 +146,17 @@ def _loaded(weights: Weights) -> _Model:
 
 
 def _limit(config: Any) -> int:
-    text = config.get_text_config() if not config.is_encoder_decoder else config
-    return int(getattr(text, "max_position_embeddings", None) or _T5_TOKENS)
+    if not config.is_encoder_decoder:
+        config = config.get_text_config()
+    return int(getattr(config, "max_position_embeddings", None) or _T5_TOKENS)
 
 
 def _device() -> str:
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if torch.cuda.is_available():
+        return "cuda"
+    if torch.backends.mps.is_available():
+        return "mps"
+    return "cpu"
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 import torch
@@ -26,37 +25,40 @@ def _padded(prompts: TokenBatch, device: Any) -> dict[str, Tensor]:
 
 def encoder_decoder_logits(model: Any, prompts: TokenBatch) -> Tensor:
     settings = model.generation_config
-    opening = [
-        token
-        for token in (settings.decoder_start_token_id, settings.forced_bos_token_id)
-        if token is not None
-    ]
+    forced = (settings.decoder_start_token_id, settings.forced_bos_token_id)
+    opening = [token for token in forced if token is not None]
     starts = torch.tensor([opening] * len(prompts), device=model.device)
     return model(**_padded(prompts, model.device), decoder_input_ids=starts, use_cache=False).logits[:, -1]
 
 
 def causal_logits(model: Any, groups: Sequence[TokenBatch]) -> Tensor:
     """A row for each prompt, in order. The start that a group's prompts share is encoded once."""
-    pairs = [(group, _shared_length(group)) for group in groups]
-    alone = [prompt for group, length in pairs if length < _SHORTEST_SHARED for prompt in group]
-    rows = iter(_whole(model, alone) if alone else ())
-    return torch.stack(
-        [
-            row
-            for group, length in pairs
-            for row in (
-                [next(rows) for _ in group] if length < _SHORTEST_SHARED else _continued(model, group, length)
-            )
-        ]
-    )
+    shared_lengths = [_shared_length(group) for group in groups]
+    unshared: list[list[int]] = []
+    for group, shared in zip(groups, shared_lengths, strict=True):
+        if shared < _SHORTEST_SHARED:
+            unshared += group
+    unshared_rows = iter(_whole(model, unshared) if unshared else ())
+    rows: list[Tensor] = []
+    for group, shared in zip(groups, shared_lengths, strict=True):
+        if shared < _SHORTEST_SHARED:
+            rows += [next(unshared_rows) for _ in group]
+        else:
+            rows += _continued(model, group, shared)
+    return torch.stack(rows)
 
 
 def _shared_length(prompts: TokenBatch) -> int:
     """How many tokens the prompts open with in common, leaving each at least one of its own."""
     if len(prompts) < 2:
         return 0
-    columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
-    return sum(1 for _ in takewhile(lambda tokens: len(set(tokens)) == 1, columns))
+    heads = [prompt[:-1] for prompt in prompts]
+    length = 0
+    for tokens in zip(*heads, strict=False):
+        if len(set(tokens)) > 1:
+            break
+        length += 1
+    return length
 
 
 def _logits_at(model: Any, positions: Tensor, **inputs: Any) -> Tensor:
@@ -68,9 +70,9 @@ def _logits_at(model: Any, positions: Tensor, **inputs: Any) -> Tensor:
 
 def _whole(model: Any, prompts: TokenBatch) -> Tensor:
     ends = torch.tensor([len(prompt) - 1 for prompt in prompts], device=model.device)
-    positions, own = ends.unique(return_inverse=True)
+    positions, columns = ends.unique(return_inverse=True)
     logits = _logits_at(model, positions, **_padded(prompts, model.device), use_cache=False)
-    return logits[torch.arange(len(prompts)), own]
+    return logits[torch.arange(len(prompts)), columns]
 
 
 def _continued(model: Any, prompts: TokenBatch, shared: int) -> list[Tensor]:
@@ -79,8 +81,13 @@ def _continued(model: Any, prompts: TokenBatch, shared: int) -> list[Tensor]:
     start = model.base_model(
         input_ids=torch.tensor([prompts[0][:shared]], device=model.device), use_cache=True
     )
-    if (state := start.get(name)) is None:  # a model with no attention cache
+    state = start.get(name)
+    if state is None:  # a model with no attention cache
         return list(_whole(model, prompts))
     last = torch.tensor([-1], device=model.device)
-    rests = [torch.tensor([prompt[shared:]], device=model.device) for prompt in prompts]
-    return [_logits_at(model, last, input_ids=rest, **{name: copy.deepcopy(state)})[0, 0] for rest in rests]
+    rows = []
+    for prompt in prompts:
+        rest = torch.tensor([prompt[shared:]], device=model.device)
+        logits = _logits_at(model, last, input_ids=rest, **{name: copy.deepcopy(state)})
+        rows.append(logits[0, 0])
+    return rows

@@ -61,14 +61,15 @@ class Reader:
         if self._failure:
             raise self._failure
         weights = self._resolved()
-        exact = [RUNTIME, weights.revision, weights.dtype, repeat]
-        keys = [digest(["local", *exact, ask.prompt, ask.answers], 64) for ask in asks]
+        keys = [_cache_key(weights, ask, repeat) for ask in asks]
         known: dict[str, Probabilities] = {}
         new: dict[str, Ask] = {}
         for key, ask in zip(keys, asks, strict=True):
             if key in self._awaited:
                 self.cached += 1
-            elif (stored := self._cache.get(key)) is not None:
+                continue
+            stored = self._cache.get(key)
+            if stored is not None:
                 self.cached += 1
                 known[key] = Probabilities(**stored)
             else:
@@ -77,7 +78,8 @@ class Reader:
         fresh = list(new.items())
         for start in range(0, len(fresh), _LARGEST_GROUP):
             self._enqueue(_Group(dict(fresh[start : start + _LARGEST_GROUP])), weights)
-        if awaited := {key: self._awaited[key] for key in keys if key not in known}:
+        awaited = {key: self._awaited[key] for key in keys if key not in known}
+        if awaited:
             # Unlike `gather`, `wait` leaves the futures to other callers if this one is cancelled.
             await asyncio.wait(awaited.values())
             if self._failure:
@@ -118,15 +120,17 @@ class Reader:
             while self._queue:
                 await self._let_arrive()
                 if batch := self._take_batch():
-                    groups = [list(group.asks.values()) for group in batch]
-                    for group, readings in zip(
-                        batch, await self._workers.compute(read, weights, groups), strict=True
-                    ):
-                        for key, reading in zip(group.asks, readings, strict=True):
-                            self._settle(key, reading)
+                    await self._read_batch(weights, batch)
         except Exception as error:  # handed to every caller
             self._failure = error
             self._abandon()
+
+    async def _read_batch(self, weights: Weights, batch: Sequence[_Group]) -> None:
+        asks = [list(group.asks.values()) for group in batch]
+        answers = await self._workers.compute(read, weights, asks)
+        for group, readings in zip(batch, answers, strict=True):
+            for key, reading in zip(group.asks, readings, strict=True):
+                self._settle(key, reading)
 
     async def _let_arrive(self) -> None:
         """Yield until callers that are ready have all joined the queue."""
@@ -141,7 +145,8 @@ class Reader:
         batch: list[_Group] = []
         rows = longest = 0
         for group in sorted(candidates, key=lambda group: abs(group.length - candidates[0].length)):
-            rows, longest = rows + len(group.asks), max(longest, group.length)
+            rows += len(group.asks)
+            longest = max(longest, group.length)
             if batch and rows * longest > self._batch_characters:
                 break
             batch.append(group)
@@ -158,7 +163,8 @@ class Reader:
     def _abandon(self) -> None:
         self._queue.clear()
         while self._awaited:
-            self._awaited.popitem()[1].cancel()
+            _, future = self._awaited.popitem()
+            future.cancel()
 
     def _warn_of_loss(self, lost: str) -> None:
         if lost and not self._warned:
@@ -168,6 +174,10 @@ class Reader:
                 f"({excerpt(''.join(dict.fromkeys(lost)), 20)}), so the judge does not see them. "
                 "Where they are over 2% of the text, the judgment is an error."
             )
+
+
+def _cache_key(weights: Weights, ask: Ask, repeat: int) -> str:
+    return digest(["local", RUNTIME, weights.revision, weights.dtype, repeat, ask.prompt, ask.answers], 64)
 
 
 def read(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Probabilities]]:

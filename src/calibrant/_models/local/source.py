@@ -34,8 +34,8 @@ def model_folder(name: str) -> Path | None:
     if (path / "config.json").is_file():
         return path.resolve()
     if path.is_absolute() or name.startswith(".") or name.count("/") > 1:
-        found = "it holds no config.json" if path.is_dir() else "there is no such folder"
-        raise CalibrantError(f"Cannot use {name} as a model: {found}. Name a folder that transformers saved.")
+        why = "it holds no config.json" if path.is_dir() else "there is no such folder"
+        raise CalibrantError(f"Cannot use {name} as a model: {why}. Name a folder that transformers saved.")
     return None
 
 
@@ -72,8 +72,10 @@ def remembered_fingerprint(folder: Path, cache: Cache) -> str:
     def file_hash(path: Path) -> str:
         stat = path.stat()
         key = digest(["file", path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns], 64)
-        if (known := cache.get(key)) is None:
-            cache.put(key, known := _file_hash(path))
+        known = cache.get(key)
+        if known is None:
+            known = _file_hash(path)
+            cache.put(key, known)
         return str(known)
 
     try:
@@ -99,7 +101,9 @@ def has_cuda() -> bool:
     if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") in {"", "-1"}:
         return False
     torch = find_spec("torch")
-    return bool(torch and torch.origin and any(Path(torch.origin).parent.glob("lib/*torch_cuda*")))
+    if torch is None or not torch.origin:
+        return False
+    return any(Path(torch.origin).parent.glob("lib/*torch_cuda*"))
 
 
 def _cpu_has_bfloat16() -> bool:

@@ -5,7 +5,7 @@ library's own cannot make: integer matrix products, no padding, and no keys or v
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
@@ -51,15 +51,28 @@ class _Int8Linear:
     def __init__(self, *layers: Any) -> None:
         weight = _rotated(torch.cat([layer.weight for layer in layers]))
         steps = _steps(weight, _TOP_WEIGHT)
-        packed = torch.ops.onednn.qlinear_prepack(weight.div_(steps).round_().to(torch.int8), None)
-        self._weight = packed, steps.flatten(), torch.zeros(len(steps), dtype=torch.long)
+        self._packed = torch.ops.onednn.qlinear_prepack(weight.div_(steps).round_().to(torch.int8), None)
+        self._scales = steps.flatten()
+        self._zero_points = torch.zeros(len(steps), dtype=torch.long)
 
     def __call__(self, rows: Tensor) -> Tensor:
         rows = _rotated(rows)
         steps = _steps(rows, _TOP_INPUT)
         whole = rows.div_(steps).add_(_ZERO + 0.5).to(torch.uint8)
         product = torch.ops.onednn.qlinear_pointwise(
-            whole, 1.0, _ZERO, *self._weight, None, 1.0, 0, torch.float32, "none", [], ""
+            whole,
+            1.0,  # the input's scale: each row's own is applied to the product
+            _ZERO,
+            self._packed,
+            self._scales,
+            self._zero_points,
+            None,  # no bias
+            1.0,  # the output's scale
+            0,  # and its zero point
+            torch.float32,
+            "none",  # no fused activation, and so no arguments or algorithm for one
+            [],
+            "",
         )
         return product.mul_(steps)
 
@@ -69,17 +82,21 @@ class _EncoderBlock:
         first, second = block.layer
         attention, dense = first.SelfAttention, second.DenseReluDense
         self._heads = heads
-        self._norms = first.layer_norm, second.layer_norm
+        self._attention_norm = first.layer_norm
+        self._dense_norm = second.layer_norm
         self._qkv = _Int8Linear(attention.q, attention.k, attention.v)
         self._mix = _Int8Linear(attention.o)
         self._up = _Int8Linear(dense.wi_0, dense.wi_1)
         self._down = _Int8Linear(dense.wo)
 
     def __call__(self, hidden: Tensor, biases: Sequence[Tensor]) -> Tensor:
-        prompts = self._qkv(self._norms[0](hidden)).split([bias.shape[-1] for bias in biases])
-        hidden = self._mix(torch.cat(list(map(self._attend, prompts, biases)))).add_(hidden)
-        gate, value = self._up(self._norms[1](hidden)).chunk(2, dim=1)
-        return self._down(functional.gelu(gate.contiguous(), approximate="tanh").mul_(value)).add_(hidden)
+        lengths = [bias.shape[-1] for bias in biases]
+        prompts = self._qkv(self._attention_norm(hidden)).split(lengths)
+        attended = torch.cat([self._attend(qkv, bias) for qkv, bias in zip(prompts, biases, strict=True)])
+        hidden = self._mix(attended).add_(hidden)
+        gate, value = self._up(self._dense_norm(hidden)).chunk(2, dim=1)
+        gated = functional.gelu(gate.contiguous(), approximate="tanh").mul_(value)
+        return self._down(gated).add_(hidden)
 
     def _attend(self, qkv: Tensor, bias: Tensor) -> Tensor:
         query, key, value = qkv.view(1, len(qkv), 3, self._heads, -1).permute(2, 0, 3, 1, 4)
@@ -118,14 +135,17 @@ class Int8T5:
         runs: dict[int, list[list[int]]] = {}
         for prompt, end in zip(prompts, accumulate(map(len, prompts)), strict=True):
             runs.setdefault((end - 1) // _RUN_TOKENS, []).append(prompt)
-        return self._decode([encoded for run in runs.values() for encoded in self._encode(run)])
+        encoded: list[Tensor] = []
+        for run in runs.values():
+            encoded += self._encode(run)
+        return self._decode(encoded)
 
     def _encode(self, prompts: Sequence[list[int]]) -> Sequence[Tensor]:
         encoder = self._model.encoder
         lengths = [len(prompt) for prompt in prompts]
         positions = encoder.block[0].layer[0].SelfAttention
         biases = [positions.compute_bias(length, length).contiguous() for length in lengths]
-        hidden = encoder.embed_tokens(torch.tensor([token for prompt in prompts for token in prompt]))
+        hidden = encoder.embed_tokens(torch.tensor(list(chain.from_iterable(prompts))))
         for block in self._blocks:
             hidden = block(hidden, biases)
         return list(encoder.final_layer_norm(hidden).split(lengths))
@@ -133,20 +153,24 @@ class Int8T5:
     def _decode(self, encoded: Sequence[Tensor]) -> Tensor:
         decoder, config = self._model.decoder, self._model.config
         hidden = decoder.embed_tokens(torch.full((len(encoded),), config.decoder_start_token_id))
-        for own, cross, dense in (block.layer for block in decoder.block):
+        for block in decoder.block:
+            first, cross, dense = block.layer
             # A lone token attends only to itself.
-            hidden = hidden + own.SelfAttention.o(own.SelfAttention.v(own.layer_norm(hidden)))
-            hidden = dense(hidden + self._consult(cross.EncDecAttention, cross.layer_norm(hidden), encoded))
+            hidden = hidden + first.SelfAttention.o(first.SelfAttention.v(first.layer_norm(hidden)))
+            hidden = hidden + self._cross_attend(cross.EncDecAttention, cross.layer_norm(hidden), encoded)
+            hidden = dense(hidden)
         hidden = decoder.final_layer_norm(hidden)
         if getattr(config, "scale_decoder_outputs", config.tie_word_embeddings):
             hidden = hidden * config.d_model**-0.5
         return self._model.lm_head(hidden)
 
-    def _consult(self, attention: Any, hidden: Tensor, encoded: Sequence[Tensor]) -> Tensor:
+    def _cross_attend(self, attention: Any, hidden: Tensor, encoded: Sequence[Tensor]) -> Tensor:
         """Cross-attention that applies the key and value weights to the one query, not to every token."""
-        keys, values = (layer.weight.unflatten(0, (self._heads, -1)) for layer in (attention.k, attention.v))
-        queries = torch.einsum("bhd,hdm->bhm", attention.q(hidden).unflatten(1, (self._heads, -1)), keys)
-        read = [
-            (query @ states.T).softmax(1) @ states for query, states in zip(queries, encoded, strict=True)
-        ]
-        return attention.o(torch.einsum("bhm,hdm->bhd", torch.stack(read), values).flatten(1))
+        by_head = (self._heads, -1)
+        keys = attention.k.weight.unflatten(0, by_head)
+        values = attention.v.weight.unflatten(0, by_head)
+        queries = torch.einsum("bhd,hdm->bhm", attention.q(hidden).unflatten(1, by_head), keys)
+        attended = []
+        for query, states in zip(queries, encoded, strict=True):
+            attended.append((query @ states.T).softmax(1) @ states)
+        return attention.o(torch.einsum("bhm,hdm->bhd", torch.stack(attended), values).flatten(1))

@@ -1,7 +1,7 @@
 """Text to a model's tokens, with an account of whatever is lost on the way."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from calibrant._errors import excerpt
 
@@ -12,11 +12,20 @@ _SLOT = "CALIBRANT-PROMPT"
 _CUE = "Answer:"
 
 
+class _Loss(NamedTuple):
+    name: str
+    text: str
+    lost: str  # the characters of the text that the tokenizer drops
+    most: float  # the share that may be lost
+
+
 class Tokens:
     def __init__(self, tokenizer: Any, *, causal: bool) -> None:
         self._tokenizer = tokenizer
-        added = tokenizer.added_tokens_decoder
-        special = {*tokenizer.all_special_ids, *(token for token in added if added[token].special)}
+        special = set(tokenizer.all_special_ids)
+        for token, added in tokenizer.added_tokens_decoder.items():
+            if added.special:
+                special.add(token)
         self._special = special - {tokenizer.unk_token_id}
         self._head, self._tail = self._frame(causal)
         # A model that only continues text has to be led into an answer.
@@ -26,39 +35,42 @@ class Tokens:
         """A prompt in the model's frame, ending where the answer begins."""
         if self._cued:
             prompt = prompt.removesuffix(_CUE).rstrip() + f"\n\n{_CUE}"
-        return [*self._head, *(token for token, _ in self._pieces(prompt)), *self._tail]
+        body = [token for token, _ in self._pieces(prompt)]
+        return [*self._head, *body, *self._tail]
 
     def of_answer(self, word: str) -> list[int]:
         """The tokens that each spell a whole answer, with or without a capital and a leading space."""
-        found = set()
+        tokens = set()
         for spelling in {word, word.capitalize()}:
-            found.add(self._tokenizer.convert_tokens_to_ids(spelling))
-            found.update(ids[0] for text in (spelling, f" {spelling}") if len(ids := self._plain(text)) == 1)
-        return sorted(found - {None, self._tokenizer.unk_token_id})
+            tokens.add(self._tokenizer.convert_tokens_to_ids(spelling))
+            for text in (spelling, f" {spelling}"):
+                ids = self._plain(text)
+                if len(ids) == 1:
+                    tokens.add(ids[0])
+        return sorted(tokens - {None, self._tokenizer.unk_token_id})
 
     def loss(self, texts: Mapping[str, str], wording: str) -> tuple[str, str | None]:
         """The distinct characters that the model cannot see, and an error if they are too many.
 
         The rubric's wording is counted apart, so that long anchors do not excuse an unreadable item.
         """
-        fields = [(name, self._lost(text), text, MOST_LOST_OF_ONE) for name, text in texts.items()]
-        checks = [
-            *fields,
-            ("text", "".join(gone for _, gone, _, _ in fields), "".join(texts.values()), MOST_LOST),
-            ("criterion", self._lost(wording), wording, MOST_LOST_OF_ONE),
-        ]
-        lost = _distinct("".join(gone for _, gone, _, _ in checks))
-        for name, gone, text, most in checks:
-            if len(gone) > most * len(text):
-                return lost, (
-                    f"the model's tokenizer drops {len(gone) / len(text):.1%} of the {name} "
-                    f"({excerpt(_distinct(gone), 20)}); name a judge that can read it"
+        losses = [_Loss(name, text, self._lost(text), MOST_LOST_OF_ONE) for name, text in texts.items()]
+        lost_of_item = "".join(loss.lost for loss in losses)
+        lost_of_wording = self._lost(wording)
+        losses.append(_Loss("text", "".join(texts.values()), lost_of_item, MOST_LOST))
+        losses.append(_Loss("criterion", wording, lost_of_wording, MOST_LOST_OF_ONE))
+        characters = _distinct(lost_of_item + lost_of_wording)
+        for name, text, lost, most in losses:
+            if len(lost) > most * len(text):
+                return characters, (
+                    f"the model's tokenizer drops {len(lost) / len(text):.1%} of the {name} "
+                    f"({excerpt(_distinct(lost), 20)}); name a judge that can read it"
                 )
-        return lost, None
+        return characters, None
 
     def _lost(self, text: str) -> str:
-        spans = (span for token, span in self._pieces(text) if token == self._tokenizer.unk_token_id)
-        return "".join("".join(spans).split())
+        unknown = "".join(span for token, span in self._pieces(text) if token == self._tokenizer.unk_token_id)
+        return "".join(unknown.split())
 
     def _pieces(self, text: str) -> list[tuple[int, str]]:
         """Each token with the text that it stands for. Text that spells a special token stays text."""
@@ -90,7 +102,9 @@ class Tokens:
             return self._plain(head), self._plain(tail)
         bare, framed = self._plain(_SLOT), self._tokenizer(_SLOT)["input_ids"]
         start = framed.index(bare[0])
-        return framed[:start], [] if causal else framed[start + len(bare) :]
+        if causal:
+            return framed[:start], []
+        return framed[:start], framed[start + len(bare) :]
 
 
 def _distinct(text: str) -> str:
