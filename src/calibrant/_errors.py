@@ -14,22 +14,30 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, with its leading space, or nothing when no choice is close."""
     by_folded = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(word.casefold(), by_folded, n=1)
-    return f" Did you mean `{by_folded[close[0]]}`?" if close else ""
+    if not close:
+        return ""
+    return f" Did you mean `{by_folded[close[0]]}`?"
 
 
 def listed(names: Iterable[object], most: int = 20) -> str:
     """Names joined by commas, cut after `most`."""
     words = [str(name) for name in names]
-    rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
+    text = ", ".join(words[:most])
+    if len(words) > most:
+        text += f" and {len(words) - most} more"
+    return text
 
 
 def excerpt(text: object, most: int = 80) -> str:
     """The start of a user's text, on one line, for a message."""
     line = " ".join(str(text)[: most * 4].split())
-    return line if len(line) <= most else line[: most - 1] + "…"
+    if len(line) <= most:
+        return line
+    return line[: most - 1] + "…"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """`1 item`, `1,200 items`."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    if count != 1:
+        noun = plural or noun + "s"
+    return f"{count:,} {noun}"

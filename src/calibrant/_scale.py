@@ -21,7 +21,9 @@ class Scale:
     @cached_property
     def scores(self) -> tuple[float, ...]:
         """The score of each level, worst first. They descend where the lowest number is the best."""
-        return tuple(float(level if self.numbered else rank) for rank, level in enumerate(self.levels))
+        if self.numbered:
+            return tuple(map(float, self.levels))
+        return tuple(map(float, range(len(self.levels))))
 
     @property
     def worst(self) -> Level:
@@ -54,13 +56,16 @@ class Scale:
 
     def nearest(self, score: float) -> Level:
         """The level closest to a score, halves going to the worse one."""
-        distances = [abs(score - own) for own in self.scores]
+        distances = [abs(score - level_score) for level_score in self.scores]
         least = min(distances)
-        return next(lv for lv, gap in zip(self.levels, distances, strict=True) if gap <= least + TOLERANCE)
+        rank = next(rank for rank, distance in enumerate(distances) if distance <= least + TOLERANCE)
+        return self.levels[rank]
 
     def __str__(self) -> str:
         if not self.numbered:
             return ", ".join(map(str, self.levels))
         numbers = sorted(int(level) for level in self.levels)
         unbroken = numbers[-1] - numbers[0] == len(numbers) - 1
-        return f"{numbers[0]} to {numbers[-1]}" if unbroken else ", ".join(map(str, numbers))
+        if unbroken:
+            return f"{numbers[0]} to {numbers[-1]}"
+        return ", ".join(map(str, numbers))
