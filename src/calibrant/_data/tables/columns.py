@@ -28,7 +28,16 @@ ITEM_NAMES: Aliases = {
 
 
 def folded_names(*tables: Aliases) -> set[str]:
-    return {fold(name) for table in tables for ranks in table.values() for name in " ".join(ranks).split()}
+    names: set[str] = set()
+    for table in tables:
+        for ranks in table.values():
+            for rank in ranks:
+                names |= _folded_rank(rank)
+    return names
+
+
+def _folded_rank(rank: str) -> set[str]:
+    return {fold(name) for name in rank.split()}
 
 
 @dataclass(frozen=True)
@@ -56,8 +65,10 @@ class Columns:
         mapped, unmet = {}, {}
         for field, target in mapping.items():
             alike = spelled(target, names)
-            if len(alike) == 1 or target in reached:
-                mapped[field] = alike[0] if len(alike) == 1 else target
+            if len(alike) == 1:
+                mapped[field] = alike[0]
+            elif target in reached:
+                mapped[field] = target
             else:
                 unmet[field] = target
         return cls(table, names, filled, mapped, unmet)
@@ -67,18 +78,25 @@ class Columns:
         if field in self.mapped:
             return self.mapped[field]
         free = [column for column in self.names if column not in self.mapped.values()]
-        candidates = [[c for c in free if fold(c) in map(fold, rank.split())] for rank in ranks]
-        for rank in candidates:
-            used = [column for column in rank if self.filled.get(column)]
+        empty = []
+        for rank in ranks:
+            aliases = _folded_rank(rank)
+            candidates = [column for column in free if fold(column) in aliases]
+            used = [column for column in candidates if self.filled.get(column)]
             if len(used) > 1:
-                raise CalibrantError(
-                    f"{self.table.name}: {' and '.join(f'`{column}`' for column in used)} could each be the "
-                    f"{field}. Choose one with --map {field}=COLUMN, as in "
-                    f"--map {shlex.quote(f'{field}={used[0]}')}."
-                )
+                raise self._ambiguous(field, used)
             if used:
                 return used[0]
-        return next((column for rank in candidates for column in rank), None)
+            empty.extend(candidates)
+        return empty[0] if empty else None
+
+    def _ambiguous(self, field: str, columns: list[str]) -> CalibrantError:
+        choices = " and ".join(f"`{column}`" for column in columns)
+        example = shlex.quote(f"{field}={columns[0]}")
+        return CalibrantError(
+            f"{self.table.name}: {choices} could each be the {field}. "
+            f"Choose one with --map {field}=COLUMN, as in --map {example}."
+        )
 
     def missing(self, field: str) -> CalibrantError:
         """The error for an entry of `--map` that names no column here."""
@@ -89,4 +107,5 @@ class Columns:
         )
 
     def __str__(self) -> str:
-        return f"Columns found: {listed((excerpt(name, 40) for name in self.names), 40) or 'none'}."
+        names = [excerpt(name, 40) for name in self.names]
+        return f"Columns found: {listed(names, 40) or 'none'}."

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from calibrant._data.tables.grid import HEADER_WITHIN, Line, filled, find_header
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Vocabulary, too_large
@@ -14,8 +14,6 @@ from calibrant._errors import CalibrantError
 
 _SAMPLE = 1 << 17
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's first line
-
-
 _FENCE = re.compile(r"```\w*\n?")  # around a table that was pasted from a chat
 
 
@@ -26,52 +24,93 @@ class Dialect:
     quoted: bool = True
 
 
+class _Fit(NamedTuple):
+    """How well a separator suits a file. The fields are in order of weight, so the greatest fit is best."""
+
+    expected_names: int = 0
+    splits_header: bool = False
+    even_share: float = 0.0  # of the rows, those as wide as the header
+    width: int = 0
+
+
+class _Trial(NamedTuple):
+    dialect: Dialect
+    fit: _Fit
+
+
 def find_dialect(file: TextIO, name: str, expected: Vocabulary) -> Dialect:
     """The separator that gives the most expected column names, then the most even rows."""
     sample = file.read(_SAMPLE)
-    declared = _DECLARED.match(sample)
-    separators = declared[1] if declared else "\t,;|" if name.lower().endswith(".tsv") else ",\t;|"
-    body = sample[declared.end() :] if declared else sample
-    dialect = max((_trial(body, separator, expected) for separator in separators), key=lambda t: t[0])[1]
+    if declared := _DECLARED.match(sample):
+        separators = declared[1]
+        sample = sample[declared.end() :]
+    elif name.lower().endswith(".tsv"):
+        separators = "\t,;|"
+    else:
+        separators = ",\t;|"
+    trials = [_trial(sample, separator, expected) for separator in separators]
+    dialect = max(trials, key=lambda trial: trial.fit).dialect
     # Many programs write TSV with no quoting at all, so that a cell may begin with a quote of its own.
-    if dialect.separator == "\t":
-        bare = replace(dialect, quoted=False)
-        widths = _widths(file, name, bare) or [0]
-        even = len(set(widths[widths.index(max(widths)) :])) == 1
-        if even and len(_widths(file, name, dialect) or ()) < len(widths):
-            return bare
+    if dialect.separator == "\t" and _reads_better_unquoted(file, name, dialect):
+        return replace(dialect, quoted=False)
     return dialect
 
 
-def _trial(sample: str, separator: str, expected: Vocabulary) -> tuple[tuple[float, ...], Dialect]:
+def _trial(sample: str, separator: str, expected: Vocabulary) -> _Trial:
     _allow_long_cells()
-    rows = list(islice(filter(filled, csv.reader(io.StringIO(sample), delimiter=separator)), HEADER_WITHIN))
+    reader = csv.reader(io.StringIO(sample), delimiter=separator)
+    rows = list(islice(filter(filled, reader), HEADER_WITHIN))
     if not rows:
-        return (0, False, 0, 0), Dialect(separator)
+        return _Trial(Dialect(separator), _Fit())
     header, *body = rows[find_header(rows, expected) :]
-    even = sum(len(row) == len(header) for row in body) / max(len(body), 1)
-    padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    padded = padded and all(cell[:1] in ("", " ") for row in body[:1] for cell in row[1:2])
-    known = sum(cell.strip(' "') in expected for cell in header)
-    return (known, len(header) > 1, even, len(header)), Dialect(separator, padded)
+    even_rows = sum(len(row) == len(header) for row in body)
+    fit = _Fit(
+        expected_names=sum(cell.strip(' "') in expected for cell in header),
+        splits_header=len(header) > 1,
+        even_share=even_rows / max(len(body), 1),
+        width=len(header),
+    )
+    return _Trial(Dialect(separator, _is_padded(header, body)), fit)
 
 
-def _widths(file: TextIO, name: str, dialect: Dialect) -> list[int] | None:
-    """The number of cells in each row, or None where the file cannot be read so."""
+def _is_padded(header: list[str], body: list[list[str]]) -> bool:
+    """Whether a space follows each separator of the header, and the first one below it."""
+    if len(header) < 2 or not all(cell.startswith(" ") for cell in header[1:]):
+        return False
+    if not body or len(body[0]) < 2:
+        return True
+    second_cell = body[0][1]
+    return not second_cell or second_cell.startswith(" ")
+
+
+def _reads_better_unquoted(file: TextIO, name: str, dialect: Dialect) -> bool:
+    """Whether taking quotes as text gives even rows, and more of them."""
+    widths = _widths(file, name, replace(dialect, quoted=False)) or [0]
+    below_titles = widths[widths.index(max(widths)) :]
+    if len(set(below_titles)) > 1:
+        return False
+    return len(_widths(file, name, dialect)) < len(widths)
+
+
+def _widths(file: TextIO, name: str, dialect: Dialect) -> list[int]:
+    """The number of cells in each row. A file that cannot be read in this dialect has no rows."""
     file.seek(0)
     try:
         return [len(cells) for _, cells in delimited_lines(file, name, dialect) if any(cells)]
     except CalibrantError:
-        return None
+        return []
 
 
 def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]:
     """Each record, with its row number as a spreadsheet shows it, and its line where that differs."""
     _allow_long_cells()
-    number, line, size = 1, 1, 0
+    number = line = 1
+    size = 0  # characters read of this record
 
     def place() -> str:
-        return f"row {number}" if number == line else f"row {number} (line {line})"
+        if number == line:
+            return f"row {number}"
+        return f"row {number} (line {line})"
 
     def text_lines() -> Iterator[str]:
         nonlocal size
@@ -79,10 +118,15 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
             size += len(text)
             if size > MAX_ROW_CHARACTERS:
                 raise too_large(f"{name}, {place()}")
-            if text != "\x1a":  # the end-of-file mark of DOS
-                aside = _DECLARED.match(text) if line == 1 else None
-                # A fence is the table's own only where it starts a row: inside a cell it is text.
-                yield "\n" if aside or (size == len(text) and _FENCE.fullmatch(text)) else text
+            if text == "\x1a":  # the end-of-file mark of DOS
+                continue
+            is_declaration = line == 1 and _DECLARED.match(text)
+            # A fence is the table's own only where it starts a row: inside a cell it is text.
+            is_fence = size == len(text) and _FENCE.fullmatch(text)
+            if is_declaration or is_fence:
+                yield "\n"
+            else:
+                yield text
 
     reader = csv.reader(
         text_lines(),
@@ -94,7 +138,9 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
     try:
         for cells in reader:
             yield place(), cells
-            number, line, size = number + 1, reader.line_num + 1, 0
+            number += 1
+            line = reader.line_num + 1
+            size = 0
     except csv.Error as error:
         raise CalibrantError(
             f"{name}, {place()}: a cell opens with a quote and does not end with one ({error}). Put the "

@@ -28,32 +28,39 @@ def find_header(lines: Sequence[Sequence[Any]], expected: Vocabulary) -> int:
 
     A title is narrower than its table, so a row of data cannot displace the header above it.
     """
-    widest, candidates = 0, []
+    widest = 0
+    merits: dict[int, tuple[int, bool]] = {}
     for index, cells in enumerate(lines):
-        width = 1 if str(cells[0]).startswith("# ") and cells[0] not in expected else filled(cells)
+        is_comment = str(cells[0]).startswith("# ") and cells[0] not in expected
+        width = 1 if is_comment else filled(cells)
         known = len({fold(cell) for cell in cells if cell in expected})
-        if width > widest or (known > 1 and known * 2 > width):
-            candidates.append((known, width > 1, -index))
+        mostly_known = known > 1 and known * 2 > width
+        if width > widest or mostly_known:
+            merits[index] = (known, width > 1)
         widest = max(widest, width)
-    return -max(candidates)[2]
+    return max(merits, key=lambda index: merits[index])  # of equals, the first
 
 
 def grid_rows(
     lines: Iterable[Line], name: str, expected: Vocabulary, columns: list[str], warn: Callable[[str], None]
 ) -> Iterator[Row]:
     """The rows under the header, whose names are put in `columns`. Titles, blanks and totals are left out."""
-    rest = (line for line in lines if line[1] == [""] or not all(map(is_blank, line[1])))
+    rest = _without_blanks(lines)
     top = list(islice(dropwhile(lambda line: not filled(line[1]), rest), HEADER_WITHIN))
     if not top:
         return
     start = find_header([cells for _, cells in top], expected)
     header_place, header = top[start]
-    names = columns[:] = _column_names(header, f"{name}, {header_place}")
+    names = _column_names(header, f"{name}, {header_place}")
+    columns[:] = names
 
+    body: Iterable[Line] = chain(top[start + 1 :], rest)
     # Joined files repeat their header. In a table of one column, `""` is an empty cell and no blank row.
-    no_rows = (header, [""]) if len(names) > 1 else ()
-    body = (line for line in chain(top[start + 1 :], rest) if line[1] not in no_rows)
-    usual, warned = 0, False
+    if len(names) > 1:
+        no_rows = (header, [""])
+        body = (line for line in body if line[1] not in no_rows)
+    usual = 0  # the width of the first row
+    warned = False
     for place, cells in _without_footer(body, names, lambda note: warn(f"{name}, {note}")):
         usual = usual or max(len(cells), len(names))  # some programs end every row with a separator
         if len(cells) != usual or usual > len(names):
@@ -67,42 +74,61 @@ def grid_rows(
         yield Row(place, dict(zip(names, cells, strict=False)))
 
 
+def _without_blanks(lines: Iterable[Line]) -> Iterator[Line]:
+    """A lone empty cell stays, since it is a row where the table has one column."""
+    for line in lines:
+        _, cells = line
+        if cells == [""] or not all(map(is_blank, cells)):
+            yield line
+
+
 def _without_footer(lines: Iterable[Line], names: list[str], warn: Callable[[str], None]) -> Iterator[Line]:
     """Leave out the totals and notes at the very end. Higher up, such a line is a row like any other."""
     held: list[Line] = []
-    last: Sequence[Any] = ()
+    last_row: Sequence[Any] = ()
     for line in lines:
-        if last and len(held) < _FOOTER_WITHIN and _is_footer(line[1], last, names):
+        _, cells = line
+        if last_row and len(held) < _FOOTER_WITHIN and _is_footer(cells, last_row, names):
             held.append(line)
         else:
             yield from held
             yield line
-            held, last = [], line[1]
+            held = []
+            last_row = cells
     for place, cells in held:
         text = excerpt(" ".join(map(str, cells)), 40)
         warn(f"{place}: `{text}` was taken for a total or a note under the table, and left out.")
 
 
 def _is_footer(cells: Sequence[Any], above: Sequence[Any], names: list[str]) -> bool:
-    at = next((index for index, cell in enumerate(cells) if not is_blank(cell)), len(names))
-    if len(names) < 2 or at >= min(len(names), len(above)):
+    at = _first_filled(cells)
+    if at is None or len(names) < 2 or at >= min(len(names), len(above)):
         return False
-    first, others = str(cells[at]).strip(), cells[at + 1 :]
+    first = str(cells[at]).strip()
+    others = cells[at + 1 :]
     under_id = fold(names[at]) == "id"
     if _SUMMARY.fullmatch(first) and not _SUMMARY.fullmatch(str(above[at])):
         leads = under_id or (at == 0 and filled(cells) < filled(above))
         return leads and all(_FIGURE.fullmatch(str(cell)) for cell in others)
+    # A note: words alone on their line, in a column whose ids have no spaces.
     return under_id and " " in first and " " not in str(above[at]).strip() and not filled(others)
 
 
+def _first_filled(cells: Sequence[Any]) -> int | None:
+    for index, cell in enumerate(cells):
+        if not is_blank(cell):
+            return index
+    return None
+
+
 def _column_names(header: Sequence[Any], where: str) -> list[str]:
-    names = [" ".join(str(cell).replace("\ufeff", "").split()) for cell in header]
-    names = [name or f"column {number}" for number, name in enumerate(names, 1)]
-    seen: dict[str, int] = {}
-    for number, name in enumerate(names, 1):
-        if seen.setdefault(name, number) != number:
+    numbers: dict[str, int] = {}
+    for number, cell in enumerate(header, 1):
+        name = " ".join(str(cell).replace("\ufeff", "").split()) or f"column {number}"
+        if name in numbers:
             raise CalibrantError(
-                f"{where}: columns {seen[name]} and {number} are both named `{excerpt(name, 40)}`. "
+                f"{where}: columns {numbers[name]} and {number} are both named `{excerpt(name, 40)}`. "
                 "Rename one, or add a header row if there is none."
             )
-    return names
+        numbers[name] = number
+    return list(numbers)

@@ -25,46 +25,79 @@ def json_rows(file: TextIO, name: str, expected: Vocabulary) -> Iterator[Row]:
                 count += 1
                 yield _row(f"row {count} (line {line})", value, name)
             continue
-        line, value = stream.line, stream.value()
+        line = stream.line
+        value = stream.value()
         stream.skip(",")
         count += 1
-        alone = count == 1 and not stream.peek() and isinstance(value, dict)
-        if alone and (inner := rows_inside(value, name, expected)) is not None:
-            yield from (_row(f"row {number}", cells, name) for number, cells in enumerate(inner, 1))
-        else:
+        inner_rows = None
+        is_whole_file = count == 1 and not stream.peek()
+        if is_whole_file and isinstance(value, dict):
+            inner_rows = rows_inside(value, name, expected)
+        if inner_rows is None:
             yield _row(f"line {line}", value, name)
+        else:
+            for number, cells in enumerate(inner_rows, 1):
+                yield _row(f"row {number}", cells, name)
 
 
 def rows_inside(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> list[Any] | None:
     """The rows of a table that is one object, or None where that object is itself a row."""
-    values = list(whole.values())
-    if isinstance(whole.get("columns"), list) and _all(list, whole.get("data")):  # pandas' "split"
-        if all(len(row) == len(whole["columns"]) for row in whole["data"]):
-            return [dict(zip(map(str, whole["columns"]), row, strict=True)) for row in whole["data"]]
-        raise CalibrantError(f"{name}: a row of `data` does not have one value for each of `columns`.")
+    if isinstance(whole.get("columns"), list) and _is_list_of(list, whole.get("data")):
+        return _rows_from_split(whole["columns"], whole["data"], name)
     if any(map(expected.tells, whole)):
-        if _all(list, values) and len(set(map(len, values))) == 1 and not _all(dict, values[0]):
-            return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
-        if _all(dict, values) and len(values) > 1 and all(v.keys() == values[0].keys() for v in values):
-            return [{column: whole[column][key] for column in whole} for key in values[0]]
-        return None
+        return _rows_from_columns(whole)
     if "annotations" in whole:  # a single Label Studio task
         return None
-    tables = [key for key, value in whole.items() if _all(dict, value)]
-    if len(tables) > 1:
-        tables = [key for key in tables if any(map(expected.tells, whole[key][0]))] or tables
-    if len(tables) > 1:
-        raise CalibrantError(
-            f"{name} holds several lists ({listed(tables)}). Save the one to read by itself."
-        )
-    if tables:
-        return list(whole[tables[0]])
-    if _all(dict, values) and any(map(expected.tells, values[0])):  # rows under their ids
-        return [{"id": key, **row} for key, row in whole.items()]
+    key = _key_of_rows(whole, name, expected)
+    if key is not None:
+        return list(whole[key])
+    values = list(whole.values())
+    if _is_list_of(dict, values) and any(map(expected.tells, values[0])):  # rows under their ids
+        return [{"id": id, **row} for id, row in whole.items()]
     return None
 
 
-def _all(kind: type, values: object) -> bool:
+def _rows_from_split(columns: list[Any], data: list[list[Any]], name: str) -> list[dict[str, Any]]:
+    """pandas' "split" form: the names once, and a list of values for each row."""
+    if any(len(row) != len(columns) for row in data):
+        raise CalibrantError(f"{name}: a row of `data` does not have one value for each of `columns`.")
+    names = [str(column) for column in columns]
+    return [dict(zip(names, row, strict=True)) for row in data]
+
+
+def _rows_from_columns(whole: Mapping[str, Any]) -> list[dict[str, Any]] | None:
+    """The rows where each key holds a column, as a list or as an object by row; else None."""
+    columns = list(whole.values())
+    first = columns[0]
+    if _is_list_of(list, columns):
+        if _is_list_of(dict, first) or any(len(column) != len(first) for column in columns):
+            return None
+        return [dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True)]
+    if _is_list_of(dict, columns) and len(columns) > 1:
+        if any(column.keys() != first.keys() for column in columns):
+            return None
+        rows = []
+        for row_key in first:
+            rows.append({name: column[row_key] for name, column in whole.items()})
+        return rows
+    return None
+
+
+def _key_of_rows(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> str | None:
+    """The key that holds the list of rows, if any does. Raises where several could."""
+    keys = [key for key, value in whole.items() if _is_list_of(dict, value)]
+    if not keys:
+        return None
+    telling = [key for key in keys if any(map(expected.tells, whole[key][0]))]
+    likely = telling or keys
+    if len(likely) > 1:
+        raise CalibrantError(
+            f"{name} holds several lists ({listed(likely)}). Save the one to read by itself."
+        )
+    return likely[0]
+
+
+def _is_list_of(kind: type, values: object) -> bool:
     return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
 
 
@@ -78,12 +111,13 @@ def _row(place: str, value: object, name: str) -> Row:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
+    """A JSON object. Raises KeyError for a key that is repeated with another value."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
         for key, value in pairs:
-            if found[key] != value:
+            if members[key] != value:
                 raise KeyError(key)
-    return found
+    return members
 
 
 _DECODER = json.JSONDecoder(
@@ -97,8 +131,10 @@ class _Stream:
     """JSON values from a file, with only the current one in memory."""
 
     def __init__(self, file: TextIO, name: str) -> None:
-        self._file, self._name = file, name
-        self._text, self._at = "", 0
+        self._file = file
+        self._name = name
+        self._text = ""
+        self._at = 0
         self.line = 1
 
     def peek(self) -> str:
@@ -109,16 +145,25 @@ class _Stream:
                 continue
             if not self._text.startswith(_ASIDE, self._at):
                 return self._text[self._at : self._at + 1]
-            while (end := self._text.find("\n", self._at)) < 0:
-                self._at = len(self._text)
-                if not self._read_more():
-                    return ""
-            self._move(end)
+            if not self._skip_line():
+                return ""
+
+    def _skip_line(self) -> bool:
+        """Move to the end of the line. False where the file ends first."""
+        while True:
+            end = self._text.find("\n", self._at)
+            if end >= 0:
+                self._move(end)
+                return True
+            self._at = len(self._text)
+            if not self._read_more():
+                return False
 
     def skip(self, mark: str) -> bool:
-        if found := self.peek() == mark:
-            self._at += 1
-        return found
+        if self.peek() != mark:
+            return False
+        self._at += 1
+        return True
 
     def elements(self) -> Iterator[tuple[int, Any]]:
         """The line and value of each element of the list that starts here."""
@@ -137,8 +182,8 @@ class _Stream:
                 raise too_large(self._where)
             # Walking every value is slow, so it is done only where it could find something.
             flat = isinstance(value, dict) and _CONTAINERS.isdisjoint(map(type, value.values()))
-            brackets = 0 if flat else sum(self._text.count(mark, self._at, end) for mark in "[{")
-            if brackets > MAX_NESTING or _HALF_PAIR.search(self._text, self._at, end):
+            maybe_too_deep = not flat and self._brackets_until(end) > MAX_NESTING
+            if maybe_too_deep or _HALF_PAIR.search(self._text, self._at, end):
                 value = plain(value)
         except RecursionError:
             raise too_deep(self._where) from None
@@ -150,6 +195,9 @@ class _Stream:
             raise CalibrantError(f"{self._where}: a number is too long. Put it in quotes.") from None
         self._move(end)
         return value
+
+    def _brackets_until(self, end: int) -> int:
+        return self._text.count("[", self._at, end) + self._text.count("{", self._at, end)
 
     def _decode(self) -> tuple[Any, int]:
         while True:
@@ -183,5 +231,6 @@ class _Stream:
     def _read_more(self) -> bool:
         more = self._file.read(max(_CHUNK, len(self._text) - self._at))
         if more:
-            self._text, self._at = self._text[self._at :] + more, 0
+            self._text = self._text[self._at :] + more
+            self._at = 0
         return bool(more)

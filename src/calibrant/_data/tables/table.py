@@ -67,7 +67,9 @@ class _File:
 
     def open(self) -> BinaryIO:
         self.check()
-        return self._path.open("rb") if self._piped is None else io.BytesIO(self._piped)
+        if self._piped is not None:
+            return io.BytesIO(self._piped)
+        return self._path.open("rb")
 
     def check(self) -> None:
         if self._current_stamp() != self._stamp:
@@ -91,24 +93,28 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
             if magic.startswith(start):
                 raise CalibrantError(f"{name} is {advice}.")
         if magic.startswith(b"PK\x03\x04"):
-            rows = list(
-                grid_rows(sheet_lines(stream, name, sheet, expected), name, expected, header, warn_once)
-            )
+            lines = sheet_lines(stream, name, sheet, expected)
+            rows = list(grid_rows(lines, name, expected, header, warn_once))
             return Table(name, lambda: iter(rows), header)
         if magic.startswith(b"PAR1"):
             return _streamed(file, lambda stream: _checked(_parquet_objects(stream, name), name), header)
         encoding = find_encoding(stream, name)
         text = io.TextIOWrapper(stream, encoding)
-        if _is_json(text.read(4096).lstrip("\ufeff \t\n"), Path(name).suffix.lower()):
-            return _streamed(file, lambda s: json_rows(io.TextIOWrapper(s, encoding), name, expected), header)
+        opening = text.read(4096).lstrip("\ufeff \t\n")
+        if _is_json(opening, Path(name).suffix.lower()):
+
+            def read_json(stream: BinaryIO) -> Iterator[Row]:
+                return json_rows(io.TextIOWrapper(stream, encoding), name, expected)
+
+            return _streamed(file, read_json, header)
         text.seek(0)
         dialect = find_dialect(text, name, expected)
 
-    def read(stream: BinaryIO) -> Iterator[Row]:
+    def read_delimited(stream: BinaryIO) -> Iterator[Row]:
         lines = delimited_lines(io.TextIOWrapper(stream, encoding), name, dialect)
         return grid_rows(lines, name, expected, header, warn_once)
 
-    return _streamed(file, read, header)
+    return _streamed(file, read_delimited, header)
 
 
 def _is_json(start: str, suffix: str) -> bool:
@@ -145,10 +151,7 @@ def _parquet_objects(stream: BinaryIO, name: str) -> Iterator[object]:
 
 def _objects(source: Any, name: str, expected: Vocabulary) -> Iterable[object]:
     if hasattr(source, "itertuples"):  # pandas
-        if any(level is not None and level not in source.columns for level in source.index.names):
-            source = source.reset_index(allow_duplicates=True)
-        _check_distinct(source.columns, name)
-        return (dict(zip(source.columns, row, strict=True)) for row in source.itertuples(False, None))
+        return _pandas_objects(source, name)
     for method in ("to_dicts", "to_pylist"):  # polars, pyarrow
         if hasattr(source, method):
             return list(getattr(source, method)())
@@ -158,6 +161,15 @@ def _objects(source: Any, name: str, expected: Vocabulary) -> Iterable[object]:
     if isinstance(source, Iterable) and not isinstance(source, bytes | io.IOBase):
         return source
     raise CalibrantError(f"Expected a path, a DataFrame or a list of dicts, and got {type(source).__name__}.")
+
+
+def _pandas_objects(frame: Any, name: str) -> Iterator[object]:
+    """A DataFrame's rows, in which a named index is a column like any other."""
+    if any(level is not None and level not in frame.columns for level in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    _check_distinct(frame.columns, name)
+    for row in frame.itertuples(index=False, name=None):
+        yield dict(zip(frame.columns, row, strict=True))
 
 
 def _check_distinct(columns: Iterable[object], name: str) -> None:
@@ -184,6 +196,10 @@ def _checked(objects: Iterable[object], name: str, *, limited: bool = True) -> I
 
 
 def _size(value: object) -> int:
-    if isinstance(value, dict | list):
-        return sum(map(_size, value.values() if isinstance(value, dict) else value))
-    return len(value) if isinstance(value, str) else 1
+    if isinstance(value, str):
+        return len(value)
+    if isinstance(value, dict):
+        return sum(map(_size, value.values()))
+    if isinstance(value, list):
+        return sum(map(_size, value))
+    return 1

@@ -51,42 +51,78 @@ def _load(file: BinaryIO, *, data_only: bool) -> Any:
 def _choose(book: Any, name: str, wanted: str | None, expected: Vocabulary) -> Any:
     titles = [sheet.title for sheet in book.worksheets]
     if wanted is not None:
-        if found := spelled(wanted, titles):
-            return book[found[0]]
+        if alike := spelled(wanted, titles):
+            return book[alike[0]]
         raise CalibrantError(
             f"{name} has no sheet `{wanted}`.{did_you_mean(wanted, titles)} Its sheets: {listed(titles)}."
         )
-    headers = {
-        sheet.title: top[find_header(top, expected)]
-        for sheet in book.worksheets
-        if sheet.sheet_state == "visible"
-        and (top := list(islice(filter(filled, sheet.values), HEADER_WITHIN)))
-    }
-    likely = [title for title, header in headers.items() if any(map(expected.tells, header))] or list(headers)
+    likely = _likely_sheets(book, expected)
     if len(likely) > 1:
         raise CalibrantError(
             f"{name} has several sheets that could be meant: {listed(likely)}. Add --sheet NAME."
         )
-    return book[(likely or titles)[0]]
+    if likely:
+        return book[likely[0]]
+    return book[titles[0]]
+
+
+def _likely_sheets(book: Any, expected: Vocabulary) -> list[str]:
+    """The visible sheets with a telling name in their header, or else all that hold anything."""
+    not_empty = []
+    telling = []
+    for sheet in book.worksheets:
+        if sheet.sheet_state != "visible":
+            continue
+        top = list(islice(filter(filled, sheet.values), HEADER_WITHIN))
+        if not top:
+            continue
+        not_empty.append(sheet.title)
+        header = top[find_header(top, expected)]
+        if any(map(expected.tells, header)):
+            telling.append(sheet.title)
+    return telling or not_empty
 
 
 def _lines(file: BinaryIO, sheet: Any, name: str) -> list[Line]:
     xml = _sheet_xml(file, sheet.title)
     if _FORMULA.search(xml):
         _check_formulas(file, sheet, name)
-    rows = [[_value(cell) for cell in row] for row in sheet.iter_rows()]
+    rows = []
+    for cells in sheet.iter_rows():
+        rows.append([_value(cell) for cell in cells])
     for span in _MERGED.findall(xml):
         _fill_merged(rows, span.decode())
-    kept = [(number, row) for number, row in enumerate(rows, 1) if filled(row)]
-    width = max((max(i for i, cell in enumerate(row, 1) if cell != "") for _, row in kept), default=0)
-    for number, row in kept:
+    numbered = [(number, row) for number, row in enumerate(rows, 1) if filled(row)]
+    _check_lengths(numbered, name)
+    width = max((_width(row) for _, row in numbered), default=0)
+    lines: list[Line] = []
+    for number, row in numbered:
+        padding = [""] * (width - len(row))
+        lines.append((f"row {number}", row[:width] + padding))
+    return lines
+
+
+def _width(row: list[Any]) -> int:
+    """The number of cells up to the last that is not empty."""
+    width = len(row)
+    while width and row[width - 1] == "":
+        width -= 1
+    return width
+
+
+def _check_lengths(numbered: list[tuple[int, list[Any]]], name: str) -> None:
+    """Refuse a row that is too large, and warn of cells that Excel may have cut."""
+    full_rows = []
+    for number, row in numbered:
         if sum(len(cell) for cell in row if isinstance(cell, str)) > MAX_ROW_CHARACTERS:
             raise too_large(f"{name}, row {number}")
-    if full := [number for number, row in kept if any(len(str(cell)) == _FULL_CELL for cell in row)]:
+        if any(len(str(cell)) == _FULL_CELL for cell in row):
+            full_rows.append(number)
+    if full_rows:
         warn(
-            f"{name}, row {listed(full, 5)}: a cell is as long as Excel allows, so its text may be cut short."
+            f"{name}, row {listed(full_rows, 5)}: a cell is as long as Excel allows, so its text may be cut "
+            "short."
         )
-    return [(f"row {number}", row[:width] + [""] * (width - len(row))) for number, row in kept]
 
 
 def _sheet_xml(file: BinaryIO, title: str) -> bytes:
