@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal
 
 from calibrant._data.cells import is_blank, parsed
 from calibrant._data.names import fold
 from calibrant._errors import did_you_mean
-from calibrant._scale import Scale
+from calibrant._scale import Level, Scale
 
 Winner = Literal["A", "B", "tie"]
 
@@ -17,8 +18,8 @@ _YES |= dict.fromkeys(("no", "n", "false", "f", "✗", "✘", "❌", "👎"), Fa
 _PASS = {"pass": True, "passed": True, "fail": False, "failed": False}
 _NOT_APPLICABLE = {"n/a", "na", "n.a", "notapplicable"}
 _WINNERS: dict[str, Winner] = {
-    **{f"{prefix}a": "A" for prefix in ("", "output", "model", "response", "answer")},
-    **{f"{prefix}b": "B" for prefix in ("", "output", "model", "response", "answer")},
+    **dict.fromkeys(("a", "outputa", "modela", "responsea", "answera"), "A"),
+    **dict.fromkeys(("b", "outputb", "modelb", "responseb", "answerb"), "B"),
     **dict.fromkeys(("tie", "tied", "draw", "equal", "same", "both", "neither", "=", "tie(bothbad)"), "tie"),
 }
 _NUMBER = r"[+-]?(?:[0-9]{1,15}(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]{1,2})?"
@@ -33,14 +34,19 @@ class BadLabel(ValueError):
 
 def unwrapped(value: object) -> object:
     """The label inside a list of one or an object, as annotation tools write it; None for no label."""
-    found = parsed(value)
-    if isinstance(found, list) and len(found) < 2:
-        return unwrapped(found[0]) if found else None
-    if isinstance(found, dict):
+    wrapper = parsed(value)
+    if isinstance(wrapper, list):
+        if not wrapper:
+            return None
+        if len(wrapper) == 1:
+            return unwrapped(wrapper[0])
+    elif isinstance(wrapper, dict):
         for key in ("choices", "rating", "number", "text", "label", "score", "value"):
-            if key in found:
-                return unwrapped(found[key])
-    return None if is_blank(value) or value in ("nan", "NaN", "null", "NULL") else value
+            if key in wrapper:
+                return unwrapped(wrapper[key])
+    if is_blank(value) or value in ("nan", "NaN", "null", "NULL"):
+        return None
+    return value
 
 
 def read_score(value: object, scale: Scale | None, *, ranks: bool = False) -> float | None:
@@ -56,10 +62,9 @@ def read_score(value: object, scale: Scale | None, *, ranks: bool = False) -> fl
 def _read_score(value: str, scale: Scale | None, ranks: bool) -> float | None:
     text = _text(value)
     if scale and not scale.numbered:
-        for spelling in (str, _text, lambda name: fold(_text(name))):
-            named = [level for level in scale.levels if spelling(level) == spelling(value)]
-            if len(named) == 1:
-                return scale.score(named[0])
+        level = _named_level(value, scale)
+        if level is not None:
+            return scale.score(level)
     if fold(text) in _NOT_APPLICABLE:
         return None
     if text in _YES or text in _PASS:
@@ -67,42 +72,54 @@ def _read_score(value: str, scale: Scale | None, ranks: bool) -> float | None:
     if number := _SCORE.fullmatch(text):
         return _number_score(number, scale, ranks)
     if remark := _REMARK.search(text, 1):
-        before, after = (
-            _attempt(part, scale, ranks) for part in (text[: remark.start()], text[remark.end() :])
-        )
-        if before and after in ([], before):  # `good - excellent` names two levels
-            return before[0]
+        with suppress(BadLabel):
+            return _remarked_score(text[: remark.start()], text[remark.end() :], scale, ranks)
     if re.match(r"\d{4}-\d\d-\d\d", text):
         raise BadLabel(
             "is a date; a spreadsheet may have made it from a label such as 4/5. Type the level alone"
         )
-    close = did_you_mean(text, map(str, scale.levels)) if scale and not scale.numbered else ""
-    raise BadLabel(f"is not on the scale ({scale or '0 to 1'}).{close} Use a level, n/a or a blank")
+    hint = ""
+    if scale and not scale.numbered:
+        hint = did_you_mean(text, map(str, scale.levels))
+    raise BadLabel(f"is not on the scale ({scale or '0 to 1'}).{hint} Use a level, n/a or a blank")
 
 
-def _attempt(text: str, scale: Scale | None, ranks: bool) -> list[float | None]:
-    """The score in a list of one, or an empty list where the text is no label."""
+def _named_level(value: str, scale: Scale) -> Level | None:
+    """The one level that a value names, by the strictest spelling that singles one out."""
+    for spelling in (str, _text, _folded):
+        levels = [level for level in scale.levels if spelling(level) == spelling(value)]
+        if len(levels) == 1:
+            return levels[0]
+    return None
+
+
+def _remarked_score(label: str, remark: str, scale: Scale | None, ranks: bool) -> float | None:
+    """The score of a label with a remark. Raises for `good - excellent`, which names two levels."""
+    score = read_score(label.strip("()"), scale, ranks=ranks)
     try:
-        return [read_score(text.strip("()"), scale, ranks=ranks)]
+        remark_score = read_score(remark.strip("()"), scale, ranks=ranks)
     except BadLabel:
-        return []
+        return score
+    if remark_score != score:
+        raise BadLabel("names two levels")
+    return score
 
 
 def read_verdict(value: object) -> bool | None:
     """Whether a verdict is a pass; None where it decides nothing."""
     if _text(value) == "undetermined":
         return None
-    try:
+    with suppress(BadLabel):
         score = read_score(value, None)
-    except BadLabel:
-        score = 0.5
-    if score not in (None, 0, 1):
-        raise BadLabel("is not a verdict. Use pass, fail or a blank")
-    return None if score is None else score == 1
+        if score is None:
+            return None
+        if score in (0, 1):
+            return score == 1
+    raise BadLabel("is not a verdict. Use pass, fail or a blank")
 
 
 def read_winner(value: object) -> Winner | None:
-    word = fold(_text(value))
+    word = _folded(value)
     if word not in _WINNERS and word not in _NOT_APPLICABLE:
         raise BadLabel("is not a winner. Use A, B, tie or a blank")
     return _WINNERS.get(word)
@@ -110,34 +127,59 @@ def read_winner(value: object) -> Winner | None:
 
 def _text(value: object) -> str:
     text = unicodedata.normalize("NFKC", str(value)[:200]).replace("−", "-").casefold()
-    return " ".join(re.sub("[\u200b\ufe0f\ufeff]", "", text).split()).removeprefix("'").removesuffix(".")
+    visible = re.sub("[\u200b\ufe0f\ufeff]", "", text)
+    return " ".join(visible.split()).removeprefix("'").removesuffix(".")
 
 
-def _affirmative(scale: Scale) -> int | str | None:
+def _folded(value: object) -> str:
+    return fold(_text(value))
+
+
+def _affirmative(scale: Scale) -> Level | None:
     """On a two-level scale, the level that `yes`, `true` and 1 name."""
     if set(scale.levels) == {0, 1}:
         return 1
-    says = [_YES.get(word, _PASS.get(word)) for word in (str(level).casefold() for level in scale.levels)]
-    return scale.levels[says.index(True)] if says in ([True, False], [False, True]) else None
+    truths = [_truth(str(level).casefold()) for level in scale.levels]
+    if truths == [True, False]:
+        return scale.worst
+    if truths == [False, True]:
+        return scale.best
+    return None
+
+
+def _truth(word: str) -> bool | None:
+    """True for yes and pass, False for no and fail, and None for any other word."""
+    return _YES.get(word, _PASS.get(word))
 
 
 def _word_score(word: str, scale: Scale | None) -> float:
     if scale is None:
-        return float(_YES.get(word) or _PASS.get(word, False))
+        return 1.0 if _truth(word) else 0.0
     if len(scale.levels) == 2:
         if word in _PASS:
             return scale.score(scale.best if _PASS[word] else scale.worst)
         yes = _affirmative(scale)
         if yes == scale.best or str(yes).casefold() in _YES:
-            return scale.score(scale.best if _YES[word] == (yes == scale.best) else scale.worst)
+            means_best = _YES[word] == (yes == scale.best)
+            return scale.score(scale.best if means_best else scale.worst)
     raise BadLabel(f"is not on the scale ({scale}). Use a level, n/a or a blank")
 
 
+def _decimal(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
 def _number_score(match: re.Match[str], scale: Scale | None, ranks: bool) -> float:
-    number = float(match[1].replace(",", "."))
-    out_of = 100.0 if match[3] else float(match[2].replace(",", ".")) if match[2] else None
+    numerator, denominator, percent_sign = match.groups()
+    number = _decimal(numerator)
+    out_of = None
+    if percent_sign:
+        out_of = 100.0
+    elif denominator:
+        out_of = _decimal(denominator)
     if scale is None:
-        if out_of == 0 or not 0 <= (share := number / (out_of or 1)) <= 1:
+        share = number / (out_of or 1)
+        if out_of == 0 or not 0 <= share <= 1:
             raise BadLabel("is outside the scale (0 to 1). Give a share such as 0.75, 3/4 or 75%")
         return share
     if not scale.numbered:
@@ -151,7 +193,7 @@ def _number_score(match: re.Match[str], scale: Scale | None, ranks: bool) -> flo
             raise BadLabel(f"is a number, and the levels have names ({scale}). Write the name")
     if out_of is not None and out_of != scale.bounds[1]:
         raise BadLabel(f"is out of {out_of:g}, and the scale is {scale}. Write the level alone")
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", match[1]) and scale.holds(number * 1000):
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", numerator) and scale.holds(number * 1000):
         raise BadLabel("could have a decimal comma or a thousands separator. Write it with neither")
     if not scale.holds(number):
         raise BadLabel(f"is outside the scale ({scale}). Correct it, or use n/a or a blank")

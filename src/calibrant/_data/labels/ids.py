@@ -1,0 +1,67 @@
+"""Matching the ids of labels with those of items, however a spreadsheet has respelled them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from calibrant._data.labels.label import AnyLabel, Labels, without_repeats
+from calibrant._data.tables.formulas import without_guards
+from calibrant._errors import CalibrantError, listed
+
+
+def match_ids(labels: Labels, ids: Iterable[str]) -> tuple[Labels, tuple[str, ...]]:
+    """The labels of these items, with ids spelled as theirs are, and the labelled ids that match none."""
+    known = dict.fromkeys(ids)
+    labelled = dict.fromkeys(label.id for label in labels.labels)
+    labelled |= dict.fromkeys(verdict.id for verdict in labels.verdicts)
+    spellings = spell_ids([*labels.ids, *labelled, *labels.groups], known)
+    unmatched = tuple(id for id in labelled if id not in spellings)
+    if labelled and len(unmatched) == len(labelled):
+        raise CalibrantError(
+            f"No id in {labels.name} is among the items. It has {listed(labelled, 3)}; the items have "
+            f"{listed(known, 3)}. Check that the files belong together, or add --map id=COLUMN."
+        )
+    matched = replace(
+        labels,
+        labels=_respelled(labels.labels, spellings),
+        verdicts=_respelled(labels.verdicts, spellings),
+        groups={spellings[id]: group for id, group in labels.groups.items() if id in spellings},
+        ids=tuple(dict.fromkeys(spellings[id] for id in labels.ids if id in spellings)),
+    )
+    return matched, unmatched
+
+
+def _respelled(labels: Iterable[AnyLabel], spellings: Mapping[str, str]) -> tuple[AnyLabel, ...]:
+    matched = [replace(label, id=spellings[label.id]) for label in labels if label.id in spellings]
+    return without_repeats(matched)
+
+
+def spell_ids(found: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
+    """Each found id that is among `ids` -> its spelling there. A spreadsheet's `7.0` is `7`; `007` is not."""
+    known = set(ids)
+    by_bare_id: dict[str, list[str]] = {}
+    for id in known:
+        by_bare_id.setdefault(bare_id(id), []).append(id)
+    spellings = {}
+    for id in found:
+        if id in known:
+            spellings[id] = id
+            continue
+        alike = by_bare_id.get(bare_id(id), [])
+        if len(alike) == 1:
+            spellings[id] = alike[0]
+    return spellings
+
+
+def one_spelling(text: str) -> str:
+    """Without the differences that nobody can see: how an accent is composed, and the kind of space."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def bare_id(id: str) -> str:
+    """Without what a spreadsheet adds to an id."""
+    id = without_guards(one_spelling(id))
+    if whole_number := re.fullmatch(r"(0|-?[1-9][0-9]*)[.,]0+", id):
+        return whole_number[1]
+    return id
