@@ -31,15 +31,19 @@ def as_id(value: object) -> str | None:
         return value.strip() or None
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return None if value is None else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return None
+    return json.dumps(value, ensure_ascii=False)
 
 
 def as_list(value: object) -> list[Any]:
     """A list, or its JSON or Python spelling, as a list. Blank is empty; any other value is one entry."""
-    found = parsed(value)
-    if isinstance(found, list | tuple):
-        return list(found)
-    return [] if is_blank(value) else [value]
+    entries = parsed(value)
+    if isinstance(entries, list | tuple):
+        return list(entries)
+    if is_blank(value):
+        return []
+    return [value]
 
 
 def parsed(value: object) -> Any:
@@ -50,15 +54,21 @@ def parsed(value: object) -> Any:
     if text[:1] + text[-1:] not in ("[]", "{}"):
         return value
     try:
-        try:
-            return plain(json.loads(text, strict=False))
-        except ValueError:
-            if _NUMPY_LIST.fullmatch(text):
-                text = f"[{','.join(re.findall(_QUOTED, text))}]"
-            with warnings.catch_warnings(action="ignore"):  # of escapes such as \d
-                return plain(ast.literal_eval(text))
+        return plain(_literal(text))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return value
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except ValueError:
+        pass
+    if _NUMPY_LIST.fullmatch(text):
+        entries = ",".join(re.findall(_QUOTED, text))
+        text = f"[{entries}]"
+    with warnings.catch_warnings(action="ignore"):  # of escapes such as \d
+        return ast.literal_eval(text)
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -68,12 +78,18 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Enum):
         return plain(value.value, depth + 1)
     if isinstance(value, str):
+        if value.isascii():
+            return str(value)
         # Half of a surrogate pair, left by cutting an emoji, cannot be sent or stored.
-        return str(value) if value.isascii() else _SURROGATE.sub("\ufffd", value)
+        return _SURROGATE.sub("\ufffd", value)
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(value)
+        if math.isfinite(value):
+            return float(value)
+        if math.isnan(value):
+            return None
+        return str(value)
     if isinstance(value, Mapping):
         return {plain(str(key)): plain(part, depth + 1) for key, part in value.items()}
     if isinstance(value, list | tuple):
@@ -87,7 +103,9 @@ def _simpler(value: Any) -> Any:
     if isinstance(value, Set):
         return sorted(value, key=str)
     if isinstance(value, Decimal):
-        return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
+        if value.is_finite() and value == value.to_integral_value():
+            return int(value)
+        return float(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bytes | bytearray):
@@ -109,17 +127,21 @@ def reach(row: Mapping[str, Any], path: str) -> Any:
     """The value of a column or of a dotted path, which may pass through lists and JSON cells; else None."""
     if path in row:
         return row[path]
-    if len(alike := spelled(path, row)) == 1:
+    alike = spelled(path, row)
+    if len(alike) == 1:
         return row[alike[0]]
     if "." not in path:
         return None
-    found: Any = row
+    value: Any = row
     for part in path.split("."):
-        found = parsed(found)
-        if isinstance(found, Mapping):
-            found = reach(found, part)
-        elif isinstance(found, list | tuple) and re.fullmatch(r"-?[0-9]{1,9}", part):
-            found = found[int(part)] if -len(found) <= int(part) < len(found) else None
+        value = parsed(value)
+        if isinstance(value, Mapping):
+            value = reach(value, part)
+        elif isinstance(value, list | tuple) and re.fullmatch(r"-?[0-9]{1,9}", part):
+            index = int(part)
+            if not -len(value) <= index < len(value):
+                return None
+            value = value[index]
         else:
             return None
-    return found
+    return value

@@ -5,6 +5,7 @@ from typing import Any
 
 from calibrant._data.cells import as_list, is_blank, parsed, reach
 from calibrant._data.conversation import (
+    MediaTurn,
     NotAConversation,
     is_content,
     is_conversation,
@@ -12,12 +13,12 @@ from calibrant._data.conversation import (
     read_calls,
     read_turns,
 )
-from calibrant._data.item import FIELDS, OUTPUT_FIELDS, Item, Turn
+from calibrant._data.item import FIELDS, OUTPUT_FIELDS, Item, ToolCall, Turn
 from calibrant._data.names import fold
 from calibrant._data.text import as_text, turn_text
 from calibrant._errors import excerpt, listed
 
-_OWN = frozenset((*FIELDS, "id", "group"))
+_RESERVED = frozenset((*FIELDS, "id", "group"))
 _NOT_VALUES = frozenset(("id", "group", "messages", "steps", "tool_calls"))
 _STEP_NAMES = {
     "input": ("input", "prompt"),
@@ -30,20 +31,25 @@ _STEP_NAMES = {
 
 def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], group: str | None) -> Item:
     """The item that a row makes. Files are read through this too, so a stored row gives the same item."""
+    fields = {name: value for name, value in row.items() if name not in _RESERVED and not is_blank(value)}
     taken = columns.values()
-    fields = {name: value for name, value in row.items() if name not in _OWN and not is_blank(value)}
-    found = {name: row[name] for name in FIELDS if name in row and name not in taken}
+    cells = {name: row[name] for name in FIELDS if name in row and name not in taken}
     for name, column in columns.items():
         fields.pop(name, None)
-        found[name] = reach(row, column)
+        cells[name] = reach(row, column)
     problems: dict[str, str] = {}
-    for name, value in found.items():
-        if name not in _NOT_VALUES and (value is not None if name in OUTPUT_FIELDS else not is_blank(value)):
+    for name, value in cells.items():
+        if name in _NOT_VALUES or value is None:
+            continue
+        if name in OUTPUT_FIELDS or not is_blank(value):  # an empty output is still an output to judge
             _add_value(name, value, fields, problems)
     # A later source of tool calls replaces an earlier one: messages, then steps, then a column of them.
-    for name, add in (("messages", _add_messages), ("steps", _add_steps), ("tool_calls", _add_calls)):
-        if name in found and not is_blank(found[name]):
-            add(id, found[name], fields, problems)
+    if not is_blank(cells.get("messages")):
+        _add_messages(cells["messages"], fields, problems)
+    if not is_blank(cells.get("steps")):
+        _add_steps(id, cells["steps"], fields, problems)
+    if not is_blank(cells.get("tool_calls")):
+        _add_calls(cells["tool_calls"], fields, problems)
     return Item(id, fields, group, row, columns, problems)
 
 
@@ -51,34 +57,66 @@ def steps_of(item: Item) -> tuple[Item, ...]:
     """The item's `steps`, or else one step for each assistant turn of its `messages`."""
     if "steps" in item.fields:
         return tuple(item.fields["steps"])
-    turns: list[tuple[Turn, str | None]] = [(turn, None) for turn in item.fields.get("messages", ())]
-    if "messages" in item.problems:
-        turns = read_turns(reach(item.row, item.columns.get("messages", "messages")))
-    column = reach(item.row, item.columns.get("output", "output"))
-    if turns and turns[-1][0].role != "assistant" and "output" in item.fields and not is_blank(column):
-        turns.append((Turn("assistant", item.fields["output"]), media_in(column)))  # the reply to them
     steps: list[Item] = []
-    since: list[tuple[Turn, str | None]] = []
-    for turn, media in turns:
+    since_reply: list[MediaTurn] = []
+    for turn, media in _whole_conversation(item):
         if turn.role == "assistant":
-            steps.append(_turn_step(f"{item.id}#{len(steps) + 1}", since, turn, media))
-            since = []
+            steps.append(_turn_step(f"{item.id}#{len(steps) + 1}", since_reply, turn, media))
+            since_reply = []
         elif turn.role != "system":
-            since.append((turn, media))
+            since_reply.append((turn, media))
     return tuple(steps)
 
 
-def _turn_step(id: str, since: Sequence[tuple[Turn, str | None]], turn: Turn, media: str | None) -> Item:
-    fields: dict[str, Any] = {"output": turn_text(turn), "tool_calls": turn.tool_calls}
-    asked = tuple(earlier for earlier, _ in since)
-    if asked:
-        fields["input"] = asked[0].text if [t.role for t in asked] == ["user"] else as_text(asked)
-    kinds = {"input": next((kind for _, kind in since if kind), None), "output": media}
-    return Item(id, fields, problems={name: _holds(name, kind) for name, kind in kinds.items() if kind})
+def _whole_conversation(item: Item) -> list[MediaTurn]:
+    """The item's `messages`, followed by its output where that is the reply to them."""
+    if "messages" in item.problems:  # only the row says which turns hold media
+        turns = read_turns(_cell(item, "messages"))
+    else:
+        turns = [(turn, None) for turn in item.fields.get("messages", ())]
+    if not turns:
+        return []
+    last_turn, _ = turns[-1]
+    output_cell = _cell(item, "output")
+    if last_turn.role != "assistant" and "output" in item.fields and not is_blank(output_cell):
+        reply = Turn("assistant", item.fields["output"])
+        turns.append((reply, media_in(output_cell)))
+    return turns
 
 
-def _holds(name: str, media: str) -> str:
-    return f"`{name}` holds {'an' if media[0] in 'ai' else 'a'} {media} part, and only text can be judged"
+def _cell(item: Item, name: str) -> Any:
+    return reach(item.row, item.columns.get(name, name))
+
+
+def _turn_step(id: str, before: Sequence[MediaTurn], reply: Turn, reply_media: str | None) -> Item:
+    fields: dict[str, Any] = {"output": turn_text(reply), "tool_calls": reply.tool_calls}
+    turns = _without_media(before)
+    if len(turns) == 1 and turns[0].role == "user":
+        fields["input"] = turns[0].text
+    elif turns:
+        fields["input"] = as_text(turns)
+    problems = {}
+    if input_media := _first_media(before):
+        problems["input"] = _media_problem("input", input_media)
+    if reply_media:
+        problems["output"] = _media_problem("output", reply_media)
+    return Item(id, fields, problems=problems)
+
+
+def _without_media(turns: Sequence[MediaTurn]) -> tuple[Turn, ...]:
+    return tuple(turn for turn, _ in turns)
+
+
+def _first_media(turns: Sequence[MediaTurn]) -> str | None:
+    for _, media in turns:
+        if media:
+            return media
+    return None
+
+
+def _media_problem(name: str, media: str) -> str:
+    article = "an" if media in ("audio", "image") else "a"
+    return f"`{name}` holds {article} {media} part, and only text can be judged"
 
 
 def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
@@ -87,16 +125,17 @@ def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str
         return
     media = media_in(value)
     if name in ("reference", "context"):
+        passages = _passages(value, name)
         # Finding no passages is a result of retrieval; having no references is lacking one.
-        if (passages := _passages(value, name)) or name == "context":
+        if passages or name == "context":
             fields[name] = passages
     elif isinstance(value, str):
         fields[name] = value
     else:
-        fields[name], shown = _text(value)
-        media = media or shown
+        fields[name], media_in_text = _text(value)
+        media = media or media_in_text
     if media:
-        problems[name] = _holds(name, media)
+        problems[name] = _media_problem(name, media)
 
 
 def _text(value: Any) -> tuple[str, str | None]:
@@ -107,57 +146,75 @@ def _text(value: Any) -> tuple[str, str | None]:
             return turn_text(turn), media
         if is_conversation(value):
             turns = read_turns(value)
-            return as_text(tuple(turn for turn, _ in turns)), next((kind for _, kind in turns if kind), None)
+            return as_text(_without_media(turns)), _first_media(turns)
     except NotAConversation:
         pass
     return as_text(value), None
 
 
 def _passages(value: Any, name: str) -> tuple[str, ...]:
-    spelled = parsed(value)
-    if isinstance(spelled, str):
-        return (spelled,)
+    structure = parsed(value)
+    if isinstance(structure, str):
+        return (structure,)
     # A reference such as `[1, 2]` is an answer, and a context such as `[3]` is a citation.
-    kinds = str | dict if name == "context" else str
-    if isinstance(spelled, list) and all(part is None or isinstance(part, kinds) for part in spelled):
-        value = spelled
-    parts = value if isinstance(value, list) else [value]
+    passage_type = str | dict | None if name == "context" else str | None
+    if isinstance(structure, list) and all(isinstance(part, passage_type) for part in structure):
+        parts = structure
+    elif isinstance(value, list):
+        parts = value
+    else:
+        parts = [value]
     return tuple(as_text(part) for part in parts if not is_blank(part))
 
 
-def _add_messages(_: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
+def _add_messages(value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
     turns = read_turns(value)
     if not turns:
         return
-    fields["messages"] = tuple(turn for turn, _ in turns)
-    fields["tool_calls"] = tuple(call for turn, _ in turns for call in turn.tool_calls)
-    if media := next((kind for _, kind in turns if kind), None):
-        problems["messages"] = _holds("messages", media)
-    replies = [(turn, kind) for turn, kind in turns if turn.role == "assistant"]
-    if not replies and "output" not in fields:
-        roles = listed(dict.fromkeys(turn.role for turn, _ in turns))
-        problems["output"] = f"`messages` has no assistant turn to be the output (its roles: {roles})"
-    elif "output" not in fields:
-        reply, media = replies[-1]
-        fields["output"] = turn_text(reply)
-        if media:
-            problems["output"] = _holds("output", media)
+    messages = _without_media(turns)
+    calls: list[ToolCall] = []
+    for turn in messages:
+        calls.extend(turn.tool_calls)
+    fields["messages"] = messages
+    fields["tool_calls"] = tuple(calls)
+    if media := _first_media(turns):
+        problems["messages"] = _media_problem("messages", media)
+    if "output" not in fields:
+        _add_last_reply(turns, fields, problems)
+
+
+def _add_last_reply(turns: Sequence[MediaTurn], fields: dict[str, Any], problems: dict[str, str]) -> None:
+    for turn, media in reversed(turns):
+        if turn.role == "assistant":
+            fields["output"] = turn_text(turn)
+            if media:
+                problems["output"] = _media_problem("output", media)
+            return
+    roles = listed(dict.fromkeys(turn.role for turn, _ in turns))
+    problems["output"] = f"`messages` has no assistant turn to be the output (its roles: {roles})"
 
 
 def _add_steps(id: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
-    given = parsed(value)
-    if not isinstance(given, list):
+    entries = parsed(value)
+    if not isinstance(entries, list):
         # Often a count, in a file whose steps nobody means to judge.
         problems["steps"] = f"`steps` is `{excerpt(value, 40)}`, not a list of steps"
         return
-    steps = tuple(_step(f"{id}#{number}", step) for number, step in enumerate(given, 1))
-    if steps:
-        fields["steps"] = steps
-        calls = tuple(call for step in steps for call in step.fields.get("tool_calls", ()))
-        fields["tool_calls"] = calls or fields.get("tool_calls", ())
-    for number, step in reversed(list(enumerate(steps, 1))):
-        for name, problem in step.problems.items():
-            problems["tool_calls" if name == "tool_calls" else "steps"] = f"in step {number}, {problem}"
+    if not entries:
+        return
+    steps = []
+    calls: list[ToolCall] = []
+    for number, entry in enumerate(entries, 1):
+        step = _step(f"{id}#{number}", entry)
+        steps.append(step)
+        calls.extend(step.fields.get("tool_calls", ()))
+    fields["steps"] = tuple(steps)
+    fields["tool_calls"] = tuple(calls) or fields.get("tool_calls", ())
+    # Backwards, so that the earliest step's problem is the one that stays.
+    for number in range(len(steps), 0, -1):
+        for name, problem in steps[number - 1].problems.items():
+            field = "tool_calls" if name == "tool_calls" else "steps"
+            problems[field] = f"in step {number}, {problem}"
 
 
 def _step(id: str, step: Any) -> Item:
@@ -165,13 +222,17 @@ def _step(id: str, step: Any) -> Item:
     keys = {fold(key): key for key, value in row.items() if value is not None}
     columns = {}
     for name, aliases in _STEP_NAMES.items():
-        key = next((keys[fold(alias)] for alias in aliases if fold(alias) in keys), name)
-        if key != name:
-            columns[name] = key
+        for alias in aliases:
+            key = keys.get(fold(alias))
+            if key is None:
+                continue
+            if key != name:
+                columns[name] = key
+            break
     return restore_item(id, row, columns, None)
 
 
-def _add_calls(_: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
+def _add_calls(value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
     try:
         if isinstance(value, str) and parsed(value) is value:
             value = _tool_names(value)

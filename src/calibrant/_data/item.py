@@ -49,5 +49,5 @@ class Item:
             return getattr(self, name)
         if name in FIELDS or name in self.columns:
             return None  # a column of this name was mapped away, and must not stand in
-        found = reach(self.row, name)
-        return None if is_blank(found) else found
+        value = reach(self.row, name)
+        return None if is_blank(value) else value

@@ -62,17 +62,25 @@ class _Counts(Mapping[str, int]):
     """How many items have each field or column. It answers for whatever `Item.get` takes, paths too."""
 
     def __init__(self, items: Items, counts: dict[str, int]) -> None:
-        self._items, self._counts = items, counts
+        self._items = items
+        self._counts = counts
         self._asked: dict[str, int] = {}
 
     def __getitem__(self, name: str) -> int:
-        if name not in self._counts and name not in self._asked:
-            heads = {fold(name), fold(name.split(".")[0])}
-            possible = name in ("id", "group") or any(fold(c) in heads for c in self._items.columns)
-            self._asked[name] = sum(item.get(name) is not None for item in self._items) if possible else 0
-        if count := self._counts.get(name) or self._asked[name]:
-            return count
-        raise KeyError(name)
+        if name in self._counts:
+            return self._counts[name]
+        if name not in self._asked:
+            self._asked[name] = self._count(name)
+        if self._asked[name] == 0:
+            raise KeyError(name)
+        return self._asked[name]
+
+    def _count(self, name: str) -> int:
+        """Counting reads every item again, so a name that no column could hold is not counted."""
+        heads = {fold(name), fold(name.split(".")[0])}
+        if name not in ("id", "group") and heads.isdisjoint(map(fold, self._items.columns)):
+            return 0
+        return sum(item.get(name) is not None for item in self._items)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._counts)
@@ -87,8 +95,11 @@ def read_items(
     """Check a file, DataFrame or list of dicts and return its items. `map` is {field: column or path}."""
     if isinstance(source, Items):
         return source
-    targets = {fold(target) for field, target in (map or {}).items() if field in ITEM_NAMES}
-    expected = Vocabulary(folded_names(ITEM_NAMES) | targets | {"role"})
+    telling = folded_names(ITEM_NAMES) | {"role"}
+    for field, target in (map or {}).items():
+        if field in ITEM_NAMES:
+            telling.add(fold(target))
+    expected = Vocabulary(telling)
     return Items(open_records(source, expected, map, sheet, "items"))
 
 
@@ -99,10 +110,13 @@ def _field_columns(columns: Columns) -> dict[str, str]:
             raise columns.missing(field)
     if "group" in columns.unmet and not columns.find("group", ["group"]):
         warn(f"{columns.missing('group')} The items have no groups.")
-    found = {field: columns.find(field, ranks) for field, ranks in ITEM_NAMES.items()} | dict(columns.mapped)
-    uses = Counter(found.values())
-    return {
-        field: column
-        for field, column in found.items()
-        if column and field not in ("id", "group") and (column != field or uses[column] > 1)
-    }
+    column_of = {field: columns.find(field, ranks) for field, ranks in ITEM_NAMES.items()}
+    column_of.update(columns.mapped)
+    uses = Counter(column_of.values())
+    renamed = {}
+    for field, column in column_of.items():
+        if not column or field in ("id", "group"):
+            continue
+        if column != field or uses[column] > 1:
+            renamed[field] = column
+    return renamed

@@ -20,4 +20,6 @@ def spelled(name: str, columns: Iterable[str]) -> list[str]:
     """The columns that `name` can mean: itself, or else those that fold as it does."""
     folded = fold(name)
     alike = [column for column in columns if fold(column) == folded]
-    return [name] if name in alike else alike
+    if name in alike:
+        return [name]
+    return alike

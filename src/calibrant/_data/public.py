@@ -66,8 +66,13 @@ def _qags(rows: _Rows) -> _Labelled:
 
 def _llmbar(rows: _Rows) -> _Labelled:
     for index, row in enumerate(rows):
-        outputs = {"output_a": row["output_1"], "output_b": row["output_2"]}
-        yield {"id": f"p{index:02}", "input": row["input"], **outputs}, {"winner": "AB"[row["label"] - 1]}
+        item = {
+            "id": f"p{index:02}",
+            "input": row["input"],
+            "output_a": row["output_1"],
+            "output_b": row["output_2"],
+        }
+        yield item, {"winner": {1: "A", 2: "B"}[row["label"]]}
 
 
 DATA_SETS = {
@@ -103,19 +108,21 @@ def fetch(name: str, *, copy: Path | None = None, folder: Path, host: str = HOST
         )
     data_set = DATA_SETS[name]
     content = _download(data_set, host) if copy is None else _find_copy(data_set, copy)
-    labelled = list(data_set.convert(json.loads(content)))
-    items, labels = folder / "items.jsonl", folder / "labels.csv"
-    texts = {
-        items: "".join(json.dumps(item, ensure_ascii=False) + "\n" for item, _ in labelled),
-        labels: _csv([{"id": item["id"], **given} for item, given in labelled]),
-    }
+    item_lines = []
+    label_rows = []
+    for item, labels in data_set.convert(json.loads(content)):
+        item_lines.append(json.dumps(item, ensure_ascii=False) + "\n")
+        label_rows.append({"id": item["id"], **labels})
+    items_path = folder / "items.jsonl"
+    labels_path = folder / "labels.csv"
+    texts = {items_path: "".join(item_lines), labels_path: _csv(label_rows)}
     for path, text in texts.items():
         with reading(path):
             if path.exists() and path.read_bytes() != text.encode():
                 raise CalibrantError(f"{path} exists and holds other data. Remove it, or add --out DIR.")
     for path, text in texts.items():
         write_text(path, text)
-    return Fetched((items, labels), data_set.credit)
+    return Fetched((items_path, labels_path), data_set.credit)
 
 
 def _download(data_set: DataSet, host: str) -> bytes:
@@ -126,7 +133,7 @@ def _download(data_set: DataSet, host: str) -> bytes:
             content: bytes = response.read(_MAX_BYTES)
     except (OSError, HTTPException) as error:
         raise CalibrantError(f"Cannot download {url}: {getattr(error, 'reason', error)}. {advice}") from error
-    if hashlib.sha256(content).hexdigest() != data_set.sha256:
+    if _sha256(content) != data_set.sha256:
         raise CalibrantError(f"What came from {url} does not have the SHA-256 {data_set.sha256}. {advice}")
     return content
 
@@ -136,19 +143,21 @@ def _find_copy(data_set: DataSet, copy: Path) -> bytes:
     with reading(copy):
         copy.stat()
         # A clone of LLMBar has several files of this name, and the hash picks the right one.
-        found = [copy] if copy.is_file() else sorted(filter(Path.is_file, copy.rglob(name)))
-        for path in found:
+        candidates = [copy] if copy.is_file() else sorted(filter(Path.is_file, copy.rglob(name)))
+        for path in candidates:
             with path.open("rb") as file:
                 content = file.read(_MAX_BYTES)
             # Git on Windows changes the line ends of what it checks out.
-            if data_set.sha256 in (
-                hashlib.sha256(c).hexdigest() for c in (content, content.replace(b"\r", b""))
-            ):
+            if data_set.sha256 in (_sha256(content), _sha256(content.replace(b"\r", b""))):
                 return content
-    problem = (
-        f"{found[0]} does not have the SHA-256 {data_set.sha256}" if found else f"{copy} holds no {name}"
-    )
-    raise CalibrantError(f"{problem}. The right file is {HOST}/{data_set.path}")
+    advice = f"The right file is {HOST}/{data_set.path}"
+    if not candidates:
+        raise CalibrantError(f"{copy} holds no {name}. {advice}")
+    raise CalibrantError(f"{candidates[0]} does not have the SHA-256 {data_set.sha256}. {advice}")
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _csv(rows: _Rows) -> str:

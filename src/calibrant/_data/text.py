@@ -14,8 +14,11 @@ def as_text(value: object) -> str:
     if isinstance(value, Turn):
         return f"{value.role}: {turn_text(value)}"
     if isinstance(value, Item):
-        shown = (name for name in ("input", "output") if name in value.fields)
-        return "\n".join(f"{name}: {as_text(value.fields[name])}" for name in shown)
+        lines = []
+        for name in ("input", "output"):
+            if name in value.fields:
+                lines.append(f"{name}: {as_text(value.fields[name])}")
+        return "\n".join(lines)
     if not isinstance(value, tuple):
         return json.dumps(value, ensure_ascii=False, default=str)
     if len(value) == 1 or all(isinstance(part, Turn | ToolCall) for part in value):
@@ -25,4 +28,7 @@ def as_text(value: object) -> str:
 
 def turn_text(turn: Turn) -> str:
     """What was said in a turn, followed by its tool calls."""
-    return "\n".join(part for part in (turn.text, *map(as_text, turn.tool_calls)) if part)
+    lines = [as_text(call) for call in turn.tool_calls]
+    if turn.text:
+        lines.insert(0, turn.text)
+    return "\n".join(lines)
