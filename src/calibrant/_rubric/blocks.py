@@ -10,17 +10,37 @@ from calibrant._errors import did_you_mean, excerpt
 from calibrant._rubric.values import Amount, Mistake, RubricBlock, Share, Text
 
 _NUMERIC_PARAMS = (
-    *("temperature", "top_p", "top_k", "min_p", "seed", "top_logprobs", "timeout"),
-    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
-    *("max_tokens", "max_completion_tokens", "num_ctx"),
+    "temperature",
+    "top_p",
+    "top_k",
+    "min_p",
+    "seed",
+    "top_logprobs",
+    "timeout",
+    "presence_penalty",
+    "frequency_penalty",
+    "repetition_penalty",
+    "max_tokens",
+    "max_completion_tokens",
+    "num_ctx",
 )
 # litellm takes hundreds of keyword arguments, many of which redirect a call, add a logger or fake a reply.
 # A rubric may come from a stranger, so it is held to those that only shape the answer.
 RUBRIC_PARAMS = frozenset(
     {
         *_NUMERIC_PARAMS,
-        *("reasoning_effort", "thinking", "think", "verbosity", "chat_template_kwargs"),
-        *("stop", "logit_bias", "api_version", "base_model", "service_tier", "safety_settings", "dtype"),
+        "reasoning_effort",
+        "thinking",
+        "think",
+        "verbosity",
+        "chat_template_kwargs",
+        "stop",
+        "logit_bias",
+        "api_version",
+        "base_model",
+        "service_tier",
+        "safety_settings",
+        "dtype",
     }
 )
 
@@ -46,8 +66,9 @@ class JudgeBlock(RubricBlock):
     @field_validator("model")
     @classmethod
     def _no_endpoint(cls, model: str | None) -> str | None:
-        hosted = model is not None and not model.startswith("local/")
-        if hosted and re.search(r"https?:|//|\.\./|os\.environ", str(model), re.IGNORECASE):
+        if model is None or model.startswith("local/"):
+            return model
+        if re.search(r"https?:|//|\.\./|os\.environ", model, re.IGNORECASE):
             raise ValueError("a rubric cannot name an endpoint. Give the model's name, and use --api-base")
         return model
 

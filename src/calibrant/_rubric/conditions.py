@@ -12,7 +12,11 @@ _SAME = ({"true", "yes", "1", "1.0"}, {"false", "no", "0", "0.0"})
 
 def condition_fields(criterion: Criterion) -> tuple[str, ...]:
     when = criterion.when
-    return () if when is None else (when,) if isinstance(when, str) else tuple(when)
+    if when is None:
+        return ()
+    if isinstance(when, str):
+        return (when,)
+    return tuple(when)
 
 
 def applies(criterion: Criterion, get: Callable[[str], Any]) -> bool:
@@ -22,19 +26,21 @@ def applies(criterion: Criterion, get: Callable[[str], Any]) -> bool:
         return True
     if isinstance(when, str):
         return parsed(get(when)) not in (None, "", (), [], {})
-    return all(
-        any(_matches(parsed(get(name)), one) for one in (wanted if isinstance(wanted, tuple) else (wanted,)))
-        for name, wanted in when.items()
-    )
+    for name, wanted in when.items():
+        value = parsed(get(name))
+        choices = wanted if isinstance(wanted, tuple) else (wanted,)
+        if not any(_matches(value, choice) for choice in choices):
+            return False
+    return True
 
 
-def _matches(found: Any, wanted: Condition) -> bool:
+def _matches(value: Any, wanted: Condition) -> bool:
     """A spreadsheet's `TRUE` or `2.0` equals the rubric's `true` or `2`, as it would coming from JSON."""
-    if isinstance(found, list | tuple):
-        return any(_matches(part, wanted) for part in found)
-    if found is None:
+    if isinstance(value, list | tuple):
+        return any(_matches(part, wanted) for part in value)
+    if value is None:
         return False
-    text, word = _plain(found), _plain(wanted)
+    text, word = _plain(value), _plain(wanted)
     if any({text, word} <= same for same in _SAME):
         return True
     if isinstance(wanted, str | bool):
@@ -46,4 +52,5 @@ def _matches(found: Any, wanted: Condition) -> bool:
 
 
 def _plain(value: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split()).removesuffix(".")
+    text = unicodedata.normalize("NFKC", str(value)).casefold()
+    return " ".join(text.split()).removesuffix(".")

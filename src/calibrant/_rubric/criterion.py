@@ -10,23 +10,12 @@ from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item
 from calibrant._errors import did_you_mean, listed
 from calibrant._rubric.blocks import Accept
-from calibrant._rubric.values import (
-    WORD_PAIRS,
-    Amount,
-    Mistake,
-    Names,
-    RubricBlock,
-    Text,
-    Texts,
-    WrittenLevel,
-    as_level,
-    as_number,
-)
+from calibrant._rubric.levels import check_level, natural_order, read_floor, read_levels
+from calibrant._rubric.values import Amount, Mistake, Names, RubricBlock, Text, Texts, WrittenLevel
 from calibrant._scale import Level, Scale
 
 Condition = str | int | float | bool
 
-MOST_LEVELS = 101
 # The key that gives a criterion its kind -> that kind, as `_scoring.kinds` registers it.
 KIND_KEYS = {
     "levels": "levels",
@@ -104,7 +93,10 @@ class Criterion(RubricBlock):
 
     @cached_property
     def kind(self) -> str:
-        return next(kind for key, kind in KIND_KEYS.items() if getattr(self, key) is not None)
+        return KIND_KEYS[self._kind_keys()[0]]
+
+    def _kind_keys(self) -> list[str]:
+        return [key for key in KIND_KEYS if getattr(self, key) is not None]
 
     @property
     def judged(self) -> bool:
@@ -114,8 +106,12 @@ class Criterion(RubricBlock):
     @property
     def named_fields(self) -> tuple[str, ...]:
         """The fields of an item that its keys name."""
-        named = (*(self.uses or ()), self.claims, self.checklist)
-        return tuple(name for name in named if name)
+        names = list(self.uses or ())
+        if self.claims:
+            names.append(self.claims)
+        if self.checklist:
+            names.append(self.checklist)
+        return tuple(names)
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -133,15 +129,19 @@ class Criterion(RubricBlock):
         """None for a criterion that has no levels and scores from 0 to 1."""
         if self.levels is None:
             return None
-        order = _natural_order(list(self.levels)) or list(self.levels)
-        return Scale(tuple(reversed(order) if self.best == order[0] else order))
+        order = natural_order(list(self.levels)) or list(self.levels)
+        if self.best == order[0]:
+            order.reverse()
+        return Scale(tuple(order))
 
     @property
     def can_fail_alone(self) -> bool:
         """Whether some outcome of this criterion fails an item, whatever the overall."""
         worst = self.scale.worst if self.scale else 0
+        if self.floor is not None and self.floor != worst:
+            return True
         may_abstain = self.optional or self.kind != "levels"
-        return (self.floor is not None and self.floor != worst) or (self.on_na == "fail" and may_abstain)
+        return self.on_na == "fail" and may_abstain
 
     @property
     def moves_verdict(self) -> bool:
@@ -163,34 +163,7 @@ class Criterion(RubricBlock):
     def _anchored_levels(cls, written: Any) -> Any:
         if written is None:
             return None
-        if not isinstance(written, dict):
-            raise ValueError(
-                "write each level with its anchor, as in `1: It is wrong`, or run `calibrant draft`"
-            )
-        levels: dict[Level, Any] = {}
-        for key, anchor in written.items():
-            try:
-                level = as_level(key)
-            except ValueError as error:
-                raise Mistake(str(error), key) from None
-            if key in cls.model_fields and not (isinstance(anchor, str) and " " in anchor):
-                raise Mistake(f"`{key}` is indented as if it were a level. Line it up with `levels`", key)
-            if anchor is None or not str(anchor).strip():
-                raise Mistake(f"level {level} has no anchor. Say what an output at this level is like", key)
-            if not isinstance(anchor, str | int | float):
-                raise Mistake(f"the anchor of level {level} is not text. Put it in quotes", key)
-            if str(level).casefold() in (str(other).casefold() for other in levels):
-                raise Mistake(f"level {level} is given twice", key)
-            if str(level).casefold() in ("n/a", "na"):
-                raise Mistake("n/a is not a level. Remove it and set `optional: true`", key)
-            if twin := [other for other, text in levels.items() if text == str(anchor).strip()]:
-                raise Mistake(f"levels {twin[0]} and {level} have the same anchor. Each needs its own", key)
-            levels[level] = str(anchor).strip()
-        if not 2 <= len(levels) <= MOST_LEVELS:
-            raise ValueError(f"a scale has 2 to {MOST_LEVELS} levels, and this has {len(levels)}")
-        if len({type(level) for level in levels}) > 1:
-            raise ValueError(f"levels are all numbers or all names, and these are mixed: {listed(levels)}")
-        return levels
+        return read_levels(written, criterion_keys=cls.model_fields)
 
     @field_validator("when")
     @classmethod
@@ -204,14 +177,10 @@ class Criterion(RubricBlock):
     @model_validator(mode="before")
     @classmethod
     def _read_floor(cls, written: Any) -> Any:
-        if not isinstance(written, dict) or (floor := written.get("floor")) is None:
+        if not isinstance(written, dict) or written.get("floor") is None:
             return written
-        levelled = written.get("levels") is not None
-        try:
-            return {**written, "floor": as_level(floor) if levelled else float(as_number(floor))}
-        except (ValueError, TypeError):
-            wanted = "one of the levels" if levelled else "a number from 0 to 1"
-            raise Mistake(f"the floor must be {wanted}, not `{floor}`", "floor") from None
+        floor = read_floor(written["floor"], has_levels=written.get("levels") is not None)
+        return {**written, "floor": floor}
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -231,7 +200,7 @@ class Criterion(RubricBlock):
         return self
 
     def _check_kind(self) -> None:
-        given = [key for key in KIND_KEYS if getattr(self, key) is not None]
+        given = self._kind_keys()
         if not given:
             others = listed(f"`{key}`" for key in KIND_KEYS if key != "levels")
             raise Mistake(
@@ -248,39 +217,27 @@ class Criterion(RubricBlock):
     def _check_levels(self, levels: list[Level]) -> None:
         if self.question is None:
             raise Mistake(f"criterion `{self.name}` needs a `question` for the judge")
-        order = _natural_order(levels)
+        order = natural_order(levels)
         if order is None and self.best is None:
             raise Mistake(
                 f"named levels need `best` to say which end is better: {levels[0]} or {levels[-1]}", "levels"
             )
-        ends = (order or levels)[0], (order or levels)[-1]
-        if self.best is not None and self.best not in ends:
-            raise Mistake(
-                f"`best` must be an end of the scale, {ends[0]} or {ends[1]}, not `{self.best}`", "best"
-            )
+        order = order or levels
+        first, last = order[0], order[-1]
+        if self.best is not None and self.best not in (first, last):
+            raise Mistake(f"`best` must be an end of the scale, {first} or {last}, not `{self.best}`", "best")
         if self.floor is not None:
-            _check_level(self.floor, levels, "floor")
+            check_level(self.floor, levels, "floor")
+        self._check_examples(levels)
+
+    def _check_examples(self, levels: list[Level]) -> None:
         fields = self.uses or _EXAMPLE_FIELDS
         for index, example in enumerate(self.examples):
-            _check_level(example.score, levels, "examples", index, "score")
+            check_level(example.score, levels, "examples", index, "score")
             if not example.shown:
                 raise Mistake("an example needs text to show, such as `output`", "examples", index)
-            if unseen := [key for key in example.shown if key not in fields]:
-                raise Mistake(
-                    f"`{unseen[0]}` is not a field that this criterion uses ({listed(fields)})."
-                    + did_you_mean(unseen[0], [*fields, "reason"]),
-                    *("examples", index, unseen[0]),
-                )
-
-
-def _natural_order(levels: list[Level]) -> list[Level] | None:
-    """Worst to best, for the scales that have a usual direction."""
-    if all(isinstance(level, int) for level in levels):
-        return sorted(levels)
-    return next((list(pair) for pair in WORD_PAIRS if set(pair) == set(levels)), None)
-
-
-def _check_level(level: object, levels: list[Level], *at: str | int) -> None:
-    if level not in levels:
-        hint = did_you_mean(str(level), map(str, levels))
-        raise Mistake(f"`{level}` is not one of the levels ({listed(levels)}).{hint}", *at)
+            for key in example.shown:
+                if key not in fields:
+                    hint = did_you_mean(key, [*fields, "reason"])
+                    message = f"`{key}` is not a field that this criterion uses ({listed(fields)}).{hint}"
+                    raise Mistake(message, "examples", index, key)

@@ -36,11 +36,13 @@ def anchors_hash(criterion: Criterion) -> str:
 
 
 def _content(item: Item, named: list[str]) -> object:
-    columns = {name: _uncelled(item.get(name)) for name in named}
-    return _canonical(columns | {name: item.fields.get(name) for name in _HASHED_FIELDS}, named)
+    values = {name: _from_cell(item.get(name)) for name in named}
+    for name in _HASHED_FIELDS:
+        values[name] = item.fields.get(name)
+    return _canonical(values, named)
 
 
-def _uncelled(value: object) -> object:
+def _from_cell(value: object) -> object:
     """The list, object, truth or number that a spreadsheet can hold only as text."""
     if isinstance(value, str) and re.fullmatch(r"true|false|-?[0-9]{1,15}\.[0-9]+", value.lower()):
         with suppress(ValueError):
@@ -62,7 +64,9 @@ def _canonical(value: object, named: list[str]) -> object:
         return {key: part for key, part in entries.items() if part is not None} or None
     if isinstance(value, list | tuple):
         return [_canonical(part, named) for part in value] or None
+    if value is None:
+        return None
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    lines = [] if value is None else str(value).strip().splitlines()
+    lines = str(value).strip().splitlines()
     return unicodedata.normalize("NFC", "\n".join(lines)) or None

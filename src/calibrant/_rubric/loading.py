@@ -28,9 +28,12 @@ def built_in(folder: Path = RUBRICS) -> dict[str, Path]:
 def find_rubric(source: StrPath) -> Path:
     if _is_file(source):
         return Path(source)
-    if str(source) in (names := built_in()):
+    names = built_in()
+    if str(source) in names:
         return names[str(source)]
-    nearby = [str(path) for path in Path(source).parent.glob("*.y*ml")] if len(str(source)) < 200 else []
+    nearby = []
+    if len(str(source)) < 200:
+        nearby = [str(path) for path in Path(source).parent.glob("*.y*ml")]
     raise CalibrantError(
         f"There is no rubric file or built-in rubric named {source}."
         f"{did_you_mean(str(source), [*names, *nearby])} The built-in ones are {listed(names)}."
@@ -53,9 +56,11 @@ def with_references(data: Any, origin: Origin) -> tuple[dict[str, Any], Origin]:
             f"{origin.where()}: a rubric has the keys `name` and `criteria`. `calibrant init` writes one."
         )
     data = dict(data)
-    if isinstance(criteria := data.get("criteria"), list | tuple):
+    criteria = data.get("criteria")
+    if isinstance(criteria, list | tuple):
         data["criteria"] = [_inherit(entry, index, origin) for index, entry in enumerate(criteria)]
-    if isinstance(prompt := data.get("prompt"), str):
+    prompt = data.get("prompt")
+    if isinstance(prompt, str):
         data["prompt"], template = _template(prompt, origin)
         origin = replace(origin, template=template)
     return data, origin
@@ -71,28 +76,37 @@ def _inherit(entry: Any, index: int, origin: Origin) -> Any:
     """A criterion with `from`, laid over the reusable criterion that it names."""
     if not isinstance(entry, Mapping) or "from" not in entry:
         return entry
-    own = dict(entry)
-    name, library = str(own.pop("from") or ""), built_in(CRITERIA)
+    overrides = dict(entry)
+    name = str(overrides.pop("from") or "")
+    library = built_in(CRITERIA)
     if name not in library:
         raise CalibrantError(
             f"{origin.where('criteria', index, 'from')}: there is no reusable criterion `{excerpt(name)}`."
             f"{did_you_mean(name, library)} `calibrant list` shows them."
         )
     base, _ = read_yaml(library[name])
-    levels = own.get("levels")
-    rescaled = isinstance(levels, Mapping) and {str(k).lower() for k in levels} != set(base.get("levels", ()))
-    # Dropping these with the old scale would turn a harm into a merit, or stop it from failing an item.
-    if rescaled and (unset := [key for key in ("best", "floor") if key in base and key not in own]):
-        raise CalibrantError(
-            f"{origin.where('criteria', index, 'levels')}: these levels replace the scale of `{name}`, "
-            f"which has `{unset[0]}: {base[unset[0]]}`. Give `{unset[0]}` for the new scale."
-        )
-    return {"name": name, **base, **own}
+    if _is_new_scale(overrides.get("levels"), base):
+        # Dropping these with the old scale would turn a harm into a merit, or stop it from failing an item.
+        for key in ("best", "floor"):
+            if key in base and key not in overrides:
+                raise CalibrantError(
+                    f"{origin.where('criteria', index, 'levels')}: these levels replace the scale of "
+                    f"`{name}`, which has `{key}: {base[key]}`. Give `{key}` for the new scale."
+                )
+    return {"name": name, **base, **overrides}
+
+
+def _is_new_scale(levels: object, base: Mapping[str, Any]) -> bool:
+    if not isinstance(levels, Mapping):
+        return False
+    return {str(level).lower() for level in levels} != set(base.get("levels", ()))
 
 
 def _template(prompt: str, origin: Origin) -> tuple[str, Path | None]:
     """The text of the rubric's `prompt`, and its file where it names one."""
-    name, where, path = prompt.strip(), origin.where("prompt"), None
+    name = prompt.strip()
+    where = origin.where("prompt")
+    path = None
     if "\n" not in name and name.endswith(TEMPLATE_SUFFIXES):
         path = origin.folder / name
         # The suffix of a link's target too, so that a rubric cannot show the judge some other file.

@@ -57,11 +57,17 @@ def explain(invalid: ValidationError, origin: Origin, top: type[BaseModel]) -> s
     unknown_in = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
     messages: dict[str, str] = {}
     for error in errors:
-        if error["type"] != "missing" or error["loc"][:-1] not in unknown_in:
-            cause = error.get("ctx", {}).get("error")
-            where = origin.where(*error["loc"], *(cause.at if isinstance(cause, Mistake) else ()))
-            text = str(cause) if isinstance(cause, ValueError) else _describe(error, top)
-            messages.setdefault(where, f"{where}: {text}{'' if text.endswith(('.', '?')) else '.'}")
+        if error["type"] == "missing" and error["loc"][:-1] in unknown_in:
+            continue
+        cause = error.get("ctx", {}).get("error")
+        keys = error["loc"]
+        if isinstance(cause, Mistake):
+            keys += cause.at
+        where = origin.where(*keys)
+        text = str(cause) if isinstance(cause, ValueError) else _describe(error, top)
+        if not text.endswith((".", "?")):
+            text += "."
+        messages.setdefault(where, f"{where}: {text}")
     return "\n".join(list(messages.values())[:_MOST_MISTAKES])
 
 
@@ -69,7 +75,9 @@ def _describe(error: ErrorDetails, top: type[BaseModel]) -> str:
     keys = [part for part in error["loc"] if isinstance(part, str)] or ["the rubric"]
     key, kind = keys[-1], error["type"]
     if kind == "extra_forbidden":
-        block = _BLOCKS.get(keys[-2], top) if len(keys) > 1 else top
+        block = top
+        if len(keys) > 1:
+            block = _BLOCKS.get(keys[-2], top)
         return _unknown_key(key, block, top)
     if kind == "missing":
         return f"`{key}` is missing. Add it"
@@ -92,8 +100,9 @@ def _unknown_key(key: str, block: type[BaseModel], top: type[BaseModel]) -> str:
     if _KEY_OR_ENDPOINT.fullmatch(key):
         return f"a rubric cannot set `{key}`. Keys and endpoints come from flags or the environment"
     if block is Criterion:
-        if meant := [own for own, others in _OTHER_WORDS.items() if key in others]:
-            return f"{unknown} in a criterion. Did you mean `{meant[0]}`?"
+        for meant, other_words in _OTHER_WORDS.items():
+            if key in other_words:
+                return f"{unknown} in a criterion. Did you mean `{meant}`?"
         if re.fullmatch(r"-?\d+|yes|no|fail", key):
             return f"{unknown}. Indent a level further than the `levels` above it"
         if key == "threshold":
@@ -102,11 +111,17 @@ def _unknown_key(key: str, block: type[BaseModel], top: type[BaseModel]) -> str:
         return f"{unknown} here. It belongs under `params`"
     if block is not top and key in _keys(top):
         return f"`{key}` belongs at the top level. Remove its indentation"
-    if homes := [name for name, other in _BLOCKS.items() if other is not block and key in _keys(other)]:
-        return f"{unknown} here. It belongs under `{homes[0]}`"
-    known = _keys(block) + (["from"] if block is Criterion else [])
-    options = ". A metric's options go under `with`" if block is Criterion else ""
-    return f"{unknown}." + (did_you_mean(key, known) or f" The keys here are {listed(known, 30)}{options}")
+    for name, other_block in _BLOCKS.items():
+        if other_block is not block and key in _keys(other_block):
+            return f"{unknown} here. It belongs under `{name}`"
+    known = _keys(block)
+    advice = ""
+    if block is Criterion:
+        known.append("from")
+        advice = ". A metric's options go under `with`"
+    if hint := did_you_mean(key, known):
+        return f"{unknown}.{hint}"
+    return f"{unknown}. The keys here are {listed(known, 30)}{advice}"
 
 
 def _keys(block: type[BaseModel]) -> list[str]:

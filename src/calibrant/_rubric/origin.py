@@ -23,4 +23,6 @@ class Origin:
         while path and path not in self.lines:
             path = path[:-1]
         name = str(self.path or "the rubric")
-        return f"{name}, line {self.lines[path]}" if path in self.lines else name
+        if path not in self.lines:
+            return name
+        return f"{name}, line {self.lines[path]}"

@@ -40,7 +40,8 @@ class Rubric(RubricBlock):
             return source
         if isinstance(source, Mapping):
             return validated(source, Origin())
-        return validated(*read_yaml(find_rubric(source)))
+        data, origin = read_yaml(find_rubric(source))
+        return validated(data, origin)
 
     @property
     def threshold(self) -> float:
@@ -55,10 +56,12 @@ class Rubric(RubricBlock):
             )
         if not 0 < len(self.criteria) <= MOST_CRITERIA:
             raise Mistake(f"a rubric has 1 to {MOST_CRITERIA} criteria, not {len(self.criteria)}", "criteria")
-        names = [criterion.name.casefold() for criterion in self.criteria]
-        for index, name in enumerate(names):
-            if names.index(name) < index:
+        names = set()
+        for index, criterion in enumerate(self.criteria):
+            name = criterion.name.casefold()
+            if name in names:
                 raise Mistake(f"two criteria are named `{name}`. Rename one", "criteria", index, "name")
+            names.add(name)
         return self
 
 

@@ -35,7 +35,8 @@ def subjects_of(item: Item, criteria: Sequence[Criterion]) -> list[Subject]:
     try:
         steps = steps_in_view(item)
     except UnusableItemError as problem:
-        return [*subjects, Subject(item, _applying(stepwise, item), problem=str(problem))]
+        subjects.append(Subject(item, _applying(stepwise, item), problem=str(problem)))
+        return subjects
     for number, step in enumerate(steps, 1):
         subjects.append(Subject(step, _applying(stepwise, step), number))
     return subjects
@@ -70,8 +71,12 @@ def steps_in_view(item: Item) -> list[Item]:
 
 def _inherited_fields(item: Item) -> dict[str, Any]:
     inherited = {name: value for name, value in item.fields.items() if name not in _NOT_INHERITED}
-    instructions = [turn.text for turn in item.fields.get("messages", ()) if turn.role == "system"]
-    task = "\n".join(filter(None, [*instructions, item.fields.get("input")]))
-    if task:
-        inherited["task"] = task
+    task_parts = []
+    for turn in item.fields.get("messages", ()):
+        if turn.role == "system" and turn.text:
+            task_parts.append(turn.text)
+    if item.fields.get("input"):
+        task_parts.append(item.fields["input"])
+    if task_parts:
+        inherited["task"] = "\n".join(task_parts)
     return inherited

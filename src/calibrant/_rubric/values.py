@@ -34,7 +34,9 @@ def as_level(written: Any) -> Level:
         return int(float(text))
     if re.fullmatch(r"[+-]?\d*[.,]\d+", text):
         raise ValueError(f"{text} is not a whole number. Levels are whole numbers or names")
-    return text.lower() if any(text.lower() in pair for pair in WORD_PAIRS) else text
+    if any(text.lower() in pair for pair in WORD_PAIRS):
+        return text.lower()
+    return text
 
 
 def as_number(written: Any) -> Any:
@@ -51,13 +53,18 @@ def _as_sequence(written: Any) -> Any:
 
 
 def _as_names(written: Any) -> Any:
-    names = written.split(",") if isinstance(written, str) else written
-    return [_field_name(name) for name in names] if isinstance(names, list | tuple) else names
+    if isinstance(written, str):
+        written = written.split(",")
+    if not isinstance(written, list | tuple):
+        return written
+    return [_field_name(name) for name in written]
 
 
 def _field_name(name: Any) -> Any:
     """`Output` is the field `output`, under whichever name the file has it."""
-    return name.lower() if isinstance(name, str) and name.strip().lower() in FIELDS else name
+    if isinstance(name, str) and name.strip().lower() in FIELDS:
+        return name.lower()
+    return name
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

@@ -50,15 +50,18 @@ def decide(rubric: Rubric, marks: Mapping[str, Mark]) -> Outcome:
             total += criterion.weight * mark.value
             broken = broken or under_floor(criterion, mark.floored)
 
-    lowest = total / weight if weight else None
-    highest = (total + unknown_weight) / weight if weight else None
+    lowest = highest = None
+    if weight:
+        lowest = total / weight
+        highest = (total + unknown_weight) / weight
     needed = rubric.threshold - TOLERANCE
     verdict: Verdict = "undetermined"
     if broken or (highest is not None and highest < needed):
         verdict = "fail"
     elif applies and not may_break and (lowest is None or lowest >= needed):
         verdict = "pass"
-    return Outcome(verdict, None if unknown_weight else lowest, lowest, highest)
+    overall = None if unknown_weight else lowest
+    return Outcome(verdict, overall, lowest, highest)
 
 
 def under_floor(criterion: Criterion, floored: Level | float) -> bool:

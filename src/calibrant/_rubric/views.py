@@ -29,9 +29,11 @@ def shown_fields(criterion: Criterion, has: Has) -> tuple[str, ...]:
     names = set(criterion.uses)
     if "input" in names and has("messages") and not has("input"):
         # In a conversation, what came before the reply is its input.
-        names = names - {"input"} | {"messages"}
+        names.remove("input")
+        names.add("messages")
     columns = sorted(names - set(JUDGED_FIELDS))
-    return (*columns, *(name for name in JUDGED_FIELDS if name in names))
+    fields = [name for name in JUDGED_FIELDS if name in names]
+    return tuple(columns + fields)
 
 
 def has_field(item: Item) -> Has:
@@ -41,7 +43,8 @@ def has_field(item: Item) -> Has:
 def required(item: Item, name: str) -> object:
     if name in item.problems:
         raise UnusableItemError(item.problems[name])
-    if (value := item.get(name)) is None:
+    value = item.get(name)
+    if value is None:
         raise UnusableItemError(f"the item has no `{name}`")
     return value
 
@@ -53,8 +56,12 @@ def view_of(item: Item, criterion: Criterion) -> View:
 
 def partial_view_of(item: Item, criterion: Criterion) -> View:
     """`view_of` for people to read afterwards, without the fields that the item lacks."""
-    values = {name: item.get(name) for name in _fields_in_view(item, criterion)}
-    return _as_view({name: value for name, value in values.items() if value is not None})
+    values = {}
+    for name in _fields_in_view(item, criterion):
+        value = item.get(name)
+        if value is not None:
+            values[name] = value
+    return _as_view(values)
 
 
 def _fields_in_view(item: Item, criterion: Criterion) -> tuple[str, ...]:

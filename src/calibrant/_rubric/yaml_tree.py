@@ -48,20 +48,26 @@ def parse_yaml(text: str, name: str) -> Tree:
         raise CalibrantError(f"{name} is not valid YAML: {excerpt(error)}") from None
     except YAMLError as error:
         raise CalibrantError(_explain(error, rows, name)) from None
+    if root is None:
+        return Tree()
     builder = _Builder(name, rows)
-    return Tree(None if root is None else builder.build(root, ()), builder.lines)
+    data = builder.build(root, ())
+    return Tree(data, builder.lines)
 
 
 class _Builder:
     def __init__(self, name: str, rows: list[str]) -> None:
         self.lines: dict[Path, int] = {}
-        self._name, self._rows = name, rows
-        self._values = self._characters = 0
+        self._name = name
+        self._rows = rows
+        self._values = 0
+        self._characters = 0
 
     def build(self, node: Node, path: Path, depth: int = 0) -> Any:
         self.lines.setdefault(path, node.start_mark.line + 1)
         self._values += 1
-        self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
+        if isinstance(node, ScalarNode):
+            self._characters += len(node.value)
         if self._values > MOST_VALUES or self._characters > MOST_CHARACTERS:
             limits = f"{MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
             raise self._error(node, f"with aliases expanded, the rubric is past the limit of {limits}.")
@@ -76,31 +82,36 @@ class _Builder:
         return [self.build(part, (*path, str(index)), depth + 1) for index, part in enumerate(node.value)]
 
     def _mapping(self, node: MappingNode, path: Path, depth: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        written: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, ScalarNode):
                 raise self._error(key_node, f"text that starts with a brace or bracket. {_QUOTE_IT}")
             key = _text(key_node).strip()
             if key == "<<":
-                found = self.build(value_node, path, depth + 1)
-                for source in found if isinstance(found, list) else [found]:
+                sources = self.build(value_node, path, depth + 1)
+                if not isinstance(sources, list):
+                    sources = [sources]
+                for source in sources:
                     if not isinstance(source, dict):
                         raise self._error(key_node, "`<<` merges mappings only.")
                     merged = {**source, **merged}
                 continue
-            if key in own:
+            key_path = (*path, key)
+            if key in written:
                 raise self._error(
-                    key_node, f"`{key}` is repeated from line {self.lines[*path, key]}. Keep one."
+                    key_node, f"`{key}` is repeated from line {self.lines[key_path]}. Keep one."
                 )
-            self.lines[*path, key] = key_node.start_mark.line + 1
-            own[key] = self.build(value_node, (*path, key), depth + 1)
-        return {**merged, **own}
+            self.lines[key_path] = key_node.start_mark.line + 1
+            written[key] = self.build(value_node, key_path, depth + 1)
+        return {**merged, **written}
 
     def _scalar(self, node: ScalarNode) -> Any:
         """YAML 1.2's core types, except that `007` and dates stay text."""
         text = _text(node)
-        if node.style or ("str" in str(node.tag) and not re.fullmatch(r"true|false", text, re.IGNORECASE)):
+        if node.style:  # in quotes, or a block
+            return text
+        if "str" in str(node.tag) and not re.fullmatch(r"true|false", text, re.IGNORECASE):
             self._warn_of_cut_text(node)
             return text
         if text in ("", "~", "null", "Null", "NULL"):
@@ -109,10 +120,12 @@ class _Builder:
             return text.lower() == "true"
         if re.fullmatch(r"[+-]?(0|[1-9]\d{0,30})", text):
             return int(text)
-        return float(text) if _FRACTION.fullmatch(text) else text
+        if _FRACTION.fullmatch(text):
+            return float(text)
+        return text
 
     def _warn_of_cut_text(self, node: ScalarNode) -> None:
-        rest = self._rows[node.end_mark.line][node.end_mark.column :] if not node.style else ""
+        rest = self._rows[node.end_mark.line][node.end_mark.column :]
         if re.match(r" #\S", rest):
             warn(
                 f"{self._name}, line {node.end_mark.line + 1}: YAML reads `{excerpt(rest, 30)}` as a "
@@ -138,7 +151,10 @@ def _refuse_odd_indents(rows: list[str], name: str) -> None:
 def _refuse_deep_nesting(text: str, name: str) -> None:
     depth = 0
     for count, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
-        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        if isinstance(event, CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, CollectionEndEvent):
+            depth -= 1
         if depth > MOST_DEPTH or count > 2 * MOST_VALUES:
             limit = f"{MOST_DEPTH} levels of nesting" if depth > MOST_DEPTH else f"{MOST_VALUES:,} values"
             raise CalibrantError(f"{name}, line {event.start_mark.line + 1}: past the limit of {limit}.")
@@ -149,7 +165,8 @@ def _explain(error: YAMLError, rows: list[str], name: str) -> str:
         return f"{name} is not YAML text: {excerpt(error, 120)}"
     problem, context = str(error.problem), str(error.context)
     unclosed = error.context_mark is not None and re.search("quoted|flow|simple key", context)
-    line = min((error.context_mark if unclosed else error.problem_mark).line, len(rows) - 1)
+    mark = error.context_mark if unclosed else error.problem_mark
+    line = min(mark.line, len(rows) - 1)
     if "\\t" in problem:
         advice = "YAML takes spaces here, not tabs."
     elif "escape" in problem:
