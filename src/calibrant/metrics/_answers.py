@@ -40,7 +40,8 @@ class ExactMatch(ReferenceCheck):
     normalise: bool = False
 
     def run(self, item: Item) -> Measurement:
-        output, references = text_of(item, self.field), references_of(item, self.against, allow_blank=True)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against, allow_blank=True)
         if output in references:
             return Measurement(1.0)
         if normalised(output) in map(normalised, references):
@@ -64,17 +65,23 @@ class Contains(ReferenceCheck):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (self.field,) if self.text else super().needs
+        if self.text:
+            return (self.field,)
+        return super().needs
 
     def run(self, item: Item) -> Measurement:
         output = self._spaced(text_of(item, self.field))
         phrases = self.text or references_of(item, self.against)
         found = [phrase for phrase in phrases if self._spaced(phrase) in output]
         missing = [phrase for phrase in phrases if phrase not in found]
-        match = self.match or ("all" if self.text else "any")
+        default_match = "all" if self.text else "any"
+        match = self.match or default_match
         holds = {"all": not missing, "any": bool(found), "none": not found}[match]
-        word, shown = ("missing", missing) if not found or (match == "all" and missing) else ("found", found)
-        return Measurement(float(holds), f"{word}: {listed(map(excerpt, shown), 5)}")
+        if not found or (match == "all" and missing):
+            reason = f"missing: {listed(map(excerpt, missing), 5)}"
+        else:
+            reason = f"found: {listed(map(excerpt, found), 5)}"
+        return Measurement(float(holds), reason)
 
     def _spaced(self, text: str) -> str:
         text = fold(text) if self.ignore_case else unicodedata.normalize("NFC", text)
@@ -98,8 +105,9 @@ class Regex(Check):
     def run(self, item: Item) -> Measurement:
         flags = regex.IGNORECASE if self.ignore_case else 0
         match = find(self.pattern, text_of(item, self.field), flags=flags, full=self.full)
-        reason = "no match" if match is None else f"matched {excerpt(match)!r}"
-        return Measurement(float((match is None) == self.absent), reason)
+        if match is None:
+            return Measurement(float(self.absent), "no match")
+        return Measurement(float(not self.absent), f"matched {excerpt(match)!r}")
 
 
 def count(text: str, unit: Unit) -> int:
@@ -147,14 +155,16 @@ class TokenF1(ReferenceCheck):
     description = "F1 of the words shared with the best reference, as in SQuAD."
 
     def run(self, item: Item) -> Measurement:
-        output, references = text_of(item, self.field), references_of(item, self.against, allow_blank=True)
-        ours = _answer_tokens(output)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against, allow_blank=True)
+        output_tokens = _answer_tokens(output)
 
         def f1(reference: str) -> float:
-            theirs = _answer_tokens(reference)
-            if not ours and not theirs:
+            reference_tokens = _answer_tokens(reference)
+            if not output_tokens and not reference_tokens:
                 return float(_bare(output) == _bare(reference))
-            return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
+            shared = output_tokens & reference_tokens
+            return 2 * shared.total() / (output_tokens.total() + reference_tokens.total())
 
         return Measurement(max(map(f1, references)))
 

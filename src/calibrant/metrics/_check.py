@@ -31,7 +31,9 @@ def _whole_number_as_text(value: object) -> object:
 
 
 def one_or_many(value: object) -> object:
-    return (value,) if isinstance(value, str | int | float | Mapping) else value
+    if isinstance(value, str | int | float | Mapping):
+        return (value,)
+    return value
 
 
 OptionText = Annotated[str, BeforeValidator(_whole_number_as_text), Field(min_length=1)]
@@ -88,7 +90,9 @@ class Check(Options):
     @classmethod
     def _explain(cls, error: ValidationError) -> str:
         # A misspelt option also shows up as a missing one, and the misspelling is the cause.
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        problems = error.errors()
+        unknown = [problem for problem in problems if problem["type"] == "extra_forbidden"]
+        problem = unknown[0] if unknown else problems[0]
         path = ".".join(part for part in problem["loc"] if isinstance(part, str))
         if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
             return (
@@ -97,9 +101,10 @@ class Check(Options):
             )
         if problem["type"] == "missing":
             return f"`{cls.name}` needs the option `{path}`. Give it under `with:`."
-        advice = " Put it in quotes." if problem["type"] == "string_type" else ""
-        found = excerpt(repr(problem["input"]))
-        return f"`{cls.name}`: option `{path}` is {found}. {problem['msg']}.{advice}"
+        message = f"`{cls.name}`: option `{path}` is {excerpt(repr(problem['input']))}. {problem['msg']}."
+        if problem["type"] == "string_type":
+            message += " Put it in quotes."
+        return message
 
 
 class ReferenceCheck(Check):

@@ -1,6 +1,6 @@
 """Intervals for figures that are computed from counts summed over a whole run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from calibrant._stats.figure import TAIL, Figure
@@ -20,16 +20,18 @@ def corpus_figures(
     import numpy as np
 
     rows = counts.shape[0]
-    keys = [(row,) if group is None else (None, group) for row, group in enumerate(groups or [None] * rows)]
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    group_of_row = np.array([numbers[key] for key in keys])
+    group_numbers = _group_numbers(groups or [None] * rows)
+    group_count = len(set(group_numbers))
+    group_of_row = np.array(group_numbers)
     observed = figures((np.ones(rows) @ counts).tolist())
 
     random = np.random.default_rng(_SEED)
     draws = []
     for _ in range(_RESAMPLES):
-        times_drawn = np.bincount(random.integers(len(numbers), size=len(numbers)), minlength=len(numbers))
-        draws.append(figures((times_drawn[group_of_row].astype(float) @ counts).tolist()))
+        drawn_groups = random.integers(group_count, size=group_count)
+        times_drawn = np.bincount(drawn_groups, minlength=group_count)
+        row_weights = times_drawn[group_of_row].astype(float)
+        draws.append(figures((row_weights @ counts).tolist()))
 
     def figure(name: str) -> Figure:
         low, high = map(float, np.quantile([draw[name] for draw in draws], [TAIL, 1 - TAIL]))
@@ -40,3 +42,13 @@ def corpus_figures(
         return Figure(observed[name], min(low, observed[name]), max(high, observed[name]))
 
     return {name: figure(name).to_dict() for name in observed}
+
+
+def _group_numbers(groups: Sequence[Hashable | None]) -> list[int]:
+    """Each row's group, numbered in order of appearance. A row with no group is a group by itself."""
+    numbers: dict[Hashable, int] = {}
+    group_numbers = []
+    for row, group in enumerate(groups):
+        key = ("row", row) if group is None else ("group", group)
+        group_numbers.append(numbers.setdefault(key, len(numbers)))
+    return group_numbers

@@ -10,23 +10,48 @@ from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._results.judgment import Judgment
 from calibrant.metrics._answers import Contains, ExactMatch, Length, Regex, TokenF1
 from calibrant.metrics._check import Check, Details, Groups, UnmeasurableError
+from calibrant.metrics._classification import Classification
 from calibrant.metrics._json import JsonSchema, JsonValid
 from calibrant.metrics._learned import Bleurt, Comet, CometKiwi
 from calibrant.metrics._meaning import BertScore, EmbeddingCosine
 from calibrant.metrics._python import UserFunction
 from calibrant.metrics._retrieval import HitAtK, Mrr, Ndcg, PrecisionAtK, RecallAtK
 from calibrant.metrics._rouge import Rouge1, Rouge2, RougeL
-from calibrant.metrics._sets import Classification, SetF, SetPrecision, SetRecall
+from calibrant.metrics._sets import SetF, SetPrecision, SetRecall
 from calibrant.metrics._sql import SqlMatch
 from calibrant.metrics._tools import ToolCalls
 from calibrant.metrics._translation import Bleu, Chrf, Meteor
 
 _ALL: tuple[type[Check], ...] = (
-    *(ExactMatch, Contains, Regex, Length, JsonValid, JsonSchema, SqlMatch, TokenF1),
-    *(SetPrecision, SetRecall, SetF, Classification),
-    *(Rouge1, Rouge2, RougeL, Bleu, Chrf, Meteor),
-    *(EmbeddingCosine, BertScore, Bleurt, Comet, CometKiwi),
-    *(RecallAtK, HitAtK, PrecisionAtK, Mrr, Ndcg, ToolCalls),
+    ExactMatch,
+    Contains,
+    Regex,
+    Length,
+    JsonValid,
+    JsonSchema,
+    SqlMatch,
+    TokenF1,
+    SetPrecision,
+    SetRecall,
+    SetF,
+    Classification,
+    Rouge1,
+    Rouge2,
+    RougeL,
+    Bleu,
+    Chrf,
+    Meteor,
+    EmbeddingCosine,
+    BertScore,
+    Bleurt,
+    Comet,
+    CometKiwi,
+    RecallAtK,
+    HitAtK,
+    PrecisionAtK,
+    Mrr,
+    Ndcg,
+    ToolCalls,
 )
 CHECKS = {check.name: check for check in _ALL}
 

@@ -30,8 +30,12 @@ def text_of(item: Item, name: str) -> str:
     """One text. Passages and turns are joined bare, so that no numbering or role counts as a word."""
     value = value_of(item, name)
     if isinstance(value, tuple):
-        return "\n".join(part.text if isinstance(part, Turn) else as_text(part) for part in value)
+        return "\n".join(map(_bare_text, value))
     return as_text(value)
+
+
+def _bare_text(part: object) -> str:
+    return part.text if isinstance(part, Turn) else as_text(part)
 
 
 def references_of(item: Item, name: str, *, allow_blank: bool = False) -> list[str]:
@@ -41,7 +45,8 @@ def references_of(item: Item, name: str, *, allow_blank: bool = False) -> list[s
         texts = [as_text(part) for part in value if part is not None]
     else:
         texts = [text_of(item, name)]
-    texts = [text for text in texts if allow_blank or text.strip()]
+    if not allow_blank:
+        texts = [text for text in texts if text.strip()]
     if not texts:
         raise UnmeasurableError(f"`{name}` is empty, so there is nothing to compare with")
     return texts
@@ -52,9 +57,11 @@ def structure_of(item: Item, name: str) -> Any:
     value = value_of(item, name)
     if name in ("reference", "context") and isinstance(value, tuple) and len(value) == 1:
         # The field is a tuple whether or not the file had a list, and only text may be split.
-        listed = parsed(reach(item.row, item.columns.get(name, name)))
-        value = listed if isinstance(listed, list) else value[0]
-    return parsed(unfenced(value)) if isinstance(value, str) else value
+        cell = parsed(reach(item.row, item.columns.get(name, name)))
+        value = cell if isinstance(cell, list) else value[0]
+    if isinstance(value, str):
+        return parsed(unfenced(value))
+    return value
 
 
 def list_of(item: Item, name: str, separator: str | None = None) -> list[Any]:
@@ -65,10 +72,22 @@ def list_of(item: Item, name: str, separator: str | None = None) -> list[Any]:
     if not isinstance(value, str):
         return [value]
     text = value.strip()
-    if bare := _BARE_LIST.fullmatch(text):
-        text = bare[1]
+    fallback = "\n"
+    if bare_list := _BARE_LIST.fullmatch(text):
+        text = bare_list[1]
+        fallback = " "
     elif name != "output" and text.startswith(("[", "{")):
         raise UnmeasurableError(f"`{name}` is {excerpt(text)!r}, which cannot be read as a list")
-    separator = separator or next((mark for mark in _SEPARATORS if mark in text), " " if bare else "\n")
-    entries = (_BULLET.sub("", entry.strip()) for entry in text.split(separator))
-    return [entry for entry in entries if entry]
+    entries = []
+    for piece in text.split(separator or _first_separator(text) or fallback):
+        entry = _BULLET.sub("", piece.strip())
+        if entry:
+            entries.append(entry)
+    return entries
+
+
+def _first_separator(text: str) -> str | None:
+    for separator in _SEPARATORS:
+        if separator in text:
+            return separator
+    return None

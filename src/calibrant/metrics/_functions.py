@@ -7,6 +7,7 @@ from calibrant._data.item import Item
 from calibrant._files import StrPath
 from calibrant.metrics import (
     _answers,
+    _classification,
     _json,
     _learned,
     _meaning,
@@ -26,9 +27,10 @@ Relevant = Collection[str | int] | Mapping[Any, float]  # ids, or each id's grad
 
 
 def _maybe(check: type[Check], options: dict[str, Any], **fields: object) -> float | None:
-    # A DataFrame read from Parquet holds its lists as arrays.
-    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in fields.items()}
-    return check.of(options).run(Item("", plain)).score
+    for name, value in fields.items():
+        if hasattr(value, "tolist"):  # a DataFrame read from Parquet holds its lists as arrays
+            fields[name] = value.tolist()
+    return check.of(options).run(Item("", fields)).score
 
 
 def _defined(score: float | None) -> float:
@@ -119,7 +121,7 @@ def classification(
     output: str, reference: str, *, classes: Sequence[str] | None = None, normalise: bool = True
 ) -> float:
     """1 if the output names the reference's class, else 0. A run's summary has the figures by class."""
-    return _score(_sets.Classification, output, reference, classes=classes, normalise=normalise)
+    return _score(_classification.Classification, output, reference, classes=classes, normalise=normalise)
 
 
 def rouge_1(

@@ -29,13 +29,14 @@ class JsonValid(Check):
 
     def run(self, item: Item) -> Measurement:
         text = text_of(item, self.field)
+        if self.fenced:
+            text = unfenced(text)
         try:
-            value = json.loads(unfenced(text) if self.fenced else text, parse_constant=_refuse)
+            value = json.loads(text, parse_constant=_refuse)
         except ValueError as error:
-            in_block = not self.fenced and unfenced(text) != text
-            return Measurement(
-                0.0, "in a code block, which `fenced: true` allows" if in_block else f"not JSON: {error}"
-            )
+            if not self.fenced and unfenced(text) != text:
+                return Measurement(0.0, "in a code block, which `fenced: true` allows")
+            return Measurement(0.0, f"not JSON: {error}")
         except RecursionError:
             raise UnmeasurableError("the JSON is nested too deeply to read") from None
         return self.inspect(value)
@@ -73,7 +74,9 @@ class JsonSchema(JsonValid):
 
     @property
     def variant(self) -> str:
-        return "" if isinstance(self.source, Mapping) else f"schema {digest(json.loads(self._text), 12)}"
+        if isinstance(self.source, Mapping):
+            return ""
+        return f"schema {digest(json.loads(self._text), 12)}"
 
     def inspect(self, value: object) -> Measurement:
         from jsonschema.exceptions import best_match
@@ -99,7 +102,7 @@ def _validator(text: str) -> Any:
         raise CalibrantError(
             f"The schema is not valid at {error.json_path}: {excerpt(error.message, 200)}."
         ) from None
-    if schema and not schema.keys() & {*draft.VALIDATORS}:
+    if schema and schema.keys().isdisjoint(draft.VALIDATORS):
         raise CalibrantError(
             f"The schema has no JSON Schema keyword at its top, so anything would fit it: {excerpt(text)}. "
             "Give the schema itself, which starts with `type` or `properties`."
@@ -139,7 +142,8 @@ def _check_parts(schema: dict[str, Any], draft: Any) -> None:
                 f"The schema's `$ref: {excerpt(part['$ref'])}` points to nothing inside it. "
                 "Other files and URLs are not read: copy that part under `$defs`."
             ) from None
-        pending += [(inner, resolver.in_subresource(inner)) for inner in resource.subresources()]
+        for inner in resource.subresources():
+            pending.append((inner, resolver.in_subresource(inner)))
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Any]:
@@ -150,7 +154,9 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[
 
 
 def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[Any]:
-    for key in value if isinstance(value, dict) else ():
+    if not isinstance(value, dict):
+        return
+    for key in value:
         for pattern, inner in patterns.items():
             if find(pattern, key) is not None:
                 yield from validator.descend(value[key], inner, path=key, schema_path=pattern)
@@ -159,8 +165,10 @@ def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) 
 def _additional(validator: Any, inner: Any, value: Any, schema: Any) -> Iterator[Any]:
     from jsonschema import ValidationError
 
+    if not isinstance(value, dict):
+        return
     patterns = schema.get("patternProperties", ())
-    for key in value if isinstance(value, dict) else ():
+    for key in value:
         if key in schema.get("properties", ()) or any(find(pattern, key) is not None for pattern in patterns):
             continue
         if inner is False:

@@ -52,7 +52,8 @@ class Bleurt(ModelBacked):
     def run(self, item: Item) -> Measurement:
         import torch
 
-        output, references = text_of(item, self.field), references_of(item, self.against)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against)
         if not output.strip():
             return EMPTY_OUTPUT
         model, tokenizer = _bleurt(self._weights)
@@ -83,15 +84,16 @@ def _comet(weights: Checkpoint) -> Any:
     from huggingface_hub import snapshot_download
 
     # comet sets up the root logger as it is imported, unless that has a handler already.
-    logging.root.addHandler(placeholder := logging.NullHandler())
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
     try:
         with weights.loading(), warnings.catch_warnings(action="ignore"):
             from comet import load_from_checkpoint
 
-            on_hub = weights.revision is not None
-            folder = Path(
-                snapshot_download(weights.source, revision=weights.revision) if on_hub else weights.source
-            )
+            if weights.revision is None:
+                folder = Path(weights.source)
+            else:
+                folder = Path(snapshot_download(weights.source, revision=weights.revision))
             names = _vetted_weight_names(folder)
             model = load_from_checkpoint(str(folder / "checkpoints/model.ckpt"))
             if any(name not in names for name, _ in model.named_parameters()):
@@ -131,11 +133,10 @@ class Comet(ModelBacked):
             raise CalibrantError(f"{self.model} needs a reference. Use it with `comet`.")
         tokenizer, limit = model.encoder.tokenizer, model.encoder.max_positions - 2
         # A unified model reads its segments as one sequence, and the others read each alone.
-        segments = model.hparams.get("input_segments")
+        segment_keys = model.hparams.get("input_segments") or ()
         for sample in samples:
-            joined = f" {tokenizer.sep_token * 2} ".join(
-                sample[key] for key in segments or () if key in sample
-            )
+            segments = [sample[key] for key in segment_keys if key in sample]
+            joined = f" {tokenizer.sep_token * 2} ".join(segments)
             self.check_fits(tokenizer, limit, [joined, *sample.values()])
         # These are the steps of `predict`, which would build a Lightning trainer for every row.
         with torch.inference_mode():

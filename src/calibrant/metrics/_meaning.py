@@ -34,7 +34,9 @@ class ModelBacked(ReferenceCheck):
 
     @property
     def variant(self) -> str:
-        return self._weights.version and f"weights {self._weights.version}"
+        if not self._weights.version:
+            return ""
+        return f"weights {self._weights.version}"
 
     def check_fits(self, tokenizer: Any, limit: int, texts: Sequence[str], pair: str | None = None) -> None:
         """The packages cut a long text in silence, and then score only its opening."""
@@ -51,17 +53,20 @@ def clipped(raw: float) -> Measurement:
     if not math.isfinite(raw):
         raise UnmeasurableError(f"the model gave {raw}")
     score = min(1.0, max(0.0, raw))
-    return Measurement(score, None if abs(score - raw) < 1e-5 else f"the model gave {raw:.3f}", {"raw": raw})
+    reason = None
+    if abs(score - raw) >= 1e-5:
+        reason = f"the model gave {raw:.3f}"
+    return Measurement(score, reason, {"raw": raw})
 
 
 EMPTY_OUTPUT = Measurement(0.0, "the output is empty")
 
 
-def _cosine(one: Sequence[float], other: Sequence[float]) -> float:
-    norms = math.hypot(*one) * math.hypot(*other)
-    if len(one) != len(other) or not 0 < norms < math.inf:
+def _cosine(first: Sequence[float], second: Sequence[float]) -> float:
+    norms = math.hypot(*first) * math.hypot(*second)
+    if len(first) != len(second) or not 0 < norms < math.inf:
         raise UnmeasurableError("the model returned a vector that is empty, not finite or of another length")
-    return math.fsum(a * b for a, b in zip(one, other, strict=True)) / norms
+    return math.fsum(a * b for a, b in zip(first, second, strict=True)) / norms
 
 
 class EmbeddingCosine(ModelBacked):
@@ -79,11 +84,12 @@ class EmbeddingCosine(ModelBacked):
         self._weights = Checkpoint.locate(model.removeprefix("local/"), folder)
 
     def run(self, item: Item) -> Measurement:
-        output, references = text_of(item, self.field), references_of(item, self.against)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against)
         if not output.strip():
             return EMPTY_OUTPUT
-        ours, *theirs = self._embed([output, *references])
-        return clipped(max(_cosine(ours, vector) for vector in theirs))
+        output_vector, *reference_vectors = self._embed([output, *references])
+        return clipped(max(_cosine(output_vector, vector) for vector in reference_vectors))
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
         if not self._weights.source:
@@ -151,9 +157,10 @@ class BertScore(ModelBacked):
 
     def _english_baseline(self, model: str) -> float:
         table = files("bert_score") / f"rescale_baseline/en/{model}.tsv"
-        for row in csv.DictReader(table.read_text().splitlines() if table.is_file() else []):
-            if int(row["LAYER"]) == self._layer:
-                return float(row[self.measure[0].upper()])
+        if table.is_file():
+            for row in csv.DictReader(table.read_text().splitlines()):
+                if int(row["LAYER"]) == self._layer:
+                    return float(row[self.measure[0].upper()])
         raise CalibrantError(
             f"bert-score has no English baseline for {model} at this layer. Remove `rescale`."
         )
@@ -161,7 +168,8 @@ class BertScore(ModelBacked):
     def run(self, item: Item) -> Measurement:
         from bert_score.utils import bert_cos_score_idf
 
-        output, references = text_of(item, self.field), references_of(item, self.against)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against)
         if not output.strip():
             return EMPTY_OUTPUT
         model, tokenizer = _encoder(self._weights, self._layer)
@@ -169,5 +177,6 @@ class BertScore(ModelBacked):
         token_weights = defaultdict(lambda: 1.0, {tokenizer.cls_token_id: 0.0, tokenizer.sep_token_id: 0.0})
         outputs = [output] * len(references)
         scores = bert_cos_score_idf(model, references, outputs, tokenizer, token_weights, device=model.device)
-        best = float(scores[:, ("precision", "recall", "f").index(self.measure)].max())
+        column = ("precision", "recall", "f").index(self.measure)
+        best = float(scores[:, column].max())
         return clipped((best - self._baseline) / (1 - self._baseline))

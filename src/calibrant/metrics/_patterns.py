@@ -19,7 +19,8 @@ _PIECE = regex.compile(
 
 def _unrolled_size(pattern: str) -> int:
     """About how long the pattern is with its counted repeats written out, as the compiler writes them."""
-    sizes, last = [0], 0
+    sizes = [0]  # of the pattern, and of each group that is still open
+    last = 0  # the size of what a repeat here would apply to
     for piece in _PIECE.finditer(pattern):
         if piece[1]:
             times = max(1, int(piece[1][:12]))
@@ -28,7 +29,9 @@ def _unrolled_size(pattern: str) -> int:
         elif piece[0] == "(":
             sizes.append(0)
         else:
-            last = 1 + (sizes.pop() if piece[0] == ")" and len(sizes) > 1 else 0)
+            last = 1
+            if piece[0] == ")" and len(sizes) > 1:
+                last += sizes.pop()
             sizes[-1] += last
     return sum(sizes)
 
@@ -49,8 +52,9 @@ def compiled(pattern: str, flags: int = 0) -> Any:
 def find(pattern: str, text: str, *, flags: int = 0, full: bool = False) -> str | None:
     """The first match, or None. Running out of time is an error, since the text may yet have matched."""
     expression = compiled(pattern, flags)
+    matcher = expression.fullmatch if full else expression.search
     try:
-        match = (expression.fullmatch if full else expression.search)(text, timeout=SECONDS)
+        match = matcher(text, timeout=SECONDS)
     except TimeoutError:
         raise UnmeasurableError(
             f"the pattern `{excerpt(pattern)}` ran past its limit of {SECONDS:g} s; "

@@ -45,29 +45,25 @@ class UserFunction:
         function = _function(target, folders, variant)
         if inspect.iscoroutinefunction(function):
             raise CalibrantError(f"`{target}` is async. Make it a plain function.")
-        parameters = inspect.signature(function).parameters.values()
-        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        names = [parameter.name for parameter in named]
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-            for option in options:
-                if option not in names:
-                    raise CalibrantError(
-                        f"`{target}` has no parameter `{option}`.{did_you_mean(option, names)}"
-                    )
-        from_item = [parameter for parameter in named if parameter.name not in options]
-        if not from_item:
-            raise CalibrantError(f"`{target}` reads nothing from the item. Name a parameter `output`.")
-        needs = tuple(parameter.name for parameter in from_item if parameter.default is parameter.empty)
-        optional = tuple(parameter.name for parameter in from_item if parameter.name not in needs)
-        return cls(target, dict(options), folders, variant, needs, optional)
+        needs = []
+        optional = []
+        for parameter in _parameters_from_item(target, function, options):
+            if parameter.default is parameter.empty:
+                needs.append(parameter.name)
+            else:
+                optional.append(parameter.name)
+        return cls(target, dict(options), folders, variant, tuple(needs), tuple(optional))
 
     def run(self, item: Item) -> Measurement:
         function = _function(self.target, self.folders, self.variant)
-        present = [name for name in self.optional if name in item.problems or item.get(name) is not None]
+        arguments = dict(self.options)
+        for name in self.needs:
+            arguments[name] = value_of(item, name)
+        for name in self.optional:
+            if name in item.problems or item.get(name) is not None:
+                arguments[name] = value_of(item, name)
         # Copies, since the row is written to the results afterwards and the options serve every row.
-        arguments = deepcopy(
-            {**self.options, **{name: value_of(item, name) for name in (*self.needs, *present)}}
-        )
+        arguments = deepcopy(arguments)
         try:
             with _user_code(self.folders):
                 result = function(**arguments)
@@ -88,6 +84,26 @@ class UserFunction:
         raise UnmeasurableError(
             f"{self.target} returned {excerpt(repr(result))}, not True, False, None or a number from 0 to 1"
         )
+
+
+def _parameters_from_item(
+    target: str, function: Callable[..., object], options: Mapping[str, Any]
+) -> list[inspect.Parameter]:
+    """The named parameters that no option fills. Raises for an option that the function cannot take."""
+    named = {}
+    takes_any_option = False
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            named[parameter.name] = parameter
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            takes_any_option = True
+    for option in options:
+        if option not in named and not takes_any_option:
+            raise CalibrantError(f"`{target}` has no parameter `{option}`.{did_you_mean(option, named)}")
+    from_item = [parameter for name, parameter in named.items() if name not in options]
+    if not from_item:
+        raise CalibrantError(f"`{target}` reads nothing from the item. Name a parameter `output`.")
+    return from_item
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from pydantic import Field
 
@@ -21,11 +22,10 @@ def _id(value: object, name: str) -> str:
 
 
 def _grade(value: object, name: str) -> float:
-    try:
-        if math.isfinite(grade := float(value)):  # type: ignore[arg-type]
+    with suppress(TypeError, ValueError):
+        grade = float(value)  # type: ignore[arg-type]
+        if math.isfinite(grade):
             return grade
-    except (TypeError, ValueError):
-        pass
     raise UnmeasurableError(f"`{name}` holds the grade {excerpt(repr(value))}, which is not a number")
 
 
@@ -44,10 +44,10 @@ class _Retrieval(ReferenceCheck):
         # A document that comes again takes up its rank and gains nothing.
         unseen = dict(relevant)
         gains = [unseen.pop(name, 0.0) for name in ranking]
-        reason = (
-            f"{len(relevant) - len(unseen)} of {len(relevant)} relevant in the top {self.k or len(ranking)}"
-        )
-        return Measurement(self.score(gains, sorted(relevant.values(), reverse=True)), reason)
+        hits = len(relevant) - len(unseen)
+        reason = f"{hits} of {len(relevant)} relevant in the top {self.k or len(ranking)}"
+        ideal = sorted(relevant.values(), reverse=True)
+        return Measurement(self.score(gains, ideal), reason)
 
     def _grades(self, item: Item) -> dict[str, float]:
         name = self.against
@@ -59,14 +59,22 @@ class _Retrieval(ReferenceCheck):
         for entry in entries:
             if isinstance(entry, Mapping) and len(entry) > 1 and "grade" not in entry:
                 raise UnmeasurableError(f"`{name}` holds {excerpt(repr(entry))}; give each `id` a `grade`")
-        return {
-            _id(entry, name): _grade(entry.get("grade", 1), name) if isinstance(entry, Mapping) else 1.0
-            for entry in entries
-        }
+        grades = {}
+        for entry in entries:
+            document = _id(entry, name)
+            if isinstance(entry, Mapping):
+                grades[document] = _grade(entry.get("grade", 1), name)
+            else:
+                grades[document] = 1.0
+        return grades
 
     def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         """From the grade at each rank, and the grades of all relevant documents, highest first."""
         raise NotImplementedError
+
+
+def _hits(gains: Sequence[float]) -> int:
+    return sum(gain > 0 for gain in gains)
 
 
 class RecallAtK(_Retrieval):
@@ -74,7 +82,7 @@ class RecallAtK(_Retrieval):
     description = "Share of the relevant documents that are in the top k."
 
     def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        return sum(map(bool, gains)) / len(ideal)
+        return _hits(gains) / len(ideal)
 
 
 class HitAtK(_Retrieval):
@@ -90,7 +98,7 @@ class PrecisionAtK(_Retrieval):
     description = "Share of the top k that is relevant."
 
     def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        return sum(map(bool, gains)) / (self.k or len(gains) or 1)
+        return _hits(gains) / (self.k or len(gains) or 1)
 
 
 class Mrr(_Retrieval):
@@ -98,7 +106,10 @@ class Mrr(_Retrieval):
     description = "One over the rank of the first relevant document."
 
     def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        return next((1 / rank for rank, gain in enumerate(gains, 1) if gain), 0.0)
+        for rank, gain in enumerate(gains, 1):
+            if gain:
+                return 1 / rank
+        return 0.0
 
 
 def _discounted(gains: Sequence[float]) -> float:

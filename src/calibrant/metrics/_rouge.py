@@ -33,7 +33,13 @@ class _Tokenizer:
         if not self.stem:
             return words(text)
         stem = _stemmer()
-        return [stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
+        tokens = []
+        for word in words(text):
+            if len(word) > 3 and word.isascii():
+                tokens.append(stem(word))
+            else:
+                tokens.append(word)
+        return tokens
 
 
 class _Rouge(ReferenceCheck):
@@ -46,7 +52,8 @@ class _Rouge(ReferenceCheck):
     def run(self, item: Item) -> Measurement:
         from rouge_score.rouge_scorer import RougeScorer
 
-        output, references = text_of(item, self.field), references_of(item, self.against)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against)
         if self.references == "first":
             references = references[:1]
         self.check_size(output, references)
@@ -54,10 +61,13 @@ class _Rouge(ReferenceCheck):
         scores = [scorer.score(reference, output)[self.kind] for reference in references]
         if self.references == "best":
             scores = [max(scores, key=lambda score: score.fmeasure)]
-        parts = dict(zip(("precision", "recall", "f"), map(fmean, zip(*scores, strict=True)), strict=True))
-        return Measurement(
-            parts[self.measure], ", ".join(f"{name} {part:.3f}" for name, part in parts.items())
-        )
+        means = {
+            "precision": fmean(score.precision for score in scores),
+            "recall": fmean(score.recall for score in scores),
+            "f": fmean(score.fmeasure for score in scores),
+        }
+        reason = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
+        return Measurement(means[self.measure], reason)
 
     def check_size(self, output: str, references: list[str]) -> None:
         """Counting n-grams takes linear time, so any size will do."""
@@ -83,9 +93,10 @@ class RougeL(_Rouge):
     def check_size(self, output: str, references: list[str]) -> None:
         if len(output) * max(map(len, references)) <= MOST_WORD_PAIRS:
             return
-        ours, theirs = len(words(output)), max(len(words(reference)) for reference in references)
-        if ours * theirs > MOST_WORD_PAIRS:
+        output_words = len(words(output))
+        reference_words = max(len(words(reference)) for reference in references)
+        if output_words * reference_words > MOST_WORD_PAIRS:
             raise UnmeasurableError(
-                f"{ours:,} words against {theirs:,} is past rouge_l's limit of {MOST_WORD_PAIRS:,} "
-                "word pairs; rouge_1 and rouge_2 have no limit"
+                f"{output_words:,} words against {reference_words:,} is past rouge_l's limit of "
+                f"{MOST_WORD_PAIRS:,} word pairs; rouge_1 and rouge_2 have no limit"
             )

@@ -35,22 +35,29 @@ class _WrongQueryError(Exception):
 def _authorise(action: int, table: str | None, *_: object) -> int:
     # SQLite asks this to set up json_each and its like. The file is read-only all the same.
     sets_up_table = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
-    return sqlite3.SQLITE_OK if action in _READING or sets_up_table else sqlite3.SQLITE_DENY
+    if action in _READING or sets_up_table:
+        return sqlite3.SQLITE_OK
+    return sqlite3.SQLITE_DENY
 
 
 def _sorts(query: str) -> bool:
     """Whether the outermost query has an ORDER BY. One in a subquery or a window orders no result."""
     depth = 0
     for piece in _PIECE.findall(query):
-        depth += (piece == "(") - (piece == ")")
-        if depth == 0 and piece.lower() == "order":
+        if piece == "(":
+            depth += 1
+        elif piece == ")":
+            depth -= 1
+        elif depth == 0 and piece.lower() == "order":
             return True
     return False
 
 
 def _cell(value: object) -> object:
     # Sums of the same numbers in another order differ in their last digits.
-    return float(f"{value:.12g}") if isinstance(value, float) and not value.is_integer() else value
+    if isinstance(value, float) and not value.is_integer():
+        return float(f"{value:.12g}")
+    return value
 
 
 class SqlMatch(ReferenceCheck):
@@ -82,20 +89,25 @@ class SqlMatch(ReferenceCheck):
         expected = [(query, self._expected(query)) for query in references_of(item, self.against)]
         most = max(len(rows) for _, rows in expected)
         try:
-            got = self._rows(output, most + 1)
+            returned = self._rows(output, most + 1)
         except _WrongQueryError as error:
             return Measurement(0.0, f"the query failed: {excerpt(error, 200)}")
         for query, rows in expected:
-            ordered = _sorts(unfenced(query)) if self.ordered is None else self.ordered
-            if got == rows or (not ordered and Counter(got) == Counter(rows)):
-                return Measurement(
-                    1.0, f"the same {counted(len(rows), 'row')}" if rows else "both return no rows"
-                )
-        wanted = expected[0][1]
-        if Counter(got) == Counter(wanted):
+            ordered = self._order_counts(query)
+            if returned == rows or (not ordered and Counter(returned) == Counter(rows)):
+                if not rows:
+                    return Measurement(1.0, "both return no rows")
+                return Measurement(1.0, f"the same {counted(len(rows), 'row')}")
+        _, wanted = expected[0]
+        if Counter(returned) == Counter(wanted):
             return Measurement(0.0, "the same rows in another order")
-        size = f"over {counted(most, 'row')}" if len(got) > most else counted(len(got), "row")
+        size = f"over {counted(most, 'row')}" if len(returned) > most else counted(len(returned), "row")
         return Measurement(0.0, f"other rows: {size} against the reference's {len(wanted):,}")
+
+    def _order_counts(self, reference: str) -> bool:
+        if self.ordered is not None:
+            return self.ordered
+        return _sorts(unfenced(reference))
 
     def _expected(self, query: str) -> Rows:
         try:

@@ -31,12 +31,20 @@ def _call(value: object) -> ToolCall:
     """A call in any form that items may hold. One that only names its tool has None for arguments."""
     if isinstance(value, ToolCall):
         return value
+    value = plain(value)
     try:
-        (call,) = read_calls([value := plain(value)])
+        (call,) = read_calls([value])
     except NotAConversation as error:
         raise UnmeasurableError(str(error)) from None
-    stated = isinstance(value, dict) and any(value[key] is not None for key in value.keys() - _NAMING_KEYS)
-    return call if stated or call.arguments else ToolCall(call.name, None)
+    if call.arguments or _holds_more_than_a_name(value):
+        return call
+    return ToolCall(call.name, None)
+
+
+def _holds_more_than_a_name(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    return any(value[key] is not None for key in value.keys() - _NAMING_KEYS)
 
 
 def _agrees(wanted: object, given: object, *, exact: bool) -> bool:
@@ -44,8 +52,10 @@ def _agrees(wanted: object, given: object, *, exact: bool) -> bool:
         keys_agree = wanted.keys() == given.keys() if exact else wanted.keys() <= given.keys()
         return keys_agree and all(_agrees(wanted[key], given[key], exact=exact) for key in wanted)
     if isinstance(wanted, list | tuple) and isinstance(given, list | tuple):
-        pairs = zip(wanted, given, strict=False)
-        return len(wanted) == len(given) and all(_agrees(*pair, exact=exact) for pair in pairs)
+        if len(wanted) != len(given):
+            return False
+        pairs = zip(wanted, given, strict=True)
+        return all(_agrees(wanted_part, given_part, exact=exact) for wanted_part, given_part in pairs)
     # In Python True equals 1; in JSON it does not.
     return isinstance(wanted, bool) == isinstance(given, bool) and wanted == given
 
@@ -54,9 +64,8 @@ def _most_matched(fits: Sequence[Sequence[bool]]) -> int:
     """One call meets one requirement at most, so taking the first that fits could waste it."""
     from scipy.optimize import linear_sum_assignment
 
-    return sum(
-        fits[row][column] for row, column in zip(*linear_sum_assignment(fits, maximize=True), strict=True)
-    )
+    rows, columns = linear_sum_assignment(fits, maximize=True)
+    return sum(fits[row][column] for row, column in zip(rows, columns, strict=True))
 
 
 def _most_in_order(fits: Sequence[Sequence[bool]]) -> int:
@@ -65,7 +74,10 @@ def _most_in_order(fits: Sequence[Sequence[bool]]) -> int:
     for row in fits:
         lengths = [0]
         for column, fit in enumerate(row):
-            lengths.append(max(above[column] + fit, above[column + 1], lengths[-1]))
+            if fit:
+                lengths.append(above[column] + 1)
+            else:
+                lengths.append(max(above[column + 1], lengths[-1]))
         above = lengths
     return above[-1]
 
@@ -109,32 +121,49 @@ class ToolCalls(Check):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (self.field, self.against) if self.against else (self.field,)
+        if self.against:
+            return (self.field, self.against)
+        return (self.field,)
 
     def run(self, item: Item) -> Measurement:
         made = [_call(entry) for entry in list_of(item, self.field)]
-        required = list_of(item, self.against) if self.against else self.required or ()
-        wanted = [_call(entry) for entry in required]
-        if forbidden := dict.fromkeys(call.name for call in made if call.name in (self.forbidden or ())):
+        wanted = self._required_calls(item)
+        called = dict.fromkeys(call.name for call in made)
+        forbidden = [name for name in called if name in (self.forbidden or ())]
+        if forbidden:
             return Measurement(0.0, f"forbidden: {listed(forbidden)}")
 
-        fits = [[self._fits(want, call) for call in made] for want in wanted]
-        matched = _most_matched(fits) if wanted and made else 0
-        counted = _most_in_order(fits) if matched and self.order != "any" else matched
-        called = {call.name for call in made}
-        faults = [
-            f"{'wrong arguments' if want.name in called else 'not called'}: {want.name}"
-            for want, row in zip(wanted, fits, strict=True)
-            if not any(row)
-        ]
+        fits = []  # a row for each required call, and a column for each that was made
+        faults = []
+        for want in wanted:
+            row = [self._fits(want, call) for call in made]
+            fits.append(row)
+            if want.name not in called:
+                faults.append(f"not called: {want.name}")
+            elif not any(row):
+                faults.append(f"wrong arguments: {want.name}")
+
+        matched = 0
+        if wanted and made:
+            matched = _most_matched(fits)
+        counted = matched
+        if matched and self.order != "any":
+            counted = _most_in_order(fits)
         if matched < sum(map(any, fits)):
             faults.append("a tool was called too few times")
         if counted < matched:
             faults.append("out of order")
+        total = len(wanted)
         if self.order == "exact" and len(made) > len(wanted):
             faults.append(f"{len(made)} called where {len(wanted)} should be")
-        total = max(len(wanted), len(made)) if self.order == "exact" else len(wanted)
-        return Measurement(counted / total if total else 1.0, "; ".join(faults) or None)
+            total = len(made)
+        score = counted / total if total else 1.0
+        return Measurement(score, "; ".join(faults) or None)
+
+    def _required_calls(self, item: Item) -> list[ToolCall]:
+        if self.against:
+            return [_call(entry) for entry in list_of(item, self.against)]
+        return [_call(entry) for entry in self.required or ()]
 
     def _fits(self, want: ToolCall, call: ToolCall) -> bool:
         if want.name != call.name:

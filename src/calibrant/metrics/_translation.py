@@ -38,7 +38,9 @@ def _tokenizer_for(choice: Tokenize, references: Sequence[str]) -> str:
     unspaced = len(_UNSPACED.findall(text))
     if unspaced * 5 <= len(_LETTER.findall(text)):
         return "13a"
-    return "zh" if len(_HAN.findall(text)) >= 0.9 * unspaced else "char"
+    if len(_HAN.findall(text)) >= 0.9 * unspaced:
+        return "zh"
+    return "char"
 
 
 @cache
@@ -49,7 +51,9 @@ def _bleu(tokenize: str, lowercase: bool = False) -> Any:
 
 
 def _tokens(text: str, tokenize: str, lowercase: bool) -> list[str]:
-    return str(_bleu(tokenize).tokenizer(text.lower() if lowercase else text)).split()
+    if lowercase:
+        text = text.lower()
+    return str(_bleu(tokenize).tokenizer(text)).split()
 
 
 def _share(percent: float) -> float:
@@ -80,7 +84,8 @@ class Bleu(ReferenceCheck):
             )
 
     def run(self, item: Item) -> Measurement:
-        output, references = text_of(item, self.field), references_of(item, self.against)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against)
         tokenize = _tokenizer_for(self.tokenize, references)
         bleu = _bleu(tokenize, self.lowercase).sentence_score(output, references)
         detail = {"counts": [bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals], "tokenize": tokenize}
@@ -89,9 +94,11 @@ class Bleu(ReferenceCheck):
 
         from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
-        ours, *theirs = (_tokens(text, tokenize, self.lowercase) for text in (output, *references))
+        output_tokens = _tokens(output, tokenize, self.lowercase)
+        reference_tokens = [_tokens(reference, tokenize, self.lowercase) for reference in references]
         smooth = getattr(SmoothingFunction(), f"method{self.smoothing or 1}")
-        return Measurement(float(sentence_bleu(theirs, ours, smoothing_function=smooth)), detail=detail)
+        score = sentence_bleu(reference_tokens, output_tokens, smoothing_function=smooth)
+        return Measurement(float(score), detail=detail)
 
     @classmethod
     def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:
@@ -99,7 +106,8 @@ class Bleu(ReferenceCheck):
 
         def figures(sums: Sequence[float]) -> dict[str, float]:
             length, reference_length, *ngrams = map(round, sums)
-            bleu = BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, smooth_method="exp")
+            matches, totals = ngrams[:4], ngrams[4:]
+            bleu = BLEU.compute_bleu(matches, totals, length, reference_length, smooth_method="exp")
             return {"corpus_bleu": _share(bleu.score)}
 
         tokenizers = ", ".join(sorted({detail["tokenize"] for detail in details}))
@@ -114,7 +122,8 @@ class Chrf(ReferenceCheck):
     lowercase: bool = False
 
     def run(self, item: Item) -> Measurement:
-        output, references = text_of(item, self.field), references_of(item, self.against)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against)
         written = self._ngrams(output)
         candidates = [_chrf_counts(written, self._ngrams(reference)) for reference in references]
         counts = max(candidates, key=_chrf_percent)
@@ -226,13 +235,16 @@ class Meteor(ReferenceCheck):
     def run(self, item: Item) -> Measurement:
         from nltk.translate.meteor_score import meteor_score
 
-        output, references = text_of(item, self.field), references_of(item, self.against)
+        output = text_of(item, self.field)
+        references = references_of(item, self.against)
         synonyms = _wordnet() if self._synonyms else _NoSynonyms()
         if synonyms is None:  # bound on one machine and run on another
             raise CalibrantError(_NO_WORDNET)
         tokenize = _tokenizer_for(self.tokenize, references)
-        ours, *theirs = (_tokens(text, tokenize, lowercase=True) for text in (output, *references))
-        return Measurement(meteor_score(theirs, ours, wordnet=synonyms), detail={"wordnet": self._synonyms})
+        output_tokens = _tokens(output, tokenize, lowercase=True)
+        reference_tokens = [_tokens(reference, tokenize, lowercase=True) for reference in references]
+        score = meteor_score(reference_tokens, output_tokens, wordnet=synonyms)
+        return Measurement(score, detail={"wordnet": self._synonyms})
 
     @classmethod
     def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:

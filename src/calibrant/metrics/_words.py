@@ -25,8 +25,8 @@ def normalised(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """Folded runs of letters and digits. On ASCII text these are rouge-score's tokens."""
-    found: list[str] = _WORD.findall(fold(text))
-    return found
+    tokens: list[str] = _WORD.findall(fold(text))
+    return tokens
 
 
 def unfenced(text: str) -> str:
