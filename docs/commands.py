@@ -6,6 +6,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
+from calibrant._authoring.json_schema import schema_text
 from calibrant._cli import app
 
 PAGE = Path(__file__).with_name("commands.md")
@@ -97,3 +98,4 @@ def reference():
 
 if __name__ == "__main__":
     PAGE.write_text(reference(), encoding="utf-8")
+    PAGE.with_name("rubric.schema.json").write_text(schema_text(), encoding="utf-8")

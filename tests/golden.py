@@ -1,5 +1,6 @@
 """The commands whose output the first release left in fixtures/golden, with the cache that answers them."""
 
+import math
 import shlex
 import shutil
 import sqlite3
@@ -52,3 +53,19 @@ def lay_out(folder):
 
 def arguments(command):
     return [*shlex.split(command), "--json"]
+
+
+def differences(old, new, path=""):
+    """Where `new` lacks or changes anything of `old`. Keys that were gained are none."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        found = []
+        for key, value in old.items():
+            found += (
+                differences(value, new[key], f"{path}.{key}") if key in new else [f"{path}.{key} is gone"]
+            )
+        return found
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [where for pair in zip(old, new, strict=True) for where in differences(*pair, path)]
+    # The last digits of a figure vary with the processor and with numpy's release.
+    same = math.isclose(old, new, abs_tol=1e-7) if {type(old), type(new)} == {float} else old == new
+    return [] if same else [path]

@@ -52,7 +52,7 @@ def check_destination(path: StrPath, inputs: Iterable[object] = ()) -> None:
     if target.is_dir():
         raise CalibrantError(f"{path} is a folder. Name a file to write.")
     for source in inputs:
-        if isinstance(source, str | os.PathLike) and _same_file(target, Path(source)):
+        if same_file(target, source):
             raise CalibrantError(f"{path} is also an input or another output, and would be overwritten.")
     if target.exists() and not target.is_file():
         return
@@ -61,11 +61,14 @@ def check_destination(path: StrPath, inputs: Iterable[object] = ()) -> None:
         raise CalibrantError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
 
 
-def _same_file(one: Path, other: Path) -> bool:
+def same_file(one: object, other: object) -> bool:
+    """False where either is no path."""
+    if not (isinstance(one, str | os.PathLike) and isinstance(other, str | os.PathLike)):
+        return False
     try:
-        return one.samefile(other)
+        return Path(one).samefile(other)
     except OSError:
-        return one.resolve() == other.resolve()
+        return Path(one).resolve() == Path(other).resolve()
 
 
 def check_format(found: object, supported: int, where: object) -> None:

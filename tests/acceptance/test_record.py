@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Judge, Rubric, calibrate, score
-from calibrant._acceptance.record import load_record, save_record
+from calibrant._acceptance.record_file import load_record, save_record
 from calibrant._acceptance.status import standing
 from calibrant._scoring.kinds import acceptance_rules
 from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table
+from tests.golden import differences
 from tests.loopback import Reply, scored, weighted
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/record-1.json"
@@ -158,11 +159,20 @@ def test_revisions_on_the_same_labels_are_counted_here_and_in_a_fresh_checkout(a
     assert "3 revisions" in status(accepted, rubric_of({**QUALITY, "floor": 2}))["acceptance_warnings"][0]
 
 
-def test_a_record_of_format_1_is_read_and_written_unchanged(workdir):
+def test_a_record_of_format_1_opens_whole_and_stays_accepted(workdir):
     record = load_record(FIXTURE)
     save_record("again.json", record)
-    assert Path("again.json").read_text() == FIXTURE.read_text()
-    assert standing(record, acceptance_rules(Rubric.load(rubric_of())), record.signature).status == "accepted"
+    assert differences(json.loads(FIXTURE.read_text()), json.loads(Path("again.json").read_text())) == []
+    rubric = Rubric.load(rubric_of())
+    acceptance = standing(record, rubric, acceptance_rules(rubric), record.signature)
+    assert acceptance.status == "accepted"
+    assert any("pass rate was not checked" in warning for warning in acceptance.warnings)
+
+
+@pytest.mark.parametrize(("gap", "status"), [(0.1, "stale"), (0.2, "accepted"), (1, "accepted")])
+def test_a_record_of_format_1_is_stale_only_under_a_tighter_gap(gap, status):
+    record, rubric = load_record(FIXTURE), Rubric.load(rubric_of(accept={"pass_rate_gap": gap}))
+    assert standing(record, rubric, acceptance_rules(rubric), record.signature).status == status
 
 
 def test_a_calibration_today_gives_the_fixtures_hashes(reader):
@@ -175,19 +185,19 @@ def test_a_calibration_today_gives_the_fixtures_hashes(reader):
         align=True,
     )
     now, then = (json.loads(path.read_text()) for path in (RECORD, FIXTURE))
-    assert now.keys() == then.keys()
+    assert now.keys() >= then.keys()
     for part in (
         lambda own: own["labels"],
         lambda own: own["signature"]["judgment"]["criteria"],
         lambda own: own["signature"]["verdict"],
     ):
-        assert part(now) == part(then)
+        assert differences(part(then), part(now)) == []
 
 
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"format": 1', '"format": 2', "format"),
+        ('"format": 1', '"format": 99', "format 99"),
         ('"rubric"', '<<<<<<< HEAD\n"rubric"', "not an acceptance record"),
         ('"decision": "accepted"', '"decision": "fine"', "`decision`"),
         ('"weights": [\n          1.0', '"weights": [\n          0.5', "not the one that was calibrated"),

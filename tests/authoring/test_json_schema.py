@@ -23,7 +23,7 @@ def schema():
 
 def test_the_published_schema_is_current(schema):
     Draft202012Validator.check_schema(schema)
-    assert schema == json.loads(schema_text()), "Copy the rubric.schema.json of `calibrant init` to docs/."
+    assert schema == json.loads(schema_text()), "Run `make docs`."
 
 
 @pytest.mark.parametrize("version", ["1.1", "1.2"])

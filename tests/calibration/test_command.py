@@ -46,7 +46,11 @@ def test_each_decision_has_its_exit_code_and_its_next_step(run):
         {**ITEMS[0], "rater": "ann", "note": "All wrong."},
         *({**own, "rater": "ann"} for own in ITEMS[1:]),
     ]
-    accepted, rejected, unsettled = run(), run(model="contrary", items=noted), run(items=ITEMS[:20])
+    accepted, rejected, unsettled = (
+        run(),
+        run("--verbose", model="contrary", items=noted),
+        run(items=ITEMS[:20]),
+    )
     assert [done.exit_code for done in (accepted, rejected, unsettled)] == [0, 1, 3]
     assert f"Record: {RECORD}" in accepted.stdout
     for words in (

@@ -1,6 +1,7 @@
 """The decision, and what it tells the user to do."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -19,8 +20,10 @@ def said(found):
 def test_the_decision_is_on_the_bounds_and_not_on_the_figure():
     labels, scores = noisy(60, 1.2)
     spearman = calibrated(labels, scores).criteria["quality"].figures["spearman"]
-    minimums = (spearman.low, spearman.low + 0.001, spearman.high, spearman.high + 0.001)
-    decisions = [calibrated(labels, scores, rubric_of(accept={"spearman": m})).decision for m in minimums]
+    low, high = spearman.bounds
+    assert spearman.low < low < spearman.value < high < spearman.high
+    rubrics = [rubric_of(accept={"spearman": least}) for least in (low, low + 0.001, high, high + 0.001)]
+    decisions = [calibrated(labels, scores, rubric).criteria["quality"].decision for rubric in rubrics]
     assert decisions == ["accepted", "inconclusive", "inconclusive", "rejected"]
 
 
@@ -92,20 +95,33 @@ def test_a_rejection_says_how_the_judge_is_wrong(best, judge, diagnosis):
 
 def test_a_judge_that_is_a_level_too_strict_is_not_left_to_pass_in_silence():
     found = calibrated([2, 3, 4, 4] * 25, [1, 2, 3, 3] * 25)
-    assert found.decision == "accepted"
-    assert "too strict, by 1.00, so try --align" in said(calibrated([2, 3, 4, 4] * 8, [1, 2, 3, 3] * 8))
+    assert (found.decision, found.criteria["quality"].decision) == ("rejected", "accepted")
+    assert "too strict: it passes 0% and the labels 50%. Run again with --align" in said(found)
+    assert "too strict, by 1.00, so try --align" in said(calibrated([2, 3, 4, 4] * 6, [1, 2, 3, 3] * 6))
+    found = calibrated([2, 3, 4, 4] * 25, [1, 2, 3, 3] * 25, rubric_of(accept={"pass_rate_gap": 1}))
+    assert (found.decision, found.verdict.decision) == ("accepted", None)
+    assert found.criteria["quality"].minimums == {"spearman": 0.4, "weighted_kappa": 0.4}
     assert any("passes 0% of these items and the labels 50%" in warning for warning in found.warnings)
 
 
 def test_the_labels_that_it_asks_for_settle_the_decision():
     labels, scores = noisy(100, 3.0, seed=1)
-    found = calibrated(labels, scores)
+    rubric = rubric_of(accept={"spearman": 0.45, "pass_rate_gap": 1})
+    found = calibrated(labels, scores, rubric)
     more = found.criteria["quality"].more_labels
-    assert f"Label about {more} more items" in said(found)
-    assert "will then be accepted" in said(found)
-    enough, too_few = 1 + math.ceil(more / 100), 1 + more // 300
-    assert calibrated(np.tile(labels, enough), np.tile(scores, enough)).decision == "accepted"
-    assert calibrated(np.tile(labels, too_few), np.tile(scores, too_few)).decision == "inconclusive"
+    assert found.forecast.low < more == found.forecast.likely
+    assert re.search(r"Label about \d+ to (over )?\d+ more items", said(found))
+    enough = 1 + math.ceil(2 * more / 100)
+    assert calibrated(np.tile(labels, enough), np.tile(scores, enough), rubric).decision == "accepted"
+
+
+def test_a_figure_at_its_minimum_asks_for_a_better_judge_and_not_for_labels():
+    labels, scores = noisy(200, 2.0)
+    value = calibrated(labels, scores).criteria["quality"].figures["spearman"].value
+    found = calibrated(labels, scores, rubric_of(accept={"spearman": value}))
+    assert (found.decision, found.criteria["quality"].more_labels) == ("inconclusive", None)
+    assert "400 more labels would probably not settle it" in said(found)
+    assert "stronger judge" in said(found)
 
 
 def two_criteria(tone, scores, **keys):

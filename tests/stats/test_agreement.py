@@ -8,6 +8,7 @@ from sklearn.metrics import cohen_kappa_score, confusion_matrix
 from calibrant import calibrate
 from calibrant._stats import tables
 from calibrant._stats.agreement import within_group
+from calibrant._stats.design import Design
 from tests.calibration.samples import EVEN, QUALITY, calibrated, noisy, rubric_of, table
 
 
@@ -73,7 +74,7 @@ def test_where_the_lowest_number_is_best_a_split_goes_to_the_higher():
 def test_within_group_skips_groups_that_are_constant_on_either_side(size):
     labels, scores = (side.astype(float).reshape(5, size) for side in noisy(5 * size, 1.0))
     labels[0], scores[1] = 3, 2
-    found = within_group(scores.ravel(), labels.ravel(), np.repeat(np.arange(5), size))
+    found = within_group(scores.ravel(), labels.ravel(), Design.random(np.repeat(np.arange(5), size)))
     assert found.groups == 3
     for figure, correlate in ((found.spearman, stats.spearmanr), (found.kendall, stats.kendalltau)):
         each = [correlate(a, b).statistic for a, b in zip(scores[2:], labels[2:], strict=True)]

@@ -1,8 +1,8 @@
 """What a rubric's `accept` blocks and the defaults ask of each criterion and of the verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from calibrant._rubric.blocks import Accept
 from calibrant._rubric.schema import Criterion, Rubric
@@ -10,6 +10,10 @@ from calibrant._rubric.schema import Criterion, Rubric
 VERDICT = "verdict"  # no criterion can have this name
 CORRELATIONS = ("spearman", "kendall", "pearson")
 MINIMUM = 0.4
+PASS_RATE_GAP = 0.2
+MOST_UNSCORED = 0.05  # of the labelled rows
+
+Decision = Literal["accepted", "rejected", "inconclusive"]
 
 _OF_THE_VERDICT = ("tpr", "tnr")
 _MIN_ITEMS = 30
@@ -46,6 +50,23 @@ def rules(
     if rates:
         found[VERDICT] = AcceptanceRule(rates, min_items)
     return found
+
+
+def allowed_gap(rubric: Rubric) -> float:
+    """How far the judge's pass rate may be from the raters'. At 1 it is not checked."""
+    if rubric.accept is None or rubric.accept.pass_rate_gap is None:
+        return PASS_RATE_GAP
+    return rubric.accept.pass_rate_gap
+
+
+def together(decisions: Iterable[Decision]) -> Decision:
+    """One decision from those of its parts. With none, nothing has been shown."""
+    distinct = set(decisions)
+    if "rejected" in distinct:
+        return "rejected"
+    if distinct == {"accepted"}:
+        return "accepted"
+    return "inconclusive"
 
 
 def _minimums(criterion: Criterion, block: Accept, defaults: Mapping[str, float]) -> dict[str, float]:

@@ -2,30 +2,67 @@
 
 from collections.abc import Iterator, Mapping
 
-from calibrant._acceptance.minimums import AcceptanceRule
+from calibrant._acceptance.allowances import allowances_of
+from calibrant._acceptance.minimums import PASS_RATE_GAP, AcceptanceRule, allowed_gap
 from calibrant._acceptance.record import MODEL_LABELLED, Record
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes
+from calibrant._rubric.schema import Rubric
 
+_GAP_UNCHECKED = (
+    "The judge's pass rate was not checked against the labels' when this record was made. To check it, run "
+    "`calibrant calibrate` again."
+)
 _BY_MODEL = "The record rests on model-labelled items, so it does not show agreement with people."
 
 
 def standing(
-    record: Record, rules: Mapping[str, AcceptanceRule], signature: Signature, *, planned: bool = False
+    record: Record,
+    rubric: Rubric,
+    rules: Mapping[str, AcceptanceRule],
+    signature: Signature,
+    *,
+    planned: bool = False,
 ) -> Acceptance:
     """`rules` are the rubric's present ones. With `planned`, the run's calls have not all been made."""
     changes = _signature_changes(record.signature, signature, planned)
     changes += _rule_changes(record.accept, rules, only_shared=bool(changes))
+    changes += _gap_change(record, rubric)
     warnings = [_BY_MODEL] if record.labels.model_labelled else []
+    allowances = None
+    if is_of_judge(record, signature, planned=planned):
+        # Another threshold or minimum makes the record stale, and the judge no less lenient.
+        allowances = allowances_of(record, rubric)
     if changes:
-        return Acceptance("stale", tuple(changes), tuple(warnings))
+        return Acceptance("stale", tuple(changes), tuple(warnings), allowances=allowances)
     if record.decision == "accepted":
-        # An acceptance is never shown without the doubts that it was given with.
-        warnings += [
-            f"At calibration: {own}" for own in record.warnings if not own.startswith(MODEL_LABELLED)
-        ]
+        warnings += _doubts(record, rubric)
     warnings += _moved_endpoints(record, signature)
-    return Acceptance(record.decision, warnings=tuple(warnings))
+    return Acceptance(record.decision, warnings=tuple(warnings), allowances=allowances)
+
+
+def is_of_judge(record: Record, signature: Signature, *, planned: bool = False) -> bool:
+    """Whether the record was made for this exact judge, whatever the weights, floors and threshold."""
+    return not judgment_changes(record.signature.judgment, signature.judgment, planned=planned)
+
+
+def _doubts(record: Record, rubric: Rubric) -> Iterator[str]:
+    """An acceptance is never shown without the doubts that it was given with."""
+    for warning in record.warnings:
+        if not warning.startswith(MODEL_LABELLED):
+            yield f"At calibration: {warning}"
+    if record.pass_rate_gap is None and allowed_gap(rubric) < 1:
+        yield _GAP_UNCHECKED
+
+
+def _gap_change(record: Record, rubric: Rubric) -> Iterator[str]:
+    allowed = allowed_gap(rubric)
+    if record.pass_rate_gap is None:
+        # It stays accepted under the default, but not under a limit that the team has since tightened.
+        if allowed < PASS_RATE_GAP:
+            yield f"`accept` pass_rate_gap: none -> {allowed}"
+    elif record.pass_rate_gap != allowed:
+        yield f"`accept` pass_rate_gap: {record.pass_rate_gap} -> {allowed}"
 
 
 def _signature_changes(old: Signature, new: Signature, planned: bool) -> list[str]:

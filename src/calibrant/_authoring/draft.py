@@ -16,6 +16,7 @@ from calibrant._judge.hosted.dialogue import Failure
 from calibrant._judge.settings import Judge
 from calibrant._notices import warn
 from calibrant._rubric.loading import find_rubric, read_yaml
+from calibrant._rubric.origin import Origin
 from calibrant._rubric.schema import Rubric, validated
 from calibrant._rubric.yaml_tree import parse_yaml
 from calibrant._runtime.concurrency import gather
@@ -36,7 +37,7 @@ def draft(
     """
     path = find_rubric(rubric)
     execution = Execution(cache=cache)
-    check_destination(out, [path, cache_path(execution)])
+    check_destination(out, [path, cache_path(execution, Origin(path))])
     if Path(out).exists():
         raise CalibrantError(f"{out} exists, and may hold your edits. Name a new file, or remove it.")
     data, origin = read_yaml(path)

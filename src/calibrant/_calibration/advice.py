@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Mapping
 
 from calibrant._acceptance.minimums import CORRELATIONS, AcceptanceRule
-from calibrant._calibration.decision import MIN_GROUPS, Evidence, Ruling, abstains, partly_labelled
+from calibrant._calibration.decision import MIN_GROUPS, Evidence, round_up
+from calibrant._calibration.result import Sampling
 from calibrant._errors import counted
 from calibrant._rubric.schema import Criterion
 from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE
 from calibrant._stats.figure import Figure
+from calibrant._stats.forecast import LabelForecast
 
 _ORDERS_WELL = 0.4  # the Spearman that is asked for where the gate names none
 _OFFSET = 0.05  # of the scale: a smaller bias explains no rejection
-_TOO_MANY = 2000  # labels that few teams would add
+
+_BETTER_JUDGE = "Improve the anchors on --split dev, or try a stronger judge."
 
 
 def diagnose(criterion: Criterion, figures: Mapping[str, Figure], gate: AcceptanceRule) -> str:
@@ -51,9 +54,32 @@ def after_rejection(diagnosis: str, figures: Mapping[str, Figure], *, aligned: b
 
 def shortcut(criterion: Criterion, figures: Mapping[str, Figure], gate: AcceptanceRule) -> Iterator[str]:
     """Where an offset is what keeps a gate open, removing it is cheaper than more labels."""
-    unmet = {name for name, least in gate.minimums.items() if (figures[name].low or 0.0) < least}
-    if unmet - set(CORRELATIONS) and (fault := diagnose(criterion, figures, gate)) in ("strict", "lenient"):
-        yield f"The judge is too {fault}, by {abs(figures['bias'].value or 0.0):.2f}, so try --align first."
+    fault = diagnose(criterion, figures, gate)
+    if fault not in ("strict", "lenient"):
+        return
+    for name, least in gate.minimums.items():
+        bounds = figures[name].bounds
+        if name not in CORRELATIONS and bounds and bounds.low < least:
+            yield (
+                f"The judge is too {fault}, by {abs(figures['bias'].value or 0.0):.2f}, so try --align first."
+            )
+            return
+
+
+def diagnose_gap(gap: Figure) -> str | None:
+    """`lenient` or `strict`, where the gap is clearly no accident of the sample."""
+    if gap.low is not None and gap.low > 0:
+        return "lenient"
+    if gap.high is not None and gap.high < 0:
+        return "strict"
+    return None
+
+
+def close_the_gap(diagnosis: str, judge_rate: float, raters_rate: float, *, can_align: bool) -> str:
+    mend = "Run again with --align." if can_align else "Revise the anchors that the threshold falls between."
+    return (
+        f"The judge is too {diagnosis}: it passes {judge_rate:.0%} and the labels {raters_rate:.0%}. {mend}"
+    )
 
 
 def after_verdict_rejection(figures: Mapping[str, Figure]) -> str:
@@ -65,34 +91,81 @@ def after_verdict_rejection(figures: Mapping[str, Figure]) -> str:
 
 
 def while_open(
-    ruling: Ruling, evidence: Evidence, figures: Mapping[str, Figure], gate: AcceptanceRule
-) -> Iterator[str]:
-    if partly_labelled(evidence):
-        yield "Label every criterion of these items, or give them a `verdict` label."
-    elif not evidence.rows + evidence.unscored:
-        yield "Label it with `calibrant label`, or give it weight 0 and no floor, which needs no gate."
-    elif abstains(evidence):
-        yield "Mend what keeps the judge from scoring these items. More labels will not help until then."
-    elif evidence.constant == SAME_LABEL:
-        yield "Label items of other levels too: agreement on one level shows nothing about the rest."
-    elif evidence.constant == SAME_SCORE:
-        yield "The judge does not tell the items apart. Sharpen the anchors, or try a stronger judge."
-    elif any(figures[name].value is None for name in gate.minimums):
-        yield "Ask in `accept` only for statistics that this criterion has."
-    elif ruling.more_labels is None or ruling.more_labels > max(_TOO_MANY, evidence.items):
-        more = ruling.more_labels
-        cost = f"it would take about {more:,} more labelled items" if more else "no labels are likely"
-        yield (
-            f"The judge is so near to the minimum that {cost} to settle it. Improve the anchors or the judge "
-            "instead."
+    evidence: Evidence,
+    figures: Mapping[str, Figure],
+    gate: AcceptanceRule | None,
+    forecast: LabelForecast | None,
+) -> str:
+    return _obstacle(evidence, figures, gate) or more_labels(
+        forecast, evidence.sampling, _from_where(evidence)
+    )
+
+
+def _obstacle(evidence: Evidence, figures: Mapping[str, Figure], gate: AcceptanceRule | None) -> str | None:
+    """What must be mended before more labels can settle a gate."""
+    if evidence.partly_labelled:
+        return "Label every criterion of these items, or give them a `verdict` label."
+    if not evidence.rows + evidence.unscored:
+        return "Label it with `calibrant label`, or give it weight 0 and no floor, which needs no gate."
+    if evidence.abstains:
+        return "Mend what keeps the judge from scoring these items. More labels will not help until then."
+    if gate is None:
+        return None
+    if evidence.constant == SAME_LABEL:
+        return "Label items of other levels too: agreement on one level shows nothing about the rest."
+    if evidence.constant == SAME_SCORE:
+        return "The judge does not tell the items apart. Sharpen the anchors, or try a stronger judge."
+    if any(figures[name].value is None for name in gate.minimums):
+        return "Ask in `accept` only for statistics that this criterion has."
+    return None
+
+
+def more_labels(forecast: LabelForecast | None, sampling: Sampling, where: str = "") -> str:
+    """For a gate that nothing but the sample's size keeps open."""
+    if forecast is None:
+        return (
+            f"Round {sampling.round} was the plan's last, and the judge is too near the minimum to tell. "
+            f"{_BETTER_JUDGE} The same labels can test it."
         )
-    else:
-        under = any((figures[name].value or 0.0) < least for name, least in gate.minimums.items())
-        where = "" if evidence.groups is None else " from new groups"
-        if evidence.groups is not None and evidence.groups < MIN_GROUPS:
-            lacking = (MIN_GROUPS - evidence.groups) * (2 if evidence.halved else 1)
-            where = f" from at least {counted(lacking, 'new group')}"
-        yield (
-            f"Label about {counted(ruling.more_labels, 'more item')}{where}. If the figures hold, it will "
-            f"then be {'rejected' if under else 'accepted'}."
+    if too_close(forecast, sampling):
+        return (
+            f"The judge is so near the minimum that {forecast.most:,} more labels "
+            "would probably not settle it "
+            f"(a chance of {forecast.chance:.0%}). {_BETTER_JUDGE}"
         )
+    words = f"Label {label_range(forecast)} more items{where}"
+    if sampling.plan is None:
+        return f"{words}, chosen at random, and calibrate once more."
+    return f"{words}, in rounds of {sampling.round_size}."
+
+
+def too_close(forecast: LabelForecast, sampling: Sampling) -> bool:
+    if sampling.plan is None:
+        return forecast.likely is None
+    # After a round or two, any figure is uncertain enough to look close.
+    return forecast.low is None or (forecast.likely is None and 2 * sampling.round >= sampling.rounds)
+
+
+def label_range(forecast: LabelForecast) -> str:
+    """`about 50`, `about 25 to 75`, or `about 50 to over 175`."""
+    low = forecast.low or forecast.most
+    if forecast.high is None:
+        return f"about {_rough(low)} to over {forecast.most:,}"
+    if _rough(low) == _rough(forecast.high):
+        return f"about {_rough(low)}"
+    return f"about {_rough(low)} to {_rough(forecast.high)}"
+
+
+def _rough(count: int) -> str:
+    return f"{count if count % 5 == 0 else round_up(count):,}"
+
+
+def _from_where(evidence: Evidence) -> str:
+    if evidence.sampling.plan is not None:
+        return ""
+    if evidence.groups is None:
+        return " with texts of their own" if evidence.copies > evidence.items else ""
+    if evidence.groups >= MIN_GROUPS:
+        return " from new groups"
+    lacking = (MIN_GROUPS - evidence.groups) * (2 if evidence.halved else 1)
+    return f" from at least {counted(lacking, 'new group')}"

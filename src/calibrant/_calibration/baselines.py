@@ -7,15 +7,16 @@ from functools import partial
 import numpy as np
 
 from calibrant import metrics
+from calibrant._calibration.diagnostics import Baseline
 from calibrant._calibration.matching import Match
-from calibrant._calibration.result import Baseline
 from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError
 from calibrant._stats.agreement import Pairs, within_group
+from calibrant._stats.design import Floats
 from calibrant._stats.figure import Figure
 from calibrant._stats.resampling import figure_of, interval, resample
-from calibrant._stats.tables import Crosstab, Floats, observed, spearman, tidy, varies
+from calibrant._stats.tables import Crosstab, observed, spearman, tidy, varies
 
 _SOURCES = ("reference", "context", "input")
 _OVERLAPS = ("rouge_1", "rouge_2", "rouge_l", "bleu", "chrf")
@@ -42,18 +43,18 @@ class Baselines:
             if len(rows) < _FEWEST:
                 continue
             against = None if name == "length" else self._against
-            own, unit = tidy([measured[row][name] for row in rows]), pairs.unit[rows]
+            own, design = tidy([measured[row][name] for row in rows]), pairs.design[rows]
             score, mean = direction * pairs.score[rows], direction * pairs.mean[rows]
             if not (varies(own) and varies(mean)):
                 flat = Figure.undefined("it, or the label, is the same for every item")
                 yield Baseline(name, against, len(rows), flat, flat)
                 continue
-            figure = figure_of(Crosstab(own, mean, unit), spearman)
+            figure = figure_of(Crosstab(own, mean, design), spearman)
             if upside_down := figure.high is not None and figure.high < 0:
                 own = -own
-                figure = figure_of(Crosstab(own, mean, unit), spearman)
-            inside = within_group(own, mean, unit).spearman.value if grouped else None
-            lead = _lead(Crosstab(score, mean, unit), Crosstab(own, mean, unit))
+                figure = figure_of(Crosstab(own, mean, design), spearman)
+            inside = within_group(own, mean, design).spearman.value if grouped else None
+            lead = _lead(Crosstab(score, mean, design), Crosstab(own, mean, design))
             yield Baseline(name, against, len(rows), figure, lead, inside, upside_down)
 
     def _measure(self, match: Match) -> dict[str, float]:
@@ -90,7 +91,7 @@ def length_bias(matches: Sequence[Match], pairs: Pairs, direction: float) -> Fig
     errors = tidy(direction * (pairs.score - pairs.mean))[rows]
     if not (varies(lengths) and varies(errors)):
         return Figure.undefined("the length or the error is the same for every item")
-    return figure_of(Crosstab(lengths, errors, pairs.unit[rows]), spearman)
+    return figure_of(Crosstab(lengths, errors, pairs.design[rows]), spearman)
 
 
 def _lead(judge: Crosstab, baseline: Crosstab) -> Figure:
@@ -98,4 +99,4 @@ def _lead(judge: Crosstab, baseline: Crosstab) -> Figure:
         return Figure.undefined("the judge gave every item the same score")
     of_judge, of_baseline = resample([(judge, [spearman]), (baseline, [spearman])])
     value = observed(judge, spearman) - observed(baseline, spearman)
-    return interval(value, of_judge[0] - of_baseline[0], judge.unit, (-2.0, 2.0))
+    return interval(value, of_judge[0] - of_baseline[0], judge.design, (-2.0, 2.0))

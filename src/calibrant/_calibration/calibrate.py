@@ -3,10 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
-from calibrant._acceptance.record import load_record, record_path
+from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._calibration.copies import has_text
 from calibrant._calibration.joining import join_labels, with_judgments
+from calibrant._calibration.labelled import Draw
+from calibrant._calibration.own_scores import check_files_differ, check_values_differ
 from calibrant._calibration.rated import SPLITS, Rated, half, is_example
 from calibrant._calibration.recording import keep, unknown_judges
 from calibrant._calibration.result import Calibration
@@ -16,6 +20,7 @@ from calibrant._calibration.scores import (
     each_source,
     panel_signature,
     read_scores,
+    scales_of,
     scores_of_run,
 )
 from calibrant._calibration.study import study
@@ -25,10 +30,11 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination
 from calibrant._notices import warn
+from calibrant._project import found_from_anywhere
 from calibrant._results.file import is_results_file
 from calibrant._results.run import heading_of
 from calibrant._results.signature import Signature, verdict_part
-from calibrant._rubric.schema import Rubric, RubricSource
+from calibrant._rubric.schema import Rubric, RubricSource, origin
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges, check_execution
 
@@ -47,6 +53,7 @@ def calibrate(
     record: StrPath | bool | None = True,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    allow_extra_labels: bool = False,
     **options: Unpack[Execution],
 ) -> Calibration:
     """Measure how well a judge agrees with the labels, and decide whether to accept the rubric with it.
@@ -61,46 +68,59 @@ def calibrate(
         align: Learn a mapping from the judge's scale to the raters', and a panel's weights.
         baselines: Set ROUGE, BLEU, chrF and length beside the judge.
         epsilon: The handicap that the alternative annotator test grants the judge.
-        record: Where to write the record: a path, True for calibration/NAME.json, or False to write nothing.
+        record: Where to write the record: a path, False for none, or True for the rubric's own.
         map: Field or criterion -> the column that holds it.
         sheet: The worksheet to read.
+        allow_extra_labels: Leave out labelled ids that the items and scores lack. Else they are unscored.
     """
     check_execution(options)
     rubric = Rubric.load(rubric)
     _check_usage(scores, labels, data, judge, split, epsilon)
     recorded = [] if scores is None else each_source(scores)
-    path = None if record is False else record_path(rubric, None if record is True else record)
+    check_files_differ(data if labels is None else labels, recorded)
+    path = earlier = None
+    if record is not False:
+        path = record_path(rubric, None if record is True else record)
     if path and split != "dev":
         check_destination(path, [labels, data, *recorded])
-    earlier = load_record(path) if path and split != "dev" else None
+        earlier = load_record(path)
 
     notes: list[str] = []
     items = None if data is None else list(read_items(data, map=map, sheet=sheet))
-    scales = {criterion.name: criterion.scale for criterion in rubric.criteria}
     source = data if labels is None else labels
     assert source is not None
-    given = read_labels(source, scales, map=map, sheet=sheet)
+    given = read_labels(source, scales_of(rubric), map=map, sheet=sheet)
     sources = [read_scores(one, rubric, map, sheet) for one in recorded]
     for one in sources:
         check_prompts(one, rubric)
-    # Without the items, a labelled id that has no score counts against the judge: it may be a hard one.
-    every = join_labels(rubric, given, items, sources, notes, keep_strangers=data is None)
-    sample, examples = _usable(rubric, every, split, notes)
-    if baselines and not any(
-        rated.item and {"output", "steps"} & rated.item.fields.keys() for rated in sample
-    ):
+    every = join_labels(rubric, given, items, sources, notes)
+    absent = [rated.id for rated in every if rated.absent]
+    if absent and allow_extra_labels:
+        every = [rated for rated in every if not rated.absent]
+    elif absent:
+        # They count against the judge, since they may be the hard ones.
+        notes.append(
+            f"No score for {counted(len(absent), 'labelled item')}: {listed(absent, 5)}. If the labels cover "
+            "more than these items on purpose, add --allow-extra-labels."
+        )
+    draw = Draw([rated for rated in every if rated.labelled])
+    sample, examples = _usable(rubric, draw.items, split, notes)
+    if baselines and not any(has_text(rated.item) for rated in sample):
         raise CalibrantError("--baselines needs the items' texts. Give the items file as DATA.")
     usage = None
     if scores is None:
         from calibrant._scoring.judging import judge_items
 
-        run = wait_for(judge_items(rubric, [r.item for r in sample if r.item], as_judges(judge), options))
+        to_judge = [rated.item for rated in sample if rated.item]
+        run = wait_for(judge_items(rubric, to_judge, as_judges(judge), options))
         sources, usage = [scores_of_run(run, rubric, "the run")], heading_of(run).usage
+    sample = with_judgments(rubric, sample, sources)
+    check_values_differ(rubric, sample, given.name)
 
-    judged = panel_signature(sources)
     found = study(
         rubric,
-        with_judgments(rubric, sample, sources),
+        draw,
+        sample,
         judges=[name for source in sources for name in source.judges],
         examples=examples,
         split=split,
@@ -109,16 +129,45 @@ def calibrate(
         epsilon=epsilon,
         progress=options.get("progress"),
     )
+    found = _with_absent(found, absent, left_out=allow_extra_labels)
+    if found.labels.copies:
+        notes.append(
+            f"{counted(found.labels.copies, 'labelled item is a copy', 'labelled items are copies')} of "
+            "another's text. Copies are one group, and count once."
+        )
+    judged = panel_signature(sources)
     decided = verdict_part(rubric, found.alignment.hash if found.alignment else None)
     signature = Signature(judged or unknown_judges(rubric, sources), decided)
     found = _of_one_judge(replace(found, usage=usage, signature=signature if judged else None), signature)
     if path and (judged or split == "dev"):
         found = keep(found, signature, sample, path, earlier)
+    if found.record and record in (True, None) and not earlier:
+        notes += _if_hard_to_find(rubric, found.record)
     # The notes concern the files and not the judge, so the record goes without them.
     found = replace(found, warnings=(*notes, *found.warnings))
     for message in found.warnings:
         warn(message)
     return found
+
+
+def _with_absent(found: Calibration, absent: Sequence[str], *, left_out: bool) -> Calibration:
+    found = replace(found, labels=replace(found.labels, absent=len(absent)))
+    if not (absent and left_out):
+        return found
+    warning = (
+        f"Left out {counted(len(absent), 'labelled id')} that the items do not have: {listed(absent, 5)}."
+    )
+    return replace(found, warnings=(*found.warnings, warning))
+
+
+def _if_hard_to_find(rubric: Rubric, record: Path) -> list[str]:
+    rubric_file = origin(rubric).project_file
+    if rubric_file is None or found_from_anywhere(rubric_file):
+        return []
+    return [
+        f"{record} is found from this folder only. To find it from any, move it to "
+        f"{rubric_file.parent / record}."
+    ]
 
 
 def _of_one_judge(found: Calibration, signature: Signature) -> Calibration:
@@ -156,10 +205,9 @@ def _check_usage(
 
 
 def _usable(
-    rubric: Rubric, every: Sequence[Rated], split: str | None, notes: list[str]
+    rubric: Rubric, labelled: Sequence[Rated], split: str | None, notes: list[str]
 ) -> tuple[list[Rated], list[Rated]]:
     """The labelled items of the split: those that count, and those that are the rubric's examples."""
-    labelled = [rated for rated in every if rated.labels or rated.verdicts]
     inside = [rated for rated in labelled if split in (None, half(rated))]
     if examples := {rated.id for rated in inside if is_example(rubric, rated)}:
         notes.append(

@@ -3,18 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import fsum
 
 import numpy as np
 from scipy.special import stdtr
 
+from calibrant._calibration.diagnostics import AltTest, Humans, RaterComparison
 from calibrant._calibration.matching import Match
-from calibrant._calibration.result import AltTest, Humans, RaterComparison
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
+from calibrant._stats.design import Design, Floats, Ints
 from calibrant._stats.figure import Figure
 from calibrant._stats.resampling import interval, resample
-from calibrant._stats.tables import Crosstab, Floats, Ints, observed, spearman, tidy, varies
+from calibrant._stats.tables import Crosstab, observed, spearman, tidy, varies
 
 ALT_TEST_ITEMS = 30
 
@@ -32,63 +34,67 @@ class _LeftOut:
     others: Floats  # their mean
 
 
-def humans(matches: Sequence[Match], score: Floats, unit: Ints) -> Humans | None:
+def humans(matches: Sequence[Match], score: Floats, design: Design) -> Humans | None:
     """On the items that the judge scored. None where none of them has two labels."""
-    shared = [row for row, match in enumerate(matches) if len(match.said.scores) > 1]
-    if not shared:
+    shared = np.flatnonzero([len(match.said.scores) > 1 for match in matches])
+    if not len(shared):
         return None
-    alpha = krippendorff_alpha([matches[row].said.scores.values() for row in shared], unit[shared])
-    raters, compared = [], []
+    alpha = krippendorff_alpha([matches[row].said.scores.values() for row in shared.tolist()], design[shared])
+    raters, of_raters, of_judge, rows = [], [], [], []
     for out in _leave_each_out(matches):
-        own, judge = (
-            Crosstab(side, out.others, unit[out.rows]) if varies(side) and varies(out.others) else None
-            for side in (out.own, score[out.rows])
-        )
-        figures = (None if table is None else observed(table, spearman) for table in (own, judge))
-        raters.append(RaterComparison(out.rater, len(out.rows), *figures))
-        if own is not None and len(out.rows) >= _CEILING_ITEMS:
-            compared.append((own, judge))
-    if not compared:
-        none = Figure.undefined(f"no rater shares {_CEILING_ITEMS} varied items with others")
-        return Humans(len(shared), alpha, none, none, tuple(raters))
-    judged = [judge for _, judge in compared if judge is not None]
-    return Humans(
-        len(shared),
-        alpha,
-        _mean_spearman([own for own, _ in compared]),
-        _mean_spearman(judged)
-        if len(judged) == len(compared)
-        else Figure.undefined("the judge gave all of a rater's items the same score"),
-        tuple(raters),
-    )
+        rater = _against_others(out.own, out, design)
+        judge = _against_others(score[out.rows], out, design)
+        raters.append(RaterComparison(out.rater, len(out.rows), _spearman(rater), _spearman(judge)))
+        if rater is not None and len(out.rows) >= _CEILING_ITEMS:
+            of_raters.append(rater)
+            rows.append(out.rows)
+            if judge is not None:
+                of_judge.append(judge)
+    if not of_raters:
+        undefined = Figure.undefined(f"no rater shares {_CEILING_ITEMS} varied items with others")
+        return Humans(len(shared), alpha, undefined, undefined, tuple(raters))
+    together = design[np.concatenate(rows)]
+    judge_spearman = Figure.undefined("the judge gave all of a rater's items the same score")
+    if len(of_judge) == len(of_raters):
+        judge_spearman = _mean_spearman(of_judge, together)
+    return Humans(len(shared), alpha, _mean_spearman(of_raters, together), judge_spearman, tuple(raters))
 
 
-def krippendorff_alpha(labels: Sequence[Iterable[float]], unit: Ints) -> Figure:
+def _against_others(scores: Floats, out: _LeftOut, design: Design) -> Crosstab | None:
+    if not (varies(scores) and varies(out.others)):
+        return None
+    return Crosstab(scores, out.others, design[out.rows])
+
+
+def _spearman(table: Crosstab | None) -> float | None:
+    return None if table is None else observed(table, spearman)
+
+
+def krippendorff_alpha(labels: Sequence[Iterable[float]], design: Design) -> Figure:
     """Ordinal alpha (Krippendorff, 2011) of items that each have two labels or more.
 
     The ordinal distance is the squared difference of mean ranks, so alpha follows from Spearman's correlation
     over the coincidence matrix: 1 - (1 - rho)(n - 1)/n, for n labels.
     """
     coincidences = []
-    for scores, own in zip(labels, unit.tolist(), strict=True):
+    for row, scores in enumerate(labels):
         tally = Counter(scores)
-        others = tally.total() - 1
-        coincidences += [
-            (a, b, own, mass)
-            for a in tally
-            for b in tally
-            if (mass := tally[a] * (tally[b] - (a == b)) / others)
-        ]
-    first, second, units, masses = np.array(coincidences).T
+        for a, b in product(tally, repeat=2):
+            partners = tally[b] - 1 if a == b else tally[b]
+            if partners:
+                coincidences.append((a, b, row, tally[a] * partners / (tally.total() - 1)))
+    first, second, rows, masses = np.array(coincidences).T
     if not varies(first):
         return Figure.undefined("every label is the same")
-    table = Crosstab(tidy(first), tidy(second), units.astype(np.intp), mass=masses)
+    table = Crosstab(tidy(first), tidy(second), design[rows.astype(np.intp)], mass=masses)
     shrink = 1 - 1 / float(masses.sum())
     draws = resample([(table, [spearman])])[0][0]
-    return interval(1 - shrink * (1 - observed(table, spearman)), 1 - shrink * (1 - draws), unit)
+    return interval(1 - shrink * (1 - observed(table, spearman)), 1 - shrink * (1 - draws), design)
 
 
-def alt_test(criterion: Criterion, matches: Sequence[Match], epsilon: float) -> AltTest | None:
+def alt_test(
+    criterion: Criterion, matches: Sequence[Match], design: Design, epsilon: float
+) -> AltTest | None:
     """The alternative annotator test (Calderon et al., 2025). None where no item has two labels.
 
     Each rater is left out in turn. On each item, judge and rater are scored against the remaining raters, by
@@ -99,11 +105,15 @@ def alt_test(criterion: Criterion, matches: Sequence[Match], epsilon: float) -> 
     if not left_out:
         return None
     chances, advantages = [], []
-    for out in (out for out in left_out if len(out.rows) >= ALT_TEST_ITEMS):
+    for out in left_out:
+        if len(out.rows) < ALT_TEST_ITEMS:
+            continue
         lead = _judge_lead(criterion, [matches[row] for row in out.rows], out)
         judge_wins, rater_wins = lead >= -TOLERANCE, lead <= TOLERANCE
-        chances.append(_chance_of_less(rater_wins.astype(float) - judge_wins, epsilon))
-        advantages.append(judge_wins.mean())
+        chances.append(
+            _chance_of_less(rater_wins.astype(float) - judge_wins, design.weight[out.rows], epsilon)
+        )
+        advantages.append(design[out.rows].mean(judge_wins))
     if not chances:
         return AltTest(epsilon, None, None, 0, f"no rater shares {ALT_TEST_ITEMS} items with others")
     note = "the test is meant for three raters or more" if len(left_out) < 3 else None
@@ -124,10 +134,10 @@ def _leave_each_out(matches: Sequence[Match]) -> Iterator[_LeftOut]:
         yield _LeftOut(rater, rows.astype(np.intp), scores, means)
 
 
-def _mean_spearman(tables: Sequence[Crosstab]) -> Figure:
+def _mean_spearman(tables: Sequence[Crosstab], design: Design) -> Figure:
     draws = np.mean([own[0] for own in resample([(table, [spearman]) for table in tables])], axis=0)
     value = float(np.mean([observed(table, spearman) for table in tables]))
-    return interval(value, draws, np.concatenate([table.unit for table in tables]))
+    return interval(value, draws, design)
 
 
 def _judge_lead(criterion: Criterion, matches: Sequence[Match], out: _LeftOut) -> Floats:
@@ -144,12 +154,13 @@ def _judge_lead(criterion: Criterion, matches: Sequence[Match], out: _LeftOut) -
     return tidy(leads)
 
 
-def _chance_of_less(values: Floats, bound: float) -> float:
+def _chance_of_less(values: Floats, weight: Floats, bound: float) -> float:
     """The p-value of a one-sided t-test that the mean is under `bound`."""
-    error = values.std(ddof=1) / np.sqrt(len(values))
-    if error == 0:
+    if not varies(values):
         return float(values[0] >= bound)
-    return float(stdtr(len(values) - 1, (values.mean() - bound) / error))
+    freedom, mean = len(values) - 1, np.average(values, weights=weight)
+    error = np.linalg.norm(weight * (values - mean)) / weight.sum() * np.sqrt(len(values) / freedom)
+    return float(stdtr(freedom, (mean - bound) / error))
 
 
 def _discoveries(chances: Sequence[float]) -> int:

@@ -24,9 +24,11 @@ def consensus(criterion: Criterion, ratings: Ratings) -> Consensus | None:
     scores = {rater: score for rater, score in ratings.items() if score is not None}
     if 2 * len(scores) < len(ratings):
         return None
-    scale = criterion.scale
-    middle = sorted(scores.values(), key=scale.value if scale else float)[(len(scores) - 1) // 2]
-    return Consensus(scores, fsum(scores.values()) / len(scores), scale.nearest(middle) if scale else middle)
+    mean = fsum(scores.values()) / len(scores)
+    middle = (len(scores) - 1) // 2
+    if scale := criterion.scale:
+        return Consensus(scores, mean, scale.nearest(sorted(scores.values(), key=scale.value)[middle]))
+    return Consensus(scores, mean, sorted(scores.values())[middle])
 
 
 def value_of(criterion: Criterion, score: float) -> float:
@@ -38,6 +40,13 @@ def raters_verdict(rubric: Rubric, rated: Rated) -> Verdict:
     if rated.verdicts:
         return "pass" if 2 * sum(rated.verdicts.values()) > len(rated.verdicts) else "fail"
     return decide(rubric, {c.name: _mark(c, rated) for c in rubric.criteria}).verdict
+
+
+def nothing_applies(rubric: Rubric, rated: Rated) -> bool:
+    """Whether the raters gave no verdict since no criterion applies, and not for want of labels."""
+    if raters_verdict(rubric, rated) != "undetermined":
+        return False
+    return all(_mark(c, rated).status != "error" for c in rubric.criteria if c.moves_verdict)
 
 
 def _mark(criterion: Criterion, rated: Rated) -> Mark:

@@ -1,23 +1,23 @@
 """The pass rate that the raters would have given a whole run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from calibrant._acceptance.minimums import MOST_UNSCORED
 from calibrant._calibration.consensus import raters_verdict
-from calibrant._calibration.decision import MOST_UNSCORED
 from calibrant._calibration.rated import Rated, models_among, raters_of, reported
-from calibrant._calibration.verdicts import AS_NUMBER, share_of_ones, verdict_figures
+from calibrant._calibration.verdicts import AS_NUMBER, verdict_figures
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import TOLERANCE
+from calibrant._stats.design import Design, Floats, Ints, number_units
 from calibrant._stats.figure import Figure
 from calibrant._stats.prevalence import BY_GROUP, label_clustering, prediction_powered, rogan_gladen
-from calibrant._stats.resampling import number_units
-from calibrant._stats.tables import Floats, Ints
+from calibrant._stats.rates import share
 
 ASSUMPTIONS = {
     "ppi": "The labelled items are a random sample of this run. The judge need not be accurate.",
@@ -27,7 +27,7 @@ ASSUMPTIONS = {
     ),
 }
 
-_FEW_LABELS = 30
+FEW_LABELS = 30
 _NOT_RANDOM = 3.3  # standard errors: one random sample in a thousand is as far off
 
 
@@ -50,6 +50,8 @@ class Estimate:
     unsettled: int  # labelled, but too little to give the raters' verdict
     model_labelled: bool
     warnings: tuple[str, ...]
+    absent: int = 0  # labelled ids that the run does not have
+    random: bool = True  # false where the labelled items are clearly no random sample
 
     def to_dict(self) -> dict[str, Any]:
         """What `calibrant estimate --json` prints."""
@@ -69,12 +71,11 @@ class Estimate:
             "unsettled": self.unsettled,
             "model_labelled": self.model_labelled,
             "warnings": list(self.warnings),
+            "absent": self.absent,
         }
 
 
-def estimate_run(
-    rubric: Rubric, run: Sequence[Rated], as_scored: Sequence[str] | None, method: str
-) -> Estimate:
+def estimate_run(rubric: Rubric, run: Sequence[Rated], as_scored: Mapping[str, str], method: str) -> Estimate:
     """`as_scored` holds the verdicts that the run reported, which may have been aligned. The correction
     starts from raw scores, since an alignment may have been fitted to these very labels."""
     labelled = np.flatnonzero([bool(rated.labels or rated.verdicts) for rated in run])
@@ -87,10 +88,11 @@ def estimate_run(
     judged, lowest, highest = np.array([_judged(rubric, rated) for rated in run]).T
     unit = number_units(rated.unit for rated in run)
     settled = ~np.isnan(said)
-    rates = verdict_figures(said[settled], judged[labelled][settled], unit[labelled][settled])
+    rates = verdict_figures(said[settled], judged[labelled][settled], Design.random(unit[labelled][settled]))
     # Whatever is unknown is tried at its worst and at its best.
     saids = [np.nan_to_num(said, nan=end) for end in (0.0, 1.0)]
     warnings: list[str] = []
+    random = True
     if method == "ppi":
         overalls = ((lowest + highest) / 2, lowest, highest)
         tries = [
@@ -98,14 +100,15 @@ def estimate_run(
         ]
         pass_rate, worth = _spanning(own.figure for own in tries), round(tries[0].labels_worth, 1)
         by_group = label_clustering(saids[0], labelled, unit) > BY_GROUP
-        labels_only = share_of_ones(said, unit[labelled] if by_group else None)
+        labels_only = share(said, Design.random(unit[labelled] if by_group else labelled))
         warnings += _not_random(overalls[0], labelled, unit)
+        random = not warnings
     else:
         pass_rate, worth = _spanning(_corrections(saids, labelled, judged, unit)), None
         labels_only = Figure.undefined("labels that were picked by class do not show how common each is")
-    if len(labelled) < _FEW_LABELS:
+    if len(labelled) < FEW_LABELS:
         warnings.append(
-            f"With only {len(labelled)} labelled items the interval is rough. Label {_FEW_LABELS} or more."
+            f"With only {len(labelled)} labelled items the interval is rough. Label {FEW_LABELS} or more."
         )
     if (unsettled := int((~settled).sum())) > MOST_UNSCORED * len(labelled) + TOLERANCE:
         # Partial labels settle mostly failures, so any one number from them would be too low.
@@ -120,13 +123,13 @@ def estimate_run(
         )
     if model_labelled := bool(models_among(raters_of(run))):
         warnings.append("The items are model-labelled, so this is not the rate that people would give.")
-    shown = judged if as_scored is None else np.array([AS_NUMBER[verdict] for verdict in as_scored])
+    shown = np.array([AS_NUMBER[as_scored[rated.id]] for rated in run]) if as_scored else judged
     return Estimate(
         rubric=rubric.name,
         method=method,
         assumption=ASSUMPTIONS[method],
         pass_rate=pass_rate,
-        judge_only=share_of_ones(shown, unit),
+        judge_only=share(shown, Design.random(unit)),
         labels_only=labels_only,
         labels_worth=worth,
         tpr=rates["tpr"],
@@ -137,6 +140,7 @@ def estimate_run(
         unsettled=unsettled,
         model_labelled=model_labelled,
         warnings=tuple(warnings),
+        random=random,
     )
 
 

@@ -1,13 +1,23 @@
 """`estimate`: a run's pass rate, corrected by labels for a few of its items."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from calibrant._calibration.correction import ASSUMPTIONS, Estimate, estimate_run
 from calibrant._calibration.joining import join_labels, with_judgments
-from calibrant._calibration.scores import ScoreSources, each_source, read_scores
+from calibrant._calibration.own_scores import check_files_differ, check_values_differ
+from calibrant._calibration.scores import (
+    Scores,
+    ScoreSource,
+    ScoreSources,
+    each_source,
+    read_scores,
+    scales_of,
+)
 from calibrant._data.items import read_items
-from calibrant._data.labels.reading import read_labels, spell_ids
+from calibrant._data.labels.ids import spell_ids
+from calibrant._data.labels.reading import read_labels
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._notices import warn
@@ -36,23 +46,54 @@ def estimate(
     """
     if method not in ASSUMPTIONS:
         raise CalibrantError(f"--method is {' or '.join(ASSUMPTIONS)}, not `{method}`.")
-    rubric = Rubric.load(rubric)
-    sources = [read_scores(one, rubric, map, sheet) for one in each_source(scores)]
-    scales = {criterion.name: criterion.scale for criterion in rubric.criteria}
-    given = read_labels(labels, scales, map=map, sheet=sheet)
-    notes: list[str] = []
-    items = None if data is None else read_items(data, map=map, sheet=sheet)
-    every = join_labels(rubric, given, items, sources, notes, keep_strangers=False)
-    scored = spell_ids((rated.id for rated in every), (id for source in sources for id in source.judgments))
-    if outside := [rated.id for rated in every if rated.id not in scored]:
-        notes.append(
-            f"No score for {counted(len(outside), 'item')}, taken as undetermined: {listed(outside, 5)}."
-        )
-    as_scored = None
-    if len(sources) == 1 and sources[0].as_scored:
-        as_scored = [sources[0].as_scored.get(scored.get(rated.id, ""), "undetermined") for rated in every]
-    found = estimate_run(rubric, with_judgments(rubric, every, sources), as_scored, method)
-    found = replace(found, warnings=(*notes, *found.warnings))
-    for message in found.warnings:
-        warn(message)
-    return found
+    return Estimator(Rubric.load(rubric), each_source(scores), labels, data, map, sheet).whole(method)
+
+
+class Estimator:
+    """A run joined with its labels."""
+
+    def __init__(
+        self,
+        rubric: Rubric,
+        scores: Sequence[ScoreSource],
+        labels: Source,
+        data: Source | None = None,
+        map: Mapping[str, str] | None = None,
+        sheet: str | None = None,
+    ) -> None:
+        check_files_differ(labels, scores)
+        self._rubric = rubric
+        self._notes: list[str] = []
+        sources = [read_scores(one, rubric, map, sheet) for one in scores]
+        given = read_labels(labels, scales_of(rubric), map=map, sheet=sheet)
+        items = None if data is None else read_items(data, map=map, sheet=sheet)
+        every = join_labels(rubric, given, items, sources, self._notes)
+        self._absent = [rated.id for rated in every if rated.absent]
+        if self._absent:
+            count = counted(len(self._absent), "labelled id")
+            self._notes.append(f"Left out {count} that the items do not have: {listed(self._absent, 5)}.")
+        self._run = with_judgments(rubric, [rated for rated in every if not rated.absent], sources)
+        check_values_differ(rubric, [rated for rated in self._run if rated.labels], given.name)
+        self._as_scored = self._verdicts_as_scored(sources)
+
+    def whole(self, method: str = "ppi") -> Estimate:
+        found = estimate_run(self._rubric, self._run, self._as_scored, method)
+        found = replace(found, absent=len(self._absent), warnings=(*self._notes, *found.warnings))
+        for message in found.warnings:
+            warn(message)
+        return found
+
+    def part(self, ids: Collection[str]) -> Estimate:
+        items = [rated for rated in self._run if rated.id in ids]
+        return estimate_run(self._rubric, items, self._as_scored, "ppi")
+
+    def _verdicts_as_scored(self, sources: Sequence[Scores]) -> dict[str, str]:
+        """By id; empty unless the scores are those of one run."""
+        ids = [rated.id for rated in self._run]
+        scored = spell_ids(ids, chain.from_iterable(source.judgments for source in sources))
+        if unscored := [id for id in ids if id not in scored]:
+            count = counted(len(unscored), "item")
+            self._notes.append(f"No score for {count}, taken as undetermined: {listed(unscored, 5)}.")
+        if len(sources) > 1 or not sources[0].as_scored:
+            return {}
+        return {id: sources[0].as_scored.get(scored.get(id, ""), "undetermined") for id in ids}

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from calibrant._calibration.copies import has_text, with_copies_grouped
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.scores import MISSING, Scores, stray_step
 from calibrant._data.item import Item
-from calibrant._data.labels.reading import Labels, match_ids, spell_ids
+from calibrant._data.labels.ids import match_ids, spell_ids
+from calibrant._data.labels.label import Labels
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.judgment import NOT_ASKED, Judgment
 from calibrant._rubric.label_hashes import anchors_hash, item_hash
@@ -15,54 +17,61 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import subjects_of
 from calibrant._scoring.steps import over_steps
 
+_ItemRatings = dict[str, dict[int | None, dict[str, float | None]]]  # criterion -> step -> rater -> score
+_ItemNotes = dict[tuple[str, int | None, str], str]
+
 
 def join_labels(
-    rubric: Rubric,
-    labels: Labels,
-    data: Iterable[Item] | None,
-    sources: Sequence[Scores],
-    notes: list[str],
-    *,
-    keep_strangers: bool,
+    rubric: Rubric, labels: Labels, data: Iterable[Item] | None, sources: Sequence[Scores], notes: list[str]
 ) -> list[Rated]:
-    """Every known item with its labels, and no judgments yet. What the user should know goes on `notes`.
-
-    With `keep_strangers`, a labelled id that is neither among the items nor scored is an item all the same.
-    """
+    """Every item that is known or labelled, with no judgments yet. Warnings go on `notes`."""
     if not labels.labels and not labels.verdicts:
         raise CalibrantError(f"{labels.name} holds no labels. Fill some in, or run `calibrant label`.")
     items = _items(data, sources)
-    scored = [id for source in sources for id in source.judgments]
-    spelling = spell_ids(scored, items)
-    ids = list(dict.fromkeys([*items, *(spelling.get(id, id) for id in scored)]))
-    matched, unmatched = match_ids(labels, ids)
-    if unmatched and keep_strangers:
-        ids += unmatched
-        matched, _ = match_ids(labels, ids)
-        notes.append(f"No score for {counted(len(unmatched), 'labelled item')}: {listed(unmatched, 5)}.")
-    elif unmatched:
-        count = counted(len(unmatched), "labelled id")
-        notes.append(f"Left out {count} that the items do not have: {listed(unmatched, 5)}.")
+    groups: dict[str, str] = {}
+    ids = dict.fromkeys(items)
+    for source in sources:
+        spelling = spell_ids(source.judgments, items)
+        ids |= dict.fromkeys(spelling.get(id, id) for id in source.judgments)
+        groups |= {spelling.get(id, id): group for id, group in source.groups.items()}
+    matched, absent = match_ids(labels, ids)
+    if absent:
+        matched, _ = match_ids(labels, [*ids, *absent])
     _check_seen(rubric, matched, items, notes)
+    groups |= matched.groups
+    groups |= {id: item.group for id, item in items.items() if item.group is not None}
 
-    criteria = {criterion.name: criterion for criterion in rubric.criteria}
-    given: defaultdict[str, dict[str, dict[int | None, dict[str, float | None]]]] = defaultdict(dict)
-    remarks: defaultdict[str, dict[tuple[str, int | None, str], str]] = defaultdict(dict)
-    for label in matched.labels:
-        if label.note:
-            remarks[label.id][label.criterion, label.step, label.rater] = label.note
-        if label.step is not None and not criteria[label.criterion].each:
-            raise stray_step(criteria[label.criterion], label)
-        given[label.id].setdefault(label.criterion, {}).setdefault(label.step, {})[label.rater] = label.score
+    ratings, remarks = _by_item(rubric, matched)
     verdicts: defaultdict[str, dict[str, bool]] = defaultdict(dict)
     for verdict in matched.verdicts:
         verdicts[verdict.id][verdict.rater] = verdict.passed
-    groups = {spelling.get(id, id): group for source in sources for id, group in source.groups.items()}
-    groups |= {**matched.groups, **{id: item.group for id, item in items.items() if item.group is not None}}
-    return [
-        Rated(id, groups.get(id), items.get(id), given.get(id, {}), verdicts.get(id, {}), remarks.get(id, {}))
-        for id in ids
+    every = [
+        Rated(
+            id,
+            groups.get(id),
+            items.get(id),
+            labels=ratings.get(id, {}),
+            verdicts=verdicts.get(id, {}),
+            notes=remarks.get(id, {}),
+            absent=id not in ids,
+        )
+        for id in (*ids, *absent)
     ]
+    return with_copies_grouped(rubric, every)
+
+
+def _by_item(rubric: Rubric, labels: Labels) -> tuple[dict[str, _ItemRatings], dict[str, _ItemNotes]]:
+    criteria = {criterion.name: criterion for criterion in rubric.criteria}
+    ratings: defaultdict[str, _ItemRatings] = defaultdict(dict)
+    notes: defaultdict[str, _ItemNotes] = defaultdict(dict)
+    for label in labels.labels:
+        if label.step is not None and not criteria[label.criterion].each:
+            raise stray_step(criteria[label.criterion], label)
+        by_step = ratings[label.id].setdefault(label.criterion, {})
+        by_step.setdefault(label.step, {})[label.rater] = label.score
+        if label.note:
+            notes[label.id][label.criterion, label.step, label.rater] = label.note
+    return ratings, notes
 
 
 def with_judgments(rubric: Rubric, sample: Sequence[Rated], sources: Sequence[Scores]) -> list[Rated]:
@@ -101,7 +110,7 @@ def _items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> dict[str, 
         changed = []
         for id, scored in source.items.items():
             known = items.get(id)
-            if known is None or not ({"output", "steps", "messages"} & known.fields.keys()):
+            if known is None or not has_text(known):
                 items[id] = replace(scored, group=known.group) if known and known.group else scored
             elif item_hash(known) != item_hash(scored):
                 changed.append(id)
@@ -134,8 +143,8 @@ def _check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item], notes
             f"it was labelled: {listed(changed, 5)}. Label them again with `calibrant label --stale`, or "
             "remove those rows."
         )
-    notes += (
-        f"{name}: the question or anchors have changed since {count:,} of its labels. If their "
-        "meaning changed, label again with `calibrant label --stale`."
-        for name, count in reworded.items()
-    )
+    for name, count in reworded.items():
+        notes.append(
+            f"{name}: the question or anchors have changed since {count:,} of its labels. If their "
+            "meaning changed, label again with `calibrant label --stale`."
+        )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibrant._calibration.consensus import Consensus, consensus
+from calibrant._calibration.labelled import DrawDesign
 from calibrant._calibration.rated import Rated
 from calibrant._data.item import Item
 from calibrant._results.judgment import SKIPPED, Judgment
@@ -13,7 +14,6 @@ from calibrant._rubric.schema import Criterion
 from calibrant._rubric.steps import steps_in_view
 from calibrant._rubric.views import UnusableItemError
 from calibrant._stats.agreement import Pairs
-from calibrant._stats.resampling import number_units
 from calibrant._stats.tables import tidy
 
 
@@ -60,40 +60,48 @@ def rows_of(
 def at_step(judgment: Judgment, step: int | None) -> Judgment:
     """What a label is compared with: its own step, or else the worst one."""
     if step is None:
-        scored = [own for own in judgment.steps if own.value is not None and judgment.status == "ok"]
-        # The level that floors see is the worst one, which a weighted score need not put on the same step.
-        return (
-            replace(min(scored, key=lambda own: own.value or 0.0), level=judgment.level)
-            if scored
-            else judgment
-        )
+        return _worst_step(judgment)
     if step <= len(judgment.steps):
         return judgment.steps[step - 1]
-    return Judgment.failed(f"there is no step {step}") if judgment.status == "ok" else judgment
+    if judgment.status == "ok":
+        return Judgment.failed(f"there is no step {step}")
+    return judgment
+
+
+def _worst_step(judgment: Judgment) -> Judgment:
+    scored = [step for step in judgment.steps if step.value is not None]
+    if judgment.status != "ok" or not scored:
+        return judgment
+    # The level that floors see is the worst one, which a weighted score need not put on the same step.
+    return replace(min(scored, key=lambda step: step.value or 0.0), level=judgment.level)
 
 
 def score_of(criterion: Criterion, judgment: Judgment) -> float | None:
     """With no levels, labels are from 0 to 1 and so are compared with the value."""
-    return None if judgment.status != "ok" else judgment.score if criterion.scale else judgment.value
+    if judgment.status != "ok":
+        return None
+    return judgment.score if criterion.scale else judgment.value
 
 
 def matches_of(criterion: Criterion, rows: Iterable[LabelledRow]) -> list[Match]:
-    return [
-        Match(row, row.said, score)
-        for row in rows
-        if row.said and (score := score_of(criterion, row.judgment)) is not None
-    ]
+    matches = []
+    for row in rows:
+        score = score_of(criterion, row.judgment)
+        if row.said and score is not None:
+            matches.append(Match(row, row.said, score))
+    return matches
 
 
-def pairs_of(criterion: Criterion, matches: Sequence[Match]) -> Pairs:
-    score, mean = tidy([match.score for match in matches]), tidy([match.said.mean for match in matches])
-    unit = number_units(match.row.rated.unit for match in matches)
+def pairs_of(criterion: Criterion, matches: Sequence[Match], drawn: DrawDesign) -> Pairs:
+    score = tidy([match.score for match in matches])
+    mean = tidy([match.said.mean for match in matches])
+    design = drawn.design(match.row.rated for match in matches)
     if scale := criterion.scale:
         rank: dict[object, int] = {level: position for position, level in enumerate(scale.levels)}
         level = tidy([rank[match.row.judgment.level] for match in matches])
         median = tidy([rank[match.said.median] for match in matches])
-        return Pairs(score, mean, unit, scale.bounds, scale.levels, level, median)
+        return Pairs(score, mean, design, scale.bounds, scale.levels, level, median)
     median = tidy([match.said.median for match in matches])
     if len(score) and np.isin([score, median], (0, 1)).all():  # a yes/no check has two levels in effect
-        return Pairs(score, mean, unit, (0.0, 1.0), (0, 1), score, median)
-    return Pairs(score, mean, unit, (0.0, 1.0))
+        return Pairs(score, mean, design, (0.0, 1.0), (0, 1), score, median)
+    return Pairs(score, mean, design, (0.0, 1.0))

@@ -14,6 +14,7 @@ from calibrant._scoring.panel import combine
 
 SPLITS = ("dev", "test")
 
+Unit = tuple[str, str]  # `item` and an id, or `group` and its name
 Ratings = Mapping[str, float | None]  # rater -> score; None is n/a
 
 
@@ -29,11 +30,19 @@ class Rated:
     notes: Mapping[tuple[str, int | None, str], str] = field(default_factory=dict)  # criterion, step, rater
     judgments: Mapping[str, tuple[Judgment, ...]] = field(default_factory=dict)  # raw, one for each judge
     recorded_verdict: bool | None = None  # the judge's, where its recorded scores are only verdicts
+    merged_into: Unit | None = None  # where copies of a text tie it to other items
+    absent: bool = False  # it has labels, and is among neither the items nor the scores
 
     @property
-    def unit(self) -> tuple[str, str]:
+    def unit(self) -> Unit:
         """What is resampled, split and held out as a whole."""
+        if self.merged_into:
+            return self.merged_into
         return ("item", self.id) if self.group is None else ("group", self.group)
+
+    @property
+    def labelled(self) -> bool:
+        return bool(self.labels or self.verdicts)
 
 
 def reported(rubric: Rubric, rated: Rated, alignment: Alignment | None = None) -> dict[str, Judgment]:
@@ -48,17 +57,22 @@ def half(rated: Rated) -> str:
 
 def is_example(rubric: Rubric, rated: Rated) -> bool:
     """Whether the judge is shown this item with its answer, among a criterion's `examples`."""
-    for criterion, example in ((own, example) for own in rubric.criteria for example in own.examples):
-        if example.id == rated.id:
-            return True
-        # An example's other fields are often cut short, so its output is enough to know it by.
-        shown = {"output": example.shown["output"]} if "output" in example.shown else example.shown
-        subjects = [] if rated.item is None else steps_of(rated.item) if criterion.each else [rated.item]
-        if any(
-            all(_words(own.get(name)) == _words(text) for name, text in shown.items()) for own in subjects
-        ):
-            return True
+    for criterion in rubric.criteria:
+        for example in criterion.examples:
+            if example.id == rated.id:
+                return True
+            if rated.item is None:
+                continue
+            subjects = steps_of(rated.item) if criterion.each else [rated.item]
+            if any(_shows(example.shown, subject) for subject in subjects):
+                return True
     return False
+
+
+def _shows(shown: Mapping[str, object], item: Item) -> bool:
+    # An example's other fields are often cut short, so its output is enough to know it by.
+    names = ["output"] if "output" in shown else list(shown)
+    return all(_words(item.get(name)) == _words(shown[name]) for name in names)
 
 
 def labels_hash(sample: Iterable[Rated]) -> str:
@@ -67,8 +81,11 @@ def labels_hash(sample: Iterable[Rated]) -> str:
 
 
 def raters_of(sample: Sequence[Rated]) -> tuple[str, ...]:
-    labelling = {rater for rated in sample for _, _, rater, _ in _entries(rated)}
-    return tuple(sorted(labelling.union(*(rated.verdicts for rated in sample))))
+    raters: set[str] = set()
+    for rated in sample:
+        raters.update(rater for _, _, rater, _ in _entries(rated))
+        raters.update(rated.verdicts)
+    return tuple(sorted(raters))
 
 
 def models_among(raters: Iterable[str]) -> list[str]:
@@ -79,11 +96,14 @@ def models_among(raters: Iterable[str]) -> list[str]:
 def _entries(rated: Rated) -> Iterable[tuple[str, int | None, str, float | None]]:
     for name, steps in rated.labels.items():
         for step, ratings in steps.items():
-            yield from ((name, step, rater, score) for rater, score in ratings.items())
+            for rater, score in ratings.items():
+                yield name, step, rater, score
 
 
 def _words(value: object) -> list[str]:
     if isinstance(value, list):
-        turns = all(isinstance(part, dict) and "role" in part for part in value)
-        value = "\n".join(f"{t['role']}: {t.get('content')}" for t in value) if turns else tuple(value)
+        if all(isinstance(part, dict) and "role" in part for part in value):
+            value = "\n".join(f"{turn['role']}: {turn.get('content')}" for turn in value)
+        else:
+            value = tuple(value)
     return as_text(value).casefold().split()

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from calibrant._acceptance.record import Record, save_record
+from calibrant._acceptance.minimums import allowed_gap
+from calibrant._acceptance.record import Record
+from calibrant._acceptance.record_file import save_record
 from calibrant._calibration import revisions
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration
@@ -13,21 +16,28 @@ from calibrant._calibration.scores import Scores
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._notices import warn
+from calibrant._project import find_in_project
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes
-from calibrant._rubric.schema import Rubric
+from calibrant._rubric.schema import Rubric, origin
 from calibrant._runtime.cache import DEFAULT_PATH
 from calibrant._scoring.kinds import acceptance_rules
 
-_NOT_RECORDED = ("disagreements", "baselines", "advice", "minimums")  # the first holds the items' texts
+_NOT_RECORDED = (
+    "disagreements",
+    "baselines",
+    "advice",
+    "minimums",
+    "forecast",
+)  # the first holds the items' texts
 
 
 def unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
     """Enough to tell one set of recorded scores from the next on the dev half. It goes into no record."""
     judges = []
     for source in sources:
-        scores = {
-            id: [own.score for each in row.values() for own in each] for id, row in source.judgments.items()
-        }
+        scores = {}
+        for id, by_criterion in source.judgments.items():
+            scores[id] = [judgment.score for judgment in chain.from_iterable(by_criterion.values())]
         judges.append(JudgeIdentity(source.name, "", "recorded", (digest([scores, source.verdicts], 6),)))
     return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))
 
@@ -36,7 +46,8 @@ def keep(
     found: Calibration, signature: Signature, sample: Sequence[Rated], path: Path, earlier: Record | None
 ) -> Calibration:
     """Note the revision that was tried and, unless on the dev half, write the record."""
-    notebook = DEFAULT_PATH.parent / "revisions" / f"{found.rubric.name}.json"
+    rubric_file = origin(found.rubric).project_file
+    notebook = find_in_project(DEFAULT_PATH.parent, rubric_file) / "revisions" / f"{found.rubric.name}.json"
     history, trial = revisions.read_history(notebook), revisions.trial_of(found, signature, sample)
     tried = revisions.tried_on(sample, trial, history, earlier)
     found = replace(found, revisions=len(tried))
@@ -65,7 +76,9 @@ def keep(
         basis=found.basis,
         labels=found.labels,
         accept=acceptance_rules(found.rubric, verdicts_only=found.basis == "verdict"),
+        pass_rate_gap=allowed_gap(found.rubric),
         signature=signature,
+        sampling=_recorded(found.sampling.to_dict()),
         split=found.split,
         revisions=len(tried),
         tried=tried,
@@ -79,11 +92,11 @@ def keep(
 def _recorded(data: Any) -> Any:
     """Rounded and without what is empty, so that the record's diffs show what changed."""
     if isinstance(data, dict):
-        return {
-            k: _recorded(v)
-            for k, v in data.items()
-            if k not in _NOT_RECORDED and (v is not None or k == "value")
-        }
+        kept = {}
+        for key, value in data.items():
+            if key not in _NOT_RECORDED and (value is not None or key == "value"):
+                kept[key] = _recorded(value)
+        return kept
     if isinstance(data, list):
         return [_recorded(part) for part in data]
     return round(data, 4) if isinstance(data, float) else data

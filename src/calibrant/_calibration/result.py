@@ -6,123 +6,43 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from calibrant._acceptance.alignment import Alignment
-from calibrant._acceptance.record import Basis, Decision, LabelSet
+from calibrant._acceptance.minimums import Decision
+from calibrant._acceptance.record import Basis, LabelSet
+from calibrant._calibration.diagnostics import AltTest, Baseline, Disagreement, Humans
 from calibrant._results.signature import Signature
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
-from calibrant._scale import Level
 from calibrant._stats.agreement import Confusion, WithinGroup
-from calibrant._stats.figure import Figure
+from calibrant._stats.figure import ONE_LOOK, Figure, Tails
+from calibrant._stats.forecast import LabelForecast
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True)
-class RaterComparison:
-    rater: str
-    n: int
-    spearman: float | None  # this rater against the mean of the others
-    judge_spearman: float | None  # the judge against the same
+class Sampling:
+    """How the labelled items were chosen. The defaults are labels with no plan."""
+
+    design: str = "random"  # or `stratified`, or `active`
+    round: int = 1  # the last that is wholly labelled
+    rounds: int = 1  # the most that the error rate allows for
+    tails: Tails = ONE_LOOK
+    plan: Path | None = None
+    pool: int | None = None  # the items that the figures describe
+    round_size: int = 1
+    left: int | None = None  # labels that the remaining rounds can take
+    unfinished: int = 0  # items that were drawn, and lack labels
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "rater": self.rater,
-            "n": self.n,
-            "spearman": self.spearman,
-            "judge_spearman": self.judge_spearman,
-        }
-
-
-@dataclass(frozen=True)
-class Humans:
-    """The ceiling: how well the raters agree among themselves."""
-
-    n: int  # items with two labels or more
-    alpha: Figure
-    spearman: Figure  # each rater against the others, averaged over raters
-    judge_spearman: Figure  # the judge against the same others
-    raters: tuple[RaterComparison, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "n": self.n,
-            "alpha": self.alpha.to_dict(),
-            "spearman": self.spearman.to_dict(),
-            "judge_spearman": self.judge_spearman.to_dict(),
-            "raters": [own.to_dict() for own in self.raters],
-        }
-
-
-@dataclass(frozen=True)
-class AltTest:
-    epsilon: float
-    winning_rate: float | None  # the share of raters whom the judge could replace; 0.5 or more passes
-    advantage: float | None
-    raters: int  # those with enough items to be tested
-    note: str | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "epsilon": self.epsilon,
-            "winning_rate": self.winning_rate,
-            "advantage": self.advantage,
-            "raters": self.raters,
-            "note": self.note,
-        }
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """A score that needs no judge, on the same labels."""
-
-    name: str
-    against: str | None  # the field that the output was compared with; None for length
-    n: int
-    spearman: Figure
-    difference: Figure  # the judge's Spearman minus this one, paired
-    within_group: float | None = None
-    reversed: bool = False  # it ranks better upside down, as when shorter is better, and is shown so
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "against": self.against,
-            "n": self.n,
-            "spearman": self.spearman.to_dict(),
-            "difference": self.difference.to_dict(),
-            "within_group": self.within_group,
-            "reversed": self.reversed,
-        }
-
-
-@dataclass(frozen=True)
-class Disagreement:
-    """On a verdict, the levels are `pass` and `fail`, and the score is the overall."""
-
-    id: str
-    step: int | None
-    texts: Mapping[str, str]  # the fields that the judge saw; empty where only scores were given
-    labels: Mapping[str, Level | float]  # by rater
-    label: Level | float  # the raters' median level, or their mean where there are no levels
-    level: Level | None
-    score: float
-    reason: str | None
-    gap: float  # judge minus raters, in value: above 0 the judge is the more lenient
-    notes: Mapping[str, str] = field(default_factory=dict)  # by rater
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "step": self.step,
-            "texts": self.texts,
-            "labels": self.labels,
-            "label": self.label,
-            "level": self.level,
-            "score": self.score,
-            "reason": self.reason,
-            "gap": self.gap,
-            "notes": self.notes,
+            "design": self.design,
+            "round": self.round,
+            "rounds": self.rounds,
+            "tails": {"accept": self.tails.accept, "reject": self.tails.reject},
+            "plan": self.plan and self.plan.name,
+            "pool": self.pool,
+            "unfinished": self.unfinished,
         }
 
 
@@ -138,9 +58,19 @@ class Gated:
     decision: Decision | None = None  # None where it is not gated
     reasons: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()  # what to do next
-    more_labels: int | None = None  # about how many more labelled items would settle it
+    forecast: LabelForecast | None = None  # where it is inconclusive, and more labels can help
     confusion: Confusion | None = None
     disagreements: tuple[Disagreement, ...] = ()  # worst first; none under `--split test`
+
+    @property
+    def more_labels(self) -> int | None:
+        """About how many more labelled items would settle it. None where no affordable number would."""
+        return self.forecast.likely if self.forecast else None
+
+    @property
+    def deciding(self) -> list[str]:
+        """The statistics that the decision rests on."""
+        return list(self.minimums)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -153,20 +83,41 @@ class Gated:
             "reasons": list(self.reasons),
             "advice": list(self.advice),
             "more_labels": self.more_labels,
+            "forecast": self.forecast and self.forecast.to_dict(),
+            "bounds": self._bounds(),
             "confusion": self.confusion and self.confusion.to_dict(),
             "disagreements": [own.to_dict() for own in self.disagreements],
         }
 
+    def _bounds(self) -> dict[str, Any]:
+        bounds = {}
+        for name in self.deciding:
+            if ends := self.figures[name].bounds:
+                bounds[name] = {"low": ends.low, "high": ends.high}
+        return bounds
+
 
 @dataclass(frozen=True, kw_only=True)
 class VerdictCalibration(Gated):
-    """Its figures are `tpr`, `tnr` and `kappa`."""
+    """Its figures are `tpr`, `tnr`, `kappa` and `gap`, the judge's pass rate minus the raters'."""
 
     pass_rate: float | None = None  # the raters', on these items
     judge_pass_rate: float | None = None
+    allowed_gap: float | None = None  # None where it is not checked
+    diagnosis: str | None = None  # `strict` or `lenient`, where the gap is clear and is not within the limit
+
+    @property
+    def deciding(self) -> list[str]:
+        return [*self.minimums, "gap"] if self.allowed_gap else list(self.minimums)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "pass_rate": self.pass_rate, "judge_pass_rate": self.judge_pass_rate}
+        return {
+            **super().to_dict(),
+            "pass_rate": self.pass_rate,
+            "judge_pass_rate": self.judge_pass_rate,
+            "allowed_gap": self.allowed_gap,
+            "diagnosis": self.diagnosis,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +125,7 @@ class CriterionCalibration(Gated):
     """Its figures are those of `STATISTICS`; out of fold where the judge was aligned."""
 
     scored_not_applicable: int = 0  # the raters said n/a, and the judge gave a score
+    coverage: float | None = None  # the share of the items that the judge did not skip or call n/a
     diagnosis: str | None = None  # where rejected: `misorders`, `strict`, `lenient` or `scale`
     within_group: WithinGroup | None = None
     humans: Humans | None = None
@@ -186,6 +138,7 @@ class CriterionCalibration(Gated):
         return {
             **super().to_dict(),
             "scored_not_applicable": self.scored_not_applicable,
+            "coverage": self.coverage,
             "diagnosis": self.diagnosis,
             "within_group": self.within_group and self.within_group.to_dict(),
             "humans": self.humans and self.humans.to_dict(),
@@ -228,6 +181,13 @@ class Calibration:
     revisions: int = 1
     before: Revision | None = None
     record: Path | None = None  # where it was written
+    sampling: Sampling = field(default_factory=Sampling)
+    forecast: LabelForecast | None = None  # where inconclusive, and more labels can help
+
+    @property
+    def parts(self) -> dict[str, Gated]:
+        """Each criterion, and then the verdict."""
+        return {**self.criteria, "verdict": self.verdict}
 
     @property
     def model_labelled(self) -> bool:
@@ -258,18 +218,28 @@ class Calibration:
             "before": self.before and self.before.to_dict(),
             "record": self.record and str(self.record),
             "model_labelled": self.model_labelled,
+            "sampling": self.sampling.to_dict(),
+            "forecast": self.forecast and self.forecast.to_dict(),
         }
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each statistic of each criterion and of the verdict, with its interval and minimum."""
         import pandas as pd
 
-        parts: dict[str, Gated] = {**self.criteria, "verdict": self.verdict}
-        return pd.DataFrame(
-            {"criterion": name, "statistic": statistic, "n": part.n}
-            | {"value": figure.value, "low": figure.low, "high": figure.high}
-            | {"minimum": part.minimums.get(statistic), "decision": part.decision}
-            | {"model_labelled": self.model_labelled}
-            for name, part in parts.items()
-            for statistic, figure in part.figures.items()
-        )
+        rows = []
+        for name, part in self.parts.items():
+            for statistic, figure in part.figures.items():
+                rows.append(
+                    {
+                        "criterion": name,
+                        "statistic": statistic,
+                        "n": part.n,
+                        "value": figure.value,
+                        "low": figure.low,
+                        "high": figure.high,
+                        "minimum": part.minimums.get(statistic),
+                        "decision": part.decision,
+                        "model_labelled": self.model_labelled,
+                    }
+                )
+        return pd.DataFrame(rows)

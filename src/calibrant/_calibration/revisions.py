@@ -11,10 +11,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from calibrant._acceptance.minimums import VERDICT
 from calibrant._acceptance.record import Record
 from calibrant._calibration.rated import Rated
-from calibrant._calibration.result import Calibration, Gated, Revision
+from calibrant._calibration.result import Calibration, Revision
 from calibrant._digest import digest
 from calibrant._files import write_text
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes
@@ -50,8 +49,9 @@ def trial_of(found: Calibration, signature: Signature, sample: Sequence[Rated]) 
     # An alignment that is learnt again from more labels is no new idea of the user's.
     verdict = replace(signature.verdict, alignment=signature.verdict.alignment and "aligned")
     signature = Signature(replace(signature.judgment, judges=judges), verdict)
-    parts: dict[str, Gated] = {**found.criteria, VERDICT: found.verdict}
-    figures = {name: {key: own.value for key, own in part.figures.items()} for name, part in parts.items()}
+    figures = {}
+    for name, part in found.parts.items():
+        figures[name] = {statistic: figure.value for statistic, figure in part.figures.items()}
     rows = tuple(sorted(_row_hashes(sample))[:_SKETCH])
     return TriedRevision(
         digest(signature.to_dict(), 12),

@@ -4,11 +4,13 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import TypeAlias
 
 from calibrant._data.item import Item
 from calibrant._data.items import restore_item
-from calibrant._data.labels.reading import Label, read_labels
+from calibrant._data.labels.label import Label
+from calibrant._data.labels.reading import read_labels
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, listed
 from calibrant._judge.registry import backend_for
@@ -18,6 +20,7 @@ from calibrant._results.run import Run, as_run, heading_of
 from calibrant._results.signature import JudgmentPart, criteria_changes, criteria_hashes
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._scale import Scale
 from calibrant._scoring.panel import raw
 from calibrant._scoring.steps import over_steps
 
@@ -39,6 +42,10 @@ class Scores:
     verdicts: Mapping[str, bool] = field(default_factory=dict)  # where it holds nothing else
     as_scored: Mapping[str, str] = field(default_factory=dict)  # a run's verdicts, with its alignment
     signature: JudgmentPart | None = None  # None for an unknown judge
+
+
+def scales_of(rubric: Rubric) -> dict[str, Scale | None]:
+    return {criterion.name: criterion.scale for criterion in rubric.criteria}
 
 
 def each_source(sources: ScoreSources) -> list[ScoreSource]:
@@ -66,11 +73,14 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
             "have not changed come from the cache."
         )
     judges = tuple(judge.model for judge in signature.judges) or ("metrics",)
-    judgments, items, as_scored = {}, {}, {}
+    judgments: dict[str, dict[str, tuple[Judgment, ...]]] = {}
+    items, as_scored = {}, {}
     for result in run:
-        own = {c.name: raw(result.criteria.get(c.name, MISSING)) for c in rubric.criteria}
-        # What no judge was asked, such as a metric, is stored once for the whole panel.
-        judgments[result.id] = {key: one * len(judges) if len(one) == 1 else one for key, one in own.items()}
+        judgments[result.id] = {}
+        for criterion in rubric.criteria:
+            members = raw(result.criteria.get(criterion.name, MISSING))
+            # What no judge was asked, such as a metric, is stored once for the whole panel.
+            judgments[result.id][criterion.name] = members * len(judges) if len(members) == 1 else members
         items[result.id] = restore_item(result.id, result.item, result.columns, result.group)
         as_scored[result.id] = outcome(rubric, result.criteria).verdict
     groups = {id: item.group for id, item in items.items() if item.group is not None}
@@ -105,7 +115,7 @@ def check_prompts(source: Scores, rubric: Rubric) -> None:
 
 
 def _table(source: Source, rubric: Rubric, map: Mapping[str, str] | None, sheet: str | None) -> Scores:
-    scales = {criterion.name: criterion.scale for criterion in rubric.criteria}
+    scales = scales_of(rubric)
     table = read_labels(source, scales, map=map, sheet=sheet, what="scores")
     if not table.labels and not table.verdicts:
         raise CalibrantError(f"{table.name} holds no score for {listed(scales)}.")
@@ -115,13 +125,10 @@ def _table(source: Source, rubric: Rubric, map: Mapping[str, str] | None, sheet:
     recorded: defaultdict[tuple[str, str, str], list[Label]] = defaultdict(list)
     for label in table.labels:
         recorded[label.id, label.criterion, label.rater].append(label)
-    judgments = {
-        id: {
-            c.name: tuple(_judgment(c, recorded.get((id, c.name, rater), [])) for rater in raters)
-            for c in rubric.criteria
-        }
-        for id in table.ids
-    }
+    judgments: dict[str, dict[str, tuple[Judgment, ...]]] = {id: {} for id in table.ids}
+    for id, criterion in product(table.ids, rubric.criteria):
+        of_each = [recorded.get((id, criterion.name, rater), []) for rater in raters]
+        judgments[id][criterion.name] = tuple(_judgment(criterion, labels) for labels in of_each)
     verdicts = {} if table.labels else {one.id: one.passed for one in table.verdicts}
     judges = (table.name,) if len(raters) == 1 else tuple(f"{rater} in {table.name}" for rater in raters)
     return Scores(table.name, judges, judgments, table.groups, verdicts=verdicts)

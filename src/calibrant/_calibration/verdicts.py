@@ -1,109 +1,127 @@
 """The judge's pass or fail on each item against the raters'."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from calibrant._acceptance.minimums import AcceptanceRule
 from calibrant._calibration import advice
-from calibrant._calibration.consensus import raters_verdict
-from calibrant._calibration.criteria import WORST, Study, texts_of
-from calibrant._calibration.decision import Evidence, partly_labelled, rule
+from calibrant._calibration.consensus import nothing_applies, raters_verdict
+from calibrant._calibration.criteria import Study
+from calibrant._calibration.decision import Evidence, Ruling, forecast, rule, rule_on_gap
+from calibrant._calibration.disagreements import WrongVerdict, worst_verdicts
+from calibrant._calibration.labelled import DrawDesign
 from calibrant._calibration.rated import Rated
-from calibrant._calibration.result import Disagreement, VerdictCalibration
+from calibrant._calibration.result import VerdictCalibration
 from calibrant._results.judgment import Judgment
-from calibrant._results.verdicts import breaks_floor, outcome
+from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric
-from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE, Pairs, confusion
+from calibrant._stats.agreement import SAME_LABEL, Pairs, confusion, why_uncorrelated
+from calibrant._stats.design import Design, Floats
 from calibrant._stats.figure import Figure
-from calibrant._stats.intervals import mean_bounds
-from calibrant._stats.resampling import effective_units, figure_of, number_units
-from calibrant._stats.tables import Crosstab, Floats, Ints, kappa, varies
+from calibrant._stats.rates import PassRateGap, share
+from calibrant._stats.resampling import figure_of
+from calibrant._stats.tables import Crosstab, kappa, varies
 
 AS_NUMBER = {"pass": 1.0, "fail": 0.0, "undetermined": np.nan}
 
-_WORDS = {True: "pass", False: "fail"}
 _NO_VERDICTS = "the labels settle no item's verdict"
 
 
-def calibrate_verdict(rubric: Rubric, gate: AcceptanceRule | None, study: Study) -> VerdictCalibration:
-    sample, judgments = study.sample, study.judgments
+def calibrate_verdict(
+    rubric: Rubric, gate: AcceptanceRule | None, allowed_gap: float | None, min_items: int, study: Study
+) -> tuple[VerdictCalibration, tuple[Ruling, Evidence] | None]:
+    """With the ruling and its evidence, where the verdict has minimums or its pass rate is checked."""
+    sample = study.sample
+    drawn = DrawDesign(study.draw, rubric.criteria)
+    design = drawn.design(sample)
     said = np.array([AS_NUMBER[raters_verdict(rubric, rated)] for rated in sample])
-    judged = np.array([_judges_verdict(rubric, *pair) for pair in zip(sample, judgments, strict=True)])
-    unit = number_units(rated.unit for rated in sample)
+    judged = np.array([_judges_verdict(rubric, *pair) for pair in zip(sample, study.judgments, strict=True)])
     settled = ~np.isnan(said)
     both = settled & ~np.isnan(judged)
-    pairs = Pairs(judged[both], said[both], unit[both], (0, 1), ("fail", "pass"), judged[both], said[both])
-    figures, note = verdict_figures(said[settled], judged[settled], unit[settled]), None
-    if 0 < (left_out := int((~settled).sum())) < len(sample):
-        note = f"leaves out {left_out:,} of {len(sample):,} items, whose labels do not settle their verdict"
+
+    evidence = study.evidence(drawn, list(compress(sample, both)), list(compress(sample, settled & ~both)))
+    exempt = np.array([nothing_applies(rubric, rated) for rated in sample])
+    evidence = replace(evidence, unsettled=int((~settled & ~exempt).sum()))
+    if both.sum() > 1:
+        evidence = replace(evidence, constant=why_uncorrelated(judged[both], said[both]))
+    figures = verdict_figures(said[settled], judged[settled], design[settled])
+    if 0 < evidence.unsettled < len(sample):
+        note = (
+            f"leaves out {evidence.unsettled:,} of {len(sample):,} items, whose labels "
+            "do not settle their verdict"
+        )
         figures = {name: replace(figure, note=figure.note or note) for name, figure in figures.items()}
-    constant = SAME_LABEL if not varies(pairs.mean) else SAME_SCORE if not varies(pairs.score) else None
-    evidence = Evidence(
-        items=int(both.sum()),
-        rows=int(both.sum()),
-        unscored=int(settled.sum() - both.sum()),
-        groups=len(set(pairs.unit)) if any(rated.group is not None for rated in sample) else None,
-        effective_groups=effective_units(pairs.unit),
-        constant=constant if both.sum() > 1 else None,
-        unsettled=left_out,
-        halved=study.split is not None,
-    )
-    differing = np.flatnonzero(both & (said != judged)).tolist() if study.show_rows else []
-    # Partial labels settle mostly failures, and the rates among those say nothing of the rest.
-    rated_fairly = settled.any() and not partly_labelled(evidence)
-    found = VerdictCalibration(
+    # Where nothing applies, people pass nothing. It counts only if the judge gave a verdict all the same.
+    compared = ~(exempt & np.isnan(judged)) | exempt.all()
+    gap = PassRateGap(judged[compared], np.where(exempt, 0.0, said)[compared], design[compared])
+    figures["gap"] = gap.figure()
+
+    pairs = Pairs(judged[both], said[both], design[both], (0, 1), ("fail", "pass"), judged[both], said[both])
+    wrong = []
+    if study.show_rows:
+        for row in np.flatnonzero(both & (said != judged)).tolist():
+            wrong.append(WrongVerdict(sample[row], study.judgments[row], bool(judged[row])))
+    calibration = VerdictCalibration(
         n=evidence.rows,
         groups=evidence.groups,
         unscored=evidence.unscored,
         figures=figures,
         confusion=confusion(pairs),
-        pass_rate=float(said[settled].mean()) if rated_fairly else None,
-        judge_pass_rate=float((judged[settled] == 1).mean()) if rated_fairly else None,
-        disagreements=_worst(rubric, [(sample[row], judgments[row], bool(judged[row])) for row in differing]),
+        disagreements=worst_verdicts(rubric, wrong),
+        allowed_gap=allowed_gap,
     )
-    if gate is None:
-        return found
-    ruling = rule(figures, gate, evidence)
-    words = {
-        "accepted": (),
-        "rejected": (advice.after_verdict_rejection(figures),),
-        "inconclusive": tuple(advice.while_open(ruling, evidence, figures, gate)),
-    }[ruling.decision]
-    return replace(
-        found,
-        minimums=gate.minimums,
+    if settled.any() and not evidence.partly_labelled:
+        pass_rate, judge_pass_rate = (
+            design[settled].mean(said[settled]),
+            design[settled].mean(judged[settled] == 1),
+        )
+        calibration = replace(calibration, pass_rate=pass_rate, judge_pass_rate=judge_pass_rate)
+    else:
+        # Partial labels settle mostly failures, and the rates among those say nothing of the rest.
+        figures["gap"] = replace(figures["gap"], value=None, note="the labels settle too few verdicts")
+
+    if gate is None and allowed_gap is None:
+        return calibration, None
+    on_minimums = rule(figures, gate, evidence) if gate else Ruling("accepted")
+    on_gap = rule_on_gap(gap, allowed_gap, min_items, evidence) if allowed_gap else Ruling("accepted")
+    ruling = on_minimums & on_gap
+    calibration = replace(
+        calibration,
+        minimums=gate.minimums if gate else {},
         decision=ruling.decision,
         reasons=ruling.reasons,
-        more_labels=ruling.more_labels,
-        advice=words,
+        forecast=forecast([(ruling, evidence)], min_items),
     )
+    if on_gap.decision != "accepted" and not on_gap.blocked:
+        calibration = replace(calibration, diagnosis=advice.diagnose_gap(figures["gap"]))
+    return replace(calibration, advice=_advice(calibration, gate, evidence, study)), (ruling, evidence)
 
 
-def verdict_figures(said: Floats, judged: Floats, unit: Ints) -> dict[str, Figure]:
+def verdict_figures(said: Floats, judged: Floats, design: Design) -> dict[str, Figure]:
     """Verdicts are 1 for a pass and 0 for a fail; the judge's may be NaN for undetermined."""
     if not len(said):
         return dict.fromkeys(("tpr", "tnr", "kappa"), Figure.undefined(_NO_VERDICTS))
     both = ~np.isnan(judged)
     return {
-        "tpr": _rate(judged[said == 1], unit[said == 1], "the labels pass no item"),
-        "tnr": _rate(1 - judged[said == 0], unit[said == 0], "the labels fail no item"),
-        "kappa": figure_of(Crosstab(judged[both], said[both], unit[both], grid=np.array([0.0, 1.0])), kappa)
-        if varies(said[both])
-        else Figure.undefined(SAME_LABEL if both.any() else "the judge settled no item's verdict"),
+        "tpr": _rate(judged[said == 1], design[said == 1], "the labels pass no item"),
+        "tnr": _rate(1 - judged[said == 0], design[said == 0], "the labels fail no item"),
+        "kappa": _kappa(judged[both], said[both], design[both]),
     }
 
 
-def share_of_ones(values: Floats, unit: Ints | None = None) -> Figure:
-    """NaN stays in the denominator: it counts as 0 in the value and the lower end, and as 1 in the upper."""
-    lowest, highest = np.nan_to_num(values, nan=0.0), np.nan_to_num(values, nan=1.0)
-    groups = None if unit is None else unit.tolist()
-    return Figure(float(lowest.mean()), *mean_bounds(lowest.tolist(), highest.tolist(), groups=groups))
+def _rate(hits: Floats, design: Design, if_none: str) -> Figure:
+    return share(hits, design) if len(hits) else Figure.undefined(if_none)
 
 
-def _rate(hits: Floats, unit: Ints, if_none: str) -> Figure:
-    return share_of_ones(hits, unit) if len(hits) else Figure.undefined(if_none)
+def _kappa(judged: Floats, said: Floats, design: Design) -> Figure:
+    if not len(said):
+        return Figure.undefined("the judge settled no item's verdict")
+    if not varies(said):
+        return Figure.undefined(SAME_LABEL)
+    return figure_of(Crosstab(judged, said, design, grid=np.array([0.0, 1.0])), kappa)
 
 
 def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgment]) -> float:
@@ -112,34 +130,15 @@ def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgme
     return AS_NUMBER[outcome(rubric, judgments).verdict]
 
 
-def _worst(
-    rubric: Rubric, differing: Sequence[tuple[Rated, Mapping[str, Judgment], bool]]
-) -> tuple[Disagreement, ...]:
-    """The wrong verdicts of which the judge was surest, each with the reason of its weakest criterion."""
-    ranked = []
-    for rated, judgments, passed in differing:
-        lowest = outcome(rubric, judgments).lowest if rated.recorded_verdict is None else None
-        overall = float(passed) if lowest is None else lowest
-        ranked.append((overall - (not passed), overall, rated, judgments, passed))
-    ranked.sort(key=lambda entry: (-round(abs(entry[0]), 9), entry[2].id))
-    found = []
-    for gap, overall, rated, judgments, passed in ranked[:WORST]:
-        weakest = min(
-            (own for own in rubric.criteria if own.moves_verdict and judgments[own.name].reason),
-            key=lambda own: (not breaks_floor(own, judgments[own.name]), judgments[own.name].value or 0.0),
-            default=None,
-        )
-        found.append(
-            Disagreement(
-                id=rated.id,
-                step=None,
-                texts={k: text for own in rubric.criteria for k, text in texts_of(own, rated.item).items()},
-                labels={rater: _WORDS[said] for rater, said in rated.verdicts.items()},
-                label=_WORDS[not passed],
-                level=_WORDS[passed],
-                score=overall,
-                reason=None if weakest is None else f"{weakest.name}: {judgments[weakest.name].reason}",
-                gap=gap,
-            )
-        )
-    return tuple(found)
+def _advice(
+    verdict: VerdictCalibration, gate: AcceptanceRule | None, evidence: Evidence, study: Study
+) -> tuple[str, ...]:
+    if verdict.decision == "accepted":
+        return ()
+    if verdict.diagnosis:
+        can_align = study.unaligned is None and any(rated.labels for rated in study.sample)
+        rates = verdict.judge_pass_rate or 0.0, verdict.pass_rate or 0.0
+        return (advice.close_the_gap(verdict.diagnosis, *rates, can_align=can_align),)
+    if verdict.decision == "rejected":
+        return (advice.after_verdict_rejection(verdict.figures),)
+    return (advice.while_open(evidence, verdict.figures, gate, verdict.forecast),)

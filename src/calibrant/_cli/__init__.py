@@ -15,12 +15,12 @@ from calibrant._cli import (
     data,
     draft,
     estimate,
+    gate,
     init,
     label,
     list,
     pairwise,
     probe,
-    release,
     report,
     score,
 )
@@ -33,9 +33,20 @@ app = typer.Typer(
 )
 
 for function in (
-    *(init.init, check.check, score.score, label.label, calibrate.calibrate, estimate.estimate),
-    *(release.gate, compare.compare, report.report, pairwise.pairwise, probe.probe, draft.draft),
-    *(data.data, list.list_),
+    init.init,
+    check.check,
+    score.score,
+    label.label,
+    calibrate.calibrate,
+    estimate.estimate,
+    gate.gate,
+    compare.compare,
+    report.report,
+    pairwise.pairwise,
+    probe.probe,
+    draft.draft,
+    data.data,
+    list.list_,
 ):
     app.command(function.__name__.rstrip("_"))(command(function))
 
@@ -54,7 +65,7 @@ def _root(
 ) -> None:
     """Score LLM output against a rubric with an LLM judge that is checked against people.
 
-    Exit codes: 0 done or gate met, 1 gate failed, 2 bad usage, input or credentials, 3 no decision.
+    Exit codes: 0 done or gate met, 1 gate failed, 2 bad usage or input, or a crash, 3 no decision.
     """
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from calibrant._cli.next_steps import Inputs, after_calibration
 from calibrant._cli.options import (
     HtmlOption,
     JsonFlag,
@@ -14,8 +15,9 @@ from calibrant._cli.options import (
     RubricArgument,
     RunFlags,
     TableFlags,
+    VerboseFlag,
 )
-from calibrant._cli.output import Exit, print_json, progress_bar
+from calibrant._cli.output import Exit, print_json, progress_bar, wrote
 
 _EXITS = {"accepted": Exit.DONE, "rejected": Exit.GATE_FAILED, "inconclusive": Exit.NO_DECISION}
 
@@ -40,8 +42,12 @@ def calibrate(
         bool, Option("--baselines", help="Set ROUGE, BLEU, chrF and length beside the judge.")
     ] = False,
     epsilon: Annotated[float, Option(help="The judge's handicap in the alternative annotator test.")] = 0.2,
+    allow_extra_labels: Annotated[
+        bool, Option("--allow-extra-labels", help="Leave out labelled ids that the items and scores lack.")
+    ] = False,
     record: RecordOption = None,
     html: HtmlOption = None,
+    verbose: VerboseFlag = False,
     as_json: JsonFlag = False,
     judging: JudgeFlags,
     table: TableFlags,
@@ -72,6 +78,7 @@ def calibrate(
             align=align,
             baselines=baselines,
             epsilon=epsilon,
+            allow_extra_labels=allow_extra_labels,
             record=record,
             progress=progress,
             **table.arguments(),
@@ -82,5 +89,7 @@ def calibrate(
     if as_json:
         print_json(found.to_dict())
     else:
-        show([*calibration_text(found), *([f"Wrote {html}"] if html else [])])
+        inputs = Inputs(rubric, data, labels, scores or (), record, judging.words(), table.words())
+        show(calibration_text(found, verbose=verbose))
+        show([*wrote(html), after_calibration(found, inputs, extra_labels=allow_extra_labels)])
     return _EXITS[found.decision]

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from calibrant._cli.options import ByOption, JsonFlag
 from calibrant._cli.output import Exit, print_json
-from calibrant._cli.release import EXITS, MarkdownOption
+from calibrant._cli.release import EXITS, AllowPartialFlag, MarkdownOption
 from calibrant._files import check_destination, write_text
 
 
@@ -21,6 +21,7 @@ def compare(
     allow_judge_change: Annotated[
         bool, Option("--allow-judge-change", help="Compare runs that were judged differently.")
     ] = False,
+    allow_partial: AllowPartialFlag = False,
     markdown: MarkdownOption = None,
     as_json: JsonFlag = False,
 ) -> Exit:
@@ -31,7 +32,14 @@ def compare(
 
     if markdown:
         check_destination(markdown, [base, new])
-    comparison = compare(base, new, by=by or (), max_drop=max_drop, allow_judge_change=allow_judge_change)
+    comparison = compare(
+        base,
+        new,
+        by=by or (),
+        max_drop=max_drop,
+        allow_judge_change=allow_judge_change,
+        allow_partial=allow_partial,
+    )
     if markdown:
         write_text(markdown, comparison_markdown(comparison))
     if as_json:

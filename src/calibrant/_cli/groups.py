@@ -1,4 +1,4 @@
-"""Turning a function into a command: option groups spread into flags, and slips into exit code 2."""
+"""Turning a function into a command: option groups spread into flags."""
 
 import inspect
 from collections.abc import Callable
@@ -7,10 +7,8 @@ from typing import Any
 
 import typer
 
-from calibrant._cli.output import Exit, complain, showing_warnings
-from calibrant._errors import CalibrantError
-
-_INTERRUPTED = 130
+from calibrant._cli.exits import exit_code_of
+from calibrant._cli.output import Exit
 
 
 def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
@@ -32,16 +30,7 @@ def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
             name: group(**{field.name: flags.pop(field.name) for field in fields(group)})
             for name, group in groups.items()
         }
-        try:
-            with showing_warnings():
-                code = function(**flags, **grouped) or Exit.DONE
-        except CalibrantError as error:
-            complain(str(error))
-            code = Exit(error.exit_code)
-        except KeyboardInterrupt:
-            complain("Interrupted. Calls that had returned are in the cache: run the same command to go on.")
-            raise typer.Exit(_INTERRUPTED) from None
-        raise typer.Exit(code)
+        raise typer.Exit(exit_code_of(lambda: function(**flags, **grouped)))
 
     run.__doc__ = function.__doc__
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

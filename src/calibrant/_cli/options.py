@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, excerpt
 
 if TYPE_CHECKING:
     from calibrant._judge.settings import Judge
+
+_NEAREST = ", here, beside the rubric or above"
 
 RubricArgument = Annotated[str, Argument(metavar="RUBRIC", help="A YAML file, or a built-in rubric's name.")]
 DataArgument = Annotated[
@@ -19,7 +21,10 @@ DataArgument = Annotated[
 OptionalDataArgument = Annotated[Path | None, Argument(metavar="[DATA]", help="The items.")]
 JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 ByOption = Annotated[list[str] | None, Option(metavar="COLUMN", help="Give the figures for each value too.")]
-RecordOption = Annotated[Path | None, Option(help="The acceptance record. [default: calibration/NAME.json]")]
+RecordOption = Annotated[
+    Path | None, Option(help=f"The acceptance record. [default: calibration/NAME.json{_NEAREST}]")
+]
+VerboseFlag = Annotated[bool, Option("--verbose", help="Print every figure, and not only what decided.")]
 HtmlOption = Annotated[Path | None, Option(help="Write a one-file HTML report here.")]
 
 
@@ -29,7 +34,24 @@ def pairs(flag: str, entries: list[str] | None) -> dict[str, str]:
     if not all(key.strip() and equals for key, equals, _ in split):
         # The entry is not repeated here, since it may be a key that was pasted in the wrong place.
         raise CalibrantError(f"{flag} takes KEY=VALUE.")
-    return {key.strip(): value.strip() for key, _, value in split}
+    values: dict[str, str] = {}
+    for key, _, value in split:
+        if key.strip() in values:
+            raise CalibrantError(f"{flag} names `{excerpt(key, 40)}` twice. Keep one.")
+        values[key.strip()] = value.strip()
+    return values
+
+
+def flag_words(flag: str, value: object) -> list[str]:
+    """A flag as it is typed: once for each entry of a list, and not at all for None or False."""
+    if value is None or value is False:
+        return []
+    if value is True:
+        return [flag]
+    words = []
+    for entry in value if isinstance(value, list) else [value]:
+        words += [flag, str(entry)]
+    return words
 
 
 @dataclass(frozen=True)
@@ -42,12 +64,18 @@ class TableFlags:
     def arguments(self) -> dict[str, Any]:
         return {"map": pairs("--map", self.map), "sheet": self.sheet}
 
+    def words(self) -> list[str]:
+        return [*flag_words("--map", self.map), *flag_words("--sheet", self.sheet)]
+
 
 @dataclass(frozen=True)
 class JudgeFlags:
     judge: Annotated[
         list[str] | None,
-        Option(metavar="MODEL", help="A litellm model, `local` or `local/ID`. Repeat it for a panel."),
+        Option(
+            metavar="MODEL",
+            help="A litellm model, `local` or `local/ID`. To score or calibrate with a panel, repeat it.",
+        ),
     ] = None
     api_base: Annotated[str | None, Option(metavar="URL", help="The judge's endpoint.")] = None
     method: Annotated[
@@ -71,6 +99,25 @@ class JudgeFlags:
         models: list[str | None] = [*self.judge] if self.judge else [None]
         return [Judge(model, params=params, **settings) for model in models]
 
+    def words(self) -> list[str]:
+        """The flags that name the judge, to be printed in a command. What may hold a key is not repeated."""
+        from calibrant._rubric.blocks import RUBRIC_PARAMS
+
+        endpoint = self.api_base
+        if endpoint and ("@" in endpoint or "?" in endpoint):
+            endpoint = "URL"
+        params = []
+        for key, value in pairs("--param", self.param).items():
+            params.append(f"{key}={value}" if key in RUBRIC_PARAMS else f"{key}=VALUE")
+        return [
+            *flag_words("--judge", self.judge),
+            *flag_words("--api-base", endpoint),
+            *flag_words("--method", self.method),
+            *flag_words("--samples", self.samples),
+            *flag_words("--calls", self.calls),
+            *flag_words("--param", params),
+        ]
+
     def one_judge(self) -> "Judge":
         if len(judges := self.judges()) > 1:
             raise CalibrantError("This command takes one --judge, not a panel.")
@@ -86,7 +133,9 @@ def _typed(value: str) -> Any:
 
 @dataclass(frozen=True)
 class CacheFlags:
-    cache: Annotated[Path | None, Option(help="The cache. [default: .calibrant/cache.sqlite]")] = None
+    cache: Annotated[Path | None, Option(help=f"The cache. [default: .calibrant/cache.sqlite{_NEAREST}]")] = (
+        None
+    )
     no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor keep replies.")] = False
 
     def arguments(self) -> dict[str, Any]:

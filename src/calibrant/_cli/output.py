@@ -25,6 +25,12 @@ def print_json(document: Mapping[str, Any]) -> None:
     print(json.dumps(document, indent=2, allow_nan=False, default=str))
 
 
+def wrote(*paths: object) -> list[str]:
+    """A line for the files that were written, if any were."""
+    written = [str(path) for path in paths if path]
+    return [f"Wrote {', '.join(written)}"] if written else []
+
+
 def complain(message: str) -> None:
     _to_stderr("error: ", "bold red", message)
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from calibrant._cli.next_steps import Inputs, after_run
 from calibrant._cli.options import (
     ByOption,
     DataArgument,
@@ -15,9 +16,10 @@ from calibrant._cli.options import (
     RubricArgument,
     RunFlags,
     TableFlags,
+    VerboseFlag,
 )
-from calibrant._cli.output import Exit, print_json, progress_bar
-from calibrant._cli.release import ReleaseFlags
+from calibrant._cli.output import Exit, print_json, progress_bar, wrote
+from calibrant._cli.release import EXITS, ReleaseFlags, run_json
 from calibrant._files import check_destination
 
 
@@ -35,11 +37,13 @@ def score(
         bool, Option("--require-accepted", help="Exit 1, before any call, unless this judge is accepted.")
     ] = False,
     html: HtmlOption = None,
+    verbose: VerboseFlag = False,
     as_json: JsonFlag = False,
 ) -> Exit:
     """Score items against a rubric."""
-    from calibrant._acceptance.record import record_path
+    from calibrant._acceptance.record_file import record_path
     from calibrant._data.items import read_items
+    from calibrant._report.text.gate import gate_parts, is_shown
     from calibrant._report.text.run import run_parts
     from calibrant._report.text.terminal import show
     from calibrant._results.summary import no_such_column
@@ -79,9 +83,16 @@ def score(
 
     if html:
         report(run, html, by=by or ())
-    code, keys, parts = release.finish(run, by, require_accepted=require_accepted and needs_judge(loaded))
+    held = release.finish(run, run, by, require_accepted=require_accepted and needs_judge(loaded))
     if as_json:
-        print_json({**run.to_dict(by or ()), **keys})
-    else:
-        show([*run_parts(run, by or ()), *parts, *(f"Wrote {path}" for path in (out, html) if path)])
-    return code
+        print_json(run_json(run, held, by))
+        return EXITS[held.decision]
+
+    if is_shown(held):
+        show([*gate_parts(held, verbose=verbose), ""])
+    show([*run_parts(run, by or (), verbose=verbose), *release.slices_note(held, by)])
+    show(wrote(out, html, *release.outputs()))
+    given = Inputs(rubric, data, release.labels, (), record, judge_flags.words(), table.words())
+    if step := after_run(run, held, given, out):
+        show([step])
+    return EXITS[held.decision]

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from calibrant._data.labels.reading import read_labels, spell_ids
+from calibrant._data.labels.ids import spell_ids
+from calibrant._data.labels.reading import read_labels
 from calibrant._data.labels.shapes import UNNAMED_RATER
 from calibrant._data.labels.sheet import Sheet, SheetRow, read_sheet, unwritable, write_sheet
 from calibrant._data.names import fold

@@ -6,7 +6,8 @@ from typing import Unpack
 
 from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
-from calibrant._data.labels.reading import read_winners, spell_ids
+from calibrant._data.labels.ids import spell_ids
+from calibrant._data.labels.reading import read_winners
 from calibrant._data.labels.values import Winner
 from calibrant._data.names import fold
 from calibrant._data.tables.table import Source
@@ -41,7 +42,13 @@ def pairwise(
     """
     rubric = Rubric.load(rubric)
     if out is not None:
-        inputs = [data, labels, origin(rubric).path, origin(rubric).template, cache_path(options)]
+        inputs = [
+            data,
+            labels,
+            origin(rubric).path,
+            origin(rubric).template,
+            cache_path(options, origin(rubric)),
+        ]
         check_destination(out, inputs)
     for criterion in rubric.criteria:
         if criterion.each:

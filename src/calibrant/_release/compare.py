@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from calibrant._errors import CalibrantError
 from calibrant._notices import warn
-from calibrant._release.comparison import Comparison, compared
+from calibrant._release.comparison import Comparison, Difference, compared
 from calibrant._release.gate import unaccepted
 from calibrant._release.pairing import pair
+from calibrant._release.wholeness import cut_short, lost_in_comparison
 from calibrant._results.run import RunSource, as_run, heading_of
 from calibrant._results.signature import drift_notes
 
@@ -19,6 +20,7 @@ def compare(
     by: str | Sequence[str] = (),
     max_drop: float | None = None,
     allow_judge_change: bool = False,
+    allow_partial: bool = False,
 ) -> Comparison:
     """Pair two runs or results files by id, and give new minus base with intervals. No judge is called.
 
@@ -26,6 +28,7 @@ def compare(
         by: Columns of the new run's items, in whose slices to look for regressions too.
         max_drop: A plain drop past this share of a figure's range is a regression, whatever its interval.
         allow_judge_change: Compare runs whose criteria, prompts, judge or settings differ.
+        allow_partial: Compare a results file that was cut short, or a criterion that now judges fewer items.
     """
     if max_drop is not None and not 0 <= max_drop < 1:
         raise CalibrantError(
@@ -46,4 +49,28 @@ def compare(
         )
     for note in notes:
         warn(note)
-    return compared(replace(pairing, notes=tuple(notes)), columns, max_drop)
+    comparison = compared(replace(pairing, notes=tuple(notes)), columns, max_drop)
+    if allow_partial:
+        return comparison
+    losses = [
+        cut_short(before, "the base file"),
+        cut_short(after, "the new file"),
+        *lost_in_comparison(pairing),
+    ]
+    return _held(comparison, [loss for loss in losses if loss])
+
+
+def _held(comparison: Comparison, losses: Sequence[str]) -> Comparison:
+    """What is missing may be all that a rise shows."""
+    if not losses:
+        return comparison
+
+    def unproven(difference: Difference) -> Difference:
+        return replace(difference, finding=None) if difference.finding == "improvement" else difference
+
+    return replace(
+        comparison,
+        partial=tuple(losses),
+        overall=unproven(comparison.overall),
+        pass_rate=unproven(comparison.pass_rate),
+    )

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
-from calibrant._release.gate import GateDecision
 from calibrant._release.pairing import Pairing, Side
+from calibrant._release.requirements import GateDecision
 from calibrant._rubric.verdict import Verdict
 from calibrant._scale import TOLERANCE
 from calibrant._stats.figure import TAIL, Figure
@@ -80,6 +80,7 @@ class Comparison(Differences):
     only_base: tuple[str, ...] = field(repr=False)
     only_new: tuple[str, ...] = field(repr=False)
     notes: tuple[str, ...]
+    partial: tuple[str, ...] = ()  # why the runs are not whole, where that holds the comparison
 
     def __bool__(self) -> bool:
         return self.decision == "pass"
@@ -91,18 +92,22 @@ class Comparison(Differences):
 
     @property
     def decision(self) -> GateDecision:
-        return "fail" if self.regressions else "inconclusive" if self.found("open", "too_few") else "pass"
+        if self.regressions:
+            return "fail"
+        if self.partial or self.found("open", "too_few"):
+            return "inconclusive"
+        return "pass"
 
     def found(self, *findings: DropFinding) -> list[str]:
         parts: list[tuple[str, Differences]] = [("", self)]
         for column, values in self.slices.items():
             parts += [(f"{column}={value}: ", part) for value, part in values.items()]
-        return [
-            where + name
-            for where, part in parts
-            for name, own in part.named()
-            if own.gated and own.finding in findings
-        ]
+        names = []
+        for where, part in parts:
+            for name, difference in part.named():
+                if difference.gated and difference.finding in findings:
+                    names.append(where + name)
+        return names
 
     def to_dict(self) -> dict[str, Any]:
         """As `calibrant compare --json` prints it."""
@@ -118,6 +123,7 @@ class Comparison(Differences):
             "changed": [{"id": change.id, "base": change.base, "new": change.new} for change in self.changed],
             "unmatched": {"base": list(self.only_base), "new": list(self.only_new)},
             "notes": list(self.notes),
+            "partial": list(self.partial),
         }
 
 
@@ -138,7 +144,11 @@ class _Test:
         blind = self.must_decide and self.max_drop is None and not self._drop(collapse)
         if blind and worst.observed < -TOLERANCE:
             return "too_few"
-        return "possible" if best.high() < 0 else "improvement" if worst.low(self.tail) > 0 else None
+        if best.high() < 0:
+            return "possible"
+        if worst.low(self.tail) > 0:
+            return "improvement"
+        return None
 
     def _drop(self, mean: PairedMean) -> DropFinding | None:
         if mean.high(self.tail) < 0:
@@ -159,14 +169,25 @@ def compared(pairing: Pairing, by: Sequence[str] = (), max_drop: float | None = 
     in_slice = _Test(SHARED_TAIL / max(1, (gated + 2) * sum(map(len, sliced.values()))))
     headline = _Test(TAIL, max_drop, must_decide=True)
     whole = _differences(pairing, pairs, headline, _Test(SHARED_TAIL / max(1, gated), max_drop))
-    slices = {
-        column: {value: _differences(pairing, parts[value], in_slice, in_slice) for value in sorted(parts)}
-        for column, parts in sliced.items()
-    }
-    verdicts = (VerdictChange(id, base.verdict, new.verdict) for id, (base, new) in pairing.pairs.items())
-    changed = tuple(change for change in verdicts if change.base != change.new)
-    rest = changed, pairing.only_base, pairing.only_new, pairing.notes
-    return Comparison(whole.overall, whole.pass_rate, whole.criteria, slices, *rest)
+    slices = {}
+    for column, parts in sliced.items():
+        slices[column] = {
+            value: _differences(pairing, parts[value], in_slice, in_slice) for value in sorted(parts)
+        }
+    changed = []
+    for id, (base, new) in pairing.pairs.items():
+        if base.verdict != new.verdict:
+            changed.append(VerdictChange(id, base.verdict, new.verdict))
+    return Comparison(
+        whole.overall,
+        whole.pass_rate,
+        whole.criteria,
+        slices,
+        changed=tuple(changed),
+        only_base=pairing.only_base,
+        only_new=pairing.only_new,
+        notes=pairing.notes,
+    )
 
 
 def _differences(pairing: Pairing, pairs: SidePairs, headline: _Test, each: _Test) -> Differences:

@@ -1,100 +1,24 @@
 """The release gate: a run's pass rate and criterion means against their minimums."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
-from calibrant._errors import CalibrantError, did_you_mean, listed
+from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._acceptance.status import is_of_judge
+from calibrant._data.tables.table import Source
+from calibrant._errors import CalibrantError
+from calibrant._files import StrPath
 from calibrant._notices import warn
-from calibrant._results.run import Run, RunSource, as_run, heading_of, summary_of
+from calibrant._release import wholeness
+from calibrant._release.requirements import GateDecision, Requirement, Slice, judged_pass_rate, mean_score
+from calibrant._release.settings import GateSettings
+from calibrant._results.acceptance import Allowances
+from calibrant._results.run import Run, RunSource, as_run, heading_of, store_of, summary_of
 from calibrant._results.signature import drift_notes
 from calibrant._results.summary import Summary
-from calibrant._rubric.schema import Criterion, Rubric, needs_judge
-from calibrant._scale import TOLERANCE
-from calibrant._stats.figure import TAIL, Figure
-
-GateDecision = Literal["pass", "fail", "inconclusive"]
-
-RULES = ("bound", "observed")
-
-
-@dataclass(frozen=True)
-class GateSettings:
-    pass_rate: float | None = None
-    means: Mapping[str, float] = field(default_factory=dict)  # criterion -> the worst mean score allowed
-    rule: str = "bound"
-    every_slice: bool = False
-    by: tuple[str, ...] = ()  # columns to slice by
-    accepted: bool = False  # whether the judge must have been accepted
-
-    def __bool__(self) -> bool:
-        return self.pass_rate is not None or bool(self.means)
-
-    def check(self, rubric: Rubric) -> None:
-        """Refuse what no run of this rubric could be held to."""
-        if self.rule not in RULES:
-            raise CalibrantError(f"The gate decides on `bound` or `observed`, not `{self.rule}`.")
-        for least in (self.pass_rate or 0, *self.means.values()):
-            if not isinstance(least, Real):
-                raise CalibrantError(f"A minimum is a number, not {least!r}.")
-        if self.pass_rate is not None and not 0 <= self.pass_rate <= 1:
-            raise CalibrantError(
-                f"The minimum pass rate is from 0 to 1, not {self.pass_rate:g}. For 90%, write 0.9."
-            )
-        if not self and (self.every_slice or self.rule != "bound"):
-            raise CalibrantError("The gate has no minimum to hold. Add --min-pass-rate or --min-mean.")
-        if self.every_slice and not self.by:
-            raise CalibrantError("--every-slice needs a column to slice by. Add --by COLUMN.")
-        criteria = {criterion.name: criterion for criterion in rubric.criteria}
-        perfect = self.pass_rate == 1
-        for name, minimum in self.means.items():
-            if name not in criteria:
-                raise CalibrantError(
-                    f"There is a minimum for `{name}`, which is no criterion of {rubric.name}."
-                    f"{did_you_mean(name, criteria)} Its criteria are {listed(criteria)}."
-                )
-            worst, best = criteria[name].ends
-            if not min(worst, best) <= minimum <= max(worst, best):
-                raise CalibrantError(
-                    f"The minimum for `{name}` is a mean score from {worst:g} (worst) to {best:g} (best), "
-                    f"not {minimum:g}."
-                )
-            perfect = perfect or minimum == best
-        if perfect and self.rule == "bound":
-            warn("No interval reaches a perfect minimum, so this gate cannot pass. Use --gate observed.")
-
-
-@dataclass(frozen=True)
-class Requirement:
-    """One minimum, held against the whole run or one slice."""
-
-    criterion: str | None  # None for the pass rate
-    slice: tuple[str, str] | None  # column and value
-    minimum: float
-    lower_is_better: bool
-    figure: Figure
-    items: int
-    errors: int  # undetermined items, for the pass rate
-    not_applicable: int
-    decision: GateDecision | Literal["not_applicable"]
-    note: str | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        where = self.slice and {"column": self.slice[0], "value": self.slice[1]}
-        return {
-            "criterion": self.criterion,
-            "slice": where,
-            "minimum": self.minimum,
-            "lower_is_better": self.lower_is_better,
-            "figure": self.figure.to_dict(),
-            "items": self.items,
-            "errors": self.errors,
-            "not_applicable": self.not_applicable,
-            "decision": self.decision,
-            "note": self.note,
-        }
+from calibrant._rubric.schema import Rubric, needs_judge
+from calibrant._scoring.recorded import under_record
 
 
 @dataclass(frozen=True)
@@ -106,6 +30,10 @@ class Gate:
     requirements: tuple[Requirement, ...]
     unaccepted: str | None  # the run's acceptance, where it has a judge that was not accepted
     acceptance_required: bool
+    partial: str | None = None  # why the run is not whole, where that holds the gate
+    coverage: Mapping[str, int] = field(default_factory=dict)  # criterion -> the items that it judged
+    items: int = 0
+    record: str | None = None  # whose findings the gate allowed for
 
     def __bool__(self) -> bool:
         return self.decision == "pass"
@@ -115,16 +43,21 @@ class Gate:
         return {
             "decision": self.decision,
             "rule": self.rule,
-            "requirements": [own.to_dict() for own in self.requirements],
+            "requirements": [requirement.to_dict() for requirement in self.requirements],
             "unaccepted": self.unaccepted,
             "acceptance_required": self.acceptance_required,
+            "partial": self.partial,
+            "coverage": dict(self.coverage),
+            "record": self.record,
         }
 
 
 def unaccepted(run: Run) -> str | None:
     """The run's acceptance if it falls short. Metrics alone need none."""
     status = heading_of(run).acceptance.status
-    return None if status == "accepted" or (status == "none" and not needs_judge(run.rubric)) else status
+    if status == "accepted" or (status == "none" and not needs_judge(run.rubric)):
+        return None
+    return status
 
 
 def gate(
@@ -135,6 +68,9 @@ def gate(
     rule: str = "bound",
     by: str | Sequence[str] = (),
     require_accepted: bool = False,
+    labels: Source | None = None,
+    allow_partial: bool = False,
+    record: StrPath | None = None,
 ) -> Gate:
     """Decide `pass`, `fail` or `inconclusive` for a run or a results file. No judge is called.
 
@@ -144,89 +80,125 @@ def gate(
         rule: `bound` decides on the 95% interval, and `observed` on the plain figure.
         by: Columns in whose every slice the minimums must hold too.
         require_accepted: Fail unless the judge was accepted when the run was made.
+        labels: Labels for a sample of this run. The pass rate is then the one that people would give.
+        allow_partial: Gate a results file that was cut short, or a criterion that judged few of the items.
+        record: The record whose findings on this judge are allowed for. Default: the rubric's own.
     """
     columns = (by,) if isinstance(by, str) else tuple(by)
     settings = GateSettings(
-        min_pass_rate, dict(min_mean or {}), rule, bool(columns), columns, require_accepted
+        min_pass_rate,
+        dict(min_mean or {}),
+        rule,
+        every_slice=bool(columns),
+        by=columns,
+        accepted=require_accepted,
+        labels=labels,
+        allow_partial=allow_partial,
     )
     if not settings:
         raise CalibrantError("The gate has no minimum to hold. Give `min_pass_rate` or `min_mean`.")
-    return hold(as_run(run), settings)
+    loaded = as_run(run)
+    return hold(loaded, under_latest_record(loaded, record), settings)
 
 
-def hold(run: Run, minimums: GateSettings) -> Gate:
-    """The gate of `score`, `gate` and Python. With no minimum, only undetermined items hold a run."""
-    minimums.check(run.rubric)
+def hold(run: Run, latest: Run, settings: GateSettings) -> Gate:
+    """The gate of `score`, `gate` and Python. With no minimum, only what is unknown or missing holds a run.
+
+    `latest` is the same run under the present record.
+    """
+    settings.check(run.rubric)
     heading = heading_of(run)
     for warning in (*drift_notes(heading.signature), *heading.acceptance.warnings):
         warn(warning)
-    whole = summary_of(run, minimums.by)
-    requirements = list(_requirements(run.rubric, whole, minimums, None))
-    for column, parts in whole.slices.items() if minimums.every_slice else ():
-        for value, part in parts.items():
-            requirements += _requirements(run.rubric, part, minimums, (column, value))
-    found = {requirement.decision for requirement in requirements}
+    acceptance = heading_of(latest).acceptance
+    requirements = _requirements(run, latest, settings)
+    partial = None if settings.allow_partial else wholeness.with_remedy(wholeness.cut_short(run))
+    whole = summary_of(run, settings.by)
+
+    decisions = {requirement.decision for requirement in requirements}
     decision: GateDecision = "pass"
-    if "fail" in found or (minimums.accepted and unaccepted(run)):
+    if "fail" in decisions or (settings.accepted and unaccepted(run)):
         decision = "fail"
-    elif "inconclusive" in found or (not minimums and whole.undetermined):
+    elif "inconclusive" in decisions or partial or (not settings and whole.undetermined):
         decision = "inconclusive"
-    return Gate(decision, minimums.rule, tuple(requirements), unaccepted(run), minimums.accepted)
+    return Gate(
+        decision,
+        settings.rule,
+        tuple(requirements),
+        unaccepted(run),
+        settings.accepted,
+        partial=partial,
+        coverage={name: scores.scored for name, scores in whole.criteria.items()},
+        items=whole.items,
+        record=acceptance.record,
+    )
 
 
-def _requirements(
-    rubric: Rubric, summary: Summary, minimums: GateSettings, where: tuple[str, str] | None
-) -> Iterator[Requirement]:
-    if minimums.pass_rate is not None:
-        yield _pass_rate(summary, minimums.pass_rate, minimums.rule, where)
-    for criterion in rubric.criteria:
-        if criterion.name in minimums.means:
-            yield _mean(criterion, summary, minimums.means[criterion.name], minimums.rule, where)
+def under_latest_record(run: Run, override: StrPath | None) -> Run:
+    """A judge is often calibrated after it has scored, and what was found then holds for this run too."""
+    heading = heading_of(run)
+    path = record_path(run.rubric, override)
+    record = load_record(path)
+    if record is None and override is not None:
+        raise CalibrantError(f"There is no record at {path}. Check the path, or leave --record out.")
+    if record is None or not is_of_judge(record, heading.signature):
+        return run
+    return under_record(heading, store_of(run), record, path)
 
 
-def _pass_rate(summary: Summary, minimum: float, rule: str, where: tuple[str, str] | None) -> Requirement:
-    figure, items, unknown = summary.pass_rate, summary.items, summary.undetermined
-    decision: GateDecision = "inconclusive"
-    note: str | None = "there are no items"
-    if figure.low is not None and figure.high is not None:
-        observed = summary.passed / items, (summary.passed + unknown) / items
-        decision, note = _decide(observed, (figure.low, figure.high), minimum, rule)
-    if decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
-        # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
-        fewest = math.ceil(math.log(TAIL) / math.log(minimum))
-        note = f"too few items: it takes {fewest:,} even if all pass" if items < fewest else note
-    return Requirement(None, where, minimum, False, figure, items, unknown, 0, decision, note)
-
-
-def _mean(
-    criterion: Criterion, summary: Summary, minimum: float, rule: str, where: tuple[str, str] | None
-) -> Requirement:
-    own, (worst, best) = summary.criteria[criterion.name], criterion.ends
-    figure, items = own.mean, own.scored + own.errors
-    decision: GateDecision | Literal["not_applicable"]
-    note: str | None
-    if figure.low is None or figure.high is None:
-        # A `when` may leave a slice out on purpose, but a minimum that nothing at all was held to is not met.
-        excused = where is not None and criterion.on_na == "skip"
-        decision, note = "not_applicable" if excused else "inconclusive", "it applies to no item"
+def _requirements(run: Run, latest: Run, settings: GateSettings) -> list[Requirement]:
+    allowances = heading_of(latest).acceptance.allowances or Allowances()
+    if heading_of(latest).signature == heading_of(run).signature:
+        requirements = list(_by_judge(run, settings, allowances))
     else:
-        sign, total = math.copysign(1, best - worst), (figure.value or 0.0) * own.scored
-        observed = [sign * (total + own.errors * end) / items for end in (worst, best)]
-        decision, note = _decide(observed, (sign * figure.low, sign * figure.high), sign * minimum, rule)
-    counts = items, own.errors, own.not_applicable
-    return Requirement(criterion.name, where, minimum, best < worst, figure, *counts, decision, note)
+        # The record's figures are those of its own alignment, so it is under that one that they apply.
+        requirements = []
+        as_scored = _by_judge(run, settings, Allowances(coverage=allowances.coverage))
+        for requirement, again in zip(as_scored, _by_judge(latest, settings, allowances), strict=True):
+            why = "the record has been aligned anew since, and under it this is no pass: score again"
+            requirements.append(requirement.doubted(None if again.decision == "pass" else why))
+    if settings.labels is None:
+        return requirements
+    from calibrant._release.by_labels import requirements_by_labels  # it is slow to import
+
+    by_labels = requirements_by_labels(run, settings)
+    by_labels[None] = by_labels[None].doubted(
+        _unjudged(run.rubric, summary_of(run, settings.by), settings, allowances)
+    )
+    return [by_labels[one.slice] if one.criterion is None else one for one in requirements]
 
 
-def _decide(
-    observed: Sequence[float], interval: Sequence[float], minimum: float, rule: str
-) -> tuple[GateDecision, str | None]:
-    """Higher is better here. Both ranges run from errors at their worst to errors at their best."""
-    needed = minimum - TOLERANCE
-    deciding = interval if rule == "bound" else observed
-    if min(deciding) >= needed:
-        return "pass", None
-    if max(deciding) < needed:
-        return "fail", None
-    if min(observed) < needed <= max(observed):
-        return "inconclusive", "errors leave it open: run again to retry them"
-    return "inconclusive", "the interval spans the minimum: score more items"
+def _by_judge(run: Run, settings: GateSettings, allowances: Allowances) -> Iterator[Requirement]:
+    whole = summary_of(run, settings.by)
+    yield from _of_part(run.rubric, whole, None, settings, allowances)
+    if settings.every_slice:
+        for column, parts in whole.slices.items():
+            for value, part in parts.items():
+                yield from _of_part(run.rubric, part, (column, value), settings, allowances)
+
+
+def _of_part(
+    rubric: Rubric, summary: Summary, where: Slice, settings: GateSettings, allowances: Allowances
+) -> Iterator[Requirement]:
+    """Coverage is asked of the whole run alone, since a criterion may well not apply to one slice."""
+    if settings.pass_rate is not None:
+        requirement = judged_pass_rate(summary, settings.pass_rate, settings.rule, where, allowances.gap)
+        if where is None:
+            requirement = requirement.doubted(_unjudged(rubric, summary, settings, allowances))
+        yield requirement
+    for criterion in rubric.criteria:
+        if criterion.name not in settings.means:
+            continue
+        minimum, bias = settings.means[criterion.name], allowances.biases.get(criterion.name)
+        requirement = mean_score(criterion, summary, minimum, settings.rule, where, bias)
+        if where is None and not settings.allow_partial:
+            loss = wholeness.lost_since_calibration(criterion, summary, allowances.coverage)
+            requirement = requirement.doubted(wholeness.with_remedy(loss))
+        yield requirement
+
+
+def _unjudged(rubric: Rubric, whole: Summary, settings: GateSettings, allowances: Allowances) -> str | None:
+    if settings.allow_partial or settings.pass_rate is None:
+        return None
+    losses = wholeness.unjudged_passes(rubric, whole, settings.pass_rate, allowances.coverage)
+    return wholeness.with_remedy("; ".join(losses))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +12,11 @@ from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_format, replacing
 from calibrant._notices import warn
 from calibrant._results.acceptance import Acceptance
-from calibrant._results.signature import Signature
+from calibrant._results.judgment import Result
+from calibrant._results.signature import Signature, criteria_hashes
 from calibrant._results.store import ResultStore, encode, result_adapter
 from calibrant._results.usage import Usage
+from calibrant._results.validity import check_results
 from calibrant._rubric.schema import Rubric, rubric_data
 
 FORMAT = 1
@@ -31,13 +33,14 @@ class Heading:
     usage: Usage
     acceptance: Acceptance
     corpus: Mapping[str, Any] = field(default_factory=dict)  # criterion -> figures such as corpus BLEU
+    missing: int = 0  # results that the run had, and that its file has since lost
 
 
 def write_results(path: StrPath, heading: Heading, store: ResultStore) -> None:
     every = {"format": FORMAT, "signature": heading.signature.to_dict()}
     run = {
         "rubric": rubric_data(heading.rubric),
-        "items": len(store),
+        "items": len(store) + heading.missing,
         "usage": heading.usage.to_dict(),
         "acceptance": heading.acceptance.to_dict(),
         "corpus": heading.corpus,
@@ -62,9 +65,11 @@ def is_results_file(source: object) -> bool:
 
 def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, ResultStore]:
     """Read and check a whole file. `rubric` stands in where the line that describes the run was removed."""
-    store, lines_of = ResultStore(), dict[str, int]()
-    signature: Any = None
-    run: Any = None
+    store = ResultStore()
+    lines_of: dict[str, int] = {}
+    sizes: list[int] = []  # a file that was joined from several runs has several
+    heading = signature = None
+    unchecked: list[tuple[str, Result]] = []  # until the rubric is known
     for number, row in _rows(path):
         where = f"{path}, line {number}"
         check_format(row.get("format"), FORMAT, where)
@@ -74,28 +79,49 @@ def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, 
         result = _validated(result_adapter(), row, where)
         if lines_of.setdefault(result.id, number) != number:
             raise CalibrantError(f"{where} repeats the id {result.id} of line {lines_of[result.id]}.")
-        run = run or row.get("run")
         store.append(result)
+        unchecked.append((where, result))
+        if isinstance(run := row.get("run"), dict):
+            heading = heading or _heading(path, run, signature)
+            if isinstance(run.get("items"), int):
+                sizes.append(run["items"])
+        if heading:
+            check_results(heading.rubric, unchecked, with_verdicts=True)
+            unchecked.clear()
     if not len(store):
         raise CalibrantError(f"{path} holds no results.")
-    if not isinstance(run, dict):
-        if rubric is None:
-            raise CalibrantError(
-                f"{path} lacks the line with the `run` key, which holds the rubric. When you filter a "
-                "results file, keep its first line."
-            )
-        run = {"rubric": rubric, "usage": {"cost": None}}
-    elif isinstance(run.get("items"), int) and run["items"] != len(store):
-        warn(f"{path} holds {len(store):,} results, and the run that wrote it had {run['items']:,}.")
-    heading = Heading(
+    if heading is None:
+        return _stand_in(path, rubric, signature, unchecked), store
+
+    if sizes and sum(sizes) != len(store):
+        warn(f"{path} holds {len(store):,} results, and the run that wrote it had {sum(sizes):,}.")
+    if sizes != [len(store)]:
+        heading = replace(heading, corpus={})  # these hold for one whole run, and for no part of it
+    return replace(heading, missing=max(0, sum(sizes) - len(store))), store
+
+
+def _heading(path: StrPath, run: Mapping[str, Any], signature: object) -> Heading:
+    return Heading(
         Rubric.load(run.get("rubric") or {}),
         _validated(TypeAdapter(Signature), signature, path),
         _validated(TypeAdapter(Usage), run.get("usage", {}), path),
         _validated(TypeAdapter(Acceptance), run.get("acceptance", {}), path),
-        # These hold for the whole run, and would be wrong for a part of it.
-        run.get("corpus", {}) if run.get("items") == len(store) else {},
+        run.get("corpus", {}),
     )
-    return heading, store
+
+
+def _stand_in(
+    path: StrPath, rubric: Rubric | None, signature: object, results: list[tuple[str, Result]]
+) -> Heading:
+    if rubric is None:
+        raise CalibrantError(
+            f"{path} lacks the line with the `run` key, which holds the rubric. When you filter a "
+            "results file, keep its first line."
+        )
+    heading = _heading(path, {"rubric": rubric, "usage": {"cost": None}}, signature)
+    if heading.signature.judgment.criteria == criteria_hashes(rubric):
+        check_results(rubric, results, with_verdicts=False)  # its weights may not be the run's
+    return heading
 
 
 def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -108,11 +134,12 @@ def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any]]]:
                     row = json.loads(line)
                 except (ValueError, RecursionError):
                     row = None
-                if not isinstance(row, dict):
+                if isinstance(row, dict):
+                    yield number, row
+                elif number == 1 or line.endswith(b"\n"):  # a last line that was cut short is a missing one
                     raise CalibrantError(
                         f"{path}, line {number} is not a result. Give a file that `score --out` wrote."
                     )
-                yield number, row
     except OSError as error:
         raise CalibrantError(f"Cannot read {path}: {error.strerror}.") from error
 

@@ -66,6 +66,8 @@ class Run:
             "acceptance_changes": list(heading.acceptance.changes),
             "acceptance_warnings": list(heading.acceptance.warnings),
             "signature": heading.signature.to_dict(),
+            "record": heading.acceptance.record,
+            "missing": heading.missing,
         }
 
     def to_frame(self) -> "pd.DataFrame":
@@ -93,6 +95,10 @@ def run_of(heading: Heading, results: Iterable[Result]) -> Run:
 
 def heading_of(run: Run) -> Heading:
     return run._heading
+
+
+def store_of(run: Run) -> ResultStore:
+    return run._store
 
 
 def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:

@@ -26,11 +26,16 @@ class CriterionSummary:
     scored: int
     errors: int
     not_applicable: int
+    passed: int  # of the items that it applied to
     under_floor: int
     unfound_quotes: int
     levels: Mapping[str, int]  # worst first; empty for a criterion that has no levels
     methods: Mapping[str, int]
     causes: Mapping[str, int]  # the commonest errors
+
+    @property
+    def applied(self) -> int:
+        return self.scored + self.errors
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -58,11 +63,7 @@ class Summary:
     slices: Mapping[str, Mapping[str, "Summary"]] = field(default_factory=dict)  # column -> value -> figures
 
     def to_dict(self) -> dict[str, Any]:
-        slices = {
-            column: {value: part.to_dict() for value, part in parts.items()}
-            for column, parts in self.slices.items()
-        }
-        return {
+        figures: dict[str, Any] = {
             "items": self.items,
             "pass": self.passed,
             "fail": self.failed,
@@ -70,8 +71,12 @@ class Summary:
             "pass_rate": self.pass_rate.to_dict(),
             "overall": self.overall.to_dict(),
             "criteria": {name: criterion.to_dict() for name, criterion in self.criteria.items()},
-            **({"slices": slices} if slices else {}),
         }
+        for column, parts in self.slices.items():
+            figures.setdefault("slices", {})[column] = {
+                value: part.to_dict() for value, part in parts.items()
+            }
+        return figures
 
 
 def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> Summary:
@@ -86,15 +91,15 @@ def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ())
             if name not in tallies:
                 tallies[name] = _Tally(rubric)
             tallies[name].add(result)
+    summaries = {}
     for column, tallies in slices.items():
         if tallies.keys() == {NO_VALUE}:
             raise no_such_column(column, columns)
         spellings = Counter(name.casefold() for name in tallies)
         if alike := [name for name in sorted(tallies) if spellings[name.casefold()] > 1]:
             warn(f"These values of `{column}` differ only in case, and are kept apart: {listed(alike, 6)}.")
-    return whole.summary(
-        {column: {name: parts[name].summary() for name in sorted(parts)} for column, parts in slices.items()}
-    )
+        summaries[column] = {name: tallies[name].summary() for name in sorted(tallies)}
+    return whole.summary(summaries)
 
 
 def slice_of(result: Result, column: str) -> str:
@@ -122,20 +127,20 @@ class _CriterionTally:
         self._mean = SpanMean(self._bounds)
         self._levels = Counter(dict.fromkeys(map(str, criterion.scale.levels if criterion.scale else ()), 0))
         self._methods, self._causes = Counter[str](), Counter[str]()
-        self._not_applicable = self._under_floor = self._unfound_quotes = 0
+        self._not_applicable = self._passed = self._under_floor = self._unfound_quotes = 0
 
-    def add(self, judgment: Judgment, group: str | None) -> None:
+    def add(self, judgment: Judgment, result: Result) -> None:
         self._under_floor += breaks_floor(self._criterion, judgment)
         if judgment.status == "not_applicable":
             self._not_applicable += 1
             return
-        self._mean.add(Span.of(judgment.score, self._bounds), group)
+        self._passed += result.verdict == "pass"
+        self._mean.add(Span.of(judgment.score, self._bounds), result.group)
         if judgment.status == "error":
             self._causes[judgment.error or "unknown"] += 1
             return
-        self._unfound_quotes += sum(
-            not q.found for part in (judgment, *judgment.steps) for q in part.evidence
-        )
+        for part in (judgment, *judgment.steps):
+            self._unfound_quotes += sum(not quote.found for quote in part.evidence)
         if judgment.level is not None:
             self._levels[str(judgment.level)] += 1
         if judgment.method is not None:
@@ -147,6 +152,7 @@ class _CriterionTally:
             scored=self._mean.known,
             errors=self._causes.total(),
             not_applicable=self._not_applicable,
+            passed=self._passed,
             under_floor=self._under_floor,
             unfound_quotes=self._unfound_quotes,
             levels=dict(self._levels),
@@ -170,7 +176,7 @@ class _Tally:
         elif bounded := overall_span(outcome(self._rubric, result.criteria)):
             self._overall.add(bounded, result.group)
         for name, tally in self._criteria.items():
-            tally.add(result.criteria.get(name) or Judgment.failed("not in the results"), result.group)
+            tally.add(result.criteria.get(name) or Judgment.failed("not in the results"), result)
 
     def summary(self, slices: Mapping[str, Mapping[str, Summary]] | None = None) -> Summary:
         items = self._verdicts.total()

@@ -120,4 +120,13 @@ class Accept(RubricBlock):
     min_items: Annotated[int, Field(ge=2)] | None = None
 
     def minimums(self) -> dict[str, float]:
-        return self.model_dump(exclude_none=True, exclude={"min_items"})
+        return self.model_dump(exclude_none=True, exclude={"min_items", "pass_rate_gap"})
+
+
+class RubricAccept(Accept):
+    """Minimums that the lower bounds must reach. Those that are given replace the default statistics."""
+
+    pass_rate_gap: Annotated[Share, Field(gt=0)] | None = Field(
+        None,
+        description="How far the judge's pass rate may be from people's. The default is 0.2; 1 turns it off.",
+    )

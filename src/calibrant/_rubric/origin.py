@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from calibrant._bundled import RUBRICS
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -16,6 +18,13 @@ class Origin:
     @property
     def folder(self) -> Path:
         return self.path.parent if self.path else Path()
+
+    @property
+    def project_file(self) -> Path | None:
+        """The rubric's file, unless it is a built-in one, which lies outside the user's project."""
+        if self.path is None or self.path.resolve().is_relative_to(RUBRICS.resolve()):
+            return None
+        return self.path
 
     def where(self, *keys: object) -> str:
         """The file and line of the deepest of these keys that the file has."""

@@ -8,7 +8,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
-from calibrant._rubric.blocks import Accept, JudgeBlock, PassBlock
+from calibrant._rubric.blocks import JudgeBlock, PassBlock, RubricAccept
 from calibrant._rubric.criterion import Criterion
 from calibrant._rubric.loading import find_rubric, read_yaml, with_references
 from calibrant._rubric.mistakes import explain
@@ -29,7 +29,7 @@ class Rubric(RubricBlock):
     judge: JudgeBlock | None = None
     prompt: Text | None = Field(None, description="Your own Jinja template: its text, or a file's path.")
     passing: PassBlock = Field(PassBlock(), alias="pass")
-    accept: Accept | None = None
+    accept: RubricAccept | None = None
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
 

@@ -6,6 +6,8 @@ from typing import TypedDict
 
 from calibrant._files import StrPath
 from calibrant._judge.settings import Judge
+from calibrant._project import find_in_project
+from calibrant._rubric.origin import Origin
 from calibrant._runtime.cache import DEFAULT_PATH
 
 JudgeSource = Judge | str | Sequence[Judge | str] | None
@@ -26,12 +28,16 @@ def check_execution(execution: Execution) -> None:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
 
-def cache_path(execution: Execution) -> Path | None:
+def cache_path(execution: Execution, rubric: Origin) -> Path | None:
+    """None where nothing is to be kept."""
     cache = execution.get("cache", True)
-    return DEFAULT_PATH if cache is True else Path(cache) if cache else None
+    if cache is True:
+        return find_in_project(DEFAULT_PATH, rubric.project_file)
+    return Path(cache) if cache else None
 
 
 def as_judges(source: JudgeSource) -> list[Judge]:
     """With no judge named, one that takes its model from the rubric."""
-    members = [source] if isinstance(source, Judge | str) else source or [Judge()]
-    return [member if isinstance(member, Judge) else Judge(member) for member in members]
+    if isinstance(source, Judge | str):
+        source = [source]
+    return [member if isinstance(member, Judge) else Judge(member) for member in source or [Judge()]]

@@ -1,28 +1,21 @@
 """`score`: items in, a run out."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from calibrant._acceptance.alignment import Alignment
-from calibrant._acceptance.record import Record, load_record, record_path
-from calibrant._acceptance.status import standing
+from calibrant._acceptance.record_file import load_record, record_path
 from calibrant._data.items import read_items
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_destination
 from calibrant._results.acceptance import Acceptance
-from calibrant._results.judgment import Result
-from calibrant._results.run import Run, run_of
-from calibrant._results.signature import Signature, judgment_changes
-from calibrant._results.verdicts import rescored
+from calibrant._results.run import Run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
 from calibrant._runtime.loop import beside, wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges, cache_path
 from calibrant._scoring.judging import judge_in
-from calibrant._scoring.kinds import acceptance_rules
-from calibrant._scoring.panel import combine, raw
+from calibrant._scoring.recorded import planned_standing, under_record
 from calibrant._scoring.session import open_session
 
 
@@ -61,7 +54,7 @@ def score(
         out: Where to write the results.
         map: Fields to read from other columns, as `{"output": "answer.text"}`.
         sheet: The worksheet to read.
-        record: The acceptance record. Default: `calibration/NAME.json`.
+        record: The acceptance record. Default: `calibration/NAME.json`, here, beside the rubric or above.
         require_accepted: Raise `CalibrantError`, before any call, unless the record accepts this judge.
         **options: `cache` (a path, or False), `allow_code`, `workers`, `cluster` and `progress`.
     """
@@ -102,9 +95,8 @@ async def _score(
             raise CalibrantError(
                 f"Results are JSON lines, so {out} is no name for them. For a table, use --export."
             )
-        check_destination(
-            out, [data, path, origin(rubric).path, origin(rubric).template, cache_path(options)]
-        )
+        source = origin(rubric)
+        check_destination(out, [data, path, source.path, source.template, cache_path(options, source)])
     items, stored = read_items(data, map=map, sheet=sheet), load_record(path)
     required = require_accepted and needs_judge(rubric)
 
@@ -112,50 +104,17 @@ async def _score(
         fields = session.plan.fields(items)
 
         def check() -> None:
-            planned, _ = _with_alignment(session.signature(fields), stored, planned=True)
-            if (so_far := _standing(stored, rubric, planned, planned=True)).status != "accepted":
+            so_far = planned_standing(stored, rubric, session.signature(fields))
+            if so_far.status != "accepted":
                 raise NotAcceptedError(so_far, path)
 
         if required:
             check()
         heading, results = await judge_in(session, items, fields, check if required else None)
 
-    signature, alignment = _with_alignment(heading.signature, stored)
-    heading = replace(heading, signature=signature, acceptance=_standing(stored, rubric, signature))
-    run = (
-        run_of(heading, (_aligned(rubric, r, alignment) for r in results))
-        if alignment
-        else Run(heading, results)
-    )
+    run = under_record(heading, results, stored, path)
     if out is not None:
         run.save(out)
     if required and run.acceptance != "accepted":
-        raise NotAcceptedError(heading.acceptance, path, run)
+        raise NotAcceptedError(heading_of(run).acceptance, path, run)
     return run
-
-
-def _standing(
-    record: Record | None, rubric: Rubric, signature: Signature, *, planned: bool = False
-) -> Acceptance:
-    if record is None:
-        return Acceptance()
-    rules = acceptance_rules(rubric, verdicts_only=record.basis == "verdict")
-    return standing(record, rules, signature, planned=planned)
-
-
-def _with_alignment(
-    signature: Signature, record: Record | None, *, planned: bool = False
-) -> tuple[Signature, Alignment | None]:
-    """A record's alignment was learnt for one exact judge, and is applied to no other."""
-    if record is None or record.alignment is None:
-        return signature, None
-    if judgment_changes(record.signature.judgment, signature.judgment, planned=planned):
-        return signature, None
-    return replace(
-        signature, verdict=replace(signature.verdict, alignment=record.alignment.hash)
-    ), record.alignment
-
-
-def _aligned(rubric: Rubric, result: Result, alignment: Alignment) -> Result:
-    judgments = {c.name: combine(c, raw(result.criteria[c.name]), alignment) for c in rubric.criteria}
-    return rescored(rubric, result, judgments)

@@ -13,7 +13,7 @@ from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.secrets import holds_secret
 from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, drift_note, verdict_part
 from calibrant._results.usage import Usage
-from calibrant._rubric.schema import Rubric, needs_judge
+from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.concurrency import In, Out, in_order
 from calibrant._runtime.workers import InProcess, Workers
@@ -71,12 +71,13 @@ async def open_session(
     async with AsyncExitStack() as stack:
         workers = _workers(judges, execution)
         stack.push_async_callback(workers.close)
-        cache = Cache(cache_path(execution))
+        cache = Cache(cache_path(execution, origin(rubric)))
         stack.callback(cache.close)
         plan = Plan(Resources(rubric, cache, workers, execution.get("allow_code", False)))
         # The limits hold for the run, so a panel shares the strictest of its members'.
         concurrency = min((judge.concurrency for judge in judges), default=1)
-        rpm, max_cost = (_least([getattr(judge, name) for judge in judges]) for name in ("rpm", "max_cost"))
+        rpm = _least([judge.rpm for judge in judges])
+        max_cost = _least([judge.max_cost for judge in judges])
         services = Services(cache, workers, Throttle(concurrency, rpm), Budget(max_cost))
         backends = [backend_for(str(judge.model))(judge, rubric, services) for judge in judges]
         for backend in backends:

@@ -1,6 +1,6 @@
 """The figures that compare a judge with the raters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from calibrant._scale import Level
 from calibrant._stats import tables
+from calibrant._stats.design import Design, Floats, Ints
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
-from calibrant._stats.resampling import CORRELATION, interval, resample
-from calibrant._stats.tables import Crosstab, Floats, Ints, Statistic, observed, varies
+from calibrant._stats.rates import share
+from calibrant._stats.resampling import CORRELATION, TableStatistics, interval, resample
+from calibrant._stats.tables import Crosstab, observed, varies
 
 NO_PAIRS = "no item has both a label and a score"
 SAME_LABEL = "every item has the same label"
@@ -29,7 +31,7 @@ STATISTICS = ("spearman", "kendall", "pearson", "kappa", "weighted_kappa", "exac
 @dataclass(frozen=True)
 class Confusion:
     levels: tuple[Level, ...]  # worst first
-    counts: tuple[tuple[int, ...], ...]  # a row for each level of the raters, a column for each of the judge
+    counts: tuple[tuple[int, ...], ...]  # labelled rows: the raters' level down, the judge's across
 
     def to_dict(self) -> dict[str, Any]:
         return {"levels": list(self.levels), "counts": [list(row) for row in self.counts]}
@@ -51,56 +53,61 @@ class Pairs:
 
     score: Floats
     mean: Floats  # of the raters
-    unit: Ints  # rows that share one are not independent
+    design: Design
     bounds: tuple[float, float]  # of the scores
     levels: tuple[Level, ...] = ()  # worst first. With none, the next two are None.
     level: Floats | None = None  # the judge's, as a position among `levels`
     median: Floats | None = None  # the raters', likewise
 
 
-def agreement(pairs: Pairs) -> dict[str, Figure]:
-    """Every figure of `STATISTICS`."""
+def agreement(pairs: Pairs, wanted: Collection[str] = STATISTICS) -> dict[str, Figure]:
+    """The `wanted` figures of `STATISTICS`."""
     if not len(pairs.score):
-        return dict.fromkeys(STATISTICS, Figure.undefined(NO_PAIRS))
+        return dict.fromkeys(wanted, Figure.undefined(NO_PAIRS))
+    design = pairs.design
     figures = dict.fromkeys(STATISTICS, Figure.undefined(NO_LEVELS))
-    span = pairs.bounds[1] - pairs.bounds[0]
-    limits = {"mae": (0.0, span), "bias": (-span, span)}
     steps = np.linspace(*pairs.bounds, len(pairs.levels) or 21)
-    distances = Crosstab(pairs.score, pairs.mean, pairs.unit, grid=_grid(steps, pairs.score, pairs.mean))
-    jobs: list[tuple[Crosstab, Sequence[Statistic]]] = [(distances, (tables.mae, tables.bias))]
+    distances = Crosstab(pairs.score, pairs.mean, design, grid=_grid(steps, pairs.score, pairs.mean))
+    jobs: list[TableStatistics] = [(distances, (tables.mae, tables.bias))]
 
     if note := why_uncorrelated(pairs.score, pairs.mean):
         figures |= dict.fromkeys(("spearman", "kendall", "pearson"), Figure.undefined(note))
     else:
-        scores = Crosstab(pairs.score, pairs.mean, pairs.unit)
+        scores = Crosstab(pairs.score, pairs.mean, design)
         jobs.append((scores, (tables.spearman, tables.kendall, tables.pearson)))
 
     if pairs.level is not None and pairs.median is not None:
         apart = np.abs(pairs.level - pairs.median)
-        figures |= {"exact": share(apart == 0, pairs.unit), "adjacent": share(apart <= 1, pairs.unit)}
+        figures["exact"] = share(apart == 0, design)
+        figures["adjacent"] = share(apart <= 1, design)
         if varies(pairs.median):
             grid = _grid(np.arange(float(len(pairs.levels))), pairs.level, pairs.median)
-            levels = Crosstab(pairs.level, pairs.median, pairs.unit, grid=grid)
+            levels = Crosstab(pairs.level, pairs.median, design, grid=grid)
             jobs.append((levels, (tables.kappa, tables.weighted_kappa)))
         else:
             # Kappa would be 0 for any judge that is not perfect, which says nothing of the judge.
             figures |= dict.fromkeys(("kappa", "weighted_kappa"), Figure.undefined(SAME_LABEL))
 
-    for (table, statistics), draws in zip(jobs, resample(jobs), strict=True):
-        for statistic, own in zip(statistics, draws, strict=True):
+    span = pairs.bounds[1] - pairs.bounds[0]
+    limits = {"mae": (0.0, span), "bias": (-span, span)}
+    jobs = [(table, _among(statistics, wanted)) for table, statistics in jobs]
+    for (table, statistics), table_draws in zip(jobs, resample(jobs), strict=True):
+        for statistic, draws in zip(statistics, table_draws, strict=True):
             name = statistic.__name__
-            figures[name] = interval(
-                observed(table, statistic), own, pairs.unit, limits.get(name, CORRELATION)
-            )
-    return figures
+            figures[name] = interval(observed(table, statistic), draws, design, limits.get(name, CORRELATION))
+    return {name: figures[name] for name in wanted}
+
+
+def _among(statistics: Sequence[tables.Statistic], names: Collection[str]) -> list[tables.Statistic]:
+    return [statistic for statistic in statistics if statistic.__name__ in names]
 
 
 def why_uncorrelated(score: Floats, mean: Floats) -> str | None:
-    return SAME_LABEL if not varies(mean) else SAME_SCORE if not varies(score) else None
-
-
-def share(hits: np.typing.NDArray[np.bool_], unit: Ints) -> Figure:
-    return Figure(float(hits.mean()), *mean_bounds(hits.astype(float).tolist(), groups=unit.tolist()))
+    if not varies(mean):
+        return SAME_LABEL
+    if not varies(score):
+        return SAME_SCORE
+    return None
 
 
 def confusion(pairs: Pairs) -> Confusion | None:
@@ -111,33 +118,44 @@ def confusion(pairs: Pairs) -> Confusion | None:
     return Confusion(pairs.levels, tuple(map(tuple, cells.reshape(width, width).tolist())))
 
 
-def within_group(score: Floats, mean: Floats, unit: Ints) -> WithinGroup:
+def within_group(score: Floats, mean: Floats, design: Design) -> WithinGroup:
     """Correlations averaged over the groups that vary on both sides, as in G-Eval (Liu et al., 2023)."""
-    found = [pair for block in _group_correlations(score, mean, unit) for pair in block]
-    if not found:
-        nothing = Figure.undefined("no group varies in both labels and scores")
-        return WithinGroup(0, nothing, nothing)
-    spearman, kendall = (
-        Figure(float(np.mean(values)), *mean_bounds(values, bounds=CORRELATION))
-        for values in np.clip(found, *CORRELATION).T.tolist()
-    )
-    return WithinGroup(len(found), spearman, kendall)
+    if design.weighted:
+        undefined = Figure.undefined("a sampling plan draws items, and not whole groups")
+        return WithinGroup(0, undefined, undefined)
+    correlations = list(_group_correlations(score, mean, design.unit))
+    if not correlations:
+        undefined = Figure.undefined("no group varies in both labels and scores")
+        return WithinGroup(0, undefined, undefined)
+    spearmans, kendalls = np.clip(correlations, *CORRELATION).T.tolist()
+    return WithinGroup(len(correlations), _mean_correlation(spearmans), _mean_correlation(kendalls))
 
 
-def _group_correlations(score: Floats, mean: Floats, unit: Ints) -> Iterator[list[tuple[float, float]]]:
-    order, sizes = np.argsort(unit, kind="stable"), np.bincount(unit)
+def _mean_correlation(values: Sequence[float]) -> Figure:
+    return Figure(float(np.mean(values)), *mean_bounds(values, bounds=CORRELATION))
+
+
+def _group_correlations(score: Floats, mean: Floats, unit: Ints) -> Iterator[tuple[float, float]]:
+    """Spearman's and Kendall's for each group. Groups of one size are computed together."""
+    order = np.argsort(unit, kind="stable")
+    sizes = np.bincount(unit)
     starts = np.cumsum(sizes) - sizes
     for size in np.unique(sizes[sizes > 1]).tolist():
-        rows = order[starts[sizes == size, None] + np.arange(size)]
-        rows = rows[(np.ptp(score[rows], axis=1) > 0) & (np.ptp(mean[rows], axis=1) > 0)]
+        groups = order[starts[sizes == size, None] + np.arange(size)]
+        groups = groups[(np.ptp(score[groups], axis=1) > 0) & (np.ptp(mean[groups], axis=1) > 0)]
         if size > _LARGE_GROUP:
-            large = (Crosstab(score[own], mean[own], unit[own]) for own in rows)
-            yield [(observed(table, tables.spearman), observed(table, tables.kendall)) for table in large]
+            for rows in groups:
+                table = Crosstab(score[rows], mean[rows], Design.random(unit[rows]))
+                yield observed(table, tables.spearman), observed(table, tables.kendall)
             continue
-        for some in np.array_split(rows, 1 + len(rows) * size**2 // _MOST_PAIRS):
-            x, y = (np.sign(side[some][:, :, None] - side[some][:, None, :]) for side in (score, mean))
+        for batch in np.array_split(groups, 1 + len(groups) * size**2 // _MOST_PAIRS):
+            x, y = _signs(score[batch]), _signs(mean[batch])
             # The signs of an item against all the others add up to twice its centred rank.
-            yield list(zip(_cosines(x.sum(axis=2), y.sum(axis=2)), _cosines(x, y), strict=True))
+            yield from zip(_cosines(x.sum(axis=2), y.sum(axis=2)), _cosines(x, y), strict=True)
+
+
+def _signs(groups: Floats) -> Floats:
+    return np.asarray(np.sign(groups[:, :, None] - groups[:, None, :]))
 
 
 def _cosines(x: Floats, y: Floats) -> list[float]:

@@ -1,9 +1,25 @@
-"""An estimate with its interval, and the one confidence level."""
+"""An estimate with its interval, and the confidence levels."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 TAIL = 0.025  # on each side of every interval that is shown, which is therefore a 95% one
+ALPHA = 0.05  # the chance of accepting a judge that is just under a minimum, over all looks
+
+
+class Tails(NamedTuple):
+    """The one-sided chances of error at which one look decides."""
+
+    accept: float
+    reject: float
+
+
+ONE_LOOK = Tails(ALPHA, ALPHA)
+
+
+class Bounds(NamedTuple):
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -14,6 +30,8 @@ class Figure:
     low: float | None
     high: float | None
     note: str | None = None
+    # The one-sided bounds that are held against a minimum: `low` at the accepting tail, `high` at the other.
+    bounds: Bounds | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def undefined(cls, note: str) -> "Figure":
@@ -21,4 +39,6 @@ class Figure:
 
     def to_dict(self) -> dict[str, Any]:
         figure = {"value": self.value, "low": self.low, "high": self.high}
-        return figure if self.note is None else {**figure, "note": self.note}
+        if self.note is None:
+            return figure
+        return {**figure, "note": self.note}

@@ -12,8 +12,10 @@ def mean_bounds(
     *,
     groups: Sequence[Hashable | None] | None = None,
     bounds: tuple[float, float] = (0.0, 1.0),
+    weights: Sequence[float] | None = None,
+    tails: tuple[float, float] = (TAIL, TAIL),
 ) -> tuple[float, float]:
-    """The 95% interval for the mean of values that lie within `bounds`.
+    """The interval, by default the 95% one, for the mean of values that lie within `bounds`.
 
     Each row is known to lie between its `lowest` and `highest`, which differ only for a row in error: the
     lower end is computed from the first and the upper end from the second. A row whose group is None is a
@@ -24,20 +26,24 @@ def mean_bounds(
     For ungrouped 0/1 values this is exactly the Clopper-Pearson interval. It never has zero width.
     """
     floor, span = bounds[0], bounds[1] - bounds[0]
-    below = [(value - floor) / span for value in lowest]
-    above = [1 - (value - floor) / span for value in (lowest if highest is None else highest)]
-    return floor + span * _lower_end(below, groups), floor + span * (1 - _lower_end(above, groups))
+    if highest is None:
+        highest = lowest
+    below = _group_totals([(value - floor) / span for value in lowest], groups, weights)
+    above = _group_totals([1 - (value - floor) / span for value in highest], groups, weights)
+    return floor + span * _lower_end(below, tails[0]), floor + span * (1 - _lower_end(above, tails[1]))
 
 
-def _lower_end(values: Sequence[float], groups: Sequence[Hashable | None] | None) -> float:
+def _lower_end(totals: list[tuple[float, float]], tail: float) -> float:
+    """From each group's total and size."""
     from scipy.special import betaincinv
 
-    totals = _group_totals(values, groups)
     if not totals:
         return 0.0
     # The added group is as large as the group of a typical row, so a few large groups count as few.
-    totals.append((0.0, sum(size * size for _, size in totals) / len(values)))
-    rows = sum(size for _, size in totals)
+    seen = sum(size for _, size in totals)
+    typical = sum(size * size for _, size in totals) / seen
+    totals = [*totals, (0.0, typical)]
+    rows = seen + typical
     mean = sum(total for total, _ in totals) / rows
     if mean <= 1e-12:
         return 0.0
@@ -46,21 +52,25 @@ def _lower_end(values: Sequence[float], groups: Sequence[Hashable | None] | None
     strength = mean * (1 - mean) / variance - 1
     if strength <= 0:
         return 0.0
-    matched = float(betaincinv(mean * strength, (1 - mean) * strength, TAIL))
+    matched = float(betaincinv(mean * strength, (1 - mean) * strength, tail))
     # With very few groups the beta overshoots the exact end for groups that all equal the best one.
-    best, typical = max(total / size for total, size in totals), totals[-1][1]
-    return min(matched, best * math.pow(TAIL, typical / len(values)))
+    best = max(total / size for total, size in totals)
+    return min(matched, best * math.pow(tail, typical / seen))
 
 
 def _group_totals(
-    values: Sequence[float], groups: Sequence[Hashable | None] | None
+    values: Sequence[float], groups: Sequence[Hashable | None] | None, weights: Sequence[float] | None
 ) -> list[tuple[float, float]]:
+    if groups is None:
+        groups = [None] * len(values)
+    if weights is None:
+        weights = [1.0] * len(values)
     alone: list[tuple[float, float]] = []
     grouped: dict[Hashable, tuple[float, float]] = {}
-    for value, group in zip(values, [None] * len(values) if groups is None else groups, strict=True):
+    for value, group, weight in zip(values, groups, weights, strict=True):
         if group is None:
-            alone.append((value, 1.0))
+            alone.append((value * weight, weight))
         else:
             total, size = grouped.get(group, (0.0, 0.0))
-            grouped[group] = (total + value, size + 1)
+            grouped[group] = (total + value * weight, size + weight)
     return alone + list(grouped.values())

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from calibrant._stats.design import Floats, Ints, design_effect
 from calibrant._stats.figure import TAIL, Figure
-from calibrant._stats.resampling import design_effect
-from calibrant._stats.tables import Floats, Ints, varies
+from calibrant._stats.tables import varies
 
 BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
 

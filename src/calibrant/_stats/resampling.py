@@ -5,93 +5,131 @@ cells that were seen, so thirty lucky agreements would give an interval of no wi
 therefore made twice with one imagined item, once disagreeing and once agreeing, and the interval spans both.
 For a proportion, that construction is Clopper and Pearson's. It is then widened as Student's t widens a
 normal interval, by the number of groups.
+
+In a stratified sample, each resample rescales every stratum to its share of the pool, itself resampled.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
-from calibrant._stats.figure import TAIL, Figure
-from calibrant._stats.tables import Crosstab, Floats, Ints, Statistic, observed
+from calibrant._stats.design import Design, Floats, Strata, design_effect, effective_units
+from calibrant._stats.figure import TAIL, Bounds, Figure
+from calibrant._stats.tables import Crosstab, Statistic, observed
 
 RESAMPLES = 2000
 CORRELATION = (-1.0, 1.0)
+
+TableStatistics = tuple[Crosstab, Sequence[Statistic]]
 
 _SEED = 1981
 _BLOCK = 1 << 20  # the most weights held at once
 
 
-def number_units(names: Iterable[Hashable]) -> Ints:
-    """A number for each distinct name, which does not depend on the order of the rows."""
-    names = list(names)
-    numbers = {name: number for number, name in enumerate(sorted(set(names), key=repr))}
-    return np.array([numbers[name] for name in names], dtype=np.intp)
-
-
-def effective_units(unit: Ints) -> float:
-    """How many groups of equal size these are worth (Kish, 1965)."""
-    return float(len(unit) ** 2 / (np.bincount(unit) ** 2).sum()) if len(unit) else 0.0
-
-
-def resample(jobs: Sequence[tuple[Crosstab, Sequence[Statistic]]]) -> list[Floats]:
+def resample(jobs: Sequence[TableStatistics]) -> list[Floats]:
     """For each table, draws indexed by statistic, imagined item (2) and resample.
 
-    A unit has the same weight in every table, so that draws can be subtracted or averaged across tables.
+    The tables are of one sample. A unit has the same weight in each, so that draws can be subtracted or
+    averaged across them.
     """
-    units = max(int(table.unit.max()) for table, _ in jobs) + 1
-    width = max(1, _BLOCK // max(units, *(2 * len(table) for table, _ in jobs)))
-    spreads = [csr_array((t.mass, (t.cell, t.unit)), shape=(len(t), units)) for t, _ in jobs]
-    sizes = [_imagined_mass(table) for table, _ in jobs]
+    tables = [table for table, _ in jobs]
+    strata = tables[0].design.strata
+    if strata is None:
+        units = max(int(table.design.unit.max()) for table in tables) + 1
+        columns = units
+    else:
+        units = int(strata.unit.max()) + 1
+        columns = units * len(strata.shares)
+    spreads = [_spread(table, units, columns) for table in tables]
+    masses = [_imagined_mass(table) for table in tables]
     draws = [np.empty((len(statistics), 2, RESAMPLES)) for _, statistics in jobs]
+
+    width = max(1, _BLOCK // max(columns, 2 * max(map(len, tables))))
     for start in range(0, RESAMPLES, width):
         count = min(width, RESAMPLES - start)
         of_units, imagined, place = _random_block(units, start, count)
-        for (table, statistics), spread, size, found in zip(jobs, spreads, sizes, draws, strict=True):
+        if strata is not None:
+            of_units = _rescaled(of_units, strata, start)
+        for (table, statistics), spread, mass, drawn in zip(jobs, spreads, masses, draws, strict=True):
             seen = spread @ of_units
             for side, cells in enumerate((table.disagreeing, table.agreeing)):
+                chosen = cells[(place * len(cells)).astype(np.intp)]
                 weights = seen.copy()
-                weights[cells[(place * len(cells)).astype(np.intp)], np.arange(count)] += size * imagined
+                weights[chosen, np.arange(count)] += mass[chosen] * imagined
                 for index, statistic in enumerate(statistics):
-                    found[index, side, start : start + count] = statistic(table, weights)
+                    drawn[index, side, start : start + count] = statistic(table, weights)
     return draws
 
 
-def interval(value: float, draws: Floats, unit: Ints, limits: tuple[float, float] = CORRELATION) -> Figure:
-    """The 95% interval from one statistic's draws."""
+def interval(
+    value: float, draws: Floats, design: Design, limits: tuple[float, float] = CORRELATION
+) -> Figure:
+    """The 95% interval and the one-sided bounds, from one statistic's draws."""
     value = float(np.clip(value, *limits))
-    groups = effective_units(unit)
-    if groups < 1.5:
-        return Figure(value, *limits, "one group cannot show how much groups differ")
-    widening = stdtrit(groups - 1, TAIL) / ndtri(TAIL) * np.sqrt((groups + 1) / (groups - 1))
-    lows, middles, highs = np.quantile(draws, (TAIL, 0.5, 1 - TAIL), axis=1)
-    low = (middles - widening * (middles - lows)).min()
-    high = (middles + widening * (highs - middles)).max()
-    return Figure(value, float(np.clip(low, limits[0], value)), float(np.clip(high, value, limits[1])))
+    groups = effective_units(design.unit)
+    strata = len(np.unique(design.stratum))
+    if groups < strata + 0.5:
+        note = "one group cannot show how much groups differ" if strata == 1 else "there are too few groups"
+        return Figure(value, *limits, note, Bounds(*limits))
+
+    middles = np.median(draws, axis=1)
+
+    def reach(quantile: float) -> Floats:
+        widening = stdtrit(groups - strata, quantile) / ndtri(quantile)
+        widening *= np.sqrt((groups + strata) / (groups - strata))
+        return np.asarray(middles + widening * (np.quantile(draws, quantile, axis=1) - middles))
+
+    def ends(below: float, above: float) -> Bounds:
+        low = np.clip(reach(below).min(), limits[0], value)
+        high = np.clip(reach(1 - above).max(), value, limits[1])
+        return Bounds(float(low), float(high))
+
+    low, high = ends(TAIL, TAIL)
+    return Figure(value, low, high, bounds=ends(*design.tails))
 
 
 def figure_of(table: Crosstab, statistic: Statistic) -> Figure:
     """One correlation or kappa with its interval."""
-    return interval(observed(table, statistic), resample([(table, [statistic])])[0][0], table.unit)
+    [[draws]] = resample([(table, [statistic])])
+    return interval(observed(table, statistic), draws, table.design)
 
 
-def design_effect(values: Floats, unit: Ints, mass: Floats | None = None) -> float:
-    """How many rows are worth one independent row: 1 where groups do not matter, and at most their size."""
-    mass = np.ones(len(values)) if mass is None else mass
-    size = float((np.bincount(unit, mass) ** 2).sum() / mass.sum())
-    deviations = values - np.average(values, weights=mass)
-    spread = float((mass * deviations**2).sum())
-    if spread < 1e-12:
-        return size  # nothing shows that the rows of a group are not all alike
-    return float(np.clip((np.bincount(unit, mass * deviations) ** 2).sum() / spread, 1, max(1, size)))
+def _spread(table: Crosstab, units: int, columns: int) -> Any:
+    """What each unit, within each stratum, puts in each cell."""
+    design = table.design
+    column = design.stratum * units + design.unit
+    return csr_array((table.mass * design.weight, (table.cell, column)), shape=(len(table), columns))
 
 
-def _imagined_mass(table: Crosstab) -> float:
-    """Where the items of a group go together, the imagined one stands for as many."""
+def _rescaled(of_units: Floats, strata: Strata, start: int) -> Floats:
+    """The units' weights within each stratum in turn, scaled to that stratum's resampled share."""
+    units, count = of_units.shape
+    drawn = np.zeros((len(strata.shares), units))
+    np.add.at(drawn, (strata.stratum, strata.unit), 1)
+    random = np.random.default_rng([_SEED, start, 1])
+    shares = random.dirichlet(strata.shares * strata.pool, count).T
+    resampled = np.einsum("su,ur->sr", drawn, of_units)
+    factors = shares / strata.shares[:, None] * drawn.sum(axis=1, keepdims=True) / resampled
+    return np.asarray((factors[:, None, :] * of_units).reshape(-1, count))
+
+
+def _imagined_mass(table: Crosstab) -> Floats:
+    """For each cell. Where the items of a group go together, the imagined one stands for as many."""
     x, y = table.rows
-    return max(design_effect(values, table.unit, table.mass) for values in (x, y, x - y))
+    design = table.design
+    together = max(design_effect(values, design.unit, table.mass) for values in (x, y, x - y))
+    if not design.weighted:
+        return np.full(len(table), together)
+    # It weighs what a sampled item with such a score does.
+    grid = table.x[table.agreeing]
+    nearest = np.abs(x[:, None] - grid).argmin(axis=1)
+    rows = np.bincount(nearest, minlength=len(grid))
+    weights = np.bincount(nearest, design.weight, len(grid))
+    return np.asarray(together * np.interp(table.x, grid[rows > 0], weights[rows > 0] / rows[rows > 0]))
 
 
 @lru_cache(maxsize=2)

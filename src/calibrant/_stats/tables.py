@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+from calibrant._stats.design import Design, Floats, Ints
 
 _GRID = 5
 
@@ -29,35 +28,36 @@ def varies(values: NDArray[Any]) -> bool:
 
 
 class Crosstab:
-    """Pairs of `x` and `y`. Those with one `unit` are resampled together; `mass` is what each counts for.
+    """Pairs of `x` and `y`, sampled as `design` says. `mass` is how many rows each pair is.
 
     The table also has empty cells on a `grid` of points along each side, where resampling puts its imagined
     item. By default the grid spans what was seen on that side.
     """
 
     def __init__(
-        self, x: Floats, y: Floats, unit: Ints, *, mass: Floats | None = None, grid: Floats | None = None
+        self, x: Floats, y: Floats, design: Design, *, mass: Floats | None = None, grid: Floats | None = None
     ) -> None:
-        self.rows, self.unit = (x, y), unit
+        self.rows = (x, y)
+        self.design = design
         self.mass = np.ones(len(x)) if mass is None else mass
-        points = len(grid) if grid is not None else int(np.clip(min(len(set(x)), len(set(y))), 2, _GRID))
-        along_x, along_y = (
-            tidy(np.linspace(side.min(), side.max(), points)) if grid is None else grid for side in (x, y)
-        )
+        along_x, along_y = _default_grid(x, y) if grid is None else (grid, grid)
+        points = len(along_x)
         self.xs, x_rank = np.unique(np.append(x, np.repeat(along_x, points)), return_inverse=True)
         self.ys, y_rank = np.unique(np.append(y, np.tile(along_y, points)), return_inverse=True)
         cells, cell = np.unique(x_rank * len(self.ys) + y_rank, return_inverse=True)
         self.x_rank, self.y_rank = np.divmod(cells, len(self.ys))
         self.x, self.y = self.xs[self.x_rank], self.ys[self.y_rank]
-        self.cell, on_grid = cell[: len(x)], cell[len(x) :].reshape(points, points)
-        self.agreeing, self.disagreeing = on_grid.diagonal(), on_grid[~np.eye(points, dtype=bool)]
+        self.cell = cell[: len(x)]
+        on_grid = cell[len(x) :].reshape(points, points)
+        self.agreeing = on_grid.diagonal()
+        self.disagreeing = on_grid[~np.eye(points, dtype=bool)]
 
     def __len__(self) -> int:
         return len(self.x)
 
     @cached_property
     def counts(self) -> Floats:
-        return np.bincount(self.cell, self.mass, len(self)).astype(np.float64)[:, None]
+        return np.bincount(self.cell, self.mass * self.design.weight, len(self)).astype(np.float64)[:, None]
 
     def margins(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weight on each distinct x, and on each distinct y."""
@@ -72,6 +72,11 @@ class Crosstab:
     @cached_property
     def merges(self) -> list[tuple[Ints, ...]]:
         return list(_merges(*sorted((self.x_rank, self.y_rank), key=np.max)))
+
+
+def _default_grid(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    points = int(np.clip(min(len(set(x)), len(set(y))), 2, _GRID))
+    return tidy(np.linspace(x.min(), x.max(), points)), tidy(np.linspace(y.min(), y.max(), points))
 
 
 Statistic = Callable[[Crosstab, Floats], Floats]

@@ -17,7 +17,7 @@ from calibrant.metrics._patterns import compiled, find
 from calibrant.metrics._words import UNSPACED, fold, normalised
 
 MatchMode = Literal["all", "any", "none"]
-Unit = Literal["words", "characters", "lines"]
+LengthUnit = Literal["words", "characters", "lines"]
 
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{UNSPACED}]]"
 # A number keeps its sign, points and commas, so that 429 is not found in -429, 429.5 or 1,429; and "can" is
@@ -110,7 +110,7 @@ class Regex(Check):
         return Measurement(float(not self.absent), f"matched {excerpt(match)!r}")
 
 
-def count(text: str, unit: Unit) -> int:
+def count(text: str, unit: LengthUnit) -> int:
     """Words are what stands between spaces and holds a letter or digit. Blank lines are not lines."""
     if unit == "characters":
         return len(unicodedata.normalize("NFC", text))
@@ -125,7 +125,7 @@ class Length(Check):
 
     min: int | None = Field(None, ge=0)
     max: int | None = Field(None, ge=0)
-    unit: Unit = "words"
+    unit: LengthUnit = "words"
 
     def prepare(self, folder: Path) -> None:
         if self.min is None and self.max is None:

@@ -62,7 +62,7 @@ def regex(
 
 
 def length(
-    output: str, *, min: int | None = None, max: int | None = None, unit: _answers.Unit = "words"
+    output: str, *, min: int | None = None, max: int | None = None, unit: _answers.LengthUnit = "words"
 ) -> float:
     """1 if the length is from `min` to `max`, both included, else 0."""
     return _score(_answers.Length, output, min=min, max=max, unit=unit)

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from calibrant._data.items import read_items
-from calibrant._data.labels.reading import match_ids, read_labels, read_winners
+from calibrant._data.labels.ids import match_ids
+from calibrant._data.labels.reading import read_labels, read_winners
 from calibrant._errors import CalibrantError
 from calibrant._scale import Scale
 

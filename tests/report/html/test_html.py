@@ -97,7 +97,7 @@ def test_command_writes_the_report_and_refuses_slips(cli):
 def test_accepted_calibration_shows_the_ceiling_the_confusion_and_the_disagreement(workdir):
     calibration = calibrated([1, 2, 3] * 20, [1, 2, 3] * 19 + [3, 2, 3], ("ana", "ben"))
     text = words(written(calibration))
-    assert "Accepted. The judge agrees with the raters well enough on quality." in text
+    assert "Accepted. The judge agrees with the raters well enough on quality and the verdict." in text
     assert "Human ceiling 1.00" in text
     assert "Raters 1: 19, 0, 0; Raters 2: 0, 20, 0; Raters 3: 1, 0, 20" in text
     assert "Text 57 Raters 3 Right. ana: 3, ben: 3 Judge 1 Wrong. It earns 1." in text

@@ -3,13 +3,13 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from statistics import multimode
 from typing import NamedTuple
 
 from calibrant._data.cells import as_id, reach
-from calibrant._data.labels.ids import bare_id, match_ids, one_spelling, spell_ids
+from calibrant._data.labels.ids import bare_id, one_spelling
 from calibrant._data.labels.label import Label, Labels, VerdictLabel, labelled_twice, without_repeats
 from calibrant._data.labels.shapes import LABEL_NAMES, Shape, find_shape, lookalikes
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
@@ -22,8 +22,6 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._notices import warn
 from calibrant._scale import Scale
-
-__all__ = ["Label", "Labels", "match_ids", "read_labels", "read_winners", "spell_ids"]
 
 
 class _Cell(NamedTuple):
@@ -120,6 +118,12 @@ def _open(
         raise CalibrantError(
             f"{records.name} holds a judge's results, not {what} in a table. Give it as --scores."
         )
+    if what != "scores" and _is_export(columns.names):
+        raise CalibrantError(
+            f"{records.name} holds the judge's own scores, as --export writes them, "
+            "and not labels. Give it as "
+            "--scores. Labels must come from people who have not seen the scores: run `calibrant label`."
+        )
     shape = find_shape(columns, wanted)
     # The map may be meant for the labels, and a judge's scores need no rater.
     if what != "scores" and "rater" in columns.unmet and not columns.find("rater", LABEL_NAMES["rater"]):
@@ -128,6 +132,17 @@ def _open(
     if records.id_column is None and _OUTPUTS.isdisjoint(map(fold, (*columns.names, *columns.mapped))):
         raise _no_id_column(columns)
     return records, shape
+
+
+def _is_export(names: Collection[str]) -> bool:
+    """Whether it has the columns that Calibrant writes for a result, even with some of them removed."""
+    for name in names:
+        criterion, _, key = name.rpartition(".")
+        if key == "level" and f"{criterion}.status" in names:
+            return True
+        if key in ("level", "status") and {"verdict", "overall"} <= set(names):
+            return True
+    return False
 
 
 def _no_id_column(columns: Columns) -> CalibrantError:

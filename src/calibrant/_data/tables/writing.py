@@ -92,9 +92,7 @@ def _write_workbook(path: StrPath, rows: Iterable[Sequence[Any]], title: str) ->
             sheet.close()  # left open after an error, it complains when it is collected
         book.save(file)
     if cut:
-        warn(
-            f"The export cuts {counted(cut, 'cell')} at {_LONGEST_CELL:,} characters. A .csv file cuts none."
-        )
+        warn(f"{path} cuts {counted(cut, 'cell')} at {_LONGEST_CELL:,} characters. A .csv file cuts none.")
 
 
 def _fill_worksheet(sheet: Any, rows: Iterable[Sequence[Any]]) -> int:

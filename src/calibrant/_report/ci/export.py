@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from calibrant._data.tables.writing import MOST_WORKSHEET_ROWS, write_table, xml_safe
+from calibrant._data.tables.writing import MOST_WORKSHEET_ROWS, write_table
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._results.run import Run, flat_row
-
-__all__ = ["check_export", "export", "xml_safe"]
 
 
 def check_export(path: StrPath) -> None:

@@ -2,8 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from calibrant._data.tables.writing import xml_safe
 from calibrant._release.gate import Gate
-from calibrant._report.ci.export import xml_safe
 from calibrant._report.text import gate as gate_text
 from calibrant._report.text.verdict import headline, shortcomings
 from calibrant._results.run import Run, heading_of
@@ -14,7 +14,7 @@ _TAGS = {"fail": "failure", "undetermined": "error", "inconclusive": "error", "n
 
 def junit_xml(run: Run, gate: Gate) -> str:
     root = Element("testsuites", name="calibrant")
-    if gate.requirements or gate.acceptance_required:
+    if gate_text.is_shown(gate):
         _add_gate(SubElement(root, "testsuite", name=f"{run.rubric.name}.gate"), gate)
     items = SubElement(root, "testsuite", name=run.rubric.name)
     for result in run:
@@ -48,6 +48,8 @@ def _add_gate(suite: Element, gate: Gate) -> None:
     for own in gate.requirements:
         message = f"found {gate_text.found(own)}" + (f"; {own.note}" if own.note else "")
         _add_case(suite, gate_text.requirement_name(own), own.decision, message)
+    if gate.partial:
+        _add_case(suite, "the run is whole", "inconclusive", gate.partial)
     if gate.acceptance_required:
         outcome = "fail" if gate.unaccepted else "pass"
         _add_case(suite, _ACCEPTED, outcome, f"acceptance: {gate.unaccepted}")

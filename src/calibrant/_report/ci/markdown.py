@@ -40,7 +40,7 @@ def grid(headers: Sequence[str], rows: Sequence[Iterable[object]], left: int = 1
 
 def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
     summary = summary_of(run, by)
-    gated = bool(gate.requirements) or gate.acceptance_required
+    gated = gate_text.is_shown(gate)
     blocks = [
         f"## {escaped(run.rubric.name)}" + (f": gate {gate.decision}" if gated else ""),
         f"**Pass rate {with_interval(summary.pass_rate, '.1%')}** of {counted(summary.items, 'item')}: "
@@ -48,10 +48,8 @@ def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
         f"Acceptance: **{run.acceptance}**.",
     ]
     if gate.requirements:
-        unmet_first = sorted(
-            gate_text.rows(gate), key=lambda row: (row[1] != "fail", row[1] != "inconclusive")
-        )
-        blocks += [f"The gate decides {gate_text.basis(gate)}.", grid(gate_text.HEADERS, unmet_first, left=2)]
+        blocks.append(f"The gate decides {gate_text.basis(gate)}. {escaped(gate_text.coverage(gate), 2000)}")
+        blocks.append(grid(gate_text.HEADERS, gate_text.rows(gate), left=2))
     notes = (
         *gate_text.notes(gate),
         *drift_notes(heading_of(run).signature),

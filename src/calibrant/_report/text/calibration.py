@@ -1,266 +1,175 @@
-"""A calibration for the terminal: the decision, the figures behind it, and what to do next."""
+"""A calibration for the terminal: the decision, why, and what to do next."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from textwrap import fill
-
-from rich.console import RenderableType
 from rich.text import Text
 
-from calibrant._calibration.result import Calibration, CriterionCalibration, Disagreement, Gated
-from calibrant._errors import counted, excerpt, listed
+from calibrant._calibration.advice import more_labels
+from calibrant._calibration.result import Calibration, Gated, VerdictCalibration
+from calibrant._errors import counted, listed
 from calibrant._report.figures import usage_line, with_interval
-from calibrant._report.text.terminal import plain, status, table
-from calibrant._scale import TOLERANCE
-from calibrant._stats.agreement import NO_LEVELS, Confusion
+from calibrant._report.text.calibration_detail import (
+    Parts,
+    baselines_section,
+    calibration_detail,
+    revision_section,
+)
+from calibrant._report.text.terminal import plain, status, table, wrapped
 from calibrant._stats.figure import Figure
 
-_WIDTH = 100
-_SHOWN = 3  # disagreements for each criterion
-_MOST_LEVELS = 11  # in a confusion matrix
-
-Parts = Iterator[RenderableType]
-Criteria = Mapping[str, CriterionCalibration]
+_MOST_REASONS = 4
+_HEADERS = ("", "decision", "statistic", "n", "value [95% interval]", "deciding bound", "needs")
 
 
-def calibration_text(found: Calibration) -> Parts:
-    """The decision opens it and closes it, since a long output leaves only its end on the screen."""
-    criteria = {name: own for name, own in found.criteria.items() if own.n}
-    parts: dict[str, Gated] = {**found.criteria, "verdict": found.verdict}
+def calibration_text(found: Calibration, *, verbose: bool = False) -> Parts:
     yield _headline(found)
-    yield _wrapped(_scope(found))
-    yield from _section("Agreement", _agreement(criteria))
-    yield from _section("Item verdict", _verdict(found))
-    ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
-    yield from _section(ceiling, _ceiling(criteria))
-    yield from _section("Baselines, by Spearman", _baselines(criteria))
-    yield from _section("Before and after alignment", _alignment(found, criteria))
-    yield from _section("Before and after this revision", _revision(found, parts))
-    for name, own in parts.items():
-        revised = found.split == "dev" and (own.decision or name in criteria)
-        if own.n and (own.decision in ("rejected", "inconclusive") or revised):
-            yield from _section(f"Where the judge differs on {name}", _differences(own))
-    yield from _section("Gate: every lower bound must reach its minimum", _gate(parts))
-    yield ""
-    yield _headline(found)
-    yield from _next_steps(found, parts)
+    yield from _every_reason(found) if verbose else _main_reasons(found)
+    yield from _gate(found, verbose)
+    yield wrapped(_scope(found))
+    if verbose:
+        yield from calibration_detail(found)
+        yield ""
+        yield _headline(found)  # a long output leaves only its end on the screen
+    elif asked_for := [*baselines_section(found), *revision_section(found)]:
+        yield from [*asked_for, ""]
+    if found.usage and found.usage.calls + found.usage.cached:
+        yield usage_line(found.usage)
+    yield from _record(found)
 
 
 def _headline(found: Calibration) -> Text:
-    caveat = " (on model-labelled items)" if found.model_labelled else ""
-    caveat += " on the dev half" if found.split == "dev" else ""
-    return plain(f"{found.rubric.name}: ", "bold").append(status(found.decision)).append(caveat)
+    headline = plain(f"{found.rubric.name}: ", "bold").append(status(found.decision))
+    if found.model_labelled:
+        headline.append(" (on model-labelled items)")
+    if found.split == "dev":
+        headline.append(" on the dev half")
+    return headline
+
+
+def _general_reasons(found: Calibration) -> Parts:
+    """Those that concern no one part."""
+    of_parts = {f"{name}: {reason}" for name, part in found.parts.items() for reason in part.reasons}
+    for reason in found.reasons:
+        if reason not in of_parts:
+            yield wrapped(f"{reason[0].upper()}{reason[1:]}.", "  ", "  ")
+    if not of_parts:
+        yield from map(_advice, found.advice)
+
+
+def _every_reason(found: Calibration) -> Parts:
+    yield from _general_reasons(found)
+    for name, part in sorted(found.parts.items(), key=lambda entry: entry[1].decision != found.decision):
+        if part.reasons:
+            yield wrapped(f"{name}: {'; '.join(part.reasons)}.", "  ", "    ")
+        if part.advice:
+            yield _advice(" ".join(part.advice))
+
+
+def _main_reasons(found: Calibration) -> Parts:
+    """The first reason of each part that decided, with what several share said once."""
+    yield from _general_reasons(found)
+    deciding = {name: part for name, part in found.parts.items() if part.decision == found.decision}
+    sharing: dict[str, list[str]] = {}
+    for name, part in deciding.items():
+        if part.reasons:
+            sharing.setdefault(part.reasons[0], []).append(name)
+    for reason, names in list(sharing.items())[:_MOST_REASONS]:
+        yield wrapped(f"{listed(names, 4)}: {reason}.", "  ", "    ")
+    if len(sharing) > _MOST_REASONS:
+        yield f"  And {len(sharing) - _MOST_REASONS} more."
+    if sharing:
+        yield _advice(_main_advice(found, deciding))
+
+
+def _main_advice(found: Calibration, deciding: dict[str, Gated]) -> str:
+    if found.verdict.diagnosis and list(deciding) == ["verdict"]:
+        return " ".join(found.verdict.advice)
+    forecast = found.forecast
+    needs_groups = found.sampling.plan is None and any(part.groups for part in deciding.values())
+    if forecast and len(deciding) > 1 and not needs_groups:
+        return more_labels(forecast, found.sampling)
+    # What needs the most labels, or cannot be settled by any, holds up the rest.
+    name, part = max(deciding.items(), key=lambda entry: entry[1].more_labels or float("inf"))
+    subject = f"{name}: " if len(deciding) > 1 else ""
+    return subject + " ".join(part.advice)
+
+
+def _advice(words: str) -> Text:
+    return plain(wrapped(words, "  -> ", "     "), "cyan")
+
+
+def _gate(found: Calibration, verbose: bool) -> Parts:
+    rows = []
+    for name, part in found.parts.items():
+        statistics = part.deciding
+        if statistics and not verbose:
+            statistics = [min(statistics, key=lambda statistic: _room(part, statistic))]
+        for index, statistic in enumerate(statistics):
+            first = (name, status(part.decision or "")) if index == 0 else ("", "")
+            rows.append((*first, *_cells(part, statistic)))
+    yield ""
+    if rows:
+        yield table(_HEADERS, rows, left=3)
+        yield ""
+
+
+def _room(part: Gated, statistic: str) -> float:
+    """How far its bound is on the good side of its limit."""
+    bounds = part.figures[statistic].bounds
+    if bounds is None:
+        return -float("inf")
+    if isinstance(part, VerdictCalibration) and statistic == "gap":
+        return (part.allowed_gap or 0.0) - max(-bounds.low, bounds.high)
+    return bounds.low - part.minimums[statistic]
+
+
+def _cells(part: Gated, statistic: str) -> tuple[str, ...]:
+    figure, count = part.figures[statistic], f"{part.n:,}"
+    if isinstance(part, VerdictCalibration) and statistic == "gap":
+        bound = _gap_bound(figure, part.allowed_gap or 0.0)
+        return "pass-rate gap", count, with_interval(figure, "+.1%"), bound, f"{part.allowed_gap:.0%}"
+    least = part.minimums[statistic]
+    bound = ""
+    if figure.bounds and figure.bounds.high < least:
+        bound = f"at most {figure.bounds.high:z.2f}"
+    elif figure.bounds:
+        bound = f"at least {figure.bounds.low:z.2f}"
+    return statistic, count, with_interval(figure), bound, f"{least:g}"
+
+
+def _gap_bound(gap: Figure, allowed: float) -> str:
+    if gap.bounds is None:
+        return ""
+    low, high = gap.bounds
+    if max(low, -high) > allowed:
+        return f"at least {max(low, -high):.1%}"
+    return f"within {max(-low, high):.1%}"
 
 
 def _scope(found: Calibration) -> str:
+    judge = f"{'Judge' if len(found.judges) == 1 else 'Panel'}: {listed(found.judges)}"
+    if found.alignment:
+        judge += ", aligned, with figures out of fold"
     items = counted(found.labels.items, "model-labelled item" if found.model_labelled else "labelled item")
-    groups = max((own.groups or 0 for own in (*found.criteria.values(), found.verdict)), default=0)
-    judge = "Judge" if len(found.judges) == 1 else "Panel"
-    return (
-        f"{judge}: {listed(found.judges)}{', aligned, with figures out of fold' if found.alignment else ''}. "
-        f"{items}{f' of the {found.split} half' if found.split else ''}"
-        f"{' in ' + counted(groups, 'group') if groups else ''}, "
-        f"{counted(len(found.labels.raters), 'rater')}. Intervals are 95%."
-    )
-
-
-def _section(title: str, body: Iterable[RenderableType]) -> Parts:
-    if parts := list(body):
-        yield ""
-        yield plain(title, "bold underline")
-        yield from parts
-
-
-def _gate(parts: Mapping[str, Gated]) -> Parts:
-    rows = []
-    for name, own in parts.items():
-        for index, (statistic, least) in enumerate(own.minimums.items()):
-            first = (name, status(own.decision or ""), f"{own.n:,}") if index == 0 else ("", "", "")
-            figure = own.figures[statistic]
-            rows.append(
-                (*first[:2], statistic, first[2], with_interval(figure), f"{least:g}", _met(figure, least))
-            )
-    if rows:
-        yield table(("", "decision", "statistic", "n", "value", "minimum", ""), rows, left=3)
-
-
-def _met(figure: Figure, least: float) -> Text:
-    if figure.low is not None and figure.low >= least - TOLERANCE:
-        return plain("met", "green")
-    if figure.high is not None and figure.high < least - TOLERANCE:
-        return plain("under", "red")
-    return plain("open", "yellow")
-
-
-def _agreement(criteria: Criteria) -> Parts:
-    """A column for each criterion, in as many tables as the width needs."""
-    columns = {name: _figures(own) for name, own in criteria.items()}
-    names = list(columns)
-    for start in range(0, len(names), 4):
-        some = names[start : start + 4]
-        rows = dict.fromkeys(row for name in some for row in columns[name])
-        grid = table(("", *some), ([row, *(columns[name].get(row, "") for name in some)] for row in rows))
-        grid.padding, grid.collapse_padding = (0, 0, 0, 1), True
-        yield grid
-    for name, own in criteria.items():
-        for note in dict.fromkeys(f.note for f in own.figures.values() if f.note not in (None, NO_LEVELS)):
-            yield _wrapped(f"Note on {name}: {note}.")
-
-
-def _figures(own: CriterionCalibration) -> dict[str, str]:
-    cells = {"n": f"{own.n:,}" + (f" + {own.unscored:,} unscored" if own.unscored else "")}
-    cells |= {name: _tight(f) for name, f in own.figures.items() if own.confusion or f.value is not None}
-    if own.within_group:
-        cells["within groups"] = _tight(own.within_group.spearman)
-    if own.length_bias:
-        cells["length bias"] = _tight(own.length_bias)
-    return cells
-
-
-def _tight(figure: Figure) -> str:
-    return with_interval(figure).replace(", ", ",")
-
-
-def _verdict(found: Calibration) -> Parts:
-    verdict = found.verdict
-    if verdict.pass_rate is None or verdict.judge_pass_rate is None:
-        if verdict.n:
-            yield "The labels settle too few verdicts to give a pass rate: some criteria lack labels."
-        return
-    undetermined = f", with {verdict.unscored:,} undetermined" if verdict.unscored else ""
-    yield (
-        f"The labels pass {verdict.pass_rate:.0%} of {counted(verdict.n + verdict.unscored, 'item')}, and "
-        f"the judge {verdict.judge_pass_rate:.0%}{undetermined}."
-    )
-    tpr, tnr, kappa = (with_interval(verdict.figures[name]) for name in ("tpr", "tnr", "kappa"))
-    yield f"True-pass rate {tpr}, true-fail rate {tnr}, kappa {kappa}."
-    for note in dict.fromkeys(figure.note for figure in verdict.figures.values() if figure.note):
-        yield _wrapped(f"Note: {note}.")
-
-
-def _ceiling(criteria: Criteria) -> Parts:
-    rows = []
-    for name, own in criteria.items():
-        if own.humans:
-            rate = own.alt_test and own.alt_test.winning_rate
-            figures = (own.humans.alpha, own.humans.spearman, own.humans.judge_spearman)
-            rows.append((name, *map(with_interval, figures), "" if rate is None else f"{rate:.0%}"))
-    if rows:
-        yield table(("", "alpha", "rater v others", "judge v the same", "alt-test wins"), rows)
-
-
-def _baselines(criteria: Criteria) -> Parts:
-    rows = []
-    for name, own in criteria.items():
-        if own.baselines:
-            rows.append((name, "judge", f"{own.n:,}", with_interval(own.figures["spearman"]), ""))
-        for baseline in own.baselines:
-            title = baseline.name + (f" v {baseline.against}" if baseline.against else "")
-            title += ", reversed" * baseline.reversed
-            figures = with_interval(baseline.spearman), with_interval(baseline.difference, "+.2f")
-            rows.append(("", title, f"{baseline.n:,}", *figures))
-    if rows:
-        yield table(("", "", "n", "spearman", "judge's lead"), rows, left=2)
-
-
-def _alignment(found: Calibration, criteria: Criteria) -> Parts:
-    if found.alignment is None:
-        return
-    statistics = ("weighted_kappa", "exact", "mae", "bias")
-    aligned = {name: own for name, own in criteria.items() if name in found.alignment.criteria}
-    rows = [
-        (name, *(_change(own.unaligned or {}, own, key) for key in statistics))
-        for name, own in aligned.items()
-    ]
-    yield table(("", *statistics), rows)
-    if len(found.judges) > 1:
-        curves = found.alignment.criteria
-        weights = [
-            (excerpt(judge[-40:], 40), *(f"{curves[name].weights[index]:.2f}" for name in aligned))
-            for index, judge in enumerate(found.judges)
-        ]
-        yield ""
-        yield table(("weights", *aligned), weights)
-
-
-def _revision(found: Calibration, parts: Mapping[str, Gated]) -> Parts:
-    if found.before is None:
-        return
-    yield _wrapped(f"Changed: {listed(found.before.changes, 6)}.")
-    rows = [
-        (name, statistic, _change(found.before.figures[name], own, statistic))
-        for name, own in parts.items()
-        if name in found.before.figures and own.n
-        for statistic in own.minimums or ["kappa" if name == "verdict" else "spearman"]
-    ]
-    yield table(("", "statistic", "before -> after"), rows, left=2)
-
-
-def _change(before: Mapping[str, float | None], own: Gated, statistic: str) -> str:
-    values = before.get(statistic), own.figures[statistic].value
-    return " -> ".join("none" if value is None else f"{value:z.2f}" for value in values)
-
-
-def _differences(own: Gated) -> Parts:
-    if own.confusion and len(own.confusion.levels) <= _MOST_LEVELS:
-        yield _confusion(own.confusion)
-    for disagreement in own.disagreements[:_SHOWN]:
-        yield from _disagreement(disagreement)
-
-
-def _confusion(confusion: Confusion) -> RenderableType:
-    rows = (
-        (
-            level,
-            *(
-                plain(f"{count:,}" if count else ".", "bold" * (row == column))
-                for column, count in enumerate(counts)
-            ),
+    if found.split:
+        items += f" of the {found.split} half"
+    if groups := max(part.groups or 0 for part in found.parts.values()):
+        items += f" in {counted(groups, 'group')}"
+    sampling = found.sampling
+    bounds = "The one-sided 5% bounds decide."
+    if sampling.plan:
+        bounds = (
+            f"Round {sampling.round} of at most {sampling.rounds}, weighted to the "
+            f"pool of {sampling.pool:,}. "
+            f"The one-sided bounds decide, at {sampling.tails.accept:.1%} now for 5% over all rounds."
         )
-        for row, (level, counts) in enumerate(zip(confusion.levels, confusion.counts, strict=True))
-    )
-    return table(("label \\ judge", *map(str, confusion.levels)), rows)
+    return f"{judge}. {items}, {counted(len(found.labels.raters), 'rater')}. {bounds}"
 
 
-def _disagreement(own: Disagreement) -> Parts:
-    def short(label: object) -> str:
-        return f"{label:.2f}" if isinstance(label, float) else str(label)
-
-    where = excerpt(own.id, 40) + (f", step {own.step}" if own.step else "")
-    judged = short(own.score if own.level is None else own.level)
-    yield plain(where, "bold").append(
-        plain(
-            f": judge {judged}, labels {listed(map(short, own.labels.values() or [own.label]), 8)}",
-            "not bold",
-        )
-    )
-    if output := own.texts.get("output"):
-        yield plain(f"  output: {excerpt(output, _WIDTH - 10)}", "dim")
-    if own.reason:
-        yield _wrapped(f"reason: {excerpt(own.reason, 2 * _WIDTH - 30)}", "  ", " " * 10)
-    for rater, note in own.notes.items():
-        yield _wrapped(f"{excerpt(rater, 30)} noted: {excerpt(note, 2 * _WIDTH - 50)}", "  ", " " * 10)
-
-
-def _next_steps(found: Calibration, parts: Mapping[str, Gated]) -> Parts:
-    open_parts = {name: own for name, own in parts.items() if own.reasons}
-    for reason in found.reasons:
-        if not any(reason.startswith(f"{name}: ") for name in open_parts):
-            yield _wrapped(f"{reason[0].upper()}{reason[1:]}.", "  ", "  ")
-    for name, own in sorted(open_parts.items(), key=lambda entry: entry[1].decision != found.decision):
-        yield _wrapped(f"{name}: {'; '.join(own.reasons)}.", "  ", "    ")
-        if own.advice:
-            yield plain(_wrapped(" ".join(own.advice), "    -> ", "       "), "cyan")
-    if not open_parts:
-        yield from (_wrapped(words, "  -> ", "     ") for words in found.advice)
-    if found.usage and found.usage.calls + found.usage.cached:
-        yield usage_line(found.usage)
-    if found.record:
-        yield f"Record: {found.record}" + (". Commit it with the rubric." * (found.decision == "accepted"))
+def _record(found: Calibration) -> Parts:
+    if found.record and found.decision == "accepted":
+        yield f"Record: {found.record}. Commit it with the rubric."
+    elif found.record:
+        yield f"Record: {found.record}"
     elif found.split == "dev":
         yield f"No record: revision {found.revisions} on the dev half. Decide once, with --split test."
     elif found.signature is None:
         yield "No record: a table of scores does not name its judge. Use --judge or a results file."
-
-
-def _wrapped(text: str, first: str = "", later: str = "") -> str:
-    return fill(text, _WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)

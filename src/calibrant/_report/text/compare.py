@@ -6,6 +6,7 @@ from rich.console import RenderableType
 
 from calibrant._errors import counted, excerpt, listed
 from calibrant._release.comparison import Comparison, Difference, DropFinding
+from calibrant._release.wholeness import with_remedy
 from calibrant._report.ci.markdown import escaped, grid
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import plain, status, table
@@ -85,6 +86,8 @@ def _sentences(comparison: Comparison) -> Iterator[str]:
         yield f"No regression is shown. The pass rate may still have fallen by up to {-low * 100:.1f} points."
     elif comparison:
         yield "No regression is shown."
+    if comparison.partial:
+        yield f"The runs are not whole: {with_remedy('; '.join(comparison.partial))}."
     for finding, sentence in _SENTENCES.items():
         if names := comparison.found(finding):
             yield sentence.format(listed(map(_spoken, names), 10))

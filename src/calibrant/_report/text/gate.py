@@ -1,14 +1,20 @@
 """A gate's outcome in words, for the terminal, Markdown and JUnit."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 from rich.console import RenderableType
 
-from calibrant._errors import counted
-from calibrant._release.gate import Gate, Requirement
+from calibrant._errors import counted, listed
+from calibrant._release.gate import Gate
+from calibrant._release.requirements import Requirement
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import plain, status, table
 
 HEADERS = ("requirement", "decision", "found", "items", "errors", "n/a")
 
+_MOST_ROWS = 10
+_MOST_REASONS = 5
 _UNACCEPTED = {
     "none": "This judge had no acceptance record when it scored the run",
     "stale": "This judge's acceptance record is stale",
@@ -21,7 +27,8 @@ def requirement_name(requirement: Requirement) -> str:
     """`pass rate at least 90%`, or `topic=billing: accuracy at least 2.5`."""
     where = "{}={}: ".format(*requirement.slice) if requirement.slice else ""
     if requirement.criterion is None:
-        return f"{where}pass rate at least {requirement.minimum * 100:g}%"
+        whose = "people's " if requirement.basis == "labels" else ""
+        return f"{where}{whose}pass rate at least {requirement.minimum * 100:g}%"
     side = "most" if requirement.lower_is_better else "least"
     return f"{where}{requirement.criterion} at {side} {requirement.minimum:g}"
 
@@ -31,15 +38,14 @@ def found(requirement: Requirement) -> str:
 
 
 def rows(gate: Gate) -> list[tuple[str, ...]]:
-    return [
-        (
-            requirement_name(own),
-            own.decision.replace("not_applicable", "n/a"),
-            found(own),
-            *(f"{count:,}" for count in (own.items, own.errors, own.not_applicable)),
-        )
-        for own in gate.requirements
-    ]
+    """The requirements that are not met come first."""
+    order = {"fail": 0, "inconclusive": 1}
+    cells = []
+    for requirement in sorted(gate.requirements, key=lambda one: order.get(one.decision, len(order))):
+        decision = requirement.decision.replace("not_applicable", "n/a")
+        counts = [f"{n:,}" for n in (requirement.items, requirement.errors, requirement.not_applicable)]
+        cells.append((requirement_name(requirement), decision, found(requirement), *counts))
+    return cells
 
 
 def basis(gate: Gate) -> str:
@@ -52,28 +58,45 @@ def acceptance_note(acceptance: str) -> str:
 
 def notes(gate: Gate) -> list[str]:
     """Why requirements are open, those with one cause together, and what the judge's standing means."""
-    open_for: dict[str, list[Requirement]] = {}
-    for own in gate.requirements:
-        if own.decision == "inconclusive" and own.note:
-            open_for.setdefault(own.note, []).append(own)
-    lines = [
-        f"{counted(len(same), 'requirement')} {'is' if len(same) == 1 else 'are'} inconclusive ({note})."
-        for note, same in open_for.items()
-    ]
+    lines = [f"The run is not whole: {gate.partial}."] if gate.partial else []
+    open_for = Counter(one.note for one in gate.requirements if one.decision == "inconclusive" and one.note)
+    for note, count in open_for.most_common(_MOST_REASONS):
+        lines.append(f"{counted(count, 'requirement is', 'requirements are')} inconclusive ({note}).")
+    by_judge = any(requirement.basis == "judge" for requirement in gate.requirements)
     if gate.unaccepted and gate.acceptance_required:
         lines.append(f"{_UNACCEPTED[gate.unaccepted]}, and the gate requires an accepted one.")
         lines.append("If you have calibrated since, score again: the calls come from the cache.")
-    elif gate.unaccepted and gate.requirements:
+    elif gate.unaccepted and by_judge:
         lines.append(f"{acceptance_note(gate.unaccepted)} --require-accepted makes that a failure.")
     return lines
 
 
-def gate_parts(gate: Gate) -> list[RenderableType]:
-    if not gate.requirements and not gate.acceptance_required:
-        return []
+def is_shown(gate: Gate) -> bool:
+    """Whether anything was asked of it, or it has something to say."""
+    return bool(gate.requirements or gate.acceptance_required or gate.partial)
+
+
+def coverage(gate: Gate) -> str:
+    if set(gate.coverage.values()) == {gate.items}:
+        return f"Every criterion judged all {counted(gate.items, 'item')}."
+    counts = (f"{name} {count:,}" for name, count in gate.coverage.items())
+    return f"Items judged, of {gate.items:,}: {listed(counts)}."
+
+
+def gate_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
+    """The decision, why, and the requirements."""
     title = plain("Gate: ").append(status(gate.decision))
-    if not gate.requirements:
-        return ["", title, *notes(gate)]
-    grid = table(HEADERS, ((name, status(word), *rest) for name, word, *rest in rows(gate)), left=2)
     refused = gate.unaccepted and gate.acceptance_required
-    return ["", grid, "", title if refused else title.append(f", {basis(gate)}"), *notes(gate)]
+    if gate.requirements and not refused and not gate.partial:
+        title.append(f", {basis(gate)}")
+    yield title
+    for note in notes(gate):
+        yield f"  {note}"
+    if not gate.requirements:
+        return
+    every = rows(gate)
+    shown = every if verbose else every[:_MOST_ROWS]
+    yield ""
+    yield table(HEADERS, ((name, status(word), *rest) for name, word, *rest in shown), left=2)
+    if len(shown) < len(every):
+        yield f"and {len(every) - len(shown):,} more; --verbose shows all."

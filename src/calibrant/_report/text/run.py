@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import RenderableType
+from rich.text import Text
 
 from calibrant._errors import counted, excerpt, listed
 from calibrant._report.figures import usage_line, with_interval
@@ -15,51 +16,72 @@ from calibrant._rubric.schema import Criterion
 from calibrant._stats.figure import Figure
 
 _MOST_SLICES = 40
+_FEW_SLICES = 10
+_MOST_NOTES = 4
 _MOST_MEANS_BESIDE_SLICES = 3
 
 
-def run_parts(run: Run, by: Sequence[str] = ()) -> Iterator[RenderableType]:
+def run_parts(run: Run, by: Sequence[str] = (), *, verbose: bool = False) -> Iterator[RenderableType]:
     heading, whole = heading_of(run), summary_of(run, by)
     judges = heading.signature.judgment.judges
-    judged_by = (
-        f", judged by {listed(f'{judge.model} ({judge.method})' for judge in judges)}" if judges else ""
-    )
-    yield plain(run.rubric.name, "bold").append(
-        plain(f": {counted(whole.items, 'item')}{judged_by}", "not bold")
-    )
+    yield pass_rate_line(run, whole)
     yield ""
     headers = ("criterion", "scale", "weight", "mean [95% interval]", "under floor", "errors", "n/a")
     yield table(headers, (_criterion_row(c, whole.criteria[c.name]) for c in run.rubric.criteria), left=2)
+    yield from slice_parts(whole, verbose=verbose)
     yield ""
-    verdicts = f"{whole.passed:,} pass, {whole.failed:,} fail, {whole.undetermined:,} undetermined"
-    yield plain(f"Pass rate {with_interval(whole.pass_rate, '.1%')}", "bold").append(
-        f": {verdicts}", "not bold"
-    )
-    for column, slices in whole.slices.items():
-        yield ""
-        yield from _slices(column, slices)
-    notes = [
-        *_notes(run, whole),
-        *(line for name, own in heading.corpus.items() for line in _corpus(name, own)),
-    ]
-    yield from ["", *notes] if notes else []
-    yield ""
+    notes = list(_notes(run, whole))
+    for name, figures in heading.corpus.items():
+        notes += _corpus(name, figures)
+    shown = notes if verbose else notes[:_MOST_NOTES]
+    yield from shown
+    if len(shown) < len(notes):
+        yield f"and {len(notes) - len(shown):,} more; --verbose shows all."
     if judges:
-        yield usage_line(heading.usage)
-    yield from acceptance_parts(
-        heading.acceptance, judged=bool(judges), aligned=bool(heading.signature.verdict.alignment)
-    )
+        names = listed(f"{judge.model} ({judge.method})" for judge in judges)
+        yield f"Judged by {names}: {usage_line(heading.usage)}"
+    aligned = bool(heading.signature.verdict.alignment)
+    yield acceptance_line(heading.acceptance, judged=bool(judges), aligned=aligned)
+    for warning in heading.acceptance.warnings:
+        yield plain(warning, "yellow")
 
 
-def acceptance_parts(acceptance: Acceptance, *, judged: bool, aligned: bool) -> Iterator[RenderableType]:
-    unchecked = "This judge has not been checked against labels: run `calibrant calibrate`."
-    said = {
-        "none": unchecked if judged else "Metrics need none.",
-        "stale": f"Changed since calibration: {'; '.join(acceptance.changes)}.",
-        "accepted": "",
-    }.get(acceptance.status, "Do not rest a release on these numbers.")
-    said += " Scores are aligned by the record." if aligned else ""
-    yield plain("Acceptance: ").append(status(acceptance.status)).append(plain(f". {said.strip()}".rstrip()))
+def pass_rate_line(run: Run, whole: Summary) -> Text:
+    verdicts = f"{whole.passed:,} pass, {whole.failed:,} fail, {whole.undetermined:,} undetermined"
+    line = plain(f"{run.rubric.name}: {counted(whole.items, 'item')}. ")
+    return line.append(f"Pass rate {with_interval(whole.pass_rate, '.1%')}", "bold").append(f": {verdicts}")
+
+
+def slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
+    """Where they do not all fit, the slices with the lowest pass rates are the ones shown."""
+    most = _MOST_SLICES if verbose else _FEW_SLICES
+    for column, slices in whole.slices.items():
+        lowest = sorted(slices, key=lambda value: slices[value].pass_rate.value or 0.0)[:most]
+        shown = {value: part for value, part in slices.items() if value in lowest}
+        yield ""
+        yield _pass_rates(column, shown)
+        if verbose:
+            yield from _means(column, shown)
+        if len(shown) < len(slices):
+            yield f"and {len(slices) - len(shown):,} more with no lower a pass rate; --json has them all."
+
+
+def acceptance_line(acceptance: Acceptance, *, judged: bool, aligned: bool) -> Text:
+    line = plain("Acceptance: ").append(status(acceptance.status))
+    if acceptance.record:
+        line.append(plain(f", by {acceptance.record}"))
+    sentences = []
+    if acceptance.status == "none" and judged:
+        sentences.append("No record was found, so this judge has not been checked against labels.")
+    elif acceptance.status == "none":
+        sentences.append("Metrics need none.")
+    elif acceptance.status == "stale":
+        sentences.append(f"Changed since calibration: {'; '.join(acceptance.changes)}.")
+    elif acceptance.status != "accepted":
+        sentences.append("Do not rest a release on these numbers.")
+    if aligned:
+        sentences.append("Scores are aligned by the record.")
+    return line.append(plain(" ".join([".", *sentences])))
 
 
 def _criterion_row(criterion: Criterion, figures: CriterionSummary) -> list[object]:
@@ -83,35 +105,32 @@ def _criterion_row(criterion: Criterion, figures: CriterionSummary) -> list[obje
     ]
 
 
-def _slices(column: str, slices: Mapping[str, Summary]) -> Iterator[RenderableType]:
-    shown = dict(list(slices.items())[:_MOST_SLICES])
-    names = list(next(iter(shown.values())).criteria)
-    rows = [
-        (
-            excerpt(value, 40),
-            f"{part.items:,}",
-            with_interval(part.pass_rate, ".1%"),
-            f"{part.undetermined:,}",
-        )
-        for value, part in shown.items()
-    ]
-    yield table((column, "items", "pass rate", "undetermined"), rows)
+def _pass_rates(column: str, slices: Mapping[str, Summary]) -> RenderableType:
+    rows = []
+    for value, part in slices.items():
+        pass_rate = with_interval(part.pass_rate, ".1%")
+        rows.append((excerpt(value, 40), f"{part.items:,}", pass_rate, f"{part.undetermined:,}"))
+    return table((column, "items", "pass rate", "undetermined"), rows)
+
+
+def _means(column: str, slices: Mapping[str, Summary]) -> Iterator[RenderableType]:
+    names = list(next(iter(slices.values())).criteria)
     for start in range(0, len(names), _MOST_MEANS_BESIDE_SLICES):
         some = names[start : start + _MOST_MEANS_BESIDE_SLICES]
-        means = (
-            [excerpt(value, 40), *(_mean(part.criteria[name]) for name in some)]
-            for value, part in shown.items()
-        )
+        rows = []
+        for value, part in slices.items():
+            rows.append([excerpt(value, 40), *(_mean(part.criteria[name]) for name in some)])
         yield ""
-        yield table((column, *some), means)
-    if len(slices) > len(shown):
-        yield f"and {len(slices) - len(shown):,} more; --json has them all."
+        yield table((column, *some), rows)
 
 
 def _mean(figures: CriterionSummary) -> str:
-    left_out = [counted(figures.errors, "error")] * bool(figures.errors)
-    left_out += [f"{figures.not_applicable:,} n/a"] * bool(figures.not_applicable)
-    return ", ".join([with_interval(figures.mean), *left_out])
+    words = [with_interval(figures.mean)]
+    if figures.errors:
+        words.append(counted(figures.errors, "error"))
+    if figures.not_applicable:
+        words.append(f"{figures.not_applicable:,} n/a")
+    return ", ".join(words)
 
 
 def _notes(run: Run, whole: Summary) -> Iterator[str]:

@@ -1,8 +1,11 @@
 """What all terminal output shares. Users' text is never read as markup or as escape codes."""
 
+import errno
+import os
 import re
 import sys
 from collections.abc import Iterable
+from textwrap import fill
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -16,6 +19,7 @@ _STYLES = {
     **dict.fromkeys(("undetermined", "inconclusive", "stale"), "bold yellow"),
 }
 _PIPED_WIDTH = 120
+_PROSE_WIDTH = 100
 
 
 def inert(text: object) -> str:
@@ -32,10 +36,16 @@ def status(word: str) -> Text:
     return plain(word, _STYLES.get(word, "bold"))
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit 1, which is a failed gate."""
+        raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+
+
 def console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else _PIPED_WIDTH
-    return Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+    return _Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
 
 
 def show(parts: Iterable[RenderableType]) -> None:
@@ -54,3 +64,8 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[object]], *, left: int
     for row in rows:
         grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     return grid
+
+
+def wrapped(text: str, first: str = "", later: str = "") -> str:
+    """Prose at a width that reads well, with these indents."""
+    return fill(text, _PROSE_WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)

@@ -1,0 +1,50 @@
+"""Finding, reading and writing the record."""
+
+import json
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from calibrant._acceptance.consistency import contradiction
+from calibrant._acceptance.record import FORMAT, Record
+from calibrant._errors import CalibrantError
+from calibrant._files import StrPath, check_format, write_text
+from calibrant._project import find_in_project
+from calibrant._rubric.schema import Rubric, origin
+
+
+def record_path(rubric: Rubric, override: StrPath | None = None) -> Path:
+    """The rubric's record, or where it would be written."""
+    if override is not None:
+        return Path(override)
+    return find_in_project(Path("calibration", f"{rubric.name}.json"), origin(rubric).project_file)
+
+
+def load_record(path: StrPath) -> Record | None:
+    """None where there is no such file."""
+    mend = "Restore it, or delete it and run `calibrant calibrate` again."
+    try:
+        stored = json.loads(Path(path).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise CalibrantError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise CalibrantError(f"{path} is not an acceptance record: {error}. {mend}") from None
+    check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, path)
+    try:
+        record = TypeAdapter(Record).validate_python(stored)
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise CalibrantError(f"{path} is not an acceptance record: `{key}`: {first['msg']}. {mend}") from None
+    if (record.alignment and record.alignment.hash) != record.signature.verdict.alignment:
+        raise CalibrantError(f"The alignment in {path} is not the one that was calibrated. {mend}")
+    if why := contradiction(record):
+        raise CalibrantError(f"{path} contradicts itself, as after an edit or a bad merge: {why}. {mend}")
+    return record
+
+
+def save_record(path: StrPath, record: Record) -> None:
+    """It holds no time of day, so that the same calibration writes the same bytes."""
+    write_text(path, json.dumps(record.to_dict(), indent=2, ensure_ascii=False) + "\n")

@@ -1,0 +1,104 @@
+"""The command to run next, built from the one that was run. Capitals stand for what the user must choose."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calibrant._cli.options import flag_words
+
+if TYPE_CHECKING:
+    from calibrant._calibration.result import Calibration
+    from calibrant._release.gate import Gate
+    from calibrant._results.run import Run
+
+
+def next_line(*words: object) -> str:
+    return f"Next: calibrant {shlex.join(map(str, words))}"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a command was given. `judge` and `table` are flags, as they are typed."""
+
+    rubric: str
+    data: Path | None = None
+    labels: Path | None = None
+    scores: Sequence[Path] = ()
+    record: Path | None = None
+    judge: Sequence[str] = ()
+    table: Sequence[str] = ()
+
+    def calibrate(self, *flags: str) -> str:
+        data = [self.data] if self.data else []
+        scored_by = flag_words("--scores", list(self.scores)) or self.judge
+        labels, record = flag_words("--labels", self.labels), flag_words("--record", self.record)
+        return next_line("calibrate", self.rubric, *data, *labels, *scored_by, *self.table, *record, *flags)
+
+    def score(self, *flags: str) -> str:
+        record = flag_words("--record", self.record)
+        return next_line("score", self.rubric, self.data or "DATA", *self.judge, *self.table, *record, *flags)
+
+    def label(self, *flags: str) -> str:
+        labels = self.labels or "labels.csv"
+        return next_line("label", self.rubric, self.data or "DATA", "--labels", labels, *self.table, *flags)
+
+
+def after_calibration(found: "Calibration", inputs: Inputs, *, extra_labels: bool) -> str:
+    from calibrant._calibration.advice import too_close
+
+    kept = flag_words("--allow-extra-labels", extra_labels)
+    aligned = flag_words("--align", found.alignment is not None)
+    if found.decision == "accepted":
+        return _once_accepted(found, inputs, [*kept, *aligned])
+    if _alignment_would_do(found):
+        return inputs.calibrate(*kept, *flag_words("--split", found.split), "--align")
+    if found.forecast and found.forecast.likely and not too_close(found.forecast, found.sampling):
+        return inputs.label(
+            "--n", str(found.labels.items * (2 if found.split else 1) + found.forecast.likely)
+        )
+    revising = found.decision == "rejected" or found.forecast is not None
+    split = "dev" if revising else found.split
+    return inputs.calibrate(*kept, *aligned, *flag_words("--split", split), "--verbose")
+
+
+def _once_accepted(found: "Calibration", inputs: Inputs, flags: Sequence[str]) -> str:
+    if found.split == "dev":
+        return inputs.calibrate(*flags, "--split", "test")
+    if found.signature is None:
+        with_judge = replace(inputs, data=inputs.data or Path("DATA"), scores=(), judge=("--judge", "MODEL"))
+        return with_judge.calibrate(*flags)
+    judge = inputs.judge
+    if inputs.scores and not (found.rubric.judge and found.rubric.judge.model):
+        judge = flag_words("--judge", [judge.model for judge in found.signature.judgment.judges])
+    return replace(inputs, judge=judge).score("--require-accepted", "--min-pass-rate", "RATE")
+
+
+def _alignment_would_do(found: "Calibration") -> bool:
+    """Whether the judge orders the items well enough, and uses the scale differently."""
+    if found.alignment or found.basis == "verdict":
+        return False
+    faults = {part.diagnosis for part in found.criteria.values()} | {found.verdict.diagnosis}
+    return "misorders" not in faults and faults != {None}
+
+
+def after_run(run: "Run", gate: "Gate", inputs: Inputs, results: Path | None) -> str | None:
+    """None where the gate has passed with an accepted judge, which leaves nothing to do."""
+    from calibrant._results.run import summary_of
+
+    stored = results or Path("results.jsonl")
+    if gate.partial or (summary_of(run).undetermined and gate.decision == "inconclusive"):
+        return inputs.score("--out", str(stored))
+    if gate.unaccepted == "none" or (gate.decision == "inconclusive" and gate.requirements):
+        return inputs.label()
+    if gate.unaccepted:
+        scores = [results] if results and inputs.data else []
+        return replace(inputs, labels=inputs.labels or Path("LABELS"), scores=scores).calibrate()
+    if gate.requirements and gate.decision == "pass":
+        return None
+    if results is None:
+        return inputs.score("--out", str(stored), "--html", "report.html")
+    if gate.requirements:
+        return next_line("report", results, "--html", "report.html")
+    return next_line("gate", results, "--min-pass-rate", "RATE")

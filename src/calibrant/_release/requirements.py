@@ -1,0 +1,139 @@
+"""One minimum held against one figure."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from calibrant._results.summary import Summary
+from calibrant._rubric.schema import Criterion
+from calibrant._scale import TOLERANCE
+from calibrant._stats.figure import TAIL, Figure
+
+GateDecision = Literal["pass", "fail", "inconclusive"]
+Slice = tuple[str, str] | None  # column and value; None for the whole run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirement:
+    """One minimum, held against the whole run or one slice."""
+
+    criterion: str | None = None  # None for the pass rate
+    slice: Slice
+    minimum: float
+    lower_is_better: bool = False
+    figure: Figure
+    items: int
+    errors: int  # undetermined items, for the pass rate
+    not_applicable: int = 0
+    decision: GateDecision | Literal["not_applicable"] = "inconclusive"
+    note: str | None = None
+    basis: Literal["judge", "labels"] = "judge"
+
+    def doubted(self, why: str | None) -> "Requirement":
+        """A doubt leaves a pass open, and changes nothing else."""
+        if why is None or self.decision != "pass":
+            return self
+        return replace(self, decision="inconclusive", note=why)
+
+    def to_dict(self) -> dict[str, Any]:
+        where = self.slice and {"column": self.slice[0], "value": self.slice[1]}
+        return {
+            "criterion": self.criterion,
+            "slice": where,
+            "minimum": self.minimum,
+            "lower_is_better": self.lower_is_better,
+            "figure": self.figure.to_dict(),
+            "items": self.items,
+            "errors": self.errors,
+            "not_applicable": self.not_applicable,
+            "decision": self.decision,
+            "note": self.note,
+            "basis": self.basis,
+        }
+
+
+def judged_pass_rate(
+    summary: Summary, minimum: float, rule: str, where: Slice, leniency: Figure | None
+) -> Requirement:
+    """`leniency` is the judge's pass rate minus people's, where calibration found it clearly above 0."""
+    figure, items = summary.pass_rate, summary.items
+    held = Requirement(slice=where, minimum=minimum, figure=figure, items=items, errors=summary.undetermined)
+    if figure.low is None or figure.high is None:
+        return replace(held, note="there are no items")
+    observed = summary.passed / items, (summary.passed + summary.undetermined) / items
+    deciding = (figure.low, figure.high) if rule == "bound" else observed
+    decision, note = decide_on(observed, deciding, minimum)
+    if decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
+        # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
+        fewest = math.ceil(math.log(TAIL) / math.log(minimum))
+        if items < fewest:
+            note = f"too few items: it takes {fewest:,} even if all pass"
+    held = replace(held, decision=decision, note=note)
+    corrected = max(0.0, min(deciding) - _allowance(leniency, rule))
+    if leniency and corrected < minimum - TOLERANCE:
+        return held.doubted(
+            "the judge is lenient: in calibration it passed "
+            f"{(leniency.value or 0) * 100:.0f} points more than "
+            f"people, who may pass only {corrected:.0%} here. Add --labels, or calibrate with --align"
+        )
+    return held
+
+
+def mean_score(
+    criterion: Criterion, summary: Summary, minimum: float, rule: str, where: Slice, leniency: Figure | None
+) -> Requirement:
+    """`leniency` is how much better the judge's mean was than people's, where that was clear."""
+    scores = summary.criteria[criterion.name]
+    worst, best = criterion.ends
+    figure = scores.mean
+    held = Requirement(
+        criterion=criterion.name,
+        slice=where,
+        minimum=minimum,
+        lower_is_better=best < worst,
+        figure=figure,
+        items=scores.applied,
+        errors=scores.errors,
+        not_applicable=scores.not_applicable,
+    )
+    if figure.low is None or figure.high is None:
+        # A `when` may leave a slice out on purpose, but a minimum that nothing at all was held to is not met.
+        excused = where is not None and criterion.on_na == "skip"
+        return replace(
+            held, decision="not_applicable" if excused else "inconclusive", note="it applies to no item"
+        )
+    sign = math.copysign(1, best - worst)
+    total = (figure.value or 0.0) * scores.scored
+    observed = [sign * (total + scores.errors * end) / scores.applied for end in (worst, best)]
+    deciding = [sign * figure.low, sign * figure.high] if rule == "bound" else observed
+    decision, note = decide_on(observed, deciding, sign * minimum)
+    held = replace(held, decision=decision, note=note)
+    corrected = max(sign * worst, min(deciding) - _allowance(leniency, rule))
+    if leniency and corrected < sign * minimum - TOLERANCE:
+        return held.doubted(
+            f"the judge is lenient: in calibration it scored {criterion.name} "
+            f"{leniency.value:.2f} better than "
+            f"people, whose mean may be {sign * corrected:.2f} here. Calibrate with --align"
+        )
+    return held
+
+
+def _allowance(leniency: Figure | None, rule: str) -> float:
+    if leniency is None:
+        return 0.0
+    return (leniency.high if rule == "bound" else leniency.value) or 0.0
+
+
+def decide_on(
+    observed: Sequence[float], deciding: Sequence[float], minimum: float
+) -> tuple[GateDecision, str | None]:
+    """Higher is better here. Both ranges run from errors at their worst to errors at their best."""
+    needed = minimum - TOLERANCE
+    if min(deciding) >= needed:
+        return "pass", None
+    if max(deciding) < needed:
+        return "fail", None
+    if min(observed) < needed <= max(observed):
+        return "inconclusive", "errors leave it open: run again to retry them"
+    return "inconclusive", "the interval spans the minimum: score more items"

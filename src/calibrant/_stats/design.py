@@ -1,0 +1,97 @@
+"""How labelled rows were sampled: which go together, what each stands for, and how often they are tested."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calibrant._stats.figure import ONE_LOOK, Tails
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The parts of a pool, and the whole sample that was drawn from them."""
+
+    shares: Floats  # of the pool
+    pool: float  # how many independent items the pool is worth
+    unit: Ints  # of each drawn item
+    stratum: Ints
+
+
+@dataclass(frozen=True)
+class Design:
+    """An entry for each row. Index it for the design of some of the rows."""
+
+    unit: Ints  # rows that share one are not independent
+    weight: Floats  # how much of the pool a row stands for; 1 on average
+    stratum: Ints
+    strata: Strata | None = None
+    tails: Tails = ONE_LOOK
+
+    @classmethod
+    def random(cls, unit: Ints) -> "Design":
+        """A simple random sample of units, which is looked at once."""
+        return cls(unit, np.ones(len(unit)), np.zeros(len(unit), dtype=np.intp))
+
+    def __len__(self) -> int:
+        return len(self.unit)
+
+    def __getitem__(self, rows: Ints | Mask) -> "Design":
+        return replace(self, unit=self.unit[rows], weight=self.weight[rows], stratum=self.stratum[rows])
+
+    @property
+    def weighted(self) -> bool:
+        return self.strata is not None or bool((self.weight != 1).any())
+
+    def renumbered(self) -> "Design":
+        """Without gaps in the units' numbers, so that rows which were left out change no seeded draw."""
+        if self.strata is not None:
+            return self
+        return replace(self, unit=np.unique(self.unit, return_inverse=True)[1])
+
+    def mean(self, values: Floats | Mask) -> float:
+        return float(np.average(values, weights=self.weight))
+
+    def effective_size(self, values: Floats) -> float:
+        """How many independent rows of equal weight would give the mean of `values` as precisely.
+
+        The values differ by about 1. One unit of typical weight is taken to differ too, so that a sample in
+        which few rows do is not trusted to show how they cluster. What strata gain is not counted.
+        """
+        weight = self.weight / self.weight.mean()
+        deviations = values - self.mean(values)
+        typical = (np.bincount(self.unit, weight) ** 2).sum() / len(self)
+        by_unit = (np.bincount(self.unit, weight * deviations) ** 2).sum() + typical
+        by_row = (weight * deviations**2).sum() + 1
+        return len(self) / max(1.0, float(by_unit / by_row))
+
+
+def number_units(names: Iterable[Hashable]) -> Ints:
+    """A number for each distinct name, which does not depend on the order of the rows."""
+    names = list(names)
+    numbers = {name: number for number, name in enumerate(sorted(set(names), key=repr))}
+    return np.array([numbers[name] for name in names], dtype=np.intp)
+
+
+def effective_units(unit: Ints) -> float:
+    """How many groups of equal size these are worth (Kish, 1965)."""
+    if not len(unit):
+        return 0.0
+    return float(len(unit) ** 2 / (np.bincount(unit) ** 2).sum())
+
+
+def design_effect(values: Floats, unit: Ints, mass: Floats | None = None) -> float:
+    """How many rows are worth one independent row: 1 where groups do not matter, and at most their size."""
+    if mass is None:
+        mass = np.ones(len(values))
+    size = float((np.bincount(unit, mass) ** 2).sum() / mass.sum())
+    deviations = values - np.average(values, weights=mass)
+    spread = float((mass * deviations**2).sum())
+    if spread < 1e-12:
+        return size  # nothing shows that the rows of a group are not all alike
+    return float(np.clip((np.bincount(unit, mass * deviations) ** 2).sum() / spread, 1, max(1, size)))
