@@ -1,94 +1,120 @@
-"""How often `estimate` covers the experts' pass rate on SummEval, and how many labels it is worth.
+"""How often `estimate` covers people's pass rate, and how many labels each of 100 is worth.
 
-The judge is GPT-4o's recorded scores, with equal weights and a threshold of 0.75. Each draw labels a few
-items, by each of three ways of picking them. The draws call the estimators on arrays, after a check that
-`estimate` gives the same figures from the files.
+The judge is GPT-4o's recorded scores, on SummEval and CEBaB, with equal weights and a threshold of 0.75. The
+draws call the estimators on arrays, after a check that `sample` and `estimate` give the same from the files.
 
-    python benchmarks/estimate_simulation.py FOLDER [--draws 4000] [--seed 2]
+    python benchmarks/estimate_simulation.py FOLDER [--draws 2000] [--seed 2]
 
-FOLDER holds SummEval as items.jsonl, labels.csv and scores/gpt-4o.csv.
+FOLDER holds `summeval` and `cebab-stars`, each with labels.csv and scores/gpt-4o.csv.
 """
 
 import argparse
+import logging
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from calibrant import Rubric, estimate
-from calibrant._rubric.schema import rubric_data
+from calibrant import estimate, sample
+from calibrant._digest import digest
+from calibrant._stats.active import active_round, active_weights
+from calibrant._stats.design import Design
 from calibrant._stats.prevalence import prediction_powered, rogan_gladen
 
-THRESHOLD = 0.75 - 1e-9
+THRESHOLD = 0.75
 
 
-def overall(path):
-    scores = pd.read_csv(path).drop(columns="rater", errors="ignore").groupby("id").mean()
-    return ((scores - 1) / 4).mean(axis=1)
+class Run:
+    def __init__(self, folder):
+        self.folder = folder
+        self.labels = pd.read_csv(folder / "labels.csv", dtype={"id": str})
+        scores = pd.read_csv(folder / "scores/gpt-4o.csv", dtype={"id": str}).set_index("id")
+        self.ids, self.names = scores.index, list(scores.columns)
+        values = (scores.to_numpy(float) - 1) / 4
+        overall = values.mean(axis=1)
+        self.features = np.column_stack([overall, overall >= THRESHOLD - 1e-9, values])
+        people = (self.labels.groupby("id")[self.names].mean().loc[self.ids].mean(axis=1) - 1) / 4
+        self.passed = (people >= THRESHOLD - 1e-9).to_numpy(float)
+        self.unit = np.arange(len(scores))
+
+    def at_random(self, random, count):
+        rows = random.choice(len(self.unit), count, replace=False)
+        return prediction_powered(self.passed[rows], rows, self.features, self.unit, Design.random(rows))
+
+    def in_rounds(self, sizes, shuffled, starts):
+        rows, chances = np.array([], dtype=np.intp), []
+        for size, start in zip(sizes, starts, strict=True):
+            left = shuffled[~np.isin(shuffled, rows)]
+            new, chance = active_round(self.features, rows, self.passed[rows], left, size, start)
+            rows = np.append(rows, new)
+            chances.append(chance)
+        design = replace(Design.random(rows), weight=active_weights(chances))
+        return prediction_powered(self.passed[rows], rows, self.features, self.unit, design)
+
+    def by_class(self, random, count):
+        classes = (np.flatnonzero(self.passed == verdict) for verdict in (0, 1))
+        rows = np.concatenate([random.choice(members, count // 2, replace=False) for members in classes])
+        return rogan_gladen(self.passed[rows], rows, self.features[:, 1], self.unit)
+
+    def check_against_files(self, seed):
+        levels = {level: f"It earns {level}." for level in range(1, 6)}
+        criteria = [{"name": name, "question": "How good?", "levels": levels} for name in self.names]
+        rubric = {"name": "recorded", "criteria": criteria, "pass": {"threshold": THRESHOLD}}
+        scores, drawn = self.folder / "scores/gpt-4o.csv", []
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "labels.csv")
+            for _ in range(4):
+                drawn += sample(rubric, scores, labels=path, seed=seed, for_="estimate").ids
+                self.labels[self.labels.id.isin(drawn)].to_csv(path, index=False)
+            whole = estimate(rubric, scores, labels=path).pass_rate
+        starts = [int(digest([seed, "start", number], 8), 16) / 16**8 for number in range(4)]
+        direct = self.in_rounds([25] * 4, np.argsort([digest([seed, id]) for id in self.ids]), starts).figure
+        assert np.allclose([direct.value, direct.low], [whole.value, whole.low], atol=1e-5)
 
 
-def from_the_files(folder, ids):
-    rubric = {**rubric_data(Rubric.load("summeval")), "pass": {"threshold": 0.75}}
-    labels = pd.read_csv(folder / "labels.csv")
-    scores, items = folder / "scores/gpt-4o.csv", folder / "items.jsonl"
-    return estimate(rubric, scores, labels=labels[labels.id.isin(ids)], data=items).pass_rate
+def measured(run, random, draws):
+    def in_rounds(*sizes):
+        return run.in_rounds(sizes, random.permutation(len(run.unit)), random.random(len(sizes)))
+
+    ways = {
+        ("at random", 30): lambda: run.at_random(random, 30),
+        ("at random", 100): lambda: run.at_random(random, 100),
+        ("4 rounds of 25", 100): lambda: in_rounds(25, 25, 25, 25),
+        ("rounds of 30 and 70", 100): lambda: in_rounds(30, 70),
+        ("by class", 100): lambda: run.by_class(random, 100),
+    }
+    truth = run.passed.mean()
+    for (way, count), draw in ways.items():
+        found = [draw() for _ in range(draws // (10 if way == "by class" else 1))]
+        figures = [getattr(one, "figure", one) for one in found]
+        errors = np.array([figure.value - truth for figure in figures])
+        yield {
+            "picked": way,
+            "labels": count,
+            "bias": errors.mean(),
+            "coverage": np.mean([figure.low <= truth <= figure.high for figure in figures]),
+            "width": np.mean([figure.high - figure.low for figure in figures]),
+            # So many labels, drawn from this run without replacement, have the same squared error.
+            "each is worth": 1 / (np.mean(errors**2) / run.passed.var(ddof=1) + 1 / len(run.passed)) / count,
+            "as reported": np.mean([getattr(one, "labels_worth", np.nan) for one in found]) / count,
+        }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--draws", type=int, default=4000)
+    parser.add_argument("--draws", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=2)
     arguments = parser.parse_args()
-    groups = pd.read_json(arguments.folder / "items.jsonl", lines=True).set_index("id").group
-    passed = (overall(arguments.folder / "labels.csv")[groups.index] >= THRESHOLD).to_numpy(float)
-    scores = overall(arguments.folder / "scores/gpt-4o.csv")[groups.index].to_numpy()
-    judged, unit, truth = (scores >= THRESHOLD).astype(float), pd.factorize(groups)[0], passed.mean()
-    print(f"People pass {truth:.1%} and the judge {judged.mean():.1%} of {len(passed):,} items.")
-    random = np.random.default_rng(arguments.seed)
-
-    for _ in range(3):
-        rows = random.choice(len(passed), 100, replace=False)
-        direct = prediction_powered(passed[rows], rows, scores, unit).figure
-        whole = from_the_files(arguments.folder, groups.index[rows])
-        assert np.allclose([direct.value, direct.low, direct.high], [whole.value, whole.low, whole.high])
-
-    def at_random(count):
-        rows = random.choice(len(passed), count, replace=False)
-        return prediction_powered(passed[rows], rows, scores, unit)
-
-    def by_article(count):
-        rows = np.flatnonzero(np.isin(unit, random.choice(unit.max() + 1, count // 16, replace=False)))
-        return prediction_powered(passed[rows], rows, scores, unit)
-
-    def by_class(count):
-        classes = (np.flatnonzero(passed == verdict) for verdict in (0, 1))
-        rows = np.concatenate([random.choice(own, count // 2, replace=False) for own in classes])
-        return rogan_gladen(passed[rows], rows, judged, unit)
-
-    table = []
-    for pick, count in (
-        (at_random, 30),
-        (at_random, 100),
-        (at_random, 300),
-        (by_article, 160),
-        (by_class, 100),
-    ):
-        found = [pick(count) for _ in range(arguments.draws // (5 if pick is by_class else 1))]
-        figures = [getattr(own, "figure", own) for own in found]
-        squared_error = np.mean([(figure.value - truth) ** 2 for figure in figures])
-        table.append(
-            {
-                "picked": pick.__name__,
-                "labels": count,
-                "coverage": np.mean([figure.low <= truth <= figure.high for figure in figures]),
-                "width": np.mean([figure.high - figure.low for figure in figures]),
-                # As many labels, drawn from this run without replacement, have the same squared error.
-                "worth": 1 / (squared_error / passed.var(ddof=1) + 1 / len(passed)),
-                "labels_worth": np.mean([getattr(own, "labels_worth", np.nan) for own in found]),
-            }
-        )
-    print(pd.DataFrame(table).round(3).to_string(index=False))
+    logging.disable()
+    for name in ("summeval", "cebab-stars"):
+        run = Run(arguments.folder / name)
+        run.check_against_files(arguments.seed)
+        print(f"\n{name}: people pass {run.passed.mean():.1%} and the judge {run.features[:, 1].mean():.1%}.")
+        table = pd.DataFrame(measured(run, np.random.default_rng(arguments.seed), arguments.draws))
+        print(table.round(3).to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How often the gate accepts a judge of known quality, and how often each interval covers the truth.
+"""On one random sample: how often a judge of known quality is accepted, and each interval covers the truth.
 
 Raters and judge each cut a normal variable into levels, and the two variables are correlated, so every true
 figure can be computed exactly. In grouped samples, 30% of the variance of both an item's quality and the
@@ -21,7 +21,7 @@ from calibrant._acceptance.minimums import AcceptanceRule
 from calibrant._calibration.decision import Evidence, rule
 from calibrant._stats import tables
 from calibrant._stats.agreement import STATISTICS, Pairs, agreement, why_uncorrelated
-from calibrant._stats.resampling import effective_units
+from calibrant._stats.design import Design, effective_units
 
 GATE = AcceptanceRule({"spearman": 0.4, "weighted_kappa": 0.4}, min_items=30)
 JUDGES = {"under": 0.395, "above": 0.6, "strong": 0.85}  # the lesser of the two gated figures
@@ -48,7 +48,7 @@ class World:
         labels = np.searchsorted(self.cuts, quality)
         mass = np.array([np.bincount(labels, chances) for chances in np.diff(under, axis=0)]).ravel() / slices
         judge, raters = np.indices((len(edges) - 1,) * 2, dtype=float).reshape(2, -1)
-        table = tables.Crosstab(judge, raters, np.arange(len(mass)), mass=mass)
+        table = tables.Crosstab(judge, raters, Design.random(np.arange(len(mass))), mass=mass)
         apart = np.abs(judge - raters)
         shares = {"exact": mass[apart == 0].sum(), "adjacent": min(1, mass[apart <= 1].sum())}
         return {
@@ -80,11 +80,12 @@ def trials_of(world, items, groups, trials, random):
     truth, levels = world.truth(), tuple(range(len(world.cuts) + 1))
     unit = np.arange(items) % (groups or items)
     for judge, raters in zip(*world.draw(random, trials, unit), strict=True):
-        figures = agreement(Pairs(judge, raters, unit, (0, levels[-1]), levels, judge, raters))
+        figures = agreement(Pairs(judge, raters, Design.random(unit), (0, levels[-1]), levels, judge, raters))
         constant = why_uncorrelated(judge, raters)
-        ruling = rule(
-            figures, GATE, Evidence(items, items, 0, groups or None, effective_units(unit), constant)
+        evidence = Evidence(
+            items, items, groups=groups or None, effective_groups=effective_units(unit), constant=constant
         )
+        ruling = rule(figures, GATE, evidence)
         for name, figure in figures.items():
             if figure.value is not None and not (name == "adjacent" and len(levels) == 2):
                 yield {
@@ -92,7 +93,7 @@ def trials_of(world, items, groups, trials, random):
                     "accepted": ruling.decision == "accepted",
                     "covers": figure.low - 1e-9 <= truth[name] <= figure.high + 1e-9,
                     # A gate on this statistic alone would accept, with its minimum just above the truth.
-                    "overstates": figure.low > truth[name] and not constant,
+                    "overstates": figure.bounds.low > truth[name] and not constant,
                 }
 
 

@@ -24,6 +24,8 @@ _UNCHECKED = r".*acceptance[._]warnings"  # a record of format 1 did not check t
 CORRECTED = {
     r"calibrate.*": rf"{_DECISION}|.*\.disagreements\.texts\..*",
     r"(plain|aligned|panel)\.json": _DECISION,
+    r"check\.json": r"\.labels_needed\..*",  # one-sided bounds need fewer
+    r"estimate\.json": r"\.(pass_rate\..*|labels_worth)",  # from every criterion
     r"(score|results)-panel\..*": _UNCHECKED,
 }
 # On 40 labels, their pass rates are not shown to be within 20 points of the labels'.

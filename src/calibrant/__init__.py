@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from calibrant._authoring.draft import draft as draft
     from calibrant._calibration.calibrate import calibrate as calibrate
     from calibrant._calibration.estimate import estimate as estimate
+    from calibrant._calibration.sampling.sample import sample as sample
     from calibrant._errors import CalibrantError as CalibrantError
     from calibrant._judge.settings import Judge as Judge
     from calibrant._pairwise.pairwise import pairwise as pairwise
@@ -36,6 +37,7 @@ _HOMES = {
     "gate": "_release.gate",
     "report": "_report.html.report",
     "check": "_authoring.check",
+    "sample": "_calibration.sampling.sample",
     "score": "_scoring.score",
     "draft": "_authoring.draft",
     "pairwise": "_pairwise.pairwise",

@@ -25,3 +25,17 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield messages
     finally:
         LOGGER.removeFilter(collect)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop the block's warnings, as where a file is read a second time."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    LOGGER.addFilter(drop)
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(drop)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from calibrant import CalibrantError, calibrate, estimate, report, score
+from calibrant._stats.design import Design
+from calibrant._stats.logistic import pass_chances
 from calibrant._stats.prevalence import prediction_powered
 from tests import judging
 from tests.calibration.samples import QUALITY, items_of, judge_at, noisy, rubric_of, table
@@ -25,14 +27,23 @@ def by_class(each):
     return np.concatenate([np.flatnonzero(verdict == PASSED)[:each] for verdict in (0, 1)])
 
 
-def test_it_agrees_with_the_authors_package():
+def test_given_its_predictions_it_agrees_with_the_authors_package():
     from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
 
-    # That package holds its weight under 1, so the predictions are stretched until its optimum lies there.
-    arguments = PASSED[:200], 2 * OVERALL[:200], 2 * OVERALL[200:]
-    found = estimated(range(200)).pass_rate
-    assert found.value == pytest.approx(ppi_mean_pointestimate(*arguments)[0], abs=0.002)
-    assert (found.low, found.high) == pytest.approx(np.ravel(ppi_mean_ci(*arguments, alpha=0.05)), abs=0.006)
+    rows, features = np.arange(200), np.column_stack([OVERALL, JUDGED, OVERALL])
+    chances = pass_chances(features, rows, PASSED[rows])
+    arguments = PASSED[rows], chances.left_out, np.append(chances.left_out, chances.everyone[200:])
+    found = estimated(rows).pass_rate
+    assert found.value == pytest.approx(ppi_mean_pointestimate(*arguments, lam=1)[0])
+    theirs = np.ravel(ppi_mean_ci(*arguments, lam=1, alpha=0.05))
+    assert (found.low, found.high) == pytest.approx(theirs, abs=0.006)
+
+
+def test_it_learns_which_criterion_people_go_by():
+    rubric = rubric_of(QUALITY, {**QUALITY, "name": "tone", "weight": 3})
+    scores = table(LEVELS, tone=lambda n: n % 5 + 1)
+    labels = table(np.where(PASSED, "pass", "fail"), "verdict")[:100]
+    assert estimate(rubric, scores, labels=labels).labels_worth > 300
 
 
 def test_it_corrects_a_strict_judge_more_narrowly_than_the_labels_alone():
@@ -50,7 +61,8 @@ def test_it_corrects_a_strict_judge_more_narrowly_than_the_labels_alone():
 def test_it_covers_the_truth_whatever_the_judge(overall):
     random = np.random.default_rng(0)
     draws = (random.choice(1000, 60, replace=False) for _ in range(400))
-    figures = [prediction_powered(PASSED[rows], rows, overall, np.arange(1000)).figure for rows in draws]
+    run = overall[:, None], np.arange(1000)
+    figures = [prediction_powered(PASSED[rows], rows, *run, Design.random(rows)).figure for rows in draws]
     assert np.mean([own.low <= PASSED.mean() <= own.high for own in figures]) >= 0.93
     assert np.mean([own.value for own in figures]) == pytest.approx(PASSED.mean(), abs=0.01)
 

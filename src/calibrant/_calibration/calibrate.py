@@ -14,6 +14,8 @@ from calibrant._calibration.own_scores import check_files_differ, check_values_d
 from calibrant._calibration.rated import SPLITS, Rated, half, is_example
 from calibrant._calibration.recording import keep, unknown_judges
 from calibrant._calibration.result import Calibration
+from calibrant._calibration.sampling.plan import find_plan
+from calibrant._calibration.sampling.weighting import planned_draw
 from calibrant._calibration.scores import (
     ScoreSources,
     check_prompts,
@@ -61,7 +63,8 @@ def calibrate(
     Args:
         scores: A run, a results file or a table of recorded scores; a list of them for a panel. Without it,
             the labelled items of `data` are judged.
-        labels: A file, a DataFrame or dicts. Without it, the labels are columns of `data`.
+        labels: A file, a DataFrame or dicts. Without it, the labels are columns of `data`. They are
+            weighted by the plan that `sample` keeps beside them, or else taken as a random sample.
         data: The items. Beside a table of scores, they add the texts and the groups.
         judge: The judge to call, or a list for a panel. The default is the rubric's own.
         split: `dev` to revise on one half, with no record; `test` to decide on the other.
@@ -94,16 +97,14 @@ def calibrate(
     for one in sources:
         check_prompts(one, rubric)
     every = join_labels(rubric, given, items, sources, notes)
-    absent = [rated.id for rated in every if rated.absent]
-    if absent and allow_extra_labels:
-        every = [rated for rated in every if not rated.absent]
-    elif absent:
-        # They count against the judge, since they may be the hard ones.
-        notes.append(
-            f"No score for {counted(len(absent), 'labelled item')}: {listed(absent, 5)}. If the labels cover "
-            "more than these items on purpose, add --allow-extra-labels."
-        )
-    draw = Draw([rated for rated in every if rated.labelled])
+    if plan := find_plan(source, given):
+        draw, left_out = planned_draw(rubric, plan, every, notes, whole_pool=False), []
+    else:
+        left_out = [rated.id for rated in every if rated.absent and allow_extra_labels]
+        draw = Draw([rated for rated in every if rated.labelled and not (rated.absent and left_out)])
+    absent = [rated.id for rated in draw.items if rated.absent]
+    if absent:
+        notes.append(_absent_note(absent, planned=plan is not None))
     sample, examples = _usable(rubric, draw.items, split, notes)
     if baselines and not any(has_text(rated.item) for rated in sample):
         raise CalibrantError("--baselines needs the items' texts. Give the items file as DATA.")
@@ -129,7 +130,7 @@ def calibrate(
         epsilon=epsilon,
         progress=options.get("progress"),
     )
-    found = _with_absent(found, absent, left_out=allow_extra_labels)
+    found = _with_absent(found, absent or left_out, left_out=bool(left_out))
     if found.labels.copies:
         notes.append(
             f"{counted(found.labels.copies, 'labelled item is a copy', 'labelled items are copies')} of "
@@ -148,6 +149,14 @@ def calibrate(
     for message in found.warnings:
         warn(message)
     return found
+
+
+def _absent_note(absent: Sequence[str], *, planned: bool) -> str:
+    """They count against the judge, since they may be the hard ones."""
+    note = f"No score for {counted(len(absent), 'labelled item')}: {listed(absent, 5)}."
+    if planned:
+        return note
+    return f"{note} If the labels cover more than these items on purpose, add --allow-extra-labels."
 
 
 def _with_absent(found: Calibration, absent: Sequence[str], *, left_out: bool) -> Calibration:

@@ -1,21 +1,24 @@
 """The pass rate that the raters would have given a whole run."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from calibrant._acceptance.minimums import MOST_UNSCORED
-from calibrant._calibration.consensus import raters_verdict
+from calibrant._calibration.consensus import nothing_applies, raters_verdict
+from calibrant._calibration.labelled import Draw, DrawDesign
+from calibrant._calibration.predictors import AS_NUMBER, Predictors
 from calibrant._calibration.rated import Rated, models_among, raters_of, reported
-from calibrant._calibration.verdicts import AS_NUMBER, verdict_figures
+from calibrant._calibration.result import Sampling
+from calibrant._calibration.verdicts import verdict_figures
 from calibrant._errors import CalibrantError, counted, listed
-from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import TOLERANCE
 from calibrant._stats.design import Design, Floats, Ints, number_units
-from calibrant._stats.figure import Figure
+from calibrant._stats.figure import Bounds, Figure
 from calibrant._stats.prevalence import BY_GROUP, label_clustering, prediction_powered, rogan_gladen
 from calibrant._stats.rates import share
 
@@ -26,6 +29,8 @@ ASSUMPTIONS = {
         "each class of them as often as it does in the whole run."
     ),
 }
+
+_PLANNED = "The labelled items are those that the plan drew from this run. The judge need not be accurate."
 
 FEW_LABELS = 30
 _NOT_RANDOM = 3.3  # standard errors: one random sample in a thousand is as far off
@@ -52,6 +57,7 @@ class Estimate:
     warnings: tuple[str, ...]
     absent: int = 0  # labelled ids that the run does not have
     random: bool = True  # false where the labelled items are clearly no random sample
+    sampling: Sampling = field(default_factory=Sampling)
 
     def to_dict(self) -> dict[str, Any]:
         """What `calibrant estimate --json` prints."""
@@ -72,62 +78,58 @@ class Estimate:
             "model_labelled": self.model_labelled,
             "warnings": list(self.warnings),
             "absent": self.absent,
+            "sampling": self.sampling.to_dict(),
         }
 
 
-def estimate_run(rubric: Rubric, run: Sequence[Rated], as_scored: Mapping[str, str], method: str) -> Estimate:
+def estimate_run(
+    rubric: Rubric, run: Sequence[Rated], draw: Draw, as_scored: Mapping[str, str], method: str
+) -> Estimate:
     """`as_scored` holds the verdicts that the run reported, which may have been aligned. The correction
     starts from raw scores, since an alignment may have been fitted to these very labels."""
-    labelled = np.flatnonzero([bool(rated.labels or rated.verdicts) for rated in run])
-    said = np.array([AS_NUMBER[raters_verdict(rubric, run[row])] for row in labelled.tolist()])
-    if np.count_nonzero(~np.isnan(said)) < 2:
+    planned = draw.sampling.plan is not None
+    if planned and method != "ppi":
         raise CalibrantError(
-            f"The labels settle the verdict of {np.count_nonzero(~np.isnan(said))} of the {len(said):,} "
+            f"These labels were drawn by {draw.sampling.plan}, not by class. Leave --method out."
+        )
+    drawn = {rated.id for rated in draw.items}
+    labelled = np.flatnonzero([rated.id in drawn for rated in run])
+    sample = [run[row] for row in labelled.tolist()]
+    said = np.array([_raters_pass(rubric, rated) for rated in sample])
+    settled = ~np.isnan(said)
+    if settled.sum() < 2:
+        raise CalibrantError(
+            f"The labels settle the verdict of {settled.sum()} of the {len(said):,} "
             "labelled items. Label every criterion that counts, or add a `verdict` column."
         )
-    judged, lowest, highest = np.array([_judged(rubric, rated) for rated in run]).T
+    predictors = Predictors(rubric)
+    for rated in run:
+        predictors.add(reported(rubric, rated), rated.recorded_verdict)
+    judged = predictors.verdicts
     unit = number_units(rated.unit for rated in run)
-    settled = ~np.isnan(said)
-    rates = verdict_figures(said[settled], judged[labelled][settled], Design.random(unit[labelled][settled]))
+    design = DrawDesign(draw, rubric.criteria).design(sample) if planned else Design.random(unit[labelled])
+    rates = verdict_figures(said[settled], judged[labelled][settled], design[settled])
+
     # Whatever is unknown is tried at its worst and at its best.
-    saids = [np.nan_to_num(said, nan=end) for end in (0.0, 1.0)]
-    warnings: list[str] = []
-    random = True
+    saids = [said] if settled.all() else [np.nan_to_num(said, nan=end) for end in (0.0, 1.0)]
+    not_random, worth = None, None
     if method == "ppi":
-        overalls = ((lowest + highest) / 2, lowest, highest)
-        tries = [
-            prediction_powered(passed, labelled, overall, unit) for passed in saids for overall in overalls
-        ]
-        pass_rate, worth = _spanning(own.figure for own in tries), round(tries[0].labels_worth, 1)
-        by_group = label_clustering(saids[0], labelled, unit) > BY_GROUP
-        labels_only = share(said, Design.random(unit[labelled] if by_group else labelled))
-        warnings += _not_random(overalls[0], labelled, unit)
-        random = not warnings
+        pass_rate, worth = _predicted(saids, labelled, predictors, unit, design)
+        if planned or label_clustering(saids[0], labelled, unit) > BY_GROUP:
+            labels_only = share(said, design)
+        else:
+            labels_only = share(said, Design.random(labelled))
+        if not planned:
+            not_random = _not_random(predictors.features()[:, 0], labelled, unit)
     else:
-        pass_rate, worth = _spanning(_corrections(saids, labelled, judged, unit)), None
+        pass_rate = _spanning(_corrections(saids, labelled, judged, unit))
         labels_only = Figure.undefined("labels that were picked by class do not show how common each is")
-    if len(labelled) < FEW_LABELS:
-        warnings.append(
-            f"With only {len(labelled)} labelled items the interval is rough. Label {FEW_LABELS} or more."
-        )
-    if (unsettled := int((~settled).sum())) > MOST_UNSCORED * len(labelled) + TOLERANCE:
-        # Partial labels settle mostly failures, so any one number from them would be too low.
-        why = f"the labels of {unsettled:,} of {len(labelled):,} items do not settle the verdict"
-        pass_rate, labels_only = (replace(own, value=None, note=why) for own in (pass_rate, labels_only))
-        worth, names = None, listed(own.name for own in rubric.criteria if own.moves_verdict)
-        warnings.append(f"Give each labelled item a `verdict`, or a label for each of {names}.")
-    elif unsettled:
-        warnings.append(
-            f"The labels of {counted(unsettled, 'item')} do not settle the verdict. Each counts as a fail in "
-            "the estimate and its lower end, and as a pass in its upper end."
-        )
-    if model_labelled := bool(models_among(raters_of(run))):
-        warnings.append("The items are model-labelled, so this is not the rate that people would give.")
+
     shown = np.array([AS_NUMBER[as_scored[rated.id]] for rated in run]) if as_scored else judged
-    return Estimate(
+    estimate = Estimate(
         rubric=rubric.name,
         method=method,
-        assumption=ASSUMPTIONS[method],
+        assumption=_PLANNED if planned else ASSUMPTIONS[method],
         pass_rate=pass_rate,
         judge_only=share(shown, Design.random(unit)),
         labels_only=labels_only,
@@ -137,22 +139,56 @@ def estimate_run(rubric: Rubric, run: Sequence[Rated], as_scored: Mapping[str, s
         items=len(run),
         labelled=len(labelled),
         undetermined=int(np.isnan(shown).sum()),
-        unsettled=unsettled,
-        model_labelled=model_labelled,
-        warnings=tuple(warnings),
-        random=random,
+        unsettled=int((~settled).sum()),
+        model_labelled=bool(models_among(raters_of(sample))),
+        warnings=(not_random,) if not_random else (),
+        random=not_random is None,
+        sampling=draw.sampling,
     )
+    return _with_caveats(estimate, rubric)
 
 
-def _judged(rubric: Rubric, rated: Rated) -> tuple[float, float, float]:
-    """The judge's verdict, and its overall with errors at their worst and at their best."""
-    if rated.recorded_verdict is not None:
-        return (verdict := float(rated.recorded_verdict)), verdict, verdict
-    found = outcome(rubric, reported(rubric, rated))
-    verdict = AS_NUMBER[found.verdict]
-    if found.lowest is None or found.highest is None:  # nothing has a weight, so floors alone decide
-        return verdict, float(verdict == 1), float(verdict != 0)
-    return verdict, found.lowest, found.highest
+def _raters_pass(rubric: Rubric, rated: Rated) -> float:
+    """An item to which nothing applies does not pass, as in the run's own pass rate."""
+    return 0.0 if nothing_applies(rubric, rated) else AS_NUMBER[raters_verdict(rubric, rated)]
+
+
+def _predicted(
+    saids: Sequence[Floats], labelled: Ints, predictors: Predictors, unit: Ints, design: Design
+) -> tuple[Figure, float]:
+    """The pass rate, and how many labels it is worth."""
+    errors_at = (0.5, 0.0, 1.0) if predictors.has_errors else (0.5,)
+    tries = []
+    for passed, features in product(saids, map(predictors.features, errors_at)):
+        tries.append(prediction_powered(passed, labelled, features, unit, design))
+    return _spanning(one.figure for one in tries), round(tries[0].labels_worth, 1)
+
+
+def _with_caveats(estimate: Estimate, rubric: Rubric) -> Estimate:
+    warnings, labelled, unsettled = list(estimate.warnings), estimate.labelled, estimate.unsettled
+    if labelled < FEW_LABELS:
+        warnings.append(
+            f"With only {labelled} labelled items the interval is rough. Label {FEW_LABELS} or more."
+        )
+    if unsettled > MOST_UNSCORED * labelled + TOLERANCE:
+        # Partial labels settle mostly failures, so any one number from them would be too low.
+        why = f"the labels of {unsettled:,} of {labelled:,} items do not settle the verdict"
+        estimate = replace(
+            estimate,
+            pass_rate=replace(estimate.pass_rate, value=None, note=why),
+            labels_only=replace(estimate.labels_only, value=None, note=why),
+            labels_worth=None,
+        )
+        names = listed(criterion.name for criterion in rubric.criteria if criterion.moves_verdict)
+        warnings.append(f"Give each labelled item a `verdict`, or a label for each of {names}.")
+    elif unsettled:
+        warnings.append(
+            f"The labels of {counted(unsettled, 'item')} do not settle the verdict. Each counts as a fail in "
+            "the estimate and its lower end, and as a pass in its upper end."
+        )
+    if estimate.model_labelled:
+        warnings.append("The items are model-labelled, so this is not the rate that people would give.")
+    return replace(estimate, warnings=tuple(warnings))
 
 
 def _corrections(saids: Sequence[Floats], labelled: Ints, judged: Floats, unit: Ints) -> Iterator[Figure]:
@@ -162,19 +198,22 @@ def _corrections(saids: Sequence[Floats], labelled: Ints, judged: Floats, unit: 
 
 
 def _spanning(figures: Iterable[Figure]) -> Figure:
-    """The first figure, with an interval that covers those of all."""
-    first, *_ = every = list(figures)
-    if first.low is None:
-        return first
+    """The first figure, with an interval and bounds that cover those of all."""
+    every = list(figures)
+    if every[0].low is None:
+        return every[0]
     low = min(0.0 if figure.low is None else figure.low for figure in every)
-    return Figure(first.value, low, max(1.0 if f.high is None else f.high for f in every), first.note)
+    high = max(1.0 if figure.high is None else figure.high for figure in every)
+    bound = min(low, *(figure.bounds.low if figure.bounds else low for figure in every))
+    return replace(every[0], low=low, high=high, bounds=Bounds(bound, high))
 
 
-def _not_random(overall: Floats, labelled: Ints, unit: Ints) -> Iterator[str]:
+def _not_random(overall: Floats, labelled: Ints, unit: Ints) -> str | None:
     own = overall[labelled]
     variance = overall.var() * (1 / len(own) - 1 / len(overall)) * label_clustering(own, labelled, unit)
     if abs(own.mean() - overall.mean()) > _NOT_RANDOM * np.sqrt(variance) + 1e-9:
-        yield (
+        return (
             f"The labelled items do not look like a random sample: their mean overall is {own.mean():.2f}, "
             f"and the run's {overall.mean():.2f}. If they were picked by class, use --method rogan-gladen."
         )
+    return None

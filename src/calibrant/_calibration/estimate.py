@@ -6,7 +6,10 @@ from itertools import chain
 
 from calibrant._calibration.correction import ASSUMPTIONS, Estimate, estimate_run
 from calibrant._calibration.joining import join_labels, with_judgments
+from calibrant._calibration.labelled import Draw
 from calibrant._calibration.own_scores import check_files_differ, check_values_differ
+from calibrant._calibration.sampling.plan import find_plan
+from calibrant._calibration.sampling.weighting import planned_draw
 from calibrant._calibration.scores import (
     Scores,
     ScoreSource,
@@ -40,7 +43,7 @@ def estimate(
         scores: A run, a results file or a table of recorded scores, for every item; a list for a panel.
         labels: Labels for some of those items.
         data: The items. Beside a table of scores, they add the groups.
-        method: `ppi` for labels of a random sample; `rogan-gladen` for labels that were picked by class.
+        method: `ppi` for a random or a planned sample; `rogan-gladen` for items that were picked by class.
         map: Field or criterion -> the column that holds it.
         sheet: The worksheet to read.
     """
@@ -68,7 +71,11 @@ class Estimator:
         given = read_labels(labels, scales_of(rubric), map=map, sheet=sheet)
         items = None if data is None else read_items(data, map=map, sheet=sheet)
         every = join_labels(rubric, given, items, sources, self._notes)
-        self._absent = [rated.id for rated in every if rated.absent]
+        plan = find_plan(labels, given)
+        self._draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
+        if plan:
+            self._draw = planned_draw(rubric, plan, every, self._notes, whole_pool=True)
+        self._absent = [rated.id for rated in every if rated.absent and not plan]
         if self._absent:
             count = counted(len(self._absent), "labelled id")
             self._notes.append(f"Left out {count} that the items do not have: {listed(self._absent, 5)}.")
@@ -77,7 +84,7 @@ class Estimator:
         self._as_scored = self._verdicts_as_scored(sources)
 
     def whole(self, method: str = "ppi") -> Estimate:
-        found = estimate_run(self._rubric, self._run, self._as_scored, method)
+        found = estimate_run(self._rubric, self._run, self._draw, self._as_scored, method)
         found = replace(found, absent=len(self._absent), warnings=(*self._notes, *found.warnings))
         for message in found.warnings:
             warn(message)
@@ -85,7 +92,7 @@ class Estimator:
 
     def part(self, ids: Collection[str]) -> Estimate:
         items = [rated for rated in self._run if rated.id in ids]
-        return estimate_run(self._rubric, items, self._as_scored, "ppi")
+        return estimate_run(self._rubric, items, self._draw, self._as_scored, "ppi")
 
     def _verdicts_as_scored(self, sources: Sequence[Scores]) -> dict[str, str]:
         """By id; empty unless the scores are those of one run."""

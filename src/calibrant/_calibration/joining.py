@@ -8,7 +8,7 @@ from calibrant._calibration.copies import has_text, with_copies_grouped
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.scores import MISSING, Scores, stray_step
 from calibrant._data.item import Item
-from calibrant._data.labels.ids import match_ids, spell_ids
+from calibrant._data.labels.ids import match_ids, respelled, spell_ids
 from calibrant._data.labels.label import Labels
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.judgment import NOT_ASKED, Judgment
@@ -27,6 +27,21 @@ def join_labels(
     """Every item that is known or labelled, with no judgments yet. Warnings go on `notes`."""
     if not labels.labels and not labels.verdicts:
         raise CalibrantError(f"{labels.name} holds no labels. Fill some in, or run `calibrant label`.")
+    known = known_items(data, sources)
+    _, absent = match_ids(labels, [rated.id for rated in known])
+    known += [Rated(id, absent=True) for id in absent]
+    labels = respelled(labels, [rated.id for rated in known])
+    _check_seen(rubric, labels, {rated.id: rated.item for rated in known if rated.item}, notes)
+    every = []
+    for rated in with_labels(rubric, known, labels):
+        if rated.id in labels.groups and not (rated.item and rated.item.group is not None):
+            rated = replace(rated, group=labels.groups[rated.id])
+        every.append(rated)
+    return with_copies_grouped(rubric, every)
+
+
+def known_items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> list[Rated]:
+    """Those of the items file and then any others that are scored, with no labels or judgments."""
     items = _items(data, sources)
     groups: dict[str, str] = {}
     ids = dict.fromkeys(items)
@@ -34,30 +49,26 @@ def join_labels(
         spelling = spell_ids(source.judgments, items)
         ids |= dict.fromkeys(spelling.get(id, id) for id in source.judgments)
         groups |= {spelling.get(id, id): group for id, group in source.groups.items()}
-    matched, absent = match_ids(labels, ids)
-    if absent:
-        matched, _ = match_ids(labels, [*ids, *absent])
-    _check_seen(rubric, matched, items, notes)
-    groups |= matched.groups
     groups |= {id: item.group for id, item in items.items() if item.group is not None}
+    return [Rated(id, groups.get(id), items.get(id)) for id in ids]
 
-    ratings, remarks = _by_item(rubric, matched)
+
+def with_labels(rubric: Rubric, items: Sequence[Rated], labels: Labels) -> list[Rated]:
+    """Labels of other items are left out."""
+    labels = respelled(labels, [rated.id for rated in items])
+    ratings, remarks = _by_item(rubric, labels)
     verdicts: defaultdict[str, dict[str, bool]] = defaultdict(dict)
-    for verdict in matched.verdicts:
+    for verdict in labels.verdicts:
         verdicts[verdict.id][verdict.rater] = verdict.passed
-    every = [
-        Rated(
-            id,
-            groups.get(id),
-            items.get(id),
-            labels=ratings.get(id, {}),
-            verdicts=verdicts.get(id, {}),
-            notes=remarks.get(id, {}),
-            absent=id not in ids,
-        )
-        for id in (*ids, *absent)
-    ]
-    return with_copies_grouped(rubric, every)
+    joined = []
+    for rated in items:
+        id = rated.id
+        if id in ratings or id in verdicts:
+            rated = replace(
+                rated, labels=ratings.get(id, {}), verdicts=verdicts.get(id, {}), notes=remarks.get(id, {})
+            )
+        joined.append(rated)
+    return joined
 
 
 def _by_item(rubric: Rubric, labels: Labels) -> tuple[dict[str, _ItemRatings], dict[str, _ItemNotes]]:

@@ -65,13 +65,17 @@ def read_scores(
     return _table(source, rubric, map, sheet)
 
 
-def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
-    signature = heading_of(run).signature.judgment
-    if changes := criteria_changes(signature.criteria, criteria_hashes(rubric)):
+def check_rubric(run: Run, rubric: Rubric, name: str) -> None:
+    if changes := criteria_changes(heading_of(run).signature.judgment.criteria, criteria_hashes(rubric)):
         raise CalibrantError(
             f"{name} was scored with another rubric: {listed(changes, 5)}. Score the items again; calls that "
             "have not changed come from the cache."
         )
+
+
+def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
+    check_rubric(run, rubric, name)
+    signature = heading_of(run).signature.judgment
     judges = tuple(judge.model for judge in signature.judges) or ("metrics",)
     judgments: dict[str, dict[str, tuple[Judgment, ...]]] = {}
     items, as_scored = {}, {}

@@ -13,6 +13,7 @@ from calibrant._calibration.criteria import Study
 from calibrant._calibration.decision import Evidence, Ruling, forecast, rule, rule_on_gap
 from calibrant._calibration.disagreements import WrongVerdict, worst_verdicts
 from calibrant._calibration.labelled import DrawDesign
+from calibrant._calibration.predictors import AS_NUMBER
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import VerdictCalibration
 from calibrant._results.judgment import Judgment
@@ -24,8 +25,6 @@ from calibrant._stats.figure import Figure
 from calibrant._stats.rates import PassRateGap, share
 from calibrant._stats.resampling import figure_of
 from calibrant._stats.tables import Crosstab, kappa, varies
-
-AS_NUMBER = {"pass": 1.0, "fail": 0.0, "undetermined": np.nan}
 
 _NO_VERDICTS = "the labels settle no item's verdict"
 

@@ -22,6 +22,7 @@ from calibrant._cli import (
     pairwise,
     probe,
     report,
+    sample,
     score,
 )
 from calibrant._cli.groups import command
@@ -36,6 +37,7 @@ for function in (
     init.init,
     check.check,
     score.score,
+    sample.sample,
     label.label,
     calibrate.calibrate,
     estimate.estimate,

@@ -53,8 +53,13 @@ def _lines(checked: "Checked") -> Iterator[str]:
         if any(criterion.claims for criterion in rubric.criteria):
             yield "An output with over ten claims takes more calls."
     needed = checked.labels_needed
-    if needed.items:
-        yield f"Acceptance will take labels for about {counted(needed.items, 'item')}. {needed.assumption}"
+    if needed.in_rounds:
+        low, high = needed.in_rounds
+        count = f"{low:,}" if low == high else f"{low:,} to {high:,}"
+        yield (
+            f"Acceptance will take labels for about {count} items, in rounds of {needed.round_size} from "
+            f"`calibrant sample`: the stronger the judge, the fewer. {needed.assumption}"
+        )
 
 
 def _forecast_lines(forecast: "Forecast") -> Iterator[str]:

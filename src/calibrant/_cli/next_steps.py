@@ -36,6 +36,18 @@ class Inputs:
         labels, record = flag_words("--labels", self.labels), flag_words("--record", self.record)
         return next_line("calibrate", self.rubric, *data, *labels, *scored_by, *self.table, *record, *flags)
 
+    def estimate(self) -> str:
+        return self._on_scores("estimate")
+
+    def sample(self) -> str:
+        return self._on_scores("sample")
+
+    def _on_scores(self, command: str) -> str:
+        data = [self.data] if self.data else []
+        scores = self.scores[0] if self.scores else "RESULTS"
+        labels = self.labels or "labels.csv"
+        return next_line(command, self.rubric, *data, "--scores", scores, "--labels", labels, *self.table)
+
     def score(self, *flags: str) -> str:
         record = flag_words("--record", self.record)
         return next_line("score", self.rubric, self.data or "DATA", *self.judge, *self.table, *record, *flags)
@@ -54,6 +66,8 @@ def after_calibration(found: "Calibration", inputs: Inputs, *, extra_labels: boo
         return _once_accepted(found, inputs, [*kept, *aligned])
     if _alignment_would_do(found):
         return inputs.calibrate(*kept, *flag_words("--split", found.split), "--align")
+    if found.sampling.plan and found.forecast and not too_close(found.forecast, found.sampling):
+        return inputs.sample()
     if found.forecast and found.forecast.likely and not too_close(found.forecast, found.sampling):
         return inputs.label(
             "--n", str(found.labels.items * (2 if found.split else 1) + found.forecast.likely)

@@ -1,12 +1,12 @@
 """A run: every item's result, with the rubric and the judge that produced them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from calibrant._files import StrPath
 from calibrant._results.file import Heading, read_results, write_results
 from calibrant._results.judgment import Result
-from calibrant._results.store import ResultStore
+from calibrant._results.store import ResultStore, decode
 from calibrant._results.summary import Summary, summarise
 from calibrant._rubric.schema import Rubric
 
@@ -99,6 +99,14 @@ def heading_of(run: Run) -> Heading:
 
 def store_of(run: Run) -> ResultStore:
     return run._store
+
+
+def results_at(run: Run, rows: Collection[int]) -> Iterator[Result]:
+    """In the run's order. The others are not parsed."""
+    wanted = set(rows)
+    for row, line in enumerate(run._store.lines()):
+        if row in wanted:
+            yield decode(line)
 
 
 def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:

@@ -57,6 +57,10 @@ def encode(value: object) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
+def decode(line: bytes) -> Result:
+    return result_adapter().validate_python(json.loads(line))
+
+
 class ResultStore:
     """A run's own copy of its results, so that it stays true when the file that it came from changes."""
 
@@ -93,4 +97,4 @@ class ResultStore:
             yield from chunk
 
     def __iter__(self) -> Iterator[Result]:
-        return (result_adapter().validate_python(json.loads(line)) for line in self.lines())
+        return map(decode, self.lines())

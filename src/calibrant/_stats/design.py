@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
+_LEAST_EFFECT = 0.75  # strata are credited with no lower a design effect, since few rows estimate it
+
 
 @dataclass(frozen=True)
 class Strata:
@@ -61,14 +63,23 @@ class Design:
         """How many independent rows of equal weight would give the mean of `values` as precisely.
 
         The values differ by about 1. One unit of typical weight is taken to differ too, so that a sample in
-        which few rows do is not trusted to show how they cluster. What strata gain is not counted.
+        which few rows do is not trusted to show how they cluster.
         """
+        rows = len(self)
         weight = self.weight / self.weight.mean()
         deviations = values - self.mean(values)
-        typical = (np.bincount(self.unit, weight) ** 2).sum() / len(self)
-        by_unit = (np.bincount(self.unit, weight * deviations) ** 2).sum() + typical
-        by_row = (weight * deviations**2).sum() + 1
-        return len(self) / max(1.0, float(by_unit / by_row))
+        at_random = (weight * deviations**2).sum() + 1
+        typical = (np.bincount(self.unit, weight) ** 2).sum() / rows
+        _, stratum = np.unique(self.stratum, return_inverse=True)
+        strata = stratum.max() + 1
+        if self.strata is None or rows < 2 * strata:
+            by_unit = (np.bincount(self.unit, weight * deviations) ** 2).sum()
+            return rows / max(1.0, float((by_unit + typical) / at_random))
+        # What lies between the strata is known as well as the pool knows their shares.
+        between = (np.bincount(stratum, deviations) / np.bincount(stratum))[stratum]
+        of_pool = (weight * between**2).sum() * min(1.0, rows / self.strata.pool)
+        within = (np.bincount(self.unit, weight * (deviations - between)) ** 2).sum() * rows / (rows - strata)
+        return rows / max(_LEAST_EFFECT, float((within + of_pool + typical) / at_random))
 
 
 def number_units(names: Iterable[Hashable]) -> Ints:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from calibrant._stats.design import Floats, Ints, design_effect
-from calibrant._stats.figure import TAIL, Figure
+from calibrant._stats.design import Design, Floats, Ints, design_effect
+from calibrant._stats.figure import TAIL, Bounds, Figure, Tails
+from calibrant._stats.logistic import pass_chances
 from calibrant._stats.tables import varies
 
 BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
@@ -24,34 +25,42 @@ class Prediction:
     labels_worth: float  # how many labels of random items would, alone, give the same variance
 
 
-def prediction_powered(passed: Floats, labelled: Ints, overall: Floats, unit: Ints) -> Prediction:
-    """PPI++ (Angelopoulos, Duchi and Zrnic, 2023) for a random subset, `labelled`, of the run's items.
+def prediction_powered(
+    passed: Floats, labelled: Ints, features: Floats, unit: Ints, design: Design
+) -> Prediction:
+    """Prediction-powered inference (Angelopoulos et al., 2023), with a model learnt from these very labels.
 
-    The labels' pass rate is moved by a slope times how far the labelled items' mean `overall` is from the
-    whole run's. The slope that minimises the variance is the regression's. It is not held under 1, since
-    `overall` is no probability: it often spans less than the verdicts do.
+    `features` and `unit` have a row for each item of the run, and `design` one for each of `labelled`. The
+    estimate is the run's mean chance of passing, plus the weighted mean of the model's errors on labelled
+    items that it was not fitted to. A poor model makes it less precise, and does not bias it.
     """
-    n, total = len(labelled), len(overall)
-    centred = overall[labelled] - overall[labelled].mean()
-    slope = (
-        max(0.0, float((centred * passed).sum() / (centred**2).sum())) if varies(centred) and n > 3 else 0.0
-    )
-    gap = overall.mean() - overall[labelled].mean()
-    value = float(np.clip(passed.mean() + slope * gap, 0, 1))
+    n, total = len(labelled), len(features)
     if not varies(passed):
-        size = n / label_clustering(passed, labelled, unit)
-        return Prediction(_wilson(value, size, n), size)
+        size = (
+            design.effective_size(passed) if design.weighted else n / label_clustering(passed, labelled, unit)
+        )
+        return Prediction(_wilson(float(passed[0]), size, n, design.tails), size)
 
-    residuals = passed - passed.mean() - slope * centred
-    spread = float(passed.var(ddof=1))
-    error = max(float((residuals**2).sum()), min(_LEAST_ERROR, spread * (n - 1)))
-    freedom = n - 1 - (slope > 0)
-    leverage = gap**2 / (centred**2).sum() if slope else 0.0
-    clustering = label_clustering(residuals, labelled, unit)
-    variance = error / freedom * (1 / n - 1 / total + leverage) * clustering + spread / total
-    if clustering > BY_GROUP:
-        freedom = min(freedom, len(set(unit[labelled])) - 1)
-    return Prediction(_wilson(value, spread / variance, freedom), float(spread / variance))
+    chances = pass_chances(features, labelled, passed)
+    residuals = passed - chances.left_out
+    if n == total:
+        value = float(passed.mean())
+    else:
+        # A labelled item's own label is in the model that predicts it, so its left-out chance is used.
+        predicted = chances.everyone.copy()
+        predicted[labelled] = chances.left_out
+        value = float(np.clip(predicted.mean() + design.mean(residuals), 0, 1))
+    rate = design.mean(passed)
+    spread = rate * (1 - rate) * n / (n - 1)
+
+    squares = (residuals - design.mean(residuals)) ** 2
+    squares += max(0.0, min(_LEAST_ERROR, spread * (n - 1)) - squares.sum()) / n
+    weight = design.weight / design.weight.sum() * total
+    of_labels = float((weight * np.maximum(weight - 1, 0) * squares).sum()) / total**2 * n / (n - 1)
+    clustering = 1.0 if design.weighted else label_clustering(residuals, labelled, unit)
+    variance = of_labels * clustering + spread / total
+    freedom = len(set(unit[labelled])) - 1 if clustering > BY_GROUP else n - 1
+    return Prediction(_wilson(value, spread / variance, freedom, design.tails), float(spread / variance))
 
 
 def label_clustering(values: Floats, labelled: Ints, unit: Ints) -> float:
@@ -104,13 +113,17 @@ def _posterior(random: np.random.Generator, hits: Floats, unit: Ints) -> Floats:
     return random.beta(hits.sum() / effect + 0.5, (1 - hits).sum() / effect + 0.5, _DRAWS)
 
 
-def _wilson(rate: float, size: float, freedom: int) -> Figure:
-    """Wilson's interval, with a continuity correction, for a rate that is worth `size` labels."""
-    z = -stdtrit(max(1, freedom), TAIL)
+def _wilson(rate: float, size: float, freedom: int, tails: Tails) -> Figure:
+    """Wilson's interval, with a continuity correction, for a rate that is worth `size` labels.
 
-    def end(sign: int) -> float:
+    Its bounds are the interval's ends, or wider where the labels are looked at round after round.
+    """
+
+    def end(sign: int, tail: float) -> float:
+        z = -stdtrit(max(1, freedom), tail)
         near = float(np.clip(rate + sign / (2 * size), 0, 1))
         reach = z * np.sqrt(near * (1 - near) / size + z**2 / (4 * size**2))
         return float(np.clip((near + z**2 / (2 * size) + sign * reach) / (1 + z**2 / size), 0, 1))
 
-    return Figure(rate, min(rate, end(-1)), max(rate, end(1)))
+    low, high = min(rate, end(-1, TAIL)), max(rate, end(1, TAIL))
+    return Figure(rate, low, high, bounds=Bounds(min(low, end(-1, tails.accept)), high))

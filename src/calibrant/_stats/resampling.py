@@ -17,7 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
-from calibrant._stats.design import Design, Floats, Strata, design_effect, effective_units
+from calibrant._stats.design import Design, Floats, Ints, Strata, design_effect, effective_units
 from calibrant._stats.figure import TAIL, Bounds, Figure
 from calibrant._stats.tables import Crosstab, Statistic, observed
 
@@ -40,20 +40,20 @@ def resample(jobs: Sequence[TableStatistics]) -> list[Floats]:
     strata = tables[0].design.strata
     if strata is None:
         units = max(int(table.design.unit.max()) for table in tables) + 1
-        columns = units
+        columns = np.arange(units)
     else:
         units = int(strata.unit.max()) + 1
-        columns = units * len(strata.shares)
+        columns = np.unique(strata.stratum * units + strata.unit)  # a unit may have items in several strata
     spreads = [_spread(table, units, columns) for table in tables]
     masses = [_imagined_mass(table) for table in tables]
     draws = [np.empty((len(statistics), 2, RESAMPLES)) for _, statistics in jobs]
 
-    width = max(1, _BLOCK // max(columns, 2 * max(map(len, tables))))
+    width = max(1, _BLOCK // max(len(columns), 2 * max(map(len, tables))))
     for start in range(0, RESAMPLES, width):
         count = min(width, RESAMPLES - start)
         of_units, imagined, place = _random_block(units, start, count)
         if strata is not None:
-            of_units = _rescaled(of_units, strata, start)
+            of_units = _rescaled(of_units, strata, columns, start)
         for (table, statistics), spread, mass, drawn in zip(jobs, spreads, masses, draws, strict=True):
             seen = spread @ of_units
             for side, cells in enumerate((table.disagreeing, table.agreeing)):
@@ -98,23 +98,22 @@ def figure_of(table: Crosstab, statistic: Statistic) -> Figure:
     return interval(observed(table, statistic), draws, table.design)
 
 
-def _spread(table: Crosstab, units: int, columns: int) -> Any:
+def _spread(table: Crosstab, units: int, columns: Ints) -> Any:
     """What each unit, within each stratum, puts in each cell."""
     design = table.design
-    column = design.stratum * units + design.unit
-    return csr_array((table.mass * design.weight, (table.cell, column)), shape=(len(table), columns))
+    column = np.searchsorted(columns, design.stratum * units + design.unit)
+    return csr_array((table.mass * design.weight, (table.cell, column)), shape=(len(table), len(columns)))
 
 
-def _rescaled(of_units: Floats, strata: Strata, start: int) -> Floats:
-    """The units' weights within each stratum in turn, scaled to that stratum's resampled share."""
+def _rescaled(of_units: Floats, strata: Strata, columns: Ints, start: int) -> Floats:
+    """The weight of each unit within each stratum, scaled to that stratum's resampled share."""
     units, count = of_units.shape
-    drawn = np.zeros((len(strata.shares), units))
-    np.add.at(drawn, (strata.stratum, strata.unit), 1)
+    drawn = csr_array((np.ones(len(strata.unit)), (strata.stratum, strata.unit)))
     random = np.random.default_rng([_SEED, start, 1])
     shares = random.dirichlet(strata.shares * strata.pool, count).T
-    resampled = np.einsum("su,ur->sr", drawn, of_units)
-    factors = shares / strata.shares[:, None] * drawn.sum(axis=1, keepdims=True) / resampled
-    return np.asarray((factors[:, None, :] * of_units).reshape(-1, count))
+    factors = shares * (np.bincount(strata.stratum) / strata.shares)[:, None] / (drawn @ of_units)
+    stratum, unit = np.divmod(columns, units)
+    return np.asarray(factors[stratum] * of_units[unit])
 
 
 def _imagined_mass(table: Crosstab) -> Floats:

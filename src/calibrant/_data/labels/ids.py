@@ -15,24 +15,32 @@ def match_ids(labels: Labels, ids: Iterable[str]) -> tuple[Labels, tuple[str, ..
     known = dict.fromkeys(ids)
     labelled = dict.fromkeys(label.id for label in labels.labels)
     labelled |= dict.fromkeys(verdict.id for verdict in labels.verdicts)
-    spellings = spell_ids([*labels.ids, *labelled, *labels.groups], known)
+    spellings = spell_ids(labelled, known)
     unmatched = tuple(id for id in labelled if id not in spellings)
     if labelled and len(unmatched) == len(labelled):
         raise CalibrantError(
             f"No id in {labels.name} is among the items. It has {listed(labelled, 3)}; the items have "
             f"{listed(known, 3)}. Check that the files belong together, or add --map id=COLUMN."
         )
-    matched = replace(
+    return respelled(labels, known), unmatched
+
+
+def respelled(labels: Labels, ids: Iterable[str]) -> Labels:
+    """The labels of these items alone, with ids spelled as theirs are."""
+    found = [*labels.ids, *labels.groups]
+    found += [label.id for label in labels.labels]
+    found += [verdict.id for verdict in labels.verdicts]
+    spellings = spell_ids(found, ids)
+    return replace(
         labels,
-        labels=_respelled(labels.labels, spellings),
-        verdicts=_respelled(labels.verdicts, spellings),
+        labels=_with_spellings(labels.labels, spellings),
+        verdicts=_with_spellings(labels.verdicts, spellings),
         groups={spellings[id]: group for id, group in labels.groups.items() if id in spellings},
         ids=tuple(dict.fromkeys(spellings[id] for id in labels.ids if id in spellings)),
     )
-    return matched, unmatched
 
 
-def _respelled(labels: Iterable[AnyLabel], spellings: Mapping[str, str]) -> tuple[AnyLabel, ...]:
+def _with_spellings(labels: Iterable[AnyLabel], spellings: Mapping[str, str]) -> tuple[AnyLabel, ...]:
     matched = [replace(label, id=spellings[label.id]) for label in labels if label.id in spellings]
     return without_repeats(matched)
 

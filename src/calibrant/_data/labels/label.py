@@ -7,6 +7,8 @@ from typing import TypeVar
 from calibrant._data.labels.shapes import UNNAMED_RATER
 from calibrant._errors import CalibrantError, excerpt
 
+PLAN_COLUMN = "sampling_plan"
+
 
 @dataclass(frozen=True, slots=True)
 class Label:
@@ -36,6 +38,7 @@ class Labels:
     verdicts: tuple[VerdictLabel, ...] = ()
     groups: Mapping[str, str] = field(default_factory=dict)
     ids: tuple[str, ...] = ()  # every id in the file, labelled or not
+    plans: tuple[str, ...] = ()  # the sampling plans that its rows name
 
 
 AnyLabel = TypeVar("AnyLabel", Label, VerdictLabel)

@@ -10,7 +10,14 @@ from typing import NamedTuple
 
 from calibrant._data.cells import as_id, reach
 from calibrant._data.labels.ids import bare_id, one_spelling
-from calibrant._data.labels.label import Label, Labels, VerdictLabel, labelled_twice, without_repeats
+from calibrant._data.labels.label import (
+    PLAN_COLUMN,
+    Label,
+    Labels,
+    VerdictLabel,
+    labelled_twice,
+    without_repeats,
+)
 from calibrant._data.labels.shapes import LABEL_NAMES, Shape, find_shape, lookalikes
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
 from calibrant._data.names import fold, spelled
@@ -71,7 +78,9 @@ def read_labels(
             lines.append(f"And {len(refusals) - _MOST_SHOWN:,} more.")
         raise CalibrantError("\n".join(lines))
     ids, groups = _ids_and_groups(records)
-    return Labels(records.name, without_repeats(labels), without_repeats(verdicts), groups, ids)
+    return Labels(
+        records.name, without_repeats(labels), without_repeats(verdicts), groups, ids, _plans(records)
+    )
 
 
 def read_winners(
@@ -255,6 +264,13 @@ def _step(text: str | None, where: str) -> int | None:
     if not re.fullmatch(r"[1-9][0-9]{0,8}", digits):
         raise CalibrantError(f"{where}: the step is `{excerpt(text, 40)}`. Number steps from 1.")
     return int(digits)
+
+
+def _plans(records: Records) -> tuple[str, ...]:
+    if PLAN_COLUMN not in records.columns.names:
+        return ()
+    names = {as_id(record.cells.get(PLAN_COLUMN)) for record in records}
+    return tuple(sorted(unescape_formula(name) for name in names if name))
 
 
 def _ids_and_groups(records: Records) -> tuple[tuple[str, ...], dict[str, str]]:

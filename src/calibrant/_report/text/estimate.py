@@ -11,7 +11,10 @@ from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import plain, table
 
 _WIDTH = 100
-_METHODS = {"ppi": "prediction-powered inference (PPI++)", "rogan-gladen": "the Rogan-Gladen correction"}
+_METHODS = {
+    "ppi": "prediction-powered inference, on every criterion",
+    "rogan-gladen": "the Rogan-Gladen correction",
+}
 
 
 def estimate_text(found: Estimate) -> Iterator[RenderableType]:

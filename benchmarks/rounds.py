@@ -1,0 +1,154 @@
+"""Labelling a pool in rounds until there is a decision, on arrays, with the functions that the product uses.
+
+`sample` and `calibrate` add the reading of files, and every figure that decides nothing.
+`check_against_files` shows that both ways give the same rounds, figures and decisions.
+"""
+
+import logging
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from calibrant import calibrate, sample
+from calibrant._acceptance.minimums import PASS_RATE_GAP, AcceptanceRule, together
+from calibrant._calibration.decision import Evidence, forecast, rule, rule_on_gap
+from calibrant._calibration.result import Sampling
+from calibrant._calibration.sampling.plan import MOST_ROUNDS, ROUND_SIZE
+from calibrant._digest import digest
+from calibrant._stats.agreement import Pairs, agreement, why_uncorrelated
+from calibrant._stats.design import Design, Strata, effective_units, number_units
+from calibrant._stats.looks import look_tails
+from calibrant._stats.rates import PassRateGap
+from calibrant._stats.strata import drawing_order, drawing_rates, effective_pool, stratified_weights, stratify
+
+GATE = AcceptanceRule({"spearman": 0.4, "weighted_kappa": 0.4}, min_items=30)
+THRESHOLD = 0.7 - 1e-9
+MOST = MOST_ROUNDS * ROUND_SIZE
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Levels from 0, with a row for each item and a column for each criterion."""
+
+    levels: int
+    judge: np.ndarray
+    mean: np.ndarray  # of the raters
+    median: np.ndarray
+    unit: np.ndarray
+    grouped: bool
+
+    def overall(self, scores):
+        return scores.mean(axis=1) / (self.levels - 1)
+
+    def passed(self, scores):
+        return (self.overall(scores) >= THRESHOLD).astype(float)
+
+
+class Rounds:
+    def __init__(self, pool, shuffled):
+        self.pool = pool
+        levels = pool.judge.astype(np.intp)
+        rates = drawing_rates(levels)
+        self.stratum = stratify(
+            levels, pool.passed(pool.judge) == 1, pool.overall(pool.judge), rates, ROUND_SIZE
+        )
+        self.order = drawing_order(self.stratum, rates, shuffled, MOST)
+        self.sizes = np.bincount(self.stratum).astype(float)
+        self.effective = round(effective_pool(self.stratum, pool.unit), 1)
+
+    def look(self, rounds):
+        rows = self.order[: rounds * ROUND_SIZE]
+        tails = look_tails([ROUND_SIZE] * rounds, MOST_ROUNDS)
+        unit, stratum = np.unique(self.pool.unit[rows], return_inverse=True)[1], self.stratum[rows]
+        weight = stratified_weights(self.sizes, stratum)
+        strata = Strata(self.sizes / self.sizes.sum(), self.effective, unit, stratum)
+        sampling = Sampling(
+            "stratified", rounds, MOST_ROUNDS, tails, Path(), None, ROUND_SIZE, MOST - len(rows)
+        )
+        return Look(self.pool, rows, Design(unit, weight / weight.mean(), stratum, strata, tails), sampling)
+
+
+class Look:
+    def __init__(self, pool, rows, design, sampling):
+        self.pool, self.rows, self.design = pool, rows, design
+        self.evidence = Evidence(
+            len(rows),
+            len(rows),
+            groups=len(set(design.unit)) if pool.grouped else None,
+            effective_groups=effective_units(design.unit),
+            labelled=len(rows),
+            sampling=sampling,
+        )
+
+    @classmethod
+    def at_random(cls, pool, rows):
+        return cls(pool, rows, Design.random(pool.unit[rows]).renumbered(), Sampling())
+
+    def figures(self, criterion, wanted):
+        pool, levels = self.pool, tuple(range(self.pool.levels))
+        judge, mean, median = (side[self.rows, criterion] for side in (pool.judge, pool.mean, pool.median))
+        return agreement(Pairs(judge, mean, self.design, (0, levels[-1]), levels, judge, median), wanted)
+
+    def gap(self):
+        judged, labelled = (self.pool.passed(side[self.rows]) for side in (self.pool.judge, self.pool.mean))
+        return PassRateGap(judged, labelled, self.design)
+
+    def ruling(self, criterion, gate=GATE):
+        judge, mean = self.pool.judge[self.rows, criterion], self.pool.mean[self.rows, criterion]
+        evidence = replace(self.evidence, constant=why_uncorrelated(judge, mean))
+        return rule(self.figures(criterion, list(gate.minimums)), gate, evidence)
+
+    def gap_ruling(self):
+        return rule_on_gap(self.gap(), PASS_RATE_GAP, GATE.min_items, self.evidence)
+
+    def rulings(self, gate=GATE):
+        on_criteria = [self.ruling(criterion, gate) for criterion in range(self.pool.judge.shape[1])]
+        return [*on_criteria, self.gap_ruling()]
+
+    def decision(self, gate=GATE):
+        return together(ruling.decision for ruling in self.rulings(gate))
+
+    def forecast(self):
+        return forecast([(ruling, self.evidence) for ruling in self.rulings()], GATE.min_items)
+
+
+def until_decided(rounds, decide=Look.decision):
+    """The decision, and the labels that it took. The first round is under `min_items`."""
+    for number in range(2, MOST_ROUNDS + 1):
+        decision = decide(rounds.look(number))
+        if decision != "inconclusive":
+            break
+    return decision, number * ROUND_SIZE
+
+
+def check_against_files(pool, seed, looks=3):
+    names = [f"c{number}" for number in range(pool.judge.shape[1])]
+    anchors = {level: f"{level} of its parts are right." for level in range(pool.levels)}
+    rubric = {
+        "name": "simulated",
+        "criteria": [{"name": n, "question": "Right?", "levels": anchors} for n in names],
+    }
+    ids = pd.Series([f"i{row:05}" for row in range(len(pool.unit))], name="id")
+    scores = pd.DataFrame(pool.judge, columns=names).assign(id=ids)
+    if pool.grouped:
+        scores["group"] = [f"g{unit:05}" for unit in pool.unit]
+    labels = pd.DataFrame(pool.mean, columns=names).assign(id=ids)
+    rounds = Rounds(
+        replace(pool, unit=number_units(scores.get("group", ids))),
+        np.argsort([digest([seed, id]) for id in ids]),
+    )
+    logging.disable()
+    with tempfile.TemporaryDirectory() as folder:
+        path, drawn = Path(folder, "labels.csv"), []
+        for number in range(1, looks + 1):
+            drawn += sample(rubric, scores, labels=path, seed=seed).ids
+            labels[labels.id.isin(drawn)].to_csv(path, index=False)
+            whole, look = calibrate(rubric, scores, labels=path, record=False), rounds.look(number)
+            assert set(drawn) == set(ids[look.rows])
+            assert whole.decision == look.decision()
+            for name, figure in look.figures(0, list(GATE.minimums)).items():
+                assert np.allclose(figure.bounds, whole.criteria["c0"].figures[name].bounds), name
+            assert np.allclose(look.gap().figure().bounds, whole.verdict.figures["gap"].bounds)

@@ -1,0 +1,159 @@
+"""Labelling in rounds on simulated pools: false accepts, labels needed, bias, coverage and forecasts.
+
+The judges are those of gate_simulation.py, and each trial draws a new pool of 2,000 items, in groups of five
+where there are groups. With four criteria, the first is of the stated quality and the others are at 0.85,
+which is the case most likely to be accepted wrongly. The pass-rate check is included.
+
+    python benchmarks/rounds_simulation.py [PART...] [--trials 1000] [--seed 2]
+"""
+
+import argparse
+import itertools
+import time
+
+import numpy as np
+import pandas as pd
+from gate_simulation import SHARES, World, world_of
+from rounds import Pool, Rounds, check_against_files, until_decided
+from scipy.special import ndtri
+
+from calibrant._stats.agreement import STATISTICS
+
+ITEMS = 2000
+GROUP = 5
+JUST_UNDER = 0.395
+
+
+def pools(random, shares, quality, grouped=False, criteria=1):
+    worlds = [world_of(shares, quality), *[world_of(shares, 0.85)] * (criteria - 1)]
+    unit = np.arange(ITEMS) // (GROUP if grouped else 1)
+    while True:
+        judge, raters = np.array(
+            [[side[0] for side in world.draw(random, 1, unit)] for world in worlds]
+        ).transpose(1, 2, 0)
+        yield Pool(len(shares), judge, raters, raters, unit, grouped)
+
+
+def trials_of(random, trials, *setting):
+    for pool in itertools.islice(pools(random, *setting), trials):
+        yield Rounds(pool, random.permutation(ITEMS))
+
+
+def weakest_first(look):
+    """The other criteria are looked at only to complete an acceptance, so that none of them can reject."""
+    decision = look.ruling(0).decision
+    return look.decision() if decision == "accepted" else decision
+
+
+def errors(random, trials):
+    """False accepts over all looks, %"""
+    for ((labels, levels), shares), grouped, criteria in itertools.product(
+        SHARES.items(), (False, True), (1, 4)
+    ):
+        ends = [
+            until_decided(rounds, weakest_first)
+            for rounds in trials_of(random, trials, shares, JUST_UNDER, grouped, criteria)
+        ]
+        accepted = 100 * np.mean([decision == "accepted" for decision, _ in ends])
+        yield {
+            "labels": labels,
+            "levels": levels,
+            "grouped": grouped,
+            "criteria": criteria,
+            "accepted": accepted,
+        }
+
+
+def gaps(random, trials):
+    """False passes of the pass-rate check over all looks, %, at a true gap of 20.1 points"""
+    for correlation, sign, grouped in itertools.product((0.75, 0.95), (1, -1), (False, True)):
+        unit, passes = np.arange(ITEMS) // (GROUP if grouped else 1), []
+        cuts = ndtri(np.arange(1, 5) / 5)
+        shifted = cuts + ndtri(0.6 - sign * 0.201) - cuts[2]
+        for _ in range(trials):
+            state = random.integers(2**32)
+            judge, _ = World(shifted, correlation).draw(np.random.default_rng(state), 1, unit)
+            _, raters = World(cuts, correlation).draw(np.random.default_rng(state), 1, unit)
+            rounds = Rounds(Pool(5, judge.T, raters.T, raters.T, unit, grouped), random.permutation(ITEMS))
+            passes.append(until_decided(rounds, lambda look: look.gap_ruling().decision)[0] == "accepted")
+        yield {"correlation": correlation, "sign": sign, "grouped": grouped, "passed": 100 * np.mean(passes)}
+
+
+def labels(random, trials):
+    """Labels used, and decisions in %"""
+    for ((labels, levels), shares), quality in itertools.product(SHARES.items(), (0.75, 0.6, 0.2)):
+        decisions, used = np.array(
+            [until_decided(rounds) for rounds in trials_of(random, trials, shares, quality)]
+        ).T
+        row = {"labels": labels, "levels": levels, "judge": quality, "mean labels": used.astype(int).mean()}
+        yield row | {word: 100 * np.mean(decisions == word) for word in ("accepted", "rejected")}
+
+
+def figures(random, trials):
+    """After four rounds, with a judge at 0.6: the largest bias and the least coverage among the figures"""
+    for ((labels, levels), shares), grouped in itertools.product(SHARES.items(), (False, True)):
+        truth, rows = world_of(shares, 0.6).truth() | {"gap": 0.0}, []
+        for rounds in trials_of(random, trials, shares, 0.6, grouped):
+            look = rounds.look(4)
+            rows += errors_of(look.figures(0, STATISTICS) | {"gap": look.gap().figure()}, truth)
+        yield {"labels": labels, "levels": levels, "grouped": grouped} | worst_of(rows)
+
+
+def errors_of(found, truth):
+    return [
+        {
+            "figure": name,
+            "error": one.value - truth[name],
+            "covers": one.low - 1e-9 <= truth[name] <= one.high + 1e-9,
+        }
+        for name, one in found.items()
+        if one.value is not None
+    ]
+
+
+def worst_of(rows):
+    means = pd.DataFrame(rows).groupby("figure").mean()
+    biased, narrow = means.error.abs().idxmax(), means.covers.idxmin()
+    return {"bias": means.error[biased], "of": biased, "coverage": 100 * means.covers[narrow], "for": narrow}
+
+
+def forecasts(random, trials):
+    """Of the trials open after two rounds, with judges from 0.2 to 0.8: when the decision came, in %"""
+    rows = []
+    for quality in np.linspace(0.2, 0.8, 13):
+        for rounds in trials_of(random, trials // 13, SHARES["balanced", 5], quality):
+            expected = rounds.look(2).forecast()
+            if expected is None:
+                continue
+            decision, used = until_decided(rounds)
+            more = used - 50 if decision != "inconclusive" else np.inf
+            early, late = more < (expected.low or np.inf), more > (expected.high or np.inf)
+            rows.append(
+                {
+                    "before": early,
+                    "in the range": not (early or late),
+                    "after": late,
+                    "decided": more < np.inf,
+                    "forecast": expected.chance,
+                }
+            )
+    yield (100 * pd.DataFrame(rows).mean()).to_dict()
+
+
+def main():
+    parts = {part.__name__: part for part in (errors, gaps, labels, figures, forecasts)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--trials", type=int, default=1000, help="for each setting")
+    parser.add_argument("--seed", type=int, default=2)
+    arguments = parser.parse_args()
+    for setting in ((SHARES["90% at one", 5], 0.6, True, 4), (SHARES["balanced", 2], 0.75)):
+        check_against_files(next(pools(np.random.default_rng(arguments.seed), *setting)), arguments.seed)
+    for name in arguments.parts:
+        table = pd.DataFrame(parts[name](np.random.default_rng(arguments.seed), arguments.trials))
+        print(f"\n{parts[name].__doc__}\n{table.round(3).to_string(index=False)}", flush=True)
+    print(f"\n{time.process_time():.0f} s of CPU.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Labelling in rounds: drawing them from a scored pool, and weighting the labels back to it."""

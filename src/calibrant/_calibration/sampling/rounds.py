@@ -1,0 +1,125 @@
+"""A plan at work on a pool: the round that is being labelled, or else the next one."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from calibrant._calibration.consensus import raters_verdict
+from calibrant._calibration.copies import has_text
+from calibrant._calibration.joining import with_labels
+from calibrant._calibration.rated import Rated
+from calibrant._calibration.sampling.drawing import new_plan, with_active_round, with_stratified_round
+from calibrant._calibration.sampling.plan import (
+    ROUND_SIZE,
+    DesignName,
+    SamplingPlan,
+    load_plan,
+    plan_path,
+    pool_hash,
+)
+from calibrant._calibration.sampling.pool import Pool
+from calibrant._calibration.sampling.progress import unfinished
+from calibrant._calibration.sampling.weighting import drawn_items
+from calibrant._data.labels.label import Labels
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._notices import warn
+from calibrant._rubric.label_hashes import item_hash
+from calibrant._rubric.schema import Rubric
+
+PURPOSES: dict[str, DesignName] = {"accept": "stratified", "estimate": "active"}
+
+
+class Rounds:
+    """It saves nothing. `plan` is None until the first round is drawn."""
+
+    def __init__(self, rubric: Rubric, pool: Pool, labels: Path) -> None:
+        self.path = plan_path(labels)
+        self.plan = load_plan(self.path) if self.path.exists() else None
+        self._rubric, self._pool = rubric, pool
+        self._rows = {id: row for row, id in enumerate(pool.ids)}
+
+    def waiting(self, labels: Labels | None) -> tuple[int, list[str]] | None:
+        """The first round that lacks labels, from 1, and its ids that do."""
+        if self.plan is None:
+            return None
+        for number, ids in enumerate(
+            unfinished(self._rubric, self.plan, self._labelled(self.plan, labels)), 1
+        ):
+            if ids:
+                return number, ids
+        return None
+
+    def draw(
+        self, labels: Labels | None, *, size: int | None, seed: int | None, purpose: str | None
+    ) -> SamplingPlan:
+        """Add a round. What is None is as in the earlier rounds."""
+        plan = self.plan
+        if plan is None:
+            size = size or ROUND_SIZE
+            plan = new_plan(self._pool, PURPOSES[purpose or "accept"], size, seed or 0)
+        else:
+            size = size or len(plan.rounds[-1])
+            self._check_next(plan, seed, purpose)
+        if plan.design == "stratified":
+            plan = with_stratified_round(plan, size)
+        else:
+            plan = with_active_round(plan, self._pool, self._verdicts(plan, labels), size)
+        self.plan = self._with_texts(plan)
+        return self.plan
+
+    def items(self, ids: Collection[str]) -> list[Rated]:
+        """In the order of `ids`, with their texts where the pool has them."""
+        if lacking := [id for id in ids if id not in self._rows]:
+            raise CalibrantError(
+                f"{self.path} draws {counted(len(lacking), 'item')} that these scores "
+                f"lack: {listed(lacking, 5)}. "
+                "Give the scores of the pool that it was made for, or name a new labels file."
+            )
+        fetched = {rated.id: rated for rated in self._pool.fetch([self._rows[id] for id in ids])}
+        return [fetched[id] for id in ids]
+
+    def _labelled(self, plan: SamplingPlan, labels: Labels | None) -> dict[str, Rated]:
+        items = self.items([one.id for one in plan.drawn])
+        if labels is not None:
+            items = with_labels(self._rubric, items, labels)
+        return drawn_items(plan, self.path, items)
+
+    def _verdicts(self, plan: SamplingPlan, labels: Labels | None) -> dict[str, bool]:
+        verdicts = {}
+        for id, rated in self._labelled(plan, labels).items():
+            if (verdict := raters_verdict(self._rubric, rated)) != "undetermined":
+                verdicts[id] = verdict == "pass"
+        return verdicts
+
+    def _with_texts(self, plan: SamplingPlan) -> SamplingPlan:
+        *earlier, latest = plan.rounds
+        hashed = []
+        for one, rated in zip(latest, self.items([one.id for one in latest]), strict=True):
+            hashed.append(
+                replace(one, text=item_hash(rated.item)) if rated.item and has_text(rated.item) else one
+            )
+        return replace(plan, rounds=(*earlier, tuple(hashed)))
+
+    def _check_next(self, plan: SamplingPlan, seed: int | None, purpose: str | None) -> None:
+        if purpose is not None and PURPOSES[purpose] != plan.design:
+            raise CalibrantError(
+                f"{self.path} was not made --for {purpose}. Leave --for out to go on with "
+                "it, since `calibrate` and "
+                "`estimate` take either kind; or name a new labels file."
+            )
+        if not plan.left(len(plan.rounds)):
+            raise CalibrantError(
+                f"Round {len(plan.rounds)} was the last of {self.path}: a further look "
+                "would raise the chance of "
+                "a wrong acceptance. If it is still inconclusive, improve the judge and "
+                "test it on these labels, "
+                "or start a new labels file with a larger --n."
+            )
+        if seed not in (None, plan.seed):
+            warn(f"{self.path} keeps its seed of {plan.seed}.")
+        if pool_hash(self._pool.ids) == plan.pool:
+            return
+        changed = f"{self.path} was drawn from another pool, of {counted(plan.pool_size, 'item')}."
+        if plan.design == "active":
+            raise CalibrantError(f"{changed} Give the scores of that pool, or name a new labels file.")
+        warn(f"{changed} Its rounds still come from that pool, and the figures describe it.")

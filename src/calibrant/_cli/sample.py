@@ -1,0 +1,70 @@
+"""`calibrant sample`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from calibrant._cli.next_steps import Inputs
+from calibrant._cli.options import JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
+from calibrant._cli.output import print_json
+from calibrant._errors import counted
+
+
+def sample(
+    rubric: RubricArgument,
+    data: OptionalDataArgument = None,
+    *,
+    scores: Annotated[Path, Option(help="The pool's results or recorded scores.")],
+    labels: Annotated[
+        Path, Option(help="The labels file, which need not exist yet. The plan is kept beside it.")
+    ],
+    n: Annotated[
+        int | None, Option("--n", metavar="N", help="The round's size. [default: 25, or the last round's]")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="The same seed gives the same rounds. [default: 0]")
+    ] = None,
+    purpose: Annotated[
+        str | None,
+        Option("--for", metavar="accept|estimate", help="Decide on a judge, or find the pool's pass rate."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(help="The sheet to write, or the labels file to add it to. [default: LABELS.round-N.csv]"),
+    ] = None,
+    as_json: JsonFlag = False,
+    table: TableFlags,
+) -> None:
+    """Draw the next round of items to label, and write them as a sheet."""
+    from calibrant._calibration.sampling.sample import sample as draw_round
+    from calibrant._files import same_file
+    from calibrant._report.text.terminal import show
+
+    drawn = draw_round(
+        rubric,
+        scores,
+        labels=labels,
+        data=data,
+        n=n,
+        seed=seed,
+        for_=purpose,
+        out=out or True,
+        **table.arguments(),
+    )
+    if as_json:
+        print_json(drawn.to_dict())
+        return
+    items = counted(len(drawn.ids), "item") + (" to label" if drawn.new else " still to label")
+    hand_over = f"Fill in {drawn.sheet}"
+    if not same_file(drawn.sheet, labels):
+        hand_over += f", and add its rows to {labels}"
+    inputs = Inputs(rubric, data, labels, [scores], table=table.words())
+    show(
+        [
+            f"Round {drawn.round} of at most {drawn.rounds}: {items}, from a pool of {drawn.pool:,}.",
+            f"{hand_over}.",
+            f"Plan: {drawn.plan}. Commit it with the labels, which cannot be weighted without it.",
+            inputs.estimate() if drawn.design == "active" else inputs.calibrate(),
+        ]
+    )

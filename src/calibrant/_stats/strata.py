@@ -1,0 +1,90 @@
+"""Dividing a scored pool into strata, and the order in which to draw from them."""
+
+import numpy as np
+
+from calibrant._stats.design import Floats, Ints, Mask, design_effect
+
+MOST_STRATA = 6
+UNKNOWN = -1  # a level that an error hides
+NOT_APPLICABLE = -2
+
+_LEAST_IN_ROUND = 4  # the first round has about this many items or more for each stratum
+
+
+def drawing_rates(levels: Ints) -> Floats:
+    """How often to draw each item, as shares that add up to 1. `levels` has a column for each criterion.
+
+    Each criterion shares its labels among its levels by the square root of their sizes, so that a rare one
+    is seen, and a common one does not rest on a few heavy weights. Every criterion has the same say.
+    """
+    items = len(levels)
+    wishes = []
+    for column in levels.T:
+        known = column >= 0
+        if not known.any():
+            continue
+        wish = np.zeros(items)
+        wish[known] = np.bincount(column[known])[column[known]] ** -0.5
+        wish[column == UNKNOWN] = wish[known].mean()
+        wishes.append(wish / wish.sum())
+    if not wishes:
+        return np.full(items, 1 / items)
+    # An item to which no criterion applies is still part of the pool.
+    rates = np.maximum(np.mean(wishes, axis=0), 0.25 / items)
+    return np.asarray(rates / rates.sum())
+
+
+def stratify(levels: Ints, passed: Mask, overall: Floats, rates: Floats, round_size: int) -> Ints:
+    """Each item's stratum, from 0. The judge's passes and failures are kept apart where there is room."""
+    most = int(np.clip(round_size // _LEAST_IN_ROUND, 1, MOST_STRATA))
+    cells, cell = np.unique(np.column_stack([passed, levels]), axis=0, return_inverse=True)
+    if len(cells) <= most:
+        return cell.astype(np.intp)
+    if most == 1:
+        return np.zeros(len(cell), dtype=np.intp)
+    sizes, drawn = np.bincount(cell), np.bincount(cell, rates)
+    # Cells that are drawn about as often go together, and among those the ones with a like overall.
+    rarity = np.round(2 * np.log2(drawn / sizes * len(cell)))
+    order = np.lexsort((np.bincount(cell, overall) / sizes, -rarity))
+    failing = order[cells[order, 0] == 0]
+    passing = order[cells[order, 0] == 1]
+    for_failing = most
+    if len(passing):
+        for_failing = int(np.clip(round(most * drawn[failing].sum()), 1, most - 1)) if len(failing) else 0
+    stratum = np.zeros(len(cells), dtype=np.intp)
+    stratum[failing] = _equal_parts(drawn[failing], for_failing)
+    stratum[passing] = for_failing + _equal_parts(drawn[passing], most - for_failing)
+    return np.unique(stratum[cell], return_inverse=True)[1].astype(np.intp)
+
+
+def _equal_parts(amounts: Floats, parts: int) -> Ints:
+    """Which of `parts` runs of about equal total each amount falls in."""
+    middles = np.cumsum(amounts) - amounts / 2
+    return (middles / max(amounts.sum(), 1e-12) * parts).astype(np.intp)
+
+
+def drawing_order(stratum: Ints, rates: Floats, shuffled: Ints, count: int) -> Ints:
+    """The first `count` items to draw. `shuffled` is the pool's rows in a random order.
+
+    Each stratum gives one item first, and then its share by Webster's method. So any start of the order that
+    is as long as the strata are many is a stratified random sample.
+    """
+    rows, turns = [], []
+    for number, share in enumerate(np.bincount(stratum, rates)):
+        own = shuffled[stratum[shuffled] == number][:count]
+        turn = (np.arange(len(own)) + 0.5) / share
+        turn[0] = 0
+        rows.append(own)
+        turns.append(turn)
+    return np.concatenate(rows)[np.argsort(np.concatenate(turns), kind="stable")[:count]]
+
+
+def effective_pool(stratum: Ints, unit: Ints) -> float:
+    """How many independent items would show the strata's shares as well as this pool does."""
+    effects = [design_effect((stratum == number).astype(float), unit) for number in np.unique(stratum)]
+    return len(stratum) / max(effects)
+
+
+def stratified_weights(sizes: Floats, drawn: Ints) -> Floats:
+    """The pool items that each drawn item stands for. `drawn` holds their strata."""
+    return np.asarray(sizes[drawn] / np.bincount(drawn)[drawn])
