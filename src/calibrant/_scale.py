@@ -1,7 +1,10 @@
-"""A criterion's levels in order, and the arithmetic between level, score and value."""
+"""A criterion's levels or classes, and the arithmetic between level, score and value."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+
+from calibrant._errors import CalibrantError
 
 Level = int | str
 
@@ -69,3 +72,31 @@ class Scale:
         if unbroken:
             return f"{numbers[0]} to {numbers[-1]}"
         return ", ".join(map(str, numbers))
+
+
+@dataclass(frozen=True)
+class Classes(Scale):
+    """Named levels with no order. A score on this scale is only a class's place in the list.
+
+    So no mean of such scores names a class, and `worst` and `best` mean nothing.
+    """
+
+    good: frozenset[Level] = frozenset()
+    expected: Level | None = None  # one item's own right class, in place of `good`
+
+    def is_good(self, name: Level) -> bool:
+        return name in self.good or name == self.expected
+
+    def value(self, score: float) -> float:
+        return float(self.is_good(self.nearest(score)))
+
+    def nearest(self, score: float) -> Level:
+        if score not in self.scores:
+            raise CalibrantError(f"The judge gave a score between classes ({self}), which have no order.")
+        return self.levels[int(score)]
+
+    def likeliest(self, weights: Mapping[Level, float]) -> Level:
+        """By chances or by votes. A tie goes to a class that is not good, and then to the first by name."""
+        most = max(weights.values())
+        leaders = [name for name in self.levels if weights.get(name, 0) >= most - TOLERANCE]
+        return min(leaders, key=self.is_good)

@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 from tests.browser.conftest import HOSTILE
+from tests.classes import with_expect
 
 LEVELS = {1: "Wrong.", 2: "Partly right.", 3: "Right."}
 ACCURACY = {"name": "accuracy", "question": "Is it right?", "levels": LEVELS}
@@ -145,3 +146,13 @@ def test_two_raters_processes_share_one_file(page, start_label):
     tabs[1].close()
     ana, ben = ([id for id, who in saved("id", "rater") if who == rater] for rater in ("ana", "ben"))
     assert (len(ana), ana) == (8, ben)
+
+
+def test_a_class_is_chosen_without_sight_of_the_right_one(page, start_label):
+    write(with_expect("ground_truth")["criteria"], [{"id": "a", "output": "No.", "ground_truth": "REFUSE"}])
+    page.goto(start_label("--rater", "ana").url)
+    press(page)
+    assert page.locator("#choices b").all_inner_texts() == ["comply", "mixed", "refuse"]
+    assert "REFUSE" not in page.content()
+    press(page, "2")
+    assert saved("id", "criterion", "label") == [("a", "response", "mixed")]

@@ -33,7 +33,17 @@ def test_the_sample_is_read_as_written():
     rubric = Rubric.load(EVERY_KEY)
     accuracy, promise, manners, *_ = rubric.criteria
     kinds = [criterion.kind for criterion in rubric.criteria]
-    assert kinds == ["levels", "levels", "levels", "metric", "metric", "claims", "checklist"]
+    assert kinds == [
+        "levels",
+        "levels",
+        "levels",
+        "metric",
+        "metric",
+        "claims",
+        "checklist",
+        "classes",
+        "classes",
+    ]
     assert (accuracy.weight, accuracy.floor, accuracy.scale.levels) == (2.5, 2, (1, 2, 3))
     assert (promise.floor, promise.scale.levels) == ("no", ("yes", "no"))
     assert (manners.name, manners.aggregate, len(manners.levels)) == ("manners", "min", 3)

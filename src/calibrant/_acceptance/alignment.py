@@ -7,7 +7,13 @@ from itertools import pairwise
 from typing import Any
 
 from calibrant._digest import digest
+from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE, Level, Scale
+
+
+def can_align(criterion: Criterion) -> bool:
+    """A metric is no judge's opinion, and classes have no scale to move along."""
+    return criterion.judged and not criterion.classes
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from calibrant._rubric.blocks import Accept
+from calibrant._rubric.classes import CLASS_STATISTICS
 from calibrant._rubric.schema import Criterion, Rubric
 
 VERDICT = "verdict"  # no criterion can have this name
@@ -77,6 +78,7 @@ def _minimums(criterion: Criterion, block: Accept, defaults: Mapping[str, float]
     shared = {name: least for name, least in block.minimums().items() if name not in _OF_THE_VERDICT}
     if criterion.scale is not None or not shared:
         return shared
-    # A block that names only level statistics must not leave a criterion with no levels unchecked.
-    correlations = {name: least for name, least in shared.items() if name in CORRELATIONS}
-    return correlations or dict(defaults)
+    # A block that names only statistics which this criterion lacks must not leave it unchecked.
+    defined = CLASS_STATISTICS if criterion.classes else CORRELATIONS
+    applicable = {name: least for name, least in shared.items() if name in defined}
+    return applicable or dict(defaults)

@@ -143,6 +143,8 @@ def _placeholder_fields(criterion: Criterion) -> dict[str, Any]:
     if isinstance(criterion.when, str):
         names.append(criterion.when)
     fields: dict[str, Any] = {name: f"({name})" for name in names if name}
+    if criterion.expect:
+        fields[criterion.expect] = next(iter(criterion.anchors))
     if isinstance(criterion.when, dict):
         for name, wanted in criterion.when.items():
             if isinstance(wanted, tuple) and wanted:

@@ -9,7 +9,7 @@ from calibrant._authoring.editing import filled_text
 from calibrant._authoring.gaps import Filling, Gap, filled_data, find_gaps
 from calibrant._authoring.lint import lint
 from calibrant._data.decoding import read_text
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, listed
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.dialogue import Failure
@@ -46,6 +46,9 @@ def draft(
     # With stand-ins for what is lacking, any other mistake in the file is found before a call is paid for.
     stand_ins = [(gap, _stand_in(gap)) for gap in gaps]
     skeleton = validated(filled_data(data, stand_ins), origin)
+    with_classes = listed(criterion.name for criterion in skeleton.criteria if criterion.classes)
+    if with_classes:
+        warn(f"Nothing is drafted for classes, which leaves out {with_classes}.")
     if not gaps:
         raise CalibrantError(f"{path} lacks no anchor and no evaluation steps. Blank what you want drafted.")
     _checked_text(path, text, data, stand_ins)

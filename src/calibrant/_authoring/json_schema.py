@@ -23,6 +23,8 @@ def schema_text() -> str:
     # An editor that follows YAML 1.1 reads `yes` and `no` as booleans.
     for level in (keys["best"], keys["floor"], schema["$defs"]["Example"]["properties"]["score"]):
         level["anyOf"].append({"type": "boolean"})
+    name = {"type": ["string", "integer", "boolean"]}
+    keys["good"]["anyOf"] = [name, {"type": "array", "items": name, "minItems": 1}, {"type": "null"}]
     for flag in ("optional", "evidence"):
         keys[flag] = {**_YES_OR_NO, "description": keys[flag]["description"]}
     schema["$defs"]["JudgeBlock"]["properties"]["params"]["propertyNames"] = {"enum": sorted(RUBRIC_PARAMS)}

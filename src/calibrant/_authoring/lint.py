@@ -36,8 +36,9 @@ def _vague_anchors(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
     for level, anchor in criterion.anchors.items():
         if _is_vague(anchor):
             yield (
-                f"{locate(rubric, criterion, 'levels', level)}: the anchor `{level}: {excerpt(anchor, 40)}` "
-                f"of {criterion.name} is vague. Say what a reader can see in an output at this level."
+                f"{locate(rubric, criterion, criterion.kind, level)}: the anchor "
+                f"`{level}: {excerpt(anchor, 40)}` of {criterion.name} is vague. Say what a reader can see "
+                f"in an output {'of this class' if criterion.classes else 'at this level'}."
             )
 
 
@@ -48,8 +49,8 @@ def _anchors_alike(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
     for first, second in combinations(clear_levels, 2):
         if words[first] == words[second]:
             yield (
-                f"{locate(rubric, criterion, 'levels', second)}: levels {first} and {second} of "
-                f"{criterion.name} differ only in degree, which is vague. Say what one has that the other "
+                f"{locate(rubric, criterion, criterion.kind, second)}: {criterion.kind} {first} and {second} "
+                f"of {criterion.name} differ only in degree, which is vague. Say what one has that the other "
                 "lacks."
             )
 
@@ -61,8 +62,13 @@ def _keys_without_effect(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
             f"{locate(rubric, criterion, 'floor')}: nothing is worse than this floor, so it never fails an "
             "item. Name the worst score that may still pass."
         )
-    if criterion.on_na == "fail" and criterion.scale and not criterion.optional:
+    if criterion.on_na == "fail" and criterion.choices and not criterion.optional:
         yield f"{locate(rubric, criterion, 'on_na')}: `on_na` has no effect without `optional: true`."
+    if criterion.good and len(criterion.good) == len(criterion.anchors) and criterion.weight:
+        yield (
+            f"{locate(rubric, criterion, 'good')}: every class is good, so {criterion.name} only raises the "
+            "overall. To count the classes and decide nothing, give it `weight: 0`."
+        )
 
 
 def _levels_out_of_order(rubric: Rubric, criterion: Criterion) -> Iterator[str]:

@@ -7,12 +7,16 @@ from calibrant._calibration.decision import MIN_GROUPS, Evidence, round_up
 from calibrant._calibration.result import Sampling
 from calibrant._errors import counted
 from calibrant._rubric.schema import Criterion
-from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE
+from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE, Confusion
 from calibrant._stats.figure import Figure
 from calibrant._stats.forecast import LabelForecast
 
 _ORDERS_WELL = 0.4  # the Spearman that is asked for where the gate names none
 _OFFSET = 0.05  # of the scale: a smaller bias explains no rejection
+
+ALIGN = "Run again with --align."
+REVISE_ANCHORS = "Revise the anchors that the threshold falls between."
+REVISE_CLASSES = "Revise the descriptions of the classes that it confuses, on --split dev."
 
 _BETTER_JUDGE = "Improve the anchors on --split dev, or try a stronger judge."
 
@@ -52,6 +56,22 @@ def after_rejection(diagnosis: str, figures: Mapping[str, Figure], *, aligned: b
     )
 
 
+def after_confusion(confusion: Confusion | None) -> str:
+    """For rejected classes: the two that the judge mixes up the most."""
+    assert confusion is not None
+    mistakes = []
+    for row, counts in enumerate(confusion.counts):
+        for column, count in enumerate(counts):
+            if row != column:
+                mistakes.append((count, row, column))
+    count, row, column = max(mistakes, key=lambda mistake: mistake[0])
+    return (
+        f"The judge most often takes {confusion.levels[row]} for {confusion.levels[column]} ({count:,} of "
+        f"{sum(confusion.counts[row]):,}). Say in their descriptions what sets them apart, on --split dev, "
+        "or try a stronger judge."
+    )
+
+
 def shortcut(criterion: Criterion, figures: Mapping[str, Figure], gate: AcceptanceRule) -> Iterator[str]:
     """Where an offset is what keeps a gate open, removing it is cheaper than more labels."""
     fault = diagnose(criterion, figures, gate)
@@ -75,8 +95,7 @@ def diagnose_gap(gap: Figure) -> str | None:
     return None
 
 
-def close_the_gap(diagnosis: str, judge_rate: float, raters_rate: float, *, can_align: bool) -> str:
-    mend = "Run again with --align." if can_align else "Revise the anchors that the threshold falls between."
+def close_the_gap(diagnosis: str, judge_rate: float, raters_rate: float, mend: str) -> str:
     return (
         f"The judge is too {diagnosis}: it passes {judge_rate:.0%} and the labels {raters_rate:.0%}. {mend}"
     )

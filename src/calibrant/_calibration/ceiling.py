@@ -13,10 +13,11 @@ from calibrant._calibration.diagnostics import AltTest, Humans, RaterComparison
 from calibrant._calibration.matching import Match
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
+from calibrant._stats.agreement import NO_ORDER
 from calibrant._stats.design import Design, Floats, Ints
 from calibrant._stats.figure import Figure
 from calibrant._stats.resampling import interval, resample
-from calibrant._stats.tables import Crosstab, observed, spearman, tidy, varies
+from calibrant._stats.tables import Crosstab, kappa, observed, spearman, tidy, varies
 
 ALT_TEST_ITEMS = 30
 
@@ -60,6 +61,18 @@ def humans(matches: Sequence[Match], score: Floats, design: Design) -> Humans | 
     return Humans(len(shared), alpha, _mean_spearman(of_raters, together), judge_spearman, tuple(raters))
 
 
+def humans_on_classes(matches: Sequence[Match], design: Design) -> Humans | None:
+    """Likewise, where only alpha is defined."""
+    shared = np.flatnonzero([len(match.said.scores) > 1 for match in matches])
+    if not len(shared):
+        return None
+    labels = [matches[row].said.scores.values() for row in shared.tolist()]
+    alpha = krippendorff_alpha(labels, design[shared], ordered=False)
+    raters = [RaterComparison(out.rater, len(out.rows), None, None) for out in _leave_each_out(matches)]
+    undefined = Figure.undefined(NO_ORDER)
+    return Humans(len(shared), alpha, undefined, undefined, tuple(raters))
+
+
 def _against_others(scores: Floats, out: _LeftOut, design: Design) -> Crosstab | None:
     if not (varies(scores) and varies(out.others)):
         return None
@@ -70,11 +83,11 @@ def _spearman(table: Crosstab | None) -> float | None:
     return None if table is None else observed(table, spearman)
 
 
-def krippendorff_alpha(labels: Sequence[Iterable[float]], design: Design) -> Figure:
-    """Ordinal alpha (Krippendorff, 2011) of items that each have two labels or more.
+def krippendorff_alpha(labels: Sequence[Iterable[float]], design: Design, *, ordered: bool = True) -> Figure:
+    """Ordinal or nominal alpha (Krippendorff, 2011) of items that each have two labels or more.
 
     The ordinal distance is the squared difference of mean ranks, so alpha follows from Spearman's correlation
-    over the coincidence matrix: 1 - (1 - rho)(n - 1)/n, for n labels.
+    over the coincidence matrix: 1 - (1 - rho)(n - 1)/n, for n labels. Nominal alpha has kappa for rho.
     """
     coincidences = []
     for row, scores in enumerate(labels):
@@ -86,10 +99,11 @@ def krippendorff_alpha(labels: Sequence[Iterable[float]], design: Design) -> Fig
     first, second, rows, masses = np.array(coincidences).T
     if not varies(first):
         return Figure.undefined("every label is the same")
-    table = Crosstab(tidy(first), tidy(second), design[rows.astype(np.intp)], mass=masses)
+    statistic, grid = (spearman, None) if ordered else (kappa, np.unique(first))
+    table = Crosstab(tidy(first), tidy(second), design[rows.astype(np.intp)], mass=masses, grid=grid)
     shrink = 1 - 1 / float(masses.sum())
-    draws = resample([(table, [spearman])])[0][0]
-    return interval(1 - shrink * (1 - observed(table, spearman)), 1 - shrink * (1 - draws), design)
+    draws = resample([(table, [statistic])])[0][0]
+    return interval(1 - shrink * (1 - observed(table, statistic)), 1 - shrink * (1 - draws), design)
 
 
 def alt_test(
@@ -98,8 +112,8 @@ def alt_test(
     """The alternative annotator test (Calderon et al., 2025). None where no item has two labels.
 
     Each rater is left out in turn. On each item, judge and rater are scored against the remaining raters, by
-    RMSE or for named levels by accuracy, and a tie counts for both. As in the paper, the t-test treats items
-    as independent, whatever their groups.
+    RMSE or for named levels and classes by accuracy, and a tie counts for both. As in the paper, the
+    t-test treats items as independent, whatever their groups.
     """
     left_out = list(_leave_each_out(matches))
     if not left_out:
@@ -142,7 +156,7 @@ def _mean_spearman(tables: Sequence[Crosstab], design: Design) -> Figure:
 
 def _judge_lead(criterion: Criterion, matches: Sequence[Match], out: _LeftOut) -> Floats:
     """Above 0 where the judge is nearer to the remaining raters than the one left out."""
-    scale = criterion.scale
+    scale = criterion.choices
     if scale is None or scale.numbered:
         # Of two scores, the one nearer to the others' mean has the lower RMSE to them.
         return np.abs(out.own - out.others) - np.abs(tidy([match.score for match in matches]) - out.others)

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from calibrant._acceptance.alignment import can_align
 from calibrant._acceptance.minimums import CORRELATIONS, AcceptanceRule
 from calibrant._calibration import advice
 from calibrant._calibration.baselines import Baselines, length_bias
-from calibrant._calibration.ceiling import alt_test, humans
+from calibrant._calibration.ceiling import alt_test, humans, humans_on_classes
 from calibrant._calibration.decision import Evidence, Ruling, forecast, rule
 from calibrant._calibration.disagreements import worst_scores
 from calibrant._calibration.labelled import Draw, DrawDesign
-from calibrant._calibration.matching import LabelledRow, matches_of, pairs_of, rows_of
+from calibrant._calibration.matching import LabelledRow, by_class, matches_of, pairs_of, rows_of
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import CriterionCalibration
 from calibrant._errors import excerpt
@@ -70,7 +71,7 @@ def calibrate_criterion(
     matches = matches_of(criterion, rows)
     pairs = raw = ranked = pairs_of(criterion, matches, drawn)
     figures, unaligned = agreement(pairs), None
-    if study.unaligned is not None and criterion.judged:
+    if study.unaligned is not None and can_align(criterion):
         raw_rows = rows_of(criterion, study.sample, [item[criterion.name] for item in study.unaligned])
         raw = pairs_of(criterion, matches_of(criterion, raw_rows), drawn)
         before = agreement(raw)
@@ -80,7 +81,7 @@ def calibrate_criterion(
             ranked = raw
             figures |= {name: before[name] for name in ("spearman", "kendall")}
 
-    unscored = [row for row in rows if row.said and row.judgment.status != "ok"]
+    unscored = [row for row in rows if row.said and not (row.said.valued and row.judgment.status == "ok")]
     evidence = study.evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored])
     if len(matches) > 1:
         evidence = replace(evidence, constant=_constant(raw, pairs, gate))
@@ -95,14 +96,24 @@ def calibrate_criterion(
         confusion=confusion(pairs),
         scored_not_applicable=sum(row.said is None and row.judgment.status == "ok" for row in rows),
         coverage=drawn.design(study.sample).mean(applied),
-        within_group=within_group(ranked.score, ranked.mean, ranked.design) if evidence.groups else None,
-        humans=humans(matches, ranked.score, ranked.design),
         alt_test=alt_test(criterion, matches, pairs.design, study.epsilon),
         length_bias=length_bias(matches, pairs, direction),
         unaligned=unaligned,
-        baselines=tuple(study.baselines.compare(matches, ranked, direction)) if study.baselines else (),
         disagreements=worst_scores(criterion, matches) if study.show_rows else (),
     )
+    if criterion.class_set:
+        calibration = replace(
+            calibration,
+            classes=by_class(criterion.class_set, rows, drawn),
+            humans=humans_on_classes(matches, pairs.design),
+        )
+    else:
+        calibration = replace(
+            calibration,
+            within_group=within_group(ranked.score, ranked.mean, ranked.design) if evidence.groups else None,
+            humans=humans(matches, ranked.score, ranked.design),
+            baselines=tuple(study.baselines.compare(matches, ranked, direction)) if study.baselines else (),
+        )
     if gate is None:
         return calibration, None
     ruling = rule(figures, gate, evidence)
@@ -123,6 +134,8 @@ def _decided(
     figures, aligned = calibration.figures, calibration.unaligned is not None
     if ruling.decision == "accepted":
         return calibration
+    if ruling.decision == "rejected" and criterion.classes:
+        return replace(calibration, advice=(advice.after_confusion(calibration.confusion),))
     if ruling.decision == "rejected":
         diagnosis = advice.diagnose(criterion, figures, gate)
         words = advice.after_rejection(diagnosis, figures, aligned=aligned)
@@ -139,6 +152,9 @@ def _decided(
 
 def _constant(raw: Pairs, pairs: Pairs, gate: AcceptanceRule | None) -> str | None:
     """Exact agreement can be high where one side never varies, and must not then accept the judge."""
+    if not pairs.ordered:
+        assert pairs.level is not None and pairs.median is not None
+        return why_uncorrelated(pairs.level, pairs.median)
     if note := why_uncorrelated(raw.score, raw.mean):
         return note
     if gate is None or pairs.level is None or pairs.median is None or set(gate.minimums) <= set(CORRELATIONS):
@@ -147,6 +163,12 @@ def _constant(raw: Pairs, pairs: Pairs, gate: AcceptanceRule | None) -> str | No
 
 
 def _commonest_cause(unscored: Sequence[LabelledRow]) -> str:
-    causes = Counter(row.judgment.error or "the judge answered n/a" for row in unscored)
+    causes = Counter(map(_cause, unscored))
     [(cause, count)] = causes.most_common(1)
     return f"The commonest cause ({count:,}): {excerpt(cause, 160).rstrip('.')}."
+
+
+def _cause(row: LabelledRow) -> str:
+    if row.judgment.status == "ok":
+        return "the label is of the whole item, and only its steps name their right class"
+    return row.judgment.error or "the judge answered n/a"

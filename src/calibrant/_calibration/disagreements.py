@@ -30,7 +30,9 @@ class WrongVerdict:
 def worst_scores(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement, ...]:
     differing = []
     for match in matches:
-        if abs(_gap(criterion, match)) > TOLERANCE and match.row.judgment.level != match.said.median:
+        # Two classes can differ and have the same value.
+        apart = bool(criterion.classes) or abs(_gap(criterion, match)) > TOLERANCE
+        if apart and match.row.judgment.level != match.said.median:
             differing.append(match)
     differing.sort(key=lambda match: (-round(abs(_gap(criterion, match)), 9), match.row.rated.id))
     return tuple(_on_criterion(criterion, match) for match in differing[:WORST])
@@ -57,7 +59,7 @@ def _on_criterion(criterion: Criterion, match: Match) -> Disagreement:
         step=row.step,
         texts=_texts(criterion, row.item),
         labels={rater: _as_label(criterion, score) for rater, score in match.said.scores.items()},
-        label=match.said.median if criterion.scale else match.said.mean,
+        label=match.said.median if criterion.choices else match.said.mean,
         level=row.judgment.level,
         score=match.score,
         reason=row.judgment.reason,
@@ -67,8 +69,8 @@ def _on_criterion(criterion: Criterion, match: Match) -> Disagreement:
 
 
 def _as_label(criterion: Criterion, score: float) -> Level | float:
-    if criterion.scale and score in criterion.scale.scores:
-        return criterion.scale.nearest(score)
+    if criterion.choices and score in criterion.choices.scores:
+        return criterion.choices.nearest(score)
     return score
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from calibrant._acceptance.alignment import Alignment
+from calibrant._acceptance.alignment import Alignment, can_align
 from calibrant._acceptance.record import MODEL_LABELLED
 from calibrant._calibration.rated import models_among
 from calibrant._calibration.result import CriterionCalibration, VerdictCalibration
@@ -13,6 +13,8 @@ from calibrant._rubric.verdict import under_floor
 _LOW_ALPHA = 0.4
 _LENGTH_BIAS = 0.2
 _MISLEADING_GAP = 0.1
+_LOW_RECALL = 0.5
+_FEWEST_OF_A_CLASS = 5  # of fewer, a good judge may well miss most
 
 
 def doubts(
@@ -24,10 +26,11 @@ def doubts(
 ) -> Iterator[str]:
     yield from _by_models(raters)
     for name, calibration in criteria.items():
+        yield from _missed_classes(name, calibration)
         yield from _of_criterion(name, calibration)
     if alignment:
         yield from _lost_floors(rubric, alignment)
-    yield from _skewed(verdict, aligned=alignment is not None)
+    yield from _skewed(verdict, alignable=alignment is None and any(map(can_align, rubric.criteria)))
 
 
 def _by_models(raters: Sequence[str]) -> Iterator[str]:
@@ -36,6 +39,18 @@ def _by_models(raters: Sequence[str]) -> Iterator[str]:
         yield f"{MODEL_LABELLED} To use people's labels alone, remove the rows of {listed(models)}."
     elif models:
         yield MODEL_LABELLED
+
+
+def _missed_classes(name: str, calibration: CriterionCalibration) -> Iterator[str]:
+    """Kappa can be high while a rare class goes unseen."""
+    for class_name, own in calibration.classes.items():
+        if own.labelled < _FEWEST_OF_A_CLASS or own.recall.value is None or own.recall.value >= _LOW_RECALL:
+            continue
+        unscored = f", and left {own.unscored:,} unscored" if own.unscored else ""
+        yield (
+            f"{name}: the judge mostly misses a class. It found {own.found:,} of {own.labelled:,} "
+            f"{class_name}{unscored}. Do not rely on its count of {class_name}."
+        )
 
 
 def _of_criterion(name: str, calibration: CriterionCalibration) -> Iterator[str]:
@@ -76,13 +91,13 @@ def _lost_floors(rubric: Rubric, alignment: Alignment) -> Iterator[str]:
             )
 
 
-def _skewed(verdict: VerdictCalibration, *, aligned: bool) -> Iterator[str]:
+def _skewed(verdict: VerdictCalibration, *, alignable: bool) -> Iterator[str]:
     """A gap can be within what is allowed, and still move every pass rate."""
     gap = verdict.figures["gap"]
     if verdict.diagnosis or gap.value is None or gap.low is None or gap.high is None:
         return
     if abs(gap.value) > _MISLEADING_GAP and not gap.low <= 0 <= gap.high:
-        mend = "`calibrant estimate`" if aligned else "--align or `calibrant estimate`"
+        mend = "--align or `calibrant estimate`" if alignable else "`calibrant estimate`"
         yield (
             f"The judge passes {verdict.judge_pass_rate:.0%} of these items and the labels "
             f"{verdict.pass_rate:.0%}, so its pass rates will mislead. Correct them with {mend}."

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression, nnls
 
-from calibrant._acceptance.alignment import Alignment, Curve
+from calibrant._acceptance.alignment import Alignment, Curve, can_align
 from calibrant._calibration.consensus import value_of
 from calibrant._calibration.matching import at_step, rows_of
 from calibrant._calibration.rated import Rated, Unit, reported
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, listed
+from calibrant._notices import warn
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Floats, Ints
@@ -39,11 +40,19 @@ def align(
 
     `weights` are the sampling design's, by id. Without them every item weighs the same.
     """
+    with_classes = listed(criterion.name for criterion in rubric.criteria if criterion.classes)
+    if with_classes:
+        why = f"--align moves scores along a scale, and the classes of {with_classes} have none"
+        if not any(map(can_align, rubric.criteria)):
+            raise CalibrantError(
+                f"{why}. Revise their descriptions, or correct the pass rate with `estimate`."
+            )
+        warn(f"{why}, so they are left as they are.")
     units = sorted({rated.unit for rated in sample}, key=digest)
     folds = {unit: position % FOLDS for position, unit in enumerate(units)}
     trainable = []
     for criterion in rubric.criteria:
-        if criterion.judged:
+        if can_align(criterion):
             training = _training(criterion, sample, folds, weights)
             if len(training.fold) >= _FEWEST_ROWS and len(set(training.fold)) > 1:
                 trainable.append((criterion, training))

@@ -13,7 +13,9 @@ from calibrant._results.judgment import SKIPPED, Judgment
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.steps import steps_in_view
 from calibrant._rubric.views import UnusableItemError
+from calibrant._scale import Classes
 from calibrant._stats.agreement import Pairs
+from calibrant._stats.classes import ClassAgreement, class_agreement
 from calibrant._stats.tables import tidy
 
 
@@ -54,7 +56,7 @@ def rows_of(
         labels = rated.labels.get(criterion.name, {})
         for step in sorted(labels, key=lambda step: step or 0):
             if (own := at_step(judgment, step)).method != SKIPPED:
-                yield LabelledRow(rated, step, consensus(criterion, labels[step]), own)
+                yield LabelledRow(rated, step, consensus(criterion, rated, step), own)
 
 
 def at_step(judgment: Judgment, step: int | None) -> Judgment:
@@ -87,7 +89,7 @@ def matches_of(criterion: Criterion, rows: Iterable[LabelledRow]) -> list[Match]
     matches = []
     for row in rows:
         score = score_of(criterion, row.judgment)
-        if row.said and score is not None:
+        if row.said and row.said.valued and score is not None:
             matches.append(Match(row, row.said, score))
     return matches
 
@@ -96,12 +98,26 @@ def pairs_of(criterion: Criterion, matches: Sequence[Match], drawn: DrawDesign) 
     score = tidy([match.score for match in matches])
     mean = tidy([match.said.mean for match in matches])
     design = drawn.design(match.row.rated for match in matches)
-    if scale := criterion.scale:
+    if scale := criterion.choices:
         rank: dict[object, int] = {level: position for position, level in enumerate(scale.levels)}
         level = tidy([rank[match.row.judgment.level] for match in matches])
         median = tidy([rank[match.said.median] for match in matches])
+        if criterion.classes:
+            return Pairs(score, mean, design, (0.0, 1.0), scale.levels, level, median, ordered=False)
         return Pairs(score, mean, design, scale.bounds, scale.levels, level, median)
     median = tidy([match.said.median for match in matches])
     if len(score) and np.isin([score, median], (0, 1)).all():  # a yes/no check has two levels in effect
         return Pairs(score, mean, design, (0.0, 1.0), (0, 1), score, median)
     return Pairs(score, mean, design, (0.0, 1.0))
+
+
+def by_class(classes: Classes, rows: Iterable[LabelledRow], drawn: DrawDesign) -> dict[str, ClassAgreement]:
+    """Over every row that the raters gave a class, whether or not the judge did."""
+    place: dict[object, float] = dict(zip(classes.levels, classes.scores, strict=True))
+    items, judged, labelled = [], [], []
+    for row in rows:
+        if row.said:
+            items.append(row.rated)
+            judged.append(place.get(row.judgment.level, np.nan))
+            labelled.append(place[row.said.median])
+    return class_agreement(classes.levels, tidy(judged), tidy(labelled), drawn.design(items))

@@ -8,9 +8,14 @@ from calibrant._data.item import Item
 from calibrant._data.items import steps_of
 from calibrant._data.text import as_text
 from calibrant._digest import digest
+from calibrant._errors import CalibrantError
 from calibrant._results.judgment import Judgment
-from calibrant._rubric.schema import Rubric
+from calibrant._rubric.expected import classes_for
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.views import UnusableItemError
+from calibrant._scale import Classes
 from calibrant._scoring.panel import combine
+from calibrant._scoring.steps import over_steps
 
 SPLITS = ("dev", "test")
 
@@ -47,7 +52,46 @@ class Rated:
 
 def reported(rubric: Rubric, rated: Rated, alignment: Alignment | None = None) -> dict[str, Judgment]:
     """The judgments that `score` would report."""
-    return {c.name: combine(c, rated.judgments[c.name], alignment) for c in rubric.criteria}
+    judgments = {}
+    for criterion in rubric.criteria:
+        members = rated.judgments[criterion.name]
+        if criterion.expect:
+            members = tuple(_against_expected(criterion, rated, member) for member in members)
+        judgments[criterion.name] = combine(criterion, members, alignment)
+    return judgments
+
+
+def classes_of(criterion: Criterion, rated: Rated, step: int | None) -> Classes:
+    """With those that are good for this item or step. Raises `UnusableItemError` where it names none."""
+    assert criterion.class_set is not None
+    if criterion.expect is None:
+        return criterion.class_set
+    if rated.item is not None:
+        return classes_for(criterion, rated.item, step)
+    if rated.absent:
+        raise UnusableItemError("it is not among the items")
+    raise CalibrantError(
+        f"`{criterion.name}` takes each item's right class from `{criterion.expect}`, and there is no item "
+        f"{rated.id}. Give the items as DATA."
+    )
+
+
+def _against_expected(
+    criterion: Criterion, rated: Rated, judgment: Judgment, step: int | None = None
+) -> Judgment:
+    """A table of recorded scores gives only a class. What that is worth depends on the item."""
+    if judgment.steps:
+        steps = []
+        for number, own in enumerate(judgment.steps, 1):
+            steps.append(_against_expected(criterion, rated, own, number))
+        return over_steps(criterion, steps)
+    if judgment.level is None:
+        return judgment
+    try:
+        classes = classes_of(criterion, rated, step)
+    except UnusableItemError as problem:
+        return Judgment.failed(str(problem))
+    return Judgment.of_class(classes, judgment.level, reason=judgment.reason, method=judgment.method)
 
 
 def half(rated: Rated) -> str:

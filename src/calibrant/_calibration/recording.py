@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +32,14 @@ _NOT_RECORDED = (
 
 def unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
     """Enough to tell one set of recorded scores from the next on the dev half. It goes into no record."""
+    with_classes = {criterion.name for criterion in rubric.criteria if criterion.classes}
     judges = []
     for source in sources:
-        scores = {}
+        scores: dict[str, list[object]] = {}
         for id, by_criterion in source.judgments.items():
-            scores[id] = [judgment.score for judgment in chain.from_iterable(by_criterion.values())]
+            scores[id] = []
+            for name, members in by_criterion.items():
+                scores[id] += [member.level if name in with_classes else member.score for member in members]
         judges.append(JudgeIdentity(source.name, "", "recorded", (digest([scores, source.verdicts], 6),)))
     return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))
 

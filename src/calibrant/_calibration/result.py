@@ -13,6 +13,7 @@ from calibrant._results.signature import Signature
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.agreement import Confusion, WithinGroup
+from calibrant._stats.classes import ClassAgreement
 from calibrant._stats.figure import ONE_LOOK, Figure, Tails
 from calibrant._stats.forecast import LabelForecast
 
@@ -133,9 +134,10 @@ class CriterionCalibration(Gated):
     length_bias: Figure | None = None  # Spearman of output length with the judge's error; see the docs
     unaligned: Mapping[str, float | None] | None = None  # the figures before alignment
     baselines: tuple[Baseline, ...] = ()
+    classes: Mapping[str, ClassAgreement] = field(default_factory=dict)  # empty for the other kinds
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        figures = {
             **super().to_dict(),
             "scored_not_applicable": self.scored_not_applicable,
             "coverage": self.coverage,
@@ -147,6 +149,9 @@ class CriterionCalibration(Gated):
             "unaligned": self.unaligned,
             "baselines": [own.to_dict() for own in self.baselines],
         }
+        if self.classes:
+            figures["classes"] = {name: own.to_dict() for name, own in self.classes.items()}
+        return figures
 
 
 @dataclass(frozen=True)
@@ -188,6 +193,21 @@ class Calibration:
     def parts(self) -> dict[str, Gated]:
         """Each criterion, and then the verdict."""
         return {**self.criteria, "verdict": self.verdict}
+
+    @property
+    def general_reasons(self) -> list[str]:
+        """Those that concern no one part."""
+        of_parts: set[str] = set()
+        for name, part in self.parts.items():
+            of_parts.update(f"{name}: {reason}" for reason in part.reasons)
+        return [reason for reason in self.reasons if reason not in of_parts]
+
+    @property
+    def general_advice(self) -> list[str]:
+        """There is some only where no part is gated, and so none has its own."""
+        if any(part.decision for part in self.parts.values()):
+            return []
+        return list(self.advice)
 
     @property
     def model_labelled(self) -> bool:

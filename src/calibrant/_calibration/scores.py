@@ -45,7 +45,7 @@ class Scores:
 
 
 def scales_of(rubric: Rubric) -> dict[str, Scale | None]:
-    return {criterion.name: criterion.scale for criterion in rubric.criteria}
+    return {criterion.name: criterion.choices for criterion in rubric.criteria}
 
 
 def each_source(sources: ScoreSources) -> list[ScoreSource]:
@@ -150,7 +150,9 @@ def _judgment(criterion: Criterion, recorded: Sequence[Label]) -> Judgment:
 def _one(criterion: Criterion, score: float | None) -> Judgment:
     if score is None:
         return Judgment("not_applicable")
-    return Judgment.on_scale(criterion.scale, score) if criterion.scale else Judgment.share(score)
+    if criterion.choices is None:
+        return Judgment.share(score)
+    return Judgment.on_scale(criterion.choices, score)
 
 
 def stray_step(criterion: Criterion, label: Label) -> CalibrantError:

@@ -15,6 +15,8 @@ from calibrant._calibration.result import Calibration, Gated
 from calibrant._calibration.verdicts import calibrate_verdict
 from calibrant._data.item import Item
 from calibrant._data.items import steps_of
+from calibrant._errors import listed
+from calibrant._notices import warn
 from calibrant._rubric.schema import Rubric
 from calibrant._scoring.kinds import acceptance_rules
 
@@ -42,6 +44,9 @@ def study(
 
         unaligned = judgments
         alignment, judgments = fitting.align(rubric, sample, draw.weights)
+    with_classes = listed(criterion.name for criterion in rubric.criteria if criterion.classes)
+    if baselines and with_classes:
+        warn(f"Baselines rank the items, and classes have no order, which leaves out {with_classes}.")
     setting = Study(
         draw,
         sample,

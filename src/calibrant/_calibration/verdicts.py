@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 
+from calibrant._acceptance.alignment import can_align
 from calibrant._acceptance.minimums import AcceptanceRule
 from calibrant._calibration import advice
 from calibrant._calibration.consensus import nothing_applies, raters_verdict
@@ -96,7 +97,8 @@ def calibrate_verdict(
     )
     if on_gap.decision != "accepted" and not on_gap.blocked:
         calibration = replace(calibration, diagnosis=advice.diagnose_gap(figures["gap"]))
-    return replace(calibration, advice=_advice(calibration, gate, evidence, study)), (ruling, evidence)
+    words = _advice(rubric, calibration, gate, evidence, study)
+    return replace(calibration, advice=words), (ruling, evidence)
 
 
 def verdict_figures(said: Floats, judged: Floats, design: Design) -> dict[str, Figure]:
@@ -130,14 +132,20 @@ def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgme
 
 
 def _advice(
-    verdict: VerdictCalibration, gate: AcceptanceRule | None, evidence: Evidence, study: Study
+    rubric: Rubric, verdict: VerdictCalibration, gate: AcceptanceRule | None, evidence: Evidence, study: Study
 ) -> tuple[str, ...]:
     if verdict.decision == "accepted":
         return ()
     if verdict.diagnosis:
-        can_align = study.unaligned is None and any(rated.labels for rated in study.sample)
+        untried = study.unaligned is None and any(rated.labels for rated in study.sample)
         rates = verdict.judge_pass_rate or 0.0, verdict.pass_rate or 0.0
-        return (advice.close_the_gap(verdict.diagnosis, *rates, can_align=can_align),)
+        if not any(map(can_align, rubric.criteria)) and any(own.classes for own in rubric.criteria):
+            mend = advice.REVISE_CLASSES
+        elif untried:
+            mend = advice.ALIGN
+        else:
+            mend = advice.REVISE_ANCHORS
+        return (advice.close_the_gap(verdict.diagnosis, *rates, mend),)
     if verdict.decision == "rejected":
         return (advice.after_verdict_rejection(verdict.figures),)
     return (advice.while_open(evidence, verdict.figures, gate, verdict.forecast),)

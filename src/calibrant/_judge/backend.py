@@ -30,7 +30,7 @@ class Question:
 
     name: str
     text: str
-    scale: Scale
+    scale: Scale  # `Classes` where the levels have no order, and a mean of their scores is none of them
     anchors: tuple[tuple[Level, str], ...]  # in the order to show them; empty for a plain yes/no question
     optional: bool = False
     evaluation_steps: tuple[str, ...] = ()

@@ -23,6 +23,7 @@ from calibrant._labelling.questions import (
 from calibrant._labelling.store import Key, LabelStore, RaterAnswer
 from calibrant._notices import warn
 from calibrant._report.html.blocks import fields_shown
+from calibrant._rubric.expected import check_withheld
 from calibrant._rubric.label_hashes import anchors_hash, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 
@@ -50,7 +51,7 @@ class Asked:
         """The label that still stands, spelled as the page spells it."""
         if answer is None or answer.label is None or self.change_since(answer):
             return None
-        scale = self.question.criterion.scale
+        scale = self.question.criterion.choices
         with suppress(BadLabel):
             score = read_score(answer.label, scale)
             if score is None:
@@ -118,6 +119,7 @@ def open_sitting(
         raise CalibrantError("--rater takes a plain name, such as `ana`.")
     criteria = criteria_to_label(rubric, only)
     _check_fields(items, criteria)
+    check_withheld(rubric, items)
     store = LabelStore(labels, rubric, rater, (item.id for item in items))
     _warn_of_model_labels(store)
     answers = store.answers()

@@ -139,7 +139,7 @@ class LabelStore:
             self._check_header(sheet, layout)
             if not sheet.rows:
                 return
-            scales = {criterion.name: criterion.scale for criterion in self._rubric.criteria}
+            scales = {criterion.name: criterion.choices for criterion in self._rubric.criteria}
             labels = read_labels(self.path, scales).labels
         if {label.criterion for label in labels} != _labelled_criteria(sheet, layout):
             raise unwritable(self.path, "its labels are not under the criteria's own names")

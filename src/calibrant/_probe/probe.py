@@ -46,14 +46,14 @@ def _with_probed_criteria(rubric: Rubric) -> Rubric:
     probed = []
     left_out = []
     for criterion in rubric.criteria:
-        if criterion.kind == "levels" and not criterion.each:
+        if criterion.choices and not criterion.each:
             probed.append(criterion)
         elif criterion.judged:
             left_out.append(criterion.name)
     if not probed:
-        raise CalibrantError(f"{rubric.name} has nothing to probe: a criterion with `levels` and no `each`.")
+        raise CalibrantError(f"{rubric.name} has nothing to probe: `levels` or `classes`, with no `each`.")
     if left_out:
-        warn(f"Only criteria with `levels` and no `each` are probed, which leaves out {listed(left_out)}.")
+        warn(f"Only `levels` and `classes` with no `each` are probed, which leaves out {listed(left_out)}.")
     return rubric.model_copy(update={"criteria": tuple(probed)})
 
 

@@ -1,8 +1,13 @@
 """Figures as text, the same in every kind of report."""
 
-from calibrant._errors import counted
+from collections.abc import Mapping
+
+from calibrant._errors import counted, listed
 from calibrant._results.usage import Usage
+from calibrant._rubric.schema import Criterion
 from calibrant._stats.figure import Figure
+
+_MOST_CLASSES = 12
 
 
 def with_interval(figure: Figure, spec: str = ".2f") -> str:
@@ -13,6 +18,18 @@ def with_interval(figure: Figure, spec: str = ".2f") -> str:
     if figure.low is None or figure.high is None:
         return value
     return f"{value} [{figure.low:{spec}}, {figure.high:{spec}}]"
+
+
+def class_counts(counts: Mapping[str, int]) -> str:
+    """`180 comply, 44 mixed`, the commonest first."""
+    commonest_first = sorted(counts, key=lambda name: -counts[name])
+    return listed((f"{counts[name]:,} {name}" for name in commonest_first), _MOST_CLASSES)
+
+
+def class_mean(criterion: Criterion) -> str:
+    if criterion.good:
+        return f"The mean is the share that is {' or '.join(criterion.good)}."
+    return f"The mean is the share that matches `{criterion.expect}`."
 
 
 def dollars(cost: float | None) -> str:

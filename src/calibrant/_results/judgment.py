@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from calibrant._scale import Level, Scale
+from calibrant._scale import Classes, Level, Scale
 
 Status = Literal["ok", "not_applicable", "error"]
 
@@ -48,13 +48,36 @@ class Judgment:
     steps: tuple["Judgment", ...] = ()  # with these, `level` is the worst step's
     first_under_floor: int | None = None  # counted from 1
     trend: float | None = None  # least-squares change in value from one step to the next
-    detail: Mapping[str, Any] | None = None  # what a metric adds, such as counts for a corpus figure
+    detail: Mapping[str, Any] | None = None  # what a kind adds, such as counts for a corpus figure
+
+    @property
+    def expected(self) -> Level | None:
+        """The item's own right class, where the criterion has `expect`."""
+        return (self.detail or {}).get("expected")
 
     @classmethod
     def on_scale(cls, scale: Scale, score: float, level: Level | None = None, **rest: Any) -> "Judgment":
         """A score with its value and, unless a level was written, the nearest level."""
         level = scale.nearest(score) if level is None else level
+        if isinstance(scale, Classes):
+            return cls.of_class(scale, level, **rest)
         return cls("ok", level=level, score=score, value=scale.value(score), **rest)
+
+    @classmethod
+    def of_chances(cls, scale: Scale, chances: Mapping[Level, float], **rest: Any) -> "Judgment":
+        """The probability-weighted score of levels, or the likeliest of classes. Any total is taken for 1."""
+        if isinstance(scale, Classes):
+            return cls.of_class(scale, scale.likeliest(chances), **rest)
+        weighted = sum(scale.score(level) * chances.get(level, 0.0) for level in scale.levels)
+        low, high = scale.bounds  # only rounding could pass them
+        return cls.on_scale(scale, min(high, max(low, weighted / sum(chances.values()))), **rest)
+
+    @classmethod
+    def of_class(cls, classes: Classes, name: Level, **rest: Any) -> "Judgment":
+        """A class is stored as the level, and its score is its value."""
+        value = float(classes.is_good(name))
+        detail = None if classes.expected is None else {"expected": classes.expected}
+        return cls("ok", level=name, score=value, value=value, detail=detail, **rest)
 
     @classmethod
     def share(cls, score: float, **rest: Any) -> "Judgment":

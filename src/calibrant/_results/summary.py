@@ -29,7 +29,7 @@ class CriterionSummary:
     passed: int  # of the items that it applied to
     under_floor: int
     unfound_quotes: int
-    levels: Mapping[str, int]  # worst first; empty for a criterion that has no levels
+    levels: Mapping[str, int]  # worst first, or classes by name; empty for a criterion that has neither
     methods: Mapping[str, int]
     causes: Mapping[str, int]  # the commonest errors
 
@@ -125,7 +125,8 @@ class _CriterionTally:
     def __init__(self, criterion: Criterion) -> None:
         self._criterion, self._bounds = criterion, score_bounds(criterion)
         self._mean = SpanMean(self._bounds)
-        self._levels = Counter(dict.fromkeys(map(str, criterion.scale.levels if criterion.scale else ()), 0))
+        choices = criterion.choices.levels if criterion.choices else ()
+        self._levels = Counter(dict.fromkeys(map(str, choices), 0))
         self._methods, self._causes = Counter[str](), Counter[str]()
         self._not_applicable = self._passed = self._under_floor = self._unfound_quotes = 0
 

@@ -1,11 +1,13 @@
 """Whether a stored result is one that its rubric could have given."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._scale import Classes
 
 _ROUNDING = 1e-6
 
@@ -37,6 +39,8 @@ def _off_scale(criterion: Criterion, judgment: Judgment) -> str | None:
         return "is `ok` with no score or value"
     if not -_ROUNDING <= judgment.value <= 1 + _ROUNDING:
         return f"has the value {judgment.value:g}, which is not from 0 to 1"
+    if criterion.class_set:
+        return _off_classes(criterion.class_set, judgment)
     scale = criterion.scale
     if scale is None:
         return None
@@ -44,4 +48,17 @@ def _off_scale(criterion: Criterion, judgment: Judgment) -> str | None:
         return f"has the level `{excerpt(judgment.level, 20)}`, and its levels are {scale}"
     if not abs(scale.value(judgment.score) - judgment.value) <= _ROUNDING:
         return f"has the score {judgment.score:g}, which does not give its value of {judgment.value:g}"
+    return None
+
+
+def _off_classes(classes: Classes, judgment: Judgment) -> str | None:
+    if judgment.level is None or judgment.level not in classes.levels:
+        return f"has the class `{excerpt(judgment.level, 20)}`, and its classes are {classes}"
+    if judgment.score != judgment.value:
+        return f"has the score {judgment.score:g}, which is not its value of {judgment.value:g}"
+    if judgment.steps:
+        return None  # its value is theirs together
+    is_good = replace(classes, expected=judgment.expected).is_good(judgment.level)
+    if judgment.value != float(is_good):
+        return f"has the class `{judgment.level}`, which does not give its value of {judgment.value:g}"
     return None

@@ -9,10 +9,10 @@ from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floo
 from calibrant._stats.spans import Span
 
 
-def mark(judgment: Judgment) -> Mark:
+def mark(criterion: Criterion, judgment: Judgment) -> Mark:
     if judgment.status != "ok" or judgment.value is None:
         return Mark("skipped" if judgment.method == SKIPPED else judgment.status)
-    if judgment.level is not None:
+    if criterion.scale and judgment.level is not None:
         return Mark("ok", judgment.value, judgment.level)
     step_values = [step.value for step in judgment.steps if step.value is not None]
     return Mark("ok", judgment.value, min(step_values, default=judgment.value))
@@ -21,12 +21,16 @@ def mark(judgment: Judgment) -> Mark:
 def breaks_floor(criterion: Criterion, judgment: Judgment) -> bool:
     """A step under the floor breaks it, even if another step is in error."""
     if judgment.status == "ok":
-        return under_floor(criterion, mark(judgment).floored)
+        return under_floor(criterion, mark(criterion, judgment).floored)
     return any(breaks_floor(criterion, step) for step in judgment.steps)
 
 
 def outcome(rubric: Rubric, judgments: Mapping[str, Judgment]) -> Outcome:
-    decided = decide(rubric, {name: mark(judgment) for name, judgment in judgments.items()})
+    marks = {}
+    for criterion in rubric.criteria:
+        if criterion.name in judgments:
+            marks[criterion.name] = mark(criterion, judgments[criterion.name])
+    decided = decide(rubric, marks)
     for criterion in rubric.criteria:
         judgment = judgments.get(criterion.name)
         if judgment and judgment.steps and breaks_floor(criterion, judgment):

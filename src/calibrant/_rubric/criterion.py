@@ -1,4 +1,4 @@
-"""A criterion: one question with anchored levels, or a metric, a claim check or a checklist."""
+"""A criterion: one question with anchored levels or classes, or a metric, a claim check or a checklist."""
 
 import re
 from functools import cached_property
@@ -10,15 +10,17 @@ from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item
 from calibrant._errors import did_you_mean, listed
 from calibrant._rubric.blocks import Accept
+from calibrant._rubric.classes import CLASS_STATISTICS, check_class, read_classes, read_good
 from calibrant._rubric.levels import check_level, natural_order, read_floor, read_levels
 from calibrant._rubric.values import Amount, Mistake, Names, RubricBlock, Text, Texts, WrittenLevel
-from calibrant._scale import Level, Scale
+from calibrant._scale import Classes, Level, Scale
 
 Condition = str | int | float | bool
 
 # The key that gives a criterion its kind -> that kind, as `_scoring.kinds` registers it.
 KIND_KEYS = {
     "levels": "levels",
+    "classes": "classes",
     "metric": "metric",
     "python": "metric",
     "claims": "claims",
@@ -27,11 +29,13 @@ KIND_KEYS = {
 # The keys that only some kinds take.
 _KINDS_OF_KEY: dict[str, tuple[str, ...]] = {
     "best": ("levels",),
-    "optional": ("levels",),
-    "examples": ("levels",),
-    "evidence": ("levels",),
-    "evaluation_steps": ("levels",),
-    "uses": ("levels", "checklist"),
+    "good": ("classes",),
+    "expect": ("classes",),
+    "optional": ("levels", "classes"),
+    "examples": ("levels", "classes"),
+    "evidence": ("levels", "classes"),
+    "evaluation_steps": ("levels", "classes"),
+    "uses": ("levels", "classes", "checklist"),
     "options": ("metric",),
 }
 _LABEL_COLUMNS = ("id", "rater", "verdict", "group")
@@ -74,6 +78,9 @@ class Criterion(RubricBlock):
     floor: int | float | str | None = Field(None, description="A worse level fails the item.")
     levels: dict[int | str, Text] | None = Field(None, description="Each level with its anchor.")
     best: WrittenLevel | None = Field(None, description="The better end. Default: highest, yes or pass.")
+    classes: dict[str, Text] | None = Field(None, description="Unordered classes, each with its description.")
+    good: tuple[str, ...] | None = Field(None, description="The classes that have value 1. Others have 0.")
+    expect: Text | None = Field(None, description="The column that holds each item's own right class.")
     optional: bool = Field(False, description='The judge may answer "n/a".')
     when: Text | dict[str, Condition | tuple[Condition, ...]] | None = Field(
         None, description="A field that must be present, or fields with the values that they must have."
@@ -105,7 +112,7 @@ class Criterion(RubricBlock):
 
     @property
     def named_fields(self) -> tuple[str, ...]:
-        """The fields of an item that its keys name."""
+        """The fields of an item that its keys name for showing."""
         names = list(self.uses or ())
         if self.claims:
             names.append(self.claims)
@@ -122,7 +129,8 @@ class Criterion(RubricBlock):
 
     @property
     def anchors(self) -> dict[Level, str]:
-        return self.levels or {}
+        """Each level's anchor, or each class's description."""
+        return dict((self.levels or self.classes or {}).items())
 
     @cached_property
     def scale(self) -> Scale | None:
@@ -134,13 +142,25 @@ class Criterion(RubricBlock):
             order.reverse()
         return Scale(tuple(order))
 
+    @cached_property
+    def class_set(self) -> Classes | None:
+        """With `expect`, none of them is good until `_rubric.expected` is given an item."""
+        if self.classes is None:
+            return None
+        return Classes(tuple(self.classes), frozenset(self.good or ()))
+
+    @property
+    def choices(self) -> Scale | None:
+        """What the judge and the raters choose from: its levels or its classes."""
+        return self.scale or self.class_set
+
     @property
     def can_fail_alone(self) -> bool:
         """Whether some outcome of this criterion fails an item, whatever the overall."""
         worst = self.scale.worst if self.scale else 0
         if self.floor is not None and self.floor != worst:
             return True
-        may_abstain = self.optional or self.kind != "levels"
+        may_abstain = self.optional or self.choices is None
         return self.on_na == "fail" and may_abstain
 
     @property
@@ -165,6 +185,20 @@ class Criterion(RubricBlock):
             return None
         return read_levels(written, criterion_keys=cls.model_fields)
 
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _described_classes(cls, written: Any) -> Any:
+        if written is None:
+            return None
+        return read_classes(written, criterion_keys=cls.model_fields)
+
+    @field_validator("good", mode="before")
+    @classmethod
+    def _class_names(cls, written: Any) -> Any:
+        if written is None:
+            return None
+        return read_good(written)
+
     @field_validator("when")
     @classmethod
     def _can_hold(cls, when: Any) -> Any:
@@ -179,7 +213,11 @@ class Criterion(RubricBlock):
     def _read_floor(cls, written: Any) -> Any:
         if not isinstance(written, dict) or written.get("floor") is None:
             return written
-        floor = read_floor(written["floor"], has_levels=written.get("levels") is not None)
+        floor = read_floor(
+            written["floor"],
+            has_levels=written.get("levels") is not None,
+            has_classes=written.get("classes") is not None,
+        )
         return {**written, "floor": floor}
 
     @model_validator(mode="after")
@@ -189,6 +227,10 @@ class Criterion(RubricBlock):
             self._check_levels(list(self.levels))
         elif self.floor is not None and not 0 <= float(self.floor) <= 1:
             raise Mistake(f"the floor must be from 0 to 1, not {self.floor}", "floor")
+        if self.classes is not None:
+            self._check_classes(self.classes)
+        if self.choices is not None:
+            self._check_question()
         if self.claims == "output":
             raise Mistake("`claims` names what must support the output, such as `context`", "claims")
         if self.uses is not None and not 0 < len(self.uses) == len(set(self.uses)):
@@ -208,6 +250,8 @@ class Criterion(RubricBlock):
             )
         if len(given) > 1:
             raise Mistake(f"`{given[0]}` and `{given[1]}` cannot be in one criterion. Split it", given[1])
+        if self.classes is not None and self.best is not None:
+            raise Mistake("classes have no order, and so no `best`. List those that pass in `good`", "best")
         for field, kinds in _KINDS_OF_KEY.items():
             declared = type(self).model_fields[field]
             if self.kind not in kinds and getattr(self, field) != declared.default:
@@ -215,12 +259,12 @@ class Criterion(RubricBlock):
                 raise Mistake(f"`{key}` does nothing in a criterion with `{given[0]}`. Remove it", key)
 
     def _check_levels(self, levels: list[Level]) -> None:
-        if self.question is None:
-            raise Mistake(f"criterion `{self.name}` needs a `question` for the judge")
         order = natural_order(levels)
         if order is None and self.best is None:
             raise Mistake(
-                f"named levels need `best` to say which end is better: {levels[0]} or {levels[-1]}", "levels"
+                f"named levels need `best` to say which end is better: {levels[0]} or {levels[-1]}. If they "
+                "are categories with no order, write them as `classes`",
+                "levels",
             )
         order = order or levels
         first, last = order[0], order[-1]
@@ -228,12 +272,37 @@ class Criterion(RubricBlock):
             raise Mistake(f"`best` must be an end of the scale, {first} or {last}, not `{self.best}`", "best")
         if self.floor is not None:
             check_level(self.floor, levels, "floor")
-        self._check_examples(levels)
-
-    def _check_examples(self, levels: list[Level]) -> None:
-        fields = self.uses or _EXAMPLE_FIELDS
         for index, example in enumerate(self.examples):
             check_level(example.score, levels, "examples", index, "score")
+
+    def _check_classes(self, classes: dict[str, str]) -> None:
+        if self.good is None and self.expect is None:
+            raise Mistake(
+                "classes need `good`, a list of those that pass, or `expect`, the column that holds each "
+                "item's own right class",
+                "classes",
+            )
+        if self.good is not None and self.expect is not None:
+            raise Mistake("`good` and `expect` each say which class passes. Keep one", "expect")
+        for name in self.good or ():
+            check_class(name, classes, "good")
+        if self.expect in (self.uses or ()):
+            raise Mistake(f"`{self.expect}` holds the right answers. Remove it from `uses`", "uses")
+        for index, example in enumerate(self.examples):
+            check_class(str(example.score), classes, "examples", index, "score")
+        for statistic in self.accept.minimums() if self.accept else ():
+            if statistic not in (*CLASS_STATISTICS, "tpr", "tnr"):
+                raise Mistake(
+                    f"`{statistic}` assumes an order, and classes have none. Ask for `kappa` or `exact`",
+                    "accept",
+                    statistic,
+                )
+
+    def _check_question(self) -> None:
+        if self.question is None:
+            raise Mistake(f"criterion `{self.name}` needs a `question` for the judge")
+        fields = self.uses or _EXAMPLE_FIELDS
+        for index, example in enumerate(self.examples):
             if not example.shown:
                 raise Mistake("an example needs text to show, such as `output`", "examples", index)
             for key in example.shown:

@@ -53,13 +53,17 @@ def _check_new_level(level: Level, anchor: str, earlier: Mapping[Level, str], ke
             raise Mistake(f"levels {other} and {level} have the same anchor. Each needs its own", key)
 
 
-def read_floor(written: Any, *, has_levels: bool) -> Level | float:
+def read_floor(written: Any, *, has_levels: bool, has_classes: bool) -> Level | float:
     try:
         if has_levels:
             return as_level(written)
         return float(as_number(written))
     except (ValueError, TypeError):
-        wanted = "one of the levels" if has_levels else "a number from 0 to 1"
+        wanted = "a number from 0 to 1"
+        if has_levels:
+            wanted = "one of the levels"
+        elif has_classes:
+            wanted = "a value, such as 1 to fail every item whose class is not good"
         raise Mistake(f"the floor must be {wanted}, not `{written}`", "floor") from None
 
 

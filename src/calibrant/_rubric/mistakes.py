@@ -43,6 +43,8 @@ _SAMPLES = {
 _OTHER_WORDS = {
     "question": ("description", "prompt", "instruction", "instructions", "criterion"),
     "levels": ("scale", "anchors", "scores", "rubric", "choices"),
+    "classes": ("categories", "labels"),
+    "expect": ("expected",),
     "evaluation_steps": ("steps",),
     "floor": ("min", "minimum", "min_score"),
     "uses": ("fields", "inputs", "evaluation_params"),

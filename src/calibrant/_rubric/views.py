@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from calibrant._data.item import JUDGED_FIELDS, Item, Turn
+from calibrant._data.names import fold
+from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._data.text import as_text, turn_text
 from calibrant._rubric.schema import Criterion
 
@@ -12,6 +14,8 @@ Has = Callable[[str], bool]
 
 # What a step is shown with, whatever `uses` says.
 HISTORY_FIELDS = ("task", "earlier_steps")
+
+_REFERENCE_COLUMNS = folded_names({"reference": ITEM_NAMES["reference"]})
 
 
 class UnusableItemError(Exception):
@@ -25,7 +29,10 @@ def shown_fields(criterion: Criterion, has: Has) -> tuple[str, ...]:
             return "input", criterion.claims, "output"
         return criterion.claims, "output"
     if criterion.uses is None:
-        return tuple(name for name in JUDGED_FIELDS if name == "output" or has(name))
+        present = [name for name in JUDGED_FIELDS if name == "output" or has(name)]
+        if "reference" in present and fold(criterion.expect or "") in _REFERENCE_COLUMNS:
+            present.remove("reference")  # it is the right answer
+        return tuple(present)
     names = set(criterion.uses)
     if "input" in names and has("messages") and not has("input"):
         # In a conversation, what came before the reply is its input.

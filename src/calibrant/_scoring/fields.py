@@ -6,11 +6,12 @@ from functools import cache
 
 from calibrant._data.item import Item
 from calibrant._data.items import Items
-from calibrant._errors import CalibrantError, did_you_mean, listed
+from calibrant._errors import CalibrantError, counted, did_you_mean, listed
 from calibrant._notices import warn
 from calibrant._rubric.conditions import applies, condition_fields
+from calibrant._rubric.expected import check_withheld, classes_for
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.steps import steps_in_view
+from calibrant._rubric.steps import steps_in_view, subjects_of
 from calibrant._rubric.views import Has, UnusableItemError, has_field
 
 ItemSet = Items | Sequence[Item]
@@ -28,6 +29,10 @@ def check_fields(
             raise no_row_has("steps", criterion, items)
         fields[criterion.name] = fields_of(criterion, has)
         _check_criterion(criterion, fields[criterion.name], has, items)
+    check_withheld(rubric, items)
+    for criterion in rubric.criteria:
+        if criterion.expect:
+            _warn_of_unknown_classes(criterion, items)
     _warn_of_uneven_views(rubric, items)
     return fields
 
@@ -44,6 +49,21 @@ def _check_criterion(criterion: Criterion, fields: Sequence[str], has: Has, item
         return
     if not any(applies(criterion, item.get) for item in items):
         warn(f"`{criterion.name}` applies to no item: none meets its `when`.")
+
+
+def _warn_of_unknown_classes(criterion: Criterion, items: ItemSet) -> None:
+    problems: dict[str, str] = {}  # by id
+    for item in items:
+        for subject in subjects_of(item, [criterion]):
+            if not subject.criteria or subject.item.get(str(criterion.expect)) is None:
+                continue
+            try:
+                classes_for(criterion, subject.item)
+            except UnusableItemError as problem:
+                problems.setdefault(item.id, str(problem))
+    if problems:
+        id, first = next(iter(problems.items()))
+        warn(f"{criterion.name} will be in error on {counted(len(problems), 'item')}. In {id}, {first}.")
 
 
 def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:

@@ -1,5 +1,6 @@
 """From the judgments of one judge or a panel to the one that is reported."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -7,7 +8,7 @@ from statistics import fmean
 from calibrant._acceptance.alignment import Alignment, Curve
 from calibrant._results.judgment import SKIPPED, Judgment
 from calibrant._rubric.schema import Criterion
-from calibrant._scale import Scale
+from calibrant._scale import Classes, Scale
 from calibrant._scoring.steps import over_steps
 
 
@@ -42,10 +43,24 @@ def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve |
     if 2 * len(abstained) > len(members):
         return replace(abstained[0], panel=members)
 
-    unaligned = members[0] if len(members) == 1 else _average(members, criterion.scale)
+    if len(members) == 1:
+        unaligned = members[0]
+    elif criterion.class_set:
+        unaligned = _majority(members, criterion.class_set)
+    else:
+        unaligned = _average(members, criterion.scale)
     if curve is None:
         return replace(unaligned, panel=members)
     return _aligned(unaligned, members, curve, criterion.scale)
+
+
+def _majority(members: Sequence[Judgment], classes: Classes) -> Judgment:
+    """The judgment of the first member who gave the class with the most votes."""
+    voters = [member for member in members if member.level is not None]
+    votes = Counter(member.level for member in members if member.level is not None)
+    winner = replace(classes, expected=voters[0].expected).likeliest(votes)
+    chosen = next(member for member in voters if member.level == winner)
+    return replace(chosen, method="panel")
 
 
 def _average(members: Sequence[Judgment], scale: Scale | None) -> Judgment:

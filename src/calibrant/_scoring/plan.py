@@ -11,7 +11,7 @@ from calibrant._rubric.steps import Subject, subjects_of
 from calibrant._rubric.views import Has
 from calibrant._runtime.concurrency import gather
 from calibrant._scoring.fields import ItemSet, check_fields
-from calibrant._scoring.kinds import KINDS
+from calibrant._scoring.kinds import KINDS, kind_of
 from calibrant._scoring.kinds.kind import Resources
 from calibrant._scoring.panel import combine
 from calibrant._scoring.steps import over_steps
@@ -31,7 +31,7 @@ class Plan:
         return check_fields(self.rubric, items, self.fields_of)
 
     def fields_of(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
-        return self._kinds[criterion.kind].fields(criterion, has)
+        return self._kinds[_scoring_kind(criterion)].fields(criterion, has)
 
     def prompts(self, item: Item, judge: Backend) -> Iterator[str]:
         for subject in subjects_of(item, self.rubric.criteria):
@@ -93,5 +93,9 @@ class Plan:
 def _by_kind(criteria: Iterable[Criterion]) -> dict[str, list[Criterion]]:
     kinds: dict[str, list[Criterion]] = {}
     for criterion in criteria:
-        kinds.setdefault(criterion.kind, []).append(criterion)
+        kinds.setdefault(_scoring_kind(criterion), []).append(criterion)
     return kinds
+
+
+def _scoring_kind(criterion: Criterion) -> str:
+    return kind_of(criterion).scored_with or criterion.kind

@@ -35,6 +35,8 @@ def over_steps(criterion: Criterion, steps: Sequence[Judgment]) -> Judgment:
     if criterion.scale:
         levels = [step.level for step in scored if step.level is not None]
         level = min(levels, key=criterion.scale.rank)
+    elif criterion.classes:
+        level = worst.level
     trend = None
     if len(values) > 1:
         trend = linear_regression(list(values), list(values.values())).slope

@@ -12,13 +12,14 @@ from calibrant._stats.design import Design, Floats, Ints
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.rates import share
-from calibrant._stats.resampling import CORRELATION, TableStatistics, interval, resample
+from calibrant._stats.resampling import CORRELATION, TableStatistics, figure_of, interval, resample
 from calibrant._stats.tables import Crosstab, observed, varies
 
 NO_PAIRS = "no item has both a label and a score"
 SAME_LABEL = "every item has the same label"
 SAME_SCORE = "the judge gave every item the same score"
 NO_LEVELS = "the criterion has no levels"
+NO_ORDER = "classes have no order"
 
 _GRID = 5
 _LARGE_GROUP = 256  # above this, comparing every pair of a group's items is slower than a table
@@ -30,7 +31,7 @@ STATISTICS = ("spearman", "kendall", "pearson", "kappa", "weighted_kappa", "exac
 
 @dataclass(frozen=True)
 class Confusion:
-    levels: tuple[Level, ...]  # worst first
+    levels: tuple[Level, ...]  # worst first, or classes by name
     counts: tuple[tuple[int, ...], ...]  # labelled rows: the raters' level down, the judge's across
 
     def to_dict(self) -> dict[str, Any]:
@@ -58,12 +59,16 @@ class Pairs:
     levels: tuple[Level, ...] = ()  # worst first. With none, the next two are None.
     level: Floats | None = None  # the judge's, as a position among `levels`
     median: Floats | None = None  # the raters', likewise
+    ordered: bool = True  # where it is not, the levels are classes and the scores are their values
 
 
 def agreement(pairs: Pairs, wanted: Collection[str] = STATISTICS) -> dict[str, Figure]:
     """The `wanted` figures of `STATISTICS`."""
     if not len(pairs.score):
         return dict.fromkeys(wanted, Figure.undefined(NO_PAIRS))
+    if not pairs.ordered:
+        figures = _unordered_agreement(pairs)
+        return {name: figures[name] for name in wanted}
     design = pairs.design
     figures = dict.fromkeys(STATISTICS, Figure.undefined(NO_LEVELS))
     steps = np.linspace(*pairs.bounds, len(pairs.levels) or 21)
@@ -96,6 +101,22 @@ def agreement(pairs: Pairs, wanted: Collection[str] = STATISTICS) -> dict[str, F
             name = statistic.__name__
             figures[name] = interval(observed(table, statistic), draws, design, limits.get(name, CORRELATION))
     return {name: figures[name] for name in wanted}
+
+
+def _unordered_agreement(pairs: Pairs) -> dict[str, Figure]:
+    """`bias` needs no order: it is the judge's share of good classes minus the raters'."""
+    assert pairs.level is not None and pairs.median is not None
+    figures = dict.fromkeys(STATISTICS, Figure.undefined(NO_ORDER))
+    figures["exact"] = share(pairs.level == pairs.median, pairs.design)
+    values = Crosstab(pairs.score, pairs.mean, pairs.design, grid=np.array([0.0, 1.0]))
+    figures["bias"] = figure_of(values, tables.bias)
+    figures["kappa"] = Figure.undefined(SAME_LABEL)
+    if varies(pairs.median):
+        classes = Crosstab(
+            pairs.level, pairs.median, pairs.design, grid=np.union1d(pairs.level, pairs.median)
+        )
+        figures["kappa"] = figure_of(classes, tables.kappa)
+    return figures
 
 
 def _among(statistics: Sequence[tables.Statistic], names: Collection[str]) -> list[tables.Statistic]:

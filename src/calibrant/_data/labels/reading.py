@@ -28,7 +28,7 @@ from calibrant._data.tables.rows import Vocabulary
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._notices import warn
-from calibrant._scale import Scale
+from calibrant._scale import Classes, Scale
 
 
 class _Cell(NamedTuple):
@@ -62,7 +62,8 @@ def read_labels(
     for cell in _cells(records, shape, wanted):
         try:
             if cell.name in scales:
-                score = read_score(cell.value, scales[cell.name], ranks=what == "scores")
+                scale = scales[cell.name]
+                score = read_score(_written(cell, scale), scale, ranks=what == "scores")
                 if score is None and cell.value == "NA":  # which is also how R writes a missing value
                     warn_once(f"{records.name}: `NA` is read as not applicable. For no label, leave a blank.")
                 labels.append(_label(cell, score, extra_columns))
@@ -81,6 +82,15 @@ def read_labels(
     return Labels(
         records.name, without_repeats(labels), without_repeats(verdicts), groups, ids, _plans(records)
     )
+
+
+def _written(cell: _Cell, scale: Scale | None) -> object:
+    """An export has a class's value under the criterion's name, and the class in a column beside it."""
+    if isinstance(scale, Classes):
+        exported = unwrapped(cell.record.cells.get(f"{cell.name}.level"))
+        if exported is not None:
+            return exported
+    return cell.value
 
 
 def read_winners(

@@ -9,7 +9,7 @@ from typing import Literal
 from calibrant._data.cells import is_blank, parsed
 from calibrant._data.names import fold
 from calibrant._errors import did_you_mean
-from calibrant._scale import Level, Scale
+from calibrant._scale import Classes, Level, Scale
 
 Winner = Literal["A", "B", "tie"]
 
@@ -61,6 +61,10 @@ def read_score(value: object, scale: Scale | None, *, ranks: bool = False) -> fl
 @lru_cache(maxsize=1024)  # a file repeats a few spellings many times
 def _read_score(value: str, scale: Scale | None, ranks: bool) -> float | None:
     text = _text(value)
+    if isinstance(scale, Classes):
+        if fold(text) in _NOT_APPLICABLE and _named_level(value, scale) is None:
+            return None
+        return scale.score(read_class(value, scale))
     if scale and not scale.numbered:
         level = _named_level(value, scale)
         if level is not None:
@@ -82,6 +86,20 @@ def _read_score(value: str, scale: Scale | None, ranks: bool) -> float | None:
     if scale and not scale.numbered:
         hint = did_you_mean(text, map(str, scale.levels))
     raise BadLabel(f"is not on the scale ({scale or '0 to 1'}).{hint} Use a level, n/a or a blank")
+
+
+def read_class(value: object, classes: Classes) -> Level:
+    """Only a name stands for a class: a number, or `pass`, could mean any of several."""
+    text = _text(value)
+    spellings = [str(value), re.sub(r"(?<=\d)[.,]0+$", "", text)]  # a spreadsheet writes the class 2 as 2.0
+    if text in _YES:
+        spellings += ("yes", "true") if _YES[text] else ("no", "false")
+    for spelling in spellings:
+        name = _named_level(spelling, classes)
+        if name is not None:
+            return name
+    hint = did_you_mean(text, map(str, classes.levels))
+    raise BadLabel(f"is not one of the classes ({classes}).{hint} Use a class's name, n/a or a blank")
 
 
 def _named_level(value: str, scale: Scale) -> Level | None:

@@ -110,7 +110,7 @@ def _dtype(name: str, params: Mapping[str, Any]) -> str:
 
 
 def _judgment(question: Question, levels: Sequence[Level | None], reading: Probabilities) -> Judgment:
-    """G-Eval's probability-weighted score. `levels` are what the answers stand for, None being n/a."""
+    """`levels` are what the answers stand for, None being n/a."""
     if reading.error:
         return Judgment.failed(reading.error)
     chances = dict(zip(levels, reading.probabilities, strict=True))
@@ -121,10 +121,8 @@ def _judgment(question: Question, levels: Sequence[Level | None], reading: Proba
     reason = _odds(shown)
     if inapplicable > 0.5:
         return Judgment("not_applicable", reason=reason, method=METHOD)
-    weighted = sum(question.scale.score(level) * chances[level] for level in question.scale.levels)
-    low, high = question.scale.bounds  # only rounding could pass them
-    score = min(high, max(low, weighted / sum(chances.values())))
-    return Judgment.on_scale(question.scale, score, reason=reason, method=METHOD)
+    of_levels = {level: chance for level, chance in chances.items() if level is not None}
+    return Judgment.of_chances(question.scale, of_levels, reason=reason, method=METHOD)
 
 
 def _odds(chances: Mapping[Level, float]) -> str:

@@ -17,7 +17,7 @@ from calibrant._judge.hosted import claims as hosted_claims
 from calibrant._judge.hosted.checks import check_settings
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, Prompts, criterion_text, object_of, one_of, score_schema
-from calibrant._judge.replies.logprobs import weighted_score
+from calibrant._judge.replies.logprobs import level_chances
 from calibrant._judge.replies.objects import (
     CutOffError,
     Shown,
@@ -40,6 +40,7 @@ from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import View
 from calibrant._runtime.concurrency import gather
+from calibrant._scale import Classes, Scale
 
 # Providers cache prefixes from about 1,024 tokens.
 _CACHEABLE_CHARACTERS = 4096
@@ -241,18 +242,23 @@ class HostedBackend(Backend):
         if len(scores) * 2 < len(samples):
             reason = next(reading.reason for reading, _ in samples if reading.score is None)
             return Judgment("not_applicable", reason=reason, method=method)
-        score = fmean(scores)
-        level = question.scale.nearest(score)
-        # The reason shown is that of the sample nearest to the mean.
+        scale = question.scale
+        score = _pooled(scores, scale)
+        # The reason shown is that of the sample nearest to them all.
         reading, reply = min(samples, key=lambda sample: _distance(sample.reading, score))
-        if self._logprobs and reading.position is not None:
-            weighted = weighted_score(reply, reading.position, score, question)
-            if weighted is not None:
-                score, method = weighted, "logprobs"
         evidence = checked_quotes(reading.quotes, view) if question.evidence else ()
-        return Judgment.on_scale(
-            question.scale, score, level, reason=reading.reason, method=method, evidence=evidence
+        written = Judgment.on_scale(scale, score, reason=reading.reason, method=method, evidence=evidence)
+        if not self._logprobs or reading.position is None:
+            return written
+        chances = level_chances(reply, reading.position, score, question)
+        if chances is None:
+            return written
+        weighted = Judgment.of_chances(
+            scale, chances, reason=reading.reason, method="logprobs", evidence=evidence
         )
+        if isinstance(scale, Classes):
+            return weighted
+        return replace(weighted, level=written.level)
 
     def _note_logprobs(self, reply: Reply) -> None:
         given = any(candidates for _, candidates in reply.tokens or ())
@@ -269,6 +275,13 @@ def _cacheable_prefix(texts: list[str]) -> int:
         return 0
     length = len(os.path.commonprefix(texts))  # noqa: RUF071 (not paths)
     return length if length >= _CACHEABLE_CHARACTERS else 0
+
+
+def _pooled(scores: Sequence[float], scale: Scale) -> float:
+    """The samples' mean or, of classes, the one with the most votes."""
+    if isinstance(scale, Classes):
+        return scale.score(scale.likeliest(Counter(map(scale.nearest, scores))))
+    return fmean(scores)
 
 
 def _distance(reading: Reading, score: float) -> float:

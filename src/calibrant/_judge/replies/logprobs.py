@@ -1,4 +1,4 @@
-"""G-Eval's probability-weighted score (Liu et al., 2023), read at the place of the score itself."""
+"""The probabilities for G-Eval's weighted score (Liu et al., 2023), read at the place of the score."""
 
 import math
 import re
@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from calibrant._judge.backend import Question
 from calibrant._judge.replies.parser import NOT_APPLICABLE
 from calibrant._models.hosted.replies import Reply, Token
+from calibrant._scale import Level
 
 # A candidate that could begin two levels is ignored below this probability, and spoils the weighting above.
 LIKELY = 0.01
 _CONTEXT = 12
 
 
-def weighted_score(reply: Reply, position: int, written: float, question: Question) -> float | None:
-    """The mean of the levels' scores by their probabilities, summed over spellings and renormalised over
-    the scale. None where the logprobs cannot give it."""
+def level_chances(
+    reply: Reply, position: int, written: float, question: Question
+) -> dict[Level, float] | None:
+    """Each level's probability, summed over spellings. None where the logprobs cannot give them."""
     scale = question.scale
-    lowest, highest = scale.bounds
+    lowest, _ = scale.bounds
     # A minus sign is a token before the digit's, so no one place holds the chances of -1 and of 1.
     if not reply.tokens or not reply.text or written not in scale.scores or lowest < 0:
         return None
@@ -46,8 +48,7 @@ def weighted_score(reply: Reply, position: int, written: float, question: Questi
             chances[score] += chance
     if not chances[written]:
         return None
-    mean = sum(score * chance for score, chance in chances.items()) / sum(chances.values())
-    return min(max(mean, lowest), highest)  # against rounding alone
+    return dict(zip(scale.levels, chances.values(), strict=True))
 
 
 def _completions(candidate: str, options: list[str]) -> list[str]:

@@ -19,7 +19,7 @@ from calibrant._judge.replies.objects import (
 )
 from calibrant._judge.replies.prose import find_score
 from calibrant._models.hosted.replies import Reply
-from calibrant._scale import Scale
+from calibrant._scale import Classes, Scale
 
 NOT_APPLICABLE = "n/a"
 
@@ -123,6 +123,8 @@ def _word(written: Any, scale: Scale) -> str | None:
         for spelling in spellings:
             if spelling in scale.levels:
                 return spelling
+    elif isinstance(written, int) and isinstance(scale, Classes):
+        return str(written)  # a class may have a number for its name
     return None
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from calibrant._errors import counted, excerpt
 from calibrant._release.gate import Gate
-from calibrant._report.figures import usage_line, with_interval
+from calibrant._report.figures import class_counts, usage_line, with_interval
 from calibrant._report.text import gate as gate_text
 from calibrant._report.text.terminal import inert
 from calibrant._report.text.verdict import headline, shortcomings
@@ -57,6 +57,10 @@ def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
     )
     blocks += [escaped(note) for note in notes]
     blocks += _figures(summary)
+    for criterion in run.rubric.criteria:
+        if criterion.classes:
+            counts = class_counts(summary.criteria[criterion.name].levels)
+            blocks.append(escaped(f"{criterion.name}: {counts}."))
     if unpassed := summary.failed + summary.undetermined:
         blocks += _unpassed(run, unpassed)
     blocks.append(f"Brackets hold 95% intervals. {escaped(usage_line(heading_of(run).usage))}.")

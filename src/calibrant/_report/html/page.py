@@ -13,7 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from calibrant._errors import counted, listed
-from calibrant._report.figures import dollars, usage_line, with_interval
+from calibrant._report.figures import class_mean, dollars, usage_line, with_interval
 
 ASSETS = Path(__file__).parent / "assets"
 
@@ -27,7 +27,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (counted, listed, dollars, usage_line, with_interval, number, sentence, coded)
+    filters = (counted, listed, class_mean, dollars, usage_line, with_interval, number, sentence, coded)
     environment.filters.update({function.__name__: function for function in filters})
     return environment
 

@@ -53,9 +53,9 @@ def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:
 
 def _criterion_data(criterion: Criterion) -> dict[str, Any]:
     anchors = []
-    if criterion.scale:
-        anchors = [[str(level), criterion.anchors[level]] for level in criterion.scale.levels]
-    return {"name": criterion.name, "anchors": anchors}
+    if criterion.choices:
+        anchors = [[str(level), criterion.anchors[level]] for level in criterion.choices.levels]
+    return {"name": criterion.name, "anchors": anchors, "ordered": criterion.scale is not None}
 
 
 def _block_data(block: Block) -> dict[str, Any]:
@@ -125,6 +125,8 @@ def _shown(criterion: Criterion, judgment: Judgment) -> str:
         return "error"
     if judgment.status != "ok" or judgment.score is None:
         return "n/a"
+    if criterion.classes:
+        return f"{judgment.level} ({judgment.score:.2f})" if judgment.steps else str(judgment.level)
     if judgment.level is None or criterion.scale is None:
         return f"{judgment.score:.2f}"
     between = abs(criterion.scale.score(judgment.level) - judgment.score) >= 0.005
@@ -133,6 +135,8 @@ def _shown(criterion: Criterion, judgment: Judgment) -> str:
 
 def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:
     asides = []
+    if judgment.expected is not None:
+        asides.append(f"Expected: {judgment.expected}.")
     if judgment.steps and judgment.status == "ok":
         level = "" if judgment.level is None else "; the level is the worst step's"
         asides.append(f"The score is the steps' {criterion.aggregate}{level}.")

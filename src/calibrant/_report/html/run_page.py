@@ -9,6 +9,7 @@ from markupsafe import Markup
 from calibrant._report.html.charts import Bar, distribution, rate_strip
 from calibrant._report.html.page import render_page
 from calibrant._report.html.run_items import items_data
+from calibrant._report.html.svg import Tone
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.signature import drift_notes
 from calibrant._results.summary import CriterionSummary, Summary
@@ -74,7 +75,9 @@ def run_page(run: Run, by: Sequence[str]) -> str:
 
 def _distribution(criterion: Criterion, figures: CriterionSummary, run: Run) -> Markup:
     scale = criterion.scale
-    if scale and len(scale.levels) <= _MOST_BARS:
+    if criterion.classes:
+        bars = _class_bars(criterion, figures)
+    elif scale and len(scale.levels) <= _MOST_BARS:
         bars = [_level_bar(criterion, level, figures) for level in reversed(scale.levels)]
     else:
         bars = _binned(criterion, run)
@@ -83,6 +86,20 @@ def _distribution(criterion: Criterion, figures: CriterionSummary, run: Run) -> 
     if figures.errors:
         bars.append(Bar("error", figures.errors, "warn"))
     return distribution(criterion.name, bars)
+
+
+def _class_bars(criterion: Criterion, figures: CriterionSummary) -> list[Bar]:
+    """The commonest first. With `expect` a class is good for some items only, and so has no colour."""
+    bars = []
+    for name, count in Counter(figures.levels).most_common():
+        tone: Tone = "accent"
+        if criterion.good:
+            tone = "good" if name in criterion.good else "bad"
+        bars.append(Bar(name, count, tone))
+    if len(bars) <= _MOST_BARS:
+        return bars
+    shown, rest = bars[: _MOST_BARS - 1], bars[_MOST_BARS - 1 :]
+    return [*shown, Bar(f"{len(rest)} others", sum(bar.count for bar in rest), "soft")]
 
 
 def _level_bar(criterion: Criterion, level: Level, figures: CriterionSummary) -> Bar:

@@ -16,6 +16,7 @@ from calibrant._report.text.terminal import plain, status, table, wrapped
 from calibrant._stats.figure import Figure
 
 _MOST_REASONS = 4
+_MOST_CLASSES = 5
 _HEADERS = ("", "decision", "statistic", "n", "value [95% interval]", "deciding bound", "needs")
 
 
@@ -23,6 +24,7 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Parts:
     yield _headline(found)
     yield from _every_reason(found) if verbose else _main_reasons(found)
     yield from _gate(found, verbose)
+    yield from _classes_found(found)
     yield wrapped(_scope(found))
     if verbose:
         yield from calibration_detail(found)
@@ -45,13 +47,9 @@ def _headline(found: Calibration) -> Text:
 
 
 def _general_reasons(found: Calibration) -> Parts:
-    """Those that concern no one part."""
-    of_parts = {f"{name}: {reason}" for name, part in found.parts.items() for reason in part.reasons}
-    for reason in found.reasons:
-        if reason not in of_parts:
-            yield wrapped(f"{reason[0].upper()}{reason[1:]}.", "  ", "  ")
-    if not of_parts:
-        yield from map(_advice, found.advice)
+    for reason in found.general_reasons:
+        yield wrapped(f"{reason[0].upper()}{reason[1:]}.", "  ", "  ")
+    yield from map(_advice, found.general_advice)
 
 
 def _every_reason(found: Calibration) -> Parts:
@@ -109,6 +107,16 @@ def _gate(found: Calibration, verbose: bool) -> Parts:
     if rows:
         yield table(_HEADERS, rows, left=3)
         yield ""
+
+
+def _classes_found(found: Calibration) -> Parts:
+    """A line for each criterion with classes, the class that is missed most coming first."""
+    for name, part in found.criteria.items():
+        labelled = [entry for entry in part.classes.items() if entry[1].labelled]
+        labelled.sort(key=lambda entry: entry[1].recall.value or 0.0)
+        counts = [f"{own.found:,} of {own.labelled:,} {class_name}" for class_name, own in labelled]
+        if counts:
+            yield wrapped(f"{name}: the judge found {listed(counts, _MOST_CLASSES)}.", "", "  ")
 
 
 def _room(part: Gated, statistic: str) -> float:

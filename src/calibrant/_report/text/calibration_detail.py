@@ -9,7 +9,7 @@ from calibrant._calibration.result import Calibration, CriterionCalibration, Gat
 from calibrant._errors import counted, excerpt, listed
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import plain, table, wrapped
-from calibrant._stats.agreement import NO_LEVELS, Confusion
+from calibrant._stats.agreement import NO_LEVELS, NO_ORDER, Confusion
 from calibrant._stats.figure import Figure
 
 _WIDTH = 100
@@ -23,6 +23,8 @@ Criteria = Mapping[str, CriterionCalibration]
 def calibration_detail(found: Calibration) -> Parts:
     criteria = {name: part for name, part in found.criteria.items() if part.n}
     yield from _section("Agreement", _agreement(criteria))
+    for name, own in criteria.items():
+        yield from _section(f"The classes of {name}", _classes(own))
     yield from _section("Item verdict", _verdict(found))
     ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
     yield from _section(ceiling, _ceiling(criteria))
@@ -31,7 +33,8 @@ def calibration_detail(found: Calibration) -> Parts:
     yield from revision_section(found)
     for name, part in found.parts.items():
         revised = found.split == "dev" and (part.decision or name in criteria)
-        if part.n and (part.decision in ("rejected", "inconclusive") or revised):
+        has_classes = name in criteria and criteria[name].classes
+        if part.n and (part.decision in ("rejected", "inconclusive") or revised or has_classes):
             yield from _section(f"Where the judge differs on {name}", _differences(part))
 
 
@@ -67,12 +70,23 @@ def _agreement(criteria: Criteria) -> Parts:
 
 def _figures(own: CriterionCalibration) -> dict[str, str]:
     cells = {"n": f"{own.n:,}" + (f" + {own.unscored:,} unscored" if own.unscored else "")}
-    cells |= {name: _tight(f) for name, f in own.figures.items() if own.confusion or f.value is not None}
+    for name, figure in own.figures.items():
+        if figure.value is not None or (own.confusion and figure.note != NO_ORDER):
+            cells[name] = _tight(figure)
     if own.within_group:
         cells["within groups"] = _tight(own.within_group.spearman)
     if own.length_bias:
         cells["length bias"] = _tight(own.length_bias)
     return cells
+
+
+def _classes(part: CriterionCalibration) -> Parts:
+    rows = []
+    for name, own in part.classes.items():
+        counts = [f"{count:,}" for count in (own.labelled, own.judged, own.found)]
+        rows.append((name, *counts, with_interval(own.precision), with_interval(own.recall)))
+    if rows:
+        yield table(("", "labels", "judge", "both", "precision", "recall"), rows)
 
 
 def _tight(figure: Figure) -> str:
@@ -147,12 +161,13 @@ def _revision(found: Calibration, parts: Mapping[str, Gated]) -> Parts:
     if found.before is None:
         return
     yield wrapped(f"Changed: {listed(found.before.changes, 6)}.")
-    rows = [
-        (name, statistic, _change(found.before.figures[name], own, statistic))
-        for name, own in parts.items()
-        if name in found.before.figures and own.n
-        for statistic in own.minimums or ["kappa" if name == "verdict" else "spearman"]
-    ]
+    rows = []
+    for name, own in parts.items():
+        if name not in found.before.figures or not own.n:
+            continue
+        ordered = isinstance(own, CriterionCalibration) and not own.classes
+        for statistic in own.minimums or ["spearman" if ordered else "kappa"]:
+            rows.append((name, statistic, _change(found.before.figures[name], own, statistic)))
     yield table(("", "statistic", "before -> after"), rows, left=2)
 
 

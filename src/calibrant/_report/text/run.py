@@ -7,8 +7,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from calibrant._errors import counted, excerpt, listed
-from calibrant._report.figures import usage_line, with_interval
-from calibrant._report.text.terminal import plain, status, table
+from calibrant._report.figures import class_counts, class_mean, usage_line, with_interval
+from calibrant._report.text.terminal import plain, status, table, wrapped
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import CriterionSummary, Summary
@@ -30,6 +30,10 @@ def run_parts(run: Run, by: Sequence[str] = (), *, verbose: bool = False) -> Ite
     yield table(headers, (_criterion_row(c, whole.criteria[c.name]) for c in run.rubric.criteria), left=2)
     yield from slice_parts(whole, verbose=verbose)
     yield ""
+    for criterion in run.rubric.criteria:
+        if criterion.classes:
+            counts = class_counts(whole.criteria[criterion.name].levels)
+            yield wrapped(f"{criterion.name}: {counts}. {class_mean(criterion)}", "", "  ")
     notes = list(_notes(run, whole))
     for name, figures in heading.corpus.items():
         notes += _corpus(name, figures)
@@ -86,7 +90,9 @@ def acceptance_line(acceptance: Acceptance, *, judged: bool, aligned: bool) -> T
 
 def _criterion_row(criterion: Criterion, figures: CriterionSummary) -> list[object]:
     scale = criterion.scale
-    if scale is None:
+    if criterion.classes:
+        levels = f"{len(criterion.classes)} classes"
+    elif scale is None:
         levels = "0 to 1"
     elif scale.numbered:
         levels = str(scale) + (f", {scale.best} best" if scale.scores[0] > scale.scores[-1] else "")
@@ -139,7 +145,7 @@ def _notes(run: Run, whole: Summary) -> Iterator[str]:
         figures = whole.criteria[criterion.name]
         for cause, count in figures.causes.items():
             yield f"{criterion.name}, {counted(count, 'error')}: {excerpt(cause, 200)}"
-        if weighted and criterion.scale and (written := figures.methods.get("direct")):
+        if weighted and criterion.choices and (written := figures.methods.get("direct")):
             yield f"{criterion.name}: {counted(written, 'judgment')} fell back to the written level."
         if figures.unfound_quotes:
             yield f"{criterion.name}: {counted(figures.unfound_quotes, 'quote')} not found in the item."

@@ -103,7 +103,11 @@ def _standing(criterion: Criterion, judgment: Judgment) -> str:
         return "n/a"
     parts = []
     level_score = None
-    if judgment.level is not None:
+    if criterion.classes:
+        parts.append(f"class {judgment.level}")
+        if judgment.expected is not None:
+            parts.append(f"expected {judgment.expected}")
+    elif judgment.level is not None:
         parts.append(f"level {judgment.level}")
         if criterion.scale:
             level_score = criterion.scale.score(judgment.level)

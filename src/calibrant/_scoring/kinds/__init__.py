@@ -4,12 +4,14 @@ from calibrant._acceptance.minimums import AcceptanceRule, rules
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scoring.kinds.checklist import Checklist
 from calibrant._scoring.kinds.claims import Faithfulness
+from calibrant._scoring.kinds.classes import Classified
 from calibrant._scoring.kinds.kind import Kind
 from calibrant._scoring.kinds.levels import Levels
 from calibrant._scoring.kinds.metric import Measured
 
 KINDS: dict[str, type[Kind]] = {
     "levels": Levels,
+    "classes": Classified,
     "claims": Faithfulness,
     "checklist": Checklist,
     "metric": Measured,

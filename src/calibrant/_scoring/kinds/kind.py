@@ -46,6 +46,8 @@ class Kind(ABC):
 
     # What acceptance asks of a criterion where the rubric names no statistic.
     minimums: ClassVar[Mapping[str, float]] = {"spearman": MINIMUM}
+    # The kind that scores these criteria among its own, so that both can share a call.
+    scored_with: ClassVar[str | None] = None
 
     def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
         # Criterion -> whatever decides its scores beside the rubric, for the signature.

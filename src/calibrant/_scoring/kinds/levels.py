@@ -1,6 +1,7 @@
-"""Criteria with anchored levels."""
+"""Criteria with anchored levels, and putting levels or classes to the judge."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from calibrant._acceptance.minimums import MINIMUM
@@ -10,20 +11,21 @@ from calibrant._data.text import as_text
 from calibrant._judge.backend import Backend, Question, ShownExample
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.criterion import Example
+from calibrant._rubric.expected import classes_for
 from calibrant._rubric.schema import Criterion
-from calibrant._rubric.views import UnusableItemError, View, has_field, shown_fields, view_of
+from calibrant._rubric.views import Has, UnusableItemError, View, has_field, shown_fields, view_of
 from calibrant._runtime.concurrency import gather
 from calibrant._scoring.kinds.kind import Kind, RaterChoice, RaterQuestion, Resources
 
 
 def question_of(criterion: Criterion) -> Question:
-    assert criterion.scale is not None and criterion.question is not None
+    assert criterion.choices is not None and criterion.question is not None
     return Question(
         name=criterion.name,
         text=criterion.question,
-        scale=criterion.scale,
+        scale=criterion.choices,
         # In the scale's order and not the file's, so that reordering keys changes no prompt.
-        anchors=tuple((level, criterion.anchors[level]) for level in criterion.scale.levels),
+        anchors=tuple((level, criterion.anchors[level]) for level in criterion.choices.levels),
         optional=criterion.optional,
         evaluation_steps=criterion.evaluation_steps,
         examples=tuple(_shown_example(example, criterion) for example in criterion.examples),
@@ -37,7 +39,8 @@ def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
     for name in shown_fields(criterion, has_field(item)):
         if name in example.shown:
             view[name] = as_text(item.get(name) or "")
-    return ShownExample(view, example.score, example.reason)
+    level = str(example.score) if criterion.classes else example.score
+    return ShownExample(view, level, example.reason)
 
 
 class Levels(Kind):
@@ -62,6 +65,12 @@ class Levels(Kind):
         choices = [RaterChoice(key, str(level), criterion.anchors[level]) for key, level in by_key.items()]
         return RaterQuestion("level", str(criterion.question), tuple(choices))
 
+    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
+        shown = shown_fields(criterion, has)
+        if criterion.expect is None:
+            return shown
+        return (*shown, criterion.expect)
+
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
         asks, _ = by_view(item, criteria, self._questions)
         prompts = []
@@ -83,13 +92,16 @@ def by_view(
     asks: dict[tuple[str, ...], tuple[View, list[Question]]] = {}
     errors = {}
     for criterion in criteria:
+        question = questions[criterion.name]
         try:
             view = view_of(item, criterion)
+            if criterion.expect:
+                question = replace(question, scale=classes_for(criterion, item))
         except UnusableItemError as problem:
             errors[criterion.name] = Judgment.failed(str(problem))
             continue
         _, sharing = asks.setdefault(tuple(view), (view, []))
-        sharing.append(questions[criterion.name])
+        sharing.append(question)
     return list(asks.values()), errors
 
 

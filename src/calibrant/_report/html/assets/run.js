@@ -22,9 +22,9 @@ const OUTCOMES = [
 ];
 const outcomeTests = [];
 
-criteria.forEach(({ name, anchors }, index) => {
+criteria.forEach(({ name, anchors, ordered }, index) => {
   const levels = anchors.map(([level]) => [level, (judgment) => judgment.level === level]);
-  const short = anchors.length ? [] : [["under 1", (judgment) => judgment.value < 1]];
+  const short = ordered ? [] : [["under 1", (judgment) => judgment.value < 1]];
   const group = Object.assign(el("optgroup"), { label: name });
   for (const [text, test] of [...levels, ...short, ...OUTCOMES]) {
     const holds = (item) => test(item.judgments[index]);
