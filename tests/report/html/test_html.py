@@ -1,13 +1,17 @@
 import html
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from calibrant import CalibrantError, calibrate, report, score
+from calibrant._calibration.result import Sampling
 from calibrant._report.html.blocks import Block, Part
 from calibrant._report.html.highlights import marks_in
 from calibrant._results.judgment import Judgment
+from calibrant._stats.figure import Tails
+from tests.classes import table_of, with_good
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
 
 
@@ -166,3 +170,48 @@ def test_quote_that_runs_over_the_numbering_of_passages_is_marked_in_each():
 def test_names_in_a_message_are_set_as_code_and_stay_text(workdir):
     page = written(make_run([Judgment.failed("the item has no `<b>`")]))
     assert "1 × the item has no <code>&lt;b&gt;</code>" in page
+
+
+def with_classes(judged, labelled, **keys):
+    return calibrate({**with_good(), **keys}, table_of(judged), labels=table_of(labelled))
+
+
+def test_classes_have_their_table_and_no_order(workdir):
+    labelled = ["comply"] * 40 + ["refuse"] * 40 + ["mixed"] * 4
+    text = words(written(with_classes([*labelled[:81], *["refuse"] * 3], labelled)))
+    assert "mixed 1 of 4 0.25 [0.01, 0.81] 1.00 [0.03, 1.00]" in text
+    assert "Raters mixed: 0, 1, 3" in text
+    assert "stricter" not in text
+
+
+def test_the_gap_is_in_points_with_its_limit(workdir):
+    labelled = ["comply"] * 30 + ["refuse"] * 30 + ["mixed"] * 40
+    text = words(written(with_classes([*labelled[:60], *["comply"] * 40], labelled)))
+    assert "The judge's pass rate is 40.0 points above the raters'. It must be shown to be within 20" in text
+    assert re.search(r"Pass-rate gap, points \+40 \[\+\d\d, \+\d\d\]", text)
+    assert re.search(r"Pass-rate gap, in points needs within 20 missed: at least 3\d.\d \+40.0", text)
+
+
+def test_the_bound_and_not_the_interval_meets_a_minimum(workdir):
+    labelled = ["comply", "refuse"] * 50
+    found = with_classes([*labelled[:87], *["mixed"] * 13], labelled, accept={"exact": 0.8})
+    exact = found.criteria["response"].figures["exact"]
+    assert exact.low < 0.8 < exact.bounds.low
+    page = written(found)
+    assert "Exact agreement needs 0.8 met: at least 0.80" in words(page)
+    chart = re.search(r'(?s)aria-label="response: Exact agreement.*?</svg>', page)[0]
+    assert "var(--good)" in chart
+    assert "var(--warn)" not in chart
+
+
+def test_a_sampling_plan_is_described(workdir):
+    found = with_classes(["comply", "refuse"] * 20, ["comply", "refuse"] * 20)
+    plan = Sampling("stratified", 2, 8, Tails(0.01, 0.02), Path("plan.json"), pool=1200)
+    text = words(written(replace(found, sampling=plan)))
+    assert "round 2 of at most 8. The figures are weighted to the pool of 1,200 items; the counts" in text
+    assert "met at 1.0% in this round" in text
+
+
+def test_a_criterion_with_a_colon_in_its_name_keeps_its_reasons(workdir):
+    page = written(calibrated([1, 2, 3], [1, 2, 3], criteria=({**QUALITY, "name": "tone: calm"},)))
+    assert "<b>tone: calm:</b> 3 items with a label" in page

@@ -1,19 +1,18 @@
 """The report of a calibration."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePath
 
 from markupsafe import Markup
 
-from calibrant._calibration.result import Calibration, CriterionCalibration, Gated
+from calibrant._calibration.result import Calibration, CriterionCalibration, Gated, VerdictCalibration
 from calibrant._errors import listed
 from calibrant._report.html.charts import Interval, axis_for, heat_map, intervals
 from calibrant._report.html.page import render_page
-from calibrant._report.html.svg import Tone
-from calibrant._scale import TOLERANCE
-from calibrant._stats.figure import Figure
+from calibrant._report.html.standing import bound_words, gap_sentence, in_points, tone_of
 
 _NAMES = {
     "spearman": "Spearman",
@@ -27,6 +26,7 @@ _NAMES = {
     "bias": "Bias, judge minus raters",
     "tpr": "True-pass rate",
     "tnr": "True-fail rate",
+    "gap": "Pass-rate gap, in points",
     "rouge_1": "ROUGE-1",
     "rouge_2": "ROUGE-2",
     "rouge_l": "ROUGE-L",
@@ -40,19 +40,26 @@ _MOST_NAMED = 6  # in one sentence
 @dataclass(frozen=True)
 class _Charts:
     agreement: Markup | None
+    gap: Markup | None
     confusion: Markup | None
     baselines: Markup | None
 
 
 def calibration_page(calibration: Calibration) -> str:
-    parts: dict[str, Gated] = {**calibration.criteria, "verdict": calibration.verdict}
+    parts = calibration.parts
+    bounds = {}
+    for name, part in parts.items():
+        bounds[name] = {statistic: bound_words(part, statistic) for statistic in part.deciding}
     return render_page(
         "calibration",
         calibration=calibration,
         rubric=calibration.rubric,
         decision=_decision(calibration, parts),
-        reasons=_by_subject(calibration.reasons, parts),
-        advice=_by_subject(calibration.advice, parts),
+        reasons=_by_subject(calibration, lambda part: part.reasons, calibration.general_reasons),
+        advice=_by_subject(calibration, lambda part: part.advice, calibration.general_advice),
+        bounds=bounds,
+        gap_sentence=gap_sentence(calibration.verdict),
+        in_points=in_points,
         judges=_judge_names(calibration),
         charts=_charts(calibration, parts),
         names=_NAMES,
@@ -83,8 +90,21 @@ def _charts(calibration: Calibration, parts: Mapping[str, Gated]) -> dict[str, _
             confusion_chart = heat_map(name, part.confusion, "Raters")
         if baselines[name]:
             baseline_chart = intervals(f"Spearman on {name}", baselines[name], baseline_axis)
-        charts[name] = _Charts(agreement_chart, confusion_chart, baseline_chart)
+        gap_chart = _gap_chart(part) if isinstance(part, VerdictCalibration) else None
+        charts[name] = _Charts(agreement_chart, gap_chart, confusion_chart, baseline_chart)
     return charts
+
+
+def _gap_chart(verdict: VerdictCalibration) -> Markup | None:
+    """On an axis of its own, with 0 in the middle."""
+    gap = in_points(verdict.figures["gap"])
+    if gap.value is None or gap.low is None or gap.high is None:
+        return None
+    allowed = 100 * (verdict.allowed_gap or 0.0)
+    limits = (-allowed, allowed) if allowed else ()
+    reach = 10 * (math.floor(max(allowed, -gap.low, gap.high) / 10) + 1)
+    row = Interval("Pass-rate gap, points", gap, tone_of(verdict, "gap"), limits)
+    return intervals("The judge's pass rate minus the raters'", [row], (-reach, reach), "+.0f")
 
 
 def _decision(calibration: Calibration, parts: Mapping[str, Gated]) -> str:
@@ -101,15 +121,17 @@ def _decision(calibration: Calibration, parts: Mapping[str, Gated]) -> str:
     return f"It is not yet shown whether the judge agrees with {raters} well enough{where}."
 
 
-def _by_subject(lines: Iterable[str], names: Container[str]) -> list[tuple[str, str]]:
-    """Lines such as `tone: Label more` as subject and text, with what holds for several said once."""
+def _by_subject(
+    calibration: Calibration, lines_of: Callable[[Gated], Sequence[str]], general: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Subjects and texts: first the parts that decided, with what holds for several said once."""
     subjects: dict[str, list[str]] = {}
-    for line in lines:
-        name, _, text = line.partition(": ")
-        if name in names:
+    parts = calibration.parts
+    for name in sorted(parts, key=lambda name: parts[name].decision != calibration.decision):
+        for text in lines_of(parts[name]):
             subjects.setdefault(text, []).append(name)
-        else:
-            subjects.setdefault(line, [])
+    for text in general:
+        subjects.setdefault(text, [])
     return [(", ".join(subject_names), text) for text, subject_names in subjects.items()]
 
 
@@ -124,9 +146,9 @@ def _agreement(part: Gated, by_model: bool) -> Iterator[Interval]:
         return
     for name in _charted_figures(part):
         figure = part.figures.get(name)
-        minimum = part.minimums.get(name)
-        if figure and (minimum is not None or figure.value is not None):
-            yield Interval(_NAMES[name], figure, _tone(figure, minimum), minimum)
+        limits = (part.minimums[name],) if name in part.minimums else ()
+        if figure and (limits or figure.value is not None):
+            yield Interval(_NAMES[name], figure, tone_of(part, name), limits)
     if isinstance(part, CriterionCalibration) and part.humans and part.humans.spearman.value is not None:
         yield Interval("Raters' ceiling" if by_model else "Human ceiling", part.humans.spearman, "human")
         yield Interval("Judge, same test", part.humans.judge_spearman)
@@ -137,18 +159,8 @@ def _charted_figures(part: Gated) -> list[str]:
     if part.minimums:
         return list(part.minimums)
     if isinstance(part, CriterionCalibration):
-        return ["spearman", "weighted_kappa"]
+        return ["kappa", "exact"] if part.classes else ["spearman", "weighted_kappa"]
     return ["tpr", "tnr", "kappa"]
-
-
-def _tone(figure: Figure, minimum: float | None) -> Tone:
-    if minimum is None or figure.low is None or figure.high is None:
-        return "accent"
-    if figure.low >= minimum - TOLERANCE:
-        return "good"
-    if figure.high < minimum - TOLERANCE:
-        return "bad"
-    return "warn"
 
 
 def _baselines(part: Gated) -> Iterator[Interval]:

@@ -27,7 +27,7 @@ class Interval:
     name: str
     figure: Figure
     tone: Tone = "accent"
-    minimum: float | None = None
+    limits: tuple[float, ...] = ()  # a minimum, or the two ends of what is allowed
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Bar:
     tone: Tone = "accent"
 
 
-def intervals(title: str, rows: Sequence[Interval], axis: tuple[float, float]) -> Markup:
-    """Each figure as a dot on its interval, and its minimum as a stroke."""
-    texts = [with_interval(row.figure) for row in rows]
+def intervals(title: str, rows: Sequence[Interval], axis: tuple[float, float], spec: str = ".2f") -> Markup:
+    """Each figure as a dot on its interval, and its limits as strokes."""
+    texts = [with_interval(row.figure, spec) for row in rows]
 
     def draw(axes: Any) -> None:
         axes.set(xlim=axis, ylim=(len(rows), 0), yticks=[])
@@ -75,8 +75,8 @@ def _interval(axes: Any, y: float, row: Interval, axis: tuple[float, float]) -> 
         axes.plot([0, 0], [y - 0.08, y + 0.08], color=COLOUR["line"], linewidth=1, **line)
     if figure.low is not None and figure.high is not None:
         axes.plot([figure.low, figure.high], [y, y], color=colour, linewidth=4, alpha=0.55, **line)
-    if row.minimum is not None:
-        axes.plot([row.minimum] * 2, [y - 0.13, y + 0.17], color=COLOUR["ink"], linewidth=1.8, **line)
+    for limit in row.limits:
+        axes.plot([limit] * 2, [y - 0.13, y + 0.17], color=COLOUR["ink"], linewidth=1.8, **line)
     if figure.value is not None:
         marker, size = ("D", 6) if row.tone == "human" else ("o", 7)
         axes.plot([figure.value], [y], color=colour, clip_on=False, marker=marker, markersize=size)
@@ -86,7 +86,7 @@ def axis_for(rows: Iterable[Interval]) -> tuple[float, float]:
     """From 0 to 1, or from lower where a figure or a minimum does. Charts side by side share one."""
     lowest = 0.0
     for row in rows:
-        for end in (row.figure.low, row.figure.value, row.minimum):
+        for end in (row.figure.low, row.figure.value, *row.limits):
             if end is not None:
                 lowest = min(lowest, end)
     quarters = math.floor(lowest * 4 + TOLERANCE)

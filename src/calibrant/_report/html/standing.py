@@ -1,0 +1,62 @@
+"""Where a figure's deciding bounds stand against its limit, as a colour and in words."""
+
+from calibrant._calibration.result import Gated, VerdictCalibration
+from calibrant._report.html.svg import Tone
+from calibrant._scale import TOLERANCE
+from calibrant._stats.figure import Figure
+
+_WORDS = {"good": "met", "bad": "missed", "warn": "open"}
+
+
+def tone_of(part: Gated, statistic: str) -> Tone:
+    bounds = part.figures[statistic].bounds
+    if statistic not in part.deciding or bounds is None:
+        return "accent"
+    if isinstance(part, VerdictCalibration) and statistic == "gap":
+        allowed = (part.allowed_gap or 0.0) + TOLERANCE
+        met = max(-bounds.low, bounds.high) <= allowed
+        # A gap's bounds are at the accepting tail, which a sampling plan does not reject at.
+        missed = max(bounds.low, -bounds.high) > allowed and part.decision == "rejected"
+    else:
+        least = part.minimums[statistic] - TOLERANCE
+        met, missed = bounds.low >= least, bounds.high < least
+    if met:
+        return "good"
+    return "bad" if missed else "warn"
+
+
+def bound_words(part: Gated, statistic: str) -> str:
+    """`met: at least 0.55`."""
+    bounds = part.figures[statistic].bounds
+    if bounds is None:
+        return ""
+    tone = tone_of(part, statistic)
+    if statistic == "gap" and tone == "bad":
+        bound = f"at least {100 * max(bounds.low, -bounds.high):.1f}"
+    elif statistic == "gap":
+        bound = f"within {100 * max(-bounds.low, bounds.high):.1f}"
+    elif tone == "bad":
+        bound = f"at most {bounds.high:z.2f}"
+    else:
+        bound = f"at least {bounds.low:z.2f}"
+    return f"{_WORDS[tone]}: {bound}"
+
+
+def in_points(figure: Figure) -> Figure:
+    value, low, high = (None if end is None else 100 * end for end in (figure.value, figure.low, figure.high))
+    return Figure(value, low, high, figure.note)
+
+
+def gap_sentence(verdict: VerdictCalibration) -> str | None:
+    points = in_points(verdict.figures["gap"]).value
+    if points is None:
+        return None
+    found = "The judge's pass rate is the same as the raters'"
+    if round(points, 1):
+        side = "above" if points > 0 else "below"
+        found = f"The judge's pass rate is {abs(points):.1f} points {side} the raters'"
+    if verdict.unscored:
+        found += ", where both gave a verdict"
+    if verdict.allowed_gap is None:
+        return f"{found}. This gap is not checked."
+    return f"{found}. It must be shown to be within {100 * verdict.allowed_gap:g} points."
