@@ -64,7 +64,7 @@ class LabelsNeeded:
 
 
 def labels_needed(rubric: Rubric) -> LabelsNeeded:
-    levels = {c.name: len(c.scale.levels) for c in rubric.criteria if c.scale} | {VERDICT: 2}
+    levels = {c.name: len(c.choices.levels) for c in rubric.criteria if c.choices} | {VERDICT: 2}
     gates = {name: (gate, levels.get(name, 5)) for name, gate in acceptance_rules(rubric).items()}
     at_once: dict[str, int | None] = {}
     for name, (gate, count) in gates.items():

@@ -91,7 +91,9 @@ def _once_accepted(found: "Calibration", inputs: Inputs, flags: Sequence[str]) -
 
 def _alignment_would_do(found: "Calibration") -> bool:
     """Whether the judge orders the items well enough, and uses the scale differently."""
-    if found.alignment or found.basis == "verdict":
+    from calibrant._acceptance.alignment import can_align
+
+    if found.alignment or found.basis == "verdict" or not any(map(can_align, found.rubric.criteria)):
         return False
     faults = {part.diagnosis for part in found.criteria.values()} | {found.verdict.diagnosis}
     return "misorders" not in faults and faults != {None}
