@@ -111,7 +111,7 @@ def panel_signature(sources: Sequence[Scores]) -> JudgmentPart | None:
 def check_prompts(source: Scores, rubric: Rubric) -> None:
     """Figures from another prompt would be taken for this rubric's."""
     for judge in source.signature.judges if source.signature else ():
-        if judge.templates != backend_for(judge.model).prompts_hash(judge.model, rubric):
+        if judge.templates != backend_for(judge.model, judge.calls).prompts_hash(judge.model, rubric):
             raise CalibrantError(
                 f"{source.name} was scored with another prompt: the rubric's `prompt` or Calibrant's own "
                 "templates have changed since. Score the items again."

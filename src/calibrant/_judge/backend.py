@@ -1,9 +1,9 @@
 """What a judge back end is asked, and the class that it answers through."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from calibrant._errors import CalibrantError
 from calibrant._judge.settings import Judge
@@ -15,6 +15,10 @@ from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 from calibrant._scale import Level, Scale
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,14 @@ class Claims:
     error: str | None = None
 
 
+@dataclass(frozen=True)
+class HiddenStates:
+    """The model's state where it answers one question, by layer, or the error that prevented it."""
+
+    layers: Mapping[str, "NDArray[np.float32]"]
+    error: str | None = None
+
+
 class Backend(ABC):
     """A judge for the length of one run. A new back end needs only `identity` and `rate`.
 
@@ -65,6 +77,8 @@ class Backend(ABC):
 
     # Whether it writes its replies, and so has output tokens and takes a method, samples and a call mode.
     writes_text: ClassVar[bool] = False
+    # The layers that `hidden_states` can give, lowest first.
+    hidden_layers: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         """Check the settings. Nothing is loaded or connected before a call needs it."""
@@ -105,6 +119,12 @@ class Backend(ABC):
     async def prefer(self, view: View, question: Question) -> Preference:
         """Choose between the view's `output_a` and `output_b`, in the order given."""
         raise CalibrantError(f"{self._judge.model} cannot judge pairs. Name another judge.")
+
+    async def hidden_states(
+        self, view: View, questions: Sequence[Question], layers: Sequence[str], repeat: int = 0
+    ) -> list[HiddenStates]:
+        """One for each question. What `rate` has read costs nothing, and the rest stops at the top layer."""
+        raise CalibrantError(f"{self._judge.model} has no hidden states to give. Name `local/granite`.")
 
     async def close(self) -> None:
         """Let go of whatever the run held."""

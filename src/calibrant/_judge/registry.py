@@ -5,8 +5,10 @@ from dataclasses import replace
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
 from calibrant._judge.embedded.backend import EmbeddedBackend
+from calibrant._judge.embedded.tree_backend import TreeBackend
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.settings import DEFAULT_SAMPLES, Judge
+from calibrant._models.local import source
 from calibrant._rubric.blocks import JudgeBlock
 
 # Any other name goes to litellm.
@@ -15,8 +17,11 @@ BACKENDS: dict[str, type[Backend]] = {
 }
 
 
-def backend_for(model: str) -> type[Backend]:
-    return BACKENDS.get(model.partition("/")[0], HostedBackend)
+def backend_for(model: str, calls: str | None = None) -> type[Backend]:
+    backend = BACKENDS.get(model.partition("/")[0], HostedBackend)
+    if backend is EmbeddedBackend and calls == "per-item":
+        return TreeBackend
+    return backend
 
 
 def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:
@@ -39,10 +44,14 @@ def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:
         model=model,
         method=method,
         samples=samples,
-        calls=judge.calls or block.calls or "per-criterion",
+        calls=judge.calls or block.calls or _default_calls(model),
         params={**block.params, **judge.params},
         price=price,
     )
+
+
+def _default_calls(model: str) -> str:
+    return "per-item" if source.is_granite(model) else "per-criterion"
 
 
 def _for_another_model(block: JudgeBlock, model: str) -> JudgeBlock:

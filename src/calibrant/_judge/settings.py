@@ -16,7 +16,7 @@ DEFAULT_SAMPLES = 5
 
 @dataclass(frozen=True)
 class Judge:
-    """A judge: any litellm model name, `local`, or `local/HF_ID_OR_FOLDER`.
+    """A judge: any litellm model name, `local`, `local/granite` or `local/HF_ID_OR_FOLDER`.
 
     What is left as None is taken from the rubric's `judge` block, and else has its default.
 
@@ -25,7 +25,7 @@ class Judge:
         api_key: The key, where it is not in the provider's usual environment variable.
         method: `auto` (default), `direct`, `logprobs` or `samples`.
         samples: How many replies to average. Giving it selects the `samples` method.
-        calls: `per-criterion` (default) or `per-item`.
+        calls: `per-criterion` (default) or `per-item` (the default for `local/granite`).
         params: Passed to litellm.
         price: Dollars a million tokens, as `{"input": ..., "output": ...}`, where litellm knows none.
         concurrency: The most calls in flight.

@@ -79,7 +79,7 @@ async def open_session(
         rpm = _least([judge.rpm for judge in judges])
         max_cost = _least([judge.max_cost for judge in judges])
         services = Services(cache, workers, Throttle(concurrency, rpm), Budget(max_cost))
-        backends = [backend_for(str(judge.model))(judge, rubric, services) for judge in judges]
+        backends = [backend_for(str(judge.model), judge.calls)(judge, rubric, services) for judge in judges]
         for backend in backends:
             stack.push_async_callback(backend.close)
         yield Session(plan, backends, max(_LEAST_AT_ONCE, 2 * concurrency), execution.get("progress"))

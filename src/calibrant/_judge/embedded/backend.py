@@ -29,13 +29,7 @@ class EmbeddedBackend(Backend):
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         super().__init__(judge, rubric, services)
         assert judge.model is not None
-        if judge.method not in ("auto", "logprobs") or judge.calls != "per-criterion":
-            raise CalibrantError(
-                "The embedded judge reads each criterion's probabilities from one pass, so it takes no other "
-                "--method, --samples or --calls."
-            )
-        if rubric.prompt or any(criterion.evidence for criterion in rubric.criteria):
-            warn("The embedded judge writes no text, so the rubric's `prompt` and `evidence` are not used.")
+        check_settings(judge, rubric)
         self._name = source.model_name(judge.model)
         self._dtype = _dtype(self._name, judge.params)
         self._prompts_hash = self.prompts_hash(judge.model, rubric)
@@ -80,19 +74,33 @@ class EmbeddedBackend(Backend):
 
     async def prefer(self, view: View, question: Question) -> Preference:
         (reading,) = await self._reader.read([embedded_prompts.pair(view, question)])
-        if reading.error:
-            return Preference(None, error=reading.error)
-        a, b = reading.probabilities
-        reason = _odds({"A": a, "B": b})
-        if a == b:
-            return Preference("tie", reason)
-        return Preference("A" if a > b else "B", reason)
+        return preference_of(reading)
 
     async def close(self) -> None:
         await self._reader.close()
 
 
-def _dtype(name: str, params: Mapping[str, Any]) -> str:
+def check_settings(judge: Judge, rubric: Rubric) -> None:
+    if judge.method not in ("auto", "logprobs"):
+        raise CalibrantError(
+            "The embedded judge reads each criterion's probabilities from one pass, so it takes no other "
+            "--method or --samples."
+        )
+    if rubric.prompt or any(criterion.evidence for criterion in rubric.criteria):
+        warn("The embedded judge writes no text, so the rubric's `prompt` and `evidence` are not used.")
+
+
+def preference_of(reading: Probabilities) -> Preference:
+    if reading.error:
+        return Preference(None, error=reading.error)
+    a, b = reading.probabilities
+    reason = _odds({"A": a, "B": b})
+    if a == b:
+        return Preference("tie", reason)
+    return Preference("A" if a > b else "B", reason)
+
+
+def _dtype(name: str, params: Mapping[str, Any], *, as_tree: bool = False) -> str:
     if unknown := sorted(params.keys() - {"dtype"}):
         raise CalibrantError(
             f"The embedded judge has no parameter `{unknown[0]}`.{did_you_mean(unknown[0], ['dtype'])} "
@@ -100,7 +108,7 @@ def _dtype(name: str, params: Mapping[str, Any]) -> str:
         )
     dtype = str(params.get("dtype", "auto"))
     if dtype == "auto":
-        return source.default_dtype(name)
+        return source.default_dtype(name, as_tree=as_tree)
     if dtype not in source.DTYPES:
         raise CalibrantError(
             f"The embedded judge has no dtype `{dtype}`.{did_you_mean(dtype, source.DTYPES)} "

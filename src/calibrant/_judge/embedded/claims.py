@@ -30,9 +30,8 @@ async def check_claims(reader: Reader, output: str, sources: Sequence[str], aske
     claims = sentences(output)
     shown = windows(sources, WINDOW_CHARACTERS)
     if not shown:
-        findings = [Finding(claim, False, "There is no source.", probability=0.0) for claim in claims]
-        return Claims(tuple(findings), "logprobs")
-    question = _question(claims, asked)
+        return unsourced(claims)
+    question = needed_question(claims, asked)
     support = dict.fromkeys(claims, 0.0)
 
     async def consult(pairs: Sequence[tuple[str, str]]) -> list[str]:
@@ -65,6 +64,11 @@ async def check_claims(reader: Reader, output: str, sources: Sequence[str], aske
     return Claims(tuple(findings), "logprobs")
 
 
+def unsourced(claims: Sequence[str]) -> Claims:
+    findings = [Finding(claim, False, "There is no source.", probability=0.0) for claim in claims]
+    return Claims(tuple(findings), "logprobs")
+
+
 def first_prompts(output: str, sources: Sequence[str], asked: str | None) -> list[str]:
     """What `check_claims` reads whatever the answers are."""
     claims, shown = sentences(output), windows(sources, WINDOW_CHARACTERS)
@@ -73,11 +77,11 @@ def first_prompts(output: str, sources: Sequence[str], asked: str | None) -> lis
         pairs = [(finder.closest(claim) or shown[0], claim) for claim in claims]
     else:
         pairs = list(product(shown, claims))
-    question = _question(claims, asked)
+    question = needed_question(claims, asked)
     return [_ask(source, claim, question).prompt for source, claim in pairs]
 
 
-def _question(claims: Sequence[str], asked: str | None) -> str | None:
+def needed_question(claims: Sequence[str], asked: str | None) -> str | None:
     is_bare_answer = len(claims) == 1 and len(claims[0].split()) <= _BARE_ANSWER_WORDS
     return asked if is_bare_answer else None
 

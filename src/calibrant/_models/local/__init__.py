@@ -1,4 +1,5 @@
 """Hugging Face models run on this machine or on workers, read for the probability of a first word.
 
-Only `forward`, `networks` and `t5_int8` import torch, and only a cache miss imports them.
+`reader` and `forward` put each prompt through transformers. `tree_reader` and `tree_forward` read prompts
+that start alike as one tree, and keep hidden states. The readers import no torch: only a cache miss does.
 """

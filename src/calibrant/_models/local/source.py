@@ -13,6 +13,7 @@ from calibrant._errors import CalibrantError, excerpt
 from calibrant._runtime.cache import Cache
 
 DEFAULT_MODEL = "google/flan-t5-large"
+GRANITE = "ibm-granite/granite-3.3-2b-instruct"
 DTYPES = ("int8", "bfloat16", "float32")
 
 _MODEL_FILES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja"}
@@ -22,10 +23,17 @@ def model_name(judge: str) -> str:
     """The id or folder in `local` or `local/ID_OR_FOLDER`."""
     if judge == "local":
         return DEFAULT_MODEL
+    if is_granite(judge):
+        return GRANITE
     name = judge.removeprefix("local/")
     if not name:
         raise CalibrantError("The judge `local/` names no model. Use `local`, or add an id or a folder.")
     return name.rstrip("/")
+
+
+def is_granite(judge: str) -> bool:
+    """Whether this is the short name. As with any id, a model's folder of that name comes first."""
+    return judge == "local/granite" and model_folder("granite") is None
 
 
 def model_folder(name: str) -> Path | None:
@@ -84,10 +92,11 @@ def remembered_fingerprint(folder: Path, cache: Cache) -> str:
         raise CalibrantError(f"Cannot read the model in {folder}: {error}.") from error
 
 
-def default_dtype(name: str) -> str:
+def default_dtype(name: str, *, as_tree: bool = False) -> str:
     """The fastest number type that is sound for this model on this machine."""
-    # int8 is a default only for the family on which its cost was measured.
-    if name.startswith("google/flan-t5-") and is_x86() and not has_cuda():
+    # int8 is a default only where its cost was measured.
+    measured = name == GRANITE if as_tree else name.startswith("google/flan-t5-")
+    if measured and is_x86() and not has_cuda():
         return "int8"
     return "bfloat16" if has_cuda() or _cpu_has_bfloat16() else "float32"
 

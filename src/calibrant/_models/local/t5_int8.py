@@ -12,69 +12,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from calibrant._models.local.int8 import Int8Linear
+
 # Prompts are encoded end to end in runs of about this many tokens, so that activations stay in cache.
 _RUN_TOKENS = 512
-# Without VNNI, pairs of products are summed in 16 bits. 2 x 255 x 63 fits; 2 x 255 x 127 would saturate.
-_TOP_WEIGHT = 63
-_TOP_INPUT = 127
-_ZERO = 128
+_BLOCK = 16
 
 
-def _hadamard(doublings: int) -> Tensor:
-    matrix = torch.ones(1, 1)
-    for _ in range(doublings):
-        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
-    return matrix / len(matrix) ** 0.5
-
-
-_ROTATION = _hadamard(4)
-
-
-def _rotated(rows: Tensor) -> Tensor:
-    """Spread each outlier over its neighbours. Done to inputs and weights alike, it changes no product.
-
-    T5 has activations so large that the rest of their row would round to zero. The remedy is that of
-    QuaRot (Ashkboos et al., 2024).
-    """
-    return (rows.reshape(-1, len(_ROTATION)) @ _ROTATION).view(rows.shape)
-
-
-def _steps(rows: Tensor, top: int) -> Tensor:
-    """For each row, the size of step that puts its largest magnitude at `top`."""
-    largest = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
-    return largest.clamp_min(1e-12) / top
-
-
-class _Int8Linear:
-    """Linear layers that share an input. Each token has its own scale, so no prompt affects another."""
-
-    def __init__(self, *layers: Any) -> None:
-        weight = _rotated(torch.cat([layer.weight for layer in layers]))
-        steps = _steps(weight, _TOP_WEIGHT)
-        self._packed = torch.ops.onednn.qlinear_prepack(weight.div_(steps).round_().to(torch.int8), None)
-        self._scales = steps.flatten()
-        self._zero_points = torch.zeros(len(steps), dtype=torch.long)
-
-    def __call__(self, rows: Tensor) -> Tensor:
-        rows = _rotated(rows)
-        steps = _steps(rows, _TOP_INPUT)
-        whole = rows.div_(steps).add_(_ZERO + 0.5).to(torch.uint8)
-        product = torch.ops.onednn.qlinear_pointwise(
-            whole,
-            1.0,  # the input's scale: each row's own is applied to the product
-            _ZERO,
-            self._packed,
-            self._scales,
-            self._zero_points,
-            None,  # no bias
-            1.0,  # the output's scale
-            0,  # and its zero point
-            torch.float32,
-            "none",  # no fused activation, and so no arguments or algorithm for one
-            [],
-            "",
-        )
-        return product.mul_(steps)
+def _joined(*layers: Any) -> Int8Linear:
+    """Linear layers that share an input, as one."""
+    return Int8Linear(torch.cat([layer.weight for layer in layers]), _BLOCK)
 
 
 class _EncoderBlock:
@@ -84,10 +31,10 @@ class _EncoderBlock:
         self._heads = heads
         self._attention_norm = first.layer_norm
         self._dense_norm = second.layer_norm
-        self._qkv = _Int8Linear(attention.q, attention.k, attention.v)
-        self._mix = _Int8Linear(attention.o)
-        self._up = _Int8Linear(dense.wi_0, dense.wi_1)
-        self._down = _Int8Linear(dense.wo)
+        self._qkv = _joined(attention.q, attention.k, attention.v)
+        self._mix = _joined(attention.o)
+        self._up = _joined(dense.wi_0, dense.wi_1)
+        self._down = _joined(dense.wo)
 
     def __call__(self, hidden: Tensor, biases: Sequence[Tensor]) -> Tensor:
         lengths = [bias.shape[-1] for bias in biases]
@@ -104,24 +51,11 @@ class _EncoderBlock:
         return mixed.transpose(1, 2).reshape(len(qkv), -1)
 
 
-def works_here() -> bool:
-    """Whether torch's integer product is there and right: it is no public API, and varies by processor."""
-    layer = torch.nn.Linear(64, 16, bias=False, device="meta")
-    # Constant rows reach the ends of both ranges, where a sum would saturate.
-    weight = _rotated(torch.ones(16, 64))
-    layer.weight = torch.nn.Parameter(weight, requires_grad=False)
-    rows = torch.cat([weight, -weight])
-    try:
-        return bool(torch.allclose(_Int8Linear(layer)(rows), rows @ weight.T, rtol=0.02))
-    except (AttributeError, RuntimeError):
-        return False
-
-
 def supports(config: Any) -> bool:
     """Whether a model has the layout of T5 1.1, as Flan-T5 has."""
     if config.model_type != "t5" or config.feed_forward_proj != "gated-gelu":
         return False
-    return all(width % len(_ROTATION) == 0 for width in (config.d_model, config.d_kv, config.d_ff))
+    return all(width % _BLOCK == 0 for width in (config.d_model, config.d_kv, config.d_ff))
 
 
 class Int8T5:

@@ -1,6 +1,6 @@
 """Text to a model's tokens, with an account of whatever is lost on the way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from calibrant._errors import excerpt
@@ -35,8 +35,32 @@ class Tokens:
         """A prompt in the model's frame, ending where the answer begins."""
         if self._cued:
             prompt = prompt.removesuffix(_CUE).rstrip() + f"\n\n{_CUE}"
-        body = [token for token, _ in self._pieces(prompt)]
-        return [*self._head, *body, *self._tail]
+        return [*self._head, *self.of_text(prompt), *self._tail]
+
+    def of_text(self, text: str) -> list[int]:
+        return [token for token, _ in self._pieces(text)]
+
+    def chat_frame(self) -> tuple[list[int], list[int], list[int]]:
+        """The tokens before the system's turn, between that and the user's, and up to the reply."""
+        if not self._tokenizer.chat_template:
+            raise ValueError("it has no chat template")
+        pieces = self._chat(["system", "user"]).split(_SLOT)
+        if len(pieces) != 3:
+            raise ValueError("its chat template has no place for a system prompt")
+        before, between, after = map(self._plain, pieces)
+        return before, between, after
+
+    def obstacle(self, length: int, limit: int, answers: Sequence[str]) -> str | None:
+        """Why a prompt of this many tokens cannot be put to a model that reads `limit`."""
+        for word in answers:
+            if not self.of_answer(word):
+                return f"the model has no single token for the answer `{word}`"
+        if length > limit:
+            return (
+                f"the prompt has {length:,} tokens and the model reads {limit:,}; "
+                "show it fewer fields with `uses`, or name a judge that reads more"
+            )
+        return None
 
     def of_answer(self, word: str) -> list[int]:
         """The tokens that each spell a whole answer, with or without a capital and a leading space."""
@@ -88,17 +112,20 @@ class Tokens:
     def _plain(self, text: str) -> list[int]:
         return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
 
+    def _chat(self, roles: Sequence[str]) -> str:
+        chat: str = self._tokenizer.apply_chat_template(
+            [{"role": role, "content": _SLOT} for role in roles],
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            date_string="1 Jan 2025",  # some templates would write today's, and scores would drift
+        )
+        return chat
+
     def _frame(self, causal: bool) -> tuple[list[int], list[int]]:
         """The tokens that go before and after every prompt."""
         if causal and self._tokenizer.chat_template:
-            chat = self._tokenizer.apply_chat_template(
-                [{"role": "user", "content": _SLOT}],
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=False,
-                date_string="1 Jan 2025",  # some templates would write today's, and scores would drift
-            )
-            head, _, tail = chat.partition(_SLOT)
+            head, _, tail = self._chat(["user"]).partition(_SLOT)
             return self._plain(head), self._plain(tail)
         bare, framed = self._plain(_SLOT), self._tokenizer(_SLOT)["input_ids"]
         start = framed.index(bare[0])

@@ -1,0 +1,180 @@
+"""The layers of a causal model with Llama's layout, in steps that a pass over a tree can call.
+
+They are written out here for what transformers' own cannot do: integer matrix products, and loading only the
+layers that are reached, one at a time.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+from torch.nn import functional
+
+from calibrant._errors import listed
+from calibrant._models.local.ask import Weights
+from calibrant._models.local.checkpoint import Checkpoint
+from calibrant._models.local.int8 import Int8Linear, check_int8
+from calibrant._models.local.running import best_device, loading
+from calibrant._models.local.source import is_x86
+
+# The tests hold each of these to transformers' own pass.
+FAMILIES = ("granite", "llama", "mistral", "qwen2", "qwen3", "smollm3")
+
+_EMBEDDING = "model.embed_tokens.weight"
+_HEAD = "lm_head.weight"
+_INT8_BLOCK = 32
+
+
+class Decoder:
+    def __init__(self, weights: Weights, config: Any) -> None:
+        _check_layout(config)
+        self.config = config
+        self.int8 = weights.dtype == "int8"
+        if self.int8:
+            if not is_x86():
+                raise ValueError("int8 is for x86 processors; use --param dtype=float32")
+            check_int8()
+        self.device = "cpu" if self.int8 else best_device()
+        self.dtype = torch.float32 if self.int8 else getattr(torch, weights.dtype)
+
+        with torch.device("meta"):
+            outline = transformers.AutoModelForCausalLM.from_config(config)
+        self._rotary = type(outline.model.rotary_emb)(config).to(self.device)
+        if self._rotary.rope_type in ("dynamic", "longrope"):
+            raise ValueError("its positions change with a prompt's length, so no start can be shared")
+        shapes = {name: parameter.shape for name, parameter in outline.named_parameters()}
+        self._names = set(shapes)
+        self._weights = weights
+        self.checkpoint = Checkpoint(weights)
+        self.checkpoint.check(shapes)
+
+        self._embedding = self.tensor(_EMBEDDING)
+        self._head = self.tensor(_HEAD) if _HEAD in self.checkpoint else self._embedding
+        self._norm = self.tensor("model.norm.weight")
+        self._layers: list[Layer] = []
+
+    @property
+    def limit(self) -> int:
+        """The longest prompt. Within a sliding window, attention is the same as without one."""
+        longest = self.config.max_position_embeddings
+        return int(min(longest, getattr(self.config, "sliding_window", None) or longest))
+
+    def layers(self, count: int) -> Sequence["Layer"]:
+        with loading(self._weights, check_files=False):
+            while len(self._layers) < count:
+                self._layers.append(Layer(self, len(self._layers)))
+        return self._layers[:count]
+
+    def tensor(self, name: str) -> Tensor:
+        return self.checkpoint[name].to(self.device, self.dtype, copy=True)
+
+    def optional_tensor(self, name: str) -> Tensor | None:
+        return self.tensor(name) if name in self._names else None
+
+    def embed(self, tokens: Sequence[int]) -> Tensor:
+        rows = self._embedding[torch.tensor(tokens, device=self.device)]
+        return rows * getattr(self.config, "embedding_multiplier", 1.0)
+
+    def angles(self, positions: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """The cosines and sines that turn queries and keys, as token x 1 x head width."""
+        cosines, sines = self._rotary(self._norm, torch.tensor([positions], device=self.device))
+        return cosines[0, :, None], sines[0, :, None]
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        normed = _normed(hidden, self._norm, self.config.rms_norm_eps)
+        return functional.linear(normed, self._head).float() / getattr(self.config, "logits_scaling", 1.0)
+
+
+class _Linear:
+    """Linear layers that share an input, as one."""
+
+    def __init__(self, decoder: Decoder, *names: str) -> None:
+        stored = [decoder.checkpoint[f"{name}.weight"] for name in names]
+        weight = stored[0] if len(stored) == 1 else torch.cat(stored)
+        biases = [decoder.optional_tensor(f"{name}.bias") for name in names]
+        self._bias = None if biases[0] is None else torch.cat(biases)
+        if decoder.int8:
+            self._product: Any = Int8Linear(weight, math.gcd(_INT8_BLOCK, weight.shape[1]))
+        else:
+            weight = weight.to(decoder.device, decoder.dtype, copy=True)
+            self._product = lambda rows: functional.linear(rows, weight)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        product = self._product(rows)
+        return product if self._bias is None else product.add_(self._bias)
+
+
+class Layer:
+    def __init__(self, decoder: Decoder, index: int) -> None:
+        config = decoder.config
+        layer = f"model.layers.{index}"
+        attention, dense = f"{layer}.self_attn", f"{layer}.mlp"
+        self._heads = [config.num_attention_heads, config.num_key_value_heads, config.num_key_value_heads]
+        self._epsilon = config.rms_norm_eps
+        self._residual_scale = getattr(config, "residual_multiplier", 1.0)
+        self._attention_scale = getattr(config, "attention_multiplier", None)
+        # SmolLM3 leaves positions out of some layers, and marks those with 0.
+        self._has_positions = config.model_type != "smollm3" or config.no_rope_layers[index]
+
+        self._attention_norm = decoder.tensor(f"{layer}.input_layernorm.weight")
+        self._query_norm = decoder.optional_tensor(f"{attention}.q_norm.weight")
+        self._key_norm = decoder.optional_tensor(f"{attention}.k_norm.weight")
+        self._qkv = _Linear(decoder, f"{attention}.q_proj", f"{attention}.k_proj", f"{attention}.v_proj")
+        self._mix = _Linear(decoder, f"{attention}.o_proj")
+        self._dense_norm = decoder.tensor(f"{layer}.post_attention_layernorm.weight")
+        self._gate = _Linear(decoder, f"{dense}.gate_proj")
+        self._up = _Linear(decoder, f"{dense}.up_proj")
+        self._down = _Linear(decoder, f"{dense}.down_proj")
+
+    def project(self, hidden: Tensor, cosines: Tensor, sines: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries, keys and values, each as token x head x head width."""
+        projected = self._qkv(_normed(hidden, self._attention_norm, self._epsilon))
+        queries, keys, values = projected.unflatten(1, (sum(self._heads), -1)).split(self._heads, dim=1)
+        if self._query_norm is not None:
+            queries = _normed(queries, self._query_norm, self._epsilon)
+            keys = _normed(keys, self._key_norm, self._epsilon)
+        if self._has_positions:
+            queries, keys = _turned(queries, cosines, sines), _turned(keys, cosines, sines)
+        return queries, keys, values
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """For the last tokens of a prompt, given the keys and values of all of it as head x token x width."""
+        count, length = len(queries), keys.shape[1]
+        # The query heads that share a key head are laid end to end, so that its keys are read once.
+        grouped = queries.transpose(0, 1).reshape(len(keys), -1, queries.shape[-1])
+        mask = queries.new_zeros(grouped.shape[1] // count, count, length)
+        mask[:, :, -count:] = queries.new_full((count, count), -math.inf).triu(1)
+        attended = functional.scaled_dot_product_attention(
+            grouped[None], keys[None], values[None], attn_mask=mask.flatten(0, 1), scale=self._attention_scale
+        )
+        return attended.reshape(queries.shape[1], count, -1).transpose(0, 1).flatten(1)
+
+    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
+        hidden = self._mix(attended).mul_(self._residual_scale).add_(hidden)
+        normed = _normed(hidden, self._dense_norm, self._epsilon)
+        gated = functional.silu(self._gate(normed), inplace=True).mul_(self._up(normed))
+        return self._down(gated).mul_(self._residual_scale).add_(hidden)
+
+
+def _normed(rows: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    exact = rows.float()
+    scales = exact.square().mean(-1, keepdim=True).add_(epsilon).rsqrt_()
+    return (exact * scales).to(rows.dtype).mul_(weight)
+
+
+def _turned(heads: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+    first, second = heads.chunk(2, dim=-1)
+    return torch.cat([-second, first], dim=-1).mul_(sines).add_(heads * cosines)
+
+
+def _check_layout(config: Any) -> None:
+    if config.model_type not in FAMILIES or config.hidden_act != "silu":
+        raise ValueError(
+            f"--calls per-item is for causal models of the types {listed(FAMILIES)}, "
+            f"and this is {config.model_type}"
+        )
+    if getattr(config, "quantization_config", None):
+        raise ValueError("--calls per-item needs weights that are not already quantized")
