@@ -74,7 +74,8 @@ class JudgeFlags:
         list[str] | None,
         Option(
             metavar="MODEL",
-            help="A litellm model, `local` or `local/ID`. To score or calibrate with a panel, repeat it.",
+            help="A litellm model, `local`, `local/granite` or `local/ID`. "
+            "To score or calibrate with a panel, repeat it.",
         ),
     ] = None
     api_base: Annotated[str | None, Option(metavar="URL", help="The judge's endpoint.")] = None

@@ -28,7 +28,7 @@ class ChatModel:
         config = transformers.AutoConfig.from_pretrained(weights.source, **options)
         self._decoder = Decoder(weights, config)
         self._network = TreeNetwork(self._decoder)
-        self._depth = config.num_hidden_layers
+        self._depth: int = config.num_hidden_layers
         tokenizer = transformers.AutoTokenizer.from_pretrained(weights.source, **options)
         self._tokens = Tokens(tokenizer, causal=True)
         self._frame = self._tokens.chat_frame()

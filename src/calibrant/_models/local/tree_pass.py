@@ -110,7 +110,7 @@ class _Sweep:
 
     def through(self, layer: Layer, index: int, *, is_last: bool) -> dict[Branch, Tensor]:
         """Take every token through a layer. Gives the state at each prompt's end."""
-        at_ends = {}
+        at_ends: dict[Branch, Tensor] = {}
         for place, run in enumerate(self._runs):
             hidden = self._hidden[place]
             attended = self._attend(layer, index, run, layer.project(hidden, *self._angles[place]), is_last)

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from calibrant._digest import digest
 from calibrant._models.local.ask import TreeAsk, TreeReading, Weights
@@ -27,10 +28,11 @@ class TreeReader(BatchingReader[TreeAsk, TreeReading]):
         return f"{chat_key}/{digest([ask.answers, ask.depths])}"
 
     def _recall(self, key: str, ask: TreeAsk) -> TreeReading | None:
-        reading = TreeReading()
+        """Whoever asks for answers is given no states from the cache: they were only to be kept."""
         if ask.answers:
             stored = self._cache.get(_answers_key(key, ask))
             return None if stored is None else TreeReading(**stored)
+        reading = TreeReading()
         states = {}
         for depth in ask.depths:
             stored = self._cache.get(_state_key(key, depth))
@@ -61,16 +63,19 @@ class TreeReader(BatchingReader[TreeAsk, TreeReading]):
         families: dict[object, list[Group[TreeAsk]]] = {}
         for group in self._queue:
             families.setdefault(_long_start(group) or id(group), []).append(group)
-        in_turn = [group for family in families.values() for group in family]
 
         most = _GPU_BATCH_CHARACTERS if self._on_gpu else _CPU_BATCH_CHARACTERS
         batch: list[Group[TreeAsk]] = []
         starts: set[tuple[str, ...]] = set()
-        for group in in_turn:
+        for group in chain.from_iterable(families.values()):
             for ask in group.asks.values():
                 parts = (*ask.parts, ask.opening)
                 starts.update(parts[:count] for count in range(1, len(parts) + 1))
-            if batch and sum(len(start[-1]) for start in starts) > most:
+            characters = sum(len(start[-1]) for start in starts)
+            if not batch:
+                # The first is not counted, so that however long its text is, others can share it.
+                most += characters
+            elif characters > most:
                 break
             batch.append(group)
             self._queue.remove(group)
