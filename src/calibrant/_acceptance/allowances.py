@@ -6,22 +6,32 @@ from typing import Any
 from calibrant._acceptance.minimums import VERDICT
 from calibrant._acceptance.record import Record
 from calibrant._results.acceptance import Allowances
+from calibrant._results.signature import criterion_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.figure import Figure
 
 
 def allowances_of(record: Record, rubric: Rubric) -> Allowances:
     """For a run by the record's own judge."""
-    biases, coverage = {}, {}
+    biases = {}
     for criterion in rubric.criteria:
         part = record.figures["criteria"].get(criterion.name, {})
         if bias := _if_lenient(_towards_best(criterion, _figure(part.get("bias")))):
             biases[criterion.name] = bias
-        if "coverage" in part:
-            coverage[criterion.name] = part["coverage"]
     verdict = record.figures[VERDICT]
     gap = _figure(verdict["gap"]) if "gap" in verdict else _gap_from_counts(verdict)
-    return Allowances(_if_lenient(gap), biases, coverage)
+    return Allowances(_if_lenient(gap), biases, coverage_of(record, rubric))
+
+
+def coverage_of(record: Record, rubric: Rubric) -> dict[str, float]:
+    """The share of items that each unchanged criterion applied to. It holds for another judge too."""
+    coverage = {}
+    for criterion in rubric.criteria:
+        part = record.figures["criteria"].get(criterion.name, {})
+        unchanged = record.signature.judgment.criteria.get(criterion.name) == criterion_hash(criterion)
+        if unchanged and "coverage" in part:
+            coverage[criterion.name] = part["coverage"]
+    return coverage
 
 
 def _figure(stored: Mapping[str, Any] | None) -> Figure:

@@ -28,6 +28,11 @@ def _contradiction(record: Record) -> str | None:
             return f"{name} is accepted, but {why}"
     if record.format > 1 and record.decision == "accepted" and (why := _gap_unmet(record)):
         return why
+    for name, part in parts.items():
+        if part.get("decision") == "accepted" and part.get("reasons"):
+            return f"{name} is accepted, but {part['reasons'][0]}"
+    if record.decision == "accepted" and any(judge.drifted for judge in record.signature.judgment.judges):
+        return "it is accepted, but its judge changed during the calibration"
     implied = together(decisions.values())
     # A judge that changed during the run is inconclusive, whatever its figures.
     if record.decision == implied or (record.decision, implied) == ("inconclusive", "accepted"):
@@ -40,9 +45,10 @@ def _unmet(part: Mapping[str, Any], rule: AcceptanceRule, format: int) -> str | 
     if part["n"] < rule.min_items:
         return f"it has {part['n']} of the {rule.min_items} items needed"
     for statistic, least in rule.minimums.items():
+        figure = part[statistic]
         # Format 1 decided on the 95% interval.
-        low = part[statistic]["low"] if format == 1 else part["bounds"][statistic]["low"]
-        low = min(low, part[statistic]["value"])
+        bounds = figure if format == 1 else part["bounds"][statistic]
+        low = min(bounds["low"], figure["value"])
         if low < least - _ROUNDING:
             return f"its {statistic} may be {low:g}, and the minimum is {least:g}"
     return None

@@ -46,8 +46,8 @@ def rules(
     for criterion in rubric.criteria:
         minimums = _minimums(criterion, block, defaults[criterion.kind])
         if minimums and criterion.moves_verdict:
-            own_min_items = criterion.accept.min_items if criterion.accept else None
-            found[criterion.name] = AcceptanceRule(minimums, own_min_items or min_items)
+            its_min_items = criterion.accept.min_items if criterion.accept else None
+            found[criterion.name] = AcceptanceRule(minimums, its_min_items or min_items)
     if rates:
         found[VERDICT] = AcceptanceRule(rates, min_items)
     return found

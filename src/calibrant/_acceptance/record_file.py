@@ -17,7 +17,12 @@ def record_path(rubric: Rubric, override: StrPath | None = None) -> Path:
     """The rubric's record, or where it would be written."""
     if override is not None:
         return Path(override)
-    return find_in_project(Path("calibration", f"{rubric.name}.json"), origin(rubric).project_file)
+    return find_record(rubric, origin(rubric).project_file)
+
+
+def find_record(rubric: Rubric, beside: Path | None) -> Path:
+    """`beside` is the rubric's file, or another of its project."""
+    return find_in_project(Path("calibration", f"{rubric.name}.json"), beside)
 
 
 def load_record(path: StrPath) -> Record | None:
@@ -38,7 +43,8 @@ def load_record(path: StrPath) -> Record | None:
         first = invalid.errors()[0]
         key = ".".join(map(str, first["loc"]))
         raise CalibrantError(f"{path} is not an acceptance record: `{key}`: {first['msg']}. {mend}") from None
-    if (record.alignment and record.alignment.hash) != record.signature.verdict.alignment:
+    alignment_hash = record.alignment.hash if record.alignment else None
+    if alignment_hash != record.signature.verdict.alignment:
         raise CalibrantError(f"The alignment in {path} is not the one that was calibrated. {mend}")
     if why := contradiction(record):
         raise CalibrantError(f"{path} contradicts itself, as after an edit or a bad merge: {why}. {mend}")

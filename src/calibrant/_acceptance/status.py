@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from calibrant._acceptance.allowances import allowances_of
+from calibrant._acceptance.allowances import allowances_of, coverage_of
 from calibrant._acceptance.minimums import PASS_RATE_GAP, AcceptanceRule, allowed_gap
 from calibrant._acceptance.record import MODEL_LABELLED, Record
-from calibrant._results.acceptance import Acceptance
+from calibrant._results.acceptance import Acceptance, Allowances
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes
 from calibrant._rubric.schema import Rubric
 
@@ -33,6 +33,9 @@ def standing(
     if is_of_judge(record, signature, planned=planned):
         # Another threshold or minimum makes the record stale, and the judge no less lenient.
         allowances = allowances_of(record, rubric)
+    elif coverage := coverage_of(record, rubric):
+        # A field that every item has lost makes it another judge, and is the largest loss of all.
+        allowances = Allowances(coverage=coverage)
     if changes:
         return Acceptance("stale", tuple(changes), tuple(warnings), allowances=allowances)
     if record.decision == "accepted":

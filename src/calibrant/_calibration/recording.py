@@ -21,13 +21,8 @@ from calibrant._rubric.schema import Rubric, origin
 from calibrant._runtime.cache import DEFAULT_PATH
 from calibrant._scoring.kinds import acceptance_rules
 
-_NOT_RECORDED = (
-    "disagreements",
-    "baselines",
-    "advice",
-    "minimums",
-    "forecast",
-)  # the first holds the items' texts
+# The first holds the items' texts.
+_NOT_RECORDED = ("disagreements", "baselines", "advice", "minimums", "forecast")
 
 
 def unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
@@ -67,7 +62,7 @@ def keep(
         )
         found = replace(found, warnings=(*found.warnings, warning))
     figures = {
-        "criteria": {name: _recorded(own.to_dict()) for name, own in found.criteria.items()},
+        "criteria": {name: _recorded(part.to_dict()) for name, part in found.criteria.items()},
         "verdict": _recorded(found.verdict.to_dict()),
     }
     record = Record(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from calibrant._cli.options import ByOption, JsonFlag
-from calibrant._cli.output import Exit, print_json
+from calibrant._cli.output import Exit, print_json, wrote
 from calibrant._cli.release import EXITS, AllowPartialFlag, MarkdownOption
 from calibrant._files import check_destination, write_text
 
@@ -45,5 +45,5 @@ def compare(
     if as_json:
         print_json(comparison.to_dict())
     else:
-        show([*comparison_parts(comparison), *([f"Wrote {markdown}"] if markdown else [])])
+        show([*comparison_parts(comparison), *wrote(markdown)])
     return EXITS[comparison.decision]

@@ -13,6 +13,9 @@ _INTERRUPTED = 130
 
 
 def exit_code_of(run: Callable[[], Exit | None]) -> int:
+    if sys.stdout is None:
+        _say("The standard output is closed. To discard it, send it to /dev/null.")
+        return Exit.BAD_INPUT
     try:
         with showing_warnings():
             code = run() or Exit.DONE

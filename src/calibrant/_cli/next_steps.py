@@ -99,22 +99,58 @@ def _alignment_would_do(found: "Calibration") -> bool:
     return "misorders" not in faults and faults != {None}
 
 
-def after_run(run: "Run", gate: "Gate", inputs: Inputs, results: Path | None) -> str | None:
-    """None where the gate has passed with an accepted judge, which leaves nothing to do."""
-    from calibrant._results.run import summary_of
-
+def after_run(
+    run: "Run", gate: "Gate", inputs: Inputs, results: Path | None, flags: Sequence[str]
+) -> str | None:
+    """None where a gate has passed that can be trusted. `flags` are those to score again with."""
     stored = results or Path("results.jsonl")
-    if gate.partial or (summary_of(run).undetermined and gate.decision == "inconclusive"):
-        return inputs.score("--out", str(stored))
-    if gate.unaccepted == "none" or (gate.decision == "inconclusive" and gate.requirements):
+    again = [*flags, "--out", str(stored)]
+    remedies = {requirement.remedy for requirement in gate.requirements}
+    failed = any(requirement.decision == "fail" for requirement in gate.requirements)
+    undetermined = gate.decision == "inconclusive" and not gate.requirements
+    by_labels_alone = {requirement.basis for requirement in gate.requirements} == {"labels"}
+
+    if gate.partial or undetermined or (gate.accepted_since and gate.acceptance_required):
+        return inputs.score(*again)
+    if failed:
+        return _to_read_results(inputs, results, again)
+    if "score_again" in remedies:
+        return inputs.score(*again)
+    if "labels" in remedies:
+        return _to_label_run(run, gate, inputs, stored)
+    if "alignment" in remedies:
+        return _to_calibrate(inputs, results, "--align")
+    if "more_items" in remedies:
+        return replace(inputs, data=Path("MORE_DATA")).score(*again)
+    if gate.decision == "inconclusive":
+        return _to_read_results(inputs, results, again)
+    if gate and (by_labels_alone or gate.accepted_since):
+        return None
+    if gate.unaccepted == "none" and not (gate.record or inputs.labels):
         return inputs.label()
     if gate.unaccepted:
-        scores = [results] if results and inputs.data else []
-        return replace(inputs, labels=inputs.labels or Path("LABELS"), scores=scores).calibrate()
-    if gate.requirements and gate.decision == "pass":
+        return _to_calibrate(inputs, results)
+    if gate.requirements:
         return None
     if results is None:
-        return inputs.score("--out", str(stored), "--html", "report.html")
-    if gate.requirements:
-        return next_line("report", results, "--html", "report.html")
+        return _to_read_results(inputs, results, again)
     return next_line("gate", results, "--min-pass-rate", "RATE")
+
+
+def _to_read_results(inputs: Inputs, results: Path | None, again: Sequence[str]) -> str:
+    if results is None:
+        return inputs.score(*again, "--html", "report.html")
+    return next_line("report", results, "--html", "report.html")
+
+
+def _to_label_run(run: "Run", gate: "Gate", inputs: Inputs, results: Path) -> str:
+    """A new file is named after the run, since the calibration's labels are of other outputs."""
+    if inputs.labels is None:
+        return replace(inputs, labels=results.with_name(f"{results.stem}-labels.csv")).label()
+    labelled = max(requirement.labelled for requirement in gate.requirements)
+    return inputs.label("--n", str(min(len(run), 2 * labelled)))
+
+
+def _to_calibrate(inputs: Inputs, results: Path | None, *flags: str) -> str:
+    scores = [results] if results else []
+    return replace(inputs, labels=inputs.labels or Path("LABELS"), scores=scores).calibrate(*flags)

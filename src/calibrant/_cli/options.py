@@ -30,12 +30,12 @@ HtmlOption = Annotated[Path | None, Option(help="Write a one-file HTML report he
 
 def pairs(flag: str, entries: list[str] | None) -> dict[str, str]:
     """Repeated `KEY=VALUE` flags as a mapping."""
-    split = [entry.partition("=") for entry in entries or ()]
-    if not all(key.strip() and equals for key, equals, _ in split):
-        # The entry is not repeated here, since it may be a key that was pasted in the wrong place.
-        raise CalibrantError(f"{flag} takes KEY=VALUE.")
     values: dict[str, str] = {}
-    for key, _, value in split:
+    for entry in entries or ():
+        key, equals, value = entry.partition("=")
+        if not (key.strip() and equals):
+            # The entry is not repeated here, since it may be a key that was pasted in the wrong place.
+            raise CalibrantError(f"{flag} takes KEY=VALUE.")
         if key.strip() in values:
             raise CalibrantError(f"{flag} names `{excerpt(key, 40)}` twice. Keep one.")
         values[key.strip()] = value.strip()
@@ -156,3 +156,7 @@ class RunFlags(CacheFlags):
     def arguments(self) -> dict[str, Any]:
         where = {"allow_code": self.allow_code, "workers": self.workers, "cluster": self.cluster}
         return {**super().arguments(), **where}
+
+    def words(self) -> list[str]:
+        """Those without which the same run would be refused, or paid for again."""
+        return [*flag_words("--allow-code", self.allow_code), *flag_words("--cache", self.cache)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from calibrant._cli.options import pairs
+from calibrant._cli.options import TableFlags, flag_words, pairs
 from calibrant._cli.output import Exit
 from calibrant._errors import CalibrantError
 from calibrant._files import check_destination, write_text
@@ -52,16 +52,22 @@ class ReleaseFlags:
     markdown: MarkdownOption = None
     export: Annotated[Path | None, Option(help="Write a .csv or .xlsx table of the results here.")] = None
 
-    def prepare(self, rubric: "Rubric", by: Sequence[str] | None, inputs: Iterable[object]) -> None:
+    @property
+    def has_minimum(self) -> bool:
+        return self.min_pass_rate is not None or bool(self.min_mean)
+
+    def prepare(
+        self, rubric: "Rubric", by: Sequence[str] | None, table: TableFlags, inputs: Iterable[object]
+    ) -> None:
         """Refuse a slip before any call is paid for. `inputs` are the paths that must not be overwritten."""
         from calibrant._report.ci.export import check_export
 
-        self._settings(by).check(rubric)
+        self._settings(by, table).check(rubric)
         if self.labels:
             from calibrant._calibration.scores import scales_of
             from calibrant._data.labels.reading import read_labels
 
-            read_labels(self.labels, scales_of(rubric))
+            read_labels(self.labels, scales_of(rubric), **table.arguments())
         if self.export:
             check_export(self.export)
         outputs, kept = self.outputs(), [*inputs, self.labels]
@@ -71,7 +77,13 @@ class ReleaseFlags:
             check_destination(path, kept)
 
     def finish(
-        self, run: "Run", latest: "Run", by: Sequence[str] | None, *, require_accepted: bool
+        self,
+        run: "Run",
+        latest: "Run",
+        by: Sequence[str] | None,
+        table: TableFlags,
+        *,
+        require_accepted: bool,
     ) -> "Gate":
         """Hold the run to the minimums, and write the files. `latest` is the run under the present record."""
         from calibrant._release.gate import hold
@@ -79,7 +91,7 @@ class ReleaseFlags:
         from calibrant._report.ci.junit import junit_xml
         from calibrant._report.ci.markdown import run_markdown
 
-        held = hold(run, latest, replace(self._settings(by), accepted=require_accepted))
+        held = hold(run, latest, replace(self._settings(by, table), accepted=require_accepted))
         if self.junit:
             write_text(self.junit, junit_xml(run, held))
         if self.markdown:
@@ -105,7 +117,20 @@ class ReleaseFlags:
     def outputs(self) -> list[Path]:
         return [path for path in (self.junit, self.markdown, self.export) if path]
 
-    def _settings(self, by: Sequence[str] | None) -> "GateSettings":
+    def words(self, by: Sequence[str] | None, *, require_accepted: bool) -> list[str]:
+        """The flags that hold another run to the same gate."""
+        return [
+            *flag_words("--require-accepted", require_accepted),
+            *flag_words("--min-pass-rate", self.min_pass_rate),
+            *flag_words("--min-mean", self.min_mean),
+            *flag_words("--by", list(by or ())),
+            *flag_words("--every-slice", self.every_slice),
+            *flag_words("--gate", None if self.gate == "bound" else self.gate),
+            *flag_words("--labels", self.labels),
+            *flag_words("--allow-partial", self.allow_partial),
+        ]
+
+    def _settings(self, by: Sequence[str] | None, table: TableFlags) -> "GateSettings":
         from calibrant._release.settings import GateSettings
 
         means = {}
@@ -125,6 +150,7 @@ class ReleaseFlags:
             tuple(by or ()),
             labels=self.labels,
             allow_partial=self.allow_partial,
+            **table.arguments(),
         )
 
 

@@ -43,7 +43,8 @@ def score(
     """Score items against a rubric."""
     from calibrant._acceptance.record_file import record_path
     from calibrant._data.items import read_items
-    from calibrant._report.text.gate import gate_parts, is_shown
+    from calibrant._release.gate import no_such_record
+    from calibrant._report.text.gate import coverage, gate_parts, is_shown
     from calibrant._report.text.run import run_parts
     from calibrant._report.text.terminal import show
     from calibrant._results.summary import no_such_column
@@ -55,7 +56,9 @@ def score(
     for path in filter(None, (out, html)):
         check_destination(path, inputs)
         inputs.append(path)
-    release.prepare(loaded, by, inputs)
+    release.prepare(loaded, by, table, inputs)
+    if record and not record.exists() and release.has_minimum and not require_accepted:
+        raise no_such_record(record)  # without its alignment and findings, the gate might pass
     if html:
         from calibrant._report.html.report import report, require_report
 
@@ -72,27 +75,26 @@ def score(
         if refusal.run is None:
             release.refuse(loaded, str(refusal))
             if as_json:
-                print_json(
-                    {
-                        "acceptance": refusal.acceptance.status,
-                        "acceptance_changes": refusal.acceptance.changes,
-                    }
-                )
+                acceptance = refusal.acceptance
+                print_json({"acceptance": acceptance.status, "acceptance_changes": acceptance.changes})
             raise
         run = refusal.run
 
     if html:
         report(run, html, by=by or ())
-    held = release.finish(run, run, by, require_accepted=require_accepted and needs_judge(loaded))
+    held = release.finish(run, run, by, table, require_accepted=require_accepted and needs_judge(loaded))
     if as_json:
         print_json(run_json(run, held, by))
         return EXITS[held.decision]
 
     if is_shown(held):
         show([*gate_parts(held, verbose=verbose), ""])
+    if held.requirements and not held.judged_all:
+        show([coverage(held)])
     show([*run_parts(run, by or (), verbose=verbose), *release.slices_note(held, by)])
     show(wrote(out, html, *release.outputs()))
     given = Inputs(rubric, data, release.labels, (), record, judge_flags.words(), table.words())
-    if step := after_run(run, held, given, out):
+    again = [*release.words(by, require_accepted=require_accepted), *running.words()]
+    if step := after_run(run, held, given, out, again):
         show([step])
     return EXITS[held.decision]

@@ -1,5 +1,6 @@
 """Holding the pass rate that people would give to its minimum."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from calibrant._acceptance.minimums import MOST_UNSCORED
@@ -15,65 +16,74 @@ from calibrant._stats.figure import Figure
 
 def requirements_by_labels(run: Run, settings: GateSettings) -> dict[Slice, Requirement]:
     """For the whole run, and for each slice that is gated. A slice rests on its own labels alone."""
-    minimum, rule, partial = settings.pass_rate, settings.rule, settings.allow_partial
-    assert settings.labels is not None and minimum is not None
-    estimator = Estimator(run.rubric, [run], settings.labels)
-    requirements: dict[Slice, Requirement] = {
-        None: _requirement(estimator.whole(), minimum, rule, None, allow_partial=partial)
-    }
+    assert settings.labels is not None
+    estimator = Estimator(run.rubric, [run], settings.labels, map=settings.map, sheet=settings.sheet)
+    requirements: dict[Slice, Requirement] = {None: _requirement(estimator.whole(), None, settings)}
     if not settings.every_slice:
         return requirements
-    slices: dict[Slice, set[str]] = {}
-    for result in run:
-        for column in settings.by:
-            slices.setdefault((column, slice_of(result, column)), set()).add(result.id)
-    for where, ids in slices.items():
+    for where, ids in _slices(run, settings.by).items():
         try:
             estimate = estimator.part(ids)
         except CalibrantError:
-            note = "it has too few labelled items"
-            requirements[where] = Requirement(
-                slice=where,
-                minimum=minimum,
-                figure=Figure.undefined(note),
-                items=len(ids),
-                errors=0,
-                note=note,
-                basis="labels",
-            )
+            requirements[where] = _unlabelled(where, len(ids), settings)
         else:
-            requirements[where] = _requirement(estimate, minimum, rule, where, allow_partial=partial)
+            requirements[where] = _requirement(estimate, where, settings)
     return requirements
 
 
-def _requirement(
-    estimate: Estimate, minimum: float, rule: str, where: Slice, *, allow_partial: bool
-) -> Requirement:
-    figure = estimate.pass_rate
+def _slices(run: Run, columns: Sequence[str]) -> dict[Slice, set[str]]:
+    slices: dict[Slice, set[str]] = {}
+    for result in run:
+        for column in columns:
+            slices.setdefault((column, slice_of(result, column)), set()).add(result.id)
+    return slices
+
+
+def _unlabelled(where: Slice, items: int, settings: GateSettings) -> Requirement:
+    assert settings.pass_rate is not None
+    why = "it has too few labelled items"
     held = Requirement(
         slice=where,
-        minimum=minimum,
+        minimum=settings.pass_rate,
+        figure=Figure.undefined(why),
+        items=items,
+        errors=0,
+        basis="labels",
+    )
+    return held.left_open(why, "labels")
+
+
+def _requirement(estimate: Estimate, where: Slice, settings: GateSettings) -> Requirement:
+    assert settings.pass_rate is not None
+    figure, labelled = estimate.pass_rate, estimate.labelled
+    held = Requirement(
+        slice=where,
+        minimum=settings.pass_rate,
         figure=figure,
         items=estimate.items,
         errors=estimate.undetermined,
         basis="labels",
+        labelled=labelled,
     )
+    all_labelled = labelled >= estimate.items
     if figure.value is None or figure.low is None or figure.high is None:
-        return replace(held, note=figure.note)
-    if estimate.labelled < FEW_LABELS and estimate.labelled < estimate.items:
-        return replace(
-            held, note=f"it has {counted(estimate.labelled, 'labelled item')}, and needs {FEW_LABELS}"
+        return held.left_open(figure.note, "labels")
+    if labelled < FEW_LABELS and not all_labelled:
+        return held.left_open(
+            f"it has {counted(labelled, 'labelled item')}, and needs {FEW_LABELS}", "labels"
         )
     if not estimate.random:
-        return replace(held, note="the labelled items are no random sample of it: use `calibrant sample`")
-    deciding = (figure.low, figure.high) if rule == "bound" else (figure.value,)
-    decision, _ = decide_on(deciding, deciding, minimum)
-    if decision == "inconclusive":
-        return replace(held, note="the interval spans the minimum: label more items")
-    held = replace(held, decision=decision)
-    if estimate.absent > MOST_UNSCORED * (estimate.labelled + estimate.absent) and not allow_partial:
-        return held.doubted(
-            f"the run lacks {counted(estimate.absent, 'labelled item')}: score them "
-            "too, or add --allow-partial"
+        return held.left_open(
+            "the labelled items are no random sample of it: use `calibrant sample`", "labels"
         )
+    deciding = (figure.low, figure.high) if settings.rule == "bound" else (figure.value,)
+    decision = decide_on(deciding, settings.pass_rate)
+    if decision == "inconclusive" and all_labelled:
+        return held.left_open("the interval spans the minimum: score and label more items", "more_items")
+    if decision == "inconclusive":
+        return held.left_open("the interval spans the minimum: label more items", "labels")
+    held = replace(held, decision=decision)
+    if estimate.absent > MOST_UNSCORED * (labelled + estimate.absent) and not settings.allow_partial:
+        lacking = counted(estimate.absent, "labelled item")
+        return held.doubted(f"the run lacks {lacking}: score them too, or add --allow-partial")
     return held

@@ -66,7 +66,9 @@ def _held(comparison: Comparison, losses: Sequence[str]) -> Comparison:
         return comparison
 
     def unproven(difference: Difference) -> Difference:
-        return replace(difference, finding=None) if difference.finding == "improvement" else difference
+        if difference.finding == "improvement":
+            return replace(difference, finding=None)
+        return difference
 
     return replace(
         comparison,

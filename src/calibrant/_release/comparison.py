@@ -54,13 +54,14 @@ class Differences:
 
     def named(self) -> Iterator[tuple[str, Difference]]:
         yield from (("pass_rate", self.pass_rate), ("overall", self.overall))
-        yield from ((f"criteria.{name}", own) for name, own in self.criteria.items())
+        for name, difference in self.criteria.items():
+            yield f"criteria.{name}", difference
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "overall": self.overall.to_dict(),
             "pass_rate": self.pass_rate.to_dict(),
-            "criteria": {name: own.to_dict() for name, own in self.criteria.items()},
+            "criteria": {name: difference.to_dict() for name, difference in self.criteria.items()},
         }
 
 
@@ -111,15 +112,15 @@ class Comparison(Differences):
 
     def to_dict(self) -> dict[str, Any]:
         """As `calibrant compare --json` prints it."""
+        slices = {}
+        for column, parts in self.slices.items():
+            slices[column] = {value: part.to_dict() for value, part in parts.items()}
         return {
             "decision": self.decision,
             "regressions": self.regressions,
             "pairs": self.pass_rate.pairs,
             **super().to_dict(),
-            "slices": {
-                column: {value: part.to_dict() for value, part in parts.items()}
-                for column, parts in self.slices.items()
-            },
+            "slices": slices,
             "changed": [{"id": change.id, "base": change.base, "new": change.new} for change in self.changed],
             "unmatched": {"base": list(self.only_base), "new": list(self.only_new)},
             "notes": list(self.notes),
@@ -192,16 +193,12 @@ def compared(pairing: Pairing, by: Sequence[str] = (), max_drop: float | None = 
 
 def _differences(pairing: Pairing, pairs: SidePairs, headline: _Test, each: _Test) -> Differences:
     groups = [new.group or base.group for base, new in pairs]
-    criteria = {
-        criterion.name: _difference(
-            [(base.criteria[criterion.name], new.criteria[criterion.name]) for base, new in pairs],
-            groups,
-            each,
-            scale=criterion.ends,
-            gated=criterion.moves_verdict,
+    criteria = {}
+    for criterion in pairing.criteria:
+        spans = [(base.criteria[criterion.name], new.criteria[criterion.name]) for base, new in pairs]
+        criteria[criterion.name] = _difference(
+            spans, groups, each, scale=criterion.ends, gated=criterion.moves_verdict
         )
-        for criterion in pairing.criteria
-    }
     overall = _difference([(base.overall, new.overall) for base, new in pairs], groups, headline)
     passes = [(base.passes, new.passes) for base, new in pairs]
     return Differences(overall, _difference(passes, groups, headline, over_all=True), criteria)

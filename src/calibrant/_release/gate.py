@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._acceptance.record_file import find_record, load_record
 from calibrant._acceptance.status import is_of_judge
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
@@ -14,10 +15,11 @@ from calibrant._release import wholeness
 from calibrant._release.requirements import GateDecision, Requirement, Slice, judged_pass_rate, mean_score
 from calibrant._release.settings import GateSettings
 from calibrant._results.acceptance import Allowances
+from calibrant._results.file import Heading
 from calibrant._results.run import Run, RunSource, as_run, heading_of, store_of, summary_of
-from calibrant._results.signature import drift_notes
+from calibrant._results.signature import drift_notes, judgment_changes
 from calibrant._results.summary import Summary
-from calibrant._rubric.schema import Rubric, needs_judge
+from calibrant._rubric.schema import needs_judge
 from calibrant._scoring.recorded import under_record
 
 
@@ -34,9 +36,15 @@ class Gate:
     coverage: Mapping[str, int] = field(default_factory=dict)  # criterion -> the items that it judged
     items: int = 0
     record: str | None = None  # whose findings the gate allowed for
+    accepted_since: bool = False  # the judge was accepted only after it had scored the run
 
     def __bool__(self) -> bool:
         return self.decision == "pass"
+
+    @property
+    def judged_all(self) -> bool:
+        """Whether every criterion judged every item."""
+        return set(self.coverage.values()) == {self.items}
 
     def to_dict(self) -> dict[str, Any]:
         """As under `gate` in the commands' JSON."""
@@ -69,6 +77,8 @@ def gate(
     by: str | Sequence[str] = (),
     require_accepted: bool = False,
     labels: Source | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
     allow_partial: bool = False,
     record: StrPath | None = None,
 ) -> Gate:
@@ -81,8 +91,10 @@ def gate(
         by: Columns in whose every slice the minimums must hold too.
         require_accepted: Fail unless the judge was accepted when the run was made.
         labels: Labels for a sample of this run. The pass rate is then the one that people would give.
+        map: Field or criterion -> the column of the labels that holds it.
+        sheet: The labels' worksheet.
         allow_partial: Gate a results file that was cut short, or a criterion that judged few of the items.
-        record: The record whose findings on this judge are allowed for. Default: the rubric's own.
+        record: The record whose findings on this judge are allowed for. Default: the run's, or its rubric's.
     """
     columns = (by,) if isinstance(by, str) else tuple(by)
     settings = GateSettings(
@@ -93,6 +105,8 @@ def gate(
         by=columns,
         accepted=require_accepted,
         labels=labels,
+        map=map,
+        sheet=sheet,
         allow_partial=allow_partial,
     )
     if not settings:
@@ -131,19 +145,43 @@ def hold(run: Run, latest: Run, settings: GateSettings) -> Gate:
         coverage={name: scores.scored for name, scores in whole.criteria.items()},
         items=whole.items,
         record=acceptance.record,
+        accepted_since=acceptance.status == "accepted" and run.acceptance != "accepted",
     )
 
 
 def under_latest_record(run: Run, override: StrPath | None) -> Run:
     """A judge is often calibrated after it has scored, and what was found then holds for this run too."""
     heading = heading_of(run)
-    path = record_path(run.rubric, override)
-    record = load_record(path)
-    if record is None and override is not None:
-        raise CalibrantError(f"There is no record at {path}. Check the path, or leave --record out.")
-    if record is None or not is_of_judge(record, heading.signature):
-        return run
+    if override is not None:
+        return _under_named_record(run, Path(override))
+    for path in _likely_records(heading):
+        record = load_record(path)
+        if record is not None and is_of_judge(record, heading.signature):
+            return under_record(heading, store_of(run), record, path)
+    return run
+
+
+def _likely_records(heading: Heading) -> Iterator[Path]:
+    """The one that the run was scored under comes first, since it may have been named with --record."""
+    if heading.acceptance.record:
+        yield Path(heading.acceptance.record)
+    yield find_record(heading.rubric, heading.rubric_file or heading.file)
+
+
+def _under_named_record(run: Run, path: Path) -> Run:
+    heading, record = heading_of(run), load_record(path)
+    if record is None:
+        raise no_such_record(path)
+    if changes := judgment_changes(record.signature.judgment, heading.signature.judgment):
+        raise CalibrantError(
+            f"{path} is the record of another judge than this run's ({'; '.join(changes)}). Name this "
+            "judge's record, or leave --record out."
+        )
     return under_record(heading, store_of(run), record, path)
+
+
+def no_such_record(path: Path) -> CalibrantError:
+    return CalibrantError(f"There is no record at {path}. Check the path, or leave --record out.")
 
 
 def _requirements(run: Run, latest: Run, settings: GateSettings) -> list[Requirement]:
@@ -151,42 +189,51 @@ def _requirements(run: Run, latest: Run, settings: GateSettings) -> list[Require
     if heading_of(latest).signature == heading_of(run).signature:
         requirements = list(_by_judge(run, settings, allowances))
     else:
-        # The record's figures are those of its own alignment, so it is under that one that they apply.
-        requirements = []
-        as_scored = _by_judge(run, settings, Allowances(coverage=allowances.coverage))
-        for requirement, again in zip(as_scored, _by_judge(latest, settings, allowances), strict=True):
-            why = "the record has been aligned anew since, and under it this is no pass: score again"
-            requirements.append(requirement.doubted(None if again.decision == "pass" else why))
+        requirements = list(_under_both_alignments(run, latest, settings, allowances))
     if settings.labels is None:
         return requirements
     from calibrant._release.by_labels import requirements_by_labels  # it is slow to import
 
     by_labels = requirements_by_labels(run, settings)
-    by_labels[None] = by_labels[None].doubted(
-        _unjudged(run.rubric, summary_of(run, settings.by), settings, allowances)
-    )
-    return [by_labels[one.slice] if one.criterion is None else one for one in requirements]
+    by_labels[None] = by_labels[None].doubted(_unjudged(run, settings, allowances))
+    for position, requirement in enumerate(requirements):
+        if requirement.criterion is None:
+            requirements[position] = by_labels[requirement.slice]
+    return requirements
+
+
+def _under_both_alignments(
+    run: Run, latest: Run, settings: GateSettings, allowances: Allowances
+) -> Iterator[Requirement]:
+    """The record's figures are those of its own alignment, so it is under that one that they apply."""
+    why = "the record's alignment has changed since, and under it this is no pass: score again"
+    as_scored = _by_judge(run, settings, Allowances(coverage=allowances.coverage))
+    for requirement, again in zip(as_scored, _by_judge(latest, settings, allowances), strict=True):
+        if again.decision == "pass":
+            yield requirement
+        else:
+            yield requirement.doubted(why, "score_again")
 
 
 def _by_judge(run: Run, settings: GateSettings, allowances: Allowances) -> Iterator[Requirement]:
     whole = summary_of(run, settings.by)
-    yield from _of_part(run.rubric, whole, None, settings, allowances)
+    yield from _of_part(run, whole, None, settings, allowances)
     if settings.every_slice:
         for column, parts in whole.slices.items():
             for value, part in parts.items():
-                yield from _of_part(run.rubric, part, (column, value), settings, allowances)
+                yield from _of_part(run, part, (column, value), settings, allowances)
 
 
 def _of_part(
-    rubric: Rubric, summary: Summary, where: Slice, settings: GateSettings, allowances: Allowances
+    run: Run, summary: Summary, where: Slice, settings: GateSettings, allowances: Allowances
 ) -> Iterator[Requirement]:
     """Coverage is asked of the whole run alone, since a criterion may well not apply to one slice."""
     if settings.pass_rate is not None:
         requirement = judged_pass_rate(summary, settings.pass_rate, settings.rule, where, allowances.gap)
         if where is None:
-            requirement = requirement.doubted(_unjudged(rubric, summary, settings, allowances))
+            requirement = requirement.doubted(_unjudged(run, settings, allowances))
         yield requirement
-    for criterion in rubric.criteria:
+    for criterion in run.rubric.criteria:
         if criterion.name not in settings.means:
             continue
         minimum, bias = settings.means[criterion.name], allowances.biases.get(criterion.name)
@@ -197,8 +244,9 @@ def _of_part(
         yield requirement
 
 
-def _unjudged(rubric: Rubric, whole: Summary, settings: GateSettings, allowances: Allowances) -> str | None:
+def _unjudged(run: Run, settings: GateSettings, allowances: Allowances) -> str | None:
     if settings.allow_partial or settings.pass_rate is None:
         return None
-    losses = wholeness.unjudged_passes(rubric, whole, settings.pass_rate, allowances.coverage)
+    whole = summary_of(run, settings.by)
+    losses = wholeness.unjudged_passes(run, whole, settings.pass_rate, allowances.coverage)
     return wholeness.with_remedy("; ".join(losses))

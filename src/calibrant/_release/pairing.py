@@ -1,13 +1,13 @@
 """Two runs put on one footing, and their items paired by id."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of
-from calibrant._results.signature import judgment_changes, verdict_changes
+from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
 from calibrant._results.summary import NO_VALUE, no_such_column, slice_of
 from calibrant._results.verdicts import outcome, overall_span, pass_span
 from calibrant._rubric.schema import Criterion, Rubric
@@ -42,17 +42,7 @@ class Pairing:
 
 def pair(base: Run, new: Run, by: Sequence[str], allow_judge_change: bool) -> Pairing:
     old, now = heading_of(base).signature, heading_of(new).signature
-    notes = []
-    if changes := judgment_changes(old.judgment, now.judgment):
-        cause = f"The runs were judged differently ({'; '.join(changes)})"
-        if not allow_judge_change:
-            raise CalibrantError(
-                f"{cause}, so a difference may be the judge's and not the outputs'. Score both with one "
-                "rubric and judge, or add --allow-judge-change."
-            )
-        notes.append(f"{cause}, so a difference may be the judge's and not the outputs'.")
-    elif [judge.endpoint for judge in old.judgment.judges] != [j.endpoint for j in now.judgment.judges]:
-        notes.append("The runs reached their judge at different endpoints.")
+    notes = list(_judge_notes(old.judgment, now.judgment, allow_judge_change))
 
     scales = {criterion.name: criterion.scale for criterion in base.rubric.criteria}
     shared = tuple(c for c in new.rubric.criteria if c.name in scales and scales[c.name] == c.scale)
@@ -61,7 +51,8 @@ def pair(base: Run, new: Run, by: Sequence[str], allow_judge_change: bool) -> Pa
         notes.append("The criteria or their scales differ, so each run keeps its own rubric's verdicts.")
     elif changes := verdict_changes(old.verdict, now.verdict):
         notes.append(f"Both runs' verdicts are recomputed under the new rubric ({'; '.join(changes)}).")
-    if raw := old.verdict.alignment != now.verdict.alignment:
+    raw = old.verdict.alignment != now.verdict.alignment
+    if raw:
         notes.append("The runs were aligned differently, so both are compared on their raw scores.")
 
     base_rubric = new.rubric if one_rubric else base.rubric
@@ -76,28 +67,50 @@ def pair(base: Run, new: Run, by: Sequence[str], allow_judge_change: bool) -> Pa
     for column in by:
         if all(side.slices[column] == NO_VALUE for side in after.values()):
             raise no_such_column(column, dict.fromkeys(name for result in new for name in result.item))
-    only_base, only_new = (tuple(id for id in sides if id not in pairs) for sides in (before, after))
+    only_base = tuple(id for id in before if id not in pairs)
+    only_new = tuple(id for id in after if id not in pairs)
     for ids, run in ((only_base, "base"), (only_new, "new")):
         if ids:
             notes.append(
                 f"Left out, {counted(len(ids), 'id')} that only the {run} run has: {listed(ids, 5)}."
             )
-    if others := [
-        id for id, (was, side) in pairs.items() if was.asked and side.asked not in (None, was.asked)
-    ]:
-        notes.append(
-            f"The input differs between the runs for {counted(len(others), 'id')} ({listed(others, 5)}). "
-            "Check that an id names the same item in both."
-        )
+    notes += _input_notes(pairs)
     return Pairing(shared, pairs, only_base, only_new, tuple(notes))
 
 
+def _judge_notes(old: JudgmentPart, now: JudgmentPart, allow_judge_change: bool) -> Iterator[str]:
+    changes = judgment_changes(old, now)
+    if changes:
+        doubt = (
+            f"The runs were judged differently ({'; '.join(changes)}), so a difference may be the judge's "
+            "and not the outputs'."
+        )
+        if not allow_judge_change:
+            raise CalibrantError(
+                f"{doubt} Score both with one rubric and judge, or add --allow-judge-change."
+            )
+        yield doubt
+    elif [judge.endpoint for judge in old.judges] != [judge.endpoint for judge in now.judges]:
+        yield "The runs reached their judge at different endpoints."
+
+
+def _input_notes(pairs: Mapping[str, tuple[Side, Side]]) -> Iterator[str]:
+    others = []
+    for id, (base, new) in pairs.items():
+        if base.asked and new.asked and base.asked != new.asked:
+            others.append(id)
+    if others:
+        yield (
+            f"The input differs between the runs for {counted(len(others), 'id')} ({listed(others, 5)}). "
+            "Check that an id names the same item in both."
+        )
+
+
 def _side(rubric: Rubric, result: Result, raw: bool, by: Sequence[str]) -> Side:
-    judgments = {
-        criterion.name: _unaligned(criterion, judgment) if raw else judgment
-        for criterion in rubric.criteria
-        for judgment in [result.criteria.get(criterion.name) or Judgment.failed("not in the results")]
-    }
+    judgments = {}
+    for criterion in rubric.criteria:
+        judgment = result.criteria.get(criterion.name) or Judgment.failed("not in the results")
+        judgments[criterion.name] = _unaligned(criterion, judgment) if raw else judgment
     decided = outcome(rubric, judgments)
     asked = result.item.get(result.columns.get("input", "input"))
     return Side(

@@ -12,6 +12,8 @@ from calibrant._stats.figure import TAIL, Figure
 
 GateDecision = Literal["pass", "fail", "inconclusive"]
 Slice = tuple[str, str] | None  # column and value; None for the whole run
+# What would settle a requirement that is inconclusive.
+Remedy = Literal["score_again", "more_items", "labels", "alignment"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,15 +31,22 @@ class Requirement:
     decision: GateDecision | Literal["not_applicable"] = "inconclusive"
     note: str | None = None
     basis: Literal["judge", "labels"] = "judge"
+    labelled: int = 0  # items, where the basis is `labels`
+    remedy: Remedy | None = None
 
-    def doubted(self, why: str | None) -> "Requirement":
+    def left_open(self, why: str | None, remedy: Remedy | None = None) -> "Requirement":
+        return replace(self, decision="inconclusive", note=why, remedy=remedy)
+
+    def doubted(self, why: str | None, remedy: Remedy | None = None) -> "Requirement":
         """A doubt leaves a pass open, and changes nothing else."""
         if why is None or self.decision != "pass":
             return self
-        return replace(self, decision="inconclusive", note=why)
+        return self.left_open(why, remedy)
 
     def to_dict(self) -> dict[str, Any]:
-        where = self.slice and {"column": self.slice[0], "value": self.slice[1]}
+        where = None
+        if self.slice:
+            where = {"column": self.slice[0], "value": self.slice[1]}
         return {
             "criterion": self.criterion,
             "slice": where,
@@ -63,19 +72,18 @@ def judged_pass_rate(
         return replace(held, note="there are no items")
     observed = summary.passed / items, (summary.passed + summary.undetermined) / items
     deciding = (figure.low, figure.high) if rule == "bound" else observed
-    decision, note = decide_on(observed, deciding, minimum)
-    if decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
+    held = _decided(held, observed, deciding, minimum)
+    if held.decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
         # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
         fewest = math.ceil(math.log(TAIL) / math.log(minimum))
         if items < fewest:
-            note = f"too few items: it takes {fewest:,} even if all pass"
-    held = replace(held, decision=decision, note=note)
+            return held.left_open(f"too few items: it takes {fewest:,} even if all pass", "more_items")
     corrected = max(0.0, min(deciding) - _allowance(leniency, rule))
     if leniency and corrected < minimum - TOLERANCE:
         return held.doubted(
-            "the judge is lenient: in calibration it passed "
-            f"{(leniency.value or 0) * 100:.0f} points more than "
-            f"people, who may pass only {corrected:.0%} here. Add --labels, or calibrate with --align"
+            f"the judge is lenient: in calibration it passed {(leniency.value or 0) * 100:.0f} points more "
+            f"than people, who may pass only {corrected:.0%} here. Add --labels, or calibrate with --align",
+            "labels",
         )
     return held
 
@@ -99,22 +107,20 @@ def mean_score(
     )
     if figure.low is None or figure.high is None:
         # A `when` may leave a slice out on purpose, but a minimum that nothing at all was held to is not met.
-        excused = where is not None and criterion.on_na == "skip"
-        return replace(
-            held, decision="not_applicable" if excused else "inconclusive", note="it applies to no item"
-        )
+        if where is not None and criterion.on_na == "skip":
+            held = replace(held, decision="not_applicable")
+        return replace(held, note="it applies to no item")
     sign = math.copysign(1, best - worst)
     total = (figure.value or 0.0) * scores.scored
     observed = [sign * (total + scores.errors * end) / scores.applied for end in (worst, best)]
     deciding = [sign * figure.low, sign * figure.high] if rule == "bound" else observed
-    decision, note = decide_on(observed, deciding, sign * minimum)
-    held = replace(held, decision=decision, note=note)
+    held = _decided(held, observed, deciding, sign * minimum)
     corrected = max(sign * worst, min(deciding) - _allowance(leniency, rule))
     if leniency and corrected < sign * minimum - TOLERANCE:
         return held.doubted(
-            f"the judge is lenient: in calibration it scored {criterion.name} "
-            f"{leniency.value:.2f} better than "
-            f"people, whose mean may be {sign * corrected:.2f} here. Calibrate with --align"
+            f"the judge is lenient: in calibration it scored {criterion.name} {leniency.value:.2f} better "
+            f"than people, whose mean may be {sign * corrected:.2f} here. Calibrate with --align",
+            "alignment",
         )
     return held
 
@@ -122,18 +128,27 @@ def mean_score(
 def _allowance(leniency: Figure | None, rule: str) -> float:
     if leniency is None:
         return 0.0
-    return (leniency.high if rule == "bound" else leniency.value) or 0.0
+    if rule == "bound":
+        return leniency.high or 0.0
+    return leniency.value or 0.0
 
 
-def decide_on(
-    observed: Sequence[float], deciding: Sequence[float], minimum: float
-) -> tuple[GateDecision, str | None]:
-    """Higher is better here. Both ranges run from errors at their worst to errors at their best."""
-    needed = minimum - TOLERANCE
-    if min(deciding) >= needed:
-        return "pass", None
-    if max(deciding) < needed:
-        return "fail", None
-    if min(observed) < needed <= max(observed):
-        return "inconclusive", "errors leave it open: run again to retry them"
-    return "inconclusive", "the interval spans the minimum: score more items"
+def decide_on(deciding: Sequence[float], minimum: float) -> GateDecision:
+    """Higher is better here."""
+    if min(deciding) >= minimum - TOLERANCE:
+        return "pass"
+    if max(deciding) < minimum - TOLERANCE:
+        return "fail"
+    return "inconclusive"
+
+
+def _decided(
+    held: Requirement, observed: Sequence[float], deciding: Sequence[float], minimum: float
+) -> Requirement:
+    """Both ranges run from errors at their worst to errors at their best."""
+    decision = decide_on(deciding, minimum)
+    if decision != "inconclusive":
+        return replace(held, decision=decision)
+    if decide_on(observed, minimum) == "inconclusive":
+        return held.left_open("errors leave it open: run again to retry them", "score_again")
+    return held.left_open("the interval spans the minimum: score more items", "more_items")

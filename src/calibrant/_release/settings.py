@@ -21,6 +21,8 @@ class GateSettings:
     by: tuple[str, ...] = ()  # columns to slice by
     accepted: bool = False  # whether the judge must have been accepted
     labels: Source | None = None  # with these, the pass rate is the one that people would give
+    map: Mapping[str, str] | None = None  # the labels' columns
+    sheet: str | None = None  # and their worksheet
     allow_partial: bool = False
 
     def __bool__(self) -> bool:

@@ -1,6 +1,7 @@
 """The results file: JSON lines, each with the format and signature, the first also describing the run."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,13 +12,14 @@ from pydantic import TypeAdapter, ValidationError
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_format, replacing
 from calibrant._notices import warn
+from calibrant._project import path_from
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.judgment import Result
 from calibrant._results.signature import Signature, criteria_hashes
 from calibrant._results.store import ResultStore, encode, result_adapter
 from calibrant._results.usage import Usage
 from calibrant._results.validity import check_results
-from calibrant._rubric.schema import Rubric, rubric_data
+from calibrant._rubric.schema import Rubric, origin, rubric_data
 
 FORMAT = 1
 
@@ -34,22 +36,36 @@ class Heading:
     acceptance: Acceptance
     corpus: Mapping[str, Any] = field(default_factory=dict)  # criterion -> figures such as corpus BLEU
     missing: int = 0  # results that the run had, and that its file has since lost
+    unaccounted: int = 0  # lines of a further run in the file, whose own first line is lost
+    file: Path | None = None  # where the results were read from
+    stored_rubric_file: Path | None = None  # where that file says the rubric is, if it is still there
+
+    @property
+    def rubric_file(self) -> Path | None:
+        return origin(self.rubric).project_file or self.stored_rubric_file
 
 
 def write_results(path: StrPath, heading: Heading, store: ResultStore) -> None:
     every = {"format": FORMAT, "signature": heading.signature.to_dict()}
     run = {
         "rubric": rubric_data(heading.rubric),
-        "items": len(store) + heading.missing,
+        "items": len(store) + heading.missing - heading.unaccounted,
         "usage": heading.usage.to_dict(),
         "acceptance": heading.acceptance.to_dict(),
         "corpus": heading.corpus,
     }
-    tail, later = (b", " + encode(keys)[1:] + b"\n" for keys in ({**every, "run": run}, every))
+    if heading.rubric_file:
+        run["rubric_file"] = path_from(Path(path).parent, heading.rubric_file).as_posix()
+    ending, later_ending = _ending({**every, "run": run}), _ending(every)
     with replacing(path) as file:
         for line in store.lines():
-            file.write(line[:-2] + tail)
-            tail = later
+            file.write(line.removesuffix(b"}\n") + ending)
+            ending = later_ending
+
+
+def _ending(keys: Mapping[str, Any]) -> bytes:
+    """What adds these keys to a line of JSON, in place of its closing brace."""
+    return b", " + encode(keys).removeprefix(b"{") + b"\n"
 
 
 def is_results_file(source: object) -> bool:
@@ -60,17 +76,21 @@ def is_results_file(source: object) -> bool:
         _, first = next(_rows(source))
     except (CalibrantError, StopIteration):
         return False
-    return {"format", "signature", "criteria"} <= first.keys()
+    return first is not None and {"format", "signature", "criteria"} <= first.keys()
 
 
 def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, ResultStore]:
     """Read and check a whole file. `rubric` stands in where the line that describes the run was removed."""
     store = ResultStore()
     lines_of: dict[str, int] = {}
-    sizes: list[int] = []  # a file that was joined from several runs has several
+    runs: list[Mapping[str, Any]] = []  # a file that was joined from several has several
     heading = signature = None
     unchecked: list[tuple[str, Result]] = []  # until the rubric is known
+    torn = False
     for number, row in _rows(path):
+        if row is None:
+            torn = True
+            break
         where = f"{path}, line {number}"
         check_format(row.get("format"), FORMAT, where)
         signature = signature or row.get("signature")
@@ -83,8 +103,7 @@ def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, 
         unchecked.append((where, result))
         if isinstance(run := row.get("run"), dict):
             heading = heading or _heading(path, run, signature)
-            if isinstance(run.get("items"), int):
-                sizes.append(run["items"])
+            runs.append(run)
         if heading:
             check_results(heading.rubric, unchecked, with_verdicts=True)
             unchecked.clear()
@@ -92,12 +111,22 @@ def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, 
         raise CalibrantError(f"{path} holds no results.")
     if heading is None:
         return _stand_in(path, rubric, signature, unchecked), store
+    return _of_whole_file(heading, runs, len(store), torn=torn), store
 
-    if sizes and sum(sizes) != len(store):
-        warn(f"{path} holds {len(store):,} results, and the run that wrote it had {sum(sizes):,}.")
-    if sizes != [len(store)]:
+
+def _of_whole_file(heading: Heading, runs: list[Mapping[str, Any]], found: int, *, torn: bool) -> Heading:
+    """The first run's heading, with what all the runs used and what the file has lost of them."""
+    expected, usage = 0, Usage()
+    for run in runs:
+        expected += _validated(TypeAdapter(int), run.get("items", found), heading.file)
+        usage += _validated(TypeAdapter(Usage), run.get("usage", {}), heading.file)
+    if expected != found:
+        warn(f"{heading.file} holds {found:,} results, and the run that wrote it had {expected:,}.")
+    if expected != found or len(runs) > 1:
         heading = replace(heading, corpus={})  # these hold for one whole run, and for no part of it
-    return replace(heading, missing=max(0, sum(sizes) - len(store))), store
+    if found < expected:
+        return replace(heading, usage=usage, missing=expected - found)
+    return replace(heading, usage=usage, unaccounted=found - expected + torn)
 
 
 def _heading(path: StrPath, run: Mapping[str, Any], signature: object) -> Heading:
@@ -107,7 +136,18 @@ def _heading(path: StrPath, run: Mapping[str, Any], signature: object) -> Headin
         _validated(TypeAdapter(Usage), run.get("usage", {}), path),
         _validated(TypeAdapter(Acceptance), run.get("acceptance", {}), path),
         run.get("corpus", {}),
+        file=Path(path),
+        stored_rubric_file=_file_beside(path, run.get("rubric_file")),
     )
+
+
+def _file_beside(path: StrPath, relative: object) -> Path | None:
+    if not isinstance(relative, str):
+        return None
+    file = Path(path).parent / relative
+    if not os.access(file, os.F_OK):
+        return None
+    return path_from(Path.cwd(), file)
 
 
 def _stand_in(
@@ -124,7 +164,8 @@ def _stand_in(
     return heading
 
 
-def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any]]]:
+def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any] | None]]:
+    """None stands for a last line that was cut short."""
     try:
         with Path(path).open("rb") as file:
             for number, line in enumerate(file, 1):
@@ -136,7 +177,9 @@ def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any]]]:
                     row = None
                 if isinstance(row, dict):
                     yield number, row
-                elif number == 1 or line.endswith(b"\n"):  # a last line that was cut short is a missing one
+                elif number > 1 and not line.endswith(b"\n"):
+                    yield number, None
+                else:
                     raise CalibrantError(
                         f"{path}, line {number} is not a result. Give a file that `score --out` wrote."
                     )

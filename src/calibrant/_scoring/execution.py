@@ -40,4 +40,7 @@ def as_judges(source: JudgeSource) -> list[Judge]:
     """With no judge named, one that takes its model from the rubric."""
     if isinstance(source, Judge | str):
         source = [source]
-    return [member if isinstance(member, Judge) else Judge(member) for member in source or [Judge()]]
+    judges = []
+    for member in source or [Judge()]:
+        judges.append(member if isinstance(member, Judge) else Judge(member))
+    return judges

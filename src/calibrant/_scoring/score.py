@@ -25,10 +25,12 @@ class NotAcceptedError(CalibrantError):
     exit_code = 1
 
     def __init__(self, acceptance: Acceptance, record: StrPath, run: Run | None = None) -> None:
-        state = {
-            "none": f"there is no acceptance record at {record}",
-            "stale": f"{record} is stale ({'; '.join(acceptance.changes)})",
-        }.get(acceptance.status, f"{record} says {acceptance.status}")
+        if acceptance.status == "none":
+            state = f"there is no acceptance record at {record}"
+        elif acceptance.status == "stale":
+            state = f"{record} is stale ({'; '.join(acceptance.changes)})"
+        else:
+            state = f"{record} says {acceptance.status}"
         super().__init__(f"The judge is not accepted: {state}. Run `calibrant calibrate`.")
         self.acceptance, self.run = acceptance, run
 

@@ -45,9 +45,11 @@ def _document(root: Element) -> str:
 
 
 def _add_gate(suite: Element, gate: Gate) -> None:
-    for own in gate.requirements:
-        message = f"found {gate_text.found(own)}" + (f"; {own.note}" if own.note else "")
-        _add_case(suite, gate_text.requirement_name(own), own.decision, message)
+    for requirement in gate.requirements:
+        message = f"found {gate_text.found(requirement)}"
+        if requirement.note:
+            message += f"; {requirement.note}"
+        _add_case(suite, gate_text.requirement_name(requirement), requirement.decision, message)
     if gate.partial:
         _add_case(suite, "the run is whole", "inconclusive", gate.partial)
     if gate.acceptance_required:

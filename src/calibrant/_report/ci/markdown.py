@@ -29,9 +29,10 @@ def escaped(text: object, most: int = 400) -> str:
 
 def grid(headers: Sequence[str], rows: Sequence[Iterable[object]], left: int = 1) -> str:
     """A table whose first `left` columns are aligned left, cut after a screenful of rows."""
-    lines = [
-        "| " + " | ".join(escaped(cell, 100) for cell in row) + " |" for row in (headers, *rows[:_MOST_ROWS])
-    ]
+    lines = []
+    for row in (headers, *rows[:_MOST_ROWS]):
+        cells = [escaped(cell, 100) for cell in row]
+        lines.append(f"| {' | '.join(cells)} |")
     lines.insert(1, "|" + "---|" * left + "--:|" * (len(headers) - left))
     if len(rows) > _MOST_ROWS:
         lines.append(f"\nAnd {len(rows) - _MOST_ROWS:,} more.")
@@ -73,17 +74,21 @@ def refusal_markdown(rubric: str, why: str) -> str:
 
 
 def _figures(summary: Summary) -> list[str]:
-    criteria = [
-        (name, with_interval(own.mean), own.under_floor, own.errors, own.not_applicable)
-        for name, own in summary.criteria.items()
-    ]
-    slices = [
-        (f"{column}={value}", with_interval(part.pass_rate, ".1%"), part.items, part.undetermined)
-        for column, parts in summary.slices.items()
-        for value, part in parts.items()
-    ]
+    criteria = []
+    for name, scores in summary.criteria.items():
+        criteria.append(
+            (name, with_interval(scores.mean), scores.under_floor, scores.errors, scores.not_applicable)
+        )
+    slices = []
+    for column, parts in summary.slices.items():
+        for value, part in parts.items():
+            slices.append(
+                (f"{column}={value}", with_interval(part.pass_rate, ".1%"), part.items, part.undetermined)
+            )
     tables = [grid(("criterion", "mean", "under floor", "errors", "n/a"), criteria)]
-    return [*tables, grid(("slice", "pass rate", "items", "undetermined"), slices)] if slices else tables
+    if slices:
+        tables.append(grid(("slice", "pass rate", "items", "undetermined"), slices))
+    return tables
 
 
 def _unpassed(run: Run, count: int) -> list[str]:

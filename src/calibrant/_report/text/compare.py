@@ -49,27 +49,30 @@ def comparison_markdown(comparison: Comparison) -> str:
 
 def _rows(comparison: Comparison) -> Iterator[tuple[object, ...]]:
     """Every figure of the whole run. For a slice, the pass rate and whatever has a finding."""
-    yield from (_row("", name, own) for name, own in comparison.named())
+    for name, difference in comparison.named():
+        yield _row("", name, difference)
     for column, parts in comparison.slices.items():
         for value, part in parts.items():
-            shown = ((name, own) for name, own in part.named() if name == "pass_rate" or own.finding)
-            yield from (_row(f"{column}={excerpt(value, 40)}: ", name, own) for name, own in shown)
+            for name, difference in part.named():
+                if name == "pass_rate" or difference.finding:
+                    yield _row(f"{column}={excerpt(value, 40)}: ", name, difference)
 
 
-def _row(where: str, name: str, own: Difference) -> tuple[object, ...]:
+def _row(where: str, name: str, difference: Difference) -> tuple[object, ...]:
     spec = ".1%" if name == "pass_rate" else ".2f"
-    finding = _WORDS.get(own.finding or "", own.finding or "")
-    return (
-        where + _spoken(name),
-        finding if own.gated else f"{finding} (not gated)".strip(),
-        *("-" if mean is None else format(mean, spec) for mean in (own.base, own.new)),
-        with_interval(own.figure, f"+z{spec}"),
-        *(f"{count:,}" for count in (own.pairs, own.errors, own.not_applicable)),
-    )
+    finding: str = difference.finding or ""
+    finding = _WORDS.get(finding, finding)
+    if not difference.gated:
+        finding = f"{finding} (not gated)".strip()
+    means = ["-" if mean is None else format(mean, spec) for mean in (difference.base, difference.new)]
+    counts = [f"{count:,}" for count in (difference.pairs, difference.errors, difference.not_applicable)]
+    return (where + _spoken(name), finding, *means, with_interval(difference.figure, f"+z{spec}"), *counts)
 
 
 def _spoken(name: str) -> str:
-    return name.replace("criteria.", "", 1) if "criteria." in name else name.replace("pass_rate", "pass rate")
+    if "criteria." in name:
+        return name.replace("criteria.", "", 1)
+    return name.replace("pass_rate", "pass rate")
 
 
 def _changes(comparison: Comparison) -> Iterator[str]:

@@ -66,7 +66,7 @@ def notes(gate: Gate) -> list[str]:
     if gate.unaccepted and gate.acceptance_required:
         lines.append(f"{_UNACCEPTED[gate.unaccepted]}, and the gate requires an accepted one.")
         lines.append("If you have calibrated since, score again: the calls come from the cache.")
-    elif gate.unaccepted and by_judge:
+    elif gate.unaccepted and by_judge and not gate.accepted_since:
         lines.append(f"{acceptance_note(gate.unaccepted)} --require-accepted makes that a failure.")
     return lines
 
@@ -77,7 +77,7 @@ def is_shown(gate: Gate) -> bool:
 
 
 def coverage(gate: Gate) -> str:
-    if set(gate.coverage.values()) == {gate.items}:
+    if gate.judged_all:
         return f"Every criterion judged all {counted(gate.items, 'item')}."
     counts = (f"{name} {count:,}" for name, count in gate.coverage.items())
     return f"Items judged, of {gate.items:,}: {listed(counts)}."
