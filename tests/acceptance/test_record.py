@@ -175,6 +175,15 @@ def test_a_record_of_format_1_is_stale_only_under_a_tighter_gap(gap, status):
     assert standing(record, rubric, acceptance_rules(rubric), record.signature).status == status
 
 
+def test_a_record_of_format_2_opens_whole_and_stays_accepted(workdir):
+    fixture = FIXTURE.with_name("record-2.json")
+    record, rubric = load_record(fixture), Rubric.load(rubric_of())
+    save_record("again.json", record)
+    assert differences(json.loads(fixture.read_text()), json.loads(Path("again.json").read_text())) == []
+    acceptance = standing(record, rubric, acceptance_rules(rubric), record.signature)
+    assert (acceptance.status, acceptance.allowances.gap.value) == ("accepted", 0.08)
+
+
 def test_a_calibration_today_gives_the_fixtures_hashes(reader):
     """If these move, every user's record goes stale, or forgets its revisions, on an upgrade."""
     calibrate(

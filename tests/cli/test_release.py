@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from calibrant import gate
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import heading_of, run_of
@@ -77,12 +78,12 @@ def test_stored_results_of_two_judge_versions_are_warned_of(cli):
 def test_score_gate_and_compare_agree_on_a_judged_run(cli, server):
     cli("init")
     command = "score", "support-reply.yaml", "items.jsonl", "--judge", "openai/j", "--api-base", server.url
-    gate = "--min-pass-rate", 0.8, "--json"
-    passed = cli(*command, "--out", "base.jsonl", *gate)
+    minimum = "--min-pass-rate", 0.8, "--json"
+    passed = cli(*command, "--out", "base.jsonl", *minimum)
     server.answer = lambda call: scored(1 if call.field("context") else 3, "Made up.")
-    failed = cli(*command, "--out", "new.jsonl", "--no-cache", "--junit", "junit.xml", *gate)
+    failed = cli(*command, "--out", "new.jsonl", "--no-cache", "--junit", "junit.xml", *minimum)
     assert (passed.exit_code, failed.exit_code) == (0, 1)
-    assert json.loads(cli("gate", "new.jsonl", *gate).stdout) == json.loads(failed.stdout)
+    assert json.loads(cli("gate", "new.jsonl", *minimum).stdout) == json.loads(failed.stdout)
     assert ElementTree.parse("junit.xml").getroot().get("failures") == "41"
     found = json.loads(cli("compare", "base.jsonl", "new.jsonl", "--json").stdout)
     assert found["regressions"] == ["pass_rate", "overall", "criteria.accuracy"]
@@ -143,3 +144,11 @@ def test_what_the_record_warns_of_is_repeated_wherever_the_acceptance_is(cli, wo
     done = cli("gate", "r.jsonl", "--require-accepted", "--junit", "junit.xml", "--markdown", "summary.md")
     written = [(workdir / name).read_text() for name in ("junit.xml", "summary.md")]
     assert all("Model-labelled." in text for text in (done.stderr, *written))
+
+
+def test_slices_are_shown_with_a_pointer_to_every_slice(cli):
+    make_run([{"quality": 3, "topic": "a"}] * 170 + [{"quality": 1, "topic": "b"}] * 80).save("run.jsonl")
+    done = cli("gate", "run.jsonl", "--min-pass-rate", 0.6, "--by", "topic")
+    assert done.exit_code == 0
+    assert "0.0% [0.0%, 4.5%]" in done.stdout and "add --every-slice" in done.stdout
+    assert gate("run.jsonl", min_pass_rate=0.6, by="topic").decision == "fail"

@@ -1,0 +1,92 @@
+"""The default output: the decision first, one screen, and a next command that runs."""
+
+import shlex
+
+import pytest
+
+from tests.calibration.samples import EVEN, QUALITY, items_of, rubric_of, table
+from tests.lenient import PEOPLE, calibrate_lenient, labels_of, lenient_run
+from tests.runs import ERROR, make_run
+
+NAMES = ("accuracy", "tone", "clarity", "brevity")
+
+
+def next_command(done):
+    last = done.stdout.splitlines()[-1]
+    if not last.startswith("Next: calibrant "):
+        return None
+    return last.removeprefix("Next: calibrant ")
+
+
+def test_a_team_can_follow_the_next_commands(reader, cli, write):
+    write(
+        "team.yaml",
+        rubric_of(*({**QUALITY, "name": name, "question": f"How is its {name}?"} for name in NAMES)),
+    )
+    write("items.jsonl", items_of(EVEN * 6))
+    write(
+        "labels.jsonl", [{"id": row["id"]} | dict.fromkeys(NAMES, row["quality"]) for row in table(EVEN * 6)]
+    )
+    given = f"team.yaml items.jsonl --judge openai/fair --api-base {reader.url}"
+
+    def run(command, first_line):
+        done = cli(*shlex.split(command))
+        assert done.stdout.startswith(first_line)
+        assert len(done.output.splitlines()) <= 20
+        return next_command(done)
+
+    step = run(f"score {given} --out run.jsonl", "sample: 30 items. Pass rate 40.0%")
+    assert step == "label team.yaml items.jsonl --labels labels.csv"
+    step = run(f"calibrate {given} --labels labels.jsonl", "sample: accepted")
+    step = run(step.replace("RATE", "0.9"), "Gate: fail")
+    assert (
+        step == f"score {given} --require-accepted --min-pass-rate 0.9 --out results.jsonl --html report.html"
+    )
+    assert run(step, "Gate: fail") == "report results.jsonl --html report.html"
+    assert run("gate run.jsonl --min-pass-rate 0.2", "Gate: pass") is None
+    step = run("gate run.jsonl --min-pass-rate 0.2 --require-accepted", "Gate: fail")
+    assert run(step.replace("DATA", f"items.jsonl --api-base {reader.url}"), "Gate: pass") is None
+
+
+@pytest.mark.parametrize(
+    ("flags", "step"),
+    [
+        ("--min-pass-rate 0.65", "label RUBRIC DATA --labels run-labels.csv"),
+        ("--min-pass-rate 0.6 --labels some.jsonl", "label RUBRIC DATA --labels some.jsonl --n 200"),
+        ("--min-pass-rate 0.4 --labels some.jsonl", None),
+        ("--min-mean quality=2.41", "calibrate RUBRIC --labels LABELS --scores run.jsonl --align"),
+        ("--min-pass-rate 0.72", "score RUBRIC MORE_DATA --judge judge --min-pass-rate 0.72 --out run.jsonl"),
+        ("--min-pass-rate 0.9", "report run.jsonl --html report.html"),
+    ],
+)
+def test_the_next_command_follows_from_why_the_gate_is_not_met(cli, write, flags, step):
+    calibrate_lenient()
+    lenient_run().save("run.jsonl")
+    write("some.jsonl", labels_of(PEOPLE)[:100])
+    assert next_command(cli("gate", "run.jsonl", *flags.split())) == step
+
+
+def test_errors_are_retried_under_the_same_gate(cli):
+    make_run([3, ERROR] * 20).save("run.jsonl")
+    done = cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--gate", "observed")
+    assert (
+        next_command(done)
+        == "score RUBRIC DATA --judge judge --min-pass-rate 0.8 --gate observed --out run.jsonl"
+    )
+
+
+def test_a_rejection_fits_one_screen(shared_data, cli):
+    folder = shared_data / "summeval"
+    command = "calibrate", "summeval", folder / "items.jsonl", "--labels", folder / "labels.csv"
+    done = cli(*command, "--scores", folder / "scores/gpt-4o.csv")
+    decision, reason, *_ = lines = done.stdout.splitlines()
+    assert (done.exit_code, decision) == (1, "summeval: rejected")
+    assert "under the minimum" in reason
+    assert len(lines) <= 22
+    assert next_command(done).endswith("--align")
+
+
+def test_the_detail_comes_on_request(cli, write):
+    command = "calibrate", write("team.yaml", rubric_of()), "--labels", write("labels.jsonl", table(EVEN * 6))
+    command += "--scores", write("scores.jsonl", table(EVEN * 6))
+    assert ["kendall" in cli(*command, *flags).stdout for flags in ((), ("--verbose",))] == [False, True]

@@ -1,0 +1,62 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from calibrant import Run
+from calibrant._results.run import heading_of, run_of
+from calibrant._results.usage import Usage
+from tests.lenient import labels_of
+from tests.runs import QUALITY, make_run
+
+LEVELS = [1, 2, 3] * 12
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"level": 2', '"level": 9', "has the level `9`"),
+        ('"score": 2.0', '"score": 3.0', "does not give its value"),
+        ('"value": 0.5', '"value": 7', "not from 0 to 1"),
+        ('"score": 2.0', '"score": null', "no score or value"),
+        ('"verdict": "fail"', '"verdict": "pass"', "its scores give fail"),
+        ('"id": "5"', '"id": "4"', "repeats the id"),
+        ('"criteria": {', '"criteria": ', "is not a result"),
+    ],
+)
+def test_a_changed_line_is_named(cli, write, old, new, words):
+    make_run(LEVELS).save("run.jsonl")
+    lines = Path("run.jsonl").read_text().splitlines(keepends=True)
+    lines[4] = lines[4].replace(old, new, 1)
+    Path("run.jsonl").write_text("".join(lines))
+    rubric = write("team.yaml", {"name": "sample", "criteria": [QUALITY]})
+    for command in (
+        ("calibrate", rubric, "--scores", "run.jsonl", "--labels", write("labels.jsonl", labels_of(LEVELS))),
+        ("gate", "run.jsonl", "--min-pass-rate", 0.1),
+        ("compare", "run.jsonl", "run.jsonl"),
+    ):
+        done = cli(*command)
+        assert done.exit_code == 2
+        assert "run.jsonl, line 5" in done.stderr and words in done.stderr
+
+
+def test_shards_add_up_their_usage(workdir):
+    for id, cost in (("a", 0.25), ("b", 0.5)):
+        run = make_run([{"id": id, "quality": 3}])
+        run_of(replace(heading_of(run), usage=Usage(calls=1, cost=cost)), run).save(id)
+    Path("joined.jsonl").write_text(Path("a").read_text() + Path("b").read_text())
+    summary = Run.load("joined.jsonl").to_dict()
+    assert (summary["calls"], summary["cost"], summary["missing"]) == (2, 0.75, 0)
+
+
+def test_results_name_their_rubric_from_their_own_folder(cli, write):
+    write(
+        "team.yaml", {"name": "team", "criteria": [{"name": "long", "metric": "length", "with": {"min": 1}}]}
+    )
+    cli("score", "team.yaml", write("items.jsonl", [{"output": "Yes."}]), "--out", "out/run.jsonl")
+    Run.load("out/run.jsonl").save("copy.jsonl")
+    named = [
+        json.loads(Path(name).read_text())["run"]["rubric_file"] for name in ("out/run.jsonl", "copy.jsonl")
+    ]
+    assert named == ["../team.yaml", "team.yaml"]
