@@ -15,8 +15,8 @@ from calibrant._errors import CalibrantError
 from calibrant._stats.agreement import Pairs, within_group
 from calibrant._stats.design import Floats
 from calibrant._stats.figure import Figure
-from calibrant._stats.resampling import figure_of, interval, resample
-from calibrant._stats.tables import Crosstab, observed, spearman, tidy, varies
+from calibrant._stats.resampling import figure_of, lead
+from calibrant._stats.tables import Crosstab, spearman, tidy, varies
 
 _SOURCES = ("reference", "context", "input")
 _OVERLAPS = ("rouge_1", "rouge_2", "rouge_l", "bleu", "chrf")
@@ -54,8 +54,8 @@ class Baselines:
                 own = -own
                 figure = figure_of(Crosstab(own, mean, design), spearman)
             inside = within_group(own, mean, design).spearman.value if grouped else None
-            lead = _lead(Crosstab(score, mean, design), Crosstab(own, mean, design))
-            yield Baseline(name, against, len(rows), figure, lead, inside, upside_down)
+            ahead = _lead(Crosstab(score, mean, design), Crosstab(own, mean, design))
+            yield Baseline(name, against, len(rows), figure, ahead, inside, upside_down)
 
     def _measure(self, match: Match) -> dict[str, float]:
         key = match.row.rated.id, match.row.step
@@ -97,6 +97,4 @@ def length_bias(matches: Sequence[Match], pairs: Pairs, direction: float) -> Fig
 def _lead(judge: Crosstab, baseline: Crosstab) -> Figure:
     if not varies(judge.rows[0]):
         return Figure.undefined("the judge gave every item the same score")
-    of_judge, of_baseline = resample([(judge, [spearman]), (baseline, [spearman])])
-    value = observed(judge, spearman) - observed(baseline, spearman)
-    return interval(value, of_judge[0] - of_baseline[0], judge.design, (-2.0, 2.0))
+    return lead(judge, baseline, spearman)

@@ -42,6 +42,7 @@ class Scores:
     verdicts: Mapping[str, bool] = field(default_factory=dict)  # where it holds nothing else
     as_scored: Mapping[str, str] = field(default_factory=dict)  # a run's verdicts, with its alignment
     signature: JudgmentPart | None = None  # None for an unknown judge
+    cost_per_item: float | None = None  # in dollars, with an empty cache
 
 
 def scales_of(rubric: Rubric) -> dict[str, Scale | None]:
@@ -88,7 +89,17 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
         items[result.id] = restore_item(result.id, result.item, result.columns, result.group)
         as_scored[result.id] = outcome(rubric, result.criteria).verdict
     groups = {id: item.group for id, item in items.items() if item.group is not None}
-    return Scores(name, judges, judgments, groups, items, as_scored=as_scored, signature=signature)
+    cost = heading_of(run).usage.full_cost
+    return Scores(
+        name,
+        judges,
+        judgments,
+        groups,
+        items,
+        as_scored=as_scored,
+        signature=signature,
+        cost_per_item=cost and cost / (len(run) + heading_of(run).missing),
+    )
 
 
 def panel_signature(sources: Sequence[Scores]) -> JudgmentPart | None:

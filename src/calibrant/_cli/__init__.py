@@ -25,7 +25,8 @@ from calibrant._cli import (
     sample,
     score,
 )
-from calibrant._cli.groups import command
+from calibrant._cli.exits import exit_code_of_app
+from calibrant._cli.groups import Command, command
 from calibrant._cli.process import prepare_process
 from calibrant._version import __version__
 
@@ -50,7 +51,7 @@ for function in (
     data.data,
     list.list_,
 ):
-    app.command(function.__name__.rstrip("_"))(command(function))
+    app.command(function.__name__.rstrip("_"), cls=Command)(command(function))
 
 
 def _print_version(wanted: bool) -> None:
@@ -73,4 +74,4 @@ def _root(
 
 def main() -> None:
     prepare_process()
-    sys.exit(app(prog_name="calibrant"))
+    sys.exit(exit_code_of_app(app))

@@ -37,6 +37,19 @@ def exit_code_of(run: Callable[[], Exit | None]) -> int:
     return Exit.BAD_INPUT
 
 
+def exit_code_of_app(app: Callable[..., int]) -> int:
+    """For what is printed outside a command, such as --help or a usage error."""
+    try:
+        return app(prog_name="calibrant")
+    except OSError:
+        _drop_unwritable_output()
+    except SystemExit as ending:
+        # typer exits 1 where a pipe was closed.
+        if not isinstance(ending.__context__, OSError):
+            raise
+    return Exit.BAD_INPUT
+
+
 def _say(message: str) -> None:
     with suppress(OSError):
         complain(message)

@@ -1,14 +1,28 @@
 """Turning a function into a command: option groups spread into flags."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import Field, fields, is_dataclass
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from calibrant._cli.exits import exit_code_of
 from calibrant._cli.output import Exit
+
+# Where the last of two would win in silence, and could turn a failure into a pass.
+_ONCE = ("--min-pass-rate", "--max-drop", "--labels")
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = Counter(word.partition("=")[0] for word in args)
+        for flag in _ONCE:
+            if given[flag] > 1:
+                ctx.fail(f"{flag} is given twice. Keep one.")
+        return super().parse_args(ctx, args)
 
 
 def command(function: Callable[..., Exit | None]) -> Callable[..., None]:

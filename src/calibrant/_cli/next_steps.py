@@ -39,14 +39,16 @@ class Inputs:
     def estimate(self) -> str:
         return self._on_scores("estimate")
 
-    def sample(self) -> str:
-        return self._on_scores("sample")
+    def sample(self, *flags: str) -> str:
+        return self._on_scores("sample", *flags)
 
-    def _on_scores(self, command: str) -> str:
+    def _on_scores(self, command: str, *flags: str) -> str:
         data = [self.data] if self.data else []
         scores = self.scores[0] if self.scores else "RESULTS"
         labels = self.labels or "labels.csv"
-        return next_line(command, self.rubric, *data, "--scores", scores, "--labels", labels, *self.table)
+        return next_line(
+            command, self.rubric, *data, "--scores", scores, "--labels", labels, *self.table, *flags
+        )
 
     def score(self, *flags: str) -> str:
         record = flag_words("--record", self.record)
@@ -127,7 +129,7 @@ def after_run(
     if gate and (by_labels_alone or gate.accepted_since):
         return None
     if gate.unaccepted == "none" and not (gate.record or inputs.labels):
-        return inputs.label()
+        return inputs.label(*flag_words("--scores", results))
     if gate.unaccepted:
         return _to_calibrate(inputs, results)
     if gate.requirements:
@@ -145,8 +147,13 @@ def _to_read_results(inputs: Inputs, results: Path | None, again: Sequence[str])
 
 def _to_label_run(run: "Run", gate: "Gate", inputs: Inputs, results: Path) -> str:
     """A new file is named after the run, since the calibration's labels are of other outputs."""
+    from calibrant._calibration.sampling.plan import plan_path
+
     if inputs.labels is None:
-        return replace(inputs, labels=results.with_name(f"{results.stem}-labels.csv")).label()
+        labels = results.with_name(f"{results.stem}-labels.csv")
+        return replace(inputs, labels=labels, scores=[results], data=None).sample("--for", "estimate")
+    if plan_path(inputs.labels).exists():
+        return replace(inputs, scores=[results], data=None).sample()
     labelled = max(requirement.labelled for requirement in gate.requirements)
     return inputs.label("--n", str(min(len(run), 2 * labelled)))
 

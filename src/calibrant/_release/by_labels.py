@@ -64,6 +64,7 @@ def _requirement(estimate: Estimate, where: Slice, settings: GateSettings) -> Re
         errors=estimate.undetermined,
         basis="labels",
         labelled=labelled,
+        model_labelled=estimate.model_labelled,
     )
     all_labelled = labelled >= estimate.items
     if figure.value is None or figure.low is None or figure.high is None:
@@ -76,7 +77,9 @@ def _requirement(estimate: Estimate, where: Slice, settings: GateSettings) -> Re
         return held.left_open(
             "the labelled items are no random sample of it: use `calibrant sample`", "labels"
         )
-    deciding = (figure.low, figure.high) if settings.rule == "bound" else (figure.value,)
+    deciding: Sequence[float] = (figure.value,)
+    if settings.rule == "bound":
+        deciding = figure.bounds or (figure.low, figure.high)  # wider, where the labels came in rounds
     decision = decide_on(deciding, settings.pass_rate)
     if decision == "inconclusive" and all_labelled:
         return held.left_open("the interval spans the minimum: score and label more items", "more_items")

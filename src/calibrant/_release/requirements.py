@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from calibrant._acceptance.alignment import can_align
 from calibrant._results.summary import Summary
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
@@ -32,6 +33,7 @@ class Requirement:
     note: str | None = None
     basis: Literal["judge", "labels"] = "judge"
     labelled: int = 0  # items, where the basis is `labels`
+    model_labelled: bool = False
     remedy: Remedy | None = None
 
     def left_open(self, why: str | None, remedy: Remedy | None = None) -> "Requirement":
@@ -82,7 +84,7 @@ def judged_pass_rate(
     if leniency and corrected < minimum - TOLERANCE:
         return held.doubted(
             f"the judge is lenient: in calibration it passed {(leniency.value or 0) * 100:.0f} points more "
-            f"than people, who may pass only {corrected:.0%} here. Add --labels, or calibrate with --align",
+            f"than people, who may pass only {corrected:.0%} here. Add --labels to decide on theirs",
             "labels",
         )
     return held
@@ -115,12 +117,13 @@ def mean_score(
     observed = [sign * (total + scores.errors * end) / scores.applied for end in (worst, best)]
     deciding = [sign * figure.low, sign * figure.high] if rule == "bound" else observed
     held = _decided(held, observed, deciding, sign * minimum)
+    mend = ". Calibrate with --align" if can_align(criterion) else ""
     corrected = max(sign * worst, min(deciding) - _allowance(leniency, rule))
     if leniency and corrected < sign * minimum - TOLERANCE:
         return held.doubted(
             f"the judge is lenient: in calibration it scored {criterion.name} {leniency.value:.2f} better "
-            f"than people, whose mean may be {sign * corrected:.2f} here. Calibrate with --align",
-            "alignment",
+            f"than people, whose mean may be {sign * corrected:.2f} here{mend}",
+            "alignment" if can_align(criterion) else None,
         )
     return held
 

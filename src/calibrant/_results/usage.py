@@ -12,6 +12,7 @@ class Usage:
     output_tokens: int = 0
     cached_input_tokens: int = 0  # of the input tokens, those that the provider had cached
     cost: float | None = 0.0  # dollars; None where the price is unknown
+    saved: float | None = None  # what the cached answers cost when they were made; None where that is unknown
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -21,10 +22,24 @@ class Usage:
             self.output_tokens + other.output_tokens,
             self.cached_input_tokens + other.cached_input_tokens,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
+            None if self._saved is None or other._saved is None else self._saved + other._saved,
         )
 
+    @property
+    def _saved(self) -> float | None:
+        return self.saved if self.cached else 0.0
+
+    @property
+    def full_cost(self) -> float | None:
+        """With an empty cache. Cached answers of unknown cost are taken to be like the others."""
+        if self.cost is None:
+            return None
+        if self._saved is not None:
+            return self.cost + self._saved
+        return self.cost * (1 + self.cached / self.calls) if self.calls else None
+
     def to_dict(self) -> dict[str, Any]:
-        return {
+        usage = {
             "calls": self.calls,
             "cached": self.cached,
             "input_tokens": self.input_tokens,
@@ -32,3 +47,6 @@ class Usage:
             "cached_input_tokens": self.cached_input_tokens,
             "cost": self.cost,
         }
+        if self.cached and self.saved is not None:
+            usage["saved"] = self.saved
+        return usage

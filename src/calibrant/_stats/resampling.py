@@ -98,6 +98,13 @@ def figure_of(table: Crosstab, statistic: Statistic) -> Figure:
     return interval(observed(table, statistic), draws, table.design)
 
 
+def lead(first: Crosstab, second: Crosstab, statistic: Statistic) -> Figure:
+    """A correlation or kappa of one table minus that of another on the same rows, with a paired interval."""
+    [of_first], [of_second] = resample([(first, [statistic]), (second, [statistic])])
+    value = observed(first, statistic) - observed(second, statistic)
+    return interval(value, of_first - of_second, first.design, (-2.0, 2.0))
+
+
 def _spread(table: Crosstab, units: int, columns: Ints) -> Any:
     """What each unit, within each stratum, puts in each cell."""
     design = table.design

@@ -137,7 +137,7 @@ def _open(
         raise CalibrantError(
             f"{records.name} holds a judge's results, not {what} in a table. Give it as --scores."
         )
-    if what != "scores" and _is_export(columns.names):
+    if what != "scores" and _is_export(columns.names, wanted):
         raise CalibrantError(
             f"{records.name} holds the judge's own scores, as --export writes them, "
             "and not labels. Give it as "
@@ -153,15 +153,19 @@ def _open(
     return records, shape
 
 
-def _is_export(names: Collection[str]) -> bool:
+def _is_export(names: Collection[str], wanted: Collection[str]) -> bool:
     """Whether it has the columns that Calibrant writes for a result, even with some of them removed."""
+    of_items = any(name.startswith("item.") for name in names)
     for name in names:
         criterion, _, key = name.rpartition(".")
-        if key == "level" and f"{criterion}.status" in names:
+        if key in ("level", "status") and (criterion in names or f"{criterion}.error" in names or of_items):
             return True
-        if key in ("level", "status") and {"verdict", "overall"} <= set(names):
+        if key in ("reason", "error") and criterion in names and of_items:
             return True
-    return False
+    if "overall" in wanted or not {"verdict", "overall"} <= set(names):
+        return False
+    # People may give these two as well, but beside columns of their own, such as a name or a note.
+    return all(name in ("id", "overall", *wanted) or "." in name for name in names)
 
 
 def _no_id_column(columns: Columns) -> CalibrantError:

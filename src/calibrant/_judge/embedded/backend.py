@@ -49,7 +49,7 @@ class EmbeddedBackend(Backend):
         )
 
     def usage(self) -> Usage:
-        return Usage(self._reader.calls, self._reader.cached, input_tokens=self._reader.tokens)
+        return Usage(self._reader.calls, self._reader.cached, input_tokens=self._reader.tokens, saved=0.0)
 
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
         prompts = []

@@ -127,6 +127,7 @@ class HostedBackend(Backend):
             output_tokens=bill.output_tokens,
             cached_input_tokens=bill.cached_input_tokens,
             cost=bill.cost,
+            saved=bill.saved,
         )
 
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:

@@ -133,7 +133,7 @@ class ChatModel:
         self.negotiation.drop(reply.dropped, "as it did not for the replies in the cache")
         self._breaker.answered(live=False)
         self._note(reply)
-        self.bill.cached += 1
+        self.bill.add_cached(reply)
         return reply
 
     def _note(self, reply: Reply) -> None:
@@ -198,11 +198,14 @@ class ChatModel:
                     spent = most if outcome.kind == "timeout" else 0.0  # it may still be billed
                     self._faulted(outcome, arguments)
                     return outcome
-                replies = tuple(replace(reply, limit=limit, dropped=dropped) for reply in outcome.replies)
+                cost = self._answered(outcome)
+                share = cost and cost / max(1, len(outcome.replies))
+                replies = tuple(
+                    replace(reply, limit=limit, dropped=dropped, cost=share) for reply in outcome.replies
+                )
                 for key, reply in zip(keys.values(), replies, strict=False):
                     services.cache.put(key, reply.stored())
                     self._note(reply)
-                cost = self._answered(outcome)
                 spent = most if cost is None else cost
                 return replace(outcome, replies=replies)
         finally:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from calibrant._models.hosted.replies import Response
+from calibrant._models.hosted.replies import Reply, Response
 from calibrant._rubric.blocks import Price
 
 _WRAPPING_TOKENS = 64  # roles, separators and the like
@@ -20,6 +20,14 @@ class Bill:
     output_tokens: int = 0
     cached_input_tokens: int = 0
     cost: float | None = 0.0
+    saved: float | None = 0.0  # what the cached replies cost when they were made
+
+    def add_cached(self, reply: Reply) -> None:
+        self.cached += 1
+        if self.saved is None or reply.cost is None:
+            self.saved = None
+        else:
+            self.saved += reply.cost
 
     def add(self, response: Response, cost: float | None) -> None:
         self.calls += 1

@@ -15,6 +15,7 @@ class Reply:
     version: str | None = None  # the model that the provider says answered
     limit: int | None = None  # on output tokens
     dropped: tuple[str, ...] = ()  # parameters that were asked for and not sent
+    cost: float | None = None  # its share of the call's, in dollars
 
     def stored(self) -> dict[str, Any]:
         return {
@@ -24,6 +25,7 @@ class Reply:
             "version": self.version,
             "limit": self.limit,
             "dropped": self.dropped,
+            "cost": self.cost,
         }
 
     @classmethod
@@ -38,6 +40,7 @@ class Reply:
             version=stored["version"],
             limit=stored["limit"],
             dropped=tuple(stored["dropped"]),
+            cost=stored.get("cost"),
         )
 
 

@@ -27,7 +27,9 @@ def requirement_name(requirement: Requirement) -> str:
     """`pass rate at least 90%`, or `topic=billing: accuracy at least 2.5`."""
     where = "{}={}: ".format(*requirement.slice) if requirement.slice else ""
     if requirement.criterion is None:
-        whose = "people's " if requirement.basis == "labels" else ""
+        whose = ""
+        if requirement.basis == "labels":
+            whose = "model-labelled " if requirement.model_labelled else "people's "
         return f"{where}{whose}pass rate at least {requirement.minimum * 100:g}%"
     side = "most" if requirement.lower_is_better else "least"
     return f"{where}{requirement.criterion} at {side} {requirement.minimum:g}"

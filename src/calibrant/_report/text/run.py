@@ -46,8 +46,13 @@ def run_parts(run: Run, by: Sequence[str] = (), *, verbose: bool = False) -> Ite
         yield f"Judged by {names}: {usage_line(heading.usage)}"
     aligned = bool(heading.signature.verdict.alignment)
     yield acceptance_line(heading.acceptance, judged=bool(judges), aligned=aligned)
-    for warning in heading.acceptance.warnings:
-        yield plain(warning, "yellow")
+    warnings = heading.acceptance.warnings
+    if warnings and verbose:
+        yield from (plain(warning, "yellow") for warning in warnings)
+    elif warnings:
+        # All of them are on stderr, and a log of stdout alone must not look free of doubt.
+        more = f" And {len(warnings) - 1} more." if len(warnings) > 1 else ""
+        yield plain(excerpt(warnings[0], 100) + more, "yellow")
 
 
 def pass_rate_line(run: Run, whole: Summary) -> Text:
