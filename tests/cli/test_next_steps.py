@@ -36,7 +36,7 @@ def test_a_team_can_follow_the_next_commands(reader, cli, write):
         return next_command(done)
 
     step = run(f"score {given} --out run.jsonl", "sample: 30 items. Pass rate 40.0%")
-    assert step == "label team.yaml items.jsonl --labels labels.csv"
+    assert step == "label team.yaml items.jsonl --labels labels.csv --scores run.jsonl"
     step = run(f"calibrate {given} --labels labels.jsonl", "sample: accepted")
     step = run(step.replace("RATE", "0.9"), "Gate: fail")
     assert (
@@ -51,7 +51,7 @@ def test_a_team_can_follow_the_next_commands(reader, cli, write):
 @pytest.mark.parametrize(
     ("flags", "step"),
     [
-        ("--min-pass-rate 0.65", "label RUBRIC DATA --labels run-labels.csv"),
+        ("--min-pass-rate 0.65", "sample RUBRIC --scores run.jsonl --labels run-labels.csv --for estimate"),
         ("--min-pass-rate 0.6 --labels some.jsonl", "label RUBRIC DATA --labels some.jsonl --n 200"),
         ("--min-pass-rate 0.4 --labels some.jsonl", None),
         ("--min-mean quality=2.41", "calibrate RUBRIC --labels LABELS --scores run.jsonl --align"),

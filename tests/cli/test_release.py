@@ -152,3 +152,9 @@ def test_slices_are_shown_with_a_pointer_to_every_slice(cli):
     assert done.exit_code == 0
     assert "0.0% [0.0%, 4.5%]" in done.stdout and "add --every-slice" in done.stdout
     assert gate("run.jsonl", min_pass_rate=0.6, by="topic").decision == "fail"
+
+
+@pytest.mark.parametrize("flag", ["--min-pass-rate", "--labels"])
+def test_a_flag_that_decides_is_not_taken_twice(cli, flag):
+    done = cli("gate", "results.jsonl", flag, "0.9", f"{flag}=0.1")
+    assert (done.exit_code, f"{flag} is given twice" in done.stderr) == (2, True)

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack, overload
 
 from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._calibration.candidates import Candidates, Tested, compare_judges
 from calibrant._calibration.copies import has_text
 from calibrant._calibration.joining import join_labels, with_judgments
 from calibrant._calibration.labelled import Draw
@@ -39,8 +41,49 @@ from calibrant._results.signature import Signature, verdict_part
 from calibrant._rubric.schema import Rubric, RubricSource, origin
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges, check_execution
+from calibrant._stats.figure import Tails
 
 
+class _Settings(Execution, total=False):
+    """The other keywords of `calibrate`, for its overloads."""
+
+    labels: Source | None
+    data: Source | None
+    judge: JudgeSource
+    split: str | None
+    align: bool
+    baselines: bool
+    epsilon: float
+    record: StrPath | bool | None
+    map: Mapping[str, str] | None
+    sheet: str | None
+    allow_extra_labels: bool
+
+
+@overload
+def calibrate(
+    rubric: RubricSource,
+    scores: ScoreSources | None = None,
+    *,
+    each_judge: Literal[False] = False,
+    **settings: Unpack[_Settings],
+) -> Calibration: ...
+@overload
+def calibrate(
+    rubric: RubricSource,
+    scores: ScoreSources | None = None,
+    *,
+    each_judge: Literal[True],
+    **settings: Unpack[_Settings],
+) -> Candidates: ...
+@overload
+def calibrate(
+    rubric: RubricSource,
+    scores: ScoreSources | None = None,
+    *,
+    each_judge: bool,
+    **settings: Unpack[_Settings],
+) -> Calibration | Candidates: ...
 def calibrate(
     rubric: RubricSource,
     scores: ScoreSources | None = None,
@@ -56,8 +99,9 @@ def calibrate(
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
     allow_extra_labels: bool = False,
+    each_judge: bool = False,
     **options: Unpack[Execution],
-) -> Calibration:
+) -> Calibration | Candidates:
     """Measure how well a judge agrees with the labels, and decide whether to accept the rubric with it.
 
     Args:
@@ -75,10 +119,50 @@ def calibrate(
         map: Field or criterion -> the column that holds it.
         sheet: The worksheet to read.
         allow_extra_labels: Leave out labelled ids that the items and scores lack. Else they are unscored.
+        each_judge: Set the listed judges or scores side by side, and not as a panel. It writes no record.
     """
     check_execution(options)
     rubric = Rubric.load(rubric)
     _check_usage(scores, labels, data, judge, split, epsilon)
+    test = partial(
+        _test,
+        rubric,
+        labels=labels,
+        data=data,
+        split=split,
+        align=align,
+        baselines=baselines,
+        epsilon=epsilon,
+        record=False if each_judge else record,
+        map=map,
+        sheet=sheet,
+        allow_extra_labels=allow_extra_labels,
+        options=options,
+    )
+    if each_judge:
+        return compare_judges(test, [] if scores is None else each_source(scores), as_judges(judge))
+    return test(scores, judge, 1).calibration
+
+
+def _test(
+    rubric: Rubric,
+    scores: ScoreSources | None,
+    judge: JudgeSource,
+    among: int,
+    *,
+    labels: Source | None,
+    data: Source | None,
+    split: str | None,
+    align: bool,
+    baselines: bool,
+    epsilon: float,
+    record: StrPath | bool | None,
+    map: Mapping[str, str] | None,
+    sheet: str | None,
+    allow_extra_labels: bool,
+    options: Execution,
+) -> Tested:
+    """Calibrate one judge or panel. The `among` that are tried share the chance of a wrong acceptance."""
     recorded = [] if scores is None else each_source(scores)
     check_files_differ(data if labels is None else labels, recorded)
     path = earlier = None
@@ -102,6 +186,8 @@ def calibrate(
     else:
         left_out = [rated.id for rated in every if rated.absent and allow_extra_labels]
         draw = Draw([rated for rated in every if rated.labelled and not (rated.absent and left_out)])
+    tails = Tails(draw.sampling.tails.accept / among, draw.sampling.tails.reject)
+    draw = replace(draw, sampling=replace(draw.sampling, tails=tails))
     absent = [rated.id for rated in draw.items if rated.absent]
     if absent:
         notes.append(_absent_note(absent, planned=plan is not None))
@@ -148,7 +234,7 @@ def calibrate(
     found = replace(found, warnings=(*notes, *found.warnings))
     for message in found.warnings:
         warn(message)
-    return found
+    return Tested(found, draw, sample, sources[0].cost_per_item)
 
 
 def _absent_note(absent: Sequence[str], *, planned: bool) -> str:

@@ -1,11 +1,12 @@
 """`calibrant calibrate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from calibrant._cli.next_steps import Inputs, after_calibration
+from calibrant._cli.next_steps import Inputs, after_calibration, flags_of
 from calibrant._cli.options import (
     HtmlOption,
     JsonFlag,
@@ -18,6 +19,7 @@ from calibrant._cli.options import (
     VerboseFlag,
 )
 from calibrant._cli.output import Exit, print_json, progress_bar, wrote
+from calibrant._errors import CalibrantError
 
 _EXITS = {"accepted": Exit.DONE, "rejected": Exit.GATE_FAILED, "inconclusive": Exit.NO_DECISION}
 
@@ -41,6 +43,9 @@ def calibrate(
     baselines: Annotated[
         bool, Option("--baselines", help="Set ROUGE, BLEU, chrF and length beside the judge.")
     ] = False,
+    each_judge: Annotated[
+        bool, Option("--each-judge", help="Compare the repeated --judge or --scores, and write no record.")
+    ] = False,
     epsilon: Annotated[float, Option(help="The judge's handicap in the alternative annotator test.")] = 0.2,
     allow_extra_labels: Annotated[
         bool, Option("--allow-extra-labels", help="Leave out labelled ids that the items and scores lack.")
@@ -58,10 +63,14 @@ def calibrate(
     Exits 0 when the rubric is accepted, 1 when it is rejected and 3 when the labels do not settle it.
     """
     from calibrant._calibration.calibrate import calibrate as run_calibration
+    from calibrant._calibration.result import Calibration
     from calibrant._files import check_destination
     from calibrant._report.text.calibration import calibration_text
+    from calibrant._report.text.candidates import candidates_text
     from calibrant._report.text.terminal import show
 
+    if html and each_judge:
+        raise CalibrantError("--html reports on one judge. Leave it out until you have chosen one.")
     if html:
         from calibrant._report.html.report import report, require_report
 
@@ -79,17 +88,24 @@ def calibrate(
             baselines=baselines,
             epsilon=epsilon,
             allow_extra_labels=allow_extra_labels,
+            each_judge=each_judge,
             record=record,
             progress=progress,
             **table.arguments(),
             **running.arguments(),
         )
-    if html:
+    if html and isinstance(found, Calibration):
         report(found, html=html)
+    inputs = Inputs(rubric, data, labels, scores or (), record, judging.words(), table.words())
     if as_json:
         print_json(found.to_dict())
+    elif not isinstance(found, Calibration):
+        chosen = found.choice or found.strongest
+        alone = replace(inputs, judge=replace(judging, judge=[chosen.source]).words())
+        if scores:
+            alone = replace(inputs, scores=[Path(chosen.source)])
+        show([*candidates_text(found), alone.calibrate(*flags_of(chosen.calibration, allow_extra_labels))])
     else:
-        inputs = Inputs(rubric, data, labels, scores or (), record, judging.words(), table.words())
         show(calibration_text(found, verbose=verbose))
         show([*wrote(html), after_calibration(found, inputs, extra_labels=allow_extra_labels)])
     return _EXITS[found.decision]

@@ -59,6 +59,15 @@ class Inputs:
         return next_line("label", self.rubric, self.data or "DATA", "--labels", labels, *self.table, *flags)
 
 
+def flags_of(found: "Calibration", extra_labels: bool) -> list[str]:
+    """Those that calibrate in the same way again."""
+    return [
+        *flag_words("--allow-extra-labels", extra_labels),
+        *flag_words("--align", found.alignment is not None),
+        *flag_words("--split", found.split),
+    ]
+
+
 def after_calibration(found: "Calibration", inputs: Inputs, *, extra_labels: bool) -> str:
     from calibrant._calibration.advice import too_close
 
