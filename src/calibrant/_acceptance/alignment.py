@@ -1,14 +1,22 @@
-"""The mapping from a judge's scale to the raters', as the record keeps it."""
+"""The mapping from a judge's scale to the raters', and any fitted heads, as the record keeps them."""
 
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from calibrant._digest import digest
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE, Level, Scale
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from calibrant._stats.design import Floats, Mask
+
+REACH = 4.0  # standard deviations, beyond which an input moves a head no further
 
 
 def can_align(criterion: Criterion) -> bool:
@@ -50,8 +58,84 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Head:
+    """A linear prediction of the label's rank, from a hidden state or else from features, and its curve.
+
+    With features, the first input is the judges' weighted mean value, and `features` names the others.
+    """
+
+    layer: str | None
+    features: tuple[str, ...]
+    centre: tuple[float, ...]  # of each input, among the labelled rows
+    spread: tuple[float, ...]
+    weights: tuple[float, ...]  # of the standardised inputs
+    offset: float
+    curve: Curve  # from the prediction
+    limit: float | None = None  # the distance beyond which inputs are unlike those that it was fitted on
+    # A hash of each labelled text -> its prediction with its group left out. Only for hidden states.
+    held_out: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        inputs = len(self.centre) if self.layer else len(self.features) + 1
+        if not len(self.centre) == len(self.spread) == len(self.weights) == inputs or min(self.spread) <= 0:
+            raise ValueError("a head needs a centre, a positive spread and a weight for each input")
+
+    def read(self, inputs: "ArrayLike") -> tuple[float, bool]:
+        """The prediction, and whether the inputs are unlike those that it was fitted on."""
+        prediction, unlike = self.read_rows(inputs)
+        return float(prediction), bool(unlike)
+
+    def read_rows(self, inputs: "ArrayLike") -> tuple["Floats", "Mask"]:
+        import numpy as np
+
+        centre, spread, weights = self._arrays
+        standard = standardised(np.asarray(inputs), centre, spread)
+        limit = np.inf if self.limit is None else self.limit
+        return self.offset + standard.clip(-REACH, REACH) @ weights, distance(standard) > limit
+
+    @cached_property
+    def _arrays(self) -> "Floats":
+        import numpy as np
+
+        return np.array([self.centre, self.spread, self.weights])
+
+    def numbers(self) -> dict[str, Any]:
+        """As the file beside the record stores it."""
+        return {
+            "layer": self.layer,
+            "features": list(self.features),
+            "centre": list(self.centre),
+            "spread": list(self.spread),
+            "weights": list(self.weights),
+            "offset": self.offset,
+            "curve": self.curve.to_dict(),
+            "limit": self.limit,
+            "held_out": dict(self.held_out),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"layer": self.layer, "features": list(self.features), "hash": digest(self.numbers())}
+
+
+def standardised(inputs: "Floats", centre: "Floats", spread: "Floats") -> "Floats":
+    """An input that is missing, such as another criterion's n/a, is NaN and counts as typical."""
+    import numpy as np
+
+    return np.where(np.isnan(inputs), 0.0, (inputs - centre) / spread)
+
+
+def distance(standard: "Floats") -> "Floats":
+    """Of each row: the mean square, which is Mahalanobis's distance with a diagonal covariance."""
+    squares: Floats = (standard**2).mean(axis=-1)
+    return squares
+
+
+@dataclass(frozen=True)
 class Alignment:
+    """A criterion has a curve, a head or neither."""
+
     criteria: Mapping[str, Curve]
+    heads: Mapping[str, Head] = field(default_factory=dict)
 
     @property
     def hash(self) -> str:
@@ -59,4 +143,7 @@ class Alignment:
 
     def to_dict(self) -> dict[str, Any]:
         """As the record stores it, and as its hash is taken."""
-        return {"criteria": {name: curve.to_dict() for name, curve in self.criteria.items()}}
+        stored = {"criteria": {name: curve.to_dict() for name, curve in self.criteria.items()}}
+        if self.heads:
+            stored["heads"] = {name: head.to_dict() for name, head in self.heads.items()}
+        return stored

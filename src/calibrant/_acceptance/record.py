@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from calibrant._acceptance.alignment import Alignment
+from calibrant._acceptance.alignment import Alignment, Head
 from calibrant._acceptance.minimums import AcceptanceRule, Decision
 from calibrant._results.signature import Signature
 
@@ -54,6 +54,10 @@ class Record:
     tried: tuple[str, ...] = ()  # a hash for each
     alignment: Alignment | None = None
     figures: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def heads(self) -> Mapping[str, Head]:
+        return self.alignment.heads if self.alignment else {}
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -25,6 +26,11 @@ def find_record(rubric: Rubric, beside: Path | None) -> Path:
     return find_in_project(Path("calibration", f"{rubric.name}.json"), beside)
 
 
+def heads_path(record: StrPath) -> Path:
+    """The heads' thousands of numbers are kept beside the record, so that it stays readable."""
+    return Path(record).with_suffix(".heads.json")
+
+
 def load_record(path: StrPath) -> Record | None:
     """None where there is no such file."""
     mend = "Restore it, or delete it and run `calibrant calibrate` again."
@@ -37,6 +43,8 @@ def load_record(path: StrPath) -> Record | None:
     except (ValueError, RecursionError) as error:
         raise CalibrantError(f"{path} is not an acceptance record: {error}. {mend}") from None
     check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, path)
+    if isinstance(stored.get("alignment"), dict) and "heads" in stored["alignment"]:
+        stored["alignment"]["heads"] = _stored_heads(path)
     try:
         record = TypeAdapter(Record).validate_python(stored)
     except ValidationError as invalid:
@@ -51,6 +59,20 @@ def load_record(path: StrPath) -> Record | None:
     return record
 
 
+def _stored_heads(record: StrPath) -> Any:
+    path = heads_path(record)
+    mend = f"Restore it, or delete {record} and run `calibrant calibrate --fit` again."
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise CalibrantError(f"Cannot read {path}, the record's heads: {error.strerror}. {mend}") from error
+    except (ValueError, RecursionError) as error:
+        raise CalibrantError(f"{path} does not hold the record's heads: {error}. {mend}") from None
+
+
 def save_record(path: StrPath, record: Record) -> None:
     """It holds no time of day, so that the same calibration writes the same bytes."""
+    lines = [f"  {json.dumps(name)}: {json.dumps(head.numbers())}" for name, head in record.heads.items()]
+    if lines:
+        write_text(heads_path(path), "{\n" + ",\n".join(lines) + "\n}\n")
     write_text(path, json.dumps(record.to_dict(), indent=2, ensure_ascii=False) + "\n")

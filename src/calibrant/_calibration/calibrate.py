@@ -14,6 +14,7 @@ from calibrant._calibration.joining import join_labels, with_judgments
 from calibrant._calibration.labelled import Draw
 from calibrant._calibration.own_scores import check_files_differ, check_values_differ
 from calibrant._calibration.rated import SPLITS, Rated, half, is_example
+from calibrant._calibration.raw_judgments import raw_judgments
 from calibrant._calibration.recording import keep, unknown_judges
 from calibrant._calibration.result import Calibration
 from calibrant._calibration.sampling.plan import find_plan
@@ -25,7 +26,6 @@ from calibrant._calibration.scores import (
     panel_signature,
     read_scores,
     scales_of,
-    scores_of_run,
 )
 from calibrant._calibration.study import study
 from calibrant._data.items import read_items
@@ -36,10 +36,8 @@ from calibrant._files import StrPath, check_destination
 from calibrant._notices import warn
 from calibrant._project import found_from_anywhere
 from calibrant._results.file import is_results_file
-from calibrant._results.run import heading_of
 from calibrant._results.signature import Signature, verdict_part
 from calibrant._rubric.schema import Rubric, RubricSource, origin
-from calibrant._runtime.loop import wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges, check_execution
 from calibrant._stats.figure import Tails
 
@@ -52,6 +50,7 @@ class _Settings(Execution, total=False):
     judge: JudgeSource
     split: str | None
     align: bool
+    fit: bool
     baselines: bool
     epsilon: float
     record: StrPath | bool | None
@@ -93,6 +92,7 @@ def calibrate(
     judge: JudgeSource = None,
     split: str | None = None,
     align: bool = False,
+    fit: bool = False,
     baselines: bool = False,
     epsilon: float = 0.2,
     record: StrPath | bool | None = True,
@@ -113,6 +113,8 @@ def calibrate(
         judge: The judge to call, or a list for a panel. The default is the rubric's own.
         split: `dev` to revise on one half, with no record; `test` to decide on the other.
         align: Learn a mapping from the judge's scale to the raters', and a panel's weights.
+        fit: Learn a head for each criterion, on hidden states or on scores and text features. Where a head
+            does not help, it aligns.
         baselines: Set ROUGE, BLEU, chrF and length beside the judge.
         epsilon: The handicap that the alternative annotator test grants the judge.
         record: Where to write the record: a path, False for none, or True for the rubric's own.
@@ -131,6 +133,7 @@ def calibrate(
         data=data,
         split=split,
         align=align,
+        fit=fit,
         baselines=baselines,
         epsilon=epsilon,
         record=False if each_judge else record,
@@ -154,6 +157,7 @@ def _test(
     data: Source | None,
     split: str | None,
     align: bool,
+    fit: bool,
     baselines: bool,
     epsilon: float,
     record: StrPath | bool | None,
@@ -194,13 +198,7 @@ def _test(
     sample, examples = _usable(rubric, draw.items, split, notes)
     if baselines and not any(has_text(rated.item) for rated in sample):
         raise CalibrantError("--baselines needs the items' texts. Give the items file as DATA.")
-    usage = None
-    if scores is None:
-        from calibrant._scoring.judging import judge_items
-
-        to_judge = [rated.item for rated in sample if rated.item]
-        run = wait_for(judge_items(rubric, to_judge, as_judges(judge), options))
-        sources, usage = [scores_of_run(run, rubric, "the run")], heading_of(run).usage
+    sources, states, usage = raw_judgments(rubric, sample, sources, as_judges(judge), options, fit=fit)
     sample = with_judgments(rubric, sample, sources)
     check_values_differ(rubric, sample, given.name)
 
@@ -212,6 +210,8 @@ def _test(
         examples=examples,
         split=split,
         align=align,
+        fit=fit,
+        states=states,
         baselines=baselines,
         epsilon=epsilon,
         progress=options.get("progress"),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,12 +16,15 @@ from calibrant._calibration.disagreements import worst_scores
 from calibrant._calibration.labelled import Draw, DrawDesign
 from calibrant._calibration.matching import LabelledRow, by_class, matches_of, pairs_of, rows_of
 from calibrant._calibration.rated import Rated
-from calibrant._calibration.result import CriterionCalibration
+from calibrant._calibration.result import CriterionCalibration, Fit
 from calibrant._errors import excerpt
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion
 from calibrant._stats.agreement import Pairs, agreement, confusion, why_uncorrelated, within_group
 from calibrant._stats.design import effective_units
+
+_OF_RANKS = ("spearman", "kendall")
+_UNFITTED = ("spearman", "weighted_kappa")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Study:
     epsilon: float = 0.2
     baselines: Baselines | None = None
     split: str | None = None
+    fits: Mapping[str, Fit] = field(default_factory=dict)  # by criterion, under `--fit`
+    # By fitted criterion: each item's out-of-fold judgment, on a scale of ranks that all folds share.
+    rankings: Mapping[str, Sequence[Judgment]] = field(default_factory=dict)
 
     @property
     def show_rows(self) -> bool:
@@ -69,17 +75,24 @@ def calibrate_criterion(
     judgments = [item[criterion.name] for item in study.judgments]
     rows = list(rows_of(criterion, study.sample, judgments))
     matches = matches_of(criterion, rows)
-    pairs = raw = ranked = pairs_of(criterion, matches, drawn)
-    figures, unaligned = agreement(pairs), None
+    fit = study.fits.get(criterion.name)
+    pairs = raw = ranked = _widened(pairs_of(criterion, matches, drawn), fit)
+    figures, unaligned, unfitted = agreement(pairs), None, {}
     if study.unaligned is not None and can_align(criterion):
         raw_rows = rows_of(criterion, study.sample, [item[criterion.name] for item in study.unaligned])
         raw = pairs_of(criterion, matches_of(criterion, raw_rows), drawn)
         before = agreement(raw)
         unaligned = {name: figure.value for name, figure in before.items()}
-        if not study.panel:
+        if fit:
+            unfitted = {name: before[name] for name in _UNFITTED}
+        if criterion.name in study.rankings:
+            ranked_rows = rows_of(criterion, study.sample, study.rankings[criterion.name])
+            raw = ranked = _widened(pairs_of(criterion, matches_of(criterion, ranked_rows), drawn), fit)
+            figures |= agreement(ranked, _OF_RANKS)
+        elif not study.panel:
             # A monotone mapping changes no order, but ten slightly different ones, pooled, would.
             ranked = raw
-            figures |= {name: before[name] for name in ("spearman", "kendall")}
+            figures |= {name: before[name] for name in _OF_RANKS}
 
     unscored = [row for row in rows if row.said and not (row.said.valued and row.judgment.status == "ok")]
     evidence = study.evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored])
@@ -99,6 +112,8 @@ def calibrate_criterion(
         alt_test=alt_test(criterion, matches, pairs.design, study.epsilon),
         length_bias=length_bias(matches, pairs, direction),
         unaligned=unaligned,
+        fit=fit,
+        unfitted=unfitted,
         disagreements=worst_scores(criterion, matches) if study.show_rows else (),
     )
     if criterion.class_set:
@@ -118,6 +133,12 @@ def calibrate_criterion(
         return calibration, None
     ruling = rule(figures, gate, evidence)
     return _decided(calibration, criterion, gate, ruling, evidence, unscored), (ruling, evidence)
+
+
+def _widened(pairs: Pairs, fit: Fit | None) -> Pairs:
+    if fit is None:
+        return pairs
+    return replace(pairs, design=replace(pairs.design, widening=fit.widening))
 
 
 def _decided(

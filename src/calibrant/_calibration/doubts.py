@@ -30,6 +30,7 @@ def doubts(
         yield from _of_criterion(name, calibration)
     if alignment:
         yield from _lost_floors(rubric, alignment)
+        yield from _unseen_floors(rubric, criteria)
     yield from _skewed(verdict, alignable=alignment is None and any(map(can_align, rubric.criteria)))
 
 
@@ -88,6 +89,19 @@ def _lost_floors(rubric: Rubric, alignment: Alignment) -> Iterator[str]:
             yield (
                 f"{criterion.name}: once aligned, even the judge's worst score meets the floor, so the floor "
                 "fails no item. Label more bad items, or sharpen the lowest anchors."
+            )
+
+
+def _unseen_floors(rubric: Rubric, criteria: Mapping[str, CriterionCalibration]) -> Iterator[str]:
+    for criterion in rubric.criteria:
+        fit, scale = criteria[criterion.name].fit, criterion.scale
+        if fit is None or fit.lowest is None:
+            continue
+        worst, lowest = (scale.worst, scale.levels[int(fit.lowest)]) if scale else (0.0, fit.lowest)
+        if under_floor(criterion, worst) and not under_floor(criterion, lowest):
+            yield (
+                f"{criterion.name}: no labelled item is under the floor, so the head has never seen one "
+                "that is, and may pass them all. Label more bad items."
             )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from calibrant._acceptance.minimums import allowed_gap
 from calibrant._acceptance.record import Record
-from calibrant._acceptance.record_file import save_record
+from calibrant._acceptance.record_file import heads_path, save_record
 from calibrant._calibration import revisions
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration
@@ -83,6 +83,8 @@ def keep(
         figures=figures,
     )
     save_record(path, record)
+    if earlier and earlier.heads and not record.heads:
+        heads_path(path).unlink(missing_ok=True)
     return replace(found, record=path)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from calibrant._acceptance.alignment import Alignment
 from calibrant._acceptance.minimums import Decision
@@ -121,9 +121,39 @@ class VerdictCalibration(Gated):
         }
 
 
+@dataclass(frozen=True)
+class Fit:
+    """What `--fit` made of one criterion."""
+
+    method: Literal["head", "aligned", "none"]
+    layer: str | None = None  # where the head reads a hidden state
+    why: str | None = None  # there is no head
+    folds: int = 0
+    folds_with_head: int = 0  # each fold chooses for itself
+    widening: float = 1.0  # of the intervals, since folds learn from one another's labels
+    lowest: float | None = None  # the worst label that a head saw: its position on the scale, or its share
+
+    @property
+    def words(self) -> str:
+        if self.method == "head":
+            return f"head on the {self.layer} layer" if self.layer else "head on features"
+        outcome = "fell back to --align" if self.method == "aligned" else "left as it is"
+        return f"{outcome}: {self.why}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "method": self.method,
+            "layer": self.layer,
+            "why": self.why,
+            "folds": self.folds,
+            "folds_with_head": self.folds_with_head,
+            "widening": self.widening,
+        }
+
+
 @dataclass(frozen=True, kw_only=True)
 class CriterionCalibration(Gated):
-    """Its figures are those of `STATISTICS`; out of fold where the judge was aligned."""
+    """Its figures are those of `STATISTICS`; out of fold where the judge was aligned or fitted."""
 
     scored_not_applicable: int = 0  # the raters said n/a, and the judge gave a score
     coverage: float | None = None  # the share of the items that the judge did not skip or call n/a
@@ -133,6 +163,8 @@ class CriterionCalibration(Gated):
     alt_test: AltTest | None = None
     length_bias: Figure | None = None  # Spearman of output length with the judge's error; see the docs
     unaligned: Mapping[str, float | None] | None = None  # the figures before alignment
+    fit: Fit | None = None  # under `--fit`
+    unfitted: Mapping[str, Figure] = field(default_factory=dict)  # likewise: the raw judge's main figures
     baselines: tuple[Baseline, ...] = ()
     classes: Mapping[str, ClassAgreement] = field(default_factory=dict)  # empty for the other kinds
 
@@ -151,6 +183,9 @@ class CriterionCalibration(Gated):
         }
         if self.classes:
             figures["classes"] = {name: own.to_dict() for name, own in self.classes.items()}
+        if self.fit:
+            figures["fit"] = self.fit.to_dict()
+            figures["unfitted"] = {name: figure.to_dict() for name, figure in self.unfitted.items()}
         return figures
 
 
@@ -208,6 +243,11 @@ class Calibration:
         if any(part.decision for part in self.parts.values()):
             return []
         return list(self.advice)
+
+    @property
+    def fitted(self) -> bool:
+        """Whether `--fit` was tried, even if every criterion fell back."""
+        return any(part.fit for part in self.criteria.values())
 
     @property
     def model_labelled(self) -> bool:

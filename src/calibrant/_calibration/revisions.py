@@ -47,7 +47,8 @@ class TriedRevision:
 def trial_of(found: Calibration, signature: Signature, sample: Sequence[Rated]) -> TriedRevision:
     judges = tuple(replace(judge, endpoint=None) for judge in signature.judgment.judges)
     # An alignment that is learnt again from more labels is no new idea of the user's.
-    verdict = replace(signature.verdict, alignment=signature.verdict.alignment and "aligned")
+    learnt = "fitted" if found.fitted else "aligned"
+    verdict = replace(signature.verdict, alignment=signature.verdict.alignment and learnt)
     signature = Signature(replace(signature.judgment, judges=judges), verdict)
     figures = {}
     for name, part in found.parts.items():

@@ -16,7 +16,7 @@ from calibrant._errors import CalibrantError, listed
 from calibrant._judge.registry import backend_for
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment
-from calibrant._results.run import Run, as_run, heading_of
+from calibrant._results.run import Run, as_run, heading_of, lacks_raw_scores
 from calibrant._results.signature import JudgmentPart, criteria_changes, criteria_hashes
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Criterion, Rubric
@@ -43,6 +43,7 @@ class Scores:
     as_scored: Mapping[str, str] = field(default_factory=dict)  # a run's verdicts, with its alignment
     signature: JudgmentPart | None = None  # None for an unknown judge
     cost_per_item: float | None = None  # in dollars, with an empty cache
+    lacks_raw_scores: bool = False  # heads on hidden states gave some of the judgments
 
 
 def scales_of(rubric: Rubric) -> dict[str, Scale | None]:
@@ -99,6 +100,7 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
         as_scored=as_scored,
         signature=signature,
         cost_per_item=cost and cost / (len(run) + heading_of(run).missing),
+        lacks_raw_scores=lacks_raw_scores(run),
     )
 
 

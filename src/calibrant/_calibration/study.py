@@ -9,14 +9,16 @@ from calibrant._calibration.copies import judged_texts
 from calibrant._calibration.criteria import Study, calibrate_criterion
 from calibrant._calibration.decision import forecast
 from calibrant._calibration.doubts import doubts
+from calibrant._calibration.heads.states import States
 from calibrant._calibration.labelled import Draw
 from calibrant._calibration.rated import Rated, labels_hash, models_among, raters_of, reported
-from calibrant._calibration.result import Calibration, Gated
+from calibrant._calibration.result import Calibration, Fit, Gated
 from calibrant._calibration.verdicts import calibrate_verdict
 from calibrant._data.item import Item
 from calibrant._data.items import steps_of
 from calibrant._errors import listed
 from calibrant._notices import warn
+from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Rubric
 from calibrant._scoring.kinds import acceptance_rules
 
@@ -30,16 +32,26 @@ def study(
     examples: Sequence[Rated] = (),
     split: str | None = None,
     align: bool = False,
+    fit: bool = False,
+    states: States | None = None,
     baselines: bool = False,
     epsilon: float = 0.2,
     progress: Callable[[int, int], None] | None = None,
 ) -> Calibration:
     """`sample` holds only the items of the split. The `examples` that were left out of it count towards
-    the labels' hash, so that adding one to the rubric is a revision on the same labels."""
+    the labels' hash, so that adding one to the rubric is a revision on the same labels. `states` are for
+    `fit`, where the judge has any."""
     sample = sorted(sample, key=lambda rated: rated.id)
     judgments = [reported(rubric, rated) for rated in sample]
     unaligned = alignment = None
-    if align:
+    fits: Mapping[str, Fit] = {}
+    rankings: Mapping[str, Sequence[Judgment]] = {}
+    if fit:
+        from calibrant._calibration.heads.crossfit import cross_fit
+
+        unaligned = judgments
+        alignment, judgments, rankings, fits = cross_fit(rubric, sample, draw.weights, states)
+    elif align:
         from calibrant._calibration import fitting  # scipy.optimize is slow to import
 
         unaligned = judgments
@@ -56,6 +68,8 @@ def study(
         epsilon=epsilon,
         baselines=Baselines(_labelled_subjects(sample), progress) if baselines else None,
         split=split,
+        fits=fits,
+        rankings=rankings,
     )
     verdicts_only = not any(rated.labels for rated in sample)
     rules = acceptance_rules(rubric, verdicts_only=verdicts_only)

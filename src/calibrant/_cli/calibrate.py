@@ -40,6 +40,9 @@ def calibrate(
     align: Annotated[
         bool, Option("--align", help="Learn a mapping to the raters' scale, and a panel's weights.")
     ] = False,
+    fit: Annotated[
+        bool, Option("--fit", help="Learn a head for each criterion from the labels; `score` applies it.")
+    ] = False,
     baselines: Annotated[
         bool, Option("--baselines", help="Set ROUGE, BLEU, chrF and length beside the judge.")
     ] = False,
@@ -85,6 +88,7 @@ def calibrate(
             judge=judging.judges() if judging.judge or not scores else None,
             split=split,
             align=align,
+            fit=fit,
             baselines=baselines,
             epsilon=epsilon,
             allow_extra_labels=allow_extra_labels,

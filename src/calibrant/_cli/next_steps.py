@@ -63,16 +63,20 @@ def flags_of(found: "Calibration", extra_labels: bool) -> list[str]:
     """Those that calibrate in the same way again."""
     return [
         *flag_words("--allow-extra-labels", extra_labels),
-        *flag_words("--align", found.alignment is not None),
+        *_learning_flags(found),
         *flag_words("--split", found.split),
     ]
+
+
+def _learning_flags(found: "Calibration") -> list[str]:
+    return flag_words("--fit" if found.fitted else "--align", found.alignment is not None)
 
 
 def after_calibration(found: "Calibration", inputs: Inputs, *, extra_labels: bool) -> str:
     from calibrant._calibration.advice import too_close
 
     kept = flag_words("--allow-extra-labels", extra_labels)
-    aligned = flag_words("--align", found.alignment is not None)
+    aligned = _learning_flags(found)
     if found.decision == "accepted":
         return _once_accepted(found, inputs, [*kept, *aligned])
     if _alignment_would_do(found):

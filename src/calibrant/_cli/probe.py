@@ -4,7 +4,15 @@ from typing import Annotated
 
 from typer import Option
 
-from calibrant._cli.options import DataArgument, JsonFlag, JudgeFlags, RubricArgument, RunFlags, TableFlags
+from calibrant._cli.options import (
+    DataArgument,
+    JsonFlag,
+    JudgeFlags,
+    RecordOption,
+    RubricArgument,
+    RunFlags,
+    TableFlags,
+)
 from calibrant._cli.output import print_json, progress_bar
 
 
@@ -16,6 +24,7 @@ def probe(
     running: RunFlags,
     sample: Annotated[int, Option(metavar="N", help="The items to draw. Each is judged 8 times.")] = 50,
     seed: Annotated[int, Option(metavar="N", help="The same seed draws the same items.")] = 0,
+    record: RecordOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a judge's biases."""
@@ -23,7 +32,7 @@ def probe(
     from calibrant._report.text.probe import probe_parts
     from calibrant._report.text.terminal import show
 
-    arguments = {"sample": sample, "seed": seed, **table.arguments(), **running.arguments()}
+    arguments = {"sample": sample, "seed": seed, "record": record, **table.arguments(), **running.arguments()}
     with progress_bar("Probing") as progress:
         probing = probe(rubric, data, judge=judge_flags.one_judge(), progress=progress, **arguments)
     if as_json:

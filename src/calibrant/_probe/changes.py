@@ -1,18 +1,21 @@
 """Judging an item as it is, and again after each of the changes that `probe` makes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from calibrant._acceptance.alignment import Alignment
 from calibrant._data.item import Item
 from calibrant._judge.backend import Backend, Question
 from calibrant._judge.templates import render
 from calibrant._probe.result import Trial
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.conditions import applies
-from calibrant._rubric.schema import Criterion
+from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import View
 from calibrant._runtime.concurrency import gather
+from calibrant._scoring.features import Features, texts_of
+from calibrant._scoring.heads import under_alignment
 from calibrant._scoring.kinds.levels import by_view, question_of, rate_views
 
 
@@ -79,6 +82,25 @@ async def try_changes(criteria: Sequence[Criterion], item: Item, other: str | No
 
     before, *afters = await gather([as_it_is(), *map(after, CHANGES.values())])
     return Trial(item.id, item.group, before, dict(zip(CHANGES, afters, strict=True)))
+
+
+def with_fit(
+    rubric: Rubric, items: Sequence[Item], index: int, trial: Trial, alignment: Alignment | None
+) -> Trial:
+    """The trial of `items[index]` under the record's curves and heads on features."""
+    texts, other = texts_of(rubric, items[index], None), other_output(items, index)
+
+    def fitted(change: Change, judgments: Mapping[str, Judgment]) -> dict[str, Judgment]:
+        shown = texts
+        if change.output and "output" in texts:
+            shown = {**texts, "output": change.output(texts["output"], other) or ""}
+        # A head also reads the criteria that the change did not reach.
+        members = {name: (judgment,) for name, judgment in {**trial.before, **judgments}.items()}
+        every = under_alignment(rubric, Features(rubric, members, lambda _: shown), alignment)
+        return {name: every[name] for name in judgments}
+
+    after = {name: fitted(CHANGES[name], judgments) for name, judgments in trial.after.items()}
+    return replace(trial, before=fitted(Change(), trial.before), after=after)
 
 
 def _changed(

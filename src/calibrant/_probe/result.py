@@ -180,6 +180,7 @@ class Probing:
     probes: Mapping[str, Probe]
     usage: Usage
     causes: Mapping[str, int]  # of errors, the commonest first
+    fitted: bool = False  # whether the record's heads gave the scores
 
     @property
     def flagged(self) -> list[str]:
@@ -190,6 +191,7 @@ class Probing:
         return {
             "rubric": self.rubric,
             "judge": self.judge,
+            "fitted": self.fitted,
             "items": self.items,
             "flagged": self.flagged,
             "probes": {name: probe.to_dict() for name, probe in self.probes.items()},

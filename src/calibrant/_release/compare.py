@@ -8,8 +8,8 @@ from calibrant._notices import warn
 from calibrant._release.comparison import Comparison, Difference, compared
 from calibrant._release.gate import unaccepted
 from calibrant._release.pairing import pair
-from calibrant._release.wholeness import cut_short, lost_in_comparison
-from calibrant._results.run import RunSource, as_run, heading_of
+from calibrant._release.wholeness import cut_short, lost_in_comparison, unlike_the_labels
+from calibrant._results.run import RunSource, as_run, heading_of, summary_of
 from calibrant._results.signature import drift_notes
 
 
@@ -57,6 +57,10 @@ def compare(
         cut_short(after, "the new file"),
         *lost_in_comparison(pairing),
     ]
+    for run, name in ((before, "base"), (after, "new")):
+        aligned = heading_of(run).signature.verdict.alignment is not None
+        if aligned and (why := unlike_the_labels(summary_of(run), pairing.criteria)):
+            losses.append(f"in the {name} run, {why}")
     return _held(comparison, [loss for loss in losses if loss])
 
 

@@ -19,8 +19,10 @@ from calibrant._results.file import Heading
 from calibrant._results.run import Run, RunSource, as_run, heading_of, store_of, summary_of
 from calibrant._results.signature import drift_notes, judgment_changes
 from calibrant._results.summary import Summary
-from calibrant._rubric.schema import needs_judge
+from calibrant._rubric.schema import Criterion, needs_judge
 from calibrant._scoring.recorded import under_record
+
+_REFIT = "Label some of them and fit again"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Gate:
     items: int = 0
     record: str | None = None  # whose findings the gate allowed for
     accepted_since: bool = False  # the judge was accepted only after it had scored the run
+    unlike: str | None = None  # why the acceptance may not hold for these items, where only that is asked
 
     def __bool__(self) -> bool:
         return self.decision == "pass"
@@ -55,6 +58,7 @@ class Gate:
             "unaccepted": self.unaccepted,
             "acceptance_required": self.acceptance_required,
             "partial": self.partial,
+            "unlike": self.unlike,
             "coverage": dict(self.coverage),
             "record": self.record,
         }
@@ -128,12 +132,15 @@ def hold(run: Run, latest: Run, settings: GateSettings) -> Gate:
     requirements = _requirements(run, latest, settings)
     partial = None if settings.allow_partial else wholeness.with_remedy(wholeness.cut_short(run))
     whole = summary_of(run, settings.by)
+    unlike = None
+    if settings.accepted and not requirements:
+        unlike = _unlike(whole, run.rubric.criteria, settings, _REFIT)
 
     decisions = {requirement.decision for requirement in requirements}
     decision: GateDecision = "pass"
     if "fail" in decisions or (settings.accepted and unaccepted(run)):
         decision = "fail"
-    elif "inconclusive" in decisions or partial or (not settings and whole.undetermined):
+    elif "inconclusive" in decisions or partial or unlike or (not settings and whole.undetermined):
         decision = "inconclusive"
     return Gate(
         decision,
@@ -146,6 +153,7 @@ def hold(run: Run, latest: Run, settings: GateSettings) -> Gate:
         items=whole.items,
         record=acceptance.record,
         accepted_since=acceptance.status == "accepted" and run.acceptance != "accepted",
+        unlike=unlike,
     )
 
 
@@ -232,7 +240,8 @@ def _of_part(
         requirement = judged_pass_rate(summary, settings.pass_rate, settings.rule, where, allowances.gap)
         if where is None:
             requirement = requirement.doubted(_unjudged(run, settings, allowances))
-        yield requirement
+        deciding = [criterion for criterion in run.rubric.criteria if criterion.moves_verdict]
+        yield requirement.doubted(_unlike(summary, deciding, settings, "Add --labels"), "labels")
     for criterion in run.rubric.criteria:
         if criterion.name not in settings.means:
             continue
@@ -241,7 +250,14 @@ def _of_part(
         if where is None and not settings.allow_partial:
             loss = wholeness.lost_since_calibration(criterion, summary, allowances.coverage)
             requirement = requirement.doubted(wholeness.with_remedy(loss))
-        yield requirement
+        yield requirement.doubted(_unlike(summary, [criterion], settings, _REFIT))
+
+
+def _unlike(summary: Summary, criteria: Sequence[Criterion], settings: GateSettings, mend: str) -> str | None:
+    why = wholeness.unlike_the_labels(summary, criteria)
+    if why is None or settings.allow_partial:
+        return None
+    return f"{why}. {mend}, or add --allow-partial"
 
 
 def _unjudged(run: Run, settings: GateSettings, allowances: Allowances) -> str | None:

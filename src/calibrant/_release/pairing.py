@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.run import Run, heading_of
+from calibrant._results.run import Run, heading_of, lacks_raw_scores
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
 from calibrant._results.summary import NO_VALUE, no_such_column, slice_of
 from calibrant._results.verdicts import outcome, overall_span, pass_span
@@ -52,6 +52,9 @@ def pair(base: Run, new: Run, by: Sequence[str], allow_judge_change: bool) -> Pa
     elif changes := verdict_changes(old.verdict, now.verdict):
         notes.append(f"Both runs' verdicts are recomputed under the new rubric ({'; '.join(changes)}).")
     raw = old.verdict.alignment != now.verdict.alignment
+    if raw and (lacks_raw_scores(base) or lacks_raw_scores(new)):
+        notes.append(_fitted_differently(allow_judge_change))
+        raw = False
     if raw:
         notes.append("The runs were aligned differently, so both are compared on their raw scores.")
 
@@ -92,6 +95,18 @@ def _judge_notes(old: JudgmentPart, now: JudgmentPart, allow_judge_change: bool)
         yield doubt
     elif [judge.endpoint for judge in old.judges] != [judge.endpoint for judge in now.judges]:
         yield "The runs reached their judge at different endpoints."
+
+
+def _fitted_differently(allow_judge_change: bool) -> str:
+    doubt = (
+        "The runs were fitted differently, and a head on hidden states leaves no raw scores to compare, so a "
+        "difference may be the head's and not the outputs'."
+    )
+    if not allow_judge_change:
+        raise CalibrantError(
+            f"{doubt} Score both under one record, from the cache, or add --allow-judge-change."
+        )
+    return doubt
 
 
 def _input_notes(pairs: Mapping[str, tuple[Side, Side]]) -> Iterator[str]:

@@ -10,6 +10,8 @@ Status = Literal["ok", "not_applicable", "error"]
 
 # The `method` of a criterion that was skipped because its `when` did not hold.
 SKIPPED = "when"
+# That of a score which a head read from a hidden state, and which is therefore no raw score.
+HEAD = "head"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,11 @@ class Judgment:
     first_under_floor: int | None = None  # counted from 1
     trend: float | None = None  # least-squares change in value from one step to the next
     detail: Mapping[str, Any] | None = None  # what a kind adds, such as counts for a corpus figure
+    unlike: bool | None = None  # where a head gave it: whether the item is unlike those that it was fitted on
+
+    @property
+    def from_states(self) -> bool:
+        return any(part.method == HEAD for part in (self, *self.steps))
 
     @property
     def expected(self) -> Level | None:

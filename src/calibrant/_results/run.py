@@ -101,6 +101,13 @@ def store_of(run: Run) -> ResultStore:
     return run._store
 
 
+def lacks_raw_scores(run: Run) -> bool:
+    """Whether heads on hidden states gave some of its scores, in place of the judge's own answer."""
+    if run._heading.signature.verdict.alignment is None:
+        return False
+    return any(judgment.from_states for result in run for judgment in result.criteria.values())
+
+
 def results_at(run: Run, rows: Collection[int]) -> Iterator[Result]:
     """In the run's order. The others are not parsed."""
     wanted = set(rows)

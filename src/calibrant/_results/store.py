@@ -21,7 +21,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Judgment: (
         *("status", "level", "score", "value", "reason", "method", "error", "reply"),
         *("raw_level", "raw_score", "panel", "evidence", "claims", "checklist"),
-        *("steps", "first_under_floor", "trend", "detail"),
+        *("steps", "first_under_floor", "trend", "detail", "unlike"),
     ),
     Finding: ("text", "holds", "reason", "probability", "points"),
     Quote: ("text", "found"),

@@ -18,6 +18,9 @@ from calibrant._stats.spans import Span, SpanMean
 NO_VALUE = "(none)"  # the slice of the items that lack the column
 _NO_ITEMS = "it applies to no item"
 _ALL_ERRORS = "every item is in error"
+# A head finds about 5% of like items unlike. These leave room for that rate's own error, and for small runs.
+_MANY_UNLIKE = 0.25
+_FEWEST_UNLIKE = 5
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,19 @@ class CriterionSummary:
     levels: Mapping[str, int]  # worst first, or classes by name; empty for a criterion that has neither
     methods: Mapping[str, int]
     causes: Mapping[str, int]  # the commonest errors
+    fitted: int = 0  # items, or their steps, that a head scored
+    unlike: int = 0  # of those, the ones unlike what it was fitted on
+
+    @property
+    def many_unlike(self) -> bool:
+        return many_unlike(self.unlike, self.fitted)
 
     @property
     def applied(self) -> int:
         return self.scored + self.errors
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        figures: dict[str, Any] = {
             "mean": self.mean.to_dict(),
             "scored": self.scored,
             "errors": self.errors,
@@ -49,6 +58,9 @@ class CriterionSummary:
             "methods": dict(self.methods),
             "causes": dict(self.causes),
         }
+        if self.fitted:
+            figures |= {"fitted": self.fitted, "unlike": self.unlike}
+        return figures
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,10 @@ class Summary:
                 value: part.to_dict() for value, part in parts.items()
             }
         return figures
+
+
+def many_unlike(unlike: int, fitted: int) -> bool:
+    return unlike > _MANY_UNLIKE * fitted and unlike >= min(_FEWEST_UNLIKE, fitted)
 
 
 def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> Summary:
@@ -129,6 +145,7 @@ class _CriterionTally:
         self._levels = Counter(dict.fromkeys(map(str, choices), 0))
         self._methods, self._causes = Counter[str](), Counter[str]()
         self._not_applicable = self._passed = self._under_floor = self._unfound_quotes = 0
+        self._fitted = self._unlike = 0
 
     def add(self, judgment: Judgment, result: Result) -> None:
         self._under_floor += breaks_floor(self._criterion, judgment)
@@ -142,6 +159,8 @@ class _CriterionTally:
             return
         for part in (judgment, *judgment.steps):
             self._unfound_quotes += sum(not quote.found for quote in part.evidence)
+            self._fitted += part.unlike is not None
+            self._unlike += bool(part.unlike)
         if judgment.level is not None:
             self._levels[str(judgment.level)] += 1
         if judgment.method is not None:
@@ -159,6 +178,8 @@ class _CriterionTally:
             levels=dict(self._levels),
             methods=dict(self._methods),
             causes=dict(self._causes.most_common(3)),
+            fitted=self._fitted,
+            unlike=self._unlike,
         )
 
 

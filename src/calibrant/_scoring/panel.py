@@ -1,7 +1,7 @@
 """From the judgments of one judge or a panel to the one that is reported."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -11,6 +11,9 @@ from calibrant._rubric.schema import Criterion
 from calibrant._scale import Classes, Scale
 from calibrant._scoring.steps import over_steps
 
+# From the panel's own judgment, its members' and the step's number, the judgment to report.
+Mapper = Callable[[Judgment, Sequence[Judgment], int | None], Judgment]
+
 
 def combine(criterion: Criterion, judgments: Sequence[Judgment], alignment: Alignment | None) -> Judgment:
     """The judgment to report, from one raw judgment for each member of the panel.
@@ -19,12 +22,23 @@ def combine(criterion: Criterion, judgments: Sequence[Judgment], alignment: Alig
     that gave a score share the weight.
     """
     curve = alignment.criteria.get(criterion.name) if alignment else None
+    if curve is None:
+        return mapped(criterion, judgments, None)
+
+    def along_curve(unaligned: Judgment, members: Sequence[Judgment], step: int | None) -> Judgment:
+        return on_curve(unaligned, curve, pooled(members, curve), criterion.scale)
+
+    return mapped(criterion, judgments, along_curve)
+
+
+def mapped(criterion: Criterion, judgments: Sequence[Judgment], mapper: Mapper | None) -> Judgment:
+    """`combine`, with any mapping. It is asked only where the panel gives a score."""
     first = judgments[0]
-    if not criterion.judged or first.method == SKIPPED or (len(judgments) == 1 and curve is None):
+    if not criterion.judged or first.method == SKIPPED or (len(judgments) == 1 and mapper is None):
         return first
     if any(judgment.steps for judgment in judgments):
-        return _combine_steps(criterion, judgments, curve)
-    return _combine(criterion, judgments, curve)
+        return _combine_steps(criterion, judgments, mapper)
+    return _combine(criterion, judgments, mapper)
 
 
 def raw(judgment: Judgment) -> tuple[Judgment, ...]:
@@ -32,7 +46,9 @@ def raw(judgment: Judgment) -> tuple[Judgment, ...]:
     return judgment.panel or (judgment,)
 
 
-def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve | None) -> Judgment:
+def _combine(
+    criterion: Criterion, judgments: Sequence[Judgment], mapper: Mapper | None, step: int | None = None
+) -> Judgment:
     members = tuple(judgments)
     if len(members) == 1 and members[0].status != "ok":
         return members[0]
@@ -49,9 +65,9 @@ def _combine(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve |
         unaligned = _majority(members, criterion.class_set)
     else:
         unaligned = _average(members, criterion.scale)
-    if curve is None:
+    if mapper is None:
         return replace(unaligned, panel=members)
-    return _aligned(unaligned, members, curve, criterion.scale)
+    return replace(mapper(unaligned, members, step), panel=members)
 
 
 def _majority(members: Sequence[Judgment], classes: Classes) -> Judgment:
@@ -75,44 +91,41 @@ def _average(members: Sequence[Judgment], scale: Scale | None) -> Judgment:
     return replace(nearest, score=mean, value=value, level=level, method="panel")
 
 
-def _aligned(
-    unaligned: Judgment, members: tuple[Judgment, ...], curve: Curve, scale: Scale | None
-) -> Judgment:
+def pooled(members: Sequence[Judgment], curve: Curve) -> float:
+    """The weighted mean value of those that gave one."""
     values, weights = [], []
     for weight, member in zip(curve.weights, members, strict=True):
         if member.value is not None:
             values.append(member.value)
             weights.append(weight)
-    pooled = fmean(values, weights) if any(weights) else fmean(values)
-    value = curve.value(pooled)
+    return fmean(values, weights) if any(weights) else fmean(values)
+
+
+def on_curve(unaligned: Judgment, curve: Curve, at: float, scale: Scale | None) -> Judgment:
+    value = curve.value(at)
     if scale:
-        level = curve.level(pooled, scale)
+        level = curve.level(at, scale)
         score = scale.scores[0] + value * (scale.scores[-1] - scale.scores[0])
     else:
         level, score = None, value
     return replace(
-        unaligned,
-        level=level,
-        score=score,
-        value=value,
-        raw_level=unaligned.level,
-        raw_score=unaligned.score,
-        panel=members,
+        unaligned, level=level, score=score, value=value, raw_level=unaligned.level, raw_score=unaligned.score
     )
 
 
-def _combine_steps(criterion: Criterion, judgments: Sequence[Judgment], curve: Curve | None) -> Judgment:
+def _combine_steps(criterion: Criterion, judgments: Sequence[Judgment], mapper: Mapper | None) -> Judgment:
     """Labels and floors concern single steps, so each is mapped, and then they are aggregated again."""
     members = tuple(judgments)
     if len({len(member.steps) for member in members}) > 1:
         return _combine(criterion, members, None)  # a member failed before it reached the steps
 
-    def along(mapping: Curve | None) -> Judgment:
-        steps = zip(*(member.steps for member in members), strict=True)
-        combined = [replace(_combine(criterion, step, mapping), panel=()) for step in steps]
+    def along(mapping: Mapper | None) -> Judgment:
+        combined = []
+        for number, step in enumerate(zip(*(member.steps for member in members), strict=True), 1):
+            combined.append(replace(_combine(criterion, step, mapping, number), panel=()))
         return replace(over_steps(criterion, combined), panel=members)
 
     unaligned = along(None)
-    if curve is None:
+    if mapper is None:
         return unaligned
-    return replace(along(curve), raw_level=unaligned.level, raw_score=unaligned.score)
+    return replace(along(mapper), raw_level=unaligned.level, raw_score=unaligned.score)

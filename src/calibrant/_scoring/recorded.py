@@ -1,24 +1,34 @@
 """A run under an acceptance record: aligned as the record says, and with its standing."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from calibrant._acceptance.alignment import Alignment
 from calibrant._acceptance.record import Record
 from calibrant._acceptance.status import is_of_judge, standing
+from calibrant._data.items import restore_item
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.file import Heading
-from calibrant._results.judgment import Result
+from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, run_of
 from calibrant._results.signature import Signature
 from calibrant._results.store import ResultStore
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Rubric
+from calibrant._scoring.features import Features, texts_of
+from calibrant._scoring.heads import under_alignment
 from calibrant._scoring.kinds import acceptance_rules
-from calibrant._scoring.panel import combine, raw
+from calibrant._scoring.panel import raw
+
+# A results file holds no hidden states, so only the model can put a head on, or take one off.
+_NOT_READ = Judgment.failed("the record's head has changed since this was scored")
 
 
-def under_record(heading: Heading, results: ResultStore, record: Record | None, path: Path) -> Run:
+def under_record(
+    heading: Heading, results: ResultStore, record: Record | None, path: Path, *, just_scored: bool = False
+) -> Run:
+    """With `just_scored`, any heads on hidden states that gave these results are this record's."""
     if record is None:
         return Run(heading, results)
     rubric, before = heading.rubric, heading.signature
@@ -27,7 +37,7 @@ def under_record(heading: Heading, results: ResultStore, record: Record | None, 
     heading = replace(heading, signature=signature, acceptance=acceptance)
     if signature == before:
         return Run(heading, results)
-    return run_of(heading, (_aligned(rubric, result, record.alignment) for result in results))
+    return run_of(heading, (_aligned(rubric, result, record.alignment, just_scored) for result in results))
 
 
 def planned_standing(record: Record | None, rubric: Rubric, signature: Signature) -> Acceptance:
@@ -50,8 +60,15 @@ def _with_alignment(signature: Signature, record: Record, *, planned: bool) -> S
     return replace(signature, verdict=replace(signature.verdict, alignment=alignment))
 
 
-def _aligned(rubric: Rubric, result: Result, alignment: Alignment | None) -> Result:
-    judgments = {}
-    for criterion in rubric.criteria:
-        judgments[criterion.name] = combine(criterion, raw(result.criteria[criterion.name]), alignment)
+def _aligned(rubric: Rubric, result: Result, alignment: Alignment | None, just_scored: bool) -> Result:
+    members = {name: raw(judgment) for name, judgment in result.criteria.items()}
+    item = None
+    if alignment and alignment.heads:
+        item = restore_item(result.id, result.item, result.columns, result.group)
+    judgments = under_alignment(rubric, Features(rubric, members, partial(texts_of, rubric, item)), alignment)
+    if not just_scored:
+        for name, judgment in judgments.items():
+            head = alignment.heads.get(name) if alignment else None
+            if judgment.from_states or (head and head.layer and judgment.status != "not_applicable"):
+                judgments[name] = _NOT_READ
     return rescored(rubric, result, judgments)

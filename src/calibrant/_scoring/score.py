@@ -14,6 +14,7 @@ from calibrant._results.run import Run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
 from calibrant._runtime.loop import beside, wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges, cache_path
+from calibrant._scoring.heads import with_heads
 from calibrant._scoring.judging import judge_in
 from calibrant._scoring.recorded import planned_standing, under_record
 from calibrant._scoring.session import open_session
@@ -112,9 +113,10 @@ async def _score(
 
         if required:
             check()
+        session = await with_heads(session, stored, session.signature(fields).judgment)
         heading, results = await judge_in(session, items, fields, check if required else None)
 
-    run = under_record(heading, results, stored, path)
+    run = under_record(heading, results, stored, path, just_scored=True)
     if out is not None:
         run.save(out)
     if required and run.acceptance != "accepted":

@@ -34,6 +34,7 @@ class Design:
     stratum: Ints
     strata: Strata | None = None
     tails: Tails = ONE_LOOK
+    widening: float = 1.0  # of intervals, where each row's score was fitted to the other rows' labels
 
     @classmethod
     def random(cls, unit: Ints) -> "Design":

@@ -80,7 +80,7 @@ def interval(
 
     def reach(quantile: float) -> Floats:
         widening = stdtrit(groups - strata, quantile) / ndtri(quantile)
-        widening *= np.sqrt((groups + strata) / (groups - strata))
+        widening *= design.widening * np.sqrt((groups + strata) / (groups - strata))
         return np.asarray(middles + widening * (np.quantile(draws, quantile, axis=1) - middles))
 
     def ends(below: float, above: float) -> Bounds:

@@ -52,6 +52,8 @@ def _add_gate(suite: Element, gate: Gate) -> None:
         _add_case(suite, gate_text.requirement_name(requirement), requirement.decision, message)
     if gate.partial:
         _add_case(suite, "the run is whole", "inconclusive", gate.partial)
+    if gate.unlike:
+        _add_case(suite, "the items are like the labelled ones", "inconclusive", gate.unlike)
     if gate.acceptance_required:
         outcome = "fail" if gate.unaccepted else "pass"
         _add_case(suite, _ACCEPTED, outcome, f"acceptance: {gate.unaccepted}")

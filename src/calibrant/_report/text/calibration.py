@@ -2,6 +2,7 @@
 
 from rich.text import Text
 
+from calibrant._acceptance.record_file import heads_path
 from calibrant._calibration.advice import more_labels
 from calibrant._calibration.result import Calibration, Gated, VerdictCalibration
 from calibrant._errors import counted, listed
@@ -10,6 +11,7 @@ from calibrant._report.text.calibration_detail import (
     Parts,
     baselines_section,
     calibration_detail,
+    change,
     revision_section,
 )
 from calibrant._report.text.terminal import plain, status, table, wrapped
@@ -24,6 +26,7 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Parts:
     yield _headline(found)
     yield from _every_reason(found) if verbose else _main_reasons(found)
     yield from _gate(found, verbose)
+    yield from _fitted(found)
     yield from _classes_found(found)
     yield wrapped(_scope(found))
     if verbose:
@@ -109,6 +112,26 @@ def _gate(found: Calibration, verbose: bool) -> Parts:
         yield ""
 
 
+def _fitted(found: Calibration) -> Parts:
+    """Each criterion before and after, and where it got no head."""
+    rows = []
+    without_head: dict[str, list[str]] = {}
+    for name, part in found.criteria.items():
+        if part.fit is None:
+            continue
+        if part.fit.method != "head":
+            without_head.setdefault(part.fit.words, []).append(name)
+        if part.fit.method != "none":
+            before = {statistic: figure.value for statistic, figure in part.unfitted.items()}
+            changes = [change(before, part, statistic) for statistic in before]
+            rows.append((name, part.fit.words if part.fit.method == "head" else "no head", *changes))
+    if rows:
+        yield table(("unfitted -> fitted", "", "spearman", "weighted_kappa"), rows, left=2)
+        for words, names in without_head.items():
+            yield wrapped(f"{listed(names, 4)} {words}.", "", "  ")
+        yield ""
+
+
 def _classes_found(found: Calibration) -> Parts:
     """A line for each criterion with classes, the class that is missed most coming first."""
     for name, part in found.criteria.items():
@@ -155,7 +178,7 @@ def _gap_bound(gap: Figure, allowed: float) -> str:
 def _scope(found: Calibration) -> str:
     judge = f"{'Judge' if len(found.judges) == 1 else 'Panel'}: {listed(found.judges)}"
     if found.alignment:
-        judge += ", aligned, with figures out of fold"
+        judge += f", {'fitted' if found.fitted else 'aligned'}, with figures out of fold"
     items = counted(found.labels.items, "model-labelled item" if found.model_labelled else "labelled item")
     if found.split:
         items += f" of the {found.split} half"
@@ -174,7 +197,8 @@ def _scope(found: Calibration) -> str:
 
 def _record(found: Calibration) -> Parts:
     if found.record and found.decision == "accepted":
-        yield f"Record: {found.record}. Commit it with the rubric."
+        heads = f" and {heads_path(found.record).name}" if found.alignment and found.alignment.heads else ""
+        yield f"Record: {found.record}. Commit it{heads} with the rubric."
     elif found.record:
         yield f"Record: {found.record}"
     elif found.split == "dev":

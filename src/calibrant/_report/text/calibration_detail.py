@@ -29,7 +29,8 @@ def calibration_detail(found: Calibration) -> Parts:
     ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
     yield from _section(ceiling, _ceiling(criteria))
     yield from baselines_section(found)
-    yield from _section("Before and after alignment", _alignment(found, criteria))
+    learning = "fitting" if found.fitted else "alignment"
+    yield from _section(f"Before and after {learning}", _alignment(found, criteria))
     yield from revision_section(found)
     for name, part in found.parts.items():
         revised = found.split == "dev" and (part.decision or name in criteria)
@@ -141,14 +142,15 @@ def _alignment(found: Calibration, criteria: Criteria) -> Parts:
     if found.alignment is None:
         return
     statistics = ("weighted_kappa", "exact", "mae", "bias")
-    aligned = {name: own for name, own in criteria.items() if name in found.alignment.criteria}
+    curves = dict(found.alignment.criteria)
+    curves |= {name: head.curve for name, head in found.alignment.heads.items()}
+    aligned = {name: own for name, own in criteria.items() if name in curves}
     rows = [
-        (name, *(_change(own.unaligned or {}, own, key) for key in statistics))
+        (name, *(change(own.unaligned or {}, own, key) for key in statistics))
         for name, own in aligned.items()
     ]
     yield table(("", *statistics), rows)
     if len(found.judges) > 1:
-        curves = found.alignment.criteria
         weights = [
             (excerpt(judge[-40:], 40), *(f"{curves[name].weights[index]:.2f}" for name in aligned))
             for index, judge in enumerate(found.judges)
@@ -167,11 +169,11 @@ def _revision(found: Calibration, parts: Mapping[str, Gated]) -> Parts:
             continue
         ordered = isinstance(own, CriterionCalibration) and not own.classes
         for statistic in own.minimums or ["spearman" if ordered else "kappa"]:
-            rows.append((name, statistic, _change(found.before.figures[name], own, statistic)))
+            rows.append((name, statistic, change(found.before.figures[name], own, statistic)))
     yield table(("", "statistic", "before -> after"), rows, left=2)
 
 
-def _change(before: Mapping[str, float | None], own: Gated, statistic: str) -> str:
+def change(before: Mapping[str, float | None], own: Gated, statistic: str) -> str:
     values = before.get(statistic), own.figures[statistic].value
     return " -> ".join("none" if value is None else f"{value:z.2f}" for value in values)
 

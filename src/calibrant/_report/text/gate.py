@@ -61,6 +61,8 @@ def acceptance_note(acceptance: str) -> str:
 def notes(gate: Gate) -> list[str]:
     """Why requirements are open, those with one cause together, and what the judge's standing means."""
     lines = [f"The run is not whole: {gate.partial}."] if gate.partial else []
+    if gate.unlike:
+        lines.append(f"The acceptance may not hold here: {gate.unlike}.")
     open_for = Counter(one.note for one in gate.requirements if one.decision == "inconclusive" and one.note)
     for note, count in open_for.most_common(_MOST_REASONS):
         lines.append(f"{counted(count, 'requirement is', 'requirements are')} inconclusive ({note}).")

@@ -23,7 +23,7 @@ _MEANINGS = {
 
 
 def probe_parts(probing: Probing) -> Iterator[RenderableType]:
-    title = f": {probing.judge} on {counted(probing.items, 'item')}"
+    title = f": {probing.judge}{', fitted,' if probing.fitted else ''} on {counted(probing.items, 'item')}"
     yield plain(probing.rubric, "bold").append(plain(title, "not bold"))
     yield ""
     yield _shifts_table(probing)

@@ -45,7 +45,8 @@ def run_parts(run: Run, by: Sequence[str] = (), *, verbose: bool = False) -> Ite
         names = listed(f"{judge.model} ({judge.method})" for judge in judges)
         yield f"Judged by {names}: {usage_line(heading.usage)}"
     aligned = bool(heading.signature.verdict.alignment)
-    yield acceptance_line(heading.acceptance, judged=bool(judges), aligned=aligned)
+    fitted = any(figures.fitted for figures in whole.criteria.values())
+    yield acceptance_line(heading.acceptance, judged=bool(judges), aligned=aligned, fitted=fitted)
     warnings = heading.acceptance.warnings
     if warnings and verbose:
         yield from (plain(warning, "yellow") for warning in warnings)
@@ -75,7 +76,7 @@ def slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
             yield f"and {len(slices) - len(shown):,} more with no lower a pass rate; --json has them all."
 
 
-def acceptance_line(acceptance: Acceptance, *, judged: bool, aligned: bool) -> Text:
+def acceptance_line(acceptance: Acceptance, *, judged: bool, aligned: bool, fitted: bool = False) -> Text:
     line = plain("Acceptance: ").append(status(acceptance.status))
     if acceptance.record:
         line.append(plain(f", by {acceptance.record}"))
@@ -88,7 +89,9 @@ def acceptance_line(acceptance: Acceptance, *, judged: bool, aligned: bool) -> T
         sentences.append(f"Changed since calibration: {'; '.join(acceptance.changes)}.")
     elif acceptance.status != "accepted":
         sentences.append("Do not rest a release on these numbers.")
-    if aligned:
+    if fitted:
+        sentences.append("Scores are by the record's fitted heads.")
+    elif aligned:
         sentences.append("Scores are aligned by the record.")
     return line.append(plain(" ".join([".", *sentences])))
 
@@ -152,6 +155,12 @@ def _notes(run: Run, whole: Summary) -> Iterator[str]:
             yield f"{criterion.name}, {counted(count, 'error')}: {excerpt(cause, 200)}"
         if weighted and criterion.choices and (written := figures.methods.get("direct")):
             yield f"{criterion.name}: {counted(written, 'judgment')} fell back to the written level."
+        if figures.unlike:
+            finding = "Do not rely on the head here." if figures.many_unlike else "About 5% are by chance."
+            yield (
+                f"{criterion.name}: {figures.unlike:,} of {figures.fitted:,} are unlike what its head was "
+                f"fitted on. {finding}"
+            )
         if figures.unfound_quotes:
             yield f"{criterion.name}: {counted(figures.unfound_quotes, 'quote')} not found in the item."
 
