@@ -1,0 +1,103 @@
+"""Heads on the hidden states of a tiny model."""
+
+import json
+from pathlib import Path
+
+import pytest
+from scipy.stats import spearmanr
+
+from calibrant import CalibrantError, Judge, calibrate, compare, estimate, gate, probe, score
+from calibrant._models.local import tree_forward
+from tests.local_models import needs_extra
+from tests.tiny_chat_models import save_tiny_model
+
+pytestmark = [needs_extra, pytest.mark.usefixtures("workdir")]
+
+LOUD = {"name": "loud", "question": "Loud?", "levels": {1: "No.", 2: "A bit.", 3: "Yes."}}
+RUBRIC = {"name": "noise", "criteria": [LOUD], "pass": {"threshold": 0.5}}
+
+
+def items(numbers):
+    """The share of a reply that is `!` gives its label."""
+    rows = []
+    for n in numbers:
+        marks = 20 * (n % 3) + n % 5
+        rows.append({"id": f"r{n}", "output": f"{n} " + "!" * marks + "m" * (45 - marks), "loud": n % 3 + 1})
+    return rows
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    folder = save_tiny_model(tmp_path_factory.mktemp("granite"))
+    return Judge(f"local/{folder}", calls="per-item", params={"dtype": "float32"})
+
+
+@pytest.fixture
+def asks(monkeypatch):
+    """All that reaches the model."""
+    seen, read_batch = [], tree_forward.read_batch
+
+    def watched(weights, batch):
+        seen.extend(batch)
+        return read_batch(weights, batch)
+
+    monkeypatch.setattr(tree_forward, "read_batch", watched)
+    return seen
+
+
+def test_a_head_is_fitted_from_the_cache_and_then_stops_the_model_early(judge, asks):
+    labelled, others = items(range(36)), items(range(50, 62))
+    unfitted = score(RUBRIC, labelled, judge=judge, out="unfitted.jsonl")
+    asks.clear()
+    found = calibrate(RUBRIC, "unfitted.jsonl", labels=labelled, fit=True)
+    assert (asks, found.criteria["loud"].fit.layer) == ([], "middle")
+    assert found.criteria["loud"].figures["spearman"].value > 0.85
+    assert len(Path("calibration/noise.json").read_text()) < 10_000
+
+    run = score(RUBRIC, others, judge=judge)
+    assert {(ask.answers, ask.depths) for ask in asks} == {((), (50,))}
+    judgments = [result.criteria["loud"] for result in run]
+    assert {(own.method, own.raw_score) for own in judgments} == {("head", None)}
+    assert spearmanr([own.score for own in judgments], [row["loud"] for row in others]).statistic > 0.85
+    assert gate(run, min_pass_rate=0.1).decision == "pass"
+    (strange,) = score(RUBRIC, [{"output": "Quite 0123456789 other words. " * 6}], judge=judge)
+    assert strange.criteria["loud"].unlike
+    assert probe(RUBRIC, others[:2], judge=judge).fitted
+
+    # Results hold no states, so neither a gate nor a comparison can put the head on afterwards.
+    (requirement,) = gate(unfitted, min_mean={"loud": 1.1}).requirements
+    assert (requirement.decision, requirement.remedy) == ("inconclusive", "score_again")
+    fitted = score(RUBRIC, labelled, judge=judge, out="fitted.jsonl")
+    with pytest.raises(CalibrantError, match="fitted differently"):
+        compare(unfitted, fitted)
+
+    # A fitted run is calibrated from the judge's own answers, and never from what the head remembers.
+    asks.clear()
+    assert calibrate(RUBRIC, "fitted.jsonl", labels=labelled, fit=True).alignment == found.alignment
+    again = calibrate(RUBRIC, "fitted.jsonl", labels=labelled).criteria["loud"]
+    assert again.figures["spearman"] == found.criteria["loud"].unfitted["spearman"]
+    assert asks == []
+    assert gate(fitted, min_mean={"loud": 1.1}).decision == "inconclusive"
+
+
+def test_labelled_items_are_scored_as_when_they_were_left_out(judge):
+    labelled = items(range(30))
+    labelled[2]["loud"] = 1
+    head = calibrate(RUBRIC, data=labelled, judge=judge, fit=True).alignment.heads["loud"]
+    run = score(RUBRIC, labelled, judge=judge)
+    values = [result.criteria["loud"].value for result in run]
+    assert sorted(values) == pytest.approx(sorted(map(head.curve.value, head.held_out.values())))
+    assert estimate(RUBRIC, run, labels=labelled).tnr.value < 1
+    assert labelled[0]["output"] not in json.dumps(head.numbers())
+
+
+def test_steps_get_heads_and_an_optional_criterion_keeps_its_raw_score(judge):
+    rubric = {"name": "noise", "criteria": [LOUD | {"each": "steps", "optional": True, "uses": ["output"]}]}
+    rows = items(range(30))
+    data = [{"id": row["id"], "steps": [{"output": row["output"]}]} for row in rows]
+    labels = [{"id": row["id"], "step": 1, "loud": row["loud"]} for row in rows]
+    assert calibrate(rubric, data=data, labels=labels, judge=judge, fit=True).alignment.heads["loud"].layer
+    (result,) = score(rubric, data[:1], judge=judge)
+    (step,) = result.criteria["loud"].steps
+    assert (step.method, step.level) == ("head", 1)
+    assert step.raw_score not in (None, step.score)
