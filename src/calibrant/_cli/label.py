@@ -2,14 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from calibrant._cli.options import DataArgument, RubricArgument, TableFlags
+from calibrant._cli.next_steps import Inputs
+from calibrant._cli.options import DataArgument, RubricArgument, TableFlags, flag_words
 from calibrant._errors import CalibrantError, counted
 from calibrant._extras import require_extra
 from calibrant._files import check_destination
+
+if TYPE_CHECKING:
+    from calibrant._rubric.schema import Rubric
 
 
 def label(
@@ -18,8 +22,21 @@ def label(
     labels: Annotated[Path, Option(help="The labels file to start or add to: CSV, TSV or JSONL.")],
     table: TableFlags,
     rater: Annotated[str | None, Option(metavar="NAME", help="Who labels. [default: your login]")] = None,
-    n: Annotated[int, Option("--n", metavar="N", min=1, help="The sample's size. Raise it to go on.")] = 100,
-    seed: Annotated[int, Option(metavar="N", help="The same seed gives every rater the same sample.")] = 0,
+    scores: Annotated[
+        list[Path] | None,
+        Option(help="The pool's results: label in rounds until there is a decision. Repeat it for a panel."),
+    ] = None,
+    n: Annotated[
+        int | None,
+        Option("--n", metavar="N", min=1, help="The sample's size, or a round's. [default: 100, or 25]"),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="The same seed gives every rater the same sample. [default: 0]")
+    ] = None,
+    align: Annotated[
+        bool | None,
+        Option(help="Decide on the judge once aligned. [default: as in its record]"),
+    ] = None,
     criterion: Annotated[list[str] | None, Option(metavar="NAME", help="Ask only these criteria.")] = None,
     stale: Annotated[bool, Option("--stale", help="Show the items whose text or anchors changed.")] = False,
     port: Annotated[
@@ -28,35 +45,70 @@ def label(
     ] = None,
     browser: Annotated[bool, Option(help="Open the page in a browser, when run from a terminal.")] = True,
 ) -> None:
-    """Label a random sample of the items on a local web page."""
-    require_extra("label", "The labelling page", "flask", "waitress", "filelock")
+    """Label items on a local web page: a random sample, or with --scores rounds until there is a decision."""
+    require_extra("label", "The labelling page", "flask", "waitress")
     from calibrant._data.items import read_items
+    from calibrant._labelling.planned import PlannedSitting, RoundSettings
     from calibrant._labelling.server import serve
     from calibrant._labelling.sitting import open_sitting
     from calibrant._report.text.terminal import show
     from calibrant._rubric.schema import Rubric
 
     check_destination(labels, [rubric, data])
+    if align is not None and not scores:
+        raise CalibrantError("--align is for the decision after each round. Add --scores, or leave it out.")
     if rater is None:
         rater = _login()
     loaded = Rubric.load(rubric)
     items = read_items(data, **table.arguments())
-    sitting = open_sitting(loaded, items, labels, rater, n=n, seed=seed, stale=stale, only=criterion or ())
+    planned = None
+    if scores and not stale:
+        aligned = _has_aligned_record(loaded) if align is None else align
+        inputs = Inputs(rubric, data, labels, scores, table=table.words())
+        settings = RoundSettings(
+            scores=scores,
+            calibrate_line=inputs.calibrate(*flag_words("--align", aligned)),
+            estimate_line=inputs.estimate(),
+            n=n,
+            seed=seed,
+            align=aligned,
+            **table.arguments(),
+        )
+        planned = PlannedSitting(loaded, items, labels, rater, settings, criterion or ())
+        sitting = planned.sitting()
+    else:
+        sitting = open_sitting(
+            loaded, items, labels, rater, n=n or 100, seed=seed or 0, stale=stale, only=criterion or ()
+        )
     if not sitting.tasks:
         show([f"No label by {rater} in {labels} is stale."])
         return
 
     def progress() -> str:
-        done = sitting.done(sitting.store.answers())
+        current = planned.sitting() if planned else sitting
+        done = current.done(current.store.answers())
         return f"{rater} has labelled {sum(done):,} of {counted(len(done), 'item')} in {labels}."
 
     def announce(address: str) -> None:
         show([progress(), f"Open {address} to label. Each label is saved at once; Ctrl-C stops."])
+        if planned:
+            show([f"Plan: {planned.path}. Commit it with the labels, which cannot be weighted without it."])
         if browser and sys.stdout.isatty():
             _open(address)
 
-    serve(sitting, port, announce)
+    serve(planned or sitting, port, announce)
     show([progress()])
+    if planned:
+        outcome = planned.outcome()
+        show([f"{outcome.title}. {outcome.text}", *filter(None, [outcome.command])])
+
+
+def _has_aligned_record(rubric: "Rubric") -> bool:
+    """Then it is the aligned judge that `score` uses, and that a new decision is about."""
+    from calibrant._acceptance.record_file import load_record, record_path
+
+    record = load_record(record_path(rubric))
+    return record is not None and record.alignment is not None
 
 
 def _login() -> str:

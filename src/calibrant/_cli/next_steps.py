@@ -44,11 +44,9 @@ class Inputs:
 
     def _on_scores(self, command: str, *flags: str) -> str:
         data = [self.data] if self.data else []
-        scores = self.scores[0] if self.scores else "RESULTS"
+        scores = flag_words("--scores", list(self.scores) or "RESULTS")
         labels = self.labels or "labels.csv"
-        return next_line(
-            command, self.rubric, *data, "--scores", scores, "--labels", labels, *self.table, *flags
-        )
+        return next_line(command, self.rubric, *data, *scores, "--labels", labels, *self.table, *flags)
 
     def score(self, *flags: str) -> str:
         record = flag_words("--record", self.record)
@@ -138,7 +136,7 @@ def after_run(
     if gate and (by_labels_alone or gate.accepted_since):
         return None
     if gate.unaccepted == "none" and not (gate.record or inputs.labels):
-        return inputs.label(*flag_words("--scores", results))
+        return _first_labels(inputs, results)
     if gate.unaccepted:
         return _to_calibrate(inputs, results)
     if gate.requirements:
@@ -146,6 +144,16 @@ def after_run(
     if results is None:
         return _to_read_results(inputs, results, again)
     return next_line("gate", results, "--min-pass-rate", "RATE")
+
+
+def _first_labels(inputs: Inputs, results: Path | None) -> str:
+    """In rounds, unless there is a random sample to add to."""
+    from calibrant._calibration.sampling.plan import plan_path
+
+    labels = inputs.labels or Path("labels.csv")
+    if labels.exists() and not plan_path(labels).exists():
+        return inputs.label()
+    return inputs.label(*flag_words("--scores", results))
 
 
 def _to_read_results(inputs: Inputs, results: Path | None, again: Sequence[str]) -> str:

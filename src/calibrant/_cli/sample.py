@@ -15,7 +15,9 @@ def sample(
     rubric: RubricArgument,
     data: OptionalDataArgument = None,
     *,
-    scores: Annotated[Path, Option(help="The pool's results or recorded scores.")],
+    scores: Annotated[
+        list[Path], Option(help="The pool's results or recorded scores. Repeat it for a panel.")
+    ],
     labels: Annotated[
         Path, Option(help="The labels file, which need not exist yet. The plan is kept beside it.")
     ],
@@ -58,8 +60,8 @@ def sample(
     items = counted(len(drawn.ids), "item") + (" to label" if drawn.new else " still to label")
     hand_over = f"Fill in {drawn.sheet}"
     if not same_file(drawn.sheet, labels):
-        hand_over += f", and add its rows to {labels}"
-    inputs = Inputs(rubric, data, labels, [scores], table=table.words())
+        hand_over += f", and add its rows to {labels}, under the same column names"
+    inputs = Inputs(rubric, data, labels, scores, table=table.words())
     show(
         [
             f"Round {drawn.round} of at most {drawn.rounds}: {items}, from a pool of {drawn.pool:,}.",

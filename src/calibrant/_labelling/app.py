@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from calibrant._errors import CalibrantError
+from calibrant._labelling.planned import PlannedSitting
 from calibrant._labelling.sitting import Asked, Sitting, Task
 from calibrant._labelling.store import RaterAnswer
 from calibrant._report.html.blocks import blocks_of, fields_shown
@@ -34,14 +35,25 @@ class _Submission(BaseModel):
     note: str = Field("", max_length=10_000)
 
 
-def create_app(sitting: Sitting) -> Flask:
+def create_app(source: Sitting | PlannedSitting) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = 100_000
     app.before_request(_refuse_strangers)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
     app.register_error_handler(CalibrantError, lambda error: ({"error": str(error)}, 422))
-    by_ticket = _questions_by_ticket(sitting)
+    if isinstance(source, PlannedSitting):
+        _add_rounds(app, source)
+
+    def current() -> Sitting:
+        return source.sitting() if isinstance(source, PlannedSitting) else source
+
+    def view(sitting: Sitting, index: int) -> dict[str, Any]:
+        shown = _view(sitting, index)
+        if isinstance(source, PlannedSitting):
+            shown["round"] = _round(source)
+            shown["covered"] = sitting.covered(sitting.store.answers())
+        return shown
 
     @app.get("/")
     def page() -> Response:
@@ -53,43 +65,66 @@ def create_app(sitting: Sitting) -> Flask:
 
     @app.get("/api/items/next")
     def resume() -> dict[str, Any]:
-        done = sitting.done(sitting.store.answers())
+        sitting = current()
+        answers = sitting.store.answers()
+        sharing = isinstance(source, PlannedSitting) and "all" not in request.args
+        done = sitting.covered(answers) if sharing else sitting.done(answers)
         if all(done):
-            return _view(sitting, len(done) - 1)
-        return _view(sitting, done.index(False))
+            return view(sitting, len(done) - 1)
+        return view(sitting, done.index(False))
 
     @app.get("/api/items/<int:index>")
     def item(index: int) -> dict[str, Any]:
+        sitting = current()
         if index >= len(sitting.tasks):
             abort(404, "The sample has no such item. Reload the page.")
-        return _view(sitting, index)
+        return view(sitting, index)
 
     @app.post("/api/answers")
     def answer() -> dict[str, Any]:
         submission = _read_submission()
-        if submission.ticket not in by_ticket:
+        sitting = current()
+        if submission.ticket not in sitting.by_ticket:
             abort(
                 409, "The server was restarted with other items, anchors or another rater. Reload the page."
             )
-        index, asked = by_ticket[submission.ticket]
+        index, asked = sitting.by_ticket[submission.ticket]
         task = sitting.tasks[index]
         note = "\n".join(submission.note.strip().splitlines()) or None
         if "answer" in submission.model_fields_set:
             sitting.save_label(task, asked, submission.answer, note)
         else:
             sitting.save_note(task, asked, note)
-        return _view(sitting, index)
+        return view(sitting, index)
 
     return app
 
 
-def _questions_by_ticket(sitting: Sitting) -> dict[str, tuple[int, Asked]]:
-    """Each question, with the index of its task."""
-    by_ticket = {}
-    for index, task in enumerate(sitting.tasks):
-        for asked in task.asked:
-            by_ticket[sitting.ticket(asked)] = (index, asked)
-    return by_ticket
+def _add_rounds(app: Flask, planned: PlannedSitting) -> None:
+    @app.get("/api/outcome")
+    def outcome() -> dict[str, Any]:
+        found = planned.outcome()
+        sitting = planned.sitting()
+        answers = sitting.store.answers()
+        return {
+            "title": found.title,
+            "text": found.text,
+            "decision": found.decision,
+            "more": found.more,
+            "command": found.command,
+            "round": _round(planned),
+            "done": sitting.done(answers),
+            "covered": sitting.covered(answers),
+        }
+
+    @app.post("/api/rounds/<int:number>")
+    def draw(number: int) -> dict[str, Any]:
+        planned.go_on(after=number - 1)
+        return {}
+
+
+def _round(planned: PlannedSitting) -> dict[str, int]:
+    return {"number": len(planned.plan.rounds), "most": planned.plan.looks}
 
 
 def _read_submission() -> _Submission:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from calibrant._data.cells import as_id
+from calibrant._data.labels.label import PLAN_COLUMN
 from calibrant._data.labels.shapes import LABEL_NAMES
 from calibrant._data.labels.sheet import Sheet, SheetRow
 from calibrant._data.labels.values import unwrapped
@@ -12,7 +13,7 @@ from calibrant._rubric.label_hashes import anchors_hash
 from calibrant._rubric.schema import Criterion
 
 # The columns that the page adds to a file of either shape.
-_ADDED = ("step", "group", "note", "met", "item_hash", "anchors_hash")
+_ADDED = ("step", "group", "note", "met", "item_hash", "anchors_hash", PLAN_COLUMN)
 
 
 class Layout:

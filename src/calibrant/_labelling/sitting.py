@@ -1,13 +1,18 @@
 """One rater's sitting: the items to label, what is asked of each, and what has been answered."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from calibrant._calibration.rated import models_among
+from calibrant._calibration.sampling.plan import find_plan, plan_path
+from calibrant._calibration.sampling.rounds import labels_so_far
 from calibrant._data.item import Item
 from calibrant._data.items import Items
+from calibrant._data.labels.label import PLAN_COLUMN
+from calibrant._data.labels.sheet import read_sheet
 from calibrant._data.labels.values import BadLabel, read_score
 from calibrant._data.sample import draw
 from calibrant._data.tables.formulas import escape_formula
@@ -69,6 +74,14 @@ class Task:
     def is_done(self, answers: Mapping[Key, RaterAnswer]) -> bool:
         return all(asked.standing(answers.get(asked.key)) for asked in self.asked)
 
+    def is_covered(self, answers: Mapping[Key, RaterAnswer], others: Collection[Key]) -> bool:
+        """Whether each question has someone's label. One for the whole item stands for its steps."""
+        for asked in self.asked:
+            by_others = asked.key in others or asked.key._replace(step=None) in others
+            if not by_others and not asked.standing(answers.get(asked.key)):
+                return False
+        return True
+
     def is_stale(self, answers: Mapping[Key, RaterAnswer]) -> bool:
         return any(asked.change_since(answers.get(asked.key)) for asked in self.asked)
 
@@ -81,6 +94,19 @@ class Sitting:
 
     def done(self, answers: Mapping[Key, RaterAnswer]) -> list[bool]:
         return [task.is_done(answers) for task in self.tasks]
+
+    def covered(self, answers: Mapping[Key, RaterAnswer]) -> list[bool]:
+        others = self.store.labelled_by_others()
+        return [task.is_covered(answers, others) for task in self.tasks]
+
+    @cached_property
+    def by_ticket(self) -> dict[str, tuple[int, Asked]]:
+        """Each question, with the index of its task."""
+        by_ticket = {}
+        for index, task in enumerate(self.tasks):
+            for asked in task.asked:
+                by_ticket[self.ticket(asked)] = (index, asked)
+        return by_ticket
 
     def ticket(self, asked: Asked) -> str:
         """Ties an answer to what its page showed, in case the server was restarted with something else."""
@@ -115,16 +141,18 @@ def open_sitting(
     only: Sequence[str] = (),
 ) -> Sitting:
     """A sitting on a random sample or, with `stale`, on the items that changed since the rater's labels."""
-    if not _is_plain_name(rater):
-        raise CalibrantError("--rater takes a plain name, such as `ana`.")
     criteria = criteria_to_label(rubric, only)
-    _check_fields(items, criteria)
-    check_withheld(rubric, items)
-    store = LabelStore(labels, rubric, rater, (item.id for item in items))
-    _warn_of_model_labels(store)
+    store = open_store(rubric, items, criteria, labels, rater)
+    if plan := _plan_of(rubric, labels):
+        if not stale:
+            raise CalibrantError(
+                f"{labels} is labelled in the rounds of {plan}, and labels of other items would not count. "
+                "Add --scores with the pool's results to go on, or name a new labels file."
+            )
+        store.plan = plan.name
     answers = store.answers()
     labelled = {key.id for key in answers}
-    earlier = [_task(item, criteria) for item in items if item.id in labelled]
+    earlier = [task_of(item, criteria) for item in items if item.id in labelled]
     changed = [task for task in earlier if task.is_stale(answers)]
     _warn_of_orphans(earlier, criteria, answers, labels)
     if stale:
@@ -134,7 +162,7 @@ def open_sitting(
             f"The text or anchors of {counted(len(changed), 'item')} changed since {rater} labelled them. "
             "--stale shows just those."
         )
-    sampled = [_task(item, criteria) for item in draw(items, n, seed)]
+    sampled = [task_of(item, criteria) for item in draw(items, n, seed)]
     tasks = [task for task in sampled if task.asked]
     if not tasks:
         names = listed(criterion.name for criterion in criteria)
@@ -145,13 +173,35 @@ def open_sitting(
     return Sitting(rubric, store, tuple(tasks))
 
 
+def open_store(
+    rubric: Rubric, items: Items, criteria: Sequence[Criterion], labels: Path, rater: str
+) -> LabelStore:
+    """Once it is clear that these items can be put to this rater."""
+    if not _is_plain_name(rater):
+        raise CalibrantError("--rater takes a plain name, such as `ana`.")
+    _check_fields(items, criteria)
+    check_withheld(rubric, items)
+    store = LabelStore(labels, rubric, rater, (item.id for item in items))
+    _warn_of_model_labels(store)
+    return store
+
+
+def _plan_of(rubric: Rubric, labels: Path) -> Path | None:
+    if plan_path(labels).is_file():
+        return plan_path(labels)
+    if PLAN_COLUMN not in read_sheet(labels).header:
+        return None
+    given = labels_so_far(rubric, labels)
+    return None if given is None else find_plan(labels, given)
+
+
 def _is_plain_name(rater: str) -> bool:
     if not rater or rater != rater.strip() or rater.startswith("'"):
         return False
     return rater.isprintable() and escape_formula(rater) == rater
 
 
-def _task(item: Item, criteria: Sequence[Criterion]) -> Task:
+def task_of(item: Item, criteria: Sequence[Criterion]) -> Task:
     item_hashes = {criterion.name: item_hash(item, criterion) for criterion in criteria}
     asked = []
     for question in questions_on(item, criteria):

@@ -2,25 +2,21 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-
 from calibrant._data.labels.ids import spell_ids
+from calibrant._data.labels.label import PLAN_COLUMN
+from calibrant._data.labels.lock import locked
 from calibrant._data.labels.reading import read_labels
 from calibrant._data.labels.shapes import UNNAMED_RATER
 from calibrant._data.labels.sheet import Sheet, SheetRow, read_sheet, unwritable, write_sheet
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._data.tables.formulas import escape_formula, guard_formula, unescape_formula
-from calibrant._errors import CalibrantError
 from calibrant._labelling.layout import Layout
 from calibrant._rubric.schema import Rubric
-
-_LOCK_SECONDS = 20
 
 
 class Key(NamedTuple):
@@ -42,13 +38,14 @@ class LabelStore:
     def __init__(self, path: Path, rubric: Rubric, rater: str, ids: Iterable[str]) -> None:
         self.path = path
         self.rater = rater
+        self.plan: str | None = None  # the name of the sampling plan that drew the items
         self._rubric = rubric
         self._ids = frozenset(ids)
         self._check()
 
     def answers(self) -> dict[Key, RaterAnswer]:
         """This rater's own, read afresh."""
-        with self._locked():
+        with locked(self.path):
             sheet, layout = self._read()
         answers: dict[Key, RaterAnswer] = {}
         for key, row in self._rows_of_rater(sheet, layout):
@@ -57,16 +54,22 @@ class LabelStore:
                 answers[key] = answer
         return answers
 
+    def labelled_by_others(self) -> set[Key]:
+        with locked(self.path):
+            sheet, layout = self._read()
+        rows = [row for row in sheet.rows if not self._is_own(row, layout)]
+        return {key for key, row in self._keyed(rows, layout) if layout.label(row, key.criterion)}
+
     def raters(self) -> list[str]:
         """Everyone who has a row in the file."""
-        with self._locked():
+        with locked(self.path):
             sheet, layout = self._read()
         names = dict.fromkeys(layout.text(row, "rater") for row in sheet.rows)
         return [name for name in names if name]
 
     def save(self, key: Key, answer: RaterAnswer, group: str | None = None) -> None:
         """Replace this rater's answer to one question. Every other cell stays as it is."""
-        with self._locked():
+        with locked(self.path):
             sheet, layout = self._read()
             _name_earlier_rater(sheet, layout)
             row = self._make_room(key, sheet, layout)
@@ -78,6 +81,7 @@ class LabelStore:
                 "group": group and escape_formula(group),
                 "item_hash": answer.item_hash,
                 "anchors_hash": answer.anchors_hash,
+                PLAN_COLUMN: self.plan and escape_formula(self.plan),
             }
             for name, cell in optional_cells.items():
                 # The file gains a column only once there is something to put in it.
@@ -104,12 +108,14 @@ class LabelStore:
         return sheet, Layout(sheet, self._rubric.criteria)
 
     def _rows_of_rater(self, sheet: Sheet, layout: Layout) -> Iterator[tuple[Key, SheetRow]]:
-        """This rater's rows on these items. A wide row comes once for each criterion that it speaks of."""
-        rows = []
-        for row in sheet.rows:
-            rater = layout.text(row, "rater") or UNNAMED_RATER
-            if rater.casefold() == self.rater.casefold():
-                rows.append(row)
+        return self._keyed([row for row in sheet.rows if self._is_own(row, layout)], layout)
+
+    def _is_own(self, row: SheetRow, layout: Layout) -> bool:
+        rater = layout.text(row, "rater") or UNNAMED_RATER
+        return rater.casefold() == self.rater.casefold()
+
+    def _keyed(self, rows: list[SheetRow], layout: Layout) -> Iterator[tuple[Key, SheetRow]]:
+        """The rows on these items. A wide row comes once for each criterion that it speaks of."""
         written_ids = [layout.text(row, "id") or "" for row in rows]
         item_ids = spell_ids(written_ids, self._ids)
         for written_id, row in zip(written_ids, rows, strict=True):
@@ -118,21 +124,10 @@ class LabelStore:
             for criterion in layout.criteria_of(row):
                 yield Key(item_ids[written_id], criterion, _read_step(row, layout)), row
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        target = self.path.resolve()
-        try:
-            with FileLock(target.with_name(f".{target.name}.lock"), timeout=_LOCK_SECONDS):
-                yield
-        except Timeout:
-            raise CalibrantError(f"Another program is holding {self.path}. Try again.") from None
-        except OSError as error:
-            raise CalibrantError(f"Cannot write {self.path}: {error.strerror or error}.") from error
-
     def _check(self) -> None:
         """Refuse a file in which this class would see other labels than `calibrate` does."""
         read_sheet(self.path)  # so that a file of the wrong kind gets no lock file
-        with self._locked():
+        with locked(self.path):
             sheet, layout = self._read()
             if not sheet.header:
                 return
@@ -146,7 +141,8 @@ class LabelStore:
 
     def _check_header(self, sheet: Sheet, layout: Layout) -> None:
         item_columns = folded_names({name: ITEM_NAMES[name] for name in ("output", "messages", "steps")})
-        if any(fold(column) in item_columns for column in sheet.header):
+        # The texts in a round's sheet are copies.
+        if PLAN_COLUMN not in sheet.header and any(fold(column) in item_columns for column in sheet.header):
             raise unwritable(self.path, "it holds items too")
         if layout["id"] not in sheet.header:
             raise unwritable(self.path, "its first row has no `id` column")

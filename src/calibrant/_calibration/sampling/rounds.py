@@ -1,6 +1,6 @@
 """A plan at work on a pool: the round that is being labelled, or else the next one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,13 +20,30 @@ from calibrant._calibration.sampling.plan import (
 from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.sampling.progress import unfinished
 from calibrant._calibration.sampling.weighting import drawn_items
+from calibrant._calibration.scores import scales_of
 from calibrant._data.labels.label import Labels
+from calibrant._data.labels.reading import read_labels
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._notices import warn
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Rubric
 
 PURPOSES: dict[str, DesignName] = {"accept": "stratified", "estimate": "active"}
+MOST_IN_A_ROUND = 10_000
+
+
+def labels_so_far(
+    rubric: Rubric, path: Path, map: Mapping[str, str] | None = None, sheet: str | None = None
+) -> Labels | None:
+    """None where the file has not been begun."""
+    if not path.exists() or not path.stat().st_size:
+        return None
+    return read_labels(path, scales_of(rubric), map=map, sheet=sheet)
+
+
+def check_round_size(size: int | None) -> None:
+    if size is not None and not (isinstance(size, int) and 1 <= size <= MOST_IN_A_ROUND):
+        raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {size}.")
 
 
 class Rounds:
@@ -34,9 +51,15 @@ class Rounds:
 
     def __init__(self, rubric: Rubric, pool: Pool, labels: Path) -> None:
         self.path = plan_path(labels)
-        self.plan = load_plan(self.path) if self.path.exists() else None
+        self.plan: SamplingPlan | None = None
         self._rubric, self._pool = rubric, pool
         self._rows = {id: row for row, id in enumerate(pool.ids)}
+        self.reload()
+
+    def reload(self) -> SamplingPlan | None:
+        """Take up any rounds that another program has saved."""
+        self.plan = load_plan(self.path) if self.path.exists() else None
+        return self.plan
 
     def waiting(self, labels: Labels | None) -> tuple[int, list[str]] | None:
         """The first round that lacks labels, from 1, and its ids that do."""
@@ -55,6 +78,7 @@ class Rounds:
         """Add a round. What is None is as in the earlier rounds."""
         plan = self.plan
         if plan is None:
+            _check_earlier_labels(labels)
             size = size or ROUND_SIZE
             plan = new_plan(self._pool, PURPOSES[purpose or "accept"], size, seed or 0)
         else:
@@ -123,3 +147,17 @@ class Rounds:
         if plan.design == "active":
             raise CalibrantError(f"{changed} Give the scores of that pool, or name a new labels file.")
         warn(f"{changed} Its rounds still come from that pool, and the figures describe it.")
+
+
+def _check_earlier_labels(given: Labels | None) -> None:
+    if given is None or not (given.labels or given.verdicts):
+        return
+    if given.plans:
+        raise CalibrantError(
+            f"The items of {given.name} were drawn by {given.plans[0]}, which is not beside it under its own "
+            "name. Restore that plan, or name a new labels file."
+        )
+    warn(
+        f"{given.name} already holds labels. With a plan beside it, each counts only once a round draws its "
+        "item. To keep them as a random sample, delete the plan and name a new labels file."
+    )

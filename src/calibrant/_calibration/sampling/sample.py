@@ -8,20 +8,17 @@ from typing import Any
 from calibrant._calibration.own_scores import check_files_differ
 from calibrant._calibration.sampling.plan import save_plan
 from calibrant._calibration.sampling.pool import read_pool
-from calibrant._calibration.sampling.rounds import PURPOSES, Rounds
-from calibrant._calibration.sampling.sheet import SUFFIXES, append_round, check_overwrite, write_round
+from calibrant._calibration.sampling.rounds import PURPOSES, Rounds, check_round_size, labels_so_far
+from calibrant._calibration.sampling.sheet import SUFFIXES, write_round
 from calibrant._calibration.sampling.weighting import HOW_TO_FINISH
-from calibrant._calibration.scores import ScoreSource, scales_of
+from calibrant._calibration.scores import ScoreSources, each_source
 from calibrant._data.items import read_items
-from calibrant._data.labels.label import Labels
-from calibrant._data.labels.reading import read_labels
+from calibrant._data.labels.lock import locked
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted
-from calibrant._files import StrPath, check_destination, same_file
+from calibrant._files import StrPath, check_destination
 from calibrant._notices import warn
 from calibrant._rubric.schema import Rubric, RubricSource, origin
-
-MOST_IN_A_ROUND = 10_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Round:
 
 def sample(
     rubric: RubricSource,
-    scores: ScoreSource,
+    scores: ScoreSources,
     *,
     labels: StrPath,
     data: Source | None = None,
@@ -67,7 +64,8 @@ def sample(
     """Draw the next round of items to label. While a round lacks labels, it gives what is left of that one.
 
     Args:
-        scores: A run, a results file or a table of recorded scores, for every item of the pool.
+        scores: A run, a results file or a table of recorded scores, for every item of the pool. Of a
+            panel's list, the first is drawn from.
         labels: The labels file, which need not exist yet. The plan is kept beside it.
         data: The items. Beside a table of scores, they add the texts.
         n: The round's size. Default: 25, and then that of the last round.
@@ -79,58 +77,36 @@ def sample(
     """
     rubric, labels = Rubric.load(rubric), Path(labels)
     _check_usage(n, for_)
-    check_files_differ(labels, [scores])
-    given = None
-    if labels.exists() and labels.stat().st_size:
-        given = read_labels(labels, scales_of(rubric), map=map, sheet=sheet)
+    sources = each_source(scores)
+    check_files_differ(labels, sources)
     items = None if data is None else read_items(data, map=map, sheet=sheet)
-    rounds = Rounds(rubric, read_pool(rubric, scores, map, sheet, items), labels)
+    rounds = Rounds(rubric, read_pool(rubric, sources[0], map, sheet, items), labels)
 
-    if waiting := rounds.waiting(given):
-        number, ids = waiting
-        warn(
-            f"Round {number} still lacks labels for {counted(len(ids), 'item')} in {labels}. {HOW_TO_FINISH}"
-        )
-    else:
-        if rounds.plan is None:
-            _warn_of_earlier_labels(given)
-        drawn = rounds.draw(given, size=n, seed=seed, purpose=for_).rounds
-        number, ids = len(drawn), [one.id for one in drawn[-1]]
-    assert rounds.plan is not None
-
-    path = _sheet_path(out, labels, number)
-    if path is not None:
-        check_destination(path, [scores, data, origin(rubric).path, rounds.path])
-        if same_file(path, labels):
-            append_round(path, rubric, rounds.items(ids), rounds.path)
+    with locked(labels):
+        rounds.reload()
+        given = labels_so_far(rubric, labels, map, sheet)
+        if waiting := rounds.waiting(given):
+            number, ids = waiting
+            lacking = counted(len(ids), "item")
+            warn(f"Round {number} still lacks labels for {lacking} in {labels}. {HOW_TO_FINISH}")
         else:
-            check_overwrite(path, rubric, given, labels)
-            write_round(path, rubric, rounds.items(ids), rounds.path)
-    if not waiting:
-        save_plan(rounds.path, rounds.plan)
-    plan = rounds.plan
+            drawn = rounds.draw(given, size=n, seed=seed, purpose=for_).rounds
+            number, ids = len(drawn), [one.id for one in drawn[-1]]
+        plan = rounds.plan
+        assert plan is not None
+        path = _sheet_path(out, labels, number)
+        if path is not None:
+            check_destination(path, [*sources, data, origin(rubric).path, rounds.path])
+            write_round(path, rubric, rounds.items(ids), labels, given)
+        if not waiting:
+            save_plan(rounds.path, plan)
     return Round(tuple(ids), number, plan.looks, not waiting, plan.design, plan.pool_size, rounds.path, path)
 
 
 def _check_usage(n: int | None, purpose: str | None) -> None:
-    if n is not None and not (isinstance(n, int) and 1 <= n <= MOST_IN_A_ROUND):
-        raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {n}.")
+    check_round_size(n)
     if purpose is not None and purpose not in PURPOSES:
         raise CalibrantError(f"--for is {' or '.join(PURPOSES)}, not `{purpose}`.")
-
-
-def _warn_of_earlier_labels(given: Labels | None) -> None:
-    if given is None or not (given.labels or given.verdicts):
-        return
-    if given.plans:
-        raise CalibrantError(
-            f"The items of {given.name} were drawn by {given.plans[0]}, which is not beside it under its own "
-            "name. Restore that plan, or name a new labels file."
-        )
-    warn(
-        f"{given.name} already holds labels. With a plan beside it, each counts only once a round draws its "
-        "item. To keep them as a random sample, name a new labels file."
-    )
 
 
 def _sheet_path(out: StrPath | bool | None, labels: Path, number: int) -> Path | None:

@@ -39,6 +39,7 @@ class Labels:
     groups: Mapping[str, str] = field(default_factory=dict)
     ids: tuple[str, ...] = ()  # every id in the file, labelled or not
     plans: tuple[str, ...] = ()  # the sampling plans that its rows name
+    long: bool = False  # a row names its criterion, which has no column of its own
 
 
 AnyLabel = TypeVar("AnyLabel", Label, VerdictLabel)

@@ -80,7 +80,13 @@ def read_labels(
         raise CalibrantError("\n".join(lines))
     ids, groups = _ids_and_groups(records)
     return Labels(
-        records.name, without_repeats(labels), without_repeats(verdicts), groups, ids, _plans(records)
+        records.name,
+        without_repeats(labels),
+        without_repeats(verdicts),
+        groups,
+        ids,
+        _plans(records),
+        shape.long,
     )
 
 

@@ -35,7 +35,7 @@ def read_sheet(path: Path) -> Sheet:
     """An empty sheet where there is no file yet."""
     suffix = path.suffix.lower()
     if suffix not in (*SEPARATORS, ".jsonl"):
-        raise unwritable(path, "the page writes only .csv, .tsv and .jsonl files")
+        raise unwritable(path, "only .csv, .tsv and .jsonl files take new rows")
     separator = SEPARATORS.get(suffix)
     if not path.exists():
         return Sheet(separator)

@@ -9,8 +9,19 @@ let active = 0; // the index of the question being asked
 let typed = ""; // digits that do not name one choice yet
 let ticked = new Set(); // checklist entries, not saved yet
 let ended = false;
+let outcome = null; // under a plan, what the server says at the end of a round
 
 const question = () => view.questions[active];
+// Under a plan, raters share the work unless they ask for the items that others have labelled too.
+const finished = () => (view.covered && !$("repeat").checked ? view.covered : view.done);
+const byOthers = (index) => finished()[index] && !view.done[index];
+const firstUnfinished = () => open($("repeat").checked ? "next?all" : "next");
+
+/** The nearest of this rater's items from `index` on, in a direction. It may be past either end. */
+function own(index, direction) {
+  while (byOthers(index)) index += direction;
+  return index;
+}
 
 // Keys that arrive while a label is being saved wait their turn. They are dropped after a failure, and
 // when another item has appeared in the meantime, since nobody has read that one.
@@ -74,15 +85,31 @@ async function answer(given) {
   const order = view.questions.map((_, i) => (active + 1 + i) % view.questions.length);
   const next = wasDone ? active + 1 : order.find((i) => view.questions[i].label === null);
   if (next < view.questions.length) return ask(next);
-  return goTo(wasDone ? view.index + 1 : view.done.indexOf(false, view.index + 1));
+  return goTo(wasDone ? own(view.index + 1, 1) : finished().indexOf(false, view.index + 1));
 }
 
 async function goTo(index) {
   if (index >= 0 && index < view.done.length) return open(index);
   await saveNote();
+  if (view.round) {
+    outcome = await call("/api/outcome");
+    const drawnMeanwhile = outcome.round.number > view.round.number;
+    Object.assign(view, { round: outcome.round, done: outcome.done, covered: outcome.covered });
+    if (drawnMeanwhile && finished().includes(false)) return firstUnfinished();
+  }
   epoch++;
   ended = true;
   drawFrame();
+}
+
+async function resume() {
+  await firstUnfinished();
+  if (!finished().includes(false)) await goTo(-1);
+}
+
+async function nextRound() {
+  await call(`/api/rounds/${view.round.number + 1}`, {});
+  await resume();
 }
 
 async function turnTo(index) {
@@ -91,7 +118,8 @@ async function turnTo(index) {
 }
 
 function back() {
-  if (ended || view.index > 0) return open(ended ? view.index : view.index - 1);
+  const index = own(ended ? view.index : view.index - 1, -1);
+  if (index >= 0) return open(index);
 }
 
 function choose(choice) {
@@ -121,6 +149,11 @@ function confirmTyped() {
   if (kind === "share" && $("share").value.trim()) return answer($("share").value.trim());
 }
 
+function goOn() {
+  if (finished().includes(false)) return resume();
+  if (outcome?.more) return nextRound();
+}
+
 function annotate() {
   $("note").hidden = false;
   $("note").focus();
@@ -134,14 +167,16 @@ function button(onClick, ...children) {
 
 function drawFrame() {
   const total = view.done.length;
-  const done = view.done.filter(Boolean).length;
+  const done = finished().filter(Boolean).length;
   document.title = `${view.rubric} · ${done} of ${total} labelled`;
   $("rubric").textContent = view.rubric;
   $("rater").textContent = `labelled by ${view.rater}`;
-  $("place").textContent = ended ? "" : `Item ${view.index + 1} of ${total}`;
+  const round = view.round && `Round ${view.round.number} of at most ${view.round.most}`;
+  $("place").textContent = [round, !ended && `Item ${view.index + 1} of ${total}`].filter(Boolean).join(" · ");
   $("count").textContent = `${done} labelled`;
   Object.assign($("progress"), { max: total, value: done });
-  $("back").disabled = view.index === 0;
+  $("back").disabled = own(view.index - 1, -1) < 0;
+  $("end-back").disabled = own(view.index, -1) < 0;
   $("skip-name").textContent = view.done[view.index] ? "Next" : "Skip";
   $("work").hidden = ended;
   $("end").hidden = !ended;
@@ -150,6 +185,23 @@ function drawFrame() {
   $("end-text").textContent =
     `Your labels are in ${view.file}. ` +
     (done === total ? "You can close this page." : "Skipping the hard items biases the sample, so label the rest if you can.");
+  if (view.round) drawRound();
+}
+
+function drawRound() {
+  const shared = view.covered.filter((covered, i) => covered && !view.done[i]).length;
+  $("sharing").hidden = !shared;
+  if (!$("repeat").checked && shared) $("count").textContent += `, ${shared} by others`;
+  if (!ended) return;
+  Object.assign($("end-title"), { textContent: outcome.title, className: outcome.decision ?? "" });
+  $("end-text").textContent = outcome.text;
+  $("end-shared").hidden = !shared || $("repeat").checked;
+  $("end-shared").textContent = `Others labelled ${shared} of these items. To give a second opinion on those, tick the box above.`;
+  $("command").hidden = !outcome.command;
+  $("command").firstChild.textContent = outcome.command;
+  $("more").hidden = !outcome.more;
+  $("more").firstChild.hidden = !$("unfinished").hidden;
+  $("more-name").textContent = `Label round ${view.round.number + 1}`;
 }
 
 function ask(index) {
@@ -212,13 +264,14 @@ function pointAt({ fields, step }) {
 
 const ACTIONS = {
   back,
-  skip: () => goTo(view.index + 1),
+  skip: () => goTo(own(view.index + 1, 1)),
   na: () => answer(NOT_APPLICABLE),
   clear: () => question().label !== null && answer(null),
   confirm: confirmTyped,
   annotate,
   "end-back": back,
-  unfinished: () => view.done.includes(false) && open("next"),
+  unfinished: resume,
+  more: nextRound,
 };
 const KEYS = {
   arrowleft: back,
@@ -233,10 +286,16 @@ const KEYS = {
   backspace: ACTIONS.clear,
   enter: confirmTyped,
 };
-const END_KEYS = { arrowleft: back, b: back, enter: ACTIONS.unfinished };
+const END_KEYS = { arrowleft: back, b: back, enter: goOn };
 
 for (const [id, action] of Object.entries(ACTIONS)) $(id).onclick = () => act(action);
 $("note").onchange = () => act(saveNote);
+$("repeat").checked = sessionStorage.getItem("repeat") === "true";
+$("repeat").onchange = () => {
+  sessionStorage.setItem("repeat", $("repeat").checked);
+  $("repeat").blur();
+  act(resume);
+};
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
@@ -261,7 +320,4 @@ window.addEventListener("beforeunload", (event) => {
   if (view && !ended && (waiting || $("note").value.trim() !== question().note)) event.preventDefault();
 });
 
-act(async () => {
-  await open("next");
-  if (!view.done.includes(false)) await goTo(-1);
-});
+act(resume);
