@@ -156,3 +156,34 @@ def test_a_class_is_chosen_without_sight_of_the_right_one(page, start_label):
     assert "REFUSE" not in page.content()
     press(page, "2")
     assert saved("id", "criterion", "label") == [("a", "response", "mixed")]
+
+
+def test_two_raters_share_the_rounds_of_a_plan(page, start_label):
+    truth = {f"a{n}": n % 3 + 1 for n in range(40)}
+    write([ACCURACY], [{"id": id, "output": f"{level} {id}"} for id, level in truth.items()])
+    Path("scores.csv").write_text("id,accuracy\n" + "".join(f"{id},{own}\n" for id, own in truth.items()))
+
+    def label(count):
+        for _ in range(count):
+            press(page, page.inner_text("#output .text")[0])
+
+    page.goto(start_label("--rater", "ana", "--scores", "scores.csv", "--n", "4").url)
+    press(page)
+    assert page.inner_text("#place") == "Round 1 of at most 8 · Item 1 of 4"
+    label(2)
+    press(page, "s", "s")
+    assert page.inner_text("#end-title") == "Round 1 is still open"
+    assert "n/a" in page.inner_text("#end-text") and page.is_hidden("#more")
+
+    page.goto(start_label("--rater", "ben", "--scores", "scores.csv").url)
+    press(page)
+    assert page.inner_text("#count") == "2 labelled, 2 by others"
+    label(2)
+    assert len(set(saved("id"))) == 4
+    assert page.inner_text("#command").startswith("Next: calibrant calibrate rubric.yaml items.jsonl")
+    page.check("#repeat")
+    press(page)
+    label(2)
+    assert [rater for (rater,) in saved("rater")] == ["ana"] * 2 + ["ben"] * 4
+    press(page, "Enter")
+    assert page.inner_text("#place") == "Round 2 of at most 8 · Item 5 of 8"

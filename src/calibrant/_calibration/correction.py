@@ -96,7 +96,11 @@ def estimate_run(
     labelled = np.flatnonzero([rated.id in drawn for rated in run])
     sample = [run[row] for row in labelled.tolist()]
     said = np.array([_raters_pass(rubric, rated) for rated in sample])
+    if planned:
+        said[[_could_not_be_judged(rubric, rated) for rated in sample]] = np.nan
     settled = ~np.isnan(said)
+    if len(said) == 1:
+        raise CalibrantError(f"One labelled item gives no estimate. Label {FEW_LABELS} or more.")
     if settled.sum() < 2:
         raise CalibrantError(
             f"The labels settle the verdict of {settled.sum()} of the {len(said):,} "
@@ -153,6 +157,22 @@ def _raters_pass(rubric: Rubric, rated: Rated) -> float:
     return 0.0 if nothing_applies(rubric, rated) else AS_NUMBER[raters_verdict(rubric, rated)]
 
 
+def _could_not_be_judged(rubric: Rubric, rated: Rated) -> bool:
+    """A plan's items cannot be skipped, so there n/a also stands for "I cannot tell", which is no fail."""
+    if not nothing_applies(rubric, rated):
+        return False
+    judgments = reported(rubric, rated)
+    for criterion in rubric.criteria:
+        must_apply = criterion.choices is not None and not criterion.optional
+        if (
+            must_apply
+            and criterion.name in rated.labels
+            and judgments[criterion.name].status != "not_applicable"
+        ):
+            return True
+    return False
+
+
 def _predicted(
     saids: Sequence[Floats], labelled: Ints, predictors: Predictors, unit: Ints, design: Design
 ) -> tuple[Figure, float]:
@@ -181,6 +201,8 @@ def _with_caveats(estimate: Estimate, rubric: Rubric) -> Estimate:
         )
         names = listed(criterion.name for criterion in rubric.criteria if criterion.moves_verdict)
         warnings.append(f"Give each labelled item a `verdict`, or a label for each of {names}.")
+        if estimate.sampling.plan is not None:
+            warnings[-1] += " An item with nothing but n/a settles nothing."
     elif unsettled:
         warnings.append(
             f"The labels of {counted(unsettled, 'item')} do not settle the verdict. Each counts as a fail in "

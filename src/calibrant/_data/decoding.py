@@ -29,7 +29,7 @@ def reading(path: StrPath) -> Iterator[None]:
         yield
     except FileNotFoundError:
         try:
-            neighbours = [entry.name for entry in Path(path).parent.iterdir()]
+            neighbours = [entry.name for entry in Path(path).parent.iterdir() if entry.suffix != ".lock"]
         except OSError:
             neighbours = []
         raise CalibrantError(f"{path} does not exist.{did_you_mean(Path(path).name, neighbours)}") from None

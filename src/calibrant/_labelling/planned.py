@@ -93,7 +93,8 @@ class PlannedSitting:
                 return Outcome(
                     f"Round {number} is still open",
                     f"{counted(lacking, 'item lacks', 'items lack')} a label, and only whole rounds count. "
-                    "A skipped item keeps its round open, so answer n/a (X) where one cannot be judged.",
+                    "A skipped item keeps its round open, so label it, or answer n/a (X) if it truly cannot "
+                    "be judged.",
                 )
             # Once for each round, or a rater could find an item's score by changing its label and watching.
             if number not in self._outcomes:

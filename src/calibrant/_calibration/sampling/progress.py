@@ -52,10 +52,18 @@ def whole_rounds(waiting: Sequence[Sequence[str]]) -> int:
     return len(waiting)
 
 
-def _is_done(rated: Rated | None, needed: Iterable[Criterion], started: Iterable[Criterion]) -> bool:
+def how_to_finish(rubric: Rubric, only_verdicts: bool) -> str:
+    if only_verdicts or not criteria_to_ask(rubric):
+        return "Give each a `verdict` of pass or fail."
+    return "Label them, with n/a for what cannot be judged."
+
+
+def _is_done(rated: Rated | None, needed: Sequence[Criterion], started: Iterable[Criterion]) -> bool:
     if rated is None:
         return False
     if not rated.labelled:
+        if not needed:  # so it is the verdict that is asked for
+            return False
         return has_text(rated.item) and not any(steps_to_label(c, rated.item) for c in needed)
     for criterion in started:
         labelled = rated.labels.get(criterion.name, {})

@@ -131,6 +131,16 @@ class Rounds:
                 "it, since `calibrate` and "
                 "`estimate` take either kind; or name a new labels file."
             )
+        if len(plan.drawn) == plan.pool_size:
+            raise CalibrantError(
+                f"{self.path} has drawn its whole pool of {counted(plan.pool_size, 'item')}. For more "
+                "labels, score a larger pool and name a new labels file."
+            )
+        if not plan.left(len(plan.rounds)) and plan.design == "active":
+            raise CalibrantError(
+                f"Round {len(plan.rounds)} was the last of {self.path}. For a narrower interval, start a new "
+                "labels file with a larger --n."
+            )
         if not plan.left(len(plan.rounds)):
             raise CalibrantError(
                 f"Round {len(plan.rounds)} was the last of {self.path}: a further look "
@@ -154,8 +164,8 @@ def _check_earlier_labels(given: Labels | None) -> None:
         return
     if given.plans:
         raise CalibrantError(
-            f"The items of {given.name} were drawn by {given.plans[0]}, which is not beside it under its own "
-            "name. Restore that plan, or name a new labels file."
+            f"The items of {given.name} were drawn by {given.plans[0]}, which is not its own plan. Add its "
+            "rows to that plan's labels file, and give that as --labels; or restore the plan beside it."
         )
     warn(
         f"{given.name} already holds labels. With a plan beside it, each counts only once a round draws its "

@@ -8,9 +8,9 @@ from typing import Any
 from calibrant._calibration.own_scores import check_files_differ
 from calibrant._calibration.sampling.plan import save_plan
 from calibrant._calibration.sampling.pool import read_pool
+from calibrant._calibration.sampling.progress import how_to_finish
 from calibrant._calibration.sampling.rounds import PURPOSES, Rounds, check_round_size, labels_so_far
 from calibrant._calibration.sampling.sheet import SUFFIXES, write_round
-from calibrant._calibration.sampling.weighting import HOW_TO_FINISH
 from calibrant._calibration.scores import ScoreSources, each_source
 from calibrant._data.items import read_items
 from calibrant._data.labels.lock import locked
@@ -87,8 +87,8 @@ def sample(
         given = labels_so_far(rubric, labels, map, sheet)
         if waiting := rounds.waiting(given):
             number, ids = waiting
-            lacking = counted(len(ids), "item")
-            warn(f"Round {number} still lacks labels for {lacking} in {labels}. {HOW_TO_FINISH}")
+            mend = how_to_finish(rubric, only_verdicts=bool(given and given.verdicts and not given.labels))
+            warn(f"Round {number} still lacks labels for {counted(len(ids), 'item')} in {labels}. {mend}")
         else:
             drawn = rounds.draw(given, size=n, seed=seed, purpose=for_).rounds
             number, ids = len(drawn), [one.id for one in drawn[-1]]

@@ -11,7 +11,7 @@ from calibrant._calibration.labelled import Draw
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Sampling
 from calibrant._calibration.sampling.plan import SamplingPlan, load_plan, pool_hash
-from calibrant._calibration.sampling.progress import unfinished, whole_rounds
+from calibrant._calibration.sampling.progress import how_to_finish, unfinished, whole_rounds
 from calibrant._data.labels.ids import spell_ids
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._rubric.label_hashes import item_hash
@@ -19,8 +19,6 @@ from calibrant._rubric.schema import Rubric
 from calibrant._stats.active import active_weights
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import stratified_weights
-
-HOW_TO_FINISH = "Label them, with n/a for what cannot be judged."
 
 
 def planned_draw(
@@ -34,13 +32,14 @@ def planned_draw(
     rounds = whole_rounds(waiting)
     lacking = [id for ids in waiting for id in ids]
     if lacking:
+        mend = how_to_finish(rubric, only_verdicts=not any(rated.labels for rated in every))
         problem = (
             f"Round {rounds + 1} of {path} lacks labels for {counted(len(waiting[rounds]), 'item')}: "
             f"{listed(waiting[rounds], 5)}."
         )
         if not rounds:
-            raise CalibrantError(f"{problem} Only whole rounds count. {HOW_TO_FINISH}")
-        notes.append(f"{problem} Only whole rounds count, so this rests on round {rounds}. {HOW_TO_FINISH}")
+            raise CalibrantError(f"{problem} Only whole rounds count. {mend}")
+        notes.append(f"{problem} Only whole rounds count, so this rests on round {rounds}. {mend}")
     planned = {rated.id for rated in items.values()}
     if outside := [rated.id for rated in every if rated.labelled and rated.id not in planned]:
         notes.append(
@@ -119,7 +118,8 @@ def _check_pool(
     )
     if whole_pool:
         raise CalibrantError(
-            f"{changed} Give the scores of that pool, or sample this one into a new labels file."
+            f"{changed} Give the scores of that pool, with no DATA that has other items, or sample this one "
+            "into a new labels file."
         )
     # A new judge is often run on the drawn items alone.
     if len(ids) > len(drawn):
