@@ -22,7 +22,8 @@ def of_calibration(found: Calibration) -> Outcome:
     if found.decision != "inconclusive":
         judge = "The judge" if found.alignment is None else "The judge, once aligned,"
         labelled = counted(found.labels.items, "labelled item")
-        text = f"{judge} is {found.decision} on {labelled}. The command below records that, with the figures."
+        does = "writes the record, and says" if found.signature else "says"
+        text = f"{judge} is {found.decision} on {labelled}. The command below {does} why, and what to do."
         return Outcome(f"Enough: {found.decision}", text, found.decision)
     if not sampling.left:
         return Outcome("No decision", _after_last_round(sampling), found.decision)
@@ -36,8 +37,8 @@ def of_calibration(found: Calibration) -> Outcome:
         )
         return Outcome("Too close to call", text, found.decision, more=True)
     text = (
-        f"Round {sampling.rounds} is the last. If that leaves it open, the labelling ends with no decision, "
-        "and these labels can test a better judge."
+        f"Go on here; the command below gives the figures so far. Round {sampling.rounds} is the last. If it "
+        "is still open then, the labelling ends with no decision, and these labels can test a better judge."
     )
     return Outcome(f"Not yet: {label_range(forecast)} more items", text, found.decision, more=True)
 
