@@ -128,6 +128,8 @@ def _obstacle(evidence: Evidence, figures: Mapping[str, Figure], gate: Acceptanc
         return "Label it with `calibrant label`, or give it weight 0 and no floor, which needs no gate."
     if evidence.abstains:
         return "Mend what keeps the judge from scoring these items. More labels will not help until then."
+    if evidence.waived:
+        return "Give those items a level. If the criterion really does not apply to them, make it `optional`."
     if gate is None:
         return None
     if evidence.constant == SAME_LABEL:

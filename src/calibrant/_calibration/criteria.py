@@ -83,6 +83,9 @@ def calibrate_criterion(
 
     unscored = [row for row in rows if row.said and not (row.said.valued and row.judgment.status == "ok")]
     evidence = study.evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored])
+    waived = np.array([row.said is None and row.judgment.status == "ok" for row in rows])
+    if study.draw.sampling.plan and waived.any() and not criterion.optional:
+        evidence = replace(evidence, waived_share=drawn.design(row.rated for row in rows).mean(waived))
     if len(matches) > 1:
         evidence = replace(evidence, constant=_constant(raw, pairs, gate))
     worst, best = criterion.ends

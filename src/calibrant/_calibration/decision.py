@@ -32,6 +32,7 @@ class Evidence:
     effective_groups: float = math.inf
     constant: str | None = None  # why agreement would mean nothing, such as labels that are all the same
     unsettled: int = 0  # items whose labels are too few to give the raters' verdict
+    waived_share: float = 0.0  # of a plan's pool: the raters said n/a, and the judge gave a score
     labelled: int = 0  # items, in both halves and with or without a label for this criterion
     halved: bool = False  # under a split, half of any new labels fall on the other side
     sampling: Sampling = field(default_factory=Sampling)
@@ -39,6 +40,11 @@ class Evidence:
     @property
     def abstains(self) -> bool:
         return self.unscored_share > MOST_UNSCORED + TOLERANCE
+
+    @property
+    def waived(self) -> bool:
+        """Marking what is left n/a closes a round, and it may be just what the judge gets wrong."""
+        return self.waived_share > MOST_UNSCORED + TOLERANCE
 
     @property
     def partly_labelled(self) -> bool:
@@ -90,7 +96,12 @@ def rule(figures: Mapping[str, Figure], gate: AcceptanceRule, evidence: Evidence
     if not reasons:
         return Ruling("accepted", margins=tuple(margins))
     blocked = bool(
-        constant or undefined or evidence.abstains or evidence.partly_labelled or not evidence.rows
+        constant
+        or undefined
+        or evidence.abstains
+        or evidence.waived
+        or evidence.partly_labelled
+        or not evidence.rows
     )
     return Ruling("inconclusive", reasons, tuple(margins), blocked)
 
@@ -178,6 +189,11 @@ def _gaps_in(evidence: Evidence) -> Iterator[str]:
 
 def _shortfalls(min_items: int, evidence: Evidence) -> Iterator[str]:
     yield from _gaps_in(evidence)
+    if evidence.waived:
+        yield (
+            f"the raters gave n/a for {evidence.waived_share:.0%} of the pool, and at most "
+            f"{MOST_UNSCORED:.0%} may be left out so"
+        )
     if not evidence.rows + evidence.unscored:
         return
     copies = f" ({counted(evidence.copies, 'copy', 'copies')} of them not counted)" if evidence.copies else ""

@@ -299,3 +299,11 @@ def test_steps_have_a_row_each_and_all_are_needed(reader):
     rows.to_csv("team.csv", index=False)
     found = calibrated(run, rubric)
     assert (found.decision, found.criteria["quality"].n) == ("accepted", 70)
+
+
+def test_marking_the_disagreements_not_applicable_does_not_help(workdir):
+    ids = label_rounds(4)
+    keep(ids, table(np.where(TRUTH == JUDGED, TRUTH.astype(object), "n/a")))
+    found = calibrated(rubric=rubric_of(accept={"pass_rate_gap": 1}))
+    assert found.criteria["quality"].figures["exact"].value == 1
+    assert (found.decision, "the raters gave n/a" in found.reasons[0]) == ("inconclusive", True)
