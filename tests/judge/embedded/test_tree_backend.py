@@ -104,7 +104,7 @@ def test_pairs_and_probes_are_served(judge):
     assert pairs.to_dict()["calls"] == 2
     probed = probe(rubric_of(STYLE), ITEMS, judge=judge).to_dict()
     assert probed["calls"] > len(ITEMS)
-    assert not probed["causes"]
+    assert not probed["error_causes"]
 
 
 def test_a_question_is_shown_as_asked_and_changes_no_other_chat():
