@@ -46,6 +46,7 @@ class Decoder:
         if self._rotary.rope_type in ("dynamic", "longrope"):
             raise ValueError("its positions change with a prompt's length, so no start can be shared")
         shapes = {name: parameter.shape for name, parameter in outline.named_parameters()}
+        self._head_width = outline.model.layers[0].self_attn.head_dim
         self._names = set(shapes)
         self._weights = weights
         self.checkpoint = Checkpoint(weights)
@@ -82,6 +83,11 @@ class Decoder:
         """The cosines and sines that turn queries and keys, as token x 1 x head width."""
         cosines, sines = self._rotary(self._norm, torch.tensor([positions], device=self.device))
         return cosines[0, :, None], sines[0, :, None]
+
+    def empty_memory(self, layers: int, tokens: int) -> Tensor:
+        """Room for some tokens' keys and values."""
+        shape = (layers, 2, self.config.num_key_value_heads, tokens, self._head_width)
+        return torch.empty(shape, dtype=self.dtype, device=self.device)
 
     def logits(self, hidden: Tensor) -> Tensor:
         normed = _normed(hidden, self._norm, self.config.rms_norm_eps)

@@ -11,6 +11,8 @@ _TOP_INPUT = 127
 _ZERO = 128
 # Weights are rounded a few rows at a time, which stay in the processor's cache.
 _ROWS_AT_ONCE = 128
+# oneDNN compiles and keeps a kernel for each number of rows, which over a long run comes to a gigabyte.
+_ROW_MULTIPLE = 16
 
 
 @cache
@@ -58,7 +60,9 @@ class Int8Linear:
     def __call__(self, rows: Tensor) -> Tensor:
         rows = _rotated(rows, self._block)
         steps = _steps(rows, _TOP_INPUT)
-        whole = rows.div_(steps).add_(_ZERO + 0.5).to(torch.uint8)
+        count, width = rows.shape
+        whole = torch.zeros(count + -count % _ROW_MULTIPLE, width, dtype=torch.uint8)
+        whole[:count] = rows.div_(steps).add_(_ZERO + 0.5)
         product = torch.ops.onednn.qlinear_pointwise(
             whole,
             1.0,  # the input's scale: each row's own is applied to the product
@@ -74,7 +78,7 @@ class Int8Linear:
             [],
             "",
         )
-        return product.mul_(steps)
+        return product[:count].mul_(steps)
 
 
 def check_int8() -> None:

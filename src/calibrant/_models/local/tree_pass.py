@@ -16,8 +16,8 @@ _GPU_RUN_TOKENS = 4096
 # How many tokens' keys and values outlive a pass. Granite's take 160 kB each.
 _KEPT_TOKENS = 2048
 
-# A node's keys and values in each layer from the first, as head x token x width.
-_Memory = list[tuple[Tensor, Tensor]]
+# A node's keys and values, as layer x 2 x head x token x width. Many small tensors would fragment the heap.
+_Memory = Tensor
 
 
 @dataclass
@@ -66,19 +66,23 @@ class TreeNetwork:
         ends = set(prompts)
         recalled = {}
         for node in nodes:
-            memory = self._kept.get(node.branch, [])
-            if len(memory) >= depth and node.branch not in ends:
+            memory = self._kept.get(node.branch)
+            if memory is not None and len(memory) >= depth and node.branch not in ends:
                 recalled[node.branch] = memory
         keeping = _worth_keeping(prompts)
+        filling = {}
+        for branch in keeping:
+            if branch not in recalled:
+                filling[branch] = self._decoder.empty_memory(depth, len(branch[-1]))
 
-        sweep = _Sweep(self._decoder, nodes, ends, recalled, keeping)
+        sweep = _Sweep(self._decoder, nodes, ends, recalled, filling)
         states = {}
         for number, layer in enumerate(self._decoder.layers(depth), 1):
             at_ends = sweep.through(layer, number - 1, is_last=number == depth)
             if number in layers:
                 states[number] = torch.stack([at_ends[prompt] for prompt in prompts])
 
-        memories = recalled | sweep.memories
+        memories = recalled | filling
         self._keep({branch: memories[branch] for branch in keeping})
         return states, {node.branch for node in nodes} - recalled.keys()
 
@@ -99,10 +103,9 @@ class _Sweep:
         nodes: Sequence[Node],
         ends: Collection[Branch],
         recalled: dict[Branch, _Memory],
-        keeping: Sequence[Branch],
+        filling: dict[Branch, _Memory],
     ) -> None:
-        self._ends, self._recalled = ends, recalled
-        self.memories: dict[Branch, _Memory] = {branch: [] for branch in keeping if branch not in recalled}
+        self._ends, self._recalled, self._filling = ends, recalled, filling
         self._trail = _Trail(max(node.end for node in nodes))
         self._runs = _runs(nodes, recalled, _CPU_RUN_TOKENS if decoder.device == "cpu" else _GPU_RUN_TOKENS)
         self._hidden = [decoder.embed(run.tokens) for run in self._runs]
@@ -135,8 +138,8 @@ class _Sweep:
                 continue
             rows = run.rows[node.branch]
             own_keys, own_values = keys[rows].transpose(0, 1), values[rows].transpose(0, 1)
-            if node.branch in self.memories:
-                self.memories[node.branch].append((own_keys.clone(), own_values.clone()))
+            if node.branch in self._filling:
+                self._filling[node.branch][index] = torch.stack([own_keys, own_values])
             seen = self._trail.extend(node, own_keys, own_values)
             if not is_last:
                 attended.append(layer.attend(queries[rows], *seen))
