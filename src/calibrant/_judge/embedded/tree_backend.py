@@ -22,7 +22,7 @@ from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 
 # Each layer that is kept -> how far up the model it is, in percent.
-_DEPTHS = {"early": 40, "middle": 50, "last": 100}
+_DEPTHS = {"middle": 50, "last": 100}
 
 
 class TreeBackend(Backend):
