@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -17,7 +18,7 @@ _GPU_RUN_TOKENS = 4096
 _KEPT_TOKENS = 2048
 
 # A node's keys and values, as layer x 2 x head x token x width. Many small tensors would fragment the heap.
-_Memory = Tensor
+_Memory: TypeAlias = Tensor
 
 
 @dataclass
