@@ -31,7 +31,7 @@ class EmbeddedBackend(Backend):
         assert judge.model is not None
         check_settings(judge, rubric)
         self._name = source.model_name(judge.model)
-        self._dtype = _dtype(self._name, judge.params)
+        self._dtype = dtype_of(self._name, judge.params)
         self._prompts_hash = self.prompts_hash(judge.model, rubric)
         self._reader = Reader(self._name, self._dtype, services.cache, services.workers)
 
@@ -66,7 +66,7 @@ class EmbeddedBackend(Backend):
         readings = await self._reader.read([ask for ask, _ in posed], repeat)
         judgments = []
         for question, (_, levels), reading in zip(questions, posed, readings, strict=True):
-            judgments.append(_judgment(question, levels, reading))
+            judgments.append(judgment_of(question, levels, reading))
         return judgments
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
@@ -100,7 +100,7 @@ def preference_of(reading: Probabilities) -> Preference:
     return Preference("A" if a > b else "B", reason)
 
 
-def _dtype(name: str, params: Mapping[str, Any], *, as_tree: bool = False) -> str:
+def dtype_of(name: str, params: Mapping[str, Any], *, as_tree: bool = False) -> str:
     if unknown := sorted(params.keys() - {"dtype"}):
         raise CalibrantError(
             f"The embedded judge has no parameter `{unknown[0]}`.{did_you_mean(unknown[0], ['dtype'])} "
@@ -117,7 +117,7 @@ def _dtype(name: str, params: Mapping[str, Any], *, as_tree: bool = False) -> st
     return dtype
 
 
-def _judgment(question: Question, levels: Sequence[Level | None], reading: Probabilities) -> Judgment:
+def judgment_of(question: Question, levels: Sequence[Level | None], reading: Probabilities) -> Judgment:
     """`levels` are what the answers stand for, None being n/a."""
     if reading.error:
         return Judgment.failed(reading.error)

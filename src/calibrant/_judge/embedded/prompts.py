@@ -44,11 +44,13 @@ def rating(view: View, question: Question) -> tuple[Ask, list[Level | None]]:
             options.append((letter, anchor))
     asked = render(_QUESTION, text=question.text.strip(), steps=question.evaluation_steps, options=options)
     examples = []
-    wording = [_wording(question)]
+    wording = [wording_of(question)]
     for example in question.examples:
-        examples.append({"fields": _labelled(example.view), "answer": answers[levels.index(example.level)]})
+        examples.append(
+            {"fields": labelled_texts(example.view), "answer": answers[levels.index(example.level)]}
+        )
         wording += example.view.values()
-    prompt = render(_RATE, fields=_labelled(view), question=asked.strip(), examples=examples)
+    prompt = render(_RATE, fields=labelled_texts(view), question=asked.strip(), examples=examples)
     return Ask(prompt, answers, dict(view), " ".join(wording)), levels
 
 
@@ -56,16 +58,16 @@ def pair(view: View, question: Question) -> Ask:
     anchors = dict(question.anchors)
     prompt = render(
         _PAIR,
-        fields=_labelled(view),
+        fields=labelled_texts(view),
         text=question.text.strip(),
         steps=question.evaluation_steps,
         best=anchors.get(question.scale.best),
         worst=anchors.get(question.scale.worst),
     )
-    return Ask(prompt, ("A", "B"), dict(view), _wording(question))
+    return Ask(prompt, ("A", "B"), dict(view), wording_of(question))
 
 
-def _labelled(view: View) -> list[tuple[str, str]]:
+def labelled_texts(view: View) -> list[tuple[str, str]]:
     return [(_label(name), text) for name, text in view.items()]
 
 
@@ -73,6 +75,6 @@ def _label(field: str) -> str:
     return _LABELS.get(field) or field.replace("_", " ").capitalize()
 
 
-def _wording(question: Question) -> str:
+def wording_of(question: Question) -> str:
     anchors = [anchor for _, anchor in question.anchors]
     return " ".join([question.text, *question.evaluation_steps, *anchors])

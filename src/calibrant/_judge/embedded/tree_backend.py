@@ -7,7 +7,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, listed
 from calibrant._judge.backend import Backend, Claims, HiddenStates, Preference, Question
 from calibrant._judge.embedded import tree_prompts
-from calibrant._judge.embedded.backend import METHOD, _dtype, _judgment, check_settings, preference_of
+from calibrant._judge.embedded.backend import METHOD, check_settings, dtype_of, judgment_of, preference_of
 from calibrant._judge.embedded.claims import unsourced
 from calibrant._judge.embedded.sentences import sentences
 from calibrant._judge.settings import Judge
@@ -38,7 +38,7 @@ class TreeBackend(Backend):
                 f"{self._name} reads each criterion apart, so it takes no --calls per-item. "
                 "Leave that out, or name `local/granite`."
             )
-        self._dtype = _dtype(self._name, judge.params, as_tree=True)
+        self._dtype = dtype_of(self._name, judge.params, as_tree=True)
         self._chats = tree_prompts.Chats(rubric)
         self._prompts_hash = self.prompts_hash(judge.model, rubric)
         self._reader = TreeReader(self._name, self._dtype, services.cache, services.workers)
@@ -84,7 +84,7 @@ class TreeBackend(Backend):
         readings = await self._reader.read(asks, repeat)
         judgments = []
         for question, levels, reading in zip(questions, levels_asked, readings, strict=True):
-            judgments.append(_judgment(question, levels, reading))
+            judgments.append(judgment_of(question, levels, reading))
         return judgments
 
     async def hidden_states(

@@ -11,7 +11,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Question
 from calibrant._judge.embedded.claims import needed_question
-from calibrant._judge.embedded.prompts import _labelled, _wording
+from calibrant._judge.embedded.prompts import labelled_texts, wording_of
 from calibrant._judge.templates import render, templates_hash
 from calibrant._models.local.ask import TreeAsk
 from calibrant._rubric.schema import Rubric
@@ -82,7 +82,7 @@ class Chats:
         )
         examples = _examples(question, answers, opening)
         system = _system(entries)
-        wording = " ".join([_wording(question), *examples])
+        wording = " ".join([wording_of(question), *examples])
         return TreeAsk(system, (*examples, *_fields(view)), opening, words, dict(view), wording), list(
             answers
         )
@@ -98,7 +98,7 @@ def pair(view: View, question: Question) -> TreeAsk:
         worst=anchors.get(question.scale.worst),
     )
     parts = _fields(view, then=asked)
-    return TreeAsk(_PAIR_SYSTEM, parts, _PAIR_OPENING, ("A", "B"), dict(view), _wording(question))
+    return TreeAsk(_PAIR_SYSTEM, parts, _PAIR_OPENING, ("A", "B"), dict(view), wording_of(question))
 
 
 def claims(sentences: Sequence[str], sources: Sequence[str], asked: str | None) -> list[TreeAsk]:
@@ -152,7 +152,7 @@ def _fields(view: View, then: str | None = None) -> tuple[str, ...]:
     """A label is a part of its own, so that it is read once for all the texts that follow it."""
     parts = []
     separator = ""
-    for label, text in _labelled(view):
+    for label, text in labelled_texts(view):
         parts += [f"{separator}{label}:", f" {text}"]
         separator = "\n\n"
     if then is not None:
