@@ -8,9 +8,10 @@ from calibrant._notices import warn
 from calibrant._release.comparison import Comparison, Difference, compared
 from calibrant._release.gate import unaccepted
 from calibrant._release.pairing import pair
-from calibrant._release.wholeness import cut_short, lost_in_comparison, unlike_the_labels
+from calibrant._release.wholeness import cut_short, lost_in_comparison
 from calibrant._results.run import RunSource, as_run, heading_of, summary_of
 from calibrant._results.signature import drift_notes
+from calibrant._results.summary import unlike_the_labels
 
 
 def compare(

@@ -18,7 +18,7 @@ from calibrant._results.acceptance import Allowances
 from calibrant._results.file import Heading
 from calibrant._results.run import Run, RunSource, as_run, heading_of, store_of, summary_of
 from calibrant._results.signature import drift_notes, judgment_changes
-from calibrant._results.summary import Summary
+from calibrant._results.summary import Summary, unlike_the_labels
 from calibrant._rubric.schema import Criterion, needs_judge
 from calibrant._scoring.recorded import under_record
 
@@ -254,7 +254,7 @@ def _of_part(
 
 
 def _unlike(summary: Summary, criteria: Sequence[Criterion], settings: GateSettings, mend: str) -> str | None:
-    why = wholeness.unlike_the_labels(summary, criteria)
+    why = unlike_the_labels(summary, criteria)
     if why is None or settings.allow_partial:
         return None
     return f"{why}. {mend}, or add --allow-partial"

@@ -1,9 +1,9 @@
 """Whether a run is whole: every result is there, and each criterion judged the items that it should."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from calibrant._errors import counted, listed
+from calibrant._errors import counted
 from calibrant._release.pairing import Pairing
 from calibrant._results.run import Run, heading_of
 from calibrant._results.summary import NO_VALUE, CriterionSummary, Summary, slice_of
@@ -25,18 +25,6 @@ def cut_short(run: Run, subject: str = "the results file") -> str | None:
     if heading.unaccounted:
         return f"{subject} holds {counted(heading.unaccounted, 'line')} of a run that has lost its first line"
     return None
-
-
-def unlike_the_labels(summary: Summary, criteria: Iterable[Criterion]) -> str | None:
-    """A head was tested on items like its labelled ones, and nothing is known of it on others."""
-    counts = []
-    for criterion in criteria:
-        scores = summary.criteria[criterion.name]
-        if scores.many_unlike:
-            counts.append(f"{criterion.name} {scores.unlike:,} of {scores.fitted:,}")
-    if not counts:
-        return None
-    return f"many items are unlike those that the judge was fitted on ({listed(counts, 4)})"
 
 
 def lost_in_comparison(pairing: Pairing) -> Iterator[str]:

@@ -95,6 +95,18 @@ def many_unlike(unlike: int, fitted: int) -> bool:
     return unlike > _MANY_UNLIKE * fitted and unlike >= min(_FEWEST_UNLIKE, fitted)
 
 
+def unlike_the_labels(summary: Summary, criteria: Iterable[Criterion]) -> str | None:
+    """A head was tested on items like its labelled ones, and nothing is known of it on others."""
+    counts = []
+    for criterion in criteria:
+        scores = summary.criteria[criterion.name]
+        if scores.many_unlike:
+            counts.append(f"{criterion.name} {scores.unlike:,} of {scores.fitted:,}")
+    if not counts:
+        return None
+    return f"many items are unlike those that the judge was fitted on ({listed(counts, 4)})"
+
+
 def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> Summary:
     whole = _Tally(rubric)
     slices: dict[str, dict[str, _Tally]] = {column: {} for column in by}

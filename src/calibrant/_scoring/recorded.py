@@ -11,9 +11,10 @@ from calibrant._data.items import restore_item
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.run import Run, run_of
+from calibrant._results.run import Run, run_of, store_of, summary_of
 from calibrant._results.signature import Signature
 from calibrant._results.store import ResultStore
+from calibrant._results.summary import unlike_the_labels
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Rubric
 from calibrant._scoring.features import Features, texts_of
@@ -37,7 +38,11 @@ def under_record(
     heading = replace(heading, signature=signature, acceptance=acceptance)
     if signature == before:
         return Run(heading, results)
-    return run_of(heading, (_aligned(rubric, result, record.alignment, just_scored) for result in results))
+    run = run_of(heading, (_aligned(rubric, result, record.alignment, just_scored) for result in results))
+    if record.heads and (why := unlike_the_labels(summary_of(run), rubric.criteria)):
+        warnings = (*acceptance.warnings, f"The record may not hold here: {why}.")
+        return Run(replace(heading, acceptance=replace(acceptance, warnings=warnings)), store_of(run))
+    return run
 
 
 def planned_standing(record: Record | None, rubric: Rubric, signature: Signature) -> Acceptance:

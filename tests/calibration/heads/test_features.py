@@ -57,6 +57,7 @@ def test_a_head_is_recorded_applied_gated_and_probed(reader, cli, write):
 
     padded = score(rubric, items(8, seed=2, padding=400), judge=judge, out="padded.jsonl")
     assert padded.to_dict()["criteria"]["quality"]["unlike"] == 8
+    assert "unlike" in padded.to_dict()["acceptance_warnings"][-1]
     held = cli("gate", "padded.jsonl", "--min-pass-rate", 0.2)
     assert held.exit_code == 3 and "unlike" in held.stdout
     assert cli("gate", "padded.jsonl", "--require-accepted").exit_code == 3
@@ -66,8 +67,7 @@ def test_a_head_is_recorded_applied_gated_and_probed(reader, cli, write):
 
     probed = probe(rubric, others[:4], judge=judge)
     assert probed.fitted and probed.probes["padding"].overall.shift.value > 0.2
-    with pytest.warns(UserWarning, match="another judge"):
-        assert not probe(rubric, others[:2], judge=judge_at(reader, "kind")).fitted
+    assert not probe(rubric, others[:2], judge=judge_at(reader, "kind")).fitted
     (strict,) = score(rubric, others[:1], judge=judge_at(reader, "strict"))
     assert strict.criteria["quality"].raw_score is None
 

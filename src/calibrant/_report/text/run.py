@@ -156,10 +156,9 @@ def _notes(run: Run, whole: Summary) -> Iterator[str]:
         if weighted and criterion.choices and (written := figures.methods.get("direct")):
             yield f"{criterion.name}: {counted(written, 'judgment')} fell back to the written level."
         if figures.unlike:
-            finding = "Do not rely on the head here." if figures.many_unlike else "About 5% are by chance."
             yield (
                 f"{criterion.name}: {figures.unlike:,} of {figures.fitted:,} are unlike what its head was "
-                f"fitted on. {finding}"
+                "fitted on. About 5% are by chance."
             )
         if figures.unfound_quotes:
             yield f"{criterion.name}: {counted(figures.unfound_quotes, 'quote')} not found in the item."
