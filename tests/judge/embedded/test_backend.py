@@ -7,7 +7,7 @@ import pytest
 
 from calibrant import CalibrantError, Judge, score
 from calibrant._judge.backend import Question
-from calibrant._judge.embedded.backend import _judgment
+from calibrant._judge.embedded.backend import judgment_of
 from calibrant._judge.embedded.prompts import rating
 from calibrant._models.local.ask import Probabilities
 from calibrant._rubric.schema import Rubric
@@ -77,8 +77,8 @@ def test_scores_follow_the_anchors_whichever_end_is_best():
 
 def test_not_applicable_is_an_answer_and_takes_no_part_in_the_score():
     question, levels = Question("mood", "?", Scale((1, 2)), (), optional=True), [2, 1, None]
-    assert _judgment(question, levels, Probabilities([0.45, 0.15, 0.4])).score == pytest.approx(1.75)
-    declined = _judgment(question, levels, Probabilities([0.3, 0.1, 0.6]))
+    assert judgment_of(question, levels, Probabilities([0.45, 0.15, 0.4])).score == pytest.approx(1.75)
+    declined = judgment_of(question, levels, Probabilities([0.3, 0.1, 0.6]))
     assert (declined.status, declined.score) == ("not_applicable", None)
 
 

@@ -1,4 +1,9 @@
-"""A linear layer in 8-bit integers, for x86 processors."""
+"""A linear layer in 8-bit integers, for x86 processors.
+
+It calls the oneDNN operators that torch registers but does not document. torch's documented dynamic
+quantisation is deprecated, and gives a whole batch one scale, so a score would depend on its neighbours.
+A self-check guards against a torch in which these operators differ.
+"""
 
 from functools import cache
 
