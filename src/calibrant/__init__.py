@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from calibrant._authoring.check import check as check
     from calibrant._authoring.draft import draft as draft
+    from calibrant._authoring.improving.improve import improve as improve
     from calibrant._calibration.calibrate import calibrate as calibrate
     from calibrant._calibration.estimate import estimate as estimate
     from calibrant._calibration.sampling.sample import sample as sample
@@ -40,6 +41,7 @@ _HOMES = {
     "sample": "_calibration.sampling.sample",
     "score": "_scoring.score",
     "draft": "_authoring.draft",
+    "improve": "_authoring.improving.improve",
     "pairwise": "_pairwise.pairwise",
     "probe": "_probe.probe",
 }

@@ -52,11 +52,12 @@ class Record:
     split: str | None = None
     revisions: int = 1  # of rubric and judge, this one included, that were tried on the rows that decided
     tried: tuple[str, ...] = ()  # a hash for each
+    tuned_on: tuple[str, ...] = ()  # the rubric's, whose items were left out
     alignment: Alignment | None = None
     figures: Mapping[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        stored = {
             "format": self.format,
             "rubric": self.rubric,
             "decision": self.decision,
@@ -74,3 +75,6 @@ class Record:
             "alignment": self.alignment.to_dict() if self.alignment else None,
             "figures": self.figures,
         }
+        if self.tuned_on:
+            stored["tuned_on"] = self.tuned_on
+        return stored

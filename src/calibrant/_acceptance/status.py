@@ -28,6 +28,8 @@ def standing(
     changes = _signature_changes(record.signature, signature, planned)
     changes += _rule_changes(record.accept, rules, only_shared=bool(changes))
     changes += _gap_change(record, rubric)
+    if set(record.tuned_on) != set(rubric.tuned_on):
+        changes.append("`tuned_on` was edited")
     warnings = [_BY_MODEL] if record.labels.model_labelled else []
     allowances = None
     if is_of_judge(record, signature, planned=planned):

@@ -61,14 +61,14 @@ def _read_filling(reply: Reply, gap: Gap, names: Mapping[str, str]) -> Filling:
     anchors = {}
     for level in gap.blank:
         name = names[level]
-        anchors[level] = _sentence(entry(written_anchors, name), f"level {name}")
+        anchors[level] = as_sentence(entry(written_anchors, name), f"level {name}")
     all_anchors = {**gap.anchors, **anchors}
     if len(set(all_anchors.values())) < len(all_anchors):
         raise UnreadableError("two levels have the same anchor")
-    return Filling(anchors, [_sentence(step, "a step") for step in written_steps])
+    return Filling(anchors, [as_sentence(step, "a step") for step in written_steps])
 
 
-def _sentence(written: object, what: str) -> str:
+def as_sentence(written: object, what: str) -> str:
     """On one line, and with only printable characters."""
     words = written.split() if isinstance(written, str) else []
     sentence = "".join(filter(str.isprintable, " ".join(words)))

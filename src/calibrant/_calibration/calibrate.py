@@ -28,6 +28,7 @@ from calibrant._calibration.scores import (
     scores_of_run,
 )
 from calibrant._calibration.study import study
+from calibrant._calibration.tuned import check_none_forgotten, tuned_ids, tuned_note
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
 from calibrant._data.tables.table import Source
@@ -171,6 +172,7 @@ def _test(
     if path and split != "dev":
         check_destination(path, [labels, data, *recorded])
         earlier = load_record(path)
+        check_none_forgotten(rubric, earlier, path)
 
     notes: list[str] = []
     items = None if data is None else list(read_items(data, map=map, sheet=sheet))
@@ -191,7 +193,7 @@ def _test(
     absent = [rated.id for rated in draw.items if rated.absent]
     if absent:
         notes.append(_absent_note(absent, planned=plan is not None))
-    sample, examples = _usable(rubric, draw.items, split, notes)
+    sample, examples = _usable(rubric, draw.items, tuned_ids(rubric, every), split, notes)
     if baselines and not any(has_text(rated.item) for rated in sample):
         raise CalibrantError("--baselines needs the items' texts. Give the items file as DATA.")
     usage = None
@@ -300,16 +302,25 @@ def _check_usage(
 
 
 def _usable(
-    rubric: Rubric, labelled: Sequence[Rated], split: str | None, notes: list[str]
+    rubric: Rubric, labelled: Sequence[Rated], tuned: set[str], split: str | None, notes: list[str]
 ) -> tuple[list[Rated], list[Rated]]:
-    """The labelled items of the split: those that count, and those that are the rubric's examples."""
+    """The labelled items of the split: those that count, and those that shaped the rubric."""
     inside = [rated for rated in labelled if split in (None, half(rated))]
-    if examples := {rated.id for rated in inside if is_example(rubric, rated)}:
+    tuned = tuned & {rated.id for rated in inside}
+    examples = {rated.id for rated in inside if is_example(rubric, rated)} - tuned
+    if tuned:
+        notes.append(tuned_note(tuned))
+    if examples:
         notes.append(
             f"Left out {counted(len(examples), 'item')} that the rubric shows the judge as `examples`: "
             f"{listed(sorted(examples), 5)}."
         )
-    if len(examples) == len(inside):
+    left_out = tuned | examples
+    if tuned and len(left_out) == len(inside):
+        where = f" of the {split} half" if split else ""
+        remedy = "Leave --split out, or label more items" if split == "dev" else "Label more items"
+        raise CalibrantError(f"The rubric was tuned on every labelled item{where} (`tuned_on`). {remedy}.")
+    if len(left_out) == len(inside):
         where = f"is in the {split} half" if not inside else "is left"
         raise CalibrantError(f"None of the {len(labelled):,} labelled items {where}. Label more items.")
-    return [rated for rated in inside if rated.id not in examples], [r for r in inside if r.id in examples]
+    return [rated for rated in inside if rated.id not in left_out], [r for r in inside if r.id in left_out]

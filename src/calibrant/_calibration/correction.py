@@ -92,7 +92,7 @@ def estimate_run(
         raise CalibrantError(
             f"These labels were drawn by {draw.sampling.plan}, not by class. Leave --method out."
         )
-    drawn = {rated.id for rated in draw.items}
+    drawn = {rated.id for rated in draw.items} - draw.tuned
     labelled = np.flatnonzero([rated.id in drawn for rated in run])
     sample = [run[row] for row in labelled.tolist()]
     said = np.array([_raters_pass(rubric, rated) for rated in sample])

@@ -18,6 +18,7 @@ from calibrant._calibration.scores import (
     read_scores,
     scales_of,
 )
+from calibrant._calibration.tuned import without_tuned
 from calibrant._data.items import read_items
 from calibrant._data.labels.ids import spell_ids
 from calibrant._data.labels.reading import read_labels
@@ -75,6 +76,7 @@ class Estimator:
         self._draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
         if plan:
             self._draw = planned_draw(rubric, plan, every, self._notes, whole_pool=True)
+        self._draw = without_tuned(rubric, self._draw, every, self._notes)
         self._absent = [rated.id for rated in every if rated.absent and not plan]
         if self._absent:
             count = counted(len(self._absent), "labelled id")

@@ -12,7 +12,7 @@ from calibrant._data.labels.ids import match_ids, respelled, spell_ids
 from calibrant._data.labels.label import Labels
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.judgment import NOT_ASKED, Judgment
-from calibrant._rubric.label_hashes import anchors_hash, item_hash
+from calibrant._rubric.label_hashes import equivalent_hashes, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import subjects_of
 from calibrant._scoring.steps import over_steps
@@ -136,7 +136,7 @@ def _items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> dict[str, 
 def _check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item], notes: list[str]) -> None:
     """A label is of the text and the anchors that its rater saw."""
     criteria = {criterion.name: criterion for criterion in rubric.criteria}
-    anchors = {name: anchors_hash(criterion) for name, criterion in criteria.items()}
+    anchors = {name: equivalent_hashes(criterion) for name, criterion in criteria.items()}
     texts: dict[tuple[str, str], str] = {}
     changed: dict[str, str] = {}
     reworded: defaultdict[str, int] = defaultdict(int)
@@ -146,7 +146,7 @@ def _check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item], notes
                 texts[key] = item_hash(items[label.id], criteria[label.criterion])
             if label.item_hash != texts[key]:
                 changed.setdefault(label.id, label.where)
-        if label.anchors_hash and label.anchors_hash != anchors[label.criterion]:
+        if label.anchors_hash and label.anchors_hash not in anchors[label.criterion]:
             reworded[label.criterion] += 1
     if changed:
         raise CalibrantError(

@@ -22,6 +22,7 @@ class Draw:
     strata: Mapping[str, int] = field(default_factory=dict)  # id -> its stratum
     shares: Sequence[float] = ()  # of the pool, in each stratum
     effective_pool: float = 0.0
+    tuned: frozenset[str] = frozenset()  # ids among `items` whose labels an estimate must not use
 
 
 class DrawDesign:

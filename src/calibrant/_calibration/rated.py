@@ -10,6 +10,7 @@ from calibrant._data.text import as_text
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._results.judgment import Judgment
+from calibrant._rubric.criterion import Example
 from calibrant._rubric.expected import classes_for
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import UnusableItemError
@@ -103,14 +104,18 @@ def is_example(rubric: Rubric, rated: Rated) -> bool:
     """Whether the judge is shown this item with its answer, among a criterion's `examples`."""
     for criterion in rubric.criteria:
         for example in criterion.examples:
-            if example.id == rated.id:
-                return True
-            if rated.item is None:
-                continue
-            subjects = steps_of(rated.item) if criterion.each else [rated.item]
-            if any(_shows(example.shown, subject) for subject in subjects):
+            if gives_away(criterion, example, rated):
                 return True
     return False
+
+
+def gives_away(criterion: Criterion, example: Example, rated: Rated) -> bool:
+    if example.id == rated.id:
+        return True
+    if rated.item is None:
+        return False
+    subjects = steps_of(rated.item) if criterion.each else [rated.item]
+    return any(_shows(example.shown, subject) for subject in subjects)
 
 
 def _shows(shown: Mapping[str, object], item: Item) -> bool:

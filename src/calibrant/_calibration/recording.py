@@ -79,6 +79,7 @@ def keep(
         split=found.split,
         revisions=len(tried),
         tried=tried,
+        tuned_on=tuple(sorted(set(found.rubric.tuned_on))),
         alignment=found.alignment,
         figures=figures,
     )

@@ -82,7 +82,7 @@ def after_calibration(found: "Calibration", inputs: Inputs, *, extra_labels: boo
             "--n", str(found.labels.items * (2 if found.split else 1) + found.forecast.likely)
         )
     revising = found.decision == "rejected" or found.forecast is not None
-    split = "dev" if revising else found.split
+    split = "dev" if revising and not found.rubric.tuned_on else found.split
     return inputs.calibrate(*kept, *aligned, *flag_words("--split", split), "--verbose")
 
 

@@ -29,7 +29,7 @@ from calibrant._labelling.store import Key, LabelStore, RaterAnswer
 from calibrant._notices import warn
 from calibrant._report.html.blocks import fields_shown
 from calibrant._rubric.expected import check_withheld
-from calibrant._rubric.label_hashes import anchors_hash, item_hash
+from calibrant._rubric.label_hashes import anchors_hash, equivalent_hashes, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 
 
@@ -48,7 +48,7 @@ class Asked:
             return None
         if answer.item_hash not in (None, self.item_hash):
             return "text"
-        if answer.anchors_hash not in (None, self.anchors_hash):
+        if answer.anchors_hash not in (None, *equivalent_hashes(self.question.criterion)):
             return "anchors"
         return None
 

@@ -89,7 +89,7 @@ class Signature:
 def criterion_hash(criterion: Criterion) -> str:
     """A hash of what a criterion asks. Defaults are left out, so a new optional key changes no hash."""
     verdict_only = {"weight", "floor", "on_na", "accept"}
-    asked = criterion.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    asked = criterion.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"wordings"})
     asked = {key: value for key, value in asked.items() if key not in verdict_only | {"best", "levels"}}
     if criterion.uses is not None:
         asked["uses"] = sorted(criterion.uses)  # prompts show fields in one order

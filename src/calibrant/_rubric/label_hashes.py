@@ -35,6 +35,18 @@ def anchors_hash(criterion: Criterion) -> str:
     return "q" + digest([criterion.kind, question, anchors], _LENGTH)
 
 
+def equivalent_hashes(criterion: Criterion) -> frozenset[str]:
+    """The `anchors_hash` of every wording whose labels stand for this criterion.
+
+    `improve` rewords anchors to say what the labels already meant. Any later edit gives a hash that is not
+    among the `wordings`, and so ends the equivalence.
+    """
+    present = anchors_hash(criterion)
+    if present in criterion.wordings:
+        return frozenset(criterion.wordings)
+    return frozenset([present])
+
+
 def _content(item: Item, named: list[str]) -> object:
     values = {name: _from_cell(item.get(name)) for name in named}
     for name in _HASHED_FIELDS:

@@ -13,7 +13,7 @@ from calibrant._rubric.criterion import Criterion
 from calibrant._rubric.loading import find_rubric, read_yaml, with_references
 from calibrant._rubric.mistakes import explain
 from calibrant._rubric.origin import Origin
-from calibrant._rubric.values import Mistake, RubricBlock, Text
+from calibrant._rubric.values import Mistake, RubricBlock, Text, Texts
 
 __all__ = ["Criterion", "Rubric"]
 
@@ -30,6 +30,7 @@ class Rubric(RubricBlock):
     prompt: Text | None = Field(None, description="Your own Jinja template: its text, or a file's path.")
     passing: PassBlock = Field(PassBlock(), alias="pass")
     accept: RubricAccept | None = None
+    tuned_on: Texts = Field((), description="The ids of items that shaped it, and so are no test of it.")
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
 

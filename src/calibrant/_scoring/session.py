@@ -31,6 +31,7 @@ class Session:
     judges: Sequence[Backend]
     at_once: int
     progress: Progress | None
+    services: Services
 
     def signature(self, fields: Mapping[str, tuple[str, ...]]) -> Signature:
         """As far as the calls so far can tell."""
@@ -82,7 +83,8 @@ async def open_session(
         backends = [backend_for(str(judge.model), judge.calls)(judge, rubric, services) for judge in judges]
         for backend in backends:
             stack.push_async_callback(backend.close)
-        yield Session(plan, backends, max(_LEAST_AT_ONCE, 2 * concurrency), execution.get("progress"))
+        at_once = max(_LEAST_AT_ONCE, 2 * concurrency)
+        yield Session(plan, backends, at_once, execution.get("progress"), services)
 
 
 def _least(limits: Collection[float | None]) -> float | None:

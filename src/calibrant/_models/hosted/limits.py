@@ -93,6 +93,7 @@ class Budget:
 
     def __init__(self, dollars: float | None) -> None:
         self.dollars = dollars
+        self.reached = False  # whether a call has been turned away
         self._left = math.inf if dollars is None else dollars
         self._held, self._holders = 0.0, 0
         self._settled = asyncio.Event()
@@ -101,6 +102,7 @@ class Budget:
         """Wait until `most` fits. False where it never will."""
         while self._held + most > self._left:
             if most > self._left:
+                self.reached = True
                 return False
             self._settled.clear()
             await self._settled.wait()

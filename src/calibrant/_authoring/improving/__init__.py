@@ -1,0 +1,1 @@
+"""`improve`: a better rubric from the labels."""

@@ -1,0 +1,174 @@
+import json
+import random
+import shlex
+import zlib
+from pathlib import Path
+
+import pytest
+
+from calibrant import CalibrantError, Rubric, calibrate, improve, sample, score
+from calibrant._calibration.rated import Rated, half
+from calibrant._rubric.label_hashes import anchors_hash
+from tests.authoring import house_rule
+from tests.authoring.house_rule import NOTE, RUBRIC, TAUGHT, is_teacher, labelled_replies
+from tests.judging import judge_at
+from tests.loopback import Fault, scored
+
+ITEMS, LABELS = labelled_replies()
+DEV = {item["id"] for item in ITEMS if half(Rated(item["id"])) == "dev"}
+PRICE = {"input": 1000, "output": 0}
+
+
+@pytest.fixture
+def house(server):
+    server.answer = house_rule.answer
+    Path("r.yaml").write_text(RUBRIC)
+    return server
+
+
+def improved(server, rubric="r.yaml", items=ITEMS, labels=LABELS, out="new.yaml", teacher=None, **settings):
+    return improve(rubric, items, labels=labels, out=out, teacher=teacher, judge=judge_at(server, **settings))
+
+
+def test_examples_teach_a_house_rule_and_other_items_accept_it(house, cli, write):
+    files = [write("items.jsonl", ITEMS), "--labels", write("labels.jsonl", LABELS)]
+    flags = [*files, "--judge", "openai/judge", "--api-base", house.url]
+    done = cli("improve", "r.yaml", *flags, "--out", "new.yaml")
+    assert done.exit_code == 0 and "improved quality" in done.stdout and f"scored 1: {NOTE}" in done.stdout
+    assert "brief is left out" in done.stdout
+
+    text, new = Path("new.yaml").read_text(), Rubric.load("new.yaml")
+    assert [line for line in text.splitlines() if line in RUBRIC.splitlines()] == RUBRIC.splitlines()
+    assert set(new.tuned_on) == DEV
+    untouched = [item["output"] for item in ITEMS if item["id"] not in DEV]
+    assert not any(output in call.prompt for call in house.calls for output in untouched)
+
+    calls = len(house.calls)
+    found = json.loads(cli("improve", "r.yaml", *flags, "--out", "new.yaml", "--json").stdout)
+    assert len(house.calls) == calls and found["cost"] == 0
+    quality = found["criteria"]["quality"]
+    assert quality["before"]["value"] < 0.6 and quality["after"]["value"] == 1 and quality["gain"]["low"] > 0
+    assert quality["n"] == found["items"]["checking"] == len(DEV) - found["items"]["choosing"]
+
+    decided = cli(*shlex.split(done.stdout.splitlines()[-1])[2:], "--json")
+    assert decided.exit_code == 0 and "tuned_on" in decided.stderr
+    assert json.loads(decided.stdout)["labels"]["items"] == found["items"]["untouched"] == 100 - len(DEV)
+    assert cli("calibrate", "r.yaml", *flags, "--split", "test").exit_code != 0
+
+    Path("new.yaml").write_text(text + "# My edit.\n")
+    assert "may hold your edits" in cli("improve", "r.yaml", *flags, "--out", "new.yaml").stderr
+
+
+def test_a_teacher_rewords_within_one_budget_and_a_rerun_goes_on(house):
+    pytest.importorskip("gepa")
+    old = Rubric.load("r.yaml")
+    Path("r.yaml").write_text(f"{RUBRIC}judge:\n  price: {json.dumps(PRICE)}\n")
+    labels = [{**label, "anchors_hash": anchors_hash(old.criteria[0])} for label in LABELS]
+    # Each call costs $0.10. The first limit stops the judge, and the second only the teacher's long prompt.
+    for limit in (2.0, 2.5):
+        before = len(house.calls)
+        with pytest.raises(CalibrantError, match="was reached") as stopped:
+            improved(house, labels=labels, teacher="openai/teacher", max_cost=limit)
+        assert stopped.value.exit_code == 3 and 0 < (len(house.calls) - before) * 0.1 <= limit
+        assert not Path("new.yaml").exists()
+    assert not any(map(is_teacher, house.calls))
+    before = len(house.calls)
+    found = improved(house, labels=labels, teacher="openai/teacher", max_cost=100)
+    assert found.usage.cost == pytest.approx((len(house.calls) - before) * 0.1)
+    assert len({call.prompt for call in house.calls}) == len(house.calls)
+    assert {call.body["model"] for call in house.calls if is_teacher(call)} == {"teacher"}
+    taught_on = sum(item["output"] in c.prompt for c in house.calls if is_teacher(c) for item in ITEMS)
+    assert 0 < taught_on <= found.choosing
+
+    new = found.rubric.criteria[0]
+    assert new.anchors == {**old.criteria[0].anchors, 1: TAUGHT} and new.floor == 2 and not new.examples
+    assert [change.kind for change in found.criteria["quality"].changes] == ["anchor", "evaluation_step"]
+    text = Path("new.yaml").read_text()
+    assert f'1: "{TAUGHT}"  # from a real ticket' in text
+    improved(house, labels=labels, teacher="openai/teacher", out="again.yaml", max_cost=0)
+    assert Path("again.yaml").read_text() == text
+
+    decided = calibrate("new.yaml", data=ITEMS, labels=labels, judge=judge_at(house))
+    assert decided.decision == "accepted" and not any("anchors have" in note for note in decided.warnings)
+    Path("new.yaml").write_text(text.replace("part of the", "some of the"))
+    scores = [{"id": label["id"], "quality": 1 + number % 3} for number, label in enumerate(LABELS)]
+    assert any("anchors have" in note for note in calibrate("new.yaml", scores, labels=labels).warnings)
+
+
+def test_a_teacher_that_is_refused_does_not_pass_for_no_gain(house):
+    pytest.importorskip("gepa")
+    house.answer = lambda call: Fault(401, "Bad key.") if is_teacher(call) else house_rule.answer(call)
+    with pytest.raises(CalibrantError, match="openai/teacher"):
+        improved(house, teacher="openai/teacher")
+    with pytest.raises(CalibrantError, match="writes no text"):
+        improved(house, teacher="local")
+
+
+def test_noise_keeps_nothing(house, cli, write):
+    house.answer = lambda call: scored(1 + zlib.crc32(call.prompt.encode()) % 3)
+    generator = random.Random(0)
+    labels = [{"id": item["id"], "quality": generator.randint(1, 3)} for item in ITEMS[:60]]
+    files = [write("items.jsonl", ITEMS), "--labels", write("labels.jsonl", labels)]
+    done = cli(
+        "improve", "r.yaml", *files, "--judge", "openai/j", "--api-base", house.url, "--out", "new.yaml"
+    )
+    assert "no change was shown to gain" in done.stdout and not Path("new.yaml").exists()
+
+
+def test_a_change_cannot_gain_by_failing(house):
+    def answer(call):
+        if "Example 1" in call.prompt and int(call.field("output").split()[1][:-1]) % 7 == 3:
+            return Fault(400, "The prompt is too long.", "context_length_exceeded")
+        return house_rule.answer(call)
+
+    house.answer = answer
+    quality = improved(house).criteria["quality"]
+    assert not quality.kept and quality.gain.value is None and "have no score" in quality.reason
+
+
+def test_classes_of_steps(house):
+    classes = {"fine": "It helps.", "banned": "It breaks a rule."}
+    criterion = {"name": "move", "question": "Which?", "classes": classes, "good": ["fine"], "each": "steps"}
+    items, labels = [], []
+    for number in range(40):
+        outputs = [f"Look up {number}.", f"Send {number} a {'voucher' if number % 4 else 'part'}."]
+        items.append({"id": f"t{number}", "input": "Help.", "steps": [{"output": text} for text in outputs]})
+        for step, text in enumerate(outputs, 1):
+            labels.append(
+                {"id": f"t{number}", "step": step, "move": "banned" if "voucher" in text else "fine"}
+            )
+
+    def answer(call):
+        knows = "voucher.\n</output>\nIts score is banned" in call.prompt
+        return scored("banned" if knows and "voucher" in call.field("output") else "fine")
+
+    house.answer = answer
+    found = improved(house, {"name": "agent", "criteria": [criterion]}, items, labels)
+    move = found.criteria["move"]
+    assert (move.statistic, move.before.value, move.after.value) == ("kappa", pytest.approx(0), 1)
+    assert move.n == 2 * found.checking
+    assert [example.score for example in found.rubric.criteria[0].examples] == ["banned", "fine"]
+
+
+def test_a_plan_weights_the_figures(house):
+    items, labels = labelled_replies(200)
+    run = score("r.yaml", items, judge=judge_at(house))
+    drawn = set(sample("r.yaml", run, labels="team.jsonl", n=100, seed=0).ids)
+    labels = [label for label in labels if label["id"] in drawn]
+    Path("team.jsonl").write_text("".join(json.dumps(label) + "\n" for label in labels))
+    planned = improved(house, items=items, labels="team.jsonl").criteria["quality"]
+    plain = improved(house, items=items, labels=labels, out="plain.yaml").criteria["quality"]
+    assert planned.n == plain.n and planned.before.value != pytest.approx(plain.before.value, abs=0.005)
+
+
+def test_what_cannot_work_is_refused_before_any_call(house):
+    with pytest.raises(CalibrantError, match="too few labels in the dev half"):
+        improved(house, labels=LABELS[:8])
+    with pytest.raises(CalibrantError, match="all have the same label"):
+        improved(house, labels=[{**label, "label": 2} for label in LABELS])
+    with pytest.raises(CalibrantError, match="also an input"):
+        improved(house, out="r.yaml")
+    Path("new.yaml").write_text("mine")
+    with pytest.raises(CalibrantError, match="may hold your edits"):
+        improved(house)
+    assert not house.calls
