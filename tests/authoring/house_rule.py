@@ -1,4 +1,4 @@
-"""Replies, raters who fail any that offers a voucher, and a judge that knows this only if its prompt says so."""
+"""Replies, raters who fail any that offers a voucher, and a judge that has to be told so."""
 
 import random
 import re

@@ -6,15 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, Rubric, calibrate, improve, sample, score
+from calibrant import CalibrantError, Rubric, calibrate, improve, sample
+from calibrant._authoring.improving.parts import divide
+from calibrant._calibration.labelled import Draw
 from calibrant._calibration.rated import Rated, half
+from calibrant._data.items import read_items
 from calibrant._rubric.label_hashes import anchors_hash
 from tests.authoring import house_rule
 from tests.authoring.house_rule import NOTE, RUBRIC, TAUGHT, is_teacher, labelled_replies
 from tests.judging import judge_at
 from tests.loopback import Fault, scored
 
-ITEMS, LABELS = labelled_replies()
+ITEMS, LABELS = labelled_replies(seed=1)
 DEV = {item["id"] for item in ITEMS if half(Rated(item["id"])) == "dev"}
 PRICE = {"input": 1000, "output": 0}
 
@@ -74,6 +77,7 @@ def test_a_teacher_rewords_within_one_budget_and_a_rerun_goes_on(house):
     assert not any(map(is_teacher, house.calls))
     before = len(house.calls)
     found = improved(house, labels=labels, teacher="openai/teacher", max_cost=100)
+    assert before == found.choosing and is_teacher(house.calls[before])
     assert found.usage.cost == pytest.approx((len(house.calls) - before) * 0.1)
     assert len({call.prompt for call in house.calls}) == len(house.calls)
     assert {call.body["model"] for call in house.calls if is_teacher(call)} == {"teacher"}
@@ -116,8 +120,13 @@ def test_noise_keeps_nothing(house, cli, write):
 
 
 def test_a_change_cannot_gain_by_failing(house):
+    _, checking = divide(
+        Rubric.load("r.yaml"), Draw([Rated(item.id, item=item) for item in read_items(ITEMS)])
+    )
+    hard = [rated.item.get("output") for rated in checking[:3]]
+
     def answer(call):
-        if "Example 1" in call.prompt and int(call.field("output").split()[1][:-1]) % 7 == 3:
+        if "Example 1" in call.prompt and call.field("output") in hard:
             return Fault(400, "The prompt is too long.", "context_length_exceeded")
         return house_rule.answer(call)
 
@@ -152,8 +161,8 @@ def test_classes_of_steps(house):
 
 def test_a_plan_weights_the_figures(house):
     items, labels = labelled_replies(200)
-    run = score("r.yaml", items, judge=judge_at(house))
-    drawn = set(sample("r.yaml", run, labels="team.jsonl", n=100, seed=0).ids)
+    scores = [{"id": label["id"], "quality": label["label"], "brief": 1} for label in labels]
+    drawn = set(sample("r.yaml", scores, labels="team.jsonl", n=50, seed=0).ids)
     labels = [label for label in labels if label["id"] in drawn]
     Path("team.jsonl").write_text("".join(json.dumps(label) + "\n" for label in labels))
     planned = improved(house, items=items, labels="team.jsonl").criteria["quality"]

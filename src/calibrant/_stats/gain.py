@@ -40,8 +40,9 @@ def gain(before: Pairs, after: Pairs) -> Gain:
     old, new = _table(before), _table(after)
     [of_old], [of_new] = resample([(old, [statistic]), (new, [statistic])])
     was, now = observed(old, statistic), observed(new, statistic)
-    # Each end imagines one item that went against it, so a few lucky changes do not give a narrow interval.
-    differences = of_new - of_old[::-1]
+    # The new judge's imagined item goes either way and the old one's halfway. If both went alike they would
+    # cancel, and a few lucky changes would give a narrow interval.
+    differences = of_new - of_old.mean(axis=0)
     return Gain(
         before=interval(was, of_old, design),
         after=interval(now, of_new, design),

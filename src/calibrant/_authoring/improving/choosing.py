@@ -42,10 +42,12 @@ def best_examples(criterion: Criterion, parts: Parts, judging: Judging) -> Crite
         judged = {(row.rated.id, row.step): row for row in judging.rows(candidate, others)}
         after = [judged.get((row.rated.id, row.step), row) for row in before]
         kappa = _kappa(criterion, before, after, parts)
-        if kappa > most + TOLERANCE:
+        flawless = all(row.judgment.level == _label(row) for row in judged.values())
+        # A lone mistake can show no gain here. It is worth a check if a rater has said what the rule is.
+        if kappa > most + TOLERANCE or (flawless and best is criterion and examples[0].reason):
             best, most = candidate, kappa
-        if all(row.judgment.level == _label(row) for row in judged.values()):
-            break  # more examples have nothing left to mend
+        if flawless:
+            break
     return best
 
 

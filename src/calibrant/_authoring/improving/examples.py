@@ -39,8 +39,8 @@ def example_sets(
             picks.append(_Pick(match, example))
     picks.sort(key=_preference)
     misses = _by_mistake(criterion, [pick for pick in picks if is_miss(pick.match)], parts)
-    # Some mistakes must stay unseen, or nothing would show whether the judge learnt from the others.
-    most = min(len(misses), sum(map(is_miss, matches)) - 1)
+    # Of several mistakes one stays unseen, to show whether the judge learnt from the others.
+    most = min(len(misses), max(1, sum(map(is_miss, matches)) - 1))
     for size in sorted({min(size, most) for size in _MISSES_SHOWN}):
         if size < 1:
             continue

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gepa
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch, GEPAAdapter
 from gepa.utils import MaxCandidateProposalsStopper, ScoreThresholdStopper
 
 from calibrant._authoring.drafting import as_sentence
@@ -44,7 +45,7 @@ def rewordings(criterion: Criterion, parts: Parts, judging: Judging, teacher: Ch
     The search is seeded and keeps no state of its own: a rerun retraces it through the cache.
     """
     adapter = _Adapter(criterion, parts, judging, teacher)
-    result: gepa.GEPAResult[None, int] = gepa.optimize(
+    result: Any = optimize(
         seed_candidate=_candidate(criterion),
         trainset=list(parts.choosing),
         adapter=adapter,
@@ -75,7 +76,7 @@ class _Silence:
         pass
 
 
-class _Adapter(gepa.GEPAAdapter[Rated, list[LabelledRow], None]):
+class _Adapter(GEPAAdapter[Rated, list[LabelledRow], None]):
     def __init__(self, criterion: Criterion, parts: Parts, judging: Judging, teacher: ChatModel) -> None:
         self._criterion, self._parts, self._judging, self._teacher = criterion, parts, judging, teacher
         self.failure: Exception | None = None
@@ -86,7 +87,7 @@ class _Adapter(gepa.GEPAAdapter[Rated, list[LabelledRow], None]):
 
     def evaluate(
         self, batch: list[Rated], candidate: _Candidate, capture_traces: bool = False
-    ) -> gepa.EvaluationBatch[list[LabelledRow], None]:
+    ) -> EvaluationBatch[list[LabelledRow], None]:
         """An item's score is its weighted error, negated. A row with no judgment counts at its worst."""
         criterion = _criterion(self._criterion, candidate)
         self._judging.rows(criterion, list({rated.id: rated for rated in batch}.values()))
@@ -97,16 +98,16 @@ class _Adapter(gepa.GEPAAdapter[Rated, list[LabelledRow], None]):
             error = sum(distance(criterion, match) for match in matches) + len(rows) - len(matches)
             scores.append(-error * self._parts.weight(rated))
             traces.append(rows)
-        return gepa.EvaluationBatch([None] * len(batch), scores, traces if capture_traces else None)
+        return EvaluationBatch([None] * len(batch), scores, traces if capture_traces else None)
 
     def make_reflective_dataset(
         self,
         candidate: _Candidate,
-        eval_batch: gepa.EvaluationBatch[list[LabelledRow], None],
+        eval_batch: EvaluationBatch[list[LabelledRow], None],
         components_to_update: list[str],
     ) -> _Cases:
         """The disagreements first. The agreements show what must not be lost."""
-        rows = {}
+        rows: dict[tuple[str, int | None], LabelledRow] = {}
         for trace in eval_batch.trajectories or ():
             rows |= {(row.rated.id, row.step): row for row in trace}
         matches = sorted(matches_of(self._criterion, rows.values()), key=lambda match: not is_miss(match))

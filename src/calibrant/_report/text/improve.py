@@ -50,9 +50,9 @@ def improvement_text(found: Improvement, *, taught: bool) -> Iterator[Renderable
             f"which leaves {counted(found.untouched, 'labelled item')} to decide on."
         )
     elif taught:
-        yield "More labels would show a smaller gain."
+        yield "More labels could tell a small gain from noise."
     else:
-        yield "More labels would show a smaller gain, and --teacher MODEL would try new wording too."
+        yield "More labels could tell a small gain from noise, and --teacher MODEL tries new wording too."
     yield usage_line(found.usage)
 
 
