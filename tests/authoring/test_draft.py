@@ -94,7 +94,7 @@ def test_a_rubric_written_as_json(server, workdir):
         (SKETCH.replace("floor: 2", "wieght: 2"), "line 8.*weight"),
         ("name: a\ncriteria:\n  - from: clarity\n", "lacks no anchor"),
         (
-            "name: a\ncriteria:\n- {name: a, question: A?, levels: &s [1, 2]}\n"
+            "name: a\ncriteria:\n- {name: a, question: A?, levels: &s {1: null, 2: It is.}}\n"
             "- {name: b, question: B?, levels: *s}\n",
             "no aliases",
         ),
