@@ -20,11 +20,12 @@ from calibrant._acceptance.minimums import AcceptanceRule
 from calibrant._calibration.criteria import Study, calibrate_criterion
 from calibrant._calibration.decision import rule
 from calibrant._calibration.heads.crossfit import cross_fit
-from calibrant._calibration.heads.states import Place, States
+from calibrant._calibration.heads.states import States
 from calibrant._calibration.labelled import Draw
 from calibrant._calibration.rated import Rated, reported
 from calibrant._judge.backend import HiddenStates
 from calibrant._results.judgment import Judgment
+from calibrant._scoring.heads import Reading
 from calibrant._scoring.kinds import acceptance_rules
 
 LABELS = 100
@@ -58,12 +59,11 @@ def simulated(random, *, others_help, with_states=False):
     layers = {}
     for layer in ("middle", "last"):
         layers[layer] = seen @ random.normal(size=(11, WIDTH)) + 2 * random.normal(size=(POOL, WIDTH))
-    states, texts = {}, {}
+    readings = {}
     for row, rated in enumerate(items):
-        place = Place("quality", rated.id, None)
-        states[place] = HiddenStates({layer: vectors[row] for layer, vectors in layers.items()})
-        texts[place] = rated.id
-    return Pool(rubric, items, States(tuple(layers), states, texts))
+        states = HiddenStates({layer: vectors[row] for layer, vectors in layers.items()})
+        readings[rated.id, None] = {"quality": Reading({"output": rated.id}, states)}
+    return Pool(rubric, items, States(tuple(layers), readings))
 
 
 def calibrated(pool, criterion, sample):

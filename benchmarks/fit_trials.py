@@ -8,7 +8,7 @@ import numpy as np
 
 from calibrant import Rubric
 from calibrant._calibration.fitting import training_of
-from calibrant._calibration.heads.states import Place, States
+from calibrant._calibration.heads.states import States
 from calibrant._calibration.joining import join_labels, with_judgments
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.raw_judgments import raw_judgments
@@ -16,6 +16,7 @@ from calibrant._calibration.scores import read_scores, scales_of
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
 from calibrant._scoring.features import Features, texts_of
+from calibrant._scoring.heads import joined_states
 from calibrant._stats.design import Design
 from calibrant._stats.ridge import rank_correlation
 from calibrant._stats.tables import Crosstab, observed, tidy, weighted_kappa
@@ -84,7 +85,9 @@ class Pool:
 
     def _row(self, criterion, head, rated):
         if head.layer:
-            return self.states.states[Place(criterion.name, rated.id, None)].layers[head.layer]
+            return joined_states(
+                self.states.readings[rated.id, None], (criterion.name, *head.features), head.layer
+            )
         features = Features(self.rubric, rated.judgments, partial(texts_of, self.rubric, rated.item))
         known = features.at(criterion, None)
         own = rated.judgments[criterion.name][0].value

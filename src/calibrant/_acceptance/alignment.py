@@ -59,9 +59,10 @@ class Curve:
 
 @dataclass(frozen=True)
 class Head:
-    """A linear prediction of the label's rank, from a hidden state or else from features, and its curve.
+    """A linear prediction of the label's rank, from hidden states or else from features, and its curve.
 
-    With features, the first input is the judges' weighted mean value, and `features` names the others.
+    The inputs start with the criterion's own state, or with the judges' weighted mean value. `features`
+    names the rest: the criteria whose states follow, or the features.
     """
 
     layer: str | None
@@ -76,7 +77,8 @@ class Head:
     held_out: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        inputs = len(self.centre) if self.layer else len(self.features) + 1
+        parts = len(self.features) + 1
+        inputs = len(self.centre) // parts * parts if self.layer else parts
         if not len(self.centre) == len(self.spread) == len(self.weights) == inputs or min(self.spread) <= 0:
             raise ValueError("a head needs a centre, a positive spread and a weight for each input")
 

@@ -52,6 +52,7 @@ class Record:
     split: str | None = None
     revisions: int = 1  # of rubric and judge, this one included, that were tried on the rows that decided
     tried: tuple[str, ...] = ()  # a hash for each
+    tuned_on: tuple[str, ...] = ()  # the rubric's, whose items were left out
     alignment: Alignment | None = None
     figures: Mapping[str, Any] = field(default_factory=dict)
 
@@ -60,7 +61,7 @@ class Record:
         return self.alignment.heads if self.alignment else {}
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        stored = {
             "format": self.format,
             "rubric": self.rubric,
             "decision": self.decision,
@@ -78,3 +79,6 @@ class Record:
             "alignment": self.alignment.to_dict() if self.alignment else None,
             "figures": self.figures,
         }
+        if self.tuned_on:
+            stored["tuned_on"] = self.tuned_on
+        return stored

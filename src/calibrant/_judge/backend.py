@@ -14,6 +14,7 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
+from calibrant._runtime.concurrency import gather
 from calibrant._scale import Level, Scale
 
 if TYPE_CHECKING:
@@ -40,6 +41,10 @@ class Question:
     evaluation_steps: tuple[str, ...] = ()
     examples: tuple[ShownExample, ...] = ()
     evidence: bool = False
+
+
+# Of one item or step: each view, with the questions that are shown it.
+Asks = Sequence[tuple[View, list[Question]]]
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,8 @@ class Backend(ABC):
     writes_text: ClassVar[bool] = False
     # The layers that `hidden_states` can give, lowest first.
     hidden_layers: ClassVar[tuple[str, ...]] = ()
+    # Whether, in `rate_views`, a judgment also depends on the other views.
+    reads_views_together: ClassVar[bool] = False
 
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         """Check the settings. Nothing is loaded or connected before a call needs it."""
@@ -91,6 +98,15 @@ class Backend(ABC):
     @abstractmethod
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         """One judgment for each question. A new `repeat` number asks afresh and not from the cache."""
+
+    async def rate_views(self, asks: Asks, repeat: int = 0) -> dict[str, Judgment]:
+        """`rate` for each view. The judgments are by the questions' names."""
+        answers = await gather(self.rate(view, questions, repeat) for view, questions in asks)
+        judgments = {}
+        for (_, questions), answered in zip(asks, answers, strict=True):
+            for question, judgment in zip(questions, answered, strict=True):
+                judgments[question.name] = judgment
+        return judgments
 
     @classmethod
     def prompts_hash(cls, model: str, rubric: Rubric) -> str:

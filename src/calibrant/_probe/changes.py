@@ -16,7 +16,7 @@ from calibrant._rubric.views import View
 from calibrant._runtime.concurrency import gather
 from calibrant._scoring.features import Features, texts_of
 from calibrant._scoring.heads import under_alignment
-from calibrant._scoring.kinds.levels import by_view, question_of, rate_views
+from calibrant._scoring.kinds.levels import by_view, question_of
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,19 @@ async def try_changes(criteria: Sequence[Criterion], item: Item, other: str | No
     asks, errors = by_view(item, applying, questions_by_name)
 
     async def as_it_is() -> dict[str, Judgment]:
-        return errors | await rate_views(judge, asks)
+        return errors | await judge.rate_views(asks)
 
     async def after(change: Change) -> dict[str, Judgment]:
         changed_asks = []
+        untried: set[str] = set()
         for view, questions in asks:
             if changed := _changed(change, view, questions, other, judge):
                 changed_asks.append(changed)
-        return errors | await rate_views(judge, changed_asks, change.repeat)
+            elif judge.reads_views_together:
+                changed_asks.append((view, questions))
+                untried.update(question.name for question in questions)
+        judgments = await judge.rate_views(changed_asks, change.repeat)
+        return errors | {name: judgment for name, judgment in judgments.items() if name not in untried}
 
     before, *afters = await gather([as_it_is(), *map(after, CHANGES.values())])
     return Trial(item.id, item.group, before, dict(zip(CHANGES, afters, strict=True)))

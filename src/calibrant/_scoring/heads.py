@@ -1,14 +1,14 @@
 """Applying fitted heads: to features once an item is judged, and to hidden states while it is."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from calibrant._acceptance.alignment import Alignment, Head
 from calibrant._acceptance.record import Record
 from calibrant._digest import digest
-from calibrant._judge.backend import Backend, Claims, HiddenStates, Question
+from calibrant._judge.backend import Asks, Backend, Claims, HiddenStates, Question
 from calibrant._results.judgment import HEAD, Judgment
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, judgment_changes
 from calibrant._results.usage import Usage
@@ -21,6 +21,8 @@ from calibrant._scoring.session import Session
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+    from calibrant._stats.design import Floats
 
 
 def under_alignment(rubric: Rubric, features: Features, alignment: Alignment | None) -> dict[str, Judgment]:
@@ -61,9 +63,28 @@ def by_head(
     return mapped(criterion, judgments, read)
 
 
-def text_hash(view: View) -> str:
+@dataclass(frozen=True)
+class Reading:
+    """What the model was shown for one criterion, and its states at the answer."""
+
+    view: View
+    states: HiddenStates
+
+
+def joined_states(readings: Mapping[str, Reading], names: Sequence[str], layer: str) -> "Floats":
+    """The states of these criteria end to end. The first is there, and any other that is not is NaN."""
+    import numpy as np
+
+    missing = np.full_like(readings[names[0]].states.layers[layer], np.nan)
+    states = []
+    for name in names:
+        states.append(readings[name].states.layers.get(layer, missing) if name in readings else missing)
+    return np.concatenate(states, dtype=np.float64)
+
+
+def text_hash(readings: Mapping[str, Reading], names: Sequence[str]) -> str:
     """By which a head knows a text that it was fitted on."""
-    return digest(dict(view), 12)
+    return digest({name: dict(readings[name].view) for name in names if name in readings}, 12)
 
 
 async def with_heads(
@@ -93,6 +114,8 @@ async def with_heads(
 class _Fitted(Backend):
     """A judge that asks its model only for the layers that the heads read. Its session closes the model."""
 
+    reads_views_together = True
+
     def __init__(self, judge: Backend, heads: Mapping[str, Head]) -> None:
         self._model, self._heads = judge, heads
 
@@ -109,41 +132,57 @@ class _Fitted(Backend):
         return await self._model.check_claims(output, sources, asked)
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
-        """Questions stay together as far as they can, so that the model reads the item once."""
-        whole_model = []
-        by_layer: dict[str, list[Question]] = {}
-        for question in questions:
-            # A checklist's entry has no anchors, and may share its name with a criterion.
-            head = self._heads.get(question.name) if question.anchors else None
-            if head is None or question.optional:  # only the whole model can say n/a
-                whole_model.append(question)
-            if head is not None:
-                by_layer.setdefault(str(head.layer), []).append(question)
+        """Only a checklist's entries come this way, and they have no heads."""
+        return await self._model.rate(view, questions, repeat)
+
+    async def rate_views(self, asks: Asks, repeat: int = 0) -> dict[str, Judgment]:
+        questions = {question.name: question for _, asked in asks for question in asked}
+        heads = {name: head for name, head in self._heads.items() if name in questions}
+        # Only the whole model can say n/a.
+        answered = {name for name in questions if name not in heads or questions[name].optional}
+        by_layer: dict[str, set[str]] = {}
+        for name, head in heads.items():
+            by_layer.setdefault(str(head.layer), set()).update((name, *head.features))
         judgments: dict[str, Judgment] = {}
-        states: dict[str, HiddenStates] = {}
+        readings: dict[str, dict[str, Reading]] = {}
 
         async def answer() -> None:
-            answers = await self._model.rate(view, whole_model, repeat)
-            judgments.update(zip((question.name for question in whole_model), answers, strict=True))
+            judgments.update(await self._model.rate_views(_only(asks, answered), repeat))
 
         async def read(layer: str) -> None:
-            found = await self._model.hidden_states(view, by_layer[layer], [layer], repeat)
-            states.update(zip((question.name for question in by_layer[layer]), found, strict=True))
+            readings[layer] = await read_views(self._model, _only(asks, by_layer[layer]), [layer], repeat)
 
+        # All at once, so that the model reads the item once.
         await gather([answer(), *map(read, by_layer)])
-        for question in questions:
-            name = question.name
+        for name, head in heads.items():
             unfitted = judgments.get(name, Judgment("ok"))
-            if name in states and unfitted.status == "ok":
-                judgments[name] = _from_states(unfitted, states[name], self._heads[name], view, question)
-        return [judgments[question.name] for question in questions]
+            if unfitted.status == "ok":
+                judgments[name] = _from_states(unfitted, readings[str(head.layer)], head, questions[name])
+        return judgments
+
+
+async def read_views(
+    judge: Backend, asks: Asks, layers: Sequence[str], repeat: int = 0
+) -> dict[str, Reading]:
+    """By the questions' names."""
+    found = await gather(judge.hidden_states(view, questions, layers, repeat) for view, questions in asks)
+    readings = {}
+    for (view, questions), of_view in zip(asks, found, strict=True):
+        for question, states in zip(questions, of_view, strict=True):
+            readings[question.name] = Reading(view, states)
+    return readings
+
+
+def _only(asks: Asks, names: Collection[str]) -> Asks:
+    return [(view, [one for one in questions if one.name in names]) for view, questions in asks]
 
 
 def _from_states(
-    unfitted: Judgment, states: HiddenStates, head: Head, view: View, question: Question
+    unfitted: Judgment, readings: Mapping[str, Reading], head: Head, question: Question
 ) -> Judgment:
-    if states.error:
-        return Judgment.failed(states.error)
-    prediction, unlike = head.read(states.layers[str(head.layer)])
-    prediction = head.held_out.get(text_hash(view), prediction)
+    if error := readings[question.name].states.error:
+        return Judgment.failed(error)
+    names = (question.name, *head.features)
+    prediction, unlike = head.read(joined_states(readings, names, str(head.layer)))
+    prediction = head.held_out.get(text_hash(readings, names), prediction)
     return replace(on_curve(unfitted, head.curve, prediction, question.scale), method=HEAD, unlike=unlike)

@@ -101,3 +101,18 @@ def test_steps_get_heads_and_an_optional_criterion_keeps_its_raw_score(judge):
     (step,) = result.criteria["loud"].steps
     assert (step.method, step.level) == ("head", 1)
     assert step.raw_score not in (None, step.score)
+
+
+def test_a_head_reads_the_state_of_a_criterion_that_sees_another_field(judge):
+    """The output says nothing, and only the other criterion is shown the input."""
+    blind, seeing = LOUD | {"uses": ["output"]}, LOUD | {"name": "asked", "uses": ["input"]}
+    rubric = {"name": "noise", "criteria": [blind, seeing]}
+    rows = [
+        row | {"input": row["output"], "output": f"{7 * n % 40:02}"} for n, row in enumerate(items(range(39)))
+    ]
+    assert calibrate(rubric, data=rows[:33], judge=judge, fit=True).alignment.heads["loud"].features == (
+        "asked",
+    )
+    quiet, _, loud, *_ = score(rubric, rows[33:], judge=judge)
+    assert quiet.criteria["loud"].score < loud.criteria["loud"].score
+    assert list(probe(rubric, rows[33:35], judge=judge).probes["padding"].criteria) == ["loud", "asked"]

@@ -71,7 +71,7 @@ def cross_fit(
         if not is_enough(fitter.fold.tolist()):
             fits[name] = Fit("none", why="it has too few labels")
             continue
-        fitter.read(features, states)
+        fitter.read(rubric, features, states)
         final, fits[name] = fitter.final()
         if isinstance(final, Head):
             heads[name] = final
@@ -109,11 +109,11 @@ class _Fitter:
         self._inputs: Inputs | None = None
         self._choices: dict[int, _Choice] = {}
 
-    def read(self, features: Mapping[str, Features], states: States | None) -> None:
+    def read(self, rubric: Rubric, features: Mapping[str, Features], states: States | None) -> None:
         """Make each fold's choice. Whether a head is tried depends on the whole count, and on no label."""
         if len(self.fold) >= _FEWEST_ROWS and len(set(self.fold)) >= _FEWEST_FOLDS:
             if states and self._criterion.scale:
-                self._inputs = FromStates(self._criterion, self._training, states)
+                self._inputs = FromStates(rubric, self._criterion, self._training, states)
             else:
                 self._inputs = FromFeatures(self._criterion, self._training, features)
         for fold in set(self._folds.values()):

@@ -10,14 +10,16 @@ from calibrant._acceptance.alignment import Curve, Head
 from calibrant._calibration.curves import pooled_values
 from calibrant._calibration.fitting import Training
 from calibrant._calibration.heads.learning import Learnt, on_features, on_states
-from calibrant._calibration.heads.states import Place, States
+from calibrant._calibration.heads.states import States
 from calibrant._calibration.matching import LabelledRow
 from calibrant._calibration.rated import Rated
 from calibrant._results.judgment import Judgment
-from calibrant._rubric.schema import Criterion
+from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scoring.features import Features
-from calibrant._scoring.heads import by_features, by_head
-from calibrant._stats.design import Ints
+from calibrant._scoring.heads import by_features, by_head, joined_states, text_hash
+from calibrant._stats.design import Floats, Ints
+
+_MOST_STATES = 4  # for one head: its own and the next criteria's. It bounds the size of the file.
 
 
 class Inputs(ABC):
@@ -52,26 +54,28 @@ class FromFeatures(Inputs):
 
 
 class FromStates(Inputs):
-    def __init__(self, criterion: Criterion, training: Training, states: States) -> None:
-        self._criterion, self._targets, self._states = criterion, training.targets, states.states
-        places = [Place(criterion.name, row.rated.id, _step_of(criterion, row)) for row in training.rows]
-        self.texts = [states.texts[place] for place in places]
+    """The model reads the other criteria anyway, and their states show it the item from other sides."""
+
+    def __init__(self, rubric: Rubric, criterion: Criterion, training: Training, states: States) -> None:
+        self._criterion, self._targets, self._readings = criterion, training.targets, states.readings
+        alike = [other.name for other in rubric.criteria if other.scale and other.each == criterion.each]
+        own = alike.index(criterion.name)
+        self._names = (alike[own:] + alike[:own])[:_MOST_STATES]
+        rows = [states.readings[row.rated.id, _step_of(criterion, row)] for row in training.rows]
+        self.texts = [text_hash(readings, self._names) for readings in rows]
         self._layers = {}
         for layer in states.layers:
-            self._layers[layer] = np.array([self._states[place].layers[layer] for place in places], float)
+            self._layers[layer] = np.array([joined_states(readings, self._names, layer) for readings in rows])
 
     def learn(self, rows: Ints, block: Ints, aligned: Curve) -> Learnt:
         layers = {layer: states[rows] for layer, states in self._layers.items()}
-        return on_states(layers, self._targets[rows], block)
+        return on_states(layers, self._names[1:], self._targets[rows], block)
 
     def judgment(self, rated: Rated, head: Head) -> Judgment:
-        name, layer = self._criterion.name, str(head.layer)
-        return by_head(
-            self._criterion,
-            rated.judgments[name],
-            head,
-            lambda _, step: self._states[Place(name, rated.id, step)].layers[layer],
-        )
+        def inputs(members: Sequence[Judgment], step: int | None) -> Floats:
+            return joined_states(self._readings[rated.id, step], self._names, str(head.layer))
+
+        return by_head(self._criterion, rated.judgments[self._criterion.name], head, inputs)
 
 
 def _step_of(criterion: Criterion, row: LabelledRow) -> int | None:

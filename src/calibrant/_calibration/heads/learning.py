@@ -58,9 +58,9 @@ def on_features(
     return Learnt(head, inputs, predictions, tied, spearman, ridge.noise_share(shares, predictions))
 
 
-def on_states(layers: Mapping[str, Floats], targets: Targets, block: Ints) -> Learnt:
+def on_states(layers: Mapping[str, Floats], others: Sequence[str], targets: Targets, block: Ints) -> Learnt:
     """On the usual layer, unless another leads it by about two standard errors of their difference."""
-    learnt = {layer: _on_layer(layer, states, targets, block) for layer, states in layers.items()}
+    learnt = {layer: _on_layer(layer, states, others, targets, block) for layer, states in layers.items()}
     best = max(learnt.values(), key=lambda one: one.spearman)
     usual = learnt.get(_USUAL_LAYER, best)
     if best.spearman - usual.spearman > 1 / np.sqrt(len(block)):
@@ -81,22 +81,27 @@ def finished(learnt: Learnt, weight: Floats, block: Ints, texts: Sequence[str]) 
     share = min(1.0, (1 - FALSE_ALARMS) * (len(block) + 1) / len(block))
     limit = float(np.quantile(distances, share, weights=weight, method="inverted_cdf"))
     held_out = dict(sorted(zip(texts, learnt.predictions.round(6).tolist(), strict=False)))
-    # Rounded up, so that rounding the centre makes no outlier of a row that is tied with the limit.
-    return replace(learnt.head, limit=round(limit + 1e-5, 6), held_out=held_out)
+    # Raised a little, so that rounding the centre makes no outlier of a row that is tied with the limit.
+    return replace(learnt.head, limit=round(1.001 * limit + 1e-5, 6), held_out=held_out)
 
 
-def _on_layer(layer: str, states: Floats, targets: Targets, block: Ints) -> Learnt:
+def _on_layer(layer: str, states: Floats, others: Sequence[str], targets: Targets, block: Ints) -> Learnt:
+    """Before the labels are seen, the criterion's own state counts as much as all the others together."""
     centre, spread, standard = _standardise(states, targets.weight)
+    width = states.shape[1] // (1 + len(others))
+    emphasis = np.ones(states.shape[1])
+    emphasis[width:] /= np.sqrt(max(1, len(others)))
     ranks = mid_ranks(targets.mean, targets.weight)
-    penalties = [penalty * states.shape[1] for penalty in _STATE_PENALTIES]
-    ridge = Ridge(standard, standard[:, :0], ranks, targets.weight, penalties)
+    penalties = [penalty * float(emphasis @ emphasis) for penalty in _STATE_PENALTIES]
+    ridge = Ridge(standard * emphasis, standard[:, :0], ranks, targets.weight, penalties)
     held_out = ridge.held_out(block)
     best = int(np.argmin((held_out - ranks) ** 2 @ targets.weight))
-    shares = np.eye(len(penalties))[best]
-    (offset,), weights = ridge.coefficients(shares)
-    curve, tied, spearman = _best_curve(held_out[best], targets, (1.0,))
-    head = Head(layer, (), _stored(centre), _stored(spread), _stored(weights), round(offset, _PLACES), curve)
-    return Learnt(head, states, held_out[best], tied, spearman, ridge.noise_share(shares, held_out[best]))
+    shares, predictions = np.eye(len(penalties))[best], held_out[best]
+    (offset,), coefficients = ridge.coefficients(shares)
+    curve, tied, spearman = _best_curve(predictions, targets, (1.0,))
+    numbers = _stored(centre), _stored(spread), _stored(coefficients * emphasis)
+    head = Head(layer, tuple(others), *numbers, round(offset, _PLACES), curve)
+    return Learnt(head, states, predictions, tied, spearman, ridge.noise_share(shares, predictions))
 
 
 def _best_curve(predictions: Floats, targets: Targets, panel: tuple[float, ...]) -> tuple[Curve, bool, float]:
@@ -112,14 +117,20 @@ def _best_curve(predictions: Floats, targets: Targets, panel: tuple[float, ...])
 
 def _standardise(inputs: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
     """The centre and the spread of the values that are known, and the inputs as a head reads them."""
-    known = ~np.isnan(inputs)
-    totals = np.maximum(weight @ known, 1e-12)
-    centre = weight @ np.where(known, inputs, 0.0) / totals
-    spread = np.sqrt(weight @ np.where(known, inputs - centre, 0.0) ** 2 / totals)
+    missing = np.isnan(inputs)
+    totals = np.maximum(weight @ ~missing, 1e-12)
+    deviations = np.where(missing, 0.0, inputs)
+    centre = weight @ deviations / totals
+    deviations -= centre
+    deviations[missing] = 0.0
+    spread = np.sqrt(weight @ deviations**2 / totals)
     varying = spread[spread > 1e-6]
     spread = np.maximum(spread, _LEAST_SPREAD * np.median(varying) if len(varying) else 1.0)
-    return centre, spread, standardised(inputs, centre, spread).clip(-REACH, REACH)
+    return centre, spread, (deviations / spread).clip(-REACH, REACH)
 
 
 def _stored(values: Floats) -> tuple[float, ...]:
-    return tuple(np.round(values, _PLACES).tolist())
+    """To six figures of the median size, which keeps the file short."""
+    sizes = np.abs(values[values != 0])
+    places = 5 - int(np.floor(np.log10(np.median(sizes)))) if len(sizes) else 0
+    return tuple(np.round(values, min(places, _PLACES)).tolist())

@@ -14,7 +14,6 @@ from calibrant._rubric.criterion import Example
 from calibrant._rubric.expected import classes_for
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import Has, UnusableItemError, View, has_field, shown_fields, view_of
-from calibrant._runtime.concurrency import gather
 from calibrant._scoring.kinds.kind import Kind, RaterChoice, RaterQuestion, Resources
 
 
@@ -81,7 +80,7 @@ class Levels(Kind):
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
         asks, errors = by_view(item, criteria, self._questions)
-        judgments = errors | await rate_views(judge, asks)
+        judgments = errors | await judge.rate_views(asks)
         return [judgments[criterion.name] for criterion in criteria]
 
 
@@ -103,15 +102,3 @@ def by_view(
         _, sharing = asks.setdefault(tuple(view), (view, []))
         sharing.append(question)
     return list(asks.values()), errors
-
-
-async def rate_views(
-    judge: Backend, asks: Sequence[tuple[View, list[Question]]], repeat: int = 0
-) -> dict[str, Judgment]:
-    """Put each view's questions to the judge. The judgments are by the questions' names."""
-    answers = await gather(judge.rate(view, questions, repeat) for view, questions in asks)
-    judgments = {}
-    for (_, questions), answered in zip(asks, answers, strict=True):
-        for question, judgment in zip(questions, answered, strict=True):
-            judgments[question.name] = judgment
-    return judgments
