@@ -138,7 +138,10 @@ class Fit:
         if self.method == "head":
             return f"head on the {self.layer} layer" if self.layer else "head on features"
         outcome = "fell back to --align" if self.method == "aligned" else "left as it is"
-        return f"{outcome}: {self.why}"
+        if not self.folds_with_head:
+            return f"{outcome}: {self.why}"
+        folds = f"{self.folds_with_head} of the {self.folds} folds behind its figures chose one"
+        return f"{outcome}: {self.why}, though {folds}"
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -11,7 +11,8 @@ from calibrant import CalibrantError, Rubric, calibrate, compare, gate, probe, s
 from calibrant._calibration.heads.crossfit import cross_fit
 from calibrant._calibration.rated import Rated
 from calibrant._results.judgment import Judgment
-from tests.calibration.samples import QUALITY, calibrated, judge_at, noisy, rubric_of, table
+from tests.calibration.samples import QUALITY, calibrated, judge_at, noisy, reading, rubric_of, table
+from tests.loopback import scored
 
 RUBRIC = rubric_of(**{"pass": {"threshold": 0.5}})
 OTHER = {**QUALITY, "name": "other"}
@@ -29,6 +30,7 @@ def items(count, seed=0, padding=0):
 
 
 def test_a_head_is_recorded_applied_gated_and_probed(reader, cli, write):
+    reader.answer = lambda call: reading(call) if "earns" in call.prompt else scored(1)
     judge = judge_at(reader)
     flags = ["--judge", judge.model, "--api-base", reader.url]
     rubric, labelled, others = (
