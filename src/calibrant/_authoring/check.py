@@ -9,7 +9,7 @@ from calibrant._authoring.forecast import ANY_HOSTED_MODEL, Forecast, add_judge
 from calibrant._authoring.lint import lint
 from calibrant._calibration.planning import LabelsNeeded, labels_needed
 from calibrant._data.item import JUDGED_FIELDS, Item
-from calibrant._data.items import Items, read_items, restore_item
+from calibrant._data.items import Items, Taken, read_items, restore_item
 from calibrant._data.tables.table import Source
 from calibrant._errors import counted
 from calibrant._judge.registry import resolve
@@ -31,6 +31,8 @@ class Checked:
     prompts: tuple[str, ...]  # those of the first item that has any
     labels_needed: LabelsNeeded
     forecast: Forecast | None
+    format: str | None = None  # of the items
+    taken: Mapping[str, Taken] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = {
@@ -40,6 +42,10 @@ class Checked:
         }
         if self.forecast:
             fields.update(self.forecast.to_dict())
+            fields["format"] = self.format
+            fields["taken"] = {}
+            for name, taken in (self.taken or {}).items():
+                fields["taken"][name] = {"from": taken.origin, "example": taken.example}
         fields["labels_needed"] = self.labels_needed.to_dict()
         return fields
 
@@ -51,6 +57,8 @@ def check(
     judge: JudgeSource = None,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     allow_code: bool = False,
 ) -> Checked:
     """Validate a rubric, and with `data` say what scoring it would take. The result has `warnings`,
@@ -59,11 +67,14 @@ def check(
         rubric = Rubric.load(rubric)
         for warning in lint(rubric):
             warn(warning)
-        items = None if data is None else read_items(data, map=map, sheet=sheet)
+        items = None if data is None else read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
         judges = [_with_a_model(settings, rubric) for settings in as_judges(judge)]
         execution = Execution(cache=False, allow_code=allow_code)
         prompts, forecast = wait_for(_look_ahead(rubric, items, judges, execution))
-    return Checked(rubric, tuple(dict.fromkeys(warnings)), prompts, labels_needed(rubric), forecast)
+    checked = Checked(rubric, tuple(dict.fromkeys(warnings)), prompts, labels_needed(rubric), forecast)
+    if items is None:
+        return checked
+    return replace(checked, format=items.format, taken=items.taken)
 
 
 def _with_a_model(judge: Judge, rubric: Rubric) -> Judge:

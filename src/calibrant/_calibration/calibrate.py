@@ -99,6 +99,8 @@ def calibrate(
     record: StrPath | bool | None = True,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     allow_extra_labels: bool = False,
     each_judge: bool = False,
     **options: Unpack[Execution],
@@ -119,6 +121,8 @@ def calibrate(
         record: Where to write the record: a path, False for none, or True for the rubric's own.
         map: Field or criterion -> the column that holds it.
         sheet: The worksheet to read.
+        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
+        unwrap: False judges each output as it is, with any message object or think block around it.
         allow_extra_labels: Leave out labelled ids that the items and scores lack. Else they are unscored.
         each_judge: Set the listed judges or scores side by side, and not as a panel. It writes no record.
     """
@@ -175,10 +179,14 @@ def _test(
         check_none_forgotten(rubric, earlier, path)
 
     notes: list[str] = []
-    items = None if data is None else list(read_items(data, map=map, sheet=sheet))
+    items = (
+        None if data is None else list(read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap))
+    )
     source = data if labels is None else labels
     assert source is not None
-    given = read_labels(source, scales_of(rubric), map=map, sheet=sheet)
+    given = read_labels(
+        source, scales_of(rubric), map=map, sheet=sheet, format=None if labels is not None else format
+    )
     sources = [read_scores(one, rubric, map, sheet) for one in recorded]
     for one in sources:
         check_prompts(one, rubric)

@@ -37,6 +37,8 @@ def estimate(
     method: str = "ppi",
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
 ) -> Estimate:
     """Estimate the pass rate that the raters would have given the whole run. It calls no judge.
 
@@ -47,10 +49,13 @@ def estimate(
         method: `ppi` for a random or a planned sample; `rogan-gladen` for items that were picked by class.
         map: Field or criterion -> the column that holds it.
         sheet: The worksheet to read.
+        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
+        unwrap: False judges each output as it is, with any message object or think block around it.
     """
     if method not in ASSUMPTIONS:
         raise CalibrantError(f"--method is {' or '.join(ASSUMPTIONS)}, not `{method}`.")
-    return Estimator(Rubric.load(rubric), each_source(scores), labels, data, map, sheet).whole(method)
+    estimator = Estimator(Rubric.load(rubric), each_source(scores), labels, data, map, sheet, format, unwrap)
+    return estimator.whole(method)
 
 
 class Estimator:
@@ -64,13 +69,15 @@ class Estimator:
         data: Source | None = None,
         map: Mapping[str, str] | None = None,
         sheet: str | None = None,
+        format: str | None = None,
+        unwrap: bool = True,
     ) -> None:
         check_files_differ(labels, scores)
         self._rubric = rubric
         self._notes: list[str] = []
         sources = [read_scores(one, rubric, map, sheet) for one in scores]
         given = read_labels(labels, scales_of(rubric), map=map, sheet=sheet)
-        items = None if data is None else read_items(data, map=map, sheet=sheet)
+        items = None if data is None else read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
         every = join_labels(rubric, given, items, sources, self._notes)
         plan = find_plan(labels, given)
         self._draw = Draw([rated for rated in every if rated.labelled and not rated.absent])

@@ -10,6 +10,7 @@ from calibrant._calibration.scores import MISSING, Scores, stray_step
 from calibrant._data.item import Item
 from calibrant._data.labels.ids import match_ids, respelled, spell_ids
 from calibrant._data.labels.label import Labels
+from calibrant._data.labels.tasks import check_tasks
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.judgment import NOT_ASKED, Judgment
 from calibrant._rubric.label_hashes import equivalent_hashes, item_hash
@@ -28,6 +29,7 @@ def join_labels(
     if not labels.labels and not labels.verdicts:
         raise CalibrantError(f"{labels.name} holds no labels. Fill some in, or run `calibrant label`.")
     known = known_items(data, sources)
+    check_tasks(labels.name, labels.tasks, [rated.item for rated in known if rated.item])
     _, absent = match_ids(labels, [rated.id for rated in known])
     known += [Rated(id, absent=True) for id in absent]
     labels = respelled(labels, [rated.id for rated in known])

@@ -49,6 +49,9 @@ def _lines(checked: "Checked") -> Iterator[str]:
     criteria = counted(len(rubric.criteria), "criterion", "criteria")
     yield f"{rubric.name} is valid{warnings}: {criteria}, passing at {rubric.threshold:g}."
     if checked.forecast:
+        yield f"Format: {checked.format}."
+        for name, taken in (checked.taken or {}).items():
+            yield f"  {name}, from {taken.origin}: {taken.example}"
         yield from _forecast_lines(checked.forecast)
         if any(criterion.claims for criterion in rubric.criteria):
             yield "An output with over ten claims takes more calls."

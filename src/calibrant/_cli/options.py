@@ -16,7 +16,8 @@ _NEAREST = ", here, beside the rubric or above"
 
 RubricArgument = Annotated[str, Argument(metavar="RUBRIC", help="A YAML file, or a built-in rubric's name.")]
 DataArgument = Annotated[
-    Path, Argument(metavar="DATA", help="The items: JSONL, JSON, CSV, TSV, XLSX, Parquet.")
+    Path,
+    Argument(metavar="DATA", help="The items: JSONL, JSON, CSV, TSV, XLSX, Parquet, or a tool's export."),
 ]
 OptionalDataArgument = Annotated[Path | None, Argument(metavar="[DATA]", help="The items.")]
 JsonFlag = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
@@ -60,12 +61,30 @@ class TableFlags:
         list[str] | None, Option(metavar="FIELD=COLUMN", help="Read a field from a column or a dotted path.")
     ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The worksheet to read.")] = None
+    format: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What wrote the items: langfuse, langsmith, phoenix, otlp, inspect, promptfoo, "
+            "openai-batch, anthropic-batch or table. [default: by their shape]",
+        ),
+    ] = None
+    no_unwrap: Annotated[
+        bool,
+        Option("--no-unwrap", help="Judge each output with any message object or think block around it."),
+    ] = False
 
     def arguments(self) -> dict[str, Any]:
-        return {"map": pairs("--map", self.map), "sheet": self.sheet}
+        mapping = pairs("--map", self.map)
+        return {"map": mapping, "sheet": self.sheet, "format": self.format, "unwrap": not self.no_unwrap}
 
     def words(self) -> list[str]:
-        return [*flag_words("--map", self.map), *flag_words("--sheet", self.sheet)]
+        return [
+            *flag_words("--map", self.map),
+            *flag_words("--sheet", self.sheet),
+            *flag_words("--format", self.format),
+            *flag_words("--no-unwrap", self.no_unwrap),
+        ]
 
 
 @dataclass(frozen=True)

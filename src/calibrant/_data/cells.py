@@ -15,9 +15,9 @@ from typing import Any
 from calibrant._data.names import spelled
 from calibrant._data.tables.rows import MAX_NESTING
 
-_QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
+QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 # How numpy prints an array, and so how pandas saves one. Python would join the strings into one.
-_NUMPY_LIST = re.compile(rf"\[{_QUOTED}(?:\s+{_QUOTED})++\]")
+_NUMPY_LIST = re.compile(rf"\[{QUOTED}(?:\s+{QUOTED})++\]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -59,13 +59,23 @@ def parsed(value: object) -> Any:
         return value
 
 
+def unquoted(value: object) -> Any:
+    """The text that a cell spells as a JSON string; any other value as it is."""
+    if not isinstance(value, str) or not value.startswith('"'):
+        return value
+    try:
+        return plain(json.loads(value))
+    except ValueError:
+        return value
+
+
 def _literal(text: str) -> Any:
     try:
         return json.loads(text, strict=False)
     except ValueError:
         pass
     if _NUMPY_LIST.fullmatch(text):
-        entries = ",".join(re.findall(_QUOTED, text))
+        entries = ",".join(re.findall(QUOTED, text))
         text = f"[{entries}]"
     with warnings.catch_warnings(action="ignore"):  # of escapes such as \d
         return ast.literal_eval(text)
@@ -123,6 +133,33 @@ def _simpler(value: Any) -> Any:
     return str(value)
 
 
+def dig(value: object, *keys: str) -> Any:
+    """The value under these exact keys, through objects and cells that spell them; else None."""
+    for key in keys:
+        value = parsed(value)
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def first_of(source: Mapping[str, Any], *keys: str) -> Any:
+    for key in keys:
+        if source.get(key) is not None:
+            return source[key]
+    return None
+
+
+def as_object(value: object) -> dict[str, Any]:
+    """An object, or its spelling. Anything else is an empty one."""
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: object) -> list[dict[str, Any]]:
+    return [entry for entry in as_list(value) if isinstance(entry, dict)]
+
+
 def reach(row: Mapping[str, Any], path: str) -> Any:
     """The value of a column or of a dotted path, which may pass through lists and JSON cells; else None."""
     if path in row:
@@ -130,18 +167,23 @@ def reach(row: Mapping[str, Any], path: str) -> Any:
     alike = spelled(path, row)
     if len(alike) == 1:
         return row[alike[0]]
-    if "." not in path:
+    for dot in re.finditer(r"\.", path):  # a key may itself have dots, so any of them may end it
+        alike = spelled(path[: dot.start()], row)
+        if len(alike) == 1:
+            value = _inside(row[alike[0]], path[dot.end() :])
+            if value is not None:
+                return value
+    return None
+
+
+def _inside(cell: object, path: str) -> Any:
+    value = parsed(unquoted(cell))
+    if isinstance(value, Mapping):
+        return reach(value, path)
+    step, dot, rest = path.partition(".")
+    if not isinstance(value, list | tuple) or not re.fullmatch(r"-?[0-9]{1,9}", step):
         return None
-    value: Any = row
-    for part in path.split("."):
-        value = parsed(value)
-        if isinstance(value, Mapping):
-            value = reach(value, part)
-        elif isinstance(value, list | tuple) and re.fullmatch(r"-?[0-9]{1,9}", part):
-            index = int(part)
-            if not -len(value) <= index < len(value):
-                return None
-            value = value[index]
-        else:
-            return None
-    return value
+    index = int(step)
+    if not -len(value) <= index < len(value):
+        return None
+    return _inside(value[index], rest) if dot else value[index]

@@ -1,12 +1,13 @@
 """Chat messages in the shapes of OpenAI, Anthropic, Gemini, LangChain and ShareGPT, as turns."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeGuard
 
-from calibrant._data.cells import as_list, is_blank, parsed, plain
+from calibrant._data.cells import as_list, dig, first_of, is_blank, parsed, plain
+from calibrant._data.dialects import hosted_call, langchain_message, without_ciphers
 from calibrant._data.item import ToolCall, Turn
+from calibrant._data.media import LEFT_OUT, attached_media, kind_of, media_in, media_of
 from calibrant._data.text import as_text
 from calibrant._errors import excerpt
 
@@ -23,31 +24,22 @@ _ROLES = {
 _CONTENT_KEYS = ("content", "value", "text", "parts", "message", "refusal")
 _BODY_KEYS = {*_CONTENT_KEYS, "tool_calls", "function_call", "audio"}
 _TEXT = {"text", "input_text", "output_text", "refusal"}
-_CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call"}
-_RESULTS = {"tool_result", "mcp_tool_result", "function_call_output"}
+_CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call", "function_call"}
+_CALL_KEYS = ("functionCall", "function_call", "toolUse")
+_RESULT_ENDINGS = ("tool_result", "tool-result", "_call_output", "tool_call_response")
+_RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
+_UNSAID_KEYS = {"thought", "thoughtSignature", "thought_signature", "reasoningContent"}
+_UNSAID_ENTRIES = {"mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "item_reference"}
+_ARGUMENT_KEYS = (
+    "arguments",
+    "input",
+    "args",
+    "parameters",
+    "input_parameters",
+    "inputParameters",
+    "tool_input",
+)
 _THINKING = {"thinking", "redacted_thinking", "reasoning"}
-_MEDIA_TYPE = re.compile(r"(?:input_|output_)?(image|audio|video|file|document|binary)(?:_url|_file)?")
-_MEDIA_KEYS = {
-    "image_url": "image",
-    "input_audio": "audio",
-    "inline_data": "file",
-    "inlineData": "file",
-    "file_data": "file",
-    "fileData": "file",
-}
-_PAYLOAD_KEYS = {
-    *_MEDIA_KEYS,
-    "source",
-    "file",
-    "file_id",
-    "image_file",
-    "image",
-    "audio",
-    "video",
-    "video_url",
-    "audio_url",
-}
-_DATA_URL = re.compile(r"data:(image|audio|video)/[\w.+-]+;base64,")
 
 
 class NotAConversation(ValueError):
@@ -61,10 +53,36 @@ def read_turns(value: object) -> list[MediaTurn]:
         messages = messages.get("messages", [messages])
     if not isinstance(messages, list):
         raise NotAConversation(f"`{excerpt(value, 40)}` is not a list of turns")
+    if len(messages) == 1 and _is_list_of_objects(messages[0]):  # LangChain's batch of one prompt
+        messages = messages[0]
     turns: list[MediaTurn] = []
     for number, message in enumerate(messages, 1):
         turns.extend(_turns(message, number))
     return turns
+
+
+def as_messages(turns: Iterable[MediaTurn]) -> list[dict[str, Any]]:
+    """Turns as a row can hold them, for `read_turns` to read back."""
+    messages = []
+    for turn, media in turns:
+        message: dict[str, Any] = {"role": turn.role, "content": turn.text}
+        if turn.tool_calls:
+            message["tool_calls"] = as_calls(turn.tool_calls)
+        if media:
+            message[LEFT_OUT] = media
+        messages.append(message)
+    return messages
+
+
+def as_calls(calls: Iterable[ToolCall]) -> list[dict[str, Any]]:
+    return [{"name": call.name, "arguments": call.arguments} for call in calls]
+
+
+def calls_in(turns: Iterable[MediaTurn]) -> list[ToolCall]:
+    calls: list[ToolCall] = []
+    for turn, _ in turns:
+        calls.extend(turn.tool_calls)
+    return calls
 
 
 def read_calls(value: object) -> tuple[ToolCall, ...]:
@@ -77,7 +95,7 @@ def is_content(value: object) -> bool:
     if not _is_list_of_objects(value):
         return False
     kinds = _TEXT | _CALLS | _THINKING
-    return all(_kind(part) in kinds or _media(part) for part in value)
+    return all(kind_of(part) in kinds or media_of(part) for part in value)
 
 
 def is_conversation(value: object) -> bool:
@@ -86,85 +104,42 @@ def is_conversation(value: object) -> bool:
     return all("role" in turn and "content" in turn for turn in value)
 
 
-def media_in(value: object) -> str | None:
-    """The kind of the first image, sound or file anywhere in a value."""
-    if isinstance(value, str):
-        if value.startswith("data:"):
-            url = _DATA_URL.match(value)
-            return url[1] if url else None
-        if not value.startswith("[{"):
-            return None
-        value = parsed(value)  # parts, as a CSV cell holds them
-    if isinstance(value, dict):
-        # JSON output may well say "type": "image" of something; a part also carries the thing itself.
-        has_payload = not _PAYLOAD_KEYS.isdisjoint(value) or _kind(value) == "binary"
-        if has_payload and "type" in value:
-            media = _media(value)
-            if media:
-                return media
-        value = list(value.values())
-    if isinstance(value, list):
-        for part in value:
-            if media := media_in(part):
-                return media
-    return None
-
-
 def _is_list_of_objects(value: object) -> TypeGuard[list[dict[str, Any]]]:
     return isinstance(value, list) and bool(value) and all(isinstance(part, dict) for part in value)
 
 
-def _kind(part: Mapping[str, Any]) -> str:
-    return str(part.get("type") or "")
-
-
-def _first(source: Mapping[str, Any], *keys: str) -> Any:
-    for key in keys:
-        if source.get(key) is not None:
-            return source[key]
-    return None
-
-
-def _media(part: Mapping[str, Any]) -> str | None:
-    if media_type := _MEDIA_TYPE.fullmatch(_kind(part)):
-        source = part.get("source")
-        if isinstance(source, dict) and source.get("type") in ("text", "content"):
-            return None
-        return media_type[1]
-    for key, media in _MEDIA_KEYS.items():
-        if part.get(key):
-            return media
-    return None
-
-
 def _turns(entry: Any, number: int) -> Iterator[MediaTurn]:
-    """The turns of one message: each tool result in it, and then whatever else it holds."""
+    """The turns of one message: each tool result in it is one, and so is whatever else it holds."""
     message = _as_message(entry, number)
     if message is None:
         return
-    speaker = _first(message, "role", "from", "speaker", "sender", "author", "type")
+    speaker = first_of(message, "role", "from", "speaker", "sender", "author", "type")
     if not isinstance(speaker, str) or is_blank(speaker):
         raise NotAConversation(f"turn {number} has no role")
     if _BODY_KEYS.isdisjoint(message):
         raise NotAConversation(f"turn {number} has no `content`")
-    content = _first(message, *_CONTENT_KEYS)
+    content = first_of(message, *_CONTENT_KEYS)
     if speaker in ("function_call", "tool_call"):  # ShareGPT
         yield Turn("assistant", "", read_calls(content)), None
         return
 
     role = _ROLES.get(speaker.strip().lower(), speaker.strip())
     parts = content if isinstance(content, list) and role != "tool" else _tool_parts(content)
-    other_parts = []
+    other_parts: list[Any] = []
     for part in parts:
         if _is_result(part):
-            body = _first(part, "content", "output", "functionResponse", "function_response")
-            yield _turn("tool", _tool_parts(body), ())
+            if role == "assistant" and other_parts:  # the provider ran a tool in the middle of the reply
+                yield _turn(role, other_parts, ())
+                other_parts = []
+            body = first_of(part, "content", "output", "response", "result", *_RESULT_KEYS)
+            yield _turn("tool", _tool_parts(without_ciphers(body)), ())
         else:
             other_parts.append(part)
     if other_parts or not parts:
         calls = read_calls(message.get("tool_calls")) or read_calls(message.get("function_call"))
+        calls = calls or read_calls(dig(message, "additional_kwargs", "tool_calls"))
         turn, media = _turn(role, other_parts, calls)
-        yield turn, media or _attached_media(message)
+        yield turn, media or attached_media(message)
 
 
 def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
@@ -175,30 +150,22 @@ def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
     if not isinstance(message, dict):
         raise NotAConversation(f"turn {number} is `{excerpt(message, 40)}`, not an object with a role")
     if not message.get("role"):  # OpenAI's Responses API lists parts among the messages
-        kind = _kind(message)
-        if kind in _THINKING:
+        kind = kind_of(message)
+        if kind in _THINKING or kind in _UNSAID_ENTRIES:
             return None
-        if kind in _RESULTS:
+        if kind.endswith(_RESULT_ENDINGS):
             return {"role": "tool", "content": [message]}
         if kind in _CALLS:
             return {"role": "assistant", "content": [message]}
-    if isinstance(message.get("data"), dict) and "content" in message["data"]:  # LangChain's saved messages
-        return {"type": message.get("type"), **message["data"]}
-    return message
-
-
-def _attached_media(message: Mapping[str, Any]) -> str | None:
-    if message.get("audio"):
-        return "audio"
-    if message.get("images"):
-        return "image"
-    return None
+        if kind.endswith("_call"):
+            return hosted_call(message)
+    return langchain_message(message) or message
 
 
 def _is_result(part: object) -> bool:
     if not isinstance(part, dict):
         return False
-    return bool(_kind(part) in _RESULTS or part.get("functionResponse") or part.get("function_response"))
+    return kind_of(part).endswith(_RESULT_ENDINGS) or any(map(part.get, _RESULT_KEYS))
 
 
 def _tool_parts(content: Any) -> list[Any]:
@@ -218,37 +185,45 @@ def _turn(role: str, parts: list[Any], calls: tuple[ToolCall, ...]) -> MediaTurn
         if not isinstance(part, dict):
             texts.append(as_text(part))
             media = media or media_in(part)
-        elif kind := _media(part):
+        elif kind := media_of(part):
             texts.append(f"[{kind}]")
             media = media or kind
-        elif _kind(part) in _THINKING or part.get("thought") is True:
+        elif kind_of(part) in _THINKING or part.get("thought") is True:
             continue  # the model's private notes are no part of what it said
-        elif _kind(part) in _CALLS or part.get("functionCall") or part.get("function_call"):
+        elif kind_of(part) in _CALLS or any(map(part.get, _CALL_KEYS)):
             inline_calls.append(_call(part))
-        elif _kind(part) in _TEXT or part.keys() == {"text"}:
-            texts.append(as_text(_first(part, "text", "refusal", "content") or ""))
-        else:
+        elif kind_of(part) in _TEXT or _said_keys(part) == {"text"} or part.keys() == {"text"}:
+            texts.append(as_text(first_of(part, "text", "refusal", "content") or ""))
+        elif _said_keys(part) or _UNSAID_KEYS.isdisjoint(part):
             texts.append(as_text(part))
             media = media or media_in(part)
+    # Anthropic cuts a sentence into blocks wherever a citation starts or ends.
+    is_cited = any(isinstance(part, dict) and isinstance(part.get("citations"), list) for part in parts)
+    text = ("" if is_cited else "\n").join(texts)
     # LangChain keeps a call both among the parts and beside them.
     other_calls = [call for call in calls if call not in inline_calls]
-    return Turn(role, "\n".join(texts), tuple(inline_calls + other_calls)), media
+    return Turn(role, text, tuple(inline_calls + other_calls)), media
+
+
+def _said_keys(part: Mapping[str, Any]) -> set[str]:
+    """Without the nulls that an SDK writes for every other kind of part."""
+    return {key for key, value in part.items() if value is not None} - _UNSAID_KEYS
 
 
 def _call(call: Any) -> ToolCall:
     if isinstance(call, str):
         return ToolCall(call.strip(), {})
     if isinstance(call, dict):
-        inner = _first(call, "function", "functionCall", "function_call", "custom")
+        inner = first_of(call, "function", *_CALL_KEYS, "custom")
         body = inner if isinstance(inner, dict) else call
-        name = _first(body, "name", "tool", "tool_name", "function")
+        name = first_of(body, "name", "tool", "tool_name", "toolName", "function")
         if isinstance(name, str):
             return ToolCall(name, _arguments(body))
     raise NotAConversation(f"the tool call `{excerpt(as_text(call), 40)}` has no name")
 
 
 def _arguments(call: Mapping[str, Any]) -> Any:
-    arguments = _first(call, "arguments", "input", "args", "parameters", "input_parameters", "tool_input")
+    arguments = first_of(call, *_ARGUMENT_KEYS)
     if is_blank(arguments):
         return {}
     if not isinstance(arguments, str):

@@ -11,7 +11,11 @@ from calibrant._errors import CalibrantError, did_you_mean
 from calibrant._files import StrPath
 from calibrant._notices import warn
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# Almost any bytes decode as UTF-16, but only text in it has the zero bytes of its commas and line ends.
+_WITH_ZERO_BYTES = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_BLOCK = 1 << 16
+_SAMPLE = 1 << 20
 _RESAVE = 'save it as UTF-8 (in Excel, "CSV UTF-8")'
 
 
@@ -35,19 +39,34 @@ def reading(path: StrPath) -> Iterator[None]:
         raise CalibrantError(f"{path} does not exist.{did_you_mean(Path(path).name, neighbours)}") from None
     except IsADirectoryError:
         raise CalibrantError(f"{path} is a folder. Name a file in it.") from None
+    except UnicodeDecodeError as error:
+        raise CalibrantError(f"{path} is only partly in {error.encoding}. Check it, and {_RESAVE}.") from None
     except OSError as error:
         raise CalibrantError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def telling_part(file: BinaryIO) -> BinaryIO:
+    """A file's start and its first megabyte that is not ASCII, so that it need not be held whole."""
+    sample = bytearray()
+    while len(sample) < _SAMPLE and (block := bytearray(file.read(_BLOCK))):
+        while not block[-2:].isascii() and (more := file.read(4)):  # never cut inside a character
+            block += more
+        if not sample or not block.isascii():
+            sample += block
+    file.seek(0)
+    return io.BytesIO(sample)
 
 
 def find_encoding(file: BinaryIO, name: str) -> str:
     """The encoding in which all of `file` can be read. Leaves the file at its start."""
     from charset_normalizer import from_bytes
 
+    content = file.read()
     # All of the file must decode, but only its first bytes are judged for looking like text. Further on,
     # a model's output may hold anything, and colour codes or rare spaces would count against UTF-8.
     match = from_bytes(
-        file.read(),
-        cp_isolation=_ENCODINGS,
+        content,
+        cp_isolation=_WITH_ZERO_BYTES if 0 in content else _ENCODINGS,
         steps=1,
         chunk_size=16,
         threshold=math.inf,

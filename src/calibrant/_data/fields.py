@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from calibrant._data.cells import as_list, is_blank, parsed, reach
+from calibrant._data.cells import as_list, as_object, is_blank, parsed, reach
 from calibrant._data.conversation import (
     MediaTurn,
     NotAConversation,
     is_content,
     is_conversation,
-    media_in,
     read_calls,
     read_turns,
 )
-from calibrant._data.item import FIELDS, OUTPUT_FIELDS, Item, ToolCall, Turn
+from calibrant._data.item import FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, ToolCall, Turn
+from calibrant._data.media import media_in, media_problem
 from calibrant._data.names import fold
 from calibrant._data.text import as_text, turn_text
 from calibrant._errors import excerpt, listed
 
-_RESERVED = frozenset((*FIELDS, "id", "group"))
+_RESERVED = frozenset((*FIELDS, "id", "group", PROBLEMS_COLUMN))
 _NOT_VALUES = frozenset(("id", "group", "messages", "steps", "tool_calls"))
 _STEP_NAMES = {
     "input": ("input", "prompt"),
@@ -50,6 +50,10 @@ def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], gr
         _add_steps(id, cells["steps"], fields, problems)
     if not is_blank(cells.get("tool_calls")):
         _add_calls(cells["tool_calls"], fields, problems)
+    for name, problem in as_object(row.get(PROBLEMS_COLUMN)).items():
+        problems[name] = str(problem)
+        if name in OUTPUT_FIELDS:
+            fields.pop(name, None)  # an earlier turn must not stand in for a reply that never came
     return Item(id, fields, group, row, columns, problems)
 
 
@@ -97,9 +101,9 @@ def _turn_step(id: str, before: Sequence[MediaTurn], reply: Turn, reply_media: s
         fields["input"] = as_text(turns)
     problems = {}
     if input_media := _first_media(before):
-        problems["input"] = _media_problem("input", input_media)
+        problems["input"] = media_problem("input", input_media)
     if reply_media:
-        problems["output"] = _media_problem("output", reply_media)
+        problems["output"] = media_problem("output", reply_media)
     return Item(id, fields, problems=problems)
 
 
@@ -112,11 +116,6 @@ def _first_media(turns: Sequence[MediaTurn]) -> str | None:
         if media:
             return media
     return None
-
-
-def _media_problem(name: str, media: str) -> str:
-    article = "an" if media in ("audio", "image") else "a"
-    return f"`{name}` holds {article} {media} part, and only text can be judged"
 
 
 def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
@@ -135,7 +134,7 @@ def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str
         fields[name], media_in_text = _text(value)
         media = media or media_in_text
     if media:
-        problems[name] = _media_problem(name, media)
+        problems[name] = media_problem(name, media)
 
 
 def _text(value: Any) -> tuple[str, str | None]:
@@ -178,7 +177,7 @@ def _add_messages(value: Any, fields: dict[str, Any], problems: dict[str, str]) 
     fields["messages"] = messages
     fields["tool_calls"] = tuple(calls)
     if media := _first_media(turns):
-        problems["messages"] = _media_problem("messages", media)
+        problems["messages"] = media_problem("messages", media)
     if "output" not in fields:
         _add_last_reply(turns, fields, problems)
 
@@ -188,7 +187,7 @@ def _add_last_reply(turns: Sequence[MediaTurn], fields: dict[str, Any], problems
         if turn.role == "assistant":
             fields["output"] = turn_text(turn)
             if media:
-                problems["output"] = _media_problem("output", media)
+                problems["output"] = media_problem("output", media)
             return
     roles = listed(dict.fromkeys(turn.role for turn, _ in turns))
     problems["output"] = f"`messages` has no assistant turn to be the output (its roles: {roles})"
@@ -219,6 +218,10 @@ def _add_steps(id: str, value: Any, fields: dict[str, Any], problems: dict[str, 
 
 def _step(id: str, step: Any) -> Item:
     row = step if isinstance(step, dict) else {"output": step}
+    return restore_item(id, row, step_columns(row), None)
+
+
+def step_columns(row: Mapping[str, Any]) -> dict[str, str]:
     keys = {fold(key): key for key, value in row.items() if value is not None}
     columns = {}
     for name, aliases in _STEP_NAMES.items():
@@ -229,7 +232,7 @@ def _step(id: str, step: Any) -> Item:
             if key != name:
                 columns[name] = key
             break
-    return restore_item(id, row, columns, None)
+    return columns
 
 
 def _add_calls(value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:

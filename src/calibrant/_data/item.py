@@ -10,6 +10,8 @@ from calibrant._data.cells import is_blank, reach
 JUDGED_FIELDS = ("input", "messages", "context", "reference", "output")
 OUTPUT_FIELDS = ("output", "output_a", "output_b")
 FIELDS = (*JUDGED_FIELDS, "output_a", "output_b", "steps", "tool_calls")
+# In a row, field -> why it cannot be judged, where only the reader could tell. Results store it with the row.
+PROBLEMS_COLUMN = "_problems"
 
 
 @dataclass(frozen=True, slots=True)

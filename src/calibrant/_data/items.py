@@ -2,60 +2,158 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from calibrant._data.cells import as_list
+from calibrant._data.cells import as_list, as_object, reach
 from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item, steps_of
-from calibrant._data.item import Item
+from calibrant._data.formats import PLAIN
+from calibrant._data.item import FIELDS, JUDGED_FIELDS, PROBLEMS_COLUMN, Item
+from calibrant._data.labels.shapes import LABEL_NAMES
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names
 from calibrant._data.tables.records import Records, open_records
 from calibrant._data.tables.rows import Vocabulary
 from calibrant._data.tables.table import Source
-from calibrant._errors import CalibrantError, excerpt
+from calibrant._data.text import as_text
+from calibrant._data.unwrapping import Draft, quoted_fields, unwrap
+from calibrant._errors import CalibrantError, counted, excerpt
 from calibrant._notices import warn
 
 __all__ = ["Items", "as_list", "read_items", "restore_item", "steps_of"]
 
 
+class Taken(NamedTuple):
+    """What was read as a field."""
+
+    origin: str  # a column, or a place in an export
+    example: str  # its start, in the first item that has it
+
+
 class Items:
     """The items of one source. Each iteration reads a file afresh, so memory does not grow with it."""
 
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, *, unwrap: bool = True) -> None:
+        table = records.columns.table
         self._records = records
         self._renamed = _field_columns(records.columns)
+        self._paths = _mapped_paths(records.columns)
+        self._unwrap = unwrap
+        self._quoted = quoted_fields(table, self._renamed) if unwrap and not table.origins else []
+        self._repeats: set[int] = set()  # the rows that only give another rater's label of an item
         self.name = records.name
         self.columns = records.columns.names
-        places: dict[str, str] = {}
+        self.format = table.export or PLAIN
+        self.taken: dict[str, Taken] = {}
+        self._check()
+
+    def _check(self) -> None:
+        has_raters = _has_raters(self._records.columns)
+        texts: dict[str, int | None] = {}  # by id, a hash of the item where rows may repeat it
         counts: Counter[str] = Counter()
-        for place, item in self._placed():
-            if item.id in places:
-                raise CalibrantError(
-                    f"{self.name}: {places[item.id]} and {place} have the same id, `{excerpt(item.id, 40)}`. "
-                    "Give each item its own id, or name another column with --map id=COLUMN."
-                )
-            places[item.id] = place
+        unwrapped: Counter[str] = Counter()
+        failures = 0
+        first_failure = None
+        for number, (place, item, notes) in enumerate(self._placed()):
+            text = _text_hash(item) if has_raters else None
+            if item.id in texts:
+                if text is None or texts[item.id] != text:
+                    raise self._same_id(item.id, place)
+                self._repeats.add(number)
+                continue
+            texts[item.id] = text
             counts.update(item.fields.keys())
-        if not places:
+            if notes:
+                unwrapped.update(dict.fromkeys(notes, 1))
+            if failure := as_object(item.row.get(PROBLEMS_COLUMN)).get("output"):
+                counts["output"] += 0  # even if every request failed, that is each item's error
+                failures += 1
+                first_failure = first_failure or f"In `{excerpt(item.id, 40)}`, {failure}"
+            self._note_taken(item)
+        if not texts:
             raise CalibrantError(f"{self.name} holds no items.")
-        self._length = len(places)
+        self._length = len(texts)
         self.counts: Mapping[str, int] = _Counts(self, dict(counts))
+        for note, count in unwrapped.items():
+            warn(f"{self.name}: in {counted(count, 'item')}, {note}. --no-unwrap turns this off.")
+        if failures:
+            warn(f"{self.name}: no reply to judge in {counted(failures, 'item')}. {first_failure}")
 
     def __len__(self) -> int:
         return self._length
 
     def __iter__(self) -> Iterator[Item]:
-        return (item for _, item in self._placed())
+        for number, (_, item, _) in enumerate(self._placed()):
+            if number not in self._repeats:
+                yield item
 
-    def _placed(self) -> Iterator[tuple[str, Item]]:
+    def _placed(self) -> Iterator[tuple[str, Item, list[str]]]:
+        """Each row's place and item, and what was unwrapped in it."""
         for id, group, place, cells in self._records:
+            draft = Draft(cells, self._renamed)
+            for field, path in self._paths.items():
+                if _lacks(cells, field, path):
+                    draft.refuse(field, f"the row has no `{path}` (--map {field}={path})")
             try:
-                yield place, restore_item(id, cells, self._renamed, group)
+                if self._unwrap:
+                    unwrap(draft, self._quoted)
+                yield place, restore_item(id, draft.cells, draft.columns, group), draft.notes
             except NotAConversation as error:
                 raise CalibrantError(
                     f"{self.name}, {place}: in `{self._renamed.get('messages', 'messages')}`, {error}. "
                     'A conversation is a list such as [{"role": "user", "content": "..."}].'
                 ) from None
+
+    def _note_taken(self, item: Item) -> None:
+        for field in FIELDS:
+            if field in self.taken or item.fields.get(field) in (None, ()):
+                continue
+            self.taken[field] = Taken(self._origin(field, item), excerpt(as_text(item.fields[field]), 60))
+
+    def _origin(self, field: str, item: Item) -> str:
+        if field in self._renamed:
+            return f"`{self._renamed[field]}`"
+        if origins := self._records.columns.table.origins.get(field):
+            return ", or ".join(origins)
+        if item.row.get(field) is not None:
+            return f"`{field}`"
+        sources = ("messages",) if field == "output" else ("steps", "messages", "output")
+        source = next((name for name in sources if name in item.fields), field)
+        return f"`{self._renamed.get(source, source)}`"
+
+    def _same_id(self, id: str, second: str) -> CalibrantError:
+        first = next(record.place for record in self._records if record.id == id)
+        return CalibrantError(
+            f"{self.name}: {first} and {second} have the same id, `{excerpt(id, 40)}`. "
+            "Give each item its own id, or name another column with --map id=COLUMN."
+        )
+
+
+def _has_raters(columns: Columns) -> bool:
+    """Whether the table may have a row for each rater of an item."""
+    names = folded_names({"rater": LABEL_NAMES["rater"]})
+    return "rater" in columns.mapped or any(fold(column) in names for column in columns.names)
+
+
+def _text_hash(item: Item) -> int:
+    return hash((item.group, *(as_text(item.fields.get(name)) for name in FIELDS)))
+
+
+def _mapped_paths(columns: Columns) -> dict[str, str]:
+    """The fields that a criterion would go without, unnoticed, in a row of another shape."""
+    paths = {}
+    for field, target in columns.mapped.items():
+        if field in JUDGED_FIELDS and ("." in target or field == "input"):
+            paths[field] = target
+    return paths
+
+
+def _lacks(cells: Mapping[str, object], field: str, path: str) -> bool:
+    """A row that has the key, with null, says that it has no such field. But a question is never null."""
+    if path in cells or reach(cells, path) is not None:
+        return False
+    parent, _, key = path.rpartition(".")
+    return field == "input" or key not in as_object(reach(cells, parent))
 
 
 class _Counts(Mapping[str, int]):
@@ -77,7 +175,8 @@ class _Counts(Mapping[str, int]):
 
     def _count(self, name: str) -> int:
         """Counting reads every item again, so a name that no column could hold is not counted."""
-        heads = {fold(name), fold(name.split(".")[0])}
+        parts = name.split(".")
+        heads = {fold(".".join(parts[:length])) for length in range(1, len(parts) + 1)}
         if name not in ("id", "group") and heads.isdisjoint(map(fold, self._items.columns)):
             return 0
         return sum(item.get(name) is not None for item in self._items)
@@ -90,7 +189,12 @@ class _Counts(Mapping[str, int]):
 
 
 def read_items(
-    source: Source | Items, *, map: Mapping[str, str] | None = None, sheet: str | None = None
+    source: Source | Items,
+    *,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
 ) -> Items:
     """Check a file, DataFrame or list of dicts and return its items. `map` is {field: column or path}."""
     if isinstance(source, Items):
@@ -100,7 +204,7 @@ def read_items(
         if field in ITEM_NAMES:
             telling.add(fold(target))
     expected = Vocabulary(telling)
-    return Items(open_records(source, expected, map, sheet, "items"))
+    return Items(open_records(source, expected, map, sheet, "items", format), unwrap=unwrap)
 
 
 def _field_columns(columns: Columns) -> dict[str, str]:

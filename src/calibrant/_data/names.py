@@ -23,3 +23,8 @@ def spelled(name: str, columns: Iterable[str]) -> list[str]:
     if name in alike:
         return [name]
     return alike
+
+
+def one_spelling(text: str) -> str:
+    """Without the differences that nobody can see: how an accent is composed, and the kind of space."""
+    return " ".join(unicodedata.normalize("NFC", text).split())

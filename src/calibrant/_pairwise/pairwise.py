@@ -33,6 +33,8 @@ def pairwise(
     out: StrPath | None = None,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     **options: Unpack[Execution],
 ) -> Pairwise:
     """Judge `output_a` against `output_b` in both orders. Where the orders disagree, it is a tie.
@@ -59,7 +61,7 @@ def pairwise(
         raise CalibrantError(
             "A pair is decided by one judge's written choice: no panel, samples or logprobs."
         )
-    items = read_items(data, map=map, sheet=sheet)
+    items = read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
     for side in SIDES:
         if side not in items.counts:
             raise no_row_has(side, rubric.criteria[0], items)
@@ -67,7 +69,7 @@ def pairwise(
         labels = data
     winners = {}
     if labels is not None:
-        winners = _winners(read_winners(labels, map=map, sheet=sheet), items)
+        winners = _winners(read_winners(labels, map=map, sheet=sheet, items=items), items)
     judged = wait_for(_judge_pairs(rubric, items, winners, judges, options))
     if out is not None:
         _write_pairs(out, judged)

@@ -27,6 +27,8 @@ def probe(
     seed: int = 0,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     **options: Unpack[Execution],
 ) -> Probing:
     """Measure, on a seeded sample of items, how a judge's scores move under changes that should and should
@@ -38,7 +40,7 @@ def probe(
     if len(judges) > 1:
         raise CalibrantError("Probe one judge at a time, not a panel.")
     rubric = _with_probed_criteria(rubric)
-    items = read_items(data, map=map, sheet=sheet)
+    items = read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
     return wait_for(_probe(rubric, items, sample, seed, judges, options))
 
 

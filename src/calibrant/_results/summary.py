@@ -1,5 +1,6 @@
 """A run's figures: the pass rate and each criterion's mean, with intervals, overall and by slice."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -106,7 +107,10 @@ def slice_of(result: Result, column: str) -> str:
     value = result.item.get(column)
     if value is None:
         value = restore_item(result.id, result.item, result.columns, result.group).get(column)
-    return NO_VALUE if value is None else as_text(value).strip() or NO_VALUE
+    if value is None:
+        return NO_VALUE
+    # An accent may be one character or two, and nobody can see which.
+    return unicodedata.normalize("NFC", as_text(value)).strip() or NO_VALUE
 
 
 def no_such_column(column: str, columns: Iterable[str]) -> CalibrantError:

@@ -43,6 +43,8 @@ def score(
     out: StrPath | None = None,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     record: StrPath | None = None,
     require_accepted: bool = False,
     **options: Unpack[Execution],
@@ -56,11 +58,15 @@ def score(
         out: Where to write the results.
         map: Fields to read from other columns, as `{"output": "answer.text"}`.
         sheet: The worksheet to read.
+        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
+        unwrap: False judges each output as it is, with any message object or think block around it.
         record: The acceptance record. Default: `calibration/NAME.json`, here, beside the rubric or above.
         require_accepted: Raise `CalibrantError`, before any call, unless the record accepts this judge.
         **options: `cache` (a path, or False), `allow_code`, `workers`, `cluster` and `progress`.
     """
-    return wait_for(_score(rubric, data, judge, out, map, sheet, record, require_accepted, options))
+    return wait_for(
+        _score(rubric, data, judge, out, map, sheet, format, unwrap, record, require_accepted, options)
+    )
 
 
 async def ascore(
@@ -71,12 +77,16 @@ async def ascore(
     out: StrPath | None = None,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     record: StrPath | None = None,
     require_accepted: bool = False,
     **options: Unpack[Execution],
 ) -> Run:
     """`score`, for asynchronous code."""
-    return await beside(_score(rubric, data, judge, out, map, sheet, record, require_accepted, options))
+    return await beside(
+        _score(rubric, data, judge, out, map, sheet, format, unwrap, record, require_accepted, options)
+    )
 
 
 async def _score(
@@ -86,6 +96,8 @@ async def _score(
     out: StrPath | None,
     map: Mapping[str, str] | None,
     sheet: str | None,
+    format: str | None,
+    unwrap: bool,
     record: StrPath | None,
     require_accepted: bool,
     options: Execution,
@@ -99,7 +111,7 @@ async def _score(
             )
         source = origin(rubric)
         check_destination(out, [data, path, source.path, source.template, cache_path(options, source)])
-    items, stored = read_items(data, map=map, sheet=sheet), load_record(path)
+    items, stored = read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap), load_record(path)
     required = require_accepted and needs_judge(rubric)
 
     async with open_session(rubric, as_judges(judge), options) as session:

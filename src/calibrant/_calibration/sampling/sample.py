@@ -60,6 +60,8 @@ def sample(
     out: StrPath | bool | None = None,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
 ) -> Round:
     """Draw the next round of items to label. While a round lacks labels, it gives what is left of that one.
 
@@ -74,12 +76,14 @@ def sample(
         out: A sheet to write for the raters; True for one beside `labels`. It may be `labels` itself.
         map: Field or criterion -> the column that holds it.
         sheet: The worksheet to read.
+        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
+        unwrap: False judges each output as it is, with any message object or think block around it.
     """
     rubric, labels = Rubric.load(rubric), Path(labels)
     _check_usage(n, for_)
     sources = each_source(scores)
     check_files_differ(labels, sources)
-    items = None if data is None else read_items(data, map=map, sheet=sheet)
+    items = None if data is None else read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
     rounds = Rounds(rubric, read_pool(rubric, sources[0], map, sheet, items), labels)
 
     with locked(labels):

@@ -1,11 +1,11 @@
 """Matching the ids of labels with those of items, however a spreadsheet has respelled them."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from calibrant._data.labels.label import AnyLabel, Labels, without_repeats
+from calibrant._data.names import one_spelling
 from calibrant._data.tables.formulas import without_guards
 from calibrant._errors import CalibrantError, listed
 
@@ -60,11 +60,6 @@ def spell_ids(found: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
         if len(alike) == 1:
             spellings[id] = alike[0]
     return spellings
-
-
-def one_spelling(text: str) -> str:
-    """Without the differences that nobody can see: how an accent is composed, and the kind of space."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def bare_id(id: str) -> str:

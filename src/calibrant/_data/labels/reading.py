@@ -1,15 +1,15 @@
 """People's labels, and a judge's recorded scores, from any table."""
 
 import re
-import shlex
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from statistics import multimode
 from typing import NamedTuple
 
 from calibrant._data.cells import as_id, reach
-from calibrant._data.labels.ids import bare_id, one_spelling
+from calibrant._data.item import Item
+from calibrant._data.labels.ids import bare_id
 from calibrant._data.labels.label import (
     PLAN_COLUMN,
     Label,
@@ -18,13 +18,14 @@ from calibrant._data.labels.label import (
     labelled_twice,
     without_repeats,
 )
-from calibrant._data.labels.shapes import LABEL_NAMES, Shape, find_shape, lookalikes
+from calibrant._data.labels.opening import open_labels
+from calibrant._data.labels.shapes import LABEL_NAMES, Shape, lookalikes
+from calibrant._data.labels.tasks import check_tasks, tasks_of
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
-from calibrant._data.names import fold, spelled
-from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names
+from calibrant._data.names import one_spelling, spelled
+from calibrant._data.tables.columns import Columns
 from calibrant._data.tables.formulas import unescape_formula
-from calibrant._data.tables.records import RawRecord, Records, open_records
-from calibrant._data.tables.rows import Vocabulary
+from calibrant._data.tables.records import RawRecord, Records
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._notices import warn
@@ -40,7 +41,6 @@ class _Cell(NamedTuple):
 
 
 _MOST_SHOWN = 5  # bad labels in one message
-_OUTPUTS = folded_names({name: ITEM_NAMES[name] for name in ("output", "output_a", "messages", "steps")})
 
 
 def read_labels(
@@ -50,10 +50,17 @@ def read_labels(
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
     what: str = "labels",
+    format: str | None = None,
 ) -> Labels:
     """The labels for the criteria in `scales`, where None stands for scores from 0 to 1."""
     wanted = list(dict.fromkeys([*scales, "verdict"]))
-    records, shape = _open(source, wanted, map, sheet, what)
+
+    def is_label(name: str, value: object) -> bool:
+        if name in scales:
+            return _reads(lambda: read_score(value, scales[name], ranks=what == "scores"))
+        return _reads(lambda: read_verdict(value))
+
+    records, shape = open_labels(source, wanted, map, sheet, what, is_label, format)
     extra_columns = _extra_columns(records.columns, scales)
     labels = []
     verdicts = []
@@ -87,7 +94,16 @@ def read_labels(
         ids,
         _plans(records),
         shape.long,
+        tasks_of(records, wanted),
     )
+
+
+def _reads(read: Callable[[], object]) -> bool:
+    try:
+        read()
+    except BadLabel:
+        return False
+    return True
 
 
 def _written(cell: _Cell, scale: Scale | None) -> object:
@@ -100,10 +116,17 @@ def _written(cell: _Cell, scale: Scale | None) -> object:
 
 
 def read_winners(
-    source: Source, *, map: Mapping[str, str] | None = None, sheet: str | None = None
+    source: Source,
+    *,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    items: Iterable[Item] = (),
 ) -> Mapping[str, Winner]:
     """The `winner` of each labelled pair. Among raters the most votes win, and a split is a tie."""
-    records, shape = _open(source, ["winner"], map, sheet, "labels")
+    records, shape = open_labels(
+        source, ["winner"], map, sheet, "labels", lambda _, value: _reads(lambda: read_winner(value))
+    )
+    check_tasks(records.name, tasks_of(records, ["winner"]), items)
     votes: dict[str, dict[str, tuple[Winner, str]]] = {}
     for cell in _cells(records, shape, ["winner"]):
         try:
@@ -125,63 +148,6 @@ def read_winners(
 def _most_voted(votes: Iterable[Winner]) -> Winner:
     leaders = multimode(votes)
     return leaders[0] if len(leaders) == 1 else "tie"
-
-
-def _open(
-    source: Source, wanted: Sequence[str], mapping: Mapping[str, str] | None, sheet: str | None, what: str
-) -> tuple[Records, Shape]:
-    telling = set()
-    for name in (*wanted, "criterion"):
-        telling.add(fold(name))
-        if mapping and name in mapping:
-            telling.add(fold(mapping[name]))
-    records = open_records(source, Vocabulary(telling, folded_names(LABEL_NAMES)), mapping, sheet, what)
-    columns = records.columns
-    if not columns.names:
-        raise CalibrantError(f"{records.name} holds no {what}.")
-    if {"format", "signature", "criteria"} <= set(columns.names):
-        raise CalibrantError(
-            f"{records.name} holds a judge's results, not {what} in a table. Give it as --scores."
-        )
-    if what != "scores" and _is_export(columns.names, wanted):
-        raise CalibrantError(
-            f"{records.name} holds the judge's own scores, as --export writes them, "
-            "and not labels. Give it as "
-            "--scores. Labels must come from people who have not seen the scores: run `calibrant label`."
-        )
-    shape = find_shape(columns, wanted)
-    # The map may be meant for the labels, and a judge's scores need no rater.
-    if what != "scores" and "rater" in columns.unmet and not columns.find("rater", LABEL_NAMES["rater"]):
-        raise columns.missing("rater")
-    # Away from its item a row number proves nothing: one blank or sorted row would shift every label.
-    if records.id_column is None and _OUTPUTS.isdisjoint(map(fold, (*columns.names, *columns.mapped))):
-        raise _no_id_column(columns)
-    return records, shape
-
-
-def _is_export(names: Collection[str], wanted: Collection[str]) -> bool:
-    """Whether it has the columns that Calibrant writes for a result, even with some of them removed."""
-    of_items = any(name.startswith("item.") for name in names)
-    for name in names:
-        criterion, _, key = name.rpartition(".")
-        if key in ("level", "status") and (criterion in names or f"{criterion}.error" in names or of_items):
-            return True
-        if key in ("reason", "error") and criterion in names and of_items:
-            return True
-    if "overall" in wanted or not {"verdict", "overall"} <= set(names):
-        return False
-    # People may give these two as well, but beside columns of their own, such as a name or a note.
-    return all(name in ("id", "overall", *wanted) or "." in name for name in names)
-
-
-def _no_id_column(columns: Columns) -> CalibrantError:
-    likely = [column for column in columns.names if fold(column).endswith("id")]
-    column = likely[0] if likely else "COLUMN"
-    return CalibrantError(
-        f"{columns.table.name} has no `id` column. {columns} "
-        f"Name it with --map {shlex.quote(f'id={column}')}. "
-        "Where the items have no ids, add a column with their row numbers, from 1."
-    )
 
 
 def _cells(records: Records, shape: Shape, wanted: Sequence[str]) -> Iterator[_Cell]:

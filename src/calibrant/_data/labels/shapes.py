@@ -1,15 +1,31 @@
-"""Where the labels are in a row: wide, long, Label Studio or Argilla."""
+"""Where the labels are in a row: wide, long, or as a tool exports them."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from itertools import islice
 
-from calibrant._data.cells import as_id, as_list, parsed, reach
+from calibrant._data.cells import as_id, as_object, objects_in, parsed, reach
+from calibrant._data.formats.trace import OTHER_SCORES, PEOPLES_SCORES, Cells
+from calibrant._data.labels.tools import (
+    UNNAMED_RATER,
+    Entry,
+    argilla_flat,
+    argilla_nested,
+    argilla_responses,
+    has_work_status,
+    holds_annotations,
+    is_withdrawn,
+    label_studio,
+)
+from calibrant._data.labels.values import unwrapped
 from calibrant._data.names import fold
-from calibrant._data.tables.columns import Aliases, Columns
+from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names
 from calibrant._errors import CalibrantError
+
+__all__ = ["LABEL_NAMES", "UNNAMED_RATER", "IsLabel", "Shape", "find_shape", "lookalikes"]
 
 LABEL_NAMES: Aliases = {
     "rater": (
@@ -24,38 +40,79 @@ LABEL_NAMES: Aliases = {
     "anchors_hash": ("anchors_hash",),
     "note": ("note", "notes", "comment", "comments"),
 }
-UNNAMED_RATER = "rater"
 
 _RANGE = re.compile(r"\s*[(\[](?:\d+\s*(?:-|–|to)\s*\d+|y(?:es)?/no?|pass/fail)[)\]]$", re.IGNORECASE)
-_UNSUBMITTED = ("discarded", "draft")  # statuses of an Argilla response
-_Cells = Mapping[str, Any]
+_NOT_PEOPLES = re.compile(r"suggest|predict|judge|model|llm|gpt|auto|(?:^|[\W_])id$", re.IGNORECASE)
+_TOOLS_SCORES = {OTHER_SCORES, "score", "success", "feedback_stats", "gradingResult", "namedScores"}
 
-
-class Entry(NamedTuple):
-    rater: str | None
-    name: str  # the criterion, as the file spells it
-    value: object
+IsLabel = Callable[[str, object], bool]  # whether a value is a label of the criterion with this name
 
 
 @dataclass(frozen=True)
 class Shape:
-    entries: Callable[[_Cells], Iterator[Entry]]
+    entries: Callable[[Cells], Iterator[Entry]]
     long: bool = False  # criteria are named in cells, so a strange name is surely meant as one
 
 
-def find_shape(columns: Columns, wanted: Sequence[str]) -> Shape:
+def find_shape(
+    columns: Columns, wanted: Sequence[str], is_label: IsLabel, *, of_people: bool = True
+) -> Shape:
     """The shape of a table. A wide one yields the wanted names only; the others yield every name."""
-    if "annotations" in columns.names and _holds_annotations(columns):
-        return Shape(_label_studio, long=True)
+    if columns.table.export:
+        return _of_export(columns, wanted, of_people=of_people)
+    if "annotations" in columns.names and holds_annotations(columns):
+        return Shape(label_studio, long=True)
     questions = [name.removesuffix(".responses") for name in columns.names if name.endswith(".responses")]
     if questions:
-        return Shape(lambda cells: _argilla_flat(cells, questions), long=True)
+        return Shape(lambda cells: argilla_flat(cells, questions), long=True)
     if {"fields", "responses"} <= set(columns.names):
-        return Shape(_argilla_nested, long=True)
-    return _long_or_wide(columns, wanted)
+        return Shape(argilla_nested, long=True)
+    shape = _long_or_wide(columns, wanted, is_label)
+    if not has_work_status(columns):
+        return shape
+    return Shape(lambda cells: iter(()) if is_withdrawn(cells) else shape.entries(cells), shape.long)
 
 
-def _long_or_wide(columns: Columns, wanted: Sequence[str]) -> Shape:
+def _of_export(columns: Columns, wanted: Sequence[str], *, of_people: bool) -> Shape:
+    """The scores that a tool says people gave, and any columns of labels that were added to its export."""
+    rater_column = _rater_column(columns)
+    added = {}
+    for name in wanted:
+        column = _wide_column(columns, name, wanted)
+        if column and not (of_people and column.split(".")[0] in _TOOLS_SCORES):
+            added[name] = column
+
+    def entries(cells: Cells) -> Iterator[Entry]:
+        for name, column in added.items():
+            value = reach(cells, column)
+            if not (of_people and isinstance(parsed(value), list)):  # as Langfuse lists anyone's scores
+                yield Entry(_rater(cells, rater_column), name, value)
+        if of_people:
+            for score in objects_in(cells.get(PEOPLES_SCORES)):
+                yield Entry(
+                    as_id(score.get("rater")) or UNNAMED_RATER, str(score.get("name")), score.get("value")
+                )
+        else:
+            for name, value in as_object(cells.get(OTHER_SCORES)).items():
+                yield Entry(UNNAMED_RATER, name, value)
+
+    if of_people and not _has_entries(columns, entries):
+        raise CalibrantError(
+            f"{columns.table.name} holds no scores that it marks as people's, so it gives no labels. Scores "
+            "from models, code or an unnamed source can be given as --scores. For people's, export the "
+            "tool's list of scores, which names each one's source, or run `calibrant label`."
+        )
+    return Shape(entries, long=True)
+
+
+def _has_entries(columns: Columns, entries: Callable[[Cells], Iterator[Entry]]) -> bool:
+    for _, cells in columns.table.rows():
+        if any(unwrapped(entry.value) is not None for entry in entries(cells)):
+            return True
+    return False
+
+
+def _long_or_wide(columns: Columns, wanted: Sequence[str], is_label: IsLabel) -> Shape:
     rater_column = _rater_column(columns)
     wide_columns = {}
     for name in wanted:
@@ -75,7 +132,7 @@ def _long_or_wide(columns: Columns, wanted: Sequence[str]) -> Shape:
         if name in columns.unmet and name not in wide_columns:
             raise columns.missing(name)
     if not wide_columns:
-        raise _no_labels(columns, wanted)
+        raise _no_labels(columns, wanted, is_label)
     return Shape(lambda cells: _wide(cells, rater_column, wide_columns))
 
 
@@ -87,23 +144,25 @@ def _rater_column(columns: Columns) -> str | None:
     return None
 
 
-def _rater(cells: _Cells, column: str | None) -> str | None:
+def _rater(cells: Cells, column: str | None) -> str | None:
     if column is None:
         return UNNAMED_RATER
     return as_id(reach(cells, column))
 
 
 def _long(
-    cells: _Cells, rater_column: str | None, criterion_column: str, label_column: str
+    cells: Cells, rater_column: str | None, criterion_column: str, label_column: str
 ) -> Iterator[Entry]:
     criterion = as_id(reach(cells, criterion_column)) or ""
     yield Entry(_rater(cells, rater_column), criterion, reach(cells, label_column))
 
 
-def _wide(cells: _Cells, rater_column: str | None, label_columns: Mapping[str, str]) -> Iterator[Entry]:
+def _wide(cells: Cells, rater_column: str | None, label_columns: Mapping[str, str]) -> Iterator[Entry]:
     rater = _rater(cells, rater_column)
     for name, column in label_columns.items():
-        yield Entry(rater, name, reach(cells, column))
+        cell = reach(cells, column)
+        responses = argilla_responses(name, cell)
+        yield from [Entry(rater, name, cell)] if responses is None else responses
 
 
 def lookalikes(columns: Columns, name: str, wanted: Sequence[str]) -> list[str]:
@@ -134,65 +193,32 @@ def _wide_column(columns: Columns, name: str, wanted: Sequence[str]) -> str | No
     return alike[0] if alike else None
 
 
-def _no_labels(columns: Columns, wanted: Sequence[str]) -> CalibrantError:
-    suggestion = f"{wanted[0]}=COLUMN"
-    for name in wanted:
-        if near := lookalikes(columns, name, wanted):
-            suggestion = f"{name}={near[0]}"
-            break
+def _no_labels(columns: Columns, wanted: Sequence[str], is_label: IsLabel) -> CalibrantError:
     names = " or ".join(f"`{name}`" for name in wanted)
     return CalibrantError(
-        f"{columns.table.name} has no column for {names}, and no "
-        f"`criterion` and `label` columns. {columns} Rename one, or add --map {suggestion}."
+        f"{columns.table.name} has no column for {names}, and no `criterion` and `label` columns. "
+        f"{columns} Rename one, or add --map {_suggestion(columns, wanted, is_label)}."
     )
 
 
-def _objects(value: object) -> list[dict[str, Any]]:
-    return [entry for entry in as_list(value) if isinstance(entry, dict)]
+def _suggestion(columns: Columns, wanted: Sequence[str], is_label: IsLabel) -> str:
+    """A column that holds a criterion's levels, whatever its name; of several, the likeliest by name."""
+    rows = [cells for _, cells in islice(columns.table.rows(), 200)]
+    label_names = folded_names({"label": LABEL_NAMES["label"]})
+    taken = folded_names(KEY_NAMES, ITEM_NAMES, LABEL_NAMES) - label_names
+    free = [name for name in columns.names if fold(name) not in taken and not _NOT_PEOPLES.search(name)]
 
+    def holds_levels(name: str, column: str) -> bool:
+        values = [unwrapped(cells.get(column)) for cells in rows]
+        fits = [is_label(name, value) for value in values if value is not None]
+        return sum(fits) * 2 > len(fits)
 
-def _holds_annotations(columns: Columns) -> bool:
-    for _, cells in columns.table.rows():
-        for annotation in _objects(cells.get("annotations")):
-            if "result" in annotation:
-                return True
-    return False
-
-
-def _label_studio(cells: _Cells) -> Iterator[Entry]:
-    for annotation in _objects(cells.get("annotations")):
-        if annotation.get("was_cancelled") or annotation.get("skipped"):
-            continue
-        annotator = annotation.get("completed_by")
-        if isinstance(annotator, dict):
-            annotator = annotator.get("email") or annotator.get("id")
-        rater = as_id(annotator) or UNNAMED_RATER
-        for result in _objects(annotation.get("result")):
-            if "from_name" in result:
-                yield Entry(rater, str(result["from_name"]), result.get("value"))
-
-
-def _argilla_flat(cells: _Cells, questions: Sequence[str]) -> Iterator[Entry]:
-    for name in questions:
-        values = as_list(cells.get(f"{name}.responses"))
-        users = as_list(cells.get(f"{name}.responses.users"))
-        statuses = as_list(cells.get(f"{name}.responses.status")) or [None] * len(values)
-        if not users and len(values) == 1:
-            users = [UNNAMED_RATER]
-        if len(users) == len(values) == len(statuses):
-            for value, user, status in zip(values, users, statuses, strict=True):
-                if status not in _UNSUBMITTED:
-                    yield Entry(as_id(user), name, value)
-        else:  # there is no telling who gave which
-            for value in values:
-                yield Entry(None, name, value)
-
-
-def _argilla_nested(cells: _Cells) -> Iterator[Entry]:
-    responses = parsed(cells.get("responses"))
-    if not isinstance(responses, dict):
-        return
-    for name, answers in responses.items():
-        for answer in _objects(answers):
-            if answer.get("status") not in _UNSUBMITTED:
-                yield Entry(as_id(answer.get("user_id")), name, answer.get("value"))
+    for name in wanted:
+        for column in lookalikes(columns, name, wanted):
+            if column in free and (holds_levels(name, column) or not columns.filled.get(column)):
+                return shlex.quote(f"{name}={column}")
+    for column in sorted(free, key=lambda column: fold(column) not in label_names):
+        for name in wanted:
+            if holds_levels(name, column):
+                return shlex.quote(f"{name}={column}")
+    return f"{wanted[0]}=COLUMN"

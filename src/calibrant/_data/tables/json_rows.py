@@ -2,11 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TextIO
 
 from calibrant._data.cells import plain
-from calibrant._data.tables.rows import MAX_NESTING, MAX_ROW_CHARACTERS, Row, Vocabulary, too_deep, too_large
+from calibrant._data.tables.rows import (
+    MAX_EXPORT_CHARACTERS,
+    MAX_NESTING,
+    MAX_ROW_CHARACTERS,
+    Row,
+    Vocabulary,
+    export_too_large,
+    too_deep,
+    too_large,
+)
 from calibrant._errors import CalibrantError, excerpt, listed
 
 _CHUNK = 1 << 18
@@ -14,6 +23,7 @@ _SPACE = re.compile(r"[ \t\n\ufeff\x1a]*")  # a BOM comes in the middle where fi
 _ASIDE = ("//", "#", "```")  # comments between rows, and the fence of a file that was pasted from a chat
 _CONTAINERS = frozenset((dict, list))
 _HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
+_EXPORT_KEY = re.compile(r'"(?:resourceSpans|batches|evalId|eval|trace|observations)"\s*:')
 
 
 def json_rows(file: TextIO, name: str, expected: Vocabulary) -> Iterator[Row]:
@@ -26,13 +36,15 @@ def json_rows(file: TextIO, name: str, expected: Vocabulary) -> Iterator[Row]:
                 yield _row(f"row {count} (line {line})", value, name)
             continue
         line = stream.line
-        value = stream.value()
+        value = stream.value(expected.is_export if count == 0 else None)
         stream.skip(",")
         count += 1
         inner_rows = None
         is_whole_file = count == 1 and not stream.peek()
         if is_whole_file and isinstance(value, dict):
-            inner_rows = rows_inside(value, name, expected)
+            inner_rows = rows_inside(
+                value, name, expected, is_line=name.lower().endswith((".jsonl", ".ndjson"))
+            )
         if inner_rows is None:
             yield _row(f"line {line}", value, name)
         else:
@@ -40,12 +52,16 @@ def json_rows(file: TextIO, name: str, expected: Vocabulary) -> Iterator[Row]:
                 yield _row(f"row {number}", cells, name)
 
 
-def rows_inside(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> list[Any] | None:
+def rows_inside(
+    whole: Mapping[str, Any], name: str, expected: Vocabulary, *, is_line: bool = False
+) -> list[Any] | None:
     """The rows of a table that is one object, or None where that object is itself a row."""
+    if expected.is_export(whole):
+        return None
     if isinstance(whole.get("columns"), list) and _is_list_of(list, whole.get("data")):
         return _rows_from_split(whole["columns"], whole["data"], name)
     if any(map(expected.tells, whole)):
-        return _rows_from_columns(whole)
+        return None if is_line else _rows_from_columns(whole)
     if "annotations" in whole:  # a single Label Studio task
         return None
     key = _key_of_rows(whole, name, expected)
@@ -175,11 +191,14 @@ class _Stream:
             if not self.skip(",") and self.peek() not in ("]", ""):
                 raise CalibrantError(f"{self._where}: not valid JSON. A comma is missing before this row.")
 
-    def value(self) -> Any:
+    def value(self, is_export: Callable[[Mapping[str, Any]], bool] | None = None) -> Any:
+        """The value that starts here. One that `is_export` holds many rows, and has a higher limit."""
+        if not (is_export and _EXPORT_KEY.search(self._text, self._at, self._at + 4096)):
+            is_export = None
         try:
-            value, end = self._decode()
+            value, end = self._decode(may_be_export=is_export is not None)
             if end - self._at > MAX_ROW_CHARACTERS:
-                raise too_large(self._where)
+                self._check_size(end, bool(is_export and isinstance(value, dict) and is_export(value)))
             # Walking every value is slow, so it is done only where it could find something.
             flat = isinstance(value, dict) and _CONTAINERS.isdisjoint(map(type, value.values()))
             maybe_too_deep = not flat and self._brackets_until(end) > MAX_NESTING
@@ -199,14 +218,20 @@ class _Stream:
     def _brackets_until(self, end: int) -> int:
         return self._text.count("[", self._at, end) + self._text.count("{", self._at, end)
 
-    def _decode(self) -> tuple[Any, int]:
+    def _check_size(self, end: int, is_export: bool) -> None:
+        if not is_export and end - self._at > MAX_ROW_CHARACTERS:
+            raise too_large(self._where)
+        if end - self._at > MAX_EXPORT_CHARACTERS:
+            raise export_too_large(self._where)
+
+    def _decode(self, *, may_be_export: bool) -> tuple[Any, int]:
         while True:
             try:
                 return _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
-                if cut and len(self._text) - self._at > MAX_ROW_CHARACTERS:
-                    raise too_large(self._where) from None
+                if cut:
+                    self._check_size(len(self._text), may_be_export)
                 if not (cut and self._read_more()):
                     raise self._invalid(error) from None
 

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from calibrant._data.cells import as_id, parsed, reach
+from calibrant._data.formats import export_test, read_export
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Columns, folded_names
 from calibrant._data.tables.rows import Row, Vocabulary
@@ -13,6 +14,8 @@ from calibrant._data.tables.table import Source, Table, open_table
 from calibrant._data.tables.turns import TURN_NAMES, conversations, find_turn_columns
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._notices import warn
+
+TASK_NUMBER = "task_number"
 
 
 class RawRecord(NamedTuple):
@@ -27,6 +30,7 @@ class Records:
     columns: Columns
     id_column: str | None  # with none, rows are numbered from 1
     group_column: str | None
+    by_task_number: bool = False  # the ids are an annotation tool's own
 
     @property
     def name(self) -> str:
@@ -54,18 +58,28 @@ class Records:
 
 
 def open_records(
-    source: Source, expected: Vocabulary, mapping: Mapping[str, str] | None, sheet: str | None, what: str
+    source: Source,
+    expected: Vocabulary,
+    mapping: Mapping[str, str] | None,
+    sheet: str | None,
+    what: str,
+    format: str | None = None,
 ) -> Records:
     mapping = _tidied(mapping or {})
     common = folded_names(KEY_NAMES, ITEM_NAMES, TURN_NAMES) | set(map(fold, mapping.values()))
-    table = open_table(source, Vocabulary(expected.telling, common | expected.common), sheet=sheet, what=what)
+    vocabulary = Vocabulary(expected.telling, common | expected.common, export_test(format))
+    table = read_export(open_table(source, vocabulary, sheet=sheet, what=what), format, mapping)
     columns = Columns.survey(table, mapping)
     if {"data", "annotations"} <= set(columns.names):
         columns = Columns.survey(_tasks(table, mapping), mapping)
     elif turn_columns := find_turn_columns(columns):
         rest = {field: target for field, target in mapping.items() if target not in turn_columns.values()}
         columns = Columns.survey(conversations(table, turn_columns), rest)
-    return Records(columns, _id_column(columns), columns.find("group", KEY_NAMES["group"]))
+    id_column = _id_column(columns)
+    # Label Studio's flat exports put the task's number in `id`, over any id that the data had.
+    has_task_numbers = TASK_NUMBER in columns.names or {"annotation_id", "annotator"} <= set(columns.names)
+    group_column = columns.find("group", KEY_NAMES["group"])
+    return Records(columns, id_column, group_column, has_task_numbers and id_column == "id")
 
 
 def _tidied(mapping: Mapping[str, str]) -> dict[str, str]:
@@ -105,7 +119,8 @@ def _tasks(table: Table, mapping: Mapping[str, str]) -> Table:
                     f"{table.name}: the tasks' data has no `id`, so Label Studio's task numbers are the "
                     "ids. If the items have ids of their own, add --map id=COLUMN."
                 )
-                data = {"id": task.get("inner_id") or task.get("id"), **data}
+                number = task.get("inner_id") or task.get("id")
+                data = {"id": number, TASK_NUMBER: number, **data}
             kept = {key: value for key, value in task.items() if key in kept_keys}
             yield Row(place, kept | data)
 

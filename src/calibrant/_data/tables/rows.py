@@ -1,6 +1,6 @@
 """What every table format yields, and the limits on it."""
 
-from collections.abc import Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from calibrant._data.names import fold
 from calibrant._errors import CalibrantError
 
 MAX_ROW_CHARACTERS = 20_000_000  # about five million tokens, more than any judge reads
+MAX_EXPORT_CHARACTERS = 200_000_000  # an export that is one JSON object, and so is held whole
 MAX_NESTING = 100
 
 
@@ -22,6 +23,7 @@ class Vocabulary:
 
     telling: Set[str] = frozenset()  # only the wanted table has these
     common: Set[str] = frozenset()  # other tables may have them too
+    is_export: Callable[[Mapping[str, Any]], bool] = lambda _: False  # such an object is never taken apart
 
     def __contains__(self, name: object) -> bool:
         return self.tells(name) or (isinstance(name, str) and fold(name[:200]) in self.common)
@@ -34,6 +36,13 @@ def too_large(where: str) -> CalibrantError:
     return CalibrantError(
         f"{where}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters. Look for a quote that is "
         "never closed. A large table in JSON must be a list of rows, or JSON Lines."
+    )
+
+
+def export_too_large(where: str) -> CalibrantError:
+    return CalibrantError(
+        f"{where}: one JSON object is over the limit of {MAX_EXPORT_CHARACTERS:,} characters. Export fewer "
+        "traces at a time, or as JSON Lines. For Inspect, use the .eval log."
     )
 
 

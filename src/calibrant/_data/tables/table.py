@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
 from calibrant._data.cells import plain
-from calibrant._data.decoding import find_encoding, reading
+from calibrant._data.decoding import find_encoding, reading, telling_part
 from calibrant._data.tables.delimited import delimited_lines, find_dialect
+from calibrant._data.tables.eval_archive import archive_rows, is_eval_archive
 from calibrant._data.tables.grid import grid_rows
 from calibrant._data.tables.json_rows import json_rows, rows_inside
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Row, Vocabulary, too_deep, too_large
@@ -40,6 +41,8 @@ class Table:
     name: str  # for messages
     rows: Callable[[], Iterator[Row]]  # each call starts from the top
     header: list[str] = field(default_factory=list)  # where the format has one; known once rows were read
+    export: str | None = None  # the tool's format, where the rows were made from its export
+    origins: dict[str, list[str]] = field(default_factory=dict)  # field -> its places in that export
 
 
 def open_table(
@@ -93,12 +96,14 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
             if magic.startswith(start):
                 raise CalibrantError(f"{name} is {advice}.")
         if magic.startswith(b"PK\x03\x04"):
+            if name.lower().endswith(".eval") or is_eval_archive(stream):
+                return _streamed(file, lambda stream: archive_rows(stream, name), header)
             lines = sheet_lines(stream, name, sheet, expected)
             rows = list(grid_rows(lines, name, expected, header, warn_once))
             return Table(name, lambda: iter(rows), header)
         if magic.startswith(b"PAR1"):
             return _streamed(file, lambda stream: _checked(_parquet_objects(stream, name), name), header)
-        encoding = find_encoding(stream, name)
+        encoding = find_encoding(telling_part(stream), name)
         text = io.TextIOWrapper(stream, encoding)
         opening = text.read(4096).lstrip("\ufeff \t\n")
         if _is_json(opening, Path(name).suffix.lower()):

@@ -1,0 +1,130 @@
+"""What every reader of an export gives: traces, each of which becomes one row."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from calibrant._data.conversation import MediaTurn, as_calls, as_messages
+from calibrant._data.item import PROBLEMS_COLUMN, ToolCall
+from calibrant._data.media import media_problem
+
+Cells = Mapping[str, Any]
+
+PEOPLES_SCORES = "people_scores"  # a row's list of {name, value, rater}
+OTHER_SCORES = "scores"  # a row's name -> value, from models, code and unknown sources
+
+
+class Score(NamedTuple):
+    name: str
+    value: object
+    by_person: bool = False  # only where the export says so
+    rater: str | None = None
+
+
+@dataclass
+class Trace:
+    id: object
+    record: Cells  # the export's own row, or its top span, for `--map`
+    is_one_record: bool = False  # the export could as well be read as a table
+    group: object = None
+    time: str | None = None
+    fields: dict[str, Any] = field(default_factory=dict)  # as a row holds them
+    origins: dict[str, str] = field(default_factory=dict)  # field -> where it was found, in words
+    problems: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)  # further columns
+    scores: list[Score] = field(default_factory=list)
+
+    def take(self, name: str, value: object, origin: str, media: str | None = None) -> None:
+        if value is None:
+            return
+        self.fields[name] = value
+        self.origins[name] = origin
+        if media:
+            self.problems[name] = media_problem(name, media)
+
+    def take_turns(self, turns: Iterable[MediaTurn], origin: str) -> None:
+        self.take("messages", as_messages(turns) or None, origin)
+
+    def take_calls(self, calls: Iterable[ToolCall], origin: str) -> None:
+        self.take("tool_calls", as_calls(calls), origin)
+
+    def fail(self, problem: str) -> None:
+        """Whatever the model did before it failed is not judged either."""
+        self.fields.pop("output", None)
+        self.origins.pop("output", None)
+        for name in ("output", "tool_calls", "steps"):
+            self.problems[name] = problem
+        if "messages" in self.fields:
+            self.problems["messages"] = problem
+
+    def score_cells(self) -> dict[str, Any]:
+        peoples = []
+        others = {}
+        for score in self.scores:
+            if score.by_person:
+                peoples.append({"name": score.name, "value": score.value, "rater": score.rater})
+            else:
+                others[score.name] = score.value
+        return _filled({PEOPLES_SCORES: peoples, OTHER_SCORES: others})
+
+    def cells(self) -> dict[str, Any]:
+        keys = _filled({"id": self.id, "group": self.group, "time": self.time})
+        own = {**keys, **self.fields, **self.score_cells(), **_filled({PROBLEMS_COLUMN: self.problems})}
+        further = {name: value for name, value in _filled(self.metadata).items() if name not in own}
+        return {**own, **further}
+
+
+Traces = Callable[[], Iterator[tuple[str, Trace]]]  # each with its place; each call starts from the top
+Rows = Callable[[], Iterator[tuple[str, Cells]]]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str  # for `--format`
+    needs: str  # what `accepts` looks for, in words
+    accepts: Callable[[Cells], bool]  # the least that a row must have
+    recognises: Callable[[Cells], bool]  # marks that no ordinary table has
+    read: Callable[[Rows, str], Traces]  # from the rows and the file's name
+
+
+def each_row(read: Callable[[Cells], Iterable[Trace]]) -> Callable[[Rows, str], Traces]:
+    """The reader of a format in which no trace is spread over several rows."""
+
+    def reader(rows: Rows, name: str) -> Traces:
+        def traces() -> Iterator[tuple[str, Trace]]:
+            for place, cells in rows():
+                for number, trace in enumerate(read(cells), 1):
+                    yield place if number == 1 else f"{place}, entry {number}", trace
+
+        return traces
+
+    return reader
+
+
+def without(cells: Cells, *names: str) -> dict[str, Any]:
+    return {name: value for name, value in cells.items() if name not in names}
+
+
+def moment(value: object) -> datetime | None:
+    """A time in ISO form, or in seconds down to nanoseconds since 1970. With no zone it is UTC."""
+    text = str(value).strip().strip('"')
+    try:
+        if text.replace(".", "", 1).isdigit():
+            seconds = float(text[:40])
+            while seconds > 1e11:
+                seconds /= 1000
+            return datetime.fromtimestamp(seconds, UTC)
+        when = datetime.fromisoformat(text)
+        return when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def iso_time(value: object) -> str | None:
+    when = moment(value)
+    return when.isoformat() if when else None
+
+
+def _filled(cells: Cells) -> dict[str, Any]:
+    return {name: value for name, value in cells.items() if value not in (None, "", [], {})}

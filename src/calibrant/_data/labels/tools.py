@@ -1,0 +1,124 @@
+"""Labels as Label Studio and Argilla export them. Work that was not submitted, or was rejected, is none."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from calibrant._data.cells import as_id, as_list, as_object, objects_in, parsed
+from calibrant._data.formats.trace import Cells
+from calibrant._data.tables.columns import Columns
+
+UNNAMED_RATER = "rater"
+
+_UNSUBMITTED = ("discarded", "draft", "rejected", "skipped", "cancelled")
+# An annotation's last action in Label Studio. With `prediction`, it was made from a model's by nobody.
+_NOT_STANDING = ("rejected", "skipped", "draft_created", "prediction")
+
+
+class Entry(NamedTuple):
+    rater: str | None
+    name: str  # the criterion, as the file spells it
+    value: object
+
+
+def _is_submitted(status: object) -> bool:
+    return str(status).strip().lower() not in _UNSUBMITTED
+
+
+def has_work_status(columns: Columns) -> bool:
+    """Whether a flat table says what became of each rater's work. Its `status` may be about anything else."""
+    if "was_cancelled" in columns.names or "last_action" in columns.names:
+        return True
+    return _has_submitted_row(columns)
+
+
+def _has_submitted_row(columns: Columns) -> bool:
+    if "status" not in columns.names:
+        return False
+    return any(str(cells.get("status")).lower() == "submitted" for _, cells in columns.table.rows())
+
+
+def is_withdrawn(cells: Cells) -> bool:
+    return not _stands(cells) or not _is_submitted(cells.get("status"))
+
+
+def _stands(annotation: Cells) -> bool:
+    for key in ("was_cancelled", "skipped"):
+        if str(annotation.get(key)).lower() in ("true", "1"):
+            return False
+    action = annotation.get("last_action")
+    if action in _NOT_STANDING:
+        return False
+    reviews = sorted(objects_in(annotation.get("reviews")), key=lambda review: str(review.get("created_at")))
+    is_rejected = bool(reviews) and reviews[-1].get("accepted") is False
+    return not is_rejected or action in ("updated", "accepted", "fixed_and_accepted")
+
+
+def holds_annotations(columns: Columns) -> bool:
+    for _, cells in columns.table.rows():
+        for annotation in objects_in(cells.get("annotations")):
+            if "result" in annotation:
+                return True
+    return False
+
+
+def label_studio(cells: Cells) -> Iterator[Entry]:
+    for annotation in objects_in(cells.get("annotations")):
+        if not _stands(annotation):
+            continue
+        annotator = annotation.get("completed_by")
+        if isinstance(annotator, dict):
+            annotator = annotator.get("email") or annotator.get("id")
+        rater = as_id(annotator) or UNNAMED_RATER
+        for result in objects_in(annotation.get("result")):
+            if "from_name" in result:
+                yield Entry(rater, str(result["from_name"]), result.get("value"))
+
+
+def argilla_flat(cells: Cells, questions: Sequence[str]) -> Iterator[Entry]:
+    for name in questions:
+        values = as_list(cells.get(f"{name}.responses"))
+        users = as_list(cells.get(f"{name}.responses.users"))
+        statuses = as_list(cells.get(f"{name}.responses.status")) or [None] * len(values)
+        if not users and len(values) == 1:
+            users = [UNNAMED_RATER]
+        if len(users) == len(values) == len(statuses):
+            for value, user, status in zip(values, users, statuses, strict=True):
+                if _is_submitted(status):
+                    yield Entry(as_id(user), name, value)
+        else:  # there is no telling who gave which
+            for value in values:
+                yield Entry(None, name, value)
+
+
+def argilla_nested(cells: Cells) -> Iterator[Entry]:
+    responses = parsed(cells.get("responses"))
+    if isinstance(responses, dict):
+        for name, answers in responses.items():
+            yield from _answers(name, objects_in(answers))
+        return
+    for response in objects_in(responses):  # Argilla 1 has one for each rater, with all of their answers
+        for name, answer in as_object(response.get("values")).items():
+            yield from _answers(name, [{**response, "value": answer}])
+
+
+def argilla_responses(name: str, cell: object) -> list[Entry] | None:
+    """The labels in a cell of Argilla 1, which lists a question's responses; None for any other cell."""
+    value = parsed(cell)
+    if isinstance(value, dict):  # Hugging Face's datasets may hold a list for each key instead
+        lists = {key: part for key, part in value.items() if isinstance(part, list)}
+        value = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=False)] or [value]
+    if not isinstance(value, list):
+        return None
+    answers = objects_in(value)
+    if not any("value" in answer and ("user_id" in answer or "status" in answer) for answer in answers):
+        return None
+    return list(_answers(name, answers))
+
+
+def _answers(name: str, answers: Sequence[Cells]) -> Iterator[Entry]:
+    for answer in answers:
+        if _is_submitted(answer.get("status")):
+            rater = as_id(answer.get("user_id"))
+            if rater is None and len(answers) == 1:
+                rater = UNNAMED_RATER
+            yield Entry(rater, name, answer.get("value"))

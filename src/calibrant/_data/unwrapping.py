@@ -1,0 +1,224 @@
+"""A row with its reply taken out of what wraps it.
+
+This changes the row, and not the way in which a row is read. Results store the row, so they restore the
+item that was judged, whether or not it was unwrapped.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from calibrant._data.cells import as_object, first_of, is_blank, parsed, reach, unquoted
+from calibrant._data.conversation import as_calls, as_messages, calls_in, is_content, read_turns
+from calibrant._data.envelopes import open_envelope
+from calibrant._data.fields import step_columns
+from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN
+from calibrant._data.media import media_problem
+from calibrant._data.tables.table import Table
+from calibrant._data.text import turn_text
+
+_TEXT_FIELDS = ("input", "reference", *OUTPUT_FIELDS)
+_OPENING = re.compile(r"\s*<(think|thinking)>", re.IGNORECASE)
+# Some chat templates open the block in the prompt, so that the reply only closes it.
+_LONE_CLOSING = re.compile(r"\n</think>\n")
+_SENTENCE_END = tuple(".!?。！？")
+_DEEPEVAL_COLUMNS = {"expected_tools", "tools_called", "source_file"}
+_TABLE_BAR = re.compile(r"^\||\|$| \| |\|\|", re.MULTILINE)
+_NO_REASONING = "reasoning in a think block was left out"
+
+
+@dataclass
+class Draft:
+    """A row on its way to being an item."""
+
+    cells: dict[str, Any]
+    columns: Mapping[str, str]  # as `Item.columns`
+    notes: list[str] = field(default_factory=list)  # what was unwrapped, in words
+
+    def get(self, name: str) -> Any:
+        if name in self.columns:
+            return reach(self.cells, self.columns[name])
+        return None if name in self.columns.values() else self.cells.get(name)
+
+    def overwrite(self, name: str, value: object) -> None:
+        self.cells = {**self.cells, self.columns.get(name, name): value}
+
+    def put_beside(self, name: str, value: object) -> None:
+        """The first cell stays, for paths such as `--by response.model`."""
+        self.cells = {**self.cells, f"unwrapped_{name}": value}
+        self.columns = {**self.columns, name: f"unwrapped_{name}"}
+
+    def refuse(self, name: str, problem: str) -> None:
+        problems = {name: problem, **as_object(self.cells.get(PROBLEMS_COLUMN))}
+        self.cells = {**self.cells, PROBLEMS_COLUMN: problems}
+
+
+def quoted_fields(table: Table, columns: Mapping[str, str]) -> list[str]:
+    """The fields whose every cell is JSON. A reply may well be in quotes, so more than quotes must show it:
+    an escape in one of the cells, or the inputs being quoted too."""
+    possible = set(_TEXT_FIELDS)
+    quoted: set[str] = set()
+    escaped: set[str] = set()
+    for _, cells in table.rows():
+        draft = Draft(cells, columns)
+        for name in tuple(possible):
+            cell = draft.get(name)
+            if not isinstance(cell, str) or is_blank(cell):
+                continue
+            if unquoted(cell) is not cell:
+                quoted.add(name)
+                if "\\" in cell:
+                    escaped.add(name)
+            elif parsed(cell) is cell and cell != "null":
+                possible.remove(name)
+        if possible.isdisjoint(quoted) and "output" not in possible:
+            return []
+    quoted &= possible
+    has_escape = not escaped.isdisjoint(quoted)
+    if has_escape or {"input", "output"} <= quoted:
+        return [name for name in _TEXT_FIELDS if name in quoted]
+    return []
+
+
+def unwrap(draft: Draft, quoted: list[str]) -> None:
+    for name in quoted:
+        cell = draft.get(name)
+        if unquoted(cell) is not cell:
+            draft.overwrite(name, unquoted(cell))
+            draft.notes.append(f"`{name}` was taken out of its JSON quotes")
+    for name in OUTPUT_FIELDS:
+        _unwrap_output(draft, name)
+    _unwrap_reference(draft)
+    _unwrap_messages(draft)
+    _unwrap_steps(draft)
+    _split_passages(draft)
+
+
+def _without_reasoning(text: str) -> str | None:
+    """A reply without its leading think blocks. None where one never ends."""
+    start = 0
+    while opening := _OPENING.match(text, start):
+        closing = re.compile(rf"</{opening[1]}>\s*", re.IGNORECASE).search(text, opening.end())
+        if closing is None:
+            return None
+        start = closing.end()
+    if not start and "<think>" not in text and (closing := _LONE_CLOSING.search(text)):
+        return text[closing.end() :].lstrip()
+    return text[start:]
+
+
+def _unwrap_output(draft: Draft, name: str) -> None:
+    cell = draft.get(name)
+    if cell is None:
+        return
+    text = cell
+    opened = open_envelope(cell)
+    if opened:
+        if opened.reply is None:
+            draft.refuse(name, f"the request failed: {opened.failure or 'there is no reply in it'}")
+            return
+        reply, media = opened.reply
+        text = turn_text(reply)
+        if media:
+            draft.refuse(name, media_problem(name, media))
+    if not isinstance(text, str):
+        return
+    answer = _without_reasoning(text)
+    if answer is None:
+        draft.refuse(name, f"`{name}` ends inside its think block, before any reply")
+        return
+    if answer != text:
+        draft.notes.append(_NO_REASONING)
+    elif not opened or is_content(cell):  # parts are read as their text in any case
+        return
+    draft.put_beside(name, answer)
+    if opened:
+        draft.notes.append(f"`{name}` was taken out of {opened.envelope}")
+    if opened and name == "output" and all(is_blank(draft.get(own)) for own in ("tool_calls", "steps")):
+        earlier = [] if is_blank(draft.get("messages")) else calls_in(read_turns(draft.get("messages")))
+        own_calls = [call for call in calls_in(opened.turns) if call not in earlier]
+        draft.put_beside("tool_calls", as_calls(earlier + own_calls))
+
+
+def _unwrap_reference(draft: Draft) -> None:
+    """A reference in the same wrapping as its output must still compare with it."""
+    cell = draft.get("reference")
+    opened = None if is_content(parsed(cell)) else open_envelope(cell)
+    if opened and opened.reply:
+        reply, media = opened.reply
+        if not media:
+            draft.overwrite("reference", turn_text(reply))
+            draft.notes.append(f"`reference` was taken out of {opened.envelope}")
+
+
+def _unwrap_messages(draft: Draft) -> None:
+    cell = draft.get("messages")
+    if is_blank(cell):
+        return
+    system = _system_prompt(draft.cells)
+    messages = parsed(unquoted(cell))
+    if system is None and "think" not in str(cell).lower() and unquoted(cell) is cell:
+        return
+    found = read_turns(messages)
+    turns = []
+    is_cut_short = False
+    for turn, media in found:
+        if turn.role == "assistant":
+            answer = _without_reasoning(turn.text)
+            is_cut_short = answer is None
+            turn = replace(turn, text=answer or "")
+        turns.append((turn, media))
+    if turns != found:
+        draft.notes.append(_NO_REASONING)
+    if is_cut_short and draft.get("output") is None:
+        draft.refuse("output", "`output` ends inside its think block, before any reply")
+    if system is not None and turns and turns[0][0].role != "system":
+        turns = read_turns([{"role": "system", "content": system}]) + turns
+        draft.notes.append("the system prompt beside `messages` was put before them")
+    if turns != found or unquoted(cell) is not cell:
+        draft.put_beside("messages", as_messages(turns))
+
+
+def _unwrap_steps(draft: Draft) -> None:
+    steps = parsed(draft.get("steps"))
+    if not isinstance(steps, list):
+        return
+    unwrapped = []
+    for step in steps:
+        if isinstance(step, dict):
+            inner = Draft(step, step_columns(step))
+            _unwrap_output(inner, "output")
+            draft.notes += inner.notes
+            for name, column in inner.columns.items():  # a step's keys are found by their names alone
+                if column == f"unwrapped_{name}":
+                    inner.cells[name] = inner.cells.pop(column)
+            step = inner.cells
+        unwrapped.append(step)
+    if unwrapped != steps:
+        draft.put_beside("steps", unwrapped)
+
+
+def _system_prompt(cells: Mapping[str, Any]) -> Any:
+    """That of an Anthropic or Gemini request. In other tables `system` names the model that replied."""
+    instruction = first_of(cells, "system_instruction", "systemInstruction")
+    if not is_blank(instruction):
+        return as_object(instruction).get("parts", instruction)
+    system = parsed(cells.get("system"))
+    if is_content(system):
+        return system
+    if not isinstance(system, str) or is_blank(system):
+        return None
+    if "max_tokens" in cells or system.rstrip().endswith(_SENTENCE_END) or len(system.split()) > 5:
+        return system
+    return None
+
+
+def _split_passages(draft: Draft) -> None:
+    """DeepEval saves a list of passages as one text, with bars between them."""
+    if "actual_output" not in draft.cells or _DEEPEVAL_COLUMNS.isdisjoint(draft.cells):
+        return
+    cell = draft.get("context")
+    if isinstance(cell, str) and "|" in cell and parsed(cell) is cell and not _TABLE_BAR.search(cell):
+        draft.overwrite("context", cell.split("|"))
+        draft.notes.append("`context` was split at DeepEval's bars")
