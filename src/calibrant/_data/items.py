@@ -49,19 +49,21 @@ class Items:
 
     def _check(self) -> None:
         has_raters = _has_raters(self._records.columns)
-        texts: dict[str, int | None] = {}  # by id, a hash of the item where rows may repeat it
+        ids: set[int] = set()  # hashes, which take less memory
+        texts: dict[str, int] = {}  # by id, a hash of the item where rows may repeat it
         counts: Counter[str] = Counter()
         unwrapped: Counter[str] = Counter()
         failures = 0
         first_failure = None
         for number, (place, item, notes) in enumerate(self._placed()):
-            text = _text_hash(item) if has_raters else None
-            if item.id in texts:
-                if text is None or texts[item.id] != text:
+            if hash(item.id) in ids:
+                if texts.get(item.id) != _text_hash(item):
                     raise self._same_id(item.id, place)
                 self._repeats.add(number)
                 continue
-            texts[item.id] = text
+            ids.add(hash(item.id))
+            if has_raters:
+                texts[item.id] = _text_hash(item)
             counts.update(item.fields.keys())
             if notes:
                 unwrapped.update(dict.fromkeys(notes, 1))
@@ -70,9 +72,9 @@ class Items:
                 failures += 1
                 first_failure = first_failure or f"In `{excerpt(item.id, 40)}`, {failure}"
             self._note_taken(item)
-        if not texts:
+        if not ids:
             raise CalibrantError(f"{self.name} holds no items.")
-        self._length = len(texts)
+        self._length = len(ids)
         self.counts: Mapping[str, int] = _Counts(self, dict(counts))
         for note, count in unwrapped.items():
             warn(f"{self.name}: in {counted(count, 'item')}, {note}. --no-unwrap turns this off.")

@@ -32,7 +32,7 @@ def phoenix_score(cells: Cells) -> Score:
 
 def _is_langfuse(cells: Cells) -> bool:
     has_trace = "traceId" in cells or "trace_id" in cells
-    return has_trace and "name" in cells and cells.get("source") in ("ANNOTATION", "API", "EVAL")
+    return has_trace and {"name", "value"} <= cells.keys() and cells.get("source") in ("ANNOTATION", "API", "EVAL")
 
 
 def _is_langsmith(cells: Cells) -> bool:
@@ -41,7 +41,8 @@ def _is_langsmith(cells: Cells) -> bool:
 
 def _is_phoenix(cells: Cells) -> bool:
     has_name = "annotation_name" in cells or "name" in cells
-    return has_name and cells.get("annotator_kind") in ("HUMAN", "LLM", "CODE")
+    has_subject = any(key.endswith(("span_id", "trace_id")) for key in cells)
+    return has_name and has_subject and cells.get("annotator_kind") in ("HUMAN", "LLM", "CODE")
 
 
 def _recognises(cells: Cells) -> bool:

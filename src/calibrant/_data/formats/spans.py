@@ -1,6 +1,7 @@
 """Spans, whichever tool recorded them, and gathering those of each trace from a file."""
 
-from collections.abc import Callable, Iterable, Iterator
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -53,28 +54,21 @@ def gathered(
             for span in spans_in(cells):
                 yield place, span
 
-    last_of: dict[str, int] = {}  # a trace -> the number of its last span
-    parents: dict[str, str] = {}  # of the spans that name no trace
-    count = 0
-    for _, span in spans():
-        last_of[_own_key(span, count)] = count
+    # Hashes, since the ids of a large export would take more memory than all the rest.
+    keys = array("q")
+    parents: dict[int, int] = {}  # of the spans that name no trace
+    for number, (_, span) in enumerate(spans()):
+        keys.append(hash(span.trace_id or span.id or f"span {number}"))
         if span.trace_id is None and span.id and span.parent_id:
-            parents[span.id] = span.parent_id
-        count += 1
+            parents[hash(span.id)] = hash(span.parent_id)
     tops = _tops(parents)
-    for key, top in tops.items():
-        if key != top and key in last_of:
-            last_of[top] = max(last_of.get(top, 0), last_of.pop(key))
-    is_last = bytearray(count)
-    for number in last_of.values():
-        is_last[number] = True
+    keys = array("q", (tops.get(key, key) for key in keys))
+    ends = _last_places(keys)
 
     def traces() -> Iterator[tuple[str, list[Span]]]:
-        waiting: dict[str, tuple[str, list[Span]]] = {}
+        waiting: dict[int, tuple[str, list[Span]]] = {}
         held = 0
-        for number, (place, span) in zip(range(count), spans(), strict=False):
-            key = _own_key(span, number)
-            key = tops.get(key, key)
+        for (place, span), key, is_last in zip(spans(), keys, ends, strict=False):
             waiting.setdefault(key, (place, []))[1].append(span)
             held += 1
             if held > MAX_WAITING_SPANS:
@@ -82,22 +76,28 @@ def gathered(
                     f"{name}, {place}: over {MAX_WAITING_SPANS:,} spans belong to traces that have not "
                     "ended. Sort the file by trace or by time, or export fewer traces."
                 )
-            if is_last[number]:
+            if is_last:
                 held -= len(waiting[key][1])
                 yield waiting.pop(key)
 
     return traces
 
 
-def _own_key(span: Span, number: int) -> str:
-    return span.trace_id or span.id or f"span {number}"
+def _last_places(keys: Sequence[int]) -> bytearray:
+    """True wherever a key comes for the last time."""
+    is_last = bytearray(len(keys))
+    seen = set()
+    for number in reversed(range(len(keys))):
+        is_last[number] = keys[number] not in seen
+        seen.add(keys[number])
+    return is_last
 
 
-def _tops(parents: dict[str, str]) -> dict[str, str]:
+def _tops(parents: dict[int, int]) -> dict[int, int]:
     """Each span -> its furthest ancestor."""
-    tops: dict[str, str] = {}
+    tops: dict[int, int] = {}
     for start in parents:
-        path: dict[str, None] = {}
+        path: dict[int, None] = {}
         at = start
         while at in parents and at not in tops and at not in path:
             path[at] = None
