@@ -74,7 +74,7 @@ def steps_of(item: Item) -> tuple[Item, ...]:
 
 def _whole_conversation(item: Item) -> list[MediaTurn]:
     """The item's `messages`, followed by its output where that is the reply to them."""
-    if "messages" in item.problems:  # only the row says which turns hold media
+    if "messages" in item.problems and "messages" in item.fields:  # only the row says which turns hold media
         turns = read_turns(_cell(item, "messages"))
     else:
         turns = [(turn, None) for turn in item.fields.get("messages", ())]

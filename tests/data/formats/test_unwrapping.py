@@ -155,6 +155,9 @@ def test_a_mapped_path_that_a_row_lacks_is_its_error(read):
     assert not first.problems
     assert second.problems["input"] == "the row has no `request.text` (--map input=request.text)"
     assert "context" in second.problems
+    _, lacking = read([{"log": {"turns": [ASKED, SAID]}}, {"log": {}}], map={"messages": "log.turns"})
+    assert "messages" in lacking.problems
+    assert steps_of(lacking) == ()
 
 
 def test_a_space_after_a_closing_quote(write, read):

@@ -70,14 +70,15 @@ def open_records(
     vocabulary = Vocabulary(expected.telling, common | expected.common, export_test(format))
     table = read_export(open_table(source, vocabulary, sheet=sheet, what=what), format, mapping)
     columns = Columns.survey(table, mapping)
+    # Label Studio's flat exports put the task's number in `id`, over any id that the data had.
+    has_task_numbers = {"annotation_id", "annotator"} <= set(columns.names)
     if {"data", "annotations"} <= set(columns.names):
         columns = Columns.survey(_tasks(table, mapping), mapping)
+        has_task_numbers = TASK_NUMBER in columns.names
     elif turn_columns := find_turn_columns(columns):
         rest = {field: target for field, target in mapping.items() if target not in turn_columns.values()}
         columns = Columns.survey(conversations(table, turn_columns), rest)
     id_column = _id_column(columns)
-    # Label Studio's flat exports put the task's number in `id`, over any id that the data had.
-    has_task_numbers = TASK_NUMBER in columns.names or {"annotation_id", "annotator"} <= set(columns.names)
     group_column = columns.find("group", KEY_NAMES["group"])
     return Records(columns, id_column, group_column, has_task_numbers and id_column == "id")
 
