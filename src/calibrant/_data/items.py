@@ -8,7 +8,7 @@ from calibrant._data.cells import as_list, as_object, reach
 from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item, steps_of
 from calibrant._data.formats import PLAIN
-from calibrant._data.item import FIELDS, JUDGED_FIELDS, PROBLEMS_COLUMN, Item
+from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item
 from calibrant._data.labels.shapes import LABEL_NAMES
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names
@@ -62,7 +62,7 @@ class Items:
                 self._repeats.add(number)
                 continue
             ids.add(hash(item.id))
-            if has_raters:
+            if has_raters and not item.fields.keys().isdisjoint((*OUTPUT_FIELDS, "steps")):
                 texts[item.id] = _text_hash(item)
             counts.update(item.fields.keys())
             if notes:

@@ -53,6 +53,13 @@ def test_spans_may_be_interleaved_repeated_or_saved_as_csv(write, read, rows_of)
         ]
 
 
+def test_an_export_that_a_spreadsheet_respelled(write):
+    frame = pd.DataFrame(exports.langfuse_observations())
+    frame["type"] = " " + frame["type"].str.title()
+    items = read_items(write(frame.rename(columns=str.upper).to_csv(index=False, sep=";")))
+    assert [(item.get("output"), item.get("tool_calls")) for item in items] == [(REPLY, HOURS)]
+
+
 def test_a_phoenix_dataframe():
     frame = pd.json_normalize(exports.phoenix_spans()).set_index("context.span_id")
     messages = [{"message.role": "assistant", "message.content": "Nine."}]

@@ -84,6 +84,8 @@ def test_one_row_for_each_rater(load, caplog):
     rows[1]["output"] = "Another"
     with pytest.raises(CalibrantError, match="row 1 and row 2 have the same id"):
         read_items(rows)
+    with pytest.raises(CalibrantError, match="the same id"):  # no output shows that these are one item
+        read_items(flat_export(1, "text", raters=(1, 2)))
 
 
 def test_the_hint_names_the_column_that_holds_levels():

@@ -14,6 +14,7 @@ from calibrant._data.formats.phoenix import PHOENIX
 from calibrant._data.formats.promptfoo import PROMPTFOO
 from calibrant._data.formats.score_lists import SCORE_LIST
 from calibrant._data.formats.trace import Cells, Format, Trace, Traces
+from calibrant._data.names import spelled
 from calibrant._data.tables.rows import Row, too_deep
 from calibrant._data.tables.table import Table
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
@@ -43,7 +44,8 @@ def read_export(table: Table, format: str | None, mapping: Mapping[str, str]) ->
 
     def rows() -> Iterator[Row]:
         # An export that is one large object is parsed once.
-        for row in opening if len(opening) < 2 else _filled_rows(table):
+        for place, cells in opening if len(opening) < 2 else _filled_rows(table):
+            row = Row(place, reader.respelled(cells))
             if not reader.accepts(row.cells):
                 raise _not_of_format(table.name, row, reader)
             yield row
@@ -71,9 +73,9 @@ def _named(format: str) -> Format | None:
 
 def _recognised(cells: Cells) -> Format | None:
     # Only Langfuse has a column `output`. Beside another tool's columns, someone has chosen the reply.
-    readers = (LANGFUSE,) if "output" in cells else (*FORMATS, SCORE_LIST)
+    readers = (LANGFUSE,) if spelled("output", cells) else (*FORMATS, SCORE_LIST)
     for reader in readers:
-        if reader.recognises(cells):
+        if reader.recognises(reader.respelled(cells)):
             return reader
     return None
 

@@ -7,7 +7,9 @@ from calibrant._data.conversation import calls_in
 from calibrant._data.envelopes import error_text, open_envelope
 from calibrant._data.formats.trace import Cells, Format, Trace, each_row, iso_time, without
 from calibrant._data.text import turn_text
+from calibrant._errors import excerpt
 
+_KEYS = "id custom_id response result error"
 _OUTCOMES = ("succeeded", "errored", "canceled", "expired")
 
 
@@ -55,21 +57,29 @@ def _openai(cells: Cells) -> Iterator[Trace]:
 
 
 def _is_anthropic(cells: Cells) -> bool:
-    return "custom_id" in cells and dig(cells, "result", "type") in _OUTCOMES
+    result = as_object(cells.get("result"))
+    if "custom_id" not in cells or "type" not in result:
+        return False
+    return result["type"] in _OUTCOMES or "content" in as_object(result.get("message"))
 
 
 def _anthropic(cells: Cells) -> Iterator[Trace]:
     result = as_object(cells["result"])
     failure = None
     if result["type"] != "succeeded":
-        failure = error_text(result["error"]) if result.get("error") else result["type"]
+        failure = error_text(result["error"]) if result.get("error") else f"it is `{excerpt(result['type'])}`"
     message = {"role": "assistant", **as_object(result.get("message"))}
     yield _trace(cells, message, "result.message", failure)
 
 
 OPENAI_BATCH = Format(
-    "openai-batch", "`custom_id` and `response`", _accepts_openai, _is_openai, each_row(_openai)
+    "openai-batch", "`custom_id` and `response`", _accepts_openai, _is_openai, each_row(_openai), _KEYS
 )
 ANTHROPIC_BATCH = Format(
-    "anthropic-batch", "`custom_id` and `result.type`", _is_anthropic, _is_anthropic, each_row(_anthropic)
+    "anthropic-batch",
+    "`custom_id` and `result.type`",
+    _is_anthropic,
+    _is_anthropic,
+    each_row(_anthropic),
+    _KEYS,
 )

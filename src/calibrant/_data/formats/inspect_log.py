@@ -92,8 +92,8 @@ def _read(rows: Rows, name: str) -> Traces:
         if status != "success":
             warn_once(f"{name}: the run's status is `{status}`, so some of its samples may be missing.")
         samples = objects_in(log.get("samples"))
-        has_epochs = dig(log, "eval", "config", "epochs") not in (None, 1)
-        has_epochs = has_epochs or any(sample.get("epoch", 1) != 1 for sample in samples)
+        has_epochs = as_id(dig(log, "eval", "config", "epochs")) not in (None, "1")
+        has_epochs = has_epochs or any(as_id(sample.get("epoch", 1)) != "1" for sample in samples)
         for sample in samples:
             yield _trace(sample, log["eval"], has_epochs=has_epochs)
 

@@ -7,7 +7,7 @@ from calibrant._data.cells import as_id, as_object, dig, objects_in, parsed, unq
 from calibrant._data.formats.assembly import assembling
 from calibrant._data.formats.score_lists import langfuse_score
 from calibrant._data.formats.spans import Span, span_kind
-from calibrant._data.formats.trace import Cells, Format, Score, moment, without
+from calibrant._data.formats.trace import Cells, Format, Score, moment, respelled, without
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import excerpt
@@ -26,25 +26,20 @@ _TYPES = {
 }
 _TRACE_MARKS = {"bookmarked", "htmlPath", "projectId", "public", "release"}
 _OWN_LISTS = {"tags", "traceTags", "comments", "corrections", "toolCalls", "toolCallNames", "toolDefinitions"}
-_SNAKE_KEYS = {
-    "trace_id": "traceId",
-    "session_id": "sessionId",
-    "start_time": "startTime",
-    "parent_observation_id": "parentObservationId",
-    "status_message": "statusMessage",
-    "html_path": "htmlPath",
-    "project_id": "projectId",
-}
+_KEYS = (
+    "id name type timestamp input output metadata level bookmarked public release traceId sessionId "
+    "startTime parentObservationId statusMessage htmlPath projectId"
+)
 _FIELD_NAMES = folded_names(ITEM_NAMES)
 
 
 def _camel(cells: Cells) -> dict[str, Any]:
     """The Python SDK and exports to blob storage spell the keys with underscores."""
-    return {_SNAKE_KEYS.get(key, key): value for key, value in cells.items()}
+    return respelled(cells, _KEYS)
 
 
 def _is_observation(record: Cells) -> bool:
-    return "traceId" in record and str(record.get("type")).upper() in _TYPES
+    return "traceId" in record and str(record.get("type")).strip().upper() in _TYPES
 
 
 def _is_download(record: Cells) -> bool:
@@ -61,8 +56,7 @@ def _accepts(cells: Cells) -> bool:
     return "id" in cells or _is_download(cells)
 
 
-def _recognises(cells: Cells) -> bool:
-    record = _camel(cells)
+def _recognises(record: Cells) -> bool:
     if _is_download(record):
         return True
     if _is_observation(record):
@@ -134,7 +128,7 @@ def _observation(cells: Cells, trace: Span | None) -> Span:
 
 
 def _spans(cells: Cells) -> Iterator[Span]:
-    if _is_observation(_camel(cells)):
+    if _is_observation(cells):
         yield _observation(cells, None)
         return
     record = as_object(cells.get("trace")) if _is_download(cells) else cells
@@ -159,5 +153,5 @@ def _spans(cells: Cells) -> Iterator[Span]:
 
 
 LANGFUSE = Format(
-    "langfuse", "`id`, or `trace` and `observations`", _accepts, _recognises, assembling(_spans)
+    "langfuse", "`id`, or `trace` and `observations`", _accepts, _recognises, assembling(_spans), _KEYS
 )

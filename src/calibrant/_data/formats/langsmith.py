@@ -10,6 +10,7 @@ from calibrant._data.formats.trace import Cells, Format, Score, moment, without
 from calibrant._errors import excerpt
 
 _READ_OR_BULKY = ("inputs", "outputs", "child_runs", "events", "serialized", "extra", "feedback_stats")
+_KEYS = "id name run_type inputs outputs error extra start_time trace_id parent_run_id feedback_stats"
 # A run's own `session_id` is its project, and no chat.
 _THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
 
@@ -76,4 +77,4 @@ def _bare(payload: object, key: str) -> object:
     return payload
 
 
-LANGSMITH = Format("langsmith", "`inputs` or `run_type`", _accepts, _recognises, assembling(_spans))
+LANGSMITH = Format("langsmith", "`inputs` or `run_type`", _accepts, _recognises, assembling(_spans), _KEYS)

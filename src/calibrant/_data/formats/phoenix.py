@@ -12,6 +12,7 @@ from calibrant._data.formats.trace import Cells, Format, moment
 from calibrant._errors import excerpt
 
 _OWN_COLUMNS = ("attributes", "context", "events", "status", "annotations", "span_annotations", "resource")
+_KEYS = "id name attributes context span_kind parent_id start_time status_code status_message"
 _KINDS = {"LLM", "CHAIN", "AGENT", "TOOL", "RETRIEVER", "EMBEDDING", "RERANKER", "GUARDRAIL", "UNKNOWN"}
 
 
@@ -63,4 +64,4 @@ def _spans(cells: Cells) -> Iterator[Span]:
     yield describe(span, _attributes(cells), cells.get("span_kind"))
 
 
-PHOENIX = Format("phoenix", "`attributes`", _accepts, _recognises, assembling(_spans))
+PHOENIX = Format("phoenix", "`attributes`", _accepts, _recognises, assembling(_spans), _KEYS)

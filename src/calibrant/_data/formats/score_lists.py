@@ -32,7 +32,11 @@ def phoenix_score(cells: Cells) -> Score:
 
 def _is_langfuse(cells: Cells) -> bool:
     has_trace = "traceId" in cells or "trace_id" in cells
-    return has_trace and {"name", "value"} <= cells.keys() and cells.get("source") in ("ANNOTATION", "API", "EVAL")
+    return (
+        has_trace
+        and {"name", "value"} <= cells.keys()
+        and cells.get("source") in ("ANNOTATION", "API", "EVAL")
+    )
 
 
 def _is_langsmith(cells: Cells) -> bool:

@@ -7,16 +7,17 @@ from datetime import datetime
 from typing import Any, Literal
 
 from calibrant._data.formats.trace import Cells, Rows, Score
+from calibrant._data.names import fold
 from calibrant._errors import CalibrantError
 
 MAX_WAITING_SPANS = 200_000
 
 # A `step` is part of the program. An `aside`, such as a guardrail, is not on the way to the reply.
 Kind = Literal["model", "tool", "retriever", "step", "aside"]
-_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("llm", "generation", "chat_model", "chat", "text_completion"), "model"),
-    **dict.fromkeys(("generate_content", "completion"), "model"),
-    **dict.fromkeys(("tool", "execute_tool"), "tool"),
+_KINDS: dict[str, Kind] = {  # by folded name
+    **dict.fromkeys(("llm", "generation", "chatmodel", "chat", "textcompletion"), "model"),
+    **dict.fromkeys(("generatecontent", "completion"), "model"),
+    **dict.fromkeys(("tool", "executetool"), "tool"),
     **dict.fromkeys(("retriever", "retrieval"), "retriever"),
     **dict.fromkeys(("embedding", "embeddings", "reranker", "guardrail", "evaluator", "event"), "aside"),
 }
@@ -41,7 +42,7 @@ class Span:
 
 
 def span_kind(word: object) -> Kind:
-    return _KINDS.get(str(word).lower(), "step")
+    return _KINDS.get(fold(str(word)), "step")
 
 
 def gathered(

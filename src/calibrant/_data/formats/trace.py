@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 from calibrant._data.conversation import MediaTurn, as_calls, as_messages
 from calibrant._data.item import PROBLEMS_COLUMN, ToolCall
 from calibrant._data.media import media_problem
+from calibrant._data.names import fold
 
 Cells = Mapping[str, Any]
 
@@ -86,6 +88,25 @@ class Format:
     accepts: Callable[[Cells], bool]  # the least that a row must have
     recognises: Callable[[Cells], bool]  # marks that no ordinary table has
     read: Callable[[Rows, str], Traces]  # from the rows and the file's name
+    keys: str = ""  # those of a row that are read, which a spreadsheet or an SDK may have respelled
+
+    def respelled(self, cells: Cells) -> dict[str, Any]:
+        return respelled(cells, self.keys)
+
+
+def respelled(cells: Cells, keys: str) -> dict[str, Any]:
+    """A row with `Session ID` or `session_id` as `sessionId`, where `keys` has that."""
+    spellings = _by_folded(keys)
+    row = {}
+    for column, value in cells.items():
+        key = spellings.get(fold(column), column)
+        row[column if key in cells else key] = value
+    return row
+
+
+@cache
+def _by_folded(keys: str) -> dict[str, str]:
+    return {fold(key): key for key in keys.split()}
 
 
 def each_row(read: Callable[[Cells], Iterable[Trace]]) -> Callable[[Rows, str], Traces]:
