@@ -68,12 +68,15 @@ def test_a_phoenix_dataframe():
     assert outputs(read_items(frame)) == ["Nine."]
 
 
-def test_langsmith_runs_nested_or_with_no_trace_id(read):
+def test_langsmith_runs_nested_or_with_no_trace_id(read, caplog):
     *children, top = exports.langsmith_runs()
     assert read([{**top, "child_runs": children}])[0].get("tool_calls") == HOURS
     children[1]["parent_run_id"] = children[2]["id"]
     (item,) = read([{**run, "trace_id": None} for run in (*children, top)])
     assert (item.id, item.get("tool_calls")) == ("t1", HOURS)
+    assert not caplog.text
+    read([{key: top[key] for key in ("id", "run_type", "inputs", "outputs")}])
+    assert "so each is an item" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,15 @@
 """LangSmith runs: a row for each run, or top runs with their `child_runs`."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from calibrant._data.cells import as_id, as_object, dig, first_of, objects_in, parsed
 from calibrant._data.formats.assembly import assembling
 from calibrant._data.formats.score_lists import langsmith_score
 from calibrant._data.formats.spans import Span, span_kind
-from calibrant._data.formats.trace import Cells, Format, Score, moment, without
+from calibrant._data.formats.trace import Cells, Format, Rows, Score, Traces, moment, without
 from calibrant._errors import excerpt
+from calibrant._notices import warn
 
 _READ_OR_BULKY = ("inputs", "outputs", "child_runs", "events", "serialized", "extra", "feedback_stats")
 _KEYS = "id name run_type inputs outputs error extra start_time trace_id parent_run_id feedback_stats"
@@ -77,4 +79,14 @@ def _bare(payload: object, key: str) -> object:
     return payload
 
 
-LANGSMITH = Format("langsmith", "`inputs` or `run_type`", _accepts, _recognises, assembling(_spans), _KEYS)
+def _read(rows: Rows, name: str) -> Traces:
+    for _, run in islice(rows(), 1):
+        if run.keys().isdisjoint(("trace_id", "parent_run_id", "child_runs")):
+            warn(
+                f"{name}: the runs have no `trace_id` or `parent_run_id`, so each is an item. If some are "
+                "steps inside a trace, export them with those keys."
+            )
+    return assembling(_spans)(rows, name)
+
+
+LANGSMITH = Format("langsmith", "`inputs` or `run_type`", _accepts, _recognises, _read, _KEYS)
