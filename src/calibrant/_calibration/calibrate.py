@@ -58,6 +58,8 @@ class _Settings(Execution, total=False):
     record: StrPath | bool | None
     map: Mapping[str, str] | None
     sheet: str | None
+    format: str | None
+    unwrap: bool
     allow_extra_labels: bool
 
 
@@ -141,6 +143,8 @@ def calibrate(
         record=False if each_judge else record,
         map=map,
         sheet=sheet,
+        format=format,
+        unwrap=unwrap,
         allow_extra_labels=allow_extra_labels,
         options=options,
     )
@@ -164,6 +168,8 @@ def _test(
     record: StrPath | bool | None,
     map: Mapping[str, str] | None,
     sheet: str | None,
+    format: str | None,
+    unwrap: bool,
     allow_extra_labels: bool,
     options: Execution,
 ) -> Tested:

@@ -72,7 +72,7 @@ def label(
             n=n,
             seed=seed,
             align=aligned,
-            **table.arguments(),
+            **table.for_labels(),
         )
         planned = PlannedSitting(loaded, items, labels, rater, settings, criterion or ())
         sitting = planned.sitting()

@@ -75,8 +75,11 @@ class TableFlags:
     ] = False
 
     def arguments(self) -> dict[str, Any]:
-        mapping = pairs("--map", self.map)
-        return {"map": mapping, "sheet": self.sheet, "format": self.format, "unwrap": not self.no_unwrap}
+        return {**self.for_labels(), "format": self.format, "unwrap": not self.no_unwrap}
+
+    def for_labels(self) -> dict[str, Any]:
+        """The other flags concern the items alone."""
+        return {"map": pairs("--map", self.map), "sheet": self.sheet}
 
     def words(self) -> list[str]:
         return [

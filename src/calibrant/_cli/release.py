@@ -67,7 +67,7 @@ class ReleaseFlags:
             from calibrant._calibration.scores import scales_of
             from calibrant._data.labels.reading import read_labels
 
-            read_labels(self.labels, scales_of(rubric), **table.arguments())
+            read_labels(self.labels, scales_of(rubric), **table.for_labels())
         if self.export:
             check_export(self.export)
         outputs, kept = self.outputs(), [*inputs, self.labels]
@@ -150,7 +150,7 @@ class ReleaseFlags:
             tuple(by or ()),
             labels=self.labels,
             allow_partial=self.allow_partial,
-            **table.arguments(),
+            **table.for_labels(),
         )
 
 

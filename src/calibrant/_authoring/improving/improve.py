@@ -20,7 +20,7 @@ from calibrant._calibration.sampling.weighting import planned_draw
 from calibrant._calibration.scores import scales_of
 from calibrant._calibration.tuned import tuned_ids
 from calibrant._data.decoding import read_text
-from calibrant._data.items import read_items
+from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_labels
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
@@ -47,6 +47,8 @@ def improve(
     teacher: Judge | str | None = None,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     **options: Unpack[Execution],
 ) -> Improvement:
     """Write a rubric with which the judge agrees better with the labels, if one can be shown to.
@@ -62,6 +64,8 @@ def improve(
             picked. A bare name of the judge's provider is reached at the judge's endpoint.
         map: Field or criterion -> the column that holds it.
         sheet: The worksheet to read.
+        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
+        unwrap: False judges each output as it is, with any message object or think block around it.
     """
     check_execution(options)
     rubric, out = Rubric.load(rubric), Path(out)
@@ -72,7 +76,8 @@ def improve(
         require_extra("improve", "--teacher", "gepa")
 
     notes: list[str] = []
-    every, draw = _read(rubric, data, labels, map, sheet, notes)
+    items = read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
+    every, draw = _read(rubric, items, labels, map, sheet, notes)
     text = RubricText(rubric, out)
     work, left_out = _work(rubric, draw, text, rewording=teacher is not None)
     criteria = [criterion for criterion in rubric.criteria if criterion.name in work]
@@ -116,14 +121,13 @@ def improve(
 
 def _read(
     rubric: Rubric,
-    data: Source,
+    items: Items,
     labels: Source,
     map: Mapping[str, str] | None,
     sheet: str | None,
     notes: list[str],
 ) -> tuple[list[Rated], Draw]:
     """Every item, and those whose labels count."""
-    items = read_items(data, map=map, sheet=sheet)
     given = read_labels(labels, scales_of(rubric), map=map, sheet=sheet)
     every = join_labels(rubric, given, items, [], notes)
     if absent := [rated.id for rated in every if rated.absent]:
