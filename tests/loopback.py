@@ -70,6 +70,15 @@ class Fault:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Body:
+    """A response that is sent exactly as it is given."""
+
+    document: dict
+    status: int = 200
+    trickle: int = 0  # spaces that go first, a tenth of a second apart
+
+
 class Reset:
     """Drop the connection without an answer."""
 
@@ -93,7 +102,7 @@ def best_level(call):
 
 
 class JudgeServer:
-    """`answer(call)` returns a Reply, a Fault, Reset(), or just the content."""
+    """`answer(call)` returns a Reply, a Fault, a Body, Reset(), or just the content."""
 
     def __init__(self, answer=best_level):
         self.answer = answer
@@ -145,7 +154,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             wanted = body.get("n") or body.get("generationConfig", {}).get("candidate_count", 1)
             replies = [judge.answer(call) for _ in range(wanted)]
-            replies = [r if isinstance(r, Reply | Fault | Reset) else Reply(r) for r in replies]
+            replies = [r if isinstance(r, Reply | Fault | Body | Reset) else Reply(r) for r in replies]
             time.sleep(getattr(replies[0], "delay", 0))
         finally:
             with judge.lock:
@@ -157,6 +166,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(first, Fault):
             error = {"message": first.message, "type": first.code or "error", "code": first.code}
             self._send(first.status, {"type": "error", "error": error}, first.headers)
+        elif isinstance(first, Body):
+            self._send(first.status, first.document, trickle=first.trickle)
         elif "/messages" in self.path:
             self._send(200, _anthropic(call, first))
         elif ":generateContent" in self.path:
@@ -164,13 +175,16 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(200, _openai(call, replies))
 
-    def _send(self, status, document, headers=None):
+    def _send(self, status, document, headers=None, trickle=0):
         payload = json.dumps(document).encode()
         self.send_response(status)
         for key, value in {"Content-Type": "application/json", **(headers or {})}.items():
             self.send_header(key, value)
-        self.send_header("Content-Length", str(len(payload)))
+        self.send_header("Content-Length", str(trickle + len(payload)))
         self.end_headers()
+        for _ in range(trickle):
+            self.wfile.write(b" ")
+            time.sleep(0.1)
         self.wfile.write(payload)
 
 

@@ -26,7 +26,7 @@ def _assert_rubric(
     """`options` are those of `calibrant.score`."""
     __tracebackhide__ = True
     from calibrant._errors import CalibrantError
-    from calibrant._report.text.terminal import inert
+    from calibrant._report.text.terminal import printable
     from calibrant._report.text.verdict import headline, shortcomings
     from calibrant._scoring.score import score
 
@@ -38,10 +38,11 @@ def _assert_rubric(
         run = score(rubric, [item], judge=judge, **options)
     except CalibrantError as slip:
         # The message says what to do, and pytest would bury it under Calibrant's own frames.
+        slip.args = (printable(slip),)
         raise slip.with_traceback(None) from None
     (result,) = run
     if result.verdict != "pass":
         title = f"{run.rubric.name}: {result.verdict}, because {headline(run.rubric, result)}"
         lines = [title, *shortcomings(run.rubric, result), f"acceptance of this judge: {run.acceptance}"]
-        raise AssertionError(inert("\n".join(lines)))
+        raise AssertionError(printable("\n".join(lines)))
     return result

@@ -17,6 +17,7 @@ from calibrant._judge.settings import Judge
 from calibrant._notices import collecting_warnings, warn
 from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
+from calibrant._rubric.steps import excess_of, subjects_of
 from calibrant._rubric.views import has_field
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges
@@ -119,6 +120,8 @@ def _warn_of_gaps(session: Session, items: ItemSet) -> None:
     gaps = Counter[tuple[str, str]]()
     for item in items:
         for criterion in session.plan.rubric.criteria:
+            if criterion.each and (excess := excess_of(subjects_of(item, [criterion]))):
+                warn(f"{criterion.name} will be in error on {item.id}: {excess}.")
             if criterion.each or not applies(criterion, item.get):
                 continue
             for field in session.plan.fields_of(criterion, has_field(item)):

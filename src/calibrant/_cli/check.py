@@ -27,7 +27,7 @@ def check(
 ) -> None:
     """Validate a rubric, and show the fields, calls and cost of a run."""
     from calibrant._authoring.check import check
-    from calibrant._report.text.terminal import inert, show
+    from calibrant._report.text.terminal import printable, show
 
     checked = check(rubric, data, judge=judge_flags.judges(), allow_code=allow_code, **table.arguments())
     if as_json:
@@ -40,7 +40,7 @@ def check(
     if show_prompt:
         for number, prompt in enumerate(checked.prompts, 1):
             # Not through rich, which would turn tabs into spaces.
-            print(f"\n--- prompt {number} of {len(checked.prompts)} ---\n{inert(prompt)}")
+            print(f"\n--- prompt {number} of {len(checked.prompts)} ---\n{printable(prompt)}")
 
 
 def _lines(checked: "Checked") -> Iterator[str]:

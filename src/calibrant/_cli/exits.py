@@ -31,8 +31,10 @@ def exit_code_of(run: Callable[[], Exit | None]) -> int:
         _say(f"{error.filename or 'The system reports'}: {error.strerror or error}.")
         _drop_unwritable_output()
     except BaseException as crash:  # a library, or a rubric's own code, may call `sys.exit`
+        from calibrant._report.text.terminal import printable
+
         with suppress(OSError):
-            traceback.print_exc()
+            print(printable(traceback.format_exc()), end="", file=sys.stderr)
         _say(f"Calibrant crashed ({type(crash).__name__}), and has decided nothing. Please report this.")
     return Exit.BAD_INPUT
 

@@ -22,7 +22,9 @@ class Exit(IntEnum):
 
 
 def print_json(document: Mapping[str, Any]) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False, default=str))
+    text = json.dumps(document, indent=2, allow_nan=False, default=str)
+    # A CI runner would obey these even inside a string. The escape reads back as the same bracket.
+    print(text.replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"))
 
 
 def wrote(*paths: object) -> list[str]:

@@ -126,6 +126,10 @@ class Backend(ABC):
         """One for each question. What `rate` has read costs nothing, and the rest stops at the top layer."""
         raise CalibrantError(f"{self._judge.model} has no hidden states to give. Name `local/granite`.")
 
+    def finish(self) -> None:
+        """Every item has been judged. Raise where that showed that this judge can judge none."""
+        return
+
     async def close(self) -> None:
         """Let go of whatever the run held."""
         return

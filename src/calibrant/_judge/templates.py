@@ -6,32 +6,18 @@ from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError
 from jinja2.exceptions import SecurityError
-from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from calibrant._bundled import PROMPTS
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
+from calibrant._judge.sandbox import MeteredSandbox, variables_with_meter
 
 MOST_GROWTH = 1_000_000  # characters that a user's template may add to a prompt
 
-
-class _Sandbox(ImmutableSandboxedEnvironment):
-    """It has no loader, so `include`, `import` and `extends` reach no file."""
-
-    intercepted_binops = frozenset({"*", "**"})
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if operator == "**":
-            raise SecurityError("a template cannot raise to a power")
-        for repeated, times in ((left, right), (right, left)):
-            is_repetition = hasattr(repeated, "__len__") and isinstance(times, int)
-            if is_repetition and len(repeated) * times > MOST_GROWTH:
-                raise SecurityError(f"a template cannot repeat text past {MOST_GROWTH:,} characters")
-        return super().call_binop(context, operator, left, right)
-
-
-_SANDBOX = _Sandbox(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, autoescape=False)
+# With no loader, `include`, `import` and `extends` reach no file.
+_OPTIONS: dict[str, Any] = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+_SANDBOX = ImmutableSandboxedEnvironment(**_OPTIONS)
 _SANDBOX.globals.clear()
 
 
@@ -57,8 +43,8 @@ def templates_hash(*names: str) -> str:
 def users_template(source: str, where: str) -> Callable[..., str]:
     """Compile a rubric's own template into a function of its variables."""
     try:
-        template = _SANDBOX.from_string(source)
-    except (TemplateSyntaxError, RecursionError) as error:
+        template = MeteredSandbox(**_OPTIONS).metered(source)
+    except (TemplateSyntaxError, RecursionError, SyntaxError, ValueError) as error:
         line = f" on its line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
         raise CalibrantError(f"{where}: the template has a mistake{line}: {error}") from None
 
@@ -66,7 +52,7 @@ def users_template(source: str, where: str) -> Callable[..., str]:
         room = MOST_GROWTH + 4 * len(variables["item"])
         parts = []
         try:
-            for part in template.generate(variables):
+            for part in template.generate(variables_with_meter(variables, len(variables["item"]))):
                 parts.append(part)
                 room -= len(part)
                 if room < 0:

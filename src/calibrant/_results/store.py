@@ -4,9 +4,10 @@ import json
 import threading
 import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from pydantic import TypeAdapter
 
@@ -61,6 +62,12 @@ def decode(line: bytes) -> Result:
     return result_adapter().validate_python(json.loads(line))
 
 
+def _discard(file: IO[bytes]) -> None:
+    # Closing tries again to write what a full disk refused, which has been reported.
+    with suppress(OSError):
+        file.close()
+
+
 class ResultStore:
     """A run's own copy of its results, so that it stays true when the file that it came from changes."""
 
@@ -68,13 +75,14 @@ class ResultStore:
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
         self._count = 0
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
 
     def append(self, result: Result) -> None:
         try:
             with self._lock:
                 self._file.seek(0, 2)
                 self._file.write(encode(result) + b"\n")
+                self._file.flush()  # or a full disk would show only when the results are read
         except OSError as error:
             raise CalibrantError(
                 f"Cannot hold the results in a temporary file: {error.strerror}. Free some disk space, or "

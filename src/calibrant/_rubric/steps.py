@@ -1,6 +1,6 @@
 """What each criterion is asked of: the whole item, or each step with the earlier ones in view."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,10 @@ from calibrant._rubric.views import HISTORY_FIELDS, UnusableItemError
 
 # These belong to the trajectory as a whole. A step inherits every other field that it lacks.
 _NOT_INHERITED = ("input", "output", "reference", "messages", "steps", "tool_calls", *HISTORY_FIELDS)
+
+# Each judged step is shown all those before it, so an item's cost grows with the square of its steps.
+MOST_JUDGED_STEPS = 500
+MOST_HISTORY_CHARACTERS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,66 @@ def subjects_of(item: Item, criteria: Sequence[Criterion]) -> list[Subject]:
     except UnusableItemError as problem:
         subjects.append(Subject(item, _applying(stepwise, item), problem=str(problem)))
         return subjects
-    for number, step in enumerate(steps, 1):
-        subjects.append(Subject(step, _applying(stepwise, step), number))
-    return subjects
+    of_steps = [Subject(step, _applying(stepwise, step), number) for number, step in enumerate(steps, 1)]
+    if excess := excess_of(of_steps):
+        of_steps = [_without_history(subject, excess) for subject in of_steps]
+    return subjects + of_steps
+
+
+def excess_of(subjects: Sequence[Subject]) -> str | None:
+    """The limit that judging these steps would pass."""
+    judged = earlier = shown = 0
+    for step in subjects:
+        if step.step is None:
+            continue
+        if any(criterion.judged and not criterion.claims for criterion in step.criteria):
+            judged += 1
+            shown += earlier
+        earlier += len(as_text(step.item))
+    advice = "Split the item, or choose steps with `when`"
+    if judged > MOST_JUDGED_STEPS:
+        return f"the item has {judged:,} steps to judge, past the limit of {MOST_JUDGED_STEPS}. {advice}"
+    if shown > MOST_HISTORY_CHARACTERS:
+        return (
+            f"the item's steps would be shown {shown:,} characters of earlier steps, past the limit of "
+            f"{MOST_HISTORY_CHARACTERS:,}. {advice}"
+        )
+    return None
+
+
+def _without_history(subject: Subject, why: str) -> Subject:
+    """Whatever reads the earlier steps is then an error, which costs no call. Metrics go on."""
+    step = subject.item
+    assert isinstance(step.fields, _StepFields)
+    fields = {**step.fields.own, "earlier_steps": ""}
+    return replace(
+        subject, item=replace(step, fields=fields, problems={**step.problems, "earlier_steps": why})
+    )
+
+
+class _StepFields(Mapping[str, Any]):
+    """A step's fields. `earlier_steps` is joined only when it is read, since most metrics never read it."""
+
+    def __init__(self, own: Mapping[str, Any], texts: Sequence[str], earlier: int) -> None:
+        self.own = own
+        self._texts, self._earlier = texts, earlier
+        self._names = dict.fromkeys(own)
+        if earlier:
+            self._names["earlier_steps"] = None
+
+    def __getitem__(self, name: str) -> Any:
+        if name == "earlier_steps" and self._earlier:
+            return "\n".join(self._texts[: self._earlier])
+        return self.own[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 def _applying(criteria: Sequence[Criterion], item: Item) -> list[Criterion]:
@@ -58,9 +119,7 @@ def steps_in_view(item: Item) -> list[Item]:
     earlier: list[str] = []
     in_view = []
     for number, step in enumerate(steps, 1):
-        fields = {**inherited, **step.fields}
-        if earlier:
-            fields["earlier_steps"] = "\n".join(earlier)
+        fields = _StepFields({**inherited, **step.fields}, earlier, len(earlier))
         in_view.append(replace(step, fields=fields, problems={**problems, **step.problems}))
         earlier.append(f"Step {number}\n{as_text(step)}")
         for name in ("input", "output"):

@@ -58,6 +58,8 @@ class Session:
         report(0, total)
         at_once = min(self.at_once, max(total, 1))
         await in_order(inputs, work, deliver, at_once=at_once, progress=lambda done: report(done, total))
+        for judge in self.judges:
+            judge.finish()
 
 
 @asynccontextmanager

@@ -121,10 +121,14 @@ def _first_filled(cells: Sequence[Any]) -> int | None:
     return None
 
 
+def unnamed_column(number: int) -> str:
+    return f"column {number}"
+
+
 def _column_names(header: Sequence[Any], where: str) -> list[str]:
     numbers: dict[str, int] = {}
     for number, cell in enumerate(header, 1):
-        name = " ".join(str(cell).replace("\ufeff", "").split()) or f"column {number}"
+        name = " ".join(str(cell).replace("\ufeff", "").split()) or unnamed_column(number)
         if name in numbers:
             raise CalibrantError(
                 f"{where}: columns {numbers[name]} and {number} are both named `{excerpt(name, 40)}`. "

@@ -3,23 +3,28 @@
 import re
 import warnings
 import zipfile
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Any, BinaryIO
 
-from calibrant._data.cells import plain
+from calibrant._data.cells import is_blank, plain
 from calibrant._data.names import spelled
-from calibrant._data.tables.grid import HEADER_WITHIN, Line, filled, find_header
+from calibrant._data.tables.grid import HEADER_WITHIN, Line, filled, find_header, unnamed_column
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Vocabulary, too_large
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._notices import warn
 
 MAX_UNPACKED_BYTES = 1_000_000_000
+MAX_EMPTY_CELLS = 20_000_000  # in the rows and columns that hold anything
 
 _FULL_CELL = 32_767
 _MERGED = re.compile(rb"mergeCell\s+ref=\"([A-Z]+[0-9]+:[A-Z]+[0-9]+)\"")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # how a workbook stores control characters
+
+Cells = dict[int, Any]  # those of a row that are not empty, by the column's number
 
 
 def sheet_lines(file: BinaryIO, name: str, sheet: str | None, expected: Vocabulary) -> list[Line]:
@@ -30,7 +35,7 @@ def sheet_lines(file: BinaryIO, name: str, sheet: str | None, expected: Vocabula
                 raise CalibrantError(f"{name} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV.")
         # openpyxl warns of each feature that it would lose on saving, and nothing is saved here.
         with warnings.catch_warnings(action="ignore"), closing(_load(file, data_only=True)) as book:
-            return _lines(file, _choose(book, name, sheet, expected), name)
+            return _lines(file, _choose(book, name, sheet, expected), name, expected)
     except CalibrantError:
         raise
     except Exception as error:  # a damaged workbook fails in zipfile, zlib, XML or openpyxl itself
@@ -73,7 +78,7 @@ def _likely_sheets(book: Any, expected: Vocabulary) -> list[str]:
     for sheet in book.worksheets:
         if sheet.sheet_state != "visible":
             continue
-        top = list(islice(filter(filled, sheet.values), HEADER_WITHIN))
+        top = _aligned([cells for _, cells in islice(_rows(sheet), HEADER_WITHIN)])
         if not top:
             continue
         not_empty.append(sheet.title)
@@ -83,37 +88,66 @@ def _likely_sheets(book: Any, expected: Vocabulary) -> list[str]:
     return telling or not_empty
 
 
-def _lines(file: BinaryIO, sheet: Any, name: str) -> list[Line]:
+def _lines(file: BinaryIO, sheet: Any, name: str, expected: Vocabulary) -> list[Line]:
     xml = _sheet_xml(file, sheet.title)
     if _FORMULA.search(xml):
         _check_formulas(file, sheet, name)
-    rows = []
-    for cells in sheet.iter_rows():
-        rows.append([_value(cell) for cell in cells])
+    rows = dict(_rows(sheet))
+    if not rows:
+        return []
+    numbers = list(rows)
     for span in _MERGED.findall(xml):
-        _fill_merged(rows, span.decode())
-    numbered = [(number, row) for number, row in enumerate(rows, 1) if filled(row)]
-    _check_lengths(numbered, name)
-    width = max((_width(row) for _, row in numbered), default=0)
-    lines: list[Line] = []
-    for number, row in numbered:
-        padding = [""] * (width - len(row))
-        lines.append((f"row {number}", row[:width] + padding))
-    return lines
+        _fill_merged(rows, numbers, span.decode())
+    _check_lengths(rows, name)
+    columns = _columns(rows.values())
+    if len(rows) * len(columns) - sum(map(len, rows.values())) > MAX_EMPTY_CELLS:
+        raise CalibrantError(
+            f"{name} has over {MAX_EMPTY_CELLS:,} empty cells among its {len(rows):,} rows and "
+            f"{len(columns):,} columns. Delete the stray columns, or save it as CSV."
+        )
+    grid = _aligned(list(rows.values()))
+    _name_unnamed(grid, columns, expected)
+    return [(f"row {number}", cells) for number, cells in zip(numbers, grid, strict=True)]
 
 
-def _width(row: list[Any]) -> int:
-    """The number of cells up to the last that is not empty."""
-    width = len(row)
-    while width and row[width - 1] == "":
-        width -= 1
-    return width
+def _rows(sheet: Any) -> Iterator[tuple[int, Cells]]:
+    """The rows that are not blank, with their numbers."""
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        stored = [cell for cell in row if cell is not EMPTY_CELL]
+        cells = {cell.column: value for cell in stored if (value := _value(cell)) != ""}
+        if filled(list(cells.values())):
+            yield number, cells
 
 
-def _check_lengths(numbered: list[tuple[int, list[Any]]], name: str) -> None:
+def _columns(rows: Iterable[Cells]) -> list[int]:
+    return sorted(set().union(*rows))
+
+
+def _aligned(rows: list[Cells]) -> list[list[Any]]:
+    """A grid without the columns that are wholly empty, of which one stray cell can make 16,000."""
+    columns = _columns(rows)
+    return [[cells.get(column, "") for column in columns] for cells in rows]
+
+
+def _name_unnamed(grid: list[list[Any]], columns: list[int], expected: Vocabulary) -> None:
+    """A column with no name goes by its number in the sheet, which counts the empty ones."""
+    header = grid[find_header(grid[:HEADER_WITHIN], expected)]
+    named = list(header)
+    for index, column in enumerate(columns):
+        if is_blank(header[index]) and column != index + 1:
+            named[index] = unnamed_column(column)
+    for index, cells in enumerate(grid):
+        if cells == header:  # joined tables repeat it
+            grid[index] = named
+
+
+def _check_lengths(rows: dict[int, Cells], name: str) -> None:
     """Refuse a row that is too large, and warn of cells that Excel may have cut."""
     full_rows = []
-    for number, row in numbered:
+    for number, cells in rows.items():
+        row = cells.values()
         if sum(len(cell) for cell in row if isinstance(cell, str)) > MAX_ROW_CHARACTERS:
             raise too_large(f"{name}, row {number}")
         if any(len(str(cell)) == _FULL_CELL for cell in row):
@@ -149,15 +183,15 @@ def _value(cell: Any) -> Any:
     return plain(value)
 
 
-def _fill_merged(rows: list[list[Any]], span: str) -> None:
+def _fill_merged(rows: dict[int, Cells], numbers: list[int], span: str) -> None:
     """A cell merged downwards holds for each of its rows. One merged sideways is a title, and stays one."""
     from openpyxl.utils import range_boundaries
 
     column, top, _, bottom = range_boundaries(span)
-    if top <= len(rows) and column <= len(rows[top - 1]):
-        for row in filter(filled, rows[top:bottom]):
-            row.extend([""] * (column - len(row)))
-            row[column - 1] = rows[top - 1][column - 1]
+    value = rows.get(top, {}).get(column)
+    if value is not None:
+        for number in numbers[bisect_right(numbers, top) : bisect_right(numbers, bottom)]:
+            rows[number][column] = value
 
 
 def _check_formulas(file: BinaryIO, sheet: Any, name: str) -> None:

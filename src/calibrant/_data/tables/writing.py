@@ -2,9 +2,13 @@
 
 import codecs
 import csv
+import errno
+import io
 import json
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -82,17 +86,34 @@ def _guarded_row(row: Iterable[Any]) -> list[Any]:
 def _write_workbook(path: StrPath, rows: Iterable[Sequence[Any]], title: str) -> None:
     from openpyxl import Workbook
 
-    with replacing(path) as file:
+    with replacing(path) as file, _as_system_error():
         book = Workbook(write_only=True)
         sheet = book.create_sheet(title)
         sheet.freeze_panes = "B2"
         try:
             cut = _fill_worksheet(sheet, rows)
-        finally:
-            sheet.close()  # left open after an error, it complains when it is collected
-        book.save(file)
+        except BaseException:
+            with suppress(Exception):
+                sheet.close()  # left open, it complains when it is collected
+            raise
+        # Likewise the archive, if a write to it fails.
+        packed = io.BytesIO()
+        book.save(packed)
+        file.write(packed.getbuffer())
     if cut:
         warn(f"{path} cuts {counted(cut, 'cell')} at {_LONGEST_CELL:,} characters. A .csv file cuts none.")
+
+
+@contextmanager
+def _as_system_error() -> Iterator[None]:
+    """openpyxl writes through lxml where that is installed, which reports a full disk as `IO_ENOSPC`."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__name__ != "SerialisationError":
+            raise
+        code = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
+        raise OSError(code, os.strerror(code)) from error
 
 
 def _fill_worksheet(sheet: Any, rows: Iterable[Sequence[Any]]) -> int:

@@ -1,7 +1,6 @@
 """The back end for any model that litellm reaches."""
 
 import math
-import os.path
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from calibrant._judge.evidence import checked_quotes
 from calibrant._judge.hosted import claims as hosted_claims
 from calibrant._judge.hosted.checks import check_settings
 from calibrant._judge.hosted.dialogue import Failure, ask
+from calibrant._judge.hosted.prefixes import in_waves
 from calibrant._judge.hosted.prompts import TEXT, Prompts, criterion_text, object_of, one_of, score_schema
 from calibrant._judge.replies.logprobs import level_chances
 from calibrant._judge.replies.objects import (
@@ -30,9 +30,9 @@ from calibrant._judge.replies.parser import Reading, read_score, read_scores
 from calibrant._judge.settings import Judge, price_of
 from calibrant._judge.templates import render, users_template
 from calibrant._models.hosted.chat import ChatModel, Connection, Prompt, Services
+from calibrant._models.hosted.listing import describe
 from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.secrets import shaping_params
-from calibrant._models.hosted.transport import describe
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
@@ -42,8 +42,6 @@ from calibrant._rubric.views import View
 from calibrant._runtime.concurrency import gather
 from calibrant._scale import Classes, Scale
 
-# Providers cache prefixes from about 1,024 tokens.
-_CACHEABLE_CHARACTERS = 4096
 # Replies without logprobs beyond this share mean that the provider has changed, not that one call fell back.
 _MOST_WITHOUT_LOGPROBS = 0.05
 _CRITERIA_IN_USUAL_ROOM = 6
@@ -99,7 +97,7 @@ class HostedBackend(Backend):
             model=str(self._judge.model),
             templates=self._prompts.hash,
             method=self._method(),
-            versions=tuple(sorted(self.model.versions - {""})),
+            versions=tuple(sorted(self.model.versions)),
             samples=self._samples,
             calls=str(self._judge.calls),
             params={name: value for name, value in params.items() if name not in dropped},
@@ -138,21 +136,18 @@ class HostedBackend(Backend):
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         batches, texts = self._batches(questions), self.prompts(view, questions)
-        shared = _cacheable_prefix(texts)
+        prompts = [self._prompt(text, batch, repeat) for batch, text in zip(batches, texts, strict=True)]
         shown = Shown("\n".join(view.values()))
         judgments: dict[str, Judgment] = {}
 
-        async def rate_batch(batch: Sequence[Question], text: str) -> None:
-            prompt = self._prompt(text, batch, repeat, shared)
+        async def rate_batch(batch: Sequence[Question], prompt: Prompt) -> None:
             if len(batch) > 1:
                 judgments.update(await self._rate_together(view, batch, prompt, shown))
             else:
                 judgments[batch[0].name] = await self._rate_alone(view, batch[0], prompt, shown)
 
-        if shared:
-            # A provider caches a prefix once a call has been through, so calls made at once would each pay.
-            await rate_batch(batches.pop(0), texts.pop(0))
-        await gather(rate_batch(batch, text) for batch, text in zip(batches, texts, strict=True))
+        for wave in in_waves(prompts):
+            await gather(rate_batch(batches[index], prompt) for index, prompt in wave.items())
         return [judgments[question.name] for question in questions]
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
@@ -176,20 +171,22 @@ class HostedBackend(Backend):
             return Preference(None, error=outcome.error)
         return outcome
 
+    def finish(self) -> None:
+        self.model.finish()
+
     def _batches(self, questions: Sequence[Question]) -> list[Sequence[Question]]:
         if self._judge.calls == "per-item":
             # By name, since the signature does not see the order of a rubric's criteria and a judge does.
             return [sorted(questions, key=lambda question: question.name)]
         return [[question] for question in questions]
 
-    def _prompt(self, text: str, questions: Sequence[Question], repeat: int, shared: int = 0) -> Prompt:
+    def _prompt(self, text: str, questions: Sequence[Question], repeat: int) -> Prompt:
         return Prompt(
             turns=(text,),
             schema=score_schema(questions),
             logprobs=self._logprobs,
             room=1 + (len(questions) - 1) // _CRITERIA_IN_USUAL_ROOM,
             repeat=repeat,
-            shared=shared,
             temperature=self._temperature,
         )
 
@@ -268,14 +265,6 @@ class HostedBackend(Backend):
             raise CalibrantError(
                 f"{self._judge.model} returned no logprobs. Use --method auto, direct or samples."
             )
-
-
-def _cacheable_prefix(texts: list[str]) -> int:
-    """How many characters the texts start with in common, or 0 where a provider would not cache so few."""
-    if len(texts) < 2 or len(texts[0]) < _CACHEABLE_CHARACTERS:
-        return 0
-    length = len(os.path.commonprefix(texts))  # noqa: RUF071 (not paths)
-    return length if length >= _CACHEABLE_CHARACTERS else 0
 
 
 def _pooled(scores: Sequence[float], scale: Scale) -> float:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from calibrant._errors import excerpt
 from calibrant._judge.replies.objects import CutOffError, UnreadableError
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel, Prompt
-from calibrant._models.hosted.replies import Reply
+from calibrant._models.hosted.replies import MALFORMED, Reply
 from calibrant._runtime.concurrency import gather
 
 T = TypeVar("T")
@@ -41,10 +42,12 @@ async def _follow_up(
     while isinstance(reply, Reply):
         asked.append(prompt)
         raw = reply.text
-        if reply.finish == "content_filter":
-            reply = "blocked by the provider's content filter"
+        if declined := _declined(reply):
+            reply = declined
             break
         try:
+            if reply.finish == MALFORMED:
+                raise UnreadableError("the reply did not follow the JSON schema")
             return read(reply)
         except UnreadableError as problem:
             cut_off = isinstance(problem, CutOffError)
@@ -58,6 +61,16 @@ async def _follow_up(
         (reply,) = await model.replies(prompt, [sample])
     model.retire([model.key(attempt, sample) for attempt in asked])
     return Failure(reply, raw and raw[:_MOST_KEPT_CHARACTERS])
+
+
+def _declined(reply: Reply) -> str | None:
+    """The error for a reply that asking again would not change."""
+    quoted = f': "{excerpt(reply.refusal, 300)}"' if reply.refusal else ""
+    if reply.finish == "content_filter":
+        return f"blocked by the provider's content filter{quoted}"
+    if reply.refusal:
+        return f"the judge refused{quoted}"
+    return None
 
 
 def _with_correction(prompt: Prompt, raw: str | None, problem: UnreadableError) -> Prompt:

@@ -10,6 +10,7 @@ from typing import Any
 from calibrant._models.hosted.replies import Reply
 
 MOST_CHARACTERS = 200_000
+REASON_KEYS = ("reason", "reasoning", "explanation", "rationale")
 _MOST_REPAIRED_CHARACTERS = 20_000
 _MOST_OPENINGS = 100
 _MOST_DEPTH = 20
@@ -112,11 +113,23 @@ def only_entry(answer: Answer, key: str) -> tuple[Mapping[str, Any], Any]:
 
 
 def reason_of(data: Mapping[str, Any]) -> str | None:
-    for key in ("reason", "reasoning", "explanation", "rationale"):
+    for key in REASON_KEYS:
         reason = data.get(key)
         if isinstance(reason, str):
             return reason
+        if joined := _joined(reason):
+            return joined
     return None
+
+
+def _joined(parts: object) -> str:
+    """A reason that was given as a list of sentences, or as sentences under headings."""
+    sentences = []
+    if isinstance(parts, list):
+        sentences = [part.strip() for part in parts if isinstance(part, str)]
+    elif isinstance(parts, Mapping):
+        sentences = [f"{heading}: {part.strip()}" for heading, part in parts.items() if isinstance(part, str)]
+    return " ".join(filter(None, sentences))
 
 
 def _lost_a_key(text: str, obj: JsonObject) -> bool:

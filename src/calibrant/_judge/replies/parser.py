@@ -9,6 +9,7 @@ from typing import Any
 from calibrant._errors import excerpt
 from calibrant._judge.backend import Question
 from calibrant._judge.replies.objects import (
+    REASON_KEYS,
     Answer,
     JsonObject,
     Shown,
@@ -65,7 +66,7 @@ def read_score(reply: Reply, question: Question, shown: Shown) -> Reading:
 
 def _from_prose(answer: Answer, question: Question, shown: Shown) -> Reading:
     # Numbers inside a reason, whole or broken off, are no score.
-    has_reason = any(reason_of(obj.data) is not None for obj in answer.objects)
+    has_reason = any(isinstance(obj.data.get(key), str) for obj in answer.objects for key in REASON_KEYS)
     if not has_reason and not re.search(r'"(reason|score)"\s*:', answer.prose, re.IGNORECASE):
         mention = find_score(answer.prose, question.scale, shown, question.name)
         if mention is not None:
@@ -111,7 +112,8 @@ def written_score(written: Any, question: Question) -> float | None:
     if scale.numbered:
         number = _number(written, scale)
         if number is not None and scale.holds(number):
-            return number
+            low, high = scale.bounds
+            return min(max(number, low), high)  # `holds` allows for rounding
     raise UnreadableError(f"the score {excerpt(written, 30)} is not one of the levels, which are {scale}")
 
 

@@ -4,27 +4,35 @@ import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
+from calibrant._models.hosted.allowance import Allowance, lowered
+from calibrant._models.hosted.cautions import cautions
 from calibrant._models.hosted.faults import Fault, row_error
 from calibrant._models.hosted.limits import Budget, Throttle
+from calibrant._models.hosted.listing import ModelInfo, describe
 from calibrant._models.hosted.messages import messages_of
 from calibrant._models.hosted.negotiation import Negotiation
-from calibrant._models.hosted.prices import Bill, cost_of, most_input_tokens
+from calibrant._models.hosted.prices import (
+    Bill,
+    cost_of,
+    cost_of_response,
+    likely_input_tokens,
+    most_input_tokens,
+)
 from calibrant._models.hosted.replies import Reply, Response
 from calibrant._models.hosted.retries import CircuitBreaker, with_retries
 from calibrant._models.hosted.secrets import endpoint_of, shaping_params
-from calibrant._models.hosted.transport import ModelInfo, describe, send, send_from_worker
+from calibrant._models.hosted.transport import send, send_from_worker
+from calibrant._models.hosted.truncation import is_ollama, may_overflow_ollama, truncation
 from calibrant._notices import warn
 from calibrant._rubric.blocks import Price
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.workers import Workers
 
-ANSWER_TOKENS = 1024
-THINKING_TOKENS = 8192
 _TIMEOUT_SECONDS = 120
 _REASONING_TIMEOUT_SECONDS = 600
 _HEAD_START_SECONDS = 1.0
@@ -78,9 +86,8 @@ class ChatModel:
         self._in_flight: dict[str, asyncio.Event] = {}
         self._info: ModelInfo | None = None
         self._starting, self._first_back = asyncio.Lock(), asyncio.Event()
-        self._reasons = any(
-            params.get(name) not in (None, "none") for name in ("reasoning_effort", "thinking")
-        )
+        self._allowance = Allowance(params, self.negotiation.users_limit)
+        self._is_ollama = is_ollama(model, self.endpoint)
 
     def key(self, prompt: Prompt, sample: int) -> str:
         """The request as it was asked for. A reply stores what had to be dropped from it, so that a rerun
@@ -116,6 +123,10 @@ class ChatModel:
         """These replies ended in an error, so the next run must ask again."""
         self._services.cache.retire(keys)
 
+    def finish(self) -> None:
+        """Raise where the whole run has shown that no prompt fits."""
+        self._breaker.finish()
+
     def _twin_in_flight(self, keys: Iterable[str]) -> asyncio.Event | None:
         for key in keys:
             if key in self._in_flight:
@@ -130,6 +141,8 @@ class ChatModel:
         lacks_logprobs = "logprobs" in reply.dropped or (prompt.logprobs and not reply.tokens)
         if self._connection.needs_logprobs and lacks_logprobs:
             return None
+        if not reply.read_whole and self._is_ollama and may_overflow_ollama(prompt.turns):
+            return None
         self.negotiation.drop(reply.dropped, "as it did not for the replies in the cache")
         self._breaker.answered(live=False)
         self._note(reply)
@@ -137,17 +150,20 @@ class ChatModel:
         return reply
 
     def _note(self, reply: Reply) -> None:
-        self.versions.add(reply.version or "")
+        # Where no model wrote anything, litellm fills in the name that was asked for.
+        if reply.text and reply.version:
+            self.versions.add(reply.version)
         self.settings.add(tuple(name for name in reply.dropped if name != "logprobs"))
 
     async def _fetch(self, prompt: Prompt, keys: dict[int, str]) -> dict[int, Reply | str]:
+        number = self._breaker.begin()
         await self._start()
         replies: dict[int, Reply | str] = {}
         waiting = dict(keys)
         while waiting:
-            outcome = await with_retries(lambda again: self._attempt(prompt, waiting, again))
+            outcome = await self._call(prompt, waiting)
             if isinstance(outcome, Fault):
-                self._breaker.gave_up(outcome)
+                self._breaker.gave_up(outcome, number)
                 return replies | dict.fromkeys(waiting, row_error(outcome))
             # A provider may ignore `n` and give one reply.
             for sample, reply in zip(list(waiting), outcome.replies, strict=False):
@@ -171,15 +187,33 @@ class ChatModel:
                         "`judge` block."
                     )
                 self._info = info
-                self._reasons = self._reasons or info.reasons
+                self._allowance.described(info)
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(_HEAD_START_SECONDS):
                     await self._first_back.wait()
             self._first_back.set()
 
-    async def _attempt(self, prompt: Prompt, keys: dict[int, str], again: bool) -> Response | Fault:
-        services, limit = self._services, self._limit(prompt)
+    async def _call(self, prompt: Prompt, keys: dict[int, str]) -> Response | Fault:
+        """One call with its retries, and with fewer output tokens where the provider has no room for them."""
+        ceiling = None
+        while True:
+            outcome = await with_retries(partial(self._attempt, prompt, keys, ceiling))
+            if not isinstance(outcome, Fault):
+                break
+            ceiling = lowered(outcome)
+            if ceiling is None:
+                return outcome
+        if ceiling is not None:
+            self._allowance.fitted(prompt.turns, ceiling)
+            self._warn(f"{self._connection.model} has room for fewer output tokens, so calls allow fewer.")
+        return outcome
+
+    async def _attempt(
+        self, prompt: Prompt, keys: dict[int, str], ceiling: int | None, again: bool
+    ) -> Response | Fault:
+        services, limit = self._services, self._limit(prompt, ceiling)
+        again = again or len(prompt.turns) > 1 or ceiling is not None
         # Money first and then the slot: a wait for money after the slot would undo --rpm and Retry-After.
         most = self._most_cost(prompt, limit * len(keys))
         if not await services.budget.hold(most):
@@ -187,26 +221,30 @@ class ChatModel:
             return Fault("budget", "--max-cost was reached")
         spent = 0.0
         try:
-            async with services.throttle.slot(again=again or len(prompt.turns) > 1):
+            async with services.throttle.slot(again=again):
                 self._breaker.check()
                 if not most:  # no money is held for this limit, and the model may have been seen to reason
-                    limit = self._limit(prompt)
+                    limit = self._limit(prompt, ceiling)
                 arguments = self._arguments(prompt, list(keys), limit)
                 dropped = tuple(sorted(self.negotiation.dropped - {"n"}))
                 outcome = await self._send(arguments)
+                if isinstance(outcome, Fault) and outcome.kind == "malformed":
+                    outcome = Response.withheld(likely_input_tokens(prompt.turns))
                 if isinstance(outcome, Fault):
                     spent = most if outcome.kind == "timeout" else 0.0  # it may still be billed
                     self._faulted(outcome, arguments)
-                    return outcome
-                cost = self._answered(outcome)
+                    return replace(outcome, limit=limit)
+                cost = self._billed(outcome)
+                spent = most if cost is None else cost
+                by_ollama = self._is_ollama or outcome.by_ollama
+                if cut := await truncation(prompt.turns, arguments, outcome, by_ollama, self._send):
+                    return cut
                 share = cost and cost / max(1, len(outcome.replies))
-                replies = tuple(
-                    replace(reply, limit=limit, dropped=dropped, cost=share) for reply in outcome.replies
-                )
+                replies = tuple(replace(reply, limit=limit, dropped=dropped, cost=share) for reply in outcome.replies)
                 for key, reply in zip(keys.values(), replies, strict=False):
                     services.cache.put(key, reply.stored())
                     self._note(reply)
-                spent = most if cost is None else cost
+                self._answered(outcome, arguments)
                 return replace(outcome, replies=replies)
         finally:
             services.budget.settle(most, spent)
@@ -220,29 +258,23 @@ class ChatModel:
         lost = Fault("timeout", "its worker died")  # like a timeout, it may have been billed
         return await workers.request(send_from_worker, arguments, refusable, endpoint, if_lost=lost)
 
-    def _limit(self, prompt: Prompt) -> int:
-        assert self._info is not None
-        usual = self.negotiation.users_limit
-        if not usual:
-            usual = ANSWER_TOKENS
-            if self._reasons:
-                thinking = self._connection.params.get("thinking")
-                budget = thinking.get("budget_tokens", 0) if isinstance(thinking, Mapping) else 0
-                usual += max(THINKING_TOKENS, budget)
-        wanted = usual * prompt.room
-        return min(wanted, self._info.most_output_tokens or wanted)
+    def _limit(self, prompt: Prompt, ceiling: int | None) -> int:
+        return ceiling or self._allowance.limit(prompt.turns, prompt.room)
 
     def _most_cost(self, prompt: Prompt, output_tokens: int) -> float:
         if self._services.budget.dollars is None or self._info is None or self._info.price is None:
             return 0.0
-        return cost_of(self._info.price, most_input_tokens(list(prompt.turns), prompt.schema), output_tokens)
+        input_tokens: float = most_input_tokens(list(prompt.turns), prompt.schema)
+        if prompt.shared:
+            input_tokens *= max(1, self._info.write_factor)
+        return cost_of(self._info.price, input_tokens, output_tokens)
 
     def _arguments(self, prompt: Prompt, samples: list[int], limit: int) -> dict[str, Any]:
         connection = self._connection
         arguments = {
             "model": connection.model,
             "messages": messages_of(connection.model, prompt.turns, prompt.shared),
-            "timeout": _REASONING_TIMEOUT_SECONDS if self._reasons else _TIMEOUT_SECONDS,
+            "timeout": _REASONING_TIMEOUT_SECONDS if self._allowance.reasons else _TIMEOUT_SECONDS,
             **self.negotiation.arguments(prompt.schema, prompt.logprobs, len(samples), limit),
         }
         if prompt.temperature is not None and "temperature" in arguments:
@@ -263,16 +295,19 @@ class ChatModel:
             self._services.throttle.slow_down(fault.retry_after)
         self._breaker.faulted(fault)
 
-    def _answered(self, response: Response) -> float | None:
-        """Note a response, and give its cost."""
+    def _billed(self, response: Response) -> float | None:
+        """Add a response to the bill, and give its cost."""
         assert self._info is not None
+        cost = None if self._connection.price else response.cost
+        if cost is None and self._info.price:
+            cost = cost_of_response(self._info.price, self._info.write_factor, response)
+        self.bill.add(response, cost)
+        return cost
+
+    def _answered(self, response: Response, sent: Mapping[str, Any]) -> None:
         self._first_back.set()
         self._breaker.answered()
         self._services.throttle.speed_up()
-        self._reasons = self._reasons or response.thought
-        cost = None if self._connection.price else response.cost
-        price = self._info.price
-        if cost is None and price and response.input_tokens is not None:
-            cost = cost_of(price, response.input_tokens, response.output_tokens, response.cached_input_tokens)
-        self.bill.add(response, cost)
-        return cost
+        self._allowance.reasons |= response.thought
+        for message in cautions(self._connection.model, sent, response):
+            self._warn(message)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from calibrant._errors import excerpt
-from calibrant._models.hosted.secrets import redact
+from calibrant._errors import excerpt, listed
+from calibrant._models.hosted.secrets import redact, unsendable_keys
 
 FaultKind = Literal[
     "rate_limit",  # retried, and the whole run slows
@@ -19,7 +19,8 @@ FaultKind = Literal[
     "unknown_model",  # the run stops
     "quota",  # the run stops
     "refusal",  # of parameters, which may be dropped
-    "overflow",  # this row's error
+    "malformed",  # the model broke the schema, and is asked again
+    "overflow",  # this row's error, unless fewer output tokens would fit
     "filtered",  # this row's error
     "budget",  # this row's error
     "rejected",  # this row's error, unless every row has it
@@ -33,6 +34,7 @@ class Fault:
     retry_after: float | None = None
     refused: tuple[str, ...] = ()
     by_litellm: bool = False  # refused before anything was sent
+    limit: int | None = None  # on output tokens, as it was sent
 
 
 def row_error(fault: Fault) -> str:
@@ -53,18 +55,27 @@ def _words(pattern: str) -> re.Pattern[str]:
 _QUOTA = _words(
     r"insufficient.(quota|credit|balance|funds)|exceeded your current quota|credit balance|out of credits"
     r"|billing.(hard.limit|not.active)|budget has been exceeded|usage limits|spend(ing)? limit|per.day"
+    r"|exceeded.?budget|budget.?exceeded|over budget"
 )
 # Gemini words its per-minute limit like OpenAI's exhausted quota.
 _SHORT_QUOTA = _words(r"per.?minute|(retry|again) in \d|retrydelay")
+# It words a daily one so too, and may even name a wait of seconds. Only the quota's id tells them apart.
+_DAILY_QUOTA = re.compile(r"quota_?[iI]d\W+(\w*PerDay[\w-]*)")
+_RETRY_DELAY = _words(r"retry_?delay\W+(\d+(?:\.\d+)?)s")
 _OVERFLOW = _words(
     r"ContextWindowExceeded|context.(length|window|size)|(prompt|input) is too long|request too large"
+    r"|exceed context limit|max_(\w+_)?tokens\b.{0,60}(too large|less than|<=|\d > \d|greater than max)"
+    r"|valid range of max_tokens"
 )
+_MALFORMED = _words(r"json_validate_failed|tool_use_failed|output_parse_failed")
+_BAD_HEADER = _words(r"(control character|carriage return).{0,30}header|(illegal|invalid) header value")
 _FILTERED = _words(
     r"ContentPolicyViolation|content.(filter|policy|management)|invalid_prompt|moderation|was flagged"
 )
 _CREDENTIALS = _words(
     r"AuthenticationError|(missing|invalid|incorrect|no) (\w+ ){0,2}(api.?key|credentials)"
     r"|api.?key (not valid|client option)|locate credentials|credentials were not found"
+    r"|api_key_invalid|expired.?(api.?)?(key|token)|\b(key|token)\b.{0,40}\b(expired|revoked|leaked)"
 )
 _UNKNOWN_MODEL = _words(
     r"LLM Provider NOT provided|model_not_found|DeploymentNotFound|(invalid|unknown|not a valid) model"
@@ -103,11 +114,22 @@ def classify(error: Exception, arguments: Mapping[str, Any], asked: tuple[str, .
 
     if names & _CONNECT_FAILURES or _NO_ENDPOINT.search(text):
         return Fault("unreachable", _message(redact(str(chain[-1]), arguments)) or message)
+    unsent = response is None and ("UnicodeEncodeError" in names or _BAD_HEADER.search(text))
+    if unsent and (keys := unsendable_keys(arguments)):
+        # The error's own text is left out, since it may spell the key in a way that `redact` misses.
+        return Fault("credentials", f"{listed(keys)} has a line break or another stray character")
+    # This error quotes the model's words, which must not be read as the provider's.
+    if status < 500 and _MALFORMED.search(f"{error_text} {codes}"):
+        return Fault("malformed", message)
+    if daily := _DAILY_QUOTA.search(error_text):
+        return Fault("quota", f"the daily quota {daily[1]} is used up")
     if status == 402 or (_QUOTA.search(text) and not _SHORT_QUOTA.search(error_text)):
         return Fault("quota", message)
     if status == 413 or _OVERFLOW.search(text):
         return Fault("overflow", message)
     wait = None if response is None else _retry_after(response.headers)
+    if wait is None and (delay := _RETRY_DELAY.search(error_text)):
+        wait = float(delay[1])
     if status == 429:
         return Fault("rate_limit", message, wait)
     if status == 408:

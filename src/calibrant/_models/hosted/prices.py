@@ -1,6 +1,6 @@
 """What calls cost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ from calibrant._models.hosted.replies import Reply, Response
 from calibrant._rubric.blocks import Price
 
 _WRAPPING_TOKENS = 64  # roles, separators and the like
+_BYTES_A_TOKEN = 4
 
 
 @dataclass
@@ -44,6 +45,18 @@ def cost_of(price: Price, input_tokens: float, output_tokens: float, cached_inpu
     cached_rate = price.input if price.cached_input is None else price.cached_input
     fresh = input_tokens - cached_input_tokens
     return (fresh * price.input + cached_input_tokens * cached_rate + output_tokens * price.output) / 1e6
+
+
+def cost_of_response(price: Price, write_factor: float, response: Response) -> float | None:
+    if response.input_tokens is None:
+        return None
+    premium = response.written_input_tokens * (write_factor - 1)
+    charged = response.input_tokens + premium
+    return cost_of(price, charged, response.output_tokens, response.cached_input_tokens)
+
+
+def likely_input_tokens(texts: Sequence[str]) -> int:
+    return sum(len(text.encode(errors="replace")) for text in texts) // _BYTES_A_TOKEN
 
 
 def most_input_tokens(texts: list[str], schema: Mapping[str, Any]) -> int:

@@ -17,6 +17,8 @@ _LONGEST_LIMITING = 120.0  # seconds of 429s that name no wait; a limit per minu
 _RESTART_SECONDS = 8.0
 _FIRST_CONTACT_SECONDS = 1.0
 _FAILURES_WITHOUT_AN_ANSWER = 8
+# More, since a file may well begin with a few items that are too long.
+_OVERFLOWS_WITHOUT_AN_ANSWER = 50
 _ADVICE = {
     "credentials": "was refused: {}. Check the provider's key in the environment, and what it may use.",
     "unknown_model": "was not found: {}. Check the name (PROVIDER/MODEL, as litellm has it) and --api-base.",
@@ -66,7 +68,8 @@ class CircuitBreaker:
     def __init__(self, model: str, warn: Callable[[str], None]) -> None:
         self._model, self._warn = model, warn
         self._answered = False
-        self._failures = 0
+        self._failures = self._begun = self._early_overflows = 0
+        self._overflow = ""
         self._unreachable_since: float | None = None
         self._limited_since: float | None = None
         self._stopped: str | None = None
@@ -74,6 +77,11 @@ class CircuitBreaker:
     def check(self) -> None:
         if self._stopped:
             raise CalibrantError(self._stopped)
+
+    def begin(self) -> int:
+        """The number of a new call."""
+        self._begun += 1
+        return self._begun
 
     def answered(self, *, live: bool = True) -> None:
         self._answered = True
@@ -106,12 +114,27 @@ class CircuitBreaker:
             if lasted >= 10:
                 self._warn(f"{self._model} is limiting calls, so the run is waiting. --rpm may help.")
 
-    def gave_up(self, fault: Fault) -> None:
+    def gave_up(self, fault: Fault, number: int) -> None:
         """Note a call that has failed for good."""
+        # By number, since an overflow comes back sooner than the answer to a call that began before it.
+        if fault.kind == "overflow" and number <= _OVERFLOWS_WITHOUT_AN_ANSWER:
+            self._early_overflows += 1
+            self._overflow = fault.message
+            if self._early_overflows == _OVERFLOWS_WITHOUT_AN_ANSWER:
+                self._stop_unless_answered()
         if fault.kind not in ("overflow", "filtered", "budget"):
             self._failures += 1
             if not self._answered and self._failures >= _FAILURES_WITHOUT_AN_ANSWER:
                 self._stop(f"has failed {self._failures} calls and answered none: {fault.message}.")
+
+    def finish(self) -> None:
+        """The run has made its last call."""
+        if self._early_overflows == self._begun >= _FAILURES_WITHOUT_AN_ANSWER:
+            self._stop_unless_answered()
+
+    def _stop_unless_answered(self) -> None:
+        if not self._answered:
+            self._stop(f"found each of its first {self._early_overflows} prompts too long: {self._overflow}.")
 
     def _stop(self, why: str) -> None:
         self._stopped = self._stopped or f"The judge {self._model} {why}"

@@ -73,6 +73,26 @@ def _provider(model: str) -> str:
     return "anthropic" if "claude" in model else "openai"
 
 
+def unsendable_keys(given: Mapping[str, Any]) -> list[str]:
+    """The parameters, or else the variables, whose key has a character that no HTTP header can hold."""
+    if parameters := _unsendable(given):
+        return [f"the parameter `{name}`" for name in parameters]
+    variables = _unsendable(os.environ)
+    provider = _provider(given.get("model", "")).upper().partition("_")[0]
+    providers_own = [name for name in variables if name.startswith(provider)]
+    return providers_own or variables
+
+
+def _unsendable(named: Mapping[str, Any]) -> list[str]:
+    names = []
+    for name, value in named.items():
+        for secret in _secret_values({name: value}):
+            if not (secret.isascii() and secret.isprintable()) or secret != secret.strip():
+                names.append(name)
+                break
+    return sorted(names)
+
+
 def redact(text: str, given: Mapping[str, Any]) -> str:
     """Text without the secrets of the environment or of a call's arguments, or anything shaped like one."""
     known = {*_secret_values(os.environ), *_secret_values(given)}

@@ -4,76 +4,58 @@ import asyncio
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.faults import Fault, classify
+from calibrant._models.hosted.listing import uses_responses_api
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.replies import Reply, Response, Token
+from calibrant._models.hosted.responses_api import Listener
 from calibrant._models.hosted.secrets import endpoint_of
-from calibrant._rubric.blocks import Price
 
 _LEAST_LOGPROB = -14.0  # under one in a million
+_PLACEHOLDER_LOGPROB = -9999
+# The client's own time-out comes first, since it can tell a server that was never reached.
+_GRACE_SECONDS = 0.5
 _OPENS_VALUE = re.compile(r'[:\]][\s"*]*$')
-
-
-@dataclass(frozen=True)
-class ModelInfo:
-    """What litellm's bundled list says of a model."""
-
-    price: Price | None = None
-    reasons: bool = False
-    most_output_tokens: int | None = None
-
-
-async def describe(model: str) -> ModelInfo:
-    # `get_model_info` would ask Ollama or the Hugging Face hub over the network, so read the list itself.
-    listing = load_litellm().model_cost
-    provider, _, name = model.partition("/")
-    entry = listing.get(model)
-    if entry is None and name in listing:
-        listed_provider = listing[name].get("litellm_provider", "").partition("-")[0]
-        if listed_provider == provider:
-            entry = listing[name]
-    if entry is None:
-        return ModelInfo()
-    return ModelInfo(
-        price=_listed_price(entry),
-        reasons=bool(entry.get("supports_reasoning")),
-        most_output_tokens=entry.get("max_output_tokens"),
-    )
-
-
-def _listed_price(entry: Mapping[str, Any]) -> Price | None:
-    input_rate = entry.get("input_cost_per_token")
-    output_rate = entry.get("output_cost_per_token")
-    if input_rate is None or output_rate is None:
-        return None
-    # litellm lists a price of 0 for models that it has no price for.
-    if not input_rate and not output_rate:
-        return None
-    cached_rate = entry.get("cache_read_input_token_cost")
-    cached_input = None if cached_rate is None else cached_rate * 1e6
-    return Price(input=input_rate * 1e6, output=output_rate * 1e6, cached_input=cached_input)
 
 
 async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Response | Fault:
     """Call `litellm.acompletion`. `refusable` names the parameters that a fault may be blamed on."""
-    litellm = load_litellm()
-    # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
-    ours = {"max_retries": 0, "num_retries": 0, "drop_params": False, **_stand_in_key(arguments)}
-    call = asyncio.ensure_future(litellm.acompletion(**arguments, **ours))
+    load_litellm()  # before the clock starts
+    call = asyncio.ensure_future(_call(arguments, refusable))
     try:
-        # The HTTP stack can swallow a cancellation, and a run that was stopped would then go on paying.
-        answer = await asyncio.shield(call)
-    except asyncio.CancelledError:
+        # The client's time-out is for each read, so a server that trickles bytes would never meet it.
+        async with asyncio.timeout(arguments["timeout"] + _GRACE_SECONDS):
+            # The HTTP stack can swallow a cancellation, and a run that was stopped would then go on paying.
+            return await asyncio.shield(call)
+    except TimeoutError:
+        return Fault("timeout", "the call timed out")
+    finally:
         call.cancel()
-        raise
+
+
+async def _call(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Response | Fault:
+    # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
+    ours: dict[str, Any] = {"max_retries": 0, "num_retries": 0, "drop_params": False}
+    ours |= _stand_in_key(arguments)
+    listener = None
+    if uses_responses_api(arguments["model"]):
+        listener = Listener()
+        ours["success_callback"] = [listener.on_success]
+    try:
+        answer = await load_litellm().acompletion(**arguments, **ours)
     except Exception as error:
         return classify(error, arguments, refusable)
     if not answer.choices:
         return Fault("transient", "the response held no reply")
+    if listener is None:
+        return _response(answer)
+    return await listener.completed(_response(answer))
+
+
+def _response(answer: Any) -> Response:
     usage = getattr(answer, "usage", None)
     input_details = getattr(usage, "prompt_tokens_details", None)
     output_details = getattr(usage, "completion_tokens_details", None)
@@ -84,6 +66,8 @@ async def send(arguments: Mapping[str, Any], refusable: tuple[str, ...]) -> Resp
         cached_input_tokens=getattr(input_details, "cached_tokens", 0) or 0,
         thought=bool(getattr(output_details, "reasoning_tokens", 0)),
         cost=answer.hidden_params.get("response_cost") or None,
+        written_input_tokens=getattr(input_details, "cache_write_tokens", 0) or 0,
+        by_ollama=getattr(answer, "system_fingerprint", None) == "fp_ollama",
     )
 
 
@@ -120,9 +104,26 @@ def _reply(choice: Any, version: str | None) -> Reply:
     if text is None and message.tool_calls:
         # Where a provider has no schema of its own, litellm may ask for the reply as a tool's arguments.
         text = message.tool_calls[0].function.arguments
+    if _part(message.provider_specific_fields, "phase") == "commentary":
+        text = None
     places = _part(getattr(choice, "logprobs", None), "content")
-    tokens = tuple(_tokens(places)) if places else None
-    return Reply(text, choice.finish_reason or "stop", tokens, version)
+    tokens = None
+    if places and not _are_placeholders(places):
+        tokens = tuple(_tokens(places))
+    refusal = getattr(message, "refusal", None) or None
+    return Reply(text, choice.finish_reason or "stop", tokens, version, refusal=refusal)
+
+
+def _are_placeholders(places: list[Any]) -> bool:
+    """DeepSeek gives 0 for each token that it wrote and -9999 for all others, however unsure it was."""
+    seen = set()
+    for place in places:
+        for candidate in (place, *(_part(place, "top_logprobs") or ())):
+            logprob = _part(candidate, "logprob") or 0
+            if _PLACEHOLDER_LOGPROB < logprob < 0:
+                return False
+            seen.add(logprob)
+    return min(seen) < 0
 
 
 def _tokens(places: list[Any]) -> Iterator[Token]:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable
 from textwrap import fill
+from typing import IO, Any, cast
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -13,6 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# GitHub Actions obeys `::` at the start of a line, after any spaces. It and Azure Pipelines obey `##[` anywhere.
+_LINE_COMMAND = re.compile(r"^[^\S\n]*(?=::)", re.MULTILINE)
+_INLINE_COMMAND = re.compile(r"##(?:vso)?(?=\[)")
 _STYLES = {
     **dict.fromkeys(("pass", "accepted"), "bold green"),
     **dict.fromkeys(("fail", "rejected"), "bold red"),
@@ -27,6 +31,18 @@ def inert(text: object) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
 
 
+def no_commands(lines: str) -> str:
+    """Lines as they will be printed, with a backslash in whatever a CI runner would take for a command."""
+    for command in (_LINE_COMMAND, _INLINE_COMMAND):
+        lines = command.sub(r"\g<0>\\", lines)
+    return lines
+
+
+def printable(text: object) -> str:
+    """For text that is printed without `console`."""
+    return no_commands(inert(text))
+
+
 def plain(text: object, style: str = "") -> Text:
     return Text(inert(text), style)
 
@@ -34,6 +50,19 @@ def plain(text: object, style: str = "") -> Text:
 def status(word: str) -> Text:
     """A verdict or a decision in its colour."""
     return plain(word, _STYLES.get(word, "bold"))
+
+
+class _GuardedStream:
+    """Only here, after wrapping and the layout of tables, is it known what starts a line."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(no_commands(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 class _Console(Console):
@@ -45,7 +74,8 @@ class _Console(Console):
 def console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else _PIPED_WIDTH
-    return _Console(file=stream, width=width, markup=False, emoji=False, highlight=False)
+    guarded = cast(IO[str], _GuardedStream(stream))
+    return _Console(file=guarded, width=width, markup=False, emoji=False, highlight=False)
 
 
 def show(parts: Iterable[RenderableType]) -> None:

@@ -1,0 +1,167 @@
+"""A sandbox that counts a template's work, and stops it at a limit."""
+
+from collections.abc import Callable, Iterator, Mapping
+from inspect import isroutine, unwrap
+from types import GeneratorType
+from typing import Any
+
+from jinja2 import Template, nodes, pass_context
+from jinja2.exceptions import SecurityError
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+from calibrant._judge.template_costs import extent, forecast
+
+MOST_STEPS = 1_000_000
+MOST_VALUE_CHARACTERS = 10_000_000
+_MORE_FOR_A_CHARACTER = 10  # of the item, on both limits
+_COPIED_IN_A_STEP = 100  # characters
+_FILTERED_IN_A_STEP = 10
+_FREE_FILTERS = ("length", "count", "default", "d", "first", "last")
+# With spaces, so that a template cannot name them.
+_METER, _WEIGH, _CHARGE = "the meter", "weigh it", "charge for it"
+
+
+class _Meter:
+    def __init__(self, item_characters: int) -> None:
+        more = _MORE_FOR_A_CHARACTER * item_characters
+        self._left: float = MOST_STEPS + more
+        self._most_characters = MOST_VALUE_CHARACTERS + more
+
+    def charge(self, steps: float) -> None:
+        self._left -= max(1, steps)
+        if self._left < 0:
+            raise SecurityError(f"it is past the limit of {MOST_STEPS:,} steps of work")
+
+    def allow(self, characters: float, in_a_step: int = _COPIED_IN_A_STEP) -> None:
+        if characters > self._most_characters:
+            raise SecurityError(f"it makes a value past the limit of {MOST_VALUE_CHARACTERS:,} characters")
+        self.charge(characters / in_a_step)
+
+    def weigh(self, value: Any, in_a_step: int = _COPIED_IN_A_STEP) -> Any:
+        if isinstance(value, GeneratorType):
+            return (self.weigh(part, in_a_step) for part in value)
+        parts, characters = extent(value, self._left)
+        self.charge(parts)
+        self.allow(characters, in_a_step)
+        return value
+
+
+def variables_with_meter(variables: Mapping[str, Any], item_characters: int) -> dict[str, Any]:
+    return {**variables, _METER: _Meter(item_characters)}
+
+
+class MeteredSandbox(ImmutableSandboxedEnvironment):
+    """Calls, filters and operators pay for what they read and make. A result that could be far larger than
+    the arguments is paid for beforehand."""
+
+    intercepted_binops = frozenset({"+", "-", "*", "/", "//", "%", "**"})
+
+    def __init__(self, **options: Any) -> None:
+        # The optimizer would work out constant expressions while it compiles, with no meter.
+        super().__init__(optimized=False, **options)
+        self.globals.clear()
+        for name, function in list(self.filters.items()):
+            if name not in _FREE_FILTERS:
+                self.filters[name] = _metered(name, function)
+        for name, function in list(self.tests.items()):
+            self.tests[name] = _metered(name, function, _COPIED_IN_A_STEP)
+        self.filters[_WEIGH] = _weigh
+        self.filters[_CHARGE] = _charge
+
+    def metered(self, source: str) -> Template:
+        """Render it with `variables_with_meter`."""
+        tree = _Metering().visit(self.parse(source))
+        tree.set_environment(self)
+        return self.from_string(tree)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**":
+            raise SecurityError("a template cannot raise to a power")
+        meter: _Meter = context[_METER]
+        meter.weigh((left, right))
+        meter.allow(forecast(operator, left, [right]))
+        return meter.weigh(super().call_binop(context, operator, left, right))
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        meter: _Meter = context[_METER]
+        # Jinja passes a loop's and a block's variables along with each call.
+        given = [value for name, value in kwargs.items() if name not in ("_loop_vars", "_block_vars")]
+        method = unwrap(function) if isroutine(function) else None  # the sandbox wraps `str.format`
+        subject = getattr(method, "__self__", None)
+        if isinstance(subject, str | bytes | int | list | tuple):
+            args = tuple(map(_listed, args))
+            meter.weigh([subject, *args, *given])
+            meter.allow(forecast(getattr(method, "__name__", ""), subject, [*args, *given]))
+        else:
+            meter.weigh([*args, *given])
+        return meter.weigh(super().call(context, function, *args, **kwargs))
+
+
+def _metered(name: str, function: Callable[..., Any], in_a_step: int = _FILTERED_IN_A_STEP) -> Any:
+    @pass_context
+    def apply(context: Context, subject: Any, /, *args: Any, **kwargs: Any) -> Any:
+        meter: _Meter = context[_METER]
+        if name in ("join", "sum"):
+            subject = _listed(subject)
+        arguments = [*args, *kwargs.values()]
+        meter.weigh([subject, *arguments], in_a_step)
+        meter.allow(forecast(f"|{name}", subject, arguments))
+        return meter.weigh(context.call(function, subject, *args, **kwargs))
+
+    return apply
+
+
+def _listed(value: Any) -> Any:
+    """An iterator's parts, so that they can be counted before they are joined."""
+    return list(value) if isinstance(value, Iterator) else value
+
+
+@pass_context
+def _weigh(context: Context, value: Any) -> Any:
+    return context[_METER].weigh(value)
+
+
+@pass_context
+def _charge(context: Context, value: Any, steps: float) -> Any:
+    context[_METER].charge(steps)
+    return value
+
+
+class _Metering(NodeTransformer):
+    """Adds the meter to what the sandbox has no hook for: loops, `~`, comparisons, slices and printing."""
+
+    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        super().generic_visit(node)
+        if isinstance(node, nodes.For | nodes.Macro | nodes.CallBlock | nodes.Block):
+            steps = _steps_in(node)
+            node.body.insert(
+                0, nodes.ExprStmt(_filtered(nodes.Const(None), _CHARGE, steps), lineno=node.lineno)
+            )
+            if isinstance(node, nodes.For) and node.test is not None:
+                node.test = _filtered(node.test, _CHARGE, _steps_in(node.test))
+        elif isinstance(node, nodes.Output | nodes.Concat):
+            node.nodes = [_weighed(part) for part in node.nodes]
+        elif isinstance(node, nodes.Compare | nodes.Operand):
+            node.expr = _weighed(node.expr)
+        elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice):
+            return _weighed(node)
+        elif isinstance(node, nodes.List | nodes.Dict) or (
+            isinstance(node, nodes.Tuple) and node.ctx == "load"
+        ):
+            return _weighed(node)
+        return node
+
+
+def _steps_in(node: nodes.Node) -> int:
+    return 1 + sum(1 for _ in node.find_all(nodes.Node))
+
+
+def _weighed(node: nodes.Expr) -> nodes.Expr:
+    return _filtered(node, _WEIGH)
+
+
+def _filtered(node: nodes.Expr, name: str, *constants: int) -> nodes.Expr:
+    arguments = [nodes.Const(constant) for constant in constants]
+    return nodes.Filter(node, name, arguments, [], None, None, lineno=node.lineno or 1)
