@@ -19,7 +19,7 @@ def doubling(expression, start='"x"'):
 COSTLY = {
     "loops": BIG + "{% for a in big %}{% for b in big %}{% endfor %}{% endfor %}",
     "skipping loops": BIG + "{% for a in big %}{% for b in big if false %}{% endfor %}{% endfor %}",
-    "recursion": "{% macro f(n) %}{% if n %}{% set _ = f(n - 1) ~ f(n - 1) %}{% endif %}{% endmacro %}{{ f(60) }}",
+    "recursion": "{% macro f(n) %}{% if n %}{{ f(n - 1) ~ f(n - 1) }}{% endif %}{% endmacro %}{{ f(60) }}",
     "capture": BIG + "{% set all %}{% for a in big %}{{ big }}{% endfor %}{% endset %}",
     "search": BIG + '{% for a in big %}{% if "y" in big %}{% endif %}{% endfor %}',
     "tilde": doubling("a ~ a"),
@@ -66,13 +66,16 @@ ORDINARY = """
   {% set mark = loop.cycle("*", "-") %}
   {% call row(level, anchor=anchor) %}{{ mark ~ loop.index }}{% endcall %}{{ "," if not loop.last }}
 {% else %}None{% endfor %}
-{% set a, b = fields.output.splitlines() %}{{ a[:5] }} {{ b | trim | replace("line", "row") | indent(2, true) }}
-{{ "{:>{}} {x:.2f}".format("a", 4, x=1 / 3) }} {{ "%s%%" % 5 }} {{ 7 % 4 + 2 * 3 }} {{ "-" * 10 }} {{ 2.55 | round(1) }}
+{% set a, b = fields.output.splitlines() %}{{ a[:5] }}
+{{ b | trim | replace("line", "row") | indent(2, true) }}
+{{ "{:>{}} {x:.2f}".format("a", 4, x=1 / 3) }} {{ "%s%%" % 5 }} {{ 7 % 4 + 2 * 3 }}
+{{ "-" * 10 }} {{ 2.55 | round(1) }}
 {{ criterion.levels | tojson(indent=2) }} {{ criterion.levels.values() | map("lower") | join("; ") }}
 {{ fields.context | default("none") }} {{ fields.get("input", "?") }} {{ fields.context is defined }}
 {{ item | striptags | wordwrap(12) | urlize }} {{ item.split() | batch(3, "") | list }} {{ [1, 2] | sum }}
-{% set kept | title %}{{ {"a": (1, 2)} }} <i>{% endset %}{{ kept }} {{ ", ".join(item.split() | select("ne", "at")) }}
-{% autoescape true %}<p>{{ item }} {{ "<" ~ ("<" | safe) }}</p>{% endautoescape %}
+{% set kept | title %}{{ {"a": (1, 2)} }} <i>{% endset %}{{ kept }}
+{{ ", ".join(item.split() | select("ne", "at")) }}
+{% autoescape true %}<p>{{ item }} {{ item ~ ("<" | safe) }}</p>{% endautoescape %}
 {% for part in [[1, [2]], 3] recursive %}{{ loop(part) if part is iterable else part }}{% endfor %}
 {% block end %}{% filter upper %}end {% raw %}{{ }}{% endraw %}{% endfilter %}{% endblock %}{{ self.end() }}
 {% with n = item | length %}{{ 1 < n < 1000 }}{% endwith %}

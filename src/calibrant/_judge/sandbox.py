@@ -1,6 +1,6 @@
 """A sandbox that counts a template's work, and stops it at a limit."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from inspect import isroutine, unwrap
 from types import GeneratorType
 from typing import Any
@@ -84,7 +84,7 @@ class MeteredSandbox(ImmutableSandboxedEnvironment):
         meter.allow(forecast(operator, left, [right]))
         return meter.weigh(super().call_binop(context, operator, left, right))
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         meter: _Meter = context[_METER]
         # Jinja passes a loop's and a block's variables along with each call.
         given = [value for name, value in kwargs.items() if name not in ("_loop_vars", "_block_vars")]
@@ -99,7 +99,7 @@ class MeteredSandbox(ImmutableSandboxedEnvironment):
         return meter.weigh(super().call(context, function, *args, **kwargs))
 
 
-def _metered(name: str, function: Callable[..., Any], in_a_step: int = _FILTERED_IN_A_STEP) -> Any:
+def _metered(name: str, function: Any, in_a_step: int = _FILTERED_IN_A_STEP) -> Any:
     @pass_context
     def apply(context: Context, subject: Any, /, *args: Any, **kwargs: Any) -> Any:
         meter: _Meter = context[_METER]
@@ -139,19 +139,23 @@ class _Metering(NodeTransformer):
             node.body.insert(
                 0, nodes.ExprStmt(_filtered(nodes.Const(None), _CHARGE, steps), lineno=node.lineno)
             )
-            if isinstance(node, nodes.For) and node.test is not None:
+            if isinstance(node, nodes.For) and isinstance(node.test, nodes.Expr):
                 node.test = _filtered(node.test, _CHARGE, _steps_in(node.test))
         elif isinstance(node, nodes.Output | nodes.Concat):
             node.nodes = [_weighed(part) for part in node.nodes]
         elif isinstance(node, nodes.Compare | nodes.Operand):
             node.expr = _weighed(node.expr)
-        elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice):
-            return _weighed(node)
-        elif isinstance(node, nodes.List | nodes.Dict) or (
-            isinstance(node, nodes.Tuple) and node.ctx == "load"
-        ):
+        elif isinstance(node, nodes.Expr) and _builds_value(node):
             return _weighed(node)
         return node
+
+
+def _builds_value(node: nodes.Expr) -> bool:
+    if isinstance(node, nodes.Getitem):
+        return isinstance(node.arg, nodes.Slice)
+    if isinstance(node, nodes.Tuple):
+        return node.ctx == "load"
+    return isinstance(node, nodes.List | nodes.Dict)
 
 
 def _steps_in(node: nodes.Node) -> int:

@@ -113,7 +113,9 @@ def _wrapped(text: str, arguments: Sequence[Any]) -> float:
     longest_run = max(map(len, re.findall(r"\S+|\s+", text)), default=0)
     joints = [len(argument) for argument in arguments if isinstance(argument, str)]
     widths = [argument for argument in arguments if isinstance(argument, int | float)]
-    return longest_run**2 / 1000 / max(1, min(widths, default=_USUAL_WRAP)) + len(text) * max(joints, default=0)
+    return longest_run**2 / 1000 / max(1, min(widths, default=_USUAL_WRAP)) + len(text) * max(
+        joints, default=0
+    )
 
 
 def _formatted(form: Any, arguments: Sequence[Any], *, braces: bool) -> int:

@@ -121,3 +121,10 @@ def test_any_reply_is_read_or_unreadable(text, question, item, width, candidates
 
 def test_a_score_a_rounding_error_off_the_scale_is_its_end():
     assert read_score(Reply('{"score": -1e-10}'), QUESTIONS[1], Shown("")).score == 0
+
+
+def test_a_judge_that_loops_to_the_limit_is_still_read():
+    """Either would be very slow if the work grew with the square of the reply."""
+    unclosed = '{"note": "' + '\\"' * 99_000 + "\n{score: 4}"
+    quoting = '"a" Score: 4\n' * 8_000
+    assert [read_score(Reply(text), FIVE, Shown("")).score for text in (unclosed, quoting)] == [4, 4]

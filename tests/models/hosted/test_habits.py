@@ -105,12 +105,12 @@ def test_a_gateways_rough_count_is_not_taken_for_a_cut(server):
 
 @pytest.mark.parametrize(
     "output",
-    [SENTENCE * 200, "-" * 40_000 + SENTENCE * 50, (" " * 80 + "x\n") * 900, "สวัสดีครับ ยินดีต้อนรับ " * 400],
-    ids=["prose", "rule", "indents", "thai"],
+    [SENTENCE * 200, "-" * 40_000 + SENTENCE * 50, (" " * 80 + "x\n") * 900, "आपका पार्सल निकल गया। " * 400],
+    ids=["prose", "rule", "indents", "hindi"],
 )
 def test_a_true_count_is_not_taken_for_a_cut(server, output):
-    server.answer = lambda call: Reply(scored(4), usage=(true_count(call), 9))
-    assert judgments(run_on(server, [{"output": output}]))[0].score == 4
+    server.answer = cutting_at(100_000, 0)
+    assert judgments(run_on(server, [{"output": output}]))[0].score == 5
 
 
 def test_only_ollamas_long_prompts_are_asked_again_after_a_released_cache(server):
@@ -212,10 +212,10 @@ def test_groq_counts_the_allowance_against_its_limit(server):
 @pytest.mark.parametrize(
     "wording",
     [
-        "'max_tokens' or 'max_completion_tokens' is too large: {limit}. This model's maximum context length is "
-        "900 tokens and your request has {prompt} input tokens ({limit} > 900 - {prompt}).",
-        "This model's maximum context length is 900 tokens. However, you requested {both} tokens ({prompt} in "
-        "the messages, {limit} in the completion).",
+        "'max_tokens' or 'max_completion_tokens' is too large: {limit}. This model's maximum context "
+        "length is 900 tokens and your request has {prompt} input tokens ({limit} > 900 - {prompt}).",
+        "This model's maximum context length is 900 tokens. However, you requested {both} tokens "
+        "({prompt} in the messages, {limit} in the completion).",
         "`inputs` tokens + `max_new_tokens` must be <= 900. Given: {prompt} `inputs` tokens",
         "`max_tokens` must be less than or equal to `900`",
     ],

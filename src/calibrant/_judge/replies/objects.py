@@ -16,7 +16,8 @@ _MOST_OPENINGS = 100
 _MOST_DEPTH = 20
 _OPENING = re.compile(r"""\{\s*(?:["'“][^\n{}]{1,80}?["'”]|\w+)\s*:""")
 _KEY = re.compile(r"""[{,]\s*["'“]?\w+["'”]?\s*:""")
-_STRUCTURE = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]]', re.DOTALL)
+_STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|["{}\[\]]', re.DOTALL)
+_BRACKET = re.compile(r"[{}\[\]]")
 _THINKING = re.compile(r"</?(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\u00ad]")
 
@@ -196,7 +197,7 @@ def _object_at(text: str, start: int) -> JsonObject | None:
 
 def _closing(text: str, start: int) -> int | None:
     depth = 0
-    for mark in _STRUCTURE.finditer(text, start):
+    for mark in _marks(text, start):
         if mark[0] in ("{", "["):
             depth += 1
         elif mark[0] in ("}", "]"):
@@ -206,6 +207,15 @@ def _closing(text: str, start: int) -> int | None:
         if depth > _MOST_DEPTH:
             return None
     return None
+
+
+def _marks(text: str, start: int) -> Iterator[re.Match[str]]:
+    """Strings and brackets. After a string that never ends none can, and none is looked for."""
+    for mark in _STRUCTURE.finditer(text, start):
+        if mark[0] == '"':
+            yield from _BRACKET.finditer(text, mark.end())
+            return
+        yield mark
 
 
 def _repair(text: str) -> dict[str, Any] | None:

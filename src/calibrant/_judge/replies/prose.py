@@ -1,6 +1,7 @@
 """Reading a score from a reply that has no JSON. Only wordings that plainly give a score count."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -68,7 +69,8 @@ def _mentions(wording: str, prose: str, quotations: Sequence[tuple[int, int]]) -
     mentions = []
     for match in re.finditer(wording, prose, re.IGNORECASE):
         start, end = match.span("score")
-        is_quoted = any(opens < match.start() and start < closes for opens, closes in quotations)
+        earlier = bisect_left(quotations, (match.start(), 0))
+        is_quoted = earlier > 0 and start < quotations[earlier - 1][1]
         if not is_quoted and not _starts_a_list(match):
             mentions.append(Mention(match["score"], start, end, match[0]))
     return mentions

@@ -1,16 +1,20 @@
 """Telling, from the input tokens that a server reports, that it read only a part of the prompt."""
 
 import re
+import string
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from calibrant._models.hosted.faults import Fault
 from calibrant._models.hosted.replies import Response
 
+_DENSE = "\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Chinese, Japanese and Korean
+_PUNCTUATION = re.escape(string.punctuation)
+# Anything else is a letter, since Indian scripts write vowels as marks, which `\w` leaves out.
+_LETTER = rf"[^\s\d{_PUNCTUATION}{_DENSE}]"
 # Tokenizers split text at these borders before they merge anything, and have few tokens longer than this.
-_DENSE = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Chinese, Japanese and Korean
 _PIECE = re.compile(
-    rf"[{_DENSE}]{{1,3}}|\d{{1,3}}|[^\w\s]?[^\W\d_{_DENSE}]{{1,16}}|[^\w\s]{{1,128}}",
+    rf"[{_DENSE}]{{1,5}}|\d{{1,3}}|[{_PUNCTUATION}]?{_LETTER}{{1,16}}|[{_PUNCTUATION}]{{1,128}}"
 )
 _MARGIN = 0.75
 # No context is this small. Some servers report a placeholder, or only the tokens that they had not cached.

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# GitHub Actions obeys `::` at the start of a line, after any spaces. It and Azure Pipelines obey `##[` anywhere.
+# GitHub Actions obeys `::` at a line's start, after any spaces, and `##[` anywhere. `##vso[` is Azure's.
 _LINE_COMMAND = re.compile(r"^[^\S\n]*(?=::)", re.MULTILINE)
 _INLINE_COMMAND = re.compile(r"##(?:vso)?(?=\[)")
 _STYLES = {
