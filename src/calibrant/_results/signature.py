@@ -22,6 +22,7 @@ class JudgeIdentity:
     params: Mapping[str, Any] = field(default_factory=dict)  # those that were sent, never a secret
     dropped: tuple[str, ...] = ()  # asked for, and refused by the provider
     endpoint: str | None = None  # a hash; another endpoint is a warning and no change
+    placeholder_logprobs: bool = field(default=False, compare=False)  # they came, and said nothing
 
     @property
     def drifted(self) -> bool:
@@ -29,7 +30,7 @@ class JudgeIdentity:
         return len(self.versions) > 1 or self.method == "mixed"
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        stored = {
             "model": self.model,
             "templates": self.templates,
             "method": self.method,
@@ -40,6 +41,9 @@ class JudgeIdentity:
             "dropped": list(self.dropped),
             "endpoint": self.endpoint,
         }
+        if self.placeholder_logprobs:
+            return {**stored, "placeholder_logprobs": True}
+        return stored
 
 
 @dataclass(frozen=True)
@@ -155,9 +159,7 @@ def _judge_changes(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> Ite
         yield "prompt templates"
     if set(old.versions) != set(new.versions) and not (planned and set(new.versions) <= set(old.versions)):
         yield f"model version: {listed(old.versions) or 'none'} -> {listed(new.versions) or 'none'}"
-    if old.method != new.method and not (
-        planned and new.method in ("auto", "mixed") and old.method != "samples"
-    ):
+    if not _same_method(old, new, planned):
         yield f"method: {old.method} -> {new.method}"
     if old.samples != new.samples:
         yield f"samples: {old.samples} -> {new.samples}"
@@ -165,6 +167,15 @@ def _judge_changes(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> Ite
         yield f"calls: {old.calls} -> {new.calls}"
     params = {key: value for key, value in new.params.items() if not (planned and key in old.dropped)}
     yield from _entries("parameter", old.params, params)
+
+
+def _same_method(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> bool:
+    if planned and new.method in ("auto", "mixed") and old.method != "samples":
+        return True
+    # Records of format 1 took placeholders for logprobs, which gave the very scores that `direct` does.
+    if new.placeholder_logprobs and (old.method, new.method) == ("logprobs", "direct"):
+        return True
+    return old.method == new.method
 
 
 def _entries(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

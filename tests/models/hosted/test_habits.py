@@ -4,12 +4,15 @@ import asyncio
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from calibrant import CalibrantError, Judge, score
 from calibrant._models.hosted.listing import describe
 from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._results.run import heading_of
+from calibrant._results.signature import judgment_changes
 from tests.judging import QUALITY, criterion, in_turn, items_of, judgments, rubric_of, run_on
 from tests.loopback import Body, Fault, Reply, scored, weighted
 
@@ -312,6 +315,9 @@ def test_placeholder_logprobs_are_none(server):
     as_released(tokens=[[part, [[part, 0.0]]] for part in parts])
     run = run_on(server, 2)
     assert ({got.method for got in judgments(run)}, len(server.calls)) == ({"direct"}, 2)
+    now = heading_of(run).signature.judgment
+    recorded = replace(now, judges=(replace(now.judges[0], method="logprobs", placeholder_logprobs=False),))
+    assert judgment_changes(recorded, now) == []
     with pytest.raises(CalibrantError, match="no logprobs"):
         run_on(server, method="logprobs")
 

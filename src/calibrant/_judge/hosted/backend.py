@@ -79,6 +79,7 @@ class HostedBackend(Backend):
         )
         self.model = ChatModel(connection, services)
         self._had_logprobs = Counter[bool]()
+        self._had_placeholders = False
 
     @classmethod
     def prompts_hash(cls, model: str, rubric: Rubric) -> str:
@@ -103,6 +104,7 @@ class HostedBackend(Backend):
             params={name: value for name, value in params.items() if name not in dropped},
             dropped=tuple(sorted(dropped)),
             endpoint=digest(self.model.endpoint) if self.model.endpoint else None,
+            placeholder_logprobs=self._had_placeholders,
         )
 
     def _method(self) -> str:
@@ -261,6 +263,7 @@ class HostedBackend(Backend):
     def _note_logprobs(self, reply: Reply) -> None:
         given = any(candidates for _, candidates in reply.tokens or ())
         self._had_logprobs[given] += 1
+        self._had_placeholders |= reply.placeholders
         if not self._had_logprobs[True] and self._judge.method == "logprobs":
             raise CalibrantError(
                 f"{self._judge.model} returned no logprobs. Use --method auto, direct or samples."

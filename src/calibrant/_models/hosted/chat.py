@@ -240,7 +240,9 @@ class ChatModel:
                 if cut := await truncation(prompt.turns, arguments, outcome, by_ollama, self._send):
                     return cut
                 share = cost and cost / max(1, len(outcome.replies))
-                replies = tuple(replace(reply, limit=limit, dropped=dropped, cost=share) for reply in outcome.replies)
+                replies = tuple(
+                    replace(reply, limit=limit, dropped=dropped, cost=share) for reply in outcome.replies
+                )
                 for key, reply in zip(keys.values(), replies, strict=False):
                     services.cache.put(key, reply.stored())
                     self._note(reply)

@@ -20,6 +20,7 @@ class Reply:
     dropped: tuple[str, ...] = ()  # parameters that were asked for and not sent
     cost: float | None = None  # its share of the call's, in dollars
     refusal: str | None = None  # the model's words, where it declined to answer
+    placeholders: bool = False  # the provider gave logprobs that say nothing
     read_whole: bool = True  # False in a cache from before prompts were checked for cuts
 
     def stored(self) -> dict[str, Any]:
@@ -32,16 +33,17 @@ class Reply:
             "dropped": self.dropped,
             "cost": self.cost,
             "refusal": self.refusal,
+            "placeholders": self.placeholders,
             "read_whole": self.read_whole,
         }
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "Reply":
-        tokens = stored["tokens"]
+        tokens, placeholders = stored["tokens"], stored.get("placeholders", False)
         if tokens:  # JSON has made lists of the tuples
             tokens = tuple((text, tuple(map(tuple, candidates))) for text, candidates in tokens)
             if _all_certain(tokens):
-                tokens = None
+                tokens, placeholders = None, True
         return cls(
             text=stored["text"],
             finish=stored["finish"],
@@ -51,6 +53,7 @@ class Reply:
             dropped=tuple(stored["dropped"]),
             cost=stored.get("cost"),
             refusal=stored.get("refusal"),
+            placeholders=placeholders,
             read_whole=stored.get("read_whole", False),
         )
 

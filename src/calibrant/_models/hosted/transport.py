@@ -108,10 +108,13 @@ def _reply(choice: Any, version: str | None) -> Reply:
         text = None
     places = _part(getattr(choice, "logprobs", None), "content")
     tokens = None
-    if places and not _are_placeholders(places):
+    placeholders = bool(places) and _are_placeholders(places)
+    if places and not placeholders:
         tokens = tuple(_tokens(places))
     refusal = getattr(message, "refusal", None) or None
-    return Reply(text, choice.finish_reason or "stop", tokens, version, refusal=refusal)
+    return Reply(
+        text, choice.finish_reason or "stop", tokens, version, refusal=refusal, placeholders=placeholders
+    )
 
 
 def _are_placeholders(places: list[Any]) -> bool:
