@@ -57,6 +57,8 @@ class _Settings(Execution, total=False):
     record: StrPath | bool | None
     map: Mapping[str, str] | None
     sheet: str | None
+    format: str | None
+    unwrap: bool
     allow_extra_labels: bool
 
 
@@ -99,6 +101,8 @@ def calibrate(
     record: StrPath | bool | None = True,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     allow_extra_labels: bool = False,
     each_judge: bool = False,
     **options: Unpack[Execution],
@@ -121,6 +125,8 @@ def calibrate(
         record: Where to write the record: a path, False for none, or True for the rubric's own.
         map: Field or criterion -> the column that holds it.
         sheet: The worksheet to read.
+        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
+        unwrap: False judges each output as it is, with any message object or think block around it.
         allow_extra_labels: Leave out labelled ids that the items and scores lack. Else they are unscored.
         each_judge: Set the listed judges or scores side by side, and not as a panel. It writes no record.
     """
@@ -140,6 +146,8 @@ def calibrate(
         record=False if each_judge else record,
         map=map,
         sheet=sheet,
+        format=format,
+        unwrap=unwrap,
         allow_extra_labels=allow_extra_labels,
         options=options,
     )
@@ -164,6 +172,8 @@ def _test(
     record: StrPath | bool | None,
     map: Mapping[str, str] | None,
     sheet: str | None,
+    format: str | None,
+    unwrap: bool,
     allow_extra_labels: bool,
     options: Execution,
 ) -> Tested:
@@ -179,10 +189,14 @@ def _test(
         check_none_forgotten(rubric, earlier, path)
 
     notes: list[str] = []
-    items = None if data is None else list(read_items(data, map=map, sheet=sheet))
+    items = (
+        None if data is None else list(read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap))
+    )
     source = data if labels is None else labels
     assert source is not None
-    given = read_labels(source, scales_of(rubric), map=map, sheet=sheet)
+    given = read_labels(
+        source, scales_of(rubric), map=map, sheet=sheet, format=None if labels is not None else format
+    )
     sources = [read_scores(one, rubric, map, sheet) for one in recorded]
     for one in sources:
         check_prompts(one, rubric)

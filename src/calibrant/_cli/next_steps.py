@@ -116,12 +116,16 @@ def after_run(
     run: "Run", gate: "Gate", inputs: Inputs, results: Path | None, flags: Sequence[str]
 ) -> str | None:
     """None where a gate has passed that can be trusted. `flags` are those to score again with."""
+    from calibrant._results.run import summary_of
+
     stored = results or Path("results.jsonl")
     again = [*flags, "--out", str(stored)]
     remedies = {requirement.remedy for requirement in gate.requirements}
     failed = any(requirement.decision == "fail" for requirement in gate.requirements)
     undetermined = gate.decision == "inconclusive" and not gate.requirements
     by_labels_alone = {requirement.basis for requirement in gate.requirements} == {"labels"}
+    # Calibrating without it would replace the record, and its heads.
+    refit = flag_words("--fit", any(scores.fitted for scores in summary_of(run).criteria.values()))
 
     if gate.partial or undetermined or (gate.accepted_since and gate.acceptance_required):
         return inputs.score(*again)
@@ -132,7 +136,7 @@ def after_run(
     if "labels" in remedies:
         return _to_label_run(run, gate, inputs, stored)
     if "alignment" in remedies:
-        return _to_calibrate(inputs, results, "--align")
+        return _to_calibrate(inputs, results, *(refit or ["--align"]))
     if "more_items" in remedies:
         return replace(inputs, data=Path("MORE_DATA")).score(*again)
     if gate.decision == "inconclusive":
@@ -142,7 +146,7 @@ def after_run(
     if gate.unaccepted == "none" and not (gate.record or inputs.labels):
         return _first_labels(inputs, results)
     if gate.unaccepted:
-        return _to_calibrate(inputs, results)
+        return _to_calibrate(inputs, results, *refit)
     if gate.requirements:
         return None
     if results is None:

@@ -34,6 +34,8 @@ def probe(
     seed: int = 0,
     map: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    format: str | None = None,
+    unwrap: bool = True,
     record: StrPath | None = None,
     **options: Unpack[Execution],
 ) -> Probing:
@@ -51,7 +53,7 @@ def probe(
     stored = load_record(path)
     if stored is None and record is not None:
         raise CalibrantError(f"There is no record at {path}. Check the path, or leave --record out.")
-    items = read_items(data, map=map, sheet=sheet)
+    items = read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
     fitted = stored if stored and stored.heads else None
     return wait_for(_probe(rubric, probed, items, sample, seed, judges, fitted, options))
 

@@ -10,12 +10,14 @@ from typing import Any
 from calibrant._models.hosted.replies import Reply
 
 MOST_CHARACTERS = 200_000
+REASON_KEYS = ("reason", "reasoning", "explanation", "rationale")
 _MOST_REPAIRED_CHARACTERS = 20_000
 _MOST_OPENINGS = 100
 _MOST_DEPTH = 20
 _OPENING = re.compile(r"""\{\s*(?:["'“][^\n{}]{1,80}?["'”]|\w+)\s*:""")
 _KEY = re.compile(r"""[{,]\s*["'“]?\w+["'”]?\s*:""")
-_STRUCTURE = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]]', re.DOTALL)
+_STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+"|["{}\[\]]', re.DOTALL)
+_BRACKET = re.compile(r"[{}\[\]]")
 _THINKING = re.compile(r"</?(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\u00ad]")
 
@@ -112,11 +114,23 @@ def only_entry(answer: Answer, key: str) -> tuple[Mapping[str, Any], Any]:
 
 
 def reason_of(data: Mapping[str, Any]) -> str | None:
-    for key in ("reason", "reasoning", "explanation", "rationale"):
+    for key in REASON_KEYS:
         reason = data.get(key)
         if isinstance(reason, str):
             return reason
+        if joined := _joined(reason):
+            return joined
     return None
+
+
+def _joined(parts: object) -> str:
+    """A reason that was given as a list of sentences, or as sentences under headings."""
+    sentences = []
+    if isinstance(parts, list):
+        sentences = [part.strip() for part in parts if isinstance(part, str)]
+    elif isinstance(parts, Mapping):
+        sentences = [f"{heading}: {part.strip()}" for heading, part in parts.items() if isinstance(part, str)]
+    return " ".join(filter(None, sentences))
 
 
 def _lost_a_key(text: str, obj: JsonObject) -> bool:
@@ -183,7 +197,7 @@ def _object_at(text: str, start: int) -> JsonObject | None:
 
 def _closing(text: str, start: int) -> int | None:
     depth = 0
-    for mark in _STRUCTURE.finditer(text, start):
+    for mark in _marks(text, start):
         if mark[0] in ("{", "["):
             depth += 1
         elif mark[0] in ("}", "]"):
@@ -193,6 +207,15 @@ def _closing(text: str, start: int) -> int | None:
         if depth > _MOST_DEPTH:
             return None
     return None
+
+
+def _marks(text: str, start: int) -> Iterator[re.Match[str]]:
+    """Strings and brackets. After a string that never ends none can, and none is looked for."""
+    for mark in _STRUCTURE.finditer(text, start):
+        if mark[0] == '"':
+            yield from _BRACKET.finditer(text, mark.end())
+            return
+        yield mark
 
 
 def _repair(text: str) -> dict[str, Any] | None:
