@@ -4,10 +4,10 @@ BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/python -m pip install --quiet
 
 # The demo's judge, the benchmark's copy of Topical-Chat, and further flags for a target's main command.
-JUDGE ?= local
+JUDGE ?= local/granite
 DATA ?= build/topical-chat
 FLAGS ?=
-EXAMPLE := calibration/example
+DEMO_SET := calibration/demo
 DEMO := build/demo
 
 .PHONY: demo test lint docs bench
@@ -15,11 +15,18 @@ DEMO := build/demo
 # Exit codes 1 and 3 are decisions, and the demo shows whichever is true. Only 2 and above 3 are failures.
 DECIDED := || case $$? in 1|3) ;; *) exit 2 ;; esac
 
+CALIBRATE_DEMO := $(BIN)/calibrant calibrate $(DEMO_SET)/rubric.yaml --scores $(DEMO)/results.jsonl \
+	--labels $(DEMO_SET)/labels.csv
+
+# The fitted judge has a record of its own, or the next demo would score with its heads from the start.
 demo: $(VENV)/.$(if $(filter local local/%,$(JUDGE)),local,core)
-	$(BIN)/calibrant score support-reply $(EXAMPLE)/items.jsonl --judge $(JUDGE) $(FLAGS) \
-		--record $(DEMO)/record.json --out $(DEMO)/results.jsonl $(DECIDED)
-	$(BIN)/calibrant calibrate support-reply --scores $(DEMO)/results.jsonl --labels $(EXAMPLE)/labels.csv \
-		--record $(DEMO)/record.json $(DECIDED)
+	@printf '\n%s\n\n' '1. Score: what $(JUDGE) makes of 120 support replies, with no labels.'
+	$(BIN)/calibrant score $(DEMO_SET)/rubric.yaml $(DEMO_SET)/items.jsonl --judge $(JUDGE) $(FLAGS) \
+		--record $(DEMO)/unfitted.json --out $(DEMO)/results.jsonl $(DECIDED)
+	@printf '\n%s\n\n' '2. Unfitted: how far it agrees with the labels. They are model-labelled, not by people.'
+	$(CALIBRATE_DEMO) --record $(DEMO)/unfitted.json $(DECIDED)
+	@printf '\n%s\n\n' '3. Fitted: what it learns from those labels, measured on replies left out of each fit.'
+	$(CALIBRATE_DEMO) --fit --record $(DEMO)/fitted.json $(DECIDED)
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(FLAGS)
