@@ -18,7 +18,7 @@ ALIGN = "Run again with --align."
 REVISE_ANCHORS = "Revise the anchors that the threshold falls between."
 REVISE_CLASSES = "Revise the descriptions of the classes that it confuses, on --split dev."
 
-_BETTER_JUDGE = "Improve the anchors on --split dev, or try a stronger judge."
+_BETTER_JUDGE = "Try --fit, `calibrant improve` or a stronger judge."
 
 
 def diagnose(criterion: Criterion, figures: Mapping[str, Figure], gate: AcceptanceRule) -> str:
@@ -45,8 +45,7 @@ def after_rejection(diagnosis: str, figures: Mapping[str, Figure], *, aligned: b
         )
     if diagnosis == "misorders":
         return (
-            f"The judge misorders the items (Spearman {order:.2f}), which no rescaling mends. Revise the "
-            "anchors on --split dev, or try a stronger judge."
+            f"The judge misorders the items (Spearman {order:.2f}), which no rescaling mends. {_BETTER_JUDGE}"
         )
     fault = "uses the levels differently" if diagnosis == "scale" else f"is too {diagnosis}, by {bias:.2f}"
     mend = "Alignment was not enough: revise" if aligned else "Run again with --align, or revise"

@@ -10,7 +10,7 @@ from calibrant._errors import counted, listed
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.verdict import under_floor
 
-_LOW_ALPHA = 0.4
+LOW_ALPHA = 0.4
 _LENGTH_BIAS = 0.2
 _MISLEADING_GAP = 0.1
 _LOW_RECALL = 0.5
@@ -56,10 +56,10 @@ def _missed_classes(name: str, calibration: CriterionCalibration) -> Iterator[st
 
 def _of_criterion(name: str, calibration: CriterionCalibration) -> Iterator[str]:
     alpha = calibration.humans.alpha.value if calibration.humans else None
-    if alpha is not None and alpha < _LOW_ALPHA:
+    if alpha is not None and alpha < LOW_ALPHA:
         yield (
             f"{name}: the raters disagree too much for the anchors to be of use (alpha {alpha:.3f}, "
-            f"under {_LOW_ALPHA}). Go through the items that they split on, and rewrite the anchors."
+            f"under {LOW_ALPHA}). Go through the items that they split on, and rewrite the anchors."
         )
     length = calibration.length_bias
     if length and max(length.low or 0.0, -(length.high or 0.0)) > _LENGTH_BIAS:

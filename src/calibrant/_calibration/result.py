@@ -20,6 +20,8 @@ from calibrant._stats.forecast import LabelForecast
 if TYPE_CHECKING:
     import pandas as pd
 
+Remedy = Literal["inspect", "label", "align", "fit", "improve", "stronger_judge"]
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -226,6 +228,7 @@ class Calibration:
     record: Path | None = None  # where it was written
     sampling: Sampling = field(default_factory=Sampling)
     forecast: LabelForecast | None = None  # where inconclusive, and more labels can help
+    remedy: Remedy | None = None  # None where it is accepted
 
     @property
     def parts(self) -> dict[str, Gated]:
@@ -282,6 +285,7 @@ class Calibration:
             "record": self.record and str(self.record),
             "model_labelled": self.model_labelled,
             "sampling": self.sampling.to_dict(),
+            "remedy": self.remedy,
             "forecast": self.forecast and self.forecast.to_dict(),
         }
 

@@ -71,23 +71,41 @@ def _learning_flags(found: "Calibration") -> list[str]:
 
 
 def after_calibration(found: "Calibration", inputs: Inputs, *, extra_labels: bool) -> str:
-    from calibrant._calibration.advice import too_close
-
     kept = flag_words("--allow-extra-labels", extra_labels)
-    aligned = _learning_flags(found)
-    if found.decision == "accepted":
-        return _once_accepted(found, inputs, [*kept, *aligned])
-    if _alignment_would_do(found):
-        return inputs.calibrate(*kept, *flag_words("--split", found.split), "--align")
-    if found.sampling.plan and found.forecast and not too_close(found.forecast, found.sampling):
+    learnt, split = _learning_flags(found), flag_words("--split", found.split)
+    if found.remedy is None:
+        return _once_accepted(found, inputs, [*kept, *learnt])
+    if found.remedy in ("align", "fit"):
+        return inputs.calibrate(*kept, *split, f"--{found.remedy}")
+    if found.remedy == "label":
+        return _to_label_more(found, inputs)
+    if found.remedy == "inspect":
+        # Looking at the disagreements is tuning, so it is kept to one half.
+        if found.decision == "rejected" and not found.rubric.tuned_on:
+            split = ["--split", "dev"]
+        return inputs.calibrate(*kept, *learnt, *split, "--verbose")
+    data, judge = inputs.data or Path("DATA"), _judge_flags(found, inputs)
+    if found.remedy == "improve":
+        labels = flag_words("--labels", inputs.labels or data)
+        out = f"{found.rubric.name}-improved.yaml"
+        return next_line("improve", inputs.rubric, data, *labels, *judge, *inputs.table, "--out", out)
+    candidates = ["--judge", "MODEL", "--judge", "OTHER_MODEL"]
+    return replace(inputs, data=data, scores=(), judge=candidates).calibrate(*kept, *split, "--each-judge")
+
+
+def _to_label_more(found: "Calibration", inputs: Inputs) -> str:
+    if found.sampling.plan:
         return inputs.sample()
-    if found.forecast and found.forecast.likely and not too_close(found.forecast, found.sampling):
-        return inputs.label(
-            "--n", str(found.labels.items * (2 if found.split else 1) + found.forecast.likely)
-        )
-    revising = found.decision == "rejected" or found.forecast is not None
-    split = "dev" if revising and not found.rubric.tuned_on else found.split
-    return inputs.calibrate(*kept, *aligned, *flag_words("--split", split), "--verbose")
+    labelled = found.labels.items * (2 if found.split else 1)
+    more = found.forecast.likely if found.forecast else None
+    return inputs.label("--n", str(labelled + (more or labelled)))
+
+
+def _judge_flags(found: "Calibration", inputs: Inputs) -> Sequence[str]:
+    """Stored results name their judge, unless the rubric does."""
+    if not inputs.scores or found.signature is None or (found.rubric.judge and found.rubric.judge.model):
+        return inputs.judge
+    return flag_words("--judge", [judge.model for judge in found.signature.judgment.judges])
 
 
 def _once_accepted(found: "Calibration", inputs: Inputs, flags: Sequence[str]) -> str:
@@ -96,20 +114,8 @@ def _once_accepted(found: "Calibration", inputs: Inputs, flags: Sequence[str]) -
     if found.signature is None:
         with_judge = replace(inputs, data=inputs.data or Path("DATA"), scores=(), judge=("--judge", "MODEL"))
         return with_judge.calibrate(*flags)
-    judge = inputs.judge
-    if inputs.scores and not (found.rubric.judge and found.rubric.judge.model):
-        judge = flag_words("--judge", [judge.model for judge in found.signature.judgment.judges])
+    judge = _judge_flags(found, inputs)
     return replace(inputs, judge=judge).score("--require-accepted", "--min-pass-rate", "RATE")
-
-
-def _alignment_would_do(found: "Calibration") -> bool:
-    """Whether the judge orders the items well enough, and uses the scale differently."""
-    from calibrant._acceptance.alignment import can_align
-
-    if found.alignment or found.basis == "verdict" or not any(map(can_align, found.rubric.criteria)):
-        return False
-    faults = {part.diagnosis for part in found.criteria.values()} | {found.verdict.diagnosis}
-    return "misorders" not in faults and faults != {None}
 
 
 def after_run(
