@@ -4,7 +4,7 @@ Raters and judge each cut a normal variable into levels, and the two variables a
 figure can be computed exactly. In grouped samples, 30% of the variance of both an item's quality and the
 judge's error belongs to its group. Each trial goes through the product's own intervals and gate.
 
-    python benchmarks/gate_simulation.py [--trials 250] [--seed 2]
+    python benchmarks/gate_simulation.py [--trials 250] [--seed 2] [--quick]
 """
 
 import argparse
@@ -75,12 +75,14 @@ def world_of(shares, gated):
     return World(cuts, brentq(excess, 0.1, 0.9995, xtol=1e-5))
 
 
-def trials_of(world, items, groups, trials, random):
+def trials_of(world, items, groups, trials, random, wanted=STATISTICS):
     """A row for each interval of each trial."""
     truth, levels = world.truth(), tuple(range(len(world.cuts) + 1))
     unit = np.arange(items) % (groups or items)
     for judge, raters in zip(*world.draw(random, trials, unit), strict=True):
-        figures = agreement(Pairs(judge, raters, Design.random(unit), (0, levels[-1]), levels, judge, raters))
+        figures = agreement(
+            Pairs(judge, raters, Design.random(unit), (0, levels[-1]), levels, judge, raters), wanted
+        )
         constant = why_uncorrelated(judge, raters)
         evidence = Evidence(
             items, items, groups=groups or None, effective_groups=effective_units(unit), constant=constant
@@ -97,13 +99,15 @@ def trials_of(world, items, groups, trials, random):
                 }
 
 
-def simulate(trials, seed):
+def simulate(trials, seed, wanted):
     random, frames = np.random.default_rng(seed), []
     for ((labels, levels), shares), (judge, gated) in itertools.product(SHARES.items(), JUDGES.items()):
         world = world_of(shares, gated)
         for items, groups in DESIGNS:
             setting = {"labels": labels, "levels": levels, "judge": judge, "items": items, "groups": groups}
-            frames.append(pd.DataFrame(trials_of(world, items, groups, trials, random)).assign(**setting))
+            frames.append(
+                pd.DataFrame(trials_of(world, items, groups, trials, random, wanted)).assign(**setting)
+            )
     return pd.concat(frames)
 
 
@@ -111,15 +115,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=250, help="for each of the 96 settings")
     parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--quick", action="store_true", help="only the figures that decide")
     arguments = parser.parse_args()
-    rows, design = simulate(arguments.trials, arguments.seed), ["labels", "items", "groups"]
+    wanted = [*GATE.minimums, "exact"] if arguments.quick else list(STATISTICS)
+    rows, design = simulate(arguments.trials, arguments.seed, wanted), ["labels", "items", "groups"]
 
     def show(title, shares):
         print(f"\n{title}\n{(100 * shares).round(1).to_string()}")
 
     each_trial = rows[rows.statistic == "exact"]
     show("Accepted, %", each_trial.pivot_table("accepted", design, ["judge", "levels"])[list(JUDGES)])
-    show("Coverage, %", rows.pivot_table("covers", design, "statistic")[list(STATISTICS)])
+    show("Coverage, %", rows.pivot_table("covers", design, "statistic")[wanted])
     gated = rows[~rows.statistic.isin(["mae", "bias"])]
     show("Lower bound above the truth, %", gated.pivot_table("overstates", design, "statistic"))
     cells = rows.groupby([*design, "levels", "judge", "statistic"]).covers.mean()
