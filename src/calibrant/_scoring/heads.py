@@ -125,6 +125,9 @@ class _Fitted(Backend):
     def usage(self) -> Usage:
         return self._model.usage()
 
+    def finish(self) -> None:
+        self._model.finish()
+
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
         return self._model.prompts(view, questions)
 
