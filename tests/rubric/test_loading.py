@@ -176,3 +176,14 @@ OVERSIZED = {
 def test_limits(load, limit):
     with pytest.raises(CalibrantError, match=limit):
         load(OVERSIZED[limit])
+
+
+@pytest.mark.parametrize("name", ["good", "expect", "classes", "wordings"])
+def test_a_level_may_be_named_like_a_key_of_classes(name):
+    criterion = {
+        "name": "tone",
+        "question": "Kind?",
+        "levels": {"poor": "Rude.", name: "Kind."},
+        "best": name,
+    }
+    assert Rubric.load({"name": "r", "criteria": [criterion]}).criteria[0].scale.best == name

@@ -100,7 +100,9 @@ def calibrate(
         )
     if html and isinstance(found, Calibration):
         report(found, html=html)
-    inputs = Inputs(rubric, data, labels, scores or (), record, judging.words(), table.words())
+    inputs = Inputs(
+        rubric, data, labels, scores or (), record, judging.words(), table.words(), running.words()
+    )
     if as_json:
         print_json(found.to_dict())
     elif not isinstance(found, Calibration):

@@ -29,12 +29,15 @@ class Inputs:
     record: Path | None = None
     judge: Sequence[str] = ()
     table: Sequence[str] = ()
+    running: Sequence[str] = ()  # for `calibrate` and `score`
 
     def calibrate(self, *flags: str) -> str:
         data = [self.data] if self.data else []
         scored_by = flag_words("--scores", list(self.scores)) or self.judge
         labels, record = flag_words("--labels", self.labels), flag_words("--record", self.record)
-        return next_line("calibrate", self.rubric, *data, *labels, *scored_by, *self.table, *record, *flags)
+        return next_line(
+            "calibrate", self.rubric, *data, *labels, *scored_by, *self.table, *record, *self.running, *flags
+        )
 
     def estimate(self) -> str:
         return self._on_scores("estimate")
@@ -50,7 +53,16 @@ class Inputs:
 
     def score(self, *flags: str) -> str:
         record = flag_words("--record", self.record)
-        return next_line("score", self.rubric, self.data or "DATA", *self.judge, *self.table, *record, *flags)
+        return next_line(
+            "score",
+            self.rubric,
+            self.data or "DATA",
+            *self.judge,
+            *self.table,
+            *record,
+            *self.running,
+            *flags,
+        )
 
     def label(self, *flags: str) -> str:
         labels = self.labels or "labels.csv"

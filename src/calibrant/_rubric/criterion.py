@@ -39,6 +39,8 @@ _KINDS_OF_KEY: dict[str, tuple[str, ...]] = {
     "uses": ("levels", "classes", "checklist"),
     "options": ("metric",),
 }
+# Keys that are also names a level may have, as in `good: Fine.`
+_ALSO_LEVELS = {"good", "expect", "classes", "wordings"}
 _LABEL_COLUMNS = ("id", "rater", "verdict", "group")
 _EXAMPLE_FIELDS = ("input", "messages", "context", "reference", "output")
 
@@ -185,7 +187,7 @@ class Criterion(RubricBlock):
     def _anchored_levels(cls, written: Any) -> Any:
         if written is None:
             return None
-        return read_levels(written, criterion_keys=cls.model_fields)
+        return read_levels(written, criterion_keys=cls.model_fields.keys() - _ALSO_LEVELS)
 
     @field_validator("classes", mode="before")
     @classmethod
