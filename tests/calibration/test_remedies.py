@@ -16,7 +16,7 @@ LEVELS = np.array(EVEN * 60)
         (LEVELS, np.maximum(LEVELS - 2, 1), "align"),
         (LEVELS, 6 - LEVELS, "inspect"),
         (LEVELS, [None] * 30 + EVEN * 54, "inspect"),
-        (*noisy(2000, 3.6), "fit"),
+        (*noisy(3000, 3.2), "fit"),
         (*noisy(300, 30), "stronger_judge"),
     ],
 )

@@ -59,6 +59,8 @@ def _is_export(names: Collection[str], wanted: Collection[str]) -> bool:
     of_items = any(name.startswith("item.") for name in names)
     for name in names:
         criterion, _, key = name.rpartition(".")
+        if criterion.endswith(".responses"):  # Argilla's
+            continue
         if key in ("level", "status") and (criterion in names or f"{criterion}.error" in names or of_items):
             return True
         if key in ("reason", "error") and criterion in names and of_items:
