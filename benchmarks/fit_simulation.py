@@ -25,7 +25,7 @@ from calibrant._calibration.labelled import Draw
 from calibrant._calibration.rated import Rated, reported
 from calibrant._judge.backend import HiddenStates
 from calibrant._results.judgment import Judgment
-from calibrant._scoring.heads import Reading
+from calibrant._scoring.heads import HeadReading
 from calibrant._scoring.kinds import acceptance_rules
 
 LABELS = 100
@@ -62,7 +62,7 @@ def simulated(random, *, others_help, with_states=False):
     readings = {}
     for row, rated in enumerate(items):
         states = HiddenStates({layer: vectors[row] for layer, vectors in layers.items()})
-        readings[rated.id, None] = {"quality": Reading({"output": rated.id}, states)}
+        readings[rated.id, None] = {"quality": HeadReading({"output": rated.id}, states)}
     return Pool(rubric, items, States(tuple(layers), readings))
 
 

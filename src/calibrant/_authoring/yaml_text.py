@@ -17,7 +17,7 @@ class Edit(NamedTuple):
     replacement: str
 
 
-class Entry(NamedTuple):
+class YamlEntry(NamedTuple):
     key: Node
     value: Node
 
@@ -36,16 +36,16 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     return text
 
 
-def entries_of(mapping: Node) -> dict[str, Entry]:
-    return {str(key.value).strip(): Entry(key, value) for key, value in mapping.value}
+def entries_of(mapping: Node) -> dict[str, YamlEntry]:
+    return {str(key.value).strip(): YamlEntry(key, value) for key, value in mapping.value}
 
 
-def is_alias(entry: Entry) -> bool:
+def is_alias(entry: YamlEntry) -> bool:
     """An alias is given the very node that it names, which stands earlier in the text."""
     return bool(entry.value.start_mark.index < entry.key.start_mark.index)
 
 
-def replace_value(text: str, entry: Entry, replacement: str) -> Edit:
+def replace_value(text: str, entry: YamlEntry, replacement: str) -> Edit:
     after_key = entry.key.end_mark.index
     if not text[after_key:].lstrip(" ").startswith(":"):
         return Edit(after_key, after_key, f":{replacement}")  # as in `{1, 2, 3}`
@@ -58,7 +58,7 @@ def end_of(text: str, node: Node) -> int:
         return len(text[: node.end_mark.index].rstrip())
     if isinstance(node, MappingNode):
         key, value = node.value[-1]
-        return _end_of_entry(text, Entry(key, value))
+        return _end_of_entry(text, YamlEntry(key, value))
     return end_of(text, node.value[-1])
 
 
@@ -86,7 +86,7 @@ def _is_absent(node: Node) -> bool:
     return isinstance(node, ScalarNode) and not node.style and not node.value
 
 
-def _end_of_entry(text: str, entry: Entry) -> int:
+def _end_of_entry(text: str, entry: YamlEntry) -> int:
     if is_alias(entry) and (alias := _ALIAS.match(text, _after_colon(text, entry.key))):
         return alias.end()
     if _is_absent(entry.value):

@@ -18,7 +18,7 @@ from calibrant._data.items import Items
 from calibrant._data.labels.lock import locked
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
-from calibrant._labelling.outcome import Outcome, of_calibration, of_estimate
+from calibrant._labelling.outcome import RoundOutcome, of_calibration, of_estimate
 from calibrant._labelling.questions import criteria_to_label
 from calibrant._labelling.sitting import Sitting, Task, open_store, task_of
 from calibrant._notices import quietly
@@ -62,7 +62,7 @@ class PlannedSitting:
         self._sitting = Sitting(rubric, store, ())
         self._needed: list[Task] = []  # what a whole round takes, whichever criteria this rater is asked
         self._shown: SamplingPlan | None = None
-        self._outcomes: dict[int, tuple[Outcome, str]] = {}  # by round, with a hash of the file then
+        self._outcomes: dict[int, tuple[RoundOutcome, str]] = {}  # by round, with a hash of the file then
         self._busy = RLock()
         self._draw(after=0)
         if not self.sitting().tasks:
@@ -85,12 +85,12 @@ class PlannedSitting:
                 self._follow(plan)
             return self._sitting
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> RoundOutcome:
         with self._busy:
             self.sitting()
             number = len(self.plan.rounds)
             if lacking := self._lacking():
-                return Outcome(
+                return RoundOutcome(
                     f"Round {number} is still open",
                     f"{counted(lacking, 'item lacks', 'items lack')} a label, and only whole rounds count. "
                     "A skipped item keeps its round open, so label it, or answer n/a (X) if it truly cannot "
@@ -146,7 +146,7 @@ class PlannedSitting:
         answers, others = store.answers(), store.labelled_by_others()
         return sum(not task.is_covered(answers, others) for task in self._needed)
 
-    def _decide(self) -> Outcome:
+    def _decide(self) -> RoundOutcome:
         settings, scores = self._settings, list(self._settings.scores)
         map, sheet = settings.map, settings.sheet
         rubric, labels, data = self._rubric, self._labels, self._items
@@ -168,7 +168,9 @@ class PlannedSitting:
                     sheet=sheet,
                 )
         except CalibrantError as error:
-            return Outcome("No decision yet", str(error), more=bool(self.plan.left(len(self.plan.rounds))))
+            return RoundOutcome(
+                "No decision yet", str(error), more=bool(self.plan.left(len(self.plan.rounds)))
+            )
         return of_calibration(found)
 
     def _file_hash(self) -> str:

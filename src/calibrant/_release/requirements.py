@@ -14,7 +14,7 @@ from calibrant._stats.figure import TAIL, Figure
 GateDecision = Literal["pass", "fail", "inconclusive"]
 Slice = tuple[str, str] | None  # column and value; None for the whole run
 # What would settle a requirement that is inconclusive.
-Remedy = Literal["score_again", "more_items", "labels", "alignment"]
+GateRemedy = Literal["score_again", "more_items", "labels", "alignment"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,12 +34,12 @@ class Requirement:
     basis: Literal["judge", "labels"] = "judge"
     labelled: int = 0  # items, where the basis is `labels`
     model_labelled: bool = False
-    remedy: Remedy | None = None
+    remedy: GateRemedy | None = None
 
-    def left_open(self, why: str | None, remedy: Remedy | None = None) -> "Requirement":
+    def left_open(self, why: str | None, remedy: GateRemedy | None = None) -> "Requirement":
         return replace(self, decision="inconclusive", note=why, remedy=remedy)
 
-    def doubted(self, why: str | None, remedy: Remedy | None = None) -> "Requirement":
+    def doubted(self, why: str | None, remedy: GateRemedy | None = None) -> "Requirement":
         """A doubt leaves a pass open, and changes nothing else."""
         if why is None or self.decision != "pass":
             return self

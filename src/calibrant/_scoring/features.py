@@ -12,13 +12,13 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import steps_in_view
 from calibrant._rubric.views import UnusableItemError, View, partial_view_of
 
-Members = Mapping[str, Sequence[Judgment]]  # criterion -> the raw judgment of each judge
+PanelJudgments = Mapping[str, Sequence[Judgment]]  # criterion -> the raw judgment of each judge
 
 
 class Features:
     """Those of one item and its steps. `texts` gives what the judge saw of a step, or with None of all."""
 
-    def __init__(self, rubric: Rubric, members: Members, texts: Callable[[int | None], View]) -> None:
+    def __init__(self, rubric: Rubric, members: PanelJudgments, texts: Callable[[int | None], View]) -> None:
         self.members = members
         self._rubric = rubric
         self._of_text = cache(lambda step: _text_features(texts(step)))

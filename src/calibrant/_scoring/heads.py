@@ -64,14 +64,14 @@ def by_head(
 
 
 @dataclass(frozen=True)
-class Reading:
+class HeadReading:
     """What the model was shown for one criterion, and its states at the answer."""
 
     view: View
     states: HiddenStates
 
 
-def joined_states(readings: Mapping[str, Reading], names: Sequence[str], layer: str) -> "Floats":
+def joined_states(readings: Mapping[str, HeadReading], names: Sequence[str], layer: str) -> "Floats":
     """The states of these criteria end to end. The first is there, and any other that is not is NaN."""
     import numpy as np
 
@@ -82,7 +82,7 @@ def joined_states(readings: Mapping[str, Reading], names: Sequence[str], layer: 
     return np.concatenate(states, dtype=np.float64)
 
 
-def text_hash(readings: Mapping[str, Reading], names: Sequence[str]) -> str:
+def text_hash(readings: Mapping[str, HeadReading], names: Sequence[str]) -> str:
     """By which a head knows a text that it was fitted on."""
     return digest({name: dict(readings[name].view) for name in names if name in readings}, 12)
 
@@ -147,7 +147,7 @@ class _Fitted(Backend):
         for name, head in heads.items():
             by_layer.setdefault(str(head.layer), set()).update((name, *head.features))
         judgments: dict[str, Judgment] = {}
-        readings: dict[str, dict[str, Reading]] = {}
+        readings: dict[str, dict[str, HeadReading]] = {}
 
         async def answer() -> None:
             judgments.update(await self._model.rate_views(_only(asks, answered), repeat))
@@ -166,13 +166,13 @@ class _Fitted(Backend):
 
 async def read_views(
     judge: Backend, asks: Asks, layers: Sequence[str], repeat: int = 0
-) -> dict[str, Reading]:
+) -> dict[str, HeadReading]:
     """By the questions' names."""
     found = await gather(judge.hidden_states(view, questions, layers, repeat) for view, questions in asks)
     readings = {}
     for (view, questions), of_view in zip(asks, found, strict=True):
         for question, states in zip(questions, of_view, strict=True):
-            readings[question.name] = Reading(view, states)
+            readings[question.name] = HeadReading(view, states)
     return readings
 
 
@@ -181,7 +181,7 @@ def _only(asks: Asks, names: Collection[str]) -> Asks:
 
 
 def _from_states(
-    unfitted: Judgment, readings: Mapping[str, Reading], head: Head, question: Question
+    unfitted: Judgment, readings: Mapping[str, HeadReading], head: Head, question: Question
 ) -> Judgment:
     if error := readings[question.name].states.error:
         return Judgment.failed(error)

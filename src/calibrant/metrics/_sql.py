@@ -25,7 +25,7 @@ _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION,
 _WRONG_QUERY = {sqlite3.SQLITE_ERROR, sqlite3.SQLITE_AUTH, sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_READONLY}
 _PIECE = regex.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|[()]|\w+""", regex.DOTALL)
 
-Rows = list[tuple[object, ...]]
+ResultRows = list[tuple[object, ...]]
 
 
 class _WrongQueryError(Exception):
@@ -109,7 +109,7 @@ class SqlMatch(ReferenceCheck):
             return self.ordered
         return _sorts(unfenced(reference))
 
-    def _expected(self, query: str) -> Rows:
+    def _expected(self, query: str) -> ResultRows:
         try:
             rows = self._rows(query, MOST_ROWS + 1)
         except (_WrongQueryError, UnmeasurableError) as error:
@@ -118,7 +118,7 @@ class SqlMatch(ReferenceCheck):
             raise UnmeasurableError(f"the reference query returns more than the limit of {MOST_ROWS:,} rows")
         return rows
 
-    def _rows(self, query: str, most: int) -> Rows:
+    def _rows(self, query: str, most: int) -> ResultRows:
         deadline = time.monotonic() + self.timeout
         try:
             with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as database:

@@ -44,10 +44,10 @@ def weights_in(folder, dtype="float32"):
 def fresh():
     import torch
 
-    from calibrant._models.local.tree_forward import ChatModel
+    from calibrant._models.local.tree_forward import TreeModel
 
     with torch.inference_mode():
-        yield lambda folder, dtype="float32": ChatModel(weights_in(folder, dtype))
+        yield lambda folder, dtype="float32": TreeModel(weights_in(folder, dtype))
 
 
 def state(reading, depth):
@@ -100,10 +100,10 @@ def test_a_pass_for_states_stops_early_and_gives_the_full_passs_states(folder, f
     full = fresh(folder, dtype).read(ASKS)
     model = fresh(folder, dtype)
     with monkeypatch.context() as patch:
-        from calibrant._models.local.checkpoint import Checkpoint
+        from calibrant._models.local.checkpoint import TensorFiles
 
-        opened, read = [], Checkpoint.__getitem__
-        patch.setattr(Checkpoint, "__getitem__", lambda self, name: opened.append(name) or read(self, name))
+        opened, read = [], TensorFiles.__getitem__
+        patch.setattr(TensorFiles, "__getitem__", lambda self, name: opened.append(name) or read(self, name))
         early = model.read([replace(one, answers=(), depths=(40,)) for one in ASKS])
     assert {name.split(".")[2] for name in opened} == {"0", "1"}
     for stopped, whole, afterwards in zip(early, full, model.read(ASKS), strict=True):

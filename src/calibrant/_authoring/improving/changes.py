@@ -11,7 +11,7 @@ from calibrant._scale import Level
 
 
 @dataclass(frozen=True)
-class Change:
+class RubricChange:
     """`old` is None for what was added, and `new` for what was removed. An example's `new` is its reason."""
 
     kind: Literal["anchor", "evaluation_step", "example"]
@@ -38,17 +38,17 @@ def with_examples(criterion: Criterion, examples: Sequence[Example]) -> Criterio
     return criterion.model_copy(update={"examples": (*criterion.examples, *examples)})
 
 
-def changes_between(old: Criterion, new: Criterion) -> tuple[Change, ...]:
+def changes_between(old: Criterion, new: Criterion) -> tuple[RubricChange, ...]:
     changes = []
     for level, anchor in old.anchors.items():
         if new.anchors[level] != anchor:
-            changes.append(Change("anchor", level, anchor, new.anchors[level]))
+            changes.append(RubricChange("anchor", level, anchor, new.anchors[level]))
     removed = [step for step in old.evaluation_steps if step not in new.evaluation_steps]
     added = [step for step in new.evaluation_steps if step not in old.evaluation_steps]
     if not removed and not added and old.evaluation_steps != new.evaluation_steps:
         removed, added = list(old.evaluation_steps), list(new.evaluation_steps)  # in another order
-    changes += [Change("evaluation_step", old=step) for step in removed]
-    changes += [Change("evaluation_step", new=step) for step in added]
+    changes += [RubricChange("evaluation_step", old=step) for step in removed]
+    changes += [RubricChange("evaluation_step", new=step) for step in added]
     for example in new.examples[len(old.examples) :]:
-        changes.append(Change("example", example.score, new=example.reason, id=example.id))
+        changes.append(RubricChange("example", example.score, new=example.reason, id=example.id))
     return tuple(changes)

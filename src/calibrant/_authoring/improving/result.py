@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calibrant._authoring.improving.changes import Change
+from calibrant._authoring.improving.changes import RubricChange
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.figure import Figure
@@ -23,7 +23,7 @@ class CriterionImprovement:
     unscored: int
     tried: Criterion
     p_value: float | None = None
-    changes: tuple[Change, ...] = ()  # those that were kept
+    changes: tuple[RubricChange, ...] = ()  # those that were kept
     reason: str | None = None  # why none was
 
     @property

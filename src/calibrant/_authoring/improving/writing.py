@@ -11,7 +11,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from calibrant._authoring.yaml_text import (
     Edit,
-    Entry,
+    YamlEntry,
     edited,
     end_of,
     end_of_line,
@@ -109,7 +109,7 @@ def _example_data(example: Example) -> dict[str, Any]:
     return {key: value for key, value in data.items() if value is not None}
 
 
-def _is_block(entry: Entry, kind: type[Node]) -> bool:
+def _is_block(entry: YamlEntry, kind: type[Node]) -> bool:
     return isinstance(entry.value, kind) and not is_alias(entry) and not getattr(entry.value, "flow_style", 0)
 
 
@@ -133,7 +133,7 @@ def _set_key(text: str, mapping: MappingNode, key: str, value: object, note: str
     return replace_value(text, entries[key], comments + body)
 
 
-def _comments_in(text: str, entry: Entry) -> list[str]:
+def _comments_in(text: str, entry: YamlEntry) -> list[str]:
     """Those among the items of a list that is replaced."""
     if is_alias(entry) or not isinstance(entry.value, SequenceNode):
         return []

@@ -23,7 +23,7 @@ from calibrant._calibration.fitting import (
     too_few_labels,
     training_of,
 )
-from calibrant._calibration.heads.inputs import FromFeatures, FromStates, Inputs
+from calibrant._calibration.heads.inputs import FromFeatures, FromStates, HeadInputs
 from calibrant._calibration.heads.learning import Learnt, finished
 from calibrant._calibration.heads.states import States
 from calibrant._calibration.rated import Rated, Unit, reported
@@ -106,7 +106,7 @@ class _Fitter:
         self._folds = folds_of(units)
         self._row_units = [self._unit[row.rated.id] for row in training.rows]
         self.fold = np.array([self._folds[unit] for unit in self._row_units])
-        self._inputs: Inputs | None = None
+        self._inputs: HeadInputs | None = None
         self._choices: dict[int, _Choice] = {}
 
     def read(self, rubric: Rubric, features: Mapping[str, Features], states: States | None) -> None:

@@ -22,7 +22,7 @@ from calibrant._stats.design import Floats, Ints
 _MOST_STATES = 4  # for one head: its own and the next criteria's. It bounds the size of the file.
 
 
-class Inputs(ABC):
+class HeadInputs(ABC):
     texts: Sequence[str] = ()  # a hash for each training row, where a head could learn it by heart
 
     @abstractmethod
@@ -34,7 +34,7 @@ class Inputs(ABC):
         """As `score` would give it."""
 
 
-class FromFeatures(Inputs):
+class FromFeatures(HeadInputs):
     def __init__(self, criterion: Criterion, training: Training, features: Mapping[str, Features]) -> None:
         """`features` are by id."""
         self._criterion, self._training, self._features = criterion, training, features
@@ -53,7 +53,7 @@ class FromFeatures(Inputs):
         return by_features(self._criterion, self._features[rated.id], head)
 
 
-class FromStates(Inputs):
+class FromStates(HeadInputs):
     """The model reads the other criteria anyway, and their states show it the item from other sides."""
 
     def __init__(self, rubric: Rubric, criterion: Criterion, training: Training, states: States) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from calibrant._data.item import Item
 from calibrant._rubric.steps import subjects_of
-from calibrant._scoring.heads import Reading, read_views
+from calibrant._scoring.heads import HeadReading, read_views
 from calibrant._scoring.kinds.levels import by_view, question_of
 from calibrant._scoring.session import Session
 
@@ -15,7 +15,9 @@ class States:
     """One judge's, for the criteria with levels."""
 
     layers: tuple[str, ...]
-    readings: Mapping[tuple[str, int | None], Mapping[str, Reading]]  # by id and step, and then by criterion
+    readings: Mapping[
+        tuple[str, int | None], Mapping[str, HeadReading]
+    ]  # by id and step, and then by criterion
 
 
 async def read_states(session: Session, items: Sequence[Item]) -> States:

@@ -17,7 +17,7 @@ from calibrant._data.formats.payloads import (
     since_last_question,
     sources_in,
 )
-from calibrant._data.formats.spans import Span, gathered
+from calibrant._data.formats.spans import TraceSpan, gathered
 from calibrant._data.formats.trace import Cells, Rows, Trace, Traces
 from calibrant._data.item import ToolCall, Turn
 from calibrant._data.text import as_text, turn_text
@@ -30,7 +30,7 @@ _FROM_STATE = "the messages in the trace's output"
 class _Tree:
     """The spans of a trace, in the order in which they began."""
 
-    def __init__(self, spans: Sequence[Span]) -> None:
+    def __init__(self, spans: Sequence[TraceSpan]) -> None:
         # Overlapping exports repeat a span.
         distinct = {span.id or number: span for number, span in enumerate(spans)}
         self.spans = list(distinct.values())
@@ -45,14 +45,14 @@ class _Tree:
             steps = [span for span in tops if span.kind == "step"]
             self.line = (steps or tops or self.spans)[:1]
 
-    def line_to(self, span: Span) -> list[Span]:
+    def line_to(self, span: TraceSpan) -> list[TraceSpan]:
         """From the top of the trace down to a span."""
         line = [span]
         while line[-1].parent_id in self._by_id and len(line) < _MOST_ANCESTORS:
             line.append(self._by_id[str(line[-1].parent_id)])
         return line[::-1]
 
-    def of_kind(self, kind: str) -> list[Span]:
+    def of_kind(self, kind: str) -> list[TraceSpan]:
         """Without those inside another of the kind, which record the same work again."""
         found = []
         for span in self.spans:
@@ -60,7 +60,7 @@ class _Tree:
                 found.append(span)
         return found
 
-    def _model_calls(self) -> list[Span]:
+    def _model_calls(self) -> list[TraceSpan]:
         """The program's own calls: not a tool's or a guardrail's, and each once where it is wrapped."""
         calls = []
         wrappers: set[str | None] = set()
@@ -78,7 +78,7 @@ class _Tree:
         return [span for span in calls if span.id is None or span.id not in wrappers]
 
 
-def assemble(spans: Sequence[Span]) -> Trace:
+def assemble(spans: Sequence[TraceSpan]) -> Trace:
     tree = _Tree(spans)
     top = tree.line[0]
     trace = Trace(top.trace_id or top.id, top.record, is_one_record=len(spans) == 1, scores=top.scores)
@@ -96,7 +96,7 @@ def assemble(spans: Sequence[Span]) -> Trace:
     return trace
 
 
-def _whose(span: Span, tree: _Tree) -> str:
+def _whose(span: TraceSpan, tree: _Tree) -> str:
     if span is tree.line[0]:
         return "the trace's"
     return "the last model call's" if span.kind == "model" else "the outermost step's"
@@ -195,11 +195,11 @@ def _turns_before(tree: _Tree, returned: Opened | None) -> tuple[list[MediaTurn]
     return [], "the input, the tools' spans and the output"
 
 
-def _call_of(span: Span) -> ToolCall:
+def _call_of(span: TraceSpan) -> ToolCall:
     return ToolCall(span.name or "tool", {} if is_empty(span.input) else parsed(span.input))
 
 
-def _is_run_of(call: ToolCall, span: Span) -> bool:
+def _is_run_of(call: ToolCall, span: TraceSpan) -> bool:
     """Some libraries name the span `tool.NAME` or `running tool: NAME`."""
     return span.name is None or span.name.endswith(call.name)
 
@@ -246,7 +246,7 @@ def _take_context(trace: Trace, tree: _Tree) -> None:
     trace.take("context", list(passages), "the retrievers' documents")
 
 
-def assembling(spans_in: Callable[[Cells], Iterable[Span]]) -> Callable[[Rows, str], Traces]:
+def assembling(spans_in: Callable[[Cells], Iterable[TraceSpan]]) -> Callable[[Rows, str], Traces]:
     """The reader of a format whose rows hold spans, in any order."""
 
     def reader(rows: Rows, name: str) -> Traces:

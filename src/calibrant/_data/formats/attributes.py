@@ -3,7 +3,7 @@
 from typing import Any
 
 from calibrant._data.cells import as_id, as_object, dig, first_of, is_blank, objects_in, parsed, unquoted
-from calibrant._data.formats.spans import Kind, Span, span_kind
+from calibrant._data.formats.spans import SpanKind, TraceSpan, span_kind
 from calibrant._data.formats.trace import Cells
 from calibrant._data.media import kind_of
 
@@ -40,7 +40,7 @@ _SESSION = ("session.id", "gen_ai.conversation.id", "traceloop.association.prope
 _MODEL = ("llm.model_name", "gen_ai.response.model", "gen_ai.request.model")
 
 
-def describe(span: Span, attributes: Cells, kind: object = None) -> Span:
+def describe(span: TraceSpan, attributes: Cells, kind: object = None) -> TraceSpan:
     """Fill a span in from its attributes, whose keys may be dotted, nested, or both."""
     tree = _nested(attributes)
     asked = _messages(_find(tree, "llm.input_messages", "gen_ai.prompt"))
@@ -68,7 +68,7 @@ def describe(span: Span, attributes: Cells, kind: object = None) -> Span:
     return span
 
 
-def _kind(word: object, tree: Cells, *, is_call: bool) -> Kind:
+def _kind(word: object, tree: Cells, *, is_call: bool) -> SpanKind:
     if word and str(word).upper() != "UNKNOWN":
         return span_kind(word)
     if _find(tree, *_TOOL):

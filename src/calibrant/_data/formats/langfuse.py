@@ -6,7 +6,7 @@ from typing import Any
 from calibrant._data.cells import as_id, as_object, dig, objects_in, parsed, unquoted
 from calibrant._data.formats.assembly import assembling
 from calibrant._data.formats.score_lists import langfuse_score
-from calibrant._data.formats.spans import Span, span_kind
+from calibrant._data.formats.spans import TraceSpan, span_kind
 from calibrant._data.formats.trace import Cells, Format, Score, moment, respelled, without
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
@@ -72,9 +72,9 @@ def _payload(value: object) -> Any:
     return None if value == "" else unquoted(value)
 
 
-def _span(cells: Cells, trace_id: str | None, id: str | None) -> Span:
+def _span(cells: Cells, trace_id: str | None, id: str | None) -> TraceSpan:
     record = _camel(cells)
-    span = Span(
+    span = TraceSpan(
         id=id,
         trace_id=trace_id,
         parent_id=None,
@@ -110,7 +110,7 @@ def _of_whole_trace(scores: object) -> list[dict[str, Any]]:
     return [one for one in objects_in(scores) if not (one.get("observationId") or one.get("observation_id"))]
 
 
-def _observation(cells: Cells, trace: Span | None) -> Span:
+def _observation(cells: Cells, trace: TraceSpan | None) -> TraceSpan:
     record = _camel(cells)
     trace_id = trace.trace_id if trace else as_id(record.get("traceId"))
     span = _span(cells, trace_id, as_id(record.get("id")))
@@ -127,7 +127,7 @@ def _observation(cells: Cells, trace: Span | None) -> Span:
     return span
 
 
-def _spans(cells: Cells) -> Iterator[Span]:
+def _spans(cells: Cells) -> Iterator[TraceSpan]:
     if _is_observation(cells):
         yield _observation(cells, None)
         return

@@ -6,7 +6,7 @@ from itertools import islice
 from calibrant._data.cells import as_id, as_object, dig, first_of, objects_in, parsed
 from calibrant._data.formats.assembly import assembling
 from calibrant._data.formats.score_lists import langsmith_score
-from calibrant._data.formats.spans import Span, span_kind
+from calibrant._data.formats.spans import TraceSpan, span_kind
 from calibrant._data.formats.trace import Cells, Format, Rows, Score, Traces, moment, without
 from calibrant._errors import excerpt
 from calibrant._notices import warn
@@ -41,9 +41,9 @@ def _scores(run: Cells) -> Iterator[Score]:
             yield langsmith_score(feedback)
 
 
-def _spans(run: Cells, parent: Span | None = None) -> Iterator[Span]:
+def _spans(run: Cells, parent: TraceSpan | None = None) -> Iterator[TraceSpan]:
     metadata = as_object(dig(run, "extra", "metadata") or run.get("metadata"))
-    span = Span(
+    span = TraceSpan(
         id=as_id(first_of(run, "id", "run_id")),
         trace_id=_text(run.get("trace_id")),
         parent_id=_text(run.get("parent_run_id")),

@@ -8,7 +8,7 @@ from calibrant._data.cells import as_id, as_object, dig, first_of, objects_in
 from calibrant._data.formats.assembly import assemble
 from calibrant._data.formats.attributes import PREFIXES, describe
 from calibrant._data.formats.payloads import is_empty
-from calibrant._data.formats.spans import Span, gathered
+from calibrant._data.formats.spans import TraceSpan, gathered
 from calibrant._data.formats.trace import Cells, Format, Rows, Trace, Traces, moment
 from calibrant._errors import counted, excerpt
 from calibrant._notices import warn
@@ -68,9 +68,9 @@ def _from_events(events: object) -> dict[str, Any]:
     return attributes
 
 
-def _span(record: Cells, service: object) -> Span:
+def _span(record: Cells, service: object) -> TraceSpan:
     attributes = _from_events(record.get("events")) | _attributes(record.get("attributes"))
-    span = Span(
+    span = TraceSpan(
         id=as_id(first_of(record, "spanId", "span_id")),
         trace_id=as_id(first_of(record, "traceId", "trace_id")),
         parent_id=as_id(first_of(record, "parentSpanId", "parent_span_id")),
@@ -84,7 +84,7 @@ def _span(record: Cells, service: object) -> Span:
     return describe(span, attributes)
 
 
-def _spans(cells: Cells) -> Iterator[Span]:
+def _spans(cells: Cells) -> Iterator[TraceSpan]:
     for resource in _resources(cells):
         service = _attributes(dig(resource, "resource", "attributes")).get("service.name")
         for scope in objects_in(first_of(resource, *_SCOPES)):
@@ -92,7 +92,7 @@ def _spans(cells: Cells) -> Iterator[Span]:
                 yield _span(record, service)
 
 
-def _involves_a_model(span: Span) -> bool:
+def _involves_a_model(span: TraceSpan) -> bool:
     return not is_empty(span.output) or any(key.startswith(PREFIXES) for key in span.record["attributes"])
 
 

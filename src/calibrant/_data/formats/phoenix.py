@@ -7,7 +7,7 @@ from calibrant._data.cells import as_id, as_object, dig, first_of, objects_in
 from calibrant._data.formats.assembly import assembling
 from calibrant._data.formats.attributes import PREFIXES, describe
 from calibrant._data.formats.score_lists import phoenix_score
-from calibrant._data.formats.spans import Span
+from calibrant._data.formats.spans import TraceSpan
 from calibrant._data.formats.trace import Cells, Format, moment
 from calibrant._errors import excerpt
 
@@ -44,8 +44,8 @@ def _recognises(cells: Cells) -> bool:
     return "span_id" in cells and any(key.startswith(PREFIXES) for key in _attributes(cells))
 
 
-def _spans(cells: Cells) -> Iterator[Span]:
-    span = Span(
+def _spans(cells: Cells) -> Iterator[TraceSpan]:
+    span = TraceSpan(
         id=_context(cells, "span_id") or as_id(cells.get("id")),
         trace_id=_context(cells, "trace_id"),
         parent_id=as_id(first_of(cells, "parent_id", "parent_span_id")),

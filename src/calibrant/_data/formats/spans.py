@@ -13,8 +13,8 @@ from calibrant._errors import CalibrantError
 MAX_WAITING_SPANS = 200_000
 
 # A `step` is part of the program. An `aside`, such as a guardrail, is not on the way to the reply.
-Kind = Literal["model", "tool", "retriever", "step", "aside"]
-_KINDS: dict[str, Kind] = {  # by folded name
+SpanKind = Literal["model", "tool", "retriever", "step", "aside"]
+_KINDS: dict[str, SpanKind] = {  # by folded name
     **dict.fromkeys(("llm", "generation", "chatmodel", "chat", "textcompletion"), "model"),
     **dict.fromkeys(("generatecontent", "completion"), "model"),
     **dict.fromkeys(("tool", "executetool"), "tool"),
@@ -24,12 +24,12 @@ _KINDS: dict[str, Kind] = {  # by folded name
 
 
 @dataclass
-class Span:
+class TraceSpan:
     id: str | None
     trace_id: str | None
     parent_id: str | None
     record: Cells
-    kind: Kind = "step"
+    kind: SpanKind = "step"
     name: str | None = None
     start: datetime | None = None
     input: Any = None
@@ -41,16 +41,16 @@ class Span:
     scores: list[Score] = field(default_factory=list)
 
 
-def span_kind(word: object) -> Kind:
+def span_kind(word: object) -> SpanKind:
     return _KINDS.get(fold(str(word)), "step")
 
 
 def gathered(
-    rows: Rows, name: str, spans_in: Callable[[Cells], Iterable[Span]]
-) -> Callable[[], Iterator[tuple[str, list[Span]]]]:
+    rows: Rows, name: str, spans_in: Callable[[Cells], Iterable[TraceSpan]]
+) -> Callable[[], Iterator[tuple[str, list[TraceSpan]]]]:
     """The spans of each trace, with the place of its first. A trace is held only until its last is read."""
 
-    def spans() -> Iterator[tuple[str, Span]]:
+    def spans() -> Iterator[tuple[str, TraceSpan]]:
         for place, cells in rows():
             for span in spans_in(cells):
                 yield place, span
@@ -66,8 +66,8 @@ def gathered(
     keys = array("q", (tops.get(key, key) for key in keys))
     ends = _last_places(keys)
 
-    def traces() -> Iterator[tuple[str, list[Span]]]:
-        waiting: dict[int, tuple[str, list[Span]]] = {}
+    def traces() -> Iterator[tuple[str, list[TraceSpan]]]:
+        waiting: dict[int, tuple[str, list[TraceSpan]]] = {}
         held = 0
         for (place, span), key, is_last in zip(spans(), keys, ends, strict=False):
             waiting.setdefault(key, (place, []))[1].append(span)

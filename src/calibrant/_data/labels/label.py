@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from calibrant._data.labels.shapes import UNNAMED_RATER
-from calibrant._data.labels.tasks import Task
+from calibrant._data.labels.tasks import ToolTask
 from calibrant._errors import CalibrantError, excerpt
 
 PLAN_COLUMN = "sampling_plan"
@@ -41,7 +41,9 @@ class Labels:
     ids: tuple[str, ...] = ()  # every id in the file, labelled or not
     plans: tuple[str, ...] = ()  # the sampling plans that its rows name
     long: bool = False  # a row names its criterion, which has no column of its own
-    tasks: Mapping[str, Task] = field(default_factory=dict)  # by id, where the ids are a tool's task numbers
+    tasks: Mapping[str, ToolTask] = field(
+        default_factory=dict
+    )  # by id, where the ids are a tool's task numbers
 
 
 AnyLabel = TypeVar("AnyLabel", Label, VerdictLabel)

@@ -15,7 +15,7 @@ _COMPARED = (*OUTPUT_FIELDS, "input")
 _TOOLS_OWN = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 
 
-class Task(NamedTuple):
+class ToolTask(NamedTuple):
     """What the rater was shown."""
 
     where: str
@@ -23,7 +23,7 @@ class Task(NamedTuple):
     other_texts: Sequence[str]  # under names that are no field's
 
 
-def tasks_of(records: Records, criteria: Sequence[str]) -> dict[str, Task]:
+def tasks_of(records: Records, criteria: Sequence[str]) -> dict[str, ToolTask]:
     if not records.by_task_number:
         return {}
     columns = records.columns
@@ -34,18 +34,18 @@ def tasks_of(records: Records, criteria: Sequence[str]) -> dict[str, Task]:
         if field in columns.mapped or len(alike) == 1:
             column_of[field] = columns.mapped.get(field) or alike[0]
     skipped = {fold(name) for name in (*_TOOLS_OWN, *criteria, *columns.mapped.values())}
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, ToolTask] = {}
     for id, _, place, cells in records:
         fields = {}
         for field, column in column_of.items():
             if text := _text(reach(cells, column)):
                 fields[field] = text
         others = [_text(cell) for column, cell in cells.items() if fold(column) not in skipped]
-        tasks.setdefault(id, Task(f"{records.name}, {place}", fields, list(filter(None, others))))
+        tasks.setdefault(id, ToolTask(f"{records.name}, {place}", fields, list(filter(None, others))))
     return tasks
 
 
-def check_tasks(name: str, tasks: Mapping[str, Task], items: Iterable[Item]) -> None:
+def check_tasks(name: str, tasks: Mapping[str, ToolTask], items: Iterable[Item]) -> None:
     """Raises at the first task whose text is not that of the item with its number."""
     if not tasks:
         return
@@ -68,7 +68,7 @@ def check_tasks(name: str, tasks: Mapping[str, Task], items: Iterable[Item]) -> 
         )
 
 
-def _is_same(task: Task, item: Item) -> bool | None:
+def _is_same(task: ToolTask, item: Item) -> bool | None:
     """None where there is no text to compare."""
     matches = [text in _texts(item, field) for field, text in task.fields.items() if _texts(item, field)]
     if matches:

@@ -24,7 +24,7 @@ _MERGED = re.compile(rb"mergeCell\s+ref=\"([A-Z]+[0-9]+:[A-Z]+[0-9]+)\"")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # how a workbook stores control characters
 
-Cells = dict[int, Any]  # those of a row that are not empty, by the column's number
+CellsByColumn = dict[int, Any]  # those of a row that are not empty, by the column's number
 
 
 def sheet_lines(file: BinaryIO, name: str, sheet: str | None, expected: Vocabulary) -> list[Line]:
@@ -110,7 +110,7 @@ def _lines(file: BinaryIO, sheet: Any, name: str, expected: Vocabulary) -> list[
     return [(f"row {number}", cells) for number, cells in zip(numbers, grid, strict=True)]
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, Cells]]:
+def _rows(sheet: Any) -> Iterator[tuple[int, CellsByColumn]]:
     """The rows that are not blank, with their numbers."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
@@ -121,11 +121,11 @@ def _rows(sheet: Any) -> Iterator[tuple[int, Cells]]:
             yield number, cells
 
 
-def _columns(rows: Iterable[Cells]) -> list[int]:
+def _columns(rows: Iterable[CellsByColumn]) -> list[int]:
     return sorted(set().union(*rows))
 
 
-def _aligned(rows: list[Cells]) -> list[list[Any]]:
+def _aligned(rows: list[CellsByColumn]) -> list[list[Any]]:
     """A grid without the columns that are wholly empty, of which one stray cell can make 16,000."""
     columns = _columns(rows)
     return [[cells.get(column, "") for column in columns] for cells in rows]
@@ -143,7 +143,7 @@ def _name_unnamed(grid: list[list[Any]], columns: list[int], expected: Vocabular
             grid[index] = named
 
 
-def _check_lengths(rows: dict[int, Cells], name: str) -> None:
+def _check_lengths(rows: dict[int, CellsByColumn], name: str) -> None:
     """Refuse a row that is too large, and warn of cells that Excel may have cut."""
     full_rows = []
     for number, cells in rows.items():
@@ -183,7 +183,7 @@ def _value(cell: Any) -> Any:
     return plain(value)
 
 
-def _fill_merged(rows: dict[int, Cells], numbers: list[int], span: str) -> None:
+def _fill_merged(rows: dict[int, CellsByColumn], numbers: list[int], span: str) -> None:
     """A cell merged downwards holds for each of its rows. One merged sideways is a title, and stays one."""
     from openpyxl.utils import range_boundaries
 

@@ -15,7 +15,7 @@ _SINGLE = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 
 
-class Checkpoint:
+class TensorFiles:
     def __init__(self, weights: Weights) -> None:
         self._files: dict[str, Path] = {}
         self._shapes: dict[str, list[int]] = {}

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from calibrant._errors import listed
 from calibrant._models.local.ask import Weights
-from calibrant._models.local.checkpoint import Checkpoint
+from calibrant._models.local.checkpoint import TensorFiles
 from calibrant._models.local.int8 import Int8Linear, check_int8
 from calibrant._models.local.running import best_device, loading
 from calibrant._models.local.source import is_x86
@@ -49,7 +49,7 @@ class Decoder:
         self._head_width = outline.model.layers[0].self_attn.head_dim
         self._names = set(shapes)
         self._weights = weights
-        self.checkpoint = Checkpoint(weights)
+        self.checkpoint = TensorFiles(weights)
         self.checkpoint.check(shapes)
 
         self._embedding = self.tensor(_EMBEDDING)

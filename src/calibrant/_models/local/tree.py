@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-Span = tuple[int, ...]
+TokenRun = tuple[int, ...]
 # The spans from the start of a prompt up to some point in it.
-Branch = tuple[Span, ...]
+Branch = tuple[TokenRun, ...]
 
 # This bounds the attention mask and the activations, however long a text is.
 _LONGEST_SPAN = 256
@@ -17,7 +17,7 @@ class Node:
     start: int  # the position of its first token
 
     @property
-    def tokens(self) -> Span:
+    def tokens(self) -> TokenRun:
         return self.branch[-1]
 
     @property

@@ -22,7 +22,7 @@ def read_batch(weights: Weights, asks: Sequence[TreeAsk]) -> list[TreeReading]:
         return _loaded(weights).read(asks)
 
 
-class ChatModel:
+class TreeModel:
     def __init__(self, weights: Weights) -> None:
         options = load_options(weights)
         config = transformers.AutoConfig.from_pretrained(weights.source, **options)
@@ -97,6 +97,6 @@ def _with_states(reading: TreeReading, states: Mapping[int, Tensor]) -> TreeRead
 
 # Two, so that a panel of two local judges does not reload them batch after batch.
 @lru_cache(maxsize=2)
-def _loaded(weights: Weights) -> ChatModel:
+def _loaded(weights: Weights) -> TreeModel:
     with loading(weights):
-        return ChatModel(weights)
+        return TreeModel(weights)

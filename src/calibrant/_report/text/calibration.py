@@ -8,7 +8,7 @@ from calibrant._calibration.result import Calibration, Gated, VerdictCalibration
 from calibrant._errors import counted, listed
 from calibrant._report.figures import usage_line, with_interval
 from calibrant._report.text.calibration_detail import (
-    Parts,
+    Renderables,
     baselines_section,
     calibration_detail,
     change,
@@ -22,7 +22,7 @@ _MOST_CLASSES = 5
 _HEADERS = ("", "decision", "statistic", "n", "value [95% interval]", "deciding bound", "needs")
 
 
-def calibration_text(found: Calibration, *, verbose: bool = False) -> Parts:
+def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderables:
     yield _headline(found)
     yield from _every_reason(found) if verbose else _main_reasons(found)
     yield from _gate(found, verbose)
@@ -49,13 +49,13 @@ def _headline(found: Calibration) -> Text:
     return headline
 
 
-def _general_reasons(found: Calibration) -> Parts:
+def _general_reasons(found: Calibration) -> Renderables:
     for reason in found.general_reasons:
         yield wrapped(f"{reason[0].upper()}{reason[1:]}.", "  ", "  ")
     yield from map(_advice, found.general_advice)
 
 
-def _every_reason(found: Calibration) -> Parts:
+def _every_reason(found: Calibration) -> Renderables:
     yield from _general_reasons(found)
     for name, part in sorted(found.parts.items(), key=lambda entry: entry[1].decision != found.decision):
         if part.reasons:
@@ -64,7 +64,7 @@ def _every_reason(found: Calibration) -> Parts:
             yield _advice(" ".join(part.advice))
 
 
-def _main_reasons(found: Calibration) -> Parts:
+def _main_reasons(found: Calibration) -> Renderables:
     """The first reason of each part that decided, with what several share said once."""
     yield from _general_reasons(found)
     deciding = {name: part for name, part in found.parts.items() if part.decision == found.decision}
@@ -97,7 +97,7 @@ def _advice(words: str) -> Text:
     return plain(wrapped(words, "  -> ", "     "), "cyan")
 
 
-def _gate(found: Calibration, verbose: bool) -> Parts:
+def _gate(found: Calibration, verbose: bool) -> Renderables:
     rows = []
     for name, part in found.parts.items():
         statistics = part.deciding
@@ -112,7 +112,7 @@ def _gate(found: Calibration, verbose: bool) -> Parts:
         yield ""
 
 
-def _fitted(found: Calibration) -> Parts:
+def _fitted(found: Calibration) -> Renderables:
     """Each criterion before and after, and where it got no head."""
     rows = []
     without_head: dict[str, list[str]] = {}
@@ -132,7 +132,7 @@ def _fitted(found: Calibration) -> Parts:
         yield ""
 
 
-def _classes_found(found: Calibration) -> Parts:
+def _classes_found(found: Calibration) -> Renderables:
     """A line for each criterion with classes, the class that is missed most coming first."""
     for name, part in found.criteria.items():
         labelled = [entry for entry in part.classes.items() if entry[1].labelled]
@@ -195,7 +195,7 @@ def _scope(found: Calibration) -> str:
     return f"{judge}. {items}, {counted(len(found.labels.raters), 'rater')}. {bounds}"
 
 
-def _record(found: Calibration) -> Parts:
+def _record(found: Calibration) -> Renderables:
     if found.record and found.decision == "accepted":
         heads = f" and {heads_path(found.record).name}" if found.alignment and found.alignment.heads else ""
         yield f"Record: {found.record}. Commit it{heads} with the rubric."

@@ -16,11 +16,11 @@ _WIDTH = 100
 _SHOWN = 3  # disagreements for each criterion
 _MOST_LEVELS = 11  # in a confusion matrix
 
-Parts = Iterator[RenderableType]
+Renderables = Iterator[RenderableType]
 Criteria = Mapping[str, CriterionCalibration]
 
 
-def calibration_detail(found: Calibration) -> Parts:
+def calibration_detail(found: Calibration) -> Renderables:
     criteria = {name: part for name, part in found.criteria.items() if part.n}
     yield from _section("Agreement", _agreement(criteria))
     for name, own in criteria.items():
@@ -39,22 +39,22 @@ def calibration_detail(found: Calibration) -> Parts:
             yield from _section(f"Where the judge differs on {name}", _differences(part))
 
 
-def revision_section(found: Calibration) -> Parts:
+def revision_section(found: Calibration) -> Renderables:
     yield from _section("Before and after this revision", _revision(found, found.parts))
 
 
-def baselines_section(found: Calibration) -> Parts:
+def baselines_section(found: Calibration) -> Renderables:
     yield from _section("Baselines, by Spearman", _baselines(found.criteria))
 
 
-def _section(title: str, body: Iterable[RenderableType]) -> Parts:
+def _section(title: str, body: Iterable[RenderableType]) -> Renderables:
     if parts := list(body):
         yield ""
         yield plain(title, "bold underline")
         yield from parts
 
 
-def _agreement(criteria: Criteria) -> Parts:
+def _agreement(criteria: Criteria) -> Renderables:
     """A column for each criterion, in as many tables as the width needs."""
     columns = {name: _figures(own) for name, own in criteria.items()}
     names = list(columns)
@@ -81,7 +81,7 @@ def _figures(own: CriterionCalibration) -> dict[str, str]:
     return cells
 
 
-def _classes(part: CriterionCalibration) -> Parts:
+def _classes(part: CriterionCalibration) -> Renderables:
     rows = []
     for name, own in part.classes.items():
         counts = [f"{count:,}" for count in (own.labelled, own.judged, own.found)]
@@ -94,7 +94,7 @@ def _tight(figure: Figure) -> str:
     return with_interval(figure).replace(", ", ",")
 
 
-def _verdict(found: Calibration) -> Parts:
+def _verdict(found: Calibration) -> Renderables:
     verdict = found.verdict
     if verdict.pass_rate is None or verdict.judge_pass_rate is None:
         if verdict.n:
@@ -112,7 +112,7 @@ def _verdict(found: Calibration) -> Parts:
         yield wrapped(f"Note: {note}.")
 
 
-def _ceiling(criteria: Criteria) -> Parts:
+def _ceiling(criteria: Criteria) -> Renderables:
     rows = []
     for name, own in criteria.items():
         if own.humans:
@@ -123,7 +123,7 @@ def _ceiling(criteria: Criteria) -> Parts:
         yield table(("", "alpha", "rater v others", "judge v the same", "alt-test wins"), rows)
 
 
-def _baselines(criteria: Criteria) -> Parts:
+def _baselines(criteria: Criteria) -> Renderables:
     rows = []
     for name, own in criteria.items():
         if own.baselines:
@@ -138,7 +138,7 @@ def _baselines(criteria: Criteria) -> Parts:
         yield table(("", "", "n", "spearman", "judge's lead"), rows, left=2)
 
 
-def _alignment(found: Calibration, criteria: Criteria) -> Parts:
+def _alignment(found: Calibration, criteria: Criteria) -> Renderables:
     if found.alignment is None:
         return
     statistics = ("weighted_kappa", "exact", "mae", "bias")
@@ -159,7 +159,7 @@ def _alignment(found: Calibration, criteria: Criteria) -> Parts:
         yield table(("weights", *aligned), weights)
 
 
-def _revision(found: Calibration, parts: Mapping[str, Gated]) -> Parts:
+def _revision(found: Calibration, parts: Mapping[str, Gated]) -> Renderables:
     if found.before is None:
         return
     yield wrapped(f"Changed: {listed(found.before.changes, 6)}.")
@@ -178,7 +178,7 @@ def change(before: Mapping[str, float | None], own: Gated, statistic: str) -> st
     return " -> ".join("none" if value is None else f"{value:z.2f}" for value in values)
 
 
-def _differences(own: Gated) -> Parts:
+def _differences(own: Gated) -> Renderables:
     if own.confusion and len(own.confusion.levels) <= _MOST_LEVELS:
         yield _confusion(own.confusion)
     for disagreement in own.disagreements[:_SHOWN]:
@@ -194,7 +194,7 @@ def _confusion(confusion: Confusion) -> RenderableType:
     return table(("label \\ judge", *map(str, confusion.levels)), rows)
 
 
-def _disagreement(own: Disagreement) -> Parts:
+def _disagreement(own: Disagreement) -> Renderables:
     def short(label: object) -> str:
         return f"{label:.2f}" if isinstance(label, float) else str(label)
 

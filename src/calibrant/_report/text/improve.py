@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from calibrant._acceptance.record import MODEL_LABELLED
-from calibrant._authoring.improving.changes import Change
+from calibrant._authoring.improving.changes import RubricChange
 from calibrant._authoring.improving.result import Improvement
 from calibrant._errors import counted, excerpt, listed
 from calibrant._report.figures import usage_line, with_interval
@@ -56,7 +56,7 @@ def improvement_text(found: Improvement, *, taught: bool) -> Iterator[Renderable
     yield usage_line(found.usage)
 
 
-def _change_lines(change: Change) -> Iterator[RenderableType]:
+def _change_lines(change: RubricChange) -> Iterator[RenderableType]:
     if change.kind == "example":
         reason = f": {excerpt(change.new, 200)}" if change.new else ""
         yield plain(wrapped(f"example {change.id}, scored {change.level}{reason}", "  + ", "    "), "green")
