@@ -28,8 +28,9 @@ demo: $(VENV)/.$(if $(filter local local/%,$(JUDGE)),local,core)
 	@printf '\n%s\n\n' '3. Fitted: what it learns from those labels, measured on replies left out of each fit.'
 	$(CALIBRATE_DEMO) --fit --record $(DEMO)/fitted.json $(DECIDED)
 
+# Many tests wait on a server, so three processes keep two cores busy. Threads within them would only spin.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(FLAGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

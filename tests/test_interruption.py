@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from collections import Counter
 
 import pytest
 
-from tests.judging import criterion, items_of, rubric_of, run_on
+from tests.judging import criterion, items_of, number_of, rubric_of, run_on
 from tests.loopback import Fault, Reply, Reset, scored
 
 CONCURRENCY = 64
@@ -19,8 +20,12 @@ RUBRIC = rubric_of(*map(criterion, "abcd"))
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
 
+def level_of(number, name):
+    return 1 + zlib.crc32(f"{number} {name}".encode()) % 5
+
+
 def steady(call):
-    return scored(1 + zlib.crc32(call.texts[0].encode()) % 5)
+    return scored(level_of(number_of(call), re.search(r"How is its (\w)\?", call.texts[0])[1]))
 
 
 def start(server, workdir, items, out, *flags):
@@ -63,8 +68,6 @@ def outcomes(path):
 
 
 def test_2000_judgments_survive_a_failing_server_and_three_kills(server, workdir):
-    server.answer = steady
-    run_on(server, 500, RUBRIC, cache=False).save("clean.jsonl")
     attempts, answered = Counter(), []
     limited = Fault(429, headers={"retry-after-ms": "20"})
     faults = [limited, Fault(500), Reset(), Reply(scored(1), delay=4), "<html>Bad gateway</html>"]
@@ -85,7 +88,9 @@ def test_2000_judgments_survive_a_failing_server_and_three_kills(server, workdir
         stop_when(process, lambda mark=mark: len(answered) >= mark, signal.SIGKILL)
         assert not (workdir / "out.jsonl").exists()
     start(server, workdir, 500, "out.jsonl", *flags).communicate()
-    assert outcomes(workdir / "out.jsonl") == outcomes(workdir / "clean.jsonl")
+    levels = [[level_of(number, name) for name in "abcd"] for number in range(500)]
+    expected = [(f"i{n}", "pass" if sum(row) >= 16 else "fail", row) for n, row in enumerate(levels)]
+    assert outcomes(workdir / "out.jsonl") == expected
     assert len(set(answered)) == 2000
 
 

@@ -1,12 +1,17 @@
 """Metrics as a user meets them: in a rubric, through the commands."""
 
-import csv
 import json
 import sqlite3
 from contextlib import closing
 from statistics import fmean
 
+import pandas as pd
 import pytest
+
+from calibrant import score
+from calibrant._stats.agreement import within_group
+from calibrant._stats.design import Design, number_units
+from calibrant._stats.tables import tidy
 
 RUBRIC = """
 name: checks
@@ -64,27 +69,16 @@ def test_a_users_function_runs_only_with_leave(cli, workdir):
 @pytest.mark.parametrize(
     ("metric", "spearman"), [("rouge_1", 0.16118), ("rouge_2", 0.14014), ("rouge_l", 0.14037)]
 )
-def test_summeval_rouge_correlations(cli, workdir, shared_data, metric, spearman):
-    aspects = ("coherence", "consistency", "fluency", "relevance")
-    criteria = [{"name": aspect, "metric": metric, "with": {"references": "first"}} for aspect in aspects]
-    (workdir / "rouge.yaml").write_text(json.dumps({"name": "rouge", "criteria": criteria}))
-    # A metric's labels run from 0 to 1, and the experts' from 1 to 5.
-    with (shared_data / "summeval" / "labels.csv").open() as file:
-        labels = [
-            row | {aspect: (int(row[aspect]) - 1) / 4 for aspect in aspects} for row in csv.DictReader(file)
-        ]
-    (workdir / "labels.json").write_text(json.dumps(labels))
-
-    run = cli(
-        "calibrate",
-        "rouge.yaml",
-        shared_data / "summeval" / "items.jsonl",
-        "--labels",
-        "labels.json",
-        "--json",
-    )
-
-    found = json.loads(run.stdout)["criteria"]
-    assert [found[aspect]["n"] for aspect in aspects] == [1600] * 4
-    mean = fmean(found[aspect]["within_group"]["spearman"]["value"] for aspect in aspects)
-    assert mean == pytest.approx(spearman, abs=2e-4)
+def test_summeval_rouge_correlations(workdir, shared_data, metric, spearman):
+    rubric = {
+        "name": "rouge",
+        "criteria": [{"name": "overlap", "metric": metric, "with": {"references": "first"}}],
+    }
+    run = list(score(rubric, shared_data / "summeval" / "items.jsonl"))
+    labels = pd.read_csv(shared_data / "summeval" / "labels.csv").drop(columns="rater").groupby("id").mean()
+    labels = labels.loc[[result.id for result in run]]
+    overlap = tidy([result.criteria["overlap"].value for result in run])
+    design = Design.random(number_units(result.group for result in run))
+    figures = [within_group(overlap, tidy(labels[aspect]), design).spearman for aspect in labels]
+    assert (len(run), len(figures)) == (1600, 4)
+    assert fmean(figure.value for figure in figures) == pytest.approx(spearman, abs=2e-4)
