@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class CalibrantError(Exception):
@@ -41,3 +45,9 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     if count != 1:
         noun = plural or noun + "s"
     return f"{count:,} {noun}"
+
+
+def first_problem(invalid: "ValidationError") -> tuple[str, str]:
+    """The dotted key of the first value that is wrong, and what is wrong with it."""
+    first = invalid.errors()[0]
+    return ".".join(map(str, first["loc"])), first["msg"]

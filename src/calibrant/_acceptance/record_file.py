@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from calibrant._acceptance.consistency import contradiction
 from calibrant._acceptance.record import FORMAT, Record
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, first_problem
 from calibrant._files import StrPath, check_format, write_text
 from calibrant._project import find_in_project
 from calibrant._rubric.schema import Rubric, origin
@@ -48,9 +48,8 @@ def load_record(path: StrPath) -> Record | None:
     try:
         record = TypeAdapter(Record).validate_python(stored)
     except ValidationError as invalid:
-        first = invalid.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise CalibrantError(f"{path} is not an acceptance record: `{key}`: {first['msg']}. {mend}") from None
+        key, problem = first_problem(invalid)
+        raise CalibrantError(f"{path} is not an acceptance record: `{key}`: {problem}. {mend}") from None
     alignment_hash = record.alignment.hash if record.alignment else None
     if alignment_hash != record.signature.verdict.alignment:
         raise CalibrantError(f"The alignment in {path} is not the one that was calibrated. {mend}")

@@ -9,7 +9,7 @@ from flask import Flask, Response, abort, request, send_from_directory
 from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, first_problem
 from calibrant._labelling.planned import PlannedSitting
 from calibrant._labelling.sitting import Asked, Sitting, Task
 from calibrant._labelling.store import RaterAnswer
@@ -131,9 +131,8 @@ def _read_submission() -> _Submission:
     try:
         return _Submission.model_validate(request.get_json())
     except ValidationError as invalid:
-        first = invalid.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        abort(400, f"{field}: {first['msg']}.")
+        field, why = first_problem(invalid)
+        abort(400, f"{field}: {why}.")
 
 
 def _refuse_strangers() -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, first_problem
 from calibrant._files import StrPath, check_format, replacing
 from calibrant._notices import warn
 from calibrant._project import path_from
@@ -191,6 +191,5 @@ def _validated(adapter: TypeAdapter[T], data: object, where: object) -> T:
     try:
         return adapter.validate_python(data)
     except ValidationError as invalid:
-        first = invalid.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise CalibrantError(f"{where} is not a valid result: `{key}`: {first['msg']}.") from None
+        key, why = first_problem(invalid)
+        raise CalibrantError(f"{where} is not a valid result: `{key}`: {why}.") from None

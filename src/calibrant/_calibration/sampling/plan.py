@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from calibrant._data.labels.label import Labels
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError, listed
+from calibrant._errors import CalibrantError, first_problem, listed
 from calibrant._files import check_format, write_text
 
 FORMAT = 1
@@ -99,9 +99,8 @@ def load_plan(path: Path) -> SamplingPlan:
     try:
         plan = TypeAdapter(SamplingPlan).validate_python(stored)
     except ValidationError as invalid:
-        first = invalid.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise CalibrantError(f"{path} is not a sampling plan: `{key}`: {first['msg']}. {mend}") from None
+        key, why = first_problem(invalid)
+        raise CalibrantError(f"{path} is not a sampling plan: `{key}`: {why}. {mend}") from None
     if not plan.rounds or stored.get("hash") != digest(_contents(plan)):
         raise CalibrantError(f"{path} has been edited, or badly merged. {mend}")
     return plan
