@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from calibrant import calibrate, compare, gate, trend
-from calibrant._results.judgment import Finding, Judgment, Quote
+from calibrant._results.judgment import Judgment, Quote, Statement
 from tests.browser.conftest import HOSTILE
 from tests.browser.reports import listed, rated, show
 from tests.runs import ERROR, QUALITY, make_run
@@ -30,7 +30,7 @@ def test_links_and_markdown_stay_text_in_a_comparison_and_in_its_address(page, t
     text = f'{HOSTILE} <a href="javascript:window.hacked = 1">a</a> ![b](http://127.0.0.1:9/b.png) `<i>`'
 
     def run(level):
-        judgment = rated(level, reason=text, claims=(Finding(text, False, text),))
+        judgment = rated(level, reason=text, claims=(Statement(text, False, text),))
         rows = [
             {"id": f"{n}{text}", "quality": judgment, "output": f"{level}{text}", text: text}
             for n in range(9)
@@ -77,8 +77,8 @@ def test_quotes_are_highlighted_or_flagged_and_findings_listed(page, tmp_path):
     steps = replace(rated(1), score=2.0, steps=(rated(3, reason="Looked."), rated(1, reason="Guessed.")))
     row = {
         "quality": rated(2, evidence=quotes),
-        "faithful": Judgment.share(0.5, claims=(Finding("It opens", True), Finding("It is free", False))),
-        "covers": Judgment.share(0, checklist=(Finding("Swears", True, points=-8),)),
+        "faithful": Judgment.share(0.5, claims=(Statement("It opens", True), Statement("It is free", False))),
+        "covers": Judgment.share(0, checklist=(Statement("Swears", True, points=-8),)),
         "path": steps,
         "context": ["Parking is free.", "We are shut on Sunday."],
         "output": "😀 Hello.\nIt opens\nat nine.",

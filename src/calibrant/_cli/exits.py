@@ -6,18 +6,20 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
+from calibrant._answer import Warnings, collecting
 from calibrant._cli.output import Exit, complain, showing_warnings
+from calibrant._commands import naming_flags
 from calibrant._errors import CalibrantError
 
 _INTERRUPTED = 130
 
 
-def exit_code_of(run: Callable[[], Exit | None]) -> int:
+def exit_code_of(run: Callable[[], int | None]) -> int:
     if sys.stdout is None:
         _say("The standard output is closed. To discard it, send it to /dev/null.")
         return Exit.BAD_INPUT
     try:
-        with showing_warnings():
+        with naming_flags(), collecting(Warnings()), showing_warnings():
             code = run() or Exit.DONE
         sys.stdout.flush()
         return code

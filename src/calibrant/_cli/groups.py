@@ -10,7 +10,6 @@ import typer
 from typer.core import TyperCommand
 
 from calibrant._cli.exits import exit_code_of
-from calibrant._cli.output import Exit
 
 # Where the last of two would win in silence, and could turn a failure into a pass.
 _ONCE = ("--min-pass-rate", "--max-drop", "--tolerance", "--min-fall", "--labels")
@@ -25,7 +24,7 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def command(function: Callable[..., Exit | None]) -> Callable[..., None]:
+def command(function: Callable[..., int | None]) -> Callable[..., None]:
     """A parameter whose type is a dataclass becomes one flag for each field. The result is the exit code."""
     groups: dict[str, Any] = {}
     parameters: list[inspect.Parameter] = []

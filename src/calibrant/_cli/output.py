@@ -5,12 +5,15 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from enum import IntEnum
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from calibrant._notices import LOGGER
+from calibrant._answer import LOGGER, Answer
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 _SECONDS_BETWEEN_LINES = 30
 _STDOUT, _STDERR = 1, 2
@@ -21,6 +24,26 @@ class Exit(IntEnum):
     GATE_FAILED = 1
     BAD_INPUT = 2
     NO_DECISION = 3
+
+
+def conclude(
+    answer: Answer,
+    title: str,
+    details: Iterable["RenderableType"],
+    document: Mapping[str, Any] | None,
+    stdout: TextIO | None = None,
+) -> int:
+    """How every command ends. Print `document` if JSON was asked for, and else the answer with its details.
+
+    Gives the exit code.
+    """
+    from calibrant._report.text.terminal import show_answer
+
+    if document is None:
+        show_answer(answer, title, details)
+    else:
+        print_json({**document, **answer.to_dict()}, stdout)
+    return answer.exit_code
 
 
 def print_json(document: Mapping[str, Any], file: TextIO | None = None) -> None:

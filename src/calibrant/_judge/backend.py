@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from calibrant._errors import CalibrantError
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
-from calibrant._results.judgment import Finding, Judgment
+from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.blocks import Price
@@ -60,7 +60,7 @@ class Preference:
 class Claims:
     """An output's claims with their findings, or the error that prevented them."""
 
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Statement, ...] = ()
     method: str | None = None
     error: str | None = None
 

@@ -1,13 +1,14 @@
 """`Judge`: the model and the settings that a user chooses."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from calibrant._errors import CalibrantError, listed
-from calibrant._rubric.blocks import Price
+from calibrant._rubric.blocks import Price, printable_params
 
 METHODS = ("auto", "direct", "logprobs", "samples")
 CALLS = ("per-criterion", "per-item")
@@ -65,6 +66,23 @@ class Judge:
             price_of(self)
         except ValidationError:
             raise CalibrantError("`price` is dollars a million tokens, under `input` and `output`.") from None
+
+
+def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
+    """What names these judges in a printed command. Whatever may hold a key is left for the user to type.
+
+    One command has one endpoint, so judges at several get a placeholder, which no run accepts.
+    """
+    first = judges[0]
+    endpoint = first.api_base
+    if any(judge.api_base != endpoint for judge in judges) or re.search("[@?]", endpoint or ""):
+        endpoint = "URL"
+    return {
+        "judge": [judge.model for judge in judges],
+        "api_base": endpoint,
+        **{name: getattr(first, name) for name in ("method", "samples", "calls", "rpm", "max_cost")},
+        "param": printable_params(first.params),
+    }
 
 
 def price_of(judge: Judge) -> Price | None:

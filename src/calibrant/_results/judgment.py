@@ -21,7 +21,7 @@ class Quote:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Statement:
     """A claim that is supported or not, or a checklist entry that is met or not."""
 
     text: str
@@ -45,8 +45,8 @@ class Judgment:
     raw_score: float | None = None
     panel: tuple["Judgment", ...] = ()  # each judge's own, in the signature's order
     evidence: tuple[Quote, ...] = ()
-    claims: tuple[Finding, ...] = ()
-    checklist: tuple[Finding, ...] = ()
+    claims: tuple[Statement, ...] = ()
+    checklist: tuple[Statement, ...] = ()
     steps: tuple["Judgment", ...] = ()  # with these, `level` is the worst step's
     first_under_floor: int | None = None  # counted from 1
     trend: float | None = None  # least-squares change in value from one step to the next

@@ -1,6 +1,6 @@
 """The signature: everything that decides a run's numbers, in a judgment part and a verdict part."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -88,6 +88,22 @@ class Signature:
     def to_dict(self) -> dict[str, Any]:
         """As results and records store it, and as a revision's hash is taken of it."""
         return {"judgment": self.judgment.to_dict(), "verdict": self.verdict.to_dict()}
+
+
+def stored_judge_options(judges: Sequence[JudgeIdentity]) -> dict[str, object]:
+    """What names a stored run's judges in a printed command.
+
+    Only a hash of an endpoint is stored. Its placeholder keeps the items from going to the usual one.
+    """
+    if not judges:
+        return {}
+    first = judges[0]
+    return {
+        "judge": [judge.model for judge in judges],
+        "api_base": "URL" if any(judge.endpoint for judge in judges) else None,
+        "samples": first.samples if first.samples > 1 else None,
+        "calls": None if first.calls == "per-criterion" else first.calls,
+    }
 
 
 def criterion_hash(criterion: Criterion) -> str:

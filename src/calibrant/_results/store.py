@@ -12,7 +12,7 @@ from typing import IO, Any
 from pydantic import TypeAdapter
 
 from calibrant._errors import CalibrantError
-from calibrant._results.judgment import Finding, Judgment, Quote, Result
+from calibrant._results.judgment import Judgment, Quote, Result, Statement
 
 _IN_MEMORY_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 16
@@ -24,7 +24,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
         *("raw_level", "raw_score", "panel", "evidence", "claims", "checklist"),
         *("steps", "first_under_floor", "trend", "detail", "unlike"),
     ),
-    Finding: ("text", "holds", "reason", "probability", "points"),
+    Statement: ("text", "holds", "reason", "probability", "points"),
     Quote: ("text", "found"),
 }
 # These are written even when null; other keys are left out when they are empty.

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -130,3 +131,12 @@ class RubricAccept(Accept):
         None,
         description="How far the judge's pass rate may be from people's. The default is 0.2; 1 turns it off.",
     )
+
+
+def printable_params(params: Mapping[str, Any]) -> dict[str, str]:
+    """As `--param` takes them. Only those that a rubric may hold are sure to be no secret."""
+    printable = {}
+    for key, value in params.items():
+        written = value if isinstance(value, str) else json.dumps(value, default=str)
+        printable[key] = written if key in RUBRIC_PARAMS else "VALUE"
+    return printable

@@ -40,7 +40,7 @@ def submit(job: Coroutine[Any, Any, T], due: float = math.inf) -> "Future[T]":
         return context.run(asyncio.run_coroutine_threadsafe, job, _loop(os.getpid()))
 
 
-async def beside(job: Coroutine[Any, Any, T]) -> T:
+async def await_job(job: Coroutine[Any, Any, T]) -> T:
     """`wait_for` for asynchronous callers, whose own loop stays free of imports, parsing and litellm."""
     return await asyncio.wrap_future(submit(job))
 

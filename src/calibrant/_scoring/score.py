@@ -17,7 +17,7 @@ from calibrant._notices import warn
 from calibrant._results.file import RandomPart
 from calibrant._results.run import Run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
-from calibrant._runtime.loop import beside, wait_for
+from calibrant._runtime.loop import await_job, wait_for
 from calibrant._scoring.batches import Batches
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges, cache_path
 from calibrant._scoring.fields import Fields, ItemSet
@@ -99,7 +99,7 @@ async def ascore(
     """`score`, for asynchronous code."""
     reading = _Reading(data, map, sheet, format, unwrap, sample, seed)
     app = target_of(target, target_concurrency, target_timeout, asyncio.get_running_loop())
-    return await beside(_score(rubric, reading, app, judge, out, record, require_accepted, batch, options))
+    return await await_job(_score(rubric, reading, app, judge, out, record, require_accepted, batch, options))
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,16 @@ from concurrent.futures import CancelledError, Future
 from typing import Any, Self
 
 from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._answer import Warnings, collecting
 from calibrant._data.item import Item
 from calibrant._data.items import read_items
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
-from calibrant._notices import once_each, warn
+from calibrant._notices import warn
 from calibrant._results.judgment import Result
 from calibrant._results.verdicts import unjudged
 from calibrant._rubric.schema import Rubric, RubricSource
-from calibrant._runtime.loop import beside, submit, wait_for
+from calibrant._runtime.loop import await_job, submit, wait_for
 from calibrant._scoring.execution import Execution, JudgeSource, as_judges
 from calibrant._scoring.lasting import LastingSession
 
@@ -64,7 +65,7 @@ class Scorer:
             raise CalibrantError(f"There is no acceptance record at {record}.")
         self._required = require_accepted
         self._execution: Execution = {"cache": cache, "allow_code": allow_code}
-        self._warned: set[str] = set()
+        self._warnings = Warnings()
         self._opening = threading.Lock()
         # By process, since a fork can use none of its parent's.
         self._sessions: dict[int, LastingSession] = {}
@@ -119,13 +120,13 @@ class Scorer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await beside(self._close())
+        await await_job(self._close())
 
     def _session(self) -> LastingSession:
         with self._opening:
             if os.getpid() not in self._sessions:
                 session = LastingSession(self._rubric, self._record, self._record_path, self._required)
-                with once_each(self._warned):
+                with collecting(self._warnings):
                     wait_for(session.open(self._judges, self._execution, warm=self._deadline is not None))
                 self._sessions[os.getpid()] = session
             return self._sessions[os.getpid()]
@@ -136,7 +137,7 @@ class Scorer:
         if self._closed:
             raise CalibrantError("The scorer is closed.")
         check_is_one_item(item)
-        with once_each(self._warned):
+        with collecting(self._warnings):
             items = read_items([item], map=self._map, unwrap=self._unwrap)
             if len(items) != 1:
                 raise CalibrantError(f"A scorer takes one item at a time, and this holds {len(items):,}.")
@@ -150,7 +151,7 @@ class Scorer:
         if self._closed:
             return unjudged(self._rubric, item, "the scorer was closed")
         why = f"the deadline of {self._deadline:g} s passed"
-        with once_each(self._warned):
+        with collecting(self._warnings):
             warn(f"{self._rubric.name}: an item is undetermined, because {why}.")
         return unjudged(self._rubric, item, why)
 

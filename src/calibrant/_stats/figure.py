@@ -1,7 +1,9 @@
 """An estimate with its interval, and the confidence levels."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from calibrant._json import Hidden, Model, Omittable
 
 TAIL = 0.025  # on each side of every interval that is shown, which is therefore a 95% one
 ALPHA = 0.05  # the chance of accepting a judge that is just under a minimum, over all looks
@@ -23,22 +25,16 @@ class Bounds(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Figure:
+class Figure(Model):
     """An estimate with its 95% interval. What is undefined is None, and `note` says why."""
 
     value: float | None
     low: float | None
     high: float | None
-    note: str | None = None
+    note: Omittable[str | None] = None
     # The one-sided bounds that are held against a minimum: `low` at the accepting tail, `high` at the other.
-    bounds: Bounds | None = field(default=None, compare=False, repr=False)
+    bounds: Hidden[Bounds | None] = field(default=None, compare=False, repr=False)
 
     @classmethod
     def undefined(cls, note: str) -> "Figure":
         return cls(None, None, None, note)
-
-    def to_dict(self) -> dict[str, Any]:
-        figure = {"value": self.value, "low": self.low, "high": self.high}
-        if self.note is None:
-            return figure
-        return {**figure, "note": self.note}

@@ -1,5 +1,5 @@
 from calibrant._report.text.verdict import headline, shortcomings
-from calibrant._results.judgment import Finding, Judgment
+from calibrant._results.judgment import Judgment, Statement
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
 
 
@@ -32,16 +32,16 @@ def test_errors_and_na():
 
 
 def test_claims_checklists_and_steps():
-    claims = Judgment.share(0.5, claims=(Finding("It is free.", False), Finding("It is red.", True)))
+    claims = Judgment.share(0.5, claims=(Statement("It is free.", False), Statement("It is red.", True)))
     assert told(claims, [{"name": "true", "claims": "context"}])[1:] == [
         "true: score 0.50",
         "  unsupported: It is free.",
     ]
 
     entries = (
-        Finding("Greets.", True, points=6),
-        Finding("Cites.", False, points=4),
-        Finding("Lies.", True, points=-8),
+        Statement("Greets.", True, points=6),
+        Statement("Cites.", False, points=4),
+        Statement("Lies.", True, points=-8),
     )
     lines = told(Judgment.share(-0.2, checklist=entries), [{"name": "list", "checklist": "rubrics"}])
     assert lines[2:] == ["  unmet (+4): Cites.", "  met (-8): Lies."]

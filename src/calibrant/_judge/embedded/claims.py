@@ -9,7 +9,7 @@ from calibrant._judge.embedded.sentences import Finder, sentences, windows
 from calibrant._judge.templates import render
 from calibrant._models.local.ask import Ask
 from calibrant._models.local.reader import Reader
-from calibrant._results.judgment import Finding
+from calibrant._results.judgment import Statement
 
 TEMPLATE = "local_claim.j2"
 
@@ -60,12 +60,12 @@ async def check_claims(reader: Reader, output: str, sources: Sequence[str], aske
     for errors in await asyncio.gather(*jobs):
         if errors:
             return Claims(error=errors[0])
-    findings = [Finding(claim, support[claim] > 0.5, probability=support[claim]) for claim in claims]
+    findings = [Statement(claim, support[claim] > 0.5, probability=support[claim]) for claim in claims]
     return Claims(tuple(findings), "logprobs")
 
 
 def unsourced(claims: Sequence[str]) -> Claims:
-    findings = [Finding(claim, False, "There is no source.", probability=0.0) for claim in claims]
+    findings = [Statement(claim, False, "There is no source.", probability=0.0) for claim in claims]
     return Claims(tuple(findings), "logprobs")
 
 

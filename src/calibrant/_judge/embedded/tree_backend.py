@@ -15,7 +15,7 @@ from calibrant._models.hosted.chat import Services
 from calibrant._models.local import source
 from calibrant._models.local.ask import STATE_TYPE, TreeAsk, TreeReading
 from calibrant._models.local.tree_reader import RUNTIME, TreeReader
-from calibrant._results.judgment import Finding, Judgment
+from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
@@ -112,7 +112,7 @@ class TreeBackend(Backend):
             if reading.error:
                 return Claims(error=reading.error)
             _, support = reading.probabilities
-            findings.append(Finding(claim, support > 0.5, probability=support))
+            findings.append(Statement(claim, support > 0.5, probability=support))
         return Claims(tuple(findings), METHOD)
 
     async def prefer(self, view: View, question: Question) -> Preference:

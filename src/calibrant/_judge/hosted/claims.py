@@ -19,7 +19,7 @@ from calibrant._judge.replies.objects import (
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel, Prompt
 from calibrant._models.hosted.replies import Reply
-from calibrant._results.judgment import Finding
+from calibrant._results.judgment import Statement
 from calibrant._runtime.concurrency import gather
 
 _CLAIMS_A_CALL = 10
@@ -67,25 +67,25 @@ def _read_claims(reply: Reply, shown: Shown) -> list[str]:
     return list(dict.fromkeys(claim.strip() for claim in claims if claim.strip()))
 
 
-async def _check(model: ChatModel, claims: list[str], sources: Sequence[str]) -> list[Finding]:
+async def _check(model: ChatModel, claims: list[str], sources: Sequence[str]) -> list[Statement]:
     named = {f"claim_{number}": claim for number, claim in enumerate(claims, 1)}
     text = _checking(named, sources)
 
-    def read(reply: Reply) -> list[Finding]:
+    def read(reply: Reply) -> list[Statement]:
         answer = take_apart(reply, Shown(text))
         return [_finding(answer, name, claim) for name, claim in named.items()]
 
     schema = object_of(**dict.fromkeys(named, _SUPPORT))
     (findings,) = await ask(model, Prompt((text,), schema), read)
     if isinstance(findings, Failure):
-        return [Finding(claim, None, findings.error) for claim in claims]
+        return [Statement(claim, None, findings.error) for claim in claims]
     return findings
 
 
-def _finding(answer: Answer, name: str, claim: str) -> Finding:
+def _finding(answer: Answer, name: str, claim: str) -> Statement:
     _, data = only_entry(answer, name)
     if isinstance(data, Mapping):
         word = str(entry(data, "supported")).casefold()
         if word in _WORDS:
-            return Finding(claim, _WORDS[word], reason_of(data))
+            return Statement(claim, _WORDS[word], reason_of(data))
     raise UnreadableError(f'{name} has no "supported" of yes or no')

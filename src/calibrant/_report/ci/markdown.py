@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from textwrap import indent
 
+from calibrant._answer import Answer
 from calibrant._errors import counted, excerpt
 from calibrant._release.gate import Gate
 from calibrant._report.figures import class_counts, usage_line, with_interval
@@ -17,6 +19,7 @@ from calibrant._results.summary import Summary
 # These keep a summary within the 65,536 characters of a GitHub comment.
 _MOST_ROWS = 50
 _MOST_ITEMS = 10
+_MOST_FINDINGS = 20
 
 _MARKUP = re.compile(r"[\\`*<>|~&$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
 # A backslash does not stop GitHub from linking these, and an invisible word joiner does.
@@ -37,6 +40,23 @@ def grid(headers: Sequence[str], rows: Sequence[Iterable[object]], left: int = 1
     if len(rows) > _MOST_ROWS:
         lines.append(f"\nAnd {len(rows) - _MOST_ROWS:,} more.")
     return "\n".join(lines)
+
+
+def answer_blocks(answer: Answer, title: str) -> list[str]:
+    """What a summary opens with: the decision, the findings and the next step."""
+    blocks = [f"## {escaped(title)}" + ("" if answer.decision == "done" else f": {answer.decision}")]
+    if answer.headline:
+        blocks.append(f"**{escaped(answer.headline, 2000)}**")
+    lines = [f"- {escaped(finding.message, 600)}" for finding in answer.findings[:_MOST_FINDINGS]]
+    if len(answer.findings) > _MOST_FINDINGS:
+        lines.append(f"- And {len(answer.findings) - _MOST_FINDINGS:,} more.")
+    if lines:
+        blocks.append("\n".join(lines))
+    if answer.next:
+        blocks.append(f"Next: {escaped(answer.next.text, 600)}")
+        if answer.next.command:
+            blocks.append(indent(inert(answer.next.command), "    "))  # a code block that no text can end
+    return blocks
 
 
 def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:

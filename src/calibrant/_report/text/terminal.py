@@ -13,6 +13,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from calibrant._answer import Answer
+
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # GitHub Actions obeys `::` at a line's start, after any spaces, and `##[` anywhere. `##vso[` is Azure's.
 _LINE_COMMAND = re.compile(r"^[^\S\n]*(?=::)", re.MULTILINE)
@@ -24,6 +26,7 @@ _STYLES = {
 }
 _PIPED_WIDTH = 120
 _PROSE_WIDTH = 100
+_MOST_FINDINGS = 12
 
 
 def inert(text: object) -> str:
@@ -86,6 +89,25 @@ def show(parts: Iterable[RenderableType]) -> None:
         out.print(text, soft_wrap=isinstance(text, Text))
 
 
+def show_answer(answer: Answer, title: str, details: Iterable[RenderableType]) -> None:
+    """The decision and its findings, then the details, and last the next step. Warnings were logged."""
+    opening: list[RenderableType] = []
+    if answer.decision != "done":
+        opening.append(plain(f"{title}: ").append(status(answer.decision)))
+    if answer.headline:
+        opening.append(wrapped(answer.headline))
+    said = [finding.message for finding in answer.findings if finding.effect != "warning"]
+    opening += [wrapped(message, "  - ", "    ") for message in said[:_MOST_FINDINGS]]
+    if len(said) > _MOST_FINDINGS:
+        opening.append(f"  and {len(said) - _MOST_FINDINGS:,} more; --json has all.")
+    closing = []
+    if answer.next:
+        closing = [wrapped(answer.next.text)] if answer.next.command else []
+        closing.append(f"Next: {answer.next}")
+    sections = [section for section in (opening, list(details), closing) if section]
+    show([part for section in sections for part in ("", *section)][1:])
+
+
 def table(headers: Iterable[str], rows: Iterable[Iterable[object]], *, left: int = 1) -> Table:
     """A table whose first `left` columns are aligned left and the others, which hold figures, right."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, header_style="bold")
@@ -98,4 +120,11 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[object]], *, left: int
 
 def wrapped(text: str, first: str = "", later: str = "") -> str:
     """Prose at a width that reads well, with these indents."""
-    return fill(text, _PROSE_WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False)
+    return fill(
+        text,
+        _PROSE_WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )

@@ -9,7 +9,7 @@ from calibrant._data.items import as_list
 from calibrant._errors import excerpt
 from calibrant._judge.backend import Backend, Question
 from calibrant._judge.templates import render
-from calibrant._results.judgment import Finding, Judgment
+from calibrant._results.judgment import Judgment, Statement
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import Has, UnusableItemError, required, shown_fields, view_of
 from calibrant._runtime.concurrency import gather
@@ -98,11 +98,11 @@ def _questions(entries: list[ChecklistEntry]) -> list[Question]:
     return questions
 
 
-def _findings(entries: list[ChecklistEntry], answers: Sequence[Judgment]) -> tuple[Finding, ...]:
+def _findings(entries: list[ChecklistEntry], answers: Sequence[Judgment]) -> tuple[Statement, ...]:
     findings = []
     for (text, points), answer in zip(entries, answers, strict=True):
         holds = (answer.level == "yes") if answer.level else None
-        findings.append(Finding(text, holds, answer.reason or answer.error, points=points))
+        findings.append(Statement(text, holds, answer.reason or answer.error, points=points))
     return tuple(findings)
 
 

@@ -7,7 +7,7 @@ from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import counted, excerpt
 from calibrant._judge.backend import Backend
-from calibrant._results.judgment import Finding, Judgment
+from calibrant._results.judgment import Judgment, Statement
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import UnusableItemError, required
 from calibrant._runtime.concurrency import gather
@@ -65,7 +65,7 @@ async def _score(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
     return Judgment.share(share, reason=reason, method=claims.method, claims=findings)
 
 
-def _support(finding: Finding) -> float:
+def _support(finding: Statement) -> float:
     """As with levels, a judge that gives probabilities is weighted by them: the share to be expected."""
     if finding.probability is not None:
         return finding.probability

@@ -1,0 +1,55 @@
+"""How a dataclass becomes JSON: by its declared fields and `computed_field` properties, through pydantic."""
+
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, GetPydanticSchema, TypeAdapter
+
+from calibrant._answer import Answer, Finding
+
+T = TypeVar("T")
+
+
+def _is_absent(value: object) -> bool:
+    return value is None or value is False or (isinstance(value, tuple | list | dict) and not value)
+
+
+# A field that JSON leaves out. It may be of any type.
+Hidden = Annotated[T, GetPydanticSchema(lambda _, handler: handler(Any)), Field(exclude=True)]
+# A field that JSON leaves out while it is None, False or empty.
+Omittable = Annotated[T, Field(exclude_if=_is_absent)]
+
+
+@cache
+def adapter(declared: type[T]) -> TypeAdapter[T]:
+    """What reads and writes this type. Building one takes milliseconds."""
+    return TypeAdapter(declared)
+
+
+class Model:
+    """The base of a dataclass that is stored or printed."""
+
+    __slots__ = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        model: type = type(self)
+        written: dict[str, Any] = adapter(model).dump_python(self, mode="json", by_alias=True)
+        return written
+
+
+class Answered(Model):
+    """The base of a command's result, which declares `answer: Hidden[Answer]`. It is true as that is."""
+
+    __slots__ = ()
+    answer: Answer
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.answer.findings
+
+    def __bool__(self) -> bool:
+        return bool(self.answer)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As the command's `--json` prints it."""
+        return super().to_dict() | self.answer.to_dict()
