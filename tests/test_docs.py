@@ -1,15 +1,25 @@
 """The docs' `sh` and `python` blocks run, each page in order in a folder that `calibrant init` has filled.
 
 A block opened as ```yaml title="x.yaml" is written to that file. Blocks of `bash` and `py` are not run.
+An `output` block shows what the block before it prints: its lines must come in that order, and `...` stands
+for anything. The judge gives the example's labels, with a slip now and then.
 """
 
+import csv
+import io
+import json
 import re
 import runpy
 import shlex
 import zlib
+from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from calibrant import Rubric
+from tests.loopback import scored
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -31,26 +41,71 @@ def fitting(schema, seed):
     return f"It names fact {zlib.crc32(seed.encode())} of the policy."
 
 
+@cache
+def example_levels():
+    """Each of the example's outputs, with the level that its label gives for each question."""
+    folder = CHECKOUT / "calibration" / "example"
+    items = map(json.loads, (folder / "items.jsonl").read_text(encoding="utf-8").splitlines())
+    labels = csv.DictReader((folder / "labels.csv").read_text(encoding="utf-8").splitlines())
+    criteria = Rubric.load("support-reply").criteria
+    return {
+        item["output"]: {criterion.question: int(row[criterion.name]) for criterion in criteria}
+        for item, row in zip(items, labels, strict=True)
+    }
+
+
+def judge(call):
+    output = call.field("output")
+    for question, level in example_levels().get(output, {}).items():
+        if question in call.prompt and "score" in call.schema["properties"] and call.levels == [1, 2, 3]:
+            slips = zlib.crc32(f"{question} {output}".encode()) % 20 == 0
+            return scored((2 if level != 2 else 3) if slips else level, "The anchor for this level fits it.")
+    return fitting(call.schema, call.prompt)
+
+
+def check_output(shown, printed):
+    """Lines may be wrapped and tables padded in any way."""
+    rest = " ".join(printed.split())
+    for part in re.split(r"\.\.\.|\n", shown):
+        wanted = " ".join(part.split())
+        assert wanted in rest, f"The page shows `{wanted}`, but this was printed:\n{printed}"
+        rest = rest[rest.index(wanted) + len(wanted) :]
+
+
+def run_commands(cli, text):
+    printed = ""
+    for line in filter(str.strip, text.replace("\\\n", " ").splitlines()):
+        program, *arguments = shlex.split(line, comments=True)
+        done = cli(*arguments)
+        stated = re.search(r"# exits (\d)", line)
+        codes = [int(stated[1])] if stated else [0, 1, 3]
+        assert program == "calibrant" and done.exit_code in codes, f"{line}\n{done.output}"
+        printed += done.output
+    return printed
+
+
 RUNNABLE = [page for page in PAGES if any(language in ("sh", "python") for language, _, _ in blocks(page))]
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_examples_run(page, server, cli, workdir, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    server.answer = lambda call: fitting(call.schema, call.prompt)
+    monkeypatch.syspath_prepend(workdir)
+    server.answer = judge
     if not any(language == "sh" and "calibrant init\n" in text for language, _, text in blocks(page)):
         cli("init")
-    names = {}
+    names, printed = {}, ""
     for language, title, text in blocks(page):
         if title:
             (workdir / title).write_text(text, encoding="utf-8")
         elif language == "python":
-            exec(text, names)
+            with redirect_stdout(io.StringIO()) as stdout:
+                exec(text, names)
+            printed = stdout.getvalue()
         elif language == "sh":
-            for line in filter(str.strip, text.replace("\\\n", " ").splitlines()):
-                program, *arguments = shlex.split(line, comments=True)
-                done = cli(*arguments)
-                assert program == "calibrant" and done.exit_code in (0, 1, 3), f"{line}\n{done.output}"
+            printed = run_commands(cli, text)
+        elif language == "output":
+            check_output(text, printed)
 
 
 def headings(page):

@@ -1,16 +1,42 @@
-"""Writing files so that none is ever left half written, and checking stored formats."""
+"""Writing files: never half written, and never in place of a file of another kind."""
 
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from calibrant._errors import CalibrantError
 
 StrPath = str | os.PathLike[str]
+
+_START = 65_536  # the bytes by which a file's kind is told
+
+
+@dataclass(frozen=True)
+class FileKind:
+    """A kind of file that Calibrant writes, and how to know one. Each stands beside its writer."""
+
+    name: str  # such as "a results file"
+    matches: Callable[[Path], bool]
+
+    @classmethod
+    def starting(cls, name: str, pattern: bytes) -> "FileKind":
+        """A kind whose first bytes match a regular expression, in which `.` matches a line break too."""
+
+        def matches(path: Path) -> bool:
+            with path.open("rb") as file:
+                return re.match(pattern, file.read(_START), re.DOTALL) is not None
+
+        return cls(name, matches)
+
+
+# For a file that is the user's to edit once it is written, such as a rubric, and so is never replaced.
+NEW_FILE = FileKind("empty", lambda _: False)
 
 
 @contextmanager
@@ -46,8 +72,11 @@ def write_text(path: StrPath, text: str) -> None:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
-def check_destination(path: StrPath, inputs: Iterable[object] = ()) -> None:
-    """Refuse, before any work is paid for, an output path that is one of the inputs or cannot be written."""
+def check_destination(path: StrPath, inputs: Iterable[object] = (), kind: FileKind | None = None) -> None:
+    """Before any work is paid for, refuse a path that cannot be written, or whose file would be lost.
+
+    Only an empty file, or one of this `kind` that is none of the `inputs`, may be replaced.
+    """
     target = Path(path)
     if target.is_dir():
         raise CalibrantError(f"{path} is a folder. Name a file to write.")
@@ -56,6 +85,11 @@ def check_destination(path: StrPath, inputs: Iterable[object] = ()) -> None:
             raise CalibrantError(f"{path} is also an input or another output, and would be overwritten.")
     if target.exists() and not target.is_file():
         return
+    if kind and target.exists() and target.stat().st_size and not kind.matches(target):
+        raise CalibrantError(
+            f"{path} is there already and is not {kind.name}, so it is left alone. Name another file, or "
+            "delete this one."
+        )
     folder = next(parent for parent in target.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise CalibrantError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
