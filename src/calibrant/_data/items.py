@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Unpack
 
 from calibrant._data.cells import as_list, as_object, reach
 from calibrant._data.conversation import NotAConversation
@@ -11,6 +12,7 @@ from calibrant._data.formats import PLAIN
 from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item
 from calibrant._data.labels.shapes import LABEL_NAMES
 from calibrant._data.names import fold
+from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
 from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names
 from calibrant._data.tables.records import Records, open_records
 from calibrant._data.tables.rows import Vocabulary
@@ -193,21 +195,19 @@ class _Counts(Mapping[str, int]):
 
 def read_items(
     source: Source | Items,
-    *,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    format: str | None = None,
-    unwrap: bool = True,
+    reading: Reading = DEFAULT_READING,
+    **old: Unpack[ReadingOptions],  # BRIDGE
 ) -> Items:
-    """Check a file, DataFrame or list of dicts and return its items. `map` is {field: column or path}."""
+    """Check a file, DataFrame or list of dicts and return its items."""
+    reading = replace(reading, **old)  # BRIDGE
     if isinstance(source, Items):
         return source
     telling = folded_names(ITEM_NAMES) | {"role"}
-    for field, target in (map or {}).items():
+    for field, target in (reading.map or {}).items():
         if field in ITEM_NAMES:
             telling.add(fold(target))
     expected = Vocabulary(telling)
-    return Items(open_records(source, expected, map, sheet, "items", format), unwrap=unwrap)
+    return Items(open_records(source, expected, reading, "items"), unwrap=reading.unwrap)
 
 
 def _field_columns(columns: Columns) -> dict[str, str]:

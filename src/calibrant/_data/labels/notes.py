@@ -1,7 +1,8 @@
 """What raters wrote in their own words: in a column beside the label, or under a tool's text question."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Unpack
 
 from calibrant._data.cells import as_id, reach
 from calibrant._data.formats.trace import Cells
@@ -11,6 +12,7 @@ from calibrant._data.labels.reading import read_labels
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER, Shape
 from calibrant._data.labels.tools import argilla_responses
 from calibrant._data.names import fold
+from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
 from calibrant._data.tables.columns import Columns, folded_names
 from calibrant._data.tables.formulas import unescape_formula
 from calibrant._data.tables.records import Records
@@ -29,18 +31,22 @@ class Note:
 
 def read_notes(
     source: Source,
+    reading: Reading = DEFAULT_READING,
     *,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    format: str | None = None,
+    in_items: bool = False,
+    **old: Unpack[ReadingOptions],  # BRIDGE
 ) -> tuple[Labels, list[Note]]:
     """The verdicts, and every note, also of a row with no verdict. Raises where there is no note."""
+    if not in_items:
+        reading = replace(reading, format=None)
+    reading = replace(reading, **old)  # BRIDGE
+    map = reading.map
     names = folded_names({"note": LABEL_NAMES["note"]})
     if map and "note" in map:
         names = {fold(map["note"])}
-    labels = read_labels(source, {}, map=map, sheet=sheet, format=format, read_elsewhere=names)
+    labels = read_labels(source, {}, reading, in_items=True, read_elsewhere=names)
     with quietly():
-        records, shape = open_labels(source, ["verdict"], map, sheet, "labels", _any_value, format)
+        records, shape = open_labels(source, ["verdict"], reading, "labels", _any_value)
     notes = list(_notes(records, shape, names))
     if notes:
         return labels, notes

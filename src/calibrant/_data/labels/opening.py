@@ -1,10 +1,11 @@
 """Opening a table of labels or scores, and refusing one that is something else."""
 
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from calibrant._data.labels.shapes import LABEL_NAMES, IsLabel, Shape, find_shape
 from calibrant._data.names import fold
+from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names
 from calibrant._data.tables.records import Records, open_records
 from calibrant._data.tables.rows import Vocabulary
@@ -17,20 +18,17 @@ _OUTPUTS = folded_names({name: ITEM_NAMES[name] for name in ("output", "output_a
 def open_labels(
     source: Source,
     wanted: Sequence[str],
-    mapping: Mapping[str, str] | None,
-    sheet: str | None,
+    reading: Reading,
     what: str,
     is_label: IsLabel,
-    format: str | None = None,
 ) -> tuple[Records, Shape]:
+    mapping = reading.map
     telling = set()
     for name in (*wanted, "criterion"):
         telling.add(fold(name))
         if mapping and name in mapping:
             telling.add(fold(mapping[name]))
-    records = open_records(
-        source, Vocabulary(telling, folded_names(LABEL_NAMES)), mapping, sheet, what, format
-    )
+    records = open_records(source, Vocabulary(telling, folded_names(LABEL_NAMES)), reading, what)
     columns = records.columns
     if not columns.names:
         raise CalibrantError(f"{records.name} holds no {what}.")

@@ -4,9 +4,10 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from statistics import multimode
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 from calibrant._data.cells import as_id, reach
 from calibrant._data.item import Item
@@ -25,6 +26,7 @@ from calibrant._data.labels.shapes import LABEL_NAMES, Shape, lookalikes
 from calibrant._data.labels.tasks import check_tasks, tasks_of
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
 from calibrant._data.names import fold, one_spelling, spelled
+from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
 from calibrant._data.tables.columns import Columns
 from calibrant._data.tables.formulas import unescape_formula
 from calibrant._data.tables.records import RawRecord, Records
@@ -48,18 +50,21 @@ _MOST_SHOWN = 5  # bad labels in one message
 def read_labels(
     source: Source,
     scales: Mapping[str, Scale | None],
+    reading: Reading = DEFAULT_READING,
     *,
+    in_items: bool = False,
     set_aside_off_scale: bool = False,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
     what: str = "labels",
-    format: str | None = None,
     read_elsewhere: Container[str] = (),
+    **old: Unpack[ReadingOptions],  # BRIDGE
 ) -> Labels:
     """The labels for the criteria in `scales`, where None stands for scores from 0 to 1.
 
     `read_elsewhere` has the folded names of a tool's other questions, which are passed over with no warning.
     """
+    if not in_items:
+        reading = replace(reading, format=None)
+    reading = replace(reading, **old)  # BRIDGE
     wanted = list(dict.fromkeys([*scales, "verdict"]))
 
     def is_label(name: str, value: object) -> bool:
@@ -67,7 +72,7 @@ def read_labels(
             return _reads(lambda: read_score(value, scales[name], ranks=what == "scores"))
         return _reads(lambda: read_verdict(value))
 
-    records, shape = open_labels(source, wanted, map, sheet, what, is_label, format)
+    records, shape = open_labels(source, wanted, reading, what, is_label)
     extra_columns = _extra_columns(records.columns, scales)
     labels = []
     verdicts = []
@@ -132,14 +137,19 @@ def _written(cell: _Cell, scale: Scale | None) -> object:
 
 def read_winners(
     source: Source,
+    reading: Reading = DEFAULT_READING,
     *,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
     items: Iterable[Item] = (),
+    **old: Unpack[ReadingOptions],  # BRIDGE
 ) -> Mapping[str, Winner]:
     """The `winner` of each labelled pair. Among raters the most votes win, and a split is a tie."""
+    reading = replace(reading, **old)  # BRIDGE
     records, shape = open_labels(
-        source, ["winner"], map, sheet, "labels", lambda _, value: _reads(lambda: read_winner(value))
+        source,
+        ["winner"],
+        replace(reading, format=None),
+        "labels",
+        lambda _, value: _reads(lambda: read_winner(value)),
     )
     check_tasks(records.name, tasks_of(records, ["winner"]), items)
     votes: dict[str, dict[str, tuple[Winner, str]]] = {}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from calibrant._data.cells import as_id, parsed, reach
 from calibrant._data.formats import export_test, read_export
 from calibrant._data.names import fold
+from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Columns, folded_names
 from calibrant._data.tables.rows import Row, Vocabulary
 from calibrant._data.tables.table import Source, Table, open_table
@@ -60,15 +61,15 @@ class Records:
 def open_records(
     source: Source,
     expected: Vocabulary,
-    mapping: Mapping[str, str] | None,
-    sheet: str | None,
+    reading: Reading,
     what: str,
-    format: str | None = None,
 ) -> Records:
-    mapping = _tidied(mapping or {})
+    mapping = _tidied(reading.map or {})
     common = folded_names(KEY_NAMES, ITEM_NAMES, TURN_NAMES) | set(map(fold, mapping.values()))
-    vocabulary = Vocabulary(expected.telling, common | expected.common, export_test(format))
-    table = read_export(open_table(source, vocabulary, sheet=sheet, what=what), format, mapping)
+    vocabulary = Vocabulary(expected.telling, common | expected.common, export_test(reading.format))
+    table = read_export(
+        open_table(source, vocabulary, sheet=reading.sheet, what=what), reading.format, mapping
+    )
     columns = Columns.survey(table, mapping)
     # Label Studio's flat exports put the task's number in `id`, over any id that the data had.
     has_task_numbers = {"annotation_id", "annotator"} <= set(columns.names)
