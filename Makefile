@@ -50,7 +50,7 @@ $(BIN)/python:
 
 $(VENV)/.core: TARGET := .
 $(VENV)/.local: TARGET := .[local]
-$(VENV)/.dev: TARGET := .[local,embeddings,improve,label,report,parquet,cluster,dev]
+$(VENV)/.dev: TARGET := .[local,embeddings,label,report,parquet,cluster,dev]
 $(VENV)/.core $(VENV)/.local $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable '$(TARGET)'
 	@touch $@

@@ -27,20 +27,21 @@ _REQUIRED = {
 
 # The options that a command takes over from another one, because they mean the same in both.
 _READING = ("map", "sheet", "format", "unwrap")
-_JUDGE = ("judge", "api_base", "method", "samples", "calls", "param", "rpm", "max_cost", "cache")
+_JUDGE = ("judge", "api_base", "method", "samples", "calls", "param", "rpm", "max_cost")
+_JUDGING = (*_JUDGE, "cache")
 _TARGET = ("target", "target_concurrency", "target_timeout")
 _MINIMUMS = ("min_pass_rate", "min_mean", "by", "every_slice", "gate", "allow_partial")
 _TRUST = ("record", "require_accepted", "trust_judge")
 _TAKEN_OVER = {
     "check": (*_READING, *_JUDGE, "allow_code"),
-    "score": (*_READING, *_JUDGE, *_TARGET, *_MINIMUMS, *_TRUST, "allow_code", "sample", "seed", "batch"),
+    "score": (*_READING, *_JUDGING, *_TARGET, *_MINIMUMS, *_TRUST, "allow_code", "sample", "seed", "batch"),
     "sample": (*_READING, "scores", "labels"),
     "label": (*_READING, "labels"),
-    "calibrate": (*_READING, *_JUDGE, "scores", "labels", "record", "allow_code"),
+    "calibrate": (*_READING, *_JUDGING, "scores", "labels", "record", "allow_code"),
     "estimate": (*_READING, "scores", "labels"),
-    "improve": (*_READING, *_JUDGE, "labels"),
-    "pairwise": (*_READING, *_JUDGE),
-    "probe": (*_READING, *_JUDGE, "allow_code"),
+    "improve": (*_READING, *_JUDGING, "labels"),
+    "pairwise": (*_READING, *_JUDGING),
+    "probe": (*_READING, *_JUDGING, "allow_code"),
     "gate": (*_MINIMUMS, *_TRUST),
 }
 
