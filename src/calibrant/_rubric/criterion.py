@@ -1,7 +1,8 @@
 """A criterion: one question with anchored levels or classes, or a metric, a claim check or a checklist."""
 
 import re
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
@@ -13,7 +14,7 @@ from calibrant._rubric.blocks import Accept
 from calibrant._rubric.classes import CLASS_STATISTICS, check_class, read_classes, read_good
 from calibrant._rubric.levels import check_level, natural_order, read_floor, read_levels
 from calibrant._rubric.values import Amount, Mistake, Names, RubricBlock, Text, Texts, WrittenLevel
-from calibrant._scale import Classes, Level, Scale
+from calibrant._scale import Classes, Level, Scale, Share
 
 Condition = str | int | float | bool
 
@@ -43,6 +44,24 @@ _KINDS_OF_KEY: dict[str, tuple[str, ...]] = {
 _ALSO_LEVELS = {"good", "expect", "classes", "wordings"}
 _LABEL_COLUMNS = ("id", "rater", "verdict", "group")
 _EXAMPLE_FIELDS = ("input", "messages", "context", "reference", "output")
+
+
+class NamedFunction(str):
+    """A function that was given as an object. It is stored, hashed and pickled as its name alone."""
+
+    function: Callable[..., Any]
+
+    def __new__(cls, function: Callable[..., Any]) -> Self:
+        named = function.func if isinstance(function, partial) else function
+        self = super().__new__(cls, f"<function {getattr(named, '__name__', type(named).__name__)}>")
+        self.function = function
+        return self
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 class Example(RubricBlock):
@@ -125,11 +144,9 @@ class Criterion(RubricBlock):
         return tuple(names)
 
     @property
-    def ends(self) -> tuple[float, float]:
-        """The worst score and the best."""
-        if self.scale is None:
-            return 0.0, 1.0
-        return self.scale.scores[0], self.scale.scores[-1]
+    def function(self) -> Callable[..., Any] | None:
+        """The user's own check, where `python` was given as a function and not by its name."""
+        return self.python.function if isinstance(self.python, NamedFunction) else None
 
     @property
     def anchors(self) -> dict[Level, str]:
@@ -137,35 +154,47 @@ class Criterion(RubricBlock):
         return dict((self.levels or self.classes or {}).items())
 
     @cached_property
-    def scale(self) -> Scale | None:
-        """None for a criterion that has no levels and scores from 0 to 1."""
+    def new_scale(self) -> Scale:
+        """With `expect`, no class is good until `scale_for` is given an item."""
+        if self.classes is not None:
+            return Classes(tuple(self.classes), frozenset(self.good or ()))
         if self.levels is None:
-            return None
+            return Share()
         order = natural_order(list(self.levels)) or list(self.levels)
         if self.best == order[0]:
             order.reverse()
         return Scale(tuple(order))
 
+    # BRIDGE: these four go, and `new_scale` is then named `scale`.
+    @cached_property
+    def scale(self) -> Scale | None:
+        return self.new_scale if self.new_scale.ordinal else None
+
     @cached_property
     def class_set(self) -> Classes | None:
-        """With `expect`, none of them is good until `_rubric.expected` is given an item."""
-        if self.classes is None:
-            return None
-        return Classes(tuple(self.classes), frozenset(self.good or ()))
+        return self.new_scale if isinstance(self.new_scale, Classes) else None
 
     @property
     def choices(self) -> Scale | None:
-        """What the judge and the raters choose from: its levels or its classes."""
-        return self.scale or self.class_set
+        return self.new_scale if self.new_scale.levels else None
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.new_scale.ends
+
+    # END OF BRIDGE
+
+    @property
+    def may_abstain(self) -> bool:
+        """Whether n/a is an answer to it. With no levels, there may be nothing to count."""
+        return self.optional or not self.new_scale.levels
 
     @property
     def can_fail_alone(self) -> bool:
         """Whether some outcome of this criterion fails an item, whatever the overall."""
-        worst = self.scale.worst if self.scale else 0
-        if self.floor is not None and self.floor != worst:
+        if self.floor is not None and self.new_scale.height(self.floor) > 0:
             return True
-        may_abstain = self.optional or self.choices is None
-        return self.on_na == "fail" and may_abstain
+        return self.on_na == "fail" and self.may_abstain
 
     @property
     def moves_verdict(self) -> bool:
@@ -203,6 +232,11 @@ class Criterion(RubricBlock):
             return None
         return read_good(written)
 
+    @field_validator("python", mode="wrap")
+    @classmethod
+    def _name_or_function(cls, written: Any, as_text: Callable[[Any], Any]) -> Any:
+        return NamedFunction(written) if callable(written) else as_text(written)
+
     @field_validator("when")
     @classmethod
     def _can_hold(cls, when: Any) -> Any:
@@ -233,7 +267,7 @@ class Criterion(RubricBlock):
             raise Mistake(f"the floor must be from 0 to 1, not {self.floor}", "floor")
         if self.classes is not None:
             self._check_classes(self.classes)
-        if self.choices is not None:
+        if self.anchors:
             self._check_question()
         if self.claims == "output":
             raise Mistake("`claims` names what must support the output, such as `context`", "claims")

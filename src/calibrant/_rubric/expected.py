@@ -1,7 +1,6 @@
 """`expect`: each item's own right class, and keeping it from the judge and the raters."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.labels.values import BadLabel, read_class
@@ -9,13 +8,12 @@ from calibrant._errors import CalibrantError, excerpt
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import steps_in_view
 from calibrant._rubric.views import UnusableItemError, has_field, required, shown_fields
-from calibrant._scale import Classes
+from calibrant._scale import Scale
 
 
-def classes_for(criterion: Criterion, item: Item, step: int | None = None) -> Classes:
-    """The criterion's classes, with those that are good for this item, or for one of its steps."""
-    classes = criterion.class_set
-    assert classes is not None
+def scale_for(criterion: Criterion, item: Item, step: int | None = None) -> Scale:
+    """The criterion's scale, with the class that is right for this item, or for one of its steps."""
+    classes = criterion.new_scale
     if criterion.expect is None:
         return classes
     if step is not None:
@@ -27,7 +25,7 @@ def classes_for(criterion: Criterion, item: Item, step: int | None = None) -> Cl
     if isinstance(written, list | tuple) and len(written) == 1:
         (written,) = written
     try:
-        return replace(classes, expected=read_class(written, classes))
+        return classes.expecting(read_class(written, classes))
     except BadLabel:
         raise UnusableItemError(
             f"`{criterion.expect}` is `{excerpt(written, 40)}`, which is not one of the classes ({classes})"
@@ -69,3 +67,6 @@ def _check_steps(criterion: Criterion, steps: Iterable[Item]) -> None:
                     f"`{criterion.expect}` holds the right answers to `{criterion.name}`, and would be shown "
                     f"as each step's `{field}`. Give it another name, such as `expected`."
                 )
+
+
+classes_for = scale_for  # BRIDGE

@@ -14,6 +14,7 @@ from calibrant._rubric.loading import find_rubric, read_yaml, with_references
 from calibrant._rubric.mistakes import explain
 from calibrant._rubric.origin import Origin
 from calibrant._rubric.values import Mistake, RubricBlock, Text, Texts
+from calibrant._scale import Scale
 
 __all__ = ["Criterion", "Rubric"]
 
@@ -47,6 +48,15 @@ class Rubric(RubricBlock):
     @property
     def threshold(self) -> float:
         return self.passing.threshold
+
+    @property
+    def scales(self) -> dict[str, Scale]:
+        return {criterion.name: criterion.new_scale for criterion in self.criteria}
+
+    @property
+    def unordered(self) -> list[str]:
+        """The names of the criteria with classes, which whatever needs an order leaves out."""
+        return [name for name, scale in self.scales.items() if not scale.ordered]
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

@@ -68,7 +68,5 @@ def under_floor(criterion: Criterion, floored: Level | float) -> bool:
     """Whether a level, or a value where the criterion has no levels, is worse than the floor."""
     if criterion.floor is None:
         return False
-    if criterion.scale is None:
-        return float(floored) < float(criterion.floor) - TOLERANCE
-    levels = criterion.scale.levels
-    return levels.index(floored) < levels.index(criterion.floor)
+    scale = criterion.new_scale
+    return scale.height(floored) < scale.height(criterion.floor) - TOLERANCE

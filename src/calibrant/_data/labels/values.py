@@ -9,7 +9,7 @@ from typing import Literal
 from calibrant._data.cells import is_blank, parsed
 from calibrant._data.names import fold
 from calibrant._errors import did_you_mean
-from calibrant._scale import Classes, Level, Scale
+from calibrant._scale import Level, Scale, Share
 
 Winner = Literal["A", "B", "tie"]
 
@@ -52,20 +52,20 @@ def unwrapped(value: object) -> object:
 def read_score(value: object, scale: Scale | None, *, ranks: bool = False) -> float | None:
     """The score that a label stands for, or None for n/a.
 
-    With no scale, scores run from 0 to 1. `ranks` lets a number stand for a named level, counting from 0
+    `ranks` lets a number stand for a named level, counting from 0
     at the worst, as a judge's recorded score does; a person's number may as well count from 1.
     """
-    return _read_score(str(value), scale, ranks)
+    return _read_score(str(value), scale or Share(), ranks)  # BRIDGE: None for Share()
 
 
 @lru_cache(maxsize=1024)  # a file repeats a few spellings many times
-def _read_score(value: str, scale: Scale | None, ranks: bool) -> float | None:
+def _read_score(value: str, scale: Scale, ranks: bool) -> float | None:
     text = _text(value)
-    if isinstance(scale, Classes):
+    if not scale.ordered:
         if fold(text) in _NOT_APPLICABLE and _named_level(value, scale) is None:
             return None
         return scale.score(read_class(value, scale))
-    if scale and not scale.numbered:
+    if not scale.numbered:
         level = _named_level(value, scale)
         if level is not None:
             return scale.score(level)
@@ -83,12 +83,12 @@ def _read_score(value: str, scale: Scale | None, ranks: bool) -> float | None:
             "is a date; a spreadsheet may have made it from a label such as 4/5. Type the level alone"
         )
     hint = ""
-    if scale and not scale.numbered:
+    if not scale.numbered:
         hint = did_you_mean(text, map(str, scale.levels))
-    raise BadLabel(f"is not on the scale ({scale or '0 to 1'}).{hint} Use a level, n/a or a blank")
+    raise BadLabel(f"is not on the scale ({scale}).{hint} Use a level, n/a or a blank")
 
 
-def read_class(value: object, classes: Classes) -> Level:
+def read_class(value: object, classes: Scale) -> Level:
     """Only a name stands for a class: a number, or `pass`, could mean any of several."""
     text = _text(value)
     spellings = [str(value), re.sub(r"(?<=\d)[.,]0+$", "", text)]  # a spreadsheet writes the class 2 as 2.0
@@ -111,7 +111,7 @@ def _named_level(value: str, scale: Scale) -> Level | None:
     return None
 
 
-def _remarked_score(label: str, remark: str, scale: Scale | None, ranks: bool) -> float | None:
+def _remarked_score(label: str, remark: str, scale: Scale, ranks: bool) -> float | None:
     """The score of a label with a remark. Raises for `good - excellent`, which names two levels."""
     score = read_score(label.strip("()"), scale, ranks=ranks)
     try:
@@ -128,7 +128,7 @@ def read_verdict(value: object) -> bool | None:
     if _text(value) == "undetermined":
         return None
     with suppress(BadLabel):
-        score = read_score(value, None)
+        score = read_score(value, Share())
         if score is None:
             return None
         if score in (0, 1):
@@ -170,8 +170,8 @@ def _truth(word: str) -> bool | None:
     return _YES.get(word, _PASS.get(word))
 
 
-def _word_score(word: str, scale: Scale | None) -> float:
-    if scale is None:
+def _word_score(word: str, scale: Scale) -> float:
+    if not scale.levels:
         return 1.0 if _truth(word) else 0.0
     if len(scale.levels) == 2:
         if word in _PASS:
@@ -187,7 +187,7 @@ def _decimal(text: str) -> float:
     return float(text.replace(",", "."))
 
 
-def _number_score(match: re.Match[str], scale: Scale | None, ranks: bool) -> float:
+def _number_score(match: re.Match[str], scale: Scale, ranks: bool) -> float:
     numerator, denominator, percent_sign = match.groups()
     number = _decimal(numerator)
     out_of = None
@@ -195,7 +195,7 @@ def _number_score(match: re.Match[str], scale: Scale | None, ranks: bool) -> flo
         out_of = 100.0
     elif denominator:
         out_of = _decimal(denominator)
-    if scale is None:
+    if not scale.levels:
         share = number / (out_of or 1)
         if out_of == 0 or not 0 <= share <= 1:
             raise BadLabel("is outside the scale (0 to 1). Give a share such as 0.75, 3/4 or 75%")
