@@ -10,7 +10,7 @@ from calibrant._data.items import Items
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
 from calibrant._notices import warn
 from calibrant._rubric.conditions import applies, condition_fields
-from calibrant._rubric.expected import check_withheld, classes_for
+from calibrant._rubric.expected import check_withheld, scale_for
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import steps_in_view, subjects_of
 from calibrant._rubric.views import Has, UnusableItemError, has_field
@@ -79,7 +79,7 @@ def _warn_of_unknown_classes(criterion: Criterion, items: ItemSet) -> None:
             if not subject.criteria or subject.item.get(str(criterion.expect)) is None:
                 continue
             try:
-                classes_for(criterion, subject.item)
+                scale_for(criterion, subject.item)
             except UnusableItemError as problem:
                 problems.setdefault(item.id, str(problem))
     if problems:

@@ -11,7 +11,7 @@ from calibrant._data.text import as_text
 from calibrant._judge.backend import Backend, Question, ShownExample
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.criterion import Example
-from calibrant._rubric.expected import classes_for
+from calibrant._rubric.expected import scale_for
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import Has, UnusableItemError, View, has_field, shown_fields, view_of
 from calibrant._scoring.kinds.kind import Kind, RaterChoice, RaterQuestion, Resources
@@ -95,7 +95,7 @@ def by_view(
         try:
             view = view_of(item, criterion)
             if criterion.expect:
-                question = replace(question, scale=classes_for(criterion, item))
+                question = replace(question, scale=scale_for(criterion, item))
         except UnusableItemError as problem:
             errors[criterion.name] = Judgment.failed(str(problem))
             continue
