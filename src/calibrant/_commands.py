@@ -83,6 +83,8 @@ class Command:
         """With the options of an earlier command that still apply, unless this one sets them."""
         shared = (*_ARGUMENTS.get(self.name, ()), *_TAKEN_OVER.get(self.name, ()))
         kept = {k: v for k, v in earlier.options.items() if earlier.name == self.name or k in shared}
+        if earlier.name == "score" != self.name:
+            kept.pop("scores", None)  # a table that it turned into a run
         if self.name == "calibrate" and (kept | dict(self.options)).get("scores"):
             kept = {k: v for k, v in kept.items() if k not in _JUDGE}  # the scores name their judge
         return Command(self.name, kept | dict(self.options))

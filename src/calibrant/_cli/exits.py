@@ -27,7 +27,7 @@ def exit_code_of(run: Callable[[], int | None]) -> int:
         _say(str(error))
         return error.exit_code
     except KeyboardInterrupt:
-        _say("Interrupted. Calls that had returned are in the cache: run the same command to go on.")
+        _say("Interrupted. Calls that had returned are in the cache, and are not paid for again.")
         return _INTERRUPTED
     except OSError as error:
         _say(f"{error.filename or 'The system reports'}: {error.strerror or error}.")
