@@ -19,9 +19,9 @@ import pandas as pd
 
 from calibrant import estimate, sample
 from calibrant._digest import digest
-from calibrant._stats.active import active_round, active_weights
 from calibrant._stats.design import Design
 from calibrant._stats.prevalence import prediction_powered, rogan_gladen
+from calibrant._stats.strata import active_round, active_weights
 
 THRESHOLD = 0.75
 

@@ -7,8 +7,7 @@ import pytest
 
 from calibrant import CalibrantError, calibrate, estimate, report, score
 from calibrant._stats.design import Design
-from calibrant._stats.logistic import pass_chances
-from calibrant._stats.prevalence import prediction_powered
+from calibrant._stats.prevalence import pass_chances, prediction_powered
 from tests import judging
 from tests.calibration.samples import EVEN, QUALITY, items_of, judge_at, noisy, rubric_of, table
 

@@ -6,8 +6,8 @@ import pytest
 from calibrant import Rubric
 from calibrant._data.items import read_items
 from calibrant._labelling.app import create_app
-from calibrant._labelling.opening import open_sitting, open_stale_sitting
-from calibrant._labelling.verdicts import verdict_rubric
+from calibrant._labelling.label import open_sitting, open_stale_sitting
+from calibrant._labelling.questions import verdict_rubric
 
 CRITERIA = [
     {"name": "accuracy", "question": "Is it right?", "levels": {1: "Wrong.", 2: "Partly.", 3: "Right."}},

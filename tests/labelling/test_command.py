@@ -30,7 +30,7 @@ def label(cli, monkeypatch):
                     body = {"ticket": question["ticket"], "answer": given, **also}
                     assert client.post("/api/answers", json=body).status_code == 200
 
-        monkeypatch.setattr("calibrant._labelling.server.serve", serve)
+        monkeypatch.setattr("calibrant._labelling.app.serve", serve)
         return cli("label", *arguments, "--rater", "ana")
 
     return run

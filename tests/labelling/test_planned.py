@@ -12,8 +12,8 @@ import pytest
 from calibrant import CalibrantError, Rubric, calibrate, sample
 from calibrant._data.items import read_items
 from calibrant._labelling.app import create_app
-from calibrant._labelling.opening import open_sitting
-from calibrant._labelling.planned import PlannedSitting, RoundSettings
+from calibrant._labelling.label import open_sitting
+from calibrant._labelling.rounds import PlannedSitting, RoundSettings
 from tests.calibration.samples import EVEN, QUALITY, items_of, rubric_of, table
 
 TRUTH = EVEN * 20

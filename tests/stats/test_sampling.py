@@ -5,10 +5,17 @@ import pytest
 from scipy.special import ndtri
 from sklearn.linear_model import LogisticRegression
 
-from calibrant._stats.active import active_round, active_weights
-from calibrant._stats.logistic import pass_chances
 from calibrant._stats.looks import look_tails
-from calibrant._stats.strata import MOST_STRATA, NOT_APPLICABLE, drawing_order, drawing_rates, stratify
+from calibrant._stats.prevalence import pass_chances
+from calibrant._stats.strata import (
+    MOST_STRATA,
+    NOT_APPLICABLE,
+    active_round,
+    active_weights,
+    drawing_order,
+    drawing_rates,
+    stratify,
+)
 
 
 @pytest.mark.parametrize(("looks", "tail"), [(1, 0.05), (2, 0.0304), (3, 0.0232), (4, 0.0193), (5, 0.0169)])

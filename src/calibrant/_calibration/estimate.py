@@ -1,15 +1,21 @@
 """`estimate`: a run's pass rate, corrected by labels for a few of its items."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, product
+from typing import Any
 
-from calibrant._calibration.correction import ASSUMPTIONS, Estimate, estimate_run
+import numpy as np
+
+from calibrant._acceptance.minimums import MOST_UNSCORED
+from calibrant._calibration.consensus import nothing_applies, raters_verdict
 from calibrant._calibration.joining import join_labels, with_judgments, within_sample
-from calibrant._calibration.labelled import Draw
+from calibrant._calibration.labelled import Draw, DrawDesign
 from calibrant._calibration.own_scores import check_files_differ, check_values_differ
-from calibrant._calibration.sampling.plan import find_plan
-from calibrant._calibration.sampling.weighting import planned_draw
+from calibrant._calibration.rated import Rated, models_among, raters_of, reported
+from calibrant._calibration.result import Sampling
+from calibrant._calibration.sampling.plan import find_plan, planned_draw
+from calibrant._calibration.sampling.pool import AS_NUMBER, Predictors
 from calibrant._calibration.scores import (
     Scores,
     ScoreSource,
@@ -19,6 +25,7 @@ from calibrant._calibration.scores import (
     scales_of,
 )
 from calibrant._calibration.tuned import without_tuned
+from calibrant._calibration.verdicts import verdict_figures
 from calibrant._data.items import read_items
 from calibrant._data.labels.ids import spell_ids
 from calibrant._data.labels.reading import read_labels
@@ -26,6 +33,73 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._notices import warn
 from calibrant._rubric.schema import Rubric, RubricSource
+from calibrant._scale import TOLERANCE
+from calibrant._stats.design import Design, Floats, Ints, number_units
+from calibrant._stats.figure import Bounds, Figure
+from calibrant._stats.prevalence import BY_GROUP, label_clustering, prediction_powered, rogan_gladen
+from calibrant._stats.rates import share
+
+ASSUMPTIONS = {
+    "ppi": "The labelled items are a random sample of this run. The judge need not be accurate.",
+    "rogan-gladen": (
+        "The labelled items were picked by the raters' own verdict, not the judge's, and the judge errs on "
+        "each class of them as often as it does in the whole run."
+    ),
+}
+
+_PLANNED = "The labelled items are those that the plan drew from this run. The judge need not be accurate."
+
+FEW_LABELS = 30
+_NOT_RANDOM = 3.3  # standard errors: one random sample in a thousand is as far off
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """A run's pass rate, corrected for the judge's errors by a few labels."""
+
+    rubric: str
+    method: str
+    assumption: str
+    pass_rate: Figure
+    judge_only: Figure
+    labels_only: Figure
+    labels_worth: float | None  # how many labels alone would be as precise; None for `rogan-gladen`
+    tpr: Figure
+    tnr: Figure
+    items: int
+    labelled: int
+    undetermined: int  # by the judge
+    unsettled: int  # labelled, but too little to give the raters' verdict
+    model_labelled: bool
+    warnings: tuple[str, ...]
+    absent: int = 0  # labelled ids that the run does not have
+    aligned: bool = (
+        False  # whether `judge_only` has verdicts that differ from the raw ones of `tpr` and `tnr`
+    )
+    random: bool = True  # false where the labelled items are clearly no random sample
+    sampling: Sampling = field(default_factory=Sampling)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `calibrant estimate --json` prints."""
+        return {
+            "rubric": self.rubric,
+            "method": self.method,
+            "assumption": self.assumption,
+            "pass_rate": self.pass_rate.to_dict(),
+            "judge_only": self.judge_only.to_dict(),
+            "labels_only": self.labels_only.to_dict(),
+            "labels_worth": self.labels_worth,
+            "tpr": self.tpr.to_dict(),
+            "tnr": self.tnr.to_dict(),
+            "items": self.items,
+            "labelled": self.labelled,
+            "undetermined": self.undetermined,
+            "unsettled": self.unsettled,
+            "model_labelled": self.model_labelled,
+            "warnings": list(self.warnings),
+            "absent": self.absent,
+            "sampling": self.sampling.to_dict(),
+        }
 
 
 def estimate(
@@ -114,3 +188,163 @@ class Estimator:
         if len(sources) > 1 or not sources[0].as_scored:
             return {}
         return {id: sources[0].as_scored.get(scored.get(id, ""), "undetermined") for id in ids}
+
+
+def estimate_run(
+    rubric: Rubric, run: Sequence[Rated], draw: Draw, as_scored: Mapping[str, str], method: str
+) -> Estimate:
+    """`as_scored` holds the verdicts that the run reported, which may have been aligned. The correction
+    starts from raw scores, since an alignment may have been fitted to these very labels."""
+    planned = draw.sampling.plan is not None
+    if planned and method != "ppi":
+        raise CalibrantError(
+            f"These labels were drawn by {draw.sampling.plan}, not by class. Leave --method out."
+        )
+    drawn = {rated.id for rated in draw.items} - draw.tuned
+    labelled = np.flatnonzero([rated.id in drawn for rated in run])
+    sample = [run[row] for row in labelled.tolist()]
+    said = np.array([_raters_pass(rubric, rated) for rated in sample])
+    if planned:
+        said[[_could_not_be_judged(rubric, rated) for rated in sample]] = np.nan
+    settled = ~np.isnan(said)
+    if len(said) == 1:
+        raise CalibrantError(f"One labelled item gives no estimate. Label {FEW_LABELS} or more.")
+    if settled.sum() < 2:
+        raise CalibrantError(
+            f"The labels settle the verdict of {settled.sum()} of the {len(said):,} "
+            "labelled items. Label every criterion that counts, or add a `verdict` column."
+        )
+    predictors = Predictors(rubric)
+    for rated in run:
+        predictors.add(reported(rubric, rated), rated.recorded_verdict)
+    judged = predictors.verdicts
+    unit = number_units(rated.unit for rated in run)
+    design = DrawDesign(draw, rubric.criteria).design(sample) if planned else Design.random(unit[labelled])
+    rates = verdict_figures(said[settled], judged[labelled][settled], design[settled])
+
+    # Whatever is unknown is tried at its worst and at its best.
+    saids = [said] if settled.all() else [np.nan_to_num(said, nan=end) for end in (0.0, 1.0)]
+    not_random, worth = None, None
+    if method == "ppi":
+        pass_rate, worth = _predicted(saids, labelled, predictors, unit, design)
+        if planned or label_clustering(saids[0], labelled, unit) > BY_GROUP:
+            labels_only = share(said, design)
+        else:
+            labels_only = share(said, Design.random(labelled))
+        if not planned:
+            not_random = _not_random(predictors.features()[:, 0], labelled, unit)
+    else:
+        pass_rate = _spanning(_corrections(saids, labelled, judged, unit))
+        labels_only = Figure.undefined("labels that were picked by class do not show how common each is")
+
+    shown = np.array([AS_NUMBER[as_scored[rated.id]] for rated in run]) if as_scored else judged
+    estimate = Estimate(
+        rubric=rubric.name,
+        method=method,
+        assumption=_PLANNED if planned else ASSUMPTIONS[method],
+        pass_rate=pass_rate,
+        judge_only=share(shown, Design.random(unit)),
+        labels_only=labels_only,
+        labels_worth=worth,
+        tpr=rates["tpr"],
+        tnr=rates["tnr"],
+        items=len(run),
+        labelled=len(labelled),
+        undetermined=int(np.isnan(shown).sum()),
+        unsettled=int((~settled).sum()),
+        model_labelled=bool(models_among(raters_of(sample))),
+        warnings=(not_random,) if not_random else (),
+        aligned=not np.array_equal(shown, judged, equal_nan=True),
+        random=not_random is None,
+        sampling=draw.sampling,
+    )
+    return _with_caveats(estimate, rubric)
+
+
+def _raters_pass(rubric: Rubric, rated: Rated) -> float:
+    """An item to which nothing applies does not pass, as in the run's own pass rate."""
+    return 0.0 if nothing_applies(rubric, rated) else AS_NUMBER[raters_verdict(rubric, rated)]
+
+
+def _could_not_be_judged(rubric: Rubric, rated: Rated) -> bool:
+    """A plan's items cannot be skipped, so there n/a also stands for "I cannot tell", which is no fail."""
+    if not nothing_applies(rubric, rated):
+        return False
+    judgments = reported(rubric, rated)
+    for criterion in rubric.criteria:
+        must_apply = criterion.choices is not None and not criterion.optional
+        if (
+            must_apply
+            and criterion.name in rated.labels
+            and judgments[criterion.name].status != "not_applicable"
+        ):
+            return True
+    return False
+
+
+def _predicted(
+    saids: Sequence[Floats], labelled: Ints, predictors: Predictors, unit: Ints, design: Design
+) -> tuple[Figure, float]:
+    """The pass rate, and how many labels it is worth."""
+    errors_at = (0.5, 0.0, 1.0) if predictors.has_errors else (0.5,)
+    tries = []
+    for passed, features in product(saids, map(predictors.features, errors_at)):
+        tries.append(prediction_powered(passed, labelled, features, unit, design))
+    return _spanning(one.figure for one in tries), round(tries[0].labels_worth, 1)
+
+
+def _with_caveats(estimate: Estimate, rubric: Rubric) -> Estimate:
+    warnings, labelled, unsettled = list(estimate.warnings), estimate.labelled, estimate.unsettled
+    if labelled < FEW_LABELS:
+        warnings.append(
+            f"With only {labelled} labelled items the interval is rough. Label {FEW_LABELS} or more."
+        )
+    if unsettled > MOST_UNSCORED * labelled + TOLERANCE:
+        # Partial labels settle mostly failures, so any one number from them would be too low.
+        why = f"the labels of {unsettled:,} of {labelled:,} items do not settle the verdict"
+        estimate = replace(
+            estimate,
+            pass_rate=replace(estimate.pass_rate, value=None, note=why),
+            labels_only=replace(estimate.labels_only, value=None, note=why),
+            labels_worth=None,
+        )
+        names = listed(criterion.name for criterion in rubric.criteria if criterion.moves_verdict)
+        warnings.append(f"Give each labelled item a `verdict`, or a label for each of {names}.")
+        if estimate.sampling.plan is not None:
+            warnings[-1] += " An item with nothing but n/a settles nothing."
+    elif unsettled:
+        warnings.append(
+            f"The labels of {counted(unsettled, 'item')} do not settle the verdict. Each counts as a fail in "
+            "the estimate and its lower end, and as a pass in its upper end."
+        )
+    if estimate.model_labelled:
+        warnings.append("The items are model-labelled, so this is not the rate that people would give.")
+    return replace(estimate, warnings=tuple(warnings))
+
+
+def _corrections(saids: Sequence[Floats], labelled: Ints, judged: Floats, unit: Ints) -> Iterator[Figure]:
+    for passed in saids:
+        for end in (0.0, 1.0):
+            yield rogan_gladen(passed, labelled, np.nan_to_num(judged, nan=end), unit)
+
+
+def _spanning(figures: Iterable[Figure]) -> Figure:
+    """The first figure, with an interval and bounds that cover those of all."""
+    every = list(figures)
+    if every[0].low is None:
+        return every[0]
+    low = min(0.0 if figure.low is None else figure.low for figure in every)
+    high = max(1.0 if figure.high is None else figure.high for figure in every)
+    bound = min(low, *(figure.bounds.low if figure.bounds else low for figure in every))
+    return replace(every[0], low=low, high=high, bounds=Bounds(bound, high))
+
+
+def _not_random(overall: Floats, labelled: Ints, unit: Ints) -> str | None:
+    own = overall[labelled]
+    variance = overall.var() * (1 / len(own) - 1 / len(overall)) * label_clustering(own, labelled, unit)
+    if abs(own.mean() - overall.mean()) > _NOT_RANDOM * np.sqrt(variance) + 1e-9:
+        return (
+            f"The labelled items do not look like a random sample: their mean overall is {own.mean():.2f}, "
+            f"and the run's {overall.mean():.2f}. If they were picked by class, use --method rogan-gladen."
+        )
+    return None

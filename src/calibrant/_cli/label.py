@@ -16,8 +16,8 @@ from calibrant._files import check_destination
 
 if TYPE_CHECKING:
     from calibrant._data.items import Items
-    from calibrant._labelling.planned import PlannedSitting, RoundSettings
-    from calibrant._labelling.sitting import Sitting
+    from calibrant._labelling.rounds import PlannedSitting, RoundSettings
+    from calibrant._labelling.session import Sitting
     from calibrant._rubric.schema import Rubric
 
 _NOTES_FILE = Path("notes.csv")
@@ -73,9 +73,9 @@ def label(
     """Label items on a local web page: a random sample, or with --scores rounds until there is a decision."""
     require_extra("label", "The labelling page", "flask", "waitress", "markdown_it")
     from calibrant._data.items import read_items
-    from calibrant._labelling.opening import SAMPLE_SIZE, open_sitting
-    from calibrant._labelling.planned import PlannedSitting
-    from calibrant._labelling.verdicts import check_verdicts_file, verdict_rubric
+    from calibrant._labelling.label import SAMPLE_SIZE, open_sitting
+    from calibrant._labelling.questions import check_verdicts_file, verdict_rubric
+    from calibrant._labelling.rounds import PlannedSitting
     from calibrant._report.text.terminal import show
     from calibrant._rubric.schema import Rubric
 
@@ -152,9 +152,8 @@ def _stale_sitting(
     """Items that have their outputs need no scores, which may be of the rubric as it was."""
     from calibrant._calibration.copies import has_text
     from calibrant._calibration.scores import read_scores
-    from calibrant._labelling.opening import open_stale_sitting
+    from calibrant._labelling.label import open_stale_sitting, scored_items
     from calibrant._labelling.questions import criteria_to_label
-    from calibrant._labelling.scored import scored_items
 
     if items is not None and (not scores or any(map(has_text, items))):
         return open_stale_sitting(rubric, items, labels, rater, only)
@@ -166,7 +165,7 @@ def _stale_sitting(
 def _round_settings(
     rubric: "Rubric", inputs: Inputs, table: TableFlags, n: int | None, seed: int | None, align: bool | None
 ) -> "RoundSettings":
-    from calibrant._labelling.planned import RoundSettings
+    from calibrant._labelling.rounds import RoundSettings
 
     calibrate_line, align = after_round(rubric, inputs, align)
     return RoundSettings(
@@ -183,9 +182,8 @@ def _round_settings(
 def _serve(
     source: "Sitting | PlannedSitting", next_command: str | None, port: int | None, browser: bool
 ) -> None:
-    from calibrant._labelling.app import create_app
-    from calibrant._labelling.planned import PlannedSitting
-    from calibrant._labelling.server import serve
+    from calibrant._labelling.app import create_app, serve
+    from calibrant._labelling.rounds import PlannedSitting
     from calibrant._report.text.terminal import show
 
     def progress() -> str:

@@ -1,16 +1,20 @@
 """The page's web application. It answers only its own page, on a loopback name."""
 
+import logging
 import re
+import socket
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from flask import Flask, Response, abort, request, send_from_directory
 from pydantic import ValidationError
+from waitress import create_server
 from werkzeug.exceptions import HTTPException
 
 from calibrant._errors import CalibrantError, first_problem
-from calibrant._labelling.editor import Editor, Submission
-from calibrant._labelling.planned import PlannedSitting
-from calibrant._labelling.sitting import Sitting
+from calibrant._labelling.rounds import PlannedSitting
+from calibrant._labelling.session import Editor, Sitting, Submission
 from calibrant._labelling.views import item_list, item_view
 from calibrant._report.html.page import ASSETS
 
@@ -24,6 +28,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+
+USUAL_PORT = 8642
 
 
 def create_app(source: Sitting | PlannedSitting, next_command: str | None = None) -> Flask:
@@ -151,3 +157,28 @@ def _refuse_strangers() -> None:
 def _add_headers(response: Response) -> Response:
     response.headers.update(_HEADERS)
     return response
+
+
+def serve(app: Flask, port: int | None, on_ready: Callable[[str], None]) -> None:
+    """Serve until interrupted. `on_ready` is given the page's address once it can be opened."""
+    # Waitress warns whenever a request has to wait for a thread, which a page's first load brings about.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    with _listen(port) as listener, suppress(KeyboardInterrupt):
+        server = create_server(app, sockets=[listener])
+        on_ready(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        server.run()
+
+
+def _listen(port: int | None) -> socket.socket:
+    """With no port, the usual one, so that an open tab outlives a restart; or any, if that is taken."""
+    if port is None:
+        with suppress(OSError):
+            return socket.create_server(("127.0.0.1", USUAL_PORT))
+        port = 0
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise CalibrantError(
+            f"Cannot listen on port {port}: {cause}. Choose another, or omit --port."
+        ) from None

@@ -1,20 +1,27 @@
 """All that the browser learns of the items. It holds only fields that a criterion shows."""
 
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
-from calibrant._data.text import as_text
+from calibrant._data.item import Item, ToolCall, Turn
+from calibrant._data.text import as_text, turn_text
 from calibrant._errors import excerpt
-from calibrant._labelling.rendering import rendered
-from calibrant._labelling.shortcuts import shortcuts_of
-from calibrant._labelling.sitting import Asked, Sitting, Task
+from calibrant._labelling.markdown import markdown_tree
+from calibrant._labelling.questions import FAIL, PageQuestion, fields_for_rater, is_verdict
+from calibrant._labelling.session import Asked, Sitting, Task
 from calibrant._labelling.store import RaterAnswer
-from calibrant._labelling.verdicts import FAIL, fields_for_rater, is_verdict
-from calibrant._report.html.blocks import blocks_of
+from calibrant._report.html.blocks import Block, Part, blocks_of
 
 _UNANSWERED = RaterAnswer(label=None)
 _PREVIEW_CHARACTERS = 120
+
+_DIGITS = "123456789"  # 0 is a checklist's "none of these"
+_LETTERS = "acdefghimpqtvwy"  # the others are commands, in static/keyboard.js
+_MORE = "z"  # goes before a key to make another, once the single ones have run out
 
 
 def item_view(sitting: Sitting, index: int) -> dict[str, Any]:
@@ -83,3 +90,70 @@ def _preview(task: Task) -> str:
         if value:
             return excerpt(as_text(value), _PREVIEW_CHARACTERS)
     return ""
+
+
+def rendered(item: Item, blocks: Sequence[Block]) -> list[list[dict[str, Any]]]:
+    """For each block, an entry for each of its parts."""
+    with_calls = dict(_texts_with_calls(item))
+    entries = []
+    for block in blocks:
+        entries.append([_render(part, with_calls) for part in block.parts])
+    return entries
+
+
+def _texts_with_calls(item: Item) -> Iterator[tuple[str, Turn]]:
+    """A part holds only text, by which the calls that it spells out are found again."""
+    for turn in item.fields.get("messages", ()):
+        if turn.tool_calls:
+            yield turn_text(turn), turn
+    if calls := item.fields.get("tool_calls"):
+        yield as_text(calls), Turn("assistant", "", calls)
+    for step in item.fields.get("steps", ()):
+        yield from _texts_with_calls(step)
+
+
+def _render(part: Part, with_calls: Mapping[str, Turn]) -> dict[str, Any]:
+    turn = with_calls.get(part.text, Turn(part.tag, part.text))
+    is_data = part.tag == "tool" or _is_json(turn.text)
+    return {
+        "text": turn.text,
+        "data": is_data,
+        "markdown": None if is_data else markdown_tree(turn.text),
+        "calls": [{"name": call.name, "arguments": _arguments(call)} for call in turn.tool_calls],
+    }
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _arguments(call: ToolCall) -> str:
+    if isinstance(call.arguments, str):
+        return call.arguments
+    return json.dumps(call.arguments, ensure_ascii=False, indent=2, default=str)
+
+
+def shortcuts_of(question: PageQuestion) -> list[str]:
+    labels = [choice.label for choice in question.choices]
+    if is_verdict(question.criterion):
+        return [label[0] for label in labels]
+    if question.kind == "checklist":
+        return _in_turn(_DIGITS + _LETTERS, labels)
+    if all(re.fullmatch("[0-9]+", label) for label in labels):
+        return labels
+    # On a scale of -1, 0 and 1, the key 1 must not mean the first level.
+    if any(re.match("[+-]?[0-9]", label) for label in labels):
+        return _in_turn(_LETTERS, labels)
+    return _in_turn(_DIGITS + _LETTERS, labels)
+
+
+def _in_turn(keys: str, labels: Sequence[str]) -> list[str]:
+    """No shortcut is the start of another, so each acts as soon as it is typed."""
+    shortcuts = []
+    for place in range(len(labels)):
+        laps, key = divmod(place, len(keys))
+        shortcuts.append(_MORE * laps + keys[key])
+    return shortcuts

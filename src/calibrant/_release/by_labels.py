@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from calibrant._acceptance.minimums import MOST_UNSCORED
-from calibrant._calibration.correction import FEW_LABELS, Estimate
-from calibrant._calibration.estimate import Estimator
+from calibrant._calibration.estimate import FEW_LABELS, Estimate, Estimator
 from calibrant._errors import CalibrantError, counted
 from calibrant._release.requirements import Requirement, Slice, decide_on
 from calibrant._release.settings import GateSettings

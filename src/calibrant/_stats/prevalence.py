@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import expit, stdtrit
 
 from calibrant._stats.design import Design, Floats, Ints, design_effect
 from calibrant._stats.figure import TAIL, Bounds, Figure, Tails
-from calibrant._stats.logistic import pass_chances
 from calibrant._stats.tables import varies
 
 BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
@@ -17,6 +16,10 @@ _SEED = 1978
 # Labels in which the judge is seldom wrong understate how wrong it can be, so the interval supposes at least
 # this much squared error: about that of four wholly wrong items.
 _LEAST_ERROR = 4.0
+
+_PENALTY = 1.0  # on standardised features
+_INTERCEPT_PENALTY = 0.01  # so that labels which all agree still have a fit
+_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -127,3 +130,33 @@ def _wilson(rate: float, size: float, freedom: int, tails: Tails) -> Figure:
 
     low, high = min(rate, end(-1, TAIL)), max(rate, end(1, TAIL))
     return Figure(rate, low, high, bounds=Bounds(min(low, end(-1, tails.accept)), high))
+
+
+@dataclass(frozen=True)
+class PassChances:
+    everyone: Floats  # for each item of the run
+    left_out: Floats  # for each labelled item, from a fit without it
+
+
+def pass_chances(features: Floats, labelled: Ints, passed: Floats) -> PassChances:
+    """`features` has a row for each item of the run. Leaving one out is one Newton step (Pregibon, 1981)."""
+    spread = features.std(axis=0)
+    varied = spread > 1e-9
+    standard = (features[:, varied] - features[:, varied].mean(axis=0)) / spread[varied]
+    everyone = np.column_stack([np.ones(len(features)), standard])
+    x = everyone[labelled]
+    penalty = np.full(x.shape[1], _PENALTY)
+    penalty[0] = _INTERCEPT_PENALTY
+
+    slopes = np.zeros(x.shape[1])
+    for _ in range(_STEPS):
+        chance = expit(x @ slopes)
+        variance = chance * (1 - chance)
+        curvature = (x.T * variance) @ x + np.diag(penalty)
+        step = np.linalg.solve(curvature, x.T @ (passed - chance) - penalty * slopes)
+        slopes += step / max(1.0, np.abs(step).max() / 2)  # a full step can overshoot
+        if np.abs(step).max() < 1e-8:
+            break
+    leverage = (x * np.linalg.solve(curvature, x.T).T).sum(axis=1)
+    left_out = x @ slopes - leverage * (passed - chance) / (1 - leverage * variance)
+    return PassChances(expit(everyone @ slopes), expit(left_out))

@@ -1,35 +1,46 @@
 """A plan at work on a pool: the round that is being labelled, or else the next one."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from calibrant._calibration.consensus import raters_verdict
 from calibrant._calibration.copies import has_text
 from calibrant._calibration.joining import with_labels
 from calibrant._calibration.rated import Rated
-from calibrant._calibration.sampling.drawing import new_plan, with_active_round, with_stratified_round
 from calibrant._calibration.sampling.plan import (
+    MOST_ROUNDS,
     ROUND_SIZE,
     DesignName,
+    Drawn,
     SamplingPlan,
+    drawn_items,
     load_plan,
     plan_path,
     pool_hash,
+    unfinished,
 )
 from calibrant._calibration.sampling.pool import Pool
-from calibrant._calibration.sampling.progress import unfinished
-from calibrant._calibration.sampling.weighting import drawn_items
 from calibrant._calibration.scores import scales_of
 from calibrant._data.labels.label import Labels
 from calibrant._data.labels.reading import read_labels
+from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._notices import warn
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Rubric
+from calibrant._stats.design import Ints
+from calibrant._stats.strata import active_round, drawing_order, drawing_rates, effective_pool, stratify
 
 PURPOSES: dict[str, DesignName] = {"accept": "stratified", "estimate": "active"}
 MOST_IN_A_ROUND = 10_000
+
+_QUEUE = 2 * MOST_ROUNDS  # in rounds of the first one's size, so that later ones can be larger
+_DIGITS = 6
 
 
 def labels_so_far(
@@ -179,3 +190,70 @@ def _check_earlier_labels(given: Labels | None) -> None:
         f"{given.name} already holds labels. With a plan beside it, each counts only once a round draws its "
         "item. To keep them as a random sample, delete the plan and name a new labels file."
     )
+
+
+def new_plan(pool: Pool, design: DesignName, size: int, seed: int) -> SamplingPlan:
+    """With no round yet. `size` is that of the first."""
+    items = len(pool.ids)
+    plan = SamplingPlan(
+        design=design,
+        seed=seed,
+        looks=min(MOST_ROUNDS, math.ceil(items / size)),
+        pool=pool_hash(pool.ids),
+        strata=(items,),
+        effective_pool=float(items),
+    )
+    if design == "active":
+        return plan
+    rates = drawing_rates(pool.levels)
+    overall, verdict = pool.predictors.features()[:, :2].T
+    stratum = stratify(pool.levels, verdict == 1, overall, rates, size)
+    rows = drawing_order(stratum, rates, _shuffled(pool.ids, seed), _QUEUE * max(size, ROUND_SIZE))
+    return replace(
+        plan,
+        strata=tuple(np.bincount(stratum).tolist()),
+        effective_pool=round(effective_pool(stratum, pool.unit), 1),
+        queue=tuple((pool.ids[row], int(stratum[row])) for row in rows),
+    )
+
+
+def with_stratified_round(plan: SamplingPlan, size: int) -> SamplingPlan:
+    taken = plan.queue[:size]
+    earlier = Counter(one.stratum for one in plan.drawn)
+    now = Counter(stratum for _, stratum in taken)
+    drawn = []
+    for id, stratum in taken:
+        drawn.append(Drawn(id, stratum, _rounded(now[stratum] / (plan.strata[stratum] - earlier[stratum]))))
+    return _with_round(replace(plan, queue=plan.queue[size:]), drawn)
+
+
+def with_active_round(
+    plan: SamplingPlan, pool: Pool, verdicts: Mapping[str, bool], size: int
+) -> SamplingPlan:
+    """`verdicts` are the raters', for the drawn items whose labels settle one."""
+    taken = {one.id for one in plan.drawn}
+    shuffled = _shuffled(pool.ids, plan.seed).tolist()
+    left = np.array([row for row in shuffled if pool.ids[row] not in taken], dtype=np.intp)
+    labelled = np.array([row for row in shuffled if pool.ids[row] in verdicts], dtype=np.intp)
+    passed = np.array([verdicts[pool.ids[row]] for row in labelled], dtype=float)
+    start = int(digest([plan.seed, "start", len(plan.rounds)], 8), 16) / 16**8
+    rows, chances = active_round(
+        pool.predictors.features(), labelled, passed, left, min(size, len(left)), start
+    )
+    drawn = [Drawn(pool.ids[row], 0, _rounded(chance)) for row, chance in zip(rows, chances, strict=True)]
+    return _with_round(plan, drawn)
+
+
+def _with_round(plan: SamplingPlan, drawn: Sequence[Drawn]) -> SamplingPlan:
+    """In an order that tells a rater nothing of the scores."""
+    mixed = sorted(drawn, key=lambda one: digest([plan.seed, "order", one.id]))
+    return replace(plan, rounds=(*plan.rounds, tuple(mixed)))
+
+
+def _shuffled(ids: Sequence[str], seed: int) -> Ints:
+    """An item's place depends on its id and the seed alone, and not on the order of the file."""
+    return np.argsort([digest([seed, id]) for id in ids])
+
+
+def _rounded(chance: float) -> float:
+    return float(f"{chance:.{_DIGITS}g}")

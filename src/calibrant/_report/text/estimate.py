@@ -5,7 +5,7 @@ from textwrap import fill
 
 from rich.console import RenderableType
 
-from calibrant._calibration.correction import Estimate
+from calibrant._calibration.estimate import Estimate
 from calibrant._errors import counted
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import plain, table
