@@ -11,7 +11,7 @@ from calibrant._errors import CalibrantError, counted, listed
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of, lacks_raw_scores
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
-from calibrant._results.summary import NO_VALUE, no_such_column, slice_of
+from calibrant._results.table import NO_VALUE, no_such_column, slice_of
 from calibrant._results.verdicts import outcome, overall_span, pass_span, rescored
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import Verdict

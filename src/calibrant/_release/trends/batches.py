@@ -15,7 +15,7 @@ from calibrant._release.spans import SpanList, Spans
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of
-from calibrant._results.summary import NO_VALUE, slice_of
+from calibrant._results.table import NO_VALUE, slice_of
 from calibrant._stats.design import Floats, Ints, Mask
 
 PASS_RATE, OVERALL, CRITERIA = "pass_rate", "overall", "criteria."

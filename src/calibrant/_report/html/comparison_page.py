@@ -11,7 +11,7 @@ from calibrant._report.html.page import LIST_SCRIPTS, render_page
 from calibrant._report.html.run_items import ItemEntries, criteria_data
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of
-from calibrant._results.summary import slice_of
+from calibrant._results.table import slice_of
 from calibrant._scale import TOLERANCE
 
 _LEAST_MOVE = 0.05  # of a criterion's range: a probability-weighted score never repeats exactly

@@ -1,0 +1,293 @@
+"""A run as arrays: each figure's values at their worst and best, with the items' groups and slices.
+
+A run's summary, and so the gate, `compare` and `trend` all work on this one table.
+"""
+
+import unicodedata
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import blake2b
+from math import nan
+from sys import intern
+
+import numpy as np
+from numpy.typing import NDArray
+
+from calibrant._data.fields import restore_item
+from calibrant._data.item import JUDGED_FIELDS, Item
+from calibrant._data.text import as_text
+from calibrant._errors import CalibrantError, did_you_mean, listed
+from calibrant._results.judgment import Judgment, Result
+from calibrant._results.verdicts import outcome
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._stats.design import Floats, Ints, Mask
+from calibrant._stats.figure import TAIL, Figure
+from calibrant._stats.intervals import Moments
+
+PASS_RATE, OVERALL, CRITERIA = "pass_rate", "overall", "criteria."  # a criterion's name follows the last
+NO_VALUE = "(none)"  # the slice of the items that lack the column
+
+_UNKNOWN, _NOT_APPLICABLE = (0.0, 1.0), (nan, nan)
+_PASSES = {"pass": (1.0, 1.0), "fail": (0.0, 0.0), "undetermined": _UNKNOWN}
+_OUTPUTS = ("output", "messages", "steps")
+
+Texts = NDArray[np.object_]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One figure's value for each item, as a share of its range. NaN is n/a.
+
+    An error is never a number: it could be anything from `worst` to `best`, which are otherwise equal.
+    """
+
+    worst: Floats
+    best: Floats
+    ends: tuple[float, float] = (0.0, 1.0)  # the worst score and the best, on the figure's own scale
+    errors_fail: bool = False  # whether the plain figure has errors at their worst, or leaves them out
+    gated: bool = True  # false for a criterion that cannot move the verdict
+
+    @property
+    def applies(self) -> Mask:
+        return ~np.isnan(self.worst)
+
+    @property
+    def errors(self) -> Mask:
+        return self.worst < self.best
+
+    @property
+    def counted(self) -> Mask:
+        """The items that make the plain figure."""
+        return self.applies if self.errors_fail else np.equal(self.worst, self.best)
+
+    @property
+    def width(self) -> float:
+        """Negative where the lowest number is best."""
+        return self.ends[1] - self.ends[0]
+
+    def at(self, rows: Ints | Mask) -> "Scores":
+        return replace(self, worst=self.worst[rows], best=self.best[rows])
+
+    def mean(self, weights: Floats | None = None) -> float | None:
+        """The plain figure, on its own scale."""
+        rows = self.counted
+        if not rows.any():
+            return None
+        scores = self.ends[0] + self.width * self.worst[rows]
+        return float(np.average(scores, weights=None if weights is None else weights[rows]))
+
+    def figure(self, units: Ints) -> Figure:
+        """The plain figure, with an interval that runs from errors at their worst to errors at their best."""
+        rows = self.applies
+        if not rows.any():
+            return Figure.undefined("it applies to no item")
+        floor = min(0.0, float(self.worst[rows].min()))  # a checklist's score can be negative
+        worst, best = ((values[rows] - floor) / (1 - floor) for values in (self.worst, self.best))
+        shares = (
+            Moments.of_rows(worst, units[rows]).lower_end(TAIL),
+            1 - Moments.of_rows(1 - best, units[rows]).lower_end(TAIL),
+        )
+        low, high = sorted(self.ends[0] + self.width * (floor + (1 - floor) * float(own)) for own in shares)
+        mean = self.mean()
+        return Figure(mean, low, high, "every item is in error" if mean is None else None)
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """Every array has an entry for each item. Texts are kept only as hashes."""
+
+    figures: Mapping[str, Scores]  # by `pass_rate`, `overall` and `criteria.NAME`
+    ids: Texts
+    inputs: Ints  # what the item asked, or 0 where that is not known
+    keys: Ints  # the id with the input, since an id alone may be a row's number
+    groups: Ints  # the item's group, or else its key
+    texts: Ints  # all that was judged
+    slices: Mapping[str, Texts]  # by column
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def at(self, rows: Ints | Mask) -> "ScoreTable":
+        return ScoreTable(
+            {name: scores.at(rows) for name, scores in self.figures.items()},
+            *(column[rows] for column in self._columns),
+            slices={column: values[rows] for column, values in self.slices.items()},
+        )  # type: ignore[misc]
+
+    @classmethod
+    def joined(cls, tables: Sequence["ScoreTable"]) -> "ScoreTable":
+        """One after the other, with the figures that all have."""
+        figures = {}
+        for name, last in tables[-1].figures.items():
+            if all(name in table.figures for table in tables):
+                worst = np.concatenate([table.figures[name].worst for table in tables])
+                best = np.concatenate([table.figures[name].best for table in tables])
+                figures[name] = replace(last, worst=worst, best=best)
+        columns = map(np.concatenate, zip(*(table._columns for table in tables), strict=True))
+        slices = {name: np.concatenate([table.slices[name] for table in tables]) for name in tables[0].slices}
+        return cls(figures, *columns, slices=slices)  # type: ignore[misc]
+
+    @property
+    def _columns(self) -> tuple[Texts, Ints, Ints, Ints, Ints]:
+        return self.ids, self.inputs, self.keys, self.groups, self.texts
+
+    @cached_property
+    def units(self) -> Ints:
+        """Items that share one are a single piece of evidence: a group, with any copies of its items."""
+        return with_copies_joined(self.groups, self.texts)
+
+    def figure(self, name: str) -> Figure:
+        return self.figures[name].figure(self.units)
+
+    def rows_by(self, column: str) -> dict[str, Ints]:
+        """The rows of each slice, in the order of their names."""
+        rows: dict[str, list[int]] = {}
+        for row, value in enumerate(self.slices[column]):
+            rows.setdefault(value, []).append(row)
+        return {value: np.array(rows[value]) for value in sorted(rows)}
+
+
+def with_copies_joined(groups: Ints, texts: Ints) -> Ints:
+    """Items with the same text all move to one of their groups.
+
+    The groups themselves are not merged, or one common turn ("Thanks!") would make all conversations one.
+    """
+    distinct, text_of = np.unique(texts, return_inverse=True)
+    least = np.full(len(distinct), np.iinfo(np.intp).max)
+    np.minimum.at(least, text_of, groups)
+    return least[text_of]
+
+
+def table_of(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> ScoreTable:
+    builder = TableBuilder(rubric, by)
+    for result in results:
+        builder.add(result)
+    return builder.table()
+
+
+class TableBuilder:
+    """Takes results one at a time. With `unclipped`, a checklist's negative score stays as it is."""
+
+    def __init__(self, rubric: Rubric, by: Sequence[str] = (), *, unclipped: bool = False) -> None:
+        self._rubric, self._unclipped = rubric, unclipped
+        self._judged_fields = _judged_fields(rubric)
+        self._ids: list[str] = []
+        self._values, self._hashes = array("d"), array("q")  # row after row
+        self._slices: dict[str, list[str]] = {column: [] for column in by}
+        self._columns: dict[str, None] = {}
+
+    def add(self, result: Result) -> None:
+        self._ids.append(result.id)
+        self._values.extend(_PASSES[result.verdict])
+        self._values.extend(self._overall(result))
+        for criterion in self._rubric.criteria:
+            self._values.extend(self._value(criterion, judgment_of(result, criterion)))
+
+        item = restore_item(result.id, result.item, result.columns, result.group)
+        asked = _asked(item)
+        key = _hash(result.id, asked)
+        text = _judged_text(item, self._judged_fields)
+        self._hashes.append(0 if asked is None else _hash(asked))
+        self._hashes.append(key)
+        self._hashes.append(_hash(result.group) if result.group else key)
+        self._hashes.append(_hash(*text) if text else key)
+
+        for column, values in self._slices.items():
+            values.append(intern(slice_of(result, column)))
+            self._columns |= dict.fromkeys(result.item)
+
+    def table(self) -> ScoreTable:
+        for column, names in self._slices.items():
+            if set(names) == {NO_VALUE}:
+                raise no_such_column(column, self._columns)
+        criteria = self._rubric.criteria
+        values = np.frombuffer(self._values).reshape(len(self._ids), 2 + len(criteria), 2)
+        passes, overall, *others = values.transpose(1, 2, 0)
+        figures = {PASS_RATE: Scores(*passes, errors_fail=True), OVERALL: Scores(*overall)}  # type: ignore[misc]
+        for criterion, (worst, best) in zip(criteria, others, strict=True):
+            ends = criterion.new_scale.ends
+            figures[CRITERIA + criterion.name] = Scores(worst, best, ends, gated=criterion.moves_verdict)
+        inputs, keys, groups, texts = np.array(self._hashes, dtype=np.intp).reshape(-1, 4).T
+        slices = {column: np.array(names, dtype=object) for column, names in self._slices.items()}
+        return ScoreTable(figures, np.array(self._ids, dtype=object), inputs, keys, groups, texts, slices)
+
+    def _overall(self, result: Result) -> tuple[float, float]:
+        if result.overall is not None:
+            return result.overall, result.overall
+        decided = outcome(self._rubric, result.criteria)
+        if decided.lowest is None or decided.highest is None:
+            return _NOT_APPLICABLE
+        return decided.lowest, decided.highest
+
+    def _value(self, criterion: Criterion, judgment: Judgment) -> tuple[float, float]:
+        if judgment.status == "not_applicable":
+            return _NOT_APPLICABLE
+        value = judgment.score if self._unclipped and not criterion.new_scale.levels else judgment.value
+        return _UNKNOWN if value is None else (value, value)
+
+
+def judgment_of(result: Result, criterion: Criterion) -> Judgment:
+    return result.criteria.get(criterion.name) or Judgment.failed("not in the results")
+
+
+def spoken(figure: str) -> str:
+    """`pass rate`, `overall`, or a criterion's name."""
+    return "pass rate" if figure == PASS_RATE else figure.removeprefix(CRITERIA)
+
+
+def slice_of(result: Result, column: str) -> str:
+    value = result.item.get(column)
+    if value is None:
+        value = restore_item(result.id, result.item, result.columns, result.group).get(column)
+    if value is None:
+        return NO_VALUE
+    # An accent may be one character or two, and nobody can see which.
+    return unicodedata.normalize("NFC", as_text(value)).strip() or NO_VALUE
+
+
+def no_such_column(column: str, columns: Iterable[str]) -> CalibrantError:
+    found = list(columns)
+    return CalibrantError(
+        f"No item has `{column}` to slice by.{did_you_mean(column, found)} Columns found: {listed(found)}."
+    )
+
+
+def _asked(item: Item) -> str | None:
+    """What a new output leaves as it was, and so tells one item from another that has its id."""
+    if "input" in item.fields:
+        return as_text(item.fields["input"])
+    if "messages" in item.fields:
+        return next((turn.text for turn in item.fields["messages"] if turn.role == "user"), None)
+    # A rerun may retrieve another context, so that counts only where the id may be a row's number.
+    return as_text(item.fields["context"]) if item.id.isdigit() and "context" in item.fields else None
+
+
+def _judged_fields(rubric: Rubric) -> list[str] | None:
+    """A column such as a timestamp must not tell copies apart. But a metric may read any: then None.
+
+    The input counts even where the judge is not shown it: one reply to many questions is no copy.
+    """
+    judged = [criterion for criterion in rubric.criteria if criterion.judged]
+    if not judged:
+        return None
+    named = (name for criterion in judged for name in criterion.named_fields)
+    return sorted({*JUDGED_FIELDS, *_OUTPUTS, *named})
+
+
+def _judged_text(item: Item, names: Sequence[str] | None) -> list[str]:
+    """Empty for an item with no output, which is like no other."""
+    if not any(name in item.fields for name in _OUTPUTS):
+        return []
+    if names is None:
+        names = sorted(
+            item.fields.keys() - {"id", "group", item.columns.get("id"), item.columns.get("group")}
+        )
+    values = (item.fields.get(name) if name in JUDGED_FIELDS else item.get(name) for name in names)
+    return ["" if value is None else " ".join(as_text(value).split()) for value in values]
+
+
+def _hash(*texts: str | None) -> int:
+    joined = "\0".join(text or "" for text in texts).encode(errors="surrogatepass")
+    return int.from_bytes(blake2b(joined, digest_size=8).digest(), signed=True)
