@@ -15,8 +15,8 @@ import pandas as pd
 from fit_trials import Pool, spearman
 
 from calibrant._calibration import fitting
+from calibrant._calibration.consensus import matches_of, rows_of
 from calibrant._calibration.heads.crossfit import cross_fit
-from calibrant._calibration.matching import matches_of, rows_of
 from calibrant._results.summary import many_unlike
 
 

@@ -16,13 +16,13 @@ import pandas as pd
 from fit_trials import Pool
 
 from calibrant import Rubric
-from calibrant._acceptance.minimums import AcceptanceRule
-from calibrant._calibration.criteria import Study, calibrate_criterion
+from calibrant._acceptance.decision import AcceptanceRule
 from calibrant._calibration.decision import rule
 from calibrant._calibration.heads.crossfit import cross_fit
 from calibrant._calibration.heads.states import States
-from calibrant._calibration.labelled import Draw
+from calibrant._calibration.measuring import Study, calibrate_criterion
 from calibrant._calibration.rated import Rated, reported
+from calibrant._calibration.selection import Draw
 from calibrant._judge.backend import HiddenStates
 from calibrant._results.judgment import Judgment
 from calibrant._scoring.heads import HeadReading

@@ -9,8 +9,7 @@ import numpy as np
 from calibrant import Rubric
 from calibrant._calibration.fitting import training_of
 from calibrant._calibration.heads.states import States
-from calibrant._calibration.joining import join_labels, with_judgments
-from calibrant._calibration.rated import Rated
+from calibrant._calibration.rated import Rated, join_labels, with_judgments
 from calibrant._calibration.raw_judgments import raw_judgments
 from calibrant._calibration.scores import read_scores, scales_of
 from calibrant._data.items import read_items
@@ -18,8 +17,8 @@ from calibrant._data.labels.reading import read_labels
 from calibrant._scoring.features import Features, texts_of
 from calibrant._scoring.heads import joined_states
 from calibrant._stats.design import Design
+from calibrant._stats.resampling import Crosstab, observed, tidy, weighted_kappa
 from calibrant._stats.ridge import rank_correlation
-from calibrant._stats.tables import Crosstab, observed, tidy, weighted_kappa
 
 
 class Outcome(NamedTuple):

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from calibrant._acceptance.minimums import AcceptanceRule
+from calibrant._acceptance.decision import AcceptanceRule
 from calibrant._calibration.decision import Evidence, rule
 from calibrant._stats import tables
 from calibrant._stats.agreement import STATISTICS, Pairs, agreement, why_uncorrelated

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant import Rubric, calibrate, gate
-from calibrant._acceptance.minimums import PASS_RATE_GAP
+from calibrant._acceptance.decision import PASS_RATE_GAP
 from calibrant._calibration.decision import Evidence, rule_on_gap
 from calibrant._judge.hosted.prompts import Prompts
 from calibrant._notices import LOGGER
@@ -30,8 +30,8 @@ from calibrant._results.run import run_of
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
 from calibrant._results.usage import Usage
 from calibrant._results.verdicts import rescored
+from calibrant._stats.agreement import PassRateGap
 from calibrant._stats.design import Design
-from calibrant._stats.rates import PassRateGap
 
 LABELS = (50, 100, 300)
 JUST_OVER = PASS_RATE_GAP + 0.001

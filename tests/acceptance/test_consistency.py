@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, calibrate
-from calibrant._acceptance.record_file import load_record
+from calibrant._acceptance.record import load_record
 from tests.lenient import PEOPLE, labels_of
 from tests.runs import QUALITY, make_run
 

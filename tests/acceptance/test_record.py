@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Judge, Rubric, calibrate, score
-from calibrant._acceptance.record_file import load_record, save_record
+from calibrant._acceptance.record import load_record, save_record
 from calibrant._acceptance.status import standing
 from calibrant._scoring.kinds import acceptance_rules
 from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score, confusion_matrix, precision_recall_fscore_support
 
 from calibrant import CalibrantError, calibrate, estimate
-from calibrant._stats.classes import class_agreement
+from calibrant._stats.agreement import class_agreement
 from calibrant._stats.design import Design
 from tests.classes import (
     CLASSES,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
+from calibrant._stats.agreement import PassRateGap
 from calibrant._stats.design import Design
-from calibrant._stats.rates import PassRateGap
 
 CONTINUITY = 0.2
 

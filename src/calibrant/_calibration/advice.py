@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from calibrant._acceptance.minimums import CORRELATIONS, AcceptanceRule
+from calibrant._acceptance.decision import CORRELATIONS, AcceptanceRule
 from calibrant._calibration.decision import MIN_GROUPS, Evidence, round_up
-from calibrant._calibration.result import Sampling
+from calibrant._calibration.selection import Sampling
 from calibrant._errors import counted
 from calibrant._rubric.schema import Criterion
-from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE, Confusion
-from calibrant._stats.figure import Figure
+from calibrant._stats.agreement import SAME_LABEL, SAME_SCORE
+from calibrant._stats.figure import Confusion, Figure
 from calibrant._stats.forecast import LabelForecast
 
 _ORDERS_WELL = 0.4  # the Spearman that is asked for where the gate names none

@@ -7,16 +7,15 @@ from functools import partial
 import numpy as np
 
 from calibrant import metrics
+from calibrant._calibration.consensus import Match
 from calibrant._calibration.diagnostics import Baseline
-from calibrant._calibration.matching import Match
 from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError
 from calibrant._stats.agreement import Pairs, within_group
 from calibrant._stats.design import Floats
 from calibrant._stats.figure import Figure
-from calibrant._stats.resampling import figure_of, lead
-from calibrant._stats.tables import Crosstab, spearman, tidy, varies
+from calibrant._stats.resampling import Crosstab, figure_of, lead, spearman, tidy, varies
 
 _SOURCES = ("reference", "context", "input")
 _OVERLAPS = ("rouge_1", "rouge_2", "rouge_l", "bleu", "chrf")

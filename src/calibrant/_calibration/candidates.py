@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from calibrant._acceptance.minimums import Decision
-from calibrant._calibration.labelled import Draw, DrawDesign
-from calibrant._calibration.matching import Match, matches_of, pairs_of, rows_of
+from calibrant._acceptance.decision import Decision
+from calibrant._calibration.consensus import Match, matches_of, pairs_of, rows_of
 from calibrant._calibration.rated import Rated, reported
 from calibrant._calibration.result import Calibration
 from calibrant._calibration.scores import ScoreSource
+from calibrant._calibration.selection import Draw, DrawDesign
 from calibrant._errors import CalibrantError
 from calibrant._judge.settings import Judge
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._stats import tables
+from calibrant._stats import resampling
 from calibrant._stats.agreement import why_uncorrelated
 from calibrant._stats.figure import Figure
 from calibrant._stats.resampling import lead
@@ -187,5 +187,5 @@ def _difference(criterion: Criterion, sides: Sequence[Sequence[Match]], drawn: D
             judged, labelled, grid = pairs.level, pairs.median, np.arange(float(len(pairs.levels)))
         if why := why_uncorrelated(judged, labelled):
             return Figure.undefined(why)
-        crosstabs.append(tables.Crosstab(judged, labelled, pairs.design, grid=grid))
-    return lead(crosstabs[0], crosstabs[1], tables.kappa if criterion.classes else tables.spearman)
+        crosstabs.append(resampling.Crosstab(judged, labelled, pairs.design, grid=grid))
+    return lead(crosstabs[0], crosstabs[1], resampling.kappa if criterion.classes else resampling.spearman)

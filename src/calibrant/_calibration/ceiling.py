@@ -9,15 +9,14 @@ from math import fsum
 import numpy as np
 from scipy.special import stdtr
 
+from calibrant._calibration.consensus import Match
 from calibrant._calibration.diagnostics import AltTest, Humans, RaterComparison
-from calibrant._calibration.matching import Match
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
 from calibrant._stats.agreement import NO_ORDER
 from calibrant._stats.design import Design, Floats, Ints
 from calibrant._stats.figure import Figure
-from calibrant._stats.resampling import interval, resample
-from calibrant._stats.tables import Crosstab, kappa, observed, spearman, tidy, varies
+from calibrant._stats.resampling import Crosstab, interval, kappa, observed, resample, spearman, tidy, varies
 
 ALT_TEST_ITEMS = 30
 

@@ -7,8 +7,8 @@ from scipy.optimize import isotonic_regression, nnls
 
 from calibrant._acceptance.alignment import Curve
 from calibrant._stats.design import Floats, Ints, Mask
+from calibrant._stats.resampling import tidy
 from calibrant._stats.ridge import mid_ranks
-from calibrant._stats.tables import tidy
 
 _PLACES = 6  # so that the record reads well, and is the same on every machine
 

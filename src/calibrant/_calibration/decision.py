@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from calibrant._acceptance.minimums import MOST_UNSCORED, AcceptanceRule, Decision, together
-from calibrant._calibration.result import Sampling
+from calibrant._acceptance.decision import MOST_UNSCORED, AcceptanceRule, Decision, together
+from calibrant._calibration.selection import Sampling
 from calibrant._errors import counted
 from calibrant._scale import TOLERANCE
+from calibrant._stats.agreement import PassRateGap
 from calibrant._stats.figure import Figure
 from calibrant._stats.forecast import LabelForecast, Margin, forecast_labels
-from calibrant._stats.rates import PassRateGap
 
 MIN_GROUPS = 20
 AFFORDABLE = 400  # further labels; beyond it, or beyond as many again, a better judge is the cheaper way

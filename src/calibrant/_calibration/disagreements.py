@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from calibrant._calibration.consensus import value_of
+from calibrant._calibration.consensus import Match, value_of
 from calibrant._calibration.diagnostics import Disagreement
-from calibrant._calibration.matching import Match
 from calibrant._calibration.rated import Rated
 from calibrant._data.item import Item
 from calibrant._data.text import as_text

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant._acceptance.alignment import Alignment, Curve, can_align
-from calibrant._calibration.consensus import value_of
+from calibrant._calibration.consensus import LabelledRow, at_step, rows_of, value_of
 from calibrant._calibration.curves import Targets, aligning_curve
-from calibrant._calibration.matching import LabelledRow, at_step, rows_of
 from calibrant._calibration.rated import Rated, Unit, reported
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, listed
@@ -16,7 +15,7 @@ from calibrant._notices import warn
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Floats
-from calibrant._stats.tables import tidy
+from calibrant._stats.resampling import tidy
 
 FOLDS = 10
 

@@ -4,20 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from calibrant._acceptance.record import Record
-from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._acceptance.record import Record, load_record, record_path
 from calibrant._calibration.candidates import Tested
-from calibrant._calibration.copies import has_text
-from calibrant._calibration.joining import join_labels, with_judgments, within_sample
-from calibrant._calibration.labelled import Draw
-from calibrant._calibration.own_scores import check_files_differ, check_values_differ
-from calibrant._calibration.rated import Rated, half, is_example
+from calibrant._calibration.rated import (
+    Rated,
+    check_files_differ,
+    check_values_differ,
+    half,
+    has_text,
+    is_example,
+    join_labels,
+    with_judgments,
+    within_sample,
+)
 from calibrant._calibration.raw_judgments import raw_judgments
 from calibrant._calibration.recording import keep, unknown_judges
 from calibrant._calibration.remedies import remedy_for
 from calibrant._calibration.result import Calibration
-from calibrant._calibration.sampling.plan import find_plan
-from calibrant._calibration.sampling.weighting import planned_draw
+from calibrant._calibration.sampling.plan import find_plan, planned_draw
 from calibrant._calibration.scores import (
     Scores,
     ScoreSource,
@@ -28,8 +32,8 @@ from calibrant._calibration.scores import (
     read_scores,
     scales_of,
 )
+from calibrant._calibration.selection import Draw, check_none_forgotten, tuned_ids, tuned_note
 from calibrant._calibration.study import study
-from calibrant._calibration.tuned import check_none_forgotten, tuned_ids, tuned_note
 from calibrant._data.items import read_items
 from calibrant._data.labels.label import Labels
 from calibrant._data.labels.reading import read_labels

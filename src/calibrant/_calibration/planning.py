@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
-from calibrant._acceptance.minimums import VERDICT, AcceptanceRule
+from calibrant._acceptance.decision import VERDICT, AcceptanceRule
 from calibrant._calibration.decision import round_up
 from calibrant._calibration.sampling.plan import MOST_ROUNDS, ROUND_SIZE
 from calibrant._rubric.schema import Rubric

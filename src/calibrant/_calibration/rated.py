@@ -1,19 +1,28 @@
 """Labelled items with their judgments, and which of them a calibration may use."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from calibrant._acceptance.alignment import Alignment
-from calibrant._data.item import Item
+from calibrant._calibration.scores import MISSING, Scores, stray_step
+from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.items import steps_of
+from calibrant._data.labels.ids import match_ids, respelled, spell_ids
+from calibrant._data.labels.label import Labels
+from calibrant._data.labels.tasks import check_tasks
 from calibrant._data.text import as_text
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError
-from calibrant._results.judgment import Judgment
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._files import same_file
+from calibrant._results.judgment import NOT_ASKED, Judgment
 from calibrant._rubric.criterion import Example
-from calibrant._rubric.expected import classes_for
+from calibrant._rubric.expected import scale_for
+from calibrant._rubric.label_hashes import equivalent_hashes, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import UnusableItemError
+from calibrant._rubric.steps import subjects_of
+from calibrant._rubric.views import UnusableItemError, partial_view_of
 from calibrant._scale import Classes
 from calibrant._scoring.panel import combine
 from calibrant._scoring.steps import over_steps
@@ -22,6 +31,20 @@ SPLITS = ("dev", "test")
 
 Unit = tuple[str, str]  # `item` and an id, or `group` and its name
 Ratings = Mapping[str, float | None]  # rater -> score; None is n/a
+
+_OUTPUTS = ("output", "messages", "steps")
+
+_ItemRatings = dict[str, dict[int | None, dict[str, float | None]]]  # criterion -> step -> rater -> score
+_ItemNotes = dict[tuple[str, int | None, str], str]
+
+# People agree with a judge on a level, or on a simple fraction, but never this often to four decimals.
+_FEWEST_ALIKE = 10
+_SIMPLE = 2520  # a multiple of every number up to 10
+_SAME = 5e-5
+# Nor do they put this many labels between two levels, and all in the judge's own order.
+_FEWEST_BETWEEN_LEVELS = 20
+
+_MEND = "Labels must come from people who have not seen the scores: run `calibrant label`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +91,7 @@ def classes_of(criterion: Criterion, rated: Rated, step: int | None) -> Classes:
     if criterion.expect is None:
         return criterion.class_set
     if rated.item is not None:
-        return classes_for(criterion, rated.item, step)
+        return scale_for(criterion, rated.item, step)
     if rated.absent:
         raise UnusableItemError("it is not among the items")
     raise CalibrantError(
@@ -156,3 +179,292 @@ def _words(value: object) -> list[str]:
         else:
             value = tuple(value)
     return as_text(value).casefold().split()
+
+
+def has_text(item: Item | None) -> bool:
+    return item is not None and any(name in item.fields for name in _OUTPUTS)
+
+
+def judged_texts(sample: Sequence[Rated], criteria: Sequence[Criterion]) -> list[str]:
+    """For each item, a hash of all that these criteria see of it. One with no text is like no other."""
+    with_judge = any(criterion.judged for criterion in criteria)
+    hashes = []
+    for rated in sample:
+        if rated.item is not None and has_text(rated.item):
+            hashes.append(digest([_seen(rated.item, criterion, with_judge) for criterion in criteria]))
+        else:
+            hashes.append(f"id {rated.id}")
+    return hashes
+
+
+def merged_units(sample: Sequence[Rated], texts: Sequence[str]) -> list[Unit]:
+    """Each item's unit, where units that share a text are one, under the least of their names."""
+    parent: dict[Unit, Unit] = {}
+
+    def root(unit: Unit) -> Unit:
+        while unit in parent:
+            parent[unit] = parent.get(parent[unit], parent[unit])
+            unit = parent[unit]
+        return unit
+
+    first_with: dict[str, Unit] = {}
+    for rated, text in zip(sample, texts, strict=True):
+        least, other = sorted((root(first_with.setdefault(text, rated.unit)), root(rated.unit)))
+        if least != other:
+            parent[other] = least
+    return [root(rated.unit) for rated in sample]
+
+
+def with_copies_grouped(rubric: Rubric, every: Sequence[Rated]) -> list[Rated]:
+    """So that no split or fold puts an item on one side and its copy on the other."""
+    units = merged_units(every, judged_texts(every, rubric.criteria))
+    grouped = []
+    for rated, unit in zip(every, units, strict=True):
+        grouped.append(rated if unit == rated.unit else replace(rated, merged_into=unit))
+    return grouped
+
+
+def _seen(item: Item, criterion: Criterion, with_judge: bool) -> dict[str, list[str]]:
+    if criterion.judged:
+        shown: dict[str, object] = dict(partial_view_of(item, criterion))
+        shown |= {name: item.get(name) for name in criterion.named_fields if name not in shown}
+        if criterion.each:
+            shown |= {name: item.get(name) for name in _OUTPUTS}
+    elif with_judge:
+        # A column such as a timestamp must not tell apart items that are the same to the judge.
+        shown = {name: item.get(name) for name in JUDGED_FIELDS}
+    else:
+        # A metric may read any column.
+        not_text = {"id", "group", item.columns.get("id"), item.columns.get("group")}
+        shown = {name: value for name, value in item.fields.items() if name not in not_text}
+    return {name: as_text(value).split() for name, value in shown.items() if value is not None}
+
+
+def join_labels(
+    rubric: Rubric, labels: Labels, data: Iterable[Item] | None, sources: Sequence[Scores], notes: list[str]
+) -> list[Rated]:
+    """Every item that is known or labelled, with no judgments yet. Warnings go on `notes`."""
+    if not labels.labels and not labels.verdicts:
+        raise CalibrantError(f"{labels.name} holds no labels. Fill some in, or run `calibrant label`.")
+    known = known_items(data, sources)
+    check_tasks(labels.name, labels.tasks, [rated.item for rated in known if rated.item])
+    _, absent = match_ids(labels, [rated.id for rated in known])
+    known += [Rated(id, absent=True) for id in absent]
+    labels = respelled(labels, [rated.id for rated in known])
+    _check_seen(rubric, labels, {rated.id: rated.item for rated in known if rated.item}, notes)
+    every = []
+    for rated in with_labels(rubric, known, labels):
+        if rated.id in labels.groups and not (rated.item and rated.item.group is not None):
+            rated = replace(rated, group=labels.groups[rated.id])
+        every.append(rated)
+    return with_copies_grouped(rubric, every)
+
+
+def known_items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> list[Rated]:
+    """Those of the items file and then any others that are scored, with no labels or judgments."""
+    items = _items(data, sources)
+    groups: dict[str, str] = {}
+    ids = dict.fromkeys(items)
+    for source in sources:
+        spelling = spell_ids(source.judgments, items)
+        ids |= dict.fromkeys(spelling.get(id, id) for id in source.judgments)
+        groups |= {spelling.get(id, id): group for id, group in source.groups.items()}
+    groups |= {id: item.group for id, item in items.items() if item.group is not None}
+    return [Rated(id, groups.get(id), items.get(id)) for id in ids]
+
+
+def within_sample(
+    every: Sequence[Rated], sources: Sequence[Scores], notes: list[str], *, planned: bool
+) -> Sequence[Rated]:
+    """Without the items of the file that `score --sample` did not draw, which the judge has not failed on.
+    A plan's labels stay, since its weights need them all."""
+    if {source.drawn_from for source in sources} != {sum(not rated.absent for rated in every)}:
+        return every
+    kept, labelled = [], []
+    for rated in every:
+        is_drawn = any(rated.id in source.judgments for source in sources)
+        if is_drawn or rated.absent or (planned and rated.labelled):
+            kept.append(rated)
+        elif rated.labelled:
+            labelled.append(rated.id)
+    if labelled:
+        notes.append(
+            f"Left out {counted(len(labelled), 'labelled item')} that --sample did not draw: "
+            f"{listed(labelled, 5)}."
+        )
+    return kept
+
+
+def with_labels(rubric: Rubric, items: Sequence[Rated], labels: Labels) -> list[Rated]:
+    """Labels of other items are left out."""
+    labels = respelled(labels, [rated.id for rated in items])
+    ratings, remarks = _by_item(rubric, labels)
+    verdicts: defaultdict[str, dict[str, bool]] = defaultdict(dict)
+    for verdict in labels.verdicts:
+        verdicts[verdict.id][verdict.rater] = verdict.passed
+    joined = []
+    for rated in items:
+        id = rated.id
+        if id in ratings or id in verdicts:
+            rated = replace(
+                rated, labels=ratings.get(id, {}), verdicts=verdicts.get(id, {}), notes=remarks.get(id, {})
+            )
+        joined.append(rated)
+    return joined
+
+
+def _by_item(rubric: Rubric, labels: Labels) -> tuple[dict[str, _ItemRatings], dict[str, _ItemNotes]]:
+    criteria = {criterion.name: criterion for criterion in rubric.criteria}
+    ratings: defaultdict[str, _ItemRatings] = defaultdict(dict)
+    notes: defaultdict[str, _ItemNotes] = defaultdict(dict)
+    for label in labels.labels:
+        if label.step is not None and not criteria[label.criterion].each:
+            raise stray_step(criteria[label.criterion], label)
+        by_step = ratings[label.id].setdefault(label.criterion, {})
+        by_step.setdefault(label.step, {})[label.rater] = label.score
+        if label.note:
+            notes[label.id][label.criterion, label.step, label.rater] = label.note
+    return ratings, notes
+
+
+def with_judgments(rubric: Rubric, sample: Sequence[Rated], sources: Sequence[Scores]) -> list[Rated]:
+    spellings = [spell_ids((rated.id for rated in sample), source.judgments) for source in sources]
+    joined = []
+    for rated in sample:
+        ids = [spelling.get(rated.id, "") for spelling in spellings]
+        judgments = {}
+        for criterion in rubric.criteria:
+            members: list[Judgment] = []
+            for source, id in zip(sources, ids, strict=True):
+                members += source.judgments.get(id, {}).get(criterion.name, [MISSING] * len(source.judges))
+            judgments[criterion.name] = tuple(_where_asked(criterion, rated.item, own) for own in members)
+        verdict = sources[0].verdicts.get(ids[0]) if len(sources) == 1 else None
+        joined.append(replace(rated, judgments=judgments, recorded_verdict=verdict))
+    return joined
+
+
+def _where_asked(criterion: Criterion, item: Item | None, judgment: Judgment) -> Judgment:
+    """A table of recorded scores may hold some for items and steps to which the `when` does not apply."""
+    if item is None or criterion.when is None:
+        return judgment
+    whole, *steps = subjects_of(item, [criterion])
+    if not criterion.each:
+        return judgment if whole.criteria else NOT_ASKED
+    skipped = {subject.step for subject in steps if subject.step and not subject.criteria}
+    if not skipped or not judgment.steps:
+        return judgment
+    kept = [NOT_ASKED if number in skipped else step for number, step in enumerate(judgment.steps, 1)]
+    return over_steps(criterion, kept)
+
+
+def _items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> dict[str, Item]:
+    items = {item.id: item for item in data or ()}
+    for source in sources:
+        changed = []
+        for id, scored in source.items.items():
+            known = items.get(id)
+            if known is None or not has_text(known):
+                items[id] = replace(scored, group=known.group) if known and known.group else scored
+            elif item_hash(known) != item_hash(scored):
+                changed.append(id)
+        if changed:
+            raise CalibrantError(
+                f"{source.name} scored other text than that of {counted(len(changed), 'item')} "
+                f"with the same id: {listed(changed, 5)}. Score the items again."
+            )
+    return items
+
+
+def _check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item], notes: list[str]) -> None:
+    """A label is of the text and the anchors that its rater saw."""
+    criteria = {criterion.name: criterion for criterion in rubric.criteria}
+    anchors = {name: equivalent_hashes(criterion) for name, criterion in criteria.items()}
+    texts: dict[tuple[str, str], str] = {}
+    changed: dict[str, str] = {}
+    reworded: defaultdict[str, int] = defaultdict(int)
+    for label in labels.labels:
+        if label.item_hash and label.id in items:
+            if (key := (label.id, label.criterion)) not in texts:
+                texts[key] = item_hash(items[label.id], criteria[label.criterion])
+            if label.item_hash != texts[key]:
+                changed.setdefault(label.id, label.where)
+        if label.anchors_hash and label.anchors_hash not in anchors[label.criterion]:
+            reworded[label.criterion] += 1
+    for verdict in labels.verdicts:
+        if verdict.item_hash and verdict.id in items:
+            # In a wide row, the hash may be that of a criterion's label beside the verdict.
+            hashes = (item_hash(items[verdict.id], criterion) for criterion in (None, *rubric.criteria))
+            if verdict.item_hash not in hashes:
+                changed.setdefault(verdict.id, verdict.where)
+    if changed:
+        raise CalibrantError(
+            f"{next(iter(changed.values()))}: the text of {counted(len(changed), 'item')} has changed since "
+            f"it was labelled: {listed(changed, 5)}. Label them again with `calibrant label --stale`, or "
+            "remove those rows."
+        )
+    for name, count in reworded.items():
+        notes.append(
+            f"{name}: the question or anchors have changed since {count:,} of its labels. If their "
+            "meaning changed, label again with `calibrant label --stale`."
+        )
+
+
+def check_files_differ(labels: object, scores: Iterable[object]) -> None:
+    for source in scores:
+        if same_file(labels, source):
+            raise CalibrantError(f"{labels} is given as the labels and as the judge's own scores. {_MEND}")
+
+
+def check_values_differ(rubric: Rubric, sample: Sequence[Rated], name: str) -> None:
+    """It catches an export whose other columns were removed, where the scores are fine enough to tell."""
+    for criterion in rubric.criteria:
+        if not criterion.judged:
+            continue
+        copied: set[float] = set()
+        for rated in sample:
+            copied.update(_copied(criterion, rated))
+        if len(copied) >= _FEWEST_ALIKE:
+            raise CalibrantError(
+                f"{name} holds the judge's own scores, not labels: {counted(len(copied), 'value')} for "
+                f"`{criterion.name}` are the same to four decimals. {_MEND}"
+            )
+        if _follow_from_scores(criterion, sample):
+            raise CalibrantError(
+                f"{name} holds the judge's own scores, not labels: its values for `{criterion.name}` lie "
+                f"between the levels, and follow the judge's without exception. {_MEND}"
+            )
+
+
+def _copied(criterion: Criterion, rated: Rated) -> Iterator[float]:
+    labels = _labels(criterion, rated)
+    members = rated.judgments[criterion.name]
+    for judgment in (*members, combine(criterion, members, None)):
+        score = judgment.score
+        if score is None or abs(score * _SIMPLE - round(score * _SIMPLE)) < 0.01:
+            continue
+        if any(abs(label - score) <= _SAME for label in labels):
+            yield score
+
+
+def _follow_from_scores(criterion: Criterion, sample: Sequence[Rated]) -> bool:
+    """As they do in an export, even of scores that were aligned, averaged or rounded."""
+    if criterion.scale is None:
+        return False
+    pairs = []
+    for rated in sample:
+        score = combine(criterion, rated.judgments[criterion.name], None).score
+        if score is not None:
+            pairs += [(score, label) for label in _labels(criterion, rated)]
+    between = [label for _, label in pairs if label not in criterion.scale.scores]
+    if len(between) < _FEWEST_BETWEEN_LEVELS or len({label for _, label in pairs}) < 2:
+        return False
+    for (score, label), (next_score, next_label) in pairwise(sorted(pairs)):
+        if next_label < label - _SAME or (next_score == score and next_label > label + _SAME):
+            return False
+    return True
+
+
+def _labels(criterion: Criterion, rated: Rated) -> list[float]:
+    """Those of the whole item, which is what an export holds."""
+    by_rater = rated.labels.get(criterion.name, {}).get(None, {})
+    return [label for label in by_rater.values() if label is not None]

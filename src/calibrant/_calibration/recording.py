@@ -5,9 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from calibrant._acceptance.minimums import allowed_gap
-from calibrant._acceptance.record import Record
-from calibrant._acceptance.record_file import heads_path, save_record
+from calibrant._acceptance.decision import allowed_gap
+from calibrant._acceptance.record import Record, heads_path, save_record
 from calibrant._calibration import revisions
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration

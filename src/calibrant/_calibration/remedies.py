@@ -4,7 +4,7 @@ from calibrant._acceptance.alignment import can_align
 from calibrant._calibration.advice import too_close
 from calibrant._calibration.doubts import LOW_ALPHA
 from calibrant._calibration.result import Calibration, CriterionCalibration, Remedy
-from calibrant._calibration.tuned import was_improved
+from calibrant._calibration.selection import was_improved
 from calibrant._judge.registry import backend_for
 
 _FIT_REACH = 0.1  # about the most that a head on scores and text features adds to a correlation

@@ -6,47 +6,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from calibrant._acceptance.alignment import Alignment
-from calibrant._acceptance.minimums import Decision
+from calibrant._acceptance.decision import Decision
 from calibrant._acceptance.record import Basis, LabelSet
 from calibrant._calibration.diagnostics import AltTest, Baseline, Disagreement, Humans
+from calibrant._calibration.selection import Sampling
 from calibrant._results.signature import Signature
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
-from calibrant._stats.agreement import Confusion, WithinGroup
-from calibrant._stats.classes import ClassAgreement
-from calibrant._stats.figure import ONE_LOOK, Figure, Tails
+from calibrant._stats.agreement import ClassAgreement, WithinGroup
+from calibrant._stats.figure import Confusion, Figure
 from calibrant._stats.forecast import LabelForecast
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Remedy = Literal["inspect", "label", "align", "fit", "improve", "stronger_judge"]
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How the labelled items were chosen. The defaults are labels with no plan."""
-
-    design: str = "random"  # or `stratified`, or `active`
-    round: int = 1  # the last that is wholly labelled
-    rounds: int = 1  # the most that the error rate allows for
-    tails: Tails = ONE_LOOK
-    plan: Path | None = None
-    pool: int | None = None  # the items that the figures describe
-    round_size: int = 1
-    left: int | None = None  # labels that the remaining rounds can take
-    unfinished: int = 0  # items that were drawn, and lack labels
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "design": self.design,
-            "round": self.round,
-            "rounds": self.rounds,
-            "tails": {"accept": self.tails.accept, "reject": self.tails.reject},
-            "plan": self.plan and self.plan.name,
-            "pool": self.pool,
-            "unfinished": self.unfinished,
-        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -311,3 +285,6 @@ class Calibration:
                     }
                 )
         return pd.DataFrame(rows)
+
+
+from calibrant._calibration.selection import Sampling  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from calibrant._acceptance.minimums import VERDICT, Decision, allowed_gap, together
+from calibrant._acceptance.decision import VERDICT, Decision, allowed_gap, together
 from calibrant._acceptance.record import LabelSet
 from calibrant._calibration.baselines import Baselines
-from calibrant._calibration.copies import judged_texts
-from calibrant._calibration.criteria import Study, calibrate_criterion
 from calibrant._calibration.decision import forecast
 from calibrant._calibration.doubts import doubts
 from calibrant._calibration.heads.states import States
-from calibrant._calibration.labelled import Draw
-from calibrant._calibration.rated import Rated, labels_hash, models_among, raters_of, reported
+from calibrant._calibration.measuring import Study, calibrate_criterion, calibrate_verdict
+from calibrant._calibration.rated import (
+    Rated,
+    judged_texts,
+    labels_hash,
+    models_among,
+    raters_of,
+    reported,
+)
 from calibrant._calibration.result import Calibration, Fit, Gated
-from calibrant._calibration.verdicts import calibrate_verdict
+from calibrant._calibration.selection import Draw
 from calibrant._data.item import Item
 from calibrant._data.items import steps_of
 from calibrant._errors import listed

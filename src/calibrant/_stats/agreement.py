@@ -1,19 +1,28 @@
 """The figures that compare a judge with the raters."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from calibrant._scale import Level
-from calibrant._stats import tables
-from calibrant._stats.design import Design, Floats, Ints
-from calibrant._stats.figure import Figure
+from calibrant._stats import resampling
+from calibrant._stats.design import Design, Floats, Ints, Mask, effective_units
+from calibrant._stats.figure import TAIL, Bounds, Confusion, Figure
 from calibrant._stats.intervals import mean_bounds
-from calibrant._stats.rates import share
-from calibrant._stats.resampling import CORRELATION, TableStatistics, figure_of, interval, resample
-from calibrant._stats.tables import Crosstab, observed, varies
+from calibrant._stats.resampling import (
+    CORRELATION,
+    Crosstab,
+    TableStatistics,
+    figure_of,
+    interval,
+    observed,
+    resample,
+    varies,
+)
 
 NO_PAIRS = "no item has both a label and a score"
 SAME_LABEL = "every item has the same label"
@@ -28,14 +37,9 @@ _MOST_PAIRS = 1 << 20
 
 STATISTICS = ("spearman", "kendall", "pearson", "kappa", "weighted_kappa", "exact", "adjacent", "mae", "bias")
 
-
-@dataclass(frozen=True)
-class Confusion:
-    levels: tuple[Level, ...]  # worst first, or classes by name
-    counts: tuple[tuple[int, ...], ...]  # labelled rows: the raters' level down, the judge's across
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"levels": list(self.levels), "counts": [list(row) for row in self.counts]}
+_BISECTIONS = 40
+# In rows. With no correction, a bound at 5% errs in up to 5.2% of samples of 30 to 50.
+_CONTINUITY = 0.2
 
 
 @dataclass(frozen=True)
@@ -73,13 +77,13 @@ def agreement(pairs: Pairs, wanted: Collection[str] = STATISTICS) -> dict[str, F
     figures = dict.fromkeys(STATISTICS, Figure.undefined(NO_LEVELS))
     steps = np.linspace(*pairs.bounds, len(pairs.levels) or 21)
     distances = Crosstab(pairs.score, pairs.mean, design, grid=_grid(steps, pairs.score, pairs.mean))
-    jobs: list[TableStatistics] = [(distances, (tables.mae, tables.bias))]
+    jobs: list[TableStatistics] = [(distances, (resampling.mae, resampling.bias))]
 
     if note := why_uncorrelated(pairs.score, pairs.mean):
         figures |= dict.fromkeys(("spearman", "kendall", "pearson"), Figure.undefined(note))
     else:
         scores = Crosstab(pairs.score, pairs.mean, design)
-        jobs.append((scores, (tables.spearman, tables.kendall, tables.pearson)))
+        jobs.append((scores, (resampling.spearman, resampling.kendall, resampling.pearson)))
 
     if pairs.level is not None and pairs.median is not None:
         apart = np.abs(pairs.level - pairs.median)
@@ -88,7 +92,7 @@ def agreement(pairs: Pairs, wanted: Collection[str] = STATISTICS) -> dict[str, F
         if varies(pairs.median):
             grid = _grid(np.arange(float(len(pairs.levels))), pairs.level, pairs.median)
             levels = Crosstab(pairs.level, pairs.median, design, grid=grid)
-            jobs.append((levels, (tables.kappa, tables.weighted_kappa)))
+            jobs.append((levels, (resampling.kappa, resampling.weighted_kappa)))
         else:
             # Kappa would be 0 for any judge that is not perfect, which says nothing of the judge.
             figures |= dict.fromkeys(("kappa", "weighted_kappa"), Figure.undefined(SAME_LABEL))
@@ -109,17 +113,17 @@ def _unordered_agreement(pairs: Pairs) -> dict[str, Figure]:
     figures = dict.fromkeys(STATISTICS, Figure.undefined(NO_ORDER))
     figures["exact"] = share(pairs.level == pairs.median, pairs.design)
     values = Crosstab(pairs.score, pairs.mean, pairs.design, grid=np.array([0.0, 1.0]))
-    figures["bias"] = figure_of(values, tables.bias)
+    figures["bias"] = figure_of(values, resampling.bias)
     figures["kappa"] = Figure.undefined(SAME_LABEL)
     if varies(pairs.median):
         classes = Crosstab(
             pairs.level, pairs.median, pairs.design, grid=np.union1d(pairs.level, pairs.median)
         )
-        figures["kappa"] = figure_of(classes, tables.kappa)
+        figures["kappa"] = figure_of(classes, resampling.kappa)
     return figures
 
 
-def _among(statistics: Sequence[tables.Statistic], names: Collection[str]) -> list[tables.Statistic]:
+def _among(statistics: Sequence[resampling.Statistic], names: Collection[str]) -> list[resampling.Statistic]:
     return [statistic for statistic in statistics if statistic.__name__ in names]
 
 
@@ -167,7 +171,7 @@ def _group_correlations(score: Floats, mean: Floats, unit: Ints) -> Iterator[tup
         if size > _LARGE_GROUP:
             for rows in groups:
                 table = Crosstab(score[rows], mean[rows], Design.random(unit[rows]))
-                yield observed(table, tables.spearman), observed(table, tables.kendall)
+                yield observed(table, resampling.spearman), observed(table, resampling.kendall)
             continue
         for batch in np.array_split(groups, 1 + len(groups) * size**2 // _MOST_PAIRS):
             x, y = _signs(score[batch]), _signs(mean[batch])
@@ -189,4 +193,128 @@ def _grid(steps: Floats, *sides: Floats) -> Floats:
     lowest, highest = min(side.min() for side in sides), max(side.max() for side in sides)
     first = int(np.clip(np.searchsorted(steps, lowest, "right") - 1, 0, len(steps) - 2))
     last = int(np.clip(np.searchsorted(steps, highest), first + 1, len(steps) - 1))
-    return tables.tidy(steps[np.unique(np.linspace(first, last, _GRID).round().astype(np.intp))])
+    return resampling.tidy(steps[np.unique(np.linspace(first, last, _GRID).round().astype(np.intp))])
+
+
+def share(hits: Floats | Mask, design: Design) -> Figure:
+    """The value counts an unknown row as 0, as a pass rate counts an undetermined item."""
+    lowest, highest = _at_both_ends(np.asarray(hits, dtype=np.float64))
+
+    def ends(tails: tuple[float, float]) -> Bounds:
+        groups, weights = design.unit.tolist(), design.weight.tolist()
+        return Bounds(
+            *mean_bounds(lowest.tolist(), highest.tolist(), groups=groups, weights=weights, tails=tails)
+        )
+
+    low, high = ends((TAIL, TAIL))
+    return Figure(design.mean(lowest), low, high, bounds=ends(design.tails))
+
+
+class PassRateGap:
+    """The judge's pass rate minus the raters', on the same rows.
+
+    Its bounds are Tango's (1998) score bounds for paired proportions, which keep their level where the two
+    seldom differ and Wald's do not. Groups and weights enter through the effective size, and Student's t.
+    """
+
+    def __init__(self, judged: Floats, labelled: Floats, design: Design) -> None:
+        judged_worst, judged_best = _at_both_ends(judged)
+        labelled_worst, labelled_best = _at_both_ends(labelled)
+        self._lowest = judged_worst - labelled_best
+        self._highest = judged_best - labelled_worst
+        self._known = ~np.isnan(judged - labelled)
+        self._design = design
+
+    def ends(self, tail: float) -> Bounds:
+        """The lower and the upper bound, each one-sided at `tail`."""
+        return Bounds(-self._upper(-self._lowest, tail), self._upper(self._highest, tail))
+
+    def figure(self) -> Figure:
+        """The value is over the rows that are known. Both of its bounds are at the accepting tail."""
+        value = None
+        if self._known.any():
+            value = self._design[self._known].mean(self._lowest[self._known])
+        low, high = self.ends(TAIL)
+        return Figure(value, low, high, bounds=self.ends(self._design.tails.accept))
+
+    def _upper(self, differences: Floats, tail: float) -> float:
+        design = self._design
+        size = design.effective_size(differences)
+        groups = effective_units(design.unit)
+        critical = -ndtri(tail) if groups == len(design) else -stdtrit(max(1, groups - 1), tail)
+        above, below = design.mean(differences > 0), design.mean(differences < 0)
+        inside, outside = above - below, 1.0
+        for _ in range(_BISECTIONS):
+            gap = (inside + outside) / 2
+            distance = gap - (above - below) - _CONTINUITY / size
+            if distance <= critical * math.sqrt(_null_variance(above, below, gap) / size):
+                inside = gap
+            else:
+                outside = gap
+        return outside
+
+
+def _null_variance(above: float, below: float, gap: float) -> float:
+    """A difference's variance under the likeliest shares of each kind that have this true gap."""
+    linear = -above - below + (2 - above + below) * gap
+    constant = -below * gap * (1 - gap)
+    likeliest_below = (math.sqrt(max(0.0, linear**2 - 8 * constant)) - linear) / 4
+    return max(0.0, 2 * likeliest_below + gap * (1 - gap))
+
+
+def _at_both_ends(values: Floats) -> tuple[Floats, Floats]:
+    return np.nan_to_num(values, nan=0.0), np.nan_to_num(values, nan=1.0)
+
+
+@dataclass(frozen=True)
+class ClassAgreement:
+    """The figures follow the sampling design. The counts are of the labelled rows."""
+
+    precision: Figure  # of the rows that the judge puts in the class, the share that the raters do
+    recall: Figure  # of the rows that the raters put in it, the share that the judge does
+    labelled: int
+    judged: int
+    found: int  # by both
+    unscored: int  # of the labelled
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "precision": self.precision.to_dict(),
+            "recall": self.recall.to_dict(),
+            "labelled": self.labelled,
+            "judged": self.judged,
+            "found": self.found,
+            "unscored": self.unscored,
+        }
+
+
+def class_agreement(
+    names: Sequence[Level], judged: Floats, labelled: Floats, design: Design
+) -> dict[str, ClassAgreement]:
+    """Both sides are positions among `names`; the judge's is NaN where it gave no class.
+
+    Such a row stays in the recall's denominator, so a judge cannot find a class by failing on it.
+    """
+    unscored = np.isnan(judged)
+    hits = np.where(unscored, np.nan, judged == labelled)
+    by_class = {}
+    for position, name in enumerate(names):
+        by_judge, by_raters = judged == position, labelled == position
+        by_class[str(name)] = ClassAgreement(
+            precision=_share(hits[by_judge], design[by_judge], "the judge never gave this class"),
+            recall=_share(hits[by_raters], design[by_raters], "no item is labelled with this class"),
+            labelled=int(by_raters.sum()),
+            judged=int(by_judge.sum()),
+            found=int((by_judge & by_raters).sum()),
+            unscored=int((unscored & by_raters).sum()),
+        )
+    return by_class
+
+
+def _share(hits: Floats, design: Design, if_none: str) -> Figure:
+    if not len(hits):
+        return Figure.undefined(if_none)
+    return share(hits, design)
+
+
+from calibrant._stats.figure import Confusion  # noqa  # fmt: skip  # isort: skip  # BRIDGE

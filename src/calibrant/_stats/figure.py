@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from calibrant._json import Hidden, Model, Omittable
+from calibrant._scale import Level
 
 TAIL = 0.025  # on each side of every interval that is shown, which is therefore a 95% one
 ALPHA = 0.05  # the chance of accepting a judge that is just under a minimum, over all looks
@@ -38,3 +39,9 @@ class Figure(Model):
     @classmethod
     def undefined(cls, note: str) -> "Figure":
         return cls(None, None, None, note)
+
+
+@dataclass(frozen=True)
+class Confusion(Model):
+    levels: tuple[Level, ...]  # worst first, or classes by name
+    counts: tuple[tuple[int, ...], ...]  # labelled rows: the raters' level down, the judge's across

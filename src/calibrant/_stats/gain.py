@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant._stats import tables
+from calibrant._stats import resampling
 from calibrant._stats.agreement import Pairs, why_uncorrelated
 from calibrant._stats.design import Design, Floats
 from calibrant._stats.figure import ALPHA, Figure
-from calibrant._stats.resampling import interval, lead, resample
-from calibrant._stats.tables import Crosstab, Statistic, observed
+from calibrant._stats.resampling import Crosstab, Statistic, interval, lead, observed, resample
 
 _SWAPS = 9_999
 _SEED = 1935
@@ -26,7 +25,7 @@ class Gain:
 
 def statistic_of(pairs: Pairs) -> Statistic:
     """Corrected for chance, since a judge can lower its plain error by giving every item the usual level."""
-    return tables.weighted_kappa if pairs.ordered else tables.kappa
+    return resampling.weighted_kappa if pairs.ordered else resampling.kappa
 
 
 def kappa_of(pairs: Pairs) -> float:
@@ -58,7 +57,7 @@ def ranks_worse(before: Pairs, after: Pairs) -> bool:
     if why_uncorrelated(after.score, after.mean):
         return True
     old, new = (Crosstab(pairs.score, pairs.mean, pairs.design) for pairs in (before, after))
-    change = lead(new, old, tables.spearman)
+    change = lead(new, old, resampling.spearman)
     return change.high is not None and change.high < 0
 
 

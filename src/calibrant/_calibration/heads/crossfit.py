@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrant._acceptance.alignment import Alignment, Curve, Head
-from calibrant._calibration.copies import judged_texts, merged_units
 from calibrant._calibration.curves import aligning_curve, open_curve, pooled_values
 from calibrant._calibration.fitting import (
     Training,
@@ -26,7 +25,7 @@ from calibrant._calibration.fitting import (
 from calibrant._calibration.heads.inputs import FromFeatures, FromStates, HeadInputs
 from calibrant._calibration.heads.learning import Learnt, finished
 from calibrant._calibration.heads.states import States
-from calibrant._calibration.rated import Rated, Unit, reported
+from calibrant._calibration.rated import Rated, Unit, judged_texts, merged_units, reported
 from calibrant._calibration.result import Fit
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric

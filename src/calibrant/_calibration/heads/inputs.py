@@ -7,11 +7,11 @@ from statistics import fmean
 import numpy as np
 
 from calibrant._acceptance.alignment import Curve, Head
+from calibrant._calibration.consensus import LabelledRow
 from calibrant._calibration.curves import pooled_values
 from calibrant._calibration.fitting import Training
 from calibrant._calibration.heads.learning import Learnt, on_features, on_states
 from calibrant._calibration.heads.states import States
-from calibrant._calibration.matching import LabelledRow
 from calibrant._calibration.rated import Rated
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric

@@ -4,7 +4,7 @@ import math
 
 from rich.text import Text
 
-from calibrant._acceptance.record_file import heads_path
+from calibrant._acceptance.record import heads_path
 from calibrant._calibration.advice import more_labels
 from calibrant._calibration.result import Calibration, Gated, VerdictCalibration
 from calibrant._errors import counted, listed

@@ -9,8 +9,8 @@ from calibrant._calibration.result import Calibration, CriterionCalibration, Gat
 from calibrant._errors import counted, excerpt, listed
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import plain, table, wrapped
-from calibrant._stats.agreement import NO_LEVELS, NO_ORDER, Confusion
-from calibrant._stats.figure import Figure
+from calibrant._stats.agreement import NO_LEVELS, NO_ORDER
+from calibrant._stats.figure import Confusion, Figure
 
 _WIDTH = 100
 _SHOWN = 3  # disagreements for each criterion

@@ -1,0 +1,136 @@
+"""The labelled items that a calibration rests on, and how they were sampled."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import field_serializer
+
+from calibrant._acceptance.record import Record
+from calibrant._calibration.rated import Rated, judged_texts, merged_units
+from calibrant._data.labels.ids import spell_ids
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._json import Hidden, Model
+from calibrant._results.signature import criteria_hashes
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._stats.design import Design, Strata, number_units
+from calibrant._stats.figure import ONE_LOOK, Tails
+
+
+@dataclass(frozen=True)
+class Sampling(Model):
+    """How the labelled items were chosen. The defaults are labels with no plan."""
+
+    design: str = "random"  # or `stratified`, or `active`
+    round: int = 1  # the last that is wholly labelled
+    rounds: int = 1  # the most that the error rate allows for
+    tails: Tails = ONE_LOOK
+    plan: Path | None = None
+    pool: int | None = None  # the items that the figures describe
+    round_size: Hidden[int] = 1
+    left: Hidden[int | None] = None  # labels that the remaining rounds can take
+    unfinished: int = 0  # items that were drawn, and lack labels
+
+    @field_serializer("tails")
+    def _by_name(self, tails: Tails) -> dict[str, Any]:
+        return tails._asdict()
+
+    @field_serializer("plan")
+    def _without_folder(self, plan: Path | None) -> str | None:
+        return plan.name if plan else None
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The items whose labels count. With no weights they are a simple random sample."""
+
+    items: Sequence[Rated]  # of both halves, and with any that are the rubric's examples
+    sampling: Sampling = field(default_factory=Sampling)
+    weights: Mapping[str, float] = field(default_factory=dict)  # id -> the pool items that it stands for
+    strata: Mapping[str, int] = field(default_factory=dict)  # id -> its stratum
+    shares: Sequence[float] = ()  # of the pool, in each stratum
+    effective_pool: float = 0.0
+    tuned: frozenset[str] = frozenset()  # ids among `items` whose labels an estimate must not use
+
+
+class DrawDesign:
+    """The design of a draw, as some criteria see it: the items that they cannot tell apart are one unit."""
+
+    def __init__(self, draw: Draw, criteria: Sequence[Criterion]) -> None:
+        texts = judged_texts(draw.items, criteria)
+        self._texts = {rated.id: text for rated, text in zip(draw.items, texts, strict=True)}
+        self._rows = {rated.id: row for row, rated in enumerate(draw.items)}
+        design = Design.random(number_units(merged_units(draw.items, texts)))
+        design = replace(design, tails=draw.sampling.tails)
+        if draw.weights:
+            weight = np.array([draw.weights[rated.id] for rated in draw.items])
+            design = replace(design, weight=weight / weight.mean())
+        if draw.strata:
+            stratum = np.array([draw.strata[rated.id] for rated in draw.items], dtype=np.intp)
+            strata = Strata(np.array(draw.shares), draw.effective_pool, design.unit, stratum)
+            design = replace(design, stratum=stratum, strata=strata)
+        self._design = design
+
+    def design(self, rows: Iterable[Rated]) -> Design:
+        """An item comes once for each of its rows."""
+        positions = np.array([self._rows[rated.id] for rated in rows], dtype=np.intp)
+        return self._design[positions].renumbered()
+
+    def distinct(self, items: Iterable[Rated]) -> int:
+        return len({self._texts[rated.id] for rated in items})
+
+
+def tuned_ids(rubric: Rubric, every: Sequence[Rated]) -> set[str]:
+    """Those of `tuned_on`, the rest of their groups, and any that a criterion cannot tell from them."""
+    if not rubric.tuned_on:
+        return set()
+    named = set(spell_ids(rubric.tuned_on, [rated.id for rated in every]).values())
+    tuned = [rated for rated in every if rated.id in named]
+    units = {rated.unit for rated in tuned}
+    ids = {rated.id for rated in every if rated.unit in units}
+    for criterion in rubric.criteria:
+        if criterion.choices is None:
+            continue
+        seen = set(judged_texts(tuned, [criterion]))
+        for rated, text in zip(every, judged_texts(every, [criterion]), strict=True):
+            if text in seen:
+                ids.add(rated.id)
+    return ids
+
+
+def was_improved(rubric: Rubric) -> bool:
+    """`draft` writes `tuned_on` too, but none of what `improve` adds to a criterion."""
+    added = any(one.examples or one.wordings or one.evaluation_steps for one in rubric.criteria)
+    return bool(rubric.tuned_on) and added
+
+
+def tuned_note(ids: Collection[str]) -> str:
+    return (
+        f"Left out the labels of {counted(len(ids), 'item')} in the rubric's `tuned_on`, or with the same "
+        f"group or text as one: {listed(sorted(ids), 5)}."
+    )
+
+
+def without_tuned(rubric: Rubric, draw: Draw, every: Sequence[Rated], notes: list[str]) -> Draw:
+    """For an estimate. Their labels would understate the judge's errors, so they count as unlabelled."""
+    drawn = {rated.id for rated in draw.items}
+    tuned = tuned_ids(rubric, every) & drawn
+    if not tuned:
+        return draw
+    if tuned == drawn:
+        raise CalibrantError("The rubric was tuned on every labelled item (`tuned_on`). Label other items.")
+    notes.append(tuned_note(tuned))
+    return replace(draw, tuned=frozenset(tuned))
+
+
+def check_none_forgotten(rubric: Rubric, record: Record | None, path: Path) -> None:
+    """Taking an id off the list does not undo what its item did to the criteria."""
+    if record is None or record.signature.judgment.criteria != criteria_hashes(rubric):
+        return
+    if forgotten := sorted(set(record.tuned_on) - set(rubric.tuned_on)):
+        raise CalibrantError(
+            f"{path} says that these criteria were tuned on {counted(len(forgotten), 'item')} that "
+            f"`tuned_on` lacks: {listed(forgotten, 5)}. Put them back. If they had no say, delete the record."
+        )
