@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from calibrant._acceptance.minimums import VERDICT
+from calibrant._acceptance.decision import VERDICT
 from calibrant._acceptance.record import Record
 from calibrant._results.acceptance import Allowances
 from calibrant._results.signature import criterion_hash
@@ -58,8 +58,8 @@ def _gap_from_counts(verdict: Mapping[str, Any]) -> Figure:
         return _figure(None)
     import numpy as np
 
+    from calibrant._stats.agreement import PassRateGap
     from calibrant._stats.design import Design
-    from calibrant._stats.rates import PassRateGap
 
     counts = np.ravel(verdict["confusion"]["counts"])
     labelled, judged = np.repeat([0.0, 0.0, 1.0, 1.0], counts), np.repeat([0.0, 1.0, 0.0, 1.0], counts)

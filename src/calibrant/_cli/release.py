@@ -14,7 +14,7 @@ from calibrant._files import check_destination, write_text
 
 if TYPE_CHECKING:
     from calibrant._release.gate import Gate
-    from calibrant._release.settings import GateSettings
+    from calibrant._release.requirements import GateSettings
     from calibrant._results.run import Run
     from calibrant._rubric.schema import Rubric
     from calibrant._scoring.recorded import NotAcceptedError
@@ -27,6 +27,10 @@ MarkdownOption = Annotated[Path | None, Option(help="Write a Markdown summary fo
 AllowPartialFlag = Annotated[
     bool,
     Option("--allow-partial", help="Take results that were cut short, or a criterion that judged few items."),
+]
+
+TrustJudgeFlag = Annotated[
+    bool, Option("--trust-judge", help="Decide on the judge's word, even if no record accepts it.")
 ]
 
 
@@ -62,7 +66,7 @@ class ReleaseFlags:
         self, rubric: "Rubric", by: Sequence[str] | None, table: TableFlags, inputs: Iterable[object]
     ) -> None:
         """Refuse a slip before any call is paid for. `inputs` are the paths that must not be overwritten."""
-        from calibrant._report.ci.export import check_export
+        from calibrant._report.ci_files import check_export
 
         self._settings(by, table).check(rubric)
         if self.labels:
@@ -93,9 +97,7 @@ class ReleaseFlags:
     ) -> "Gate":
         """Hold the run to the minimums, and write the files. `latest` is the run under the present record."""
         from calibrant._release.gate import hold
-        from calibrant._report.ci.export import export
-        from calibrant._report.ci.junit import junit_xml
-        from calibrant._report.ci.markdown import run_markdown
+        from calibrant._report.ci_files import export, junit_xml, run_markdown
 
         held = hold(run, latest, replace(self._settings(by, table), accepted=require_accepted))
         if self.junit:
@@ -117,8 +119,7 @@ class ReleaseFlags:
 
     def refuse(self, rubric: "Rubric", refusal: "NotAcceptedError") -> None:
         """Write a failure, so that an earlier run's passing files do not stand for this one."""
-        from calibrant._report.ci.junit import refusal_xml
-        from calibrant._report.ci.markdown import refusal_markdown
+        from calibrant._report.ci_files import refusal_markdown, refusal_xml
 
         for path, written in ((self.junit, refusal_xml), (self.markdown, refusal_markdown)):
             if path:
@@ -145,7 +146,7 @@ class ReleaseFlags:
         ]
 
     def _settings(self, by: Sequence[str] | None, table: TableFlags) -> "GateSettings":
-        from calibrant._release.settings import GateSettings
+        from calibrant._release.requirements import GateSettings
 
         means = {}
         for name, written in pairs("--min-mean", self.min_mean).items():

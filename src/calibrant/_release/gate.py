@@ -5,15 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from calibrant._acceptance.record_file import find_record, load_record
+from calibrant._acceptance.record import find_record, load_record
 from calibrant._acceptance.status import is_of_judge
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._notices import warn
 from calibrant._release import wholeness
-from calibrant._release.requirements import GateDecision, Requirement, Slice, judged_pass_rate, mean_score
-from calibrant._release.settings import GateSettings
+from calibrant._release.requirements import (
+    GateDecision,
+    GateSettings,
+    Requirement,
+    Slice,
+    judged_pass_rate,
+    mean_score,
+)
 from calibrant._release.sources import Sources
 from calibrant._results.acceptance import Allowances
 from calibrant._results.file import Heading

@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from calibrant._acceptance.minimums import VERDICT
-from calibrant._acceptance.record import Record
-from calibrant._acceptance.record_file import find_record, load_record
+from calibrant._acceptance.decision import VERDICT
+from calibrant._acceptance.record import Record, find_record, load_record
 from calibrant._acceptance.status import is_of_judge
 from calibrant._answer import Finding, Step, step
 from calibrant._commands import option

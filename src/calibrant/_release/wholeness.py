@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from calibrant._errors import counted
 from calibrant._release.pairing import Pairing
 from calibrant._results.run import Run, heading_of
-from calibrant._results.summary import NO_VALUE, CriterionSummary, Summary, slice_of
+from calibrant._results.summary import CriterionSummary, Summary
+from calibrant._results.table import NO_VALUE, slice_of
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
 

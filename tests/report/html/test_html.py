@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, calibrate, report, score
-from calibrant._calibration.result import Sampling
+from calibrant._calibration.selection import Sampling
 from calibrant._results.judgment import Judgment
 from calibrant._stats.figure import Tails
 from tests.classes import table_of, with_good

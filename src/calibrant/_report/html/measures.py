@@ -10,9 +10,8 @@ from calibrant._release.gate import Gate
 from calibrant._release.requirements import Requirement
 from calibrant._report.figures import in_points, scaled, with_interval
 from calibrant._report.html.answer import capitalised
-from calibrant._report.html.charts import Interval, strip
+from calibrant._report.html.charts import Interval, Tone, strip
 from calibrant._report.html.comparison_words import Change
-from calibrant._report.html.svg import Tone
 from calibrant._report.text.gate import requirement_name
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.figure import Figure

@@ -1,21 +1,30 @@
 """One-file HTML reports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 
 from calibrant._calibration.result import Calibration
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
-from calibrant._files import StrPath, check_destination, write_text
+from calibrant._files import FileKind, StrPath, check_destination, write_text
 from calibrant._release.comparison import Comparison
 from calibrant._release.gate import Gate
 from calibrant._release.trends.result import Trend
 from calibrant._results.run import Run, as_run, heading_of
 
+HTML_REPORT = FileKind.starting(
+    "a report that Calibrant wrote", rb'<!doctype html>.*<p class="caps">Calibrant '
+)
 
-def require_report() -> None:
-    """Raise unless a report can be drawn. It imports nothing, so call it before any work is paid for."""
+
+def check_report(html: StrPath, inputs: Iterable[object] = ()) -> None:
+    """Raise unless a report can be drawn, and written there. Call it before any work is paid for."""
     require_extra("report", "An HTML report", "matplotlib")
+    check_destination(html, inputs, HTML_REPORT)
+
+
+def require_report() -> None:  # BRIDGE
+    require_extra("report", "An HTML report", "matplotlib")  # BRIDGE
 
 
 def report(
@@ -29,13 +38,12 @@ def report(
     It works offline, and holds the text of the items that it shows. `by` names columns to slice a run by,
     beside those that its gate has.
     """
-    require_report()
+    check_report(html)
     from calibrant._report.html.calibration_page import calibration_page
     from calibrant._report.html.comparison_page import comparison_page
     from calibrant._report.html.run_page import run_page
     from calibrant._report.html.trend_page import trend_page
 
-    check_destination(html, [source])
     columns = (by,) if isinstance(by, str) else tuple(by)
     if isinstance(source, Calibration):
         if columns:

@@ -7,12 +7,11 @@ from typing import Any
 from markupsafe import Markup
 
 from calibrant._release.gate import Gate
-from calibrant._report.html.charts import Bar, distribution, rate_strip
+from calibrant._report.html.charts import Bar, Tone, distribution, rate_strip
 from calibrant._report.html.gate_words import STANDINGS, refusal_answer, run_answer
 from calibrant._report.html.measures import requirement_rows
 from calibrant._report.html.page import LIST_SCRIPTS, render_page
 from calibrant._report.html.run_items import items_data
-from calibrant._report.html.svg import Tone
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import CriterionSummary, Summary

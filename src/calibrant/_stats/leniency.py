@@ -1,0 +1,124 @@
+"""How much of a judge's figure for a run may come from its leniency.
+
+A judge's bias is not constant. It overrates poor outputs, so it overrates a run the more, the more of those
+the run holds. So the labelled rows are split into those that people scored low and those that they scored
+high, each with its own bias, and a run is taken to be a mixture of the two. For verdicts the two biases are
+the miss rate and the false-alarm rate, and this is the correction of Rogan and Gladen (1978). The errors of
+the run's figure and of the two biases are joined by the method of Zou and Donner (2008).
+
+Every score here is a value from 0 at the worst to 1 at the best.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from calibrant._json import Model
+from calibrant._stats.figure import Figure
+from calibrant._stats.intervals import mean_bounds
+
+if TYPE_CHECKING:
+    from calibrant._stats.design import Design, Floats
+
+_FEWEST_ROWS = 20  # on each side of a split. The bias of fewer is too uncertain to leave a gate any power.
+_MOST_SPLITS = 4
+_BISECTIONS = 40
+
+
+@dataclass(frozen=True)
+class Band(Model):
+    """The labelled rows on one side of a split."""
+
+    mean: float  # the raters'
+    bias: Figure  # the judge minus the raters
+
+
+@dataclass(frozen=True)
+class Split(Model):
+    low: Band
+    high: Band
+
+    @classmethod
+    def of_verdicts(cls, tpr: Figure, tnr: Figure) -> "Split":
+        """A rate that the labels could not measure is taken at its most lenient."""
+        missed = Figure(1 - (tnr.value or 0.0), None, 1 - (tnr.low or 0.0))
+        false_alarms = Figure(0.0, None, 0.0)
+        if tpr.value is not None and tpr.high is not None:
+            false_alarms = Figure(tpr.value - 1, None, tpr.high - 1)
+        return cls(Band(0.0, missed), Band(1.0, false_alarms))
+
+    @classmethod
+    def constant(cls, bias: Figure) -> "Split":
+        """For a judge of which only the bias over all rows is known."""
+        return cls(Band(0.0, bias), Band(0.0, bias))
+
+    def bias_at(self, mean: float) -> tuple[float, float]:
+        """The bias on a run to which people would give this mean, and the way from there to its top."""
+        share_high = 1.0
+        if self.high.mean > self.low.mean:
+            share_high = min(1.0, max(0.0, (mean - self.low.mean) / (self.high.mean - self.low.mean)))
+        bias, margins = 0.0, []
+        for share, band in ((1 - share_high, self.low), (share_high, self.high)):
+            value, top = band.bias.value or 0.0, band.bias.high or 0.0
+            bias += share * value
+            margins.append(share * max(0.0, top - value))
+        return bias, math.hypot(*margins)
+
+
+def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> tuple[Split, ...]:
+    """Split the rows at a few of the raters' scores, since a run may be poor in more than one way."""
+    import numpy as np
+
+    def band(rows: "np.ndarray") -> Band:
+        part, differences = design[rows], (judged - labelled)[rows]
+        # The judge could have given any of these rows either end of the scale.
+        bounds = (
+            min(-labelled[rows].max(), differences.min()),
+            max(1 - labelled[rows].min(), differences.max()),
+        )
+        ends = mean_bounds(
+            differences.tolist(), groups=part.unit.tolist(), weights=part.weight.tolist(), bounds=bounds
+        )
+        bias = part.mean(differences)
+        low, high = (float(bias + design.widening * (end - bias)) for end in ends)
+        return Band(part.mean(labelled[rows]), Figure(bias, low, high))
+
+    if not len(labelled):
+        return ()
+    scores, counts = np.unique(labelled, return_counts=True)
+    if len(scores) == 1:
+        every = band(labelled == scores[0])
+        return (Split(every, every),)
+    at_or_below = np.cumsum(counts)[:-1]
+    smaller_side = np.minimum(at_or_below, len(labelled) - at_or_below)
+    cuts = scores[:-1][smaller_side >= min(_FEWEST_ROWS, smaller_side.max())]
+    spread = np.unique(np.linspace(0, len(cuts) - 1, _MOST_SPLITS).round().astype(int))
+    return tuple(Split(band(labelled <= cut), band(labelled > cut)) for cut in cuts[spread])
+
+
+def least_by_people(observed: float, low: float | None, splits: Sequence[Split]) -> float:
+    """The least that people may give a run to which the judge gave `observed`, under every split.
+
+    `low` is the lower end of the judge's interval. With None, no allowance is made for chance.
+    """
+
+    def exceeds(mean: float) -> bool:
+        """Whether the judge's figure is too high for a run to which people would give `mean`."""
+        for split in splits:
+            bias, margin = split.bias_at(mean)
+            chance = 0.0 if low is None else math.hypot(observed - low, margin)
+            if observed - chance < mean + bias:
+                return False
+        return True
+
+    if not exceeds(0.0):
+        return 0.0
+    shown, not_shown = 0.0, 1.0
+    for _ in range(_BISECTIONS):
+        middle = (shown + not_shown) / 2
+        if exceeds(middle):
+            shown = middle
+        else:
+            not_shown = middle
+    return shown
