@@ -64,7 +64,7 @@ def score(
     from calibrant._report.text.gate import coverage, gate_parts, is_shown
     from calibrant._report.text.run import run_parts
     from calibrant._report.text.terminal import show
-    from calibrant._results.summary import no_such_column
+    from calibrant._results.table import no_such_column
     from calibrant._rubric.schema import Rubric, needs_judge, origin
     from calibrant._scoring.recorded import NotAcceptedError
     from calibrant._scoring.score import score
