@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from calibrant._results.judgment import Result
     from calibrant._rubric.schema import RubricSource
-    from calibrant._scoring.execution import JudgeSource
+    from calibrant._scoring.session import JudgeSource
     from calibrant._scoring.shared_scorers import SharedScorers
 
 

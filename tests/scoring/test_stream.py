@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from calibrant._results.file import ResultStore
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.store import ResultStore
 from calibrant._runtime.concurrency import in_order
 from tests.judging import judgments, number_of, run_on
 from tests.loopback import scored

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from calibrant._acceptance.allowances import allowances_of, coverage_of
-from calibrant._acceptance.minimums import PASS_RATE_GAP, AcceptanceRule, allowed_gap
+from calibrant._acceptance.decision import PASS_RATE_GAP, AcceptanceRule, allowed_gap
 from calibrant._acceptance.record import MODEL_LABELLED, Record
 from calibrant._results.acceptance import Acceptance, Allowances
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes

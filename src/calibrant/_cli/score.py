@@ -58,7 +58,7 @@ def score(
     as_json: JsonFlag = False,
 ) -> Exit:
     """Score items against a rubric."""
-    from calibrant._acceptance.record_file import record_path
+    from calibrant._acceptance.record import record_path
     from calibrant._data.items import read_items
     from calibrant._release.gate import no_such_record
     from calibrant._report.text.gate import coverage, gate_parts, is_shown

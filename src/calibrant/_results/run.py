@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from calibrant._files import StrPath
-from calibrant._results.file import Heading, read_results, write_results
+from calibrant._results.file import Heading, ResultStore, decode, read_results, write_results
 from calibrant._results.judgment import Result
-from calibrant._results.store import ResultStore, decode
 from calibrant._results.summary import Summary, summarise
 from calibrant._rubric.schema import Rubric
 

@@ -24,9 +24,8 @@ from calibrant._models.hosted.batches.rounds import Rounds
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.concurrency import gather
 from calibrant._scoring.fields import ItemSet
-from calibrant._scoring.judging import try_template
 from calibrant._scoring.plan import Plan
-from calibrant._scoring.session import Session
+from calibrant._scoring.session import Session, try_template
 from calibrant._scoring.targets.answers import Target, journal_path
 
 _CODE_SENT = "the code whose outputs are in batch jobs"  # a key in a target's journal

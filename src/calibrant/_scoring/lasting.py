@@ -18,11 +18,10 @@ from calibrant._results.signature import Signature
 from calibrant._results.verdicts import unjudged
 from calibrant._rubric.expected import check_withheld
 from calibrant._rubric.schema import Rubric, needs_judge
-from calibrant._scoring.execution import Execution
 from calibrant._scoring.fields import Fields, fields_read
 from calibrant._scoring.heads import with_heads
 from calibrant._scoring.recorded import NotAcceptedError, aligned, standing_under
-from calibrant._scoring.session import open_session
+from calibrant._scoring.session import Execution, open_session
 
 
 class LastingSession:

@@ -10,11 +10,9 @@ from calibrant._rubric.schema import Criterion
 from calibrant._rubric.steps import Subject, subjects_of
 from calibrant._rubric.views import Has
 from calibrant._runtime.concurrency import gather
+from calibrant._scoring.combining import combine, over_steps
 from calibrant._scoring.fields import ItemSet, check_fields
-from calibrant._scoring.kinds import KINDS, kind_of
-from calibrant._scoring.kinds.kind import Resources
-from calibrant._scoring.panel import combine
-from calibrant._scoring.steps import over_steps
+from calibrant._scoring.kinds import KINDS, Resources, kind_of
 
 
 class Plan:

@@ -11,18 +11,16 @@ from calibrant._data.items import restore_item
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._results.acceptance import Acceptance
-from calibrant._results.file import Heading
+from calibrant._results.file import Heading, ResultStore
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, run_of, store_of, summary_of
 from calibrant._results.signature import Signature
-from calibrant._results.store import ResultStore
 from calibrant._results.summary import unlike_the_labels
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Rubric
-from calibrant._scoring.features import Features, texts_of
-from calibrant._scoring.heads import under_alignment
+from calibrant._scoring.combining import raw
+from calibrant._scoring.heads import Features, texts_of, under_alignment
 from calibrant._scoring.kinds import acceptance_rules
-from calibrant._scoring.panel import raw
 
 # A results file holds no hidden states, so only the model can put a head on, or take one off.
 _NOT_READ = Judgment.failed("the record's head has changed since this was scored")

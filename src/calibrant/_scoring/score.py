@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
-from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._acceptance.record import load_record, record_path
 from calibrant._data.items import read_items
 from calibrant._data.sample import draw_in_order
 from calibrant._data.tables.table import Source
@@ -19,12 +19,10 @@ from calibrant._results.run import Run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
 from calibrant._runtime.loop import await_job, wait_for
 from calibrant._scoring.batches import Batches
-from calibrant._scoring.execution import Execution, JudgeSource, as_judges, cache_path
 from calibrant._scoring.fields import Fields, ItemSet
 from calibrant._scoring.heads import with_heads
-from calibrant._scoring.judging import judge_in
 from calibrant._scoring.recorded import NotAcceptedError, standing_under, under_record
-from calibrant._scoring.session import open_session
+from calibrant._scoring.session import Execution, JudgeSource, as_judges, cache_path, judge_in, open_session
 from calibrant._scoring.targets.answers import Target, answered, target_of
 from calibrant._scoring.targets.target import Function
 

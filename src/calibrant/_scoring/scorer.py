@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from concurrent.futures import CancelledError, Future
 from typing import Any, Self
 
-from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._acceptance.record import load_record, record_path
 from calibrant._answer import Warnings, collecting
 from calibrant._data.item import Item
 from calibrant._data.items import read_items
@@ -20,8 +20,8 @@ from calibrant._results.judgment import Result
 from calibrant._results.verdicts import unjudged
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._runtime.loop import await_job, submit, wait_for
-from calibrant._scoring.execution import Execution, JudgeSource, as_judges
 from calibrant._scoring.lasting import LastingSession
+from calibrant._scoring.session import Execution, JudgeSource, as_judges
 
 
 class Scorer:

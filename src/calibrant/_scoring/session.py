@@ -3,26 +3,50 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
 
-from calibrant._errors import CalibrantError
+from calibrant._data.item import Item
+from calibrant._errors import CalibrantError, excerpt
+from calibrant._files import StrPath
 from calibrant._judge.backend import Backend
 from calibrant._judge.registry import backend_for, resolve
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.secrets import holds_secret
-from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, drift_note, verdict_part
+from calibrant._notices import warn
+from calibrant._project import find_in_project
+from calibrant._results.acceptance import Acceptance
+from calibrant._results.file import Heading, ResultStore
+from calibrant._results.judgment import Result
+from calibrant._results.run import Run
+from calibrant._results.signature import (
+    JudgeIdentity,
+    JudgmentPart,
+    Signature,
+    criteria_hashes,
+    drift_note,
+    verdict_part,
+)
 from calibrant._results.usage import Usage
+from calibrant._rubric.origin import Origin
 from calibrant._rubric.schema import Rubric, needs_judge, origin
-from calibrant._runtime.cache import Cache, NoCache
+from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
 from calibrant._runtime.concurrency import In, Out, in_order
 from calibrant._runtime.workers import InProcess, Workers
-from calibrant._scoring.execution import Execution, Progress, cache_path, check_execution
-from calibrant._scoring.kinds.kind import Resources
+from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.kinds import Resources, corpus_figures
 from calibrant._scoring.plan import Plan
 
 # Enough for the embedded judge to find prompts of like length to batch.
 _LEAST_AT_ONCE = 256
+
+JudgeSource = Judge | str | Sequence[Judge | str] | None
+Progress = Callable[[int, int], None]
+
+# Enough that a first reply which happens to lack logprobs is not taken for the method.
+_RESULTS_BEFORE_A_CHECK = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +84,14 @@ class Session:
         await in_order(inputs, work, deliver, at_once=at_once, progress=lambda done: report(done, total))
         for judge in self.judges:
             judge.finish()
+
+
+class Execution(TypedDict, total=False):
+    cache: StrPath | bool | None  # a path, True for .calibrant/cache.sqlite (the default), or False
+    allow_code: bool  # run the rubric's `python` criteria
+    workers: int | None  # local processes to start
+    cluster: str | None  # a Dask scheduler's address
+    progress: Progress | None  # called with the items done and their total
 
 
 @asynccontextmanager
@@ -105,3 +137,76 @@ def _workers(judges: Sequence[Judge], execution: Execution) -> Workers:
     from calibrant._runtime.cluster import Cluster
 
     return Cluster(processes=processes, address=address)
+
+
+def check_execution(execution: Execution) -> None:
+    """Python does not check the names in `**options`, and a misspelt one must not be ignored."""
+    if unknown := execution.keys() - Execution.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
+def cache_path(execution: Execution, rubric: Origin) -> Path | None:
+    """None where nothing is to be kept."""
+    cache = execution.get("cache", True)
+    if cache is True:
+        return find_in_project(DEFAULT_PATH, rubric.project_file)
+    return Path(cache) if cache else None
+
+
+def as_judges(source: JudgeSource) -> list[Judge]:
+    """With no judge named, one that takes its model from the rubric."""
+    if isinstance(source, Judge | str):
+        source = [source]
+    judges = []
+    for member in source or [Judge()]:
+        judges.append(member if isinstance(member, Judge) else Judge(member))
+    return judges
+
+
+async def judge_items(rubric: Rubric, items: ItemSet, judges: Sequence[Judge], execution: Execution) -> Run:
+    """Results with no alignment applied and no acceptance status."""
+    async with open_session(rubric, judges, execution) as session:
+        heading, store = await judge_in(session, items, session.plan.fields(items))
+        return Run(heading, store)
+
+
+async def judge_in(
+    session: Session,
+    items: ItemSet,
+    fields: Mapping[str, tuple[str, ...]],
+    check: Callable[[], None] | None = None,
+) -> tuple[Heading, ResultStore]:
+    """`check` is called whenever more is known of the judges, and may raise to end the run."""
+    rubric, store = session.plan.rubric, ResultStore()
+    if rubric.prompt:
+        try_template(session, items)
+    done = 0
+    checked: list[JudgeIdentity] = []
+
+    async def judge_item(item: Item) -> Result:
+        nonlocal done, checked
+        result = await session.plan.score(item, session.judges)
+        done += 1
+        if check and done >= _RESULTS_BEFORE_A_CHECK:
+            identities = [judge.identity() for judge in session.judges]
+            if identities != checked:
+                checked = identities
+                check()
+        return result
+
+    await session.each(items, len(items), judge_item, store.append)
+    signature = session.signature(fields)
+    for sentence in session.drift():
+        warn(sentence)
+    corpus = corpus_figures(rubric, store)
+    return Heading(rubric, signature, session.usage(), Acceptance(), corpus), store
+
+
+def try_template(session: Session, items: ItemSet) -> None:
+    """A rubric's own template may fail on one late item, and should do so before any call."""
+    for item in items:
+        try:
+            for judge in session.judges:
+                list(session.plan.prompts(item, judge))
+        except CalibrantError as error:
+            raise CalibrantError(f"{error} The item is {excerpt(item.id, 40)}.") from None

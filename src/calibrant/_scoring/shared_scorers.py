@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._acceptance.record import load_record, record_path
 from calibrant._results.judgment import Result
 from calibrant._rubric.schema import Rubric, origin
-from calibrant._scoring.execution import JudgeSource, as_judges
 from calibrant._scoring.score import score
 from calibrant._scoring.scorer import Scorer, check_is_one_item, judge_strictly
+from calibrant._scoring.session import JudgeSource, as_judges
 
 _SCORERS_OPTIONS = {"map", "unwrap", "record", "require_accepted", "cache", "allow_code"}
 _MOST_OPEN = 16

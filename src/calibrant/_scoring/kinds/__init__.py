@@ -1,13 +1,260 @@
 """The kinds of criterion. A new one is a file here, a line in `KINDS`, and its key in `_rubric.criterion`."""
 
-from calibrant._acceptance.minimums import AcceptanceRule, rules
-from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._scoring.kinds.checklist import Checklist
-from calibrant._scoring.kinds.claims import Faithfulness
-from calibrant._scoring.kinds.classes import Classified
-from calibrant._scoring.kinds.kind import Kind
-from calibrant._scoring.kinds.levels import Levels
-from calibrant._scoring.kinds.metric import Measured
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import TypeAdapter
+
+from calibrant._acceptance.decision import MINIMUM, AcceptanceRule, rules
+from calibrant._data.item import Item
+from calibrant._data.items import as_list, restore_item
+from calibrant._data.text import as_text
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError, counted, excerpt
+from calibrant._judge.backend import Backend, Question, ShownExample
+from calibrant._judge.templates import render
+from calibrant._models.hosted.secrets import endpoint_of
+from calibrant._results.file import encode
+from calibrant._results.judgment import Judgment, Result, Statement
+from calibrant._rubric.criterion import Example
+from calibrant._rubric.expected import scale_for
+from calibrant._rubric.schema import Criterion, Rubric, locate, origin
+from calibrant._rubric.views import Has, UnusableItemError, View, has_field, required, shown_fields, view_of
+from calibrant._runtime.cache import Cache
+from calibrant._runtime.concurrency import gather
+from calibrant._runtime.workers import Workers
+from calibrant._scale import Scale
+
+if TYPE_CHECKING:
+    from calibrant.metrics._criteria import Metric
+
+_MET = Scale(("no", "yes"))
+
+ChecklistEntry = tuple[str, float]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a run gives each kind to work with."""
+
+    rubric: Rubric
+    cache: Cache
+    workers: Workers
+    allow_code: bool
+
+
+@dataclass(frozen=True)
+class RaterChoice:
+    key: str  # the digits that choose it
+    label: str  # a level, or a checklist entry's points
+    text: str
+
+
+@dataclass(frozen=True)
+class RaterQuestion:
+    """A criterion as the labelling page asks it."""
+
+    form: Literal["level", "share", "checklist"]  # how it is answered
+    text: str
+    choices: tuple[RaterChoice, ...] = ()
+
+
+class Kind(ABC):
+    """A run's criteria of one kind. It scores them on an item together, so that they can share calls."""
+
+    # What acceptance asks of a criterion where the rubric names no statistic.
+    minimums: ClassVar[Mapping[str, float]] = {"spearman": MINIMUM}
+    # The kind that scores these criteria among its own, so that both can share a call.
+    scored_with: ClassVar[str | None] = None
+
+    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
+        # Criterion -> whatever decides its scores beside the rubric, for the signature.
+        self.variants: dict[str, str] = {}
+
+    @staticmethod
+    @abstractmethod
+    def describe(criterion: Criterion) -> str:
+        """One line on what the criterion measures."""
+
+    @staticmethod
+    @abstractmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion | None:
+        """None where the item gives a rater nothing to answer."""
+
+    @abstractmethod
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
+        """One judgment for each criterion. Only metrics are given no judge."""
+
+    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
+        """The fields that the criterion reads, given which ones there are."""
+        return shown_fields(criterion, has)
+
+    def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
+        """The prompts that are known before any reply has come."""
+        return []
+
+
+class Levels(Kind):
+    minimums: ClassVar[Mapping[str, float]] = {"spearman": MINIMUM, "weighted_kappa": MINIMUM}
+
+    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
+        super().__init__(criteria, resources)
+        self._questions = {criterion.name: question_of(criterion) for criterion in criteria}
+
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return str(criterion.question)
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion:
+        """A numbered level is chosen by its own number, and a named one by its place in the rubric."""
+        levels = list(criterion.anchors)
+        if all(isinstance(level, int) and level >= 0 for level in levels):
+            by_key = {str(level): level for level in sorted(levels)}
+        else:
+            by_key = {str(place): level for place, level in enumerate(levels, 1)}
+        choices = [RaterChoice(key, str(level), criterion.anchors[level]) for key, level in by_key.items()]
+        return RaterQuestion("level", str(criterion.question), tuple(choices))
+
+    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
+        shown = shown_fields(criterion, has)
+        if criterion.expect is None:
+            return shown
+        return (*shown, criterion.expect)
+
+    def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
+        asks, _ = by_view(item, criteria, self._questions)
+        prompts = []
+        for view, questions in asks:
+            prompts += judge.prompts(view, questions)
+        return prompts
+
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
+        assert judge is not None
+        asks, errors = by_view(item, criteria, self._questions)
+        judgments = errors | await judge.rate_views(asks)
+        return [judgments[criterion.name] for criterion in criteria]
+
+
+class Classified(Levels):
+    """The judge and the raters are asked as for named levels."""
+
+    minimums: ClassVar[Mapping[str, float]] = {"kappa": MINIMUM}
+    scored_with = "levels"
+
+
+class Faithfulness(Kind):
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return criterion.question or f"The share of the output's claims that `{criterion.claims}` supports."
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion:
+        text = f"What share of the output's claims does the {criterion.claims} support?"
+        return RaterQuestion("share", text)
+
+    def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
+        prompts = []
+        for criterion in criteria:
+            try:
+                output, sources = _output_and_sources(item, criterion)
+            except UnusableItemError:
+                return []
+            prompts += judge.claim_prompts(output, sources, item.fields.get("input"))
+        return prompts
+
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
+        assert judge is not None
+        return await gather(_score_claims(item, criterion, judge) for criterion in criteria)
+
+
+class Checklist(Kind):
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return f"The share of points on the checklist in `{criterion.checklist}`."
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion | None:
+        """None where the checklist is empty or unusable, since the judge gives such an item no score."""
+        try:
+            entries = entries_of(item, criterion)
+        except UnusableItemError:
+            return None
+        if not entries:
+            return None
+        choices = []
+        for number, (text, points) in enumerate(entries, 1):
+            choices.append(RaterChoice(str(number), f"{points:+.12g}", text))
+        return RaterQuestion("checklist", "Which of these are true of the output?", tuple(choices))
+
+    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
+        return (*shown_fields(criterion, has), str(criterion.checklist))
+
+    def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
+        prompts: list[str] = []
+        for criterion in criteria:
+            with suppress(UnusableItemError):
+                if entries := entries_of(item, criterion):
+                    prompts += judge.prompts(view_of(item, criterion), _questions(entries))
+        return prompts
+
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
+        assert judge is not None
+        return await gather(_score_checklist(item, criterion, judge) for criterion in criteria)
+
+
+class Measured(Kind):
+    minimums: ClassVar[Mapping[str, float]] = {}
+
+    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
+        self._metrics = {criterion.name: _bound(criterion, resources) for criterion in criteria}
+        self._cache, self._workers = resources.cache, resources.workers
+        self._stored = TypeAdapter(Judgment)
+        self.variants = {name: metric.variant for name, metric in self._metrics.items() if metric.variant}
+
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return f"{criterion.question or ''} Computed by `{criterion.metric or criterion.python}`.".lstrip()
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion:
+        return RaterQuestion("share", criterion.question or f"How far does the output meet {criterion.name}?")
+
+    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
+        return self._metrics[criterion.name].needs
+
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
+        judgments: dict[str, Judgment] = {}
+        keys: dict[str, str] = {}
+        for criterion in criteria:
+            metric = self._metrics[criterion.name]
+            try:
+                values = [required(item, name) for name in metric.needs]
+            except UnusableItemError as problem:
+                judgments[criterion.name] = Judgment.failed(str(problem))
+                continue
+            if metric.costly:
+                keys[criterion.name] = _cache_key(criterion, metric, values)
+                stored = self._cache.get(keys[criterion.name])
+                if stored is not None:
+                    judgments[criterion.name] = self._stored.validate_python(stored)
+
+        pending = [criterion.name for criterion in criteria if criterion.name not in judgments]
+        if pending:
+            metrics = [self._metrics[name] for name in pending]
+            measured = await self._workers.compute(_measure, metrics, item)
+            for name, judgment in zip(pending, measured, strict=True):
+                judgments[name] = judgment
+                if name in keys and judgment.status != "error":
+                    self._cache.put(keys[name], json.loads(encode(judgment)))
+        return [judgments[criterion.name] for criterion in criteria]
+
 
 KINDS: dict[str, type[Kind]] = {
     "levels": Levels,
@@ -26,3 +273,207 @@ def acceptance_rules(rubric: Rubric, *, verdicts_only: bool = False) -> dict[str
     """What the rubric's `accept` blocks ask, with each kind's defaults where they are silent."""
     defaults = {name: kind.minimums for name, kind in KINDS.items()}
     return rules(rubric, defaults, verdicts_only=verdicts_only)
+
+
+def question_of(criterion: Criterion) -> Question:
+    assert criterion.choices is not None and criterion.question is not None
+    return Question(
+        name=criterion.name,
+        text=criterion.question,
+        scale=criterion.choices,
+        # In the scale's order and not the file's, so that reordering keys changes no prompt.
+        anchors=tuple((level, criterion.anchors[level]) for level in criterion.choices.levels),
+        optional=criterion.optional,
+        evaluation_steps=criterion.evaluation_steps,
+        examples=tuple(_shown_example(example, criterion) for example in criterion.examples),
+        evidence=criterion.evidence,
+    )
+
+
+def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
+    item = restore_item("example", example.shown, {}, None)
+    view = {}
+    for name in shown_fields(criterion, has_field(item)):
+        if name in example.shown:
+            view[name] = as_text(item.get(name) or "")
+    level = str(example.score) if criterion.classes else example.score
+    return ShownExample(view, level, example.reason)
+
+
+def by_view(
+    item: Item, criteria: Sequence[Criterion], questions: Mapping[str, Question]
+) -> tuple[list[tuple[View, list[Question]]], dict[str, Judgment]]:
+    """Questions grouped by what they are shown, and the errors of those that cannot be asked."""
+    asks: dict[tuple[str, ...], tuple[View, list[Question]]] = {}
+    errors = {}
+    for criterion in criteria:
+        question = questions[criterion.name]
+        try:
+            view = view_of(item, criterion)
+            if criterion.expect:
+                question = replace(question, scale=scale_for(criterion, item))
+        except UnusableItemError as problem:
+            errors[criterion.name] = Judgment.failed(str(problem))
+            continue
+        _, sharing = asks.setdefault(tuple(view), (view, []))
+        sharing.append(question)
+    return list(asks.values()), errors
+
+
+def _output_and_sources(item: Item, criterion: Criterion) -> tuple[str, list[str]]:
+    output = required(item, "output")
+    sources = required(item, str(criterion.claims))
+    passages = sources if isinstance(sources, tuple | list) else [sources]
+    return as_text(output), [as_text(passage) for passage in passages]
+
+
+async def _score_claims(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
+    try:
+        output, sources = _output_and_sources(item, criterion)
+    except UnusableItemError as problem:
+        return Judgment.failed(str(problem))
+    claims = await judge.check_claims(output, sources, item.fields.get("input"))
+    findings = claims.findings
+    if claims.error:
+        return Judgment.failed(claims.error, claims=findings)
+    if not findings:
+        return Judgment("not_applicable", reason="The output makes no claims.", method=claims.method)
+    unsupported = [finding.text for finding in findings if not finding.holds]
+    reason = f"Supported: {len(findings) - len(unsupported)} of {counted(len(findings), 'claim')}."
+    if unsupported:
+        reason += f" Not supported: {excerpt(' '.join(unsupported), 300)}"
+    share = fmean(_support(finding) for finding in findings)
+    return Judgment.share(share, reason=reason, method=claims.method, claims=findings)
+
+
+def _support(finding: Statement) -> float:
+    """As with levels, a judge that gives probabilities is weighted by them: the share to be expected."""
+    if finding.probability is not None:
+        return finding.probability
+    return 1.0 if finding.holds else 0.0
+
+
+def entries_of(item: Item, criterion: Criterion) -> list[ChecklistEntry]:
+    field = str(criterion.checklist)
+    entries = []
+    for number, written in enumerate(as_list(required(item, field)), 1):
+        entry = _entry(written)
+        if entry is None:
+            raise UnusableItemError(
+                f"entry {number} of `{field}` needs a `criterion` and a number of `points`: "
+                f"{excerpt(written, 60)}"
+            )
+        entries.append(entry)
+    if entries and not any(points > 0 for _, points in entries):
+        raise UnusableItemError(f"`{field}` has no entry with positive points, so it has no share to give")
+    return entries
+
+
+def _entry(written: object) -> ChecklistEntry | None:
+    """Plain text is worth one point. None for what is no entry, such as JSON that did not parse."""
+    if isinstance(written, str):
+        if not written.strip() or written.lstrip().startswith(("[", "{")):
+            return None
+        return written, 1.0
+    if not isinstance(written, Mapping):
+        return None
+    text = written.get("criterion")
+    if not isinstance(text, str) or not text.strip():
+        return None
+    try:
+        points = float(written.get("points"))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return (text, points) if math.isfinite(points) else None
+
+
+def _questions(entries: list[ChecklistEntry]) -> list[Question]:
+    # The points are not shown: the judge says what is there, and the code says what it is worth.
+    questions = []
+    for number, (text, _) in enumerate(entries, 1):
+        questions.append(Question(f"entry_{number}", render("checklist.j2", entry=text), _MET, anchors=()))
+    return questions
+
+
+def _findings(entries: list[ChecklistEntry], answers: Sequence[Judgment]) -> tuple[Statement, ...]:
+    findings = []
+    for (text, points), answer in zip(entries, answers, strict=True):
+        holds = (answer.level == "yes") if answer.level else None
+        findings.append(Statement(text, holds, answer.reason or answer.error, points=points))
+    return tuple(findings)
+
+
+async def _score_checklist(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
+    try:
+        entries, view = entries_of(item, criterion), view_of(item, criterion)
+    except UnusableItemError as problem:
+        return Judgment.failed(str(problem))
+    if not entries:
+        return Judgment("not_applicable", reason="The item's checklist is empty.")
+    answers = await judge.rate(view, _questions(entries))
+    findings = _findings(entries, answers)
+    for number, answer in enumerate(answers, 1):
+        if answer.status != "ok":
+            return Judgment.failed(f"entry {number}: {answer.error}", reply=answer.reply, checklist=findings)
+    earned = sum(points for (_, points), finding in zip(entries, findings, strict=True) if finding.holds)
+    possible = sum(points for _, points in entries if points > 0)
+    method = "samples" if answers[0].method == "samples" else "direct"
+    return Judgment.share(
+        earned / possible, reason=f"{earned:g} of {possible:g} points.", method=method, checklist=findings
+    )
+
+
+def _cache_key(criterion: Criterion, metric: "Metric", values: Sequence[object]) -> str:
+    model = criterion.options.get("model")
+    asked = [criterion.metric, criterion.options, metric.variant, values]
+    endpoint = model and endpoint_of(str(model), None, {})
+    return digest([asked, endpoint], 40)
+
+
+def _measure(metrics: list["Metric"], item: Item) -> list[Judgment]:
+    return [metric.measure(item) for metric in metrics]
+
+
+def _bound(criterion: Criterion, resources: Resources) -> "Metric":
+    from calibrant.metrics._criteria import bind, bind_python
+
+    folder = origin(resources.rubric).folder
+    try:
+        if criterion.python is None:
+            return bind(str(criterion.metric), criterion.options, folder=folder)
+        if not resources.allow_code:
+            raise CalibrantError(
+                f"`{criterion.name}` runs the code of {criterion.python}. If you trust it, pass --allow-code."
+            )
+        return bind_python(criterion.python, criterion.options, folder=folder)
+    except CalibrantError as error:
+        key = "python" if criterion.python else "metric"
+        raise CalibrantError(f"{locate(resources.rubric, criterion, key)}: {error}") from None
+
+
+def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mapping[str, Any]]:
+    """The figures that some metrics have for a whole run, such as corpus BLEU, by criterion."""
+    criteria = [criterion for criterion in rubric.criteria if criterion.metric]
+    if not criteria:
+        return {}
+    from calibrant.metrics._criteria import summarise
+
+    details: dict[str, list[Any]] = {criterion.name: [] for criterion in criteria}
+    groups: dict[str, list[str | None]] = {criterion.name: [] for criterion in criteria}
+    for result in results:
+        for criterion in criteria:
+            whole = result.criteria[criterion.name]
+            group = result.group or None
+            if group is None and whole.steps:
+                group = result.id  # an item's steps are not independent of each other
+            for judgment in whole.steps or (whole,):
+                if judgment.status == "ok" and judgment.detail:
+                    details[criterion.name].append(judgment.detail)
+                    groups[criterion.name].append(group)
+    figures: dict[str, Mapping[str, Any]] = {}
+    for criterion in criteria:
+        name = criterion.name
+        summary = summarise(str(criterion.metric), criterion.options, details[name], groups[name])
+        if summary:
+            figures[name] = summary
+    return figures

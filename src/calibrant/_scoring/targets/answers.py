@@ -13,8 +13,8 @@ from calibrant._files import StrPath
 from calibrant._notices import warn
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.concurrency import in_order
-from calibrant._scoring.execution import Progress
 from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.session import Progress
 from calibrant._scoring.targets.calling import Answer, call, loop_for_targets
 from calibrant._scoring.targets.rows import question_of, with_answer
 from calibrant._scoring.targets.target import Function, code_hash, load_target
