@@ -83,7 +83,7 @@ def _learning_flags(found: "Calibration") -> list[str]:
 
 
 def after_calibration(found: "Calibration", inputs: Inputs, *, extra_labels: bool) -> str:
-    from calibrant._calibration.tuned import was_improved
+    from calibrant._calibration.selection import was_improved
 
     kept = flag_words("--allow-extra-labels", extra_labels)
     learnt, split = _learning_flags(found), flag_words("--split", found.split)
