@@ -30,7 +30,7 @@ _READING = ("map", "sheet", "format", "unwrap")
 _JUDGE = ("judge", "api_base", "method", "samples", "calls", "param", "rpm", "max_cost")
 _JUDGING = (*_JUDGE, "cache")
 _TARGET = ("target", "target_concurrency", "target_timeout")
-_MINIMUMS = ("min_pass_rate", "min_mean", "by", "every_slice", "gate", "allow_partial")
+_MINIMUMS = ("min_pass_rate", "min_mean", "by", "every_slice", "rule", "allow_partial")
 _TRUST = ("record", "require_accepted", "trust_judge")
 _TAKEN_OVER = {
     "check": (*_READING, *_JUDGE, "allow_code"),
@@ -82,6 +82,8 @@ class Command:
     def after(self, earlier: "Command") -> "Command":
         """With the options of an earlier command that still apply, unless this one sets them."""
         shared = (*_ARGUMENTS.get(self.name, ()), *_TAKEN_OVER.get(self.name, ()))
+        if {earlier.name, self.name} == {"score", "gate"} and earlier.options.get("labels") is not None:
+            shared += ("labels", "map", "sheet")  # only a gate's labels are known to be of this run
         kept = {k: v for k, v in earlier.options.items() if earlier.name == self.name or k in shared}
         if earlier.name == "score" != self.name:
             kept.pop("scores", None)  # a table that it turned into a run
@@ -103,6 +105,8 @@ class Command:
 
 
 def _flag(name: str) -> str:
+    if name == "rule":
+        return "--gate"
     return "--" + name.rstrip("_").replace("_", "-")
 
 
