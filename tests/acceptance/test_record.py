@@ -10,7 +10,6 @@ from calibrant._acceptance.record import load_record, save_record
 from calibrant._acceptance.status import standing
 from calibrant._scoring.kinds import acceptance_rules
 from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table
-from tests.golden import differences
 from tests.loopback import Reply, scored, weighted
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/record-1.json"

@@ -7,7 +7,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from pydantic import field_serializer
+
 from calibrant._digest import digest
+from calibrant._json import Model, Omittable
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE, Level, Scale
 
@@ -21,11 +24,11 @@ REACH = 4.0  # standard deviations, beyond which an input moves a head no furthe
 
 def can_align(criterion: Criterion) -> bool:
     """A metric is no judge's opinion, and classes have no scale to move along."""
-    return criterion.judged and not criterion.classes
+    return criterion.judged and criterion.new_scale.ordered
 
 
 @dataclass(frozen=True)
-class Curve:
+class Curve(Model):
     """A monotone mapping from the judges' weighted mean value (0 worst, 1 best) to the raters' scale."""
 
     weights: tuple[float, ...]  # one for each judge
@@ -48,17 +51,9 @@ class Curve:
     def level(self, raw: float, scale: Scale) -> Level:
         return scale.levels[bisect_left(self.cuts, raw - TOLERANCE)]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "weights": list(self.weights),
-            "raw": list(self.raw),
-            "aligned": list(self.aligned),
-            "cuts": list(self.cuts),
-        }
-
 
 @dataclass(frozen=True)
-class Head:
+class Head(Model):
     """A linear prediction of the label's rank, from hidden states or else from features, and its curve.
 
     The inputs start with the criterion's own state, or with the judges' weighted mean value. `features`
@@ -84,8 +79,8 @@ class Head:
 
     def read(self, inputs: "ArrayLike") -> tuple[float, bool]:
         """The prediction, and whether the inputs are unlike those that it was fitted on."""
-        prediction, unlike = self.read_rows(inputs)
-        return float(prediction), bool(unlike)
+        prediction, is_outlier = self.read_rows(inputs)
+        return float(prediction), bool(is_outlier)
 
     def read_rows(self, inputs: "ArrayLike") -> tuple["Floats", "Mask"]:
         import numpy as np
@@ -101,22 +96,9 @@ class Head:
 
         return np.array([self.centre, self.spread, self.weights])
 
-    def numbers(self) -> dict[str, Any]:
-        """As the file beside the record stores it."""
-        return {
-            "layer": self.layer,
-            "features": list(self.features),
-            "centre": list(self.centre),
-            "spread": list(self.spread),
-            "weights": list(self.weights),
-            "offset": self.offset,
-            "curve": self.curve.to_dict(),
-            "limit": self.limit,
-            "held_out": dict(self.held_out),
-        }
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"layer": self.layer, "features": list(self.features), "hash": digest(self.numbers())}
+    @property
+    def hash(self) -> str:
+        return digest(self.to_dict())
 
 
 def standardised(inputs: "Floats", centre: "Floats", spread: "Floats") -> "Floats":
@@ -133,19 +115,20 @@ def distance(standard: "Floats") -> "Floats":
 
 
 @dataclass(frozen=True)
-class Alignment:
+class Alignment(Model):
     """A criterion has a curve, a head or neither."""
 
     criteria: Mapping[str, Curve]
-    heads: Mapping[str, Head] = field(default_factory=dict)
+    heads: Omittable[Mapping[str, Head]] = field(default_factory=dict)
 
     @property
     def hash(self) -> str:
         return digest(self.to_dict())
 
-    def to_dict(self) -> dict[str, Any]:
-        """As the record stores it, and as its hash is taken."""
-        stored = {"criteria": {name: curve.to_dict() for name, curve in self.criteria.items()}}
-        if self.heads:
-            stored["heads"] = {name: head.to_dict() for name, head in self.heads.items()}
-        return stored
+    @field_serializer("heads")
+    def _by_hash(self, heads: Mapping[str, Head]) -> dict[str, Any]:
+        """Their numbers are in a file of their own."""
+        return {
+            name: {"layer": head.layer, "features": list(head.features), "hash": head.hash}
+            for name, head in heads.items()
+        }

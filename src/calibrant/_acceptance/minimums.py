@@ -4,10 +4,7 @@ from calibrant._acceptance.decision import MINIMUM  # noqa  # fmt: skip  # isort
 from calibrant._acceptance.decision import PASS_RATE_GAP  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import MOST_UNSCORED  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import Decision  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import _OF_THE_VERDICT  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import _MIN_ITEMS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import AcceptanceRule  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import rules  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import allowed_gap  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import together  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import _minimums  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -1,34 +1,53 @@
-"""The acceptance record: a calibration's decision, tied to the exact judge that it was made for."""
+"""The acceptance record: a calibration's figures, tied to the exact judge that they were measured on.
+
+Whenever a record is opened, today's rule decides it from those figures.
+"""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, ValidationError
 
 from calibrant._acceptance.alignment import Alignment, Head
-from calibrant._acceptance.decision import VERDICT, AcceptanceRule, Decision, together
+from calibrant._acceptance.decision import (
+    PASS_RATE_GAP,
+    VERDICT,
+    AcceptanceRule,
+    Decision,
+    Part,
+    Ruling,
+    acceptance_rules,
+    allowed_gap,
+    decide,
+    rule_on,
+    together,
+)
+from calibrant._answer import Finding
 from calibrant._errors import CalibrantError, first_problem
-from calibrant._files import StrPath, check_format, write_text
+from calibrant._files import FileKind, StrPath, check_format, write_text
+from calibrant._json import Model, Omittable, adapter
 from calibrant._project import find_in_project
 from calibrant._results.signature import Signature
 from calibrant._rubric.schema import Rubric, origin
-from calibrant._stats.figure import Bounds
+from calibrant._stats.figure import Bounds, Confusion, Figure
 
 FORMAT = 2
+PLACES = 4  # of its figures
+
+RECORD = FileKind.starting("an acceptance record", rb'\s*\{.*"decision":.*"basis":.*"accept":')
+HEADS = FileKind.starting("a record's heads", rb'\s*\{\s*"[^"]+":\s*\{\s*"layer":')
 
 MODEL_LABELLED = "The items are model-labelled, so these figures do not show agreement with people."
 
-
 Basis = Literal["criteria", "verdict"]  # `verdict` where the raters gave nothing else
-
-_ROUNDING = 1e-4  # of the figures in a record
 
 
 @dataclass(frozen=True)
-class LabelSet:
+class LabelSet(Model):
     hash: str
     items: int
     raters: tuple[str, ...]
@@ -36,66 +55,168 @@ class LabelSet:
     absent: int = 0  # labelled ids that neither the items nor the scores have
     copies: int = 0  # items whose judged text repeats that of another
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "hash": self.hash,
-            "items": self.items,
-            "raters": list(self.raters),
-            "model_labelled": self.model_labelled,
-            "absent": self.absent,
-            "copies": self.copies,
-        }
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedPart(Part):
+    """A criterion or the verdict, as a record of any format gives it.
+
+    The figures and rates are weighted by any sampling plan, and the counts in `confusion` are not.
+    """
+
+    stored_decision: Decision | None  # None where it was not gated
+    stored_reasons: tuple[str, ...]
+    coverage: float | None  # of a criterion: the share of the items that it applied to
+    pass_rate: float | None  # of the verdict: the raters'
+    judge_pass_rate: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class Record(Model):
     format: int = FORMAT
     rubric: str
-    decision: Decision
+    stored_decision: Annotated[Decision, Field(alias="decision")]  # when it was made; see `decision`
     reasons: tuple[str, ...]
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # where the items are model-labelled, the first says so
     basis: Basis
     labels: LabelSet
     accept: Mapping[str, AcceptanceRule]
-    pass_rate_gap: float | None = None  # the most that was allowed; None in format 1, which did not check it
+    pass_rate_gap: float | None = None  # the most that was allowed; None in format 1
     signature: Signature
     sampling: Mapping[str, Any] = field(default_factory=dict)
     split: str | None = None
     revisions: int = 1  # of rubric and judge, this one included, that were tried on the rows that decided
     tried: tuple[str, ...] = ()  # a hash for each
-    tuned_on: tuple[str, ...] = ()  # the rubric's, whose items were left out
-    fields_some_lacked: tuple[str, ...] = ()  # shown to the judge with some labelled items, and not with all
     alignment: Alignment | None = None
-    figures: Mapping[str, Any] = field(default_factory=dict)
+    figures: Mapping[str, Any] = field(default_factory=dict)  # as stored; read `criteria` and `verdict`
+    fields_some_lacked: Omittable[tuple[str, ...]] = ()  # shown to the judge with some items, and not all
+    tuned_on: Omittable[tuple[str, ...]] = ()  # the rubric's, whose items were left out
 
     @property
     def heads(self) -> Mapping[str, Head]:
         return self.alignment.heads if self.alignment else {}
 
-    def to_dict(self) -> dict[str, Any]:
-        stored = {
-            "format": self.format,
-            "rubric": self.rubric,
-            "decision": self.decision,
-            "reasons": self.reasons,
-            "warnings": self.warnings,
-            "basis": self.basis,
-            "labels": self.labels.to_dict(),
-            "accept": {name: rule.to_dict() for name, rule in self.accept.items()},
-            "pass_rate_gap": self.pass_rate_gap,
-            "signature": self.signature.to_dict(),
-            "sampling": self.sampling,
-            "split": self.split,
-            "revisions": self.revisions,
-            "tried": self.tried,
-            "alignment": self.alignment.to_dict() if self.alignment else None,
-            "figures": self.figures,
-        }
-        if self.fields_some_lacked:
-            stored["fields_some_lacked"] = self.fields_some_lacked
-        if self.tuned_on:
-            stored["tuned_on"] = self.tuned_on
-        return stored
+    @cached_property
+    def criteria(self) -> dict[str, RecordedPart]:
+        return {name: _part(stored) for name, stored in self.figures["criteria"].items()}
+
+    @cached_property
+    def verdict(self) -> RecordedPart:
+        """Its figures are `tpr`, `tnr`, `kappa` and `gap`, the judge's pass rate minus the raters'."""
+        part = _part(self.figures[VERDICT])
+        counts = part.confusion.counts if part.confusion else ((0, 0), (0, 0))
+        gap = part.figures.get("gap") or _gap_from_counts(counts, part.unscored)
+        return replace(part, figures={**part.figures, "gap": gap}, failures=sum(counts[0]))
+
+    @property
+    def parts(self) -> dict[str, RecordedPart]:
+        return {**self.criteria, VERDICT: self.verdict}
+
+    @cached_property
+    def rulings(self) -> dict[str, Ruling]:
+        """By today's rule. A record does not hold all that can keep a part open, so none is promoted."""
+        gap = PASS_RATE_GAP if self.pass_rate_gap is None else self.pass_rate_gap
+        rulings = decide(self.parts, self.accept, gap, self.signature.verdict)
+        for name, ruling in rulings.items():
+            part = self.parts[name]
+            if part.stored_decision not in (None, "accepted", ruling.decision):
+                effect: Literal["fail", "hold"] = "fail" if part.stored_decision == "rejected" else "hold"
+                finding = Finding("as_recorded", " ".join(part.stored_reasons), effect, name)
+                rulings[name] = replace(ruling, findings=(finding,))
+        return rulings
+
+    @property
+    def decision(self) -> Decision:
+        """Today's, which is never better than the stored one."""
+        return together([self.stored_decision, *(ruling.decision for ruling in self.rulings.values())])
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Why it is not accepted, part by part."""
+        return [finding for ruling in self.rulings.values() for finding in ruling.findings]
+
+    @property
+    def cautions(self) -> list[Finding]:
+        """The warnings that go wherever its decision is shown."""
+        cautions, stored = [], self.warnings
+        if self.labels.model_labelled:
+            message = "The record rests on model-labelled items, so it does not show agreement with people."
+            cautions.append(Finding("model_labelled", message, "warning"))
+            stored = stored[1:]
+        if self.decision == "accepted":
+            cautions += [Finding("at_calibration", f"At calibration: {one}", "warning") for one in stored]
+        return cautions
+
+    def rule_changes(self, rubric: Rubric) -> list[str]:
+        """How the rubric's `accept` blocks and `tuned_on` differ from those that it was made under."""
+        rules = acceptance_rules(rubric, verdicts_only=self.basis == "verdict")
+        changes = []
+        # A criterion that was added or removed is a change of the signature.
+        kept = {VERDICT, *(one.name for one in rubric.criteria if one.name in self.signature.verdict.weights)}
+        for name in sorted(kept):
+            was, now = _settings(self.accept.get(name)), _settings(rules.get(name))
+            for key in sorted(was.keys() | now.keys()):
+                if was.get(key) != now.get(key):
+                    changes.append(
+                        f"`accept` {key} of {name}: {was.get(key, 'none')} -> {now.get(key, 'none')}"
+                    )
+        gap = allowed_gap(rubric)
+        # Format 1 is held to the default, which covers any looser limit.
+        if gap < PASS_RATE_GAP if self.pass_rate_gap is None else gap != self.pass_rate_gap:
+            changes.append(f"`accept` pass_rate_gap: {self.pass_rate_gap or 'none'} -> {gap}")
+        if set(self.tuned_on) != set(rubric.tuned_on):
+            changes.append("`tuned_on` was edited")
+        return changes
+
+
+def _settings(rule: AcceptanceRule | None) -> dict[str, float]:
+    return {**rule.minimums, "min_items": rule.min_items} if rule else {}
+
+
+def _part(stored: Mapping[str, Any]) -> RecordedPart:
+    figures = {}
+    for name, entry in stored.items():
+        if isinstance(entry, Mapping) and "value" in entry:
+            figures[name] = _figure(entry, stored.get("bounds", {}).get(name, entry))
+    return RecordedPart(
+        figures=figures,
+        n=stored["n"],
+        items=stored["n"],
+        groups=stored.get("groups"),
+        unscored=stored["unscored"],
+        confusion=adapter(Confusion).validate_python(stored["confusion"]) if "confusion" in stored else None,
+        ordered="classes" not in stored,
+        stored_decision=stored.get("decision"),
+        stored_reasons=tuple(stored.get("reasons", ())),
+        coverage=stored.get("coverage"),
+        pass_rate=stored.get("pass_rate"),
+        judge_pass_rate=stored.get("judge_pass_rate"),
+    )
+
+
+def _figure(stored: Mapping[str, Any], deciding: Mapping[str, Any]) -> Figure:
+    """A record has one-sided bounds only for what it was held to. For the rest, the 95% interval decides."""
+    value, bounds = stored["value"], None
+    if "low" in deciding:
+        low, high = deciding["low"], deciding["high"]
+        bounds = Bounds(low, high) if value is None else Bounds(min(low, value), max(high, value))
+    return Figure(value, stored.get("low"), stored.get("high"), stored.get("note"), bounds)
+
+
+def _gap_from_counts(counts: tuple[tuple[int, ...], ...], unscored: int) -> Figure:
+    """Format 1 has no gap, but it has the verdicts' confusion matrix, though not the items' groups."""
+    import numpy as np
+
+    from calibrant._stats.agreement import PassRateGap
+    from calibrant._stats.design import Design
+
+    repeats = [*counts[0], *counts[1], unscored]
+    if not sum(repeats):
+        return Figure.undefined("the labels settle no item's verdict")
+    labelled, judged = np.repeat([0, 0, 1, 1, np.nan], repeats), np.repeat([0, 1, 0, 1, np.nan], repeats)
+    return PassRateGap(judged, labelled, Design.random(np.arange(len(judged)))).figure()
+
+
+# The files.
 
 
 def record_path(rubric: Rubric, override: StrPath | None = None) -> Path:
@@ -105,9 +226,9 @@ def record_path(rubric: Rubric, override: StrPath | None = None) -> Path:
     return find_record(rubric, origin(rubric).project_file)
 
 
-def find_record(rubric: Rubric, beside: Path | None) -> Path:
-    """`beside` is the rubric's file, or another of its project."""
-    return find_in_project(Path("calibration", f"{rubric.name}.json"), beside)
+def find_record(rubric: Rubric, near: Path | None) -> Path:
+    """`near` is the rubric's file, or another of its project."""
+    return find_in_project(Path("calibration", f"{rubric.name}.json"), near)
 
 
 def heads_path(record: StrPath) -> Path:
@@ -127,91 +248,86 @@ def load_record(path: StrPath) -> Record | None:
     except (ValueError, RecursionError) as error:
         raise CalibrantError(f"{path} is not an acceptance record: {error}. {mend}") from None
     check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, path)
-    if isinstance(stored.get("alignment"), dict) and "heads" in stored["alignment"]:
-        stored["alignment"]["heads"] = _stored_heads(path)
+    if isinstance(stored.get("alignment"), dict) and isinstance(stored["alignment"].get("heads"), dict):
+        stored["alignment"]["heads"] = _load_heads(path, stored["alignment"]["heads"])
     try:
-        record = TypeAdapter(Record).validate_python(stored)
+        record = adapter(Record).validate_python(stored)
     except ValidationError as invalid:
         key, problem = first_problem(invalid)
         raise CalibrantError(f"{path} is not an acceptance record: `{key}`: {problem}. {mend}") from None
-    alignment_hash = record.alignment.hash if record.alignment else None
-    if alignment_hash != record.signature.verdict.alignment:
+    if (record.alignment.hash if record.alignment else None) != record.signature.verdict.alignment:
         raise CalibrantError(f"The alignment in {path} is not the one that was calibrated. {mend}")
-    if why := contradiction(record):
-        raise CalibrantError(f"{path} contradicts itself, as after an edit or a bad merge: {why}. {mend}")
+    try:
+        why = next(_contradictions(record), None)
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        why = "The figures that decided it are missing or damaged."
+    if why:
+        raise CalibrantError(f"{path} contradicts itself, as after an edit or a bad merge. {why} {mend}")
     return record
 
 
-def _stored_heads(record: StrPath) -> Any:
-    path = heads_path(record)
-    mend = f"Restore it, or delete {record} and run `calibrant calibrate --fit` again."
+def _contradictions(record: Record) -> Iterator[str]:
+    """Where the stored decision does not follow from the stored rules. It catches a slip, not a forger."""
+    accepted = record.stored_decision == "accepted"
+    decisions = {name: part.stored_decision for name, part in record.parts.items() if part.stored_decision}
+    for name in record.rulings:
+        part, rule = record.parts[name], record.accept.get(name)
+        if rule and name not in decisions:
+            yield f"It has no decision on {name}."
+        if part.stored_decision != "accepted":
+            continue
+        checks = rule_on(name, part, rule or AcceptanceRule({}, 0), record.pass_rate_gap or 1.0).checks
+        for check in checks.values():
+            if check.margin.low < -(10**-PLACES):
+                limit = f"{check.limit:g} is its limit"
+                yield f"{name} is accepted, but its {check.statistic} may be {check.bound:g}, and {limit}."
+        if rule and checks and part.n < rule.min_items:
+            yield f"{name} is accepted, but it has {part.n} of the {rule.min_items} items needed."
+        if part.stored_reasons:
+            yield f"{name} is accepted, but has a reason not to be: {part.stored_reasons[0].rstrip('.')}."
+    if accepted and record.format > 1 and record.pass_rate_gap is None:
+        yield "It is accepted with no `pass_rate_gap`."
+    if accepted and any(judge.drifted for judge in record.signature.judgment.judges):
+        yield "It is accepted, but its judge changed during the calibration."
+    implied = together(decisions.values())
+    # A hold on the whole, as on a judge that changed during the run, is in none of its parts.
+    if record.stored_decision != implied and (record.stored_decision, implied) != (
+        "inconclusive",
+        "accepted",
+    ):
+        differing = [f"{name} is {decision}" for name, decision in decisions.items() if decision == implied]
+        yield f"Its decision is {record.stored_decision}, but {', '.join(differing) or 'nothing is gated'}."
+
+
+def _load_heads(record: StrPath, wanted: Mapping[str, Any]) -> dict[str, Head]:
+    """Those that the record names by their hashes. The file may hold others too: see `save_record`."""
+    path, mend = heads_path(record), f"Restore it, or delete {record} and fit the heads again."
     try:
-        return json.loads(path.read_bytes())
+        stored = adapter(dict[str, Head]).validate_json(path.read_bytes())
+        by_hash = {head.hash: head for head in stored.values()}
+        return {name: by_hash[entry["hash"]] for name, entry in wanted.items()}
     except OSError as error:
         raise CalibrantError(f"Cannot read {path}, the record's heads: {error.strerror}. {mend}") from error
-    except (ValueError, RecursionError) as error:
-        raise CalibrantError(f"{path} does not hold the record's heads: {error}. {mend}") from None
+    except (ValidationError, KeyError, TypeError):
+        raise CalibrantError(f"{path} does not hold the heads that were calibrated. {mend}") from None
 
 
-def save_record(path: StrPath, record: Record) -> None:
-    """It holds no time of day, so that the same calibration writes the same bytes."""
-    lines = [f"  {json.dumps(name)}: {json.dumps(head.numbers())}" for name, head in record.heads.items()]
-    if lines:
-        write_text(heads_path(path), "{\n" + ",\n".join(lines) + "\n}\n")
+def save_record(path: StrPath, record: Record, earlier: Record | None = None) -> None:
+    """Replace the `earlier` record and its heads, so that a kill at any moment leaves one whole pair.
+
+    The new heads are first stored beside the old, and the old are dropped once the record has changed.
+    Neither file holds the time of day, so the same calibration writes the same bytes.
+    """
+    old = earlier.heads if earlier else {}
+    if record.heads:
+        _save_heads(path, {**record.heads, **{f"{name} (earlier)": head for name, head in old.items()}})
     write_text(path, json.dumps(record.to_dict(), indent=2, ensure_ascii=False) + "\n")
+    if old and record.heads:
+        _save_heads(path, record.heads)
+    elif old:
+        heads_path(path).unlink(missing_ok=True)
 
 
-def contradiction(record: Record) -> str | None:
-    try:
-        return _contradiction(record)
-    except (AttributeError, KeyError, TypeError):
-        return "the figures that decided it are missing or damaged"
-
-
-def _contradiction(record: Record) -> str | None:
-    parts = {**record.figures["criteria"], VERDICT: record.figures[VERDICT]}
-    decisions: dict[str, Decision] = {}
-    for name, part in parts.items():
-        if part.get("decision"):
-            decisions[name] = part["decision"]
-    for name, rule in record.accept.items():
-        if decisions[name] == "accepted" and (why := _unmet(parts[name], rule, record.format)):
-            return f"{name} is accepted, but {why}"
-    if record.format > 1 and record.decision == "accepted" and (why := _gap_unmet(record)):
-        return why
-    for name, part in parts.items():
-        if part.get("decision") == "accepted" and part.get("reasons"):
-            return f"{name} is accepted, but {part['reasons'][0]}"
-    if record.decision == "accepted" and any(judge.drifted for judge in record.signature.judgment.judges):
-        return "it is accepted, but its judge changed during the calibration"
-    implied = together(decisions.values())
-    # A judge that changed during the run is inconclusive, whatever its figures.
-    if record.decision == implied or (record.decision, implied) == ("inconclusive", "accepted"):
-        return None
-    differing = [f"{name} is {decision}" for name, decision in decisions.items() if decision == implied]
-    return f"its decision is {record.decision}, but {', '.join(differing) or 'nothing is gated'}"
-
-
-def _unmet(part: Mapping[str, Any], rule: AcceptanceRule, format: int) -> str | None:
-    if part["n"] < rule.min_items:
-        return f"it has {part['n']} of the {rule.min_items} items needed"
-    for statistic, least in rule.minimums.items():
-        figure = part[statistic]
-        # Format 1 decided on the 95% interval.
-        bounds = figure if format == 1 else part["bounds"][statistic]
-        low = min(bounds["low"], figure["value"])
-        if low < least - _ROUNDING:
-            return f"its {statistic} may be {low:g}, and the minimum is {least:g}"
-    return None
-
-
-def _gap_unmet(record: Record) -> str | None:
-    if record.pass_rate_gap is None:
-        return "it is accepted with no `pass_rate_gap`"
-    if record.pass_rate_gap >= 1:
-        return None
-    low, high = Bounds(**record.figures[VERDICT]["bounds"]["gap"])
-    widest = max(-low, high)
-    if widest > record.pass_rate_gap + _ROUNDING:
-        return f"its pass rates may be {widest:g} apart, and {record.pass_rate_gap:g} is allowed"
-    return None
+def _save_heads(record: StrPath, heads: Mapping[str, Head]) -> None:
+    lines = [f"  {json.dumps(name)}: {json.dumps(head.to_dict())}" for name, head in heads.items()]
+    write_text(heads_path(record), "{\n" + ",\n".join(lines) + "\n}\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from calibrant._acceptance.decision import allowed_gap
-from calibrant._acceptance.record import Record, heads_path, save_record
+from calibrant._acceptance.record import Record, save_record
 from calibrant._calibration import revisions
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration
@@ -67,7 +67,7 @@ def keep(
     }
     record = Record(
         rubric=found.rubric.name,
-        decision=found.decision,
+        stored_decision=found.decision,
         reasons=found.reasons,
         warnings=found.warnings,
         basis=found.basis,
@@ -84,9 +84,7 @@ def keep(
         alignment=found.alignment,
         figures=figures,
     )
-    save_record(path, record)
-    if earlier and earlier.heads and not record.heads:
-        heads_path(path).unlink(missing_ok=True)
+    save_record(path, record, earlier)
     return replace(found, record=path)
 
 

@@ -90,7 +90,7 @@ def test_labelled_items_are_scored_as_when_they_were_left_out(judge):
     values = [result.criteria["loud"].value for result in run]
     assert sorted(values) == pytest.approx(sorted(map(head.curve.value, head.held_out.values())))
     assert estimate(RUBRIC, run, labels=labelled).tnr.value < 1
-    assert labelled[0]["output"] not in json.dumps(head.numbers())
+    assert labelled[0]["output"] not in json.dumps(head.to_dict())
 
 
 def test_steps_get_heads_and_an_optional_criterion_keeps_its_raw_score(judge):

@@ -7,7 +7,7 @@ import pytest
 
 from calibrant import calibrate
 from calibrant._bundled import GLOSSARY
-from calibrant._report.html.terms import _SPELLINGS, glossary
+from calibrant._report.html.page import _SPELLINGS, glossary
 from calibrant._stats.figure import Bounds
 from tests.report.html.pages import calibrated, decision, part, words, written
 from tests.runs import ERROR, QUALITY, make_run

@@ -12,9 +12,8 @@ from calibrant._calibration.result import Calibration, CriterionCalibration, Gat
 from calibrant._report.figures import in_points
 from calibrant._report.html.calibration_words import calibration_answer, fit_sentence, part_findings
 from calibrant._report.html.charts import Interval, axis_for, heat_map, intervals
-from calibrant._report.html.page import render_page
+from calibrant._report.html.page import glossary, render_page
 from calibrant._report.html.standing import bound_words, gap_sentence, tone_of
-from calibrant._report.html.terms import glossary
 
 # In a chart, what a statistic measures comes before its name.
 _CHART_TITLES = {

@@ -3,7 +3,7 @@
 from calibrant._calibration.result import Gated, VerdictCalibration
 from calibrant._report.figures import in_points
 from calibrant._report.html.answer import beside
-from calibrant._report.html.svg import Tone
+from calibrant._report.html.charts import Tone
 from calibrant._scale import TOLERANCE
 
 _WORDS = {"good": "met", "bad": "missed", "warn": "open"}
