@@ -14,8 +14,7 @@ from calibrant._calibration.raw_judgments import raw_judgments
 from calibrant._calibration.scores import read_scores, scales_of
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
-from calibrant._scoring.features import Features, texts_of
-from calibrant._scoring.heads import joined_states
+from calibrant._scoring.heads import Features, joined_states, texts_of
 from calibrant._stats.design import Design
 from calibrant._stats.resampling import Crosstab, observed, tidy, weighted_kappa
 from calibrant._stats.ridge import rank_correlation

@@ -34,8 +34,10 @@ from calibrant._project import find_in_project
 from calibrant._results.signature import Signature
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._stats.figure import Bounds, Confusion, Figure
+from calibrant._stats.leniency import Split
 
-FORMAT = 2
+# Format 2 added the one-sided bounds and the gap, and format 3 the `splits` and the count of `failures`.
+FORMAT = 3
 PLACES = 4  # of its figures
 
 RECORD = FileKind.starting("an acceptance record", rb'\s*\{.*"decision":.*"basis":.*"accept":')
@@ -66,6 +68,7 @@ class RecordedPart(Part):
     stored_decision: Decision | None  # None where it was not gated
     stored_reasons: tuple[str, ...]
     coverage: float | None  # of a criterion: the share of the items that it applied to
+    splits: tuple[Split, ...]  # of a judged criterion: its bias on low and on high labels
     pass_rate: float | None  # of the verdict: the raters'
     judge_pass_rate: float | None
 
@@ -105,7 +108,8 @@ class Record(Model):
         part = _part(self.figures[VERDICT])
         counts = part.confusion.counts if part.confusion else ((0, 0), (0, 0))
         gap = part.figures.get("gap") or _gap_from_counts(counts, part.unscored)
-        return replace(part, figures={**part.figures, "gap": gap}, failures=sum(counts[0]))
+        failures = self.figures[VERDICT].get("failures", sum(counts[0]))
+        return replace(part, figures={**part.figures, "gap": gap}, failures=failures)
 
     @property
     def parts(self) -> dict[str, RecordedPart]:
@@ -188,6 +192,7 @@ def _part(stored: Mapping[str, Any]) -> RecordedPart:
         stored_decision=stored.get("decision"),
         stored_reasons=tuple(stored.get("reasons", ())),
         coverage=stored.get("coverage"),
+        splits=adapter(tuple[Split, ...]).validate_python(stored.get("splits", ())),
         pass_rate=stored.get("pass_rate"),
         judge_pass_rate=stored.get("judge_pass_rate"),
     )

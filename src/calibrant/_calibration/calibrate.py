@@ -18,7 +18,7 @@ from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._results.file import is_results_file
 from calibrant._rubric.schema import Rubric, RubricSource
-from calibrant._scoring.execution import Execution, JudgeSource, as_judges, check_execution
+from calibrant._scoring.session import Execution, JudgeSource, as_judges, check_execution
 
 
 class _Settings(Execution, total=False):

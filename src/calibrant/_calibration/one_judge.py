@@ -44,7 +44,7 @@ from calibrant._notices import warn
 from calibrant._project import found_from_anywhere, path_from
 from calibrant._results.signature import Signature, verdict_part
 from calibrant._rubric.schema import Rubric, origin
-from calibrant._scoring.execution import Execution, JudgeSource, as_judges
+from calibrant._scoring.session import Execution, JudgeSource, as_judges
 from calibrant._stats.figure import Tails
 
 

@@ -24,8 +24,7 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import subjects_of
 from calibrant._rubric.views import UnusableItemError, partial_view_of
 from calibrant._scale import Classes
-from calibrant._scoring.panel import combine
-from calibrant._scoring.steps import over_steps
+from calibrant._scoring.combining import combine, over_steps
 
 SPLITS = ("dev", "test")
 

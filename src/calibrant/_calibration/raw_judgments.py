@@ -15,9 +15,7 @@ from calibrant._results.signature import judgment_changes
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._runtime.loop import wait_for
-from calibrant._scoring.execution import Execution
-from calibrant._scoring.judging import judge_in, judge_items
-from calibrant._scoring.session import open_session
+from calibrant._scoring.session import Execution, judge_in, judge_items, open_session
 
 
 def raw_judgments(

@@ -21,8 +21,7 @@ from calibrant._results.signature import JudgmentPart, criteria_changes, criteri
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import Scale
-from calibrant._scoring.panel import raw
-from calibrant._scoring.steps import over_steps
+from calibrant._scoring.combining import over_steps, raw
 
 ScoreSource: TypeAlias = Run | Source
 ScoreSources: TypeAlias = ScoreSource | Sequence[ScoreSource]

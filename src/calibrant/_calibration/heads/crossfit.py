@@ -29,8 +29,8 @@ from calibrant._calibration.rated import Rated, Unit, judged_texts, merged_units
 from calibrant._calibration.result import Fit
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._scoring.features import Features, texts_of
-from calibrant._scoring.panel import combine
+from calibrant._scoring.combining import combine
+from calibrant._scoring.heads import Features, texts_of
 from calibrant._stats.design import Floats, Ints
 from calibrant._stats.ridge import mid_ranks, rank_correlation
 

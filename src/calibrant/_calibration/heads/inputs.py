@@ -15,8 +15,7 @@ from calibrant._calibration.heads.states import States
 from calibrant._calibration.rated import Rated
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._scoring.features import Features
-from calibrant._scoring.heads import by_features, by_head, joined_states, text_hash
+from calibrant._scoring.heads import Features, by_features, by_head, joined_states, text_hash
 from calibrant._stats.design import Floats, Ints
 
 _MOST_STATES = 4  # for one head: its own and the next criteria's. It bounds the size of the file.

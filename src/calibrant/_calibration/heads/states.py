@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from calibrant._data.item import Item
 from calibrant._rubric.steps import subjects_of
 from calibrant._scoring.heads import HeadReading, read_views
-from calibrant._scoring.kinds.levels import by_view, question_of
+from calibrant._scoring.kinds import by_view, question_of
 from calibrant._scoring.session import Session
 
 
