@@ -5,7 +5,7 @@ All three answer the same questions, so the code that uses a scale seldom needs 
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import ClassVar, NamedTuple
@@ -30,6 +30,7 @@ class Scale:
     """Levels from worst to best. Numbered levels score as themselves; named ones count from 0."""
 
     levels: tuple[Level, ...]
+    optional: bool = field(default=False, compare=False, repr=False, kw_only=True)  # n/a is an answer too
 
     noun: ClassVar[str] = "level"
     ordered: ClassVar[bool] = True  # a higher value is better by degrees
@@ -240,6 +241,7 @@ class Share(Scale):
     """From 0 to 1 with no levels: a metric, or the share of claims or checklist entries that hold."""
 
     levels: tuple[Level, ...] = ()
+    optional: bool = True  # there may be nothing to count
 
     noun = "score"
     ordinal = False

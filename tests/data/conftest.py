@@ -2,6 +2,15 @@ import json
 
 import pytest
 
+from calibrant._answer import collecting
+
+
+@pytest.fixture
+def warned():
+    """Gives the codes of the warnings so far."""
+    with collecting() as warnings:
+        yield lambda: [warning.code for warning in warnings.given]
+
 
 @pytest.fixture
 def write(tmp_path):

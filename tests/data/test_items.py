@@ -99,8 +99,8 @@ def test_other_tools_columns(write, header):
     [
         ([{"id": 7}, {"id": 8}, {"id": "7"}], {}, "row 1 and row 3 have the same id, `7`"),
         ([{"id": 7}, {"output": "a"}], {}, "row 2: `id` is blank"),
-        ([{"response": "a", "answer": "b"}], {}, "`response` and `answer`.*--map output=COLUMN"),
-        ([{"output": "a"}, {"response": "b"}], {}, "--map output=COLUMN"),
+        ([{"response": "a", "answer": "b"}], {}, "`response` and `answer`.*'output': 'COLUMN'"),
+        ([{"output": "a"}, {"response": "b"}], {}, "'output': 'COLUMN'"),
         ([{"reply_text": "a"}], {"output": "reply_txt"}, "Did you mean `reply_text`.*Columns found"),
         ([{"output": "a"}], {"id": "key"}, "no column `key`"),
         ([{"messages": "User: hi"}], {}, "row 1: in `messages`, `User: hi` is not a list of turns"),

@@ -157,13 +157,13 @@ class Criterion(RubricBlock):
     def new_scale(self) -> Scale:
         """With `expect`, no class is good until `scale_for` is given an item."""
         if self.classes is not None:
-            return Classes(tuple(self.classes), frozenset(self.good or ()))
+            return Classes(tuple(self.classes), frozenset(self.good or ()), optional=self.optional)
         if self.levels is None:
             return Share()
         order = natural_order(list(self.levels)) or list(self.levels)
         if self.best == order[0]:
             order.reverse()
-        return Scale(tuple(order))
+        return Scale(tuple(order), optional=self.optional)
 
     # BRIDGE: these four go, and `new_scale` is then named `scale`.
     @cached_property
@@ -186,8 +186,8 @@ class Criterion(RubricBlock):
 
     @property
     def may_abstain(self) -> bool:
-        """Whether n/a is an answer to it. With no levels, there may be nothing to count."""
-        return self.optional or not self.new_scale.levels
+        """Whether n/a is an answer to it."""
+        return self.new_scale.optional
 
     @property
     def can_fail_alone(self) -> bool:

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from calibrant._data.items import read_items
-from calibrant._data.labels.ids import match_ids
-from calibrant._data.labels.reading import read_labels, read_winners
+from calibrant._data.labels.reading import match_ids, read_labels, read_winners, respelled
+from calibrant._data.labels.texts import other_outputs
+from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
 from calibrant._scale import Scale
 
@@ -30,7 +31,7 @@ def brief(labels):
         (FIVE, [4, 4.0, "4", "4.0", "4,0", " 4 ", "4/5", "4 - mostly right", "4 (good)", "4 stars", "４"], 4),
         (FIVE, ["4 out of 5", "4: fine", "4.", "4/5 - good", [4], '[{"rating": 4}]'], 4),
         (FIVE, ["2.33", "2,33"], 2.33),
-        (FIVE, ["n/a", "N/A", "NA", "not applicable", "n/a - no claim"], None),
+        (FIVE, ["n/a", "N/A", "na", "not applicable", "n/a - no claim"], None),
         (Scale((-1, 0, 1)), ["-1", "−1", "'-1", "-1 - worse"], -1),
         (YES, ["Yes", "y", "TRUE", True, "1", 1.0, "Pass", "yes, clearly"], 1),
         (YES, ["No", "n", False, "0", "FAIL"], 0),
@@ -148,9 +149,9 @@ def test_one_workbook_with_a_sheet_for_each(workbook):
         ("id,rater,accuracy\na,r1,4\nb,r1,4\na,R1,5\n", "row 2 and row 4: item `a` has two different labels"),
         ("id,accuracy\na,4\na,5\n", "add a `rater` column"),
         ("id,rater,accuracy\na,r1,4\nb,,4\n", "row 3: the label for `accuracy` has no rater"),
-        ("id,acuracy\na,4\n", "--map accuracy=acuracy"),
+        ("id,acuracy\na,4\n", "map={'accuracy': 'acuracy'}"),
         ("id,Accuracy,accuracy\na,4,5\n", "could each hold the labels"),
-        ("text_id,accuracy\na,4\n", "--map id=text_id"),
+        ("text_id,accuracy\na,4\n", "map={'id': 'text_id'}"),
         ("id,criterion,label\na,tone,4\n", "has labels for tone, and none for accuracy"),
         ("id,criterion,label\na,,4\n", "row 2: the label has no criterion"),
         ("id,step,accuracy\na,0,4\n", "Number steps from 1"),
@@ -172,15 +173,46 @@ def test_a_repeated_row_counts_once(write):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("id,accuracy,promise_refund\na,4,no\n", "`promise_refund` looks like `promises_refund`"),
-        ("id,accuracy,accuracy 2\na,4,5\n", "`accuracy 2` looks like `accuracy`"),
-        ("id,criterion,label\na,accuracy,4\nb,acuracy,4\n", "Did you mean `accuracy`"),
-        ("id,accuracy\na,NA\n", "`NA` is read as not applicable"),
+        ("id,accuracy,promise_refund\na,4,no\n", "unread_column"),
+        ("id,accuracy,accuracy 2\na,4,5\n", "unread_column"),
+        ("id,criterion,label\na,accuracy,4\nb,acuracy,4\n", "unknown_criterion"),
     ],
 )
-def test_warnings(write, caplog, text, warning):
+def test_warnings(write, warned, text, warning):
     assert len(read_labels(write(text), SCALES).labels) == 1
-    assert warning in caplog.text
+    assert warned() == [warning]
+
+
+def test_rs_missing_value_is_no_label_unless_the_criterion_may_not_apply(write, warned):
+    path = write("id,accuracy\na,NA\nb,4\n")
+    assert [label.score for label in read_labels(path, SCALES).labels] == [4]
+    optional = {"accuracy": Scale((1, 2, 3, 4), optional=True)}
+    assert [label.score for label in read_labels(path, optional).labels] == [None, 4]
+    assert warned() == ["na_is_missing", "na_is_not_applicable"]
+
+
+def test_a_mapped_step_column_must_be_there(write):
+    with pytest.raises(CalibrantError, match="no column `turn`"):
+        read_labels(write("id,trn,accuracy\na,1,4\n"), SCALES, Reading(map={"step": "turn"}))
+
+
+def test_unreadable_labels_can_be_set_aside(write):
+    path = write("id,accuracy,anchors_hash\na,4,\nb,9,q1\nc,?,\n")
+    labels = read_labels(path, SCALES, keep_unreadable=True)
+    assert [[label.id for label in part] for part in (labels.labels, labels.unreadable)] == [
+        ["a"],
+        ["b", "c"],
+    ]
+    with pytest.raises(CalibrantError, match=r"^[^\n]*row 4[^\n]*$"):
+        read_labels(path, SCALES, set_aside_off_scale=True)
+
+
+def test_labels_that_stand_beside_another_output(write):
+    outputs = ["Same  text.", "=1+1", "<think>Hm.</think>Yes.", "New.", "New.", "New."]
+    items = list(read_items([{"id": id, "output": output} for id, output in enumerate(outputs)]))
+    rows = ["0,Same text.,4,", "1,'=1+1,4,", "2,Yes.,4,", "3.0,Old.,4,", "4,A step.,4,1", "5,Old.,,"]
+    labels = read_labels(write("\n".join(["id,output,accuracy,step", *rows])), SCALES)
+    assert other_outputs(respelled(labels, [item.id for item in items]).texts, items) == ["3"]
 
 
 def test_match_ids():

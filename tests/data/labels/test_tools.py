@@ -90,7 +90,7 @@ def test_one_row_for_each_rater(load, caplog):
 
 def test_the_hint_names_the_column_that_holds_levels():
     rows = [{"id": 1, "diet_type": "vegan", "judge_says": "pass", "label": "PASS"}]
-    with pytest.raises(CalibrantError, match=r"--map diet=label\."):
+    with pytest.raises(CalibrantError, match=r"map={'diet': 'label'}"):
         read_labels(rows, {"diet": Scale(("fail", "pass"))})
 
 

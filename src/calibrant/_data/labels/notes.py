@@ -6,19 +6,16 @@ from typing import Unpack
 
 from calibrant._data.cells import as_id, reach
 from calibrant._data.formats.trace import Cells
-from calibrant._data.labels.label import Labels
-from calibrant._data.labels.opening import open_labels
-from calibrant._data.labels.reading import read_labels
-from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER, Shape
+from calibrant._data.labels.reading import Labels, read_labels
+from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, open_labels
 from calibrant._data.labels.tools import argilla_responses
+from calibrant._data.labels.values import read_verdict
 from calibrant._data.names import fold
 from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
-from calibrant._data.tables.columns import Columns, folded_names
+from calibrant._data.tables.columns import map_option
 from calibrant._data.tables.formulas import unescape_formula
-from calibrant._data.tables.records import Records
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
-from calibrant._notices import quietly
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,36 +34,29 @@ def read_notes(
     **old: Unpack[ReadingOptions],  # BRIDGE
 ) -> tuple[Labels, list[Note]]:
     """The verdicts, and every note, also of a row with no verdict. Raises where there is no note."""
-    if not in_items:
-        reading = replace(reading, format=None)
-    reading = replace(reading, **old)  # BRIDGE
-    map = reading.map
-    names = folded_names({"note": LABEL_NAMES["note"]})
-    if map and "note" in map:
-        names = {fold(map["note"])}
-    labels = read_labels(source, {}, reading, in_items=True, read_elsewhere=names)
-    with quietly():
-        records, shape = open_labels(source, ["verdict"], reading, "labels", _any_value)
-    notes = list(_notes(records, shape, names))
+    reading, in_items = replace(reading, **old), in_items or "format" in old  # BRIDGE
+    labels = read_labels(source, {}, reading, in_items=in_items)
+    table = open_labels(source, {"verdict": read_verdict}, reading, in_items=in_items)
+    records = table.records
+    notes = list(_notes(table))
     if notes:
         return labels, notes
     if "note" in records.columns.unmet:
         raise records.columns.missing("note")
     raise CalibrantError(
         f"{records.name} holds no notes, and criteria are drafted from those. Say why each item fails in a "
-        f"`note` column, or name the column that does with --map note=COLUMN. {records.columns}"
+        f"`note` column, or name the column that does with {map_option('note')}. {records.columns}"
     )
 
 
-def _any_value(name: str, value: object) -> bool:
-    return True
-
-
-def _notes(records: Records, shape: Shape, names: set[str]) -> Iterator[Note]:
-    columns = _note_columns(records.columns, names)
-    hash_column = records.columns.find("item_hash", LABEL_NAMES["item_hash"])
-    for record in records:
-        entries = list(shape.entries(record.cells))
+def _notes(table: LabelTable) -> Iterator[Note]:
+    names, found = table.note_names, table.records.columns
+    columns = [column for column in found.unmapped if fold(column) in names]
+    if "note" in found.mapped:
+        columns = [found.mapped["note"]]
+    hash_column = table.detail_columns.get("item_hash")
+    for record in table.records:
+        entries = list(table.entries(record.cells))
         if not entries:
             continue  # work that was withdrawn, or never done
         written = [(entry.rater, entry.value) for entry in entries if fold(entry.name) in names]
@@ -79,13 +69,6 @@ def _notes(records: Records, shape: Shape, names: set[str]) -> Iterator[Note]:
         for rater, value in written:
             if text := _text(value):
                 yield Note(record.id, rater or UNNAMED_RATER, text, item_hash)
-
-
-def _note_columns(columns: Columns, names: set[str]) -> list[str]:
-    if "note" in columns.mapped:
-        return [columns.mapped["note"]]
-    free = [column for column in columns.names if column not in columns.mapped.values()]
-    return [column for column in free if fold(column) in names]
 
 
 def _in_columns(cells: Cells, columns: Sequence[str], rater: str | None) -> list[tuple[str | None, object]]:

@@ -1,138 +1,155 @@
-"""People's labels, and a judge's recorded scores, from any table."""
+"""People's labels, and a judge's recorded scores: read from any table, and matched to items by id.
+
+`shapes` finds the labels in a row, and `values` says what each one means.
+"""
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import multimode
-from typing import NamedTuple, Unpack
+from typing import NamedTuple, TypeVar, Unpack
 
+from calibrant._answer import warn
 from calibrant._data.cells import as_id, reach
 from calibrant._data.item import Item
-from calibrant._data.labels.ids import bare_id
-from calibrant._data.labels.label import (
-    PLAN_COLUMN,
-    Label,
-    Labels,
-    OffScaleLabel,
-    VerdictLabel,
-    labelled_twice,
-    without_repeats,
-)
-from calibrant._data.labels.opening import open_labels
-from calibrant._data.labels.shapes import LABEL_NAMES, Shape, lookalikes
-from calibrant._data.labels.tasks import check_tasks, tasks_of
+from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, Parser, open_labels
+from calibrant._data.labels.texts import RatedText, check_tasks, rated_texts
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
 from calibrant._data.names import fold, one_spelling, spelled
 from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
-from calibrant._data.tables.columns import Columns
-from calibrant._data.tables.formulas import unescape_formula
+from calibrant._data.tables.columns import map_option
+from calibrant._data.tables.formulas import unescape_formula, without_guards
 from calibrant._data.tables.records import RawRecord, Records
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
-from calibrant._notices import warn
-from calibrant._scale import Classes, Scale
+from calibrant._scale import Scale, Share
+
+PLAN_COLUMN = "sampling_plan"
+
+_MOST_SHOWN = 5  # bad labels in one message
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    id: str
+    rater: str
+    criterion: str
+    score: float | None  # on the scale, and perhaps a mean; None is n/a
+    step: int | None = None  # from 1
+    item_hash: str | None = None
+    anchors_hash: str | None = None
+    note: str | None = None
+    where: str = ""  # file and row
+
+
+@dataclass(frozen=True, slots=True)
+class VerdictLabel:
+    id: str
+    rater: str
+    passed: bool
+    where: str = ""
+    note: str | None = None
+    item_hash: str | None = None
+
+
+@dataclass(frozen=True)
+class Labels:
+    name: str
+    labels: tuple[Label, ...]
+    verdicts: tuple[VerdictLabel, ...] = ()
+    groups: Mapping[str, str] = field(default_factory=dict)
+    ids: tuple[str, ...] = ()  # every id in the file, labelled or not
+    plans: tuple[str, ...] = ()  # the sampling plans that its rows name
+    long: bool = False  # a row names its criterion, which has no column of its own
+    texts: Mapping[str, RatedText] = field(default_factory=dict)  # by id, where the file shows them
+    unreadable: tuple[Label, ...] = ()  # those that were set aside. Each has no score, and its note says why
+
+    tasks = property(lambda self: self.texts)  # BRIDGE
+    off_scale = property(lambda self: self.unreadable)  # BRIDGE
+
+
+AnyLabel = TypeVar("AnyLabel", Label, VerdictLabel)
 
 
 class _Cell(NamedTuple):
+    """A label as it was written."""
+
     record: RawRecord
     rater: str
     name: str
     value: object
     where: str
 
-
-_MOST_SHOWN = 5  # bad labels in one message
+    def refusal(self, error: BadLabel) -> str:
+        return f"{self.where}: `{excerpt(self.value, 40)}` for `{self.name}` {error}."
 
 
 def read_labels(
     source: Source,
-    scales: Mapping[str, Scale | None],
+    scales: Mapping[str, Scale | None],  # BRIDGE: None
     reading: Reading = DEFAULT_READING,
     *,
+    what: str = "labels",
     in_items: bool = False,
     set_aside_off_scale: bool = False,
-    what: str = "labels",
-    read_elsewhere: Container[str] = (),
+    keep_unreadable: bool = False,
     **old: Unpack[ReadingOptions],  # BRIDGE
 ) -> Labels:
-    """The labels for the criteria in `scales`, where None stands for scores from 0 to 1.
+    """The verdicts, and the labels for the criteria in `scales`.
 
-    `read_elsewhere` has the folded names of a tool's other questions, which are passed over with no warning.
+    Args:
+        what: "labels" for people's, or "scores" for a judge's.
+        in_items: The source is the items file, so the reading's `format` concerns it.
+        set_aside_off_scale: A label that the page wrote for an earlier scale is `unreadable`, and no error.
+        keep_unreadable: So is any criterion's label that cannot be read.
     """
-    if not in_items:
-        reading = replace(reading, format=None)
-    reading = replace(reading, **old)  # BRIDGE
-    wanted = list(dict.fromkeys([*scales, "verdict"]))
-
-    def is_label(name: str, value: object) -> bool:
-        if name in scales:
-            return _reads(lambda: read_score(value, scales[name], ranks=what == "scores"))
-        return _reads(lambda: read_verdict(value))
-
-    records, shape = open_labels(source, wanted, reading, what, is_label)
-    extra_columns = _extra_columns(records.columns, scales)
-    labels = []
-    verdicts = []
-    off_scale = []
-    refusals = []
-    warn_once = cache(warn)
-    for cell in _cells(records, shape, wanted, read_elsewhere):
+    reading, in_items = replace(reading, **old), in_items or "format" in old  # BRIDGE
+    scales = {name: scale or Share() for name, scale in scales.items()}  # BRIDGE
+    parsers: dict[str, Parser] = {
+        name: partial(read_score, scale=scale, ranks=what == "scores") for name, scale in scales.items()
+    }
+    parsers.setdefault("verdict", read_verdict)
+    table = open_labels(source, parsers, reading, what=what, in_items=in_items)
+    labels, verdicts, unreadable, refusals = [], [], [], []
+    for cell in _cells(table):
+        label = _unscored_label(cell, table)
         try:
-            if cell.name in scales:
-                scale = scales[cell.name]
-                score = read_score(_written(cell, scale), scale, ranks=what == "scores")
-                if score is None and cell.value == "NA":  # which is also how R writes a missing value
-                    warn_once(f"{records.name}: `NA` is read as not applicable. For no label, leave a blank.")
-                labels.append(_label(cell, score, extra_columns))
-            else:
-                passed = read_verdict(cell.value)
-                if passed is not None:
-                    verdicts.append(_verdict(cell, passed, extra_columns))
+            if cell.name not in scales:
+                if (passed := read_verdict(cell.value)) is not None:
+                    verdicts.append(
+                        VerdictLabel(label.id, label.rater, passed, label.where, label.note, label.item_hash)
+                    )
+            elif not _is_missing(cell, scales[cell.name], table.name):
+                score = parsers[cell.name](_written(cell, scales[cell.name]))
+                labels.append(replace(label, score=score))
         except BadLabel as error:
-            if "anchors_hash" not in _extras(cell, extra_columns):
-                refusals.append(_refusal(cell, error))
-            elif set_aside_off_scale:
-                off_scale.append(OffScaleLabel(cell.rater, cell.name))
-            else:
+            refusal = cell.refusal(error)
+            if (keep_unreadable and cell.name in scales) or (set_aside_off_scale and label.anchors_hash):
+                unreadable.append(replace(label, note=refusal))
+            elif label.anchors_hash:
                 again = f"calibrant label --stale --rater {shlex.quote(cell.rater)}"
-                refusals.append(f"{_refusal(cell, error)} If the scale changed, `{again}` asks it again.")
+                refusals.append(f"{refusal} If the scale changed, `{again}` asks it again.")
+            else:
+                refusals.append(refusal)
+    if len(refusals) > _MOST_SHOWN:
+        refusals[_MOST_SHOWN:] = [f"And {len(refusals) - _MOST_SHOWN:,} more."]
     if refusals:
-        lines = refusals[:_MOST_SHOWN]
-        if len(refusals) > _MOST_SHOWN:
-            lines.append(f"And {len(refusals) - _MOST_SHOWN:,} more.")
-        raise CalibrantError("\n".join(lines))
-    ids, groups = _ids_and_groups(records)
+        raise CalibrantError("\n".join(refusals))
+    ids, groups, plans = _ids_groups_and_plans(table.records)
     return Labels(
-        records.name,
-        without_repeats(labels),
-        without_repeats(verdicts),
+        table.name,
+        _without_repeats(labels),
+        _without_repeats(verdicts),
         groups,
         ids,
-        _plans(records),
-        shape.long,
-        tasks_of(records, wanted),
-        tuple(off_scale),
+        plans,
+        table.long,
+        rated_texts(table),
+        tuple(unreadable),
     )
-
-
-def _reads(read: Callable[[], object]) -> bool:
-    try:
-        read()
-    except BadLabel:
-        return False
-    return True
-
-
-def _written(cell: _Cell, scale: Scale | None) -> object:
-    """An export has a class's value under the criterion's name, and the class in a column beside it."""
-    if isinstance(scale, Classes):
-        exported = unwrapped(cell.record.cells.get(f"{cell.name}.level"))
-        if exported is not None:
-            return exported
-    return cell.value
 
 
 def read_winners(
@@ -144,53 +161,36 @@ def read_winners(
 ) -> Mapping[str, Winner]:
     """The `winner` of each labelled pair. Among raters the most votes win, and a split is a tie."""
     reading = replace(reading, **old)  # BRIDGE
-    records, shape = open_labels(
-        source,
-        ["winner"],
-        replace(reading, format=None),
-        "labels",
-        lambda _, value: _reads(lambda: read_winner(value)),
-    )
-    check_tasks(records.name, tasks_of(records, ["winner"]), items)
+    table = open_labels(source, {"winner": read_winner}, reading)
+    check_tasks(table.name, rated_texts(table), items)
     votes: dict[str, dict[str, tuple[Winner, str]]] = {}
-    for cell in _cells(records, shape, ["winner"]):
+    for cell in _cells(table):
         try:
             winner = read_winner(cell.value)
         except BadLabel as error:
-            raise CalibrantError(_refusal(cell, error)) from None
+            raise CalibrantError(cell.refusal(error)) from None
         if winner is None:
             continue
         by_rater = votes.setdefault(cell.record.id, {})
         first_winner, first_where = by_rater.setdefault(cell.rater, (winner, cell.where))
         if first_winner != winner:
-            raise labelled_twice(cell.rater, cell.record.id, "winner", first_where, cell.where)
-    winners = {}
+            raise _labelled_twice(cell.rater, cell.record.id, "winner", first_where, cell.where)
+    winners: dict[str, Winner] = {}
     for id, by_rater in votes.items():
-        winners[id] = _most_voted(winner for winner, _ in by_rater.values())
+        leaders = multimode(winner for winner, _ in by_rater.values())
+        winners[id] = leaders[0] if len(leaders) == 1 else "tie"
     return winners
 
 
-def _most_voted(votes: Iterable[Winner]) -> Winner:
-    leaders = multimode(votes)
-    return leaders[0] if len(leaders) == 1 else "tie"
-
-
-def _cells(
-    records: Records, shape: Shape, wanted: Sequence[str], read_elsewhere: Container[str] = ()
-) -> Iterator[_Cell]:
+def _cells(table: LabelTable) -> Iterator[_Cell]:
     """Every label for a wanted name. Warns at the end of those that may have been meant for one."""
-    columns = records.columns
-    names = {name: name for name in wanted}  # as the file spells it -> the wanted name
-    if shape.long:
-        for name, target in {**columns.unmet, **columns.mapped}.items():
-            if name in wanted:
-                names[target] = name
+    names = dict(table.spellings)
     raters: dict[str, str] = {}  # each keeps the spelling that it first had
     unknown: Counter[str] = Counter()
     labelled: set[str] = set()
-    for record in records:
-        where = f"{records.name}, {record.place}"
-        for rater, name, value in shape.entries(record.cells):
+    for record in table.records:
+        where = f"{table.name}, {record.place}"
+        for rater, name, value in table.entries(record.cells):
             value = unwrapped(value)
             if value is None:
                 continue
@@ -199,124 +199,170 @@ def _cells(
             if name not in names:
                 alike = spelled(name, names)
                 if len(alike) != 1:
-                    if fold(name) not in read_elsewhere:
+                    if fold(name) not in table.note_names:
                         unknown[name] += 1
                     continue
                 names[name] = names[alike[0]]
             if rater is None:
-                raise CalibrantError(
-                    f"{where}: the label for `{name}` has no rater. Name one for every label."
-                )
+                raise CalibrantError(f"{where}: the label for `{name}` has no rater. Name one for each.")
             labelled.add(names[name])
             rater = raters.setdefault(one_spelling(rater).casefold(), rater)
             yield _Cell(record, rater, names[name], value, where)
     if unknown and not labelled:
         raise CalibrantError(
-            f"{records.name} has labels for {listed(unknown)}, and none for {listed(wanted)}. "
-            f"Rename them, or add --map {wanted[0]}={next(iter(unknown))}."
+            f"{table.name} has labels for {listed(unknown)}, and none for {listed(table.wanted)}. "
+            f"Rename them, or add {map_option(table.wanted[0], next(iter(unknown)))}."
         )
     for name, count in unknown.most_common(10):
-        warn(
-            f"{records.name}: left out {counted(count, 'label')} for `{excerpt(name, 40)}`, which is not a "
-            f"criterion here.{did_you_mean(name, wanted)}"
+        message = (
+            f"{table.name}: left out {counted(count, 'label')} for `{excerpt(name, 40)}`, which is not a "
+            f"criterion here.{did_you_mean(name, table.wanted)}"
         )
-    if not shape.long:
-        _warn_of_lookalikes(columns, wanted, labelled)
+        warn("unknown_criterion", message, table.name, name=name, count=count)
+    table.warn_of_unread_columns(labelled)
 
 
-def _warn_of_lookalikes(columns: Columns, wanted: Sequence[str], labelled: set[str]) -> None:
-    for name in wanted:
-        suspects = []
-        for column in lookalikes(columns, name, wanted):
-            # Beside a criterion's own column, only a copy such as `accuracy.1` or `accuracy 2` is suspect.
-            if name in labelled and not column[-1].isdigit():
-                continue
-            if columns.filled.get(column):
-                suspects.append(f"`{column}`")
-        if suspects:
-            warn(
-                f"{columns.table.name}: {listed(suspects)} looks like `{name}` and was not "
-                f"read. Rename it, or add --map {name}=COLUMN. Each rater's labels go in rows of their own."
-            )
-
-
-def _extra_columns(columns: Columns, criteria: Container[str]) -> dict[str, str]:
-    """The columns of a label's step, hashes and note. A criterion may have one of these names itself."""
-    extra_columns = {}
-    for name in ("step", "item_hash", "anchors_hash", "note"):
-        if name in criteria:
-            continue
-        if column := columns.find(name, LABEL_NAMES[name]):
-            extra_columns[name] = column
-    return extra_columns
-
-
-def _extras(cell: _Cell, extra_columns: Mapping[str, str]) -> dict[str, str]:
-    """Those that the cell's row fills."""
-    extras = {}
-    for name, column in extra_columns.items():
-        if text := as_id(reach(cell.record.cells, column)):
-            extras[name] = unescape_formula(text) if name == "note" else text
-    return extras
-
-
-def _verdict(cell: _Cell, passed: bool, extra_columns: Mapping[str, str]) -> VerdictLabel:
-    extras = _extras(cell, extra_columns)
-    return VerdictLabel(
-        cell.record.id, cell.rater, passed, cell.where, extras.get("note"), extras.get("item_hash")
-    )
-
-
-def _label(cell: _Cell, score: float | None, extra_columns: Mapping[str, str]) -> Label:
-    extras = _extras(cell, extra_columns)
+def _unscored_label(cell: _Cell, table: LabelTable) -> Label:
+    """With the step, hashes and note that its row has."""
+    details = {name: as_id(reach(cell.record.cells, column)) for name, column in table.detail_columns.items()}
+    step, note = details.get("step"), details.get("note")
+    if step and not re.fullmatch(r"[1-9][0-9]{0,8}", bare_id(step)):
+        if cell.name != "verdict":
+            raise CalibrantError(f"{cell.where}: the step is `{excerpt(step, 40)}`. Number steps from 1.")
+        step = None
     return Label(
         id=cell.record.id,
         rater=cell.rater,
         criterion=cell.name,
-        score=score,
-        step=_step(extras.get("step"), cell.where),
-        item_hash=extras.get("item_hash"),
-        anchors_hash=extras.get("anchors_hash"),
-        note=extras.get("note"),
+        score=None,
+        step=int(bare_id(step)) if step else None,
+        item_hash=details.get("item_hash"),
+        anchors_hash=details.get("anchors_hash"),
+        note=note and unescape_formula(note),
         where=cell.where,
     )
 
 
-def _refusal(cell: _Cell, error: BadLabel) -> str:
-    return f"{cell.where}: `{excerpt(cell.value, 40)}` for `{cell.name}` {error}."
+def _is_missing(cell: _Cell, scale: Scale, file: str) -> bool:
+    """`NA` is how R writes a missing value. As n/a, it could let an item pass on its other criteria."""
+    if cell.value != "NA":
+        return False
+    if scale.optional:
+        message = f"{file}: `NA` for `{cell.name}` is read as not applicable. For no label, leave a blank."
+        warn("na_is_not_applicable", message, cell.name)
+    else:
+        message = f"{file}: `NA` for `{cell.name}` is read as no label. For not applicable, write n/a."
+        warn("na_is_missing", message, cell.name)
+    return not scale.optional
 
 
-def _step(text: str | None, where: str) -> int | None:
-    if text is None:
-        return None
-    digits = bare_id(text)
-    if not re.fullmatch(r"[1-9][0-9]{0,8}", digits):
-        raise CalibrantError(f"{where}: the step is `{excerpt(text, 40)}`. Number steps from 1.")
-    return int(digits)
+def _written(cell: _Cell, scale: Scale) -> object:
+    """An export has a class's value under the criterion's name, and the class in a column beside it."""
+    exported = None if scale.ordered else unwrapped(cell.record.cells.get(f"{cell.name}.level"))
+    return cell.value if exported is None else exported
 
 
-def _plans(records: Records) -> tuple[str, ...]:
-    if PLAN_COLUMN not in records.columns.names:
-        return ()
-    names = {as_id(record.cells.get(PLAN_COLUMN)) for record in records}
-    return tuple(sorted(unescape_formula(name) for name in names if name))
-
-
-def _ids_and_groups(records: Records) -> tuple[tuple[str, ...], dict[str, str]]:
+def _ids_groups_and_plans(records: Records) -> tuple[tuple[str, ...], dict[str, str], tuple[str, ...]]:
     ids: dict[str, None] = {}
     groups: dict[str, str] = {}
     places: dict[str, str] = {}  # where each item was first given its group
-    for id, group, place, _ in records:
+    plans = set()
+    for id, group, place, cells in records:
         ids[id] = None
+        if plan := as_id(cells.get(PLAN_COLUMN)):
+            plans.add(unescape_formula(plan))
         if group is None:
             continue
-        group = unescape_formula(group)
-        if id not in groups:
-            groups[id] = group
-            places[id] = place
-        elif groups[id] != group:
+        places.setdefault(id, place)
+        if groups.setdefault(id, unescape_formula(group)) != unescape_formula(group):
             raise CalibrantError(
                 f"{records.name}: item `{id}` is in group `{groups[id]}` in {places[id]} and in group "
                 f"`{group}` in {place}. An item belongs to one group."
             )
-    return tuple(ids), groups
+    return tuple(ids), groups, tuple(sorted(plans))
+
+
+def _without_repeats(labels: Iterable[AnyLabel]) -> tuple[AnyLabel, ...]:
+    """A pasted row must not count twice. Raises where a repeat differs."""
+    kept: dict[tuple[object, ...], tuple[AnyLabel, object]] = {}
+    for label in labels:
+        if isinstance(label, Label):
+            name, step, value = label.criterion, label.step, label.score
+        else:
+            name, step, value = "verdict", None, label.passed
+        first, first_value = kept.setdefault((label.id, label.rater, name, step), (label, value))
+        if first_value != value:
+            raise _labelled_twice(label.rater, label.id, name, first.where, label.where)
+    return tuple(label for label, _ in kept.values())
+
+
+def _labelled_twice(rater: str, id: str, name: str, first: str, second: str) -> CalibrantError:
+    """The error for two different labels from one rater. `first` and `second` are their files and rows."""
+    _, _, second_row = second.rpartition(", ")
+    problem = f"{first} and {second_row}: item `{excerpt(id, 40)}` has two different labels for `{name}`"
+    if rater == UNNAMED_RATER:
+        return CalibrantError(f"{problem}. Keep one, or add a `rater` column if two people gave them.")
+    return CalibrantError(f"{problem} from rater `{rater}`. Keep one.")
+
+
+# Matching the ids of labels with those of items.
+
+
+def match_ids(labels: Labels, ids: Iterable[str]) -> tuple[Labels, tuple[str, ...]]:
+    """The labels of these items, with ids spelled as theirs are, and the labelled ids that match none."""
+    known = dict.fromkeys(ids)
+    labelled = dict.fromkeys(label.id for label in labels.labels)
+    labelled |= dict.fromkeys(verdict.id for verdict in labels.verdicts)
+    spellings = spell_ids(labelled, known)
+    if labelled and not spellings:
+        raise no_id_matches(labels.name, labelled, known)
+    return respelled(labels, known), tuple(id for id in labelled if id not in spellings)
+
+
+def no_id_matches(name: str, labelled: Iterable[str], known: Iterable[str]) -> CalibrantError:
+    return CalibrantError(
+        f"No id in {name} is among the items. It has {listed(labelled, 3)}; the items have "
+        f"{listed(known, 3)}. Check that the files belong together, or add {map_option('id')}."
+    )
+
+
+def respelled(labels: Labels, ids: Iterable[str]) -> Labels:
+    """The labels of these items alone, with ids spelled as theirs are."""
+    found = [*labels.ids, *labels.groups]
+    found += [label.id for label in labels.labels]
+    found += [verdict.id for verdict in labels.verdicts]
+    spellings = spell_ids(found, ids)
+
+    def matched(given: Iterable[AnyLabel]) -> tuple[AnyLabel, ...]:
+        return _without_repeats(replace(one, id=spellings[one.id]) for one in given if one.id in spellings)
+
+    return replace(
+        labels,
+        labels=matched(labels.labels),
+        verdicts=matched(labels.verdicts),
+        groups={spellings[id]: group for id, group in labels.groups.items() if id in spellings},
+        ids=tuple(dict.fromkeys(spellings[id] for id in labels.ids if id in spellings)),
+        texts={spellings[id]: text for id, text in labels.texts.items() if id in spellings},
+    )
+
+
+def spell_ids(found: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
+    """Each found id that is among `ids` -> its spelling there. A spreadsheet's `7.0` is `7`; `007` is not."""
+    known = set(ids)
+    by_bare_id: dict[str, list[str]] = {}
+    for id in known:
+        by_bare_id.setdefault(bare_id(id), []).append(id)
+    spellings = {}
+    for id in found:
+        alike = [id] if id in known else by_bare_id.get(bare_id(id), [])
+        if len(alike) == 1:
+            spellings[id] = alike[0]
+    return spellings
+
+
+def bare_id(id: str) -> str:
+    """Without what a spreadsheet adds to an id."""
+    id = without_guards(one_spelling(id))
+    if whole_number := re.fullmatch(r"(0|-?[1-9][0-9]*)[.,]0+", id):
+        return whole_number[1]
+    return id

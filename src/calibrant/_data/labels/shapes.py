@@ -1,31 +1,27 @@
-"""Where the labels are in a row: wide, long, or as a tool exports them."""
+"""Opening a table of labels or scores, and finding them in a row: wide, long, or as a tool exports them."""
 
 import re
-import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property, partial
 from itertools import islice
+from typing import Any
 
+from calibrant._answer import warn
+from calibrant._commands import option
 from calibrant._data.cells import as_id, as_object, objects_in, parsed, reach
 from calibrant._data.formats.trace import OTHER_SCORES, PEOPLES_SCORES, Cells
-from calibrant._data.labels.tools import (
-    UNNAMED_RATER,
-    Entry,
-    argilla_flat,
-    argilla_nested,
-    argilla_responses,
-    has_work_status,
-    holds_annotations,
-    is_withdrawn,
-    label_studio,
-)
-from calibrant._data.labels.values import unwrapped
+from calibrant._data.labels.tools import UNNAMED_RATER as UNNAMED_RATER
+from calibrant._data.labels.tools import Entries, Entry, argilla_responses, tool_entries, without_withdrawn
+from calibrant._data.labels.values import BadLabel, unwrapped
 from calibrant._data.names import fold
-from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names
-from calibrant._errors import CalibrantError
-
-__all__ = ["LABEL_NAMES", "UNNAMED_RATER", "IsLabel", "Shape", "find_shape", "lookalikes"]
+from calibrant._data.reading import Reading
+from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names, map_option
+from calibrant._data.tables.records import Records, open_records
+from calibrant._data.tables.rows import Vocabulary
+from calibrant._data.tables.table import Source
+from calibrant._errors import CalibrantError, listed
 
 LABEL_NAMES: Aliases = {
     "rater": (
@@ -45,119 +41,156 @@ _RANGE = re.compile(r"\s*[(\[](?:\d+\s*(?:-|–|to)\s*\d+|y(?:es)?/no?|pass/fail
 _NOT_PEOPLES = re.compile(r"suggest|predict|judge|model|llm|gpt|auto|(?:^|[\W_])id$", re.IGNORECASE)
 _TOOLS_SCORES = {OTHER_SCORES, "score", "success", "feedback_stats", "gradingResult", "namedScores"}
 
-IsLabel = Callable[[str, object], bool]  # whether a value is a label of the criterion with this name
+_OUTPUTS = folded_names({name: ITEM_NAMES[name] for name in ("output", "output_a", "messages", "steps")})
+
+Parser = Callable[[object], Any]  # what a label means. It raises `BadLabel`
 
 
 @dataclass(frozen=True)
-class Shape:
-    entries: Callable[[Cells], Iterator[Entry]]
-    long: bool = False  # criteria are named in cells, so a strange name is surely meant as one
+class LabelTable:
+    records: Records
+    wanted: Sequence[str]  # the criteria, and `verdict` or `winner`
+    entries: Entries  # a wide table gives the wanted names only; the others give every name
+    long: bool  # criteria are named in cells, so a strange name is surely meant as one
 
+    @property
+    def name(self) -> str:
+        return self.records.name
 
-def find_shape(
-    columns: Columns, wanted: Sequence[str], is_label: IsLabel, *, of_people: bool = True
-) -> Shape:
-    """The shape of a table. A wide one yields the wanted names only; the others yield every name."""
-    if columns.table.export:
-        return _of_export(columns, wanted, of_people=of_people)
-    if "annotations" in columns.names and holds_annotations(columns):
-        return Shape(label_studio, long=True)
-    questions = [name.removesuffix(".responses") for name in columns.names if name.endswith(".responses")]
-    if questions:
-        return Shape(lambda cells: argilla_flat(cells, questions), long=True)
-    if {"fields", "responses"} <= set(columns.names):
-        return Shape(argilla_nested, long=True)
-    shape = _long_or_wide(columns, wanted, is_label)
-    if not has_work_status(columns):
-        return shape
-    return Shape(lambda cells: iter(()) if is_withdrawn(cells) else shape.entries(cells), shape.long)
+    @property
+    def spellings(self) -> dict[str, str]:
+        """A name as the file spells it -> the wanted name."""
+        mapping = self.records.columns.mapping if self.long else {}
+        renamed = {mapping[name]: name for name in self.wanted if name in mapping}
+        return {name: name for name in self.wanted} | renamed
 
+    @cached_property
+    def note_names(self) -> set[str]:
+        """Folded, the names under which a rater's own words stand."""
+        mapped = self.records.columns.mapping.get("note")
+        return {fold(mapped)} if mapped else folded_names({"note": LABEL_NAMES["note"]})
 
-def _of_export(columns: Columns, wanted: Sequence[str], *, of_people: bool) -> Shape:
-    """The scores that a tool says people gave, and any columns of labels that were added to its export."""
-    rater_column = _rater_column(columns)
-    added = {}
-    for name in wanted:
-        column = _wide_column(columns, name, wanted)
-        if column and not (of_people and column.split(".")[0] in _TOOLS_SCORES):
-            added[name] = column
+    @cached_property
+    def detail_columns(self) -> dict[str, str]:
+        """Those of a label's step, hashes and note. A criterion may have one of these names itself."""
+        names = [name for name in ("step", "item_hash", "anchors_hash", "note") if name not in self.wanted]
+        found = {name: self.records.columns.find(name, LABEL_NAMES[name]) for name in names}
+        return {name: column for name, column in found.items() if column}
 
-    def entries(cells: Cells) -> Iterator[Entry]:
-        for name, column in added.items():
-            value = reach(cells, column)
-            if not (of_people and isinstance(parsed(value), list)):  # as Langfuse lists anyone's scores
-                yield Entry(_rater(cells, rater_column), name, value)
-        if of_people:
-            for score in objects_in(cells.get(PEOPLES_SCORES)):
-                yield Entry(
-                    as_id(score.get("rater")) or UNNAMED_RATER, str(score.get("name")), score.get("value")
+    def warn_of_unread_columns(self, labelled: Container[str]) -> None:
+        columns = self.records.columns
+        for name in () if self.long else self.wanted:
+            alike = [
+                column for column in _lookalikes(columns, name, self.wanted) if columns.filled.get(column)
+            ]
+            if name in labelled:  # then only a copy, such as `accuracy.1` or `accuracy 2`, is suspect
+                alike = [column for column in alike if column[-1].isdigit()]
+            if alike:
+                message = (
+                    f"{self.name}: {listed(f'`{one}`' for one in alike)} looks like `{name}` and was not "
+                    f"read. Rename it, or add {map_option(name)}. Each rater has rows of their own."
                 )
-        else:
-            for name, value in as_object(cells.get(OTHER_SCORES)).items():
-                yield Entry(UNNAMED_RATER, name, value)
+                warn("unread_column", message, name, columns=alike)
 
-    if of_people and not _has_entries(columns, entries):
+
+def open_labels(
+    source: Source,
+    parsers: Mapping[str, Parser],
+    reading: Reading,
+    *,
+    what: str = "labels",
+    in_items: bool = False,
+) -> LabelTable:
+    """The table that holds labels for the names in `parsers`. One that is something else is refused."""
+    wanted = list(parsers)
+    of_people = what != "scores"
+    expected = Vocabulary.of([*wanted, "criterion"], reading.map, folded_names(LABEL_NAMES))
+    records = open_records(source, expected, reading if in_items else replace(reading, format=None), what)
+    columns = records.columns
+    if not columns.names:
+        raise CalibrantError(f"{records.name} holds no {what}.")
+    if {"format", "signature", "criteria"} <= set(columns.names):
         raise CalibrantError(
-            f"{columns.table.name} holds no scores that it marks as people's, so it gives no labels. Scores "
-            "from models, code or an unnamed source can be given as --scores. For people's, export the "
-            "tool's list of scores, which names each one's source, or run `calibrant label`."
+            f"{records.name} holds a judge's results, not {what} in a table. Give it as {option('scores')}."
         )
-    return Shape(entries, long=True)
-
-
-def _has_entries(columns: Columns, entries: Callable[[Cells], Iterator[Entry]]) -> bool:
-    for _, cells in columns.table.rows():
-        if any(unwrapped(entry.value) is not None for entry in entries(cells)):
-            return True
-    return False
-
-
-def _long_or_wide(columns: Columns, wanted: Sequence[str], is_label: IsLabel) -> Shape:
-    rater_column = _rater_column(columns)
-    wide_columns = {}
-    for name in wanted:
-        if column := _wide_column(columns, name, wanted):
-            wide_columns[name] = column
-
-    criterion_names = LABEL_NAMES["criterion"]
-    if wide_columns:  # beside a criterion's own column, only the very name `criterion` makes a table long
-        criterion_names = criterion_names[:1]
-    criterion_column = columns.find("criterion", criterion_names)
-    if criterion_column:
-        label_column = columns.find("label", LABEL_NAMES["label"])
-        if label_column:
-            return Shape(lambda cells: _long(cells, rater_column, criterion_column, label_column), long=True)
-
-    for name in wanted:
-        if name in columns.unmet and name not in wide_columns:
+    if of_people and _is_exported_run(columns.names, wanted):
+        raise CalibrantError(
+            f"{records.name} is an export of the judge's own scores, and not labels. Give it as "
+            f"{option('scores')}. Labels must come from people who have not seen the scores: run "
+            "`calibrant label`."
+        )
+    table = LabelTable(records, wanted, *_shape(columns, parsers, of_people=of_people))
+    for name in ("rater", "step"):  # where the table is a judge's, the map may be meant for the labels
+        if of_people and name in columns.unmet and not columns.find(name, LABEL_NAMES[name]):
             raise columns.missing(name)
-    if not wide_columns:
-        raise _no_labels(columns, wanted, is_label)
-    return Shape(lambda cells: _wide(cells, rater_column, wide_columns))
+    # Away from its item a row number proves nothing: one blank or sorted row would shift every label.
+    if records.id_column is None and _OUTPUTS.isdisjoint(map(fold, (*columns.names, *columns.mapped))):
+        likely = next((column for column in columns.names if fold(column).endswith("id")), "COLUMN")
+        raise CalibrantError(
+            f"{records.name} has no `id` column. {columns} Name it with {map_option('id', likely)}. "
+            "Where the items have no ids, add a column with their row numbers, from 1."
+        )
+    return table
 
 
-def _rater_column(columns: Columns) -> str | None:
-    """The column or path that names the raters. A column that is blank throughout names none."""
-    column = columns.find("rater", LABEL_NAMES["rater"])
-    if column and (columns.filled.get(column) or "." in column):
-        return column
-    return None
+def _is_exported_run(names: Collection[str], wanted: Collection[str]) -> bool:
+    """Whether it has the columns that Calibrant writes for a result, even with some of them removed."""
+    of_items = any(name.startswith("item.") for name in names)
+    for name in names:
+        criterion, _, key = name.rpartition(".")
+        if criterion.endswith(".responses"):  # Argilla's
+            continue
+        if key in ("level", "status") and (criterion in names or f"{criterion}.error" in names or of_items):
+            return True
+        if key in ("reason", "error") and criterion in names and of_items:
+            return True
+    if "overall" in wanted or not {"verdict", "overall"} <= set(names):
+        return False
+    # People may give these two as well, but beside columns of their own, such as a name or a note.
+    return all(name in ("id", "overall", *wanted) or "." in name for name in names)
+
+
+def _shape(columns: Columns, parsers: Mapping[str, Parser], *, of_people: bool) -> tuple[Entries, bool]:
+    """How to get a row's labels, and whether the table is long."""
+    if not columns.table.export and (of_tool := tool_entries(columns)):
+        return of_tool, True
+    rater_column = columns.find("rater", LABEL_NAMES["rater"])
+    if rater_column and not columns.filled.get(rater_column) and "." not in rater_column:
+        rater_column = None  # it is blank throughout, and names nobody
+    wide = {name: column for name in parsers if (column := _wide_column(columns, name, parsers))}
+    if columns.table.export:
+        if not of_people:
+            return partial(_tools_scores, rater_column, wide), True
+        return _peoples_scores(columns, rater_column, wide), True
+
+    # Beside a criterion's own column, only the very name `criterion` makes a table long.
+    criterion_column = columns.find("criterion", ["criterion"] if wide else LABEL_NAMES["criterion"])
+    if criterion_column and (label_column := columns.find("label", LABEL_NAMES["label"])):
+        return without_withdrawn(columns, partial(_long, rater_column, criterion_column, label_column)), True
+    for name in parsers:
+        if name in columns.unmet and name not in wide:
+            raise columns.missing(name)
+    if not wide:
+        names = " or ".join(f"`{name}`" for name in parsers)
+        raise CalibrantError(
+            f"{columns.table.name} has no column for {names}, and no `criterion` and `label` columns. "
+            f"{columns} Rename one, or add {_suggested_map(columns, parsers)}."
+        )
+    return without_withdrawn(columns, partial(_wide, rater_column, wide)), False
 
 
 def _rater(cells: Cells, column: str | None) -> str | None:
-    if column is None:
-        return UNNAMED_RATER
-    return as_id(reach(cells, column))
+    return UNNAMED_RATER if column is None else as_id(reach(cells, column))
 
 
 def _long(
-    cells: Cells, rater_column: str | None, criterion_column: str, label_column: str
+    rater_column: str | None, criterion_column: str, label_column: str, cells: Cells
 ) -> Iterator[Entry]:
     criterion = as_id(reach(cells, criterion_column)) or ""
     yield Entry(_rater(cells, rater_column), criterion, reach(cells, label_column))
 
 
-def _wide(cells: Cells, rater_column: str | None, label_columns: Mapping[str, str]) -> Iterator[Entry]:
+def _wide(rater_column: str | None, label_columns: Mapping[str, str], cells: Cells) -> Iterator[Entry]:
     rater = _rater(cells, rater_column)
     for name, column in label_columns.items():
         cell = reach(cells, column)
@@ -165,7 +198,51 @@ def _wide(cells: Cells, rater_column: str | None, label_columns: Mapping[str, st
         yield from [Entry(rater, name, cell)] if responses is None else responses
 
 
-def lookalikes(columns: Columns, name: str, wanted: Sequence[str]) -> list[str]:
+def _tools_scores(rater_column: str | None, added: Mapping[str, str], cells: Cells) -> Iterator[Entry]:
+    yield from _wide(rater_column, added, cells)
+    for name, value in as_object(cells.get(OTHER_SCORES)).items():
+        yield Entry(UNNAMED_RATER, name, value)
+
+
+def _peoples_scores(columns: Columns, rater_column: str | None, added: Mapping[str, str]) -> Entries:
+    """The scores that a tool says people gave, and any columns of labels that were added to its export."""
+
+    def entries(cells: Cells) -> Iterator[Entry]:
+        for name, column in added.items():
+            value = reach(cells, column)
+            is_anyones = isinstance(parsed(value), list)  # as Langfuse lists a trace's scores
+            if column.split(".")[0] not in _TOOLS_SCORES and not is_anyones:
+                yield Entry(_rater(cells, rater_column), name, value)
+        for score in objects_in(cells.get(PEOPLES_SCORES)):
+            yield Entry(
+                as_id(score.get("rater")) or UNNAMED_RATER, str(score.get("name")), score.get("value")
+            )
+
+    for _, cells in columns.table.rows():
+        if any(unwrapped(entry.value) is not None for entry in entries(cells)):
+            return entries
+    raise CalibrantError(
+        f"{columns.table.name} holds no scores that it marks as people's, so it gives no labels. Scores from "
+        f"models, code or an unnamed source can be given as {option('scores')}. For people's, export the "
+        "tool's list of scores, which names each one's source, or run `calibrant label`."
+    )
+
+
+def _wide_column(columns: Columns, name: str, wanted: Iterable[str]) -> str | None:
+    if name in columns.mapped:
+        return columns.mapped[name]
+    others = set(wanted) - {name}
+    alike = [one for one in columns.unmapped if one not in others and fold(_RANGE.sub("", one)) == fold(name)]
+    used = [column for column in alike if columns.filled.get(column)]
+    if len(used) > 1:
+        raise CalibrantError(
+            f"{columns.table.name}: `{used[0]}` and `{used[1]}` could each hold the labels of `{name}`. "
+            f"Choose one with {map_option(name)}."
+        )
+    return next(iter(used or alike), None)
+
+
+def _lookalikes(columns: Columns, name: str, wanted: Iterable[str]) -> list[str]:
     """Columns that may be meant for a criterion: misspelt, or with something added to its name."""
     others = {fold(other) for other in (*wanted, *columns.mapped.values(), *LABEL_NAMES, "id", "group")}
     free = {fold(column): column for column in columns.names if fold(column) not in others}
@@ -175,33 +252,7 @@ def lookalikes(columns: Columns, name: str, wanted: Sequence[str]) -> list[str]:
     return [free[key] for key in dict.fromkeys(keys)]
 
 
-def _wide_column(columns: Columns, name: str, wanted: Sequence[str]) -> str | None:
-    if name in columns.mapped:
-        return columns.mapped[name]
-    taken = set(wanted) - {name}
-    taken.update(columns.mapped.values())
-    free = [column for column in columns.names if column not in taken]
-    alike = [column for column in free if fold(_RANGE.sub("", column)) == fold(name)]
-    used = [column for column in alike if columns.filled.get(column)]
-    if len(used) > 1:
-        raise CalibrantError(
-            f"{columns.table.name}: `{used[0]}` and `{used[1]}` could each hold the labels of `{name}`. "
-            f"Choose one with --map {name}=COLUMN."
-        )
-    if used:
-        return used[0]
-    return alike[0] if alike else None
-
-
-def _no_labels(columns: Columns, wanted: Sequence[str], is_label: IsLabel) -> CalibrantError:
-    names = " or ".join(f"`{name}`" for name in wanted)
-    return CalibrantError(
-        f"{columns.table.name} has no column for {names}, and no `criterion` and `label` columns. "
-        f"{columns} Rename one, or add --map {_suggestion(columns, wanted, is_label)}."
-    )
-
-
-def _suggestion(columns: Columns, wanted: Sequence[str], is_label: IsLabel) -> str:
+def _suggested_map(columns: Columns, parsers: Mapping[str, Parser]) -> str:
     """A column that holds a criterion's levels, whatever its name; of several, the likeliest by name."""
     rows = [cells for _, cells in islice(columns.table.rows(), 200)]
     label_names = folded_names({"label": LABEL_NAMES["label"]})
@@ -210,15 +261,23 @@ def _suggestion(columns: Columns, wanted: Sequence[str], is_label: IsLabel) -> s
 
     def holds_levels(name: str, column: str) -> bool:
         values = [unwrapped(cells.get(column)) for cells in rows]
-        fits = [is_label(name, value) for value in values if value is not None]
+        fits = [_is_label(value, parsers[name]) for value in values if value is not None]
         return sum(fits) * 2 > len(fits)
 
-    for name in wanted:
-        for column in lookalikes(columns, name, wanted):
+    for name in parsers:
+        for column in _lookalikes(columns, name, parsers):
             if column in free and (holds_levels(name, column) or not columns.filled.get(column)):
-                return shlex.quote(f"{name}={column}")
+                return map_option(name, column)
     for column in sorted(free, key=lambda column: fold(column) not in label_names):
-        for name in wanted:
+        for name in parsers:
             if holds_levels(name, column):
-                return shlex.quote(f"{name}={column}")
-    return f"{wanted[0]}=COLUMN"
+                return map_option(name, column)
+    return map_option(next(iter(parsers)))
+
+
+def _is_label(value: object, parse: Parser) -> bool:
+    try:
+        parse(value)
+    except BadLabel:
+        return False
+    return True

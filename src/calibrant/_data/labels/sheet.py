@@ -1,18 +1,22 @@
-"""A labels file as plain rows, written back in the form in which it was found."""
+"""A labels file as plain rows, changed under a lock and written back in the form in which it was found."""
 
 import csv
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from calibrant._commands import option
 from calibrant._data.decoding import find_encoding, reading
 from calibrant._data.tables.writing import SEPARATORS, write_delimited, write_json_lines
 from calibrant._errors import CalibrantError
 
 SheetRow = dict[str, Any]
+
+_LOCK_SECONDS = 20
 
 
 @dataclass
@@ -26,8 +30,8 @@ class Sheet:
 
 def unwritable(path: Path, why: str) -> CalibrantError:
     return CalibrantError(
-        f"Cannot add labels to {path}: {why}. The file is unchanged. Give --labels a new .csv file, or save "
-        "this one as CSV with `id` in its first row."
+        f"Cannot add labels to {path}: {why}. The file is unchanged. Give {option('labels')} a new .csv "
+        "file, or save this one as CSV with `id` in its first row."
     )
 
 
@@ -107,3 +111,18 @@ def _columns(rows: Iterable[SheetRow], first: Iterable[str] = ()) -> list[str]:
     for row in rows:
         columns.update(dict.fromkeys(row))
     return list(columns)
+
+
+@contextmanager
+def locked(labels: Path) -> Iterator[None]:
+    """The lock on a labels file and its sampling plan. It cannot be taken twice by one thread."""
+    from filelock import FileLock, Timeout
+
+    target = labels.resolve()
+    try:
+        with FileLock(target.with_name(f".{target.name}.lock"), timeout=_LOCK_SECONDS):
+            yield
+    except Timeout:
+        raise CalibrantError(f"Another program is holding {labels}. Try again.") from None
+    except OSError as error:
+        raise CalibrantError(f"Cannot write {labels}: {error.strerror or error}.") from error

@@ -1,6 +1,6 @@
 """Labels as Label Studio and Argilla export them. Work that was not submitted, or was rejected, is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from calibrant._data.cells import as_id, as_list, as_object, objects_in, parsed
@@ -20,25 +20,35 @@ class Entry(NamedTuple):
     value: object
 
 
+Entries = Callable[[Cells], Iterable[Entry]]  # the labels in a row
+
+
+def tool_entries(columns: Columns) -> Entries | None:
+    """None unless the table is an annotation tool's export."""
+    if "annotations" in columns.names:
+        for _, cells in columns.table.rows():
+            if any("result" in annotation for annotation in objects_in(cells.get("annotations"))):
+                return _label_studio
+    questions = [name.removesuffix(".responses") for name in columns.names if name.endswith(".responses")]
+    if questions:
+        return lambda cells: _argilla_flat(cells, questions)
+    return _argilla_nested if {"fields", "responses"} <= set(columns.names) else None
+
+
+def without_withdrawn(columns: Columns, entries: Entries) -> Entries:
+    """For a flat table that says what became of each rater's work. Its `status` may mean anything else."""
+    has_work_status = "was_cancelled" in columns.names or "last_action" in columns.names
+    if not has_work_status and "status" in columns.names:
+        has_work_status = any(
+            str(row.cells.get("status")).lower() == "submitted" for row in columns.table.rows()
+        )
+    if not has_work_status:
+        return entries
+    return lambda cells: entries(cells) if _stands(cells) and _is_submitted(cells.get("status")) else ()
+
+
 def _is_submitted(status: object) -> bool:
     return str(status).strip().lower() not in _UNSUBMITTED
-
-
-def has_work_status(columns: Columns) -> bool:
-    """Whether a flat table says what became of each rater's work. Its `status` may be about anything else."""
-    if "was_cancelled" in columns.names or "last_action" in columns.names:
-        return True
-    return _has_submitted_row(columns)
-
-
-def _has_submitted_row(columns: Columns) -> bool:
-    if "status" not in columns.names:
-        return False
-    return any(str(cells.get("status")).lower() == "submitted" for _, cells in columns.table.rows())
-
-
-def is_withdrawn(cells: Cells) -> bool:
-    return not _stands(cells) or not _is_submitted(cells.get("status"))
 
 
 def _stands(annotation: Cells) -> bool:
@@ -53,15 +63,7 @@ def _stands(annotation: Cells) -> bool:
     return not is_rejected or action in ("updated", "accepted", "fixed_and_accepted")
 
 
-def holds_annotations(columns: Columns) -> bool:
-    for _, cells in columns.table.rows():
-        for annotation in objects_in(cells.get("annotations")):
-            if "result" in annotation:
-                return True
-    return False
-
-
-def label_studio(cells: Cells) -> Iterator[Entry]:
+def _label_studio(cells: Cells) -> Iterator[Entry]:
     for annotation in objects_in(cells.get("annotations")):
         if not _stands(annotation):
             continue
@@ -74,7 +76,7 @@ def label_studio(cells: Cells) -> Iterator[Entry]:
                 yield Entry(rater, str(result["from_name"]), result.get("value"))
 
 
-def argilla_flat(cells: Cells, questions: Sequence[str]) -> Iterator[Entry]:
+def _argilla_flat(cells: Cells, questions: Sequence[str]) -> Iterator[Entry]:
     for name in questions:
         values = as_list(cells.get(f"{name}.responses"))
         users = as_list(cells.get(f"{name}.responses.users"))
@@ -90,7 +92,7 @@ def argilla_flat(cells: Cells, questions: Sequence[str]) -> Iterator[Entry]:
                 yield Entry(None, name, value)
 
 
-def argilla_nested(cells: Cells) -> Iterator[Entry]:
+def _argilla_nested(cells: Cells) -> Iterator[Entry]:
     responses = parsed(cells.get("responses"))
     if isinstance(responses, dict):
         for name, answers in responses.items():

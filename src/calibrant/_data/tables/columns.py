@@ -1,11 +1,11 @@
-"""Which column holds which field: by `--map`, by its own name, or by the name that another tool gives it."""
+"""Which column holds which field: by the user's map, by its own name, or by another tool's name for it."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+from calibrant._commands import option
 from calibrant._data.cells import is_blank, reach
 from calibrant._data.names import fold, spelled
 from calibrant._data.tables.table import Table
@@ -37,6 +37,11 @@ def folded_names(*tables: Aliases) -> set[str]:
     return names
 
 
+def map_option(field: str, column: str = "COLUMN") -> str:
+    """For a message: how the user says which column holds a field."""
+    return option("map", {field: column})
+
+
 @lru_cache(maxsize=256)
 def _folded_rank(rank: str) -> frozenset[str]:
     return frozenset(map(fold, rank.split()))
@@ -49,8 +54,8 @@ class Columns:
     table: Table
     names: tuple[str, ...]
     filled: Mapping[str, int]  # column -> rows in which it is not blank
-    mapped: Mapping[str, str]  # the entries of `--map` whose column or path the table has
-    unmet: Mapping[str, str]  # the other entries
+    mapping: Mapping[str, str]  # the user's map, from fields to columns or paths
+    mapped: Mapping[str, str]  # the entries of it that this table has, as it spells them
 
     @classmethod
     def survey(cls, table: Table, mapping: Mapping[str, str]) -> "Columns":
@@ -64,47 +69,49 @@ class Columns:
             if paths != reached:
                 reached |= {path for path in paths if reach(cells, path) is not None}
         names = tuple(dict.fromkeys([*table.header, *seen]))
-        mapped, unmet = {}, {}
+        mapped = {}
         for field, target in mapping.items():
             alike = spelled(target, names)
             if len(alike) == 1:
                 mapped[field] = alike[0]
             elif target in reached:
                 mapped[field] = target
-            else:
-                unmet[field] = target
-        return cls(table, names, filled, mapped, unmet)
+        return cls(table, names, filled, mapping, mapped)
+
+    @property
+    def unmet(self) -> list[str]:
+        """The fields of the map whose column the table lacks."""
+        return [field for field in self.mapping if field not in self.mapped]
+
+    @cached_property
+    def unmapped(self) -> list[str]:
+        return [column for column in self.names if column not in self.mapped.values()]
 
     def find(self, field: str, ranks: Iterable[str]) -> str | None:
         """The column or path that holds a field. Raises where two could."""
         if field in self.mapped:
             return self.mapped[field]
-        free = [column for column in self.names if column not in self.mapped.values()]
         empty = []
         for rank in ranks:
             aliases = _folded_rank(rank)
-            candidates = [column for column in free if fold(column) in aliases]
+            candidates = [column for column in self.unmapped if fold(column) in aliases]
             used = [column for column in candidates if self.filled.get(column)]
             if len(used) > 1:
-                raise self._ambiguous(field, used)
+                choices = " and ".join(f"`{column}`" for column in used)
+                raise CalibrantError(
+                    f"{self.table.name}: {choices} could each be the {field}. "
+                    f"Choose one with {map_option(field)}, as in {map_option(field, used[0])}."
+                )
             if used:
                 return used[0]
             empty.extend(candidates)
         return empty[0] if empty else None
 
-    def _ambiguous(self, field: str, columns: list[str]) -> CalibrantError:
-        choices = " and ".join(f"`{column}`" for column in columns)
-        example = shlex.quote(f"{field}={columns[0]}")
-        return CalibrantError(
-            f"{self.table.name}: {choices} could each be the {field}. "
-            f"Choose one with --map {field}=COLUMN, as in --map {example}."
-        )
-
     def missing(self, field: str) -> CalibrantError:
-        """The error for an entry of `--map` that names no column here."""
-        target = self.unmet[field]
+        """The error for an entry of the map that names no column here."""
+        target = self.mapping[field]
         return CalibrantError(
-            f"{self.table.name} has no column `{target}` (--map {field}={target})."
+            f"{self.table.name} has no column `{target}` ({map_option(field, target)})."
             f"{did_you_mean(target, self.names)} {self}"
         )
 

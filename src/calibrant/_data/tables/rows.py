@@ -1,6 +1,6 @@
 """What every table format yields, and the limits on it."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,6 +24,12 @@ class Vocabulary:
     telling: Set[str] = frozenset()  # only the wanted table has these
     common: Set[str] = frozenset()  # other tables may have them too
     is_export: Callable[[Mapping[str, Any]], bool] = lambda _: False  # such an object is never taken apart
+
+    @classmethod
+    def of(cls, fields: Iterable[str], mapping: Mapping[str, str] | None, common: Set[str]) -> "Vocabulary":
+        """That of a table which holds these fields, under their own names or those that the map gives."""
+        telling = {fold(name) for field in fields for name in (field, (mapping or {}).get(field, field))}
+        return cls(telling, common)
 
     def __contains__(self, name: object) -> bool:
         return self.tells(name) or (isinstance(name, str) and fold(name[:200]) in self.common)
