@@ -62,7 +62,7 @@ def naming_flags() -> Iterator[None]:
 def option(name: str, value: object = None) -> str:
     """An option as its reader would type it: `--map output=text` or `map={'output': 'text'}`."""
     if _naming_flags:
-        return _flag(name) if value is None else " ".join(_flag_words(name, value))
+        return _flag(name) if value is None else shlex.join(_flag_words(name, value))
     if value is None:
         return f"`{name}`"
     return f"`{name}={os.fspath(value) if isinstance(value, os.PathLike) else value!r}`"
