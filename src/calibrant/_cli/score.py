@@ -66,7 +66,7 @@ def score(
     from calibrant._report.text.terminal import show
     from calibrant._results.table import no_such_column
     from calibrant._rubric.schema import Rubric, needs_judge, origin
-    from calibrant._scoring.recorded import NotAcceptedError
+    from calibrant._scoring.record import NotAcceptedError
     from calibrant._scoring.score import score
 
     loaded = Rubric.load(rubric)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from calibrant._json import Hidden, Model, Omittable
 from calibrant._stats.figure import Figure
 
 
@@ -16,30 +17,13 @@ class Allowances:
     biases: Mapping[str, Figure] = field(default_factory=dict)
     coverage: Mapping[str, float] = field(default_factory=dict)  # criterion -> share of items it applied to
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "gap": self.gap and self.gap.to_dict(),
-            "biases": {name: bias.to_dict() for name, bias in self.biases.items()},
-            "coverage": dict(self.coverage),
-        }
-
 
 @dataclass(frozen=True)
-class Acceptance:
+class Acceptance(Model):
     status: Literal["accepted", "rejected", "inconclusive", "stale", "none"] = "none"
     changes: tuple[str, ...] = ()  # what makes the record stale
     warnings: tuple[str, ...] = ()  # such as another endpoint, or labels that a model wrote
-    record: str | None = None  # its path
-    allowances: Allowances | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        stored: dict[str, Any] = {
-            "status": self.status,
-            "changes": list(self.changes),
-            "warnings": list(self.warnings),
-        }
-        if self.record is not None:
-            stored["record"] = self.record
-        if self.allowances is not None:
-            stored["allowances"] = self.allowances.to_dict()
-        return stored
+    record: Omittable[str | None] = None  # its path
+    # How the record corrects this model's scores. A run whose signature has no alignment went without it.
+    correction: Omittable[Literal["aligned", "fitted"] | None] = None
+    allowances: Hidden[Allowances | None] = None  # BRIDGE

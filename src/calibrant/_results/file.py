@@ -4,19 +4,23 @@ import json
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from array import array
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
+from calibrant._answer import Finding, warn
+from calibrant._commands import Command
+from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
 from calibrant._errors import CalibrantError, first_problem
-from calibrant._files import StrPath, check_format, replacing
-from calibrant._notices import warn
+from calibrant._files import FileKind, StrPath, check_format, replacing
+from calibrant._json import Model, adapter
 from calibrant._project import path_from
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.judgment import Judgment, Quote, Result, Statement
@@ -27,34 +31,20 @@ from calibrant._rubric.schema import Rubric, origin, rubric_data
 
 FORMAT = 1
 
-T = TypeVar("T")
-
+_LONGEST_LINE = MAX_ROW_CHARACTERS + 1_000_000  # characters: the largest item, with room for its judgments
 _IN_MEMORY_BYTES = 4 << 20
-_CHUNK_BYTES = 1 << 16
-# The keys of the results file, in their order.
-_KEYS: dict[type, tuple[str, ...]] = {
-    Result: ("id", "verdict", "overall", "criteria", "item", "group", "columns"),
-    Judgment: (
-        *("status", "level", "score", "value", "reason", "method", "error", "reply"),
-        *("raw_level", "raw_score", "panel", "evidence", "claims", "checklist"),
-        *("steps", "first_under_floor", "trend", "detail", "unlike"),
-    ),
-    Statement: ("text", "holds", "reason", "probability", "points"),
-    Quote: ("text", "found"),
-}
 # These are written even when null; other keys are left out when they are empty.
 _ALWAYS = {"overall", "item", "criteria", "score", "holds"}
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
-class RandomPart:
+class RandomPart(Model):
     """How a run's items were drawn from a larger file."""
 
     of: int
     seed: int
-
-    def to_dict(self) -> dict[str, int]:
-        return {"of": self.of, "seed": self.seed}
 
 
 @dataclass(frozen=True)
@@ -66,55 +56,93 @@ class Heading:
     usage: Usage
     acceptance: Acceptance
     corpus: Mapping[str, Any] = field(default_factory=dict)  # criterion -> figures such as corpus BLEU
-    missing: int = 0  # results that the run had, and that its file has since lost
+    missing: int = 0  # results that the run had, and that a filter or its file has since lost
     unaccounted: int = 0  # lines of a further run in the file, whose own first line is lost
-    file: Path | None = None  # where the results were read from
+    file: Path | None = None  # where the results were written to, or read from
     stored_rubric_file: Path | None = None  # where that file says the rubric is, if it is still there
     sample: RandomPart | None = None
+    # Only a run that was made in this process has these two.
+    command: Command | None = None
+    warnings: tuple[Finding, ...] = ()
 
     @property
     def rubric_file(self) -> Path | None:
         return origin(self.rubric).project_file or self.stored_rubric_file
 
 
-class ResultStore:
-    """A run's own copy of its results, so that it stays true when the file that it came from changes."""
+def encode(value: object) -> bytes:
+    """A result, or any part of one, as one line of JSON."""
+    text = json.dumps(value, ensure_ascii=False, default=_plain)
+    # Some readers split lines at these. Lone surrogates become JSON escapes by the same route.
+    for separator in "\x85\u2028\u2029":
+        text = text.replace(separator, f"\\u{ord(separator):04x}")
+    return text.encode("utf-8", "backslashreplace")
 
-    def __init__(self) -> None:
+
+def _plain(value: Any) -> Any:
+    """What `json` cannot write by itself. pydantic would refuse the lone surrogates that users' text has."""
+    if not isinstance(value, Result | Judgment | Statement | Quote):
+        return dict(value) if hasattr(value, "keys") else str(value)
+    parts = ((key, getattr(value, key)) for key in value.__slots__)
+    return {key: part for key, part in parts if key in _ALWAYS or part not in (None, (), {})}
+
+
+def decode(line: bytes) -> Result:
+    return adapter(Result).validate_python(json.loads(line))
+
+
+class ResultStore:
+    """A run's own copy of its lines, which stays true when the file that it came from changes.
+
+    They are held outside memory once there are many.
+    """
+
+    def __init__(self, lines: Iterable[bytes] = ()) -> None:
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
-        self._count = 0
+        self._starts = array("Q")  # of each line
         weakref.finalize(self, _discard, self._file)
+        for line in lines:
+            self._append_line(line)
 
     def append(self, result: Result) -> None:
+        self._append_line(encode(result) + b"\n")
+
+    def _append_line(self, line: bytes) -> None:
         try:
             with self._lock:
-                self._file.seek(0, 2)
-                self._file.write(encode(result) + b"\n")
+                start = self._file.seek(0, os.SEEK_END)
+                self._file.write(line)
                 self._file.flush()  # or a full disk would show only when the results are read
+                self._starts.append(start)
         except OSError as error:
             raise CalibrantError(
                 f"Cannot hold the results in a temporary file: {error.strerror}. Free some disk space, or "
                 "point TMPDIR at a larger disk, and run again."
             ) from error
-        self._count += 1
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._starts)
+
+    def line(self, row: int) -> bytes:
+        with self._lock:
+            self._file.seek(self._starts[row])
+            return self._file.readline()
 
     def lines(self) -> Iterator[bytes]:
-        position = 0
-        while True:
-            with self._lock:
-                self._file.seek(position)
-                chunk = self._file.readlines(_CHUNK_BYTES)
-                position = self._file.tell()
-            if not chunk:
-                return
-            yield from chunk
+        return map(self.line, range(len(self)))
 
     def __iter__(self) -> Iterator[Result]:
         return map(decode, self.lines())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ResultStore, (list(self.lines()),)
+
+
+def _discard(file: IO[bytes]) -> None:
+    # Closing tries again to write what a full disk refused, which has been reported.
+    with suppress(OSError):
+        file.close()
 
 
 def write_results(path: StrPath, heading: Heading, store: ResultStore) -> None:
@@ -143,7 +171,7 @@ def _ending(keys: Mapping[str, Any]) -> bytes:
 
 
 def is_results_file(source: object) -> bool:
-    """Whether a path holds results, as opposed to a table of scores."""
+    """Whether a path holds results, as opposed to items or a table of scores."""
     if not isinstance(source, str | Path) or not Path(source).is_file():
         return False
     try:
@@ -151,6 +179,9 @@ def is_results_file(source: object) -> bool:
     except (CalibrantError, StopIteration):
         return False
     return first is not None and {"format", "signature", "criteria"} <= first.keys()
+
+
+RESULTS = FileKind("a results file", is_results_file)
 
 
 def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, ResultStore]:
@@ -170,7 +201,7 @@ def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, 
         signature = signature or row.get("signature")
         if row.get("signature") != signature:
             raise CalibrantError(f"{where} has another signature than the first line. Keep runs apart.")
-        result = _validated(result_adapter(), row, where)
+        result = _validated(Result, row, where)
         if lines_of.setdefault(result.id, number) != number:
             raise CalibrantError(f"{where} repeats the id {result.id} of line {lines_of[result.id]}.")
         store.append(result)
@@ -192,10 +223,11 @@ def _of_whole_file(heading: Heading, runs: list[Mapping[str, Any]], found: int, 
     """The first run's heading, with what all the runs used and what the file has lost of them."""
     expected, usage = 0, Usage()
     for run in runs:
-        expected += _validated(TypeAdapter(int), run.get("items", found), heading.file)
-        usage += _validated(TypeAdapter(Usage), run.get("usage", {}), heading.file)
+        expected += _validated(int, run.get("items", found), heading.file)
+        usage += _validated(Usage, run.get("usage", {}), heading.file)
     if expected != found:
-        warn(f"{heading.file} holds {found:,} results, and the run that wrote it had {expected:,}.")
+        message = f"{heading.file} holds {found:,} results, and the run that wrote it had {expected:,}."
+        warn("results_miscounted", message, heading.file, found=found, expected=expected)
     if expected != found or len(runs) > 1:
         # These hold for one whole run, and for no part of it.
         heading = replace(heading, corpus={}, sample=None)
@@ -205,25 +237,18 @@ def _of_whole_file(heading: Heading, runs: list[Mapping[str, Any]], found: int, 
 
 
 def _heading(path: StrPath, run: Mapping[str, Any], signature: object) -> Heading:
+    rubric_file = Path(path).parent / run["rubric_file"] if isinstance(run.get("rubric_file"), str) else None
+    is_there = rubric_file is not None and os.access(rubric_file, os.F_OK)
     return Heading(
         Rubric.load(run.get("rubric") or {}),
-        _validated(TypeAdapter(Signature), signature, path),
-        _validated(TypeAdapter(Usage), run.get("usage", {}), path),
-        _validated(TypeAdapter(Acceptance), run.get("acceptance", {}), path),
+        _validated(Signature, signature, path),
+        _validated(Usage, run.get("usage", {}), path),
+        _validated(Acceptance, run.get("acceptance", {}), path),
         run.get("corpus", {}),
         file=Path(path),
-        stored_rubric_file=_file_beside(path, run.get("rubric_file")),
-        sample=_validated(TypeAdapter(RandomPart), run["sample"], path) if run.get("sample") else None,
+        stored_rubric_file=path_from(Path.cwd(), rubric_file) if rubric_file and is_there else None,
+        sample=_validated(RandomPart, run["sample"], path) if run.get("sample") else None,
     )
-
-
-def _file_beside(path: StrPath, relative: object) -> Path | None:
-    if not isinstance(relative, str):
-        return None
-    file = Path(path).parent / relative
-    if not os.access(file, os.F_OK):
-        return None
-    return path_from(Path.cwd(), file)
 
 
 def _stand_in(
@@ -242,10 +267,14 @@ def _stand_in(
 
 def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any] | None]]:
     """None stands for a last line that was cut short."""
+    mend = "Give a file that `score` wrote."
     try:
-        with Path(path).open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if not line.strip():
+        with Path(path).open(encoding="utf-8-sig", errors="surrogateescape", newline="\n") as file:
+            for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE + 1), ""), 1):
+                if len(line) > _LONGEST_LINE:
+                    limit = f"the limit of {MAX_ROW_CHARACTERS:,} characters for an item"
+                    raise CalibrantError(f"{path}, line {number} is over {limit}. {mend}")
+                if line.isspace():
                     continue
                 try:
                     row = json.loads(line)
@@ -253,56 +282,17 @@ def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any] | None]]:
                     row = None
                 if isinstance(row, dict):
                     yield number, row
-                elif number > 1 and not line.endswith(b"\n"):
+                elif number > 1 and not line.endswith("\n"):
                     yield number, None
                 else:
-                    raise CalibrantError(
-                        f"{path}, line {number} is not a result. Give a file that `score --out` wrote."
-                    )
+                    raise CalibrantError(f"{path}, line {number} is not a result. {mend}")
     except OSError as error:
         raise CalibrantError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _validated(adapter: TypeAdapter[T], data: object, where: object) -> T:
+def _validated(declared: type[T], data: object, where: object) -> T:
     try:
-        return adapter.validate_python(data)
+        return adapter(declared).validate_python(data)
     except ValidationError as invalid:
         key, why = first_problem(invalid)
         raise CalibrantError(f"{where} is not a valid result: `{key}`: {why}.") from None
-
-
-@cache
-def result_adapter() -> TypeAdapter[Result]:
-    return TypeAdapter(Result)
-
-
-def _plain(value: Any) -> Any:
-    """What `json` cannot write by itself."""
-    keys = _KEYS.get(type(value))
-    if keys is None:
-        return dict(value) if hasattr(value, "keys") else str(value)
-    stored = {}
-    for key in keys:
-        part = getattr(value, key)
-        if key in _ALWAYS or part not in (None, (), {}):
-            stored[key] = part
-    return stored
-
-
-def encode(value: object) -> bytes:
-    """A result, or any part of one, as one line of JSON."""
-    text = json.dumps(value, ensure_ascii=False, default=_plain)
-    # Some readers split lines at these. Lone surrogates become JSON escapes by the same route.
-    for separator in "\x85\u2028\u2029":
-        text = text.replace(separator, f"\\u{ord(separator):04x}")
-    return text.encode("utf-8", "backslashreplace")
-
-
-def decode(line: bytes) -> Result:
-    return result_adapter().validate_python(json.loads(line))
-
-
-def _discard(file: IO[bytes]) -> None:
-    # Closing tries again to write what a full disk refused, which has been reported.
-    with suppress(OSError):
-        file.close()

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from calibrant._scale import Classes, Level, Scale
+from calibrant._errors import excerpt
+from calibrant._scale import Classes, Level, Scale, Share
 
 Status = Literal["ok", "not_applicable", "error"]
 
@@ -12,6 +13,8 @@ Status = Literal["ok", "not_applicable", "error"]
 SKIPPED = "when"
 # That of a score which a head read from a hidden state, and which is therefore no raw score.
 HEAD = "head"
+
+_SHARE = Share()
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,8 @@ class Statement:
 
 @dataclass(frozen=True, slots=True)
 class Judgment:
+    """One criterion on one item. `score` is on the criterion's scale, and `value` from 0 to 1 (the best)."""
+
     status: Status
     level: Level | None = None
     score: float | None = None
@@ -62,34 +67,38 @@ class Judgment:
         """The item's own right class, where the criterion has `expect`."""
         return (self.detail or {}).get("expected")
 
+    def __repr__(self) -> str:
+        if self.status == "error":
+            return f"<Judgment error: {excerpt(self.error)}>"
+        return f"<Judgment {self.shown}: {excerpt(self.reason)}>" if self.reason else f"<Judgment {self.shown}>"
+
+    @property
+    def shown(self) -> str:
+        """In a word: the level, or else the score, or why there is neither."""
+        if self.score is None:
+            return "error" if self.status == "error" else "n/a"
+        return f"{self.score:.2f}" if self.level is None else str(self.level)
+
     @classmethod
     def on_scale(cls, scale: Scale, score: float, level: Level | None = None, **rest: Any) -> "Judgment":
         """A score with its value and, unless a level was written, the nearest level."""
-        level = scale.nearest(score) if level is None else level
-        if isinstance(scale, Classes):
-            return cls.of_class(scale, level, **rest)
-        return cls("ok", level=level, score=score, value=scale.value(score), **rest)
+        if scale.expected is not None:
+            rest["detail"] = {"expected": scale.expected}
+        return cls("ok", *scale.grade(score, level), **rest)
 
     @classmethod
     def of_chances(cls, scale: Scale, chances: Mapping[Level, float], **rest: Any) -> "Judgment":
-        """The probability-weighted score of levels, or the likeliest of classes. Any total is taken for 1."""
-        if isinstance(scale, Classes):
-            return cls.of_class(scale, scale.likeliest(chances), **rest)
-        weighted = sum(scale.score(level) * chances.get(level, 0.0) for level in scale.levels)
-        low, high = scale.bounds  # only rounding could pass them
-        return cls.on_scale(scale, min(high, max(low, weighted / sum(chances.values()))), **rest)
+        """The probability-weighted score of levels, or the likeliest of classes."""
+        return cls.on_scale(scale, scale.weigh(chances), **rest)
 
-    @classmethod
-    def of_class(cls, classes: Classes, name: Level, **rest: Any) -> "Judgment":
-        """A class is stored as the level, and its score is its value."""
-        value = float(classes.is_good(name))
-        detail = None if classes.expected is None else {"expected": classes.expected}
-        return cls("ok", level=name, score=value, value=value, detail=detail, **rest)
+    @classmethod  # BRIDGE
+    def of_class(cls, classes: Classes, name: Level, **rest: Any) -> "Judgment":  # BRIDGE
+        return cls.on_scale(classes, classes.score(name), name, **rest)  # BRIDGE
 
     @classmethod
     def share(cls, score: float, **rest: Any) -> "Judgment":
-        """The score of a criterion that has no levels. Only a checklist's can be under 0."""
-        return cls("ok", score=score, value=min(1.0, max(0.0, score)), **rest)
+        """The score of a criterion that has no levels."""
+        return cls.on_scale(_SHARE, score, **rest)
 
     @classmethod
     def failed(cls, error: str, **rest: Any) -> "Judgment":
@@ -101,6 +110,8 @@ NOT_ASKED = Judgment("not_applicable", method=SKIPPED)
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """One item's verdict, and its judgment on each criterion. It is true only when the verdict is `pass`."""
+
     id: str
     verdict: Literal["pass", "fail", "undetermined"]
     overall: float | None
@@ -108,3 +119,11 @@ class Result:
     item: Mapping[str, Any] = field(default_factory=dict)  # the row as read
     group: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)  # as `Item.columns`
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def __repr__(self) -> str:
+        overall = "" if self.overall is None else f", overall {self.overall:.2f}"
+        judgments = ", ".join(f"{name} {judgment.shown}" for name, judgment in self.criteria.items())
+        return f"<Result {self.id!r}: {self.verdict}{overall} ({judgments})>"

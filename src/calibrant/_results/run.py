@@ -1,20 +1,45 @@
-"""A run: every item's result, with the rubric and the judge that produced them."""
+"""A run: every item's result, with the rubric and the judge that produced them, and what to do next."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+import html
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
 
-from calibrant._files import StrPath
-from calibrant._results.file import Heading, ResultStore, decode, read_results, write_results
+from calibrant._answer import Answer, Finding, Step, Warnings, collecting
+from calibrant._commands import Command, option
+from calibrant._data.items import restore_item
+from calibrant._data.reading import ReadingOptions
+from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt
+from calibrant._files import StrPath, check_destination
+from calibrant._results.acceptance import Acceptance
+from calibrant._results.file import RESULTS, Heading, ResultStore, decode, read_results, write_results
 from calibrant._results.judgment import Result
+from calibrant._results.signature import RECORDED, stored_judge_options
 from calibrant._results.summary import Summary, summarise
-from calibrant._rubric.schema import Rubric
+from calibrant._rubric.schema import Rubric, needs_judge, origin
+from calibrant._stats.figure import Figure
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_SHOWN = 20
+# The code and the words for each status that falls short of `accepted`.
+_UNACCEPTED = {
+    "none": ("judge_not_calibrated", "No record was found, so this judge is not shown to agree with people."),
+    "stale": ("record_stale", "The judge's record is stale, since this differs from what was calibrated"),
+    "rejected": ("judge_rejected", "The judge was rejected in calibration, so rest no release on it."),
+    "inconclusive": ("judge_inconclusive", "The judge's calibration was inconclusive."),
+}
+
 
 class Run:
-    """The results of scoring, in input order. Iterate over it for each item's result."""
+    """The results of scoring, in input order.
+
+    Iterate over it, or take `run[0]` by position, `run["r07"]` by id, and `run[:10]` as a smaller run.
+    """
 
     def __init__(self, heading: Heading, store: ResultStore) -> None:
         self._heading, self._store = heading, store
@@ -26,7 +51,8 @@ class Run:
         return cls(*read_results(path))
 
     def save(self, path: StrPath) -> None:
-        """Write a results file. It appears whole or not at all."""
+        """Write a results file. It appears whole or not at all, and replaces no file of another kind."""
+        check_destination(path, kind=RESULTS)
         write_results(path, self._heading, self._store)
 
     @property
@@ -38,18 +64,90 @@ class Run:
         """`accepted`, `rejected`, `inconclusive`, `stale` or `none`, as it stood when the run was made."""
         return self._heading.acceptance.status
 
+    @property
+    def pass_rate(self) -> Figure:
+        """The share of items that pass, with its 95% interval."""
+        return summary_of(self).pass_rate
+
+    @cached_property
+    def answer(self) -> Answer:
+        """What `score` says of this run when it is given no minimum."""
+        with collecting(Warnings(quiet=True)):  # its warnings were logged when they were found
+            return Answer.of(_findings(self), headline=_headline(self), then=_next_step(self._heading))
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.answer.findings
+
     def __len__(self) -> int:
         return len(self._store)
 
     def __iter__(self) -> Iterator[Result]:
         return iter(self._store)
 
+    def __contains__(self, sought: object) -> bool:
+        return sought in self._row_of if isinstance(sought, str) else sought in iter(self)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Result: ...
+
+    @overload
+    def __getitem__(self, key: slice) -> "Run": ...
+
+    def __getitem__(self, key: int | str | slice) -> "Result | Run":
+        if isinstance(key, slice):
+            return self._part(range(len(self))[key])
+        if not isinstance(key, str) and not -len(self) <= key < len(self):
+            raise IndexError(f"the run has {counted(len(self), 'result')}")
+        return decode(self._store.line(self._row_of[key] if isinstance(key, str) else key))
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        return {json.loads(line)["id"]: row for row, line in enumerate(self._store.lines())}
+
+    def filter(self, keep: Callable[[Result], object] | None = None, /, **wanted: object) -> "Run":
+        """The results for which `keep` is true and every keyword holds, as a run.
+
+        A keyword is `verdict`, a criterion (for its level), or a field or column of the items. It takes a
+        value or a list of them. What is left out counts as missing, so a gate does not pass on the part.
+        """
+        rows, found = [], {"verdict"}
+        for row, result in enumerate(self):
+            values = {name: _value_named(name, result) for name in wanted}
+            found.update(result.criteria, result.item, (name for name in values if values[name] is not None))
+            if all(_is_among(values[name], wanted[name]) for name in wanted) and (not keep or keep(result)):
+                rows.append(row)
+        if len(self) and (unknown := wanted.keys() - found):
+            name = min(unknown)
+            raise CalibrantError(f"No criterion or column is named `{name}`.{did_you_mean(name, found)}")
+        return self._part(rows)
+
+    def _part(self, rows: Sequence[int]) -> "Run":
+        heading = self._heading
+        if left_out := len(self) - len(rows):
+            heading = replace(heading, missing=heading.missing + left_out, corpus={}, sample=None)
+        return Run(heading, ResultStore(map(self._store.line, rows)))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Run, (self._heading, self._store)
+
     def __repr__(self) -> str:
-        figures = summary_of(self)
-        return (
-            f"<Run of {self.rubric.name}: {figures.passed} pass, {figures.failed} fail, "
-            f"{figures.undetermined} undetermined; acceptance {self.acceptance}>"
-        )
+        return f"<Run of {self.rubric.name}: {_headline(self)} Acceptance: {self.acceptance}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the first results, with each judgment's reason as its cell's tooltip."""
+        names = [criterion.name for criterion in self.rubric.criteria]
+        rows = ["".join(_cell("th", name) for name in ("id", "verdict", "overall", *names, "output"))]
+        for result in results_at(self, range(min(len(self), _ROWS_SHOWN))):
+            overall = "" if result.overall is None else f"{result.overall:.2f}"
+            cells = [_cell("td", text) for text in (result.id, result.verdict, overall)]
+            for one in map(result.criteria.get, names):
+                cells.append(_cell("td", one.shown, one.error or one.reason) if one else _cell("td", ""))
+            rows.append("".join([*cells, _cell("td", _value_named("output", result) or "")]))
+        caption = repr(self).removeprefix("<").removesuffix(">")
+        more = f"<p>And {len(self) - _ROWS_SHOWN:,} more.</p>" if len(self) > _ROWS_SHOWN else ""
+        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<p>{html.escape(caption)}</p><table>{table}</table>{more}"
 
     def to_dict(self, by: str | Sequence[str] = ()) -> dict[str, Any]:
         """The summary, as `calibrant score --json` prints it. `by` names columns to slice by."""
@@ -67,16 +165,46 @@ class Run:
             "signature": heading.signature.to_dict(),
             "record": heading.acceptance.record,
             "missing": heading.missing,
-            "sample": heading.sample.to_dict() if heading.sample else None,
+            "sample": heading.sample and heading.sample.to_dict(),
+            **self.answer.to_dict(),
         }
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row for each item: `id`, `verdict`, `overall`, and for each criterion its score under its own
-        name, with `NAME.level`, `NAME.status`, `NAME.reason` and `NAME.error`."""
+        """One row for each item: `id`, `verdict` and `overall`; each criterion's score under its own name,
+        with `NAME.level`, `NAME.status`, `NAME.reason` and `NAME.error`; and the item's own as `item.NAME`."""
         import pandas as pd
 
         return pd.DataFrame(flat_row(result) for result in self)
 
+
+def flat_row(result: Result) -> dict[str, Any]:
+    row: dict[str, Any] = {"id": result.id, "verdict": result.verdict, "overall": result.overall}
+    for name, judgment in result.criteria.items():
+        row[name] = judgment.score
+        row |= {f"{name}.{key}": getattr(judgment, key) for key in ("level", "status", "reason", "error")}
+    return row | {f"item.{column}": value for column, value in result.item.items()}
+
+
+def _value_named(name: str, result: Result) -> object:
+    if name == "verdict":
+        return result.verdict
+    if judgment := result.criteria.get(name):
+        return judgment.score if judgment.level is None else judgment.level
+    return restore_item(result.id, result.item, result.columns, result.group).get(name)
+
+
+def _is_among(value: object, wanted: object) -> bool:
+    """A CSV file gives its numbers as text."""
+    choices = wanted if isinstance(wanted, list | tuple | set | range) else [wanted]
+    return any(value == choice or str(value) == str(choice) for choice in choices)
+
+
+def _cell(tag: str, text: object, tooltip: str | None = None) -> str:
+    title = f' title="{html.escape(excerpt(tooltip, 500))}"' if tooltip else ""
+    return f"<{tag}{title}>{html.escape(excerpt(text))}</{tag}>"
+
+
+# What the other rooms need of a run, and users do not.
 
 RunSource = Run | StrPath
 
@@ -97,8 +225,15 @@ def heading_of(run: Run) -> Heading:
     return run._heading
 
 
-def store_of(run: Run) -> ResultStore:
-    return run._store
+def with_heading(run: Run, **changes: Any) -> Run:
+    """The same results under the same rubric, so whatever was summed up of them still holds."""
+    changed = Run(replace(run._heading, **changes), run._store)
+    changed._summaries = run._summaries
+    return changed
+
+
+def store_of(run: Run) -> ResultStore:  # BRIDGE
+    return run._store  # BRIDGE
 
 
 def lacks_raw_scores(run: Run) -> bool:
@@ -110,22 +245,121 @@ def lacks_raw_scores(run: Run) -> bool:
 
 def results_at(run: Run, rows: Collection[int]) -> Iterator[Result]:
     """In the run's order. The others are not parsed."""
-    wanted = set(rows)
-    for row, line in enumerate(run._store.lines()):
-        if row in wanted:
-            yield decode(line)
+    return (run[row] for row in sorted(set(rows)))
 
 
 def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:
     columns = (by,) if isinstance(by, str) else tuple(by)
     if columns not in run._summaries:
-        run._summaries[columns] = summarise(run.rubric, run, columns)
+        run._summaries[columns] = summary = summarise(run.rubric, run, columns)
+        run._summaries.setdefault((), replace(summary, slices={}))
     return run._summaries[columns]
 
 
-def flat_row(result: Result) -> dict[str, Any]:
-    row: dict[str, Any] = {"id": result.id, "verdict": result.verdict, "overall": result.overall}
-    for name, judgment in result.criteria.items():
-        row[name] = judgment.score
-        row |= {f"{name}.{key}": getattr(judgment, key) for key in ("level", "status", "reason", "error")}
-    return row
+# A plain run's answer.
+
+
+def command_of(run: Run) -> Command:
+    """The `score` that made the run, or as much of it as its file knows."""
+    return _command(run._heading)
+
+
+def _command(heading: Heading) -> Command:
+    if heading.command:
+        return heading.command
+    judges = heading.signature.judgment.judges
+    judging = stored_judge_options(judges)
+    if judges and judges[0].model.startswith(RECORDED):
+        name, version = judges[0].model.removeprefix(RECORDED), list(judges[0].versions)
+        judging = {"scores": "TABLE", "judge_name": name, "judge_version": version}
+    drawn = {"seed": heading.sample.seed or None, "sample": "N"} if heading.sample else {}
+    return Command("score", {"rubric": _rubric_name(heading), **judging, **drawn, "out": heading.file})
+
+
+def _rubric_name(heading: Heading) -> object:
+    """Its file, or its name if it is a built-in one."""
+    return heading.rubric_file or (heading.rubric.name if origin(heading.rubric).path else "RUBRIC")
+
+
+def _headline(run: Run) -> str:
+    figures = summary_of(run)
+    verdicts = f"{figures.passed:,} pass, {figures.failed:,} fail, {figures.undetermined:,} undetermined"
+    rate = figures.pass_rate
+    if rate.value is None or rate.low is None or rate.high is None:
+        return f"{verdicts}."
+    return f"Pass rate {rate.value:.1%} [{rate.low:.1%}, {rate.high:.1%}]: {verdicts}."
+
+
+def _findings(run: Run) -> Iterator[Finding]:
+    heading, figures = run._heading, summary_of(run)
+    acceptance = heading.acceptance
+    if acceptance.correction and not heading.signature.verdict.alignment:
+        yield _correction_lost(heading)
+    if figures.undetermined:
+        message = (
+            f"{figures.undetermined:,} of {counted(figures.items, 'item')} could not be judged, so the pass "
+            "rate is not known."
+        )
+        remedy = _score_again(heading, "Mend the errors and score again. No call is paid for twice.")
+        yield Finding("undetermined", message, "hold", values={"items": figures.undetermined}, remedy=remedy)
+    if acceptance.status != "accepted" and (needs_judge(run.rubric) or acceptance.record):
+        yield unaccepted(acceptance)
+    yield from heading.warnings
+    given = {warning.message for warning in heading.warnings}
+    yield from (Finding("record_caveat", one, "warning") for one in acceptance.warnings if one not in given)
+
+
+def unaccepted(acceptance: Acceptance) -> Finding:
+    """A note on a status other than `accepted`."""
+    code, message = _UNACCEPTED[acceptance.status]
+    if acceptance.changes:
+        message += f": {'; '.join(acceptance.changes)}."
+    return Finding(code, message, "note", acceptance.record, {"status": acceptance.status})
+
+
+def _correction_lost(heading: Heading) -> Finding:
+    acceptance = heading.acceptance
+    message = (
+        f"The record's scores are {acceptance.correction} for the judge as it was calibrated, and these are "
+        "raw, so they may pass what people would fail."
+    )
+    if _command(heading).options.get("trust_judge"):
+        message += f" They are taken as they are, because of {option('trust_judge', True)}."
+        return Finding("judge_trusted", message, "note", acceptance.record, {"waived": ["correction_lost"]})
+    return Finding("correction_lost", message, "hold", acceptance.record, remedy=step_to_acceptance(heading))
+
+
+def _next_step(heading: Heading) -> Step:
+    if needs_judge(heading.rubric) and heading.acceptance.status != "accepted":
+        return step_to_acceptance(heading)
+    if heading.file is None:
+        return _score_again(heading, "Keep the results in a file, so that a gate can read them.")
+    gate = Command("gate", {"results": heading.file, "min_pass_rate": "RATE"})
+    return Step("Hold these results to a minimum.", gate.after(_command(heading)))
+
+
+def _score_again(heading: Heading, text: str, **changes: object) -> Step:
+    command = _command(heading)
+    out = command.options.get("out") or "results.jsonl"
+    return Step(text, Command("score", {**command.options, "out": out, **changes}))
+
+
+def step_to_acceptance(heading: Heading) -> Step:
+    """The step towards an accepted judge: labelling if it has no record, and else calibrating."""
+    command, results = _command(heading), heading.file
+    options: dict[str, object] = {"rubric": _rubric_name(heading)}
+    if results:
+        # They hold the items as they were read, and the options for that would not fit the labels.
+        options |= {"scores": results, "data": None, **dict.fromkeys(ReadingOptions.__annotations__)}
+    elif command.options.get("target") or command.options.get("scores"):
+        text = "Keep the results in a file, since only they hold what is to be labelled."
+        return _score_again(heading, text, require_accepted=None)
+    if heading.acceptance.status == "none":
+        labels = Path("labels.csv")
+        if results and labels.exists():  # it may be of other outputs
+            labels = results.with_name(f"{results.stem}-labels.csv")
+        text = "Label some of these outputs, so that the judge can be checked against people."
+        return Step(text, Command("label", {**options, "labels": labels}).after(command))
+    correction = heading.acceptance.correction
+    options |= {"labels": "LABELS", "align": correction == "aligned", "fit": correction == "fitted"}
+    return Step("Calibrate the judge on labels of these outputs.", Command("calibrate", options).after(command))

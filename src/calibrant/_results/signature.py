@@ -4,13 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from calibrant._json import Model, Omittable
+from calibrant._rubric.blocks import printable_params
+
 from calibrant._digest import digest
 from calibrant._errors import listed
 from calibrant._rubric.schema import Criterion, Rubric
 
+RECORDED = "recorded/"  # begins the name of a judge whose scores came in a table
+
 
 @dataclass(frozen=True)
-class JudgeIdentity:
+class JudgeIdentity(Model):
     """An exact judge. Before a run it is the plan: no versions yet, and `method` may be `auto`."""
 
     model: str
@@ -22,72 +27,37 @@ class JudgeIdentity:
     params: Mapping[str, Any] = field(default_factory=dict)  # those that were sent, never a secret
     dropped: tuple[str, ...] = ()  # asked for, and refused by the provider
     endpoint: str | None = None  # a hash; another endpoint is a warning and no change
-    placeholder_logprobs: bool = field(default=False, compare=False)  # they came, and said nothing
+    placeholder_logprobs: Omittable[bool] = field(default=False, compare=False)  # they came, and said nothing
 
     @property
     def drifted(self) -> bool:
         """Whether the version, the method or a parameter changed during the run."""
         return len(self.versions) > 1 or self.method == "mixed"
 
-    def to_dict(self) -> dict[str, Any]:
-        stored = {
-            "model": self.model,
-            "templates": self.templates,
-            "method": self.method,
-            "versions": list(self.versions),
-            "samples": self.samples,
-            "calls": self.calls,
-            "params": dict(self.params),
-            "dropped": list(self.dropped),
-            "endpoint": self.endpoint,
-        }
-        if self.placeholder_logprobs:
-            return {**stored, "placeholder_logprobs": True}
-        return stored
-
 
 @dataclass(frozen=True)
-class JudgmentPart:
+class JudgmentPart(Model):
     criteria: Mapping[str, str]  # name -> hash of its definition
     fields: Mapping[str, tuple[str, ...]]  # name -> the fields that it saw
     judges: tuple[JudgeIdentity, ...]  # none for a rubric of metrics; several for a panel
     metrics: Mapping[str, str] = field(default_factory=dict)  # name -> the variant that ran
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "criteria": dict(self.criteria),
-            "fields": {name: list(seen) for name, seen in self.fields.items()},
-            "judges": [judge.to_dict() for judge in self.judges],
-            "metrics": dict(self.metrics),
-        }
-
 
 @dataclass(frozen=True)
-class VerdictPart:
+class VerdictPart(Model):
     weights: Mapping[str, float]
     floors: Mapping[str, int | float | str]
     fail_on_na: tuple[str, ...]
     threshold: float
     alignment: str | None = None  # hash of the mapping that was applied
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "weights": dict(self.weights),
-            "floors": dict(self.floors),
-            "fail_on_na": list(self.fail_on_na),
-            "threshold": self.threshold,
-            "alignment": self.alignment,
-        }
-
 
 @dataclass(frozen=True)
-class Signature:
+class Signature(Model):
+    """Results and records store it, and a revision's hash is taken of it."""
+
     judgment: JudgmentPart
     verdict: VerdictPart
-
-    def to_dict(self) -> dict[str, Any]:
-        """As results and records store it, and as a revision's hash is taken of it."""
-        return {"judgment": self.judgment.to_dict(), "verdict": self.verdict.to_dict()}
 
 
 def stored_judge_options(judges: Sequence[JudgeIdentity]) -> dict[str, object]:
@@ -98,12 +68,22 @@ def stored_judge_options(judges: Sequence[JudgeIdentity]) -> dict[str, object]:
     if not judges:
         return {}
     first = judges[0]
+    params = {key: value for judge in judges for key, value in judge.params.items()}
+    params.pop("response_format", None)
+    if params.get("temperature") == (1 if first.samples > 1 else 0):
+        del params["temperature"]
     return {
-        "judge": [judge.model for judge in judges],
+        "judge": [_typed_name(judge.model) for judge in judges],
         "api_base": "URL" if any(judge.endpoint for judge in judges) else None,
         "samples": first.samples if first.samples > 1 else None,
-        "calls": None if first.calls == "per-criterion" else first.calls,
+        "calls": None if first.calls == "per-criterion" or first.model.startswith("local") else first.calls,
+        "param": printable_params(params),
     }
+
+
+def _typed_name(model: str) -> str:
+    """A function that was given as an object has a name, and no place."""
+    return "python/MODULE:FUNCTION" if model.startswith("python/") and ":" not in model else model
 
 
 def criterion_hash(criterion: Criterion) -> str:
@@ -113,8 +93,8 @@ def criterion_hash(criterion: Criterion) -> str:
     asked = {key: value for key, value in asked.items() if key not in verdict_only | {"best", "levels"}}
     if criterion.uses is not None:
         asked["uses"] = sorted(criterion.uses)  # prompts show fields in one order
-    if criterion.scale is not None:
-        asked["levels"] = [[level, criterion.anchors[level]] for level in criterion.scale.levels]
+    if criterion.new_scale.ordinal:
+        asked["levels"] = [[level, criterion.anchors[level]] for level in criterion.new_scale.levels]
     return digest(asked)
 
 

@@ -1,18 +1,19 @@
 """What a run asked of its judge."""
 
 from dataclasses import dataclass
-from typing import Any
+
+from calibrant._json import Model, Omittable
 
 
 @dataclass(frozen=True)
-class Usage:
+class Usage(Model):
     calls: int = 0  # answered by the model in this run
     cached: int = 0  # answered by the cache, or by an identical call in the same run
     input_tokens: int = 0
     output_tokens: int = 0
     cached_input_tokens: int = 0  # of the input tokens, those that the provider had cached
     cost: float | None = 0.0  # dollars; None where the price is unknown
-    saved: float | None = None  # what the cached answers cost when they were made; None where that is unknown
+    saved: Omittable[float | None] = None  # what the cached answers cost when they were made, if it is known
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -37,16 +38,3 @@ class Usage:
         if self._saved is not None:
             return self.cost + self._saved
         return self.cost * (1 + self.cached / self.calls) if self.calls else None
-
-    def to_dict(self) -> dict[str, Any]:
-        usage = {
-            "calls": self.calls,
-            "cached": self.cached,
-            "input_tokens": self.input_tokens,
-            "output_tokens": self.output_tokens,
-            "cached_input_tokens": self.cached_input_tokens,
-            "cost": self.cost,
-        }
-        if self.cached and self.saved is not None:
-            usage["saved"] = self.saved
-        return usage

@@ -1,4 +1,4 @@
-"""From judgments to a verdict."""
+"""From judgments to a verdict, and whether a stored result is one that its rubric could have given."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -17,10 +17,9 @@ _ROUNDING = 1e-6
 def mark(criterion: Criterion, judgment: Judgment) -> Mark:
     if judgment.status != "ok" or judgment.value is None:
         return Mark("skipped" if judgment.method == SKIPPED else judgment.status)
-    if criterion.scale and judgment.level is not None:
-        return Mark("ok", judgment.value, judgment.level)
     step_values = [step.value for step in judgment.steps if step.value is not None]
-    return Mark("ok", judgment.value, min(step_values, default=judgment.value))
+    lowest = min(step_values, default=judgment.value)
+    return Mark("ok", judgment.value, criterion.new_scale.floored(judgment.level, lowest))
 
 
 def breaks_floor(criterion: Criterion, judgment: Judgment) -> bool:
@@ -31,15 +30,10 @@ def breaks_floor(criterion: Criterion, judgment: Judgment) -> bool:
 
 
 def outcome(rubric: Rubric, judgments: Mapping[str, Judgment]) -> Outcome:
-    marks = {}
-    for criterion in rubric.criteria:
-        if criterion.name in judgments:
-            marks[criterion.name] = mark(criterion, judgments[criterion.name])
-    decided = decide(rubric, marks)
-    for criterion in rubric.criteria:
-        judgment = judgments.get(criterion.name)
-        if judgment and judgment.steps and breaks_floor(criterion, judgment):
-            return replace(decided, verdict="fail")
+    present = [(one, judgments[one.name]) for one in rubric.criteria if one.name in judgments]
+    decided = decide(rubric, {criterion.name: mark(criterion, judgment) for criterion, judgment in present})
+    if any(judgment.steps and breaks_floor(criterion, judgment) for criterion, judgment in present):
+        return replace(decided, verdict="fail")
     return decided
 
 
@@ -95,26 +89,13 @@ def _off_scale(criterion: Criterion, judgment: Judgment) -> str | None:
         return "is `ok` with no score or value"
     if not -_ROUNDING <= judgment.value <= 1 + _ROUNDING:
         return f"has the value {judgment.value:g}, which is not from 0 to 1"
-    if criterion.class_set:
-        return _off_classes(criterion.class_set, judgment)
-    scale = criterion.scale
-    if scale is None:
-        return None
-    if judgment.level not in scale.levels:
-        return f"has the level `{excerpt(judgment.level, 20)}`, and its levels are {scale}"
-    if not abs(scale.value(judgment.score) - judgment.value) <= _ROUNDING:
-        return f"has the score {judgment.score:g}, which does not give its value of {judgment.value:g}"
-    return None
-
-
-def _off_classes(classes: Classes, judgment: Judgment) -> str | None:
-    if judgment.level is None or judgment.level not in classes.levels:
-        return f"has the class `{excerpt(judgment.level, 20)}`, and its classes are {classes}"
-    if judgment.score != judgment.value:
-        return f"has the score {judgment.score:g}, which is not its value of {judgment.value:g}"
-    if judgment.steps:
+    scale = criterion.new_scale.expecting(judgment.expected)
+    if scale.levels and judgment.level not in scale.levels:
+        return f"has the {scale.noun} `{excerpt(judgment.level, 20)}`, which is not one of {scale}"
+    if judgment.steps and not scale.ordinal:
         return None  # its value is theirs together
-    is_good = replace(classes, expected=judgment.expected).is_good(judgment.level)
-    if judgment.value != float(is_good):
-        return f"has the class `{judgment.level}`, which does not give its value of {judgment.value:g}"
+    _, score, value = scale.grade(judgment.score, judgment.level)
+    if not (abs(score - judgment.score) <= _ROUNDING and abs(value - judgment.value) <= _ROUNDING):
+        shown = scale.show(judgment.level, judgment.score)
+        return f"has the {scale.noun} {shown}, which does not give its value of {judgment.value:g}"
     return None

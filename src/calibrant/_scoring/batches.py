@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from calibrant._data.item import WHOLE_ITEM, Item
+from calibrant._commands import option
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
@@ -28,7 +29,6 @@ from calibrant._scoring.plan import Plan
 from calibrant._scoring.session import Session, try_template
 from calibrant._scoring.targets.answers import Target, journal_path
 
-_CODE_SENT = "the code whose outputs are in batch jobs"  # a key in a target's journal
 
 
 class Batches:
@@ -42,54 +42,18 @@ class Batches:
                 raise no_batch_api(str(judge.model))
         if cache is None:
             raise CalibrantError(
-                "--batch keeps its jobs and replies with the cache, so that none is paid for twice, and "
-                "cannot go with --no-cache. For fresh replies, name a new file with --cache."
+                f"{option('batch')} keeps its jobs and replies with the cache, so that none is paid for twice, and "
+                f"cannot go with {option('cache', False)}. For fresh replies, name a new file with {option('cache')}."
             )
         self._pending = pending_path(cache)
         self._outcomes = Outcomes()
         self._models = [
             BatchedModel(connection_of(judge), session.services, self._outcomes) for judge in self._judges
         ]
-        self._outputs: tuple[Path, str] | None = None  # a target's journal, and its code
-
-    @contextmanager
-    def holding_outputs(self, target: Target, out: StrPath | None) -> Iterator[None]:
-        """A target may answer differently each time, and a job is of use only for the outputs in it."""
-        if out is None:
-            raise CalibrantError(
-                "--batch with --target needs --out. The outputs are kept beside it while the job runs, so "
-                "that an interrupted run does not pay again for new ones."
-            )
-        path = journal_path(out)
-        lock = FileLock(f"{self._pending}.{digest(str(path.resolve()))}.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise CalibrantError(
-                f"Another command is scoring a target into {out}. Wait for it, or name another file."
-            ) from None
-        try:
-            with closing(Cache(path)) as journal:
-                code_sent = journal.get(_CODE_SENT)
-            if code_sent not in (None, target.code):
-                raise CalibrantError(
-                    "The target's code has changed since an unfinished run, whose batch job may be paid for. "
-                    f"Restore the code to collect that job, or delete {path} to pay for new outputs."
-                )
-            self._outputs = path, target.code
-            yield
-        finally:
-            lock.release()
 
     async def run(self, items: ItemSet) -> Session:
         """Run the jobs, and give the session with judges that answer from them and make no call."""
         session = self._session
-        if session.plan.rubric.prompt:
-            try_template(session, items)
-        if self._outputs:
-            path, code = self._outputs
-            with closing(Cache(path)) as journal:
-                journal.put(_CODE_SENT, code)
         passes = _Passes(session.plan, self._backends(), items)
         rounds = Rounds(self._models, self._outcomes, self._pending, session.services.budget.dollars)
         await rounds.run(passes.look, session.progress or (lambda done, total: None))

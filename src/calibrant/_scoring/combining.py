@@ -1,4 +1,4 @@
-"""From the judgments of one judge or a panel to the one that is reported."""
+"""Several judgments as one: those of a panel's members, and those of a trajectory's steps."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ def combine(criterion: Criterion, judgments: Sequence[Judgment], alignment: Alig
         return mapped(criterion, judgments, None)
 
     def along_curve(unaligned: Judgment, members: Sequence[Judgment], step: int | None) -> Judgment:
-        return on_curve(unaligned, curve, pooled(members, curve), criterion.scale)
+        return on_curve(unaligned, curve, pooled(members, curve), criterion.new_scale)
 
     return mapped(criterion, judgments, along_curve)
 
@@ -59,36 +59,21 @@ def _combine(
     if 2 * len(abstained) > len(members):
         return replace(abstained[0], panel=members)
 
-    if len(members) == 1:
-        unaligned = members[0]
-    elif criterion.class_set:
-        unaligned = _majority(members, criterion.class_set)
-    else:
-        unaligned = _average(members, criterion.scale)
+    unaligned = members[0] if len(members) == 1 else _of_panel(members, criterion.new_scale)
     if mapper is None:
         return replace(unaligned, panel=members)
     return replace(mapper(unaligned, members, step), panel=members)
 
 
-def _majority(members: Sequence[Judgment], classes: Classes) -> Judgment:
-    """The judgment of the first member who gave the class with the most votes."""
-    voters = [member for member in members if member.level is not None]
-    votes = Counter(member.level for member in members if member.level is not None)
-    winner = replace(classes, expected=voters[0].expected).likeliest(votes)
-    chosen = next(member for member in voters if member.level == winner)
-    return replace(chosen, method="panel")
-
-
-def _average(members: Sequence[Judgment], scale: Scale | None) -> Judgment:
-    """The reason, quotes and findings shown are those of the member who is nearest to the panel."""
+def _of_panel(members: Sequence[Judgment], scale: Scale) -> Judgment:
+    """Their mean, or the class with most votes. Reason and quotes are those of the member nearest to it."""
     scored = [member for member in members if member.score is not None]
-    mean = fmean(member.score or 0.0 for member in scored)
-    nearest = min(scored, key=lambda member: abs((member.score or 0.0) - mean))
-    if scale:
-        value, level = scale.value(mean), scale.nearest(mean)
-    else:
-        value, level = min(1.0, max(0.0, mean)), None
-    return replace(nearest, score=mean, value=value, level=level, method="panel")
+    scale = scale.expecting(scored[0].expected)
+    scores = [member.score or 0.0 if scale.ordered else scale.score(str(member.level)) for member in scored]
+    together = scale.pool(scores)
+    nearest, _ = min(zip(scored, scores, strict=True), key=lambda pair: abs(pair[1] - together))
+    level, score, value = scale.grade(together)
+    return replace(nearest, level=level, score=score, value=value, method="panel")
 
 
 def pooled(members: Sequence[Judgment], curve: Curve) -> float:
@@ -101,13 +86,9 @@ def pooled(members: Sequence[Judgment], curve: Curve) -> float:
     return fmean(values, weights) if any(weights) else fmean(values)
 
 
-def on_curve(unaligned: Judgment, curve: Curve, at: float, scale: Scale | None) -> Judgment:
+def on_curve(unaligned: Judgment, curve: Curve, at: float, scale: Scale) -> Judgment:
     value = curve.value(at)
-    if scale:
-        level = curve.level(at, scale)
-        score = scale.scores[0] + value * (scale.scores[-1] - scale.scores[0])
-    else:
-        level, score = None, value
+    level, score = curve.level(at, scale) if scale.levels else None, scale.score_at(value)
     return replace(
         unaligned, level=level, score=score, value=value, raw_level=unaligned.level, raw_score=unaligned.score
     )
@@ -134,7 +115,7 @@ def _combine_steps(criterion: Criterion, judgments: Sequence[Judgment], mapper: 
 def over_steps(criterion: Criterion, steps: Sequence[Judgment]) -> Judgment:
     """The score is the steps' aggregate and the level is the worst step's. Steps that are n/a are left out,
     and one in error makes the whole an error."""
-    first_under_floor = _first_under_floor(criterion, steps)
+    first_under_floor = next((n for n, step in enumerate(steps, 1) if breaks_floor(criterion, step)), None)
     whole = Judgment("not_applicable", steps=tuple(steps), first_under_floor=first_under_floor)
     values: dict[int, float] = {}  # by the step's number
     abstained = []
@@ -153,12 +134,8 @@ def over_steps(criterion: Criterion, steps: Sequence[Judgment]) -> Judgment:
     worst_number = min(values, key=lambda number: values[number])
     worst = steps[worst_number - 1]
     counted = {"mean": scored, "min": [worst], "last": scored[-1:]}[criterion.aggregate]
-    level = None
-    if criterion.scale:
-        levels = [step.level for step in scored if step.level is not None]
-        level = min(levels, key=criterion.scale.rank)
-    elif criterion.classes:
-        level = worst.level
+    scale = criterion.new_scale
+    level = min(scored, key=lambda step: scale.height(scale.floored(step.level, step.value or 0.0))).level
     trend = None
     if len(values) > 1:
         trend = linear_regression(list(values), list(values.values())).slope
@@ -172,10 +149,3 @@ def over_steps(criterion: Criterion, steps: Sequence[Judgment]) -> Judgment:
         method=worst.method,
         trend=trend,
     )
-
-
-def _first_under_floor(criterion: Criterion, steps: Sequence[Judgment]) -> int | None:
-    for number, step in enumerate(steps, 1):
-        if breaks_floor(criterion, step):
-            return number
-    return None

@@ -1,6 +1,6 @@
 """Checking, before any call, that the items have the fields that the criteria read."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Protocol
@@ -8,14 +8,15 @@ from typing import Protocol
 from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._data.items import Items
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
-from calibrant._notices import warn
+from calibrant._answer import warn
+from calibrant._commands import option
 from calibrant._rubric.conditions import applies, condition_fields
 from calibrant._rubric.expected import check_withheld, scale_for
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import steps_in_view, subjects_of
 from calibrant._rubric.views import Has, UnusableItemError, has_field
 
-Fields = dict[str, tuple[str, ...]]  # by criterion
+Fields = Mapping[str, tuple[str, ...]]  # by criterion
 FieldsOf = Callable[[Criterion, Has], tuple[str, ...]]
 
 
@@ -61,7 +62,8 @@ def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
 def _check_criterion(criterion: Criterion, fields: Sequence[str], has: Has, items: ItemSet) -> None:
     for name in condition_fields(criterion):
         if not has(name):
-            warn(f"`{criterion.name}` applies to no item: its `when` needs `{name}`, which none has.")
+            message = f"`{criterion.name}` applies to no item: its `when` needs `{name}`, which none has."
+            warn("never_applies", message, criterion.name)
             return
     for name in fields:
         if not has(name):
@@ -69,7 +71,7 @@ def _check_criterion(criterion: Criterion, fields: Sequence[str], has: Has, item
     if criterion.each or not criterion.when:
         return
     if not any(applies(criterion, item.get) for item in items):
-        warn(f"`{criterion.name}` applies to no item: none meets its `when`.")
+        warn("never_applies", f"`{criterion.name}` applies to no item: none meets its `when`.", criterion.name)
 
 
 def _warn_of_unknown_classes(criterion: Criterion, items: ItemSet) -> None:
@@ -84,7 +86,8 @@ def _warn_of_unknown_classes(criterion: Criterion, items: ItemSet) -> None:
                 problems.setdefault(item.id, str(problem))
     if problems:
         id, first = next(iter(problems.items()))
-        warn(f"{criterion.name} will be in error on {counted(len(problems), 'item')}. In {id}, {first}.")
+        message = f"{criterion.name} will be in error on {counted(len(problems), 'item')}. In {id}, {first}."
+        warn("unknown_class", message, criterion.name, items=len(problems))
 
 
 def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:
@@ -96,8 +99,10 @@ def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:
         count = _count_with(field, items)
         if 0 < count < len(items):
             warn(
+                "field_on_some_items",
                 f"Only {count:,} of {len(items):,} items have `{field}`, so {listed(names)} will "
-                "judge the others without it. A calibration holds only for the mix that it saw."
+                "judge the others without it. A calibration holds only for the mix that it saw.",
+                field,
             )
 
 
@@ -130,20 +135,12 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
     if isinstance(items, Items):
         columns, place = list(items.columns), f" of {items.name}"
     else:
-        columns, place = _columns_of(items), ""
+        columns, place = list(dict.fromkeys(column for item in items for column in item.row)), ""
     holder = "step" if criterion.each and field != "steps" else "row"
     hint = did_you_mean(field, columns)
     if field in columns and holder == "row":
         hint = " That column is blank."
     return CalibrantError(
         f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{hint} "
-        f"Columns found: {listed(columns, 40)}. If it has another name, pass --map {field}=COLUMN."
+        f"Columns found: {listed(columns, 40)}. If it has another name, pass {option('map', {field: 'COLUMN'})}."
     )
-
-
-def _columns_of(items: ItemSet) -> list[str]:
-    """In the order in which they first appear."""
-    columns: dict[str, None] = {}
-    for item in items:
-        columns |= dict.fromkeys(item.row)
-    return list(columns)

@@ -1,4 +1,7 @@
-"""Applying fitted heads: to features once an item is judged, and to hidden states while it is."""
+"""Applying fitted heads: to features once an item is judged, and to hidden states while it is.
+
+The features are the other criteria's raw values, and the shape of the text.
+"""
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -43,7 +46,7 @@ class Features:
         """What has no value is left out. Only levels are read, so that `probe` can ask for all of them."""
         features = {}
         for other in self._rubric.criteria:
-            if other.scale is None or other.each != criterion.each:
+            if not other.new_scale.ordinal or other.each != criterion.each:
                 continue
             members = self.members.get(other.name, ())
             for number, member in enumerate(members, 1):
@@ -88,7 +91,7 @@ def by_head(
 
     def read(unfitted: Judgment, members: Sequence[Judgment], step: int | None) -> Judgment:
         prediction, unlike = head.read(inputs(members, step))
-        return replace(on_curve(unfitted, head.curve, prediction, criterion.scale), unlike=unlike)
+        return replace(on_curve(unfitted, head.curve, prediction, criterion.new_scale), unlike=unlike)
 
     return mapped(criterion, judgments, read)
 
@@ -117,31 +120,14 @@ def text_hash(readings: Mapping[str, HeadReading], names: Sequence[str]) -> str:
     return digest({name: dict(readings[name].view) for name in names if name in readings}, 12)
 
 
-async def with_heads(
-    session: Session, record: Record | None, planned: JudgmentPart, *, held_out: bool = True
-) -> Session:
-    """The session, with the record's heads on hidden states if its judge is exactly the record's.
+async def with_heads(session, record, planned, *, held_out=True):  # type: ignore[no-untyped-def]  # BRIDGE
+    from calibrant._scoring.record import AppliedRecord
 
-    Such a head nearly repeats the labels that it was fitted on. With `held_out` it scores those texts as it
-    did when their group was left out, so that no estimate or comparison takes its memory for accuracy.
-    """
-    if record is None:
-        return session
-    heads = {name: head for name, head in record.heads.items() if head.layer}
-    calibrated = record.signature.judgment
-    if not heads or judgment_changes(calibrated, planned, planned=True):
-        return session
-    (judge,) = session.judges
-    # Asking nothing finds the model's version, and loads no weights.
-    await judge.hidden_states({}, [], judge.hidden_layers)
-    if judgment_changes(calibrated, replace(planned, judges=(judge.identity(),))):
-        return session
-    if not held_out:
-        heads = {name: replace(head, held_out={}) for name, head in heads.items()}
-    return replace(session, judges=[_Fitted(judge, heads)])
+    signature = replace(session.signature({}), judgment=planned)
+    return await AppliedRecord(session.plan.rubric, None, record).with_heads(session, signature, held_out=held_out)  # type: ignore[arg-type]
 
 
-class _Fitted(Backend):
+class FittedJudge(Backend):
     """A judge that asks its model only for the layers that the heads read. Its session closes the model."""
 
     reads_views_together = True
@@ -157,9 +143,6 @@ class _Fitted(Backend):
 
     def finish(self) -> None:
         self._model.finish()
-
-    def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
-        return self._model.prompts(view, questions)
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
         return await self._model.check_claims(output, sources, asked)

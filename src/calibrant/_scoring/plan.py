@@ -5,31 +5,40 @@ from collections.abc import Iterable, Iterator, Sequence
 from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._judge.backend import Backend
 from calibrant._results.judgment import NOT_ASKED, Judgment, Result
+from dataclasses import replace
+from calibrant._scoring.kinds import Kind
+from calibrant._scoring.recorded_scores import RecordedJudge
+from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
 from calibrant._results.verdicts import outcome, unjudged
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.steps import Subject, subjects_of
 from calibrant._rubric.views import Has
 from calibrant._runtime.concurrency import gather
 from calibrant._scoring.combining import combine, over_steps
-from calibrant._scoring.fields import ItemSet, check_fields
+from calibrant._scoring.fields import Fields, ItemSet, check_fields
 from calibrant._scoring.kinds import KINDS, Resources, kind_of
 
 
 class Plan:
     def __init__(self, resources: Resources) -> None:
         self.rubric = resources.rubric
-        self._kinds = {}
-        self.variants: dict[str, str] = {}
-        for name, criteria in _by_kind(self.rubric.criteria).items():
-            self._kinds[name] = KINDS[name](criteria, resources)
-            self.variants |= self._kinds[name].variants
+        self._kinds: dict[type[Kind], Kind] = {}
+        variants: dict[str, str] = {}
+        for kind, criteria in _by_kind(self.rubric.criteria).items():
+            self._kinds[kind] = kind(criteria, resources)
+            variants |= self._kinds[kind].variants
+        self._judgment = JudgmentPart(criteria_hashes(self.rubric), {}, (), variants)
+        self._verdict = verdict_part(self.rubric)
 
-    def fields(self, items: ItemSet) -> dict[str, tuple[str, ...]]:
+    def signature(self, fields: Fields, judges: tuple[JudgeIdentity, ...]) -> Signature:
+        return Signature(replace(self._judgment, fields=fields, judges=judges), self._verdict)
+
+    def fields(self, items: ItemSet) -> Fields:
         """The fields that each criterion reads in these items. Raises where no row has one that it needs."""
         return check_fields(self.rubric, items, self.fields_of)
 
     def fields_of(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
-        return self._kinds[_scoring_kind(criterion)].fields(criterion, has)
+        return self._kinds[kind_of(criterion)].fields(criterion, has)
 
     def prompts(self, item: Item, judge: Backend) -> Iterator[str]:
         for subject in subjects_of(item, self.rubric.criteria):
@@ -62,7 +71,7 @@ class Plan:
     ) -> dict[str, Judgment]:
         """One judge's judgment for each of these criteria."""
         subjects = subjects_of(item, criteria)
-        answers = await gather(self._score_subject(subject, judge) for subject in subjects)
+        answers = await gather(self._score_subject(item.id, subject, judge) for subject in subjects)
         judgments = {criterion.name: NOT_ASKED for criterion in criteria}
         steps = []
         for subject, answer in zip(subjects, answers, strict=True):
@@ -76,26 +85,26 @@ class Plan:
                 judgments[criterion.name] = over_steps(criterion, of_steps)
         return judgments
 
-    async def _score_subject(self, subject: Subject, judge: Backend | None) -> dict[str, Judgment]:
+    async def _score_subject(self, id: str, subject: Subject, judge: Backend | None) -> dict[str, Judgment]:
         if subject.problem is not None:
             return {criterion.name: Judgment.failed(subject.problem) for criterion in subject.criteria}
-        by_kind = _by_kind(subject.criteria)
+        judgments, asked = {}, subject.criteria
+        if isinstance(judge, RecordedJudge):
+            for criterion in (criterion for criterion in subject.criteria if criterion.judged):
+                judgments[criterion.name] = judge.scores.of_subject(id, criterion, subject.item, subject.step)
+            asked = [criterion for criterion in asked if not criterion.judged]
+        by_kind = _by_kind(asked)
         answers = await gather(
             self._kinds[kind].score(subject.item, criteria, judge) for kind, criteria in by_kind.items()
         )
-        judgments = {}
         for criteria, answered in zip(by_kind.values(), answers, strict=True):
             for criterion, judgment in zip(criteria, answered, strict=True):
                 judgments[criterion.name] = judgment
         return judgments
 
 
-def _by_kind(criteria: Iterable[Criterion]) -> dict[str, list[Criterion]]:
-    kinds: dict[str, list[Criterion]] = {}
+def _by_kind(criteria: Iterable[Criterion]) -> dict[type[Kind], list[Criterion]]:
+    kinds: dict[type[Kind], list[Criterion]] = {}
     for criterion in criteria:
-        kinds.setdefault(_scoring_kind(criterion), []).append(criterion)
+        kinds.setdefault(kind_of(criterion), []).append(criterion)
     return kinds
-
-
-def _scoring_kind(criterion: Criterion) -> str:
-    return kind_of(criterion).scored_with or criterion.kind

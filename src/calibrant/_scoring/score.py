@@ -1,196 +1,272 @@
 """`score`: items in, a run out."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, closing
+import os
+from collections.abc import Coroutine, Iterator
+from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack, cast
 
-from calibrant._acceptance.record import load_record, record_path
+from filelock import FileLock, Timeout
+
+from calibrant._answer import Warnings, collecting, give, warn
+from calibrant._commands import Command, option
 from calibrant._data.items import read_items
+from calibrant._data.reading import Reading
 from calibrant._data.sample import draw_in_order
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_destination
-from calibrant._notices import warn
-from calibrant._results.file import RandomPart
-from calibrant._results.run import Run, heading_of
+from calibrant._judge.settings import judge_options
+from calibrant._results.file import RESULTS, Heading, RandomPart
+from calibrant._results.run import Run, heading_of, step_to_acceptance, summary_of, with_heading
+from calibrant._results.signature import Signature
+from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
 from calibrant._runtime.loop import await_job, wait_for
 from calibrant._scoring.batches import Batches
-from calibrant._scoring.fields import Fields, ItemSet
-from calibrant._scoring.heads import with_heads
-from calibrant._scoring.recorded import NotAcceptedError, standing_under, under_record
-from calibrant._scoring.session import Execution, JudgeSource, as_judges, cache_path, judge_in, open_session
-from calibrant._scoring.targets.answers import Target, answered, target_of
-from calibrant._scoring.targets.target import Function
+from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.record import AppliedRecord, NotAcceptedError
+from calibrant._scoring.recorded_scores import RecordedJudge, RecordedScores
+from calibrant._scoring.session import Execution, JudgeSource, RunOptions, as_judges, cache_path, open_session
+from calibrant._scoring.targets import Target, answered
+from calibrant._user_code import Function, on_callers_loop
 
 _FEW_ITEMS = 5
+_DEFAULTS = {"target_concurrency": 8, "target_timeout": 120, "seed": 0, "judge_version": "1"}
+# An option, one that it needs, and why.
+_NEEDS = (
+    ("scores", "judge_name", "A record belongs to a judge, so name the tool that gave these scores"),
+    ("judge_name", "scores", "It names the judge of recorded scores"),
+    ("resume", "target", "Any other run goes on by itself, from the cache"),
+    ("resume", "out", "The outputs of an unfinished run are kept beside its results"),
+)
 
 
-def score(
-    rubric: RubricSource,
-    data: Source,
-    *,
-    judge: JudgeSource = None,
-    out: StrPath | None = None,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    format: str | None = None,
-    unwrap: bool = True,
-    record: StrPath | None = None,
-    require_accepted: bool = False,
-    target: Function | str | None = None,
-    target_concurrency: int = 8,
-    target_timeout: float = 120,
-    sample: int | None = None,
-    seed: int = 0,
-    batch: bool = False,
-    **options: Unpack[Execution],
-) -> Run:
+class ScoreOptions(RunOptions, total=False):
+    judge: JudgeSource
+    out: StrPath | None
+    record: StrPath | None
+    require_accepted: bool
+    trust_judge: bool
+    target: Function | str | None
+    target_concurrency: int
+    target_timeout: float
+    resume: bool
+    scores: Source | None
+    judge_name: str | None
+    judge_version: str
+    sample: int | None
+    seed: int
+    batch: bool
+
+
+def score(rubric: RubricSource, data: Source, **options: Unpack[ScoreOptions]) -> Run:
     """Score items against a rubric.
 
     Args:
-        rubric: A `Rubric`, a path or a built-in's name.
+        rubric: A `Rubric`, a path, a built-in's name or a dict.
         data: A file, a DataFrame or dicts.
-        judge: A `Judge` or a model's name; several make a panel. Default: the rubric's `judge` block.
+        judge: A `Judge`, a model's name or a function; several make a panel. Default: the rubric's own.
         out: Where to write the results.
-        map: Fields to read from other columns, as `{"output": "answer.text"}`.
-        sheet: The worksheet to read.
-        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
-        unwrap: False judges each output as it is, with any message object or think block around it.
         record: The acceptance record. Default: `calibration/NAME.json`, here, beside the rubric or above.
-        require_accepted: Raise `CalibrantError`, before any call, unless the record accepts this judge.
+        require_accepted: Raise `NotAcceptedError`, before any call, unless the record accepts this judge.
+        trust_judge: Take raw scores where the record's correction no longer fits the judge.
         target: A function, or `MODULE:FUNCTION`, from an item's dict to its output or a dict of fields.
-        target_concurrency: The most calls of it at once.
-        target_timeout: Seconds after which a call of it is that item's error.
-        sample: Judge only this many items, drawn at random by `seed`.
+        target_concurrency: The most calls of it at once (8).
+        target_timeout: Seconds after which a call of it is that item's error (120).
+        resume: Go on with the outputs that the target gave an unfinished run with the same `out`.
+        scores: A table of scores that another tool gave these items, in place of a judge.
+        judge_name: That tool's name. A record belongs to it, and to its `judge_version` ("1").
+        sample: Judge only this many items, drawn at random by `seed` (0).
         batch: Use the batch API of OpenAI or Azure, at half the price, and wait up to a day for each job.
-        **options: `cache` (a path, or False), `allow_code`, `workers`, `cluster` and `progress`.
+        map, sheet, format, unwrap: How to read `data`. `map={"output": "answer.text"}` renames a field.
+        cache, allow_code, workers, cluster, progress: How to run. `cache` is a path, or False.
     """
-    reading = _Reading(data, map, sheet, format, unwrap, sample, seed)
-    app = target_of(target, target_concurrency, target_timeout)
-    return wait_for(_score(rubric, reading, app, judge, out, record, require_accepted, batch, options))
+    with collecting() as warnings:
+        return wait_for(_begin(rubric, data, options, warnings))
 
 
-async def ascore(
-    rubric: RubricSource,
-    data: Source,
-    *,
-    judge: JudgeSource = None,
-    out: StrPath | None = None,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    format: str | None = None,
-    unwrap: bool = True,
-    record: StrPath | None = None,
-    require_accepted: bool = False,
-    target: Function | str | None = None,
-    target_concurrency: int = 8,
-    target_timeout: float = 120,
-    sample: int | None = None,
-    seed: int = 0,
-    batch: bool = False,
-    **options: Unpack[Execution],
-) -> Run:
-    """`score`, for asynchronous code."""
-    reading = _Reading(data, map, sheet, format, unwrap, sample, seed)
-    app = target_of(target, target_concurrency, target_timeout, asyncio.get_running_loop())
-    return await await_job(_score(rubric, reading, app, judge, out, record, require_accepted, batch, options))
+async def ascore(rubric: RubricSource, data: Source, **options: Unpack[ScoreOptions]) -> Run:
+    """`score`, for asynchronous code. An async target or judge is awaited on the caller's loop."""
+    with collecting() as warnings, on_callers_loop():
+        return await await_job(_begin(rubric, data, options, warnings))
+
+
+def _begin(
+    source: RubricSource, data: Source, given: ScoreOptions, warnings: Warnings
+) -> Coroutine[Any, Any, Run]:
+    """What is done on the caller's thread: refusing a slip, and importing the app."""
+    if unknown := given.keys() - ScoreOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    used = {name for name, value in given.items() if value is not None and value is not False}
+    for name, needed, why in _NEEDS:
+        if name in used and needed not in used:
+            raise CalibrantError(f"{option(name)} needs {option(needed)}. {why}.")
+    if "scores" in used and (others := used & {"judge", "target", "batch"}):
+        raise CalibrantError(f"Recorded scores are final, so {option(min(others))} does not go with them.")
+    if {"batch", "target"} <= used and "out" not in used:
+        raise CalibrantError(
+            f"{option('batch')} with {option('target')} needs {option('out')}. The outputs are kept beside "
+            "it while the job runs, so that an interrupted run does not pay again for new ones."
+        )
+    options = cast(ScoreOptions, _DEFAULTS | given)
+    rubric, target = Rubric.load(source), None
+    if (app := options.get("target")) is not None:
+        target = Target.load(app, options["target_concurrency"], options["target_timeout"])
+    record = AppliedRecord.find(rubric, options.get("record"), must_exist=False)
+    return _Scoring(rubric, data, options, target, record, warnings).run()
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Scoring:
+    """One run, from the items to the results file."""
+
+    rubric: Rubric
     data: Source
-    map: Mapping[str, str] | None
-    sheet: str | None
-    format: str | None
-    unwrap: bool
-    sample: int | None
-    seed: int
+    options: ScoreOptions
+    target: Target | None
+    record: AppliedRecord
+    warnings: Warnings
 
-    def items(self) -> tuple[ItemSet, RandomPart | None]:
-        if self.sample is not None and self.sample < 1:
-            raise CalibrantError(f"`sample` is a number of items, 1 or more, not {self.sample}.")
-        items = read_items(self.data, map=self.map, sheet=self.sheet, format=self.format, unwrap=self.unwrap)
-        if self.sample is None or self.sample >= len(items):
-            return items, None
-        return draw_in_order(items, self.sample, self.seed), RandomPart(len(items), self.seed)
+    async def run(self) -> Run:
+        rubric, options, out = self.rubric, self.options, self.options.get("out")
+        reading, _ = Reading.split(options)
+        execution = cast(Execution, {k: v for k, v in options.items() if k in Execution.__annotations__})
+        async with AsyncExitStack() as stack:
+            if out is not None:
+                self._check_out(out)
+                stack.enter_context(_holding(Path(out)))
+            items, part = self._items(reading)
+            recorded = self._recorded_judge(items, reading)
+            judges = [] if recorded else as_judges(options.get("judge"))
+            session = await stack.enter_async_context(open_session(rubric, judges, execution))
+            if recorded:
+                session = replace(session, judges=[recorded])
+            batches = outputs = None
+            if options.get("batch") and session.judges:
+                batches = Batches(session, judges, cache_path(execution, origin(rubric)))
+                stack.enter_context(closing(batches))
 
-
-async def _score(
-    rubric: RubricSource,
-    reading: _Reading,
-    target: Target | None,
-    judge: JudgeSource,
-    out: StrPath | None,
-    record: StrPath | None,
-    require_accepted: bool,
-    batch: bool,
-    options: Execution,
-) -> Run:
-    rubric = Rubric.load(rubric)
-    path = record_path(rubric, record)
-    if out is not None:
-        _check_out(out, rubric, [reading.data, path], options)
-    items, part = reading.items()
-    if part:
-        _warn_if_tuned_on(rubric, items, part)
-    stored = load_record(path)
-    required = require_accepted and needs_judge(rubric)
-
-    def check() -> None:
-        so_far = standing_under(stored, rubric, session.signature(fields), planned=True)
-        if so_far.status != "accepted":
-            raise NotAcceptedError(so_far, path)
-
-    async with AsyncExitStack() as stack:
-        session = await stack.enter_async_context(open_session(rubric, as_judges(judge), options))
-        batches = None
-        if batch and session.judges:
-            batches = Batches(session, as_judges(judge), cache_path(options, origin(rubric)))
-            stack.enter_context(closing(batches))
-        if target:
-            fields: Fields = {}  # unknown until the target has answered
-            if required:
-                check()
+            if self.target:
+                self._require(session.signature({}))  # the fields are unknown until it has answered
+                resume = options.get("resume", False)
+                answering = answered(items, self.target, out, resume=resume, unwrapped=reading.unwrap)
+                items = outputs = await stack.enter_async_context(answering)
+                await outputs.fetch(session.progress)
+            fields = session.plan.fields(items)
+            self._require(session.signature(fields))
             if batches:
-                stack.enter_context(batches.holding_outputs(target, out))
-            answering = answered(items, target, out, unwrap=reading.unwrap, progress=session.progress)
-            items = await stack.enter_async_context(answering)
-        fields = session.plan.fields(items)
-        if required:
-            check()
-        if batches:
-            session = await batches.run(items)
-        session = await with_heads(session, stored, session.signature(fields).judgment)
-        heading, results = await judge_in(session, items, fields, check if required else None)
-        run = under_record(replace(heading, sample=part), results, stored, path, just_scored=True)
+                session.try_template(items)
+                if outputs:
+                    outputs.mark_sent()
+                session = await batches.run(items)
+
+            session = await self.record.with_heads(session, session.signature(fields))
+            run = await session.run(items, fields, self._require if self._required else None)
+            run = self.record.apply(with_heading(run, sample=part), just_scored=True)
+            if outputs and out is not None:
+                # New outputs would be paid for anew, so a run that a limit cut short could never finish.
+                outputs.keep = any(one.errors > outputs.failures for one in summary_of(run).criteria.values())
+            run = self._finished(run, resume=bool(outputs and outputs.keep))
+        if self._required and run.acceptance != "accepted":
+            heading = heading_of(run)
+            raise NotAcceptedError(heading.acceptance, self.record.path, step_to_acceptance(heading), run)
+        return run
+
+    @property
+    def _required(self) -> bool:
+        return self.options.get("require_accepted", False) and needs_judge(self.rubric)
+
+    def _require(self, planned: Signature) -> None:
+        if self._required and (so_far := self.record.standing(planned, planned=True)).status != "accepted":
+            remedy = step_to_acceptance(Heading(self.rubric, planned, Usage(), so_far, command=self._command()))
+            raise NotAcceptedError(so_far, self.record.path, remedy)
+
+    def _check_out(self, out: StrPath) -> None:
+        if Path(out).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".yaml", ".yml"):
+            raise CalibrantError(f"Results are JSON lines, so {out} is no name for them. End it in .jsonl.")
+        source = origin(self.rubric)
+        inputs = [self.data, self.options.get("scores"), self.record.path, source.path, source.template]
+        check_destination(out, [*inputs, cache_path(self.options, source)], RESULTS)
+
+    def _items(self, reading: Reading) -> tuple[ItemSet, RandomPart | None]:
+        size, seed = self.options.get("sample"), self.options["seed"]
+        if size is not None and size < 1:
+            raise CalibrantError(f"{option('sample')} is a number of items, 1 or more, not {size}.")
+        items = read_items(self.data, reading)
+        if size is None or size >= len(items):
+            return items, None
+        drawn = draw_in_order(items, size, seed)
+        # With one seed, `label` and a sample draw in one order, so a drafted rubric's items come first.
+        tuned_on = set(self.rubric.tuned_on)
+        tuned = sum(item.id in tuned_on for item in drawn)
+        if tuned > 2 * len(tuned_on) * size / len(items) + _FEW_ITEMS:
+            warn(
+                "sample_tuned_on",
+                f"{tuned:,} of the {size:,} items drawn are in the rubric's `tuned_on`, so their labels "
+                f"would not count. To label fresh items, draw with another {option('seed')}.",
+            )
+        return drawn, RandomPart(len(items), seed)
+
+    def _recorded_judge(self, items: ItemSet, reading: Reading) -> RecordedJudge | None:
+        if (source := self.options.get("scores")) is None:
+            return None
+        if not needs_judge(self.rubric):
+            raise CalibrantError(f"{self.rubric.name} has only metrics, so it has no use for recorded scores.")
+        scores = RecordedScores.read(source, self.rubric, reading, keep_unreadable=True)
+        if set(scores.table.ids).isdisjoint(item.id for item in items):
+            raise CalibrantError(f"No id in {scores.table.name} is an item's. Give both the same `id` column.")
+        name, version = str(self.options.get("judge_name")), str(self.options["judge_version"])
+        return RecordedJudge(scores, name, version, self.rubric)
+
+    def _finished(self, run: Run, *, resume: bool) -> Run:
+        """Written, and with all that its answer needs."""
+        out, named = self.options.get("out"), self.options.get("record")
+        if named is not None and self.record.record is None:
+            warn("record_not_found", f"There is no record at {named}, so the scores are raw.", named)
+        for caveat in self.record.caveats(heading_of(run).signature, stale=run.acceptance == "stale"):
+            give(caveat)
+        command = Command("score", {**self._command().options, "resume": resume})
+        file = Path(out) if out is not None and not Path(out).is_char_device() else None
+        run = with_heading(run, command=command, file=file, warnings=tuple(self.warnings.given))
         if out is not None:
             run.save(out)
+        return run
 
-    if required and run.acceptance != "accepted":
-        raise NotAcceptedError(heading_of(run).acceptance, path, run)
-    return run
+    def _command(self) -> Command:
+        """It holds no object of the caller's, so that a run can be pickled."""
+        source = origin(self.rubric)
+        typed: dict[str, object] = {"rubric": source.project_file or (source.path and self.rubric.name)}
+        for name, value in {"data": self.data, **self.options}.items():
+            if name == "judge" and value is not None:
+                typed |= judge_options(as_judges(self.options["judge"]))
+            elif name in ("progress", "resume") or value is None:
+                continue
+            elif not (isinstance(value, str | int | float | os.PathLike) or name == "map"):
+                typed[name] = "MODULE:FUNCTION" if name == "target" else name.upper()
+            elif value != _DEFAULTS.get(name):
+                typed[name] = value
+        return Command("score", typed)
 
 
-def _warn_if_tuned_on(rubric: Rubric, items: ItemSet, part: RandomPart) -> None:
-    """With one seed, `label` and `--sample` draw in one order, so a drafted rubric's items come first."""
-    tuned_on = set(rubric.tuned_on)
-    drawn = sum(item.id in tuned_on for item in items)
-    by_chance = len(tuned_on) * len(items) / part.of
-    if drawn > 2 * by_chance + _FEW_ITEMS:
-        warn(
-            f"{drawn:,} of the {len(items):,} items drawn are in the rubric's `tuned_on`, so their labels "
-            "would not count. To label fresh items, draw with another --seed."
-        )
-
-
-def _check_out(out: StrPath, rubric: Rubric, inputs: Sequence[object], options: Execution) -> None:
-    if Path(out).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".yaml", ".yml"):
-        raise CalibrantError(
-            f"Results are JSON lines, so {out} is no name for them. For a table, use --export."
-        )
-    source = origin(rubric)
-    check_destination(out, [*inputs, source.path, source.template, cache_path(options, source)])
+@contextmanager
+def _holding(out: Path) -> Iterator[None]:
+    """Two runs into one file would share a target's outputs, and one's results would pass for the other's."""
+    if out.exists() and not out.is_file():  # a device or a pipe
+        yield
+        return
+    path = out.resolve().with_name(f".{out.resolve().name}.lock")
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise CalibrantError(f"Another run is scoring into {out}. Wait for it, or name another file.") from None
+    except OSError as error:
+        raise CalibrantError(f"Cannot write {out}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        lock.release()

@@ -5,38 +5,47 @@ import math
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError, Future
+from contextlib import AsyncExitStack
 from typing import Any, Self
 
-from calibrant._acceptance.record import load_record, record_path
-from calibrant._answer import Warnings, collecting
+from calibrant._answer import Warnings, collecting, warn
 from calibrant._data.item import Item
 from calibrant._data.items import read_items
+from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
-from calibrant._notices import warn
+from calibrant._judge.settings import Judge
+from calibrant._models.hosted.retries import OutageError
+from calibrant._results.acceptance import Acceptance
 from calibrant._results.judgment import Result
+from calibrant._results.signature import Signature
 from calibrant._results.verdicts import unjudged
-from calibrant._rubric.schema import Rubric, RubricSource
+from calibrant._rubric.expected import check_withheld
+from calibrant._rubric.schema import Rubric, RubricSource, needs_judge
 from calibrant._runtime.loop import await_job, submit, wait_for
-from calibrant._scoring.lasting import LastingSession
-from calibrant._scoring.session import Execution, JudgeSource, as_judges
+from calibrant._scoring.fields import fields_read
+from calibrant._scoring.record import AppliedRecord, NotAcceptedError
+from calibrant._scoring.session import Execution, JudgeSource, as_judges, open_session
+from calibrant._user_code import on_callers_loop
 
 
 class Scorer:
     """Judges one item at a time, from any thread or event loop.
 
     Make one when the program starts. The judge's `concurrency`, `rpm` and `max_cost` hold across its calls.
+    It needs no record, but raises `NotAcceptedError` for a judge whose record is rejected or stale.
 
     Args:
-        rubric: A `Rubric`, a path or a built-in's name.
-        judge: A `Judge` or a model's name; several make a panel. Default: the rubric's `judge` block.
+        rubric: A `Rubric`, a path, a built-in's name or a dict.
+        judge: A `Judge`, a model's name or a function; several make a panel. Default: the rubric's own.
         deadline: Seconds after which a call gives `undetermined`. With one, the judge is loaded at once.
         map: Fields to read from other keys, as `{"output": "answer.text"}`.
         unwrap: False judges each output as it is, with any message object or think block around it.
         record: The acceptance record. Default: `calibration/NAME.json`, here, beside the rubric or above.
-        require_accepted: Raise `CalibrantError`, now or in a call, unless the record accepts this judge.
+        require_accepted: Also refuse a judge that was never calibrated, or whose record is inconclusive.
+        trust_judge: Use a judge whose record is rejected or stale. Raw scores never stand in for corrected.
         cache: A path, or False to keep no reply.
         allow_code: Run the rubric's `python` criteria.
     """
@@ -51,42 +60,33 @@ class Scorer:
         unwrap: bool = True,
         record: StrPath | None = None,
         require_accepted: bool = False,
+        trust_judge: bool = False,
         cache: StrPath | bool | None = True,
         allow_code: bool = False,
     ) -> None:
         if deadline is not None and not 0 < deadline < threading.TIMEOUT_MAX:
             raise CalibrantError(f"`deadline` is a number of seconds above 0, not {deadline}.")
-        self._rubric = Rubric.load(rubric)
-        self._judges = as_judges(judge)
-        self._deadline, self._map, self._unwrap = deadline, map, unwrap
-        self._record_path = record_path(self._rubric, record)
-        self._record = load_record(self._record_path)
-        if record is not None and self._record is None and not require_accepted:
-            raise CalibrantError(f"There is no acceptance record at {record}.")
-        self._required = require_accepted
+        self._rubric, self._judges = Rubric.load(rubric), as_judges(judge)
+        self._deadline, self._reading = deadline, Reading(map=map, unwrap=unwrap)
+        self._record = AppliedRecord.find(self._rubric, record, must_exist=not require_accepted)
+        self._required, self._trusted = require_accepted, trust_judge
         self._execution: Execution = {"cache": cache, "allow_code": allow_code}
         self._warnings = Warnings()
         self._opening = threading.Lock()
         # By process, since a fork can use none of its parent's.
-        self._sessions: dict[int, LastingSession] = {}
+        self._pipelines: dict[int, _Pipeline] = {}
         self._closed = False
-        self._session()
+        self._pipeline()
 
     def __call__(self, item: Mapping[str, Any]) -> Result:
         """The item's result. Past the deadline, or while the judge is down, its verdict is `undetermined`."""
-        due = self._due()
-        read, job = self._begin(item, due)
-        try:
-            return job.result(_time_left(due))
-        except (TimeoutError, CancelledError):
-            return self._cut_short(read)
-        finally:
-            job.cancel()
+        return self._wait_for(item, strict=False)
 
     async def ascore(self, item: Mapping[str, Any]) -> Result:
         """The same, for asynchronous code."""
         due = self._due()
-        read, job = self._begin(item, due)
+        with on_callers_loop():
+            read, job = self._begin(item, due, strict=False)
         awaited = asyncio.wrap_future(job)
         try:
             await asyncio.wait([awaited], timeout=_time_left(due))
@@ -99,12 +99,12 @@ class Scorer:
     @property
     def acceptance(self) -> str:
         """`accepted`, `rejected`, `inconclusive`, `stale` or `none`, as of the latest item."""
-        return self._session().acceptance.status
+        return self._pipeline().acceptance.status
 
     @property
     def cost(self) -> float | None:
         """Dollars for the replies so far, or None where the price is unknown."""
-        return self._session().cost
+        return self._pipeline().session.usage().cost
 
     def close(self) -> None:
         """Let go of the cache. Calls that are under way give `undetermined`."""
@@ -122,27 +122,35 @@ class Scorer:
     async def __aexit__(self, *_: object) -> None:
         await await_job(self._close())
 
-    def _session(self) -> LastingSession:
+    def _pipeline(self) -> "_Pipeline":
         with self._opening:
-            if os.getpid() not in self._sessions:
-                session = LastingSession(self._rubric, self._record, self._record_path, self._required)
+            if os.getpid() not in self._pipelines:
+                pipeline = _Pipeline(self._record, required=self._required, trusted=self._trusted)
                 with collecting(self._warnings):
-                    wait_for(session.open(self._judges, self._execution, warm=self._deadline is not None))
-                self._sessions[os.getpid()] = session
-            return self._sessions[os.getpid()]
+                    wait_for(pipeline.open(self._judges, self._execution, warm=self._deadline is not None))
+                self._pipelines[os.getpid()] = pipeline
+            return self._pipelines[os.getpid()]
 
-    def _begin(
-        self, item: Mapping[str, Any], due: float, *, strict: bool = False
-    ) -> tuple[Item, "Future[Result]"]:
+    def _wait_for(self, item: Mapping[str, Any], *, strict: bool) -> Result:
+        due = self._due()
+        read, job = self._begin(item, due, strict=strict)
+        try:
+            return job.result(_time_left(due))
+        except (TimeoutError, CancelledError):
+            return self._cut_short(read)
+        finally:
+            job.cancel()
+
+    def _begin(self, item: Mapping[str, Any], due: float, *, strict: bool) -> tuple[Item, "Future[Result]"]:
         if self._closed:
             raise CalibrantError("The scorer is closed.")
         check_is_one_item(item)
         with collecting(self._warnings):
-            items = read_items([item], map=self._map, unwrap=self._unwrap)
+            items = read_items([item], self._reading)
             if len(items) != 1:
                 raise CalibrantError(f"A scorer takes one item at a time, and this holds {len(items):,}.")
             (read,) = items
-            return read, submit(self._session().judge(read, strict=strict), due)
+            return read, submit(self._pipeline().judge(read, strict=strict), due)
 
     def _due(self) -> float:
         return time.monotonic() + (self._deadline or math.inf)
@@ -150,29 +158,18 @@ class Scorer:
     def _cut_short(self, item: Item) -> Result:
         if self._closed:
             return unjudged(self._rubric, item, "the scorer was closed")
-        why = f"the deadline of {self._deadline:g} s passed"
         with collecting(self._warnings):
-            warn(f"{self._rubric.name}: an item is undetermined, because {why}.")
-        return unjudged(self._rubric, item, why)
+            return _undetermined(self._rubric, item, f"the deadline of {self._deadline:g} s passed")
 
     async def _close(self) -> None:
         self._closed = True
-        if session := self._sessions.get(os.getpid()):
-            await session.close()
-
-
-def _time_left(due: float) -> float | None:
-    """The caller keeps the time, so that the deadline holds even while our own loop is busy."""
-    return None if due == math.inf else max(0.0, due - time.monotonic())
+        if pipeline := self._pipelines.get(os.getpid()):
+            await pipeline.close()
 
 
 def judge_strictly(scorer: Scorer, item: Mapping[str, Any]) -> Result:
     """For a test: as `score` does, raise for a judge that is down or an item that lacks a field."""
-    _, job = scorer._begin(item, math.inf, strict=True)
-    try:
-        return job.result()
-    finally:
-        job.cancel()
+    return scorer._wait_for(item, strict=True)
 
 
 def check_is_one_item(item: object) -> None:
@@ -180,3 +177,87 @@ def check_is_one_item(item: object) -> None:
         raise TypeError(
             f"the item is a dict such as {{'input': ..., 'output': ...}}, not {type(item).__name__}"
         )
+
+
+def _time_left(due: float) -> float | None:
+    """The caller keeps the time, so that the deadline holds even while our own loop is busy."""
+    return None if due == math.inf else max(0.0, due - time.monotonic())
+
+
+def _undetermined(rubric: Rubric, item: Item, why: str) -> Result:
+    warn("undetermined", f"{rubric.name}: an item is undetermined: {why}.")
+    return unjudged(rubric, item, why)
+
+
+class _Pipeline:
+    """A session that stays open, under a record. It lives on Calibrant's own loop."""
+
+    def __init__(self, record: AppliedRecord, *, required: bool, trusted: bool) -> None:
+        self._record, self._rubric = record, record.rubric
+        self._required, self._trusted = required and needs_judge(record.rubric), trusted
+        stored = record.record
+        self._calibrated_fields = stored.signature.judgment.fields if stored else {}
+        # An item may lack a field without making it another judge, if some labelled items lacked it too.
+        self._may_lack = stored.fields_some_lacked if stored else ()
+        self._calls: set[asyncio.Task[Any]] = set()
+        self._closed = False
+        self._admitted: Signature | None = None
+        self.acceptance = Acceptance()
+
+    async def open(self, judges: Sequence[Judge], execution: Execution, *, warm: bool) -> None:
+        async with AsyncExitStack() as stack:
+            session = await stack.enter_async_context(open_session(self._rubric, judges, execution, lasting=True))
+            planned = session.signature(self._calibrated_fields)
+            self._admit(planned)
+            self.session = await self._record.with_heads(session, planned)
+            for judge in session.judges if warm else ():
+                await judge.warm_up()
+            self._stack = stack.pop_all()
+
+    async def judge(self, item: Item, *, strict: bool) -> Result:
+        """Unless it is `strict`, what may pass or concerns this item alone is the item's error."""
+        call = asyncio.current_task()
+        assert call is not None
+        if self._closed:
+            raise asyncio.CancelledError
+        self._calls.add(call)
+        session, has_other_fields = self.session, False
+        try:
+            if strict:
+                session.plan.fields([item])
+            check_withheld(self._rubric, [item])
+            fields = fields_read(self._rubric, [item], session.plan.fields_of, self._may_lack)
+            if has_other_fields := bool(self._calibrated_fields) and fields != self._calibrated_fields:
+                self._admit(session.signature(fields))
+            result = await session.score(item)
+            self._admit(session.signature(fields))
+            return self._record.corrected(result) if self.acceptance.correction else result
+        except OutageError as outage:
+            if strict:
+                raise
+            return _undetermined(self._rubric, item, str(outage).rstrip("."))
+        except NotAcceptedError as refusal:
+            if strict or self._required or not (has_other_fields or refusal.acceptance.correction):
+                raise
+            changes = "; ".join(refusal.acceptance.changes)
+            return _undetermined(self._rubric, item, f"this is not the judge that was calibrated ({changes})")
+        finally:
+            self._calls.discard(call)
+
+    def _admit(self, signature: Signature) -> None:
+        """Note the judge's standing, and raise if its scores must not be used."""
+        if signature == self._admitted:
+            return
+        # Until a model has answered, its version and method are unknown, and are no change.
+        planned = not all(judge.versions for judge in signature.judgment.judges)
+        self._admitted, self.acceptance = None, self._record.standing(signature, planned=planned)
+        self._record.check_usable(signature, planned=planned, required=self._required, trusted=self._trusted)
+        self._admitted = signature
+
+    async def close(self) -> None:
+        self._closed = True
+        calls = list(self._calls)
+        for call in calls:
+            call.cancel()
+        await asyncio.gather(*calls, return_exceptions=True)
+        await self._stack.aclose()

@@ -1,4 +1,7 @@
-"""Everything that one run holds open: the cache, the workers and the judges."""
+"""The pipeline from an item to its raw result, with all that it holds open: cache, workers and judges.
+
+`score`, `Scorer` and calibration all judge through a `Session`. `AppliedRecord` then has its say.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -6,7 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
+from calibrant._answer import warn
+from calibrant._commands import option
 from calibrant._data.item import Item
+from calibrant._data.reading import ReadingOptions
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._files import StrPath
 from calibrant._judge.backend import Backend
@@ -15,38 +21,44 @@ from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.secrets import holds_secret
-from calibrant._notices import warn
 from calibrant._project import find_in_project
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.file import Heading, ResultStore
 from calibrant._results.judgment import Result
-from calibrant._results.run import Run
-from calibrant._results.signature import (
-    JudgeIdentity,
-    JudgmentPart,
-    Signature,
-    criteria_hashes,
-    drift_note,
-    verdict_part,
-)
+from calibrant._results.run import Run, heading_of, store_of
+from calibrant._results.signature import JudgeIdentity, Signature, drift_notes
 from calibrant._results.usage import Usage
 from calibrant._rubric.origin import Origin
 from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
 from calibrant._runtime.concurrency import In, Out, in_order
 from calibrant._runtime.workers import InProcess, Workers
-from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.fields import Fields, ItemSet
 from calibrant._scoring.kinds import Resources, corpus_figures
 from calibrant._scoring.plan import Plan
+from calibrant._user_code import Function
+
+JudgeSource = Judge | str | Function | Sequence[Judge | str | Function] | None
+Progress = Callable[[int, int], None]
 
 # Enough for the embedded judge to find prompts of like length to batch.
 _LEAST_AT_ONCE = 256
-
-JudgeSource = Judge | str | Sequence[Judge | str] | None
-Progress = Callable[[int, int], None]
-
 # Enough that a first reply which happens to lack logprobs is not taken for the method.
 _RESULTS_BEFORE_A_CHECK = 8
+
+
+class Execution(TypedDict, total=False):
+    """The options that every job which calls a judge shares."""
+
+    cache: StrPath | bool | None  # a path, True for .calibrant/cache.sqlite (the default), or False
+    allow_code: bool  # run the rubric's `python` criteria
+    workers: int | None  # local processes to start
+    cluster: str | None  # a Dask scheduler's address
+    progress: Progress | None  # called with the items done and their total
+
+
+class RunOptions(Execution, ReadingOptions):
+    """Those of a job that also reads items."""
 
 
 @dataclass(frozen=True)
@@ -57,19 +69,36 @@ class Session:
     progress: Progress | None
     services: Services
 
-    def signature(self, fields: Mapping[str, tuple[str, ...]]) -> Signature:
-        """As far as the calls so far can tell."""
-        rubric, identities = self.plan.rubric, tuple(judge.identity() for judge in self.judges)
-        judgment = JudgmentPart(criteria_hashes(rubric), fields, identities, self.plan.variants)
-        return Signature(judgment, verdict_part(rubric))
+    async def score(self, item: Item) -> Result:
+        return await self.plan.score(item, self.judges)
 
-    def drift(self) -> list[str]:
-        """A sentence for each judge that has not been one and the same so far."""
-        identities = [judge.identity() for judge in self.judges]
-        return [drift_note(identity) for identity in identities if identity.drifted]
+    async def run(
+        self, items: ItemSet, fields: Fields | None = None, check: Callable[[Signature], object] | None = None
+    ) -> Run:
+        """Every item's result, with no correction applied and no acceptance status.
 
-    def usage(self) -> Usage:
-        return sum((judge.usage() for judge in self.judges), Usage())
+        `check` is called whenever more is known of the judges, and may raise to end the run.
+        """
+        rubric, store = self.plan.rubric, ResultStore()
+        fields = fields or self.plan.fields(items)
+        self.try_template(items)
+        done = 0
+        checked: tuple[JudgeIdentity, ...] = ()
+
+        async def judge_item(item: Item) -> Result:
+            nonlocal done, checked
+            result = await self.score(item)
+            done += 1
+            if check and done >= _RESULTS_BEFORE_A_CHECK and (now := self.identities()) != checked:
+                checked = now
+                check(self.signature(fields))
+            return result
+
+        await self.each(items, len(items), judge_item, store.append)
+        for sentence in self.drift():
+            warn("judge_changed", sentence)
+        corpus = corpus_figures(rubric, store)
+        return Run(Heading(rubric, self.signature(fields), self.usage(), Acceptance(), corpus), store)
 
     async def each(
         self,
@@ -85,13 +114,28 @@ class Session:
         for judge in self.judges:
             judge.finish()
 
+    def try_template(self, items: ItemSet) -> None:
+        """A rubric's own template may fail on one late item, and should do so before any call."""
+        for item in items if self.plan.rubric.prompt else ():
+            try:
+                for judge in self.judges:
+                    list(self.plan.prompts(item, judge))
+            except CalibrantError as error:
+                raise CalibrantError(f"{error} The item is {excerpt(item.id, 40)}.") from None
 
-class Execution(TypedDict, total=False):
-    cache: StrPath | bool | None  # a path, True for .calibrant/cache.sqlite (the default), or False
-    allow_code: bool  # run the rubric's `python` criteria
-    workers: int | None  # local processes to start
-    cluster: str | None  # a Dask scheduler's address
-    progress: Progress | None  # called with the items done and their total
+    def identities(self) -> tuple[JudgeIdentity, ...]:
+        return tuple(judge.identity() for judge in self.judges)
+
+    def signature(self, fields: Fields) -> Signature:
+        """As far as the calls so far can tell."""
+        return self.plan.signature(fields, self.identities())
+
+    def drift(self) -> list[str]:
+        """A sentence for each judge that has not been one and the same so far."""
+        return drift_notes(self.signature({}))
+
+    def usage(self) -> Usage:
+        return sum((judge.usage() for judge in self.judges), Usage())
 
 
 @asynccontextmanager
@@ -100,16 +144,19 @@ async def open_session(
 ) -> AsyncIterator[Session]:
     """Checks all that can be checked without a call. Nothing is loaded or connected before it is needed."""
     check_execution(execution)
+    allow_code = execution.get("allow_code", False)
     judges = [resolve(judge, rubric.judge) for judge in judges] if needs_judge(rubric) else []
     if any(judge in judges[:index] for index, judge in enumerate(judges)):
-        raise CalibrantError("The panel names the same judge twice. To average its replies, use --samples.")
+        raise CalibrantError(
+            f"The panel names the same judge twice. To average its replies, use {option('samples')}."
+        )
     async with AsyncExitStack() as stack:
         workers = _workers(judges, execution)
         stack.push_async_callback(workers.close)
         path = cache_path(execution, origin(rubric))
         cache = NoCache() if lasting and path is None else Cache(path)
         stack.callback(cache.close)
-        plan = Plan(Resources(rubric, cache, workers, execution.get("allow_code", False)))
+        plan = Plan(Resources(rubric, cache, workers, allow_code))
         # The limits hold for the run, so a panel shares the strictest of its members'.
         concurrency = min((judge.concurrency for judge in judges), default=1)
         rpm = _least([judge.rpm for judge in judges])
@@ -122,26 +169,9 @@ async def open_session(
         yield Session(plan, backends, at_once, execution.get("progress"), services)
 
 
-def _least(limits: Collection[float | None]) -> float | None:
-    return min((limit for limit in limits if limit is not None), default=None)
-
-
-def _workers(judges: Sequence[Judge], execution: Execution) -> Workers:
-    processes, address = execution.get("workers"), execution.get("cluster")
-    if processes is None and address is None:
-        return InProcess()
-    if processes is not None and (address is not None or processes < 1):
-        raise CalibrantError("Give --workers a number of 1 or more, or give --cluster, but not both.")
-    if any(judge.api_key or holds_secret(judge.params) for judge in judges):
-        raise CalibrantError("Keys are not sent to workers. Set them in the workers' own environment.")
-    from calibrant._runtime.cluster import Cluster
-
-    return Cluster(processes=processes, address=address)
-
-
-def check_execution(execution: Execution) -> None:
+def check_execution(options: Mapping[str, object]) -> None:
     """Python does not check the names in `**options`, and a misspelt one must not be ignored."""
-    if unknown := execution.keys() - Execution.__annotations__.keys():
+    if unknown := options.keys() - Execution.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
 
@@ -155,58 +185,34 @@ def cache_path(execution: Execution, rubric: Origin) -> Path | None:
 
 def as_judges(source: JudgeSource) -> list[Judge]:
     """With no judge named, one that takes its model from the rubric."""
-    if isinstance(source, Judge | str):
-        source = [source]
-    judges = []
-    for member in source or [Judge()]:
-        judges.append(member if isinstance(member, Judge) else Judge(member))
-    return judges
+    members = [source] if isinstance(source, Judge | str) or callable(source) else source or [Judge()]
+    return [member if isinstance(member, Judge) else Judge(member) for member in members]
 
 
-async def judge_items(rubric: Rubric, items: ItemSet, judges: Sequence[Judge], execution: Execution) -> Run:
-    """Results with no alignment applied and no acceptance status."""
+def _least(limits: Collection[float | None]) -> float | None:
+    return min((limit for limit in limits if limit is not None), default=None)
+
+
+def _workers(judges: Sequence[Judge], execution: Execution) -> Workers:
+    processes, address = execution.get("workers"), execution.get("cluster")
+    if processes is None and address is None:
+        return InProcess()
+    if processes is not None and (address is not None or processes < 1):
+        raise CalibrantError(
+            f"Give {option('workers')} a number of 1 or more, or give {option('cluster')}, but not both."
+        )
+    if any(judge.api_key or holds_secret(judge.params) for judge in judges):
+        raise CalibrantError("Keys are not sent to workers. Set them in the workers' own environment.")
+    from calibrant._runtime.cluster import Cluster
+
+    return Cluster(processes=processes, address=address)
+
+
+async def judge_items(rubric: Rubric, items: ItemSet, judges: Sequence[Judge], execution: Execution) -> Run:  # BRIDGE
     async with open_session(rubric, judges, execution) as session:
-        heading, store = await judge_in(session, items, session.plan.fields(items))
-        return Run(heading, store)
+        return await session.run(items)
 
 
-async def judge_in(
-    session: Session,
-    items: ItemSet,
-    fields: Mapping[str, tuple[str, ...]],
-    check: Callable[[], None] | None = None,
-) -> tuple[Heading, ResultStore]:
-    """`check` is called whenever more is known of the judges, and may raise to end the run."""
-    rubric, store = session.plan.rubric, ResultStore()
-    if rubric.prompt:
-        try_template(session, items)
-    done = 0
-    checked: list[JudgeIdentity] = []
-
-    async def judge_item(item: Item) -> Result:
-        nonlocal done, checked
-        result = await session.plan.score(item, session.judges)
-        done += 1
-        if check and done >= _RESULTS_BEFORE_A_CHECK:
-            identities = [judge.identity() for judge in session.judges]
-            if identities != checked:
-                checked = identities
-                check()
-        return result
-
-    await session.each(items, len(items), judge_item, store.append)
-    signature = session.signature(fields)
-    for sentence in session.drift():
-        warn(sentence)
-    corpus = corpus_figures(rubric, store)
-    return Heading(rubric, signature, session.usage(), Acceptance(), corpus), store
-
-
-def try_template(session: Session, items: ItemSet) -> None:
-    """A rubric's own template may fail on one late item, and should do so before any call."""
-    for item in items:
-        try:
-            for judge in session.judges:
-                list(session.plan.prompts(item, judge))
-        except CalibrantError as error:
-            raise CalibrantError(f"{error} The item is {excerpt(item.id, 40)}.") from None
+async def judge_in(session: Session, items: ItemSet, fields: Fields) -> tuple[Heading, ResultStore]:  # BRIDGE
+    run = await session.run(items, fields)
+    return heading_of(run), store_of(run)

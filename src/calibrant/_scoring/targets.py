@@ -1,0 +1,272 @@
+"""Getting each item's output from the user's own app, and keeping it until the run is finished."""
+
+import inspect
+import marshal
+import sys
+import sysconfig
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, closing
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+from pydantic_core import to_jsonable_python
+
+from calibrant._answer import warn
+from calibrant._commands import option
+from calibrant._data.cells import as_object, reach
+from calibrant._data.conversation import NotAConversation, message_list, read_turns
+from calibrant._data.fields import restore_item
+from calibrant._data.item import PROBLEMS_COLUMN, WHOLE_ITEM, Item
+from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
+from calibrant._data.unwrapping import Draft, unwrap
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError, counted, excerpt, listed
+from calibrant._files import StrPath
+from calibrant._runtime.cache import Cache
+from calibrant._runtime.concurrency import in_order
+from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.session import Progress
+from calibrant._user_code import Function, UserCodeError, call, load_function
+
+_REPLY_FIELDS = {"output", "messages", "steps", "tool_calls"}
+# An earlier version of the app made these, so none may stand in for what the target leaves out.
+_EARLIER_REPLY = ("output", "steps", "tool_calls")
+_NOT_THE_TARGETS = ("id", "group", PROBLEMS_COLUMN)
+_CODE_SENT = "the code whose outputs are in batch jobs"  # a key in the journal
+
+
+class Reply(TypedDict):
+    """One call's outcome, as the journal stores it."""
+
+    fields: dict[str, Any]
+    error: str | None
+    latency: float  # seconds
+
+
+@dataclass(frozen=True)
+class Target:
+    function: Function  # from an item as a dict to its output, or to a dict of fields
+    code: str  # a hash, so that an unfinished run's outputs serve no other version
+    concurrency: int
+    timeout: float
+
+    @classmethod
+    def load(cls, target: Function | str, concurrency: int, timeout: float) -> Self:
+        """Call it on the caller's thread, since an app's module may expect to be imported on the main one."""
+        for name, limit in (("target_concurrency", concurrency), ("target_timeout", timeout)):
+            if not limit > 0:
+                raise CalibrantError(f"{option(name)} must be above 0, not {limit}.")
+        function = load_function(target) if isinstance(target, str) else target
+        if not callable(function):
+            raise CalibrantError(f"The target is a function of one item, not {type(function).__name__}.")
+        if inspect.isfunction(function):
+            try:
+                inspect.signature(function, follow_wrapped=False).bind({})
+            except TypeError as error:
+                raise CalibrantError(
+                    f"The target `{function.__name__}` must take one argument, the item as a dict ({error})."
+                ) from None
+        return cls(function, _code_hash(target, function), concurrency, timeout)
+
+    async def ask(self, item: Item) -> Reply:
+        """Whatever the function does is only this item's outcome."""
+        question, began = _question_of(item), time.perf_counter()
+        try:
+            fields, error = _fields(await call(partial(self.function, question), self.timeout)), None
+        except UserCodeError as failure:
+            fields, error = {}, f"the target {failure}"
+        return Reply(fields=fields, error=error, latency=round(time.perf_counter() - began, 4))
+
+
+def _code_hash(target: Function | str, function: Function) -> str:
+    """Of the function, its module, and every module loaded from the working folder that is no library's."""
+    libraries = {Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")}
+    own_module = inspect.getmodule(function)
+    sources = {}
+    for module in list(sys.modules.values()):
+        file = inspect.getattr_static(module, "__file__", None)
+        if not isinstance(file, str):
+            continue
+        folders = set(Path(file).parents)
+        is_users = module is own_module or (Path.cwd() in folders and folders.isdisjoint(libraries))
+        if is_users and Path(file).is_file():
+            sources[file] = digest(Path(file).read_bytes().hex())
+    identity = target if isinstance(target, str) else repr(function)
+    if inspect.isfunction(target) and not target.__closure__:
+        # A notebook's function has no file. Version 2 gives the same bytes for the same code.
+        identity = marshal.dumps(target.__code__, 2).hex() + repr(target.__defaults__)
+    return digest([identity, sorted(sources.items())], 32)
+
+
+def _fields(returned: object) -> dict[str, Any]:
+    if returned is None:
+        raise UserCodeError("returned None")
+    if inspect.isgenerator(returned) or inspect.isasyncgen(returned):
+        raise UserCodeError("returned a stream. Join its parts, and return the text")
+    fields = dict(returned) if isinstance(returned, Mapping) else {"output": returned}
+    if all(fields.get(name) is None for name in _REPLY_FIELDS):
+        keys = listed(map(str, fields)) or "none"
+        raise UserCodeError(f"returned a dict with no `output` (its keys: {keys})")
+    try:
+        plain: dict[str, Any] = to_jsonable_python(fields, inf_nan_mode="null")
+    except ValueError as error:
+        raise UserCodeError(f"returned a value that JSON cannot hold ({error})") from None
+    if len(str(plain)) > MAX_ROW_CHARACTERS:
+        raise UserCodeError(f"returned more than an item's limit of {MAX_ROW_CHARACTERS:,} characters")
+    return plain
+
+
+class AnsweredItems:
+    """The items with the target's outputs in them. Like a file's, they are made afresh in each iteration."""
+
+    def __init__(self, items: ItemSet, target: Target, journal: Cache, unwrapped: bool) -> None:
+        self._items, self._target, self._journal, self._unwrapped = items, target, journal, unwrapped
+        self.failures = 0
+        self.keep = False  # set where judging these outputs is not finished
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Item]:
+        for item in self._items:
+            reply = self._journal.get(self._key(item))
+            if reply is None:
+                raise CalibrantError("The items changed during the run. Run it again.")
+            yield _with_reply(item, reply, unwrapped=self._unwrapped)
+
+    async def fetch(self, progress: Progress | None) -> None:
+        """Call the target for each item that has no output yet."""
+        total, resumed = len(self), 0
+        report = progress or (lambda done, total: None)
+
+        async def answer(item: Item) -> None:
+            nonlocal resumed
+            kept: Reply | None = self._journal.get(self._key(item))
+            if kept and not kept["error"]:
+                resumed += 1
+            else:
+                self._journal.put(self._key(item), await self._target.ask(item))
+
+        at_once = min(self._target.concurrency, total)
+        await in_order(self._items, answer, lambda _: None, at_once=at_once, progress=lambda n: report(n, total))
+        if resumed:
+            warn("resumed", f"Resumed {counted(resumed, 'output')} of an unfinished run.", outputs=resumed)
+        failed = [(item.id, item.problems[WHOLE_ITEM]) for item in self if WHOLE_ITEM in item.problems]
+        self.failures = len(failed)
+        if failed:
+            (id, problem), share = failed[0], f"{len(failed):,} of {counted(total, 'item')}"
+            message = f"The target failed on {share}. In `{excerpt(id, 40)}`, {problem}"
+            warn("target_failed", message, items=len(failed))
+
+    def mark_sent(self) -> None:
+        """A batch job is of use only for the outputs in it, so they must not be dropped unasked."""
+        self._journal.put(_CODE_SENT, self._target.code)
+
+    def _key(self, item: Item) -> str:
+        return digest([self._target.code, item.id, item.row, item.columns], 40)
+
+
+@asynccontextmanager
+async def answered(
+    items: ItemSet, target: Target, out: StrPath | None, *, resume: bool, unwrapped: bool
+) -> AsyncIterator[AnsweredItems]:
+    """The outputs stay in a journal beside `out` while the run is unfinished. Only `resume` reads it."""
+    path = Path(f"{out}.partial") if out and not Path(out).is_char_device() else None
+    if path and path.exists():
+        _open_or_drop(path, target, resume=resume)
+    with closing(Cache(path)) as journal:
+        with_outputs = AnsweredItems(items, target, journal, unwrapped)
+        try:
+            yield with_outputs
+        except BaseException:
+            if path:
+                message = f"The app's outputs so far are in {path}. To go on with them, add"
+                warn("outputs_kept", f"{message} {option('resume', True)}.", path)
+            raise
+        journal.put(_CODE_SENT, None)
+    if path and not with_outputs.keep:
+        path.unlink(missing_ok=True)
+
+
+def _open_or_drop(path: Path, target: Target, *, resume: bool) -> None:
+    """No hash shows a change in the app's prompts or settings, so earlier outputs serve only when asked."""
+    with closing(Cache(path)) as journal:
+        code_sent = journal.get(_CODE_SENT)
+    if code_sent is not None and not (resume and code_sent == target.code):
+        mend = f"Add {option('resume', True)}"
+        if code_sent != target.code:
+            mend = f"The target's code has changed since. Restore it and add {option('resume', True)}"
+        raise CalibrantError(
+            f"The outputs of an unfinished run are in a batch job, which may be paid for. {mend} to collect "
+            f"that job, or delete {path} to pay for new outputs."
+        )
+    if not resume:
+        path.unlink()
+
+
+def _question_of(item: Item) -> dict[str, Any]:
+    """The row, with each field also under its usual name, and without any earlier reply."""
+    draft = _without_reply(item)
+    question = {**draft.cells, "id": item.id}
+    for name, column in draft.columns.items():
+        question[name] = reach(draft.cells, column)
+    question.pop(PROBLEMS_COLUMN, None)
+    return deepcopy(question)
+
+
+def _with_reply(item: Item, reply: Reply, *, unwrapped: bool) -> Item:
+    draft = _without_reply(item)
+    for name, value in {**reply["fields"], "latency": reply["latency"]}.items():
+        if name not in _NOT_THE_TARGETS:
+            _put(draft, name, value)
+    error = reply["error"]
+    if error is None:
+        if reply["fields"].get("output") is None and "messages" not in reply["fields"]:
+            draft.refuse("output", "the target returned no `output`")  # and an earlier turn is none
+        try:
+            if unwrapped:
+                unwrap(draft, [])
+            return restore_item(item.id, draft.cells, draft.columns, item.group)
+        except NotAConversation as problem:
+            draft = _without_reply(item)
+            error = f"the target's `messages` cannot be read: {problem}"
+    draft.refuse("output", error)
+    draft.refuse(WHOLE_ITEM, error)
+    return restore_item(item.id, draft.cells, draft.columns, item.group)
+
+
+def _without_reply(item: Item) -> Draft:
+    columns = {name: column for name, column in item.columns.items() if name not in _EARLIER_REPLY}
+    cells = dict(item.row)
+    for name in _EARLIER_REPLY:
+        for column in (name, item.columns.get(name, name)):
+            if column not in columns.values():
+                cells.pop(column, None)
+    draft = Draft(cells, columns)
+    for name, problem in as_object(cells.pop(PROBLEMS_COLUMN, None)).items():
+        if name not in _EARLIER_REPLY:
+            draft.refuse(name, problem)
+
+    if "messages" in item.fields:
+        draft.overwrite("messages", _up_to_the_question(message_list(draft.get("messages"))))
+    return draft
+
+
+def _up_to_the_question(messages: list[Any]) -> list[Any]:
+    if all(turn.role == "assistant" for turn, _ in read_turns(messages[-1:])):
+        while messages and all(turn.role in ("assistant", "tool") for turn, _ in read_turns(messages[-1:])):
+            messages.pop()
+    return messages
+
+
+def _put(draft: Draft, name: str, value: object) -> None:
+    """Under its own name, unless `map` reads that column as another field."""
+    columns = {field: column for field, column in draft.columns.items() if field != name}
+    column = name
+    if name in columns.values():
+        column = columns[name] = f"target_{name}"
+    draft.cells, draft.columns = {**draft.cells, column: value}, columns

@@ -1,1 +1,0 @@
-"""Getting each item's output from the user's own code."""
