@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from calibrant._json import Hidden, Model, Omittable
 from calibrant._stats.figure import Figure

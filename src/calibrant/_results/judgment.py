@@ -70,7 +70,9 @@ class Judgment:
     def __repr__(self) -> str:
         if self.status == "error":
             return f"<Judgment error: {excerpt(self.error)}>"
-        return f"<Judgment {self.shown}: {excerpt(self.reason)}>" if self.reason else f"<Judgment {self.shown}>"
+        return (
+            f"<Judgment {self.shown}: {excerpt(self.reason)}>" if self.reason else f"<Judgment {self.shown}>"
+        )
 
     @property
     def shown(self) -> str:

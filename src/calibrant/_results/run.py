@@ -170,8 +170,10 @@ class Run:
         }
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row for each item: `id`, `verdict` and `overall`; each criterion's score under its own name,
-        with `NAME.level`, `NAME.status`, `NAME.reason` and `NAME.error`; and the item's own as `item.NAME`."""
+        """One row for each item: `id`, `verdict`, `overall`, each criterion's score, and `item.COLUMN`.
+
+        A criterion also has `NAME.level`, `NAME.status`, `NAME.reason` and `NAME.error`.
+        """
         import pandas as pd
 
         return pd.DataFrame(flat_row(result) for result in self)
@@ -306,7 +308,7 @@ def _findings(run: Run) -> Iterator[Finding]:
         yield unaccepted(acceptance)
     yield from heading.warnings
     given = {warning.message for warning in heading.warnings}
-    yield from (Finding("record_caveat", one, "warning") for one in acceptance.warnings if one not in given)
+    yield from (Finding("at_calibration", one, "warning") for one in acceptance.warnings if one not in given)
 
 
 def unaccepted(acceptance: Acceptance) -> Finding:
@@ -362,4 +364,6 @@ def step_to_acceptance(heading: Heading) -> Step:
         return Step(text, Command("label", {**options, "labels": labels}).after(command))
     correction = heading.acceptance.correction
     options |= {"labels": "LABELS", "align": correction == "aligned", "fit": correction == "fitted"}
-    return Step("Calibrate the judge on labels of these outputs.", Command("calibrate", options).after(command))
+    return Step(
+        "Calibrate the judge on labels of these outputs.", Command("calibrate", options).after(command)
+    )

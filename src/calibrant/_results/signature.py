@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from calibrant._json import Model, Omittable
-from calibrant._rubric.blocks import printable_params
-
 from calibrant._digest import digest
 from calibrant._errors import listed
+from calibrant._json import Model, Omittable
+from calibrant._rubric.blocks import printable_params
 from calibrant._rubric.schema import Criterion, Rubric
 
 RECORDED = "recorded/"  # begins the name of a judge whose scores came in a table

@@ -8,7 +8,6 @@ from calibrant._errors import CalibrantError, excerpt
 from calibrant._results.judgment import SKIPPED, Judgment, Result
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floor
-from calibrant._scale import Classes
 from calibrant._stats.spans import Span
 
 _ROUNDING = 1e-6

@@ -1,18 +1,13 @@
 """`score --batch`: the judges' replies are put in the cache by batch jobs, and then read as usual."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._commands import option
-from calibrant._digest import digest
+from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._errors import CalibrantError
-from calibrant._files import StrPath
 from calibrant._judge.backend import Backend
 from calibrant._judge.hosted.backend import HostedBackend, connection_of
 from calibrant._judge.registry import backend_for, resolve
@@ -22,13 +17,10 @@ from calibrant._models.hosted.batches.outcomes import Outcomes
 from calibrant._models.hosted.batches.pending import pending_path
 from calibrant._models.hosted.batches.providers import no_batch_api
 from calibrant._models.hosted.batches.rounds import Rounds
-from calibrant._runtime.cache import Cache
 from calibrant._runtime.concurrency import gather
 from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.plan import Plan
-from calibrant._scoring.session import Session, try_template
-from calibrant._scoring.targets.answers import Target, journal_path
-
+from calibrant._scoring.session import Session
 
 
 class Batches:
@@ -42,8 +34,8 @@ class Batches:
                 raise no_batch_api(str(judge.model))
         if cache is None:
             raise CalibrantError(
-                f"{option('batch')} keeps its jobs and replies with the cache, so that none is paid for twice, and "
-                f"cannot go with {option('cache', False)}. For fresh replies, name a new file with {option('cache')}."
+                f"{option('batch')} keeps its jobs and replies with the cache, so that none is paid for "
+                f"twice, and cannot go with {option('cache', False)}. For fresh replies, name a new file."
             )
         self._pending = pending_path(cache)
         self._outcomes = Outcomes()

@@ -1,6 +1,5 @@
 """Several judgments as one: those of a panel's members, and those of a trajectory's steps."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean, linear_regression
@@ -9,7 +8,7 @@ from calibrant._acceptance.alignment import Alignment, Curve
 from calibrant._results.judgment import SKIPPED, Judgment
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion
-from calibrant._scale import Classes, Scale
+from calibrant._scale import Scale
 
 # From the panel's own judgment, its members' and the step's number, the judgment to report.
 Mapper = Callable[[Judgment, Sequence[Judgment], int | None], Judgment]

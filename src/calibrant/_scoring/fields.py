@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import cache
 from typing import Protocol
 
+from calibrant._answer import warn
+from calibrant._commands import option
 from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._data.items import Items
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
-from calibrant._answer import warn
-from calibrant._commands import option
 from calibrant._rubric.conditions import applies, condition_fields
 from calibrant._rubric.expected import check_withheld, scale_for
 from calibrant._rubric.schema import Criterion, Rubric
@@ -71,7 +71,9 @@ def _check_criterion(criterion: Criterion, fields: Sequence[str], has: Has, item
     if criterion.each or not criterion.when:
         return
     if not any(applies(criterion, item.get) for item in items):
-        warn("never_applies", f"`{criterion.name}` applies to no item: none meets its `when`.", criterion.name)
+        warn(
+            "never_applies", f"`{criterion.name}` applies to no item: none meets its `when`.", criterion.name
+        )
 
 
 def _warn_of_unknown_classes(criterion: Criterion, items: ItemSet) -> None:
@@ -142,5 +144,5 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
         hint = " That column is blank."
     return CalibrantError(
         f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{hint} "
-        f"Columns found: {listed(columns, 40)}. If it has another name, pass {option('map', {field: 'COLUMN'})}."
+        f"Columns found: {listed(columns, 40)}. Name the right one with {option('map', {field: 'COLUMN'})}."
     )

@@ -12,19 +12,17 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from calibrant._acceptance.alignment import Alignment, Head
-from calibrant._acceptance.record import Record
 from calibrant._data.item import Item
 from calibrant._digest import digest
 from calibrant._judge.backend import Asks, Backend, Claims, HiddenStates, Question
 from calibrant._results.judgment import HEAD, Judgment
-from calibrant._results.signature import JudgeIdentity, JudgmentPart, judgment_changes
+from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import steps_in_view
 from calibrant._rubric.views import UnusableItemError, View, partial_view_of
 from calibrant._runtime.concurrency import gather
 from calibrant._scoring.combining import combine, mapped, on_curve, pooled
-from calibrant._scoring.session import Session
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -124,7 +122,9 @@ async def with_heads(session, record, planned, *, held_out=True):  # type: ignor
     from calibrant._scoring.record import AppliedRecord
 
     signature = replace(session.signature({}), judgment=planned)
-    return await AppliedRecord(session.plan.rubric, None, record).with_heads(session, signature, held_out=held_out)  # type: ignore[arg-type]
+    return await AppliedRecord(session.plan.rubric, None, record).with_heads(
+        session, signature, held_out=held_out
+    )  # type: ignore[arg-type]
 
 
 class FittedJudge(Backend):

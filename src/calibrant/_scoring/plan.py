@@ -1,13 +1,11 @@
 """A rubric made ready to score: each criterion with its kind."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._judge.backend import Backend
 from calibrant._results.judgment import NOT_ASKED, Judgment, Result
-from dataclasses import replace
-from calibrant._scoring.kinds import Kind
-from calibrant._scoring.recorded_scores import RecordedJudge
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
 from calibrant._results.verdicts import outcome, unjudged
 from calibrant._rubric.schema import Criterion
@@ -16,7 +14,8 @@ from calibrant._rubric.views import Has
 from calibrant._runtime.concurrency import gather
 from calibrant._scoring.combining import combine, over_steps
 from calibrant._scoring.fields import Fields, ItemSet, check_fields
-from calibrant._scoring.kinds import KINDS, Resources, kind_of
+from calibrant._scoring.kinds import Kind, Resources, kind_of
+from calibrant._scoring.recorded_scores import RecordedJudge
 
 
 class Plan:
@@ -91,7 +90,7 @@ class Plan:
         judgments, asked = {}, subject.criteria
         if isinstance(judge, RecordedJudge):
             for criterion in (criterion for criterion in subject.criteria if criterion.judged):
-                judgments[criterion.name] = judge.scores.of_subject(id, criterion, subject.item, subject.step)
+                judgments[criterion.name] = judge.judgment(id, criterion, subject)
             asked = [criterion for criterion in asked if not criterion.judged]
         by_kind = _by_kind(asked)
         answers = await gather(

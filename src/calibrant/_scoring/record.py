@@ -3,15 +3,14 @@
 A correction is an alignment or fitted heads. It was learnt for one exact judge, and is applied to no other.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
 
-from calibrant._acceptance.decision import PASS_RATE_GAP, AcceptanceRule, allowed_gap
-from calibrant._acceptance.record import MODEL_LABELLED, Record, find_record, load_record, record_path
-from calibrant._answer import Answer, Finding, Step, give, warn
+from calibrant._acceptance.record import Record, find_record, load_record, record_path
+from calibrant._answer import RELEASE, Answer, Finding, Step, give, warn
 from calibrant._commands import option
 from calibrant._data.items import restore_item
 from calibrant._errors import CalibrantError
@@ -26,7 +25,6 @@ from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Rubric, needs_judge
 from calibrant._scoring.combining import raw
 from calibrant._scoring.heads import Features, FittedJudge, texts_of, under_alignment
-from calibrant._scoring.kinds import acceptance_rules
 from calibrant._scoring.session import Session
 
 # A results file holds no hidden states, so only the model can put a head on, or take one off.
@@ -43,9 +41,7 @@ class NotAcceptedError(CalibrantError):
 
     exit_code = 1
 
-    def __init__(
-        self, acceptance: Acceptance, record: StrPath, remedy: Step, run: Run | None = None
-    ) -> None:
+    def __init__(self, acceptance: Acceptance, record: StrPath, remedy: Step, run: Run | None = None) -> None:
         if acceptance.status == "none":
             state = f"there is no acceptance record at {record}"
         elif acceptance.status == "stale":
@@ -56,7 +52,9 @@ class NotAcceptedError(CalibrantError):
         super().__init__(f"{why} {remedy.text}")
         self.acceptance, self.run, self._record, self._remedy = acceptance, run, record, remedy
         refusal = replace(unaccepted(acceptance), message=why, effect="fail", remedy=remedy)
-        self.answer = Answer.of([refusal], headline="The judge is not accepted, so the run was stopped.")
+        self.answer = Answer.of(
+            [refusal], words=RELEASE, headline="The judge is not accepted, so the run was stopped."
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
         return NotAcceptedError, (self.acceptance, self._record, self._remedy, self.run)
@@ -66,7 +64,7 @@ class NotAcceptedError(CalibrantError):
 class AppliedRecord:
     """A rubric with the record that is at `path` now, if one is.
 
-    Where a signature is `planned`, its calls have not all been made, and what only they can tell is no change.
+    A `planned` signature is from before all the calls are made, so what only they can tell is no change.
     """
 
     rubric: Rubric
@@ -110,35 +108,26 @@ class AppliedRecord:
         # The alignment is the record's to give, and no change of the user's.
         decided = replace(signature.verdict, alignment=calibrated.verdict.alignment)
         changes += verdict_changes(calibrated.verdict, decided)
-        changes += _rule_changes(record, self.rubric, only_shared=bool(changes))
+        changes += record.rule_changes(self.rubric)
         warnings = tuple(caveat.message for caveat in self.caveats(signature, stale=bool(changes)))
-        standing = Acceptance("stale" if changes else record.decision, tuple(changes), warnings, str(self.path))
+        standing = Acceptance(
+            "stale" if changes else record.decision, tuple(changes), warnings, str(self.path)
+        )
         if record.alignment and _models(calibrated) == _models(signature):
             return replace(standing, correction="fitted" if record.heads else "aligned")
         return standing
 
     def caveats(self, signature: Signature, *, stale: bool) -> Iterator[Finding]:
         """An acceptance is never shown without the warnings that it was given with."""
-        record = self.record
-        if record is None:
+        if self.record is None:
             return
-        caveat = partial(Finding, effect="warning", subject=str(self.path))
-        if record.labels.model_labelled:
-            message = "The record rests on model-labelled items, so it does not show agreement with people."
-            yield caveat("model_labelled", message)
-        if stale:
-            return
-        if record.decision == "accepted":
-            for warning in record.warnings:
-                if not warning.startswith(MODEL_LABELLED):
-                    yield caveat("record_caveat", f"At calibration: {warning}")
-            if record.pass_rate_gap is None and allowed_gap(self.rubric) < 1:
-                message = "The judge's pass rate was not checked against the labels' when this record was made."
-                yield caveat("record_caveat", f"{message} To check it, run `calibrant calibrate` again.")
-        for was, now in zip(record.signature.judgment.judges, signature.judgment.judges, strict=True):
-            if was.endpoint != now.endpoint:
-                message = f"{now.model} was calibrated at another endpoint. Check that this is the same model."
-                yield caveat("other_endpoint", message)
+        yield from (one for one in self.record.cautions if not stale or one.code == "model_labelled")
+        for was, now in zip(self.record.signature.judgment.judges, signature.judgment.judges, strict=False):
+            if was.endpoint != now.endpoint and not stale:
+                message = (
+                    f"{now.model} was calibrated at another endpoint. Check that this is the same model."
+                )
+                yield Finding("other_endpoint", message, "warning", now.model)
 
     def check_usable(self, signature: Signature, *, planned: bool, required: bool, trusted: bool) -> None:
         """For code that acts on single verdicts, and so has no exit code through which to hold a decision."""
@@ -152,7 +141,9 @@ class AppliedRecord:
         if status == "rejected" or (status == "stale" and needs_judge(self.rubric)):
             if not trusted:
                 raise NotAcceptedError(acceptance, self.path, Step(f"{mend}, or pass `trust_judge=True`."))
-            warn("judge_trusted", f"The judge is taken at its word, though {self.path} is {status}.", self.path)
+            warn(
+                "judge_trusted", f"The judge is taken at its word, though {self.path} is {status}.", self.path
+            )
         for caveat in self.caveats(signature, stale=status == "stale"):
             give(caveat)
 
@@ -214,25 +205,3 @@ def _never_answered(heading: Heading) -> bool:
 
 def _models(signature: Signature) -> list[str]:
     return [judge.model for judge in signature.judgment.judges]
-
-
-def _rule_changes(record: Record, rubric: Rubric, *, only_shared: bool) -> Iterator[str]:
-    old, new = record.accept, acceptance_rules(rubric, verdicts_only=record.basis == "verdict")
-    for name in sorted(old.keys() & new.keys() if only_shared else old.keys() | new.keys()):
-        was, now = _settings(old.get(name)), _settings(new.get(name))
-        for key in sorted(was.keys() | now.keys()):
-            if was.get(key) != now.get(key):
-                yield f"`accept` {key} of {name}: {was.get(key, 'none')} -> {now.get(key, 'none')}"
-    allowed = allowed_gap(rubric)
-    if record.pass_rate_gap is None:
-        # It stays accepted under the default, but not under a limit that the team has since tightened.
-        if allowed < PASS_RATE_GAP:
-            yield f"`accept` pass_rate_gap: none -> {allowed}"
-    elif record.pass_rate_gap != allowed:
-        yield f"`accept` pass_rate_gap: {record.pass_rate_gap} -> {allowed}"
-    if set(record.tuned_on) != set(rubric.tuned_on):
-        yield "`tuned_on` was edited"
-
-
-def _settings(rule: AcceptanceRule | None) -> Mapping[str, float]:
-    return {**rule.minimums, "min_items": rule.min_items} if rule else {}

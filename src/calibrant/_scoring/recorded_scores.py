@@ -1,12 +1,11 @@
 """Scores that another tool recorded in a table, and the judge that they stand for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from calibrant._commands import option
-from calibrant._data.item import Item
-from calibrant._data.labels.reading import Label, Labels, read_labels
+from calibrant._data.labels.reading import Label, Labels, read_labels, spell_ids
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, listed
@@ -15,6 +14,7 @@ from calibrant._results.judgment import Judgment
 from calibrant._results.signature import RECORDED, JudgeIdentity
 from calibrant._rubric.expected import scale_for
 from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.steps import Subject
 from calibrant._rubric.views import UnusableItemError, View
 from calibrant._scale import Scale
 from calibrant._scoring.combining import over_steps
@@ -55,17 +55,9 @@ class RecordedScores:
             return over_steps(criterion, steps)
         return self._judgment(by_step.get(None), scale)
 
-    def of_subject(self, id: str, criterion: Criterion, subject: Item, step: int | None) -> Judgment:
-        """What the table's one judge gave an item, or one of its steps."""
-        label = self._cells.get((id, criterion.name, self.raters[0]), {}).get(step)
-        try:
-            judgment = self._judgment(label, scale_for(criterion, subject))
-        except UnusableItemError as problem:
-            return Judgment.failed(str(problem))
-        # Tools write NA for a score that they failed to get, and an n/a would leave the verdict.
-        if judgment.status == "not_applicable" and not criterion.optional:
-            return MISSING
-        return judgment
+    def cell(self, id: str, criterion: Criterion, step: int | None, scale: Scale) -> Judgment:
+        """What the table's only judge gave an item, or one of its steps."""
+        return self._judgment(self._cells.get((id, criterion.name, self.raters[0]), {}).get(step), scale)
 
     def _judgment(self, label: Label | None, scale: Scale) -> Judgment:
         if label is None:
@@ -87,7 +79,9 @@ def stray_step(label: Label, *, stepwise: bool) -> CalibrantError:
 class RecordedJudge(Backend):
     """The tool that recorded the scores. It is known by the name and the version that the user gives it."""
 
-    def __init__(self, scores: RecordedScores, name: str, version: str, rubric: Rubric) -> None:
+    def __init__(
+        self, scores: RecordedScores, name: str, version: str, rubric: Rubric, ids: Iterable[str]
+    ) -> None:
         table = scores.table
         if len(scores.raters) > 1:
             raise CalibrantError(
@@ -99,11 +93,23 @@ class RecordedJudge(Backend):
                 f"{table.name} holds no score for {listed(absent)}. If a column has another name, pass "
                 f"{option('map', {absent[0]: 'COLUMN'})}."
             )
-        self.scores = scores
+        self._scores = scores
+        self._spelt = {id: written for written, id in spell_ids(table.ids, ids).items()}
+        if not self._spelt:
+            raise CalibrantError(f"No id in {table.name} is an item's. Give both the same `id` column.")
         self._identity = JudgeIdentity(RECORDED + name, "", "recorded", (version,))
 
     def identity(self) -> JudgeIdentity:
         return self._identity
+
+    def judgment(self, id: str, criterion: Criterion, subject: Subject) -> Judgment:
+        try:
+            scale = scale_for(criterion, subject.item)
+        except UnusableItemError as problem:
+            return Judgment.failed(str(problem))
+        judgment = self._scores.cell(self._spelt.get(id, id), criterion, subject.step, scale)
+        # Tools write n/a for a score that they failed to get, and an n/a would drop out of the verdict.
+        return MISSING if judgment.status == "not_applicable" and not criterion.optional else judgment
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         raise CalibrantError("Recorded scores belong to their items, and cannot judge another text.")

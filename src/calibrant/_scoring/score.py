@@ -180,7 +180,9 @@ class _Scoring:
 
     def _require(self, planned: Signature) -> None:
         if self._required and (so_far := self.record.standing(planned, planned=True)).status != "accepted":
-            remedy = step_to_acceptance(Heading(self.rubric, planned, Usage(), so_far, command=self._command()))
+            remedy = step_to_acceptance(
+                Heading(self.rubric, planned, Usage(), so_far, command=self._command())
+            )
             raise NotAcceptedError(so_far, self.record.path, remedy)
 
     def _check_out(self, out: StrPath) -> None:
@@ -213,12 +215,12 @@ class _Scoring:
         if (source := self.options.get("scores")) is None:
             return None
         if not needs_judge(self.rubric):
-            raise CalibrantError(f"{self.rubric.name} has only metrics, so it has no use for recorded scores.")
+            raise CalibrantError(
+                f"{self.rubric.name} has only metrics, so it has no use for recorded scores."
+            )
         scores = RecordedScores.read(source, self.rubric, reading, keep_unreadable=True)
-        if set(scores.table.ids).isdisjoint(item.id for item in items):
-            raise CalibrantError(f"No id in {scores.table.name} is an item's. Give both the same `id` column.")
         name, version = str(self.options.get("judge_name")), str(self.options["judge_version"])
-        return RecordedJudge(scores, name, version, self.rubric)
+        return RecordedJudge(scores, name, version, self.rubric, (item.id for item in items))
 
     def _finished(self, run: Run, *, resume: bool) -> Run:
         """Written, and with all that its answer needs."""
@@ -261,7 +263,9 @@ def _holding(out: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise CalibrantError(f"Another run is scoring into {out}. Wait for it, or name another file.") from None
+        raise CalibrantError(
+            f"Another run is scoring into {out}. Wait for it, or name another file."
+        ) from None
     except OSError as error:
         raise CalibrantError(f"Cannot write {out}: {error.strerror}.") from error
     try:

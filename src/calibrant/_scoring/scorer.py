@@ -206,7 +206,9 @@ class _Pipeline:
 
     async def open(self, judges: Sequence[Judge], execution: Execution, *, warm: bool) -> None:
         async with AsyncExitStack() as stack:
-            session = await stack.enter_async_context(open_session(self._rubric, judges, execution, lasting=True))
+            session = await stack.enter_async_context(
+                open_session(self._rubric, judges, execution, lasting=True)
+            )
             planned = session.signature(self._calibrated_fields)
             self._admit(planned)
             self.session = await self._record.with_heads(session, planned)

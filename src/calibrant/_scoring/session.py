@@ -208,7 +208,9 @@ def _workers(judges: Sequence[Judge], execution: Execution) -> Workers:
     return Cluster(processes=processes, address=address)
 
 
-async def judge_items(rubric: Rubric, items: ItemSet, judges: Sequence[Judge], execution: Execution) -> Run:  # BRIDGE
+async def judge_items(
+    rubric: Rubric, items: ItemSet, judges: Sequence[Judge], execution: Execution
+) -> Run:  # BRIDGE
     async with open_session(rubric, judges, execution) as session:
         return await session.run(items)
 

@@ -152,7 +152,9 @@ class AnsweredItems:
                 self._journal.put(self._key(item), await self._target.ask(item))
 
         at_once = min(self._target.concurrency, total)
-        await in_order(self._items, answer, lambda _: None, at_once=at_once, progress=lambda n: report(n, total))
+        await in_order(
+            self._items, answer, lambda _: None, at_once=at_once, progress=lambda n: report(n, total)
+        )
         if resumed:
             warn("resumed", f"Resumed {counted(resumed, 'output')} of an unfinished run.", outputs=resumed)
         failed = [(item.id, item.problems[WHOLE_ITEM]) for item in self if WHOLE_ITEM in item.problems]

@@ -1,4 +1,7 @@
-"""The kinds of criterion. A new one is a file here, a line in `KINDS`, and its key in `_rubric.criterion`."""
+"""The kinds of criterion: levels or classes, claims, checklists and metrics.
+
+A new one is a `Kind` here, a line in `KINDS`, and its key in `_rubric.criterion`.
+"""
 
 import json
 import math
@@ -7,16 +10,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import TypeAdapter
-
-from calibrant._acceptance.decision import MINIMUM, AcceptanceRule, rules
 from calibrant._data.item import Item
 from calibrant._data.items import as_list, restore_item
 from calibrant._data.text import as_text
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt
+from calibrant._json import adapter
 from calibrant._judge.backend import Backend, Question, ShownExample
 from calibrant._judge.templates import render
 from calibrant._models.hosted.secrets import endpoint_of
@@ -32,11 +33,11 @@ from calibrant._runtime.workers import Workers
 from calibrant._scale import Scale
 
 if TYPE_CHECKING:
-    from calibrant.metrics._criteria import Metric
+    from calibrant.metrics._metric import Metric
 
 _MET = Scale(("no", "yes"))
 
-ChecklistEntry = tuple[str, float]
+ChecklistEntry = tuple[str, float]  # its text and its points
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,6 @@ class RaterQuestion:
 class Kind(ABC):
     """A run's criteria of one kind. It scores them on an item together, so that they can share calls."""
 
-    # What acceptance asks of a criterion where the rubric names no statistic.
-    minimums: ClassVar[Mapping[str, float]] = {"spearman": MINIMUM}
-    # The kind that scores these criteria among its own, so that both can share a call.
-    scored_with: ClassVar[str | None] = None
-
     def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
         # Criterion -> whatever decides its scores beside the rubric, for the signature.
         self.variants: dict[str, str] = {}
@@ -101,7 +97,7 @@ class Kind(ABC):
 
 
 class Levels(Kind):
-    minimums: ClassVar[Mapping[str, float]] = {"spearman": MINIMUM, "weighted_kappa": MINIMUM}
+    """Anchored levels, and unordered classes, which are asked as named levels are."""
 
     def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
         super().__init__(criteria, resources)
@@ -142,14 +138,55 @@ class Levels(Kind):
         return [judgments[criterion.name] for criterion in criteria]
 
 
-class Classified(Levels):
-    """The judge and the raters are asked as for named levels."""
+def question_of(criterion: Criterion) -> Question:
+    assert criterion.question is not None
+    return Question(
+        name=criterion.name,
+        text=criterion.question,
+        scale=criterion.new_scale,
+        # In the scale's order and not the file's, so that reordering keys changes no prompt.
+        anchors=tuple((level, criterion.anchors[level]) for level in criterion.new_scale.levels),
+        optional=criterion.optional,
+        evaluation_steps=criterion.evaluation_steps,
+        examples=tuple(_shown_example(example, criterion) for example in criterion.examples),
+        evidence=criterion.evidence,
+    )
 
-    minimums: ClassVar[Mapping[str, float]] = {"kappa": MINIMUM}
-    scored_with = "levels"
+
+def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
+    item = restore_item("example", example.shown, {}, None)
+    view = {}
+    for name in shown_fields(criterion, has_field(item)):
+        if name in example.shown:
+            view[name] = as_text(item.get(name) or "")
+    level = criterion.new_scale.level_named(example.score)
+    assert level is not None
+    return ShownExample(view, level, example.reason)
+
+
+def by_view(
+    item: Item, criteria: Sequence[Criterion], questions: Mapping[str, Question]
+) -> tuple[list[tuple[View, list[Question]]], dict[str, Judgment]]:
+    """Questions grouped by what they are shown, and the errors of those that cannot be asked."""
+    asks: dict[tuple[str, ...], tuple[View, list[Question]]] = {}
+    errors = {}
+    for criterion in criteria:
+        question = questions[criterion.name]
+        try:
+            view = view_of(item, criterion)
+            if criterion.expect:
+                question = replace(question, scale=scale_for(criterion, item))
+        except UnusableItemError as problem:
+            errors[criterion.name] = Judgment.failed(str(problem))
+            continue
+        _, sharing = asks.setdefault(tuple(view), (view, []))
+        sharing.append(question)
+    return list(asks.values()), errors
 
 
 class Faithfulness(Kind):
+    """The share of an output's claims that a field supports."""
+
     @staticmethod
     def describe(criterion: Criterion) -> str:
         return criterion.question or f"The share of the output's claims that `{criterion.claims}` supports."
@@ -172,152 +209,6 @@ class Faithfulness(Kind):
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
         return await gather(_score_claims(item, criterion, judge) for criterion in criteria)
-
-
-class Checklist(Kind):
-    @staticmethod
-    def describe(criterion: Criterion) -> str:
-        return f"The share of points on the checklist in `{criterion.checklist}`."
-
-    @staticmethod
-    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion | None:
-        """None where the checklist is empty or unusable, since the judge gives such an item no score."""
-        try:
-            entries = entries_of(item, criterion)
-        except UnusableItemError:
-            return None
-        if not entries:
-            return None
-        choices = []
-        for number, (text, points) in enumerate(entries, 1):
-            choices.append(RaterChoice(str(number), f"{points:+.12g}", text))
-        return RaterQuestion("checklist", "Which of these are true of the output?", tuple(choices))
-
-    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
-        return (*shown_fields(criterion, has), str(criterion.checklist))
-
-    def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
-        prompts: list[str] = []
-        for criterion in criteria:
-            with suppress(UnusableItemError):
-                if entries := entries_of(item, criterion):
-                    prompts += judge.prompts(view_of(item, criterion), _questions(entries))
-        return prompts
-
-    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
-        assert judge is not None
-        return await gather(_score_checklist(item, criterion, judge) for criterion in criteria)
-
-
-class Measured(Kind):
-    minimums: ClassVar[Mapping[str, float]] = {}
-
-    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
-        self._metrics = {criterion.name: _bound(criterion, resources) for criterion in criteria}
-        self._cache, self._workers = resources.cache, resources.workers
-        self._stored = TypeAdapter(Judgment)
-        self.variants = {name: metric.variant for name, metric in self._metrics.items() if metric.variant}
-
-    @staticmethod
-    def describe(criterion: Criterion) -> str:
-        return f"{criterion.question or ''} Computed by `{criterion.metric or criterion.python}`.".lstrip()
-
-    @staticmethod
-    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion:
-        return RaterQuestion("share", criterion.question or f"How far does the output meet {criterion.name}?")
-
-    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
-        return self._metrics[criterion.name].needs
-
-    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
-        judgments: dict[str, Judgment] = {}
-        keys: dict[str, str] = {}
-        for criterion in criteria:
-            metric = self._metrics[criterion.name]
-            try:
-                values = [required(item, name) for name in metric.needs]
-            except UnusableItemError as problem:
-                judgments[criterion.name] = Judgment.failed(str(problem))
-                continue
-            if metric.costly:
-                keys[criterion.name] = _cache_key(criterion, metric, values)
-                stored = self._cache.get(keys[criterion.name])
-                if stored is not None:
-                    judgments[criterion.name] = self._stored.validate_python(stored)
-
-        pending = [criterion.name for criterion in criteria if criterion.name not in judgments]
-        if pending:
-            metrics = [self._metrics[name] for name in pending]
-            measured = await self._workers.compute(_measure, metrics, item)
-            for name, judgment in zip(pending, measured, strict=True):
-                judgments[name] = judgment
-                if name in keys and judgment.status != "error":
-                    self._cache.put(keys[name], json.loads(encode(judgment)))
-        return [judgments[criterion.name] for criterion in criteria]
-
-
-KINDS: dict[str, type[Kind]] = {
-    "levels": Levels,
-    "classes": Classified,
-    "claims": Faithfulness,
-    "checklist": Checklist,
-    "metric": Measured,
-}
-
-
-def kind_of(criterion: Criterion) -> type[Kind]:
-    return KINDS[criterion.kind]
-
-
-def acceptance_rules(rubric: Rubric, *, verdicts_only: bool = False) -> dict[str, AcceptanceRule]:
-    """What the rubric's `accept` blocks ask, with each kind's defaults where they are silent."""
-    defaults = {name: kind.minimums for name, kind in KINDS.items()}
-    return rules(rubric, defaults, verdicts_only=verdicts_only)
-
-
-def question_of(criterion: Criterion) -> Question:
-    assert criterion.choices is not None and criterion.question is not None
-    return Question(
-        name=criterion.name,
-        text=criterion.question,
-        scale=criterion.choices,
-        # In the scale's order and not the file's, so that reordering keys changes no prompt.
-        anchors=tuple((level, criterion.anchors[level]) for level in criterion.choices.levels),
-        optional=criterion.optional,
-        evaluation_steps=criterion.evaluation_steps,
-        examples=tuple(_shown_example(example, criterion) for example in criterion.examples),
-        evidence=criterion.evidence,
-    )
-
-
-def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
-    item = restore_item("example", example.shown, {}, None)
-    view = {}
-    for name in shown_fields(criterion, has_field(item)):
-        if name in example.shown:
-            view[name] = as_text(item.get(name) or "")
-    level = str(example.score) if criterion.classes else example.score
-    return ShownExample(view, level, example.reason)
-
-
-def by_view(
-    item: Item, criteria: Sequence[Criterion], questions: Mapping[str, Question]
-) -> tuple[list[tuple[View, list[Question]]], dict[str, Judgment]]:
-    """Questions grouped by what they are shown, and the errors of those that cannot be asked."""
-    asks: dict[tuple[str, ...], tuple[View, list[Question]]] = {}
-    errors = {}
-    for criterion in criteria:
-        question = questions[criterion.name]
-        try:
-            view = view_of(item, criterion)
-            if criterion.expect:
-                question = replace(question, scale=scale_for(criterion, item))
-        except UnusableItemError as problem:
-            errors[criterion.name] = Judgment.failed(str(problem))
-            continue
-        _, sharing = asks.setdefault(tuple(view), (view, []))
-        sharing.append(question)
-    return list(asks.values()), errors
 
 
 def _output_and_sources(item: Item, criterion: Criterion) -> tuple[str, list[str]]:
@@ -351,6 +242,40 @@ def _support(finding: Statement) -> float:
     if finding.probability is not None:
         return finding.probability
     return 1.0 if finding.holds else 0.0
+
+
+class Checklist(Kind):
+    """Each item brings its own yes/no criteria with points, as in HealthBench."""
+
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return f"The share of points on the checklist in `{criterion.checklist}`."
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion | None:
+        """None where the checklist is empty or unusable, since the judge gives such an item no score."""
+        choices = []
+        with suppress(UnusableItemError):
+            for number, (text, points) in enumerate(entries_of(item, criterion), 1):
+                choices.append(RaterChoice(str(number), f"{points:+.12g}", text))
+        if not choices:
+            return None
+        return RaterQuestion("checklist", "Which of these are true of the output?", tuple(choices))
+
+    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
+        return (*shown_fields(criterion, has), str(criterion.checklist))
+
+    def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
+        prompts: list[str] = []
+        for criterion in criteria:
+            with suppress(UnusableItemError):
+                if entries := entries_of(item, criterion):
+                    prompts += judge.prompts(view_of(item, criterion), _questions(entries))
+        return prompts
+
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
+        assert judge is not None
+        return await gather(_score_checklist(item, criterion, judge) for criterion in criteria)
 
 
 def entries_of(item: Item, criterion: Criterion) -> list[ChecklistEntry]:
@@ -395,14 +320,6 @@ def _questions(entries: list[ChecklistEntry]) -> list[Question]:
     return questions
 
 
-def _findings(entries: list[ChecklistEntry], answers: Sequence[Judgment]) -> tuple[Statement, ...]:
-    findings = []
-    for (text, points), answer in zip(entries, answers, strict=True):
-        holds = (answer.level == "yes") if answer.level else None
-        findings.append(Statement(text, holds, answer.reason or answer.error, points=points))
-    return tuple(findings)
-
-
 async def _score_checklist(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
     try:
         entries, view = entries_of(item, criterion), view_of(item, criterion)
@@ -411,7 +328,12 @@ async def _score_checklist(item: Item, criterion: Criterion, judge: Backend) -> 
     if not entries:
         return Judgment("not_applicable", reason="The item's checklist is empty.")
     answers = await judge.rate(view, _questions(entries))
-    findings = _findings(entries, answers)
+    findings = tuple(
+        Statement(
+            text, answer.level == "yes" if answer.level else None, answer.reason or answer.error, None, points
+        )
+        for (text, points), answer in zip(entries, answers, strict=True)
+    )
     for number, answer in enumerate(answers, 1):
         if answer.status != "ok":
             return Judgment.failed(f"entry {number}: {answer.error}", reply=answer.reply, checklist=findings)
@@ -421,6 +343,54 @@ async def _score_checklist(item: Item, criterion: Criterion, judge: Backend) -> 
     return Judgment.share(
         earned / possible, reason=f"{earned:g} of {possible:g} points.", method=method, checklist=findings
     )
+
+
+class Measured(Kind):
+    """Metrics. They are slow to import, so a rubric without any does without."""
+
+    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
+        self._metrics = {criterion.name: _bound(criterion, resources) for criterion in criteria}
+        self._cache, self._workers = resources.cache, resources.workers
+        self.variants = {name: metric.variant for name, metric in self._metrics.items() if metric.variant}
+
+    @staticmethod
+    def describe(criterion: Criterion) -> str:
+        return f"{criterion.question or ''} Computed by `{criterion.metric or criterion.python}`.".lstrip()
+
+    @staticmethod
+    def rater_question(criterion: Criterion, item: Item) -> RaterQuestion:
+        return RaterQuestion("share", criterion.question or f"How far does the output meet {criterion.name}?")
+
+    def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
+        return self._metrics[criterion.name].needs
+
+    async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
+        judgments: dict[str, Judgment] = {}
+        keys: dict[str, str] = {}
+        for criterion in criteria:
+            metric = self._metrics[criterion.name]
+            try:
+                values = [required(item, name) for name in metric.needs]
+            except UnusableItemError as problem:
+                judgments[criterion.name] = Judgment.failed(str(problem))
+                continue
+            if metric.costly:
+                keys[criterion.name] = _cache_key(criterion, metric, values)
+                stored = self._cache.get(keys[criterion.name])
+                if stored is not None:
+                    judgments[criterion.name] = adapter(Judgment).validate_python(stored)
+
+        pending = [criterion.name for criterion in criteria if criterion.name not in judgments]
+        for name in pending:
+            if self._metrics[name].local:
+                judgments[name] = await self._metrics[name].ameasure(item)
+        if sent := [name for name in pending if name not in judgments]:
+            measured = await self._workers.compute(_measure, [self._metrics[name] for name in sent], item)
+            judgments.update(zip(sent, measured, strict=True))
+        for name in pending:
+            if name in keys and judgments[name].status != "error":
+                self._cache.put(keys[name], json.loads(encode(judgments[name])))
+        return [judgments[criterion.name] for criterion in criteria]
 
 
 def _cache_key(criterion: Criterion, metric: "Metric", values: Sequence[object]) -> str:
@@ -435,17 +405,10 @@ def _measure(metrics: list["Metric"], item: Item) -> list[Judgment]:
 
 
 def _bound(criterion: Criterion, resources: Resources) -> "Metric":
-    from calibrant.metrics._criteria import bind, bind_python
+    from calibrant.metrics._criteria import metric_of
 
-    folder = origin(resources.rubric).folder
     try:
-        if criterion.python is None:
-            return bind(str(criterion.metric), criterion.options, folder=folder)
-        if not resources.allow_code:
-            raise CalibrantError(
-                f"`{criterion.name}` runs the code of {criterion.python}. If you trust it, pass --allow-code."
-            )
-        return bind_python(criterion.python, criterion.options, folder=folder)
+        return metric_of(criterion, origin(resources.rubric).folder, resources.allow_code)
     except CalibrantError as error:
         key = "python" if criterion.python else "metric"
         raise CalibrantError(f"{locate(resources.rubric, criterion, key)}: {error}") from None
@@ -456,7 +419,7 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
     criteria = [criterion for criterion in rubric.criteria if criterion.metric]
     if not criteria:
         return {}
-    from calibrant.metrics._criteria import summarise
+    from calibrant.metrics._criteria import run_figures
 
     details: dict[str, list[Any]] = {criterion.name: [] for criterion in criteria}
     groups: dict[str, list[str | None]] = {criterion.name: [] for criterion in criteria}
@@ -470,10 +433,23 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
                 if judgment.status == "ok" and judgment.detail:
                     details[criterion.name].append(judgment.detail)
                     groups[criterion.name].append(group)
-    figures: dict[str, Mapping[str, Any]] = {}
-    for criterion in criteria:
-        name = criterion.name
-        summary = summarise(str(criterion.metric), criterion.options, details[name], groups[name])
-        if summary:
-            figures[name] = summary
-    return figures
+    figures = {
+        one.name: run_figures(str(one.metric), details[one.name], groups[one.name]) for one in criteria
+    }
+    return {name: figure for name, figure in figures.items() if figure}
+
+
+KINDS: dict[str, type[Kind]] = {
+    "levels": Levels,
+    "classes": Levels,
+    "claims": Faithfulness,
+    "checklist": Checklist,
+    "metric": Measured,
+}
+
+
+def kind_of(criterion: Criterion) -> type[Kind]:
+    return KINDS[criterion.kind]
+
+
+from calibrant._acceptance.decision import acceptance_rules  # noqa  # fmt: skip  # isort: skip  # BRIDGE

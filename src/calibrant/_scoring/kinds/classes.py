@@ -1,1 +1,0 @@
-from calibrant._scoring.kinds import Classified  # noqa  # fmt: skip  # isort: skip  # BRIDGE
