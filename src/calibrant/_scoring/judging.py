@@ -1,3 +1,2 @@
-from calibrant._scoring.session import _RESULTS_BEFORE_A_CHECK  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._scoring.session import judge_items  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._scoring.session import judge_in  # noqa  # fmt: skip  # isort: skip  # BRIDGE

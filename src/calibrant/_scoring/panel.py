@@ -2,9 +2,5 @@ from calibrant._scoring.combining import Mapper  # noqa  # fmt: skip  # isort: s
 from calibrant._scoring.combining import combine  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._scoring.combining import mapped  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._scoring.combining import raw  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._scoring.combining import _combine  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._scoring.combining import _majority  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._scoring.combining import _average  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._scoring.combining import pooled  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._scoring.combining import on_curve  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._scoring.combining import _combine_steps  # noqa  # fmt: skip  # isort: skip  # BRIDGE
