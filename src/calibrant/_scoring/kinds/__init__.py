@@ -382,7 +382,7 @@ class Measured(Kind):
 
         pending = [criterion.name for criterion in criteria if criterion.name not in judgments]
         for name in pending:
-            if self._metrics[name].local:
+            if getattr(self._metrics[name], "local", False):
                 judgments[name] = await self._metrics[name].ameasure(item)
         if sent := [name for name in pending if name not in judgments]:
             measured = await self._workers.compute(_measure, [self._metrics[name] for name in sent], item)
@@ -405,10 +405,13 @@ def _measure(metrics: list["Metric"], item: Item) -> list[Judgment]:
 
 
 def _bound(criterion: Criterion, resources: Resources) -> "Metric":
-    from calibrant.metrics._criteria import metric_of
+    from calibrant.metrics._criteria import bind, bind_python  # BRIDGE
 
     try:
-        return metric_of(criterion, origin(resources.rubric).folder, resources.allow_code)
+        if criterion.python and not resources.allow_code:
+            raise CalibrantError(f"It runs the code of {criterion.python}. If you trust it, pass --allow-code.")
+        name, folder = str(criterion.python or criterion.metric), origin(resources.rubric).folder
+        return (bind_python if criterion.python else bind)(name, criterion.options, folder=folder)
     except CalibrantError as error:
         key = "python" if criterion.python else "metric"
         raise CalibrantError(f"{locate(resources.rubric, criterion, key)}: {error}") from None
@@ -419,7 +422,7 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
     criteria = [criterion for criterion in rubric.criteria if criterion.metric]
     if not criteria:
         return {}
-    from calibrant.metrics._criteria import run_figures
+    from calibrant.metrics._criteria import summarise
 
     details: dict[str, list[Any]] = {criterion.name: [] for criterion in criteria}
     groups: dict[str, list[str | None]] = {criterion.name: [] for criterion in criteria}
@@ -434,7 +437,7 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
                     details[criterion.name].append(judgment.detail)
                     groups[criterion.name].append(group)
     figures = {
-        one.name: run_figures(str(one.metric), details[one.name], groups[one.name]) for one in criteria
+        one.name: summarise(str(one.metric), one.options, details[one.name], groups[one.name]) for one in criteria
     }
     return {name: figure for name, figure in figures.items() if figure}
 
