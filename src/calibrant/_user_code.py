@@ -40,7 +40,8 @@ def load_function(reference: str, folder: Path | None = None, *, fresh: bool = F
     module = _import(module_name, folder, fresh)
     function: object = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
     if not callable(function):
-        raise CalibrantError(f"`{module_name}` has no function `{name}`.{did_you_mean(name, vars(module))}")
+        hint = did_you_mean(name, (key for key, value in vars(module).items() if callable(value)))
+        raise CalibrantError(f"`{module_name}` has no function `{name}`.{hint}")
     return function
 
 
