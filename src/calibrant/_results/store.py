@@ -1,10 +1,3 @@
-from calibrant._results.file import _IN_MEMORY_BYTES  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._results.file import _CHUNK_BYTES  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._results.file import _KEYS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._results.file import _ALWAYS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._results.file import result_adapter  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._results.file import _plain  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._results.file import encode  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._results.file import decode  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._results.file import _discard  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._results.file import ResultStore  # noqa  # fmt: skip  # isort: skip  # BRIDGE
