@@ -20,14 +20,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import transformers
+from calibrant._judge.embedded.tree_prompts import Chats
 from scipy.stats import spearmanr
 
 from calibrant import Judge, Rubric, score
 from calibrant._data.items import restore_item
-from calibrant._judge.embedded.tree_prompts import Chats
 from calibrant._models.local.source import GRANITE
 from calibrant._rubric.views import view_of
-from calibrant._scoring.kinds.levels import by_view, question_of
+from calibrant._scoring.kinds import by_view, question_of
 from calibrant._scoring.session import open_session
 
 WARM_UP = [{"id": "warm", "input": "Hello.", "context": "None.", "output": "Hi."}]

@@ -5,6 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+from calibrant._data.item import Item
+from calibrant._digest import digest
+from calibrant._models.hosted.secrets import endpoint_of, shaping_params
+from calibrant._rubric.schema import Criterion
 from calibrant._errors import CalibrantError
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
@@ -14,7 +18,7 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 from calibrant._scale import Level, Scale
 
 if TYPE_CHECKING:
@@ -74,26 +78,39 @@ class HiddenStates:
 
 
 class Backend(ABC):
-    """A judge for the length of one run. A new back end needs only `identity` and `rate`.
+    """A judge for the length of one run. A new back end needs only `rate`.
 
     Many calls are awaited at once. What goes wrong with one item comes back as data. What would go wrong
     with every item, such as bad credentials, raises `CalibrantError`.
     """
 
+    # Change it with whatever changes the scores, and records of the old one go stale.
+    version: str = ""
     # Whether it writes its replies, and so has output tokens and takes a method, samples and a call mode.
     writes_text: ClassVar[bool] = False
     # The layers that `hidden_states` can give, lowest first.
     hidden_layers: ClassVar[tuple[str, ...]] = ()
     # Whether, in `rate_views`, a judgment also depends on the other views.
     reads_views_together: ClassVar[bool] = False
+    # Whether it is asked through `rate_item`, and not about views.
+    reads_items: ClassVar[bool] = False
 
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         """Check the settings. Nothing is loaded or connected before a call needs it."""
-        self._judge = judge
+        self.judge = judge
 
-    @abstractmethod
     def identity(self) -> JudgeIdentity:
         """The judge as planned, filled in with what has really run so far."""
+        model, params = str(self.judge.model), self.judge.params
+        endpoint = endpoint_of(model, self.judge.api_base, params)
+        return JudgeIdentity(
+            model,
+            templates="",
+            method="direct",
+            versions=(str(self.version),),
+            params=shaping_params(params),
+            endpoint=digest(endpoint) if endpoint else None,
+        )
 
     @abstractmethod
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
@@ -107,6 +124,12 @@ class Backend(ABC):
             for question, judgment in zip(questions, answered, strict=True):
                 judgments[question.name] = judgment
         return judgments
+
+    async def rate_item(
+        self, item: Item, criteria: Sequence[Criterion], step: int | None, whole: Item
+    ) -> list[Judgment]:
+        """One judgment for each criterion, of any kind. `item` is a step of `whole` where `step` is set."""
+        raise NotImplementedError
 
     @classmethod
     def prompts_hash(cls, model: str, rubric: Rubric) -> str:
@@ -130,17 +153,17 @@ class Backend(ABC):
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
         """Split an output into claims and find whether the sources support each. `asked` is the input."""
-        raise CalibrantError(f"{self._judge.model} cannot check claims. Name another judge.")
+        raise CalibrantError(f"{self.judge.model} cannot check claims. Name another judge.")
 
     async def prefer(self, view: View, question: Question) -> Preference:
         """Choose between the view's `output_a` and `output_b`, in the order given."""
-        raise CalibrantError(f"{self._judge.model} cannot judge pairs. Name another judge.")
+        raise CalibrantError(f"{self.judge.model} cannot judge pairs. Name another judge.")
 
     async def hidden_states(
         self, view: View, questions: Sequence[Question], layers: Sequence[str], repeat: int = 0
     ) -> list[HiddenStates]:
         """One for each question. What `rate` has read costs nothing, and the rest stops at the top layer."""
-        raise CalibrantError(f"{self._judge.model} has no hidden states to give. Name `local/granite`.")
+        raise CalibrantError(f"{self.judge.model} has no hidden states to give. Name `local`.")
 
     async def warm_up(self) -> None:
         """Load now whatever the first call would wait for."""

@@ -2,38 +2,64 @@
 
 from dataclasses import replace
 
+from calibrant._commands import option
+from calibrant._judge.embedded.backend import EmbeddedBackend
+from calibrant._judge.own import FunctionBackend, plugin_for
+from calibrant._results.signature import JudgeIdentity
+from calibrant._rubric.schema import Rubric
+from typing import Any, NoReturn
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
-from calibrant._judge.embedded.backend import EmbeddedBackend
-from calibrant._judge.embedded.tree_backend import TreeBackend
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.settings import DEFAULT_SAMPLES, Judge
 from calibrant._models.local import source
 from calibrant._rubric.blocks import JudgeBlock
 
-# Any other name goes to litellm.
-BACKENDS: dict[str, type[Backend]] = {
+
+class _CannotBeAsked(Backend):
+    """Stands for a judge that is known only by its stored scores."""
+
+    def __init__(self, judge: Judge, *_: Any) -> None:
+        if _is_local(str(judge.model)):
+            raise CalibrantError(f"The embedded judge reads an item once. Leave out {option('calls')}.")
+        raise CalibrantError(f"{judge.model} is a table of scores. Give the table with {option('scores')}.")
+
+    async def rate(self, *_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError
+
+
+_BUILT_IN: dict[str, type[Backend]] = {
     "local": EmbeddedBackend,
+    "python": FunctionBackend,
+    "recorded": _CannotBeAsked,
 }
 
 
 def backend_for(model: str, calls: str | None = None) -> type[Backend]:
-    backend = BACKENDS.get(model.partition("/")[0], HostedBackend)
-    if backend is EmbeddedBackend and calls == "per-item":
-        return TreeBackend
-    return backend
+    """A name that is neither built in nor a package's goes to litellm."""
+    prefix = model.partition("/")[0]
+    if _is_local(model) and calls == "per-criterion":
+        return _CannotBeAsked
+    return plugin_for(prefix, taken=_BUILT_IN) or _BUILT_IN.get(prefix, HostedBackend)
+
+
+def prompt_changed(judge: JudgeIdentity, rubric: Rubric) -> bool:
+    """Whether a stored run's judge would be asked in other words today."""
+    if not judge.templates:
+        return False
+    return backend_for(judge.model, judge.calls).prompts_hash(judge.model, rubric) not in ("", judge.templates)
 
 
 def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:
     """The judge with the rubric's block and the defaults filled in."""
     block = block or JudgeBlock()
-    model = judge.model or block.model
+    model = str(judge.model or block.model or "")
     if not model:
         raise CalibrantError(
-            "This rubric needs a judge. Name one with --judge (PROVIDER/MODEL as litellm has it, or `local` "
-            "for the embedded one), or in the rubric's `judge` block."
+            f"This rubric needs a judge. Name one with {option('judge')} (PROVIDER/MODEL as litellm has it, "
+            "or `local` for the embedded one), or in the rubric's `judge` block."
         )
-    if block.model not in (None, model):
+    if block.model and _exact(block.model) != _exact(model):
         block = _for_another_model(block, model)
     method, samples = _method_and_samples(judge, block)
     price = judge.price
@@ -44,14 +70,19 @@ def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:
         model=model,
         method=method,
         samples=samples,
-        calls=judge.calls or block.calls or _default_calls(model),
+        calls=judge.calls or block.calls or ("per-item" if _is_local(model) else "per-criterion"),
         params={**block.params, **judge.params},
         price=price,
+        named_by_rubric=judge.named_by_rubric or not judge.model,
     )
 
 
-def _default_calls(model: str) -> str:
-    return "per-item" if source.is_granite(model) else "per-criterion"
+def _is_local(model: str) -> bool:
+    return model.partition("/")[0] == "local"
+
+
+def _exact(model: str) -> str:
+    return f"local/{source.model_name(model)}" if _is_local(model) else model
 
 
 def _for_another_model(block: JudgeBlock, model: str) -> JudgeBlock:

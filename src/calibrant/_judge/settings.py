@@ -7,26 +7,36 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from collections.abc import Callable
+from calibrant._commands import option
+from calibrant._judge.versions import reference_to
 from calibrant._errors import CalibrantError, listed
 from calibrant._rubric.blocks import Price, printable_params
 
 METHODS = ("auto", "direct", "logprobs", "samples")
 CALLS = ("per-criterion", "per-item")
 DEFAULT_SAMPLES = 5
+PYTHON = "python/"
+_PLACEHOLDER = "VALUE"
+
+# Takes the fields that a criterion shows, and the criterion. Gives a level, or each level's probability.
+JudgeFunction = Callable[[dict[str, str], Any], Any]
 
 
 @dataclass(frozen=True)
 class Judge:
-    """A judge: any litellm model name, `local`, `local/granite` or `local/HF_ID_OR_FOLDER`.
+    """A litellm model name, `local`, `local/HF_ID_OR_FOLDER`, a function or `python/MODULE:FUNCTION`.
 
     What is left as None is taken from the rubric's `judge` block, and else has its default.
 
     Args:
+        name: What a function is called in results and records, in place of `MODULE:FUNCTION`.
+        version: A function's. A record goes stale when it changes or, with none, when the code does.
         api_base: The endpoint, where it is not the provider's usual one.
         api_key: The key, where it is not in the provider's usual environment variable.
         method: `auto` (default), `direct`, `logprobs` or `samples`.
         samples: How many replies to average. Giving it selects the `samples` method.
-        calls: `per-criterion` (default) or `per-item` (the default for `local/granite`).
+        calls: `per-criterion` (default) or `per-item`. The embedded judge always reads an item once.
         params: Passed to litellm.
         price: Dollars a million tokens, as `{"input": ..., "output": ...}`, where litellm knows none.
         concurrency: The most calls in flight.
@@ -34,8 +44,10 @@ class Judge:
         max_cost: Dollars that the run's calls must not exceed.
     """
 
-    model: str | None = None
+    model: str | JudgeFunction | None = None
     _: KW_ONLY
+    name: str | None = None
+    version: str | None = None
     api_base: str | None = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
     method: str | None = None
@@ -46,8 +58,21 @@ class Judge:
     concurrency: int = 16
     rpm: float | None = None
     max_cost: float | None = None
+    # A function that is given as the model is kept here, and the model becomes its name.
+    function: JudgeFunction | None = field(default=None, repr=False)
+    named_by_rubric: bool = field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        if callable(self.model):
+            object.__setattr__(self, "function", self.model)
+            object.__setattr__(self, "model", PYTHON + (self.name or reference_to(self.model)))
+        if not isinstance(self.model, str | None):
+            raise CalibrantError(f"A judge is a model's name or a function, not {type(self.model).__name__}.")
+        if (self.name or self.version is not None) and not str(self.model).startswith(PYTHON):
+            raise CalibrantError("`name` and `version` are for a judge that is a function. Leave them out.")
+        for name, value in self.params.items():
+            if isinstance(value, str) and value == _PLACEHOLDER:
+                raise CalibrantError(f"Give the parameter `{name}` its own value in place of {value}.")
         for name, value, choices in (("method", self.method, METHODS), ("calls", self.calls, CALLS)):
             if value is not None and value not in choices:
                 raise CalibrantError(f"`{name}` is one of {listed(choices)}, not `{value}`.")
@@ -74,15 +99,36 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
     One command has one endpoint, so judges at several get a placeholder, which no run accepts.
     """
     first = judges[0]
+    params = {}
+    for judge in judges:
+        params |= printable_params(judge.params)
+    for name in params:
+        if any(judge.params.get(name) != first.params.get(name) for judge in judges):
+            params[name] = _PLACEHOLDER
     endpoint = first.api_base
     if any(judge.api_base != endpoint for judge in judges) or re.search("[@?]", endpoint or ""):
         endpoint = "URL"
     return {
-        "judge": [judge.model for judge in judges],
+        "judge": [judge.model and printable_model(str(judge.model)) for judge in judges],
         "api_base": endpoint,
         **{name: getattr(first, name) for name in ("method", "samples", "calls", "rpm", "max_cost")},
-        "param": printable_params(first.params),
+        "param": params,
     }
+
+
+def printable_model(model: str) -> str:
+    """A function that has a name of its own, or that no module holds, is left for the user to name."""
+    if model.startswith(PYTHON) and not re.fullmatch(r"python/(?!__main__:)[\w.]+:[\w.]+", model):
+        return f"{PYTHON}MODULE:FUNCTION"
+    return model
+
+
+def check_no_method(judge: Judge, but: str) -> None:
+    """For a judge that writes no replies, and so has one way to give a score."""
+    if judge.method not in ("auto", but):
+        raise CalibrantError(
+            f"The judge {judge.model} has one way to score. Leave out {option('method')} and {option('samples')}."
+        )
 
 
 def price_of(judge: Judge) -> Price | None:

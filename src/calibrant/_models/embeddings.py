@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,15 +12,16 @@ from typing import Any, Self
 
 from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt, wait_random_exponential
 
+from calibrant._models.local import source
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
-from calibrant._models.hosted.retries import LONGEST_RETRY_AFTER
+from calibrant._models.hosted.retries import LONGEST_RETRY_AFTER, pause_after
 
 _ATTEMPTS = 6
+_BACK_OFF = None  # BRIDGE
 _TIMEOUT_SECONDS = 60
-_BACK_OFF = wait_random_exponential(multiplier=0.25, max=8)
 _PASSING = ("rate_limit", "timeout", "transient")
 _ADVICE = {
     "credentials": "was refused: {}. Set the provider's key in the environment.",
@@ -59,38 +61,14 @@ class Checkpoint:
         if path.is_dir() or Path(name).is_absolute() or name.startswith((".", "~")) or name.count("/") > 1:
             problem = f"it holds no {marker}" if path.is_dir() else "there is no such folder"
             raise CalibrantError(f"Cannot use {path} as a model: {problem}.")
-
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        try:
-            # A model that is already here is never updated behind the user's back.
-            file = try_to_load_from_cache(name, marker)
-            if not isinstance(file, str):
-                file = hf_hub_download(name, marker)
-            revision = Path(file).parent.name
-        except Exception as error:  # the hub's client raises whatever its HTTP library does
-            raise CalibrantError(
-                f"Cannot get the model {name}: it is not a folder, and Hugging Face gave: "
-                f"{excerpt(error, 160)} Check the name and the network; a gated model needs HF_TOKEN."
-            ) from error
+        revision = source.hub_file(name, marker).parent.name
         return cls(name, revision, revision[:12])
 
     @contextmanager
     def loading(self) -> Iterator[None]:
         """Loads without progress bars and reports, and turns any failure into one that stops the run."""
-        from transformers.utils import logging
-
-        verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
+        with source.quiet_transformers(), source.loading(self.source):
             yield
-        except Exception as error:
-            raise CalibrantError(f"Cannot load the model {self.source}: {excerpt(error, 300)}") from error
-        finally:
-            logging.set_verbosity(verbosity)
-            if bars:
-                logging.enable_progress_bar()
 
 
 def _folder_hash(folder: Path) -> str:
@@ -110,8 +88,7 @@ def _file_hash(path: Path) -> str:
 
 @cache
 def _hash_as_of(path: Path, *stamp: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return source.file_hash(path)
 
 
 @lru_cache(maxsize=2)
@@ -147,22 +124,11 @@ def check_hosted(model: str) -> None:
 
 def embed_hosted(model: str, texts: Sequence[str]) -> list[list[float]]:
     """Raises CalibrantError for what would fail every row, and EmbeddingError for the rest."""
-
-    def attempt() -> Any:
-        try:
-            return load_litellm().embedding(
-                model=model, input=list(texts), timeout=_TIMEOUT_SECONDS, max_retries=_NoRetries()
-            )
-        except Exception as error:
-            return classify(error, {}, ())
-
-    retrying = Retrying(
-        retry=retry_if_result(_is_passing),
-        stop=stop_after_attempt(_ATTEMPTS),
-        wait=lambda state: (_result(state).retry_after or 0) + _BACK_OFF(state),
-        retry_error_callback=_result,
-    )
-    response = retrying(attempt)
+    for attempt in range(1, _ATTEMPTS + 1):
+        response = _call(model, texts)
+        if attempt == _ATTEMPTS or not _may_pass(response):
+            break
+        time.sleep(pause_after(response, attempt))
     if isinstance(response, Fault):
         if response.kind in _ADVICE:
             raise CalibrantError(
@@ -175,12 +141,16 @@ def embed_hosted(model: str, texts: Sequence[str]) -> list[list[float]]:
     return [entry["embedding"] for entry in entries]
 
 
-def _is_passing(outcome: object) -> bool:
+def _call(model: str, texts: Sequence[str]) -> Any:
+    try:
+        return load_litellm().embedding(
+            model=model, input=list(texts), timeout=_TIMEOUT_SECONDS, max_retries=_NoRetries()
+        )
+    except Exception as error:
+        return classify(error, {}, ())
+
+
+def _may_pass(outcome: object) -> bool:
     if not isinstance(outcome, Fault):
         return False
     return outcome.kind in _PASSING and (outcome.retry_after or 0) <= LONGEST_RETRY_AFTER
-
-
-def _result(state: RetryCallState) -> Any:
-    assert state.outcome is not None
-    return state.outcome.result()

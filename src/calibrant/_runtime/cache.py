@@ -1,14 +1,16 @@
 """The SQLite cache, which makes sure that a call is paid for once."""
 
 import json
+import random
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
+from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_format
 
@@ -31,19 +33,14 @@ class Cache:
     """
 
     def __init__(self, path: StrPath | None) -> None:
+        self.path = None if path is None else Path(path)
         self._name = "a temporary cache" if path is None else f"the cache {path}"
         with self._explained():
             if path is not None:
                 _make_folder(Path(path).parent)
             self._db = sqlite3.connect(path or "", timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
             try:
-                # Switching to WAL fails at once, without waiting, while another process is doing the same.
-                Retrying(
-                    retry=retry_if_exception(lambda error: "locked" in str(error)),
-                    wait=wait_random(0.01, 0.1),
-                    stop=stop_after_delay(_LOCK_WAIT_SECONDS),
-                    reraise=True,
-                )(self._prepare)
+                self._prepare()
             except BaseException:
                 self._db.close()
                 raise
@@ -59,7 +56,8 @@ class Cache:
 
     def retire(self, keys: list[str]) -> None:
         """Keep these answers for inspection, and never give them out again."""
-        with self._explained(), self._transaction():
+        with self._explained(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
             for key in keys:
                 self._db.execute(
                     "INSERT INTO failures SELECT key, value, datetime('now') FROM answers WHERE key = ?",
@@ -71,26 +69,19 @@ class Cache:
         self._db.close()
 
     def _prepare(self) -> None:
-        with self._transaction():
-            (owner,) = self._db.execute("PRAGMA application_id").fetchone()
-            if owner == _APPLICATION_ID:
-                check_format(self._db.execute("PRAGMA user_version").fetchone()[0], FORMAT, self._name)
-            elif self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise CalibrantError(f"Cannot use {self._name}: it is another program's database.")
-            else:
-                for table in _TABLES:
-                    self._db.execute(table)
-                self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        claim_database(self._db, self._name, _APPLICATION_ID, FORMAT, _TABLES)
         # With these a commit survives the death of the process, and costs no wait for the disk.
-        self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = NORMAL")
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
-            yield
+        until = time.monotonic() + _LOCK_WAIT_SECONDS
+        while True:
+            try:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                # It fails at once, without waiting, while another process is doing the same.
+                if "locked" not in str(error) or time.monotonic() > until:
+                    raise
+                time.sleep(random.uniform(0.01, 0.1))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -98,7 +89,7 @@ class Cache:
             yield
         except (sqlite3.Error, OSError) as error:
             full = "full" in str(error) or "space" in str(error) or "I/O" in str(error)
-            advice = "Free some disk space and run again" if full else "Name another file with --cache"
+            advice = "Free some disk space and run again" if full else f"Name another file with {option('cache')}"
             raise CalibrantError(f"Cannot use {self._name}: {error}. {advice}.") from error
 
 
@@ -106,10 +97,25 @@ class NoCache(Cache):
     """Keeps nothing, where even a temporary file would grow without end."""
 
     def __init__(self) -> None:
-        super().__init__(":memory:")
+        super().__init__(None)
 
     def put(self, key: str, value: object) -> None:
         return
+
+
+def claim_database(db: sqlite3.Connection, name: str, owner: int, format: int, tables: Sequence[str]) -> None:
+    """Give an empty database these tables, and refuse one of another program or of a later format."""
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        if db.execute("PRAGMA application_id").fetchone() == (owner,):
+            check_format(db.execute("PRAGMA user_version").fetchone()[0], format, name)
+        elif db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise CalibrantError(f"Cannot use {name}: it is another program's database.")
+        else:
+            for table in tables:
+                db.execute(table)
+            db.execute(f"PRAGMA application_id = {owner}")
+            db.execute(f"PRAGMA user_version = {format}")
 
 
 def _make_folder(folder: Path) -> None:

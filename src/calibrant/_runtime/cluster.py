@@ -1,20 +1,22 @@
 """Workers on dask.distributed: local processes, or the workers of an existing scheduler."""
 
 import asyncio
+import logging
 import math
+import os
 import pickle
 import uuid
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
 from itertools import count
 from time import monotonic
 from typing import Any, TypeVar
 
+from calibrant._answer import give, warn
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
-from calibrant._notices import warn
-from calibrant._runtime import cluster_clients
+from calibrant._runtime import cluster_tasks
 from calibrant._runtime.cluster_tasks import Job, JobResult, WorkerLostError, compute_batch, request_batch
 
 T = TypeVar("T")
@@ -24,6 +26,19 @@ _LARGEST_BATCH = 16
 _POLL_SECONDS = 1
 _CLOSE_SECONDS = 10
 _GO_ON = "What was finished is in the cache: run the same command to go on."
+
+CONNECT_SECONDS = 10
+WORKERLESS_SECONDS = 60
+
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_LOCAL_SETTINGS = {
+    # Dask would write these, one thread a worker among them, into this process's environment.
+    "distributed.nanny.pre-spawn-environ": {},
+    # They feed a dashboard, and there is none.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
 
 
 class Cluster:
@@ -81,8 +96,8 @@ class Cluster:
             outcome = await self._awaited[number]
         finally:
             del self._awaited[number]
-        for message in outcome.warnings:
-            warn(message)
+        for warning in outcome.warnings:
+            give(warning)
         if outcome.error:
             raise outcome.error
         return outcome.value
@@ -103,9 +118,9 @@ class Cluster:
 
     async def _dispatch(self) -> None:
         if self._address:
-            self._client = await cluster_clients.join(self._address, self._stack)
+            self._client = await _join(self._address, self._stack)
         else:
-            self._client = await cluster_clients.start(self.slots, self._stack)
+            self._client = await _start(self.slots, self._stack)
         self._client.subscribe_topic(self._name, lambda event: self._settle(pickle.loads(event[1])))
         ready = asyncio.Event()
         self._spawn(self._watch(ready))
@@ -171,22 +186,22 @@ class Cluster:
         """Follow the workers. Dask would wait for ever on a cluster that has lost them all."""
         known: set[str] = set()
         last_seen = monotonic()
-        while monotonic() - last_seen < cluster_clients.WORKERLESS_SECONDS:
+        while monotonic() - last_seen < WORKERLESS_SECONDS:
             try:
                 if self._client.status != "running":
                     raise _scheduler_lost()
                 present = set(await self._client.nthreads())
                 if self._address and present - known:
-                    await cluster_clients.check_workers(self._client, list(present - known))
+                    await _check_workers(self._client, list(present - known))
             except OSError:
                 raise _scheduler_lost() from None
             if known - present:
-                warn("A worker has gone. Its unfinished work goes to the others.")
+                warn("worker_lost", "A worker has gone. Its unfinished work goes to the others.")
             if known := present:
                 self.slots, last_seen = len(present), monotonic()
                 ready.set()
             elif self._address:
-                warn(f"The cluster has no workers. Waiting up to {cluster_clients.WORKERLESS_SECONDS} s.")
+                warn("no_workers", f"The cluster has no workers. Waiting up to {WORKERLESS_SECONDS} s.")
             await asyncio.sleep(_POLL_SECONDS)
         raise CalibrantError(f"The cluster has no workers. Start some. {_GO_ON}")
 
@@ -198,3 +213,82 @@ def _scheduler_lost() -> CalibrantError:
 async def _forget_replies(client: Any, topic: str) -> None:
     """A scheduler keeps the last events of every topic, and has no public way to drop them."""
     await client.run_on_scheduler(lambda dask_scheduler: dask_scheduler._broker.truncate(topic))
+
+
+async def _start(processes: int, stack: AsyncExitStack) -> Any:
+    """Whoever reaches a Dask port can run code, so every port of these processes is on loopback."""
+    import dask
+    from distributed import Client, LocalCluster
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = os.environ.get(_THREAD_COUNTS[0]) or str(max(1, cores // processes))
+    stack.enter_context(_environment_kept())
+    with dask.config.set(_LOCAL_SETTINGS):
+        local = LocalCluster(
+            n_workers=processes,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,  # a model may need more than an equal share
+            env={name: os.environ.get(name, threads) for name in _THREAD_COUNTS},
+            silence_logs=logging.CRITICAL,
+            preload=[cluster_tasks.__name__],
+            asynchronous=True,
+        )
+        stack.push_async_callback(local.close)
+        try:
+            await local
+        except RuntimeError as error:
+            raise CalibrantError(
+                f"The worker processes did not start ({excerpt(error)}). A script that uses `workers` must "
+                'keep its work under `if __name__ == "__main__":`.'
+            ) from None
+    client = await Client(local, asynchronous=True, set_as_default=False)
+    stack.push_async_callback(client.close)
+    return client
+
+
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Dask sets these in this process's environment whenever it starts a worker."""
+    before = {name: os.environ.get(name) for name in ("PYTHONHASHSEED", "__DASK_PARENT_PID")}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
+async def _join(address: str, stack: AsyncExitStack) -> Any:
+    from distributed import Client
+
+    try:
+        client = Client(address, asynchronous=True, set_as_default=False, timeout=CONNECT_SECONDS)
+        stack.push_async_callback(client.close)
+        await client
+    except (OSError, ValueError, TimeoutError, RuntimeError) as error:
+        raise CalibrantError(
+            f"Cannot use the scheduler at {address}: {excerpt(error, 200).rstrip('.')}. Check that it is up, "
+            "and give its address as tcp://HOST:PORT."
+        ) from None
+    return client
+
+
+async def _check_workers(client: Any, addresses: list[str]) -> None:
+    """Another version could read a reply differently, under the same signature."""
+
+    def installed() -> str | None:
+        # A local function travels by value, so it also runs on a worker that lacks Calibrant.
+        try:
+            from calibrant._version import __version__
+        except ImportError:
+            return None
+        return __version__
+
+    for worker, version in (await client.run(installed, workers=addresses, on_error="ignore")).items():
+        if version != installed():
+            found = f"Calibrant {version}" if version else "no Calibrant"
+            raise CalibrantError(f"The worker {worker} has {found}. Install {installed()} on every worker.")

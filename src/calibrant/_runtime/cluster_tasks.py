@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from calibrant._answer import LOGGER, Finding, Warnings, collecting
 from calibrant._errors import CalibrantError
-from calibrant._notices import LOGGER, collecting_warnings
 from calibrant._runtime.collector import own_process
 from calibrant._runtime.loop import wait_for
 
@@ -29,7 +29,7 @@ class JobResult:
     number: int
     value: Any = None
     error: CalibrantError | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Finding, ...] = ()
 
 
 class WorkerLostError(CalibrantError):
@@ -39,8 +39,6 @@ class WorkerLostError(CalibrantError):
 def dask_setup(worker: object) -> None:
     """Dask calls this in each process that `workers` starts."""
     own_process()
-    # Warnings travel back with the outcomes, and the caller shows them.
-    LOGGER.addHandler(logging.NullHandler())
 
 
 def compute_batch(jobs: bytes) -> bytes:
@@ -48,12 +46,13 @@ def compute_batch(jobs: bytes) -> bytes:
     with _TURN:
         for job in pickle.loads(jobs):
             value = error = None
-            with collecting_warnings() as warnings:
+            # Warnings travel back with the outcomes, and the caller shows them.
+            with collecting(Warnings(quiet=True)) as warnings:
                 try:
                     value = job.function(*job.args)
                 except CalibrantError as raised:
                     error = raised
-            outcomes.append(JobResult(job.number, value, error, tuple(warnings)))
+            outcomes.append(JobResult(job.number, value, error, tuple(warnings.given)))
     return pickle.dumps(outcomes)
 
 

@@ -1,14 +1,15 @@
-"""Running a job on a loop of our own, so that it works whether or not the caller has one."""
+"""Running a job on a loop of our own, and working on many things at once."""
 
 import asyncio
 import math
 import os
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
 
@@ -20,6 +21,13 @@ DUE = ContextVar("due", default=math.inf)
 _THREAD = "calibrant-loop"
 _WIND_DOWN_SECONDS = 5
 _starting = threading.Lock()
+
+P = ParamSpec("P")
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+# Finished results wait behind a slow one, up to this many, while the items after them go on.
+_MOST_WAITING = 4096
 
 
 @cache
@@ -67,3 +75,82 @@ def wait_for(job: Coroutine[Any, Any, T]) -> T:
         # After Ctrl-C the job would otherwise go on making paid calls behind the user's back.
         if future.cancel():
             ended.wait(_WIND_DOWN_SECONDS)
+
+
+def on_own_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
+    """Like `asyncio.to_thread`, but a call that hangs holds up neither later ones nor the program's exit."""
+    return asyncio.wrap_future(_started(function))
+
+
+class OwnThreads(ThreadPoolExecutor):
+    """The same, as a loop's default executor, which asyncio wants to be of this class."""
+
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> "Future[T]":
+        return _started(partial(function, *args, **kwargs))
+
+
+def _started(function: Callable[[], T]) -> "Future[T]":
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[run], name="calibrant-call", daemon=True).start()
+    return outcome
+
+
+async def gather(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first exception also ends the other jobs, which may be paid calls."""
+    waiting = list(jobs)
+    if len(waiting) == 1:
+        return [await waiting[0]]
+    tasks = [asyncio.ensure_future(job) for job in waiting]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
+
+
+async def in_order(
+    inputs: Iterable[In],
+    work: Callable[[In], Awaitable[Out]],
+    deliver: Callable[[Out], None],
+    *,
+    at_once: int,
+    progress: Callable[[int], None] | None = None,
+) -> None:
+    """The first exception, from any of the three functions or from `inputs`, ends all of the work."""
+    source = iter(inputs)
+    pending: deque[list[Out]] = deque()  # a box for each input that is not delivered, empty until it is done
+    room = asyncio.Event()
+    done = 0
+
+    async def take_turns() -> None:
+        nonlocal done
+        while True:
+            while len(pending) >= at_once + _MOST_WAITING:
+                room.clear()
+                await room.wait()
+            try:
+                taken = next(source)
+            except StopIteration:
+                return
+            pending.append(box := [])
+            box.append(await work(taken))
+            while pending and pending[0]:
+                deliver(pending.popleft()[0])
+                room.set()
+            done += 1
+            if progress:
+                progress(done)
+            # Work that the cache answers never waits, and would leave no opening for Ctrl-C.
+            await asyncio.sleep(0)
+
+    await gather(take_turns() for _ in range(at_once))

@@ -4,15 +4,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from calibrant._judge.embedded.prompts import rating
+from calibrant._models.local.ask import Probabilities
 
 from calibrant import CalibrantError, Judge, score
 from calibrant._judge.backend import Question
 from calibrant._judge.embedded.backend import judgment_of
-from calibrant._judge.embedded.prompts import rating
-from calibrant._models.local.ask import Probabilities
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import Scale
-from calibrant._scoring.kinds.levels import question_of
+from calibrant._scoring.kinds import question_of
 from tests.local_models import CAUSAL, T5, needs_extra, plain_probabilities
 
 pytestmark = [needs_extra, pytest.mark.usefixtures("workdir")]

@@ -3,13 +3,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-
-from calibrant import CalibrantError, Judge, Rubric, calibrate, pairwise, probe, score
 from calibrant._judge.embedded.tree_backend import TreeBackend
 from calibrant._judge.embedded.tree_prompts import Chats
+
+from calibrant import CalibrantError, Judge, Rubric, calibrate, pairwise, probe, score
 from calibrant._judge.registry import resolve
 from calibrant._models.local.source import GRANITE, model_name
-from calibrant._scoring.kinds.levels import question_of
+from calibrant._scoring.kinds import question_of
 from calibrant._scoring.session import open_session
 from tests.local_models import needs_extra
 from tests.tiny_chat_models import WIDTH, plain_pass, save_tiny_model

@@ -9,9 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from calibrant._judge.backend import Question
-from calibrant._judge.replies.logprobs import level_chances
-from calibrant._judge.replies.objects import Shown, UnreadableError, only_entry, reason_of, take_apart
-from calibrant._judge.replies.parser import read_score, read_scores
+from calibrant._judge.hosted.replies import Shown, UnreadableError, only_entry, reason_of, take_apart
+from calibrant._judge.hosted.scores import level_chances, read_score, read_scores
 from calibrant._models.hosted.replies import Reply
 from calibrant._scale import Scale
 

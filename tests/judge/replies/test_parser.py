@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibrant._judge.backend import Question
-from calibrant._judge.replies.objects import MOST_CHARACTERS, Shown, UnreadableError, only_entry, take_apart
-from calibrant._judge.replies.parser import read_score, read_scores
+from calibrant._judge.hosted.replies import MOST_CHARACTERS, Shown, UnreadableError, only_entry, take_apart
+from calibrant._judge.hosted.scores import read_score, read_scores
 from calibrant._models.hosted.replies import Reply
 from calibrant._scale import Scale
 

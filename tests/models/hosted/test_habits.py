@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 
 from calibrant import CalibrantError, Judge, score
-from calibrant._models.hosted.listing import describe
 from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._models.hosted.prices import describe
 from calibrant._results.run import heading_of
 from calibrant._results.signature import judgment_changes
 from tests.judging import QUALITY, criterion, in_turn, items_of, judgments, rubric_of, run_on

@@ -26,7 +26,7 @@ def test_both_clients_give_the_same_judgment_and_bill(server, gzip):
 
 
 def test_litellm_is_not_handed_the_logprobs(server):
-    from calibrant._models.hosted.logprobs_client import client_for, taking_logprobs
+    from calibrant._models.hosted.logprobs import client_for, taking_logprobs
     from calibrant._runtime.loop import wait_for
 
     server.answer = lambda call: weighted(4, {4: 0.5, 5: 0.5})

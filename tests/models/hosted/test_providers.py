@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from calibrant import CalibrantError, Judge, score
-from calibrant._models.hosted.allowance import THINKING_TOKENS
+from calibrant._models.hosted.parameters import THINKING_TOKENS
 from tests.judging import QUALITY, criterion, in_turn, items_of, judgments, number_of, rubric_of, run_on
 from tests.loopback import Fault, Reply, Reset, scored
 

@@ -100,7 +100,7 @@ def test_a_pass_for_states_stops_early_and_gives_the_full_passs_states(folder, f
     full = fresh(folder, dtype).read(ASKS)
     model = fresh(folder, dtype)
     with monkeypatch.context() as patch:
-        from calibrant._models.local.checkpoint import TensorFiles
+        from calibrant._models.local.decoder import TensorFiles
 
         opened, read = [], TensorFiles.__getitem__
         patch.setattr(TensorFiles, "__getitem__", lambda self, name: opened.append(name) or read(self, name))

@@ -1,1 +1,1 @@
-"""The back end for a model on this machine."""
+"""The back end for a chat model on this machine."""

@@ -1,24 +1,26 @@
 """The back end for any model that litellm reaches."""
 
 import math
+import os.path
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
+from calibrant._answer import warn
+from calibrant._commands import option
+from calibrant._models.hosted.chat import ChatModel, DirectModel, Services
+from calibrant._models.hosted.parameters import Connection, Prompt
 from calibrant._data.labels.values import Winner
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend, Claims, Preference, Question
 from calibrant._judge.evidence import checked_quotes
 from calibrant._judge.hosted import claims as hosted_claims
-from calibrant._judge.hosted.checks import check_settings
 from calibrant._judge.hosted.dialogue import Failure, ask
-from calibrant._judge.hosted.prefixes import in_waves
 from calibrant._judge.hosted.prompts import TEXT, Prompts, criterion_text, object_of, one_of, score_schema
-from calibrant._judge.replies.logprobs import level_chances
-from calibrant._judge.replies.objects import (
+from calibrant._judge.hosted.replies import (
     CutOffError,
     Shown,
     UnreadableError,
@@ -26,11 +28,10 @@ from calibrant._judge.replies.objects import (
     reason_of,
     take_apart,
 )
-from calibrant._judge.replies.parser import Reading, read_score, read_scores
+from calibrant._judge.hosted.scores import Rating, level_chances, read_score, read_scores
 from calibrant._judge.settings import Judge, price_of
 from calibrant._judge.templates import render, users_template
-from calibrant._models.hosted.chat import ChatModel, Connection, Prompt, Services
-from calibrant._models.hosted.listing import describe
+from calibrant._models.hosted.prices import describe
 from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.secrets import shaping_params
 from calibrant._results.judgment import Judgment
@@ -39,7 +40,7 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import View
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 from calibrant._scale import Classes, Scale
 
 # Replies without logprobs beyond this share mean that the provider has changed, not that one call fell back.
@@ -48,9 +49,17 @@ _RECENT_REPLIES = 400  # in a lasting session older ones fade, or they would hid
 _CRITERIA_IN_USUAL_ROOM = 6
 _WINNERS: dict[str, Winner] = {"a": "A", "b": "B", "tie": "tie"}
 
+_RESERVED_PARAMS = {
+    *("model", "messages", "stream", "response_format", "tools", "tool_choice", "n", "logprobs"),
+    *("num_retries", "max_retries", "retry_policy", "fallbacks", "drop_params", "caching", "mock_response"),
+}
+
+# Providers cache prefixes from about 1,024 tokens.
+_CACHEABLE_CHARACTERS = 4096
+
 
 class _Sample(NamedTuple):
-    reading: Reading
+    rating: Rating
     reply: Reply
 
 
@@ -65,13 +74,13 @@ class HostedBackend(Backend):
         if rubric.prompt:
             template = users_template(rubric.prompt, origin(rubric).where("prompt"))
         self._prompts = Prompts(template, rubric.prompt)
-        check_settings(judge, self._prompts)
+        _check_settings(judge, self._prompts)
         self._samples = judge.samples or 1
         self._logprobs = judge.method in ("auto", "logprobs")
         self._params = {"temperature": 1 if judge.samples else 0, **judge.params}
         # Only scores are sampled. Claims and pairs get one answer, which should be the likeliest.
         self._temperature = self._params["temperature"] if judge.samples else None
-        self.model = model or ChatModel(connection_of(judge), services)
+        self.model = model or DirectModel(connection_of(judge), services)
         self._had_logprobs = Counter[bool]()
         self._had_placeholders = False
         self._lasting = services.lasting
@@ -81,23 +90,20 @@ class HostedBackend(Backend):
         return Prompts(source=rubric.prompt).hash
 
     async def price(self) -> Price | None:
-        if self._judge.price is not None:
-            return price_of(self._judge)
-        listed_as = self._judge.params.get("base_model", self._judge.model)
-        return (await describe(listed_as)).price
+        return price_of(self.judge) or (await self.model.pricing()).price()
 
     def identity(self) -> JudgeIdentity:
-        dropped = self.model.negotiation.dropped - {"n"}
+        dropped = self.model.parameters.dropped_from_replies
         params = {**shaping_params(self._params), "response_format": "json_schema"}
         return JudgeIdentity(
-            model=str(self._judge.model),
+            model=str(self.judge.model),
             templates=self._prompts.hash,
             method=self._method(),
             versions=tuple(sorted(self.model.versions)),
             samples=self._samples,
-            calls=str(self._judge.calls),
+            calls=str(self.judge.calls),
             params={name: value for name, value in params.items() if name not in dropped},
-            dropped=tuple(sorted(dropped)),
+            dropped=dropped,
             endpoint=digest(self.model.endpoint) if self.model.endpoint else None,
             placeholder_logprobs=self._had_placeholders,
         )
@@ -107,23 +113,14 @@ class HostedBackend(Backend):
         if len(self.model.settings) > 1:
             return "mixed"
         if not self._logprobs or not given + lacking:
-            return str(self._judge.method)
+            return str(self.judge.method)
         if not given:
             return "direct"
         tolerated = max(1, _MOST_WITHOUT_LOGPROBS * (given + lacking))
         return "logprobs" if lacking <= tolerated else "mixed"
 
     def usage(self) -> Usage:
-        bill = self.model.bill
-        return Usage(
-            calls=bill.calls,
-            cached=bill.cached,
-            input_tokens=bill.input_tokens,
-            output_tokens=bill.output_tokens,
-            cached_input_tokens=bill.cached_input_tokens,
-            cost=bill.cost,
-            saved=bill.saved,
-        )
+        return Usage(**vars(self.model.bill))
 
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
         return [self._prompts.rating(view, batch) for batch in self._batches(questions)]
@@ -143,7 +140,7 @@ class HostedBackend(Backend):
             else:
                 judgments[batch[0].name] = await self._rate_alone(view, batch[0], prompt, shown)
 
-        for wave in in_waves(prompts):
+        for wave in _in_waves(prompts):
             await gather(rate_batch(batches[index], prompt) for index, prompt in wave.items())
         return [judgments[question.name] for question in questions]
 
@@ -169,13 +166,13 @@ class HostedBackend(Backend):
         return outcome
 
     async def warm_up(self) -> None:
-        await self.model.describe()
+        await self.model.pricing()
 
     def finish(self) -> None:
         self.model.finish()
 
     def _batches(self, questions: Sequence[Question]) -> list[Sequence[Question]]:
-        if self._judge.calls == "per-item":
+        if self.judge.calls == "per-item":
             # By name, since the signature does not see the order of a rubric's criteria and a judge does.
             return [sorted(questions, key=lambda question: question.name)]
         return [[question] for question in questions]
@@ -208,12 +205,12 @@ class HostedBackend(Backend):
 
         def read(reply: Reply) -> dict[str, _Sample]:
             try:
-                readings = read_scores(reply, questions, shown)
+                ratings = read_scores(reply, questions, shown)
             except CutOffError:
                 raise
             except UnreadableError:
                 return {}
-            return {name: _Sample(reading, reply) for name, reading in readings.items()}
+            return {name: _Sample(rating, reply) for name, rating in ratings.items()}
 
         outcomes = await ask(self.model, prompt, read, self._samples)
 
@@ -233,30 +230,28 @@ class HostedBackend(Backend):
         return {question.name: judgment for question, judgment in zip(questions, judgments, strict=True)}
 
     def _judgment(self, view: View, question: Question, samples: Sequence[_Sample]) -> Judgment:
-        scores = [reading.score for reading, _ in samples if reading.score is not None]
-        method = "samples" if self._judge.samples else "direct"
+        scores = [rating.score for rating, _ in samples if rating.score is not None]
+        method = "samples" if self.judge.samples else "direct"
         if self._logprobs:
             self._note_logprobs(samples[0].reply)
         if len(scores) * 2 < len(samples):
-            reason = next(reading.reason for reading, _ in samples if reading.score is None)
+            reason = next(rating.reason for rating, _ in samples if rating.score is None)
             return Judgment("not_applicable", reason=reason, method=method)
         scale = question.scale
-        score = _pooled(scores, scale)
+        score = scale.pool(scores)
         # The reason shown is that of the sample nearest to them all.
-        reading, reply = min(samples, key=lambda sample: _distance(sample.reading, score))
-        evidence = checked_quotes(reading.quotes, view) if question.evidence else ()
-        written = Judgment.on_scale(scale, score, reason=reading.reason, method=method, evidence=evidence)
-        if not self._logprobs or reading.position is None:
+        rating, reply = min(samples, key=lambda sample: _distance(sample.rating, score))
+        evidence = checked_quotes(rating.quotes, view) if question.evidence else ()
+        written = Judgment.on_scale(scale, score, reason=rating.reason, method=method, evidence=evidence)
+        if not self._logprobs or rating.position is None:
             return written
-        chances = level_chances(reply, reading.position, score, question)
+        chances = level_chances(reply, rating.position, score, question)
         if chances is None:
             return written
         weighted = Judgment.of_chances(
-            scale, chances, reason=reading.reason, method="logprobs", evidence=evidence
+            scale, chances, reason=rating.reason, method="logprobs", evidence=evidence
         )
-        if isinstance(scale, Classes):
-            return weighted
-        return replace(weighted, level=written.level)
+        return replace(weighted, level=written.level) if scale.ordered else weighted
 
     def _note_logprobs(self, reply: Reply) -> None:
         given = any(candidates for _, candidates in reply.tokens or ())
@@ -264,9 +259,9 @@ class HostedBackend(Backend):
         if self._lasting and self._had_logprobs.total() > _RECENT_REPLIES:
             self._had_logprobs = Counter({had: count // 2 for had, count in self._had_logprobs.items()})
         self._had_placeholders |= reply.placeholders
-        if not self._had_logprobs[True] and self._judge.method == "logprobs":
+        if not self._had_logprobs[True] and self.judge.method == "logprobs":
             raise CalibrantError(
-                f"{self._judge.model} returned no logprobs. Use --method auto, direct or samples."
+                f"{self.judge.model} returned no logprobs. Set {option('method')} to auto, direct or samples."
             )
 
 
@@ -282,12 +277,56 @@ def connection_of(judge: Judge) -> Connection:
     )
 
 
-def _pooled(scores: Sequence[float], scale: Scale) -> float:
-    """The samples' mean or, of classes, the one with the most votes."""
-    if isinstance(scale, Classes):
-        return scale.score(scale.likeliest(Counter(map(scale.nearest, scores))))
-    return fmean(scores)
+def _distance(rating: Rating, score: float) -> float:
+    return math.inf if rating.score is None else abs(rating.score - score)
 
 
-def _distance(reading: Reading, score: float) -> float:
-    return math.inf if reading.score is None else abs(reading.score - score)
+def _check_settings(judge: Judge, prompts: Prompts) -> None:
+    if reserved := sorted(_RESERVED_PARAMS & judge.params.keys()):
+        raise CalibrantError(
+            f"Calibrant controls the parameter `{reserved[0]}` itself. Remove it; {option('method')} and "
+            f"{option('samples')} choose how scores are read."
+        )
+    for name in ("max_tokens", "max_completion_tokens", "top_logprobs", "timeout"):
+        value = judge.params.get(name, 1)
+        if isinstance(value, bool) or not isinstance(value, int | float) or value <= 0:
+            raise CalibrantError(f"The parameter `{name}` must be a number above 0, not `{value}`.")
+    if judge.calls == "per-item" and not prompts.combines:
+        raise CalibrantError(
+            f"A rubric's own `prompt` asks about one criterion, and {option('calls', 'per-item')} about all."
+        )
+    if judge.samples and judge.params.get("temperature") == 0:
+        message = "At temperature 0 the samples will be nearly the same. Raise it, or take no samples."
+        warn("samples_alike", message, judge.model)
+
+
+def _in_waves(prompts: Sequence[Prompt]) -> list[dict[int, Prompt]]:
+    """The prompts by index, with their shared prefixes marked, in waves that go one after another.
+
+    A provider caches a prefix once a call has been through, so calls made at once would each pay. Claude and
+    OpenAI put the schema before the prompt, so only calls with one schema share a prefix there, and Claude
+    charges more for a marked one.
+    """
+    if not _cacheable_prefix(prompts):
+        return [dict(enumerate(prompts))]
+    by_schema: dict[str, dict[int, Prompt]] = {}
+    for index, prompt in enumerate(prompts):
+        by_schema.setdefault(digest(prompt.schema), {})[index] = prompt
+    first: dict[int, Prompt] = {}
+    later: dict[int, Prompt] = {}
+    for alike in by_schema.values():
+        shared = _cacheable_prefix(list(alike.values()))
+        for index, prompt in alike.items():
+            leads = index == 0 or (shared and index == min(alike))
+            wave = first if leads else later
+            wave[index] = replace(prompt, shared=shared)
+    return [first, later]
+
+
+def _cacheable_prefix(prompts: Sequence[Prompt]) -> int:
+    """How many characters they start with in common, or 0 where a provider would not cache so few."""
+    texts = [prompt.turns[0] for prompt in prompts]
+    if len(texts) < 2 or len(texts[0]) < _CACHEABLE_CHARACTERS:
+        return 0
+    length = len(os.path.commonprefix(texts))  # noqa: RUF071 (not paths)
+    return length if length >= _CACHEABLE_CHARACTERS else 0

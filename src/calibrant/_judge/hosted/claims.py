@@ -7,8 +7,8 @@ from calibrant._data.text import as_text
 from calibrant._judge.backend import Claims
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, TEXTS, fenced, object_of, one_of
-from calibrant._judge.replies.objects import (
-    Answer,
+from calibrant._judge.hosted.replies import (
+    ParsedReply,
     Shown,
     UnreadableError,
     entry,
@@ -17,10 +17,11 @@ from calibrant._judge.replies.objects import (
     take_apart,
 )
 from calibrant._judge.templates import render
-from calibrant._models.hosted.chat import ChatModel, Prompt
+from calibrant._models.hosted.chat import ChatModel
+from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.replies import Reply
 from calibrant._results.judgment import Statement
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 
 _CLAIMS_A_CALL = 10
 _SUPPORT = object_of(reason=TEXT, supported=one_of(["yes", "no"]))
@@ -82,7 +83,7 @@ async def _check(model: ChatModel, claims: list[str], sources: Sequence[str]) ->
     return findings
 
 
-def _finding(answer: Answer, name: str, claim: str) -> Statement:
+def _finding(answer: ParsedReply, name: str, claim: str) -> Statement:
     _, data = only_entry(answer, name)
     if isinstance(data, Mapping):
         word = str(entry(data, "supported")).casefold()

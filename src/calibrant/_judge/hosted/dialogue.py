@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from calibrant._errors import excerpt
-from calibrant._judge.replies.objects import CutOffError, UnreadableError
+from calibrant._judge.hosted.replies import CutOffError, UnreadableError
 from calibrant._judge.templates import render
-from calibrant._models.hosted.chat import ChatModel, Prompt
+from calibrant._models.hosted.chat import ChatModel
+from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.replies import MALFORMED, Reply
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from typing import Any
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Question
-from calibrant._judge.replies.parser import NOT_APPLICABLE
+from calibrant._judge.hosted.scores import NOT_APPLICABLE
 from calibrant._judge.templates import render, templates_hash
 from calibrant._rubric.views import View
 

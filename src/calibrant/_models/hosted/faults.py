@@ -37,6 +37,9 @@ class Fault:
     limit: int | None = None  # on output tokens, as it was sent
 
 
+OVER_BUDGET = Fault("budget", "the cost limit was reached")
+
+
 def row_error(fault: Fault) -> str:
     """The error to show for a row whose call has failed for good."""
     lead = {

@@ -8,6 +8,9 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from calibrant._answer import warn
+from calibrant._commands import option
+
 _HEAD_START_SECONDS = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 # Calls that start together come back together, and then queue for the processor in every round. So the
@@ -121,13 +124,18 @@ class Budget:
         """Wait until `most` fits. False where it never will."""
         while self._held + most > self._left:
             if most > self._left:
-                self.reached = True
+                self.turn_away()
                 return False
             self._settled.clear()
             await self._settled.wait()
         self._held += most
         self._holders += 1
         return True
+
+    def turn_away(self) -> None:
+        self.reached = True
+        message = f"The limit of ${self.dollars:g} in {option('max_cost')} is reached. The rest become errors."
+        warn("max_cost_reached", message, max_cost=self.dollars)
 
     def settle(self, held: float, spent: float) -> None:
         self._holders -= 1

@@ -1,19 +1,148 @@
-"""What calls cost."""
+"""What litellm's bundled list says of a model, and what calls cost."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from calibrant._models.hosted.replies import Reply, Response
+from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._models.hosted.replies import Tokens
 from calibrant._rubric.blocks import Price
 
 _WRAPPING_TOKENS = 64  # roles, separators and the like
 _BYTES_A_TOKEN = 4
+_USUAL_WRITE_FACTOR = 1.25  # Claude's, for a model that is not listed
+_BATCH_FACTOR = 0.5  # of a price that the user gave
+# Parts of a name that choose one of the provider's APIs, and not another model.
+_ROUTE = re.compile(r"(?<=/)(?:responses|converse|converse_like|invoke|chat_completions)/")
+_REGION = re.compile(r"(?<=^bedrock/)[a-z]{2}(?:-[a-z]+)+-\d/")
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    entry: Mapping[str, Any]  # in litellm's list, and empty for a model that is not there
+
+    @property
+    def priced(self) -> bool:
+        # litellm lists a price of 0 for models that it has no price for.
+        rates = [self.entry.get("input_cost_per_token"), self.entry.get("output_cost_per_token")]
+        return None not in rates and any(rates)
+
+    @property
+    def reasons(self) -> bool:
+        """Unless it is told not to."""
+        effort = self.entry.get("default_reasoning_effort")
+        return bool(self.entry.get("supports_reasoning")) and effort != "none"
+
+    @property
+    def write_factor(self) -> float:
+        """Times the price of input, for a token that is put in the provider's prompt cache."""
+        rate = self.entry.get("input_cost_per_token")
+        if not rate:
+            return _USUAL_WRITE_FACTOR
+        return float((self.entry.get("cache_creation_input_token_cost") or rate) / rate)
+
+
+async def describe(model: str) -> ModelInfo:
+    """This imports litellm, and may run on a worker in another process."""
+    return ModelInfo(model, dict(_entry(model)))
+
+
+def uses_responses_api(model: str) -> bool:
+    return "responses/" in model or _entry(model).get("mode") == "responses"
+
+
+def _entry(model: str) -> Mapping[str, Any]:
+    # `get_model_info` would ask Ollama or the Hugging Face hub over the network, so read the list itself.
+    listing: Mapping[str, Mapping[str, Any]] = load_litellm().model_cost
+    without_route = _ROUTE.sub("", model)
+    without_region = _REGION.sub("", without_route)
+    for name in (model, without_route, without_region):
+        if name in listing:
+            return listing[name]
+    provider, _, name = without_region.partition("/")
+    entry = listing.get(name, {})
+    if _family(entry.get("litellm_provider", "")) == _family(provider):
+        return entry
+    return {}
+
+
+def _family(provider: str) -> str:
+    """The list has `bedrock_converse`, `cohere_chat` and `vertex_ai-language-models`."""
+    return re.sub(r"(_converse|_chat|_beta|-.*)$", "", provider)
+
+
+@dataclass(frozen=True)
+class Pricing:
+    """What one judge's calls cost: by the user's own price, or else by litellm's for the tier and length."""
+
+    info: ModelInfo
+    own: Price | None
+    service_tier: str | None
+    batch: bool
+
+    @property
+    def known(self) -> bool:
+        return self.own is not None or self.info.priced
+
+    def cost(self, tokens: Tokens) -> float | None:
+        if self.own is not None:
+            charged = tokens.input + tokens.written * (self.info.write_factor - 1)
+            cost = cost_of(self.own, charged, tokens.output, tokens.cached)
+            return cost * _BATCH_FACTOR if self.batch else cost
+        return self._listed_cost(tokens) if self.info.priced else None
+
+    def most_cost(self, texts: Sequence[str], output_tokens: int, *, cacheable: bool) -> float:
+        """No tokenizer makes more than one token of a byte, so this bound needs none."""
+        most = _bytes_in(texts) + _WRAPPING_TOKENS
+        written = most if cacheable and self.info.write_factor > 1 else 0
+        tokens = Tokens(most, output_tokens, written=written)
+        # A provider that cannot serve the tier asked for serves, and bills, its usual one.
+        return max(self.cost(tokens) or 0.0, replace(self, service_tier=None).cost(tokens) or 0.0)
+
+    def price(self) -> Price | None:
+        """For a short prompt."""
+        if self.own is not None or not self.info.priced:
+            return self.own
+        input_rate, output_rate = (1000 * self._listed_cost(Tokens(*count)) for count in ((1000, 0), (0, 1000)))
+        return Price(input=input_rate, output=output_rate)
+
+    def _listed_cost(self, tokens: Tokens) -> float:
+        if self.batch:
+            asked: dict[str, Any] = {"call_type": "retrieve_batch"}
+        else:
+            # Given the entry, litellm does not look the model up, which for some providers starts a login.
+            asked = {"requested_model_info_override": self.info.entry, "service_tier": self.service_tier}
+        costs = load_litellm().cost_per_token(
+            model=self.info.name,
+            custom_llm_provider=_family(self.info.entry.get("litellm_provider", "")),
+            prompt_tokens=tokens.input,
+            completion_tokens=tokens.output,
+            cache_read_input_tokens=tokens.cached,
+            cache_creation_input_tokens=tokens.written,
+            **asked,
+        )
+        return float(sum(costs))
+
+
+def cost_of(price: Price, input_tokens: float, output_tokens: float, cached_input_tokens: float = 0) -> float:
+    cached_rate = price.input if price.cached_input is None else price.cached_input
+    fresh = input_tokens - cached_input_tokens
+    return (fresh * price.input + cached_input_tokens * cached_rate + output_tokens * price.output) / 1e6
+
+
+def likely_input_tokens(texts: Sequence[str]) -> int:
+    return _bytes_in(texts) // _BYTES_A_TOKEN
+
+
+def _bytes_in(texts: Sequence[str]) -> int:
+    return sum(len(text.encode(errors="replace")) for text in texts)
 
 
 @dataclass
 class Bill:
-    """A model's running totals. The cost is None once that of any call is unknown."""
+    """A model's running totals. A sum of dollars is None once any part of it is unknown."""
 
     calls: int = 0
     cached: int = 0
@@ -23,42 +152,13 @@ class Bill:
     cost: float | None = 0.0
     saved: float | None = 0.0  # what the cached replies cost when they were made
 
-    def add_cached(self, reply: Reply) -> None:
-        self.cached += 1
-        if self.saved is None or reply.cost is None:
-            self.saved = None
-        else:
-            self.saved += reply.cost
-
-    def add(self, response: Response, cost: float | None) -> None:
+    def add(self, tokens: Tokens, cost: float | None) -> None:
         self.calls += 1
-        self.input_tokens += response.input_tokens or 0
-        self.output_tokens += response.output_tokens
-        self.cached_input_tokens += response.cached_input_tokens
-        if self.cost is None or cost is None:
-            self.cost = None
-        else:
-            self.cost += cost
+        self.input_tokens += tokens.input
+        self.output_tokens += tokens.output
+        self.cached_input_tokens += tokens.cached
+        self.cost = None if self.cost is None or cost is None else self.cost + cost
 
-
-def cost_of(price: Price, input_tokens: float, output_tokens: float, cached_input_tokens: float = 0) -> float:
-    cached_rate = price.input if price.cached_input is None else price.cached_input
-    fresh = input_tokens - cached_input_tokens
-    return (fresh * price.input + cached_input_tokens * cached_rate + output_tokens * price.output) / 1e6
-
-
-def cost_of_response(price: Price, write_factor: float, response: Response) -> float | None:
-    if response.input_tokens is None:
-        return None
-    premium = response.written_input_tokens * (write_factor - 1)
-    charged = response.input_tokens + premium
-    return cost_of(price, charged, response.output_tokens, response.cached_input_tokens)
-
-
-def likely_input_tokens(texts: Sequence[str]) -> int:
-    return sum(len(text.encode(errors="replace")) for text in texts) // _BYTES_A_TOKEN
-
-
-def most_input_tokens(texts: list[str], schema: Mapping[str, Any]) -> int:
-    """No tokenizer makes more than one token of a byte, so this bound needs none."""
-    return sum(len(text.encode(errors="replace")) for text in (*texts, str(schema))) + _WRAPPING_TOKENS
+    def add_cached(self, cost: float | None) -> None:
+        self.cached += 1
+        self.saved = None if self.saved is None or cost is None else self.saved + cost

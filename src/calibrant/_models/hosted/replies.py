@@ -1,8 +1,8 @@
 """A model's reply, in the form that the cache keeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
 # A token, with the log probabilities of the candidates for its place. Most places have none kept.
 Token = tuple[str, tuple[tuple[str, float], ...]]
@@ -24,38 +24,16 @@ class Reply:
     read_whole: bool = True  # False in a cache from before prompts were checked for cuts
 
     def stored(self) -> dict[str, Any]:
-        return {
-            "text": self.text,
-            "finish": self.finish,
-            "tokens": self.tokens,
-            "version": self.version,
-            "limit": self.limit,
-            "dropped": self.dropped,
-            "cost": self.cost,
-            "refusal": self.refusal,
-            "placeholders": self.placeholders,
-            "read_whole": self.read_whole,
-        }
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "Reply":
-        tokens, placeholders = stored["tokens"], stored.get("placeholders", False)
-        if tokens:  # JSON has made lists of the tuples
-            tokens = tuple((text, tuple(map(tuple, candidates))) for text, candidates in tokens)
-            if _all_certain(tokens):
-                tokens, placeholders = None, True
-        return cls(
-            text=stored["text"],
-            finish=stored["finish"],
-            tokens=tokens,
-            version=stored["version"],
-            limit=stored["limit"],
-            dropped=tuple(stored["dropped"]),
-            cost=stored.get("cost"),
-            refusal=stored.get("refusal"),
-            placeholders=placeholders,
-            read_whole=stored.get("read_whole", False),
-        )
+        values = {"read_whole": False, **stored, "dropped": tuple(stored["dropped"])}
+        if tokens := stored["tokens"]:  # JSON has made lists of the tuples
+            values["tokens"] = tuple((text, tuple(map(tuple, candidates))) for text, candidates in tokens)
+            if _all_certain(values["tokens"]):
+                values |= {"tokens": None, "placeholders": True}
+        return cls(**values)
 
 
 def _all_certain(tokens: Sequence[Token]) -> bool:
@@ -64,21 +42,28 @@ def _all_certain(tokens: Sequence[Token]) -> bool:
     return len(places) >= 3 and all(candidates == ((text, 0),) for text, candidates in places)
 
 
+class Tokens(NamedTuple):
+    """Of one call."""
+
+    input: int  # 0 where the provider did not say
+    output: int
+    cached: int = 0  # of the input, those read from the provider's prompt cache
+    written: int = 0  # and those put in it
+
+
 @dataclass(frozen=True, slots=True)
 class Response:
     """What one call returned: a reply for each sample, and the bill."""
 
     replies: tuple[Reply, ...]
-    input_tokens: int | None  # None where the provider did not say
-    output_tokens: int
-    cached_input_tokens: int
-    thought: bool  # whether output tokens went on reasoning
-    cost: float | None  # by litellm's price list
-    written_input_tokens: int = 0  # put in the provider's prompt cache
+    tokens: Tokens
+    thought: bool = False  # whether output tokens went on reasoning
+    cost: float | None = None  # by litellm's price list
     by_ollama: bool = False
     unrecorded_version: str | None = None  # the model that answered, where litellm names the one asked for
 
-    @classmethod
-    def withheld(cls, input_tokens: int) -> "Response":
-        """Stands for a reply that broke the schema. The provider gives neither it nor its bill."""
-        return cls((Reply(None, MALFORMED),), input_tokens, 0, 0, thought=False, cost=None)
+    def stamped(self, limit: int, dropped: tuple[str, ...], cost: float | None) -> "Response":
+        """With what the cache keeps of the call in each reply."""
+        share = cost and cost / len(self.replies)
+        replies = tuple(replace(reply, limit=limit, dropped=dropped, cost=share) for reply in self.replies)
+        return replace(self, replies=replies)

@@ -1,17 +1,21 @@
 """The one retry layer, and the decision to stop a run that cannot succeed."""
 
+import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable
 from copy import copy
+from itertools import count
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
 
+from calibrant._answer import warn
+from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.faults import Fault
 from calibrant._models.hosted.replies import Response
 
 _ATTEMPTS = {"transient": 10, "timeout": 10, "rate_limit": 20, "unreachable": 20, "refusal": 20}
-_BACKOFF = wait_random_exponential(multiplier=0.25, max=8)
+FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
 LONGEST_RETRY_AFTER = 600.0
 _LONGEST_LIMITING = 120.0  # seconds of 429s that name no wait; a limit per minute would have lifted
 # A server that has answered may be restarting. One that never has is most likely misspelt.
@@ -24,9 +28,9 @@ _OVERFLOWS_WITHOUT_AN_ANSWER = 50
 _OF_THE_SETTINGS = ("credentials", "unknown_model")
 _ADVICE = {
     "credentials": "was refused: {}. Check the provider's key in the environment, and what it may use.",
-    "unknown_model": "was not found: {}. Check the name (PROVIDER/MODEL, as litellm has it) and --api-base.",
+    "unknown_model": "was not found: {}. Check the name (PROVIDER/MODEL, as litellm has it) and {}.",
     "quota": "has no quota left: {}. Replies so far are in the cache: add quota and run the same command.",
-    "unreachable": "cannot be reached: {}. Check --api-base and that the server is up.",
+    "unreachable": "cannot be reached: {}. Check {} and that the server is up.",
 }
 
 
@@ -36,32 +40,19 @@ class OutageError(CalibrantError):
 
 async def with_retries(attempt: Callable[[bool], Awaitable[Response | Fault]]) -> Response | Fault:
     """`attempt` is told whether it is a repeat. The last fault is returned once the attempts are used up."""
-    first = await attempt(False)
-    # Most calls succeed, and tenacity would be a tenth of our own work on each.
-    if not isinstance(first, Fault):
-        return first
-    attempts = 0
-
-    async def counted() -> Response | Fault:
-        nonlocal attempts
-        attempts += 1
-        if attempts == 1:
-            return first
-        return await attempt(True)
-
-    def should_retry(outcome: Response | Fault) -> bool:
-        return isinstance(outcome, Fault) and attempts < _ATTEMPTS.get(outcome.kind, 0)
-
-    retrying = AsyncRetrying(retry=retry_if_result(should_retry), wait=_wait)
-    return await retrying(counted)
+    for attempts in count(1):
+        outcome = await attempt(attempts > 1)
+        if not isinstance(outcome, Fault) or attempts >= _ATTEMPTS.get(outcome.kind, 0):
+            break
+        await asyncio.sleep(pause_after(outcome, attempts))
+    return outcome
 
 
-def _wait(state: RetryCallState) -> float:
-    assert state.outcome is not None
-    fault: Fault = state.outcome.result()
+def pause_after(fault: Fault, attempts: int) -> float:
+    """Seconds. They are random, so that calls which failed together do not come back together."""
     if fault.kind == "refusal":
         return 0
-    backoff = _BACKOFF(state)
+    backoff = random.uniform(0, min(_LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** (attempts - 1)))
     if fault.retry_after is not None:
         return fault.retry_after + backoff / 4
     if fault.kind == "unreachable":
@@ -75,8 +66,8 @@ class CircuitBreaker:
     A run then stays stopped. In a `lasting` session only that call ends, and the next one tries again.
     """
 
-    def __init__(self, model: str, warn: Callable[[str], None], *, lasting: bool = False) -> None:
-        self._model, self._warn, self._lasting = model, warn, lasting
+    def __init__(self, model: str, *, lasting: bool = False) -> None:
+        self._model, self._lasting = model, lasting
         self._last_fault = 0.0
         self._answered = False
         self._failures = self._begun = self._early_overflows = 0
@@ -112,14 +103,14 @@ class CircuitBreaker:
                 return
         if fault.kind in _ADVICE:
             error = CalibrantError if fault.kind in _OF_THE_SETTINGS else OutageError
-            self._stop(_ADVICE[fault.kind].format(fault.message), error)
+            self._stop(_ADVICE[fault.kind].format(fault.message, option("api_base")), error)
         wait = fault.retry_after or 0
         if wait > LONGEST_RETRY_AFTER:
             self._stop(
                 f"asks for a wait of {wait / 60:.0f} minutes: {fault.message}. Run the command again then."
             )
         if wait >= 10:
-            self._warn(f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.")
+            warn("asked_to_wait", f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.", self._model)
         if fault.kind == "rate_limit":
             self._limited_since = self._limited_since or now
             lasted = now - self._limited_since
@@ -127,7 +118,8 @@ class CircuitBreaker:
             if lasted > patience:
                 self._stop(f"has given only 429s for {lasted:.0f} s: {fault.message}. Run the command later.")
             if lasted >= 10:
-                self._warn(f"{self._model} is limiting calls, so the run is waiting. --rpm may help.")
+                message = f"{self._model} is limiting calls, so the run is waiting. {option('rpm')} may help."
+                warn("rate_limited", message, self._model)
 
     def gave_up(self, fault: Fault, number: int) -> None:
         """Note a call that has failed for good."""

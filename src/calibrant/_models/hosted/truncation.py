@@ -37,9 +37,9 @@ async def truncation(
     turns: Sequence[str], sent: Mapping[str, Any], response: Response, by_ollama: bool, send: Send
 ) -> Fault | None:
     """The fault, where the reply is to a prompt that was cut."""
-    read = response.input_tokens or 0
-    if response.cached_input_tokens > read:  # this server counts them apart
-        read += response.cached_input_tokens
+    read = response.tokens.input
+    if response.tokens.cached > read:  # this server counts them apart
+        read += response.tokens.cached
     if read < _LEAST_CREDIBLE:
         return None
     characters = sum(map(len, turns))
@@ -52,7 +52,7 @@ async def truncation(
         longer = await send(_lengthened(sent))
         if isinstance(longer, Fault):
             return longer
-        if (longer.input_tokens or 0) > read:
+        if longer.tokens.input > read:
             return None
     return Fault(
         "overflow",

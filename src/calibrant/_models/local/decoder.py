@@ -4,40 +4,40 @@ They are written out here for what transformers' own cannot do: integer matrix p
 layers that are reached, one at a time.
 """
 
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+from safetensors import safe_open
 from torch import Tensor
 from torch.nn import functional
 
-from calibrant._errors import listed
-from calibrant._models.local.ask import Weights
-from calibrant._models.local.checkpoint import TensorFiles
+from calibrant._commands import option
+from calibrant._models.local.source import Weights, loading
 from calibrant._models.local.int8 import Int8Linear, check_int8
-from calibrant._models.local.running import best_device, loading
 from calibrant._models.local.source import is_x86
-
-# The tests hold each of these to transformers' own pass.
-FAMILIES = ("granite", "llama", "mistral", "qwen2", "qwen3", "smollm3")
 
 _EMBEDDING = "model.embed_tokens.weight"
 _HEAD = "lm_head.weight"
 _INT8_BLOCK = 32
 
+_SINGLE = "model.safetensors"
+_INDEX = "model.safetensors.index.json"
+
 
 class Decoder:
     def __init__(self, weights: Weights, config: Any) -> None:
-        _check_layout(config)
         self.config = config
         self.int8 = weights.dtype == "int8"
         if self.int8:
-            if not is_x86():
-                raise ValueError("int8 is for x86 processors; use --param dtype=float32")
             check_int8()
-        self.device = "cpu" if self.int8 else best_device()
+        self.device = "cpu" if self.int8 else _best_device()
         self.dtype = torch.float32 if self.int8 else getattr(torch, weights.dtype)
 
         with torch.device("meta"):
@@ -48,7 +48,7 @@ class Decoder:
         shapes = {name: parameter.shape for name, parameter in outline.named_parameters()}
         self._head_width = outline.model.layers[0].self_attn.head_dim
         self._names = set(shapes)
-        self._weights = weights
+        self._source = weights.source
         self.checkpoint = TensorFiles(weights)
         self.checkpoint.check(shapes)
 
@@ -64,7 +64,7 @@ class Decoder:
         return int(min(longest, getattr(self.config, "sliding_window", None) or longest))
 
     def layers(self, count: int) -> Sequence["Layer"]:
-        with loading(self._weights, check_files=False):
+        with loading(self._source):
             while len(self._layers) < count:
                 self._layers.append(Layer(self, len(self._layers)))
         return self._layers[:count]
@@ -92,6 +92,12 @@ class Decoder:
     def logits(self, hidden: Tensor) -> Tensor:
         normed = _normed(hidden, self._norm, self.config.rms_norm_eps)
         return functional.linear(normed, self._head).float() / getattr(self.config, "logits_scaling", 1.0)
+
+
+def _best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 class _Linear:
@@ -176,11 +182,64 @@ def _turned(heads: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
     return torch.cat([-second, first], dim=-1).mul_(sines).add_(heads * cosines)
 
 
-def _check_layout(config: Any) -> None:
-    if config.model_type not in FAMILIES or config.hidden_act != "silu":
-        raise ValueError(
-            f"--calls per-item is for causal models of the types {listed(FAMILIES)}, "
-            f"and this is {config.model_type}"
+class TensorFiles:
+    """Gives one tensor at a time, so that the whole model is never in memory unquantized."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._files: dict[str, Path] = {}
+        self._shapes: dict[str, list[int]] = {}
+        for path in _shards(weights):
+            with safe_open(path, "pt") as file:
+                names = file.keys()
+                for name in names:
+                    self._files[name] = path
+                    self._shapes[name] = file.get_slice(name).get_shape()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._files
+
+    def __getitem__(self, name: str) -> Tensor:
+        # Opened anew each time: the pages of a file count as the process's memory while it stays mapped.
+        with safe_open(self._files[name], "pt") as file:
+            return file.get_tensor(name)
+
+    def check(self, shapes: Mapping[str, Sequence[int]]) -> None:
+        for name, shape in shapes.items():
+            if name not in self:
+                raise ValueError(f"it is not a whole language model (it lacks {name})")
+            if self._shapes[name] != list(shape):
+                raise ValueError(f"its {name} has not the shape that its config.json gives")
+
+
+def _shards(weights: Weights) -> list[Path]:
+    # The single file comes first, as in transformers, unless only the index is on this machine.
+    for downloading in (False, True):
+        if single := _file(weights, _SINGLE, downloading):
+            return [single]
+        if index := _file(weights, _INDEX, downloading):
+            return _listed_shards(weights, index)
+    raise ValueError("no weights were found in the safetensors format; check the model and the network")
+
+
+def _listed_shards(weights: Weights, index: Path) -> list[Path]:
+    names = json.loads(index.read_text(encoding="utf-8"))["weight_map"].values()
+    paths = []
+    for name in sorted(set(names)):
+        path = _file(weights, name, downloading=True)
+        if path is None:
+            raise ValueError(f"its file {name} was not found; check the model and the network")
+        paths.append(path)
+    return paths
+
+
+def _file(weights: Weights, name: str, downloading: bool) -> Path | None:
+    if weights.folder:
+        path = Path(weights.source) / name
+        return path if path.is_file() else None
+    try:
+        found = hf_hub_download(
+            weights.source, name, revision=weights.revision, local_files_only=not downloading
         )
-    if getattr(config, "quantization_config", None):
-        raise ValueError("--calls per-item needs weights that are not already quantized")
+    except EntryNotFoundError:
+        return None
+    return Path(found)

@@ -10,6 +10,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from calibrant._models.local.source import is_x86
+
 # Without VNNI, pairs of products are summed in 16 bits. 2 x 255 x 63 fits; 2 x 255 x 127 would saturate.
 _TOP_WEIGHT = 63
 _TOP_INPUT = 127
@@ -92,8 +94,11 @@ def check_int8() -> None:
     weight = _rotated(torch.ones(16, 64), 16)
     rows = torch.cat([weight, -weight])
     try:
-        works = torch.allclose(Int8Linear(weight, 16)(rows), rows @ weight.T, rtol=0.02)
+        works = is_x86() and torch.allclose(Int8Linear(weight, 16)(rows), rows @ weight.T, rtol=0.02)
     except (AttributeError, RuntimeError):
         works = False
     if not works:
-        raise ValueError("this build of torch cannot multiply in int8; use --param dtype=float32")
+        raise ValueError(
+            "int8 needs an x86 processor, and a build of torch that can use it. Set the parameter `dtype` to "
+            "float32."
+        )

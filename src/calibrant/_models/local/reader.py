@@ -1,65 +1,249 @@
-"""Reading prompts one by one, in batches of like length."""
+"""Reading a run's chats in batches, with those that start alike together, so that nothing is read twice."""
 
-from collections.abc import Sequence
+import asyncio
+import base64
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 
 from calibrant._digest import digest
-from calibrant._models.local.ask import Ask, Probabilities, Weights
-from calibrant._models.local.batching import BatchingReader, Group
+from calibrant._models.local import source
+from calibrant._models.local.source import Weights
+from calibrant._runtime.cache import Cache
+from calibrant._runtime.workers import Workers
 
 # Raise it with any change to tokens, limits or arithmetic that alters a reading.
 RUNTIME = 1
+STATE_TYPE = "<f2"  # numpy's name for little-endian float16
 
-# A processor gains nothing from larger batches, and small ones lose little to an interruption.
-_CPU_BATCH_CHARACTERS = 8_000
+# A group stays in one batch, so this bounds a batch's memory.
+_LARGEST_GROUP = 8
+# Counted without repeats. A processor gains nothing from more, and progress shows after each batch.
+_CPU_BATCH_CHARACTERS = 4_000
 _GPU_BATCH_CHARACTERS = 48_000
-# Prompts are sorted among this many of the oldest items, so that none waits for ever behind newer ones.
-_LOOK_AHEAD = 64
+# A shorter start, such as a field's label, is no reason to read an item out of turn.
+_SHORTEST_SHARED = 64
 
 
-class Reader(BatchingReader[Ask, Probabilities]):
-    def _key(self, weights: Weights, ask: Ask, repeat: int) -> str:
-        return _cache_key(weights, ask, repeat)
+@dataclass(frozen=True)
+class Chat:
+    """A prompt in parts. Each is tokenized alone, so chats that open with the same parts share tokens."""
 
-    def _recall(self, key: str, ask: Ask) -> Probabilities | None:
-        stored = self._cache.get(key)
-        return None if stored is None else Probabilities(**stored)
+    system: str
+    parts: tuple[str, ...]  # the user's turn
+    opening: str  # the start of the reply, which one of the answers should continue
+    answers: tuple[str, ...]  # none where only hidden states are wanted, so that the pass may stop early
+    depths: tuple[int, ...] = ()  # where to take hidden states, in percent of the model's layers
 
-    def _remember(self, key: str, ask: Ask, reading: Probabilities) -> None:
-        self._cache.put(key, reading.stored())
+    @property
+    def prompt(self) -> str:
+        return "\n\n".join([self.system, "".join(self.parts), self.opening])
 
-    async def _compute(self, weights: Weights, asks: list[list[Ask]]) -> list[list[Probabilities]]:
-        return await self._workers.compute(read, weights, asks)
 
-    def _take_batch(self) -> list[Group[Ask]]:
-        """The oldest group and those nearest to it in length, as many as fit once padded."""
-        if not self._queue:
-            return []
-        most = _GPU_BATCH_CHARACTERS if self._on_gpu else _CPU_BATCH_CHARACTERS
-        candidates = self._queue[:_LOOK_AHEAD]
-        oldest = _length(candidates[0])
-        batch: list[Group[Ask]] = []
-        rows = longest = 0
-        for group in sorted(candidates, key=lambda group: abs(_length(group) - oldest)):
-            rows += len(group.asks)
-            longest = max(longest, _length(group))
-            if batch and rows * longest > most:
+@dataclass(frozen=True)
+class Prediction:
+    """The probability of each answer, summing to 1, or the error that prevented it."""
+
+    probabilities: Sequence[float] = ()
+    error: str | None = None
+    tokens: int = 0
+    states: Mapping[int, bytes] = field(default_factory=dict)  # by depth, as `STATE_TYPE`
+
+
+# A chat, after the hash that the cache knows its text by.
+_Request = tuple[str, Chat]
+# The unanswered requests of one call.
+_Group = list[_Request]
+
+
+class Reader:
+    """One model for the length of a run. Nothing is downloaded or loaded until a chat needs it."""
+
+    def __init__(self, name: str, dtype: str, cache: Cache, workers: Workers) -> None:
+        self.calls = self.cached = self.tokens = 0
+        self.weights: Weights | None = None  # known once `read` has been called
+        self._name, self._dtype, self._cache, self._workers = name, dtype, cache, workers
+        self._batch_characters = _GPU_BATCH_CHARACTERS if source.has_cuda() else _CPU_BATCH_CHARACTERS
+        self._queue: list[_Group] = []
+        self._awaited: dict[_Request, asyncio.Future[Prediction]] = {}
+        self._waiters: Counter[_Request] = Counter()
+        self._runners: set[asyncio.Task[None]] = set()
+        self._failure: Exception | None = None
+
+    async def read(self, chats: Sequence[Chat], repeat: int = 0) -> list[Prediction]:
+        weights = self._found_weights()
+        requests = [(_text_key(weights, chat, repeat), chat) for chat in chats]
+        known: dict[_Request, Prediction] = {}
+        new = []
+        for request in requests:
+            if request in self._awaited:
+                self.cached += 1
+            elif stored := _recall(self._cache, *request):
+                self.cached += 1
+                known[request] = stored
+            else:
+                self._awaited[request] = asyncio.get_running_loop().create_future()
+                new.append(request)
+        for start in range(0, len(new), _LARGEST_GROUP):
+            self._enqueue(new[start : start + _LARGEST_GROUP], weights)
+        if awaited := {request: self._awaited[request] for request in requests if request not in known}:
+            await self._wait_for(awaited)
+            known |= {request: future.result() for request, future in awaited.items()}
+        return [known[request] for request in requests]
+
+    async def load(self) -> None:
+        await self._workers.compute(_predict, self._found_weights(), [])
+
+    async def close(self) -> None:
+        runners = list(self._runners)
+        for runner in runners:
+            runner.cancel()
+        await asyncio.gather(*runners, return_exceptions=True)
+        self._abandon()
+
+    def _found_weights(self) -> Weights:
+        if self._failure:
+            raise self._failure
+        try:
+            self.weights = self.weights or source.find_weights(self._name, self._dtype, self._cache)
+        except Exception as error:  # kept, so that every waiting item does not ask the hub again
+            self._failure = error
+            raise
+        return self.weights
+
+    async def _wait_for(self, awaited: Mapping[_Request, "asyncio.Future[Prediction]"]) -> None:
+        self._waiters.update(awaited.keys())
+        try:
+            # Unlike `gather`, `wait` leaves the futures to other callers if this one is cancelled.
+            await asyncio.wait(awaited.values())
+            if self._failure:
+                raise self._failure
+        finally:
+            self._waiters -= Counter(awaited.keys())
+            if not self._waiters:
+                self._failure = None  # every caller has been told, and a later one may fare better
+
+    def _enqueue(self, group: _Group, weights: Weights) -> None:
+        self._queue.append(group)
+        self._runners = {runner for runner in self._runners if not runner.done()}
+        if len(self._runners) < self._workers.slots:
+            self._runners.add(asyncio.create_task(self._run(weights)))
+
+    async def _run(self, weights: Weights) -> None:
+        try:
+            while self._queue:
+                await self._let_arrive()
+                self._drop_unwanted()
+                if batch := self._take_batch():
+                    await self._read_batch(weights, batch)
+        except Exception as error:  # handed to every caller
+            self._failure = error if self._waiters else None
+            self._abandon()
+
+    async def _let_arrive(self) -> None:
+        """Yield until callers that are ready have all joined the queue."""
+        seen = -1
+        while seen != len(self._queue):
+            seen = len(self._queue)
+            await asyncio.sleep(0)
+
+    def _drop_unwanted(self) -> None:
+        """Chats whose callers have passed their deadlines would only make the next ones late too."""
+        for group in list(self._queue):
+            if self._waiters.keys().isdisjoint(group):
+                self._queue.remove(group)
+                for request in group:
+                    self._awaited.pop(request).cancel()
+
+    def _take_batch(self) -> list[_Request]:
+        """The oldest groups, each followed by those that share a long start with it."""
+        alike: dict[object, list[_Group]] = {}
+        for group in self._queue:
+            _, first = group[0]
+            alike.setdefault(_long_start(first) or id(group), []).append(group)
+
+        most = self._batch_characters
+        batch: list[_Request] = []
+        starts: set[tuple[str, ...]] = set()
+        for group in chain.from_iterable(alike.values()):
+            for _, chat in group:
+                parts = (*chat.parts, chat.opening)
+                starts.update(parts[:count] for count in range(1, len(parts) + 1))
+            characters = sum(len(start[-1]) for start in starts)
+            if not batch:
+                # The first is not counted, so that however long its text is, others can share it.
+                most += characters
+            elif characters > most:
                 break
-            batch.append(group)
+            batch += group
             self._queue.remove(group)
         return batch
 
+    async def _read_batch(self, weights: Weights, batch: Sequence[_Request]) -> None:
+        predictions = await self._workers.compute(_predict, weights, [chat for _, chat in batch])
+        for request, prediction in zip(batch, predictions, strict=True):
+            _remember(self._cache, *request, prediction)
+            self.calls += 1
+            self.tokens += prediction.tokens
+            if future := self._awaited.pop(request, None):
+                future.set_result(prediction)
 
-def _length(group: Group[Ask]) -> int:
-    return max(len(ask.prompt) for ask in group.asks.values())
+    def _abandon(self) -> None:
+        self._queue.clear()
+        while self._awaited:
+            _, future = self._awaited.popitem()
+            future.cancel()
 
 
-def _cache_key(weights: Weights, ask: Ask, repeat: int) -> str:
-    return digest(["local", RUNTIME, weights.revision, weights.dtype, repeat, ask.prompt, ask.answers], 64)
-
-
-def read(weights: Weights, groups: Sequence[Sequence[Ask]]) -> list[list[Probabilities]]:
-    """Answer a batch. The prompts of a group are about one item, so they tend to start alike."""
+def _predict(weights: Weights, chats: Sequence[Chat]) -> list[Prediction]:
     # Imported here, so that only the process which holds the model imports torch.
-    from calibrant._models.local.forward import read_batch
+    from calibrant._models.local.model import predict
 
-    return read_batch(weights, groups)
+    return predict(weights, chats)
+
+
+def _long_start(chat: Chat) -> tuple[str, ...] | None:
+    """The first parts of a chat, up to where they are long enough to be worth sharing."""
+    length = 0
+    for count, part in enumerate(chat.parts, 1):
+        length += len(part)
+        if length >= _SHORTEST_SHARED:
+            return chat.system, *chat.parts[:count]
+    return None
+
+
+# A chat has one cache entry for its answers and one for each depth, whichever pass gave them.
+
+
+def _text_key(weights: Weights, chat: Chat, repeat: int) -> str:
+    text = [chat.system, chat.parts, chat.opening]
+    return digest(["local tree", RUNTIME, weights.revision, weights.dtype, repeat, text], 64)
+
+
+def _recall(cache: Cache, key: str, chat: Chat) -> Prediction | None:
+    """Whoever asks for answers is given no states from the cache: they were only to be kept."""
+    if chat.answers:
+        stored = cache.get(digest([key, "answers", chat.answers], 64))
+        return None if stored is None else Prediction(stored["probabilities"], stored["error"])
+    states = {}
+    for depth in chat.depths:
+        stored = cache.get(digest([key, "state", depth], 64))
+        if stored is None:
+            return None
+        if stored["error"]:
+            return Prediction(error=stored["error"])
+        states[depth] = base64.b64decode(stored["state"])
+    return Prediction(states=states)
+
+
+def _remember(cache: Cache, key: str, chat: Chat, prediction: Prediction) -> None:
+    for depth in chat.depths:
+        # A state is good even where the answers came out too unlikely to use.
+        state = base64.b64encode(prediction.states.get(depth, b"")).decode()
+        stored = {"state": state, "error": None if state else prediction.error, "lost": ""}
+        cache.put(digest([key, "state", depth], 64), stored)
+    # Last, so that an interrupted run leaves no answer without its states.
+    if chat.answers:
+        answers = {"probabilities": prediction.probabilities, "error": prediction.error}
+        cache.put(digest([key, "answers", chat.answers], 64), answers)

@@ -1,39 +1,48 @@
-"""From a judge's name to exact weights and a number type, without importing torch."""
+"""From a judge's name to exact weights and a number type, and what loading any model needs."""
 
 import hashlib
+import json
 import os
 import platform
 import shutil
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError, excerpt
+from calibrant._errors import CalibrantError, excerpt, listed
+from calibrant._extras import require_extra
 from calibrant._runtime.cache import Cache
 
-DEFAULT_MODEL = "google/flan-t5-large"
 GRANITE = "ibm-granite/granite-3.3-2b-instruct"
 DTYPES = ("int8", "bfloat16", "float32")
+# Those with Llama's layout. The tests hold each of them to transformers' own pass.
+FAMILIES = ("granite", "llama", "mistral", "qwen2", "qwen3", "smollm3")
 
 _MODEL_FILES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja"}
 
 
+@dataclass(frozen=True)
+class Weights:
+    """An exact model."""
+
+    source: str  # a Hugging Face id, or the absolute path of a folder
+    revision: str  # the hub's commit, or a hash of the folder's files
+    dtype: str
+    folder: bool = False
+
+
 def model_name(judge: str) -> str:
-    """The id or folder in `local` or `local/ID_OR_FOLDER`."""
-    if judge == "local":
-        return DEFAULT_MODEL
-    if is_granite(judge):
+    """The id or folder in `local` or `local/ID_OR_FOLDER`. A model's folder comes before a short name."""
+    name = judge.removeprefix("local/").rstrip("/")
+    if judge == "local" or (name == "granite" and model_folder(name) is None):
         return GRANITE
-    name = judge.removeprefix("local/")
     if not name:
         raise CalibrantError("The judge `local/` names no model. Use `local`, or add an id or a folder.")
-    return name.rstrip("/")
-
-
-def is_granite(judge: str) -> bool:
-    """Whether this is the short name. As with any id, a model's folder of that name comes first."""
-    return judge == "local/granite" and model_folder("granite") is None
+    return name
 
 
 def model_folder(name: str) -> Path | None:
@@ -47,56 +56,77 @@ def model_folder(name: str) -> Path | None:
     return None
 
 
-def hub_revision(name: str) -> str:
-    """The commit of the copy on this machine. A model that is here is never updated unasked."""
+def find_weights(name: str, dtype: str, cache: Cache) -> Weights:
+    """Refuses a model that cannot be a judge, before more than its config.json is downloaded."""
+    require_extra("local", "The embedded judge", "torch", "transformers", "huggingface_hub")
+    folder = model_folder(name)
+    config = folder / "config.json" if folder else hub_file(name, "config.json")
+    try:
+        _check_layout(name, config)
+        if folder is None:
+            return Weights(name, config.parent.name, dtype)
+        revision = fingerprint(folder, lambda path: _remembered_hash(path, cache))
+    except (OSError, ValueError) as error:
+        raise CalibrantError(f"Cannot read the model in {config.parent}: {error}.") from error
+    return Weights(str(folder), revision, dtype, folder=True)
+
+
+def hub_file(name: str, file: str) -> Path:
+    """Its folder is named for the commit. A model that is on this machine is never updated unasked."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        config = try_to_load_from_cache(name, "config.json")
-        if not isinstance(config, str):
-            config = hf_hub_download(name, "config.json")
+        found = try_to_load_from_cache(name, file)
+        return Path(found if isinstance(found, str) else hf_hub_download(name, file))
     except Exception as error:  # the hub's client raises whatever its HTTP library of the day does
         raise CalibrantError(
             f"Cannot get the model {name}: it is not a folder, and Hugging Face gave: {excerpt(error, 200)} "
             "Check the name and the network; a gated model needs HF_TOKEN."
         ) from error
-    return Path(config).parent.name
 
 
-def _file_hash(path: Path) -> str:
+def _check_layout(name: str, path: Path) -> None:
+    config = dict(json.loads(path.read_bytes()))
+    if config.get("model_type") not in FAMILIES:
+        problem = f"is of the type {config.get('model_type')}"
+    elif config.get("hidden_act", "silu") != "silu":
+        problem = f"has the activation {config['hidden_act']}"
+    elif config.get("quantization_config"):
+        problem = "is already quantized"
+    else:
+        return
+    raise CalibrantError(
+        f"The model {name} {problem}, and the embedded judge takes unquantized chat models of the types "
+        f"{listed(FAMILIES)}. Name `local`, or serve this model with Ollama or vLLM and name it `openai/NAME`."
+    )
+
+
+def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def fingerprint(folder: Path, file_hash: Callable[[Path], str] = _file_hash) -> str:
+def fingerprint(folder: Path, hash_of: Callable[[Path], str] = file_hash) -> str:
     """A hash of the contents of a model's files, the same wherever the folder is copied."""
     files = [path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file()]
-    return digest({path.name: file_hash(path) for path in files})
+    return digest({path.name: hash_of(path) for path in files})
 
 
-def remembered_fingerprint(folder: Path, cache: Cache) -> str:
-    """`fingerprint`, without reading again the gigabytes that have not changed."""
-
-    def file_hash(path: Path) -> str:
-        stat = path.stat()
-        key = digest(["file", path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns], 64)
-        known = cache.get(key)
-        if known is None:
-            known = _file_hash(path)
-            cache.put(key, known)
-        return str(known)
-
-    try:
-        return fingerprint(folder, file_hash)
-    except OSError as error:
-        raise CalibrantError(f"Cannot read the model in {folder}: {error}.") from error
+def _remembered_hash(path: Path, cache: Cache) -> str:
+    """So that gigabytes which have not changed are not read again."""
+    stat = path.stat()
+    key = digest(["file", path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns], 64)
+    known = cache.get(key)
+    if known is None:
+        known = file_hash(path)
+        cache.put(key, known)
+    return str(known)
 
 
-def default_dtype(name: str, *, as_tree: bool = False) -> str:
+def default_dtype(name: str) -> str:
     """The fastest number type that is sound for this model on this machine."""
     # int8 is a default only where its cost was measured.
-    measured = name == GRANITE if as_tree else name.startswith("google/flan-t5-")
-    if measured and is_x86() and not has_cuda():
+    if name == GRANITE and is_x86() and not has_cuda():
         return "int8"
     return "bfloat16" if has_cuda() or _cpu_has_bfloat16() else "float32"
 
@@ -121,3 +151,37 @@ def _cpu_has_bfloat16() -> bool:
     except OSError:
         return False
     return "avx512_bf16" in flags or "amx_bf16" in flags
+
+
+@contextmanager
+def loading(source: str) -> Iterator[None]:
+    """Turns any failure into one that stops the run."""
+    try:
+        yield
+    except Exception as error:  # transformers, safetensors and the hub each have errors of their own
+        cause = "it needs its own code, which is never run" if "trust_remote_code" in str(error) else error
+        raise CalibrantError(f"Cannot load the model {source}: {excerpt(cause, 300)}") from error
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Silence its reports and bars for a block, leaving a calling program's settings as they were."""
+    from huggingface_hub import utils as hub
+    from transformers.utils import logging
+
+    verbosity, own_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    # transformers switches the hub's bars with its own, and a long download should still show.
+    keep_download_bars = (
+        hub.disable_progress_bars if hub.are_progress_bars_disabled() else hub.enable_progress_bars
+    )
+    logging.set_verbosity_error()
+    if own_bars:
+        logging.disable_progress_bar()
+        keep_download_bars()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if own_bars:
+            logging.enable_progress_bar()
+            keep_download_bars()

@@ -7,7 +7,7 @@ import pytest
 
 from calibrant import CalibrantError, Judge, calibrate, score
 from calibrant._models.hosted.batches import model
-from calibrant._models.hosted.batches.providers import provider_of
+from calibrant._models.hosted.batches.api import provider_of
 from tests.batching import PRICE, assert_as_direct, scored_on, sizes, varied
 from tests.judging import criterion, items_of, judge_at, judgments, number_of, rubric_of
 from tests.loopback import Body, Fault, Reply, scored, weighted

@@ -1,19 +1,30 @@
-"""The files and batches routes, through litellm. Each method is one try, and raises `ApiError`."""
+"""The batch APIs of OpenAI and Azure: their limits, their routes, and the lines of a job's files."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+import json
+import math
+import os
+import re
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from io import BytesIO
 from typing import IO, Any
 
 from pydantic import ValidationError
 
+from calibrant._commands import option
+from calibrant._runtime.loop import on_own_thread
+from calibrant._models.hosted.parameters import Connection
 from calibrant._errors import CalibrantError
-from calibrant._models.hosted.batches.providers import Provider
-from calibrant._models.hosted.chat import Connection
-from calibrant._models.hosted.faults import classify
+from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._models.hosted.logprobs import kept_tokens
+from calibrant._models.hosted.prices import uses_responses_api
+from calibrant._models.hosted.replies import Response
+from calibrant._models.hosted.secrets import shaping_params
+from calibrant._models.hosted.transport import response_of
 
 _TIMEOUT_SECONDS = 120
 _IMPORT_SECONDS = 600
@@ -26,6 +37,72 @@ _CONNECTION_PARAMS = (
 )
 _OTHER_NAMES = {"base_url": "api_base", "headers": "extra_headers"}
 _JOB_TAG = "calibrant_job"
+
+# Parts of a name that tell litellm how to call a model, and that the provider never sees.
+_HINTS = re.compile(r"^(?:chat_completions|o_series|gpt5_series)/")
+# For these, litellm puts `azure/` before the version of a direct call's reply.
+_O_SERIES = re.compile(r"o[134]|o_series/")
+_AZURE_V1 = ("v1", "latest", "preview")
+
+# Of litellm's own parameters, those that decide how it words the others.
+_WORDING = ("api_version", "base_model", "allowed_openai_params", "additional_drop_params")
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str  # litellm's
+    url: str  # of each line of a job
+    most_lines: int
+    most_bytes: int = 200_000_000
+    streams_files: bool = True
+    version_prefix: str = ""  # what a direct call has before the version, and so the signature too
+
+    @property
+    def most_output_bytes(self) -> float:
+        """Where litellm cannot stream a job's output, all of it is in memory at once."""
+        return math.inf if self.streams_files else 100_000_000
+
+
+def provider_of(connection: Connection) -> Provider:
+    model = connection.model
+    name = _provider_name(model)
+    if name not in ("openai", "azure"):
+        raise no_batch_api(model)
+    if uses_responses_api(model):
+        raise CalibrantError(
+            f"{option('batch')} sends chat completions, and {model} is called through the Responses API. "
+            "Name another judge, or call this one directly."
+        )
+    if name == "openai":
+        return Provider(name, "/v1/chat/completions", most_lines=50_000)
+    version = connection.params.get("api_version") or os.environ.get("AZURE_API_VERSION")
+    url = "/v1/chat/completions" if version in _AZURE_V1 else "/chat/completions"
+    known_as = connection.params.get("base_model") or name_for_litellm(connection)
+    prefix = "azure/" if _O_SERIES.search(known_as) else ""
+    return Provider(name, url, most_lines=100_000, streams_files=False, version_prefix=prefix)
+
+
+def no_batch_api(model: str) -> CalibrantError:
+    return CalibrantError(
+        f"{option('batch')} works with OpenAI (openai/MODEL) and Azure (azure/DEPLOYMENT), and not with "
+        f"{model}. Name another judge, or call this one directly."
+    )
+
+
+def name_for_litellm(connection: Connection) -> str:
+    """The model without its provider."""
+    name = re.sub(r"^(?:openai|azure)/", "", connection.model)
+    return str(connection.params.get("deployment_id", name))
+
+
+def _provider_name(model: str) -> str | None:
+    if "/" in model:
+        return model.partition("/")[0]
+    litellm = load_litellm()
+    try:
+        return str(litellm.get_llm_provider(model)[1])
+    except litellm.BadRequestError:
+        return None
 
 
 class ApiError(CalibrantError):
@@ -66,6 +143,8 @@ class Status:
 
 
 class BatchApi:
+    """The files and batches routes, through litellm. Each method is one try, and raises `ApiError`."""
+
     def __init__(self, provider: Provider, connection: Connection) -> None:
         self._provider, self._model = provider, connection.model
         arguments: dict[str, Any] = {"custom_llm_provider": provider.name, "timeout": _TIMEOUT_SECONDS}
@@ -115,13 +194,11 @@ class BatchApi:
         return None
 
     async def status(self, name: str, file_id: str, batch_id: str) -> Status:
-        # Otherwise litellm downloads the whole output of a finished job, to log its cost.
-        unlogged = {"batch_ignore_default_logging": True}
+        # `aretrieve_batch` would download the whole output of a finished job, to log its cost.
+        retrieve = partial(load_litellm().retrieve_batch, batch_id=batch_id, **self._arguments)
         with self._explained(f"report on the batch job {batch_id}"):
             try:
-                batch = await load_litellm().aretrieve_batch(
-                    batch_id=batch_id, litellm_metadata=unlogged, **self._arguments
-                )
+                batch = await on_own_thread(retrieve)
             except ValidationError:
                 # Azure may give null for the endpoint and the counts, which litellm takes only in a list.
                 if listed := await self.find(name, file_id):
@@ -180,3 +257,87 @@ def _status(batch: Any) -> Status:
         error_file=batch.error_file_id or None,
         errors=tuple((error.code, error.message) for error in errors),
     )
+
+
+def body_parameters(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A call's arguments less the model, the messages, and whatever is for the connection, such as a key."""
+    given = {name: value for name, value in arguments.items() if name not in ("model", "messages")}
+    # The schema is ours, and a criterion in it may be named like a secret.
+    form = given.pop("response_format", None)
+    litellms_own = load_litellm().all_litellm_params
+    parameters = {}
+    for name, value in shaping_params(given).items():
+        if name in _WORDING or name not in litellms_own:
+            parameters[name] = value
+    if form is not None:
+        parameters["response_format"] = form
+    return parameters
+
+
+def request_line(
+    provider: Provider, model: str, custom_id: str, messages: object, parameters: Mapping[str, Any]
+) -> bytes | Fault:
+    """The body is the one that `acompletion` would send. The fault is litellm's refusal of a parameter."""
+    try:
+        worded = _as_litellm_sends(provider.name, model, json.dumps(parameters))
+    except Exception as error:
+        return classify(error, {}, tuple(parameters))
+    body = {"model": _HINTS.sub("", model), "messages": messages, **worded}
+    line = {"custom_id": custom_id, "method": "POST", "url": provider.url, "body": body}
+    return json.dumps(line, separators=(",", ":")).encode() + b"\n"
+
+
+@lru_cache(maxsize=256)
+def _as_litellm_sends(provider: str, model: str, parameters: str) -> Mapping[str, Any]:
+    worded = load_litellm().get_optional_params(
+        model=model, custom_llm_provider=provider, drop_params=False, **json.loads(parameters)
+    )
+    for name in ("stream", "json_mode"):  # litellm's notes to itself
+        worded.pop(name, None)
+    extra_body = worded.pop("extra_body", None) or {}
+    return {**worded, **extra_body}
+
+
+def parsed(line: bytes) -> Mapping[str, Any] | None:
+    """A line of an output or error file, or None where it answers no request."""
+    try:
+        answer = json.loads(line)
+    except ValueError:
+        return None
+    if isinstance(answer, dict) and isinstance(answer.get("custom_id"), str):
+        return answer
+    return None
+
+
+def outcome_of(answer: Mapping[str, Any], sent: Mapping[str, Any]) -> Response | Fault:
+    """`sent` has the parameters that a fault may be blamed on."""
+    response = answer.get("response") or {}
+    body = response.get("body") or {}
+    status = response.get("status_code")
+    if status != 200 or answer.get("error"):
+        # A line without a status was never run, as when its job expired.
+        return fault_of(answer.get("error") or body, status or 500, sent)
+    try:
+        if choices := body.get("choices"):
+            # Taken out first, since litellm would check and copy each of their hundreds of objects.
+            taken = [kept_tokens(choice.pop("logprobs", None)) for choice in choices]
+            return response_of(load_litellm().ModelResponse(**body), taken)
+    except (ValueError, TypeError, AttributeError):
+        return Fault("transient", "the response was not a chat completion")
+    return Fault("transient", "the response held no reply")
+
+
+class _ProviderError(Exception):
+    """An error from a file, in the shape that `classify` reads."""
+
+    def __init__(self, error: object, status: int) -> None:
+        self.status_code, self.code = status, None
+        # The sentence may lie under `error`, under `message`, or under both by turns.
+        while isinstance(error, Mapping):
+            self.code = error.get("code") or self.code
+            error = error.get("error") or error.get("message")
+        super().__init__(error or self.code or "no reason was given")
+
+
+def fault_of(error: object, status: int, sent: Mapping[str, Any]) -> Fault:
+    return classify(_ProviderError(error, status), {}, tuple(sent))

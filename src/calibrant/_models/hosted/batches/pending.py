@@ -15,15 +15,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 
-from calibrant._errors import CalibrantError
+from collections.abc import Iterable
+from contextlib import contextmanager
+from dataclasses import asdict
 from calibrant._files import check_format
+from calibrant._commands import option
+from calibrant._errors import listed
+from calibrant._runtime.cache import Cache, claim_database
+from calibrant._errors import CalibrantError
 
 FORMAT = 1
 
 _APPLICATION_ID = int.from_bytes(b"CLBB")
 _LOCK_POLL_SECONDS = 0.05
+_DAY = 24 * 3600
+_KEPT_DAYS = 45  # OpenAI keeps an output for 30
 _TABLES = (
     "CREATE TABLE jobs (name TEXT PRIMARY KEY, calls INTEGER, at REAL, file_id TEXT, batch_id TEXT)",
     # A call has a key for each sample. The first is its `custom_id`, and only that row has `call`.
@@ -44,6 +51,24 @@ class Job:
     def new(cls) -> "Job":
         return cls(f"calibrant-{secrets.token_hex(8)}")
 
+    @property
+    def age(self) -> float:
+        """In seconds. A clock may have been put back."""
+        return max(0.0, time.time() - self.at)
+
+    @property
+    def may_be_running(self) -> bool:
+        return self.age < _DAY
+
+    @property
+    def long_gone(self) -> bool:
+        return self.age > _KEPT_DAYS * _DAY
+
+
+def named(jobs: list[Job]) -> str:
+    ids = listed([job.batch_id or job.name for job in jobs], most=5)
+    return f"the batch job {ids}" if len(jobs) == 1 else f"the batch jobs {ids}"
+
 
 @dataclass(frozen=True)
 class Call:
@@ -55,22 +80,10 @@ class Call:
     sent: Mapping[str, Any]  # the parameters' names, with the values that a refusal is weighed against
     most_cost: float
 
-    def stored(self) -> str:
-        return json.dumps(
-            {
-                "keys": self.keys,
-                "limit": self.limit,
-                "dropped": self.dropped,
-                "sent": self.sent,
-                "most_cost": self.most_cost,
-            }
-        )
-
     @classmethod
     def restored(cls, text: str) -> "Call":
         stored = json.loads(text)
-        keys, dropped = tuple(stored["keys"]), tuple(stored["dropped"])
-        return cls(keys, stored["limit"], dropped, stored["sent"], stored["most_cost"])
+        return cls(**stored | {"keys": tuple(stored["keys"]), "dropped": tuple(stored["dropped"])})
 
 
 class Pending:
@@ -83,18 +96,13 @@ class Pending:
         rows = self._db.execute("SELECT name, calls, at, file_id, batch_id FROM jobs ORDER BY at")
         return [Job(*row) for row in rows]
 
-    def job(self, name: str) -> Job | None:
-        query = "SELECT name, calls, at, file_id, batch_id FROM jobs WHERE name = ?"
-        row = self._db.execute(query, (name,)).fetchone()
-        return None if row is None else Job(*row)
-
     def job_with(self, key: str) -> str | None:
         row = self._db.execute("SELECT job FROM keys WHERE key = ?", (key,)).fetchone()
         return None if row is None else str(row[0])
 
     def add(self, job: Job, call: Call) -> None:
         first, *others = call.keys
-        rows = [(first, job.name, call.stored()), *((key, job.name, None) for key in others)]
+        rows = [(first, job.name, json.dumps(asdict(call))), *((key, job.name, None) for key in others)]
         self._db.executemany("INSERT INTO keys VALUES (?, ?, ?)", rows)
 
     def call(self, job: Job, custom_id: str) -> Call | None:
@@ -128,45 +136,50 @@ def pending_path(cache: Path) -> Path:
     return cache.with_name(f"{cache.name}.batches")
 
 
-def age_of(job: Job) -> float:
-    """In seconds. A clock may have been put back."""
-    return max(0.0, time.time() - job.at)
-
-
 @asynccontextmanager
 async def open_pending(path: Path) -> AsyncIterator[Pending]:
     """One command at a time has it open, while it submits or collects, and never while it waits for a job."""
+    from filelock import FileLock, Timeout
+
     lock = FileLock(f"{path}.lock")
     try:
-        await _acquire(lock)
-        with closing(sqlite3.connect(path)) as db:
-            _prepare(db, path)
+        while not lock.is_locked:
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                await asyncio.sleep(_LOCK_POLL_SECONDS)
+            except OSError as error:
+                raise CalibrantError(f"Cannot keep batch jobs in {path}: {error}.") from error
+        with _connected(path) as db:
+            claim_database(db, str(path), _APPLICATION_ID, FORMAT, _TABLES)
             yield Pending(db)
-    except (sqlite3.Error, OSError) as error:
-        raise CalibrantError(f"Cannot keep batch jobs in {path}: {error}.") from error
     finally:
         lock.release()
 
 
-async def _acquire(lock: FileLock) -> None:
-    while True:
-        try:
-            lock.acquire(blocking=False)
+def check_not_pending(cache: Cache, keys: Iterable[str]) -> None:
+    """Stop a direct call that a batch job has been paid for."""
+    if cache.path is None or not (path := pending_path(cache.path)).exists():
+        return
+    with _connected(path) as db:
+        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():  # another command is making it
             return
-        except Timeout:
-            await asyncio.sleep(_LOCK_POLL_SECONDS)
+        check_format(db.execute("PRAGMA user_version").fetchone()[0], FORMAT, path)
+        pending = Pending(db)
+        names = {pending.job_with(key) for key in keys}
+        jobs = [job for job in pending.jobs() if job.name in names and not job.long_gone]
+    if jobs:
+        raise CalibrantError(
+            f"This run needs replies from {named(jobs)}, which is paid for and not yet collected. To collect "
+            f"it, run `score` on these items with {option('batch', True)}. To pay for them again now, name "
+            f"another file with {option('cache')}."
+        )
 
 
-def _prepare(db: sqlite3.Connection, path: Path) -> None:
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        (owner,) = db.execute("PRAGMA application_id").fetchone()
-        if owner == _APPLICATION_ID:
-            check_format(db.execute("PRAGMA user_version").fetchone()[0], FORMAT, path)
-        elif db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            raise CalibrantError(f"Cannot keep batch jobs in {path}: it is another program's database.")
-        else:
-            for table in _TABLES:
-                db.execute(table)
-            db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            db.execute(f"PRAGMA user_version = {FORMAT}")
+@contextmanager
+def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            yield db
+    except (sqlite3.Error, OSError) as error:
+        raise CalibrantError(f"Cannot use the batch jobs in {path}: {error}.") from error

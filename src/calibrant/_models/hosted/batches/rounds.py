@@ -6,23 +6,20 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from calibrant._answer import warn
+from calibrant._commands import option
+from calibrant._models.hosted.batches.pending import named
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.batches.api import ApiError
-from calibrant._models.hosted.batches.drafts import Drafts
-from calibrant._models.hosted.batches.jobs import Jobs, named
-from calibrant._models.hosted.batches.model import BatchedModel, Orders, Request
-from calibrant._models.hosted.batches.outcomes import Outcomes
-from calibrant._models.hosted.batches.pending import Job, Pending, age_of, open_pending
-from calibrant._models.hosted.batches.waiting import Progress, wait_for_jobs
-from calibrant._models.hosted.faults import Fault
-from calibrant._notices import warn
+from calibrant._models.hosted.batches.jobs import Drafts, Jobs, Progress, wait_for_jobs
+from calibrant._models.hosted.batches.model import BatchedModel, Orders, Outcomes, Request
+from calibrant._models.hosted.batches.pending import Job, Pending, open_pending
 
 # A call is held at the most that it could cost, which is many times what it does. So ever smaller rounds
 # would fit in what is left, and each may take a day. One with less than this share of the calls is not made.
 _LEAST_SHARE = 0.01
-_DAY = 24 * 3600
-_KEPT_DAYS = 45  # OpenAI keeps an output for 30
 
 
 class Round:
@@ -55,11 +52,12 @@ class Round:
 
 
 class Rounds:
-    def __init__(
-        self, models: Sequence[BatchedModel], outcomes: Outcomes, path: Path, max_cost: float | None
-    ) -> None:
-        self._models, self._path, self._max_cost = models, path, max_cost
-        self._jobs = [Jobs(model, outcomes) for model in models]
+    """The models are those of one run, and `path` is that of the pending jobs."""
+
+    def __init__(self, models: Sequence[BatchedModel], path: Path, *old: Any) -> None:
+        path = old[0] if old else path  # BRIDGE
+        self._models, self._path, self._budget = models, path, models[0].services.budget
+        self._jobs = [Jobs(model) for model in models]
         self._first = True
         self._unpaid = 0
 
@@ -72,16 +70,13 @@ class Rounds:
                     await jobs.end_round()
                 self._first = False
         except asyncio.CancelledError:
-            warn(
-                "Any batch job that was sent goes on. The same command collects it, and sends nothing twice."
-            )
+            message = "Any job that was sent goes on. The same command collects it, and sends nothing twice."
+            warn("batch_left_running", message)
             raise
-        unpaid = None
         if self._unpaid:
-            warn(f"--max-cost of ${self._max_cost:g} is reached. The rest become errors.")
-            unpaid = Fault("budget", "--max-cost was reached")
+            self._budget.turn_away()
         for model in self._models:
-            model.stop_ordering(unpaid)
+            model.orders = None
 
     async def _send(self, look: Callable[[], Awaitable[None]]) -> list[tuple[Jobs, Job]] | None:
         """The jobs to wait for, or None where nothing more can be had."""
@@ -96,15 +91,15 @@ class Rounds:
                     return None
                 out = await self._confirmed(found, pending)
                 # What the jobs that are out will cost is known only once they are back.
-                if self._max_cost is None or not found.awaited:
+                if self._budget.dollars is None or not found.awaited:
                     out += await self._submit(found, pending)
                 return out
 
     def _new_round(self, pending: Pending, stack: ExitStack) -> Round:
         pending.forget_unsent()
         dollars = math.inf
-        if self._max_cost is not None:
-            dollars = self._max_cost - sum(model.spent for model in self._models)
+        if self._budget.dollars is not None:
+            dollars = self._budget.dollars - sum(model.spent for model in self._models)
         found = Round(pending, dollars)
         for jobs in self._jobs:
             drafts = Drafts(jobs.model.provider, jobs.queue.tokens, pending, self._path.parent)
@@ -129,14 +124,15 @@ class Rounds:
                     "Run the same command to go on."
                 ) from None
         if out:
-            warn(f"Waiting for {named([job for _, job in out])}, sent earlier.")
+            warn("batch_awaited", f"Waiting for {named([job for _, job in out])}, sent earlier.")
         return out
 
     async def _submit(self, found: Round, pending: Pending) -> list[tuple[Jobs, Job]]:
         if found.unpaid and self._first:
             warn(
+                "batch_in_parts",
                 f"If every reply reached its limit, the calls could cost ${found.most_cost:,.2f}. That is "
-                "over --max-cost, so they go a part at a time, and each part may take 24 hours."
+                f"over {option('max_cost')}, so they go a part at a time, and each part may take 24 hours."
             )
         out = []
         for jobs, drafts in found.drafts.items():
@@ -147,11 +143,12 @@ class Rounds:
 
 def _review(others: list[Job], pending: Pending) -> None:
     """Jobs that hold none of this run's calls are left for the command that sent them."""
-    if running := [job for job in others if age_of(job) < _DAY]:
+    if running := [job for job in others if job.may_be_running]:
         warn(
+            "batch_not_needed",
             f"This run needs nothing from {named(running)}, which another command sent. "
             "A job is billed unless you cancel it at the provider."
         )
     for job in others:
-        if age_of(job) > _KEPT_DAYS * _DAY:
+        if job.long_gone:
             pending.forget(job)

@@ -1,26 +1,35 @@
-"""The client that litellm is given for an OpenAI call which asks for logprobs.
+"""From a provider's logprobs to the few tokens that a reply keeps.
 
 They are hundreds of small objects, which OpenAI's SDK and then litellm would each check and copy, for half of
-a call's processor time. This client takes them out of the response first, and litellm handles the rest.
+a call's processor time. So litellm is given a client that takes them out of the response first.
 """
 
 import asyncio
 import json
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import from_json
 
 from calibrant._models.hosted.litellm_import import load_litellm
-from calibrant._models.hosted.tokens import KeptTokens, kept_tokens
+from calibrant._models.hosted.replies import Token
 
 if TYPE_CHECKING:
     import httpx
     from openai import AsyncOpenAI, OpenAI
+
+# One token of a reply, in OpenAI's shape: `token`, `logprob` and `top_logprobs`.
+Place = Mapping[str, Any]
+
+_LEAST_LOGPROB = -14.0  # under one in a million
+_PLACEHOLDER_LOGPROB = -9999
+_OPENS_VALUE = re.compile(r'[:\]][\s"*]*$')
+_DIGIT_OR_COLON = re.compile(r"[\d:]")
 
 # Any other argument might send the call elsewhere, or with other credentials, than this client would.
 _PLAIN_ARGUMENTS = {
@@ -36,7 +45,69 @@ _LITELLMS_SETTINGS = (
     "model_alias_map",
     "model_fallbacks",
 )
+
+
+class KeptTokens(NamedTuple):
+    tokens: tuple[Token, ...] | None = None
+    placeholders: bool = False  # the provider gave logprobs that say nothing
+
+
 _taken: ContextVar[list[KeptTokens]] = ContextVar("logprobs")
+
+
+def kept_tokens(logprobs: object) -> KeptTokens:
+    """From a choice's `logprobs`."""
+    places = logprobs.get("content") if isinstance(logprobs, Mapping) else None
+    if not places:
+        return KeptTokens()
+    if _are_placeholders(places):
+        return KeptTokens(placeholders=True)
+    return KeptTokens(tuple(_tokens(places)))
+
+
+def _are_placeholders(places: Sequence[Place]) -> bool:
+    """DeepSeek gives 0 for each token that it wrote and -9999 for all others, however unsure it was."""
+    seen = set()
+    for place in places:
+        for candidate in (place, *(place.get("top_logprobs") or ())):
+            logprob = candidate.get("logprob") or 0
+            if _PLACEHOLDER_LOGPROB < logprob < 0:
+                return False
+            seen.add(logprob)
+    return min(seen) < 0
+
+
+def _tokens(places: Sequence[Place]) -> Iterator[Token]:
+    """Keep candidates only where a score could stand, and join the rest, to keep the cache small."""
+    plain = ""
+    recent = ":"
+    for place in places:
+        text = place.get("token") or ""
+        if _OPENS_VALUE.search(recent) or _DIGIT_OR_COLON.search(text):
+            if plain:
+                yield plain, ()
+            plain = ""
+            yield text, _candidates(place, text)
+        else:
+            plain += text
+        recent = (recent + text)[-8:]
+    if plain:
+        yield plain, ()
+
+
+def _candidates(place: Place, emitted: str) -> tuple[tuple[str, float], ...]:
+    """The likely tokens for a place, with their log probabilities. The top ones may lack the emitted one."""
+    tops = [(top.get("token"), top.get("logprob")) for top in place.get("top_logprobs") or ()]
+    if tops and all(token != emitted for token, _ in tops):
+        tops.append((emitted, place.get("logprob")))
+    likely = []
+    for token, logprob in tops:
+        if token and logprob is not None and logprob > _LEAST_LOGPROB:
+            likely.append((token, logprob))
+    return tuple(likely)
+
+
+
 
 
 @contextmanager
@@ -78,23 +149,21 @@ def _is_openais(model: str) -> bool:
 @lru_cache(maxsize=16)
 def _client(loop: asyncio.AbstractEventLoop, base: str | None, key: str) -> "AsyncOpenAI":
     """One for each loop, since its connections belong to one."""
-    from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
     from openai import AsyncOpenAI
 
     async def take_logprobs(response: "httpx.Response") -> None:
         _restock(response, await _twin(response).aread())
 
     # litellm's own HTTP client has its settings for certificates and proxies.
-    handler = AsyncHTTPHandler(event_hooks={"response": [take_logprobs]})
+    handler = load_litellm().AsyncHTTPHandler(event_hooks={"response": [take_logprobs]})
     return AsyncOpenAI(api_key=key, base_url=base, http_client=handler.client, max_retries=0)
 
 
 @lru_cache(maxsize=16)
 def _blocking_client(process: int, base: str | None, key: str) -> "OpenAI":
-    from litellm.llms.custom_httpx.http_handler import HTTPHandler
     from openai import OpenAI
 
-    client = HTTPHandler().client
+    client = load_litellm().HTTPHandler().client
     client.event_hooks["response"].append(lambda response: _restock(response, _twin(response).read()))
     return OpenAI(api_key=key, base_url=base, http_client=client, max_retries=0)
 

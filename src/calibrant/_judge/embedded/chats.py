@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
+import re
+from collections.abc import Iterator
+from calibrant._models.local.reader import Chat
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Question
-from calibrant._judge.embedded.claims import needed_question
-from calibrant._judge.embedded.prompts import labelled_texts, wording_of
 from calibrant._judge.templates import render, templates_hash
-from calibrant._models.local.ask import TreeAsk
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 from calibrant._scale import Level, Scale
@@ -29,6 +29,23 @@ _CLAIM_SYSTEM = "You are a strict and fair judge. Check the claim against the co
 _CLAIM_OPENING = "Answer (yes or no):"
 _EXAMPLE = "Example"
 _AFTER_EXAMPLES = "Now rate this one."
+_LABELS = {"messages": "Conversation", "output": "Response", "output_a": "Response A", "output_b": "Response B"}
+
+# An output as short as "In 1998." says nothing without its question.
+_BARE_ANSWER_WORDS = 5
+# Paragraphs and list entries end a sentence with or without a full stop. Any other line break may be a wrap.
+_BLOCK = re.compile(r"\n\s*\n|(?:^|\n)[ \t]*(?:[-*•]|#+|\d{1,2}[.)])[ \t]+")
+_END = re.compile(
+    r"""(?<![.!?…؟।])(?P<stop>[.!?…؟।]+)(?P<closer>["'”’»)\]*]*)(?:\[\d+\])*\s+|[。！？]+[」』”）]*\s*"""
+)
+_ABBREVIATION = re.compile(
+    r"(?<![\w.'’])(?:(?i:mrs?|ms|dr|prof|gov|sen|rev|sgt|lt|capt|st|mt|jr|sr|vs|cf|approx|e\.g|i\.e) ?"
+    r"|(?:[A-Z]\.)*[A-Z])$"
+)
+# These can end a sentence too, so what follows them decides.
+_DOUBTFUL = re.compile(
+    r"(?i)(?<![\w.])(?:etc|inc|ltd|co|corp|no|fig|vol|p|jan|feb|mar|apr|aug|sept?|oct|nov|dec|(?:[a-z]\.)+[a-z])$"
+)
 
 
 @dataclass(frozen=True)
@@ -45,18 +62,12 @@ class Chats:
     def __init__(self, rubric: Rubric) -> None:
         self._entries: dict[str, _Entry] = {}
         for criterion in rubric.criteria:
-            if not criterion.anchors:
-                continue
-            scale = criterion.scale or Scale(tuple(criterion.anchors))
-            question = Question(
-                criterion.name,
-                str(criterion.question),
-                scale,
-                anchors=tuple((level, criterion.anchors[level]) for level in scale.levels),
-                optional=criterion.optional,
-                evaluation_steps=criterion.evaluation_steps,
-            )
-            self._entries[criterion.name] = _entry(question)
+            if criterion.anchors:
+                scale = criterion.new_scale
+                anchors = tuple((level, criterion.anchors[level]) for level in scale.levels)
+                text, steps = str(criterion.question), criterion.evaluation_steps
+                question = Question(criterion.name, text, scale, anchors, criterion.optional, steps)
+                self._entries[criterion.name] = _entry(question)
 
     def wording_hash(self) -> str:
         """It covers the rubric as shown, since every criterion's wording and place bear on the others."""
@@ -64,9 +75,8 @@ class Chats:
         fixed = [_PAIR_SYSTEM, _PAIR_OPENING, _CLAIM_SYSTEM, _CLAIM_OPENING, _EXAMPLE, _AFTER_EXAMPLES]
         return digest([templates, fixed, _system(self._entries)])
 
-    def rating(self, view: View, question: Question) -> tuple[TreeAsk, list[Level | None]]:
-        """The chat, and the level that each of its answers stands for. None stands for n/a."""
-        answers = _answers(question)
+    def rating(self, view: View, question: Question) -> Chat:
+        answers = answers_to(question)
         words = tuple(answers.values())
         entries = self._entries
         if question.anchors:
@@ -83,14 +93,10 @@ class Chats:
             numbered=words[0].isdigit(),
         )
         examples = _examples(question, answers, opening)
-        system = _system(entries)
-        wording = " ".join([wording_of(question), *examples])
-        return TreeAsk(system, (*examples, *_fields(view)), opening, words, dict(view), wording), list(
-            answers
-        )
+        return Chat(_system(entries), (*examples, *_fields(view)), opening, words)
 
 
-def pair(view: View, question: Question) -> TreeAsk:
+def pair(view: View, question: Question) -> Chat:
     anchors = dict(question.anchors)
     asked = render(
         _PAIR,
@@ -99,26 +105,25 @@ def pair(view: View, question: Question) -> TreeAsk:
         best=anchors.get(question.scale.best),
         worst=anchors.get(question.scale.worst),
     )
-    parts = _fields(view, then=asked)
-    return TreeAsk(_PAIR_SYSTEM, parts, _PAIR_OPENING, ("A", "B"), dict(view), wording_of(question))
+    return Chat(_PAIR_SYSTEM, _fields(view, then=asked), _PAIR_OPENING, ("A", "B"))
 
 
-def claims(sentences: Sequence[str], sources: Sequence[str], asked: str | None) -> list[TreeAsk]:
+def claims(sentences: Sequence[str], sources: Sequence[str], asked: str | None) -> list[Chat]:
     """A chat for each sentence, or none where the sources are blank."""
     context = "\n\n".join(source.strip() for source in sources if source.strip())
     if not context:
         return []
-    question = needed_question(sentences, asked)
-    asks = []
+    is_bare_answer = len(sentences) == 1 and len(sentences[0].split()) <= _BARE_ANSWER_WORDS
+    chats = []
     for claim in sentences:
-        parts = _fields({"context": context}, then=render(_CLAIM, claim=claim, asked=question))
-        texts = {"context": context, "claim": claim, "input": question or ""}
-        asks.append(TreeAsk(_CLAIM_SYSTEM, parts, _CLAIM_OPENING, ("no", "yes"), texts))
-    return asks
+        question = render(_CLAIM, claim=claim, asked=asked if is_bare_answer else None)
+        parts = _fields({"context": context}, then=question)
+        chats.append(Chat(_CLAIM_SYSTEM, parts, _CLAIM_OPENING, ("no", "yes")))
+    return chats
 
 
-def _answers(question: Question) -> dict[Level | None, str]:
-    """The word that stands for each level, in the order to show them. It has to be a single token."""
+def answers_to(question: Question) -> dict[Level | None, str]:
+    """The word that stands for each level, or for n/a, which is None. It has to be a single token."""
     levels: list[Level | None] = list(dict(question.anchors) or question.scale.levels)
     if question.optional:
         levels.append(None)
@@ -136,7 +141,7 @@ def _answers(question: Question) -> dict[Level | None, str]:
 def _entry(question: Question) -> _Entry:
     anchors = dict(question.anchors)
     options: list[tuple[str, str | None]] = []
-    for level, answer in _answers(question).items():
+    for level, answer in answers_to(question).items():
         if level is None:
             options.append((answer, None))
         elif isinstance(level, str) and level != answer:
@@ -154,7 +159,8 @@ def _fields(view: View, then: str | None = None) -> tuple[str, ...]:
     """A label is a part of its own, so that it is read once for all the texts that follow it."""
     parts = []
     separator = ""
-    for label, text in labelled_texts(view):
+    for name, text in view.items():
+        label = _LABELS.get(name) or name.replace("_", " ").capitalize()
         parts += [f"{separator}{label}:", f" {text}"]
         separator = "\n\n"
     if then is not None:
@@ -171,3 +177,35 @@ def _examples(question: Question, answers: Mapping[Level | None, str], opening: 
         fields = "".join(_fields(example.view))
         shown.append(f"{_EXAMPLE}\n{fields}\n\n{opening.rstrip()} {answers[example.level]}\n\n")
     return ["".join(shown) + f"{_AFTER_EXAMPLES}\n"]
+
+
+def sentences_of(text: str) -> list[str]:
+    """The sentences of a text, each on one line. Scraps with no letter or digit are not sentences."""
+    kept = []
+    for block in _BLOCK.split(text):
+        for sentence in _cut(block):
+            if any(character.isalnum() for character in sentence):
+                kept.append(" ".join(sentence.split()))
+    return kept
+
+
+def _cut(block: str) -> Iterator[str]:
+    start = 0
+    for end in _END.finditer(block):
+        before = block[max(start, end.start() - 12) : end.start()]
+        following = block[end.end() : end.end() + 1]
+        if not _goes_on(before, end, following):
+            yield block[start : end.end()]
+            start = end.end()
+    yield block[start:]
+
+
+def _goes_on(before: str, end: re.Match[str], following: str) -> bool:
+    """Whether a sentence continues past what looks like its end."""
+    if end["stop"] == "." and not end["closer"]:
+        if _DOUBTFUL.search(before) and not following.isupper():
+            return True
+        return _ABBREVIATION.search(before) is not None
+    if end["closer"] or end["stop"] in {"...", "…"}:
+        return following.islower()
+    return False

@@ -1,0 +1,215 @@
+"""Judges that Calibrant did not write: the user's own function, and the back ends that packages add."""
+
+import inspect
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import entry_points
+from numbers import Real
+
+from calibrant._commands import option
+from calibrant._errors import CalibrantError, excerpt, raised
+from calibrant._judge.backend import Backend, Question
+from calibrant._judge.settings import PYTHON, Judge, check_no_method
+from calibrant._judge.versions import code_version
+from calibrant._models.hosted.chat import Services
+from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._results.judgment import Judgment
+from calibrant._results.signature import JudgeIdentity
+from calibrant._results.usage import Usage
+from calibrant._rubric.schema import Rubric, origin
+from calibrant._rubric.views import View
+from calibrant._runtime.loop import gather
+from calibrant._scale import Level, Scale
+from calibrant._user_code import UserCodeError, call, importing_from, load_function
+
+ENTRY_POINTS = "calibrant.backends"
+_NOT_APPLICABLE = "n/a"
+_TIMEOUT_SECONDS = 600
+_ROUNDING = 0.02  # how far from 1 a function's probabilities may sum
+
+
+class _Outside(Backend):
+    """Holds another author's judge to the run's limits. What it costs is unknown, unless it says."""
+
+    def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
+        self._throttle, self._calls = services.throttle, 0
+        super().__init__(judge, rubric, services)
+        check_no_method(judge, but="direct")
+        if judge.max_cost is not None:
+            raise CalibrantError(f"What {judge.model} costs is unknown, so leave out {option('max_cost')}.")
+
+    def usage(self) -> Usage:
+        return Usage(self._calls, cost=None)
+
+    async def price(self) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class ShownCriterion:
+    """What a function is told of a criterion. A `Question` also knows an item's right class."""
+
+    name: str
+    question: str
+    levels: Mapping[Level, str]  # each with its anchor, from the worst to the best
+    optional: bool
+    evaluation_steps: tuple[str, ...]
+
+
+class FunctionBackend(_Outside):
+    """Nothing is cached: a function may read files or call services that no key could cover."""
+
+    def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
+        super().__init__(judge, rubric, services)
+        reference = str(judge.model).removeprefix(PYTHON)
+        if judge.named_by_rubric and not services.allow_code:
+            raise CalibrantError(
+                f"{origin(rubric).where('judge', 'model')}: the judge is Python code, `{reference}`. If you "
+                f"trust the rubric, give {option('allow_code', True)}."
+            )
+        self._seconds = judge.params.get("timeout", _TIMEOUT_SECONDS)
+        if judge.params.keys() - {"timeout"} or not (isinstance(self._seconds, Real) and self._seconds > 0):
+            raise CalibrantError(f"The only parameter of {judge.model} is `timeout`, in seconds above 0.")
+        self._folder = origin(rubric).folder if judge.named_by_rubric else None
+        self._function = judge.function or load_function(reference, self._folder, fresh=True)
+        self._name = judge.name or reference
+        version = judge.version
+        if inspect.isfunction(self._function):
+            self._check_signature()
+            if version is None:
+                version = getattr(self._function, "version", None)
+        self.version = code_version(self._function) if version is None else str(version)
+
+    def _check_signature(self) -> None:
+        try:
+            inspect.signature(self._function, follow_wrapped=False).bind({}, None)
+        except TypeError as error:
+            raise CalibrantError(
+                f"The judge `{self._name}` must take two arguments, the item and the criterion ({error})."
+            ) from None
+
+    def identity(self) -> JudgeIdentity:
+        return JudgeIdentity(PYTHON + self._name, templates="", method="direct", versions=(self.version,))
+
+    async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
+        return await gather(self._judgment(view, question) for question in questions)
+
+    async def _judgment(self, view: View, question: Question) -> Judgment:
+        levels = dict(question.anchors) or dict.fromkeys(question.scale.levels, "")
+        shown = ShownCriterion(question.name, question.text, levels, question.optional, question.evaluation_steps)
+        try:
+            async with self._throttle.slot():
+                self._calls += 1
+                returned = await call(partial(self._function, dict(view), shown), self._seconds)
+            return _judgment_of(returned, question)
+        except UserCodeError as error:
+            return Judgment.failed(f"the judge {error}")
+
+
+def _judgment_of(returned: object, question: Question) -> Judgment:
+    """From a level or each level's probability, alone or in a pair with a reason."""
+    reason = None
+    if isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[1], str):
+        returned, reason = returned
+    if not isinstance(returned, Mapping):
+        score = _score(returned, question)
+        if score is None:
+            return Judgment("not_applicable", reason=reason, method="direct")
+        return Judgment.on_scale(question.scale, score, reason=reason, method="direct")
+
+    chances: dict[Level | None, float] = {}
+    for written, chance in returned.items():
+        score = _score(written, question, exactly=True)
+        if not 0 <= _number(chance) <= 1:
+            raise UserCodeError(f"gave {excerpt(repr(chance), 30)} as a probability")
+        level = None if score is None else question.scale.nearest(score)
+        chances[level] = chances.get(level, 0.0) + _number(chance)
+    if abs(sum(chances.values()) - 1) > _ROUNDING:
+        raise UserCodeError("gave probabilities that do not sum to 1")
+    if chances.get(None, 0.0) > 0.5:
+        return Judgment("not_applicable", reason=reason, method="direct")
+    of_levels = {level: chance for level, chance in chances.items() if level is not None}
+    return Judgment.of_chances(question.scale, of_levels, reason=reason, method="direct")
+
+
+def _score(written: object, question: Question, *, exactly: bool = False) -> float | None:
+    """None for n/a. A number between two numbered levels is kept, unless a level is needed `exactly`."""
+    scale = question.scale
+    written = _plain(written)
+    if isinstance(written, bool):
+        # True would pass for 1, which may be the worst level.
+        written = int(written) if set(scale.levels) == {0, 1} else ("yes" if written else "no")
+    if (level := scale.level_named(written)) is not None and isinstance(written, str | int):
+        return scale.score(level)
+    if isinstance(written, str) and written == _NOT_APPLICABLE and question.optional:
+        return None
+    number = _number(written)
+    if scale.numbered and (number in scale.scores if exactly else _within(scale, number)):
+        return number
+    raise UserCodeError(f"gave {excerpt(repr(written), 30)}, and the levels are {scale}")
+
+
+def _plain(value: object) -> object:
+    """numpy's and torch's single numbers, as Python's."""
+    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+
+
+def _number(value: object) -> float:
+    """NaN for what is no number, so that no comparison holds."""
+    value = _plain(value)
+    return float(value) if isinstance(value, Real) and abs(value) < 1e12 else math.nan
+
+
+def _within(scale: Scale, score: float) -> bool:
+    low, high = scale.bounds
+    return low <= score <= high
+
+
+class _Plugin(_Outside):
+    """Goes before a package's class, so that its faults are errors and never numbers."""
+
+    async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
+        try:
+            async with self._throttle.slot():
+                self._calls += 1
+                judgments = await super().rate(dict(view), questions, repeat)  # type: ignore[safe-super]
+            return [_checked(*pair) for pair in zip(judgments, questions, strict=True)]
+        except CalibrantError:
+            raise
+        except Exception as error:
+            return [Judgment.failed(f"the judge {raised(error)}") for _ in questions]
+
+
+def _checked(judgment: Judgment, question: Question) -> Judgment:
+    scale, score = question.scale, _number(judgment.score)
+    if judgment.status == "error" or (judgment.status == "not_applicable" and question.optional):
+        return judgment
+    if judgment.status == "ok" and judgment.level in scale.levels and _within(scale, score):
+        # Worked out again, so that level, score and value cannot disagree.
+        level, score, value = scale.grade(score if scale.ordered else scale.score(judgment.level), judgment.level)
+        return replace(judgment, level=level, score=score, value=value, method=judgment.method or "direct")
+    given = judgment.score if judgment.status == "ok" else _NOT_APPLICABLE
+    return Judgment.failed(f"the judge gave {excerpt(given, 30)}, and the levels are {scale}")
+
+
+def plugin_for(prefix: str, taken: Collection[str]) -> type[Backend] | None:
+    """The back end that an installed package adds under this name. No other package's is imported."""
+    found = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=prefix)}
+    if not found:
+        return None
+    packages = " and ".join(point.dist.name if point.dist else point.value for point in found.values())
+    what = f"The back end `{prefix}`, from {packages},"
+    if len(found) > 1:
+        raise CalibrantError(f"{what} is added more than once. Uninstall all but one of them.")
+    if prefix in taken or prefix in load_litellm().provider_list or prefix in load_litellm().model_cost:
+        raise CalibrantError(f"{what} has a name that Calibrant or litellm uses. Rename or uninstall it.")
+    (point,) = found.values()
+    try:
+        backend = point.load()
+    except (Exception, SystemExit) as error:
+        raise CalibrantError(f"{what} cannot be loaded: importing {point.value} {raised(error)}") from None
+    if not (isinstance(backend, type) and issubclass(backend, Backend)) or inspect.isabstract(backend):
+        raise CalibrantError(f"{what} must be a subclass of `calibrant.Backend` that has `rate`.")
+    return type(backend.__name__, (_Plugin, backend), {"version": backend.version or code_version(backend)})

@@ -1,0 +1,195 @@
+"""Loading a chat model once in a process, and answering a batch from one pass over its prompts' tree."""
+
+import math
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from calibrant._errors import CalibrantError, excerpt
+from calibrant._models.local.decoder import Decoder
+from calibrant._models.local.reader import STATE_TYPE, Chat, Prediction
+from calibrant._models.local.source import Weights, fingerprint, loading, quiet_transformers
+from calibrant._models.local.tree import Branch, TreeNetwork, branch_of, path_of
+
+_OVERFLOW = "the model's numbers overflowed, which they may not in float32"
+# Under this, the model meant to say something else, and the answers' odds against each other are noise.
+_LEAST_PROBABILITY = 0.01
+_SLOT = "CALIBRANT-PROMPT"
+
+# A worker may have several threads, but the model is loaded once and a pass uses every core.
+_TURN = threading.Lock()
+
+
+def predict(weights: Weights, chats: Sequence[Chat]) -> list[Prediction]:
+    with _TURN, quiet_transformers(), torch.inference_mode(), _fitting_the_gpu(weights):
+        return _loaded(weights).predict(chats)
+
+
+@contextmanager
+def _fitting_the_gpu(weights: Weights) -> Iterator[None]:
+    try:
+        yield
+    except (torch.OutOfMemoryError, CalibrantError) as error:
+        if not isinstance(error.__cause__ or error, torch.OutOfMemoryError):
+            raise
+        raise CalibrantError(
+            f"{weights.source} does not fit the GPU's memory. Name a smaller model, "
+            "or hide the GPU with CUDA_VISIBLE_DEVICES=-1."
+        ) from error
+
+
+# Two, so that a panel of two local judges does not reload them batch after batch.
+@lru_cache(maxsize=2)
+def _loaded(weights: Weights) -> "LocalModel":
+    with loading(weights.source):
+        if weights.folder and fingerprint(Path(weights.source)) != weights.revision:
+            raise ValueError("its files here are not those that the run started with")
+        return LocalModel(weights)
+
+
+class _UnreadableChatError(Exception):
+    """It becomes that judgment's error."""
+
+
+class LocalModel:
+    def __init__(self, weights: Weights) -> None:
+        options = {"trust_remote_code": False, "revision": None if weights.folder else weights.revision}
+        config = transformers.AutoConfig.from_pretrained(weights.source, **options)
+        self._tokenizer = _Tokenizer(transformers.AutoTokenizer.from_pretrained(weights.source, **options))
+        self._decoder = Decoder(weights, config)
+        self._network = TreeNetwork(self._decoder)
+        self._depth: int = config.num_hidden_layers
+
+    def predict(self, chats: Sequence[Chat]) -> list[Prediction]:
+        prompts: dict[Chat, Branch] = {}
+        predictions: dict[Chat, Prediction] = {}
+        for chat in chats:
+            try:
+                prompts[chat] = self.prompt_of(chat)
+            except _UnreadableChatError as error:
+                predictions[chat] = Prediction(error=str(error))
+        if prompts:
+            predictions |= self._pass(prompts)
+        return [predictions[chat] for chat in chats]
+
+    def prompt_of(self, chat: Chat) -> Branch:
+        tokenizer = self._tokenizer
+        for word in chat.answers:
+            if not tokenizer.of_answer(word):
+                raise _UnreadableChatError(f"the model has no single token for the answer `{word}`")
+        before, between, after = tokenizer.frame
+        parts = [tokenizer.of_text(part) for part in chat.parts]
+        parts[-1] += after
+        system = before + tokenizer.of_text(chat.system) + between
+        prompt = branch_of([system, *parts, tokenizer.of_text(chat.opening)])
+        length = sum(map(len, prompt))
+        if length > self._decoder.limit:
+            raise _UnreadableChatError(
+                f"the prompt has {length:,} tokens and the model reads {self._decoder.limit:,}; "
+                "show it fewer fields with `uses`, or name a judge that reads more"
+            )
+        return prompt
+
+    def _pass(self, prompts: Mapping[Chat, Branch]) -> dict[Chat, Prediction]:
+        layers = {self._layer(depth) for chat in prompts for depth in chat.depths}
+        needs_answers = any(chat.answers for chat in prompts)
+        if needs_answers:
+            layers.add(self._depth)
+        states, uncounted = self._network.states(list(prompts.values()), layers)
+        if needs_answers:
+            # Over the whole vocabulary, to tell when the model meant to give none of the answers.
+            vocabularies = self._decoder.logits(states[self._depth]).softmax(-1).cpu()
+
+        predictions = {}
+        for row, (chat, prompt) in enumerate(prompts.items()):
+            prediction = _of_states({depth: states[self._layer(depth)][row] for depth in chat.depths})
+            if chat.answers and not prediction.error:
+                prediction = self._with_answers(prediction, vocabularies[row], chat.answers)
+            predictions[chat] = replace(prediction, tokens=_count(prompt, uncounted))
+        return predictions
+
+    def _layer(self, depth: int) -> int:
+        return math.ceil(self._depth * depth / 100)
+
+    def _with_answers(self, prediction: Prediction, vocabulary: Tensor, words: Sequence[str]) -> Prediction:
+        masses = [float(vocabulary[self._tokenizer.of_answer(word)].sum()) for word in words]
+        total = sum(masses)
+        if not math.isfinite(total):
+            return replace(prediction, error=_OVERFLOW)
+        if total < _LEAST_PROBABILITY:
+            error = f"the model gave all the answers together a probability of {total:.2%}"
+            return replace(prediction, error=error)
+        return replace(prediction, probabilities=[mass / total for mass in masses])
+
+
+def _of_states(states: Mapping[int, Tensor]) -> Prediction:
+    packed = {}
+    for depth, state in states.items():
+        halved = state.to("cpu", torch.float16)
+        if not halved.isfinite().all():
+            return Prediction(error=_OVERFLOW)
+        packed[depth] = halved.numpy().astype(STATE_TYPE).tobytes()
+    return Prediction(states=packed)
+
+
+def _count(prompt: Branch, uncounted: set[Branch]) -> int:
+    """The tokens read for a prompt. Those that it shares count for the first prompt only."""
+    branches = uncounted & {node.branch for node in path_of(prompt)}
+    uncounted -= branches
+    return sum(len(branch[-1]) for branch in branches)
+
+
+class _Tokenizer:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        added = tokenizer.added_tokens_decoder
+        self._special = {*tokenizer.all_special_ids, *(token for token in added if added[token].special)}
+        if not tokenizer.chat_template:
+            raise ValueError("it has no chat template")
+        chat = tokenizer.apply_chat_template(
+            [{"role": role, "content": _SLOT} for role in ("system", "user")],
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            date_string="1 Jan 2025",  # some templates would write today's, and scores would drift
+        )
+        if chat.count(_SLOT) != 2:
+            raise ValueError("its chat template has no place for a system prompt")
+        # The tokens before the system's turn, between that and the user's, and up to the reply.
+        self.frame = [self._plain(text) for text in chat.split(_SLOT)]
+
+    def of_text(self, text: str) -> list[int]:
+        """Text that spells a special token stays text, and none is dropped."""
+        encoded = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        tokens = []
+        for token, (start, end) in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True):
+            span = text[start:end].strip()
+            if token not in self._special:
+                tokens.append(token)
+            elif len(span) > 1:
+                tokens += self.of_text(span[:1]) + self.of_text(span[1:])
+            elif span:
+                raise _UnreadableChatError(f"the model has no token for `{excerpt(span)}`, which the text holds")
+        return tokens
+
+    def of_answer(self, word: str) -> list[int]:
+        """The tokens that each spell a whole answer, with or without a capital and a leading space."""
+        tokens = set()
+        for spelling in {word, word.capitalize()}:
+            tokens.add(self._tokenizer.convert_tokens_to_ids(spelling))
+            for text in (spelling, f" {spelling}"):
+                ids = self._plain(text)
+                if len(ids) == 1:
+                    tokens.add(ids[0])
+        return sorted(tokens - {None, self._tokenizer.unk_token_id})
+
+    def _plain(self, text: str) -> list[int]:
+        return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
