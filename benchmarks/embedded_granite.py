@@ -1,4 +1,4 @@
-"""`local/granite` beside the same model in float32 through transformers, with one masked pass a conversation.
+"""`local` beside the same model in float32 through transformers, with one masked pass a conversation.
 
     python benchmarks/embedded_granite.py ITEMS [--groups c16 c17] [--model ID]
 
@@ -20,11 +20,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import transformers
-from calibrant._judge.embedded.tree_prompts import Chats
 from scipy.stats import spearmanr
 
 from calibrant import Judge, Rubric, score
 from calibrant._data.items import restore_item
+from calibrant._judge.embedded.chats import Chats, answers_to
 from calibrant._models.local.source import GRANITE
 from calibrant._rubric.views import view_of
 from calibrant._scoring.kinds import by_view, question_of
@@ -82,7 +82,8 @@ class Baseline:
         conversations = {}
         for row in rows:
             for criterion in rubric.criteria:
-                posed = chats.rating(view_of(item_of(row), criterion), question_of(criterion))
+                question = question_of(criterion)
+                posed = chats.rating(view_of(item_of(row), criterion), question), list(answers_to(question))
                 conversations.setdefault(row.get("group"), []).append(posed)
         tokens, scores = 0, []
         for posed in conversations.values():
@@ -157,7 +158,7 @@ def main():
     rows = [row for row in rows if row["group"] in options.groups]
     built_in = Rubric.load("topical-chat")
     same_text = (without_uses(built_in), [cut(row) for row in rows])
-    judge = Judge(f"local/{options.model}", calls="per-item")
+    judge = Judge(f"local/{options.model}")
 
     timings = {}
     for name, (rubric, items) in {"cut text": same_text, "built-in rubric": (built_in, rows)}.items():

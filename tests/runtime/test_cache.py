@@ -74,7 +74,7 @@ def test_a_newer_or_foreign_file_is_refused_and_left_alone(workdir):
     for name, said in (
         ("newer.sqlite", "Upgrade"),
         ("app.sqlite", "another program"),
-        ("items.csv", "--cache"),
+        ("items.csv", "Name another file"),
     ):
         before = (workdir / name).read_bytes()
         with pytest.raises(CalibrantError, match=said):

@@ -10,10 +10,10 @@ from calibrant import CalibrantError, Judge, score
 from tests.dask_cluster import DaskCluster
 from tests.judging import QUALITY, criterion, items_of, judge_at, judgments, number_of, rubric_of
 from tests.loopback import Fault, Reply, scored, weighted
+from tests.tiny_chat_models import save_tiny_model
 
 pytest.importorskip("distributed")
 
-SMALL_MODEL = "google/flan-t5-small"
 TWO_CENTS_A_CALL = {"price": {"input": 0, "output": 1000}, "params": {"max_tokens": 20}}
 MIXED = rubric_of(
     QUALITY, criterion("style"), {"name": "even", "metric": "regex", "with": {"pattern": "[02468]"}}
@@ -129,7 +129,7 @@ def test_an_endpoint_that_the_workers_lack_stops_the_run_before_any_call(server,
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     cluster.client.run(lambda url: os.environ.update(OPENAI_BASE_URL=url), f"{server.root}/other")
     try:
-        with pytest.raises(CalibrantError, match=r"another endpoint.*--api-base"):
+        with pytest.raises(CalibrantError, match=r"another endpoint.*api_base"):
             score(rubric_of(), items_of(3), judge="openai/judge", cluster=cluster.address)
     finally:
         cluster.client.run(lambda: os.environ.pop("OPENAI_BASE_URL"))
@@ -142,11 +142,8 @@ def test_a_key_is_never_sent_to_workers(server, running):
 
 
 def test_the_embedded_judge_gives_the_same_scores(cluster, workdir):
-    hub = pytest.importorskip("huggingface_hub")
     pytest.importorskip("torch")
-    if not isinstance(hub.try_to_load_from_cache(SMALL_MODEL, "config.json"), str):
-        pytest.skip(f"{SMALL_MODEL} is not on this machine")
-    judge = Judge(f"local/{SMALL_MODEL}", params={"dtype": "float32"})
+    judge = Judge(f"local/{save_tiny_model(workdir / 'model')}", params={"dtype": "float32"})
     one, many = (
         score(rubric_of(), items_of(6), judge=judge, cache=False, cluster=address)
         for address in (None, cluster.address)

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from calibrant._data.item import Item
 from calibrant._digest import digest
-from calibrant._models.hosted.secrets import endpoint_of, shaping_params
-from calibrant._rubric.schema import Criterion
 from calibrant._errors import CalibrantError
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
+from calibrant._models.hosted.secrets import endpoint_of, shaping_params
 from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
@@ -92,8 +90,6 @@ class Backend(ABC):
     hidden_layers: ClassVar[tuple[str, ...]] = ()
     # Whether, in `rate_views`, a judgment also depends on the other views.
     reads_views_together: ClassVar[bool] = False
-    # Whether it is asked through `rate_item`, and not about views.
-    reads_items: ClassVar[bool] = False
 
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         """Check the settings. Nothing is loaded or connected before a call needs it."""
@@ -124,12 +120,6 @@ class Backend(ABC):
             for question, judgment in zip(questions, answered, strict=True):
                 judgments[question.name] = judgment
         return judgments
-
-    async def rate_item(
-        self, item: Item, criteria: Sequence[Criterion], step: int | None, whole: Item
-    ) -> list[Judgment]:
-        """One judgment for each criterion, of any kind. `item` is a step of `whole` where `step` is set."""
-        raise NotImplementedError
 
     @classmethod
     def prompts_hash(cls, model: str, rubric: Rubric) -> str:

@@ -14,6 +14,7 @@ from calibrant._judge.backend import Backend, Question
 from calibrant._judge.settings import PYTHON, Judge, check_no_method
 from calibrant._judge.versions import code_version
 from calibrant._models.hosted.chat import Services
+from calibrant._models.hosted.limits import Throttle
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import JudgeIdentity
@@ -22,7 +23,7 @@ from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import View
 from calibrant._runtime.loop import gather
 from calibrant._scale import Level, Scale
-from calibrant._user_code import UserCodeError, call, importing_from, load_function
+from calibrant._user_code import UserCodeError, call, load_function
 
 ENTRY_POINTS = "calibrant.backends"
 _NOT_APPLICABLE = "n/a"
@@ -72,8 +73,8 @@ class FunctionBackend(_Outside):
         self._seconds = judge.params.get("timeout", _TIMEOUT_SECONDS)
         if judge.params.keys() - {"timeout"} or not (isinstance(self._seconds, Real) and self._seconds > 0):
             raise CalibrantError(f"The only parameter of {judge.model} is `timeout`, in seconds above 0.")
-        self._folder = origin(rubric).folder if judge.named_by_rubric else None
-        self._function = judge.function or load_function(reference, self._folder, fresh=True)
+        folder = origin(rubric).folder if judge.named_by_rubric else None
+        self._function = judge.function or load_function(reference, folder, fresh=True)
         self._name = judge.name or reference
         version = judge.version
         if inspect.isfunction(self._function):
@@ -98,7 +99,9 @@ class FunctionBackend(_Outside):
 
     async def _judgment(self, view: View, question: Question) -> Judgment:
         levels = dict(question.anchors) or dict.fromkeys(question.scale.levels, "")
-        shown = ShownCriterion(question.name, question.text, levels, question.optional, question.evaluation_steps)
+        shown = ShownCriterion(
+            question.name, question.text, levels, question.optional, question.evaluation_steps
+        )
         try:
             async with self._throttle.slot():
                 self._calls += 1
@@ -167,8 +170,11 @@ def _within(scale: Scale, score: float) -> bool:
     return low <= score <= high
 
 
-class _Plugin(_Outside):
+class _Guard(Backend):
     """Goes before a package's class, so that its faults are errors and never numbers."""
+
+    _throttle: Throttle
+    _calls: int
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         try:
@@ -188,7 +194,9 @@ def _checked(judgment: Judgment, question: Question) -> Judgment:
         return judgment
     if judgment.status == "ok" and judgment.level in scale.levels and _within(scale, score):
         # Worked out again, so that level, score and value cannot disagree.
-        level, score, value = scale.grade(score if scale.ordered else scale.score(judgment.level), judgment.level)
+        level, score, value = scale.grade(
+            score if scale.ordered else scale.score(judgment.level), judgment.level
+        )
         return replace(judgment, level=level, score=score, value=value, method=judgment.method or "direct")
     given = judgment.score if judgment.status == "ok" else _NOT_APPLICABLE
     return Judgment.failed(f"the judge gave {excerpt(given, 30)}, and the levels are {scale}")
@@ -212,4 +220,5 @@ def plugin_for(prefix: str, taken: Collection[str]) -> type[Backend] | None:
         raise CalibrantError(f"{what} cannot be loaded: importing {point.value} {raised(error)}") from None
     if not (isinstance(backend, type) and issubclass(backend, Backend)) or inspect.isabstract(backend):
         raise CalibrantError(f"{what} must be a subclass of `calibrant.Backend` that has `rate`.")
-    return type(backend.__name__, (_Plugin, backend), {"version": backend.version or code_version(backend)})
+    version = backend.version or code_version(backend)
+    return type(backend.__name__, (_Guard, backend, _Outside), {"version": version})

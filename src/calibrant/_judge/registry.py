@@ -1,19 +1,19 @@
 """Finding a judge's back end by the first part of its model's name, and its settings in the rubric."""
 
 from dataclasses import replace
+from typing import Any, NoReturn
 
 from calibrant._commands import option
-from calibrant._judge.embedded.backend import EmbeddedBackend
-from calibrant._judge.own import FunctionBackend, plugin_for
-from calibrant._results.signature import JudgeIdentity
-from calibrant._rubric.schema import Rubric
-from typing import Any, NoReturn
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
+from calibrant._judge.embedded.backend import EmbeddedBackend
 from calibrant._judge.hosted.backend import HostedBackend
+from calibrant._judge.own import FunctionBackend, plugin_for
 from calibrant._judge.settings import DEFAULT_SAMPLES, Judge
 from calibrant._models.local import source
+from calibrant._results.signature import JudgeIdentity
 from calibrant._rubric.blocks import JudgeBlock
+from calibrant._rubric.schema import Rubric
 
 
 class _CannotBeAsked(Backend):
@@ -47,7 +47,10 @@ def prompt_changed(judge: JudgeIdentity, rubric: Rubric) -> bool:
     """Whether a stored run's judge would be asked in other words today."""
     if not judge.templates:
         return False
-    return backend_for(judge.model, judge.calls).prompts_hash(judge.model, rubric) not in ("", judge.templates)
+    return backend_for(judge.model, judge.calls).prompts_hash(judge.model, rubric) not in (
+        "",
+        judge.templates,
+    )
 
 
 def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:

@@ -1,16 +1,15 @@
 """`Judge`: the model and the settings that a user chooses."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
-from collections.abc import Callable
 from calibrant._commands import option
-from calibrant._judge.versions import reference_to
 from calibrant._errors import CalibrantError, listed
+from calibrant._judge.versions import reference_to
 from calibrant._rubric.blocks import Price, printable_params
 
 METHODS = ("auto", "direct", "logprobs", "samples")
@@ -127,7 +126,7 @@ def check_no_method(judge: Judge, but: str) -> None:
     """For a judge that writes no replies, and so has one way to give a score."""
     if judge.method not in ("auto", but):
         raise CalibrantError(
-            f"The judge {judge.model} has one way to score. Leave out {option('method')} and {option('samples')}."
+            f"{judge.model} has one way to score. Leave out {option('method')} and {option('samples')}."
         )
 
 

@@ -74,7 +74,9 @@ class _Walk:
                 self.visit(cell.cell_contents, own=own and inspect.isfunction(cell.cell_contents))
         if not (own or _is_users(namespace)):
             return
-        self.visit((function.__defaults__, function.__kwdefaults__, self._module(namespace) and code.co_firstlineno))
+        self.visit((function.__defaults__, function.__kwdefaults__))
+        if self._module(namespace):
+            self.visit(code.co_firstlineno)
         # A file's text says what a function does, unless it was edited since, or has two on one line.
         in_file = code.co_name != "<lambda>" and _is_in(code, self.files.get(namespace.get("__file__", "")))
         for nested in _codes_in(code):
@@ -128,7 +130,9 @@ def _is_users(namespace: Mapping[str, Any]) -> bool:
     if not isinstance(path, str):
         return name == "__main__"  # a notebook
     parts = Path(path).parts
-    return not ({"site-packages", "dist-packages"} & set(parts) or path.startswith(sysconfig.get_path("stdlib")))
+    return not (
+        {"site-packages", "dist-packages"} & set(parts) or path.startswith(sysconfig.get_path("stdlib"))
+    )
 
 
 def _is_in(code: CodeType, text: str | None) -> bool:

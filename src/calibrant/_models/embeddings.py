@@ -1,6 +1,5 @@
 """Texts as vectors, from a litellm embedding model or a sentence-transformers model on this machine."""
 
-import hashlib
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -10,14 +9,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_attempt, wait_random_exponential
-
-from calibrant._models.local import source
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.retries import LONGEST_RETRY_AFTER, pause_after
+from calibrant._models.local import source
 
 _ATTEMPTS = 6
 _BACK_OFF = None  # BRIDGE

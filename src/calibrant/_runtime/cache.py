@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_format
@@ -89,7 +88,9 @@ class Cache:
             yield
         except (sqlite3.Error, OSError) as error:
             full = "full" in str(error) or "space" in str(error) or "I/O" in str(error)
-            advice = "Free some disk space and run again" if full else f"Name another file with {option('cache')}"
+            advice = (
+                "Free some disk space and run again" if full else f"Name another file with {option('cache')}"
+            )
             raise CalibrantError(f"Cannot use {self._name}: {error}. {advice}.") from error
 
 

@@ -1,14 +1,13 @@
 """What runs on a Dask worker. A task costs Dask milliseconds, so each one carries a batch of jobs."""
 
 import asyncio
-import logging
 import pickle
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from calibrant._answer import LOGGER, Finding, Warnings, collecting
+from calibrant._answer import Finding, Warnings, collecting
 from calibrant._errors import CalibrantError
 from calibrant._runtime.collector import own_process
 from calibrant._runtime.loop import wait_for

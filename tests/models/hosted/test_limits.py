@@ -28,7 +28,7 @@ def test_max_cost_holds_with_calls_in_flight_and_the_next_run_goes_on(server):
     summary = run.to_dict()
     assert 0.8 <= summary["cost"] <= 1 and summary["cost"] == pytest.approx(0.1 * len(server.calls))
     assert summary["undetermined"] == 30 - len(server.calls)
-    assert {got.error for got in judgments(run)} == {None, "not judged: --max-cost was reached"}
+    assert {got.error for got in judgments(run)} == {None, "not judged: the cost limit was reached"}
     assert run_on(server, 30, price=PRICE).to_dict()["undetermined"] == 0
     assert len(server.calls) == 30
 

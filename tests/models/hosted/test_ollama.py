@@ -10,10 +10,10 @@ import time
 import pytest
 
 from tests.judging import criterion, rubric_of
-from tests.local_models import CAUSAL
 
 pytestmark = pytest.mark.skipif(not shutil.which("ollama"), reason="`ollama` is not on PATH")
 
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ITEMS = [
     {"input": "What is the capital of France?", "output": "Paris."},
     {"input": "What is 2 + 2?", "output": "A banana."},
@@ -27,7 +27,7 @@ def ollama(tmp_path_factory):
     home = tmp_path_factory.mktemp("ollama")
     # A copy, because Ollama does not follow the links that the download cache is made of.
     downloaded = hub.snapshot_download(
-        CAUSAL, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*"
+        MODEL, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*"
     )
     shutil.copytree(downloaded, home / "weights")
     (home / "Modelfile").write_text("FROM ./weights\n")

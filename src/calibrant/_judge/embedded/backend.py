@@ -35,7 +35,9 @@ class EmbeddedBackend(Backend):
         super().__init__(judge, rubric, services)
         check_no_method(judge, but=_METHOD)
         if rubric.prompt or any(criterion.evidence for criterion in rubric.criteria):
-            message = "The embedded judge writes no text, so the rubric's `prompt` and `evidence` are not used."
+            message = (
+                "The embedded judge writes no text, so the rubric's `prompt` and `evidence` are not used."
+            )
             warn("judge_writes_no_text", message, judge.model)
         self._name = source.model_name(str(judge.model))
         source.model_folder(self._name)  # to refuse a misspelt path at once

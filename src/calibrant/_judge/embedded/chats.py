@@ -3,20 +3,19 @@
 A chat depends on the rubric, the view and its own question, and never on what else is being asked.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-import re
-from collections.abc import Iterator
-from calibrant._models.local.reader import Chat
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Question
 from calibrant._judge.templates import render, templates_hash
+from calibrant._models.local.reader import Chat
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
-from calibrant._scale import Level, Scale
+from calibrant._scale import Level
 
 _SYSTEM = "tree_system.j2"
 _OPENING = "tree_opening.j2"
@@ -29,7 +28,12 @@ _CLAIM_SYSTEM = "You are a strict and fair judge. Check the claim against the co
 _CLAIM_OPENING = "Answer (yes or no):"
 _EXAMPLE = "Example"
 _AFTER_EXAMPLES = "Now rate this one."
-_LABELS = {"messages": "Conversation", "output": "Response", "output_a": "Response A", "output_b": "Response B"}
+_LABELS = {
+    "messages": "Conversation",
+    "output": "Response",
+    "output_a": "Response A",
+    "output_b": "Response B",
+}
 
 # An output as short as "In 1998." says nothing without its question.
 _BARE_ANSWER_WORDS = 5

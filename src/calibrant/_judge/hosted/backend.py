@@ -5,13 +5,10 @@ import os.path
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 from typing import NamedTuple
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._models.hosted.chat import ChatModel, DirectModel, Services
-from calibrant._models.hosted.parameters import Connection, Prompt
 from calibrant._data.labels.values import Winner
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
@@ -31,7 +28,8 @@ from calibrant._judge.hosted.replies import (
 from calibrant._judge.hosted.scores import Rating, level_chances, read_score, read_scores
 from calibrant._judge.settings import Judge, price_of
 from calibrant._judge.templates import render, users_template
-from calibrant._models.hosted.prices import describe
+from calibrant._models.hosted.chat import ChatModel, DirectModel, Services
+from calibrant._models.hosted.parameters import Connection, Prompt
 from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.secrets import shaping_params
 from calibrant._results.judgment import Judgment
@@ -41,7 +39,6 @@ from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import View
 from calibrant._runtime.loop import gather
-from calibrant._scale import Classes, Scale
 
 # Replies without logprobs beyond this share mean that the provider has changed, not that one call fell back.
 _MOST_WITHOUT_LOGPROBS = 0.05

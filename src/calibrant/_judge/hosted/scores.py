@@ -14,8 +14,8 @@ from calibrant._errors import excerpt
 from calibrant._judge.backend import Question
 from calibrant._judge.hosted.replies import (
     REASON_KEYS,
-    ParsedReply,
     JsonObject,
+    ParsedReply,
     Shown,
     UnreadableError,
     entry,
@@ -23,7 +23,7 @@ from calibrant._judge.hosted.replies import (
     take_apart,
 )
 from calibrant._models.hosted.replies import Reply, Token
-from calibrant._scale import Classes, Level, Scale
+from calibrant._scale import Level, Scale
 
 NOT_APPLICABLE = "n/a"
 

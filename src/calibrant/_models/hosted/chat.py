@@ -116,8 +116,9 @@ class ChatModel(ABC):
         pricing = await self.pricing()
         if not pricing.known:
             raise CalibrantError(
-                f"{option('max_cost')} needs a price, and litellm knows none for {self.connection.model}. Add "
-                "`price: {input: ..., output: ...}`, in dollars a million tokens, to the rubric's `judge` block."
+                f"{option('max_cost')} needs a price, and litellm knows none for {self.connection.model}. "
+                "Add `price: {input: ..., output: ...}`, in dollars a million tokens, to the rubric's "
+                "`judge` block."
             )
         texts = (*prompt.turns, str(prompt.schema))
         return pricing.most_cost(texts, output_tokens, cacheable=bool(prompt.shared))
@@ -220,7 +221,9 @@ class DirectModel(ChatModel):
                 outcome = await self._send(arguments)
                 if isinstance(outcome, Fault) and outcome.kind == "malformed":
                     # The provider gives neither a reply that broke the schema nor its bill.
-                    outcome = Response((Reply(None, MALFORMED),), Tokens(likely_input_tokens(prompt.turns), 0))
+                    outcome = Response(
+                        (Reply(None, MALFORMED),), Tokens(likely_input_tokens(prompt.turns), 0)
+                    )
                 if isinstance(outcome, Fault):
                     spent = most if outcome.kind == "timeout" else 0.0  # it may still be billed
                     self.faulted(outcome, arguments)

@@ -134,7 +134,9 @@ class Budget:
 
     def turn_away(self) -> None:
         self.reached = True
-        message = f"The limit of ${self.dollars:g} in {option('max_cost')} is reached. The rest become errors."
+        message = (
+            f"The limit of ${self.dollars:g} in {option('max_cost')} is reached. The rest become errors."
+        )
         warn("max_cost_reached", message, max_cost=self.dollars)
 
     def settle(self, held: float, spent: float) -> None:

@@ -107,9 +107,6 @@ def _candidates(place: Place, emitted: str) -> tuple[tuple[str, float], ...]:
     return tuple(likely)
 
 
-
-
-
 @contextmanager
 def taking_logprobs() -> Iterator[list[KeptTokens]]:
     """Yield a list that gets each choice's tokens, if the block's call goes through this client."""

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
-from itertools import cycle
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._rubric.blocks import Price
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.faults import Fault
 from calibrant._models.hosted.prices import ModelInfo, likely_input_tokens
+from calibrant._rubric.blocks import Price
 
 _TIMEOUT_SECONDS, _REASONING_TIMEOUT_SECONDS = 120, 600
 ANSWER_TOKENS = 1024
@@ -219,5 +219,3 @@ def _reasoning_asked(params: Mapping[str, Any]) -> bool | None:
         if value is not None:
             choices.append(value not in ("none", "disable", "disabled", False))
     return any(choices) if choices else None
-
-

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.replies import Tokens
@@ -105,7 +105,9 @@ class Pricing:
         """For a short prompt."""
         if self.own is not None or not self.info.priced:
             return self.own
-        input_rate, output_rate = (1000 * self._listed_cost(Tokens(*count)) for count in ((1000, 0), (0, 1000)))
+        input_rate, output_rate = (
+            1000 * self._listed_cost(Tokens(*count)) for count in ((1000, 0), (0, 1000))
+        )
         return Price(input=input_rate, output=output_rate)
 
     def _listed_cost(self, tokens: Tokens) -> float:

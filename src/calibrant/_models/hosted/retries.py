@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from copy import copy
 from itertools import count
 
-
 from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
@@ -110,7 +109,11 @@ class CircuitBreaker:
                 f"asks for a wait of {wait / 60:.0f} minutes: {fault.message}. Run the command again then."
             )
         if wait >= 10:
-            warn("asked_to_wait", f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.", self._model)
+            warn(
+                "asked_to_wait",
+                f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.",
+                self._model,
+            )
         if fault.kind == "rate_limit":
             self._limited_since = self._limited_since or now
             lasted = now - self._limited_since

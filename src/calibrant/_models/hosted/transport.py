@@ -4,13 +4,11 @@ import asyncio
 import json
 import math
 import os
-import re
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from itertools import cycle
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -199,5 +197,3 @@ def _final_answer(output: list[Mapping[str, Any]]) -> tuple[str | None, str | No
             refusal = "".join(part.get("refusal") or "" for part in parts)
             return text or None, refusal or None
     return None, None
-
-

@@ -18,10 +18,8 @@ from safetensors import safe_open
 from torch import Tensor
 from torch.nn import functional
 
-from calibrant._commands import option
-from calibrant._models.local.source import Weights, loading
 from calibrant._models.local.int8 import Int8Linear, check_int8
-from calibrant._models.local.source import is_x86
+from calibrant._models.local.source import Weights, loading
 
 _EMBEDDING = "model.embed_tokens.weight"
 _HEAD = "lm_head.weight"

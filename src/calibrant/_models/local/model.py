@@ -177,7 +177,9 @@ class _Tokenizer:
             elif len(span) > 1:
                 tokens += self.of_text(span[:1]) + self.of_text(span[1:])
             elif span:
-                raise _UnreadableChatError(f"the model has no token for `{excerpt(span)}`, which the text holds")
+                raise _UnreadableChatError(
+                    f"the model has no token for `{excerpt(span)}`, which the text holds"
+                )
         return tokens
 
     def of_answer(self, word: str) -> list[int]:

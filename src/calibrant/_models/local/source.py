@@ -5,13 +5,12 @@ import json
 import os
 import platform
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant._extras import require_extra
@@ -97,7 +96,7 @@ def _check_layout(name: str, path: Path) -> None:
         return
     raise CalibrantError(
         f"The model {name} {problem}, and the embedded judge takes unquantized chat models of the types "
-        f"{listed(FAMILIES)}. Name `local`, or serve this model with Ollama or vLLM and name it `openai/NAME`."
+        f"{listed(FAMILIES)}. Name `local`, or serve the model with Ollama or vLLM and name it `openai/NAME`."
     )
 
 

@@ -166,7 +166,9 @@ def test_max_cost_holds_at_half_price_and_lets_the_calls_go_a_part_at_a_time(ser
     run = scored_on(server, 8, price=PRICE, max_cost=0.015)
     assert sizes(server) == [2, 1, 1] and "could cost $0.05" in caplog.text
     assert run.to_dict()["cost"] == pytest.approx(0.01)
-    assert [one.error for one in judgments(run)] == [None] * 4 + ["not judged: --max-cost was reached"] * 4
+    assert [one.error for one in judgments(run)] == [None] * 4 + [
+        "not judged: the cost limit was reached"
+    ] * 4
 
 
 def test_nothing_is_sent_where_max_cost_covers_no_call(server):
@@ -192,8 +194,8 @@ def test_a_record_from_direct_calls_accepts_a_batch_run(server):
         ("local", {}, "not with local"),
         (["openai/judge", "gemini/gemini-2.5-flash"], {}, "not with gemini/"),
         ("openai/responses/gpt-5", {}, "Responses API"),
-        ("openai/judge", {"cache": False}, "cannot go with --no-cache"),
-        (Judge("openai/judge", max_cost=1), {}, "--max-cost needs a price"),
+        ("openai/judge", {"cache": False}, "cache"),
+        (Judge("openai/judge", max_cost=1), {}, "needs a price"),
     ],
 )
 def test_refusals_come_before_any_request(server, monkeypatch, judge, options, words):

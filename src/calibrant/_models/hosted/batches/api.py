@@ -15,16 +15,16 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from calibrant._commands import option
-from calibrant._runtime.loop import on_own_thread
-from calibrant._models.hosted.parameters import Connection
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.logprobs import kept_tokens
+from calibrant._models.hosted.parameters import Connection
 from calibrant._models.hosted.prices import uses_responses_api
 from calibrant._models.hosted.replies import Response
 from calibrant._models.hosted.secrets import shaping_params
 from calibrant._models.hosted.transport import response_of
+from calibrant._runtime.loop import on_own_thread
 
 _TIMEOUT_SECONDS = 120
 _IMPORT_SECONDS = 600

@@ -1,4 +1,4 @@
-"""One model's jobs: the files that fit the provider's limits, their upload, and the wait for their replies."""
+"""One model's jobs: files that fit the provider's limits, their upload, and the wait for their replies."""
 
 import asyncio
 import math
@@ -12,8 +12,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from calibrant._answer import warn
-from calibrant._models.hosted.batches.pending import named
-from calibrant._errors import CalibrantError, counted, listed
+from calibrant._errors import CalibrantError, counted
 from calibrant._models.hosted.batches.api import (
     ApiError,
     BatchApi,
@@ -23,8 +22,8 @@ from calibrant._models.hosted.batches.api import (
     outcome_of,
     parsed,
 )
-from calibrant._models.hosted.batches.model import MOST_TRIES, BatchedModel, Outcomes, Request
-from calibrant._models.hosted.batches.pending import Call, Job, Pending, open_pending
+from calibrant._models.hosted.batches.model import MOST_TRIES, BatchedModel, Request
+from calibrant._models.hosted.batches.pending import Call, Job, Pending, named, open_pending
 from calibrant._models.hosted.faults import Fault
 from calibrant._models.hosted.secrets import redact
 
@@ -256,7 +255,7 @@ class Jobs:
             warn(
                 "batch_calls_unanswered",
                 f"{counted(passing, 'call')} of {job.calls:,} had no reply in {named([job])} "
-                f"({status.state}). A call is sent up to {MOST_TRIES} times."
+                f"({status.state}). A call is sent up to {MOST_TRIES} times.",
             )
         return unanswered
 

@@ -155,7 +155,9 @@ class BatchedModel(ChatModel):
             if isinstance(line, bytes):
                 break
             if line.kind != "refusal":
-                raise CalibrantError(f"litellm cannot make a call to {self.connection.model}: {line.message}.")
+                raise CalibrantError(
+                    f"litellm cannot make a call to {self.connection.model}: {line.message}."
+                )
             self.parameters.concede(line, parameters)
         sent = {name: value if name in _WEIGHED_IN_A_REFUSAL else None for name, value in parameters.items()}
         most_cost = await self.most_cost(prompt, limit * len(keys))

@@ -9,21 +9,16 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-
-from collections.abc import Iterable
-from contextlib import contextmanager
-from dataclasses import asdict
-from calibrant._files import check_format
 from calibrant._commands import option
-from calibrant._errors import listed
+from calibrant._errors import CalibrantError, listed
+from calibrant._files import check_format
 from calibrant._runtime.cache import Cache, claim_database
-from calibrant._errors import CalibrantError
 
 FORMAT = 1
 

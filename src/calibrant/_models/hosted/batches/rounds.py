@@ -10,12 +10,11 @@ from typing import Any
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._models.hosted.batches.pending import named
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.batches.api import ApiError
 from calibrant._models.hosted.batches.jobs import Drafts, Jobs, Progress, wait_for_jobs
-from calibrant._models.hosted.batches.model import BatchedModel, Orders, Outcomes, Request
-from calibrant._models.hosted.batches.pending import Job, Pending, open_pending
+from calibrant._models.hosted.batches.model import BatchedModel, Orders, Request
+from calibrant._models.hosted.batches.pending import Job, Pending, named, open_pending
 
 # A call is held at the most that it could cost, which is many times what it does. So ever smaller rounds
 # would fit in what is left, and each may take a day. One with less than this share of the calls is not made.
@@ -132,7 +131,7 @@ class Rounds:
             warn(
                 "batch_in_parts",
                 f"If every reply reached its limit, the calls could cost ${found.most_cost:,.2f}. That is "
-                f"over {option('max_cost')}, so they go a part at a time, and each part may take 24 hours."
+                f"over {option('max_cost')}, so they go a part at a time, and each part may take 24 hours.",
             )
         out = []
         for jobs, drafts in found.drafts.items():
@@ -147,7 +146,7 @@ def _review(others: list[Job], pending: Pending) -> None:
         warn(
             "batch_not_needed",
             f"This run needs nothing from {named(running)}, which another command sent. "
-            "A job is billed unless you cancel it at the provider."
+            "A job is billed unless you cancel it at the provider.",
         )
     for job in others:
         if job.long_gone:

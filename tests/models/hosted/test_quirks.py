@@ -329,14 +329,14 @@ def test_bedrock_models_are_found_on_any_route():
             if entry.get("litellm_provider") == "bedrock_converse" and entry.get("input_cost_per_token"):
                 bare = name.removeprefix("bedrock/")
                 for model in (f"bedrock/{bare}", f"bedrock/converse/{bare}"):
-                    if (await describe(model)).price is None:
+                    if not (await describe(model)).priced:
                         missing.append(model)
         return missing
 
     assert asyncio.run(unpriced()) == []
     info = asyncio.run(describe("bedrock/us-east-2/us.anthropic.claude-sonnet-4-5-20250929-v1:0"))
-    assert (info.reasons, info.most_output_tokens) == (True, 64_000)
-    assert asyncio.run(describe("openai/us.anthropic.claude-sonnet-4-5-20250929-v1:0")).price is None
+    assert (info.reasons, info.entry["max_output_tokens"]) == (True, 64_000)
+    assert not asyncio.run(describe("openai/us.anthropic.claude-sonnet-4-5-20250929-v1:0")).priced
 
 
 @pytest.mark.parametrize(
