@@ -1,5 +1,6 @@
 import pytest
 import sacrebleu
+from calibrant.metrics._translation import _wordnet
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
@@ -8,7 +9,6 @@ from rouge_score.rouge_scorer import RougeScorer
 from calibrant import metrics
 from calibrant._errors import CalibrantError
 from calibrant.metrics._criteria import summarise
-from calibrant.metrics._translation import _wordnet
 
 REFERENCE = "Refunds reach the original card within five working days of the return being received."
 WRONG = REFERENCE.replace("Refunds", "Refunds never")

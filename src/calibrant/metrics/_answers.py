@@ -1,23 +1,35 @@
-"""Metrics for closed answers and for the form of a text."""
+"""Metrics for closed answers: a text, a set of things, or one class out of several."""
 
 import string
 import unicodedata
 from collections import Counter
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Literal
+from statistics import fmean
+from typing import Any, Literal, NamedTuple
 
 import regex
 from pydantic import Field
 
 from calibrant._data.item import Item
+from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, excerpt, listed
-from calibrant.metrics._check import Check, Measurement, OptionText, OptionTexts, ReferenceCheck
-from calibrant.metrics._fields import references_of, text_of
-from calibrant.metrics._patterns import compiled, find
-from calibrant.metrics._words import UNSPACED, fold, normalised
+from calibrant._stats.figure import Figure
+from calibrant._stats.intervals import mean_bounds
+from calibrant.metrics._corpus import Groups, corpus_figures
+from calibrant.metrics._fields import (
+    UNSPACED,
+    UnmeasurableError,
+    fold,
+    list_of,
+    normalised,
+    references_of,
+    text_of,
+)
+from calibrant.metrics._metric import Comparison, Details, Measurement, OptionText, OptionTexts, Reference
 
+Members = str | Collection[object]
 MatchMode = Literal["all", "any", "none"]
-LengthUnit = Literal["words", "characters", "lines"]
 
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{UNSPACED}]]"
 # A number keeps its sign, points and commas, so that 429 is not found in -429, 429.5 or 1,429; and "can" is
@@ -28,20 +40,19 @@ _TOKEN = regex.compile(
     regex.V1,
 )
 _UNSPACED = regex.compile(rf"[{UNSPACED}]\p{{M}}*")
-_COUNTED_WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
 _PUNCTUATION = regex.compile(rf"[\p{{P}}{regex.escape(string.punctuation)}]")
 _ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
+_MOST_CLASSES_LISTED = 200
 
 
-class ExactMatch(ReferenceCheck):
-    name = "exact_match"
-    description = "The output equals a reference, strictly or apart from case and space."
+class ExactMatch(Comparison, name="exact_match"):
+    """The output equals a reference, strictly or apart from case and space."""
+
+    allows_blank = True
 
     normalise: bool = False
 
-    def run(self, item: Item) -> Measurement:
-        output = text_of(item, self.field)
-        references = references_of(item, self.against, allow_blank=True)
+    def compare(self, output: str, references: list[str]) -> Measurement:
         if output in references:
             return Measurement(1.0)
         if normalised(output) in map(normalised, references):
@@ -49,9 +60,13 @@ class ExactMatch(ReferenceCheck):
         return Measurement(0.0, f"expected {excerpt(references[0])!r}")
 
 
-class Contains(ReferenceCheck):
-    name = "contains"
-    description = "The output holds given words, or a reference, as whole tokens."
+def exact_match(output: str, reference: Reference, *, normalise: bool = False) -> float:
+    """1 if the output equals a reference, else 0. `normalise` ignores case and white space."""
+    return ExactMatch.score(**locals())
+
+
+class Contains(Comparison, name="contains"):
+    """The output holds given words, or a reference, as whole tokens."""
 
     text: OptionTexts | None = None
     match: MatchMode | None = None  # by default all of `text`, or any of the references
@@ -90,53 +105,9 @@ class Contains(ReferenceCheck):
         return f" {' '.join(tokens)} "
 
 
-class Regex(Check):
-    name = "regex"
-    description = "The output matches a regular expression."
-
-    pattern: OptionText
-    full: bool = False
-    ignore_case: bool = False
-    absent: bool = False
-
-    def prepare(self, folder: Path) -> None:
-        compiled(self.pattern)
-
-    def run(self, item: Item) -> Measurement:
-        flags = regex.IGNORECASE if self.ignore_case else 0
-        match = find(self.pattern, text_of(item, self.field), flags=flags, full=self.full)
-        if match is None:
-            return Measurement(float(self.absent), "no match")
-        return Measurement(float(not self.absent), f"matched {excerpt(match)!r}")
-
-
-def count(text: str, unit: LengthUnit) -> int:
-    """Words are what stands between spaces and holds a letter or digit. Blank lines are not lines."""
-    if unit == "characters":
-        return len(unicodedata.normalize("NFC", text))
-    if unit == "lines":
-        return sum(bool(line.strip()) for line in text.splitlines())
-    return sum(any(map(str.isalnum, word)) for word in _COUNTED_WORD.findall(text))
-
-
-class Length(Check):
-    name = "length"
-    description = "The output's length in words, characters or lines is within limits."
-
-    min: int | None = Field(None, ge=0)
-    max: int | None = Field(None, ge=0)
-    unit: LengthUnit = "words"
-
-    def prepare(self, folder: Path) -> None:
-        if self.min is None and self.max is None:
-            raise CalibrantError("`length` needs `min`, `max` or both, such as `with: {max: 120}`.")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise CalibrantError(f"`length`: `min` ({self.min}) is above `max` ({self.max}). Swap them.")
-
-    def run(self, item: Item) -> Measurement:
-        length = count(text_of(item, self.field), self.unit)
-        within = length >= (self.min or 0) and (self.max is None or length <= self.max)
-        return Measurement(float(within), f"{self.unit}: {length:,}")
+def contains(output: str, text: Reference, *, match: MatchMode = "all", ignore_case: bool = True) -> float:
+    """1 if the output holds all, any or none of the phrases as whole tokens: 429 is not in 4290."""
+    return Contains.score(**locals())
 
 
 def _answer_tokens(text: str) -> Counter[str]:
@@ -144,19 +115,18 @@ def _answer_tokens(text: str) -> Counter[str]:
     return Counter(_UNSPACED.sub(r" \g<0> ", bare).split())
 
 
-class TokenF1(ReferenceCheck):
-    """SQuAD's F1 (Rajpurkar et al., 2016), reading punctuation and words in any script.
+class TokenF1(Comparison, name="token_f1"):
+    """F1 of the words shared with the best reference, as in SQuAD.
+
+    SQuAD's F1 (Rajpurkar et al., 2016), reading punctuation and words in any script.
 
     SQuAD scores two answers that normalise to nothing as equal, so the options "A" and "The" would match
     each other and the empty string. Here such answers must be the same text.
     """
 
-    name = "token_f1"
-    description = "F1 of the words shared with the best reference, as in SQuAD."
+    allows_blank = True
 
-    def run(self, item: Item) -> Measurement:
-        output = text_of(item, self.field)
-        references = references_of(item, self.against, allow_blank=True)
+    def compare(self, output: str, references: list[str]) -> Measurement:
         output_tokens = _answer_tokens(output)
 
         def f1(reference: str) -> float:
@@ -169,5 +139,224 @@ class TokenF1(ReferenceCheck):
         return Measurement(max(map(f1, references)))
 
 
+def token_f1(output: str, reference: Reference) -> float:
+    """SQuAD's F1 of shared words, at its best over the references."""
+    return TokenF1.score(**locals())
+
+
 def _bare(text: str) -> str:
     return normalised(_PUNCTUATION.sub("", text)) or text.strip()
+
+
+def _some(members: set[str]) -> str:
+    return listed(map(excerpt, sorted(members)), 5)
+
+
+class _Sets(Comparison):
+    normalise: bool = True
+    separator: OptionText | None = None  # for text that is not a list
+
+    def run(self, item: Item) -> Measurement:
+        given = self._members(item, self.field)
+        expected = self._members(item, self.against)
+        score = self.share(len(given & expected), len(given), len(expected))
+        if score is None:
+            return Measurement(None, f"`{self.against}` is empty")
+        faults = []
+        if missing := expected - given:
+            faults.append(f"missing: {_some(missing)}")
+        if extra := given - expected:
+            faults.append(f"extra: {_some(extra)}")
+        return Measurement(score, "; ".join(faults) or None)
+
+    def _members(self, item: Item, name: str) -> set[str]:
+        members = {as_text(member) for member in list_of(item, name, self.separator)}
+        if self.normalise:
+            return set(map(normalised, members))
+        return members
+
+    def share(self, shared: int, given: int, expected: int) -> float | None:
+        raise NotImplementedError
+
+
+class SetPrecision(_Sets, name="set_precision"):
+    """Share of the things listed in the output that are in the reference."""
+
+    def share(self, shared: int, given: int, expected: int) -> float:
+        if given:
+            return shared / given
+        return 0.0 if expected else 1.0
+
+
+def set_precision(
+    output: Members, reference: Members, *, normalise: bool = True, separator: str | None = None
+) -> float:
+    """Share of the output's members that the reference has. An empty output is right only if that is too."""
+    return SetPrecision.score(**locals())
+
+
+class SetRecall(_Sets, name="set_recall"):
+    """Share of the things listed in the reference that are in the output."""
+
+    def share(self, shared: int, given: int, expected: int) -> float | None:
+        return shared / expected if expected else None
+
+
+def set_recall(
+    output: Members, reference: Members, *, normalise: bool = True, separator: str | None = None
+) -> float | None:
+    """Share of the reference's members that the output has; None where the reference has none."""
+    return SetRecall.score_or_none(**locals())
+
+
+class SetF(_Sets, name="set_f"):
+    """F-score of set precision and recall; `beta` above 1 favours recall."""
+
+    beta: float = Field(1.0, gt=0, le=1000)
+
+    def share(self, shared: int, given: int, expected: int) -> float:
+        if shared == given == expected:
+            return 1.0
+        return (1 + self.beta**2) * shared / (self.beta**2 * expected + given)
+
+
+def set_f(
+    output: Members,
+    reference: Members,
+    *,
+    beta: float = 1.0,
+    normalise: bool = True,
+    separator: str | None = None,
+) -> float:
+    """The F-score of two sets, with recall `beta` times as important as precision."""
+    return SetF.score(**locals())
+
+
+class Classification(Comparison, name="classification"):
+    """The output is the right class; the summary has precision, recall and F1 by class."""
+
+    classes: OptionTexts | None = None
+    normalise: bool = True
+
+    def prepare(self, folder: Path) -> None:
+        if self.classes and len(set(map(self._key, self.classes))) < len(self.classes):
+            raise CalibrantError(
+                f"`classification`: `classes` names one class twice: {listed(self.classes)}."
+            )
+
+    def _key(self, text: str) -> str:
+        return normalised(text) if self.normalise else text
+
+    def compare(self, output: str, references: list[str]) -> Measurement:
+        if len(references) > 1:
+            raise UnmeasurableError(
+                f"`{self.against}` holds {len(references)} classes; for several, use set_f"
+            )
+        given, expected = self._key(output), self._key(references[0])
+        names = {self._key(name): name for name in self.classes or ()}
+        if names and expected not in names:
+            raise UnmeasurableError(
+                f"`{self.against}` is {excerpt(references[0])!r}, which is not in `classes`"
+            )
+        if names:
+            predicted = names.get(given)
+        elif given:
+            # A wrong answer may be a whole paragraph, and its start is enough to tell it from every class.
+            predicted = given[: max(200, len(expected) + 1)]
+        else:
+            predicted = None
+        detail = {"predicted": predicted, "expected": names.get(expected, expected)}
+        if given == expected:
+            return Measurement(1.0, detail=detail)
+        return Measurement(0.0, f"expected {excerpt(references[0])!r}", detail)
+
+    @classmethod
+    def summarise(cls, details: Details, groups: Groups) -> dict[str, Any]:
+        """As scikit-learn's, with 0 for an undefined ratio, over the classes that were expected or given."""
+        answers = [_Answer(detail["expected"], detail["predicted"]) for detail in details]
+        names = {answer.expected for answer in answers}
+        names.update(answer.given for answer in answers if answer.given is not None)
+        classes = sorted(names)
+        by_class = {}
+        if len(classes) <= _MOST_CLASSES_LISTED:
+            by_class = {name: _class_figures(name, answers, groups) for name in classes}
+        return {
+            "accuracy": _proportion([float(answer.right) for answer in answers], groups),
+            **corpus_figures(_class_counts(answers, classes), groups, _macro_figures),
+            "classes": by_class,
+        }
+
+
+def classification(
+    output: str, reference: str, *, classes: Sequence[str] | None = None, normalise: bool = True
+) -> float:
+    """1 if the output names the reference's class, else 0. A run's summary has the figures by class."""
+    return Classification.score(**locals())
+
+
+class _Answer(NamedTuple):
+    expected: str
+    given: str | None
+
+    @property
+    def right(self) -> bool:
+        return self.given == self.expected
+
+
+def _class_counts(answers: Sequence[_Answer], classes: Sequence[str]) -> Any:
+    """A row for each answer, and three columns for each class: it was expected, given, and given rightly."""
+    import numpy as np
+    from scipy.sparse import coo_array
+
+    first_column = {name: 3 * number for number, name in enumerate(classes)}
+    cells = []
+    for row, answer in enumerate(answers):
+        cells.append((row, first_column[answer.expected]))
+        if answer.given is not None:
+            cells.append((row, first_column[answer.given] + 1))
+        if answer.right:
+            cells.append((row, first_column[answer.expected] + 2))
+    shape = (len(answers), 3 * len(classes))
+    return coo_array((np.ones(len(cells)), np.array(cells).T), shape=shape).tocsr()
+
+
+def _macro_figures(sums: Sequence[float]) -> dict[str, float]:
+    """From the column sums of `_class_counts`."""
+    import numpy as np
+
+    expected, given, right = np.reshape(sums, (-1, 3)).T
+    ratios = {
+        "precision": right / np.maximum(given, 1),
+        "recall": right / np.maximum(expected, 1),
+        "f1": 2 * right / np.maximum(expected + given, 1),
+    }
+    seen = expected + given > 0
+    return {f"macro_{name}": fmean(ratio[seen].tolist()) for name, ratio in ratios.items()}
+
+
+def _proportion(values: Sequence[float], groups: Groups, undefined: str = "") -> dict[str, Any]:
+    if not values:
+        return Figure.undefined(undefined).to_dict()
+    low, high = mean_bounds(values, groups=groups)
+    return Figure(fmean(values), low, high).to_dict()
+
+
+def _class_figures(name: str, answers: Sequence[_Answer], groups: Groups) -> dict[str, Any]:
+    def share_right(rows: list[int], undefined: str) -> dict[str, Any]:
+        right = [float(answers[row].right) for row in rows]
+        row_groups = None
+        if groups:
+            row_groups = [groups[row] for row in rows]
+        return _proportion(right, row_groups, undefined)
+
+    either = [row for row, answer in enumerate(answers) if name in (answer.expected, answer.given)]
+    expected = [row for row in either if answers[row].expected == name]
+    given = [row for row in either if answers[row].given == name]
+    # F1 is 2J / (1 + J), where J is the share of right answers among the rows that touch the class.
+    jaccard = share_right(either, "")
+    return {
+        "precision": share_right(given, "the class was never given"),
+        "recall": share_right(expected, "the class was never expected"),
+        "f1": {key: 2 * share / (1 + share) for key, share in jaccard.items()},
+        "support": len(expected),
+    }

@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from calibrant._stats.figure import TAIL, Figure
-from calibrant.metrics._check import Groups
+
+Groups = Sequence[Hashable | None] | None
 
 _RESAMPLES = 1000
 _SEED = 0

@@ -1,20 +1,32 @@
-"""An item's fields in the shapes that metrics take. What has no such shape is that row's error."""
+"""An item's fields in the shapes that metrics take: texts, lists, and words in any script."""
 
 import math
 import re
+import unicodedata
 from collections.abc import Set
 from typing import Any
+
+import regex
 
 from calibrant._data.cells import is_blank, parsed, reach
 from calibrant._data.item import Item, Turn
 from calibrant._data.text import as_text
-from calibrant._errors import excerpt
-from calibrant.metrics._check import UnmeasurableError
-from calibrant.metrics._words import unfenced
+from calibrant._errors import CalibrantError, excerpt
 
+# Scripts that put no space between words. With no dictionary to find the words, each character is one.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_WORD = regex.compile(
+    rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}]--[{UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]*",
+    regex.V1,
+)
+_FENCED = regex.compile(r"(`{3,}+)[\w+-]*+[ \t]*+\r?\n(.*)\1", regex.DOTALL)
 _SEPARATORS = "\n;|,"
 _BARE_LIST = re.compile(r"""\[([^\[\]{}"']*)\]""")  # [d1, d2], or numpy's [1 2]
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+
+
+class UnmeasurableError(CalibrantError):
+    """One item cannot be measured. In a run it is that row's error, and the other rows go on."""
 
 
 def value_of(item: Item, name: str) -> Any:
@@ -91,3 +103,25 @@ def _first_separator(text: str) -> str | None:
         if separator in text:
             return separator
     return None
+
+
+def fold(text: str) -> str:
+    """One spelling for texts that differ only in case, or in how their accents are encoded."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
+def normalised(text: str) -> str:
+    """`fold`, with every run of white space as one space and none at the ends."""
+    return " ".join(fold(text).split())
+
+
+def words(text: str) -> list[str]:
+    """Folded runs of letters and digits. On ASCII text these are rouge-score's tokens."""
+    tokens: list[str] = _WORD.findall(fold(text))
+    return tokens
+
+
+def unfenced(text: str) -> str:
+    """The inside of a Markdown code block that is the whole text; any other text as it is."""
+    block = _FENCED.fullmatch(text.strip())
+    return block[2] if block else text

@@ -1,7 +1,12 @@
-"""Metrics that compare meaning through a model's vectors."""
+"""Metrics that ask a model how near an output's meaning is to its reference's.
+
+Two compare vectors. BLEURT (Sellam et al., 2020) and COMET (Rei et al., 2020) learnt from people's ratings.
+"""
 
 import csv
+import logging
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,15 +21,19 @@ from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 from calibrant._models import embeddings
 from calibrant._models.embeddings import Checkpoint
-from calibrant.metrics._check import Measurement, OptionText, ReferenceCheck, UnmeasurableError
-from calibrant.metrics._fields import references_of, text_of
-from calibrant.metrics._rouge import Measure
+from calibrant.metrics._fields import UnmeasurableError, references_of, text_of
+from calibrant.metrics._metric import Comparison, Measure, Measurement, OptionText, Reference
 
 DEFAULT_EMBEDDINGS = "local/sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_ENCODER = "FacebookAI/roberta-large"
+DEFAULT_BLEURT = "lucadiliello/BLEURT-20"
+DEFAULT_COMET = "Unbabel/wmt22-comet-da"
+DEFAULT_KIWI = "Unbabel/wmt22-cometkiwi-da"
+
+_EMPTY_OUTPUT = Measurement(0.0, "the output is empty")
 
 
-class ModelBacked(ReferenceCheck):
+class _ModelBacked(Comparison):
     costly = True
 
     model: OptionText
@@ -38,6 +47,13 @@ class ModelBacked(ReferenceCheck):
             return ""
         return f"weights {self._weights.version}"
 
+    def compare(self, output: str, references: list[str]) -> Measurement:
+        return _clipped(self.best(output, references)) if output.strip() else _EMPTY_OUTPUT
+
+    def best(self, output: str, references: list[str]) -> float:
+        """The model's own figure, against the closest reference."""
+        raise NotImplementedError
+
     def check_fits(self, tokenizer: Any, limit: int, texts: Sequence[str], pair: str | None = None) -> None:
         """The packages cut a long text in silence, and then score only its opening."""
         longest = max(len(tokenizer(text, pair, verbose=False)["input_ids"]) for text in texts)
@@ -48,7 +64,7 @@ class ModelBacked(ReferenceCheck):
             )
 
 
-def clipped(raw: float) -> Measurement:
+def _clipped(raw: float) -> Measurement:
     """A model's own figure can lie outside 0 to 1. It is kept beside the score."""
     if not math.isfinite(raw):
         raise UnmeasurableError(f"the model gave {raw}")
@@ -59,7 +75,10 @@ def clipped(raw: float) -> Measurement:
     return Measurement(score, reason, {"raw": raw})
 
 
-EMPTY_OUTPUT = Measurement(0.0, "the output is empty")
+def _device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def _cosine(first: Sequence[float], second: Sequence[float]) -> float:
@@ -69,9 +88,8 @@ def _cosine(first: Sequence[float], second: Sequence[float]) -> float:
     return math.fsum(a * b for a, b in zip(first, second, strict=True)) / norms
 
 
-class EmbeddingCosine(ModelBacked):
-    name = "embedding_cosine"
-    description = "Cosine between the embeddings of the output and the closest reference."
+class EmbeddingCosine(_ModelBacked, name="embedding_cosine"):
+    """Cosine between the embeddings of the output and the closest reference."""
 
     model: OptionText = DEFAULT_EMBEDDINGS
 
@@ -83,13 +101,9 @@ class EmbeddingCosine(ModelBacked):
         require_extra("embeddings", "`embedding_cosine` with a local model", "sentence_transformers")
         self._weights = Checkpoint.locate(model.removeprefix("local/"), folder)
 
-    def run(self, item: Item) -> Measurement:
-        output = text_of(item, self.field)
-        references = references_of(item, self.against)
-        if not output.strip():
-            return EMPTY_OUTPUT
+    def best(self, output: str, references: list[str]) -> float:
         output_vector, *reference_vectors = self._embed([output, *references])
-        return clipped(max(_cosine(output_vector, vector) for vector in reference_vectors))
+        return max(_cosine(output_vector, vector) for vector in reference_vectors)
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
         if not self._weights.source:
@@ -100,6 +114,13 @@ class EmbeddingCosine(ModelBacked):
         model = embeddings.sentence_model(self._weights)
         self.check_fits(model.tokenizer, model.max_seq_length, texts)
         return [embeddings.embed_locally(self._weights, text) for text in texts]
+
+
+def embedding_cosine(
+    output: str, reference: Reference, *, model: str = DEFAULT_EMBEDDINGS, truncate: bool = False
+) -> float:
+    """Cosine with the closest reference, and 0 if negative. `model` is litellm's, or `local/ID_OR_FOLDER`."""
+    return EmbeddingCosine.score(**locals())
 
 
 @lru_cache(maxsize=2)
@@ -124,14 +145,14 @@ def _encoder(weights: Checkpoint, layer: int) -> tuple[Any, Any]:
     # Some tokenizers leave their limit unset, which transformers writes as 1e30.
     if tokenizer.model_max_length > config.max_position_embeddings:
         tokenizer.model_max_length = config.max_position_embeddings - 2
-    return model.eval().to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer
+    return model.eval().to(_device()), tokenizer
 
 
-class BertScore(ModelBacked):
-    """Zhang et al. (2020), by bert-score, with no idf weights: a row's score depends on that row alone."""
+class BertScore(_ModelBacked, name="bertscore"):
+    """Tokens matched with the reference's by their contextual embeddings (BERTScore).
 
-    name = "bertscore"
-    description = "Tokens matched with the reference's by their contextual embeddings (BERTScore)."
+    Zhang et al. (2020), by bert-score, with no idf weights: a row's score depends on that row alone.
+    """
 
     model: OptionText = DEFAULT_ENCODER
     layer: int | None = Field(None, ge=1)  # by default, the one that the authors tuned for the model
@@ -165,13 +186,9 @@ class BertScore(ModelBacked):
             f"bert-score has no English baseline for {model} at this layer. Remove `rescale`."
         )
 
-    def run(self, item: Item) -> Measurement:
+    def best(self, output: str, references: list[str]) -> float:
         from bert_score.utils import bert_cos_score_idf
 
-        output = text_of(item, self.field)
-        references = references_of(item, self.against)
-        if not output.strip():
-            return EMPTY_OUTPUT
         model, tokenizer = _encoder(self._weights, self._layer)
         self.check_fits(tokenizer, tokenizer.model_max_length, [output, *references])
         token_weights = defaultdict(lambda: 1.0, {tokenizer.cls_token_id: 0.0, tokenizer.sep_token_id: 0.0})
@@ -179,4 +196,175 @@ class BertScore(ModelBacked):
         scores = bert_cos_score_idf(model, references, outputs, tokenizer, token_weights, device=model.device)
         column = ("precision", "recall", "f").index(self.measure)
         best = float(scores[:, column].max())
-        return clipped((best - self._baseline) / (1 - self._baseline))
+        return (best - self._baseline) / (1 - self._baseline)
+
+
+def bertscore(
+    output: str,
+    reference: Reference,
+    *,
+    model: str = DEFAULT_ENCODER,
+    layer: int | None = None,
+    measure: Measure = "f",
+    rescale: bool = False,
+    truncate: bool = False,
+) -> float:
+    """BERTScore by bert-score. `rescale` puts unrelated English text near 0."""
+    return BertScore.score(**locals())
+
+
+@lru_cache(maxsize=1)
+def _bleurt(weights: Checkpoint) -> tuple[Any, Any]:
+    with weights.loading():
+        from bleurt_pytorch import BleurtForSequenceClassification, BleurtTokenizer
+
+        model, report = BleurtForSequenceClassification.from_pretrained(
+            weights.source, revision=weights.revision, output_loading_info=True
+        )
+        if report["missing_keys"] or model.config.num_labels != 1:
+            raise ValueError("it is not a BLEURT checkpoint, and part of the network would be random.")
+        tokenizer = BleurtTokenizer.from_pretrained(weights.source, revision=weights.revision)
+    return model.eval().to(_device()), tokenizer
+
+
+class Bleurt(_ModelBacked, name="bleurt"):
+    """A model's estimate of how people would rate the output against the reference (BLEURT)."""
+
+    model: OptionText = DEFAULT_BLEURT
+
+    def prepare(self, folder: Path) -> None:
+        require_extra("learned", "`bleurt`", "bleurt_pytorch")
+        self._weights = Checkpoint.locate(self.model.removeprefix("local/"), folder)
+
+    def best(self, output: str, references: list[str]) -> float:
+        import torch
+
+        model, tokenizer = _bleurt(self._weights)
+        limit = min(tokenizer.model_max_length, model.config.max_position_embeddings)
+        self.check_fits(tokenizer, limit, references, pair=output)
+        outputs = [output] * len(references)
+        pairs = tokenizer(
+            references, outputs, padding=True, truncation=True, max_length=limit, return_tensors="pt"
+        )
+        with torch.inference_mode():
+            return float(model(**pairs.to(model.device)).logits.max())
+
+
+def bleurt(
+    output: str, reference: Reference, *, model: str = DEFAULT_BLEURT, truncate: bool = False
+) -> float:
+    """BLEURT by bleurt-pytorch, held to 0 to 1."""
+    return Bleurt.score(**locals())
+
+
+def _vetted_weight_names(folder: Path) -> set[str]:
+    """Lightning runs what a checkpoint tells it to, and a rubric may name anyone's checkpoint."""
+    import torch
+    import yaml
+
+    yaml.safe_load((folder / "hparams.yaml").read_bytes())
+    checkpoint = torch.load(folder / "checkpoints/model.ckpt", map_location="meta", weights_only=True)
+    if any(str(key).startswith("_") for key in checkpoint.get("hyper_parameters", ())):
+        raise ValueError("its checkpoint names code to run while it loads.")
+    return set(checkpoint["state_dict"])
+
+
+@lru_cache(maxsize=2)
+def _comet(weights: Checkpoint) -> Any:
+    from huggingface_hub import snapshot_download
+
+    # comet sets up the root logger as it is imported, unless that has a handler already.
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    try:
+        with weights.loading(), warnings.catch_warnings(action="ignore"):
+            from comet import load_from_checkpoint
+
+            if weights.revision is None:
+                folder = Path(weights.source)
+            else:
+                folder = Path(snapshot_download(weights.source, revision=weights.revision))
+            names = _vetted_weight_names(folder)
+            model = load_from_checkpoint(str(folder / "checkpoints/model.ckpt"))
+            if any(name not in names for name, _ in model.named_parameters()):
+                raise ValueError("its checkpoint lacks weights, and part of the network would be random.")
+    finally:
+        logging.root.removeHandler(placeholder)
+    return model.eval().to(_device())
+
+
+class Comet(_ModelBacked, name="comet"):
+    """A model's estimate of a translation's quality, from its source and a reference (COMET)."""
+
+    model: OptionText = DEFAULT_COMET
+    source: OptionText = "input"
+
+    def prepare(self, folder: Path) -> None:
+        require_extra("learned", f"`{self.name}`", "comet", "pytorch_lightning")
+        self._weights = Checkpoint.locate(self.model.removeprefix("local/"), folder, marker="hparams.yaml")
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.field, self.source, self.against)
+
+    def run(self, item: Item) -> Measurement:
+        pair = {"src": text_of(item, self.source), "mt": text_of(item, self.field)}
+        return self._of_samples(
+            [{**pair, "ref": reference} for reference in references_of(item, self.against)]
+        )
+
+    def _of_samples(self, samples: list[dict[str, str]]) -> Measurement:
+        import torch
+        from pytorch_lightning.utilities import move_data_to_device
+
+        if not samples[0]["mt"].strip():
+            return _EMPTY_OUTPUT
+        model = _comet(self._weights)
+        if model.requires_references() and "ref" not in samples[0]:
+            raise CalibrantError(f"{self.model} needs a reference. Use it with `comet`.")
+        tokenizer, limit = model.encoder.tokenizer, model.encoder.max_positions - 2
+        # A unified model reads its segments as one sequence, and the others read each alone.
+        segment_keys = model.hparams.get("input_segments") or ()
+        for sample in samples:
+            segments = [sample[key] for key in segment_keys if key in sample]
+            joined = f" {tokenizer.sep_token * 2} ".join(segments)
+            self.check_fits(tokenizer, limit, [joined, *sample.values()])
+        # These are the steps of `predict`, which would build a Lightning trainer for every row.
+        with torch.inference_mode():
+            batch = move_data_to_device(model.prepare_for_inference(samples), model.device)
+            return _clipped(float(model.predict_step(batch).scores.max()))
+
+
+def comet(
+    output: str,
+    reference: Reference,
+    source: str,
+    *,
+    model: str = DEFAULT_COMET,
+    truncate: bool = False,
+) -> float:
+    """COMET by unbabel-comet, held to 0 to 1."""
+    return Comet.score(output=output, reference=reference, input=source, model=model, truncate=truncate)
+
+
+class CometKiwi(Comet, name="comet_kiwi"):
+    """A model's estimate of a translation's quality, from its source alone (CometKiwi)."""
+
+    model: OptionText = DEFAULT_KIWI
+
+    def prepare(self, folder: Path) -> None:
+        if "against" in self.model_fields_set:
+            raise CalibrantError("`comet_kiwi` uses no reference. Name the source's column with `source`.")
+        super().prepare(folder)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.field, self.source)
+
+    def run(self, item: Item) -> Measurement:
+        return self._of_samples([{"src": text_of(item, self.source), "mt": text_of(item, self.field)}])
+
+
+def comet_kiwi(output: str, source: str, *, model: str = DEFAULT_KIWI, truncate: bool = False) -> float:
+    """CometKiwi, which needs no reference, by unbabel-comet, held to 0 to 1."""
+    return CometKiwi.score(output=output, input=source, model=model, truncate=truncate)

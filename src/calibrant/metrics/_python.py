@@ -1,176 +1,199 @@
-"""A user's own check: `python: module:function`."""
+"""A user's own check: `python: module:function`, or the function itself in a rubric given as a dict."""
 
-import importlib
+import asyncio
+import dis
 import inspect
 import numbers
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import redirect_stdout, suppress
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import cache
-from importlib.machinery import PathFinder
-from pathlib import Path
-from types import ModuleType
-from typing import Any, Self
+from dataclasses import is_dataclass
+from datetime import date, time, timedelta
+from enum import Enum
+from functools import cache, partial
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import regex
 
 from calibrant._data.item import Item
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError, did_you_mean, excerpt, raised
-from calibrant.metrics._check import Measurement, UnmeasurableError
-from calibrant.metrics._fields import value_of
+from calibrant._errors import CalibrantError, did_you_mean, excerpt
+from calibrant._results.judgment import Judgment
+from calibrant._user_code import (
+    Function,
+    UserCodeError,
+    call,
+    call_here,
+    importing_from,
+    load_function,
+    module_hash,
+)
+from calibrant.metrics._fields import UnmeasurableError, value_of
+from calibrant.metrics._metric import Measurement, Metric
+
+_ASYNC_AT_ONCE = 16
+_PLAIN = (str, bytes, numbers.Number, range, PurePath, Enum, date, time, timedelta)
 
 
-@dataclass(frozen=True)
-class UserFunction:
+class _UserFunction(Metric):
     """Each parameter is filled by name: from the options, or else from the item's field or column."""
 
-    target: str
-    options: Mapping[str, Any]
-    folders: tuple[str, ...]
-    variant: str
-    needs: tuple[str, ...]
-    optional: tuple[str, ...]
+    def __init__(self, function: Function, name: str, options: Mapping[str, Any], variant: str) -> None:
+        self._name, self._options, self._variant = name, dict(options), variant
+        parameters = inspect.signature(function).parameters.values()
+        named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+        takes_any_option = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        for option in options:
+            if option not in named and not takes_any_option:
+                raise CalibrantError(f"`{name}` has no parameter `{option}`.{did_you_mean(option, named)}")
+        fixed = {*options, *(function.keywords if isinstance(function, partial) else ())}
+        self._is_required = {key: p.default is p.empty for key, p in named.items() if key not in fixed}
+        if not self._is_required:
+            raise CalibrantError(f"`{name}` reads nothing from the item. Name a parameter `output`.")
 
-    @classmethod
-    def load(cls, target: str, options: Mapping[str, Any], folder: Path) -> Self:
-        module, _, name = target.partition(":")
-        if not all(part.isidentifier() for part in (*module.split("."), name)) or module.endswith(".py"):
-            raise CalibrantError(
-                f"`python: {target}` is not `module:function`. "
-                "For `polite` in checks.py, write `checks:polite`."
-            )
-        folders = tuple(dict.fromkeys((str(folder.resolve()), str(Path.cwd()))))
-        variant = _source_digest(module, folders)
-        function = _function(target, folders, variant)
-        if inspect.iscoroutinefunction(function):
-            raise CalibrantError(f"`{target}` is async. Make it a plain function.")
-        needs = []
-        optional = []
-        for parameter in _parameters_from_item(target, function, options):
-            if parameter.default is parameter.empty:
-                needs.append(parameter.name)
-            else:
-                optional.append(parameter.name)
-        return cls(target, dict(options), folders, variant, tuple(needs), tuple(optional))
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(name for name, required in self._is_required.items() if required)
 
-    def run(self, item: Item) -> Measurement:
-        function = _function(self.target, self.folders, self.variant)
-        arguments = dict(self.options)
-        for name in self.needs:
-            arguments[name] = value_of(item, name)
-        for name in self.optional:
-            if name in item.problems or item.get(name) is not None:
+    @property
+    def variant(self) -> str:
+        return self._variant
+
+    def run_with(self, function: Function, item: Item) -> Measurement:
+        arguments = dict(self._options)
+        for name, required in self._is_required.items():
+            if required or name in item.problems or item.get(name) is not None:
                 arguments[name] = value_of(item, name)
-        # Copies, since the row is written to the results afterwards and the options serve every row.
-        arguments = deepcopy(arguments)
         try:
-            with _user_code(self.folders):
-                result = function(**arguments)
-        except (Exception, SystemExit) as error:
-            raise UnmeasurableError(f"{self.target} {raised(error)}") from None
-        match result:
-            case tuple((score, str(reason))):
-                return Measurement(self._score(score), reason)
-        return Measurement(self._score(result))
-
-    def _score(self, result: object) -> float | None:
-        if result is None:
-            return None
-        if type(result).__module__ == "numpy" and getattr(result, "ndim", None) == 0:
-            result = result.item()  # type: ignore[attr-defined]
-        if isinstance(result, numbers.Real) and 0 <= float(result) <= 1:
-            return float(result)
+            # Copies, since the row is written to the results afterwards and the options serve every row.
+            score = call_here(partial(function, **deepcopy(arguments)))
+        except UserCodeError as error:
+            raise UnmeasurableError(f"{self._name} {error}") from None
+        reason = None
+        if isinstance(score, tuple) and len(score) == 2 and isinstance(score[1], str):
+            score, reason = score
+        if type(score).__module__ == "numpy" and getattr(score, "ndim", None) == 0:
+            score = score.item()
+        if score is None:
+            return Measurement(None, reason)
+        if isinstance(score, numbers.Real) and 0 <= float(score) <= 1:
+            return Measurement(float(score), reason)
         raise UnmeasurableError(
-            f"{self.target} returned {excerpt(repr(result))}, not True, False, None or a number from 0 to 1"
+            f"{self._name} returned {excerpt(repr(score))}, not True, False, None or a number from 0 to 1"
         )
 
 
-def _parameters_from_item(
-    target: str, function: Callable[..., object], options: Mapping[str, Any]
-) -> list[inspect.Parameter]:
-    """The named parameters that no option fills. Raises for an option that the function cannot take."""
-    named = {}
-    takes_any_option = False
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            named[parameter.name] = parameter
-        elif parameter.kind is parameter.VAR_KEYWORD:
-            takes_any_option = True
-    for option in options:
-        if option not in named and not takes_any_option:
-            raise CalibrantError(f"`{target}` has no parameter `{option}`.{did_you_mean(option, named)}")
-    from_item = [parameter for name, parameter in named.items() if name not in options]
-    if not from_item:
-        raise CalibrantError(f"`{target}` reads nothing from the item. Name a parameter `output`.")
-    return from_item
+class ModuleFunction(_UserFunction):
+    """It holds only the function's name, so that a worker can load it too. Making one imports the module."""
 
+    def __init__(self, name: str, options: Mapping[str, Any], folder: Path) -> None:
+        self._folder = folder.resolve()
+        variant = module_hash(name, self._folder)
+        super().__init__(_loaded(name, self._folder, variant), name, options, variant)
 
-@contextmanager
-def _user_code(folders: tuple[str, ...]) -> Iterator[None]:
-    """Lets the code import its neighbours, and keeps what it prints out of `--json` output."""
-    added = [folder for folder in folders if folder not in sys.path]
-    sys.path[:0] = added
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        for folder in added:
-            sys.path.remove(folder)
-
-
-def _source_file(module: str, folders: tuple[str, ...]) -> Path | None:
-    for folder in (*folders, *sys.path):
-        stem = Path(folder, *module.split("."))
-        for path in (stem / "__init__.py", stem.with_suffix(".py")):
-            if path.is_file():
-                return path
-    return None
-
-
-def _source_digest(module: str, folders: tuple[str, ...]) -> str:
-    """Of the whole module, since a function's constants and callees change its scores too."""
-    path = _source_file(module, folders)
-    if path is None:  # an editable install, or a module that is not there
-        with _user_code(folders):
-            origin = getattr(_import(module, folders), "__file__", None)
-        if origin is None:
-            return ""
-        path = Path(origin)
-    return "code " + digest(path.read_bytes().replace(b"\r\n", b"\n").hex(), 12)
-
-
-def _import(module: str, folders: tuple[str, ...]) -> ModuleType:
-    try:
-        importlib.invalidate_caches()
-        spec = None if "." in module else PathFinder.find_spec(module, list(folders))
-        if spec is None or spec.origin is None or spec.submodule_search_locations:
-            return importlib.import_module(module)
-        # Under a name of its own and from its text: two rubrics may each have a checks.py, and one that
-        # is edited between two runs in a notebook must run as it now reads.
-        loaded = ModuleType(f"{module}_{digest(spec.origin, 8)}")
-        loaded.__file__ = spec.origin
-        sys.modules[loaded.__name__] = loaded
-        exec(compile(Path(spec.origin).read_bytes(), spec.origin, "exec"), vars(loaded))
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise CalibrantError(
-                f"There is no module `{module}` in {' or '.join(folders)}, or on Python's path."
-            ) from None
-        raise CalibrantError(f"Importing `{module}` {raised(error)}") from None
-    return loaded
+    def run(self, item: Item) -> Measurement:
+        function = _loaded(self._name, self._folder, self._variant)
+        # What it prints must stay out of the command's JSON.
+        with importing_from(self._folder), redirect_stdout(sys.stderr):
+            return self.run_with(function, item)
 
 
 @cache
-def _function(target: str, folders: tuple[str, ...], variant: str) -> Callable[..., object]:
-    module_name, _, name = target.partition(":")
-    if _source_digest(module_name, folders) != variant:
-        raise CalibrantError(
-            f"The module `{module_name}` is not the one that the run began with. Run it again."
-        )
-    with _user_code(folders):
-        module = _import(module_name, folders)
-    function: Callable[..., object] | None = getattr(module, name, None)
-    if not callable(function):
-        raise CalibrantError(f"`{module_name}` has no function `{name}`.{did_you_mean(name, vars(module))}")
-    return function
+def _loaded(name: str, folder: Path, variant: str) -> Function:
+    if module_hash(name, folder) != variant:
+        raise CalibrantError(f"The module of `{name}` is not the one that the run began with. Run it again.")
+    with redirect_stdout(sys.stderr):
+        return load_function(name, folder, fresh=True)
+
+
+class FunctionObject(_UserFunction):
+    """Whoever could pass it runs code already, so it needs no `allow_code`."""
+
+    local = True
+
+    def __init__(self, function: Function, name: str, options: Mapping[str, Any]) -> None:
+        super().__init__(function, name, options, f"code {digest(_definition(function), 12)}")
+        self._function = function
+        # A plain function need not be safe for threads, so it gets one item at a time.
+        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self._turns = asyncio.Semaphore(_ASYNC_AT_ONCE if is_async else 1)
+
+    def run(self, item: Item) -> Measurement:
+        return self.run_with(self._function, item)
+
+    async def ameasure(self, item: Item) -> Judgment:
+        async with self._turns:
+            judgment: Judgment = await call(partial(self.measure, item))
+        return judgment
+
+
+def _definition(function: Function) -> object:
+    """All that a function's results depend on, as plain data that is the same in every process.
+
+    That is its compiled code, since a file may have been edited since it was imported, and the values that
+    the code can reach. Code is followed only in the function's own module. Anything else, such as a library's
+    function or a client, counts by its name or its type.
+    """
+    home = getattr(function.func if isinstance(function, partial) else function, "__module__", None)
+
+    def plain(value: Any, within: tuple[int, ...]) -> object:
+        if value is None or isinstance(value, _PLAIN):
+            return repr(value)
+        if id(value) in within:
+            return "itself"
+        parts = [plain(part, (*within, id(value))) for part in _parts(value, home)]
+        return sorted(parts, key=str) if isinstance(value, Set) else parts
+
+    return plain(function, ())
+
+
+def _parts(value: Any, home: str | None) -> Iterable[object]:
+    if isinstance(value, list | tuple | Set):
+        return value
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_exceptiontable, value.co_consts, value.co_names, value.co_varnames
+    if isinstance(value, partial):
+        return value.func, value.args, value.keywords
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, FunctionType) and value.__globals__.get("__name__") == home:
+        read = {name: value.__globals__.get(name) for name in _globals_read(value.__code__)}
+        return value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value), read
+    if isinstance(value, type) and value.__module__ == home:
+        members = {name: one for name, one in vars(value).items() if name == "__call__" or name[:2] != "__"}
+        return members, value.__bases__
+    if type(value).__module__ == home or is_dataclass(type(value)) or isinstance(value, SimpleNamespace):
+        return type(value), object.__getstate__(value)
+    if isinstance(value, re.Pattern | regex.Pattern):
+        return value.pattern, value.flags
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        return [value.tolist()]
+    if isinstance(value, property):
+        return [value.fget]
+    if not callable(value) and not isinstance(value, ModuleType | classmethod):
+        return [type(value).__name__]
+    # A library's decorator keeps the user's function in `__wrapped__`, or else in its closure.
+    held = [getattr(value, "__wrapped__", None), *_closure(value)]
+    return [getattr(value, "__name__", type(value).__name__), *filter(inspect.isfunction, held)]
+
+
+def _closure(function: object) -> list[object]:
+    values = []
+    cells = function.__closure__ if isinstance(function, FunctionType) else None
+    for cell in cells or ():
+        with suppress(ValueError):  # a variable that is not set yet
+            values.append(cell.cell_contents)
+    return values
+
+
+def _globals_read(code: CodeType) -> Iterator[str]:
+    yield from (one.argval for one in dis.get_instructions(code) if one.opname == "LOAD_GLOBAL")
+    for nested in code.co_consts:
+        if isinstance(nested, CodeType):
+            yield from _globals_read(nested)

@@ -1,16 +1,20 @@
 """Ranked retrieval, with trec_eval's definitions: recall, success, P, recip_rank and ndcg_cut."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from pydantic import Field
 
 from calibrant._data.cells import as_id
 from calibrant._data.item import Item
 from calibrant._errors import excerpt
-from calibrant.metrics._check import Measurement, OptionText, ReferenceCheck, UnmeasurableError
-from calibrant.metrics._fields import list_of, structure_of
+from calibrant.metrics._fields import UnmeasurableError, list_of, structure_of
+from calibrant.metrics._metric import Comparison, Measurement, OptionText
+
+Ranking = Sequence[str | int]
+Relevant = Collection[str | int] | Mapping[Any, float]  # ids, or each id's grade
 
 
 def _id(value: object, name: str) -> str:
@@ -29,7 +33,7 @@ def _grade(value: object, name: str) -> float:
     raise UnmeasurableError(f"`{name}` holds the grade {excerpt(repr(value))}, which is not a number")
 
 
-class _Retrieval(ReferenceCheck):
+class _Retrieval(Comparison):
     field: OptionText = "retrieved_ids"
     against: OptionText = "relevant_ids"
     k: int | None = Field(None, ge=1)  # by default, all that were retrieved
@@ -47,7 +51,7 @@ class _Retrieval(ReferenceCheck):
         hits = len(relevant) - len(unseen)
         reason = f"{hits} of {len(relevant)} relevant in the top {self.k or len(ranking)}"
         ideal = sorted(relevant.values(), reverse=True)
-        return Measurement(self.score(gains, ideal), reason)
+        return Measurement(self.of_gains(gains, ideal), reason)
 
     def _grades(self, item: Item) -> dict[str, float]:
         name = self.against
@@ -68,7 +72,7 @@ class _Retrieval(ReferenceCheck):
                 grades[document] = 1.0
         return grades
 
-    def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
+    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         """From the grade at each rank, and the grades of all relevant documents, highest first."""
         raise NotImplementedError
 
@@ -77,48 +81,68 @@ def _hits(gains: Sequence[float]) -> int:
     return sum(gain > 0 for gain in gains)
 
 
-class RecallAtK(_Retrieval):
-    name = "recall_at_k"
-    description = "Share of the relevant documents that are in the top k."
+class RecallAtK(_Retrieval, name="recall_at_k"):
+    """Share of the relevant documents that are in the top k."""
 
-    def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
+    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         return _hits(gains) / len(ideal)
 
 
-class HitAtK(_Retrieval):
-    name = "hit_at_k"
-    description = "Any relevant document is in the top k."
+def recall_at_k(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
+    """Share of the relevant documents that are in the top `k`; None where none is relevant."""
+    return RecallAtK.score_or_none(**locals())
 
-    def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
+
+class HitAtK(_Retrieval, name="hit_at_k"):
+    """Any relevant document is in the top k."""
+
+    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         return float(any(gains))
 
 
-class PrecisionAtK(_Retrieval):
-    name = "precision_at_k"
-    description = "Share of the top k that is relevant."
+def hit_at_k(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
+    """1 if any relevant document is in the top `k`, else 0; None where none is relevant."""
+    return HitAtK.score_or_none(**locals())
 
-    def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
+
+class PrecisionAtK(_Retrieval, name="precision_at_k"):
+    """Share of the top k that is relevant."""
+
+    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         return _hits(gains) / (self.k or len(gains) or 1)
 
 
-class Mrr(_Retrieval):
-    name = "mrr"
-    description = "One over the rank of the first relevant document."
+def precision_at_k(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
+    """Relevant documents in the top `k`, over `k`; None where none is relevant."""
+    return PrecisionAtK.score_or_none(**locals())
 
-    def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
+
+class Mrr(_Retrieval, name="mrr"):
+    """One over the rank of the first relevant document."""
+
+    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         for rank, gain in enumerate(gains, 1):
             if gain:
                 return 1 / rank
         return 0.0
 
 
+def mrr(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
+    """One over the rank of the first relevant document in the top `k`; None where none is relevant."""
+    return Mrr.score_or_none(**locals())
+
+
 def _discounted(gains: Sequence[float]) -> float:
     return math.fsum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))
 
 
-class Ndcg(_Retrieval):
-    name = "ndcg"
-    description = "Graded relevance, discounted by rank, as a share of the best ranking's."
+class Ndcg(_Retrieval, name="ndcg"):
+    """Graded relevance, discounted by rank, as a share of the best ranking's."""
 
-    def score(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
+    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         return min(1.0, _discounted(gains) / _discounted(ideal[: self.k]))
+
+
+def ndcg(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
+    """nDCG at `k`, with the grade as the gain; None where none is relevant."""
+    return Ndcg.score_or_none(**locals())

@@ -11,15 +11,8 @@ from calibrant._data.conversation import NotAConversation, read_calls
 from calibrant._data.item import Item, ToolCall
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, excerpt, listed
-from calibrant.metrics._check import (
-    Check,
-    Measurement,
-    OptionText,
-    OptionTexts,
-    UnmeasurableError,
-    one_or_many,
-)
-from calibrant.metrics._fields import list_of
+from calibrant.metrics._fields import UnmeasurableError, list_of
+from calibrant.metrics._metric import BuiltIn, Measurement, OptionText, OptionTexts, one_or_many
 
 Order = Literal["any", "in_order", "exact"]
 Arguments = Literal["subset", "exact", "ignore"]
@@ -82,9 +75,8 @@ def _most_in_order(fits: Sequence[Sequence[bool]]) -> int:
     return above[-1]
 
 
-class ToolCalls(Check):
-    name = "tool_calls"
-    description = "Required tools were called, in order and with the right arguments, and no forbidden one."
+class ToolCalls(BuiltIn, name="tool_calls"):
+    """Required tools were called, in order and with the right arguments, and no forbidden one."""
 
     field: OptionText = "tool_calls"
     required: Annotated[tuple[Any, ...], BeforeValidator(one_or_many)] | None = None
@@ -171,3 +163,17 @@ class ToolCalls(Check):
         if want.arguments is None or self.arguments == "ignore":
             return True
         return _agrees(want.arguments, call.arguments or {}, exact=self.arguments == "exact")
+
+
+def tool_calls(
+    calls: Sequence[str | Mapping[str, Any]],
+    required: Sequence[str | Mapping[str, Any]] | None = None,
+    *,
+    forbidden: Sequence[str] | None = None,
+    order: Order = "any",
+    arguments: Arguments = "subset",
+) -> float:
+    """Share of the required calls that were made; 0 after a forbidden one. A call is a name or a mapping."""
+    return ToolCalls.score(
+        tool_calls=calls, required=required, forbidden=forbidden or None, order=order, arguments=arguments
+    )

@@ -1,22 +1,31 @@
-"""BLEU (Papineni et al., 2002) by sacrebleu, chrF (Popović, 2015) from its n-grams, and METEOR by nltk."""
+"""Metrics that count the words or characters which an output shares with its references.
+
+ROUGE (Lin, 2004) is rouge-score's, with a tokenizer that reads any script. BLEU (Papineni et al., 2002) is
+sacrebleu's, chrF (Popović, 2015) is made from sacrebleu's n-grams, and METEOR is nltk's.
+"""
 
 import string
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from statistics import fmean
+from typing import Any, ClassVar, Literal
 
 import regex
 from pydantic import Field
 
-from calibrant._data.item import Item
 from calibrant._errors import CalibrantError
-from calibrant.metrics._check import Details, Groups, Measurement, ReferenceCheck
-from calibrant.metrics._corpus import corpus_figures
-from calibrant.metrics._fields import references_of, text_of
-from calibrant.metrics._words import UNSPACED
+from calibrant.metrics._corpus import Groups, corpus_figures
+from calibrant.metrics._fields import UNSPACED, UnmeasurableError, words
+from calibrant.metrics._metric import Comparison, Details, Measure, Measurement, Reference
+
+References = Literal["best", "mean", "first"]
+
+# rouge-score holds the whole table of the longest common subsequence in memory.
+MOST_WORD_PAIRS = 50_000_000
 
 # sacrebleu's other tokenizers download a model or need a native dictionary.
 Tokenize = Literal["auto", "13a", "intl", "zh", "char", "none"]
@@ -28,6 +37,124 @@ _CHRF_BETA = 2
 _LETTER = regex.compile(r"\p{L}")
 _HAN = regex.compile(r"\p{Han}")
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    from nltk.stem.porter import PorterStemmer
+
+    return lru_cache(maxsize=100_000)(PorterStemmer().stem)
+
+
+@dataclass(frozen=True)
+class _Tokenizer:
+    stem: bool
+
+    def tokenize(self, text: str) -> list[str]:
+        if not self.stem:
+            return words(text)
+        stem = _stemmer()
+        tokens = []
+        for word in words(text):
+            if len(word) > 3 and word.isascii():
+                tokens.append(stem(word))
+            else:
+                tokens.append(word)
+        return tokens
+
+
+class _Rouge(Comparison):
+    kind: ClassVar[str]
+
+    measure: Measure = "f"
+    stem: bool = True
+    references: References = "best"
+
+    def compare(self, output: str, references: list[str]) -> Measurement:
+        from rouge_score.rouge_scorer import RougeScorer
+
+        if self.references == "first":
+            references = references[:1]
+        self.check_size(output, references)
+        scorer = RougeScorer([self.kind], tokenizer=_Tokenizer(self.stem))
+        scores = [scorer.score(reference, output)[self.kind] for reference in references]
+        if self.references == "best":
+            scores = [max(scores, key=lambda score: score.fmeasure)]
+        means = {
+            "precision": fmean(score.precision for score in scores),
+            "recall": fmean(score.recall for score in scores),
+            "f": fmean(score.fmeasure for score in scores),
+        }
+        reason = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
+        return Measurement(means[self.measure], reason)
+
+    def check_size(self, output: str, references: list[str]) -> None:
+        """Counting n-grams takes linear time, so any size will do."""
+
+
+class Rouge1(_Rouge, name="rouge_1"):
+    """Words shared with the reference (ROUGE-1)."""
+
+    kind = "rouge1"
+
+
+def rouge_1(
+    output: str,
+    reference: Reference,
+    *,
+    measure: Measure = "f",
+    stem: bool = True,
+    references: References = "best",
+) -> float:
+    """ROUGE-1 by rouge-score, in any script. The best reference is the one with the highest F."""
+    return Rouge1.score(**locals())
+
+
+class Rouge2(_Rouge, name="rouge_2"):
+    """Word pairs shared with the reference (ROUGE-2)."""
+
+    kind = "rouge2"
+
+
+def rouge_2(
+    output: str,
+    reference: Reference,
+    *,
+    measure: Measure = "f",
+    stem: bool = True,
+    references: References = "best",
+) -> float:
+    """ROUGE-2 by rouge-score, in any script. The best reference is the one with the highest F."""
+    return Rouge2.score(**locals())
+
+
+class RougeL(_Rouge, name="rouge_l"):
+    """Longest run of words, gaps allowed, shared with the reference (ROUGE-L)."""
+
+    kind = "rougeL"
+
+    def check_size(self, output: str, references: list[str]) -> None:
+        if len(output) * max(map(len, references)) <= MOST_WORD_PAIRS:
+            return
+        output_words = len(words(output))
+        reference_words = max(len(words(reference)) for reference in references)
+        if output_words * reference_words > MOST_WORD_PAIRS:
+            raise UnmeasurableError(
+                f"{output_words:,} words against {reference_words:,} is past rouge_l's limit of "
+                f"{MOST_WORD_PAIRS:,} word pairs; rouge_1 and rouge_2 have no limit"
+            )
+
+
+def rouge_l(
+    output: str,
+    reference: Reference,
+    *,
+    measure: Measure = "f",
+    stem: bool = True,
+    references: References = "best",
+) -> float:
+    """ROUGE-L by rouge-score, in any script. The best reference is the one with the highest F."""
+    return RougeL.score(**locals())
 
 
 def _tokenizer_for(choice: Tokenize, references: Sequence[str]) -> str:
@@ -67,9 +194,8 @@ def _counts(details: Details) -> Any:
     return np.array([detail["counts"] for detail in details], dtype=float)
 
 
-class Bleu(ReferenceCheck):
-    name = "bleu"
-    description = "Precision of 1- to 4-word sequences against the references (BLEU)."
+class Bleu(Comparison, name="bleu"):
+    """Precision of 1- to 4-word sequences against the references (BLEU)."""
 
     tokenize: Tokenize = "auto"
     lowercase: bool = False
@@ -83,9 +209,7 @@ class Bleu(ReferenceCheck):
                 "`bleu`: `smoothing` picks one of nltk's methods. Add `implementation: nltk`."
             )
 
-    def run(self, item: Item) -> Measurement:
-        output = text_of(item, self.field)
-        references = references_of(item, self.against)
+    def compare(self, output: str, references: list[str]) -> Measurement:
         tokenize = _tokenizer_for(self.tokenize, references)
         bleu = _bleu(tokenize, self.lowercase).sentence_score(output, references)
         detail = {"counts": [bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals], "tokenize": tokenize}
@@ -101,7 +225,7 @@ class Bleu(ReferenceCheck):
         return Measurement(float(score), detail=detail)
 
     @classmethod
-    def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:
+    def summarise(cls, details: Details, groups: Groups) -> dict[str, Any]:
         from sacrebleu.metrics.bleu import BLEU
 
         def figures(sums: Sequence[float]) -> dict[str, float]:
@@ -114,16 +238,26 @@ class Bleu(ReferenceCheck):
         return {**corpus_figures(_counts(details), groups, figures), "tokenize": tokenizers}
 
 
-class Chrf(ReferenceCheck):
-    name = "chrf"
-    description = "F-score of character sequences shared with the reference (chrF)."
+def bleu(
+    output: str,
+    reference: Reference,
+    *,
+    tokenize: Tokenize = "auto",
+    lowercase: bool = False,
+    implementation: Implementation = "sacrebleu",
+    smoothing: int | None = None,
+) -> float:
+    """Sentence BLEU from 0 to 1, by sacrebleu, or by nltk with its smoothing method 1 to 4 (default 1)."""
+    return Bleu.score(**locals())
+
+
+class Chrf(Comparison, name="chrf"):
+    """F-score of character sequences shared with the reference (chrF)."""
 
     word_order: int = Field(0, ge=0, le=6)  # 2 gives chrF++
     lowercase: bool = False
 
-    def run(self, item: Item) -> Measurement:
-        output = text_of(item, self.field)
-        references = references_of(item, self.against)
+    def compare(self, output: str, references: list[str]) -> Measurement:
         written = self._ngrams(output)
         candidates = [_chrf_counts(written, self._ngrams(reference)) for reference in references]
         counts = max(candidates, key=_chrf_percent)
@@ -140,11 +274,16 @@ class Chrf(ReferenceCheck):
         return ngrams
 
     @classmethod
-    def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:
+    def summarise(cls, details: Details, groups: Groups) -> dict[str, Any]:
         def figures(sums: Sequence[float]) -> dict[str, float]:
             return {"corpus_chrf": _share(_chrf_percent(sums))}
 
         return corpus_figures(_counts(details), groups, figures)
+
+
+def chrf(output: str, reference: Reference, *, word_order: int = 0, lowercase: bool = False) -> float:
+    """Sentence chrF from 0 to 1, by sacrebleu. `word_order=2` gives chrF++."""
+    return Chrf.score(**locals())
 
 
 def _chrf_words(text: str) -> list[str]:
@@ -214,9 +353,8 @@ _NO_WORDNET = (
 )
 
 
-class Meteor(ReferenceCheck):
-    name = "meteor"
-    description = "Words aligned with the reference by form, stem or synonym, in order (METEOR)."
+class Meteor(Comparison, name="meteor"):
+    """Words aligned with the reference by form, stem or synonym, in order (METEOR)."""
 
     wordnet: bool | None = None  # by default, where it is installed
     tokenize: Tokenize = "auto"
@@ -232,11 +370,9 @@ class Meteor(ReferenceCheck):
     def variant(self) -> str:
         return "with WordNet" if self._synonyms else "without WordNet"
 
-    def run(self, item: Item) -> Measurement:
+    def compare(self, output: str, references: list[str]) -> Measurement:
         from nltk.translate.meteor_score import meteor_score
 
-        output = text_of(item, self.field)
-        references = references_of(item, self.against)
         synonyms = _wordnet() if self._synonyms else _NoSynonyms()
         if synonyms is None:  # bound on one machine and run on another
             raise CalibrantError(_NO_WORDNET)
@@ -247,5 +383,16 @@ class Meteor(ReferenceCheck):
         return Measurement(score, detail={"wordnet": self._synonyms})
 
     @classmethod
-    def summarise(cls, options: Mapping[str, Any], details: Details, groups: Groups) -> dict[str, Any]:
+    def summarise(cls, details: Details, groups: Groups) -> dict[str, Any]:
         return {"wordnet": all(detail["wordnet"] for detail in details)}
+
+
+def meteor(
+    output: str,
+    reference: Reference,
+    *,
+    wordnet: bool | None = None,
+    tokenize: Tokenize = "auto",
+) -> float:
+    """METEOR by nltk. Synonyms count where WordNet is installed, unless `wordnet` settles it either way."""
+    return Meteor.score(**locals())

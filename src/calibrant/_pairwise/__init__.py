@@ -1,1 +1,0 @@
-"""Judging two outputs against each other."""

@@ -1,0 +1,177 @@
+"""What every metric is: something that scores one item, with options that were checked beforehand."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from calibrant._data.item import Item
+from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
+from calibrant._results.judgment import Judgment
+from calibrant.metrics._corpus import Groups
+from calibrant.metrics._fields import UnmeasurableError, references_of, text_of
+
+Details = Sequence[Mapping[str, Any]]
+Measure = Literal["f", "precision", "recall"]
+Reference = str | Sequence[str]
+
+BUILT_IN: dict[str, type["BuiltIn"]] = {}  # by name; filled as the package imports each subject
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    score: float | None  # None where the metric does not apply
+    reason: str | None = None
+    detail: Mapping[str, Any] | None = None
+
+
+class Metric:
+    """A metric with its options."""
+
+    costly: ClassVar[bool] = False  # whether a model runs, so that its scores are worth caching
+    local: ClassVar[bool] = False  # whether it cannot be pickled for a worker, and must be awaited here
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The fields or columns that it reads."""
+        raise NotImplementedError
+
+    @property
+    def variant(self) -> str:
+        """Whatever changes scores and is not among the options. It is part of a run's signature."""
+        return ""
+
+    def run(self, item: Item) -> Measurement:
+        raise NotImplementedError
+
+    def measure(self, item: Item) -> Judgment:
+        """One row's trouble is its error. CalibrantError means that no row can be measured."""
+        try:
+            measured = self.run(item)
+        except UnmeasurableError as error:
+            return Judgment.failed(str(error), method="metric")
+        except CalibrantError:
+            raise
+        except Exception as error:  # a library that trips on one odd row must not end the run
+            return Judgment.failed(f"{type(error).__name__}: {excerpt(error, 200)}", method="metric")
+        if measured.score is None:
+            return Judgment("not_applicable", method="metric", reason=measured.reason)
+        if not 0 <= measured.score <= 1:
+            return Judgment.failed(f"the metric gave {measured.score}, outside 0 to 1", method="metric")
+        return Judgment.share(measured.score, method="metric", reason=measured.reason, detail=measured.detail)
+
+    async def ameasure(self, item: Item) -> Judgment:
+        """`measure`, for a `local` metric."""
+        raise NotImplementedError
+
+
+def _whole_number_as_text(value: object) -> object:
+    # Fractions stay refused: by now YAML has turned 1.10 into 1.1.
+    return str(value) if type(value) is int else value
+
+
+def one_or_many(value: object) -> object:
+    return (value,) if isinstance(value, str | int | float | Mapping) else value
+
+
+OptionText = Annotated[str, BeforeValidator(_whole_number_as_text), Field(min_length=1)]
+OptionTexts = Annotated[tuple[OptionText, ...], BeforeValidator(one_or_many), Field(min_length=1)]
+
+
+class BuiltIn(Metric, BaseModel):
+    """A subclass that is given a `name` is a metric that rubrics can use.
+
+    Its fields are the options under `with:`, and `calibrant list` shows the first line of its docstring. The
+    public function of that name stands beside it and hands it all its arguments, so the two cannot differ.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    name: ClassVar[str]
+
+    field: OptionText = "output"
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name:
+            cls.name = name
+            BUILT_IN[name] = cls
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], folder: Path = Path()) -> Self:
+        """Validate the options, and whatever files and packages they call for. Paths start at `folder`."""
+        try:
+            metric = cls.model_validate(options)
+        except ValidationError as error:
+            raise CalibrantError(cls._explain(error)) from None
+        metric.prepare(folder)
+        return metric
+
+    @classmethod
+    def score_or_none(cls, **arguments: Any) -> float | None:
+        """For the public function. Those of its arguments that are not options are the item's fields."""
+        options = {name: arguments.pop(name) for name in cls.option_names() if name in arguments}
+        # A DataFrame read from Parquet holds its lists as arrays.
+        fields = {name: one.tolist() if hasattr(one, "tolist") else one for name, one in arguments.items()}
+        return cls.of(options).run(Item("", fields)).score
+
+    @classmethod
+    def score(cls, **arguments: Any) -> float:
+        score = cls.score_or_none(**arguments)
+        assert score is not None, "this metric applies to every item"
+        return score
+
+    def prepare(self, folder: Path) -> None:
+        """Raise CalibrantError for anything that would fail on every row."""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.field,)
+
+    @classmethod
+    def summarise(cls, details: Details, groups: Groups) -> dict[str, Any] | None:
+        """Figures for a whole run that are not the mean of its rows."""
+        return None
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> str:
+        # A misspelt option also shows up as a missing one, and the misspelling is the cause.
+        problems = error.errors()
+        unknown = [problem for problem in problems if problem["type"] == "extra_forbidden"]
+        problem = unknown[0] if unknown else problems[0]
+        path = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+            return (
+                f"`{cls.name}` has no option `{path}`.{did_you_mean(path, cls.option_names())} "
+                f"Its options are: {listed(cls.option_names())}."
+            )
+        if problem["type"] == "missing":
+            return f"`{cls.name}` needs the option `{path}`. Give it under `with:`."
+        message = f"`{cls.name}`: option `{path}` is {excerpt(repr(problem['input']))}. {problem['msg']}."
+        if problem["type"] == "string_type":
+            message += " Put it in quotes."
+        return message
+
+
+class Comparison(BuiltIn):
+    """A metric that compares one field with another. One that compares texts need only define `compare`."""
+
+    allows_blank: ClassVar[bool] = False  # whether a blank reference can be the right answer
+
+    against: OptionText = "reference"
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.field, self.against)
+
+    def run(self, item: Item) -> Measurement:
+        output = text_of(item, self.field)
+        return self.compare(output, references_of(item, self.against, allow_blank=self.allows_blank))
+
+    def compare(self, output: str, references: list[str]) -> Measurement:
+        raise NotImplementedError
