@@ -11,7 +11,8 @@ from pydantic import computed_field
 
 from calibrant._acceptance.alignment import Alignment
 from calibrant._acceptance.record import Record
-from calibrant._acceptance.record_file import load_record, record_path
+from calibrant._acceptance.record import load_record
+from calibrant._acceptance.record import record_path
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command, option
 from calibrant._data.item import Item

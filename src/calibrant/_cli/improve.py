@@ -31,7 +31,7 @@ def improve(
 ) -> None:
     """Learn examples and wording from the labels, and keep what gains on other items."""
     from calibrant._authoring.improving.improve import improve as run_improvement
-    from calibrant._calibration.tuned import was_improved
+    from calibrant._calibration.selection import was_improved
     from calibrant._judge.settings import Judge
     from calibrant._report.text.improve import improvement_text
     from calibrant._report.text.terminal import show

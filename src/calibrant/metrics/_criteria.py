@@ -45,6 +45,13 @@ def run_figures(name: str, details: Details, groups: Groups = None) -> Mapping[s
     return BUILT_IN[name].summarise(details, groups)
 
 
-bind = lambda name, options, folder: metric_of(Criterion.model_validate({"name": "m", "metric": name, "with": options}), folder)  # noqa  # fmt: skip  # BRIDGE
-bind_python = lambda name, options, folder: ModuleFunction(name, options, folder)  # noqa  # fmt: skip  # BRIDGE
-summarise = lambda name, options, details, groups=None: run_figures(name, details, groups)  # noqa  # fmt: skip  # BRIDGE
+def bind(name, options, folder):  # BRIDGE
+    return metric_of(Criterion.model_validate({"name": "m", "metric": name, "with": options}), folder)  # noqa  # fmt: skip  # BRIDGE
+
+
+def bind_python(name, options, folder):  # BRIDGE
+    return ModuleFunction(name, options, folder)  # BRIDGE
+
+
+def summarise(name, options, details, groups=None):  # BRIDGE
+    return run_figures(name, details, groups)  # BRIDGE

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from calibrant._acceptance.minimums import MOST_UNSCORED
+from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._authoring.improving.changes import changes_between
 from calibrant._authoring.improving.judging import Judging
 from calibrant._authoring.improving.parts import Parts
@@ -14,7 +14,7 @@ from calibrant._scale import TOLERANCE
 from calibrant._stats.agreement import SAME_LABEL
 from calibrant._stats.figure import Figure
 from calibrant._stats.gain import gain, is_beyond_noise, ranks_worse
-from calibrant._stats.tables import varies
+from calibrant._stats.resampling import varies
 
 
 def check_change(

@@ -7,12 +7,13 @@ from calibrant._authoring.improving.changes import with_examples
 from calibrant._authoring.improving.examples import example_sets
 from calibrant._authoring.improving.judging import Judging
 from calibrant._authoring.improving.parts import Parts
-from calibrant._calibration.copies import judged_texts
-from calibrant._calibration.matching import LabelledRow, matches_of
+from calibrant._calibration.rated import judged_texts
+from calibrant._calibration.consensus import LabelledRow
+from calibrant._calibration.consensus import matches_of
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE
 from calibrant._stats.gain import kappa_of
-from calibrant._stats.tables import varies
+from calibrant._stats.resampling import varies
 
 
 def best_wording(

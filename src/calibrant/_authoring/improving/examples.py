@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from calibrant._authoring.improving.parts import Parts, distance, is_miss, notes_on
-from calibrant._calibration.matching import Match
+from calibrant._calibration.consensus import Match
 from calibrant._calibration.rated import gives_away
 from calibrant._data.item import Item
 from calibrant._data.text import turn_text

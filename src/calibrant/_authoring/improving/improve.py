@@ -12,13 +12,14 @@ from calibrant._authoring.improving.judging import Judging, open_judging
 from calibrant._authoring.improving.parts import Parts, divide, parts_for, shortfall
 from calibrant._authoring.improving.result import Improvement
 from calibrant._authoring.improving.writing import RubricText
-from calibrant._calibration.joining import join_labels
-from calibrant._calibration.labelled import Draw
+from calibrant._calibration.rated import join_labels
+from calibrant._calibration.selection import Draw
 from calibrant._calibration.rated import Rated, is_example, models_among, raters_of
 from calibrant._calibration.sampling.plan import find_plan
-from calibrant._calibration.sampling.weighting import planned_draw
+from calibrant._calibration.sampling.plan import planned_draw
 from calibrant._calibration.scores import scales_of
-from calibrant._calibration.tuned import tuned_ids, was_improved
+from calibrant._calibration.selection import tuned_ids
+from calibrant._calibration.selection import was_improved
 from calibrant._data.decoding import read_text
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_labels

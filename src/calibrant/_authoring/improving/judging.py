@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 
-from calibrant._calibration.matching import LabelledRow, rows_of
+from calibrant._calibration.consensus import LabelledRow
+from calibrant._calibration.consensus import rows_of
 from calibrant._calibration.rated import Rated
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError

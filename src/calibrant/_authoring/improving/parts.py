@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from calibrant._calibration.consensus import consensus
-from calibrant._calibration.copies import judged_texts
-from calibrant._calibration.labelled import Draw, DrawDesign
-from calibrant._calibration.matching import LabelledRow, Match, matches_of, pairs_of
+from calibrant._calibration.rated import judged_texts
+from calibrant._calibration.selection import Draw
+from calibrant._calibration.selection import DrawDesign
+from calibrant._calibration.consensus import LabelledRow
+from calibrant._calibration.consensus import Match
+from calibrant._calibration.consensus import matches_of
+from calibrant._calibration.consensus import pairs_of
 from calibrant._calibration.rated import Rated, half, is_example
 from calibrant._digest import digest
 from calibrant._errors import counted

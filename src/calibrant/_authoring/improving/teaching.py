@@ -13,7 +13,9 @@ from calibrant._authoring.improving.changes import reworded
 from calibrant._authoring.improving.examples import MOST_CHARACTERS
 from calibrant._authoring.improving.judging import Judging
 from calibrant._authoring.improving.parts import Parts, distance, is_miss, notes_on
-from calibrant._calibration.matching import LabelledRow, Match, matches_of
+from calibrant._calibration.consensus import LabelledRow
+from calibrant._calibration.consensus import Match
+from calibrant._calibration.consensus import matches_of
 from calibrant._calibration.rated import Rated
 from calibrant._data.text import as_text
 from calibrant._judge.hosted.dialogue import Failure, ask

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from calibrant._calibration.copies import has_text
+from calibrant._calibration.rated import has_text
 from calibrant._calibration.rated import models_among
 from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
