@@ -31,11 +31,11 @@ from calibrant._rubric.views import UnusableItemError, required, view_of
 from calibrant._runtime.concurrency import gather
 from calibrant._runtime.loop import wait_for
 from calibrant._scale import TOLERANCE
-from calibrant._scoring.execution import Execution, RunOptions, as_judges, cache_path
+from calibrant._scoring.execution import RunOptions
 from calibrant._scoring.fields import no_row_has
-from calibrant._scoring.kinds.levels import question_of
+from calibrant._scoring.kinds import question_of
 from calibrant._scoring.plan import Plan
-from calibrant._scoring.session import open_session
+from calibrant._scoring.session import Execution, as_judges, cache_path, open_session
 from calibrant._stats.figure import Figure
 from calibrant._stats.spans import Span, SpanMean
 

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 from pydantic import computed_field
 
 from calibrant._acceptance.alignment import Alignment
-from calibrant._acceptance.record import Record
-from calibrant._acceptance.record import load_record
-from calibrant._acceptance.record import record_path
+from calibrant._acceptance.record import Record, load_record, record_path
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command, option
 from calibrant._data.item import Item
@@ -34,12 +32,11 @@ from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.views import View
 from calibrant._runtime.concurrency import gather
 from calibrant._runtime.loop import wait_for
-from calibrant._scoring.execution import Execution, RunOptions, as_judges
-from calibrant._scoring.features import Features, texts_of
+from calibrant._scoring.execution import RunOptions
 from calibrant._scoring.fields import check_fields
-from calibrant._scoring.heads import under_alignment, with_heads
-from calibrant._scoring.kinds.levels import by_view, question_of
-from calibrant._scoring.session import open_session
+from calibrant._scoring.heads import Features, texts_of, under_alignment, with_heads
+from calibrant._scoring.kinds import by_view, question_of
+from calibrant._scoring.session import Execution, as_judges, open_session
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.paired import PairedMean

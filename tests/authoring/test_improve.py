@@ -5,11 +5,11 @@ import zlib
 from pathlib import Path
 
 import pytest
+from calibrant._authoring.improving.parts import divide
 
 from calibrant import CalibrantError, Rubric, calibrate, improve, sample
-from calibrant._authoring.improving.parts import divide
-from calibrant._calibration.labelled import Draw
 from calibrant._calibration.rated import Rated, half
+from calibrant._calibration.selection import Draw
 from calibrant._data.items import read_items
 from calibrant._rubric.label_hashes import anchors_hash
 from tests.authoring import house_rule

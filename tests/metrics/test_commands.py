@@ -11,7 +11,7 @@ import pytest
 from calibrant import score
 from calibrant._stats.agreement import within_group
 from calibrant._stats.design import Design, number_units
-from calibrant._stats.tables import tidy
+from calibrant._stats.resampling import tidy
 
 RUBRIC = """
 name: checks

@@ -1,1 +1,1 @@
-"""Writing a rubric: `init`, `draft`, `check` and the built-in library."""
+"""Writing a rubric: `init`, `list`, `check`, `draft` and `improve`."""

@@ -20,9 +20,8 @@ from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.steps import excess_of, subjects_of
 from calibrant._rubric.views import has_field
 from calibrant._runtime.loop import wait_for
-from calibrant._scoring.execution import Execution, JudgeSource, as_judges
 from calibrant._scoring.fields import ItemSet
-from calibrant._scoring.session import Session, open_session
+from calibrant._scoring.session import Execution, JudgeSource, Session, as_judges, open_session
 
 
 @dataclass(frozen=True)

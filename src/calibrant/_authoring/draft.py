@@ -23,8 +23,7 @@ from calibrant._rubric.schema import Rubric, validated
 from calibrant._rubric.yaml_tree import parse_yaml
 from calibrant._runtime.concurrency import gather
 from calibrant._runtime.loop import wait_for
-from calibrant._scoring.execution import Execution, as_judges, cache_path
-from calibrant._scoring.session import open_session
+from calibrant._scoring.session import Execution, as_judges, cache_path, open_session
 
 Fillings = Sequence[tuple[Gap, Filling]]
 

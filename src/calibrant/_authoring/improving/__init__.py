@@ -1,1 +1,0 @@
-"""`improve`: a better rubric from the labels."""

@@ -1,1 +1,0 @@
-"""`draft --labels`: from raters' notes to proposed criteria."""
