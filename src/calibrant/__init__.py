@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from calibrant._authoring.check import check as check
     from calibrant._authoring.draft import draft as draft
-    from calibrant._authoring.improving.improve import improve as improve
+    from calibrant._authoring.improve import improve as improve
     from calibrant._calibration.calibrate import calibrate as calibrate
     from calibrant._calibration.estimate import estimate as estimate
     from calibrant._calibration.sampling.sample import sample as sample
     from calibrant._errors import CalibrantError as CalibrantError
     from calibrant._judge.settings import Judge as Judge
-    from calibrant._pairwise.pairwise import pairwise as pairwise
-    from calibrant._probe.probe import probe as probe
+    from calibrant._pairwise import pairwise as pairwise
+    from calibrant._probe import probe as probe
     from calibrant._release.compare import compare as compare
     from calibrant._release.gate import gate as gate
     from calibrant._release.trends.trend import trend as trend
@@ -45,9 +45,9 @@ _HOMES = {
     "sample": "_calibration.sampling.sample",
     "score": "_scoring.score",
     "draft": "_authoring.draft",
-    "improve": "_authoring.improving.improve",
-    "pairwise": "_pairwise.pairwise",
-    "probe": "_probe.probe",
+    "improve": "_authoring.improve",
+    "pairwise": "_pairwise",
+    "probe": "_probe",
 }
 __all__ = list(_HOMES)
 

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from pydantic import computed_field
@@ -12,8 +13,7 @@ from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command
 from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
-from calibrant._data.labels.ids import spell_ids
-from calibrant._data.labels.reading import read_winners
+from calibrant._data.labels.reading import read_winners, spell_ids
 from calibrant._data.labels.values import Winner
 from calibrant._data.names import fold
 from calibrant._data.reading import Reading
@@ -37,7 +37,7 @@ from calibrant._scoring.kinds import question_of
 from calibrant._scoring.plan import Plan
 from calibrant._scoring.session import Execution, as_judges, cache_path, open_session
 from calibrant._stats.figure import Figure
-from calibrant._stats.spans import Span, SpanMean
+from calibrant._stats.intervals import mean_bounds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -178,6 +178,8 @@ def pairwise(
     figures = {criterion.name: _figures(criterion.name, pairs) for criterion in rubric.criteria}
     by = f", judged in both orders by {model}" if model else ""
     headline = f"{rubric.name}: {counted(len(pairs), 'pair')}{by}."
+    if out is not None:
+        headline += f" Wrote {out}."
     answer = Answer.of(_errors(rubric, pairs), headline=headline, asked=asked)
     return Pairwise(rubric.name, model, figures, usage, tuple(pairs), answer)
 
@@ -320,11 +322,14 @@ def _figures(name: str, pairs: Sequence[Pair]) -> PairFigures:
 
     def mean(over: Sequence[Pair], measure: Callable[[Choice, Any], float], if_empty: str) -> Figure:
         """Of a measure of each pair's choice and label. A pair in error could have any value."""
-        values = SpanMean()
-        for pair in over:
-            choice = pair.criteria[name]
-            values.add(Span.of(None if choice.winner is None else measure(choice, pair.label)), pair.group)
-        return values.over_known(if_empty, "Every pair is in error.")
+        if not over:
+            return Figure.undefined(if_empty)
+        known = {p.id: measure(p.criteria[name], p.label) for p in over if p.criteria[name].winner}
+        lowest, highest = ([known.get(pair.id, end) for pair in over] for end in (0.0, 1.0))
+        low, high = mean_bounds(lowest, highest, groups=[pair.group for pair in over])
+        if not known:
+            return Figure(None, low, high, "Every pair is in error.")
+        return Figure(fmean(known.values()), low, high)
 
     no_label, one_order = "No pair has a `winner` label.", "No pair was judged in two orders."
     return PairFigures(

@@ -40,7 +40,6 @@ from calibrant._scoring.session import Execution, as_judges, open_session
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.paired import PairedMean
-from calibrant._stats.spans import Span
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -208,7 +207,7 @@ def probe(
 
 
 def _criteria_to_probe(rubric: Rubric) -> list[Criterion]:
-    probed = [criterion for criterion in rubric.criteria if criterion.choices and not criterion.each]
+    probed = [criterion for criterion in rubric.criteria if criterion.anchors and not criterion.each]
     if not probed:
         raise CalibrantError(f"{rubric.name} has nothing to probe: `levels` or `classes`, with no `each`.")
     if left_out := [one.name for one in rubric.criteria if one.judged and one not in probed]:
@@ -413,8 +412,8 @@ def _movement(
     """The least and the most that an item's weighted value moved, with errors tried at both ends."""
     least = most = total = 0.0
     for name, (before, after) in pairs.items():
-        moved = Span.of(after.value) - Span.of(before.value)
-        low, high = moved.lowest, moved.highest
+        was, now = ((0.0, 1.0) if one.value is None else (one.value, one.value) for one in (before, after))
+        low, high = now[0] - was[1], now[1] - was[0]
         if change.repeats:
             size = max(abs(low), abs(high))
             low, high = (size if low == high else 0.0), size  # a movement that is not known may be none

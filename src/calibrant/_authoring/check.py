@@ -1,133 +1,200 @@
 """`check`: what a run would do, found out without a call."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Unpack
 
-from calibrant._authoring.forecast import ANY_HOSTED_MODEL, Forecast, add_judge
+from pydantic import Field, computed_field
+
+from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._authoring.lint import lint
 from calibrant._calibration.planning import LabelsNeeded, labels_needed
+from calibrant._commands import Command, option
 from calibrant._data.item import JUDGED_FIELDS, Item
-from calibrant._data.items import Items, Taken, read_items, restore_item
+from calibrant._data.items import Items, read_items, restore_item
+from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
+from calibrant._digest import digest
 from calibrant._errors import counted
+from calibrant._json import Answered, Hidden
+from calibrant._judge.backend import Backend
 from calibrant._judge.registry import resolve
-from calibrant._judge.settings import Judge
-from calibrant._notices import collecting_warnings, warn
+from calibrant._judge.settings import Judge, judge_options, price_of
+from calibrant._models.hosted.prices import cost_of
+from calibrant._results.usage import Usage
 from calibrant._rubric.conditions import applies
-from calibrant._rubric.schema import Criterion, Rubric, RubricSource
+from calibrant._rubric.schema import Criterion, Rubric, RubricSource, needs_judge
 from calibrant._rubric.steps import excess_of, subjects_of
 from calibrant._rubric.views import has_field
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.plan import Plan
 from calibrant._scoring.session import Execution, JudgeSource, Session, as_judges, open_session
+
+_ANY_HOSTED_MODEL = "unnamed/unnamed"  # a rubric can be checked before its judge is chosen
+_BYTES_A_TOKEN = 4
+_OUTPUT_TOKENS_A_JUDGMENT = 60
 
 
 @dataclass(frozen=True)
-class Checked:
-    rubric: Rubric
-    warnings: tuple[str, ...]
-    prompts: tuple[str, ...]  # those of the first item that has any
+class FieldOrigin:
+    origin: Annotated[str, Field(serialization_alias="from")]
+    example: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Check(Answered):
+    """What `check` found. All that concerns the items is None or empty where none were given."""
+
+    rubric: str
+    criteria: tuple[str, ...]
     labels_needed: LabelsNeeded
-    forecast: Forecast | None
-    format: str | None = None  # of the items
-    taken: Mapping[str, Taken] | None = None
+    prompts: Hidden[tuple[str, ...]] = ()  # those of the first item that has any
+    items: int | None = None
+    format: str | None = None
+    taken: Mapping[str, FieldOrigin] = field(default_factory=dict)  # where each field was found
+    fields: Mapping[str, int] = field(default_factory=dict)  # field or column -> how many items have it
+    uses: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # criterion -> the fields that it reads
+    # With an empty cache. Tokens and cost are rough, and leave out a model's reasoning.
+    calls: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    answer: Hidden[Answer] = field(default_factory=Answer)
 
-    def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = {
-            "rubric": self.rubric.name,
-            "criteria": [criterion.name for criterion in self.rubric.criteria],
-            "warnings": list(self.warnings),
-        }
-        if self.forecast:
-            fields.update(self.forecast.to_dict())
-            fields["format"] = self.format
-            fields["taken"] = {}
-            for name, taken in (self.taken or {}).items():
-                fields["taken"][name] = {"from": taken.origin, "example": taken.example}
-        fields["labels_needed"] = self.labels_needed.to_dict()
-        return fields
+    @computed_field
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(finding.message for finding in self.findings if finding.effect == "warning")
+
+    def __repr__(self) -> str:
+        return f"<Check {self.answer.headline}>"
 
 
+@collecting()
 def check(
     rubric: RubricSource,
     data: Source | None = None,
     *,
     judge: JudgeSource = None,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    format: str | None = None,
-    unwrap: bool = True,
     allow_code: bool = False,
-) -> Checked:
-    """Validate a rubric, and with `data` say what scoring it would take. The result has `warnings`,
-    `prompts` and `to_dict()`. The arguments are those of `score`."""
-    with collecting_warnings() as warnings:
-        rubric = Rubric.load(rubric)
-        for warning in lint(rubric):
-            warn(warning)
-        items = None if data is None else read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
-        judges = [_with_a_model(settings, rubric) for settings in as_judges(judge)]
-        execution = Execution(cache=False, allow_code=allow_code)
-        prompts, forecast = wait_for(_look_ahead(rubric, items, judges, execution))
-    checked = Checked(rubric, tuple(dict.fromkeys(warnings)), prompts, labels_needed(rubric), forecast)
-    if items is None:
-        return checked
-    return replace(checked, format=items.format, taken=items.taken)
+    **options: Unpack[ReadingOptions],
+) -> Check:
+    """Validate a rubric, and with `data` say what scoring it would take. The arguments are those of `score`.
+
+    A mistake raises `CalibrantError`. What is valid and still doubtful is among the result's `findings`.
+    """
+    reading, judges = Reading(**options), as_judges(judge)
+    asked = {"rubric": rubric, "data": data, **judge_options(judges), "allow_code": allow_code, **options}
+    rubric = Rubric.load(rubric)
+    items = None if data is None else read_items(data, reading)
+    if not (rubric.judge and rubric.judge.model):
+        if needs_judge(rubric) and not all(one.model for one in judges):
+            asked["judge"] = "MODEL"
+        judges = [one if one.model else replace(one, model=_ANY_HOSTED_MODEL) for one in judges]
+    checked = wait_for(_look_ahead(rubric, items, judges, Execution(cache=False, allow_code=allow_code)))
+
+    criteria = counted(len(rubric.criteria), "criterion", "criteria")
+    advice = "Score the items."
+    if asked["judge"] == "MODEL":
+        advice += " MODEL is any litellm model, or `local`, which needs the `local` extra and no key."
+    answer = Answer.of(
+        [*lint(rubric), *_advice(rubric, checked)],
+        headline=f"{rubric.name} is valid: {criteria}, passing at {rubric.threshold:g}.",
+        asked=Command("check", asked),
+        then=step(advice, "score", out="results.jsonl"),
+    )
+    return replace(checked, answer=answer)
 
 
-def _with_a_model(judge: Judge, rubric: Rubric) -> Judge:
-    """A rubric can be checked before its judge is chosen."""
-    if judge.model or (rubric.judge and rubric.judge.model):
-        return judge
-    return replace(judge, model=ANY_HOSTED_MODEL)
+def _advice(rubric: Rubric, checked: Check) -> Iterator[Finding]:
+    needed = checked.labels_needed
+    if needed.in_rounds:
+        low, high = needed.in_rounds
+        count = f"{low:,}" if low == high else f"{low:,} to {high:,}"
+        message = (
+            f"To accept a judge will take labels for about {count} items, in rounds of {needed.round_size}: "
+            f"the stronger the judge, the fewer. {needed.assumption}"
+        )
+        yield Finding("labels_needed", message, values={"low": low, "high": high})
+    if checked.calls and checked.cost is None:
+        yield Finding("price_unknown", f"To learn the cost, name a {option('judge')} whose price is known.")
+    if checked.calls and any(criterion.claims for criterion in rubric.criteria):
+        yield Finding(
+            "calls_may_be_more", "An output with over ten claims takes more calls than are counted."
+        )
 
 
 async def _look_ahead(
     rubric: Rubric, items: Items | None, judges: list[Judge], execution: Execution
-) -> tuple[tuple[str, ...], Forecast | None]:
+) -> Check:
+    names = tuple(criterion.name for criterion in rubric.criteria)
+    checked = Check(rubric=rubric.name, criteria=names, labels_needed=labels_needed(rubric))
     async with open_session(rubric, judges, execution) as session:
         if items is None:
-            return _first_prompts(session, [_placeholder(rubric)]), None
+            return replace(checked, prompts=_first_prompts(session, [_placeholder(rubric)]))
         uses = session.plan.fields(items)
-        prompts = _first_prompts(session, items or [_placeholder(rubric)])
-        _warn_of_gaps(session, items)
-        forecast = Forecast(
-            len(items), dict(items.counts), uses, calls=0, input_tokens=0, output_tokens=0, cost=0.0
-        )
+        _warn_of_errors(session.plan, items)
+        usage = Usage()
         # A rubric that has only metrics opens no back end.
         for judge, backend in zip(judges, session.judges, strict=False):
-            forecast = await add_judge(forecast, session.plan, resolve(judge, rubric.judge), backend, items)
-        return prompts, forecast
+            usage += await _forecast(session.plan, resolve(judge, rubric.judge), backend, items)
+        return replace(
+            checked,
+            prompts=_first_prompts(session, items or [_placeholder(rubric)]),
+            items=len(items),
+            format=items.format,
+            taken={name: FieldOrigin(taken.origin, taken.example) for name, taken in items.taken.items()},
+            fields=dict(items.counts),
+            uses=uses,
+            calls=usage.calls,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost=usage.cost,
+        )
 
 
 def _first_prompts(session: Session, items: ItemSet) -> tuple[str, ...]:
     """Every judge's prompts for the first item that has any."""
-    if not session.judges:
-        return ()
-    for item in items:
-        prompts: list[str] = []
-        for judge in session.judges:
-            prompts.extend(session.plan.prompts(item, judge))
-        if prompts:
+    for item in items if session.judges else ():
+        if prompts := [prompt for judge in session.judges for prompt in session.plan.prompts(item, judge)]:
             return tuple(prompts)
     return ()
 
 
-def _warn_of_gaps(session: Session, items: ItemSet) -> None:
-    gaps = Counter[tuple[str, str]]()
+def _warn_of_errors(plan: Plan, items: Items) -> None:
+    lacking = Counter[tuple[str, str]]()
     for item in items:
-        for criterion in session.plan.rubric.criteria:
+        for criterion in plan.rubric.criteria:
             if criterion.each and (excess := excess_of(subjects_of(item, [criterion]))):
-                warn(f"{criterion.name} will be in error on {item.id}: {excess}.")
+                message = f"{criterion.name} will be in error on {item.id}: {excess}."
+                warn("too_many_steps", message, criterion.name, id=item.id)
             if criterion.each or not applies(criterion, item.get):
                 continue
-            for field in session.plan.fields_of(criterion, has_field(item)):
-                if field in item.problems or item.get(field) is None:
-                    gaps[criterion.name, field] += 1
-    for (name, field), count in gaps.items():
-        warn(f"{name} will be in error on {counted(count, 'item')} with no usable `{field}`.")
+            for name in plan.fields_of(criterion, has_field(item)):
+                if name in item.problems or item.get(name) is None:
+                    lacking[criterion.name, name] += 1
+    for (subject, name), count in lacking.items():
+        message = f"{subject} will be in error on {counted(count, 'item')} with no usable `{name}`."
+        warn("field_missing", message, subject, field=name, items=count)
+
+
+async def _forecast(plan: Plan, judge: Judge, backend: Backend, items: Items) -> Usage:
+    """One judge's part of a run, reckoned from its prompts. One that repeats is answered by the cache."""
+    sizes = {}
+    for item in items:
+        for prompt in plan.prompts(item, backend):
+            sizes[digest(prompt)] = len(prompt.encode(errors="replace"))
+    judgments = calls = len(sizes)
+    if judge.calls == "per-item":
+        judgments = max(calls, sum(criterion.judged for criterion in plan.rubric.criteria) * len(items))
+    tokens_in = sum(sizes.values()) // _BYTES_A_TOKEN
+    tokens_out = judgments * _OUTPUT_TOKENS_A_JUDGMENT * (judge.samples or 1) if backend.writes_text else 0
+    # With no model named, litellm is not imported only to say that it knows no price.
+    price = price_of(judge) if judge.model == _ANY_HOSTED_MODEL else await backend.price()
+    cost = None if price is None else cost_of(price, tokens_in, tokens_out)
+    return Usage(calls, input_tokens=tokens_in, output_tokens=tokens_out, cost=cost)
 
 
 def _placeholder(rubric: Rubric) -> Item:

@@ -11,7 +11,6 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from calibrant._data.decoding import read_text
-from calibrant._data.item import Item
 from calibrant._data.items import Items
 from calibrant._errors import CalibrantError
 from calibrant._rubric.label_hashes import item_hash
@@ -44,8 +43,7 @@ class RubricText:
 
         None where it would not read back as exactly that, as when another criterion has an alias of a value.
         """
-        new = {**self.data, **keys}
-        new["criteria"] = [{**old, **criteria.get(index, {})} for index, old in enumerate(new["criteria"])]
+        new = {**with_keys(self.data, criteria), **keys}
         template, folder = self._source.template, self._out.resolve().parent
         if template and self._source.folder.resolve() != folder:
             new["prompt"] = Path(os.path.relpath(template.resolve(), folder)).as_posix()
@@ -59,6 +57,16 @@ class RubricText:
             return text if parse_yaml(text, str(self._out)).data == new else None
         except CalibrantError:
             return None
+
+
+def with_keys(data: Any, criteria: Mapping[int, Mapping[str, object]]) -> Any:
+    """A rubric's data, with these keys set in the criteria at these places."""
+    if not criteria:
+        return data
+    changed = list(data["criteria"])
+    for index, keys in criteria.items():
+        changed[index] = {**changed[index], **keys}
+    return {**data, "criteria": changed}
 
 
 def tuned_on_entries(ids: Sequence[str], items: Items) -> list[str]:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import chain, combinations
 
+from calibrant._answer import Finding
 from calibrant._errors import excerpt
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
 
@@ -18,69 +19,47 @@ _MIDDLE = "partly partial partially somewhat maybe unsure unclear mixed borderli
 _EMPTY_WORDS = frozenset(f"{_GRADING} {_DEGREE} {_FILLER}".split())
 _LEAST_WORDS = 2  # that say something, beyond grading
 
+_Problem = tuple[str, tuple[object, ...], str]  # its code, the keys that lead to its line, and its message
 
-def lint(rubric: Rubric) -> list[str]:
-    warnings: list[str] = []
+
+def lint(rubric: Rubric) -> Iterator[Finding]:
     for criterion in rubric.criteria:
-        warnings.extend(_vague_anchors(rubric, criterion))
-        warnings.extend(_anchors_alike(rubric, criterion))
-        warnings.extend(_keys_without_effect(rubric, criterion))
-        warnings.extend(_levels_out_of_order(rubric, criterion))
+        for code, keys, message in chain(_weak_anchors(criterion), _doubtful_keys(criterion)):
+            yield Finding(code, f"{locate(rubric, criterion, *keys)}: {message}", "warning", criterion.name)
     if not any(criterion.moves_verdict for criterion in rubric.criteria):
-        where = origin(rubric).where("criteria")
-        warnings.append(f"{where}: no criterion has a weight or a floor, so every item will be undetermined.")
-    return warnings
+        message = "no criterion has a weight or a floor, so every item will be undetermined."
+        yield Finding("no_verdict", f"{origin(rubric).where('criteria')}: {message}", "warning")
 
 
-def _vague_anchors(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
-    for level, anchor in criterion.anchors.items():
+def _weak_anchors(criterion: Criterion) -> Iterator[_Problem]:
+    name, kind, anchors = criterion.name, criterion.kind, criterion.anchors
+    place = "at this level" if criterion.new_scale.ordered else "of this class"
+    for level, anchor in anchors.items():
         if _is_vague(anchor):
-            yield (
-                f"{locate(rubric, criterion, criterion.kind, level)}: the anchor "
-                f"`{level}: {excerpt(anchor, 40)}` of {criterion.name} is vague. Say what a reader can see "
-                f"in an output {'of this class' if criterion.classes else 'at this level'}."
-            )
+            message = f"the anchor `{level}: {excerpt(anchor, 40)}` of {name} is vague."
+            yield "vague_anchor", (kind, level), f"{message} Say what a reader can see in an output {place}."
+    clear = {level: _without_degree(anchor) for level, anchor in anchors.items() if not _is_vague(anchor)}
+    for first, second in combinations(clear, 2):
+        if clear[first] == clear[second]:
+            message = f"{kind} {first} and {second} of {name} differ only in degree, which is vague."
+            yield "anchors_alike", (kind, second), f"{message} Say what one has that the other lacks."
 
 
-def _anchors_alike(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
-    anchors = criterion.anchors
-    clear_levels = [level for level in anchors if not _is_vague(anchors[level])]
-    words = {level: _without_degree(anchors[level]) for level in clear_levels}
-    for first, second in combinations(clear_levels, 2):
-        if words[first] == words[second]:
-            yield (
-                f"{locate(rubric, criterion, criterion.kind, second)}: {criterion.kind} {first} and {second} "
-                f"of {criterion.name} differ only in degree, which is vague. Say what one has that the other "
-                "lacks."
-            )
-
-
-def _keys_without_effect(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
-    worst = criterion.scale.worst if criterion.scale else 0
-    if criterion.floor == worst:
-        yield (
-            f"{locate(rubric, criterion, 'floor')}: nothing is worse than this floor, so it never fails an "
-            "item. Name the worst score that may still pass."
-        )
-    if criterion.on_na == "fail" and criterion.choices and not criterion.optional:
-        yield f"{locate(rubric, criterion, 'on_na')}: `on_na` has no effect without `optional: true`."
-    if criterion.good and len(criterion.good) == len(criterion.anchors) and criterion.weight:
-        yield (
-            f"{locate(rubric, criterion, 'good')}: every class is good, so {criterion.name} only raises the "
-            "overall. To count the classes and decide nothing, give it `weight: 0`."
-        )
-
-
-def _levels_out_of_order(rubric: Rubric, criterion: Criterion) -> Iterator[str]:
-    scale = criterion.scale
-    if scale is None or len(scale.levels) <= 2:
-        return
-    for end, level in (("worst", scale.worst), ("best", scale.best)):
-        if str(level).casefold() in _MIDDLE.split():
-            yield (
-                f"{locate(rubric, criterion, 'levels', level)}: `{level}` counts as the {end} level of "
-                f"{criterion.name}. List named levels in order, from one end to the other."
-            )
+def _doubtful_keys(criterion: Criterion) -> Iterator[_Problem]:
+    name, scale = criterion.name, criterion.new_scale
+    if criterion.floor is not None and scale.height(criterion.floor) == 0:
+        message = "nothing is worse than this floor, so it never fails an item."
+        yield "floor_never_fails", ("floor",), f"{message} Name the worst score that may still pass."
+    if criterion.on_na == "fail" and not criterion.may_abstain:
+        yield "on_na_without_effect", ("on_na",), "`on_na` has no effect without `optional: true`."
+    if criterion.good and len(criterion.good) == len(scale.levels) and criterion.weight:
+        message = f"every class is good, so {name} only raises the overall."
+        yield "every_class_good", ("good",), f"{message} To only count the classes, give it `weight: 0`."
+    if scale.ordinal and len(scale.levels) > 2:
+        for end, level in (("worst", scale.worst), ("best", scale.best)):
+            if str(level).casefold() in _MIDDLE.split():
+                message = f"`{level}` counts as the {end} level of {name}. List named levels in order."
+                yield "levels_out_of_order", ("levels", level), message
 
 
 def _words(anchor: str) -> list[str]:

@@ -1,20 +1,12 @@
 """`calibrant draft`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from calibrant._cli.next_steps import Inputs
 from calibrant._cli.options import CacheFlags, JsonFlag, JudgeFlags, TableFlags
-from calibrant._cli.output import print_json, progress_bar
-
-if TYPE_CHECKING:
-    from calibrant._authoring.proposing.result import Proposal
-
-# A new sample of the same file is worth suggesting where this much of it is outside `tuned_on`.
-_LEAST_FRESH_ITEMS = 100
-_LEAST_FRESH_SHARE = 0.8
+from calibrant._cli.output import conclude, progress_bar
 
 
 def draft(
@@ -36,34 +28,15 @@ def draft(
     table: TableFlags,
     caching: CacheFlags,
     as_json: JsonFlag = False,
-) -> None:
+) -> int:
     """Have the judge write missing anchors and evaluation steps, or criteria from notes, for you to edit."""
-    from calibrant._authoring.draft import draft
-    from calibrant._authoring.proposing.noted import Sources
-    from calibrant._authoring.proposing.propose import propose
-    from calibrant._report.text.draft import proposal_text
-    from calibrant._report.text.terminal import show
+    from calibrant._authoring.draft import write_draft
+    from calibrant._data.reading import Reading
+    from calibrant._report.text.authoring import draft_details
+    from calibrant._scoring.session import Execution
 
-    judge = judge_flags.one_judge()
-    if labels is None:
-        written = draft(rubric, out, data=data, judge=judge, **table.arguments(), **caching.arguments())
-        if as_json:
-            print_json({"out": str(written)})
-        else:
-            show([f"Wrote {written}. Read and edit it before you score with it."])
-        return
-
-    sources = Sources(labels, data, **table.arguments())
+    judge, reading = judge_flags.one_judge(), Reading(**table.arguments())
     with progress_bar("Drafting") as progress:
-        proposal = propose(rubric, out, sources, judge=judge, progress=progress, **caching.arguments())
-    if as_json:
-        print_json(proposal.to_dict())
-    else:
-        show([*proposal_text(proposal), _to_label_fresh_items(proposal, data or labels, table)])
-
-
-def _to_label_fresh_items(proposal: "Proposal", data: Path, table: TableFlags) -> str:
-    if proposal.fresh < max(_LEAST_FRESH_ITEMS, _LEAST_FRESH_SHARE * proposal.items):
-        data = Path("FRESH_DATA")
-    labels = proposal.out.with_name(f"{proposal.out.stem}-fresh.csv")
-    return Inputs(str(proposal.out), data, labels, table=table.words()).label()
+        execution = Execution(**caching.arguments(), progress=progress)
+        drafted = write_draft(rubric, out, labels, data, judge, reading, execution)
+    return conclude(drafted.answer, "draft", draft_details(drafted), drafted.to_dict() if as_json else None)

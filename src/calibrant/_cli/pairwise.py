@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from calibrant._cli.options import DataArgument, JsonFlag, JudgeFlags, RubricArgument, RunFlags, TableFlags
-from calibrant._cli.output import Exit, print_json, progress_bar
+from calibrant._cli.output import conclude, progress_bar
 
 
 def pairwise(
@@ -20,21 +20,13 @@ def pairwise(
     ] = None,
     out: Annotated[Path | None, Option(help="Write each pair's choices here, as JSON lines.")] = None,
     as_json: JsonFlag = False,
-) -> Exit:
+) -> int:
     """Judge output_a against output_b, in both orders."""
-    from calibrant._pairwise.pairwise import pairwise
-    from calibrant._report.text.pairwise import pairwise_parts
-    from calibrant._report.text.terminal import show
+    from calibrant._pairwise import pairwise
+    from calibrant._report.text.authoring import pairwise_details
 
     arguments = {"labels": labels, "out": out, **table.arguments(), **running.arguments()}
     with progress_bar("Judging pairs") as progress:
         judged = pairwise(rubric, data, judge=judge_flags.one_judge(), progress=progress, **arguments)
-    if as_json:
-        print_json(judged.to_dict())
-    else:
-        show(pairwise_parts(judged))
-        if out:
-            show([f"Wrote {out}"])
-    if any(figures.errors for figures in judged.criteria.values()):
-        return Exit.NO_DECISION
-    return Exit.DONE
+    document = judged.to_dict() if as_json else None
+    return conclude(judged.answer, judged.rubric, pairwise_details(judged), document)

@@ -13,7 +13,7 @@ from calibrant._cli.options import (
     RunFlags,
     TableFlags,
 )
-from calibrant._cli.output import print_json, progress_bar
+from calibrant._cli.output import conclude, progress_bar
 
 
 def probe(
@@ -26,16 +26,12 @@ def probe(
     seed: Annotated[int, Option(metavar="N", help="The same seed draws the same items.")] = 0,
     record: RecordOption = None,
     as_json: JsonFlag = False,
-) -> None:
+) -> int:
     """Measure a judge's biases."""
-    from calibrant._probe.probe import probe
-    from calibrant._report.text.probe import probe_parts
-    from calibrant._report.text.terminal import show
+    from calibrant._probe import probe
+    from calibrant._report.text.authoring import probe_details
 
     arguments = {"sample": sample, "seed": seed, "record": record, **table.arguments(), **running.arguments()}
     with progress_bar("Probing") as progress:
-        probing = probe(rubric, data, judge=judge_flags.one_judge(), progress=progress, **arguments)
-    if as_json:
-        print_json(probing.to_dict())
-    else:
-        show(probe_parts(probing))
+        found = probe(rubric, data, judge=judge_flags.one_judge(), progress=progress, **arguments)
+    return conclude(found.answer, found.rubric, probe_details(found), found.to_dict() if as_json else None)

@@ -46,7 +46,7 @@ def run_figures(name: str, details: Details, groups: Groups = None) -> Mapping[s
 
 
 def bind(name, options, folder):  # BRIDGE
-    return metric_of(Criterion.model_validate({"name": "m", "metric": name, "with": options}), folder)  # noqa  # fmt: skip  # BRIDGE
+    return metric_of(Criterion.model_validate({"name": "m", "metric": name, "with": options}), folder)  # fmt: skip  # BRIDGE
 
 
 def bind_python(name, options, folder):  # BRIDGE
