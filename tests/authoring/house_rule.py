@@ -1,4 +1,4 @@
-"""Replies, raters who fail any that offers a voucher, and a judge that has to be told so."""
+"""Replies, raters who fail any that offers a voucher, and a judge that has to be shown so."""
 
 import random
 import re
@@ -27,7 +27,6 @@ pass:
 """
 SOLVED = {1: "nothing", 2: "half", 3: "everything"}
 NOTE = "We never offer vouchers."
-TAUGHT = "It leaves the problem open, or offers a voucher."
 
 
 def reply_of(number, random):
@@ -51,25 +50,14 @@ def labelled_replies(count=100, seed=0):
     return items, labels
 
 
-def is_teacher(call):
-    return "anchors" in call.schema["properties"]
-
-
 def level_of(call):
     output = call.field("output")
     criterion = call.prompt.split("</output>", 1)[1]
-    told = re.search(r"^1: .*voucher", criterion, re.MULTILINE)
     shown = re.search(r"voucher\.\n</output>\nIts score is 1", criterion)
-    if "voucher" in output and (told or shown):
+    if "voucher" in output and shown:
         return 1
     return next(level for level, word in SOLVED.items() if word in output)
 
 
 def answer(call):
-    """The teacher states the rule only if a rater's note has reached it."""
-    if not is_teacher(call):
-        return scored(level_of(call))
-    anchors = dict(re.findall(r"^(\d): (.*)", call.prompt, re.MULTILINE))
-    if NOTE in call.prompt:
-        anchors["1"] = TAUGHT
-    return {"anchors": {**anchors, "4": "A new level."}, "evaluation_steps": ["Look: is there an offer?"]}
+    return scored(level_of(call))

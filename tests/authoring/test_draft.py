@@ -80,6 +80,24 @@ def test_the_judge_is_told_the_direction_and_the_written_anchors(server, workdir
     assert "worst to best: yes, no" in prompts and "anchor: It insults the customer by name." in prompts
 
 
+def test_a_shared_scale_is_drafted_for_each_and_a_template_is_found_from_the_new_folder(server, workdir):
+    server.answer = write_all
+    (workdir / "own.j2").write_text("{{ item }}")
+    (workdir / "r.yaml").write_text(
+        "name: a\nprompt: own.j2\ncriteria:\n- {name: a, question: A?, levels: &s {1: null, 2: It is.}}\n"
+        "- {name: b, question: B?, levels: *s}\n"
+    )
+    rubric = Rubric.load(draft("r.yaml", "next/full.yaml", judge=judge_at(server)))
+    assert rubric.prompt == "{{ item }}" and all("#1 of" in one.levels[1] for one in rubric.criteria)
+
+
+def test_a_file_that_appears_while_the_judge_writes_is_left_alone(server, workdir):
+    server.answer = lambda call: (workdir / "full.yaml").write_text("mine") and write_all(call)
+    with pytest.raises(CalibrantError, match="left alone"):
+        drafted(server, workdir, "name: a\ncriteria:\n  - name: a\n    question: Right?")
+    assert (workdir / "full.yaml").read_text() == "mine"
+
+
 def test_a_rubric_written_as_json(server, workdir):
     server.answer = write_all
     out = drafted(
@@ -95,7 +113,7 @@ def test_a_rubric_written_as_json(server, workdir):
         ("name: a\ncriteria:\n  - from: clarity\n", "lacks no anchor"),
         (
             "name: a\ncriteria:\n- {name: a, question: A?, levels: &s {1: null, 2: It is.}}\n"
-            "- {name: b, question: B?, levels: *s}\n",
+            "- {name: b, metric: length, with: *s}\n",
             "no aliases",
         ),
     ],

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Rubric, calibrate, check, draft, estimate, improve, score
+from calibrant._answer import collecting
 from calibrant._data.items import read_items
 from calibrant._rubric.label_hashes import item_hash
 from tests.judging import in_turn, items_of, judge_at, number_of
@@ -49,11 +50,20 @@ def by_keyword(call):
 
 
 @pytest.fixture
-def drafted(server):
+def warned():
+    """The values of each warning that `drafted` gave, by its code."""
+    return {}
+
+
+@pytest.fixture
+def drafted(server, warned):
     server.answer = by_keyword
 
     def run(labels=LABELS, data=ITEMS, **options):
-        return draft(out="team.yaml", labels=labels, data=data, judge=judge_at(server), **options)
+        with collecting() as warnings:
+            out = draft(out="team.yaml", labels=labels, data=data, judge=judge_at(server), **options)
+        warned.update({warning.code: warning.values for warning in warnings.given})
+        return out
 
     return run
 
@@ -73,7 +83,7 @@ def fails_with(notes):
     return [{"id": f"i{number}", "verdict": "fail", "note": note} for number, note in enumerate(notes)]
 
 
-def test_notes_become_a_file_to_edit(drafted, caplog):
+def test_notes_become_a_file_to_edit(drafted, warned):
     assert drafted().read_text() == (
         """\
 # openai/judge proposed these criteria from 4 notes. Edit them, then label fresh items and calibrate.
@@ -114,12 +124,11 @@ tuned_on: ["i0", "i1", "i2", "i3", "i4", "i5"]
 #   i3 (fail): "Hmm."
 """
     )
-    assert caplog.messages == [
-        "1 item failed with no note, and gave no criterion: i4. Note why, and draft again.",
-        "From one item only: accuracy, brevity. A criterion cannot be accepted until fresh labels show its "
-        "fault, so merge or remove any that is rare.",
-        "No criterion covers 1 note, on i3. See the end of team.yaml.",
-    ]
+    assert warned == {
+        "failed_without_note": {"ids": ["i4"]},
+        "rare_criteria": {"criteria": ["accuracy", "brevity"]},
+        "notes_not_covered": {"notes": 1},
+    }
 
 
 def test_the_file_scores_and_its_own_labels_are_no_test_of_it(drafted, server):
@@ -148,10 +157,10 @@ def test_a_judge_that_fails_on_fresh_labels_is_sent_to_improve(drafted, server):
     server.answer = lambda call: scored("fail" if number_of(call) % 4 < 2 else "pass")
     labels = [{"id": item["id"], "courtesy": ("fail", "pass")[n % 2]} for n, item in enumerate(items)]
     found = calibrate(out, data=items, labels=labels, judge=judge_at(server))
-    assert (found.decision, found.remedy) == ("rejected", "improve")
+    assert found.decision == "rejected" and found.to_dict()["next"].startswith("calibrant improve")
     Path("own.yaml").write_text(out.read_text())
     paid = len(server.calls)
-    with pytest.raises(CalibrantError, match="may hold your edits"):
+    with pytest.raises(CalibrantError, match="left alone"):
         improve("own.yaml", items, labels=labels, out=out, judge=judge_at(server))
     assert len(server.calls) == paid
 
@@ -163,7 +172,7 @@ def test_the_command_says_to_label_fresh_items(command, write, server):
         said.split()
     )
     assert said.endswith("Next: calibrant label team.yaml FRESH_DATA --labels team-fresh.csv\n")
-    assert "may hold your edits" in command(*files).stderr
+    assert "left alone" in command(*files).stderr
 
     Path("team.yaml").unlink()
     write("items.jsonl", items_of(200))
@@ -191,13 +200,13 @@ def test_the_labelling_pages_file_needs_no_out_and_later_steps_keep_to_fresh_ite
     assert Rubric.load("drafted.yaml").tuned_on == ("i0", "i1", "i2")
 
     server.answer = lambda call: scored("pass")
-    assert cli("score", "drafted.yaml", items, *judge).stdout.endswith("--labels labels.csv\n")
+    assert "notes.csv" not in cli("score", "drafted.yaml", items, *judge).stdout
     refused = cli("calibrate", "drafted.yaml", items, "--labels", "notes.csv", *judge)
     assert refused.exit_code == 2 and "Label other items, in a new labels file" in refused.stderr
     assert "with --out" in cli("draft", "drafted.yaml", *judge).stderr
 
 
-def test_raters_who_disagree_are_both_heard(drafted, server, caplog):
+def test_raters_who_disagree_are_both_heard(drafted, server, warned):
     rows = [("ana", "fail", "So rude."), ("model:x", "pass", "Not rude to me."), ("cy", None, "Is it wrong?")]
     labels = [
         {"id": "i1", "rater": rater, "criterion": "verdict", "label": label, "note": note}
@@ -212,13 +221,13 @@ def test_raters_who_disagree_are_both_heard(drafted, server, caplog):
     ]
     assert "1 passed it, and 1 failed it" in call.prompt and "i1" not in call.prompt
     assert "# From 1 item: i1\n" in text and "model-labelled" in text
-    assert "The raters disagree on 1 item: i1." in caplog.text
+    assert warned["raters_disagree"] == {"ids": ["i1"]} and "model_labelled" in warned
 
 
-def test_notes_on_passes_alone_still_give_verdicts(drafted, caplog):
+def test_notes_on_passes_alone_still_give_verdicts(drafted, warned):
     (criterion,) = Rubric.load(drafted(LABELS[:1])).criteria
     assert (criterion.weight, criterion.floor) == (1, None)
-    assert "what fails is the judge's guess" in caplog.text
+    assert "notes_on_passes_only" in warned
 
 
 def label_studio(question):
@@ -248,21 +257,29 @@ def argilla(value):
     ],
     ids=["sheet", "mapped", "label-studio", "label-studio-mapped", "argilla", "argilla-1"],
 )
-def test_labels_from_elsewhere(drafted, server, caplog, labels, map):
+def test_labels_from_elsewhere(drafted, server, warned, labels, map):
     if isinstance(labels, str):
         Path("labels.csv").write_text(labels)
         labels = "labels.csv"
     assert Rubric.load(drafted(labels, map=map)).tuned_on == ("i1",)
     assert notes_in(server.calls[0]) == {1: "(fail) So rude."}
-    assert [message.split(":")[0] for message in caplog.messages] == ["From one item only"]
+    assert list(warned) == ["rare_criteria"]
 
 
-def test_one_sheet_may_hold_the_items_and_the_notes(drafted, server, caplog):
-    assert Rubric.load(drafted([{"output": "No.", "verdict": 0, "note": "rude"}], None)).tuned_on == ("1",)
-    assert server.calls[0].field("output") == "No." and "`tuned_on` holds row numbers" in caplog.text
+def test_one_sheet_may_hold_the_items_and_the_notes(drafted, server):
+    drafted([{"output": "No.", "verdict": 0, "note": "rude"}], None)
+    assert server.calls[0].field("output") == "No."
 
 
-def test_a_note_goes_without_an_item_that_is_absent_or_has_changed(drafted, server, caplog):
+def test_items_with_no_ids_are_no_test_of_the_draft_in_another_order(drafted, server):
+    out = drafted([{"output": "No.", "verdict": 0, "note": "rude"}], None)
+    server.answer = lambda call: scored("pass")
+    items = [{"id": f"new{number}", "output": text} for number, text in enumerate(["Yes.", "Maybe.", "No."])]
+    labels = [{"id": item["id"], "verdict": "fail"} for item in items]
+    assert calibrate(out, data=items, labels=labels, judge=judge_at(server)).labels.items == 2
+
+
+def test_a_note_goes_without_an_item_that_is_absent_or_has_changed(drafted, server, warned):
     items = [{"id": number, "output": f"Answer {number}."} for number in (1, 2)]
     seen = item_hash(next(iter(read_items(items))))
     labels = [
@@ -272,7 +289,7 @@ def test_a_note_goes_without_an_item_that_is_absent_or_has_changed(drafted, serv
     assert Rubric.load(drafted(labels, items)).tuned_on == ("1", "2", "9")
     (call,) = server.calls
     assert len(notes_in(call)) == 3 and re.findall(r"Answer \d", call.prompt) == ["Answer 1"]
-    assert "lacks 1 item with notes: 9." in caplog.text and "since it was labelled: 2." in caplog.text
+    assert (warned["labels_without_items"], warned["text_changed"]) == ({"ids": ["9"]}, {"ids": ["2"]})
 
 
 def test_many_notes_go_in_batches_that_build_on_each_other(drafted, server):
@@ -285,7 +302,7 @@ def test_many_notes_go_in_batches_that_build_on_each_other(drafted, server):
     assert "From 55 items" in text and "and 50 more notes" in text and "From 1 item: i55" in text
 
 
-def test_past_the_most_criteria_notes_are_reported(drafted, server, caplog):
+def test_past_the_most_criteria_notes_are_reported(drafted, server, warned):
     def one_each(call):
         most = re.search(r"at most (\d+)", call.prompt)
         numbers = range(1, int(most[1]) + 1) if most else ()
@@ -293,33 +310,31 @@ def test_past_the_most_criteria_notes_are_reported(drafted, server, caplog):
 
     server.answer = one_each
     assert len(names_in(drafted(fails_with(["Odd."] * 51), items_of(51)))) == 15
-    assert "covers 36 notes" in caplog.text and "limit of 15 criteria" in caplog.text
+    assert warned["notes_not_covered"] == {"notes": 36}
 
 
-def test_long_text_is_shortened_with_notice(drafted, server, caplog):
+def test_long_text_is_shortened_with_notice(drafted, server, warned):
     items = [{**item, "output": f"Start {'word ' * 9000}end."} for item in items_of(4)]
     drafted(fails_with([f"So rude {'really ' * 900}wrong.", "rude", "rude", "rude"]), items)
     first = server.calls[0]
     assert re.fullmatch(r"Start .*characters left out.*end\.", first.field("output"), re.S)
     assert first.field("input") == "Question 0?" and notes_in(first)[1].endswith("wrong.")
     assert all(len(call.prompt) < 24_000 for call in server.calls)
-    assert (
-        "4 items past the limit of 6,000" in caplog.text and "1 note past the limit of 2,000" in caplog.text
-    )
+    assert len(warned["item_shortened"]["ids"]) == 4 and warned["note_shortened"] == {"ids": ["i0"]}
 
 
-def test_a_small_context_gets_fewer_notes_at_a_time(drafted, server, caplog):
+def test_a_small_context_gets_fewer_notes_at_a_time(drafted, server, warned):
     too_long = Fault(400, "This model's maximum context length is 900 tokens.", "context_length_exceeded")
     server.answer = lambda call: too_long if len(notes_in(call)) > 2 else by_keyword(call)
     assert "From 9 items" in drafted(fails_with(["rude"] * 9), items_of(9)).read_text()
-    assert "fewer notes at a time" in caplog.text
+    assert "smaller_batches" in warned
     Path("team.yaml").unlink()
     server.answer = lambda call: too_long
     with pytest.raises(CalibrantError, match="notes on i1: too long for the judge"):
         drafted()
 
 
-def test_only_notes_that_were_shown_are_sources(drafted, server, caplog):
+def test_only_notes_that_were_shown_are_sources(drafted, server, warned):
     criteria = [
         proposed("Verdict", [99, "note 1", "i7", True, 1]),
         proposed("made up", [0]),
@@ -328,8 +343,8 @@ def test_only_notes_that_were_shown_are_sources(drafted, server, caplog):
     server.answer = in_turn({"criteria": criteria})
     out = drafted()
     assert names_in(out) == ["verdict_check"] and "# From 1 item: i1\n" in out.read_text()
-    assert "no source: 99, i7, True, 0." in caplog.text and "from no note: made_up, own." in caplog.text
-    assert "No criterion covers 3 notes" in caplog.text
+    assert "notes_invented" in warned and warned["criteria_invented"] == {"criteria": ["made_up", "own"]}
+    assert warned["notes_not_covered"] == {"notes": 3}
 
 
 def test_one_question_under_two_names_is_one_criterion(drafted, server):
@@ -377,11 +392,11 @@ def test_syntax_in_ids_notes_and_replies_stays_text(command, write, server):
     assert "{{ 1 / 0 }}" in server.calls[0].prompt and "<note_1>" not in server.calls[0].prompt
 
 
-def test_an_agents_tool_calls_are_shown_and_used(drafted, server, caplog):
+def test_an_agents_tool_calls_are_shown_and_used(drafted, server, warned):
     items = [{**item, "tool_calls": [{"name": "refund", "arguments": {}}]} for item in ITEMS]
     items[0]["context"] = "Refunds take a week."
     out = drafted(data=items)
-    assert "leaves out `context`, which only some items" in caplog.text
+    assert warned["fields_left_out"] == {"fields": ["context"]}
     assert Rubric.load(out).criteria[0].uses == ("input", "output", "tool_calls")
     assert "refund" in server.calls[0].field("tool_calls") and "refund" in check(out, items).prompts[0]
 
@@ -389,7 +404,7 @@ def test_an_agents_tool_calls_are_shown_and_used(drafted, server, caplog):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ("", "Give a RUBRIC"),
+        ("", "Give a rubric"),
         ("--labels labels.jsonl --data items.jsonl --out team.csv", "a rubric, not a table"),
         ("--data items.jsonl", "only with --labels"),
         ("--labels labels.jsonl", "Give the items that were labelled as --data"),

@@ -1,19 +1,18 @@
 import json
+import pickle
 import random
 import shlex
 import zlib
 from pathlib import Path
 
 import pytest
-from calibrant._authoring.improving.parts import divide
 
 from calibrant import CalibrantError, Rubric, calibrate, improve, sample
 from calibrant._calibration.rated import Rated, half
-from calibrant._calibration.selection import Draw
-from calibrant._data.items import read_items
+from calibrant._digest import digest
 from calibrant._rubric.label_hashes import anchors_hash
 from tests.authoring import house_rule
-from tests.authoring.house_rule import NOTE, RUBRIC, TAUGHT, is_teacher, labelled_replies
+from tests.authoring.house_rule import NOTE, RUBRIC, labelled_replies
 from tests.judging import judge_at
 from tests.loopback import Fault, scored
 
@@ -29,8 +28,8 @@ def house(server):
     return server
 
 
-def improved(server, rubric="r.yaml", items=ITEMS, labels=LABELS, out="new.yaml", teacher=None, **settings):
-    return improve(rubric, items, labels=labels, out=out, teacher=teacher, judge=judge_at(server, **settings))
+def improved(server, rubric="r.yaml", items=ITEMS, labels=LABELS, out="new.yaml", **settings):
+    return improve(rubric, items, labels=labels, out=out, judge=judge_at(server, **settings))
 
 
 def test_examples_teach_a_house_rule_and_other_items_accept_it(house, cli, write):
@@ -38,7 +37,6 @@ def test_examples_teach_a_house_rule_and_other_items_accept_it(house, cli, write
     flags = [*files, "--judge", "openai/judge", "--api-base", house.url]
     done = cli("improve", "r.yaml", *flags, "--out", "new.yaml")
     assert done.exit_code == 0 and "improved quality" in done.stdout and f"scored 1: {NOTE}" in done.stdout
-    assert "brief is left out" in done.stdout
 
     text, new = Path("new.yaml").read_text(), Rubric.load("new.yaml")
     assert [line for line in text.splitlines() if line in RUBRIC.splitlines()] == RUBRIC.splitlines()
@@ -49,6 +47,7 @@ def test_examples_teach_a_house_rule_and_other_items_accept_it(house, cli, write
     calls = len(house.calls)
     found = json.loads(cli("improve", "r.yaml", *flags, "--out", "new.yaml", "--json").stdout)
     assert len(house.calls) == calls and found["cost"] == 0
+    assert [(one["code"], one["subject"]) for one in found["findings"]] == [("left_out", "brief")]
     quality = found["criteria"]["quality"]
     assert quality["before"]["value"] < 0.6 and quality["after"]["value"] == 1 and quality["gain"]["low"] > 0
     assert quality["n"] == found["items"]["checking"] == len(DEV) - found["items"]["choosing"]
@@ -62,50 +61,34 @@ def test_examples_teach_a_house_rule_and_other_items_accept_it(house, cli, write
     assert "may hold your edits" in cli("improve", "r.yaml", *flags, "--out", "new.yaml").stderr
 
 
-def test_a_teacher_rewords_within_one_budget_and_a_rerun_goes_on(house):
-    pytest.importorskip("gepa")
-    old = Rubric.load("r.yaml")
+def test_one_budget_holds_and_a_rerun_goes_on(house):
     Path("r.yaml").write_text(f"{RUBRIC}judge:\n  price: {json.dumps(PRICE)}\n")
-    labels = [{**label, "anchors_hash": anchors_hash(old.criteria[0])} for label in LABELS]
-    # Each call costs $0.10. The first limit stops the judge, and the second only the teacher's long prompt.
-    for limit in (2.0, 2.5):
-        before = len(house.calls)
-        with pytest.raises(CalibrantError, match="was reached") as stopped:
-            improved(house, labels=labels, teacher="openai/teacher", max_cost=limit)
-        assert stopped.value.exit_code == 3 and 0 < (len(house.calls) - before) * 0.1 <= limit
-        assert not Path("new.yaml").exists()
-    assert not any(map(is_teacher, house.calls))
-    before = len(house.calls)
-    found = improved(house, labels=labels, teacher="openai/teacher", max_cost=100)
-    assert before == found.choosing and is_teacher(house.calls[before])
-    assert found.usage.cost == pytest.approx((len(house.calls) - before) * 0.1)
+    with pytest.raises(CalibrantError, match="was reached") as stopped:
+        improved(house, max_cost=2.5)  # each call costs $0.10
+    paid = len(house.calls)
+    assert stopped.value.exit_code == 3 and 0 < paid <= 25 and not Path("new.yaml").exists()
+    found = improved(house, max_cost=100)
+    assert found.cost == pytest.approx((len(house.calls) - paid) * 0.1)
     assert len({call.prompt for call in house.calls}) == len(house.calls)
-    assert {call.body["model"] for call in house.calls if is_teacher(call)} == {"teacher"}
-    taught_on = sum(item["output"] in c.prompt for c in house.calls if is_teacher(c) for item in ITEMS)
-    assert 0 < taught_on <= found.choosing
+    improved(house, out="again.yaml", max_cost=0)
+    assert Path("again.yaml").read_text() == Path("new.yaml").read_text()
 
-    new = found.rubric.criteria[0]
-    assert new.anchors == {**old.criteria[0].anchors, 1: TAUGHT} and new.floor == 2 and not new.examples
-    assert [change.kind for change in found.criteria["quality"].changes] == ["anchor", "evaluation_step"]
-    text = Path("new.yaml").read_text()
-    assert f'1: "{TAUGHT}"  # from a real ticket' in text
-    improved(house, labels=labels, teacher="openai/teacher", out="again.yaml", max_cost=0)
-    assert Path("again.yaml").read_text() == text
+    (row,) = pickle.loads(pickle.dumps(found)).to_frame().to_dict("records")
+    assert (row["criterion"], row["kept"], row["after"]) == ("quality", True, 1) and row["gain.low"] > 0
 
-    decided = calibrate("new.yaml", data=ITEMS, labels=labels, judge=judge_at(house))
-    assert decided.decision == "accepted" and not any("anchors have" in note for note in decided.warnings)
-    Path("new.yaml").write_text(text.replace("part of the", "some of the"))
+
+def test_anchors_that_a_release_reworded_keep_their_labels(load):
+    reworded = RUBRIC.replace("problem open.", "problem open, or offers a voucher.")
+    hashes = [anchors_hash(load(text).criteria[0]) for text in (RUBRIC, reworded)]
+    text = reworded.replace("    floor: 2\n", f"    floor: 2\n    wordings: {json.dumps(hashes)}\n")
+    labels = [{**label, "anchors_hash": hashes[0]} for label in LABELS]
     scores = [{"id": label["id"], "quality": 1 + number % 3} for number, label in enumerate(LABELS)]
-    assert any("anchors have" in note for note in calibrate("new.yaml", scores, labels=labels).warnings)
 
+    def said(text):
+        return [finding.message for finding in calibrate(load(text), scores, labels=labels).findings]
 
-def test_a_teacher_that_is_refused_does_not_pass_for_no_gain(house):
-    pytest.importorskip("gepa")
-    house.answer = lambda call: Fault(401, "Bad key.") if is_teacher(call) else house_rule.answer(call)
-    with pytest.raises(CalibrantError, match="openai/teacher"):
-        improved(house, teacher="openai/teacher")
-    with pytest.raises(CalibrantError, match="writes no text"):
-        improved(house, teacher="local")
+    assert not any("anchors have" in message for message in said(text))
+    assert any("anchors have" in message for message in said(text.replace("part of the", "some of the")))
 
 
 def test_noise_keeps_nothing(house, cli, write):
@@ -120,10 +103,8 @@ def test_noise_keeps_nothing(house, cli, write):
 
 
 def test_a_change_cannot_gain_by_failing(house):
-    _, checking = divide(
-        Rubric.load("r.yaml"), Draw([Rated(item.id, item=item) for item in read_items(ITEMS)])
-    )
-    hard = [rated.item.get("output") for rated in checking[:3]]
+    in_order = sorted(DEV, key=lambda id: int(digest(["improve", id]), 16) % 100)
+    hard = [item["output"] for item in ITEMS if item["id"] in in_order[-3:]]  # these check the change
 
     def answer(call):
         if "Example 1" in call.prompt and call.field("output") in hard:
@@ -155,7 +136,7 @@ def test_classes_of_steps(house):
     found = improved(house, {"name": "agent", "criteria": [criterion]}, items, labels)
     move = found.criteria["move"]
     assert (move.statistic, move.before.value, move.after.value) == ("kappa", pytest.approx(0), 1)
-    assert move.n == 2 * found.checking
+    assert move.n == 2 * found.items.checking
     assert [example.score for example in found.rubric.criteria[0].examples] == ["banned", "fine"]
 
 
@@ -178,6 +159,6 @@ def test_what_cannot_work_is_refused_before_any_call(house):
     with pytest.raises(CalibrantError, match="also an input"):
         improved(house, out="r.yaml")
     Path("new.yaml").write_text("mine")
-    with pytest.raises(CalibrantError, match="may hold your edits"):
+    with pytest.raises(CalibrantError, match="left alone"):
         improved(house)
     assert not house.calls

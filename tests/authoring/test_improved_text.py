@@ -5,10 +5,8 @@ from pathlib import Path
 import pytest
 
 from calibrant import Rubric
-from calibrant._authoring.improving.changes import reworded, with_examples
-from calibrant._authoring.improving.writing import RubricText
+from calibrant._authoring.editing import RubricText
 from calibrant._results.signature import criteria_hashes
-from calibrant._rubric.criterion import Example
 from calibrant._rubric.loading import built_in
 from calibrant._rubric.schema import rubric_data
 from tests.rubric.samples import EVERY_KEY
@@ -41,20 +39,18 @@ criteria:
 # The end.
 """
 TEXTS = ["Two\n\n  lines: # both", 'Odd \x85\u2028\x7f\x1b "🙂"\n', "007"]
+IDS = ("007", "yes", *(f"item-{number}" for number in range(30)))
 
 
 def rewritten(rubric, out="new.yaml", only=None):
-    criteria = []
-    for old in rubric.criteria:
-        if old.choices and only in (None, old.name):
-            new = reworded(old, {level: f"New: #{level}" for level in old.anchors}, ["One: step."])
-            shown = [{(old.uses or ["output"])[-1]: text} for text in TEXTS]
-            examples = [Example(id="007", score=old.choices.levels[0], **fields) for fields in shown]
-            old = with_examples(new, examples)
-        criteria.append(old)
-    ids = (*rubric.tuned_on, "007", "yes", *(f"item-{number}" for number in range(30)))
-    new = rubric.model_copy(update={"criteria": tuple(criteria), "tuned_on": ids})
-    return new, RubricText(rubric, Path(out)).of(new)
+    """The keys that were set in each criterion, and the text with them."""
+    text, criteria = RubricText.of(rubric, Path(out)), {}
+    for index, old in enumerate(rubric.criteria):
+        if old.anchors and only in (None, old.name):
+            shown = [{(old.uses or ["output"])[-1]: words} for words in TEXTS]
+            examples = [{"id": "007", **fields, "score": next(iter(old.anchors))} for fields in shown]
+            criteria[index] = {"examples": [*text.data["criteria"][index].get("examples", ()), *examples]}
+    return criteria, text.edited(criteria, tuned_on=[*rubric.tuned_on, *IDS])
 
 
 @pytest.mark.parametrize("source", ["rag", "agent-trajectory", EVERY_KEY, "awkward", "json", "dict"], ids=str)
@@ -65,16 +61,23 @@ def test_the_file_reads_back_with_its_comments(source, load):
         text = json.dumps(rubric_data(Rubric.load(EVERY_KEY)), indent=1)
     else:
         text = built_in().get(source, EVERY_KEY).read_text(encoding="utf-8")
-    new, written = rewritten(Rubric.load(json.loads(text)) if source == "dict" else load(text))
-    assert rubric_data(load(written)) == rubric_data(new)
+    old = Rubric.load(json.loads(text)) if source == "dict" else load(text)
+    changed, written = rewritten(old)
+    new = load(written)
+    assert changed and new.tuned_on == (*old.tuned_on, *IDS)
+    for index, (was, now) in enumerate(zip(old.criteria, new.criteria, strict=True)):
+        added = now.examples[len(was.examples) :]
+        assert [words for one in added for words in one.shown.values()] == (TEXTS if index in changed else [])
+        assert now.model_copy(update={"examples": was.examples}).model_dump() == was.model_dump()
     assert [comment for comment in re.findall(r"# .*", text) if comment not in written] == []
 
 
-def test_a_shared_scale_is_changed_only_where_it_is_borrowed(load):
+def test_a_shared_list_is_changed_only_where_it_is_borrowed(load):
     rubric = load(
         "name: r\ncriteria:\n"
         "  - name: a\n    question: A?\n    levels: &two {1: It is not., 2: It is.}\n"
-        "  - name: b\n    question: B?\n    levels: *two\n"
+        "    examples: &one [{output: No., score: 1}]\n"
+        "  - name: b\n    question: B?\n    levels: *two\n    examples: *one\n"
     )
     assert rewritten(rubric, only="a")[1] is None
     assert load(rewritten(rubric, only="b")[1]).criteria[0] == rubric.criteria[0]

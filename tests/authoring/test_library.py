@@ -75,6 +75,6 @@ def test_list_and_the_docs_name_everything(cli):
     found = json.loads(cli("list", "--json").stdout)
     page = (Path(__file__).parents[2] / "docs/library.md").read_text()
     assert all(f"`{name}`" in page for name in (*found["rubrics"], *found["criteria"]))
-    assert all(line for section in found.values() for line in section.values())
+    assert all(line for section in ("rubrics", "criteria", "metrics") for line in found[section].values())
     shown = cli("list").stdout
     assert all(name in shown for name in ("support-reply", "misogyny", "rouge_l"))

@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 from calibrant import Rubric
@@ -9,12 +10,11 @@ def test_writes_the_example_with_its_schema(cli):
     done = cli("init", "my project")
     assert done.exit_code == 0
     assert "model-labelled" in done.stdout
-    assert "cd 'my project'" in done.stdout
     rubric = Path("my project/support-reply.yaml")
     assert rubric_data(Rubric.load(rubric)) == rubric_data(Rubric.load("support-reply"))
     schema = rubric.read_text().splitlines()[0].removeprefix("# yaml-language-server: $schema=")
     assert "criteria" in json.loads((rubric.parent / schema).read_text())["properties"]
-    assert cli("check", rubric, "my project/items.jsonl").exit_code == 0
+    assert cli(*shlex.split(done.stdout.splitlines()[-1])[2:]).exit_code == 0
 
 
 def test_overwrites_nothing(cli):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from calibrant._data.items import restore_item
-from calibrant.metrics._criteria import bind
+from tests.metrics.binding import bind
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from calibrant import metrics
 from calibrant._errors import CalibrantError
-from calibrant.metrics import _patterns
+from calibrant.metrics import _form
 
 
 def test_exact_match_is_strict_unless_normalised():
@@ -64,7 +64,7 @@ def test_regex_options():
 
 @pytest.mark.parametrize("absent", [False, True])
 def test_a_regex_that_runs_out_of_time_is_an_error(measure, monkeypatch, absent):
-    monkeypatch.setattr(_patterns, "SECONDS", 0.02)
+    monkeypatch.setattr(_form, "SECONDS", 0.02)
     judgment = measure("regex", {"pattern": "^(a|aa)+$", "absent": absent}, output="a" * 80 + "!")
     assert (judgment.status, judgment.score) == ("error", None)
     assert "ran past its limit" in judgment.error

@@ -8,7 +8,9 @@ import pytest
 
 from calibrant import metrics
 from calibrant._errors import CalibrantError
-from calibrant.metrics._criteria import CHECKS, bind, catalogue, summarise
+from calibrant.metrics._criteria import run_figures
+from calibrant.metrics._metric import BUILT_IN
+from tests.metrics.binding import bind
 
 DOCS = Path(__file__).parents[2] / "docs" / "metrics.md"
 
@@ -77,13 +79,13 @@ def test_a_dotted_path_reaches_a_nested_value(measure):
 
 
 def test_most_metrics_and_empty_runs_have_no_summary():
-    assert summarise("rouge_1", {}, [None]) is None
-    assert summarise("bleu", {}, []) is None
+    assert run_figures("rouge_1", [None]) is None
+    assert run_figures("bleu", []) is None
 
 
 def test_each_metric_is_a_function_with_the_defaults_of_its_criterion():
-    assert sorted(catalogue()) == sorted(metrics.__all__)
-    for name, check in CHECKS.items():
+    assert sorted(BUILT_IN) == sorted(metrics.__all__)
+    for name, check in BUILT_IN.items():
         for parameter in inspect.signature(getattr(metrics, name)).parameters.values():
             if parameter.default is not parameter.empty and (name, parameter.name) != ("contains", "match"):
                 assert parameter.default == check.model_fields[parameter.name].default, name
@@ -91,7 +93,7 @@ def test_each_metric_is_a_function_with_the_defaults_of_its_criterion():
 
 def test_the_docs_name_every_metric_and_option():
     docs = DOCS.read_text(encoding="utf-8")
-    names = {*CHECKS, *(option for check in CHECKS.values() for option in check.option_names())}
+    names = {*BUILT_IN, *(option for check in BUILT_IN.values() for option in check.option_names())}
     assert [name for name in names if not re.search(f"`{name}[`:]", docs)] == []
 
 

@@ -6,8 +6,8 @@ from jsonschema import Draft202012Validator
 
 from calibrant import metrics
 from calibrant._errors import CalibrantError
-from calibrant.metrics import _patterns
-from calibrant.metrics._criteria import bind
+from calibrant.metrics import _form
+from tests.metrics.binding import bind
 
 SCHEMA = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -87,6 +87,6 @@ def test_a_bad_schema_is_refused_when_bound(tmp_path, schema, message):
 
 
 def test_a_schemas_pattern_has_the_time_limit_too(measure, monkeypatch):
-    monkeypatch.setattr(_patterns, "SECONDS", 0.02)
+    monkeypatch.setattr(_form, "SECONDS", 0.02)
     schema = {"$schema": SCHEMA["$schema"], "items": {"$ref": "#"}, "pattern": "^(a|aa)+$"}
     assert "ran past its limit" in measure("json_schema", {"schema": schema}, output=["a" * 80 + "!"]).error

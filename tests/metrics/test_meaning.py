@@ -4,7 +4,7 @@ import pytest
 
 from calibrant import metrics
 from calibrant._errors import CalibrantError
-from calibrant.metrics._criteria import bind
+from tests.metrics.binding import bind
 
 sentence_transformers = pytest.importorskip("sentence_transformers", reason="needs the `embeddings` extra")
 bert_score = pytest.importorskip("bert_score", reason="needs the `embeddings` extra")

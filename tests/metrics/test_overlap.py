@@ -1,6 +1,5 @@
 import pytest
 import sacrebleu
-from calibrant.metrics._translation import _wordnet
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
@@ -8,7 +7,8 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from calibrant import metrics
 from calibrant._errors import CalibrantError
-from calibrant.metrics._criteria import summarise
+from calibrant.metrics._criteria import run_figures
+from calibrant.metrics._overlap import _wordnet
 
 REFERENCE = "Refunds reach the original card within five working days of the return being received."
 WRONG = REFERENCE.replace("Refunds", "Refunds never")
@@ -116,19 +116,19 @@ def test_corpus_figures_equal_sacrebleu(measure, name, options):
     ]
     outputs, references = zip(*CORPUS, strict=True)
     expected = getattr(sacrebleu, f"corpus_{name}")(outputs, list(zip(*references, strict=True)), **options)
-    figure = summarise(name, options, details)[f"corpus_{name}"]
+    figure = run_figures(name, details)[f"corpus_{name}"]
     assert figure["value"] == pytest.approx(expected.score / 100)
     assert figure["low"] < figure["value"] < figure["high"]
 
 
 def test_copies_within_a_group_do_not_narrow_a_corpus_interval(measure):
     details = [measure("bleu", output=output, reference=references).detail for output, references in CORPUS]
-    once = summarise("bleu", {}, details)["corpus_bleu"]
-    grouped = summarise("bleu", {}, details * 25, list("abcd") * 25)["corpus_bleu"]
-    apart = summarise("bleu", {}, details * 25)["corpus_bleu"]
+    once = run_figures("bleu", details)["corpus_bleu"]
+    grouped = run_figures("bleu", details * 25, list("abcd") * 25)["corpus_bleu"]
+    apart = run_figures("bleu", details * 25)["corpus_bleu"]
     assert grouped["high"] == pytest.approx(once["high"])
     assert apart["high"] - apart["low"] < (grouped["high"] - grouped["low"]) / 2
-    assert summarise("bleu", {}, details[:1])["corpus_bleu"]["low"] is None
+    assert run_figures("bleu", details[:1])["corpus_bleu"]["low"] is None
 
 
 def test_meteor_without_wordnet_matches_forms_and_stems(measure):
@@ -137,7 +137,7 @@ def test_meteor_without_wordnet_matches_forms_and_stems(measure):
         "meteor", {"wordnet": False}, output="The auto stops here", reference="the car stopped here"
     )
     assert judgment.score == pytest.approx(0.638889, abs=1e-6)
-    assert summarise("meteor", {"wordnet": False}, [judgment.detail]) == {"wordnet": False}
+    assert run_figures("meteor", [judgment.detail]) == {"wordnet": False}
 
 
 def test_meteor_uses_wordnet_or_says_how_to_get_it(measure):

@@ -5,7 +5,7 @@ import pytest
 
 from calibrant._data.items import restore_item
 from calibrant._errors import CalibrantError
-from calibrant.metrics._criteria import bind_python
+from tests.metrics.binding import bind
 
 CHECKS = """
 import sys
@@ -22,7 +22,7 @@ def emptied(tags):
     tags.clear()
     return True
 
-async def waits(output): ...
+async def waits(output): return 0.5
 def nothing(): ...
 """
 
@@ -38,7 +38,7 @@ def item(**row):
 
 
 def test_parameters_are_filled_by_name_from_options_and_columns(folder, capsys):
-    metric = pickle.loads(pickle.dumps(bind_python("checks:signed", {"closing": "Bye"}, folder=folder)))
+    metric = pickle.loads(pickle.dumps(bind("checks:signed", {"closing": "Bye"}, folder, "python")))
     assert metric.needs == ("output", "agent")
     judgment = metric.measure(item(output="Bye, Bot", agent="Bot", tier="gold"))
     assert (judgment.score, judgment.reason) == (1, "tier gold")
@@ -58,13 +58,17 @@ def test_parameters_are_filled_by_name_from_options_and_columns(folder, capsys):
     ],
 )
 def test_only_a_share_becomes_a_score(folder, result, status, score):
-    judgment = bind_python("checks:evaluated", {}, folder=folder).measure(item(output=result))
+    judgment = bind("checks:evaluated", {}, folder, "python").measure(item(output=result))
     assert (judgment.status, judgment.score) == (status, score)
+
+
+def test_it_may_be_async(folder):
+    assert bind("checks:waits", {}, folder, "python").measure(item(output="")).score == 0.5
 
 
 def test_a_function_cannot_change_the_row(folder):
     row = item(tags=["a"])
-    assert bind_python("checks:emptied", {}, folder=folder).measure(row).score == 1
+    assert bind("checks:emptied", {}, folder, "python").measure(row).score == 1
     assert row.row == {"tags": ["a"]}
 
 
@@ -72,7 +76,7 @@ def test_an_edit_changes_the_variant_and_what_runs(tmp_path):
     metrics = []
     for score in (0, 1):
         (tmp_path / "checks.py").write_text(f"def check(output): return {score}")
-        metrics.append(bind_python("checks:check", {}, folder=tmp_path))
+        metrics.append(bind("checks:check", {}, tmp_path, "python"))
     assert [metric.measure(item(output="")).score for metric in metrics] == [0, 1]
     assert metrics[0].variant != metrics[1].variant
 
@@ -82,20 +86,19 @@ def test_the_rubrics_folder_comes_before_the_working_folder(tmp_path, monkeypatc
     (tmp_path / "checks.py").write_text("from neighbour_of_checks import SCORE\ncheck = lambda output: SCORE")
     (tmp_path / "neighbour_of_checks.py").write_text("SCORE = 0.5")
     monkeypatch.chdir(tmp_path)
-    assert bind_python("checks:check", {}, folder=tmp_path / "rubrics").measure(item(output="")).score == 0.5
+    assert bind("checks:check", {}, tmp_path / "rubrics", "python").measure(item(output="")).score == 0.5
     (tmp_path / "rubrics" / "checks.py").write_text("check = lambda output: 1")
-    assert bind_python("checks:check", {}, folder=tmp_path / "rubrics").measure(item(output="")).score == 1
+    assert bind("checks:check", {}, tmp_path / "rubrics", "python").measure(item(output="")).score == 1
 
 
 @pytest.mark.parametrize(
     ("target", "options", "message"),
     [
-        ("checks.py:signed", {}, "is not `module:function`"),
-        ("checks", {}, "is not `module:function`"),
+        ("checks.py:signed", {}, "is not MODULE:FUNCTION"),
+        ("checks", {}, "is not MODULE:FUNCTION"),
         ("cheks:signed", {}, "There is no module `cheks`"),
         ("checks:singed", {}, "Did you mean `signed`?"),
         ("checks:signed", {"closng": "a"}, "Did you mean `closing`?"),
-        ("checks:waits", {}, "is async"),
         ("checks:nothing", {}, "reads nothing from the item"),
         ("broken:check", {}, "raised ModuleNotFoundError: No module named 'not_installed'"),
     ],
@@ -103,4 +106,4 @@ def test_the_rubrics_folder_comes_before_the_working_folder(tmp_path, monkeypatc
 def test_what_cannot_run_is_refused_when_bound(folder, target, options, message):
     (folder / "broken.py").write_text("import not_installed")
     with pytest.raises(CalibrantError, match=re.escape(message)):
-        bind_python(target, options, folder=folder)
+        bind(target, options, folder, "python")

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score, fbeta_score, precision_recall_fscore_support
 
 from calibrant import metrics
-from calibrant.metrics._criteria import summarise
+from calibrant.metrics._criteria import run_figures
 
 
 def test_set_scores_agree_with_scikit_learn():
@@ -65,7 +65,7 @@ def test_classification_summary_agrees_with_scikit_learn(measure, classes):
     details = [
         measure("classification", options, output=f" {a.upper()}", reference=b).detail for a, b in rows
     ]
-    summary = json.loads(json.dumps(summarise("classification", options, details), allow_nan=False))
+    summary = json.loads(json.dumps(run_figures("classification", details), allow_nan=False))
 
     assert summary["accuracy"]["value"] == pytest.approx(accuracy_score(truth, guess))
     macro = precision_recall_fscore_support(truth, guess, labels=classes, average="macro", zero_division=0)

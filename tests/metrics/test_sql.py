@@ -5,7 +5,7 @@ import pytest
 
 from calibrant import metrics
 from calibrant._errors import CalibrantError
-from calibrant.metrics._criteria import bind
+from tests.metrics.binding import bind
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
 

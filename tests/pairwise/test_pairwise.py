@@ -1,8 +1,9 @@
 import json
+import pickle
 
 import pytest
 
-from calibrant import CalibrantError, pairwise
+from calibrant import CalibrantError, pairwise, score
 from tests.judging import in_turn, judge_at, rubric_of
 from tests.loopback import Fault
 
@@ -29,6 +30,23 @@ def test_both_orders_are_judged_and_a_disagreement_is_a_counted_tie(server, work
     assert len(server.calls) == 8 and not any("winner>" in call.prompt for call in server.calls)
     lines = map(json.loads, (workdir / "pairs.jsonl").read_text().splitlines())
     assert [line["criteria"]["quality"]["winner"] for line in lines] == ["A", "B", "A", "tie"]
+    frame = pickle.loads(pickle.dumps(judged)).to_frame()
+    assert judged and list(frame["quality"]) == ["A", "B", "A", "tie"] and frame["label"][0] == "A"
+
+
+def test_out_replaces_earlier_choices_and_no_other_file(workdir):
+    rubric = rubric_of({"name": "match", "metric": "exact_match"})
+    pairs = [{**pair, "reference": "good"} for pair in PAIRS]
+    score(rubric, [{"output": "good", "reference": "good"}], out="results.jsonl")
+    (workdir / "labels.jsonl").write_text('{"id": "1", "label": "A"}\n')
+    for name in ("results.jsonl", "labels.jsonl"):
+        before = (workdir / name).read_bytes()
+        with pytest.raises(CalibrantError, match="left alone"):
+            pairwise(rubric, pairs, out=name)
+        assert (workdir / name).read_bytes() == before
+    for count in (4, 2):
+        pairwise(rubric, pairs[:count], out="choices.jsonl")
+        assert len((workdir / "choices.jsonl").read_text().splitlines()) == count
 
 
 def test_an_error_is_no_tie_and_widens_the_interval(server, workdir, cli):
@@ -43,6 +61,9 @@ def test_an_error_is_no_tie_and_widens_the_interval(server, workdir, cli):
         json.loads(done.stdout)["criteria"]["quality"] for done in (failed, cli(*command, "--json"))
     )
     assert (failed.exit_code, with_error["errors"], with_error["tie"]) == (3, 1, 0)
+    answer = json.loads(failed.stdout)
+    assert [(one["code"], one["subject"]) for one in answer["findings"]] == [("errors", "quality")]
+    assert answer["next"] == f"calibrant {' '.join(command)}"
     assert with_error["win_rate"]["low"] < clean["win_rate"]["low"]
     assert with_error["win_rate"]["high"] > clean["win_rate"]["high"]
     assert "62.5%" in cli(*command).stdout
@@ -62,7 +83,7 @@ def test_metrics_compare_each_outputs_own_score(workdir):
 
 
 def test_data_with_one_output_is_refused(server):
-    with pytest.raises(CalibrantError, match="--map output_a=COLUMN"):
+    with pytest.raises(CalibrantError, match="output_a.*COLUMN"):
         pairwise(rubric_of(), [{"output": "x"}], judge=judge_at(server))
 
 

@@ -55,7 +55,8 @@ def probed(server, judge, rubric=None, sample=30):
 )
 def test_a_planted_bias_is_found_and_nothing_else(server, judge, flagged):
     probing = probed(server, judge)
-    assert probing.flagged == flagged
+    assert probing.flagged == flagged == [one.subject for one in probing.findings if one.code == "bias"]
+    assert list(probing.to_frame().query("finding == 'flagged'")["change"].unique()) == flagged
     assert len(server.calls) == 30 * 8
 
 
@@ -93,7 +94,8 @@ def test_errors_are_counted_and_never_clear(server, workdir, cli):
         4,
         None,
     )
-    assert "too long for the judge" in cli(*command).stdout
+    shown = cli(*command).stdout
+    assert "too long for the judge" in shown and shown.endswith(f"--api-base {server.url} --sample 50\n")
 
 
 def test_an_escape_into_na_is_counted_and_not_clear(server):

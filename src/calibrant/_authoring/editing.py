@@ -49,9 +49,10 @@ class RubricText:
             new["prompt"] = Path(os.path.relpath(template.resolve(), folder)).as_posix()
 
         text = self._text
-        edits = _edits(text, YAML(typ="safe", pure=True).compose(text), self.data, new)
+        root = YAML(typ="safe", pure=True).compose(text)
+        edits = sorted(_edits(text, root, self.data, new), key=lambda edit: edit.start)
         # From the end, so that no edit moves the text of the next. Insertions at one place keep their order.
-        for edit in reversed(sorted(edits, key=lambda edit: edit.start)):
+        for edit in reversed(edits):
             text = text[: edit.start] + edit.replacement + text[edit.end :]
         try:
             return text if parse_yaml(text, str(self._out)).data == new else None

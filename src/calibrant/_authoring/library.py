@@ -50,7 +50,8 @@ def init(folder: Path) -> Project:
     rubric, items, labels = folder / "support-reply.yaml", folder / "items.jsonl", folder / "labels.csv"
     schema = folder / "rubric.schema.json"
     texts = {
-        rubric: f"# yaml-language-server: $schema={schema.name}\n{(RUBRICS / rubric.name).read_text('utf-8')}",
+        rubric: f"# yaml-language-server: $schema={schema.name}\n"
+        + (RUBRICS / rubric.name).read_text("utf-8"),
         items: (EXAMPLE / items.name).read_text("utf-8"),
         labels: (EXAMPLE / labels.name).read_text("utf-8"),
         schema: schema_text(),

@@ -22,13 +22,16 @@ _LEAST_WORDS = 2  # that say something, beyond grading
 _Problem = tuple[str, tuple[object, ...], str]  # its code, the keys that lead to its line, and its message
 
 
-def lint(rubric: Rubric) -> Iterator[Finding]:
+def lint(rubric: Rubric) -> list[Finding]:
+    findings = []
     for criterion in rubric.criteria:
         for code, keys, message in chain(_weak_anchors(criterion), _doubtful_keys(criterion)):
-            yield Finding(code, f"{locate(rubric, criterion, *keys)}: {message}", "warning", criterion.name)
+            where = locate(rubric, criterion, *keys)
+            findings.append(Finding(code, f"{where}: {message}", "warning", criterion.name))
     if not any(criterion.moves_verdict for criterion in rubric.criteria):
         message = "no criterion has a weight or a floor, so every item will be undetermined."
-        yield Finding("no_verdict", f"{origin(rubric).where('criteria')}: {message}", "warning")
+        findings.append(Finding("no_verdict", f"{origin(rubric).where('criteria')}: {message}", "warning"))
+    return findings
 
 
 def _weak_anchors(criterion: Criterion) -> Iterator[_Problem]:

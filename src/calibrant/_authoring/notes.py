@@ -83,7 +83,7 @@ def read_cases(labels: Source, data: Source | None, reading: Reading) -> Notes:
     matched = spell_ids(written_ids, known)
     if not matched:
         raise no_id_matches(given.name, written_ids, known)
-    check_tasks(given.name, given.tasks, items)
+    check_tasks(given.name, given.texts, items)
     ids = {id: matched.get(id, id) for id in written_ids}
     labelled = dict.fromkeys(ids.values())
     by_id = {item.id: item for item in items if item.id in labelled}

@@ -1,4 +1,4 @@
-"""What stands under the answer in the terminal, for `list`, `check`, `draft`, `improve`, `pairwise`, `probe`."""
+"""The terminal's details for `list`, `check`, `draft`, `improve`, `pairwise` and `probe`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
