@@ -95,7 +95,7 @@ def size(text): return len(text) if text else size(" ")
 def make(extra):
     def check(output, slack=3):
         banned = any(word in BANNED for word in output.split())
-        return size(output) < LIMIT + extra + slack + SETTINGS.twice and not banned and bool(PATTERN.match(output))
+        return size(output) < LIMIT + extra + slack + SETTINGS.twice and not banned and PATTERN.match(output)
     return check
 
 check = make(7)

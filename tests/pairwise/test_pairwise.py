@@ -83,7 +83,7 @@ def test_metrics_compare_each_outputs_own_score(workdir):
 
 
 def test_data_with_one_output_is_refused(server):
-    with pytest.raises(CalibrantError, match="output_a.*COLUMN"):
+    with pytest.raises(CalibrantError, match=r"output_a.*COLUMN"):
         pairwise(rubric_of(), [{"output": "x"}], judge=judge_at(server))
 
 
