@@ -28,14 +28,13 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, locate, origin
 from calibrant._rubric.views import UnusableItemError, required, view_of
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 from calibrant._runtime.loop import wait_for
 from calibrant._scale import TOLERANCE
-from calibrant._scoring.execution import RunOptions
 from calibrant._scoring.fields import no_row_has
 from calibrant._scoring.kinds import question_of
 from calibrant._scoring.plan import Plan
-from calibrant._scoring.session import Execution, as_judges, cache_path, open_session
+from calibrant._scoring.session import Execution, RunOptions, as_judges, cache_path, open_session
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
 
@@ -240,7 +239,7 @@ async def _judge_pairs(
 
         await session.each(items, len(items), judge_pair, pairs.append)
         for sentence in session.drift():
-            warn("judge_drifted", sentence)
+            warn("judge_changed", sentence)
         return pairs, judge.identity().model if judge else None, session.usage()
 
 

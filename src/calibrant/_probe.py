@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal, Unpack
 from pydantic import computed_field
 
 from calibrant._acceptance.alignment import Alignment
-from calibrant._acceptance.record import Record, load_record, record_path
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command, option
 from calibrant._data.item import Item
@@ -25,18 +24,18 @@ from calibrant._judge.backend import Backend, Question
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._judge.templates import render
 from calibrant._results.judgment import Judgment
-from calibrant._results.signature import JudgmentPart, criteria_hashes, judgment_changes
+from calibrant._results.signature import Signature, criteria_hashes
 from calibrant._results.usage import Usage
 from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.views import View
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 from calibrant._runtime.loop import wait_for
-from calibrant._scoring.execution import RunOptions
 from calibrant._scoring.fields import check_fields
-from calibrant._scoring.heads import Features, texts_of, under_alignment, with_heads
+from calibrant._scoring.heads import Features, texts_of, under_alignment
 from calibrant._scoring.kinds import by_view, question_of
-from calibrant._scoring.session import Execution, as_judges, open_session
+from calibrant._scoring.record import AppliedRecord
+from calibrant._scoring.session import Execution, RunOptions, as_judges, open_session
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.paired import PairedMean
@@ -185,15 +184,11 @@ def probe(
     asked = Command("probe", {**given, **options, "progress": None})
     rubric = Rubric.load(rubric)
     criteria = _criteria_to_probe(rubric)
-    path = record_path(rubric, record)
-    stored = load_record(path)
-    if stored is None and record is not None:
-        raise CalibrantError(f"There is no record at {path}. Check it, or leave {option('record')} out.")
+    stored = AppliedRecord.find(rubric, record)
     items = read_items(data, reading)
     drawn = draw(items, sample, seed)
 
-    fit = stored if stored and stored.heads else None
-    job = _run_trials(rubric, criteria, items, drawn, judges, fit, Execution(**execution))
+    job = _run_trials(rubric, criteria, items, drawn, judges, stored, Execution(**execution))
     trials, model, fitted, usage = wait_for(job)
     probes = {name: _shifts(name, trials, criteria) for name in CHANGES}
     headline = f"{rubric.name}: {model}{', fitted,' if fitted else ''} on {counted(len(trials), 'item')}."
@@ -244,7 +239,7 @@ async def _run_trials(
     items: Items,
     drawn: Sequence[Item],
     judges: list[Judge],
-    record: Record | None,
+    stored: AppliedRecord,
     execution: Execution,
 ) -> tuple[list[_Trial], str, bool, Usage]:
     """The trials, the judge's name, whether the record's heads were applied, and what was asked."""
@@ -256,11 +251,12 @@ async def _run_trials(
         probed = rubric.model_copy(update={"criteria": tuple(criteria)})
         fields = check_fields(probed, items, session.plan.fields_of)
 
-        def identity() -> JudgmentPart:
-            return replace(session.signature(fields).judgment, criteria=criteria_hashes(rubric))
+        def signature() -> Signature:
+            so_far = session.signature(fields)
+            return replace(so_far, judgment=replace(so_far.judgment, criteria=criteria_hashes(rubric)))
 
         # A text and its changed copies must be scored by one and the same head.
-        session = await with_heads(session, record, identity(), held_out=False)
+        session = await stored.with_heads(session, signature(), held_out=False)
         (judge,) = session.judges
 
         def trial(index: int) -> Awaitable[_Trial]:
@@ -270,9 +266,9 @@ async def _run_trials(
         if drift := session.drift():
             # Scores from the cache against those of a newer model would show as biases.
             raise CalibrantError(drift[0])
-        if record and (changes := judgment_changes(record.signature.judgment, identity())):
-            message = f"The record's heads are another judge's ({'; '.join(changes)}), so none is applied."
-            warn("heads_not_applied", message, changes=changes)
+        record = stored.record if stored.record and stored.record.heads else None
+        if record and not stored.is_of(signature()):
+            warn("heads_not_applied", f"The heads of {stored.path} are another judge's, so none is applied.")
             record = None
         if record:
             cases = zip(trials, drawn, others, strict=True)

@@ -86,9 +86,10 @@ def test_most_metrics_and_empty_runs_have_no_summary():
 def test_each_metric_is_a_function_with_the_defaults_of_its_criterion():
     assert sorted(BUILT_IN) == sorted(metrics.__all__)
     for name, check in BUILT_IN.items():
+        defaults = {field.alias or key: field.default for key, field in check.model_fields.items()}
         for parameter in inspect.signature(getattr(metrics, name)).parameters.values():
             if parameter.default is not parameter.empty and (name, parameter.name) != ("contains", "match"):
-                assert parameter.default == check.model_fields[parameter.name].default, name
+                assert parameter.default == defaults[parameter.name], name
 
 
 def test_the_docs_name_every_metric_and_option():

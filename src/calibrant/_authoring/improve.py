@@ -50,10 +50,17 @@ from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, origin
 from calibrant._runtime.loop import wait_for
 from calibrant._scale import TOLERANCE, Level
-from calibrant._scoring.execution import RunOptions
 from calibrant._scoring.kinds import Resources
 from calibrant._scoring.plan import Plan
-from calibrant._scoring.session import Execution, JudgeSource, Session, as_judges, cache_path, open_session
+from calibrant._scoring.session import (
+    Execution,
+    JudgeSource,
+    RunOptions,
+    Session,
+    as_judges,
+    cache_path,
+    open_session,
+)
 from calibrant._stats.agreement import SAME_LABEL, Pairs
 from calibrant._stats.figure import Figure
 from calibrant._stats.gain import gain, is_beyond_noise, kappa_of, ranks_worse
@@ -222,9 +229,12 @@ def _read_labels(rubric: Rubric, items: Items, labels: Source, reading: Reading)
     if absent := [rated.id for rated in every if rated.absent]:
         message = f"The items lack {counted(len(absent), 'labelled id')}: {listed(absent, 5)}."
         warn("labels_without_items", message, ids=absent)
+    draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
     if plan := find_plan(labels, given):
-        return every, planned_draw(rubric, plan, every, notes, whole_pool=False)
-    return every, Draw([rated for rated in every if rated.labelled and not rated.absent])
+        draw = planned_draw(rubric, plan, every, notes, whole_pool=False)
+    for note in notes:
+        warn("labels", note)
+    return every, draw
 
 
 def _findings(outcomes: Mapping[str, CriterionImprovement], left_out: Mapping[str, str]) -> Iterator[Finding]:

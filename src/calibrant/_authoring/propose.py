@@ -27,10 +27,15 @@ from calibrant._files import NEW_FILE, StrPath, check_destination, write_text
 from calibrant._json import Hidden
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, fenced, object_of, one_of
-from calibrant._judge.replies.objects import Shown, UnreadableError, entry, only_entry, take_apart
+from calibrant._judge.hosted.replies import Shown
+from calibrant._judge.hosted.replies import UnreadableError
+from calibrant._judge.hosted.replies import entry
+from calibrant._judge.hosted.replies import only_entry
+from calibrant._judge.hosted.replies import take_apart
 from calibrant._judge.settings import Judge
 from calibrant._judge.templates import render
-from calibrant._models.hosted.chat import ChatModel, Prompt
+from calibrant._models.hosted.chat import ChatModel
+from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.replies import Reply
 from calibrant._results.usage import Usage
 from calibrant._rubric.loading import TABLE_SUFFIXES

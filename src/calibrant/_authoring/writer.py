@@ -10,7 +10,7 @@ from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._json import Answered, Hidden
 from calibrant._judge.hosted.backend import HostedBackend
-from calibrant._judge.replies.objects import UnreadableError
+from calibrant._judge.hosted.replies import UnreadableError
 from calibrant._judge.settings import Judge
 from calibrant._rubric.schema import Rubric
 from calibrant._scoring.session import Execution, open_session

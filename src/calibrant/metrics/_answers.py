@@ -15,7 +15,6 @@ from calibrant._data.item import Item
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant._stats.figure import Figure
-from calibrant._stats.intervals import mean_bounds
 from calibrant.metrics._corpus import Groups, corpus_figures
 from calibrant.metrics._fields import (
     UNSPACED,
@@ -335,6 +334,8 @@ def _macro_figures(sums: Sequence[float]) -> dict[str, float]:
 
 
 def _proportion(values: Sequence[float], groups: Groups, undefined: str = "") -> dict[str, Any]:
+    from calibrant._stats.intervals import mean_bounds
+
     if not values:
         return Figure.undefined(undefined).to_dict()
     low, high = mean_bounds(values, groups=groups)

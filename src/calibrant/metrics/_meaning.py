@@ -156,7 +156,7 @@ class BertScore(_ModelBacked, name="bertscore"):
 
     model: OptionText = DEFAULT_ENCODER
     layer: int | None = Field(None, ge=1)  # by default, the one that the authors tuned for the model
-    measure: Measure = "f"
+    figure: Measure = Field("f", alias="measure")
     rescale: bool = False
 
     _layer: int = 0
@@ -181,7 +181,7 @@ class BertScore(_ModelBacked, name="bertscore"):
         if table.is_file():
             for row in csv.DictReader(table.read_text().splitlines()):
                 if int(row["LAYER"]) == self._layer:
-                    return float(row[self.measure[0].upper()])
+                    return float(row[self.figure[0].upper()])
         raise CalibrantError(
             f"bert-score has no English baseline for {model} at this layer. Remove `rescale`."
         )
@@ -194,7 +194,7 @@ class BertScore(_ModelBacked, name="bertscore"):
         token_weights = defaultdict(lambda: 1.0, {tokenizer.cls_token_id: 0.0, tokenizer.sep_token_id: 0.0})
         outputs = [output] * len(references)
         scores = bert_cos_score_idf(model, references, outputs, tokenizer, token_weights, device=model.device)
-        column = ("precision", "recall", "f").index(self.measure)
+        column = ("precision", "recall", "f").index(self.figure)
         best = float(scores[:, column].max())
         return (best - self._baseline) / (1 - self._baseline)
 

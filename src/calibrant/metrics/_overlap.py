@@ -66,7 +66,7 @@ class _Tokenizer:
 class _Rouge(Comparison):
     kind: ClassVar[str]
 
-    measure: Measure = "f"
+    figure: Measure = Field("f", alias="measure")
     stem: bool = True
     references: References = "best"
 
@@ -86,7 +86,7 @@ class _Rouge(Comparison):
             "f": fmean(score.fmeasure for score in scores),
         }
         reason = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
-        return Measurement(means[self.measure], reason)
+        return Measurement(means[self.figure], reason)
 
     def check_size(self, output: str, references: list[str]) -> None:
         """Counting n-grams takes linear time, so any size will do."""
