@@ -12,9 +12,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from calibrant._data.cells import as_list, parsed, reach, unquoted
-from calibrant._data.items import read_items, restore_item, steps_of
+from calibrant._data.fields import restore_item, steps_of
+from calibrant._data.item import as_text
+from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
-from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._scale import Scale

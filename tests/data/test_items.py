@@ -4,8 +4,9 @@ import tracemalloc
 import pytest
 
 from calibrant._data.cells import as_list
+from calibrant._data.fields import restore_item, steps_of
 from calibrant._data.item import ToolCall, Turn
-from calibrant._data.items import read_items, restore_item, steps_of
+from calibrant._data.items import read_items
 from calibrant._errors import CalibrantError
 
 IMAGE = {"type": "image_url", "image_url": {"url": "cat.png"}}
@@ -103,6 +104,7 @@ def test_other_tools_columns(write, header):
         ([{"output": "a"}, {"response": "b"}], {}, "'output': 'COLUMN'"),
         ([{"reply_text": "a"}], {"output": "reply_txt"}, "Did you mean `reply_text`.*Columns found"),
         ([{"output": "a"}], {"id": "key"}, "no column `key`"),
+        ([{"output": "a", "thread": 1}], {"group": "thraed"}, "no column `thraed`.*Did you mean `thread`"),
         ([{"messages": "User: hi"}], {}, "row 1: in `messages`, `User: hi` is not a list of turns"),
         ([{"messages": [{"content": "hi"}]}], {}, "turn 1 has no role"),
         ([], {}, "holds no items"),
@@ -290,3 +292,14 @@ def test_a_streamed_file_is_not_kept(write):
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 5
     finally:
         tracemalloc.stop()
+
+
+def test_text_that_a_spreadsheet_cut_is_not_judged(workbook):
+    rows = [["id", "output"], ["cut", "x" * 32_767], ["whole", "x" * 32_766]]
+    assert [list(item.problems) for item in read_items(workbook(Sheet=rows))] == [["output"], []]
+
+
+def test_reading_options_are_taken_out_of_a_functions_keywords():
+    reading, others = Reading.split({"sheet": "May", "unwrap": False, "shet": 1})
+    assert (reading, others) == (Reading(sheet="May", unwrap=False), {"shet": 1})
+    assert Reading(**reading.options) == reading

@@ -1,7 +1,5 @@
 import hashlib
 import json
-import subprocess
-import sys
 import threading
 from collections import Counter
 from dataclasses import replace
@@ -14,6 +12,7 @@ from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels, read_winners
 from calibrant._data.public import DATA_SETS, fetch
 from calibrant._errors import CalibrantError
+from calibrant._scale import Share
 
 PAIRS = json.dumps([{"input": "Say hi", "output_1": "Bye", "output_2": "Hi", "label": 2}], indent=1).encode()
 
@@ -41,12 +40,12 @@ def host(tmp_path, monkeypatch):
 
 
 def test_download(upstream, host, tmp_path):
-    (items, labels), credit = fetch("llmbar", folder=tmp_path / "out", host=host)
-    assert [item.fields for item in read_items(items)] == [
+    fetched = fetch("llmbar", folder=tmp_path / "out", host=host)
+    assert [item.fields for item in read_items(fetched.items)] == [
         {"input": "Say hi", "output_a": "Bye", "output_b": "Hi"}
     ]
-    assert read_winners(labels) == {"p00": "B"}
-    assert "Zeng et al." in credit
+    assert read_winners(fetched.labels) == {"p00": "B"}
+    assert "Zeng et al." in fetched.credit
 
 
 def test_a_bad_download_writes_nothing(upstream, host, tmp_path):
@@ -54,7 +53,7 @@ def test_a_bad_download_writes_nothing(upstream, host, tmp_path):
     with pytest.raises(CalibrantError, match="does not have the SHA-256"):
         fetch("llmbar", folder=tmp_path / "out", host=host)
     upstream.unlink()
-    with pytest.raises(CalibrantError, match=r"Cannot download.*--from DIR"):
+    with pytest.raises(CalibrantError, match="Cannot download"):
         fetch("llmbar", folder=tmp_path / "out", host=host)
     assert not (tmp_path / "out").exists()
 
@@ -62,7 +61,7 @@ def test_a_bad_download_writes_nothing(upstream, host, tmp_path):
 def test_a_copy_is_found_by_its_hash(upstream, tmp_path):
     (tmp_path / "site/dataset.json").write_text("[]")
     upstream.write_bytes(PAIRS.replace(b"\n", b"\r\n"))
-    assert fetch("llmbar", copy=tmp_path, folder=tmp_path).paths[0].exists()
+    assert fetch("llmbar", copy=tmp_path, folder=tmp_path).items.exists()
     upstream.unlink()
     with pytest.raises(CalibrantError, match="does not have the SHA-256"):
         fetch("llmbar", copy=tmp_path, folder=tmp_path)
@@ -72,7 +71,7 @@ def test_a_copy_is_found_by_its_hash(upstream, tmp_path):
 
 def test_a_users_labels_are_not_overwritten(upstream, tmp_path):
     for _ in range(2):
-        labels = fetch("llmbar", copy=upstream, folder=tmp_path).paths[1]
+        labels = fetch("llmbar", copy=upstream, folder=tmp_path).labels
     labels.write_text("id,winner\np00,A\n")
     with pytest.raises(CalibrantError, match="holds other data"):
         fetch("llmbar", copy=upstream, folder=tmp_path)
@@ -85,19 +84,18 @@ def test_an_unknown_name(tmp_path):
 
 def test_the_real_sets(shared_data, tmp_path):
     def written(name):
-        return fetch(name, copy=shared_data, folder=tmp_path / name).paths
+        fetched = fetch(name, copy=shared_data, folder=tmp_path / name)
+        return fetched.items, fetched.labels
 
     assert written("topical-chat")[0].read_bytes() == (shared_data / "topical-chat/items.jsonl").read_bytes()
     items, labels = written("qags")
     assert dict(read_items(items).counts) == {"context": 235, "output": 235}
-    assert len(read_labels(labels, {"faithfulness": None}).labels) == 235
+    assert len(read_labels(labels, {"faithfulness": Share()}).labels) == 235
     assert Counter(read_winners(written("llmbar")[1]).values()) == {"A": 42, "B": 58}
 
 
-def test_the_command(shared_data, tmp_path):
-    program = [sys.executable, "-c", "from calibrant._cli import main; main()"]
-    arguments = ["data", "qags", "--from", shared_data / "upstream", "--json"]
-    done = subprocess.run([*program, *arguments], cwd=tmp_path, capture_output=True, check=True)
-    assert (
-        (tmp_path / json.loads(done.stdout)["labels"]).read_text().startswith("id,faithfulness\nq000,1.0\n")
-    )
+def test_the_command(upstream, cli, workdir):
+    printed = json.loads(cli("data", "llmbar", "--from", str(upstream), "--json").stdout)
+    assert (workdir / printed["labels"]).read_text() == "id,winner\np00,B\n"
+    assert (printed["findings"], printed["next"]) == ([], None)
+    assert "Zeng" in cli("data", "llmbar", "--from", str(upstream)).stdout

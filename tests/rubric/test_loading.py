@@ -6,8 +6,8 @@ import re
 import pytest
 
 from calibrant import CalibrantError, Judge, Rubric, score
-from calibrant._rubric.conditions import applies
 from calibrant._rubric.schema import rubric_data
+from calibrant._rubric.views import applies
 from tests.rubric.samples import BASE, EVERY_KEY, with_levels, with_question
 
 SAMPLE = EVERY_KEY.read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ import pytest
 from calibrant import Rubric
 from calibrant._data.items import read_items
 from calibrant._labelling.questions import questions_on
-from calibrant._rubric.steps import MOST_JUDGED_STEPS, subjects_of
+from calibrant._rubric.views import MOST_JUDGED_STEPS, subjects_of
 from tests.judging import QUALITY, rubric_of, run_on
 
 RUBRIC = rubric_of({**QUALITY, "each": "steps", "when": "reference"})

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from calibrant._cli.options import JsonFlag
-from calibrant._cli.output import print_json
+from calibrant._cli.output import conclude
 
 
 def data(
@@ -17,13 +17,10 @@ def data(
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where to write them. [default: NAME]")] = None,
     as_json: JsonFlag = False,
-) -> None:
+) -> int:
     """Write a public data set that people labelled, as items and labels."""
     from calibrant._data.public import fetch
-    from calibrant._report.text.terminal import show
+    from calibrant._report.text.terminal import plain
 
-    (items, labels), credit = fetch(name, copy=copy, folder=out or Path(name))
-    if as_json:
-        print_json({"name": name, "items": items, "labels": labels, "credit": credit})
-    else:
-        show([f"Wrote {items}", f"Wrote {labels}", "", credit])
+    fetched = fetch(name, copy=copy, folder=out or Path(name))
+    return conclude(fetched.answer, name, [plain(fetched.credit)], fetched.to_dict() if as_json else None)

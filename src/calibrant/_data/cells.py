@@ -1,4 +1,4 @@
-"""Single values: ids, lists spelled as text, and Python objects made fit for JSON."""
+"""Single cells: ids, lists spelled as text, Python objects made fit for JSON, column names and formulas."""
 
 import ast
 import dataclasses
@@ -6,14 +6,15 @@ import datetime
 import json
 import math
 import re
+import unicodedata
 import warnings
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeGuard
 
-from calibrant._data.names import spelled
-from calibrant._data.tables.rows import MAX_NESTING
+MAX_NESTING = 100
 
 QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 # How numpy prints an array, and so how pandas saves one. Python would join the strings into one.
@@ -54,7 +55,7 @@ def parsed(value: object) -> Any:
     if text[:1] + text[-1:] not in ("[]", "{}"):
         return value
     try:
-        return plain(_literal(text))
+        return literal(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return value
 
@@ -69,16 +70,17 @@ def unquoted(value: object) -> Any:
         return value
 
 
-def _literal(text: str) -> Any:
+def literal(text: str) -> Any:
+    """The value that a text spells in JSON or Python."""
     try:
-        return json.loads(text, strict=False)
+        return plain(json.loads(text, strict=False))
     except ValueError:
         pass
     if _NUMPY_LIST.fullmatch(text):
         entries = ",".join(re.findall(QUOTED, text))
         text = f"[{entries}]"
     with warnings.catch_warnings(action="ignore"):  # of escapes such as \d
-        return ast.literal_eval(text)
+        return plain(ast.literal_eval(text))
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -156,6 +158,11 @@ def as_object(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def is_list_of(kind: type, values: object) -> TypeGuard[list[Any]]:
+    """False for an empty list."""
+    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
+
+
 def objects_in(value: object) -> list[dict[str, Any]]:
     return [entry for entry in as_list(value) if isinstance(entry, dict)]
 
@@ -187,3 +194,65 @@ def _inside(cell: object, path: str) -> Any:
     if not -len(value) <= index < len(value):
         return None
     return _inside(value[index], rest) if dot else value[index]
+
+
+# Column names as people type them.
+
+
+_IGNORED = re.compile(r"[\s_\-\u200b-\u200d\ufeff]+|[:*?.]+$")
+
+
+@lru_cache(maxsize=4096)
+def fold(name: str) -> str:
+    """One spelling for `Actual Output`, `actual-output` and `actualOutput`."""
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", without_guards(name)).strip()).casefold()
+
+
+def spelled(name: str, columns: Iterable[str]) -> list[str]:
+    """The columns that `name` can mean: itself, or else those that fold as it does."""
+    folded = fold(name)
+    alike = [column for column in columns if fold(column) == folded]
+    if name in alike:
+        return [name]
+    return alike
+
+
+def one_spelling(text: str) -> str:
+    """Without the differences that nobody can see: how an accent is composed, and the kind of space."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+# Keeping a spreadsheet from running text as a formula. A leading apostrophe tells it that a cell is text.
+
+
+_FORMULA_START = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+
+
+def guard_formula(text: str) -> str:
+    """Text with an apostrophe in front if it could start a formula. A signed number stays a number."""
+    if _FORMULA_START.match(text) and not _NUMBER.fullmatch(text):
+        return f"'{text}"
+    return text
+
+
+def escape_formula(text: str) -> str:
+    """The guard for text that must read back exactly, which `unescape_formula` undoes.
+
+    A signed number is guarded too, since a spreadsheet would save `+007` as 7.
+    """
+    if _FORMULA_START.match(text.lstrip("'")):
+        return f"'{text}"
+    return text
+
+
+def unescape_formula(text: str) -> str:
+    if _FORMULA_START.match(text.lstrip("'")):
+        return text.removeprefix("'")
+    return text
+
+
+def without_guards(text: str) -> str:
+    """One spelling for a name or an id, however often it was guarded."""
+    bare = text.lstrip("'")
+    return bare if _FORMULA_START.match(bare) else text

@@ -1,17 +1,13 @@
 """Chat messages in the shapes of OpenAI, Anthropic, Gemini, LangChain and ShareGPT, as turns."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeGuard
+from typing import Any
 
-from calibrant._data.cells import as_list, dig, first_of, is_blank, parsed, plain
-from calibrant._data.dialects import hosted_call, langchain_message, without_ciphers
-from calibrant._data.item import ToolCall, Turn
-from calibrant._data.media import LEFT_OUT, attached_media, kind_of, media_in, media_of
-from calibrant._data.text import as_text
+from calibrant._data.cells import as_list, dig, first_of, is_blank, is_list_of, parsed, plain
+from calibrant._data.item import ToolCall, Turn, as_text
 from calibrant._errors import excerpt
-
-MediaTurn = tuple[Turn, str | None]  # a turn, and the kind of media that it holds, if any
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -46,9 +42,8 @@ class NotAConversation(ValueError):
     """The message says which turn is wrong, and how."""
 
 
-def read_turns(value: object) -> list[MediaTurn]:
-    """Each turn, with the kind of media that it holds, if any."""
-    turns: list[MediaTurn] = []
+def read_turns(value: object) -> list[Turn]:
+    turns: list[Turn] = []
     for number, message in enumerate(message_list(value), 1):
         turns.extend(_turns(message, number))
     return turns
@@ -61,20 +56,20 @@ def message_list(value: object) -> list[Any]:
         messages = messages.get("messages", [messages])
     if not isinstance(messages, list):
         raise NotAConversation(f"`{excerpt(value, 40)}` is not a list of turns")
-    if len(messages) == 1 and _is_list_of_objects(messages[0]):  # LangChain's batch of one prompt
+    if len(messages) == 1 and is_list_of(dict, messages[0]):  # LangChain's batch of one prompt
         messages = messages[0]
     return list(messages)
 
 
-def as_messages(turns: Iterable[MediaTurn]) -> list[dict[str, Any]]:
+def as_messages(turns: Iterable[Turn]) -> list[dict[str, Any]]:
     """Turns as a row can hold them, for `read_turns` to read back."""
     messages = []
-    for turn, media in turns:
+    for turn in turns:
         message: dict[str, Any] = {"role": turn.role, "content": turn.text}
         if turn.tool_calls:
             message["tool_calls"] = as_calls(turn.tool_calls)
-        if media:
-            message[LEFT_OUT] = media
+        if turn.media:
+            message[LEFT_OUT] = turn.media
         messages.append(message)
     return messages
 
@@ -83,11 +78,13 @@ def as_calls(calls: Iterable[ToolCall]) -> list[dict[str, Any]]:
     return [{"name": call.name, "arguments": call.arguments} for call in calls]
 
 
-def calls_in(turns: Iterable[MediaTurn]) -> list[ToolCall]:
-    calls: list[ToolCall] = []
-    for turn, _ in turns:
-        calls.extend(turn.tool_calls)
-    return calls
+def calls_in(turns: Iterable[Turn]) -> list[ToolCall]:
+    return [call for turn in turns for call in turn.tool_calls]
+
+
+def said(content: object) -> list[Turn]:
+    """The turns of an assistant's message with this content."""
+    return read_turns([{"role": "assistant", "content": content}])
 
 
 def read_calls(value: object) -> tuple[ToolCall, ...]:
@@ -97,23 +94,15 @@ def read_calls(value: object) -> tuple[ToolCall, ...]:
 
 def is_content(value: object) -> bool:
     """Whether a value is a list of content parts, and not just JSON."""
-    if not _is_list_of_objects(value):
-        return False
     kinds = _TEXT | _CALLS | _THINKING
-    return all(kind_of(part) in kinds or media_of(part) for part in value)
+    return is_list_of(dict, value) and all(kind_of(part) in kinds or media_of(part) for part in value)
 
 
 def is_conversation(value: object) -> bool:
-    if not _is_list_of_objects(value):
-        return False
-    return all("role" in turn and "content" in turn for turn in value)
+    return is_list_of(dict, value) and all("role" in turn and "content" in turn for turn in value)
 
 
-def _is_list_of_objects(value: object) -> TypeGuard[list[dict[str, Any]]]:
-    return isinstance(value, list) and bool(value) and all(isinstance(part, dict) for part in value)
-
-
-def _turns(entry: Any, number: int) -> Iterator[MediaTurn]:
+def _turns(entry: Any, number: int) -> Iterator[Turn]:
     """The turns of one message: each tool result in it is one, and so is whatever else it holds."""
     message = _as_message(entry, number)
     if message is None:
@@ -125,7 +114,7 @@ def _turns(entry: Any, number: int) -> Iterator[MediaTurn]:
         raise NotAConversation(f"turn {number} has no `content`")
     content = first_of(message, *_CONTENT_KEYS)
     if speaker in ("function_call", "tool_call"):  # ShareGPT
-        yield Turn("assistant", "", read_calls(content)), None
+        yield Turn("assistant", "", read_calls(content))
         return
 
     role = _ROLES.get(speaker.strip().lower(), speaker.strip())
@@ -134,17 +123,16 @@ def _turns(entry: Any, number: int) -> Iterator[MediaTurn]:
     for part in parts:
         if _is_result(part):
             if role == "assistant" and other_parts:  # the provider ran a tool in the middle of the reply
-                yield _turn(role, other_parts, ())
+                yield _turn(role, other_parts)
                 other_parts = []
             body = first_of(part, "content", "output", "response", "result", *_RESULT_KEYS)
-            yield _turn("tool", _tool_parts(without_ciphers(body)), ())
+            yield _turn("tool", _tool_parts(_without_ciphers(body)))
         else:
             other_parts.append(part)
     if other_parts or not parts:
         calls = read_calls(message.get("tool_calls")) or read_calls(message.get("function_call"))
         calls = calls or read_calls(dig(message, "additional_kwargs", "tool_calls"))
-        turn, media = _turn(role, other_parts, calls)
-        yield turn, media or attached_media(message)
+        yield _turn(role, other_parts, calls, _attached_media(message))
 
 
 def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
@@ -163,7 +151,7 @@ def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
         if kind in _CALLS:
             return {"role": "assistant", "content": [message]}
         if kind.endswith("_call"):
-            return hosted_call(message)
+            return _hosted_call(message)
     return langchain_message(message) or message
 
 
@@ -182,7 +170,7 @@ def _tool_parts(content: Any) -> list[Any]:
     return [content]
 
 
-def _turn(role: str, parts: list[Any], calls: tuple[ToolCall, ...]) -> MediaTurn:
+def _turn(role: str, parts: list[Any], calls: tuple[ToolCall, ...] = (), attached: str | None = None) -> Turn:
     texts: list[str] = []
     inline_calls: list[ToolCall] = []
     media = None
@@ -207,7 +195,7 @@ def _turn(role: str, parts: list[Any], calls: tuple[ToolCall, ...]) -> MediaTurn
     text = ("" if is_cited else "\n").join(texts)
     # LangChain keeps a call both among the parts and beside them.
     other_calls = [call for call in calls if call not in inline_calls]
-    return Turn(role, text, tuple(inline_calls + other_calls)), media
+    return Turn(role, text, tuple(inline_calls + other_calls), media or attached)
 
 
 def _said_keys(part: Mapping[str, Any]) -> set[str]:
@@ -237,3 +225,141 @@ def _arguments(call: Mapping[str, Any]) -> Any:
         return plain(json.loads(arguments))
     except (ValueError, RecursionError):
         return arguments
+
+
+# Entries that only one library or provider writes.
+
+
+_MESSAGE_CLASS = re.compile(r"(Human|AI|System|Tool|Function|Chat)Message(?:Chunk)?")
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function")
+_BOOKKEEPING = {"type", "id", "call_id", "status", "result", "results", "output", "outputs", "error"}
+
+
+def langchain_message(entry: Mapping[str, Any]) -> dict[str, Any] | None:
+    """A message from `dumpd`, `messages_to_dict` or `model_dump`; None for any other object."""
+    body, kind = entry, kind_of(entry)
+    if kind == "constructor":
+        path, arguments = entry.get("id"), entry.get("kwargs")
+        if not (isinstance(path, list) and path and isinstance(arguments, dict)):
+            return None
+        body, kind = {"content": "", **arguments}, str(path[-1])
+    elif isinstance(entry.get("data"), dict) and "content" in entry["data"]:
+        return {"type": entry.get("type"), **entry["data"]}
+    if message_class := _MESSAGE_CLASS.fullmatch(kind):
+        kind = message_class[1].lower()
+    elif kind not in _LANGCHAIN_TYPES or "content" not in body:
+        return None
+    return {**body, "type": kind}
+
+
+def _hosted_call(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """A tool that OpenAI's Responses API ran itself, such as `web_search_call`, with any result."""
+    arguments = first_of(entry, "arguments", "input", "action")
+    if arguments is None:
+        arguments = {key: value for key, value in entry.items() if key not in _BOOKKEEPING}
+    name = entry.get("name") or kind_of(entry).removesuffix("_call")
+    parts = [{"type": "tool_call", "name": name, "arguments": arguments}]
+    result = first_of(entry, "output", "outputs", "results", "error")
+    if name == "image_generation":
+        parts.append({"type": "image"})
+    elif result is not None:
+        parts.append({"type": "tool_result", "content": result})
+    return {"role": "assistant", "content": parts}
+
+
+def _without_ciphers(result: Any) -> Any:
+    """Anthropic's search results carry each page encrypted, which nobody else can read."""
+    if not isinstance(result, list):
+        return result
+    pages = []
+    for page in result:
+        if isinstance(page, dict):
+            page = {key: value for key, value in page.items() if key != "encrypted_content"}
+        pages.append(page)
+    return pages
+
+
+# Images, sound and files among a message's parts. They cannot be judged, and are never passed over.
+
+
+LEFT_OUT = "left_out_media"  # in a message that Calibrant wrote, the kind of media that it once held
+
+_MEDIA_TYPE = re.compile(r"(?:input_|output_)?(image|audio|video|file|document|binary)(?:_url|_file)?")
+_MEDIA_KEYS = {
+    "image_url": "image",
+    "input_audio": "audio",
+    "inline_data": "file",
+    "inlineData": "file",
+    "file_data": "file",
+    "fileData": "file",
+}
+_PAYLOAD_KEYS = {
+    *_MEDIA_KEYS,
+    "source",
+    "file",
+    "file_id",
+    "image_file",
+    "image",
+    "audio",
+    "video",
+    "video_url",
+    "audio_url",
+}
+_DATA_URL = re.compile(r"data:(image|audio|video)/[\w.+-]+;base64,")
+
+
+def kind_of(part: Mapping[str, Any]) -> str:
+    return str(part.get("type") or "")
+
+
+def media_in(value: object) -> str | None:
+    """The kind of the first image, sound or file anywhere in a value."""
+    if isinstance(value, str):
+        if value.startswith("data:"):
+            url = _DATA_URL.match(value)
+            return url[1] if url else None
+        if not value.startswith("[{"):
+            return None
+        value = parsed(value)  # parts, as a CSV cell holds them
+    if isinstance(value, dict):
+        # JSON output may well say "type": "image" of something; a part also carries the thing itself.
+        has_payload = not _PAYLOAD_KEYS.isdisjoint(value) or kind_of(value) == "binary"
+        if has_payload and "type" in value:
+            media = media_of(value)
+            if media:
+                return media
+        value = list(value.values())
+    if isinstance(value, list):
+        for part in value:
+            if media := media_in(part):
+                return media
+    return None
+
+
+def media_of(part: Mapping[str, Any]) -> str | None:
+    if media_type := _MEDIA_TYPE.fullmatch(kind_of(part)):
+        source = part.get("source")
+        if isinstance(source, dict) and source.get("type") in ("text", "content"):
+            return None
+        return media_type[1]
+    if kind_of(part) in ("blob", "uri") and "modality" in part:  # OpenTelemetry
+        return "file"
+    for key, media in _MEDIA_KEYS.items():
+        if part.get(key):
+            return media
+    return None
+
+
+def _attached_media(message: Mapping[str, Any]) -> str | None:
+    if message.get(LEFT_OUT):
+        return str(message[LEFT_OUT])
+    if message.get("audio"):
+        return "audio"
+    if message.get("images"):
+        return "image"
+    return None
+
+
+def media_problem(name: str, media: str) -> str:
+    article = "an" if media in ("audio", "image") else "a"
+    return f"`{name}` holds {article} {media} part, and only text can be judged"

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from calibrant._answer import warn
 from calibrant._errors import CalibrantError, did_you_mean
 from calibrant._files import StrPath
-from calibrant._notices import warn
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 # Almost any bytes decode as UTF-16, but only text in it has the zero bytes of its commas and line ends.
@@ -21,13 +21,13 @@ _RESAVE = 'save it as UTF-8 (in Excel, "CSV UTF-8")'
 
 def read_text(path: StrPath) -> str:
     """The whole of a text file, with `\\n` line ends and no BOM."""
-    with reading(path):
+    with explaining_errors(path):
         file = io.BytesIO(Path(path).read_bytes())
     return io.TextIOWrapper(file, find_encoding(file, str(path))).read()
 
 
 @contextmanager
-def reading(path: StrPath) -> Iterator[None]:
+def explaining_errors(path: StrPath) -> Iterator[None]:
     """Turn a failure to read `path` into a message."""
     try:
         yield
@@ -78,7 +78,11 @@ def find_encoding(file: BinaryIO, name: str) -> str:
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, {_RESAVE}."
         )
     if match.encoding == "cp1252":
-        warn(f"{name} is not UTF-8 and was read as Windows-1252. If its text looks wrong, {_RESAVE}.")
+        message = f"{name} is not UTF-8 and was read as Windows-1252. If its text looks wrong, {_RESAVE}."
+        warn("not_utf8", message, name)
     if match.encoding == "utf_8" and match.bom:
         return "utf_8_sig"
     return match.encoding
+
+
+reading = explaining_errors  # BRIDGE

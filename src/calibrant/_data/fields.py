@@ -3,19 +3,27 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from calibrant._data.cells import as_list, as_object, is_blank, parsed, reach
+from calibrant._data.cells import as_list, as_object, fold, is_blank, parsed, reach
 from calibrant._data.conversation import (
-    MediaTurn,
     NotAConversation,
+    calls_in,
     is_content,
     is_conversation,
+    media_in,
+    media_problem,
     read_calls,
     read_turns,
+    said,
 )
-from calibrant._data.item import FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, ToolCall, Turn
-from calibrant._data.media import media_in, media_problem
-from calibrant._data.names import fold
-from calibrant._data.text import as_text, turn_text
+from calibrant._data.item import (
+    FIELDS,
+    OUTPUT_FIELDS,
+    PROBLEMS_COLUMN,
+    Item,
+    Turn,
+    as_text,
+    turn_text,
+)
 from calibrant._errors import excerpt, listed
 
 _RESERVED = frozenset((*FIELDS, "id", "group", PROBLEMS_COLUMN))
@@ -62,60 +70,38 @@ def steps_of(item: Item) -> tuple[Item, ...]:
     if "steps" in item.fields:
         return tuple(item.fields["steps"])
     steps: list[Item] = []
-    since_reply: list[MediaTurn] = []
-    for turn, media in _whole_conversation(item):
+    since_reply: list[Turn] = []
+    for turn in _whole_conversation(item):
         if turn.role == "assistant":
-            steps.append(_turn_step(f"{item.id}#{len(steps) + 1}", since_reply, turn, media))
+            steps.append(_turn_step(f"{item.id}#{len(steps) + 1}", since_reply, turn))
             since_reply = []
         elif turn.role != "system":
-            since_reply.append((turn, media))
+            since_reply.append(turn)
     return tuple(steps)
 
 
-def _whole_conversation(item: Item) -> list[MediaTurn]:
+def _whole_conversation(item: Item) -> list[Turn]:
     """The item's `messages`, followed by its output where that is the reply to them."""
-    if "messages" in item.problems and "messages" in item.fields:  # only the row says which turns hold media
-        turns = read_turns(_cell(item, "messages"))
-    else:
-        turns = [(turn, None) for turn in item.fields.get("messages", ())]
-    if not turns:
-        return []
-    last_turn, _ = turns[-1]
-    output_cell = _cell(item, "output")
-    if last_turn.role != "assistant" and "output" in item.fields and not is_blank(output_cell):
-        reply = Turn("assistant", item.fields["output"])
-        turns.append((reply, media_in(output_cell)))
+    turns = list(item.fields.get("messages", ()))
+    output_cell = reach(item.row, item.columns.get("output", "output"))
+    if turns and turns[-1].role != "assistant" and "output" in item.fields and not is_blank(output_cell):
+        turns.append(Turn("assistant", item.fields["output"], media=media_in(output_cell)))
     return turns
 
 
-def _cell(item: Item, name: str) -> Any:
-    return reach(item.row, item.columns.get(name, name))
-
-
-def _turn_step(id: str, before: Sequence[MediaTurn], reply: Turn, reply_media: str | None) -> Item:
+def _turn_step(id: str, before: Sequence[Turn], reply: Turn) -> Item:
     fields: dict[str, Any] = {"output": turn_text(reply), "tool_calls": reply.tool_calls}
-    turns = _without_media(before)
-    if len(turns) == 1 and turns[0].role == "user":
-        fields["input"] = turns[0].text
-    elif turns:
-        fields["input"] = as_text(turns)
-    problems = {}
-    if input_media := _first_media(before):
-        problems["input"] = media_problem("input", input_media)
-    if reply_media:
-        problems["output"] = media_problem("output", reply_media)
-    return Item(id, fields, problems=problems)
+    if len(before) == 1 and before[0].role == "user":
+        fields["input"] = before[0].text
+    elif before:
+        fields["input"] = as_text(tuple(before))
+    return Item(id, fields, problems=_media_problem("input", before) | _media_problem("output", [reply]))
 
 
-def _without_media(turns: Sequence[MediaTurn]) -> tuple[Turn, ...]:
-    return tuple(turn for turn, _ in turns)
-
-
-def _first_media(turns: Sequence[MediaTurn]) -> str | None:
-    for _, media in turns:
-        if media:
-            return media
-    return None
+def _media_problem(name: str, turns: Sequence[Turn]) -> dict[str, str]:
+    """Empty where the turns hold only text."""
+    media = next((turn.media for turn in turns if turn.media), None)
+    return {name: media_problem(name, media)} if media else {}
 
 
 def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
@@ -131,24 +117,24 @@ def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str
     elif isinstance(value, str):
         fields[name] = value
     else:
-        fields[name], media_in_text = _text(value)
-        media = media or media_in_text
+        fields[name], turns = _text(value)
+        problems |= _media_problem(name, turns)
     if media:
         problems[name] = media_problem(name, media)
 
 
-def _text(value: Any) -> tuple[str, str | None]:
-    """Content parts and chat messages as their text, and any other value as JSON."""
+def _text(value: Any) -> tuple[str, list[Turn]]:
+    """Content parts and chat messages as their text, with their turns, and any other value as JSON."""
     try:
         if is_content(value) and any("text" in part for part in value):
-            ((turn, media),) = read_turns([{"role": "assistant", "content": value}])
-            return turn_text(turn), media
+            (turn,) = said(value)
+            return turn_text(turn), [turn]
         if is_conversation(value):
             turns = read_turns(value)
-            return as_text(_without_media(turns)), _first_media(turns)
+            return as_text(tuple(turns)), turns
     except NotAConversation:
         pass
-    return as_text(value), None
+    return as_text(value), []
 
 
 def _passages(value: Any, name: str) -> tuple[str, ...]:
@@ -170,27 +156,17 @@ def _add_messages(value: Any, fields: dict[str, Any], problems: dict[str, str]) 
     turns = read_turns(value)
     if not turns:
         return
-    messages = _without_media(turns)
-    calls: list[ToolCall] = []
-    for turn in messages:
-        calls.extend(turn.tool_calls)
-    fields["messages"] = messages
-    fields["tool_calls"] = tuple(calls)
-    if media := _first_media(turns):
-        problems["messages"] = media_problem("messages", media)
-    if "output" not in fields:
-        _add_last_reply(turns, fields, problems)
-
-
-def _add_last_reply(turns: Sequence[MediaTurn], fields: dict[str, Any], problems: dict[str, str]) -> None:
-    for turn, media in reversed(turns):
-        if turn.role == "assistant":
-            fields["output"] = turn_text(turn)
-            if media:
-                problems["output"] = media_problem("output", media)
-            return
-    roles = listed(dict.fromkeys(turn.role for turn, _ in turns))
-    problems["output"] = f"`messages` has no assistant turn to be the output (its roles: {roles})"
+    fields["messages"] = tuple(turns)
+    fields["tool_calls"] = tuple(calls_in(turns))
+    problems |= _media_problem("messages", turns)
+    if "output" in fields:
+        return
+    if replies := [turn for turn in turns if turn.role == "assistant"]:
+        fields["output"] = turn_text(replies[-1])
+        problems |= _media_problem("output", replies[-1:])
+    else:
+        roles = listed(dict.fromkeys(turn.role for turn in turns))
+        problems["output"] = f"`messages` has no assistant turn to be the output (its roles: {roles})"
 
 
 def _add_steps(id: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
@@ -201,12 +177,9 @@ def _add_steps(id: str, value: Any, fields: dict[str, Any], problems: dict[str, 
         return
     if not entries:
         return
-    steps = []
-    calls: list[ToolCall] = []
-    for number, entry in enumerate(entries, 1):
-        step = _step(f"{id}#{number}", entry)
-        steps.append(step)
-        calls.extend(step.fields.get("tool_calls", ()))
+    rows = [entry if isinstance(entry, dict) else {"output": entry} for entry in entries]
+    steps = [restore_item(f"{id}#{n}", row, step_columns(row), None) for n, row in enumerate(rows, 1)]
+    calls = [call for step in steps for call in step.fields.get("tool_calls", ())]
     fields["steps"] = tuple(steps)
     fields["tool_calls"] = tuple(calls) or fields.get("tool_calls", ())
     # Backwards, so that the earliest step's problem is the one that stays.
@@ -216,22 +189,13 @@ def _add_steps(id: str, value: Any, fields: dict[str, Any], problems: dict[str, 
             problems[field] = f"in step {number}, {problem}"
 
 
-def _step(id: str, step: Any) -> Item:
-    row = step if isinstance(step, dict) else {"output": step}
-    return restore_item(id, row, step_columns(row), None)
-
-
 def step_columns(row: Mapping[str, Any]) -> dict[str, str]:
     keys = {fold(key): key for key, value in row.items() if value is not None}
     columns = {}
     for name, aliases in _STEP_NAMES.items():
-        for alias in aliases:
-            key = keys.get(fold(alias))
-            if key is None:
-                continue
-            if key != name:
-                columns[name] = key
-            break
+        key = next((keys[fold(alias)] for alias in aliases if fold(alias) in keys), name)
+        if key != name:
+            columns[name] = key
     return columns
 
 

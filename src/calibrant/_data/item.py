@@ -1,5 +1,6 @@
-"""An item: one output to be judged, with whatever came with it."""
+"""An item: one output to be judged, with whatever came with it, and its fields as text."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +28,10 @@ class Turn:
     role: str  # system, user, assistant or tool; any other role as it came
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
+    media: str | None = None  # the kind of the first image, sound or file in it
+
+    def __iter__(self) -> Any:  # BRIDGE
+        return iter((self, self.media))  # BRIDGE
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,3 +60,32 @@ class Item:
             return None  # a column of this name was mapped away, and must not stand in
         value = reach(self.row, name)
         return None if is_blank(value) else value
+
+
+def as_text(value: object) -> str:
+    """As a judge or a person reads it: turns as a transcript, passages numbered, and other values as JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, ToolCall):
+        return f"[tool call] {value.name}({as_text(value.arguments)})"
+    if isinstance(value, Turn):
+        return f"{value.role}: {turn_text(value)}"
+    if isinstance(value, Item):
+        lines = []
+        for name in ("input", "output"):
+            if name in value.fields:
+                lines.append(f"{name}: {as_text(value.fields[name])}")
+        return "\n".join(lines)
+    if not isinstance(value, tuple):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if len(value) == 1 or all(isinstance(part, Turn | ToolCall) for part in value):
+        return "\n".join(map(as_text, value))
+    return "\n".join(f"[{number}] {as_text(part)}" for number, part in enumerate(value, 1))
+
+
+def turn_text(turn: Turn) -> str:
+    """What was said in a turn, followed by its tool calls."""
+    lines = [as_text(call) for call in turn.tool_calls]
+    if turn.text:
+        lines.insert(0, turn.text)
+    return "\n".join(lines)

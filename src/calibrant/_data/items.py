@@ -1,28 +1,26 @@
-"""Items from any table, checked whole before the first is used."""
+"""Items from any table, checked whole before the first is used, and random samples of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from heapq import nsmallest
 from typing import NamedTuple, Unpack
 
-from calibrant._data.cells import as_list, as_object, reach
+from calibrant._answer import warn
+from calibrant._commands import option
+from calibrant._data.cells import as_list, as_object, fold, reach
 from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item, steps_of
-from calibrant._data.formats import PLAIN
-from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item
+from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, as_text
 from calibrant._data.labels.shapes import LABEL_NAMES
-from calibrant._data.names import fold
 from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
-from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names
+from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names, map_option
 from calibrant._data.tables.records import Records, open_records
-from calibrant._data.tables.rows import Vocabulary
+from calibrant._data.tables.rows import MAX_CELL_CHARACTERS, Vocabulary
 from calibrant._data.tables.table import Source
-from calibrant._data.text import as_text
 from calibrant._data.unwrapping import Draft, quoted_fields, unwrap
+from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt
-from calibrant._notices import warn
-
-__all__ = ["Items", "as_list", "read_items", "restore_item", "steps_of"]
 
 
 class Taken(NamedTuple):
@@ -39,19 +37,24 @@ class Items:
         table = records.columns.table
         self._records = records
         self._renamed = _field_columns(records.columns)
-        self._paths = _mapped_paths(records.columns)
+        # The fields that a criterion would go without, unnoticed, in a row of another shape.
+        self._paths = {
+            field: target
+            for field, target in records.columns.mapped.items()
+            if field in JUDGED_FIELDS and ("." in target or field == "input")
+        }
         self._unwrap = unwrap
         self._quoted = quoted_fields(table, self._renamed) if unwrap and not table.origins else []
         self._repeats: set[int] = set()  # the rows that only give another rater's label of an item
         self.name = records.name
         self.columns = records.columns.names
         self.id_column = records.id_column
-        self.format = table.export or PLAIN
+        self.format = records.format
         self.taken: dict[str, Taken] = {}
         self._check()
 
     def _check(self) -> None:
-        has_raters = _has_raters(self._records.columns)
+        has_raters = self._records.columns.has("rater", LABEL_NAMES)  # each may have a row for the same item
         ids: set[int] = set()  # hashes, which take less memory
         texts: dict[str, int] = {}  # by id, a hash of the item where rows may repeat it
         counts: Counter[str] = Counter()
@@ -80,9 +83,13 @@ class Items:
         self._length = len(ids)
         self.counts: Mapping[str, int] = _Counts(self, dict(counts))
         for note, count in unwrapped.items():
-            warn(f"{self.name}: in {counted(count, 'item')}, {note}. --no-unwrap turns this off.")
+            message = (
+                f"{self.name}: in {counted(count, 'item')}, {note}. {option('unwrap', False)} turns this off."
+            )
+            warn("unwrapped", message, self.name, count=count)
         if failures:
-            warn(f"{self.name}: no reply to judge in {counted(failures, 'item')}. {first_failure}")
+            message = f"{self.name}: no reply to judge in {counted(failures, 'item')}. {first_failure}"
+            warn("no_reply", message, self.name, count=failures)
 
     def __len__(self) -> int:
         return self._length
@@ -98,7 +105,9 @@ class Items:
             draft = Draft(cells, self._renamed)
             for field, path in self._paths.items():
                 if _lacks(cells, field, path):
-                    draft.refuse(field, f"the row has no `{path}` (--map {field}={path})")
+                    draft.refuse(field, f"the row has no `{path}`, which is mapped to `{field}`")
+            if self._records.columns.table.header:  # it may have been in a spreadsheet
+                _refuse_cut_text(draft)
             try:
                 if self._unwrap:
                     unwrap(draft, self._quoted)
@@ -130,27 +139,18 @@ class Items:
         first = next(record.place for record in self._records if record.id == id)
         return CalibrantError(
             f"{self.name}: {first} and {second} have the same id, `{excerpt(id, 40)}`. "
-            "Give each item its own id, or name another column with --map id=COLUMN."
+            f"Give each item its own id, or name another column with {map_option('id')}."
         )
 
 
-def _has_raters(columns: Columns) -> bool:
-    """Whether the table may have a row for each rater of an item."""
-    names = folded_names({"rater": LABEL_NAMES["rater"]})
-    return "rater" in columns.mapped or any(fold(column) in names for column in columns.names)
+def _refuse_cut_text(draft: Draft) -> None:
+    for field in FIELDS:
+        if isinstance(cell := draft.get(field), str) and len(cell) == MAX_CELL_CHARACTERS:
+            draft.refuse(field, f"`{field}` was cut short by a spreadsheet, at {len(cell):,} characters")
 
 
 def _text_hash(item: Item) -> int:
     return hash((item.group, *(as_text(item.fields.get(name)) for name in FIELDS)))
-
-
-def _mapped_paths(columns: Columns) -> dict[str, str]:
-    """The fields that a criterion would go without, unnoticed, in a row of another shape."""
-    paths = {}
-    for field, target in columns.mapped.items():
-        if field in JUDGED_FIELDS and ("." in target or field == "input"):
-            paths[field] = target
-    return paths
 
 
 def _lacks(cells: Mapping[str, object], field: str, path: str) -> bool:
@@ -167,16 +167,14 @@ class _Counts(Mapping[str, int]):
     def __init__(self, items: Items, counts: dict[str, int]) -> None:
         self._items = items
         self._counts = counts
-        self._asked: dict[str, int] = {}
+        self._known = dict(counts)  # and those that were asked for
 
     def __getitem__(self, name: str) -> int:
-        if name in self._counts:
-            return self._counts[name]
-        if name not in self._asked:
-            self._asked[name] = self._count(name)
-        if self._asked[name] == 0:
+        if name not in self._known:
+            self._known[name] = self._count(name)
+        if name not in self._counts and not self._known[name]:
             raise KeyError(name)
-        return self._asked[name]
+        return self._known[name]
 
     def _count(self, name: str) -> int:
         """Counting reads every item again, so a name that no column could hold is not counted."""
@@ -202,11 +200,8 @@ def read_items(
     reading = replace(reading, **old)  # BRIDGE
     if isinstance(source, Items):
         return source
-    telling = folded_names(ITEM_NAMES) | {"role"}
-    for field, target in (reading.map or {}).items():
-        if field in ITEM_NAMES:
-            telling.add(fold(target))
-    expected = Vocabulary(telling)
+    mapped = {fold(target) for field, target in (reading.map or {}).items() if field in ITEM_NAMES}
+    expected = Vocabulary(folded_names(ITEM_NAMES) | mapped | {"role"})
     return Items(open_records(source, expected, reading, "items"), unwrap=reading.unwrap)
 
 
@@ -216,7 +211,7 @@ def _field_columns(columns: Columns) -> dict[str, str]:
         if field in ITEM_NAMES and columns.names:
             raise columns.missing(field)
     if "group" in columns.unmet and not columns.find("group", ["group"]):
-        warn(f"{columns.missing('group')} The items have no groups.")
+        raise columns.missing("group")  # with no groups, every interval would be too narrow
     column_of = {field: columns.find(field, ranks) for field, ranks in ITEM_NAMES.items()}
     column_of.update(columns.mapped)
     uses = Counter(column_of.values())
@@ -227,3 +222,24 @@ def _field_columns(columns: Columns) -> dict[str, str]:
         if column != field or uses[column] > 1:
             renamed[field] = column
     return renamed
+
+
+def draw(items: Iterable[Item], n: int, seed: int) -> list[Item]:
+    """A simple random sample. An item's place depends on only its id and the seed, so every rater gets the
+    same order, sorting the file changes nothing, and a larger `n` extends a smaller."""
+    return nsmallest(n, items, key=lambda item: _place(item, seed))
+
+
+def draw_in_order(items: Iterable[Item], n: int, seed: int) -> list[Item]:
+    """The same sample, in the order of the file."""
+    drawn = nsmallest(n, enumerate(items), key=lambda numbered: _place(numbered[1], seed))
+    return [item for _, item in sorted(drawn)]
+
+
+def _place(item: Item, seed: int) -> str:
+    return digest([seed, item.id])
+
+
+from calibrant._data.cells import as_list  # noqa  # fmt: skip  # isort: skip  # BRIDGE
+from calibrant._data.fields import steps_of  # noqa  # fmt: skip  # isort: skip  # BRIDGE
+from calibrant._data.fields import restore_item  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.request import urlopen
 
-from calibrant._data.decoding import reading
+from calibrant._answer import Answer
+from calibrant._commands import option
+from calibrant._data.decoding import explaining_errors
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._files import write_text
+from calibrant._json import Answered, Hidden
 
 HOST = "https://raw.githubusercontent.com"
 
@@ -34,9 +37,13 @@ class DataSet:
     credit: str
 
 
-class Fetched(NamedTuple):
-    paths: tuple[Path, Path]  # items, labels
+@dataclass(frozen=True)
+class Fetched(Answered):
+    name: str
+    items: Path
+    labels: Path
     credit: str
+    answer: Hidden[Answer]
 
 
 def _topical_chat(rows: _Rows) -> _Labelled:
@@ -117,17 +124,20 @@ def fetch(name: str, *, copy: Path | None = None, folder: Path, host: str = HOST
     labels_path = folder / "labels.csv"
     texts = {items_path: "".join(item_lines), labels_path: _csv(label_rows)}
     for path, text in texts.items():
-        with reading(path):
+        with explaining_errors(path):
             if path.exists() and path.read_bytes() != text.encode():
-                raise CalibrantError(f"{path} exists and holds other data. Remove it, or add --out DIR.")
+                raise CalibrantError(
+                    f"{path} exists and holds other data. Remove it, or add {option('out', 'DIR')}."
+                )
     for path, text in texts.items():
         write_text(path, text)
-    return Fetched((items_path, labels_path), data_set.credit)
+    answer = Answer.of(headline=f"Wrote {items_path} and {labels_path}.")
+    return Fetched(name, items_path, labels_path, data_set.credit, answer)
 
 
 def _download(data_set: DataSet, host: str) -> bytes:
     url = f"{host}/{data_set.path}"
-    advice = "Try again, or download the file yourself and add --from DIR."
+    advice = f"Try again, or download the file yourself and add {option('from', 'DIR')}."
     try:
         with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             content: bytes = response.read(_MAX_BYTES)
@@ -140,7 +150,7 @@ def _download(data_set: DataSet, host: str) -> bytes:
 
 def _find_copy(data_set: DataSet, copy: Path) -> bytes:
     name = Path(data_set.path).name
-    with reading(copy):
+    with explaining_errors(copy):
         copy.stat()
         # A clone of LLMBar has several files of this name, and the hash picks the right one.
         candidates = [copy] if copy.is_file() else sorted(filter(Path.is_file, copy.rglob(name)))

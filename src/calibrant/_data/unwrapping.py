@@ -7,16 +7,37 @@ item that was judged, whether or not it was unwrapped.
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from calibrant._data.cells import as_object, first_of, is_blank, parsed, reach, unquoted
-from calibrant._data.conversation import as_calls, as_messages, calls_in, is_content, read_turns
-from calibrant._data.envelopes import open_envelope
+from calibrant._data.cells import (
+    QUOTED,
+    as_object,
+    dig,
+    first_of,
+    is_blank,
+    is_list_of,
+    literal,
+    objects_in,
+    parsed,
+    reach,
+    unquoted,
+)
+from calibrant._data.conversation import (
+    NotAConversation,
+    as_calls,
+    as_messages,
+    calls_in,
+    is_content,
+    kind_of,
+    langchain_message,
+    media_problem,
+    read_turns,
+    said,
+)
 from calibrant._data.fields import step_columns
-from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN
-from calibrant._data.media import media_problem
+from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN, Turn, as_text, turn_text
 from calibrant._data.tables.table import Table
-from calibrant._data.text import turn_text
+from calibrant._errors import excerpt
 
 _TEXT_FIELDS = ("input", "reference", *OUTPUT_FIELDS)
 _OPENING = re.compile(r"\s*<(think|thinking)>", re.IGNORECASE)
@@ -118,10 +139,9 @@ def _unwrap_output(draft: Draft, name: str) -> None:
         if opened.reply is None:
             draft.refuse(name, f"the request failed: {opened.failure or 'there is no reply in it'}")
             return
-        reply, media = opened.reply
-        text = turn_text(reply)
-        if media:
-            draft.refuse(name, media_problem(name, media))
+        text = turn_text(opened.reply)
+        if opened.reply.media:
+            draft.refuse(name, media_problem(name, opened.reply.media))
     if not isinstance(text, str):
         return
     answer = _without_reasoning(text)
@@ -145,11 +165,9 @@ def _unwrap_reference(draft: Draft) -> None:
     """A reference in the same wrapping as its output must still compare with it."""
     cell = draft.get("reference")
     opened = None if is_content(parsed(cell)) else open_envelope(cell)
-    if opened and opened.reply:
-        reply, media = opened.reply
-        if not media:
-            draft.overwrite("reference", turn_text(reply))
-            draft.notes.append(f"`reference` was taken out of {opened.envelope}")
+    if opened and opened.reply and not opened.reply.media:
+        draft.overwrite("reference", turn_text(opened.reply))
+        draft.notes.append(f"`reference` was taken out of {opened.envelope}")
 
 
 def _unwrap_messages(draft: Draft) -> None:
@@ -163,17 +181,17 @@ def _unwrap_messages(draft: Draft) -> None:
     found = read_turns(messages)
     turns = []
     is_cut_short = False
-    for turn, media in found:
+    for turn in found:
         if turn.role == "assistant":
             answer = _without_reasoning(turn.text)
             is_cut_short = answer is None
             turn = replace(turn, text=answer or "")
-        turns.append((turn, media))
+        turns.append(turn)
     if turns != found:
         draft.notes.append(_NO_REASONING)
     if is_cut_short and draft.get("output") is None:
         draft.refuse("output", "`output` ends inside its think block, before any reply")
-    if system is not None and turns and turns[0][0].role != "system":
+    if system is not None and turns and turns[0].role != "system":
         turns = read_turns([{"role": "system", "content": system}]) + turns
         draft.notes.append("the system prompt beside `messages` was put before them")
     if turns != found or unquoted(cell) is not cell:
@@ -222,3 +240,169 @@ def _split_passages(draft: Draft) -> None:
     if isinstance(cell, str) and "|" in cell and parsed(cell) is cell and not _TABLE_BAR.search(cell):
         draft.overwrite("context", cell.split("|"))
         draft.notes.append("`context` was split at DeepEval's bars")
+
+
+# The objects in which providers and libraries return a reply. Any other object is itself the answer.
+
+
+# What `str()` makes of a LangChain message and of OpenAI's completion.
+_PRINTED = re.compile(
+    rf"(?:AIMessage\()?content=({QUOTED}),? (?:additional_kwargs|response_metadata)=\{{"
+    rf"|ChatCompletion\(id=.{{1,400}}?ChatCompletionMessage\(content=({QUOTED}),"
+)
+
+
+class Opened(NamedTuple):
+    envelope: str  # what it was, in words
+    turns: list[Turn]
+    failure: str | None = None
+
+    @property
+    def reply(self) -> Turn | None:
+        """None where the assistant did not have the last word, tools' results aside."""
+        last = next((turn for turn in reversed(self.turns) if turn.role != "tool"), None)
+        return last if last and last.role == "assistant" else None
+
+
+def open_envelope(cell: object) -> Opened | None:
+    """The turns inside a completion, a response or a message; None for any other value."""
+    value = parsed(cell)
+    try:
+        if isinstance(value, dict):
+            return _open_object(value)
+        if isinstance(value, list):
+            return _open_list(value)
+    except NotAConversation:
+        return None
+    if isinstance(value, str) and (printed := _PRINTED.match(value)):
+        return _open_printed(printed[1] or printed[2])
+    return None
+
+
+def error_text(error: object) -> str:
+    """A provider's error, which may be nested, as one line."""
+    for keys in (("error", "error", "message"), ("error", "message"), ("message",)):
+        if message := dig(error, *keys):
+            return excerpt(message, 200)
+    return excerpt(as_text(error), 200)
+
+
+def _open_printed(quoted: str) -> Opened | None:
+    try:
+        text = literal(quoted)
+    except (ValueError, SyntaxError):
+        return None
+    return Opened("a printed message", said(text)) if text else None
+
+
+def _open_object(value: dict[str, Any]) -> Opened | None:
+    if "status_code" in value and "body" in value:
+        return _open_http(value)
+    if _is_from_assistant(value):
+        return Opened("a message", read_turns([value]))
+    for read in (_completion, _response, _candidate, _generation, _holder, _graph_state):
+        if opened := read(value):
+            return opened
+    return None
+
+
+def _open_http(value: dict[str, Any]) -> Opened | None:
+    body = as_object(value["body"])
+    # An answer may describe an HTTP response too, but without a provider's marks on it.
+    if str(value["status_code"]) != "200" and "request_id" in value:
+        return Opened("an HTTP response", [], f"HTTP {value['status_code']}: {error_text(body)}")
+    return _completion(body) or _response(body)
+
+
+def _is_from_assistant(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if langchain := langchain_message(value):
+        return bool(langchain["type"] == "ai")
+    if value.get("role") == "model":
+        return "parts" in value
+    return value.get("role") == "assistant" and not {"content", "parts", "tool_calls"}.isdisjoint(value)
+
+
+def _completion(value: dict[str, Any]) -> Opened | None:
+    envelope = "a chat completion"
+    choices = objects_in(value.get("choices"))
+    is_marked = value.get("object") in ("chat.completion", "text_completion")
+    if not choices:
+        return Opened(envelope, [], "the completion has no choices") if is_marked else None
+    choice = choices[0]
+    message = choice.get("message")
+    if isinstance(message, dict) and (is_marked or "finish_reason" in choice or _is_from_assistant(message)):
+        return Opened(envelope, read_turns([{"content": None, **message, "role": "assistant"}]))
+    if isinstance(message, dict) and value.keys() == {"choices"} and message.keys() == {"content"}:
+        return Opened(envelope, said(message["content"]))
+    if "text" in choice and (is_marked or "finish_reason" in choice):
+        return Opened(envelope, said(choice["text"]))
+    return None
+
+
+def _response(value: dict[str, Any]) -> Opened | None:
+    envelope = "a Responses object"
+    entries = objects_in(value.get("output"))
+    has_message = any(kind_of(entry) == "message" and _is_from_assistant(entry) for entry in entries)
+    if value.get("object") != "response" and not has_message:
+        return None
+    if value.get("error"):
+        return Opened(envelope, [], error_text(value["error"]))
+    return Opened(envelope, read_turns(entries))
+
+
+def _candidate(value: dict[str, Any]) -> Opened | None:
+    envelope = "a Gemini response"
+    candidates = objects_in(value.get("candidates"))
+    if not candidates:
+        reason = dig(value, "promptFeedback", "blockReason") or dig(value, "prompt_feedback", "block_reason")
+        return Opened(envelope, [], f"the prompt was blocked ({excerpt(reason)})") if reason else None
+    if parts := dig(candidates[0], "content", "parts"):
+        return Opened(envelope, said(parts))
+    reason = candidates[0].get("finishReason") or candidates[0].get("finish_reason")
+    return Opened(envelope, [], f"it ended with {excerpt(reason)} and no text") if reason else None
+
+
+def _generation(value: dict[str, Any]) -> Opened | None:
+    """LangChain's `LLMResult`, with a list of generations for each prompt."""
+    generations = value.get("generations")
+    if isinstance(generations, list) and generations and isinstance(generations[0], list):
+        generations = generations[0]
+    for generation in objects_in(generations)[:1]:
+        if _is_from_assistant(generation.get("message")):
+            return Opened("a LangChain result", read_turns([generation["message"]]))
+        if "text" in generation and ("generation_info" in generation or "llm_output" in value):
+            return Opened("a LangChain result", said(generation["text"]))
+    return None
+
+
+def _holder(value: dict[str, Any]) -> Opened | None:
+    """The responses of Ollama and Cohere, of Google's ADK, and of Bedrock."""
+    for message in (value.get("message"), value.get("content"), dig(value, "output", "message")):
+        if _is_from_assistant(message):
+            return Opened("a provider's response", read_turns([message]))
+    return None
+
+
+def _graph_state(value: dict[str, Any]) -> Opened | None:
+    messages = objects_in(value.get("messages"))
+    if messages and all(map(langchain_message, messages)):
+        return Opened("LangChain messages", read_turns(messages))
+    return None
+
+
+def _open_list(entries: list[Any]) -> Opened | None:
+    if not is_list_of(dict, entries):
+        return None
+    if all(map(langchain_message, entries)) and any(map(_is_from_assistant, entries)):
+        return Opened("LangChain messages", read_turns(entries))
+    if is_content(entries) and any("text" in part for part in entries):
+        return Opened("content parts", said(entries))
+    has_call = any(kind_of(entry) == "function_call" and "call_id" in entry for entry in entries)
+    if not has_call and not any(map(_is_from_assistant, entries)):
+        return None
+    turns = read_turns(entries)
+    if any(turn.role not in ("assistant", "tool") for turn in turns):
+        return None  # a whole dialogue may be what was asked for
+    return Opened("a list of messages", turns)

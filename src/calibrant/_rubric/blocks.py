@@ -1,14 +1,91 @@
-"""A rubric's `judge`, `pass` and `accept` blocks."""
+"""The small parts of a rubric: values as people type them, and the `judge`, `pass` and `accept` blocks."""
 
 import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
+from calibrant._commands import option
+from calibrant._data.item import FIELDS
 from calibrant._errors import did_you_mean, excerpt
-from calibrant._rubric.values import Amount, Mistake, RubricBlock, Share, Text
+from calibrant._scale import Level
+
+WORD_PAIRS: tuple[tuple[Level, Level], ...] = (("no", "yes"), ("fail", "pass"), ("false", "true"))
+
+
+class Mistake(ValueError):
+    """A validation failure that knows the key, below the model being validated, that it is about."""
+
+    def __init__(self, message: str, *at: str | int) -> None:
+        super().__init__(message)
+        self.at = at
+
+
+class RubricBlock(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+def as_level(written: Any) -> Level:
+    """`"3"` and `3.0` are the level 3, and `Yes` is `yes`."""
+    text = str(written).strip()
+    if not isinstance(written, str | int | float) or not text:
+        raise ValueError("a level is a whole number or a name")
+    if re.fullmatch(r"[+-]?\d{1,9}(\.0+)?", text):
+        return int(float(text))
+    if re.fullmatch(r"[+-]?\d*[.,]\d+", text):
+        raise ValueError(f"{text} is not a whole number. Levels are whole numbers or names")
+    if any(text.lower() in pair for pair in WORD_PAIRS):
+        return text.lower()
+    return text
+
+
+def as_number(written: Any) -> Any:
+    if isinstance(written, bool):
+        raise ValueError(f"expected a number, found {str(written).lower()}")
+    # Three digits after a comma could be thousands, so that form is left to fail.
+    if isinstance(written, str) and re.fullmatch(r"\d+,\d{1,2}", written.strip()):
+        return written.replace(",", ".")
+    return written
+
+
+def _as_sequence(written: Any) -> Any:
+    return [written] if isinstance(written, str) else written
+
+
+def _as_names(written: Any) -> Any:
+    if isinstance(written, str):
+        written = written.split(",")
+    if not isinstance(written, list | tuple):
+        return written
+    return [_field_name(name) for name in written]
+
+
+def _field_name(name: Any) -> Any:
+    """`Output` is the field `output`, under whichever name the file has it."""
+    if isinstance(name, str) and name.strip().lower() in FIELDS:
+        return name.lower()
+    return name
+
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_sequence, json_schema_input_type=str | list[str])]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_as_names, json_schema_input_type=str | list[str])]
+WrittenLevel = Annotated[Level, BeforeValidator(as_level)]
+Amount = Annotated[float, Field(ge=0, le=1_000_000), BeforeValidator(as_number)]
+Proportion = Annotated[float, Field(ge=0, le=1), BeforeValidator(as_number)]
+
 
 _NUMERIC_PARAMS = (
     "temperature",
@@ -70,7 +147,9 @@ class JudgeBlock(RubricBlock):
         if model is None or model.startswith("local/"):
             return model
         if re.search(r"https?:|//|\.\./|os\.environ", model, re.IGNORECASE):
-            raise ValueError("a rubric cannot name an endpoint. Give the model's name, and use --api-base")
+            raise ValueError(
+                f"a rubric cannot name an endpoint. Name the model, and use {option('api_base')}"
+            )
         return model
 
     @field_validator("params")
@@ -80,7 +159,7 @@ class JudgeBlock(RubricBlock):
             if key not in RUBRIC_PARAMS:
                 raise Mistake(
                     f"a rubric cannot set `{key}`.{did_you_mean(key, RUBRIC_PARAMS)} Keys and endpoints come "
-                    "from flags or the environment, and any other parameter from --param KEY=VALUE",
+                    f"from options or the environment, and any other parameter from {option('param')}",
                     key,
                 )
             if "os.environ/" in json.dumps(value, default=str):
@@ -97,7 +176,7 @@ class JudgeBlock(RubricBlock):
 
 
 class PassBlock(RubricBlock):
-    threshold: Share = Field(
+    threshold: Proportion = Field(
         default=0.7, description="The least weighted mean value, 0 to 1, at which an item passes."
     )
 
@@ -105,17 +184,17 @@ class PassBlock(RubricBlock):
 class Accept(RubricBlock):
     """Minimums that the lower bounds must reach. Those that are given replace the default statistics."""
 
-    spearman: Share | None = None
-    kendall: Share | None = None
-    pearson: Share | None = None
-    kappa: Share | None = None
-    weighted_kappa: Share | None = None
-    exact: Share | None = None
-    adjacent: Share | None = None
-    tpr: Share | None = Field(
+    spearman: Proportion | None = None
+    kendall: Proportion | None = None
+    pearson: Proportion | None = None
+    kappa: Proportion | None = None
+    weighted_kappa: Proportion | None = None
+    exact: Proportion | None = None
+    adjacent: Proportion | None = None
+    tpr: Proportion | None = Field(
         None, description="Of the items that people pass, the share that the judge does."
     )
-    tnr: Share | None = Field(
+    tnr: Proportion | None = Field(
         None, description="Of the items that people fail, the share that the judge does."
     )
     min_items: Annotated[int, Field(ge=2)] | None = None
@@ -127,7 +206,7 @@ class Accept(RubricBlock):
 class RubricAccept(Accept):
     """Minimums that the lower bounds must reach. Those that are given replace the default statistics."""
 
-    pass_rate_gap: Annotated[Share, Field(gt=0)] | None = Field(
+    pass_rate_gap: Annotated[Proportion, Field(gt=0)] | None = Field(
         None,
         description="How far the judge's pass rate may be from people's. The default is 0.2; 1 turns it off.",
     )

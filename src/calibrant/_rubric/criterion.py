@@ -1,22 +1,33 @@
 """A criterion: one question with anchored levels or classes, or a metric, a claim check or a checklist."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Container
 from functools import cached_property, partial
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item
 from calibrant._errors import did_you_mean, listed
-from calibrant._rubric.blocks import Accept
-from calibrant._rubric.classes import CLASS_STATISTICS, check_class, read_classes, read_good
-from calibrant._rubric.levels import check_level, natural_order, read_floor, read_levels
-from calibrant._rubric.values import Amount, Mistake, Names, RubricBlock, Text, Texts, WrittenLevel
+from calibrant._rubric.blocks import (
+    WORD_PAIRS,
+    Accept,
+    Amount,
+    Mistake,
+    Names,
+    RubricBlock,
+    Text,
+    Texts,
+    WrittenLevel,
+    as_level,
+    as_number,
+)
 from calibrant._scale import Classes, Level, Scale, Share
 
 Condition = str | int | float | bool
+
+MOST_LEVELS = 101
 
 # The key that gives a criterion its kind -> that kind, as `_scoring.kinds` registers it.
 KIND_KEYS = {
@@ -42,6 +53,11 @@ _KINDS_OF_KEY: dict[str, tuple[str, ...]] = {
 }
 # Keys that are also names a level may have, as in `good: Fine.`
 _ALSO_LEVELS = {"good", "expect", "classes", "wordings"}
+# What a level or class is called, what its text is called, and an example.
+_WORDS = {
+    "levels": ("level", "anchor", "`1: It is wrong`, or run `calibrant draft`"),
+    "classes": ("class", "description", "`refuse: It declines to answer`"),
+}
 _LABEL_COLUMNS = ("id", "rater", "verdict", "group")
 _EXAMPLE_FIELDS = ("input", "messages", "context", "reference", "output")
 
@@ -136,12 +152,7 @@ class Criterion(RubricBlock):
     @property
     def named_fields(self) -> tuple[str, ...]:
         """The fields of an item that its keys name for showing."""
-        names = list(self.uses or ())
-        if self.claims:
-            names.append(self.claims)
-        if self.checklist:
-            names.append(self.checklist)
-        return tuple(names)
+        return tuple(name for name in (*(self.uses or ()), self.claims, self.checklist) if name)
 
     @property
     def function(self) -> Callable[..., Any] | None:
@@ -160,7 +171,7 @@ class Criterion(RubricBlock):
             return Classes(tuple(self.classes), frozenset(self.good or ()), optional=self.optional)
         if self.levels is None:
             return Share()
-        order = natural_order(list(self.levels)) or list(self.levels)
+        order = _natural_order(list(self.levels)) or list(self.levels)
         if self.best == order[0]:
             order.reverse()
         return Scale(tuple(order), optional=self.optional)
@@ -211,26 +222,17 @@ class Criterion(RubricBlock):
             raise ValueError("a name is one line of up to 64 characters. Put longer text under `question`")
         return name
 
-    @field_validator("levels", mode="before")
+    @field_validator("levels", "classes", mode="before")
     @classmethod
-    def _anchored_levels(cls, written: Any) -> Any:
-        if written is None:
-            return None
-        return read_levels(written, criterion_keys=cls.model_fields.keys() - _ALSO_LEVELS)
-
-    @field_validator("classes", mode="before")
-    @classmethod
-    def _described_classes(cls, written: Any) -> Any:
-        if written is None:
-            return None
-        return read_classes(written, criterion_keys=cls.model_fields)
+    def _anchored(cls, written: Any, info: ValidationInfo) -> Any:
+        kind = str(info.field_name)
+        keys = cls.model_fields.keys() - (_ALSO_LEVELS if kind == "levels" else ())
+        return None if written is None else _read_anchors(written, kind, keys)
 
     @field_validator("good", mode="before")
     @classmethod
     def _class_names(cls, written: Any) -> Any:
-        if written is None:
-            return None
-        return read_good(written)
+        return None if written is None else _read_good(written)
 
     @field_validator("python", mode="wrap")
     @classmethod
@@ -251,12 +253,14 @@ class Criterion(RubricBlock):
     def _read_floor(cls, written: Any) -> Any:
         if not isinstance(written, dict) or written.get("floor") is None:
             return written
-        floor = read_floor(
-            written["floor"],
-            has_levels=written.get("levels") is not None,
-            has_classes=written.get("classes") is not None,
-        )
-        return {**written, "floor": floor}
+        floor, has_levels = written["floor"], written.get("levels") is not None
+        try:
+            return {**written, "floor": as_level(floor) if has_levels else float(as_number(floor))}
+        except (ValueError, TypeError):
+            wanted = "one of the levels" if has_levels else "a number from 0 to 1"
+            if written.get("classes") is not None:
+                wanted = "a value, such as 1 to fail every item whose class is not good"
+            raise Mistake(f"the floor must be {wanted}, not `{floor}`", "floor") from None
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -266,7 +270,7 @@ class Criterion(RubricBlock):
         elif self.floor is not None and not 0 <= float(self.floor) <= 1:
             raise Mistake(f"the floor must be from 0 to 1, not {self.floor}", "floor")
         if self.classes is not None:
-            self._check_classes(self.classes)
+            self._check_classes()
         if self.anchors:
             self._check_question()
         if self.claims == "output":
@@ -297,7 +301,7 @@ class Criterion(RubricBlock):
                 raise Mistake(f"`{key}` does nothing in a criterion with `{given[0]}`. Remove it", key)
 
     def _check_levels(self, levels: list[Level]) -> None:
-        order = natural_order(levels)
+        order = _natural_order(levels)
         if order is None and self.best is None:
             raise Mistake(
                 f"named levels need `best` to say which end is better: {levels[0]} or {levels[-1]}. If they "
@@ -309,11 +313,9 @@ class Criterion(RubricBlock):
         if self.best is not None and self.best not in (first, last):
             raise Mistake(f"`best` must be an end of the scale, {first} or {last}, not `{self.best}`", "best")
         if self.floor is not None:
-            check_level(self.floor, levels, "floor")
-        for index, example in enumerate(self.examples):
-            check_level(example.score, levels, "examples", index, "score")
+            _check_level(self.floor, levels, "levels", "floor")
 
-    def _check_classes(self, classes: dict[str, str]) -> None:
+    def _check_classes(self) -> None:
         if self.good is None and self.expect is None:
             raise Mistake(
                 "classes need `good`, a list of those that pass, or `expect`, the column that holds each "
@@ -323,13 +325,11 @@ class Criterion(RubricBlock):
         if self.good is not None and self.expect is not None:
             raise Mistake("`good` and `expect` each say which class passes. Keep one", "expect")
         for name in self.good or ():
-            check_class(name, classes, "good")
+            _check_level(name, self.anchors, "classes", "good")
         if self.expect in (self.uses or ()):
             raise Mistake(f"`{self.expect}` holds the right answers. Remove it from `uses`", "uses")
-        for index, example in enumerate(self.examples):
-            check_class(str(example.score), classes, "examples", index, "score")
         for statistic in self.accept.minimums() if self.accept else ():
-            if statistic not in (*CLASS_STATISTICS, "tpr", "tnr"):
+            if statistic not in (*Classes.statistics, "tpr", "tnr"):
                 raise Mistake(
                     f"`{statistic}` assumes an order, and classes have none. Ask for `kappa` or `exact`",
                     "accept",
@@ -341,6 +341,7 @@ class Criterion(RubricBlock):
             raise Mistake(f"criterion `{self.name}` needs a `question` for the judge")
         fields = self.uses or _EXAMPLE_FIELDS
         for index, example in enumerate(self.examples):
+            _check_level(example.score, self.anchors, self.kind, "examples", index, "score")
             if not example.shown:
                 raise Mistake("an example needs text to show, such as `output`", "examples", index)
             for key in example.shown:
@@ -348,3 +349,74 @@ class Criterion(RubricBlock):
                     hint = did_you_mean(key, [*fields, "reason"])
                     message = f"`{key}` is not a field that this criterion uses ({listed(fields)}).{hint}"
                     raise Mistake(message, "examples", index, key)
+
+
+# Levels and classes as they were written.
+
+
+def _read_anchors(written: object, kind: str, criterion_keys: Container[str]) -> dict[Level, str]:
+    """Each level or class with its text. One of `criterion_keys` among them is likely badly indented."""
+    noun, text_noun, example = _WORDS[kind]
+    if not isinstance(written, dict):
+        raise ValueError(f"write each {noun} with its {text_noun}, as in {example}")
+    anchors: dict[Level, str] = {}
+    for key, text in written.items():
+        level = _name(key, kind, key)
+        anchor = str(text).strip()
+        if key in criterion_keys and not (isinstance(text, str) and " " in text):
+            raise Mistake(f"`{key}` is indented as if it were a {noun}. Line it up with `{kind}`", key)
+        if text is None or not anchor:
+            raise Mistake(f"{noun} {level} has no {text_noun}. Say what such an output is like", key)
+        if not isinstance(text, str | int | float):
+            raise Mistake(f"the {text_noun} of {noun} {level} is not text. Put it in quotes", key)
+        if str(level).casefold() in ("n/a", "na"):
+            raise Mistake(f"n/a is not a {noun}. Remove it and set `optional: true`", key)
+        for other, other_anchor in anchors.items():
+            if str(other).casefold() == str(level).casefold():
+                raise Mistake(f"{noun} {level} is given twice", key)
+            if other_anchor == anchor:
+                raise Mistake(
+                    f"{kind} {other} and {level} have the same {text_noun}. Each needs its own", key
+                )
+        anchors[level] = anchor
+    if not 2 <= len(anchors) <= MOST_LEVELS:
+        raise ValueError(f"a criterion has 2 to {MOST_LEVELS} {kind}, and this has {len(anchors)}")
+    if len({type(level) for level in anchors}) > 1:
+        raise ValueError(f"levels are all numbers or all names, and these are mixed: {listed(anchors)}")
+    if kind == "classes":  # by name, so that the file's order reaches no prompt and no hash
+        return dict(sorted(anchors.items(), key=lambda entry: str(entry[0]).casefold()))
+    return anchors
+
+
+def _read_good(written: object) -> tuple[Level, ...]:
+    """A list of classes, or one alone."""
+    names = written if isinstance(written, list | tuple) else [written]
+    if not names:
+        raise ValueError("`good` names at least one class, as in `good: [comply]`")
+    return tuple(sorted({_name(name, "classes") for name in names}))
+
+
+def _name(written: object, kind: str, *at: str | int) -> Level:
+    """For a class, a number is a name like any other."""
+    try:
+        level = as_level(written)
+    except ValueError as error:
+        why = str(error) if kind == "levels" else f"a class has a name, such as `refuse`; found `{written}`"
+        raise Mistake(why, *at) from None
+    return level if kind == "levels" else str(level)
+
+
+def _natural_order(levels: list[Level]) -> list[Level] | None:
+    """Worst to best, for the scales that have a usual direction."""
+    if all(isinstance(level, int) for level in levels):
+        return sorted(levels)
+    return next((list(pair) for pair in WORD_PAIRS if set(pair) == set(levels)), None)
+
+
+def _check_level(level: object, levels: Collection[Level], kind: str, *at: str | int) -> None:
+    if str(level) in map(str, levels):
+        return
+    hint = did_you_mean(str(level), map(str, levels))
+    if at == ("good",) and "," in str(level):
+        hint = f" Write several in brackets: [{level}]."
+    raise Mistake(f"`{level}` is not one of the {kind} ({listed(levels)}).{hint}", *at)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,42 @@ from calibrant._bundled import CRITERIA, RUBRICS
 from calibrant._data.decoding import read_text
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._files import StrPath
-from calibrant._rubric.origin import Origin
 
 MOST_BYTES = 1_000_000
 TABLE_SUFFIXES = (".jsonl", ".csv", ".tsv", ".xlsx", ".parquet")
 TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2")
 
 _SHOWS_ITEM = re.compile(r"\{[{%][^{}]*?(?<![\w.])(item|fields)\b")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a rubric was read from, for a message's file and line. It takes no part in comparing rubrics."""
+
+    path: Path | None = field(default=None, compare=False)
+    lines: Mapping[tuple[str, ...], int] = field(default_factory=dict, compare=False)
+    template: Path | None = field(default=None, compare=False)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path()
+
+    @property
+    def project_file(self) -> Path | None:
+        """The rubric's file, unless it is a built-in one, which lies outside the user's project."""
+        if self.path is None or self.path.resolve().is_relative_to(RUBRICS.resolve()):
+            return None
+        return self.path
+
+    def where(self, *keys: object) -> str:
+        """The file and line of the deepest of these keys that the file has."""
+        path = tuple(map(str, keys))
+        while path and path not in self.lines:
+            path = path[:-1]
+        name = str(self.path or "the rubric")
+        if path not in self.lines:
+            return name
+        return f"{name}, line {self.lines[path]}"
 
 
 def built_in(folder: Path = RUBRICS) -> dict[str, Path]:
@@ -45,8 +74,8 @@ def read_yaml(path: Path) -> tuple[Any, Origin]:
 
     if path.suffix.lower() in TABLE_SUFFIXES:
         raise CalibrantError(f"{path} is a table, not a rubric. The rubric comes first, and then the items.")
-    tree = parse_yaml(_read_small(path), str(path))
-    return tree.data, Origin(path, tree.lines)
+    data, lines = parse_yaml(_read_small(path), str(path))
+    return data, Origin(path, lines)
 
 
 def with_references(data: Any, origin: Origin) -> tuple[dict[str, Any], Origin]:

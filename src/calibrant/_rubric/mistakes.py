@@ -6,10 +6,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from calibrant._errors import did_you_mean, excerpt, listed
-from calibrant._rubric.blocks import RUBRIC_PARAMS, Accept, JudgeBlock, PassBlock, Price
+from calibrant._rubric.blocks import RUBRIC_PARAMS, Accept, JudgeBlock, Mistake, PassBlock, Price
 from calibrant._rubric.criterion import Criterion, Example
-from calibrant._rubric.origin import Origin
-from calibrant._rubric.values import Mistake
+from calibrant._rubric.loading import Origin
 
 _MOST_MISTAKES = 10
 _BLOCKS: dict[str, type[BaseModel]] = {

@@ -8,12 +8,10 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
-from calibrant._rubric.blocks import JudgeBlock, PassBlock, RubricAccept
+from calibrant._rubric.blocks import JudgeBlock, Mistake, PassBlock, RubricAccept, RubricBlock, Text, Texts
 from calibrant._rubric.criterion import Criterion
-from calibrant._rubric.loading import find_rubric, read_yaml, with_references
+from calibrant._rubric.loading import Origin, find_rubric, read_yaml, with_references
 from calibrant._rubric.mistakes import explain
-from calibrant._rubric.origin import Origin
-from calibrant._rubric.values import Mistake, RubricBlock, Text, Texts
 from calibrant._scale import Scale
 
 __all__ = ["Criterion", "Rubric"]

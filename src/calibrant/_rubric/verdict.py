@@ -65,7 +65,7 @@ def decide(rubric: Rubric, marks: Mapping[str, Mark]) -> Outcome:
 
 
 def under_floor(criterion: Criterion, floored: Level | float) -> bool:
-    """Whether a level, or a value where the criterion has no levels, is worse than the floor."""
+    """Whether what `Scale.floored` gave is worse than the floor."""
     if criterion.floor is None:
         return False
     scale = criterion.new_scale

@@ -1,12 +1,22 @@
-"""Which of an item's fields a criterion shows the judge, and as what text."""
+"""What the judge and the raters are shown: which criteria apply, to which steps, with which fields.
 
-from collections.abc import Callable, Mapping
+Both get their questions from here, so that a label and a judgment answer the same one.
+"""
 
-from calibrant._data.item import JUDGED_FIELDS, Item, Turn
-from calibrant._data.names import fold
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from calibrant._data.cells import fold, parsed
+from calibrant._data.fields import steps_of
+from calibrant._data.item import JUDGED_FIELDS, Item, Turn, as_text, turn_text
+from calibrant._data.labels.values import BadLabel, read_class
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
-from calibrant._data.text import as_text, turn_text
-from calibrant._rubric.schema import Criterion
+from calibrant._errors import CalibrantError, excerpt
+from calibrant._rubric.criterion import Condition, Criterion
+from calibrant._rubric.schema import Rubric
+from calibrant._scale import Scale
 
 # Field name -> text, in prompt order. It is all of an item that the judge sees.
 View = Mapping[str, str]
@@ -63,12 +73,8 @@ def view_of(item: Item, criterion: Criterion) -> View:
 
 def partial_view_of(item: Item, criterion: Criterion) -> View:
     """`view_of` for people to read afterwards, without the fields that the item lacks."""
-    values = {}
-    for name in _fields_in_view(item, criterion):
-        value = item.get(name)
-        if value is not None:
-            values[name] = value
-    return _as_view(values)
+    values = {name: item.get(name) for name in _fields_in_view(item, criterion)}
+    return _as_view({name: value for name, value in values.items() if value is not None})
 
 
 def _fields_in_view(item: Item, criterion: Criterion) -> tuple[str, ...]:
@@ -88,3 +94,243 @@ def _as_view(values: dict[str, object]) -> View:
 
 def _is_reply(turn: object, output: object) -> bool:
     return isinstance(turn, Turn) and turn.role == "assistant" and turn_text(turn) == output
+
+
+# `when`: whether a criterion applies.
+
+
+_SAME = ({"true", "yes", "1", "1.0"}, {"false", "no", "0", "0.0"})
+
+
+def condition_fields(criterion: Criterion) -> tuple[str, ...]:
+    return (criterion.when,) if isinstance(criterion.when, str) else tuple(criterion.when or ())
+
+
+def applies(criterion: Criterion, get: Callable[[str], Any]) -> bool:
+    """`get` gives the item's value for a field, or None."""
+    when = criterion.when
+    if when is None:
+        return True
+    if isinstance(when, str):
+        return parsed(get(when)) not in (None, "", (), [], {})
+    for name, wanted in when.items():
+        value = parsed(get(name))
+        choices = wanted if isinstance(wanted, tuple) else (wanted,)
+        if not any(_matches(value, choice) for choice in choices):
+            return False
+    return True
+
+
+def _matches(value: Any, wanted: Condition) -> bool:
+    """A spreadsheet's `TRUE` or `2.0` equals the rubric's `true` or `2`, as it would coming from JSON."""
+    if isinstance(value, list | tuple):
+        return any(_matches(part, wanted) for part in value)
+    if value is None:
+        return False
+    text, word = _plain(value), _plain(wanted)
+    if any({text, word} <= same for same in _SAME):
+        return True
+    if isinstance(wanted, str | bool):
+        return text == word
+    try:
+        return float(text.replace(",", ".")) == wanted
+    except ValueError:
+        return False
+
+
+def _plain(value: object) -> str:
+    text = unicodedata.normalize("NFKC", str(value)).casefold()
+    return " ".join(text.split()).removesuffix(".")
+
+
+# `each`: the whole item, or each step with the earlier ones in view.
+
+
+# These belong to the trajectory as a whole. A step inherits every other field that it lacks.
+_NOT_INHERITED = ("input", "output", "reference", "messages", "steps", "tool_calls", *HISTORY_FIELDS)
+
+# Each judged step is shown all those before it, so an item's cost grows with the square of its steps.
+MOST_JUDGED_STEPS = 500
+MOST_HISTORY_CHARACTERS = 200_000_000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An item or one of its steps, with the criteria whose `when` holds for it."""
+
+    item: Item
+    criteria: list[Criterion]
+    step: int | None = None  # from 1
+    problem: str | None = None  # why criteria with `each` cannot be asked of this item
+
+
+def subjects_of(item: Item, criteria: Sequence[Criterion]) -> list[Subject]:
+    """The whole item, and then each step. The judge and the raters are both asked exactly these."""
+    stepwise = [criterion for criterion in criteria if criterion.each]
+    whole = [criterion for criterion in criteria if not criterion.each]
+    subjects = [Subject(item, _applying(whole, item))]
+    if not stepwise:
+        return subjects
+    try:
+        steps = steps_in_view(item)
+    except UnusableItemError as problem:
+        subjects.append(Subject(item, _applying(stepwise, item), problem=str(problem)))
+        return subjects
+    of_steps = [Subject(step, _applying(stepwise, step), number) for number, step in enumerate(steps, 1)]
+    if excess := excess_of(of_steps):
+        of_steps = [_without_history(subject, excess) for subject in of_steps]
+    return subjects + of_steps
+
+
+def excess_of(subjects: Sequence[Subject]) -> str | None:
+    """The limit that judging these steps would pass."""
+    judged = earlier = shown = 0
+    for step in subjects:
+        if step.step is None:
+            continue
+        if any(criterion.judged and not criterion.claims for criterion in step.criteria):
+            judged += 1
+            shown += earlier
+        earlier += len(as_text(step.item))
+    advice = "Split the item, or choose steps with `when`"
+    if judged > MOST_JUDGED_STEPS:
+        return f"the item has {judged:,} steps to judge, past the limit of {MOST_JUDGED_STEPS}. {advice}"
+    if shown > MOST_HISTORY_CHARACTERS:
+        return (
+            f"the item's steps would be shown {shown:,} characters of earlier steps, past the limit of "
+            f"{MOST_HISTORY_CHARACTERS:,}. {advice}"
+        )
+    return None
+
+
+def _without_history(subject: Subject, why: str) -> Subject:
+    """Whatever reads the earlier steps is then an error, which costs no call. Metrics go on."""
+    step = subject.item
+    assert isinstance(step.fields, _StepFields)
+    fields = {**step.fields.own, "earlier_steps": ""}
+    return replace(
+        subject, item=replace(step, fields=fields, problems={**step.problems, "earlier_steps": why})
+    )
+
+
+class _StepFields(Mapping[str, Any]):
+    """A step's fields. `earlier_steps` is joined only when it is read, since most metrics never read it."""
+
+    def __init__(self, own: Mapping[str, Any], texts: Sequence[str], earlier: int) -> None:
+        self.own = own
+        self._texts, self._earlier = texts, earlier
+        self._names = dict.fromkeys(own)
+        if earlier:
+            self._names["earlier_steps"] = None
+
+    def __getitem__(self, name: str) -> Any:
+        if name == "earlier_steps" and self._earlier:
+            return "\n".join(self._texts[: self._earlier])
+        return self.own[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _applying(criteria: Sequence[Criterion], item: Item) -> list[Criterion]:
+    return [criterion for criterion in criteria if applies(criterion, item.get)]
+
+
+def steps_in_view(item: Item) -> list[Item]:
+    """Each step as an item of its own, with the task and the steps before it."""
+    if "steps" in item.problems:
+        raise UnusableItemError(item.problems["steps"])
+    steps = steps_of(item)
+    if not steps:
+        raise UnusableItemError("the item has no `steps`, and no assistant turn in `messages`")
+    inherited = _inherited_fields(item)
+    problems = {name: problem for name, problem in item.problems.items() if name not in _NOT_INHERITED}
+    earlier: list[str] = []
+    in_view = []
+    for number, step in enumerate(steps, 1):
+        fields = _StepFields({**inherited, **step.fields}, earlier, len(earlier))
+        in_view.append(replace(step, fields=fields, problems={**problems, **step.problems}))
+        earlier.append(f"Step {number}\n{as_text(step)}")
+        for name in ("input", "output"):
+            if name in step.problems:
+                problems.setdefault("earlier_steps", f"in step {number}, {step.problems[name]}")
+    return in_view
+
+
+def _inherited_fields(item: Item) -> dict[str, Any]:
+    inherited = {name: value for name, value in item.fields.items() if name not in _NOT_INHERITED}
+    task_parts = [
+        turn.text for turn in item.fields.get("messages", ()) if turn.role == "system" and turn.text
+    ]
+    if item.fields.get("input"):
+        task_parts.append(item.fields["input"])
+    if task_parts:
+        inherited["task"] = "\n".join(task_parts)
+    return inherited
+
+
+# `expect`: each item's own right class, and keeping it from the judge and the raters.
+
+
+def scale_for(criterion: Criterion, item: Item, step: int | None = None) -> Scale:
+    """The criterion's scale, with the class that is right for this item, or for one of its steps."""
+    classes = criterion.new_scale
+    if criterion.expect is None:
+        return classes
+    if step is not None:
+        steps = steps_in_view(item)
+        if step > len(steps):
+            raise UnusableItemError(f"there is no step {step}")
+        item = steps[step - 1]
+    written = required(item, criterion.expect)
+    if isinstance(written, list | tuple) and len(written) == 1:
+        (written,) = written
+    try:
+        return classes.expecting(read_class(written, classes))
+    except BadLabel:
+        raise UnusableItemError(
+            f"`{criterion.expect}` is `{excerpt(written, 40)}`, which is not one of the classes ({classes})"
+        ) from None
+
+
+def check_withheld(rubric: Rubric, items: Iterable[Item]) -> None:
+    """Refuse to show anyone the right answers, as the user's map or another criterion's fields could."""
+    expecting = [criterion for criterion in rubric.criteria if criterion.expect]
+    if not expecting:
+        return
+    for item in items:
+        for criterion in rubric.criteria:
+            if criterion.judged:
+                _check_fields_of(criterion, item, expecting)
+        for criterion in expecting:
+            if criterion.each and "steps" in item.fields:
+                _check_steps(criterion, item.fields["steps"])
+
+
+def _check_fields_of(shower: Criterion, item: Item, expecting: Sequence[Criterion]) -> None:
+    for field in shown_fields(shower, has_field(item)):
+        column = item.columns.get(field, field)
+        for criterion in expecting:
+            name = str(criterion.expect)
+            if column == item.columns.get(name, name):
+                raise CalibrantError(
+                    f"`{column}` holds the right answers to `{criterion.name}`, and `{shower.name}` would "
+                    f"show it as `{field}`. Give `{shower.name}` a `uses` without it, or use another column."
+                )
+
+
+def _check_steps(criterion: Criterion, steps: Iterable[Item]) -> None:
+    """A rater sees these fields of every step, whatever `uses` says."""
+    for step in steps:
+        for field in JUDGED_FIELDS:
+            if field in step.fields and step.columns.get(field, field) == criterion.expect:
+                raise CalibrantError(
+                    f"`{criterion.expect}` holds the right answers to `{criterion.name}`, and would be shown "
+                    f"as each step's `{field}`. Give it another name, such as `expected`."
+                )

@@ -2,17 +2,15 @@
 
 import re
 import warnings
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
+from calibrant._answer import warn
 from calibrant._errors import CalibrantError, excerpt
-from calibrant._notices import warn
 
 MOST_DEPTH = 32
 MOST_VALUES = 50_000  # with aliases expanded
@@ -26,19 +24,19 @@ _SECRET = re.compile(r"api.?key|secret|password|token\b", re.IGNORECASE)
 _QUOTE_IT = "Put the text in double quotes."
 
 
-@dataclass
-class Tree:
-    data: Any = None
-    lines: dict[Path, int] = field(default_factory=dict)
+class Tree(NamedTuple):
+    data: Any
+    lines: dict[Path, int]
 
 
 def parse_yaml(text: str, name: str) -> Tree:
     rows = text.split("\n")
     _refuse_odd_indents(rows, name)
     try:
-        _refuse_deep_nesting(text, name)
         with warnings.catch_warnings(action="ignore"):  # of an anchor's name used again, which YAML allows
             root = YAML(typ="safe", pure=True).compose(text)
+    except RecursionError:
+        raise CalibrantError(f"{name} is past the limit of {MOST_DEPTH} levels of nesting.") from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise CalibrantError(
@@ -49,7 +47,7 @@ def parse_yaml(text: str, name: str) -> Tree:
     except YAMLError as error:
         raise CalibrantError(_explain(error, rows, name)) from None
     if root is None:
-        return Tree()
+        return Tree(None, {})
     builder = _Builder(name, rows)
     data = builder.build(root, ())
     return Tree(data, builder.lines)
@@ -72,7 +70,7 @@ class _Builder:
             limits = f"{MOST_VALUES:,} values or {MOST_CHARACTERS:,} characters"
             raise self._error(node, f"with aliases expanded, the rubric is past the limit of {limits}.")
         if depth > MOST_DEPTH:
-            raise self._error(node, f"aliases nest more than {MOST_DEPTH} deep, or refer to themselves.")
+            raise self._error(node, f"past {MOST_DEPTH} levels of nesting, or aliases refer to themselves.")
         if not _STANDARD_TAG.match(str(node.tag)):
             raise self._error(node, f"a rubric takes no YAML tags, and this has `{node.tag}`. {_QUOTE_IT}")
         if isinstance(node, ScalarNode):
@@ -127,10 +125,11 @@ class _Builder:
     def _warn_of_cut_text(self, node: ScalarNode) -> None:
         rest = self._rows[node.end_mark.line][node.end_mark.column :]
         if re.match(r" #\S", rest):
-            warn(
+            message = (
                 f"{self._name}, line {node.end_mark.line + 1}: YAML reads `{excerpt(rest, 30)}` as a "
                 "comment. If it belongs to the text, put the text in double quotes."
             )
+            warn("text_cut_by_comment", message, self._name)
 
     def _error(self, node: Node, message: str) -> CalibrantError:
         return CalibrantError(f"{self._name}, line {node.start_mark.line + 1}: {message}")
@@ -146,18 +145,6 @@ def _refuse_odd_indents(rows: list[str], name: str) -> None:
     for number, row in enumerate(rows, 1):
         if re.match(r" *(- *)?[\u00a0\u2002\u2003\u3000]\s*(-\s+)?[\w-]+:|[ -]*\w+:\u00a0", row):
             raise CalibrantError(f"{name}, line {number}: a non-breaking space. Replace it with a plain one.")
-
-
-def _refuse_deep_nesting(text: str, name: str) -> None:
-    depth = 0
-    for count, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
-        if isinstance(event, CollectionStartEvent):
-            depth += 1
-        elif isinstance(event, CollectionEndEvent):
-            depth -= 1
-        if depth > MOST_DEPTH or count > 2 * MOST_VALUES:
-            limit = f"{MOST_DEPTH} levels of nesting" if depth > MOST_DEPTH else f"{MOST_VALUES:,} values"
-            raise CalibrantError(f"{name}, line {event.start_mark.line + 1}: past the limit of {limit}.")
 
 
 def _explain(error: YAMLError, rows: list[str], name: str) -> str:

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from calibrant._data.items import read_items, restore_item
+from calibrant._data.fields import restore_item
+from calibrant._data.items import read_items
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from calibrant import Run
 from calibrant._data.formats import spans
 from calibrant._data.item import ToolCall
 from calibrant._data.items import read_items
-from calibrant._data.tables import eval_archive, json_rows
+from calibrant._data.tables import json_rows, table
 from calibrant._errors import CalibrantError
 from tests.data import exports
 from tests.data.exports import EXPORTS, QUESTION, REPLY, TRACES
@@ -127,7 +127,7 @@ def test_the_download_and_the_spans_of_the_cases(read):
     assert [item.id for item in read(exports.otlp(*loose))] == ["s0", "s1"]
 
 
-def test_otlp_lines_tempo_events_and_other_traces(read, caplog):
+def test_otlp_lines_tempo_events_and_other_traces(read, warned):
     assert outputs(read([exports.otlp(span) for span in exports.otlp_spans()])) == [REPLY]
     numbered = {"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": QUESTION}
     numbered |= {"gen_ai.completion.0.content": REPLY, "gen_ai.completion.1.content": "Another choice"}
@@ -138,7 +138,7 @@ def test_otlp_lines_tempo_events_and_other_traces(read, caplog):
         exports.otlp_span("top", {"http.route": "/health"}, trace="t3"),
     ]
     assert outputs(read({"batches": [{"instrumentationLibrarySpans": [{"spans": found}]}]})) == [REPLY] * 2
-    assert caplog.text.count("left out 1 trace") == 1
+    assert warned() == ["traces_left_out"]
 
 
 def failed_exports():
@@ -197,7 +197,7 @@ def test_an_inspect_archive(tmp_path, read, monkeypatch, compression):
     assert items == read(exports.inspect_log(*samples, epochs=2))
     assert (items[1].id, items[1].group, items[1].get("reference")) == ("2_epoch_2", "2", ("9",))
     assert items[1].get("tool_calls") == HOURS
-    monkeypatch.setattr(eval_archive, "MAX_EXPORT_CHARACTERS", 300)
+    monkeypatch.setattr(table, "MAX_EXPORT_CHARACTERS", 300)
     with pytest.raises(CalibrantError, match="over the limit of 300"):
         read(path)
     path.write_bytes(path.read_bytes()[:-40])
@@ -264,3 +264,16 @@ def test_check_and_score(cli, write, workdir):
     results = list(Run.load(workdir / "out.jsonl"))
     assert [result.verdict for result in results] == ["pass", "undetermined"]
     assert "HTTP 400: Too long." in results[1].criteria["brief"].error
+
+
+def test_the_samples_that_a_stopped_inspect_run_never_reached_are_errors(read, warned):
+    log = {**exports.inspect_log(exports.inspect_sample(1), epochs=2), "status": "cancelled"}
+    assert len(read(log)) == 1
+    assert warned() == ["run_unfinished"]
+    log["eval"]["dataset"] = {"sample_ids": [1, 2]}
+    assert {item.id: "output" in item.problems for item in read(log)} == {
+        "1_epoch_1": False,
+        "1_epoch_2": True,
+        "2_epoch_1": True,
+        "2_epoch_2": True,
+    }

@@ -4,8 +4,8 @@ import pytest
 
 from calibrant import score
 from calibrant._data.decoding import read_text
+from calibrant._data.fields import restore_item, steps_of
 from calibrant._data.item import ToolCall
-from calibrant._data.items import restore_item, steps_of
 from calibrant._errors import CalibrantError
 from calibrant._results.summary import summarise
 from tests.data.exports import ASKED, CALLED, REPLY, SAID, completion, serialised
@@ -37,11 +37,11 @@ WRAPPED = [
 
 
 @pytest.mark.parametrize("output", WRAPPED)
-def test_the_reply_is_taken_out_and_the_run_says_so(read, caplog, output):
+def test_the_reply_is_taken_out_and_the_run_says_so(read, warned, output):
     spellings = [output] if isinstance(output, str) else [output, json.dumps(output), repr(output)]
     rows = [{"response": spelling} for spelling in spellings]
     assert {item.get("output") for item in read(rows)} == {REPLY}
-    assert "--no-unwrap" in caplog.text
+    assert set(warned()) == {"unwrapped"}
     assert read(rows, unwrap=False)[0] == restore_item("1", rows[0], {"output": "response"}, None)
 
 
@@ -153,7 +153,7 @@ def test_a_mapped_path_that_a_row_lacks_is_its_error(read):
     rows.append({"request": {"text": "Why?", "docs": ["a"]}})
     first, second, _ = read(rows, map={"input": "request.text", "context": "request.docs"})
     assert not first.problems
-    assert second.problems["input"] == "the row has no `request.text` (--map input=request.text)"
+    assert second.problems["input"] == "the row has no `request.text`, which is mapped to `input`"
     assert "context" in second.problems
     _, lacking = read([{"log": {"turns": [ASKED, SAID]}}, {"log": {}}], map={"messages": "log.turns"})
     assert "messages" in lacking.problems

@@ -48,10 +48,10 @@ def test_odd_text_in_utf8_is_still_utf8(write, caplog, output, padding):
     ],
     ids=["windows-1252", "another code page", "mixed"],
 )
-def test_an_encoding_that_is_not_utf_is_named_once(write, caplog, content):
+def test_an_encoding_that_is_not_utf_is_named_once(write, warned, content):
     table = open_table(write(content), EXPECTED)
     assert list(table.rows()) == list(table.rows())
-    assert caplog.text.count("is not UTF-8 and was read as Windows-1252") == 1
+    assert warned() == ["not_utf8"]
 
 
 @pytest.mark.parametrize(
@@ -98,10 +98,23 @@ def test_a_quoted_empty_cell_in_one_column_is_a_row(write):
     assert cells(write('output\na\n""\n\nb\n')) == [{"output": "a"}, {"output": ""}, {"output": "b"}]
 
 
-def test_uneven_rows_are_reported_once(write, caplog):
-    table = open_table(write("id,output,topic\n1,a,t\n2,first line\nsecond line,t\n"), EXPECTED)
-    assert list(table.rows()) == list(table.rows())
-    assert caplog.text.count("row 3 has 2 cells, and the header has 3") == 1
+def test_rows_whose_last_cells_were_left_off_are_read(write, warned):
+    table = open_table(write("id,output,topic\n1,a,t\n2,one line\n3,another line\n"), EXPECTED)
+    assert len(list(table.rows())) == len(list(table.rows())) == 3
+    assert warned() == ["uneven_row"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,output,topic\n1,first line\nsecond line,t\n2,a,t\n",
+        "id,topic,output\n1,t,first line\nsecond line, and more\n2,t,a\n",
+        "input,output\nWhy so?,first line\nsecond line\nAnd why?,a\n",
+    ],
+)
+def test_a_line_break_outside_quotes_does_not_split_an_item(write, text):
+    with pytest.raises(CalibrantError, match="row 3 .* the rest of the row above"):
+        cells(write(text))
 
 
 @pytest.mark.parametrize(
@@ -208,7 +221,7 @@ def test_choice_of_sheet(workbook):
     assert cells(workbook(Notes=[["Read me"]], March=march)) == [{"id": 1, "output": "a"}]
     path = workbook(March=march, April=april)
     assert cells(path, sheet="april") == [{"id": 2, "output": "b"}]
-    with pytest.raises(CalibrantError, match=r"March, April\. Add --sheet"):
+    with pytest.raises(CalibrantError, match=r"March, April\. Add `sheet="):
         cells(path)
     with pytest.raises(CalibrantError, match="Did you mean `April`"):
         cells(path, sheet="Apirl")

@@ -7,11 +7,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from calibrant._data.cells import as_list
-from calibrant._data.items import read_items, restore_item, steps_of
+from calibrant._data.fields import restore_item, steps_of
+from calibrant._data.item import as_text
+from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
 from calibrant._data.tables import json_rows
 from calibrant._data.tables.rows import Vocabulary
-from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError
 from calibrant._scale import Scale
 

@@ -3,18 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
-from calibrant._data.cells import is_blank, reach
+from calibrant._commands import option
+from calibrant._data.cells import is_blank, reach, spelled
 from calibrant._data.conversation import NotAConversation
-from calibrant._data.formats.batches import ANTHROPIC_BATCH, OPENAI_BATCH
-from calibrant._data.formats.inspect_log import INSPECT
-from calibrant._data.formats.langfuse import LANGFUSE
-from calibrant._data.formats.langsmith import LANGSMITH
-from calibrant._data.formats.otlp import OTLP
-from calibrant._data.formats.phoenix import PHOENIX
-from calibrant._data.formats.promptfoo import PROMPTFOO
-from calibrant._data.formats.score_lists import SCORE_LIST
-from calibrant._data.formats.trace import Cells, Format, Trace, Traces
-from calibrant._data.names import spelled
+from calibrant._data.formats.evals import ANTHROPIC_BATCH, INSPECT, OPENAI_BATCH, PROMPTFOO
+from calibrant._data.formats.opentelemetry import OTLP, PHOENIX
+from calibrant._data.formats.platforms import LANGFUSE, LANGSMITH, SCORE_LIST
+from calibrant._data.formats.trace import Cells, Format, Trace, Traces, respelled
+from calibrant._data.tables.plugins import installed_readers
 from calibrant._data.tables.rows import Row, too_deep
 from calibrant._data.tables.table import Table
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
@@ -45,7 +41,7 @@ def read_export(table: Table, format: str | None, mapping: Mapping[str, str]) ->
     def rows() -> Iterator[Row]:
         # An export that is one large object is parsed once.
         for place, cells in opening if len(opening) < 2 else _filled_rows(table):
-            row = Row(place, reader.respelled(cells))
+            row = Row(place, respelled(cells, reader.keys))
             if not reader.accepts(row.cells):
                 raise _not_of_format(table.name, row, reader)
             yield row
@@ -56,26 +52,33 @@ def read_export(table: Table, format: str | None, mapping: Mapping[str, str]) ->
     return _as_table(table.name, reader, traces, lambda trace: _with_mapped_cells(trace, mapping))
 
 
-def _named(format: str) -> Format | None:
+def is_built_in(format: str) -> bool:
+    return _usual_name(format) in (PLAIN, *(reader.name for reader in FORMATS))
+
+
+def _usual_name(format: str) -> str:
     name = format.strip().lower().replace("_", "-")
-    name = _OTHER_NAMES.get(name, name)
-    if name == PLAIN:
-        return None
+    return _OTHER_NAMES.get(name, name)
+
+
+def _named(format: str) -> Format | None:
+    """None for a plain table."""
+    name = _usual_name(format)
     by_name = {reader.name: reader for reader in FORMATS}
-    if name not in by_name:
-        names = [*by_name, PLAIN]
+    if name not in (*by_name, PLAIN):
+        names = [*by_name, PLAIN, *installed_readers()]
         raise CalibrantError(
             f"There is no format `{excerpt(format, 40)}`.{did_you_mean(name, names)} "
             f"Formats: {listed(names)}."
         )
-    return by_name[name]
+    return by_name.get(name)
 
 
 def _recognised(cells: Cells) -> Format | None:
     # Only Langfuse has a column `output`. Beside another tool's columns, someone has chosen the reply.
     readers = (LANGFUSE,) if spelled("output", cells) else (*FORMATS, SCORE_LIST)
     for reader in readers:
-        if reader.recognises(reader.respelled(cells)):
+        if reader.recognises(respelled(cells, reader.keys)):
             return reader
     return None
 
@@ -90,7 +93,8 @@ def _not_of_format(name: str, row: Row, reader: Format) -> CalibrantError:
     columns = listed([excerpt(column, 40) for column in row.cells])
     return CalibrantError(
         f"{name}, {row.place}: a row in the format `{reader.name}` has {reader.needs}, and this one has "
-        f"{columns}. Remove it, or name the file's format with --format; `{PLAIN}` reads rows as they are."
+        f"{columns}. Remove it, or name the file's format with {option('format')}. `{PLAIN}` reads rows as "
+        "they are."
     )
 
 
@@ -107,7 +111,7 @@ def _explained(traces: Traces, name: str) -> Iterator[tuple[str, Trace]]:
 
 
 def _is_mapped_table(traces: Iterator[tuple[str, Trace]], mapping: Mapping[str, str]) -> bool:
-    """Whether `--map` finds the reply in an export that has one record for each item."""
+    """Whether the map finds the reply in an export that has one record for each item."""
     target = mapping.get("output") or mapping.get("messages")
     if target is None:
         return False
@@ -120,7 +124,7 @@ def _is_mapped_table(traces: Iterator[tuple[str, Trace]], mapping: Mapping[str, 
 
 
 def _with_mapped_cells(trace: Trace, mapping: Mapping[str, str]) -> dict[str, object]:
-    """`--map` reaches into the export's own record too."""
+    """The map reaches into the export's own record too."""
     cells = trace.cells()
     for target in mapping.values():
         if reach(cells, target) is None and (value := reach(trace.record, target)) is not None:

@@ -1,14 +1,18 @@
-"""Spans, whichever tool recorded them, and gathering those of each trace from a file."""
+"""Spans, whichever tool recorded them: those of each trace are gathered, and then assembled into one item."""
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any, Literal
 
-from calibrant._data.formats.trace import Cells, Rows, Score
-from calibrant._data.names import fold
-from calibrant._errors import CalibrantError
+from calibrant._answer import warn
+from calibrant._data.cells import as_list, as_object, dig, first_of, fold, is_blank, objects_in, parsed
+from calibrant._data.conversation import NotAConversation, calls_in, read_calls, read_turns
+from calibrant._data.formats.trace import Cells, Rows, Score, Trace, Traces
+from calibrant._data.item import ToolCall, Turn, as_text, turn_text
+from calibrant._data.unwrapping import Opened, open_envelope
+from calibrant._errors import CalibrantError, counted
 
 MAX_WAITING_SPANS = 200_000
 
@@ -39,13 +43,39 @@ class TraceSpan:
     model: object = None
     metadata: dict[str, Any] = field(default_factory=dict)
     scores: list[Score] = field(default_factory=list)
+    is_row: bool = True  # the file could as well be read as a table of such spans
 
 
 def span_kind(word: object) -> SpanKind:
     return _KINDS.get(fold(str(word)), "step")
 
 
-def gathered(
+def assembling(
+    spans_in: Callable[[Cells], Iterable[TraceSpan]],
+    wanted: Callable[[TraceSpan], bool] = lambda _: True,
+) -> Callable[[Rows, str], Traces]:
+    """The reader of a format whose rows hold spans, in any order. A trace needs one that is `wanted`."""
+
+    def reader(rows: Rows, name: str) -> Traces:
+        spans_of_each = _gathered(rows, name, spans_in)
+
+        def traces() -> Iterator[tuple[str, Trace]]:
+            others = 0
+            for place, spans in spans_of_each():
+                if any(map(wanted, spans)):
+                    yield place, _assemble(spans)
+                else:
+                    others += 1
+            if others:
+                message = f"{name}: left out {counted(others, 'trace')} with no GenAI or OpenInference span."
+                warn("traces_left_out", message, name, count=others)
+
+        return traces
+
+    return reader
+
+
+def _gathered(
     rows: Rows, name: str, spans_in: Callable[[Cells], Iterable[TraceSpan]]
 ) -> Callable[[], Iterator[tuple[str, list[TraceSpan]]]]:
     """The spans of each trace, with the place of its first. A trace is held only until its last is read."""
@@ -105,3 +135,373 @@ def _tops(parents: dict[int, int]) -> dict[int, int]:
             at = parents[at]
         tops |= dict.fromkeys(path, tops.get(at, at))
     return tops
+
+
+# One trace from its spans: the question, the reply, and what the program did between them.
+
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+_MOST_ANCESTORS = 200
+_FROM_STATE = "the messages in the trace's output"
+
+
+class _Tree:
+    """The spans of a trace, in the order in which they began."""
+
+    def __init__(self, spans: Sequence[TraceSpan]) -> None:
+        # Overlapping exports repeat a span.
+        distinct = {span.id or number: span for number, span in enumerate(spans)}
+        self.spans = list(distinct.values())
+        if all(span.start for span in self.spans if span.kind != "step"):
+            self.spans.sort(key=lambda span: span.start or _NEVER)
+        self._by_id = {span.id: span for span in self.spans if span.id}
+        self.models = self._model_calls()
+        if self.models:
+            self.line = self.line_to(self.models[-1])
+        else:
+            tops = [span for span in self.spans if span.parent_id not in self._by_id]
+            steps = [span for span in tops if span.kind == "step"]
+            self.line = (steps or tops or self.spans)[:1]
+
+    def line_to(self, span: TraceSpan) -> list[TraceSpan]:
+        """From the top of the trace down to a span."""
+        line = [span]
+        while line[-1].parent_id in self._by_id and len(line) < _MOST_ANCESTORS:
+            line.append(self._by_id[str(line[-1].parent_id)])
+        return line[::-1]
+
+    def of_kind(self, kind: str) -> list[TraceSpan]:
+        """Without those inside another of the kind, which record the same work again."""
+        found = []
+        for span in self.spans:
+            if span.kind == kind and all(above.kind != kind for above in self.line_to(span)[:-1]):
+                found.append(span)
+        return found
+
+    def _model_calls(self) -> list[TraceSpan]:
+        """The program's own calls: not a tool's or a guardrail's, and each once where it is wrapped."""
+        calls = []
+        wrappers: set[str | None] = set()
+        for span in self.spans:
+            if span.kind != "model":
+                continue
+            above = self.line_to(span)[:-1]
+            if any(parent.kind not in ("step", "model") for parent in above[1:]):
+                continue
+            if not is_empty(span.output):
+                wrappers.update(parent.id for parent in above)
+            elif any(parent.kind == "model" for parent in above):
+                continue
+            calls.append(span)
+        return [span for span in calls if span.id is None or span.id not in wrappers]
+
+
+def _assemble(spans: Sequence[TraceSpan]) -> Trace:
+    tree = _Tree(spans)
+    top = tree.line[0]
+    trace = Trace(top.trace_id or top.id, top.record, scores=top.scores)
+    trace.is_one_record = len(spans) == 1 and top.is_row
+    trace.group = next((span.session for span in [top, *tree.spans] if span.session), None)
+    trace.time = top.start.isoformat() if top.start else None
+    trace.metadata = {"name": top.name, "model": tree.line[-1].model, **top.metadata}
+
+    question = _take_question(trace, tree)
+    returned = _take_reply(trace, tree)
+    turns = _take_conversation(trace, tree, question, returned)
+    _take_calls(trace, tree, turns)
+    _take_context(trace, tree)
+    if failure := _failure(tree, returned):
+        trace.fail(failure)
+    return trace
+
+
+def _whose(span: TraceSpan, tree: _Tree) -> str:
+    if span is tree.line[0]:
+        return "the trace's"
+    return "the last model call's" if span.kind == "model" else "the outermost step's"
+
+
+def _take_question(trace: Trace, tree: _Tree) -> Turn | None:
+    given = [span for span in tree.line if span.kind != "model" and not is_empty(span.input)]
+    for span in [*given[:1], *tree.models[:1]]:
+        if question := question_in(span.input):
+            whose = "the first model call's" if span.kind == "model" else _whose(span, tree)
+            trace.take("input", question.text, f"{whose} input", question.media)
+            return question
+    for span in given[:1]:
+        trace.take("input", as_text(span.input), f"{_whose(span, tree)} input")
+        return Turn("user", as_text(span.input))
+    return None
+
+
+def _take_reply(trace: Trace, tree: _Tree) -> Opened | None:
+    """The outermost output is what the user got; a model's may have been changed on its way out."""
+    model_text = None
+    if tree.models and (said := model_reply(tree.models[-1].output).reply):
+        model_text = said.text
+    for span in tree.line:
+        is_empty_reply = span.output == "" and len(tree.spans) == 1
+        if span.kind not in ("step", "model") or (is_empty(span.output) and not is_empty_reply):
+            continue
+        if span.kind == "model":
+            returned = model_reply(span.output)
+        else:
+            returned = program_reply(span.output, model_text)
+        if returned.reply:
+            trace.take_turn("output", returned.reply, f"{_whose(span, tree)} output")
+        return returned
+    return None
+
+
+def _failure(tree: _Tree, returned: Opened | None) -> str | None:
+    # An error further in that the program got over is no failure.
+    errors = [tree.line[0].error, returned and returned.failure]
+    has_reply = returned is not None and returned.reply is not None
+    if not has_reply or all(is_empty(span.output) for span in tree.line[:-1]):
+        errors += [span.error for span in reversed(tree.line)]
+    for error in errors:
+        if error:
+            return f"the request failed: {error}"
+    return None if has_reply else "the trace records no reply"
+
+
+def _take_conversation(
+    trace: Trace, tree: _Tree, question: Turn | None, returned: Opened | None
+) -> list[Turn]:
+    reply = returned.reply if returned else None
+    turns, origin = _turns_before(tree, returned)
+    if not turns:
+        if question is None or len(tree.spans) == 1:
+            return returned.turns if returned else []
+        turns = [question]
+    # Tools that the conversation does not show go between the question and the reply.
+    if not calls_in(since_last_question(turns)):
+        earlier = calls_in(turns)
+        for span in tree.of_kind("tool"):
+            call = _call_of(span)
+            if reply and any(_is_run_of(asked, span) for asked in reply.tool_calls):
+                continue
+            if any(_is_run_of(shown, span) and shown.arguments == call.arguments for shown in earlier):
+                continue
+            turns.append(Turn("assistant", "", (call,)))
+            result = span.error or ("" if span.output is None else span.output)
+            turns.append(Turn("tool", as_text(result)))
+    if reply:
+        turns.append(reply)
+    trace.take_turns(turns, origin)
+    return turns
+
+
+def _turns_before(tree: _Tree, returned: Opened | None) -> tuple[list[Turn], str]:
+    """The conversation up to the reply, from the fullest record of it."""
+    reply = returned.reply if returned else None
+    leading = []
+    if returned and reply:
+        leading = returned.turns[: max(i for i, turn in enumerate(returned.turns) if turn == reply)]
+    for span in reversed(tree.models):
+        said = model_reply(span.output)
+        if reply is None or (said.reply and turn_text(said.reply) == turn_text(reply)):
+            turns = conversation_in(span.input)
+            if last_question(turns):
+                return turns + said.turns[:-1], "the messages of the model call that replied"
+    if last_question(leading):
+        return leading, _FROM_STATE
+    for span in tree.line:
+        if span.kind != "model" and (turns := conversation_in(span.input)):
+            return turns + leading, f"the messages in {_whose(span, tree)} input"
+    return [], "the input, the tools' spans and the output"
+
+
+def _call_of(span: TraceSpan) -> ToolCall:
+    return ToolCall(span.name or "tool", {} if is_empty(span.input) else parsed(span.input))
+
+
+def _is_run_of(call: ToolCall, span: TraceSpan) -> bool:
+    """Some libraries name the span `tool.NAME` or `running tool: NAME`."""
+    return span.name is None or span.name.endswith(call.name)
+
+
+def _take_calls(trace: Trace, tree: _Tree, turns: list[Turn]) -> None:
+    """Each call once, though it is recorded both where the model asks for it and where it runs."""
+    makers = {id(span) for span in (*tree.models, *tree.of_kind("tool"))}
+    calls: list[ToolCall] = []
+    not_yet_run: list[ToolCall] = []
+    for span in tree.spans:
+        if id(span) not in makers:
+            continue
+        if span.kind == "model":
+            asked = calls_in(since_last_question(model_reply(span.output).turns))
+            calls += asked
+            not_yet_run += asked
+        elif matching := [call for call in not_yet_run if _is_run_of(call, span)]:
+            not_yet_run.remove(matching[0])
+        else:
+            calls.append(_call_of(span))
+    if calls:
+        trace.take_calls(calls, "the model calls and the tools' spans")
+    elif calls := calls_in(since_last_question(turns)):
+        trace.take_calls(calls, "the turns after the last question")
+    elif _shows_every_turn(trace, tree):
+        trace.take_calls([], "the model calls and the tools' spans")
+
+
+def _shows_every_turn(trace: Trace, tree: _Tree) -> bool:
+    """Otherwise the export does not say that no tool was called."""
+    if tree.models:
+        return not any(is_empty(span.output) for span in tree.models)
+    return trace.origins.get("messages") == _FROM_STATE
+
+
+def _take_context(trace: Trace, tree: _Tree) -> None:
+    retrievers = [span for span in tree.of_kind("retriever") if span.output is not None]
+    if not retrievers:
+        trace.take("context", sources_in(tree.line[0].output), "the documents in the trace's output")
+        return
+    passages: dict[str, None] = {}
+    for span in retrievers:
+        passages |= dict.fromkeys(passages_in(span.output))
+    trace.take("context", list(passages), "the retrievers' documents")
+
+
+# What a span was given and what it returned, in whichever shape the traced program had them.
+
+
+_ROLES = {"system", "user", "assistant", "tool"}
+_CONVERSATION_KEYS = ("messages", "contents", "input", "prompt", "new_message")
+_QUESTION_KEYS = ("input", "question", "query", "prompt", "user_input", "message", "contents", "text")
+_ANSWER_KEYS = ("output", "answer", "response", "result", "generation", "content", "text", "reply")
+_SOURCE_KEYS = ("context", "source_documents", "documents")
+# What chains return beside their answer.
+_BYSTANDERS = {*_QUESTION_KEYS, *_SOURCE_KEYS, "chat_history", "intermediate_steps", "messages"}
+
+
+def is_empty(payload: object) -> bool:
+    return is_blank(payload) or payload in ({}, [], "{}", "null")
+
+
+def conversation_in(payload: object) -> list[Turn]:
+    """The turns of a request or of a graph's state, with any system prompt that stands beside them."""
+    value = parsed(payload)
+    if not isinstance(value, dict) or "role" in value:
+        return _turns_in(value)
+    for key in _CONVERSATION_KEYS:
+        turns = _turns_in(value.get(key))
+        if not turns:
+            continue
+        system = first_of(value, "system", "instructions") or dig(value, "config", "system_instruction")
+        if system and turns[0].role != "system":
+            turns = _turns_in([{"role": "system", "content": as_object(system).get("parts", system)}]) + turns
+        return turns
+    return []
+
+
+def _turns_in(value: object) -> list[Turn]:
+    try:
+        turns = read_turns(value)
+    except NotAConversation:
+        return []
+    # Any list of objects with a `type` and a `text` can be read as turns.
+    return _tidied(turns) if any(turn.role in _ROLES for turn in turns) else []
+
+
+def _tidied(turns: list[Turn]) -> list[Turn]:
+    """Langfuse's callback gives a tool's result the tool's name as a role, and lists definitions as turns."""
+    tools = {call.name for call in calls_in(turns)} - _ROLES
+    kept = []
+    for turn in turns:
+        if turn.role in tools:
+            turn = replace(turn, role="tool")
+        if turn.role != "tool" or dig(turn.text, "function", "parameters") is None:
+            kept.append(turn)
+    return kept
+
+
+def last_question(turns: list[Turn]) -> Turn | None:
+    return next((turn for turn in reversed(turns) if turn.role == "user"), None)
+
+
+def since_last_question(turns: list[Turn]) -> list[Turn]:
+    """The turns of this request. Those before it belong to earlier traces."""
+    for index in range(len(turns), 0, -1):
+        if turns[index - 1].role == "user":
+            return turns[index:]
+    return turns
+
+
+def question_in(payload: object) -> Turn | None:
+    """What was asked; None where an object does not show which of its values that is."""
+    if is_empty(payload):
+        return None
+    if turns := conversation_in(payload):
+        return last_question(turns)
+    value = parsed(payload)
+    if isinstance(value, dict):
+        arguments = {key: part for key, part in value.items() if not is_empty(part)}
+        if arguments.keys() in ({"args"}, {"kwargs"}, {"inputs"}):  # a traced function's
+            return question_in(*arguments.values())
+        asked = [arguments[key] for key in _QUESTION_KEYS if isinstance(arguments.get(key), str)]
+        value = asked[:1] or list(value.values())
+    if isinstance(value, list):
+        value = value[0] if len(value) == 1 else None
+    return Turn("user", value) if isinstance(value, str) else None
+
+
+def model_reply(payload: object) -> Opened:
+    """What a model returned. An object that is no envelope is its structured answer."""
+    if opened := open_envelope(payload):
+        return opened
+    if turns := _turns_in(dig(payload, "messages") or payload):
+        return Opened("messages", turns)
+    entries = objects_in(payload)
+    if entries and all("toolCallId" in entry and isinstance(entry.get("toolName"), str) for entry in entries):
+        try:
+            return Opened("calls", [Turn("assistant", "", read_calls(entries))])  # Vercel's AI SDK
+        except NotAConversation:
+            pass
+    return _as_reply(payload)
+
+
+def program_reply(payload: object, model_text: str | None) -> Opened:
+    """What a chain, agent or function returned, given the last thing that its model said."""
+    value = parsed(payload)
+    if model_text and value == parsed(model_text):
+        return _as_reply(model_text)
+    if not isinstance(value, dict) or "role" in value or open_envelope(value):
+        return model_reply(payload)
+    if model_text and model_text in value.values():
+        return _as_reply(model_text)
+    if {"raw", "json_dict"} <= value.keys():  # CrewAI
+        return _as_reply(value["raw"])
+    answers = [key for key in _ANSWER_KEYS if value.get(key) is not None]
+    if answers and value.keys() - {answers[0]} <= _BYSTANDERS:
+        return model_reply(value[answers[0]])
+    return model_reply(payload)
+
+
+def _as_reply(value: object) -> Opened:
+    return Opened("text", [Turn("assistant", as_text(value))])
+
+
+def sources_in(payload: object) -> list[str] | None:
+    """The documents that a chain returns beside its answer."""
+    value = as_object(payload)
+    documents = first_of(value, *_SOURCE_KEYS)
+    if documents is None or value.keys().isdisjoint(_ANSWER_KEYS):
+        return None
+    return passages_in(documents)
+
+
+def passages_in(payload: object) -> list[str]:
+    """The text of each document that a retriever returned."""
+    documents = first_of(as_object(payload), "documents", "output", "results", "context", "nodes")
+    return [as_text(_document_text(one)) for one in as_list(payload if documents is None else documents)]
+
+
+def _document_text(document: Any) -> Any:
+    for holder in (document, dig(document, "kwargs"), dig(document, "document"), dig(document, "node")):
+        text = first_of(
+            as_object(holder), "page_content", "pageContent", "content", "document.content", "text"
+        )
+        if text is not None:
+            return text
+    return document

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from calibrant._data.conversation import MediaTurn, as_calls, as_messages
-from calibrant._data.item import PROBLEMS_COLUMN, ToolCall
-from calibrant._data.media import media_problem
-from calibrant._data.names import fold
+from calibrant._data.cells import fold
+from calibrant._data.conversation import as_calls, as_messages, calls_in, media_problem
+from calibrant._data.item import PROBLEMS_COLUMN, ToolCall, Turn, turn_text
+from calibrant._data.unwrapping import Opened
 
 Cells = Mapping[str, Any]
 
@@ -27,7 +27,7 @@ class Score(NamedTuple):
 @dataclass
 class Trace:
     id: object
-    record: Cells  # the export's own row, or its top span, for `--map`
+    record: Cells  # the export's own row, or its top span, for the user's map
     is_one_record: bool = False  # the export could as well be read as a table
     group: object = None
     time: str | None = None
@@ -45,7 +45,10 @@ class Trace:
         if media:
             self.problems[name] = media_problem(name, media)
 
-    def take_turns(self, turns: Iterable[MediaTurn], origin: str) -> None:
+    def take_turn(self, name: str, turn: Turn, origin: str) -> None:
+        self.take(name, turn_text(turn), origin, turn.media)
+
+    def take_turns(self, turns: Iterable[Turn], origin: str) -> None:
         self.take("messages", as_messages(turns) or None, origin)
 
     def take_calls(self, calls: Iterable[ToolCall], origin: str) -> None:
@@ -70,6 +73,14 @@ class Trace:
                 others[score.name] = score.value
         return _filled({PEOPLES_SCORES: peoples, OTHER_SCORES: others})
 
+    def take_reply(self, opened: Opened | None, origin: str, failure: str | None) -> None:
+        """The reply of one request, with its tool calls, or else why it failed."""
+        if opened and opened.reply and not failure:
+            self.take_turn("output", opened.reply, origin)
+            self.take_calls(calls_in(opened.turns), origin)
+        else:
+            self.fail(f"the request failed: {failure or (opened and opened.failure) or 'it holds no reply'}")
+
     def cells(self) -> dict[str, Any]:
         keys = _filled({"id": self.id, "group": self.group, "time": self.time})
         own = {**keys, **self.fields, **self.score_cells(), **_filled({PROBLEMS_COLUMN: self.problems})}
@@ -83,15 +94,12 @@ Rows = Callable[[], Iterator[tuple[str, Cells]]]
 
 @dataclass(frozen=True)
 class Format:
-    name: str  # for `--format`
+    name: str  # as the user gives it
     needs: str  # what `accepts` looks for, in words
     accepts: Callable[[Cells], bool]  # the least that a row must have
     recognises: Callable[[Cells], bool]  # marks that no ordinary table has
     read: Callable[[Rows, str], Traces]  # from the rows and the file's name
     keys: str = ""  # those of a row that are read, which a spreadsheet or an SDK may have respelled
-
-    def respelled(self, cells: Cells) -> dict[str, Any]:
-        return respelled(cells, self.keys)
 
 
 def respelled(cells: Cells, keys: str) -> dict[str, Any]:
@@ -116,11 +124,15 @@ def each_row(read: Callable[[Cells], Iterable[Trace]]) -> Callable[[Rows, str], 
         def traces() -> Iterator[tuple[str, Trace]]:
             for place, cells in rows():
                 for number, trace in enumerate(read(cells), 1):
-                    yield place if number == 1 else f"{place}, entry {number}", trace
+                    yield entry_place(place, number), trace
 
         return traces
 
     return reader
+
+
+def entry_place(place: str, number: int) -> str:
+    return place if number == 1 else f"{place}, entry {number}"
 
 
 def without(cells: Cells, *names: str) -> dict[str, Any]:

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-from calibrant._data.cells import as_id, reach
+from calibrant._data.cells import as_id, fold, reach, unescape_formula
 from calibrant._data.formats.trace import Cells
 from calibrant._data.labels.reading import Labels, read_labels
 from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, open_labels
 from calibrant._data.labels.tools import argilla_responses
 from calibrant._data.labels.values import read_verdict
-from calibrant._data.names import fold
 from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
 from calibrant._data.tables.columns import map_option
-from calibrant._data.tables.formulas import unescape_formula
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
 

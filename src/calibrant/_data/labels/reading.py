@@ -4,7 +4,6 @@
 """
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,15 +12,14 @@ from statistics import multimode
 from typing import NamedTuple, TypeVar, Unpack
 
 from calibrant._answer import warn
-from calibrant._data.cells import as_id, reach
+from calibrant._commands import Command
+from calibrant._data.cells import as_id, fold, one_spelling, reach, spelled, unescape_formula, without_guards
 from calibrant._data.item import Item
 from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, Parser, open_labels
 from calibrant._data.labels.texts import RatedText, check_tasks, rated_texts
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
-from calibrant._data.names import fold, one_spelling, spelled
 from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
 from calibrant._data.tables.columns import map_option
-from calibrant._data.tables.formulas import unescape_formula, without_guards
 from calibrant._data.tables.records import RawRecord, Records
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
@@ -130,7 +128,7 @@ def read_labels(
             if (keep_unreadable and cell.name in scales) or (set_aside_off_scale and label.anchors_hash):
                 unreadable.append(replace(label, note=refusal))
             elif label.anchors_hash:
-                again = f"calibrant label --stale --rater {shlex.quote(cell.rater)}"
+                again = Command("label", {"stale": True, "rater": cell.rater})
                 refusals.append(f"{refusal} If the scale changed, `{again}` asks it again.")
             else:
                 refusals.append(refusal)

@@ -10,12 +10,11 @@ from typing import Any
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._data.cells import as_id, as_object, objects_in, parsed, reach
+from calibrant._data.cells import as_id, as_object, fold, objects_in, parsed, reach
 from calibrant._data.formats.trace import OTHER_SCORES, PEOPLES_SCORES, Cells
 from calibrant._data.labels.tools import UNNAMED_RATER as UNNAMED_RATER
 from calibrant._data.labels.tools import Entries, Entry, argilla_responses, tool_entries, without_withdrawn
 from calibrant._data.labels.values import BadLabel, unwrapped
-from calibrant._data.names import fold
 from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names, map_option
 from calibrant._data.tables.records import Records, open_records
@@ -104,7 +103,9 @@ def open_labels(
     """The table that holds labels for the names in `parsers`. One that is something else is refused."""
     wanted = list(parsers)
     of_people = what != "scores"
-    expected = Vocabulary.of([*wanted, "criterion"], reading.map, folded_names(LABEL_NAMES))
+    telling = [*wanted, "criterion"]
+    telling += [target for name, target in (reading.map or {}).items() if name in telling]
+    expected = Vocabulary(set(map(fold, telling)), folded_names(LABEL_NAMES))
     records = open_records(source, expected, reading if in_items else replace(reading, format=None), what)
     columns = records.columns
     if not columns.names:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from calibrant._commands import option
-from calibrant._data.decoding import find_encoding, reading
+from calibrant._data.decoding import explaining_errors, find_encoding
 from calibrant._data.tables.writing import SEPARATORS, write_delimited, write_json_lines
 from calibrant._errors import CalibrantError
 
@@ -43,7 +43,7 @@ def read_sheet(path: Path) -> Sheet:
     separator = SEPARATORS.get(suffix)
     if not path.exists():
         return Sheet(separator)
-    with reading(path):
+    with explaining_errors(path):
         content = path.read_bytes()
     encoding = find_encoding(io.BytesIO(content), str(path))
     text = content.decode(encoding)

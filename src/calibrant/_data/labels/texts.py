@@ -4,12 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from calibrant._answer import warn
-from calibrant._data.cells import is_blank, parsed, reach, unquoted
+from calibrant._data.cells import fold, is_blank, one_spelling, parsed, reach, unquoted, without_guards
 from calibrant._data.item import OUTPUT_FIELDS, Item
 from calibrant._data.labels.shapes import LabelTable
-from calibrant._data.names import fold, one_spelling
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names, map_option
-from calibrant._data.tables.formulas import without_guards
 from calibrant._errors import CalibrantError, excerpt
 
 _NAMES = {field: folded_names({field: ITEM_NAMES[field]}) for field in (*OUTPUT_FIELDS, "input")}

@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Literal
 
-from calibrant._data.cells import is_blank, parsed
-from calibrant._data.names import fold
+from calibrant._data.cells import fold, is_blank, parsed
 from calibrant._errors import did_you_mean
 from calibrant._scale import Level, Scale, Share
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from calibrant._commands import option
-from calibrant._data.cells import is_blank, reach
-from calibrant._data.names import fold, spelled
+from calibrant._data.cells import fold, is_blank, reach, spelled
 from calibrant._data.tables.table import Table
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 
@@ -29,12 +28,9 @@ ITEM_NAMES: Aliases = {
 
 
 def folded_names(*tables: Aliases) -> set[str]:
-    names: set[str] = set()
-    for table in tables:
-        for ranks in table.values():
-            for rank in ranks:
-                names |= _folded_rank(rank)
-    return names
+    return {
+        name for table in tables for ranks in table.values() for rank in ranks for name in _folded_rank(rank)
+    }
 
 
 def map_option(field: str, column: str = "COLUMN") -> str:
@@ -86,6 +82,12 @@ class Columns:
     @cached_property
     def unmapped(self) -> list[str]:
         return [column for column in self.names if column not in self.mapped.values()]
+
+    def has(self, field: str, aliases: Aliases) -> bool:
+        """Whether any column could hold a field."""
+        return field in self.mapped or not folded_names({field: aliases[field]}).isdisjoint(
+            map(fold, self.names)
+        )
 
     def find(self, field: str, ranks: Iterable[str]) -> str | None:
         """The column or path that holds a field. Raises where two could."""

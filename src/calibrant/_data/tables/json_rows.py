@@ -5,14 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TextIO
 
-from calibrant._data.cells import plain
+from calibrant._data.cells import MAX_NESTING, is_list_of, plain
 from calibrant._data.tables.rows import (
     MAX_EXPORT_CHARACTERS,
-    MAX_NESTING,
     MAX_ROW_CHARACTERS,
     Row,
     Vocabulary,
-    export_too_large,
     too_deep,
     too_large,
 )
@@ -58,7 +56,7 @@ def rows_inside(
     """The rows of a table that is one object, or None where that object is itself a row."""
     if expected.is_export(whole):
         return None
-    if isinstance(whole.get("columns"), list) and _is_list_of(list, whole.get("data")):
+    if isinstance(whole.get("columns"), list) and is_list_of(list, whole.get("data")):
         return _rows_from_split(whole["columns"], whole["data"], name)
     if any(map(expected.tells, whole)):
         return None if is_line else _rows_from_columns(whole)
@@ -68,7 +66,7 @@ def rows_inside(
     if key is not None:
         return list(whole[key])
     values = list(whole.values())
-    if _is_list_of(dict, values) and any(map(expected.tells, values[0])):  # rows under their ids
+    if is_list_of(dict, values) and any(map(expected.tells, values[0])):  # rows under their ids
         return [{"id": id, **row} for id, row in whole.items()]
     return None
 
@@ -85,23 +83,20 @@ def _rows_from_columns(whole: Mapping[str, Any]) -> list[dict[str, Any]] | None:
     """The rows where each key holds a column, as a list or as an object by row; else None."""
     columns = list(whole.values())
     first = columns[0]
-    if _is_list_of(list, columns):
-        if _is_list_of(dict, first) or any(len(column) != len(first) for column in columns):
+    if is_list_of(list, columns):
+        if is_list_of(dict, first) or any(len(column) != len(first) for column in columns):
             return None
         return [dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True)]
-    if _is_list_of(dict, columns) and len(columns) > 1:
+    if is_list_of(dict, columns) and len(columns) > 1:
         if any(column.keys() != first.keys() for column in columns):
             return None
-        rows = []
-        for row_key in first:
-            rows.append({name: column[row_key] for name, column in whole.items()})
-        return rows
+        return [{name: column[key] for name, column in whole.items()} for key in first]
     return None
 
 
 def _key_of_rows(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> str | None:
     """The key that holds the list of rows, if any does. Raises where several could."""
-    keys = [key for key, value in whole.items() if _is_list_of(dict, value)]
+    keys = [key for key, value in whole.items() if is_list_of(dict, value)]
     if not keys:
         return None
     telling = [key for key in keys if any(map(expected.tells, whole[key][0]))]
@@ -111,10 +106,6 @@ def _key_of_rows(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> s
             f"{name} holds several lists ({listed(likely)}). Save the one to read by itself."
         )
     return likely[0]
-
-
-def _is_list_of(kind: type, values: object) -> bool:
-    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
 
 
 def _row(place: str, value: object, name: str) -> Row:
@@ -222,7 +213,10 @@ class _Stream:
         if not is_export and end - self._at > MAX_ROW_CHARACTERS:
             raise too_large(self._where)
         if end - self._at > MAX_EXPORT_CHARACTERS:
-            raise export_too_large(self._where)
+            raise CalibrantError(
+                f"{self._where}: one JSON object is over the limit of {MAX_EXPORT_CHARACTERS:,} characters. "
+                "Export fewer traces at a time, or as JSON Lines. For Inspect, use the .eval log."
+            )
 
     def _decode(self, *, may_be_export: bool) -> tuple[Any, int]:
         while True:

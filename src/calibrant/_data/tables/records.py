@@ -1,20 +1,23 @@
 """A table as one record for each item, with its id and group. Items and labels both start here."""
 
+import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from importlib.metadata import EntryPoint
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from calibrant._data.cells import as_id, parsed, reach
-from calibrant._data.formats import export_test, read_export
-from calibrant._data.names import fold
+from calibrant._answer import warn
+from calibrant._data.cells import as_id, fold, is_blank, parsed, reach
+from calibrant._data.formats import PLAIN, export_test, is_built_in, read_export
 from calibrant._data.reading import Reading
-from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Columns, folded_names
+from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names, map_option
+from calibrant._data.tables.plugins import reader_by_suffix, reader_named
 from calibrant._data.tables.rows import Row, Vocabulary
 from calibrant._data.tables.table import Source, Table, open_table
-from calibrant._data.tables.turns import TURN_NAMES, conversations, find_turn_columns
 from calibrant._errors import CalibrantError, excerpt
-from calibrant._notices import warn
 
 TASK_NUMBER = "task_number"
 
@@ -31,7 +34,8 @@ class Records:
     columns: Columns
     id_column: str | None  # with none, rows are numbered from 1
     group_column: str | None
-    by_task_number: bool = False  # the ids are an annotation tool's own
+    by_task_number: bool  # the ids are an annotation tool's own
+    format: str
 
     @property
     def name(self) -> str:
@@ -65,28 +69,39 @@ def open_records(
     what: str,
 ) -> Records:
     mapping = _tidied(reading.map or {})
-    common = folded_names(KEY_NAMES, ITEM_NAMES, TURN_NAMES) | set(map(fold, mapping.values()))
-    vocabulary = Vocabulary(expected.telling, common | expected.common, export_test(reading.format))
-    table = read_export(
-        open_table(source, vocabulary, sheet=reading.sheet, what=what), reading.format, mapping
-    )
+    common = folded_names(KEY_NAMES, ITEM_NAMES, _TURN_NAMES) | set(map(fold, mapping.values()))
+    plugin = _plugin(source, reading.format)
+    format = PLAIN if plugin else reading.format
+    vocabulary = Vocabulary(expected.telling, common | expected.common, export_test(format))
+    table = open_table(source, vocabulary, sheet=reading.sheet, what=what, plugin=plugin)
+    table = read_export(table, format, mapping)
     columns = Columns.survey(table, mapping)
     # Label Studio's flat exports put the task's number in `id`, over any id that the data had.
     has_task_numbers = {"annotation_id", "annotator"} <= set(columns.names)
     if {"data", "annotations"} <= set(columns.names):
         columns = Columns.survey(_tasks(table, mapping), mapping)
         has_task_numbers = TASK_NUMBER in columns.names
-    elif turn_columns := find_turn_columns(columns):
+    elif turn_columns := _turn_columns(columns):
         rest = {field: target for field, target in mapping.items() if target not in turn_columns.values()}
-        columns = Columns.survey(conversations(table, turn_columns), rest)
+        columns = Columns.survey(_conversations(table, turn_columns), rest)
     id_column = _id_column(columns)
     group_column = columns.find("group", KEY_NAMES["group"])
-    return Records(columns, id_column, group_column, has_task_numbers and id_column == "id")
+    format_name = plugin.name if plugin else table.export or PLAIN
+    return Records(columns, id_column, group_column, has_task_numbers and id_column == "id", format_name)
+
+
+def _plugin(source: Source, format: str | None) -> EntryPoint | None:
+    """Another package's reader, where it is named or has the file's suffix. Built-in names come first."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    if format is None:
+        return reader_by_suffix(Path(source))
+    return None if is_built_in(format) else reader_named(format)
 
 
 def _tidied(mapping: Mapping[str, str]) -> dict[str, str]:
-    """`--map` with each known field in its usual spelling, and no space around a column."""
-    fields = {fold(name): name for name in (*KEY_NAMES, *ITEM_NAMES, *TURN_NAMES)}
+    """The map with each known field in its usual spelling, and no space around a column."""
+    fields = {fold(name): name for name in (*KEY_NAMES, *ITEM_NAMES, *_TURN_NAMES)}
     return {fields.get(fold(field), field): target.strip() for field, target in mapping.items()}
 
 
@@ -108,7 +123,6 @@ def _tasks(table: Table, mapping: Mapping[str, str]) -> Table:
     kept_keys.add("annotations")
     kept_keys.discard("id")
     id_names = folded_names({"id": KEY_NAMES["id"]})
-    warn_once = cache(warn)
 
     def rows() -> Iterator[Row]:
         for place, task in table.rows():
@@ -117,13 +131,107 @@ def _tasks(table: Table, mapping: Mapping[str, str]) -> Table:
                 yield Row(place, task)
                 continue
             if id_names.isdisjoint(map(fold, data)) and mapping.get("id", "id") == "id":
-                warn_once(
+                message = (
                     f"{table.name}: the tasks' data has no `id`, so Label Studio's task numbers are the "
-                    "ids. If the items have ids of their own, add --map id=COLUMN."
+                    f"ids. If the items have ids of their own, add {map_option('id')}."
                 )
+                warn("task_numbers", message, table.name)
                 number = task.get("inner_id") or task.get("id")
                 data = {"id": number, TASK_NUMBER: number, **data}
             kept = {key: value for key, value in task.items() if key in kept_keys}
             yield Row(place, kept | data)
 
     return Table(table.name, rows)
+
+
+# A table with one row for each turn, as a table with one row for each conversation.
+
+
+_TURN_NAMES: Aliases = {
+    "conversation": (
+        "conversation conversation_id",
+        "conv_id dialogue_id dialog_id chat_id thread_id session_id",
+    ),
+    "role": ("role", "speaker from sender author"),
+    "text": ("text content", "message utterance value"),
+    "turn": ("turn turn_index turn_number", "turn_id message_index position"),
+}
+_PER_TURN = {"toolcalls": "tool_calls", "functioncall": "function_call"}
+
+
+def _turn_columns(columns: Columns) -> dict[str, str] | None:
+    """The columns of a table that has one row for each turn; None for any other table."""
+    if not (columns.has("role", _TURN_NAMES) and columns.has("text", _TURN_NAMES)):
+        return None
+    if any(columns.has(field, ITEM_NAMES) for field in ("output", "output_a", "messages")):
+        return None
+    turn_columns = {
+        field: found for field, ranks in _TURN_NAMES.items() if (found := columns.find(field, ranks))
+    }
+    if "conversation" in turn_columns:
+        return turn_columns
+
+    # `id`, `author` and `text` may as well be a table of reviews, so here the roles must show it.
+    if "role" not in turn_columns or not _has_assistant_turn(columns.table, turn_columns["role"]):
+        return None
+    id_column = columns.find("conversation", ["id"])
+    return {"conversation": id_column, **turn_columns} if id_column else None
+
+
+def _has_assistant_turn(table: Table, role_column: str) -> bool:
+    return any(str(reach(cells, role_column)).strip().lower() == "assistant" for _, cells in table.rows())
+
+
+def _conversations(table: Table, columns: Mapping[str, str]) -> Table:
+    """The table's conversations, in the order in which they begin."""
+
+    def conversation_of(row: Row) -> str:
+        name = as_id(reach(row.cells, columns["conversation"]))
+        if name is None:
+            raise CalibrantError(
+                f"{table.name}, {row.place}: `{columns['conversation']}` is blank. Name the conversation "
+                "in every row."
+            )
+        return name
+
+    # Knowing each length lets a conversation go as soon as it is whole, even where they are interleaved.
+    lengths = Counter(map(conversation_of, table.rows()))
+
+    def rows() -> Iterator[Row]:
+        waiting: dict[str, list[Row]] = {}
+        for row in table.rows():
+            waiting.setdefault(conversation_of(row), []).append(row)
+            while waiting:
+                oldest = next(iter(waiting))
+                if len(waiting[oldest]) != lengths[oldest]:
+                    break
+                yield _joined(oldest, waiting.pop(oldest), columns)
+
+    return Table(table.name, rows)
+
+
+def _joined(name: str, turns: list[Row], columns: Mapping[str, str]) -> Row:
+    """One row for a conversation. Another column keeps its one value, or else the list of its values."""
+    place = turns[0].place
+    if "turn" in columns:
+        with suppress(TypeError, ValueError):  # turns that have names, not numbers, stay in the file's order
+            turns = sorted(turns, key=lambda turn: float(reach(turn.cells, columns["turn"])))
+    messages = []
+    others: dict[str, list[Any]] = {}
+    for _, cells in turns:
+        message = {"role": reach(cells, columns["role"]), "content": reach(cells, columns["text"])}
+        for column, value in cells.items():
+            folded = fold(column)
+            if folded in _PER_TURN:
+                message[_PER_TURN[folded]] = value
+            elif column not in columns.values() and folded != "id":
+                values = others.setdefault(column, [])
+                if not is_blank(value) and value not in values:
+                    values.append(value)
+        messages.append(message)
+
+    joined: dict[str, Any] = {"id": name}
+    for column, values in others.items():
+        joined[column] = values[0] if len(values) == 1 else values or None
+    joined["messages"] = messages
+    return Row(place, joined)

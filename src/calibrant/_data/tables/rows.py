@@ -1,15 +1,15 @@
 """What every table format yields, and the limits on it."""
 
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from calibrant._data.names import fold
+from calibrant._data.cells import MAX_NESTING, fold
 from calibrant._errors import CalibrantError
 
 MAX_ROW_CHARACTERS = 20_000_000  # about five million tokens, more than any judge reads
 MAX_EXPORT_CHARACTERS = 200_000_000  # an export that is one JSON object, and so is held whole
-MAX_NESTING = 100
+MAX_CELL_CHARACTERS = 32_767  # a spreadsheet cuts longer text to this
 
 
 class Row(NamedTuple):
@@ -25,12 +25,6 @@ class Vocabulary:
     common: Set[str] = frozenset()  # other tables may have them too
     is_export: Callable[[Mapping[str, Any]], bool] = lambda _: False  # such an object is never taken apart
 
-    @classmethod
-    def of(cls, fields: Iterable[str], mapping: Mapping[str, str] | None, common: Set[str]) -> "Vocabulary":
-        """That of a table which holds these fields, under their own names or those that the map gives."""
-        telling = {fold(name) for field in fields for name in (field, (mapping or {}).get(field, field))}
-        return cls(telling, common)
-
     def __contains__(self, name: object) -> bool:
         return self.tells(name) or (isinstance(name, str) and fold(name[:200]) in self.common)
 
@@ -42,13 +36,6 @@ def too_large(where: str) -> CalibrantError:
     return CalibrantError(
         f"{where}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters. Look for a quote that is "
         "never closed. A large table in JSON must be a list of rows, or JSON Lines."
-    )
-
-
-def export_too_large(where: str) -> CalibrantError:
-    return CalibrantError(
-        f"{where}: one JSON object is over the limit of {MAX_EXPORT_CHARACTERS:,} characters. Export fewer "
-        "traces at a time, or as JSON Lines. For Inspect, use the .eval log."
     )
 
 

@@ -1,33 +1,42 @@
 """The one table reader: any supported file, a DataFrame or dicts, as rows that can be read again."""
 
 import io
+import json
 import os
 import re
+import sys
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
-from calibrant._data.cells import plain
-from calibrant._data.decoding import find_encoding, reading, telling_part
-from calibrant._data.tables.delimited import delimited_lines, find_dialect
-from calibrant._data.tables.eval_archive import archive_rows, is_eval_archive
-from calibrant._data.tables.grid import grid_rows
+from calibrant._data.cells import as_object, plain
+from calibrant._data.decoding import explaining_errors, find_encoding, telling_part
+from calibrant._data.tables.grid import delimited_lines, find_dialect, grid_rows
 from calibrant._data.tables.json_rows import json_rows, rows_inside
-from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Row, Vocabulary, too_deep, too_large
+from calibrant._data.tables.plugins import read_with
+from calibrant._data.tables.rows import (
+    MAX_EXPORT_CHARACTERS,
+    MAX_ROW_CHARACTERS,
+    Row,
+    Vocabulary,
+    too_deep,
+    too_large,
+)
 from calibrant._data.tables.workbook import sheet_lines
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
 from calibrant._files import StrPath
-from calibrant._notices import warn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Source: TypeAlias = Union[StrPath, Iterable[Mapping[str, Any]], "DataFrame"]
 
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(r'(?:```\w*\s+)?(?:\[\s*)?\{\s*"|\[\s*\]\s*$')
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as XLSX or CSV",
@@ -46,11 +55,19 @@ class Table:
 
 
 def open_table(
-    source: Source, expected: Vocabulary, *, sheet: str | None = None, what: str = "rows"
+    source: Source,
+    expected: Vocabulary,
+    *,
+    sheet: str | None = None,
+    what: str = "rows",
+    plugin: EntryPoint | None = None,
 ) -> Table:
     """A file is known by its content. `sheet` matters only to a workbook; `what` names data in memory."""
     if isinstance(source, str | os.PathLike):
-        return _open_file(_File(source), expected, sheet)
+        file = _File(source)
+        if plugin:
+            return _streamed(file, lambda _: _checked(read_with(plugin, file.path), file.name))
+        return _open_file(file, expected, sheet)
     name = f"the table of {what}"
     rows = list(_checked(_objects(source, name, expected), name))
     return Table(name, lambda: iter(rows))
@@ -63,16 +80,16 @@ class _File:
         self.name = os.fspath(path)
         if "://" in self.name[:12]:
             raise CalibrantError(f"{self.name} is an address. Download the file and give its path.")
-        self._path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path's raises on ~typo
-        with reading(path):
-            self._piped = None if self._path.is_file() else self._path.read_bytes()
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path's raises on ~typo
+        with explaining_errors(path):
+            self._piped = None if self.path.is_file() else self.path.read_bytes()
             self._stamp = self._current_stamp()
 
     def open(self) -> BinaryIO:
         self.check()
         if self._piped is not None:
             return io.BytesIO(self._piped)
-        return self._path.open("rb")
+        return self.path.open("rb")
 
     def check(self) -> None:
         if self._current_stamp() != self._stamp:
@@ -81,56 +98,47 @@ class _File:
     def _current_stamp(self) -> tuple[int, int] | None:
         if self._piped is not None:
             return None
-        status = self._path.stat()
+        status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
 
 def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
     name = file.name
     header: list[str] = []
-    warn_once = cache(warn)  # the file is read several times
-    with reading(name), file.open() as stream:
+    with explaining_errors(name), file.open() as stream:
         magic = stream.read(8)
         stream.seek(0)
         for start, advice in _UNSUPPORTED.items():
             if magic.startswith(start):
                 raise CalibrantError(f"{name} is {advice}.")
         if magic.startswith(b"PK\x03\x04"):
-            if name.lower().endswith(".eval") or is_eval_archive(stream):
-                return _streamed(file, lambda stream: archive_rows(stream, name), header)
+            if name.lower().endswith(".eval") or _is_eval_archive(stream):
+                return _streamed(file, lambda stream: _archive_rows(stream, name))
             lines = sheet_lines(stream, name, sheet, expected)
-            rows = list(grid_rows(lines, name, expected, header, warn_once))
+            rows = list(grid_rows(lines, name, expected, header))
             return Table(name, lambda: iter(rows), header)
         if magic.startswith(b"PAR1"):
-            return _streamed(file, lambda stream: _checked(_parquet_objects(stream, name), name), header)
+            return _streamed(file, lambda stream: _checked(_parquet_objects(stream, name), name))
         encoding = find_encoding(telling_part(stream), name)
         text = io.TextIOWrapper(stream, encoding)
         opening = text.read(4096).lstrip("\ufeff \t\n")
-        if _is_json(opening, Path(name).suffix.lower()):
-
-            def read_json(stream: BinaryIO) -> Iterator[Row]:
-                return json_rows(io.TextIOWrapper(stream, encoding), name, expected)
-
-            return _streamed(file, read_json, header)
+        if name.lower().endswith(_JSON_SUFFIXES) or _JSON_START.match(opening):
+            return _streamed(
+                file, lambda stream: json_rows(io.TextIOWrapper(stream, encoding), name, expected)
+            )
         text.seek(0)
         dialect = find_dialect(text, name, expected)
 
     def read_delimited(stream: BinaryIO) -> Iterator[Row]:
         lines = delimited_lines(io.TextIOWrapper(stream, encoding), name, dialect)
-        return grid_rows(lines, name, expected, header, warn_once)
+        return grid_rows(lines, name, expected, header)
 
-    return _streamed(file, read_delimited, header)
-
-
-def _is_json(start: str, suffix: str) -> bool:
-    if suffix in (".json", ".jsonl", ".ndjson"):
-        return True
-    return _JSON_START.match(start) is not None
+    return replace(_streamed(file, read_delimited), header=header)
 
 
-def _streamed(file: _File, read: Callable[[BinaryIO], Iterator[Row]], header: list[str]) -> Table:
+def _streamed(file: _File, read: Callable[[BinaryIO], Iterator[Row]]) -> Table:
     def rows() -> Iterator[Row]:
-        with reading(file.name), file.open() as stream:
+        with explaining_errors(file.name), file.open() as stream:
             try:
                 yield from read(stream)
             except (CalibrantError, UnicodeError):
@@ -138,7 +146,7 @@ def _streamed(file: _File, read: Callable[[BinaryIO], Iterator[Row]], header: li
                 raise
             file.check()
 
-    return Table(file.name, rows, header)
+    return Table(file.name, rows)
 
 
 def _parquet_objects(stream: BinaryIO, name: str) -> Iterator[object]:
@@ -208,3 +216,62 @@ def _size(value: object) -> int:
     if isinstance(value, list):
         return sum(map(_size, value))
     return 1
+
+
+# Inspect's `.eval` log is a ZIP of JSON files. Each row has the shape of a JSON log with one sample.
+
+
+_HEADERS = ("header.json", "_journal/start.json")  # a run that was stopped has only the second
+
+
+def _is_eval_archive(file: BinaryIO) -> bool:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return not set(archive.namelist()).isdisjoint(_HEADERS)
+    except Exception:  # the reader of workbooks says what is wrong with a damaged ZIP
+        return False
+    finally:
+        file.seek(0)
+
+
+def _archive_rows(file: BinaryIO, name: str) -> Iterator[Row]:
+    # Inspect compresses with Zstandard, which `zipfile` reads from Python 3.14.
+    if sys.version_info >= (3, 14):
+        from zipfile import ZipFile
+    else:
+        from backports.zstd.zipfile import ZipFile
+
+    try:
+        with ZipFile(file) as archive:
+            members = set(archive.namelist())
+            headers = [member for member in _HEADERS if member in members]
+            if not headers:
+                raise ValueError("it has no header.json")
+            header = plain(_load(archive, headers[0], name))
+            log = {"eval": header.get("eval"), "status": header.get("status", "started")}
+            for member in sorted(members, key=_in_number_order):
+                if member.startswith("samples/") and member.endswith(".json"):
+                    yield Row(member, {**log, "samples": [plain(_load(archive, member, name))]})
+    except CalibrantError:
+        raise
+    except RecursionError:
+        raise too_deep(name) from None
+    except Exception as error:  # a damaged log fails in zipfile, in a decompressor or in json
+        raise CalibrantError(
+            f"{name} is not a readable Inspect log ({excerpt(error)}). Was it cut short?"
+        ) from error
+
+
+def _load(archive: Any, member: str, name: str) -> dict[str, Any]:
+    if archive.getinfo(member).file_size > MAX_EXPORT_CHARACTERS:
+        raise CalibrantError(
+            f"{name}: {member} unpacks to over the limit of {MAX_EXPORT_CHARACTERS:,} bytes. "
+            "Run the task with --no-log-images, or without that sample."
+        )
+    content = as_object(json.loads(archive.read(member)))
+    # Most of a sample is the record of its events, which is not read.
+    return {key: value for key, value in content.items() if not key.startswith("events")}
+
+
+def _in_number_order(member: str) -> str:
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), member)

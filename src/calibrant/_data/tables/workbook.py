@@ -9,17 +9,15 @@ from contextlib import closing
 from itertools import islice
 from typing import Any, BinaryIO
 
-from calibrant._data.cells import is_blank, plain
-from calibrant._data.names import spelled
+from calibrant._commands import option
+from calibrant._data.cells import is_blank, plain, spelled
 from calibrant._data.tables.grid import HEADER_WITHIN, Line, filled, find_header, unnamed_column
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Vocabulary, too_large
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
-from calibrant._notices import warn
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_EMPTY_CELLS = 20_000_000  # in the rows and columns that hold anything
 
-_FULL_CELL = 32_767
 _MERGED = re.compile(rb"mergeCell\s+ref=\"([A-Z]+[0-9]+:[A-Z]+[0-9]+)\"")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F])_")  # how a workbook stores control characters
@@ -64,11 +62,9 @@ def _choose(book: Any, name: str, wanted: str | None, expected: Vocabulary) -> A
     likely = _likely_sheets(book, expected)
     if len(likely) > 1:
         raise CalibrantError(
-            f"{name} has several sheets that could be meant: {listed(likely)}. Add --sheet NAME."
+            f"{name} has several sheets that could be meant: {listed(likely)}. Add {option('sheet', 'NAME')}."
         )
-    if likely:
-        return book[likely[0]]
-    return book[titles[0]]
+    return book[(likely or titles)[0]]
 
 
 def _likely_sheets(book: Any, expected: Vocabulary) -> list[str]:
@@ -98,7 +94,9 @@ def _lines(file: BinaryIO, sheet: Any, name: str, expected: Vocabulary) -> list[
     numbers = list(rows)
     for span in _MERGED.findall(xml):
         _fill_merged(rows, numbers, span.decode())
-    _check_lengths(rows, name)
+    for number, cells in rows.items():
+        if sum(len(cell) for cell in cells.values() if isinstance(cell, str)) > MAX_ROW_CHARACTERS:
+            raise too_large(f"{name}, row {number}")
     columns = _columns(rows.values())
     if len(rows) * len(columns) - sum(map(len, rows.values())) > MAX_EMPTY_CELLS:
         raise CalibrantError(
@@ -141,22 +139,6 @@ def _name_unnamed(grid: list[list[Any]], columns: list[int], expected: Vocabular
     for index, cells in enumerate(grid):
         if cells == header:  # joined tables repeat it
             grid[index] = named
-
-
-def _check_lengths(rows: dict[int, CellsByColumn], name: str) -> None:
-    """Refuse a row that is too large, and warn of cells that Excel may have cut."""
-    full_rows = []
-    for number, cells in rows.items():
-        row = cells.values()
-        if sum(len(cell) for cell in row if isinstance(cell, str)) > MAX_ROW_CHARACTERS:
-            raise too_large(f"{name}, row {number}")
-        if any(len(str(cell)) == _FULL_CELL for cell in row):
-            full_rows.append(number)
-    if full_rows:
-        warn(
-            f"{name}, row {listed(full_rows, 5)}: a cell is as long as Excel allows, so its text may be cut "
-            "short."
-        )
 
 
 def _sheet_xml(file: BinaryIO, title: str) -> bytes:

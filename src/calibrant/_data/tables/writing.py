@@ -13,15 +13,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from calibrant._data.tables.formulas import guard_formula
+from calibrant._answer import warn
+from calibrant._data.cells import guard_formula
+from calibrant._data.tables.rows import MAX_CELL_CHARACTERS
 from calibrant._errors import CalibrantError, counted
 from calibrant._files import StrPath, replacing
-from calibrant._notices import warn
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 MOST_WORKSHEET_ROWS = 1_048_576  # with the header
 
-_LONGEST_CELL = 32_767
 _EXACT_BELOW = 10**15  # a spreadsheet keeps 15 digits
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -75,12 +75,7 @@ def _flat(value: Any) -> Any:
 
 
 def _guarded_row(row: Iterable[Any]) -> list[Any]:
-    cells = []
-    for value in map(_flat, row):
-        if isinstance(value, str):
-            value = guard_formula(value)
-        cells.append(value)
-    return cells
+    return [guard_formula(value) if isinstance(value, str) else value for value in map(_flat, row)]
 
 
 def _write_workbook(path: StrPath, rows: Iterable[Sequence[Any]], title: str) -> None:
@@ -101,7 +96,8 @@ def _write_workbook(path: StrPath, rows: Iterable[Sequence[Any]], title: str) ->
         book.save(packed)
         file.write(packed.getbuffer())
     if cut:
-        warn(f"{path} cuts {counted(cut, 'cell')} at {_LONGEST_CELL:,} characters. A .csv file cuts none.")
+        message = f"{path} cuts {counted(cut, 'cell')} at {MAX_CELL_CHARACTERS:,} characters. CSV cuts none."
+        warn("cells_cut", message, path, count=cut)
 
 
 @contextmanager
@@ -130,9 +126,9 @@ def _fill_worksheet(sheet: Any, rows: Iterable[Sequence[Any]]) -> int:
                 cells.append(value)
                 continue
             text = xml_safe(value)
-            if len(text) > _LONGEST_CELL:
+            if len(text) > MAX_CELL_CHARACTERS:
                 cut += 1
-            cell = WriteOnlyCell(sheet, text[:_LONGEST_CELL])
+            cell = WriteOnlyCell(sheet, text[:MAX_CELL_CHARACTERS])
             cell.data_type = "s"  # openpyxl would take `=...` for a formula and `#N/A` for an error
             cells.append(cell)
         sheet.append(cells)

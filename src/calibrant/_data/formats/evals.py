@@ -1,0 +1,300 @@
+"""Files with one record for each request: Inspect's logs, promptfoo's results and batch APIs' output."""
+
+import re
+from collections.abc import Container, Iterator
+from itertools import product
+from typing import Any
+
+from calibrant._answer import warn
+from calibrant._data.cells import as_id, as_list, as_object, dig, first_of, is_blank, objects_in
+from calibrant._data.conversation import calls_in, read_turns
+from calibrant._data.formats.spans import conversation_in, last_question, model_reply, question_in
+from calibrant._data.formats.trace import (
+    Cells,
+    Format,
+    Rows,
+    Score,
+    Trace,
+    Traces,
+    each_row,
+    entry_place,
+    iso_time,
+    without,
+)
+from calibrant._data.item import Turn
+from calibrant._data.unwrapping import error_text, open_envelope
+from calibrant._errors import excerpt
+
+# Inspect: one item for each sample and epoch.
+
+
+_ATTACHED = "attachment://"
+
+
+def _has_eval(cells: Cells) -> bool:
+    return isinstance(cells.get("eval"), dict)
+
+
+def _is_inspect(cells: Cells) -> bool:
+    return _has_eval(cells) and "task" in cells["eval"] and ("status" in cells or "samples" in cells)
+
+
+def _resolved(value: Any, attachments: Cells) -> Any:
+    """A log keeps long texts and images once, and refers to them by their hash."""
+    if isinstance(value, str) and value.startswith(_ATTACHED):
+        return attachments.get(value.removeprefix(_ATTACHED), value)
+    if isinstance(value, dict):
+        return {key: _resolved(part, attachments) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_resolved(part, attachments) for part in value]
+    return value
+
+
+def _sample_scores(sample: Cells) -> Iterator[Score]:
+    """A scorer's value is a person's only where someone has edited it, and signed the edit."""
+    for name, score in as_object(sample.get("scores")).items():
+        author = None
+        for edit in objects_in(dig(score, "history")):
+            if edit.get("value", "UNCHANGED") != "UNCHANGED":
+                author = as_id(dig(edit, "provenance", "author"))
+        yield Score(name, dig(score, "value"), author is not None, author)
+
+
+def _take_sample_reply(trace: Trace, output: Cells, turns: list[Turn]) -> None:
+    choices = objects_in(output.get("choices"))
+    said = read_turns([choices[0].get("message")]) if choices else []
+    if completion := output.get("completion"):  # where an agent submits its answer, only this has it
+        trace.take("output", completion, "output.completion", said[-1].media if said else None)
+    elif said:
+        trace.take_turn("output", said[-1], "output.choices")
+    elif turns and turns[-1].role == "assistant":
+        trace.take_turn("output", turns[-1], "the last of `messages`")
+    else:
+        trace.fail("the sample records no reply")
+
+
+def _sample_trace(sample: Cells, task: Cells, *, has_epochs: bool) -> Trace:
+    attachments = as_object(sample.get("attachments"))
+    trace = Trace(sample.get("id"), sample, is_one_record=not has_epochs, scores=list(_sample_scores(sample)))
+    if has_epochs:
+        trace.id, trace.group = f"{as_id(trace.id)}_epoch_{sample.get('epoch')}", trace.id
+    trace.time = iso_time(sample.get("started_at") or task.get("created"))
+    trace.metadata = {"task": task.get("task"), "model": task.get("model")}
+    for key in ("epoch", "choices", "limit", "metadata"):
+        trace.metadata[key] = sample.get(key)
+
+    if question := question_in({"input": _resolved(sample.get("input"), attachments)}):
+        trace.take("input", question.text, "input", question.media)
+    trace.take("reference", sample.get("target") or None, "target")
+    turns = read_turns(_resolved(sample.get("messages") or [], attachments))
+    trace.take_turns(turns, "messages")
+    trace.take_calls(calls_in(turns), "messages")
+    output = as_object(_resolved(sample.get("output"), attachments))
+    _take_sample_reply(trace, output, turns)
+    if error := sample.get("error") or output.get("error"):
+        trace.fail(f"the request failed: {error_text(error)}")
+    elif sample.get("invalidation"):
+        trace.fail("the sample was marked as invalid")
+    return trace
+
+
+def _read_inspect(rows: Rows, name: str) -> Traces:
+    def traces() -> Iterator[tuple[str, Trace]]:
+        log: Cells = {}
+        read = set()
+        for place, log in rows():
+            samples = objects_in(log.get("samples"))
+            has_epochs = _epochs(log) > 1 or any(as_id(sample.get("epoch", 1)) != "1" for sample in samples)
+            for number, sample in enumerate(samples, 1):
+                read.add((as_id(sample.get("id")), as_id(sample.get("epoch", 1))))
+                yield entry_place(place, number), _sample_trace(sample, log["eval"], has_epochs=has_epochs)
+        if log.get("status", "success") != "success":
+            yield from _unfinished(log, read, name)
+
+    return traces
+
+
+def _epochs(log: Cells) -> int:
+    epochs = as_id(dig(log, "eval", "config", "epochs")) or ""
+    return int(epochs) if re.fullmatch("[0-9]{1,4}", epochs) else 1
+
+
+def _unfinished(log: Cells, read: Container[object], name: str) -> Iterator[tuple[str, Trace]]:
+    """The samples that a stopped run never reached. They count as errors, or the rest could pass alone."""
+    ids = as_list(dig(log, "eval", "dataset", "sample_ids"))
+    if not ids:
+        message = f"{name}: the run's status is `{log['status']}`, so some of its samples may be missing."
+        warn("run_unfinished", message, name)
+    for id, epoch in product(ids, range(1, _epochs(log) + 1)):
+        if (as_id(id), str(epoch)) not in read:
+            trace = _sample_trace({"id": id, "epoch": epoch}, log["eval"], has_epochs=_epochs(log) > 1)
+            trace.fail("the run ended before this sample")
+            yield f"sample {as_id(id)}", trace
+
+
+INSPECT = Format("inspect", "`eval`", _has_eval, _is_inspect, _read_inspect)
+
+
+# promptfoo, as JSON or JSON Lines: one item for each test, prompt and provider.
+
+
+_PROVIDER_ERROR = 2  # of `failureReason`. With 1, an assertion failed, and `error` says which.
+_RESULT_MARKS = {"gradingResult", "testCase", "testIdx", "namedScores"}
+
+
+def _summary(cells: Cells) -> Cells:
+    return as_object(cells.get("results")) or cells
+
+
+def _is_result(cells: Cells) -> bool:
+    return "raw" in as_object(cells.get("prompt")) and not cells.keys().isdisjoint(("response", "error"))
+
+
+def _has_results(cells: Cells) -> bool:
+    return isinstance(_summary(cells).get("results"), list) or "prompt" in cells or "testIdx" in cells
+
+
+def _is_promptfoo(cells: Cells) -> bool:
+    if "evalId" in cells and isinstance(_summary(cells).get("results"), list):
+        return True
+    if _is_result(cells):
+        return not _RESULT_MARKS.isdisjoint(cells)
+    results = objects_in(_summary(cells).get("results"))
+    return "version" in _summary(cells) and any(map(_is_result, results))
+
+
+def _result_scores(result: Cells) -> Iterator[Score]:
+    yield Score("score", result.get("score"))
+    for name, value in as_object(result.get("namedScores")).items():
+        yield Score(name, value)
+    grading = as_object(result.get("gradingResult"))
+    for grade in [grading, *objects_in(grading.get("componentResults"))]:
+        if dig(grade, "assertion", "type") == "human":  # a thumb in the web viewer
+            yield Score("verdict", grade.get("pass"), by_person=True)
+
+
+def _result_failure(result: Cells) -> str | None:
+    response = as_object(result.get("response"))
+    if response.get("error"):
+        return error_text(response["error"])
+    if result.get("failureReason") == _PROVIDER_ERROR or response.get("output") is None:
+        return error_text(result.get("error") or "there is no output")
+    return None
+
+
+def _result_trace(result: Cells, number: int | None) -> Trace:
+    trace = Trace(
+        result.get("id") or number, result, group=result.get("testIdx"), scores=list(_result_scores(result))
+    )
+    variables = as_object(result.get("vars") or dig(result, "testCase", "vars"))
+    trace.metadata = {
+        "provider": dig(result, "provider", "label") or dig(result, "provider", "id"),
+        "prompt_label": dig(result, "prompt", "label"),
+        "description": dig(result, "testCase", "description"),
+        "vars": variables,
+        "metadata": result.get("metadata") or dig(result, "testCase", "metadata"),
+    }
+    if "testIdx" in result:  # unlike `id`, it is the same in every run
+        trace.metadata["cell"] = f"{as_id(result['testIdx'])}-{as_id(result.get('promptIdx'))}"
+        trace.id = trace.id or trace.metadata["cell"]
+
+    prompt = dig(result, "prompt", "raw")
+    turns = conversation_in(prompt)
+    if question := last_question(turns):
+        trace.take("input", question.text, "the last question in prompt.raw", question.media)
+    else:
+        trace.take("input", prompt, "prompt.raw")
+    trace.take("context", variables.get("context"), "vars.context")
+    said = model_reply(dig(result, "response", "output"))
+    trace.take_reply(said, "response.output", _result_failure(result))
+    if turns and "output" in trace.fields:
+        trace.take_turns(turns + said.turns, "prompt.raw and response.output")
+    return trace
+
+
+def _promptfoo(cells: Cells) -> Iterator[Trace]:
+    summary = _summary(cells)
+    if "results" not in summary:
+        trace = _result_trace(cells, None)
+        trace.is_one_record = True
+        yield trace
+        return
+    for number, result in enumerate(objects_in(summary["results"]), 1):
+        trace = _result_trace(result, number)
+        trace.time = iso_time(summary.get("timestamp"))
+        yield trace
+
+
+PROMPTFOO = Format("promptfoo", "`results` or `prompt`", _has_results, _is_promptfoo, each_row(_promptfoo))
+
+
+# OpenAI's and Anthropic's batch APIs. Neither repeats the request, so there is no input.
+
+
+_BATCH_KEYS = "id custom_id response result error"
+_OUTCOMES = ("succeeded", "errored", "canceled", "expired")
+
+
+def _batch_trace(cells: Cells, body: Cells, origin: str, failure: str | None) -> Trace:
+    trace = Trace(cells["custom_id"], cells, is_one_record=True)
+    trace.time = iso_time(first_of(body, "created", "created_at"))
+    endings = [choice.get("finish_reason") for choice in objects_in(body.get("choices"))]
+    trace.metadata = {
+        "model": body.get("model"),
+        "finish_reason": endings[0] if endings else first_of(body, "stop_reason", "status"),
+        **without(cells, "id", "response", "result", "error"),
+    }
+    trace.take_reply(open_envelope(body), origin, failure)
+    return trace
+
+
+def _accepts_openai(cells: Cells) -> bool:
+    return "custom_id" in cells and ("response" in cells or "error" in cells)
+
+
+def _is_openai(cells: Cells) -> bool:
+    if not _accepts_openai(cells):
+        return False
+    if is_blank(cells.get("response")):
+        return "message" in as_object(cells.get("error"))
+    return not as_object(cells["response"]).keys().isdisjoint(("status_code", "body"))
+
+
+def _openai(cells: Cells) -> Iterator[Trace]:
+    body = as_object(dig(cells, "response", "body"))
+    status = dig(cells, "response", "status_code")
+    failure = None
+    if cells.get("error"):
+        failure = error_text(cells["error"])
+    elif status not in (200, "200", None) or body.get("error"):
+        failure = f"HTTP {status}: {error_text(body)}"
+    yield _batch_trace(cells, body, "response.body", failure)
+
+
+def _is_anthropic(cells: Cells) -> bool:
+    result = as_object(cells.get("result"))
+    if "custom_id" not in cells or "type" not in result:
+        return False
+    return result["type"] in _OUTCOMES or "content" in as_object(result.get("message"))
+
+
+def _anthropic(cells: Cells) -> Iterator[Trace]:
+    result = as_object(cells["result"])
+    failure = None
+    if result["type"] != "succeeded":
+        failure = error_text(result["error"]) if result.get("error") else f"it is `{excerpt(result['type'])}`"
+    message = {"role": "assistant", **as_object(result.get("message"))}
+    yield _batch_trace(cells, message, "result.message", failure)
+
+
+OPENAI_BATCH = Format(
+    "openai-batch", "`custom_id` and `response`", _accepts_openai, _is_openai, each_row(_openai), _BATCH_KEYS
+)
+ANTHROPIC_BATCH = Format(
+    "anthropic-batch",
+    "`custom_id` and `result.type`",
+    _is_anthropic,
+    _is_anthropic,
+    each_row(_anthropic),
+    _BATCH_KEYS,
+)
