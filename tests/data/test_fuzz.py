@@ -16,9 +16,10 @@ from calibrant._data.fields import restore_item, steps_of
 from calibrant._data.item import as_text
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
+from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
 from calibrant._rubric.label_hashes import item_hash
-from calibrant._scale import Scale
+from calibrant._scale import Scale, Share
 from tests.data import exports
 from tests.data.formats.test_unwrapping import RESPONSE, SEARCH, WRAPPED
 from tests.data.labels import test_tools
@@ -32,7 +33,7 @@ fuzzed = settings(
     suppress_health_check=list(HealthCheck),
 )
 
-SCALES = {"quality": Scale((1, 2, 3)), "polite": Scale(("no", "yes")), "share": None}
+SCALES = {"quality": Scale((1, 2, 3)), "polite": Scale(("no", "yes")), "share": Share()}
 TRACES = [*exports.EXPORTS.values(), [exports.langfuse_trace()], exports.langfuse_observations()]
 CONVERSATIONS = [[{"output": output, "steps": [{"output": output}]}] for output in WRAPPED]
 CONVERSATIONS += [
@@ -90,7 +91,7 @@ def damaged(draw, sources):
 
 def assert_read_or_refused(rows, **options):
     try:
-        items = list(read_items(rows, **options))
+        items = list(read_items(rows, Reading(**options)))
     except CalibrantError as error:
         assert str(error)
         return

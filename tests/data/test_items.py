@@ -7,6 +7,7 @@ from calibrant._data.cells import as_list
 from calibrant._data.fields import restore_item, steps_of
 from calibrant._data.item import ToolCall, Turn
 from calibrant._data.items import read_items
+from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
 
 IMAGE = {"type": "image_url", "image_url": {"url": "cat.png"}}
@@ -14,7 +15,7 @@ LOOKUP = ToolCall("lookup", {"order": 7})
 
 
 def one(row, **options):
-    (item,) = read_items([row], **options)
+    (item,) = read_items([row], Reading(**options))
     stored = json.loads(json.dumps([item.row, item.columns]))
     assert restore_item(item.id, *stored, item.group) == item
     return item
@@ -113,7 +114,7 @@ def test_other_tools_columns(write, header):
 )
 def test_refusals(rows, map, message):
     with pytest.raises(CalibrantError, match=message):
-        read_items(rows, map=map)
+        read_items(rows, Reading(map=map))
 
 
 def test_map_reaches_nested_values_and_ignores_the_labels_entries():
@@ -126,7 +127,9 @@ def test_map_reaches_nested_values_and_ignores_the_labels_entries():
 def test_a_column_that_was_mapped_away_does_not_stand_in():
     item = one({"output": "old", "new": ""}, map={"reference": "output", "output": "new"})
     assert (item.get("output"), item.get("reference")) == ("", ("old",))
-    _, lacking = read_items([{"output": "old", "new": "b"}, {"output": "old"}], map={"output": "new"})
+    _, lacking = read_items(
+        [{"output": "old", "new": "b"}, {"output": "old"}], Reading(map={"output": "new"})
+    )
     assert lacking.get("output") is None
     assert one({"output": "a", "answer": "r"}, map={"reference": "answer"}).get("output") == "a"
 

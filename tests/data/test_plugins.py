@@ -32,7 +32,7 @@ def install(workdir, monkeypatch):
 
 
 def verdicts(path, **options):
-    return {result.id: result.verdict for result in score(RUBRIC, path, **options).results}
+    return {result.id: result.verdict for result in score(RUBRIC, path, **options)}
 
 
 def test_a_reader_takes_the_files_with_its_suffix_and_says_so(install, warned):

@@ -158,7 +158,7 @@ def as_object(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def is_list_of(kind: type, values: object) -> TypeGuard[list[Any]]:
+def is_list_of(values: object, kind: type) -> TypeGuard[list[Any]]:
     """False for an empty list."""
     return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
 

@@ -56,7 +56,7 @@ def message_list(value: object) -> list[Any]:
         messages = messages.get("messages", [messages])
     if not isinstance(messages, list):
         raise NotAConversation(f"`{excerpt(value, 40)}` is not a list of turns")
-    if len(messages) == 1 and is_list_of(dict, messages[0]):  # LangChain's batch of one prompt
+    if len(messages) == 1 and is_list_of(messages[0], dict):  # LangChain's batch of one prompt
         messages = messages[0]
     return list(messages)
 
@@ -95,11 +95,11 @@ def read_calls(value: object) -> tuple[ToolCall, ...]:
 def is_content(value: object) -> bool:
     """Whether a value is a list of content parts, and not just JSON."""
     kinds = _TEXT | _CALLS | _THINKING
-    return is_list_of(dict, value) and all(kind_of(part) in kinds or media_of(part) for part in value)
+    return is_list_of(value, dict) and all(kind_of(part) in kinds or media_of(part) for part in value)
 
 
 def is_conversation(value: object) -> bool:
-    return is_list_of(dict, value) and all("role" in turn and "content" in turn for turn in value)
+    return is_list_of(value, dict) and all("role" in turn and "content" in turn for turn in value)
 
 
 def _turns(entry: Any, number: int) -> Iterator[Turn]:

@@ -393,7 +393,7 @@ def _graph_state(value: dict[str, Any]) -> Opened | None:
 
 
 def _open_list(entries: list[Any]) -> Opened | None:
-    if not is_list_of(dict, entries):
+    if not is_list_of(entries, dict):
         return None
     if all(map(langchain_message, entries)) and any(map(_is_from_assistant, entries)):
         return Opened("LangChain messages", read_turns(entries))

@@ -4,6 +4,7 @@ import pytest
 
 from calibrant._data.fields import restore_item
 from calibrant._data.items import read_items
+from calibrant._data.reading import Reading
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def read(write):
             content = write(json.dumps(content, indent=1), "export.json")
         elif isinstance(content, list):
             content = write(content)
-        items = list(read_items(content, **options))
+        items = list(read_items(content, Reading(**options)))
         for item in items:
             row, columns = json.loads(json.dumps([item.row, item.columns]))
             assert restore_item(item.id, row, columns, item.group) == item

@@ -8,7 +8,7 @@ from calibrant._data.labels.reading import match_ids, read_labels, read_winners,
 from calibrant._data.labels.texts import other_outputs
 from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
-from calibrant._scale import Scale
+from calibrant._scale import Scale, Share
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 FIVE, YES, BEST_NO = Scale((1, 2, 3, 4, 5)), Scale(("no", "yes")), Scale(("yes", "no"))
@@ -16,8 +16,8 @@ NAMED = Scale(("poor", "good", "very good"))
 SCALES = {"accuracy": FIVE, "promises_refund": BEST_NO}
 
 
-def score(value, scale, **options):
-    (label,) = read_labels([{"id": 1, "c": value}], {"c": scale}, **options).labels
+def score(value, scale, map=None, **options):
+    (label,) = read_labels([{"id": 1, "c": value}], {"c": scale}, Reading(map), **options).labels
     return label.score
 
 
@@ -43,8 +43,8 @@ def brief(labels):
         (Scale(("rude", "polite")), ["Pass", "Polite"], 1),
         (Scale(("na", "y", "n")), ["n", "N"], 2),
         (NAMED, ["Very Good", "very_good", "very good - clear"], 2),
-        (None, ["0.75", "0,75", "3/4", "75%"], 0.75),
-        (None, ["yes", "pass", True], 1),
+        (Share(), ["0.75", "0,75", "3/4", "75%"], 0.75),
+        (Share(), ["yes", "pass", True], 1),
     ],
 )
 def test_spellings(scale, spellings, expected):
@@ -67,7 +67,7 @@ def test_spellings(scale, spellings, expected):
         (NAMED, [1], "the levels have names"),
         (NAMED, ["godo", "good - very good"], "not on the scale"),
         (Scale((0, 1000, 2000)), ["1,000"], "thousands separator"),
-        (None, [4, "1/0", "-0.1"], "outside the scale"),
+        (Share(), [4, "1/0", "-0.1"], "outside the scale"),
     ],
 )
 def test_labels_that_are_refused(scale, spellings, message):
@@ -118,7 +118,7 @@ def test_a_european_spreadsheet(write):
 @pytest.mark.parametrize("text", ["key,who,Q1\na,r1,4\n", "key,who,criterion,label\na,r1,Q1,4\n"])
 def test_map(write, text):
     map = {"id": "key", "rater": "who", "accuracy": "Q1", "output": "reply"}
-    assert brief(read_labels(write(text), SCALES, map=map)) == [("a", "r1", "accuracy", 4)]
+    assert brief(read_labels(write(text), SCALES, Reading(map=map))) == [("a", "r1", "accuracy", 4)]
 
 
 @pytest.mark.parametrize(
@@ -251,7 +251,7 @@ def test_label_studio(write):
         ("a1", "r2@example.com", "accuracy", 5),
     ]
     assert [(item.id, item.get("output")) for item in read_items(path)] == [("a1", "Hello")]
-    assert read_labels(path, SCALES, map={"id": "data.output"}).ids == ("Hello",)
+    assert read_labels(path, SCALES, Reading(map={"id": "data.output"})).ids == ("Hello",)
 
 
 @pytest.mark.parametrize("spell", [list, repr])
@@ -284,5 +284,7 @@ def test_winners(write):
 
 def test_real_labels(shared_data):
     path = shared_data / "upstream/LLM-Rubric/human_judges_real_convs_FIXED_ANON.tsv"
-    labels = read_labels(path, {"overall": Scale((1, 2, 3, 4))}, map={"id": "text_id", "overall": "Q0"})
+    labels = read_labels(
+        path, {"overall": Scale((1, 2, 3, 4))}, Reading(map={"id": "text_id", "overall": "Q0"})
+    )
     assert (len(labels.labels), len({label.rater for label in labels.labels})) == (223, 13)

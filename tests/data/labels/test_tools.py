@@ -5,6 +5,7 @@ import pytest
 from calibrant import calibrate
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
+from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
 from calibrant._scale import Scale
 from tests.data import exports
@@ -13,8 +14,10 @@ SCALES = {"quality": Scale((1, 2, 3))}
 RUBRIC = "name: r\ncriteria:\n  - {name: quality, question: 'Good?', levels: {1: Bad., 2: Fair., 3: Good.}}"
 
 
-def labels_in(source, **options):
-    return [(one.id, one.rater, one.score) for one in read_labels(source, SCALES, **options).labels]
+def labels_in(source, map=None, **options):
+    return [
+        (one.id, one.rater, one.score) for one in read_labels(source, SCALES, Reading(map), **options).labels
+    ]
 
 
 def response(user, value, status="submitted"):

@@ -113,7 +113,7 @@ def test_rows_whose_last_cells_were_left_off_are_read(write, warned):
     ],
 )
 def test_a_line_break_outside_quotes_does_not_split_an_item(write, text):
-    with pytest.raises(CalibrantError, match="row 3 .* the rest of the row above"):
+    with pytest.raises(CalibrantError, match=r"row 3 .* the rest of the row above"):
         cells(write(text))
 
 

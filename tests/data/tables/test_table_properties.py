@@ -14,11 +14,11 @@ from calibrant._data.labels.reading import read_labels
 from calibrant._data.tables import json_rows
 from calibrant._data.tables.rows import Vocabulary
 from calibrant._errors import CalibrantError
-from calibrant._scale import Scale
+from calibrant._scale import Scale, Share
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
-SCALES = {"accuracy": Scale((1, 2, 3)), "polite": Scale(("no", "yes")), "share": None}
+SCALES = {"accuracy": Scale((1, 2, 3)), "polite": Scale(("no", "yes")), "share": Share()}
 AWKWARD = [*",;\t|\"'\n {}[]#\\", "```", "NA", "007", "1e3", "id", "output", "sep=;", "é", "東京", "\u2028"]
 texts = st.lists(
     st.sampled_from(AWKWARD) | st.text(st.characters(codec="utf-8", exclude_characters="\r"), max_size=4),

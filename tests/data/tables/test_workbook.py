@@ -3,6 +3,7 @@ from openpyxl import Workbook
 
 from calibrant import CalibrantError
 from calibrant._data.items import read_items
+from calibrant._data.reading import Reading
 
 
 def save(rows, **strays):
@@ -24,7 +25,7 @@ def test_a_stray_cell_adds_one_column(workdir):
 def test_an_unnamed_column_keeps_its_number_in_the_sheet(workdir):
     header = [None, "id", None, None, "input"]
     rows = [header, [None, "a", None, "Yes.", "Q"], header, [None, "b", None, "No.", "Q"]]
-    items = read_items(save(rows), map={"output": "column 4"})
+    items = read_items(save(rows), Reading(map={"output": "column 4"}))
     assert [item.fields["output"] for item in items] == ["Yes.", "No."]
 
 

@@ -56,7 +56,7 @@ def rows_inside(
     """The rows of a table that is one object, or None where that object is itself a row."""
     if expected.is_export(whole):
         return None
-    if isinstance(whole.get("columns"), list) and is_list_of(list, whole.get("data")):
+    if isinstance(whole.get("columns"), list) and is_list_of(whole.get("data"), list):
         return _rows_from_split(whole["columns"], whole["data"], name)
     if any(map(expected.tells, whole)):
         return None if is_line else _rows_from_columns(whole)
@@ -66,7 +66,7 @@ def rows_inside(
     if key is not None:
         return list(whole[key])
     values = list(whole.values())
-    if is_list_of(dict, values) and any(map(expected.tells, values[0])):  # rows under their ids
+    if is_list_of(values, dict) and any(map(expected.tells, values[0])):  # rows under their ids
         return [{"id": id, **row} for id, row in whole.items()]
     return None
 
@@ -83,11 +83,11 @@ def _rows_from_columns(whole: Mapping[str, Any]) -> list[dict[str, Any]] | None:
     """The rows where each key holds a column, as a list or as an object by row; else None."""
     columns = list(whole.values())
     first = columns[0]
-    if is_list_of(list, columns):
-        if is_list_of(dict, first) or any(len(column) != len(first) for column in columns):
+    if is_list_of(columns, list):
+        if is_list_of(first, dict) or any(len(column) != len(first) for column in columns):
             return None
         return [dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True)]
-    if is_list_of(dict, columns) and len(columns) > 1:
+    if is_list_of(columns, dict) and len(columns) > 1:
         if any(column.keys() != first.keys() for column in columns):
             return None
         return [{name: column[key] for name, column in whole.items()} for key in first]
@@ -96,7 +96,7 @@ def _rows_from_columns(whole: Mapping[str, Any]) -> list[dict[str, Any]] | None:
 
 def _key_of_rows(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> str | None:
     """The key that holds the list of rows, if any does. Raises where several could."""
-    keys = [key for key, value in whole.items() if is_list_of(dict, value)]
+    keys = [key for key, value in whole.items() if is_list_of(value, dict)]
     if not keys:
         return None
     telling = [key for key in keys if any(map(expected.tells, whole[key][0]))]
