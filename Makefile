@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/python -m pip install --quiet
 
 # The demo's judge, the benchmark's copy of Topical-Chat, and further flags for a target's main command.
-JUDGE ?= local/granite
+JUDGE ?= local
 DATA ?= build/topical-chat
 FLAGS ?=
 DEMO_SET := calibration/demo

@@ -117,11 +117,19 @@ def test_the_released_cache_answers_a_draft(in_project):
 
 
 @pytest.mark.parametrize(
-    ("record", "judge"), [("plain.json", ONE), ("aligned.json", ONE), ("panel.json", PANEL)]
+    ("record", "judge", "acceptance"),
+    [
+        ("plain.json", ONE, "accepted"),
+        ("aligned.json", ONE, "inconclusive"),
+        ("panel.json", PANEL, "inconclusive"),
+    ],
 )
-def test_released_records_still_know_their_judge(in_project, record, judge):
+def test_released_records_know_their_judge_and_are_decided_by_todays_rule(
+    in_project, record, judge, acceptance
+):
+    """On their 40 labels, two of them do not show a pass rate within 20 points of the labels'."""
     printed = in_project(f"score team.yaml items.jsonl {judge} --record written/{record}")
-    assert (printed["acceptance"], printed["acceptance_changes"]) == ("accepted", [])
+    assert (printed["acceptance"], printed["acceptance_changes"]) == (acceptance, [])
 
 
 def test_the_hashes_that_labels_keep():

@@ -96,7 +96,7 @@ class JudgeFlags:
         list[str] | None,
         Option(
             metavar="MODEL",
-            help="A litellm model, `local`, `local/granite` or `local/ID`. "
+            help="A litellm model, `local`, `local/ID` or `python/MODULE:FUNCTION`. "
             "To score or calibrate with a panel, repeat it.",
         ),
     ] = None
@@ -169,7 +169,9 @@ class CacheFlags:
 
 @dataclass(frozen=True)
 class RunFlags(CacheFlags):
-    allow_code: Annotated[bool, Option("--allow-code", help="Run the rubric's `python` criteria.")] = False
+    allow_code: Annotated[bool, Option("--allow-code", help="Run the Python code that the rubric names.")] = (
+        False
+    )
     workers: Annotated[int | None, Option(metavar="N", help="Spread the work over N local processes.")] = None
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = (
         None
