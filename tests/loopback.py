@@ -105,14 +105,14 @@ def best_level(call):
 class JudgeServer:
     """`answer(call)` returns a Reply, a Fault, a Body, Reset(), or just the content."""
 
-    def __init__(self, answer=best_level):
+    def __init__(self, answer=best_level, port=0):
         self.answer = answer
         self.gzip = False
         self.calls = []
         self.tunnels = []  # the hosts that were asked of it as a proxy
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
-        self._http = _Server(("127.0.0.1", 0), _Handler, bind_and_activate=False)
+        self._http = _Server(("127.0.0.1", port), _Handler, bind_and_activate=False)
         self._http.server_bind()  # the port is ours, and refuses connections until the block begins
         self._http.judge = self
         self.root = f"http://127.0.0.1:{self._http.server_port}"

@@ -68,8 +68,8 @@ class BatchServer(JudgeServer):
     and message, which fail the job.
     """
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, port=0):
+        super().__init__(port=port)
         self._http.RequestHandlerClass = _BatchHandler
         self.files, self.jobs, self.routes, self.headers = {}, [], [], []
         self.held = False

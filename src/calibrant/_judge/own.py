@@ -176,6 +176,17 @@ class _Guard(Backend):
     _throttle: Throttle
     _calls: int
 
+    def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
+        try:
+            super().__init__(judge, rubric, services)
+        except CalibrantError:
+            raise
+        except Exception as error:
+            raise CalibrantError(
+                f"The back end of {judge.model} cannot be started: it {raised(error)}"
+            ) from None
+        _Outside.__init__(self, judge, rubric, services)  # the package's own may not have called it
+
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         try:
             async with self._throttle.slot():
@@ -193,11 +204,9 @@ def _checked(judgment: Judgment, question: Question) -> Judgment:
     if judgment.status == "error" or (judgment.status == "not_applicable" and question.optional):
         return judgment
     if judgment.status == "ok" and judgment.level in scale.levels and _within(scale, score):
-        # Worked out again, so that level, score and value cannot disagree.
-        level, score, value = scale.grade(
-            score if scale.ordered else scale.score(judgment.level), judgment.level
-        )
-        return replace(judgment, level=level, score=score, value=value, method=judgment.method or "direct")
+        grade = scale.grade(score if scale.ordered else scale.score(judgment.level))
+        if grade == (judgment.level, judgment.score, judgment.value):
+            return replace(judgment, method=judgment.method or "direct")
     given = judgment.score if judgment.status == "ok" else _NOT_APPLICABLE
     return Judgment.failed(f"the judge gave {excerpt(given, 30)}, and the levels are {scale}")
 

@@ -69,6 +69,10 @@ class Judge:
             raise CalibrantError(f"A judge is a model's name or a function, not {type(self.model).__name__}.")
         if (self.name or self.version is not None) and not str(self.model).startswith(PYTHON):
             raise CalibrantError("`name` and `version` are for a judge that is a function. Leave them out.")
+        if self.version is not None and not str(self.version).strip():
+            raise CalibrantError(
+                "`version` is blank. Give one, or leave it out to go by the function's code."
+            )
         for name, value in self.params.items():
             if isinstance(value, str) and value == _PLACEHOLDER:
                 raise CalibrantError(f"Give the parameter `{name}` its own value in place of {value}.")

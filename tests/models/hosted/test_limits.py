@@ -1,8 +1,12 @@
+import asyncio
+
 import pytest
 
 from calibrant import CalibrantError
+from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._models.hosted.prices import Pricing, describe
 from tests.judging import in_turn, judgments, run_on
-from tests.loopback import Reply, scored
+from tests.loopback import Body, Reply, _openai, scored
 
 PRICE = {"input": 100, "output": 100}
 
@@ -43,3 +47,36 @@ def test_an_unknown_price_is_unknown_and_refuses_max_cost(server):
 def test_a_listed_model_is_priced_by_litellm(server):
     server.answer = in_turn(Reply(scored(4), usage=(1_000_000, 0)))
     assert run_on(server, model="openai/gpt-4o-mini").to_dict()["cost"] == pytest.approx(0.15)
+
+
+@pytest.mark.parametrize(
+    "params", [{"service_tier": "priority"}, {"extra_body": {"service_tier": "priority"}}], ids=str
+)
+def test_max_cost_holds_at_the_price_of_the_service_tier(server, params):
+    def longest(call):
+        body = _openai(call, [Reply(scored(4), usage=(100, 1024))])
+        return Body(body | {"service_tier": call.body["service_tier"]})
+
+    server.answer = longest
+    summary = run_on(server, 12, model="openai/gpt-5.4", params=params, max_cost=0.10).to_dict()
+    a_call = (100 * 5 + 1024 * 30) / 1e6  # twice the usual price
+    assert len(server.calls) == 3 and summary["cost"] == pytest.approx(3 * a_call)
+
+
+def test_max_cost_holds_at_the_price_of_a_long_prompt(server):
+    # These 300,000 tokens would cost $0.75 at the price of a short one.
+    items = [{"output": "\x01" * 300_000}]
+    assert judgments(run_on(server, items, model="openai/gpt-5.4", max_cost=1))[0].status == "error"
+    assert not server.calls
+
+
+def test_every_listed_model_has_a_price_with_no_look_up():
+    async def prices():
+        for name, entry in list(load_litellm().model_cost.items()):
+            info = await describe(name)
+            if entry.get("mode") == "chat" and info.priced:
+                pricing = Pricing(info, None, "priority", batch=False)
+                least = 64 * entry["input_cost_per_token"] + 1000 * entry["output_cost_per_token"]
+                assert pricing.most_cost([""], 1000, cacheable=True) >= least * 0.999, name
+
+    asyncio.run(prices())

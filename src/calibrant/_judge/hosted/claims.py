@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from calibrant._data.text import as_text
+from calibrant._data.item import as_text
 from calibrant._judge.backend import Claims
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, TEXTS, fenced, object_of, one_of

@@ -217,3 +217,11 @@ def test_keys_reach_the_provider_and_no_file(server, workdir):
     written = [path.read_bytes() for path in workdir.rglob("*") if path.is_file()]
     assert any(b"batch_" in content for content in written)
     assert not any(b"hush" in content for content in [*written, *server.files.values()])
+
+
+def test_a_long_prompt_costs_the_batch_price_for_its_length(server):
+    server.answer = lambda call: replace(
+        varied(call), model="gpt-5.4", usage=(300_000, 1000), cached_tokens=100_000
+    )
+    cost = scored_on(server, 1, model="openai/gpt-5.4").to_dict()["cost"]
+    assert cost == pytest.approx((200_000 * 2.5 + 100_000 * 0.25 + 1000 * 11.25) / 1e6)

@@ -9,14 +9,17 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing
+from itertools import count
+from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, ascore
+from calibrant import CalibrantError, Scorer, ascore, score
 from tests.batching import PRICE, assert_as_direct, once, rows, scored_on, sizes, varied
 from tests.judging import criterion, items_of, judge_at, rubric_of
 from tests.loopback import Fault, Reset
-from tests.loopback_batches import Unanswered
+from tests.loopback_batches import BatchServer, Job, Unanswered
+from tests.test_formats import FIXTURES, restore
 
 PENDING = ".calibrant/cache.sqlite.batches"
 
@@ -151,3 +154,38 @@ def test_pending_jobs_of_a_newer_format_are_refused(server):
     with pytest.raises(CalibrantError, match=r"format 2.*Upgrade"):
         scored_on(server)
     assert sizes(server) == [3]
+
+
+def test_a_plain_run_stops_at_calls_that_a_job_holds(server, cli, write):
+    leave_a_job_out(server)
+    command = ["score", write("r.yaml", rubric_of()), write("items.jsonl", items_of(3))]
+    command += ["--judge", "openai/judge", "--api-base", server.url]
+    stopped = cli(*command)
+    assert stopped.exit_code == 2 and "batch_2" in stopped.stderr and "--batch" in stopped.stderr
+    assert not server.calls
+    assert cli(*command, "--batch").exit_code == cli(*command).exit_code == 0
+    assert sizes(server) == [3] and not server.calls
+
+
+def test_a_job_holds_up_neither_other_items_nor_a_scorer(server):
+    leave_a_job_out(server)
+    assert score(rubric_of(), items_of(5)[3:], judge=judge_at(server)).to_dict()["calls"] == 2
+    with Scorer(rubric_of(), judge=judge_at(server), cache=True) as scorer:
+        assert scorer(items_of(1)[0]).verdict != "undetermined"
+
+
+def test_pending_jobs_of_format_1_are_collected_whole(server):
+    """One job is known to have started, and the other's create went unanswered."""
+    Path(".calibrant").mkdir()
+    restore(FIXTURES / "pending-1.sql", PENDING)
+    with BatchServer(port=18643) as provider:  # the endpoint is part of a cache key
+        provider.answer = varied
+        for line in (FIXTURES / "pending-1.provider.jsonl").read_text().splitlines():
+            provider.jobs.append(Job(**json.loads(line)))
+        provider.files = {f"file-{n}": b"" for n in (1, 3)}
+        provider._numbers = count(5)
+        run = scored_on(provider, samples=2, price=PRICE)
+        assert "create" not in provider.routes and run.to_dict()["calls"] == 3
+        assert_as_direct(run, provider, samples=2, price=PRICE)
+    with closing(sqlite3.connect(PENDING)) as db:
+        assert not db.execute("SELECT * FROM jobs").fetchall()
