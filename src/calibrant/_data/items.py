@@ -144,6 +144,8 @@ class Items:
 
 
 def _refuse_cut_text(draft: Draft) -> None:
+    if not any(isinstance(cell, str) and len(cell) == MAX_CELL_CHARACTERS for cell in draft.cells.values()):
+        return
     for field in FIELDS:
         if isinstance(cell := draft.get(field), str) and len(cell) == MAX_CELL_CHARACTERS:
             draft.refuse(field, f"`{field}` was cut short by a spreadsheet, at {len(cell):,} characters")
@@ -210,7 +212,7 @@ def _field_columns(columns: Columns) -> dict[str, str]:
     for field in columns.unmet:
         if field in ITEM_NAMES and columns.names:
             raise columns.missing(field)
-    if "group" in columns.unmet and not columns.find("group", ["group"]):
+    if "group" in columns.unmet and not columns.filled.get("group"):
         raise columns.missing("group")  # with no groups, every interval would be too narrow
     column_of = {field: columns.find(field, ranks) for field, ranks in ITEM_NAMES.items()}
     column_of.update(columns.mapped)

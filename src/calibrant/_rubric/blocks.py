@@ -134,7 +134,9 @@ class Price(RubricBlock):
 class JudgeBlock(RubricBlock):
     """The judge that the team has committed to. Flags override it."""
 
-    model: Text | None = Field(default=None, description="A litellm model name, `local` or `local/ID`.")
+    model: Text | None = Field(
+        default=None, description="A litellm model, `local`, `local/ID` or `python/MODULE:FUNCTION`."
+    )
     params: dict[str, Any] = Field(default={}, description="Passed to litellm. Never a key or an endpoint.")
     price: Price | None = None
     method: Literal["auto", "direct", "logprobs", "samples"] | None = None
@@ -195,7 +197,7 @@ class Accept(RubricBlock):
         None, description="Of the items that people pass, the share that the judge does."
     )
     tnr: Proportion | None = Field(
-        None, description="Of the items that people fail, the share that the judge does."
+        None, description="Of the items that people fail, the share that the judge does. Default: 0.25."
     )
     min_items: Annotated[int, Field(ge=2)] | None = None
 

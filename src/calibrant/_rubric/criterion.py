@@ -126,7 +126,7 @@ class Criterion(RubricBlock):
     on_na: Literal["skip", "fail"] = Field("skip", description="Whether n/a is skipped or fails the item.")
     evaluation_steps: Texts = ()
     examples: tuple[Example, ...] = ()
-    wordings: Texts = Field((), description="Written by `improve`: hashes of anchors that share labels.")
+    wordings: Texts = Field((), description="Hashes of earlier anchors whose labels still hold.")
     evidence: bool = Field(False, description="Ask for short quotes, and check them against the item.")
     metric: Text | None = Field(None, description="A metric's name; `calibrant list` shows them.")
     python: Text | None = Field(None, description="Your own check, as module:function.")

@@ -38,8 +38,8 @@ def anchors_hash(criterion: Criterion) -> str:
 def equivalent_hashes(criterion: Criterion) -> frozenset[str]:
     """The `anchors_hash` of every wording whose labels stand for this criterion.
 
-    `improve` rewords anchors to say what the labels already meant. Any later edit gives a hash that is not
-    among the `wordings`, and so ends the equivalence.
+    `wordings` lists anchors that were reworded to say what the labels already meant. Any later edit gives a
+    hash that is not among them, and so ends the equivalence.
     """
     present = anchors_hash(criterion)
     if present in criterion.wordings:

@@ -62,12 +62,8 @@ class Records:
         )
 
 
-def open_records(
-    source: Source,
-    expected: Vocabulary,
-    reading: Reading,
-    what: str,
-) -> Records:
+def open_records(source: Source, expected: Vocabulary, reading: Reading, what: str) -> Records:
+    """Open a source with the reader that it needs, and find its ids and groups."""
     mapping = _tidied(reading.map or {})
     common = folded_names(KEY_NAMES, ITEM_NAMES, _TURN_NAMES) | set(map(fold, mapping.values()))
     plugin = _plugin(source, reading.format)
