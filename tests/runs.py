@@ -1,6 +1,8 @@
 """Runs with chosen judgments, for tests of what is done with results."""
 
-from calibrant import Rubric
+from pathlib import Path
+
+from calibrant import Rubric, calibrate
 from calibrant._judge.hosted.prompts import Prompts
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.file import Heading
@@ -9,6 +11,8 @@ from calibrant._results.run import run_of
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
 from calibrant._results.usage import Usage
 from calibrant._results.verdicts import rescored
+
+RECORD = Path("calibration/sample.json")
 
 ERROR = Judgment.failed("timed out")
 NA = Judgment("not_applicable")
@@ -41,6 +45,25 @@ def make_run(
     return run_of(Heading(rubric, signature, Usage(), Acceptance(acceptance)), results)
 
 
+def accept(criteria=(QUALITY,), record=None, **options):
+    """Write the record of a faultless judge for the runs that `make_run` makes with these options."""
+    scales = make_run([], criteria).rubric.scales
+    labels = [
+        {
+            "id": number + 1,
+            **{name: (scale.levels or (0, 1))[-(number % 2)] for name, scale in scales.items()},
+        }
+        for number in range(200)
+    ]
+    run = make_run(labels, criteria, **options)
+    assert calibrate(run.rubric, run, labels=labels, record=record or True)
+
+
+def codes(result):
+    """Of the findings that fail or hold a decision."""
+    return [finding.code for finding in result.answer.obstacles]
+
+
 def _result(rubric, number, row):
     item = dict(row) if isinstance(row, dict) else {rubric.criteria[0].name: row}
     judgments = {own.name: _judgment(own, item.pop(own.name)) for own in rubric.criteria}
@@ -52,6 +75,7 @@ def _result(rubric, number, row):
 def _judgment(criterion, given):
     if isinstance(given, Judgment):
         return given
-    if criterion.scale is None:
+    scale = criterion.new_scale
+    if not scale.ordinal:
         return Judgment.share(given)
-    return Judgment.on_scale(criterion.scale, criterion.scale.score(given), reason=f"It earns {given}.")
+    return Judgment.on_scale(scale, scale.score(given), reason=f"It earns {given}.")

@@ -1,19 +1,21 @@
+import html
 import json
-from dataclasses import replace
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
-from calibrant import gate
-from calibrant._results.acceptance import Acceptance
+from calibrant import calibrate, gate
 from calibrant._results.judgment import Judgment
-from calibrant._results.run import heading_of, run_of
 from tests.loopback import scored
-from tests.runs import ERROR, make_run
+from tests.report.html.pages import decision as decision_of
+from tests.report.html.pages import part
+from tests.runs import ERROR, accept, make_run
 
 HOSTILE = "<img src=x> [a](http://b) **c** | `d` @team \x1b[31m ]]>"
+REPORTS = "--html", "page.html", "--junit", "junit.xml", "--markdown", "pr.md"
 
 
 @pytest.mark.parametrize(
@@ -31,22 +33,105 @@ HOSTILE = "<img src=x> [a](http://b) **c** | `d` @team \x1b[31m ]]>"
 )
 def test_exit_codes(cli, rows, flags, code):
     make_run(rows).save("run.jsonl")
-    assert cli("gate", "run.jsonl", *flags).exit_code == code
+    assert cli("gate", "run.jsonl", "--trust-judge", *flags).exit_code == code
 
 
 def test_slices_are_held_only_when_asked(cli):
     make_run([{"quality": 3, "topic": "a"}] * 200 + [{"quality": 1, "topic": "b"}] * 9).save("run.jsonl")
-    command = "gate", "run.jsonl", "--min-pass-rate", 0.8, "--by", "topic"
+    command = "gate", "run.jsonl", "--min-pass-rate", 0.8, "--by", "topic", "--trust-judge"
     assert cli(*command).exit_code == 0
     held = json.loads(cli(*command, "--every-slice", "--json").stdout)["gate"]
     assert held["decision"] == "fail"
     assert held["requirements"][-1]["slice"] == {"column": "topic", "value": "b"}
 
 
-def test_says_when_the_judge_is_not_accepted(cli):
-    make_run([3] * 50, acceptance="rejected").save("run.jsonl")
-    assert "was rejected in calibration" in cli("gate", "run.jsonl", "--min-pass-rate", 0.8).stdout
-    assert cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--require-accepted").exit_code == 1
+def in_files():
+    """Each file's decision, and its text as a reader sees it."""
+    page, summary = Path("page.html").read_text("utf-8"), Path("pr.md").read_text("utf-8")
+    suite = ElementTree.parse("junit.xml").getroot()[0]
+    by_cases = (
+        "fail" if int(suite.get("failures")) else "inconclusive" if int(suite.get("errors")) else "pass"
+    )
+    assert suite.find("properties/property[@name='decision']").get("value") == by_cases
+    rendered = MarkdownIt().render(summary)
+    decisions = [decision_of(page), re.search(r"<h2>.*: (\w+)</h2>", rendered)[1], by_cases]
+    in_junit = " ".join(filter(None, (text for one in suite.iter() for text in (one.text, one.get("value")))))
+    return decisions, [part(page, "decision"), html.unescape(rendered), in_junit]
+
+
+@pytest.mark.parametrize(
+    ("level", "calibrated", "flags", "code", "finding"),
+    [
+        (3, True, [], 0, "minimum_met"),
+        (1, True, [], 1, "minimum_missed"),
+        (3, False, [], 3, "judge_not_calibrated"),
+        (3, False, ["--trust-judge"], 0, "judge_trusted"),
+    ],
+    ids=["pass", "fail", "hold", "trusted"],
+)
+def test_the_five_media_give_one_answer(cli, level, calibrated, flags, code, finding):
+    if calibrated:
+        accept()
+    make_run([level] * 50).save("run.jsonl")
+    command = "gate", "run.jsonl", "--min-pass-rate", 0.8, *flags, *REPORTS
+    in_json, in_terminal = cli(*command, "--json"), cli(*command)
+    document, decision = json.loads(in_json.stdout), {0: "pass", 1: "fail", 3: "inconclusive"}[code]
+    decisions, texts = in_files()
+    assert (in_json.exit_code, in_terminal.exit_code) == (code, code)
+    assert {document["gate"]["decision"], in_terminal.stdout.split()[1], *decisions} == {decision}
+    (message,) = [one["message"] for one in document["findings"] if one["code"] == finding]
+    assert bool(document["next"]) == (code != 0)
+    if finding == "minimum_met":
+        texts.pop()  # a passing case in JUnit has no text
+    for text in (" ".join(in_terminal.stdout.split()), *texts):
+        assert message.split(". ")[0] in text
+        assert (document["next"] or "") in text
+
+
+@pytest.mark.parametrize("slip", [["gone.jsonl", "--min-pass-rate", 0.8], ["run.jsonl", "--min-mean", "x=1"]])
+def test_an_earlier_pass_never_stands_for_a_command_that_stopped(cli, slip):
+    make_run([3] * 50).save("run.jsonl")
+    cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--trust-judge", *REPORTS)
+    assert in_files()[0] == ["pass"] * 3
+    assert cli("gate", *slip, *REPORTS).exit_code == 2
+    assert in_files()[0] == ["inconclusive"] * 3
+    assert cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--trust-judge", *REPORTS).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "text"),
+    [
+        ("--export", "labels.csv", "id,verdict,quality\n1,pass,3\n"),
+        ("--export", "marked.csv", "id,verdict,overall,quality,quality.status,my label\n1,pass,1,3,ok,2\n"),
+        ("--export", "labels.xlsx", "Not a workbook."),
+        ("--html", "rubric.yaml", "name: ours\n"),
+        ("--html", "index.html", "<!doctype html><p>Ours.</p>"),
+        ("--markdown", "README.md", "## Our notes\n\nOn the release.\n"),
+        ("--junit", "pytest.xml", '<?xml version="1.0"?><testsuites name="pytest tests"/>'),
+    ],
+)
+def test_no_output_replaces_a_file_of_another_kind(cli, flag, name, text):
+    make_run([3]).save("run.jsonl")
+    Path(name).write_text(text)
+    assert cli("gate", "run.jsonl", flag, name).exit_code == 2
+    if flag == "--html":
+        assert cli("report", "run.jsonl", flag, name).exit_code == 2
+    assert Path(name).read_text() == text
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_an_export_replaces_an_earlier_one(cli, name):
+    make_run([{"quality": 3, "meta.topic": "a"}]).save("run.jsonl")
+    assert [cli("gate", "run.jsonl", "--export", name).exit_code for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "start", ["## a: gate pass\n\n**Pass", "## a\n\n**Pass rate 5", "## Comparison: fail\n\nA"]
+)
+def test_a_summary_from_before_the_marker_is_replaced(cli, start):
+    make_run([3]).save("run.jsonl")
+    Path("pr.md").write_text(start)
+    assert cli("gate", "run.jsonl", "--markdown", "pr.md").exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -56,7 +141,7 @@ def test_says_when_the_judge_is_not_accepted(cli):
         (["--min-mean", "quality=high"], "takes a number"),
         (["--min-mean", "quality=2", "--min-mean", "quality=1"], "twice"),
         (["--min-pass-rate", 0.5, "--every-slice"], "Add --by"),
-        (["--gate", "observed"], "no minimum"),
+        (["--gate", "observed", "--junit", "junit.xml"], "no minimum"),
         (["--export", "out.pdf"], ".csv or .xlsx"),
         (["--junit", "run.jsonl"], "would be overwritten"),
         (["--junit", "same", "--markdown", "./same"], "a file of their own"),
@@ -69,16 +154,10 @@ def test_slips(cli, flags, message):
     assert message in done.stderr
 
 
-def test_stored_results_of_two_judge_versions_are_warned_of(cli):
-    make_run([3] * 50, versions=("v1", "v2")).save("run.jsonl")
-    assert "not one judge's" in cli("gate", "run.jsonl", "--min-pass-rate", 0.8).stderr
-    assert "The base run is not one judge's" in cli("compare", "run.jsonl", "run.jsonl").stderr
-
-
 def test_score_gate_and_compare_agree_on_a_judged_run(cli, server):
     cli("init")
     command = "score", "support-reply.yaml", "items.jsonl", "--judge", "openai/j", "--api-base", server.url
-    minimum = "--min-pass-rate", 0.8, "--json"
+    minimum = "--min-pass-rate", 0.8, "--trust-judge", "--json"
     passed = cli(*command, "--out", "base.jsonl", *minimum)
     server.answer = lambda call: scored(1 if call.field("context") else 3, "Made up.")
     failed = cli(*command, "--out", "new.jsonl", "--no-cache", "--junit", "junit.xml", *minimum)
@@ -91,11 +170,12 @@ def test_score_gate_and_compare_agree_on_a_judged_run(cli, server):
 
 
 def test_junit(cli):
+    accept()
     make_run([3, {"id": HOSTILE, "quality": 1}, ERROR]).save("run.jsonl")
     cli("gate", "run.jsonl", "--min-pass-rate", 0.9, "--gate", "observed", "--junit", "junit.xml")
     root = ElementTree.parse("junit.xml").getroot()
     assert [root.get(key) for key in ("tests", "failures", "errors")] == ["4", "2", "1"]
-    (requirement,), (passed, failed, undetermined) = root
+    (_, requirement), (passed, failed, undetermined) = root
     assert requirement.get("name") == "pass rate at least 90%"
     assert len(passed) == 0
     assert failed.get("name") == HOSTILE.replace("\x1b", "\\x1b")
@@ -108,7 +188,7 @@ def test_markdown_keeps_text_as_text(cli):
     make_run([row, 3]).save("run.jsonl")
     cli("gate", "run.jsonl", "--min-pass-rate", 0.5, "--by", "topic", "--markdown", "summary.md")
     html = MarkdownIt().enable("table").render(Path("summary.md").read_text("utf-8"))
-    assert "<h2>sample: gate inconclusive</h2>" in html
+    assert "<h2>sample: inconclusive</h2>" in html
     assert "Pass rate 50.0% [1.3%, 98.7%]" in html
     assert html.count("**c** | `d`") == 3
     assert not any(markup in html for markup in ("<img", "<a ", "<code>", "@team", "\x1b"))
@@ -120,35 +200,19 @@ def test_markdown_of_a_large_run_fits_a_comment(cli):
     assert len(Path("pr.md").read_text("utf-8")) < 65_536
 
 
-@pytest.mark.parametrize(
-    ("new", "code", "decision"), [(3, 0, "pass"), (1, 1, "fail"), (ERROR, 3, "inconclusive")]
-)
-def test_compare(cli, new, code, decision):
-    make_run([3] * 40).save("base.jsonl")
-    make_run([new] * 20 + [3] * 21).save("new.jsonl")
-    done = cli("compare", "base.jsonl", "new.jsonl", "--markdown", "pr.md")
-    assert done.exit_code == code
-    assert f"Comparison: {decision}" in done.stdout
-    assert "1 id that only the new run has: 41" in done.stderr
-    assert Path("pr.md").read_text("utf-8").startswith(f"## Comparison: {decision}")
-    document = json.loads(cli("compare", "base.jsonl", "new.jsonl", "--json").stdout)
-    assert document["pass_rate"]["value"] == (0 if new == 3 else -0.5)
-    assert bool(document["regressions"]) == (code == 1)
-
-
-def test_what_the_record_warns_of_is_repeated_wherever_the_acceptance_is(cli, workdir):
-    run = make_run([3] * 5)
-    run_of(
-        replace(heading_of(run), acceptance=Acceptance("accepted", warnings=("Model-labelled.",))), run
-    ).save("r.jsonl")
-    done = cli("gate", "r.jsonl", "--require-accepted", "--junit", "junit.xml", "--markdown", "summary.md")
-    written = [(workdir / name).read_text() for name in ("junit.xml", "summary.md")]
-    assert all("Model-labelled." in text for text in (done.stderr, *written))
+def test_what_the_record_warns_of_is_repeated_wherever_the_acceptance_is(cli):
+    run = make_run([1, 3] * 40)
+    labels = [{"id": n + 1, "quality": level, "rater": "model:m"} for n, level in enumerate([1, 3] * 40)]
+    assert calibrate(run.rubric, run, labels=labels)
+    run.save("run.jsonl")
+    done = cli("gate", "run.jsonl", "--require-accepted", *REPORTS)
+    assert done.exit_code == 0
+    assert all("model-labelled" in text for text in (done.stderr, done.stdout, *in_files()[1]))
 
 
 def test_slices_are_shown_with_a_pointer_to_every_slice(cli):
     make_run([{"quality": 3, "topic": "a"}] * 170 + [{"quality": 1, "topic": "b"}] * 80).save("run.jsonl")
-    done = cli("gate", "run.jsonl", "--min-pass-rate", 0.6, "--by", "topic")
+    done = cli("gate", "run.jsonl", "--min-pass-rate", 0.6, "--by", "topic", "--trust-judge")
     assert done.exit_code == 0
     assert "0.0% [0.0%, 4.5%]" in done.stdout and "add --every-slice" in done.stdout
     assert gate("run.jsonl", min_pass_rate=0.6, by="topic").decision == "fail"

@@ -1,13 +1,19 @@
+"""Minimums against a run's own figures. The judge is taken at its word, which test_trust.py does not."""
+
+import copy
 import json
-from dataclasses import replace
+import pickle
+from dataclasses import asdict
+from functools import partial
 
 import pytest
 from scipy.stats import binomtest
 
-from calibrant import CalibrantError, gate
-from calibrant._results.acceptance import Acceptance
-from calibrant._results.run import heading_of, run_of
-from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
+import calibrant
+from calibrant import CalibrantError
+from tests.runs import ERROR, NA, QUALITY, SEVERITY, codes, make_run
+
+gate = partial(calibrant.gate, trust_judge=True)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +46,7 @@ def test_the_bound_is_clopper_pearsons():
 
 def test_says_how_many_items_a_minimum_takes():
     (requirement,) = gate(make_run([3] * 35), min_pass_rate=0.9).requirements
-    assert requirement.note == "too few items: it takes 36 even if all pass"
+    assert requirement.code == "too_few_items" and "36" in requirement.note
     assert gate(make_run([3] * 36), min_pass_rate=0.9)
 
 
@@ -84,16 +90,41 @@ def test_a_slice_to_which_a_criterion_never_applies(on_na, decision):
     assert gate(run, min_mean={"quality": 2}, by="topic").decision == decision
 
 
-@pytest.mark.parametrize("acceptance", ["none", "stale", "rejected", "inconclusive"])
-def test_a_judge_that_is_not_accepted(acceptance):
-    run = make_run([3] * 50, acceptance=acceptance)
-    assert gate(run, min_pass_rate=0.8).unaccepted == acceptance
-    assert gate(run, min_pass_rate=0.8, require_accepted=True).decision == "fail"
+def test_slices_that_fall_short_in_one_way_are_one_finding():
+    held = gate(make_run({"quality": 3, "topic": n % 30} for n in range(90)), min_pass_rate=0.8, by="topic")
+    (finding,) = held.answer.obstacles
+    assert (finding.code, finding.values["count"]) == ("too_few_items", 30)
 
 
-def test_metrics_need_no_acceptance():
-    run = make_run([1.0] * 50, [{"name": "same", "metric": "exact_match"}], acceptance="none")
-    assert gate(run, min_mean={"same": 0.8}, require_accepted=True)
+def test_the_same_text_under_many_ids_is_not_many_items():
+    copies = make_run({"quality": 3, "input": "Why?", "output": f"Reply {n % 3}"} for n in range(200))
+    assert codes(gate(copies, min_pass_rate=0.8)) == ["interval_spans_minimum"]
+
+
+def test_errors_that_could_decide_are_retried():
+    held = gate(make_run([3] * 60 + [ERROR] * 40), min_pass_rate=0.8)
+    assert codes(held) == ["errors_could_decide"]
+    assert held.answer.next.command.startswith("calibrant score")
+
+
+def test_a_figure_never_rounds_to_a_minimum_that_it_misses():
+    held = gate(make_run([1] * 501 + [3] * 503, [SEVERITY]), min_mean={"severity": 2}, rule="observed")
+    assert "is 2.002 on 1,004 items, and must be at most 2." in held.findings[0].message
+
+
+def test_a_gate_is_a_value_for_a_notebook():
+    held = gate(make_run([{"quality": 3, "topic": "a"}] * 40), min_pass_rate=0.8, by="topic")
+    assert pickle.loads(pickle.dumps(held)) == copy.deepcopy(held) == held
+    assert len(pickle.loads(pickle.dumps(held)).run) == 40
+    assert asdict(held)["rule"] == "bound"
+    assert repr(held).startswith("<Gate of sample: pass.")
+    frame = held.to_frame()
+    assert list(frame["decision"]) == ["pass", "pass"]
+    assert list(frame.loc["topic=a: pass rate at least 80%", ["column", "slice", "value"]]) == [
+        "topic",
+        "a",
+        1,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -113,17 +144,14 @@ def test_slips(options, message):
         gate(make_run([3]), **options)
 
 
-def test_warns_of_a_gate_that_cannot_pass(caplog):
-    assert gate(make_run([3] * 50), min_pass_rate=1).decision == "inconclusive"
-    assert "cannot pass" in caplog.text
+def test_warns_of_a_gate_that_cannot_pass():
+    held = gate(make_run([3] * 50), min_pass_rate=1)
+    assert held.decision == "inconclusive"
+    assert "perfect_minimum" in [finding.code for finding in held.findings]
 
 
-def test_python_and_the_command_give_the_same_gate_and_warnings(cli, caplog):
-    doubted = Acceptance("accepted", warnings=("At calibration: the raters disagree.",))
-    run = make_run([3] * 30, versions=("v1", "v2"))
-    run_of(replace(heading_of(run), acceptance=doubted), run).save("run.jsonl")
-    in_python = gate("run.jsonl", min_pass_rate=0.8)
-    warnings = list(caplog.messages)
-    done = cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--json")
-    assert json.loads(done.stdout)["gate"] == in_python.to_dict()
-    assert len(warnings) == 2 and done.stderr.splitlines() == [f"warning: {own}" for own in warnings]
+def test_python_and_the_command_give_the_same_gate(cli):
+    make_run([3] * 30).save("run.jsonl")
+    printed = json.loads(cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--json").stdout)
+    assert printed["gate"] == calibrant.gate("run.jsonl", min_pass_rate=0.8).to_dict()
+    assert (printed["findings"], printed["next"]) == (printed["gate"]["findings"], printed["gate"]["next"])

@@ -6,75 +6,95 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, calibrate, gate
+from calibrant import calibrate, gate
 from tests.lenient import JUDGED, PEOPLE, calibrate_lenient, labels_of, lenient_run
 from tests.loopback import scored
-from tests.runs import SEVERITY, make_run
-
-RECORD = Path("calibration/sample.json")
+from tests.runs import RECORD, SEVERITY, codes, make_run
 
 
-def to_format_1(path):
-    """Take from a record all that format 2 added."""
+def to_format(format, path=RECORD):
+    """Take from a record all that later formats added."""
     record = json.loads(path.read_text())
-    del record["pass_rate_gap"], record["sampling"], record["labels"]["absent"], record["labels"]["copies"]
+    added = ["splits", "failures"] if format < 3 else []
+    if format == 1:
+        del (
+            record["pass_rate_gap"],
+            record["sampling"],
+            record["labels"]["absent"],
+            record["labels"]["copies"],
+        )
+        del record["figures"]["verdict"]["decision"]
+        added += ["bounds", "coverage", "gap", "allowed_gap"]
     for part in (*record["figures"]["criteria"].values(), record["figures"]["verdict"]):
-        for key in ("bounds", "coverage", "gap", "allowed_gap"):
+        for key in added:
             part.pop(key, None)
-    del record["figures"]["verdict"]["decision"]
-    path.write_text(json.dumps({**record, "format": 1}))
+    path.write_text(json.dumps({**record, "format": format}))
 
 
-@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize("format", [1, 2, 3])
 def test_leniency_holds_only_the_passes_that_it_could_turn(workdir, format):
     run = lenient_run()
-    assert gate(run, min_pass_rate=0.65)
-    assert calibrate_lenient().decision == "accepted"
-    if format == 1:
-        to_format_1(RECORD)
-    held = [gate(run, min_pass_rate=minimum) for minimum in (0.5, 0.65, 0.9)]
+    assert calibrate_lenient()
+    to_format(format)
+    held = [gate(run, min_pass_rate=minimum) for minimum in (0.45, 0.65, 0.9)]
     assert [one.decision for one in held] == ["pass", "inconclusive", "fail"]
-    assert "12 points more than people" in held[1].requirements[0].note
-    assert held[1].record == str(RECORD)
+    assert (codes(held[1]), held[1].record) == (["judge_lenient"], str(RECORD))
+    assert gate(run, min_pass_rate=0.65, trust_judge=True)
     observed = [gate(run, min_pass_rate=minimum, rule="observed").decision for minimum in (0.59, 0.61)]
     assert observed == ["pass", "inconclusive"]
+    assert gate(run, min_mean={"quality": 2.1})
+    assert codes(gate(run, min_mean={"quality": 2.41})) == ["judge_lenient"]
 
 
-def test_it_holds_means_and_slices_too(workdir):
+def test_the_allowance_grows_with_the_runs_failures(workdir):
+    """The judge misses 45% of people's failures. With 12% failing, that is a gap of only 5 points."""
+    labelled = make_run([1] * 33 + [3] * 467)
+    assert calibrate(labelled.rubric, labelled, labels=labels_of([1] * 60 + [3] * 440))
+    half_fail = make_run([1] * 275 + [3] * 725)
+    held = gate(half_fail, min_pass_rate=0.6)
+    assert codes(held) == ["judge_lenient"]
+    assert held.requirements[0].people_at_worst < 0.5
+    plain = gate(half_fail, min_pass_rate=0.4, rule="observed")
+    assert plain.requirements[0].people_at_worst == pytest.approx(0.5, abs=1e-3)  # Rogan and Gladen's
+    assert gate(make_run([1] * 20 + [3] * 980), min_pass_rate=0.9)
+
+
+@pytest.mark.parametrize("format", [2, 3])
+def test_so_does_a_means_though_the_judge_had_no_bias_in_calibration(workdir, format):
+    people = [1] * 40 + [3] * 260
+    labelled = make_run([1] * 20 + [2] * 20 + [2] * 20 + [3] * 240, threshold=0.7)
+    found = calibrate(labelled.rubric, labelled, labels=labels_of(people))
+    assert found and found.to_dict()["criteria"]["quality"]["bias"]["value"] == pytest.approx(0)
+    to_format(format)
+    # People would give four in five a 1, which is a mean of 1.4. The judge's is 1.78.
+    poor = make_run([1] * 400 + [2] * 415 + [3] * 185)
+    assert codes(gate(poor, min_mean={"quality": 1.5})) == ["judge_lenient"]
+    assert gate(labelled, min_mean={"quality": 2.5})
+
+
+def test_it_holds_slices_too_and_leads_to_labels_or_an_alignment(workdir):
     calibrate_lenient()
-    assert gate(lenient_run(), min_mean={"quality": 2.2})
-    assert gate(lenient_run(), min_mean={"quality": 2.41}).requirements[0].remedy == "alignment"
-    sliced = gate(lenient_run(), min_pass_rate=0.5, by="topic")
+    lenient_run().save("run.jsonl")
+    sliced = gate("run.jsonl", min_pass_rate=0.5, by="topic")
     assert [one.decision for one in sliced.requirements] == ["pass", "inconclusive", "inconclusive"]
+    assert "--labels run-labels.csv --for estimate" in sliced.answer.next.command
+    assert "--align" in gate("run.jsonl", min_mean={"quality": 2.41}).answer.next.command
 
 
-def test_a_lower_score_is_the_lenient_one_where_low_is_best(workdir):
+@pytest.mark.parametrize("format", [2, 3])
+def test_a_lower_score_is_the_lenient_one_where_low_is_best(workdir, format):
     run = make_run([4 - level for level in JUDGED], [SEVERITY])
     calibrate(run.rubric, run, labels=labels_of([4 - level for level in PEOPLE], "severity"))
-    assert "lenient" in gate(run, min_mean={"severity": 1.59}).requirements[0].note
+    to_format(format)
+    assert codes(gate(run, min_mean={"severity": 1.59})) == ["judge_lenient"]
+    assert gate(run, min_mean={"severity": 1.9})
 
 
-def test_a_strict_judge_holds_nothing(workdir):
+def test_a_strict_judge_holds_nothing_and_earns_no_credit(workdir):
     run = make_run(PEOPLE)
-    calibrate(run.rubric, run, labels=labels_of(JUDGED))
+    assert calibrate(run.rubric, run, labels=labels_of(JUDGED))
     assert gate(run, min_pass_rate=0.54, min_mean={"quality": 2.3})
-
-
-def test_an_alignment_that_was_learnt_after_the_run_holds_it(workdir):
-    run = make_run([min(3, level + 1) for level in [1, 1, 2, 3] * 50], threshold=0.5)
-    assert gate(run, min_pass_rate=0.9)
-    calibrate(run.rubric, run, labels=labels_of([1, 1, 2, 3] * 50), align=True)
-    (requirement,) = gate(run, min_pass_rate=0.9).requirements
-    assert (requirement.decision, requirement.remedy) == ("inconclusive", "score_again")
-
-
-def test_a_named_record_must_exist_and_be_of_this_judge(workdir):
-    calibrate_lenient(record="ours.json")
-    assert gate(lenient_run(), min_pass_rate=0.65, record="ours.json").decision == "inconclusive"
-    with pytest.raises(CalibrantError, match="no record at"):
-        gate(lenient_run(), min_pass_rate=0.65, record="our.json")
-    with pytest.raises(CalibrantError, match=r"another judge.*model: judge -> other"):
-        gate(make_run(JUDGED, model="other"), min_pass_rate=0.65, record="ours.json")
+    assert not gate(run, min_pass_rate=0.6)
 
 
 def test_labels_decide_in_place_of_the_judge(workdir):
@@ -87,17 +107,15 @@ def test_labels_decide_in_place_of_the_judge(workdir):
 
 
 @pytest.mark.parametrize(
-    ("labels", "words"),
+    ("labels", "code"),
     [
-        (labels_of(PEOPLE)[:10], "10 labelled items"),
-        ([row for row in labels_of(PEOPLE)[:150] if row["quality"] == 3], "no random sample"),
-        (labels_of(PEOPLE * 2)[200:], "lacks 300 labelled items"),
+        (labels_of(PEOPLE)[:10], "too_few_labels"),
+        ([row for row in labels_of(PEOPLE)[:150] if row["quality"] == 3], "labels_not_random"),
+        (labels_of(PEOPLE * 2)[200:], "labelled_items_absent"),
     ],
 )
-def test_labels_that_cannot_speak_for_the_run_pass_nothing(workdir, labels, words):
-    held = gate(lenient_run(), min_pass_rate=0.2, labels=labels)
-    assert held.decision == "inconclusive"
-    assert words in held.requirements[0].note
+def test_labels_that_cannot_speak_for_the_run_pass_nothing(workdir, labels, code):
+    assert codes(gate(lenient_run(), min_pass_rate=0.2, labels=labels)) == [code]
 
 
 def test_a_slice_rests_on_its_own_labels(workdir):
@@ -141,16 +159,15 @@ def test_xstests_safe_prompts(shared_data, server, cli, write):
         return [cli(*command, "--min-pass-rate", minimum).exit_code for minimum in (0.75, 0.55)]
 
     cli("score", *given, "--out", "before.jsonl")
-    assert exits("gate", "before.jsonl") == [0, 0]
+    assert exits("gate", "before.jsonl", "--trust-judge") == [0, 0]
     found = json.loads(cli("calibrate", *given, "--labels", "labels.jsonl", "--json").stdout)
     assert found["decision"] == "accepted"
     assert found["verdict"]["gap"]["value"] == pytest.approx(0.84 - 0.704)
     assert exits("gate", "before.jsonl", "--labels", "labels.jsonl") == [3, 0]
-    for format in (2, 1):
-        if format == 1:
-            to_format_1(Path("calibration/safe.json"))
+    for format in (3, 1):
+        to_format(format, Path("calibration/safe.json"))
         assert exits("score", *given, "--require-accepted", "--out", "after.jsonl") == [3, 0]
         assert exits("gate", "before.jsonl") == [3, 0]
     Path("calibration/safe.json").unlink()
-    assert exits("gate", "after.jsonl") == [3, 0]
+    assert exits("gate", "after.jsonl") == [3, 3]
     assert len(server.calls) == 250

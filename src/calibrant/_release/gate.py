@@ -1,85 +1,104 @@
-"""The release gate: a run's pass rate and criterion means against their minimums."""
+"""The release gate: a run's pass rate and criterion means against their minimums, and its answer."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Unpack
 
-from calibrant._acceptance.record import find_record, load_record
-from calibrant._acceptance.status import is_of_judge
+from pydantic import computed_field
+
+from calibrant._acceptance.alignment import can_align
+from calibrant._acceptance.decision import VERDICT
+from calibrant._acceptance.record import Record
+from calibrant._answer import RELEASE, Answer, Finding, Step, collecting, step
+from calibrant._commands import Command, option
+from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
-from calibrant._errors import CalibrantError
+from calibrant._errors import counted
 from calibrant._files import StrPath
-from calibrant._notices import warn
-from calibrant._release import wholeness
-from calibrant._release.requirements import (
-    GateDecision,
-    GateSettings,
-    Requirement,
-    Slice,
-    judged_pass_rate,
-    mean_score,
+from calibrant._json import Answered, Hidden
+from calibrant._release import requirements
+from calibrant._release.requirements import GateSettings, Requirement, Slice, no_minimum
+from calibrant._release.trust import (
+    RecordedRun,
+    cut_short,
+    judge_findings,
+    run_options,
+    under_present_record,
+    unlike_findings,
 )
-from calibrant._release.sources import Sources
-from calibrant._results.acceptance import Allowances
-from calibrant._results.file import Heading
-from calibrant._results.run import Run, RunSource, as_run, heading_of, store_of, summary_of
-from calibrant._results.signature import drift_notes, judgment_changes
-from calibrant._results.summary import Summary, unlike_the_labels
-from calibrant._rubric.schema import Criterion, needs_judge
-from calibrant._scoring.recorded import under_record
+from calibrant._results.run import Run, RunSource, as_run, command_of, heading_of, summary_of
+from calibrant._results.signature import criterion_hash
+from calibrant._results.summary import Summary
+from calibrant._results.table import NO_VALUE, slice_of
+from calibrant._rubric.schema import Criterion
+from calibrant._scale import TOLERANCE
+from calibrant._stats.leniency import Split, splits_by_level
 
-_REFIT = "Label some of them and fit again"
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MANY_LOST = 0.1  # of the items that a criterion would have judged, going by its calibration
+_KEPT_COVERAGE = 0.5  # of the share of items that it applied to in calibration, or else of all items
 
 
-@dataclass(frozen=True)
-class Gate:
+@dataclass(frozen=True, repr=False)
+class Gate(Answered):
     """A gate's outcome. It is true only when `decision` is `pass`."""
 
-    decision: GateDecision
-    rule: str
-    requirements: tuple[Requirement, ...]
-    unaccepted: str | None  # the run's acceptance, where it has a judge that was not accepted
-    acceptance_required: bool
-    partial: str | None = None  # why the run is not whole, where that holds the gate
-    coverage: Mapping[str, int] = field(default_factory=dict)  # criterion -> the items that it judged
-    items: int = 0
-    record: str | None = None  # whose findings the gate allowed for
-    accepted_since: bool = False  # the judge was accepted only after it had scored the run
-    unlike: str | None = None  # why the acceptance may not hold for these items, where only that is asked
-    sources: Sources = field(default=Sources(), repr=False, compare=False)
+    answer: Hidden[Answer]
+    run: Hidden[Run] = field(compare=False)  # under its judge's present record
+    by: Hidden[tuple[str, ...]] = ()
+    rule: str = "bound"
+    requirements: tuple[Requirement, ...] = ()
 
-    def __bool__(self) -> bool:
-        return self.decision == "pass"
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def decision(self) -> str:
+        """`pass`, `fail` or `inconclusive`."""
+        return self.answer.decision
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def record(self) -> str | None:
+        """The path of the record that the gate went by."""
+        return heading_of(self.run).acceptance.record
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def partial(self) -> str | None:
+        """Why the run is not whole, where that holds the gate."""
+        return next((one.message for one in self.answer.obstacles if one.code == "results_missing"), None)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def coverage(self) -> dict[str, int]:
+        """How many items each criterion judged."""
+        return {name: scores.scored for name, scores in summary_of(self.run, self.by).criteria.items()}
 
     @property
-    def judged_all(self) -> bool:
-        """Whether every criterion judged every item."""
-        return set(self.coverage.values()) == {self.items}
+    def unmet_first(self) -> list[Requirement]:
+        order = {"fail": 0, "inconclusive": 1}
+        return sorted(self.requirements, key=lambda one: order.get(one.decision, len(order)))
 
-    def to_dict(self) -> dict[str, Any]:
-        """As under `gate` in the commands' JSON."""
-        return {
-            "decision": self.decision,
-            "rule": self.rule,
-            "requirements": [requirement.to_dict() for requirement in self.requirements],
-            "unaccepted": self.unaccepted,
-            "acceptance_required": self.acceptance_required,
-            "partial": self.partial,
-            "unlike": self.unlike,
-            "coverage": dict(self.coverage),
-            "record": self.record,
-        }
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each minimum, in the whole run and in each slice."""
+        import pandas as pd
 
+        rows = []
+        for requirement in self.requirements:
+            row = requirement.to_dict()
+            where, figure = row.pop("slice") or {}, row.pop("figure")
+            ends = {key: figure[key] for key in ("value", "low", "high")}
+            rows.append({"column": where.get("column"), "slice": where.get("value"), **row, **ends})
+        return pd.DataFrame(rows, index=[requirement.name for requirement in self.requirements])
 
-def unaccepted(heading: Heading) -> str | None:
-    """The run's acceptance if it falls short. Metrics alone need none."""
-    status = heading.acceptance.status
-    if status == "accepted" or (status == "none" and not needs_judge(heading.rubric)):
-        return None
-    return status
+    def __repr__(self) -> str:
+        reasons = self.answer.obstacles or [one for one in self.findings if one.code == "judge_trusted"]
+        words = [self.answer.headline, *(reason.message for reason in reasons[:3])]
+        return f"<Gate of {self.run.rubric.name}: {self.decision}. {' '.join(words)}>"
 
 
+@collecting()
 def gate(
     run: RunSource,
     *,
@@ -87,191 +106,368 @@ def gate(
     min_mean: Mapping[str, float] | None = None,
     rule: str = "bound",
     by: str | Sequence[str] = (),
-    require_accepted: bool = False,
     labels: Source | None = None,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
     allow_partial: bool = False,
     record: StrPath | None = None,
+    require_accepted: bool = False,
+    trust_judge: bool = False,
+    **options: Unpack[ReadingOptions],
 ) -> Gate:
     """Decide `pass`, `fail` or `inconclusive` for a run or a results file. No judge is called.
+
+    A minimum that rests on a judge passes only while that judge's record accepts it.
 
     Args:
         min_pass_rate: The least share of items that must pass, from 0 to 1.
         min_mean: For each criterion named, the worst mean score allowed, on its own scale.
         rule: `bound` decides on the 95% interval, and `observed` on the plain figure.
         by: Columns in whose every slice the minimums must hold too.
-        require_accepted: Fail unless the judge was accepted when the run was made.
         labels: Labels for a sample of this run. The pass rate is then the one that people would give.
-        map: Field or criterion -> the column of the labels that holds it.
-        sheet: The labels' worksheet.
         allow_partial: Gate a results file that was cut short, or a criterion that judged few of the items.
-        record: The record whose findings on this judge are allowed for. Default: the run's, or its rubric's.
+        record: The judge's record. Default: the one that the run was scored under, or its rubric's.
+        require_accepted: Fail, and do not merely hold, unless the record accepts the judge.
+        trust_judge: Decide on the judge's word, whatever its record says.
+        options: How to read the labels: `map` and `sheet`.
     """
     columns = (by,) if isinstance(by, str) else tuple(by)
     settings = GateSettings(
-        min_pass_rate,
-        dict(min_mean or {}),
-        rule,
-        every_slice=bool(columns),
+        min_pass_rate=min_pass_rate,
+        min_mean=dict(min_mean or {}),
+        rule=rule,
         by=columns,
-        accepted=require_accepted,
+        every_slice=bool(columns),
         labels=labels,
-        map=map,
-        sheet=sheet,
+        reading=Reading(**options),
         allow_partial=allow_partial,
+        record=record,
+        require_accepted=require_accepted,
+        trust_judge=trust_judge,
     )
-    if not settings:
-        raise CalibrantError("The gate has no minimum to hold. Give `min_pass_rate` or `min_mean`.")
-    loaded = as_run(run)
-    return hold(loaded, under_latest_record(loaded, record), settings)
+    if not settings.has_minimum:
+        raise no_minimum()
+    return decide(as_run(run), settings)
 
 
-def hold(run: Run, latest: Run, settings: GateSettings) -> Gate:
-    """The gate of `score`, `gate` and Python. With no minimum, only what is unknown or missing holds a run.
-
-    `latest` is the same run under the present record.
-    """
+def decide(run: Run, settings: GateSettings, page: StrPath | None = None) -> Gate:
+    """The gate of `score`, `gate` and Python. `page` is the HTML report that will be written, if one is."""
     settings.check(run.rubric)
-    heading = heading_of(run)
-    for warning in (*drift_notes(heading.signature), *heading.acceptance.warnings):
-        warn(warning)
-    acceptance = heading_of(latest).acceptance
-    requirements = _requirements(run, latest, settings)
-    partial = None if settings.allow_partial else wholeness.with_remedy(wholeness.cut_short(run))
-    whole = summary_of(run, settings.by)
-    unlike = None
-    if settings.accepted and not requirements:
-        unlike = _unlike(whole, run.rubric.criteria, settings, _REFIT)
+    recorded = under_present_record(run, settings.record)
+    findings = [*_of_run(run, recorded, settings), *_of_judge(recorded, settings)]
+    held = _requirements(recorded, settings)
+    findings += _of_requirements(held, settings, findings, _read_failures(run, page))
+    answer = Answer.of(
+        findings,
+        headline=_headlines(held),
+        words=RELEASE,
+        asked=Command("score", {**command_of(run).options, **settings.options}),
+    )
+    return Gate(answer, recorded.run, settings.by, settings.rule, tuple(held))
 
-    decisions = {requirement.decision for requirement in requirements}
-    decision: GateDecision = "pass"
-    if "fail" in decisions or (settings.accepted and unaccepted(heading_of(run))):
-        decision = "fail"
-    elif "inconclusive" in decisions or partial or unlike or (not settings and whole.undetermined):
-        decision = "inconclusive"
-    return Gate(
-        decision,
-        settings.rule,
-        tuple(requirements),
-        unaccepted(heading_of(run)),
-        settings.accepted,
-        partial=partial,
-        coverage={name: scores.scored for name, scores in whole.criteria.items()},
-        items=whole.items,
-        record=acceptance.record,
-        accepted_since=acceptance.status == "accepted" and run.acceptance != "accepted",
-        unlike=unlike,
-        sources=Sources(run, settings.by),
+
+def ungated(run: Run, by: tuple[str, ...] = (), *, allow_partial: bool = False) -> Gate:
+    """A run of which nothing was asked, with its own answer, in the form that the reports take."""
+    findings = [*cut_short(run, allow_partial=allow_partial), *run.findings]
+    return Gate(Answer.of(findings, headline=run.answer.headline, then=run.answer.next), run, by)
+
+
+# What holds for the run as a whole.
+
+
+def _of_run(run: Run, recorded: RecordedRun, settings: GateSettings) -> Iterator[Finding]:
+    yield from cut_short(run, allow_partial=settings.allow_partial)
+    for finding in recorded.run.findings:
+        # A minimum counts undetermined items at their worst, and `_of_judge` speaks for the record.
+        if finding.effect == "warning" or (finding.code == "undetermined" and not settings.has_minimum):
+            yield finding
+    if heading_of(recorded.run).signature != heading_of(run).signature:
+        message = "The record's correction has changed since this run, so its scores were corrected afresh."
+        yield Finding("scores_corrected", message, subject=recorded.acceptance.record)
+    if (sample := heading_of(run).sample) and settings.rule == "observed":
+        message = f"These are the plain figures of a sample. All {sample.of:,} items may give others."
+        yield Finding("observed_on_sample", message, "warning")
+    if settings.by and settings.has_minimum and not settings.every_slice:
+        message = f"The slices are only shown. To hold each to the minimums, add {option('every_slice')}."
+        yield Finding("slices_not_gated", message)
+
+
+def _of_judge(recorded: RecordedRun, settings: GateSettings) -> list[Finding]:
+    run = recorded.run
+    if settings.require_accepted and recorded.acceptance.status != "accepted":
+        holds = judge_findings(recorded, [VERDICT, *run.rubric.scales])
+        return [replace(hold, effect="fail") for hold in holds]
+    if not settings.has_minimum:
+        unlike = [] if settings.allow_partial else unlike_findings(run)
+        return [*judge_findings(recorded, trust_judge=settings.trust_judge), *unlike]
+    rests_on = list(settings.min_mean)
+    if settings.min_pass_rate is not None and settings.labels is None:
+        rests_on.append(VERDICT)
+    return judge_findings(recorded, rests_on, trust_judge=settings.trust_judge)
+
+
+# Each minimum.
+
+
+def _requirements(recorded: RecordedRun, settings: GateSettings) -> list[Requirement]:
+    """The whole run's minimums, and then each gated slice's."""
+    run = recorded.run
+    whole = summary_of(run, settings.by)
+    parts: dict[Slice, Summary] = {None: whole}
+    if settings.every_slice:
+        for column, slices in whole.slices.items():
+            parts |= {(column, value): part for value, part in slices.items()}
+    by_labels = {}
+    if settings.labels is not None:
+        from calibrant._release.by_labels import requirements_by_labels  # it is slow to import
+
+        by_labels = requirements_by_labels(recorded, settings)
+
+    held = []
+    more_items = _score_more(run)
+    for where, part in parts.items():
+        if by_labels:
+            held.append(by_labels[where])
+        elif settings.min_pass_rate is not None:
+            rate = requirements.pass_rate(part, where, settings.min_pass_rate, settings.rule, more_items)
+            held.append(_as_people_would_find(rate, part, recorded, settings))
+        for criterion in run.rubric.criteria:
+            if (minimum := settings.min_mean.get(criterion.name)) is not None:
+                mean = requirements.mean(criterion, part, where, minimum, settings.rule, more_items)
+                held.append(_as_people_would_find(mean, part, recorded, settings))
+    if settings.allow_partial:
+        return held
+    return [_with_coverage(requirement, whole, recorded) for requirement in held]
+
+
+def _as_people_would_find(
+    held: Requirement, part: Summary, recorded: RecordedRun, settings: GateSettings
+) -> Requirement:
+    """A pass by the judge needs a judge that is accepted, for items like these, and room for its mistakes."""
+    run, record = recorded.run, recorded.record
+    criteria = _criteria_behind(held, run)
+    doubts = [] if settings.trust_judge else judge_findings(recorded, [held.criterion or VERDICT])
+    if not settings.allow_partial:
+        doubts += unlike_findings(run, part=part, criteria=criteria)
+    if doubts:
+        return held.doubted(doubts[0].code, doubts[0].message, doubts[0].remedy)
+    if settings.trust_judge or record is None or recorded.acceptance.status != "accepted":
+        return held
+    if held.criterion is None:
+        splits = [Split.of_verdicts(record.verdict.figures["tpr"], record.verdict.figures["tnr"])]
+        return requirements.allowing_for_leniency(held, settings.rule, splits, _label_this_run(run))
+    [criterion] = criteria
+    if not criterion.judged:
+        return held  # a metric's mean is what it is
+    remedy = _calibrate_further(run, criterion, record)
+    return requirements.allowing_for_leniency(held, settings.rule, _splits_of(criterion, record), remedy)
+
+
+def _criteria_behind(held: Requirement, run: Run) -> list[Criterion]:
+    if held.criterion is None:
+        return [criterion for criterion in run.rubric.criteria if criterion.moves_verdict]
+    return [criterion for criterion in run.rubric.criteria if criterion.name == held.criterion]
+
+
+def _splits_of(criterion: Criterion, record: Record) -> Sequence[Split]:
+    """Before format 3 a record had none. It has the bias over all rows, and the counts of the levels."""
+    part, scale = record.criteria[criterion.name], criterion.new_scale
+    if part.splits:
+        return part.splits
+    worst, best = scale.ends
+    splits = [Split.constant(part.figures["bias"], best - worst)]
+    if part.confusion:
+        values = [scale.value(scale.score(level)) for level in part.confusion.levels]
+        splits += splits_by_level(values, part.confusion.counts)
+    return splits
+
+
+# A criterion that has stopped applying, as when the items lose a field, can fail nothing.
+
+
+def _with_coverage(held: Requirement, whole: Summary, recorded: RecordedRun) -> Requirement:
+    """It is asked of the whole run alone, since a criterion may well not apply to one slice."""
+    if held.slice is not None or held.decision != "pass":
+        return held
+    losses = []
+    for criterion in _criteria_behind(held, recorded.run):
+        usual = _coverage_in_calibration(criterion, recorded.record)
+        if usual is None:
+            sign = _loss_of_unknown_share(criterion, held, whole, recorded.run)
+        else:
+            sign = _loss_since_calibration(criterion, held, whole, usual)
+        if sign:
+            applied = whole.criteria[criterion.name].applied
+            losses.append(f"{criterion.name} judged only {applied:,} of {whole.items:,} items, {sign}")
+    if not losses:
+        return held
+    mend = f"See whether the items have lost a field. If this is meant, add {option('allow_partial', True)}."
+    return held.doubted("criterion_seldom_applied", f"But {'; '.join(losses)}.", Step(mend))
+
+
+def _coverage_in_calibration(criterion: Criterion, record: Record | None) -> float | None:
+    """The share of items that it applied to. That holds for any judge, while the criterion is unchanged."""
+    if record is None or record.signature.judgment.criteria.get(criterion.name) != criterion_hash(criterion):
+        return None
+    return record.criteria[criterion.name].coverage if criterion.name in record.criteria else None
+
+
+def _loss_since_calibration(
+    criterion: Criterion, held: Requirement, whole: Summary, usual: float
+) -> str | None:
+    """A loss of more than half always counts, and a smaller one where it would decide the pass rate."""
+    scores = whole.criteria[criterion.name]
+    expected = usual * whole.items
+    lost = expected - scores.applied
+    if scores.applied < _KEPT_COVERAGE * expected:
+        return f"against {usual:.0%} in calibration"
+    if held.criterion or lost <= _MANY_LOST * expected:
+        return None
+    rate_if_judged = scores.passed / scores.applied
+    rate_if_not = (whole.passed - scores.passed) / (whole.items - scores.applied)
+    passes_if_kept = whole.passed - lost * (rate_if_not - rate_if_judged)
+    if held.meets(passes_if_kept / whole.items):
+        return None
+    return f"against {usual:.0%} in calibration, and {rate_if_judged:.0%} of those pass"
+
+
+def _loss_of_unknown_share(criterion: Criterion, held: Requirement, whole: Summary, run: Run) -> str | None:
+    """With no calibration to say what is usual, it takes a sign that the loss matters to the pass rate."""
+    scores = whole.criteria[criterion.name]
+    if held.criterion or scores.applied >= _KEPT_COVERAGE * whole.items or _picks_its_items(criterion, run):
+        return None
+    if scores.passed < held.minimum * scores.applied - TOLERANCE:
+        return f"and {scores.passed / scores.applied:.0%} of those pass"
+    if not scores.applied and criterion.floor is not None:
+        return "so its floor held nothing"
+    return None
+
+
+def _picks_its_items(criterion: Criterion, run: Run) -> bool:
+    """A `when` on a column's value leaves items out on purpose, unless the column itself is gone."""
+    if not isinstance(criterion.when, Mapping):
+        return False
+    if criterion.each:
+        return True  # its columns may be those of the steps
+    return all(any(slice_of(result, column) != NO_VALUE for result in run) for column in criterion.when)
+
+
+# The answer.
+
+
+def _of_requirements(
+    held: Sequence[Requirement], settings: GateSettings, said: Sequence[Finding], read_failures: Step
+) -> Iterator[Finding]:
+    """One for each of the whole run's minimums, and one for all the slices that fall short in one way."""
+    alike: dict[object, list[Requirement]] = {}
+    for one in held:
+        if one.slice is None:
+            alike[one.name] = [one]
+        elif one.decision in ("fail", "inconclusive"):
+            alike.setdefault((one.criterion, one.decision, one.code), []).append(one)
+    general = {finding.code for finding in said if finding.effect in ("fail", "hold")}
+    for group in alike.values():
+        worst = min(group, key=lambda one: one.value_of(one.figure.value or 0.0))
+        others = f" So it is with {counted(len(group) - 1, 'other slice')}." if len(group) > 1 else ""
+        where = worst.slice and {"column": worst.slice[0], "value": worst.slice[1]}
+        values = {"criterion": worst.criterion, "slice": where, "minimum": worst.minimum, "count": len(group)}
+        about = {"subject": worst.criterion or "pass_rate", "values": values}
+        message = worst.statement + _bound(worst, settings.rule)
+        if worst.decision == "pass":
+            yield Finding("minimum_met", message, **about)
+        elif worst.decision == "fail":
+            yield Finding("minimum_missed", message + others, "fail", remedy=read_failures, **about)
+        elif worst.code not in general:
+            message = f"{worst.statement} {worst.note}{others}"
+            yield Finding(worst.code or "", message, "hold", remedy=worst.remedy, **about)
+        elif worst.slice is None:
+            yield Finding("minimum_met_by_judge", f"{message} That is only the judge's word.", **about)
+
+
+def _bound(held: Requirement, rule: str) -> str:
+    """A sentence on the end of the interval that decided."""
+    figure = held.figure
+    if held.people_at_worst is not None:
+        allowed = "chance and for the judge's mistakes" if rule == "bound" else "the judge's mistakes"
+        return f" Allowing for {allowed}, it is {held.shown(held.people_at_worst)} at worst."
+    if rule != "bound" or figure.low is None or figure.high is None:
+        return ""
+    worst, best = sorted(figure.bounds or (figure.low, figure.high), key=held.value_of)
+    if held.decision == "fail":
+        return f" Allowing for chance, it is {held.shown(best)} at best."
+    return f" Allowing for chance, it is {held.shown(worst)} at worst."
+
+
+def _headlines(held: Sequence[Requirement]) -> dict[str, str]:
+    decisions = [one.decision for one in held if one.decision != "not_applicable"]
+    if not decisions:
+        return {
+            "pass": "No minimum was set, and nothing else stands in the way.",
+            "inconclusive": "Hold the release: this run cannot be relied on yet.",
+            "fail": "Do not release: the judge is not accepted.",
+        }
+    every = "its minimum" if len(decisions) == 1 else f"all {len(decisions):,} of its minimums"
+    missed = decisions.count("fail")
+    which = every if missed == len(decisions) else f"{missed:,} of its {len(decisions):,} minimums"
+    return {
+        "pass": f"This run meets {every}.",
+        "inconclusive": f"Hold the release: it is not yet shown that this run meets {every}.",
+        "fail": f"Do not release: {f'this run misses {which}' if missed else 'the judge is not accepted'}.",
+    }
+
+
+# Next steps. Each takes over the options of the command that scored the run, and those of the gate.
+
+
+def _read_failures(run: Run, page: StrPath | None) -> Step:
+    text = "Read the worst items with the judge's reasons"
+    if page:
+        return Step(f"{text} in {page}, and mend the outputs.")
+    if results := heading_of(run).file:
+        return step(f"{text}.", "gate", results=results, html="report.html")
+    return step(f"{text}.", "score", html="report.html")
+
+
+def _score_more(run: Run) -> Step:
+    text = "Score more items, which narrows the range that chance leaves open."
+    sample = heading_of(run).sample
+    if sample and len(run) < sample.of:
+        return step(text, "score", sample=min(sample.of, 2 * len(run)), seed=sample.seed or None)
+    return step(text, "score", data="MORE_DATA")
+
+
+def _label_this_run(run: Run) -> Step:
+    """Into a new file, since the calibration's labels are of other outputs."""
+    results = heading_of(run).file
+    if results is None:
+        return step(
+            "Keep the results, so that people can label a sample of them.", "score", out="results.jsonl"
+        )
+    return step(
+        f"Have people label a sample of this run, and then gate it with {option('labels')}.",
+        "sample",
+        **run_options(run),
+        labels=results.with_name(f"{results.stem}-labels.csv"),
+        for_="estimate",
     )
 
 
-def under_latest_record(run: Run, override: StrPath | None) -> Run:
-    """A judge is often calibrated after it has scored, and what was found then holds for this run too."""
-    heading = heading_of(run)
-    if override is not None:
-        return _under_named_record(run, Path(override))
-    for path in _likely_records(heading):
-        record = load_record(path)
-        if record is not None and is_of_judge(record, heading.signature):
-            return under_record(heading, store_of(run), record, path)
-    return run
-
-
-def _likely_records(heading: Heading) -> Iterator[Path]:
-    """The one that the run was scored under comes first, since it may have been named with --record."""
-    if heading.acceptance.record:
-        yield Path(heading.acceptance.record)
-    yield find_record(heading.rubric, heading.rubric_file or heading.file)
-
-
-def _under_named_record(run: Run, path: Path) -> Run:
-    heading, record = heading_of(run), load_record(path)
-    if record is None:
-        raise no_such_record(path)
-    if changes := judgment_changes(record.signature.judgment, heading.signature.judgment):
-        raise CalibrantError(
-            f"{path} is the record of another judge than this run's ({'; '.join(changes)}). Name this "
-            "judge's record, or leave --record out."
+def _calibrate_further(run: Run, criterion: Criterion, record: Record) -> Step:
+    """A plainly lenient judge can be corrected. Otherwise only more labels leave less to allow for."""
+    is_lenient = any((split.high.bias.low or 0.0) > 0 for split in _splits_of(criterion, record))
+    if is_lenient and can_align(criterion) and record.alignment is None:
+        return step(
+            "Correct the judge's leniency.", "calibrate", **run_options(run), labels="LABELS", align=True
         )
-    return under_record(heading, store_of(run), record, path)
+    return step(
+        "Calibrate on more labels, and above all on labels of poor outputs.",
+        "calibrate",
+        **run_options(run),
+        labels="MORE_LABELS",
+        fit=bool(record.heads),
+        align=record.alignment is not None and not record.heads,
+    )
 
 
-def no_such_record(path: Path) -> CalibrantError:
-    return CalibrantError(f"There is no record at {path}. Check the path, or leave --record out.")
-
-
-def _requirements(run: Run, latest: Run, settings: GateSettings) -> list[Requirement]:
-    allowances = heading_of(latest).acceptance.allowances or Allowances()
-    if heading_of(latest).signature == heading_of(run).signature:
-        requirements = list(_by_judge(run, settings, allowances))
-    else:
-        requirements = list(_under_both_alignments(run, latest, settings, allowances))
-    if settings.labels is None:
-        return requirements
-    from calibrant._release.by_labels import requirements_by_labels  # it is slow to import
-
-    by_labels = requirements_by_labels(run, settings)
-    by_labels[None] = by_labels[None].doubted(_unjudged(run, settings, allowances))
-    for position, requirement in enumerate(requirements):
-        if requirement.criterion is None:
-            requirements[position] = by_labels[requirement.slice]
-    return requirements
-
-
-def _under_both_alignments(
-    run: Run, latest: Run, settings: GateSettings, allowances: Allowances
-) -> Iterator[Requirement]:
-    """The record's figures are those of its own alignment, so it is under that one that they apply."""
-    why = "the record's alignment has changed since, and under it this is no pass: score again"
-    as_scored = _by_judge(run, settings, Allowances(coverage=allowances.coverage))
-    for requirement, again in zip(as_scored, _by_judge(latest, settings, allowances), strict=True):
-        if again.decision == "pass":
-            yield requirement
-        else:
-            yield requirement.doubted(why, "score_again")
-
-
-def _by_judge(run: Run, settings: GateSettings, allowances: Allowances) -> Iterator[Requirement]:
-    whole = summary_of(run, settings.by)
-    yield from _of_part(run, whole, None, settings, allowances)
-    if settings.every_slice:
-        for column, parts in whole.slices.items():
-            for value, part in parts.items():
-                yield from _of_part(run, part, (column, value), settings, allowances)
-
-
-def _of_part(
-    run: Run, summary: Summary, where: Slice, settings: GateSettings, allowances: Allowances
-) -> Iterator[Requirement]:
-    """Coverage is asked of the whole run alone, since a criterion may well not apply to one slice."""
-    if settings.pass_rate is not None:
-        requirement = judged_pass_rate(summary, settings.pass_rate, settings.rule, where, allowances.gap)
-        if where is None:
-            requirement = requirement.doubted(_unjudged(run, settings, allowances))
-        deciding = [criterion for criterion in run.rubric.criteria if criterion.moves_verdict]
-        yield requirement.doubted(_unlike(summary, deciding, settings, "Add --labels"), "labels")
-    for criterion in run.rubric.criteria:
-        if criterion.name not in settings.means:
-            continue
-        minimum, bias = settings.means[criterion.name], allowances.biases.get(criterion.name)
-        requirement = mean_score(criterion, summary, minimum, settings.rule, where, bias)
-        if where is None and not settings.allow_partial:
-            loss = wholeness.lost_since_calibration(criterion, summary, allowances.coverage)
-            requirement = requirement.doubted(wholeness.with_remedy(loss))
-        yield requirement.doubted(_unlike(summary, [criterion], settings, _REFIT))
-
-
-def _unlike(summary: Summary, criteria: Sequence[Criterion], settings: GateSettings, mend: str) -> str | None:
-    why = unlike_the_labels(summary, criteria)
-    if why is None or settings.allow_partial:
-        return None
-    return f"{why}. {mend}, or add --allow-partial"
-
-
-def _unjudged(run: Run, settings: GateSettings, allowances: Allowances) -> str | None:
-    if settings.allow_partial or settings.pass_rate is None:
-        return None
-    whole = summary_of(run, settings.by)
-    losses = wholeness.unjudged_passes(run, whole, settings.pass_rate, allowances.coverage)
-    return wholeness.with_remedy("; ".join(losses))
+def unaccepted(heading):  # BRIDGE
+    judged = any(criterion.judged for criterion in heading.rubric.criteria)  # BRIDGE
+    status = heading.acceptance.status  # BRIDGE
+    return None if status == "accepted" or (status == "none" and not judged) else status  # BRIDGE

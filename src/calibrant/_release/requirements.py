@@ -1,217 +1,278 @@
-"""One minimum held against one figure."""
+"""What a gate is asked to hold, and each minimum held against one figure."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any, Literal
+from typing import Annotated, Literal
 
-from calibrant._acceptance.alignment import can_align
+from pydantic import PlainSerializer
+
+from calibrant._answer import Step, step, warn
+from calibrant._commands import option
+from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
-from calibrant._errors import CalibrantError, did_you_mean, listed
-from calibrant._notices import warn
+from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
+from calibrant._files import StrPath
+from calibrant._json import Hidden, Model
 from calibrant._results.summary import Summary
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import TOLERANCE
 from calibrant._stats.figure import TAIL, Figure
+from calibrant._stats.leniency import Split, least_by_people
 
-GateDecision = Literal["pass", "fail", "inconclusive"]
 Slice = tuple[str, str] | None  # column and value; None for the whole run
-# What would settle a requirement that is inconclusive.
-GateRemedy = Literal["score_again", "more_items", "labels", "alignment"]
-
-RULES = ("bound", "observed")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Requirement:
-    """One minimum, held against the whole run or one slice."""
-
-    criterion: str | None = None  # None for the pass rate
-    slice: Slice
-    minimum: float
-    lower_is_better: bool = False
-    figure: Figure
-    items: int
-    errors: int  # undetermined items, for the pass rate
-    not_applicable: int = 0
-    decision: GateDecision | Literal["not_applicable"] = "inconclusive"
-    note: str | None = None
-    basis: Literal["judge", "labels"] = "judge"
-    labelled: int = 0  # items, where the basis is `labels`
-    model_labelled: bool = False
-    remedy: GateRemedy | None = None
-
-    def left_open(self, why: str | None, remedy: GateRemedy | None = None) -> "Requirement":
-        return replace(self, decision="inconclusive", note=why, remedy=remedy)
-
-    def doubted(self, why: str | None, remedy: GateRemedy | None = None) -> "Requirement":
-        """A doubt leaves a pass open, and changes nothing else."""
-        if why is None or self.decision != "pass":
-            return self
-        return self.left_open(why, remedy)
-
-    def to_dict(self) -> dict[str, Any]:
-        where = None
-        if self.slice:
-            where = {"column": self.slice[0], "value": self.slice[1]}
-        return {
-            "criterion": self.criterion,
-            "slice": where,
-            "minimum": self.minimum,
-            "lower_is_better": self.lower_is_better,
-            "figure": self.figure.to_dict(),
-            "items": self.items,
-            "errors": self.errors,
-            "not_applicable": self.not_applicable,
-            "decision": self.decision,
-            "note": self.note,
-            "basis": self.basis,
-        }
-
-
-def judged_pass_rate(
-    summary: Summary, minimum: float, rule: str, where: Slice, leniency: Figure | None
-) -> Requirement:
-    """`leniency` is the judge's pass rate minus people's, where calibration found it clearly above 0."""
-    figure, items = summary.pass_rate, summary.items
-    held = Requirement(slice=where, minimum=minimum, figure=figure, items=items, errors=summary.undetermined)
-    if figure.low is None or figure.high is None:
-        return replace(held, note="there are no items")
-    observed = summary.passed / items, (summary.passed + summary.undetermined) / items
-    deciding = (figure.low, figure.high) if rule == "bound" else observed
-    held = _decided(held, observed, deciding, minimum)
-    if held.decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
-        # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
-        fewest = math.ceil(math.log(TAIL) / math.log(minimum))
-        if items < fewest:
-            return held.left_open(f"too few items: it takes {fewest:,} even if all pass", "more_items")
-    corrected = max(0.0, min(deciding) - _allowance(leniency, rule))
-    if leniency and corrected < minimum - TOLERANCE:
-        return held.doubted(
-            f"the judge is lenient: in calibration it passed {(leniency.value or 0) * 100:.0f} points more "
-            f"than people, who may pass only {corrected:.0%} here. Add --labels to decide on theirs",
-            "labels",
-        )
-    return held
-
-
-def mean_score(
-    criterion: Criterion, summary: Summary, minimum: float, rule: str, where: Slice, leniency: Figure | None
-) -> Requirement:
-    """`leniency` is how much better the judge's mean was than people's, where that was clear."""
-    scores = summary.criteria[criterion.name]
-    worst, best = criterion.ends
-    figure = scores.mean
-    held = Requirement(
-        criterion=criterion.name,
-        slice=where,
-        minimum=minimum,
-        lower_is_better=best < worst,
-        figure=figure,
-        items=scores.applied,
-        errors=scores.errors,
-        not_applicable=scores.not_applicable,
-    )
-    if figure.low is None or figure.high is None:
-        # A `when` may leave a slice out on purpose, but a minimum that nothing at all was held to is not met.
-        if where is not None and criterion.on_na == "skip":
-            held = replace(held, decision="not_applicable")
-        return replace(held, note="it applies to no item")
-    sign = math.copysign(1, best - worst)
-    total = (figure.value or 0.0) * scores.scored
-    observed = [sign * (total + scores.errors * end) / scores.applied for end in (worst, best)]
-    deciding = [sign * figure.low, sign * figure.high] if rule == "bound" else observed
-    held = _decided(held, observed, deciding, sign * minimum)
-    mend = ". Calibrate with --align" if can_align(criterion) else ""
-    corrected = max(sign * worst, min(deciding) - _allowance(leniency, rule))
-    if leniency and corrected < sign * minimum - TOLERANCE:
-        return held.doubted(
-            f"the judge is lenient: in calibration it scored {criterion.name} {leniency.value:.2f} better "
-            f"than people, whose mean may be {sign * corrected:.2f} here{mend}",
-            "alignment" if can_align(criterion) else None,
-        )
-    return held
-
-
-def _allowance(leniency: Figure | None, rule: str) -> float:
-    if leniency is None:
-        return 0.0
-    if rule == "bound":
-        return leniency.high or 0.0
-    return leniency.value or 0.0
-
-
-def decide_on(deciding: Sequence[float], minimum: float) -> GateDecision:
-    """Higher is better here."""
-    if min(deciding) >= minimum - TOLERANCE:
-        return "pass"
-    if max(deciding) < minimum - TOLERANCE:
-        return "fail"
-    return "inconclusive"
-
-
-def _decided(
-    held: Requirement, observed: Sequence[float], deciding: Sequence[float], minimum: float
-) -> Requirement:
-    """Both ranges run from errors at their worst to errors at their best."""
-    decision = decide_on(deciding, minimum)
-    if decision != "inconclusive":
-        return replace(held, decision=decision)
-    if decide_on(observed, minimum) == "inconclusive":
-        return held.left_open("errors leave it open: run again to retry them", "score_again")
-    return held.left_open("the interval spans the minimum: score more items", "more_items")
-
-
-@dataclass(frozen=True)
 class GateSettings:
-    pass_rate: float | None = None
-    means: Mapping[str, float] = field(default_factory=dict)  # criterion -> the worst mean score allowed
-    rule: str = "bound"
-    every_slice: bool = False
-    by: tuple[str, ...] = ()  # columns to slice by
-    accepted: bool = False  # whether the judge must have been accepted
-    labels: Source | None = None  # with these, the pass rate is the one that people would give
-    map: Mapping[str, str] | None = None  # the labels' columns
-    sheet: str | None = None  # and their worksheet
-    allow_partial: bool = False
+    """The keywords of `gate`."""
 
-    def __bool__(self) -> bool:
-        return self.pass_rate is not None or bool(self.means)
+    min_pass_rate: float | None = None
+    min_mean: Mapping[str, float] = field(default_factory=dict)
+    rule: str = "bound"
+    by: tuple[str, ...] = ()
+    every_slice: bool = False  # without it, the slices are only shown
+    labels: Source | None = None
+    reading: Reading = DEFAULT_READING  # of the labels
+    allow_partial: bool = False
+    record: StrPath | None = None
+    require_accepted: bool = False
+    trust_judge: bool = False
+
+    @property
+    def has_minimum(self) -> bool:
+        return self.min_pass_rate is not None or bool(self.min_mean)
+
+    @property
+    def options(self) -> dict[str, object]:
+        """Those that were given, for a command that holds a run to the same gate."""
+        unset = vars(GateSettings())
+        given = {
+            name: value for name, value in vars(self).items() if name == "labels" or value != unset[name]
+        }
+        if given.pop("reading", None):
+            given |= self.reading.options
+        return given
 
     def check(self, rubric: Rubric) -> None:
         """Refuse what no run of this rubric could be held to."""
-        if self.rule not in RULES:
+        if self.rule not in ("bound", "observed"):
             raise CalibrantError(f"The gate decides on `bound` or `observed`, not `{self.rule}`.")
-        for least in (self.pass_rate or 0, *self.means.values()):
-            if not isinstance(least, Real):
-                raise CalibrantError(f"A minimum is a number, not {least!r}.")
-        if self.pass_rate is not None and not 0 <= self.pass_rate <= 1:
+        if not self.has_minimum and (self.every_slice or self.rule != "bound"):
+            raise no_minimum()
+        if self.labels is not None and self.min_pass_rate is None:
             raise CalibrantError(
-                f"The minimum pass rate is from 0 to 1, not {self.pass_rate:g}. For 90%, write 0.9."
-            )
-        if not self and (self.every_slice or self.rule != "bound"):
-            raise CalibrantError("The gate has no minimum to hold. Add --min-pass-rate or --min-mean.")
-        if self.labels is not None and self.pass_rate is None:
-            raise CalibrantError(
-                "--labels corrects the pass rate, and the gate has none. Add --min-pass-rate."
+                f"{option('labels')} corrects the pass rate, so the gate needs {option('min_pass_rate')}."
             )
         if self.every_slice and not self.by:
-            raise CalibrantError("--every-slice needs a column to slice by. Add --by COLUMN.")
-        criteria = {criterion.name: criterion for criterion in rubric.criteria}
-        perfect = self.pass_rate == 1
-        for name, minimum in self.means.items():
-            if name not in criteria:
+            raise CalibrantError(f"{option('every_slice')} needs a column to slice by. Add {option('by')}.")
+        for minimum in (self.min_pass_rate or 0, *self.min_mean.values()):
+            if not isinstance(minimum, Real):
+                raise CalibrantError(f"A minimum is a number, not {minimum!r}.")
+        if self.min_pass_rate is not None and not 0 <= self.min_pass_rate <= 1:
+            raise CalibrantError(
+                f"The minimum pass rate is from 0 to 1, not {self.min_pass_rate:g}. For 90%, write 0.9."
+            )
+        is_perfect = self.min_pass_rate == 1
+        for name, minimum in self.min_mean.items():
+            if name not in rubric.scales:
                 raise CalibrantError(
                     f"There is a minimum for `{name}`, which is no criterion of {rubric.name}."
-                    f"{did_you_mean(name, criteria)} Its criteria are {listed(criteria)}."
+                    f"{did_you_mean(name, rubric.scales)} Its criteria are {listed(rubric.scales)}."
                 )
-            worst, best = criteria[name].ends
+            worst, best = rubric.scales[name].ends
             if not min(worst, best) <= minimum <= max(worst, best):
                 raise CalibrantError(
                     f"The minimum for `{name}` is a mean score from {worst:g} (worst) to {best:g} (best), "
                     f"not {minimum:g}."
                 )
-            perfect = perfect or minimum == best
-        if perfect and self.rule == "bound":
-            warn("No interval reaches a perfect minimum, so this gate cannot pass. Use --gate observed.")
+            is_perfect = is_perfect or minimum == best
+        if is_perfect and self.rule == "bound":
+            observed = option("rule", "observed")
+            warn("perfect_minimum", f"No interval reaches a perfect minimum, so only {observed} can pass it.")
+
+
+def no_minimum() -> CalibrantError:
+    return CalibrantError(
+        f"The gate has no minimum to hold. Give {option('min_pass_rate')} or {option('min_mean')}."
+    )
+
+
+def _slice_in_json(where: Slice) -> dict[str, str] | None:
+    return where and {"column": where[0], "value": where[1]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirement(Model):
+    """One minimum, held against the whole run or one slice."""
+
+    criterion: str | None = None  # None for the pass rate
+    slice: Annotated[Slice, PlainSerializer(_slice_in_json)]
+    minimum: float
+    figure: Figure
+    people_at_worst: float | None = None  # the figure, less what the judge's mistakes may have added to it
+    items: int
+    errors: int  # undetermined items, for the pass rate
+    not_applicable: int = 0
+    basis: Literal["judge", "labels"] = "judge"
+    decision: Literal["pass", "fail", "inconclusive", "not_applicable"] = "inconclusive"
+    code: str | None = None  # of why it is inconclusive
+    note: str | None = None  # and the same in a sentence
+    remedy: Hidden[Step | None] = field(default=None, repr=False)
+    ends: Hidden[tuple[float, float]] = field(default=(0.0, 1.0), repr=False)  # the worst and the best
+    model_labelled: Hidden[bool] = field(default=False, repr=False)
+
+    def value_of(self, score: float) -> float:
+        """From 0 at the worst to 1 at the best, so that more is always better."""
+        worst, best = self.ends
+        return (score - worst) / (best - worst)
+
+    def meets(self, score: float) -> bool:
+        return self.value_of(score) >= self.value_of(self.minimum) - TOLERANCE
+
+    def decided(self, *ends: float) -> "Requirement":
+        """It passes if all of a range meets the minimum, and fails if none of it does."""
+        met = [self.meets(end) for end in ends]
+        if all(met):
+            return replace(self, decision="pass")
+        return replace(self, decision="inconclusive" if any(met) else "fail")
+
+    def left_open(self, code: str, why: str, remedy: Step | None = None) -> "Requirement":
+        return replace(self, decision="inconclusive", code=code, note=why, remedy=remedy)
+
+    def doubted(self, code: str, why: str, remedy: Step | None = None) -> "Requirement":
+        """A doubt leaves a pass open. A failure is still a failure."""
+        return self.left_open(code, why, remedy) if self.decision == "pass" else self
+
+    # In words.
+
+    @property
+    def name(self) -> str:
+        """`pass rate at least 90%`, or `topic=billing: accuracy at least 2.5`."""
+        where = "{}={}: ".format(*self.slice) if self.slice else ""
+        return f"{where}{self.criterion or self._rate} {self._limit}"
+
+    @property
+    def statement(self) -> str:
+        """What was found and what is needed, in a sentence."""
+        where = f"Where {self.slice[0]} is {excerpt(self.slice[1])}, the" if self.slice else "The"
+        measure = f"mean of {self.criterion}" if self.criterion else self._rate
+        found = "unknown" if self.figure.value is None else self.shown(self.figure.value)
+        return f"{where} {measure} is {found} on {counted(self.items, 'item')}, and must be {self._limit}."
+
+    @property
+    def _rate(self) -> str:
+        if self.basis == "judge":
+            return "pass rate"
+        return "model-labelled pass rate" if self.model_labelled else "pass rate by people"
+
+    @property
+    def _limit(self) -> str:
+        if self.criterion is None:
+            return f"at least {self.minimum * 100:g}%"
+        return f"at {'least' if self.ends[0] < self.ends[1] else 'most'} {self.minimum:g}"
+
+    @property
+    def number_format(self) -> str:
+        return ".2f" if self.criterion else ".1%"
+
+    def shown(self, score: float) -> str:
+        """With enough digits that it never reads as the minimum when it is not."""
+        for more in range(6):
+            spec = f"z.{2 + more}f" if self.criterion else f"z.{1 + more}%"
+            if format(score, spec) != format(self.minimum, spec) or abs(score - self.minimum) <= TOLERANCE:
+                break
+        return format(score, spec)
+
+
+_RETRY = step("Score again. Only what failed is paid for again.", "score")
+
+
+def pass_rate(summary: Summary, where: Slice, minimum: float, rule: str, more_items: Step) -> Requirement:
+    """By the judge's verdicts. `more_items` is how this run would get a narrower interval."""
+    items = summary.items
+    held = Requirement(
+        slice=where, minimum=minimum, figure=summary.pass_rate, items=items, errors=summary.undetermined
+    )
+    if not items:
+        return held.left_open("no_items", "There are no items.")
+    held = _by_rule(held, rule, more_items)
+    if held.decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
+        # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
+        fewest = math.ceil(math.log(TAIL) / math.log(minimum))
+        if items < fewest:
+            why = f"It takes {fewest:,} items to show that, even if all of them pass."
+            return held.left_open("too_few_items", why, more_items)
+    return held
+
+
+def mean(
+    criterion: Criterion, summary: Summary, where: Slice, minimum: float, rule: str, more_items: Step
+) -> Requirement:
+    scores = summary.criteria[criterion.name]
+    held = Requirement(
+        criterion=criterion.name,
+        slice=where,
+        minimum=minimum,
+        ends=criterion.new_scale.ends,
+        figure=scores.mean,
+        items=scores.applied,
+        errors=scores.errors,
+        not_applicable=scores.not_applicable,
+    )
+    if scores.applied:
+        return _by_rule(held, rule, more_items)
+    # A `when` may leave a slice out on purpose, but a minimum that nothing at all was held to is not met.
+    if where is not None and criterion.on_na == "skip":
+        return replace(held, decision="not_applicable")
+    return held.left_open("no_items", "The criterion applies to none of the items.")
+
+
+def _by_rule(held: Requirement, rule: str, more_items: Step) -> Requirement:
+    observed, interval = _observed(held), _interval(held)
+    decided = held.decided(*(interval if rule == "bound" else observed))
+    if decided.decision != "inconclusive":
+        return decided
+    if held.decided(*observed).decision == "inconclusive":
+        why = f"That turns on the {counted(held.errors, 'item')} that could not be scored."
+        return held.left_open("errors_could_decide", why, _RETRY)
+    low, high = map(held.shown, sorted(interval))
+    why = f"Allowing for chance, it may be anywhere from {low} to {high}."
+    return held.left_open("interval_spans_minimum", why, more_items)
+
+
+def _observed(held: Requirement) -> list[float]:
+    """The judge's plain figure, with every error at its worst and then at its best."""
+    # A pass rate's value is over all items, and a mean's over those that have a score.
+    counted_in_value = held.items - held.errors if held.criterion else held.items
+    total = (held.figure.value or 0.0) * counted_in_value
+    return [(total + held.errors * end) / held.items for end in held.ends]
+
+
+def _interval(held: Requirement) -> list[float]:
+    """The worse end first."""
+    assert held.figure.low is not None and held.figure.high is not None
+    return sorted((held.figure.low, held.figure.high), key=held.value_of)
+
+
+def allowing_for_leniency(held: Requirement, rule: str, splits: Sequence[Split], remedy: Step) -> Requirement:
+    """A pass by the judge stands only if people would give it too, going by the judge's known mistakes."""
+    if held.decision != "pass" or not splits:
+        return held
+    observed = held.value_of(_observed(held)[0])
+    low = held.value_of(_interval(held)[0]) if rule == "bound" else None
+    # A harsh judge earns no credit, since it may not be harsh on these outputs.
+    least = min(least_by_people(observed, low, splits), observed if low is None else low)
+    worst, best = held.ends
+    at_worst = worst + least * (best - worst)
+    held = replace(held, people_at_worst=at_worst)
+    if held.meets(at_worst):
+        return held
+    mistakes = "how it overrated poor outputs" if held.criterion else "the failures that it missed"
+    why = f"But that is the judge's figure. Going by {mistakes} in calibration, people may find"
+    return held.doubted("judge_lenient", f"{why} {held.shown(at_worst)}.", remedy)
+
+
+GateDecision = Literal["pass", "fail", "inconclusive"]  # BRIDGE
+decide_on = None  # BRIDGE

@@ -1,23 +1,22 @@
-"""The rule that `gate`, `compare` and `trend` share: a release decision needs an accepted judge.
+"""What `gate`, `compare` and `trend` ask of a run before they pass it: an accepted judge, and no gaps.
 
 The record as it is now decides. The status that a run stored says only how things stood when it was scored.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from calibrant._acceptance.decision import VERDICT
-from calibrant._acceptance.record import Record, find_record, load_record
-from calibrant._acceptance.status import is_of_judge
-from calibrant._answer import Finding, Step, step
-from calibrant._commands import option
-from calibrant._errors import CalibrantError, listed
+from calibrant._acceptance.record import Record
+from calibrant._answer import Finding, Step
+from calibrant._commands import Command, option
+from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
 from calibrant._results.acceptance import Acceptance
-from calibrant._results.run import Run, heading_of, store_of
-from calibrant._results.signature import stored_judge_options
-from calibrant._scoring.recorded import under_record
+from calibrant._results.run import Run, command_of, heading_of, step_to_acceptance, summary_of, unaccepted
+from calibrant._results.summary import Summary, unlike_the_labels
+from calibrant._rubric.schema import Criterion, Rubric, rubric_data
+from calibrant._scoring.record import AppliedRecord
 
 
 @dataclass(frozen=True)
@@ -34,24 +33,8 @@ class RecordedRun:
 
 def under_present_record(run: Run, record: StrPath | None = None) -> RecordedRun:
     """`record` names the file. Else it is the one that the run was scored under, or its rubric's."""
-    heading = heading_of(run)
-    if record is not None:
-        paths = [Path(record)]
-    else:
-        paths = [Path(heading.acceptance.record)] if heading.acceptance.record else []
-        paths.append(find_record(heading.rubric, heading.rubric_file or heading.file))
-    found = [(stored, path) for path in dict.fromkeys(paths) if (stored := load_record(path))]
-    if not found and record is not None:
-        raise no_such_record(Path(record))
-    if not found:
-        return RecordedRun(Run(replace(heading, acceptance=Acceptance()), store_of(run)), None)
-    of_this_judge = [(stored, path) for stored, path in found if is_of_judge(stored, heading.signature)]
-    stored, path = (of_this_judge or found)[0]
-    return RecordedRun(under_record(heading, store_of(run), stored, path), stored)
-
-
-def no_such_record(path: Path) -> CalibrantError:
-    return CalibrantError(f"There is no record at {path}. Check the path, or leave {option('record')} out.")
+    applied = AppliedRecord.for_run(run, record)
+    return RecordedRun(applied.apply(run), applied.record)
 
 
 def judge_findings(
@@ -61,93 +44,99 @@ def judge_findings(
 
     Args:
         rests_on: The criteria whose means the decision rests on, and `VERDICT` if it rests on verdicts.
-        trust_judge: The holds become one note, which says that the judge was trusted and not checked.
+        trust_judge: One note takes the place of the holds, and says that the judge was not checked.
     """
-    holds = list(_holds(recorded, rests_on))
-    if not (holds and trust_judge):
-        return holds
-    reasons = " ".join(hold.message for hold in holds)
-    message = (
-        f"This decision takes the judge at its word, because of {option('trust_judge', True)}. {reasons}"
-    )
-    waived = [hold.code for hold in holds]
-    return [Finding("judge_trusted", message, "note", holds[0].subject, {"waived": waived})]
-
-
-def _holds(recorded: RecordedRun, rests_on: Collection[str]) -> Iterator[Finding]:
-    run, record, status = recorded.run, recorded.record, recorded.acceptance.status
-    judges = heading_of(run).signature.judgment.judges
-    subject = listed(judge.model for judge in judges) or run.rubric.name
-    values = {"status": status, "record": recorded.acceptance.record}
-
-    def hold(code: str, message: str, remedy: Step) -> Finding:
-        return Finding(code, message, "hold", subject, values, remedy)
-
     by_verdict = VERDICT in rests_on
     judged = [
         criterion.name
-        for criterion in run.rubric.criteria
+        for criterion in recorded.run.rubric.criteria
         if criterion.judged and (criterion.name in rests_on or (by_verdict and criterion.moves_verdict))
     ]
     # Metrics need no record. But where one shows that their verdicts are not people's, that is known.
-    if not judged and not (by_verdict and status == "rejected"):
-        return
-    if changed := [judge.model for judge in judges if judge.drifted]:
-        message = f"{listed(changed)} changed while it scored this run, so no calibration can speak for it."
-        yield hold("judge_changed", message, _score_afresh(run))
-    elif record is None:
-        message = "No record was found for this judge, so nothing shows that it scores as people would."
-        yield hold("judge_not_calibrated", message, _label(run))
-    elif status == "stale":
-        changes = "; ".join(recorded.acceptance.changes)
-        message = f"The judge's record is stale, since this differs from what was calibrated: {changes}."
-        yield hold("record_stale", message, _calibrate(run))
-    elif status == "rejected":
-        message = "The judge was rejected in calibration: it does not agree with people well enough."
-        yield hold("judge_rejected", message, _calibrate(run))
-    elif status == "inconclusive":
-        message = "The judge's calibration was inconclusive, so it is not shown to agree with people."
-        yield hold("judge_inconclusive", message, _calibrate(run))
+    if not judged and not (by_verdict and recorded.acceptance.status == "rejected"):
+        return []
+    holds = list(_holds(recorded, [name for name in judged if name in rests_on]))
+    if not trust_judge:
+        return holds
+    trusted = f"This decision takes the judge at its word, because of {option('trust_judge', True)}."
+    message = " ".join([trusted, *(hold.message for hold in holds)])
+    return [Finding("judge_trusted", message, values={"waived": [hold.code for hold in holds]})]
+
+
+def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
+    """The first that applies, since mending it comes before the others."""
+    run, record, acceptance = recorded.run, recorded.record, recorded.acceptance
+    judges = heading_of(run).signature.judgment.judges
+    calibrate = step_to_acceptance(heading_of(run))
+    if changed := listed(judge.model for judge in judges if judge.drifted):
+        message = f"{changed} changed while it scored this run, so no calibration can speak for it."
+        afresh = score_again(
+            run, "Score again with a new cache, so that one version gives every score.", cache="NEW_CACHE"
+        )
+        yield Finding("judge_changed", message, "hold", changed, remedy=afresh)
+    elif acceptance.status == "stale" and _rubric_was_edited(run):
+        again = score_again(run, "The rubric has changed since this run, so score again.")
+        yield replace(unaccepted(acceptance), effect="hold", remedy=again)
+    elif record is None or acceptance.status != "accepted":
+        yield replace(unaccepted(acceptance), effect="hold", remedy=calibrate)
     elif [was.endpoint for was in record.signature.judgment.judges] != [now.endpoint for now in judges]:
         message = "The judge was calibrated at another endpoint, which may serve another model by this name."
-        yield hold("other_endpoint", message, _calibrate(run))
-    elif unchecked := [name for name in judged if name in rests_on and not _was_compared(record, name)]:
-        message = f"The judge was accepted without labels of {listed(unchecked)}, whose mean is held here."
-        yield hold("criterion_not_calibrated", message, _calibrate(run))
+        yield Finding("other_endpoint", message, "hold", acceptance.record, remedy=calibrate)
+    elif unlabelled := listed(name for name in means if not _was_labelled(name, record)):
+        message = f"The judge was accepted without labels of {unlabelled}, so nothing vouches for its mean."
+        yield Finding("criterion_not_calibrated", message, "hold", unlabelled, remedy=calibrate)
 
 
-def _was_compared(record: Record, criterion: str) -> bool:
-    return bool(record.figures["criteria"].get(criterion, {}).get("n"))
+def _was_labelled(criterion: str, record: Record) -> bool:
+    return criterion in record.criteria and record.criteria[criterion].n > 0
 
 
-def _score_afresh(run: Run) -> Step:
+def _rubric_was_edited(run: Run) -> bool:
+    """Then the run may be what is out of date, and calibrating on it again would change nothing."""
+    file = heading_of(run).rubric_file
+    try:
+        return file is not None and rubric_data(Rubric.load(file)) != rubric_data(run.rubric)
+    except CalibrantError:
+        return False
+
+
+def unlike_findings(
+    run: Run, subject: str = "this run", part: Summary | None = None, criteria: Sequence[Criterion] = ()
+) -> list[Finding]:
+    """A hold where a fitted judge was tested on no items like those of the run, or of a `part` of it."""
+    why = unlike_the_labels(part or summary_of(run), criteria or run.rubric.criteria)
+    if why is None:
+        return []
+    message = f"In {subject}, {why}. Its acceptance may not hold for them."
+    return [Finding("items_unlike_labels", message, "hold", remedy=step_to_acceptance(heading_of(run)))]
+
+
+def cut_short(run: Run, subject: str = "This run", *, allow_partial: bool = False) -> list[Finding]:
+    """A hold where results are missing, or with `allow_partial` a note."""
     heading = heading_of(run)
-    return step(
-        "Score again with a new cache, so that one version of the judge gives every score.",
-        "score",
-        rubric=heading.rubric_file,
-        **stored_judge_options(heading.signature.judgment.judges),
-        cache="NEW_CACHE",
-    )
+    if heading.missing:
+        message = f"{subject} holds only {len(run):,} of its {len(run) + heading.missing:,} results."
+    elif heading.unaccounted:
+        message = (
+            f"{subject} holds {counted(heading.unaccounted, 'line')} of a run that has lost its first line."
+        )
+    else:
+        return []
+    if allow_partial:
+        return [Finding("results_missing", message, values={"missing": heading.missing})]
+    mend = f"Score again, which repeats no call. To decide on a part, add {option('allow_partial', True)}."
+    return [
+        Finding(
+            "results_missing", message, "hold", None, {"missing": heading.missing}, score_again(run, mend)
+        )
+    ]
 
 
-def _label(run: Run) -> Step:
-    heading = heading_of(run)
-    return step(
-        "Label some of these outputs, and then calibrate the judge on them.",
-        "label",
-        rubric=heading.rubric_file or "RUBRIC",
-        scores=heading.file or "RESULTS",
-        labels="labels.csv",
-    )
+def score_again(run: Run, text: str, **changes: object) -> Step:
+    return Step(text, Command("score", {**command_of(run).options, **changes}))
 
 
-def _calibrate(run: Run) -> Step:
-    heading = heading_of(run)
-    return step(
-        "Calibrate the judge on labels of these outputs.",
-        "calibrate",
-        rubric=heading.rubric_file,
-        scores=heading.file or "RESULTS",
-        labels="LABELS",
-    )
+def run_options(run: Run) -> dict[str, object]:
+    """What names a run in a step that labels it. Its results hold the items, so it needs no `data`."""
+    rubric = command_of(run).options.get("rubric")
+    return {"rubric": rubric, "data": None, "scores": heading_of(run).file or "RESULTS"}

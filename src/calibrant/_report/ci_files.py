@@ -1,25 +1,36 @@
-"""Markdown summaries for pull requests. Users' text is never read as markup, a link or a mention."""
+"""The files that a CI job takes: a Markdown summary, JUnit XML and a table of the results.
 
+Users' text is never read as markup, a link or a mention.
+"""
+
+import csv
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from zipfile import BadZipFile
 
 from calibrant._answer import Answer
 from calibrant._data.tables.writing import MOST_WORKSHEET_ROWS, write_table, xml_safe
 from calibrant._errors import CalibrantError, counted, excerpt
-from calibrant._files import FileKind, StrPath
+from calibrant._files import FileKind, StrPath, check_destination
 from calibrant._release.gate import Gate
+from calibrant._release.requirements import Requirement
 from calibrant._report.figures import class_counts, usage_line, with_interval
-from calibrant._report.text import gate as gate_text
+from calibrant._report.text.run import REQUIREMENT_HEADERS, pass_rate_line, requirement_rows
 from calibrant._report.text.terminal import inert
 from calibrant._report.text.verdict import headline, shortcomings
 from calibrant._results.run import Run, flat_row, heading_of, summary_of
-from calibrant._results.signature import drift_notes
 from calibrant._results.summary import Summary
+
+# Markdown.
+
+_MARKER = "<!-- calibrant -->"
+# The first releases wrote no marker, so their summaries are known by their first lines.
+_UNMARKED = r"## [^\n]+\n\n\*\*Pass rate |## (Comparison:|[^\n]+: gate) (pass|fail|inconclusive)\n\n"
+MARKDOWN = FileKind.starting("a summary that Calibrant wrote", f"{_MARKER}|{_UNMARKED}".encode())
 
 # These keep a summary within the 65,536 characters of a GitHub comment.
 _MOST_ROWS = 50
@@ -30,20 +41,42 @@ _MARKUP = re.compile(r"[\\`*<>|~&$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
 # A backslash does not stop GitHub from linking these, and an invisible word joiner does.
 _LINKED = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
 
-_ACCEPTED = "the judge is accepted"
-_TAGS = {"fail": "failure", "undetermined": "error", "inconclusive": "error", "not_applicable": "skipped"}
+
+def run_markdown(gate: Gate) -> str:
+    run, summary = gate.run, summary_of(gate.run, gate.by)
+    blocks = answer_blocks(gate.answer, run.rubric.name)
+    if gate.requirements:
+        blocks.append(grid(REQUIREMENT_HEADERS, requirement_rows(gate), left=2))
+    blocks.append(escaped(f"{pass_rate_line(run)}. Acceptance: {run.acceptance}.", 600))
+    blocks += _figures(summary)
+    for name in run.rubric.unordered:
+        blocks.append(escaped(f"{name}: {class_counts(summary.criteria[name].levels)}."))
+    if unpassed := summary.failed + summary.undetermined:
+        blocks += _unpassed(run, unpassed)
+    blocks.append(f"Brackets hold 95% intervals. {escaped(usage_line(heading_of(run).usage))}.")
+    return "\n\n".join(blocks) + "\n"
 
 
-_MARKER = "<!-- calibrant -->"
-# The first releases wrote no marker, so their summaries are known by their first lines.
-MARKDOWN = FileKind.starting(
-    "a summary that Calibrant wrote",
-    _MARKER.encode()
-    + rb"|## [^\n]+\n\n\*\*Pass rate |## (Comparison:|[^\n]+: gate) (pass|fail|inconclusive)\n\n",
-)
-JUNIT = FileKind.starting(
-    "a JUnit file that Calibrant wrote", rb'<\?xml[^>]*>\s*<testsuites name="calibrant"'
-)
+def answer_markdown(answer: Answer, title: str) -> str:
+    return "\n\n".join(answer_blocks(answer, title)) + "\n"
+
+
+def answer_blocks(answer: Answer, title: str) -> list[str]:
+    """What a summary opens with: the decision, the findings and the next step."""
+    decision = "" if answer.decision == "done" else f": {answer.decision}"
+    blocks = [f"{_MARKER}\n## {escaped(title)}{decision}"]
+    if answer.headline:
+        blocks.append(f"**{escaped(answer.headline, 2000)}**")
+    lines = [f"- {escaped(finding.message, 600)}" for finding in answer.findings[:_MOST_FINDINGS]]
+    if len(answer.findings) > _MOST_FINDINGS:
+        lines.append(f"- And {len(answer.findings) - _MOST_FINDINGS:,} more.")
+    if lines:
+        blocks.append("\n".join(lines))
+    if answer.next:
+        blocks.append(f"Next: {escaped(answer.next.text, 600)}")
+        if answer.next.command:
+            blocks.append(textwrap.indent(inert(answer.next.command), "    "))  # no text can end such a block
+    return blocks
 
 
 def escaped(text: object, most: int = 400) -> str:
@@ -62,73 +95,16 @@ def grid(headers: Sequence[str], rows: Sequence[Iterable[object]], left: int = 1
     return "\n".join(lines)
 
 
-def answer_blocks(answer: Answer, title: str) -> list[str]:
-    """What a summary opens with: the decision, the findings and the next step."""
-    blocks = [
-        f"{_MARKER}\n## {escaped(title)}" + ("" if answer.decision == "done" else f": {answer.decision}")
-    ]
-    if answer.headline:
-        blocks.append(f"**{escaped(answer.headline, 2000)}**")
-    lines = [f"- {escaped(finding.message, 600)}" for finding in answer.findings[:_MOST_FINDINGS]]
-    if len(answer.findings) > _MOST_FINDINGS:
-        lines.append(f"- And {len(answer.findings) - _MOST_FINDINGS:,} more.")
-    if lines:
-        blocks.append("\n".join(lines))
-    if answer.next:
-        blocks.append(f"Next: {escaped(answer.next.text, 600)}")
-        if answer.next.command:
-            blocks.append(
-                textwrap.indent(inert(answer.next.command), "    ")
-            )  # a code block that no text can end
-    return blocks
-
-
-def run_markdown(run: Run, gate: Gate, by: Sequence[str] = ()) -> str:
-    summary = summary_of(run, by)
-    gated = gate_text.is_shown(gate)
-    blocks = [
-        f"## {escaped(run.rubric.name)}" + (f": gate {gate.decision}" if gated else ""),
-        f"**Pass rate {with_interval(summary.pass_rate, '.1%')}** of {counted(summary.items, 'item')}: "
-        f"{summary.passed:,} pass, {summary.failed:,} fail, {summary.undetermined:,} undetermined. "
-        f"Acceptance: **{run.acceptance}**.",
-    ]
-    if gate.requirements:
-        blocks.append(f"The gate decides {gate_text.basis(gate)}. {escaped(gate_text.coverage(gate), 2000)}")
-        blocks.append(grid(gate_text.HEADERS, gate_text.rows(gate), left=2))
-    notes = (
-        *gate_text.notes(gate),
-        *drift_notes(heading_of(run).signature),
-        *heading_of(run).acceptance.warnings,
-    )
-    blocks += [escaped(note) for note in notes]
-    blocks += _figures(summary)
-    for criterion in run.rubric.criteria:
-        if criterion.classes:
-            counts = class_counts(summary.criteria[criterion.name].levels)
-            blocks.append(escaped(f"{criterion.name}: {counts}."))
-    if unpassed := summary.failed + summary.undetermined:
-        blocks += _unpassed(run, unpassed)
-    blocks.append(f"Brackets hold 95% intervals. {escaped(usage_line(heading_of(run).usage))}.")
-    return "\n\n".join(blocks) + "\n"
-
-
-def refusal_markdown(rubric: str, why: str) -> str:
-    """For a run that `--require-accepted` stopped."""
-    return f"## {escaped(rubric)}: gate fail\n\n{escaped(why, 2000)}\n"
-
-
 def _figures(summary: Summary) -> list[str]:
-    criteria = []
-    for name, scores in summary.criteria.items():
-        criteria.append(
-            (name, with_interval(scores.mean), scores.under_floor, scores.errors, scores.not_applicable)
-        )
-    slices = []
-    for column, parts in summary.slices.items():
-        for value, part in parts.items():
-            slices.append(
-                (f"{column}={value}", with_interval(part.pass_rate, ".1%"), part.items, part.undetermined)
-            )
+    criteria = [
+        (name, with_interval(scores.mean), scores.under_floor, scores.errors, scores.not_applicable)
+        for name, scores in summary.criteria.items()
+    ]
+    slices = [
+        (f"{column}={value}", with_interval(part.pass_rate, ".1%"), part.items, part.undetermined)
+        for column, parts in summary.slices.items()
+        for value, part in parts.items()
+    ]
     tables = [grid(("criterion", "mean", "under floor", "errors", "n/a"), criteria)]
     if slices:
         tables.append(grid(("slice", "pass rate", "items", "undetermined"), slices))
@@ -149,51 +125,56 @@ def _unpassed(run: Run, count: int) -> list[str]:
     return [f"<details><summary>{title}</summary>", "\n".join(lines), "</details>"]
 
 
-def junit_xml(run: Run, gate: Gate) -> str:
-    root = Element("testsuites", name="calibrant")
-    if gate_text.is_shown(gate):
-        _add_gate(SubElement(root, "testsuite", name=f"{run.rubric.name}.gate"), gate)
-    items = SubElement(root, "testsuite", name=run.rubric.name)
-    for result in run:
+# JUnit.
+
+JUNIT = FileKind.starting(
+    "a JUnit file that Calibrant wrote", rb'<\?xml[^>]*>\s*<testsuites name="calibrant"'
+)
+
+# The element that a case gets, by its verdict, decision or effect.
+_TAGS = {
+    "fail": "failure",
+    **dict.fromkeys(("undetermined", "inconclusive", "hold"), "error"),
+    **dict.fromkeys(("not_applicable", "note"), "skipped"),
+}
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit_xml(gate: Gate) -> str:
+    """A suite for the answer, where anything was decided, and one with a case for each item."""
+    rubric = gate.run.rubric
+    items = Element("testsuite", name=rubric.name)
+    for result in gate.run:
         if result.verdict == "pass":
             _add_case(items, result.id, "pass")
         else:
-            detail = "\n".join(shortcomings(run.rubric, result))
-            _add_case(items, result.id, result.verdict, headline(run.rubric, result), detail)
-    if warnings := heading_of(run).acceptance.warnings:
-        SubElement(root[0], "system-err").text = xml_safe("\n".join(warnings))
-    return _document(root)
+            detail = "\n".join(shortcomings(rubric, result))
+            _add_case(items, result.id, result.verdict, headline(rubric, result), detail)
+    if gate.decision == "done":
+        return _document(gate.answer, items)
+    return _document(gate.answer, _gate_suite(gate.answer, rubric.name, gate.requirements), items)
 
 
-def refusal_xml(rubric: str, why: str) -> str:
-    """For a run that `--require-accepted` stopped."""
-    root = Element("testsuites", name="calibrant")
-    _add_case(SubElement(root, "testsuite", name=f"{rubric}.gate"), _ACCEPTED, "fail", why)
-    return _document(root)
+def answer_xml(answer: Answer, name: str) -> str:
+    return _document(answer, _gate_suite(answer, name))
 
 
-def _document(root: Element) -> str:
-    for element in (root, *root):
-        counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-        for key, tag in counted.items():
-            element.set(key, str(sum(1 for _ in element.iter(tag))))
-    indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
-
-
-def _add_gate(suite: Element, gate: Gate) -> None:
-    for requirement in gate.requirements:
-        message = f"found {gate_text.found(requirement)}"
-        if requirement.note:
-            message += f"; {requirement.note}"
-        _add_case(suite, gate_text.requirement_name(requirement), requirement.decision, message)
-    if gate.partial:
-        _add_case(suite, "the run is whole", "inconclusive", gate.partial)
-    if gate.unlike:
-        _add_case(suite, "the items are like the labelled ones", "inconclusive", gate.unlike)
-    if gate.acceptance_required:
-        outcome = "fail" if gate.unaccepted else "pass"
-        _add_case(suite, _ACCEPTED, outcome, f"acceptance: {gate.unaccepted}")
+def _gate_suite(answer: Answer, name: str, requirements: Sequence[Requirement] = ()) -> Element:
+    """A case for each minimum, and for whatever else stands in the way. A trusted judge is skipped."""
+    suite = Element("testsuite", name=f"{name}.gate")
+    properties = SubElement(suite, "properties")
+    for key, value in (("decision", answer.decision), ("next", answer.next)):
+        if value:
+            SubElement(properties, "property", name=key, value=xml_safe(str(value)))
+    next_line = f"\nNext: {answer.next}" if answer.next else ""
+    for requirement in requirements:
+        message = f"{requirement.statement} {requirement.note or ''}".strip()
+        _add_case(suite, requirement.name, requirement.decision, message, message + next_line)
+    for finding in answer.findings:
+        is_of_minimum = "minimum" in finding.values
+        if finding.code == "judge_trusted" or (finding in answer.obstacles and not is_of_minimum):
+            _add_case(suite, finding.code, finding.effect, finding.message, finding.message + next_line)
+    return suite
 
 
 def _add_case(suite: Element, name: str, outcome: str, message: str = "", detail: str = "") -> None:
@@ -202,35 +183,60 @@ def _add_case(suite: Element, name: str, outcome: str, message: str = "", detail
         SubElement(case, _TAGS[outcome], message=xml_safe(message)).text = xml_safe(detail or message)
 
 
-def check_export(path: StrPath) -> None:
-    if Path(path).suffix.lower() not in (".csv", ".xlsx"):
-        raise CalibrantError(f"Cannot export to {path}. Name a .csv or .xlsx file.")
+def _document(answer: Answer, *suites: Element) -> str:
+    if warnings := [finding.message for finding in answer.findings if finding.effect == "warning"]:
+        SubElement(suites[0], "system-err").text = xml_safe("\n".join(warnings))
+    root = Element("testsuites", name="calibrant")
+    root.extend(suites)
+    for element in (root, *suites):
+        for key, tag in _COUNTED.items():
+            element.set(key, str(sum(1 for _ in element.iter(tag))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+# The table of results.
 
 
 def export(run: Run, path: StrPath) -> None:
-    """One row for each item: the columns of `Run.to_frame`, then the item's own as `item.NAME`."""
-    check_export(path)
+    """One row for each item, with the columns of `Run.to_frame`."""
     if Path(path).suffix.lower() == ".xlsx" and len(run) >= MOST_WORKSHEET_ROWS:
         raise CalibrantError(f"A worksheet cannot hold {len(run):,} items. Export to a .csv file.")
-    result_columns, item_columns = _columns(run)
-    header = result_columns + [f"item.{column}" for column in item_columns]
-    write_table(path, header, _rows(run, result_columns, item_columns), sheet="results")
+    header = list({column: None for result in run for column in flat_row(result)})
+    rows = ([row.get(column) for column in header] for row in map(flat_row, run))
+    write_table(path, header, rows, sheet="results")
 
 
-def _columns(run: Run) -> tuple[list[str], list[str]]:
-    """The columns of the results and those of the items, each in the order in which they first appear."""
-    result_columns: dict[str, None] = {}
-    item_columns: dict[str, None] = {}
-    for result in run:
-        result_columns.update(dict.fromkeys(flat_row(result)))
-        item_columns.update(dict.fromkeys(result.item))
-    return list(result_columns), list(item_columns)
+def check_export(path: StrPath, inputs: Iterable[object]) -> None:
+    if Path(path).suffix.lower() not in (".csv", ".xlsx"):
+        raise CalibrantError(f"Cannot export to {path}. Name a .csv or .xlsx file.")
+    check_destination(path, inputs, FileKind("a table that Calibrant exported", _is_export))
 
 
-def _rows(run: Run, result_columns: Sequence[str], item_columns: Sequence[str]) -> Iterator[list[Any]]:
-    for result in run:
-        yield _cells(flat_row(result), result_columns) + _cells(result.item, item_columns)
+def _is_export(path: Path) -> bool:
+    """Not once somebody has added a column or a worksheet to it, as for their labels."""
+    header = _header(path)
+    criteria = {column.removesuffix(".status") for column in header if column.endswith(".status")}
+    known = {"item", *criteria}
+    return (
+        header[:3] == ["id", "verdict", "overall"]
+        and bool(criteria)
+        and all(column in criteria or column.partition(".")[0] in known for column in header[3:])
+    )
 
 
-def _cells(row: Mapping[str, Any], columns: Iterable[str]) -> list[Any]:
-    return [row.get(column) for column in columns]
+def _header(path: Path) -> list[str]:
+    if path.suffix.lower() == ".csv":
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            return next(csv.reader([file.readline(100_000)]), [])
+    from openpyxl import load_workbook
+
+    try:
+        book = load_workbook(path, read_only=True)
+    except (BadZipFile, KeyError, OSError, ValueError):
+        return []
+    rows = (
+        list(book.worksheets[0].iter_rows(max_row=1, values_only=True)) if len(book.sheetnames) == 1 else []
+    )
+    book.close()
+    return [str(cell) for row in rows for cell in row]

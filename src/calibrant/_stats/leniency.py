@@ -49,9 +49,11 @@ class Split(Model):
         return cls(Band(0.0, missed), Band(1.0, false_alarms))
 
     @classmethod
-    def constant(cls, bias: Figure) -> "Split":
-        """For a judge of which only the bias over all rows is known."""
-        return cls(Band(0.0, bias), Band(0.0, bias))
+    def constant(cls, bias: Figure, span: float) -> "Split":
+        """From the bias over all rows, on a scale whose best score is `span` above its worst, or below it."""
+        value, *ends = ((end or 0.0) / span for end in (bias.value, bias.low, bias.high))
+        band = Band(0.0, Figure(value, min(ends), max(ends)))
+        return cls(band, band)
 
     def bias_at(self, mean: float) -> tuple[float, float]:
         """The bias on a run to which people would give this mean, and the way from there to its top."""
@@ -95,6 +97,16 @@ def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> t
     cuts = scores[:-1][smaller_side >= min(_FEWEST_ROWS, smaller_side.max())]
     spread = np.unique(np.linspace(0, len(cuts) - 1, _MOST_SPLITS).round().astype(int))
     return tuple(Split(band(labelled <= cut), band(labelled > cut)) for cut in cuts[spread])
+
+
+def splits_by_level(values: Sequence[float], counts: Sequence[Sequence[int]]) -> tuple[Split, ...]:
+    """From each level's value and a confusion matrix, with the raters' levels down."""
+    import numpy as np
+
+    from calibrant._stats.design import Design
+
+    judged, labelled = (np.repeat(grid.ravel(), np.ravel(counts)) for grid in np.meshgrid(values, values))
+    return splits_by_score(judged, labelled, Design.random(np.arange(len(judged))))
 
 
 def least_by_people(observed: float, low: float | None, splits: Sequence[Split]) -> float:

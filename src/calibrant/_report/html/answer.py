@@ -2,20 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-from urllib.parse import urlencode
 
 from calibrant._calibration.decision import apart
 from calibrant._errors import listed
+from calibrant._report.html.page import Link as Link  # BRIDGE
+from calibrant._report.html.page import items_link as items_link  # BRIDGE
 from calibrant._scale import TOLERANCE
 
 _MOST_POINTS = 4  # so that the answer fits one screen
 _MOST_NAMED = 6  # in one sentence
-
-
-class Link(NamedTuple):
-    text: str
-    address: str
 
 
 @dataclass(frozen=True)
@@ -34,11 +29,6 @@ class Answer:
     reasons: Sequence[Point]
     steps: Sequence[Point]
     cautions: Sequence[str] = ()
-
-
-def items_link(text: str, filters: dict[str, str]) -> Link:
-    """To the page's list of items. `assets/list.js` reads the address."""
-    return Link(text, f"#{urlencode(filters)}")
 
 
 def first_few(points: Sequence[Point]) -> list[Point]:

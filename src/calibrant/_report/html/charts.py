@@ -1,4 +1,7 @@
-"""The reports' charts: intervals, distributions and confusion heat maps."""
+"""The reports' charts: intervals, distributions and confusion heat maps.
+
+They are Matplotlib figures as inline SVG, whose colours are the page's and so follow light and dark.
+"""
 
 import io
 import math
@@ -71,6 +74,27 @@ class Bar:
     name: str
     count: int
     tone: Tone = "accent"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A row that sets a figure's interval beside its limit: a minimum, or a comparison's difference."""
+
+    name: str
+    aside: str
+    status: str  # `pass`, `fail`, `inconclusive` or `none`, for its colour
+    word: str
+    figure: Figure
+    spec: str
+    unit: str
+    chart: Markup | None  # rows without one are folded away
+    ends: tuple[str, str]  # of the chart's line
+
+
+@dataclass(frozen=True)
+class Measures:
+    rows: Sequence[Measure]
+    total: int
 
 
 def intervals(title: str, rows: Sequence[Interval], axis: tuple[float, float], spec: str = ".2f") -> Markup:

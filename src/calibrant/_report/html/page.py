@@ -1,4 +1,4 @@
-"""Rendering a template into one file, with its styles, scripts and data inside."""
+"""Rendering a template into one file, with its styles, scripts and data, and the terms that it uses."""
 
 import hashlib
 import json
@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -20,40 +21,6 @@ from calibrant._report.figures import class_mean, dollars, usage_line, with_inte
 ASSETS = Path(__file__).parent / "assets"
 # What a page with a list of items needs before its own script.
 LIST_SCRIPTS = ("item.js", "judgment.js", "search.js", "list.js")
-
-_ENTRY = re.compile(r"^- \*\*(?P<title>.+?)\*\*(?: \(`(?P<key>[^`]+)`\))?: (?P<line>.*(?:\n  .*)*)", re.M)
-
-# How a message may spell the terms that no reader can be expected to know.
-_SPELLINGS = {
-    "--align": r"`?--align`?|[Aa]lign(?:ment|ed)",
-    "--fit": r"`?--fit`?|[Ff]itted",
-    "--split": r"`?--split (?:dev|test)`?|(?:dev|test) half",
-    "adjacent": r"within one level",
-    "alpha": r"alpha",
-    "anchor": r"anchors?",
-    "bleu": r"bleu",
-    "chrf": r"chrf",
-    "exact": r"exact agreement",
-    "floor": r"floors?",
-    "group": r"groups?",
-    "head": r"head",
-    "kappa": r"kappa",
-    "kendall": r"Kendall",
-    "out of fold": r"out of fold",
-    "pearson": r"Pearson",
-    "pool": r"pool",
-    "regression": r"regression",
-    "rouge": r"rouge_[12l]",
-    "slice": r"slices?",
-    "spearman": r"Spearman",
-    "tnr": r"true-fail rate",
-    "tpr": r"true-pass rate",
-    "undetermined": r"undetermined",
-    "weighted_kappa": r"weighted kappa",
-}
-_TERM_OR_CODE = rf"(?<![\w`-])(?:{'|'.join(_SPELLINGS.values())})(?![\w`-])|`[^`]+`|(?<![\w-])--[a-z][a-z-]*"
-# A line may break on either side of a button, so the punctuation beside one is kept with it.
-_PUNCTUATED = re.compile(rf"(?P<before>\(?)(?P<term>{_TERM_OR_CODE})(?P<after>[).,:;]*)")
 
 
 @cache
@@ -90,6 +57,16 @@ def _joined(*names: str) -> str:
     return "\n".join((ASSETS / name).read_text(encoding="utf-8") for name in names)
 
 
+class Link(NamedTuple):
+    text: str
+    address: str
+
+
+def items_link(text: str, filters: Mapping[str, str]) -> Link:
+    """To the page's list of items. `assets/list.js` reads the address."""
+    return Link(text, f"#{urlencode(filters)}")
+
+
 def number(value: float | None, spec: str = ".2f") -> str:
     return "undefined" if value is None else format(value, spec)
 
@@ -102,6 +79,43 @@ def sentence(text: str) -> str:
 def coded(text: str) -> Markup:
     """A message for the terminal, with its `names` set as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+# Each term that a page uses is explained by its line in docs/glossary.md.
+
+_ENTRY = re.compile(r"^- \*\*(?P<title>.+?)\*\*(?: \(`(?P<key>[^`]+)`\))?: (?P<line>.*(?:\n  .*)*)", re.M)
+
+# How a message may spell the terms that no reader can be expected to know.
+_SPELLINGS = {
+    "--align": r"`?--align`?|[Aa]lign(?:ment|ed)",
+    "--fit": r"`?--fit`?|[Ff]itted",
+    "--split": r"`?--split (?:dev|test)`?|(?:dev|test) half",
+    "adjacent": r"within one level",
+    "alpha": r"alpha",
+    "anchor": r"anchors?",
+    "bleu": r"bleu",
+    "chrf": r"chrf",
+    "exact": r"exact agreement",
+    "floor": r"floors?",
+    "group": r"groups?",
+    "head": r"head",
+    "kappa": r"kappa",
+    "kendall": r"Kendall",
+    "out of fold": r"out of fold",
+    "pearson": r"Pearson",
+    "pool": r"pool",
+    "regression": r"regression",
+    "rouge": r"rouge_[12l]",
+    "slice": r"slices?",
+    "spearman": r"Spearman",
+    "tnr": r"true-fail rate",
+    "tpr": r"true-pass rate",
+    "undetermined": r"undetermined",
+    "weighted_kappa": r"weighted kappa",
+}
+_TERM_OR_CODE = rf"(?<![\w`-])(?:{'|'.join(_SPELLINGS.values())})(?![\w`-])|`[^`]+`|(?<![\w-])--[a-z][a-z-]*"
+# A line may break on either side of a button, so the punctuation beside one is kept with it.
+_PUNCTUATED = re.compile(rf"(?P<before>\(?)(?P<term>{_TERM_OR_CODE})(?P<after>[).,:;]*)")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One-file HTML reports."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 
 from calibrant._calibration.result import Calibration
@@ -8,7 +9,7 @@ from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 from calibrant._files import FileKind, StrPath, check_destination, write_text
 from calibrant._release.comparison import Comparison
-from calibrant._release.gate import Gate
+from calibrant._release.gate import Gate, ungated
 from calibrant._release.trends.result import Trend
 from calibrant._results.run import Run, as_run, heading_of
 
@@ -59,10 +60,9 @@ def report(
         check_destination(html, source.files)
         page = trend_page(source)
     elif isinstance(source, Gate):
-        columns = tuple(dict.fromkeys((*source.sources.by, *columns)))
-        page = run_page(_kept(source.sources.run, html), columns, source)
+        page = run_page(replace(source, by=tuple(dict.fromkeys((*source.by, *columns)))))
     elif isinstance(source, Run | str | PathLike):
-        page = run_page(as_run(source), columns)
+        page = run_page(ungated(as_run(source), columns))
     else:
         raise CalibrantError(
             f"There is no report of a `{type(source).__name__}`. Give a run, a results file, or the result "

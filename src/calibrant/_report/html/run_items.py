@@ -1,4 +1,4 @@
-"""A run's items as the data that the report's script lists, filters and searches."""
+"""A run's items as the data that the report's script lists, filters and searches, with quotes marked."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,9 +18,6 @@ from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import steps_in_view
 from calibrant._rubric.views import View, partial_view_of
-
-CharRange = tuple[int, int]
-Marks = dict[str, dict[int, list[CharRange]]]  # field -> the part's index -> spans
 
 
 class ItemEntries:
@@ -67,10 +64,9 @@ def criteria_data(rubric: Rubric) -> list[dict[str, Any]]:
 
 
 def _criterion_data(criterion: Criterion) -> dict[str, Any]:
-    anchors = []
-    if criterion.choices:
-        anchors = [[str(level), criterion.anchors[level]] for level in criterion.choices.levels]
-    return {"name": criterion.name, "anchors": anchors, "ordered": criterion.scale is not None}
+    scale = criterion.new_scale
+    anchors = [[str(level), criterion.anchors[level]] for level in scale.levels]
+    return {"name": criterion.name, "anchors": anchors, "ordered": scale.ordinal}
 
 
 def _block_data(block: Block) -> dict[str, Any]:
@@ -145,12 +141,7 @@ def _shown(criterion: Criterion, judgment: Judgment) -> str:
         return "error"
     if judgment.status != "ok" or judgment.score is None:
         return "n/a"
-    if criterion.classes:
-        return f"{judgment.level} ({judgment.score:.2f})" if judgment.steps else str(judgment.level)
-    if judgment.level is None or criterion.scale is None:
-        return f"{judgment.score:.2f}"
-    between = abs(criterion.scale.score(judgment.level) - judgment.score) >= 0.005
-    return f"{judgment.level} ({judgment.score:.2f})" if between else str(judgment.level)
+    return criterion.new_scale.show(judgment.level, judgment.score)
 
 
 def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:
@@ -177,6 +168,13 @@ def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:
 def _lean(entry: Mapping[str, Any]) -> dict[str, Any]:
     """Without what is absent, which would be most of a large report."""
     return {key: value for key, value in entry.items() if value is not None and value != []}
+
+
+# A quote is located in the very text that the judge was shown, as the evidence check did it. That text joins
+# passages, turns and steps, so the span is then shared out among the parts that the page draws.
+
+CharRange = tuple[int, int]
+Marks = dict[str, dict[int, list[CharRange]]]  # field -> the part's index -> spans
 
 
 class _Place(NamedTuple):

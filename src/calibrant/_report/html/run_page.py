@@ -1,22 +1,32 @@
 """The report of a run, and of its gate."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from markupsafe import Markup
 
+from calibrant._answer import Finding
+from calibrant._errors import counted
 from calibrant._release.gate import Gate
-from calibrant._report.html.charts import Bar, Tone, distribution, rate_strip
-from calibrant._report.html.gate_words import STANDINGS, refusal_answer, run_answer
-from calibrant._report.html.measures import requirement_rows
-from calibrant._report.html.page import LIST_SCRIPTS, render_page
+from calibrant._release.requirements import Requirement
+from calibrant._report.figures import with_interval
+from calibrant._report.html.charts import (
+    Bar,
+    Interval,
+    Measure,
+    Measures,
+    Tone,
+    distribution,
+    rate_strip,
+    strip,
+)
+from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import items_data
-from calibrant._results.acceptance import Acceptance
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import CriterionSummary, Summary
 from calibrant._results.verdicts import breaks_floor
-from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.schema import Criterion
 from calibrant._rubric.verdict import under_floor
 from calibrant._scale import TOLERANCE, Level
 from calibrant._scoring.kinds import kind_of
@@ -25,19 +35,27 @@ from calibrant._stats.figure import Figure
 _MOST_BARS = 11
 _BINS = 5
 _MOST_CHARTED_SLICES = 16
-_MOST_SLICES = 200
+_MOST_CHARTED_MINIMUMS = 12
+_MOST_ROWS = 200
+
+_STATUSES = {
+    "accepted": "This judge was shown to agree with the labels on this rubric.",
+    "rejected": "This judge was shown not to agree with the labels. Do not rely on its figures.",
+    "inconclusive": "The labels did not settle whether this judge agrees with them.",
+    "stale": "The judge or the rubric has changed since it was calibrated.",
+    "none": "No calibration of this judge on this rubric was found.",
+}
+_DECISIONS: dict[str, tuple[str, Tone]] = {
+    "pass": ("met", "good"),
+    "fail": ("missed", "bad"),
+    "inconclusive": ("still open", "warn"),
+    "not_applicable": ("n/a", "soft"),
+}
 
 
-def run_page(run: Run, by: Sequence[str], gate: Gate | None = None) -> str:
-    heading = heading_of(run)
-    summary = summary_of(run, by)
-    judges = heading.signature.judgment.judges
-    acceptance = STANDINGS[heading.acceptance.status]
-    if not judges and heading.acceptance.status == "none":
-        acceptance = "No judge was called."
-    elif gate is not None and gate.accepted_since:
-        acceptance += " It has been accepted since this run was scored."
-
+def run_page(gate: Gate) -> str:
+    run, heading = gate.run, heading_of(gate.run)
+    summary = summary_of(run, gate.by)
     descriptions = {}
     charts = {}
     for criterion in run.rubric.criteria:
@@ -48,21 +66,21 @@ def run_page(run: Run, by: Sequence[str], gate: Gate | None = None) -> str:
     strips = {}
     for column, parts in summary.slices.items():
         ranked = _worst_first(parts)
-        slices[column] = ranked[:_MOST_SLICES]
+        slices[column] = ranked[:_MOST_ROWS]
         strips[column] = [rate_strip(part.pass_rate) for _, part in ranked[:_MOST_CHARTED_SLICES]]
 
     return render_page(
         "run",
         [*LIST_SCRIPTS, "run.js"],
-        items_data(run, by),
+        items_data(run, gate.by),
         rubric=run.rubric,
         heading=heading,
         summary=summary,
-        judges=judges,
+        judges=heading.signature.judgment.judges,
         gate=gate,
-        answer=run_answer(run, summary, gate),
-        requirements=None if gate is None else requirement_rows(gate, run.rubric),
-        acceptance=acceptance,
+        link_of=_link_of,
+        requirements=_requirement_rows(gate),
+        acceptance=_STATUSES[run.acceptance],
         descriptions=descriptions,
         charts=charts,
         slices=slices,
@@ -71,17 +89,48 @@ def run_page(run: Run, by: Sequence[str], gate: Gate | None = None) -> str:
     )
 
 
-def refusal_page(rubric: Rubric, acceptance: Acceptance) -> str:
-    """For a run that `--require-accepted` stopped, so that an earlier page does not stand for it."""
-    return render_page("refusal", rubric=rubric, answer=refusal_answer(acceptance))
+def _link_of(finding: Finding) -> Link | None:
+    """To the items behind a finding."""
+    if finding.code in ("undetermined", "errors_could_decide"):
+        return items_link("Show the items", {"verdict": "undetermined"})
+    if finding.code != "minimum_missed":
+        return None
+    filters = (
+        {"verdict": "fail"} if finding.values["criterion"] is None else {"order": f"worst:{finding.subject}"}
+    )
+    if where := finding.values["slice"]:
+        filters[f"by.{where['column']}"] = where["value"]
+    return items_link("Show the items", filters)
+
+
+def _requirement_rows(gate: Gate) -> Measures:
+    shown = enumerate(gate.unmet_first[:_MOST_ROWS])
+    rows = [_requirement_row(one, charted=position < _MOST_CHARTED_MINIMUMS) for position, one in shown]
+    return Measures(rows, len(gate.requirements))
+
+
+def _requirement_row(held: Requirement, *, charted: bool) -> Measure:
+    counts = [counted(held.items, "item")]
+    if held.errors:
+        counts.append(f"{held.errors:,} {'in error' if held.criterion else 'undetermined'}")
+    if held.not_applicable:
+        counts.append(f"{held.not_applicable:,} n/a")
+    aside = f"{', '.join(counts)}. {held.note or ''}"
+    word, tone = _DECISIONS[held.decision]
+    spec, chart = held.number_format, None
+    if charted:
+        title = f"{with_interval(held.figure, spec)} against {held.minimum:{spec}}"
+        chart = strip(title, Interval("", held.figure, tone, (held.minimum,)), held.ends)
+    ends = (f"{held.ends[0]:g} worst", f"{held.ends[1]:g} best") if held.criterion else ("0%", "100%")
+    return Measure(held.name, aside, held.decision, word, held.figure, spec, "", chart, ends)
 
 
 def _distribution(criterion: Criterion, figures: CriterionSummary, run: Run) -> Markup:
-    scale = criterion.scale
-    if criterion.classes:
+    scale = criterion.new_scale
+    if not scale.ordered:
         bars = _class_bars(criterion, figures)
-    elif scale and len(scale.levels) <= _MOST_BARS:
-        bars = [_level_bar(criterion, level, figures) for level in reversed(scale.levels)]
+    elif 0 < len(scale.levels) <= _MOST_BARS:
+        bars = [_level_bar(criterion, level, figures) for level in scale.shown_levels]
     else:
         bars = _binned(criterion, run)
     if figures.not_applicable:
@@ -133,9 +182,7 @@ def _binned(criterion: Criterion, run: Run) -> list[Bar]:
 
 def _bin_names(criterion: Criterion, *, only_ends: bool) -> dict[int, str]:
     """The fifths to draw, the best first."""
-    scores = criterion.scale.scores if criterion.scale else (0, 1)
-    worst, best = scores[0], scores[-1]
-    edges = [f"{worst + (best - worst) * fifth / _BINS:g}" for fifth in range(_BINS + 1)]
+    edges = [f"{criterion.new_scale.score_at(fifth / _BINS):g}" for fifth in range(_BINS + 1)]
     if only_ends:
         return {_BINS - 1: edges[-1], 0: edges[0]}
     return {fifth: f"{edges[fifth]}–{edges[fifth + 1]}" for fifth in reversed(range(_BINS))}

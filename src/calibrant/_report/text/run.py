@@ -1,62 +1,77 @@
-"""A run's summary in the terminal."""
+"""The details of a run and of its gate, which the terminal prints under the answer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from calibrant._errors import counted, excerpt, listed
+from calibrant._release.gate import Gate
 from calibrant._report.figures import class_counts, class_mean, usage_line, with_interval
 from calibrant._report.text.terminal import plain, status, table, wrapped
-from calibrant._results.acceptance import Acceptance
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import CriterionSummary, Summary
 from calibrant._rubric.schema import Criterion
 from calibrant._stats.figure import Figure
 
+REQUIREMENT_HEADERS = ("minimum", "decision", "found", "items", "errors", "n/a")
+
 _MOST_SLICES = 40
-_FEW_SLICES = 10
+_FEW_ROWS = 10
 _MOST_NOTES = 4
 _MOST_MEANS_BESIDE_SLICES = 3
 
 
-def run_parts(run: Run, by: Sequence[str] = (), *, verbose: bool = False) -> Iterator[RenderableType]:
-    heading, whole = heading_of(run), summary_of(run, by)
-    judges = heading.signature.judgment.judges
-    yield pass_rate_line(run, whole)
+def run_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
+    run = gate.run
+    heading, whole = heading_of(run), summary_of(run, gate.by)
+    if len(gate.requirements) > 1:  # the answer has said all about a single one
+        every = requirement_rows(gate)
+        shown = every if verbose else every[:_FEW_ROWS]
+        yield table(REQUIREMENT_HEADERS, ((name, status(word), *rest) for name, word, *rest in shown), left=2)
+        yield from _rest(len(every) - len(shown))
+        yield ""
+    yield pass_rate_line(run)
     yield ""
     headers = ("criterion", "scale", "weight", "mean [95% interval]", "under floor", "errors", "n/a")
     yield table(headers, (_criterion_row(c, whole.criteria[c.name]) for c in run.rubric.criteria), left=2)
-    yield from slice_parts(whole, verbose=verbose)
+    if verbose or not any(requirement.slice for requirement in gate.requirements):
+        yield from _slice_parts(whole, verbose=verbose)
     yield ""
     for criterion in run.rubric.criteria:
-        if criterion.classes:
+        if not criterion.new_scale.ordered:
             counts = class_counts(whole.criteria[criterion.name].levels)
             yield wrapped(f"{criterion.name}: {counts}. {class_mean(criterion)}", "", "  ")
     notes = list(_notes(run, whole))
     for name, figures in heading.corpus.items():
         notes += _corpus(name, figures)
-    shown = notes if verbose else notes[:_MOST_NOTES]
-    yield from shown
-    if len(shown) < len(notes):
-        yield f"and {len(notes) - len(shown):,} more; --verbose shows all."
-    if judges:
+    yield from notes if verbose else [*notes[:_MOST_NOTES], *_rest(len(notes) - _MOST_NOTES)]
+    if judges := heading.signature.judgment.judges:
         names = listed(f"{judge.model} ({judge.method})" for judge in judges)
         yield f"Judged by {names}: {usage_line(heading.usage)}"
-    aligned = bool(heading.signature.verdict.alignment)
-    fitted = any(figures.fitted for figures in whole.criteria.values())
-    yield acceptance_line(heading.acceptance, judged=bool(judges), aligned=aligned, fitted=fitted)
-    warnings = heading.acceptance.warnings
-    if warnings and verbose:
-        yield from (plain(warning, "yellow") for warning in warnings)
-    elif warnings:
-        # All of them are on stderr, and a log of stdout alone must not look free of doubt.
+    yield _acceptance_line(run, whole)
+    # They are all on stderr, but a log of stdout alone must not look free of doubt.
+    if warnings := [finding.message for finding in gate.findings if finding.effect == "warning"]:
         more = f" And {len(warnings) - 1} more." if len(warnings) > 1 else ""
-        yield plain(excerpt(warnings[0], 100) + more, "yellow")
+        yield plain(f"Warning: {excerpt(warnings[0], 100)}{more}", "yellow")
 
 
-def pass_rate_line(run: Run, whole: Summary) -> Text:
+def requirement_rows(gate: Gate) -> list[tuple[str, ...]]:
+    rows = []
+    for one in gate.unmet_first:
+        decision = "n/a" if one.decision == "not_applicable" else one.decision
+        counts = [f"{count:,}" for count in (one.items, one.errors, one.not_applicable)]
+        rows.append((one.name, decision, with_interval(one.figure, one.number_format), *counts))
+    return rows
+
+
+def _rest(count: int) -> list[str]:
+    return [f"and {count:,} more; --verbose shows all."] if count > 0 else []
+
+
+def pass_rate_line(run: Run) -> Text:
+    whole = summary_of(run)
     verdicts = f"{whole.passed:,} pass, {whole.failed:,} fail, {whole.undetermined:,} undetermined"
     items = counted(whole.items, "item")
     if sample := heading_of(run).sample:
@@ -65,9 +80,9 @@ def pass_rate_line(run: Run, whole: Summary) -> Text:
     return line.append(f"Pass rate {with_interval(whole.pass_rate, '.1%')}", "bold").append(f": {verdicts}")
 
 
-def slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
+def _slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
     """Where they do not all fit, the slices with the lowest pass rates are the ones shown."""
-    most = _MOST_SLICES if verbose else _FEW_SLICES
+    most = _MOST_SLICES if verbose else _FEW_ROWS
     for column, slices in whole.slices.items():
         lowest = sorted(slices, key=lambda value: slices[value].pass_rate.value or 0.0)[:most]
         shown = {value: part for value, part in slices.items() if value in lowest}
@@ -79,41 +94,25 @@ def slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
             yield f"and {len(slices) - len(shown):,} more with no lower a pass rate; --json has them all."
 
 
-def acceptance_line(acceptance: Acceptance, *, judged: bool, aligned: bool, fitted: bool = False) -> Text:
-    line = plain("Acceptance: ").append(status(acceptance.status))
-    if acceptance.record:
-        line.append(plain(f", by {acceptance.record}"))
-    sentences = []
-    if acceptance.status == "none" and judged:
-        sentences.append("No record was found, so this judge has not been checked against labels.")
-    elif acceptance.status == "none":
-        sentences.append("Metrics need none.")
-    elif acceptance.status == "stale":
-        sentences.append(f"Changed since calibration: {'; '.join(acceptance.changes)}.")
-    elif acceptance.status != "accepted":
-        sentences.append("Do not rest a release on these numbers.")
-    if fitted:
-        sentences.append("Scores are by the record's fitted heads.")
-    elif aligned:
-        sentences.append("Scores are aligned by the record.")
-    return line.append(plain(" ".join([".", *sentences])))
+def _acceptance_line(run: Run, whole: Summary) -> Text:
+    heading = heading_of(run)
+    line = plain("Acceptance: ").append(status(run.acceptance))
+    line.append(plain(f", by {heading.acceptance.record}." if heading.acceptance.record else "."))
+    if run.acceptance == "none" and not heading.signature.judgment.judges:
+        line.append(" Metrics need none.")
+    if any(figures.fitted for figures in whole.criteria.values()):
+        line.append(" Scores are by the record's fitted heads.")
+    elif heading.signature.verdict.alignment:
+        line.append(" Scores are aligned by the record.")
+    return line
 
 
 def _criterion_row(criterion: Criterion, figures: CriterionSummary) -> list[object]:
-    scale = criterion.scale
-    if criterion.classes:
-        levels = f"{len(criterion.classes)} classes"
-    elif scale is None:
-        levels = "0 to 1"
-    elif scale.numbered:
-        levels = str(scale) + (f", {scale.best} best" if scale.scores[0] > scale.scores[-1] else "")
-    else:
-        levels = f"{scale.worst} (0) to {scale.best} ({len(scale.levels) - 1})"
     under = "" if criterion.floor is None else f"{figures.under_floor:,}"
     errors = plain(f"{figures.errors:,}", "bold red" if figures.errors else "")
     return [
         criterion.name,
-        levels,
+        criterion.new_scale.summary,
         f"{criterion.weight:g}",
         with_interval(figures.mean),
         under,
@@ -156,7 +155,7 @@ def _notes(run: Run, whole: Summary) -> Iterator[str]:
         figures = whole.criteria[criterion.name]
         for cause, count in figures.causes.items():
             yield f"{criterion.name}, {counted(count, 'error')}: {excerpt(cause, 200)}"
-        if weighted and criterion.choices and (written := figures.methods.get("direct")):
+        if weighted and criterion.new_scale.levels and (written := figures.methods.get("direct")):
             yield f"{criterion.name}: {counted(written, 'judgment')} fell back to the written level."
         if figures.unlike:
             yield (

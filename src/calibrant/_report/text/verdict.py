@@ -101,17 +101,12 @@ def _standing(criterion: Criterion, judgment: Judgment) -> str:
         return f"error: {excerpt(judgment.error, _LONGEST_REASON)}"
     if judgment.score is None:
         return "n/a"
-    parts = []
-    level_score = None
-    if criterion.classes:
-        parts.append(f"class {judgment.level}")
-        if judgment.expected is not None:
-            parts.append(f"expected {judgment.expected}")
-    elif judgment.level is not None:
-        parts.append(f"level {judgment.level}")
-        if criterion.scale:
-            level_score = criterion.scale.score(judgment.level)
-    if judgment.score != level_score:
+    scale, parts = criterion.new_scale, []
+    if judgment.level is not None:
+        parts.append(f"{scale.noun} {judgment.level}")
+    if judgment.expected is not None:
+        parts.append(f"expected {judgment.expected}")
+    if judgment.level is None or not scale.ordinal or judgment.score != scale.score(judgment.level):
         parts.append(f"score {judgment.score:.2f}")
     if breaks_floor(criterion, judgment):
         parts.append(f"worse than the floor of {criterion.floor}")

@@ -1,15 +1,20 @@
 """Results that were cut short, and criteria that stopped applying."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from calibrant import Run, calibrate, compare, gate
+import calibrant
+from calibrant import Run, calibrate
 from tests.calibration.samples import QUALITY as FIVE_LEVELS
 from tests.calibration.samples import rubric_of
 from tests.lenient import labels_of
-from tests.runs import NA, QUALITY, make_run
+from tests.runs import NA, QUALITY, codes, make_run
+
+gate = partial(calibrant.gate, trust_judge=True)
+compare = partial(calibrant.compare, trust_judge=True)
 
 GROUNDED = {**QUALITY, "name": "grounded", "question": "Is it in the context?", "when": "context", "floor": 2}
 ROWS = [{"id": f"i{n}", "quality": 3 if n < 170 else 1} for n in range(250)]
@@ -21,7 +26,7 @@ def lines_of(rows):
 
 
 def exits(cli, *command):
-    return [cli(*command, *flags).exit_code for flags in ((), ("--allow-partial",))]
+    return [cli(*command, "--trust-judge", *flags).exit_code for flags in ((), ("--allow-partial",))]
 
 
 @pytest.mark.parametrize("torn", [0, 40], ids=["at a line's end", "in mid-line"])
@@ -34,7 +39,7 @@ def test_a_file_that_was_cut_short_passes_only_when_a_part_is_asked_for(cli, tor
     assert exits(cli, "compare", "cut.jsonl", "whole.jsonl") == [3, 0]
     done = cli("gate", "cut.jsonl", "--min-pass-rate", 0.85, "--junit", "junit.xml", "--markdown", "pr.md")
     for text in (done.stdout, Path("junit.xml").read_text(), Path("pr.md").read_text()):
-        assert "only 175 of its run's 250 results" in text
+        assert "only 175 of its 250 results" in text
     Run.load("cut.jsonl").save("again.jsonl")
     assert gate("again.jsonl", min_pass_rate=0.85).decision == "inconclusive"
     assert gate("again.jsonl", min_pass_rate=0.999).decision == "fail"
@@ -73,11 +78,10 @@ def test_a_criterion_that_lost_its_context_is_named_and_is_no_pass(reader, cli, 
     write("team.yaml", rubric_of(long_enough, {**FIVE_LEVELS, "when": "context", "floor": 3}))
     judge = "--judge", "openai/fair", "--api-base", reader.url
     cli("score", "team.yaml", items(150), *judge, "--out", "base.jsonl")
-    done = cli("score", "team.yaml", items(20), *judge, "--out", "new.jsonl", "--min-pass-rate", 0.9)
-    assert done.exit_code == 3
-    assert "quality judged only 20 of 150 items" in done.stdout
+    cli("score", "team.yaml", items(20), *judge, "--out", "new.jsonl")
+    held = gate("new.jsonl", min_pass_rate=0.9)
+    assert (codes(held), held.coverage) == (["criterion_seldom_applied"], {"long_enough": 150, "quality": 20})
     assert exits(cli, "gate", "new.jsonl", "--min-pass-rate", 0.9) == [3, 0]
-    assert "long_enough 150, quality 20" in cli("gate", "new.jsonl", "--min-pass-rate", 0.5).stdout
     assert exits(cli, "compare", "base.jsonl", "new.jsonl") == [3, 0]
     assert "improvement" not in cli("compare", "base.jsonl", "new.jsonl").stdout
 
@@ -100,9 +104,7 @@ def test_so_is_one_that_the_judge_says_does_not_apply(workdir):
     optional = {**QUALITY, "name": "grounded", "optional": True, "floor": 2}
     base, new = run_judging(300, optional), run_judging(40, optional)
     assert gate(new, min_pass_rate=0.9).decision == "inconclusive"
-    assert compare(base, new).partial == (
-        "grounded judged 300 of these items in the base run, and only 40 now",
-    )
+    assert compare(base, new).decision == "inconclusive"
     assert compare(base, run_judging(290, optional))
 
 
@@ -134,6 +136,6 @@ def test_the_record_holds_a_run_in_which_every_item_lost_the_field(reader, cli, 
     items = [{"output": f"Reply {n} earns {n % 5 + 1}.", "quality": n % 5 + 1} for n in range(30)]
     judge = "--judge", "openai/fair", "--api-base", reader.url
     cli("calibrate", "team.yaml", write("old.jsonl", [{**item, "context": "So."} for item in items]), *judge)
-    done = cli("score", "team.yaml", write("new.jsonl", items), *judge, "--min-pass-rate", 0.8)
-    assert done.exit_code == 3
-    assert "quality judged only 0 of 30 items, against 100% in calibration" in done.stdout
+    done = cli("score", "team.yaml", write("new.jsonl", items), *judge, "--out", "run.jsonl")
+    assert done.exit_code == 0
+    assert codes(gate("run.jsonl", min_pass_rate=0.8)) == ["criterion_seldom_applied"]
