@@ -23,6 +23,7 @@ from calibrant import calibrate, gate
 from tests.runs import make_run
 
 ITEMS = 400  # in a release
+RELEASES_OF_MEANS = 200  # of each kind. They are slow to build and never repeat, so trials share them.
 JUST_UNDER = 0.002  # of the scale
 
 
@@ -93,21 +94,24 @@ def run_with(levels, width):
     return make_run(levels, [criterion], threshold=0.6, acceptance="none")
 
 
-@lru_cache(256)
+@lru_cache(4 * RELEASES_OF_MEANS)
 def release_with(counts):
     return run_with(np.repeat(np.arange(1, len(counts) + 1), counts).tolist(), len(counts))
 
 
-def trial(setting, random, record):
-    """None where the judge is not accepted. Else for each release, whether it passes with and without it."""
+def trial(setting, seed, number, record):
+    """None where the judge is not accepted. Else for each release, whether it passes, and would on trust."""
     chances, levels = np.array(setting.chances), setting.levels
+    random = np.random.default_rng([seed, number])
     people = random.choice(levels, setting.labels, p=setting.shares)
     judged = 1 + (random.random((setting.labels, 1)) > chances.cumsum(axis=1)[people - 1, :-1]).sum(axis=1)
     run = run_with(judged.tolist(), len(levels))
-    labels = [{"id": number, "quality": level} for number, level in enumerate(people.tolist(), 1)]
+    labels = [{"id": n, "quality": level} for n, level in enumerate(people.tolist(), 1)]
     record.unlink(missing_ok=True)
-    if not calibrate(run.rubric, run, labels=labels, record=record):
+    if calibrate(run.rubric, run, labels=labels, record=record).decision != "accepted":
         return None
+    if len(levels) > 2:
+        random = np.random.default_rng([seed, number % RELEASES_OF_MEANS, 1])
     passes = []
     for release in setting.releases:
         shares = np.array(release.shares)
@@ -116,9 +120,9 @@ def trial(setting, random, record):
             minimum = {"min_pass_rate": release.minimum or shares[1] + JUST_UNDER}
         else:
             minimum = {"min_mean": {"quality": release.minimum or shares @ levels + 3 * JUST_UNDER}}
-        passes.append(
-            [bool(gate(new, record=record, trust_judge=trust, **minimum)) for trust in (False, True)]
-        )
+        held = gate(new, record=record, **minimum)
+        (requirement,) = held.requirements
+        passes.append([bool(held), requirement.figure.low >= requirement.minimum])
     return passes
 
 
@@ -130,9 +134,9 @@ def main():
     given = parser.parse_args()
     logging.disable(logging.WARNING)
     for name in given.judge or SETTINGS:
-        setting, random = SETTINGS[name], np.random.default_rng(given.seed)
+        setting = SETTINGS[name]
         with tempfile.TemporaryDirectory() as folder:
-            trials = [trial(setting, random, Path(folder, "record.json")) for _ in range(given.trials)]
+            trials = [trial(setting, given.seed, n, Path(folder, "record.json")) for n in range(given.trials)]
         accepted = [passes for passes in trials if passes]
         print(f"{setting.name}: accepted in {len(accepted):,} of {given.trials:,}", flush=True)
         for release, (rate, trusted) in zip(

@@ -155,7 +155,7 @@ def test_a_run_that_is_older_than_its_rubric_is_scored_again(server, write):
     rubric = {"name": "team", "criteria": [QUALITY]}
     judge = Judge("openai/fair", api_base=server.url)
     score(write("team.yaml", rubric), items, judge=judge, out="run.jsonl")
-    assert calibrate(write("team.yaml", {**rubric, "pass": {"threshold": 0.9}}), items, judge=judge)
+    assert calibrate(write("team.yaml", {**rubric, "pass": {"threshold": 0.9}}), data=items, judge=judge)
     held = gate("run.jsonl", min_pass_rate=0.2)
     assert codes(held) == ["record_stale"]
     assert shlex.split(held.answer.next.command)[:3] == ["calibrant", "score", "team.yaml"]

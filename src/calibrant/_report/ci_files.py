@@ -19,7 +19,7 @@ from calibrant._files import FileKind, StrPath, check_destination
 from calibrant._release.gate import Gate
 from calibrant._release.requirements import Requirement
 from calibrant._report.figures import class_counts, usage_line, with_interval
-from calibrant._report.text.run import REQUIREMENT_HEADERS, pass_rate_line, requirement_rows
+from calibrant._report.text.run import REQUIREMENT_HEADERS, extent, requirement_rows
 from calibrant._report.text.terminal import inert
 from calibrant._report.text.verdict import headline, shortcomings
 from calibrant._results.run import Run, flat_row, heading_of, summary_of
@@ -47,7 +47,7 @@ def run_markdown(gate: Gate) -> str:
     blocks = answer_blocks(gate.answer, run.rubric.name)
     if gate.requirements:
         blocks.append(grid(REQUIREMENT_HEADERS, requirement_rows(gate), left=2))
-    blocks.append(escaped(f"{pass_rate_line(run)}. Acceptance: {run.acceptance}.", 600))
+    blocks.append(escaped(f"{extent(gate)} Acceptance: {run.acceptance}.", 600))
     blocks += _figures(summary)
     for name in run.rubric.unordered:
         blocks.append(escaped(f"{name}: {class_counts(summary.criteria[name].levels)}."))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from calibrant._data.item import Item, Turn
-from calibrant._data.items import steps_of
-from calibrant._data.text import as_text, turn_text
+from calibrant._data.fields import steps_of
+from calibrant._data.item import as_text
+from calibrant._data.item import turn_text
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import has_field, shown_fields
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from calibrant._answer import Finding
+from calibrant._answer import RELEASE, Finding
 from calibrant._errors import counted
 from calibrant._release.gate import Gate
 from calibrant._release.requirements import Requirement
@@ -78,6 +78,7 @@ def run_page(gate: Gate) -> str:
         summary=summary,
         judges=heading.signature.judgment.judges,
         gate=gate,
+        gated=gate.answer.words == RELEASE,
         link_of=_link_of,
         requirements=_requirement_rows(gate),
         acceptance=_STATUSES[run.acceptance],

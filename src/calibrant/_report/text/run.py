@@ -32,7 +32,7 @@ def run_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
         yield table(REQUIREMENT_HEADERS, ((name, status(word), *rest) for name, word, *rest in shown), left=2)
         yield from _rest(len(every) - len(shown))
         yield ""
-    yield pass_rate_line(run)
+    yield extent(gate)
     yield ""
     headers = ("criterion", "scale", "weight", "mean [95% interval]", "under floor", "errors", "n/a")
     yield table(headers, (_criterion_row(c, whole.criteria[c.name]) for c in run.rubric.criteria), left=2)
@@ -70,14 +70,14 @@ def _rest(count: int) -> list[str]:
     return [f"and {count:,} more; --verbose shows all."] if count > 0 else []
 
 
-def pass_rate_line(run: Run) -> Text:
-    whole = summary_of(run)
-    verdicts = f"{whole.passed:,} pass, {whole.failed:,} fail, {whole.undetermined:,} undetermined"
-    items = counted(whole.items, "item")
+def extent(gate: Gate) -> str:
+    """What was scored, with the pass rate unless the answer has opened with that."""
+    run = gate.run
+    items = counted(len(run), "item")
     if sample := heading_of(run).sample:
         items += f", drawn at random from {sample.of:,} (seed {sample.seed})"
-    line = plain(f"{run.rubric.name}: {items}. ")
-    return line.append(f"Pass rate {with_interval(whole.pass_rate, '.1%')}", "bold").append(f": {verdicts}")
+    rate = "" if gate.answer.headline == run.answer.headline else f" {run.answer.headline}"
+    return f"{run.rubric.name}: {items}.{rate}"
 
 
 def _slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
