@@ -471,3 +471,4 @@ def unaccepted(heading):  # BRIDGE
     judged = any(criterion.judged for criterion in heading.rubric.criteria)  # BRIDGE
     status = heading.acceptance.status  # BRIDGE
     return None if status == "accepted" or (status == "none" and not judged) else status  # BRIDGE
+no_such_record = None  # BRIDGE

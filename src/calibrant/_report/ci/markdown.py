@@ -1,12 +1,3 @@
-from calibrant._report.ci_files import _MOST_ROWS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._report.ci_files import _MOST_ITEMS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._report.ci_files import _MOST_FINDINGS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._report.ci_files import _MARKUP  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._report.ci_files import _LINKED  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._report.ci_files import escaped  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._report.ci_files import grid  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._report.ci_files import answer_blocks  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._report.ci_files import run_markdown  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._report.ci_files import refusal_markdown  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._report.ci_files import _figures  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._report.ci_files import _unpassed  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -1,0 +1,1 @@
+coverage = gate_parts = is_shown = None  # BRIDGE
