@@ -1,10 +1,11 @@
 import json
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from calibrant import Run
+from calibrant import CalibrantError, Run
 from calibrant._results.run import heading_of, run_of
 from calibrant._results.usage import Usage
 from tests.lenient import labels_of
@@ -39,6 +40,19 @@ def test_a_changed_line_is_named(cli, write, old, new, words):
         done = cli(*command)
         assert done.exit_code == 2
         assert "run.jsonl, line 5" in done.stderr and words in done.stderr
+
+
+def test_an_endless_line_is_refused_without_being_held(workdir):
+    make_run(LEVELS).save("run.jsonl")
+    with Path("run.jsonl").open("ab") as file:
+        file.truncate(400_000_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(CalibrantError, match="line 37 is over the limit"):
+            Run.load("run.jsonl")
+        assert tracemalloc.get_traced_memory()[1] < 100_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_shards_add_up_their_usage(workdir):

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shlex
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ import pytest
 from calibrant import CalibrantError, Rubric, Run, ascore, calibrate, score
 from tests.calibration import samples
 from tests.judging import judge_at, rubric_of
+from tests.loopback import Fault, scored
 
 EXACT = rubric_of({"name": "right", "metric": "exact_match"})
 QUESTIONS = [{"id": f"q{n}", "question": f"Double {n}", "reference": str(2 * n)} for n in range(6)]
@@ -169,7 +171,8 @@ def test_an_unaccepted_judge_is_refused_before_the_app_is_called(server):
         ("app.py:answer", "is not MODULE:FUNCTION"),
         ("no_such_app:answer", "no module `no_such_app`"),
         ("json:dumpz", "Did you mean"),
-        ("string:digits", "not str"),
+        ("string:digits", "no function `digits`"),
+        (7, "not int"),
         (lambda question, context: "", "must take one argument"),
     ],
 )
@@ -197,7 +200,16 @@ def test_a_killed_run_resumes_and_a_changed_app_is_called_again(write):
         write("r.yaml", EXACT),
         write("q.jsonl", QUESTIONS),
     ]
-    command += ["--target", "app:answer", "--target-concurrency", "1", "--out", "run.jsonl", "--json"]
+    command += [
+        "--target",
+        "app:answer",
+        "--target-concurrency",
+        "1",
+        "--out",
+        "run.jsonl",
+        "--resume",
+        "--json",
+    ]
     calls = Path("calls")
 
     def killed_at_q4():
@@ -222,6 +234,70 @@ def test_a_killed_run_resumes_and_a_changed_app_is_called_again(write):
     assert killed_at_q4() == 5  # a finished run leaves nothing to resume
     Path("app.py").write_text(APP.format(factor=3))
     assert finished() == (1, [f"q{n}" for n in range(6)])
+
+
+def test_a_stopped_run_lends_its_outputs_only_when_it_is_resumed(server, caplog):
+    prompt = Path("prompt.txt")
+
+    def run(**options):
+        app = lambda item: Path("prompt.txt").read_text()  # noqa: E731
+        return score(
+            rubric_of(), QUESTIONS[:2], judge=judge_at(server), target=app, out="run.jsonl", **options
+        )
+
+    for resume, judged in ((False, "Ruined."), (True, "Good.")):
+        prompt.write_text("Good.")
+        server.answer = lambda call: Fault(401, "Incorrect API key provided")
+        with pytest.raises(CalibrantError):
+            run(cache=False)
+        prompt.write_text("Ruined.")
+        server.answer = lambda call: scored(5)
+        assert {result.item["output"] for result in run(resume=resume)} == {judged}
+    assert "resume=True" in caplog.text and not Path("run.jsonl.partial").exists()
+
+
+def test_a_second_run_into_the_same_file_is_refused(workdir):
+    async def both():
+        began, released = asyncio.Event(), asyncio.Event()
+
+        async def slow(item):
+            began.set()
+            await released.wait()
+            return double(item)
+
+        first = asyncio.create_task(ascore(EXACT, QUESTIONS, target=slow, out="run.jsonl"))
+        await began.wait()
+        with pytest.raises(CalibrantError, match="Another run"):
+            await ascore(EXACT, QUESTIONS, target=lambda item: "wrong", out="./run.jsonl")
+        released.set()
+        return await first
+
+    assert asyncio.run(both()).pass_rate.value == 1
+    assert {path.name for path in Path().iterdir()} == {"run.jsonl", ".calibrant"}
+
+
+def test_a_run_that_the_cost_limit_cuts_short_is_finished_by_its_next_steps(server, cli, write, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("varying_app.py").write_text("import uuid\ndef answer(item): return uuid.uuid4().hex")
+    judge = {"model": "openai/judge", "price": {"input": 0, "output": 1000}, "params": {"max_tokens": 20}}
+    files = write("r.yaml", rubric_of(judge=judge)), write("q.jsonl", QUESTIONS)
+    command = [
+        "score",
+        *files,
+        "--target",
+        "varying_app:answer",
+        "--api-base",
+        server.url,
+        "--max-cost",
+        "0.05",
+    ]
+    exits = []
+    for _ in range(4):  # the first has no file beside which to keep its outputs
+        done = cli(*command, "--json")
+        exits.append(done.exit_code)
+        command = shlex.split(json.loads(done.stdout)["next"])[1:]
+    assert exits == [3, 3, 3, 0] and len(server.calls) == 8
+    assert not Path("results.jsonl.partial").exists()
 
 
 def test_an_app_that_is_down_is_no_change_of_judge(reader, cli, write):

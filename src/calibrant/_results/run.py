@@ -12,7 +12,7 @@ from calibrant._answer import Answer, Finding, Step, Warnings, collecting
 from calibrant._commands import Command, option
 from calibrant._data.items import restore_item
 from calibrant._data.reading import ReadingOptions
-from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt
+from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._files import StrPath, check_destination
 from calibrant._results.acceptance import Acceptance
 from calibrant._results.file import RESULTS, Heading, ResultStore, decode, read_results, write_results
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_SHOWN = 20
+_VERDICTS = ("pass", "fail", "undetermined")
 # The code and the words for each status that falls short of `accepted`.
 _UNACCEPTED = {
     "none": ("judge_not_calibrated", "No record was found, so this judge is not shown to agree with people."),
@@ -52,6 +53,8 @@ class Run:
 
     def save(self, path: StrPath) -> None:
         """Write a results file. It appears whole or not at all, and replaces no file of another kind."""
+        if not len(self):
+            raise CalibrantError(f"The run has no results, so {path} is not written.")
         check_destination(path, kind=RESULTS)
         write_results(path, self._heading, self._store)
 
@@ -111,6 +114,8 @@ class Run:
         A keyword is `verdict`, a criterion (for its level), or a field or column of the items. It takes a
         value or a list of them. What is left out counts as missing, so a gate does not pass on the part.
         """
+        if not all(_is_among(one, _VERDICTS) for one in _choices(wanted.get("verdict", ()))):
+            raise CalibrantError(f"A verdict is one of {listed(_VERDICTS)}, not {wanted['verdict']!r}.")
         rows, found = [], {"verdict"}
         for row, result in enumerate(self):
             values = {name: _value_named(name, result) for name in wanted}
@@ -195,10 +200,13 @@ def _value_named(name: str, result: Result) -> object:
     return restore_item(result.id, result.item, result.columns, result.group).get(name)
 
 
+def _choices(wanted: object) -> Collection[object]:
+    return wanted if isinstance(wanted, list | tuple | set | range) else [wanted]
+
+
 def _is_among(value: object, wanted: object) -> bool:
     """A CSV file gives its numbers as text."""
-    choices = wanted if isinstance(wanted, list | tuple | set | range) else [wanted]
-    return any(value == choice or str(value) == str(choice) for choice in choices)
+    return any(value == choice or str(value) == str(choice) for choice in _choices(wanted))
 
 
 def _cell(tag: str, text: object, tooltip: str | None = None) -> str:

@@ -127,7 +127,7 @@ def test_a_step_has_its_own_right_class_or_the_items(judge):
 
 @pytest.mark.parametrize("rubric", [with_good(), with_expect()])
 @pytest.mark.parametrize(
-    ("level", "why"), [("deny", "its classes are"), ("refuse", "does not give its value")]
+    ("level", "why"), [("deny", "which is not one of"), ("refuse", "does not give its value")]
 )
 def test_an_edited_class_is_refused(judge, rubric, level, why):
     run_on(judge, items_saying("comply", expected=["comply"]), rubric).save("results.jsonl")

@@ -409,7 +409,9 @@ def _bound(criterion: Criterion, resources: Resources) -> "Metric":
 
     try:
         if criterion.python and not resources.allow_code:
-            raise CalibrantError(f"It runs the code of {criterion.python}. If you trust it, pass --allow-code.")
+            raise CalibrantError(
+                f"It runs the code of {criterion.python}. If you trust it, pass --allow-code."
+            )
         name, folder = str(criterion.python or criterion.metric), origin(resources.rubric).folder
         return (bind_python if criterion.python else bind)(name, criterion.options, folder=folder)
     except CalibrantError as error:
@@ -437,7 +439,8 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
                     details[criterion.name].append(judgment.detail)
                     groups[criterion.name].append(group)
     figures = {
-        one.name: summarise(str(one.metric), one.options, details[one.name], groups[one.name]) for one in criteria
+        one.name: summarise(str(one.metric), one.options, details[one.name], groups[one.name])
+        for one in criteria
     }
     return {name: figure for name, figure in figures.items() if figure}
 

@@ -45,7 +45,9 @@ def test_an_interrupted_sample_is_collected_and_is_that_of_a_direct_run(server):
 def test_an_interrupted_run_keeps_its_outputs_and_a_new_run_gets_fresh_ones(server):
     app = App()
     interrupt(server, app, sample=3)
-    run = scoring(server, app, sample=3)
+    with pytest.raises(CalibrantError, match="resume=True"):
+        scoring(server, app, sample=3)
+    run = scoring(server, app, sample=3, resume=True)
     assert sizes(server) == [3] and len(app.outputs) == 3
     assert sorted(result.item["output"] for result in run) == sorted(app.outputs)
     scoring(server, app, sample=3)
@@ -56,7 +58,7 @@ def test_changed_code_is_refused_until_the_outputs_are_given_up(server):
     first, changed = App(), lambda item: f"Better {item['id']}."
     interrupt(server, first)
     with pytest.raises(CalibrantError, match=r"code has changed.*delete results\.jsonl\.partial"):
-        scoring(server, changed)
+        scoring(server, changed, resume=True)
     assert sizes(server) == [5]
     Path("results.jsonl.partial").unlink()
     scoring(server, changed)
@@ -72,7 +74,7 @@ def test_a_second_command_cannot_replace_the_outputs_of_one_that_waits(server):
         while not server.jobs and not first.done():
             await asyncio.sleep(0.01)
         try:
-            with pytest.raises(CalibrantError, match="Another command is scoring a target"):
+            with pytest.raises(CalibrantError, match="Another run"):
                 await scoring(server, app, ascore)
         finally:
             server.held = False
@@ -92,8 +94,8 @@ def test_nothing_is_paid_for_an_item_that_the_target_failed_on(server):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"out": None}, "needs --out"),
-        ({"cache": False}, "--no-cache"),
+        ({"out": None}, "needs `out`"),
+        ({"cache": False}, "cache=False"),
         ({"judge": "local"}, "not with local"),
     ],
 )
