@@ -8,7 +8,7 @@ import pytest
 
 from calibrant._results.file import ResultStore
 from calibrant._results.judgment import Judgment, Result
-from calibrant._runtime.concurrency import in_order
+from calibrant._runtime.loop import in_order
 from tests.judging import judgments, number_of, run_on
 from tests.loopback import scored
 

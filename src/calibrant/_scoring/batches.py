@@ -13,11 +13,11 @@ from calibrant._judge.hosted.backend import HostedBackend, connection_of
 from calibrant._judge.registry import backend_for, resolve
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.batches.model import BatchedModel
-from calibrant._models.hosted.batches.outcomes import Outcomes
+from calibrant._models.hosted.batches.model import Outcomes
 from calibrant._models.hosted.batches.pending import pending_path
-from calibrant._models.hosted.batches.providers import no_batch_api
+from calibrant._models.hosted.batches.api import no_batch_api
 from calibrant._models.hosted.batches.rounds import Rounds
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.plan import Plan
 from calibrant._scoring.session import Session

@@ -21,7 +21,7 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import steps_in_view
 from calibrant._rubric.views import UnusableItemError, View, partial_view_of
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 from calibrant._scoring.combining import combine, mapped, on_curve, pooled
 
 if TYPE_CHECKING:
@@ -232,7 +232,7 @@ def _value_at(judgment: Judgment, step: int | None) -> float | None:
 def _text_features(texts: View) -> dict[str, float]:
     if "output" not in texts:
         return {}
-    from calibrant.metrics._words import words
+    from calibrant.metrics._fields import words
 
     said = words(texts["output"])
     pairs = list(pairwise(said))
@@ -250,7 +250,7 @@ def _text_features(texts: View) -> dict[str, float]:
 @lru_cache(maxsize=128)
 def _words_and_pairs(source: str) -> frozenset[object]:
     """Outputs often share their source."""
-    from calibrant.metrics._words import words
+    from calibrant.metrics._fields import words
 
     tokens = words(source)
     return frozenset([*tokens, *pairwise(tokens)])

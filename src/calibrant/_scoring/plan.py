@@ -11,7 +11,7 @@ from calibrant._results.verdicts import outcome, unjudged
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.steps import Subject, subjects_of
 from calibrant._rubric.views import Has
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 from calibrant._scoring.combining import combine, over_steps
 from calibrant._scoring.fields import Fields, ItemSet, check_fields
 from calibrant._scoring.kinds import Kind, Resources, kind_of

@@ -31,7 +31,9 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.origin import Origin
 from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
-from calibrant._runtime.concurrency import In, Out, in_order
+from calibrant._runtime.loop import In
+from calibrant._runtime.loop import Out
+from calibrant._runtime.loop import in_order
 from calibrant._runtime.workers import InProcess, Workers
 from calibrant._scoring.fields import Fields, ItemSet
 from calibrant._scoring.kinds import Resources, corpus_figures

@@ -27,7 +27,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
 from calibrant._runtime.cache import Cache
-from calibrant._runtime.concurrency import in_order
+from calibrant._runtime.loop import in_order
 from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.session import Progress
 from calibrant._user_code import Function, UserCodeError, call, load_function

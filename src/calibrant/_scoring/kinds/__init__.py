@@ -28,7 +28,7 @@ from calibrant._rubric.expected import scale_for
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
 from calibrant._rubric.views import Has, UnusableItemError, View, has_field, required, shown_fields, view_of
 from calibrant._runtime.cache import Cache
-from calibrant._runtime.concurrency import gather
+from calibrant._runtime.loop import gather
 from calibrant._runtime.workers import Workers
 from calibrant._scale import Scale
 
