@@ -33,7 +33,7 @@ from calibrant._runtime.workers import Workers
 from calibrant._scale import Scale
 
 if TYPE_CHECKING:
-    from calibrant.metrics._criteria import Metric
+    from calibrant.metrics._metric import Metric
 
 _MET = Scale(("no", "yes"))
 
