@@ -18,8 +18,7 @@ from typing import Any
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, did_you_mean, raised
-from calibrant._runtime.loop import OwnThreads
-from calibrant._runtime.loop import on_own_thread
+from calibrant._runtime.loop import OwnThreads, on_own_thread
 
 Function = Callable[..., Any]
 

@@ -73,11 +73,11 @@ def test_a_slip_exits_2_before_any_call(server, score, flags):
 
 
 def test_a_refusal_for_want_of_acceptance_replaces_the_last_runs_ci_files(server, score, workdir):
-    files = ("--junit", "junit.xml", "--markdown", "summary.md", "--min-pass-rate", 0.3)
+    files = ("--junit", "junit.xml", "--markdown", "summary.md", "--min-pass-rate", 0.3, "--trust-judge")
     assert score(*files).exit_code == 0
     assert score(*files, "--require-accepted", "--no-cache").exit_code == 1 and len(server.calls) == 6
     assert 'failures="1"' in (workdir / "junit.xml").read_text()
-    assert "gate fail" in (workdir / "summary.md").read_text()
+    assert "not accepted" in (workdir / "summary.md").read_text()
 
 
 def test_one_endpoint_named_in_two_ways_is_paid_for_once(server, score, cli, monkeypatch):

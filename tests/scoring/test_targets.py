@@ -293,9 +293,9 @@ def test_a_run_that_the_cost_limit_cuts_short_is_finished_by_its_next_steps(serv
     ]
     exits = []
     for _ in range(4):  # the first has no file beside which to keep its outputs
-        done = cli(*command, "--json")
+        done = cli(*command)
         exits.append(done.exit_code)
-        command = shlex.split(json.loads(done.stdout)["next"])[1:]
+        command = shlex.split(done.stdout.rpartition("calibrant ")[2])
     assert exits == [3, 3, 3, 0] and len(server.calls) == 8
     assert not Path("results.jsonl.partial").exists()
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from calibrant._answer import Answer, Finding, Step, Warnings, collecting
 from calibrant._commands import Command, option
-from calibrant._data.items import restore_item
+from calibrant._data.fields import restore_item
 from calibrant._data.reading import ReadingOptions
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._files import StrPath, check_destination

@@ -1,5 +1,6 @@
 """The signature: everything that decides a run's numbers, in a judgment part and a verdict part."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -72,7 +73,7 @@ def stored_judge_options(judges: Sequence[JudgeIdentity]) -> dict[str, object]:
     if params.get("temperature") == (1 if first.samples > 1 else 0):
         del params["temperature"]
     return {
-        "judge": [_typed_name(judge.model) for judge in judges],
+        "judge": [printable_model(judge.model) for judge in judges],
         "api_base": "URL" if any(judge.endpoint for judge in judges) else None,
         "samples": first.samples if first.samples > 1 else None,
         "calls": None if first.calls == "per-criterion" or first.model.startswith("local") else first.calls,
@@ -80,9 +81,11 @@ def stored_judge_options(judges: Sequence[JudgeIdentity]) -> dict[str, object]:
     }
 
 
-def _typed_name(model: str) -> str:
-    """A function that was given as an object has a name, and no place."""
-    return "python/MODULE:FUNCTION" if model.startswith("python/") and ":" not in model else model
+def printable_model(model: str) -> str:
+    """A function that was given as an object may have no place that a command could name."""
+    if model.startswith("python/") and not re.fullmatch(r"python/(?!__main__:)[\w.]+:[\w.]+", model):
+        return "python/MODULE:FUNCTION"
+    return model
 
 
 def criterion_hash(criterion: Criterion) -> str:

@@ -12,10 +12,9 @@ from calibrant._judge.backend import Backend
 from calibrant._judge.hosted.backend import HostedBackend, connection_of
 from calibrant._judge.registry import backend_for, resolve
 from calibrant._judge.settings import Judge
-from calibrant._models.hosted.batches.model import BatchedModel
-from calibrant._models.hosted.batches.model import Outcomes
-from calibrant._models.hosted.batches.pending import pending_path
 from calibrant._models.hosted.batches.api import no_batch_api
+from calibrant._models.hosted.batches.model import BatchedModel, Outcomes
+from calibrant._models.hosted.batches.pending import pending_path
 from calibrant._models.hosted.batches.rounds import Rounds
 from calibrant._runtime.loop import gather
 from calibrant._scoring.fields import ItemSet
@@ -47,7 +46,7 @@ class Batches:
         """Run the jobs, and give the session with judges that answer from them and make no call."""
         session = self._session
         passes = _Passes(session.plan, self._backends(), items)
-        rounds = Rounds(self._models, self._outcomes, self._pending, session.services.budget.dollars)
+        rounds = Rounds(self._models, self._pending)
         await rounds.run(passes.look, session.progress or (lambda done, total: None))
         # New ones, since a back end counts the replies that it reads, for the signature.
         return replace(session, judges=self._backends())
@@ -77,7 +76,4 @@ class _Passes:
 
     async def _is_whole(self, item: Item) -> bool:
         members = await gather(self._plan.judgments_of(item, self._criteria, judge) for judge in self._judges)
-        for judgments in members:
-            if any(judgment.status == "error" for judgment in judgments.values()):
-                return False
-        return True
+        return all(judgment.status != "error" for member in members for judgment in member.values())

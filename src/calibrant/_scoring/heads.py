@@ -19,7 +19,7 @@ from calibrant._results.judgment import HEAD, Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.steps import steps_in_view
+from calibrant._rubric.views import steps_in_view
 from calibrant._rubric.views import UnusableItemError, View, partial_view_of
 from calibrant._runtime.loop import gather
 from calibrant._scoring.combining import combine, mapped, on_curve, pooled

@@ -12,7 +12,7 @@ from typing import Self
 from calibrant._acceptance.record import Record, find_record, load_record, record_path
 from calibrant._answer import RELEASE, Answer, Finding, Step, give, warn
 from calibrant._commands import option
-from calibrant._data.items import restore_item
+from calibrant._data.fields import restore_item
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._results.acceptance import Acceptance

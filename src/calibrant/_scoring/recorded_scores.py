@@ -12,9 +12,9 @@ from calibrant._errors import CalibrantError, listed
 from calibrant._judge.backend import Backend, Question
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import RECORDED, JudgeIdentity
-from calibrant._rubric.expected import scale_for
+from calibrant._rubric.views import scale_for
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.steps import Subject
+from calibrant._rubric.views import Subject
 from calibrant._rubric.views import UnusableItemError, View
 from calibrant._scale import Scale
 from calibrant._scoring.combining import over_steps

@@ -13,7 +13,7 @@ from calibrant._answer import Warnings, collecting, give, warn
 from calibrant._commands import Command, option
 from calibrant._data.items import read_items
 from calibrant._data.reading import Reading
-from calibrant._data.sample import draw_in_order
+from calibrant._data.items import draw_in_order
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_destination

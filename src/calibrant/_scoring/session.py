@@ -28,12 +28,10 @@ from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of, store_of
 from calibrant._results.signature import JudgeIdentity, Signature, drift_notes
 from calibrant._results.usage import Usage
-from calibrant._rubric.origin import Origin
+from calibrant._rubric.loading import Origin
 from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
-from calibrant._runtime.loop import In
-from calibrant._runtime.loop import Out
-from calibrant._runtime.loop import in_order
+from calibrant._runtime.loop import In, Out, in_order
 from calibrant._runtime.workers import InProcess, Workers
 from calibrant._scoring.fields import Fields, ItemSet
 from calibrant._scoring.kinds import Resources, corpus_figures
@@ -163,7 +161,7 @@ async def open_session(
         concurrency = min((judge.concurrency for judge in judges), default=1)
         rpm = _least([judge.rpm for judge in judges])
         max_cost = _least([judge.max_cost for judge in judges])
-        services = Services(cache, workers, Throttle(concurrency, rpm), Budget(max_cost), lasting)
+        services = Services(cache, workers, Throttle(concurrency, rpm), Budget(max_cost), lasting, allow_code)
         backends = [backend_for(str(judge.model), judge.calls)(judge, rubric, services) for judge in judges]
         for backend in backends:
             stack.push_async_callback(backend.close)

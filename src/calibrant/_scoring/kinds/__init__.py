@@ -13,8 +13,9 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
 from calibrant._data.item import Item
-from calibrant._data.items import as_list, restore_item
-from calibrant._data.text import as_text
+from calibrant._data.cells import as_list
+from calibrant._data.fields import restore_item
+from calibrant._data.item import as_text
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt
 from calibrant._json import adapter
@@ -24,7 +25,7 @@ from calibrant._models.hosted.secrets import endpoint_of
 from calibrant._results.file import encode
 from calibrant._results.judgment import Judgment, Result, Statement
 from calibrant._rubric.criterion import Example
-from calibrant._rubric.expected import scale_for
+from calibrant._rubric.views import scale_for
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
 from calibrant._rubric.views import Has, UnusableItemError, View, has_field, required, shown_fields, view_of
 from calibrant._runtime.cache import Cache
@@ -382,7 +383,7 @@ class Measured(Kind):
 
         pending = [criterion.name for criterion in criteria if criterion.name not in judgments]
         for name in pending:
-            if getattr(self._metrics[name], "local", False):
+            if self._metrics[name].local:
                 judgments[name] = await self._metrics[name].ameasure(item)
         if sent := [name for name in pending if name not in judgments]:
             measured = await self._workers.compute(_measure, [self._metrics[name] for name in sent], item)
@@ -405,15 +406,10 @@ def _measure(metrics: list["Metric"], item: Item) -> list[Judgment]:
 
 
 def _bound(criterion: Criterion, resources: Resources) -> "Metric":
-    from calibrant.metrics._criteria import bind, bind_python  # BRIDGE
+    from calibrant.metrics._criteria import metric_of
 
     try:
-        if criterion.python and not resources.allow_code:
-            raise CalibrantError(
-                f"It runs the code of {criterion.python}. If you trust it, pass --allow-code."
-            )
-        name, folder = str(criterion.python or criterion.metric), origin(resources.rubric).folder
-        return (bind_python if criterion.python else bind)(name, criterion.options, folder=folder)
+        return metric_of(criterion, origin(resources.rubric).folder, resources.allow_code)
     except CalibrantError as error:
         key = "python" if criterion.python else "metric"
         raise CalibrantError(f"{locate(resources.rubric, criterion, key)}: {error}") from None
@@ -424,7 +420,7 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
     criteria = [criterion for criterion in rubric.criteria if criterion.metric]
     if not criteria:
         return {}
-    from calibrant.metrics._criteria import summarise
+    from calibrant.metrics._criteria import run_figures
 
     details: dict[str, list[Any]] = {criterion.name: [] for criterion in criteria}
     groups: dict[str, list[str | None]] = {criterion.name: [] for criterion in criteria}
@@ -439,8 +435,7 @@ def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mappi
                     details[criterion.name].append(judgment.detail)
                     groups[criterion.name].append(group)
     figures = {
-        one.name: summarise(str(one.metric), one.options, details[one.name], groups[one.name])
-        for one in criteria
+        one.name: run_figures(str(one.metric), details[one.name], groups[one.name]) for one in criteria
     }
     return {name: figure for name, figure in figures.items() if figure}
 
