@@ -259,8 +259,8 @@ def _without_reply(item: Item) -> Draft:
 
 
 def _up_to_the_question(messages: list[Any]) -> list[Any]:
-    if all(turn.role == "assistant" for turn, _ in read_turns(messages[-1:])):
-        while messages and all(turn.role in ("assistant", "tool") for turn, _ in read_turns(messages[-1:])):
+    if all(turn.role == "assistant" for turn in read_turns(messages[-1:])):
+        while messages and all(turn.role in ("assistant", "tool") for turn in read_turns(messages[-1:])):
             messages.pop()
     return messages
 
