@@ -9,7 +9,7 @@ from calibrant._errors import CalibrantError, counted
 from calibrant._release.requirements import Requirement, Slice, decide_on
 from calibrant._release.settings import GateSettings
 from calibrant._results.run import Run
-from calibrant._results.summary import slice_of
+from calibrant._results.table import slice_of
 from calibrant._stats.figure import Figure
 
 
