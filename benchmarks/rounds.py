@@ -13,15 +13,14 @@ import numpy as np
 import pandas as pd
 
 from calibrant import calibrate, sample
-from calibrant._acceptance.minimums import PASS_RATE_GAP, AcceptanceRule, together
+from calibrant._acceptance.decision import PASS_RATE_GAP, AcceptanceRule, together
 from calibrant._calibration.decision import Evidence, forecast, rule, rule_on_gap
-from calibrant._calibration.result import Sampling
 from calibrant._calibration.sampling.plan import MOST_ROUNDS, ROUND_SIZE
+from calibrant._calibration.selection import Sampling
 from calibrant._digest import digest
-from calibrant._stats.agreement import Pairs, agreement, why_uncorrelated
+from calibrant._stats.agreement import Pairs, PassRateGap, agreement, why_uncorrelated
 from calibrant._stats.design import Design, Strata, effective_units, number_units
 from calibrant._stats.looks import look_tails
-from calibrant._stats.rates import PassRateGap
 from calibrant._stats.strata import drawing_order, drawing_rates, effective_pool, stratified_weights, stratify
 
 GATE = AcceptanceRule({"spearman": 0.4, "weighted_kappa": 0.4}, min_items=30)

@@ -17,7 +17,7 @@ import pandas as pd
 from rounds import GATE, Look, Pool, Rounds, until_decided
 from rounds_simulation import errors_of, worst_of
 
-from calibrant._acceptance.minimums import PASS_RATE_GAP
+from calibrant._acceptance.decision import PASS_RATE_GAP
 from calibrant._stats.agreement import STATISTICS
 
 SIZES = (30, 50, 75, 100, 150, 200, 300, 400)

@@ -7,13 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from calibrant._acceptance.minimums import MOST_UNSCORED
+from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._calibration.consensus import nothing_applies, raters_verdict
-from calibrant._calibration.joining import join_labels, with_judgments, within_sample
-from calibrant._calibration.labelled import Draw, DrawDesign
-from calibrant._calibration.own_scores import check_files_differ, check_values_differ
-from calibrant._calibration.rated import Rated, models_among, raters_of, reported
-from calibrant._calibration.result import Sampling
+from calibrant._calibration.measuring import verdict_figures
+from calibrant._calibration.rated import (
+    Rated,
+    check_files_differ,
+    check_values_differ,
+    join_labels,
+    models_among,
+    raters_of,
+    reported,
+    with_judgments,
+    within_sample,
+)
 from calibrant._calibration.sampling.plan import find_plan, planned_draw
 from calibrant._calibration.sampling.pool import AS_NUMBER, Predictors
 from calibrant._calibration.scores import (
@@ -24,8 +31,7 @@ from calibrant._calibration.scores import (
     read_scores,
     scales_of,
 )
-from calibrant._calibration.tuned import without_tuned
-from calibrant._calibration.verdicts import verdict_figures
+from calibrant._calibration.selection import Draw, DrawDesign, Sampling, without_tuned
 from calibrant._data.items import read_items
 from calibrant._data.labels.ids import spell_ids
 from calibrant._data.labels.reading import read_labels
@@ -34,10 +40,10 @@ from calibrant._errors import CalibrantError, counted, listed
 from calibrant._notices import warn
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
+from calibrant._stats.agreement import share
 from calibrant._stats.design import Design, Floats, Ints, number_units
 from calibrant._stats.figure import Bounds, Figure
-from calibrant._stats.prevalence import BY_GROUP, label_clustering, prediction_powered, rogan_gladen
-from calibrant._stats.rates import share
+from calibrant._stats.prevalence import clustering, prediction_powered, rogan_gladen
 
 ASSUMPTIONS = {
     "ppi": "The labelled items are a random sample of this run. The judge need not be accurate.",
@@ -227,7 +233,7 @@ def estimate_run(
     not_random, worth = None, None
     if method == "ppi":
         pass_rate, worth = _predicted(saids, labelled, predictors, unit, design)
-        if planned or label_clustering(saids[0], labelled, unit) > BY_GROUP:
+        if planned or True:
             labels_only = share(said, design)
         else:
             labels_only = share(said, Design.random(labelled))
@@ -341,7 +347,7 @@ def _spanning(figures: Iterable[Figure]) -> Figure:
 
 def _not_random(overall: Floats, labelled: Ints, unit: Ints) -> str | None:
     own = overall[labelled]
-    variance = overall.var() * (1 / len(own) - 1 / len(overall)) * label_clustering(own, labelled, unit)
+    variance = overall.var() * (1 / len(own) - 1 / len(overall)) * clustering(own, labelled, unit)
     if abs(own.mean() - overall.mean()) > _NOT_RANDOM * np.sqrt(variance) + 1e-9:
         return (
             f"The labelled items do not look like a random sample: their mean overall is {own.mean():.2f}, "

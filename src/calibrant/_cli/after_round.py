@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def after_round(rubric: "Rubric", inputs: Inputs, align: bool | None = None) -> tuple[str, bool]:
     """The line, and whether it decides on more than the raw judge. By default it does if the record did."""
-    from calibrant._acceptance.record_file import load_record, record_path
+    from calibrant._acceptance.record import load_record, record_path
 
     record = load_record(record_path(rubric))
     flag = "--align"

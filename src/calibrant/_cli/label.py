@@ -150,7 +150,7 @@ def _stale_sitting(
     table: TableFlags,
 ) -> "Sitting":
     """Items that have their outputs need no scores, which may be of the rubric as it was."""
-    from calibrant._calibration.copies import has_text
+    from calibrant._calibration.rated import has_text
     from calibrant._calibration.scores import read_scores
     from calibrant._labelling.label import open_stale_sitting, scored_items
     from calibrant._labelling.questions import criteria_to_label

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from calibrant._calibration.joining import known_items
-from calibrant._calibration.rated import Rated, models_among
+from calibrant._calibration.rated import Rated, known_items, models_among
 from calibrant._calibration.sampling.plan import find_plan, plan_path
 from calibrant._calibration.sampling.rounds import labels_so_far
 from calibrant._calibration.scores import Scores
-from calibrant._calibration.tuned import tuned_ids
+from calibrant._calibration.selection import tuned_ids
 from calibrant._data.item import Item
 from calibrant._data.items import Items
 from calibrant._data.labels.label import PLAN_COLUMN

@@ -8,12 +8,13 @@ from threading import RLock
 from calibrant._calibration.advice import label_range, too_close
 from calibrant._calibration.calibrate import calibrate
 from calibrant._calibration.estimate import Estimate, estimate
-from calibrant._calibration.own_scores import check_files_differ
-from calibrant._calibration.result import Calibration, Sampling
+from calibrant._calibration.rated import check_files_differ
+from calibrant._calibration.result import Calibration
 from calibrant._calibration.sampling.plan import SamplingPlan, criteria_to_ask, save_plan
 from calibrant._calibration.sampling.pool import read_pool
 from calibrant._calibration.sampling.rounds import Rounds, check_round_size, labels_so_far
 from calibrant._calibration.scores import Scores, check_prompts, panel_signature, read_scores
+from calibrant._calibration.selection import Sampling
 from calibrant._data.items import Items
 from calibrant._data.labels.lock import locked
 from calibrant._digest import digest

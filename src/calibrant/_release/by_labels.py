@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from calibrant._acceptance.minimums import MOST_UNSCORED
+from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._calibration.estimate import FEW_LABELS, Estimate, Estimator
 from calibrant._errors import CalibrantError, counted
-from calibrant._release.requirements import Requirement, Slice, decide_on
-from calibrant._release.settings import GateSettings
+from calibrant._release.requirements import GateSettings, Requirement, Slice, decide_on
 from calibrant._results.run import Run
 from calibrant._results.table import slice_of
 from calibrant._stats.figure import Figure

@@ -1,18 +1,21 @@
-"""The share of a run that the raters would pass, from the judge's scores and labels for a few items."""
+"""The share of outputs that the raters would pass, from the judge's scores and labels for a few of them.
 
-from dataclasses import dataclass
+Each interval is about new outputs like the run's, as the judge's own is. Where the items come in groups, such
+as conversations, that means new groups.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, stdtrit
 
+from calibrant._stats.agreement import share
 from calibrant._stats.design import Design, Floats, Ints, design_effect
 from calibrant._stats.figure import TAIL, Bounds, Figure, Tails
-from calibrant._stats.tables import varies
+from calibrant._stats.resampling import varies
 
-BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
-
-_DRAWS = 20_000
-_SEED = 1978
+_BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
 # Labels in which the judge is seldom wrong understate how wrong it can be, so the interval supposes at least
 # this much squared error: about that of four wholly wrong items.
 _LEAST_ERROR = 4.0
@@ -21,115 +24,8 @@ _PENALTY = 1.0  # on standardised features
 _INTERCEPT_PENALTY = 0.01  # so that labels which all agree still have a fit
 _STEPS = 50
 
-
-@dataclass(frozen=True)
-class Prediction:
-    figure: Figure
-    labels_worth: float  # how many labels of random items would, alone, give the same variance
-
-
-def prediction_powered(
-    passed: Floats, labelled: Ints, features: Floats, unit: Ints, design: Design
-) -> Prediction:
-    """Prediction-powered inference (Angelopoulos et al., 2023), with a model learnt from these very labels.
-
-    `features` and `unit` have a row for each item of the run, and `design` one for each of `labelled`. The
-    estimate is the run's mean chance of passing, plus the weighted mean of the model's errors on labelled
-    items that it was not fitted to. A poor model makes it less precise, and does not bias it.
-    """
-    n, total = len(labelled), len(features)
-    if not varies(passed):
-        size = (
-            design.effective_size(passed) if design.weighted else n / label_clustering(passed, labelled, unit)
-        )
-        return Prediction(_wilson(float(passed[0]), size, n, design.tails), size)
-
-    chances = pass_chances(features, labelled, passed)
-    residuals = passed - chances.left_out
-    if n == total:
-        value = float(passed.mean())
-    else:
-        # A labelled item's own label is in the model that predicts it, so its left-out chance is used.
-        predicted = chances.everyone.copy()
-        predicted[labelled] = chances.left_out
-        value = float(np.clip(predicted.mean() + design.mean(residuals), 0, 1))
-    rate = design.mean(passed)
-    spread = rate * (1 - rate) * n / (n - 1)
-
-    squares = (residuals - design.mean(residuals)) ** 2
-    squares += max(0.0, min(_LEAST_ERROR, spread * (n - 1)) - squares.sum()) / n
-    weight = design.weight / design.weight.sum() * total
-    of_labels = float((weight * np.maximum(weight - 1, 0) * squares).sum()) / total**2 * n / (n - 1)
-    clustering = 1.0 if design.weighted else label_clustering(residuals, labelled, unit)
-    variance = of_labels * clustering + spread / total
-    freedom = len(set(unit[labelled])) - 1 if clustering > BY_GROUP else n - 1
-    return Prediction(_wilson(value, spread / variance, freedom, design.tails), float(spread / variance))
-
-
-def label_clustering(values: Floats, labelled: Ints, unit: Ints) -> float:
-    """The design effect of the labelled items, as far as they were drawn by group and not one by one."""
-    together, in_run = (
-        float((sizes * (sizes - 1)).sum()) for sizes in map(np.bincount, (unit[labelled], unit))
-    )
-    if not together:
-        return 1.0
-    by_chance = in_run * len(labelled) * (len(labelled) - 1) / (len(unit) * (len(unit) - 1))
-    return 1 + max(0.0, 1 - by_chance / together) * (design_effect(values, unit[labelled]) - 1)
-
-
-def rogan_gladen(passed: Floats, labelled: Ints, judged: Floats, unit: Ints) -> Figure:
-    """Rogan and Gladen's (1978) correction of the judge's pass rate by its true-pass and true-fail rates.
-
-    The interval draws all three rates from their Jeffreys posteriors, so it carries the uncertainty of the
-    labels and of the run. A draw in which the judge is no better than chance could mean any pass rate.
-    """
-    if not varies(passed):
-        return Figure.undefined("it needs items that the labels pass and items that they fail")
-    own, groups = judged[labelled], unit[labelled]
-    shares = (
-        (judged, unit),
-        (own[passed == 1], groups[passed == 1]),
-        (own[passed == 0], groups[passed == 0]),
-    )
-    rate, true_pass, false_pass = (float(hits.mean()) for hits, _ in shares)
-    if true_pass <= false_pass:
-        return Figure(None, 0.0, 1.0, "on these labels the judge's verdict is no better than chance")
-    random = np.random.default_rng(_SEED)
-    rates, true_passes, false_passes = (_posterior(random, *share) for share in shares)
-    useful = true_passes > false_passes
-    draws = np.clip((rates - false_passes) / (true_passes - false_passes), 0, 1)
-    low, high = (
-        np.quantile(np.where(useful, draws, 0), TAIL),
-        np.quantile(np.where(useful, draws, 1), 1 - TAIL),
-    )
-    value = (rate - false_pass) / (true_pass - false_pass)
-    if not 0 <= value <= 1:
-        note = (
-            "the judge's pass rate lies outside what its error rates allow, so they may not hold for this run"
-        )
-        return Figure(float(np.clip(value, 0, 1)), float(low), float(high), note)
-    return Figure(value, min(value, float(low)), max(value, float(high)))
-
-
-def _posterior(random: np.random.Generator, hits: Floats, unit: Ints) -> Floats:
-    effect = design_effect(hits, unit)
-    return random.beta(hits.sum() / effect + 0.5, (1 - hits).sum() / effect + 0.5, _DRAWS)
-
-
-def _wilson(rate: float, size: float, freedom: int, tails: Tails) -> Figure:
-    """Wilson's interval, with a continuity correction, for a rate that is worth `size` labels.
-
-    Its bounds are the interval's ends, or wider where the labels are looked at round after round.
-    """
-
-    def end(sign: int, tail: float) -> float:
-        z = -stdtrit(max(1, freedom), tail)
-        near = float(np.clip(rate + sign / (2 * size), 0, 1))
-        reach = z * np.sqrt(near * (1 - near) / size + z**2 / (4 * size**2))
-        return float(np.clip((near + z**2 / (2 * size) + sign * reach) / (1 + z**2 / size), 0, 1))
-
-    low, high = min(rate, end(-1, TAIL)), max(rate, end(1, TAIL))
-    return Figure(rate, low, high, bounds=Bounds(min(low, end(-1, tails.accept)), high))
+_DRAWS = 20_000
+_SEED = 1978
 
 
 @dataclass(frozen=True)
@@ -160,3 +56,143 @@ def pass_chances(features: Floats, labelled: Ints, passed: Floats) -> PassChance
     leverage = (x * np.linalg.solve(curvature, x.T).T).sum(axis=1)
     left_out = x @ slopes - leverage * (passed - chance) / (1 - leverage * variance)
     return PassChances(expit(everyone @ slopes), expit(left_out))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    figure: Figure
+    labels_worth: float  # how many labels of the run's items would, alone, be as precise
+
+
+def prediction_powered(
+    passed: Floats, labelled: Ints, features: Floats, unit: Ints, design: Design
+) -> Prediction:
+    """Prediction-powered inference (Angelopoulos et al., 2023), with a model learnt from these very labels.
+
+    `features` and `unit` have a row for each item of the run, and `design` one for each of `labelled`. The
+    estimate is the run's mean chance of passing, plus the weighted mean of the model's errors on labelled
+    items that it was not fitted to. A poor model makes it less precise, and does not bias it.
+
+    The interval covers two others. Wilson's holds where the labels are few, and that over the run's groups
+    holds where the groups are few, however many of their items are labelled.
+    """
+    n, total = len(labelled), len(features)
+    if not varies(passed):
+        size = design.effective_size(passed) if design.weighted else n / clustering(passed, labelled, unit)
+        of_labels = _wilson(float(passed[0]), size, n, design.tails)
+        return Prediction(_over_groups(of_labels, np.full(total, passed[0]), unit, design.tails), size)
+
+    # A labelled item's own label is in the model that predicts it, so its left-out chance is used.
+    chances = pass_chances(features, labelled, passed)
+    corrected = chances.everyone.copy()
+    corrected[labelled] = chances.left_out
+    residuals = passed - chances.left_out
+    weight = design.weight / design.weight.sum() * total
+    corrected += design.mean(residuals)
+    residuals -= design.mean(residuals)
+    corrected[labelled] += weight * residuals
+    value = float(passed.mean() if n == total else np.clip(corrected.mean(), 0, 1))
+
+    rate = design.mean(passed)
+    spread = rate * (1 - rate) * n / (n - 1)
+    squares = residuals**2 + max(0.0, min(_LEAST_ERROR, spread * (n - 1)) - (residuals**2).sum()) / n
+    variance = float((weight * np.maximum(weight - 1, 0) * squares).sum()) / total**2 * n / (n - 1)
+    effect = 1.0 if design.weighted else clustering(residuals, labelled, unit)
+    size = float(spread / (variance * effect + spread / total))
+    freedom = len(set(unit[labelled])) - 1 if effect > _BY_GROUP else n - 1
+    of_labels = _wilson(value, size, freedom, design.tails)
+
+    # Half a label from either end, since values that vary and have a mean of 0 or 1 fit no beta distribution.
+    corrected += np.clip(value, 0.5 / n, 1 - 0.5 / n) - corrected.mean()
+    return Prediction(_over_groups(of_labels, corrected, unit, design.tails), size)
+
+
+def _over_groups(figure: Figure, corrected: Floats, unit: Ints, tails: Tails) -> Figure:
+    """Widened to the interval that the judge's pass rate has, but of each item's corrected verdict.
+
+    How these differ between groups shows both the groups' own differences and the luck of which items were
+    labelled. With every item labelled they are the raters' verdicts themselves.
+    """
+    sizes = np.bincount(unit)
+    if sizes.max() == 1:
+        return figure
+    means = np.bincount(unit, corrected) / sizes
+    groups = replace(Design.random(np.arange(len(sizes))), weight=sizes / sizes.mean(), tails=tails)
+    return spanning([figure, share(means, groups)])
+
+
+def _wilson(rate: float, size: float, freedom: int, tails: Tails) -> Figure:
+    """Wilson's interval, with a continuity correction, for a rate that is worth `size` labels.
+
+    Its bounds are the interval's ends, or wider where the labels are looked at round after round.
+    """
+
+    def end(sign: int, tail: float) -> float:
+        z = -stdtrit(max(1, freedom), tail)
+        near = float(np.clip(rate + sign / (2 * size), 0, 1))
+        reach = z * np.sqrt(near * (1 - near) / size + z**2 / (4 * size**2))
+        return float(np.clip((near + z**2 / (2 * size) + sign * reach) / (1 + z**2 / size), 0, 1))
+
+    low, high = min(rate, end(-1, TAIL)), max(rate, end(1, TAIL))
+    return Figure(rate, low, high, bounds=Bounds(min(low, end(-1, tails.accept)), high))
+
+
+def clustering(values: Floats, labelled: Ints, unit: Ints) -> float:
+    """The design effect of the labelled items, as far as they were drawn by group and not one by one."""
+    together, in_run = (
+        float((sizes * (sizes - 1)).sum()) for sizes in map(np.bincount, (unit[labelled], unit))
+    )
+    if not together:
+        return 1.0
+    by_chance = in_run * len(labelled) * (len(labelled) - 1) / (len(unit) * (len(unit) - 1))
+    return 1 + max(0.0, 1 - by_chance / together) * (design_effect(values, unit[labelled]) - 1)
+
+
+def rogan_gladen(passed: Floats, labelled: Ints, judged: Floats, unit: Ints) -> Figure:
+    """Rogan and Gladen's (1978) correction of the judge's pass rate by its true-pass and true-fail rates.
+
+    The interval draws all three rates from their Jeffreys posteriors, so it carries the uncertainty of the
+    labels and of the run. A draw in which the judge is no better than chance could mean any pass rate.
+    """
+    if not varies(passed):
+        return Figure.undefined("it needs items that the labels pass and items that they fail")
+    own, groups = judged[labelled], unit[labelled]
+    shares = (
+        (judged, unit),
+        (own[passed == 1], groups[passed == 1]),
+        (own[passed == 0], groups[passed == 0]),
+    )
+    rate, true_pass, false_pass = (float(hits.mean()) for hits, _ in shares)
+    if true_pass <= false_pass:
+        return Figure(None, 0.0, 1.0, "on these labels the judge's verdict is no better than chance")
+    random = np.random.default_rng(_SEED)
+    rates, true_passes, false_passes = (_posterior(random, *one) for one in shares)
+    useful = true_passes > false_passes
+    draws = np.clip((rates - false_passes) / (true_passes - false_passes), 0, 1)
+    low, high = (
+        np.quantile(np.where(useful, draws, 0), TAIL),
+        np.quantile(np.where(useful, draws, 1), 1 - TAIL),
+    )
+    value = (rate - false_pass) / (true_pass - false_pass)
+    if not 0 <= value <= 1:
+        note = (
+            "the judge's pass rate lies outside what its error rates allow, so they may not hold for this run"
+        )
+        return Figure(float(np.clip(value, 0, 1)), float(low), float(high), note)
+    return Figure(value, min(value, float(low)), max(value, float(high)))
+
+
+def _posterior(random: np.random.Generator, hits: Floats, unit: Ints) -> Floats:
+    effect = design_effect(hits, unit)
+    return random.beta(hits.sum() / effect + 0.5, (1 - hits).sum() / effect + 0.5, _DRAWS)
+
+
+def spanning(figures: Iterable[Figure]) -> Figure:
+    """The first figure, with an interval and bounds that cover those of all."""
+    every = list(figures)
+    if every[0].low is None:
+        return every[0]
+    low = min(0.0 if figure.low is None else figure.low for figure in every)
+    high = max(1.0 if figure.high is None else figure.high for figure in every)
+    bound = min(low, *(figure.bounds.low if figure.bounds else low for figure in every))
+    return replace(every[0], low=low, high=high, bounds=Bounds(bound, high))

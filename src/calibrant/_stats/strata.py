@@ -6,7 +6,7 @@ import numpy as np
 
 from calibrant._stats.design import Floats, Ints, Mask, design_effect
 from calibrant._stats.prevalence import pass_chances
-from calibrant._stats.tables import varies
+from calibrant._stats.resampling import varies
 
 MOST_STRATA = 6
 UNKNOWN = -1  # a level that an error hides

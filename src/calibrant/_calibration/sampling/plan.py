@@ -10,10 +10,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
-from calibrant._calibration.copies import has_text
-from calibrant._calibration.labelled import Draw
-from calibrant._calibration.rated import Rated
-from calibrant._calibration.result import Sampling
+from calibrant._calibration.rated import Rated, has_text
+from calibrant._calibration.selection import Draw, Sampling
 from calibrant._data.item import Item
 from calibrant._data.labels.ids import spell_ids
 from calibrant._data.labels.label import Labels

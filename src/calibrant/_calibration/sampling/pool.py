@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant._calibration.joining import known_items, with_judgments
-from calibrant._calibration.rated import Rated, reported
+from calibrant._calibration.rated import Rated, known_items, reported, with_judgments
 from calibrant._calibration.scores import MISSING, ScoreSource, check_rubric, read_scores
 from calibrant._data.item import Item
 from calibrant._data.items import restore_item

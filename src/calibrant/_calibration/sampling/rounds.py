@@ -9,9 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from calibrant._calibration.consensus import raters_verdict
-from calibrant._calibration.copies import has_text
-from calibrant._calibration.joining import with_labels
-from calibrant._calibration.rated import Rated
+from calibrant._calibration.rated import Rated, has_text, with_labels
 from calibrant._calibration.sampling.plan import (
     MOST_ROUNDS,
     ROUND_SIZE,

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calibrant._calibration.copies import has_text
-from calibrant._calibration.own_scores import check_files_differ
-from calibrant._calibration.rated import Rated
+from calibrant._calibration.rated import Rated, check_files_differ, has_text
 from calibrant._calibration.sampling.plan import criteria_to_ask, how_to_finish, plan_path, save_plan
 from calibrant._calibration.sampling.pool import read_pool
 from calibrant._calibration.sampling.rounds import PURPOSES, Rounds, check_round_size, labels_so_far
