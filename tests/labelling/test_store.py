@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError
-from calibrant._data.labels.ids import match_ids
-from calibrant._data.labels.reading import read_labels
+from calibrant._data.labels.reading import match_ids, read_labels
 
 
 @pytest.mark.parametrize("name", ["labels.csv", "labels.tsv", "new/labels.jsonl"])

@@ -33,8 +33,7 @@ from calibrant._calibration.scores import (
 )
 from calibrant._calibration.selection import Draw, DrawDesign, Sampling, without_tuned
 from calibrant._data.items import read_items
-from calibrant._data.labels.ids import spell_ids
-from calibrant._data.labels.reading import read_labels
+from calibrant._data.labels.reading import read_labels, spell_ids
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._notices import warn

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from calibrant._cli.options import JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
-from calibrant._cli.output import Exit, print_json
+from calibrant._cli.output import conclude
 
 
 def estimate(
@@ -24,15 +24,10 @@ def estimate(
     ] = "ppi",
     as_json: JsonFlag = False,
     table: TableFlags,
-) -> Exit:
+) -> int:
     """Estimate the pass rate that the raters would have given a whole run."""
     from calibrant._calibration.estimate import estimate as run_estimate
     from calibrant._report.text.estimate import estimate_text
-    from calibrant._report.text.terminal import show
 
     found = run_estimate(rubric, scores, labels=labels, data=data, method=method, **table.arguments())
-    if as_json:
-        print_json(found.to_dict())
-    else:
-        show(estimate_text(found))
-    return Exit.NO_DECISION if found.pass_rate.value is None else Exit.DONE
+    return conclude(found.answer, "Estimate", estimate_text(found), found.to_dict() if as_json else None)

@@ -8,7 +8,7 @@ from typer import Option
 from calibrant._cli.after_round import after_round
 from calibrant._cli.next_steps import Inputs
 from calibrant._cli.options import JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
-from calibrant._cli.output import print_json
+from calibrant._cli.output import conclude
 from calibrant._errors import counted
 
 
@@ -41,40 +41,10 @@ def sample(
     ] = None,
     as_json: JsonFlag = False,
     table: TableFlags,
-) -> None:
+) -> int:
     """Draw the next round of items to label, and write them as a sheet."""
-    from calibrant._calibration.sampling.sample import sample as draw_round
-    from calibrant._files import same_file
-    from calibrant._report.text.terminal import show
-    from calibrant._rubric.schema import Rubric
+    from calibrant._calibration.sampling.sample import sample as draw
 
-    drawn = draw_round(
-        rubric,
-        scores,
-        labels=labels,
-        data=data,
-        n=n,
-        seed=seed,
-        for_=purpose,
-        out=out or True,
-        **table.arguments(),
-    )
-    if as_json:
-        print_json(drawn.to_dict())
-        return
-    items = counted(len(drawn.ids), "item") + (" to label" if drawn.new else " still to label")
-    hand_over = f"Fill in {drawn.sheet}"
-    if not same_file(drawn.sheet, labels):
-        hand_over += f", and add its rows to {labels}, under the same column names"
-    inputs = Inputs(rubric, data, labels, scores, table=table.words())
-    step = inputs.estimate()
-    if drawn.design != "active":
-        step, _ = after_round(Rubric.load(rubric), inputs)
-    show(
-        [
-            f"Round {drawn.round} of at most {drawn.rounds}: {items}, from a pool of {drawn.pool:,}.",
-            f"{hand_over}.",
-            f"Plan: {drawn.plan}. Commit it with the labels, which cannot be weighted without it.",
-            step,
-        ]
-    )
+    options = table.arguments()
+    drawn = draw(rubric, scores, labels=labels, data=data, n=n, seed=seed, for_=purpose, out=out or True, **options)
+    return conclude(drawn.answer, "Sample", (), drawn.to_dict() if as_json else None)

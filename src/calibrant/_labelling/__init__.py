@@ -1,1 +1,1 @@
-"""The labelling page: a local web page on which people label a random sample."""
+"""The labelling page: a local web page on which people label a random sample, or rounds."""

@@ -1,4 +1,4 @@
-"""The page's web application. It answers only its own page, on a loopback name."""
+"""The page's web application, and serving it. It answers only its own page, on a loopback name."""
 
 import logging
 import re
@@ -12,9 +12,12 @@ from pydantic import ValidationError
 from waitress import create_server
 from werkzeug.exceptions import HTTPException
 
+from dataclasses import asdict
+from calibrant._labelling.rounds import RoundsSession
+from calibrant._labelling.session import Session, Submission
+from calibrant._labelling.questions import VERDICT
+from calibrant._commands import option
 from calibrant._errors import CalibrantError, first_problem
-from calibrant._labelling.rounds import PlannedSitting
-from calibrant._labelling.session import Editor, Sitting, Submission
 from calibrant._labelling.views import item_list, item_view
 from calibrant._report.html.page import ASSETS
 
@@ -32,27 +35,22 @@ _HEADERS = {
 USUAL_PORT = 8642
 
 
-def create_app(source: Sitting | PlannedSitting, next_command: str | None = None) -> Flask:
-    """`next_command` is shown after the last item of a sample. Rounds have their own."""
-    editor = Editor()
+def create_app(session: Session) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = 200_000
     app.before_request(_refuse_strangers)
     app.after_request(_add_headers)
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
     app.register_error_handler(CalibrantError, lambda error: ({"error": str(error)}, 422))
-    if isinstance(source, PlannedSitting):
-        _add_rounds(app, source)
+    if isinstance(session, RoundsSession):
+        _add_rounds(app, session)
 
-    def current() -> Sitting:
-        return source.sitting() if isinstance(source, PlannedSitting) else source
-
-    def view(sitting: Sitting, index: int) -> dict[str, Any]:
-        shown = item_view(sitting, index)
-        shown["command"] = next_command
-        if isinstance(source, PlannedSitting):
-            shown["round"] = _round(source)
-            shown["covered"] = sitting.covered(sitting.store.answers())
+    def view(index: int) -> dict[str, Any]:
+        shown = item_view(session, index)
+        if isinstance(session, RoundsSession):
+            return shown | {"round": session.round, "covered": session.covered()}
+        if session.rubric.criteria[0].name == VERDICT:  # the page then offers to turn the notes into criteria
+            return shown | {"command": str(session.then)}
         return shown
 
     @app.get("/")
@@ -65,74 +63,59 @@ def create_app(source: Sitting | PlannedSitting, next_command: str | None = None
 
     @app.get("/api/items")
     def items() -> dict[str, Any]:
-        return {"items": item_list(current())}
+        return {"items": item_list(session)}
 
     @app.get("/api/items/next")
     def resume() -> dict[str, Any]:
-        sitting = current()
-        answers = sitting.store.answers()
-        sharing = isinstance(source, PlannedSitting) and "all" not in request.args
-        done = sitting.covered(answers) if sharing else sitting.done(answers)
-        if all(done):
-            return view(sitting, len(done) - 1)
-        return view(sitting, done.index(False))
+        if isinstance(session, RoundsSession) and "all" not in request.args:
+            done = session.covered()
+        else:
+            done = session.done(session.store.answers())
+        return view(len(done) - 1 if all(done) else done.index(False))
 
     @app.get("/api/items/<int:index>")
     def item(index: int) -> dict[str, Any]:
-        sitting = current()
-        if index >= len(sitting.tasks):
+        if index >= len(session.tasks):
             abort(404, "The sample has no such item. Reload the page.")
-        return view(sitting, index)
+        return view(index)
 
     @app.post("/api/answers")
     def answer() -> dict[str, Any]:
-        submission = _read_submission()
-        sitting = current()
-        if submission.ticket not in sitting.by_ticket:
-            abort(
-                409, "The server was restarted with other items, anchors or another rater. Reload the page."
-            )
-        index, asked = sitting.by_ticket[submission.ticket]
-        notice = editor.save(sitting, sitting.tasks[index], asked, submission)
-        return {**view(sitting, index), "notice": notice}
+        sent = _read_submission()
+        if sent.ticket not in session.by_ticket:
+            abort(409, "The server was restarted with other items, anchors or rater. Reload the page.")
+        notice = session.save(sent)
+        return view(session.by_ticket[sent.ticket][0]) | {"notice": notice}
 
     @app.post("/api/undo")
     def undo() -> dict[str, Any]:
-        sitting = current()
-        undone = editor.undo(sitting)
+        undone = session.undo()
         if undone is None:
             return {"undone": None}
-        index, _ = sitting.by_ticket[undone.ticket]
-        return {**view(sitting, index), "undone": undone.ticket, "notice": undone.notice}
+        ticket, notice = undone
+        return view(session.by_ticket[ticket][0]) | {"undone": ticket, "notice": notice}
 
     return app
 
 
-def _add_rounds(app: Flask, planned: PlannedSitting) -> None:
+def _add_rounds(app: Flask, session: RoundsSession) -> None:
+    @app.before_request
+    def follow_plan() -> None:
+        if request.path.startswith("/api/"):
+            session.follow_plan()
+
     @app.get("/api/outcome")
     def outcome() -> dict[str, Any]:
-        found = planned.outcome()
-        sitting = planned.sitting()
-        answers = sitting.store.answers()
-        return {
-            "title": found.title,
-            "text": found.text,
-            "decision": found.decision,
-            "more": found.more,
-            "command": found.command,
-            "round": _round(planned),
-            "done": sitting.done(answers),
-            "covered": sitting.covered(answers),
-        }
+        found = asdict(session.outcome())
+        done = session.done(session.store.answers())
+        return found | {"round": session.round, "done": done, "covered": session.covered()}
 
     @app.post("/api/rounds/<int:number>")
     def draw(number: int) -> dict[str, Any]:
-        planned.go_on(after=number - 1)
+        session.go_on(after=number - 1)
         return {}
 
 
-def _round(planned: PlannedSitting) -> dict[str, int]:
-    return {"number": len(planned.plan.rounds), "most": planned.plan.looks}
 
 
 def _read_submission() -> Submission:
@@ -179,6 +162,5 @@ def _listen(port: int | None) -> socket.socket:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
-        raise CalibrantError(
-            f"Cannot listen on port {port}: {cause}. Choose another, or omit --port."
-        ) from None
+        mend = f"Choose another, or leave {option('port')} out."
+        raise CalibrantError(f"Cannot listen on port {port}: {cause}. {mend}") from None

@@ -1,91 +1,135 @@
-"""Choosing a sitting's items, and catching slips before anyone labels them."""
+"""`label`: choosing a session's items, and catching slips before anyone labels them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from getpass import getuser
 from pathlib import Path
 
-from calibrant._calibration.rated import Rated, known_items, models_among
+from calibrant._answer import step, warn
+from calibrant._calibration.rated import Rated, check_files_differ, has_text, known_items, models_among
 from calibrant._calibration.sampling.plan import find_plan, plan_path
-from calibrant._calibration.sampling.rounds import labels_so_far
-from calibrant._calibration.scores import Scores
+from calibrant._calibration.sampling.pool import read_pool
+from calibrant._calibration.sampling.rounds import Rounds, correction_of
+from calibrant._calibration.sampling.sample import LABELS_FILE
+from calibrant._calibration.scores import Scores, check_prompts, panel_signature, read_scores
 from calibrant._calibration.selection import tuned_ids
+from calibrant._commands import Command, option
 from calibrant._data.item import Item
-from calibrant._data.items import Items
-from calibrant._data.labels.label import PLAN_COLUMN
+from calibrant._data.items import Items, read_items
 from calibrant._data.labels.sheet import read_sheet
+from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.sample import draw
 from calibrant._data.tables.formulas import escape_formula
+from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
-from calibrant._labelling.questions import criteria_to_label, fields_for_rater
-from calibrant._labelling.session import Sitting, Task, is_off_scale, task_of
-from calibrant._labelling.store import Key, LabelStore, RaterAnswer
-from calibrant._notices import warn
+from calibrant._files import check_destination
+from calibrant._labelling.questions import (
+    criteria_to_label,
+    fields_for_rater,
+    is_off_scale,
+    questions_on,
+    verdict_rubric,
+)
+from calibrant._labelling.rounds import RoundsSession
+from calibrant._labelling.session import Session, Task
+from calibrant._labelling.store import Key, LabelStore, Layout, RaterAnswer
 from calibrant._rubric.expected import check_withheld
 from calibrant._rubric.label_hashes import item_hash
-from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 
-SAMPLE_SIZE = 100
+_SAMPLE_SIZE = 100
 
 
-def open_sitting(
-    rubric: Rubric,
-    items: Items,
-    labels: Path,
-    rater: str,
+def open_session(
+    rubric: RubricSource | None,
+    data: Source | None,
     *,
-    n: int = SAMPLE_SIZE,
-    seed: int = 0,
-    only: Sequence[str] = (),
-) -> Sitting:
-    """A sitting on a random sample."""
-    criteria = criteria_to_label(rubric, only)
-    check_fields(items, criteria)
-    store = open_store(rubric, items, labels, rater)
-    if plan := _plan_of(rubric, labels):
+    labels: Path | None = None,
+    rater: str | None = None,
+    scores: Sequence[Path] = (),
+    n: int | None = None,
+    seed: int | None = None,
+    align: bool | None = None,
+    criterion: Sequence[str] = (),
+    stale: bool = False,
+    reading: Reading = DEFAULT_READING,
+) -> Session:
+    """On a random sample; with `scores`, on rounds; with `stale`, on what changed since the rater's labels."""
+    if rubric is None and (scores or criterion):
+        raise CalibrantError(f"{option('scores')} and {option('criterion')} need the rubric, before the items.")
+    if align is not None and not scores:
+        raise CalibrantError(f"{option('align')} is for the decision after a round. Add {option('scores')}.")
+    labels = labels or _usual_labels(rubric, scores)
+    check_destination(labels, [rubric, data], LABELS_FILE)
+    check_files_differ(labels, scores)
+    inputs = {"rubric": rubric, "data": data, "scores": list(scores), "labels": labels, **reading.options}
+    if rubric is None:
+        rubric = verdict_rubric()
+        _check_holds_verdicts(labels, rubric)
+        then = step("Turn the notes into criteria.", "draft", labels=labels, data=data, judge="MODEL", **reading.options)
+    else:
+        rubric = Rubric.load(rubric)
+        then = step("Calibrate a judge on the labels.", "calibrate", judge=None if scores else "MODEL")
+    then = then.after(Command("label", inputs))
+
+    criteria = criteria_to_label(rubric, criterion)
+    file = None if data is None else read_items(data, reading)
+    # Items that have their outputs need no scores to be asked again, and those may be of the rubric as it was.
+    if file is not None and (not scores or (stale and any(map(has_text, file)))):
+        _check_fields(file, criteria)
+        items: Iterable[Item] = file
+    else:
+        sources = [read_scores(one, rubric, reading.map, reading.sheet) for one in scores]
+        items = _scored_items(file, sources, criteria)
+        if not stale:  # refuse what `calibrate` would, before anyone labels a round
+            for source in sources:
+                check_prompts(source, rubric)
+            panel_signature(sources)
+    store = _open_store(rubric, items, labels, rater)
+
+    if stale:
+        if plan := find_plan(labels, store.earlier):
+            store.plan = plan.name
+        return Session(rubric, store, _stale_tasks(items, criteria, store), then)
+    session: Session
+    if scores:
+        rounds = Rounds(rubric, read_pool(rubric, scores[0], file, reading), labels, n, seed, None)
+        session = RoundsSession(rubric, store, criteria, rounds, inputs, correction_of(rubric, align))
+    else:
+        _check_sample_can_go_on(items, criteria, store)
+        drawn = draw(_untuned(rubric, items), n or _SAMPLE_SIZE, seed or 0)
+        session = Session(rubric, store, [Task(item, questions_on(item, criteria)) for item in drawn], then)
+    if not session.tasks:
         raise CalibrantError(
-            f"{labels} is labelled in the rounds of {plan}, and labels of other items would not count. "
-            "Add --scores with the pool's results to go on, or name a new labels file."
+            f"None of {listed(one.name for one in criteria)} applies to a sampled item. `calibrant check` "
+            "shows the fields that were found."
         )
-    if changed := _stale_tasks(items, criteria, store):
-        warn(
-            f"The text or anchors of {counted(len(changed), 'item')} changed since {rater} labelled them. "
-            "--stale shows just those."
-        )
-    sampled = [task_of(item, criteria) for item in draw(_untuned(rubric, items), n, seed)]
-    tasks = [task for task in sampled if task.asked]
-    if not tasks:
-        names = listed(criterion.name for criterion in criteria)
+    return session
+
+
+def _usual_labels(rubric: RubricSource | None, scores: Sequence[Path]) -> Path:
+    if rubric is None:
+        return Path("notes.csv")
+    labels = Path("labels.csv")
+    if not scores:
+        raise CalibrantError(f"Name the file to start or add to, as in {option('labels', labels)}.")
+    # A plan beside a random sample would stop its labels from counting.
+    if labels.exists() and not plan_path(labels).exists():
+        raise CalibrantError(f"{labels} was not labelled in rounds. Name a new file with {option('labels')}.")
+    return labels
+
+
+def _check_holds_verdicts(labels: Path, rubric: Rubric) -> None:
+    """A file with rows and no verdicts was begun with a rubric, which the command has left out."""
+    sheet = read_sheet(labels)
+    layout = Layout(sheet, rubric.criteria)
+    if sheet.rows and layout.long and not any(layout.criteria_of(row) for row in sheet.rows):
         raise CalibrantError(
-            f"None of {names} applies to a sampled item of {items.name}. `calibrant check` shows the fields "
-            "that were found."
+            f"{labels} holds no verdicts. To add to its labels, give their rubric: calibrant label RUBRIC "
+            f"DATA. For pass or fail, name a new {option('labels')} file."
         )
-    return Sitting(rubric, store, tuple(tasks))
 
 
-def open_stale_sitting(
-    rubric: Rubric, items: Items | Sequence[Item], labels: Path, rater: str, only: Sequence[str] = ()
-) -> Sitting:
-    """A sitting on the items that changed since the rater's labels."""
-    criteria = criteria_to_label(rubric, only)
-    if isinstance(items, Items):  # `score` has checked those of a run
-        check_fields(items, criteria)
-    store = open_store(rubric, items, labels, rater)
-    if plan := _plan_of(rubric, labels):
-        store.plan = plan.name
-    return Sitting(rubric, store, tuple(_stale_tasks(items, criteria, store)))
-
-
-def open_store(rubric: Rubric, items: Items | Sequence[Item], labels: Path, rater: str) -> LabelStore:
-    """Once it is clear that these items can be put to this rater."""
-    if not _is_plain_name(rater):
-        raise CalibrantError("--rater takes a plain name, such as `ana`.")
-    check_withheld(rubric, items)
-    store = LabelStore(labels, rubric, rater, (item.id for item in items))
-    _warn_of_model_labels(store)
-    _warn_of_others_off_scale(store)
-    return store
-
-
-def check_fields(items: Items, criteria: Sequence[Criterion]) -> None:
+def _check_fields(items: Items, criteria: Sequence[Criterion]) -> None:
     """Before anyone spends an hour on a page that lacks what is to be judged."""
     with_every_field = Item("", dict.fromkeys(items.counts, ""))
     for criterion in criteria:
@@ -96,105 +140,95 @@ def check_fields(items: Items, criteria: Sequence[Criterion]) -> None:
                 raise CalibrantError(
                     f"{criterion.name} needs `{name}`, and no item of {items.name} has it."
                     f"{did_you_mean(name, items.columns)} Columns found: {listed(items.columns)}. "
-                    f"Name it with --map {name}=COLUMN, or if `score --target` made it, give the results "
-                    "as --scores."
+                    f"Name it with {option('map', {name: 'COLUMN'})}, or if a target made it, give the "
+                    f"results as {option('scores')}."
                 )
 
 
-def _stale_tasks(items: Iterable[Item], criteria: Sequence[Criterion], store: LabelStore) -> list[Task]:
-    answers = store.answers()
-    labelled = {key.id for key in answers}
-    earlier = [task_of(item, criteria) for item in items if item.id in labelled]
-    _warn_of_orphans(earlier, criteria, answers, store.path)
-    return [task for task in earlier if task.is_stale(answers)]
+def _scored_items(data: Items | None, sources: Sequence[Scores], criteria: Sequence[Criterion]) -> list[Item]:
+    """A run holds its own items, and a table of scores needs an items file."""
+    known = known_items(data, sources)
+    if lacking := [rated.id for rated in known if rated.item is None]:
+        raise CalibrantError(
+            f"There is no text for {counted(len(lacking), 'item')} of the scores: {listed(lacking, 5)}. "
+            "Give the items that were scored, after the rubric."
+        )
+    if data is not None and not any(source.items for source in sources):
+        _check_fields(data, criteria)
+    return [rated.item for rated in known if rated.item]
 
 
-def _untuned(rubric: Rubric, items: Items) -> Iterable[Item]:
+def _open_store(rubric: Rubric, items: Iterable[Item], labels: Path, rater: str | None) -> LabelStore:
+    """Once it is clear that these items can be put to this rater."""
+    try:
+        rater = getuser() if rater is None else rater
+    except (KeyError, OSError):
+        raise CalibrantError(f"Say who is labelling with {option('rater', 'NAME')}.") from None
+    is_plain = rater.isprintable() and escape_formula(rater.strip()) == rater and not rater.startswith("'")
+    if not rater or not is_plain:
+        raise CalibrantError(f"{option('rater')} takes a plain name, such as `ana`.")
+    check_withheld(rubric, items)
+    store = LabelStore(labels, rubric, rater, (item.id for item in items))
+    if store.earlier is None:
+        return store
+
+    raters = {one.rater for one in store.earlier.labels} | {one.rater for one in store.earlier.verdicts}
+    if (models := models_among(sorted(raters))) and not models_among([rater]):
+        message = (
+            f"{labels} holds a model's labels (rater {listed(models)}), which calibration would count with "
+            f"yours. To keep people's labels apart, give {option('labels')} a new file."
+        )
+        warn("model_labelled", message, labels)
+    if others := {one.rater for one in store.earlier.off_scale if one.rater.casefold() != rater.casefold()}:
+        message = (
+            f"{labels} holds labels by {listed(sorted(others))} that are no longer on the scale. `calibrate` "
+            f"refuses the file until each has labelled them again with {option('stale', True)}."
+        )
+        warn("labels_off_scale", message, labels)
+    return store
+
+
+def _check_sample_can_go_on(items: Iterable[Item], criteria: Sequence[Criterion], store: LabelStore) -> None:
+    if plan := find_plan(store.path, store.earlier):
+        raise CalibrantError(
+            f"{store.path} is labelled in the rounds of {plan}, and labels of other items would not count. "
+            f"Add {option('scores')} with the pool's results to go on, or name a new labels file."
+        )
+    if changed := _stale_tasks(items, criteria, store):
+        message = (
+            f"The text or anchors of {counted(len(changed), 'item')} changed since {store.rater} labelled "
+            f"them. {option('stale', True)} shows just those."
+        )
+        warn("labels_stale", message, store.path)
+
+
+def _untuned(rubric: Rubric, items: Iterable[Item]) -> Iterable[Item]:
     """Labels of the items that shaped the rubric would not count, and the same seed would draw them first."""
     if not rubric.tuned_on:
         return items
     every = list(items)
     tuned = tuned_ids(rubric, [Rated(item.id, item.group, item) for item in every])
     if len(tuned) == len(every):
-        raise CalibrantError(
-            f"Every item of {items.name} shaped {rubric.name} (`tuned_on`), so none can test it. "
-            "Label other items."
-        )
+        raise CalibrantError(f"Every item shaped {rubric.name} (`tuned_on`). Label other items, to test it.")
     return [item for item in every if item.id not in tuned]
 
 
-def _plan_of(rubric: Rubric, labels: Path) -> Path | None:
-    if plan_path(labels).is_file():
-        return plan_path(labels)
-    if PLAN_COLUMN not in read_sheet(labels).header:
-        return None
-    given = labels_so_far(rubric, labels, set_aside_off_scale=True)
-    return None if given is None else find_plan(labels, given)
-
-
-def _is_plain_name(rater: str) -> bool:
-    if not rater or rater != rater.strip() or rater.startswith("'"):
-        return False
-    return rater.isprintable() and escape_formula(rater) == rater
-
-
-def _warn_of_model_labels(store: LabelStore) -> None:
-    if models_among([store.rater]):
-        return
-    if models := models_among(store.raters()):
-        warn(
-            f"{store.path} holds a model's labels (rater {listed(models)}), which calibration would count "
-            "with yours. To keep people's labels apart, give --labels a new file."
-        )
-
-
-def _warn_of_others_off_scale(store: LabelStore) -> None:
-    raters = dict.fromkeys(label.rater for label in store.off_scale)
-    if others := [rater for rater in raters if rater.casefold() != store.rater.casefold()]:
-        warn(
-            f"{store.path} holds labels by {listed(others)} that are no longer on the scale. `calibrate` "
-            "refuses the file until each has labelled them again with --stale."
-        )
-
-
-def _warn_of_orphans(
-    tasks: Sequence[Task], criteria: Sequence[Criterion], answers: Mapping[Key, RaterAnswer], labels: Path
-) -> None:
-    """Labels of a changed text or scale that the page cannot ask for again, as when a step was removed."""
+def _stale_tasks(items: Iterable[Item], criteria: Sequence[Criterion], store: LabelStore) -> list[Task]:
+    """It also warns of stale labels that the page cannot ask for again, as when a step was removed."""
+    answers = store.answers()
+    labelled = {key.id for key in answers}
+    tasks = {item.id: Task(item, questions_on(item, criteria)) for item in items if item.id in labelled}
+    still_asked = {question.key for task in tasks.values() for question in task.questions}
     by_name = {criterion.name: criterion for criterion in criteria}
-    still_asked: set[Key] = set()
-    current_hashes = {}
-    for task in tasks:
-        still_asked.update(asked.key for asked in task.asked)
-        for criterion in criteria:
-            current_hashes[task.item.id, criterion.name] = item_hash(task.item, criterion)
-
     orphans = []
     for key, answer in answers.items():
-        if key in still_asked or not answer.label or not answer.item_hash:
+        criterion = by_name.get(key.criterion)
+        if key in still_asked or criterion is None or not answer.label or not answer.item_hash:
             continue
-        current_hash = current_hashes.get((key.id, key.criterion))
-        if current_hash is None:
-            continue
-        if current_hash != answer.item_hash or is_off_scale(answer.label, by_name[key.criterion]):
-            step = f", step {key.step}" if key.step else ""
-            orphans.append(f"{key.id} ({key.criterion}{step})")
+        if item_hash(tasks[key.id].item, criterion) != answer.item_hash or is_off_scale(answer.label, criterion):
+            place = f"{key.criterion}, step {key.step}" if key.step else key.criterion
+            orphans.append(f"{key.id} ({place})")
     if orphans:
-        warn(f"These items changed and are no longer asked this. Remove from {labels}: {listed(orphans)}.")
-
-
-def scored_items(data: Items | None, sources: Sequence[Scores], criteria: Sequence[Criterion]) -> list[Item]:
-    known = known_items(data, sources)
-    if lacking := [rated.id for rated in known if rated.item is None]:
-        if data is None:
-            raise CalibrantError(
-                f"The scores hold no text for {counted(len(lacking), 'item')}: {listed(lacking, 5)}. "
-                "Give the items that were scored: calibrant label RUBRIC DATA --scores SCORES."
-            )
-        raise CalibrantError(
-            f"{data.name} lacks {counted(len(lacking), 'item')} of the scores: {listed(lacking, 5)}. "
-            "Give the items that were scored."
-        )
-    if data is not None and not any(source.items for source in sources):
-        check_fields(data, criteria)
-    return [rated.item for rated in known if rated.item]
+        message = f"These items changed and are no longer asked this. Remove from {store.path}: "
+        warn("labels_orphaned", f"{message}{listed(orphans)}.", store.path)
+    return [task for task in tasks.values() if task.is_stale(answers)]

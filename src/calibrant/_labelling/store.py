@@ -1,4 +1,4 @@
-"""One rater's labels in a file that other raters may be writing too."""
+"""One rater's labels in a file that other raters may be writing too, and which of its columns holds what."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,12 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from calibrant._data.cells import as_id
-from calibrant._data.labels.ids import spell_ids
-from calibrant._data.labels.label import PLAN_COLUMN, OffScaleLabel
-from calibrant._data.labels.lock import locked
-from calibrant._data.labels.reading import read_labels
+from calibrant._data.labels.reading import PLAN_COLUMN, Labels, read_labels, spell_ids
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
-from calibrant._data.labels.sheet import Sheet, SheetRow, read_sheet, unwritable, write_sheet
+from calibrant._data.labels.sheet import Sheet, SheetRow, locked, read_sheet, unwritable, write_sheet
 from calibrant._data.labels.values import unwrapped
 from calibrant._data.names import fold
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
@@ -94,34 +91,29 @@ class Layout:
         return name
 
 
+def _unwrapped_cell(row: SheetRow, column: str) -> str | None:
+    return as_id(unwrapped(row.get(column)))
+
+
 class LabelStore:
     def __init__(self, path: Path, rubric: Rubric, rater: str, ids: Iterable[str]) -> None:
         self.path = path
         self.rater = rater
         self.plan: str | None = None  # the name of the sampling plan that drew the items
-        self.off_scale: tuple[OffScaleLabel, ...] = ()  # anyone's, when the file was opened
         self._rubric = rubric
         self._ids = frozenset(ids)
-        self._check()
+        self.earlier = self._checked()  # everyone's labels, when the file was opened
 
     def answers(self) -> dict[Key, RaterAnswer]:
         """This rater's own, read afresh."""
         with locked(self.path):
-            sheet, layout = self._read()
-        return self._answers_in(sheet, layout)
+            return self._answers_in(*self._read())
 
     def labelled_by_others(self) -> set[Key]:
         with locked(self.path):
             sheet, layout = self._read()
         rows = [row for row in sheet.rows if not self._is_own(row, layout)]
         return {key for key, row in self._keyed(rows, layout) if layout.label(row, key.criterion)}
-
-    def raters(self) -> list[str]:
-        """Everyone who has a row in the file."""
-        with locked(self.path):
-            sheet, layout = self._read()
-        names = dict.fromkeys(layout.text(row, "rater") for row in sheet.rows)
-        return [name for name in names if name]
 
     def update(
         self, key: Key, change: Callable[[RaterAnswer], RaterAnswer], group: str | None = None
@@ -196,22 +188,22 @@ class LabelStore:
             for criterion in layout.criteria_of(row):
                 yield Key(item_ids[written_id], criterion, _read_step(row, layout)), row
 
-    def _check(self) -> None:
+    def _checked(self) -> Labels | None:
         """Refuse a file in which this class would see other labels than `calibrate` does."""
         read_sheet(self.path)  # so that a file of the wrong kind gets no lock file
         with locked(self.path):
             sheet, layout = self._read()
             if not sheet.header:
-                return
+                return None
             self._check_header(sheet, layout)
             if not sheet.rows:
-                return
-            scales = {criterion.name: criterion.choices for criterion in self._rubric.criteria}
-            given = read_labels(self.path, scales, set_aside_off_scale=True)
-        self.off_scale = given.off_scale
+                return None
+            given = read_labels(self.path, self._rubric.scales, set_aside_off_scale=True)
         found = {label.criterion for label in given.labels} | {label.criterion for label in given.off_scale}
-        if found != _labelled_criteria(sheet, layout):
+        seen = {name for row in sheet.rows for name in layout.criteria_of(row) if layout.label(row, name)}
+        if found != seen:
             raise unwritable(self.path, "its labels are not under the criteria's own names")
+        return given
 
     def _check_header(self, sheet: Sheet, layout: Layout) -> None:
         item_columns = folded_names({name: ITEM_NAMES[name] for name in ("output", "messages", "steps")})
@@ -240,15 +232,6 @@ def _read_step(row: SheetRow, layout: Layout) -> int | None:
     return int(digits[0]) if digits else None
 
 
-def _labelled_criteria(sheet: Sheet, layout: Layout) -> set[str]:
-    labelled = set()
-    for row in sheet.rows:
-        for criterion in layout.criteria_of(row):
-            if layout.label(row, criterion):
-                labelled.add(criterion)
-    return labelled
-
-
 def _name_earlier_rater(sheet: Sheet, layout: Layout) -> None:
     """Once one row has a rater, all need one. This is the name by which rows with none are read."""
     if any(layout.text(row, "rater") for row in sheet.rows):
@@ -256,7 +239,3 @@ def _name_earlier_rater(sheet: Sheet, layout: Layout) -> None:
     for row in sheet.rows:
         if layout.text(row, "id"):
             row[layout["rater"]] = UNNAMED_RATER
-
-
-def _unwrapped_cell(row: SheetRow, column: str) -> str | None:
-    return as_id(unwrapped(row.get(column)))

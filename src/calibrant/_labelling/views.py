@@ -7,12 +7,12 @@ from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
+from calibrant._labelling.questions import FAIL, VERDICT, Question, fields_for_rater
+from calibrant._labelling.session import Session, Task
 from calibrant._data.item import Item, ToolCall, Turn
 from calibrant._data.text import as_text, turn_text
 from calibrant._errors import excerpt
 from calibrant._labelling.markdown import markdown_tree
-from calibrant._labelling.questions import FAIL, PageQuestion, fields_for_rater, is_verdict
-from calibrant._labelling.session import Asked, Sitting, Task
 from calibrant._labelling.store import RaterAnswer
 from calibrant._report.html.blocks import Block, Part, blocks_of
 
@@ -24,34 +24,34 @@ _LETTERS = "acdefghimpqtvwy"  # the others are commands, in static/keyboard.js
 _MORE = "z"  # goes before a key to make another, once the single ones have run out
 
 
-def item_view(sitting: Sitting, index: int) -> dict[str, Any]:
-    task = sitting.tasks[index]
-    answers = sitting.store.answers()
-    questions = [_question(sitting, task, asked, answers.get(asked.key, _UNANSWERED)) for asked in task.asked]
+def item_view(session: Session, index: int) -> dict[str, Any]:
+    task = session.tasks[index]
+    answers = session.store.answers()
+    questions = [_question(session, task, one, answers.get(one.key, _UNANSWERED)) for one in task.questions]
     blocks = blocks_of(task.item, chain.from_iterable(question["fields"] for question in questions))
     return {
-        "rubric": sitting.rubric.name,
-        "rater": sitting.store.rater,
-        "file": str(sitting.store.path),
+        "rubric": session.rubric.name,
+        "rater": session.store.rater,
+        "file": str(session.store.path),
         "index": index,
-        "done": sitting.done(answers),
+        "done": session.done(answers),
         "blocks": [asdict(block) for block in blocks],
-        "rendered": rendered(task.item, blocks),
+        "rendered": _rendered(task.item, blocks),
         "questions": questions,
     }
 
 
-def item_list(sitting: Sitting) -> list[dict[str, Any]]:
+def item_list(session: Session) -> list[dict[str, Any]]:
     """A line for each item. The ticket of its first question names it, as raters see no id."""
-    answers = sitting.store.answers()
+    answers = session.store.answers()
     lines = []
-    for task in sitting.tasks:
-        own = [(asked, answers.get(asked.key, _UNANSWERED)) for asked in task.asked]
+    for task in session.tasks:
+        own = [(question, answers.get(question.key, _UNANSWERED)) for question in task.questions]
         lines.append(
             {
-                "ticket": sitting.ticket(task.asked[0]),
+                "ticket": session.ticket(task.questions[0]),
                 "preview": _preview(task),
-                "labels": [asked.standing(answer) for asked, answer in own],
+                "labels": [question.current_label(answer) for question, answer in own],
                 "note": excerpt(" ".join(answer.note or "" for _, answer in own), _PREVIEW_CHARACTERS),
                 "changed": task.is_stale(answers),
             }
@@ -59,30 +59,29 @@ def item_list(sitting: Sitting) -> list[dict[str, Any]]:
     return lines
 
 
-def _question(sitting: Sitting, task: Task, asked: Asked, answer: RaterAnswer) -> dict[str, Any]:
-    question = asked.question
+def _question(session: Session, task: Task, question: Question, answer: RaterAnswer) -> dict[str, Any]:
     return {
-        "ticket": sitting.ticket(asked),
+        "ticket": session.ticket(question),
         "fields": fields_for_rater(question.criterion, task.item),
         "criterion": question.criterion.name,
         "step": question.step,
         "kind": question.kind,
         "text": question.text,
         "choices": [asdict(choice) for choice in question.choices],
-        "shortcuts": shortcuts_of(question),
-        "note_after": FAIL if is_verdict(question.criterion) else None,
-        "label": asked.standing(answer),
-        "met": asked.ticked(answer),
+        "shortcuts": _shortcuts(question),
+        "note_after": FAIL if question.criterion.name == VERDICT else None,
+        "label": question.current_label(answer),
+        "met": question.ticked(answer),
         "note": answer.note or "",
-        "changed": asked.change_since(answer),
+        "changed": question.change_since(answer),
     }
 
 
 def _preview(task: Task) -> str:
     """The start of what was asked, or else of the reply."""
     shown: set[str] = set()
-    for asked in task.asked:
-        shown.update(fields_for_rater(asked.question.criterion, task.item))
+    for question in task.questions:
+        shown.update(fields_for_rater(question.criterion, task.item))
     for name in ("input", "messages", "output", "steps", *sorted(shown)):
         value = task.item.get(name) if name in shown else None
         if name == "messages" and value:
@@ -92,13 +91,10 @@ def _preview(task: Task) -> str:
     return ""
 
 
-def rendered(item: Item, blocks: Sequence[Block]) -> list[list[dict[str, Any]]]:
-    """For each block, an entry for each of its parts."""
+def _rendered(item: Item, blocks: Sequence[Block]) -> list[list[dict[str, Any]]]:
+    """How each part of each block is shown when not raw: as Markdown, as data, or with its calls apart."""
     with_calls = dict(_texts_with_calls(item))
-    entries = []
-    for block in blocks:
-        entries.append([_render(part, with_calls) for part in block.parts])
-    return entries
+    return [[_render(part, with_calls) for part in block.parts] for block in blocks]
 
 
 def _texts_with_calls(item: Item) -> Iterator[tuple[str, Turn]]:
@@ -136,9 +132,10 @@ def _arguments(call: ToolCall) -> str:
     return json.dumps(call.arguments, ensure_ascii=False, indent=2, default=str)
 
 
-def shortcuts_of(question: PageQuestion) -> list[str]:
+def _shortcuts(question: Question) -> list[str]:
+    """The key that picks each choice. None is the page's own, and none looks like another choice's label."""
     labels = [choice.label for choice in question.choices]
-    if is_verdict(question.criterion):
+    if question.criterion.name == VERDICT:
         return [label[0] for label in labels]
     if question.kind == "checklist":
         return _in_turn(_DIGITS + _LETTERS, labels)

@@ -1,23 +1,27 @@
-"""The sampling plan: how each round was drawn. It is kept beside the labels."""
+"""The sampling plan: how each round was drawn, how far it is labelled, and what each label then weighs.
+
+The plan is kept beside the labels. Only whole rounds count, since what is skipped may be the hard items.
+"""
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, ValidationError
 
+from calibrant._answer import Warnings, collecting, warn
 from calibrant._calibration.rated import Rated, has_text
 from calibrant._calibration.selection import Draw, Sampling
 from calibrant._data.item import Item
-from calibrant._data.labels.ids import spell_ids
-from calibrant._data.labels.label import Labels
+from calibrant._data.labels.reading import Labels, spell_ids
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, first_problem, listed
 from calibrant._files import check_format, write_text
+from calibrant._json import Model, adapter
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import subjects_of
@@ -40,12 +44,9 @@ class Drawn:
     chance: Annotated[float, Field(gt=0, le=1)] = 1.0  # in its round, given the earlier ones
     text: str | None = None  # the hash of the item as it was drawn
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"id": self.id, "stratum": self.stratum, "chance": self.chance, "text": self.text}
-
 
 @dataclass(frozen=True, kw_only=True)
-class SamplingPlan:
+class SamplingPlan(Model):
     design: DesignName
     seed: int
     looks: Annotated[int, Field(ge=1, le=MOST_ROUNDS)]  # the most rounds
@@ -79,21 +80,20 @@ def plan_path(labels: Path) -> Path:
     return labels.with_name(f"{labels.stem}.plan.json")
 
 
-def find_plan(source: object, labels: Labels) -> Path | None:
+def find_plan(source: object, labels: Labels | None) -> Path | None:
     """The plan beside a labels file, or else the one that its rows name."""
     folder = Path()
     if isinstance(source, str | os.PathLike):
         folder = Path(source).parent
         if plan_path(Path(source)).is_file():
             return plan_path(Path(source))
-    if not labels.plans:
+    if labels is None or not labels.plans:
         return None
     named = folder / Path(labels.plans[0]).name
     if len(labels.plans) > 1 or not named.is_file():
         raise CalibrantError(
-            f"The items of {labels.name} were drawn by {listed(labels.plans)}, and "
-            "are no random sample. Keep "
-            f"one plan's labels in a file, and that plan at {named}."
+            f"The items of {labels.name} were drawn by {listed(labels.plans)}, and are no random sample. "
+            f"Keep one plan's labels in a file, and that plan at {named}."
         )
     return named
 
@@ -108,44 +108,24 @@ def load_plan(path: Path) -> SamplingPlan:
         raise CalibrantError(f"{path} is not a sampling plan: {error}. {mend}") from None
     check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, path)
     try:
-        plan = TypeAdapter(SamplingPlan).validate_python(stored)
+        plan = adapter(SamplingPlan).validate_python(stored)
     except ValidationError as invalid:
         key, why = first_problem(invalid)
         raise CalibrantError(f"{path} is not a sampling plan: `{key}`: {why}. {mend}") from None
-    if not plan.rounds or stored.get("hash") != digest(_contents(plan)):
+    if not plan.rounds or stored.get("hash") != digest(plan.to_dict()):
         raise CalibrantError(f"{path} has been edited, or badly merged. {mend}")
     return plan
 
 
 def save_plan(path: Path, plan: SamplingPlan) -> None:
-    contents = _contents(plan)
-    write_text(path, "".join(_lines({"format": FORMAT, "hash": digest(contents), **contents})))
-
-
-def _contents(plan: SamplingPlan) -> dict[str, Any]:
-    return {
-        "design": plan.design,
-        "seed": plan.seed,
-        "looks": plan.looks,
-        "pool": plan.pool,
-        "strata": list(plan.strata),
-        "effective_pool": plan.effective_pool,
-        "queue": [list(entry) for entry in plan.queue],
-        "rounds": [[item.to_dict() for item in items] for items in plan.rounds],
-    }
-
-
-def _lines(stored: dict[str, Any]) -> Iterator[str]:
-    """JSON with a line for each drawn item, so that a new round makes a short diff."""
-    yield "{\n"
-    for key, value in stored.items():
-        if key != "rounds":
-            yield f'  "{key}": {json.dumps(value)},\n'
-    blocks = []
-    for items in stored["rounds"]:
+    """As JSON with a line for each drawn item, so that a new round makes a short diff."""
+    stored = {"format": FORMAT, "hash": digest(plan.to_dict()), **plan.to_dict()}
+    rounds = []
+    for items in stored.pop("rounds"):
         rows = ",\n".join(f"      {json.dumps(item)}" for item in items)
-        blocks.append(f"    [\n{rows}\n    ]")
-    yield '  "rounds": [\n' + ",\n".join(blocks) + "\n  ]\n}\n"
+        rounds.append(f"    [\n{rows}\n    ]")
+    head = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in stored.items())
+    write_text(path, "{\n" + head + '  "rounds": [\n' + ",\n".join(rounds) + "\n  ]\n}\n")
 
 
 def criteria_to_ask(rubric: Rubric) -> list[Criterion]:
@@ -154,39 +134,38 @@ def criteria_to_ask(rubric: Rubric) -> list[Criterion]:
     return [criterion for criterion in rubric.criteria if criterion.judged or criterion.name in gated]
 
 
-def steps_to_label(criterion: Criterion, item: Item | None) -> list[int | None]:
+def unfinished(rubric: Rubric, plan: SamplingPlan, items: Mapping[str, Rated]) -> list[list[str]]:
+    """For each round, the ids that lack a label. `items` holds the drawn ones that are known, by id."""
+    # A criterion that nobody has begun, such as a new one, leaves the decision open and the rounds whole.
+    begun = {name for rated in items.values() for name in rated.labels}
+    needed = [criterion for criterion in criteria_to_ask(rubric) if criterion.moves_verdict]
+    started = [criterion for criterion in needed if criterion.name in begun]
+    done = {id for id, rated in items.items() if _is_done(rated, needed, started)}
+    return [[one.id for one in drawn if one.id not in done] for drawn in plan.rounds]
+
+
+def _is_done(rated: Rated, needed: Sequence[Criterion], started: Iterable[Criterion]) -> bool:
+    if not rated.labelled:
+        if not needed:  # so it is the verdict that is asked for
+            return False
+        return has_text(rated.item) and not any(_steps_to_label(c, rated.item) for c in needed)
+    for criterion in started:
+        labelled = rated.labels.get(criterion.name, {})
+        if None not in labelled and not set(_steps_to_label(criterion, rated.item)) <= set(labelled):
+            return False
+    return True
+
+
+def _steps_to_label(criterion: Criterion, item: Item | None) -> list[int | None]:
     """None stands for the whole item. With no item to hold a `when` against, nothing is surely asked."""
     if item is None or not has_text(item):
         return [] if criterion.when else [None]
     steps = []
     for subject in subjects_of(item, [criterion]):
-        if (
-            subject.criteria
-            and not subject.problem
-            and kind_of(criterion).rater_question(criterion, subject.item)
-        ):
+        applies = subject.criteria and not subject.problem
+        if applies and kind_of(criterion).rater_question(criterion, subject.item):
             steps.append(subject.step)
     return steps
-
-
-def unfinished(rubric: Rubric, plan: SamplingPlan, items: Mapping[str, Rated]) -> list[list[str]]:
-    """For each round, the ids that lack a label. `items` holds the drawn ones that are known, by id."""
-    # A criterion that nobody has begun, such as a new one, leaves the decision open and the rounds whole.
-    begun = {name for rated in items.values() for name in rated.labels}
-    needed = [c for c in criteria_to_ask(rubric) if c.moves_verdict]
-    started = [criterion for criterion in needed if criterion.name in begun]
-    waiting = []
-    for drawn in plan.rounds:
-        waiting.append([one.id for one in drawn if not _is_done(items.get(one.id), needed, started)])
-    return waiting
-
-
-def whole_rounds(waiting: Sequence[Sequence[str]]) -> int:
-    """How many rounds from the first have nothing waiting."""
-    for number, ids in enumerate(waiting):
-        if ids:
-            return number
-    return len(waiting)
 
 
 def how_to_finish(rubric: Rubric, only_verdicts: bool) -> str:
@@ -195,67 +174,68 @@ def how_to_finish(rubric: Rubric, only_verdicts: bool) -> str:
     return "Label them, with n/a for what cannot be judged."
 
 
-def _is_done(rated: Rated | None, needed: Sequence[Criterion], started: Iterable[Criterion]) -> bool:
-    if rated is None:
-        return False
-    if not rated.labelled:
-        if not needed:  # so it is the verdict that is asked for
-            return False
-        return has_text(rated.item) and not any(steps_to_label(c, rated.item) for c in needed)
-    for criterion in started:
-        labelled = rated.labels.get(criterion.name, {})
-        if None not in labelled and not set(steps_to_label(criterion, rated.item)) <= set(labelled):
-            return False
-    return True
-
-
 def planned_draw(
-    rubric: Rubric, path: Path, every: Sequence[Rated], notes: list[str], *, whole_pool: bool
+    rubric: Rubric, path: Path, every: Sequence[Rated], notes: list[str] | None = None, *, whole_pool: bool
 ) -> Draw:
-    """With `whole_pool`, the items must be the very pool that the plan was drawn from."""
+    """The whole rounds, weighted. With `whole_pool`, the items must be the very pool that was drawn from."""
+    if notes is not None:  # BRIDGE: `notes`, and this block
+        with collecting(Warnings(quiet=True)) as given:
+            draw = planned_draw(rubric, path, every, whole_pool=whole_pool)
+        notes += [warning.message for warning in given.given]
+        return draw
     plan = load_plan(path)
     items = drawn_items(plan, path, every)
-    _check_pool(plan, path, every, items, notes, whole_pool)
+    ids = [rated.id for rated in every if not rated.absent]
+    if pool_hash(ids) != plan.pool:
+        changed = f"{path} was drawn from another pool, of {plan.pool_size:,}; this one has {len(ids):,}."
+        if whole_pool:
+            raise CalibrantError(
+                f"{changed} Give the scores of that pool and no other items, or sample this one into a new "
+                "labels file."
+            )
+        if len(ids) > len(items):  # a new judge is often run on the drawn items alone
+            warn("pool_changed", f"{changed} The figures describe the plan's pool.", path)
+
     waiting = unfinished(rubric, plan, items)
-    rounds = whole_rounds(waiting)
-    lacking = [id for ids in waiting for id in ids]
-    if lacking:
+    rounds = next((number for number, lacking in enumerate(waiting) if lacking), len(waiting))
+    if rounds < len(waiting):
         mend = how_to_finish(rubric, only_verdicts=not any(rated.labels for rated in every))
         problem = (
             f"Round {rounds + 1} of {path} lacks labels for {counted(len(waiting[rounds]), 'item')}: "
-            f"{listed(waiting[rounds], 5)}."
+            f"{listed(waiting[rounds], 5)}. Only whole rounds count"
         )
         if not rounds:
-            raise CalibrantError(f"{problem} Only whole rounds count. {mend}")
-        notes.append(f"{problem} Only whole rounds count, so this rests on round {rounds}. {mend}")
+            raise CalibrantError(f"{problem}. {mend}")
+        warn("round_unfinished", f"{problem}, so this rests on round {rounds}. {mend}", path)
     planned = {rated.id for rated in items.values()}
     if outside := [rated.id for rated in every if rated.labelled and rated.id not in planned]:
-        notes.append(
-            f"Left out {counted(len(outside), 'labelled item')} that {path} has not "
-            "drawn, since nothing says how "
-            f"they were chosen: {listed(outside, 5)}."
+        message = (
+            f"Left out {counted(len(outside), 'labelled item')} that {path} has not drawn, since nothing "
+            f"says how they were chosen: {listed(outside, 5)}."
         )
-    draw = draw_of(plan, rounds, items)
-    return replace(draw, sampling=replace(draw.sampling, plan=path, unfinished=len(lacking)))
+        warn("labels_outside_plan", message, path, items=len(outside))
 
-
-def draw_of(plan: SamplingPlan, rounds: int, items: Mapping[str, Rated]) -> Draw:
-    """The first `rounds`, weighted. `items` are by the plan's ids."""
-    counted_rounds = plan.rounds[:rounds]
-    drawn = [one for members in counted_rounds for one in members]
-    sample = [items[one.id] for one in drawn]
-    ids = [rated.id for rated in sample]
     sampling = Sampling(
         design=plan.design,
         round=rounds,
         rounds=plan.looks,
-        tails=look_tails([len(members) for members in counted_rounds], plan.looks),
+        tails=look_tails([len(drawn) for drawn in plan.rounds[:rounds]], plan.looks),
+        plan=path,
         pool=plan.pool_size,
         round_size=len(plan.rounds[-1]),
         left=plan.left(rounds),
+        unfinished=sum(map(len, waiting)),
     )
+    return _weighted(plan, sampling, items)
+
+
+def _weighted(plan: SamplingPlan, sampling: Sampling, items: Mapping[str, Rated]) -> Draw:
+    whole_rounds = plan.rounds[: sampling.round]
+    drawn = [one for members in whole_rounds for one in members]
+    sample = [items[one.id] for one in drawn]
+    ids = [rated.id for rated in sample]
     if plan.design == "active":
-        weights = active_weights([np.array([one.chance for one in members]) for members in counted_rounds])
+        weights = active_weights([np.array([one.chance for one in members]) for members in whole_rounds])
         return Draw(sample, sampling, dict(zip(ids, weights.tolist(), strict=True)))
     strata, sizes = [one.stratum for one in drawn], np.array(plan.strata, dtype=float)
     weights = stratified_weights(sizes, np.array(strata))
@@ -281,34 +261,8 @@ def drawn_items(plan: SamplingPlan, path: Path, every: Sequence[Rated]) -> dict[
             changed.append(one.id)
     if changed:
         raise CalibrantError(
-            f"The text of {counted(len(changed), 'item')} has changed since {path} drew "
-            f"it: {listed(changed, 5)}. "
-            "Its labels are of other outputs. Use the items that were sampled, or sample these into a new "
-            "labels file."
+            f"The text of {counted(len(changed), 'item')} has changed since {path} drew it: "
+            f"{listed(changed, 5)}. Its labels are of other outputs. Use the items that were sampled, or "
+            "sample these into a new labels file."
         )
     return items
-
-
-def _check_pool(
-    plan: SamplingPlan,
-    path: Path,
-    every: Sequence[Rated],
-    drawn: Mapping[str, Rated],
-    notes: list[str],
-    whole_pool: bool,
-) -> None:
-    ids = [rated.id for rated in every if not rated.absent]
-    if pool_hash(ids) == plan.pool:
-        return
-    changed = (
-        f"{path} was drawn from another pool, of {counted(plan.pool_size, 'item')}; "
-        f"this one has {len(ids):,}."
-    )
-    if whole_pool:
-        raise CalibrantError(
-            f"{changed} Give the scores of that pool, with no DATA that has other items, or sample this one "
-            "into a new labels file."
-        )
-    # A new judge is often run on the drawn items alone.
-    if len(ids) > len(drawn):
-        notes.append(f"{changed} The figures describe the plan's pool.")

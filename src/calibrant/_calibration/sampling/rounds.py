@@ -1,4 +1,4 @@
-"""A plan at work on a pool: the round that is being labelled, or else the next one."""
+"""A plan at work on a pool: the round that is being labelled, drawing the next, and what to run after it."""
 
 import math
 from collections import Counter
@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from calibrant._acceptance.record import load_record, record_path
+from calibrant._answer import Step, step, warn
 from calibrant._calibration.consensus import raters_verdict
 from calibrant._calibration.rated import Rated, has_text, with_labels
 from calibrant._calibration.sampling.plan import (
@@ -23,12 +25,11 @@ from calibrant._calibration.sampling.plan import (
     unfinished,
 )
 from calibrant._calibration.sampling.pool import Pool
-from calibrant._calibration.scores import scales_of
-from calibrant._data.labels.label import Labels
-from calibrant._data.labels.reading import read_labels
+from calibrant._commands import option
+from calibrant._data.labels.reading import Labels, read_labels
+from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
-from calibrant._notices import warn
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.design import Ints
@@ -42,33 +43,45 @@ _DIGITS = 6
 
 
 def labels_so_far(
-    rubric: Rubric,
-    path: Path,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    *,
-    set_aside_off_scale: bool = False,
+    rubric: Rubric, path: Path, reading: Reading = DEFAULT_READING, *, set_aside_off_scale: bool = False
 ) -> Labels | None:
     """None where the file has not been begun."""
     if not path.exists() or not path.stat().st_size:
         return None
-    return read_labels(path, scales_of(rubric), map=map, sheet=sheet, set_aside_off_scale=set_aside_off_scale)
+    return read_labels(path, rubric.scales, reading, set_aside_off_scale=set_aside_off_scale)
 
 
-def check_round_size(size: int | None) -> None:
-    if size is not None and not (isinstance(size, int) and 1 <= size <= MOST_IN_A_ROUND):
-        raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {size}.")
+def correction_of(rubric: Rubric, align: bool | None = None) -> dict[str, bool]:
+    """The options with which `calibrate` decides after a round. By default they are those of the record."""
+    if align is not None:
+        return {"align": align}
+    record = load_record(record_path(rubric))
+    if record is None or record.alignment is None:
+        return {}
+    return {"fit": True} if record.heads else {"align": True}
+
+
+def after_round(plan: SamplingPlan, correction: Mapping[str, bool]) -> Step:
+    if plan.design == "active":
+        return step("Once the round is labelled, estimate the pass rate.", "estimate")
+    return step("Once the round is labelled, see whether it decides on the judge.", "calibrate", **correction)
 
 
 class Rounds:
-    """It saves nothing. `plan` is None until the first round is drawn."""
+    """`plan` is None until the first round is drawn. The other settings are None for "as before"."""
 
-    def __init__(self, rubric: Rubric, pool: Pool, labels: Path) -> None:
+    def __init__(
+        self, rubric: Rubric, pool: Pool, labels: Path, n: int | None, seed: int | None, purpose: str | None
+    ) -> None:
+        if n is not None and not (isinstance(n, int) and 1 <= n <= MOST_IN_A_ROUND):
+            raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {n}.")
+        if purpose is not None and purpose not in PURPOSES:
+            raise CalibrantError(f"{option('for_')} is {' or '.join(PURPOSES)}, not `{purpose}`.")
         self.path = plan_path(labels)
         self.plan: SamplingPlan | None = None
         self._rubric, self._pool = rubric, pool
+        self._size, self._seed, self._purpose = n, seed, purpose
         self._rows = {id: row for row, id in enumerate(pool.ids)}
-        self.reload()
 
     def reload(self) -> SamplingPlan | None:
         """Take up any rounds that another program has saved."""
@@ -79,42 +92,37 @@ class Rounds:
         """The first round that lacks labels, from 1, and its ids that do."""
         if self.plan is None:
             return None
-        for number, ids in enumerate(
-            unfinished(self._rubric, self.plan, self._labelled(self.plan, labels)), 1
-        ):
-            if ids:
-                return number, ids
-        return None
+        lacking = unfinished(self._rubric, self.plan, self._labelled(self.plan, labels))
+        return next(((number, ids) for number, ids in enumerate(lacking, 1) if ids), None)
 
-    def draw(
-        self, labels: Labels | None, *, size: int | None, seed: int | None, purpose: str | None
-    ) -> SamplingPlan:
-        """Add a round. What is None is as in the earlier rounds."""
-        plan = self.plan
-        if plan is None:
+    def draw(self, labels: Labels | None) -> SamplingPlan:
+        """The plan with one more round, for the caller to save."""
+        if self.plan is None:
             _check_earlier_labels(labels)
-            size = size or ROUND_SIZE
-            if seed is None:
-                # The seed that drew the items of `tuned_on` would draw them again, and they would not count.
-                seed = len(self._rubric.tuned_on)
-            plan = new_plan(self._pool, PURPOSES[purpose or "accept"], size, seed)
+            size = self._size or ROUND_SIZE
+            # The seed that drew the items of `tuned_on` would draw them again, and they would not count.
+            seed = len(self._rubric.tuned_on) if self._seed is None else self._seed
+            plan = _new_plan(self._pool, PURPOSES[self._purpose or "accept"], size, seed)
         else:
-            size = size or len(plan.rounds[-1])
-            self._check_next(plan, seed, purpose)
+            plan, size = self.plan, self._size or len(self.plan.rounds[-1])
+            self._check_next(plan)
         if plan.design == "stratified":
-            plan = with_stratified_round(plan, size)
+            drawn = _stratified_round(plan, size)
         else:
-            plan = with_active_round(plan, self._pool, self._verdicts(plan, labels), size)
-        self.plan = self._with_texts(plan)
-        return self.plan
+            drawn = _active_round(plan, self._pool, self._verdicts(plan, labels), size)
+        drawn.sort(key=lambda one: digest([plan.seed, "order", one.id]))  # so that it hides the scores
+        with_texts = []
+        for one, rated in zip(drawn, self.items([one.id for one in drawn]), strict=True):
+            text = item_hash(rated.item) if rated.item and has_text(rated.item) else None
+            with_texts.append(replace(one, text=text))
+        return replace(plan, rounds=(*plan.rounds, tuple(with_texts)), queue=plan.queue[size:])
 
     def items(self, ids: Collection[str]) -> list[Rated]:
         """In the order of `ids`, with their texts where the pool has them."""
         if lacking := [id for id in ids if id not in self._rows]:
             raise CalibrantError(
-                f"{self.path} draws {counted(len(lacking), 'item')} that these scores "
-                f"lack: {listed(lacking, 5)}. "
-                "Give the scores of the pool that it was made for, or name a new labels file."
+                f"{self.path} draws {counted(len(lacking), 'item')} that these scores lack: "
+                f"{listed(lacking, 5)}. Give the scores of its own pool, or name a new labels file."
             )
         fetched = {rated.id: rated for rated in self._pool.fetch([self._rows[id] for id in ids])}
         return [fetched[id] for id in ids]
@@ -132,48 +140,31 @@ class Rounds:
                 verdicts[id] = verdict == "pass"
         return verdicts
 
-    def _with_texts(self, plan: SamplingPlan) -> SamplingPlan:
-        *earlier, latest = plan.rounds
-        hashed = []
-        for one, rated in zip(latest, self.items([one.id for one in latest]), strict=True):
-            hashed.append(
-                replace(one, text=item_hash(rated.item)) if rated.item and has_text(rated.item) else one
-            )
-        return replace(plan, rounds=(*earlier, tuple(hashed)))
-
-    def _check_next(self, plan: SamplingPlan, seed: int | None, purpose: str | None) -> None:
-        if purpose is not None and PURPOSES[purpose] != plan.design:
+    def _check_next(self, plan: SamplingPlan) -> None:
+        if self._purpose is not None and PURPOSES[self._purpose] != plan.design:
             raise CalibrantError(
-                f"{self.path} was not made --for {purpose}. Leave --for out to go on with "
-                "it, since `calibrate` and "
-                "`estimate` take either kind; or name a new labels file."
+                f"{self.path} was not made with {option('for_', self._purpose)}. Leave that out to go on "
+                "with it, since `calibrate` and `estimate` take either kind; or name a new labels file."
             )
         if len(plan.drawn) == plan.pool_size:
             raise CalibrantError(
                 f"{self.path} has drawn its whole pool of {counted(plan.pool_size, 'item')}. For more "
                 "labels, score a larger pool and name a new labels file."
             )
-        if not plan.left(len(plan.rounds)) and plan.design == "active":
-            raise CalibrantError(
-                f"Round {len(plan.rounds)} was the last of {self.path}. For a narrower interval, start a new "
-                "labels file with a larger --n."
-            )
         if not plan.left(len(plan.rounds)):
             raise CalibrantError(
-                f"Round {len(plan.rounds)} was the last of {self.path}: a further look "
-                "would raise the chance of "
-                "a wrong acceptance. If it is still inconclusive, improve the judge and "
-                "test it on these labels, "
-                "or start a new labels file with a larger --n."
+                f"Round {len(plan.rounds)} was the last of {self.path}: a further look would raise the "
+                f"chance of a wrong decision. For more labels, name a new file and a larger {option('n')}. "
+                "A better judge can be tested on these."
             )
-        if seed not in (None, plan.seed):
-            warn(f"{self.path} keeps its seed of {plan.seed}.")
+        if self._seed not in (None, plan.seed):
+            warn("seed_kept", f"{self.path} keeps its seed of {plan.seed}.", self.path)
         if pool_hash(self._pool.ids) == plan.pool:
             return
         changed = f"{self.path} was drawn from another pool, of {counted(plan.pool_size, 'item')}."
         if plan.design == "active":
             raise CalibrantError(f"{changed} Give the scores of that pool, or name a new labels file.")
-        warn(f"{changed} Its rounds still come from that pool, and the figures describe it.")
+        warn("pool_changed", f"{changed} Its rounds and figures are still of that pool.", self.path)
 
 
 def _check_earlier_labels(given: Labels | None) -> None:
@@ -182,15 +173,16 @@ def _check_earlier_labels(given: Labels | None) -> None:
     if given.plans:
         raise CalibrantError(
             f"The items of {given.name} were drawn by {given.plans[0]}, which is not its own plan. Add its "
-            "rows to that plan's labels file, and give that as --labels; or restore the plan beside it."
+            f"rows to that plan's labels file, and give that as {option('labels')}; or restore the plan beside it."
         )
-    warn(
+    message = (
         f"{given.name} already holds labels. With a plan beside it, each counts only once a round draws its "
         "item. To keep them as a random sample, delete the plan and name a new labels file."
     )
+    warn("earlier_labels", message, given.name)
 
 
-def new_plan(pool: Pool, design: DesignName, size: int, seed: int) -> SamplingPlan:
+def _new_plan(pool: Pool, design: DesignName, size: int, seed: int) -> SamplingPlan:
     """With no round yet. `size` is that of the first."""
     items = len(pool.ids)
     plan = SamplingPlan(
@@ -215,19 +207,17 @@ def new_plan(pool: Pool, design: DesignName, size: int, seed: int) -> SamplingPl
     )
 
 
-def with_stratified_round(plan: SamplingPlan, size: int) -> SamplingPlan:
+def _stratified_round(plan: SamplingPlan, size: int) -> list[Drawn]:
     taken = plan.queue[:size]
     earlier = Counter(one.stratum for one in plan.drawn)
     now = Counter(stratum for _, stratum in taken)
     drawn = []
     for id, stratum in taken:
         drawn.append(Drawn(id, stratum, _rounded(now[stratum] / (plan.strata[stratum] - earlier[stratum]))))
-    return _with_round(replace(plan, queue=plan.queue[size:]), drawn)
+    return drawn
 
 
-def with_active_round(
-    plan: SamplingPlan, pool: Pool, verdicts: Mapping[str, bool], size: int
-) -> SamplingPlan:
+def _active_round(plan: SamplingPlan, pool: Pool, verdicts: Mapping[str, bool], size: int) -> list[Drawn]:
     """`verdicts` are the raters', for the drawn items whose labels settle one."""
     taken = {one.id for one in plan.drawn}
     shuffled = _shuffled(pool.ids, plan.seed).tolist()
@@ -235,17 +225,9 @@ def with_active_round(
     labelled = np.array([row for row in shuffled if pool.ids[row] in verdicts], dtype=np.intp)
     passed = np.array([verdicts[pool.ids[row]] for row in labelled], dtype=float)
     start = int(digest([plan.seed, "start", len(plan.rounds)], 8), 16) / 16**8
-    rows, chances = active_round(
-        pool.predictors.features(), labelled, passed, left, min(size, len(left)), start
-    )
-    drawn = [Drawn(pool.ids[row], 0, _rounded(chance)) for row, chance in zip(rows, chances, strict=True)]
-    return _with_round(plan, drawn)
-
-
-def _with_round(plan: SamplingPlan, drawn: Sequence[Drawn]) -> SamplingPlan:
-    """In an order that tells a rater nothing of the scores."""
-    mixed = sorted(drawn, key=lambda one: digest([plan.seed, "order", one.id]))
-    return replace(plan, rounds=(*plan.rounds, tuple(mixed)))
+    features = pool.predictors.features()
+    rows, chances = active_round(features, labelled, passed, left, min(size, len(left)), start)
+    return [Drawn(pool.ids[row], 0, _rounded(chance)) for row, chance in zip(rows, chances, strict=True)]
 
 
 def _shuffled(ids: Sequence[str], seed: int) -> Ints:

@@ -1,45 +1,50 @@
-"""`sample`: draw the next round to label."""
+"""`sample`: draw the next round, and write it as a sheet with the texts, a column for each label and no score."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import zipfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
+from calibrant._answer import Answer, Finding, Warnings, collecting, warn
 from calibrant._calibration.rated import Rated, check_files_differ, has_text
 from calibrant._calibration.sampling.plan import criteria_to_ask, how_to_finish, plan_path, save_plan
 from calibrant._calibration.sampling.pool import read_pool
-from calibrant._calibration.sampling.rounds import PURPOSES, Rounds, check_round_size, labels_so_far
-from calibrant._calibration.scores import ScoreSources, each_source, scales_of
+from calibrant._calibration.sampling.rounds import Rounds, after_round, correction_of, labels_so_far
+from calibrant._calibration.scores import ScoreSources, each_source
+from calibrant._commands import Command, option
 from calibrant._data.cells import as_id
 from calibrant._data.items import read_items
-from calibrant._data.labels.ids import bare_id
-from calibrant._data.labels.label import PLAN_COLUMN, Labels
-from calibrant._data.labels.lock import locked
-from calibrant._data.labels.reading import read_labels
+from calibrant._data.labels.reading import PLAN_COLUMN, Labels, bare_id, read_labels
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
-from calibrant._data.labels.sheet import SheetRow, read_sheet, unwritable, write_sheet
+from calibrant._data.labels.sheet import SheetRow, locked, read_sheet, unwritable, write_sheet
 from calibrant._data.names import fold
+from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.columns import folded_names
 from calibrant._data.tables.formulas import guard_formula
-from calibrant._data.tables.table import Source
+from calibrant._data.tables.rows import Vocabulary
+from calibrant._data.tables.table import Source, open_table
 from calibrant._data.tables.writing import write_table
 from calibrant._data.text import as_text
 from calibrant._errors import CalibrantError, counted
-from calibrant._files import StrPath, check_destination, same_file
-from calibrant._notices import quietly, warn
+from calibrant._files import FileKind, StrPath, check_destination, same_file
+from calibrant._json import Answered, Hidden
 from calibrant._rubric.schema import Rubric, RubricSource, origin
 from calibrant._rubric.steps import subjects_of
 from calibrant._rubric.views import partial_view_of
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+
+# Rows are only added to it, and what adds them first makes sure that it reads as labels.
+LABELS_FILE = FileKind("a labels file", lambda _: True)
 
 _TO_LABEL = "to_label"  # the criteria that a row asks for, where the rows differ
 # A text under one of these names would be read back as part of a label.
 _RESERVED = folded_names(LABEL_NAMES) | {fold(name) for name in ("id", "group", "verdict", "met", _TO_LABEL)}
 
 
-@dataclass(frozen=True)
-class Round:
+@dataclass(frozen=True, repr=False)
+class Round(Answered):
     """The items to label next."""
 
     ids: tuple[str, ...]
@@ -50,21 +55,13 @@ class Round:
     pool: int
     plan: Path
     sheet: Path | None
+    answer: Hidden[Answer]
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `calibrant sample --json` prints."""
-        return {
-            "ids": list(self.ids),
-            "round": self.round,
-            "rounds": self.rounds,
-            "new": self.new,
-            "design": self.design,
-            "pool": self.pool,
-            "plan": str(self.plan),
-            "sheet": self.sheet and str(self.sheet),
-        }
+    def __repr__(self) -> str:
+        return f"<{self.answer.headline.removesuffix('.')}>"
 
 
+@collecting()
 def sample(
     rubric: RubricSource,
     scores: ScoreSources,
@@ -75,10 +72,7 @@ def sample(
     seed: int | None = None,
     for_: str | None = None,
     out: StrPath | bool | None = None,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    format: str | None = None,
-    unwrap: bool = True,
+    **options: Unpack[ReadingOptions],
 ) -> Round:
     """Draw the next round of items to label. While a round lacks labels, it gives what is left of that one.
 
@@ -91,43 +85,54 @@ def sample(
         seed: The same seed gives the same rounds. Default: 0, or the length of the rubric's `tuned_on`.
         for_: `accept` (the default) to decide on a judge, or `estimate` for the pool's pass rate.
         out: A sheet to write for the raters; True for one beside `labels`. It may be `labels` itself.
-        map: Field or criterion -> the column that holds it.
-        sheet: The worksheet to read.
-        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
-        unwrap: False judges each output as it is, with any message object or think block around it.
+        options: How the files are read: `map`, `sheet`, `format` and `unwrap`.
     """
-    rubric, labels = Rubric.load(rubric), Path(labels)
-    _check_usage(n, for_)
-    sources = each_source(scores)
+    sources, labels, reading = each_source(scores), Path(labels), Reading(**options)
+    asked = Command(
+        "sample", {"rubric": rubric, "data": data, "scores": sources, "labels": labels, **options}
+    )
+    rubric = Rubric.load(rubric)
     check_files_differ(labels, sources)
-    items = None if data is None else read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
-    rounds = Rounds(rubric, read_pool(rubric, sources[0], map, sheet, items), labels)
+    items = None if data is None else read_items(data, reading)
+    rounds = Rounds(rubric, read_pool(rubric, sources[0], items, reading), labels, n, seed, for_)
+    correction = correction_of(rubric)
 
     with locked(labels):
-        rounds.reload()
-        given = labels_so_far(rubric, labels, map, sheet)
-        if waiting := rounds.waiting(given):
+        plan, given = rounds.reload(), labels_so_far(rubric, labels, reading)
+        waiting = rounds.waiting(given)
+        if plan and waiting:
             number, ids = waiting
             mend = how_to_finish(rubric, only_verdicts=bool(given and given.verdicts and not given.labels))
-            warn(f"Round {number} still lacks labels for {counted(len(ids), 'item')} in {labels}. {mend}")
+            message = f"Round {number} still lacks labels for {counted(len(ids), 'item')} in {labels}. {mend}"
+            warn("round_unfinished", message, rounds.path)
         else:
-            drawn = rounds.draw(given, size=n, seed=seed, purpose=for_).rounds
-            number, ids = len(drawn), [one.id for one in drawn[-1]]
-        plan = rounds.plan
-        assert plan is not None
-        path = _sheet_path(out, labels, number)
-        if path is not None:
-            check_destination(path, [*sources, data, origin(rubric).path, rounds.path])
-            write_round(path, rubric, rounds.items(ids), labels, given)
+            plan = rounds.draw(given)
+            number, ids = len(plan.rounds), [one.id for one in plan.rounds[-1]]
+        sheet = _sheet_path(out, labels, number)
+        if sheet is not None:
+            kind = LABELS_FILE if same_file(sheet, labels) else FileKind("a sheet of `sample`", _is_sheet)
+            check_destination(sheet, [*sources, data, origin(rubric).path, rounds.path], kind)
+            _write_round(sheet, rubric, rounds.items(ids), labels, given)
         if not waiting:
             save_plan(rounds.path, plan)
-    return Round(tuple(ids), number, plan.looks, not waiting, plan.design, plan.pool_size, rounds.path, path)
+
+    notes = [plan_note(rounds.path)]
+    if sheet is not None:
+        merge = (
+            "" if same_file(sheet, labels) else f", and add its rows to {labels} under the same column names"
+        )
+        notes.insert(0, Finding("sheet_written", f"Fill in {sheet}{merge}.", subject=str(sheet)))
+    to_label = counted(len(ids), "item") + (" still to label" if waiting else " to label")
+    headline = f"Round {number} of at most {plan.looks}: {to_label}, from a pool of {plan.pool_size:,}."
+    answer = Answer.of(notes, headline=headline, asked=asked, then=after_round(plan, correction))
+    return Round(
+        tuple(ids), number, plan.looks, not waiting, plan.design, plan.pool_size, rounds.path, sheet, answer
+    )
 
 
-def _check_usage(n: int | None, purpose: str | None) -> None:
-    check_round_size(n)
-    if purpose is not None and purpose not in PURPOSES:
-        raise CalibrantError(f"--for is {' or '.join(PURPOSES)}, not `{purpose}`.")
+def plan_note(path: Path) -> Finding:
+    message = f"Commit {path} with the labels, which cannot be weighted without it."
+    return Finding("plan_kept", message, subject=str(path))
 
 
 def _sheet_path(out: StrPath | bool | None, labels: Path, number: int) -> Path | None:
@@ -135,12 +140,12 @@ def _sheet_path(out: StrPath | bool | None, labels: Path, number: int) -> Path |
         return None
     if out is True:
         return labels.with_name(f"{labels.stem}.round-{number}.csv")
-    if Path(out).suffix.lower() not in SUFFIXES:
-        raise CalibrantError(f"Cannot write a sheet to {out}. Name a {', '.join(SUFFIXES)} file.")
+    if Path(out).suffix.lower() not in _SUFFIXES:
+        raise CalibrantError(f"Cannot write a sheet to {out}. Name a {', '.join(_SUFFIXES)} file.")
     return Path(out)
 
 
-def write_round(
+def _write_round(
     path: Path, rubric: Rubric, items: Sequence[Rated], labels: Path, kept: Labels | None
 ) -> None:
     """`kept` is what the file `labels` holds. The rows take its shape, so that they can be added to it."""
@@ -159,7 +164,7 @@ def _append(path: Path, header: Sequence[str], rows: Sequence[SheetRow], *, long
     """Those rows that the labels file does not have yet."""
     if path.suffix.lower() == ".xlsx":
         raise CalibrantError(
-            f"Rows cannot be added to the workbook {path}. Name another --out, and copy its rows over."
+            f"Rows cannot be added to the workbook {path}. Name another {option('out')}, and copy its rows over."
         )
     sheet = read_sheet(path)
     if "id" not in sheet.header or (long and not {"criterion", "label"} <= set(sheet.header)):
@@ -184,22 +189,38 @@ def _place(row: SheetRow) -> tuple[str, ...]:
 
 
 def _check_overwrite(path: Path, rubric: Rubric, kept: Labels | None, labels: Path) -> None:
-    """A sheet may be written over only if that loses nobody's work."""
+    """An earlier sheet is written over only if all that was typed into it is in the labels file."""
     if not path.exists() or not path.stat().st_size:
         return
-    try:
-        with quietly():
-            filled = read_labels(path, scales_of(rubric))
-    except CalibrantError as error:
+    with collecting(Warnings(quiet=True)):
+        lost = _entries(read_labels(path, rubric.scales)) - _entries(kept)
+        lost |= _notes(path) - (_notes(labels) if kept else set())
+    if lost:
         raise CalibrantError(
-            f"{path} exists, and would be overwritten. As labels it does not read: {error}"
-        ) from None
-    if lost := _entries(filled) - _entries(kept):
-        raise CalibrantError(
-            f"{path} holds {counted(len(lost), 'label')} that {labels} lacks. Add its "
-            f"rows to {labels}, or name "
-            "another --out."
+            f"{path} holds {counted(len(lost), 'label or note', 'labels or notes')} that {labels} lacks. "
+            f"Add its rows to {labels}, or name another {option('out')}."
         )
+
+
+def _notes(path: Path) -> set[tuple[object, ...]]:
+    return {(note,) for row in _rows_in(path) if (note := as_id(row.get("note")))}
+
+
+def _rows_in(path: Path) -> list[SheetRow]:
+    return [dict(row.cells) for row in open_table(path, Vocabulary({fold(PLAN_COLUMN)})).rows()]
+
+
+def _is_sheet(path: Path) -> bool:
+    """Its rows name their plan. So do those of the page's labels, which also have hashes."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as workbook:
+            if "xl/worksheets/sheet2.xml" in workbook.namelist():
+                return False
+    try:
+        rows = _rows_in(path)
+    except CalibrantError:
+        return False
+    return bool(rows) and all(row.get(PLAN_COLUMN) and not row.get("anchors_hash") for row in rows)
 
 
 def _entries(labels: Labels | None) -> set[tuple[object, ...]]:
