@@ -1,4 +1,4 @@
-"""The gate on labels where items come in groups: its false passes, and the coverage and width of its interval.
+"""The gate on labels where items come in groups: its false passes, and its interval's coverage and width.
 
 Each trial draws new groups, and the truth is the pass rate of all possible groups. The gate's minimum is just
 above that, so every pass is false. In rounds, the gate is tried after each of eight.

@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from calibrant import Rubric
-from calibrant._data.items import read_items
 from calibrant._labelling.app import create_app
-from calibrant._labelling.label import open_sitting, open_stale_sitting
+from calibrant._labelling.label import open_session
 from calibrant._labelling.questions import verdict_rubric
 
 CRITERIA = [
@@ -19,19 +18,17 @@ ROWS = [{"id": f"a{n}", "input": f"Question {n}", "output": f"Answer {n}"} for n
 class Desk:
     """The page's server, driven as its script drives it."""
 
-    def __init__(
-        self, rater="ana", *, criteria=CRITERIA, rows=ROWS, labels="labels.csv", stale=False, **options
-    ):
+    def __init__(self, rater="ana", *, criteria=CRITERIA, rows=ROWS, labels="labels.csv", **options):
         """With `criteria=None` there is no rubric."""
         if criteria is None:
             self.rubric = verdict_rubric()
         else:
             self.rubric = Rubric.load({"name": "replies", "criteria": json.loads(json.dumps(criteria))})
         self.path = Path(labels)
-        opened = open_stale_sitting if stale else open_sitting
-        self.sitting = opened(self.rubric, read_items(rows), self.path, rater, **options)
-        self.ids = [task.item.id for task in self.sitting.tasks]
-        self.app = create_app(self.sitting)
+        rubric = None if criteria is None else self.rubric
+        session = open_session(rubric, rows, labels=self.path, rater=rater, **options)
+        self.ids = [task.item.id for task in session.tasks]
+        self.app = create_app(session)
         self.client = self.app.test_client()
 
     def view(self, id):
@@ -53,8 +50,7 @@ class Desk:
         """The file as `calibrate` reads it."""
         from calibrant._data.labels.reading import read_labels
 
-        scales = {criterion.name: criterion.scale for criterion in self.rubric.criteria}
-        return read_labels(self.path, scales).labels
+        return read_labels(self.path, self.rubric.scales).labels
 
     def scores(self):
         return {(label.id, label.rater, label.criterion): label.score for label in self.read()}

@@ -1,19 +1,27 @@
-"""`estimate`: a run's pass rate, corrected by labels for a few of its items."""
+"""`estimate`: the pass rate that the raters would give a run, from its scores and labels for a few items."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain, product
-from typing import Any
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count, product
+from pathlib import Path
+from typing import Unpack
 
 import numpy as np
+from pydantic import computed_field
 
 from calibrant._acceptance.decision import MOST_UNSCORED
-from calibrant._calibration.consensus import nothing_applies, raters_verdict
+from calibrant._acceptance.record import Record, load_record, record_path
+from calibrant._acceptance.status import is_of_judge
+from calibrant._answer import Answer, Finding, Step, collecting, step, warn
+from calibrant._calibration import provenance
+from calibrant._calibration.consensus import AS_NUMBER, nothing_applies, raters_verdict
 from calibrant._calibration.measuring import verdict_figures
 from calibrant._calibration.rated import (
     Rated,
     check_files_differ,
     check_values_differ,
+    has_text,
     join_labels,
     models_among,
     raters_of,
@@ -21,46 +29,41 @@ from calibrant._calibration.rated import (
     with_judgments,
     within_sample,
 )
-from calibrant._calibration.sampling.plan import find_plan, planned_draw
-from calibrant._calibration.sampling.pool import AS_NUMBER, Predictors
-from calibrant._calibration.scores import (
-    Scores,
-    ScoreSource,
-    ScoreSources,
-    each_source,
-    read_scores,
-    scales_of,
-)
+from calibrant._calibration.sampling.plan import find_plan, load_plan, planned_draw
+from calibrant._calibration.sampling.pool import Predictors
+from calibrant._calibration.scores import ScoreSource, ScoreSources, each_source, read_scores
 from calibrant._calibration.selection import Draw, DrawDesign, Sampling, without_tuned
+from calibrant._commands import Command, option
 from calibrant._data.items import read_items
-from calibrant._data.labels.reading import read_labels, spell_ids
+from calibrant._data.labels.reading import read_labels, respelled, spell_ids
+from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
-from calibrant._notices import warn
+from calibrant._json import Answered, Hidden
+from calibrant._results.file import is_results_file
+from calibrant._results.run import Run, as_run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
 from calibrant._stats.agreement import share
 from calibrant._stats.design import Design, Floats, Ints, number_units
-from calibrant._stats.figure import Bounds, Figure
-from calibrant._stats.prevalence import clustering, prediction_powered, rogan_gladen
+from calibrant._stats.figure import Figure
+from calibrant._stats.prevalence import is_random_sample, prediction_powered, rogan_gladen, spanning
 
-ASSUMPTIONS = {
+FEW_LABELS = 30
+
+_ASSUMPTIONS = {
     "ppi": "The labelled items are a random sample of this run. The judge need not be accurate.",
     "rogan-gladen": (
         "The labelled items were picked by the raters' own verdict, not the judge's, and the judge errs on "
         "each class of them as often as it does in the whole run."
     ),
 }
-
 _PLANNED = "The labelled items are those that the plan drew from this run. The judge need not be accurate."
 
-FEW_LABELS = 30
-_NOT_RANDOM = 3.3  # standard errors: one random sample in a thousand is as far off
 
-
-@dataclass(frozen=True, kw_only=True)
-class Estimate:
-    """A run's pass rate, corrected for the judge's errors by a few labels."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Estimate(Answered):
+    """A run's pass rate, corrected for the judge's errors by a few labels. It is true where that is sound."""
 
     rubric: str
     method: str
@@ -75,38 +78,23 @@ class Estimate:
     labelled: int
     undetermined: int  # by the judge
     unsettled: int  # labelled, but too little to give the raters' verdict
+    absent: int  # labelled ids that the run does not have
     model_labelled: bool
-    warnings: tuple[str, ...]
-    absent: int = 0  # labelled ids that the run does not have
-    aligned: bool = (
-        False  # whether `judge_only` has verdicts that differ from the raw ones of `tpr` and `tnr`
-    )
-    random: bool = True  # false where the labelled items are clearly no random sample
-    sampling: Sampling = field(default_factory=Sampling)
+    sampling: Sampling
+    aligned: Hidden[bool]  # whether `judge_only` has other verdicts than the raw ones of `tpr` and `tnr`
+    answer: Hidden[Answer]
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `calibrant estimate --json` prints."""
-        return {
-            "rubric": self.rubric,
-            "method": self.method,
-            "assumption": self.assumption,
-            "pass_rate": self.pass_rate.to_dict(),
-            "judge_only": self.judge_only.to_dict(),
-            "labels_only": self.labels_only.to_dict(),
-            "labels_worth": self.labels_worth,
-            "tpr": self.tpr.to_dict(),
-            "tnr": self.tnr.to_dict(),
-            "items": self.items,
-            "labelled": self.labelled,
-            "undetermined": self.undetermined,
-            "unsettled": self.unsettled,
-            "model_labelled": self.model_labelled,
-            "warnings": list(self.warnings),
-            "absent": self.absent,
-            "sampling": self.sampling.to_dict(),
-        }
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The message of each finding."""
+        return tuple(finding.message for finding in self.findings)
+
+    def __repr__(self) -> str:
+        return f"<Estimate of {self.rubric}: {self.answer.headline}>"
 
 
+@collecting()
 def estimate(
     rubric: RubricSource,
     scores: ScoreSources,
@@ -114,10 +102,7 @@ def estimate(
     labels: Source,
     data: Source | None = None,
     method: str = "ppi",
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    format: str | None = None,
-    unwrap: bool = True,
+    **options: Unpack[ReadingOptions],
 ) -> Estimate:
     """Estimate the pass rate that the raters would have given the whole run. It calls no judge.
 
@@ -126,230 +111,259 @@ def estimate(
         labels: Labels for some of those items.
         data: The items. Beside a table of scores, they add the groups.
         method: `ppi` for a random or a planned sample; `rogan-gladen` for items that were picked by class.
-        map: Field or criterion -> the column that holds it.
-        sheet: The worksheet to read.
-        format: The tool that wrote `data`, or `table`. By default it is known by its shape.
-        unwrap: False judges each output as it is, with any message object or think block around it.
+        options: How the files are read: `map`, `sheet`, `format` and `unwrap`.
     """
-    if method not in ASSUMPTIONS:
-        raise CalibrantError(f"--method is {' or '.join(ASSUMPTIONS)}, not `{method}`.")
-    estimator = Estimator(Rubric.load(rubric), each_source(scores), labels, data, map, sheet, format, unwrap)
-    return estimator.whole(method)
+    if method not in _ASSUMPTIONS:
+        raise CalibrantError(f"{option('method')} is {' or '.join(_ASSUMPTIONS)}, not `{method}`.")
+    sources, reading = each_source(scores), Reading(**options)
+    asked = Command(
+        "estimate", {"rubric": rubric, "data": data, "scores": list(sources), "labels": labels, **options}
+    )
+    rubric, record = Rubric.load(rubric), None
+    check_files_differ(labels, sources)
+    first = sources[0]
+    if len(sources) == 1 and isinstance(first, str | os.PathLike) and is_results_file(os.fspath(first)):
+        sources = [first := as_run(first, rubric)]
+    if len(sources) == 1 and isinstance(first, Run):
+        record = load_record(heading_of(first).acceptance.record or record_path(rubric))
+    return Estimator(rubric, sources, labels, data, reading, record, asked).estimate(method)
 
 
 class Estimator:
-    """A run joined with its labels."""
+    """A run joined with its labels. The steps that it suggests take their files from `asked`."""
 
     def __init__(
         self,
         rubric: Rubric,
         scores: Sequence[ScoreSource],
         labels: Source,
-        data: Source | None = None,
-        map: Mapping[str, str] | None = None,
-        sheet: str | None = None,
-        format: str | None = None,
-        unwrap: bool = True,
+        data: Source | None,
+        reading: Reading,
+        record: Record | None,
+        asked: Command,
     ) -> None:
-        check_files_differ(labels, scores)
-        self._rubric = rubric
-        self._notes: list[str] = []
-        sources = [read_scores(one, rubric, map, sheet) for one in scores]
-        given = read_labels(labels, scales_of(rubric), map=map, sheet=sheet)
-        items = None if data is None else read_items(data, map=map, sheet=sheet, format=format, unwrap=unwrap)
-        known = join_labels(rubric, given, items, sources, self._notes)
+        notes: list[str] = []
+        sources = [read_scores(one, rubric, reading.map, reading.sheet) for one in scores]
+        given = read_labels(labels, rubric.scales, reading)
+        known = join_labels(
+            rubric, given, None if data is None else read_items(data, reading), sources, notes
+        )
         plan = find_plan(labels, given)
-        every = within_sample(known, sources, self._notes, planned=plan is not None)
-        self._draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
+        every = within_sample(known, sources, notes, planned=plan is not None)
         if plan:
-            self._draw = planned_draw(rubric, plan, every, self._notes, whole_pool=True)
-        self._draw = without_tuned(rubric, self._draw, known, self._notes)
-        self._absent = [rated.id for rated in every if rated.absent and not plan]
-        if self._absent:
-            count = counted(len(self._absent), "labelled id")
-            self._notes.append(f"Left out {count} that the items do not have: {listed(self._absent, 5)}.")
+            draw = planned_draw(rubric, plan, every, whole_pool=True)
+        else:
+            draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
+        self._rubric, self._asked = rubric, asked
+        self._draw = without_tuned(rubric, draw, known, notes)
+        for note in notes:
+            warn("labels", note)
         self._run = with_judgments(rubric, [rated for rated in every if not rated.absent], sources)
         check_values_differ(rubric, [rated for rated in self._run if rated.labels], given.name)
-        self._as_scored = self._verdicts_as_scored(sources)
+        self._labels = respelled(given, [rated.id for rated in known])
+        self._untied = provenance.untied_ids(self._labels, draw.items, load_plan(plan) if plan else None)
+        self._record = record if _speaks_for(record, scores[0]) else None
 
-    def whole(self, method: str = "ppi") -> Estimate:
-        found = estimate_run(self._rubric, self._run, self._draw, self._as_scored, method)
-        found = replace(found, absent=len(self._absent), warnings=(*self._notes, *found.warnings))
-        for message in found.warnings:
-            warn(message)
-        return found
-
-    def part(self, ids: Collection[str]) -> Estimate:
-        items = [rated for rated in self._run if rated.id in ids]
-        return estimate_run(self._rubric, items, self._draw, self._as_scored, "ppi")
-
-    def _verdicts_as_scored(self, sources: Sequence[Scores]) -> dict[str, str]:
-        """By id; empty unless the scores are those of one run."""
+        self._absent = [rated.id for rated in every if rated.absent and not plan]
+        if self._absent:
+            lacking = f"{counted(len(self._absent), 'labelled id')} that the items do not have"
+            warn("labelled_items_absent", f"Left out {lacking}: {listed(self._absent, 5)}.", given.name)
         ids = [rated.id for rated in self._run]
         scored = spell_ids(ids, chain.from_iterable(source.judgments for source in sources))
         if unscored := [id for id in ids if id not in scored]:
-            count = counted(len(unscored), "item")
-            self._notes.append(f"No score for {count}, taken as undetermined: {listed(unscored, 5)}.")
-        if len(sources) > 1 or not sources[0].as_scored:
-            return {}
-        return {id: sources[0].as_scored.get(scored.get(id, ""), "undetermined") for id in ids}
+            lacking = counted(len(unscored), "item")
+            warn("unscored_items", f"No score for {lacking}, taken as undetermined: {listed(unscored, 5)}.")
+        # A run's own verdicts may be aligned. The correction starts from raw scores, since an alignment may
+        # have been fitted to these very labels.
+        self._as_scored = {}
+        if len(sources) == 1 and sources[0].as_scored:
+            self._as_scored = {id: sources[0].as_scored.get(scored.get(id, ""), "undetermined") for id in ids}
 
+    def estimate(self, method: str = "ppi", ids: Collection[str] | None = None) -> Estimate:
+        """Of the whole run, or of the items with these ids, from their own labels alone."""
+        rubric, sampling = self._rubric, self._draw.sampling
+        planned = sampling.plan is not None
+        if planned and method != "ppi":
+            raise CalibrantError(
+                f"{sampling.plan} drew these labels, not by class. Leave {option('method')} out."
+            )
+        run = [rated for rated in self._run if ids is None or rated.id in ids]
+        drawn = {rated.id for rated in self._draw.items} - self._draw.tuned
+        labelled = np.flatnonzero([rated.id in drawn for rated in run])
+        sample = [run[row] for row in labelled.tolist()]
+        said = _raters_verdicts(rubric, sample, planned=planned)
+        settled = ~np.isnan(said)
 
-def estimate_run(
-    rubric: Rubric, run: Sequence[Rated], draw: Draw, as_scored: Mapping[str, str], method: str
-) -> Estimate:
-    """`as_scored` holds the verdicts that the run reported, which may have been aligned. The correction
-    starts from raw scores, since an alignment may have been fitted to these very labels."""
-    planned = draw.sampling.plan is not None
-    if planned and method != "ppi":
-        raise CalibrantError(
-            f"These labels were drawn by {draw.sampling.plan}, not by class. Leave --method out."
+        predictors = Predictors(rubric)
+        for rated in run:
+            predictors.add(reported(rubric, rated), rated.recorded_verdict)
+        raw, overall = predictors.verdicts, predictors.features()[:, 0]
+        shown = np.array([AS_NUMBER[self._as_scored[rated.id]] for rated in run]) if self._as_scored else raw
+        unit = number_units(rated.unit for rated in run)
+        design = (
+            DrawDesign(self._draw, rubric.criteria).design(sample)
+            if planned
+            else Design.random(unit[labelled])
         )
-    drawn = {rated.id for rated in draw.items} - draw.tuned
-    labelled = np.flatnonzero([rated.id in drawn for rated in run])
-    sample = [run[row] for row in labelled.tolist()]
-    said = np.array([_raters_pass(rubric, rated) for rated in sample])
-    if planned:
-        said[[_could_not_be_judged(rubric, rated) for rated in sample]] = np.nan
-    settled = ~np.isnan(said)
-    if len(said) == 1:
-        raise CalibrantError(f"One labelled item gives no estimate. Label {FEW_LABELS} or more.")
-    if settled.sum() < 2:
-        raise CalibrantError(
-            f"The labels settle the verdict of {settled.sum()} of the {len(said):,} "
-            "labelled items. Label every criterion that counts, or add a `verdict` column."
-        )
-    predictors = Predictors(rubric)
-    for rated in run:
-        predictors.add(reported(rubric, rated), rated.recorded_verdict)
-    judged = predictors.verdicts
-    unit = number_units(rated.unit for rated in run)
-    design = DrawDesign(draw, rubric.criteria).design(sample) if planned else Design.random(unit[labelled])
-    rates = verdict_figures(said[settled], judged[labelled][settled], design[settled])
 
-    # Whatever is unknown is tried at its worst and at its best.
-    saids = [said] if settled.all() else [np.nan_to_num(said, nan=end) for end in (0.0, 1.0)]
-    not_random, worth = None, None
-    if method == "ppi":
-        pass_rate, worth = _predicted(saids, labelled, predictors, unit, design)
-        if planned or True:
+        if method == "ppi":
+            pass_rate, worth = _predicted(said, labelled, predictors, unit, design)
             labels_only = share(said, design)
         else:
-            labels_only = share(said, Design.random(labelled))
-        if not planned:
-            not_random = _not_random(predictors.features()[:, 0], labelled, unit)
-    else:
-        pass_rate = _spanning(_corrections(saids, labelled, judged, unit))
-        labels_only = Figure.undefined("labels that were picked by class do not show how common each is")
+            tries = product(_at_both_ends(said), _at_both_ends(raw))
+            pass_rate = spanning(rogan_gladen(passed, labelled, judged, unit) for passed, judged in tries)
+            worth, labels_only = (
+                None,
+                Figure.undefined("labels picked by class do not show how common each is"),
+            )
 
-    shown = np.array([AS_NUMBER[as_scored[rated.id]] for rated in run]) if as_scored else judged
-    estimate = Estimate(
-        rubric=rubric.name,
-        method=method,
-        assumption=_PLANNED if planned else ASSUMPTIONS[method],
-        pass_rate=pass_rate,
-        judge_only=share(shown, Design.random(unit)),
-        labels_only=labels_only,
-        labels_worth=worth,
-        tpr=rates["tpr"],
-        tnr=rates["tnr"],
-        items=len(run),
-        labelled=len(labelled),
-        undetermined=int(np.isnan(shown).sum()),
-        unsettled=int((~settled).sum()),
-        model_labelled=bool(models_among(raters_of(sample))),
-        warnings=(not_random,) if not_random else (),
-        aligned=not np.array_equal(shown, judged, equal_nan=True),
-        random=not_random is None,
-        sampling=draw.sampling,
-    )
-    return _with_caveats(estimate, rubric)
+        findings = list(self._on_labels(sample, int((~settled).sum())))
+        if any(finding.effect == "hold" for finding in findings):
+            # Partial labels settle mostly failures, so any one number from them would be too low.
+            pass_rate, labels_only = replace(pass_rate, value=None), replace(labels_only, value=None)
+            worth = None
+        elif pass_rate.note:
+            findings.append(
+                Finding("no_estimate", f"The correction does not work: {pass_rate.note}.", "hold")
+            )
+        elif method == "ppi" and not planned and not is_random_sample(overall, labelled, unit):
+            message = (
+                f"The labelled items do not look like a random sample: their mean overall is "
+                f"{overall[labelled].mean():.2f}, and the run's {overall.mean():.2f}. For items picked by the "
+                f"raters' verdict, `estimate` has {option('method', 'rogan-gladen')}."
+            )
+            findings.append(Finding("labels_not_random", message, "hold", remedy=self._new_labels()))
+        elif ids is None:
+            findings += self._on_provenance(sample, said, shown[labelled], overall[labelled], design)
+
+        model_labelled = bool(models_among(raters_of(sample)))
+        answer = self._answer(findings, pass_rate, len(run), len(sample), model_labelled)
+        rates = verdict_figures(said[settled], raw[labelled][settled], design[settled])
+        return Estimate(
+            rubric=rubric.name,
+            method=method,
+            assumption=_PLANNED if planned else _ASSUMPTIONS[method],
+            pass_rate=pass_rate if answer else replace(pass_rate, note=answer.obstacles[0].message),
+            judge_only=share(shown, Design.random(unit)),
+            labels_only=labels_only,
+            labels_worth=worth,
+            tpr=rates["tpr"],
+            tnr=rates["tnr"],
+            items=len(run),
+            labelled=len(sample),
+            undetermined=int(np.isnan(shown).sum()),
+            unsettled=int((~settled).sum()),
+            absent=len(self._absent),
+            model_labelled=model_labelled,
+            sampling=sampling,
+            aligned=not np.array_equal(shown, raw, equal_nan=True),
+            answer=answer,
+        )
+
+    def _on_labels(self, sample: Sequence[Rated], unsettled: int) -> Iterator[Finding]:
+        message = f"The labels of {unsettled:,} of {len(sample):,} items do not settle the verdict."
+        if unsettled > MOST_UNSCORED * len(sample) + TOLERANCE:
+            names = listed(criterion.name for criterion in self._rubric.criteria if criterion.moves_verdict)
+            mend = f"Give each labelled item a `verdict`, or a label for each of {names}."
+            if self._draw.sampling.plan:
+                mend += " An item with nothing but n/a settles nothing."
+            yield Finding("labels_unsettled", message, "hold", remedy=Step(mend))
+        elif unsettled:
+            message += (
+                " Each counts as a fail in the estimate and its lower end, and as a pass in its upper end."
+            )
+            yield Finding("labels_unsettled", message, "warning")
+        if models_among(raters_of(sample)):
+            message = "The items are model-labelled, so this is not the rate that people would give."
+            yield Finding("model_labelled", message, "warning")
+
+    def _on_provenance(
+        self, sample: Sequence[Rated], said: Floats, judged: Floats, overall: Floats, design: Design
+    ) -> Iterator[Finding]:
+        untied = [rated for rated in sample if rated.id in self._untied]
+        rows = np.array([rated.id in self._untied for rated in sample]) & ~np.isnan(said + judged)
+        scores = said + np.array([provenance.mean_label(self._rubric, rated) for rated in sample])
+        verdicts = provenance.Verdicts(said[rows], judged[rows], scores[rows], overall[rows], design[rows])
+        if finding := provenance.evidence_against(self._labels, untied, verdicts, self._record):
+            yield replace(finding, remedy=self._new_labels())
+
+    def _answer(
+        self, findings: Sequence[Finding], rate: Figure, items: int, labelled: int, model_labelled: bool
+    ) -> Answer:
+        if any(finding.effect == "hold" for finding in findings):
+            return Answer.of(findings, headline="These labels give no sound estimate.", asked=self._asked)
+        who = "The labelling model" if model_labelled else "People"
+        headline = f"{who} would pass {rate.value:.1%} [{rate.low:.1%}, {rate.high:.1%}] of outputs like these {items:,}."
+        then = self.more_labels(labelled) if labelled < min(FEW_LABELS, items) else None
+        return Answer.of(findings, headline=headline, asked=self._asked, then=then)
+
+    def more_labels(self, labelled: int) -> Step:
+        """The way to a narrower interval."""
+        sampling, size = self._draw.sampling, min(len(self._run), max(FEW_LABELS, 2 * labelled))
+        if sampling.plan is None:
+            data = self._asked.options.get("data")
+            more = step(
+                "Label a larger random sample.", "label", data="DATA" if data is None else data, n=size
+            )
+            return more.after(self._asked)
+        if sampling.left:
+            return step("Label another round.", "sample").after(self._asked)
+        return self._new_labels(size)
+
+    def _new_labels(self, size: int = FEW_LABELS) -> Step:
+        """In a file that is not there yet, with a plan that ties them to the items' text."""
+        names = (Path(f"labels-{number}.csv") for number in count(2))
+        options = {"labels": next(name for name in names if not list(Path().glob(f"{name.stem}.*")))}
+        if not any(has_text(rated.item) for rated in self._run):
+            options["data"] = Path("DATA")
+        text = "Draw a sample of these outputs, and label it in a new file."
+        return step(text, "sample", **options, n=size, for_="estimate").after(self._asked)
 
 
-def _raters_pass(rubric: Rubric, rated: Rated) -> float:
-    """An item to which nothing applies does not pass, as in the run's own pass rate."""
-    return 0.0 if nothing_applies(rubric, rated) else AS_NUMBER[raters_verdict(rubric, rated)]
+def _speaks_for(record: Record | None, scores: ScoreSource) -> bool:
+    """Whether the record's figures are of the verdicts that this run has."""
+    if record is None or not isinstance(scores, Run):
+        return False
+    signature = heading_of(scores).signature
+    return is_of_judge(record, signature) and record.signature.verdict == signature.verdict
+
+
+def _raters_verdicts(rubric: Rubric, sample: Sequence[Rated], *, planned: bool) -> Floats:
+    """NaN where the labels settle none. An item to which nothing applies fails, as in the run's own rate."""
+    said = np.array([AS_NUMBER[raters_verdict(rubric, rated)] for rated in sample])
+    for row, rated in enumerate(sample):
+        if nothing_applies(rubric, rated) and not (planned and _could_not_be_judged(rubric, rated)):
+            said[row] = 0.0
+    if len(said) == 1:
+        raise CalibrantError(f"One labelled item gives no estimate. Label {FEW_LABELS} or more.")
+    if (settled := (~np.isnan(said)).sum()) < 2:
+        raise CalibrantError(
+            f"The labels settle the verdict of {settled} of the {len(said):,} labelled items. Label every "
+            "criterion that counts, or add a `verdict` column."
+        )
+    return said
 
 
 def _could_not_be_judged(rubric: Rubric, rated: Rated) -> bool:
     """A plan's items cannot be skipped, so there n/a also stands for "I cannot tell", which is no fail."""
-    if not nothing_applies(rubric, rated):
-        return False
     judgments = reported(rubric, rated)
-    for criterion in rubric.criteria:
-        must_apply = criterion.choices is not None and not criterion.optional
-        if (
-            must_apply
-            and criterion.name in rated.labels
-            and judgments[criterion.name].status != "not_applicable"
-        ):
-            return True
-    return False
+    labelled = [one for one in rubric.criteria if one.name in rated.labels and not one.may_abstain]
+    return any(judgments[criterion.name].status != "not_applicable" for criterion in labelled)
 
 
 def _predicted(
-    saids: Sequence[Floats], labelled: Ints, predictors: Predictors, unit: Ints, design: Design
-) -> tuple[Figure, float]:
+    said: Floats, labelled: Ints, predictors: Predictors, unit: Ints, design: Design
+) -> tuple[Figure, float | None]:
     """The pass rate, and how many labels it is worth."""
     errors_at = (0.5, 0.0, 1.0) if predictors.has_errors else (0.5,)
     tries = []
-    for passed, features in product(saids, map(predictors.features, errors_at)):
+    for passed, features in product(_at_both_ends(said), map(predictors.features, errors_at)):
         tries.append(prediction_powered(passed, labelled, features, unit, design))
-    return _spanning(one.figure for one in tries), round(tries[0].labels_worth, 1)
+    return spanning(one.figure for one in tries), round(tries[0].labels_worth, 1)
 
 
-def _with_caveats(estimate: Estimate, rubric: Rubric) -> Estimate:
-    warnings, labelled, unsettled = list(estimate.warnings), estimate.labelled, estimate.unsettled
-    if labelled < FEW_LABELS:
-        warnings.append(
-            f"With only {labelled} labelled items the interval is rough. Label {FEW_LABELS} or more."
-        )
-    if unsettled > MOST_UNSCORED * labelled + TOLERANCE:
-        # Partial labels settle mostly failures, so any one number from them would be too low.
-        why = f"the labels of {unsettled:,} of {labelled:,} items do not settle the verdict"
-        estimate = replace(
-            estimate,
-            pass_rate=replace(estimate.pass_rate, value=None, note=why),
-            labels_only=replace(estimate.labels_only, value=None, note=why),
-            labels_worth=None,
-        )
-        names = listed(criterion.name for criterion in rubric.criteria if criterion.moves_verdict)
-        warnings.append(f"Give each labelled item a `verdict`, or a label for each of {names}.")
-        if estimate.sampling.plan is not None:
-            warnings[-1] += " An item with nothing but n/a settles nothing."
-    elif unsettled:
-        warnings.append(
-            f"The labels of {counted(unsettled, 'item')} do not settle the verdict. Each counts as a fail in "
-            "the estimate and its lower end, and as a pass in its upper end."
-        )
-    if estimate.model_labelled:
-        warnings.append("The items are model-labelled, so this is not the rate that people would give.")
-    return replace(estimate, warnings=tuple(warnings))
-
-
-def _corrections(saids: Sequence[Floats], labelled: Ints, judged: Floats, unit: Ints) -> Iterator[Figure]:
-    for passed in saids:
-        for end in (0.0, 1.0):
-            yield rogan_gladen(passed, labelled, np.nan_to_num(judged, nan=end), unit)
-
-
-def _spanning(figures: Iterable[Figure]) -> Figure:
-    """The first figure, with an interval and bounds that cover those of all."""
-    every = list(figures)
-    if every[0].low is None:
-        return every[0]
-    low = min(0.0 if figure.low is None else figure.low for figure in every)
-    high = max(1.0 if figure.high is None else figure.high for figure in every)
-    bound = min(low, *(figure.bounds.low if figure.bounds else low for figure in every))
-    return replace(every[0], low=low, high=high, bounds=Bounds(bound, high))
-
-
-def _not_random(overall: Floats, labelled: Ints, unit: Ints) -> str | None:
-    own = overall[labelled]
-    variance = overall.var() * (1 / len(own) - 1 / len(overall)) * clustering(own, labelled, unit)
-    if abs(own.mean() - overall.mean()) > _NOT_RANDOM * np.sqrt(variance) + 1e-9:
-        return (
-            f"The labelled items do not look like a random sample: their mean overall is {own.mean():.2f}, "
-            f"and the run's {overall.mean():.2f}. If they were picked by class, use --method rogan-gladen."
-        )
-    return None
+def _at_both_ends(verdicts: Floats) -> list[Floats]:
+    """Whatever is unknown is tried at its worst and at its best."""
+    return (
+        [np.nan_to_num(verdicts, nan=end) for end in (0.0, 1.0)] if np.isnan(verdicts).any() else [verdicts]
+    )

@@ -5,11 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from calibrant._cli.after_round import after_round
-from calibrant._cli.next_steps import Inputs
 from calibrant._cli.options import JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
 from calibrant._cli.output import conclude
-from calibrant._errors import counted
 
 
 def sample(
@@ -46,5 +43,7 @@ def sample(
     from calibrant._calibration.sampling.sample import sample as draw
 
     options = table.arguments()
-    drawn = draw(rubric, scores, labels=labels, data=data, n=n, seed=seed, for_=purpose, out=out or True, **options)
+    drawn = draw(
+        rubric, scores, labels=labels, data=data, n=n, seed=seed, for_=purpose, out=out or True, **options
+    )
     return conclude(drawn.answer, "Sample", (), drawn.to_dict() if as_json else None)

@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from flask import Flask, Response, abort, request, send_from_directory
@@ -12,12 +13,11 @@ from pydantic import ValidationError
 from waitress import create_server
 from werkzeug.exceptions import HTTPException
 
-from dataclasses import asdict
-from calibrant._labelling.rounds import RoundsSession
-from calibrant._labelling.session import Session, Submission
-from calibrant._labelling.questions import VERDICT
 from calibrant._commands import option
 from calibrant._errors import CalibrantError, first_problem
+from calibrant._labelling.questions import VERDICT
+from calibrant._labelling.rounds import RoundsSession
+from calibrant._labelling.session import Session, Submission
 from calibrant._labelling.views import item_list, item_view
 from calibrant._report.html.page import ASSETS
 
@@ -114,8 +114,6 @@ def _add_rounds(app: Flask, session: RoundsSession) -> None:
     def draw(number: int) -> dict[str, Any]:
         session.go_on(after=number - 1)
         return {}
-
-
 
 
 def _read_submission() -> Submission:

@@ -1,6 +1,6 @@
 """`label`: choosing a session's items, and catching slips before anyone labels them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from getpass import getuser
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from calibrant._labelling.questions import (
 )
 from calibrant._labelling.rounds import RoundsSession
 from calibrant._labelling.session import Session, Task
-from calibrant._labelling.store import Key, LabelStore, Layout, RaterAnswer
+from calibrant._labelling.store import LabelStore, Layout
 from calibrant._rubric.expected import check_withheld
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
@@ -53,9 +53,11 @@ def open_session(
     stale: bool = False,
     reading: Reading = DEFAULT_READING,
 ) -> Session:
-    """On a random sample; with `scores`, on rounds; with `stale`, on what changed since the rater's labels."""
+    """On a random sample; with `scores`, on rounds; with `stale`, on what changed since it was labelled."""
     if rubric is None and (scores or criterion):
-        raise CalibrantError(f"{option('scores')} and {option('criterion')} need the rubric, before the items.")
+        raise CalibrantError(
+            f"{option('scores')} and {option('criterion')} need the rubric, before the items."
+        )
     if align is not None and not scores:
         raise CalibrantError(f"{option('align')} is for the decision after a round. Add {option('scores')}.")
     labels = labels or _usual_labels(rubric, scores)
@@ -65,7 +67,14 @@ def open_session(
     if rubric is None:
         rubric = verdict_rubric()
         _check_holds_verdicts(labels, rubric)
-        then = step("Turn the notes into criteria.", "draft", labels=labels, data=data, judge="MODEL", **reading.options)
+        then = step(
+            "Turn the notes into criteria.",
+            "draft",
+            labels=labels,
+            data=data,
+            judge="MODEL",
+            **reading.options,
+        )
     else:
         rubric = Rubric.load(rubric)
         then = step("Calibrate a judge on the labels.", "calibrate", judge=None if scores else "MODEL")
@@ -73,7 +82,7 @@ def open_session(
 
     criteria = criteria_to_label(rubric, criterion)
     file = None if data is None else read_items(data, reading)
-    # Items that have their outputs need no scores to be asked again, and those may be of the rubric as it was.
+    # Items that have their outputs need no scores to be asked again, and those may be of an older rubric.
     if file is not None and (not scores or (stale and any(map(has_text, file)))):
         _check_fields(file, criteria)
         items: Iterable[Item] = file
@@ -179,7 +188,7 @@ def _open_store(rubric: Rubric, items: Iterable[Item], labels: Path, rater: str 
             f"yours. To keep people's labels apart, give {option('labels')} a new file."
         )
         warn("model_labelled", message, labels)
-    if others := {one.rater for one in store.earlier.off_scale if one.rater.casefold() != rater.casefold()}:
+    if others := {one.rater for one in store.earlier.unreadable if one.rater.casefold() != rater.casefold()}:
         message = (
             f"{labels} holds labels by {listed(sorted(others))} that are no longer on the scale. `calibrate` "
             f"refuses the file until each has labelled them again with {option('stale', True)}."
@@ -225,7 +234,9 @@ def _stale_tasks(items: Iterable[Item], criteria: Sequence[Criterion], store: La
         criterion = by_name.get(key.criterion)
         if key in still_asked or criterion is None or not answer.label or not answer.item_hash:
             continue
-        if item_hash(tasks[key.id].item, criterion) != answer.item_hash or is_off_scale(answer.label, criterion):
+        if item_hash(tasks[key.id].item, criterion) != answer.item_hash or is_off_scale(
+            answer.label, criterion
+        ):
             place = f"{key.criterion}, step {key.step}" if key.step else key.criterion
             orphans.append(f"{key.id} ({place})")
     if orphans:

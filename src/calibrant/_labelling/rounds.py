@@ -24,7 +24,7 @@ from calibrant._rubric.schema import Criterion, Rubric
 
 @dataclass(frozen=True)
 class RoundOutcome:
-    """What a rater is told after a round. No figure, reason or advice goes in, as each hints at the scores."""
+    """What a rater is told after a round. No figure, reason or advice goes in, as each hints at scores."""
 
     title: str
     text: str

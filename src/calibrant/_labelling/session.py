@@ -1,4 +1,4 @@
-"""One rater's session: the items to label, and saving and undoing answers so that none is lost unannounced."""
+"""One rater's session: the items to label, and saving and undoing answers so that none is lost unsaid."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -126,7 +126,7 @@ class Session:
         return None
 
     def undo(self) -> tuple[str, str] | None:
-        """Put the last label back as it was, and keep its note. Gives its ticket and a notice, if any is left."""
+        """Put the last label back as it was, and keep its note. Gives its ticket and a notice, or None."""
         with self._busy:
             if not self._history:
                 return None

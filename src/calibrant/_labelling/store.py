@@ -199,7 +199,7 @@ class LabelStore:
             if not sheet.rows:
                 return None
             given = read_labels(self.path, self._rubric.scales, set_aside_off_scale=True)
-        found = {label.criterion for label in given.labels} | {label.criterion for label in given.off_scale}
+        found = {label.criterion for label in given.labels} | {label.criterion for label in given.unreadable}
         seen = {name for row in sheet.rows for name in layout.criteria_of(row) if layout.label(row, name)}
         if found != seen:
             raise unwritable(self.path, "its labels are not under the criteria's own names")

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
-from calibrant._labelling.questions import FAIL, VERDICT, Question, fields_for_rater
-from calibrant._labelling.session import Session, Task
 from calibrant._data.item import Item, ToolCall, Turn
 from calibrant._data.text import as_text, turn_text
 from calibrant._errors import excerpt
 from calibrant._labelling.markdown import markdown_tree
+from calibrant._labelling.questions import FAIL, VERDICT, Question, fields_for_rater
+from calibrant._labelling.session import Session, Task
 from calibrant._labelling.store import RaterAnswer
 from calibrant._report.html.blocks import Block, Part, blocks_of
 

@@ -1,90 +1,91 @@
 """Holding the pass rate that people would give to its minimum."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 from calibrant._acceptance.decision import MOST_UNSCORED
+from calibrant._answer import Step, Warnings, collecting, warn
 from calibrant._calibration.estimate import FEW_LABELS, Estimate, Estimator
+from calibrant._commands import Command, option
 from calibrant._errors import CalibrantError, counted
-from calibrant._release.requirements import GateSettings, Requirement, Slice, decide_on
-from calibrant._results.run import Run
+from calibrant._release.requirements import GateSettings, Requirement, Slice
+from calibrant._release.trust import RecordedRun, run_options
 from calibrant._results.table import slice_of
 from calibrant._stats.figure import Figure
 
+# These leave no figure to decide on. Any other doubt only keeps a figure from passing.
+_NO_FIGURE = ("labels_unsettled", "labels_not_random")
 
-def requirements_by_labels(run: Run, settings: GateSettings) -> dict[Slice, Requirement]:
+
+def requirements_by_labels(recorded: RecordedRun, settings: GateSettings) -> dict[Slice, Requirement]:
     """For the whole run, and for each slice that is gated. A slice rests on its own labels alone."""
-    assert settings.labels is not None
-    estimator = Estimator(run.rubric, [run], settings.labels, map=settings.map, sheet=settings.sheet)
-    requirements: dict[Slice, Requirement] = {None: _requirement(estimator.whole(), None, settings)}
-    if not settings.every_slice:
-        return requirements
-    for where, ids in _slices(run, settings.by).items():
+    run, labels, minimum = recorded.run, settings.labels, settings.min_pass_rate
+    assert labels is not None and minimum is not None
+    asked = Command("estimate", {**run_options(run), "labels": labels, **settings.reading.options})
+    estimator = Estimator(run.rubric, [run], labels, None, settings.reading, recorded.record, asked)
+    whole = estimator.estimate()
+    more_labels = estimator.more_labels(whole.labelled)
+
+    def requirement(estimate: Estimate, where: Slice) -> Requirement:
+        held = Requirement(
+            slice=where,
+            minimum=minimum,
+            figure=estimate.pass_rate,
+            items=estimate.items,
+            errors=estimate.undetermined,
+            basis="labels",
+            model_labelled=estimate.model_labelled,
+        )
+        return _with_doubts(_decided(held, estimate, settings.rule, more_labels), whole, settings)
+
+    slices: dict[Slice, set[str]] = {}
+    for result in run if settings.every_slice else ():
+        for column in settings.by:
+            slices.setdefault((column, slice_of(result, column)), set()).add(result.id)
+    requirements: dict[Slice, Requirement] = {None: requirement(whole, None)}
+    for where, ids in slices.items():
         try:
-            estimate = estimator.part(ids)
+            with collecting(Warnings(quiet=True)):  # they were given of the whole run
+                part = estimator.estimate(ids=ids)
         except CalibrantError:
-            requirements[where] = _unlabelled(where, len(ids), settings)
+            why = "A slice has too few labelled items."
+            held = Requirement(
+                slice=where,
+                minimum=minimum,
+                figure=Figure.undefined(why),
+                items=len(ids),
+                errors=0,
+                basis="labels",
+            )
+            requirements[where] = held.left_open("too_few_labels", why, more_labels)
         else:
-            requirements[where] = _requirement(estimate, where, settings)
+            requirements[where] = requirement(part, where)
     return requirements
 
 
-def _slices(run: Run, columns: Sequence[str]) -> dict[Slice, set[str]]:
-    slices: dict[Slice, set[str]] = {}
-    for result in run:
-        for column in columns:
-            slices.setdefault((column, slice_of(result, column)), set()).add(result.id)
-    return slices
+def _decided(held: Requirement, estimate: Estimate, rule: str, more_labels: Step) -> Requirement:
+    for hold in estimate.answer.obstacles:
+        if hold.code in _NO_FIGURE:
+            return held.left_open(hold.code, hold.message, hold.remedy)
+    if estimate.labelled < min(FEW_LABELS, estimate.items):
+        why = f"It rests on {counted(estimate.labelled, 'labelled item')}, and needs {FEW_LABELS}."
+        return held.left_open("too_few_labels", why, more_labels)
+    figure = estimate.pass_rate
+    assert figure.value is not None and figure.bounds is not None
+    # The bounds are wider than the interval where the labels came in rounds.
+    held = held.decided(*figure.bounds) if rule == "bound" else held.decided(figure.value)
+    if held.decision != "inconclusive":
+        return held
+    if estimate.labelled == estimate.items:
+        more_labels = Step("Every item is labelled, so score and label more items, of new groups if any.")
+    return held.left_open("interval_spans_minimum", "The labels leave it too uncertain to tell.", more_labels)
 
 
-def _unlabelled(where: Slice, items: int, settings: GateSettings) -> Requirement:
-    assert settings.pass_rate is not None
-    why = "it has too few labelled items"
-    held = Requirement(
-        slice=where,
-        minimum=settings.pass_rate,
-        figure=Figure.undefined(why),
-        items=items,
-        errors=0,
-        basis="labels",
-    )
-    return held.left_open(why, "labels")
-
-
-def _requirement(estimate: Estimate, where: Slice, settings: GateSettings) -> Requirement:
-    assert settings.pass_rate is not None
-    figure, labelled = estimate.pass_rate, estimate.labelled
-    held = Requirement(
-        slice=where,
-        minimum=settings.pass_rate,
-        figure=figure,
-        items=estimate.items,
-        errors=estimate.undetermined,
-        basis="labels",
-        labelled=labelled,
-        model_labelled=estimate.model_labelled,
-    )
-    all_labelled = labelled >= estimate.items
-    if figure.value is None or figure.low is None or figure.high is None:
-        return held.left_open(figure.note, "labels")
-    if labelled < FEW_LABELS and not all_labelled:
-        return held.left_open(
-            f"it has {counted(labelled, 'labelled item')}, and needs {FEW_LABELS}", "labels"
-        )
-    if not estimate.random:
-        return held.left_open(
-            "the labelled items are no random sample of it: use `calibrant sample`", "labels"
-        )
-    deciding: Sequence[float] = (figure.value,)
-    if settings.rule == "bound":
-        deciding = figure.bounds or (figure.low, figure.high)  # wider, where the labels came in rounds
-    decision = decide_on(deciding, settings.pass_rate)
-    if decision == "inconclusive" and all_labelled:
-        return held.left_open("the interval spans the minimum: score and label more items", "more_items")
-    if decision == "inconclusive":
-        return held.left_open("the interval spans the minimum: label more items", "labels")
-    held = replace(held, decision=decision)
-    if estimate.absent > MOST_UNSCORED * (labelled + estimate.absent) and not settings.allow_partial:
-        lacking = counted(estimate.absent, "labelled item")
-        return held.doubted(f"the run lacks {lacking}: score them too, or add --allow-partial")
+def _with_doubts(held: Requirement, whole: Estimate, settings: GateSettings) -> Requirement:
+    """Those about the labels as a whole, which come before any call for more of the same."""
+    for hold in whole.answer.obstacles:
+        if held.decision != "fail":
+            return held.left_open(hold.code, hold.message, hold.remedy)
+        warn(hold.code, hold.message, hold.subject)
+    if whole.absent > MOST_UNSCORED * (whole.labelled + whole.absent) and not settings.allow_partial:
+        why = f"The run lacks {counted(whole.absent, 'labelled item')}, which may be those that fail."
+        mend = Step(f"Score them too, or add {option('allow_partial', True)}.")
+        return held.doubted("labelled_items_absent", why, mend)
     return held

@@ -15,6 +15,7 @@ from calibrant._stats.design import Design, Floats, Ints, design_effect
 from calibrant._stats.figure import TAIL, Bounds, Figure, Tails
 from calibrant._stats.resampling import varies
 
+_NOT_RANDOM = 3.3  # standard errors: one random sample in a thousand is as far off
 _BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
 # Labels in which the judge is seldom wrong understate how wrong it can be, so the interval supposes at least
 # this much squared error: about that of four wholly wrong items.
@@ -78,7 +79,7 @@ def prediction_powered(
     """
     n, total = len(labelled), len(features)
     if not varies(passed):
-        size = design.effective_size(passed) if design.weighted else n / clustering(passed, labelled, unit)
+        size = design.effective_size(passed) if design.weighted else n / _clustering(passed, labelled, unit)
         of_labels = _wilson(float(passed[0]), size, n, design.tails)
         return Prediction(_over_groups(of_labels, np.full(total, passed[0]), unit, design.tails), size)
 
@@ -97,7 +98,7 @@ def prediction_powered(
     spread = rate * (1 - rate) * n / (n - 1)
     squares = residuals**2 + max(0.0, min(_LEAST_ERROR, spread * (n - 1)) - (residuals**2).sum()) / n
     variance = float((weight * np.maximum(weight - 1, 0) * squares).sum()) / total**2 * n / (n - 1)
-    effect = 1.0 if design.weighted else clustering(residuals, labelled, unit)
+    effect = 1.0 if design.weighted else _clustering(residuals, labelled, unit)
     size = float(spread / (variance * effect + spread / total))
     freedom = len(set(unit[labelled])) - 1 if effect > _BY_GROUP else n - 1
     of_labels = _wilson(value, size, freedom, design.tails)
@@ -137,7 +138,7 @@ def _wilson(rate: float, size: float, freedom: int, tails: Tails) -> Figure:
     return Figure(rate, low, high, bounds=Bounds(min(low, end(-1, tails.accept)), high))
 
 
-def clustering(values: Floats, labelled: Ints, unit: Ints) -> float:
+def _clustering(values: Floats, labelled: Ints, unit: Ints) -> float:
     """The design effect of the labelled items, as far as they were drawn by group and not one by one."""
     together, in_run = (
         float((sizes * (sizes - 1)).sum()) for sizes in map(np.bincount, (unit[labelled], unit))
@@ -146,6 +147,13 @@ def clustering(values: Floats, labelled: Ints, unit: Ints) -> float:
         return 1.0
     by_chance = in_run * len(labelled) * (len(labelled) - 1) / (len(unit) * (len(unit) - 1))
     return 1 + max(0.0, 1 - by_chance / together) * (design_effect(values, unit[labelled]) - 1)
+
+
+def is_random_sample(values: Floats, labelled: Ints, unit: Ints) -> bool:
+    """False where the labelled items' mean is plainly too far from that of all the items."""
+    own = values[labelled]
+    variance = values.var() * (1 / len(own) - 1 / len(values)) * _clustering(own, labelled, unit)
+    return bool(abs(own.mean() - values.mean()) <= _NOT_RANDOM * np.sqrt(variance) + 1e-9)
 
 
 def rogan_gladen(passed: Floats, labelled: Ints, judged: Floats, unit: Ints) -> Figure:

@@ -1,4 +1,4 @@
-"""A scored pool as arrays: what the judge says of each item, from which rounds are drawn and rates predicted."""
+"""A scored pool as arrays: what the judge says of each item, for drawing rounds and predicting verdicts."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -82,7 +82,7 @@ class Pool:
 
 
 def read_pool(rubric: Rubric, scores: ScoreSource, data: Iterable[Item] | None, reading: Reading) -> Pool:
-    """A run holds its items, and only the drawn ones are loaded. Beside a table of scores, `data` has them."""
+    """A run holds its items, of which only the drawn ones are loaded. Beside a table, `data` has them."""
     is_file = isinstance(scores, str | os.PathLike) and is_results_file(os.fspath(scores))
     if not is_file and not isinstance(scores, Run):
         table = read_scores(scores, rubric, reading.map, reading.sheet)

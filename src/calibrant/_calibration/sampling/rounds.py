@@ -173,7 +173,7 @@ def _check_earlier_labels(given: Labels | None) -> None:
     if given.plans:
         raise CalibrantError(
             f"The items of {given.name} were drawn by {given.plans[0]}, which is not its own plan. Add its "
-            f"rows to that plan's labels file, and give that as {option('labels')}; or restore the plan beside it."
+            "rows to that plan's labels file, and name that one; or restore the plan beside it."
         )
     message = (
         f"{given.name} already holds labels. With a plan beside it, each counts only once a round draws its "

@@ -1,4 +1,4 @@
-"""`sample`: draw the next round, and write it as a sheet with the texts, a column for each label and no score."""
+"""`sample`: draw the next round, and write it as a sheet with the texts, empty labels and no score."""
 
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -164,7 +164,7 @@ def _append(path: Path, header: Sequence[str], rows: Sequence[SheetRow], *, long
     """Those rows that the labels file does not have yet."""
     if path.suffix.lower() == ".xlsx":
         raise CalibrantError(
-            f"Rows cannot be added to the workbook {path}. Name another {option('out')}, and copy its rows over."
+            f"Rows cannot be added to the workbook {path}. Name another {option('out')}, and copy from it."
         )
     sheet = read_sheet(path)
     if "id" not in sheet.header or (long and not {"criterion", "label"} <= set(sheet.header)):

@@ -181,16 +181,18 @@ def test_checklists_are_read_as_the_judge_reads_them(desk):
 def test_metrics_are_asked_only_when_named(desk):
     criteria = [ACCURACY, {"name": "ticket", "metric": "regex", "with": {"pattern": "T-"}}]
     assert [q["criterion"] for q in desk(criteria=criteria).view("a0")["questions"]] == ["accuracy"]
-    assert [q["kind"] for q in desk(criteria=criteria, only=["ticket"]).view("a0")["questions"]] == ["share"]
+    assert [q["kind"] for q in desk(criteria=criteria, criterion=["ticket"]).view("a0")["questions"]] == [
+        "share"
+    ]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"only": ["acuracy"]}, "Did you mean `accuracy`"),
+        ({"criterion": ["acuracy"]}, "Did you mean `accuracy`"),
         ({"rater": " "}, "plain name"),
         ({"criteria": [{**ACCURACY, "uses": ["context", "output"]}]}, "needs `context`"),
-        ({"rows": [{"id": 1, "input": "Q", "text_out": "A"}]}, "--map output=COLUMN"),
+        ({"rows": [{"id": 1, "input": "Q", "text_out": "A"}]}, "map={.output.: .COLUMN.}"),
         ({"criteria": [{**ACCURACY, "each": "steps"}]}, "applies to a sampled item"),
     ],
 )

@@ -9,11 +9,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from calibrant import CalibrantError, Rubric, calibrate, sample
-from calibrant._data.items import read_items
+from calibrant import CalibrantError, calibrate, sample
 from calibrant._labelling.app import create_app
-from calibrant._labelling.label import open_sitting
-from calibrant._labelling.rounds import PlannedSitting, RoundSettings
+from calibrant._labelling.label import open_session
 from tests.calibration.samples import EVEN, QUALITY, items_of, rubric_of, table
 
 TRUTH = EVEN * 20
@@ -29,14 +27,9 @@ def scores(write):
 class Page:
     """A rater who labels as the text says."""
 
-    def __init__(self, rater="ana", rubric=RUBRIC, items=ITEMS, only=(), **options):
-        settings = RoundSettings(
-            scores=[Path("scores.jsonl")], calibrate_line="calibrate", estimate_line="estimate", **options
-        )
-        planned = PlannedSitting(
-            Rubric.load(rubric), read_items(items), Path("team.csv"), rater, settings, only
-        )
-        self.client = create_app(planned).test_client()
+    def __init__(self, rater="ana", rubric=RUBRIC, items=ITEMS, **options):
+        files = {"labels": Path("team.csv"), "scores": [Path("scores.jsonl")]}
+        self.client = create_app(open_session(rubric, items, rater=rater, **files, **options)).test_client()
 
     def get(self, path="items/next"):
         return self.client.get(f"/api/{path}").json
@@ -54,6 +47,10 @@ class Page:
 
     def draw(self, number):
         return self.client.post(f"/api/rounds/{number}").status_code
+
+
+def command_of(outcome):
+    return outcome["command"].split()[1]
 
 
 def rows():
@@ -79,7 +76,11 @@ def test_the_rounds_run_to_the_decision_that_calibrate_gives():
     restarted = Page()
     assert (restarted.get()["index"], restarted.get()["round"]) == (30, {"number": 2, "most": 4})
     outcome = restarted.label(20)
-    assert (outcome["title"], outcome["more"], outcome["command"]) == ("Enough: accepted", False, "calibrate")
+    assert (outcome["title"], outcome["more"], command_of(outcome)) == (
+        "Enough: accepted",
+        False,
+        "calibrate",
+    )
     assert (restarted.draw(3), calibrated().decision) == (422, "accepted")
     assert {row["sampling_plan"] for row in rows()} == {"team.plan.json"}
 
@@ -148,8 +149,8 @@ def test_raters_share_a_round_and_draw_one_next_round():
 def test_raters_can_divide_the_criteria(write):
     rubric = rubric_of(QUALITY, {**QUALITY, "name": "tone"})
     write("scores.jsonl", table(TRUTH, tone=3))
-    assert Page(rubric=rubric, only=["quality"], n=3).label(3)["title"] == "Round 1 is still open"
-    assert Page("ben", rubric=rubric, only=["tone"]).label(3)["more"]
+    assert Page(rubric=rubric, criterion=["quality"], n=3).label(3)["title"] == "Round 1 is still open"
+    assert Page("ben", rubric=rubric, criterion=["tone"]).label(3)["more"]
 
 
 def fill_in(column, blank=0):
@@ -166,7 +167,7 @@ def test_a_sheets_plan_goes_on_on_the_page(purpose, command):
     page = Page()
     assert page.get()["covered"].count(False) == 2
     outcome = page.label(2)
-    assert (outcome["command"], outcome["decision"] is None) == (command, purpose == "estimate")
+    assert (command_of(outcome), outcome["decision"] is None) == (command, purpose == "estimate")
     sample(RUBRIC, "scores.jsonl", data=ITEMS, labels="team.csv", out="team.csv")
     fill_in("quality")
     assert page.get("outcome")["round"]["number"] == calibrated().sampling.round == 2
@@ -178,21 +179,21 @@ def test_the_pages_plan_goes_on_in_a_sheet():
         sample(RUBRIC, "scores.jsonl", data=ITEMS, labels="team.csv", out="team.csv")
         fill_in("label")
     assert (calibrated().sampling.round, len(rows())) == (2, 10)
-    assert Page().get("outcome")["command"] == "calibrate"
+    assert command_of(Page().get("outcome")) == "calibrate"
 
 
 def test_a_random_sample_is_not_added_to_a_plans_labels():
     Page(n=2).label(1)
-    with pytest.raises(CalibrantError, match="Add --scores"):
-        open_sitting(Rubric.load(RUBRIC), read_items(ITEMS), Path("team.csv"), "ana")
+    with pytest.raises(CalibrantError, match="in the rounds of"):
+        open_session(RUBRIC, ITEMS, labels=Path("team.csv"), rater="ana")
     Path("team.plan.json").unlink()
     with pytest.raises(CalibrantError, match="no random sample"):
-        open_sitting(Rubric.load(RUBRIC), read_items(ITEMS), Path("team.csv"), "ana")
+        open_session(RUBRIC, ITEMS, labels=Path("team.csv"), rater="ana")
     with pytest.raises(CalibrantError, match="restore the plan"):
         Page()
 
 
 def test_scores_of_other_items_are_refused_before_any_labelling():
-    with pytest.raises(CalibrantError, match="lacks 10 items of the scores"):
+    with pytest.raises(CalibrantError, match="no text for 10 items of the scores"):
         Page(items=ITEMS[10:])
     assert not Path("team.plan.json").exists()

@@ -1,0 +1,129 @@
+"""Whether labels are of a run's own outputs, and not of an earlier version's under the same ids.
+
+The labelling page and a sampling plan tie each label to its text with a hash, and such labels are believed
+whatever the judge says. Any others are believed unless there is evidence against them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import atanh, hypot, sqrt
+from statistics import fmean
+
+import numpy as np
+from scipy.special import ndtri
+
+from calibrant._acceptance.decision import MOST_UNSCORED, PASS_RATE_GAP
+from calibrant._acceptance.record import Record
+from calibrant._answer import Finding
+from calibrant._calibration.rated import Rated, has_text, labels_hash
+from calibrant._calibration.sampling.plan import SamplingPlan
+from calibrant._data.labels.reading import Labels, spell_ids
+from calibrant._data.labels.texts import other_outputs
+from calibrant._errors import counted, listed
+from calibrant._rubric.schema import Rubric
+from calibrant._stats.agreement import PassRateGap, share
+from calibrant._stats.design import Design, Floats
+from calibrant._stats.figure import ALPHA, Figure
+
+_LEAST_FALL = 0.05  # in a rate of the record. A judge that is asked again changes fewer verdicts than this.
+_RELATED = 0.2  # a rank correlation. Two versions' outputs have about this much from their shared inputs.
+
+
+def untied_ids(labels: Labels, sample: Sequence[Rated], plan: SamplingPlan | None) -> set[str]:
+    """The labelled items whose labels no hash ties to their text. A hash that differs was refused before."""
+    with_text = {rated.id for rated in sample if has_text(rated.item)}
+    unhashed = {one.id for one in labels.labels if not one.item_hash}
+    unhashed |= {one.id for one in labels.verdicts if not one.item_hash}
+    if plan and all(one.text for one in plan.drawn):
+        # A file with labels that the plan did not ask for is older than the plan, as may be one with all.
+        asked_for = spell_ids([one.id for one in plan.drawn], unhashed).values()
+        if len(asked_for) == len(unhashed) and (labels.plans or len(unhashed) < plan.pool_size):
+            unhashed = set()
+    return {rated.id for rated in sample if rated.id in unhashed or rated.id not in with_text}
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """A row for each labelled item to which both the raters and the judge gave a verdict: 1 for a pass."""
+
+    said: Floats
+    judged: Floats
+    said_score: Floats  # these two order the items more finely than the verdicts do
+    judged_score: Floats
+    design: Design
+
+    def fall_from(self, recorded: Mapping[str, Figure], *, same_items: bool) -> tuple[str, float] | None:
+        """`tpr` or `tnr` with its value here, if that is further under the record's than chance explains.
+
+        The margin is Newcombe's, from the two 95% intervals. On the very same items chance plays no part.
+        """
+        for name, verdict in (("tpr", 1), ("tnr", 0)):
+            rows, then = self.said == verdict, recorded[name]
+            if not rows.any() or then.value is None:
+                continue
+            now = share(self.judged[rows] == verdict, self.design[rows])
+            assert now.value is not None and now.high is not None
+            chance = 0.0 if same_items else hypot(then.value - (then.low or 0.0), now.high - now.value)
+            if then.value - now.value > max(chance, _LEAST_FALL):
+                return name, now.value
+        return None
+
+    def kinder_and_unrelated(self) -> bool:
+        """Whether the labels pass far more than the judge, with no sign that the two read the same texts."""
+        if PassRateGap(self.judged, self.said, self.design).ends(ALPHA).high > -PASS_RATE_GAP:
+            return False
+        if len(self.said) < 4 or not np.ptp(self.said_score) or not np.ptp(self.judged_score):
+            return True
+        from scipy.stats import spearmanr  # it is slow to import
+
+        correlation = min(0.999, abs(spearmanr(self.said_score, self.judged_score).statistic))
+        return bool(atanh(correlation) + ndtri(ALPHA) / sqrt(len(self.said) - 3) < atanh(_RELATED))
+
+
+def mean_label(rubric: Rubric, rated: Rated) -> float:
+    """From 0 to 1, over every criterion, step and rater."""
+    values = []
+    for name, steps in rated.labels.items():
+        scores = [score for ratings in steps.values() for score in ratings.values() if score is not None]
+        values += map(rubric.scales[name].value, scores)
+    return fmean(values) if values else 0.0
+
+
+def evidence_against(
+    labels: Labels, sample: Sequence[Rated], verdicts: Verdicts, record: Record | None
+) -> Finding | None:
+    """For the labels of `sample`, which are not tied to their text. `record` is that of this very judge."""
+    others = other_outputs(labels.texts, [rated.item for rated in sample if rated.item])
+    if len(others) > MOST_UNSCORED * len(sample):
+        message = (
+            f"In {labels.name}, the labels of {counted(len(others), 'item')} stand beside another output "
+            f"than this run's: {listed(others, 5)}."
+        )
+        return Finding("labels_of_other_text", message, "hold", labels.name, {"items": len(others)})
+    if not len(verdicts.said):
+        return None
+
+    doubt = "Nothing ties them to this run's text, so they may be of other outputs with the same ids."
+    same_labels = record is not None and record.labels.hash == labels_hash(sample)
+    if record is not None:
+        recorded = record.verdict.figures
+        # An alignment's figures come from held-out folds, so they differ a little even on the same items.
+        if fall := verdicts.fall_from(recorded, same_items=same_labels and record.alignment is None):
+            name, now = fall
+            verb, then = "pass" if name == "tpr" else "fail", recorded[name].value
+            message = (
+                f"These labels contradict the judge's record. It agrees with {now:.0%} of what they {verb}, "
+                f"and in calibration it agreed with {then:.0%}. {doubt}"
+            )
+            values = {"statistic": name, "value": now, "recorded": then, "same_labels": same_labels}
+            return Finding("labels_contradict_record", message, "hold", labels.name, values)
+        if record.decision == "rejected" and not same_labels:
+            return None  # other labels showed that this judge disagrees with people as much
+    if not verdicts.kinder_and_unrelated():
+        return None
+    values = {"labels": verdicts.design.mean(verdicts.said), "judge": verdicts.design.mean(verdicts.judged)}
+    message = (
+        f"These labels pass {values['labels']:.0%} of their items and the judge only {values['judge']:.0%}, "
+        f"and they do not follow the judge's scores. {doubt}"
+    )
+    return Finding("labels_unrelated", message, "hold", labels.name, values)
