@@ -229,8 +229,8 @@ class Estimator:
         elif method == "ppi" and not planned and not is_random_sample(overall, labelled, unit):
             message = (
                 f"The labelled items do not look like a random sample: their mean overall is "
-                f"{overall[labelled].mean():.2f}, and the run's {overall.mean():.2f}. For items picked by the "
-                f"raters' verdict, `estimate` has {option('method', 'rogan-gladen')}."
+                f"{overall[labelled].mean():.2f}, and the run's {overall.mean():.2f}. For items picked by "
+                f"the raters' verdict, `estimate` has {option('method', 'rogan-gladen')}."
             )
             findings.append(Finding("labels_not_random", message, "hold", remedy=self._new_labels()))
         elif ids is None:
@@ -293,7 +293,8 @@ class Estimator:
         if any(finding.effect == "hold" for finding in findings):
             return Answer.of(findings, headline="These labels give no sound estimate.", asked=self._asked)
         who = "The labelling model" if model_labelled else "People"
-        headline = f"{who} would pass {rate.value:.1%} [{rate.low:.1%}, {rate.high:.1%}] of outputs like these {items:,}."
+        share_passed = f"{rate.value:.1%} [{rate.low:.1%}, {rate.high:.1%}]"
+        headline = f"{who} would pass {share_passed} of outputs like these {items:,}."
         then = self.more_labels(labelled) if labelled < min(FEW_LABELS, items) else None
         return Answer.of(findings, headline=headline, asked=self._asked, then=then)
 

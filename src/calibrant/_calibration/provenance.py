@@ -6,7 +6,7 @@ whatever the judge says. Any others are believed unless there is evidence agains
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import atanh, hypot, sqrt
+from math import atanh, exp, hypot, sqrt, tanh
 from statistics import fmean
 
 import numpy as np
@@ -52,24 +52,35 @@ class Verdicts:
     judged_score: Floats
     design: Design
 
-    def fall_from(self, recorded: Mapping[str, Figure], *, same_items: bool) -> tuple[str, float] | None:
+    def fall_from(
+        self, recorded: Mapping[str, Figure], pass_rate: float | None, *, same_items: bool
+    ) -> tuple[str, float] | None:
         """`tpr` or `tnr` with its value here, if that is further under the record's than chance explains.
 
-        The margin is Newcombe's, from the two 95% intervals. On the very same items chance plays no part.
+        `pass_rate` is the raters' in the record. The margin is Newcombe's, from the two 95% intervals. On
+        the very same items, chance plays no part.
         """
         for name, verdict in (("tpr", 1), ("tnr", 0)):
             rows, then = self.said == verdict, recorded[name]
-            if not rows.any() or then.value is None:
+            if not rows.any() or then.value is None or then.low is None:
                 continue
             now = share(self.judged[rows] == verdict, self.design[rows])
             assert now.value is not None and now.high is not None
-            chance = 0.0 if same_items else hypot(then.value - (then.low or 0.0), now.high - now.value)
-            if then.value - now.value > max(chance, _LEAST_FALL):
+            growth = 1.0
+            if pass_rate is not None:
+                share_then = pass_rate if verdict else 1 - pass_rate
+                growth = max(1.0, _near_threshold(self.design.mean(rows)) / _near_threshold(share_then))
+            expected = 1 - growth * (1 - then.value)
+            chance = 0.0 if same_items else hypot(growth * (then.value - then.low), now.high - now.value)
+            if expected - now.value > max(chance, _LEAST_FALL):
                 return name, now.value
         return None
 
     def kinder_and_unrelated(self) -> bool:
-        """Whether the labels pass far more than the judge, with no sign that the two read the same texts."""
+        """Whether the labels pass far more than the judge, with no sign that the two read the same texts.
+
+        A strict judge still orders the items as people do. The wider the gap, the better it must do that.
+        """
         if PassRateGap(self.judged, self.said, self.design).ends(ALPHA).high > -PASS_RATE_GAP:
             return False
         if len(self.said) < 4 or not np.ptp(self.said_score) or not np.ptp(self.judged_score):
@@ -77,7 +88,17 @@ class Verdicts:
         from scipy.stats import spearmanr  # it is slow to import
 
         correlation = min(0.999, abs(spearmanr(self.said_score, self.judged_score).statistic))
-        return bool(atanh(correlation) + ndtri(ALPHA) / sqrt(len(self.said) - 3) < atanh(_RELATED))
+        lower_bound = tanh(atanh(correlation) + ndtri(ALPHA) / sqrt(len(self.said) - 3))  # Fisher's
+        return lower_bound < max(_RELATED, self.design.mean(self.said - self.judged) / 2)
+
+
+def _near_threshold(part: float) -> float:
+    """In proportion to how many of the passes, or the failures, are close calls, if they are this `part`.
+
+    A judge errs on close calls, and a smaller part has more of them: by the inverse Mills ratio.
+    """
+    part = min(0.99, max(0.01, part))
+    return exp(-(ndtri(part) ** 2) / 2) / part
 
 
 def mean_label(rubric: Rubric, rated: Rated) -> float:
@@ -106,9 +127,10 @@ def evidence_against(
     doubt = "Nothing ties them to this run's text, so they may be of other outputs with the same ids."
     same_labels = record is not None and record.labels.hash == labels_hash(sample)
     if record is not None:
-        recorded = record.verdict.figures
+        recorded, pass_rate = record.verdict.figures, record.verdict.pass_rate
         # An alignment's figures come from held-out folds, so they differ a little even on the same items.
-        if fall := verdicts.fall_from(recorded, same_items=same_labels and record.alignment is None):
+        same_items = same_labels and record.alignment is None
+        if fall := verdicts.fall_from(recorded, pass_rate, same_items=same_items):
             name, now = fall
             verb, then = "pass" if name == "tpr" else "fail", recorded[name].value
             message = (

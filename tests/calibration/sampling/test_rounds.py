@@ -220,7 +220,7 @@ def test_for_an_estimate_labels_go_where_the_verdict_is_in_doubt(workdir):
     found = estimate(rubric_of(), table(judged), labels="team.csv")
     assert found.pass_rate.low < 0.4 < found.pass_rate.high
     assert (found.labels_worth > 200, found.warnings) == (True, ())
-    with pytest.raises(CalibrantError, match="not made --for accept"):
+    with pytest.raises(CalibrantError, match="not made with"):
         sample(rubric_of(), table(judged), labels="team.csv", for_="accept")
 
 

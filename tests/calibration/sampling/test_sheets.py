@@ -40,7 +40,7 @@ def test_an_item_that_could_not_be_judged_is_no_fail(workdir):
 
 
 @pytest.mark.parametrize(
-    ("name", "size", "message"), [("t.xlsx", 5, "Name another --out"), ("t.csv", 100, "its whole pool")]
+    ("name", "size", "message"), [("t.xlsx", 5, "cannot be added"), ("t.csv", 100, "its whole pool")]
 )
 def test_a_round_that_cannot_follow_says_why(workdir, name, size, message):
     ids = sample(rubric_of(), table(TRUTH), labels=name, n=size).ids
