@@ -103,8 +103,10 @@ def test_rogan_gladen_carries_the_variance_of_the_labels_and_of_the_run():
     assert width(40, 1) > 1.2 * width(300, 1) > 1.2 * 1.1 * width(300, 4)
 
 
-def test_a_sample_that_is_plainly_not_random_is_warned_of():
-    assert "do not look like a random sample" in estimated(np.argsort(SCORES)[:100]).warnings[0]
+def test_a_sample_that_is_plainly_not_random_gives_no_sound_estimate():
+    found = estimated(np.argsort(SCORES)[:100])
+    assert (bool(found), found.findings[0].code) == (False, "labels_not_random")
+    assert found.pass_rate.note == found.warnings[0]
 
 
 def test_labels_that_settle_no_verdict_are_refused():
@@ -131,11 +133,17 @@ def test_the_command_says_what_it_assumes_and_exits_3_with_no_estimate(cli, writ
         ("--scores", write(f"{n}.jsonl", table(own))) for n, own in enumerate((SCORES, [3] * 99))
     )
     assert "random sample" in cli(*command, *good).stdout
-    assert {"pass_rate", "judge_only", "labels_only", "labels_worth"} <= json.loads(
-        cli(*command, *good, "--json").stdout
-    ).keys()
+    assert {
+        "pass_rate",
+        "judge_only",
+        "labels_only",
+        "labels_worth",
+        "warnings",
+        "findings",
+        "next",
+    } <= json.loads(cli(*command, *good, "--json").stdout).keys()
     none = cli(*command, *constant, "--method", "rogan-gladen")
-    assert (none.exit_code, "no better than chance" in none.stdout) == (3, True)
+    assert (none.exit_code, "corrected" in none.stdout) == (3, False)
     assert cli(*command, *good, "--method", "other").exit_code == 2
 
 

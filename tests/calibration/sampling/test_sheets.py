@@ -1,5 +1,7 @@
 """What a rater can do to a round's sheet."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -48,3 +50,36 @@ def test_a_round_that_cannot_follow_says_why(workdir, name, size, message):
     (filled.to_excel if name.endswith("xlsx") else filled.to_csv)(name, index=False)
     with pytest.raises(CalibrantError, match=message):
         sample(rubric_of(), table(TRUTH), labels=name, out=name)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,output,quality\ni1,My own items,\n",
+        "id,quality,note,sampling_plan\ni1,,ask Ben about this one,t.plan.json\n",
+        "id,rater,criterion,label,anchors_hash,sampling_plan\ni1,ana,quality,,q1,t.plan.json\n",
+        "Not a table at all.",
+    ],
+    ids=["items", "a note", "the page's labels", "prose"],
+)
+def test_a_sheet_replaces_no_other_file_and_no_work(workdir, content):
+    Path("sheet.csv").write_text(content)
+    with pytest.raises(CalibrantError, match=r"sheet\.csv"):
+        sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.csv")
+    assert (Path("sheet.csv").read_text(), Path("t.plan.json").exists()) == (content, False)
+
+
+def test_a_workbook_is_written_again_until_a_worksheet_is_added(workdir):
+    for _ in range(2):
+        sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.xlsx")
+    with pd.ExcelWriter("sheet.xlsx", mode="a") as book:
+        pd.DataFrame({"plans": ["lunch"]}).to_excel(book, sheet_name="mine")
+    with pytest.raises(CalibrantError, match="left alone"):
+        sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.xlsx")
+
+
+def test_a_file_with_the_plans_name_is_left_alone(workdir):
+    Path("t.plan.json").write_text('{"quarter": 3}')
+    with pytest.raises(CalibrantError, match="did not write it"):
+        sample(rubric_of(), table(TRUTH), labels="t.csv")
+    assert Path("t.plan.json").read_text() == '{"quarter": 3}'

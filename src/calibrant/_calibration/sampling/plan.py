@@ -25,7 +25,8 @@ from calibrant._json import Model, adapter
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import subjects_of
-from calibrant._scoring.kinds import acceptance_rules, kind_of
+from calibrant._acceptance.decision import acceptance_rules
+from calibrant._scoring.kinds import kind_of
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import active_weights, stratified_weights
 
