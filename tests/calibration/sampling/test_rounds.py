@@ -204,11 +204,13 @@ def test_an_edited_plan_is_refused(workdir):
         calibrated()
 
 
-def test_a_plan_of_format_1_still_weights_its_labels(workdir):
+def test_a_plan_of_format_1_still_weights_its_labels_and_draws_the_same_items(workdir):
     shutil.copy(FIXTURES / "plan-1.json", "team.plan.json")
     keep([one["id"] for drawn in json.loads(Path("team.plan.json").read_text())["rounds"] for one in drawn])
     found = calibrated()
     assert (found.sampling.round, found.verdict.judge_pass_rate) == (2, pytest.approx(np.mean(JUDGED >= 4)))
+    assert sample(rubric_of(), SCORES, labels="team.csv").ids[:3] == ("i108", "i600", "i790")
+    assert json.loads(Path("team.plan.json").read_text())["hash"] == "fa9f2f6cc183576f"
 
 
 def test_for_an_estimate_labels_go_where_the_verdict_is_in_doubt(workdir):
