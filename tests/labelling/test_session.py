@@ -5,7 +5,7 @@ import pytest
 
 from calibrant import CalibrantError
 from calibrant._data.item import Item
-from calibrant._data.sample import draw
+from calibrant._data.items import draw
 from tests.labelling.conftest import CRITERIA, ROWS
 
 ACCURACY, RUDE = CRITERIA

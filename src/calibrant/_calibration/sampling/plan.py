@@ -24,7 +24,7 @@ from calibrant._files import check_format, write_text
 from calibrant._json import Model, adapter
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.steps import subjects_of
+from calibrant._rubric.views import subjects_of
 from calibrant._acceptance.decision import acceptance_rules
 from calibrant._scoring.kinds import kind_of
 from calibrant._stats.looks import look_tails
