@@ -1,1 +1,0 @@
-from calibrant._labelling.label import scored_items  # noqa  # fmt: skip  # isort: skip  # BRIDGE
