@@ -15,7 +15,7 @@ from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_winners, spell_ids
 from calibrant._data.labels.values import Winner
-from calibrant._data.names import fold
+from calibrant._data.cells import fold
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
@@ -25,11 +25,10 @@ from calibrant._judge.backend import Backend
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.judgment import Judgment
 from calibrant._results.usage import Usage
-from calibrant._rubric.conditions import applies
+from calibrant._rubric.views import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, locate, origin
 from calibrant._rubric.views import UnusableItemError, required, view_of
-from calibrant._runtime.loop import gather
-from calibrant._runtime.loop import wait_for
+from calibrant._runtime.loop import gather, wait_for
 from calibrant._scale import TOLERANCE
 from calibrant._scoring.fields import no_row_has
 from calibrant._scoring.kinds import question_of

@@ -15,7 +15,7 @@ from calibrant._commands import Command, option
 from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.reading import Reading
-from calibrant._data.sample import draw
+from calibrant._data.items import draw
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
@@ -26,11 +26,10 @@ from calibrant._judge.templates import render
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import Signature, criteria_hashes
 from calibrant._results.usage import Usage
-from calibrant._rubric.conditions import applies
+from calibrant._rubric.views import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.views import View
-from calibrant._runtime.loop import gather
-from calibrant._runtime.loop import wait_for
+from calibrant._runtime.loop import gather, wait_for
 from calibrant._scoring.fields import check_fields
 from calibrant._scoring.heads import Features, texts_of, under_alignment
 from calibrant._scoring.kinds import by_view, question_of

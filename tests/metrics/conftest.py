@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant._data.items import restore_item
+from calibrant._data.fields import restore_item
 from tests.metrics.binding import bind
 
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from calibrant._data.items import restore_item
+from calibrant._data.fields import restore_item
 from calibrant._errors import CalibrantError
 from tests.metrics.binding import bind
 

@@ -12,7 +12,9 @@ from calibrant._authoring.lint import lint
 from calibrant._calibration.planning import LabelsNeeded, labels_needed
 from calibrant._commands import Command, option
 from calibrant._data.item import JUDGED_FIELDS, Item
-from calibrant._data.items import Items, read_items, restore_item
+from calibrant._data.items import Items
+from calibrant._data.items import read_items
+from calibrant._data.fields import restore_item
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._digest import digest
@@ -23,9 +25,10 @@ from calibrant._judge.registry import resolve
 from calibrant._judge.settings import Judge, judge_options, price_of
 from calibrant._models.hosted.prices import cost_of
 from calibrant._results.usage import Usage
-from calibrant._rubric.conditions import applies
+from calibrant._rubric.views import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, needs_judge
-from calibrant._rubric.steps import excess_of, subjects_of
+from calibrant._rubric.views import excess_of
+from calibrant._rubric.views import subjects_of
 from calibrant._rubric.views import has_field
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.fields import ItemSet

@@ -21,11 +21,7 @@ from calibrant._errors import CalibrantError, listed
 from calibrant._files import NEW_FILE, StrPath, check_destination, write_text
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, TEXTS, object_of
-from calibrant._judge.hosted.replies import Shown
-from calibrant._judge.hosted.replies import UnreadableError
-from calibrant._judge.hosted.replies import entry
-from calibrant._judge.hosted.replies import only_entry
-from calibrant._judge.hosted.replies import take_apart
+from calibrant._judge.hosted.replies import Shown, UnreadableError, entry, only_entry, take_apart
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel
@@ -34,9 +30,8 @@ from calibrant._models.hosted.replies import Reply
 from calibrant._rubric.criterion import KIND_KEYS
 from calibrant._rubric.loading import find_rubric, read_yaml
 from calibrant._rubric.schema import Rubric, origin, validated
-from calibrant._rubric.values import as_level
-from calibrant._runtime.loop import gather
-from calibrant._runtime.loop import wait_for
+from calibrant._rubric.blocks import as_level
+from calibrant._runtime.loop import gather, wait_for
 from calibrant._scoring.session import Execution, as_judges, cache_path
 
 _DEFAULT_LEVELS = [1, 2, 3, 4, 5]

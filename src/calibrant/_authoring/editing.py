@@ -14,7 +14,7 @@ from calibrant._data.decoding import read_text
 from calibrant._data.items import Items
 from calibrant._errors import CalibrantError
 from calibrant._rubric.label_hashes import item_hash
-from calibrant._rubric.origin import Origin
+from calibrant._rubric.loading import Origin
 from calibrant._rubric.schema import Rubric, origin, rubric_data
 from calibrant._rubric.yaml_tree import parse_yaml
 

@@ -11,7 +11,7 @@ from calibrant._data.items import Items, read_items
 from calibrant._data.labels.notes import Note, read_notes
 from calibrant._data.labels.reading import no_id_matches, spell_ids
 from calibrant._data.labels.texts import check_tasks
-from calibrant._data.names import one_spelling
+from calibrant._data.cells import one_spelling
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed

@@ -18,7 +18,7 @@ from calibrant._authoring.writer import Draft, as_sentence, open_writer
 from calibrant._commands import option
 from calibrant._data.labels.reading import PLAN_COLUMN
 from calibrant._data.labels.shapes import LABEL_NAMES
-from calibrant._data.names import fold
+from calibrant._data.cells import fold
 from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, folded_names
 from calibrant._data.tables.table import Source
@@ -27,11 +27,7 @@ from calibrant._files import NEW_FILE, StrPath, check_destination, write_text
 from calibrant._json import Hidden
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, fenced, object_of, one_of
-from calibrant._judge.hosted.replies import Shown
-from calibrant._judge.hosted.replies import UnreadableError
-from calibrant._judge.hosted.replies import entry
-from calibrant._judge.hosted.replies import only_entry
-from calibrant._judge.hosted.replies import take_apart
+from calibrant._judge.hosted.replies import Shown, UnreadableError, entry, only_entry, take_apart
 from calibrant._judge.settings import Judge
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel
@@ -39,7 +35,7 @@ from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.replies import Reply
 from calibrant._results.usage import Usage
 from calibrant._rubric.loading import TABLE_SUFFIXES
-from calibrant._rubric.origin import Origin
+from calibrant._rubric.loading import Origin
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 from calibrant._runtime.loop import wait_for

@@ -12,7 +12,7 @@ import regex
 from pydantic import Field
 
 from calibrant._data.item import Item
-from calibrant._data.text import as_text
+from calibrant._data.item import as_text
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant._stats.figure import Figure
 from calibrant.metrics._corpus import Groups, corpus_figures

@@ -10,7 +10,7 @@ import regex
 
 from calibrant._data.cells import is_blank, parsed, reach
 from calibrant._data.item import Item, Turn
-from calibrant._data.text import as_text
+from calibrant._data.item import as_text
 from calibrant._errors import CalibrantError, excerpt
 
 # Scripts that put no space between words. With no dictionary to find the words, each character is one.
