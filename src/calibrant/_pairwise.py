@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 from pydantic import computed_field
 
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command
+from calibrant._data.cells import fold
 from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_winners, spell_ids
 from calibrant._data.labels.values import Winner
-from calibrant._data.cells import fold
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
@@ -25,9 +25,8 @@ from calibrant._judge.backend import Backend
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.judgment import Judgment
 from calibrant._results.usage import Usage
-from calibrant._rubric.views import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, locate, origin
-from calibrant._rubric.views import UnusableItemError, required, view_of
+from calibrant._rubric.views import UnusableItemError, applies, required, view_of
 from calibrant._runtime.loop import gather, wait_for
 from calibrant._scale import TOLERANCE
 from calibrant._scoring.fields import no_row_has
@@ -169,7 +168,7 @@ def pairwise(
         labels = data
     winners = {} if labels is None else _read_labels(labels, reading, items)
 
-    pairs, model, usage = wait_for(_judge_pairs(rubric, items, winners, judges, Execution(**execution)))
+    pairs, model, usage = wait_for(_judge_pairs(rubric, items, winners, judges, cast(Execution, execution)))
     if out is not None:
         lines = (json.dumps({**pair.to_dict(), "format": _FORMAT}, ensure_ascii=False) for pair in pairs)
         write_text(out, "".join(f"{line}\n" for line in lines))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 from pydantic import computed_field
 
@@ -13,9 +13,8 @@ from calibrant._acceptance.alignment import Alignment
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command, option
 from calibrant._data.item import Item
-from calibrant._data.items import Items, read_items
+from calibrant._data.items import Items, draw, read_items
 from calibrant._data.reading import Reading
-from calibrant._data.items import draw
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
@@ -26,9 +25,8 @@ from calibrant._judge.templates import render
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import Signature, criteria_hashes
 from calibrant._results.usage import Usage
-from calibrant._rubric.views import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
-from calibrant._rubric.views import View
+from calibrant._rubric.views import View, applies
 from calibrant._runtime.loop import gather, wait_for
 from calibrant._scoring.fields import check_fields
 from calibrant._scoring.heads import Features, texts_of, under_alignment
@@ -187,7 +185,7 @@ def probe(
     items = read_items(data, reading)
     drawn = draw(items, sample, seed)
 
-    job = _run_trials(rubric, criteria, items, drawn, judges, stored, Execution(**execution))
+    job = _run_trials(rubric, criteria, items, drawn, judges, stored, cast(Execution, execution))
     trials, model, fitted, usage = wait_for(job)
     probes = {name: _shifts(name, trials, criteria) for name in CHANGES}
     headline = f"{rubric.name}: {model}{', fitted,' if fitted else ''} on {counted(len(trials), 'item')}."

@@ -91,6 +91,11 @@ def test_anchors_that_a_release_reworded_keep_their_labels(load):
     assert any("anchors have" in message for message in said(text.replace("part of the", "some of the")))
 
 
+def test_a_rubric_that_was_tuned_before_keeps_its_ids(house):
+    Path("r.yaml").write_text(f"{RUBRIC}tuned_on: [7, a]  # by hand\n")
+    assert improved(house).tuned_on[:2] == ("7", "a") and "# by hand" in Path("new.yaml").read_text()
+
+
 def test_noise_keeps_nothing(house, cli, write):
     house.answer = lambda call: scored(1 + zlib.crc32(call.prompt.encode()) % 3)
     generator = random.Random(0)

@@ -5,7 +5,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
-from calibrant._authoring.json_schema import schema_text
+from calibrant._authoring.library import schema_text
 from calibrant._rubric.loading import built_in
 from tests.rubric.samples import BASE, EVERY_KEY
 

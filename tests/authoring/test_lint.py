@@ -51,6 +51,11 @@ def test_check_warns_and_succeeds(cli, workdir):
     assert [finding["code"] for finding in found["findings"]] == ["labels_needed", "vague_anchor"]
 
 
+def test_check_forecasts_nothing_for_a_judge_that_shows_no_prompts(workdir):
+    checked = check("chat", [{"input": "Hi", "output": "Hello"}], judge=lambda item, criterion: 1)
+    assert (checked.items, checked.calls, checked.cost) == (1, None, None)
+
+
 def test_check_names_the_rows_that_will_fail_and_leads_to_the_same_judge(cli, write):
     items = write("items.jsonl", [{"text": "A", "context": "B"}, {"text": "C"}])
     flags = "--judge openai/own --api-base http://127.0.0.1:9/v1 --map output=text"

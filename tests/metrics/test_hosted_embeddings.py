@@ -6,7 +6,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from calibrant._errors import CalibrantError
-from calibrant._models import embeddings
 
 KEY = "sk-loopback-0123456789"
 OPTIONS = {"model": "openai/text-embedding-3-small"}
@@ -68,7 +67,7 @@ def test_a_negative_cosine_is_0_and_a_zero_vector_is_an_error(cosine):
 
 
 def test_passing_faults_are_retried_and_by_one_layer_only(provider, cosine, monkeypatch):
-    monkeypatch.setattr(embeddings, "_BACK_OFF", lambda state: 0)
+    monkeypatch.setattr("calibrant._models.hosted.retries.FIRST_BACKOFF", 0)
     provider.faults += [(429, "slow down"), (500, "oops"), (503, "busy")]
     assert cosine().score == pytest.approx(0.6)
     provider.faults += [(500, "oops")] * 20

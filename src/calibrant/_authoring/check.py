@@ -3,33 +3,28 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Unpack
+from typing import Any, Unpack
 
-from pydantic import Field, computed_field
+from pydantic import computed_field
 
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._authoring.lint import lint
 from calibrant._calibration.planning import LabelsNeeded, labels_needed
 from calibrant._commands import Command, option
-from calibrant._data.item import JUDGED_FIELDS, Item
-from calibrant._data.items import Items
-from calibrant._data.items import read_items
 from calibrant._data.fields import restore_item
+from calibrant._data.item import JUDGED_FIELDS, Item
+from calibrant._data.items import Items, read_items
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._digest import digest
 from calibrant._errors import counted
 from calibrant._json import Answered, Hidden
 from calibrant._judge.backend import Backend
-from calibrant._judge.registry import resolve
 from calibrant._judge.settings import Judge, judge_options, price_of
 from calibrant._models.hosted.prices import cost_of
 from calibrant._results.usage import Usage
-from calibrant._rubric.views import applies
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, needs_judge
-from calibrant._rubric.views import excess_of
-from calibrant._rubric.views import subjects_of
-from calibrant._rubric.views import has_field
+from calibrant._rubric.views import applies, excess_of, has_field, subjects_of
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.plan import Plan
@@ -38,12 +33,6 @@ from calibrant._scoring.session import Execution, JudgeSource, Session, as_judge
 _ANY_HOSTED_MODEL = "unnamed/unnamed"  # a rubric can be checked before its judge is chosen
 _BYTES_A_TOKEN = 4
 _OUTPUT_TOKENS_A_JUDGMENT = 60
-
-
-@dataclass(frozen=True)
-class FieldOrigin:
-    origin: Annotated[str, Field(serialization_alias="from")]
-    example: str
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -56,7 +45,7 @@ class Check(Answered):
     prompts: Hidden[tuple[str, ...]] = ()  # those of the first item that has any
     items: int | None = None
     format: str | None = None
-    taken: Mapping[str, FieldOrigin] = field(default_factory=dict)  # where each field was found
+    taken: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # field -> `from` and an `example`
     fields: Mapping[str, int] = field(default_factory=dict)  # field or column -> how many items have it
     uses: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # criterion -> the fields that it reads
     # With an empty cache. Tokens and cost are rough, and leave out a model's reasoning.
@@ -139,23 +128,22 @@ async def _look_ahead(
             return replace(checked, prompts=_first_prompts(session, [_placeholder(rubric)]))
         uses = session.plan.fields(items)
         _warn_of_errors(session.plan, items)
-        usage = Usage()
-        # A rubric that has only metrics opens no back end.
-        for judge, backend in zip(judges, session.judges, strict=False):
-            usage += await _forecast(session.plan, resolve(judge, rubric.judge), backend, items)
-        return replace(
+        checked = replace(
             checked,
             prompts=_first_prompts(session, items or [_placeholder(rubric)]),
             items=len(items),
             format=items.format,
-            taken={name: FieldOrigin(taken.origin, taken.example) for name, taken in items.taken.items()},
+            taken={name: {"from": one.origin, "example": one.example} for name, one in items.taken.items()},
             fields=dict(items.counts),
             uses=uses,
-            calls=usage.calls,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cost=usage.cost,
         )
+        if any(type(backend).prompts is Backend.prompts for backend in session.judges):
+            return checked  # a judge of the user's own does not show what it will send
+        usage = sum([await _forecast(session.plan, backend, items) for backend in session.judges], Usage())
+    tokens_in, tokens_out = usage.input_tokens, usage.output_tokens
+    return replace(
+        checked, calls=usage.calls, input_tokens=tokens_in, output_tokens=tokens_out, cost=usage.cost
+    )
 
 
 def _first_prompts(session: Session, items: ItemSet) -> tuple[str, ...]:
@@ -183,9 +171,9 @@ def _warn_of_errors(plan: Plan, items: Items) -> None:
         warn("field_missing", message, subject, field=name, items=count)
 
 
-async def _forecast(plan: Plan, judge: Judge, backend: Backend, items: Items) -> Usage:
+async def _forecast(plan: Plan, backend: Backend, items: Items) -> Usage:
     """One judge's part of a run, reckoned from its prompts. One that repeats is answered by the cache."""
-    sizes = {}
+    judge, sizes = backend.judge, {}
     for item in items:
         for prompt in plan.prompts(item, backend):
             sizes[digest(prompt)] = len(prompt.encode(errors="replace"))

@@ -27,10 +27,10 @@ from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel
 from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.replies import Reply
+from calibrant._rubric.blocks import as_level
 from calibrant._rubric.criterion import KIND_KEYS
 from calibrant._rubric.loading import find_rubric, read_yaml
 from calibrant._rubric.schema import Rubric, origin, validated
-from calibrant._rubric.blocks import as_level
 from calibrant._runtime.loop import gather, wait_for
 from calibrant._scoring.session import Execution, as_judges, cache_path
 

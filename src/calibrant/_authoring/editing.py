@@ -100,18 +100,18 @@ def _edits(text: str, mapping: Node, old: Mapping[str, Any], new: Mapping[str, A
     changed = {key: value for key, value in new.items() if key not in old or old[key] != value}
     # New keys last, since they may be inserted at the very place where the last value grows.
     for key in sorted(changed, key=lambda key: key not in entries):
-        entry, value = entries.get(key), changed[key]
+        entry, was, value = entries.get(key), old.get(key), changed[key]
         if entry is None:
             yield _added_key(text, mapping, key, value)
-        elif entry.is_alias or not old[key]:
+        elif entry.is_alias or not was:
             yield _replaced_value(text, mapping, entry, value)
         elif key == "criteria":
-            for node, was, now in zip(entry.value.value, old[key], value, strict=True):
-                yield from _edits(text, node, was, now)
+            for node, before, after in zip(entry.value.value, was, value, strict=True):
+                yield from _edits(text, node, before, after)
         elif isinstance(entry.value, MappingNode) and isinstance(value, Mapping):
-            yield from _edits(text, entry.value, old[key], value)
-        elif isinstance(entry.value, SequenceNode) and isinstance(value, list):
-            yield _longer_list(text, entry, value[len(old[key]) :])
+            yield from _edits(text, entry.value, was, value)
+        elif isinstance(entry.value, SequenceNode) and isinstance(value, list) and value[: len(was)] == was:
+            yield _longer_list(text, entry, value[len(was) :])
         else:
             yield _replaced_value(text, mapping, entry, value)
 

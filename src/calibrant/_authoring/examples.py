@@ -10,8 +10,7 @@ from pydantic import ValidationError
 from calibrant._calibration.consensus import Match
 from calibrant._calibration.rated import Rated, gives_away
 from calibrant._calibration.selection import DrawDesign
-from calibrant._data.item import Item
-from calibrant._data.item import turn_text
+from calibrant._data.item import Item, turn_text
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import HISTORY_FIELDS, UnusableItemError, view_of

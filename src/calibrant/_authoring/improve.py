@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 from pydantic import computed_field
 
@@ -31,7 +31,6 @@ from calibrant._calibration.sampling.plan import find_plan, planned_draw
 from calibrant._calibration.selection import Draw, DrawDesign, tuned_ids, was_improved
 from calibrant._commands import Command, option
 from calibrant._data.decoding import read_text
-from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_labels
 from calibrant._data.reading import Reading
@@ -40,11 +39,9 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import FileKind, StrPath, check_destination, write_text
 from calibrant._json import Answered, Hidden, Model
-from calibrant._judge.backend import Backend
-from calibrant._judge.registry import resolve
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.judgment import Judgment
-from calibrant._results.signature import criterion_hash, drift_note
+from calibrant._results.signature import drift_note
 from calibrant._results.usage import Usage
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, origin
@@ -194,7 +191,9 @@ def improve(
     every, draw = _read_labels(rubric, items, labels, reading)
     text = RubricText.of(rubric, out)
     splits, left_out = _splits(rubric, draw, text)
-    tried, outcomes, usage = wait_for(_try_examples(rubric, splits, items, judges[0], Execution(**execution)))
+    tried, outcomes, usage = wait_for(
+        _try_examples(rubric, splits, items, judges[0], cast(Execution, execution))
+    )
 
     choosing = {rated.id: rated for split in splits for rated in split.choosing}
     checking = {rated.id: rated for split in splits for rated in split.checking}
@@ -202,7 +201,9 @@ def improve(
     kept = [criterion for criterion in tried if outcomes[criterion.name].kept]
     if kept:
         _write(out, _with_examples(text, rubric, kept, tuned_on_entries(sorted(used), items)))
-        _warn_of_limits(rubric, resolve(judges[0], rubric.judge), len(checking.keys() & set(rubric.tuned_on)))
+        if functions := [criterion.name for criterion in rubric.criteria if criterion.function]:
+            message = f"A file cannot hold a function. Give MODULE:FUNCTION there for {listed(functions)}."
+            warn("function_not_written", message, out, criteria=functions)
         rubric = Rubric.load(out)
     tuned = tuned_ids(rubric, every)
     untouched = sum(rated.id not in tuned and not is_example(rubric, rated) for rated in draw.items)
@@ -243,26 +244,6 @@ def _findings(outcomes: Mapping[str, CriterionImprovement], left_out: Mapping[st
             yield Finding("unchanged", f"{name} is unchanged: {outcome.reason}.", subject=name)
     for name, why in left_out.items():
         yield Finding("left_out", f"{name} is left out: {why}.", subject=name)
-
-
-def _warn_of_limits(old: Rubric, judge: Judge, checked_before: int) -> None:
-    if judge.calls == "per-item" and sum(criterion.judged for criterion in old.criteria) > 1:
-        warn(
-            "criteria_read_together",
-            "This judge reads the criteria together, and each change was checked alone. One may move another "
-            "criterion, which `calibrate` will show.",
-        )
-    if checked_before:
-        warn(
-            "checked_before",
-            f"{checked_before:,} of the items that checked these changes were in `tuned_on` already, and "
-            "each run on them is another chance to gain by luck.",
-            items=checked_before,
-        )
-    for criterion in old.criteria:
-        if criterion.function:
-            message = f"A file cannot hold {criterion.python}. Name it there as MODULE:FUNCTION."
-            warn("function_not_written", message, criterion.name)
 
 
 def _next_step(rubric: Rubric, out: Path | None, untouched: int) -> Step:
@@ -358,46 +339,40 @@ def _levels_given(criterion: Criterion, sample: Sequence[Rated]) -> set[object]:
 class _Judging:
     """Judges items under one form of a criterion after another, with one cache and one budget."""
 
-    def __init__(self, session: Session, judge: Judge, stack: AsyncExitStack) -> None:
-        self._session, self._judge, self._stack = session, judge, stack
-        self._known: dict[tuple[str, str], Judgment] = {}  # by the criterion's hash and the item's id
+    def __init__(self, session: Session, stack: AsyncExitStack) -> None:
+        self._session, self._stack = session, stack
         self.backends = list(session.judges)
 
     async def rows(self, criterion: Criterion, sample: Sequence[Rated]) -> list[LabelledRow]:
-        """The sample's labels, each with its judgment under this form of the criterion."""
-        key = criterion_hash(criterion)
-        if waiting := [rated.item for rated in sample if rated.item and (key, rated.id) not in self._known]:
-            for item, judgment in zip(waiting, await self._judgments(criterion, waiting), strict=True):
-                self._known[key, item.id] = judgment
-        # Going on with some calls missing would give another file than a whole run gives.
-        if self._session.services.budget.reached:
-            raise UnfinishedError(
-                f"{option('max_cost', self._judge.max_cost)} was reached, and nothing is written. Run it "
-                "again to go on from the cache, or raise the limit."
-            )
-        return list(rows_of(criterion, sample, [self._known[key, rated.id] for rated in sample]))
+        """The sample's labels, each with its judgment under this form of the criterion.
 
-    async def _judgments(self, criterion: Criterion, items: Sequence[Item]) -> list[Judgment]:
-        """With the prompts that `score` would send, so that the two share their cached calls."""
-        whole, services = self._session.plan.rubric, self._session.services
-        backend: Backend = self.backends[0]
+        The prompts are those that `score` would send, so the two share their cached calls.
+        """
+        whole, services, backend = self._session.plan.rubric, self._session.services, self.backends[0]
         rubric = whole.model_copy(update={"criteria": (criterion,)})
-        if self._judge.calls == "per-item":
+        if backend.judge.calls == "per-item":
             criteria = tuple(criterion if one.name == criterion.name else one for one in whole.criteria)
             rubric = whole.model_copy(update={"criteria": criteria})
             if not backend.writes_text:  # such an embedded judge has the rubric in its own prompt
-                backend = type(backend)(self._judge, rubric, services)
+                backend = type(backend)(backend.judge, rubric, services)
                 self._stack.push_async_callback(backend.close)
                 self.backends.append(backend)
         plan = Plan(Resources(rubric, services.cache, services.workers, False))
         asked = [one for one in rubric.criteria if one.anchors]
 
-        async def judge_item(item: Item) -> Judgment:
-            return (await plan.judgments_of(item, asked, backend))[criterion.name]
+        async def judge_item(rated: Rated) -> Judgment:
+            assert rated.item is not None
+            return (await plan.judgments_of(rated.item, asked, backend))[criterion.name]
 
         judgments: list[Judgment] = []
-        await self._session.each(items, len(items), judge_item, judgments.append)
-        return judgments
+        await self._session.each(sample, len(sample), judge_item, judgments.append)
+        # Going on with some calls missing would give another file than a whole run gives.
+        if services.budget.reached:
+            raise UnfinishedError(
+                f"{option('max_cost', services.budget.dollars)} was reached, and nothing is written. Run it "
+                "again to go on from the cache, or raise the limit."
+            )
+        return list(rows_of(criterion, sample, judgments))
 
 
 async def _try_examples(
@@ -408,7 +383,7 @@ async def _try_examples(
     judged = rubric.model_copy(update={"criteria": tuple(one for one in rubric.criteria if one.judged)})
     async with open_session(judged, [judge], execution) as session, AsyncExitStack() as stack:
         session.plan.fields(items)
-        judging = _Judging(session, resolve(judge, rubric.judge), stack)
+        judging = _Judging(session, stack)
         tried = [await _choose(split, judging) for split in splits]
         tests = sum(new != split.criterion for split, new in zip(splits, tried, strict=True))
         outcomes = {}
@@ -464,8 +439,9 @@ async def _check(split: _Split, new: Criterion, judging: _Judging, tests: int) -
     old = split.criterion
     before, after = [], []
     causes = Counter[str]()
-    rows = [await judging.rows(criterion, split.checking) for criterion in (old, new)]
-    for was, now in zip(*rows, strict=True):
+    old_rows = await judging.rows(old, split.checking)
+    new_rows = old_rows if new == old else await judging.rows(new, split.checking)
+    for was, now in zip(old_rows, new_rows, strict=True):
         if not (was.said and was.said.valued):
             continue
         if was.judgment.status == now.judgment.status == "ok":
@@ -517,12 +493,7 @@ def _with_examples(
         # The file lacks those that came with `from`, and a list of its own replaces them.
         written = text.data["criteria"][index].get("examples") or []
         keys[index] = {"examples": [*written, *map(_example_data, criterion.examples[len(written) :])]}
-    added = [id for id in used if id not in old.tuned_on]
-    return text.edited(keys, tuned_on=[*_as_list(text.data.get("tuned_on")), *added])
-
-
-def _as_list(written: object) -> list[object]:
-    return written if isinstance(written, list) else [written] if written else []
+    return text.edited(keys, tuned_on=list(dict.fromkeys([*old.tuned_on, *used])))
 
 
 def _example_data(example: Example) -> dict[str, object]:

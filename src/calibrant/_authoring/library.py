@@ -1,17 +1,21 @@
 """What comes built in: `list` names it, and `init` starts a project from the example."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from calibrant._answer import Answer, Finding, step
-from calibrant._authoring.json_schema import schema_text
 from calibrant._bundled import CRITERIA, EXAMPLE, RUBRICS
 from calibrant._errors import CalibrantError, listed
 from calibrant._files import NEW_FILE, check_destination, write_text
 from calibrant._json import Answered, Hidden
+from calibrant._rubric.blocks import RUBRIC_PARAMS
 from calibrant._rubric.loading import built_in
 from calibrant._rubric.schema import Rubric
+
+_YES_OR_NO = {"enum": [True, False, "yes", "no"]}
 
 
 @dataclass(frozen=True)
@@ -69,3 +73,25 @@ def init(folder: Path) -> Project:
     then = step("See what scoring the items would take.", "check", rubric=rubric, data=items)
     answer = Answer.of([Finding("model_labelled", note)], headline=f"Wrote {listed(texts)}.", then=then)
     return Project(list(texts), answer)
+
+
+def schema_text() -> str:
+    """The models' own schema, widened to the forms that the loader accepts before they are validated."""
+    schema = Rubric.model_json_schema()
+    criterion = schema["$defs"]["Criterion"]
+    keys: dict[str, Any] = criterion["properties"]
+    keys["from"] = {
+        "type": "string",
+        "description": "A reusable criterion to start from; see `calibrant list`.",
+    }
+    del criterion["required"]
+    criterion["anyOf"] = [{"required": ["name"]}, {"required": ["from"]}]
+    # An editor that follows YAML 1.1 reads `yes` and `no` as booleans.
+    for level in (keys["best"], keys["floor"], schema["$defs"]["Example"]["properties"]["score"]):
+        level["anyOf"].append({"type": "boolean"})
+    name = {"type": ["string", "integer", "boolean"]}
+    keys["good"]["anyOf"] = [name, {"type": "array", "items": name, "minItems": 1}, {"type": "null"}]
+    for flag in ("optional", "evidence"):
+        keys[flag] = {**_YES_OR_NO, "description": keys[flag]["description"]}
+    schema["$defs"]["JudgeBlock"]["properties"]["params"]["propertyNames"] = {"enum": sorted(RUBRIC_PARAMS)}
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2) + "\n"

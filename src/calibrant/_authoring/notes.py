@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from calibrant._answer import warn
 from calibrant._calibration.rated import has_text, models_among
 from calibrant._commands import option
+from calibrant._data.cells import one_spelling
 from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.notes import Note, read_notes
 from calibrant._data.labels.reading import no_id_matches, spell_ids
 from calibrant._data.labels.texts import check_tasks
-from calibrant._data.cells import one_spelling
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._rubric.label_hashes import item_hash
-from calibrant._rubric.schema import Criterion
+from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import View, partial_view_of
 
 _MOST_NOTES = 500
@@ -57,7 +57,7 @@ class Case:
 @dataclass(frozen=True)
 class Notes:
     items: Items
-    criterion: Criterion  # a stand-in that sees the fields which the proposed criteria will
+    stand_in: Rubric  # its one criterion sees the fields which the proposed criteria will
     cases: Sequence[Case]  # fails first, so that the criteria start from them
     passes: Sequence[View]  # a few with no note, so that the anchors ask for no more than the raters did
     # With a note or without. Notes go mostly to fails, so the items with none are no random sample, and a
@@ -98,13 +98,14 @@ def read_cases(labels: Source, data: Source | None, reading: Reading) -> Notes:
 
     levels = {"fail": "It is wrong.", "pass": "It is right."}
     keys = {"name": "any", "question": "Is it right?", "uses": _fields_to_use(items), "levels": levels}
-    criterion = Criterion.model_validate(keys)
+    stand_in = Rubric.load({"name": "draft", "criteria": [keys]})
+    (criterion,) = stand_in.criteria
     passed = [id for id in by_id if id not in notes_on and id in verdicts and all(verdicts[id].values())]
     passes = [partial_view_of(by_id[id], criterion) for id in passed]
     raters = {note.rater for note in notes} | {verdict.rater for verdict in given.verdicts}
     return Notes(
         items=items,
-        criterion=criterion,
+        stand_in=stand_in,
         cases=_cases(notes_on, _views(notes_on, by_id, criterion), verdicts),
         passes=[view for view in passes if 0 < _length(view) <= _LONGEST_PASS][:_MOST_PASSES],
         labelled=list(labelled),

@@ -16,9 +16,9 @@ from calibrant._authoring.lint import lint
 from calibrant._authoring.notes import Case, Notes, Remark, read_cases, some_ids
 from calibrant._authoring.writer import Draft, as_sentence, open_writer
 from calibrant._commands import option
+from calibrant._data.cells import fold
 from calibrant._data.labels.reading import PLAN_COLUMN
 from calibrant._data.labels.shapes import LABEL_NAMES
-from calibrant._data.cells import fold
 from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, folded_names
 from calibrant._data.tables.table import Source
@@ -34,8 +34,7 @@ from calibrant._models.hosted.chat import ChatModel
 from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.replies import Reply
 from calibrant._results.usage import Usage
-from calibrant._rubric.loading import TABLE_SUFFIXES
-from calibrant._rubric.loading import Origin
+from calibrant._rubric.loading import TABLE_SUFFIXES, Origin
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 from calibrant._runtime.loop import wait_for
@@ -110,7 +109,7 @@ def propose(
     notes = read_cases(labels, data, reading)
     name = re.sub(r"[^\w-]+", "-", out.stem).strip("-")[:64] or _DEFAULT_OUT.stem
 
-    model, criteria, usage = wait_for(_gather_criteria(name, notes, judge, execution))
+    model, criteria, usage = wait_for(_gather_criteria(notes, judge, execution))
     if not criteria:
         raise CalibrantError(
             f"{model} found no criterion in the notes, so nothing is written. Say in each what is wrong with "
@@ -179,12 +178,12 @@ def _label_fresh_items(notes: Notes, out: Path, data: Source, reading: Reading) 
 
 
 async def _gather_criteria(
-    name: str, notes: Notes, judge: Judge, execution: Execution
+    notes: Notes, judge: Judge, execution: Execution
 ) -> tuple[str, list[Proposed], Usage]:
     """Each batch adds to the criteria of those before it. Gives the judge's name and usage too."""
     criteria: list[Proposed] = []
     done, most_cases = 0, len(notes.cases)
-    async with open_writer(Rubric(name=name, criteria=(notes.criterion,)), judge, execution) as writer:
+    async with open_writer(notes.stand_in, judge, execution) as writer:
         while done < len(notes.cases):
             if progress := execution.get("progress"):
                 progress(done, len(notes.cases))
@@ -359,7 +358,7 @@ def _rubric_text(
         lines += _comment(_MODEL_LABELLED)
     lines += [f"name: {_plain_or_quoted(name)}", "criteria:"]
     for criterion in criteria:
-        block = _criterion_lines(criterion, notes.criterion.uses)
+        block = _criterion_lines(criterion, notes.stand_in.criteria[0].uses)
         if not criterion.from_passes_only:
             block.append("  floor: pass  # an item that fails this fails as a whole")
         elif not all(one.from_passes_only for one in criteria):  # or only their weights could give a verdict

@@ -37,6 +37,6 @@ def draft(
 
     judge, reading = judge_flags.one_judge(), Reading(**table.arguments())
     with progress_bar("Drafting") as progress:
-        execution = Execution(**caching.arguments(), progress=progress)
+        execution = Execution(cache=caching.arguments()["cache"], progress=progress)
         drafted = write_draft(rubric, out, labels, data, judge, reading, execution)
     return conclude(drafted.answer, "draft", draft_details(drafted), drafted.to_dict() if as_json else None)

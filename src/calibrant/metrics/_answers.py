@@ -11,8 +11,7 @@ from typing import Any, Literal, NamedTuple
 import regex
 from pydantic import Field
 
-from calibrant._data.item import Item
-from calibrant._data.item import as_text
+from calibrant._data.item import Item, as_text
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant._stats.figure import Figure
 from calibrant.metrics._corpus import Groups, corpus_figures
@@ -109,6 +108,10 @@ def contains(output: str, text: Reference, *, match: MatchMode = "all", ignore_c
     return Contains.score(**locals())
 
 
+def _bare(text: str) -> str:
+    return normalised(_PUNCTUATION.sub("", text)) or text.strip()
+
+
 def _answer_tokens(text: str) -> Counter[str]:
     bare = _ARTICLE.sub(" ", _PUNCTUATION.sub("", fold(text)))
     return Counter(_UNSPACED.sub(r" \g<0> ", bare).split())
@@ -117,10 +120,8 @@ def _answer_tokens(text: str) -> Counter[str]:
 class TokenF1(Comparison, name="token_f1"):
     """F1 of the words shared with the best reference, as in SQuAD.
 
-    SQuAD's F1 (Rajpurkar et al., 2016), reading punctuation and words in any script.
-
-    SQuAD scores two answers that normalise to nothing as equal, so the options "A" and "The" would match
-    each other and the empty string. Here such answers must be the same text.
+    Unlike Rajpurkar et al. (2016), it reads any script, and two answers that normalise to nothing must be the
+    same text. Otherwise the options "A" and "The" would match each other and the empty string.
     """
 
     allows_blank = True
@@ -143,8 +144,7 @@ def token_f1(output: str, reference: Reference) -> float:
     return TokenF1.score(**locals())
 
 
-def _bare(text: str) -> str:
-    return normalised(_PUNCTUATION.sub("", text)) or text.strip()
+# Sets
 
 
 def _some(members: set[str]) -> str:
@@ -229,6 +229,9 @@ def set_f(
 ) -> float:
     """The F-score of two sets, with recall `beta` times as important as precision."""
     return SetF.score(**locals())
+
+
+# Classes
 
 
 class Classification(Comparison, name="classification"):

@@ -20,10 +20,11 @@ def corpus_figures(
     """
     import numpy as np
 
+    from calibrant._stats.intervals import numbered
+
     rows = counts.shape[0]
-    group_numbers = _group_numbers(groups or [None] * rows)
-    group_count = len(set(group_numbers))
-    group_of_row = np.array(group_numbers)
+    distinct, group_of_row = np.unique(numbered(groups or [None] * rows), return_inverse=True)
+    group_count = len(distinct)
     observed = figures((np.ones(rows) @ counts).tolist())
 
     random = np.random.default_rng(_SEED)
@@ -43,13 +44,3 @@ def corpus_figures(
         return Figure(observed[name], min(low, observed[name]), max(high, observed[name]))
 
     return {name: figure(name).to_dict() for name in observed}
-
-
-def _group_numbers(groups: Sequence[Hashable | None]) -> list[int]:
-    """Each row's group, numbered in order of appearance. A row with no group is a group by itself."""
-    numbers: dict[Hashable, int] = {}
-    group_numbers = []
-    for row, group in enumerate(groups):
-        key = ("row", row) if group is None else ("group", group)
-        group_numbers.append(numbers.setdefault(key, len(numbers)))
-    return group_numbers

@@ -1,7 +1,6 @@
 """An item's fields in the shapes that metrics take: texts, lists, and words in any script."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Set
 from typing import Any
@@ -9,8 +8,7 @@ from typing import Any
 import regex
 
 from calibrant._data.cells import is_blank, parsed, reach
-from calibrant._data.item import Item, Turn
-from calibrant._data.item import as_text
+from calibrant._data.item import Item, Turn, as_text
 from calibrant._errors import CalibrantError, excerpt
 
 # Scripts that put no space between words. With no dictionary to find the words, each character is one.
@@ -21,8 +19,8 @@ _WORD = regex.compile(
 )
 _FENCED = regex.compile(r"(`{3,}+)[\w+-]*+[ \t]*+\r?\n(.*)\1", regex.DOTALL)
 _SEPARATORS = "\n;|,"
-_BARE_LIST = re.compile(r"""\[([^\[\]{}"']*)\]""")  # [d1, d2], or numpy's [1 2]
-_BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
+_BARE_LIST = regex.compile(r"""\[([^\[\]{}"']*)\]""")  # [d1, d2], or numpy's [1 2]
+_BULLET = regex.compile(r"^(?:[-*•]|\d{1,3}[.)])\s+")
 
 
 class UnmeasurableError(CalibrantError):
@@ -90,19 +88,9 @@ def list_of(item: Item, name: str, separator: str | None = None) -> list[Any]:
         fallback = " "
     elif name != "output" and text.startswith(("[", "{")):
         raise UnmeasurableError(f"`{name}` is {excerpt(text)!r}, which cannot be read as a list")
-    entries = []
-    for piece in text.split(separator or _first_separator(text) or fallback):
-        entry = _BULLET.sub("", piece.strip())
-        if entry:
-            entries.append(entry)
-    return entries
-
-
-def _first_separator(text: str) -> str | None:
-    for separator in _SEPARATORS:
-        if separator in text:
-            return separator
-    return None
+    separator = separator or next((mark for mark in _SEPARATORS if mark in text), fallback)
+    entries = (_BULLET.sub("", piece.strip()) for piece in text.split(separator))
+    return [entry for entry in entries if entry]
 
 
 def fold(text: str) -> str:

@@ -138,6 +138,9 @@ def length(
     return Length.score(**locals())
 
 
+# JSON
+
+
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not a JSON value")
 

@@ -39,6 +39,9 @@ _HAN = regex.compile(r"\p{Han}")
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 
+# ROUGE
+
+
 @cache
 def _stemmer() -> Callable[[str], str]:
     from nltk.stem.porter import PorterStemmer
@@ -54,13 +57,7 @@ class _Tokenizer:
         if not self.stem:
             return words(text)
         stem = _stemmer()
-        tokens = []
-        for word in words(text):
-            if len(word) > 3 and word.isascii():
-                tokens.append(stem(word))
-            else:
-                tokens.append(word)
-        return tokens
+        return [stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
 
 
 class _Rouge(Comparison):
@@ -155,6 +152,9 @@ def rouge_l(
 ) -> float:
     """ROUGE-L by rouge-score, in any script. The best reference is the one with the highest F."""
     return RougeL.score(**locals())
+
+
+# The metrics of translation: BLEU, chrF and METEOR
 
 
 def _tokenizer_for(choice: Tokenize, references: Sequence[str]) -> str:

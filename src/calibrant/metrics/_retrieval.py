@@ -59,17 +59,12 @@ class _Retrieval(Comparison):
         if isinstance(judged, Mapping):
             # Parquet pads each row's mapping with the other rows' keys, as nulls.
             return {_id(key, name): _grade(grade, name) for key, grade in judged.items() if grade is not None}
-        entries = list_of(item, name)
-        for entry in entries:
+        grades = {}
+        for entry in list_of(item, name):
             if isinstance(entry, Mapping) and len(entry) > 1 and "grade" not in entry:
                 raise UnmeasurableError(f"`{name}` holds {excerpt(repr(entry))}; give each `id` a `grade`")
-        grades = {}
-        for entry in entries:
-            document = _id(entry, name)
-            if isinstance(entry, Mapping):
-                grades[document] = _grade(entry.get("grade", 1), name)
-            else:
-                grades[document] = 1.0
+            grade = entry.get("grade", 1) if isinstance(entry, Mapping) else 1
+            grades[_id(entry, name)] = _grade(grade, name)
         return grades
 
     def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:

@@ -8,8 +8,7 @@ from pydantic import BeforeValidator
 
 from calibrant._data.cells import plain
 from calibrant._data.conversation import NotAConversation, read_calls
-from calibrant._data.item import Item, ToolCall
-from calibrant._data.item import as_text
+from calibrant._data.item import Item, ToolCall, as_text
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant.metrics._fields import UnmeasurableError, list_of
 from calibrant.metrics._metric import BuiltIn, Measurement, OptionText, OptionTexts, one_or_many

@@ -33,15 +33,17 @@ def check_details(checked: "Check") -> Iterator[RenderableType]:
         return
     yield f"Format: {checked.format}."
     for name, taken in checked.taken.items():
-        yield f"  {name}, from {taken.origin}: {taken.example}"
+        yield f"  {name}, from {taken['from']}: {taken['example']}"
     fields = [
         name if count == checked.items else f"{name} ({count:,})" for name, count in checked.fields.items()
     ]
     yield f"{counted(checked.items, 'item')}, with {listed(fields, 40)}."
     for criterion, uses in checked.uses.items():
         yield f"  {criterion} reads {listed(uses)}"
+    if checked.calls is None:
+        return
     yield (
-        f"With an empty cache: {counted(checked.calls or 0, 'call')}, about {checked.input_tokens:,} tokens "
+        f"With an empty cache: {counted(checked.calls, 'call')}, about {checked.input_tokens:,} tokens "
         f"in and {checked.output_tokens:,} out, cost {dollars(checked.cost)}."
     )
 
