@@ -43,15 +43,3 @@ def run_figures(name: str, details: Details, groups: Groups = None) -> Mapping[s
     if name not in BUILT_IN or not details or not all(details):
         return None
     return BUILT_IN[name].summarise(details, groups)
-
-
-def bind(name, options, folder):  # BRIDGE
-    return metric_of(Criterion.model_validate({"name": "m", "metric": name, "with": options}), folder)  # fmt: skip  # BRIDGE
-
-
-def bind_python(name, options, folder):  # BRIDGE
-    return ModuleFunction(name, options, folder)  # BRIDGE
-
-
-def summarise(name, options, details, groups=None):  # BRIDGE
-    return run_figures(name, details, groups)  # BRIDGE

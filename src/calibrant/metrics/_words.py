@@ -1,1 +1,0 @@
-from calibrant.metrics._fields import words  # noqa  # fmt: skip  # isort: skip  # BRIDGE
