@@ -52,7 +52,6 @@ def _notes(table: LabelTable) -> Iterator[Note]:
     columns = [column for column in found.unmapped if fold(column) in names]
     if "note" in found.mapped:
         columns = [found.mapped["note"]]
-    hash_column = table.detail_columns.get("item_hash")
     for record in table.records:
         entries = list(table.entries(record.cells))
         if not entries:
@@ -61,9 +60,8 @@ def _notes(table: LabelTable) -> Iterator[Note]:
         raters = {entry.rater for entry in entries}
         written += _in_columns(record.cells, columns, raters.pop() if len(raters) == 1 else None)
 
-        item_hash = None
-        if hash_column and any(fold(entry.name) == "verdict" for entry in entries):
-            item_hash = as_id(reach(record.cells, hash_column))
+        has_verdict = any(fold(entry.name) == "verdict" for entry in entries)
+        item_hash = table.details(record.cells).get("item_hash") if has_verdict else None
         for rater, value in written:
             if text := _text(value):
                 yield Note(record.id, rater or UNNAMED_RATER, text, item_hash)

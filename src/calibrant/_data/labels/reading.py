@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar, Unpack
 
 from calibrant._answer import warn
 from calibrant._commands import Command
-from calibrant._data.cells import as_id, fold, one_spelling, reach, spelled, unescape_formula, without_guards
+from calibrant._data.cells import as_id, fold, one_spelling, spelled, unescape_formula, without_guards
 from calibrant._data.item import Item
 from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, Parser, open_labels
 from calibrant._data.labels.texts import RatedText, check_tasks, rated_texts
@@ -113,17 +113,14 @@ def read_labels(
     table = open_labels(source, parsers, reading, what=what, in_items=in_items)
     labels, verdicts, unreadable, refusals = [], [], [], []
     for cell in _cells(table):
-        label = _unscored_label(cell, table)
         try:
             if cell.name not in scales:
                 if (passed := read_verdict(cell.value)) is not None:
-                    verdicts.append(
-                        VerdictLabel(label.id, label.rater, passed, label.where, label.note, label.item_hash)
-                    )
+                    verdicts.append(_verdict(cell, table, passed))
             elif not _is_missing(cell, scales[cell.name], table.name):
-                score = parsers[cell.name](_written(cell, scales[cell.name]))
-                labels.append(replace(label, score=score))
+                labels.append(_label(cell, table, parsers[cell.name](_written(cell, scales[cell.name]))))
         except BadLabel as error:
+            label = _label(cell, table, None)
             refusal = cell.refusal(error)
             if (keep_unreadable and cell.name in scales) or (set_aside_off_scale and label.anchors_hash):
                 unreadable.append(replace(label, note=refusal))
@@ -145,7 +142,7 @@ def read_labels(
         ids,
         plans,
         table.long,
-        rated_texts(table),
+        rated_texts(table, {label.id for label in labels} | {verdict.id for verdict in verdicts}),
         tuple(unreadable),
     )
 
@@ -160,7 +157,6 @@ def read_winners(
     """The `winner` of each labelled pair. Among raters the most votes win, and a split is a tie."""
     reading = replace(reading, **old)  # BRIDGE
     table = open_labels(source, {"winner": read_winner}, reading)
-    check_tasks(table.name, rated_texts(table), items)
     votes: dict[str, dict[str, tuple[Winner, str]]] = {}
     for cell in _cells(table):
         try:
@@ -173,6 +169,7 @@ def read_winners(
         first_winner, first_where = by_rater.setdefault(cell.rater, (winner, cell.where))
         if first_winner != winner:
             raise _labelled_twice(cell.rater, cell.record.id, "winner", first_where, cell.where)
+    check_tasks(table.name, rated_texts(table, votes), items)
     winners: dict[str, Winner] = {}
     for id, by_rater in votes.items():
         leaders = multimode(winner for winner, _ in by_rater.values())
@@ -220,24 +217,20 @@ def _cells(table: LabelTable) -> Iterator[_Cell]:
     table.warn_of_unread_columns(labelled)
 
 
-def _unscored_label(cell: _Cell, table: LabelTable) -> Label:
-    """With the step, hashes and note that its row has."""
-    details = {name: as_id(reach(cell.record.cells, column)) for name, column in table.detail_columns.items()}
-    step, note = details.get("step"), details.get("note")
-    if step and not re.fullmatch(r"[1-9][0-9]{0,8}", bare_id(step)):
-        if cell.name != "verdict":
-            raise CalibrantError(f"{cell.where}: the step is `{excerpt(step, 40)}`. Number steps from 1.")
-        step = None
+def _label(cell: _Cell, table: LabelTable, score: float | None) -> Label:
+    details = table.details(cell.record.cells)
+    step = bare_id(details.pop("step")) if "step" in details else None
+    if step and not re.fullmatch(r"[1-9][0-9]{0,8}", step):
+        raise CalibrantError(f"{cell.where}: the step is `{excerpt(step, 40)}`. Number steps from 1.")
     return Label(
-        id=cell.record.id,
-        rater=cell.rater,
-        criterion=cell.name,
-        score=None,
-        step=int(bare_id(step)) if step else None,
-        item_hash=details.get("item_hash"),
-        anchors_hash=details.get("anchors_hash"),
-        note=note and unescape_formula(note),
-        where=cell.where,
+        cell.record.id, cell.rater, cell.name, score, int(step) if step else None, where=cell.where, **details
+    )
+
+
+def _verdict(cell: _Cell, table: LabelTable, passed: bool) -> VerdictLabel:
+    details = table.details(cell.record.cells)
+    return VerdictLabel(
+        cell.record.id, cell.rater, passed, cell.where, details.get("note"), details.get("item_hash")
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._data.cells import as_id, as_object, fold, objects_in, parsed, reach
+from calibrant._data.cells import as_id, as_object, fold, objects_in, parsed, reach, unescape_formula
 from calibrant._data.formats.trace import OTHER_SCORES, PEOPLES_SCORES, Cells
 from calibrant._data.labels.tools import UNNAMED_RATER as UNNAMED_RATER
 from calibrant._data.labels.tools import Entries, Entry, argilla_responses, tool_entries, without_withdrawn
@@ -70,11 +70,19 @@ class LabelTable:
         return {fold(mapped)} if mapped else folded_names({"note": LABEL_NAMES["note"]})
 
     @cached_property
-    def detail_columns(self) -> dict[str, str]:
+    def _detail_columns(self) -> dict[str, str]:
         """Those of a label's step, hashes and note. A criterion may have one of these names itself."""
         names = [name for name in ("step", "item_hash", "anchors_hash", "note") if name not in self.wanted]
         found = {name: self.records.columns.find(name, LABEL_NAMES[name]) for name in names}
         return {name: column for name, column in found.items() if column}
+
+    def details(self, cells: Cells) -> dict[str, str]:
+        """The step, hashes and note that a row has."""
+        details = {}
+        for name, column in self._detail_columns.items():
+            if text := as_id(reach(cells, column)):
+                details[name] = unescape_formula(text) if name == "note" else text
+        return details
 
     def warn_of_unread_columns(self, labelled: Container[str]) -> None:
         columns = self.records.columns

@@ -1,6 +1,6 @@
 """The text that a labels file holds beside a label, and whether it is that of the item with the same id."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from calibrant._answer import warn
@@ -22,8 +22,8 @@ class RatedText(NamedTuple):
     other_texts: Sequence[str]  # of a task, those under names that are no field's
 
 
-def rated_texts(table: LabelTable) -> dict[str, RatedText]:
-    """By id. A row for one step holds that step's text, and is left out."""
+def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedText]:
+    """Those of the `labelled` ids, and of every task. A row for one step holds only that step's text."""
     records, columns = table.records, table.records.columns
     criteria = set(map(fold, table.wanted))
     column_of = {}
@@ -34,11 +34,11 @@ def rated_texts(table: LabelTable) -> dict[str, RatedText]:
     if not records.by_task_number and "output" not in column_of:
         return {}
     skipped = criteria | {fold(name) for name in (*_TOOLS_OWN, *columns.mapped.values())}
-    step_column = table.detail_columns.get("step")
     texts: dict[str, RatedText] = {}
     for id, _, place, cells in records:
-        is_labelled = any(not is_blank(entry.value) for entry in table.entries(cells))
-        if id in texts or not is_labelled or (step_column and not is_blank(reach(cells, step_column))):
+        if id in texts or (
+            not records.by_task_number and (id not in labelled or "step" in table.details(cells))
+        ):
             continue
         fields = {field: text for field, column in column_of.items() if (text := _text(reach(cells, column)))}
         others = []
