@@ -24,7 +24,7 @@ from scipy.stats import spearmanr
 
 from calibrant import Judge, Rubric, score
 from calibrant._data.fields import restore_item
-from calibrant._judge.embedded.chats import Chats, answers_to
+from calibrant._judge.embedded import Chats, answers_to
 from calibrant._models.local.source import GRANITE
 from calibrant._rubric.views import view_of
 from calibrant._scoring.kinds import by_view, question_of

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
-from calibrant._judge.embedded.backend import EmbeddedBackend
+from calibrant._judge.embedded import EmbeddedBackend
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.own import FunctionBackend, plugin_for
 from calibrant._judge.settings import DEFAULT_SAMPLES, Judge
@@ -47,10 +47,8 @@ def prompt_changed(judge: JudgeIdentity, rubric: Rubric) -> bool:
     """Whether a stored run's judge would be asked in other words today."""
     if not judge.templates:
         return False
-    return backend_for(judge.model, judge.calls).prompts_hash(judge.model, rubric) not in (
-        "",
-        judge.templates,
-    )
+    today = backend_for(judge.model, judge.calls).prompts_hash(judge.model, rubric)
+    return today not in ("", judge.templates)
 
 
 def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:

@@ -18,6 +18,7 @@ from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
 from calibrant._runtime import cluster_tasks
 from calibrant._runtime.cluster_tasks import Job, JobResult, WorkerLostError, compute_batch, request_batch
+from calibrant._runtime.workers import Workers
 
 T = TypeVar("T")
 
@@ -27,8 +28,8 @@ _POLL_SECONDS = 1
 _CLOSE_SECONDS = 10
 _GO_ON = "What was finished is in the cache: run the same command to go on."
 
-CONNECT_SECONDS = 10
-WORKERLESS_SECONDS = 60
+_CONNECT_SECONDS = 10
+_WORKERLESS_SECONDS = 60
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _LOCAL_SETTINGS = {
@@ -41,7 +42,7 @@ _LOCAL_SETTINGS = {
 }
 
 
-class Cluster:
+class Cluster(Workers):
     remote = True
 
     def __init__(self, *, processes: int | None = None, address: str | None = None) -> None:
@@ -186,7 +187,7 @@ class Cluster:
         """Follow the workers. Dask would wait for ever on a cluster that has lost them all."""
         known: set[str] = set()
         last_seen = monotonic()
-        while monotonic() - last_seen < WORKERLESS_SECONDS:
+        while monotonic() - last_seen < _WORKERLESS_SECONDS:
             try:
                 if self._client.status != "running":
                     raise _scheduler_lost()
@@ -201,7 +202,7 @@ class Cluster:
                 self.slots, last_seen = len(present), monotonic()
                 ready.set()
             elif self._address:
-                warn("no_workers", f"The cluster has no workers. Waiting up to {WORKERLESS_SECONDS} s.")
+                warn("no_workers", f"The cluster has no workers. Waiting up to {_WORKERLESS_SECONDS} s.")
             await asyncio.sleep(_POLL_SECONDS)
         raise CalibrantError(f"The cluster has no workers. Start some. {_GO_ON}")
 
@@ -266,7 +267,7 @@ async def _join(address: str, stack: AsyncExitStack) -> Any:
     from distributed import Client
 
     try:
-        client = Client(address, asynchronous=True, set_as_default=False, timeout=CONNECT_SECONDS)
+        client = Client(address, asynchronous=True, set_as_default=False, timeout=_CONNECT_SECONDS)
         stack.push_async_callback(client.close)
         await client
     except (OSError, ValueError, TimeoutError, RuntimeError) as error:

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Judge, Rubric, calibrate, pairwise, probe, score
-from calibrant._judge.embedded.backend import judgment_of
-from calibrant._judge.embedded.chats import Chats
+from calibrant._judge.embedded import Chats, judgment_of
 from calibrant._models.local.reader import Prediction
 from calibrant._models.local.source import GRANITE, model_name
 from calibrant._scoring.kinds import question_of

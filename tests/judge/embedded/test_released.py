@@ -1,11 +1,10 @@
 """What a release stored with its embedded judges."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 
-from calibrant import Judge, Run, calibrate, pairwise, score
+from calibrant import Judge, NotAcceptedError, Run, Scorer, calibrate, pairwise, score
 from tests.local_models import needs_extra
 from tests.test_formats import FIXTURES, restore
 
@@ -44,7 +43,7 @@ def test_the_cache_and_signature_of_a_chat_model_still_hold():
     assert (judge["templates"], judge["versions"]) == ("e7a0315281ba9b8a", ["74db75f268955a95"])
     assert (judge["method"], judge["calls"]) == ("logprobs", "per-item")
     pairs = pairwise({"name": "kinds", "criteria": [MOOD]}, [{"output_a": "A.", "output_b": "B."}], **options)
-    assert pairs.to_dict()["cached"] == 2
+    assert pairs.to_dict()["calls"] == 0
 
 
 def test_results_of_flan_t5_open_and_can_be_calibrated():
@@ -54,9 +53,6 @@ def test_results_of_flan_t5_open_and_can_be_calibrated():
     assert calibrate(REVIEWS, scores=run, labels=labels, record="again.json").decision != "rejected"
 
 
-@needs_extra
-def test_a_record_of_flan_t5_is_stale_for_todays_local(cli, write):
-    shutil.copy(FIXTURES / "flan-record-2.json", "record.json")
-    files = write("r.yaml", REVIEWS), write("items.jsonl", [{"output": "Fine."}])
-    done = cli("score", *files, "--judge", "local", "--record", "record.json", "--require-accepted", "--json")
-    assert done.exit_code == 3 and "flan-t5-small -> local/ibm-granite" in done.output
+def test_a_record_of_flan_t5_is_stale_for_todays_local():
+    with pytest.raises(NotAcceptedError, match=r"flan-t5-small -> local/ibm-granite"):
+        Scorer(REVIEWS, judge="local", record=FIXTURES / "flan-record-2.json", require_accepted=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from calibrant._judge.embedded.chats import sentences_of
+from calibrant._judge.embedded import sentences_of
 
 
 @pytest.mark.parametrize(

@@ -3,24 +3,36 @@
 import math
 import os.path
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from calibrant._answer import warn
 from calibrant._commands import option
+from calibrant._data.item import as_text
 from calibrant._data.labels.values import Winner
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend, Claims, Preference, Question
 from calibrant._judge.evidence import checked_quotes
-from calibrant._judge.hosted import claims as hosted_claims
 from calibrant._judge.hosted.dialogue import Failure, ask
-from calibrant._judge.hosted.prompts import TEXT, Prompts, criterion_text, object_of, one_of, score_schema
+from calibrant._judge.hosted.prompts import (
+    TEXT,
+    TEXTS,
+    Prompts,
+    criterion_text,
+    fenced,
+    object_of,
+    one_of,
+    score_schema,
+)
 from calibrant._judge.hosted.replies import (
     CutOffError,
+    ParsedReply,
     Shown,
     UnreadableError,
+    entry,
     only_entry,
     reason_of,
     take_apart,
@@ -32,7 +44,7 @@ from calibrant._models.hosted.chat import ChatModel, DirectModel, Services
 from calibrant._models.hosted.parameters import Connection, Prompt
 from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.secrets import shaping_params
-from calibrant._results.judgment import Judgment
+from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.blocks import Price
@@ -53,6 +65,10 @@ _RESERVED_PARAMS = {
 
 # Providers cache prefixes from about 1,024 tokens.
 _CACHEABLE_CHARACTERS = 4096
+
+_CLAIMS_A_CALL = 10
+_SUPPORT = object_of(reason=TEXT, supported=one_of(["yes", "no"]))
+_WORDS = {"yes": True, "true": True, "no": False, "false": False}
 
 
 class _Sample(NamedTuple):
@@ -123,26 +139,38 @@ class HostedBackend(Backend):
         return [self._prompts.rating(view, batch) for batch in self._batches(questions)]
 
     def claim_prompts(self, output: str, sources: Sequence[str], asked: str | None = None) -> list[str]:
-        return hosted_claims.prompts(output, sources, asked)
+        return [_listing(output, asked), _checking({"claim_1": output}, sources)] if output.strip() else []
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         batches, texts = self._batches(questions), self.prompts(view, questions)
         prompts = [self._prompt(text, batch, repeat) for batch, text in zip(batches, texts, strict=True)]
         shown = Shown("\n".join(view.values()))
         judgments: dict[str, Judgment] = {}
-
-        async def rate_batch(batch: Sequence[Question], prompt: Prompt) -> None:
-            if len(batch) > 1:
-                judgments.update(await self._rate_together(view, batch, prompt, shown))
-            else:
-                judgments[batch[0].name] = await self._rate_alone(view, batch[0], prompt, shown)
-
         for wave in _in_waves(prompts):
-            await gather(rate_batch(batches[index], prompt) for index, prompt in wave.items())
+            for rated in await gather(
+                self._rate(view, batches[n], prompt, shown) for n, prompt in wave.items()
+            ):
+                judgments |= rated
         return [judgments[question.name] for question in questions]
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
-        return await hosted_claims.check_claims(self.model, output, sources, asked)
+        """One call lists the claims, and further calls check them."""
+        if not output.strip():
+            return Claims(method="direct")
+        prompt, shown = (
+            Prompt((_listing(output, asked),), object_of(claims=TEXTS)),
+            Shown(f"{asked} {output}"),
+        )
+        (claims,) = await ask(self.model, prompt, lambda reply: _read_claims(reply, shown))
+        if isinstance(claims, Failure):
+            return Claims(error=f"listing the claims: {claims.error}")
+        batches = (claims[start : start + _CLAIMS_A_CALL] for start in range(0, len(claims), _CLAIMS_A_CALL))
+        checked = await gather(_check(self.model, batch, sources) for batch in batches)
+        findings = tuple(chain.from_iterable(checked))
+        for finding in findings:
+            if finding.holds is None:
+                return Claims(findings, "direct", error=f"checking the claims: {finding.reason}")
+        return Claims(findings, "direct")
 
     async def prefer(self, view: View, question: Question) -> Preference:
         criterion = criterion_text(replace(question, optional=False, examples=()))
@@ -184,47 +212,33 @@ class HostedBackend(Backend):
             temperature=self._temperature,
         )
 
-    async def _rate_alone(self, view: View, question: Question, prompt: Prompt, shown: Shown) -> Judgment:
-        def read(reply: Reply) -> _Sample:
-            return _Sample(read_score(reply, question, shown), reply)
-
-        samples = []
-        for outcome in await ask(self.model, prompt, read, self._samples):
-            if isinstance(outcome, Failure):
-                return Judgment.failed(outcome.error, reply=outcome.reply)
-            samples.append(outcome)
-        return self._judgment(view, question, samples)
-
-    async def _rate_together(
+    async def _rate(
         self, view: View, questions: Sequence[Question], prompt: Prompt, shown: Shown
     ) -> dict[str, Judgment]:
-        """A question that some reply leaves unanswered is asked again alone."""
+        """Of several questions, one that some reply leaves unanswered is asked again alone."""
 
         def read(reply: Reply) -> dict[str, _Sample]:
-            try:
-                ratings = read_scores(reply, questions, shown)
-            except CutOffError:
-                raise
-            except UnreadableError:
-                return {}
-            return {name: _Sample(rating, reply) for name, rating in ratings.items()}
+            return {
+                name: _Sample(rating, reply) for name, rating in _ratings(reply, questions, shown).items()
+            }
 
-        outcomes = await ask(self.model, prompt, read, self._samples)
-
-        async def judgment_of(question: Question) -> Judgment:
-            samples = []
-            for outcome in outcomes:
-                if isinstance(outcome, Failure):
-                    return Judgment.failed(outcome.error, reply=outcome.reply)
-                if question.name in outcome:
-                    samples.append(outcome[question.name])
-            if len(samples) == len(outcomes):
-                return self._judgment(view, question, samples)
-            alone = self._prompt(self._prompts.rating(view, [question]), [question], prompt.repeat)
-            return await self._rate_alone(view, question, alone, shown)
-
-        judgments = await gather(map(judgment_of, questions))
-        return {question.name: judgment for question, judgment in zip(questions, judgments, strict=True)}
+        replies = []
+        for outcome in await ask(self.model, prompt, read, self._samples):
+            if isinstance(outcome, Failure):
+                return {one.name: Judgment.failed(outcome.error, reply=outcome.reply) for one in questions}
+            replies.append(outcome)
+        judgments, again = {}, []
+        for question in questions:
+            if all(question.name in samples for samples in replies):
+                judgments[question.name] = self._judgment(
+                    view, question, [one[question.name] for one in replies]
+                )
+            else:
+                alone = self._prompt(self._prompts.rating(view, [question]), [question], prompt.repeat)
+                again.append(self._rate(view, [question], alone, shown))
+        for rated in await gather(again):
+            judgments |= rated
+        return judgments
 
     def _judgment(self, view: View, question: Question, samples: Sequence[_Sample]) -> Judgment:
         scores = [rating.score for rating, _ in samples if rating.score is not None]
@@ -263,15 +277,25 @@ class HostedBackend(Backend):
 
 
 def connection_of(judge: Judge) -> Connection:
-    assert judge.model is not None
     return Connection(
-        model=judge.model,
+        model=str(judge.model),
         api_base=judge.api_base,
         api_key=judge.api_key,
         params={"temperature": 0, **judge.params},
         price=price_of(judge),
         needs_logprobs=judge.method == "logprobs",
     )
+
+
+def _ratings(reply: Reply, questions: Sequence[Question], shown: Shown) -> dict[str, Rating]:
+    if len(questions) == 1:
+        return {questions[0].name: read_score(reply, questions[0], shown)}
+    try:
+        return read_scores(reply, questions, shown)
+    except CutOffError:
+        raise
+    except UnreadableError:
+        return {}
 
 
 def _distance(rating: Rating, score: float) -> float:
@@ -327,3 +351,45 @@ def _cacheable_prefix(prompts: Sequence[Prompt]) -> int:
         return 0
     length = len(os.path.commonprefix(texts))  # noqa: RUF071 (not paths)
     return length if length >= _CACHEABLE_CHARACTERS else 0
+
+
+def _listing(output: str, asked: str | None) -> str:
+    # The sources are kept out of this call, so that they cannot sway which claims are listed.
+    item = fenced({"output": output} if asked is None else {"input": asked, "output": output})
+    return render("claims.j2", opening=render("item.j2", item=item))
+
+
+def _checking(claims: Mapping[str, str], sources: Sequence[str]) -> str:
+    item = fenced({"context": as_text(tuple(sources)), **claims})
+    return render("support.j2", opening=render("item.j2", item=item))
+
+
+def _read_claims(reply: Reply, shown: Shown) -> list[str]:
+    _, claims = only_entry(take_apart(reply, shown), "claims")
+    if not isinstance(claims, list) or not all(isinstance(claim, str) for claim in claims):
+        raise UnreadableError('"claims" is not a list of sentences')
+    return list(dict.fromkeys(claim.strip() for claim in claims if claim.strip()))
+
+
+async def _check(model: ChatModel, claims: list[str], sources: Sequence[str]) -> list[Statement]:
+    named = {f"claim_{number}": claim for number, claim in enumerate(claims, 1)}
+    text = _checking(named, sources)
+
+    def read(reply: Reply) -> list[Statement]:
+        answer = take_apart(reply, Shown(text))
+        return [_finding(answer, name, claim) for name, claim in named.items()]
+
+    schema = object_of(**dict.fromkeys(named, _SUPPORT))
+    (findings,) = await ask(model, Prompt((text,), schema), read)
+    if isinstance(findings, Failure):
+        return [Statement(claim, None, findings.error) for claim in claims]
+    return findings
+
+
+def _finding(answer: ParsedReply, name: str, claim: str) -> Statement:
+    _, data = only_entry(answer, name)
+    if isinstance(data, Mapping):
+        word = str(entry(data, "supported")).casefold()
+        if word in _WORDS:
+            return Statement(claim, _WORDS[word], reason_of(data))
+    raise UnreadableError(f'{name} has no "supported" of yes or no')

@@ -20,8 +20,13 @@ from calibrant._models.hosted.prices import Bill, Pricing, describe, likely_inpu
 from calibrant._models.hosted.replies import MALFORMED, Reply, Response, Tokens
 from calibrant._models.hosted.retries import CircuitBreaker, with_retries
 from calibrant._models.hosted.secrets import endpoint_of, shaping_params
-from calibrant._models.hosted.transport import send, send_from_worker
-from calibrant._models.hosted.truncation import is_ollama, may_overflow_ollama, truncation
+from calibrant._models.hosted.transport import (
+    is_ollama,
+    may_overflow_ollama,
+    send,
+    send_from_worker,
+    truncation,
+)
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.workers import Workers
 

@@ -7,6 +7,7 @@ layers that are reached, one at a time.
 import json
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,7 @@ from safetensors import safe_open
 from torch import Tensor
 from torch.nn import functional
 
-from calibrant._models.local.int8 import Int8Linear, check_int8
-from calibrant._models.local.source import Weights, loading
+from calibrant._models.local.source import Weights, is_x86, loading
 
 _EMBEDDING = "model.embed_tokens.weight"
 _HEAD = "lm_head.weight"
@@ -28,13 +28,22 @@ _INT8_BLOCK = 32
 _SINGLE = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 
+# Without VNNI, pairs of products are summed in 16 bits. 2 x 255 x 63 fits; 2 x 255 x 127 would saturate.
+_TOP_WEIGHT = 63
+_TOP_INPUT = 127
+_ZERO = 128
+# Weights are rounded a few rows at a time, which stay in the processor's cache.
+_ROWS_AT_ONCE = 128
+# oneDNN compiles and keeps a kernel for each number of rows, which over a long run comes to a gigabyte.
+_ROW_MULTIPLE = 16
+
 
 class Decoder:
     def __init__(self, weights: Weights, config: Any) -> None:
         self.config = config
         self.int8 = weights.dtype == "int8"
         if self.int8:
-            check_int8()
+            _check_int8()
         self.device = "cpu" if self.int8 else _best_device()
         self.dtype = torch.float32 if self.int8 else getattr(torch, weights.dtype)
 
@@ -107,7 +116,7 @@ class _Linear:
         biases = [decoder.optional_tensor(f"{name}.bias") for name in names]
         self._bias = None if biases[0] is None else torch.cat(biases)
         if decoder.int8:
-            self._product: Any = Int8Linear(weight, math.gcd(_INT8_BLOCK, weight.shape[1]))
+            self._product: Any = _Int8Linear(weight, math.gcd(_INT8_BLOCK, weight.shape[1]))
         else:
             weight = weight.to(decoder.device, decoder.dtype, copy=True)
             self._product = lambda rows: functional.linear(rows, weight)
@@ -241,3 +250,88 @@ def _file(weights: Weights, name: str, downloading: bool) -> Path | None:
     except EntryNotFoundError:
         return None
     return Path(found)
+
+
+@cache
+def _hadamard(size: int) -> Tensor:
+    matrix = torch.ones(1, 1)
+    while len(matrix) < size:
+        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
+    return matrix / len(matrix) ** 0.5
+
+
+def _rotated(rows: Tensor, block: int) -> Tensor:
+    """Spread each outlier over its neighbours. Done to inputs and weights alike, it changes no product.
+
+    Some activations are so large that the rest of their row would round to zero. The remedy is that of
+    QuaRot (Ashkboos et al., 2024).
+    """
+    return (rows.reshape(-1, block) @ _hadamard(block)).view(rows.shape)
+
+
+def _steps(rows: Tensor, top: int) -> Tensor:
+    """For each row, the size of step that puts its largest magnitude at `top`."""
+    largest = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
+    return largest.clamp_min(1e-12) / top
+
+
+class _Int8Linear:
+    """A linear layer in 8-bit integers for x86. Each token has its own scale, so no prompt affects another.
+
+    It calls the oneDNN operators that torch registers but does not document. torch's documented dynamic
+    quantisation is deprecated, and gives a whole batch one scale, so a score would depend on its neighbours.
+
+    `block` is how many neighbours share an outlier: a power of two that divides the input's width.
+    """
+
+    def __init__(self, weight: Tensor, block: int) -> None:
+        self._block = block
+        whole = torch.empty(weight.shape, dtype=torch.int8)
+        self._scales = torch.empty(len(weight))
+        for start in range(0, len(weight), _ROWS_AT_ONCE):
+            some = slice(start, start + _ROWS_AT_ONCE)
+            rows = _rotated(weight[some].float(), block)
+            steps = _steps(rows, _TOP_WEIGHT)
+            whole[some] = rows.div_(steps).round_()
+            self._scales[some] = steps.flatten()
+        self._packed = torch.ops.onednn.qlinear_prepack(whole, None)
+        self._zero_points = torch.zeros(len(weight), dtype=torch.long)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        rows = _rotated(rows, self._block)
+        steps = _steps(rows, _TOP_INPUT)
+        count, width = rows.shape
+        whole = torch.zeros(count + -count % _ROW_MULTIPLE, width, dtype=torch.uint8)
+        whole[:count] = rows.div_(steps).add_(_ZERO + 0.5)
+        product = torch.ops.onednn.qlinear_pointwise(
+            whole,
+            1.0,  # the input's scale: each row's own is applied to the product
+            _ZERO,
+            self._packed,
+            self._scales,
+            self._zero_points,
+            None,  # no bias
+            1.0,  # the output's scale
+            0,  # and its zero point
+            torch.float32,
+            "none",  # no fused activation, and so no arguments or algorithm for one
+            [],
+            "",
+        )
+        return product[:count].mul_(steps)
+
+
+def _check_int8() -> None:
+    """Raise unless torch's integer product is right here: it is no public API, and varies by processor."""
+    # Constant rows reach the ends of both ranges, where a sum would saturate.
+    weight = _rotated(torch.ones(16, 64), 16)
+    rows = torch.cat([weight, -weight])
+    try:
+        works = is_x86() and torch.allclose(_Int8Linear(weight, 16)(rows), rows @ weight.T, rtol=0.02)
+    except (AttributeError, RuntimeError):
+        works = False
+    if not works:
+        raise ValueError(
+            "int8 needs an x86 processor, and a build of torch that can use it. Set the parameter `dtype` to "
+            "float32."
+        )
