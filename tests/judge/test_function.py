@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import shutil
+import subprocess
 import sys
 import threading
 from functools import partial
@@ -238,3 +240,15 @@ def test_a_rubric_runs_its_judge_only_with_allow_code(write, cli):
 def test_a_slip_says_what_to_do(judge, message):
     with pytest.raises(CalibrantError, match=message):
         score(RUBRIC, items_of(1), judge=judge())
+
+
+def test_the_version_is_the_same_in_another_process_and_folder(project):
+    Path("own.py").write_text(
+        SOURCE + "\nimport functools, pathlib\nHERE = pathlib.Path(__file__).with_name('prompt.txt')\n"
+        "@functools.cache\ndef words(): return frozenset('abc'), HERE\n"
+        "def judge(item, criterion, stop={'a', 'b', 'c'}): return words() and mine(item, criterion)\n"
+    )
+    elsewhere = shutil.copytree(".", "elsewhere", ignore=shutil.ignore_patterns("elsewhere"))
+    script = "import own; from calibrant._code_version import code_version; print(code_version(own.judge))"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=elsewhere, text=True)
+    assert identity("python/own:judge")[1] == printed.strip()

@@ -6,13 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import entry_points
-from numbers import Real
 
+from calibrant._code_version import code_version
 from calibrant._commands import option
 from calibrant._errors import CalibrantError, excerpt, raised
 from calibrant._judge.backend import Backend, Question
 from calibrant._judge.settings import PYTHON, Judge, check_no_method
-from calibrant._judge.versions import code_version
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Throttle
 from calibrant._models.hosted.litellm_import import load_litellm
@@ -71,7 +70,7 @@ class FunctionBackend(_Outside):
                 f"trust the rubric, give {option('allow_code', True)}."
             )
         self._seconds = judge.params.get("timeout", _TIMEOUT_SECONDS)
-        if judge.params.keys() - {"timeout"} or not (isinstance(self._seconds, Real) and self._seconds > 0):
+        if judge.params.keys() - {"timeout"} or not _number(self._seconds) > 0:
             raise CalibrantError(f"The only parameter of {judge.model} is `timeout`, in seconds above 0.")
         folder = origin(rubric).folder if judge.named_by_rubric else None
         self._function = judge.function or load_function(reference, folder, fresh=True)
@@ -162,7 +161,7 @@ def _plain(value: object) -> object:
 def _number(value: object) -> float:
     """NaN for what is no number, so that no comparison holds."""
     value = _plain(value)
-    return float(value) if isinstance(value, Real) and abs(value) < 1e12 else math.nan
+    return float(value) if isinstance(value, int | float) and abs(value) < 1e12 else math.nan
 
 
 def _within(scale: Scale, score: float) -> bool:
@@ -182,10 +181,9 @@ class _Guard(Backend):
         except CalibrantError:
             raise
         except Exception as error:
-            raise CalibrantError(
-                f"The back end of {judge.model} cannot be started: it {raised(error)}"
-            ) from None
-        _Outside.__init__(self, judge, rubric, services)  # the package's own may not have called it
+            raise CalibrantError(f"The judge {judge.model} cannot be started: it {raised(error)}") from None
+        if not hasattr(self, "_throttle"):
+            raise CalibrantError(f"The `__init__` of the judge {judge.model} must call `super().__init__`.")
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         try:

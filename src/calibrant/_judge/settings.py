@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from calibrant._code_version import reference_to
 from calibrant._commands import option
 from calibrant._errors import CalibrantError, listed
-from calibrant._judge.versions import reference_to
+from calibrant._results.signature import printable_model
 from calibrant._rubric.blocks import Price, printable_params
 
 METHODS = ("auto", "direct", "logprobs", "samples")
@@ -102,7 +103,7 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
     One command has one endpoint, so judges at several get a placeholder, which no run accepts.
     """
     first = judges[0]
-    params = {}
+    params: dict[str, str] = {}
     for judge in judges:
         params |= printable_params(judge.params)
     for name in params:
@@ -117,13 +118,6 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
         **{name: getattr(first, name) for name in ("method", "samples", "calls", "rpm", "max_cost")},
         "param": params,
     }
-
-
-def printable_model(model: str) -> str:
-    """A function that has a name of its own, or that no module holds, is left for the user to name."""
-    if model.startswith(PYTHON) and not re.fullmatch(r"python/(?!__main__:)[\w.]+:[\w.]+", model):
-        return f"{PYTHON}MODULE:FUNCTION"
-    return model
 
 
 def check_no_method(judge: Judge, but: str) -> None:

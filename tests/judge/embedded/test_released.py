@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import Judge, NotAcceptedError, Run, Scorer, calibrate, pairwise, score
+from calibrant import CalibrantError, Judge, Run, Scorer, calibrate, pairwise, score
 from tests.local_models import needs_extra
 from tests.test_formats import FIXTURES, restore
 
@@ -54,5 +54,5 @@ def test_results_of_flan_t5_open_and_can_be_calibrated():
 
 
 def test_a_record_of_flan_t5_is_stale_for_todays_local():
-    with pytest.raises(NotAcceptedError, match=r"flan-t5-small -> local/ibm-granite"):
-        Scorer(REVIEWS, judge="local", record=FIXTURES / "flan-record-2.json", require_accepted=True)
+    with pytest.raises(CalibrantError, match=r"flan-t5-small -> local/ibm-granite"):
+        Scorer(REVIEWS, judge="local", record=FIXTURES / "flan-record-2.json")
