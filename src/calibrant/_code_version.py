@@ -79,8 +79,9 @@ class _Walk:
             self._add_file(vars(value))
         elif isinstance(value, FunctionType):
             yield from self._parts_of_function(value)
-        elif isinstance(value, type):
-            if self._add_file(_namespace_of(value)):
+        elif isinstance(value, type) or inspect.isbuiltin(value):
+            yield value.__qualname__
+            if isinstance(value, type) and self._add_file(_namespace_of(value)):
                 yield value.__bases__, [one for name, one in vars(value).items() if _says_what_it_does(name)]
         elif (
             is_dataclass(value) or isinstance(value, SimpleNamespace) or self._is_users(_namespace_of(value))
@@ -150,8 +151,8 @@ def _namespace_of(value: object) -> Mapping[str, Any]:
     """That of the module which defines a function, a class or an instance's class."""
     if isinstance(value, FunctionType):
         return value.__globals__
-    module = sys.modules.get((value if isinstance(value, type) else type(value)).__module__)
-    return vars(module) if module else {}
+    name = (value if isinstance(value, type) else type(value)).__module__
+    return vars(sys.modules[name]) if name in sys.modules else {"__name__": name}
 
 
 def _is_in(code: CodeType, text: str | None) -> bool:
