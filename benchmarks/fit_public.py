@@ -16,7 +16,7 @@ from fit_trials import Pool, spearman
 
 from calibrant._calibration import fitting
 from calibrant._calibration.consensus import matches_of, rows_of
-from calibrant._calibration.heads.crossfit import cross_fit
+from calibrant._calibration.fitting import cross_fit
 from calibrant._results.summary import many_unlike
 
 

@@ -5,12 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from calibrant._calibration.heads.states import States
+from calibrant._calibration.raw_judgments import raw_judgments
 
 from calibrant import Rubric
-from calibrant._calibration.fitting import training_of
-from calibrant._calibration.heads.states import States
+from calibrant._calibration.aligning import training_of
 from calibrant._calibration.rated import Rated, join_labels, with_judgments
-from calibrant._calibration.raw_judgments import raw_judgments
 from calibrant._calibration.scores import read_scores, scales_of
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels

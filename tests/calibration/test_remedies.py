@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from calibrant._calibration.advice import label_range
+from calibrant._calibration.forecast import label_range
 from calibrant._stats.forecast import LabelForecast
 from tests.calibration.samples import EVEN, calibrated, items_of, noisy, rubric_of, table
 

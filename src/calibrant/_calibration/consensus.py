@@ -1,24 +1,22 @@
-"""What the raters said together: of one criterion, and of the item's verdict."""
+"""What the raters said together, of a criterion and of the verdict, set beside what the judge said."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import fsum
 from statistics import fmean
 
 import numpy as np
 
-from calibrant._calibration.rated import Rated, classes_of
+from calibrant._calibration.rated import Rated, scale_of
 from calibrant._calibration.selection import DrawDesign
 from calibrant._data.item import Item
 from calibrant._results.judgment import SKIPPED, Judgment
 from calibrant._results.verdicts import mark
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.steps import steps_in_view
-from calibrant._rubric.verdict import Mark, Verdict, decide, under_floor
+from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floor
 from calibrant._rubric.views import UnusableItemError
-from calibrant._scale import Classes, Level
-from calibrant._stats.agreement import ClassAgreement, Pairs, class_agreement
+from calibrant._scale import Level
+from calibrant._stats.agreement import Pairs
 from calibrant._stats.resampling import tidy
 
 AS_NUMBER = {"pass": 1.0, "fail": 0.0, "undetermined": np.nan}
@@ -40,34 +38,29 @@ def consensus(criterion: Criterion, rated: Rated, step: int | None) -> Consensus
     scores = {rater: score for rater, score in ratings.items() if score is not None}
     if 2 * len(scores) < len(ratings):
         return None
-    if criterion.classes:
-        return _majority(criterion, rated, step, scores)
-    mean = fsum(scores.values()) / len(scores)
-    middle = (len(scores) - 1) // 2
-    if scale := criterion.scale:
-        return Consensus(scores, mean, scale.nearest(sorted(scores.values(), key=scale.value)[middle]))
-    return Consensus(scores, mean, sorted(scores.values())[middle])
-
-
-def _majority(criterion: Criterion, rated: Rated, step: int | None, scores: dict[str, float]) -> Consensus:
-    assert criterion.class_set is not None
     try:
-        classes, valued = classes_of(criterion, rated, step), True
+        scale, valued = scale_of(criterion, rated, step), True
     except UnusableItemError:
-        classes, valued = criterion.class_set, False
-    name = classes.likeliest(Counter(map(classes.nearest, scores.values())))
-    return Consensus(scores, float(classes.is_good(name)), name, valued)
+        scale, valued = criterion.new_scale, False
+    mean = scale.grade(scale.pool(list(scores.values()))).score
+    return Consensus(scores, mean, scale.median(scores.values()), valued)
 
 
 def value_of(criterion: Criterion, score: float) -> float:
-    return criterion.scale.value(score) if criterion.scale else min(1.0, max(0.0, score))
+    """Of a judgment's score, or of the raters' mean. For classes, each is the value already."""
+    return criterion.new_scale.value(score) if criterion.new_scale.ordered else score
+
+
+def raters_outcome(rubric: Rubric, rated: Rated) -> Outcome:
+    """By the rubric's arithmetic on their labels, whatever any `verdict` labels say."""
+    return decide(rubric, {criterion.name: _mark(criterion, rated) for criterion in rubric.criteria})
 
 
 def raters_verdict(rubric: Rubric, rated: Rated) -> Verdict:
     """The majority of the `verdict` labels, a split failing; without any, the rubric's arithmetic."""
     if rated.verdicts:
         return "pass" if 2 * sum(rated.verdicts.values()) > len(rated.verdicts) else "fail"
-    return decide(rubric, {c.name: _mark(c, rated) for c in rubric.criteria}).verdict
+    return raters_outcome(rubric, rated).verdict
 
 
 def nothing_applies(rubric: Rubric, rated: Rated) -> bool:
@@ -93,14 +86,15 @@ def _mark(criterion: Criterion, rated: Rated) -> Mark:
         return Mark("error")
     if criterion.on_na == "fail" and len(found) < len(used):
         return Mark("not_applicable")
-    floored = [said.mean if criterion.classes else said.median for said in found]
+    scale = criterion.new_scale
+    floored = [said.median if scale.ordered else said.mean for said in found]
     if not whole and None not in labels and not any(under_floor(criterion, level) for level in floored):
         return Mark("error")  # the steps that have no label could change it
     if not found:
         return Mark("not_applicable")
     values = [value_of(criterion, said.mean) for said in found]
     value = {"mean": fmean(values), "min": min(values), "last": values[-1]}[criterion.aggregate]
-    return Mark("ok", value, min(floored, key=criterion.scale.levels.index if criterion.scale else float))
+    return Mark("ok", value, min(floored, key=scale.height))
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,7 +160,7 @@ def score_of(criterion: Criterion, judgment: Judgment) -> float | None:
     """With no levels, labels are from 0 to 1 and so are compared with the value."""
     if judgment.status != "ok":
         return None
-    return judgment.score if criterion.scale else judgment.value
+    return judgment.score if criterion.new_scale.ordinal else judgment.value
 
 
 def matches_of(criterion: Criterion, rows: Iterable[LabelledRow]) -> list[Match]:
@@ -182,26 +176,13 @@ def pairs_of(criterion: Criterion, matches: Sequence[Match], drawn: DrawDesign) 
     score = tidy([match.score for match in matches])
     mean = tidy([match.said.mean for match in matches])
     design = drawn.design(match.row.rated for match in matches)
-    if scale := criterion.choices:
+    scale = criterion.new_scale
+    if scale.levels:
         rank: dict[object, int] = {level: position for position, level in enumerate(scale.levels)}
         level = tidy([rank[match.row.judgment.level] for match in matches])
         median = tidy([rank[match.said.median] for match in matches])
-        if criterion.classes:
-            return Pairs(score, mean, design, (0.0, 1.0), scale.levels, level, median, ordered=False)
-        return Pairs(score, mean, design, scale.bounds, scale.levels, level, median)
+        return Pairs(score, mean, design, scale.bounds, scale.levels, level, median, scale.ordered)
     median = tidy([match.said.median for match in matches])
     if len(score) and np.isin([score, median], (0, 1)).all():  # a yes/no check has two levels in effect
         return Pairs(score, mean, design, (0.0, 1.0), (0, 1), score, median)
     return Pairs(score, mean, design, (0.0, 1.0))
-
-
-def by_class(classes: Classes, rows: Iterable[LabelledRow], drawn: DrawDesign) -> dict[str, ClassAgreement]:
-    """Over every row that the raters gave a class, whether or not the judge did."""
-    place: dict[object, float] = dict(zip(classes.levels, classes.scores, strict=True))
-    items, judged, labelled = [], [], []
-    for row in rows:
-        if row.said:
-            items.append(row.rated)
-            judged.append(place.get(row.judgment.level, np.nan))
-            labelled.append(place[row.said.median])
-    return class_agreement(classes.levels, tidy(judged), tidy(labelled), drawn.design(items))

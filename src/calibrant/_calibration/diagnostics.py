@@ -1,31 +1,78 @@
-"""The figures that explain a calibration, and decide nothing."""
+"""What explains a calibration and decides nothing: the human ceiling, baselines and the worst disagreements."""
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from itertools import product
+from math import fsum
 
-from calibrant._scale import Level
+import numpy as np
+from scipy.special import stdtr
+
+from calibrant import metrics
+from calibrant._answer import warn
+from calibrant._calibration.consensus import LabelledRow, Match, value_of
+from calibrant._calibration.rated import Rated
+from calibrant._calibration.selection import DrawDesign
+from calibrant._data.item import Item
+from calibrant._data.items import steps_of
+from calibrant._data.text import as_text
+from calibrant._errors import CalibrantError, listed
+from calibrant._json import Model
+from calibrant._results.judgment import Judgment
+from calibrant._results.verdicts import breaks_floor, outcome
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.views import partial_view_of
+from calibrant._scale import TOLERANCE, Level, Scale
+from calibrant._scoring.session import Progress
+from calibrant._stats.agreement import (
+    NO_ORDER,
+    SAME_SCORE,
+    ClassAgreement,
+    Pairs,
+    class_agreement,
+    within_group,
+)
+from calibrant._stats.design import Design, Floats, Ints
 from calibrant._stats.figure import Figure
+from calibrant._stats.resampling import (
+    Crosstab,
+    figure_of,
+    interval,
+    kappa,
+    lead,
+    observed,
+    resample,
+    spearman,
+    tidy,
+    varies,
+)
+
+ALT_TEST_ITEMS = 30
+_CEILING_ITEMS = 10
+_FALSE_DISCOVERY = 0.05
+_SOURCES = ("reference", "context", "input")
+_OVERLAPS = ("rouge_1", "rouge_2", "rouge_l", "bleu", "chrf")
+_FEWEST = 10
+WORST = 10  # kept for each criterion, and for the verdict
+_WORDS = {True: "pass", False: "fail"}
+
+
+# The human ceiling.
 
 
 @dataclass(frozen=True)
-class RaterComparison:
+class RaterComparison(Model):
     rater: str
     n: int
     spearman: float | None  # this rater against the mean of the others
     judge_spearman: float | None  # the judge against the same
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "rater": self.rater,
-            "n": self.n,
-            "spearman": self.spearman,
-            "judge_spearman": self.judge_spearman,
-        }
-
 
 @dataclass(frozen=True)
-class Humans:
+class Humans(Model):
     """The ceiling: how well the raters agree among themselves."""
 
     n: int  # items with two labels or more
@@ -34,36 +81,171 @@ class Humans:
     judge_spearman: Figure  # the judge against the same others
     raters: tuple[RaterComparison, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "n": self.n,
-            "alpha": self.alpha.to_dict(),
-            "spearman": self.spearman.to_dict(),
-            "judge_spearman": self.judge_spearman.to_dict(),
-            "raters": [own.to_dict() for own in self.raters],
-        }
-
 
 @dataclass(frozen=True)
-class AltTest:
+class AltTest(Model):
     epsilon: float
     winning_rate: float | None  # the share of raters whom the judge could replace; 0.5 or more passes
     advantage: float | None
     raters: int  # those with enough items to be tested
     note: str | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "epsilon": self.epsilon,
-            "winning_rate": self.winning_rate,
-            "advantage": self.advantage,
-            "raters": self.raters,
-            "note": self.note,
-        }
+
+@dataclass(frozen=True)
+class _LeftOut:
+    """One rater, the others and the judge, on the items that this rater shares with others."""
+
+    rater: str
+    rows: Ints
+    own: Floats
+    others: Floats  # their mean
+
+
+def humans(matches: Sequence[Match], pairs: Pairs) -> Humans | None:
+    """On the items that the judge scored. None where none of them has two labels. Classes have only alpha."""
+    score, design = pairs.score, pairs.design
+    shared = np.flatnonzero([len(match.said.scores) > 1 for match in matches])
+    if not len(shared):
+        return None
+    labels = [matches[row].said.scores.values() for row in shared.tolist()]
+    alpha = krippendorff_alpha(labels, design[shared], ordered=pairs.ordered)
+    raters, of_raters, of_judge, rows = [], [], [], []
+    for out in _leave_each_out(matches):
+        rater = _against_others(out.own, out, design) if pairs.ordered else None
+        judge = _against_others(score[out.rows], out, design) if pairs.ordered else None
+        raters.append(RaterComparison(out.rater, len(out.rows), _spearman(rater), _spearman(judge)))
+        if rater is not None and len(out.rows) >= _CEILING_ITEMS:
+            of_raters.append(rater)
+            rows.append(out.rows)
+            if judge is not None:
+                of_judge.append(judge)
+    if not of_raters:
+        why = f"no rater shares {_CEILING_ITEMS} varied items with others" if pairs.ordered else NO_ORDER
+        undefined = Figure.undefined(why)
+        return Humans(len(shared), alpha, undefined, undefined, tuple(raters))
+    together = design[np.concatenate(rows)]
+    judge_spearman = Figure.undefined("the judge gave all of a rater's items the same score")
+    if len(of_judge) == len(of_raters):
+        judge_spearman = _mean_spearman(of_judge, together)
+    return Humans(len(shared), alpha, _mean_spearman(of_raters, together), judge_spearman, tuple(raters))
+
+
+def _against_others(scores: Floats, out: _LeftOut, design: Design) -> Crosstab | None:
+    if not (varies(scores) and varies(out.others)):
+        return None
+    return Crosstab(scores, out.others, design[out.rows])
+
+
+def _spearman(table: Crosstab | None) -> float | None:
+    return None if table is None else observed(table, spearman)
+
+
+def krippendorff_alpha(labels: Sequence[Iterable[float]], design: Design, *, ordered: bool = True) -> Figure:
+    """Ordinal or nominal alpha (Krippendorff, 2011) of items that each have two labels or more.
+
+    The ordinal distance is the squared difference of mean ranks, so alpha follows from Spearman's correlation
+    over the coincidence matrix: 1 - (1 - rho)(n - 1)/n, for n labels. Nominal alpha has kappa for rho.
+    """
+    coincidences = []
+    for row, scores in enumerate(labels):
+        tally = Counter(scores)
+        for a, b in product(tally, repeat=2):
+            partners = tally[b] - 1 if a == b else tally[b]
+            if partners:
+                coincidences.append((a, b, row, tally[a] * partners / (tally.total() - 1)))
+    first, second, rows, masses = np.array(coincidences).T
+    if not varies(first):
+        return Figure.undefined("every label is the same")
+    statistic, grid = (spearman, None) if ordered else (kappa, np.unique(first))
+    table = Crosstab(tidy(first), tidy(second), design[rows.astype(np.intp)], mass=masses, grid=grid)
+    shrink = 1 - 1 / float(masses.sum())
+    draws = resample([(table, [statistic])])[0][0]
+    return interval(1 - shrink * (1 - observed(table, statistic)), 1 - shrink * (1 - draws), design)
+
+
+def alt_test(
+    criterion: Criterion, matches: Sequence[Match], design: Design, epsilon: float
+) -> AltTest | None:
+    """The alternative annotator test (Calderon et al., 2025). None where no item has two labels.
+
+    Each rater is left out in turn. On each item, judge and rater are scored against the remaining raters, by
+    RMSE or for named levels and classes by accuracy, and a tie counts for both. As in the paper, the
+    t-test treats items as independent, whatever their groups.
+    """
+    left_out = list(_leave_each_out(matches))
+    if not left_out:
+        return None
+    chances, advantages = [], []
+    for out in left_out:
+        if len(out.rows) < ALT_TEST_ITEMS:
+            continue
+        lead = _judge_lead(criterion, [matches[row] for row in out.rows], out)
+        judge_wins, rater_wins = lead >= -TOLERANCE, lead <= TOLERANCE
+        chances.append(
+            _chance_of_less(rater_wins.astype(float) - judge_wins, design.weight[out.rows], epsilon)
+        )
+        advantages.append(design[out.rows].mean(judge_wins))
+    if not chances:
+        return AltTest(epsilon, None, None, 0, f"no rater shares {ALT_TEST_ITEMS} items with others")
+    note = "the test is meant for three raters or more" if len(left_out) < 3 else None
+    return AltTest(
+        epsilon, _discoveries(chances) / len(chances), float(np.mean(advantages)), len(chances), note
+    )
+
+
+def _leave_each_out(matches: Sequence[Match]) -> Iterator[_LeftOut]:
+    found: defaultdict[str, list[tuple[int, float, float]]] = defaultdict(list)
+    for row, match in enumerate(matches):
+        if (others := len(match.said.scores) - 1) > 0:
+            total = fsum(match.said.scores.values())
+            for rater, own in match.said.scores.items():
+                found[rater].append((row, own, (total - own) / others))
+    for rater in sorted(found):
+        rows, scores, means = tidy(found[rater]).T
+        yield _LeftOut(rater, rows.astype(np.intp), scores, means)
+
+
+def _mean_spearman(tables: Sequence[Crosstab], design: Design) -> Figure:
+    draws = np.mean([own[0] for own in resample([(table, [spearman]) for table in tables])], axis=0)
+    value = float(np.mean([observed(table, spearman) for table in tables]))
+    return interval(value, draws, design)
+
+
+def _judge_lead(criterion: Criterion, matches: Sequence[Match], out: _LeftOut) -> Floats:
+    """Above 0 where the judge is nearer to the remaining raters than the one left out."""
+    scale = criterion.new_scale
+    if scale.numbered:
+        # Of two scores, the one nearer to the others' mean has the lower RMSE to them.
+        return np.abs(out.own - out.others) - np.abs(tidy([match.score for match in matches]) - out.others)
+    leads = []
+    for match in matches:
+        levels = {rater: scale.nearest(score) for rater, score in match.said.scores.items()}
+        own = levels.pop(out.rater)
+        leads.append(sum((level == match.row.judgment.level) - (level == own) for level in levels.values()))
+    return tidy(leads)
+
+
+def _chance_of_less(values: Floats, weight: Floats, bound: float) -> float:
+    """The p-value of a one-sided t-test that the mean is under `bound`."""
+    if not varies(values):
+        return float(values[0] >= bound)
+    freedom, mean = len(values) - 1, np.average(values, weights=weight)
+    error = np.linalg.norm(weight * (values - mean)) / weight.sum() * np.sqrt(len(values) / freedom)
+    return float(stdtr(freedom, (mean - bound) / error))
+
+
+def _discoveries(chances: Sequence[float]) -> int:
+    """How many hypotheses the Benjamini-Yekutieli (2001) procedure rejects."""
+    ranks = np.arange(1, len(chances) + 1)
+    under = np.sort(chances) <= ranks / len(chances) * _FALSE_DISCOVERY / (1 / ranks).sum()
+    return int(ranks[under].max(initial=0))
+
+
+# Baselines.
 
 
 @dataclass(frozen=True)
-class Baseline:
+class Baseline(Model):
     """A score that needs no judge, on the same labels."""
 
     name: str
@@ -74,20 +256,105 @@ class Baseline:
     within_group: float | None = None
     reversed: bool = False  # it ranks better upside down, as when shorter is better, and is shown so
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "against": self.against,
-            "n": self.n,
-            "spearman": self.spearman.to_dict(),
-            "difference": self.difference.to_dict(),
-            "within_group": self.within_group,
-            "reversed": self.reversed,
-        }
+
+class Baselines:
+    """Each item is measured once, for all criteria."""
+
+    def __init__(self, rubric: Rubric, sample: Sequence[Rated], progress: Progress | None) -> None:
+        if names := listed(rubric.unordered):
+            warn(
+                "no_baselines",
+                f"Baselines rank the items, and classes have no order, which leaves out {names}.",
+            )
+        items = [rated.item for rated in sample if rated.item]
+        if any(set(by_step) != {None} for rated in sample for by_step in rated.labels.values()):
+            items = [step for item in items for step in steps_of(item)]  # it is those that are labelled
+        self._progress, self._total = progress, len(items)
+        # One field for all, since overlap with a reference and with a source are not on one scale.
+        counts = {name: sum(bool(item.get(name)) for item in items) for name in _SOURCES}
+        enough = (name for name, count in counts.items() if count and 2 * count >= max(counts.values()))
+        self._against = next(enough, None)
+        self._measured: dict[tuple[str, int | None], dict[str, float]] = {}
+
+    def compare(self, matches: Sequence[Match], pairs: Pairs, direction: float) -> Iterator[Baseline]:
+        """`direction` is -1 where the lowest score is the best, and else 1."""
+        measured = [self._measure(match) for match in matches]
+        grouped = any(match.row.rated.group is not None for match in matches)
+        for name in (*_OVERLAPS, "length"):
+            rows = np.flatnonzero([name in own for own in measured])
+            if len(rows) < _FEWEST:
+                continue
+            against = None if name == "length" else self._against
+            own, design = tidy([measured[row][name] for row in rows]), pairs.design[rows]
+            score, mean = direction * pairs.score[rows], direction * pairs.mean[rows]
+            if not (varies(own) and varies(mean)):
+                flat = Figure.undefined("it, or the label, is the same for every item")
+                yield Baseline(name, against, len(rows), flat, flat)
+                continue
+            figure = figure_of(Crosstab(own, mean, design), spearman)
+            if upside_down := figure.high is not None and figure.high < 0:
+                own = -own
+                figure = figure_of(Crosstab(own, mean, design), spearman)
+            inside = within_group(own, mean, design).spearman.value if grouped else None
+            ahead = Figure.undefined(SAME_SCORE)
+            if varies(score):
+                ahead = lead(Crosstab(score, mean, design), Crosstab(own, mean, design), spearman)
+            yield Baseline(name, against, len(rows), figure, ahead, inside, upside_down)
+
+    def _measure(self, match: Match) -> dict[str, float]:
+        key = match.row.rated.id, match.row.step
+        if key not in self._measured:
+            self._measured[key] = dict(self._scores(match.row.item))
+            if self._progress:
+                self._progress(min(len(self._measured), self._total), self._total)
+        return self._measured[key]
+
+    def _scores(self, item: Item | None) -> Iterator[tuple[str, float]]:
+        if item is None or (output := item.get("output")) is None:
+            return
+        yield "length", len(output)
+        if self._against is None or not (found := item.get(self._against)):
+            return
+        texts = list(found) if self._against == "reference" else [as_text(found)]
+        for name in _OVERLAPS:
+            measure: Callable[..., float | None] = getattr(metrics, name)
+            if name.startswith("rouge") and self._against != "reference":
+                measure = partial(measure, measure="precision")  # a source is not meant to be covered
+            with suppress(CalibrantError):  # the item is left out, and `n` shows it
+                if (value := measure(output, texts)) is not None:
+                    yield name, value
+
+
+def length_bias(matches: Sequence[Match], pairs: Pairs, direction: float) -> Figure | None:
+    """Spearman's correlation of the output's length with how much kinder the judge is than the raters."""
+    outputs = [item.get("output") if (item := match.row.item) else None for match in matches]
+    rows = np.flatnonzero([output is not None for output in outputs])
+    if len(rows) < _FEWEST:
+        return None
+    lengths: Floats = tidy([len(output) for output in outputs if output is not None])
+    errors = tidy(direction * (pairs.score - pairs.mean))[rows]
+    if not (varies(lengths) and varies(errors)):
+        return Figure.undefined("the length or the error is the same for every item")
+    return figure_of(Crosstab(lengths, errors, pairs.design[rows]), spearman)
+
+
+# Where the judge differs.
+
+
+def by_class(classes: Scale, rows: Iterable[LabelledRow], drawn: DrawDesign) -> dict[str, ClassAgreement]:
+    """Over every row that the raters gave a class, whether or not the judge did."""
+    place: dict[object, float] = dict(zip(classes.levels, classes.scores, strict=True))
+    items, judged, labelled = [], [], []
+    for row in rows:
+        if row.said:
+            items.append(row.rated)
+            judged.append(place.get(row.judgment.level, np.nan))
+            labelled.append(place[row.said.median])
+    return class_agreement(classes.levels, tidy(judged), tidy(labelled), drawn.design(items))
 
 
 @dataclass(frozen=True)
-class Disagreement:
+class Disagreement(Model):
     """On a verdict, the levels are `pass` and `fail`, and the score is the overall."""
 
     id: str
@@ -101,16 +368,101 @@ class Disagreement:
     gap: float  # judge minus raters, in value: above 0 the judge is the more lenient
     notes: Mapping[str, str] = field(default_factory=dict)  # by rater
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "step": self.step,
-            "texts": self.texts,
-            "labels": self.labels,
-            "label": self.label,
-            "level": self.level,
-            "score": self.score,
-            "reason": self.reason,
-            "gap": self.gap,
-            "notes": self.notes,
-        }
+
+@dataclass(frozen=True)
+class WrongVerdict:
+    rated: Rated
+    judgments: Mapping[str, Judgment]
+    passed: bool  # by the judge
+
+
+def worst_scores(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement, ...]:
+    differing = []
+    for match in matches:
+        # Two classes can differ and have the same value.
+        apart = not criterion.new_scale.ordered or abs(_gap(criterion, match)) > TOLERANCE
+        if apart and match.row.judgment.level != match.said.median:
+            differing.append(match)
+    differing.sort(key=lambda match: (-round(abs(_gap(criterion, match)), 9), match.row.rated.id))
+    return tuple(_on_criterion(criterion, match) for match in differing[:WORST])
+
+
+def worst_verdicts(rubric: Rubric, wrong: Sequence[WrongVerdict]) -> tuple[Disagreement, ...]:
+    """Those of which the judge was surest, each with the reason of its weakest criterion."""
+    ranked = sorted(wrong, key=lambda one: (-round(abs(_verdict_gap(rubric, one)), 9), one.rated.id))
+    return tuple(_on_verdict(rubric, one) for one in ranked[:WORST])
+
+
+def _gap(criterion: Criterion, match: Match) -> float:
+    return value_of(criterion, match.score) - value_of(criterion, match.said.mean)
+
+
+def _on_criterion(criterion: Criterion, match: Match) -> Disagreement:
+    row = match.row
+    notes = {}
+    for (name, step, rater), note in row.rated.notes.items():
+        if (name, step) == (criterion.name, row.step):
+            notes[rater] = note
+    return Disagreement(
+        id=row.rated.id,
+        step=row.step,
+        texts=_texts(criterion, row.item),
+        labels={rater: criterion.new_scale.as_label(score) for rater, score in match.said.scores.items()},
+        label=match.said.median if criterion.new_scale.levels else match.said.mean,
+        level=row.judgment.level,
+        score=match.score,
+        reason=row.judgment.reason,
+        gap=_gap(criterion, match),
+        notes=notes,
+    )
+
+
+def _overall(rubric: Rubric, wrong: WrongVerdict) -> float:
+    if wrong.rated.recorded_verdict is None:
+        lowest = outcome(rubric, wrong.judgments).lowest
+        if lowest is not None:
+            return lowest
+    return float(wrong.passed)
+
+
+def _verdict_gap(rubric: Rubric, wrong: WrongVerdict) -> float:
+    return _overall(rubric, wrong) - float(not wrong.passed)
+
+
+def _on_verdict(rubric: Rubric, wrong: WrongVerdict) -> Disagreement:
+    texts: dict[str, str] = {}
+    for criterion in rubric.criteria:
+        texts |= _texts(criterion, wrong.rated.item)
+    return Disagreement(
+        id=wrong.rated.id,
+        step=None,
+        texts=texts,
+        labels={rater: _WORDS[passed] for rater, passed in wrong.rated.verdicts.items()},
+        label=_WORDS[not wrong.passed],
+        level=_WORDS[wrong.passed],
+        score=_overall(rubric, wrong),
+        reason=_weakest_reason(rubric, wrong.judgments),
+        gap=_verdict_gap(rubric, wrong),
+    )
+
+
+def _weakest_reason(rubric: Rubric, judgments: Mapping[str, Judgment]) -> str | None:
+    def strength(criterion: Criterion) -> tuple[bool, float]:
+        judgment = judgments[criterion.name]
+        return not breaks_floor(criterion, judgment), judgment.value or 0.0
+
+    reasoned = [c for c in rubric.criteria if c.moves_verdict and judgments[c.name].reason]
+    if not reasoned:
+        return None
+    weakest = min(reasoned, key=strength)
+    return f"{weakest.name}: {judgments[weakest.name].reason}"
+
+
+def _texts(criterion: Criterion, item: Item | None) -> dict[str, str]:
+    """What the judge saw of an item or of a step. A whole trajectory comes with its steps."""
+    if item is None:
+        return {}
+    texts = dict(partial_view_of(item, criterion))
+    if criterion.each and "steps" in item.fields:
+        texts["steps"] = as_text(item.fields["steps"])
+    return texts

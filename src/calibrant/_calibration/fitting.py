@@ -1,103 +1,378 @@
-"""Learning an alignment from labels, and the out-of-fold judgments that test it."""
+"""Fitting every criterion, and judging each labelled item by a fit that never saw its group.
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+A fold repeats every choice on its own training rows: the penalty, the layer, the curve, and whether to have
+a head at all. So the figures are those of the whole procedure, and of no lucky part of it.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
 
 import numpy as np
 
-from calibrant._acceptance.alignment import Alignment, Curve, can_align
-from calibrant._calibration.consensus import LabelledRow, at_step, rows_of, value_of
-from calibrant._calibration.curves import Targets, aligning_curve
-from calibrant._calibration.rated import Rated, Unit, reported
-from calibrant._digest import digest
-from calibrant._errors import CalibrantError, listed
-from calibrant._notices import warn
+from calibrant._acceptance.alignment import REACH, Alignment, Curve, Head, distance, standardised
+from calibrant._calibration.aligning import (
+    Correction,
+    Fit,
+    Targets,
+    Training,
+    alignable,
+    aligning_curve,
+    folds_of,
+    is_enough,
+    open_curve,
+    pooled_values,
+    quantile_curve,
+    regression_curve,
+    too_few_labels,
+    training_of,
+)
+from calibrant._calibration.consensus import LabelledRow
+from calibrant._calibration.rated import Rated, Unit, judged_texts, merged_units, reported
+from calibrant._calibration.scores import States
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._stats.design import Floats
-from calibrant._stats.resampling import tidy
+from calibrant._scoring.combining import combine
+from calibrant._scoring.heads import Features, by_features, by_head, joined_states, text_hash, texts_of
+from calibrant._stats.design import Floats, Ints
+from calibrant._stats.ridge import Ridge, mid_ranks, rank_correlation
 
-FOLDS = 10
+_FEWEST_ROWS = 20  # for a head; fewer could not set its 5% limit
+_FEWEST_FOLDS = 4
+_BLOCKS = 20  # of whole groups, left out in turn within a fold
+_TOO_FEW = f"a head needs {_FEWEST_ROWS} labels from {_FEWEST_FOLDS} groups"
+_NO_BETTER = "a head was no better"
+_MOST_STATES = 4  # for one head: its own and the next criteria's. It bounds the size of the file.
+FALSE_ALARMS = 0.05  # the share of items like the labelled ones that a head calls outliers
+_FEATURE_PENALTIES = (10, 30, 100, 300, 1_000, 100_000)
+_STATE_PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10)  # for each input
+_USUAL_LAYER = "middle"  # the model can stop there, which halves its work
+_TIES_MAY_COST = 0.01  # of Spearman
+_LEAST_SPREAD = 0.05  # of the typical input's, so that one which barely varied cannot swamp the others
+_PLACES = 9
 
-_FEWEST_ROWS = 10  # with fewer, a criterion is left as it is
+
+def cross_fit(
+    rubric: Rubric, sample: Sequence[Rated], weights: Mapping[str, float], states: States | None
+) -> Correction:
+    """`weights` are the sampling design's, by id."""
+    features = {}
+    for rated in sample:
+        # Once heads read hidden states, the model gives no raw levels for other heads to read.
+        members = dict(rated.judgments)
+        for criterion in rubric.criteria:
+            if states and criterion.new_scale.ordinal:
+                del members[criterion.name]
+        features[rated.id] = Features(rubric, members, partial(texts_of, rubric, rated.item))
+
+    judgments = [reported(rubric, rated) for rated in sample]
+    curves, heads, fits = {}, {}, {}
+    rankings: dict[str, list[Judgment]] = {}
+    for criterion in alignable(rubric, "fit"):
+        name = criterion.name
+        fitter = _Fitter(criterion, sample, training_of(criterion, sample, weights))
+        if not is_enough(fitter.fold.tolist()):
+            fits[name] = Fit("none", why="it has too few labels")
+            continue
+        fitter.read(rubric, features, states)
+        final, fits[name] = fitter.final()
+        if isinstance(final, Head):
+            heads[name] = final
+        else:
+            curves[name] = final
+        rankings[name] = []
+        for rated, own in zip(sample, judgments, strict=True):
+            own[name], ranking = fitter.held_out(rated)
+            rankings[name].append(ranking)
+    if not rankings:
+        raise too_few_labels("fit")
+    return Correction(Alignment(curves, heads), judgments, rankings, fits)
 
 
 @dataclass(frozen=True)
-class Training:
-    """The rows of one criterion that the raters and every judge scored."""
+class Learnt:
+    head: Head
+    inputs: Floats
+    predictions: Floats  # of each training row, with its block left out
+    tied: bool  # whether its curve gives the labels' own values
+    spearman: float  # of those predictions, once on the curve
+    noise_share: float
 
-    rows: Sequence[LabelledRow]
-    values: Floats  # a column for each judge
-    targets: Targets
+
+@dataclass(frozen=True)
+class _Choice:
+    """What one set of training rows chose."""
+
+    mapping: Head | Curve
+    # The same order and ties, as ranks. Each fold's curve has an offset and a stretch of its own, so
+    # pooling the mapped scores would reorder items between folds.
+    ranking: Head | Curve
+    learnt: Learnt | None = None
 
 
-def align(
-    rubric: Rubric, sample: Sequence[Rated], weights: Mapping[str, float]
-) -> tuple[Alignment, list[dict[str, Judgment]]]:
-    """The alignment learnt from every label, and each item's judgments under one that never saw its group.
+class _Fitter:
+    def __init__(self, criterion: Criterion, sample: Sequence[Rated], training: Training) -> None:
+        self._criterion, self._training = criterion, training
+        # Items that this criterion cannot tell apart have one hidden state, and so share a fold.
+        units = merged_units(sample, judged_texts(sample, [criterion]))
+        self._unit: dict[str, Unit] = {rated.id: unit for rated, unit in zip(sample, units, strict=True)}
+        self._folds = folds_of(units)
+        self._row_units = [self._unit[row.rated.id] for row in training.rows]
+        self.fold = np.array([self._folds[unit] for unit in self._row_units])
+        self._inputs: HeadInputs | None = None
+        self._choices: dict[int, _Choice] = {}
 
-    `weights` are the sampling design's, by id. Without them every item weighs the same.
+    def read(self, rubric: Rubric, features: Mapping[str, Features], states: States | None) -> None:
+        """Make each fold's choice. Whether a head is tried depends on the whole count, and on no label."""
+        if len(self.fold) >= _FEWEST_ROWS and len(set(self.fold)) >= _FEWEST_FOLDS:
+            if states and self._criterion.new_scale.ordinal:
+                self._inputs = FromStates(rubric, self._criterion, self._training, states)
+            else:
+                self._inputs = FromFeatures(self._criterion, self._training, features)
+        for fold in set(self._folds.values()):
+            self._choices[fold] = self._choose(np.flatnonzero(self.fold != fold))
+
+    def held_out(self, rated: Rated) -> tuple[Judgment, Judgment]:
+        """Its judgment by its fold's choice, and its ranking."""
+        choice = self._choices[self._folds[self._unit[rated.id]]]
+        return self._judgment(rated, choice.mapping), self._judgment(rated, choice.ranking)
+
+    def final(self) -> tuple[Head | Curve, Fit]:
+        rows, targets = np.arange(len(self.fold)), self._training.targets
+        noise = [choice.learnt.noise_share for choice in self._choices.values() if choice.learnt]
+        widening = math.sqrt(1 + sum(noise) / len(self._choices))
+        fit = Fit("aligned", folds=len(self._choices), folds_with_head=len(noise), widening=widening)
+        choice = self._choose(rows)
+        if self._inputs is None:
+            return choice.mapping, replace(fit, why=_TOO_FEW)
+        if choice.learnt is None:
+            return choice.mapping, replace(fit, why=_NO_BETTER)
+        head = finished(choice.learnt, targets.weight, self._blocks(rows), self._inputs.texts)
+        levels = self._criterion.new_scale.levels
+        lowest = levels[int(targets.median.min())] if levels else float(targets.mean.min())
+        return head, replace(fit, method="head", layer=head.layer, lowest=lowest)
+
+    def _choose(self, rows: Ints) -> _Choice:
+        targets, values = self._training.targets[rows], self._training.values
+        aligned = aligning_curve(values[rows], targets)
+        raw = pooled_values(values, aligned.weights)
+        if self._inputs is not None:
+            learnt = self._inputs.learn(rows, self._blocks(rows), aligned)
+            if learnt.spearman > max(0.0, rank_correlation(raw[rows], targets.mean, targets.weight)) + 1e-9:
+                ranking = replace(learnt.head, curve=self._ranking_curve(learnt, targets.weight))
+                return _Choice(learnt.head, ranking, learnt)
+        return _Choice(aligned, _to_ranks(raw, self._training.targets.weight, aligned))
+
+    def _ranking_curve(self, learnt: Learnt, weight: Floats) -> Curve:
+        curve, every = learnt.head.curve, self._training.targets
+        if not learnt.tied:
+            return _to_ranks(learnt.predictions, weight, curve)
+        # One relabelling serves all folds, so it changes no order among them, and keeps their ties.
+        to_ranks = _to_ranks(every.mean, every.weight, curve)
+        return replace(curve, aligned=tuple(map(to_ranks.value, curve.aligned)))
+
+    def _blocks(self, rows: Ints) -> Ints:
+        units = [self._row_units[row] for row in rows.tolist()]
+        blocks = folds_of(units, _BLOCKS)
+        return np.array([blocks[unit] for unit in units], dtype=np.intp)
+
+    def _judgment(self, rated: Rated, mapping: Head | Curve) -> Judgment:
+        name = self._criterion.name
+        if isinstance(mapping, Curve):
+            return combine(self._criterion, rated.judgments[name], Alignment({name: mapping}))
+        assert self._inputs is not None
+        return self._inputs.judgment(rated, mapping)
+
+
+def _to_ranks(values: Floats, weight: Floats, like: Curve) -> Curve:
+    """A curve from each of these values to its rank, with the judges' weights and the levels of `like`."""
+    rounded = values.round(6)
+    knots, first = np.unique(rounded, return_index=True)
+    return open_curve(knots, mid_ranks(rounded, weight)[first], like.weights, like.cuts)
+
+
+# What the heads read.
+
+
+class HeadInputs(ABC):
+    texts: Sequence[str] = ()  # a hash for each training row, where a head could learn it by heart
+
+    @abstractmethod
+    def learn(self, rows: Ints, block: Ints, aligned: Curve) -> Learnt:
+        """A head from these training rows. `aligned` is what alignment makes of them."""
+
+    @abstractmethod
+    def judgment(self, rated: Rated, head: Head) -> Judgment:
+        """As `score` would give it."""
+
+
+class FromFeatures(HeadInputs):
+    def __init__(self, criterion: Criterion, training: Training, features: Mapping[str, Features]) -> None:
+        """`features` are by id."""
+        self._criterion, self._training, self._features = criterion, training, features
+        known = [features[row.rated.id].at(criterion, _step_of(criterion, row)) for row in training.rows]
+        self._names = sorted(set[str]().union(*known))
+        self._table = np.empty((len(known), len(self._names)))
+        for row, values in enumerate(known):
+            self._table[row] = [values.get(name, np.nan) for name in self._names]
+
+    def learn(self, rows: Ints, block: Ints, aligned: Curve) -> Learnt:
+        own = pooled_values(self._training.values[rows], aligned.weights)
+        targets = self._training.targets[rows]
+        return on_features(own, self._table[rows], self._names, aligned.weights, targets, block)
+
+    def judgment(self, rated: Rated, head: Head) -> Judgment:
+        return by_features(self._criterion, self._features[rated.id], head)
+
+
+class FromStates(HeadInputs):
+    """The model reads the other criteria anyway, and their states show it the item from other sides."""
+
+    def __init__(self, rubric: Rubric, criterion: Criterion, training: Training, states: States) -> None:
+        self._criterion, self._targets, self._readings = criterion, training.targets, states.readings
+        alike = [
+            other.name
+            for other in rubric.criteria
+            if other.new_scale.ordinal and other.each == criterion.each
+        ]
+        own = alike.index(criterion.name)
+        self._names = (alike[own:] + alike[:own])[:_MOST_STATES]
+        rows = [states.readings[row.rated.id, _step_of(criterion, row)] for row in training.rows]
+        self.texts = [text_hash(readings, self._names) for readings in rows]
+        self._layers = {}
+        for layer in states.layers:
+            self._layers[layer] = np.array([joined_states(readings, self._names, layer) for readings in rows])
+
+    def learn(self, rows: Ints, block: Ints, aligned: Curve) -> Learnt:
+        layers = {layer: states[rows] for layer, states in self._layers.items()}
+        return on_states(layers, self._names[1:], self._targets[rows], block)
+
+    def judgment(self, rated: Rated, head: Head) -> Judgment:
+        def inputs(members: Sequence[Judgment], step: int | None) -> Floats:
+            return joined_states(self._readings[rated.id, step], self._names, str(head.layer))
+
+        return by_head(self._criterion, rated.judgments[self._criterion.name], head, inputs)
+
+
+def _step_of(criterion: Criterion, row: LabelledRow) -> int | None:
+    """A label of a whole trajectory is of its worst step."""
+    if row.step is not None:
+        return row.step
+    values: dict[int, list[float]] = {}
+    for member in row.rated.judgments[criterion.name]:
+        for number, step in enumerate(member.steps, 1):
+            if step.value is not None:
+                values.setdefault(number, []).append(step.value)
+    return min(values, key=lambda number: fmean(values[number]), default=None)
+
+
+# One head, from arrays. Each choice is made on predictions for groups that were left out.
+
+
+def on_features(
+    own: Floats,
+    features: Floats,
+    names: Sequence[str],
+    panel: tuple[float, ...],
+    targets: Targets,
+    block: Ints,
+) -> Learnt:
+    """The judge's `own` value is unpenalised, so that a head which finds nothing keeps the judge's order.
+
+    Its weight is never negative: a judge that is wrong is ignored, and not inverted.
     """
-    folds = folds_of(rated.unit for rated in sample)
-    trainable = []
-    for criterion in alignable(rubric, "--align"):
-        training = training_of(criterion, sample, weights)
-        fold = np.array([folds[row.rated.unit] for row in training.rows])
-        if is_enough(fold.tolist()):
-            trainable.append((criterion, training, fold))
-    if not trainable:
-        raise too_few_labels("--align")
-
-    def without(left_out: int | None) -> Alignment:
-        curves: dict[str, Curve] = {}
-        for criterion, training, fold in trainable:
-            rows = np.flatnonzero(fold != left_out)
-            curves[criterion.name] = aligning_curve(training.values[rows], training.targets[rows])
-        return Alignment(curves)
-
-    held_out = [without(fold) for fold in range(FOLDS)]
-    return without(None), [reported(rubric, rated, held_out[folds[rated.unit]]) for rated in sample]
+    inputs = np.column_stack([own, features])
+    centre, spread, standard = _standardise(inputs, targets.weight)
+    ranks = mid_ranks(targets.mean, targets.weight)
+    for free in (1, 0) if np.ptp(own) else (0,):
+        ridge = Ridge(standard[:, 1:], standard[:, :free], ranks, targets.weight, _FEATURE_PENALTIES)
+        shares = ridge.posterior()
+        (offset, *slope), penalised = ridge.coefficients(shares)
+        if sum(slope) >= 0:
+            break
+    predictions = shares @ ridge.held_out(block)
+    curve, tied, spearman = _best_curve(predictions, targets, panel)
+    weights = _stored(np.append(sum(slope), penalised))
+    head = Head(None, tuple(names), _stored(centre), _stored(spread), weights, round(offset, _PLACES), curve)
+    return Learnt(head, inputs, predictions, tied, spearman, ridge.noise_share(shares, predictions))
 
 
-def alignable(rubric: Rubric, flag: str) -> list[Criterion]:
-    """The criteria that have a scale to learn. It says which are left out for their classes."""
-    criteria = [criterion for criterion in rubric.criteria if can_align(criterion)]
-    with_classes = listed(criterion.name for criterion in rubric.criteria if criterion.classes)
-    if with_classes:
-        why = f"{flag} moves scores along a scale, and the classes of {with_classes} have none"
-        if not criteria:
-            raise CalibrantError(
-                f"{why}. Revise their descriptions, or correct the pass rate with `estimate`."
-            )
-        warn(f"{why}, so they are left as they are.")
-    return criteria
+def on_states(layers: Mapping[str, Floats], others: Sequence[str], targets: Targets, block: Ints) -> Learnt:
+    """On the usual layer, unless another leads it by about two standard errors of their difference."""
+    learnt = {layer: _on_layer(layer, states, others, targets, block) for layer, states in layers.items()}
+    best = max(learnt.values(), key=lambda one: one.spearman)
+    usual = learnt.get(_USUAL_LAYER, best)
+    if best.spearman - usual.spearman > 1 / np.sqrt(len(block)):
+        return best
+    return usual
 
 
-def folds_of(units: Iterable[Unit], count: int = FOLDS) -> dict[Unit, int]:
-    return {unit: position % count for position, unit in enumerate(sorted(set(units), key=digest))}
+def finished(learnt: Learnt, weight: Floats, block: Ints, texts: Sequence[str]) -> Head:
+    """The head to keep: with its limit, and with what it predicted for the `texts` while they were left out.
+
+    The limit is the conformal quantile of each row's distance from the rows of the other blocks.
+    """
+    distances = np.empty(len(block))
+    for number in np.unique(block):
+        inside = block == number
+        centre, spread, _ = _standardise(learnt.inputs[~inside], weight[~inside])
+        distances[inside] = distance(standardised(learnt.inputs[inside], centre, spread))
+    share = min(1.0, (1 - FALSE_ALARMS) * (len(block) + 1) / len(block))
+    limit = float(np.quantile(distances, share, weights=weight, method="inverted_cdf"))
+    held_out = dict(sorted(zip(texts, learnt.predictions.round(6).tolist(), strict=False)))
+    # Raised a little, so that rounding the centre makes no outlier of a row that is tied with the limit.
+    return replace(learnt.head, limit=round(1.001 * limit + 1e-5, 6), held_out=held_out)
 
 
-def is_enough(folds: Sequence[int]) -> bool:
-    """From the fold of each training row."""
-    return len(folds) >= _FEWEST_ROWS and len(set(folds)) > 1
+def _on_layer(layer: str, states: Floats, others: Sequence[str], targets: Targets, block: Ints) -> Learnt:
+    """Before the labels are seen, the criterion's own state counts as much as all the others together."""
+    centre, spread, standard = _standardise(states, targets.weight)
+    width = states.shape[1] // (1 + len(others))
+    emphasis = np.ones(states.shape[1])
+    emphasis[width:] /= np.sqrt(max(1, len(others)))
+    ranks = mid_ranks(targets.mean, targets.weight)
+    penalties = [penalty * float(emphasis @ emphasis) for penalty in _STATE_PENALTIES]
+    ridge = Ridge(standard * emphasis, standard[:, :0], ranks, targets.weight, penalties)
+    held_out = ridge.held_out(block)
+    best = int(np.argmin((held_out - ranks) ** 2 @ targets.weight))
+    shares, predictions = np.eye(len(penalties))[best], held_out[best]
+    (offset,), coefficients = ridge.coefficients(shares)
+    curve, tied, spearman = _best_curve(predictions, targets, (1.0,))
+    numbers = _stored(centre), _stored(spread), _stored(coefficients * emphasis)
+    head = Head(layer, tuple(others), *numbers, round(offset, _PLACES), curve)
+    return Learnt(head, states, predictions, tied, spearman, ridge.noise_share(shares, predictions))
 
 
-def too_few_labels(flag: str) -> CalibrantError:
-    return CalibrantError(
-        f"{flag} needs a judged criterion with {_FEWEST_ROWS} or more items that have a label and a "
-        f"score, in more than one group. Label more items, or leave {flag} out."
-    )
+def _best_curve(predictions: Floats, targets: Targets, panel: tuple[float, ...]) -> tuple[Curve, bool, float]:
+    """The labels' quantiles, unless they have so few values that their ties would cost too much order."""
+    curve = quantile_curve(predictions, targets, panel)
+    with_ties = np.interp(predictions.round(6), curve.raw, curve.aligned)
+    tied = rank_correlation(with_ties, targets.mean, targets.weight)
+    untied = rank_correlation(predictions.round(6), targets.mean, targets.weight)
+    if untied > tied + _TIES_MAY_COST:
+        return regression_curve(predictions, targets, panel), False, untied
+    return curve, True, tied
 
 
-def training_of(criterion: Criterion, sample: Sequence[Rated], weights: Mapping[str, float]) -> Training:
-    rows, values, means, medians, weight = [], [], [], [], []
-    for row in rows_of(criterion, sample, (rated.judgments[criterion.name][0] for rated in sample)):
-        own = [at_step(member, row.step).value for member in row.rated.judgments[criterion.name]]
-        if row.said and None not in own:
-            rows.append(row)
-            values.append(own)
-            means.append(value_of(criterion, row.said.mean))
-            medians.append(criterion.scale.levels.index(row.said.median) if criterion.scale else 0)
-            weight.append(weights.get(row.rated.id, 1.0))
-    levels = len(criterion.scale.levels) if criterion.scale else 0
-    return Training(rows, tidy(values), Targets(tidy(means), tidy(medians), tidy(weight), levels))
+def _standardise(inputs: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
+    """The centre and the spread of the values that are known, and the inputs as a head reads them."""
+    missing = np.isnan(inputs)
+    totals = np.maximum(weight @ ~missing, 1e-12)
+    deviations = np.where(missing, 0.0, inputs)
+    centre = weight @ deviations / totals
+    deviations -= centre
+    deviations[missing] = 0.0
+    spread = np.sqrt(weight @ deviations**2 / totals)
+    varying = spread[spread > 1e-6]
+    spread = np.maximum(spread, _LEAST_SPREAD * np.median(varying) if len(varying) else 1.0)
+    return centre, spread, (deviations / spread).clip(-REACH, REACH)
+
+
+def _stored(values: Floats) -> tuple[float, ...]:
+    """To six figures of the median size, which keeps the file short."""
+    sizes = np.abs(values[values != 0])
+    places = 5 - int(np.floor(np.log10(np.median(sizes)))) if len(sizes) else 0
+    return tuple(np.round(values, min(places, _PLACES)).tolist())

@@ -1,11 +1,5 @@
-from calibrant._calibration.rated import _ItemRatings  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _ItemNotes  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.rated import join_labels  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.rated import known_items  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.rated import within_sample  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.rated import with_labels  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _by_item  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.rated import with_judgments  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _where_asked  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _items  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _check_seen  # noqa  # fmt: skip  # isort: skip  # BRIDGE

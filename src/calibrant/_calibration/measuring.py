@@ -1,326 +1,196 @@
-"""One criterion's calibration: its figures, its decision, and what explains them."""
+"""The figures of each criterion and of the verdict, from labelled items and their judgments."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
 from calibrant._acceptance.alignment import can_align
-from calibrant._acceptance.decision import CORRELATIONS, AcceptanceRule
-from calibrant._calibration import advice
-from calibrant._calibration.baselines import Baselines, length_bias
-from calibrant._calibration.ceiling import alt_test, humans, humans_on_classes
+from calibrant._acceptance.decision import CORRELATIONS, Part
+from calibrant._calibration import diagnostics
+from calibrant._calibration.aligning import Correction
 from calibrant._calibration.consensus import (
     AS_NUMBER,
     LabelledRow,
-    by_class,
     matches_of,
     nothing_applies,
     pairs_of,
     raters_verdict,
     rows_of,
 )
-from calibrant._calibration.decision import Evidence, Ruling, forecast, rule, rule_on_gap
-from calibrant._calibration.disagreements import WrongVerdict, worst_scores, worst_verdicts
 from calibrant._calibration.rated import Rated
-from calibrant._calibration.result import CriterionCalibration, Fit, VerdictCalibration
+from calibrant._calibration.result import CriterionCalibration, VerdictCalibration
 from calibrant._calibration.selection import Draw, DrawDesign
 from calibrant._errors import excerpt
 from calibrant._results.judgment import Judgment
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.agreement import (
-    SAME_LABEL,
     Pairs,
     PassRateGap,
     agreement,
     confusion,
-    share,
+    verdict_figures,
     why_uncorrelated,
     within_group,
 )
-from calibrant._stats.design import Design, Floats, effective_units
-from calibrant._stats.figure import Figure
-from calibrant._stats.resampling import Crosstab, figure_of, kappa, varies
+from calibrant._stats.design import effective_units
+from calibrant._stats.leniency import splits_by_score
 
 _OF_RANKS = ("spearman", "kendall")
-_UNFITTED = ("spearman", "weighted_kappa")
 
-_NO_VERDICTS = "the labels settle no item's verdict"
+_Part = TypeVar("_Part", bound=Part)
 
 
 @dataclass(frozen=True)
-class Study:
+class Observations:
     """The labelled items, and the judgments to hold against them."""
 
     draw: Draw
-    sample: Sequence[Rated]  # those of the draw that are in the split, and are no examples
-    judgments: Sequence[Mapping[str, Judgment]]  # for each item; out of fold where they are aligned
-    unaligned: Sequence[Mapping[str, Judgment]] | None = None  # given only where `judgments` are aligned
+    sample: Sequence[Rated]  # those of the draw that count
+    raw: Sequence[Mapping[str, Judgment]]  # of each item
+    correction: Correction | None = None
     panel: bool = False
     epsilon: float = 0.2
-    baselines: Baselines | None = None
-    split: str | None = None
-    fits: Mapping[str, Fit] = field(default_factory=dict)  # by criterion, under `--fit`
-    # By fitted criterion: each item's out-of-fold judgment, on a scale of ranks that all folds share.
-    rankings: Mapping[str, Sequence[Judgment]] = field(default_factory=dict)
+    baselines: diagnostics.Baselines | None = None
+    show_rows: bool = True
 
     @property
-    def show_rows(self) -> bool:
-        return self.split != "test"
+    def judgments(self) -> Sequence[Mapping[str, Judgment]]:
+        """Out of fold, where they are corrected."""
+        return self.correction.judgments if self.correction else self.raw
 
-    def evidence(self, drawn: DrawDesign, scored: Sequence[Rated], unscored: Sequence[Rated]) -> Evidence:
-        """From the item of each labelled row that has a score, and of each that has none."""
-        unit = drawn.design(scored).unit
-        weight = drawn.design([*scored, *unscored]).weight
-        items = drawn.distinct(scored)
-        grouped = any(rated.group is not None for rated in (*scored, *unscored))
-        return Evidence(
-            items=items,
-            rows=len(scored),
-            copies=len({rated.id for rated in scored}) - items,
-            unscored=len(unscored),
-            unscored_share=float(weight[len(scored) :].sum() / weight.sum()) if unscored else 0.0,
-            groups=len(set(unit)) if grouped else None,
-            effective_groups=effective_units(unit),
-            labelled=len(self.draw.items),
-            halved=self.split is not None,
-            sampling=self.draw.sampling,
-            fitted=bool(self.fits),
+
+def measure_criterion(
+    criterion: Criterion, minimums: Mapping[str, float], observed: Observations
+) -> CriterionCalibration:
+    name, scale, correction = criterion.name, criterion.new_scale, observed.correction
+    drawn = DrawDesign(observed.draw, [criterion])
+    fit = correction.fits.get(name) if correction else None
+
+    def paired(judgments: Sequence[Judgment], widening: float = fit.widening if fit else 1.0) -> Pairs:
+        pairs = pairs_of(
+            criterion, matches_of(criterion, rows_of(criterion, observed.sample, judgments)), drawn
         )
+        return replace(pairs, design=replace(pairs.design, widening=widening))
 
-
-def calibrate_criterion(
-    criterion: Criterion, gate: AcceptanceRule | None, study: Study
-) -> tuple[CriterionCalibration, tuple[Ruling, Evidence] | None]:
-    """With the ruling and its evidence, where the criterion is gated."""
-    drawn = DrawDesign(study.draw, [criterion])
-    judgments = [item[criterion.name] for item in study.judgments]
-    rows = list(rows_of(criterion, study.sample, judgments))
+    judgments = [item[name] for item in observed.judgments]
+    rows = list(rows_of(criterion, observed.sample, judgments))
     matches = matches_of(criterion, rows)
-    fit = study.fits.get(criterion.name)
-    pairs = raw = ranked = _widened(pairs_of(criterion, matches, drawn), fit)
-    figures, unaligned, unfitted = agreement(pairs), None, {}
-    if study.unaligned is not None and can_align(criterion):
-        raw_rows = rows_of(criterion, study.sample, [item[criterion.name] for item in study.unaligned])
-        raw = pairs_of(criterion, matches_of(criterion, raw_rows), drawn)
+    pairs = raw = ranked = paired(judgments)
+    figures, before = agreement(pairs), {}
+    if correction and can_align(criterion):
+        raw = paired([item[name] for item in observed.raw], widening=1.0)
         before = agreement(raw)
-        unaligned = {name: figure.value for name, figure in before.items()}
-        if fit:
-            unfitted = {name: before[name] for name in _UNFITTED}
-        if criterion.name in study.rankings:
-            ranked_rows = rows_of(criterion, study.sample, study.rankings[criterion.name])
-            raw = ranked = _widened(pairs_of(criterion, matches_of(criterion, ranked_rows), drawn), fit)
+        if name in correction.rankings:
+            raw = ranked = paired(correction.rankings[name])
             figures |= agreement(ranked, _OF_RANKS)
-        elif not study.panel:
+        elif not observed.panel:
             # A monotone mapping changes no order, but ten slightly different ones, pooled, would.
             ranked = raw
-            figures |= {name: before[name] for name in _OF_RANKS}
+            figures |= {statistic: before[statistic] for statistic in _OF_RANKS}
 
     unscored = [row for row in rows if row.said and not (row.said.valued and row.judgment.status == "ok")]
-    evidence = study.evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored])
-    waived = np.array([row.said is None and row.judgment.status == "ok" for row in rows])
-    if study.draw.sampling.plan and waived.any() and not criterion.optional:
-        evidence = replace(evidence, waived_share=drawn.design(row.rated for row in rows).mean(waived))
-    if len(matches) > 1:
-        evidence = replace(evidence, constant=_constant(raw, pairs, gate))
-    worst, best = criterion.ends
-    direction = 1.0 if best > worst else -1.0
+    waived = np.array([row.said is None and row.judgment.status == "ok" for row in rows], dtype=bool)
+    is_waiving = observed.draw.sampling.plan and waived.any() and not criterion.optional
     applied = np.array([judgment.status != "not_applicable" for judgment in judgments])
-    calibration = CriterionCalibration(
-        n=evidence.rows,
-        groups=evidence.groups,
-        unscored=evidence.unscored,
+    worst, best = scale.ends
+    direction = 1.0 if best > worst else -1.0
+    values = [(side - worst) / (best - worst) for side in (pairs.score, pairs.mean)]
+    part = CriterionCalibration(
         figures=figures,
+        n=len(matches),
         confusion=confusion(pairs),
-        scored_not_applicable=sum(row.said is None and row.judgment.status == "ok" for row in rows),
-        coverage=drawn.design(study.sample).mean(applied),
-        alt_test=alt_test(criterion, matches, pairs.design, study.epsilon),
-        length_bias=length_bias(matches, pairs, direction),
-        unaligned=unaligned,
+        waived_share=drawn.design(row.rated for row in rows).mean(waived) if is_waiving else 0.0,
+        constant=_constant(raw, pairs, minimums) if len(matches) > 1 else None,
+        ordered=scale.ordered,
+        scored_not_applicable=int(waived.sum()),
+        unscored_cause=_commonest_cause(unscored),
+        coverage=drawn.design(observed.sample).mean(applied),
+        splits=splits_by_score(values[0], values[1], pairs.design) if criterion.judged else (),
+        humans=diagnostics.humans(matches, ranked),
+        alt_test=diagnostics.alt_test(criterion, matches, pairs.design, observed.epsilon),
+        length_bias=diagnostics.length_bias(matches, pairs, direction),
+        unaligned={statistic: figure.value for statistic, figure in before.items()} or None,
         fit=fit,
-        unfitted=unfitted,
-        disagreements=worst_scores(criterion, matches) if study.show_rows else (),
+        unfitted={statistic: before[statistic] for statistic in scale.statistics} if fit else {},
+        disagreements=diagnostics.worst_scores(criterion, matches) if observed.show_rows else (),
     )
-    if criterion.class_set:
-        calibration = replace(
-            calibration,
-            classes=by_class(criterion.class_set, rows, drawn),
-            humans=humans_on_classes(matches, pairs.design),
-        )
-    else:
-        calibration = replace(
-            calibration,
-            within_group=within_group(ranked.score, ranked.mean, ranked.design) if evidence.groups else None,
-            humans=humans(matches, ranked.score, ranked.design),
-            baselines=tuple(study.baselines.compare(matches, ranked, direction)) if study.baselines else (),
-        )
-    if gate is None:
-        return calibration, None
-    ruling = rule(figures, gate, evidence)
-    return _decided(calibration, criterion, gate, ruling, evidence, unscored), (ruling, evidence)
-
-
-def _widened(pairs: Pairs, fit: Fit | None) -> Pairs:
-    if fit is None:
-        return pairs
-    return replace(pairs, design=replace(pairs.design, widening=fit.widening))
-
-
-def _decided(
-    calibration: CriterionCalibration,
-    criterion: Criterion,
-    gate: AcceptanceRule,
-    ruling: Ruling,
-    evidence: Evidence,
-    unscored: Sequence[LabelledRow],
-) -> CriterionCalibration:
-    calibration = replace(
-        calibration,
-        minimums=gate.minimums,
-        decision=ruling.decision,
-        reasons=ruling.reasons,
-        shortfalls=ruling.shortfalls,
+    part = _with_evidence(
+        part, drawn, [match.row.rated for match in matches], [row.rated for row in unscored]
     )
-    figures, aligned = calibration.figures, calibration.unaligned is not None
-    if ruling.decision == "accepted":
-        return calibration
-    if ruling.decision == "rejected" and criterion.classes:
-        return replace(calibration, advice=(advice.after_confusion(calibration.confusion),))
-    if ruling.decision == "rejected":
-        diagnosis = advice.diagnose(criterion, figures, gate)
-        words = advice.after_rejection(criterion, diagnosis, figures, aligned=aligned, fitted=evidence.fitted)
-        return replace(calibration, diagnosis=diagnosis, advice=(words,))
-
-    expected = forecast([(ruling, evidence)], gate.min_items)
-    steps = [advice.while_open(evidence, figures, gate, expected)]
-    if evidence.abstains:
-        steps.append(_commonest_cause(unscored))
-    elif criterion.scale and not aligned:
-        steps += advice.shortcut(criterion, figures, gate)
-    return replace(calibration, advice=tuple(steps), forecast=expected)
+    if not scale.ordered:
+        return replace(part, classes=diagnostics.by_class(scale, rows, drawn))
+    return replace(
+        part,
+        within_group=within_group(ranked.score, ranked.mean, ranked.design) if part.groups else None,
+        baselines=tuple(observed.baselines.compare(matches, ranked, direction)) if observed.baselines else (),
+    )
 
 
-def _constant(raw: Pairs, pairs: Pairs, gate: AcceptanceRule | None) -> str | None:
+def _constant(raw: Pairs, pairs: Pairs, minimums: Mapping[str, float]) -> str | None:
     """Exact agreement can be high where one side never varies, and must not then accept the judge."""
-    if not pairs.ordered:
-        assert pairs.level is not None and pairs.median is not None
+    note = why_uncorrelated(raw.score, raw.mean) if pairs.ordered else None
+    on_levels = not pairs.ordered or not set(minimums) <= set(CORRELATIONS)
+    if note is None and on_levels and pairs.level is not None and pairs.median is not None:
         return why_uncorrelated(pairs.level, pairs.median)
-    if note := why_uncorrelated(raw.score, raw.mean):
-        return note
-    if gate is None or pairs.level is None or pairs.median is None or set(gate.minimums) <= set(CORRELATIONS):
-        return None
-    return why_uncorrelated(pairs.level, pairs.median)
+    return note
 
 
-def _commonest_cause(unscored: Sequence[LabelledRow]) -> str:
-    causes = Counter(map(_cause, unscored))
-    [(cause, count)] = causes.most_common(1)
-    return f"The commonest cause ({count:,}): {excerpt(cause, 160).rstrip('.')}."
+def _commonest_cause(unscored: Sequence[LabelledRow]) -> str | None:
+    causes: Counter[str] = Counter()
+    for row in unscored:
+        if row.judgment.status == "ok":
+            causes["the label is of the whole item, and only its steps name their right class"] += 1
+        else:
+            causes[row.judgment.error or "the judge answered n/a"] += 1
+    return excerpt(causes.most_common(1)[0][0], 160).rstrip(".") if causes else None
 
 
-def _cause(row: LabelledRow) -> str:
-    if row.judgment.status == "ok":
-        return "the label is of the whole item, and only its steps name their right class"
-    return row.judgment.error or "the judge answered n/a"
-
-
-def calibrate_verdict(
-    rubric: Rubric, gate: AcceptanceRule | None, allowed_gap: float | None, min_items: int, study: Study
-) -> tuple[VerdictCalibration, tuple[Ruling, Evidence] | None]:
-    """With the ruling and its evidence, where the verdict has minimums or its pass rate is checked."""
-    sample = study.sample
-    drawn = DrawDesign(study.draw, rubric.criteria)
+def measure_verdict(rubric: Rubric, observed: Observations) -> VerdictCalibration:
+    """The judge's pass or fail on each item against the raters'. A pass is 1, and no verdict is NaN."""
+    sample = observed.sample
+    drawn = DrawDesign(observed.draw, rubric.criteria)
     design = drawn.design(sample)
     said = np.array([AS_NUMBER[raters_verdict(rubric, rated)] for rated in sample])
-    judged = np.array([_judges_verdict(rubric, *pair) for pair in zip(sample, study.judgments, strict=True)])
+    judged = np.array(
+        [_judges_verdict(rubric, *pair) for pair in zip(sample, observed.judgments, strict=True)]
+    )
     settled = ~np.isnan(said)
     both = settled & ~np.isnan(judged)
-
-    evidence = study.evidence(drawn, list(compress(sample, both)), list(compress(sample, settled & ~both)))
     exempt = np.array([nothing_applies(rubric, rated) for rated in sample])
-    evidence = replace(evidence, unsettled=int((~settled & ~exempt).sum()))
-    if both.sum() > 1:
-        evidence = replace(evidence, constant=why_uncorrelated(judged[both], said[both]))
+    unsettled = int((~settled & ~exempt).sum())
+
     figures = verdict_figures(said[settled], judged[settled], design[settled])
-    if 0 < evidence.unsettled < len(sample):
-        note = (
-            f"leaves out {evidence.unsettled:,} of {len(sample):,} items, whose labels "
-            "do not settle their verdict"
-        )
+    if 0 < unsettled < len(sample):
+        note = f"leaves out {unsettled:,} of {len(sample):,} items, whose labels do not settle their verdict"
         figures = {name: replace(figure, note=figure.note or note) for name, figure in figures.items()}
     # Where nothing applies, people pass nothing. It counts only if the judge gave a verdict all the same.
     compared = ~(exempt & np.isnan(judged)) | exempt.all()
-    gap = PassRateGap(judged[compared], np.where(exempt, 0.0, said)[compared], design[compared])
-    figures["gap"] = gap.figure()
+    gap = PassRateGap(judged[compared], np.where(exempt, 0.0, said)[compared], design[compared]).figure()
 
     pairs = Pairs(judged[both], said[both], design[both], (0, 1), ("fail", "pass"), judged[both], said[both])
     wrong = []
-    if study.show_rows:
-        for row in np.flatnonzero(both & (said != judged)).tolist():
-            wrong.append(WrongVerdict(sample[row], study.judgments[row], bool(judged[row])))
-    calibration = VerdictCalibration(
-        n=evidence.rows,
-        groups=evidence.groups,
-        unscored=evidence.unscored,
-        figures=figures,
+    for row in np.flatnonzero(both & (said != judged)).tolist():
+        wrong.append(diagnostics.WrongVerdict(sample[row], observed.judgments[row], bool(judged[row])))
+    part = VerdictCalibration(
+        figures={**figures, "gap": gap},
+        n=int(both.sum()),
         confusion=confusion(pairs),
-        disagreements=worst_verdicts(rubric, wrong),
-        allowed_gap=allowed_gap,
+        unsettled=unsettled,
+        failures=int((said == 0).sum()),
+        disagreements=diagnostics.worst_verdicts(rubric, wrong) if observed.show_rows else (),
     )
-    if settled.any() and not evidence.partly_labelled:
-        pass_rate, judge_pass_rate = (
-            design[settled].mean(said[settled]),
-            design[settled].mean(judged[settled] == 1),
-        )
-        calibration = replace(calibration, pass_rate=pass_rate, judge_pass_rate=judge_pass_rate)
-    else:
+    part = _with_evidence(part, drawn, list(compress(sample, both)), list(compress(sample, settled & ~both)))
+    if part.partly_labelled or not settled.any():
         # Partial labels settle mostly failures, and the rates among those say nothing of the rest.
-        figures["gap"] = replace(figures["gap"], value=None, note="the labels settle too few verdicts")
-
-    if gate is None and allowed_gap is None:
-        return calibration, None
-    on_minimums = rule(figures, gate, evidence) if gate else Ruling("accepted")
-    on_gap = rule_on_gap(gap, allowed_gap, min_items, evidence) if allowed_gap else Ruling("accepted")
-    ruling = on_minimums & on_gap
-    calibration = replace(
-        calibration,
-        minimums=gate.minimums if gate else {},
-        decision=ruling.decision,
-        reasons=ruling.reasons,
-        shortfalls=ruling.shortfalls,
-        forecast=forecast([(ruling, evidence)], min_items),
-    )
-    if on_gap.decision != "accepted" and not on_gap.blocked:
-        calibration = replace(calibration, diagnosis=advice.diagnose_gap(figures["gap"]))
-    words = _advice(rubric, calibration, gate, evidence, study)
-    return replace(calibration, advice=words), (ruling, evidence)
-
-
-def verdict_figures(said: Floats, judged: Floats, design: Design) -> dict[str, Figure]:
-    """Verdicts are 1 for a pass and 0 for a fail; the judge's may be NaN for undetermined."""
-    if not len(said):
-        return dict.fromkeys(("tpr", "tnr", "kappa"), Figure.undefined(_NO_VERDICTS))
-    both = ~np.isnan(judged)
-    return {
-        "tpr": _rate(judged[said == 1], design[said == 1], "the labels pass no item"),
-        "tnr": _rate(1 - judged[said == 0], design[said == 0], "the labels fail no item"),
-        "kappa": _kappa(judged[both], said[both], design[both]),
-    }
-
-
-def _rate(hits: Floats, design: Design, if_none: str) -> Figure:
-    return share(hits, design) if len(hits) else Figure.undefined(if_none)
-
-
-def _kappa(judged: Floats, said: Floats, design: Design) -> Figure:
-    if not len(said):
-        return Figure.undefined("the judge settled no item's verdict")
-    if not varies(said):
-        return Figure.undefined(SAME_LABEL)
-    return figure_of(Crosstab(judged, said, design, grid=np.array([0.0, 1.0])), kappa)
+        unknown = replace(gap, value=None, note="the labels settle too few verdicts")
+        return replace(part, figures={**figures, "gap": unknown})
+    rate = design[settled].mean
+    return replace(part, pass_rate=rate(said[settled]), judge_pass_rate=rate(judged[settled] == 1))
 
 
 def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgment]) -> float:
@@ -329,21 +199,19 @@ def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgme
     return AS_NUMBER[outcome(rubric, judgments).verdict]
 
 
-def _advice(
-    rubric: Rubric, verdict: VerdictCalibration, gate: AcceptanceRule | None, evidence: Evidence, study: Study
-) -> tuple[str, ...]:
-    if verdict.decision == "accepted":
-        return ()
-    if verdict.diagnosis:
-        untried = study.unaligned is None and any(rated.labels for rated in study.sample)
-        rates = verdict.judge_pass_rate or 0.0, verdict.pass_rate or 0.0
-        if not any(map(can_align, rubric.criteria)) and any(own.classes for own in rubric.criteria):
-            mend = advice.REVISE_CLASSES
-        elif untried:
-            mend = advice.ALIGN
-        else:
-            mend = advice.REVISE_ANCHORS
-        return (advice.close_the_gap(verdict.diagnosis, *rates, mend),)
-    if verdict.decision == "rejected":
-        return (advice.after_verdict_rejection(verdict.figures),)
-    return (advice.while_open(evidence, verdict.figures, gate, verdict.forecast),)
+def _with_evidence(part: _Part, drawn: DrawDesign, scored: list[Rated], unscored: list[Rated]) -> _Part:
+    """From the item of each labelled row that has a score, and of each that has none."""
+    unit, weight = drawn.design(scored).unit, drawn.design(scored + unscored).weight
+    items = drawn.distinct(scored)
+    return replace(
+        part,
+        items=items,
+        copies=len({rated.id for rated in scored}) - items,
+        unscored=len(unscored),
+        unscored_share=float(weight[len(scored) :].sum() / weight.sum()) if unscored else 0.0,
+        groups=len(set(unit)) if any(rated.group is not None for rated in scored + unscored) else None,
+        effective_groups=effective_units(unit),
+    )
+
+
+from calibrant._stats.agreement import verdict_figures  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -1,10 +1,2 @@
-from calibrant._calibration.rated import _FEWEST_ALIKE  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _SIMPLE  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _SAME  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _FEWEST_BETWEEN_LEVELS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _MEND  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.rated import check_files_differ  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.rated import check_values_differ  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _copied  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _follow_from_scores  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.rated import _labels  # noqa  # fmt: skip  # isort: skip  # BRIDGE

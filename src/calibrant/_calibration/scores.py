@@ -1,32 +1,44 @@
-"""A judge's raw judgments, from a run, a results file or a table of recorded scores."""
+"""A judge's raw judgments: from a run, a results file or a table of recorded scores, or by calling it."""
 
 import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from pathlib import Path
 from typing import TypeAlias
 
 from calibrant._data.item import Item
 from calibrant._data.items import restore_item
-from calibrant._data.labels.label import Label
-from calibrant._data.labels.reading import read_labels
+from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
+from calibrant._digest import digest
 from calibrant._errors import CalibrantError, listed
 from calibrant._judge.registry import backend_for
+from calibrant._judge.settings import Judge
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import Run, as_run, heading_of, lacks_raw_scores
-from calibrant._results.signature import JudgmentPart, criteria_changes, criteria_hashes
+from calibrant._results.signature import (
+    JudgeIdentity,
+    JudgmentPart,
+    criteria_changes,
+    criteria_hashes,
+    judgment_changes,
+)
+from calibrant._results.usage import Usage
 from calibrant._results.verdicts import outcome
-from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.schema import Rubric
+from calibrant._rubric.steps import subjects_of
+from calibrant._runtime.loop import wait_for
 from calibrant._scale import Scale
-from calibrant._scoring.combining import over_steps, raw
+from calibrant._scoring.combining import raw
+from calibrant._scoring.heads import HeadReading, read_views
+from calibrant._scoring.kinds import by_view, question_of
+from calibrant._scoring.recorded_scores import MISSING, RecordedScores
+from calibrant._scoring.session import Execution, open_session
 
 ScoreSource: TypeAlias = Run | Source
 ScoreSources: TypeAlias = ScoreSource | Sequence[ScoreSource]
-
-MISSING = Judgment.failed("no score was recorded")
 
 
 @dataclass(frozen=True)
@@ -44,10 +56,16 @@ class Scores:
     cost_per_item: float | None = None  # in dollars, with an empty cache
     lacks_raw_scores: bool = False  # heads on hidden states gave some of the judgments
     drawn_from: int | None = None  # the items in the file, for a whole run of `score --sample`
+    file: Path | None = None
+    is_of_rubric: bool = False  # a run of this very rubric, with its weights and threshold, so fit to gate
 
 
-def scales_of(rubric: Rubric) -> dict[str, Scale | None]:
-    return {criterion.name: criterion.choices for criterion in rubric.criteria}
+@dataclass(frozen=True)
+class States:
+    """One judge's hidden states, for the criteria with levels."""
+
+    layers: tuple[str, ...]
+    readings: Mapping[tuple[str, int | None], Mapping[str, HeadReading]]  # by id and step, then by criterion
 
 
 def each_source(sources: ScoreSources) -> list[ScoreSource]:
@@ -58,13 +76,29 @@ def each_source(sources: ScoreSources) -> list[ScoreSource]:
 
 
 def read_scores(
-    source: ScoreSource, rubric: Rubric, map: Mapping[str, str] | None, sheet: str | None
+    source: ScoreSource,
+    rubric: Rubric,
+    reading: Reading = DEFAULT_READING,
+    sheet: str | None = None,  # BRIDGE
+    map: Mapping[str, str] | None = None,  # BRIDGE
 ) -> Scores:
+    if map or sheet or not isinstance(reading, Reading):  # BRIDGE
+        reading = Reading(map if isinstance(reading, Reading) else reading, sheet)  # BRIDGE
     if isinstance(source, Run):
         return scores_of_run(source, rubric, "the run")
-    if isinstance(source, str | os.PathLike) and is_results_file(os.fspath(source)):
-        return scores_of_run(as_run(source, rubric), rubric, os.fspath(source))
-    return _table(source, rubric, map, sheet)
+    file = Path(source) if isinstance(source, str | os.PathLike) else None
+    if file and is_results_file(file):
+        return replace(scores_of_run(as_run(file, rubric), rubric, str(file)), file=file)
+    recorded = RecordedScores.read(source, rubric, reading)
+    table, raters = recorded.table, recorded.raters
+    if len(raters) > 1 and not table.labels:
+        raise CalibrantError(f"{table.name} holds only verdicts, of {len(raters)} judges. Give those of one.")
+    judgments: dict[str, dict[str, tuple[Judgment, ...]]] = {id: {} for id in table.ids}
+    for id, criterion in product(table.ids, rubric.criteria):
+        judgments[id][criterion.name] = tuple(recorded.judgment(id, criterion, rater) for rater in raters)
+    verdicts = {} if table.labels else {one.id: one.passed for one in table.verdicts}
+    judges = (table.name,) if len(raters) == 1 else tuple(f"{rater} in {table.name}" for rater in raters)
+    return Scores(table.name, judges, judgments, table.groups, verdicts=verdicts, file=file)
 
 
 def check_rubric(run: Run, rubric: Rubric, name: str) -> None:
@@ -103,6 +137,8 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
         cost_per_item=cost and cost / (len(run) + heading.missing),
         lacks_raw_scores=lacks_raw_scores(run),
         drawn_from=heading.sample.of if heading.sample and not heading.missing else None,
+        file=heading.file,
+        is_of_rubric=run.rubric.model_dump() == rubric.model_dump(),
     )
 
 
@@ -133,45 +169,100 @@ def check_prompts(source: Scores, rubric: Rubric) -> None:
             )
 
 
-def _table(source: Source, rubric: Rubric, map: Mapping[str, str] | None, sheet: str | None) -> Scores:
-    scales = scales_of(rubric)
-    table = read_labels(source, scales, map=map, sheet=sheet, what="scores")
-    if not table.labels and not table.verdicts:
-        raise CalibrantError(f"{table.name} holds no score for {listed(scales)}.")
-    raters = sorted({one.rater for one in table.labels} or {one.rater for one in table.verdicts})
-    if len(raters) > 1 and not table.labels:
-        raise CalibrantError(f"{table.name} holds only verdicts, of {len(raters)} judges. Give those of one.")
-    recorded: defaultdict[tuple[str, str, str], list[Label]] = defaultdict(list)
-    for label in table.labels:
-        recorded[label.id, label.criterion, label.rater].append(label)
-    judgments: dict[str, dict[str, tuple[Judgment, ...]]] = {id: {} for id in table.ids}
-    for id, criterion in product(table.ids, rubric.criteria):
-        of_each = [recorded.get((id, criterion.name, rater), []) for rater in raters]
-        judgments[id][criterion.name] = tuple(_judgment(criterion, labels) for labels in of_each)
-    verdicts = {} if table.labels else {one.id: one.passed for one in table.verdicts}
-    judges = (table.name,) if len(raters) == 1 else tuple(f"{rater} in {table.name}" for rater in raters)
-    return Scores(table.name, judges, judgments, table.groups, verdicts=verdicts)
+def unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
+    """Enough to tell one set of recorded scores from the next on the dev half. It goes into no record."""
+    judges, unordered = [], rubric.unordered
+    for source in sources:
+        scores: dict[str, list[object]] = {id: [] for id in source.judgments}
+        for id, by_criterion in source.judgments.items():
+            for name, members in by_criterion.items():
+                scores[id] += [member.level if name in unordered else member.score for member in members]
+        judges.append(JudgeIdentity(source.name, "", "recorded", (digest([scores, source.verdicts], 6),)))
+    return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))
 
 
-def _judgment(criterion: Criterion, recorded: Sequence[Label]) -> Judgment:
-    by_step = {label.step: _one(criterion, label.score) for label in recorded}
-    if not (steps := [step for step in by_step if step is not None]):
-        return by_step.get(None, MISSING)
-    if not criterion.each or max(steps) > 10_000:
-        raise stray_step(criterion, max(recorded, key=lambda label: label.step or 0))
-    return over_steps(criterion, [by_step.get(step, MISSING) for step in range(1, max(steps) + 1)])
+# Calling the judge.
 
 
-def _one(criterion: Criterion, score: float | None) -> Judgment:
-    if score is None:
-        return Judgment("not_applicable")
-    if criterion.choices is None:
-        return Judgment.share(score)
-    return Judgment.on_scale(criterion.choices, score)
+def raw_judgments(
+    rubric: Rubric,
+    labelled: Mapping[str, Item | None],
+    sources: Sequence[Scores],
+    judges: Sequence[Judge],
+    execution: Execution,
+    *,
+    fit: bool,
+) -> tuple[list[Scores], States | None, Usage | None]:
+    """With no `sources` the `judges` are called on the items. The usage is None where no judge was."""
+    if not sources:
+        items = [item for item in labelled.values() if item]
+        run, states = wait_for(_judged(rubric, items, judges, None, execution, with_states=fit))
+        return [scores_of_run(run, rubric, "the run")], states, heading_of(run).usage
+    wants_states = fit and len(sources) == 1 and _has_states(sources[0])
+    completed, states, usage = [], None, None
+    for source in sources:
+        if wants_states or source.lacks_raw_scores:
+            source, states, used = _asked_again(rubric, labelled, source, execution, wants_states)
+            usage = used + (usage or Usage())
+        completed.append(source)
+    return completed, states, usage
 
 
-def stray_step(criterion: Criterion, label: Label) -> CalibrantError:
-    why = "which has no such step" if criterion.each else "which does not have `each: steps`"
-    return CalibrantError(
-        f"{label.where}: step {label.step} is given for `{criterion.name}`, {why}. Clear it."
-    )
+def _has_states(source: Scores) -> bool:
+    judges = source.signature.judges if source.signature else ()
+    return len(judges) == 1 and bool(backend_for(judges[0].model, judges[0].calls).hidden_layers)
+
+
+def _asked_again(
+    rubric: Rubric, ids: Iterable[str], source: Scores, execution: Execution, with_states: bool
+) -> tuple[Scores, States | None, Usage]:
+    """Results hold no hidden states, and a fitted run no raw scores. The cache has what was ever computed."""
+    assert source.signature is not None
+    items = [source.items[id] for id in ids if id in source.items]
+    if not items or not _has_states(source):
+        raise CalibrantError(
+            f"{source.name} has no raw score for a labelled item. Give the items and a judge."
+        )
+    (identity,) = source.signature.judges
+    judge = Judge(identity.model, method="auto", calls=identity.calls, params=identity.params)
+    run, states = wait_for(_judged(rubric, items, [judge], source.signature.fields, execution, with_states))
+    heading = heading_of(run)
+    if changes := judgment_changes(source.signature, heading.signature.judgment):
+        raise CalibrantError(
+            f"This needs more of the judge than {source.name} holds, and the judge has changed since "
+            f"({'; '.join(changes)}). Score the items again."
+        )
+    judgments = scores_of_run(run, rubric, source.name).judgments
+    return replace(source, judgments=judgments, lacks_raw_scores=False), states, heading.usage
+
+
+async def _judged(
+    rubric: Rubric,
+    items: Sequence[Item],
+    judges: Sequence[Judge],
+    fields: Mapping[str, tuple[str, ...]] | None,
+    execution: Execution,
+    with_states: bool,
+) -> tuple[Run, States | None]:
+    """One session does both, so that the model runs once even with no cache."""
+    async with open_session(rubric, judges, execution) as session:
+        run = await session.run(items, fields)
+        if not (with_states and len(session.judges) == 1 and session.judges[0].hidden_layers):
+            return run, None
+        (judge,) = session.judges
+        criteria = [criterion for criterion in rubric.criteria if criterion.new_scale.ordinal]
+        questions = {criterion.name: question_of(criterion) for criterion in criteria}
+        readings = {}
+
+        async def read_states(item: Item) -> None:
+            for subject in subjects_of(item, criteria):
+                if subject.problem is None:
+                    asks, _ = by_view(subject.item, subject.criteria, questions)
+                    readings[item.id, subject.step] = await read_views(judge, asks, judge.hidden_layers)
+
+        await replace(session, progress=None).each(items, len(items), read_states, lambda _: None)
+        return run, States(judge.hidden_layers, readings)
+
+
+def scales_of(rubric: Rubric) -> Mapping[str, Scale]:  # BRIDGE
+    return rubric.scales  # BRIDGE

@@ -1,6 +1,10 @@
-"""The labelled items that a calibration rests on, and how they were sampled."""
+"""Which labelled items count, and what each stands for: the draw, its halves, and what shaped the rubric.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+A rubric agrees by design with the labels of its examples and of the items that it was tuned on, so those are
+no test of it.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,11 +13,14 @@ import numpy as np
 from pydantic import field_serializer
 
 from calibrant._acceptance.record import Record
-from calibrant._calibration.rated import Rated, judged_texts, merged_units
-from calibrant._data.labels.ids import spell_ids
+from calibrant._answer import warn
+from calibrant._calibration.rated import Rated, half, is_example, judged_texts, merged_units
+from calibrant._commands import option
+from calibrant._data.labels.reading import spell_ids
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Hidden, Model
 from calibrant._results.signature import criteria_hashes
+from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Design, Strata, number_units
 from calibrant._stats.figure import ONE_LOOK, Tails
@@ -82,16 +89,64 @@ class DrawDesign:
         return len({self._texts[rated.id] for rated in items})
 
 
+def usable(
+    rubric: Rubric, labelled: Sequence[Rated], known: Sequence[Rated], split: str | None
+) -> tuple[list[Rated], list[Rated]]:
+    """The labelled items of the split: those that count, and those that shaped the rubric."""
+    inside = [rated for rated in labelled if split in (None, half(rated))]
+    tuned = _tuned_among(rubric, inside, known)
+    examples = {rated.id for rated in inside if is_example(rubric, rated)} - tuned
+    if examples:
+        shown = f"{counted(len(examples), 'item')} that the rubric shows the judge as `examples`"
+        warn("examples_left_out", f"Left out {shown}: {listed(sorted(examples), 5)}.", count=len(examples))
+    left_out = tuned | examples
+    if tuned and len(left_out) == len(inside):
+        where = f" of the {split} half" if split else ""
+        remedy = "Label other items, in a new labels file: `calibrant label` draws them with another seed"
+        if split == "dev":
+            remedy = f"Leave {option('split')} out, or label more items"
+        raise CalibrantError(f"The rubric was tuned on every labelled item{where} (`tuned_on`). {remedy}.")
+    if len(left_out) == len(inside):
+        where = f"is in the {split} half" if not inside else "is left"
+        raise CalibrantError(f"None of the {len(labelled):,} labelled items {where}. Label more items.")
+    return [rated for rated in inside if rated.id not in left_out], [r for r in inside if r.id in left_out]
+
+
+def without_tuned(
+    rubric: Rubric,
+    draw: Draw,
+    known: Sequence[Rated],
+    notes: object = None,  # BRIDGE
+) -> Draw:
+    """For an estimate. Their labels would understate the judge's errors, so they count as unlabelled."""
+    tuned = _tuned_among(rubric, draw.items, known)
+    if tuned and len(tuned) == len(draw.items):
+        raise CalibrantError("The rubric was tuned on every labelled item (`tuned_on`). Label other items.")
+    return replace(draw, tuned=frozenset(tuned))
+
+
+def _tuned_among(rubric: Rubric, labelled: Sequence[Rated], known: Sequence[Rated]) -> set[str]:
+    ids = tuned_ids(rubric, known) & {rated.id for rated in labelled}
+    if ids:
+        message = (
+            f"Left out the labels of {counted(len(ids), 'item')} in the rubric's `tuned_on`, or with the "
+            f"same group or text as one: {listed(sorted(ids), 5)}."
+        )
+        warn("tuned_left_out", message, count=len(ids))
+    return ids
+
+
 def tuned_ids(rubric: Rubric, every: Sequence[Rated]) -> set[str]:
     """Those of `tuned_on`, the rest of their groups, and any that a criterion cannot tell from them."""
     if not rubric.tuned_on:
         return set()
     named = set(spell_ids(rubric.tuned_on, [rated.id for rated in every]).values())
-    tuned = [rated for rated in every if rated.id in named]
+    listed_texts = set(rubric.tuned_on)  # an item that had no id of its own is listed by its text's hash
+    tuned = [r for r in every if r.id in named or (r.item and item_hash(r.item) in listed_texts)]
     units = {rated.unit for rated in tuned}
     ids = {rated.id for rated in every if rated.unit in units}
     for criterion in rubric.criteria:
-        if criterion.choices is None:
+        if not criterion.new_scale.levels:
             continue
         seen = set(judged_texts(tuned, [criterion]))
         for rated, text in zip(every, judged_texts(every, [criterion]), strict=True):
@@ -104,25 +159,6 @@ def was_improved(rubric: Rubric) -> bool:
     """`draft` writes `tuned_on` too, but none of what `improve` adds to a criterion."""
     added = any(one.examples or one.wordings or one.evaluation_steps for one in rubric.criteria)
     return bool(rubric.tuned_on) and added
-
-
-def tuned_note(ids: Collection[str]) -> str:
-    return (
-        f"Left out the labels of {counted(len(ids), 'item')} in the rubric's `tuned_on`, or with the same "
-        f"group or text as one: {listed(sorted(ids), 5)}."
-    )
-
-
-def without_tuned(rubric: Rubric, draw: Draw, every: Sequence[Rated], notes: list[str]) -> Draw:
-    """For an estimate. Their labels would understate the judge's errors, so they count as unlabelled."""
-    drawn = {rated.id for rated in draw.items}
-    tuned = tuned_ids(rubric, every) & drawn
-    if not tuned:
-        return draw
-    if tuned == drawn:
-        raise CalibrantError("The rubric was tuned on every labelled item (`tuned_on`). Label other items.")
-    notes.append(tuned_note(tuned))
-    return replace(draw, tuned=frozenset(tuned))
 
 
 def check_none_forgotten(rubric: Rubric, record: Record | None, path: Path) -> None:

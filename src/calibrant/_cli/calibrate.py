@@ -1,12 +1,11 @@
 """`calibrant calibrate`."""
 
-from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from calibrant._cli.next_steps import Inputs, after_calibration, flags_of
 from calibrant._cli.options import (
     HtmlOption,
     JsonFlag,
@@ -18,10 +17,8 @@ from calibrant._cli.options import (
     TableFlags,
     VerboseFlag,
 )
-from calibrant._cli.output import Exit, print_json, progress_bar, wrote
+from calibrant._cli.output import conclude, progress_bar, wrote
 from calibrant._errors import CalibrantError
-
-_EXITS = {"accepted": Exit.DONE, "rejected": Exit.GATE_FAILED, "inconclusive": Exit.NO_DECISION}
 
 
 def calibrate(
@@ -60,25 +57,20 @@ def calibrate(
     judging: JudgeFlags,
     table: TableFlags,
     running: RunFlags,
-) -> Exit:
+) -> int:
     """Compare a judge with labels, decide, and write the record.
 
     Exits 0 when the rubric is accepted, 1 when it is rejected and 3 when the labels do not settle it.
     """
     from calibrant._calibration.calibrate import calibrate as run_calibration
-    from calibrant._calibration.result import Calibration
-    from calibrant._files import check_destination
     from calibrant._report.text.calibration import calibration_text
-    from calibrant._report.text.candidates import candidates_text
-    from calibrant._report.text.terminal import show
 
-    if html and each_judge:
-        raise CalibrantError("--html reports on one judge. Leave it out until you have chosen one.")
     if html:
-        from calibrant._report.html.report import report, require_report
+        from calibrant._report.html.report import check_report, report
 
-        check_destination(html, [rubric, data, labels, record, *(scores or ())])
-        require_report()
+        if each_judge:
+            raise CalibrantError("--html reports on one judge. Leave it out until you have chosen one.")
+        check_report(html, [rubric, data, labels, record, *(scores or ())])
     with progress_bar() as progress:
         found = run_calibration(
             rubric,
@@ -98,20 +90,8 @@ def calibrate(
             **table.arguments(),
             **running.arguments(),
         )
-    if html and isinstance(found, Calibration):
+    if html:
         report(found, html=html)
-    inputs = Inputs(
-        rubric, data, labels, scores or (), record, judging.words(), table.words(), running.words()
-    )
-    if as_json:
-        print_json(found.to_dict())
-    elif not isinstance(found, Calibration):
-        chosen = found.choice or found.strongest
-        alone = replace(inputs, judge=replace(judging, judge=[chosen.source]).words())
-        if scores:
-            alone = replace(inputs, scores=[Path(chosen.source)])
-        show([*candidates_text(found), alone.calibrate(*flags_of(chosen.calibration, allow_extra_labels))])
-    else:
-        show(calibration_text(found, verbose=verbose))
-        show([*wrote(html), after_calibration(found, inputs, extra_labels=allow_extra_labels)])
-    return _EXITS[found.decision]
+    title = f"{found.name}, on the dev half" if split == "dev" else found.name
+    details = chain(calibration_text(found, verbose=verbose), wrote(html))
+    return conclude(found.answer, title, details, found.to_dict() if as_json else None)

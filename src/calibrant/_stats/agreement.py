@@ -1,13 +1,13 @@
-"""The figures that compare a judge with the raters."""
+"""The figures that compare a judge with the raters: on a criterion, on the verdict and on each class."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
+from calibrant._json import Model
 from calibrant._scale import Level
 from calibrant._stats import resampling
 from calibrant._stats.design import Design, Floats, Ints, Mask, effective_units
@@ -24,6 +24,8 @@ from calibrant._stats.resampling import (
     varies,
 )
 
+STATISTICS = ("spearman", "kendall", "pearson", "kappa", "weighted_kappa", "exact", "adjacent", "mae", "bias")
+
 NO_PAIRS = "no item has both a label and a score"
 SAME_LABEL = "every item has the same label"
 SAME_SCORE = "the judge gave every item the same score"
@@ -33,23 +35,16 @@ NO_ORDER = "classes have no order"
 _GRID = 5
 _LARGE_GROUP = 256  # above this, comparing every pair of a group's items is slower than a table
 _MOST_PAIRS = 1 << 20
-
-
-STATISTICS = ("spearman", "kendall", "pearson", "kappa", "weighted_kappa", "exact", "adjacent", "mae", "bias")
-
 _BISECTIONS = 40
 # In rows. With no correction, a bound at 5% errs in up to 5.2% of samples of 30 to 50.
 _CONTINUITY = 0.2
 
 
 @dataclass(frozen=True)
-class WithinGroup:
+class WithinGroup(Model):
     groups: int  # those that vary on both sides
     spearman: Figure
     kendall: Figure
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"groups": self.groups, "spearman": self.spearman.to_dict(), "kendall": self.kendall.to_dict()}
 
 
 @dataclass(frozen=True)
@@ -196,6 +191,52 @@ def _grid(steps: Floats, *sides: Floats) -> Floats:
     return resampling.tidy(steps[np.unique(np.linspace(first, last, _GRID).round().astype(np.intp))])
 
 
+# Shares. A row is 1, 0, or NaN where it is unknown. An unknown row stays in the denominator, and each end of
+# an interval takes it at its worst for that end.
+
+
+def verdict_figures(said: Floats, judged: Floats, design: Design) -> dict[str, Figure]:
+    """Verdicts are 1 for a pass and 0 for a fail; the judge's may be NaN for undetermined."""
+    if not len(said):
+        return dict.fromkeys(("tpr", "tnr", "kappa"), Figure.undefined("the labels settle no item's verdict"))
+    both = ~np.isnan(judged)
+    kappa = Figure.undefined(SAME_LABEL if both.any() else "the judge settled no item's verdict")
+    if varies(said[both]):
+        table = Crosstab(judged[both], said[both], design[both], grid=np.array([0.0, 1.0]))
+        kappa = figure_of(table, resampling.kappa)
+    return {
+        "tpr": recall(judged, said, 1, design, "the labels pass no item"),
+        "tnr": recall(judged, said, 0, design, "the labels fail no item"),
+        "kappa": kappa,
+    }
+
+
+def recall(judged: Floats, labelled: Floats, answer: int, design: Design, if_none: str) -> Figure:
+    """Of the rows to which the raters gave this answer, the share to which the judge did.
+
+    A plan draws many of the rows that the judge fails and few of those that it passes, so one miss can
+    outweigh many hits, and a sample may well hold none. The lower end therefore allows for one more miss,
+    as heavy as the rows among which it would be. The hits and the misses are each matched to a gamma
+    distribution, which for equal weights gives Clopper and Pearson's bound.
+    """
+    rows, elsewhere = labelled == answer, design.weight[judged != answer]
+    if not rows.any():
+        return Figure.undefined(if_none)
+    hits, own = np.where(np.isnan(judged), np.nan, judged == answer)[rows], design[rows]
+    figure = share(hits, own)
+    if not (design.weighted and len(elsewhere) and figure.low and figure.bounds):
+        return figure
+    found = np.bincount(own.unit, own.weight * (hits == 1))
+    missed = np.append(
+        np.bincount(own.unit, own.weight * (hits != 1)), elsewhere @ elsewhere / elsewhere.sum()
+    )
+    of_hit, of_miss = found @ found / found.sum(), missed @ missed / missed.sum()
+    quantile = betaincinv(found.sum() / of_hit, missed.sum() / of_miss, np.array([TAIL, design.tails.accept]))
+    low, bound = (of_hit * quantile / (of_hit * quantile + of_miss * (1 - quantile))).tolist()
+    bounds = Bounds(min(bound, figure.bounds.low), figure.bounds.high)
+    return replace(figure, low=min(low, figure.low), bounds=bounds)
+
+
 def share(hits: Floats | Mask, design: Design) -> Figure:
     """The value counts an unknown row as 0, as a pass rate counts an undetermined item."""
     lowest, highest = _at_both_ends(np.asarray(hits, dtype=np.float64))
@@ -267,7 +308,7 @@ def _at_both_ends(values: Floats) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
-class ClassAgreement:
+class ClassAgreement(Model):
     """The figures follow the sampling design. The counts are of the labelled rows."""
 
     precision: Figure  # of the rows that the judge puts in the class, the share that the raters do
@@ -276,16 +317,6 @@ class ClassAgreement:
     judged: int
     found: int  # by both
     unscored: int  # of the labelled
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "precision": self.precision.to_dict(),
-            "recall": self.recall.to_dict(),
-            "labelled": self.labelled,
-            "judged": self.judged,
-            "found": self.found,
-            "unscored": self.unscored,
-        }
 
 
 def class_agreement(
@@ -297,24 +328,18 @@ def class_agreement(
     """
     unscored = np.isnan(judged)
     hits = np.where(unscored, np.nan, judged == labelled)
-    by_class = {}
+    never, by_class = Figure.undefined("the judge never gave this class"), {}
     for position, name in enumerate(names):
         by_judge, by_raters = judged == position, labelled == position
         by_class[str(name)] = ClassAgreement(
-            precision=_share(hits[by_judge], design[by_judge], "the judge never gave this class"),
-            recall=_share(hits[by_raters], design[by_raters], "no item is labelled with this class"),
+            precision=share(hits[by_judge], design[by_judge]) if by_judge.any() else never,
+            recall=recall(judged, labelled, position, design, "no item is labelled with this class"),
             labelled=int(by_raters.sum()),
             judged=int(by_judge.sum()),
             found=int((by_judge & by_raters).sum()),
             unscored=int((unscored & by_raters).sum()),
         )
     return by_class
-
-
-def _share(hits: Floats, design: Design, if_none: str) -> Figure:
-    if not len(hits):
-        return Figure.undefined(if_none)
-    return share(hits, design)
 
 
 from calibrant._stats.figure import Confusion  # noqa  # fmt: skip  # isort: skip  # BRIDGE

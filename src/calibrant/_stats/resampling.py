@@ -7,6 +7,10 @@ For a proportion, that construction is Clopper and Pearson's. It is then widened
 normal interval, by the number of groups.
 
 In a stratified sample, each resample rescales every stratum to its share of the pool, itself resampled.
+
+Each statistic takes weights with a row for each cell and a column for each resample. With the cells' counts
+as the only column it gives the usual sample figure. Scores take few distinct values, so a resample costs a
+pass over some dozens of cells, and never a sort.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,8 +30,16 @@ CORRELATION = (-1.0, 1.0)
 
 _SEED = 1981
 _BLOCK = 1 << 20  # the most weights held at once
-
 _GRID = 5
+
+
+def tidy(values: Any) -> Floats:
+    """Rounded, so that means which differ only in their last bits are ties."""
+    return np.asarray(values, dtype=np.float64).round(12)
+
+
+def varies(values: NDArray[Any]) -> bool:
+    return bool(len(values) and values.min() < values.max())
 
 
 class Crosstab:
@@ -75,6 +87,11 @@ class Crosstab:
     @cached_property
     def merges(self) -> list[tuple[Ints, ...]]:
         return list(_merges(*sorted((self.x_rank, self.y_rank), key=np.max)))
+
+
+def _default_grid(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    points = int(np.clip(min(len(set(x)), len(set(y))), 2, _GRID))
+    return tidy(np.linspace(x.min(), x.max(), points)), tidy(np.linspace(y.min(), y.max(), points))
 
 
 Statistic = Callable[[Crosstab, Floats], Floats]
@@ -200,18 +217,7 @@ def _random_block(units: int, start: int, count: int) -> tuple[Floats, Floats, F
     )
 
 
-def tidy(values: Any) -> Floats:
-    """Rounded, so that means which differ only in their last bits are ties."""
-    return np.asarray(values, dtype=np.float64).round(12)
-
-
-def varies(values: NDArray[Any]) -> bool:
-    return bool(len(values) and values.min() < values.max())
-
-
-def _default_grid(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    points = int(np.clip(min(len(set(x)), len(set(y))), 2, _GRID))
-    return tidy(np.linspace(x.min(), x.max(), points)), tidy(np.linspace(y.min(), y.max(), points))
+# The statistics.
 
 
 def observed(table: Crosstab, statistic: Statistic) -> float:

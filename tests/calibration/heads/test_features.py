@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from calibrant import CalibrantError, Rubric, calibrate, compare, gate, probe, score
-from calibrant._calibration.heads.crossfit import cross_fit
+from calibrant._calibration.fitting import cross_fit
 from calibrant._calibration.rated import Rated
 from calibrant._results.judgment import Judgment
 from tests.calibration.samples import QUALITY, calibrated, judge_at, noisy, reading, rubric_of, table

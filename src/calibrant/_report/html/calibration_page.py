@@ -8,12 +8,18 @@ from pathlib import PurePath
 
 from markupsafe import Markup
 
-from calibrant._calibration.result import Calibration, CriterionCalibration, Gated, VerdictCalibration
+from calibrant._answer import Finding
+from calibrant._calibration.result import (
+    Calibration,
+    CriterionCalibration,
+    PartCalibration,
+    VerdictCalibration,
+)
 from calibrant._report.figures import in_points
-from calibrant._report.html.calibration_words import calibration_answer, fit_sentence, part_findings
-from calibrant._report.html.charts import Interval, axis_for, heat_map, intervals
+from calibrant._report.html.answer import Link
+from calibrant._report.html.charts import Interval, Tone, axis_for, heat_map, intervals
 from calibrant._report.html.page import glossary, render_page
-from calibrant._report.html.standing import bound_words, gap_sentence, tone_of
+from calibrant._report.text.calibration import bound_words
 
 # In a chart, what a statistic measures comes before its name.
 _CHART_TITLES = {
@@ -23,6 +29,7 @@ _CHART_TITLES = {
     "kappa": "Same answer (kappa)",
     "weighted_kappa": "Levels (weighted kappa)",
 }
+_TONES: dict[str, Tone] = {"met": "good", "open": "warn", "missed": "bad"}
 # Each baseline's title, and its term.
 _BASELINES = {
     "rouge_1": ("ROUGE-1", "rouge"),
@@ -45,35 +52,39 @@ class _Charts:
 
 def calibration_page(calibration: Calibration) -> str:
     parts = calibration.parts
-    bounds = {}
-    for name, part in parts.items():
-        bounds[name] = {statistic: bound_words(part, statistic) for statistic in part.deciding}
+    differing = [name for name, part in parts.items() if part.disagreements]
+    # The part whose disagreements the page leads to.
+    worst_part = min(differing, key=lambda name: parts[name].decision != calibration.decision, default=None)
+    # The figures in the cards at the top, where the verdict has only what decides.
+    charted = [name for part in calibration.criteria.values() if part.n for name in _charted_figures(part)]
+
+    def link_of(finding: Finding) -> Link | None:
+        is_about_it = finding.subject == worst_part and finding.code in ("low_agreement", "misses_failures")
+        return Link("Show the items", "#disagreements") if is_about_it else None
+
+    judges = calibration.judges
+    if calibration.signature is None:  # a report is passed around, and its author's folders help no reader
+        judges = tuple(PurePath(name).name for name in judges)
     return render_page(
         "calibration",
         calibration=calibration,
         rubric=calibration.rubric,
-        answer=calibration_answer(calibration),
-        part_findings={name: part_findings(calibration, name) for name in parts},
-        charted=_summarised_figures(calibration),
-        worst_part=_worst_part(calibration),
-        bounds=bounds,
-        gap_sentence=gap_sentence(calibration.verdict),
+        link_of=link_of,
+        charted=list(dict.fromkeys([*charted, *calibration.verdict.minimums])),
+        worst_part=worst_part,
+        bound_words=bound_words,
         in_points=in_points,
-        fit_sentence=fit_sentence,
-        judges=_judge_names(calibration),
+        judges=judges,
         charts=_charts(calibration, parts),
         baseline_names=_BASELINES,
     )
 
 
-def _judge_names(calibration: Calibration) -> list[str]:
-    if calibration.signature:
-        return list(calibration.judges)
-    # A report is passed around, and the folders of its author are of no use to its readers.
-    return [PurePath(name).name for name in calibration.judges]
+def _tone(part: PartCalibration, statistic: str) -> Tone:
+    return _TONES[part.checks[statistic].outcome] if statistic in part.checks else "accent"
 
 
-def _charts(calibration: Calibration, parts: Mapping[str, Gated]) -> dict[str, _Charts]:
+def _charts(calibration: Calibration, parts: Mapping[str, PartCalibration]) -> dict[str, _Charts]:
     agreement = {name: list(_agreement(part)) for name, part in parts.items()}
     baselines = {name: list(_baselines(part)) for name, part in parts.items()}
     fits = {name: list(_fitted(part)) for name, part in parts.items()}
@@ -106,50 +117,33 @@ def _gap_chart(verdict: VerdictCalibration) -> Markup | None:
     allowed = 100 * (verdict.allowed_gap or 0.0)
     limits = (-allowed, allowed) if allowed else ()
     reach = 10 * (math.floor(max(allowed, -gap.low, gap.high) / 10) + 1)
-    row = Interval("Pass-rate gap, points", gap, tone_of(verdict, "gap"), limits)
+    row = Interval("Pass-rate gap, points", gap, _tone(verdict, "gap"), limits)
     return intervals("The judge's pass rate minus the raters'", [row], (-reach, reach), "+.0f")
 
 
-def _summarised_figures(calibration: Calibration) -> list[str]:
-    """Those in the cards at the top, where the verdict has only what decides."""
-    names: list[str] = []
-    for part in calibration.criteria.values():
-        if part.n:
-            names += _charted_figures(part)
-    return list(dict.fromkeys([*names, *calibration.verdict.minimums]))
-
-
-def _worst_part(calibration: Calibration) -> str | None:
-    """The one whose disagreements the next step leads to."""
-    differing = {name: part for name, part in calibration.parts.items() if part.disagreements}
-    return min(differing, key=lambda name: differing[name].decision != calibration.decision, default=None)
-
-
-def _agreement(part: Gated) -> Iterator[Interval]:
+def _agreement(part: PartCalibration) -> Iterator[Interval]:
     if not part.n:
         return
     for name in _charted_figures(part):
         figure = part.figures.get(name)
         limits = (part.minimums[name],) if name in part.minimums else ()
         if figure and (limits or figure.value is not None):
-            yield Interval(
-                _CHART_TITLES.get(name, glossary()[name].title), figure, tone_of(part, name), limits
-            )
+            yield Interval(_CHART_TITLES.get(name, glossary()[name].title), figure, _tone(part, name), limits)
     if isinstance(part, CriterionCalibration) and part.humans and part.humans.spearman.value is not None:
         yield Interval("Rater vs. other raters", part.humans.spearman, "human")
         yield Interval("Judge vs. those raters", part.humans.judge_spearman)
 
 
-def _charted_figures(part: Gated) -> list[str]:
+def _charted_figures(part: PartCalibration) -> list[str]:
     """Those that have a minimum, or else the usual ones."""
     if part.minimums:
         return list(part.minimums)
     if isinstance(part, CriterionCalibration):
-        return ["kappa", "exact"] if part.classes else ["spearman", "weighted_kappa"]
+        return ["spearman", "weighted_kappa"] if part.ordered else ["kappa", "exact"]
     return ["tpr", "tnr", "kappa"]
 
 
-def _fitted(part: Gated) -> Iterator[Interval]:
+def _fitted(part: PartCalibration) -> Iterator[Interval]:
     if not isinstance(part, CriterionCalibration):
         return
     for name, before in part.unfitted.items():
@@ -157,10 +151,10 @@ def _fitted(part: Gated) -> Iterator[Interval]:
             continue
         limits = (part.minimums[name],) if name in part.minimums else ()
         yield Interval(f"{glossary()[name].title}, unfitted", before, "soft", limits)
-        yield Interval(f"{glossary()[name].title}, fitted", part.figures[name], tone_of(part, name), limits)
+        yield Interval(f"{glossary()[name].title}, fitted", part.figures[name], _tone(part, name), limits)
 
 
-def _baselines(part: Gated) -> Iterator[Interval]:
+def _baselines(part: PartCalibration) -> Iterator[Interval]:
     if not isinstance(part, CriterionCalibration) or not part.baselines:
         return
     yield Interval("Judge", part.figures["spearman"])

@@ -1,9 +1,0 @@
-from calibrant._calibration.measuring import _OF_RANKS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.measuring import _UNFITTED  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.measuring import Study  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.measuring import calibrate_criterion  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.measuring import _widened  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.measuring import _decided  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.measuring import _constant  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.measuring import _commonest_cause  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.measuring import _cause  # noqa  # fmt: skip  # isort: skip  # BRIDGE
