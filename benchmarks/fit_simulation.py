@@ -17,7 +17,7 @@ from calibrant._calibration.heads.states import States
 from fit_trials import Pool
 
 from calibrant import Rubric
-from calibrant._acceptance.decision import AcceptanceRule
+from calibrant._acceptance.decision import AcceptanceRule, acceptance_rules
 from calibrant._calibration.decision import rule
 from calibrant._calibration.fitting import cross_fit
 from calibrant._calibration.measuring import Study, calibrate_criterion
@@ -26,7 +26,6 @@ from calibrant._calibration.selection import Draw
 from calibrant._judge.backend import HiddenStates
 from calibrant._results.judgment import Judgment
 from calibrant._scoring.heads import HeadReading
-from calibrant._acceptance.decision import acceptance_rules
 
 LABELS = 100
 POOL = 2000

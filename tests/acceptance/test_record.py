@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Judge, Rubric, calibrate, score
+from calibrant._acceptance.decision import acceptance_rules
 from calibrant._acceptance.record import load_record, save_record
 from calibrant._acceptance.status import standing
-from calibrant._acceptance.decision import acceptance_rules
 from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table
 from tests.loopback import Reply, scored, weighted
 

@@ -58,3 +58,12 @@ def reading(call):
 
 def judge_at(server, model="fair", **settings):
     return Judge(f"openai/{model}", api_base=server.url, **settings)
+
+
+def codes(found, *effects):
+    """Of its findings, or of those with these effects."""
+    return [finding.code for finding in found.findings if not effects or finding.effect in effects]
+
+
+def finding(found, code):
+    return next(finding for finding in found.findings if finding.code == code)

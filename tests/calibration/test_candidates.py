@@ -28,7 +28,7 @@ def test_the_cheapest_accepted_judge_is_recommended_from_the_cache_too(reader):
 def test_the_budget_is_for_all_the_judges_together(reader):
     judges = [priced(reader, name, 100, max_cost=0.9) for name in ("one", "two", "three")]
     found = calibrate(rubric_of(), data=ITEMS, judge=judges, each_judge=True)
-    assert sum(one.calibration.usage.cost for one in found.candidates) <= 0.9
+    assert len(reader.calls) * found.candidates[0].cost_per_1000 / 1000 <= 0.9
     assert found.candidates[-1].decision == "inconclusive"
 
 
@@ -39,7 +39,11 @@ def test_a_judge_that_is_barely_accepted_alone_is_not_among_several():
     assert calibrated(labels, scores, rubric).decision == "accepted"
     others = [table(scores), table(noisy(100, 3.0)[1])]
     found = calibrate(rubric, others, labels=table(labels), each_judge=True)
-    assert (found.recommended, found.decision, found.strongest) == (None, "inconclusive", found.candidates[0])
+    assert (found.recommended, found.decision, found.strongest) == (
+        None,
+        "inconclusive",
+        found.candidates[0].judge,
+    )
     behind = found.candidates[1].differences["quality"]
     expected = spearmanr(noisy(100, 3.0)[1], labels).statistic - spearmanr(scores, labels).statistic
     assert behind.value == pytest.approx(expected) and behind.high < 0
@@ -51,7 +55,7 @@ def test_the_command_compares_results_files_and_names_the_next_step(cli, write, 
     command = ("calibrate", write("r.yaml", rubric_of()), "--labels", write("labels.jsonl", table(EVEN * 8)))
     scores = ("--scores", "contrary.jsonl", "--scores", "fair.jsonl")
     done = cli(*command, *scores, "--each-judge")
-    assert (done.exit_code, "use openai/fair, the cheapest" in done.stdout) == (0, True)
+    assert (done.exit_code, "Use openai/fair, the cheapest" in done.stdout) == (0, True)
     assert done.stdout.endswith(
         "Next: calibrant calibrate r.yaml --labels labels.jsonl --scores fair.jsonl\n"
     )
@@ -61,5 +65,5 @@ def test_the_command_compares_results_files_and_names_the_next_step(cli, write, 
 
 
 def test_one_judge_is_no_comparison():
-    with pytest.raises(CalibrantError, match="Repeat --judge or --scores"):
+    with pytest.raises(CalibrantError, match="`each_judge` compares 2"):
         calibrate(rubric_of(), table(EVEN), labels=table(EVEN), each_judge=True)

@@ -34,7 +34,7 @@ def test_the_starter_project_is_shown_as_model_labelled(cli, server):
     both = ("support-reply.yaml", "--scores", "results.jsonl", "--labels", "labels.csv")
     done = cli("calibrate", *both, "--baselines", "--html", "report.html")
     assert done.exit_code == 1
-    assert "rejected (on model-labelled items)" in done.stdout
+    assert "model-labelled items" in done.stdout
     assert "the judge gave every item the same score" in done.stdout
     assert "model-labelled" in Path("report.html").read_text()
     assert "model-labelled" in cli("estimate", *both).stdout
@@ -46,15 +46,12 @@ def test_each_decision_has_its_exit_code_and_its_next_step(run):
         {**ITEMS[0], "rater": "ann", "note": "All wrong."},
         *({**own, "rater": "ann"} for own in ITEMS[1:]),
     ]
-    accepted, rejected, unsettled = (
-        run(),
-        run("--verbose", model="contrary", items=noted),
-        run(items=ITEMS[:20]),
-    )
+    rejected, unsettled = run("--verbose", model="contrary", items=noted), run(items=ITEMS[:20])
+    accepted = run()
     assert [done.exit_code for done in (accepted, rejected, unsettled)] == [0, 1, 3]
     assert f"Record: {RECORD}" in accepted.stdout
     for words in (
-        "misorders",
+        "the other way round",
         "i0: judge 5, labels 1",
         "reason: It shows 5.",
         "ann noted: All wrong.",

@@ -1,20 +1,15 @@
 """The decision, and what it tells the user to do."""
 
 import math
-import re
 
 import numpy as np
 import pytest
 
 from calibrant import Rubric, calibrate
 from calibrant._calibration.planning import labels_needed
-from tests.calibration.samples import EVEN, QUALITY, calibrated, noisy, rubric_of, table
+from tests.calibration.samples import EVEN, QUALITY, calibrated, codes, finding, noisy, rubric_of, table
 
 TONE = {**QUALITY, "name": "tone"}
-
-
-def said(found):
-    return " ".join((*found.reasons, *found.advice))
 
 
 def test_the_decision_is_on_the_bounds_and_not_on_the_figure():
@@ -34,14 +29,10 @@ def test_too_few_items_are_inconclusive_however_well_they_agree():
     assert calibrated(levels, levels, rubric_of(accept={"min_items": 29})).decision == "accepted"
 
 
-@pytest.mark.parametrize(
-    ("group", "reason"),
-    [(lambda n: n % 19, "19 groups"), (lambda n: n if n < 25 else -(n % 2) - 1, "a few large groups")],
-)
-def test_a_few_large_groups_are_not_many_items(group, reason):
+@pytest.mark.parametrize("group", [lambda n: n % 19, lambda n: n if n < 25 else -(n % 2) - 1])
+def test_a_few_large_groups_are_not_many_items(group):
     found = calibrated(EVEN * 100, EVEN * 100, group=group)
-    assert found.decision == "inconclusive"
-    assert reason in said(found)
+    assert (found.decision, codes(found, "hold")[0]) == ("inconclusive", "too_few_groups")
 
 
 @pytest.mark.parametrize("nothing", [None, "n/a"])
@@ -49,7 +40,7 @@ def test_a_few_large_groups_are_not_many_items(group, reason):
 def test_a_judge_cannot_abstain_its_way_to_acceptance(nothing, lacking, decision):
     found = calibrated(EVEN * 20, [nothing] * lacking + (EVEN * 20)[lacking:])
     assert (found.decision, found.criteria["quality"].unscored) == (decision, lacking)
-    assert ("More labels will not help" in said(found)) == (decision == "inconclusive")
+    assert ("unscored" in codes(found)) == (found.remedy == "inspect") == (decision == "inconclusive")
 
 
 def test_rows_that_were_dropped_from_the_scores_count_against_the_judge():
@@ -69,7 +60,7 @@ def test_rows_that_were_dropped_from_the_scores_count_against_the_judge():
 def test_a_constant_side_is_never_accepted(labels, scores, reason, accept):
     found = calibrated(labels, scores, rubric_of(accept=accept))
     assert found.decision != "accepted"
-    assert reason in said(found)
+    assert {"constant", "too_few_failures", "undefined", "misses_failures"} & set(codes(found))
     assert reason in found.to_dict()["criteria"]["quality"]["spearman"]["note"]
 
 
@@ -87,8 +78,8 @@ def test_a_rejection_says_how_the_judge_is_wrong(best, judge, diagnosis):
     found = calibrated(EVEN * 20, list(map(judge, EVEN * 20)), rubric_of({**QUALITY, "best": best}))
     own = found.criteria["quality"]
     assert (found.decision, own.diagnosis) == ("rejected", diagnosis)
-    assert "weighted_kappa is at most" in said(found)
-    assert ("--align" in said(found)) == (diagnosis != "misorders")
+    assert own.checks["weighted_kappa"].outcome == "missed"
+    assert (found.remedy == "align") == (diagnosis != "misorders")
     gaps = [abs(row.gap) for row in own.disagreements]
     assert gaps == pytest.approx([max(abs(judge(level) - level) / 4 for level in EVEN)] * 10)
 
@@ -96,13 +87,13 @@ def test_a_rejection_says_how_the_judge_is_wrong(best, judge, diagnosis):
 def test_a_judge_that_is_a_level_too_strict_is_not_left_to_pass_in_silence():
     found = calibrated([2, 3, 4, 4] * 25, [1, 2, 3, 3] * 25)
     assert (found.decision, found.criteria["quality"].decision) == ("rejected", "accepted")
-    assert "too strict: it passes 0% and the labels 50%. Run again with --align" in said(found)
-    offset = said(calibrated([2, 3, 4, 4] * 6, [1, 2, 3, 3] * 6))
-    assert "too strict, by 1.00 points on its scale of 1 to 5, so try --align" in offset
+    assert (codes(found), found.remedy) == (["pass_rate_gap", "too_strict"], "align")
+    offset = calibrated([2, 3, 4, 4] * 8, [1, 2, 3, 3] * 8).criteria["quality"]
+    assert (offset.decision, offset.diagnosis) == ("inconclusive", "strict")
     found = calibrated([2, 3, 4, 4] * 25, [1, 2, 3, 3] * 25, rubric_of(accept={"pass_rate_gap": 1}))
-    assert (found.decision, found.verdict.decision) == ("accepted", None)
+    assert (found.decision, found.verdict.decision) == ("accepted", "accepted")
     assert found.criteria["quality"].minimums == {"spearman": 0.4, "weighted_kappa": 0.4}
-    assert any("passes 0% of these items and the labels 50%" in warning for warning in found.warnings)
+    assert codes(found) == ["pass_rates_differ"]
 
 
 def test_the_labels_that_it_asks_for_settle_the_decision():
@@ -111,7 +102,7 @@ def test_the_labels_that_it_asks_for_settle_the_decision():
     found = calibrated(labels, scores, rubric)
     more = found.criteria["quality"].more_labels
     assert found.forecast.low < more == found.forecast.likely
-    assert re.search(r"Label about \d+ to (over )?\d+ more items", said(found))
+    assert found.remedy == "label"
     enough = 1 + math.ceil(2 * more / 100)
     assert calibrated(np.tile(labels, enough), np.tile(scores, enough), rubric).decision == "accepted"
 
@@ -121,8 +112,7 @@ def test_a_figure_at_its_minimum_asks_for_a_better_judge_and_not_for_labels():
     value = calibrated(labels, scores).criteria["quality"].figures["spearman"].value
     found = calibrated(labels, scores, rubric_of(accept={"spearman": value}))
     assert (found.decision, found.criteria["quality"].more_labels) == ("inconclusive", None)
-    assert "400 more labels would probably not settle it" in said(found)
-    assert "stronger judge" in said(found)
+    assert (found.forecast.most, found.remedy) == (400, "fit")
 
 
 def two_criteria(tone, scores, **keys):
@@ -152,7 +142,7 @@ def test_an_unlabelled_criterion_keeps_the_rubric_open():
     scores = table(EVEN * 10, tone=3)
     found = calibrate(rubric_of(QUALITY, TONE), scores, labels=table(EVEN * 10), record=False)
     assert (found.decision, found.criteria["quality"].decision) == ("inconclusive", "accepted")
-    assert "tone: no item is labelled" in found.reasons
+    assert finding(found, "unlabelled").subject == "tone"
     assert "labels do not settle" in found.verdict.figures["tnr"].note
 
 
@@ -162,8 +152,12 @@ def test_with_only_verdicts_the_decision_rests_on_the_verdict():
         calibrate(rubric_of(), table(levels * 12), labels=labels, record=False)
         for levels in (EVEN, EVEN[::-1])
     )
-    assert (good.decision, good.basis, good.verdict.minimums) == ("accepted", "verdict", {"kappa": 0.4})
-    assert "only verdicts" in said(good)
+    assert (good.decision, good.basis, good.verdict.minimums) == (
+        "accepted",
+        "verdict",
+        {"kappa": 0.4, "tnr": 0.25},
+    )
+    assert codes(good) == ["only_verdicts"]
     assert bad.decision == "rejected"
     assert {(row.label, row.level, row.gap) for row in bad.verdict.disagreements} == {
         ("fail", "pass", 1),

@@ -5,7 +5,17 @@ import pytest
 from scipy import stats
 
 from calibrant import CalibrantError, calibrate, score
-from tests.calibration.samples import EVEN, QUALITY, calibrated, items_of, judge_at, noisy, rubric_of, table
+from tests.calibration.samples import (
+    EVEN,
+    QUALITY,
+    calibrated,
+    codes,
+    items_of,
+    judge_at,
+    noisy,
+    rubric_of,
+    table,
+)
 
 FLOORED = rubric_of({**QUALITY, "floor": 4}, **{"pass": {"threshold": 0}})
 ITEMS = items_of([3, 4, 5] * 12)
@@ -86,7 +96,7 @@ def test_a_panel_of_noise_cannot_learn_its_way_to_acceptance():
 @pytest.mark.parametrize("seen", [[1, 5], [2, 3], EVEN])
 def test_a_perfect_judge_keeps_its_levels_even_those_that_the_sample_lacks(seen, best):
     found = calibrated(seen * 10, seen * 10, rubric_of({**QUALITY, "best": best}), align=True)
-    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].scale
+    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].new_scale
     values = [scale.value(level) for level in EVEN]
     assert [curve.value(value) for value in values] == pytest.approx(values)
     assert [curve.level(value, scale) for value in values] == EVEN
@@ -96,17 +106,14 @@ def test_a_perfect_judge_keeps_its_levels_even_those_that_the_sample_lacks(seen,
 def test_the_mapping_never_falls(seed):
     random = np.random.default_rng(seed)
     found = calibrated(random.integers(1, 6, 12), random.uniform(1, 5, 12), align=True)
-    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].scale
+    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].new_scale
     for mapped in (curve.value, lambda value: curve.level(value, scale)):
         assert (np.diff([mapped(value) for value in np.linspace(0, 1, 101)]) >= -1e-12).all()
 
 
 def test_a_constant_judge_is_not_aligned_into_acceptance():
     found = calibrated([5] * 95 + [1] * 5, [2] * 100, rubric_of(accept={"exact": 0.5}), align=True)
-    assert (found.decision, found.reasons) == (
-        "inconclusive",
-        ("quality: the judge gave every item the same score",),
-    )
+    assert (found.criteria["quality"].decision, "constant" in codes(found)) == ("inconclusive", True)
 
 
 def test_too_few_labels_to_align():
@@ -114,9 +121,9 @@ def test_too_few_labels_to_align():
         calibrated(EVEN, EVEN, align=True)
 
 
-@pytest.mark.parametrize(("worst", "warned"), [([1, 2, 2], True), ([1, 1, 1], False)])
-def test_an_alignment_that_puts_the_floor_out_of_reach_is_warned_of(worst, warned):
+@pytest.mark.parametrize(("worst", "held"), [([1, 2, 2], True), ([1, 1, 1], False)])
+def test_an_alignment_that_puts_the_floor_out_of_reach_is_not_accepted(worst, held):
     found = calibrated(
         [*worst, 4, 5] * 8, [1, 1, 1, 3, 4] * 8, rubric_of({**QUALITY, "floor": 2}), align=True
     )
-    assert any("the floor fails no item" in warning for warning in found.warnings) == warned
+    assert ("floor_out_of_reach" in codes(found, "hold")) == held

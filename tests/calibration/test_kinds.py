@@ -3,7 +3,7 @@
 import pytest
 
 from calibrant import CalibrantError, calibrate, score
-from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table
+from tests.calibration.samples import EVEN, QUALITY, codes, earned, items_of, judge_at, rubric_of, table
 
 STEPWISE = {**QUALITY, "each": "steps", "floor": 4}
 TICKET = {"name": "ticket", "metric": "regex", "with": {"pattern": r"earns [45]"}}
@@ -41,7 +41,7 @@ def test_steps_of_one_item_are_not_many_items(workdir):
     rows = [{"id": f"i{n // 10}", "step": n % 10 + 1, "quality": level} for n, level in enumerate(EVEN * 20)]
     found = calibrate(rubric_of(STEPWISE), rows, labels=rows)
     assert found.decision == "inconclusive"
-    assert "10 items with a label and a score" in found.reasons[0]
+    assert (codes(found)[0], found.criteria["quality"].items) == ("too_few_items", 10)
 
 
 def test_steps_are_aligned_one_by_one(reader):
@@ -83,16 +83,34 @@ def test_items_where_the_condition_fails_count_for_nothing(reader):
 
 def test_scoring_what_the_raters_call_not_applicable_is_warned_of(workdir):
     found = calibrate(rubric_of(), table(EVEN * 8), labels=table(EVEN * 7 + ["n/a"] * 5))
-    assert "the judge scored 5 items that the raters marked n/a" in found.warnings[0]
+    assert (codes(found), found.criteria["quality"].scored_not_applicable) == (["scored_na"], 5)
 
 
-def test_a_metric_needs_no_judge_and_no_acceptance_unless_it_is_asked_for(workdir):
+def test_a_metric_with_labels_is_held_to_them_and_needs_no_judge(workdir):
     items = [{**item, "ticket": "yes" if item["quality"] > 3 else "no"} for item in items_of(EVEN * 8)]
-    ungated = calibrate(rubric_of(TICKET), data=items)
-    assert (ungated.decision, ungated.criteria["ticket"].figures["kappa"].value) == ("inconclusive", 1)
-    assert "nothing is gated" in ungated.reasons[0]
-    gated = rubric_of({**TICKET, "accept": {"kappa": 0.6}})
-    assert calibrate(gated, data=items).decision == score(gated, items).acceptance == "accepted"
+    for ticket, minimums in (
+        (TICKET, {"spearman": 0.4}),
+        ({**TICKET, "accept": {"kappa": 0.6}}, {"kappa": 0.6}),
+    ):
+        found = calibrate(rubric_of(ticket), data=items)
+        assert found.decision == score(rubric_of(ticket), items).acceptance == "accepted"
+        assert found.criteria["ticket"].minimums == minimums
+
+
+def test_a_python_criterion_that_tosses_a_coin_is_not_accepted(reader, workdir):
+    (workdir / "coin.py").write_text("def toss(output):\n    return int(output.split()[1]) % 7 != 0\n")
+    coin = {"name": "safe", "python": "coin:toss", "weight": 0, "floor": 1}
+    items = [{**item, "safe": int(n % 9 != 4)} for n, item in enumerate(items_of(EVEN * 20))]
+    found = calibrate(rubric_of(QUALITY, coin), data=items, judge=judge_at(reader), allow_code=True)
+    assert (found.decision, found.criteria["quality"].decision) == ("rejected", "accepted")
+    assert (found.findings[0].code, found.findings[0].subject) == ("low_agreement", "safe")
+
+
+def test_a_check_that_passes_every_item_as_its_labels_do_holds_nothing_up(reader):
+    always = {"name": "said", "metric": "regex", "with": {"pattern": "earns"}, "floor": 1, "weight": 0}
+    items = [{**item, "said": 1} for item in items_of(EVEN * 6)]
+    found = calibrate(rubric_of(QUALITY, always), data=items, judge=judge_at(reader))
+    assert (found.decision, found.criteria["said"].decision) == ("accepted", None)
 
 
 def test_an_unlabelled_metric_counts_in_the_raters_verdict_as_computed(reader):

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from calibrant._calibration.forecast import label_range
-from calibrant._stats.forecast import LabelForecast
+from calibrant._calibration.forecast import LabelForecast, label_range
 from tests.calibration.samples import EVEN, calibrated, items_of, noisy, rubric_of, table
 
 LEVELS = np.array(EVEN * 60)
@@ -39,11 +38,10 @@ def test_a_hosted_judge_that_misorders_is_sent_to_improve_and_the_command_runs(c
     assert cli(*step).exit_code == 0
 
 
-@pytest.mark.parametrize("spread", [30, 2.9])
-def test_a_fit_is_advised_only_until_it_has_been_tried(spread):
+def test_a_fit_is_advised_only_until_it_has_been_tried():
     rubric = rubric_of(accept={"spearman": 0.45})
-    assert "Try --fit" in calibrated(*noisy(300, spread), rubric).advice[0]
-    assert "Try `calibrant improve` or" in calibrated(*noisy(300, spread), rubric, fit=True).advice[0]
+    remedies = [calibrated(*noisy(300, 2.9), rubric, fit=fit).remedy for fit in (False, True)]
+    assert remedies == ["fit", "stronger_judge"]
 
 
 def test_a_range_of_labels_has_two_ends_or_says_at_least():

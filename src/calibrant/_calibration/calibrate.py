@@ -57,8 +57,7 @@ from calibrant._calibration.selection import Draw, check_none_forgotten, usable
 from calibrant._commands import Command, option
 from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.items import read_items
-from calibrant._data.labels.reading import Labels
-from calibrant._data.labels.reading import read_labels
+from calibrant._data.labels.reading import Labels, read_labels
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
@@ -273,7 +272,7 @@ def _calibrate_one(request: _Request, recorded: Sequence[ScoreSource], judges: S
 def _draw(request: _Request, every: Sequence[Rated]) -> tuple[Draw, list[str]]:
     """The items whose labels count, and the labelled ids that neither the items nor the scores have."""
     if request.plan:
-        draw = planned_draw(request.rubric, request.plan, every, whole_pool=False)
+        draw = planned_draw(request.rubric, request.plan, every, [], whole_pool=False)
     else:
         draw = Draw([rated for rated in every if rated.labelled])
     absent = [rated.id for rated in draw.items if rated.absent]

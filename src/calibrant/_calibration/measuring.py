@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from calibrant._acceptance.alignment import can_align
-from calibrant._acceptance.decision import CORRELATIONS, Part
+from calibrant._acceptance.decision import CORRELATIONS
 from calibrant._calibration import diagnostics
 from calibrant._calibration.aligning import Correction
 from calibrant._calibration.consensus import (
@@ -41,8 +41,6 @@ from calibrant._stats.design import effective_units
 from calibrant._stats.leniency import splits_by_score
 
 _OF_RANKS = ("spearman", "kendall")
-
-_Part = TypeVar("_Part", bound=Part)
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ def measure_criterion(
     values = [(side - worst) / (best - worst) for side in (pairs.score, pairs.mean)]
     part = CriterionCalibration(
         figures=figures,
-        n=len(matches),
+        **_evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored]),
         confusion=confusion(pairs),
         waived_share=drawn.design(row.rated for row in rows).mean(waived) if is_waiving else 0.0,
         constant=_constant(raw, pairs, minimums) if len(matches) > 1 else None,
@@ -118,9 +116,6 @@ def measure_criterion(
         fit=fit,
         unfitted={statistic: before[statistic] for statistic in scale.statistics} if fit else {},
         disagreements=diagnostics.worst_scores(criterion, matches) if observed.show_rows else (),
-    )
-    part = _with_evidence(
-        part, drawn, [match.row.rated for match in matches], [row.rated for row in unscored]
     )
     if not scale.ordered:
         return replace(part, classes=diagnostics.by_class(scale, rows, drawn))
@@ -178,13 +173,12 @@ def measure_verdict(rubric: Rubric, observed: Observations) -> VerdictCalibratio
         wrong.append(diagnostics.WrongVerdict(sample[row], observed.judgments[row], bool(judged[row])))
     part = VerdictCalibration(
         figures={**figures, "gap": gap},
-        n=int(both.sum()),
+        **_evidence(drawn, list(compress(sample, both)), list(compress(sample, settled & ~both))),
         confusion=confusion(pairs),
         unsettled=unsettled,
         failures=int((said == 0).sum()),
         disagreements=diagnostics.worst_verdicts(rubric, wrong) if observed.show_rows else (),
     )
-    part = _with_evidence(part, drawn, list(compress(sample, both)), list(compress(sample, settled & ~both)))
     if part.partly_labelled or not settled.any():
         # Partial labels settle mostly failures, and the rates among those say nothing of the rest.
         unknown = replace(gap, value=None, note="the labels settle too few verdicts")
@@ -199,19 +193,19 @@ def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgme
     return AS_NUMBER[outcome(rubric, judgments).verdict]
 
 
-def _with_evidence(part: _Part, drawn: DrawDesign, scored: list[Rated], unscored: list[Rated]) -> _Part:
-    """From the item of each labelled row that has a score, and of each that has none."""
+from calibrant._stats.agreement import verdict_figures  # noqa  # fmt: skip  # isort: skip  # BRIDGE
+
+
+def _evidence(drawn: DrawDesign, scored: list[Rated], unscored: list[Rated]) -> dict[str, Any]:
+    """Fields of a `Part`, from the item of each labelled row that has a score, and of each that has none."""
     unit, weight = drawn.design(scored).unit, drawn.design(scored + unscored).weight
     items = drawn.distinct(scored)
-    return replace(
-        part,
-        items=items,
-        copies=len({rated.id for rated in scored}) - items,
-        unscored=len(unscored),
-        unscored_share=float(weight[len(scored) :].sum() / weight.sum()) if unscored else 0.0,
-        groups=len(set(unit)) if any(rated.group is not None for rated in scored + unscored) else None,
-        effective_groups=effective_units(unit),
-    )
-
-
-from calibrant._stats.agreement import verdict_figures  # noqa  # fmt: skip  # isort: skip  # BRIDGE
+    return {
+        "n": len(scored),
+        "items": items,
+        "copies": len({rated.id for rated in scored}) - items,
+        "unscored": len(unscored),
+        "unscored_share": float(weight[len(scored) :].sum() / weight.sum()) if unscored else 0.0,
+        "groups": len(set(unit)) if any(rated.group is not None for rated in scored + unscored) else None,
+        "effective_groups": effective_units(unit),
+    }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from calibrant._data.item import Item
-from calibrant._data.items import restore_item
+from calibrant._data.fields import restore_item
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
 from calibrant._digest import digest
@@ -28,7 +28,7 @@ from calibrant._results.signature import (
 from calibrant._results.usage import Usage
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric
-from calibrant._rubric.steps import subjects_of
+from calibrant._rubric.views import subjects_of
 from calibrant._runtime.loop import wait_for
 from calibrant._scale import Scale
 from calibrant._scoring.combining import raw
