@@ -56,7 +56,8 @@ EDITS = [
     [
         *((1, *edit) for edit in EDITS),
         *((2, *edit) for edit in EDITS),
-        (2, "pass_rate_gap", 0.1, "0.1 is allowed"),
+        *((3, *edit) for edit in EDITS),
+        (2, "pass_rate_gap", 0.1, "0.1 is its limit"),
         (2, "pass_rate_gap", None, "no `pass_rate_gap`"),
     ],
 )

@@ -6,10 +6,8 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Judge, Rubric, calibrate, score
-from calibrant._acceptance.decision import acceptance_rules
-from calibrant._acceptance.record import load_record, save_record
-from calibrant._acceptance.status import standing
-from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, rubric_of, table
+from calibrant._acceptance.record import heads_path, load_record, save_record
+from tests.calibration.samples import EVEN, QUALITY, codes, earned, items_of, judge_at, rubric_of, table
 from tests.loopback import Reply, scored, weighted
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/record-1.json"
@@ -110,7 +108,7 @@ def test_a_judge_that_changed_during_the_calibration_is_not_accepted(server):
     server.answer = lambda call: Reply(scored(earned(call)), model=f"fair-{earned(call) % 2}")
     found = calibrate(rubric_of(), data=ITEMS, judge=judge_at(server))
     assert (found.decision, load_record(RECORD).decision) == ("inconclusive", "inconclusive")
-    assert "changed its version" in found.reasons[0]
+    assert codes(found, "hold") == ["judge_changed"]
 
 
 def test_an_unknown_judge_gets_a_decision_and_no_record(workdir):
@@ -158,29 +156,44 @@ def test_revisions_on_the_same_labels_are_counted_here_and_in_a_fresh_checkout(a
     assert "3 revisions" in status(accepted, rubric_of({**QUALITY, "floor": 2}))["acceptance_warnings"][0]
 
 
-def test_a_record_of_format_1_opens_whole_and_stays_accepted(workdir):
-    record = load_record(FIXTURE)
+@pytest.mark.parametrize("name", ["record-1", "record-2", "record-2-fitted", "record-3"])
+def test_a_stored_record_opens_whole_and_stays_accepted(workdir, name):
+    path = FIXTURE.with_name(f"{name}.json")
+    record = load_record(path)
     save_record("again.json", record)
-    assert differences(json.loads(FIXTURE.read_text()), json.loads(Path("again.json").read_text())) == []
-    rubric = Rubric.load(rubric_of())
-    acceptance = standing(record, rubric, acceptance_rules(rubric), record.signature)
-    assert acceptance.status == "accepted"
-    assert any("pass rate was not checked" in warning for warning in acceptance.warnings)
+    stored, again = json.loads(path.read_text()), json.loads(Path("again.json").read_text())
+    assert stored.pop("labels").items() <= again["labels"].items()
+    assert stored.items() <= again.items()
+    assert (record.decision, record.rule_changes(Rubric.load(rubric_of()))) == ("accepted", [])
+    assert record.verdict.figures["tnr"].low > 0.25
+    assert [caution.code for caution in record.cautions] == ["model_labelled"] * record.labels.model_labelled
+    if record.heads:
+        assert Path("again.heads.json").read_bytes() == heads_path(path).read_bytes()
 
 
-@pytest.mark.parametrize(("gap", "status"), [(0.1, "stale"), (0.2, "accepted"), (1, "accepted")])
-def test_a_record_of_format_1_is_stale_only_under_a_tighter_gap(gap, status):
-    record, rubric = load_record(FIXTURE), Rubric.load(rubric_of(accept={"pass_rate_gap": gap}))
-    assert standing(record, rubric, acceptance_rules(rubric), record.signature).status == status
+def test_released_heads_give_the_released_scores(reader):
+    outputs = {"Reply 0 earns 1.": 8, "Reply 1 earns 5.": 9, "Reply 2 earns 5.": 18}
+    items = [
+        {"input": "Why?", "output": " ".join([start, *(f"w{n}" for n in range(words))])}
+        for start, words in outputs.items()
+    ]
+    rubric, record = rubric_of(**{"pass": {"threshold": 0.5}}), FIXTURE.with_name("record-2-fitted.json")
+    run = score(rubric, items, judge=judge_at(reader), record=record)
+    assert run.acceptance == "accepted"
+    assert [result.criteria["quality"].score for result in run] == pytest.approx([2.89949, 3, 4])
 
 
-def test_a_record_of_format_2_opens_whole_and_stays_accepted(workdir):
-    fixture = FIXTURE.with_name("record-2.json")
-    record, rubric = load_record(fixture), Rubric.load(rubric_of())
-    save_record("again.json", record)
-    assert differences(json.loads(fixture.read_text()), json.loads(Path("again.json").read_text())) == []
-    acceptance = standing(record, rubric, acceptance_rules(rubric), record.signature)
-    assert (acceptance.status, acceptance.allowances.gap.value) == ("accepted", 0.08)
+def test_a_record_of_format_1_is_held_to_the_gap_from_its_counts(write):
+    stored = json.loads(FIXTURE.read_text())
+    stored["figures"]["verdict"]["confusion"]["counts"] = [[18, 0], [12, 0]]
+    record = load_record(write("record.json", stored))
+    assert (record.decision, [one.code for one in record.findings]) == ("rejected", ["pass_rate_gap"])
+
+
+@pytest.mark.parametrize(("gap", "stale"), [(0.1, True), (0.2, False), (1, False)])
+def test_a_record_of_format_1_is_stale_only_under_a_tighter_gap(gap, stale):
+    rubric = Rubric.load(rubric_of(accept={"pass_rate_gap": gap}))
+    assert bool(load_record(FIXTURE).rule_changes(rubric)) == stale
 
 
 def test_a_calibration_today_gives_the_fixtures_hashes(reader):
@@ -199,7 +212,7 @@ def test_a_calibration_today_gives_the_fixtures_hashes(reader):
         lambda own: own["signature"]["judgment"]["criteria"],
         lambda own: own["signature"]["verdict"],
     ):
-        assert differences(part(then), part(now)) == []
+        assert part(then).items() <= part(now).items()
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ def test_expect_gives_recorded_classes_their_values_and_needs_the_items():
     assert corrected.judge_only.value == pytest.approx(rates[1])
     assert corrected.pass_rate.low < rates[0] < corrected.pass_rate.high
     for command in (calibrate, estimate):
-        with pytest.raises(CalibrantError, match="Give the items as DATA"):
+        with pytest.raises(CalibrantError, match="Give the items too"):
             command(with_expect(), table_of(judged), labels=table_of(TRUTH))
 
 

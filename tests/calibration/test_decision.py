@@ -88,7 +88,7 @@ def test_a_judge_that_is_a_level_too_strict_is_not_left_to_pass_in_silence():
     found = calibrated([2, 3, 4, 4] * 25, [1, 2, 3, 3] * 25)
     assert (found.decision, found.criteria["quality"].decision) == ("rejected", "accepted")
     assert (codes(found), found.remedy) == (["pass_rate_gap", "too_strict"], "align")
-    offset = calibrated([2, 3, 4, 4] * 8, [1, 2, 3, 3] * 8).criteria["quality"]
+    offset = calibrated([2, 3, 4, 4] * 6, [1, 2, 3, 3] * 6).criteria["quality"]
     assert (offset.decision, offset.diagnosis) == ("inconclusive", "strict")
     found = calibrated([2, 3, 4, 4] * 25, [1, 2, 3, 3] * 25, rubric_of(accept={"pass_rate_gap": 1}))
     assert (found.decision, found.verdict.decision) == ("accepted", "accepted")

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 from calibrant import calibrate
-from calibrant._stats import tables
+from calibrant._stats import resampling as tables
 from calibrant._stats.agreement import within_group
 from calibrant._stats.design import Design
 from tests.calibration.samples import EVEN, QUALITY, calibrated, noisy, rubric_of, table

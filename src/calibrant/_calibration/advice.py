@@ -88,15 +88,13 @@ def diagnose(criterion: Criterion | None, part: PartCalibration) -> str | None:
     unmet = [name for name, check in part.checks.items() if check.outcome != "met"]
     if not (unmet and part.ordered and part.n) or part.partly_labelled:
         return None
-    offset = part.figures["bias" if criterion else "gap"]
-    side = None
-    if offset.value and not (offset.low or 0.0) <= 0 <= (offset.high or 0.0):
-        side = "lenient" if offset.value > 0 else "strict"
+    worst, best = criterion.new_scale.ends if criterion else (0.0, 1.0)
+    figure = part.figures["bias" if criterion else "gap"]
+    offset, side = (figure.value or 0.0) / (best - worst), None
+    if not (figure.low or 0.0) <= 0 <= (figure.high or 0.0) and abs(offset) >= _OFFSET:
+        side = "lenient" if offset > 0 else "strict"
     if criterion is None:
         return side
-    worst, best = criterion.new_scale.ends
-    if abs(offset.value or 0.0) < _OFFSET * abs(best - worst):
-        side = None
     wanted = {name: least for name, least in part.minimums.items() if name in CORRELATIONS}
     misorders = any(
         (part.figures[n].value or 0.0) < least for n, least in (wanted or {"spearman": MINIMUM}).items()

@@ -12,9 +12,8 @@ from calibrant._data.item import Item
 from calibrant._results.judgment import SKIPPED, Judgment
 from calibrant._results.verdicts import mark
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import steps_in_view
 from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floor
-from calibrant._rubric.views import UnusableItemError
+from calibrant._rubric.views import UnusableItemError, steps_in_view
 from calibrant._scale import Level
 from calibrant._stats.agreement import Pairs
 from calibrant._stats.resampling import tidy

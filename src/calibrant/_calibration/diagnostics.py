@@ -16,9 +16,8 @@ from calibrant._answer import warn
 from calibrant._calibration.consensus import LabelledRow, Match, value_of
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.selection import DrawDesign
-from calibrant._data.item import Item
 from calibrant._data.fields import steps_of
-from calibrant._data.item import as_text
+from calibrant._data.item import Item, as_text
 from calibrant._errors import CalibrantError, listed
 from calibrant._json import Model
 from calibrant._results.judgment import Judgment

@@ -8,21 +8,18 @@ from itertools import pairwise
 from calibrant._acceptance.alignment import Alignment
 from calibrant._answer import warn
 from calibrant._calibration.scores import Scores
-from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.fields import steps_of
+from calibrant._data.item import JUDGED_FIELDS, Item, as_text
 from calibrant._data.labels.reading import Labels, match_ids, respelled, spell_ids
 from calibrant._data.labels.texts import check_tasks
-from calibrant._data.item import as_text
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import same_file
 from calibrant._results.judgment import NOT_ASKED, Judgment
 from calibrant._rubric.criterion import Example
-from calibrant._rubric.views import scale_for
 from calibrant._rubric.label_hashes import equivalent_hashes, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import subjects_of
-from calibrant._rubric.views import UnusableItemError, partial_view_of
+from calibrant._rubric.views import UnusableItemError, partial_view_of, scale_for, subjects_of
 from calibrant._scale import Scale
 from calibrant._scoring.combining import combine, over_steps
 from calibrant._scoring.recorded_scores import MISSING, stray_step

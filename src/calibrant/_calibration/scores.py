@@ -7,13 +7,13 @@ from itertools import product
 from pathlib import Path
 from typing import TypeAlias
 
-from calibrant._data.item import Item
 from calibrant._data.fields import restore_item
+from calibrant._data.item import Item
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, listed
-from calibrant._judge.registry import backend_for
+from calibrant._judge.registry import backend_for, prompt_changed
 from calibrant._judge.settings import Judge
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment
@@ -162,7 +162,7 @@ def panel_signature(sources: Sequence[Scores]) -> JudgmentPart | None:
 def check_prompts(source: Scores, rubric: Rubric) -> None:
     """Figures from another prompt would be taken for this rubric's."""
     for judge in source.signature.judges if source.signature else ():
-        if judge.templates != backend_for(judge.model, judge.calls).prompts_hash(judge.model, rubric):
+        if prompt_changed(judge, rubric):
             raise CalibrantError(
                 f"{source.name} was scored with another prompt: the rubric's `prompt` or Calibrant's own "
                 "templates have changed since. Score the items again."

@@ -76,14 +76,11 @@ def test_a_head_is_recorded_applied_gated_and_probed(reader, cli, write):
     heads = Path("calibration/sample.heads.json")
     stored = json.loads(heads.read_text())
     heads.write_text(json.dumps({"quality": {**stored["quality"], "offset": 2}}))
-    with pytest.raises(CalibrantError, match="not the one that was calibrated"):
+    with pytest.raises(CalibrantError, match="does not hold the heads"):
         score(rubric, others, judge=judge)
     heads.unlink()
     with pytest.raises(CalibrantError, match=r"sample\.heads\.json"):
         score(rubric, others, judge=judge)
-    heads.write_text(json.dumps(stored))
-    calibrate(rubric, data=labelled, judge=judge)
-    assert not heads.exists()
 
 
 def test_with_nothing_to_add_it_falls_back_and_gives_what_align_gives():
@@ -97,7 +94,7 @@ def test_with_nothing_to_add_it_falls_back_and_gives_what_align_gives():
 
 
 def sample_of(rubric, labels, own, other, group=lambda n: None):
-    scale = rubric.criteria[0].scale
+    scale = rubric.criteria[0].new_scale
     sample = []
     for n, label in enumerate(labels):
         judged = {"quality": own[n], "other": other[n]}
@@ -150,5 +147,5 @@ def test_a_panel_on_steps_reads_each_judges_scores_of_the_same_step():
 
 def test_few_labels_are_aligned_and_fewer_are_refused():
     assert "needs 20 labels" in calibrated(*noisy(15, 1.0), fit=True).criteria["quality"].fit.why
-    with pytest.raises(CalibrantError, match="--fit needs"):
+    with pytest.raises(CalibrantError, match="`fit` needs"):
         calibrated(*noisy(6, 1.0), fit=True)

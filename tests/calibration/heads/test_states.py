@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from calibrant import CalibrantError, Judge, Scorer, calibrate, compare, estimate, gate, probe, score
-from calibrant._models.local import tree_forward
+from calibrant._models.local import model
 from tests.local_models import needs_extra
 from tests.tiny_chat_models import save_tiny_model
 
@@ -35,13 +35,13 @@ def judge(tmp_path_factory):
 @pytest.fixture
 def asks(monkeypatch):
     """All that reaches the model."""
-    seen, read_batch = [], tree_forward.read_batch
+    seen, predict = [], model.predict
 
     def watched(weights, batch):
         seen.extend(batch)
-        return read_batch(weights, batch)
+        return predict(weights, batch)
 
-    monkeypatch.setattr(tree_forward, "read_batch", watched)
+    monkeypatch.setattr(model, "predict", watched)
     return seen
 
 
