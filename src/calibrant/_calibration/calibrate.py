@@ -272,7 +272,7 @@ def _calibrate_one(request: _Request, recorded: Sequence[ScoreSource], judges: S
 def _draw(request: _Request, every: Sequence[Rated]) -> tuple[Draw, list[str]]:
     """The items whose labels count, and the labelled ids that neither the items nor the scores have."""
     if request.plan:
-        draw = planned_draw(request.rubric, request.plan, every, [], whole_pool=False)
+        draw = planned_draw(request.rubric, request.plan, every, whole_pool=False)
     else:
         draw = Draw([rated for rated in every if rated.labelled])
     absent = [rated.id for rated in draw.items if rated.absent]
