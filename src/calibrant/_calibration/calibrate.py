@@ -143,7 +143,15 @@ def calibrate(
     check_execution(execution)
     _check_usage(scores, labels, data, judge, split, epsilon)
     named = None if isinstance(record, bool) else record
-    asked = {"rubric": rubric, "data": data, "labels": labels, "scores": None, "judge": None, "api_base": None, **reading.options}
+    asked = {
+        "rubric": rubric,
+        "data": data,
+        "labels": labels,
+        "scores": None,
+        "judge": None,
+        "api_base": None,
+        **reading.options,
+    }
     asked |= {"record": named, "allow_code": execution.get("allow_code"), "cache": execution.get("cache")}
     asked |= {"allow_extra_labels": allow_extra_labels, "align": align, "fit": fit, "split": split}
     rubric = Rubric.load(rubric)

@@ -16,9 +16,8 @@ from calibrant._calibration.result import (
     VerdictCalibration,
 )
 from calibrant._report.figures import in_points
-from calibrant._report.html.page import Link
 from calibrant._report.html.charts import Interval, Tone, axis_for, heat_map, intervals
-from calibrant._report.html.page import glossary, render_page
+from calibrant._report.html.page import Link, glossary, render_page
 from calibrant._report.text.calibration import bound_words
 
 # In a chart, what a statistic measures comes before its name.
