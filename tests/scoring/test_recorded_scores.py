@@ -41,6 +41,11 @@ def test_a_missing_or_unreadable_score_is_that_rows_error(cli, write):
     assert done.exit_code == 3 and set(flags) <= set(shlex.split(json.loads(done.stdout)["next"]))
 
 
+def test_a_score_for_another_output_with_the_same_id_is_an_error(workdir):
+    table = [{"id": "i0", "output": "An earlier reply.", "faithful": 1}, ITEMS[1] | {"faithful": 1}]
+    assert [result.verdict for result in recorded(items=ITEMS[:2], table=table)] == ["undetermined", "pass"]
+
+
 def test_the_table_is_never_offered_as_the_labels_or_their_columns(workdir):
     table = [{"id": row["id"], "ragas": row["faithful"]} for row in TABLE]
     step = str(recorded(table=table, map={"faithful": "ragas"}, out="run.jsonl").answer.next)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
@@ -20,9 +20,8 @@ from calibrant._commands import Command
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
 from calibrant._errors import CalibrantError, first_problem
 from calibrant._files import FileKind, StrPath, check_format, replacing
-from calibrant._json import Model, adapter
+from calibrant._json import Model, Omittable, adapter
 from calibrant._project import path_from
-from calibrant._results.acceptance import Acceptance
 from calibrant._results.judgment import Judgment, Quote, Result, Statement
 from calibrant._results.signature import Signature, criteria_hashes
 from calibrant._results.usage import Usage
@@ -45,6 +44,16 @@ class RandomPart(Model):
 
     of: int
     seed: int
+
+
+@dataclass(frozen=True)
+class Acceptance(Model):
+    status: Literal["accepted", "rejected", "inconclusive", "stale", "none"] = "none"
+    changes: tuple[str, ...] = ()  # what makes the record stale
+    warnings: tuple[str, ...] = ()  # such as another endpoint, or labels that a model wrote
+    record: Omittable[str | None] = None  # its path
+    # How the record corrects this model's scores. A run whose signature has no alignment went without it.
+    correction: Omittable[Literal["aligned", "fitted"] | None] = None
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,15 @@ from calibrant._data.fields import restore_item
 from calibrant._data.reading import ReadingOptions
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._files import StrPath, check_destination
-from calibrant._results.acceptance import Acceptance
-from calibrant._results.file import RESULTS, Heading, ResultStore, decode, read_results, write_results
+from calibrant._results.file import (
+    RESULTS,
+    Acceptance,
+    Heading,
+    ResultStore,
+    decode,
+    read_results,
+    write_results,
+)
 from calibrant._results.judgment import Result
 from calibrant._results.signature import RECORDED, stored_judge_options
 from calibrant._results.summary import Summary, summarise
@@ -310,7 +317,7 @@ def _findings(run: Run) -> Iterator[Finding]:
             f"{figures.undetermined:,} of {counted(figures.items, 'item')} could not be judged, so the pass "
             "rate is not known."
         )
-        remedy = _score_again(heading, "Mend the errors and score again. No call is paid for twice.")
+        remedy = _score_again(heading, "Mend what caused the errors, and score again.")
         yield Finding("undetermined", message, "hold", values={"items": figures.undetermined}, remedy=remedy)
     if acceptance.status != "accepted" and (needs_judge(run.rubric) or acceptance.record):
         yield unaccepted(acceptance)

@@ -191,4 +191,4 @@ def drift_note(judge: JudgeIdentity, subject: str = "The run") -> str:
     how = (
         f"as {listed(judge.versions)}" if len(judge.versions) > 1 else "with different parameters or methods"
     )
-    return f"{subject} is not one judge's: {judge.model} answered {how}. A new --cache asks afresh."
+    return f"{subject} is not one judge's: {judge.model} answered {how}. A new cache asks afresh."

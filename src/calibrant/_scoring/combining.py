@@ -68,7 +68,7 @@ def _of_panel(members: Sequence[Judgment], scale: Scale) -> Judgment:
     """Their mean, or the class with most votes. Reason and quotes are those of the member nearest to it."""
     scored = [member for member in members if member.score is not None]
     scale = scale.expecting(scored[0].expected)
-    scores = [member.score or 0.0 if scale.ordered else scale.score(str(member.level)) for member in scored]
+    scores = [(member.score or 0.0) if scale.ordered else scale.score(str(member.level)) for member in scored]
     together = scale.pool(scores)
     nearest, _ = min(zip(scored, scores, strict=True), key=lambda pair: abs(pair[1] - together))
     level, score, value = scale.grade(together)

@@ -10,14 +10,18 @@ from calibrant._commands import option
 from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._data.items import Items
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
-from calibrant._rubric.views import applies
-from calibrant._rubric.views import condition_fields
-from calibrant._rubric.views import check_withheld
-from calibrant._rubric.views import scale_for
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import steps_in_view
-from calibrant._rubric.views import subjects_of
-from calibrant._rubric.views import Has, UnusableItemError, has_field
+from calibrant._rubric.views import (
+    Has,
+    UnusableItemError,
+    applies,
+    check_withheld,
+    condition_fields,
+    has_field,
+    scale_for,
+    steps_in_view,
+    subjects_of,
+)
 
 Fields = Mapping[str, tuple[str, ...]]  # by criterion
 FieldsOf = Callable[[Criterion, Has], tuple[str, ...]]

@@ -19,8 +19,7 @@ from calibrant._results.judgment import HEAD, Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import steps_in_view
-from calibrant._rubric.views import UnusableItemError, View, partial_view_of
+from calibrant._rubric.views import UnusableItemError, View, partial_view_of, steps_in_view
 from calibrant._runtime.loop import gather
 from calibrant._scoring.combining import combine, mapped, on_curve, pooled
 
@@ -54,6 +53,58 @@ class Features:
                 elif value is not None and other.name != criterion.name:
                     features[other.name] = value
         return features | self._of_text(step)
+
+
+def texts_of(rubric: Rubric, item: Item | None, step: int | None) -> View:
+    """All that the judged criteria are shown. The signature lists those fields, and no others."""
+    if item is None:
+        return {}
+    subjects = [item]
+    if step is not None:
+        subjects = []
+        with suppress(UnusableItemError):
+            subjects = steps_in_view(item)[step - 1 : step]
+    texts: dict[str, str] = {}
+    for subject in subjects:
+        for criterion in rubric.criteria:
+            if criterion.judged and bool(criterion.each) == (step is not None):
+                texts |= partial_view_of(subject, criterion)
+    return texts
+
+
+def _value_at(judgment: Judgment, step: int | None) -> float | None:
+    if step is None:
+        return judgment.value
+    if step > len(judgment.steps):
+        return None
+    return judgment.steps[step - 1].value
+
+
+def _text_features(texts: View) -> dict[str, float]:
+    if "output" not in texts:
+        return {}
+    from calibrant.metrics._fields import words
+
+    said = words(texts["output"])
+    pairs = list(pairwise(said))
+    features = {
+        "log length": math.log1p(len(said)),
+        "repeated pairs": (len(pairs) - len(set(pairs))) / max(1, len(pairs)),
+    }
+    if source := "\n".join(text for name, text in texts.items() if name != "output"):
+        known = _words_and_pairs(source)
+        features["words from the source"] = sum(word in known for word in said) / max(1, len(said))
+        features["pairs from the source"] = sum(pair in known for pair in pairs) / max(1, len(pairs))
+    return features
+
+
+@lru_cache(maxsize=128)
+def _words_and_pairs(source: str) -> frozenset[object]:
+    """Outputs often share their source."""
+    from calibrant.metrics._fields import words
+
+    tokens = words(source)
+    return frozenset([*tokens, *pairwise(tokens)])
 
 
 def under_alignment(rubric: Rubric, features: Features, alignment: Alignment | None) -> dict[str, Judgment]:
@@ -116,15 +167,6 @@ def joined_states(readings: Mapping[str, HeadReading], names: Sequence[str], lay
 def text_hash(readings: Mapping[str, HeadReading], names: Sequence[str]) -> str:
     """By which a head knows a text that it was fitted on."""
     return digest({name: dict(readings[name].view) for name in names if name in readings}, 12)
-
-
-async def with_heads(session, record, planned, *, held_out=True):  # type: ignore[no-untyped-def]  # BRIDGE
-    from calibrant._scoring.record import AppliedRecord
-
-    signature = replace(session.signature({}), judgment=planned)
-    return await AppliedRecord(session.plan.rubric, None, record).with_heads(
-        session, signature, held_out=held_out
-    )  # type: ignore[arg-type]
 
 
 class FittedJudge(Backend):
@@ -202,55 +244,3 @@ def _from_states(
     prediction, unlike = head.read(joined_states(readings, names, str(head.layer)))
     prediction = head.held_out.get(text_hash(readings, names), prediction)
     return replace(on_curve(unfitted, head.curve, prediction, question.scale), method=HEAD, unlike=unlike)
-
-
-def texts_of(rubric: Rubric, item: Item | None, step: int | None) -> View:
-    """All that the judged criteria are shown. The signature lists those fields, and no others."""
-    if item is None:
-        return {}
-    subjects = [item]
-    if step is not None:
-        subjects = []
-        with suppress(UnusableItemError):
-            subjects = steps_in_view(item)[step - 1 : step]
-    texts: dict[str, str] = {}
-    for subject in subjects:
-        for criterion in rubric.criteria:
-            if criterion.judged and bool(criterion.each) == (step is not None):
-                texts |= partial_view_of(subject, criterion)
-    return texts
-
-
-def _value_at(judgment: Judgment, step: int | None) -> float | None:
-    if step is None:
-        return judgment.value
-    if step > len(judgment.steps):
-        return None
-    return judgment.steps[step - 1].value
-
-
-def _text_features(texts: View) -> dict[str, float]:
-    if "output" not in texts:
-        return {}
-    from calibrant.metrics._fields import words
-
-    said = words(texts["output"])
-    pairs = list(pairwise(said))
-    features = {
-        "log length": math.log1p(len(said)),
-        "repeated pairs": (len(pairs) - len(set(pairs))) / max(1, len(pairs)),
-    }
-    if source := "\n".join(text for name, text in texts.items() if name != "output"):
-        known = _words_and_pairs(source)
-        features["words from the source"] = sum(word in known for word in said) / max(1, len(said))
-        features["pairs from the source"] = sum(pair in known for pair in pairs) / max(1, len(pairs))
-    return features
-
-
-@lru_cache(maxsize=128)
-def _words_and_pairs(source: str) -> frozenset[object]:
-    """Outputs often share their source."""
-    from calibrant.metrics._fields import words
-
-    tokens = words(source)
-    return frozenset([*tokens, *pairwise(tokens)])

@@ -9,9 +9,7 @@ from calibrant._results.judgment import NOT_ASKED, Judgment, Result
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
 from calibrant._results.verdicts import outcome, unjudged
 from calibrant._rubric.schema import Criterion
-from calibrant._rubric.views import Subject
-from calibrant._rubric.views import subjects_of
-from calibrant._rubric.views import Has
+from calibrant._rubric.views import Has, Subject, subjects_of
 from calibrant._runtime.loop import gather
 from calibrant._scoring.combining import combine, over_steps
 from calibrant._scoring.fields import Fields, ItemSet, check_fields

@@ -15,8 +15,7 @@ from calibrant._commands import option
 from calibrant._data.fields import restore_item
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
-from calibrant._results.acceptance import Acceptance
-from calibrant._results.file import Heading
+from calibrant._results.file import Acceptance, Heading
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of, run_of, summary_of, unaccepted, with_heading
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes

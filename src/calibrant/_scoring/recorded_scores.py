@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Self
 
 from calibrant._commands import option
+from calibrant._data.item import Item
 from calibrant._data.labels.reading import Label, Labels, read_labels, spell_ids
+from calibrant._data.labels.texts import other_outputs
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, listed
 from calibrant._judge.backend import Backend, Question
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import RECORDED, JudgeIdentity
-from calibrant._rubric.views import scale_for
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import Subject
-from calibrant._rubric.views import UnusableItemError, View
+from calibrant._rubric.views import Subject, UnusableItemError, View, scale_for
 from calibrant._scale import Scale
 from calibrant._scoring.combining import over_steps
 
@@ -80,7 +80,7 @@ class RecordedJudge(Backend):
     """The tool that recorded the scores. It is known by the name and the version that the user gives it."""
 
     def __init__(
-        self, scores: RecordedScores, name: str, version: str, rubric: Rubric, ids: Iterable[str]
+        self, scores: RecordedScores, name: str, version: str, rubric: Rubric, items: Iterable[Item]
     ) -> None:
         table = scores.table
         if len(scores.raters) > 1:
@@ -94,15 +94,20 @@ class RecordedJudge(Backend):
                 f"{option('map', {absent[0]: 'COLUMN'})}."
             )
         self._scores = scores
-        self._spelt = {id: written for written, id in spell_ids(table.ids, ids).items()}
+        self._spelt = {
+            id: written for written, id in spell_ids(table.ids, (item.id for item in items)).items()
+        }
         if not self._spelt:
             raise CalibrantError(f"No id in {table.name} is an item's. Give both the same `id` column.")
+        self._of_other_outputs = set(other_outputs(table.texts, items))
         self._identity = JudgeIdentity(RECORDED + name, "", "recorded", (version,))
 
     def identity(self) -> JudgeIdentity:
         return self._identity
 
     def judgment(self, id: str, criterion: Criterion, subject: Subject) -> Judgment:
+        if id in self._of_other_outputs:
+            return Judgment.failed("the score was recorded for another output with this id")
         try:
             scale = scale_for(criterion, subject.item)
         except UnusableItemError as problem:

@@ -11,9 +11,8 @@ from filelock import FileLock, Timeout
 
 from calibrant._answer import Warnings, collecting, give, warn
 from calibrant._commands import Command, option
-from calibrant._data.items import read_items
+from calibrant._data.items import draw_in_order, read_items
 from calibrant._data.reading import Reading
-from calibrant._data.items import draw_in_order
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_destination
@@ -130,13 +129,13 @@ class _Scoring:
     warnings: Warnings
 
     async def run(self) -> Run:
-        rubric, options, out = self.rubric, self.options, self.options.get("out")
+        rubric, options, file = self.rubric, self.options, self._file
         reading, _ = Reading.split(options)
         execution = cast(Execution, {k: v for k, v in options.items() if k in Execution.__annotations__})
         async with AsyncExitStack() as stack:
-            if out is not None:
-                self._check_out(out)
-                stack.enter_context(_holding(Path(out)))
+            self._check_out()
+            if file:
+                stack.enter_context(_holding(file))
             items, part = self._items(reading)
             recorded = self._recorded_judge(items, reading)
             judges = [] if recorded else as_judges(options.get("judge"))
@@ -151,7 +150,7 @@ class _Scoring:
             if self.target:
                 self._require(session.signature({}))  # the fields are unknown until it has answered
                 resume = options.get("resume", False)
-                answering = answered(items, self.target, out, resume=resume, unwrapped=reading.unwrap)
+                answering = answered(items, self.target, file, resume=resume, unwrapped=reading.unwrap)
                 items = outputs = await stack.enter_async_context(answering)
                 await outputs.fetch(session.progress)
             fields = session.plan.fields(items)
@@ -165,7 +164,7 @@ class _Scoring:
             session = await self.record.with_heads(session, session.signature(fields))
             run = await session.run(items, fields, self._require if self._required else None)
             run = self.record.apply(with_heading(run, sample=part), just_scored=True)
-            if outputs and out is not None:
+            if outputs and file:
                 # New outputs would be paid for anew, so a run that a limit cut short could never finish.
                 outputs.keep = any(one.errors > outputs.failures for one in summary_of(run).criteria.values())
             run = self._finished(run, resume=bool(outputs and outputs.keep))
@@ -185,7 +184,15 @@ class _Scoring:
             )
             raise NotAcceptedError(so_far, self.record.path, remedy)
 
-    def _check_out(self, out: StrPath) -> None:
+    @property
+    def _file(self) -> Path | None:
+        """`out`, unless that is a device or a pipe."""
+        out = self.options.get("out")
+        return None if out is None or (Path(out).exists() and not Path(out).is_file()) else Path(out)
+
+    def _check_out(self) -> None:
+        if (out := self.options.get("out")) is None:
+            return
         if Path(out).suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".yaml", ".yml"):
             raise CalibrantError(f"Results are JSON lines, so {out} is no name for them. End it in .jsonl.")
         source = origin(self.rubric)
@@ -220,7 +227,7 @@ class _Scoring:
             )
         scores = RecordedScores.read(source, self.rubric, reading, keep_unreadable=True)
         name, version = str(self.options.get("judge_name")), str(self.options["judge_version"])
-        return RecordedJudge(scores, name, version, self.rubric, (item.id for item in items))
+        return RecordedJudge(scores, name, version, self.rubric, items)
 
     def _finished(self, run: Run, *, resume: bool) -> Run:
         """Written, and with all that its answer needs."""
@@ -230,8 +237,7 @@ class _Scoring:
         for caveat in self.record.caveats(heading_of(run).signature, stale=run.acceptance == "stale"):
             give(caveat)
         command = Command("score", {**self._command().options, "resume": resume})
-        file = Path(out) if out is not None and not Path(out).is_char_device() else None
-        run = with_heading(run, command=command, file=file, warnings=tuple(self.warnings.given))
+        run = with_heading(run, command=command, file=self._file, warnings=tuple(self.warnings.given))
         if out is not None:
             run.save(out)
         return run
@@ -255,9 +261,6 @@ class _Scoring:
 @contextmanager
 def _holding(out: Path) -> Iterator[None]:
     """Two runs into one file would share a target's outputs, and one's results would pass for the other's."""
-    if out.exists() and not out.is_file():  # a device or a pipe
-        yield
-        return
     path = out.resolve().with_name(f".{out.resolve().name}.lock")
     lock = FileLock(path)
     try:

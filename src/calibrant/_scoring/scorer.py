@@ -18,12 +18,12 @@ from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.retries import OutageError
-from calibrant._results.acceptance import Acceptance
+from calibrant._results.file import Acceptance
 from calibrant._results.judgment import Result
 from calibrant._results.signature import Signature
 from calibrant._results.verdicts import unjudged
-from calibrant._rubric.views import check_withheld
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge
+from calibrant._rubric.views import check_withheld
 from calibrant._runtime.loop import await_job, submit, wait_for
 from calibrant._scoring.fields import fields_read
 from calibrant._scoring.record import AppliedRecord, NotAcceptedError

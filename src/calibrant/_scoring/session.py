@@ -22,8 +22,7 @@ from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.secrets import holds_secret
 from calibrant._project import find_in_project
-from calibrant._results.acceptance import Acceptance
-from calibrant._results.file import Heading, ResultStore
+from calibrant._results.file import Acceptance, Heading, ResultStore
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of, store_of
 from calibrant._results.signature import JudgeIdentity, Signature, drift_notes

@@ -25,7 +25,6 @@ from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
 from calibrant._data.unwrapping import Draft, unwrap
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
-from calibrant._files import StrPath
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.loop import in_order
 from calibrant._scoring.fields import ItemSet
@@ -174,12 +173,12 @@ class AnsweredItems:
 
 @asynccontextmanager
 async def answered(
-    items: ItemSet, target: Target, out: StrPath | None, *, resume: bool, unwrapped: bool
+    items: ItemSet, target: Target, out: Path | None, *, resume: bool, unwrapped: bool
 ) -> AsyncIterator[AnsweredItems]:
     """The outputs stay in a journal beside `out` while the run is unfinished. Only `resume` reads it."""
-    path = Path(f"{out}.partial") if out and not Path(out).is_char_device() else None
+    path = Path(f"{out}.partial") if out else None
     if path and path.exists():
-        _open_or_drop(path, target, resume=resume)
+        _drop_unless_resumed(path, target, resume=resume)
     with closing(Cache(path)) as journal:
         with_outputs = AnsweredItems(items, target, journal, unwrapped)
         try:
@@ -194,7 +193,7 @@ async def answered(
         path.unlink(missing_ok=True)
 
 
-def _open_or_drop(path: Path, target: Target, *, resume: bool) -> None:
+def _drop_unless_resumed(path: Path, target: Target, *, resume: bool) -> None:
     """No hash shows a change in the app's prompts or settings, so earlier outputs serve only when asked."""
     with closing(Cache(path)) as journal:
         code_sent = journal.get(_CODE_SENT)

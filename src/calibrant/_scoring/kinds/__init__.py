@@ -12,10 +12,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
-from calibrant._data.item import Item
 from calibrant._data.cells import as_list
 from calibrant._data.fields import restore_item
-from calibrant._data.item import as_text
+from calibrant._data.item import Item, as_text
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt
 from calibrant._json import adapter
@@ -25,9 +24,17 @@ from calibrant._models.hosted.secrets import endpoint_of
 from calibrant._results.file import encode
 from calibrant._results.judgment import Judgment, Result, Statement
 from calibrant._rubric.criterion import Example
-from calibrant._rubric.views import scale_for
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
-from calibrant._rubric.views import Has, UnusableItemError, View, has_field, required, shown_fields, view_of
+from calibrant._rubric.views import (
+    Has,
+    UnusableItemError,
+    View,
+    has_field,
+    required,
+    scale_for,
+    shown_fields,
+    view_of,
+)
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.loop import gather
 from calibrant._runtime.workers import Workers
