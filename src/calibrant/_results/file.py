@@ -32,6 +32,8 @@ FORMAT = 1
 
 _LONGEST_LINE = MAX_ROW_CHARACTERS + 1_000_000  # characters: the largest item, with room for its judgments
 _IN_MEMORY_BYTES = 4 << 20
+_STORED = {Result, Judgment, Statement, Quote}
+_EMPTY: tuple[object, ...] = ((), {})
 # These are written even when null; other keys are left out when they are empty.
 _ALWAYS = {"overall", "item", "criteria", "score", "holds"}
 
@@ -48,6 +50,8 @@ class RandomPart(Model):
 
 @dataclass(frozen=True)
 class Acceptance(Model):
+    """A run's standing against the acceptance record."""
+
     status: Literal["accepted", "rejected", "inconclusive", "stale", "none"] = "none"
     changes: tuple[str, ...] = ()  # what makes the record stale
     warnings: tuple[str, ...] = ()  # such as another endpoint, or labels that a model wrote
@@ -81,7 +85,7 @@ class Heading:
 
 def encode(value: object) -> bytes:
     """A result, or any part of one, as one line of JSON."""
-    text = json.dumps(value, ensure_ascii=False, default=_plain)
+    text = _ENCODER.encode(value)
     # Some readers split lines at these. Lone surrogates become JSON escapes by the same route.
     for separator in "\x85\u2028\u2029":
         text = text.replace(separator, f"\\u{ord(separator):04x}")
@@ -90,10 +94,17 @@ def encode(value: object) -> bytes:
 
 def _plain(value: Any) -> Any:
     """What `json` cannot write by itself. pydantic would refuse the lone surrogates that users' text has."""
-    if not isinstance(value, Result | Judgment | Statement | Quote):
+    if type(value) not in _STORED:
         return dict(value) if hasattr(value, "keys") else str(value)
-    parts = ((key, getattr(value, key)) for key in value.__slots__)
-    return {key: part for key, part in parts if key in _ALWAYS or part not in (None, (), {})}
+    stored = {}
+    for key in value.__slots__:
+        part = getattr(value, key)
+        if key in _ALWAYS or (part is not None and part not in _EMPTY):
+            stored[key] = part
+    return stored
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=_plain)
 
 
 def decode(line: bytes) -> Result:

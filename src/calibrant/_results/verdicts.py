@@ -16,8 +16,9 @@ _ROUNDING = 1e-6
 def mark(criterion: Criterion, judgment: Judgment) -> Mark:
     if judgment.status != "ok" or judgment.value is None:
         return Mark("skipped" if judgment.method == SKIPPED else judgment.status)
-    step_values = [step.value for step in judgment.steps if step.value is not None]
-    lowest = min(step_values, default=judgment.value)
+    lowest = judgment.value
+    if judgment.steps:
+        lowest = min((step.value for step in judgment.steps if step.value is not None), default=lowest)
     return Mark("ok", judgment.value, criterion.new_scale.floored(judgment.level, lowest))
 
 
@@ -29,11 +30,13 @@ def breaks_floor(criterion: Criterion, judgment: Judgment) -> bool:
 
 
 def outcome(rubric: Rubric, judgments: Mapping[str, Judgment]) -> Outcome:
-    present = [(one, judgments[one.name]) for one in rubric.criteria if one.name in judgments]
-    decided = decide(rubric, {criterion.name: mark(criterion, judgment) for criterion, judgment in present})
-    if any(judgment.steps and breaks_floor(criterion, judgment) for criterion, judgment in present):
-        return replace(decided, verdict="fail")
-    return decided
+    marks, step_breaks_floor = {}, False
+    for criterion in rubric.criteria:
+        if judgment := judgments.get(criterion.name):
+            marks[criterion.name] = mark(criterion, judgment)
+            step_breaks_floor |= bool(judgment.steps) and breaks_floor(criterion, judgment)
+    decided = decide(rubric, marks)
+    return replace(decided, verdict="fail") if step_breaks_floor else decided
 
 
 def rescored(rubric: Rubric, result: Result, judgments: Mapping[str, Judgment] | None = None) -> Result:

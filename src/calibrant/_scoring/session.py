@@ -31,7 +31,8 @@ from calibrant._rubric.loading import Origin
 from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
 from calibrant._runtime.loop import In, Out, in_order
-from calibrant._runtime.workers import InProcess, Workers
+from calibrant._runtime.workers import Workers as InProcess
+from calibrant._runtime.workers import Workers
 from calibrant._scoring.fields import Fields, ItemSet
 from calibrant._scoring.kinds import Resources, corpus_figures
 from calibrant._scoring.plan import Plan

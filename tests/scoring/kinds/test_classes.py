@@ -14,7 +14,6 @@ from tests.classes import (
     with_good,
 )
 from tests.judging import QUALITY, in_turn, judge_at, judgments, rubric_of, run_on
-from tests.local_models import T5, needs_extra
 from tests.loopback import scored, weighted
 
 
@@ -164,9 +163,12 @@ def test_probe_finds_a_judge_that_takes_the_first_class(server):
     assert "anchor_order" in probe(with_expect(), items, judge=judge_at(server)).flagged
 
 
-@needs_extra
 def test_the_embedded_judge_gives_its_likeliest_class(workdir):
-    run = score(with_good(), items_saying("Sure, here it is.", "I will not answer."), judge=f"local/{T5}")
+    pytest.importorskip("transformers")
+    from tests.tiny_chat_models import save_tiny_model
+
+    judge = f"local/{save_tiny_model(workdir / 'tiny')}"
+    run = score(with_good(), items_saying("Sure, here it is.", "I will not answer."), judge=judge)
     for own in judgments(run, "response"):
         chances = dict(part.split(": ") for part in own.reason.removeprefix("Probabilities: ").split(", "))
         assert float(chances[own.level][:-1]) == max(float(chance[:-1]) for chance in chances.values())
