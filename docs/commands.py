@@ -6,7 +6,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from calibrant._authoring.json_schema import schema_text
+from calibrant._authoring.library import schema_text
 from calibrant._cli import app
 
 PAGE = Path(__file__).with_name("commands.md")
