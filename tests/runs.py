@@ -4,7 +4,7 @@ from pathlib import Path
 
 from calibrant import Rubric, calibrate
 from calibrant._judge.hosted.prompts import Prompts
-from calibrant._results.acceptance import Acceptance
+from calibrant._results.file import Acceptance
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import run_of

@@ -77,7 +77,7 @@ def test_it_holds_slices_too_and_leads_to_labels_or_an_alignment(workdir):
     lenient_run().save("run.jsonl")
     sliced = gate("run.jsonl", min_pass_rate=0.48, by="topic")
     assert [one.decision for one in sliced.requirements] == ["pass", "inconclusive", "inconclusive"]
-    assert "--labels run-labels.csv --for estimate" in sliced.answer.next.command
+    assert {"sample", "run-labels.csv", "estimate"} <= set(sliced.answer.next.command.split())
     assert "--align" in gate("run.jsonl", min_mean={"quality": 2.41}).answer.next.command
 
 

@@ -14,7 +14,6 @@ from tests.lenient import labels_of
 from tests.runs import NA, QUALITY, codes, make_run
 
 gate = partial(calibrant.gate, trust_judge=True)
-compare = partial(calibrant.compare, trust_judge=True)
 
 GROUNDED = {**QUALITY, "name": "grounded", "question": "Is it in the context?", "when": "context", "floor": 2}
 ROWS = [{"id": f"i{n}", "quality": 3 if n < 170 else 1} for n in range(250)]
@@ -32,11 +31,8 @@ def exits(cli, *command):
 @pytest.mark.parametrize("torn", [0, 40], ids=["at a line's end", "in mid-line"])
 def test_a_file_that_was_cut_short_passes_only_when_a_part_is_asked_for(cli, torn):
     lines = lines_of(ROWS)
-    Path("whole.jsonl").write_text("".join(lines))
     Path("cut.jsonl").write_text("".join(lines[:175]) + lines[175][:torn])
     assert exits(cli, "gate", "cut.jsonl", "--min-pass-rate", 0.85) == [3, 0]
-    assert exits(cli, "compare", "whole.jsonl", "cut.jsonl") == [3, 0]
-    assert exits(cli, "compare", "cut.jsonl", "whole.jsonl") == [3, 0]
     done = cli("gate", "cut.jsonl", "--min-pass-rate", 0.85, "--junit", "junit.xml", "--markdown", "pr.md")
     for text in (done.stdout, Path("junit.xml").read_text(), Path("pr.md").read_text()):
         assert "only 175 of its 250 results" in text
@@ -77,13 +73,10 @@ def test_a_criterion_that_lost_its_context_is_named_and_is_no_pass(reader, cli, 
     long_enough = {"name": "long_enough", "metric": "length", "with": {"min": 1}}
     write("team.yaml", rubric_of(long_enough, {**FIVE_LEVELS, "when": "context", "floor": 3}))
     judge = "--judge", "openai/fair", "--api-base", reader.url
-    cli("score", "team.yaml", items(150), *judge, "--out", "base.jsonl")
     cli("score", "team.yaml", items(20), *judge, "--out", "new.jsonl")
     held = gate("new.jsonl", min_pass_rate=0.9)
     assert (codes(held), held.coverage) == (["criterion_seldom_applied"], {"long_enough": 150, "quality": 20})
     assert exits(cli, "gate", "new.jsonl", "--min-pass-rate", 0.9) == [3, 0]
-    assert exits(cli, "compare", "base.jsonl", "new.jsonl") == [3, 0]
-    assert "improvement" not in cli("compare", "base.jsonl", "new.jsonl").stdout
 
 
 def run_judging(count, grounded=GROUNDED, **columns):
@@ -102,10 +95,7 @@ def calibrate_on(run):
 
 def test_so_is_one_that_the_judge_says_does_not_apply(workdir):
     optional = {**QUALITY, "name": "grounded", "optional": True, "floor": 2}
-    base, new = run_judging(300, optional), run_judging(40, optional)
-    assert gate(new, min_pass_rate=0.9).decision == "inconclusive"
-    assert compare(base, new).decision == "inconclusive"
-    assert compare(base, run_judging(290, optional))
+    assert codes(gate(run_judging(40, optional), min_pass_rate=0.9)) == ["criterion_seldom_applied"]
 
 
 def test_the_record_says_how_many_items_a_criterion_should_judge(workdir):

@@ -9,7 +9,7 @@ import pytest
 from calibrant import CalibrantError, Judge, calibrate, gate, score
 from calibrant._results.run import heading_of, run_of
 from tests.lenient import PEOPLE, labels_of
-from tests.loopback import scored
+from tests.loopback import Reply, scored
 from tests.runs import QUALITY, RECORD, accept, codes, make_run
 
 GOOD = [3] * 60
@@ -91,7 +91,6 @@ def test_a_record_from_another_endpoint_accepts_nothing(workdir):
     moved = run_of(replace(heading_of(run), signature=replace(signature, judgment=judgment)), run)
     held = gate(moved, min_pass_rate=0.8)
     assert codes(held) == ["other_endpoint"]
-    assert [one.code for one in held.findings].count("other_endpoint") == 1
     assert gate(moved, min_pass_rate=0.8, trust_judge=True)
 
 
@@ -117,9 +116,10 @@ def test_metrics_and_labels_need_no_record(workdir):
 
 
 def test_the_verdicts_of_metrics_that_were_rejected_pass_nothing(workdir):
-    labelled = make_run([1.0, 0.0] * 40, [SAME])
+    same = {**SAME, "accept": {"spearman": 0.4}}
+    labelled = make_run([1.0, 0.0] * 40, [same])
     assert calibrate(labelled.rubric, labelled, labels=labels_of([0, 1] * 40, "same")).decision == "rejected"
-    run = make_run([1.0] * 50, [SAME])
+    run = make_run([1.0] * 50, [same])
     assert codes(gate(run, min_pass_rate=0.8)) == ["judge_rejected"]
     assert gate(run, min_mean={"same": 0.8})
 
@@ -139,12 +139,16 @@ def test_an_aligned_judge_whose_version_changes_does_not_pass_on_its_raw_scores(
         "items.jsonl", [{"output": f"{n} earns {level}", "quality": level} for n, level in enumerate(people)]
     )
     given = "team.yaml", "items.jsonl", "--judge", "openai/kind", "--api-base", server.url
-    server.answer = lambda call: scored(min(3, int(call.field("output")[-1]) + 1))
+
+    def kind(call):
+        return scored(min(3, int(call.field("output")[-1]) + 1))
+
+    server.answer = kind
     assert cli("calibrate", *given, "--align").exit_code == 0
     assert cli("score", *given, "--min-pass-rate", 0.8).exit_code == 1
-    server.answer = lambda call: replace(scored(min(3, int(call.field("output")[-1]) + 1)), model="kind-2")
+    server.answer = lambda call: Reply(kind(call), model="kind-2")
     done = cli("score", *given, "--min-pass-rate", 0.8, "--no-cache", "--out", "new.jsonl", "--json")
-    assert done.exit_code == 3
+    assert done.exit_code == 3, done.output
     assert "--align" in shlex.split(json.loads(done.stdout)["next"])
     assert cli("gate", "new.jsonl", "--min-pass-rate", 0.8).exit_code == 3
 

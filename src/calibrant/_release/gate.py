@@ -357,8 +357,9 @@ def _of_requirements(
     held: Sequence[Requirement], settings: GateSettings, said: Sequence[Finding], read_failures: Step
 ) -> Iterator[Finding]:
     """One for each of the whole run's minimums, and one for all the slices that fall short in one way."""
+    failed = [one for one in held if one.decision == "fail"]
     alike: dict[object, list[Requirement]] = {}
-    for one in held:
+    for one in failed or held:  # beside a failure, what is met or still open is a detail
         if one.slice is None:
             alike[one.name] = [one]
         elif one.decision in ("fail", "inconclusive"):
@@ -471,4 +472,3 @@ def unaccepted(heading):  # BRIDGE
     judged = any(criterion.judged for criterion in heading.rubric.criteria)  # BRIDGE
     status = heading.acceptance.status  # BRIDGE
     return None if status == "accepted" or (status == "none" and not judged) else status  # BRIDGE
-no_such_record = None  # BRIDGE

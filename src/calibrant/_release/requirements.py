@@ -269,10 +269,13 @@ def allowing_for_leniency(held: Requirement, rule: str, splits: Sequence[Split],
     held = replace(held, people_at_worst=at_worst)
     if held.meets(at_worst):
         return held
-    mistakes = "how it overrated poor outputs" if held.criterion else "the failures that it missed"
-    why = f"But that is the judge's figure. Going by {mistakes} in calibration, people may find"
-    return held.doubted("judge_lenient", f"{why} {held.shown(at_worst)}.", remedy)
+    mistakes = (
+        "the poor outputs that the judge may overrate"
+        if held.criterion
+        else "the failures that the judge may miss"
+    )
+    why = f"But allowing for {mistakes}, going by its calibration, it is {held.shown(at_worst)} at worst."
+    return held.doubted("judge_lenient", why, remedy)
 
 
 GateDecision = Literal["pass", "fail", "inconclusive"]  # BRIDGE
-decide_on = None  # BRIDGE

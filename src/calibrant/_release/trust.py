@@ -12,7 +12,7 @@ from calibrant._answer import Finding, Step
 from calibrant._commands import Command, option
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
-from calibrant._results.acceptance import Acceptance
+from calibrant._results.file import Acceptance
 from calibrant._results.run import Run, command_of, heading_of, step_to_acceptance, summary_of, unaccepted
 from calibrant._results.summary import Summary, unlike_the_labels
 from calibrant._rubric.schema import Criterion, Rubric, rubric_data

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from calibrant._calibration.decision import apart
+from calibrant._acceptance.decision import against
 from calibrant._errors import listed
 from calibrant._report.html.page import Link as Link  # BRIDGE
 from calibrant._report.html.page import items_link as items_link  # BRIDGE
@@ -41,7 +41,7 @@ def beside(figure: float, limit: float, places: int = 2) -> str:
     """A figure that never rounds to a limit which it differs from."""
     if abs(figure - limit) <= TOLERANCE:
         return f"{figure:z.{places}f}"
-    return apart(figure, limit, places)
+    return against(figure, limit, places)
 
 
 def capitalised(words: str) -> str:

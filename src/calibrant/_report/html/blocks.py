@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from calibrant._data.item import Item, Turn
 from calibrant._data.fields import steps_of
-from calibrant._data.item import as_text
-from calibrant._data.item import turn_text
+from calibrant._data.item import Item, Turn, as_text, turn_text
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import has_field, shown_fields
 

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from calibrant._data.item import Item
 from calibrant._data.fields import restore_item
+from calibrant._data.item import Item
 from calibrant._judge.evidence import locate
 from calibrant._report.html.blocks import Block, Part, blocks_of, fields_shown
 from calibrant._report.text.verdict import headline
@@ -16,8 +16,7 @@ from calibrant._results.run import Run, heading_of
 from calibrant._results.table import slice_of
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import steps_in_view
-from calibrant._rubric.views import View, partial_view_of
+from calibrant._rubric.views import View, partial_view_of, steps_in_view
 
 
 class ItemEntries:

@@ -1,1 +1,0 @@
-coverage = gate_parts = is_shown = None  # BRIDGE
