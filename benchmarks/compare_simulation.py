@@ -1,91 +1,112 @@
-"""How often `compare` raises a false alarm, covers the true difference, and finds a real drop.
+"""How often `compare` raises a false alarm, holds mere noise, and finds a real drop.
 
-Each item has a quality that both runs share, and each judgment adds noise to it. There are four criteria
-of five levels, and five slices. Where items are grouped, a group shares part of its quality and part of
-each run's noise. The worse run has lost a quarter of a level everywhere or, where the drop is `rare`,
-has one item in twenty at the worst level throughout. The truth is the mean over a million items.
+A false alarm is a regression in any of six figures, in the whole run or in one of five slices. A drop is
+one of 15 points of pass rate, looked for without slices. `traffic.py` describes the items. Between two paired
+runs, each group's quality also moves, and each item's. In a `rare` drop, 5% of the items or groups are ruined
+and the others are judged as before; with no drop, either run has as many ruined.
+
+The second table is for `--tolerance 0.05`. The true drop is 5.1 points, and a wrong pass is counted on the
+pass rate alone, though every other figure must pass too.
 """
 
 import argparse
+import zlib
+from dataclasses import dataclass
 
 import numpy as np
+from traffic import mean_for, qualities, table, values_at
 
-from calibrant import Rubric
-from calibrant._release.paired import compared
-from calibrant._release.pairing import Pairing, Side
-from calibrant._stats.spans import Span
-
-NAMES, SLICES = "abcd", 5
-LEVELS = {level: f"Level {level}." for level in range(1, 6)}
-RUBRIC = Rubric.load(
-    {"name": "simulated", "criteria": [{"name": name, "question": "?", "levels": LEVELS} for name in NAMES]}
+from calibrant._release.comparison import (
+    FAILING,
+    HOLDING,
+    Limits,
+    Tables,
+    slice_differences,
+    whole_differences,
 )
-# items, items in a group, mean quality in levels, the drop
-DESIGNS = [
-    (30, 1, 4.0, "even"),
-    (100, 1, 4.0, "even"),
-    (300, 1, 4.0, "even"),
-    (100, 1, 5.3, "even"),
-    (100, 5, 4.0, "even"),
-    (300, 10, 4.0, "even"),
-    (30, 1, 5.3, "rare"),
-    (100, 1, 4.0, "rare"),
-]
+
+DROP, RARE, TOLERANCE, PAST = 0.15, 0.05, 0.05, 0.051
 
 
-def draw(rng, items, size, mean, drop):
-    """Two runs' values, each of shape (items, criteria)."""
-
-    def shared(spread):
-        return rng.normal(0, spread, (items // size, 1)).repeat(size, axis=0)
-
-    quality = mean + shared(0.5) + rng.normal(0, 0.5, (items, len(NAMES)))
-    lost = {"none": 0, "even": 0.25, "rare": 10 * (rng.random((items, 1)) < 0.05)}[drop]
-    scores = (quality - fall + shared(0.3) + rng.normal(0, 0.5, quality.shape) for fall in (0, lost))
-    return [(np.clip(score.round(), 1, 5) - 1) / 4 for score in scores]
-
-
-def figures(values):
-    overall = values.mean(axis=1)
-    return np.array([(overall >= RUBRIC.threshold).mean(), overall.mean(), 4 * values[:, 0].mean()])
+@dataclass(frozen=True)
+class Design:
+    items: int
+    size: int = 1  # of a group
+    rate: float = 0.8
+    paired: bool = True
+    rare: bool = False
+    kept: float = 0.7  # the correlation of a pair's two qualities
+    base_items: int | None = None
 
 
-def side(index, values, size):
-    overall = sum(values) / len(values)
-    verdict = "pass" if overall >= RUBRIC.threshold else "fail"
-    spans = {name: Span(value, value) for name, value in zip(NAMES, values, strict=True)}
-    return Side(verdict, Span(overall, overall), spans, str(index // size), None, {"s": str(index % SLICES)})
+DESIGNS = {
+    "30 pairs": Design(30),
+    "100 pairs": Design(100),
+    "300 pairs": Design(300),
+    "300 pairs, 50% pass": Design(300, rate=0.5),
+    "300 pairs in 60 groups": Design(300, 5),
+    "160 pairs in 20 groups": Design(160, 8),
+    "120 pairs in 6 groups": Design(120, 20),
+    "300 pairs, rare faults": Design(300, rate=0.99, rare=True),
+    "300 pairs in 30 groups, rare faults": Design(300, 10, rate=0.99, rare=True),
+    "unpaired, 300 items": Design(300, paired=False),
+    "unpaired, 300 items in 30 groups": Design(300, 10, paired=False),
+    "unpaired, 1,000 against 50": Design(50, paired=False, base_items=1000),
+}
+TOLERATED = {
+    "300 pairs": Design(300, kept=1),
+    "300 pairs in 30 groups": Design(300, 10, kept=1),
+    "100 pairs, rare faults": Design(100, rate=0.99, rare=True),
+    "unpaired, 2,000 items": Design(2000, paired=False),
+}
 
 
-def trial(rng, items, size, mean, drop):
-    runs = [values.tolist() for values in draw(rng, items, size, mean, drop)]
-    pairs = {str(index): tuple(side(index, run[index], size) for run in runs) for index in range(items)}
-    return compared(Pairing(RUBRIC.criteria, pairs, (), (), ()), ["s"])
+def runs(rng, design, drop):
+    items, size = design.items, design.size
+    before = qualities(rng, design.base_items or items, size)
+    after = qualities(rng, items, size)
+    if design.paired:
+        after = design.kept * before + np.sqrt(1 - design.kept**2) * after
+    base = values_at(rng, before, mean_for(design.rate))
+    new = values_at(rng, after, mean_for(design.rate - drop))
+    if design.rare:
+        spared = (rng.random((2, items // size, 1)) >= (drop or RARE) / design.rate).repeat(size, axis=1)
+        base, new = base if drop else base * spared[0], base * spared[1]
+    return Tables(table(base, np.arange(len(base)), size), table(new, np.arange(items), size), design.paired)
 
 
-def measure(items, size, mean, drop, trials):
-    rng = np.random.default_rng(0)
-    base, new = draw(rng, 1_000_000, size, mean, drop)
-    truth = figures(new) - figures(base)
-    alarms, uncorrected, found, covered = 0, 0, 0, np.zeros(3)
-    for _ in range(trials):
-        same, worse = (trial(rng, items, size, mean, kind) for kind in ("none", drop))
-        alarms += bool(same.regressions)
-        uncorrected += bool(same.found("regression", "possible"))
-        found += bool(worse.regressions)
-        owns = worse.pass_rate, worse.overall, worse.criteria[NAMES[0]]
-        covered += [own.figure.low <= true <= own.figure.high for own, true in zip(owns, truth, strict=True)]
-    return [count / trials for count in (alarms, uncorrected, *covered, found)]
+def decided(rng, design):
+    tables = runs(rng, design, 0)
+    same = [whole_differences(tables, Limits()), *slice_differences(tables, Limits())["slice"].values()]
+    alarm = any(part.shows(*FAILING) for part in same)
+    drop = RARE if design.rare else DROP
+    worse = whole_differences(runs(rng, design, drop), Limits())
+    found = worse.shows(*FAILING)
+    covered = worse.pass_rate.low <= -drop <= worse.pass_rate.high
+    return alarm, not alarm and same[0].shows(*HOLDING), found, not found and worse.shows(*HOLDING), covered
+
+
+def tolerated(rng, design):
+    worse, same = (whole_differences(runs(rng, design, drop), Limits(None, TOLERANCE)) for drop in (PAST, 0))
+    return worse.pass_rate.finding not in (*FAILING, *HOLDING), not same.shows(*FAILING, *HOLDING)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=500)
-    trials = parser.parse_args().trials
-    print("items | groups | mean | drop | alarms | uncorrected | covered: pass, overall, criterion | found")
-    for items, size, mean, drop in DESIGNS:
-        shares = (f"{share:.1%}" for share in measure(items, size, mean, drop, trials))
-        print(items, items // size if size > 1 else "none", mean, drop, *shares, sep=" | ", flush=True)
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--match", default="", help="Run only the designs whose names hold this.")
+    options = parser.parse_args()
+    for heading, trial, designs in (
+        ("design | false alarm | noise held | drop found | drop held | covered", decided, DESIGNS),
+        ("with a tolerance | wrong pass | pass with no drop", tolerated, TOLERATED),
+    ):
+        print(heading)
+        for name, design in designs.items():
+            if options.match not in name:
+                continue
+            rng = np.random.default_rng(zlib.crc32(name.encode()))
+            shares = np.mean([trial(rng, design) for _ in range(options.trials)], axis=0)
+            print(name, *(f"{share:.1%}" for share in shares), sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Simulated periods of judged traffic, for the simulations of `trend` and of `compare --unpaired`.
+"""Simulated periods of judged traffic, for the simulations of `trend` and of `compare`.
 
 There are four criteria of five levels. Part of an item's quality is shared by its criteria and its group.
 Each judgment adds noise. The mean quality is set to give the wanted pass rate.
@@ -9,13 +9,14 @@ from functools import cache
 import numpy as np
 
 from calibrant import Rubric
-from calibrant._release.spans import Spans
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, Scores, ScoreTable
 
 NAMES = "abcd"
 LEVELS = {level: f"Level {level}." for level in range(1, 6)}
 RUBRIC = Rubric.load(
     {"name": "simulated", "criteria": [{"name": name, "question": "?", "levels": LEVELS} for name in NAMES]}
 )
+SLICES = 5
 _SHARED, _OWN, _NOISE = 0.5, 0.6, 0.3  # standard deviations, in levels
 
 
@@ -41,11 +42,17 @@ def mean_for(rate):
     return np.interp(rate, *_rates())
 
 
-def judged(rng, quality, rate, errors=0.0):
-    """Each figure's spans, by its name in a report. A share `errors` of the items is wholly in error."""
-    values = values_at(rng, quality, mean_for(rate))
+def table(values, items, size=1, lost=False):
+    """`items` numbers the rows, and each `size` numbers are a group. The rows `lost` are wholly in error."""
+
+    def scores(own, **rest):
+        return Scores(np.where(lost, 0.0, own), np.where(lost, 1.0, own), **rest)
+
     overall = values.mean(axis=1)
-    figures = {"pass_rate": (overall >= RUBRIC.threshold).astype(float), "overall": overall}
-    figures |= {f"criteria.{name}": own for name, own in zip(NAMES, values.T, strict=True)}
-    lost = rng.random(len(quality)) < errors
-    return {name: Spans(np.where(lost, 0.0, own), np.where(lost, 1.0, own)) for name, own in figures.items()}
+    figures = {
+        PASS_RATE: scores(1.0 * (overall >= RUBRIC.threshold), errors_fail=True),
+        OVERALL: scores(overall),
+    }
+    figures |= {CRITERIA + name: scores(own, ends=(1, 5)) for name, own in zip(NAMES, values.T, strict=True)}
+    groups = -1 - items // size
+    return ScoreTable(figures, items, items, items, groups, items, {"slice": groups % SLICES})

@@ -10,18 +10,17 @@ import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
-from traffic import RUBRIC, judged, qualities
+from traffic import RUBRIC, mean_for, qualities, table, values_at
 
-from calibrant._release.trends.batches import Batch
-from calibrant._release.trends.lines import lines_of
-from calibrant._release.trends.trend import findings
-from calibrant._results.acceptance import Acceptance
-from calibrant._results.file import Heading
-from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, verdict_part
-from calibrant._results.usage import Usage
+from calibrant import score
+from calibrant._release.trend import doubts
+from calibrant._release.trend_lines import lines_of
+from calibrant._release.trend_periods import Batch
+from calibrant._results.run import heading_of
 
-SIGNATURE = Signature(JudgmentPart(criteria_hashes(RUBRIC), {}, ()), verdict_part(RUBRIC))
-HEADING = Heading(RUBRIC, SIGNATURE, Usage(), Acceptance())
+# Any heading serves, as long as every period has the same.
+_METRIC = {"name": RUBRIC.name, "criteria": [{"name": "short", "metric": "length", "with": {"max": 9}}]}
+HEADING = heading_of(score(_METRIC, [{"output": "Yes."}]))
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,8 @@ class Design:
     pool: int = 0  # each period draws its items from this many fixed ones
     errors: float = 0.0
     wobble: float = 0.0  # the standard deviation of each period's true pass rate
+    memory: float = 0.0  # the correlation of that wobble between one period and the next
     min_fall: float = 0.0
-    earlier: float | None = None  # the pass rate of the first 20 periods
     fall: float = 0.15
     start: int = 16  # the first period that is lower, counted from 1
     gradual: bool = False  # the whole fall is reached only in the last period
@@ -44,46 +43,33 @@ class Design:
 
 STEADY = {
     "80% pass": Design(),
-    "50% pass": Design(rate=0.5),
+    "wobble of 2 points": Design(wobble=0.02),
+    "wobble of 4 points": Design(wobble=0.04),
+    "wobble of 2 points, 1,500 items": Design(wobble=0.02, items=1500),
+    "wobble of 2 points that lingers": Design(wobble=0.02, memory=0.5),
+    "wobble of 8 points": Design(wobble=0.08),
     "99% pass": Design(rate=0.99),
-    "2% pass": Design(rate=0.02),
     "20 items a period": Design(items=20),
     "10 to 1,000 items": Design(uneven=True),
     "groups of 10": Design(size=10),
     "the same 100 items": Design(items=100, pool=100),
-    "the same 100 items, 97% pass": Design(items=100, pool=100, rate=0.97),
-    "100 of the same 300": Design(items=100, pool=300),
-    "2 periods": Design(periods=2),
     "1% errors": Design(errors=0.01),
     "3% errors": Design(errors=0.03),
     "3% errors, --min-fall 0.03": Design(errors=0.03, min_fall=0.03),
-    "true rate wobbles by 2 points": Design(wobble=0.02),
-    "the same, --min-fall 0.03": Design(wobble=0.02, min_fall=0.03),
-    "90 periods": Design(periods=90),
 }
 FALLING = {
     "from period 16": Design(),
-    "from period 2": Design(start=2),
+    "from period 16, wobble of 2 points": Design(wobble=0.02),
     "in period 30 only": Design(start=30),
-    "57.5%, from period 16": Design(rate=0.575),
-    "57.5%, from period 2": Design(rate=0.575, start=2),
-    "57.5%, in period 30 only": Design(rate=0.575, start=30),
-    "99%, in period 30 only": Design(rate=0.99, start=30),
-    "17%, in period 30 only": Design(rate=0.17, start=30),
+    "in period 30 only, wobble of 2 points": Design(start=30, wobble=0.02),
+    "from period 2": Design(start=2),
+    "in period 2 of 2": Design(periods=2, start=2),
+    "the same 300 items, in period 30 only": Design(pool=300, start=30),
     "groups of 10, from period 16": Design(size=10),
     "groups of 10, in period 30 only": Design(size=10, start=30),
-    "20 items a period": Design(items=20),
-    "10 to 1,000 items": Design(uneven=True),
-    "the same 300 items, from period 16": Design(pool=300),
-    "the same 300 items, in period 30 only": Design(pool=300, start=30),
-    "300 of the same 1,000, in period 30 only": Design(pool=1000, start=30),
-    "in period 30 only, after a rise from 60%": Design(earlier=0.6, start=30),
+    "20 items a period, from period 16": Design(items=20),
     "gradual, from period 2": Design(gradual=True, start=2),
-    "gradual, from period 16": Design(gradual=True),
     "5 points, from period 16": Design(fall=0.05),
-    "5 points, gradual from period 2": Design(fall=0.05, gradual=True, start=2),
-    "2 periods": Design(periods=2, start=2),
-    "in period 120 only": Design(periods=120, start=120),
     "periods 16 to 18, then back": Design(lasts=3),
 }
 
@@ -92,10 +78,10 @@ def true_rates(rng, design):
     since = np.arange(1, design.periods + 1) - design.start + 1
     fallen = (since > 0) & (since <= (design.lasts or design.periods))
     share = since / since[-1] if design.gradual else 1
-    rates = design.rate - design.fall * fallen * share + rng.normal(0, design.wobble, design.periods)
-    if design.earlier:
-        rates[:20] = design.earlier
-    return rates
+    wobble = rng.normal(0, design.wobble, design.periods)
+    for period in range(1, design.periods):
+        wobble[period] = design.memory * wobble[period - 1] + np.sqrt(1 - design.memory**2) * wobble[period]
+    return design.rate - design.fall * fallen * share + wobble
 
 
 def series(rng, design):
@@ -107,55 +93,56 @@ def series(rng, design):
         if design.pool:
             items = rng.permutation(design.pool)[:count]
         quality = pool[items] if design.pool else qualities(rng, count, design.size)
-        figures = judged(rng, quality, rate, design.errors)
-        batches.append(
-            Batch(str(period), HEADING, figures, items, items // design.size, rows, np.zeros(count))
+        scores = table(
+            values_at(rng, quality, mean_for(rate)), items, design.size, rng.random(count) < design.errors
         )
+        batches.append(Batch(str(period), HEADING, scores, outputs=rows, times=np.zeros(count)))
     return batches
 
 
 def steady(rng, design):
-    """Whether it raised an alarm, and whether it is held with none."""
-    found = findings(list(lines_of(series(rng, replace(design, fall=0)), design.min_fall)))
-    return bool(found.drift or found.other_falls), bool(found.doubts and not found.drift)
+    """Whether it ever raised an alarm, and whether the last period is held with none."""
+    lines = list(lines_of(series(rng, replace(design, fall=0)), design.min_fall))
+    alarmed = any(next(line.falls(), None) for line in lines)
+    return alarmed, all(line.steady for line in lines) and bool(doubts(lines))
 
 
 def falling(rng, design):
-    """Whether it stands and has ended; if either, its start's error, and whether the range holds it."""
-    falls = next(lines_of(series(rng, design), design.min_fall)).falls()
+    """Whether it stands, is held or has ended; if found, its start's error, and if the range holds it."""
+    line = next(lines_of(series(rng, design), design.min_fall))
+    held = line.steady and bool(doubts([line]))
+    falls = list(line.falls())
     if not falls:
-        return False, False, np.nan, np.nan
+        return False, held, False, np.nan, np.nan
     fall = falls[-1]
     earliest, latest = map(int, fall.began_between)
-    return (
-        not fall.ended,
-        bool(fall.ended),
-        abs(int(fall.began) - design.start),
-        earliest <= design.start <= latest,
-    )
+    miss = abs(int(fall.began) - design.start)
+    return not fall.ended, held, bool(fall.ended), miss, earliest <= design.start <= latest
 
 
-def outcomes(designs, trial, trials):
+def outcomes(designs, trial, options):
     for name, design in designs.items():
-        rng = np.random.default_rng(zlib.crc32(name.encode()))
-        yield name, np.array([trial(rng, design) for _ in range(trials)], dtype=float).T
+        if options.match in name:
+            rng = np.random.default_rng(zlib.crc32(name.encode()))
+            yield name, np.array([trial(rng, design) for _ in range(options.trials)], dtype=float).T
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--only", choices=["falls", "alarms"], help="Print one of the two tables.")
+    parser.add_argument("--match", default="", help="Run only the designs whose names hold this.")
     options = parser.parse_args()
 
     if options.only != "alarms":
-        print("a fall of 15 points | found | ended | start exact | within 1 | median miss | range holds it")
-        for name, (stands, ended, misses, held) in outcomes(FALLING, falling, options.trials):
-            misses, held = misses[~np.isnan(misses)], held[~np.isnan(held)]
-            shares = (f"{own.mean():.1%}" for own in (stands, ended, misses == 0, misses <= 1))
-            print(name, *shares, f"{np.median(misses):g}", f"{held.mean():.1%}", sep=" | ", flush=True)
+        print("a fall of 15 points | found | held | ended | start within 1 | range holds it")
+        for name, (stands, held, ended, misses, within) in outcomes(FALLING, falling, options):
+            found = ~np.isnan(misses)
+            shares = (stands, held, ended, misses[found] <= 1, within[found])
+            print(name, *(f"{own.mean():.1%}" for own in shares), sep=" | ", flush=True)
     if options.only != "falls":
         print("no fall | false alarm | exit 3")
-        for name, shares in outcomes(STEADY, steady, options.trials):
+        for name, shares in outcomes(STEADY, steady, options):
             print(name, *(f"{own.mean():.1%}" for own in shares), sep=" | ", flush=True)
 
 

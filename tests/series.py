@@ -1,10 +1,24 @@
 """Series of runs, for tests of trends and of unpaired comparisons."""
 
+from functools import partial
 from itertools import count
 
+import calibrant
 from tests.runs import make_run
 
 _IDS = count()
+
+# For tests of the statistics, whose judge has no record.
+compare = partial(calibrant.compare, trust_judge=True)
+trend = partial(calibrant.trend, trust_judge=True)
+
+
+def finding(result, code):
+    return next(own for own in result.findings if own.code == code)
+
+
+def warnings(result):
+    return [own.code for own in result.findings if own.effect == "warning"]
 
 
 def levels(passes):

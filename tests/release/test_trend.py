@@ -1,14 +1,16 @@
 import json
+import pickle
 import random
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, compare, trend
+import calibrant
+from calibrant import CalibrantError, Trend
 from calibrant._results.run import heading_of, run_of
-from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
-from tests.series import levels, traffic
+from tests.runs import ERROR, NA, QUALITY, SEVERITY, accept, codes, make_run
+from tests.series import compare, finding, fresh, levels, traffic, trend
 
 
 def test_a_periods_figures_are_those_of_its_run():
@@ -31,7 +33,7 @@ def test_a_fall_is_found_and_placed():
     assert [own.figure for own in found.drift] == ["pass_rate", "overall", "criteria.quality"]
     assert (fall.began, fall.began_between, fall.gradual) == ("run 5", ("run 5", "run 5"), False)
     assert (fall.change.before, fall.change.after) == pytest.approx((0.9, 0.6))
-    assert fall.change.difference.low < -0.3 < fall.change.difference.high < 0
+    assert fall.change.low < -0.3 < fall.change.high < 0
 
 
 @pytest.mark.parametrize(
@@ -52,9 +54,8 @@ def test_decisions(passes, decision):
 
 def test_the_last_period_against_the_first_is_the_unpaired_comparison():
     runs = traffic([80, 74])
-    assert trend(runs).latest.difference.to_dict() == pytest.approx(
-        compare(*runs, unpaired=True).pass_rate.figure.to_dict()
-    )
+    one, other = trend(runs).latest, compare(*runs, unpaired=True).pass_rate
+    assert (one.value, one.low, one.high) == pytest.approx((other.value, other.low, other.high))
 
 
 def test_a_slow_decline_is_found_though_no_step_shows_it():
@@ -82,12 +83,12 @@ def test_min_fall():
 def test_reruns_of_the_same_items_are_paired():
     runs = [make_run(levels(passes)) for passes in (60, 60, 60, 42)]
     assert trend(runs).drift[0].change.paired
-    assert trend(traffic([60, 60, 60, 42]))
+    assert not trend(traffic([60, 60, 60, 42])).drift
 
 
 def test_reruns_are_no_more_evidence_on_another_set_of_items():
     one, other = traffic([80, 68])
-    assert trend([run_of(heading_of(run), run) for run in [one] * 8 + [other] * 8])
+    assert not trend([run_of(heading_of(run), run) for run in [one] * 8 + [other] * 8]).drift
 
 
 def test_a_group_counts_once():
@@ -102,7 +103,7 @@ def test_a_group_counts_once():
 def test_a_rise_is_the_fall_where_the_lowest_number_is_best():
     mild, severe = make_run([1] * 40, [SEVERITY]), make_run([2] * 40, [SEVERITY])
     change = trend([mild, severe]).drift[-1].change
-    assert (change.before, change.after, change.difference.value) == (1, 2, 1)
+    assert (change.before, change.after, change.value) == (1, 2, 1)
     assert trend([severe, mild])
 
 
@@ -125,7 +126,7 @@ def test_a_criterion_that_only_reports_is_not_gated():
 )
 def test_what_could_hide_a_fall_holds_the_series(days, doubts):
     found = trend(make_run(rows) for rows in days)
-    assert (found.drift, [doubt.kind for doubt in found.doubts], bool(found)) == ((), doubts, not doubts)
+    assert (found.drift, [doubt["kind"] for doubt in found.doubts], bool(found)) == ((), doubts, not doubts)
     assert [period.pass_rate.items for period in found.periods] == [len(rows) for rows in days]
 
 
@@ -134,7 +135,8 @@ def test_a_criterion_that_stops_applying_holds_the_series():
         return make_run([{"quality": 3, "severity": severity}] * 40, [QUALITY, SEVERITY])
 
     runs = [run(1), run(1), run(NA)]
-    assert "severity judged 100% of the items before run 3, and only 0%" in trend(runs).doubts[0].reason
+    assert finding(trend(runs), "criterion_lost_items").values == {"since": "run 3", "before": 1, "after": 0}
+    assert trend(runs).doubts[0]["kind"] == "partial"
     assert trend(runs, allow_partial=True)
 
 
@@ -151,7 +153,7 @@ def test_another_judge_is_marked_and_is_no_fall(change, words):
     runs = traffic([90, 90]) + traffic([40, 40], **change)
     found = trend(runs)
     assert found and [period.judge_changes for period in found.periods] == [(), (), (words,), ()]
-    assert [doubt.kind for doubt in trend(runs[:3]).doubts] == ["new_judge"]
+    assert codes(trend(runs[:3])) == ["new_judge"]
 
 
 def test_a_new_threshold_leaves_the_criteria_comparable():
@@ -166,7 +168,7 @@ def test_a_judge_that_comes_back_is_compared_with_itself_and_another_clears_no_f
 
 def test_a_run_whose_judge_changed_midway_is_compared_with_none():
     found = trend(traffic([90, 40], versions=("v1", "v2")))
-    assert (found.drift, found.doubts[0].kind) == ((), "mixed_judge")
+    assert (found.drift, codes(found)[0]) == ((), "mixed_judge")
 
 
 def test_a_growing_series_seldom_raises_a_false_alarm():
@@ -185,14 +187,70 @@ def test_the_command(cli, workdir):
     files = sorted(map(str, Path().glob("day*.jsonl")))
     done = cli("trend", *files)
     assert done.exit_code == 1
-    assert "pass rate: It fell from 90.0% (day0 to day2) to 50.0% (day3)" in done.stdout
-    assert "It began at day3." in done.stdout
+    assert "Trend: fail" in done.stdout and "fall began" in done.stdout
     found = json.loads(cli("trend", *files, "--json").stdout)
     assert (found["decision"], found["drift"][0]["began"]) == ("fail", "day3")
     assert [(own["name"], own["pass_rate"]["value"]) for own in found["periods"]][-1] == ("day3", 0.5)
-    assert (cli("trend", *files[:3], "--verbose").exit_code, cli("trend", files[0]).exit_code) == (0, 3)
-    assert cli("trend", *files, "--html", files[0]).exit_code == 2
+    assert found["periods"][0].keys() == {
+        *("name", "items", "pass_rate", "overall", "criteria", "judge_changes", "acceptance")
+    }
+    assert cli("trend", *files[:3]).exit_code == 3
+    accept(record="record.json")
+    steady = "trend", *files[:3], "--record", "record.json"
+    assert (cli(*steady, "--verbose").exit_code, cli("trend", files[0], "--trust-judge").exit_code) == (0, 3)
+    assert cli("trend", "--html", *files).exit_code == 2
 
     Path(files[2]).write_text("".join(Path(files[2]).read_text().splitlines(keepends=True)[:70]))
-    assert "day2 holds only 70 of its run's 100 results" in cli("trend", *files[:3]).stdout
-    assert [cli("trend", *files[:3], *flag).exit_code for flag in ([], ["--allow-partial"])] == [3, 0]
+    assert [cli(*steady, *flag).exit_code for flag in ([], ["--allow-partial"])] == [3, 0]
+
+
+def test_a_level_that_wobbles_is_no_fall_and_hides_no_real_one():
+    def day(passes):
+        return make_run(row for _ in range(8) for row in fresh(passes))
+
+    days = [day(passes) for passes in (80, 84, 77, 83, 76, 84, 78, 82, 73)]
+    assert compare(days[-2], days[-1], unpaired=True).decision == "fail"
+    assert trend(days)
+    assert trend([*days, day(55)]).decision == "fail"
+
+
+@pytest.mark.parametrize(
+    ("passes", "held"),
+    [
+        ([80, 80, 80, 69], True),
+        ([80, 80, 80, 80, 69, 69], True),
+        ([80] * 4 + [66, 79], False),
+        ([80, 80, 72], False),
+    ],
+)
+def test_a_large_fall_that_is_not_shown_is_no_pass(passes, held):
+    runs = traffic(passes)
+    assert codes(trend(runs)) == ["large_fall"] * held
+    assert trend(runs, min_fall=0.15)
+
+
+def test_a_fall_at_a_change_of_version_is_held_until_that_version_is_calibrated(workdir):
+    runs = traffic([82, 82], versions=("v1",)) + traffic([27, 27], versions=("v2",))
+    accept(versions=("v1",))
+    assert calibrant.trend(runs[:2])
+    assert codes(calibrant.trend(runs)) == ["record_stale"]
+    assert finding(trend(runs), "judge_trusted").values["waived"] == ["record_stale"]
+    accept(versions=("v2",))
+    found = calibrant.trend(runs)
+    assert found and finding(found, "judge_change").values == {"before": 0.82, "after": 0.27}
+
+
+def test_a_day_on_which_no_item_reached_the_judge_is_no_change_of_judge():
+    good, down = traffic([80] * 6, versions=("v1",)), make_run([ERROR] * 100)
+    assert codes(trend([*good[:4], down])) == ["errors"]
+    found = trend([*good[:4], down, *good[4:]])
+    assert found and not any(period.judge_changes for period in found.periods)
+
+
+def test_in_python_it_can_be_pickled_shown_and_framed():
+    found = trend(traffic([90, 90, 50]))
+    again = pickle.loads(pickle.dumps(found))
+    assert isinstance(again, Trend) and again.to_dict() == found.to_dict()
+    assert repr(found) == "<Trend: fail (fall); 3 runs (run 1 to run 3), 300 items>"
+    assert list(found.to_frame().query("figure == 'pass_rate'")["value"]) == [0.9, 0.9, 0.5]
+    assert "<table" in found._repr_html_()

@@ -4,9 +4,9 @@ import math
 import pytest
 from scipy.stats import binomtest
 
-from calibrant import CalibrantError, compare, score, trend
-from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
-from tests.series import fresh, levels, traffic
+from calibrant import CalibrantError, score
+from tests.runs import ERROR, NA, QUALITY, SEVERITY, codes, make_run
+from tests.series import compare, finding, fresh, levels, traffic, trend, warnings
 
 
 def test_the_interval_joins_two_exact_ones():
@@ -14,24 +14,36 @@ def test_the_interval_joins_two_exact_ones():
     was, now = (binomtest(passes, 100).proportion_ci() for passes in (90, 70))
     low = -0.2 - math.hypot(0.7 - now.low, was.high - 0.9)
     high = -0.2 + math.hypot(now.high - 0.7, 0.9 - was.low)
-    figure = comparison.pass_rate.figure
+    figure = comparison.pass_rate
     assert (figure.value, figure.low, figure.high) == pytest.approx((-0.2, low, high))
     assert comparison.regressions[0] == "pass_rate"
 
 
 def test_runs_that_share_few_ids_point_to_it():
-    with pytest.raises(CalibrantError, match="add --unpaired"):
+    with pytest.raises(CalibrantError, match="unpaired=True"):
         compare(*traffic([90, 90]))
     shared = fresh(90)[:3]
     runs = [make_run(shared + fresh(90)) for _ in range(2)]
-    assert "only 3 ids in common. If the runs hold different items" in compare(*runs).notes[0]
-    assert "only 3 of the base run's 103 items" in compare(*runs, tolerance=0.9).partial[0]
+    assert "--unpaired" in compare(*runs).to_dict()["next"]
+
+
+def test_runs_that_share_most_items_are_held_if_that_hides_a_drop():
+    def asked(levels, first=0):
+        return [{"id": f"i{n}", "input": f"Q{n}", "quality": own} for n, own in enumerate(levels, first)]
+
+    base = make_run(asked(levels(60)))
+    assert warnings(compare(base, base, unpaired=True)) == ["overlap"]
+    assert codes(compare(base, make_run(asked(levels(52))), unpaired=True)) == ["overlap"]
+    assert codes(compare(base, make_run(asked(levels(60)) + asked([1] * 15, 100)), unpaired=True)) == [
+        "overlap"
+    ]
 
 
 @pytest.mark.parametrize(
     ("base", "new", "decision"),
     [
         (levels(80), levels(76), "pass"),
+        (levels(80), levels(69), "inconclusive"),
         ([3] * 100, [ERROR] * 20 + [3] * 80, "inconclusive"),
         ([ERROR] * 20 + [3] * 80, levels(80), "inconclusive"),
         ([3] * 100, [ERROR] * 100, "inconclusive"),
@@ -45,7 +57,7 @@ def test_errors_are_tried_at_their_worst_and_best(base, new, decision):
 
 def test_a_criterion_that_stops_applying_holds_it():
     runs = (make_run([{"quality": 3, "severity": own}] * 40, [QUALITY, SEVERITY]) for own in (1, NA))
-    assert "severity judged 100% of the base run's items" in compare(*runs, unpaired=True).partial[0]
+    assert codes(compare(*runs, unpaired=True)) == ["criterion_lost_items"]
 
 
 def mixed(easy, hard):
@@ -56,19 +68,20 @@ def mixed(easy, hard):
 
 def test_a_moved_mix_that_explains_a_fall_is_named():
     comparison = compare(mixed([90] * 3, [40]), mixed([90], [40] * 3), unpaired=True, by="topic")
-    assert "easy from 75% to 25%" in comparison.notes[0]
+    assert finding(comparison, "mix_moved").values["explains_the_drop"]
+    assert comparison.to_dict()["mix"]["topic"]["shares"]["easy"] == {"base": 0.75, "new": 0.25}
     assert comparison.decision == "fail"
-    assert comparison.mixes["topic"].same_mix.pass_rate.figure.value == pytest.approx(0)
+    assert comparison.mix["topic"].same_mix.pass_rate.value == pytest.approx(0)
 
 
 def test_a_moved_mix_that_hides_a_fall_holds_it():
     comparison = compare(mixed([90], [40] * 3), mixed([79] * 3, [29]), unpaired=True, by="topic")
-    assert comparison.pass_rate.figure.value > 0
-    assert (comparison.decision, comparison.mixes["topic"].hides_a_drop) == ("inconclusive", True)
+    assert comparison.pass_rate.value > 0
+    assert (comparison.decision, comparison.mix["topic"].hides_a_drop) == ("inconclusive", True)
 
 
 @pytest.mark.parametrize(
-    ("unpaired", "passes", "tolerance", "finding", "decision"),
+    ("unpaired", "passes", "tolerance", "found", "decision"),
     [
         (True, 90, 0.15, None, "pass"),
         (True, 90, 0.05, "not_ruled_out", "inconclusive"),
@@ -79,10 +92,10 @@ def test_a_moved_mix_that_hides_a_fall_holds_it():
         (False, 80, 0.1, "not_ruled_out", "inconclusive"),
     ],
 )
-def test_a_tolerance_passes_only_what_rules_a_larger_drop_out(unpaired, passes, tolerance, finding, decision):
+def test_a_tolerance_passes_only_what_rules_a_larger_drop_out(unpaired, passes, tolerance, found, decision):
     runs = make_run(levels(90)), make_run(levels(passes))
     comparison = compare(*runs, unpaired=unpaired, tolerance=tolerance)
-    assert (comparison.pass_rate.finding, comparison.decision) == (finding, decision)
+    assert (comparison.pass_rate.finding, comparison.decision) == (found, decision)
 
 
 @pytest.mark.parametrize("unpaired", [True, False])
@@ -94,8 +107,8 @@ def test_errors_count_against_a_tolerance(unpaired):
 def test_the_command(cli, workdir):
     for name, run in zip("ab", traffic([90, 88]), strict=True):
         run.save(f"{name}.jsonl")
-    given = "compare", "a.jsonl", "b.jsonl", "--unpaired", "--tolerance"
-    assert "more than 20 points of pass rate" in cli(*given, 0.2).stdout
+    given = "compare", "a.jsonl", "b.jsonl", "--trust-judge", "--unpaired", "--tolerance"
+    assert cli(*given, 0.2).exit_code == 0
     done = cli(*given, 0.02, "--json")
     assert (done.exit_code, json.loads(done.stdout)["pass_rate"]["items"]) == (3, {"base": 100, "new": 100})
     assert cli(*given, 5).exit_code == 2
@@ -120,7 +133,7 @@ def test_row_numbers_pair_only_items_that_asked_the_same(workdir, row, map):
         return score(rubric, [row(f"Question {n} of {day}", reply) for n in range(20)], map=map)
 
     monday, rerun, tuesday = run("Monday", "Yes."), run("Monday", "No."), run("Tuesday", "No.")
-    assert "add --unpaired" in compare(monday, tuesday).notes[0]
+    assert codes(compare(monday, tuesday)) == ["inputs_differ"]
     assert not trend([monday, tuesday]).to_dict()["latest"]["paired"]
     assert not compare(monday, rerun).notes
     assert trend([monday, rerun]).to_dict()["latest"]["paired"]

@@ -1,6 +1,6 @@
 from calibrant import Rubric
 from calibrant._results.judgment import Judgment
-from calibrant._scoring.steps import over_steps
+from calibrant._scoring.combining import over_steps
 from tests.runs import ERROR, QUALITY, make_run
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from calibrant._cli.options import ByOption, HtmlOption, JsonFlag
-from calibrant._cli.output import Exit, print_json, wrote
-from calibrant._cli.release import EXITS, AllowPartialFlag, MarkdownOption
+from calibrant._cli.gate import AllowPartialFlag, MarkdownOption, TrustJudgeFlag, withdraw_reports
+from calibrant._cli.options import ByOption, HtmlOption, JsonFlag, RecordOption
+from calibrant._cli.output import conclude, wrote
 from calibrant._files import check_destination, write_text
 
 
@@ -16,7 +16,8 @@ def compare(
     new: Annotated[Path, Argument(metavar="NEW", help="The results after it.")],
     by: ByOption = None,
     max_drop: Annotated[
-        float | None, Option(metavar="SHARE", help="Also fail on a plain drop past this share, such as 0.05.")
+        float | None,
+        Option(metavar="SHARE", help="The largest plain drop to accept, such as 0.05. Fail past it."),
     ] = None,
     tolerance: Annotated[
         float | None,
@@ -25,6 +26,8 @@ def compare(
     unpaired: Annotated[
         bool, Option("--unpaired", help="Compare runs of different items, such as two days of traffic.")
     ] = False,
+    record: RecordOption = None,
+    trust_judge: TrustJudgeFlag = False,
     allow_judge_change: Annotated[
         bool, Option("--allow-judge-change", help="Compare runs that were judged differently.")
     ] = False,
@@ -32,19 +35,18 @@ def compare(
     markdown: MarkdownOption = None,
     html: HtmlOption = None,
     as_json: JsonFlag = False,
-) -> Exit:
+) -> int:
     """Find regressions between two results files."""
     from calibrant._release.compare import compare
-    from calibrant._report.text.compare import comparison_markdown, comparison_parts
-    from calibrant._report.text.terminal import show
+    from calibrant._report.ci_files import MARKDOWN
+    from calibrant._report.html.report import check_report, report
+    from calibrant._report.text.compare import comparison_details, comparison_markdown
 
     if markdown:
-        check_destination(markdown, [base, new])
+        check_destination(markdown, [base, new], MARKDOWN)
     if html:
-        from calibrant._report.html.report import report, require_report
-
-        check_destination(html, [base, new, markdown])
-        require_report()
+        check_report(html, [base, new, markdown])
+    withdraw_reports(html=html, markdown=markdown)
     comparison = compare(
         base,
         new,
@@ -52,6 +54,8 @@ def compare(
         max_drop=max_drop,
         tolerance=tolerance,
         unpaired=unpaired,
+        record=record,
+        trust_judge=trust_judge,
         allow_judge_change=allow_judge_change,
         allow_partial=allow_partial,
     )
@@ -59,8 +63,5 @@ def compare(
         write_text(markdown, comparison_markdown(comparison))
     if html:
         report(comparison, html)
-    if as_json:
-        print_json(comparison.to_dict())
-    else:
-        show([*comparison_parts(comparison), *wrote(html, markdown)])
-    return EXITS[comparison.decision]
+    details = [*comparison_details(comparison), *wrote(html, markdown)]
+    return conclude(comparison.answer, "Comparison", details, comparison.to_dict() if as_json else None)

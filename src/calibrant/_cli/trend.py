@@ -5,10 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from calibrant._cli.options import HtmlOption, JsonFlag, VerboseFlag
-from calibrant._cli.output import Exit, print_json, wrote
-from calibrant._cli.release import EXITS, AllowPartialFlag
-from calibrant._files import check_destination
+from calibrant._cli.gate import AllowPartialFlag, TrustJudgeFlag, withdraw_reports
+from calibrant._cli.options import HtmlOption, JsonFlag, RecordOption, VerboseFlag
+from calibrant._cli.output import conclude, wrote
 
 
 def trend(
@@ -23,26 +22,31 @@ def trend(
     min_fall: Annotated[
         float, Option(metavar="SHARE", help="Count only a fall that is shown to be over this, such as 0.03.")
     ] = 0.0,
+    record: RecordOption = None,
+    trust_judge: TrustJudgeFlag = False,
     allow_partial: AllowPartialFlag = False,
     html: HtmlOption = None,
     verbose: VerboseFlag = False,
     as_json: JsonFlag = False,
-) -> Exit:
+) -> int:
     """Show the figures over runs, days or weeks, and find where they fell."""
-    from calibrant._release.trends.trend import trend
-    from calibrant._report.text.terminal import show
-    from calibrant._report.text.trend import trend_parts
+    from calibrant._release.trend import trend
+    from calibrant._report.html.report import check_report, report
+    from calibrant._report.text.trend import trend_details
 
     if html:
-        from calibrant._report.html.report import report, require_report
-
-        check_destination(html, results)
-        require_report()
-    found = trend(results, time=time, every=every, min_fall=min_fall, allow_partial=allow_partial)
+        check_report(html, results)
+    withdraw_reports(html=html)
+    found = trend(
+        results,
+        time=time,
+        every=every,
+        min_fall=min_fall,
+        record=record,
+        trust_judge=trust_judge,
+        allow_partial=allow_partial,
+    )
     if html:
         report(found, html)
-    if as_json:
-        print_json(found.to_dict())
-    else:
-        show([*trend_parts(found, verbose=verbose), *wrote(html)])
-    return EXITS[found.decision]
+    details = [*trend_details(found, verbose=verbose), *wrote(html)]
+    return conclude(found.answer, "Trend", details, found.to_dict() if as_json else None)

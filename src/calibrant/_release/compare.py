@@ -1,24 +1,175 @@
 """`compare`: did the new run get worse?"""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from calibrant._errors import CalibrantError, counted, excerpt
-from calibrant._notices import warn
-from calibrant._release.comparison import Comparison, Difference, Mix
-from calibrant._release.gate import unaccepted
-from calibrant._release.paired import compared
-from calibrant._release.pairing import IF_DIFFERENT, Footing, Pairing, mostly, on_one_footing, pair
-from calibrant._release.sources import Sources
-from calibrant._release.unpaired import Sample, compared_unpaired, lost_between
-from calibrant._release.wholeness import cut_short, lost_in_comparison, many_lost
-from calibrant._results.run import Run, RunSource, as_run, heading_of, summary_of
-from calibrant._results.signature import drift_notes
-from calibrant._results.summary import unlike_the_labels
+import numpy as np
+from pydantic import computed_field
 
+from calibrant._answer import RELEASE, Answer, Effect, Finding, Step, collecting, step, warn
+from calibrant._commands import Command, option
+from calibrant._errors import CalibrantError, counted, excerpt, listed
+from calibrant._files import StrPath
+from calibrant._json import Answered, Hidden, Model
+from calibrant._release.comparison import (
+    FAILING,
+    HOLDING,
+    Difference,
+    Differences,
+    Limits,
+    Mix,
+    Tables,
+    moved_mix,
+    slice_differences,
+    whole_differences,
+)
+from calibrant._release.trust import (
+    RecordedRun,
+    cut_short,
+    judge_findings,
+    under_present_record,
+    unlike_findings,
+)
+from calibrant._results.judgment import Judgment, Result
+from calibrant._results.run import Run, RunSource, as_run, heading_of, lacks_raw_scores, run_of, summary_of
+from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
+from calibrant._results.table import CRITERIA, PASS_RATE, ScoreTable, judgment_of, spoken, table_of
+from calibrant._results.verdicts import rescored
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.verdict import Verdict
+from calibrant._stats.differences import PairedMean
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MANY = 0.1  # of some items: to lose more is to speak for other items
 _MOST_SLICES = 3  # in a warning of a moved mix
 
+_HEADLINES = {
+    "pass": "The new run is not shown to be worse than the base run.",
+    "fail": "Do not release: the new run is worse than the base run.",
+    "inconclusive": "Hold the release: it is not yet clear whether the new run is worse than the base run.",
+}
+_WHY = {
+    "regression": "That is more than chance explains.",
+    "past_max_drop": "That is more than the largest drop that was allowed.",
+    "open": "Errors in judging leave enough unknown to hide a regression.",
+    "too_few": "There are too few items or groups to tell that from chance.",
+    "large_drop": "Chance could explain that, but the drop is too large to pass unexplained.",
+    "not_ruled_out": "A drop larger than the tolerance is neither shown nor ruled out.",
+    "tolerated": "That is a real drop, but within the tolerance.",
+    "possible": "Among this many figures, chance could explain that.",
+    "improvement": "That is more than chance explains.",
+}
 
+
+@dataclass(frozen=True)
+class VerdictChange(Model):
+    id: str
+    base: Verdict
+    new: Verdict
+
+
+class Row(NamedTuple):
+    """One figure's difference, in the whole run, in a slice, or at the same mix of a column's slices."""
+
+    figure: str
+    difference: Difference
+    column: str | None = None
+    slice: str | None = None
+
+    @property
+    def subject(self) -> str:
+        """Such as `pass_rate` or `topic=billing: criteria.tone`."""
+        return self.figure if self.slice is None else f"{self.column}={self.slice}: {self.figure}"
+
+    @property
+    def place(self) -> str:
+        """Words that follow the figure's name."""
+        if self.slice is not None:
+            return f" where {self.column} is {excerpt(self.slice, 40)}"
+        return f" at the same mix of {self.column}" if self.column else ""
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Differences, Answered):
+    """What `compare` found. It is true only when `decision` is `pass`."""
+
+    slices: dict[str, dict[str, Differences]]  # by column and value
+    mix: dict[str, Mix]  # of unpaired runs, for each column whose slices have changed their shares
+    changed: tuple[VerdictChange, ...]
+    unmatched: dict[str, tuple[str, ...]]  # the ids that only `base`, or only `new`, has
+    partial: tuple[str, ...]  # why the comparison may not speak for the whole of the runs
+    unpaired: bool
+    tolerance: float | None
+    runs: Hidden[tuple[Run, Run]]  # with the scores and the verdicts that were compared
+    answer: Hidden[Answer]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def decision(self) -> str:
+        return self.answer.decision
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def regressions(self) -> list[str]:
+        """The figures that fell, such as `pass_rate` or `topic=billing: criteria.tone`."""
+        return [str(finding.subject) for finding in self.findings if finding.effect == "fail"]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> list[str]:
+        return [finding.message for finding in self.findings if finding.effect == "warning"]
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for run in self.runs if (file := heading_of(run).file)]
+
+    def rows(self) -> list[Row]:
+        """The whole run's figures, then those at the same mix, then each slice's."""
+        rows = [Row(*named) for named in self.named()]
+        for column, mix in self.mix.items():
+            rows += [Row(*named, column) for named in mix.same_mix.named()]
+        for column, slices in self.slices.items():
+            rows += [Row(*named, column, value) for value in slices for named in slices[value].named()]
+        return rows
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each figure, in the whole run and in each slice."""
+        import pandas as pd
+
+        keys = (
+            "base",
+            "new",
+            "value",
+            "low",
+            "high",
+            "finding",
+            "gated",
+            "pairs",
+            "errors",
+            "not_applicable",
+        )
+        return pd.DataFrame(
+            {"figure": row.figure, "column": row.column, "slice": row.slice}
+            | {key: getattr(row.difference, key) for key in keys}
+            for row in self.rows()
+            if row.column is None or row.slice is not None
+        ).rename(columns={"value": "difference"})
+
+    def __repr__(self) -> str:
+        rate = self.pass_rate
+        reasons = listed(dict.fromkeys(finding.code for finding in self.answer.obstacles))
+        decision = f"{self.decision} ({reasons})" if reasons else self.decision
+        return f"<Comparison: {decision}; pass rate {rate.base:.1%} to {rate.new:.1%}>"
+
+    def _repr_html_(self) -> str:
+        return f"<p><b>Comparison: {self.decision}</b></p>{self.to_frame().to_html(index=False)}"
+
+
+@collecting()
 def compare(
     base: RunSource,
     new: RunSource,
@@ -27,6 +178,8 @@ def compare(
     max_drop: float | None = None,
     tolerance: float | None = None,
     unpaired: bool = False,
+    record: StrPath | None = None,
+    trust_judge: bool = False,
     allow_judge_change: bool = False,
     allow_partial: bool = False,
 ) -> Comparison:
@@ -37,115 +190,403 @@ def compare(
         max_drop: A plain drop past this share of a figure's range is a regression, whatever its interval.
         tolerance: A drop of up to this share does not matter. A pass then means that a larger is ruled out.
         unpaired: The runs hold different items, such as two days of traffic. Both need the columns of `by`.
+        record: The judge's acceptance record, if it is not the one that the new run or its rubric names.
+        trust_judge: Pass on the word of a judge that is not accepted.
         allow_judge_change: Compare runs whose criteria, prompts, judge or settings differ.
-        allow_partial: Compare a results file that was cut short, or a criterion that now judges fewer items.
+        allow_partial: Pass although items are missing or have changed, or a criterion now judges fewer.
     """
-    check_share("The largest drop", max_drop)
-    check_share("The tolerance", tolerance)
-    columns = (by,) if isinstance(by, str) else tuple(by)
-    before, after = as_run(base), as_run(new)
-    footing = on_one_footing(before, after, columns if unpaired else (), columns, allow_judge_change)
-    pairing = None if unpaired else pair(footing)
-    if pairing:
-        comparison, lost = _paired(pairing, columns, max_drop, tolerance)
+    check_share("max_drop", max_drop)
+    check_share("tolerance", tolerance)
+    limits = Limits(max_drop, tolerance)
+    columns = [by] if isinstance(by, str) else list(by)
+    before, after, unaccepted = _under_one_record(as_run(base), as_run(new), record, trust_judge)
+    before, after = _comparable(before, after, allow_judge_change)
+    old, now = _tables(before, after, columns, unpaired)
+
+    unmatched: dict[str, tuple[str, ...]] = {"base": (), "new": ()}
+    if unpaired:
+        tables = Tables(old, now, paired=False)
+        losses = []
     else:
-        comparison, lost = _unpaired(footing, columns, max_drop, tolerance)
-    comparison = replace(
-        comparison,
-        notes=(*comparison.notes, *_judge_notes(before, after)),
-        sources=Sources(after, columns, before, pairing),
-    )
-    for note in comparison.notes:
-        warn(note)
-    if allow_partial:
-        return comparison
-    losses = [cut_short(before, "the base file"), cut_short(after, "the new file"), *lost]
+        tables = _paired(old, now)
+        unmatched = {"base": _ids_not_in(now, old), "new": _ids_not_in(old, now)}
+        losses = [*_unmatched(len(tables.new), unmatched), *_other_inputs(tables)]
     for run, name in ((before, "base"), (after, "new")):
-        aligned = heading_of(run).signature.verdict.alignment is not None
-        if aligned and (why := unlike_the_labels(summary_of(run), footing.criteria)):
-            losses.append(f"in the {name} run, {why}")
-    return _held(comparison, [loss for loss in losses if loss])
+        losses += gaps_in(run, f"{name} run")
+    losses += _lost_by_criteria(tables)
+    if allow_partial:
+        losses = [replace(loss, effect="warning", remedy=None) for loss in losses]
+    partial = tuple(loss.message for loss in losses if loss.effect == "hold")
+
+    whole = whole_differences(tables, limits)
+    if partial:  # what is missing may be all that a rise shows
+        whole = Differences(_no_gain(whole.pass_rate), _no_gain(whole.overall), whole.criteria)
+    mixes = {column: mix for column in columns if unpaired and (mix := moved_mix(tables, column, limits))}
+    comparison = Comparison(
+        whole.pass_rate,
+        whole.overall,
+        whole.criteria,
+        slices=slice_differences(tables, limits),
+        mix=mixes,
+        changed=() if unpaired else tuple(_verdict_changes(tables)),
+        unmatched=unmatched,
+        partial=partial,
+        unpaired=unpaired,
+        tolerance=tolerance,
+        runs=(before, after),
+        answer=Answer(),
+    )
+    findings = [*losses, *unaccepted, *_overlap(tables, limits), *_figure_findings(comparison)]
+    options = {
+        "base": heading_of(before).file or "BASE",
+        "new": heading_of(after).file or "NEW",
+        "by": columns,
+        "max_drop": max_drop,
+        "tolerance": tolerance,
+        "unpaired": unpaired,
+        "record": record,
+        "trust_judge": trust_judge,
+        "allow_judge_change": allow_judge_change,
+        "allow_partial": allow_partial,
+    }
+    answer = Answer.of(findings, headline=_HEADLINES, words=RELEASE, asked=Command("compare", options))
+    return replace(comparison, answer=answer)
 
 
-def check_share(what: str, share: float | None) -> None:
+def check_share(name: str, share: float | None) -> None:
     if share is not None and not 0 <= share < 1:
         raise CalibrantError(
-            f"{what} is a share from 0 to under 1, not {share:g}. For 5 points of pass rate, write 0.05."
+            f"{option(name)} is a share from 0 to under 1, not {share:g}. "
+            "For 5 points of pass rate, write 0.05."
         )
 
 
-def _paired(
-    pairing: Pairing, by: Sequence[str], max_drop: float | None, tolerance: float | None
-) -> tuple[Comparison, list[str]]:
-    """The comparison, and why it may not speak for the whole of the runs."""
-    comparison = compared(pairing, by, max_drop, tolerance)
-    losses = list(lost_in_comparison(pairing))
-    pairs = len(pairing.pairs)
-    before, after = pairs + len(pairing.only_base), pairs + len(pairing.only_new)
-    if not mostly(pairs, min(before, after)):
-        few = f"The runs have {before:,} and {after:,} items, and only {counted(pairs, 'id')} in common."
-        comparison = replace(comparison, notes=(f"{few} {IF_DIFFERENT}.", *comparison.notes))
-    if tolerance is not None and many_lost(before, pairs):
-        losses.append(f"the new run has only {pairs:,} of the base run's {before:,} items")
-    return comparison, losses
+def gaps_in(run: Run, name: str) -> list[Finding]:
+    """Holds for results that are missing, and for items unlike those that the judge was fitted on."""
+    corrected = heading_of(run).signature.verdict.alignment is not None
+    return [*cut_short(run, f"The {name}"), *(unlike_findings(run, f"the {name}") if corrected else ())]
 
 
-def _unpaired(
-    footing: Footing, by: Sequence[str], max_drop: float | None, tolerance: float | None
-) -> tuple[Comparison, list[str]]:
-    base, new = (Sample.of(sides, footing.criteria, by) for sides in (footing.base, footing.new))
-    comparison = compared_unpaired(base, new, footing.criteria, max_drop, tolerance)
-    notes = [*footing.notes, *_overlap_notes(footing)]
-    notes += [_mix_note(column, mix) for column, mix in comparison.mixes.items()]
-    return replace(comparison, notes=tuple(notes)), list(lost_between(base, new, footing.criteria))
+def many_lost(before: float, after: float) -> bool:
+    """From two counts of items, or two shares."""
+    return before - after > _MANY * before
 
 
-def _overlap_notes(footing: Footing) -> Iterator[str]:
-    """An id alone proves nothing, since it may be a row's number."""
-    shared = 0
-    for id, side in footing.new.items():
-        shared += side.asked is not None and id in footing.base and footing.base[id].asked == side.asked
-    if mostly(shared, min(len(footing.base), len(footing.new))):
-        yield (
-            f"Both runs have {counted(shared, 'item')} with the same id and input, which makes a drop harder "
-            "to see. For new outputs to the same inputs, leave --unpaired out. For exports that overlap, use "
-            "`trend --time`."
+# One judge, one record and one rubric for both runs
+
+
+def _under_one_record(
+    base: Run, new: Run, record: StrPath | None, trust_judge: bool
+) -> tuple[Run, Run, list[Finding]]:
+    """The runs as the present record corrects them, and what keeps their judge from being believed."""
+    after = under_present_record(new, record)
+    before = under_present_record(base, after.acceptance.record)
+    findings = judge_findings(after, trust_judge=trust_judge)
+    if heading_of(base).signature.judgment != heading_of(new).signature.judgment:
+        findings += judge_findings(before, trust_judge=trust_judge)
+    return base if loses_scores(base, before) else before.run, after.run, findings
+
+
+def loses_scores(run: Run, recorded: RecordedRun) -> bool:
+    """Results hold no hidden states, so a head on those cannot be put on a stored run, or taken off it."""
+    if heading_of(run).signature == heading_of(recorded.run).signature:
+        return False
+    was, now = (summary_of(own).criteria for own in (run, recorded.run))
+    return any(now[name].errors > was[name].errors for name in was)
+
+
+def reached_judge(run: Run) -> bool:
+    """False where every judgment is in error, as when the app was down."""
+    judged = [criterion for criterion in run.rubric.criteria if criterion.judged]
+    return not judged or any(judgment_of(result, own).status == "ok" for result in run for own in judged)
+
+
+def changes_before_any_call(other: JudgmentPart, unreached: JudgmentPart) -> list[str]:
+    """A judge that no item reached has no version or method to report, and that is no change."""
+    return judgment_changes(other, replace(unreached, fields={}), planned=True)
+
+
+def _comparable(base: Run, new: Run, allow_judge_change: bool) -> tuple[Run, Run]:
+    """Under the new run's weights, floors and threshold, and on raw scores if their corrections differ."""
+    old, now = heading_of(base).signature, heading_of(new).signature
+    if not reached_judge(new):
+        changes = changes_before_any_call(old.judgment, now.judgment)
+    elif not reached_judge(base):
+        changes = changes_before_any_call(now.judgment, old.judgment)
+    else:
+        changes = judgment_changes(old.judgment, now.judgment)
+    if changes:
+        difference = f"The runs were judged differently ({'; '.join(changes)})"
+        _refuse_or_warn(difference, "Score both with one rubric and judge", allow_judge_change)
+
+    raw = old.verdict.alignment != now.verdict.alignment
+    if raw and (lacks_raw_scores(base) or lacks_raw_scores(new)):
+        difference = "The runs were fitted differently, and a head on hidden states leaves no raw scores"
+        _refuse_or_warn(difference, "Score both under one record, from the cache", allow_judge_change)
+        raw = False
+    if raw:
+        warn("raw_scores", "The runs were aligned differently, so both are compared on their raw scores.")
+
+    rubric = base.rubric
+    if not len(_shared_criteria(base, new)) == len(base.rubric.criteria) == len(new.rubric.criteria):
+        warn("criteria_differ", "The criteria or their scales differ, so each run keeps its own verdicts.")
+    elif changes := verdict_changes(replace(old.verdict, alignment=now.verdict.alignment), now.verdict):
+        warn("verdicts_recomputed", f"Both runs' verdicts follow the new rubric ({'; '.join(changes)}).")
+        rubric = new.rubric
+    return _rescored(base, rubric, raw), _rescored(new, new.rubric, raw)
+
+
+def _refuse_or_warn(difference: str, remedy: str, allow_judge_change: bool) -> None:
+    doubt = f"{difference}, so a change may be the judge's and not the outputs'."
+    if not allow_judge_change:
+        raise CalibrantError(f"{doubt} {remedy}, or add {option('allow_judge_change', True)}.")
+    warn("judged_differently", doubt)
+
+
+def _shared_criteria(base: Run, new: Run) -> list[str]:
+    scales = {criterion.name: criterion.new_scale for criterion in base.rubric.criteria}
+    return [own.name for own in new.rubric.criteria if scales.get(own.name) == own.new_scale]
+
+
+def _rescored(run: Run, rubric: Rubric, raw: bool) -> Run:
+    if rubric is run.rubric and not raw:
+        return run
+
+    def again(result: Result) -> Result:
+        judgments = {own.name: judgment_of(result, own) for own in rubric.criteria}
+        if raw:
+            judgments = {own.name: _unaligned(own, judgments[own.name]) for own in rubric.criteria}
+        return rescored(rubric, result, judgments)
+
+    return run_of(replace(heading_of(run), rubric=rubric), map(again, run))
+
+
+def _unaligned(criterion: Criterion, judgment: Judgment) -> Judgment:
+    steps = tuple(_unaligned(criterion, own) for own in judgment.steps)
+    if judgment.raw_score is None:
+        return replace(judgment, steps=steps)
+    return Judgment.on_scale(criterion.new_scale, judgment.raw_score, judgment.raw_level, steps=steps)
+
+
+# Pairing, and what keeps the pairs from speaking for the runs
+
+
+def _tables(base: Run, new: Run, by: Sequence[str], unpaired: bool) -> tuple[ScoreTable, ScoreTable]:
+    """With the criteria that both runs have, on one scale."""
+    old, now = table_of(base.rubric, base, by if unpaired else ()), table_of(new.rubric, new, by)
+    shared = [CRITERIA + name for name in _shared_criteria(base, new)]
+    names = [name for name in now.figures if name in shared or not name.startswith(CRITERIA)]
+    return old, replace(now, figures={name: now.figures[name] for name in names})
+
+
+def _paired(base: ScoreTable, new: ScoreTable) -> Tables:
+    base_rows = {id: row for row, id in enumerate(base.ids)}
+    pairs = [(base_rows[id], row) for row, id in enumerate(new.ids) if id in base_rows]
+    if not pairs:
+        raise CalibrantError(
+            f"The runs have no id in common: the base has {listed(base.ids, 3)}, and the new one has "
+            f"{listed(new.ids, 3)}. Give an item the same `id` in both. If the runs hold different items, "
+            f"such as two days of traffic, add {option('unpaired', True)}."
+        )
+    return Tables(base, new, paired=True).at(*np.array(pairs).T)
+
+
+def _ids_not_in(other: ScoreTable, table: ScoreTable) -> tuple[str, ...]:
+    others = set(other.ids)
+    return tuple(id for id in table.ids if id not in others)
+
+
+def _as_samples() -> Step:
+    text = "If the runs hold different items, such as two days of traffic, compare them as two samples."
+    return step(text, "compare", unpaired=True)
+
+
+def _unmatched(pairs: int, unmatched: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
+    """A set may grow. But what the new run has lost may be just the items that it could not do."""
+    for run, ids in unmatched.items():
+        if ids:
+            message = f"Left out, {counted(len(ids), 'id')} that only the {run} run has: {listed(ids, 5)}."
+            warn("unmatched_ids", message, run, count=len(ids))
+    before, after = (pairs + len(ids) for ids in unmatched.values())
+    if many_lost(before, pairs) or 2 * pairs < after:
+        message = (
+            f"The base run has {counted(before, 'item')} and the new run {after:,}, and only {pairs:,} are "
+            "in both, so the comparison covers a part of them."
+        )
+        remedy = Step(f"Score the same items in both runs or, if this is meant, add {_allow_partial()}.")
+        if 2 * pairs < min(before, after):
+            remedy = _as_samples()
+        yield Finding(
+            "few_pairs", message, "hold", None, {"pairs": pairs, "base": before, "new": after}, remedy
         )
 
 
-def _mix_note(column: str, mix: Mix) -> str:
-    moves = sorted(mix.shares.items(), key=lambda move: -abs(move[1][1] - move[1][0]))
-    words = [f"{excerpt(value, 40)} from {was:.0%} to {now:.0%}" for value, (was, now) in moves]
-    return (
-        f"The mix of `{column}` has moved ({'; '.join(words[:_MOST_SLICES])}), so a difference may be the "
-        "items' and not the outputs'."
-    )
+def _other_inputs(tables: Tables) -> Iterator[Finding]:
+    """Where items have no ids, the rows' numbers pair whatever happens to stand there."""
+    before, after = tables.base.inputs, tables.new.inputs
+    ids = tables.new.ids[(before != after) & (before != 0) & (after != 0)]
+    if len(ids):
+        message = (
+            f"The input differs between the runs for {counted(len(ids), 'id')} ({listed(ids, 5)}), so those "
+            f"may be different items. If only their wording changed, add {_allow_partial()}."
+        )
+        effect: Effect = "hold" if many_lost(len(after), len(after) - len(ids)) else "warning"
+        yield Finding("inputs_differ", message, effect, None, {"count": len(ids)}, _as_samples())
 
 
-def _judge_notes(before: Run, after: Run) -> Iterator[str]:
-    yield from drift_notes(heading_of(before).signature, "The base run")
-    yield from drift_notes(heading_of(after).signature, "The new run")
-    if acceptance := unaccepted(heading_of(after)):
-        yield unaccepted_note("The new run's judge", acceptance)
+def _lost_by_criteria(tables: Tables) -> Iterator[Finding]:
+    """Criteria that apply to a much smaller share of the items, and by more than chance explains."""
+    for name, scores in tables.new.figures.items():
+        before, after = tables.base.figures[name].applies.astype(float), scores.applies.astype(float)
+        if not (name.startswith(CRITERIA) and scores.gated and many_lost(before.mean(), after.mean())):
+            continue
+        # The same items are no sample, so their groups do not matter.
+        change = (
+            PairedMean.of(after - before, tables.new.keys) if tables.paired else tables.change(before, after)
+        )
+        if change.high() < 0:
+            message = (
+                f"{spoken(name)} judged {before.mean():.0%} of the items in the base run, and only "
+                f"{after.mean():.0%} in the new one."
+            )
+            values = {"base": float(before.mean()), "new": float(after.mean())}
+            remedy = Step(f"Give the items what it needs or, if this is meant, add {_allow_partial()}.")
+            yield Finding("criterion_lost_items", message, "hold", name, values, remedy)
 
 
-def unaccepted_note(judge: str, acceptance: str) -> str:
-    return f"{judge} is not accepted (acceptance: {acceptance}), so people may see it otherwise."
+def _allow_partial() -> str:
+    return option("allow_partial", True)
 
 
-def _held(comparison: Comparison, losses: Sequence[str]) -> Comparison:
-    """What is missing may be all that a rise shows."""
-    if not losses:
-        return comparison
+def _overlap(tables: Tables, limits: Limits) -> Iterator[Finding]:
+    """Unpaired runs that share items can hide a drop, among those items or among the others."""
+    base, new = tables.base, tables.new
+    if tables.paired:
+        return
+    asked = np.flatnonzero(new.inputs)  # an id alone proves nothing, since it may be a row's number
+    _, before, after = np.intersect1d(base.keys, new.keys[asked], return_indices=True)
+    if 2 * len(after) < min(len(base), len(new)):
+        return
+    shared = f"Both runs have {counted(len(after), 'item')} with the same id and input"
+    pairs = replace(tables, paired=True).at(before, asked[after])
+    fresh = tables.at(np.arange(len(base)), np.setdiff1d(np.arange(len(new)), asked[after]))
+    values = {"count": len(after)}
+    if whole_differences(pairs, limits).shows(*FAILING):
+        remedy = step("Compare the runs item by item.", "compare", unpaired=False)
+        yield Finding("overlap", f"{shared}, and as pairs those show a drop.", "hold", None, values, remedy)
+    elif whole_differences(fresh, limits).shows(*FAILING):
+        remedy = Step("Score only the new items, or sort the items into days with `calibrant trend --time`.")
+        yield Finding("overlap", f"{shared}, and the other items show a drop.", "hold", None, values, remedy)
+    else:
+        warn("overlap", f"{shared}. Without {option('unpaired', True)}, smaller drops are seen.", **values)
 
-    def unproven(difference: Difference) -> Difference:
-        if difference.finding == "improvement":
-            return replace(difference, finding=None)
-        return difference
 
-    return replace(
-        comparison,
-        partial=tuple(losses),
-        overall=unproven(comparison.overall),
-        pass_rate=unproven(comparison.pass_rate),
-    )
+def _no_gain(difference: Difference) -> Difference:
+    return replace(difference, finding=None) if difference.finding == "improvement" else difference
+
+
+def _verdict_changes(tables: Tables) -> Iterator[VerdictChange]:
+    verdicts: tuple[Verdict, ...] = ("fail", "undetermined", "pass")
+    passes = (table.figures[PASS_RATE] for table in (tables.base, tables.new))
+    before, after = ((own.worst + own.best).astype(int) for own in passes)
+    for row in np.flatnonzero(before != after):
+        yield VerdictChange(tables.new.ids[row], verdicts[before[row]], verdicts[after[row]])
+
+
+# The differences in words
+
+
+def _figure_findings(comparison: Comparison) -> Iterator[Finding]:
+    for row in comparison.rows():
+        code = row.difference.finding
+        if code is None or not row.difference.gated:
+            continue
+        effect: Effect = "fail" if code in FAILING else "hold" if code in HOLDING else "note"
+        if row.column and row.slice is None:
+            if effect != "note":
+                yield _finding(row, "hidden_by_mix", "hold", _WHY[code], _by_slice(row.column))
+        elif effect != "note" or row.slice is None:
+            yield _finding(row, code, effect, _WHY[code], _remedy(comparison, row.difference))
+    if not comparison.shows(*FAILING, *HOLDING):
+        yield _assurance(comparison)
+    for column, mix in comparison.mix.items():
+        yield _mix_finding(column, mix, explains=comparison.shows(*FAILING) and not mix.hides_a_drop)
+
+
+def _finding(row: Row, code: str, effect: Effect, why: str, remedy: Step | None = None) -> Finding:
+    values = {"figure": row.figure, "column": row.column, "slice": row.slice, **row.difference.to_dict()}
+    return Finding(code, f"{_movement(row)} {why}".strip(), effect, row.subject, values, remedy)
+
+
+def _movement(row: Row) -> str:
+    name = f"{sentence_subject(row.figure)}{row.place}"
+    base, new = row.difference.base, row.difference.new
+    if base is None or new is None:
+        return f"{name} is unknown, since {row.difference.note}."
+    before, after = two_levels(row.figure, base, new)
+    if before == after:
+        return f"{name} stayed at {after}."
+    unit = "on a scale from {:g} (worst) to {:g} (best)".format(*row.difference.ends)
+    if row.figure == PASS_RATE:
+        unit = f"by {abs(new - base) * 100:.1f} percentage points"
+    return f"{name} {'rose' if new > base else 'fell'} from {before} to {after}, {unit}."
+
+
+def sentence_subject(figure: str) -> str:
+    if figure.startswith(CRITERIA):
+        return f"The mean of {spoken(figure)}"
+    return "The pass rate" if figure == PASS_RATE else "The overall score"
+
+
+def level_spec(figure: str) -> str:
+    return ".1%" if figure == PASS_RATE else ".2f"
+
+
+def two_levels(figure: str, before: float, after: float) -> tuple[str, str]:
+    """With one more digit, if two scores would otherwise look the same."""
+    spec = level_spec(figure)
+    if figure != PASS_RATE and before != after and format(before, spec) == format(after, spec):
+        spec = ".3f"
+    return format(before, spec), format(after, spec)
+
+
+def _remedy(comparison: Comparison, difference: Difference) -> Step | None:
+    code = difference.finding
+    if code in FAILING and comparison.unpaired:
+        new = heading_of(comparison.runs[1]).file
+        return step("Read the new run's worst items.", "report", results=new or "NEW", html="report.html")
+    if code in FAILING:
+        return step("Read the items that got worse, side by side.", "compare", html="comparison.html")
+    if code == "open" or (code == "not_ruled_out" and difference.errors):
+        return Step("Score again to retry the errors. Only what failed is paid for again.")
+    if code == "not_ruled_out":
+        return Step(f"Score more items, which narrows the interval, or widen {option('tolerance')}.")
+    if code in HOLDING:
+        return Step(f"Score more items, or say with {option('max_drop')} how large a drop you would accept.")
+    return None
+
+
+def _by_slice(column: str) -> Step:
+    return Step(f"Go by each slice of {column}, since the whole runs' figures rest on different mixes.")
+
+
+def _assurance(comparison: Comparison) -> Finding:
+    """How large a drop could have been missed."""
+    row, low = Row(PASS_RATE, comparison.pass_rate), comparison.pass_rate.low or 0.0
+    if comparison.tolerance is not None:
+        why = (
+            f"In the whole run, a drop of more than {comparison.tolerance * 100:g} points is ruled out, and "
+            "so is one of that share of any other gated figure's range."
+        )
+        return _finding(row, "drop_ruled_out", "note", why)
+    why = f"Allowing for chance, it may have fallen by up to {-low * 100:.1f} points." if low < 0 else ""
+    return _finding(row, "no_regression_shown", "note", why)
+
+
+def _mix_finding(column: str, mix: Mix, *, explains: bool) -> Finding:
+    moves = sorted(mix.shares.items(), key=lambda move: -abs(move[1]["new"] - move[1]["base"]))
+    words = [f"{excerpt(name, 40)} from {own['base']:.0%} to {own['new']:.0%}" for name, own in moves]
+    message = f"The mix of {column} has moved ({'; '.join(words[:_MOST_SLICES])})."
+    if explains:
+        message += " At the same mix the whole run shows no regression, so the items may be the cause."
+    return Finding("mix_moved", message, "note", column, {"explains_the_drop": explains})

@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibrant._data.fields import restore_item
-from calibrant._data.item import JUDGED_FIELDS, Item
-from calibrant._data.text import as_text
+from calibrant._data.item import JUDGED_FIELDS, Item, as_text
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.verdicts import outcome
@@ -187,12 +186,12 @@ class TableBuilder:
 
         item = restore_item(result.id, result.item, result.columns, result.group)
         asked = _asked(item)
-        key = _hash(result.id, asked)
+        key = text_hash(result.id, asked)
         text = _judged_text(item, self._judged_fields)
-        self._hashes.append(0 if asked is None else _hash(asked))
+        self._hashes.append(0 if asked is None else text_hash(asked))
         self._hashes.append(key)
-        self._hashes.append(_hash(result.group) if result.group else key)
-        self._hashes.append(_hash(*text) if text else key)
+        self._hashes.append(text_hash(result.group) if result.group else key)
+        self._hashes.append(text_hash(*text) if text else key)
 
         for column, values in self._slices.items():
             values.append(intern(slice_of(result, column)))
@@ -288,6 +287,6 @@ def _judged_text(item: Item, names: Sequence[str] | None) -> list[str]:
     return ["" if value is None else " ".join(as_text(value).split()) for value in values]
 
 
-def _hash(*texts: str | None) -> int:
+def text_hash(*texts: str | None) -> int:
     joined = "\0".join(text or "" for text in texts).encode(errors="surrogatepass")
     return int.from_bytes(blake2b(joined, digest_size=8).digest(), signed=True)

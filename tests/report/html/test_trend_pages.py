@@ -1,7 +1,6 @@
-from calibrant import compare, trend
-from tests.report.html.pages import decision, part, written
+from tests.report.html.pages import data_of, decision, part, written
 from tests.runs import ERROR, NA, make_run
-from tests.series import fresh, traffic
+from tests.series import compare, fresh, traffic, trend
 
 
 def test_a_trend_opens_with_its_fall_and_names_each_judge(workdir):
@@ -26,6 +25,19 @@ def test_an_unpaired_comparison_shows_its_tolerance_and_the_same_mix(workdir):
 
     page = written(compare(run(*"aab"), run(*"abb"), unpaired=True, by="topic", tolerance=0.02))
     assert decision(page) == "inconclusive"
-    assert "a drop of more than 2 points is not ruled out" in part(page, "decision")
+    assert 'data-code="not_ruled_out"' in page
     assert "300 items before, 300 now drop not ruled out" in part(page, "differences")
-    assert "pass rate, at the same mix of topic" in part(page, "mix")
+    assert "pass rate at the same mix of topic" in part(page, "mix")
+
+
+def test_a_comparison_lists_the_items_as_it_saw_them(workdir):
+    base, new = make_run([2, 3, 3], threshold=0.5), make_run([2, 1, 3], threshold=0.9)
+    (item,) = data_of(written(compare(base, new)))["items"]
+    assert (item["id"], item["moves"]) == ("2", [["quality", "worse"]])
+    assert "No item changed its verdict" in part(written(compare(base, base)), "items")
+    assert "compared as wholes" in part(written(compare(base, new, unpaired=True)), "items")
+
+
+def test_a_regression_links_to_its_items(workdir):
+    base, new = (make_run([{"quality": level, "topic": "a"}] * 40) for level in (3, 1))
+    assert "#criterion=quality%3Aworse&amp;by.topic=a" in written(compare(base, new, by="topic"))

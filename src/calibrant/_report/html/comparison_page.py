@@ -1,92 +1,152 @@
 """The report of a comparison."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from calibrant._release.comparison import Comparison
-from calibrant._release.pairing import Pairing, as_compared
-from calibrant._report.html.comparison_words import changes_of, comparison_answer, same_mix_changes
-from calibrant._report.html.measures import change_rows
-from calibrant._report.html.page import LIST_SCRIPTS, render_page
+from calibrant._answer import Finding
+from calibrant._errors import counted
+from calibrant._release.compare import Comparison, Row, level_spec
+from calibrant._release.comparison import FAILING, HOLDING, Difference
+from calibrant._report.figures import in_points, scaled, with_interval
+from calibrant._report.html.charts import Interval, Measure, Measures, Tone, strip
+from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import ItemEntries, criteria_data
-from calibrant._results.judgment import Judgment, Result
-from calibrant._results.run import Run, heading_of
-from calibrant._results.table import slice_of
+from calibrant._report.text.compare import FINDING_WORDS, shown_rows
+from calibrant._results.judgment import Judgment
+from calibrant._results.run import heading_of
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, slice_of, spoken
 from calibrant._scale import TOLERANCE
+from calibrant._stats.figure import Figure
 
 _LEAST_MOVE = 0.05  # of a criterion's range: a probability-weighted score never repeats exactly
+_MOST_CHARTED = 12  # the others are folded away
+_MOST_ROWS = 200
+_STATUSES = {
+    **dict.fromkeys(FAILING, "fail"),
+    **dict.fromkeys(HOLDING, "inconclusive"),
+    "improvement": "pass",
+}
+_TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "inconclusive": "warn", "none": "accent"}
 
 
-def comparison_page(comparison: Comparison, base: Run, new: Run) -> str:
-    pairing, by = comparison.sources.pairing, list(comparison.slices)
-    data = _changed_items(base, new, pairing, by) if pairing else None
-    lists_items = bool(data and data["items"])
-    changes = changes_of(comparison, new.rubric)
-    same_mix = same_mix_changes(comparison, new.rubric)
-    in_slices = []
-    for change in changes:
-        if change.slice and (change.ends is None or change.difference.finding):
-            in_slices.append(change)
-    in_slices.sort(key=lambda change: change.finding in (None, "improvement"))
+def comparison_page(comparison: Comparison) -> str:
+    base, new = comparison.runs
+    data = None if comparison.unpaired else _changed_items(comparison)
+    items = len(data["items"]) if data else 0
+    rows, tolerance = shown_rows(comparison), comparison.tolerance or 0.0
+    in_slices = [row for row in rows if row.slice is not None]
+    in_slices.sort(
+        key=lambda row: not row.difference.gated or row.difference.finding in (None, "improvement")
+    )
     return render_page(
         "comparison",
-        [*LIST_SCRIPTS, "comparison.js"] if lists_items else [],
-        data if lists_items else None,
+        [*LIST_SCRIPTS, "comparison.js"] if items else [],
+        data if items else None,
         rubric=new.rubric,
         runs={"Base": (heading_of(base), len(base)), "New": (heading_of(new), len(new))},
-        answer=comparison_answer(comparison, changes, same_mix, lists_items=lists_items),
-        whole=change_rows([change for change in changes if change.slice is None], comparison.tolerance),
-        sliced=change_rows(in_slices, comparison.tolerance),
-        same_mix=change_rows(same_mix, comparison.tolerance),
-        mixes=comparison.mixes,
-        tolerance=comparison.tolerance,
-        by=by,
-        pairs=len(pairing.pairs) if pairing else None,
-        listed=len(data["items"]) if data else 0,
+        answer=comparison.answer,
+        link_of=_link_to_items if items else None,
+        whole=_measures([row for row in rows if not row.column], tolerance),
+        sliced=_measures(in_slices, tolerance),
+        same_mix=_measures([row for row in rows if row.column and row.slice is None], tolerance),
+        tolerance=tolerance,
+        by=list(comparison.slices),
+        pairs=comparison.pass_rate.pairs,
+        listed=items,
         verdicts_changed=len(comparison.changed),
         least_move=_LEAST_MOVE,
     )
 
 
-def _changed_items(base: Run, new: Run, pairing: Pairing, by: Sequence[str]) -> dict[str, Any]:
-    base_rubric = pairing.base_rubric or base.rubric
+def _link_to_items(finding: Finding) -> Link | None:
+    if finding.code not in (*FAILING, "large_drop", "too_few"):
+        return None
+    figure, column = finding.values["figure"], finding.values["column"]
+    filters = {"criterion": f"{spoken(figure)}:worse"} if figure.startswith(CRITERIA) else {"order": "worst"}
+    if column:
+        filters[f"by.{column}"] = finding.values["slice"]
+    return items_link("Show the items", filters)
+
+
+def _measures(rows: Sequence[Row], tolerance: float) -> Measures:
+    """The charts share one axis, in shares of each figure's range, with worse on the left."""
+    reach = max(0.05, 1.2 * tolerance)
+    for row in rows[:_MOST_CHARTED]:
+        share = _share_of_range(row.difference)
+        reach = max(reach, abs(share.low or 0.0), abs(share.high or 0.0))
+    measures = []
+    for position, row in enumerate(rows[:_MOST_ROWS]):
+        measures.append(_measure(row, reach if position < _MOST_CHARTED else None, tolerance))
+    return Measures(measures, len(rows))
+
+
+def _measure(row: Row, reach: float | None, tolerance: float) -> Measure:
+    difference = row.difference
+    word = FINDING_WORDS.get(difference.finding or "", "no clear change")
+    status = _STATUSES.get(difference.finding or "", "none")
+    if not difference.gated:
+        word, status = f"{word}, not gated", "none"
+    figure: Figure = difference
+    spec, unit = "+z.2f", ""
+    if row.figure == PASS_RATE:
+        figure, spec, unit = in_points(difference), "+z.1f", "points"
+    chart = None
+    if reach is not None:
+        interval = Interval("", _share_of_range(difference), _TONES[status], (-tolerance,))
+        chart = strip(with_interval(figure, spec), interval, (-reach, reach))
+    name = ("overall score" if row.figure == OVERALL else spoken(row.figure)) + row.place
+    return Measure(name, _aside(row), status, word, figure, spec, unit, chart, ("worse", "better"))
+
+
+def _aside(row: Row) -> str:
+    difference, spec, notes = row.difference, level_spec(row.figure), []
+    if difference.base is not None and difference.new is not None:
+        notes.append(f"{difference.base:{spec}} before, {difference.new:{spec}} now")
+    if row.figure != PASS_RATE:
+        notes.append("{:g} is worst and {:g} best".format(*difference.ends))
+    if difference.items:
+        notes.append(f"{counted(difference.items['base'], 'item')} before, {difference.items['new']:,} now")
+    elif difference.pairs:
+        notes.append(counted(difference.pairs, "item"))
+    if difference.errors:
+        notes.append(f"{difference.errors:,} with errors")
+    if difference.not_applicable:
+        notes.append(f"{difference.not_applicable:,} n/a")
+    return "; ".join(notes)
+
+
+def _share_of_range(difference: Difference) -> Figure:
+    worst, best = difference.ends
+    return scaled(difference, 1 / (best - worst))
+
+
+def _changed_items(comparison: Comparison) -> dict[str, Any]:
+    (base, new), by = comparison.runs, list(comparison.slices)
     entries = ItemEntries()
     base_fields, new_fields = (heading_of(run).signature.judgment.fields for run in (base, new))
+    earlier = {result.id: result for result in base}
     items = []
-    for before, after in _pairs(base, new, pairing):
-        moves = dict(_moves(pairing, before, after))
-        if not moves and before.verdict == after.verdict:
+    for after in new:
+        if (before := earlier.get(after.id)) is None:
             continue
-        items.append(
-            {
-                "id": after.id,
-                "slices": [slice_of(after, column) for column in by],
-                "moves": list(moves.items()),
-                "base": entries.entry(base_rubric, before, base_fields),
-                "new": entries.entry(new.rubric, after, new_fields),
-            }
-        )
+        moves = [(name, _move(before.criteria[name], after.criteria[name])) for name in comparison.criteria]
+        moves = [(name, move) for name, move in moves if move]
+        if moves or before.verdict != after.verdict:
+            items.append(
+                {
+                    "id": after.id,
+                    "slices": [slice_of(after, column) for column in by],
+                    "moves": moves,
+                    "base": entries.entry(base.rubric, before, base_fields),
+                    "new": entries.entry(new.rubric, after, new_fields),
+                }
+            )
     return {
-        "criteria": {"base": criteria_data(base_rubric), "new": criteria_data(new.rubric)},
+        "criteria": {"base": criteria_data(base.rubric), "new": criteria_data(new.rubric)},
         "by": by,
         "blocks": entries.blocks_data(),
         "items": items,
     }
-
-
-def _pairs(base: Run, new: Run, pairing: Pairing) -> Iterator[tuple[Result, Result]]:
-    """As the comparison saw them, which may be under another threshold or without their alignment."""
-    earlier = {result.id: result for result in base if result.id in pairing.pairs}
-    for result in new:
-        if result.id in earlier:
-            before = as_compared(pairing.base_rubric or base.rubric, earlier[result.id], pairing.raw)
-            yield before, as_compared(new.rubric, result, pairing.raw)
-
-
-def _moves(pairing: Pairing, before: Result, after: Result) -> Iterator[tuple[str, str]]:
-    for criterion in pairing.criteria:
-        if move := _move(before.criteria[criterion.name], after.criteria[criterion.name]):
-            yield criterion.name, move
 
 
 def _move(before: Judgment, after: Judgment) -> str | None:

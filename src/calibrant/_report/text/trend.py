@@ -1,35 +1,27 @@
-"""A trend in the terminal."""
+"""A trend's figures in the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rich.console import RenderableType
 
 from calibrant._errors import counted, excerpt
-from calibrant._release.trends.batches import PASS_RATE
-from calibrant._release.trends.result import Period, Trend, spoken
+from calibrant._release.compare import level_spec
+from calibrant._release.trend import Period, Trend
 from calibrant._report.figures import with_interval
-from calibrant._report.text.terminal import plain, status, table
-from calibrant._report.trend_words import (
-    extent,
-    fall_words,
-    figures_of,
-    judge_words,
-    latest_words,
-    level_spec,
-    no_fall,
-)
+from calibrant._report.text.terminal import table
+from calibrant._results.table import PASS_RATE, spoken
 
 _MOST_PERIODS = 14
 _FIGURES_IN_A_TABLE = 3
 
 
-def trend_parts(trend: Trend, *, verbose: bool = False) -> list[RenderableType]:
+def trend_details(trend: Trend, *, verbose: bool = False) -> list[RenderableType]:
     """The pass rate by period, and the other figures in the first and last, or in all if `verbose`."""
     periods = trend.periods if verbose else trend.periods[-_MOST_PERIODS:]
-    parts: list[RenderableType] = [f"{extent(trend)}, with 95% intervals", ""]
+    parts: list[RenderableType] = [f"{trend.extent}, with 95% intervals", ""]
     headers = (trend.every, "", "items", "undetermined", "pass rate")
     parts.append(table(headers, (_pass_row(trend, period) for period in periods), left=2))
-    others = figures_of(trend)[1:]
+    others = trend.figures[1:]
     if verbose:
         for start in range(0, len(others), _FIGURES_IN_A_TABLE):
             parts += ["", _by_period(trend, others[start : start + _FIGURES_IN_A_TABLE])]
@@ -37,7 +29,7 @@ def trend_parts(trend: Trend, *, verbose: bool = False) -> list[RenderableType]:
         parts += ["", _first_and_last(trend, others)]
         if hidden := len(trend.periods) - len(periods):
             parts.append(f"--verbose adds {counted(hidden, 'earlier period')}, and every figure in each.")
-    return [*parts, "", plain("Trend: ").append(status(trend.decision)), *_sentences(trend)]
+    return parts
 
 
 def _pass_row(trend: Trend, period: Period) -> tuple[str, ...]:
@@ -71,22 +63,10 @@ def _first_and_last(trend: Trend, figures: Sequence[str]) -> RenderableType:
 
 
 def _cell(period: Period, figure: str) -> str:
-    level = period.level(figure)
+    level = period.levels.get(figure)
     if level is None or not level.items:
         return "-"
-    cell = with_interval(level.figure, level_spec(figure))
+    cell = with_interval(level, level_spec(figure))
     if level.errors and figure != PASS_RATE:
         return f"({counted(level.errors, 'error')}) {cell}"
     return cell
-
-
-def _sentences(trend: Trend) -> Iterator[str]:
-    if trend:
-        yield no_fall(trend)
-    if not trend.drift and (words := latest_words(trend)):
-        yield f"pass rate: {words}"
-    for number, fall in enumerate((*trend.drift, *trend.other_falls)):
-        yield f"{spoken(fall.figure)}: {fall_words(fall, brief=number > 0)}"
-    for doubt in trend.doubts:
-        yield f"{doubt.reason} {doubt.remedy}"
-    yield from judge_words(trend)

@@ -1,0 +1,412 @@
+"""`trend`: has any figure fallen over a series of runs, days or weeks?"""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import computed_field
+
+from calibrant._answer import RELEASE, Answer, Finding, Step, collecting, step, warn
+from calibrant._commands import Command, option
+from calibrant._errors import CalibrantError, counted, excerpt, listed
+from calibrant._files import StrPath
+from calibrant._json import Answered, Hidden, Model
+from calibrant._release.compare import (
+    check_share,
+    gaps_in,
+    level_spec,
+    loses_scores,
+    sentence_subject,
+    two_levels,
+)
+from calibrant._release.trend_lines import Change, Fall, Level, Line, lines_of
+from calibrant._release.trend_order import named
+from calibrant._release.trend_periods import (
+    DAYS_IN,
+    TRACE_TIME,
+    Batch,
+    dated,
+    in_order,
+    is_mixed,
+    judge_changes,
+    read_batch,
+)
+from calibrant._release.trust import judge_findings, under_present_record
+from calibrant._results.file import Heading
+from calibrant._results.run import Run, RunSource, as_run
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, spoken
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_PERIODS = 1000
+_MOST_JUDGE_CHANGES = 3  # that are each described
+
+
+@dataclass(frozen=True)
+class Period(Model):
+    name: str
+    items: int
+    pass_rate: Level
+    overall: Level
+    criteria: dict[str, Level]
+    judge_changes: tuple[str, ...]  # since the period before
+    acceptance: str
+    start: Hidden[date | None]  # of a day or a week
+    heading: Hidden[Heading] = field(repr=False, compare=False)
+
+    @property
+    def levels(self) -> dict[str, Level]:
+        """By `pass_rate`, `overall` and `criteria.NAME`."""
+        criteria = {CRITERIA + name: level for name, level in self.criteria.items()}
+        return {PASS_RATE: self.pass_rate, OVERALL: self.overall, **criteria}
+
+
+@dataclass(frozen=True, repr=False)
+class Trend(Answered):
+    """What `trend` found. It is true only when `decision` is `pass`: no fall stands, and no doubt."""
+
+    drift: tuple[Fall, ...]  # the falls that fail it
+    other_falls: tuple[Fall, ...]  # those that have ended, or are not gated
+    latest: Change | None  # the last period's pass rate, against all before it
+    every: str  # `run`, `day` or `week`
+    min_fall: float
+    periods: tuple[Period, ...]
+    files: Hidden[tuple[Path, ...]]
+    partial: Hidden[frozenset[str]]  # the codes of the holds that `allow_partial` waives
+    answer: Hidden[Answer]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def decision(self) -> str:
+        return self.answer.decision
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def doubts(self) -> list[dict[str, str]]:
+        """Why a series with no fall is still no pass."""
+        doubts = []
+        for hold in (finding for finding in self.findings if finding.effect == "hold"):
+            kind = "partial" if hold.code in self.partial else hold.code
+            doubts.append({"kind": kind, "reason": hold.message, "remedy": str(hold.remedy)})
+        return doubts
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> list[str]:
+        return [finding.message for finding in self.findings if finding.effect == "warning"]
+
+    @property
+    def figures(self) -> list[str]:
+        """The name of every figure that any period has, the latest rubric's first."""
+        return list(dict.fromkeys(name for period in reversed(self.periods) for name in period.levels))
+
+    @property
+    def extent(self) -> str:
+        """`30 days (2026-03-01 to 2026-03-30), 9,000 items`."""
+        count = len({period.start or period.name for period in self.periods})
+        names = _stretch([period.name for period in self.periods])
+        items = sum(period.items for period in self.periods)
+        return f"{counted(count, self.every)} ({names}), {counted(items, 'item')}"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each figure in each period."""
+        import pandas as pd
+
+        keys = ("value", "low", "high", "items", "errors", "not_applicable", "judge")
+        return pd.DataFrame(
+            {"period": period.name, "figure": figure} | {key: getattr(level, key) for key in keys}
+            for period in self.periods
+            for figure, level in period.levels.items()
+        )
+
+    def __repr__(self) -> str:
+        reasons = listed(dict.fromkeys(finding.code for finding in self.answer.obstacles))
+        return f"<Trend: {f'{self.decision} ({reasons})' if reasons else self.decision}; {self.extent}>"
+
+    def _repr_html_(self) -> str:
+        rates = self.to_frame().query("figure == @PASS_RATE").to_html(index=False, max_rows=30)
+        return f"<p><b>Trend: {self.decision}</b></p>{rates}"
+
+
+@collecting()
+def trend(
+    runs: RunSource | Iterable[RunSource],
+    *,
+    time: str | None = None,
+    every: str | None = None,
+    min_fall: float = 0.0,
+    record: StrPath | None = None,
+    trust_judge: bool = False,
+    allow_partial: bool = False,
+) -> Trend:
+    """Give the figures of runs or results files, oldest first, and find any fall. No judge is called.
+
+    Args:
+        time: A column of the items, by which to sort them into periods. Otherwise each run is a period.
+        every: `day`, the default, or `week`, in UTC. Given alone, it goes by a trace's own `time`.
+        min_fall: Count only a fall that is shown to be over this share of a figure's range.
+        record: The judge's acceptance record, if it is not the one that the runs or their rubric name.
+        trust_judge: Pass on the word of a judge that is not accepted.
+        allow_partial: Take a file that was cut short, items with no time, or a criterion that judges fewer.
+    """
+    check_share("min_fall", min_fall)
+    if every is not None and every not in DAYS_IN:
+        raise CalibrantError(f"{option('every')} is day or week, not `{excerpt(every, 20)}`.")
+    if time or every:
+        time, every = time or TRACE_TIME, every or "day"
+    given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
+    if not given:
+        raise CalibrantError("There is no run. Give the runs or the results files that `score` made.")
+
+    batches: list[Batch] = []
+    losses: list[Finding] = []
+    for name, source in named(given).items():  # one at a time, since each holds a file open
+        run, unaccepted = _under_record(as_run(source), record, trust_judge)
+        batches.append(read_batch(run, name, time, unaccepted))
+        losses += gaps_in(run, f"run `{name}`")
+    if time and every:
+        series, untimed = dated(batches, time, every)
+        losses, disorder = losses + untimed, []
+    else:
+        series, disorder = in_order(batches)
+    if len(series) > _MOST_PERIODS:
+        raise CalibrantError(
+            f"There are {len(series):,} periods, and the most is {_MOST_PERIODS:,}. Give the later runs "
+            f"only, or use {option('every', 'week')}."
+        )
+
+    lines = list(lines_of(series, min_fall))
+    losses += _lost_by_criteria(lines)
+    if allow_partial:
+        losses = [replace(loss, effect="warning", remedy=None) for loss in losses]
+    falls = [fall for line in lines for fall in line.falls()]
+    drift = tuple(fall for fall in falls if fall.gated and not fall.ended)
+    current = _current(lines)
+    latest = current.change(tuple(current.own[:-1]), (current.own[-1],)) if current.own[1:] else None
+    periods = tuple(_periods(series, lines))
+
+    findings = [*disorder, *losses, *series[-1].unaccepted, *doubts(lines)]
+    findings += [_fall_finding(fall, series[-1]) for fall in falls]
+    if latest and not drift and not any(finding.code == "large_fall" for finding in findings):
+        findings.append(Finding("latest", movement(PASS_RATE, latest), "note", PASS_RATE, latest.to_dict()))
+    findings += _judge_change_notes(periods)
+    files = tuple(batch.heading.file for batch in batches if batch.heading.file)
+    options = {"time": time, "every": every, "min_fall": min_fall or None, "allow_partial": allow_partial}
+    asked = Command(
+        "trend", {"results": files or None, **options, "record": record, "trust_judge": trust_judge}
+    )
+    return Trend(
+        drift=drift,
+        other_falls=tuple(fall for fall in falls if fall not in drift),
+        latest=latest,
+        every=every or "run",
+        min_fall=min_fall,
+        periods=periods,
+        files=files,
+        partial=frozenset(loss.code for loss in losses),
+        answer=Answer.of(findings, headline=_headlines(falls, periods, min_fall), words=RELEASE, asked=asked),
+    )
+
+
+def _under_record(run: Run, record: StrPath | None, trust_judge: bool) -> tuple[Run, list[Finding]]:
+    """The run as the present record corrects it, and what keeps its judge from being believed."""
+    recorded = under_present_record(run, record)
+    findings = judge_findings(recorded, trust_judge=trust_judge)
+    if not loses_scores(run, recorded):
+        return recorded.run, findings
+    message = (
+        "The judge was fitted anew after the last run, whose scores are therefore not the accepted ones."
+    )
+    remedy = Step("Score the last run again. Its calls are in the cache.")
+    return run, findings or [
+        Finding("head_changed", message, "note" if trust_judge else "hold", remedy=remedy)
+    ]
+
+
+def _current(lines: Sequence[Line]) -> Line:
+    """The pass rate under the judge of the last period."""
+    return next(line for line in lines if line.figure == PASS_RATE and line.own[-1] == len(line.series) - 1)
+
+
+def _periods(series: Sequence[Batch], lines: Sequence[Line]) -> Iterator[Period]:
+    levels = {(position, line.figure): line.level(position) for line in lines for position in line.own}
+    for position, batch in enumerate(series):
+        heading = batch.heading
+        changed = judge_changes(series[position - 1].heading, heading) if position else []
+        if is_mixed(heading):
+            changed.append("during the run")
+        yield Period(
+            batch.name,
+            len(batch),
+            levels[position, PASS_RATE],
+            levels[position, OVERALL],
+            {own.name: levels[position, CRITERIA + own.name] for own in heading.rubric.criteria},
+            tuple(changed),
+            heading.acceptance.status,
+            batch.start,
+            heading,
+        )
+
+
+# What could hide a fall, and so keeps a series from passing
+
+
+def doubts(lines: Sequence[Line]) -> list[Finding]:
+    steady, current = [line for line in lines if line.steady], _current(lines)
+    found = [*_untested(current), *_errors(steady), *_overlap(steady)]
+    if not found and current.steady and (change := current.large_fall()):
+        message = f"{movement(PASS_RATE, change)} Chance could explain that, but it is too large to pass."
+        remedy = (
+            f"Add items or the next period, or say with {option('min_fall')} how large a fall you accept."
+        )
+        found.append(Finding("large_fall", message, "hold", PASS_RATE, change.to_dict(), Step(remedy)))
+    return found
+
+
+def _hold(code: str, message: str, remedy: str, subject: str | None = None) -> Finding:
+    return Finding(code, message, "hold", subject, remedy=Step(remedy))
+
+
+def _untested(line: Line) -> Iterator[Finding]:
+    last = line.series[-1]
+    if is_mixed(last.heading):
+        message = f"The judge changed while it scored {last.name}, so that period is compared with no other."
+        yield _hold("mixed_judge", message, "Score it again with a new cache, and a model of one version.")
+    elif len(line.series) == 1:
+        remedy = f"Give more runs, or split one by a column of times with {option('time')}."
+        if last.start:
+            remedy = f"Add the items of more days, or use shorter periods with {option('every', 'day')}."
+        yield _hold("one_period", "There is only one period, and nothing to compare it with.", remedy)
+    elif len(line.own) == 1:
+        message = f"{last.name} is the first period with its judge, so it is compared with no other."
+        yield _hold(
+            "new_judge", message, "Score an earlier period with this judge too, or wait for the next."
+        )
+    elif line.test.is_blind(line.values):
+        message = "The pass rate is lower, on too few items or groups to tell even a fall to 0 from chance."
+        yield _hold("too_few", message, "Score more items in each period, or use longer periods.", PASS_RATE)
+
+
+def _errors(lines: Sequence[Line]) -> Iterator[Finding]:
+    figures: dict[str, None] = {}
+    counts: dict[str, int] = {}  # by period
+    for line in lines:
+        for period, errors in line.hiding_errors().items():
+            figures[spoken(line.figure)] = None
+            counts[period] = max(counts.get(period, 0), errors)
+    if figures:
+        where = listed(
+            (f"{counts[name]:,} in {name}" for name in sorted(counts, key=lambda n: -counts[n])), 3
+        )
+        message = f"Errors could hide a fall in {listed(figures, 6)}: {where}."
+        remedy = f"Score those periods again. If a few always fail, set {option('min_fall')} to their share."
+        yield Finding("errors", message, "hold", None, {"errors": counts}, Step(remedy))
+
+
+def _overlap(lines: Sequence[Line]) -> Iterator[Finding]:
+    for line in lines:
+        if began := line.fall_among_new_items():
+            message = (
+                f"The runs repeat earlier items with the same outputs, and from {began} the new items are "
+                f"lower in {spoken(line.figure)}."
+            )
+            remedy = f"For exports that overlap, add {option('time')}. If a fixed set grew, start anew."
+            yield _hold("overlap", message, remedy, line.figure)
+            return
+
+
+def _lost_by_criteria(lines: Sequence[Line]) -> Iterator[Finding]:
+    for line in lines:
+        if line.figure.startswith(CRITERIA) and line.steady and (lost := line.lost_items()):
+            since, was, now = lost
+            message = (
+                f"{spoken(line.figure)} judged {was:.0%} of the items before {since}, and {now:.0%} since."
+            )
+            remedy = (
+                f"Give the items what it needs or, if this is meant, add {option('allow_partial', True)}."
+            )
+            values = {"since": since, "before": was, "after": now}
+            yield Finding("criterion_lost_items", message, "hold", line.figure, values, Step(remedy))
+
+
+# The series in words
+
+
+def _headlines(falls: Sequence[Fall], periods: Sequence[Period], min_fall: float) -> dict[str, str]:
+    steady = "No lasting fall" if any(fall.gated for fall in falls) else "No fall"
+    if min_fall:
+        steady += f" of more than {min_fall * 100:g} points"
+    among = " among periods with the same judge" if any(period.judge_changes for period in periods) else ""
+    began = next((fall.began for fall in falls if fall.gated and not fall.ended), "")
+    return {
+        "pass": f"{steady} is shown{among}.",
+        "fail": f"Quality has fallen, most likely since {_stretch([began])}.",
+        "inconclusive": "It is not yet clear whether quality has fallen.",
+    }
+
+
+def _fall_finding(fall: Fall, last: Batch) -> Finding:
+    if fall.ended or not fall.gated:
+        code = "fall_ended" if fall.ended else "fall_not_gated"
+        return Finding(code, fall_words(fall), "note", fall.figure, fall.to_dict())
+    text = (
+        f"Find what changed around {_stretch([fall.began])}: the prompt, the model, or what users ask. If "
+        "the lower level is meant, leave out the earlier runs. This page has the last run's failing items."
+    )
+    remedy = step(text, "report", results=last.heading.file or "RESULTS", html="report.html")
+    return Finding("fall", fall_words(fall), "fail", fall.figure, fall.to_dict(), remedy)
+
+
+def fall_words(fall: Fall) -> str:
+    earliest, latest = fall.began_between
+    start = "The decline is gradual, and" if fall.gradual else "It"
+    if earliest == latest:
+        start += f" began at {_stretch([fall.began])}."
+    else:
+        start += f" most likely began at {_stretch([fall.began])} (plausibly {_stretch(fall.began_between)})."
+    words = [movement(fall.figure, fall.change), start]
+    if fall.gradual and fall.last is not None:
+        last = _stretch(fall.change.after_periods[-1:])
+        words.append(f"It had reached {fall.last:{level_spec(fall.figure)}} by {last}.")
+    if fall.ended:
+        words.append(f"It was back by {_stretch([fall.ended])}.")
+    if not fall.gated:
+        words.append("It cannot move the verdict, and is not gated.")
+    return " ".join(words)
+
+
+def movement(figure: str, change: Change) -> str:
+    name = sentence_subject(figure)
+    if change.before is None or change.after is None:
+        return f"{name} is worse, whatever the items in error would have scored."
+    before, after = two_levels(figure, change.before, change.after)
+    words = (
+        f"{name} went from {before} ({_stretch(change.before_periods)}) to {after} "
+        f"({_stretch(change.after_periods)}){' on the same items or groups' if change.paired else ''}"
+    )
+    if figure != PASS_RATE or change.low is None or change.high is None:
+        return f"{words}."
+    return f"{words}: allowing for chance, by {100 * change.low:+z.1f} to {100 * change.high:+z.1f} points."
+
+
+def _judge_change_notes(periods: Sequence[Period]) -> Iterator[Finding]:
+    if mixed := [period.name for period in periods[:-1] if is_mixed(period.heading)]:
+        warn("mixed_judge", f"Left uncompared, since the judge changed during the run: {listed(mixed, 5)}.")
+    changed = [position for position in range(1, len(periods)) if periods[position].judge_changes]
+    for position in changed[-_MOST_JUDGE_CHANGES:]:
+        period = periods[position]
+        before, after = periods[position - 1].pass_rate.value, period.pass_rate.value
+        message = (
+            f"The judge changed at {_stretch([period.name])} ({'; '.join(period.judge_changes)}), where the "
+            f"pass rate went from {before:.1%} to {after:.1%}. No figure is compared across a change that "
+            "could move it: to see across, score the earlier items with the present judge."
+        )
+        yield Finding("judge_change", message, "note", period.name, {"before": before, "after": after})
+
+
+def _stretch(names: Sequence[str]) -> str:
+    return " to ".join(excerpt(name, 60) for name in dict.fromkeys((names[0], names[-1])))

@@ -1,0 +1,141 @@
+"""The difference between two means of values from 0 to 1, for the same items or for different ones."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc, stdtrit
+
+from calibrant._stats.design import Floats, Ints
+from calibrant._stats.figure import TAIL
+from calibrant._stats.intervals import Moments, group_totals
+
+
+@dataclass(frozen=True)
+class PairedMean:
+    """A mean of differences that each lie from -1 to 1. A bound's `tail` is its one-sided chance of error."""
+
+    observed: float
+    centres: tuple[float, float]  # with two items added, and with two groups; each end goes by the outer
+    error: float
+    freedom: float
+    totals: Floats  # of each group
+    sizes: Floats
+
+    @classmethod
+    def of(cls, differences: Floats, groups: Ints) -> "PairedMean":
+        """Bonett and Price's interval for paired proportions, which adds one pair that went each way.
+
+        It departs from theirs in taking any bounded difference, in summing each group's differences, and in
+        using Student's t. The two that are added are groups of a typical size, and keep the width above zero
+        where nothing changed.
+        """
+        totals, sizes = group_totals(differences, groups)
+        # The size of a typical row's group, so that a few large groups count as few.
+        typical = float(sizes @ sizes) / len(differences)
+        added = _unseen_change(differences, totals)
+        rows = len(differences) + 2 * typical
+        centre = float(totals.sum()) / rows
+        residuals = np.append(totals, (added, -added)) - centre * np.append(sizes, (typical, typical))
+        error = math.sqrt(residuals @ residuals) / rows
+        centres = float(totals.sum()) / (len(differences) + 2), centre
+        return cls(float(differences.mean()), centres, error, rows / typical - 1, totals, sizes)
+
+    def low(self, tail: float = TAIL) -> float:
+        return max(-1.0, min(self.observed, min(self.centres) - self._reach(tail)))
+
+    def high(self, tail: float = TAIL) -> float:
+        return min(1.0, max(self.observed, max(self.centres) + self._reach(tail)))
+
+    def cautious_low(self) -> float:
+        """For ruling a drop out. It allows for a fault that ruins whole groups, too rarely to be seen."""
+        return max(-1.0, min(self.low(), -float(paired_high(-self.totals, self.sizes, TAIL))))
+
+    def _reach(self, tail: float) -> float:
+        return -float(stdtrit(self.freedom, tail)) * self.error
+
+
+def _unseen_change(differences: Floats, totals: Floats) -> float:
+    """The total of an added group: that of a typical group which changed, and at least one item's change.
+
+    So, as in a test that flips the signs of whole groups, a few groups show nothing however far they move.
+    One item's change is 1 for pass or fail and where nothing changed, and less for fine scores. After k
+    changes the next is the largest with a chance of 1 in k + 1, so it is taken as the root mean square of a
+    change that is then the whole range, and otherwise the largest so far.
+    """
+    changes = np.count_nonzero(differences)
+    of_an_item = (changes * np.abs(differences).max() ** 2 + 1) / (changes + 1)
+    of_a_group = totals @ totals / max(1, np.count_nonzero(totals))
+    return math.sqrt(max(of_an_item, of_a_group))
+
+
+def paired_high(totals: Floats, sizes: Floats, tail: ArrayLike) -> Any:
+    """The upper bound of a mean of differences from -1 to 1, given each group's total and size.
+
+    Gains and losses are bounded apart and then joined. Unlike a normal interval, that keeps its error rate
+    far out in the tail, and where changes are rare or go mostly one way.
+    """
+    gains, losses = np.maximum(totals, 0), np.maximum(-totals, 0)
+    not_gained, lost = Moments.of(sizes - gains, sizes), Moments.of(losses, sizes)
+    gain = 1 - not_gained.mean
+    gain_errors, loss_errors = gains - gain * sizes, losses - lost.mean * sizes
+    spreads = np.sqrt((gain_errors**2).sum(axis=0) * (loss_errors**2).sum(axis=0))
+    correlation = -(gain_errors * loss_errors).sum(axis=0) / np.maximum(spreads, 1e-12)
+    reach = joint_reach(not_gained.reach(tail), lost.reach(tail), np.maximum(correlation, 0))
+    return gain - lost.mean + reach
+
+
+def joint_reach(one: Any, other: Any, correlation: Any = 0.0) -> Any:
+    """How far a sum's bound lies from it, given the same of its two terms (Newcombe's square-and-add)."""
+    return np.sqrt(one**2 + other**2 + 2 * correlation * one * other)
+
+
+@dataclass(frozen=True)
+class SampleMean:
+    """A mean with the interval that a run's own figures have."""
+
+    values: Moments
+    shortfalls: Moments  # of 1 minus each value, whose lower end gives the upper one
+
+    @classmethod
+    def of(cls, values: Floats, groups: Ints, weights: Floats | None = None) -> "SampleMean":
+        """NaN is left out."""
+        rows = ~np.isnan(values)
+        totals, sizes = group_totals(values[rows], groups[rows], None if weights is None else weights[rows])
+        return cls(Moments.of(totals, sizes), Moments.of(sizes - totals, sizes))
+
+
+@dataclass(frozen=True)
+class UnpairedMean:
+    """New minus base. The interval joins the two means' own, as Newcombe's (1998) does for proportions."""
+
+    base: SampleMean
+    new: SampleMean
+
+    @property
+    def observed(self) -> float:
+        return float(self.new.values.mean - self.base.values.mean)
+
+    def low(self, tail: float = TAIL) -> float:
+        reach = joint_reach(self.new.values.reach(tail), self.base.shortfalls.reach(tail))
+        return self.observed - float(reach)
+
+    def high(self, tail: float = TAIL) -> float:
+        reach = joint_reach(self.new.shortfalls.reach(tail), self.base.values.reach(tail))
+        return self.observed + float(reach)
+
+    def cautious_low(self) -> float:
+        """Each mean's own interval already allows for a group that is unlike all the others."""
+        return self.low()
+
+
+def chance_of_mix(base: Floats, new: Floats) -> float:
+    """Pearson's test that two samples have the same shares, from the independent units of each kind."""
+    counts = np.array([base, new])
+    counts = counts[:, counts.sum(axis=0) > 0]
+    if counts.shape[1] < 2:
+        return 1.0
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    return float(chdtrc(counts.shape[1] - 1, ((counts - expected) ** 2 / expected).sum()))
