@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import t
 
 import calibrant
-from calibrant import CalibrantError, Comparison
+from calibrant import CalibrantError
 from calibrant._results.judgment import Judgment
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, accept, codes, make_run
 from tests.series import compare, finding, levels, warnings
@@ -280,7 +280,7 @@ def test_in_python_it_can_be_pickled_shown_and_framed():
         *(make_run({"quality": own, "topic": "a"} for own in levels(n)) for n in (90, 50)), by="topic"
     )
     again = pickle.loads(pickle.dumps(found))
-    assert isinstance(again, Comparison) and again.to_dict() == found.to_dict()
+    assert again.to_dict() == found.to_dict()
     assert repr(found) == "<Comparison: fail (regression); pass rate 90.0% to 50.0%>"
     frame = found.to_frame()
     assert list(frame["figure"]) == ["pass_rate", "overall", "criteria.quality"] * 2

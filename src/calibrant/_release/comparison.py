@@ -279,3 +279,9 @@ def _counted(tables: Tables, figure: str) -> Difference:
         items=items,
         ends=after.ends,
     )
+
+
+def __getattr__(name: str) -> object:  # BRIDGE
+    if name != "Comparison":  # BRIDGE
+        raise AttributeError(name)  # BRIDGE
+    return __import__("calibrant._release.compare").__dict__["_release"].compare.Comparison  # BRIDGE

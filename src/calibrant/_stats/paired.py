@@ -47,16 +47,6 @@ class PairedMean:
         return -float(stdtrit(self.freedom, tail)) * self.error
 
 
-def cautious_low(differences: Sequence[float], groups: Sequence[Hashable | None]) -> float:
-    """A lower bound for ruling a drop out. Where few pairs changed, Bonett and Price's is too near to 0."""
-    import numpy as np
-
-    from calibrant._stats.moments import paired_high
-
-    totals, sizes = np.array(_group_totals(differences, groups)).T
-    return max(-1.0, -float(paired_high(-totals, sizes, TAIL)))
-
-
 def _group_totals(
     differences: Sequence[float], groups: Sequence[Hashable | None]
 ) -> list[tuple[float, float]]:

@@ -1,0 +1,1 @@
+from calibrant._release.trend import trend  # noqa  # fmt: skip  # isort: skip  # BRIDGE
