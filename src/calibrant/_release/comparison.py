@@ -281,7 +281,4 @@ def _counted(tables: Tables, figure: str) -> Difference:
     )
 
 
-def __getattr__(name: str) -> object:  # BRIDGE
-    if name != "Comparison":  # BRIDGE
-        raise AttributeError(name)  # BRIDGE
-    return __import__("calibrant._release.compare").__dict__["_release"].compare.Comparison  # BRIDGE
+Comparison = Differences  # BRIDGE

@@ -1,0 +1,1 @@
+Pairing = object  # BRIDGE

@@ -1,0 +1,1 @@
+Change = object  # BRIDGE
