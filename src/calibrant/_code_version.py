@@ -1,5 +1,6 @@
 """A name and a version for the user's own code, which are the same in every process and on every machine."""
 
+import ast
 import inspect
 import re
 import sys
@@ -36,7 +37,7 @@ def code_version(code: object) -> str:
     the plain data that it carries, such as a closure's or a partial's."""
     walk = _Walk(code)
     described = walk.describe(code)
-    return "code " + digest([sorted(walk.files.values()), described], 12)
+    return "code " + digest([sorted(set(walk.files.values())), described], 12)
 
 
 class _Walk:
@@ -76,12 +77,12 @@ class _Walk:
         elif isinstance(value, property):
             yield value.fget
         elif isinstance(value, ModuleType):
-            self._add_file(vars(value))
+            self._note_module(vars(value))
         elif isinstance(value, FunctionType):
             yield from self._parts_of_function(value)
         elif isinstance(value, type) or inspect.isbuiltin(value):
             yield value.__qualname__
-            if isinstance(value, type) and self._add_file(_namespace_of(value)):
+            if isinstance(value, type) and self._note_module(_namespace_of(value)):
                 yield value.__bases__, [one for name, one in vars(value).items() if _says_what_it_does(name)]
         elif (
             is_dataclass(value) or isinstance(value, SimpleNamespace) or self._is_users(_namespace_of(value))
@@ -94,7 +95,7 @@ class _Walk:
 
     def _parts_of_function(self, function: FunctionType) -> Iterator[object]:
         namespace, code = function.__globals__, function.__code__
-        is_users = self._add_file(namespace)
+        is_users = self._note_module(namespace)
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # it is not filled yet
                 if is_users or inspect.isfunction(cell.cell_contents):
@@ -117,30 +118,56 @@ class _Walk:
                 if name in namespace and not in_text and not name.startswith("__"):
                     yield namespace[name]
 
-    def _add_file(self, namespace: Mapping[str, Any]) -> bool:
-        """Note a module's text, and that of those that it imports. False where it is not the user's."""
+    def _note_module(self, namespace: Mapping[str, Any]) -> bool:
+        """False where it is not the user's."""
         if not self._is_users(namespace):
             return False
-        path = str(namespace.get("__file__"))
-        if path not in self.files and path.endswith(".py") and Path(path).is_file():
-            self.files[path] = Path(path).read_text(encoding="utf-8", errors="replace")
-            for value in list(namespace.values()):
-                if not isinstance(value, ModuleType):
-                    self._add_file(_namespace_of(value))
-                elif "__path__" not in namespace:  # a package gains submodules as others import them
-                    self._add_file(vars(value))
+        self._note_file(str(namespace.get("__file__")))
         return True
 
+    def _note_file(self, path: str) -> None:
+        if path not in self.files and path.endswith(".py") and Path(path).is_file():
+            self.files[path] = Path(path).read_text(encoding="utf-8", errors="replace")
+            for imported in _files_imported(Path(path), self.files[path]):
+                if not _is_a_librarys(imported):
+                    self._note_file(imported)
+
     def _is_users(self, namespace: Mapping[str, Any]) -> bool:
-        """Whether a module is neither Python's, nor an installed library, nor Calibrant."""
-        name, path = str(namespace.get("__name__", "builtins")), namespace.get("__file__")
         if namespace is self._home:
             return True
-        if not isinstance(path, str):
-            return name != "builtins" and namespace.get("__spec__") is None  # a notebook
-        if name.partition(".")[0] == "calibrant" or path.startswith(sysconfig.get_path("stdlib")):
-            return False
-        return not {"site-packages", "dist-packages"} & set(Path(path).parts)
+        if isinstance(path := namespace.get("__file__"), str):
+            return not _is_a_librarys(path)
+        return namespace.get("__spec__") is None  # a notebook
+
+
+def _is_a_librarys(path: str) -> bool:
+    libraries = (sysconfig.get_path("stdlib"), str(Path(__file__).parent))
+    return bool({"site-packages", "dist-packages"} & set(Path(path).parts)) or any(
+        Path(path).is_relative_to(folder) for folder in libraries
+    )
+
+
+def _files_imported(path: Path, text: str) -> Iterator[str]:
+    """By the statements, since a constant that was imported no longer tells where it came from."""
+    for level, name in _imports_in(text):
+        folders = (
+            [path.parents[level - 1]] if 0 < level < len(path.parts) else [path.parent, Path.cwd(), *sys.path]
+        )
+        stems = [Path(folder, *name.split(".")).absolute() for folder in folders]
+        files = (file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")))
+        if found := next(filter(Path.is_file, files), None):
+            yield str(found)
+
+
+def _imports_in(text: str) -> Iterator[tuple[int, str]]:
+    """Whatever may be a module's name, after the number of dots before it."""
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Import):
+                yield from ((0, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.level, node.module or ""
+                yield from ((node.level, f"{node.module or ''}.{alias.name}") for alias in node.names)
 
 
 def _says_what_it_does(member: str) -> bool:

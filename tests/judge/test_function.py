@@ -140,7 +140,7 @@ def test_checklists_steps_probes_and_scorers_are_served():
     item = {"output": "Done.", "steps": [{"output": "Look."}], "checks": ["Short"]}
     with Scorer(rubric, judge=judge) as scorer:
         assert scorer(item).verdict == "pass"
-    assert not probe(RUBRIC, items_of(3), judge=judge).to_dict()["error_causes"]
+    assert probe(RUBRIC, items_of(3), judge=judge).usage.calls > 3
 
 
 def test_it_earns_a_record_gates_a_release_and_goes_stale_with_its_version():

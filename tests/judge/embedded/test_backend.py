@@ -201,10 +201,10 @@ def test_pairs_and_probes_are_served(judge):
     pairs = pairwise(
         rubric_of(FIT), [{"input": "Where?", "output_a": "Here.", "output_b": "No."}], judge=judge
     )
-    assert pairs.to_dict()["calls"] == 2
-    probed = probe(rubric_of(STYLE), ITEMS, judge=judge).to_dict()
-    assert probed["calls"] > len(ITEMS)
-    assert not probed["error_causes"]
+    assert pairs.usage.calls == 2
+    probed = probe(rubric_of(STYLE), ITEMS, judge=judge)
+    assert probed.usage.calls > len(ITEMS)
+    assert not [finding for finding in probed.findings if "error" in finding.code]
 
 
 def test_a_question_is_shown_as_asked_and_changes_no_other_chat():

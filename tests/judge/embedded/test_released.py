@@ -43,7 +43,7 @@ def test_the_cache_and_signature_of_a_chat_model_still_hold():
     assert (judge["templates"], judge["versions"]) == ("e7a0315281ba9b8a", ["74db75f268955a95"])
     assert (judge["method"], judge["calls"]) == ("logprobs", "per-item")
     pairs = pairwise({"name": "kinds", "criteria": [MOOD]}, [{"output_a": "A.", "output_b": "B."}], **options)
-    assert pairs.to_dict()["calls"] == 0
+    assert pairs.usage.cached == 2
 
 
 def test_results_of_flan_t5_open_and_can_be_calibrated():
