@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from heapq import nsmallest
-from typing import NamedTuple, Unpack
+from typing import NamedTuple
 
 from calibrant._answer import warn
 from calibrant._commands import option
@@ -13,7 +12,7 @@ from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item, steps_of
 from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, as_text
 from calibrant._data.labels.shapes import LABEL_NAMES
-from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
+from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names, map_option
 from calibrant._data.tables.records import Records, open_records
 from calibrant._data.tables.rows import MAX_CELL_CHARACTERS, Vocabulary
@@ -193,13 +192,8 @@ class _Counts(Mapping[str, int]):
         return len(self._counts)
 
 
-def read_items(
-    source: Source | Items,
-    reading: Reading = DEFAULT_READING,
-    **old: Unpack[ReadingOptions],  # BRIDGE
-) -> Items:
+def read_items(source: Source | Items, reading: Reading = DEFAULT_READING) -> Items:
     """Check a file, DataFrame or list of dicts and return its items."""
-    reading = replace(reading, **old)  # BRIDGE
     if isinstance(source, Items):
         return source
     mapped = {fold(target) for field, target in (reading.map or {}).items() if field in ITEM_NAMES}

@@ -176,18 +176,10 @@ class Criterion(RubricBlock):
             order.reverse()
         return Scale(tuple(order), optional=self.optional)
 
-    # BRIDGE: these four go, and `new_scale` is then named `scale`.
+    # BRIDGE: these two go, and `new_scale` is then named `scale`.
     @cached_property
     def scale(self) -> Scale | None:
         return self.new_scale if self.new_scale.ordinal else None
-
-    @cached_property
-    def class_set(self) -> Classes | None:
-        return self.new_scale if isinstance(self.new_scale, Classes) else None
-
-    @property
-    def choices(self) -> Scale | None:
-        return self.new_scale if self.new_scale.levels else None
 
     @property
     def ends(self) -> tuple[float, float]:

@@ -1,16 +1,14 @@
 """What raters wrote in their own words: in a column beside the label, or under a tool's text question."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Unpack
+from dataclasses import dataclass
 
 from calibrant._data.cells import as_id, fold, reach, unescape_formula
 from calibrant._data.formats.trace import Cells
 from calibrant._data.labels.reading import Labels, read_labels
 from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, open_labels
 from calibrant._data.labels.tools import argilla_responses
-from calibrant._data.labels.values import read_verdict
-from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
+from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import map_option
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
@@ -25,16 +23,11 @@ class Note:
 
 
 def read_notes(
-    source: Source,
-    reading: Reading = DEFAULT_READING,
-    *,
-    in_items: bool = False,
-    **old: Unpack[ReadingOptions],  # BRIDGE
+    source: Source, reading: Reading = DEFAULT_READING, *, in_items: bool = False
 ) -> tuple[Labels, list[Note]]:
     """The verdicts, and every note, also of a row with no verdict. Raises where there is no note."""
-    reading, in_items = replace(reading, **old), in_items or "format" in old  # BRIDGE
     labels = read_labels(source, {}, reading, in_items=in_items)
-    table = open_labels(source, {"verdict": read_verdict}, reading, in_items=in_items)
+    table = open_labels(source, ["verdict"], reading, in_items=in_items)
     records = table.records
     notes = list(_notes(table))
     if notes:

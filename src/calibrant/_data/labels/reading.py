@@ -7,23 +7,22 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from statistics import multimode
-from typing import NamedTuple, TypeVar, Unpack
+from typing import NamedTuple, TypeVar
 
 from calibrant._answer import warn
 from calibrant._commands import Command
 from calibrant._data.cells import as_id, fold, one_spelling, spelled, unescape_formula, without_guards
 from calibrant._data.item import Item
-from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, Parser, open_labels
+from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, open_labels
 from calibrant._data.labels.texts import RatedText, check_tasks, rated_texts
 from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
-from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
+from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import map_option
 from calibrant._data.tables.records import RawRecord, Records
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
-from calibrant._scale import Scale, Share
+from calibrant._scale import Scale
 
 PLAN_COLUMN = "sampling_plan"
 
@@ -66,7 +65,6 @@ class Labels:
     unreadable: tuple[Label, ...] = ()  # those that were set aside. Each has no score, and its note says why
 
     tasks = property(lambda self: self.texts)  # BRIDGE
-    off_scale = property(lambda self: self.unreadable)  # BRIDGE
 
 
 AnyLabel = TypeVar("AnyLabel", Label, VerdictLabel)
@@ -87,14 +85,13 @@ class _Cell(NamedTuple):
 
 def read_labels(
     source: Source,
-    scales: Mapping[str, Scale | None],  # BRIDGE: None
+    scales: Mapping[str, Scale],
     reading: Reading = DEFAULT_READING,
     *,
     what: str = "labels",
     in_items: bool = False,
     set_aside_off_scale: bool = False,
     keep_unreadable: bool = False,
-    **old: Unpack[ReadingOptions],  # BRIDGE
 ) -> Labels:
     """The verdicts, and the labels for the criteria in `scales`.
 
@@ -104,13 +101,8 @@ def read_labels(
         set_aside_off_scale: A label that the page wrote for an earlier scale is `unreadable`, and no error.
         keep_unreadable: So is any criterion's label that cannot be read.
     """
-    reading, in_items = replace(reading, **old), in_items or "format" in old  # BRIDGE
-    scales = {name: scale or Share() for name, scale in scales.items()}  # BRIDGE
-    parsers: dict[str, Parser] = {
-        name: partial(read_score, scale=scale, ranks=what == "scores") for name, scale in scales.items()
-    }
-    parsers.setdefault("verdict", read_verdict)
-    table = open_labels(source, parsers, reading, what=what, in_items=in_items)
+    wanted = list(dict.fromkeys([*scales, "verdict"]))
+    table = open_labels(source, wanted, reading, what=what, in_items=in_items)
     labels, verdicts, unreadable, refusals = [], [], [], []
     for cell in _cells(table):
         try:
@@ -118,7 +110,9 @@ def read_labels(
                 if (passed := read_verdict(cell.value)) is not None:
                     verdicts.append(_verdict(cell, table, passed))
             elif not _is_missing(cell, scales[cell.name], table.name):
-                labels.append(_label(cell, table, parsers[cell.name](_written(cell, scales[cell.name]))))
+                scale = scales[cell.name]
+                score = read_score(_written(cell, scale), scale, ranks=what == "scores")
+                labels.append(_label(cell, table, score))
         except BadLabel as error:
             label = _label(cell, table, None)
             refusal = cell.refusal(error)
@@ -148,15 +142,10 @@ def read_labels(
 
 
 def read_winners(
-    source: Source,
-    reading: Reading = DEFAULT_READING,
-    *,
-    items: Iterable[Item] = (),
-    **old: Unpack[ReadingOptions],  # BRIDGE
+    source: Source, reading: Reading = DEFAULT_READING, *, items: Iterable[Item] = ()
 ) -> Mapping[str, Winner]:
     """The `winner` of each labelled pair. Among raters the most votes win, and a split is a tie."""
-    reading = replace(reading, **old)  # BRIDGE
-    table = open_labels(source, {"winner": read_winner}, reading)
+    table = open_labels(source, ["winner"], reading)
     votes: dict[str, dict[str, tuple[Winner, str]]] = {}
     for cell in _cells(table):
         try:

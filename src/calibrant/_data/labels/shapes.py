@@ -1,12 +1,10 @@
 """Opening a table of labels or scores, and finding them in a row: wide, long, or as a tool exports them."""
 
 import re
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
-from itertools import islice
-from typing import Any
 
 from calibrant._answer import warn
 from calibrant._commands import option
@@ -14,9 +12,9 @@ from calibrant._data.cells import as_id, as_object, fold, objects_in, parsed, re
 from calibrant._data.formats.trace import OTHER_SCORES, PEOPLES_SCORES, Cells
 from calibrant._data.labels.tools import UNNAMED_RATER as UNNAMED_RATER
 from calibrant._data.labels.tools import Entries, Entry, argilla_responses, tool_entries, without_withdrawn
-from calibrant._data.labels.values import BadLabel, unwrapped
+from calibrant._data.labels.values import unwrapped
 from calibrant._data.reading import Reading
-from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names, map_option
+from calibrant._data.tables.columns import ITEM_NAMES, Aliases, Columns, folded_names, map_option
 from calibrant._data.tables.records import Records, open_records
 from calibrant._data.tables.rows import Vocabulary
 from calibrant._data.tables.table import Source
@@ -41,8 +39,6 @@ _NOT_PEOPLES = re.compile(r"suggest|predict|judge|model|llm|gpt|auto|(?:^|[\W_])
 _TOOLS_SCORES = {OTHER_SCORES, "score", "success", "feedback_stats", "gradingResult", "namedScores"}
 
 _OUTPUTS = folded_names({name: ITEM_NAMES[name] for name in ("output", "output_a", "messages", "steps")})
-
-Parser = Callable[[object], Any]  # what a label means. It raises `BadLabel`
 
 
 @dataclass(frozen=True)
@@ -101,15 +97,9 @@ class LabelTable:
 
 
 def open_labels(
-    source: Source,
-    parsers: Mapping[str, Parser],
-    reading: Reading,
-    *,
-    what: str = "labels",
-    in_items: bool = False,
+    source: Source, wanted: Sequence[str], reading: Reading, *, what: str = "labels", in_items: bool = False
 ) -> LabelTable:
-    """The table that holds labels for the names in `parsers`. One that is something else is refused."""
-    wanted = list(parsers)
+    """The table that holds labels for the names in `wanted`. One that is something else is refused."""
     of_people = what != "scores"
     telling = [*wanted, "criterion"]
     telling += [target for name, target in (reading.map or {}).items() if name in telling]
@@ -128,7 +118,7 @@ def open_labels(
             f"{option('scores')}. Labels must come from people who have not seen the scores: run "
             "`calibrant label`."
         )
-    table = LabelTable(records, wanted, *_shape(columns, parsers, of_people=of_people))
+    table = LabelTable(records, wanted, *_shape(columns, wanted, of_people=of_people))
     for name in ("rater", "step"):  # where the table is a judge's, the map may be meant for the labels
         if of_people and name in columns.unmet and not columns.find(name, LABEL_NAMES[name]):
             raise columns.missing(name)
@@ -159,14 +149,14 @@ def _is_exported_run(names: Collection[str], wanted: Collection[str]) -> bool:
     return all(name in ("id", "overall", *wanted) or "." in name for name in names)
 
 
-def _shape(columns: Columns, parsers: Mapping[str, Parser], *, of_people: bool) -> tuple[Entries, bool]:
+def _shape(columns: Columns, wanted: Sequence[str], *, of_people: bool) -> tuple[Entries, bool]:
     """How to get a row's labels, and whether the table is long."""
     if not columns.table.export and (of_tool := tool_entries(columns)):
         return of_tool, True
     rater_column = columns.find("rater", LABEL_NAMES["rater"])
     if rater_column and not columns.filled.get(rater_column) and "." not in rater_column:
         rater_column = None  # it is blank throughout, and names nobody
-    wide = {name: column for name in parsers if (column := _wide_column(columns, name, parsers))}
+    wide = {name: column for name in wanted if (column := _wide_column(columns, name, wanted))}
     if columns.table.export:
         if not of_people:
             return partial(_tools_scores, rater_column, wide), True
@@ -176,14 +166,14 @@ def _shape(columns: Columns, parsers: Mapping[str, Parser], *, of_people: bool) 
     criterion_column = columns.find("criterion", ["criterion"] if wide else LABEL_NAMES["criterion"])
     if criterion_column and (label_column := columns.find("label", LABEL_NAMES["label"])):
         return without_withdrawn(columns, partial(_long, rater_column, criterion_column, label_column)), True
-    for name in parsers:
+    for name in wanted:
         if name in columns.unmet and name not in wide:
             raise columns.missing(name)
     if not wide:
-        names = " or ".join(f"`{name}`" for name in parsers)
+        names = " or ".join(f"`{name}`" for name in wanted)
         raise CalibrantError(
             f"{columns.table.name} has no column for {names}, and no `criterion` and `label` columns. "
-            f"{columns} Rename one, or add {_suggested_map(columns, parsers)}."
+            f"{columns} Rename one, or add {_suggested_map(columns, wanted)}."
         )
     return without_withdrawn(columns, partial(_wide, rater_column, wide)), False
 
@@ -261,32 +251,13 @@ def _lookalikes(columns: Columns, name: str, wanted: Iterable[str]) -> list[str]
     return [free[key] for key in dict.fromkeys(keys)]
 
 
-def _suggested_map(columns: Columns, parsers: Mapping[str, Parser]) -> str:
-    """A column that holds a criterion's levels, whatever its name; of several, the likeliest by name."""
-    rows = [cells for _, cells in islice(columns.table.rows(), 200)]
-    label_names = folded_names({"label": LABEL_NAMES["label"]})
-    taken = folded_names(KEY_NAMES, ITEM_NAMES, LABEL_NAMES) - label_names
-    free = [name for name in columns.names if fold(name) not in taken and not _NOT_PEOPLES.search(name)]
-
-    def holds_levels(name: str, column: str) -> bool:
-        values = [unwrapped(cells.get(column)) for cells in rows]
-        fits = [_is_label(value, parsers[name]) for value in values if value is not None]
-        return sum(fits) * 2 > len(fits)
-
-    for name in parsers:
-        for column in _lookalikes(columns, name, parsers):
-            if column in free and (holds_levels(name, column) or not columns.filled.get(column)):
+def _suggested_map(columns: Columns, wanted: Sequence[str]) -> str:
+    """A column with a name such as `label`, or else one that is spelled like a criterion."""
+    for column in columns.unmapped:
+        if fold(column) in folded_names({"label": LABEL_NAMES["label"]}):
+            return map_option(wanted[0], column)
+    for name in wanted:
+        for column in _lookalikes(columns, name, wanted):
+            if not _NOT_PEOPLES.search(column):
                 return map_option(name, column)
-    for column in sorted(free, key=lambda column: fold(column) not in label_names):
-        for name in parsers:
-            if holds_levels(name, column):
-                return map_option(name, column)
-    return map_option(next(iter(parsers)))
-
-
-def _is_label(value: object, parse: Parser) -> bool:
-    try:
-        parse(value)
-    except BadLabel:
-        return False
-    return True
+    return map_option(wanted[0])

@@ -48,13 +48,14 @@ def unwrapped(value: object) -> object:
     return value
 
 
-def read_score(value: object, scale: Scale | None, *, ranks: bool = False) -> float | None:
+def read_score(value: object, scale: Scale, *, ranks: bool = False) -> float | None:
     """The score that a label stands for, or None for n/a.
 
     `ranks` lets a number stand for a named level, counting from 0
     at the worst, as a judge's recorded score does; a person's number may as well count from 1.
     """
-    return _read_score(str(value), scale or Share(), ranks)  # BRIDGE: None for Share()
+    scale = scale or Share()  # BRIDGE
+    return _read_score(str(value), scale, ranks)
 
 
 @lru_cache(maxsize=1024)  # a file repeats a few spellings many times

@@ -7,8 +7,8 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -81,35 +81,25 @@ def _guarded_row(row: Iterable[Any]) -> list[Any]:
 def _write_workbook(path: StrPath, rows: Iterable[Sequence[Any]], title: str) -> None:
     from openpyxl import Workbook
 
-    with replacing(path) as file, _as_system_error():
+    with replacing(path) as file:
         book = Workbook(write_only=True)
         sheet = book.create_sheet(title)
         sheet.freeze_panes = "B2"
+        packed = io.BytesIO()  # an archive that is left open by a failed write complains when it is collected
         try:
             cut = _fill_worksheet(sheet, rows)
-        except BaseException:
+            book.save(packed)
+        except BaseException as error:
             with suppress(Exception):
-                sheet.close()  # left open, it complains when it is collected
+                sheet.close()  # and so does a sheet
+            if type(error).__name__ == "SerialisationError":  # how lxml reports a full disk
+                code = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
+                raise OSError(code, os.strerror(code)) from error
             raise
-        # Likewise the archive, if a write to it fails.
-        packed = io.BytesIO()
-        book.save(packed)
         file.write(packed.getbuffer())
     if cut:
         message = f"{path} cuts {counted(cut, 'cell')} at {MAX_CELL_CHARACTERS:,} characters. CSV cuts none."
         warn("cells_cut", message, path, count=cut)
-
-
-@contextmanager
-def _as_system_error() -> Iterator[None]:
-    """openpyxl writes through lxml where that is installed, which reports a full disk as `IO_ENOSPC`."""
-    try:
-        yield
-    except Exception as error:
-        if type(error).__name__ != "SerialisationError":
-            raise
-        code = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
-        raise OSError(code, os.strerror(code)) from error
 
 
 def _fill_worksheet(sheet: Any, rows: Iterable[Sequence[Any]]) -> int:

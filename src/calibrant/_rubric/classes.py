@@ -1,1 +1,0 @@
-CLASS_STATISTICS = ("kappa", "exact")  # BRIDGE
