@@ -24,7 +24,7 @@ from calibrant._results.file import (
     write_results,
 )
 from calibrant._results.judgment import Result
-from calibrant._results.signature import RECORDED, stored_judge_options
+from calibrant._results.signature import RECORDED, drift_notes, stored_judge_options
 from calibrant._results.summary import Summary, summarise
 from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._stats.figure import Figure
@@ -321,6 +321,7 @@ def _findings(run: Run) -> Iterator[Finding]:
         yield Finding("undetermined", message, "hold", values={"items": figures.undetermined}, remedy=remedy)
     if acceptance.status != "accepted" and (needs_judge(run.rubric) or acceptance.record):
         yield unaccepted(acceptance)
+    yield from (Finding("judge_changed", note, "warning") for note in drift_notes(heading.signature))
     yield from heading.warnings
     given = {warning.message for warning in heading.warnings}
     yield from (Finding("at_calibration", one, "warning") for one in acceptance.warnings if one not in given)
@@ -375,7 +376,7 @@ def step_to_acceptance(heading: Heading) -> Step:
         labels = Path("labels.csv")
         if results and labels.exists():  # it may be of other outputs
             labels = results.with_name(f"{results.stem}-labels.csv")
-        text = "Label some of these outputs, so that the judge can be checked against people."
+        text = "Label some of these outputs, and then calibrate the judge on them."
         return Step(text, Command("label", {**options, "labels": labels}).after(command))
     correction = heading.acceptance.correction
     options |= {"labels": "LABELS", "align": correction == "aligned", "fit": correction == "fitted"}

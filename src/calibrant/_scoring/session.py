@@ -31,7 +31,6 @@ from calibrant._rubric.loading import Origin
 from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
 from calibrant._runtime.loop import In, Out, in_order
-from calibrant._runtime.workers import Workers as InProcess
 from calibrant._runtime.workers import Workers
 from calibrant._scoring.fields import Fields, ItemSet
 from calibrant._scoring.kinds import Resources, corpus_figures
@@ -196,7 +195,7 @@ def _least(limits: Collection[float | None]) -> float | None:
 def _workers(judges: Sequence[Judge], execution: Execution) -> Workers:
     processes, address = execution.get("workers"), execution.get("cluster")
     if processes is None and address is None:
-        return InProcess()
+        return Workers()
     if processes is not None and (address is not None or processes < 1):
         raise CalibrantError(
             f"Give {option('workers')} a number of 1 or more, or give {option('cluster')}, but not both."
