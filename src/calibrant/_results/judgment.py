@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from calibrant._errors import excerpt
-from calibrant._scale import Classes, Level, Scale, Share
+from calibrant._scale import Level, Scale, Share
 
 Status = Literal["ok", "not_applicable", "error"]
 
@@ -92,10 +92,6 @@ class Judgment:
     def of_chances(cls, scale: Scale, chances: Mapping[Level, float], **rest: Any) -> "Judgment":
         """The probability-weighted score of levels, or the likeliest of classes."""
         return cls.on_scale(scale, scale.weigh(chances), **rest)
-
-    @classmethod  # BRIDGE
-    def of_class(cls, classes: Classes, name: Level, **rest: Any) -> "Judgment":  # BRIDGE
-        return cls.on_scale(classes, classes.score(name), name, **rest)  # BRIDGE
 
     @classmethod
     def share(cls, score: float, **rest: Any) -> "Judgment":

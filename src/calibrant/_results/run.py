@@ -249,10 +249,6 @@ def with_heading(run: Run, **changes: Any) -> Run:
     return changed
 
 
-def store_of(run: Run) -> ResultStore:  # BRIDGE
-    return run._store  # BRIDGE
-
-
 def lacks_raw_scores(run: Run) -> bool:
     """Whether heads on hidden states gave some of its scores, in place of the judge's own answer."""
     if run._heading.signature.verdict.alignment is None:

@@ -7,8 +7,7 @@ from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._results.judgment import SKIPPED, Judgment, Result
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floor
-from calibrant._stats.spans import Span
+from calibrant._rubric.verdict import Mark, Outcome, decide, under_floor
 
 _ROUNDING = 1e-6
 
@@ -50,18 +49,6 @@ def unjudged(rubric: Rubric, item: Item, why: str) -> Result:
     """The result of an item on which every criterion is in error."""
     judgments = {criterion.name: Judgment.failed(why) for criterion in rubric.criteria}
     return Result(item.id, "undetermined", None, judgments, item.row, item.group, item.columns)
-
-
-def pass_span(verdict: Verdict) -> Span:
-    """1 for a pass and 0 for a fail. An undetermined item could be either."""
-    return Span.of({"pass": 1.0, "fail": 0.0}.get(verdict))
-
-
-def overall_span(decided: Outcome) -> Span | None:
-    """None where no criterion with a weight applies."""
-    if decided.lowest is None or decided.highest is None:
-        return None
-    return Span(decided.lowest, decided.highest, known=decided.overall is not None)
 
 
 def check_results(rubric: Rubric, results: Iterable[tuple[str, Result]], *, with_verdicts: bool) -> None:

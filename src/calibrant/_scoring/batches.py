@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from calibrant._commands import option
-from calibrant._data.item import WHOLE_ITEM, Item
+from calibrant._data.item import WHOLE_ITEM
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
 from calibrant._judge.hosted.backend import HostedBackend, connection_of
@@ -18,7 +18,6 @@ from calibrant._models.hosted.batches.pending import pending_path
 from calibrant._models.hosted.batches.rounds import Rounds
 from calibrant._runtime.loop import gather
 from calibrant._scoring.fields import ItemSet
-from calibrant._scoring.plan import Plan
 from calibrant._scoring.session import Session
 
 
@@ -45,9 +44,18 @@ class Batches:
     async def run(self, items: ItemSet) -> Session:
         """Run the jobs, and give the session with judges that answer from them and make no call."""
         session = self._session
-        passes = _Passes(session.plan, self._backends(), items)
-        rounds = Rounds(self._models, self._pending)
-        await rounds.run(passes.look, session.progress or (lambda done, total: None))
+        judges, criteria = self._backends(), [one for one in session.plan.rubric.criteria if one.judged]
+        answered = bytearray(len(items))  # 1 for an item that has all of its replies
+
+        async def look() -> None:
+            """Judge the items only to learn which calls they need. Metrics are left for the real run."""
+            for index, item in enumerate(items):
+                if not answered[index] and WHOLE_ITEM not in item.problems:
+                    members = await gather(session.plan.judgments_of(item, criteria, one) for one in judges)
+                    answered[index] = all(one.status != "error" for own in members for one in own.values())
+                await asyncio.sleep(0)  # an opening for Ctrl-C
+
+        await Rounds(self._models, self._pending).run(look, session.progress or (lambda done, total: None))
         # New ones, since a back end counts the replies that it reads, for the signature.
         return replace(session, judges=self._backends())
 
@@ -58,22 +66,3 @@ class Batches:
         rubric, services = self._session.plan.rubric, self._session.services
         members = zip(self._judges, self._models, strict=True)
         return [HostedBackend(judge, rubric, services, model) for judge, model in members]
-
-
-class _Passes:
-    """Judges the items only to learn which calls they need. Metrics are left for the real run."""
-
-    def __init__(self, plan: Plan, judges: Sequence[Backend], items: ItemSet) -> None:
-        self._plan, self._judges, self._items = plan, judges, items
-        self._criteria = [criterion for criterion in plan.rubric.criteria if criterion.judged]
-        self._whole = bytearray(len(items))  # 1 for an item that has all of its replies
-
-    async def look(self) -> None:
-        for index, item in enumerate(self._items):
-            if not self._whole[index] and WHOLE_ITEM not in item.problems:
-                self._whole[index] = await self._is_whole(item)
-            await asyncio.sleep(0)  # an opening for Ctrl-C
-
-    async def _is_whole(self, item: Item) -> bool:
-        members = await gather(self._plan.judgments_of(item, self._criteria, judge) for judge in self._judges)
-        return all(judgment.status != "error" for member in members for judgment in member.values())

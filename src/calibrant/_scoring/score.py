@@ -27,7 +27,15 @@ from calibrant._scoring.batches import Batches
 from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.record import AppliedRecord, NotAcceptedError
 from calibrant._scoring.recorded_scores import RecordedJudge, RecordedScores
-from calibrant._scoring.session import Execution, JudgeSource, RunOptions, as_judges, cache_path, open_session
+from calibrant._scoring.session import (
+    Execution,
+    JudgeSource,
+    RunOptions,
+    as_judges,
+    cache_path,
+    check_execution,
+    open_session,
+)
 from calibrant._scoring.targets import Target, answered
 from calibrant._user_code import Function, on_callers_loop
 
@@ -96,8 +104,7 @@ def _begin(
     source: RubricSource, data: Source, given: ScoreOptions, warnings: Warnings
 ) -> Coroutine[Any, Any, Run]:
     """What is done on the caller's thread: refusing a slip, and importing the app."""
-    if unknown := given.keys() - ScoreOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    check_execution(given, ScoreOptions)
     used = {name for name, value in given.items() if value is not None and value is not False}
     for name, needed, why in _NEEDS:
         if name in used and needed not in used:

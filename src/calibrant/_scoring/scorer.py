@@ -5,10 +5,10 @@ import math
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import AsyncExitStack
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from calibrant._answer import Warnings, collecting, warn
 from calibrant._data.item import Item
@@ -16,9 +16,7 @@ from calibrant._data.items import read_items
 from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
-from calibrant._judge.settings import Judge
 from calibrant._models.hosted.retries import OutageError
-from calibrant._results.file import Acceptance
 from calibrant._results.judgment import Result
 from calibrant._results.signature import Signature
 from calibrant._results.verdicts import unjudged
@@ -27,8 +25,14 @@ from calibrant._rubric.views import check_withheld
 from calibrant._runtime.loop import await_job, submit, wait_for
 from calibrant._scoring.fields import fields_read
 from calibrant._scoring.record import AppliedRecord, NotAcceptedError
-from calibrant._scoring.session import Execution, JudgeSource, as_judges, open_session
+from calibrant._scoring.session import Execution, JudgeSource, Session, as_judges, open_session
 from calibrant._user_code import on_callers_loop
+
+
+class _Opened(NamedTuple):
+    session: Session
+    stack: AsyncExitStack  # which closes it
+    calls: set[asyncio.Task[Any]]  # under way
 
 
 class Scorer:
@@ -69,14 +73,16 @@ class Scorer:
         self._rubric, self._judges = Rubric.load(rubric), as_judges(judge)
         self._deadline, self._reading = deadline, Reading(map=map, unwrap=unwrap)
         self._record = AppliedRecord.find(self._rubric, record, must_exist=not require_accepted)
-        self._required, self._trusted = require_accepted, trust_judge
+        self._required, self._trusted = require_accepted and needs_judge(self._rubric), trust_judge
         self._execution: Execution = {"cache": cache, "allow_code": allow_code}
-        self._warnings = Warnings()
-        self._opening = threading.Lock()
-        # By process, since a fork can use none of its parent's.
-        self._pipelines: dict[int, _Pipeline] = {}
-        self._closed = False
-        self._pipeline()
+        stored = self._record.record
+        self._calibrated_fields = stored.signature.judgment.fields if stored else {}
+        # An item may lack a field without making it another judge, if some labelled items lacked it too.
+        self._may_lack = stored.fields_some_lacked if stored else ()
+        self._admitted: Signature | None = None  # the judge that was last found usable
+        self._warnings, self._opening, self._closed = Warnings(), threading.Lock(), False
+        self._by_process: dict[int, _Opened] = {}  # a fork can use nothing that its parent opened
+        self._opened()
 
     def __call__(self, item: Mapping[str, Any]) -> Result:
         """The item's result. Past the deadline, or while the judge is down, its verdict is `undetermined`."""
@@ -99,12 +105,12 @@ class Scorer:
     @property
     def acceptance(self) -> str:
         """`accepted`, `rejected`, `inconclusive`, `stale` or `none`, as of the latest item."""
-        return self._pipeline().acceptance.status
+        return self._acceptance.status
 
     @property
     def cost(self) -> float | None:
         """Dollars for the replies so far, or None where the price is unknown."""
-        return self._pipeline().session.usage().cost
+        return self._opened().session.usage().cost
 
     def close(self) -> None:
         """Let go of the cache. Calls that are under way give `undetermined`."""
@@ -122,14 +128,12 @@ class Scorer:
     async def __aexit__(self, *_: object) -> None:
         await await_job(self._close())
 
-    def _pipeline(self) -> "_Pipeline":
+    def _opened(self) -> _Opened:
         with self._opening:
-            if os.getpid() not in self._pipelines:
-                pipeline = _Pipeline(self._record, required=self._required, trusted=self._trusted)
+            if os.getpid() not in self._by_process:
                 with collecting(self._warnings):
-                    wait_for(pipeline.open(self._judges, self._execution, warm=self._deadline is not None))
-                self._pipelines[os.getpid()] = pipeline
-            return self._pipelines[os.getpid()]
+                    self._by_process[os.getpid()] = wait_for(self._open())
+            return self._by_process[os.getpid()]
 
     def _wait_for(self, item: Mapping[str, Any], *, strict: bool) -> Result:
         due = self._due()
@@ -150,7 +154,7 @@ class Scorer:
             if len(items) != 1:
                 raise CalibrantError(f"A scorer takes one item at a time, and this holds {len(items):,}.")
             (read,) = items
-            return read, submit(self._pipeline().judge(read, strict=strict), due)
+            return read, submit(self._judge(self._opened(), read, strict=strict), due)
 
     def _due(self) -> float:
         return time.monotonic() + (self._deadline or math.inf)
@@ -158,13 +162,72 @@ class Scorer:
     def _cut_short(self, item: Item) -> Result:
         if self._closed:
             return unjudged(self._rubric, item, "the scorer was closed")
+        return self._undetermined(item, f"the deadline of {self._deadline:g} s passed")
+
+    def _undetermined(self, item: Item, why: str) -> Result:
         with collecting(self._warnings):
-            return _undetermined(self._rubric, item, f"the deadline of {self._deadline:g} s passed")
+            warn("undetermined", f"{self._rubric.name}: an item is undetermined: {why}.")
+        return unjudged(self._rubric, item, why)
+
+    # The rest runs on Calibrant's own loop.
+
+    async def _open(self) -> _Opened:
+        async with AsyncExitStack() as stack:
+            opening = open_session(self._rubric, self._judges, self._execution, lasting=True)
+            session = await stack.enter_async_context(opening)
+            planned = session.signature(self._calibrated_fields)
+            self._admit(planned)
+            if self._deadline is not None:
+                for judge in session.judges:
+                    await judge.warm_up()
+            return _Opened(await self._record.with_heads(session, planned), stack.pop_all(), set())
+
+    async def _judge(self, opened: _Opened, item: Item, *, strict: bool) -> Result:
+        """Unless it is `strict`, a fault that may pass or concerns this item alone is the item's error."""
+        call = asyncio.current_task()
+        if self._closed or call is None:
+            raise asyncio.CancelledError
+        opened.calls.add(call)
+        session, has_other_fields = opened.session, False
+        try:
+            if strict:
+                session.plan.fields([item])
+            check_withheld(self._rubric, [item])
+            fields = fields_read(self._rubric, [item], session.plan.fields_of, self._may_lack)
+            if has_other_fields := bool(self._calibrated_fields) and fields != self._calibrated_fields:
+                self._admit(session.signature(fields))
+            result = await session.score(item)
+            self._admit(session.signature(fields))
+            return self._record.corrected(result) if self._acceptance.correction else result
+        except OutageError as outage:
+            if strict:
+                raise
+            return self._undetermined(item, str(outage).rstrip("."))
+        except NotAcceptedError as refusal:
+            if strict or self._required or not (has_other_fields or refusal.acceptance.correction):
+                raise
+            changes = "; ".join(refusal.acceptance.changes)
+            return self._undetermined(item, f"this is not the judge that was calibrated ({changes})")
+        finally:
+            opened.calls.discard(call)
+
+    def _admit(self, signature: Signature) -> None:
+        """Note the judge's standing, and raise if its scores must not be used."""
+        if signature == self._admitted:
+            return
+        # Until a model has answered, its version and method are unknown, and are no change.
+        planned = not all(judge.versions for judge in signature.judgment.judges)
+        self._admitted, self._acceptance = None, self._record.standing(signature, planned=planned)
+        self._record.check_usable(signature, planned=planned, required=self._required, trusted=self._trusted)
+        self._admitted = signature
 
     async def _close(self) -> None:
         self._closed = True
-        if pipeline := self._pipelines.get(os.getpid()):
-            await pipeline.close()
+        if opened := self._by_process.get(os.getpid()):
+            for call in opened.calls:
+                call.cancel()
+            await asyncio.gather(*opened.calls, return_exceptions=True)
+            await opened.stack.aclose()
 
 
 def judge_strictly(scorer: Scorer, item: Mapping[str, Any]) -> Result:
@@ -182,84 +245,3 @@ def check_is_one_item(item: object) -> None:
 def _time_left(due: float) -> float | None:
     """The caller keeps the time, so that the deadline holds even while our own loop is busy."""
     return None if due == math.inf else max(0.0, due - time.monotonic())
-
-
-def _undetermined(rubric: Rubric, item: Item, why: str) -> Result:
-    warn("undetermined", f"{rubric.name}: an item is undetermined: {why}.")
-    return unjudged(rubric, item, why)
-
-
-class _Pipeline:
-    """A session that stays open, under a record. It lives on Calibrant's own loop."""
-
-    def __init__(self, record: AppliedRecord, *, required: bool, trusted: bool) -> None:
-        self._record, self._rubric = record, record.rubric
-        self._required, self._trusted = required and needs_judge(record.rubric), trusted
-        stored = record.record
-        self._calibrated_fields = stored.signature.judgment.fields if stored else {}
-        # An item may lack a field without making it another judge, if some labelled items lacked it too.
-        self._may_lack = stored.fields_some_lacked if stored else ()
-        self._calls: set[asyncio.Task[Any]] = set()
-        self._closed = False
-        self._admitted: Signature | None = None
-        self.acceptance = Acceptance()
-
-    async def open(self, judges: Sequence[Judge], execution: Execution, *, warm: bool) -> None:
-        async with AsyncExitStack() as stack:
-            session = await stack.enter_async_context(
-                open_session(self._rubric, judges, execution, lasting=True)
-            )
-            planned = session.signature(self._calibrated_fields)
-            self._admit(planned)
-            self.session = await self._record.with_heads(session, planned)
-            for judge in session.judges if warm else ():
-                await judge.warm_up()
-            self._stack = stack.pop_all()
-
-    async def judge(self, item: Item, *, strict: bool) -> Result:
-        """Unless it is `strict`, what may pass or concerns this item alone is the item's error."""
-        call = asyncio.current_task()
-        assert call is not None
-        if self._closed:
-            raise asyncio.CancelledError
-        self._calls.add(call)
-        session, has_other_fields = self.session, False
-        try:
-            if strict:
-                session.plan.fields([item])
-            check_withheld(self._rubric, [item])
-            fields = fields_read(self._rubric, [item], session.plan.fields_of, self._may_lack)
-            if has_other_fields := bool(self._calibrated_fields) and fields != self._calibrated_fields:
-                self._admit(session.signature(fields))
-            result = await session.score(item)
-            self._admit(session.signature(fields))
-            return self._record.corrected(result) if self.acceptance.correction else result
-        except OutageError as outage:
-            if strict:
-                raise
-            return _undetermined(self._rubric, item, str(outage).rstrip("."))
-        except NotAcceptedError as refusal:
-            if strict or self._required or not (has_other_fields or refusal.acceptance.correction):
-                raise
-            changes = "; ".join(refusal.acceptance.changes)
-            return _undetermined(self._rubric, item, f"this is not the judge that was calibrated ({changes})")
-        finally:
-            self._calls.discard(call)
-
-    def _admit(self, signature: Signature) -> None:
-        """Note the judge's standing, and raise if its scores must not be used."""
-        if signature == self._admitted:
-            return
-        # Until a model has answered, its version and method are unknown, and are no change.
-        planned = not all(judge.versions for judge in signature.judgment.judges)
-        self._admitted, self.acceptance = None, self._record.standing(signature, planned=planned)
-        self._record.check_usable(signature, planned=planned, required=self._required, trusted=self._trusted)
-        self._admitted = signature
-
-    async def close(self) -> None:
-        self._closed = True
-        calls = list(self._calls)
-        for call in calls:
-            call.cancel()
-        await asyncio.gather(*calls, return_exceptions=True)
-        await self._stack.aclose()

@@ -24,7 +24,7 @@ from calibrant._models.hosted.secrets import holds_secret
 from calibrant._project import find_in_project
 from calibrant._results.file import Acceptance, Heading, ResultStore
 from calibrant._results.judgment import Result
-from calibrant._results.run import Run, heading_of, store_of
+from calibrant._results.run import Run
 from calibrant._results.signature import JudgeIdentity, Signature, drift_notes
 from calibrant._results.usage import Usage
 from calibrant._rubric.loading import Origin
@@ -168,9 +168,9 @@ async def open_session(
         yield Session(plan, backends, at_once, execution.get("progress"), services)
 
 
-def check_execution(options: Mapping[str, object]) -> None:
+def check_execution(options: Mapping[str, object], declared: type = Execution) -> None:
     """Python does not check the names in `**options`, and a misspelt one must not be ignored."""
-    if unknown := options.keys() - Execution.__annotations__.keys():
+    if unknown := options.keys() - declared.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
 
@@ -205,15 +205,3 @@ def _workers(judges: Sequence[Judge], execution: Execution) -> Workers:
     from calibrant._runtime.cluster import Cluster
 
     return Cluster(processes=processes, address=address)
-
-
-async def judge_items(
-    rubric: Rubric, items: ItemSet, judges: Sequence[Judge], execution: Execution
-) -> Run:  # BRIDGE
-    async with open_session(rubric, judges, execution) as session:
-        return await session.run(items)
-
-
-async def judge_in(session: Session, items: ItemSet, fields: Fields) -> tuple[Heading, ResultStore]:  # BRIDGE
-    run = await session.run(items, fields)
-    return heading_of(run), store_of(run)

@@ -458,6 +458,3 @@ KINDS: dict[str, type[Kind]] = {
 
 def kind_of(criterion: Criterion) -> type[Kind]:
     return KINDS[criterion.kind]
-
-
-from calibrant._acceptance.decision import acceptance_rules  # noqa  # fmt: skip  # isort: skip  # BRIDGE
