@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, reduce
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -38,7 +38,9 @@ def load_function(reference: str, folder: Path | None = None, *, fresh: bool = F
     """
     module_name, name = _split(reference)
     module = _import(module_name, folder, fresh)
-    function: object = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    function: object = module
+    for part in name.split("."):
+        function = getattr(function, part, None)
     if not callable(function):
         hint = did_you_mean(name, (key for key, value in vars(module).items() if callable(value)))
         raise CalibrantError(f"`{module_name}` has no function `{name}`.{hint}")

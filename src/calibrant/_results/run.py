@@ -96,7 +96,7 @@ class Run:
         return iter(self._store)
 
     def __contains__(self, sought: object) -> bool:
-        return sought in self._row_of if isinstance(sought, str) else sought in iter(self)
+        return sought in self._row_of if isinstance(sought, str) else any(one == sought for one in self)
 
     @overload
     def __getitem__(self, key: int | str) -> Result: ...
