@@ -74,7 +74,7 @@ def means(name, chances):
 SETTINGS = {
     "good": verdicts(0.1, 0.03, 0.12, 200),
     "fair": verdicts(0.25, 0.05, 0.1, 200),
-    "lenient": verdicts(0.45, 0.01, 0.12, 300),
+    "lenient": verdicts(0.45, 0.01, 0.12, 200),
     "fair-mean": means(
         "a fair judge", ((0.8, 0.2, 0, 0), (0.1, 0.75, 0.15, 0), (0, 0.08, 0.8, 0.12), (0, 0, 0.1, 0.9))
     ),
@@ -108,7 +108,7 @@ def trial(setting, seed, number, record):
     run = run_with(judged.tolist(), len(levels))
     labels = [{"id": n, "quality": level} for n, level in enumerate(people.tolist(), 1)]
     record.unlink(missing_ok=True)
-    if calibrate(run.rubric, run, labels=labels, record=record).decision != "accepted":
+    if not calibrate(run.rubric, run, labels=labels, record=record):
         return None
     if len(levels) > 2:
         random = np.random.default_rng([seed, number % RELEASES_OF_MEANS, 1])

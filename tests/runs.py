@@ -4,8 +4,7 @@ from pathlib import Path
 
 from calibrant import Rubric, calibrate
 from calibrant._judge.hosted.prompts import Prompts
-from calibrant._results.file import Acceptance
-from calibrant._results.file import Heading
+from calibrant._results.file import Acceptance, Heading
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import run_of
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part

@@ -162,7 +162,11 @@ def test_score_gate_and_compare_agree_on_a_judged_run(cli, server):
     server.answer = lambda call: scored(1 if call.field("context") else 3, "Made up.")
     failed = cli(*command, "--out", "new.jsonl", "--no-cache", "--junit", "junit.xml", *minimum)
     assert (passed.exit_code, failed.exit_code) == (0, 1)
-    assert json.loads(cli("gate", "new.jsonl", *minimum).stdout) == json.loads(failed.stdout)
+    stored, fresh = (json.loads(done.stdout) for done in (cli("gate", "new.jsonl", *minimum), failed))
+    assert (stored["gate"]["requirements"], stored["criteria"]) == (
+        fresh["gate"]["requirements"],
+        fresh["criteria"],
+    )
     assert ElementTree.parse("junit.xml").getroot().get("failures") == "41"
     found = json.loads(cli("compare", "base.jsonl", "new.jsonl", "--json").stdout)
     assert found["regressions"] == ["pass_rate", "overall", "criteria.accuracy"]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from calibrant._release.pairing import Pairing
+from calibrant._release.pairing import object as Pairing
 from calibrant._results.run import Run
 
 

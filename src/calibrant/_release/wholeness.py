@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from calibrant._errors import counted
-from calibrant._release.pairing import Pairing
+from calibrant._release.pairing import object
 from calibrant._results.run import Run, heading_of
 from calibrant._results.summary import CriterionSummary, Summary
 from calibrant._results.table import NO_VALUE, slice_of
@@ -33,7 +33,7 @@ def many_lost(before: float, after: float) -> bool:
     return before - after > _MANY_LOST * before
 
 
-def lost_in_comparison(pairing: Pairing) -> Iterator[str]:
+def lost_in_comparison(pairing: object) -> Iterator[str]:
     """Criteria that have stopped applying to many items, and to more than chance explains."""
     for criterion in pairing.criteria:
         if not criterion.moves_verdict:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from calibrant._errors import counted
 from calibrant._report.figures import in_points, scaled, with_interval
 from calibrant._report.html.charts import Interval, Measure, Measures, Tone, strip
-from calibrant._report.html.comparison_words import Change
+from calibrant._report.html.comparison_words import object
 from calibrant._stats.figure import Figure
 
 _MOST_CHARTED = 12  # the others are folded away
@@ -26,7 +26,7 @@ _FINDINGS = {
 }
 
 
-def change_rows(changes: Sequence[Change], tolerance: float | None = None) -> Measures:
+def change_rows(changes: Sequence[object], tolerance: float | None = None) -> Measures:
     """The charts share one axis, in shares of each figure's range, with worse on the left."""
     reach = max(0.05, 1.2 * (tolerance or 0))
     for change in changes[:_MOST_CHARTED]:
@@ -38,7 +38,7 @@ def change_rows(changes: Sequence[Change], tolerance: float | None = None) -> Me
     return Measures(rows, len(changes))
 
 
-def _change_row(change: Change, reach: float | None, tolerance: float | None) -> Measure:
+def _change_row(change: object, reach: float | None, tolerance: float | None) -> Measure:
     difference = change.difference
     word, status = _FINDINGS[difference.finding]
     if not difference.gated:
@@ -69,6 +69,6 @@ def _change_row(change: Change, reach: float | None, tolerance: float | None) ->
     return Measure(change.subject, aside, status, word, figure, spec, unit, chart, ("worse", "better"))
 
 
-def _share_of_range(change: Change) -> Figure:
+def _share_of_range(change: object) -> Figure:
     worst, best = change.ends or (0.0, 1.0)
     return scaled(change.difference.figure, 1 / (best - worst))

@@ -8,9 +8,9 @@ from calibrant._calibration.result import Calibration
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 from calibrant._files import FileKind, StrPath, check_destination, write_text
-from calibrant._release.comparison import Comparison
+from calibrant._release.comparison import Differences
 from calibrant._release.gate import Gate, ungated
-from calibrant._release.trends.result import Trend
+from calibrant._release.trend import Trend
 from calibrant._results.run import Run, as_run, heading_of
 
 HTML_REPORT = FileKind.starting(
@@ -29,7 +29,7 @@ def require_report() -> None:  # BRIDGE
 
 
 def report(
-    source: Run | Gate | Comparison | Trend | Calibration | StrPath,
+    source: Run | Gate | Differences | Trend | Calibration | StrPath,
     html: StrPath,
     *,
     by: str | Sequence[str] = (),
@@ -50,7 +50,7 @@ def report(
         if columns:
             raise CalibrantError("`by` slices a run. A calibration has no slices.")
         page = calibration_page(source)
-    elif isinstance(source, Comparison):
+    elif isinstance(source, Differences):
         if columns:
             raise CalibrantError("A comparison's slices are part of its decision. Give `by` to `compare`.")
         page = comparison_page(source, _kept(source.sources.base, html), _kept(source.sources.run, html))
