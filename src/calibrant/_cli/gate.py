@@ -203,7 +203,7 @@ def _write_answer(
     if html:
         from calibrant._report.html.page import render_page
 
-        write_text(html, render_page("refusal", rubric={"name": name}, answer=answer))
+        write_text(html, render_page("base", rubric={"name": name}, answer=answer))
 
 
 def gate(results: ResultsArgument, flags: GateFlags, table: TableFlags) -> int:

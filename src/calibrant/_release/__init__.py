@@ -1,1 +1,1 @@
-"""Deciding on a release from stored results: `gate` and `compare`."""
+"""Deciding on a release from stored results: `gate`, `compare` and `trend`."""

@@ -1,5 +1,6 @@
 """The release gate: a run's pass rate and criterion means against their minimums, and its answer."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Unpack
@@ -51,25 +52,25 @@ class Gate(Answered):
     rule: str = "bound"
     requirements: tuple[Requirement, ...] = ()
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def decision(self) -> str:
         """`pass`, `fail` or `inconclusive`."""
         return self.answer.decision
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def record(self) -> str | None:
         """The path of the record that the gate went by."""
         return heading_of(self.run).acceptance.record
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def partial(self) -> str | None:
         """Why the run is not whole, where that holds the gate."""
         return next((one.message for one in self.answer.obstacles if one.code == "results_missing"), None)
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def coverage(self) -> dict[str, int]:
         """How many items each criterion judged."""
@@ -242,6 +243,8 @@ def _as_people_would_find(
     held: Requirement, part: Summary, recorded: RecordedRun, settings: GateSettings
 ) -> Requirement:
     """A pass by the judge needs a judge that is accepted, for items like these, and room for its mistakes."""
+    if held.decision != "pass":
+        return held
     run, record = recorded.run, recorded.record
     criteria = _criteria_behind(held, run)
     doubts = [] if settings.trust_judge else judge_findings(recorded, [held.criterion or VERDICT])
@@ -368,19 +371,21 @@ def _of_requirements(
     for group in alike.values():
         worst = min(group, key=lambda one: one.value_of(one.figure.value or 0.0))
         others = f" So it is with {counted(len(group) - 1, 'other slice')}." if len(group) > 1 else ""
-        where = worst.slice and {"column": worst.slice[0], "value": worst.slice[1]}
-        values = {"criterion": worst.criterion, "slice": where, "minimum": worst.minimum, "count": len(group)}
-        about = {"subject": worst.criterion or "pass_rate", "values": values}
+        values = {key: worst.to_dict()[key] for key in ("criterion", "slice", "minimum")} | {
+            "count": len(group)
+        }
+        found = functools.partial(Finding, subject=worst.criterion or "pass_rate", values=values)
         message = worst.statement + _bound(worst, settings.rule)
         if worst.decision == "pass":
-            yield Finding("minimum_met", message, **about)
+            yield found("minimum_met", message)
         elif worst.decision == "fail":
-            yield Finding("minimum_missed", message + others, "fail", remedy=read_failures, **about)
+            yield found("minimum_missed", message + others, "fail", remedy=read_failures)
         elif worst.code not in general:
-            message = f"{worst.statement} {worst.note}{others}"
-            yield Finding(worst.code or "", message, "hold", remedy=worst.remedy, **about)
+            yield found(
+                worst.code or "", f"{worst.statement} {worst.note}{others}", "hold", remedy=worst.remedy
+            )
         elif worst.slice is None:
-            yield Finding("minimum_met_by_judge", f"{message} That is only the judge's word.", **about)
+            yield found("minimum_met_by_judge", f"{message} That is only the judge's word.")
 
 
 def _bound(held: Requirement, rule: str) -> str:
@@ -453,22 +458,9 @@ def _label_this_run(run: Run) -> Step:
 
 def _calibrate_further(run: Run, criterion: Criterion, record: Record) -> Step:
     """A plainly lenient judge can be corrected. Otherwise only more labels leave less to allow for."""
+    text, align = "Label more of these outputs, and calibrate on them.", record.alignment is not None
     is_lenient = any((split.high.bias.low or 0.0) > 0 for split in _splits_of(criterion, record))
-    if is_lenient and can_align(criterion) and record.alignment is None:
-        return step(
-            "Correct the judge's leniency.", "calibrate", **run_options(run), labels="LABELS", align=True
-        )
-    return step(
-        "Calibrate on more labels, and above all on labels of poor outputs.",
-        "calibrate",
-        **run_options(run),
-        labels="MORE_LABELS",
-        fit=bool(record.heads),
-        align=record.alignment is not None and not record.heads,
-    )
-
-
-def unaccepted(heading):  # BRIDGE
-    judged = any(criterion.judged for criterion in heading.rubric.criteria)  # BRIDGE
-    status = heading.acceptance.status  # BRIDGE
-    return None if status == "accepted" or (status == "none" and not judged) else status  # BRIDGE
+    if is_lenient and can_align(criterion) and not align:
+        text, align = "Correct the judge's leniency, by calibrating on labels of these outputs.", True
+    correction = {"fit": True} if record.heads else {"align": align}
+    return step(text, "calibrate", **run_options(run), labels="LABELS", **correction)

@@ -258,8 +258,6 @@ def _interval(held: Requirement) -> list[float]:
 
 def allowing_for_leniency(held: Requirement, rule: str, splits: Sequence[Split], remedy: Step) -> Requirement:
     """A pass by the judge stands only if people would give it too, going by the judge's known mistakes."""
-    if held.decision != "pass" or not splits:
-        return held
     observed = held.value_of(_observed(held)[0])
     low = held.value_of(_interval(held)[0]) if rule == "bound" else None
     # A harsh judge earns no credit, since it may not be harsh on these outputs.
@@ -276,6 +274,3 @@ def allowing_for_leniency(held: Requirement, rule: str, splits: Sequence[Split],
     )
     why = f"But allowing for {mistakes}, going by its calibration, it is {held.shown(at_worst)} at worst."
     return held.doubted("judge_lenient", why, remedy)
-
-
-GateDecision = Literal["pass", "fail", "inconclusive"]  # BRIDGE

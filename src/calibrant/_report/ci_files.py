@@ -18,12 +18,11 @@ from calibrant._errors import CalibrantError, counted, excerpt
 from calibrant._files import FileKind, StrPath, check_destination
 from calibrant._release.gate import Gate
 from calibrant._release.requirements import Requirement
-from calibrant._report.figures import class_counts, usage_line, with_interval
-from calibrant._report.text.run import REQUIREMENT_HEADERS, extent, requirement_rows
+from calibrant._report.figures import usage_line
+from calibrant._report.text import run as tables
 from calibrant._report.text.terminal import inert
 from calibrant._report.text.verdict import headline, shortcomings
 from calibrant._results.run import Run, flat_row, heading_of, summary_of
-from calibrant._results.summary import Summary
 
 # Markdown.
 
@@ -34,6 +33,7 @@ MARKDOWN = FileKind.starting("a summary that Calibrant wrote", f"{_MARKER}|{_UNM
 
 # These keep a summary within the 65,536 characters of a GitHub comment.
 _MOST_ROWS = 50
+_MOST_COLUMNS = 5
 _MOST_ITEMS = 10
 _MOST_FINDINGS = 20
 
@@ -46,11 +46,12 @@ def run_markdown(gate: Gate) -> str:
     run, summary = gate.run, summary_of(gate.run, gate.by)
     blocks = answer_blocks(gate.answer, run.rubric.name)
     if gate.requirements:
-        blocks.append(grid(REQUIREMENT_HEADERS, requirement_rows(gate), left=2))
-    blocks.append(escaped(f"{extent(gate)} Acceptance: {run.acceptance}.", 600))
-    blocks += _figures(summary)
-    for name in run.rubric.unordered:
-        blocks.append(escaped(f"{name}: {class_counts(summary.criteria[name].levels)}."))
+        blocks.append(grid(tables.REQUIREMENT_HEADERS, tables.requirement_rows(gate), left=2))
+    blocks.append(escaped(f"{tables.extent(gate)} Acceptance: {run.acceptance}.", 600))
+    blocks.append(grid(tables.CRITERION_HEADERS, tables.criterion_rows(run), left=2))
+    for column, slices in list(summary.slices.items())[:_MOST_COLUMNS]:
+        blocks.append(grid((column, *tables.SLICE_HEADERS), tables.slice_rows(slices)))
+    blocks += map(escaped, tables.class_lines(run))
     if unpassed := summary.failed + summary.undetermined:
         blocks += _unpassed(run, unpassed)
     blocks.append(f"Brackets hold 95% intervals. {escaped(usage_line(heading_of(run).usage))}.")
@@ -93,22 +94,6 @@ def grid(headers: Sequence[str], rows: Sequence[Iterable[object]], left: int = 1
     if len(rows) > _MOST_ROWS:
         lines.append(f"\nAnd {len(rows) - _MOST_ROWS:,} more.")
     return "\n".join(lines)
-
-
-def _figures(summary: Summary) -> list[str]:
-    criteria = [
-        (name, with_interval(scores.mean), scores.under_floor, scores.errors, scores.not_applicable)
-        for name, scores in summary.criteria.items()
-    ]
-    slices = [
-        (f"{column}={value}", with_interval(part.pass_rate, ".1%"), part.items, part.undetermined)
-        for column, parts in summary.slices.items()
-        for value, part in parts.items()
-    ]
-    tables = [grid(("criterion", "mean", "under floor", "errors", "n/a"), criteria)]
-    if slices:
-        tables.append(grid(("slice", "pass rate", "items", "undetermined"), slices))
-    return tables
 
 
 def _unpassed(run: Run, count: int) -> list[str]:

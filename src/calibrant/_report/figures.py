@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping
 
-from calibrant._errors import counted, listed
+from calibrant._errors import counted
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion
 from calibrant._stats.figure import Figure
-
-_MOST_CLASSES = 12
 
 
 def with_interval(figure: Figure, spec: str = ".2f") -> str:
@@ -30,10 +28,11 @@ def scaled(figure: Figure, factor: float) -> Figure:
     return Figure(value, low, high, figure.note)
 
 
-def class_counts(counts: Mapping[str, int]) -> str:
-    """`180 comply, 44 mixed`, the commonest first."""
-    commonest_first = sorted(counts, key=lambda name: -counts[name])
-    return listed((f"{counts[name]:,} {name}" for name in commonest_first), _MOST_CLASSES)
+def stored_figure(entry: object) -> Figure | None:
+    """A metric's figure for a whole run, such as corpus BLEU, as a results file holds it."""
+    if isinstance(entry, Mapping) and {"value", "low", "high"} <= entry.keys():
+        return Figure(entry["value"], entry["low"], entry["high"])
+    return None
 
 
 def class_mean(criterion: Criterion) -> str:

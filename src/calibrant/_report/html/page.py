@@ -32,7 +32,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (counted, listed, class_mean, dollars, usage_line, with_interval, number, sentence, coded)
+    filters = (counted, listed, class_mean, dollars, usage_line, with_interval, number, coded)
     environment.filters.update({function.__name__: function for function in filters})
     return environment
 
@@ -69,11 +69,6 @@ def items_link(text: str, filters: Mapping[str, str]) -> Link:
 
 def number(value: float | None, spec: str = ".2f") -> str:
     return "undefined" if value is None else format(value, spec)
-
-
-def sentence(text: str) -> str:
-    """With a full stop. The first letter is left alone, since it may begin a criterion's name."""
-    return text if text.endswith((".", "?", "!")) else f"{text}."
 
 
 def coded(text: str) -> Markup:

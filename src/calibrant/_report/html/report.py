@@ -8,10 +8,10 @@ from calibrant._calibration.result import Calibration
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 from calibrant._files import FileKind, StrPath, check_destination, write_text
-from calibrant._release.comparison import Differences
+from calibrant._release.compare import Comparison, Differences
 from calibrant._release.gate import Gate, ungated
 from calibrant._release.trend import Trend
-from calibrant._results.run import Run, as_run, heading_of
+from calibrant._results.run import Run, as_run
 
 HTML_REPORT = FileKind.starting(
     "a report that Calibrant wrote", rb'<!doctype html>.*<p class="caps">Calibrant '
@@ -22,10 +22,6 @@ def check_report(html: StrPath, inputs: Iterable[object] = ()) -> None:
     """Raise unless a report can be drawn, and written there. Call it before any work is paid for."""
     require_extra("report", "An HTML report", "matplotlib")
     check_destination(html, inputs, HTML_REPORT)
-
-
-def require_report() -> None:  # BRIDGE
-    require_extra("report", "An HTML report", "matplotlib")  # BRIDGE
 
 
 def report(
@@ -46,34 +42,21 @@ def report(
     from calibrant._report.html.trend_page import trend_page
 
     columns = (by,) if isinstance(by, str) else tuple(by)
-    if isinstance(source, Calibration):
-        if columns:
-            raise CalibrantError("`by` slices a run. A calibration has no slices.")
-        page = calibration_page(source)
-    elif isinstance(source, Differences):
-        if columns:
-            raise CalibrantError("A comparison's slices are part of its decision. Give `by` to `compare`.")
-        page = comparison_page(source, _kept(source.sources.base, html), _kept(source.sources.run, html))
-    elif isinstance(source, Trend):
-        if columns:
-            raise CalibrantError("`by` slices a run. A trend has no slices.")
-        check_destination(html, source.files)
-        page = trend_page(source)
-    elif isinstance(source, Gate):
+    if isinstance(source, Run | str | PathLike):
+        source = ungated(as_run(source))
+    if isinstance(source, Gate):
         page = run_page(replace(source, by=tuple(dict.fromkeys((*source.by, *columns)))))
-    elif isinstance(source, Run | str | PathLike):
-        page = run_page(ungated(as_run(source), columns))
-    else:
+    elif not isinstance(source, Calibration | Comparison | Trend):
         raise CalibrantError(
             f"There is no report of a `{type(source).__name__}`. Give a run, a results file, or the result "
-            "of `gate`, `compare` or `calibrate` with one judge."
+            "of `gate`, `compare`, `trend` or `calibrate` with one judge."
         )
+    elif columns:
+        raise CalibrantError("`by` slices a run. A comparison has its own, and the others have no slices.")
+    elif isinstance(source, Calibration):
+        page = calibration_page(source)
+    elif isinstance(source, Comparison):
+        page = comparison_page(source)
+    else:
+        page = trend_page(source)
     write_text(html, page)
-
-
-def _kept(run: Run | None, html: StrPath) -> Run:
-    """The run behind a decision, whose file the page must not replace."""
-    if run is None:
-        raise CalibrantError("This result was pickled, and has lost its items. Gate or compare again.")
-    check_destination(html, [heading_of(run).file])
-    return run

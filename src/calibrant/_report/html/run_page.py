@@ -10,7 +10,7 @@ from calibrant._answer import RELEASE, Finding
 from calibrant._errors import counted
 from calibrant._release.gate import Gate
 from calibrant._release.requirements import Requirement
-from calibrant._report.figures import with_interval
+from calibrant._report.figures import stored_figure, with_interval
 from calibrant._report.html.charts import (
     Bar,
     Interval,
@@ -194,9 +194,5 @@ def _worst_first(parts: Mapping[str, Summary]) -> list[tuple[str, Summary]]:
 
 
 def _whole_run(figures: Mapping[str, Any]) -> dict[str, Figure]:
-    """A metric's figures that are no mean over items, such as corpus BLEU."""
-    with_intervals = {}
-    for name, entry in figures.items():
-        if isinstance(entry, Mapping) and {"value", "low", "high"} <= entry.keys():
-            with_intervals[name.replace("_", " ")] = Figure(entry["value"], entry["low"], entry["high"])
-    return with_intervals
+    found = {name.replace("_", " "): stored_figure(entry) for name, entry in figures.items()}
+    return {name: figure for name, figure in found.items() if figure}

@@ -1,5 +1,6 @@
 """The details of a run and of its gate, which the terminal prints under the answer."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,18 +9,20 @@ from rich.text import Text
 
 from calibrant._errors import counted, excerpt, listed
 from calibrant._release.gate import Gate
-from calibrant._report.figures import class_counts, class_mean, usage_line, with_interval
+from calibrant._report.figures import class_mean, stored_figure, usage_line, with_interval
 from calibrant._report.text.terminal import plain, status, table, wrapped
 from calibrant._results.run import Run, heading_of, summary_of
 from calibrant._results.summary import CriterionSummary, Summary
-from calibrant._rubric.schema import Criterion
-from calibrant._stats.figure import Figure
 
+# The Markdown summary has these tables too.
 REQUIREMENT_HEADERS = ("minimum", "decision", "found", "items", "errors", "n/a")
+CRITERION_HEADERS = ("criterion", "scale", "weight", "mean [95% interval]", "under floor", "errors", "n/a")
+SLICE_HEADERS = ("items", "pass rate", "undetermined")  # after the column's name
 
 _MOST_SLICES = 40
 _FEW_ROWS = 10
 _MOST_NOTES = 4
+_MOST_CLASSES = 12
 _MOST_MEANS_BESIDE_SLICES = 3
 
 
@@ -34,15 +37,11 @@ def run_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
         yield ""
     yield extent(gate)
     yield ""
-    headers = ("criterion", "scale", "weight", "mean [95% interval]", "under floor", "errors", "n/a")
-    yield table(headers, (_criterion_row(c, whole.criteria[c.name]) for c in run.rubric.criteria), left=2)
+    yield table(CRITERION_HEADERS, criterion_rows(run), left=2)
     if verbose or not any(requirement.slice for requirement in gate.requirements):
         yield from _slice_parts(whole, verbose=verbose)
     yield ""
-    for criterion in run.rubric.criteria:
-        if not criterion.new_scale.ordered:
-            counts = class_counts(whole.criteria[criterion.name].levels)
-            yield wrapped(f"{criterion.name}: {counts}. {class_mean(criterion)}", "", "  ")
+    yield from (wrapped(line, "", "  ") for line in class_lines(run))
     notes = list(_notes(run, whole))
     for name, figures in heading.corpus.items():
         notes += _corpus(name, figures)
@@ -66,6 +65,38 @@ def requirement_rows(gate: Gate) -> list[tuple[str, ...]]:
     return rows
 
 
+def criterion_rows(run: Run) -> list[list[object]]:
+    rows: list[list[object]] = []
+    for criterion in run.rubric.criteria:
+        own = summary_of(run).criteria[criterion.name]
+        under = "" if criterion.floor is None else f"{own.under_floor:,}"
+        errors = plain(f"{own.errors:,}", "bold red" if own.errors else "")
+        figures = [with_interval(own.mean), under, errors, f"{own.not_applicable:,}"]
+        rows.append([criterion.name, criterion.new_scale.summary, f"{criterion.weight:g}", *figures])
+    return rows
+
+
+def slice_rows(slices: Mapping[str, Summary]) -> list[tuple[str, ...]]:
+    return [
+        (
+            excerpt(value, 40),
+            f"{part.items:,}",
+            with_interval(part.pass_rate, ".1%"),
+            f"{part.undetermined:,}",
+        )
+        for value, part in slices.items()
+    ]
+
+
+def class_lines(run: Run) -> Iterator[str]:
+    """For each criterion with classes, their counts, the commonest first."""
+    for criterion in run.rubric.criteria:
+        if not criterion.new_scale.ordered:
+            counts = Counter(summary_of(run).criteria[criterion.name].levels).most_common()
+            shown = listed((f"{count:,} {name}" for name, count in counts), _MOST_CLASSES)
+            yield f"{criterion.name}: {shown}. {class_mean(criterion)}"
+
+
 def _rest(count: int) -> list[str]:
     return [f"and {count:,} more; --verbose shows all."] if count > 0 else []
 
@@ -87,7 +118,7 @@ def _slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
         lowest = sorted(slices, key=lambda value: slices[value].pass_rate.value or 0.0)[:most]
         shown = {value: part for value, part in slices.items() if value in lowest}
         yield ""
-        yield _pass_rates(column, shown)
+        yield table((column, *SLICE_HEADERS), slice_rows(shown))
         if verbose:
             yield from _means(column, shown)
         if len(shown) < len(slices):
@@ -105,28 +136,6 @@ def _acceptance_line(run: Run, whole: Summary) -> Text:
     elif heading.signature.verdict.alignment:
         line.append(" Scores are aligned by the record.")
     return line
-
-
-def _criterion_row(criterion: Criterion, figures: CriterionSummary) -> list[object]:
-    under = "" if criterion.floor is None else f"{figures.under_floor:,}"
-    errors = plain(f"{figures.errors:,}", "bold red" if figures.errors else "")
-    return [
-        criterion.name,
-        criterion.new_scale.summary,
-        f"{criterion.weight:g}",
-        with_interval(figures.mean),
-        under,
-        errors,
-        f"{figures.not_applicable:,}",
-    ]
-
-
-def _pass_rates(column: str, slices: Mapping[str, Summary]) -> RenderableType:
-    rows = []
-    for value, part in slices.items():
-        pass_rate = with_interval(part.pass_rate, ".1%")
-        rows.append((excerpt(value, 40), f"{part.items:,}", pass_rate, f"{part.undetermined:,}"))
-    return table((column, "items", "pass rate", "undetermined"), rows)
 
 
 def _means(column: str, slices: Mapping[str, Summary]) -> Iterator[RenderableType]:
@@ -179,6 +188,6 @@ def _corpus(name: str, figures: Mapping[str, Any], label: str = "") -> Iterator[
 
 def _figure(value: Any) -> str | None:
     if isinstance(value, Mapping):
-        is_figure = {"value", "low", "high"} <= value.keys()
-        return with_interval(Figure(value["value"], value["low"], value["high"])) if is_figure else None
+        figure = stored_figure(value)
+        return figure and with_interval(figure)
     return f"{value:.2f}" if isinstance(value, float) else str(value)

@@ -1,1 +1,0 @@
-from calibrant._release.requirements import GateSettings  # noqa  # fmt: skip  # isort: skip  # BRIDGE

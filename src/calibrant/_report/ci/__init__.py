@@ -1,1 +1,0 @@
-"""Files for CI: JUnit, Markdown and tables."""
