@@ -6,6 +6,7 @@ if it is found in the pass rate itself, and still stands at the end. `traffic.py
 """
 
 import argparse
+import re
 import zlib
 from dataclasses import dataclass, replace
 
@@ -122,7 +123,7 @@ def falling(rng, design):
 
 def outcomes(designs, trial, options):
     for name, design in designs.items():
-        if options.match in name:
+        if re.search(options.match, name):
             rng = np.random.default_rng(zlib.crc32(name.encode()))
             yield name, np.array([trial(rng, design) for _ in range(options.trials)], dtype=float).T
 
@@ -131,7 +132,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--only", choices=["falls", "alarms"], help="Print one of the two tables.")
-    parser.add_argument("--match", default="", help="Run only the designs whose names hold this.")
+    parser.add_argument("--match", default="", help="A pattern for the names of the designs to run.")
     options = parser.parse_args()
 
     if options.only != "alarms":
