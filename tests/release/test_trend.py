@@ -135,7 +135,7 @@ def test_a_criterion_that_stops_applying_holds_the_series():
         return make_run([{"quality": 3, "severity": severity}] * 40, [QUALITY, SEVERITY])
 
     runs = [run(1), run(1), run(NA)]
-    assert finding(trend(runs), "criterion_lost_items").values == {"since": "run 3", "before": 1, "after": 0}
+    assert finding(trend(runs), "criterion_lost_items").values == {"before": 1, "after": 0}
     assert trend(runs).doubts[0]["kind"] == "partial"
     assert trend(runs, allow_partial=True)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from pydantic import computed_field
@@ -26,14 +27,23 @@ from calibrant._release.comparison import (
     whole_differences,
 )
 from calibrant._release.trust import (
-    RecordedRun,
     cut_short,
     judge_findings,
+    score_again,
     under_present_record,
     unlike_findings,
 )
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.run import Run, RunSource, as_run, heading_of, lacks_raw_scores, run_of, summary_of
+from calibrant._results.run import (
+    Run,
+    RunSource,
+    as_run,
+    heading_of,
+    lacks_raw_scores,
+    run_of,
+    summary_of,
+    with_heading,
+)
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
 from calibrant._results.table import CRITERIA, PASS_RATE, ScoreTable, judgment_of, spoken, table_of
 from calibrant._results.verdicts import rescored
@@ -52,6 +62,7 @@ _HEADLINES = {
     "fail": "Do not release: the new run is worse than the base run.",
     "inconclusive": "Hold the release: it is not yet clear whether the new run is worse than the base run.",
 }
+_AS_SAMPLES = step("If the runs hold different items, compare them as two samples.", "compare", unpaired=True)
 _WHY = {
     "regression": "That is more than chance explains.",
     "past_max_drop": "That is more than the largest drop that was allowed.",
@@ -86,6 +97,15 @@ class Row(NamedTuple):
         return self.figure if self.slice is None else f"{self.column}={self.slice}: {self.figure}"
 
     @property
+    def values(self) -> dict[str, Any]:
+        return {
+            "figure": self.figure,
+            "column": self.column,
+            "slice": self.slice,
+            **self.difference.to_dict(),
+        }
+
+    @property
     def place(self) -> str:
         """Words that follow the figure's name."""
         if self.slice is not None:
@@ -93,8 +113,26 @@ class Row(NamedTuple):
         return f" at the same mix of {self.column}" if self.column else ""
 
 
+class Decided(Answered):
+    """What a comparison and a trend share."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def decision(self) -> str:
+        return self.answer.decision
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> list[str]:
+        return [finding.message for finding in self.findings if finding.effect == "warning"]
+
+    def _titled(self, extent: str) -> str:
+        reasons = listed(dict.fromkeys(finding.code for finding in self.answer.obstacles))
+        return f"<{type(self).__name__}: {self.decision}{f' ({reasons})' if reasons else ''}; {extent}>"
+
+
 @dataclass(frozen=True, repr=False)
-class Comparison(Differences, Answered):
+class Comparison(Differences, Decided):
     """What `compare` found. It is true only when `decision` is `pass`."""
 
     slices: dict[str, dict[str, Differences]]  # by column and value
@@ -109,19 +147,9 @@ class Comparison(Differences, Answered):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def decision(self) -> str:
-        return self.answer.decision
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
     def regressions(self) -> list[str]:
         """The figures that fell, such as `pass_rate` or `topic=billing: criteria.tone`."""
         return [str(finding.subject) for finding in self.findings if finding.effect == "fail"]
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def notes(self) -> list[str]:
-        return [finding.message for finding in self.findings if finding.effect == "warning"]
 
     @property
     def files(self) -> list[Path]:
@@ -140,33 +168,15 @@ class Comparison(Differences, Answered):
         """A row for each figure, in the whole run and in each slice."""
         import pandas as pd
 
-        keys = (
-            "base",
-            "new",
-            "value",
-            "low",
-            "high",
-            "finding",
-            "gated",
-            "pairs",
-            "errors",
-            "not_applicable",
-        )
-        return pd.DataFrame(
-            {"figure": row.figure, "column": row.column, "slice": row.slice}
-            | {key: getattr(row.difference, key) for key in keys}
-            for row in self.rows()
-            if row.column is None or row.slice is not None
-        ).rename(columns={"value": "difference"})
+        rows = [row for row in self.rows() if row.column is None or row.slice is not None]
+        frame = pd.DataFrame(row.values for row in rows).drop(columns=["note", "items"], errors="ignore")
+        return frame.rename(columns={"value": "difference"})
 
     def __repr__(self) -> str:
-        rate = self.pass_rate
-        reasons = listed(dict.fromkeys(finding.code for finding in self.answer.obstacles))
-        decision = f"{self.decision} ({reasons})" if reasons else self.decision
-        return f"<Comparison: {decision}; pass rate {rate.base:.1%} to {rate.new:.1%}>"
+        return self._titled(f"pass rate {self.pass_rate.base:.1%} to {self.pass_rate.new:.1%}")
 
     def _repr_html_(self) -> str:
-        return f"<p><b>Comparison: {self.decision}</b></p>{self.to_frame().to_html(index=False)}"
+        return f"<p>{escape(repr(self))}</p>{self.to_frame().to_html(index=False)}"
 
 
 @collecting()
@@ -195,11 +205,15 @@ def compare(
         allow_judge_change: Compare runs whose criteria, prompts, judge or settings differ.
         allow_partial: Pass although items are missing or have changed, or a criterion now judges fewer.
     """
+    asked = Command("compare", dict(locals()))
     check_share("max_drop", max_drop)
     check_share("tolerance", tolerance)
     limits = Limits(max_drop, tolerance)
     columns = [by] if isinstance(by, str) else list(by)
-    before, after, unaccepted = _under_one_record(as_run(base), as_run(new), record, trust_judge)
+    after, unaccepted = as_recorded(as_run(new), record, trust_judge)
+    before, of_base = as_recorded(as_run(base), heading_of(after).acceptance.record, trust_judge)
+    if heading_of(before).signature.judgment != heading_of(after).signature.judgment:
+        unaccepted += of_base
     before, after = _comparable(before, after, allow_judge_change)
     old, now = _tables(before, after, columns, unpaired)
 
@@ -211,11 +225,8 @@ def compare(
         tables = _paired(old, now)
         unmatched = {"base": _ids_not_in(now, old), "new": _ids_not_in(old, now)}
         losses = [*_unmatched(len(tables.new), unmatched), *_other_inputs(tables)]
-    for run, name in ((before, "base"), (after, "new")):
-        losses += gaps_in(run, f"{name} run")
-    losses += _lost_by_criteria(tables)
-    if allow_partial:
-        losses = [replace(loss, effect="warning", remedy=None) for loss in losses]
+    losses += [*gaps_in(before, "base run"), *gaps_in(after, "new run"), *_lost_by_criteria(tables)]
+    losses = waived(losses) if allow_partial else losses
     partial = tuple(loss.message for loss in losses if loss.effect == "hold")
 
     whole = whole_differences(tables, limits)
@@ -237,20 +248,11 @@ def compare(
         answer=Answer(),
     )
     findings = [*losses, *unaccepted, *_overlap(tables, limits), *_figure_findings(comparison)]
-    options = {
-        "base": heading_of(before).file or "BASE",
-        "new": heading_of(after).file or "NEW",
-        "by": columns,
-        "max_drop": max_drop,
-        "tolerance": tolerance,
-        "unpaired": unpaired,
-        "record": record,
-        "trust_judge": trust_judge,
-        "allow_judge_change": allow_judge_change,
-        "allow_partial": allow_partial,
-    }
-    answer = Answer.of(findings, headline=_HEADLINES, words=RELEASE, asked=Command("compare", options))
+    answer = Answer.of(findings, headline=_HEADLINES, words=RELEASE, asked=asked)
     return replace(comparison, answer=answer)
+
+
+# Rules that `trend` shares
 
 
 def check_share(name: str, share: float | None) -> None:
@@ -272,27 +274,38 @@ def many_lost(before: float, after: float) -> bool:
     return before - after > _MANY * before
 
 
-# One judge, one record and one rubric for both runs
+def criterion_lost(figure: str, before: float, after: float) -> Finding:
+    """From the shares of the items that it judged."""
+    message = f"{spoken(figure)} used to judge {before:.0%} of the items, and now judges only {after:.0%}."
+    values = {"before": float(before), "after": float(after)}
+    return Finding(
+        "criterion_lost_items", message, "hold", figure, values, mend("Give the items what it needs")
+    )
 
 
-def _under_one_record(
-    base: Run, new: Run, record: StrPath | None, trust_judge: bool
-) -> tuple[Run, Run, list[Finding]]:
-    """The runs as the present record corrects them, and what keeps their judge from being believed."""
-    after = under_present_record(new, record)
-    before = under_present_record(base, after.acceptance.record)
-    findings = judge_findings(after, trust_judge=trust_judge)
-    if heading_of(base).signature.judgment != heading_of(new).signature.judgment:
-        findings += judge_findings(before, trust_judge=trust_judge)
-    return base if loses_scores(base, before) else before.run, after.run, findings
+def mend(how: str) -> Step:
+    return Step(f"{how} or, if this is meant, add {option('allow_partial', True)}.")
 
 
-def loses_scores(run: Run, recorded: RecordedRun) -> bool:
-    """Results hold no hidden states, so a head on those cannot be put on a stored run, or taken off it."""
-    if heading_of(run).signature == heading_of(recorded.run).signature:
-        return False
-    was, now = (summary_of(own).criteria for own in (run, recorded.run))
-    return any(now[name].errors > was[name].errors for name in was)
+def waived(losses: Sequence[Finding]) -> list[Finding]:
+    return [replace(loss, effect="warning", remedy=None) for loss in losses]
+
+
+def as_recorded(run: Run, record: StrPath | None, trust_judge: bool) -> tuple[Run, list[Finding]]:
+    """The run as the present record corrects it, and what there is to say of its judge."""
+    recorded = under_present_record(run, record)
+    findings = judge_findings(recorded, trust_judge=trust_judge)
+    if recorded.record and recorded.acceptance.status != "stale":
+        findings += recorded.record.cautions
+    if heading_of(run).signature != heading_of(recorded.run).signature:
+        was, now = (summary_of(own).criteria for own in (run, recorded.run))
+        # Results hold no hidden states, so a head on those cannot be put on a stored run, or taken off it.
+        if any(now[name].errors > was[name].errors for name in was):
+            message = "The judge was fitted anew after this run, whose scores are not the accepted ones."
+            again = score_again(run, "Score again, under the present record.")
+            findings.append(Finding("head_changed", message, "note" if trust_judge else "hold", remedy=again))
+            return with_heading(run, acceptance=recorded.acceptance), findings
+    return recorded.run, findings
 
 
 def reached_judge(run: Run) -> bool:
@@ -304,6 +317,9 @@ def reached_judge(run: Run) -> bool:
 def changes_before_any_call(other: JudgmentPart, unreached: JudgmentPart) -> list[str]:
     """A judge that no item reached has no version or method to report, and that is no change."""
     return judgment_changes(other, replace(unreached, fields={}), planned=True)
+
+
+# One judge and one rubric for both runs
 
 
 def _comparable(base: Run, new: Run, allow_judge_change: bool) -> tuple[Run, Run]:
@@ -396,11 +412,6 @@ def _ids_not_in(other: ScoreTable, table: ScoreTable) -> tuple[str, ...]:
     return tuple(id for id in table.ids if id not in others)
 
 
-def _as_samples() -> Step:
-    text = "If the runs hold different items, such as two days of traffic, compare them as two samples."
-    return step(text, "compare", unpaired=True)
-
-
 def _unmatched(pairs: int, unmatched: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
     """A set may grow. But what the new run has lost may be just the items that it could not do."""
     for run, ids in unmatched.items():
@@ -413,12 +424,9 @@ def _unmatched(pairs: int, unmatched: Mapping[str, Sequence[str]]) -> Iterator[F
             f"The base run has {counted(before, 'item')} and the new run {after:,}, and only {pairs:,} are "
             "in both, so the comparison covers a part of them."
         )
-        remedy = Step(f"Score the same items in both runs or, if this is meant, add {_allow_partial()}.")
-        if 2 * pairs < min(before, after):
-            remedy = _as_samples()
-        yield Finding(
-            "few_pairs", message, "hold", None, {"pairs": pairs, "base": before, "new": after}, remedy
-        )
+        remedy = _AS_SAMPLES if 2 * pairs < min(before, after) else mend("Score the same items in both runs")
+        counts = {"pairs": pairs, "base": before, "new": after}
+        yield Finding("few_pairs", message, "hold", None, counts, remedy)
 
 
 def _other_inputs(tables: Tables) -> Iterator[Finding]:
@@ -428,10 +436,10 @@ def _other_inputs(tables: Tables) -> Iterator[Finding]:
     if len(ids):
         message = (
             f"The input differs between the runs for {counted(len(ids), 'id')} ({listed(ids, 5)}), so those "
-            f"may be different items. If only their wording changed, add {_allow_partial()}."
+            f"may be different items. If only their wording changed, add {option('allow_partial', True)}."
         )
         effect: Effect = "hold" if many_lost(len(after), len(after) - len(ids)) else "warning"
-        yield Finding("inputs_differ", message, effect, None, {"count": len(ids)}, _as_samples())
+        yield Finding("inputs_differ", message, effect, None, {"count": len(ids)}, _AS_SAMPLES)
 
 
 def _lost_by_criteria(tables: Tables) -> Iterator[Finding]:
@@ -441,21 +449,11 @@ def _lost_by_criteria(tables: Tables) -> Iterator[Finding]:
         if not (name.startswith(CRITERIA) and scores.gated and many_lost(before.mean(), after.mean())):
             continue
         # The same items are no sample, so their groups do not matter.
-        change = (
+        lost = (
             PairedMean.of(after - before, tables.new.keys) if tables.paired else tables.change(before, after)
         )
-        if change.high() < 0:
-            message = (
-                f"{spoken(name)} judged {before.mean():.0%} of the items in the base run, and only "
-                f"{after.mean():.0%} in the new one."
-            )
-            values = {"base": float(before.mean()), "new": float(after.mean())}
-            remedy = Step(f"Give the items what it needs or, if this is meant, add {_allow_partial()}.")
-            yield Finding("criterion_lost_items", message, "hold", name, values, remedy)
-
-
-def _allow_partial() -> str:
-    return option("allow_partial", True)
+        if lost.high() < 0:
+            yield criterion_lost(name, before.mean(), after.mean())
 
 
 def _overlap(tables: Tables, limits: Limits) -> Iterator[Finding]:
@@ -504,7 +502,8 @@ def _figure_findings(comparison: Comparison) -> Iterator[Finding]:
         effect: Effect = "fail" if code in FAILING else "hold" if code in HOLDING else "note"
         if row.column and row.slice is None:
             if effect != "note":
-                yield _finding(row, "hidden_by_mix", "hold", _WHY[code], _by_slice(row.column))
+                by_slice = Step(f"Go by each slice of {row.column}, since the runs have different mixes.")
+                yield _finding(row, "hidden_by_mix", "hold", _WHY[code], by_slice)
         elif effect != "note" or row.slice is None:
             yield _finding(row, code, effect, _WHY[code], _remedy(comparison, row.difference))
     if not comparison.shows(*FAILING, *HOLDING):
@@ -514,8 +513,7 @@ def _figure_findings(comparison: Comparison) -> Iterator[Finding]:
 
 
 def _finding(row: Row, code: str, effect: Effect, why: str, remedy: Step | None = None) -> Finding:
-    values = {"figure": row.figure, "column": row.column, "slice": row.slice, **row.difference.to_dict()}
-    return Finding(code, f"{_movement(row)} {why}".strip(), effect, row.subject, values, remedy)
+    return Finding(code, f"{_movement(row)} {why}".strip(), effect, row.subject, row.values, remedy)
 
 
 def _movement(row: Row) -> str:
@@ -564,10 +562,6 @@ def _remedy(comparison: Comparison, difference: Difference) -> Step | None:
     if code in HOLDING:
         return Step(f"Score more items, or say with {option('max_drop')} how large a drop you would accept.")
     return None
-
-
-def _by_slice(column: str) -> Step:
-    return Step(f"Go by each slice of {column}, since the whole runs' figures rest on different mixes.")
 
 
 def _assurance(comparison: Comparison) -> Finding:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,14 +14,17 @@ from calibrant._answer import RELEASE, Answer, Finding, Step, collecting, step, 
 from calibrant._commands import Command, option
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
-from calibrant._json import Answered, Hidden, Model
+from calibrant._json import Hidden, Model
 from calibrant._release.compare import (
+    Decided,
+    as_recorded,
     check_share,
+    criterion_lost,
     gaps_in,
     level_spec,
-    loses_scores,
     sentence_subject,
     two_levels,
+    waived,
 )
 from calibrant._release.trend_lines import Change, Fall, Level, Line, lines_of
 from calibrant._release.trend_order import named
@@ -34,7 +38,6 @@ from calibrant._release.trend_periods import (
     judge_changes,
     read_batch,
 )
-from calibrant._release.trust import judge_findings, under_present_record
 from calibrant._results.file import Heading
 from calibrant._results.run import Run, RunSource, as_run
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, spoken
@@ -66,7 +69,7 @@ class Period(Model):
 
 
 @dataclass(frozen=True, repr=False)
-class Trend(Answered):
+class Trend(Decided):
     """What `trend` found. It is true only when `decision` is `pass`: no fall stands, and no doubt."""
 
     drift: tuple[Fall, ...]  # the falls that fail it
@@ -81,11 +84,6 @@ class Trend(Answered):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def decision(self) -> str:
-        return self.answer.decision
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
     def doubts(self) -> list[dict[str, str]]:
         """Why a series with no fall is still no pass."""
         doubts = []
@@ -93,11 +91,6 @@ class Trend(Answered):
             kind = "partial" if hold.code in self.partial else hold.code
             doubts.append({"kind": kind, "reason": hold.message, "remedy": str(hold.remedy)})
         return doubts
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def notes(self) -> list[str]:
-        return [finding.message for finding in self.findings if finding.effect == "warning"]
 
     @property
     def figures(self) -> list[str]:
@@ -116,20 +109,18 @@ class Trend(Answered):
         """A row for each figure in each period."""
         import pandas as pd
 
-        keys = ("value", "low", "high", "items", "errors", "not_applicable", "judge")
         return pd.DataFrame(
-            {"period": period.name, "figure": figure} | {key: getattr(level, key) for key in keys}
+            {"period": period.name, "figure": figure, **level.to_dict()}
             for period in self.periods
             for figure, level in period.levels.items()
-        )
+        ).drop(columns="note", errors="ignore")
 
     def __repr__(self) -> str:
-        reasons = listed(dict.fromkeys(finding.code for finding in self.answer.obstacles))
-        return f"<Trend: {f'{self.decision} ({reasons})' if reasons else self.decision}; {self.extent}>"
+        return self._titled(self.extent)
 
     def _repr_html_(self) -> str:
-        rates = self.to_frame().query("figure == @PASS_RATE").to_html(index=False, max_rows=30)
-        return f"<p><b>Trend: {self.decision}</b></p>{rates}"
+        rates = self.to_frame().query("figure == 'pass_rate'").to_html(index=False, max_rows=30)
+        return f"<p>{escape(repr(self))}</p>{rates}"
 
 
 @collecting()
@@ -165,7 +156,7 @@ def trend(
     batches: list[Batch] = []
     losses: list[Finding] = []
     for name, source in named(given).items():  # one at a time, since each holds a file open
-        run, unaccepted = _under_record(as_run(source), record, trust_judge)
+        run, unaccepted = as_recorded(as_run(source), record, trust_judge)
         batches.append(read_batch(run, name, time, unaccepted))
         losses += gaps_in(run, f"run `{name}`")
     if time and every:
@@ -180,9 +171,10 @@ def trend(
         )
 
     lines = list(lines_of(series, min_fall))
-    losses += _lost_by_criteria(lines)
-    if allow_partial:
-        losses = [replace(loss, effect="warning", remedy=None) for loss in losses]
+    for line in lines:
+        if line.figure.startswith(CRITERIA) and line.steady and (shares := line.lost_items()):
+            losses.append(criterion_lost(line.figure, *shares))
+    losses = waived(losses) if allow_partial else losses
     falls = [fall for line in lines for fall in line.falls()]
     drift = tuple(fall for fall in falls if fall.gated and not fall.ended)
     current = _current(lines)
@@ -191,14 +183,10 @@ def trend(
 
     findings = [*disorder, *losses, *series[-1].unaccepted, *doubts(lines)]
     findings += [_fall_finding(fall, series[-1]) for fall in falls]
-    if latest and not drift and not any(finding.code == "large_fall" for finding in findings):
+    if latest and not any(own.subject == PASS_RATE and own.effect != "note" for own in findings):
         findings.append(Finding("latest", movement(PASS_RATE, latest), "note", PASS_RATE, latest.to_dict()))
     findings += _judge_change_notes(periods)
-    files = tuple(batch.heading.file for batch in batches if batch.heading.file)
-    options = {"time": time, "every": every, "min_fall": min_fall or None, "allow_partial": allow_partial}
-    asked = Command(
-        "trend", {"results": files or None, **options, "record": record, "trust_judge": trust_judge}
-    )
+    asked = Command("trend", {"record": record})
     return Trend(
         drift=drift,
         other_falls=tuple(fall for fall in falls if fall not in drift),
@@ -206,25 +194,10 @@ def trend(
         every=every or "run",
         min_fall=min_fall,
         periods=periods,
-        files=files,
+        files=tuple(batch.heading.file for batch in batches if batch.heading.file),
         partial=frozenset(loss.code for loss in losses),
         answer=Answer.of(findings, headline=_headlines(falls, periods, min_fall), words=RELEASE, asked=asked),
     )
-
-
-def _under_record(run: Run, record: StrPath | None, trust_judge: bool) -> tuple[Run, list[Finding]]:
-    """The run as the present record corrects it, and what keeps its judge from being believed."""
-    recorded = under_present_record(run, record)
-    findings = judge_findings(recorded, trust_judge=trust_judge)
-    if not loses_scores(run, recorded):
-        return recorded.run, findings
-    message = (
-        "The judge was fitted anew after the last run, whose scores are therefore not the accepted ones."
-    )
-    remedy = Step("Score the last run again. Its calls are in the cache.")
-    return run, findings or [
-        Finding("head_changed", message, "note" if trust_judge else "hold", remedy=remedy)
-    ]
 
 
 def _current(lines: Sequence[Line]) -> Line:
@@ -317,20 +290,6 @@ def _overlap(lines: Sequence[Line]) -> Iterator[Finding]:
             remedy = f"For exports that overlap, add {option('time')}. If a fixed set grew, start anew."
             yield _hold("overlap", message, remedy, line.figure)
             return
-
-
-def _lost_by_criteria(lines: Sequence[Line]) -> Iterator[Finding]:
-    for line in lines:
-        if line.figure.startswith(CRITERIA) and line.steady and (lost := line.lost_items()):
-            since, was, now = lost
-            message = (
-                f"{spoken(line.figure)} judged {was:.0%} of the items before {since}, and {now:.0%} since."
-            )
-            remedy = (
-                f"Give the items what it needs or, if this is meant, add {option('allow_partial', True)}."
-            )
-            values = {"since": since, "before": was, "after": now}
-            yield Finding("criterion_lost_items", message, "hold", line.figure, values, Step(remedy))
 
 
 # The series in words

@@ -63,9 +63,7 @@ class Line:
 
     @cached_property
     def scores(self) -> Scores:
-        parts = [self.series[position].table.figures[self.figure] for position in self.own]
-        worst, best = (np.concatenate([getattr(own, end) for own in parts]) for end in ("worst", "best"))
-        return replace(parts[-1], worst=worst, best=best)
+        return Scores.joined([self.series[position].table.figures[self.figure] for position in self.own])
 
     @cached_property
     def _every_item(self) -> Values:
@@ -172,14 +170,14 @@ class Line:
         drop = _standing(self.test.sure(self.values.at(fresh[self.scores.applies])))
         return self.series[drop.during[0]].name if drop else None
 
-    def lost_items(self) -> tuple[str, float, float] | None:
-        """If it has come to apply to a much smaller share of the items: since when, and the two shares."""
+    def lost_items(self) -> tuple[float, float] | None:
+        """If it has come to apply to a much smaller share of the items: the shares before and since."""
         applies = self.scores.applies.astype(float)
         shares = replace(self._every_item, lowest=applies, highest=applies)
         if applies.all() or not (drop := _standing(replace(self.test, least=0).sure(shares))):
             return None
         was, now = (float(applies[np.isin(shares.periods, own)].mean()) for own in (drop.before, drop.during))
-        return (self.series[drop.during[0]].name, was, now) if many_lost(was, now) else None
+        return (was, now) if many_lost(was, now) else None
 
 
 def lines_of(series: Sequence[Batch], min_fall: float) -> Iterator[Line]:

@@ -8,12 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from calibrant._answer import Finding, Step, warn
+from calibrant._answer import Finding, warn
 from calibrant._commands import option
 from calibrant._data.formats.trace import moment
 from calibrant._data.item import as_text
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
-from calibrant._release.compare import changes_before_any_call, reached_judge
+from calibrant._release.compare import changes_before_any_call, mend, reached_judge
 from calibrant._release.trend_order import file_order
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Result
@@ -179,8 +179,9 @@ def dated(runs: Sequence[Batch], column: str, every: str) -> tuple[list[Batch], 
 def _untimed(count: int, column: str, periods: Sequence[Batch]) -> Iterator[Finding]:
     message = f"No period holds the {counted(count, 'item')} with no `{column}`."
     if count > _FEW_UNTIMED * np.median([len(period) for period in periods]):
-        remedy = Step(f"Give every item a time or, if this is meant, add {option('allow_partial', True)}.")
-        yield Finding("untimed_items", message, "hold", column, {"count": count}, remedy)
+        yield Finding(
+            "untimed_items", message, "hold", column, {"count": count}, mend("Give every item a time")
+        )
     elif count:
         warn("untimed_items", message, column, count=count)
 

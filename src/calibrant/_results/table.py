@@ -69,6 +69,11 @@ class Scores:
     def at(self, rows: Ints | Mask) -> "Scores":
         return replace(self, worst=self.worst[rows], best=self.best[rows])
 
+    @classmethod
+    def joined(cls, parts: Sequence["Scores"]) -> "Scores":
+        worst, best = np.concatenate([(part.worst, part.best) for part in parts], axis=1)
+        return replace(parts[-1], worst=worst, best=best)
+
     def mean(self, weights: Floats | None = None) -> float | None:
         """The plain figure, on its own scale."""
         rows = self.counted
@@ -117,13 +122,8 @@ class ScoreTable:
 
     @classmethod
     def joined(cls, tables: Sequence["ScoreTable"]) -> "ScoreTable":
-        """One after the other, with the figures that all have."""
-        figures = {}
-        for name, last in tables[-1].figures.items():
-            if all(name in table.figures for table in tables):
-                worst = np.concatenate([table.figures[name].worst for table in tables])
-                best = np.concatenate([table.figures[name].best for table in tables])
-                figures[name] = replace(last, worst=worst, best=best)
+        """One after the other. They have the same figures."""
+        figures = {name: Scores.joined([own.figures[name] for own in tables]) for name in tables[-1].figures}
         columns = map(np.concatenate, zip(*(table._columns for table in tables), strict=True))
         slices = {name: np.concatenate([table.slices[name] for table in tables]) for name in tables[0].slices}
         return cls(figures, *columns, slices=slices)  # type: ignore[misc]
