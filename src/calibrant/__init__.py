@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from calibrant._probe import probe as probe
     from calibrant._release.compare import compare as compare
     from calibrant._release.gate import gate as gate
-    from calibrant._release.trends.trend import trend as trend
+    from calibrant._release.trend import trend as trend
     from calibrant._report.html.report import report as report
     from calibrant._results.run import Run as Run
     from calibrant._rubric.schema import Rubric as Rubric
