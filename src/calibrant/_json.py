@@ -1,6 +1,5 @@
 """How a dataclass becomes JSON: by its declared fields and `computed_field` properties, through pydantic."""
 
-from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, GetPydanticSchema, TypeAdapter
@@ -20,10 +19,14 @@ Hidden = Annotated[T, GetPydanticSchema(lambda _, handler: handler(Any)), Field(
 Omittable = Annotated[T, Field(exclude_if=_is_absent)]
 
 
-@cache
+_adapters: dict[object, TypeAdapter[Any]] = {}
+
+
 def adapter(declared: type[T]) -> TypeAdapter[T]:
     """What reads and writes this type. Building one takes milliseconds."""
-    return TypeAdapter(declared)
+    if declared not in _adapters:
+        _adapters[declared] = TypeAdapter(declared)
+    return _adapters[declared]
 
 
 class Model:
@@ -32,8 +35,7 @@ class Model:
     __slots__ = ()
 
     def to_dict(self) -> dict[str, Any]:
-        model: type = type(self)
-        written: dict[str, Any] = adapter(model).dump_python(self, mode="json", by_alias=True)
+        written: dict[str, Any] = adapter(type(self)).dump_python(self, mode="json", by_alias=True)
         return written
 
 
