@@ -64,7 +64,7 @@ def test_a_link_lands_on_its_item_or_says_what_is_lacking(page, tmp_path):
     page.goto(f"{path.as_uri()}#item=gone&by.lang=fr&page=99")
     page.wait_for_selector("#astray")
     assert "lang “fr”, id “gone”" in page.inner_text("#astray")
-    page.click("#steps a")
+    page.click("#why a")
     page.wait_for_selector("text=of 75 that match")
     page.click(".slices a >> text=d&e")
     page.wait_for_selector("text=of 9 that match")

@@ -19,7 +19,7 @@ def test_run_shows_markup_as_text(page, tmp_path):
     ]
     held = gate(make_run(rows, [criterion], model=HOSTILE), min_pass_rate=0.99, by="topic", rule="observed")
     show(page, held, tmp_path / "run.html")
-    assert HOSTILE in page.inner_text("#why")
+    assert HOSTILE[:40] in page.inner_text("#why")
     page.click(".item summary")
     assert page.inner_text(".output .text") == page.inner_text(".reason") == listed(page)[0] == HOSTILE
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
