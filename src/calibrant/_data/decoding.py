@@ -83,6 +83,3 @@ def find_encoding(file: BinaryIO, name: str) -> str:
     if match.encoding == "utf_8" and match.bom:
         return "utf_8_sig"
     return match.encoding
-
-
-reading = explaining_errors  # BRIDGE

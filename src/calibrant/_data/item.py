@@ -30,9 +30,6 @@ class Turn:
     tool_calls: tuple[ToolCall, ...] = ()
     media: str | None = None  # the kind of the first image, sound or file in it
 
-    def __iter__(self) -> Any:  # BRIDGE
-        return iter((self, self.media))  # BRIDGE
-
 
 @dataclass(frozen=True, slots=True)
 class Item:

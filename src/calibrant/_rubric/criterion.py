@@ -165,7 +165,7 @@ class Criterion(RubricBlock):
         return dict((self.levels or self.classes or {}).items())
 
     @cached_property
-    def new_scale(self) -> Scale:
+    def scale(self) -> Scale:
         """With `expect`, no class is good until `scale_for` is given an item."""
         if self.classes is not None:
             return Classes(tuple(self.classes), frozenset(self.good or ()), optional=self.optional)
@@ -176,26 +176,19 @@ class Criterion(RubricBlock):
             order.reverse()
         return Scale(tuple(order), optional=self.optional)
 
-    # BRIDGE: these two go, and `new_scale` is then named `scale`.
-    @cached_property
-    def scale(self) -> Scale | None:
-        return self.new_scale if self.new_scale.ordinal else None
-
-    @property
-    def ends(self) -> tuple[float, float]:
-        return self.new_scale.ends
-
-    # END OF BRIDGE
+    @property  # BRIDGE
+    def new_scale(self) -> Scale:  # BRIDGE
+        return self.scale  # BRIDGE
 
     @property
     def may_abstain(self) -> bool:
         """Whether n/a is an answer to it."""
-        return self.new_scale.optional
+        return self.scale.optional
 
     @property
     def can_fail_alone(self) -> bool:
         """Whether some outcome of this criterion fails an item, whatever the overall."""
-        if self.floor is not None and self.new_scale.height(self.floor) > 0:
+        if self.floor is not None and self.scale.height(self.floor) > 0:
             return True
         return self.on_na == "fail" and self.may_abstain
 

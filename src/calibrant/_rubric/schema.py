@@ -49,7 +49,7 @@ class Rubric(RubricBlock):
 
     @property
     def scales(self) -> dict[str, Scale]:
-        return {criterion.name: criterion.new_scale for criterion in self.criteria}
+        return {criterion.name: criterion.scale for criterion in self.criteria}
 
     @property
     def unordered(self) -> list[str]:

@@ -68,5 +68,5 @@ def under_floor(criterion: Criterion, floored: Level | float) -> bool:
     """Whether what `Scale.floored` gave is worse than the floor."""
     if criterion.floor is None:
         return False
-    scale = criterion.new_scale
+    scale = criterion.scale
     return scale.height(floored) < scale.height(criterion.floor) - TOLERANCE

@@ -280,7 +280,7 @@ def _inherited_fields(item: Item) -> dict[str, Any]:
 
 def scale_for(criterion: Criterion, item: Item, step: int | None = None) -> Scale:
     """The criterion's scale, with the class that is right for this item, or for one of its steps."""
-    classes = criterion.new_scale
+    classes = criterion.scale
     if criterion.expect is None:
         return classes
     if step is not None:
