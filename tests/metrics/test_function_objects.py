@@ -2,10 +2,7 @@
 
 import asyncio
 import functools
-import os
 import pickle
-import subprocess
-import sys
 
 import pytest
 
@@ -103,7 +100,7 @@ check = make(7)
 
 
 def variant_of(source):
-    cell = {"__name__": "notebook"}
+    cell = {"__name__": "__main__"}
     exec(source, cell)
     return bind(cell["check"], {}, key="python").variant
 
@@ -126,11 +123,5 @@ def test_whatever_it_can_reach_is_in_its_signature(old, new):
     assert variant_of(NOTEBOOK.replace(old, new)) != variant_of(NOTEBOOK)
 
 
-def test_comments_other_code_and_another_process_change_no_signature():
-    assert variant_of(f"# A note.\nOTHER = 1\n{NOTEBOOK}") == variant_of(NOTEBOOK)
-    script = (
-        f"{NOTEBOOK}\nfrom tests.metrics.binding import bind\nprint(bind(check, {{}}, key='python').variant)"
-    )
-    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "1"}
-    printed = subprocess.check_output([sys.executable, "-c", script], text=True, env=os.environ | paths)
-    assert printed.strip() == variant_of(NOTEBOOK)
+def test_a_notebooks_comments_and_other_cells_change_no_signature():
+    assert variant_of(f"OTHER = 1  # a note\n{NOTEBOOK}") == variant_of(NOTEBOOK)

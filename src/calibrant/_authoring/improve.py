@@ -224,18 +224,14 @@ def improve(
 
 def _read_labels(rubric: Rubric, items: Items, labels: Source, reading: Reading) -> tuple[list[Rated], Draw]:
     """Every item, and those whose labels count."""
-    notes: list[str] = []
     given = read_labels(labels, rubric.scales, reading)
-    every = join_labels(rubric, given, items, [], notes)
+    every = join_labels(rubric, given, items, [])
     if absent := [rated.id for rated in every if rated.absent]:
         message = f"The items lack {counted(len(absent), 'labelled id')}: {listed(absent, 5)}."
         warn("labels_without_items", message, ids=absent)
-    draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
     if plan := find_plan(labels, given):
-        draw = planned_draw(rubric, plan, every, notes, whole_pool=False)
-    for note in notes:
-        warn("labels", note)
-    return every, draw
+        return every, planned_draw(rubric, plan, every, whole_pool=False)
+    return every, Draw([rated for rated in every if rated.labelled and not rated.absent])
 
 
 def _findings(outcomes: Mapping[str, CriterionImprovement], left_out: Mapping[str, str]) -> Iterator[Finding]:

@@ -78,9 +78,7 @@ class Contains(Comparison, name="contains"):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        if self.text:
-            return (self.field,)
-        return super().needs
+        return (self.field,) if self.text else super().needs
 
     def run(self, item: Item) -> Measurement:
         output = self._spaced(text_of(item, self.field))
@@ -170,9 +168,7 @@ class _Sets(Comparison):
 
     def _members(self, item: Item, name: str) -> set[str]:
         members = {as_text(member) for member in list_of(item, name, self.separator)}
-        if self.normalise:
-            return set(map(normalised, members))
-        return members
+        return set(map(normalised, members)) if self.normalise else members
 
     def share(self, shared: int, given: int, expected: int) -> float | None:
         raise NotImplementedError
@@ -348,10 +344,7 @@ def _proportion(values: Sequence[float], groups: Groups, undefined: str = "") ->
 def _class_figures(name: str, answers: Sequence[_Answer], groups: Groups) -> dict[str, Any]:
     def share_right(rows: list[int], undefined: str) -> dict[str, Any]:
         right = [float(answers[row].right) for row in rows]
-        row_groups = None
-        if groups:
-            row_groups = [groups[row] for row in rows]
-        return _proportion(right, row_groups, undefined)
+        return _proportion(right, [groups[row] for row in rows] if groups else None, undefined)
 
     either = [row for row, answer in enumerate(answers) if name in (answer.expected, answer.given)]
     expected = [row for row in either if answers[row].expected == name]

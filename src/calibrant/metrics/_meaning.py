@@ -43,9 +43,7 @@ class _ModelBacked(Comparison):
 
     @property
     def variant(self) -> str:
-        if not self._weights.version:
-            return ""
-        return f"weights {self._weights.version}"
+        return f"weights {self._weights.version}" if self._weights.version else ""
 
     def compare(self, output: str, references: list[str]) -> Measurement:
         return _clipped(self.best(output, references)) if output.strip() else _EMPTY_OUTPUT
@@ -309,11 +307,9 @@ class Comet(_ModelBacked, name="comet"):
 
     def run(self, item: Item) -> Measurement:
         pair = {"src": text_of(item, self.source), "mt": text_of(item, self.field)}
-        return self._of_samples(
-            [{**pair, "ref": reference} for reference in references_of(item, self.against)]
-        )
+        return self._best_of([{**pair, "ref": reference} for reference in references_of(item, self.against)])
 
-    def _of_samples(self, samples: list[dict[str, str]]) -> Measurement:
+    def _best_of(self, samples: list[dict[str, str]]) -> Measurement:
         import torch
         from pytorch_lightning.utilities import move_data_to_device
 
@@ -336,12 +332,7 @@ class Comet(_ModelBacked, name="comet"):
 
 
 def comet(
-    output: str,
-    reference: Reference,
-    source: str,
-    *,
-    model: str = DEFAULT_COMET,
-    truncate: bool = False,
+    output: str, reference: Reference, source: str, *, model: str = DEFAULT_COMET, truncate: bool = False
 ) -> float:
     """COMET by unbabel-comet, held to 0 to 1."""
     return Comet.score(output=output, reference=reference, input=source, model=model, truncate=truncate)
@@ -362,7 +353,7 @@ class CometKiwi(Comet, name="comet_kiwi"):
         return (self.field, self.source)
 
     def run(self, item: Item) -> Measurement:
-        return self._of_samples([{"src": text_of(item, self.source), "mt": text_of(item, self.field)}])
+        return self._best_of([{"src": text_of(item, self.source), "mt": text_of(item, self.field)}])
 
 
 def comet_kiwi(output: str, source: str, *, model: str = DEFAULT_KIWI, truncate: bool = False) -> float:

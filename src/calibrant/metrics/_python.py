@@ -1,26 +1,18 @@
 """A user's own check: `python: module:function`, or the function itself in a rubric given as a dict."""
 
 import asyncio
-import dis
 import inspect
 import numbers
-import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import redirect_stdout, suppress
+from collections.abc import Mapping
+from contextlib import redirect_stdout
 from copy import deepcopy
-from dataclasses import is_dataclass
-from datetime import date, time, timedelta
-from enum import Enum
 from functools import cache, partial
-from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from pathlib import Path
 from typing import Any
 
-import regex
-
+from calibrant._code_version import code_version
 from calibrant._data.item import Item
-from calibrant._digest import digest
 from calibrant._errors import CalibrantError, did_you_mean, excerpt
 from calibrant._results.judgment import Judgment
 from calibrant._user_code import (
@@ -36,7 +28,6 @@ from calibrant.metrics._fields import UnmeasurableError, value_of
 from calibrant.metrics._metric import Measurement, Metric
 
 _ASYNC_AT_ONCE = 16
-_PLAIN = (str, bytes, numbers.Number, range, PurePath, Enum, date, time, timedelta)
 
 
 class _UserFunction(Metric):
@@ -116,7 +107,7 @@ class FunctionObject(_UserFunction):
     local = True
 
     def __init__(self, function: Function, name: str, options: Mapping[str, Any]) -> None:
-        super().__init__(function, name, options, f"code {digest(_definition(function), 12)}")
+        super().__init__(function, name, options, code_version(function))
         self._function = function
         # A plain function need not be safe for threads, so it gets one item at a time.
         is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
@@ -129,71 +120,3 @@ class FunctionObject(_UserFunction):
         async with self._turns:
             judgment: Judgment = await call(partial(self.measure, item))
         return judgment
-
-
-def _definition(function: Function) -> object:
-    """All that a function's results depend on, as plain data that is the same in every process.
-
-    That is its compiled code, since a file may have been edited since it was imported, and the values that
-    the code can reach. Code is followed only in the function's own module. Anything else, such as a library's
-    function or a client, counts by its name or its type.
-    """
-    home = getattr(function.func if isinstance(function, partial) else function, "__module__", None)
-
-    def plain(value: Any, within: tuple[int, ...]) -> object:
-        if value is None or isinstance(value, _PLAIN):
-            return repr(value)
-        if id(value) in within:
-            return "itself"
-        parts = [plain(part, (*within, id(value))) for part in _parts(value, home)]
-        return sorted(parts, key=str) if isinstance(value, Set) else parts
-
-    return plain(function, ())
-
-
-def _parts(value: Any, home: str | None) -> Iterable[object]:
-    if isinstance(value, list | tuple | Set):
-        return value
-    if isinstance(value, Mapping):
-        return value.items()
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_exceptiontable, value.co_consts, value.co_names, value.co_varnames
-    if isinstance(value, partial):
-        return value.func, value.args, value.keywords
-    if isinstance(value, MethodType):
-        return value.__func__, value.__self__
-    if isinstance(value, FunctionType) and value.__globals__.get("__name__") == home:
-        read = {name: value.__globals__.get(name) for name in _globals_read(value.__code__)}
-        return value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value), read
-    if isinstance(value, type) and value.__module__ == home:
-        members = {name: one for name, one in vars(value).items() if name == "__call__" or name[:2] != "__"}
-        return members, value.__bases__
-    if type(value).__module__ == home or is_dataclass(type(value)) or isinstance(value, SimpleNamespace):
-        return type(value), object.__getstate__(value)
-    if isinstance(value, re.Pattern | regex.Pattern):
-        return value.pattern, value.flags
-    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
-        return [value.tolist()]
-    if isinstance(value, property):
-        return [value.fget]
-    if not callable(value) and not isinstance(value, ModuleType | classmethod):
-        return [type(value).__name__]
-    # A library's decorator keeps the user's function in `__wrapped__`, or else in its closure.
-    held = [getattr(value, "__wrapped__", None), *_closure(value)]
-    return [getattr(value, "__name__", type(value).__name__), *filter(inspect.isfunction, held)]
-
-
-def _closure(function: object) -> list[object]:
-    values = []
-    cells = function.__closure__ if isinstance(function, FunctionType) else None
-    for cell in cells or ():
-        with suppress(ValueError):  # a variable that is not set yet
-            values.append(cell.cell_contents)
-    return values
-
-
-def _globals_read(code: CodeType) -> Iterator[str]:
-    yield from (one.argval for one in dis.get_instructions(code) if one.opname == "LOAD_GLOBAL")
-    for nested in code.co_consts:
-        if isinstance(nested, CodeType):
-            yield from _globals_read(nested)

@@ -112,13 +112,12 @@ class ToolCalls(BuiltIn, name="tool_calls"):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        if self.against:
-            return (self.field, self.against)
-        return (self.field,)
+        return (self.field, self.against) if self.against else (self.field,)
 
     def run(self, item: Item) -> Measurement:
         made = [_call(entry) for entry in list_of(item, self.field)]
-        wanted = self._required_calls(item)
+        required = list_of(item, self.against) if self.against else self.required or ()
+        wanted = [_call(entry) for entry in required]
         called = dict.fromkeys(call.name for call in made)
         forbidden = [name for name in called if name in (self.forbidden or ())]
         if forbidden:
@@ -150,11 +149,6 @@ class ToolCalls(BuiltIn, name="tool_calls"):
             total = len(made)
         score = counted / total if total else 1.0
         return Measurement(score, "; ".join(faults) or None)
-
-    def _required_calls(self, item: Item) -> list[ToolCall]:
-        if self.against:
-            return [_call(entry) for entry in list_of(item, self.against)]
-        return [_call(entry) for entry in self.required or ()]
 
     def _fits(self, want: ToolCall, call: ToolCall) -> bool:
         if want.name != call.name:
