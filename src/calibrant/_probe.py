@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Literal, Unpack, cast
 
+import numpy as np
 from pydantic import computed_field
 
 from calibrant._acceptance.alignment import Alignment
@@ -33,9 +34,9 @@ from calibrant._scoring.heads import Features, texts_of, under_alignment
 from calibrant._scoring.kinds import by_view, question_of
 from calibrant._scoring.record import AppliedRecord
 from calibrant._scoring.session import Execution, RunOptions, as_judges, open_session
+from calibrant._stats.differences import PairedMean
 from calibrant._stats.figure import Figure
-from calibrant._stats.intervals import mean_bounds
-from calibrant._stats.paired import PairedMean
+from calibrant._stats.intervals import mean_bounds, numbered
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -392,7 +393,8 @@ def _shift(name: str, trials: Sequence[_Trial], weights: Mapping[str, float]) ->
     if change.repeats:
         low, high = mean_bounds(lowest, highest, groups=groups)
     else:
-        low, high = PairedMean.of(lowest, groups).low(), PairedMean.of(highest, groups).high()
+        low = PairedMean.of(np.array(lowest), numbered(groups)).low()
+        high = PairedMean.of(np.array(highest), numbered(groups)).high()
     known = [least for least, most in zip(lowest, highest, strict=True) if least == most]
     figure = Figure(fmean(known), low, high) if known else Figure(None, low, high, "No item has two scores.")
     outcome = _outcome(change, low, high)

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,6 @@ def keys_in(data):
 def test_the_sample_and_the_docs_have_every_key(schema):
     keys = {key for block in (schema, *schema["$defs"].values()) for key in block["properties"]}
     assert keys - keys_in(as_an_editor_reads(EVERY_KEY.read_text(encoding="utf-8"))) == set()
-    page = PUBLISHED.with_name("rubrics.md").read_text(encoding="utf-8")
+    page = "".join(PUBLISHED.with_name(name).read_text("utf-8") for name in ("rubrics.md", "criteria.md"))
     params = schema["$defs"]["JudgeBlock"]["properties"]["params"]["propertyNames"]["enum"]
-    assert [key for key in (*keys, *params) if f"`{key}`" not in page] == []
+    assert [key for key in (*keys, *params) if not re.search(rf"[`.]{key}[`:]|\b{key}: ", page)] == []

@@ -3,6 +3,8 @@
 import asyncio
 import functools
 import pickle
+import sys
+import types
 
 import pytest
 
@@ -100,9 +102,11 @@ check = make(7)
 
 
 def variant_of(source):
-    cell = {"__name__": "__main__"}
-    exec(source, cell)
-    return bind(cell["check"], {}, key="python").variant
+    notebook = types.ModuleType("__main__")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "__main__", notebook)
+        exec(source, vars(notebook))
+        return bind(notebook.check, {}, key="python").variant
 
 
 @pytest.mark.parametrize(

@@ -71,12 +71,14 @@ _CHOOSING_PERCENT = 40
 _LEAST_CHOOSING = 4
 _LEAST_CHECKING = 6  # fewer groups could hardly show a gain at 5%, even if it came in each
 
+_STAND_IN = Example.model_validate({"output": "Text.", "score": 1})  # to try the editing before any call
 _NO_ALIASES = "Give it its own keys, with no YAML anchors or merges"
 _FROM_THE_CACHE = "The same calls will then come from the cache."
 
 
 @dataclass(frozen=True)
 class AddedExample:
+    example: Hidden[Example]
     id: str | None
     level: Level
     new: str | None  # its reason, from the raters' notes
@@ -175,12 +177,10 @@ def improve(
         judge: The judge that the rubric is for. The default is the rubric's own.
     """
     reading, execution = Reading.split(options)
-    judges = as_judges(judge)
-    if len(judges) > 1:
+    judge, *panel = as_judges(judge)
+    if panel:
         raise CalibrantError("`improve` takes one judge, not a panel.")
-    asked = Command(
-        "improve", {"rubric": rubric, "data": data, "labels": labels, **judge_options(judges), **options}
-    )
+    asked = {"rubric": rubric, "data": data, "labels": labels, **judge_options([judge]), **options}
     rubric, out = Rubric.load(rubric), Path(out)
     source = origin(rubric)
     inputs = [source.path, source.template, data, labels, cache_path(options, source)]
@@ -191,35 +191,30 @@ def improve(
     every, draw = _read_labels(rubric, items, labels, reading)
     text = RubricText.of(rubric, out)
     splits, left_out = _splits(rubric, draw, text)
-    tried, outcomes, usage = wait_for(
-        _try_examples(rubric, splits, items, judges[0], cast(Execution, execution))
-    )
+    outcomes, usage = wait_for(_try_examples(rubric, splits, items, judge, cast(Execution, execution)))
 
     choosing = {rated.id: rated for split in splits for rated in split.choosing}
     checking = {rated.id: rated for split in splits for rated in split.checking}
     used = choosing | checking
-    kept = [criterion for criterion in tried if outcomes[criterion.name].kept]
-    if kept:
+    written, headline = None, f"{rubric.name}: no change was shown to gain, so nothing is written."
+    if kept := {
+        name: [one.example for one in found.changes] for name, found in outcomes.items() if found.kept
+    }:
         _write(out, _with_examples(text, rubric, kept, tuned_on_entries(sorted(used), items)))
+        written, headline = out, f"{rubric.name}: improved {listed(kept)}. Wrote {out}."
         if functions := [criterion.name for criterion in rubric.criteria if criterion.function]:
             message = f"A file cannot hold a function. Give MODULE:FUNCTION there for {listed(functions)}."
             warn("function_not_written", message, out, criteria=functions)
         rubric = Rubric.load(out)
     tuned = tuned_ids(rubric, every)
     untouched = sum(rated.id not in tuned and not is_example(rubric, rated) for rated in draw.items)
-    model_labelled = bool(models_among(raters_of(list(used.values()))))
-    if model_labelled:
+    if model_labelled := bool(models_among(raters_of(list(used.values())))):
         warn("model_labelled", "The items are model-labelled, so a gain may not be one in people's eyes.")
 
-    headline = f"{rubric.name}: no change was shown to gain, so nothing is written."
-    if kept:
-        headline = f"{rubric.name}: improved {listed(criterion.name for criterion in kept)}. Wrote {out}."
-    then = _next_step(rubric, out if kept else None, untouched)
-    answer = Answer.of(_findings(outcomes, left_out), headline=headline, asked=asked, then=then)
+    findings, then = _findings(outcomes, left_out), _next_step(rubric, written, untouched)
+    answer = Answer.of(findings, headline=headline, asked=Command("improve", asked), then=then)
     counts = ItemCounts(len(choosing), len(checking), untouched)
-    return Improvement(
-        rubric, out if kept else None, outcomes, left_out, counts, model_labelled, usage, answer
-    )
+    return Improvement(rubric, written, outcomes, left_out, counts, model_labelled, usage, answer)
 
 
 def _read_labels(rubric: Rubric, items: Items, labels: Source, reading: Reading) -> tuple[list[Rated], Draw]:
@@ -293,10 +288,9 @@ def _splits(rubric: Rubric, draw: Draw, text: RubricText) -> tuple[list[_Split],
         seen = {texts[rated.id] for rated in choosing}
         checking = [rated for rated in labelled if texts[rated.id] not in seen]
         split = _Split(criterion, choosing, checking, others, DrawDesign(draw, [criterion]))
-        stand_in = _adding(criterion, [Example.model_validate({"output": "Text.", "score": 1})])
         if why := _too_few_labels(split):
             left_out[criterion.name] = why
-        elif _with_examples(text, rubric, [stand_in], ["id"]) is None:
+        elif _with_examples(text, rubric, {criterion.name: [_STAND_IN]}, ["id"]) is None:
             left_out[criterion.name] = f"it cannot be changed alone in the file. {_NO_ALIASES}"
         else:
             splits.append(split)
@@ -373,8 +367,7 @@ class _Judging:
 
 async def _try_examples(
     rubric: Rubric, splits: Sequence[_Split], items: Items, judge: Judge, execution: Execution
-) -> tuple[list[Criterion], dict[str, CriterionImprovement], Usage]:
-    """Each criterion with the examples that were chosen for it, and what came of checking them."""
+) -> tuple[dict[str, CriterionImprovement], Usage]:
     # Metrics play no part, and must not ask for their extras or for leave to run code.
     judged = rubric.model_copy(update={"criteria": tuple(one for one in rubric.criteria if one.judged)})
     async with open_session(judged, [judge], execution) as session, AsyncExitStack() as stack:
@@ -388,11 +381,7 @@ async def _try_examples(
         for backend in judging.backends:
             if (identity := backend.identity()).drifted:
                 raise UnfinishedError(f"{drift_note(identity)} A gain may be its own, so nothing is written.")
-        return tried, outcomes, sum((backend.usage() for backend in judging.backends), Usage())
-
-
-def _adding(criterion: Criterion, examples: Sequence[Example]) -> Criterion:
-    return criterion.model_copy(update={"examples": (*criterion.examples, *examples)})
+        return outcomes, sum((backend.usage() for backend in judging.backends), Usage())
 
 
 async def _choose(split: _Split, judging: _Judging) -> Criterion:
@@ -402,7 +391,7 @@ async def _choose(split: _Split, judging: _Judging) -> Criterion:
     texts = dict(zip((rated.id for rated in choosing), judged_texts(choosing, [criterion]), strict=True))
     best, most = criterion, _kappa(split, before, before)
     for examples in example_sets(criterion, matches_of(criterion, before), split.others, split.drawn):
-        candidate = _adding(criterion, examples)
+        candidate = criterion.model_copy(update={"examples": (*criterion.examples, *examples)})
         # An example and its copies keep their old judgments: to repeat an answer is no gain.
         shown = {texts[str(example.id)] for example in examples}
         rows = await judging.rows(candidate, [rated for rated in choosing if texts[rated.id] not in shown])
@@ -473,22 +462,22 @@ async def _check(split: _Split, new: Criterion, judging: _Judging, tests: int) -
     if ranks_worse(old_pairs, new_pairs):
         return replace(outcome, reason="the best examples ranked the items clearly worse")
     added = new.examples[len(old.examples) :]
-    return replace(outcome, changes=tuple(AddedExample(one.id, one.score, one.reason) for one in added))
+    return replace(outcome, changes=tuple(AddedExample(one, one.id, one.score, one.reason) for one in added))
 
 
 # The new file
 
 
 def _with_examples(
-    text: RubricText, old: Rubric, changed: Sequence[Criterion], used: list[str]
+    text: RubricText, old: Rubric, added: dict[str, list[Example]], used: list[str]
 ) -> str | None:
-    places = {criterion.name: index for index, criterion in enumerate(old.criteria)}
     keys = {}
-    for criterion in changed:
-        index = places[criterion.name]
-        # The file lacks those that came with `from`, and a list of its own replaces them.
-        written = text.data["criteria"][index].get("examples") or []
-        keys[index] = {"examples": [*written, *map(_example_data, criterion.examples[len(written) :])]}
+    for index, criterion in enumerate(old.criteria):
+        if criterion.name in added:
+            # The file lacks those that came with `from`, and a list of its own replaces them.
+            written = text.data["criteria"][index].get("examples") or []
+            unwritten = [*criterion.examples[len(written) :], *added[criterion.name]]
+            keys[index] = {"examples": [*written, *map(_example_data, unwritten)]}
     return text.edited(keys, tuned_on=list(dict.fromkeys([*old.tuned_on, *used])))
 
 

@@ -14,7 +14,6 @@ from pydantic import Field
 from calibrant._data.item import Item, as_text
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant._stats.figure import Figure
-from calibrant.metrics._corpus import Groups, corpus_figures
 from calibrant.metrics._fields import (
     UNSPACED,
     UnmeasurableError,
@@ -24,7 +23,16 @@ from calibrant.metrics._fields import (
     references_of,
     text_of,
 )
-from calibrant.metrics._metric import Comparison, Details, Measurement, OptionText, OptionTexts, Reference
+from calibrant.metrics._metric import (
+    Comparison,
+    Details,
+    Groups,
+    Measurement,
+    OptionText,
+    OptionTexts,
+    Reference,
+    corpus_figures,
+)
 
 Members = str | Collection[object]
 MatchMode = Literal["all", "any", "none"]

@@ -7,8 +7,7 @@ from typing import Any
 from calibrant._commands import option
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._rubric.schema import Criterion
-from calibrant.metrics._corpus import Groups
-from calibrant.metrics._metric import BUILT_IN, Details, Metric
+from calibrant.metrics._metric import BUILT_IN, Details, Groups, Metric
 from calibrant.metrics._python import FunctionObject, ModuleFunction
 
 

@@ -1,6 +1,6 @@
 """What every metric is: something that scores one item, with options that were checked beforehand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._results.judgment import Judgment
-from calibrant.metrics._corpus import Groups
+from calibrant._stats.figure import TAIL, Figure
 from calibrant.metrics._fields import UnmeasurableError, references_of, text_of
 
 Details = Sequence[Mapping[str, Any]]
@@ -18,6 +18,11 @@ Measure = Literal["f", "precision", "recall"]
 Reference = str | Sequence[str]
 
 BUILT_IN: dict[str, type["BuiltIn"]] = {}  # by name; filled as the package imports each subject
+
+Groups = Sequence[Hashable | None] | None
+
+_RESAMPLES = 1000
+_SEED = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,3 +180,38 @@ class Comparison(BuiltIn):
 
     def compare(self, output: str, references: list[str]) -> Measurement:
         raise NotImplementedError
+
+
+def corpus_figures(
+    counts: Any, groups: Groups, figures: Callable[[Sequence[float]], Mapping[str, float]]
+) -> dict[str, dict[str, Any]]:
+    """`figures` of the column sums of `counts`, a dense or sparse matrix with a row for each item.
+
+    The intervals are 95% percentile bootstraps (Koehn, 2004) that resample whole groups.
+    """
+    import numpy as np
+
+    from calibrant._stats.intervals import numbered
+
+    rows = counts.shape[0]
+    distinct, group_of_row = np.unique(numbered(groups or [None] * rows), return_inverse=True)
+    group_count = len(distinct)
+    observed = figures((np.ones(rows) @ counts).tolist())
+
+    random = np.random.default_rng(_SEED)
+    draws = []
+    for _ in range(_RESAMPLES):
+        drawn_groups = random.integers(group_count, size=group_count)
+        times_drawn = np.bincount(drawn_groups, minlength=group_count)
+        row_weights = times_drawn[group_of_row].astype(float)
+        draws.append(figures((row_weights @ counts).tolist()))
+
+    def figure(name: str) -> Figure:
+        low, high = map(float, np.quantile([draw[name] for draw in draws], [TAIL, 1 - TAIL]))
+        if high - low < 1e-12:
+            return Figure(
+                observed[name], None, None, "every resample gives this value, so it has no interval"
+            )
+        return Figure(observed[name], min(low, observed[name]), max(high, observed[name]))
+
+    return {name: figure(name).to_dict() for name in observed}

@@ -18,9 +18,16 @@ import regex
 from pydantic import Field
 
 from calibrant._errors import CalibrantError
-from calibrant.metrics._corpus import Groups, corpus_figures
 from calibrant.metrics._fields import UNSPACED, UnmeasurableError, words
-from calibrant.metrics._metric import Comparison, Details, Measure, Measurement, Reference
+from calibrant.metrics._metric import (
+    Comparison,
+    Details,
+    Groups,
+    Measure,
+    Measurement,
+    Reference,
+    corpus_figures,
+)
 
 References = Literal["best", "mean", "first"]
 
@@ -60,6 +67,17 @@ class _Tokenizer:
         return [stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
 
 
+def _check_size(output: str, references: list[str]) -> None:
+    if len(output) * max(map(len, references)) <= MOST_WORD_PAIRS:
+        return  # without the cost of finding the words
+    output_words, reference_words = len(words(output)), max(len(words(one)) for one in references)
+    if output_words * reference_words > MOST_WORD_PAIRS:
+        raise UnmeasurableError(
+            f"{output_words:,} words against {reference_words:,} is past rouge_l's limit of "
+            f"{MOST_WORD_PAIRS:,} word pairs; rouge_1 and rouge_2 have no limit"
+        )
+
+
 class _Rouge(Comparison):
     kind: ClassVar[str]
 
@@ -72,7 +90,8 @@ class _Rouge(Comparison):
 
         if self.references == "first":
             references = references[:1]
-        self.check_size(output, references)
+        if self.kind == "rougeL":
+            _check_size(output, references)
         scorer = RougeScorer([self.kind], tokenizer=_Tokenizer(self.stem))
         scores = [scorer.score(reference, output)[self.kind] for reference in references]
         if self.references == "best":
@@ -84,9 +103,6 @@ class _Rouge(Comparison):
         }
         reason = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
         return Measurement(means[self.figure], reason)
-
-    def check_size(self, output: str, references: list[str]) -> None:
-        """Counting n-grams takes linear time, so any size will do."""
 
 
 class Rouge1(_Rouge, name="rouge_1"):
@@ -129,17 +145,6 @@ class RougeL(_Rouge, name="rouge_l"):
     """Longest run of words, gaps allowed, shared with the reference (ROUGE-L)."""
 
     kind = "rougeL"
-
-    def check_size(self, output: str, references: list[str]) -> None:
-        if len(output) * max(map(len, references)) <= MOST_WORD_PAIRS:
-            return
-        output_words = len(words(output))
-        reference_words = max(len(words(reference)) for reference in references)
-        if output_words * reference_words > MOST_WORD_PAIRS:
-            raise UnmeasurableError(
-                f"{output_words:,} words against {reference_words:,} is past rouge_l's limit of "
-                f"{MOST_WORD_PAIRS:,} word pairs; rouge_1 and rouge_2 have no limit"
-            )
 
 
 def rouge_l(
