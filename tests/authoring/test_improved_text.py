@@ -44,7 +44,7 @@ IDS = ("007", "yes", *(f"item-{number}" for number in range(30)))
 
 def rewritten(rubric, out="new.yaml", only=None):
     """The keys that were set in each criterion, and the text with them."""
-    text, criteria = RubricText.of(rubric, Path(out)), {}
+    text, criteria = RubricText(rubric, Path(out)), {}
     for index, old in enumerate(rubric.criteria):
         if old.anchors and only in (None, old.name):
             shown = [{(old.uses or ["output"])[-1]: words} for words in TEXTS]

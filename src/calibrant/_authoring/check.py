@@ -202,9 +202,7 @@ def _placeholder(rubric: Rubric) -> Item:
             {"role": "user", "content": "(input)"},
             {"role": "assistant", "content": "(output)"},
         ]
-    step = {name: row[name] for name in JUDGED_FIELDS if name in row}
-    step.pop("messages", None)
-    row["steps"] = [step]
+    row["steps"] = [{name: row[name] for name in JUDGED_FIELDS if name in row and name != "messages"}]
     return restore_item("1", row, {}, None)
 
 
@@ -218,8 +216,5 @@ def _placeholder_fields(criterion: Criterion) -> dict[str, Any]:
         fields[criterion.expect] = next(iter(criterion.anchors))
     if isinstance(criterion.when, dict):
         for name, wanted in criterion.when.items():
-            if isinstance(wanted, tuple) and wanted:
-                fields[name] = wanted[0]
-            else:
-                fields[name] = wanted
+            fields[name] = wanted[0] if isinstance(wanted, tuple) else wanted
     return fields

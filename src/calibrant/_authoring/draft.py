@@ -14,7 +14,6 @@ from calibrant._authoring.lint import lint
 from calibrant._authoring.propose import propose
 from calibrant._authoring.writer import Draft, as_sentence, open_writer
 from calibrant._commands import Command, option
-from calibrant._data.decoding import read_text
 from calibrant._data.reading import DEFAULT_READING, Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, listed
@@ -30,7 +29,7 @@ from calibrant._models.hosted.replies import Reply
 from calibrant._rubric.blocks import as_level
 from calibrant._rubric.criterion import KIND_KEYS
 from calibrant._rubric.loading import find_rubric, read_yaml
-from calibrant._rubric.schema import Rubric, origin, validated
+from calibrant._rubric.schema import Rubric, validated
 from calibrant._runtime.loop import gather, wait_for
 from calibrant._scoring.session import Execution, as_judges, cache_path
 
@@ -128,7 +127,7 @@ def _fill_gaps(path: Path, out: Path, judge: Judge, execution: Execution) -> Dra
         warn("not_drafted", f"Nothing is drafted for classes, which leaves out {listed(skeleton.unordered)}.")
     if not gaps:
         raise CalibrantError(f"{path} lacks no anchor and no evaluation steps. Blank what you want drafted.")
-    text = RubricText(read_text(path), origin(skeleton), out)
+    text = RubricText(skeleton, out)
     _edited(text, stand_ins, path)
 
     model, written = wait_for(_write_all(skeleton, gaps, judge, execution))

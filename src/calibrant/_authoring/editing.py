@@ -14,7 +14,6 @@ from calibrant._data.decoding import read_text
 from calibrant._data.items import Items
 from calibrant._errors import CalibrantError
 from calibrant._rubric.label_hashes import item_hash
-from calibrant._rubric.loading import Origin
 from calibrant._rubric.schema import Rubric, origin, rubric_data
 from calibrant._rubric.yaml_tree import parse_yaml
 
@@ -27,16 +26,12 @@ _ALIAS = re.compile(r"\s*\*[^\s,\]}]+")
 class RubricText:
     """A rubric's text and the data that it holds, as they would stand in the file `out`."""
 
-    def __init__(self, text: str, source: Origin, out: Path) -> None:
+    def __init__(self, rubric: Rubric, out: Path) -> None:
+        source = origin(rubric)
+        text = read_text(source.path) if source.path else _block(rubric_data(rubric), "").lstrip("\n")
         self._text = text.replace("\r\n", "\n").removesuffix("\n") + "\n"
         self._source, self._out = source, out
         self.data: Any = parse_yaml(self._text, str(source.path)).data
-
-    @classmethod
-    def of(cls, rubric: Rubric, out: Path) -> "RubricText":
-        source = origin(rubric)
-        text = read_text(source.path) if source.path else _block(rubric_data(rubric), "").lstrip("\n")
-        return cls(text, source, out)
 
     def edited(self, criteria: Mapping[int, Mapping[str, object]], **keys: object) -> str | None:
         """The text with these keys set in the criteria at these places, and `keys` set at the top.

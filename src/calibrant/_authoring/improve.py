@@ -189,7 +189,7 @@ def improve(
 
     items = read_items(data, reading)
     every, draw = _read_labels(rubric, items, labels, reading)
-    text = RubricText.of(rubric, out)
+    text = RubricText(rubric, out)
     splits, left_out = _splits(rubric, draw, text)
     outcomes, usage = wait_for(_try_examples(rubric, splits, items, judge, cast(Execution, execution)))
 

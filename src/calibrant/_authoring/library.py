@@ -1,4 +1,4 @@
-"""What comes built in: `list` names it, and `init` starts a project from the example."""
+"""What comes built in: `list` names it, and `init` writes the example with the rubric's JSON Schema."""
 
 import json
 import os
@@ -32,7 +32,6 @@ class Library(Answered):
 class Project(Answered):
     files: list[Path]
     answer: Hidden[Answer]
-    labels: str = "model-labelled"
 
 
 def library() -> Library:

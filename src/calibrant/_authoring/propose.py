@@ -371,7 +371,9 @@ def _rubric_text(
 
 
 def _criterion_lines(criterion: Proposed, uses: Sequence[str] | None) -> list[str]:
-    lines = _comment(f"From {counted(len(criterion.items), 'item')}: {', '.join(map(_id, criterion.items))}")
+    lines = _comment(
+        f"From {counted(len(criterion.items), 'item')}: {', '.join(map(_plain_or_quoted, criterion.items))}"
+    )
     lines += map(_remark_line, criterion.remarks[:_MOST_QUOTED])
     if len(criterion.remarks) > _MOST_QUOTED:
         lines.append(f"#   and {counted(len(criterion.remarks) - _MOST_QUOTED, 'more note')}")
@@ -389,12 +391,9 @@ def _plain_or_quoted(word: str) -> str:
     return quoted(word)
 
 
-def _id(id: str) -> str:
-    return id if re.fullmatch(r"[\w.-]+", id) else quoted(id)
-
-
 def _remark_line(remark: Remark) -> str:
-    return f"#   {_id(remark.id)} ({remark.verdict or 'no verdict'}): {quoted(excerpt(remark.note, 200))}"
+    note = quoted(excerpt(remark.note, 200))
+    return f"#   {_plain_or_quoted(remark.id)} ({remark.verdict or 'no verdict'}): {note}"
 
 
 def _comment(words: str) -> list[str]:

@@ -40,12 +40,8 @@ def text_of(item: Item, name: str) -> str:
     """One text. Passages and turns are joined bare, so that no numbering or role counts as a word."""
     value = value_of(item, name)
     if isinstance(value, tuple):
-        return "\n".join(map(_bare_text, value))
+        return "\n".join(part.text if isinstance(part, Turn) else as_text(part) for part in value)
     return as_text(value)
-
-
-def _bare_text(part: object) -> str:
-    return part.text if isinstance(part, Turn) else as_text(part)
 
 
 def references_of(item: Item, name: str, *, allow_blank: bool = False) -> list[str]:

@@ -188,15 +188,11 @@ class JsonSchema(JsonValid, name="json_schema"):
             try:
                 self._text = json.dumps(json.loads(path.read_bytes()))
             except OSError as error:
-                raise CalibrantError(
-                    f"Cannot read the schema {excerpt(path, 200)}: {error.strerror}."
-                ) from None
+                raise CalibrantError(f"Cannot read {excerpt(path, 200)}: {error.strerror}.") from None
             except ValueError as error:
                 raise CalibrantError(f"The schema {path} is not JSON: {error}.") from None
         else:
-            raise CalibrantError(
-                "`json_schema`: `schema` must be a schema, or the path of a JSON file with one."
-            )
+            raise CalibrantError("`json_schema`: `schema` must be a schema, or the path of its JSON file.")
         _validator(self._text)
 
     @property

@@ -67,9 +67,7 @@ def _clipped(raw: float) -> Measurement:
     if not math.isfinite(raw):
         raise UnmeasurableError(f"the model gave {raw}")
     score = min(1.0, max(0.0, raw))
-    reason = None
-    if abs(score - raw) >= 1e-5:
-        reason = f"the model gave {raw:.3f}"
+    reason = f"the model gave {raw:.3f}" if abs(score - raw) >= 1e-5 else None
     return Measurement(score, reason, {"raw": raw})
 
 

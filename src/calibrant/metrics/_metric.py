@@ -1,4 +1,4 @@
-"""What every metric is: something that scores one item, with options that were checked beforehand."""
+"""What every metric is: checked options, a way to score one item, and perhaps figures for a whole run."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,12 +14,11 @@ from calibrant._stats.figure import TAIL, Figure
 from calibrant.metrics._fields import UnmeasurableError, references_of, text_of
 
 Details = Sequence[Mapping[str, Any]]
+Groups = Sequence[Hashable | None] | None
 Measure = Literal["f", "precision", "recall"]
 Reference = str | Sequence[str]
 
 BUILT_IN: dict[str, type["BuiltIn"]] = {}  # by name; filled as the package imports each subject
-
-Groups = Sequence[Hashable | None] | None
 
 _RESAMPLES = 1000
 _SEED = 0

@@ -116,10 +116,7 @@ class Mrr(_Retrieval, name="mrr"):
     """One over the rank of the first relevant document."""
 
     def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        for rank, gain in enumerate(gains, 1):
-            if gain:
-                return 1 / rank
-        return 0.0
+        return next((1 / rank for rank, gain in enumerate(gains, 1) if gain), 0.0)
 
 
 def mrr(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:

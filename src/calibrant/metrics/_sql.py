@@ -92,7 +92,7 @@ class SqlMatch(Comparison, name="sql_match"):
         except _WrongQueryError as error:
             return Measurement(0.0, f"the query failed: {excerpt(error, 200)}")
         for query, rows in expected:
-            ordered = self._order_counts(query)
+            ordered = _sorts(unfenced(query)) if self.ordered is None else self.ordered
             if returned == rows or (not ordered and Counter(returned) == Counter(rows)):
                 if not rows:
                     return Measurement(1.0, "both return no rows")
@@ -102,11 +102,6 @@ class SqlMatch(Comparison, name="sql_match"):
             return Measurement(0.0, "the same rows in another order")
         size = f"over {counted(most, 'row')}" if len(returned) > most else counted(len(returned), "row")
         return Measurement(0.0, f"other rows: {size} against the reference's {len(wanted):,}")
-
-    def _order_counts(self, reference: str) -> bool:
-        if self.ordered is not None:
-            return self.ordered
-        return _sorts(unfenced(reference))
 
     def _expected(self, query: str) -> ResultRows:
         try:

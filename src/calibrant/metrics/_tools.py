@@ -28,15 +28,8 @@ def _call(value: object) -> ToolCall:
         (call,) = read_calls([value])
     except NotAConversation as error:
         raise UnmeasurableError(str(error)) from None
-    if call.arguments or _holds_more_than_a_name(value):
-        return call
-    return ToolCall(call.name, None)
-
-
-def _holds_more_than_a_name(value: object) -> bool:
-    if not isinstance(value, dict):
-        return False
-    return any(value[key] is not None for key in value.keys() - _NAMING_KEYS)
+    says_more = isinstance(value, dict) and any(value[key] is not None for key in value.keys() - _NAMING_KEYS)
+    return call if call.arguments or says_more else ToolCall(call.name, None)
 
 
 def _agrees(wanted: object, given: object, *, exact: bool) -> bool:
