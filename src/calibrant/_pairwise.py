@@ -100,15 +100,11 @@ class Pairwise(Answered):
 
     rubric: str
     judge: str | None
+    items: int
     criteria: Mapping[str, PairFigures]
-    usage: Usage
+    usage: Hidden[Usage]
     pairs: Hidden[tuple[Pair, ...]]
     answer: Hidden[Answer]
-
-    @computed_field
-    @property
-    def items(self) -> int:
-        return len(self.pairs)
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -119,6 +115,9 @@ class Pairwise(Answered):
     def __repr__(self) -> str:
         wins = (f"{name}: A {one.a}, B {one.b}, tie {one.tie}" for name, one in self.criteria.items())
         return f"<Pairwise {self.rubric}, {counted(len(self), 'pair')}; {'; '.join(wins)}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.usage.to_dict() | super().to_dict()  # at the top, as `score` has it
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each pair: `id`, `label`, and each criterion's winner under its own name, with
@@ -178,7 +177,7 @@ def pairwise(
     if out is not None:
         headline += f" Wrote {out}."
     answer = Answer.of(_errors(rubric, pairs), headline=headline, asked=asked)
-    return Pairwise(rubric.name, model, figures, usage, tuple(pairs), answer)
+    return Pairwise(rubric.name, model, len(pairs), figures, usage, tuple(pairs), answer)
 
 
 def _check_suits_pairs(rubric: Rubric, judges: Sequence[Judge]) -> None:

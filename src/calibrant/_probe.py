@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Literal, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 import numpy as np
 from pydantic import computed_field
@@ -123,7 +123,7 @@ class Probe(Answered):
     fitted: bool  # whether the record's heads gave the scores
     items: int
     probes: Mapping[str, Shifts]
-    usage: Usage
+    usage: Hidden[Usage]
     answer: Hidden[Answer]
 
     @computed_field
@@ -134,6 +134,9 @@ class Probe(Answered):
     def __repr__(self) -> str:
         flagged = listed(self.flagged) or "nothing"
         return f"<Probe {self.rubric}, {self.judge} on {counted(self.items, 'item')}; flagged: {flagged}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.usage.to_dict() | super().to_dict()  # at the top, as `score` has it
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each change and each criterion, and one for its `overall`."""

@@ -61,4 +61,4 @@ def test_the_sample_and_the_docs_have_every_key(schema):
     assert keys - keys_in(as_an_editor_reads(EVERY_KEY.read_text(encoding="utf-8"))) == set()
     page = "".join(PUBLISHED.with_name(name).read_text("utf-8") for name in ("rubrics.md", "criteria.md"))
     params = schema["$defs"]["JudgeBlock"]["properties"]["params"]["propertyNames"]["enum"]
-    assert [key for key in (*keys, *params) if not re.search(rf"[`.]{key}[`:]|\b{key}: ", page)] == []
+    assert [key for key in (*keys, *params) if not re.search(rf"[`.]{key}[`:]|\b{key}:\s", page)] == []
