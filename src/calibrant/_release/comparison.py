@@ -279,6 +279,3 @@ def _counted(tables: Tables, figure: str) -> Difference:
         items=items,
         ends=after.ends,
     )
-
-
-Comparison = Differences  # BRIDGE

@@ -232,7 +232,7 @@ def doubts(lines: Sequence[Line]) -> list[Finding]:
     steady, current = [line for line in lines if line.steady], _current(lines)
     found = [*_untested(current), *_errors(steady), *_overlap(steady)]
     if not found and current.steady and (change := current.large_fall()):
-        message = f"{movement(PASS_RATE, change)} Chance could explain that, but it is too large to pass."
+        message = f"{movement(PASS_RATE, change)} The fall is not proved, but is too large to pass."
         remedy = (
             f"Add items or the next period, or say with {option('min_fall')} how large a fall you accept."
         )
@@ -349,7 +349,8 @@ def movement(figure: str, change: Change) -> str:
     )
     if figure != PASS_RATE or change.low is None or change.high is None:
         return f"{words}."
-    return f"{words}: allowing for chance, by {100 * change.low:+z.1f} to {100 * change.high:+z.1f} points."
+    span = f"{100 * change.low:+z.1f} to {100 * change.high:+z.1f}"
+    return f"{words}. Allowing for chance, that is a change of {span} points."
 
 
 def _judge_change_notes(periods: Sequence[Period]) -> Iterator[Finding]:

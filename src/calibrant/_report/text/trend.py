@@ -21,14 +21,21 @@ def trend_details(trend: Trend, *, verbose: bool = False) -> list[RenderableType
     parts: list[RenderableType] = [f"{trend.extent}, with 95% intervals", "", rates]
     if hidden := len(trend.periods) - len(periods):
         parts.append(f"--verbose adds {counted(hidden, 'earlier period')}, and every figure in each.")
-    if not verbose:  # the first is that of the last period's judge, so that the two can be compared
-        alike = [own for own in trend.periods if own.pass_rate.judge == periods[-1].pass_rate.judge]
-        periods = (*alike[:1], *alike[1:][-1:])
+    if not verbose:
+        return [*parts, "", _first_and_last(trend)]
     for start in range(1, len(trend.figures), _FIGURES_IN_A_TABLE):
         figures = trend.figures[start : start + _FIGURES_IN_A_TABLE]
         rows = [(excerpt(own.name, 40), *(_cell(own, figure) for figure in figures)) for own in periods]
         parts += ["", table((trend.every, *map(spoken, figures)), rows)]
     return parts
+
+
+def _first_and_last(trend: Trend) -> RenderableType:
+    """The first is that of the last period's judge, so that the two can be compared."""
+    alike = [own for own in trend.periods if own.pass_rate.judge == trend.periods[-1].pass_rate.judge]
+    periods = alike[:1] + alike[1:][-1:]
+    rows = [(spoken(figure), *(_cell(own, figure) for own in periods)) for figure in trend.figures[1:]]
+    return table(("figure", *(excerpt(own.name, 30) for own in periods)), rows)
 
 
 def _pass_row(trend: Trend, period: Period) -> tuple[str, ...]:

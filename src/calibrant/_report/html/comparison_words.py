@@ -1,1 +1,0 @@
-Change = object  # BRIDGE
