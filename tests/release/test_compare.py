@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import t
 
 import calibrant
-from calibrant import CalibrantError
+from calibrant import CalibrantError, Comparison
 from calibrant._results.judgment import Judgment
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, accept, codes, make_run
 from tests.series import compare, finding, levels, warnings
@@ -280,7 +280,7 @@ def test_in_python_it_can_be_pickled_shown_and_framed():
         *(make_run({"quality": own, "topic": "a"} for own in levels(n)) for n in (90, 50)), by="topic"
     )
     again = pickle.loads(pickle.dumps(found))
-    assert again.to_dict() == found.to_dict()
+    assert isinstance(again, Comparison) and again.to_dict() == found.to_dict()
     assert repr(found) == "<Comparison: fail (regression); pass rate 90.0% to 50.0%>"
     frame = found.to_frame()
     assert list(frame["figure"]) == ["pass_rate", "overall", "criteria.quality"] * 2
@@ -337,3 +337,12 @@ def test_a_file_that_was_cut_short_holds_it_and_no_output_replaces_a_run(cli, wo
         assert compare(*runs, allow_partial=True)
     for flag in ("--html", "--markdown"):
         assert cli("compare", "cut.jsonl", "cut.jsonl", flag, "whole.jsonl").exit_code == 2
+
+
+def test_a_run_from_before_an_alignment_is_corrected_like_the_new_one(workdir):
+    base = make_run([3, 2, 2, 1] * 30)
+    labels = [{"id": n + 1, "quality": [3, 3, 3, 1][n % 4]} for n in range(120)]
+    assert calibrant.calibrate(base.rubric, base, labels=labels, align=True, record=True)
+    found = calibrant.compare(base, base)
+    assert found and (found.pass_rate.base, found.pass_rate.new) == (0.75, 0.75)
+    assert calibrant.trend([base, make_run([3, 2, 2, 1] * 30)]).periods[0].pass_rate.value == 0.75

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import calibrant
-from calibrant import CalibrantError
+from calibrant import CalibrantError, Trend
 from calibrant._results.run import heading_of, run_of
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, accept, codes, make_run
 from tests.series import compare, finding, fresh, levels, traffic, trend
@@ -250,7 +250,7 @@ def test_a_day_on_which_no_item_reached_the_judge_is_no_change_of_judge():
 def test_in_python_it_can_be_pickled_shown_and_framed():
     found = trend(traffic([90, 90, 50]))
     again = pickle.loads(pickle.dumps(found))
-    assert again.to_dict() == found.to_dict()
+    assert isinstance(again, Trend) and again.to_dict() == found.to_dict()
     assert repr(found) == "<Trend: fail (fall); 3 runs (run 1 to run 3), 300 items>"
     assert list(found.to_frame().query("figure == 'pass_rate'")["value"]) == [0.9, 0.9, 0.5]
     assert "<table" in found._repr_html_()
