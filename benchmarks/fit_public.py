@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from fit_trials import Pool, spearman
 
-from calibrant._calibration import fitting
+from calibrant._calibration import aligning
 from calibrant._calibration.consensus import matches_of, rows_of
 from calibrant._calibration.fitting import cross_fit
 from calibrant._results.summary import many_unlike
@@ -43,7 +43,7 @@ def within(outcome, column):
 
 
 def trial(pool, sample, others, column):
-    aligned, _ = fitting.align(pool.rubric, sample, {})
+    aligned = aligning.align(pool.rubric, sample, {}).alignment
     fitted = cross_fit(pool.rubric, sample, {}, pool.states)
     for criterion in pool.rubric.criteria:
         raw, by_curve = pool.outcome(criterion, others, None), pool.outcome(criterion, others, aligned)

@@ -13,15 +13,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from calibrant._calibration.heads.states import States
 from fit_trials import Pool
 
 from calibrant import Rubric
-from calibrant._acceptance.decision import AcceptanceRule, acceptance_rules
-from calibrant._calibration.decision import rule
+from calibrant._acceptance.decision import AcceptanceRule, acceptance_rules, rule_on
 from calibrant._calibration.fitting import cross_fit
-from calibrant._calibration.measuring import Study, calibrate_criterion
+from calibrant._calibration.measuring import Observations, measure_criterion
 from calibrant._calibration.rated import Rated, reported
+from calibrant._calibration.scores import States
 from calibrant._calibration.selection import Draw
 from calibrant._judge.backend import HiddenStates
 from calibrant._results.judgment import Judgment
@@ -49,7 +48,7 @@ def simulated(random, *, others_help, with_states=False):
     for row in range(POOL):
         judgments = {}
         for criterion, score in zip(rubric.criteria, scores[row], strict=False):
-            judgments[criterion.name] = (Judgment.on_scale(criterion.scale, score),)
+            judgments[criterion.name] = (Judgment.on_scale(criterion.new_scale, score),)
         said = {name: {None: {"rater": labels[row]}} for name in names[:1]}
         items.append(Rated(f"i{row}", f"g{group[row]}", labels=said, judgments=judgments))
     if not with_states:
@@ -66,12 +65,14 @@ def simulated(random, *, others_help, with_states=False):
 
 
 def calibrated(pool, criterion, sample):
-    """The alignment, the criterion's calibration under the default minimums, and its evidence."""
-    alignment, judgments, rankings, fits = cross_fit(pool.rubric, sample, {}, pool.states)
+    """The alignment, the criterion's figures, and the ruling on them under the default minimums."""
+    fitted, rule = (
+        cross_fit(pool.rubric, sample, {}, pool.states),
+        acceptance_rules(pool.rubric)[criterion.name],
+    )
     raw = [reported(pool.rubric, rated) for rated in sample]
-    study = Study(Draw(sample), sample, judgments, raw, fits=fits, rankings=rankings)
-    part, (_, evidence) = calibrate_criterion(criterion, acceptance_rules(pool.rubric)[criterion.name], study)
-    return alignment, part, evidence
+    part = measure_criterion(criterion, rule.minimums, Observations(Draw(sample), sample, raw, fitted))
+    return fitted.alignment, part, rule_on(criterion.name, part, rule)
 
 
 def only(rated, criterion):
@@ -83,7 +84,7 @@ def trial(pool, criterion, random, whole_groups):
     if whole_groups:
         order = (GROUP * random.permutation(POOL // GROUP)[:, None] + np.arange(GROUP)).ravel()
     items = [only(pool.items[row], criterion) for row in order]
-    alignment, part, evidence = calibrated(pool, criterion, items[:LABELS])
+    alignment, part, _ = calibrated(pool, criterion, items[:LABELS])
     true = pool.outcome(criterion, items[LABELS:], alignment)
     row = {
         "head, %": 100 * (part.fit.method == "head"),
@@ -92,7 +93,7 @@ def trial(pool, criterion, random, whole_groups):
         "true": true.spearman,
     }
     for name in STATISTICS:
-        ruling = rule(part.figures, AcceptanceRule({name: getattr(true, name) + 0.001}, 30), evidence)
+        ruling = rule_on(criterion.name, part, AcceptanceRule({name: getattr(true, name) + 0.001}, 30))
         row[f"just under {name}, %"] = 100 * (ruling.decision == "accepted")
     return row
 
@@ -101,9 +102,9 @@ def shuffled(pool, criterion, random):
     sample = [only(pool.items[row], criterion) for row in random.permutation(len(pool.items))[:LABELS]]
     labels = [sample[row].labels for row in random.permutation(LABELS)]
     sample = [replace(rated, labels=said) for rated, said in zip(sample, labels, strict=True)]
-    _, part, _ = calibrated(pool, criterion, sample)
+    _, part, ruling = calibrated(pool, criterion, sample)
     return {
-        "shuffled, %": 100 * (part.decision == "accepted"),
+        "shuffled, %": 100 * (ruling.decision == "accepted"),
         "its spearman": part.figures["spearman"].value,
     }
 

@@ -5,13 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from calibrant._calibration.heads.states import States
-from calibrant._calibration.raw_judgments import raw_judgments
 
 from calibrant import Rubric
 from calibrant._calibration.aligning import training_of
 from calibrant._calibration.rated import Rated, join_labels, with_judgments
-from calibrant._calibration.scores import read_scores, scales_of
+from calibrant._calibration.scores import States, raw_judgments, read_scores
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
 from calibrant._scoring.heads import Features, joined_states, texts_of
@@ -45,11 +43,12 @@ class Pool:
     def read(cls, rubric, scores, labels, data=None, cache=False):
         """As `calibrate --fit` reads them. An embedded judge's states come from the `cache`."""
         rubric = Rubric.load(rubric)
-        sources = [read_scores(scores, rubric, None, None)]
+        sources = [read_scores(scores, rubric)]
         items = data and read_items(data)
-        every = join_labels(rubric, read_labels(labels, scales_of(rubric)), items, sources, [])
+        every = join_labels(rubric, read_labels(labels, rubric.scales), items, sources)
         sample = [rated for rated in every if rated.labelled and not rated.absent]
-        sources, states, _ = raw_judgments(rubric, sample, sources, [], {"cache": cache}, fit=True)
+        labelled = {rated.id: rated.item for rated in sample}
+        sources, states, _ = raw_judgments(rubric, labelled, sources, [], {"cache": cache}, fit=True)
         return cls(rubric, with_judgments(rubric, sample, sources), states)
 
     def outcome(self, criterion, items, alignment):

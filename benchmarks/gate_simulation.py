@@ -17,9 +17,8 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from calibrant._acceptance.decision import AcceptanceRule
-from calibrant._calibration.decision import Evidence, rule
-from calibrant._stats import tables
+from calibrant._acceptance.decision import AcceptanceRule, Part, rule_on
+from calibrant._stats import resampling
 from calibrant._stats.agreement import STATISTICS, Pairs, agreement, why_uncorrelated
 from calibrant._stats.design import Design, effective_units
 
@@ -48,11 +47,12 @@ class World:
         labels = np.searchsorted(self.cuts, quality)
         mass = np.array([np.bincount(labels, chances) for chances in np.diff(under, axis=0)]).ravel() / slices
         judge, raters = np.indices((len(edges) - 1,) * 2, dtype=float).reshape(2, -1)
-        table = tables.Crosstab(judge, raters, Design.random(np.arange(len(mass))), mass=mass)
+        table = resampling.Crosstab(judge, raters, Design.random(np.arange(len(mass))), mass=mass)
         apart = np.abs(judge - raters)
         shares = {"exact": mass[apart == 0].sum(), "adjacent": min(1, mass[apart <= 1].sum())}
         return {
-            name: shares.get(name) or tables.observed(table, getattr(tables, name)) for name in STATISTICS
+            name: shares.get(name) or resampling.observed(table, getattr(resampling, name))
+            for name in STATISTICS
         }
 
     def draw(self, random, trials, unit):
@@ -84,10 +84,8 @@ def trials_of(world, items, groups, trials, random, wanted=STATISTICS):
             Pairs(judge, raters, Design.random(unit), (0, levels[-1]), levels, judge, raters), wanted
         )
         constant = why_uncorrelated(judge, raters)
-        evidence = Evidence(
-            items, items, groups=groups or None, effective_groups=effective_units(unit), constant=constant
-        )
-        ruling = rule(figures, GATE, evidence)
+        evidence = {"groups": groups or None, "effective_groups": effective_units(unit), "constant": constant}
+        ruling = rule_on("simulated", Part(figures=figures, n=items, items=items, **evidence), GATE)
         for name, figure in figures.items():
             if figure.value is not None and not (name == "adjacent" and len(levels) == 2):
                 yield {
