@@ -19,7 +19,7 @@ from calibrant import Rubric
 from calibrant._acceptance.decision import AcceptanceRule, acceptance_rules, rule_on
 from calibrant._calibration.fitting import cross_fit
 from calibrant._calibration.measuring import Observations, measure_criterion
-from calibrant._calibration.rated import Rated, reported
+from calibrant._calibration.rated import Rated
 from calibrant._calibration.scores import States
 from calibrant._calibration.selection import Draw
 from calibrant._judge.backend import HiddenStates
@@ -70,8 +70,7 @@ def calibrated(pool, criterion, sample):
         cross_fit(pool.rubric, sample, {}, pool.states),
         acceptance_rules(pool.rubric)[criterion.name],
     )
-    raw = [reported(pool.rubric, rated) for rated in sample]
-    part = measure_criterion(criterion, rule.minimums, Observations(Draw(sample), sample, raw, fitted))
+    part = measure_criterion(criterion, Observations(pool.rubric, Draw(sample), sample, fitted))
     return fitted.alignment, part, rule_on(criterion.name, part, rule)
 
 

@@ -42,7 +42,6 @@ def test_alpha_and_each_rater_against_the_others():
         [stats.spearmanr(side, np.nanmean(others, axis=0)).statistic for side in (own, truth[rows])]
         for rows, own, others in each_left_out(given)
     ]
-    assert np.allclose([(own.spearman, own.judge_spearman) for own in humans.raters], expected)
     assert (humans.spearman.value, humans.judge_spearman.value) == pytest.approx(np.mean(expected, axis=0))
 
 

@@ -33,7 +33,7 @@ from calibrant._json import Model, Omittable, adapter
 from calibrant._project import find_in_project
 from calibrant._results.signature import Signature
 from calibrant._rubric.schema import Rubric, origin
-from calibrant._stats.figure import Bounds, Confusion, Figure
+from calibrant._stats.figure import Bounds, Figure
 from calibrant._stats.leniency import Split
 
 # Format 2 added the one-sided bounds and the gap, and format 3 the `splits` and the count of `failures`.
@@ -65,12 +65,12 @@ class RecordedPart(Part):
     The figures and rates are weighted by any sampling plan, and the counts in `confusion` are not.
     """
 
-    stored_decision: Decision | None  # None where it was not gated
-    stored_reasons: tuple[str, ...]
-    coverage: float | None  # of a criterion: the share of the items that it applied to
-    splits: tuple[Split, ...]  # of a judged criterion: its bias on low and on high labels
-    pass_rate: float | None  # of the verdict: the raters'
-    judge_pass_rate: float | None
+    stored_decision: Annotated[Decision | None, Field(alias="decision")] = None  # None where it was not gated
+    stored_reasons: Annotated[tuple[str, ...], Field(alias="reasons")] = ()
+    coverage: float | None = None  # of a criterion: the share of the items that it applied to
+    splits: tuple[Split, ...] = ()  # of a judged criterion: its bias on low and on high labels
+    pass_rate: float | None = None  # of the verdict: the raters'
+    judge_pass_rate: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,8 +108,7 @@ class Record(Model):
         part = _part(self.figures[VERDICT])
         counts = part.confusion.counts if part.confusion else ((0, 0), (0, 0))
         gap = part.figures.get("gap") or _gap_from_counts(counts, part.unscored)
-        failures = self.figures[VERDICT].get("failures", sum(counts[0]))
-        return replace(part, figures={**part.figures, "gap": gap}, failures=failures)
+        return replace(part, figures={**part.figures, "gap": gap}, failures=part.failures or sum(counts[0]))
 
     @property
     def parts(self) -> dict[str, RecordedPart]:
@@ -179,23 +178,10 @@ def _settings(rule: AcceptanceRule | None) -> dict[str, float]:
 def _part(stored: Mapping[str, Any]) -> RecordedPart:
     figures = {}
     for name, entry in stored.items():
-        if isinstance(entry, Mapping) and "value" in entry:
+        if isinstance(entry, Mapping) and "value" in entry and name != "classes":
             figures[name] = _figure(entry, stored.get("bounds", {}).get(name, entry))
-    return RecordedPart(
-        figures=figures,
-        n=stored["n"],
-        items=stored["n"],
-        groups=stored.get("groups"),
-        unscored=stored["unscored"],
-        confusion=adapter(Confusion).validate_python(stored["confusion"]) if "confusion" in stored else None,
-        ordered="classes" not in stored,
-        stored_decision=stored.get("decision"),
-        stored_reasons=tuple(stored.get("reasons", ())),
-        coverage=stored.get("coverage"),
-        splits=adapter(tuple[Split, ...]).validate_python(stored.get("splits", ())),
-        pass_rate=stored.get("pass_rate"),
-        judge_pass_rate=stored.get("judge_pass_rate"),
-    )
+    known = {"figures": figures, "items": stored["n"], "ordered": "classes" not in stored}
+    return adapter(RecordedPart).validate_python({**stored, **known})
 
 
 def _figure(stored: Mapping[str, Any], deciding: Mapping[str, Any]) -> Figure:
@@ -256,7 +242,7 @@ def load_record(path: StrPath) -> Record | None:
     if isinstance(stored.get("alignment"), dict) and isinstance(stored["alignment"].get("heads"), dict):
         stored["alignment"]["heads"] = _load_heads(path, stored["alignment"]["heads"])
     try:
-        record = adapter(Record).validate_python(stored)
+        record: Record = adapter(Record).validate_python(stored)
     except ValidationError as invalid:
         key, problem = first_problem(invalid)
         raise CalibrantError(f"{path} is not an acceptance record: `{key}`: {problem}. {mend}") from None

@@ -52,7 +52,7 @@ class Fit(Model):
 
 @dataclass(frozen=True)
 class Correction:
-    """What was learnt from every label, and each item's judgments under a version that never saw its group."""
+    """What was learnt from every label, and each item's judgments by a version that never saw its group."""
 
     alignment: Alignment
     judgments: Sequence[Mapping[str, Judgment]]
@@ -111,7 +111,7 @@ def alignable(rubric: Rubric, keyword: str) -> list[Criterion]:
     """The criteria that have a scale to learn. It says which are left out for their classes."""
     criteria = [criterion for criterion in rubric.criteria if can_align(criterion)]
     if with_classes := listed(rubric.unordered):
-        why = f"{option(keyword)} moves scores along a scale, and the classes of {with_classes} have none"
+        why = f"{option(keyword)} needs a scale, and the classes of {with_classes} have none"
         if not criteria:
             raise CalibrantError(
                 f"{why}. Revise their descriptions, or correct the pass rate with `estimate`."

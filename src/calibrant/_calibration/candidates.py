@@ -9,9 +9,9 @@ import numpy as np
 from calibrant._answer import ACCEPTANCE, Answer, Finding, step
 from calibrant._calibration.advice import caught
 from calibrant._calibration.consensus import Match, matches_of, pairs_of, rows_of
-from calibrant._calibration.rated import Rated, reported
+from calibrant._calibration.measuring import Observations
 from calibrant._calibration.result import Calibration, Candidate
-from calibrant._calibration.selection import Draw, DrawDesign
+from calibrant._calibration.selection import DrawDesign
 from calibrant._commands import Command
 from calibrant._rubric.schema import Criterion
 from calibrant._stats.agreement import why_uncorrelated
@@ -25,8 +25,7 @@ class Tested:
 
     calibration: Calibration
     asked: Command  # what calibrates this judge alone
-    draw: Draw
-    sample: Sequence[Rated]
+    observed: Observations
     cost_per_item: float | None
 
 
@@ -39,30 +38,24 @@ def compare_judges(tested: Sequence[Tested]) -> Calibration:
     for name, one in zip(names, tested, strict=True):
         found, cost = one.calibration, one.cost_per_item and 1000 * one.cost_per_item
         behind = {} if one is best else _differences(one, best)
-        candidates.append(
-            Candidate(name, found.decision, found.reasons, found.criteria, found.verdict, cost, behind)
-        )
+        candidates.append(Candidate(name, found.decision, found.criteria, found.verdict, cost, behind))
 
     accepted = [index for index in ranked if tested[index].calibration]
     costs = [math.inf if one.cost_per_item is None else one.cost_per_item for one in tested]
     if accepted:
         chosen = min(accepted, key=costs.__getitem__)
-        why = (
-            "the strongest that is accepted; its cost is unknown"
-            if costs[chosen] == math.inf
-            else "the cheapest that is accepted"
-        )
-        headline = f"Use {names[chosen]}, {why}."
+        why = "strongest" if costs[chosen] == math.inf else "cheapest"
+        headline = f"Use {names[chosen]}, the {why} that is accepted."
     else:
         chosen = min(ranked, key=lambda index: candidates[index].decision == "rejected")
         headline = f"No judge is accepted. The most promising is {names[chosen]}."
 
     found = tested[chosen].calibration
     findings = [replace(finding, remedy=None) for finding in found.findings]
-    for other in candidates:
-        if other is not candidates[chosen] and other.decision != "accepted":
-            message = f"{other.judge} is {other.decision}. {other.reasons[1]}"
-            findings.append(Finding(f"candidate_{other.decision}", message, "note", other.judge))
+    for name, one in zip(names, tested, strict=True):
+        if (other := one.calibration) is not found and not other:
+            message = f"{name} is {other.decision}. {other.answer.obstacles[0].message}"
+            findings.append(Finding(f"candidate_{other.decision}", message, "note", name))
     answer = Answer.of(
         findings,
         headline=f"{headline} {caught(found)}",
@@ -103,17 +96,18 @@ def _differences(one: Tested, best: Tested) -> dict[str, Figure]:
     differences = {}
     for criterion in one.calibration.rubric.criteria:
         if criterion.judged and one.calibration.criteria[criterion.name].n:
-            ours, theirs = _matches(criterion, one), _matches(criterion, best)
+            ours, theirs = _raw_matches(criterion, one.observed), _raw_matches(criterion, best.observed)
             shared = sorted(ours.keys() & theirs.keys())
             sides = [ours[key] for key in shared], [theirs[key] for key in shared]
-            differences[criterion.name] = _difference(criterion, sides, DrawDesign(one.draw, [criterion]))
+            differences[criterion.name] = _difference(
+                criterion, sides, DrawDesign(one.observed.draw, [criterion])
+            )
     return differences
 
 
-def _matches(criterion: Criterion, tested: Tested) -> dict[tuple[str, int], Match]:
-    judgments = [reported(tested.calibration.rubric, rated)[criterion.name] for rated in tested.sample]
-    matches = matches_of(criterion, rows_of(criterion, tested.sample, judgments))
-    return {(match.row.rated.id, match.row.step or 0): match for match in matches}
+def _raw_matches(criterion: Criterion, observed: Observations) -> dict[tuple[str, int], Match]:
+    rows = rows_of(criterion, observed.sample, [item[criterion.name] for item in observed.raw])
+    return {(match.row.rated.id, match.row.step or 0): match for match in matches_of(criterion, rows)}
 
 
 def _difference(criterion: Criterion, sides: Sequence[Sequence[Match]], drawn: DrawDesign) -> Figure:

@@ -1,4 +1,4 @@
-"""What explains a calibration and decides nothing: the human ceiling, baselines and the worst disagreements."""
+"""What explains a calibration and decides nothing: the human ceiling, baselines and disagreements."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,8 +14,9 @@ from scipy.special import stdtr
 from calibrant import metrics
 from calibrant._answer import warn
 from calibrant._calibration.consensus import LabelledRow, Match, value_of
-from calibrant._calibration.rated import Rated
+from calibrant._calibration.rated import Rated, has_text
 from calibrant._calibration.selection import DrawDesign
+from calibrant._commands import option
 from calibrant._data.fields import steps_of
 from calibrant._data.item import Item, as_text
 from calibrant._errors import CalibrantError, listed
@@ -56,18 +57,9 @@ _SOURCES = ("reference", "context", "input")
 _OVERLAPS = ("rouge_1", "rouge_2", "rouge_l", "bleu", "chrf")
 _FEWEST = 10
 WORST = 10  # kept for each criterion, and for the verdict
-_WORDS = {True: "pass", False: "fail"}
 
 
 # The human ceiling.
-
-
-@dataclass(frozen=True)
-class RaterComparison(Model):
-    rater: str
-    n: int
-    spearman: float | None  # this rater against the mean of the others
-    judge_spearman: float | None  # the judge against the same
 
 
 @dataclass(frozen=True)
@@ -78,7 +70,6 @@ class Humans(Model):
     alpha: Figure
     spearman: Figure  # each rater against the others, averaged over raters
     judge_spearman: Figure  # the judge against the same others
-    raters: tuple[RaterComparison, ...]
 
 
 @dataclass(frozen=True)
@@ -102,41 +93,29 @@ class _LeftOut:
 
 def humans(matches: Sequence[Match], pairs: Pairs) -> Humans | None:
     """On the items that the judge scored. None where none of them has two labels. Classes have only alpha."""
-    score, design = pairs.score, pairs.design
     shared = np.flatnonzero([len(match.said.scores) > 1 for match in matches])
     if not len(shared):
         return None
     labels = [matches[row].said.scores.values() for row in shared.tolist()]
-    alpha = krippendorff_alpha(labels, design[shared], ordered=pairs.ordered)
-    raters, of_raters, of_judge, rows = [], [], [], []
-    for out in _leave_each_out(matches):
-        rater = _against_others(out.own, out, design) if pairs.ordered else None
-        judge = _against_others(score[out.rows], out, design) if pairs.ordered else None
-        raters.append(RaterComparison(out.rater, len(out.rows), _spearman(rater), _spearman(judge)))
-        if rater is not None and len(out.rows) >= _CEILING_ITEMS:
-            of_raters.append(rater)
-            rows.append(out.rows)
-            if judge is not None:
-                of_judge.append(judge)
-    if not of_raters:
+    alpha = krippendorff_alpha(labels, pairs.design[shared], ordered=pairs.ordered)
+    left_out = [out for out in _leave_each_out(matches) if len(out.rows) >= _CEILING_ITEMS]
+    left_out = [out for out in left_out if pairs.ordered and varies(out.own) and varies(out.others)]
+    if not left_out:
         why = f"no rater shares {_CEILING_ITEMS} varied items with others" if pairs.ordered else NO_ORDER
-        undefined = Figure.undefined(why)
-        return Humans(len(shared), alpha, undefined, undefined, tuple(raters))
-    together = design[np.concatenate(rows)]
-    judge_spearman = Figure.undefined("the judge gave all of a rater's items the same score")
-    if len(of_judge) == len(of_raters):
-        judge_spearman = _mean_spearman(of_judge, together)
-    return Humans(len(shared), alpha, _mean_spearman(of_raters, together), judge_spearman, tuple(raters))
+        return Humans(len(shared), alpha, Figure.undefined(why), Figure.undefined(why))
+    of_judge = Figure.undefined("the judge gave all of a rater's items the same score")
+    if all(varies(pairs.score[out.rows]) for out in left_out):
+        of_judge = _against_others([pairs.score[out.rows] for out in left_out], left_out, pairs.design)
+    of_raters = _against_others([out.own for out in left_out], left_out, pairs.design)
+    return Humans(len(shared), alpha, of_raters, of_judge)
 
 
-def _against_others(scores: Floats, out: _LeftOut, design: Design) -> Crosstab | None:
-    if not (varies(scores) and varies(out.others)):
-        return None
-    return Crosstab(scores, out.others, design[out.rows])
-
-
-def _spearman(table: Crosstab | None) -> float | None:
-    return None if table is None else observed(table, spearman)
+def _against_others(scores: Sequence[Floats], left_out: Sequence[_LeftOut], design: Design) -> Figure:
+    """Spearman's correlation of some scores with each rater's others, averaged over the raters."""
+    tables = [Crosstab(own, out.others, design[out.rows]) for own, out in zip(scores, left_out, strict=True)]
+    draws = np.mean([own[0] for own in resample([(table, [spearman]) for table in tables])], axis=0)
+    value = float(np.mean([observed(table, spearman) for table in tables]))
+    return interval(value, draws, design[np.concatenate([out.rows for out in left_out])])
 
 
 def krippendorff_alpha(labels: Sequence[Iterable[float]], design: Design, *, ordered: bool = True) -> Figure:
@@ -204,12 +183,6 @@ def _leave_each_out(matches: Sequence[Match]) -> Iterator[_LeftOut]:
         yield _LeftOut(rater, rows.astype(np.intp), scores, means)
 
 
-def _mean_spearman(tables: Sequence[Crosstab], design: Design) -> Figure:
-    draws = np.mean([own[0] for own in resample([(table, [spearman]) for table in tables])], axis=0)
-    value = float(np.mean([observed(table, spearman) for table in tables]))
-    return interval(value, draws, design)
-
-
 def _judge_lead(criterion: Criterion, matches: Sequence[Match], out: _LeftOut) -> Floats:
     """Above 0 where the judge is nearer to the remaining raters than the one left out."""
     scale = criterion.new_scale
@@ -260,6 +233,8 @@ class Baselines:
     """Each item is measured once, for all criteria."""
 
     def __init__(self, rubric: Rubric, sample: Sequence[Rated], progress: Progress | None) -> None:
+        if not any(has_text(rated.item) for rated in sample):
+            raise CalibrantError(f"{option('baselines')} needs the items' texts. Give the items too.")
         if names := listed(rubric.unordered):
             warn(
                 "no_baselines",
@@ -368,13 +343,6 @@ class Disagreement(Model):
     notes: Mapping[str, str] = field(default_factory=dict)  # by rater
 
 
-@dataclass(frozen=True)
-class WrongVerdict:
-    rated: Rated
-    judgments: Mapping[str, Judgment]
-    passed: bool  # by the judge
-
-
 def worst_scores(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement, ...]:
     differing = []
     for match in matches:
@@ -384,12 +352,6 @@ def worst_scores(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagr
             differing.append(match)
     differing.sort(key=lambda match: (-round(abs(_gap(criterion, match)), 9), match.row.rated.id))
     return tuple(_on_criterion(criterion, match) for match in differing[:WORST])
-
-
-def worst_verdicts(rubric: Rubric, wrong: Sequence[WrongVerdict]) -> tuple[Disagreement, ...]:
-    """Those of which the judge was surest, each with the reason of its weakest criterion."""
-    ranked = sorted(wrong, key=lambda one: (-round(abs(_verdict_gap(rubric, one)), 9), one.rated.id))
-    return tuple(_on_verdict(rubric, one) for one in ranked[:WORST])
 
 
 def _gap(criterion: Criterion, match: Match) -> float:
@@ -416,45 +378,31 @@ def _on_criterion(criterion: Criterion, match: Match) -> Disagreement:
     )
 
 
-def _overall(rubric: Rubric, wrong: WrongVerdict) -> float:
-    if wrong.rated.recorded_verdict is None:
-        lowest = outcome(rubric, wrong.judgments).lowest
-        if lowest is not None:
-            return lowest
-    return float(wrong.passed)
-
-
-def _verdict_gap(rubric: Rubric, wrong: WrongVerdict) -> float:
-    return _overall(rubric, wrong) - float(not wrong.passed)
-
-
-def _on_verdict(rubric: Rubric, wrong: WrongVerdict) -> Disagreement:
-    texts: dict[str, str] = {}
-    for criterion in rubric.criteria:
-        texts |= _texts(criterion, wrong.rated.item)
+def wrong_verdict(
+    rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgment], passed: float
+) -> Disagreement:
+    """`passed` is the judge's verdict, 1 or 0. The reason is that of its weakest criterion."""
+    overall = outcome(rubric, judgments).lowest if rated.recorded_verdict is None else None
+    score = float(passed) if overall is None else overall
+    reasoned = [one for one in rubric.criteria if one.moves_verdict and judgments[one.name].reason]
+    reasoned.sort(
+        key=lambda one: (not breaks_floor(one, judgments[one.name]), judgments[one.name].value or 0)
+    )
     return Disagreement(
-        id=wrong.rated.id,
+        id=rated.id,
         step=None,
-        texts=texts,
-        labels={rater: _WORDS[passed] for rater, passed in wrong.rated.verdicts.items()},
-        label=_WORDS[not wrong.passed],
-        level=_WORDS[wrong.passed],
-        score=_overall(rubric, wrong),
-        reason=_weakest_reason(rubric, wrong.judgments),
-        gap=_verdict_gap(rubric, wrong),
+        texts={name: text for one in rubric.criteria for name, text in _texts(one, rated.item).items()},
+        labels={rater: "pass" if said else "fail" for rater, said in rated.verdicts.items()},
+        label="fail" if passed else "pass",
+        level="pass" if passed else "fail",
+        score=score,
+        reason=f"{reasoned[0].name}: {judgments[reasoned[0].name].reason}" if reasoned else None,
+        gap=score - (not passed),
     )
 
 
-def _weakest_reason(rubric: Rubric, judgments: Mapping[str, Judgment]) -> str | None:
-    def strength(criterion: Criterion) -> tuple[bool, float]:
-        judgment = judgments[criterion.name]
-        return not breaks_floor(criterion, judgment), judgment.value or 0.0
-
-    reasoned = [c for c in rubric.criteria if c.moves_verdict and judgments[c.name].reason]
-    if not reasoned:
-        return None
-    weakest = min(reasoned, key=strength)
-    return f"{weakest.name}: {judgments[weakest.name].reason}"
+def worst(disagreements: Iterable[Disagreement]) -> tuple[Disagreement, ...]:
+    return tuple(sorted(disagreements, key=lambda one: (-round(abs(one.gap), 9), one.id))[:WORST])
 
 
 def _texts(criterion: Criterion, item: Item | None) -> dict[str, str]:

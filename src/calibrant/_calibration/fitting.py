@@ -5,7 +5,6 @@ a head at all. So the figures are those of the whole procedure, and of no lucky 
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,22 +13,8 @@ from statistics import fmean
 import numpy as np
 
 from calibrant._acceptance.alignment import REACH, Alignment, Curve, Head, distance, standardised
-from calibrant._calibration.aligning import (
-    Correction,
-    Fit,
-    Targets,
-    Training,
-    alignable,
-    aligning_curve,
-    folds_of,
-    is_enough,
-    open_curve,
-    pooled_values,
-    quantile_curve,
-    regression_curve,
-    too_few_labels,
-    training_of,
-)
+from calibrant._calibration import aligning
+from calibrant._calibration.aligning import Correction, Fit, Targets, Training, folds_of
 from calibrant._calibration.consensus import LabelledRow
 from calibrant._calibration.rated import Rated, Unit, judged_texts, merged_units, reported
 from calibrant._calibration.scores import States
@@ -71,10 +56,10 @@ def cross_fit(
     judgments = [reported(rubric, rated) for rated in sample]
     curves, heads, fits = {}, {}, {}
     rankings: dict[str, list[Judgment]] = {}
-    for criterion in alignable(rubric, "fit"):
+    for criterion in aligning.alignable(rubric, "fit"):
         name = criterion.name
-        fitter = _Fitter(criterion, sample, training_of(criterion, sample, weights))
-        if not is_enough(fitter.fold.tolist()):
+        fitter = _Fitter(criterion, sample, aligning.training_of(criterion, sample, weights))
+        if not aligning.is_enough(fitter.fold.tolist()):
             fits[name] = Fit("none", why="it has too few labels")
             continue
         fitter.read(rubric, features, states)
@@ -88,7 +73,7 @@ def cross_fit(
             own[name], ranking = fitter.held_out(rated)
             rankings[name].append(ranking)
     if not rankings:
-        raise too_few_labels("fit")
+        raise aligning.too_few_labels("fit")
     return Correction(Alignment(curves, heads), judgments, rankings, fits)
 
 
@@ -122,7 +107,7 @@ class _Fitter:
         self._folds = folds_of(units)
         self._row_units = [self._unit[row.rated.id] for row in training.rows]
         self.fold = np.array([self._folds[unit] for unit in self._row_units])
-        self._inputs: HeadInputs | None = None
+        self._inputs: FromFeatures | FromStates | None = None
         self._choices: dict[int, _Choice] = {}
 
     def read(self, rubric: Rubric, features: Mapping[str, Features], states: States | None) -> None:
@@ -157,8 +142,8 @@ class _Fitter:
 
     def _choose(self, rows: Ints) -> _Choice:
         targets, values = self._training.targets[rows], self._training.values
-        aligned = aligning_curve(values[rows], targets)
-        raw = pooled_values(values, aligned.weights)
+        aligned = aligning.aligning_curve(values[rows], targets)
+        raw = aligning.pooled_values(values, aligned.weights)
         if self._inputs is not None:
             learnt = self._inputs.learn(rows, self._blocks(rows), aligned)
             if learnt.spearman > max(0.0, rank_correlation(raw[rows], targets.mean, targets.weight)) + 1e-9:
@@ -191,25 +176,15 @@ def _to_ranks(values: Floats, weight: Floats, like: Curve) -> Curve:
     """A curve from each of these values to its rank, with the judges' weights and the levels of `like`."""
     rounded = values.round(6)
     knots, first = np.unique(rounded, return_index=True)
-    return open_curve(knots, mid_ranks(rounded, weight)[first], like.weights, like.cuts)
+    return aligning.open_curve(knots, mid_ranks(rounded, weight)[first], like.weights, like.cuts)
 
 
 # What the heads read.
 
 
-class HeadInputs(ABC):
+class FromFeatures:
     texts: Sequence[str] = ()  # a hash for each training row, where a head could learn it by heart
 
-    @abstractmethod
-    def learn(self, rows: Ints, block: Ints, aligned: Curve) -> Learnt:
-        """A head from these training rows. `aligned` is what alignment makes of them."""
-
-    @abstractmethod
-    def judgment(self, rated: Rated, head: Head) -> Judgment:
-        """As `score` would give it."""
-
-
-class FromFeatures(HeadInputs):
     def __init__(self, criterion: Criterion, training: Training, features: Mapping[str, Features]) -> None:
         """`features` are by id."""
         self._criterion, self._training, self._features = criterion, training, features
@@ -220,15 +195,17 @@ class FromFeatures(HeadInputs):
             self._table[row] = [values.get(name, np.nan) for name in self._names]
 
     def learn(self, rows: Ints, block: Ints, aligned: Curve) -> Learnt:
-        own = pooled_values(self._training.values[rows], aligned.weights)
+        """A head from these training rows. `aligned` is what alignment makes of them."""
+        own = aligning.pooled_values(self._training.values[rows], aligned.weights)
         targets = self._training.targets[rows]
         return on_features(own, self._table[rows], self._names, aligned.weights, targets, block)
 
     def judgment(self, rated: Rated, head: Head) -> Judgment:
+        """As `score` would give it."""
         return by_features(self._criterion, self._features[rated.id], head)
 
 
-class FromStates(HeadInputs):
+class FromStates:
     """The model reads the other criteria anyway, and their states show it the item from other sides."""
 
     def __init__(self, rubric: Rubric, criterion: Criterion, training: Training, states: States) -> None:
@@ -348,12 +325,12 @@ def _on_layer(layer: str, states: Floats, others: Sequence[str], targets: Target
 
 def _best_curve(predictions: Floats, targets: Targets, panel: tuple[float, ...]) -> tuple[Curve, bool, float]:
     """The labels' quantiles, unless they have so few values that their ties would cost too much order."""
-    curve = quantile_curve(predictions, targets, panel)
+    curve = aligning.quantile_curve(predictions, targets, panel)
     with_ties = np.interp(predictions.round(6), curve.raw, curve.aligned)
     tied = rank_correlation(with_ties, targets.mean, targets.weight)
     untied = rank_correlation(predictions.round(6), targets.mean, targets.weight)
     if untied > tied + _TIES_MAY_COST:
-        return regression_curve(predictions, targets, panel), False, untied
+        return aligning.regression_curve(predictions, targets, panel), False, untied
     return curve, True, tied
 
 

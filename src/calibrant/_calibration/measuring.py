@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from calibrant._acceptance.alignment import can_align
-from calibrant._acceptance.decision import CORRELATIONS
+from calibrant._acceptance.decision import CORRELATIONS, AcceptanceRule, acceptance_rules
 from calibrant._calibration import diagnostics
 from calibrant._calibration.aligning import Correction
 from calibrant._calibration.consensus import (
@@ -21,7 +22,7 @@ from calibrant._calibration.consensus import (
     raters_verdict,
     rows_of,
 )
-from calibrant._calibration.rated import Rated
+from calibrant._calibration.rated import Rated, reported
 from calibrant._calibration.result import CriterionCalibration, VerdictCalibration
 from calibrant._calibration.selection import Draw, DrawDesign
 from calibrant._errors import excerpt
@@ -47,32 +48,32 @@ _OF_RANKS = ("spearman", "kendall")
 class Observations:
     """The labelled items, and the judgments to hold against them."""
 
+    rubric: Rubric
     draw: Draw
     sample: Sequence[Rated]  # those of the draw that count
-    raw: Sequence[Mapping[str, Judgment]]  # of each item
     correction: Correction | None = None
-    panel: bool = False
     epsilon: float = 0.2
     baselines: diagnostics.Baselines | None = None
     show_rows: bool = True
 
+    @cached_property
+    def raw(self) -> list[dict[str, Judgment]]:
+        return [reported(self.rubric, rated) for rated in self.sample]
+
     @property
     def judgments(self) -> Sequence[Mapping[str, Judgment]]:
-        """Out of fold, where they are corrected."""
+        """Of each item; out of fold, where they are corrected."""
         return self.correction.judgments if self.correction else self.raw
 
 
-def measure_criterion(
-    criterion: Criterion, minimums: Mapping[str, float], observed: Observations
-) -> CriterionCalibration:
+def measure_criterion(criterion: Criterion, observed: Observations) -> CriterionCalibration:
     name, scale, correction = criterion.name, criterion.new_scale, observed.correction
     drawn = DrawDesign(observed.draw, [criterion])
     fit = correction.fits.get(name) if correction else None
 
     def paired(judgments: Sequence[Judgment], widening: float = fit.widening if fit else 1.0) -> Pairs:
-        pairs = pairs_of(
-            criterion, matches_of(criterion, rows_of(criterion, observed.sample, judgments)), drawn
-        )
+        matches = matches_of(criterion, rows_of(criterion, observed.sample, judgments))
+        pairs = pairs_of(criterion, matches, drawn)
         return replace(pairs, design=replace(pairs.design, widening=widening))
 
     judgments = [item[name] for item in observed.judgments]
@@ -86,7 +87,7 @@ def measure_criterion(
         if name in correction.rankings:
             raw = ranked = paired(correction.rankings[name])
             figures |= agreement(ranked, _OF_RANKS)
-        elif not observed.panel:
+        elif len(observed.sample[0].judgments[name]) == 1:  # one judge, and no panel
             # A monotone mapping changes no order, but ten slightly different ones, pooled, would.
             ranked = raw
             figures |= {statistic: before[statistic] for statistic in _OF_RANKS}
@@ -103,7 +104,9 @@ def measure_criterion(
         **_evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored]),
         confusion=confusion(pairs),
         waived_share=drawn.design(row.rated for row in rows).mean(waived) if is_waiving else 0.0,
-        constant=_constant(raw, pairs, minimums) if len(matches) > 1 else None,
+        constant=_constant(raw, pairs, acceptance_rules(observed.rubric).get(name))
+        if len(matches) > 1
+        else None,
         ordered=scale.ordered,
         scored_not_applicable=int(waived.sum()),
         unscored_cause=_commonest_cause(unscored),
@@ -126,10 +129,10 @@ def measure_criterion(
     )
 
 
-def _constant(raw: Pairs, pairs: Pairs, minimums: Mapping[str, float]) -> str | None:
+def _constant(raw: Pairs, pairs: Pairs, rule: AcceptanceRule | None) -> str | None:
     """Exact agreement can be high where one side never varies, and must not then accept the judge."""
     note = why_uncorrelated(raw.score, raw.mean) if pairs.ordered else None
-    on_levels = not pairs.ordered or not set(minimums) <= set(CORRELATIONS)
+    on_levels = not pairs.ordered or (rule and not set(rule.minimums) <= set(CORRELATIONS))
     if note is None and on_levels and pairs.level is not None and pairs.median is not None:
         return why_uncorrelated(pairs.level, pairs.median)
     return note
@@ -145,9 +148,9 @@ def _commonest_cause(unscored: Sequence[LabelledRow]) -> str | None:
     return excerpt(causes.most_common(1)[0][0], 160).rstrip(".") if causes else None
 
 
-def measure_verdict(rubric: Rubric, observed: Observations) -> VerdictCalibration:
+def measure_verdict(observed: Observations) -> VerdictCalibration:
     """The judge's pass or fail on each item against the raters'. A pass is 1, and no verdict is NaN."""
-    sample = observed.sample
+    rubric, sample = observed.rubric, observed.sample
     drawn = DrawDesign(observed.draw, rubric.criteria)
     design = drawn.design(sample)
     said = np.array([AS_NUMBER[raters_verdict(rubric, rated)] for rated in sample])
@@ -170,14 +173,14 @@ def measure_verdict(rubric: Rubric, observed: Observations) -> VerdictCalibratio
     pairs = Pairs(judged[both], said[both], design[both], (0, 1), ("fail", "pass"), judged[both], said[both])
     wrong = []
     for row in np.flatnonzero(both & (said != judged)).tolist():
-        wrong.append(diagnostics.WrongVerdict(sample[row], observed.judgments[row], bool(judged[row])))
+        wrong.append(diagnostics.wrong_verdict(rubric, sample[row], observed.judgments[row], judged[row]))
     part = VerdictCalibration(
         figures={**figures, "gap": gap},
         **_evidence(drawn, list(compress(sample, both)), list(compress(sample, settled & ~both))),
         confusion=confusion(pairs),
         unsettled=unsettled,
         failures=int((said == 0).sum()),
-        disagreements=diagnostics.worst_verdicts(rubric, wrong) if observed.show_rows else (),
+        disagreements=diagnostics.worst(wrong) if observed.show_rows else (),
     )
     if part.partly_labelled or not settled.any():
         # Partial labels settle mostly failures, and the rates among those say nothing of the rest.

@@ -1,7 +1,7 @@
 """What a calibration found. Every report and the record are drawn from these values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -10,11 +10,10 @@ from pydantic import SerializerFunctionWrapHandler, computed_field, model_serial
 from calibrant._acceptance.alignment import Alignment
 from calibrant._acceptance.decision import VERDICT, Check, Decision, Part, Ruling
 from calibrant._acceptance.record import Basis, LabelSet
-from calibrant._answer import ACCEPTANCE, Answer
+from calibrant._answer import ACCEPTANCE, Answer, Finding
 from calibrant._calibration.aligning import Fit
 from calibrant._calibration.diagnostics import AltTest, Baseline, Disagreement, Humans
 from calibrant._calibration.forecast import LabelForecast
-from calibrant._calibration.revisions import Revision
 from calibrant._calibration.selection import Sampling
 from calibrant._errors import counted
 from calibrant._json import Answered, Hidden, Model, Omittable
@@ -119,12 +118,19 @@ class CriterionCalibration(PartCalibration):
 
 
 @dataclass(frozen=True)
+class Revision(Model):
+    """The revision that was last tried on the same labels."""
+
+    changes: tuple[str, ...]
+    figures: Mapping[str, Mapping[str, float | None]]  # criterion -> statistic -> value
+
+
+@dataclass(frozen=True)
 class Candidate(Model):
     """One of several judges on the same labels. Its bounds allow for how many there are."""
 
     judge: str
     decision: Decision
-    reasons: tuple[str, ...]
     criteria: Mapping[str, CriterionCalibration]
     verdict: VerdictCalibration
     cost_per_1000: float | None  # dollars for a thousand items; None where it is unknown
@@ -201,6 +207,9 @@ class Calibration(Answered):
         """Whether `fit` was tried, even if every criterion fell back."""
         return any(part.fit for part in self.criteria.values())
 
+    def with_findings(self, *findings: Finding) -> "Calibration":
+        return replace(self, answer=replace(self.answer, findings=self.findings + findings))
+
     def __repr__(self) -> str:
         items = counted(self.labels.items, "model-labelled item" if self.model_labelled else "labelled item")
         return f"<Calibration of {self.name} on {items}: {self.decision}. {' '.join(self.reasons[:2])}>"
@@ -212,20 +221,10 @@ class Calibration(Answered):
         rows = []
         for name, part in self.parts.items():
             for statistic, figure in part.figures.items():
-                rows.append(
-                    {
-                        "criterion": name,
-                        "statistic": statistic,
-                        "n": part.n,
-                        "value": figure.value,
-                        "low": figure.low,
-                        "high": figure.high,
-                        "minimum": part.minimums.get(statistic),
-                        "decision": part.decision,
-                        "model_labelled": self.model_labelled,
-                    }
-                )
-        return pd.DataFrame(rows)
+                row: dict[str, object] = {"criterion": name, "statistic": statistic, "n": part.n}
+                row |= {"value": figure.value, "low": figure.low, "high": figure.high}
+                rows.append(row | {"minimum": part.minimums.get(statistic), "decision": part.decision})
+        return pd.DataFrame(rows).assign(model_labelled=self.model_labelled)
 
 
 from calibrant._calibration.selection import Sampling  # noqa  # fmt: skip  # isort: skip  # BRIDGE

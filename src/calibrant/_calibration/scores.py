@@ -11,7 +11,6 @@ from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
-from calibrant._digest import digest
 from calibrant._errors import CalibrantError, listed
 from calibrant._judge.registry import backend_for, prompt_changed
 from calibrant._judge.settings import Judge
@@ -19,7 +18,6 @@ from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import Run, as_run, heading_of, lacks_raw_scores
 from calibrant._results.signature import (
-    JudgeIdentity,
     JudgmentPart,
     criteria_changes,
     criteria_hashes,
@@ -167,18 +165,6 @@ def check_prompts(source: Scores, rubric: Rubric) -> None:
                 f"{source.name} was scored with another prompt: the rubric's `prompt` or Calibrant's own "
                 "templates have changed since. Score the items again."
             )
-
-
-def unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
-    """Enough to tell one set of recorded scores from the next on the dev half. It goes into no record."""
-    judges, unordered = [], rubric.unordered
-    for source in sources:
-        scores: dict[str, list[object]] = {id: [] for id in source.judgments}
-        for id, by_criterion in source.judgments.items():
-            for name, members in by_criterion.items():
-                scores[id] += [member.level if name in unordered else member.score for member in members]
-        judges.append(JudgeIdentity(source.name, "", "recorded", (digest([scores, source.verdicts], 6),)))
-    return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))
 
 
 # Calling the judge.

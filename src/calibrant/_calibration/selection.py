@@ -12,14 +12,22 @@ from typing import Any
 import numpy as np
 from pydantic import field_serializer
 
-from calibrant._acceptance.record import Record
-from calibrant._answer import warn
-from calibrant._calibration.rated import Rated, half, is_example, judged_texts, merged_units
+from calibrant._acceptance.record import LabelSet
+from calibrant._answer import Finding, warn
+from calibrant._calibration.rated import (
+    Rated,
+    half,
+    is_example,
+    judged_texts,
+    labels_hash,
+    merged_units,
+    models_among,
+    raters_of,
+)
 from calibrant._commands import option
 from calibrant._data.labels.reading import spell_ids
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Hidden, Model
-from calibrant._results.signature import criteria_hashes
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Design, Strata, number_units
@@ -89,6 +97,21 @@ class DrawDesign:
         return len({self._texts[rated.id] for rated in items})
 
 
+def with_absent(draw: Draw, absent: list[str], *, leave_out: bool) -> tuple[Draw, list[Finding]]:
+    """Labelled ids that the items lack count against the judge, since they may be the hard ones.
+
+    Where they are left out on request, the record keeps the finding. A plan's weights need them all.
+    """
+    ids = f"{counted(len(absent), 'labelled id')} that the items lack: {listed(absent, 5)}."
+    if absent and leave_out and not draw.sampling.plan:
+        finding = Finding("extra_labels", f"Left out {ids}", "warning", values={"count": len(absent)})
+        return Draw([rated for rated in draw.items if not rated.absent]), [finding]
+    if absent:
+        waiver = f" If the labels cover more items on purpose, add {option('allow_extra_labels', True)}."
+        warn("absent_items", f"No score for {ids}{'' if draw.sampling.plan else waiver}", count=len(absent))
+    return draw, []
+
+
 def usable(
     rubric: Rubric, labelled: Sequence[Rated], known: Sequence[Rated], split: str | None
 ) -> tuple[list[Rated], list[Rated]]:
@@ -110,6 +133,16 @@ def usable(
         where = f"is in the {split} half" if not inside else "is left"
         raise CalibrantError(f"None of the {len(labelled):,} labelled items {where}. Label more items.")
     return [rated for rated in inside if rated.id not in left_out], [r for r in inside if r.id in left_out]
+
+
+def label_set(rubric: Rubric, sample: list[Rated], shaping: list[Rated], absent: int) -> LabelSet:
+    """Its hash covers the items that shaped the rubric, so that a new example is no change of labels."""
+    raters = raters_of(sample)
+    if copies := len(sample) - len(set(judged_texts(sample, rubric.criteria))):
+        subject = counted(copies, "labelled item is a copy", "labelled items are copies")
+        warn("copies", f"{subject} of another's text. Copies are one group, and count once.", count=copies)
+    by_models = bool(models_among(raters))
+    return LabelSet(labels_hash(sample + shaping), len(sample), raters, by_models, absent, copies)
 
 
 def without_tuned(
@@ -159,14 +192,3 @@ def was_improved(rubric: Rubric) -> bool:
     """`draft` writes `tuned_on` too, but none of what `improve` adds to a criterion."""
     added = any(one.examples or one.wordings or one.evaluation_steps for one in rubric.criteria)
     return bool(rubric.tuned_on) and added
-
-
-def check_none_forgotten(rubric: Rubric, record: Record | None, path: Path) -> None:
-    """Taking an id off the list does not undo what its item did to the criteria."""
-    if record is None or record.signature.judgment.criteria != criteria_hashes(rubric):
-        return
-    if forgotten := sorted(set(record.tuned_on) - set(rubric.tuned_on)):
-        raise CalibrantError(
-            f"{path} says that these criteria were tuned on {counted(len(forgotten), 'item')} that "
-            f"`tuned_on` lacks: {listed(forgotten, 5)}. Put them back. If they had no say, delete the record."
-        )

@@ -1,0 +1,251 @@
+"""What a calibration leaves on disk: the record, and a note of the revision that was tried.
+
+The more revisions of a rubric and judge are tried on the same rows, the likelier it is that one is accepted
+by luck. They are counted in a notebook that is not committed, and the record carries those of other machines.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from calibrant._acceptance import record as records
+from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap
+from calibrant._acceptance.record import Record
+from calibrant._answer import Finding, warn
+from calibrant._calibration.advice import headline
+from calibrant._calibration.rated import Rated
+from calibrant._calibration.result import Calibration, Revision
+from calibrant._calibration.scores import Scores
+from calibrant._commands import option
+from calibrant._data.item import JUDGED_FIELDS
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._files import StrPath, check_destination, write_text
+from calibrant._json import Model, adapter
+from calibrant._project import find_in_project, found_from_anywhere, path_from
+from calibrant._results.signature import (
+    JudgeIdentity,
+    JudgmentPart,
+    Signature,
+    criteria_hashes,
+    judgment_changes,
+    verdict_changes,
+    verdict_part,
+)
+from calibrant._rubric.schema import Rubric, origin
+from calibrant._runtime.cache import DEFAULT_PATH
+
+_NOT_RECORDED = ("disagreements", "baselines", "minimums", "forecast")  # the first holds the items' texts
+_SKETCH = 24  # rows by which a set of them is known again
+_SAME_ROWS = 0.25  # of an earlier trial's rows, the share that makes it a trial on these
+
+
+class Recorder:
+    """It checks, before any work is paid for, that nothing but a record would be replaced."""
+
+    def __init__(
+        self, rubric: Rubric, named: StrPath | None, inputs: list[object], *, split: str | None, fit: bool
+    ) -> None:
+        self._rubric, self._path, self._is_named = (
+            rubric,
+            records.record_path(rubric, named),
+            named is not None,
+        )
+        self._earlier = None
+        if split != "dev":
+            check_destination(self._path, inputs, records.RECORD)
+            if fit:
+                check_destination(records.heads_path(self._path), inputs, records.HEADS)
+            self._earlier = records.load_record(self._path)
+            self._check_none_forgotten()
+
+    def _check_none_forgotten(self) -> None:
+        """Taking an id off `tuned_on` does not undo what its item did to the criteria."""
+        earlier = self._earlier
+        if earlier is None or earlier.signature.judgment.criteria != criteria_hashes(self._rubric):
+            return
+        if ids := sorted(set(earlier.tuned_on) - set(self._rubric.tuned_on)):
+            raise CalibrantError(
+                f"{self._path} says that these criteria were tuned on {counted(len(ids), 'item')} that "
+                f"`tuned_on` lacks: {listed(ids, 5)}. Put them back. If they had no say, delete the record."
+            )
+
+    def keep(self, found: Calibration, sample: Sequence[Rated], sources: Sequence[Scores]) -> Calibration:
+        """Note the revision. Write the record too, unless this is the dev half or the judge is unknown."""
+        if found.split == "dev":
+            learnt = verdict_part(found.rubric, found.alignment.hash if found.alignment else None)
+            signature = found.signature or Signature(_unknown_judges(found.rubric, sources), learnt)
+            tried, before = self._note_revision(found, signature, sample)
+            return replace(found, revisions=len(tried), before=before)
+        if found.signature is None:
+            return found
+        tried, _ = self._note_revision(found, found.signature, sample)
+        found = replace(found, revisions=len(tried))
+        if len(tried) > 1:
+            message = (
+                f"{len(tried)} revisions of the rubric or judge have been tried on these labels, and each is "
+                "another chance to be accepted by luck. Revise on the dev half, and decide on the test half."
+            )
+            found = found.with_findings(
+                Finding("revisions", message, "warning", values={"count": len(tried)})
+            )
+        record = _record_of(found, found.signature, tried, sample)
+        note = self._fate_of_earlier(record)
+        if note:
+            found = found.with_findings(note)
+        if note and note.code == "record_kept":
+            return found
+        records.save_record(self._path, record, self._earlier)
+        rubric_file = origin(self._rubric).project_file
+        if rubric_file and not (self._earlier or self._is_named or found_from_anywhere(rubric_file)):
+            better = path_from(Path.cwd(), rubric_file.parent / self._path)
+            message = (
+                f"{self._path} is found from this folder only. To find it from any, move it to {better}."
+            )
+            warn("record_hard_to_find", message, self._path)
+        return replace(found, record=self._path)
+
+    def _fate_of_earlier(self, record: Record) -> Finding | None:
+        """An accepted record that still fits the rubric gives way only to an acceptance, or to a rejection of
+        its own judge. An undecided check has shown nothing against it, and nor has another judge's failure.
+        """
+        earlier, path = self._earlier, str(self._path)
+        if earlier is None or earlier.decision != "accepted" or earlier.rule_changes(self._rubric):
+            return None
+        was, now = earlier.signature, record.signature
+        verdict = replace(was.verdict, alignment=now.verdict.alignment)
+        if was.judgment.criteria != now.judgment.criteria or verdict_changes(verdict, now.verdict):
+            return None
+        is_other = bool(judgment_changes(was.judgment, now.judgment))
+        name = listed(judge.model for judge in was.judgment.judges) if is_other else "this judge"
+        if record.decision == "inconclusive" or (record.decision == "rejected" and is_other):
+            why = "was of another judge" if is_other else "decided nothing"
+            message = f"{path} accepts {name}, and is left as it is, since this check {why}."
+            return Finding("record_kept", message, "note", path)
+        if is_other:
+            message = f"{path} accepted {name}, and now holds this judge instead."
+        elif earlier.alignment and not (record.heads if earlier.heads else record.alignment):
+            lost, keyword = ("heads", "fit") if earlier.heads else ("alignment", "align")
+            message = f"{path} has lost its {lost}. To correct the judge again, add {option(keyword, True)}."
+        else:
+            return None
+        return Finding("record_replaced", message, "note", path)
+
+    def _note_revision(
+        self, found: Calibration, signature: Signature, sample: Sequence[Rated]
+    ) -> tuple[tuple[str, ...], Revision | None]:
+        """Gives a hash of each that was tried on these rows, and the last other one on the same labels."""
+        folder = find_in_project(DEFAULT_PATH.parent, origin(found.rubric).project_file)
+        notebook = folder / "revisions" / f"{found.name}.json"
+        rows = {digest([rated.id, rated.item and rated.item.get("output")], 8) for rated in sample}
+        history, trial = _read(notebook), _trial(found, signature, rows)
+        kept = [old for old in history if (old.revision, old.labels) != (trial.revision, trial.labels)]
+        try:
+            write_text(notebook, json.dumps([one.to_dict() for one in (*kept, trial)]))
+        except CalibrantError as error:
+            warn("revision_not_kept", f"{error} This revision will not be remembered.", notebook)
+
+        tried = {old.revision for old in history if len(rows & set(old.rows)) >= _SAME_ROWS * len(old.rows)}
+        if self._earlier and self._earlier.labels.hash == trial.labels:
+            tried.update(self._earlier.tried)
+        others = [old for old in kept if old.labels == trial.labels]
+        return tuple(sorted({*tried, trial.revision})), _since(others[-1], trial) if others else None
+
+
+def _record_of(
+    found: Calibration, signature: Signature, tried: tuple[str, ...], sample: Sequence[Rated]
+) -> Record:
+    figures = {}
+    for name, part in found.parts.items():
+        figures[name] = _rounded({k: v for k, v in part.to_dict().items() if k not in _NOT_RECORDED})
+    verdict = figures.pop(VERDICT)
+    shown = {field for fields in signature.judgment.fields.values() for field in fields}
+    items = [rated.item for rated in sample if rated.item]
+    counts = {name: sum(name in item.fields for item in items) for name in JUDGED_FIELDS if name in shown}
+    return Record(
+        rubric=found.name,
+        stored_decision=found.decision,
+        reasons=(headline(found), *(finding.message for finding in found.answer.obstacles)),
+        warnings=found.warnings,
+        basis=found.basis,
+        labels=found.labels,
+        accept=acceptance_rules(found.rubric, verdicts_only=found.basis == "verdict"),
+        pass_rate_gap=allowed_gap(found.rubric),
+        signature=signature,
+        sampling=_rounded(found.sampling.to_dict()),
+        split=found.split,
+        revisions=len(tried),
+        tried=tried,
+        alignment=found.alignment,
+        figures={"criteria": figures, VERDICT: verdict},
+        fields_some_lacked=tuple(name for name, count in counts.items() if 0 < count < len(items)),
+        tuned_on=tuple(sorted(set(found.rubric.tuned_on))),
+    )
+
+
+def _rounded(data: Any) -> Any:
+    """And without what is empty, so that the record's diffs show what changed."""
+    if isinstance(data, dict):
+        return {key: _rounded(value) for key, value in data.items() if value is not None or key == "value"}
+    if isinstance(data, list):
+        return [_rounded(part) for part in data]
+    return round(data, records.PLACES) if isinstance(data, float) else data
+
+
+# The notebook of revisions.
+
+
+@dataclass(frozen=True)
+class _Trial(Model):
+    revision: str
+    split: str | None
+    rows: tuple[str, ...]  # a few of their hashes
+    labels: str
+    items: int
+    signature: Signature
+    figures: Mapping[str, Mapping[str, float | None]]
+
+
+def _read(notebook: Path) -> list[_Trial]:
+    """One that is lost or damaged starts afresh."""
+    try:
+        return list(adapter(list[_Trial]).validate_json(notebook.read_bytes()))
+    except (OSError, ValidationError):
+        return []
+
+
+def _trial(found: Calibration, signature: Signature, rows: set[str]) -> _Trial:
+    judges = tuple(replace(judge, endpoint=None) for judge in signature.judgment.judges)
+    # An alignment that is learnt again from more labels is no new idea of the user's.
+    learnt = "fitted" if found.fitted else "aligned"
+    verdict = replace(signature.verdict, alignment=signature.verdict.alignment and learnt)
+    signature = Signature(replace(signature.judgment, judges=judges), verdict)
+    figures = {}
+    for name, part in found.parts.items():
+        figures[name] = {statistic: figure.value for statistic, figure in part.figures.items()}
+    revision, sketch = digest(signature.to_dict(), 12), tuple(sorted(rows)[:_SKETCH])
+    return _Trial(revision, found.split, sketch, found.labels.hash, found.labels.items, signature, figures)
+
+
+def _since(earlier: _Trial, trial: _Trial) -> Revision:
+    old, new = earlier.signature, trial.signature
+    changes = judgment_changes(old.judgment, new.judgment) + verdict_changes(old.verdict, new.verdict)
+    if earlier.items != trial.items:
+        changes.append(f"items, without the rubric's examples: {earlier.items:,} -> {trial.items:,}")
+    return Revision(tuple(changes), earlier.figures)
+
+
+def _unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
+    """Enough to tell one set of recorded scores from the next on the dev half. It goes into no record."""
+    judges, unordered = [], rubric.unordered
+    for source in sources:
+        scores: dict[str, list[object]] = {id: [] for id in source.judgments}
+        for id, by_criterion in source.judgments.items():
+            for name, members in by_criterion.items():
+                scores[id] += [member.level if name in unordered else member.score for member in members]
+        judges.append(JudgeIdentity(source.name, "", "recorded", (digest([scores, source.verdicts], 6),)))
+    return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))
