@@ -18,7 +18,7 @@ from scipy import stats
 from scipy.special import ndtri
 
 from calibrant import Rubric, calibrate
-from calibrant._calibration.planning import labels_needed
+from calibrant._calibration.forecast import labels_needed
 
 LEVELS = {level: f"{level - 1} of its four parts are right." for level in range(1, 6)}
 RUBRIC = Rubric.load(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from calibrant import Rubric, calibrate
-from calibrant._calibration.planning import labels_needed
+from calibrant._calibration.forecast import labels_needed
 from tests.calibration.samples import EVEN, QUALITY, calibrated, codes, finding, noisy, rubric_of, table
 
 TONE = {**QUALITY, "name": "tone"}

@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import beta
 
 from calibrant import Rubric, calibrate, check, report, score
-from calibrant._calibration.planning import labels_needed
+from calibrant._calibration.forecast import labels_needed
 from calibrant._stats.agreement import recall
 from calibrant._stats.design import Design
 from tests.calibration.samples import QUALITY, calibrated, codes, items_of, judge_at, rubric_of, table

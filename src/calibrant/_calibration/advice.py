@@ -120,7 +120,8 @@ def findings_of(found: Calibration) -> Iterator[Finding]:
 
 
 def _pass_rates(found: Calibration) -> str:
-    return f"passes {found.verdict.judge_pass_rate:.0%} of the items, and the raters {found.verdict.pass_rate:.0%}"
+    verdict = found.verdict
+    return f"passes {verdict.judge_pass_rate:.0%} of the items, and the raters {verdict.pass_rate:.0%}"
 
 
 def _rulings(found: Calibration) -> Iterator[Finding]:
@@ -259,7 +260,7 @@ class _NextStep:
         if found.split == "dev":
             return step("The dev half accepts nothing. Decide once, on the other.", "calibrate", split="test")
         if found.signature is None:
-            text = "A table of scores names no judge, so it earns no record. Make a run of it, and calibrate that."
+            text = "A table names no judge, so it earns no record. Make a run of it, and calibrate that."
             return step(text, "score", scores=scores, judge_name="NAME", out="results.jsonl")
         if found.record is None:
             return step("Calibrate with a record, so that a release can rest on this judge.", "calibrate")

@@ -131,8 +131,8 @@ def is_enough(folds: Sequence[int]) -> bool:
 
 def too_few_labels(keyword: str) -> CalibrantError:
     return CalibrantError(
-        f"{option(keyword)} needs a judged criterion with {_FEWEST_ROWS} or more items that have a label and a "
-        f"score, in more than one group. Label more items, or leave it out."
+        f"{option(keyword)} needs a judged criterion with {_FEWEST_ROWS} or more items that have a label "
+        "and a score, in more than one group. Label more items, or leave it out."
     )
 
 

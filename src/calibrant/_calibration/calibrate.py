@@ -116,9 +116,7 @@ def calibrate(
     rated.check_files_differ(source, sources)
 
     named = None if isinstance(record, bool) else record
-    asked = dict(
-        rubric=rubric, data=data, labels=labels, scores=None, judge=None, api_base=None, record=named
-    )
+    asked = {"rubric": rubric, "data": data, "labels": labels, "record": named}
     asked |= {**reading.options, "allow_code": options.get("allow_code"), "cache": options.get("cache")}
     asked |= {"allow_extra_labels": allow_extra_labels, "align": align, "fit": fit, "split": split}
     rubric, recorder = Rubric.load(rubric), None
@@ -186,7 +184,7 @@ def _calibrate_one(request: _Request, recorded: Sequence[ScoreSource], judges: S
     for source in sources:
         check_prompts(source, rubric)
     naming = {"scores": [source.file or "SCORES" for source in sources]} if sources else judge_options(judges)
-    asked = Command("calibrate", request.asked | naming)
+    asked = Command("calibrate", {**naming, **request.asked})
     can_gate = len(sources) == 1 and sources[0].is_of_rubric
 
     # Join the labels to the items, and choose those that count.

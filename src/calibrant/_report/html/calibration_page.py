@@ -9,12 +9,8 @@ from pathlib import PurePath
 from markupsafe import Markup
 
 from calibrant._answer import Finding
-from calibrant._calibration.result import (
-    Calibration,
-    CriterionCalibration,
-    PartCalibration,
-    VerdictCalibration,
-)
+from calibrant._acceptance.decision import VERDICT
+from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration
 from calibrant._report.figures import in_points
 from calibrant._report.html.charts import Interval, Tone, axis_for, heat_map, intervals
 from calibrant._report.html.page import Link, glossary, render_page
@@ -40,13 +36,6 @@ _BASELINES = {
 }
 
 
-@dataclass(frozen=True)
-class _Charts:
-    agreement: Markup | None
-    gap: Markup | None
-    confusion: Markup | None
-    baselines: Markup | None
-    fit: Markup | None
 
 
 def calibration_page(calibration: Calibration) -> str:
@@ -74,7 +63,7 @@ def calibration_page(calibration: Calibration) -> str:
         bound_words=bound_words,
         in_points=in_points,
         judges=judges,
-        charts=_charts(calibration, parts),
+        charts=_charts(calibration),
         baseline_names=_BASELINES,
     )
 
@@ -83,51 +72,51 @@ def _tone(part: PartCalibration, statistic: str) -> Tone:
     return _TONES[part.checks[statistic].outcome] if statistic in part.checks else "accent"
 
 
-def _charts(calibration: Calibration, parts: Mapping[str, PartCalibration]) -> dict[str, _Charts]:
-    agreement = {name: list(_agreement(part)) for name, part in parts.items()}
-    baselines = {name: list(_baselines(part)) for name, part in parts.items()}
-    fits = {name: list(_fitted(part)) for name, part in parts.items()}
-    fit_axis = axis_for(chain.from_iterable(fits.values()))
-    criteria_axis = axis_for(chain.from_iterable(agreement[name] for name in calibration.criteria))
-    verdict_axis = axis_for(agreement["verdict"])
-    baseline_axis = axis_for(chain.from_iterable(baselines.values()))
 
-    charts = {}
-    for name, part in parts.items():
-        agreement_chart = confusion_chart = baseline_chart = None
-        if agreement[name]:
-            axis = verdict_axis if name == "verdict" else criteria_axis
-            agreement_chart = intervals(name, agreement[name], axis)
-        if part.confusion and part.n:
-            confusion_chart = heat_map(name, part.confusion, "Raters")
-        if baselines[name]:
-            baseline_chart = intervals(f"Spearman on {name}", baselines[name], baseline_axis)
-        fit_chart = intervals(f"Fitting {name}", fits[name], fit_axis) if fits[name] else None
-        gap_chart = _gap_chart(part) if isinstance(part, VerdictCalibration) else None
-        charts[name] = _Charts(agreement_chart, gap_chart, confusion_chart, baseline_chart, fit_chart)
+
+def _charts(calibration: Calibration) -> dict[str, dict[str, Markup | None]]:
+    """By part, and then by kind. Charts of one kind share an axis, so that they can be compared."""
+    charts: dict[str, dict[str, Markup | None]] = {}
+    for name, part in calibration.parts.items():
+        charts[name] = dict.fromkeys(("agreement", "baselines", "fit", "gap"))
+        charts[name]["confusion"] = heat_map(name, part.confusion, "Raters") if part.confusion and part.n else None
+    charts[VERDICT]["gap"] = _gap_chart(calibration.verdict)
+    criteria = calibration.criteria
+    for kind, title, rows in (
+        ("agreement", "{}", {VERDICT: list(_agreement(calibration.verdict))}),
+        ("agreement", "{}", {name: list(_agreement(part)) for name, part in criteria.items()}),
+        ("baselines", "Spearman on {}", {name: list(_baselines(part)) for name, part in criteria.items()}),
+        ("fit", "Fitting {}", {name: list(_fitted(part)) for name, part in criteria.items()}),
+    ):
+        axis = axis_for(chain.from_iterable(rows.values()))
+        for name, own in rows.items():
+            charts[name][kind] = intervals(title.format(name), own, axis) if own else None
     return charts
 
 
-def _gap_chart(verdict: VerdictCalibration) -> Markup | None:
+def _gap_chart(verdict: PartCalibration) -> Markup | None:
     """On an axis of its own, with 0 in the middle."""
     gap = in_points(verdict.figures["gap"])
     if gap.value is None or gap.low is None or gap.high is None:
         return None
-    allowed = 100 * (verdict.allowed_gap or 0.0)
+    allowed = 100 * verdict.checks["gap"].limit if "gap" in verdict.checks else 0.0
     limits = (-allowed, allowed) if allowed else ()
     reach = 10 * (math.floor(max(allowed, -gap.low, gap.high) / 10) + 1)
     row = Interval("Pass-rate gap, points", gap, _tone(verdict, "gap"), limits)
     return intervals("The judge's pass rate minus the raters'", [row], (-reach, reach), "+.0f")
 
 
+
+
+def _row(title: str, part: PartCalibration, statistic: str) -> Interval:
+    check = part.checks.get(statistic)
+    return Interval(title, part.figures[statistic], _tone(part, statistic), (check.limit,) if check else ())
+
+
 def _agreement(part: PartCalibration) -> Iterator[Interval]:
-    if not part.n:
-        return
-    for name in _charted_figures(part):
-        figure = part.figures.get(name)
-        limits = (part.minimums[name],) if name in part.minimums else ()
-        if figure and (limits or figure.value is not None):
-            yield Interval(_CHART_TITLES.get(name, glossary()[name].title), figure, _tone(part, name), limits)
+    for name in _charted_figures(part) if part.n else ():
+        if name in part.minimums or part.figures[name].value is not None:
+            yield _row(_CHART_TITLES.get(name, glossary()[name].title), part, name)
     if isinstance(part, CriterionCalibration) and part.humans and part.humans.spearman.value is not None:
         yield Interval("Rater vs. other raters", part.humans.spearman, "human")
         yield Interval("Judge vs. those raters", part.humans.judge_spearman)
@@ -142,23 +131,21 @@ def _charted_figures(part: PartCalibration) -> list[str]:
     return ["tpr", "tnr", "kappa"]
 
 
-def _fitted(part: PartCalibration) -> Iterator[Interval]:
-    if not isinstance(part, CriterionCalibration):
-        return
+
+
+
+
+def _fitted(part: CriterionCalibration) -> Iterator[Interval]:
     for name, before in part.unfitted.items():
-        if part.figures[name].value is None:
-            continue
-        limits = (part.minimums[name],) if name in part.minimums else ()
-        yield Interval(f"{glossary()[name].title}, unfitted", before, "soft", limits)
-        yield Interval(f"{glossary()[name].title}, fitted", part.figures[name], _tone(part, name), limits)
+        if part.figures[name].value is not None:
+            after = _row(f"{glossary()[name].title}, fitted", part, name)
+            yield Interval(f"{glossary()[name].title}, unfitted", before, "soft", after.limits)
+            yield after
 
 
-def _baselines(part: PartCalibration) -> Iterator[Interval]:
-    if not isinstance(part, CriterionCalibration) or not part.baselines:
-        return
-    yield Interval("Judge", part.figures["spearman"])
+def _baselines(part: CriterionCalibration) -> Iterator[Interval]:
+    if part.baselines:
+        yield Interval("Judge", part.figures["spearman"])
     for baseline in part.baselines:
         title, _ = _BASELINES[baseline.name]
-        if baseline.reversed:
-            title += " (reversed)"
-        yield Interval(title, baseline.spearman, "soft")
+        yield Interval(f"{title} (reversed)" if baseline.reversed else title, baseline.spearman, "soft")

@@ -14,13 +14,15 @@ from calibrant._report.text.terminal import plain, status, table, wrapped
 from calibrant._stats.agreement import NO_LEVELS, NO_ORDER
 from calibrant._stats.figure import Confusion, Figure
 
-_WIDTH = 100
 _SHOWN = 3  # disagreements for each criterion
 _MOST_LEVELS = 11  # in a confusion matrix
 _MOST_CLASSES = 5
+_NAMES = {"gap": "pass-rate gap", "tnr": "failures caught", "tpr": "passes kept"}
 
 Renderables = Iterator[RenderableType]
 Criteria = Mapping[str, CriterionCalibration]
+
+
 
 
 def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderables:
@@ -28,7 +30,6 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
         yield from _candidates(found)
         return
     yield from _checks(found, verbose)
-    yield from _fitted(found)
     yield from _classes_found(found)
     yield wrapped(_scope(found))
     if found.usage and found.usage.calls + found.usage.cached:
@@ -38,11 +39,19 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
         yield f"Record: {found.record}" + (f" and {heads_path(found.record).name}" if has_heads else "")
     elif found.split == "dev":
         yield f"No record: this is revision {found.revisions} on the dev half."
-    if verbose:
-        yield from _every_figure(found)
-    else:
-        yield from _section("Baselines, by Spearman", _baselines(found.criteria))
-        yield from _section("Before and after this revision", _revision(found))
+    if verbose or found.fitted:
+        yield from _section(f"Before and after {'fitting' if found.fitted else 'alignment'}", _correction(found))
+    yield from _section("Baselines, by Spearman", _baselines(found.criteria))
+    yield from _section("Before and after this revision", _revision(found))
+    if not verbose:
+        return
+    parts = {name: part for name, part in found.parts.items() if part.n}
+    yield from _section("Agreement", _agreement(parts))
+    ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
+    yield from _section(ceiling, _ceiling(found.criteria))
+    for name, part in parts.items():
+        if part.reasons or found.split == "dev" or not part.ordered:
+            yield from _section(f"Where the judge differs on {name}", _differences(part))
 
 
 def _checks(found: Calibration, verbose: bool) -> Renderables:
@@ -54,7 +63,9 @@ def _checks(found: Calibration, verbose: bool) -> Renderables:
             checks = [min(checks, key=lambda check: check.margin.low)]
         opening: tuple[object, ...] = (name, status(part.decision or ""), f"{part.n:,}")
         for check in checks:
-            rows.append((*opening, *_cells(check)))
+            spec, limit = ("+.1%", ".0%") if check.statistic == "gap" else (".2f", "g")
+            figures = with_interval(check.figure, spec), bound_words(check), format(check.limit, limit)
+            rows.append((*opening, _NAMES.get(check.statistic, check.statistic), *figures))
             opening = ("", "", "")
     if rows:
         yield table(
@@ -63,11 +74,6 @@ def _checks(found: Calibration, verbose: bool) -> Renderables:
         yield ""
 
 
-def _cells(check: Check) -> tuple[str, ...]:
-    if check.statistic == "gap":
-        return "pass-rate gap", with_interval(check.figure, "+.1%"), bound_words(check), f"{check.limit:.0%}"
-    name = "failures caught" if check.statistic == "tnr" else check.statistic
-    return name, with_interval(check.figure), bound_words(check), f"{check.limit:g}"
 
 
 def bound_words(check: Check) -> str:
@@ -80,24 +86,6 @@ def bound_words(check: Check) -> str:
     return f"{'at most' if missed else 'at least'} {against(check.bound, check.limit)}"
 
 
-def _fitted(found: Calibration) -> Renderables:
-    """Each criterion before and after, and where it got no head."""
-    rows = []
-    without_head: dict[str, list[str]] = {}
-    for name, part in found.criteria.items():
-        if part.fit is None:
-            continue
-        if part.fit.method != "head":
-            without_head.setdefault(part.fit.words, []).append(name)
-        if part.fit.method != "none":
-            before = {statistic: figure.value for statistic, figure in part.unfitted.items()}
-            changes = [_change(before, part, statistic) for statistic in before]
-            rows.append((name, part.fit.words if part.fit.method == "head" else "no head", *changes))
-    if rows:
-        yield table(("unfitted -> fitted", "", "spearman", "weighted_kappa"), rows, left=2)
-        for words, names in without_head.items():
-            yield wrapped(f"{listed(names, 4)} {words}.", "", "  ")
-        yield ""
 
 
 def _classes_found(found: Calibration) -> Renderables:
@@ -155,26 +143,6 @@ def _candidates(found: Calibration) -> Renderables:
     )
 
 
-# What `verbose` adds.
-
-
-def _every_figure(found: Calibration) -> Renderables:
-    criteria = {name: part for name, part in found.criteria.items() if part.n}
-    yield from _section("Agreement", _agreement(criteria))
-    for name, own in criteria.items():
-        yield from _section(f"The classes of {name}", _classes(own))
-    yield from _section("Item verdict", _verdict(found))
-    ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
-    yield from _section(ceiling, _ceiling(criteria))
-    yield from _section("Baselines, by Spearman", _baselines(found.criteria))
-    learning = "fitting" if found.fitted else "alignment"
-    yield from _section(f"Before and after {learning}", _alignment(found, criteria))
-    yield from _section("Before and after this revision", _revision(found))
-    for name, part in found.parts.items():
-        revised = found.split == "dev" and (part.decision or name in criteria)
-        has_classes = name in criteria and criteria[name].classes
-        if part.n and (part.decision in ("rejected", "inconclusive") or revised or has_classes):
-            yield from _section(f"Where the judge differs on {name}", _differences(part))
 
 
 def _section(title: str, body: Iterable[RenderableType]) -> Renderables:
@@ -184,62 +152,33 @@ def _section(title: str, body: Iterable[RenderableType]) -> Renderables:
         yield from parts
 
 
-def _agreement(criteria: Criteria) -> Renderables:
-    """A column for each criterion, in as many tables as the width needs."""
-    columns = {name: _figures(own) for name, own in criteria.items()}
-    names = list(columns)
-    for start in range(0, len(names), 4):
-        some = names[start : start + 4]
-        rows = dict.fromkeys(row for name in some for row in columns[name])
-        grid = table(("", *some), ([row, *(columns[name].get(row, "") for name in some)] for row in rows))
-        grid.padding, grid.collapse_padding = (0, 0, 0, 1), True
-        yield grid
-    for name, own in criteria.items():
-        for note in dict.fromkeys(f.note for f in own.figures.values() if f.note not in (None, NO_LEVELS)):
+
+
+
+
+
+
+
+
+
+
+def _agreement(parts: Mapping[str, PartCalibration]) -> Renderables:
+    """A column for each part, in as many tables as the width needs."""
+    columns = {}
+    for name, part in parts.items():
+        figures: dict[str, Figure | None] = dict(part.figures)
+        if isinstance(part, CriterionCalibration):
+            figures["within groups"] = part.within_group.spearman if part.within_group else None
+            figures["length bias"] = part.length_bias
+        columns[name] = {"n": f"{part.n:,}" + (f" + {part.unscored:,} unscored" if part.unscored else "")}
+        columns[name] |= {key: with_interval(one) for key, one in figures.items() if one and one.value is not None}
+    for start in range(0, len(parts), 4):
+        names = list(parts)[start : start + 4]
+        rows = dict.fromkeys(row for name in names for row in columns[name])
+        yield table(("", *names), ([row, *(columns[name].get(row, "") for name in names)] for row in rows))
+    for name, part in parts.items():
+        for note in sorted({one.note for one in part.figures.values() if one.note} - {NO_LEVELS}):
             yield wrapped(f"Note on {name}: {note}.")
-
-
-def _figures(own: CriterionCalibration) -> dict[str, str]:
-    cells = {"n": f"{own.n:,}" + (f" + {own.unscored:,} unscored" if own.unscored else "")}
-    for name, figure in own.figures.items():
-        if figure.value is not None or (own.confusion and figure.note != NO_ORDER):
-            cells[name] = _tight(figure)
-    if own.within_group:
-        cells["within groups"] = _tight(own.within_group.spearman)
-    if own.length_bias:
-        cells["length bias"] = _tight(own.length_bias)
-    return cells
-
-
-def _classes(part: CriterionCalibration) -> Renderables:
-    rows = []
-    for name, own in part.classes.items():
-        counts = [f"{count:,}" for count in (own.labelled, own.judged, own.found)]
-        rows.append((name, *counts, with_interval(own.precision), with_interval(own.recall)))
-    if rows:
-        yield table(("", "labels", "judge", "both", "precision", "recall"), rows)
-
-
-def _tight(figure: Figure) -> str:
-    return with_interval(figure).replace(", ", ",")
-
-
-def _verdict(found: Calibration) -> Renderables:
-    verdict = found.verdict
-    if verdict.pass_rate is None or verdict.judge_pass_rate is None:
-        if verdict.n:
-            yield "The labels settle too few verdicts to give a pass rate: some criteria lack labels."
-        return
-    undetermined = f", with {verdict.unscored:,} undetermined" if verdict.unscored else ""
-    yield (
-        f"The labels pass {verdict.pass_rate:.0%} of {counted(verdict.n + verdict.unscored, 'item')}, and "
-        f"the judge {verdict.judge_pass_rate:.0%}{undetermined}."
-    )
-    tpr, tnr, kappa = (with_interval(verdict.figures[name]) for name in ("tpr", "tnr", "kappa"))
-    yield f"True-pass rate {tpr}, true-fail rate {tnr}, kappa {kappa}."
-    yield f"Judge minus labels: {with_interval(verdict.figures['gap'], '+.1%')}."
-    for note in dict.fromkeys(figure.note for figure in verdict.figures.values() if figure.note):
-        yield wrapped(f"Note: {note}.")
 
 
 def _ceiling(criteria: Criteria) -> Renderables:
@@ -268,25 +207,20 @@ def _baselines(criteria: Criteria) -> Renderables:
         yield table(("", "", "n", "spearman", "judge's lead"), rows, left=2)
 
 
-def _alignment(found: Calibration, criteria: Criteria) -> Renderables:
-    if found.alignment is None:
+
+
+def _correction(found: Calibration) -> Renderables:
+    corrected = {name: part for name, part in found.criteria.items() if part.unaligned and part.n}
+    if found.alignment is None or not corrected:
         return
-    statistics = ("weighted_kappa", "exact", "mae", "bias")
-    curves = dict(found.alignment.criteria)
-    curves |= {name: head.curve for name, head in found.alignment.heads.items()}
-    aligned = {name: own for name, own in criteria.items() if name in curves}
-    rows = [
-        (name, *(_change(own.unaligned or {}, own, key) for key in statistics))
-        for name, own in aligned.items()
-    ]
+    statistics = ("spearman", "weighted_kappa", "exact", "mae")
+    rows = [(name, *(_change(part.unaligned or {}, part, key) for key in statistics)) for name, part in corrected.items()]
     yield table(("", *statistics), rows)
+    yield from (wrapped(f"{name}: {part.fit.words}.") for name, part in found.criteria.items() if part.fit)
+    curves = {**found.alignment.criteria, **{name: head.curve for name, head in found.alignment.heads.items()}}
     if len(found.judges) > 1:
-        weights = [
-            (excerpt(judge[-40:], 40), *(f"{curves[name].weights[index]:.2f}" for name in aligned))
-            for index, judge in enumerate(found.judges)
-        ]
-        yield ""
-        yield table(("weights", *aligned), weights)
+        weights = zip(*([f"{weight:.2f}" for weight in curve.weights] for curve in curves.values()), strict=True)
+        yield table(("weights", *curves), [(judge[-40:], *row) for judge, row in zip(found.judges, weights, strict=True)])
 
 
 def _revision(found: Calibration) -> Renderables:
@@ -302,42 +236,36 @@ def _revision(found: Calibration) -> Renderables:
     yield table(("", "statistic", "before -> after"), rows, left=2)
 
 
-def _change(before: Mapping[str, float | None], own: PartCalibration, statistic: str) -> str:
-    values = before.get(statistic), own.figures[statistic].value
+
+
+
+
+
+
+
+
+def _change(before: Mapping[str, float | None], part: PartCalibration, statistic: str) -> str:
+    values = before.get(statistic), part.figures[statistic].value
     return " -> ".join("none" if value is None else f"{value:z.2f}" for value in values)
 
 
-def _differences(own: PartCalibration) -> Renderables:
-    if own.confusion and len(own.confusion.levels) <= _MOST_LEVELS:
-        yield _confusion(own.confusion)
-    for disagreement in own.disagreements[:_SHOWN]:
-        yield from _disagreement(disagreement)
+def _differences(part: PartCalibration) -> Renderables:
+    if isinstance(part, CriterionCalibration) and part.classes:
+        rows = []
+        for name, own in part.classes.items():
+            rows.append((name, own.labelled, own.judged, own.found, *map(with_interval, (own.precision, own.recall))))
+        yield table(("", "labels", "judge", "both", "precision", "recall"), rows)
+    if part.confusion and len(levels := part.confusion.levels) <= _MOST_LEVELS:
+        counts = [[f"{count:,}" if count else "." for count in row] for row in part.confusion.counts]
+        yield table(("label \\ judge", *map(str, levels)), [[level, *row] for level, row in zip(levels, counts, strict=True)])
+    for one in part.disagreements[:_SHOWN]:
+        where = excerpt(one.id, 40) + (f", step {one.step}" if one.step else "")
+        labels = listed(map(_short, one.labels.values() or [one.label]), 8)
+        yield plain(f"{where}: judge {_short(one.score if one.level is None else one.level)}, labels {labels}", "bold")
+        said = {"output": one.texts.get("output"), "reason": one.reason}
+        said |= {f"{excerpt(rater, 30)} noted": note for rater, note in one.notes.items()}
+        yield from (wrapped(f"{who}: {excerpt(text, 170)}", "  ", "    ") for who, text in said.items() if text)
 
 
-def _confusion(confusion: Confusion) -> RenderableType:
-    rows = []
-    for row, counts in enumerate(confusion.counts):
-        cells = [plain(f"{count:,}" if count else ".") for count in counts]
-        cells[row].stylize("bold")
-        rows.append([confusion.levels[row], *cells])
-    return table(("label \\ judge", *map(str, confusion.levels)), rows)
-
-
-def _disagreement(own: Disagreement) -> Renderables:
-    def short(label: object) -> str:
-        return f"{label:.2f}" if isinstance(label, float) else str(label)
-
-    where = excerpt(own.id, 40) + (f", step {own.step}" if own.step else "")
-    judged = short(own.score if own.level is None else own.level)
-    yield plain(where, "bold").append(
-        plain(
-            f": judge {judged}, labels {listed(map(short, own.labels.values() or [own.label]), 8)}",
-            "not bold",
-        )
-    )
-    if output := own.texts.get("output"):
-        yield plain(f"  output: {excerpt(output, _WIDTH - 10)}", "dim")
-    if own.reason:
-        yield wrapped(f"reason: {excerpt(own.reason, 2 * _WIDTH - 30)}", "  ", " " * 10)
-    for rater, note in own.notes.items():
-        yield wrapped(f"{excerpt(rater, 30)} noted: {excerpt(note, 2 * _WIDTH - 50)}", "  ", " " * 10)
+def _short(label: object) -> str:
+    return f"{label:.2f}" if isinstance(label, float) else str(label)
