@@ -99,7 +99,7 @@ def test_require_accepted_exits_1_before_any_call(accepted, cli, write):
     write("rubric.yaml", rubric_of(REWORDED))
     calls, refused = len(accepted.calls), cli(*command)
     assert (refused.exit_code, len(accepted.calls)) == (1, calls)
-    assert "criterion quality was edited" in refused.stderr
+    assert "criterion quality was edited" in refused.stdout + refused.stderr
     write("rubric.yaml", rubric_of())
     assert cli(*command).exit_code == 0
 

@@ -35,7 +35,7 @@ def test_the_starter_project_is_shown_as_model_labelled(cli, server):
     done = cli("calibrate", *both, "--baselines", "--html", "report.html")
     assert done.exit_code == 1
     assert "model-labelled items" in done.stdout
-    assert "does not tell the items apart" in done.stdout
+    assert "every item the same score" in cli("calibrate", *both, "--json").stdout
     assert "model-labelled" in Path("report.html").read_text()
     assert "model-labelled" in cli("estimate", *both).stdout
     assert "model-labelled" in cli("score", "support-reply.yaml", "items.jsonl", *judge).stdout

@@ -184,7 +184,7 @@ def _calibrate_one(request: _Request, recorded: Sequence[ScoreSource], judges: S
     for source in sources:
         check_prompts(source, rubric)
     naming = {"scores": [source.file or "SCORES" for source in sources]} if sources else judge_options(judges)
-    asked = Command("calibrate", {**naming, **request.asked})
+    asked = Command("calibrate", {"labels": None, **naming, **request.asked})
     can_gate = len(sources) == 1 and sources[0].is_of_rubric
 
     # Join the labels to the items, and choose those that count.

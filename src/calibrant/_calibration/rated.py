@@ -85,7 +85,7 @@ def join_labels(
     check_tasks(labels.name, labels.tasks, [rated.item for rated in known if rated.item])
     _, absent = match_ids(labels, [rated.id for rated in known])
     known += [Rated(id, absent=True) for id in absent]
-    labels = respelled(labels, [rated.id for rated in known])
+    labels = respelled(labels, [rated.id for rated in known])  # with those of the absent ids
     _check_seen(rubric, labels, {rated.id: rated.item for rated in known if rated.item})
     every = []
     for rated in with_labels(rubric, known, labels):

@@ -1,15 +1,14 @@
 """The report of a calibration."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import PurePath
 
 from markupsafe import Markup
 
-from calibrant._answer import Finding
 from calibrant._acceptance.decision import VERDICT
+from calibrant._answer import Finding
 from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration
 from calibrant._report.figures import in_points
 from calibrant._report.html.charts import Interval, Tone, axis_for, heat_map, intervals
@@ -34,8 +33,6 @@ _BASELINES = {
     "chrf": ("chrF", "chrf"),
     "length": ("Length", "--baselines"),
 }
-
-
 
 
 def calibration_page(calibration: Calibration) -> str:
@@ -72,14 +69,14 @@ def _tone(part: PartCalibration, statistic: str) -> Tone:
     return _TONES[part.checks[statistic].outcome] if statistic in part.checks else "accent"
 
 
-
-
 def _charts(calibration: Calibration) -> dict[str, dict[str, Markup | None]]:
     """By part, and then by kind. Charts of one kind share an axis, so that they can be compared."""
     charts: dict[str, dict[str, Markup | None]] = {}
     for name, part in calibration.parts.items():
         charts[name] = dict.fromkeys(("agreement", "baselines", "fit", "gap"))
-        charts[name]["confusion"] = heat_map(name, part.confusion, "Raters") if part.confusion and part.n else None
+        charts[name]["confusion"] = (
+            heat_map(name, part.confusion, "Raters") if part.confusion and part.n else None
+        )
     charts[VERDICT]["gap"] = _gap_chart(calibration.verdict)
     criteria = calibration.criteria
     for kind, title, rows in (
@@ -106,8 +103,6 @@ def _gap_chart(verdict: PartCalibration) -> Markup | None:
     return intervals("The judge's pass rate minus the raters'", [row], (-reach, reach), "+.0f")
 
 
-
-
 def _row(title: str, part: PartCalibration, statistic: str) -> Interval:
     check = part.checks.get(statistic)
     return Interval(title, part.figures[statistic], _tone(part, statistic), (check.limit,) if check else ())
@@ -129,10 +124,6 @@ def _charted_figures(part: PartCalibration) -> list[str]:
     if isinstance(part, CriterionCalibration):
         return ["spearman", "weighted_kappa"] if part.ordered else ["kappa", "exact"]
     return ["tpr", "tnr", "kappa"]
-
-
-
-
 
 
 def _fitted(part: CriterionCalibration) -> Iterator[Interval]:

@@ -6,13 +6,12 @@ from rich.console import RenderableType
 
 from calibrant._acceptance.decision import VERDICT, Check, against
 from calibrant._acceptance.record import heads_path
-from calibrant._calibration.diagnostics import Disagreement
 from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration
 from calibrant._errors import counted, excerpt, listed
 from calibrant._report.figures import dollars, usage_line, with_interval
 from calibrant._report.text.terminal import plain, status, table, wrapped
-from calibrant._stats.agreement import NO_LEVELS, NO_ORDER
-from calibrant._stats.figure import Confusion, Figure
+from calibrant._stats.agreement import NO_LEVELS
+from calibrant._stats.figure import Figure
 
 _SHOWN = 3  # disagreements for each criterion
 _MOST_LEVELS = 11  # in a confusion matrix
@@ -21,8 +20,6 @@ _NAMES = {"gap": "pass-rate gap", "tnr": "failures caught", "tpr": "passes kept"
 
 Renderables = Iterator[RenderableType]
 Criteria = Mapping[str, CriterionCalibration]
-
-
 
 
 def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderables:
@@ -40,7 +37,9 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
     elif found.split == "dev":
         yield f"No record: this is revision {found.revisions} on the dev half."
     if verbose or found.fitted:
-        yield from _section(f"Before and after {'fitting' if found.fitted else 'alignment'}", _correction(found))
+        yield from _section(
+            f"Before and after {'fitting' if found.fitted else 'alignment'}", _correction(found)
+        )
     yield from _section("Baselines, by Spearman", _baselines(found.criteria))
     yield from _section("Before and after this revision", _revision(found))
     if not verbose:
@@ -74,8 +73,6 @@ def _checks(found: Calibration, verbose: bool) -> Renderables:
         yield ""
 
 
-
-
 def bound_words(check: Check) -> str:
     """`at least 0.55`."""
     missed = check.outcome == "missed"
@@ -84,8 +81,6 @@ def bound_words(check: Check) -> str:
     if check.statistic == "gap":
         return f"{'at least' if missed else 'within'} {against(100 * check.bound, 100 * check.limit, 1)}%"
     return f"{'at most' if missed else 'at least'} {against(check.bound, check.limit)}"
-
-
 
 
 def _classes_found(found: Calibration) -> Renderables:
@@ -143,23 +138,11 @@ def _candidates(found: Calibration) -> Renderables:
     )
 
 
-
-
 def _section(title: str, body: Iterable[RenderableType]) -> Renderables:
     if parts := list(body):
         yield ""
         yield plain(title, "bold underline")
         yield from parts
-
-
-
-
-
-
-
-
-
-
 
 
 def _agreement(parts: Mapping[str, PartCalibration]) -> Renderables:
@@ -171,7 +154,9 @@ def _agreement(parts: Mapping[str, PartCalibration]) -> Renderables:
             figures["within groups"] = part.within_group.spearman if part.within_group else None
             figures["length bias"] = part.length_bias
         columns[name] = {"n": f"{part.n:,}" + (f" + {part.unscored:,} unscored" if part.unscored else "")}
-        columns[name] |= {key: with_interval(one) for key, one in figures.items() if one and one.value is not None}
+        columns[name] |= {
+            key: with_interval(one) for key, one in figures.items() if one and one.value is not None
+        }
     for start in range(0, len(parts), 4):
         names = list(parts)[start : start + 4]
         rows = dict.fromkeys(row for name in names for row in columns[name])
@@ -207,20 +192,29 @@ def _baselines(criteria: Criteria) -> Renderables:
         yield table(("", "", "n", "spearman", "judge's lead"), rows, left=2)
 
 
-
-
 def _correction(found: Calibration) -> Renderables:
     corrected = {name: part for name, part in found.criteria.items() if part.unaligned and part.n}
     if found.alignment is None or not corrected:
         return
     statistics = ("spearman", "weighted_kappa", "exact", "mae")
-    rows = [(name, *(_change(part.unaligned or {}, part, key) for key in statistics)) for name, part in corrected.items()]
+    rows = [
+        (name, *(_change(part.unaligned or {}, part, key) for key in statistics))
+        for name, part in corrected.items()
+    ]
     yield table(("", *statistics), rows)
     yield from (wrapped(f"{name}: {part.fit.words}.") for name, part in found.criteria.items() if part.fit)
-    curves = {**found.alignment.criteria, **{name: head.curve for name, head in found.alignment.heads.items()}}
+    curves = {
+        **found.alignment.criteria,
+        **{name: head.curve for name, head in found.alignment.heads.items()},
+    }
     if len(found.judges) > 1:
-        weights = zip(*([f"{weight:.2f}" for weight in curve.weights] for curve in curves.values()), strict=True)
-        yield table(("weights", *curves), [(judge[-40:], *row) for judge, row in zip(found.judges, weights, strict=True)])
+        weights = zip(
+            *([f"{weight:.2f}" for weight in curve.weights] for curve in curves.values()), strict=True
+        )
+        yield table(
+            ("weights", *curves),
+            [(judge[-40:], *row) for judge, row in zip(found.judges, weights, strict=True)],
+        )
 
 
 def _revision(found: Calibration) -> Renderables:
@@ -236,14 +230,6 @@ def _revision(found: Calibration) -> Renderables:
     yield table(("", "statistic", "before -> after"), rows, left=2)
 
 
-
-
-
-
-
-
-
-
 def _change(before: Mapping[str, float | None], part: PartCalibration, statistic: str) -> str:
     values = before.get(statistic), part.figures[statistic].value
     return " -> ".join("none" if value is None else f"{value:z.2f}" for value in values)
@@ -253,18 +239,27 @@ def _differences(part: PartCalibration) -> Renderables:
     if isinstance(part, CriterionCalibration) and part.classes:
         rows = []
         for name, own in part.classes.items():
-            rows.append((name, own.labelled, own.judged, own.found, *map(with_interval, (own.precision, own.recall))))
+            rows.append(
+                (name, own.labelled, own.judged, own.found, *map(with_interval, (own.precision, own.recall)))
+            )
         yield table(("", "labels", "judge", "both", "precision", "recall"), rows)
     if part.confusion and len(levels := part.confusion.levels) <= _MOST_LEVELS:
         counts = [[f"{count:,}" if count else "." for count in row] for row in part.confusion.counts]
-        yield table(("label \\ judge", *map(str, levels)), [[level, *row] for level, row in zip(levels, counts, strict=True)])
+        yield table(
+            ("label \\ judge", *map(str, levels)),
+            [[level, *row] for level, row in zip(levels, counts, strict=True)],
+        )
     for one in part.disagreements[:_SHOWN]:
         where = excerpt(one.id, 40) + (f", step {one.step}" if one.step else "")
         labels = listed(map(_short, one.labels.values() or [one.label]), 8)
-        yield plain(f"{where}: judge {_short(one.score if one.level is None else one.level)}, labels {labels}", "bold")
+        yield plain(
+            f"{where}: judge {_short(one.score if one.level is None else one.level)}, labels {labels}", "bold"
+        )
         said = {"output": one.texts.get("output"), "reason": one.reason}
         said |= {f"{excerpt(rater, 30)} noted": note for rater, note in one.notes.items()}
-        yield from (wrapped(f"{who}: {excerpt(text, 170)}", "  ", "    ") for who, text in said.items() if text)
+        yield from (
+            wrapped(f"{who}: {excerpt(text, 170)}", "  ", "    ") for who, text in said.items() if text
+        )
 
 
 def _short(label: object) -> str:
