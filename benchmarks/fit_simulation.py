@@ -48,7 +48,7 @@ def simulated(random, *, others_help, with_states=False):
     for row in range(POOL):
         judgments = {}
         for criterion, score in zip(rubric.criteria, scores[row], strict=False):
-            judgments[criterion.name] = (Judgment.on_scale(criterion.new_scale, score),)
+            judgments[criterion.name] = (Judgment.on_scale(criterion.scale, score),)
         said = {name: {None: {"rater": labels[row]}} for name in names[:1]}
         items.append(Rated(f"i{row}", f"g{group[row]}", labels=said, judgments=judgments))
     if not with_states:

@@ -161,7 +161,7 @@ def test_a_gate_with_labels_sees_through_a_lenient_judge(server, cli, write):
     judged = ["comply" if name == "mixed" else name for name in TRUTH]
     run_on(server, items_saying(*judged, expected=["comply"] * 200), with_expect()).save("results.jsonl")
     gate = ["gate", "results.jsonl", "--min-pass-rate", 0.62]
-    assert cli(*gate).exit_code == 0
+    assert cli(*gate, "--trust-judge").exit_code == 0
     assert cli(*gate, "--labels", write("l.jsonl", table_of(TRUTH[:150]))).exit_code == 1
 
 

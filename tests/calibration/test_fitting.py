@@ -96,7 +96,7 @@ def test_a_panel_of_noise_cannot_learn_its_way_to_acceptance():
 @pytest.mark.parametrize("seen", [[1, 5], [2, 3], EVEN])
 def test_a_perfect_judge_keeps_its_levels_even_those_that_the_sample_lacks(seen, best):
     found = calibrated(seen * 10, seen * 10, rubric_of({**QUALITY, "best": best}), align=True)
-    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].new_scale
+    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].scale
     values = [scale.value(level) for level in EVEN]
     assert [curve.value(value) for value in values] == pytest.approx(values)
     assert [curve.level(value, scale) for value in values] == EVEN
@@ -106,7 +106,7 @@ def test_a_perfect_judge_keeps_its_levels_even_those_that_the_sample_lacks(seen,
 def test_the_mapping_never_falls(seed):
     random = np.random.default_rng(seed)
     found = calibrated(random.integers(1, 6, 12), random.uniform(1, 5, 12), align=True)
-    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].new_scale
+    curve, scale = found.alignment.criteria["quality"], found.rubric.criteria[0].scale
     for mapped in (curve.value, lambda value: curve.level(value, scale)):
         assert (np.diff([mapped(value) for value in np.linspace(0, 1, 101)]) >= -1e-12).all()
 

@@ -24,7 +24,7 @@ REACH = 4.0  # standard deviations, beyond which an input moves a head no furthe
 
 def can_align(criterion: Criterion) -> bool:
     """A metric is no judge's opinion, and classes have no scale to move along."""
-    return criterion.judged and criterion.new_scale.ordered
+    return criterion.judged and criterion.scale.ordered
 
 
 @dataclass(frozen=True)

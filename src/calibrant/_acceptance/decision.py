@@ -78,7 +78,7 @@ def acceptance_rules(rubric: Rubric, *, verdicts_only: bool = False) -> dict[str
 
 
 def _minimums(criterion: Criterion, of_rubric: Mapping[str, float]) -> dict[str, float]:
-    scale = criterion.new_scale
+    scale = criterion.scale
     if criterion.accept and criterion.accept.minimums():
         return criterion.accept.minimums()
     if not criterion.judged:

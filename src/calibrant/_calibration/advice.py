@@ -111,7 +111,7 @@ def findings_of(found: Calibration) -> Iterator[Finding]:
         name = criterion.name
         if why := _floor_out_of_reach(found, criterion):
             yield Finding("floor_out_of_reach", f"{name}: {why}, so it may fail no item.", "hold", name)
-        for code, message in _explanations(found.criteria[name], criterion.new_scale):
+        for code, message in _explanations(found.criteria[name], criterion.scale):
             yield Finding(code, f"{name}: {message}", "note", name)
     if fault := found.verdict.diagnosis:
         yield Finding(f"too_{fault}", f"The judge is too {fault}: it {_pass_rates(found)}.", "note", VERDICT)
@@ -141,7 +141,7 @@ def _rulings(found: Calibration) -> Iterator[Finding]:
 
 def _floor_out_of_reach(found: Calibration, criterion: Criterion) -> str | None:
     """A correction that never saw an item under the floor may lift every item over it."""
-    scale, fit = criterion.new_scale, found.criteria[criterion.name].fit
+    scale, fit = criterion.scale, found.criteria[criterion.name].fit
     if not (found.alignment and under_floor(criterion, scale.worst if scale.ordinal else 0.0)):
         return None
     curve = found.alignment.criteria.get(criterion.name)

@@ -137,7 +137,7 @@ def too_few_labels(keyword: str) -> CalibrantError:
 
 
 def training_of(criterion: Criterion, sample: Sequence[Rated], weights: Mapping[str, float]) -> Training:
-    levels = criterion.new_scale.levels
+    levels = criterion.scale.levels
     rows, values, means, medians, weight = [], [], [], [], []
     for row in rows_of(criterion, sample, (rated.judgments[criterion.name][0] for rated in sample)):
         own = [at_step(member, row.step).value for member in row.rated.judgments[criterion.name]]

@@ -120,4 +120,4 @@ def _difference(criterion: Criterion, sides: Sequence[Sequence[Match]], drawn: D
         if why := why_uncorrelated(judged, labelled):
             return Figure.undefined(why)
         crosstabs.append(Crosstab(judged, labelled, pairs.design, grid=grid))
-    return lead(crosstabs[0], crosstabs[1], spearman if criterion.new_scale.ordered else kappa)
+    return lead(crosstabs[0], crosstabs[1], spearman if criterion.scale.ordered else kappa)

@@ -40,14 +40,14 @@ def consensus(criterion: Criterion, rated: Rated, step: int | None) -> Consensus
     try:
         scale, valued = scale_of(criterion, rated, step), True
     except UnusableItemError:
-        scale, valued = criterion.new_scale, False
+        scale, valued = criterion.scale, False
     mean = scale.grade(scale.pool(list(scores.values()))).score
     return Consensus(scores, mean, scale.median(scores.values()), valued)
 
 
 def value_of(criterion: Criterion, score: float) -> float:
     """Of a judgment's score, or of the raters' mean. For classes, each is the value already."""
-    return criterion.new_scale.value(score) if criterion.new_scale.ordered else score
+    return criterion.scale.value(score) if criterion.scale.ordered else score
 
 
 def raters_outcome(rubric: Rubric, rated: Rated) -> Outcome:
@@ -85,7 +85,7 @@ def _mark(criterion: Criterion, rated: Rated) -> Mark:
         return Mark("error")
     if criterion.on_na == "fail" and len(found) < len(used):
         return Mark("not_applicable")
-    scale = criterion.new_scale
+    scale = criterion.scale
     floored = [said.median if scale.ordered else said.mean for said in found]
     if not whole and None not in labels and not any(under_floor(criterion, level) for level in floored):
         return Mark("error")  # the steps that have no label could change it
@@ -159,7 +159,7 @@ def score_of(criterion: Criterion, judgment: Judgment) -> float | None:
     """With no levels, labels are from 0 to 1 and so are compared with the value."""
     if judgment.status != "ok":
         return None
-    return judgment.score if criterion.new_scale.ordinal else judgment.value
+    return judgment.score if criterion.scale.ordinal else judgment.value
 
 
 def matches_of(criterion: Criterion, rows: Iterable[LabelledRow]) -> list[Match]:
@@ -175,7 +175,7 @@ def pairs_of(criterion: Criterion, matches: Sequence[Match], drawn: DrawDesign) 
     score = tidy([match.score for match in matches])
     mean = tidy([match.said.mean for match in matches])
     design = drawn.design(match.row.rated for match in matches)
-    scale = criterion.new_scale
+    scale = criterion.scale
     if scale.levels:
         rank: dict[object, int] = {level: position for position, level in enumerate(scale.levels)}
         level = tidy([rank[match.row.judgment.level] for match in matches])

@@ -185,7 +185,7 @@ def _leave_each_out(matches: Sequence[Match]) -> Iterator[_LeftOut]:
 
 def _judge_lead(criterion: Criterion, matches: Sequence[Match], out: _LeftOut) -> Floats:
     """Above 0 where the judge is nearer to the remaining raters than the one left out."""
-    scale = criterion.new_scale
+    scale = criterion.scale
     if scale.numbered:
         # Of two scores, the one nearer to the others' mean has the lower RMSE to them.
         return np.abs(out.own - out.others) - np.abs(tidy([match.score for match in matches]) - out.others)
@@ -347,7 +347,7 @@ def worst_scores(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagr
     differing = []
     for match in matches:
         # Two classes can differ and have the same value.
-        apart = not criterion.new_scale.ordered or abs(_gap(criterion, match)) > TOLERANCE
+        apart = not criterion.scale.ordered or abs(_gap(criterion, match)) > TOLERANCE
         if apart and match.row.judgment.level != match.said.median:
             differing.append(match)
     differing.sort(key=lambda match: (-round(abs(_gap(criterion, match)), 9), match.row.rated.id))
@@ -368,8 +368,8 @@ def _on_criterion(criterion: Criterion, match: Match) -> Disagreement:
         id=row.rated.id,
         step=row.step,
         texts=_texts(criterion, row.item),
-        labels={rater: criterion.new_scale.as_label(score) for rater, score in match.said.scores.items()},
-        label=match.said.median if criterion.new_scale.levels else match.said.mean,
+        labels={rater: criterion.scale.as_label(score) for rater, score in match.said.scores.items()},
+        label=match.said.median if criterion.scale.levels else match.said.mean,
         level=row.judgment.level,
         score=match.score,
         reason=row.judgment.reason,

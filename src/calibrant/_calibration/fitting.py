@@ -49,7 +49,7 @@ def cross_fit(
         # Once heads read hidden states, the model gives no raw levels for other heads to read.
         members = dict(rated.judgments)
         for criterion in rubric.criteria:
-            if states and criterion.new_scale.ordinal:
+            if states and criterion.scale.ordinal:
                 del members[criterion.name]
         features[rated.id] = Features(rubric, members, partial(texts_of, rubric, rated.item))
 
@@ -113,7 +113,7 @@ class _Fitter:
     def read(self, rubric: Rubric, features: Mapping[str, Features], states: States | None) -> None:
         """Make each fold's choice. Whether a head is tried depends on the whole count, and on no label."""
         if len(self.fold) >= _FEWEST_ROWS and len(set(self.fold)) >= _FEWEST_FOLDS:
-            if states and self._criterion.new_scale.ordinal:
+            if states and self._criterion.scale.ordinal:
                 self._inputs = FromStates(rubric, self._criterion, self._training, states)
             else:
                 self._inputs = FromFeatures(self._criterion, self._training, features)
@@ -136,7 +136,7 @@ class _Fitter:
         if choice.learnt is None:
             return choice.mapping, replace(fit, why=_NO_BETTER)
         head = finished(choice.learnt, targets.weight, self._blocks(rows), self._inputs.texts)
-        levels = self._criterion.new_scale.levels
+        levels = self._criterion.scale.levels
         lowest = levels[int(targets.median.min())] if levels else float(targets.mean.min())
         return head, replace(fit, method="head", layer=head.layer, lowest=lowest)
 
@@ -211,9 +211,7 @@ class FromStates:
     def __init__(self, rubric: Rubric, criterion: Criterion, training: Training, states: States) -> None:
         self._criterion, self._targets, self._readings = criterion, training.targets, states.readings
         alike = [
-            other.name
-            for other in rubric.criteria
-            if other.new_scale.ordinal and other.each == criterion.each
+            other.name for other in rubric.criteria if other.scale.ordinal and other.each == criterion.each
         ]
         own = alike.index(criterion.name)
         self._names = (alike[own:] + alike[:own])[:_MOST_STATES]

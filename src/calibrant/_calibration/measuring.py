@@ -67,7 +67,7 @@ class Observations:
 
 
 def measure_criterion(criterion: Criterion, observed: Observations) -> CriterionCalibration:
-    name, scale, correction = criterion.name, criterion.new_scale, observed.correction
+    name, scale, correction = criterion.name, criterion.scale, observed.correction
     drawn = DrawDesign(observed.draw, [criterion])
     fit = correction.fits.get(name) if correction else None
 

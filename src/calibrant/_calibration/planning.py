@@ -1,12 +1,3 @@
 from calibrant._calibration.forecast import ASSUMPTION  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _CATCHES  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _FAILING  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _IMAGINED  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _Judge  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _FAIR  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _STRONG  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.forecast import LabelsNeeded  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._calibration.forecast import labels_needed  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _failures_needed  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _for_rule  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._calibration.forecast import _variance  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -261,7 +261,7 @@ def reported(rubric: Rubric, rated: Rated, alignment: Alignment | None = None) -
 def scale_of(criterion: Criterion, rated: Rated, step: int | None) -> Scale:
     """With the class that is right for this item or step. Raises `UnusableItemError` where it names none."""
     if criterion.expect is None:
-        return criterion.new_scale
+        return criterion.scale
     if rated.item is not None:
         return scale_for(criterion, rated.item, step)
     if rated.absent:
@@ -459,14 +459,14 @@ def _copied(criterion: Criterion, rated: Rated) -> Iterator[float]:
 
 def _follow_from_scores(criterion: Criterion, sample: Sequence[Rated]) -> bool:
     """As they do in an export, even of scores that were aligned, averaged or rounded."""
-    if not criterion.new_scale.ordinal:
+    if not criterion.scale.ordinal:
         return False
     pairs = []
     for rated in sample:
         score = combine(criterion, rated.judgments[criterion.name], None).score
         if score is not None:
             pairs += [(score, label) for label in _labels(criterion, rated)]
-    between = [label for _, label in pairs if label not in criterion.new_scale.scores]
+    between = [label for _, label in pairs if label not in criterion.scale.scores]
     if len(between) < _FEWEST_BETWEEN_LEVELS or len({label for _, label in pairs}) < 2:
         return False
     for (score, label), (next_score, next_label) in pairwise(sorted(pairs)):

@@ -236,7 +236,7 @@ async def _judged(
         if not (with_states and len(session.judges) == 1 and session.judges[0].hidden_layers):
             return run, None
         (judge,) = session.judges
-        criteria = [criterion for criterion in rubric.criteria if criterion.new_scale.ordinal]
+        criteria = [criterion for criterion in rubric.criteria if criterion.scale.ordinal]
         questions = {criterion.name: question_of(criterion) for criterion in criteria}
         readings = {}
 

@@ -179,7 +179,7 @@ def tuned_ids(rubric: Rubric, every: Sequence[Rated]) -> set[str]:
     units = {rated.unit for rated in tuned}
     ids = {rated.id for rated in every if rated.unit in units}
     for criterion in rubric.criteria:
-        if not criterion.new_scale.levels:
+        if not criterion.scale.levels:
             continue
         seen = set(judged_texts(tuned, [criterion]))
         for rated, text in zip(every, judged_texts(every, [criterion]), strict=True):

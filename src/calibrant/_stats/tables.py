@@ -1,8 +1,6 @@
-from calibrant._stats.resampling import _GRID  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._stats.resampling import tidy  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._stats.resampling import varies  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._stats.resampling import Crosstab  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._stats.resampling import _default_grid  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._stats.resampling import Statistic  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._stats.resampling import observed  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._stats.resampling import spearman  # noqa  # fmt: skip  # isort: skip  # BRIDGE
@@ -12,7 +10,3 @@ from calibrant._stats.resampling import kappa  # noqa  # fmt: skip  # isort: ski
 from calibrant._stats.resampling import weighted_kappa  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._stats.resampling import mae  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._stats.resampling import bias  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._stats.resampling import _total  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._stats.resampling import _means  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._stats.resampling import _centred_ranks  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._stats.resampling import _merges  # noqa  # fmt: skip  # isort: skip  # BRIDGE

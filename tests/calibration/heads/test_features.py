@@ -94,7 +94,7 @@ def test_with_nothing_to_add_it_falls_back_and_gives_what_align_gives():
 
 
 def sample_of(rubric, labels, own, other, group=lambda n: None):
-    scale = rubric.criteria[0].new_scale
+    scale = rubric.criteria[0].scale
     sample = []
     for n, label in enumerate(labels):
         judged = {"quality": own[n], "other": other[n]}
