@@ -74,7 +74,7 @@ def _result(rubric, number, row):
 def _judgment(criterion, given):
     if isinstance(given, Judgment):
         return given
-    scale = criterion.new_scale
+    scale = criterion.scale
     if not scale.ordinal:
         return Judgment.share(given)
     return Judgment.on_scale(scale, scale.score(given), reason=f"It earns {given}.")

@@ -131,6 +131,16 @@ def test_the_labels_columns_can_be_mapped(cli, write):
     assert "Add --labels" in cli(*command).stderr
 
 
+def test_results_that_stored_their_allowances_open_and_go_by_the_present_record(workdir):
+    lenient_run().save("run.jsonl")
+    first, *rest = Path("run.jsonl").read_text().splitlines(keepends=True)
+    line, gap = json.loads(first), {"value": 0.12, "low": 0.08, "high": 0.16}
+    allowances = {"gap": gap, "biases": {"quality": gap}, "coverage": {"quality": 1.0}}
+    line["run"]["acceptance"] |= {"status": "accepted", "allowances": allowances}
+    Path("run.jsonl").write_text("".join([json.dumps(line) + "\n", *rest]))
+    assert codes(gate("run.jsonl", min_pass_rate=0.4)) == ["judge_not_calibrated"]
+
+
 def column(path, name):
     with path.open(encoding="utf-8") as file:
         return {row["id"]: row[name] for row in csv.DictReader(file)}

@@ -103,6 +103,9 @@ def test_a_mean_needs_labels_of_its_own_criterion(workdir):
     held = gate(run, min_mean={"quality": 2, "tone": 2})
     assert codes(held) == ["criterion_not_calibrated"]
     assert [one.decision for one in held.requirements] == ["pass", "inconclusive"]
+    # Labels that are all alike do not show that the judge would notice a poor tone.
+    assert calibrate(run.rubric, labelled, labels=[{**row, "tone": 3} for row in labels_of(PEOPLE)])
+    assert codes(gate(run, min_mean={"tone": 2})) == ["judge_lenient"]
 
 
 def test_metrics_and_labels_need_no_record(workdir):

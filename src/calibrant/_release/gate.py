@@ -272,7 +272,7 @@ def _criteria_behind(held: Requirement, run: Run) -> list[Criterion]:
 
 def _splits_of(criterion: Criterion, record: Record) -> Sequence[Split]:
     """Before format 3 a record had none. It has the bias over all rows, and the counts of the levels."""
-    part, scale = record.criteria[criterion.name], criterion.new_scale
+    part, scale = record.criteria[criterion.name], criterion.scale
     if part.splits:
         return part.splits
     worst, best = scale.ends
@@ -370,7 +370,7 @@ def _of_requirements(
     general = {finding.code for finding in said if finding.effect in ("fail", "hold")}
     for group in alike.values():
         worst = min(group, key=lambda one: one.value_of(one.figure.value or 0.0))
-        others = f" So it is with {counted(len(group) - 1, 'other slice')}." if len(group) > 1 else ""
+        others = f" The same goes for {counted(len(group) - 1, 'other slice')}." if len(group) > 1 else ""
         values = {key: worst.to_dict()[key] for key in ("criterion", "slice", "minimum")} | {
             "count": len(group)
         }

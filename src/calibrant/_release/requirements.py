@@ -193,7 +193,11 @@ def pass_rate(summary: Summary, where: Slice, minimum: float, rule: str, more_it
     """By the judge's verdicts. `more_items` is how this run would get a narrower interval."""
     items = summary.items
     held = Requirement(
-        slice=where, minimum=minimum, figure=summary.pass_rate, items=items, errors=summary.undetermined
+        slice=where,
+        minimum=float(minimum),
+        figure=summary.pass_rate,
+        items=items,
+        errors=summary.undetermined,
     )
     if not items:
         return held.left_open("no_items", "There are no items.")
@@ -214,8 +218,8 @@ def mean(
     held = Requirement(
         criterion=criterion.name,
         slice=where,
-        minimum=minimum,
-        ends=criterion.new_scale.ends,
+        minimum=float(minimum),
+        ends=criterion.scale.ends,
         figure=scores.mean,
         items=scores.applied,
         errors=scores.errors,
@@ -267,10 +271,6 @@ def allowing_for_leniency(held: Requirement, rule: str, splits: Sequence[Split],
     held = replace(held, people_at_worst=at_worst)
     if held.meets(at_worst):
         return held
-    mistakes = (
-        "the poor outputs that the judge may overrate"
-        if held.criterion
-        else "the failures that the judge may miss"
-    )
-    why = f"But allowing for {mistakes}, going by its calibration, it is {held.shown(at_worst)} at worst."
+    mistakes = "poor outputs that it may overrate" if held.criterion else "failures that it may miss"
+    why = f"That is by the judge. Allowing for {mistakes}, it is {held.shown(at_worst)} at worst."
     return held.doubted("judge_lenient", why, remedy)

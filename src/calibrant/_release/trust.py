@@ -70,10 +70,10 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     calibrate = step_to_acceptance(heading_of(run))
     if changed := listed(judge.model for judge in judges if judge.drifted):
         message = f"{changed} changed while it scored this run, so no calibration can speak for it."
-        afresh = score_again(
-            run, "Score again with a new cache, so that one version gives every score.", cache="NEW_CACHE"
+        mend = "Score again with a new cache, so that one version gives every score."
+        yield Finding(
+            "judge_changed", message, "hold", changed, remedy=score_again(run, mend, cache="NEW_CACHE")
         )
-        yield Finding("judge_changed", message, "hold", changed, remedy=afresh)
     elif acceptance.status == "stale" and _rubric_was_edited(run):
         again = score_again(run, "The rubric has changed since this run, so score again.")
         yield replace(unaccepted(acceptance), effect="hold", remedy=again)
@@ -117,19 +117,13 @@ def cut_short(run: Run, subject: str = "This run", *, allow_partial: bool = Fals
     if heading.missing:
         message = f"{subject} holds only {len(run):,} of its {len(run) + heading.missing:,} results."
     elif heading.unaccounted:
-        message = (
-            f"{subject} holds {counted(heading.unaccounted, 'line')} of a run that has lost its first line."
-        )
+        lines = counted(heading.unaccounted, "line")
+        message = f"{subject} holds {lines} of a run that has lost its first line."
     else:
         return []
-    if allow_partial:
-        return [Finding("results_missing", message, values={"missing": heading.missing})]
+    missing = Finding("results_missing", message, values={"missing": heading.missing})
     mend = f"Score again, which repeats no call. To decide on a part, add {option('allow_partial', True)}."
-    return [
-        Finding(
-            "results_missing", message, "hold", None, {"missing": heading.missing}, score_again(run, mend)
-        )
-    ]
+    return [missing if allow_partial else replace(missing, effect="hold", remedy=score_again(run, mend))]
 
 
 def score_again(run: Run, text: str, **changes: object) -> Step:

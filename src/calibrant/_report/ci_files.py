@@ -49,7 +49,7 @@ def run_markdown(gate: Gate) -> str:
         blocks.append(grid(tables.REQUIREMENT_HEADERS, tables.requirement_rows(gate), left=2))
     blocks.append(escaped(f"{tables.extent(gate)} Acceptance: {run.acceptance}.", 600))
     blocks.append(grid(tables.CRITERION_HEADERS, tables.criterion_rows(run), left=2))
-    for column, slices in list(summary.slices.items())[:_MOST_COLUMNS]:
+    for column, slices in islice(summary.slices.items(), _MOST_COLUMNS):
         blocks.append(grid((column, *tables.SLICE_HEADERS), tables.slice_rows(slices)))
     blocks += map(escaped, tables.class_lines(run))
     if unpassed := summary.failed + summary.undetermined:

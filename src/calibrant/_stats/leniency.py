@@ -90,8 +90,9 @@ def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> t
         return ()
     scores, counts = np.unique(labelled, return_counts=True)
     if len(scores) == 1:
-        every = band(labelled == scores[0])
-        return (Split(every, every),)
+        # Nothing shows that the judge would score the worst outputs any lower than these.
+        unseen = Band(0.0, Figure(design.mean(judged), 0.0, 1.0))
+        return (Split(unseen, band(labelled == scores[0])),)
     at_or_below = np.cumsum(counts)[:-1]
     smaller_side = np.minimum(at_or_below, len(labelled) - at_or_below)
     cuts = scores[:-1][smaller_side >= min(_FEWEST_ROWS, smaller_side.max())]

@@ -63,7 +63,7 @@ def criteria_data(rubric: Rubric) -> list[dict[str, Any]]:
 
 
 def _criterion_data(criterion: Criterion) -> dict[str, Any]:
-    scale = criterion.new_scale
+    scale = criterion.scale
     anchors = [[str(level), criterion.anchors[level]] for level in scale.levels]
     return {"name": criterion.name, "anchors": anchors, "ordered": scale.ordinal}
 
@@ -140,7 +140,7 @@ def _shown(criterion: Criterion, judgment: Judgment) -> str:
         return "error"
     if judgment.status != "ok" or judgment.score is None:
         return "n/a"
-    return criterion.new_scale.show(judgment.level, judgment.score)
+    return criterion.scale.show(judgment.level, judgment.score)
 
 
 def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:

@@ -127,7 +127,7 @@ def _requirement_row(held: Requirement, *, charted: bool) -> Measure:
 
 
 def _distribution(criterion: Criterion, figures: CriterionSummary, run: Run) -> Markup:
-    scale = criterion.new_scale
+    scale = criterion.scale
     if not scale.ordered:
         bars = _class_bars(criterion, figures)
     elif 0 < len(scale.levels) <= _MOST_BARS:
@@ -183,7 +183,7 @@ def _binned(criterion: Criterion, run: Run) -> list[Bar]:
 
 def _bin_names(criterion: Criterion, *, only_ends: bool) -> dict[int, str]:
     """The fifths to draw, the best first."""
-    edges = [f"{criterion.new_scale.score_at(fifth / _BINS):g}" for fifth in range(_BINS + 1)]
+    edges = [f"{criterion.scale.score_at(fifth / _BINS):g}" for fifth in range(_BINS + 1)]
     if only_ends:
         return {_BINS - 1: edges[-1], 0: edges[0]}
     return {fifth: f"{edges[fifth]}–{edges[fifth + 1]}" for fifth in reversed(range(_BINS))}

@@ -72,7 +72,7 @@ def criterion_rows(run: Run) -> list[list[object]]:
         under = "" if criterion.floor is None else f"{own.under_floor:,}"
         errors = plain(f"{own.errors:,}", "bold red" if own.errors else "")
         figures = [with_interval(own.mean), under, errors, f"{own.not_applicable:,}"]
-        rows.append([criterion.name, criterion.new_scale.summary, f"{criterion.weight:g}", *figures])
+        rows.append([criterion.name, criterion.scale.summary, f"{criterion.weight:g}", *figures])
     return rows
 
 
@@ -91,7 +91,7 @@ def slice_rows(slices: Mapping[str, Summary]) -> list[tuple[str, ...]]:
 def class_lines(run: Run) -> Iterator[str]:
     """For each criterion with classes, their counts, the commonest first."""
     for criterion in run.rubric.criteria:
-        if not criterion.new_scale.ordered:
+        if not criterion.scale.ordered:
             counts = Counter(summary_of(run).criteria[criterion.name].levels).most_common()
             shown = listed((f"{count:,} {name}" for name, count in counts), _MOST_CLASSES)
             yield f"{criterion.name}: {shown}. {class_mean(criterion)}"
@@ -164,7 +164,7 @@ def _notes(run: Run, whole: Summary) -> Iterator[str]:
         figures = whole.criteria[criterion.name]
         for cause, count in figures.causes.items():
             yield f"{criterion.name}, {counted(count, 'error')}: {excerpt(cause, 200)}"
-        if weighted and criterion.new_scale.levels and (written := figures.methods.get("direct")):
+        if weighted and criterion.scale.levels and (written := figures.methods.get("direct")):
             yield f"{criterion.name}: {counted(written, 'judgment')} fell back to the written level."
         if figures.unlike:
             yield (

@@ -101,7 +101,7 @@ def _standing(criterion: Criterion, judgment: Judgment) -> str:
         return f"error: {excerpt(judgment.error, _LONGEST_REASON)}"
     if judgment.score is None:
         return "n/a"
-    scale, parts = criterion.new_scale, []
+    scale, parts = criterion.scale, []
     if judgment.level is not None:
         parts.append(f"{scale.noun} {judgment.level}")
     if judgment.expected is not None:

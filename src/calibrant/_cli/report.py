@@ -1,1 +1,0 @@
-from calibrant._cli.gate import report as report  # BRIDGE
