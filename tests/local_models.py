@@ -7,4 +7,3 @@ import pytest
 needs_extra = pytest.mark.skipif(
     not (find_spec("torch") and find_spec("transformers")), reason="needs the `local` extra"
 )
-T5 = "HuggingFaceTB/SmolLM2-135M-Instruct"  # BRIDGE

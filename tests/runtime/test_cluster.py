@@ -2,11 +2,15 @@ import json
 import os
 import threading
 from collections import Counter
+from functools import partial
 from time import monotonic
 
 import pytest
 
-from calibrant import CalibrantError, Judge, score
+from calibrant import CalibrantError, Finding, Judge, score
+from calibrant._answer import collecting, warn
+from calibrant._runtime.cluster import Cluster
+from calibrant._runtime.loop import wait_for
 from tests.dask_cluster import DaskCluster
 from tests.judging import QUALITY, criterion, items_of, judge_at, judgments, number_of, rubric_of
 from tests.loopback import Fault, Reply, scored, weighted
@@ -219,3 +223,16 @@ def test_a_lost_scheduler_ends_the_run_with_advice(server, tmp_path_factory):
         note = lambda done, total: done == 1 and doomed.scheduler.kill()  # noqa: E731
         with pytest.raises(CalibrantError, match=r"scheduler was lost.*same command"):
             score(rubric, items_of(2000), cluster=doomed.address, progress=note)
+
+
+def test_a_workers_warning_comes_back_as_a_finding(cluster):
+    async def on_a_worker():
+        workers = Cluster(address=cluster.address)
+        try:
+            await workers.compute(partial(warn, "odd", "It is odd.", "style", count=3))
+        finally:
+            await workers.close()
+
+    with collecting() as warnings:
+        wait_for(on_a_worker())
+    assert warnings.given == [Finding("odd", "It is odd.", "warning", "style", {"count": 3})]

@@ -17,7 +17,6 @@ from calibrant._models.hosted.retries import LONGEST_RETRY_AFTER, pause_after
 from calibrant._models.local import source
 
 _ATTEMPTS = 6
-_BACK_OFF = None  # BRIDGE
 _TIMEOUT_SECONDS = 60
 _PASSING = ("rate_limit", "timeout", "transient")
 _ADVICE = {

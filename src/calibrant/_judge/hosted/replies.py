@@ -237,6 +237,3 @@ def _end_of_thinking(prose: str) -> int:
     if not last[0].startswith("</"):
         raise UnreadableError("the reply's thinking never ends")
     return last.end()
-
-
-Answer = ParsedReply  # BRIDGE

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
+from calibrant._models.hosted.batches.pending import Job
 from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.logprobs import kept_tokens
@@ -173,35 +174,35 @@ class BatchApi:
                     file = await litellm.afile_retrieve(file_id=file.id, **self._arguments)
         return str(file.id)
 
-    async def create(self, name: str, file_id: str) -> str:
+    async def create(self, job: Job) -> str:
         with self._explained("start a batch job"):
             batch = await load_litellm().acreate_batch(
                 completion_window="24h",
                 endpoint=self._provider.url,
-                input_file_id=file_id,
-                metadata={_JOB_TAG: name},
+                input_file_id=job.file_id,
+                metadata={_JOB_TAG: job.name},
                 **self._arguments,
             )
         return str(batch.id)
 
-    async def find(self, name: str, file_id: str) -> Status | None:
+    async def find(self, job: Job) -> Status | None:
         """The job that was made of this file, if any was. Azure does not promise the newest first."""
         with self._explained("list its batch jobs"):
             # The first page fetches the others. For Azure, litellm's own `after` is not passed on.
             async for batch in await load_litellm().alist_batches(limit=100, **self._arguments):
-                if batch.input_file_id == file_id or (batch.metadata or {}).get(_JOB_TAG) == name:
+                if batch.input_file_id == job.file_id or (batch.metadata or {}).get(_JOB_TAG) == job.name:
                     return _status(batch)
         return None
 
-    async def status(self, name: str, file_id: str, batch_id: str) -> Status:
+    async def status(self, job: Job) -> Status:
         # `aretrieve_batch` would download the whole output of a finished job, to log its cost.
-        retrieve = partial(load_litellm().retrieve_batch, batch_id=batch_id, **self._arguments)
-        with self._explained(f"report on the batch job {batch_id}"):
+        retrieve = partial(load_litellm().retrieve_batch, batch_id=job.batch_id, **self._arguments)
+        with self._explained(f"report on the batch job {job.batch_id}"):
             try:
                 batch = await on_own_thread(retrieve)
             except ValidationError:
                 # Azure may give null for the endpoint and the counts, which litellm takes only in a list.
-                if listed := await self.find(name, file_id):
+                if listed := await self.find(job):
                     return listed
                 raise
         return _status(batch)

@@ -4,7 +4,7 @@ import asyncio
 import math
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,15 +13,7 @@ from typing import IO
 
 from calibrant._answer import warn
 from calibrant._errors import CalibrantError, counted
-from calibrant._models.hosted.batches.api import (
-    ApiError,
-    BatchApi,
-    Provider,
-    Status,
-    fault_of,
-    outcome_of,
-    parsed,
-)
+from calibrant._models.hosted.batches.api import ApiError, BatchApi, Status, fault_of, outcome_of, parsed
 from calibrant._models.hosted.batches.model import MOST_TRIES, BatchedModel, Request
 from calibrant._models.hosted.batches.pending import Call, Job, Pending, named, open_pending
 from calibrant._models.hosted.faults import Fault
@@ -42,98 +34,75 @@ _STATED_LIMIT = re.compile(r"limit(?::| of) (\d[\d,]*(?:\.\d+)?) ?([KMB]\b)?", r
 _UNITS = {"": 1, "K": 1e3, "M": 1e6, "B": 1e9}
 _MARGIN = 0.8  # since our count of tokens is rough
 
-FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 1.0, 60.0
 _MOST_FAILED_POLLS = 60  # in a row, which is about an hour
 _POLLS_BEFORE_A_WARNING = 3
 
-Progress = Callable[[int, int], None]
-
-
-class QueueLimit:
-    """How many input tokens a round sends. An account's limit is learnt only by passing it, which is free."""
-
-    def __init__(self) -> None:
-        self.tokens = self._most = math.inf
-
-    def passed(self, tried: float, message: str) -> None:
-        if stated := _STATED_LIMIT.search(message):
-            self._most = _MARGIN * float(stated[1].replace(",", "")) * _UNITS[(stated[2] or "").upper()]
-        if tried > self._most:
-            self.tokens = self._most
-        else:  # other jobs are in the queue, or our count is low
-            self.tokens = tried / 2
-
-    def kept(self) -> None:
-        self.tokens = min(self._most, self.tokens * 2)
-
 
 @dataclass
-class Draft:
+class _Draft:
+    """A job's file, before it is sent."""
+
     file: IO[bytes]
     job: Job = field(default_factory=Job.new)
-    size: int = 0
     reply_bytes: int = 0
 
 
-class Drafts:
-    """One model's, since a file may name only one."""
-
-    def __init__(self, provider: Provider, most_tokens: float, pending: Pending, folder: Path) -> None:
-        self._provider, self._most_tokens = provider, most_tokens
-        self._pending, self._folder = pending, folder
-        self.files: list[Draft] = []
-        self.tokens = 0.0
-
-    def add(self, request: Request) -> bool:
-        """False where it must wait for a later round."""
-        tokens = len(request.line) / _BYTES_A_TOKEN
-        if self.files and self.tokens + tokens > self._most_tokens:
-            return False
-        if not self.files or not self._fits(self.files[-1], request):
-            if len(self.files) == _MOST_JOBS:
-                return False
-            # Beside the cache, since the usual folder for temporary files may be in memory.
-            self.files.append(Draft(TemporaryFile(dir=self._folder)))  # noqa: SIM115
-        draft = self.files[-1]
-        draft.file.write(request.line)
-        draft.size += len(request.line)
-        draft.reply_bytes += request.reply_bytes
-        draft.job.calls += 1
-        self._pending.add(draft.job, request.call)
-        self.tokens += tokens
-        return True
-
-    def close(self) -> None:
-        for draft in self.files:
-            draft.file.close()
-
-    def _fits(self, draft: Draft, request: Request) -> bool:
-        provider = self._provider
-        return (
-            draft.job.calls < provider.most_lines
-            and draft.size + len(request.line) <= provider.most_bytes
-            and draft.reply_bytes + request.reply_bytes <= provider.most_output_bytes
-        )
-
-
 class Jobs:
-    def __init__(self, model: BatchedModel) -> None:
-        self.model, self.queue = model, QueueLimit()
+    """One model's, since a file may name only one. `path` is that of the pending jobs."""
+
+    def __init__(self, model: BatchedModel, path: Path) -> None:
+        self.model, self._path = model, path
         self._api = BatchApi(model.provider, model.connection)
         self._setbacks = 0
-        # Of this round:
+        # How many input tokens a round sends. An account's limit is learnt only by passing it, which is free.
+        self._round_tokens = self._stated_tokens = math.inf
+        self._stop: str | None = None  # why no further job is to be sent
+        self.begin_round()
+
+    def begin_round(self) -> None:
+        self.out: dict[str, Job] = {}  # by name, those that this run waits for
+        self.drafts: list[_Draft] = []
         self._tokens = 0.0
         self._ran = False
         self._queue_full: str | None = None
         self._setback: ApiError | None = None
-        self._stop: str | None = None  # why no further job is to be sent
+        self._failed_polls = Counter[str]()
 
-    async def submit(self, drafts: Drafts, pending: Pending) -> list[Job]:
-        """The jobs that were started. After a failure the other drafts wait for the next round."""
-        self._tokens = drafts.tokens
+    def add(self, request: Request, pending: Pending) -> bool:
+        """False where it must wait for a later round."""
+        tokens = len(request.line) / _BYTES_A_TOKEN
+        if self.drafts and self._tokens + tokens > self._round_tokens:
+            return False
+        if not self.drafts or not self._fits(self.drafts[-1], request):
+            if len(self.drafts) == _MOST_JOBS:
+                return False
+            # Beside the cache, since the usual folder for temporary files may be in memory.
+            self.drafts.append(_Draft(TemporaryFile(dir=self._path.parent)))  # noqa: SIM115
+        draft = self.drafts[-1]
+        draft.file.write(request.line)
+        draft.reply_bytes += request.reply_bytes
+        draft.job.calls += 1
+        pending.add(draft.job, request.call)
+        self._tokens += tokens
+        return True
+
+    def _fits(self, draft: _Draft, request: Request) -> bool:
+        provider = self.model.provider
+        return (
+            draft.job.calls < provider.most_lines
+            and draft.file.tell() + len(request.line) <= provider.most_bytes
+            and draft.reply_bytes + request.reply_bytes <= provider.most_output_bytes
+        )
+
+    def close_drafts(self) -> None:
+        for draft in self.drafts:
+            draft.file.close()
+
+    async def submit(self, pending: Pending) -> None:
+        """After a failure the other drafts wait for the next round."""
         started = []
         try:
-            for draft in drafts.files:
+            for draft in self.drafts:
                 await self._start(draft, pending)
                 started.append(draft.job)
         except ApiError as error:
@@ -147,38 +116,52 @@ class Jobs:
             calls = counted(sum(job.calls for job in started), "call")
             name = self.model.connection.model
             warn("batch_sent", f"Sent {calls} to {name} in {named(started)}. It may take 24 hours.", name)
-        return started
+        self.out |= {job.name: job for job in started}
 
-    async def _start(self, draft: Draft, pending: Pending) -> None:
+    async def _start(self, draft: _Draft, pending: Pending) -> None:
         job = draft.job
         draft.file.seek(0)
         job.file_id = await self._api.upload(job.name, draft.file)
         job.at = time.time()
         pending.save(job)
         try:
-            job.batch_id = await self._api.create(job.name, job.file_id)
+            job.batch_id = await self._api.create(job)
         except ApiError as error:
             if error.refused:
                 pending.forget(job)
                 await self._tidy(job.file_id)
                 raise
-            if not await self.confirm(job, pending):
+            if not await self._confirm(job, pending):
                 raise
         pending.save(job)
 
-    async def confirm(self, job: Job, pending: Pending) -> bool:
+    async def confirm_earlier(self, pending: Pending) -> None:
+        """Of the jobs that an earlier command noted, keep those that the provider has."""
+        for job in list(self.out.values()):
+            try:
+                if not job.batch_id and not await self._confirm(job, pending):
+                    del self.out[job.name]
+            except ApiError as error:
+                raise CalibrantError(
+                    f"{error} Nothing is sent again until it is known whether {named([job])} was started. "
+                    f"{_GO_ON}"
+                ) from None
+        if self.out:
+            warn("batch_awaited", f"Waiting for {named(list(self.out.values()))}, sent earlier.")
+
+    async def _confirm(self, job: Job, pending: Pending) -> bool:
         """Whether the provider made a job whose create went unanswered. If not, it is forgotten."""
-        found = await self._api.find(job.name, job.file_id)
+        found = await self._api.find(job)
         left = SETTLE_SECONDS - job.age
         if found is None and left > 0:
             message = "A batch job may have been started. Waiting up to a minute to see whether it was."
             warn("batch_unconfirmed", message)
             await asyncio.sleep(left)
-            found = await self._api.find(job.name, job.file_id)
+            found = await self._api.find(job)
         if found is None:
             # Without its file, a create that is still on its way can come to nothing.
             await self._api.delete(job.file_id)
-            found = await self._api.find(job.name, job.file_id)
+            found = await self._api.find(job)
         if found is None:
             pending.forget(job)
             return False
@@ -186,11 +169,43 @@ class Jobs:
         pending.save(job)
         return True
 
-    async def status(self, job: Job) -> Status:
-        assert job.batch_id is not None
-        return await self._api.status(job.name, job.file_id, job.batch_id)
+    async def poll(self) -> int:
+        """Collect the jobs that have ended. Gives the number of calls that are still to be answered."""
+        left = 0
+        for job in list(self.out.values()):
+            try:
+                left += await self._poll(job)
+            except ApiError as error:
+                if error.status == 404:
+                    raise CalibrantError(
+                        f"{error} Use a key of the project that sent it. If the job is gone, delete "
+                        f"{self._path}, and every call that is out will be sent again."
+                    ) from None
+                self._poll_failed(job, str(error), passing=error.passing)
+                left += job.calls
+        return left
 
-    async def collect(self, job: Job, status: Status, pending: Pending) -> None:
+    async def _poll(self, job: Job) -> int:
+        status = await self._api.status(job)
+        if status.ended and status.answered and not status.output_file:
+            # Its replies are paid for, and must not be taken for missing.
+            self._poll_failed(job, f"The provider names no output file for {named([job])}.", passing=True)
+            return 0
+        if status.ended:
+            async with open_pending(self._path) as pending:
+                await self._collect(job, status, pending)
+            del self.out[job.name]
+        del self._failed_polls[job.name]
+        return 0 if status.ended else job.calls - status.answered - status.failed
+
+    def _poll_failed(self, job: Job, why: str, *, passing: bool) -> None:
+        self._failed_polls[job.name] += 1
+        if not passing or self._failed_polls[job.name] >= _MOST_FAILED_POLLS:
+            raise CalibrantError(f"{why} The job is kept: run the same command to go on.") from None
+        if self._failed_polls[job.name] == _POLLS_BEFORE_A_WARNING:
+            warn("batch_poll_failed", f"{why} Still trying.")
+
+    async def _collect(self, job: Job, status: Status, pending: Pending) -> None:
         """Put an ended job's replies in the cache, and forget it. If cut short, it can be done again."""
         if job.name not in {other.name for other in pending.jobs()}:  # another command has
             return
@@ -274,19 +289,18 @@ class Jobs:
     async def end_round(self) -> None:
         """Act on what the round has shown. Raises where going on is useless."""
         name = self.model.connection.model
-        ran, queue_full, setback = self._ran, self._queue_full, self._setback
-        self._ran, self._queue_full, self._setback = False, None, None
+        queue_full, setback = self._queue_full, self._setback
         if self._stop:
             raise CalibrantError(self._stop)
         self.model.learn()
         if queue_full is None:
-            self.queue.kept()
+            self._round_tokens = min(self._stated_tokens, self._round_tokens * 2)
         else:
             message = f"The batch queue of {name} is full, so the calls go in smaller jobs, in turn."
             warn("batch_queue_full", message, name)
             if self._tokens:  # a job from an earlier command has no count
-                self.queue.passed(self._tokens, queue_full)
-        if ran or (queue_full is None and setback is None):
+                self._send_less(queue_full)
+        if self._ran or (queue_full is None and setback is None):
             self._setbacks = 0
             return
         self._setbacks += 1
@@ -297,61 +311,14 @@ class Jobs:
         asked = (setback and setback.fault.retry_after) or 0
         await asyncio.sleep(min(_LONGEST_PAUSE, max(asked, FIRST_PAUSE * 2 ** (self._setbacks - 1))))
 
+    def _send_less(self, message: str) -> None:
+        if stated := _STATED_LIMIT.search(message):
+            limit = float(stated[1].replace(",", "")) * _UNITS[(stated[2] or "").upper()]
+            self._stated_tokens = _MARGIN * limit
+        # Where the round was within the limit, other jobs are in the queue, or our count is low.
+        self._round_tokens = self._stated_tokens if self._tokens > self._stated_tokens else self._tokens / 2
+
     async def _tidy(self, file_id: str) -> None:
         """The files hold the items' text, and Azure limits their number. One that stays stops nothing."""
         with suppress(ApiError):
             await self._api.delete(file_id)
-
-
-async def wait_for_jobs(out: Sequence[tuple[Jobs, Job]], path: Path, progress: Progress) -> None:
-    """`path` is that of the pending jobs."""
-    watches = [_Watch(jobs, job, path) for jobs, job in out]
-    total = sum(job.calls for _, job in out)
-    pause = FIRST_POLL_SECONDS
-    while watches:
-        for watch in watches:
-            if not watch.collected:
-                await watch.poll()
-        progress(sum(watch.done for watch in watches), total)
-        if all(watch.collected for watch in watches):
-            return
-        await asyncio.sleep(pause)
-        pause = min(_LONGEST_POLL_SECONDS, pause * 1.5)
-
-
-class _Watch:
-    def __init__(self, jobs: Jobs, job: Job, path: Path) -> None:
-        self._jobs, self._job, self._path = jobs, job, path
-        self._failures = 0
-        self.done = 0
-        self.collected = False
-
-    async def poll(self) -> None:
-        try:
-            await self._follow(await self._jobs.status(self._job))
-        except ApiError as error:
-            if error.status == 404:
-                raise CalibrantError(
-                    f"{error} Use a key of the project that sent it. If the job is gone, delete "
-                    f"{self._path}, and every call that is out will be sent again."
-                ) from None
-            self._failed(str(error), passing=error.passing)
-
-    async def _follow(self, status: Status) -> None:
-        self.done = status.answered + status.failed
-        if status.ended and status.answered and not status.output_file:
-            # Its replies are paid for, and must not be taken for missing.
-            self._failed(f"The provider names no output file for {named([self._job])}.", passing=True)
-            return
-        if status.ended:
-            async with open_pending(self._path) as pending:
-                await self._jobs.collect(self._job, status, pending)
-            self.done, self.collected = self._job.calls, True
-        self._failures = 0
-
-    def _failed(self, why: str, *, passing: bool) -> None:
-        self._failures += 1
-        if not passing or self._failures >= _MOST_FAILED_POLLS:
-            raise CalibrantError(f"{why} The job is kept: run the same command to go on.") from None
-        if self._failures == _POLLS_BEFORE_A_WARNING:
-            warn("batch_poll_failed", f"{why} Still trying.")
