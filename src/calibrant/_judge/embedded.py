@@ -218,7 +218,7 @@ class Chats:
         self._entries: dict[str, _Entry] = {}
         for criterion in rubric.criteria:
             if criterion.anchors:
-                scale = criterion.new_scale
+                scale = criterion.scale
                 anchors = tuple((level, criterion.anchors[level]) for level in scale.levels)
                 text, steps = str(criterion.question), criterion.evaluation_steps
                 question = Question(criterion.name, text, scale, anchors, criterion.optional, steps)
