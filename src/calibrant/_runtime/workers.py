@@ -34,6 +34,3 @@ class Workers:
 
     async def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
-
-
-InProcess = Workers  # BRIDGE

@@ -285,6 +285,3 @@ class DirectModel(ChatModel):
                 "signature, which holds only the name. Name that version, so that it cannot change unseen."
             )
             warn("version_not_recorded", message, model, version=version)
-
-
-from calibrant._models.hosted.parameters import Prompt  # noqa  # fmt: skip  # isort: skip  # BRIDGE
