@@ -11,19 +11,29 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from calibrant._calibration.forecast import forecast
 
 from calibrant import calibrate, sample
-from calibrant._acceptance.decision import PASS_RATE_GAP, AcceptanceRule, together
-from calibrant._calibration.decision import Evidence, forecast, rule, rule_on_gap
+from calibrant._acceptance.decision import (
+    LEAST_TNR,
+    PASS_RATE_GAP,
+    VERDICT,
+    AcceptanceRule,
+    Part,
+    rule_on,
+    together,
+)
 from calibrant._calibration.sampling.plan import MOST_ROUNDS, ROUND_SIZE
 from calibrant._calibration.selection import Sampling
 from calibrant._digest import digest
-from calibrant._stats.agreement import Pairs, PassRateGap, agreement, why_uncorrelated
+from calibrant._stats.agreement import Pairs, PassRateGap, agreement, share, why_uncorrelated
 from calibrant._stats.design import Design, Strata, effective_units, number_units
+from calibrant._stats.figure import Figure
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import drawing_order, drawing_rates, effective_pool, stratified_weights, stratify
 
 GATE = AcceptanceRule({"spearman": 0.4, "weighted_kappa": 0.4}, min_items=30)
+OF_VERDICT = AcceptanceRule({"tnr": LEAST_TNR}, GATE.min_items)
 THRESHOLD = 0.7 - 1e-9
 MOST = MOST_ROUNDS * ROUND_SIZE
 
@@ -72,15 +82,8 @@ class Rounds:
 
 class Look:
     def __init__(self, pool, rows, design, sampling):
-        self.pool, self.rows, self.design = pool, rows, design
-        self.evidence = Evidence(
-            len(rows),
-            len(rows),
-            groups=len(set(design.unit)) if pool.grouped else None,
-            effective_groups=effective_units(design.unit),
-            labelled=len(rows),
-            sampling=sampling,
-        )
+        self.pool, self.rows, self.design, self.sampling = pool, rows, design, sampling
+        self.judged, self.said = (pool.passed(side[rows]) for side in (pool.judge, pool.mean))
 
     @classmethod
     def at_random(cls, pool, rows):
@@ -92,26 +95,50 @@ class Look:
         return agreement(Pairs(judge, mean, self.design, (0, levels[-1]), levels, judge, median), wanted)
 
     def gap(self):
-        judged, labelled = (self.pool.passed(side[self.rows]) for side in (self.pool.judge, self.pool.mean))
-        return PassRateGap(judged, labelled, self.design)
+        return PassRateGap(self.judged, self.said, self.design)
 
-    def ruling(self, criterion, gate=GATE):
-        judge, mean = self.pool.judge[self.rows, criterion], self.pool.mean[self.rows, criterion]
-        evidence = replace(self.evidence, constant=why_uncorrelated(judge, mean))
-        return rule(self.figures(criterion, list(gate.minimums)), gate, evidence)
+    def tnr(self):
+        failed = self.said == 0
+        return (
+            share(1 - self.judged[failed], self.design[failed]) if failed.any() else Figure.undefined("none")
+        )
 
-    def gap_ruling(self):
-        return rule_on_gap(self.gap(), PASS_RATE_GAP, GATE.min_items, self.evidence)
+    def part(self, name):
+        """Of a criterion, by its column, or of the verdict."""
+        if name == VERDICT:
+            figures = {"gap": self.gap().figure(), "tnr": self.tnr()}
+            own = {"failures": int((self.said == 0).sum())}
+        else:
+            figures = self.figures(name, list(GATE.minimums))
+            own = {
+                "constant": why_uncorrelated(
+                    self.pool.judge[self.rows, name], self.pool.mean[self.rows, name]
+                )
+            }
+        unit = self.design.unit
+        groups = len(set(unit)) if self.pool.grouped else None
+        return Part(
+            figures=figures,
+            n=len(unit),
+            items=len(unit),
+            groups=groups,
+            effective_groups=effective_units(unit),
+            **own,
+        )
 
-    def rulings(self, gate=GATE):
-        on_criteria = [self.ruling(criterion, gate) for criterion in range(self.pool.judge.shape[1])]
-        return [*on_criteria, self.gap_ruling()]
+    def ruling(self, name):
+        return rule_on(name, self.part(name), OF_VERDICT if name == VERDICT else GATE, PASS_RATE_GAP)
 
-    def decision(self, gate=GATE):
-        return together(ruling.decision for ruling in self.rulings(gate))
+    @property
+    def names(self):
+        return [*range(self.pool.judge.shape[1]), VERDICT]
+
+    def decision(self):
+        return together(self.ruling(name).decision for name in self.names)
 
     def forecast(self):
-        return forecast([(ruling, self.evidence) for ruling in self.rulings()], GATE.min_items)
+        parts, rulings = ({name: of(name) for name in self.names} for of in (self.part, self.ruling))
+        return forecast(parts, rulings, self.sampling, len(self.rows))
 
 
 def until_decided(rounds, decide=Look.decision):
@@ -151,3 +178,4 @@ def check_against_files(pool, seed, looks=3):
             for name, figure in look.figures(0, list(GATE.minimums)).items():
                 assert np.allclose(figure.bounds, whole.criteria["c0"].figures[name].bounds), name
             assert np.allclose(look.gap().figure().bounds, whole.verdict.figures["gap"].bounds)
+            assert np.allclose(look.tnr().bounds, whole.verdict.figures["tnr"].bounds)

@@ -2,7 +2,7 @@
 
 The judges are those of gate_simulation.py, and each trial draws a new pool of 2,000 items, in groups of five
 where there are groups. With four criteria, the first is of the stated quality and the others are at 0.85,
-which is the case most likely to be accepted wrongly. The pass-rate check is included.
+which is the case most likely to be accepted wrongly. The checks on the verdict are included.
 
     python benchmarks/rounds_simulation.py [PART...] [--trials 1000] [--seed 2]
 """
@@ -14,9 +14,10 @@ import time
 import numpy as np
 import pandas as pd
 from gate_simulation import SHARES, World, world_of
-from rounds import Pool, Rounds, check_against_files, until_decided
+from rounds import Look, Pool, Rounds, check_against_files, until_decided
 from scipy.special import ndtri
 
+from calibrant._acceptance.decision import VERDICT
 from calibrant._stats.agreement import STATISTICS
 
 ITEMS = 2000
@@ -43,6 +44,16 @@ def weakest_first(look):
     """The other criteria are looked at only to complete an acceptance, so that none of them can reject."""
     decision = look.ruling(0).decision
     return look.decision() if decision == "accepted" else decision
+
+
+def by_check(statistic):
+    """One of the verdict's checks, as if it alone decided."""
+
+    def decide(look):
+        outcome = look.ruling(VERDICT).checks[statistic].outcome
+        return {"met": "accepted", "open": "inconclusive", "missed": "rejected"}[outcome]
+
+    return decide
 
 
 def errors(random, trials):
@@ -75,7 +86,7 @@ def gaps(random, trials):
             judge, _ = World(shifted, correlation).draw(np.random.default_rng(state), 1, unit)
             _, raters = World(cuts, correlation).draw(np.random.default_rng(state), 1, unit)
             rounds = Rounds(Pool(5, judge.T, raters.T, raters.T, unit, grouped), random.permutation(ITEMS))
-            passes.append(until_decided(rounds, lambda look: look.gap_ruling().decision)[0] == "accepted")
+            passes.append(until_decided(rounds, by_check("gap"))[0] == "accepted")
         yield {"correlation": correlation, "sign": sign, "grouped": grouped, "passed": 100 * np.mean(passes)}
 
 
@@ -87,6 +98,29 @@ def labels(random, trials):
         ).T
         row = {"labels": labels, "levels": levels, "judge": quality, "mean labels": used.astype(int).mean()}
         yield row | {word: 100 * np.mean(decisions == word) for word in ("accepted", "rejected")}
+
+
+def failures(random, trials):
+    """Judges that catch a share of the failures and fail 1% of the rest: accepted in %, and labels used"""
+    for failing, caught in itertools.product((0.03, 0.1, 0.3), (0.0, 0.24, 0.8)):
+        rows = []
+        for _ in range(trials):
+            raters = (random.random((ITEMS, 1)) >= failing).astype(float)
+            judge = (random.random((ITEMS, 1)) >= np.where(raters, 0.01, caught)).astype(float)
+            pool = Pool(2, judge, raters, raters, np.arange(ITEMS), False)
+            rounds = Rounds(pool, random.permutation(ITEMS))
+            (whole, used), (floor, for_floor) = until_decided(rounds), until_decided(rounds, by_check("tnr"))
+            at_random = by_check("tnr")(Look.at_random(pool, random.choice(ITEMS, 100, replace=False)))
+            rows.append(
+                {
+                    "accepted": 100 * (whole == "accepted"),
+                    "labels": used,
+                    "floor met": 100 * (floor == "accepted"),
+                    "labels for it": for_floor,
+                    "met by 100 at random": 100 * (at_random == "accepted"),
+                }
+            )
+        yield {"failing": failing, "caught": caught} | pd.DataFrame(rows).mean().to_dict()
 
 
 def figures(random, trials):
@@ -141,7 +175,7 @@ def forecasts(random, trials):
 
 
 def main():
-    parts = {part.__name__: part for part in (errors, gaps, labels, figures, forecasts)}
+    parts = {part.__name__: part for part in (errors, gaps, labels, failures, figures, forecasts)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--trials", type=int, default=1000, help="for each setting")

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from calibrant import Rubric, Run, sample
-from calibrant._results.acceptance import Acceptance
-from calibrant._results.file import Heading
+from calibrant._results.file import Acceptance, Heading
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import run_of
 from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, verdict_part

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from calibrant import Rubric
-from calibrant._data.items import read_items
 from calibrant._data.fields import restore_item
+from calibrant._data.items import read_items
 from calibrant._rubric.label_hashes import anchors_hash, item_hash
 
 ROW = {

@@ -16,7 +16,6 @@ from calibrant._acceptance.status import is_of_judge
 from calibrant._answer import Answer, Finding, Step, collecting, step, warn
 from calibrant._calibration import provenance
 from calibrant._calibration.consensus import AS_NUMBER, nothing_applies, raters_verdict
-from calibrant._calibration.measuring import verdict_figures
 from calibrant._calibration.rated import (
     Rated,
     check_files_differ,
@@ -44,7 +43,7 @@ from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, as_run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
-from calibrant._stats.agreement import share
+from calibrant._stats.agreement import share, verdict_figures
 from calibrant._stats.design import Design, Floats, Ints, number_units
 from calibrant._stats.figure import Figure
 from calibrant._stats.prevalence import is_random_sample, prediction_powered, rogan_gladen, spanning

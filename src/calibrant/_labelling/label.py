@@ -13,12 +13,11 @@ from calibrant._calibration.sampling.sample import LABELS_FILE
 from calibrant._calibration.scores import Scores, check_prompts, panel_signature, read_scores
 from calibrant._calibration.selection import tuned_ids
 from calibrant._commands import Command, option
+from calibrant._data.cells import escape_formula
 from calibrant._data.item import Item
-from calibrant._data.items import Items, read_items
+from calibrant._data.items import Items, draw, read_items
 from calibrant._data.labels.sheet import read_sheet
 from calibrant._data.reading import DEFAULT_READING, Reading
-from calibrant._data.items import draw
-from calibrant._data.cells import escape_formula
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, listed
 from calibrant._files import check_destination
@@ -32,9 +31,9 @@ from calibrant._labelling.questions import (
 from calibrant._labelling.rounds import RoundsSession
 from calibrant._labelling.session import Session, Task
 from calibrant._labelling.store import LabelStore, Layout
-from calibrant._rubric.views import check_withheld
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
+from calibrant._rubric.views import check_withheld
 
 _SAMPLE_SIZE = 100
 

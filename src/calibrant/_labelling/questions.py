@@ -12,8 +12,7 @@ from calibrant._labelling.store import Key, RaterAnswer
 from calibrant._report.html.blocks import fields_shown
 from calibrant._rubric.label_hashes import anchors_hash, equivalent_hashes, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import subjects_of
-from calibrant._rubric.views import has_field
+from calibrant._rubric.views import has_field, subjects_of
 from calibrant._scoring.kinds import RaterChoice, kind_of
 
 NOT_APPLICABLE = "n/a"

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from calibrant._answer import Answer, Finding, Warnings, collecting
-from calibrant._calibration.advice import label_range, too_close
 from calibrant._calibration.calibrate import calibrate
 from calibrant._calibration.estimate import Estimate, estimate
+from calibrant._calibration.forecast import label_range, too_close
 from calibrant._calibration.result import Calibration
 from calibrant._calibration.sampling.plan import SamplingPlan, criteria_to_ask, save_plan
 from calibrant._calibration.sampling.rounds import Rounds, after_round, labels_so_far

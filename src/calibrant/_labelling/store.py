@@ -6,16 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from calibrant._data.cells import as_id
+from calibrant._data.cells import as_id, escape_formula, fold, guard_formula, unescape_formula
 from calibrant._data.labels.reading import PLAN_COLUMN, Labels, read_labels, spell_ids
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
 from calibrant._data.labels.sheet import Sheet, SheetRow, locked, read_sheet, unwritable, write_sheet
 from calibrant._data.labels.values import unwrapped
-from calibrant._data.cells import fold
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
-from calibrant._data.cells import escape_formula
-from calibrant._data.cells import guard_formula
-from calibrant._data.cells import unescape_formula
 from calibrant._rubric.label_hashes import anchors_hash
 from calibrant._rubric.schema import Criterion, Rubric
 

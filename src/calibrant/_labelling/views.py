@@ -7,9 +7,7 @@ from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
-from calibrant._data.item import Item, ToolCall, Turn
-from calibrant._data.item import as_text
-from calibrant._data.item import turn_text
+from calibrant._data.item import Item, ToolCall, Turn, as_text, turn_text
 from calibrant._errors import excerpt
 from calibrant._labelling.markdown import markdown_tree
 from calibrant._labelling.questions import FAIL, VERDICT, Question, fields_for_rater

@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, ValidationError
 
+from calibrant._acceptance.decision import acceptance_rules
 from calibrant._answer import Warnings, collecting, warn
 from calibrant._calibration.rated import Rated, has_text
 from calibrant._calibration.selection import Draw, Sampling
@@ -25,7 +26,6 @@ from calibrant._json import Model, adapter
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import subjects_of
-from calibrant._acceptance.decision import acceptance_rules
 from calibrant._scoring.kinds import kind_of
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import active_weights, stratified_weights

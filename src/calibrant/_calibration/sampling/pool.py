@@ -9,8 +9,8 @@ import numpy as np
 from calibrant._calibration.consensus import AS_NUMBER
 from calibrant._calibration.rated import Rated, known_items, reported, with_judgments
 from calibrant._calibration.scores import MISSING, ScoreSource, check_rubric, read_scores
-from calibrant._data.item import Item
 from calibrant._data.fields import restore_item
+from calibrant._data.item import Item
 from calibrant._data.reading import Reading
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment, Result

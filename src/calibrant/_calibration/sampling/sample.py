@@ -13,25 +13,22 @@ from calibrant._calibration.sampling.pool import read_pool
 from calibrant._calibration.sampling.rounds import Rounds, after_round, correction_of, labels_so_far
 from calibrant._calibration.scores import ScoreSources, each_source
 from calibrant._commands import Command, option
-from calibrant._data.cells import as_id
+from calibrant._data.cells import as_id, fold, guard_formula
+from calibrant._data.item import as_text
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import PLAN_COLUMN, Labels, bare_id, read_labels
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
 from calibrant._data.labels.sheet import SheetRow, locked, read_sheet, unwritable, write_sheet
-from calibrant._data.cells import fold
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.columns import folded_names
-from calibrant._data.cells import guard_formula
 from calibrant._data.tables.rows import Vocabulary
 from calibrant._data.tables.table import Source, open_table
 from calibrant._data.tables.writing import write_table
-from calibrant._data.item import as_text
 from calibrant._errors import CalibrantError, counted
 from calibrant._files import FileKind, StrPath, check_destination, same_file
 from calibrant._json import Answered, Hidden
 from calibrant._rubric.schema import Rubric, RubricSource, origin
-from calibrant._rubric.views import subjects_of
-from calibrant._rubric.views import partial_view_of
+from calibrant._rubric.views import partial_view_of, subjects_of
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 
