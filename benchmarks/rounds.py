@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from calibrant._calibration.forecast import forecast
 
 from calibrant import calibrate, sample
 from calibrant._acceptance.decision import (
@@ -23,12 +22,12 @@ from calibrant._acceptance.decision import (
     rule_on,
     together,
 )
+from calibrant._calibration.forecast import forecast
 from calibrant._calibration.sampling.plan import MOST_ROUNDS, ROUND_SIZE
 from calibrant._calibration.selection import Sampling
 from calibrant._digest import digest
-from calibrant._stats.agreement import Pairs, PassRateGap, agreement, share, why_uncorrelated
+from calibrant._stats.agreement import Pairs, PassRateGap, agreement, recall, why_uncorrelated
 from calibrant._stats.design import Design, Strata, effective_units, number_units
-from calibrant._stats.figure import Figure
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import drawing_order, drawing_rates, effective_pool, stratified_weights, stratify
 
@@ -98,10 +97,7 @@ class Look:
         return PassRateGap(self.judged, self.said, self.design)
 
     def tnr(self):
-        failed = self.said == 0
-        return (
-            share(1 - self.judged[failed], self.design[failed]) if failed.any() else Figure.undefined("none")
-        )
+        return recall(self.judged, self.said, 0, self.design, "none")
 
     def part(self, name):
         """Of a criterion, by its column, or of the verdict."""

@@ -11,17 +11,18 @@ import numpy as np
 from pydantic import computed_field
 
 from calibrant._acceptance.decision import MOST_UNSCORED
-from calibrant._acceptance.record import Record, load_record, record_path
+from calibrant._acceptance.record import Record
 from calibrant._acceptance.status import is_of_judge
 from calibrant._answer import Answer, Finding, Step, collecting, step, warn
 from calibrant._calibration import provenance
-from calibrant._calibration.consensus import AS_NUMBER, nothing_applies, raters_verdict
+from calibrant._calibration.consensus import AS_NUMBER, nothing_applies, raters_outcome, raters_verdict
 from calibrant._calibration.rated import (
     Rated,
     check_files_differ,
     check_values_differ,
     has_text,
     join_labels,
+    labels_hash,
     models_among,
     raters_of,
     reported,
@@ -41,8 +42,10 @@ from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Answered, Hidden
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, as_run, heading_of
+from calibrant._results.signature import Signature
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
+from calibrant._scoring.record import AppliedRecord
 from calibrant._stats.agreement import share, verdict_figures
 from calibrant._stats.design import Design, Floats, Ints, number_units
 from calibrant._stats.figure import Figure
@@ -124,7 +127,7 @@ def estimate(
     if len(sources) == 1 and isinstance(first, str | os.PathLike) and is_results_file(os.fspath(first)):
         sources = [first := as_run(first, rubric)]
     if len(sources) == 1 and isinstance(first, Run):
-        record = load_record(heading_of(first).acceptance.record or record_path(rubric))
+        record = AppliedRecord.for_run(first).record
     return Estimator(rubric, sources, labels, data, reading, record, asked).estimate(method)
 
 
@@ -141,27 +144,24 @@ class Estimator:
         record: Record | None,
         asked: Command,
     ) -> None:
-        notes: list[str] = []
-        sources = [read_scores(one, rubric, reading.map, reading.sheet) for one in scores]
+        sources = [read_scores(one, rubric, reading) for one in scores]
         given = read_labels(labels, rubric.scales, reading)
-        known = join_labels(
-            rubric, given, None if data is None else read_items(data, reading), sources, notes
-        )
+        known = join_labels(rubric, given, None if data is None else read_items(data, reading), sources)
         plan = find_plan(labels, given)
-        every = within_sample(known, sources, notes, planned=plan is not None)
+        every = within_sample(known, sources, planned=plan is not None)
         if plan:
             draw = planned_draw(rubric, plan, every, whole_pool=True)
         else:
             draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
         self._rubric, self._asked = rubric, asked
-        self._draw = without_tuned(rubric, draw, known, notes)
-        for note in notes:
-            warn("labels", note)
+        self._draw = without_tuned(rubric, draw, known)
         self._run = with_judgments(rubric, [rated for rated in every if not rated.absent], sources)
         check_values_differ(rubric, [rated for rated in self._run if rated.labels], given.name)
         self._labels = respelled(given, [rated.id for rated in known])
         self._untied = provenance.untied_ids(self._labels, draw.items, load_plan(plan) if plan else None)
-        self._record = record if _speaks_for(record, scores[0]) else None
+        heading = heading_of(scores[0]) if len(scores) == 1 and isinstance(scores[0], Run) else None
+        self._results = heading.file if heading else None
+        self._record = record if record and heading and _speaks_for(record, heading.signature) else None
 
         self._absent = [rated.id for rated in every if rated.absent and not plan]
         if self._absent:
@@ -236,7 +236,7 @@ class Estimator:
             findings += self._on_provenance(sample, said, shown[labelled], overall[labelled], design)
 
         model_labelled = bool(models_among(raters_of(sample)))
-        answer = self._answer(findings, pass_rate, len(run), len(sample), model_labelled)
+        answer = self._answer(findings, pass_rate, len(run), len(sample), model_labelled, method)
         rates = verdict_figures(said[settled], raw[labelled][settled], design[settled])
         return Estimate(
             rubric=rubric.name,
@@ -281,20 +281,33 @@ class Estimator:
     ) -> Iterator[Finding]:
         untied = [rated for rated in sample if rated.id in self._untied]
         rows = np.array([rated.id in self._untied for rated in sample]) & ~np.isnan(said + judged)
-        scores = said + np.array([provenance.mean_label(self._rubric, rated) for rated in sample])
+        scores = said + np.array([raters_outcome(self._rubric, rated).overall or 0.0 for rated in sample])
         verdicts = provenance.Verdicts(said[rows], judged[rows], scores[rows], overall[rows], design[rows])
-        if finding := provenance.evidence_against(self._labels, untied, verdicts, self._record):
+        if finding := provenance.evidence_against(
+            self._labels, untied, verdicts, self._record, labels_hash(self._draw.items)
+        ):
             yield replace(finding, remedy=self._new_labels())
 
     def _answer(
-        self, findings: Sequence[Finding], rate: Figure, items: int, labelled: int, model_labelled: bool
+        self,
+        findings: Sequence[Finding],
+        rate: Figure,
+        items: int,
+        labelled: int,
+        model_labelled: bool,
+        method: str,
     ) -> Answer:
         if any(finding.effect == "hold" for finding in findings):
             return Answer.of(findings, headline="These labels give no sound estimate.", asked=self._asked)
         who = "The labelling model" if model_labelled else "People"
         share_passed = f"{rate.value:.1%} [{rate.low:.1%}, {rate.high:.1%}]"
         headline = f"{who} would pass {share_passed} of outputs like these {items:,}."
-        then = self.more_labels(labelled) if labelled < min(FEW_LABELS, items) else None
+        then = None
+        if labelled < min(FEW_LABELS, items):
+            then = self.more_labels(labelled)
+        elif self._results and method == "ppi":
+            files = {"results": self._results, "labels": self._asked.options["labels"]}
+            then = step("Hold this rate to a minimum.", "gate", **files, min_pass_rate="RATE")
         return Answer.of(findings, headline=headline, asked=self._asked, then=then)
 
     def more_labels(self, labelled: int) -> Step:
@@ -320,11 +333,8 @@ class Estimator:
         return step(text, "sample", **options, n=size, for_="estimate").after(self._asked)
 
 
-def _speaks_for(record: Record | None, scores: ScoreSource) -> bool:
-    """Whether the record's figures are of the verdicts that this run has."""
-    if record is None or not isinstance(scores, Run):
-        return False
-    signature = heading_of(scores).signature
+def _speaks_for(record: Record, signature: Signature) -> bool:
+    """Whether the record's figures are of the verdicts that a run with this signature has."""
     return is_of_judge(record, signature) and record.signature.verdict == signature.verdict
 
 

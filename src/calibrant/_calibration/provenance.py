@@ -7,7 +7,6 @@ whatever the judge says. Any others are believed unless there is evidence agains
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import atanh, exp, hypot, sqrt, tanh
-from statistics import fmean
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,12 +14,11 @@ from scipy.special import ndtri
 from calibrant._acceptance.decision import MOST_UNSCORED, PASS_RATE_GAP
 from calibrant._acceptance.record import Record
 from calibrant._answer import Finding
-from calibrant._calibration.rated import Rated, has_text, labels_hash
+from calibrant._calibration.rated import Rated, has_text
 from calibrant._calibration.sampling.plan import SamplingPlan
 from calibrant._data.labels.reading import Labels, spell_ids
 from calibrant._data.labels.texts import other_outputs
 from calibrant._errors import counted, listed
-from calibrant._rubric.schema import Rubric
 from calibrant._stats.agreement import PassRateGap, share
 from calibrant._stats.design import Design, Floats
 from calibrant._stats.figure import ALPHA, Figure
@@ -101,19 +99,10 @@ def _near_threshold(part: float) -> float:
     return exp(-(ndtri(part) ** 2) / 2) / part
 
 
-def mean_label(rubric: Rubric, rated: Rated) -> float:
-    """From 0 to 1, over every criterion, step and rater."""
-    values = []
-    for name, steps in rated.labels.items():
-        scores = [score for ratings in steps.values() for score in ratings.values() if score is not None]
-        values += map(rubric.scales[name].value, scores)
-    return fmean(values) if values else 0.0
-
-
 def evidence_against(
-    labels: Labels, sample: Sequence[Rated], verdicts: Verdicts, record: Record | None
+    labels: Labels, sample: Sequence[Rated], verdicts: Verdicts, record: Record | None, hash: str
 ) -> Finding | None:
-    """For the labels of `sample`, which are not tied to their text. `record` is that of this very judge."""
+    """For the untied labels of `sample`. `record` is this very judge's, and `hash` is that of all labels."""
     others = other_outputs(labels.texts, [rated.item for rated in sample if rated.item])
     if len(others) > MOST_UNSCORED * len(sample):
         message = (
@@ -125,7 +114,7 @@ def evidence_against(
         return None
 
     doubt = "Nothing ties them to this run's text, so they may be of other outputs with the same ids."
-    same_labels = record is not None and record.labels.hash == labels_hash(sample)
+    same_labels = record is not None and record.labels.hash == hash
     if record is not None:
         recorded, pass_rate = record.verdict.figures, record.verdict.pass_rate
         # An alignment's figures come from held-out folds, so they differ a little even on the same items.

@@ -86,7 +86,7 @@ def open_session(
         _check_fields(file, criteria)
         items: Iterable[Item] = file
     else:
-        sources = [read_scores(one, rubric, reading.map, reading.sheet) for one in scores]
+        sources = [read_scores(one, rubric, reading) for one in scores]
         items = _scored_items(file, sources, criteria)
         if not stale:  # refuse what `calibrate` would, before anyone labels a round
             for source in sources:

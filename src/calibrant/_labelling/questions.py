@@ -13,6 +13,7 @@ from calibrant._report.html.blocks import fields_shown
 from calibrant._rubric.label_hashes import anchors_hash, equivalent_hashes, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import has_field, subjects_of
+from calibrant._scale import Share
 from calibrant._scoring.kinds import RaterChoice, kind_of
 
 NOT_APPLICABLE = "n/a"
@@ -94,7 +95,7 @@ def is_off_scale(label: str, criterion: Criterion) -> bool:
 
 def _share(given: str) -> float | None:
     try:
-        return read_score(given, None)
+        return read_score(given, Share())
     except BadLabel:
         raise CalibrantError(f"`{excerpt(given, 40)}` is not a share. Type 3/4, 75% or 0.75.") from None
 

@@ -85,7 +85,7 @@ def read_pool(rubric: Rubric, scores: ScoreSource, data: Iterable[Item] | None, 
     """A run holds its items, of which only the drawn ones are loaded. Beside a table, `data` has them."""
     is_file = isinstance(scores, str | os.PathLike) and is_results_file(os.fspath(scores))
     if not is_file and not isinstance(scores, Run):
-        table = read_scores(scores, rubric, reading.map, reading.sheet)
+        table = read_scores(scores, rubric, reading)
         every = with_judgments(rubric, known_items(data, [table]), [table])
         scored = ((rated, reported(rubric, rated)) for rated in every)
         return _pool_of(rubric, scored, lambda rows: [every[row] for row in rows])
