@@ -12,7 +12,6 @@ from pydantic import computed_field
 
 from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._acceptance.record import Record
-from calibrant._acceptance.status import is_of_judge
 from calibrant._answer import Answer, Finding, Step, collecting, step, warn
 from calibrant._calibration import provenance
 from calibrant._calibration.consensus import AS_NUMBER, nothing_applies, raters_outcome, raters_verdict
@@ -42,7 +41,7 @@ from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Answered, Hidden
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, as_run, heading_of
-from calibrant._results.signature import Signature
+from calibrant._results.signature import Signature, judgment_changes
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
 from calibrant._scoring.record import AppliedRecord
@@ -335,7 +334,8 @@ class Estimator:
 
 def _speaks_for(record: Record, signature: Signature) -> bool:
     """Whether the record's figures are of the verdicts that a run with this signature has."""
-    return is_of_judge(record, signature) and record.signature.verdict == signature.verdict
+    then = record.signature
+    return then.verdict == signature.verdict and not judgment_changes(then.judgment, signature.judgment)
 
 
 def _raters_verdicts(rubric: Rubric, sample: Sequence[Rated], *, planned: bool) -> Floats:

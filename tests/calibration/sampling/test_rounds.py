@@ -164,7 +164,7 @@ def test_the_last_round_is_the_last(workdir):
     value = calibrated().criteria["quality"].figures["spearman"].value
     found = calibrated(rubric=rubric_of(accept={"spearman": value}))
     assert (found.decision, found.forecast) == ("inconclusive", None)
-    assert "Round 8 was the plan's last" in found.advice[0]
+    assert not str(found.answer.next).startswith("calibrant sample")
     with pytest.raises(CalibrantError, match="Round 8 was the last"):
         sample(rubric_of(), SCORES, labels="team.csv")
 
@@ -308,7 +308,7 @@ def test_marking_the_disagreements_not_applicable_does_not_help(workdir):
     keep(ids, table(np.where(TRUTH == JUDGED, TRUTH.astype(object), "n/a")))
     found = calibrated(rubric=rubric_of(accept={"pass_rate_gap": 1}))
     assert found.criteria["quality"].figures["exact"].value == 1
-    assert (found.decision, "the raters gave n/a" in found.reasons[0]) == ("inconclusive", True)
+    assert (found.decision, found.findings[0].code) == ("inconclusive", "marked_na")
 
 
 def test_rounds_do_not_start_with_the_items_that_the_rubric_was_tuned_on(workdir):

@@ -176,14 +176,9 @@ def how_to_finish(rubric: Rubric, only_verdicts: bool) -> str:
 
 
 def planned_draw(
-    rubric: Rubric, path: Path, every: Sequence[Rated], notes: list[str] | None = None, *, whole_pool: bool
+    rubric: Rubric, path: Path, every: Sequence[Rated], *, whole_pool: bool
 ) -> Draw:
     """The whole rounds, weighted. With `whole_pool`, the items must be the very pool that was drawn from."""
-    if notes is not None:  # BRIDGE: `notes`, and this block
-        with collecting(Warnings(quiet=True)) as given:
-            draw = planned_draw(rubric, path, every, whole_pool=whole_pool)
-        notes += [warning.message for warning in given.given]
-        return draw
     plan = load_plan(path)
     items = drawn_items(plan, path, every)
     ids = [rated.id for rated in every if not rated.absent]
