@@ -72,7 +72,7 @@ class Question:
         """The label that still stands, spelled as the page spells it."""
         if answer is None or answer.label is None or self.change_since(answer):
             return None
-        scale = self.criterion.new_scale
+        scale = self.criterion.scale
         score = read_score(answer.label, scale)
         if score is None:
             return NOT_APPLICABLE
@@ -87,7 +87,7 @@ class Question:
 
 def is_off_scale(label: str, criterion: Criterion) -> bool:
     try:
-        read_score(label, criterion.new_scale)
+        read_score(label, criterion.scale)
     except BadLabel:
         return True
     return False

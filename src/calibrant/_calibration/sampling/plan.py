@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field, ValidationError
 
 from calibrant._acceptance.decision import acceptance_rules
-from calibrant._answer import Warnings, collecting, warn
+from calibrant._answer import warn
 from calibrant._calibration.rated import Rated, has_text
 from calibrant._calibration.selection import Draw, Sampling
 from calibrant._data.item import Item
@@ -175,9 +175,7 @@ def how_to_finish(rubric: Rubric, only_verdicts: bool) -> str:
     return "Label them, with n/a for what cannot be judged."
 
 
-def planned_draw(
-    rubric: Rubric, path: Path, every: Sequence[Rated], *, whole_pool: bool
-) -> Draw:
+def planned_draw(rubric: Rubric, path: Path, every: Sequence[Rated], *, whole_pool: bool) -> Draw:
     """The whole rounds, weighted. With `whole_pool`, the items must be the very pool that was drawn from."""
     plan = load_plan(path)
     items = drawn_items(plan, path, every)
