@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant._cli.exits import exit_code_of
+from calibrant._cli.process import exit_code_of
 from tests.runs import make_run
 
 GATE = [sys.executable, "-m", "calibrant", "gate", "run.jsonl", "--min-pass-rate", "0.5"]

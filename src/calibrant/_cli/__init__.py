@@ -26,9 +26,8 @@ from calibrant._cli import (
     score,
     trend,
 )
-from calibrant._cli.exits import exit_code_of_app
 from calibrant._cli.groups import Command, command
-from calibrant._cli.process import prepare_process
+from calibrant._cli.process import exit_code_of_app, prepare_process
 from calibrant._version import __version__
 
 app = typer.Typer(

@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from calibrant._cli.exits import exit_code_of
+from calibrant._cli.process import exit_code_of
 
 # Where the last of two would win in silence, and could turn a failure into a pass.
 _ONCE = ("--min-pass-rate", "--max-drop", "--tolerance", "--min-fall", "--labels")

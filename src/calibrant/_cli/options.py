@@ -43,18 +43,6 @@ def pairs(flag: str, entries: list[str] | None) -> dict[str, str]:
     return values
 
 
-def flag_words(flag: str, value: object) -> list[str]:
-    """A flag as it is typed: once for each entry of a list, and not at all for None or False."""
-    if value is None or value is False:
-        return []
-    if value is True:
-        return [flag]
-    words = []
-    for entry in value if isinstance(value, list) else [value]:
-        words += [flag, str(entry)]
-    return words
-
-
 @dataclass(frozen=True)
 class TableFlags:
     map: Annotated[
@@ -75,19 +63,8 @@ class TableFlags:
     ] = False
 
     def arguments(self) -> dict[str, Any]:
-        return {**self.for_labels(), "format": self.format, "unwrap": not self.no_unwrap}
-
-    def for_labels(self) -> dict[str, Any]:
-        """The other flags concern the items alone."""
-        return {"map": pairs("--map", self.map), "sheet": self.sheet}
-
-    def words(self) -> list[str]:
-        return [
-            *flag_words("--map", self.map),
-            *flag_words("--sheet", self.sheet),
-            *flag_words("--format", self.format),
-            *flag_words("--no-unwrap", self.no_unwrap),
-        ]
+        columns = pairs("--map", self.map)
+        return {"map": columns, "sheet": self.sheet, "format": self.format, "unwrap": not self.no_unwrap}
 
 
 @dataclass(frozen=True)
@@ -121,25 +98,6 @@ class JudgeFlags:
         settings = {key: value for key, value in vars(self).items() if key not in ("judge", "param")}
         models: list[str | None] = [*self.judge] if self.judge else [None]
         return [Judge(model, params=params, **settings) for model in models]
-
-    def words(self) -> list[str]:
-        """The flags that name the judge, to be printed in a command. What may hold a key is not repeated."""
-        from calibrant._rubric.blocks import RUBRIC_PARAMS
-
-        endpoint = self.api_base
-        if endpoint and ("@" in endpoint or "?" in endpoint):
-            endpoint = "URL"
-        params = []
-        for key, value in pairs("--param", self.param).items():
-            params.append(f"{key}={value}" if key in RUBRIC_PARAMS else f"{key}=VALUE")
-        return [
-            *flag_words("--judge", self.judge),
-            *flag_words("--api-base", endpoint),
-            *flag_words("--method", self.method),
-            *flag_words("--samples", self.samples),
-            *flag_words("--calls", self.calls),
-            *flag_words("--param", params),
-        ]
 
     def one_judge(self) -> "Judge":
         if len(judges := self.judges()) > 1:
@@ -180,7 +138,3 @@ class RunFlags(CacheFlags):
     def arguments(self) -> dict[str, Any]:
         where = {"allow_code": self.allow_code, "workers": self.workers, "cluster": self.cluster}
         return {**super().arguments(), **where}
-
-    def words(self) -> list[str]:
-        """Those without which the same run would be refused, or paid for again."""
-        return [*flag_words("--allow-code", self.allow_code), *flag_words("--cache", self.cache)]

@@ -1,4 +1,4 @@
-"""What commands put out: exit codes, JSON on stdout, and warnings and progress on stderr."""
+"""What commands put out: the answer or its JSON on stdout, and warnings and progress on stderr."""
 
 import json
 import logging
@@ -6,8 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
-from enum import IntEnum
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
 from calibrant._answer import LOGGER, Answer
@@ -17,13 +16,6 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LINES = 30
 _STDOUT, _STDERR = 1, 2
-
-
-class Exit(IntEnum):
-    DONE = 0
-    GATE_FAILED = 1
-    BAD_INPUT = 2
-    NO_DECISION = 3
 
 
 def conclude(
@@ -78,7 +70,13 @@ def wrote(*paths: object) -> list[str]:
 
 
 def complain(message: str) -> None:
-    _to_stderr("error: ", "bold red", message)
+    with suppress(OSError):
+        _to_stderr("error: ", "bold red", message)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _to_stderr("warning: ", "bold yellow", record.getMessage())
 
 
 def _to_stderr(prefix: str, style: str, message: str) -> None:
@@ -89,20 +87,9 @@ def _to_stderr(prefix: str, style: str, message: str) -> None:
     )
 
 
-class _Warnings(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self._shown: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self._shown:
-            self._shown.add(message)
-            _to_stderr("warning: ", "bold yellow", message)
-
-
 @contextmanager
 def showing_warnings() -> Iterator[None]:
-    handler = _Warnings()
+    handler = _Warnings(logging.WARNING)
     LOGGER.addHandler(handler)
     try:
         yield
