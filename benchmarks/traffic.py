@@ -55,4 +55,4 @@ def table(values, items, size=1, lost=False):
     }
     figures |= {CRITERIA + name: scores(own, ends=(1, 5)) for name, own in zip(NAMES, values.T, strict=True)}
     groups = -1 - items // size
-    return ScoreTable(figures, items, items, items, groups, items, {"slice": groups % SLICES})
+    return ScoreTable(figures, {"slice": groups % SLICES}, items, items, items, groups, items)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -116,12 +115,12 @@ class Row(NamedTuple):
 class Decided(Answered):
     """What a comparison and a trend share."""
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def decision(self) -> str:
         return self.answer.decision
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def notes(self) -> list[str]:
         return [finding.message for finding in self.findings if finding.effect == "warning"]
@@ -145,15 +144,11 @@ class Comparison(Differences, Decided):
     runs: Hidden[tuple[Run, Run]]  # with the scores and the verdicts that were compared
     answer: Hidden[Answer]
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def regressions(self) -> list[str]:
         """The figures that fell, such as `pass_rate` or `topic=billing: criteria.tone`."""
         return [str(finding.subject) for finding in self.findings if finding.effect == "fail"]
-
-    @property
-    def files(self) -> list[Path]:
-        return [file for run in self.runs if (file := heading_of(run).file)]
 
     def rows(self) -> list[Row]:
         """The whole run's figures, then those at the same mix, then each slice's."""
@@ -360,8 +355,8 @@ def _refuse_or_warn(difference: str, remedy: str, allow_judge_change: bool) -> N
 
 
 def _shared_criteria(base: Run, new: Run) -> list[str]:
-    scales = {criterion.name: criterion.new_scale for criterion in base.rubric.criteria}
-    return [own.name for own in new.rubric.criteria if scales.get(own.name) == own.new_scale]
+    scales = {criterion.name: criterion.scale for criterion in base.rubric.criteria}
+    return [own.name for own in new.rubric.criteria if scales.get(own.name) == own.scale]
 
 
 def _rescored(run: Run, rubric: Rubric, raw: bool) -> Run:
@@ -381,7 +376,7 @@ def _unaligned(criterion: Criterion, judgment: Judgment) -> Judgment:
     steps = tuple(_unaligned(criterion, own) for own in judgment.steps)
     if judgment.raw_score is None:
         return replace(judgment, steps=steps)
-    return Judgment.on_scale(criterion.new_scale, judgment.raw_score, judgment.raw_level, steps=steps)
+    return Judgment.on_scale(criterion.scale, judgment.raw_score, judgment.raw_level, steps=steps)
 
 
 # Pairing, and what keeps the pairs from speaking for the runs

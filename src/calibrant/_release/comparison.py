@@ -78,7 +78,7 @@ class Mix(Model):
     shares: dict[str, dict[str, float]]  # value -> its share of `base` and of `new`
     same_mix: Differences  # with each slice weighing the same in both
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def hides_a_drop(self) -> bool:
         return self.same_mix.shows(*FAILING, *HOLDING)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import computed_field
@@ -78,11 +77,10 @@ class Trend(Decided):
     every: str  # `run`, `day` or `week`
     min_fall: float
     periods: tuple[Period, ...]
-    files: Hidden[tuple[Path, ...]]
     partial: Hidden[frozenset[str]]  # the codes of the holds that `allow_partial` waives
     answer: Hidden[Answer]
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def doubts(self) -> list[dict[str, str]]:
         """Why a series with no fall is still no pass."""
@@ -159,9 +157,10 @@ def trend(
         run, unaccepted = as_recorded(as_run(source), record, trust_judge)
         batches.append(read_batch(run, name, time, unaccepted))
         losses += gaps_in(run, f"run `{name}`")
+    disorder: list[Finding] = []
     if time and every:
         series, untimed = dated(batches, time, every)
-        losses, disorder = losses + untimed, []
+        losses += untimed
     else:
         series, disorder = in_order(batches)
     if len(series) > _MOST_PERIODS:
@@ -194,7 +193,6 @@ def trend(
         every=every or "run",
         min_fall=min_fall,
         periods=periods,
-        files=tuple(batch.heading.file for batch in batches if batch.heading.file),
         partial=frozenset(loss.code for loss in losses),
         answer=Answer.of(findings, headline=_headlines(falls, periods, min_fall), words=RELEASE, asked=asked),
     )

@@ -11,10 +11,15 @@ from calibrant._answer import warn
 from calibrant._errors import listed
 from calibrant._json import Hidden, Model, Omittable
 from calibrant._results.judgment import Result
-from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, TableBuilder, judgment_of
-from calibrant._results.table import NO_VALUE as NO_VALUE  # BRIDGE
-from calibrant._results.table import no_such_column as no_such_column  # BRIDGE
-from calibrant._results.table import slice_of as slice_of  # BRIDGE
+from calibrant._results.table import (
+    CRITERIA,
+    OVERALL,
+    PASS_RATE,
+    ScoreTable,
+    TableBuilder,
+    judgment_of,
+    slice_of,
+)
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.figure import Figure
@@ -112,7 +117,7 @@ class _Tally:
     def __init__(self, criterion: Criterion) -> None:
         self._criterion = criterion
         self.name = criterion.name
-        self._levels = Counter(dict.fromkeys(map(str, criterion.new_scale.levels), 0))
+        self._levels = Counter(dict.fromkeys(map(str, criterion.scale.levels), 0))
         self._methods, self._causes = Counter[str](), Counter[str]()
         self._scored = self._not_applicable = self._passed = self._under_floor = self._unfound_quotes = 0
         self._fitted = self._unlike = 0

@@ -11,6 +11,7 @@ from functools import cached_property
 from hashlib import blake2b
 from math import nan
 from sys import intern
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -103,22 +104,20 @@ class ScoreTable:
     """Every array has an entry for each item. Texts are kept only as hashes."""
 
     figures: Mapping[str, Scores]  # by `pass_rate`, `overall` and `criteria.NAME`
+    slices: Mapping[str, Texts]  # by column
     ids: Texts
     inputs: Ints  # what the item asked, or 0 where that is not known
     keys: Ints  # the id with the input, since an id alone may be a row's number
     groups: Ints  # the item's group, or else its key
     texts: Ints  # all that was judged
-    slices: Mapping[str, Texts]  # by column
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def at(self, rows: Ints | Mask) -> "ScoreTable":
-        return ScoreTable(
-            {name: scores.at(rows) for name, scores in self.figures.items()},
-            *(column[rows] for column in self._columns),
-            slices={column: values[rows] for column, values in self.slices.items()},
-        )  # type: ignore[misc]
+        figures = {name: scores.at(rows) for name, scores in self.figures.items()}
+        slices = {column: values[rows] for column, values in self.slices.items()}
+        return ScoreTable(figures, slices, *(column[rows] for column in self._columns))
 
     @classmethod
     def joined(cls, tables: Sequence["ScoreTable"]) -> "ScoreTable":
@@ -126,10 +125,10 @@ class ScoreTable:
         figures = {name: Scores.joined([own.figures[name] for own in tables]) for name in tables[-1].figures}
         columns = map(np.concatenate, zip(*(table._columns for table in tables), strict=True))
         slices = {name: np.concatenate([table.slices[name] for table in tables]) for name in tables[0].slices}
-        return cls(figures, *columns, slices=slices)  # type: ignore[misc]
+        return cls(figures, slices, *columns)
 
     @property
-    def _columns(self) -> tuple[Texts, Ints, Ints, Ints, Ints]:
+    def _columns(self) -> tuple[NDArray[Any], ...]:
         return self.ids, self.inputs, self.keys, self.groups, self.texts
 
     @cached_property
@@ -204,13 +203,13 @@ class TableBuilder:
         criteria = self._rubric.criteria
         values = np.frombuffer(self._values).reshape(len(self._ids), 2 + len(criteria), 2)
         passes, overall, *others = values.transpose(1, 2, 0)
-        figures = {PASS_RATE: Scores(*passes, errors_fail=True), OVERALL: Scores(*overall)}  # type: ignore[misc]
+        figures = {PASS_RATE: replace(Scores(*passes), errors_fail=True), OVERALL: Scores(*overall)}
         for criterion, (worst, best) in zip(criteria, others, strict=True):
-            ends = criterion.new_scale.ends
+            ends = criterion.scale.ends
             figures[CRITERIA + criterion.name] = Scores(worst, best, ends, gated=criterion.moves_verdict)
         inputs, keys, groups, texts = np.array(self._hashes, dtype=np.intp).reshape(-1, 4).T
         slices = {column: np.array(names, dtype=object) for column, names in self._slices.items()}
-        return ScoreTable(figures, np.array(self._ids, dtype=object), inputs, keys, groups, texts, slices)
+        return ScoreTable(figures, slices, np.array(self._ids, dtype=object), inputs, keys, groups, texts)
 
     def _overall(self, result: Result) -> tuple[float, float]:
         if result.overall is not None:
@@ -223,7 +222,7 @@ class TableBuilder:
     def _value(self, criterion: Criterion, judgment: Judgment) -> tuple[float, float]:
         if judgment.status == "not_applicable":
             return _NOT_APPLICABLE
-        value = judgment.score if self._unclipped and not criterion.new_scale.levels else judgment.value
+        value = judgment.score if self._unclipped and not criterion.scale.levels else judgment.value
         return _UNKNOWN if value is None else (value, value)
 
 

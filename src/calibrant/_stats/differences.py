@@ -67,7 +67,7 @@ def _unseen_change(differences: Floats, totals: Floats) -> float:
     """
     changes = np.count_nonzero(differences)
     of_an_item = (changes * np.abs(differences).max() ** 2 + 1) / (changes + 1)
-    of_a_group = totals @ totals / max(1, np.count_nonzero(totals))
+    of_a_group = totals @ totals / max(1, int(np.count_nonzero(totals)))
     return math.sqrt(max(of_an_item, of_a_group))
 
 

@@ -54,7 +54,7 @@ def _card(trend: Trend, figure: str) -> _Card:
     for period in trend.periods:
         for criterion in period.heading.rubric.criteria:
             if CRITERIA + criterion.name == figure:
-                ends, gated = criterion.new_scale.ends, criterion.moves_verdict
+                ends, gated = criterion.scale.ends, criterion.moves_verdict
     status, word = "none", "no fall past the limit" if trend.min_fall else "no fall shown"
     if any(fall in trend.drift for fall in falls):
         status, word = "fail", "fell"

@@ -1,1 +1,0 @@
-from calibrant._release.trend import trend  # noqa  # fmt: skip  # isort: skip  # BRIDGE
