@@ -15,7 +15,7 @@ from calibrant._models.hosted.litellm_import import load_litellm
 from tests.calibration import samples
 from tests.judging import QUALITY, items_of, judge_at, number_of, rubric_of
 from tests.loopback import Fault, JudgeServer, Reply, scored, weighted
-from tests.models.hosted.test_habits import responses, saying
+from tests.models.hosted.test_quirks import responses, saying
 
 (ITEM,) = items_of(1)
 LEVELS = samples.EVEN * 12
