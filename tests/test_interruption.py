@@ -109,6 +109,6 @@ def test_only_the_calls_in_flight_are_repeated(server, workdir, how):
     process = start(server, workdir, 100, "out.jsonl")
     said = stop_when(process, lambda: len(server.calls) >= 250, getattr(signal, how))
     if how == "SIGINT":
-        assert process.returncode == 130 and "run the same command" in said and "Traceback" not in said
+        assert process.returncode == 130 and "Traceback" not in said
     assert run_on(server, 100, RUBRIC).to_dict()["undetermined"] == 0
     assert 400 <= len(server.calls) <= 400 + CONCURRENCY

@@ -58,12 +58,12 @@ def test_a_record_that_is_out_of_the_way_is_told_where_to_go(generous, cli, work
 
 def test_a_gate_finds_a_later_record_beside_the_rubric(generous, cli, workdir, monkeypatch):
     cli("score", "evals/team.yaml", "evals/items.jsonl", *generous, "--out", "out/run.jsonl")
-    assert gate("out/run.jsonl", min_pass_rate=0.4)
+    assert gate("out/run.jsonl", min_pass_rate=0.4).findings[0].code == "judge_not_calibrated"
     monkeypatch.chdir("evals")
     cli("calibrate", "team.yaml", "items.jsonl", *generous)
     monkeypatch.chdir(workdir)
-    done = cli("gate", "out/run.jsonl", "--min-pass-rate", 0.4)
-    assert done.exit_code == 3
+    found = json.loads(cli("gate", "out/run.jsonl", "--min-pass-rate", 0.4, "--json").stdout)
+    assert Path(found["record"]).samefile("evals" / RECORD)
     assert f"Record: {'evals' / RECORD}" in done.stdout
 
 

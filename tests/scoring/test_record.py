@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, Run, Scorer, calibrate, score
+from calibrant import CalibrantError, NotAcceptedError, Run, Scorer, calibrate, score
 from calibrant._pytest_plugin import assert_rubric  # noqa: F401
-from calibrant._scoring.record import NotAcceptedError
 from tests.calibration import samples
 from tests.loopback import Reply
 

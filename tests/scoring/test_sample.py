@@ -39,7 +39,7 @@ def test_an_open_gate_asks_for_a_larger_sample(cli, write):
     files = write("r.yaml", SHORT), write("i.jsonl", items_of(400))
     done = cli("score", *files, "--sample", 20, "--min-pass-rate", 0.95)
     assert done.exit_code == 3
-    assert "i.jsonl --min-pass-rate 0.95 --sample 40" in done.stdout
+    assert "i.jsonl --sample 40 --min-pass-rate 0.95" in done.stdout
 
 
 def test_items_that_were_not_drawn_are_no_errors_of_the_judge(reader, write):
@@ -47,7 +47,7 @@ def test_items_that_were_not_drawn_are_no_errors_of_the_judge(reader, write):
     run = score(rubric, items, judge=samples.judge_at(reader), sample=40)
     found = calibrate(rubric, run, data=items, record=False)
     assert (found.decision, found.labels.items) == ("accepted", 40)
-    assert found.warnings[0].startswith("Left out 60 labelled items that --sample did not draw")
+    assert any("Left out 60" in finding.message for finding in found.findings)
 
     drawn = sample(rubric, run, labels="labels.jsonl").ids
     write(

@@ -71,7 +71,7 @@ def test_a_call_cut_off_by_the_deadline_counts_against_max_cost(server, hanging)
     with Scorer(rubric_of(), judge=judge, deadline=0.5) as scorer:
         while "deadline" in (error := scorer(ITEM).criteria["quality"].error):
             assert len(server.calls) <= 1
-    assert "max-cost" in error
+    assert "cost limit" in error
 
 
 def test_the_deadline_gives_undetermined_and_frees_the_slot(server, hanging):

@@ -95,8 +95,8 @@ def criterion_hash(criterion: Criterion) -> str:
     asked = {key: value for key, value in asked.items() if key not in verdict_only | {"best", "levels"}}
     if criterion.uses is not None:
         asked["uses"] = sorted(criterion.uses)  # prompts show fields in one order
-    if criterion.new_scale.ordinal:
-        asked["levels"] = [[level, criterion.anchors[level]] for level in criterion.new_scale.levels]
+    if criterion.scale.ordinal:
+        asked["levels"] = [[level, criterion.anchors[level]] for level in criterion.scale.levels]
     return digest(asked)
 
 

@@ -18,7 +18,7 @@ def mark(criterion: Criterion, judgment: Judgment) -> Mark:
     lowest = judgment.value
     if judgment.steps:
         lowest = min((step.value for step in judgment.steps if step.value is not None), default=lowest)
-    return Mark("ok", judgment.value, criterion.new_scale.floored(judgment.level, lowest))
+    return Mark("ok", judgment.value, criterion.scale.floored(judgment.level, lowest))
 
 
 def breaks_floor(criterion: Criterion, judgment: Judgment) -> bool:
@@ -78,7 +78,7 @@ def _off_scale(criterion: Criterion, judgment: Judgment) -> str | None:
         return "is `ok` with no score or value"
     if not -_ROUNDING <= judgment.value <= 1 + _ROUNDING:
         return f"has the value {judgment.value:g}, which is not from 0 to 1"
-    scale = criterion.new_scale.expecting(judgment.expected)
+    scale = criterion.scale.expecting(judgment.expected)
     if scale.levels and judgment.level not in scale.levels:
         return f"has the {scale.noun} `{excerpt(judgment.level, 20)}`, which is not one of {scale}"
     if judgment.steps and not scale.ordinal:

@@ -25,7 +25,7 @@ def combine(criterion: Criterion, judgments: Sequence[Judgment], alignment: Alig
         return mapped(criterion, judgments, None)
 
     def along_curve(unaligned: Judgment, members: Sequence[Judgment], step: int | None) -> Judgment:
-        return on_curve(unaligned, curve, pooled(members, curve), criterion.new_scale)
+        return on_curve(unaligned, curve, pooled(members, curve), criterion.scale)
 
     return mapped(criterion, judgments, along_curve)
 
@@ -58,7 +58,7 @@ def _combine(
     if 2 * len(abstained) > len(members):
         return replace(abstained[0], panel=members)
 
-    unaligned = members[0] if len(members) == 1 else _of_panel(members, criterion.new_scale)
+    unaligned = members[0] if len(members) == 1 else _of_panel(members, criterion.scale)
     if mapper is None:
         return replace(unaligned, panel=members)
     return replace(mapper(unaligned, members, step), panel=members)
@@ -133,7 +133,7 @@ def over_steps(criterion: Criterion, steps: Sequence[Judgment]) -> Judgment:
     worst_number = min(values, key=lambda number: values[number])
     worst = steps[worst_number - 1]
     counted = {"mean": scored, "min": [worst], "last": scored[-1:]}[criterion.aggregate]
-    scale = criterion.new_scale
+    scale = criterion.scale
     level = min(scored, key=lambda step: scale.height(scale.floored(step.level, step.value or 0.0))).level
     trend = None
     if len(values) > 1:

@@ -43,7 +43,7 @@ class Features:
         """What has no value is left out. Only levels are read, so that `probe` can ask for all of them."""
         features = {}
         for other in self._rubric.criteria:
-            if not other.new_scale.ordinal or other.each != criterion.each:
+            if not other.scale.ordinal or other.each != criterion.each:
                 continue
             members = self.members.get(other.name, ())
             for number, member in enumerate(members, 1):
@@ -140,7 +140,7 @@ def by_head(
 
     def read(unfitted: Judgment, members: Sequence[Judgment], step: int | None) -> Judgment:
         prediction, unlike = head.read(inputs(members, step))
-        return replace(on_curve(unfitted, head.curve, prediction, criterion.new_scale), unlike=unlike)
+        return replace(on_curve(unfitted, head.curve, prediction, criterion.scale), unlike=unlike)
 
     return mapped(criterion, judgments, read)
 

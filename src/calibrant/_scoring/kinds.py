@@ -151,9 +151,9 @@ def question_of(criterion: Criterion) -> Question:
     return Question(
         name=criterion.name,
         text=criterion.question,
-        scale=criterion.new_scale,
+        scale=criterion.scale,
         # In the scale's order and not the file's, so that reordering keys changes no prompt.
-        anchors=tuple((level, criterion.anchors[level]) for level in criterion.new_scale.levels),
+        anchors=tuple((level, criterion.anchors[level]) for level in criterion.scale.levels),
         optional=criterion.optional,
         evaluation_steps=criterion.evaluation_steps,
         examples=tuple(_shown_example(example, criterion) for example in criterion.examples),
@@ -167,7 +167,7 @@ def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
     for name in shown_fields(criterion, has_field(item)):
         if name in example.shown:
             view[name] = as_text(item.get(name) or "")
-    level = criterion.new_scale.level_named(example.score)
+    level = criterion.scale.level_named(example.score)
     assert level is not None
     return ShownExample(view, level, example.reason)
 

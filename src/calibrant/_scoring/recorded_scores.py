@@ -49,7 +49,7 @@ class RecordedScores:
 
     def judgment(self, id: str, criterion: Criterion, rater: str) -> Judgment:
         """Of the whole item, from those of its steps if the table has any."""
-        scale, by_step = criterion.new_scale, self._cells.get((id, criterion.name, rater), {})
+        scale, by_step = criterion.scale, self._cells.get((id, criterion.name, rater), {})
         if last := max((step or 0 for step in by_step), default=0):
             steps = [self._judgment(by_step.get(step), scale) for step in range(1, last + 1)]
             return over_steps(criterion, steps)
