@@ -54,7 +54,6 @@ def read_score(value: object, scale: Scale, *, ranks: bool = False) -> float | N
     `ranks` lets a number stand for a named level, counting from 0
     at the worst, as a judge's recorded score does; a person's number may as well count from 1.
     """
-    scale = scale or Share()  # BRIDGE
     return _read_score(str(value), scale, ranks)
 
 
