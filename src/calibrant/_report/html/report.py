@@ -8,7 +8,7 @@ from calibrant._calibration.result import Calibration
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 from calibrant._files import FileKind, StrPath, check_destination, write_text
-from calibrant._release.compare import Comparison, Differences
+from calibrant._release.compare import Comparison
 from calibrant._release.gate import Gate, ungated
 from calibrant._release.trend import Trend
 from calibrant._results.run import Run, as_run
@@ -25,7 +25,7 @@ def check_report(html: StrPath, inputs: Iterable[object] = ()) -> None:
 
 
 def report(
-    source: Run | Gate | Differences | Trend | Calibration | StrPath,
+    source: Run | Gate | Comparison | Trend | Calibration | StrPath,
     html: StrPath,
     *,
     by: str | Sequence[str] = (),
