@@ -9,7 +9,7 @@ from pydantic import computed_field
 
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._authoring.lint import lint
-from calibrant._calibration.planning import LabelsNeeded, labels_needed
+from calibrant._calibration.forecast import LabelsNeeded, labels_needed
 from calibrant._commands import Command, option
 from calibrant._data.fields import restore_item
 from calibrant._data.item import JUDGED_FIELDS, Item
