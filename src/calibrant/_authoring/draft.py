@@ -194,7 +194,7 @@ async def _write(model: ChatModel, rubric: Rubric, index: int, gap: _Gap) -> _Ke
         "draft.j2",
         description=rubric.description,
         question=criterion.question,
-        levels=criterion.new_scale.levels,
+        levels=criterion.scale.levels,
         written=[(names[level], anchor) for level, anchor in gap.anchors.items() if anchor is not None],
         blank=[names[level] for level in gap.blank],
         lacks_steps=gap.lacks_steps,

@@ -78,7 +78,7 @@ def _is_mistake(match: Match) -> bool:
 
 def _in_turn(criterion: Criterion, mistakes: Sequence[_Pick], drawn: DrawDesign) -> list[_Pick]:
     """Each kind of mistake gets turns by its share of the error."""
-    scale = criterion.new_scale
+    scale = criterion.scale
     kinds: defaultdict[tuple[Any, Any], list[_Pick]] = defaultdict(list)
     for pick in mistakes:
         kinds[pick.match.said.median, pick.match.row.judgment.level].append(pick)
@@ -130,6 +130,6 @@ def _notes(criterion: Criterion, match: Match) -> list[str]:
     notes = []
     for rater, score in sorted(match.said.scores.items()):
         note = match.row.rated.notes.get((criterion.name, match.row.step, rater), "").strip()
-        if note and note not in notes and criterion.new_scale.nearest(score) == match.said.median:
+        if note and note not in notes and criterion.scale.nearest(score) == match.said.median:
             notes.append(note)
     return notes

@@ -408,7 +408,7 @@ async def _choose(split: _Split, judging: _Judging) -> Criterion:
 
 def _kappa(split: _Split, before: Sequence[LabelledRow], after: Sequence[LabelledRow]) -> float:
     """On the rows that had a score before. One that has lost its score counts as the worst level for it."""
-    levels = split.criterion.new_scale.levels
+    levels = split.criterion.scale.levels
     rows = []
     for old, new in zip(before, after, strict=True):
         if old.said and old.judgment.status == "ok":
@@ -435,7 +435,7 @@ async def _check(split: _Split, new: Criterion, judging: _Judging, tests: int) -
         else:
             causes[now.judgment.error or was.judgment.error or "the judge answered n/a"] += 1
     old_pairs, new_pairs = split.pairs(before), split.pairs(after)
-    statistic = "weighted_kappa" if old.new_scale.ordered else "kappa"
+    statistic = "weighted_kappa" if old.scale.ordered else "kappa"
     n, unscored = len(before), causes.total()
 
     reason = None

@@ -36,7 +36,7 @@ def lint(rubric: Rubric) -> list[Finding]:
 
 def _weak_anchors(criterion: Criterion) -> Iterator[_Problem]:
     name, kind, anchors = criterion.name, criterion.kind, criterion.anchors
-    place = "at this level" if criterion.new_scale.ordered else "of this class"
+    place = "at this level" if criterion.scale.ordered else "of this class"
     for level, anchor in anchors.items():
         if _is_vague(anchor):
             message = f"the anchor `{level}: {excerpt(anchor, 40)}` of {name} is vague."
@@ -49,7 +49,7 @@ def _weak_anchors(criterion: Criterion) -> Iterator[_Problem]:
 
 
 def _doubtful_keys(criterion: Criterion) -> Iterator[_Problem]:
-    name, scale = criterion.name, criterion.new_scale
+    name, scale = criterion.name, criterion.scale
     if criterion.floor is not None and scale.height(criterion.floor) == 0:
         message = "nothing is worse than this floor, so it never fails an item."
         yield "floor_never_fails", ("floor",), f"{message} Name the worst score that may still pass."
