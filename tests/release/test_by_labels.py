@@ -81,6 +81,13 @@ def test_labels_beside_other_outputs_are_held(run_of):
     assert codes(gate(run, min_pass_rate=0.6, labels=items_of(GOOD))) == ["labels_of_other_text"]
 
 
+def test_old_labels_do_not_pass_items_that_have_no_output(reader):
+    items = [item | {"output": None} if n % 2 else item for n, item in enumerate(items_of(GOOD))]
+    run = score(rubric_of(), items, judge=judge_at(reader))
+    found = estimate(rubric_of(), run, labels=write_labels(GOOD, count=ITEMS))
+    assert codes(found) == ["labels_of_other_text"]
+
+
 def test_a_plan_does_not_vouch_for_labels_that_are_older_than_it(run_of):
     run = run_of(RUINED)
     sample("rubric.yaml", run, labels=write_labels(GOOD, count=ITEMS), n=40, for_="estimate")

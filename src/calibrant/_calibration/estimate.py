@@ -1,6 +1,5 @@
 """`estimate`: the pass rate that the raters would give a run, from its scores and labels for a few items."""
 
-import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count, product
@@ -13,15 +12,14 @@ from pydantic import computed_field
 from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._acceptance.record import Record
 from calibrant._answer import Answer, Finding, Step, collecting, step, warn
-from calibrant._calibration import provenance
 from calibrant._calibration.consensus import AS_NUMBER, nothing_applies, raters_outcome, raters_verdict
+from calibrant._calibration.provenance import Provenance, Verdicts
 from calibrant._calibration.rated import (
     Rated,
     check_files_differ,
     check_values_differ,
     has_text,
     join_labels,
-    labels_hash,
     models_among,
     raters_of,
     reported,
@@ -29,7 +27,7 @@ from calibrant._calibration.rated import (
     within_sample,
 )
 from calibrant._calibration.sampling.plan import find_plan, load_plan, planned_draw
-from calibrant._calibration.sampling.pool import Predictors
+from calibrant._calibration.sampling.pool import Predictors, run_in
 from calibrant._calibration.scores import ScoreSource, ScoreSources, each_source, read_scores
 from calibrant._calibration.selection import Draw, DrawDesign, Sampling, without_tuned
 from calibrant._commands import Command, option
@@ -39,8 +37,7 @@ from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Answered, Hidden
-from calibrant._results.file import is_results_file
-from calibrant._results.run import Run, as_run, heading_of
+from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import Signature, judgment_changes
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
@@ -117,16 +114,12 @@ def estimate(
     if method not in _ASSUMPTIONS:
         raise CalibrantError(f"{option('method')} is {' or '.join(_ASSUMPTIONS)}, not `{method}`.")
     sources, reading = each_source(scores), Reading(**options)
-    asked = Command(
-        "estimate", {"rubric": rubric, "data": data, "scores": list(sources), "labels": labels, **options}
-    )
+    files = {"rubric": rubric, "data": data, "scores": sources, "labels": labels}
+    asked = Command("estimate", {**files, **options})
     rubric, record = Rubric.load(rubric), None
     check_files_differ(labels, sources)
-    first = sources[0]
-    if len(sources) == 1 and isinstance(first, str | os.PathLike) and is_results_file(os.fspath(first)):
-        sources = [first := as_run(first, rubric)]
-    if len(sources) == 1 and isinstance(first, Run):
-        record = AppliedRecord.for_run(first).record
+    if len(sources) == 1 and (run := run_in(sources[0], rubric)) is not None:
+        sources, record = [run], AppliedRecord.for_run(run).record
     return Estimator(rubric, sources, labels, data, reading, record, asked).estimate(method)
 
 
@@ -156,11 +149,12 @@ class Estimator:
         self._draw = without_tuned(rubric, draw, known)
         self._run = with_judgments(rubric, [rated for rated in every if not rated.absent], sources)
         check_values_differ(rubric, [rated for rated in self._run if rated.labels], given.name)
-        self._labels = respelled(given, [rated.id for rated in known])
-        self._untied = provenance.untied_ids(self._labels, draw.items, load_plan(plan) if plan else None)
         heading = heading_of(scores[0]) if len(scores) == 1 and isinstance(scores[0], Run) else None
-        self._results = heading.file if heading else None
-        self._record = record if record and heading and _speaks_for(record, heading.signature) else None
+        self._results = heading.file if heading and sources[0].is_of_rubric else None
+        if not (record and heading and _speaks_for(record, heading.signature)):
+            record = None
+        given = respelled(given, [rated.id for rated in known])
+        self._provenance = Provenance(given, draw.items, load_plan(plan) if plan else None, record)
 
         self._absent = [rated.id for rated in every if rated.absent and not plan]
         if self._absent:
@@ -198,11 +192,9 @@ class Estimator:
         raw, overall = predictors.verdicts, predictors.features()[:, 0]
         shown = np.array([AS_NUMBER[self._as_scored[rated.id]] for rated in run]) if self._as_scored else raw
         unit = number_units(rated.unit for rated in run)
-        design = (
-            DrawDesign(self._draw, rubric.criteria).design(sample)
-            if planned
-            else Design.random(unit[labelled])
-        )
+        design = Design.random(unit[labelled])
+        if planned:
+            design = DrawDesign(self._draw, rubric.criteria).design(sample)
 
         if method == "ppi":
             pass_rate, worth = _predicted(said, labelled, predictors, unit, design)
@@ -210,20 +202,15 @@ class Estimator:
         else:
             tries = product(_at_both_ends(said), _at_both_ends(raw))
             pass_rate = spanning(rogan_gladen(passed, labelled, judged, unit) for passed, judged in tries)
-            worth, labels_only = (
-                None,
-                Figure.undefined("labels picked by class do not show how common each is"),
-            )
+            worth, labels_only = None, Figure.undefined("the labels were picked by class")
 
-        findings = list(self._on_labels(sample, int((~settled).sum())))
+        findings = list(self._on_unsettled(int((~settled).sum()), len(sample)))
         if any(finding.effect == "hold" for finding in findings):
             # Partial labels settle mostly failures, so any one number from them would be too low.
             pass_rate, labels_only = replace(pass_rate, value=None), replace(labels_only, value=None)
             worth = None
         elif pass_rate.note:
-            findings.append(
-                Finding("no_estimate", f"The correction does not work: {pass_rate.note}.", "hold")
-            )
+            findings.append(Finding("no_estimate", f"There is no estimate: {pass_rate.note}.", "hold"))
         elif method == "ppi" and not planned and not is_random_sample(overall, labelled, unit):
             message = (
                 f"The labelled items do not look like a random sample: their mean overall is "
@@ -232,16 +219,17 @@ class Estimator:
             )
             findings.append(Finding("labels_not_random", message, "hold", remedy=self._new_labels()))
         elif ids is None:
-            findings += self._on_provenance(sample, said, shown[labelled], overall[labelled], design)
+            scores = said + np.array([raters_outcome(rubric, rated).overall or 0.0 for rated in sample])
+            verdicts = Verdicts(said, shown[labelled], scores, overall[labelled], design)
+            if doubt := self._provenance.doubt(sample, verdicts):
+                findings.append(replace(doubt, remedy=self._new_labels()))
 
-        model_labelled = bool(models_among(raters_of(sample)))
-        answer = self._answer(findings, pass_rate, len(run), len(sample), model_labelled, method)
         rates = verdict_figures(said[settled], raw[labelled][settled], design[settled])
-        return Estimate(
+        found = Estimate(
             rubric=rubric.name,
             method=method,
             assumption=_PLANNED if planned else _ASSUMPTIONS[method],
-            pass_rate=pass_rate if answer else replace(pass_rate, note=answer.obstacles[0].message),
+            pass_rate=pass_rate,
             judge_only=share(shown, Design.random(unit)),
             labels_only=labels_only,
             labels_worth=worth,
@@ -252,72 +240,54 @@ class Estimator:
             undetermined=int(np.isnan(shown).sum()),
             unsettled=int((~settled).sum()),
             absent=len(self._absent),
-            model_labelled=model_labelled,
+            model_labelled=bool(models_among(raters_of(sample))),
             sampling=sampling,
             aligned=not np.array_equal(shown, raw, equal_nan=True),
-            answer=answer,
+            answer=Answer(),
         )
+        return self._answered(found, findings)
 
-    def _on_labels(self, sample: Sequence[Rated], unsettled: int) -> Iterator[Finding]:
-        message = f"The labels of {unsettled:,} of {len(sample):,} items do not settle the verdict."
-        if unsettled > MOST_UNSCORED * len(sample) + TOLERANCE:
+    def _on_unsettled(self, unsettled: int, labelled: int) -> Iterator[Finding]:
+        message = f"The labels of {unsettled:,} of {labelled:,} items do not settle the verdict."
+        if unsettled > MOST_UNSCORED * labelled + TOLERANCE:
             names = listed(criterion.name for criterion in self._rubric.criteria if criterion.moves_verdict)
-            mend = f"Give each labelled item a `verdict`, or a label for each of {names}."
-            if self._draw.sampling.plan:
-                mend += " An item with nothing but n/a settles nothing."
+            mend = f"Give each labelled item a `verdict`, or a label other than n/a for each of {names}."
             yield Finding("labels_unsettled", message, "hold", remedy=Step(mend))
         elif unsettled:
-            message += (
-                " Each counts as a fail in the estimate and its lower end, and as a pass in its upper end."
-            )
-            yield Finding("labels_unsettled", message, "warning")
-        if models_among(raters_of(sample)):
+            effect = "Each counts as a fail in the estimate, and as a pass in its upper end."
+            yield Finding("labels_unsettled", f"{message} {effect}", "warning")
+
+    def _answered(self, found: Estimate, findings: list[Finding]) -> Estimate:
+        rate, then = found.pass_rate, None
+        if found.model_labelled:
             message = "The items are model-labelled, so this is not the rate that people would give."
-            yield Finding("model_labelled", message, "warning")
-
-    def _on_provenance(
-        self, sample: Sequence[Rated], said: Floats, judged: Floats, overall: Floats, design: Design
-    ) -> Iterator[Finding]:
-        untied = [rated for rated in sample if rated.id in self._untied]
-        rows = np.array([rated.id in self._untied for rated in sample]) & ~np.isnan(said + judged)
-        scores = said + np.array([raters_outcome(self._rubric, rated).overall or 0.0 for rated in sample])
-        verdicts = provenance.Verdicts(said[rows], judged[rows], scores[rows], overall[rows], design[rows])
-        if finding := provenance.evidence_against(
-            self._labels, untied, verdicts, self._record, labels_hash(self._draw.items)
-        ):
-            yield replace(finding, remedy=self._new_labels())
-
-    def _answer(
-        self,
-        findings: Sequence[Finding],
-        rate: Figure,
-        items: int,
-        labelled: int,
-        model_labelled: bool,
-        method: str,
-    ) -> Answer:
-        if any(finding.effect == "hold" for finding in findings):
-            return Answer.of(findings, headline="These labels give no sound estimate.", asked=self._asked)
-        who = "The labelling model" if model_labelled else "People"
-        share_passed = f"{rate.value:.1%} [{rate.low:.1%}, {rate.high:.1%}]"
-        headline = f"{who} would pass {share_passed} of outputs like these {items:,}."
-        then = None
-        if labelled < min(FEW_LABELS, items):
-            then = self.more_labels(labelled)
-        elif self._results and method == "ppi":
-            files = {"results": self._results, "labels": self._asked.options["labels"]}
-            then = step("Hold this rate to a minimum.", "gate", **files, min_pass_rate="RATE")
-        return Answer.of(findings, headline=headline, asked=self._asked, then=then)
+            findings.append(Finding("model_labelled", message, "warning"))
+        if holds := [finding.message for finding in findings if finding.effect == "hold"]:
+            rate, headline = replace(rate, note=holds[0]), "These labels give no sound estimate."
+        else:
+            who = "The labelling model" if found.model_labelled else "People"
+            passed = f"{rate.value:.1%} [{rate.low:.1%}, {rate.high:.1%}]"
+            headline = f"{who} would pass {passed} of outputs like these {found.items:,}."
+            if found.labelled < min(FEW_LABELS, found.items):
+                then = self.more_labels(found.labelled)
+            elif self._results and found.method == "ppi":
+                labels = self._asked.options["labels"]
+                then = step(
+                    "Hold it to a minimum.",
+                    "gate",
+                    results=self._results,
+                    labels=labels,
+                    min_pass_rate="RATE",
+                )
+        answer = Answer.of(findings, headline=headline, asked=self._asked, then=then)
+        return replace(found, pass_rate=rate, answer=answer)
 
     def more_labels(self, labelled: int) -> Step:
         """The way to a narrower interval."""
         sampling, size = self._draw.sampling, min(len(self._run), max(FEW_LABELS, 2 * labelled))
         if sampling.plan is None:
-            data = self._asked.options.get("data")
-            more = step(
-                "Label a larger random sample.", "label", data="DATA" if data is None else data, n=size
-            )
-            return more.after(self._asked)
+            data = {"data": "DATA"} if self._asked.options.get("data") is None else {}
+            return step("Label a larger random sample.", "label", **data, n=size).after(self._asked)
         if sampling.left:
             return step("Label another round.", "sample").after(self._asked)
         return self._new_labels(size)

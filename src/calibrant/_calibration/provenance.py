@@ -6,6 +6,7 @@ whatever the judge says. Any others are believed unless there is evidence agains
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from math import atanh, exp, hypot, sqrt, tanh
 
 import numpy as np
@@ -14,41 +15,31 @@ from scipy.special import ndtri
 from calibrant._acceptance.decision import MOST_UNSCORED, PASS_RATE_GAP
 from calibrant._acceptance.record import Record
 from calibrant._answer import Finding
-from calibrant._calibration.rated import Rated, has_text
+from calibrant._calibration.rated import Rated, has_text, labels_hash
 from calibrant._calibration.sampling.plan import SamplingPlan
 from calibrant._data.labels.reading import Labels, spell_ids
 from calibrant._data.labels.texts import other_outputs
 from calibrant._errors import counted, listed
 from calibrant._stats.agreement import PassRateGap, share
-from calibrant._stats.design import Design, Floats
+from calibrant._stats.design import Design, Floats, Mask
 from calibrant._stats.figure import ALPHA, Figure
 
 _LEAST_FALL = 0.05  # in a rate of the record. A judge that is asked again changes fewer verdicts than this.
 _RELATED = 0.2  # a rank correlation. Two versions' outputs have about this much from their shared inputs.
 
 
-def untied_ids(labels: Labels, sample: Sequence[Rated], plan: SamplingPlan | None) -> set[str]:
-    """The labelled items whose labels no hash ties to their text. A hash that differs was refused before."""
-    with_text = {rated.id for rated in sample if has_text(rated.item)}
-    unhashed = {one.id for one in labels.labels if not one.item_hash}
-    unhashed |= {one.id for one in labels.verdicts if not one.item_hash}
-    if plan and all(one.text for one in plan.drawn):
-        # A file with labels that the plan did not ask for is older than the plan, as may be one with all.
-        asked_for = spell_ids([one.id for one in plan.drawn], unhashed).values()
-        if len(asked_for) == len(unhashed) and (labels.plans or len(unhashed) < plan.pool_size):
-            unhashed = set()
-    return {rated.id for rated in sample if rated.id in unhashed or rated.id not in with_text}
-
-
 @dataclass(frozen=True)
 class Verdicts:
-    """A row for each labelled item to which both the raters and the judge gave a verdict: 1 for a pass."""
+    """The raters' and the judge's, with a row for each labelled item: 1 for a pass, and NaN for none."""
 
     said: Floats
     judged: Floats
     said_score: Floats  # these two order the items more finely than the verdicts do
     judged_score: Floats
     design: Design
+
+    def only(self, rows: Mask) -> "Verdicts":
+        return Verdicts(*(column[rows] for column in vars(self).values()))
 
     def fall_from(
         self, recorded: Mapping[str, Figure], pass_rate: float | None, *, same_items: bool
@@ -99,42 +90,67 @@ def _near_threshold(part: float) -> float:
     return exp(-(ndtri(part) ** 2) / 2) / part
 
 
-def evidence_against(
-    labels: Labels, sample: Sequence[Rated], verdicts: Verdicts, record: Record | None, hash: str
-) -> Finding | None:
-    """For the untied labels of `sample`. `record` is this very judge's, and `hash` is that of all labels."""
-    others = other_outputs(labels.texts, [rated.item for rated in sample if rated.item])
-    if len(others) > MOST_UNSCORED * len(sample):
-        message = (
-            f"In {labels.name}, the labels of {counted(len(others), 'item')} stand beside another output "
-            f"than this run's: {listed(others, 5)}."
-        )
-        return Finding("labels_of_other_text", message, "hold", labels.name, {"items": len(others)})
-    if not len(verdicts.said):
-        return None
+class Provenance:
+    """Of the labels of the `labelled` items. `record` is that of the run's very judge."""
 
-    doubt = "Nothing ties them to this run's text, so they may be of other outputs with the same ids."
-    same_labels = record is not None and record.labels.hash == hash
-    if record is not None:
-        recorded, pass_rate = record.verdict.figures, record.verdict.pass_rate
-        # An alignment's figures come from held-out folds, so they differ a little even on the same items.
-        same_items = same_labels and record.alignment is None
-        if fall := verdicts.fall_from(recorded, pass_rate, same_items=same_items):
-            name, now = fall
-            verb, then = "pass" if name == "tpr" else "fail", recorded[name].value
+    def __init__(
+        self, labels: Labels, labelled: Sequence[Rated], plan: SamplingPlan | None, record: Record | None
+    ) -> None:
+        self._labels, self._labelled, self._record = labels, labelled, record
+        # A hash that differs from its item's was refused when the labels were joined.
+        unhashed = {one.id for one in labels.labels if not one.item_hash}
+        unhashed |= {one.id for one in labels.verdicts if not one.item_hash}
+        if plan and all(one.text for one in plan.drawn):
+            # A file with labels that the plan did not ask for is older than it, as may be one with all.
+            asked_for = spell_ids([one.id for one in plan.drawn], unhashed)
+            if len(asked_for) == len(unhashed) and (labels.plans or len(unhashed) < plan.pool_size):
+                unhashed = set()
+        self._untied = {rated.id for rated in labelled if rated.id in unhashed or not has_text(rated.item)}
+
+    def doubt(self, sample: Sequence[Rated], verdicts: Verdicts) -> Finding | None:
+        """The evidence against the labels that no hash ties to their text. `verdicts` are of `sample`."""
+        untied = np.array([rated.id in self._untied for rated in sample])
+        items = [rated.item for rated in compress(sample, untied) if rated.item]
+        others = other_outputs(self._labels.texts, items)
+        # Where the app gave no output, the judge has no verdict and a rater had nothing to pass.
+        unjudged = compress(sample, untied & np.isnan(verdicts.judged) & (verdicts.said == 1))
+        others += [rated.id for rated in unjudged if rated.item and not has_text(rated.item)]
+        if len(others) > MOST_UNSCORED * untied.sum():
+            name, count = self._labels.name, counted(len(others), "item")
             message = (
-                f"These labels contradict the judge's record. It agrees with {now:.0%} of what they {verb}, "
-                f"and in calibration it agreed with {then:.0%}. {doubt}"
+                f"In {name}, the labels of {count} are of outputs that this run lacks: {listed(others, 5)}."
             )
-            values = {"statistic": name, "value": now, "recorded": then, "same_labels": same_labels}
-            return Finding("labels_contradict_record", message, "hold", labels.name, values)
-        if record.decision == "rejected" and not same_labels:
-            return None  # other labels showed that this judge disagrees with people as much
-    if not verdicts.kinder_and_unrelated():
-        return None
-    values = {"labels": verdicts.design.mean(verdicts.said), "judge": verdicts.design.mean(verdicts.judged)}
-    message = (
-        f"These labels pass {values['labels']:.0%} of their items and the judge only {values['judge']:.0%}, "
-        f"and they do not follow the judge's scores. {doubt}"
-    )
-    return Finding("labels_unrelated", message, "hold", labels.name, values)
+            return Finding("labels_of_other_text", message, "hold", name, {"items": len(others)})
+        rows = untied & ~np.isnan(verdicts.said + verdicts.judged)
+        return self._disagreement(verdicts.only(rows)) if rows.any() else None
+
+    def _disagreement(self, verdicts: Verdicts) -> Finding | None:
+        name, record = self._labels.name, self._record
+        doubt = "Nothing ties them to this run's text, so they may be of other outputs with the same ids."
+        same_labels = record is not None and record.labels.hash == labels_hash(self._labelled)
+        if record is not None:
+            recorded, pass_rate = record.verdict.figures, record.verdict.pass_rate
+            # An alignment's figures come from held-out folds, so they differ a little even on the same items.
+            same_items = same_labels and record.alignment is None
+            if fall := verdicts.fall_from(recorded, pass_rate, same_items=same_items):
+                statistic, now = fall
+                verb, then = "pass" if statistic == "tpr" else "fail", recorded[statistic].value
+                message = (
+                    f"These labels contradict the judge's record. It agrees with {now:.0%} of what they {verb}, "
+                    f"and in calibration it agreed with {then:.0%}. {doubt}"
+                )
+                values = {"statistic": statistic, "value": now, "recorded": then, "same_labels": same_labels}
+                return Finding("labels_contradict_record", message, "hold", name, values)
+            if record.decision == "rejected" and not same_labels:
+                return None  # other labels showed that this judge disagrees with people as much
+        if not verdicts.kinder_and_unrelated():
+            return None
+        values = {
+            "labels": verdicts.design.mean(verdicts.said),
+            "judge": verdicts.design.mean(verdicts.judged),
+        }
+        message = (
+            f"These labels pass {values['labels']:.0%} of their items and the judge only {values['judge']:.0%}, "
+            f"and they do not follow the judge's scores. {doubt}"
+        )
+        return Finding("labels_unrelated", message, "hold", name, values)

@@ -81,17 +81,23 @@ class Pool:
     fetch: Callable[[Collection[int]], list[Rated]]  # by row, with items and judgments, and no labels
 
 
+def run_in(scores: ScoreSource, rubric: Rubric) -> Run | None:
+    """None for a table of recorded scores."""
+    if isinstance(scores, str | os.PathLike) and is_results_file(scores):
+        return as_run(scores, rubric)
+    return scores if isinstance(scores, Run) else None
+
+
 def read_pool(rubric: Rubric, scores: ScoreSource, data: Iterable[Item] | None, reading: Reading) -> Pool:
     """A run holds its items, of which only the drawn ones are loaded. Beside a table, `data` has them."""
-    is_file = isinstance(scores, str | os.PathLike) and is_results_file(os.fspath(scores))
-    if not is_file and not isinstance(scores, Run):
+    run = run_in(scores, rubric)
+    if run is None:
         table = read_scores(scores, rubric, reading)
         every = with_judgments(rubric, known_items(data, [table]), [table])
         scored = ((rated, reported(rubric, rated)) for rated in every)
         return _pool_of(rubric, scored, lambda rows: [every[row] for row in rows])
 
-    run = scores if isinstance(scores, Run) else as_run(str(scores), rubric)
-    check_rubric(run, rubric, str(scores) if is_file else "the run")
+    check_rubric(run, rubric, "the run" if run is scores else str(scores))
 
     def unaligned(result: Result) -> dict[str, Judgment]:
         return {c.name: combine(c, raw(result.criteria.get(c.name, MISSING)), None) for c in rubric.criteria}
