@@ -82,7 +82,7 @@ class Estimate(Answered):
     aligned: Hidden[bool]  # whether `judge_only` has other verdicts than the raw ones of `tpr` and `tnr`
     answer: Hidden[Answer]
 
-    @computed_field  # type: ignore[prop-decorator]
+    @computed_field
     @property
     def warnings(self) -> tuple[str, ...]:
         """The message of each finding."""

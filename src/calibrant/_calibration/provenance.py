@@ -136,8 +136,8 @@ class Provenance:
                 statistic, now = fall
                 verb, then = "pass" if statistic == "tpr" else "fail", recorded[statistic].value
                 message = (
-                    f"These labels contradict the judge's record. It agrees with {now:.0%} of what they {verb}, "
-                    f"and in calibration it agreed with {then:.0%}. {doubt}"
+                    f"These labels contradict the judge's record. It agrees with {now:.0%} of what they "
+                    f"{verb}, and in calibration it agreed with {then:.0%}. {doubt}"
                 )
                 values = {"statistic": statistic, "value": now, "recorded": then, "same_labels": same_labels}
                 return Finding("labels_contradict_record", message, "hold", name, values)
@@ -150,7 +150,7 @@ class Provenance:
             "judge": verdicts.design.mean(verdicts.judged),
         }
         message = (
-            f"These labels pass {values['labels']:.0%} of their items and the judge only {values['judge']:.0%}, "
-            f"and they do not follow the judge's scores. {doubt}"
+            f"These labels pass {values['labels']:.0%} of their items and the judge only "
+            f"{values['judge']:.0%}, and they do not follow the judge's scores. {doubt}"
         )
         return Finding("labels_unrelated", message, "hold", name, values)

@@ -79,7 +79,7 @@ class Session:
 
     def _set_tasks(self, tasks: Iterable[Task]) -> None:
         asked = tuple(task for task in tasks if task.questions)
-        by_ticket = {}
+        by_ticket: dict[str, tuple[int, Question]] = {}
         for index, task in enumerate(asked):
             by_ticket |= {self.ticket(question): (index, question) for question in task.questions}
         self.tasks, self.by_ticket = asked, by_ticket
