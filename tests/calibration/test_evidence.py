@@ -149,3 +149,10 @@ def test_a_judge_that_is_always_one_level_high_is_told_to_align(server, cli, wri
     assert cli("score", *given, "--min-pass-rate", 0.25).exit_code == 3
     assert cli("calibrate", *given, "--align").exit_code == 0
     assert [cli(*scoring, minimum).exit_code for minimum in (0.25, 0.1)] == [1, 0]
+
+
+def test_labels_beyond_a_sampled_run_are_led_to_the_items_that_explain_them(reader):
+    items = items_of(EVEN * 20)
+    run = score(rubric_of(), items, judge=judge_at(reader), sample=50)
+    assert " DATA " in calibrate(rubric_of(), run, labels=items).to_dict()["next"]
+    assert calibrate(rubric_of(), run, labels=items, data=items)

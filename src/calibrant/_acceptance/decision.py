@@ -312,7 +312,3 @@ def against(figure: float, limit: float, places: int = 2) -> str:
         if abs(figure - limit) <= TOLERANCE or abs(round(figure, decimals) - limit) > TOLERANCE:
             return f"{figure:z.{decimals}f}"
     return f"{figure:.6f}"
-
-
-def rules(rubric: Rubric, defaults: object, *, verdicts_only: bool) -> dict[str, AcceptanceRule]:  # BRIDGE
-    return acceptance_rules(rubric, verdicts_only=verdicts_only)  # BRIDGE

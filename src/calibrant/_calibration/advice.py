@@ -276,6 +276,11 @@ class _NextStep:
         if "judge_changed" in self.codes:
             text = "Pin the model's version, and calibrate again with a new cache."
             return step(text, "calibrate", data=self.data, scores=None, **self.naming, cache="NEW_CACHE")
+        if "unscored" in self.codes and found.labels.absent:
+            text = (
+                "Some labelled ids are not among the items. Give all the items, and score any that are new."
+            )
+            return step(text, "calibrate", data=self.data)
         mends = [mend for code, mend in _TO_MEND.items() if code in self.codes]
         if mends and found.decision == "inconclusive":
             return step(f"{mends[0]}. Then calibrate again.", "calibrate")

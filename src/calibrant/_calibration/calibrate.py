@@ -199,7 +199,7 @@ def _calibrate_one(request: _Request, recorded: Sequence[ScoreSource], judges: S
     tails = Tails(draw.sampling.tails.accept / request.among, draw.sampling.tails.reject)
     draw = replace(draw, sampling=replace(draw.sampling, tails=tails))
     sample, shaping = selection.usable(rubric, draw.items, known, request.split)
-    baselines = Baselines(rubric, sample, execution.get("progress")) if request.baselines else None
+    baselines = Baselines(rubric, sample) if request.baselines else None
 
     # Judge them, and learn any correction.
     items = {one.id: one.item for one in sample}

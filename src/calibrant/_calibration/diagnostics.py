@@ -26,7 +26,6 @@ from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import partial_view_of
 from calibrant._scale import TOLERANCE, Level, Scale
-from calibrant._scoring.session import Progress
 from calibrant._stats.agreement import (
     NO_ORDER,
     SAME_SCORE,
@@ -232,7 +231,7 @@ class Baseline(Model):
 class Baselines:
     """Each item is measured once, for all criteria."""
 
-    def __init__(self, rubric: Rubric, sample: Sequence[Rated], progress: Progress | None) -> None:
+    def __init__(self, rubric: Rubric, sample: Sequence[Rated]) -> None:
         if not any(has_text(rated.item) for rated in sample):
             raise CalibrantError(f"{option('baselines')} needs the items' texts. Give the items too.")
         if names := listed(rubric.unordered):
@@ -243,7 +242,6 @@ class Baselines:
         items = [rated.item for rated in sample if rated.item]
         if any(set(by_step) != {None} for rated in sample for by_step in rated.labels.values()):
             items = [step for item in items for step in steps_of(item)]  # it is those that are labelled
-        self._progress, self._total = progress, len(items)
         # One field for all, since overlap with a reference and with a source are not on one scale.
         counts = {name: sum(bool(item.get(name)) for item in items) for name in _SOURCES}
         enough = (name for name, count in counts.items() if count and 2 * count >= max(counts.values()))
@@ -279,8 +277,6 @@ class Baselines:
         key = match.row.rated.id, match.row.step
         if key not in self._measured:
             self._measured[key] = dict(self._scores(match.row.item))
-            if self._progress:
-                self._progress(min(len(self._measured), self._total), self._total)
         return self._measured[key]
 
     def _scores(self, item: Item | None) -> Iterator[tuple[str, float]]:

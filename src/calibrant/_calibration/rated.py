@@ -72,11 +72,7 @@ class Rated:
 
 
 def join_labels(
-    rubric: Rubric,
-    labels: Labels,
-    data: Iterable[Item] | None,
-    sources: Sequence[Scores],
-    notes: object = None,  # BRIDGE
+    rubric: Rubric, labels: Labels, data: Iterable[Item] | None, sources: Sequence[Scores]
 ) -> list[Rated]:
     """Every item that is known or labelled, with no judgments yet."""
     if not labels.labels and not labels.verdicts:
@@ -108,13 +104,7 @@ def known_items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> list[
     return [Rated(id, groups.get(id), items.get(id)) for id in ids]
 
 
-def within_sample(
-    every: Sequence[Rated],
-    sources: Sequence[Scores],
-    notes: object = None,  # BRIDGE
-    *,
-    planned: bool,
-) -> Sequence[Rated]:
+def within_sample(every: Sequence[Rated], sources: Sequence[Scores], *, planned: bool) -> Sequence[Rated]:
     """Without the items of the file that `score --sample` did not draw, which the judge has not failed on.
     A plan's labels stay, since its weights need them all."""
     if {source.drawn_from for source in sources} != {sum(not rated.absent for rated in every)}:

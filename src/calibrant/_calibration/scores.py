@@ -28,7 +28,6 @@ from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import subjects_of
 from calibrant._runtime.loop import wait_for
-from calibrant._scale import Scale
 from calibrant._scoring.combining import raw
 from calibrant._scoring.heads import HeadReading, read_views
 from calibrant._scoring.kinds import by_view, question_of
@@ -73,15 +72,7 @@ def each_source(sources: ScoreSources) -> list[ScoreSource]:
     return [sources]
 
 
-def read_scores(
-    source: ScoreSource,
-    rubric: Rubric,
-    reading: Reading = DEFAULT_READING,
-    sheet: str | None = None,  # BRIDGE
-    map: Mapping[str, str] | None = None,  # BRIDGE
-) -> Scores:
-    if map or sheet or not isinstance(reading, Reading):  # BRIDGE
-        reading = Reading(map if isinstance(reading, Reading) else reading, sheet)  # BRIDGE
+def read_scores(source: ScoreSource, rubric: Rubric, reading: Reading = DEFAULT_READING) -> Scores:
     if isinstance(source, Run):
         return scores_of_run(source, rubric, "the run")
     file = Path(source) if isinstance(source, str | os.PathLike) else None
@@ -248,7 +239,3 @@ async def _judged(
 
         await replace(session, progress=None).each(items, len(items), read_states, lambda _: None)
         return run, States(judge.hidden_layers, readings)
-
-
-def scales_of(rubric: Rubric) -> Mapping[str, Scale]:  # BRIDGE
-    return rubric.scales  # BRIDGE

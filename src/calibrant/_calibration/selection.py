@@ -145,12 +145,7 @@ def label_set(rubric: Rubric, sample: list[Rated], shaping: list[Rated], absent:
     return LabelSet(labels_hash(sample + shaping), len(sample), raters, by_models, absent, copies)
 
 
-def without_tuned(
-    rubric: Rubric,
-    draw: Draw,
-    known: Sequence[Rated],
-    notes: object = None,  # BRIDGE
-) -> Draw:
+def without_tuned(rubric: Rubric, draw: Draw, known: Sequence[Rated]) -> Draw:
     """For an estimate. Their labels would understate the judge's errors, so they count as unlabelled."""
     tuned = _tuned_among(rubric, draw.items, known)
     if tuned and len(tuned) == len(draw.items):
