@@ -5,6 +5,5 @@ from calibrant._acceptance.decision import PASS_RATE_GAP  # noqa  # fmt: skip  #
 from calibrant._acceptance.decision import MOST_UNSCORED  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import Decision  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import AcceptanceRule  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import rules  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import allowed_gap  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 from calibrant._acceptance.decision import together  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -11,7 +11,7 @@ from calibrant import CalibrantError, Rubric, calibrate, compare, gate, probe, s
 from calibrant._calibration.fitting import cross_fit
 from calibrant._calibration.rated import Rated
 from calibrant._results.judgment import Judgment
-from tests.calibration.samples import QUALITY, calibrated, judge_at, noisy, reading, rubric_of, table
+from tests.calibration.samples import QUALITY, calibrated, codes, judge_at, noisy, reading, rubric_of, table
 from tests.loopback import scored
 
 RUBRIC = rubric_of(**{"pass": {"threshold": 0.5}})
@@ -55,7 +55,7 @@ def test_a_head_is_recorded_applied_gated_and_probed(reader, cli, write):
     assert [own.raw_score for own in judgments] == [result.criteria["quality"].score for result in unfitted]
     assert spearmanr([own.score for own in judgments], [row["quality"] for row in others]).statistic > 0.9
     assert gate(run, min_pass_rate=0.2).decision == "pass"
-    assert compare(unfitted, run).overall.figure.value == 0
+    assert compare(unfitted, run).overall.value == 0
 
     padded = score(rubric, items(8, seed=2, padding=400), judge=judge, out="padded.jsonl")
     assert padded.to_dict()["criteria"]["quality"]["unlike"] == 8
@@ -65,7 +65,7 @@ def test_a_head_is_recorded_applied_gated_and_probed(reader, cli, write):
     assert cli("gate", "padded.jsonl", "--require-accepted").exit_code == 3
     assert gate(padded, min_mean={"quality": 2}).decision == "inconclusive"
     assert gate(padded, min_pass_rate=0.2, allow_partial=True).decision == "pass"
-    assert "unlike" in compare(padded, padded).partial[0]
+    assert "items_unlike_labels" in codes(compare(padded, padded), "hold")
 
     probed = probe(rubric, others[:4], judge=judge)
     assert probed.fitted and probed.probes["padding"].overall.shift.value > 0.2

@@ -67,8 +67,8 @@ def test_a_head_is_fitted_from_the_cache_and_then_stops_the_model_early(judge, a
     assert probe(RUBRIC, others[:2], judge=judge).fitted
 
     # Results hold no states, so neither a gate nor a comparison can put the head on afterwards.
-    (requirement,) = gate(unfitted, min_mean={"loud": 1.1}).requirements
-    assert (requirement.decision, requirement.remedy) == ("inconclusive", "score_again")
+    held = gate(unfitted, min_mean={"loud": 1.1})
+    assert (held.decision, held.to_dict()["next"].split()[1]) == ("inconclusive", "score")
     fitted = score(RUBRIC, labelled, judge=judge, out="fitted.jsonl")
     with pytest.raises(CalibrantError, match="fitted differently"):
         compare(unfitted, fitted)
