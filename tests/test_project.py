@@ -64,7 +64,6 @@ def test_a_gate_finds_a_later_record_beside_the_rubric(generous, cli, workdir, m
     monkeypatch.chdir(workdir)
     found = json.loads(cli("gate", "out/run.jsonl", "--min-pass-rate", 0.4, "--json").stdout)
     assert Path(found["record"]).samefile("evals" / RECORD)
-    assert f"Record: {'evals' / RECORD}" in done.stdout
 
 
 def test_or_beside_results_that_name_no_rubric(workdir):

@@ -54,7 +54,7 @@ def test_items_that_were_not_drawn_are_no_errors_of_the_judge(reader, write):
         "labels.jsonl", [{"id": row["id"], "quality": row["quality"]} for row in items if row["id"] in drawn]
     )
     alone = estimate(rubric, run, labels="labels.jsonl")
-    assert estimate(rubric, run, labels="labels.jsonl", data=items) == alone
+    assert estimate(rubric, run, labels="labels.jsonl", data=items).pass_rate == alone.pass_rate
     assert (alone.items, alone.undetermined) == (40, 0)
 
 

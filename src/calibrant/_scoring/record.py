@@ -51,9 +51,7 @@ class NotAcceptedError(CalibrantError):
         super().__init__(f"{why} {remedy.text}")
         self.acceptance, self.run, self._record, self._remedy = acceptance, run, record, remedy
         refusal = replace(unaccepted(acceptance), message=why, effect="fail", remedy=remedy)
-        self.answer = Answer.of(
-            [refusal], words=RELEASE, headline="The judge is not accepted, so the run was stopped."
-        )
+        self.answer = Answer.of([refusal], words=RELEASE, headline="The run was stopped.")
 
     def __reduce__(self) -> tuple[object, ...]:
         return NotAcceptedError, (self.acceptance, self._record, self._remedy, self.run)
