@@ -58,6 +58,19 @@ def test_concurrency_holds_across_threads_and_loops(server):
     assert 1 < server.most_in_flight <= 3
 
 
+def test_an_async_judge_is_awaited_on_the_callers_loop(workdir):
+    async def main():
+        loop = asyncio.get_running_loop()
+
+        async def mine(item, criterion):
+            return 5 if asyncio.get_running_loop() is loop else 1
+
+        async with Scorer(rubric_of(), judge=Judge(mine, name="mine", version="1")) as scorer:
+            return await scorer.ascore(ITEM)
+
+    assert asyncio.run(main()).verdict == "pass"
+
+
 def test_max_cost_holds_across_calls(server):
     judge = judge_at(server, price={"input": 0, "output": 1000}, params={"max_tokens": 20}, max_cost=0.07)
     with Scorer(rubric_of(), judge=judge) as scorer:

@@ -186,10 +186,8 @@ class _Scoring:
 
     def _require(self, planned: Signature) -> None:
         if self._required and (so_far := self.record.standing(planned, planned=True)).status != "accepted":
-            remedy = step_to_acceptance(
-                Heading(self.rubric, planned, Usage(), so_far, command=self._command())
-            )
-            raise NotAcceptedError(so_far, self.record.path, remedy)
+            heading = Heading(self.rubric, planned, Usage(), so_far, command=self._command())
+            raise NotAcceptedError(so_far, self.record.path, step_to_acceptance(heading))
 
     @property
     def _file(self) -> Path | None:
