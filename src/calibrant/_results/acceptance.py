@@ -1,1 +1,0 @@
-from calibrant._results.file import Acceptance  # noqa  # fmt: skip  # isort: skip  # BRIDGE
