@@ -68,7 +68,8 @@ def test_the_calibrations_own_labels_do_not_hide_a_small_fall(run_of, accepted):
 
 def test_with_no_record_old_labels_are_unrelated_to_the_scores(run_of):
     run = run_of(RUINED)
-    assert codes(gate(run, min_pass_rate=0.6, labels=write_labels(GOOD))) == ["labels_unrelated"]
+    held = gate(run, min_pass_rate=0.6, labels=write_labels(GOOD))
+    assert (codes(held), held.requirements[0].figure.value) == (["labels_unrelated"], None)
     found = estimate("rubric.yaml", run, labels="labels.csv")
     assert (bool(found), codes(found), "%" in found.answer.headline) == (False, ["labels_unrelated"], False)
     # Nor does a record that was made from them vouch for them.

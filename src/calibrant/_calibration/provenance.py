@@ -136,8 +136,8 @@ class Provenance:
                 statistic, now = fall
                 verb, then = "pass" if statistic == "tpr" else "fail", recorded[statistic].value
                 message = (
-                    f"These labels contradict the judge's record. It agrees with {now:.0%} of what they "
-                    f"{verb}, and in calibration it agreed with {then:.0%}. {doubt}"
+                    f"These labels contradict the judge's record: it agrees with {now:.0%} of what they "
+                    f"{verb}, against {then:.0%} in calibration. {doubt}"
                 )
                 values = {"statistic": statistic, "value": now, "recorded": then, "same_labels": same_labels}
                 return Finding("labels_contradict_record", message, "hold", name, values)

@@ -1,5 +1,7 @@
 """Holding the pass rate that people would give to its minimum."""
 
+from dataclasses import replace
+
 from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._answer import Step, Warnings, collecting, warn
 from calibrant._calibration.estimate import FEW_LABELS, Estimate, Estimator
@@ -12,6 +14,7 @@ from calibrant._stats.figure import Figure
 
 # These leave no figure to decide on. Any other doubt only keeps a figure from passing.
 _NO_FIGURE = ("labels_unsettled", "labels_not_random")
+_UNKNOWN = Figure.undefined("the labels give no sound estimate")
 
 
 def requirements_by_labels(recorded: RecordedRun, settings: GateSettings) -> dict[Slice, Requirement]:
@@ -23,51 +26,36 @@ def requirements_by_labels(recorded: RecordedRun, settings: GateSettings) -> dic
     whole = estimator.estimate()
     more_labels = estimator.more_labels(whole.labelled)
 
-    def requirement(estimate: Estimate, where: Slice) -> Requirement:
-        held = Requirement(
-            slice=where,
-            minimum=minimum,
-            figure=estimate.pass_rate,
-            items=estimate.items,
-            errors=estimate.undetermined,
-            basis="labels",
-            model_labelled=estimate.model_labelled,
-        )
-        return _with_doubts(_decided(held, estimate, settings.rule, more_labels), whole, settings)
-
-    slices: dict[Slice, set[str]] = {}
+    slices: dict[Slice, set[str]] = {None: {result.id for result in run}}
     for result in run if settings.every_slice else ():
         for column in settings.by:
             slices.setdefault((column, slice_of(result, column)), set()).add(result.id)
-    requirements: dict[Slice, Requirement] = {None: requirement(whole, None)}
+    requirements = {}
     for where, ids in slices.items():
+        held = Requirement(
+            slice=where, minimum=minimum, figure=_UNKNOWN, items=len(ids), errors=0, basis="labels"
+        )
         try:
             with collecting(Warnings(quiet=True)):  # they were given of the whole run
-                part = estimator.estimate(ids=ids)
+                estimate = whole if where is None else estimator.estimate(ids=ids)
         except CalibrantError:
-            why = "A slice has too few labelled items."
-            held = Requirement(
-                slice=where,
-                minimum=minimum,
-                figure=Figure.undefined(why),
-                items=len(ids),
-                errors=0,
-                basis="labels",
-            )
-            requirements[where] = held.left_open("too_few_labels", why, more_labels)
+            held = held.left_open("too_few_labels", "Too few of them are labelled.", more_labels)
         else:
-            requirements[where] = requirement(part, where)
+            held = _decided(held, estimate, settings.rule, more_labels)
+        requirements[where] = _with_doubts(held, whole, settings)
     return requirements
 
 
 def _decided(held: Requirement, estimate: Estimate, rule: str, more_labels: Step) -> Requirement:
+    figure = estimate.pass_rate
+    held = replace(held, errors=estimate.undetermined, model_labelled=estimate.model_labelled)
     for hold in estimate.answer.obstacles:
         if hold.code in _NO_FIGURE:
             return held.left_open(hold.code, hold.message, hold.remedy)
+    held = replace(held, figure=figure)
     if estimate.labelled < min(FEW_LABELS, estimate.items):
         why = f"It rests on {counted(estimate.labelled, 'labelled item')}, and needs {FEW_LABELS}."
         return held.left_open("too_few_labels", why, more_labels)
-    figure = estimate.pass_rate
     assert figure.value is not None and figure.bounds is not None
     # The bounds are wider than the interval where the labels came in rounds.
     held = held.decided(*figure.bounds) if rule == "bound" else held.decided(figure.value)
@@ -82,7 +70,7 @@ def _with_doubts(held: Requirement, whole: Estimate, settings: GateSettings) -> 
     """Those about the labels as a whole, which come before any call for more of the same."""
     for hold in whole.answer.obstacles:
         if held.decision != "fail":
-            return held.left_open(hold.code, hold.message, hold.remedy)
+            return replace(held, figure=_UNKNOWN).left_open(hold.code, hold.message, hold.remedy)
         warn(hold.code, hold.message, hold.subject)
     if whole.absent > MOST_UNSCORED * (whole.labelled + whole.absent) and not settings.allow_partial:
         why = f"The run lacks {counted(whole.absent, 'labelled item')}, which may be those that fail."

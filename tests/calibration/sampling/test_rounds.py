@@ -316,3 +316,17 @@ def test_rounds_do_not_start_with_the_items_that_the_rubric_was_tuned_on(workdir
     tuned = {**rubric_of(), "tuned_on": first}
     assert len(set(sample(tuned, SCORES, labels="fresh.csv").ids) & set(first)) <= 5
     assert sample(tuned, SCORES, labels="same.csv", seed=0).ids == tuple(first)
+
+
+def test_rounds_find_the_rare_failures_that_a_random_sample_lacks(workdir):
+    truth = np.where(np.arange(1000) % 50 == 49, 1, np.tile([4, 5], 500))
+    at_random = calibrated(table(truth), labels=table(truth)[:100])
+    assert "too_few_failures" in [finding.code for finding in at_random.findings]
+    label_rounds(6, table(truth), table(truth))
+    assert calibrated(table(truth)).decision == "accepted"
+
+
+def test_the_step_after_a_round_corrects_the_judge_as_its_record_does(reader):
+    run = score(rubric_of(), items_of(EVEN * 8), judge=judge_at(reader))
+    calibrate(rubric_of(), run, labels=table(EVEN * 8), align=True)
+    assert str(sample(rubric_of(), run, labels="team.csv").answer.next).endswith("--labels team.csv --align")
