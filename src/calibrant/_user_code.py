@@ -47,15 +47,19 @@ def load_function(reference: str, folder: Path | None = None, *, fresh: bool = F
     return function
 
 
-def module_hash(reference: str, folder: Path | None = None) -> str:
-    """Of the whole module, since a function's constants and callees change what it gives. Records hold it."""
+def module_file(reference: str, folder: Path | None = None) -> Path | None:
+    """The source of the module that `MODULE:FUNCTION` names, where it has one."""
     module_name, _ = _split(reference)
     stems = [Path(place, *module_name.split(".")) for place in (*_folders(folder), *sys.path)]
     files = (file for stem in stems for file in (stem / "__init__.py", stem.with_suffix(".py")))
     source = next((file for file in files if file.is_file()), None)
     # An editable install is found only by importing it.
     source = source or getattr(_import(module_name, folder, fresh=False), "__file__", None)
-    if source is None:
+    return Path(source) if source else None
+
+
+def module_hash(reference: str, folder: Path | None = None) -> str:  # BRIDGE
+    if (source := module_file(reference, folder)) is None:
         return ""
     return "code " + digest(Path(source).read_bytes().replace(b"\r\n", b"\n").hex(), 12)
 

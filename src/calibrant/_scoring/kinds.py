@@ -20,9 +20,11 @@ from calibrant._errors import CalibrantError, counted, excerpt
 from calibrant._json import adapter
 from calibrant._judge.backend import Backend, Question, ShownExample
 from calibrant._judge.templates import render
+from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.secrets import endpoint_of
 from calibrant._results.file import encode
 from calibrant._results.judgment import Judgment, Result, Statement
+from calibrant._results.usage import Usage
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
 from calibrant._rubric.views import (
@@ -35,9 +37,7 @@ from calibrant._rubric.views import (
     shown_fields,
     view_of,
 )
-from calibrant._runtime.cache import Cache
 from calibrant._runtime.loop import gather
-from calibrant._runtime.workers import Workers
 from calibrant._scale import Scale
 
 if TYPE_CHECKING:
@@ -46,16 +46,6 @@ if TYPE_CHECKING:
 _MET = Scale(("no", "yes"))
 
 ChecklistEntry = tuple[str, float]  # its text and its points
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What a run gives each kind to work with."""
-
-    rubric: Rubric
-    cache: Cache
-    workers: Workers
-    allow_code: bool
 
 
 @dataclass(frozen=True)
@@ -77,7 +67,7 @@ class RaterQuestion:
 class Kind(ABC):
     """A run's criteria of one kind. It scores them on an item together, so that they can share calls."""
 
-    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
+    def __init__(self, criteria: Sequence[Criterion], rubric: Rubric, services: Services) -> None:
         # Criterion -> whatever decides its scores beside the rubric, for the signature.
         self.variants: dict[str, str] = {}
 
@@ -103,12 +93,16 @@ class Kind(ABC):
         """The prompts that are known before any reply has come."""
         return []
 
+    def usage(self) -> Usage:
+        """Of the calls that it makes itself, and not through a judge."""
+        return Usage()
+
 
 class Levels(Kind):
     """Anchored levels, and unordered classes, which are asked as named levels are."""
 
-    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
-        super().__init__(criteria, resources)
+    def __init__(self, criteria: Sequence[Criterion], rubric: Rubric, services: Services) -> None:
+        super().__init__(criteria, rubric, services)
         self._questions = {criterion.name: question_of(criterion) for criterion in criteria}
 
     @staticmethod
@@ -356,9 +350,9 @@ async def _score_checklist(item: Item, criterion: Criterion, judge: Backend) -> 
 class Measured(Kind):
     """Metrics. They are slow to import, so a rubric without any does without."""
 
-    def __init__(self, criteria: Sequence[Criterion], resources: Resources) -> None:
-        self._metrics = {criterion.name: _bound(criterion, resources) for criterion in criteria}
-        self._cache, self._workers = resources.cache, resources.workers
+    def __init__(self, criteria: Sequence[Criterion], rubric: Rubric, services: Services) -> None:
+        self._metrics = {criterion.name: _bound(criterion, rubric, services) for criterion in criteria}
+        self._cache, self._workers = services.cache, services.workers
         self.variants = {name: metric.variant for name, metric in self._metrics.items() if metric.variant}
 
     @staticmethod
@@ -412,14 +406,14 @@ def _measure(metrics: list["Metric"], item: Item) -> list[Judgment]:
     return [metric.measure(item) for metric in metrics]
 
 
-def _bound(criterion: Criterion, resources: Resources) -> "Metric":
+def _bound(criterion: Criterion, rubric: Rubric, services: Services) -> "Metric":
     from calibrant.metrics._criteria import metric_of
 
     try:
-        return metric_of(criterion, origin(resources.rubric).folder, resources.allow_code)
+        return metric_of(criterion, origin(rubric).folder, services.allow_code)
     except CalibrantError as error:
         key = "python" if criterion.python else "metric"
-        raise CalibrantError(f"{locate(resources.rubric, criterion, key)}: {error}") from None
+        raise CalibrantError(f"{locate(rubric, criterion, key)}: {error}") from None
 
 
 def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mapping[str, Any]]:
@@ -458,3 +452,6 @@ KINDS: dict[str, type[Kind]] = {
 
 def kind_of(criterion: Criterion) -> type[Kind]:
     return KINDS[criterion.kind]
+
+
+Resources = lambda rubric, *_: rubric  # noqa  # BRIDGE

@@ -5,31 +5,36 @@ from dataclasses import replace
 
 from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._judge.backend import Backend
+from calibrant._models.hosted.chat import Services
 from calibrant._results.judgment import NOT_ASKED, Judgment, Result
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
+from calibrant._results.usage import Usage
 from calibrant._results.verdicts import outcome, unjudged
-from calibrant._rubric.schema import Criterion
+from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import Has, Subject, subjects_of
 from calibrant._runtime.loop import gather
 from calibrant._scoring.combining import combine, over_steps
 from calibrant._scoring.fields import Fields, ItemSet, check_fields
-from calibrant._scoring.kinds import Kind, Resources, kind_of
+from calibrant._scoring.kinds import Kind, kind_of
 from calibrant._scoring.recorded_scores import RecordedJudge
 
 
 class Plan:
-    def __init__(self, resources: Resources) -> None:
-        self.rubric = resources.rubric
+    def __init__(self, rubric: Rubric, services: Services = None) -> None:  # BRIDGE: the default
+        self.rubric = rubric
         self._kinds: dict[type[Kind], Kind] = {}
         variants: dict[str, str] = {}
         for kind, criteria in _by_kind(self.rubric.criteria).items():
-            self._kinds[kind] = kind(criteria, resources)
+            self._kinds[kind] = kind(criteria, rubric, services)
             variants |= self._kinds[kind].variants
         self._judgment = JudgmentPart(criteria_hashes(self.rubric), {}, (), variants)
         self._verdict = verdict_part(self.rubric)
 
     def signature(self, fields: Fields, judges: tuple[JudgeIdentity, ...]) -> Signature:
         return Signature(replace(self._judgment, fields=fields, judges=judges), self._verdict)
+
+    def usage(self) -> Usage:
+        return sum((kind.usage() for kind in self._kinds.values()), Usage())
 
     def fields(self, items: ItemSet) -> Fields:
         """The fields that each criterion reads in these items. Raises where no row has one that it needs."""

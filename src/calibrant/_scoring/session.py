@@ -33,7 +33,7 @@ from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
 from calibrant._runtime.loop import In, Out, in_order
 from calibrant._runtime.workers import Workers
 from calibrant._scoring.fields import Fields, ItemSet
-from calibrant._scoring.kinds import Resources, corpus_figures
+from calibrant._scoring.kinds import corpus_figures
 from calibrant._scoring.plan import Plan
 from calibrant._user_code import Function
 
@@ -134,7 +134,7 @@ class Session:
         return drift_notes(self.signature({}))
 
     def usage(self) -> Usage:
-        return sum((judge.usage() for judge in self.judges), Usage())
+        return sum((judge.usage() for judge in self.judges), self.plan.usage())
 
 
 @asynccontextmanager
@@ -144,6 +144,10 @@ async def open_session(
     """Checks all that can be checked without a call. Nothing is loaded or connected before it is needed."""
     check_execution(execution)
     allow_code = execution.get("allow_code", False)
+    # The limits hold for the run, metrics that call a model included. A panel has its members' strictest.
+    concurrency = min((judge.concurrency for judge in judges), default=1)
+    rpm = _least([judge.rpm for judge in judges])
+    max_cost = _least([judge.max_cost for judge in judges])
     judges = [resolve(judge, rubric.judge) for judge in judges] if needs_judge(rubric) else []
     if any(judge in judges[:index] for index, judge in enumerate(judges)):
         raise CalibrantError(
@@ -155,12 +159,8 @@ async def open_session(
         path = cache_path(execution, origin(rubric))
         cache = NoCache() if lasting and path is None else Cache(path)
         stack.callback(cache.close)
-        plan = Plan(Resources(rubric, cache, workers, allow_code))
-        # The limits hold for the run, so a panel shares the strictest of its members'.
-        concurrency = min((judge.concurrency for judge in judges), default=1)
-        rpm = _least([judge.rpm for judge in judges])
-        max_cost = _least([judge.max_cost for judge in judges])
         services = Services(cache, workers, Throttle(concurrency, rpm), Budget(max_cost), lasting, allow_code)
+        plan = Plan(rubric, services)
         backends = [backend_for(str(judge.model), judge.calls)(judge, rubric, services) for judge in judges]
         for backend in backends:
             stack.push_async_callback(backend.close)
