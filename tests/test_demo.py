@@ -64,7 +64,7 @@ def test_the_demo_rejects_a_strict_judge_and_accepts_it_fitted(server, cli):
     flags = f"FLAGS=--api-base {server.url} --calls per-item --method direct"
     scoring, unfitted, fitted = [cli(*command) for command in demo_commands("JUDGE=openai/strict", flags)]
 
-    assert (scoring.exit_code, unfitted.exit_code, fitted.exit_code) == (0, 1, 0)
+    assert (scoring.exit_code, unfitted.exit_code, fitted.exit_code) == (0, 1, 0), fitted.output
     assert "model-labelled" in fitted.stdout
     assert len(server.calls) == len(ITEMS)
     assert {path.name for path in Path().iterdir()} == {".calibrant", "build", "calibration"}

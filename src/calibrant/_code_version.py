@@ -40,6 +40,18 @@ def code_version(code: object) -> str:
     return "code " + digest([sorted(set(walk.files.values())), described], 12)
 
 
+def own_sources(path: Path) -> dict[str, str]:
+    """By path, the text of this Python file and of the user's own modules that it imports, at any depth."""
+    sources: dict[str, str] = {}
+    waiting = [path]
+    while waiting:
+        file = waiting.pop()
+        if str(file) not in sources and file.suffix == ".py" and file.is_file():
+            text = sources[str(file)] = file.read_text(encoding="utf-8", errors="replace")
+            waiting += [Path(one) for one in _files_imported(file, text) if not _is_a_librarys(one)]
+    return sources
+
+
 class _Walk:
     def __init__(self, start: object) -> None:
         self.files: dict[str, str] = {}  # each one's text, by its path, which is no part of the hash
@@ -122,15 +134,10 @@ class _Walk:
         """False where it is not the user's."""
         if not self._is_users(namespace):
             return False
-        self._note_file(str(namespace.get("__file__")))
+        path = str(namespace.get("__file__"))
+        if path not in self.files:
+            self.files |= own_sources(Path(path))
         return True
-
-    def _note_file(self, path: str) -> None:
-        if path not in self.files and path.endswith(".py") and Path(path).is_file():
-            self.files[path] = Path(path).read_text(encoding="utf-8", errors="replace")
-            for imported in _files_imported(Path(path), self.files[path]):
-                if not _is_a_librarys(imported):
-                    self._note_file(imported)
 
     def _is_users(self, namespace: Mapping[str, Any]) -> bool:
         if namespace is self._home:
