@@ -55,11 +55,13 @@ def demo_commands(*variables):
 def test_the_demo_rejects_a_strict_judge_and_accepts_it_fitted(server, cli):
     labels_of = {item["output"]: row for item, row in zip(ITEMS, LABELS, strict=True)}
 
-    def a_level_too_strict(call):
+    def too_strict(call):
         row = labels_of[call.field("output")]
-        return {criterion.name: scored(max(1, int(row[criterion.name]) - 1)) for criterion in CRITERIA}
+        return {
+            criterion.name: scored({"1": 1, "2": 1.4, "3": 2}[row[criterion.name]]) for criterion in CRITERIA
+        }
 
-    server.answer = a_level_too_strict
+    server.answer = too_strict
     shutil.copytree(DEMO_SET, "calibration/demo")
     flags = f"FLAGS=--api-base {server.url} --calls per-item --method direct"
     scoring, unfitted, fitted = [cli(*command) for command in demo_commands("JUDGE=openai/strict", flags)]

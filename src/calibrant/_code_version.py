@@ -157,9 +157,9 @@ def _is_a_librarys(path: str) -> bool:
 def _files_imported(path: Path, text: str) -> Iterator[str]:
     """By the statements, since a constant that was imported no longer tells where it came from."""
     for level, name in _imports_in(text):
-        folders = (
-            [path.parents[level - 1]] if 0 < level < len(path.parts) else [path.parent, Path.cwd(), *sys.path]
-        )
+        folders = [str(path.parent), str(Path.cwd()), *sys.path]
+        if 0 < level < len(path.parts):
+            folders = [str(path.parents[level - 1])]
         stems = [Path(folder, *name.split(".")).absolute() for folder in folders]
         files = (file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py")))
         if found := next(filter(Path.is_file, files), None):
