@@ -11,6 +11,7 @@ from that table with seed 1.
 
 import argparse
 import itertools
+import logging
 import time
 from functools import cache
 
@@ -121,6 +122,7 @@ def main():
     parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--floors", action="store_true", help="compare floors, on random samples")
     arguments = parser.parse_args()
+    logging.disable()
     simulate = by_floor if arguments.floors else by_design
     shares = simulate(np.random.default_rng(arguments.seed), arguments.trials)
     print(f"{(100 * shares).round(1).to_string()}\n\n{time.process_time():.0f} s of CPU.")
