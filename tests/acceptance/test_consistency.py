@@ -43,7 +43,7 @@ def test_one_that_was_open_for_want_of_scores(workdir):
 
 EDITS = [
     ("figures.criteria.quality.decision", "rejected", "quality is rejected"),
-    ("figures.criteria.quality.spearman.value", -0.28, "may be -0.28"),
+    ("figures.criteria.quality.spearman.value", -0.28, "spearman may be"),
     ("figures.criteria.quality.n", 8, "8 of the 30 items"),
     ("figures.criteria", {}, "missing or damaged"),
     ("accept.quality.min_items", 500, "of the 500 items"),

@@ -10,7 +10,7 @@ import pytest
 from calibrant import CalibrantError, Judge, calibrate, score
 from calibrant._acceptance.record import heads_path, load_record
 from tests.calibration.heads.test_features import RUBRIC, items
-from tests.calibration.samples import EVEN, QUALITY, codes, items_of, judge_at, rubric_of, table
+from tests.calibration.samples import EVEN, QUALITY, codes, items_of, judge_at, noisy, rubric_of, table
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -95,6 +95,16 @@ def test_a_file_of_another_kind_is_never_replaced(name, record, text):
     with pytest.raises(CalibrantError, match="left alone"):
         calibrate(RUBRIC, data=ITEMS, judge=JUDGE, fit=True, record=record)
     assert Path(name).read_text() == text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_record_opens_with_the_decision_that_it_was_made_with(seed):
+    labels, scores = noisy(60, 1.0, seed)
+    given = {"data": items_of(scores.tolist()), "labels": table(labels), "judge": JUDGE}
+    low, high = calibrate(rubric_of(), record=False, **given).criteria["quality"].figures["spearman"].bounds
+    for least in (low, low + 1e-6, high, high + 1e-6):
+        found = calibrate(rubric_of(accept={"spearman": least, "pass_rate_gap": 1}), **given)
+        assert load_record(found.record).decision == found.decision
 
 
 def test_a_function_earns_a_record_and_goes_stale():

@@ -121,9 +121,15 @@ def test_too_few_labels_to_align():
         calibrated(EVEN, EVEN, align=True)
 
 
-@pytest.mark.parametrize(("worst", "held"), [([1, 2, 2], True), ([1, 1, 1], False)])
-def test_an_alignment_that_puts_the_floor_out_of_reach_is_not_accepted(worst, held):
-    found = calibrated(
-        [*worst, 4, 5] * 8, [1, 1, 1, 3, 4] * 8, rubric_of({**QUALITY, "floor": 2}), align=True
-    )
-    assert ("floor_out_of_reach" in codes(found, "hold")) == held
+@pytest.mark.parametrize(
+    ("worst", "held", "remedy"),
+    [
+        ([1, 2, 2], "floor_out_of_reach", "stronger_judge"),
+        ([2, 2, 2], "floor_untested", "label"),
+        ([1, 1, 1], None, None),
+    ],
+)
+def test_an_alignment_that_puts_the_floor_out_of_reach_is_not_accepted(worst, held, remedy):
+    rubric = rubric_of({**QUALITY, "floor": 2})
+    found = calibrated([*worst, 4, 5] * 8, [1, 1, 1, 3, 4] * 8, rubric, align=True)
+    assert (codes(found, "hold"), found.remedy) == ([held] if held else [], remedy)

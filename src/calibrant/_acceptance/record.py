@@ -39,6 +39,7 @@ from calibrant._stats.leniency import Split
 # Format 2 added the one-sided bounds and the gap, and format 3 the `splits` and the count of `failures`.
 FORMAT = 3
 PLACES = 4  # of its figures
+_ROUNDING = 0.5 * 10**-PLACES
 
 RECORD = FileKind.starting("an acceptance record", rb'\s*\{.*"decision":.*"basis":.*"accept":')
 HEADS = FileKind.starting("a record's heads", rb'\s*\{\s*"[^"]+":\s*\{\s*"layer":')
@@ -188,7 +189,8 @@ def _figure(stored: Mapping[str, Any], deciding: Mapping[str, Any]) -> Figure:
     """A record has one-sided bounds only for what it was held to. For the rest, the 95% interval decides."""
     value, bounds = stored["value"], None
     if "low" in deciding:
-        low, high = deciding["low"], deciding["high"]
+        # Narrowed by what rounding may have added, so that a limit which was just met still is.
+        low, high = deciding["low"] + _ROUNDING, deciding["high"] - _ROUNDING
         bounds = Bounds(low, high) if value is None else Bounds(min(low, value), max(high, value))
     return Figure(value, stored.get("low"), stored.get("high"), stored.get("note"), bounds)
 
@@ -269,9 +271,9 @@ def _contradictions(record: Record) -> Iterator[str]:
             continue
         checks = rule_on(name, part, rule or AcceptanceRule({}, 0), record.pass_rate_gap or 1.0).checks
         for check in checks.values():
-            if check.margin.low < -(10**-PLACES):
+            if check.outcome != "met":
                 limit = f"{check.limit:g} is its limit"
-                yield f"{name} is accepted, but its {check.statistic} may be {check.bound:g}, and {limit}."
+                yield f"{name} is accepted, but its {check.statistic} may be {check.bound:.2f}, and {limit}."
         if rule and checks and part.n < rule.min_items:
             yield f"{name} is accepted, but it has {part.n} of the {rule.min_items} items needed."
         if part.stored_reasons:

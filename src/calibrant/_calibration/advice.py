@@ -109,8 +109,8 @@ def findings_of(found: Calibration) -> Iterator[Finding]:
         yield Finding("nothing_gated", message, "hold")
     for criterion in found.rubric.criteria:
         name = criterion.name
-        if why := _floor_out_of_reach(found, criterion):
-            yield Finding("floor_out_of_reach", f"{name}: {why}, so it may fail no item.", "hold", name)
+        for code, why in _floor_lost(found, criterion):
+            yield Finding(code, f"{name}: {why}, so the floor may fail no item.", "hold", name)
         for code, message in _explanations(found.criteria[name], criterion.scale):
             yield Finding(code, f"{name}: {message}", "note", name)
     if fault := found.verdict.diagnosis:
@@ -139,17 +139,19 @@ def _rulings(found: Calibration) -> Iterator[Finding]:
         yield replace(first, message=message, values={**first.values, "parts": names})
 
 
-def _floor_out_of_reach(found: Calibration, criterion: Criterion) -> str | None:
-    """A correction that never saw an item under the floor may lift every item over it."""
-    scale, fit = criterion.scale, found.criteria[criterion.name].fit
+def _floor_lost(found: Calibration, criterion: Criterion) -> Iterator[tuple[str, str]]:
+    """A correction may lift every item over the floor: for want of labels under it, or of a keener judge."""
+    scale, part = criterion.scale, found.criteria[criterion.name]
     if not (found.alignment and under_floor(criterion, scale.worst if scale.ordinal else 0.0)):
-        return None
+        return
     curve = found.alignment.criteria.get(criterion.name)
     if curve and not under_floor(criterion, curve.level(0, scale) if scale.ordinal else curve.value(0)):
-        return "Once aligned, even the judge's worst score meets the floor"
-    if fit and fit.lowest is not None and not under_floor(criterion, fit.lowest):
-        return "The head has never seen an item that is under the floor"
-    return None
+        rows = zip(part.confusion.levels, part.confusion.counts, strict=True) if part.confusion else ()
+        was_seen = any(sum(counts) and under_floor(criterion, level) for level, counts in rows)
+        code = "floor_out_of_reach" if was_seen else "floor_untested"
+        yield code, "Once aligned, even the judge's worst score meets the floor"
+    elif part.fit and part.fit.lowest is not None and not under_floor(criterion, part.fit.lowest):
+        yield "floor_untested", "The head has never seen an item that is under the floor"
 
 
 def _explanations(part: CriterionCalibration, scale: Scale) -> Iterator[tuple[str, str]]:
@@ -322,7 +324,7 @@ class _NextStep:
 
     def _lacks_failures(self) -> bool:
         all_alike = any(part.constant == SAME_LABEL for part in self.unmet.values())
-        return all_alike or bool(self.codes & {"too_few_failures", "floor_out_of_reach"})
+        return all_alike or bool(self.codes & {"too_few_failures", "floor_untested"})
 
     def _label_failures(self, forecast: LabelForecast | None) -> Step:
         """From this pool while it may hold enough. No sample finds failures that are not there."""
@@ -332,7 +334,7 @@ class _NextStep:
         if sampling.plan and 2 * sampling.round < sampling.rounds:
             return step("The labels need more failures. Label another round, which seeks them out.", "sample")
         text = (
-            "The labels need more failures. Add real outputs that people will fail, such as those of a "
+            "The labels need more bad outputs. Add real ones that people will fail, such as those of a "
             "weaker model or an earlier prompt, until they are about a fifth of the items. Score all the "
             "items, and label them in rounds, which seek out failures."
         )

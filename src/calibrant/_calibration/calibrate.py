@@ -219,6 +219,7 @@ def _calibrate_one(request: _Request, recorded: Sequence[ScoreSource], judges: S
         rubric, draw, sample, correction, request.epsilon, baselines, request.split != "test"
     )
     judged, alignment = panel_signature(sources), correction.alignment if correction else None
+    decided = verdict_part(rubric, alignment.hash if alignment else None)
     found = Calibration(
         rubric=rubric,
         criteria={criterion.name: measure_criterion(criterion, observed) for criterion in rubric.criteria},
@@ -228,7 +229,7 @@ def _calibrate_one(request: _Request, recorded: Sequence[ScoreSource], judges: S
         basis="criteria" if any(one.labels for one in sample) else "verdict",
         split=request.split,
         alignment=alignment,
-        signature=judged and Signature(judged, verdict_part(rubric, alignment.hash if alignment else None)),
+        signature=Signature(judged, decided) if judged else None,
         usage=usage,
         sampling=draw.sampling,
     )

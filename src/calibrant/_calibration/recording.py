@@ -81,9 +81,9 @@ class Recorder:
             signature = found.signature or Signature(_unknown_judges(found.rubric, sources), learnt)
             tried, before = self._note_revision(found, signature, sample)
             return replace(found, revisions=len(tried), before=before)
-        if found.signature is None:
+        if (known := found.signature) is None:
             return found
-        tried, _ = self._note_revision(found, found.signature, sample)
+        tried, _ = self._note_revision(found, known, sample)
         found = replace(found, revisions=len(tried))
         if len(tried) > 1:
             message = (
@@ -93,7 +93,7 @@ class Recorder:
             found = found.with_findings(
                 Finding("revisions", message, "warning", values={"count": len(tried)})
             )
-        record = _record_of(found, found.signature, tried, sample)
+        record = _record_of(found, known, tried, sample)
         note = self._fate_of_earlier(record)
         if note:
             found = found.with_findings(note)
