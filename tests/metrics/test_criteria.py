@@ -1,4 +1,5 @@
 import inspect
+import pickle
 import re
 import subprocess
 import sys
@@ -83,13 +84,13 @@ def test_most_metrics_and_empty_runs_have_no_summary():
     assert run_figures("bleu", []) is None
 
 
-def test_each_metric_is_a_function_with_the_defaults_of_its_criterion():
-    assert sorted(BUILT_IN) == sorted(metrics.__all__)
-    for name, check in BUILT_IN.items():
-        defaults = {field.alias or key: field.default for key, field in check.model_fields.items()}
-        for parameter in inspect.signature(getattr(metrics, name)).parameters.values():
-            if parameter.default is not parameter.empty and (name, parameter.name) != ("contains", "match"):
-                assert parameter.default == defaults[parameter.name], name
+def test_each_metric_is_a_function_that_shows_its_parameters():
+    assert [getattr(metrics, name).__name__ for name in BUILT_IN] == list(BUILT_IN)
+    assert str(inspect.signature(metrics.mrr)) == "(retrieved_ids, relevant_ids, k=None)"
+    assert str(inspect.signature(metrics.json_schema)) == "(output, schema, *, fenced=False)"
+    assert pickle.loads(pickle.dumps(metrics.bleu)) is metrics.bleu
+    with pytest.raises(TypeError, match="normalize"):
+        metrics.exact_match("a", "a", normalize=True)
 
 
 def test_the_docs_name_every_metric_and_option():

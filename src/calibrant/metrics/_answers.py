@@ -3,7 +3,7 @@
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
@@ -30,12 +30,8 @@ from calibrant.metrics._metric import (
     Measurement,
     OptionText,
     OptionTexts,
-    Reference,
     corpus_figures,
 )
-
-Members = str | Collection[object]
-MatchMode = Literal["all", "any", "none"]
 
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{UNSPACED}]]"
 # A number keeps its sign, points and commas, so that 429 is not found in -429, 429.5 or 1,429; and "can" is
@@ -66,16 +62,13 @@ class ExactMatch(Comparison, name="exact_match"):
         return Measurement(0.0, f"expected {excerpt(references[0])!r}")
 
 
-def exact_match(output: str, reference: Reference, *, normalise: bool = False) -> float:
-    """1 if the output equals a reference, else 0. `normalise` ignores case and white space."""
-    return ExactMatch.score(**locals())
-
-
 class Contains(Comparison, name="contains"):
     """The output holds given words, or a reference, as whole tokens."""
 
+    positional = ("output", "text")
+
     text: OptionTexts | None = None
-    match: MatchMode | None = None  # by default all of `text`, or any of the references
+    match: Literal["all", "any", "none"] | None = None  # by default all of `text`, or any of the references
     ignore_case: bool = True
 
     def prepare(self, folder: Path) -> None:
@@ -109,11 +102,6 @@ class Contains(Comparison, name="contains"):
         return f" {' '.join(tokens)} "
 
 
-def contains(output: str, text: Reference, *, match: MatchMode = "all", ignore_case: bool = True) -> float:
-    """1 if the output holds all, any or none of the phrases as whole tokens: 429 is not in 4290."""
-    return Contains.score(**locals())
-
-
 def _bare(text: str) -> str:
     return normalised(_PUNCTUATION.sub("", text)) or text.strip()
 
@@ -143,11 +131,6 @@ class TokenF1(Comparison, name="token_f1"):
             return 2 * shared.total() / (output_tokens.total() + reference_tokens.total())
 
         return Measurement(max(map(f1, references)))
-
-
-def token_f1(output: str, reference: Reference) -> float:
-    """SQuAD's F1 of shared words, at its best over the references."""
-    return TokenF1.score(**locals())
 
 
 # Sets
@@ -191,25 +174,11 @@ class SetPrecision(_Sets, name="set_precision"):
         return 0.0 if expected else 1.0
 
 
-def set_precision(
-    output: Members, reference: Members, *, normalise: bool = True, separator: str | None = None
-) -> float:
-    """Share of the output's members that the reference has. An empty output is right only if that is too."""
-    return SetPrecision.score(**locals())
-
-
 class SetRecall(_Sets, name="set_recall"):
     """Share of the things listed in the reference that are in the output."""
 
     def share(self, shared: int, given: int, expected: int) -> float | None:
         return shared / expected if expected else None
-
-
-def set_recall(
-    output: Members, reference: Members, *, normalise: bool = True, separator: str | None = None
-) -> float | None:
-    """Share of the reference's members that the output has; None where the reference has none."""
-    return SetRecall.score_or_none(**locals())
 
 
 class SetF(_Sets, name="set_f"):
@@ -221,18 +190,6 @@ class SetF(_Sets, name="set_f"):
         if shared == given == expected:
             return 1.0
         return (1 + self.beta**2) * shared / (self.beta**2 * expected + given)
-
-
-def set_f(
-    output: Members,
-    reference: Members,
-    *,
-    beta: float = 1.0,
-    normalise: bool = True,
-    separator: str | None = None,
-) -> float:
-    """The F-score of two sets, with recall `beta` times as important as precision."""
-    return SetF.score(**locals())
 
 
 # Classes
@@ -291,13 +248,6 @@ class Classification(Comparison, name="classification"):
             **corpus_figures(_class_counts(answers, classes), groups, _macro_figures),
             "classes": by_class,
         }
-
-
-def classification(
-    output: str, reference: str, *, classes: Sequence[str] | None = None, normalise: bool = True
-) -> float:
-    """1 if the output names the reference's class, else 0. A run's summary has the figures by class."""
-    return Classification.score(**locals())
 
 
 class _Answer(NamedTuple):

@@ -6,12 +6,16 @@ from typing import Any
 
 from calibrant._commands import option
 from calibrant._errors import CalibrantError, did_you_mean, listed
+from calibrant._models.hosted.chat import Services
 from calibrant._rubric.schema import Criterion
+from calibrant.metrics._meaning import EmbeddingCosine
 from calibrant.metrics._metric import BUILT_IN, Details, Groups, Metric
 from calibrant.metrics._python import FunctionObject, ModuleFunction
 
 
-def metric_of(criterion: Criterion, folder: Path, allow_code: bool = False) -> Metric:
+def metric_of(
+    criterion: Criterion, folder: Path, allow_code: bool = False, services: Services | None = None
+) -> Metric:
     """A criterion's metric, checked as far as it can be before the first row. Paths start at `folder`."""
     if criterion.function:
         return FunctionObject(criterion.function, str(criterion.python), criterion.options)
@@ -20,7 +24,10 @@ def metric_of(criterion: Criterion, folder: Path, allow_code: bool = False) -> M
         if name not in BUILT_IN:
             hint = did_you_mean(name, BUILT_IN) or f" The metrics are: {listed(BUILT_IN, len(BUILT_IN))}."
             raise CalibrantError(f"There is no metric `{name}`.{hint}")
-        return BUILT_IN[name].of(criterion.options, folder)
+        metric = BUILT_IN[name].of(criterion.options, folder)
+        if services and isinstance(metric, EmbeddingCosine):
+            metric.keep_to(services.throttle, services.budget)
+        return metric
     if criterion.python.startswith("<"):
         raise CalibrantError(
             f"`{criterion.name}` was scored by {criterion.python}, of which a saved or pickled rubric keeps "

@@ -15,11 +15,8 @@ from regex import error as RegexError
 from calibrant._data.item import Item
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
-from calibrant._files import StrPath
 from calibrant.metrics._fields import UNSPACED, UnmeasurableError, text_of, unfenced
 from calibrant.metrics._metric import BuiltIn, Measurement, OptionText
-
-LengthUnit = Literal["words", "characters", "lines"]
 
 SECONDS = 1.0
 MOST_CHARACTERS = 20_000
@@ -80,6 +77,8 @@ def _find(pattern: str, text: str, *, flags: int = 0, full: bool = False) -> str
 class Regex(BuiltIn, name="regex"):
     """The output matches a regular expression."""
 
+    positional = ("output", "pattern")
+
     pattern: OptionText
     full: bool = False
     ignore_case: bool = False
@@ -96,14 +95,7 @@ class Regex(BuiltIn, name="regex"):
         return Measurement(float(not self.absent), f"matched {excerpt(match)!r}")
 
 
-def regex(
-    output: str, pattern: str, *, full: bool = False, ignore_case: bool = False, absent: bool = False
-) -> float:
-    """1 if the pattern is found (matches the whole output, with `full`). `absent` turns the score round."""
-    return Regex.score(**locals())
-
-
-def _count(text: str, unit: LengthUnit) -> int:
+def _count(text: str, unit: str) -> int:
     """Words are what stands between spaces and holds a letter or digit. Blank lines are not lines."""
     if unit == "characters":
         return len(unicodedata.normalize("NFC", text))
@@ -117,7 +109,7 @@ class Length(BuiltIn, name="length"):
 
     min: int | None = Field(None, ge=0)
     max: int | None = Field(None, ge=0)
-    unit: LengthUnit = "words"
+    unit: Literal["words", "characters", "lines"] = "words"
 
     def prepare(self, folder: Path) -> None:
         if self.min is None and self.max is None:
@@ -129,13 +121,6 @@ class Length(BuiltIn, name="length"):
         length = _count(text_of(item, self.field), self.unit)
         within = length >= (self.min or 0) and (self.max is None or length <= self.max)
         return Measurement(float(within), f"{self.unit}: {length:,}")
-
-
-def length(
-    output: str, *, min: int | None = None, max: int | None = None, unit: LengthUnit = "words"
-) -> float:
-    """1 if the length is from `min` to `max`, both included, else 0."""
-    return Length.score(**locals())
 
 
 # JSON
@@ -168,13 +153,10 @@ class JsonValid(BuiltIn, name="json_valid"):
         return Measurement(1.0)
 
 
-def json_valid(output: str, *, fenced: bool = False) -> float:
-    """1 if the output is one JSON value, else 0. `fenced` allows a Markdown code block around it."""
-    return JsonValid.score(**locals())
-
-
 class JsonSchema(JsonValid, name="json_schema"):
     """The output is JSON that fits a JSON Schema."""
+
+    positional = ("output", "schema")
 
     source: Any = Field(alias="schema")  # the schema, or the path of its file
 
@@ -208,11 +190,6 @@ class JsonSchema(JsonValid, name="json_schema"):
         if error is None:
             return Measurement(1.0)
         return Measurement(0.0, f"{error.json_path}: {excerpt(error.message, 200)}")
-
-
-def json_schema(output: str, schema: Mapping[str, Any] | StrPath, *, fenced: bool = False) -> float:
-    """1 if the output is JSON that fits the schema, given as a mapping or as its file, else 0."""
-    return JsonSchema.score(**locals())
 
 
 @lru_cache(maxsize=32)

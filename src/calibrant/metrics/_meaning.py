@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -21,15 +21,15 @@ from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 from calibrant._models import embeddings
 from calibrant._models.embeddings import Checkpoint
+from calibrant._models.hosted.limits import Budget, Throttle
+from calibrant._results.judgment import Judgment
+from calibrant._results.usage import Usage
+from calibrant._runtime.loop import wait_for
 from calibrant.metrics._fields import UnmeasurableError, references_of, text_of
-from calibrant.metrics._metric import Comparison, Measure, Measurement, OptionText, Reference
+from calibrant.metrics._hosted import HostedEmbeddings
+from calibrant.metrics._metric import Comparison, Measure, Measurement, OptionText, row_error
 
 DEFAULT_EMBEDDINGS = "local/sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_ENCODER = "FacebookAI/roberta-large"
-DEFAULT_BLEURT = "lucadiliello/BLEURT-20"
-DEFAULT_COMET = "Unbabel/wmt22-comet-da"
-DEFAULT_KIWI = "Unbabel/wmt22-cometkiwi-da"
-
 _EMPTY_OUTPUT = Measurement(0.0, "the output is empty")
 
 
@@ -84,39 +84,54 @@ def _cosine(first: Sequence[float], second: Sequence[float]) -> float:
     return math.fsum(a * b for a, b in zip(first, second, strict=True)) / norms
 
 
+def _closest(vectors: Sequence[Sequence[float]]) -> float:
+    """The highest cosine between the first vector and another."""
+    return max(_cosine(vectors[0], other) for other in vectors[1:])
+
+
 class EmbeddingCosine(_ModelBacked, name="embedding_cosine"):
     """Cosine between the embeddings of the output and the closest reference."""
 
     model: OptionText = DEFAULT_EMBEDDINGS
 
+    _hosted: HostedEmbeddings | None = None
+
     def prepare(self, folder: Path) -> None:
         model = DEFAULT_EMBEDDINGS if self.model == "local" else self.model
         if not model.startswith(("local/", "sentence-transformers/")):
-            embeddings.check_hosted(model)
+            self._hosted = HostedEmbeddings(model)
             return
         require_extra("embeddings", "`embedding_cosine` with a local model", "sentence_transformers")
         self._weights = Checkpoint.locate(model.removeprefix("local/"), folder)
 
-    def best(self, output: str, references: list[str]) -> float:
-        output_vector, *reference_vectors = self._embed([output, *references])
-        return max(_cosine(output_vector, vector) for vector in reference_vectors)
+    @property
+    def local(self) -> bool:
+        return self._hosted is not None  # the run's limits are kept in this process
 
-    def _embed(self, texts: list[str]) -> list[list[float]]:
-        if not self._weights.source:
-            try:
-                return embeddings.embed_hosted(self.model, texts)
-            except embeddings.EmbeddingError as error:
-                raise UnmeasurableError(str(error)) from None
+    def keep_to(self, throttle: Throttle, budget: Budget) -> None:
+        if self._hosted:
+            self._hosted.keep_to(throttle, budget)
+
+    def usage(self) -> Usage:
+        return self._hosted.usage if self._hosted else Usage()
+
+    def best(self, output: str, references: list[str]) -> float:
+        texts = [output, *references]
+        if self._hosted:
+            return _closest(wait_for(self._hosted.embed(texts)))
         model = embeddings.sentence_model(self._weights)
         self.check_fits(model.tokenizer, model.max_seq_length, texts)
-        return [embeddings.embed_locally(self._weights, text) for text in texts]
+        return _closest([embeddings.embed_locally(self._weights, text) for text in texts])
 
-
-def embedding_cosine(
-    output: str, reference: Reference, *, model: str = DEFAULT_EMBEDDINGS, truncate: bool = False
-) -> float:
-    """Cosine with the closest reference, and 0 if negative. `model` is litellm's, or `local/ID_OR_FOLDER`."""
-    return EmbeddingCosine.score(**locals())
+    async def ameasure(self, item: Item) -> Judgment:
+        assert self._hosted
+        try:
+            texts = [text_of(item, self.field), *references_of(item, self.against)]
+            if not texts[0].strip():
+                return _EMPTY_OUTPUT.judgment()
+            return _clipped(_closest(await self._hosted.embed(texts))).judgment()
+        except Exception as error:
+            return row_error(error)
 
 
 @lru_cache(maxsize=2)
@@ -150,7 +165,7 @@ class BertScore(_ModelBacked, name="bertscore"):
     Zhang et al. (2020), by bert-score, with no idf weights: a row's score depends on that row alone.
     """
 
-    model: OptionText = DEFAULT_ENCODER
+    model: OptionText = "FacebookAI/roberta-large"
     layer: int | None = Field(None, ge=1)  # by default, the one that the authors tuned for the model
     figure: Measure = Field("f", alias="measure")
     rescale: bool = False
@@ -195,20 +210,6 @@ class BertScore(_ModelBacked, name="bertscore"):
         return (best - self._baseline) / (1 - self._baseline)
 
 
-def bertscore(
-    output: str,
-    reference: Reference,
-    *,
-    model: str = DEFAULT_ENCODER,
-    layer: int | None = None,
-    measure: Measure = "f",
-    rescale: bool = False,
-    truncate: bool = False,
-) -> float:
-    """BERTScore by bert-score. `rescale` puts unrelated English text near 0."""
-    return BertScore.score(**locals())
-
-
 @lru_cache(maxsize=1)
 def _bleurt(weights: Checkpoint) -> tuple[Any, Any]:
     with weights.loading():
@@ -226,7 +227,7 @@ def _bleurt(weights: Checkpoint) -> tuple[Any, Any]:
 class Bleurt(_ModelBacked, name="bleurt"):
     """A model's estimate of how people would rate the output against the reference (BLEURT)."""
 
-    model: OptionText = DEFAULT_BLEURT
+    model: OptionText = "lucadiliello/BLEURT-20"
 
     def prepare(self, folder: Path) -> None:
         require_extra("learned", "`bleurt`", "bleurt_pytorch")
@@ -244,13 +245,6 @@ class Bleurt(_ModelBacked, name="bleurt"):
         )
         with torch.inference_mode():
             return float(model(**pairs.to(model.device)).logits.max())
-
-
-def bleurt(
-    output: str, reference: Reference, *, model: str = DEFAULT_BLEURT, truncate: bool = False
-) -> float:
-    """BLEURT by bleurt-pytorch, held to 0 to 1."""
-    return Bleurt.score(**locals())
 
 
 def _vetted_weight_names(folder: Path) -> set[str]:
@@ -292,7 +286,9 @@ def _comet(weights: Checkpoint) -> Any:
 class Comet(_ModelBacked, name="comet"):
     """A model's estimate of a translation's quality, from its source and a reference (COMET)."""
 
-    model: OptionText = DEFAULT_COMET
+    positional: ClassVar[tuple[str, ...]] = ("output", "reference", "source")
+
+    model: OptionText = "Unbabel/wmt22-comet-da"
     source: OptionText = "input"
 
     def prepare(self, folder: Path) -> None:
@@ -329,17 +325,12 @@ class Comet(_ModelBacked, name="comet"):
             return _clipped(float(model.predict_step(batch).scores.max()))
 
 
-def comet(
-    output: str, reference: Reference, source: str, *, model: str = DEFAULT_COMET, truncate: bool = False
-) -> float:
-    """COMET by unbabel-comet, held to 0 to 1."""
-    return Comet.score(output=output, reference=reference, input=source, model=model, truncate=truncate)
-
-
 class CometKiwi(Comet, name="comet_kiwi"):
     """A model's estimate of a translation's quality, from its source alone (CometKiwi)."""
 
-    model: OptionText = DEFAULT_KIWI
+    positional = ("output", "source")
+
+    model: OptionText = "Unbabel/wmt22-cometkiwi-da"
 
     def prepare(self, folder: Path) -> None:
         if "against" in self.model_fields_set:
@@ -352,8 +343,3 @@ class CometKiwi(Comet, name="comet_kiwi"):
 
     def run(self, item: Item) -> Measurement:
         return self._best_of([{"src": text_of(item, self.source), "mt": text_of(item, self.field)}])
-
-
-def comet_kiwi(output: str, source: str, *, model: str = DEFAULT_KIWI, truncate: bool = False) -> float:
-    """CometKiwi, which needs no reference, by unbabel-comet, held to 0 to 1."""
-    return CometKiwi.score(output=output, input=source, model=model, truncate=truncate)

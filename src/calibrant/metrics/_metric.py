@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,16 +11,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._results.judgment import Judgment
+from calibrant._results.usage import Usage
 from calibrant._stats.figure import TAIL, Figure
 from calibrant.metrics._fields import UnmeasurableError, references_of, text_of
 
 Details = Sequence[Mapping[str, Any]]
 Groups = Sequence[Hashable | None] | None
 Measure = Literal["f", "precision", "recall"]
-Reference = str | Sequence[str]
 
 BUILT_IN: dict[str, type["BuiltIn"]] = {}  # by name; filled as the package imports each subject
 
+_NAMING_A_FIELD = ("field", "against", "source")  # a function is given the values, and lacks these options
+_FIELDS = {"source": "input", "calls": "tool_calls"}  # of the parameters that are not named after theirs
 _RESAMPLES = 1000
 _SEED = 0
 
@@ -30,12 +33,23 @@ class Measurement:
     reason: str | None = None
     detail: Mapping[str, Any] | None = None
 
+    def judgment(self) -> Judgment:
+        if self.score is None:
+            return Judgment("not_applicable", method="metric", reason=self.reason)
+        if not 0 <= self.score <= 1:
+            return Judgment.failed(f"the metric gave {self.score}, outside 0 to 1", method="metric")
+        return Judgment.share(self.score, method="metric", reason=self.reason, detail=self.detail)
+
 
 class Metric:
     """A metric with its options."""
 
     costly: ClassVar[bool] = False  # whether a model runs, so that its scores are worth caching
-    local: ClassVar[bool] = False  # whether it cannot be pickled for a worker, and must be awaited here
+
+    @property
+    def local(self) -> bool:
+        """Whether it cannot be sent to a worker, and must be awaited here."""
+        return False
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -51,24 +65,27 @@ class Metric:
         raise NotImplementedError
 
     def measure(self, item: Item) -> Judgment:
-        """One row's trouble is its error. CalibrantError means that no row can be measured."""
         try:
-            measured = self.run(item)
-        except UnmeasurableError as error:
-            return Judgment.failed(str(error), method="metric")
-        except CalibrantError:
-            raise
-        except Exception as error:  # a library that trips on one odd row must not end the run
-            return Judgment.failed(f"{type(error).__name__}: {excerpt(error, 200)}", method="metric")
-        if measured.score is None:
-            return Judgment("not_applicable", method="metric", reason=measured.reason)
-        if not 0 <= measured.score <= 1:
-            return Judgment.failed(f"the metric gave {measured.score}, outside 0 to 1", method="metric")
-        return Judgment.share(measured.score, method="metric", reason=measured.reason, detail=measured.detail)
+            return self.run(item).judgment()
+        except Exception as error:
+            return row_error(error)
 
     async def ameasure(self, item: Item) -> Judgment:
         """`measure`, for a `local` metric."""
         raise NotImplementedError
+
+    def usage(self) -> Usage:
+        """What it has asked of a provider."""
+        return Usage()
+
+
+def row_error(error: Exception) -> Judgment:
+    """One row's trouble is its error. Any other CalibrantError means that no row can be measured."""
+    if isinstance(error, UnmeasurableError):
+        return Judgment.failed(str(error), method="metric")
+    if isinstance(error, CalibrantError):
+        raise error
+    return Judgment.failed(f"{type(error).__name__}: {excerpt(error, 200)}", method="metric")
 
 
 def _whole_number_as_text(value: object) -> object:
@@ -87,13 +104,13 @@ OptionTexts = Annotated[tuple[OptionText, ...], BeforeValidator(one_or_many), Fi
 class BuiltIn(Metric, BaseModel):
     """A subclass that is given a `name` is a metric that rubrics can use.
 
-    Its fields are the options under `with:`, and `calibrant list` shows the first line of its docstring. The
-    public function of that name stands beside it and hands it all its arguments, so the two cannot differ.
+    Its fields are the options under `with:`, and `calibrant list` shows the first line of its docstring.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
     name: ClassVar[str]
+    positional: ClassVar[tuple[str, ...]] = ("output",)  # the first parameters of its function
 
     field: OptionText = "output"
 
@@ -113,18 +130,31 @@ class BuiltIn(Metric, BaseModel):
         return metric
 
     @classmethod
-    def score_or_none(cls, **arguments: Any) -> float | None:
-        """For the public function. Those of its arguments that are not options are the item's fields."""
-        options = {name: arguments.pop(name) for name in cls.option_names() if name in arguments}
-        # A DataFrame read from Parquet holds its lists as arrays.
-        fields = {name: one.tolist() if hasattr(one, "tolist") else one for name, one in arguments.items()}
-        return cls.of(options).run(Item("", fields)).score
+    def as_function(cls) -> Callable[..., float]:
+        """The public function. It takes the `positional` arguments, and then the options by keyword."""
+        options = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for name in _NAMING_A_FIELD:
+            options.pop(name, None)
+        parameters = []
+        for name in dict.fromkeys([*cls.positional, *options]):
+            kind = Parameter.POSITIONAL_OR_KEYWORD if name in cls.positional else Parameter.KEYWORD_ONLY
+            has_default = name in options and not options[name].is_required()
+            parameters.append(
+                Parameter(name, kind, default=options[name].default if has_default else Parameter.empty)
+            )
+        signature = Signature(parameters)
 
-    @classmethod
-    def score(cls, **arguments: Any) -> float:
-        score = cls.score_or_none(**arguments)
-        assert score is not None, "this metric applies to every item"
-        return score
+        def function(*args: Any, **kwargs: Any) -> Any:
+            given = signature.bind(*args, **kwargs).arguments
+            metric = cls.of({name: given.pop(name) for name in options if name in given})
+            # A DataFrame read from Parquet holds its lists as arrays.
+            values = {name: one.tolist() if hasattr(one, "tolist") else one for name, one in given.items()}
+            return metric.run(Item("", {_FIELDS.get(name, name): one for name, one in values.items()})).score
+
+        function.__name__ = function.__qualname__ = cls.name
+        function.__module__, function.__doc__ = "calibrant.metrics", cls.__doc__
+        function.__signature__ = signature  # type: ignore[attr-defined]
+        return function
 
     def prepare(self, folder: Path) -> None:
         """Raise CalibrantError for anything that would fail on every row."""
@@ -165,6 +195,7 @@ class BuiltIn(Metric, BaseModel):
 class Comparison(BuiltIn):
     """A metric that compares one field with another. One that compares texts need only define `compare`."""
 
+    positional: ClassVar[tuple[str, ...]] = ("output", "reference")
     allows_blank: ClassVar[bool] = False  # whether a blank reference can be the right answer
 
     against: OptionText = "reference"

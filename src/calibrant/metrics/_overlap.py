@@ -25,18 +25,14 @@ from calibrant.metrics._metric import (
     Groups,
     Measure,
     Measurement,
-    Reference,
     corpus_figures,
 )
-
-References = Literal["best", "mean", "first"]
 
 # rouge-score holds the whole table of the longest common subsequence in memory.
 MOST_WORD_PAIRS = 50_000_000
 
 # sacrebleu's other tokenizers download a model or need a native dictionary.
 Tokenize = Literal["auto", "13a", "intl", "zh", "char", "none"]
-Implementation = Literal["sacrebleu", "nltk"]
 
 _CHRF_CHARACTER_ORDER = 6
 _CHRF_BETA = 2
@@ -83,7 +79,7 @@ class _Rouge(Comparison):
 
     figure: Measure = Field("f", alias="measure")
     stem: bool = True
-    references: References = "best"
+    references: Literal["best", "mean", "first"] = "best"
 
     def compare(self, output: str, references: list[str]) -> Measurement:
         from rouge_score.rouge_scorer import RougeScorer
@@ -111,52 +107,16 @@ class Rouge1(_Rouge, name="rouge_1"):
     kind = "rouge1"
 
 
-def rouge_1(
-    output: str,
-    reference: Reference,
-    *,
-    measure: Measure = "f",
-    stem: bool = True,
-    references: References = "best",
-) -> float:
-    """ROUGE-1 by rouge-score, in any script. The best reference is the one with the highest F."""
-    return Rouge1.score(**locals())
-
-
 class Rouge2(_Rouge, name="rouge_2"):
     """Word pairs shared with the reference (ROUGE-2)."""
 
     kind = "rouge2"
 
 
-def rouge_2(
-    output: str,
-    reference: Reference,
-    *,
-    measure: Measure = "f",
-    stem: bool = True,
-    references: References = "best",
-) -> float:
-    """ROUGE-2 by rouge-score, in any script. The best reference is the one with the highest F."""
-    return Rouge2.score(**locals())
-
-
 class RougeL(_Rouge, name="rouge_l"):
     """Longest run of words, gaps allowed, shared with the reference (ROUGE-L)."""
 
     kind = "rougeL"
-
-
-def rouge_l(
-    output: str,
-    reference: Reference,
-    *,
-    measure: Measure = "f",
-    stem: bool = True,
-    references: References = "best",
-) -> float:
-    """ROUGE-L by rouge-score, in any script. The best reference is the one with the highest F."""
-    return RougeL.score(**locals())
 
 
 # The metrics of translation: BLEU, chrF and METEOR
@@ -204,7 +164,7 @@ class Bleu(Comparison, name="bleu"):
 
     tokenize: Tokenize = "auto"
     lowercase: bool = False
-    implementation: Implementation = "sacrebleu"
+    implementation: Literal["sacrebleu", "nltk"] = "sacrebleu"
     # nltk's methods 5 to 7 can exceed 1 or fail on short text.
     smoothing: int | None = Field(None, ge=1, le=4)
 
@@ -243,19 +203,6 @@ class Bleu(Comparison, name="bleu"):
         return {**corpus_figures(_counts(details), groups, figures), "tokenize": tokenizers}
 
 
-def bleu(
-    output: str,
-    reference: Reference,
-    *,
-    tokenize: Tokenize = "auto",
-    lowercase: bool = False,
-    implementation: Implementation = "sacrebleu",
-    smoothing: int | None = None,
-) -> float:
-    """Sentence BLEU from 0 to 1, by sacrebleu, or by nltk with its smoothing method 1 to 4 (default 1)."""
-    return Bleu.score(**locals())
-
-
 class Chrf(Comparison, name="chrf"):
     """F-score of character sequences shared with the reference (chrF)."""
 
@@ -284,11 +231,6 @@ class Chrf(Comparison, name="chrf"):
             return {"corpus_chrf": _share(_chrf_percent(sums))}
 
         return corpus_figures(_counts(details), groups, figures)
-
-
-def chrf(output: str, reference: Reference, *, word_order: int = 0, lowercase: bool = False) -> float:
-    """Sentence chrF from 0 to 1, by sacrebleu. `word_order=2` gives chrF++."""
-    return Chrf.score(**locals())
 
 
 def _chrf_words(text: str) -> list[str]:
@@ -390,14 +332,3 @@ class Meteor(Comparison, name="meteor"):
     @classmethod
     def summarise(cls, details: Details, groups: Groups) -> dict[str, Any]:
         return {"wordnet": all(detail["wordnet"] for detail in details)}
-
-
-def meteor(
-    output: str,
-    reference: Reference,
-    *,
-    wordnet: bool | None = None,
-    tokenize: Tokenize = "auto",
-) -> float:
-    """METEOR by nltk. Synonyms count where WordNet is installed, unless `wordnet` settles it either way."""
-    return Meteor.score(**locals())

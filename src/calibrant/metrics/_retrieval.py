@@ -1,9 +1,8 @@
 """Ranked retrieval, with trec_eval's definitions: recall, success, P, recip_rank and ndcg_cut."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from pydantic import Field
 
@@ -12,9 +11,6 @@ from calibrant._data.item import Item
 from calibrant._errors import excerpt
 from calibrant.metrics._fields import UnmeasurableError, list_of, structure_of
 from calibrant.metrics._metric import Comparison, Measurement, OptionText
-
-Ranking = Sequence[str | int]
-Relevant = Collection[str | int] | Mapping[Any, float]  # ids, or each id's grade
 
 
 def _id(value: object, name: str) -> str:
@@ -34,6 +30,8 @@ def _grade(value: object, name: str) -> float:
 
 
 class _Retrieval(Comparison):
+    positional = ("retrieved_ids", "relevant_ids", "k")
+
     field: OptionText = "retrieved_ids"
     against: OptionText = "relevant_ids"
     k: int | None = Field(None, ge=1)  # by default, all that were retrieved
@@ -83,21 +81,11 @@ class RecallAtK(_Retrieval, name="recall_at_k"):
         return _hits(gains) / len(ideal)
 
 
-def recall_at_k(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
-    """Share of the relevant documents that are in the top `k`; None where none is relevant."""
-    return RecallAtK.score_or_none(**locals())
-
-
 class HitAtK(_Retrieval, name="hit_at_k"):
     """Any relevant document is in the top k."""
 
     def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         return float(any(gains))
-
-
-def hit_at_k(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
-    """1 if any relevant document is in the top `k`, else 0; None where none is relevant."""
-    return HitAtK.score_or_none(**locals())
 
 
 class PrecisionAtK(_Retrieval, name="precision_at_k"):
@@ -107,21 +95,11 @@ class PrecisionAtK(_Retrieval, name="precision_at_k"):
         return _hits(gains) / (self.k or len(gains) or 1)
 
 
-def precision_at_k(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
-    """Relevant documents in the top `k`, over `k`; None where none is relevant."""
-    return PrecisionAtK.score_or_none(**locals())
-
-
 class Mrr(_Retrieval, name="mrr"):
     """One over the rank of the first relevant document."""
 
     def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         return next((1 / rank for rank, gain in enumerate(gains, 1) if gain), 0.0)
-
-
-def mrr(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
-    """One over the rank of the first relevant document in the top `k`; None where none is relevant."""
-    return Mrr.score_or_none(**locals())
 
 
 def _discounted(gains: Sequence[float]) -> float:
@@ -133,8 +111,3 @@ class Ndcg(_Retrieval, name="ndcg"):
 
     def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
         return min(1.0, _discounted(gains) / _discounted(ideal[: self.k]))
-
-
-def ndcg(retrieved_ids: Ranking, relevant_ids: Relevant, k: int | None = None) -> float | None:
-    """nDCG at `k`, with the grade as the gain; None where none is relevant."""
-    return Ndcg.score_or_none(**locals())

@@ -12,9 +12,8 @@ from pydantic import Field
 
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, counted, excerpt
-from calibrant._files import StrPath
 from calibrant.metrics._fields import UnmeasurableError, references_of, text_of, unfenced
-from calibrant.metrics._metric import Comparison, Measurement, Reference
+from calibrant.metrics._metric import Comparison, Measurement
 
 MOST_ROWS = 1_000_000
 MOST_CELL_BYTES = 10_000_000
@@ -62,6 +61,8 @@ def _cell(value: object) -> object:
 
 class SqlMatch(Comparison, name="sql_match"):
     """The output's query returns the reference query's rows from a read-only SQLite database."""
+
+    positional = ("output", "reference", "database")
 
     database: Path
     ordered: bool | None = None  # by default, where the reference has an ORDER BY
@@ -137,10 +138,3 @@ class SqlMatch(Comparison, name="sql_match"):
             raise UnmeasurableError(
                 f"the query ran past its limit of {self.timeout:g} s (`timeout`)"
             ) from None
-
-
-def sql_match(
-    output: str, reference: Reference, database: StrPath, *, ordered: bool | None = None, timeout: float = 5.0
-) -> float:
-    """1 if both queries return the same rows. By default order counts where the reference has ORDER BY."""
-    return SqlMatch.score(**locals())

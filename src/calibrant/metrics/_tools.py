@@ -11,10 +11,7 @@ from calibrant._data.conversation import NotAConversation, read_calls
 from calibrant._data.item import Item, ToolCall, as_text
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant.metrics._fields import UnmeasurableError, list_of
-from calibrant.metrics._metric import BuiltIn, Measurement, OptionText, OptionTexts, one_or_many
-
-Order = Literal["any", "in_order", "exact"]
-Arguments = Literal["subset", "exact", "ignore"]
+from calibrant.metrics._metric import BuiltIn, Measurement, OptionText, one_or_many
 
 _NAMING_KEYS = {"name", "tool", "tool_name", "id", "type"}
 
@@ -70,12 +67,14 @@ def _most_in_order(fits: Sequence[Sequence[bool]]) -> int:
 class ToolCalls(BuiltIn, name="tool_calls"):
     """Required tools were called, in order and with the right arguments, and no forbidden one."""
 
+    positional = ("calls", "required")
+
     field: OptionText = "tool_calls"
     required: Annotated[tuple[Any, ...], BeforeValidator(one_or_many)] | None = None
     against: OptionText | None = None  # a column with each item's own required calls
-    forbidden: OptionTexts | None = None
-    order: Order = "any"
-    arguments: Arguments = "subset"
+    forbidden: Annotated[tuple[OptionText, ...], BeforeValidator(one_or_many)] | None = None
+    order: Literal["any", "in_order", "exact"] = "any"
+    arguments: Literal["subset", "exact", "ignore"] = "subset"
 
     def prepare(self, folder: Path) -> None:
         if self.required is not None and self.against:
@@ -149,17 +148,3 @@ class ToolCalls(BuiltIn, name="tool_calls"):
         if want.arguments is None or self.arguments == "ignore":
             return True
         return _agrees(want.arguments, call.arguments or {}, exact=self.arguments == "exact")
-
-
-def tool_calls(
-    calls: Sequence[str | Mapping[str, Any]],
-    required: Sequence[str | Mapping[str, Any]] | None = None,
-    *,
-    forbidden: Sequence[str] | None = None,
-    order: Order = "any",
-    arguments: Arguments = "subset",
-) -> float:
-    """Share of the required calls that were made; 0 after a forbidden one. A call is a name or a mapping."""
-    return ToolCalls.score(
-        tool_calls=calls, required=required, forbidden=forbidden or None, order=order, arguments=arguments
-    )
