@@ -1,10 +1,12 @@
 import json
 import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from calibrant import Judge, metrics, score
 from calibrant._errors import CalibrantError
 
 KEY = "sk-loopback-0123456789"
@@ -15,6 +17,7 @@ VECTORS = {"east": [2.0, 0.0], "north-east": [3.0, 4.0], "west": [-1.0, 0.0], "n
 class Provider(BaseHTTPRequestHandler):
     def do_POST(self):
         texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+        self.server.times.append(time.monotonic())
         self.server.keys.append(self.headers["Authorization"])
         if self.server.faults:
             status, message = self.server.faults.pop(0)
@@ -24,7 +27,7 @@ class Provider(BaseHTTPRequestHandler):
                 {"object": "embedding", "index": i, "embedding": VECTORS[text]}
                 for i, text in enumerate(texts)
             ]
-            usage = {"prompt_tokens": 1, "total_tokens": 1}
+            usage = {"prompt_tokens": 10, "total_tokens": 10}
             status, body = 200, {"object": "list", "model": "m", "data": data[::-1], "usage": usage}
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
@@ -39,7 +42,7 @@ class Provider(BaseHTTPRequestHandler):
 @pytest.fixture
 def provider(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
-        server.faults, server.keys = [], []
+        server.faults, server.keys, server.times = [], [], []
         monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
         monkeypatch.setenv("OPENAI_API_BASE", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
@@ -48,11 +51,40 @@ def provider(monkeypatch):
         server.shutdown()
 
 
+def run(references, options=OPTIONS, **limits):
+    rubric = {"name": "r", "criteria": [{"name": "near", "metric": "embedding_cosine", "with": options}]}
+    items = [{"output": "east", "reference": reference} for reference in references]
+    return score(rubric, items, judge=Judge(**limits), cache=False)
+
+
 @pytest.fixture
-def cosine(provider, measure):
-    return lambda reference="north-east": measure(
-        "embedding_cosine", OPTIONS, output="east", reference=reference
-    )
+def cosine(provider):
+    return lambda reference="north-east": run([reference])[0].criteria["near"]
+
+
+def test_the_function_calls_it_too(provider):
+    assert metrics.embedding_cosine("east", "north-east", **OPTIONS) == pytest.approx(0.6)
+
+
+def test_the_calls_are_counted_and_stop_at_the_cost_limit(provider):
+    token = 0.02 / 1e6
+    # A call may cost 30 tokens, and does cost 10.
+    scored = run(["north-east", "west", "nowhere"], max_cost=45 * token, concurrency=1)
+    assert (len(provider.keys), scored.usage.calls) == (2, 2)
+    assert scored.usage.cost == pytest.approx(20 * token)
+    assert "max_cost_reached" in [finding.code for finding in scored.findings]
+
+
+def test_a_cost_limit_needs_a_price(provider):
+    with pytest.raises(CalibrantError, match="needs a price"):
+        run(["west"], {"model": "openai/unlisted"}, max_cost=1)
+    assert not provider.keys
+
+
+def test_the_calls_keep_to_the_rate_limit(provider):
+    start = time.monotonic()
+    run(["north-east", "west", "nowhere"], rpm=300)
+    assert provider.times[-1] - start >= 0.4
 
 
 def test_one_call_embeds_the_output_and_its_references(provider, cosine):

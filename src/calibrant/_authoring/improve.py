@@ -47,7 +47,6 @@ from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, origin
 from calibrant._runtime.loop import wait_for
 from calibrant._scale import TOLERANCE, Level
-from calibrant._scoring.kinds import Resources
 from calibrant._scoring.plan import Plan
 from calibrant._scoring.session import (
     Execution,
@@ -347,7 +346,7 @@ class _Judging:
                 backend = type(backend)(backend.judge, rubric, services)
                 self._stack.push_async_callback(backend.close)
                 self.backends.append(backend)
-        plan = Plan(Resources(rubric, services.cache, services.workers, False))
+        plan = Plan(rubric, services)
         asked = [one for one in rubric.criteria if one.anchors]
 
         async def judge_item(rated: Rated) -> Judgment:

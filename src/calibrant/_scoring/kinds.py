@@ -366,6 +366,9 @@ class Measured(Kind):
     def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
         return self._metrics[criterion.name].needs
 
+    def usage(self) -> Usage:
+        return sum((metric.usage() for metric in self._metrics.values()), Usage())
+
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         judgments: dict[str, Judgment] = {}
         keys: dict[str, str] = {}
@@ -410,7 +413,7 @@ def _bound(criterion: Criterion, rubric: Rubric, services: Services) -> "Metric"
     from calibrant.metrics._criteria import metric_of
 
     try:
-        return metric_of(criterion, origin(rubric).folder, services.allow_code)
+        return metric_of(criterion, origin(rubric).folder, services.allow_code, services)
     except CalibrantError as error:
         key = "python" if criterion.python else "metric"
         raise CalibrantError(f"{locate(rubric, criterion, key)}: {error}") from None
@@ -452,6 +455,3 @@ KINDS: dict[str, type[Kind]] = {
 
 def kind_of(criterion: Criterion) -> type[Kind]:
     return KINDS[criterion.kind]
-
-
-Resources = lambda rubric, *_: rubric  # noqa  # BRIDGE

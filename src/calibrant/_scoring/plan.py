@@ -20,7 +20,7 @@ from calibrant._scoring.recorded_scores import RecordedJudge
 
 
 class Plan:
-    def __init__(self, rubric: Rubric, services: Services = None) -> None:  # BRIDGE: the default
+    def __init__(self, rubric: Rubric, services: Services) -> None:
         self.rubric = rubric
         self._kinds: dict[type[Kind], Kind] = {}
         variants: dict[str, str] = {}
