@@ -58,12 +58,6 @@ def module_file(reference: str, folder: Path | None = None) -> Path | None:
     return Path(source) if source else None
 
 
-def module_hash(reference: str, folder: Path | None = None) -> str:  # BRIDGE
-    if (source := module_file(reference, folder)) is None:
-        return ""
-    return "code " + digest(Path(source).read_bytes().replace(b"\r\n", b"\n").hex(), 12)
-
-
 @contextmanager
 def importing_from(folder: Path | None) -> Iterator[None]:
     """Lets code import its neighbours. With no `folder` the working one stays, as under `python -m`."""

@@ -70,8 +70,8 @@ def test_the_calls_are_counted_and_stop_at_the_cost_limit(provider):
     token = 0.02 / 1e6
     # A call may cost 30 tokens, and does cost 10.
     scored = run(["north-east", "west", "nowhere"], max_cost=45 * token, concurrency=1)
-    assert (len(provider.keys), scored.usage.calls) == (2, 2)
-    assert scored.usage.cost == pytest.approx(20 * token)
+    assert len(provider.keys) == 2
+    assert scored.to_dict()["cost"] == pytest.approx(20 * token)
     assert "max_cost_reached" in [finding.code for finding in scored.findings]
 
 

@@ -81,6 +81,23 @@ def test_an_edit_changes_the_variant_and_what_runs(tmp_path):
     assert metrics[0].variant != metrics[1].variant
 
 
+def test_an_edit_to_what_it_imports_changes_the_variant_and_what_runs(tmp_path):
+    (tmp_path / "checks.py").write_text("from rules_of_checks import check")
+    (tmp_path / "rules_of_checks.py").write_text("from limit_of_rules import X\ncheck = lambda output: X")
+    variants = set()
+    for score in (0, 0.5):
+        (tmp_path / "limit_of_rules.py").write_text(f"X = {score}")
+        metric = bind("checks:check", {}, tmp_path, "python")
+        assert metric.measure(item(output="")).score == score
+        variants.add(metric.variant)
+    assert len(variants) == 2
+
+
+def test_a_module_that_imports_only_libraries_keeps_its_released_variant(tmp_path):
+    (tmp_path / "checks.py").write_text("import json, pytest, calibrant\ncheck = lambda output: 1\n")
+    assert bind("checks:check", {}, tmp_path, "python").variant == "code 1481d10a76c0"
+
+
 def test_the_rubrics_folder_comes_before_the_working_folder(tmp_path, monkeypatch):
     (tmp_path / "rubrics").mkdir()
     (tmp_path / "checks.py").write_text("from neighbour_of_checks import SCORE\ncheck = lambda output: SCORE")

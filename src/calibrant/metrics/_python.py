@@ -11,8 +11,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from calibrant._code_version import code_version
+from calibrant._code_version import code_version, own_sources
 from calibrant._data.item import Item
+from calibrant._digest import digest
 from calibrant._errors import CalibrantError, did_you_mean, excerpt
 from calibrant._results.judgment import Judgment
 from calibrant._user_code import (
@@ -22,12 +23,14 @@ from calibrant._user_code import (
     call_here,
     importing_from,
     load_function,
-    module_hash,
+    module_file,
 )
 from calibrant.metrics._fields import UnmeasurableError, value_of
 from calibrant.metrics._metric import Measurement, Metric
 
 _ASYNC_AT_ONCE = 16
+
+_texts_loaded: dict[str, str] = {}  # the user's modules by path, as they read when a check was last loaded
 
 
 class _UserFunction(Metric):
@@ -83,7 +86,7 @@ class ModuleFunction(_UserFunction):
 
     def __init__(self, name: str, options: Mapping[str, Any], folder: Path) -> None:
         self._folder = folder.resolve()
-        variant = module_hash(name, self._folder)
+        variant, _ = _version(name, self._folder)
         super().__init__(_loaded(name, self._folder, variant), name, options, variant)
 
     def run(self, item: Item) -> Measurement:
@@ -93,10 +96,30 @@ class ModuleFunction(_UserFunction):
             return self.run_with(function, item)
 
 
+def _version(name: str, folder: Path) -> tuple[str, dict[str, str]]:
+    """A hash of the function's module and of the user's own that it imports, and their texts by path."""
+    file = module_file(name, folder)
+    if file is None:
+        return "", {}
+    with importing_from(folder):
+        sources = own_sources(file)
+    hashed: object = file.read_bytes().replace(b"\r\n", b"\n").hex()  # as stored records have it
+    if imported := sorted(text for path, text in sources.items() if path != str(file)):
+        hashed = [hashed, imported]
+    return f"code {digest(hashed, 12)}", sources
+
+
 @cache
 def _loaded(name: str, folder: Path, variant: str) -> Function:
-    if module_hash(name, folder) != variant:
-        raise CalibrantError(f"The module of `{name}` is not the one that the run began with. Run it again.")
+    now, sources = _version(name, folder)
+    if now != variant:
+        raise CalibrantError(f"The code of `{name}` is not that which the run began with. Run it again.")
+    # In a notebook Python would keep the old modules, whose scores would then pass for the new code's.
+    if any(_texts_loaded.get(path, text) != text for path, text in sources.items()):
+        for module_name, module in list(sys.modules.items()):
+            if inspect.getattr_static(module, "__file__", None) in sources and module_name != "__main__":
+                del sys.modules[module_name]
+    _texts_loaded.update(sources)
     with redirect_stdout(sys.stderr):
         return load_function(name, folder, fresh=True)
 
@@ -104,14 +127,16 @@ def _loaded(name: str, folder: Path, variant: str) -> Function:
 class FunctionObject(_UserFunction):
     """Whoever could pass it runs code already, so it needs no `allow_code`."""
 
-    local = True
-
     def __init__(self, function: Function, name: str, options: Mapping[str, Any]) -> None:
         super().__init__(function, name, options, code_version(function))
         self._function = function
         # A plain function need not be safe for threads, so it gets one item at a time.
         is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self._turns = asyncio.Semaphore(_ASYNC_AT_ONCE if is_async else 1)
+
+    @property
+    def local(self) -> bool:
+        return True
 
     def run(self, item: Item) -> Measurement:
         return self.run_with(self._function, item)
