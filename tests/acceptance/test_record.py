@@ -190,6 +190,15 @@ def test_a_record_of_format_1_is_held_to_the_gap_from_its_counts(write):
     assert (record.decision, [one.code for one in record.findings]) == ("rejected", ["pass_rate_gap"])
 
 
+def test_a_released_record_of_rounds_allows_for_a_heavy_miss_that_they_did_not_draw(write):
+    stored = json.loads(FIXTURE.with_name("record-2.json").read_text())
+    stored["figures"]["verdict"] |= {"judge_pass_rate": 0.994, "pass_rate": 0.994}
+    stored["figures"]["verdict"]["confusion"]["counts"] = [[12, 0], [0, 88]]
+    assert load_record(write("random.json", stored)).decision == "accepted"
+    stored["sampling"] |= {"design": "stratified", "plan": "labels.plan.json"}
+    assert load_record(write("rounds.json", stored)).decision == "inconclusive"
+
+
 @pytest.mark.parametrize(("gap", "stale"), [(0.1, True), (0.2, False), (1, False)])
 def test_a_record_of_format_1_is_stale_only_under_a_tighter_gap(gap, stale):
     rubric = Rubric.load(rubric_of(accept={"pass_rate_gap": gap}))

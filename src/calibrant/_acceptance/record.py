@@ -33,7 +33,7 @@ from calibrant._json import Model, Omittable, adapter
 from calibrant._project import find_in_project
 from calibrant._results.signature import Signature
 from calibrant._rubric.schema import Rubric, origin
-from calibrant._stats.figure import Bounds, Figure
+from calibrant._stats.figure import Bounds, Confusion, Figure
 from calibrant._stats.leniency import Split
 
 # Format 2 added the one-sided bounds and the gap, and format 3 the `splits` and the count of `failures`.
@@ -107,9 +107,12 @@ class Record(Model):
     def verdict(self) -> RecordedPart:
         """Its figures are `tpr`, `tnr`, `kappa` and `gap`, the judge's pass rate minus the raters'."""
         part = _part(self.figures[VERDICT])
-        counts = part.confusion.counts if part.confusion else ((0, 0), (0, 0))
-        gap = part.figures.get("gap") or _gap_from_counts(counts, part.unscored)
-        return replace(part, figures={**part.figures, "gap": gap}, failures=part.failures or sum(counts[0]))
+        if self.format < 3 and part.confusion:
+            part = replace(part, failures=sum(part.confusion.counts[0]))
+            if self.format == 1 or self.sampling.get("plan"):
+                was_held = "tnr" in self.figures[VERDICT].get("bounds", {})
+                part = _completed_from_counts(part, part.confusion, was_held)
+        return part
 
     @property
     def parts(self) -> dict[str, RecordedPart]:
@@ -195,18 +198,30 @@ def _figure(stored: Mapping[str, Any], deciding: Mapping[str, Any]) -> Figure:
     return Figure(value, stored.get("low"), stored.get("high"), stored.get("note"), bounds)
 
 
-def _gap_from_counts(counts: tuple[tuple[int, ...], ...], unscored: int) -> Figure:
-    """Format 1 has no gap, but it has the verdicts' confusion matrix, though not the items' groups."""
+def _completed_from_counts(verdict: RecordedPart, confusion: Confusion, was_held: bool) -> RecordedPart:
+    """What an older record lacks, from the rows that its confusion matrix counts, without their groups.
+
+    Format 1 has no gap. Under a plan, format 2 has a `tnr` that does not allow for an unseen heavy miss.
+    Where the judge `was_held` to a `tnr` of the rubric's own, the bound that decided that stays.
+    """
     import numpy as np
 
-    from calibrant._stats.agreement import PassRateGap
+    from calibrant._stats.agreement import PassRateGap, recall
     from calibrant._stats.design import Design
 
-    repeats = [*counts[0], *counts[1], unscored]
-    if not sum(repeats):
-        return Figure.undefined("the labels settle no item's verdict")
-    labelled, judged = np.repeat([0, 0, 1, 1, np.nan], repeats), np.repeat([0, 1, 0, 1, np.nan], repeats)
-    return PassRateGap(judged, labelled, Design.random(np.arange(len(judged)))).figure()
+    repeats = [*confusion.counts[0], *confusion.counts[1], verdict.unscored]
+    said, judged = np.repeat([0, 0, 1, 1, np.nan], repeats), np.repeat([0, 1, 0, 1, np.nan], repeats)
+    design, figures = Design.random(np.arange(len(said))), dict(verdict.figures)
+    if "gap" not in figures:
+        unknown = Figure.undefined("the labels settle no item's verdict")
+        figures["gap"] = PassRateGap(judged, said, design).figure() if len(said) else unknown
+    elif (tnr := figures["tnr"]).low and tnr.bounds and (rate := verdict.judge_pass_rate):
+        passed = judged == 1
+        weight = np.where(passed, rate / passed.sum(), (1 - rate) / (~passed).sum())
+        low = min(tnr.low, recall(judged, said, 0, replace(design, weight=weight), "").low or 0.0)
+        bounds = tnr.bounds if was_held else Bounds(low, tnr.bounds.high)
+        figures["tnr"] = replace(tnr, low=low, bounds=bounds)
+    return replace(verdict, figures=figures)
 
 
 # The files.
