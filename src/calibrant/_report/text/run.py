@@ -189,5 +189,5 @@ def _corpus(name: str, figures: Mapping[str, Any], label: str = "") -> Iterator[
 def _figure(value: Any) -> str | None:
     if isinstance(value, Mapping):
         figure = stored_figure(value)
-        return figure and with_interval(figure)
+        return with_interval(figure) if figure else None
     return f"{value:.2f}" if isinstance(value, float) else str(value)
