@@ -126,8 +126,8 @@ class Items:
     def _origin(self, field: str, item: Item) -> str:
         if field in self._renamed:
             return f"`{self._renamed[field]}`"
-        if origins := self._records.columns.table.origins.get(field):
-            return ", or ".join(origins)
+        if origin := self._records.columns.table.origins.get(field):
+            return origin
         if item.row.get(field) is not None:
             return f"`{field}`"
         sources = ("messages",) if field == "output" else ("steps", "messages", "output")

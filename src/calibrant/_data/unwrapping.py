@@ -6,6 +6,7 @@ item that was judged, whether or not it was unwrapped.
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -16,7 +17,6 @@ from calibrant._data.cells import (
     first_of,
     is_blank,
     is_list_of,
-    literal,
     objects_in,
     parsed,
     reach,
@@ -46,6 +46,7 @@ _LONE_CLOSING = re.compile(r"\n</think>\n")
 _SENTENCE_END = tuple(".!?。！？")
 _DEEPEVAL_COLUMNS = {"expected_tools", "tools_called", "source_file"}
 _TABLE_BAR = re.compile(r"^\||\|$| \| |\|\|", re.MULTILINE)
+_UNFINISHED = "ends inside its think block, before any reply"
 _NO_REASONING = "reasoning in a think block was left out"
 
 
@@ -130,44 +131,41 @@ def _without_reasoning(text: str) -> str | None:
 
 
 def _unwrap_output(draft: Draft, name: str) -> None:
-    cell = draft.get(name)
-    if cell is None:
-        return
-    text = cell
-    opened = open_envelope(cell)
-    if opened:
-        if opened.reply is None:
-            draft.refuse(name, f"the request failed: {opened.failure or 'there is no reply in it'}")
+    cell = text = draft.get(name)
+    envelope = None if cell is None else open_envelope(cell)
+    if envelope:
+        if envelope.reply is None:
+            draft.refuse(name, f"the request failed: {envelope.failure or 'there is no reply in it'}")
             return
-        text = turn_text(opened.reply)
-        if opened.reply.media:
-            draft.refuse(name, media_problem(name, opened.reply.media))
+        text = turn_text(envelope.reply)
+        if envelope.reply.media:
+            draft.refuse(name, media_problem(name, envelope.reply.media))
     if not isinstance(text, str):
         return
     answer = _without_reasoning(text)
     if answer is None:
-        draft.refuse(name, f"`{name}` ends inside its think block, before any reply")
+        draft.refuse(name, f"`{name}` {_UNFINISHED}")
         return
     if answer != text:
         draft.notes.append(_NO_REASONING)
-    elif not opened or is_content(cell):  # parts are read as their text in any case
+    elif not envelope or is_content(cell):  # parts are read as their text in any case
         return
     draft.put_beside(name, answer)
-    if opened:
-        draft.notes.append(f"`{name}` was taken out of {opened.envelope}")
-    if opened and name == "output" and all(is_blank(draft.get(own)) for own in ("tool_calls", "steps")):
+    if envelope:
+        draft.notes.append(f"`{name}` was taken out of a message or a provider's response")
+    if envelope and name == "output" and all(is_blank(draft.get(own)) for own in ("tool_calls", "steps")):
         earlier = [] if is_blank(draft.get("messages")) else calls_in(read_turns(draft.get("messages")))
-        own_calls = [call for call in calls_in(opened.turns) if call not in earlier]
+        own_calls = [call for call in calls_in(envelope.turns) if call not in earlier]
         draft.put_beside("tool_calls", as_calls(earlier + own_calls))
 
 
 def _unwrap_reference(draft: Draft) -> None:
     """A reference in the same wrapping as its output must still compare with it."""
     cell = draft.get("reference")
-    opened = None if is_content(parsed(cell)) else open_envelope(cell)
-    if opened and opened.reply and not opened.reply.media:
-        draft.overwrite("reference", turn_text(opened.reply))
-        draft.notes.append(f"`reference` was taken out of {opened.envelope}")
+    envelope = None if is_content(parsed(cell)) else open_envelope(cell)
+    if envelope and envelope.reply and not envelope.reply.media:
+        draft.overwrite("reference", turn_text(envelope.reply))
+        draft.notes.append("`reference` was taken out of a message or a provider's response")
 
 
 def _unwrap_messages(draft: Draft) -> None:
@@ -190,7 +188,7 @@ def _unwrap_messages(draft: Draft) -> None:
     if turns != found:
         draft.notes.append(_NO_REASONING)
     if is_cut_short and draft.get("output") is None:
-        draft.refuse("output", "`output` ends inside its think block, before any reply")
+        draft.refuse("output", f"`output` {_UNFINISHED}")
     if system is not None and turns and turns[0].role != "system":
         turns = read_turns([{"role": "system", "content": system}]) + turns
         draft.notes.append("the system prompt beside `messages` was put before them")
@@ -252,8 +250,7 @@ _PRINTED = re.compile(
 )
 
 
-class Opened(NamedTuple):
-    envelope: str  # what it was, in words
+class Envelope(NamedTuple):
     turns: list[Turn]
     failure: str | None = None
 
@@ -263,19 +260,23 @@ class Opened(NamedTuple):
         last = next((turn for turn in reversed(self.turns) if turn.role != "tool"), None)
         return last if last and last.role == "assistant" else None
 
+    @property
+    def before_reply(self) -> list[Turn]:
+        reply = self.reply
+        return self.turns[: max((index for index, turn in enumerate(self.turns) if turn is reply), default=0)]
 
-def open_envelope(cell: object) -> Opened | None:
+
+def open_envelope(cell: object) -> Envelope | None:
     """The turns inside a completion, a response or a message; None for any other value."""
     value = parsed(cell)
-    try:
+    with suppress(NotAConversation):
         if isinstance(value, dict):
             return _open_object(value)
-        if isinstance(value, list):
+        if is_list_of(value, dict):
             return _open_list(value)
-    except NotAConversation:
-        return None
     if isinstance(value, str) and (printed := _PRINTED.match(value)):
-        return _open_printed(printed[1] or printed[2])
+        texts = parsed(f"[{printed[1] or printed[2]}]")
+        return Envelope(said(texts[0])) if isinstance(texts, list) and texts[0] else None
     return None
 
 
@@ -287,31 +288,18 @@ def error_text(error: object) -> str:
     return excerpt(as_text(error), 200)
 
 
-def _open_printed(quoted: str) -> Opened | None:
-    try:
-        text = literal(quoted)
-    except (ValueError, SyntaxError):
-        return None
-    return Opened("a printed message", said(text)) if text else None
-
-
-def _open_object(value: dict[str, Any]) -> Opened | None:
+def _open_object(value: dict[str, Any]) -> Envelope | None:
     if "status_code" in value and "body" in value:
-        return _open_http(value)
-    if _is_from_assistant(value):
-        return Opened("a message", read_turns([value]))
-    for read in (_completion, _response, _candidate, _generation, _holder, _graph_state):
-        if opened := read(value):
-            return opened
-    return None
-
-
-def _open_http(value: dict[str, Any]) -> Opened | None:
-    body = as_object(value["body"])
-    # An answer may describe an HTTP response too, but without a provider's marks on it.
-    if str(value["status_code"]) != "200" and "request_id" in value:
-        return Opened("an HTTP response", [], f"HTTP {value['status_code']}: {error_text(body)}")
-    return _completion(body) or _response(body)
+        body = as_object(value["body"])
+        # An answer may describe an HTTP response too, but without a provider's marks on it.
+        if str(value["status_code"]) != "200" and "request_id" in value:
+            return Envelope([], f"HTTP {value['status_code']}: {error_text(body)}")
+        return _completion(body) or _response(body)
+    # A message by itself, or as Ollama and Cohere, Google's ADK, and Bedrock hold one.
+    for message in (value, value.get("message"), value.get("content"), dig(value, "output", "message")):
+        if _is_from_assistant(message):
+            return Envelope(read_turns([message]))
+    return _completion(value) or _response(value) or _gemini(value) or _langchain(value)
 
 
 def _is_from_assistant(value: object) -> bool:
@@ -324,85 +312,61 @@ def _is_from_assistant(value: object) -> bool:
     return value.get("role") == "assistant" and not {"content", "parts", "tool_calls"}.isdisjoint(value)
 
 
-def _completion(value: dict[str, Any]) -> Opened | None:
-    envelope = "a chat completion"
+def _completion(value: dict[str, Any]) -> Envelope | None:
     choices = objects_in(value.get("choices"))
     is_marked = value.get("object") in ("chat.completion", "text_completion")
     if not choices:
-        return Opened(envelope, [], "the completion has no choices") if is_marked else None
-    choice = choices[0]
-    message = choice.get("message")
-    if isinstance(message, dict) and (is_marked or "finish_reason" in choice or _is_from_assistant(message)):
-        return Opened(envelope, read_turns([{"content": None, **message, "role": "assistant"}]))
-    if isinstance(message, dict) and value.keys() == {"choices"} and message.keys() == {"content"}:
-        return Opened(envelope, said(message["content"]))
-    if "text" in choice and (is_marked or "finish_reason" in choice):
-        return Opened(envelope, said(choice["text"]))
-    return None
+        return Envelope([], "the completion has no choices") if is_marked else None
+    is_marked = is_marked or "finish_reason" in choices[0]
+    message = choices[0].get("message")
+    is_bare = value.keys() == {"choices"} and as_object(message).keys() == {"content"}
+    if isinstance(message, dict) and (is_marked or is_bare or _is_from_assistant(message)):
+        return Envelope(read_turns([{"content": None, **message, "role": "assistant"}]))
+    return Envelope(said(choices[0]["text"])) if is_marked and "text" in choices[0] else None
 
 
-def _response(value: dict[str, Any]) -> Opened | None:
-    envelope = "a Responses object"
+def _response(value: dict[str, Any]) -> Envelope | None:
+    """OpenAI's Responses API."""
     entries = objects_in(value.get("output"))
     has_message = any(kind_of(entry) == "message" and _is_from_assistant(entry) for entry in entries)
     if value.get("object") != "response" and not has_message:
         return None
-    if value.get("error"):
-        return Opened(envelope, [], error_text(value["error"]))
-    return Opened(envelope, read_turns(entries))
+    return Envelope([], error_text(value["error"])) if value.get("error") else Envelope(read_turns(entries))
 
 
-def _candidate(value: dict[str, Any]) -> Opened | None:
-    envelope = "a Gemini response"
+def _gemini(value: dict[str, Any]) -> Envelope | None:
     candidates = objects_in(value.get("candidates"))
     if not candidates:
         reason = dig(value, "promptFeedback", "blockReason") or dig(value, "prompt_feedback", "block_reason")
-        return Opened(envelope, [], f"the prompt was blocked ({excerpt(reason)})") if reason else None
-    if parts := dig(candidates[0], "content", "parts"):
-        return Opened(envelope, said(parts))
-    reason = candidates[0].get("finishReason") or candidates[0].get("finish_reason")
-    return Opened(envelope, [], f"it ended with {excerpt(reason)} and no text") if reason else None
+    elif parts := dig(candidates[0], "content", "parts"):
+        return Envelope(said(parts))
+    else:
+        reason = first_of(candidates[0], "finishReason", "finish_reason")
+    return Envelope([], f"it ended with {excerpt(reason)} and no text") if reason else None
 
 
-def _generation(value: dict[str, Any]) -> Opened | None:
-    """LangChain's `LLMResult`, with a list of generations for each prompt."""
+def _langchain(value: dict[str, Any]) -> Envelope | None:
+    """An `LLMResult`, with a list of generations for each prompt, or a graph's state."""
     generations = value.get("generations")
-    if isinstance(generations, list) and generations and isinstance(generations[0], list):
+    if is_list_of(generations, list):
         generations = generations[0]
     for generation in objects_in(generations)[:1]:
         if _is_from_assistant(generation.get("message")):
-            return Opened("a LangChain result", read_turns([generation["message"]]))
+            return Envelope(read_turns([generation["message"]]))
         if "text" in generation and ("generation_info" in generation or "llm_output" in value):
-            return Opened("a LangChain result", said(generation["text"]))
-    return None
-
-
-def _holder(value: dict[str, Any]) -> Opened | None:
-    """The responses of Ollama and Cohere, of Google's ADK, and of Bedrock."""
-    for message in (value.get("message"), value.get("content"), dig(value, "output", "message")):
-        if _is_from_assistant(message):
-            return Opened("a provider's response", read_turns([message]))
-    return None
-
-
-def _graph_state(value: dict[str, Any]) -> Opened | None:
+            return Envelope(said(generation["text"]))
     messages = objects_in(value.get("messages"))
-    if messages and all(map(langchain_message, messages)):
-        return Opened("LangChain messages", read_turns(messages))
-    return None
+    return Envelope(read_turns(messages)) if messages and all(map(langchain_message, messages)) else None
 
 
-def _open_list(entries: list[Any]) -> Opened | None:
-    if not is_list_of(entries, dict):
-        return None
-    if all(map(langchain_message, entries)) and any(map(_is_from_assistant, entries)):
-        return Opened("LangChain messages", read_turns(entries))
+def _open_list(entries: list[Any]) -> Envelope | None:
     if is_content(entries) and any("text" in part for part in entries):
-        return Opened("content parts", said(entries))
+        return Envelope(said(entries))
+    has_reply = any(map(_is_from_assistant, entries))
     has_call = any(kind_of(entry) == "function_call" and "call_id" in entry for entry in entries)
-    if not has_call and not any(map(_is_from_assistant, entries)):
+    if not has_reply and not has_call:
         return None
     turns = read_turns(entries)
-    if any(turn.role not in ("assistant", "tool") for turn in turns):
-        return None  # a whole dialogue may be what was asked for
-    return Opened("a list of messages", turns)
+    # Outside LangChain, a whole dialogue may be the answer that was asked for.
+    is_dialogue = any(turn.role not in ("assistant", "tool") for turn in turns)
+    return None if is_dialogue and not all(map(langchain_message, entries)) else Envelope(turns)

@@ -1,7 +1,8 @@
 """Other tools' exports, each read as a table with one row for each trace."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
+from typing import Any
 
 from calibrant._commands import option
 from calibrant._data.cells import is_blank, reach, spelled
@@ -9,69 +10,68 @@ from calibrant._data.conversation import NotAConversation
 from calibrant._data.formats.evals import ANTHROPIC_BATCH, INSPECT, OPENAI_BATCH, PROMPTFOO
 from calibrant._data.formats.opentelemetry import OTLP, PHOENIX
 from calibrant._data.formats.platforms import LANGFUSE, LANGSMITH, SCORE_LIST
-from calibrant._data.formats.trace import Cells, Format, Trace, Traces, respelled
+from calibrant._data.formats.spans import SPAN_ORIGINS, assembling
+from calibrant._data.formats.trace import Cells, Format, Trace, respelled
 from calibrant._data.tables.plugins import installed_readers
-from calibrant._data.tables.rows import Row, too_deep
+from calibrant._data.tables.rows import Row
 from calibrant._data.tables.table import Table
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 
 PLAIN = "table"
 FORMATS = (LANGFUSE, LANGSMITH, PHOENIX, OTLP, INSPECT, PROMPTFOO, OPENAI_BATCH, ANTHROPIC_BATCH)
+BUILT_IN = {reader.name: reader for reader in FORMATS} | {PLAIN: None}
 _OTHER_NAMES = {"openinference": "phoenix", "otel": "otlp", "opentelemetry": "otlp"}
 
 
-def export_test(format: str | None) -> Callable[[Cells], bool]:
+def is_export(format: str | None, cells: Cells) -> bool:
     """Whether an object belongs to an export, and so must reach its reader whole."""
-    if format is None:
-        return lambda cells: _recognised(cells) is not None
-    named = _named(format)
-    return named.accepts if named else lambda _: False
+    reader = _reader(format, cells)
+    return reader is not None and reader.accepts(respelled(cells, reader.keys))
 
 
 def read_export(table: Table, format: str | None, mapping: Mapping[str, str]) -> Table:
     """The traces of an export as rows. Any other table is returned as it is."""
     opening = list(islice(_filled_rows(table), 2))
-    if format is not None:
-        reader = _named(format)
-    else:
-        reader = _recognised(opening[0].cells) if opening else None
+    reader = _reader(format, opening[0].cells if opening else {})
     if reader is None:
         return table
 
-    def rows() -> Iterator[Row]:
+    def entries() -> Iterator[tuple[str, Any]]:
         # An export that is one large object is parsed once.
-        for place, cells in opening if len(opening) < 2 else _filled_rows(table):
-            row = Row(place, respelled(cells, reader.keys))
-            if not reader.accepts(row.cells):
-                raise _not_of_format(table.name, row, reader)
-            yield row
+        for row in opening if len(opening) < 2 else _filled_rows(table):
+            yield from _entries(reader, row, table.name)
 
-    traces = reader.read(rows, table.name)
-    if format is None and _is_mapped_table(_explained(traces, table.name), mapping):
-        return _as_table(table.name, reader, traces, lambda trace: {**trace.record, **trace.score_cells()})
-    return _as_table(table.name, reader, traces, lambda trace: _with_mapped_cells(trace, mapping))
+    traces = assembling(entries, table.name) if reader.origins is None else entries
+    is_table = format is None and _is_mapped_table(traces(), mapping)
+
+    def rows() -> Iterator[Row]:
+        for place, trace in traces():
+            cells = {**trace.record, **trace.score_cells()} if is_table else trace.cells()
+            for target in mapping.values():  # the map reaches into the export's own record too
+                if reach(cells, target) is None and (value := reach(trace.record, target)) is not None:
+                    cells[target] = value
+            yield Row(place, cells)
+
+    origins = {} if is_table else reader.origins or SPAN_ORIGINS
+    return Table(table.name, rows, export=reader.name, origins=origins)
 
 
-def is_built_in(format: str) -> bool:
-    return _usual_name(format) in (PLAIN, *(reader.name for reader in FORMATS))
-
-
-def _usual_name(format: str) -> str:
+def usual_name(format: str) -> str:
     name = format.strip().lower().replace("_", "-")
     return _OTHER_NAMES.get(name, name)
 
 
-def _named(format: str) -> Format | None:
-    """None for a plain table."""
-    name = _usual_name(format)
-    by_name = {reader.name: reader for reader in FORMATS}
-    if name not in (*by_name, PLAIN):
-        names = [*by_name, PLAIN, *installed_readers()]
+def _reader(format: str | None, first_row: Cells) -> Format | None:
+    """The format that was named, or else the one that the row shows. None for a plain table."""
+    if format is None:
+        return _recognised(first_row)
+    if usual_name(format) not in BUILT_IN:
+        names = [*BUILT_IN, *installed_readers()]
         raise CalibrantError(
-            f"There is no format `{excerpt(format, 40)}`.{did_you_mean(name, names)} "
+            f"There is no format `{excerpt(format, 40)}`.{did_you_mean(usual_name(format), names)} "
             f"Formats: {listed(names)}."
         )
-    return by_name.get(name)
+    return BUILT_IN[usual_name(format)]
 
 
 def _recognised(cells: Cells) -> Format | None:
@@ -89,25 +89,22 @@ def _filled_rows(table: Table) -> Iterator[Row]:
             yield row
 
 
-def _not_of_format(name: str, row: Row, reader: Format) -> CalibrantError:
-    columns = listed([excerpt(column, 40) for column in row.cells])
-    return CalibrantError(
-        f"{name}, {row.place}: a row in the format `{reader.name}` has {reader.needs}, and this one has "
-        f"{columns}. Remove it, or name the file's format with {option('format')}. `{PLAIN}` reads rows as "
-        "they are."
-    )
-
-
-def _explained(traces: Traces, name: str) -> Iterator[tuple[str, Trace]]:
-    place = None
+def _entries(reader: Format, row: Row, name: str) -> Iterator[tuple[str, Any]]:
+    """The traces or spans in a row, each with its place."""
+    cells = respelled(row.cells, reader.keys)
+    if not reader.accepts(cells):
+        raise CalibrantError(
+            f"{name}, {row.place}: a row in the format `{reader.name}` has {reader.needs}, and this one has "
+            f"{listed(excerpt(column, 40) for column in cells)}. Remove it, or name the file's format with "
+            f"{option('format')}. `{PLAIN}` reads rows as they are."
+        )
+    place = row.place
     try:
-        for place, trace in traces():
-            yield place, trace
+        for number, entry in enumerate(reader.read(cells), 1):
+            yield place, entry
+            place = f"{row.place}, entry {number + 1}"
     except NotAConversation as error:
-        where = f"after {place}" if place else "in its first entry"
-        raise CalibrantError(f"{name}, {where}: {error}. Export it again.") from None
-    except RecursionError:
-        raise too_deep(name) from None
+        raise CalibrantError(f"{name}, {place}: {error}. Export it again.") from None
 
 
 def _is_mapped_table(traces: Iterator[tuple[str, Trace]], mapping: Mapping[str, str]) -> bool:
@@ -121,28 +118,3 @@ def _is_mapped_table(traces: Iterator[tuple[str, Trace]], mapping: Mapping[str, 
             return False
         is_found = is_found or reach(trace.record, target) is not None
     return is_found
-
-
-def _with_mapped_cells(trace: Trace, mapping: Mapping[str, str]) -> dict[str, object]:
-    """The map reaches into the export's own record too."""
-    cells = trace.cells()
-    for target in mapping.values():
-        if reach(cells, target) is None and (value := reach(trace.record, target)) is not None:
-            cells[target] = value
-    return cells
-
-
-def _as_table(
-    name: str, reader: Format, traces: Traces, cells_of: Callable[[Trace], dict[str, object]]
-) -> Table:
-    origins: dict[str, list[str]] = {}
-
-    def rows() -> Iterator[Row]:
-        for place, trace in _explained(traces, name):
-            cells = cells_of(trace)
-            for field, origin in trace.origins.items():
-                if cells.get(field) is trace.fields[field] and origin not in origins.setdefault(field, []):
-                    origins[field].append(origin)
-            yield Row(place, cells)
-
-    return Table(name, rows, export=reader.name, origins=origins)

@@ -1,27 +1,16 @@
 """Files with one record for each request: Inspect's logs, promptfoo's results and batch APIs' output."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
 from calibrant._answer import warn
 from calibrant._data.cells import as_id, as_list, as_object, dig, first_of, is_blank, objects_in
-from calibrant._data.conversation import calls_in, read_turns
+from calibrant._data.conversation import as_calls, as_messages, calls_in, read_turns
 from calibrant._data.formats.spans import conversation_in, last_question, model_reply, question_in
-from calibrant._data.formats.trace import (
-    Cells,
-    Format,
-    Rows,
-    Score,
-    Trace,
-    Traces,
-    each_row,
-    entry_place,
-    iso_time,
-    without,
-)
-from calibrant._data.item import Turn
+from calibrant._data.formats.trace import Cells, Format, Score, Trace, iso_time, without
+from calibrant._data.item import Turn, as_text
 from calibrant._data.unwrapping import error_text, open_envelope
 from calibrant._errors import excerpt
 
@@ -60,17 +49,14 @@ def _sample_scores(sample: Cells) -> Iterator[Score]:
         yield Score(name, dig(score, "value"), author is not None, author)
 
 
-def _take_sample_reply(trace: Trace, output: Cells, turns: list[Turn]) -> None:
+def _sample_reply(output: Cells, turns: list[Turn]) -> Turn | None:
     choices = objects_in(output.get("choices"))
     said = read_turns([choices[0].get("message")]) if choices else []
     if completion := output.get("completion"):  # where an agent submits its answer, only this has it
-        trace.take("output", completion, "output.completion", said[-1].media if said else None)
-    elif said:
-        trace.take_turn("output", said[-1], "output.choices")
-    elif turns and turns[-1].role == "assistant":
-        trace.take_turn("output", turns[-1], "the last of `messages`")
-    else:
-        trace.fail("the sample records no reply")
+        return Turn("assistant", as_text(completion), media=said[-1].media if said else None)
+    if said:
+        return said[-1]
+    return turns[-1] if turns and turns[-1].role == "assistant" else None
 
 
 def _sample_trace(sample: Cells, task: Cells, *, has_epochs: bool) -> Trace:
@@ -83,56 +69,47 @@ def _sample_trace(sample: Cells, task: Cells, *, has_epochs: bool) -> Trace:
     for key in ("epoch", "choices", "limit", "metadata"):
         trace.metadata[key] = sample.get(key)
 
-    if question := question_in({"input": _resolved(sample.get("input"), attachments)}):
-        trace.take("input", question.text, "input", question.media)
-    trace.take("reference", sample.get("target") or None, "target")
     turns = read_turns(_resolved(sample.get("messages") or [], attachments))
-    trace.take_turns(turns, "messages")
-    trace.take_calls(calls_in(turns), "messages")
     output = as_object(_resolved(sample.get("output"), attachments))
-    _take_sample_reply(trace, output, turns)
+    trace.take("input", question_in({"input": _resolved(sample.get("input"), attachments)}))
+    trace.take("reference", sample.get("target") or None)
+    trace.take("messages", as_messages(turns) or None)
+    trace.take("tool_calls", as_calls(calls_in(turns)))
+    trace.take("output", _sample_reply(output, turns))
     if error := sample.get("error") or output.get("error"):
         trace.fail(f"the request failed: {error_text(error)}")
     elif sample.get("invalidation"):
         trace.fail("the sample was marked as invalid")
+    elif "output" not in trace.fields:
+        trace.fail("the sample records no reply")
     return trace
 
 
-def _read_inspect(rows: Rows, name: str) -> Traces:
-    def traces() -> Iterator[tuple[str, Trace]]:
-        log: Cells = {}
-        read = set()
-        for place, log in rows():
-            samples = objects_in(log.get("samples"))
-            has_epochs = _epochs(log) > 1 or any(as_id(sample.get("epoch", 1)) != "1" for sample in samples)
-            for number, sample in enumerate(samples, 1):
-                read.add((as_id(sample.get("id")), as_id(sample.get("epoch", 1))))
-                yield entry_place(place, number), _sample_trace(sample, log["eval"], has_epochs=has_epochs)
-        if log.get("status", "success") != "success":
-            yield from _unfinished(log, read, name)
+def _inspect(log: Cells) -> Iterator[Trace]:
+    samples = objects_in(log.get("samples"))
+    planned = as_id(dig(log, "eval", "config", "epochs")) or ""
+    epochs = int(planned) if re.fullmatch("[0-9]{1,4}", planned) else 1
+    has_epochs = epochs > 1 or any(as_id(sample.get("epoch", 1)) != "1" for sample in samples)
+    for sample in samples:
+        yield _sample_trace(sample, log["eval"], has_epochs=has_epochs)
+    if log.get("status", "success") == "success":
+        return
 
-    return traces
-
-
-def _epochs(log: Cells) -> int:
-    epochs = as_id(dig(log, "eval", "config", "epochs")) or ""
-    return int(epochs) if re.fullmatch("[0-9]{1,4}", epochs) else 1
-
-
-def _unfinished(log: Cells, read: Container[object], name: str) -> Iterator[tuple[str, Trace]]:
-    """The samples that a stopped run never reached. They count as errors, or the rest could pass alone."""
+    # The samples that a stopped run never reached count as errors, or the rest could pass alone.
     ids = as_list(dig(log, "eval", "dataset", "sample_ids"))
     if not ids:
-        message = f"{name}: the run's status is `{log['status']}`, so some of its samples may be missing."
-        warn("run_unfinished", message, name)
-    for id, epoch in product(ids, range(1, _epochs(log) + 1)):
-        if (as_id(id), str(epoch)) not in read:
-            trace = _sample_trace({"id": id, "epoch": epoch}, log["eval"], has_epochs=_epochs(log) > 1)
+        warn("run_unfinished", f"The Inspect run's status is `{log['status']}`, so samples may be missing.")
+    reached = samples + objects_in(log.get("earlier_samples"))
+    keys = {(as_id(sample.get("id")), as_id(sample.get("epoch", 1))) for sample in reached}
+    for id, epoch in product(ids, range(1, epochs + 1)):
+        if (as_id(id), str(epoch)) not in keys:
+            trace = _sample_trace({"id": id, "epoch": epoch}, log["eval"], has_epochs=has_epochs)
             trace.fail("the run ended before this sample")
-            yield f"sample {as_id(id)}", trace
+            yield trace
 
 
-INSPECT = Format("inspect", "`eval`", _has_eval, _is_inspect, _read_inspect)
+_INSPECT_ORIGINS = {"output": "output.completion", "reference": "target", "tool_calls": "messages"}
+INSPECT = Format("inspect", "`eval`", _has_eval, _is_inspect, _inspect, _INSPECT_ORIGINS)
 
 
 # promptfoo, as JSON or JSON Lines: one item for each test, prompt and provider.
@@ -200,15 +177,12 @@ def _result_trace(result: Cells, number: int | None) -> Trace:
 
     prompt = dig(result, "prompt", "raw")
     turns = conversation_in(prompt)
-    if question := last_question(turns):
-        trace.take("input", question.text, "the last question in prompt.raw", question.media)
-    else:
-        trace.take("input", prompt, "prompt.raw")
-    trace.take("context", variables.get("context"), "vars.context")
     said = model_reply(dig(result, "response", "output"))
-    trace.take_reply(said, "response.output", _result_failure(result))
+    trace.take("input", last_question(turns) or prompt)
+    trace.take("context", variables.get("context"))
+    trace.take_reply(said, _result_failure(result))
     if turns and "output" in trace.fields:
-        trace.take_turns(turns + said.turns, "prompt.raw and response.output")
+        trace.take("messages", as_messages(turns + said.turns))
     return trace
 
 
@@ -225,7 +199,10 @@ def _promptfoo(cells: Cells) -> Iterator[Trace]:
         yield trace
 
 
-PROMPTFOO = Format("promptfoo", "`results` or `prompt`", _has_results, _is_promptfoo, each_row(_promptfoo))
+_RESULT_ORIGINS = {"input": "prompt.raw", "context": "vars.context", "output": "response.output"}
+PROMPTFOO = Format(
+    "promptfoo", "`results` or `prompt`", _has_results, _is_promptfoo, _promptfoo, _RESULT_ORIGINS
+)
 
 
 # OpenAI's and Anthropic's batch APIs. Neither repeats the request, so there is no input.
@@ -235,7 +212,7 @@ _BATCH_KEYS = "id custom_id response result error"
 _OUTCOMES = ("succeeded", "errored", "canceled", "expired")
 
 
-def _batch_trace(cells: Cells, body: Cells, origin: str, failure: str | None) -> Trace:
+def _batch_trace(cells: Cells, body: Cells, failure: str | None) -> Trace:
     trace = Trace(cells["custom_id"], cells, is_one_record=True)
     trace.time = iso_time(first_of(body, "created", "created_at"))
     endings = [choice.get("finish_reason") for choice in objects_in(body.get("choices"))]
@@ -244,7 +221,7 @@ def _batch_trace(cells: Cells, body: Cells, origin: str, failure: str | None) ->
         "finish_reason": endings[0] if endings else first_of(body, "stop_reason", "status"),
         **without(cells, "id", "response", "result", "error"),
     }
-    trace.take_reply(open_envelope(body), origin, failure)
+    trace.take_reply(open_envelope(body), failure)
     return trace
 
 
@@ -268,7 +245,7 @@ def _openai(cells: Cells) -> Iterator[Trace]:
         failure = error_text(cells["error"])
     elif status not in (200, "200", None) or body.get("error"):
         failure = f"HTTP {status}: {error_text(body)}"
-    yield _batch_trace(cells, body, "response.body", failure)
+    yield _batch_trace(cells, body, failure)
 
 
 def _is_anthropic(cells: Cells) -> bool:
@@ -284,17 +261,24 @@ def _anthropic(cells: Cells) -> Iterator[Trace]:
     if result["type"] != "succeeded":
         failure = error_text(result["error"]) if result.get("error") else f"it is `{excerpt(result['type'])}`"
     message = {"role": "assistant", **as_object(result.get("message"))}
-    yield _batch_trace(cells, message, "result.message", failure)
+    yield _batch_trace(cells, message, failure)
 
 
 OPENAI_BATCH = Format(
-    "openai-batch", "`custom_id` and `response`", _accepts_openai, _is_openai, each_row(_openai), _BATCH_KEYS
+    "openai-batch",
+    "`custom_id` and `response`",
+    _accepts_openai,
+    _is_openai,
+    _openai,
+    {"output": "response.body"},
+    _BATCH_KEYS,
 )
 ANTHROPIC_BATCH = Format(
     "anthropic-batch",
     "`custom_id` and `result.type`",
     _is_anthropic,
     _is_anthropic,
-    each_row(_anthropic),
+    _anthropic,
+    {"output": "result.message"},
     _BATCH_KEYS,
 )

@@ -6,7 +6,7 @@ from typing import Any
 from calibrant._data.cells import as_id, as_object, dig, first_of, is_blank, objects_in, parsed, unquoted
 from calibrant._data.conversation import kind_of
 from calibrant._data.formats.platforms import phoenix_score
-from calibrant._data.formats.spans import SpanKind, TraceSpan, assembling, is_empty, span_kind
+from calibrant._data.formats.spans import SpanKind, TraceSpan, is_empty, span_kind
 from calibrant._data.formats.trace import Cells, Format, moment
 from calibrant._errors import excerpt
 
@@ -43,7 +43,7 @@ _SESSION = ("session.id", "gen_ai.conversation.id", "traceloop.association.prope
 _MODEL = ("llm.model_name", "gen_ai.response.model", "gen_ai.request.model")
 
 
-def _described(span: TraceSpan, attributes: Cells, kind: object = None) -> TraceSpan:
+def _describe(span: TraceSpan, attributes: Cells, kind: object = None) -> None:
     """Fill a span in from its attributes, whose keys may be dotted, nested, or both."""
     tree = _nested(attributes)
     asked = _messages(_find(tree, "llm.input_messages", "gen_ai.prompt"))
@@ -70,7 +70,6 @@ def _described(span: TraceSpan, attributes: Cells, kind: object = None) -> Trace
         "metadata": parsed(tree.get("metadata")),
         **span.metadata,
     }
-    return span
 
 
 def _kind(word: object, tree: Cells, *, is_call: bool) -> SpanKind:
@@ -173,22 +172,20 @@ def _typed_attributes(pairs: object) -> dict[str, Any]:
 def _from_events(events: object) -> dict[str, Any]:
     """Earlier versions of the conventions put the messages in a span's events."""
     attributes: dict[str, Any] = {}
+    asked = []
     for event in objects_in(events):
         own = _typed_attributes(event.get("attributes"))
         name = str(event.get("name"))
         body = as_object(own.get("gen_ai.event.content")) or own
         if name in _ROLE_EVENTS:
-            attributes.setdefault("gen_ai.input.messages", [])
-            if isinstance(messages := attributes["gen_ai.input.messages"], list):
-                messages.append({"content": None, **body, "role": _ROLE_EVENTS[name]})
+            asked.append({"content": None, **body, "role": _ROLE_EVENTS[name]})
         elif name == "gen_ai.choice":
             message = as_object(body.get("message")) or {"content": first_of(body, "message", "content")}
-            attributes.setdefault(
-                "gen_ai.output.messages", [{"content": None, **message, "role": "assistant"}]
-            )
+            said = [{"content": None, **message, "role": "assistant"}]
+            attributes.setdefault("gen_ai.output.messages", said)
         elif name.startswith("gen_ai."):
             attributes |= own
-    return attributes
+    return {"gen_ai.input.messages": asked, **attributes} if asked else attributes
 
 
 def _otlp_span(record: Cells, service: object) -> TraceSpan:
@@ -205,7 +202,9 @@ def _otlp_span(record: Cells, service: object) -> TraceSpan:
     )
     if dig(record, "status", "code") in (2, "STATUS_CODE_ERROR"):
         span.error = excerpt(dig(record, "status", "message") or "the span's status is ERROR", 200)
-    return _described(span, attributes)
+    _describe(span, attributes)
+    span.involves_a_model = not is_empty(span.output) or any(key.startswith(_PREFIXES) for key in attributes)
+    return span
 
 
 def _otlp_spans(cells: Cells) -> Iterator[TraceSpan]:
@@ -216,11 +215,7 @@ def _otlp_spans(cells: Cells) -> Iterator[TraceSpan]:
                 yield _otlp_span(record, service)
 
 
-def _involves_a_model(span: TraceSpan) -> bool:
-    return not is_empty(span.output) or any(key.startswith(_PREFIXES) for key in span.record["attributes"])
-
-
-OTLP = Format("otlp", "`resourceSpans`", _has_resources, _is_otlp, assembling(_otlp_spans, _involves_a_model))
+OTLP = Format("otlp", "`resourceSpans`", _has_resources, _is_otlp, _otlp_spans)
 
 
 # A row for each span, as Phoenix's API and DataFrames give them, and as OpenTelemetry's SDK prints them.
@@ -228,17 +223,7 @@ OTLP = Format("otlp", "`resourceSpans`", _has_resources, _is_otlp, assembling(_o
 
 _OWN_COLUMNS = ("attributes", "context", "events", "status", "annotations", "span_annotations", "resource")
 _PHOENIX_KEYS = "id name attributes context span_kind parent_id start_time status_code status_message"
-_PHOENIX_KINDS = {
-    "LLM",
-    "CHAIN",
-    "AGENT",
-    "TOOL",
-    "RETRIEVER",
-    "EMBEDDING",
-    "RERANKER",
-    "GUARDRAIL",
-    "UNKNOWN",
-}
+_PHOENIX_KINDS = "LLM CHAIN AGENT TOOL RETRIEVER EMBEDDING RERANKER GUARDRAIL UNKNOWN"
 
 
 def _row_attributes(cells: Cells) -> dict[str, Any]:
@@ -261,7 +246,7 @@ def _is_phoenix(cells: Cells) -> bool:
     if not _has_attributes(cells):
         return False
     has_context = "context.span_id" in cells or dig(cells, "context", "span_id")
-    if has_context or str(cells.get("span_kind")) in _PHOENIX_KINDS:
+    if has_context or str(cells.get("span_kind")) in _PHOENIX_KINDS.split():
         return True
     return "span_id" in cells and any(key.startswith(_PREFIXES) for key in _row_attributes(cells))
 
@@ -283,9 +268,8 @@ def _phoenix_spans(cells: Cells) -> Iterator[TraceSpan]:
             span.metadata[column] = value
     for annotation in objects_in(first_of(cells, "annotations", "span_annotations")):
         span.scores.append(phoenix_score(annotation))
-    yield _described(span, _row_attributes(cells), cells.get("span_kind"))
+    _describe(span, _row_attributes(cells), cells.get("span_kind"))
+    yield span
 
 
-PHOENIX = Format(
-    "phoenix", "`attributes`", _has_attributes, _is_phoenix, assembling(_phoenix_spans), _PHOENIX_KEYS
-)
+PHOENIX = Format("phoenix", "`attributes`", _has_attributes, _is_phoenix, _phoenix_spans, keys=_PHOENIX_KEYS)

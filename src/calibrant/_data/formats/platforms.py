@@ -1,7 +1,6 @@
 """The exports of Langfuse and LangSmith, and the lists of scores that they and Phoenix keep."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from calibrant._answer import warn
@@ -17,19 +16,8 @@ from calibrant._data.cells import (
     reach,
     unquoted,
 )
-from calibrant._data.formats.spans import TraceSpan, assembling, span_kind
-from calibrant._data.formats.trace import (
-    Cells,
-    Format,
-    Rows,
-    Score,
-    Trace,
-    Traces,
-    each_row,
-    moment,
-    respelled,
-    without,
-)
+from calibrant._data.formats.spans import TraceSpan, span_kind
+from calibrant._data.formats.trace import Cells, Format, Score, Trace, moment, respelled, without
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import excerpt
 
@@ -123,16 +111,16 @@ def _is_score_column(column: str, cell: object) -> bool:
 
 def _trace_scores(record: Cells) -> list[Score]:
     """Without those of a single observation."""
-    scores = objects_in(record.get("scores"))
-    return [
-        _langfuse_score(one) for one in scores if not (one.get("observationId") or one.get("observation_id"))
-    ]
+    return [_langfuse_score(one) for one in objects_in(record.get("scores")) if _is_of_trace(one)]
 
 
-def _observation(cells: Cells, trace: TraceSpan | None) -> TraceSpan:
+def _is_of_trace(score: Cells) -> bool:
+    return is_blank(first_of(score, "observationId", "observation_id"))
+
+
+def _observation(cells: Cells, trace_id: str | None) -> TraceSpan:
     record = _camel(cells)
-    trace_id = trace.trace_id if trace else as_id(record.get("traceId"))
-    span = _langfuse_span(cells, trace_id, as_id(record.get("id")))
+    span = _langfuse_span(cells, trace_id or as_id(record.get("traceId")), as_id(record.get("id")))
     span.kind = span_kind(record.get("type"))
     # Before Langfuse had types for them, a tool was known only by the attributes of its span.
     attributes = as_object(dig(unquoted(record.get("metadata")), "attributes"))
@@ -140,7 +128,7 @@ def _observation(cells: Cells, trace: TraceSpan | None) -> TraceSpan:
         span.kind = span_kind(attributes.get("openinference.span.kind"))
         if tool := as_id(attributes.get("gen_ai.tool.name")):
             span.kind, span.name = "tool", tool
-    span.parent_id = as_id(record.get("parentObservationId")) or (trace.id if trace else None)
+    span.parent_id = as_id(record.get("parentObservationId"))
     if record.get("level") == "ERROR":
         span.error = excerpt(record.get("statusMessage") or "its level is ERROR", 200)
     return span
@@ -152,35 +140,23 @@ def _langfuse_spans(cells: Cells) -> Iterator[TraceSpan]:
         return
     record = as_object(cells.get("trace")) if _is_download(cells) else cells
     observations = objects_in(cells.get("observations")) or objects_in(record.get("observations"))
-    trace = None
+    trace_id = as_id(record.get("id"))
+    spans = [_observation(observation, trace_id) for observation in observations]
+    ids = {span.id for span in spans if span.id}
+    tops = [span for span in spans if span.parent_id not in ids]
     if record:
-        trace_id = as_id(record.get("id"))
-        trace = _langfuse_span(
-            record, trace_id, f"trace {trace_id}"
-        )  # its top observation may have the same id
-        yield trace
-    spans = [_observation(observation, trace) for observation in observations]
-    ids = {span.id for span in spans}
-    for span in spans:
-        if span.parent_id in ids:
-            continue
-        if trace:
+        trace = _langfuse_span(record, trace_id, f"trace {trace_id}")  # an observation may have the same id
+        for span in tops:
             span.parent_id = trace.id
-        else:
+        tops = [trace]
+        spans.insert(0, trace)
+    if record is not cells:  # a download has its scores beside the trace
+        for span in tops:
             span.scores += _trace_scores(cells)
-    if trace and record is not cells:
-        trace.scores += _trace_scores(cells)
     yield from spans
 
 
-LANGFUSE = Format(
-    "langfuse",
-    "`id`, or `trace` and `observations`",
-    _has_id,
-    _is_langfuse,
-    assembling(_langfuse_spans),
-    _LANGFUSE_KEYS,
-)
+LANGFUSE = Format("langfuse", "`id` or `trace`", _has_id, _is_langfuse, _langfuse_spans, keys=_LANGFUSE_KEYS)
 
 
 # LangSmith: a row for each run, or top runs with their `child_runs`.
@@ -237,6 +213,9 @@ def _run_spans(run: Cells, parent: TraceSpan | None = None) -> Iterator[TraceSpa
         span.error = excerpt(error, 200)
     if parent:
         span.trace_id, span.parent_id = parent.trace_id, parent.id
+    elif run.keys().isdisjoint(("trace_id", "parent_run_id", "child_runs")):
+        message = "A LangSmith run has no `trace_id` or `parent_run_id`, so each is an item."
+        warn("runs_without_traces", f"{message} If some are steps of a trace, export those keys too.")
     children = objects_in(run.get("child_runs"))
     if children and not span.parent_id:
         span.trace_id = span.trace_id or span.id
@@ -254,18 +233,9 @@ def _bare(payload: object, key: str) -> object:
     return payload
 
 
-def _read_runs(rows: Rows, name: str) -> Traces:
-    for _, run in islice(rows(), 1):
-        if run.keys().isdisjoint(("trace_id", "parent_run_id", "child_runs")):
-            message = (
-                f"{name}: the runs have no `trace_id` or `parent_run_id`, so each is an item. If some are "
-                "steps inside a trace, export them with those keys."
-            )
-            warn("runs_without_traces", message, name)
-    return assembling(_run_spans)(rows, name)
-
-
-LANGSMITH = Format("langsmith", "`inputs` or `run_type`", _has_inputs, _is_langsmith, _read_runs, _RUN_KEYS)
+LANGSMITH = Format(
+    "langsmith", "`inputs` or `run_type`", _has_inputs, _is_langsmith, _run_spans, keys=_RUN_KEYS
+)
 
 
 # Scores, beside a trace or in a file of their own.
@@ -319,7 +289,7 @@ def _scored_traces(cells: Cells) -> Iterator[Trace]:
     """A score of one step inside a trace is no score of the trace's reply."""
     trace_id = as_id(first_of(cells, "traceId", "trace_id", "context.trace_id"))
     if _is_langfuse_score(cells):
-        if trace_id and is_blank(first_of(cells, "observationId", "observation_id")):
+        if trace_id and _is_of_trace(cells):
             yield Trace(trace_id, cells, scores=[_langfuse_score(cells)])
     elif _is_langsmith_score(cells):
         run_id = as_id(cells["run_id"])
@@ -330,4 +300,4 @@ def _scored_traces(cells: Cells) -> Iterator[Trace]:
         yield Trace(trace_id or span_id, cells, metadata={"span_id": span_id}, scores=[phoenix_score(cells)])
 
 
-SCORE_LIST = Format("score-list", "a score and its source", _is_score, _is_score, each_row(_scored_traces))
+SCORE_LIST = Format("score-list", "a score and its source", _is_score, _is_score, _scored_traces, {})

@@ -1,20 +1,27 @@
 """Spans, whichever tool recorded them: those of each trace are gathered, and then assembled into one item."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from calibrant._answer import warn
 from calibrant._data.cells import as_list, as_object, dig, first_of, fold, is_blank, objects_in, parsed
-from calibrant._data.conversation import NotAConversation, calls_in, read_calls, read_turns
-from calibrant._data.formats.trace import Cells, Rows, Score, Trace, Traces
+from calibrant._data.conversation import NotAConversation, as_calls, as_messages, calls_in, read_turns
+from calibrant._data.formats.trace import Cells, Score, Trace, Traces
 from calibrant._data.item import ToolCall, Turn, as_text, turn_text
-from calibrant._data.unwrapping import Opened, open_envelope
+from calibrant._data.unwrapping import Envelope, open_envelope
 from calibrant._errors import CalibrantError, counted
 
 MAX_WAITING_SPANS = 200_000
+SPAN_ORIGINS = {
+    "input": "the trace's input or its first model call",
+    "output": "the outermost output above the last model call",
+    "context": "the retrieved documents",
+    "messages": "the conversation that led to the reply",
+    "tool_calls": "the model calls and the tools' spans",
+}
 
 # A `step` is part of the program. An `aside`, such as a guardrail, is not on the way to the reply.
 SpanKind = Literal["model", "tool", "retriever", "step", "aside"]
@@ -44,47 +51,15 @@ class TraceSpan:
     metadata: dict[str, Any] = field(default_factory=dict)
     scores: list[Score] = field(default_factory=list)
     is_row: bool = True  # the file could as well be read as a table of such spans
+    involves_a_model: bool = True  # a trace with no such span is one of a service's other requests
 
 
 def span_kind(word: object) -> SpanKind:
     return _KINDS.get(fold(str(word)), "step")
 
 
-def assembling(
-    spans_in: Callable[[Cells], Iterable[TraceSpan]],
-    wanted: Callable[[TraceSpan], bool] = lambda _: True,
-) -> Callable[[Rows, str], Traces]:
-    """The reader of a format whose rows hold spans, in any order. A trace needs one that is `wanted`."""
-
-    def reader(rows: Rows, name: str) -> Traces:
-        spans_of_each = _gathered(rows, name, spans_in)
-
-        def traces() -> Iterator[tuple[str, Trace]]:
-            others = 0
-            for place, spans in spans_of_each():
-                if any(map(wanted, spans)):
-                    yield place, _assemble(spans)
-                else:
-                    others += 1
-            if others:
-                message = f"{name}: left out {counted(others, 'trace')} with no GenAI or OpenInference span."
-                warn("traces_left_out", message, name, count=others)
-
-        return traces
-
-    return reader
-
-
-def _gathered(
-    rows: Rows, name: str, spans_in: Callable[[Cells], Iterable[TraceSpan]]
-) -> Callable[[], Iterator[tuple[str, list[TraceSpan]]]]:
-    """The spans of each trace, with the place of its first. A trace is held only until its last is read."""
-
-    def spans() -> Iterator[tuple[str, TraceSpan]]:
-        for place, cells in rows():
-            for span in spans_in(cells):
-                yield place, span
-
+def assembling(spans: Callable[[], Iterator[tuple[str, TraceSpan]]], name: str) -> Traces:
+    """The traces of spans that come in any order. A trace is held only until its last span is read."""
     # Hashes, since the ids of a large export would take more memory than all the rest.
     keys = array("q")
     parents: dict[int, int] = {}  # of the spans that name no trace
@@ -94,11 +69,12 @@ def _gathered(
             parents[hash(span.id)] = hash(span.parent_id)
     tops = _tops(parents)
     keys = array("q", (tops.get(key, key) for key in keys))
-    ends = _last_places(keys)
+    last = {key: number for number, key in enumerate(keys)}
+    ends = bytes(last[key] == number for number, key in enumerate(keys))
 
-    def traces() -> Iterator[tuple[str, list[TraceSpan]]]:
-        waiting: dict[int, tuple[str, list[TraceSpan]]] = {}
-        held = 0
+    def traces() -> Iterator[tuple[str, Trace]]:
+        waiting: dict[int, tuple[str, list[TraceSpan]]] = {}  # each with the place of its first span
+        held = left_out = 0
         for (place, span), key, is_last in zip(spans(), keys, ends, strict=False):
             waiting.setdefault(key, (place, []))[1].append(span)
             held += 1
@@ -108,20 +84,17 @@ def _gathered(
                     "ended. Sort the file by trace or by time, or export fewer traces."
                 )
             if is_last:
-                held -= len(waiting[key][1])
-                yield waiting.pop(key)
+                first_place, whole = waiting.pop(key)
+                held -= len(whole)
+                if any(span.involves_a_model for span in whole):
+                    yield first_place, _assemble(whole)
+                else:
+                    left_out += 1
+        if left_out:
+            message = f"{name}: left out {counted(left_out, 'trace')} with no GenAI or OpenInference span."
+            warn("traces_left_out", message, name, count=left_out)
 
     return traces
-
-
-def _last_places(keys: Sequence[int]) -> bytearray:
-    """True wherever a key comes for the last time."""
-    is_last = bytearray(len(keys))
-    seen = set()
-    for number in reversed(range(len(keys))):
-        is_last[number] = keys[number] not in seen
-        seen.add(keys[number])
-    return is_last
 
 
 def _tops(parents: dict[int, int]) -> dict[int, int]:
@@ -142,7 +115,6 @@ def _tops(parents: dict[int, int]) -> dict[int, int]:
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 _MOST_ANCESTORS = 200
-_FROM_STATE = "the messages in the trace's output"
 
 
 class _Tree:
@@ -205,74 +177,59 @@ def _assemble(spans: Sequence[TraceSpan]) -> Trace:
     trace.time = top.start.isoformat() if top.start else None
     trace.metadata = {"name": top.name, "model": tree.line[-1].model, **top.metadata}
 
-    question = _take_question(trace, tree)
-    returned = _take_reply(trace, tree)
-    turns = _take_conversation(trace, tree, question, returned)
-    _take_calls(trace, tree, turns)
-    _take_context(trace, tree)
-    if failure := _failure(tree, returned):
-        trace.fail(failure)
+    question = _question(tree)
+    returned = _returned(tree)
+    turns = _conversation(tree, question, returned)
+    calls = _calls(tree) or calls_in(since_last_question(turns or returned.turns))
+    trace.take("input", question)
+    trace.take("output", returned.reply)
+    trace.take("messages", as_messages(turns) or None)
+    if calls or _shows_every_turn(tree, returned):
+        trace.take("tool_calls", as_calls(calls))
+    trace.take("context", _context(tree))
+    if error := _error(tree, returned):
+        trace.fail(f"the request failed: {error}")
+    elif returned.reply is None:
+        trace.fail("the trace records no reply")
     return trace
 
 
-def _whose(span: TraceSpan, tree: _Tree) -> str:
-    if span is tree.line[0]:
-        return "the trace's"
-    return "the last model call's" if span.kind == "model" else "the outermost step's"
-
-
-def _take_question(trace: Trace, tree: _Tree) -> Turn | None:
+def _question(tree: _Tree) -> Turn | None:
     given = [span for span in tree.line if span.kind != "model" and not is_empty(span.input)]
     for span in [*given[:1], *tree.models[:1]]:
         if question := question_in(span.input):
-            whose = "the first model call's" if span.kind == "model" else _whose(span, tree)
-            trace.take("input", question.text, f"{whose} input", question.media)
             return question
-    for span in given[:1]:
-        trace.take("input", as_text(span.input), f"{_whose(span, tree)} input")
-        return Turn("user", as_text(span.input))
-    return None
+    return Turn("user", as_text(given[0].input)) if given else None
 
 
-def _take_reply(trace: Trace, tree: _Tree) -> Opened | None:
+def _returned(tree: _Tree) -> Envelope:
     """The outermost output is what the user got; a model's may have been changed on its way out."""
-    model_text = None
-    if tree.models and (said := model_reply(tree.models[-1].output).reply):
-        model_text = said.text
+    said = model_reply(tree.models[-1].output).reply if tree.models else None
     for span in tree.line:
         is_empty_reply = span.output == "" and len(tree.spans) == 1
-        if span.kind not in ("step", "model") or (is_empty(span.output) and not is_empty_reply):
+        if is_empty(span.output) and not is_empty_reply:
             continue
         if span.kind == "model":
-            returned = model_reply(span.output)
-        else:
-            returned = program_reply(span.output, model_text)
-        if returned.reply:
-            trace.take_turn("output", returned.reply, f"{_whose(span, tree)} output")
-        return returned
-    return None
+            return model_reply(span.output)
+        if span.kind == "step":
+            return _program_reply(span.output, said.text if said else None)
+    return Envelope([])
 
 
-def _failure(tree: _Tree, returned: Opened | None) -> str | None:
-    # An error further in that the program got over is no failure.
-    errors = [tree.line[0].error, returned and returned.failure]
-    has_reply = returned is not None and returned.reply is not None
-    if not has_reply or all(is_empty(span.output) for span in tree.line[:-1]):
+def _error(tree: _Tree, returned: Envelope) -> str | None:
+    """An error further in, which the program got over, is no failure."""
+    errors = [tree.line[0].error, returned.failure]
+    if returned.reply is None or all(is_empty(span.output) for span in tree.line[:-1]):
         errors += [span.error for span in reversed(tree.line)]
-    for error in errors:
-        if error:
-            return f"the request failed: {error}"
-    return None if has_reply else "the trace records no reply"
+    return next(filter(None, errors), None)
 
 
-def _take_conversation(
-    trace: Trace, tree: _Tree, question: Turn | None, returned: Opened | None
-) -> list[Turn]:
-    reply = returned.reply if returned else None
-    turns, origin = _turns_before(tree, returned)
+def _conversation(tree: _Tree, question: Turn | None, returned: Envelope) -> list[Turn]:
+    reply = returned.reply
+    turns = _turns_before(tree, returned)
     if not turns:
         if question is None or len(tree.spans) == 1:
-            return returned.turns if returned else []
+            return []
         turns = [question]
     # Tools that the conversation does not show go between the question and the reply.
     if not calls_in(since_last_question(turns)):
@@ -286,30 +243,24 @@ def _take_conversation(
             turns.append(Turn("assistant", "", (call,)))
             result = span.error or ("" if span.output is None else span.output)
             turns.append(Turn("tool", as_text(result)))
-    if reply:
-        turns.append(reply)
-    trace.take_turns(turns, origin)
-    return turns
+    return [*turns, reply] if reply else turns
 
 
-def _turns_before(tree: _Tree, returned: Opened | None) -> tuple[list[Turn], str]:
+def _turns_before(tree: _Tree, returned: Envelope) -> list[Turn]:
     """The conversation up to the reply, from the fullest record of it."""
-    reply = returned.reply if returned else None
-    leading = []
-    if returned and reply:
-        leading = returned.turns[: max(i for i, turn in enumerate(returned.turns) if turn == reply)]
+    reply = returned.reply
     for span in reversed(tree.models):
         said = model_reply(span.output)
         if reply is None or (said.reply and turn_text(said.reply) == turn_text(reply)):
             turns = conversation_in(span.input)
             if last_question(turns):
-                return turns + said.turns[:-1], "the messages of the model call that replied"
-    if last_question(leading):
-        return leading, _FROM_STATE
+                return turns + said.turns[:-1]
+    if last_question(returned.before_reply):
+        return returned.before_reply
     for span in tree.line:
         if span.kind != "model" and (turns := conversation_in(span.input)):
-            return turns + leading, f"the messages in {_whose(span, tree)} input"
-    return [], "the input, the tools' spans and the output"
+            return turns + returned.before_reply
+    return []
 
 
 def _call_of(span: TraceSpan) -> ToolCall:
@@ -321,7 +272,7 @@ def _is_run_of(call: ToolCall, span: TraceSpan) -> bool:
     return span.name is None or span.name.endswith(call.name)
 
 
-def _take_calls(trace: Trace, tree: _Tree, turns: list[Turn]) -> None:
+def _calls(tree: _Tree) -> list[ToolCall]:
     """Each call once, though it is recorded both where the model asks for it and where it runs."""
     makers = {id(span) for span in (*tree.models, *tree.of_kind("tool"))}
     calls: list[ToolCall] = []
@@ -337,30 +288,24 @@ def _take_calls(trace: Trace, tree: _Tree, turns: list[Turn]) -> None:
             not_yet_run.remove(matching[0])
         else:
             calls.append(_call_of(span))
-    if calls:
-        trace.take_calls(calls, "the model calls and the tools' spans")
-    elif calls := calls_in(since_last_question(turns)):
-        trace.take_calls(calls, "the turns after the last question")
-    elif _shows_every_turn(trace, tree):
-        trace.take_calls([], "the model calls and the tools' spans")
+    return calls
 
 
-def _shows_every_turn(trace: Trace, tree: _Tree) -> bool:
+def _shows_every_turn(tree: _Tree, returned: Envelope) -> bool:
     """Otherwise the export does not say that no tool was called."""
     if tree.models:
         return not any(is_empty(span.output) for span in tree.models)
-    return trace.origins.get("messages") == _FROM_STATE
+    return last_question(returned.before_reply) is not None
 
 
-def _take_context(trace: Trace, tree: _Tree) -> None:
-    retrievers = [span for span in tree.of_kind("retriever") if span.output is not None]
-    if not retrievers:
-        trace.take("context", sources_in(tree.line[0].output), "the documents in the trace's output")
-        return
-    passages: dict[str, None] = {}
-    for span in retrievers:
-        passages |= dict.fromkeys(passages_in(span.output))
-    trace.take("context", list(passages), "the retrievers' documents")
+def _context(tree: _Tree) -> list[str] | None:
+    """The retrievers' documents, or else those that a chain returns beside its answer."""
+    retrieved = [span.output for span in tree.of_kind("retriever") if span.output is not None]
+    if retrieved:
+        return list(dict.fromkeys(passage for output in retrieved for passage in _passages(output)))
+    output = as_object(tree.line[0].output)
+    documents = first_of(output, *_SOURCE_KEYS)
+    return None if documents is None or output.keys().isdisjoint(_ANSWER_KEYS) else _passages(documents)
 
 
 # What a span was given and what it returned, in whichever shape the traced program had them.
@@ -371,6 +316,7 @@ _CONVERSATION_KEYS = ("messages", "contents", "input", "prompt", "new_message")
 _QUESTION_KEYS = ("input", "question", "query", "prompt", "user_input", "message", "contents", "text")
 _ANSWER_KEYS = ("output", "answer", "response", "result", "generation", "content", "text", "reply")
 _SOURCE_KEYS = ("context", "source_documents", "documents")
+_TEXT_KEYS = ("page_content", "pageContent", "content", "document.content", "text")
 # What chains return beside their answer.
 _BYSTANDERS = {*_QUESTION_KEYS, *_SOURCE_KEYS, "chat_history", "intermediate_steps", "messages"}
 
@@ -446,22 +392,19 @@ def question_in(payload: object) -> Turn | None:
     return Turn("user", value) if isinstance(value, str) else None
 
 
-def model_reply(payload: object) -> Opened:
+def model_reply(payload: object) -> Envelope:
     """What a model returned. An object that is no envelope is its structured answer."""
-    if opened := open_envelope(payload):
-        return opened
-    if turns := _turns_in(dig(payload, "messages") or payload):
-        return Opened("messages", turns)
+    if envelope := open_envelope(payload):
+        return envelope
     entries = objects_in(payload)
-    if entries and all("toolCallId" in entry and isinstance(entry.get("toolName"), str) for entry in entries):
-        try:
-            return Opened("calls", [Turn("assistant", "", read_calls(entries))])  # Vercel's AI SDK
-        except NotAConversation:
-            pass
-    return _as_reply(payload)
+    if entries and all("toolCallId" in entry and "toolName" in entry for entry in entries):  # Vercel's AI SDK
+        turns = _turns_in([{"role": "assistant", "tool_calls": entries}])
+    else:
+        turns = _turns_in(dig(payload, "messages") or payload)
+    return Envelope(turns) if turns else _as_reply(payload)
 
 
-def program_reply(payload: object, model_text: str | None) -> Opened:
+def _program_reply(payload: object, model_text: str | None) -> Envelope:
     """What a chain, agent or function returned, given the last thing that its model said."""
     value = parsed(payload)
     if model_text and value == parsed(model_text):
@@ -478,20 +421,11 @@ def program_reply(payload: object, model_text: str | None) -> Opened:
     return model_reply(payload)
 
 
-def _as_reply(value: object) -> Opened:
-    return Opened("text", [Turn("assistant", as_text(value))])
+def _as_reply(value: object) -> Envelope:
+    return Envelope([Turn("assistant", as_text(value))])
 
 
-def sources_in(payload: object) -> list[str] | None:
-    """The documents that a chain returns beside its answer."""
-    value = as_object(payload)
-    documents = first_of(value, *_SOURCE_KEYS)
-    if documents is None or value.keys().isdisjoint(_ANSWER_KEYS):
-        return None
-    return passages_in(documents)
-
-
-def passages_in(payload: object) -> list[str]:
+def _passages(payload: object) -> list[str]:
     """The text of each document that a retriever returned."""
     documents = first_of(as_object(payload), "documents", "output", "results", "context", "nodes")
     return [as_text(_document_text(one)) for one in as_list(payload if documents is None else documents)]
@@ -499,9 +433,6 @@ def passages_in(payload: object) -> list[str]:
 
 def _document_text(document: Any) -> Any:
     for holder in (document, dig(document, "kwargs"), dig(document, "document"), dig(document, "node")):
-        text = first_of(
-            as_object(holder), "page_content", "pageContent", "content", "document.content", "text"
-        )
-        if text is not None:
+        if (text := first_of(as_object(holder), *_TEXT_KEYS)) is not None:
             return text
     return document

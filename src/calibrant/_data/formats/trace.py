@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, NamedTuple
 
 from calibrant._data.cells import fold
-from calibrant._data.conversation import as_calls, as_messages, calls_in, media_problem
-from calibrant._data.item import PROBLEMS_COLUMN, ToolCall, Turn, turn_text
-from calibrant._data.unwrapping import Opened
+from calibrant._data.conversation import as_calls, calls_in, media_problem
+from calibrant._data.item import PROBLEMS_COLUMN, Turn, turn_text
+from calibrant._data.unwrapping import Envelope
 
 Cells = Mapping[str, Any]
 
@@ -32,32 +31,31 @@ class Trace:
     group: object = None
     time: str | None = None
     fields: dict[str, Any] = field(default_factory=dict)  # as a row holds them
-    origins: dict[str, str] = field(default_factory=dict)  # field -> where it was found, in words
     problems: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)  # further columns
     scores: list[Score] = field(default_factory=list)
 
-    def take(self, name: str, value: object, origin: str, media: str | None = None) -> None:
-        if value is None:
-            return
-        self.fields[name] = value
-        self.origins[name] = origin
-        if media:
-            self.problems[name] = media_problem(name, media)
+    def take(self, name: str, value: object) -> None:
+        """Set a field, unless the value is None. A turn gives its text."""
+        if isinstance(value, Turn):
+            if value.media:
+                self.problems[name] = media_problem(name, value.media)
+            value = turn_text(value)
+        if value is not None:
+            self.fields[name] = value
 
-    def take_turn(self, name: str, turn: Turn, origin: str) -> None:
-        self.take(name, turn_text(turn), origin, turn.media)
-
-    def take_turns(self, turns: Iterable[Turn], origin: str) -> None:
-        self.take("messages", as_messages(turns) or None, origin)
-
-    def take_calls(self, calls: Iterable[ToolCall], origin: str) -> None:
-        self.take("tool_calls", as_calls(calls), origin)
+    def take_reply(self, envelope: Envelope | None, failure: str | None) -> None:
+        """The reply of one request, with its tool calls, or else why it failed."""
+        envelope = envelope or Envelope([])
+        if envelope.reply and not failure:
+            self.take("output", envelope.reply)
+            self.take("tool_calls", as_calls(calls_in(envelope.turns)))
+        else:
+            self.fail(f"the request failed: {failure or envelope.failure or 'it holds no reply'}")
 
     def fail(self, problem: str) -> None:
         """Whatever the model did before it failed is not judged either."""
         self.fields.pop("output", None)
-        self.origins.pop("output", None)
         for name in ("output", "tool_calls", "steps"):
             self.problems[name] = problem
         if "messages" in self.fields:
@@ -73,14 +71,6 @@ class Trace:
                 others[score.name] = score.value
         return _filled({PEOPLES_SCORES: peoples, OTHER_SCORES: others})
 
-    def take_reply(self, opened: Opened | None, origin: str, failure: str | None) -> None:
-        """The reply of one request, with its tool calls, or else why it failed."""
-        if opened and opened.reply and not failure:
-            self.take_turn("output", opened.reply, origin)
-            self.take_calls(calls_in(opened.turns), origin)
-        else:
-            self.fail(f"the request failed: {failure or (opened and opened.failure) or 'it holds no reply'}")
-
     def cells(self) -> dict[str, Any]:
         keys = _filled({"id": self.id, "group": self.group, "time": self.time})
         own = {**keys, **self.fields, **self.score_cells(), **_filled({PROBLEMS_COLUMN: self.problems})}
@@ -89,7 +79,6 @@ class Trace:
 
 
 Traces = Callable[[], Iterator[tuple[str, Trace]]]  # each with its place; each call starts from the top
-Rows = Callable[[], Iterator[tuple[str, Cells]]]
 
 
 @dataclass(frozen=True)
@@ -98,41 +87,19 @@ class Format:
     needs: str  # what `accepts` looks for, in words
     accepts: Callable[[Cells], bool]  # the least that a row must have
     recognises: Callable[[Cells], bool]  # marks that no ordinary table has
-    read: Callable[[Rows, str], Traces]  # from the rows and the file's name
+    read: Callable[[Cells], Iterable[Any]]  # a row's traces, or its spans
+    origins: Mapping[str, str] | None = None  # field -> where it is found. None for a format of spans
     keys: str = ""  # those of a row that are read, which a spreadsheet or an SDK may have respelled
 
 
 def respelled(cells: Cells, keys: str) -> dict[str, Any]:
     """A row with `Session ID` or `session_id` as `sessionId`, where `keys` has that."""
-    spellings = _by_folded(keys)
+    spellings = {fold(key): key for key in keys.split()}
     row = {}
     for column, value in cells.items():
         key = spellings.get(fold(column), column)
         row[column if key in cells else key] = value
     return row
-
-
-@cache
-def _by_folded(keys: str) -> dict[str, str]:
-    return {fold(key): key for key in keys.split()}
-
-
-def each_row(read: Callable[[Cells], Iterable[Trace]]) -> Callable[[Rows, str], Traces]:
-    """The reader of a format in which no trace is spread over several rows."""
-
-    def reader(rows: Rows, name: str) -> Traces:
-        def traces() -> Iterator[tuple[str, Trace]]:
-            for place, cells in rows():
-                for number, trace in enumerate(read(cells), 1):
-                    yield entry_place(place, number), trace
-
-        return traces
-
-    return reader
-
-
-def entry_place(place: str, number: int) -> str:
-    return place if number == 1 else f"{place}, entry {number}"
 
 
 def without(cells: Cells, *names: str) -> dict[str, Any]:

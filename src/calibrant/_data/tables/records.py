@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from calibrant._answer import warn
 from calibrant._data.cells import as_id, fold, is_blank, parsed, reach
-from calibrant._data.formats import PLAIN, export_test, is_built_in, read_export
+from calibrant._data.formats import BUILT_IN, PLAIN, is_export, read_export, usual_name
 from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names, map_option
 from calibrant._data.tables.plugins import reader_by_suffix, reader_named
@@ -68,7 +69,7 @@ def open_records(source: Source, expected: Vocabulary, reading: Reading, what: s
     common = folded_names(KEY_NAMES, ITEM_NAMES, _TURN_NAMES) | set(map(fold, mapping.values()))
     plugin = _plugin(source, reading.format)
     format = PLAIN if plugin else reading.format
-    vocabulary = Vocabulary(expected.telling, common | expected.common, export_test(format))
+    vocabulary = Vocabulary(expected.telling, common | expected.common, partial(is_export, format))
     table = open_table(source, vocabulary, sheet=reading.sheet, what=what, plugin=plugin)
     table = read_export(table, format, mapping)
     columns = Columns.survey(table, mapping)
@@ -92,7 +93,7 @@ def _plugin(source: Source, format: str | None) -> EntryPoint | None:
         return None
     if format is None:
         return reader_by_suffix(Path(source))
-    return None if is_built_in(format) else reader_named(format)
+    return None if usual_name(format) in BUILT_IN else reader_named(format)
 
 
 def _tidied(mapping: Mapping[str, str]) -> dict[str, str]:

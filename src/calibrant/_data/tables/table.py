@@ -5,7 +5,6 @@ import json
 import os
 import re
 import sys
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -51,7 +50,7 @@ class Table:
     rows: Callable[[], Iterator[Row]]  # each call starts from the top
     header: list[str] = field(default_factory=list)  # where the format has one; known once rows were read
     export: str | None = None  # the tool's format, where the rows were made from its export
-    origins: dict[str, list[str]] = field(default_factory=dict)  # field -> its places in that export
+    origins: Mapping[str, str] = field(default_factory=dict)  # field -> its place in that export
 
 
 def open_table(
@@ -112,7 +111,7 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
             if magic.startswith(start):
                 raise CalibrantError(f"{name} is {advice}.")
         if magic.startswith(b"PK\x03\x04"):
-            if name.lower().endswith(".eval") or _is_eval_archive(stream):
+            if name.lower().endswith(".eval"):
                 return _streamed(file, lambda stream: _archive_rows(stream, name))
             lines = sheet_lines(stream, name, sheet, expected)
             rows = list(grid_rows(lines, name, expected, header))
@@ -218,20 +217,11 @@ def _size(value: object) -> int:
     return 1
 
 
-# Inspect's `.eval` log is a ZIP of JSON files. Each row has the shape of a JSON log with one sample.
+# Inspect's `.eval` log is a ZIP of JSON files. Each row has the shape of a JSON log with one sample,
+# and the last says how the run ended.
 
 
-_HEADERS = ("header.json", "_journal/start.json")  # a run that was stopped has only the second
-
-
-def _is_eval_archive(file: BinaryIO) -> bool:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return not set(archive.namelist()).isdisjoint(_HEADERS)
-    except Exception:  # the reader of workbooks says what is wrong with a damaged ZIP
-        return False
-    finally:
-        file.seek(0)
+_JOURNAL = "_journal/start.json"  # the header of a run that was stopped
 
 
 def _archive_rows(file: BinaryIO, name: str) -> Iterator[Row]:
@@ -243,19 +233,20 @@ def _archive_rows(file: BinaryIO, name: str) -> Iterator[Row]:
 
     try:
         with ZipFile(file) as archive:
-            members = set(archive.namelist())
-            headers = [member for member in _HEADERS if member in members]
-            if not headers:
-                raise ValueError("it has no header.json")
-            header = plain(_load(archive, headers[0], name))
-            log = {"eval": header.get("eval"), "status": header.get("status", "started")}
-            for member in sorted(members, key=_in_number_order):
+            members = sorted(set(archive.namelist()), key=_in_number_order)
+            header = _load(archive, "header.json" if "header.json" in members else _JOURNAL, name)
+            reached = []
+            for member in members:
                 if member.startswith("samples/") and member.endswith(".json"):
-                    yield Row(member, {**log, "samples": [plain(_load(archive, member, name))]})
+                    sample = _load(archive, member, name)
+                    reached.append({"id": sample.get("id"), "epoch": sample.get("epoch", 1)})
+                    yield Row(member, {"eval": header.get("eval"), "samples": [sample], "status": "success"})
+            status = header.get("status", "started")
+            yield Row(
+                "its header", {"eval": header.get("eval"), "status": status, "earlier_samples": reached}
+            )
     except CalibrantError:
         raise
-    except RecursionError:
-        raise too_deep(name) from None
     except Exception as error:  # a damaged log fails in zipfile, in a decompressor or in json
         raise CalibrantError(
             f"{name} is not a readable Inspect log ({excerpt(error)}). Was it cut short?"
@@ -270,7 +261,7 @@ def _load(archive: Any, member: str, name: str) -> dict[str, Any]:
         )
     content = as_object(json.loads(archive.read(member)))
     # Most of a sample is the record of its events, which is not read.
-    return {key: value for key, value in content.items() if not key.startswith("events")}
+    return dict(plain({key: value for key, value in content.items() if not key.startswith("events")}))
 
 
 def _in_number_order(member: str) -> str:
