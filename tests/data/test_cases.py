@@ -225,7 +225,7 @@ def test_labels_that_are_refused_before_any_call(calibrate, server, criterion, r
 def test_ids_match_across_formats_and_strangers_are_counted(calibrate):
     done, found = calibrate([["id", "stars"], ["7.0", 2], ["8", 3], ["9", 4]])
     assert raters_levels(found) == [2, 3]
-    assert "1 labelled item" in done.stdout + done.stderr
+    assert "1 labelled id" in done.stderr
 
 
 def rated(who, value, **more):

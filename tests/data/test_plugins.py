@@ -61,8 +61,8 @@ def test_no_reader_takes_over_or_breaks_a_built_in_format(install, workdir, name
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("import no_such_module", r"`chat` \(chat_reader:read\) cannot be loaded.*no_such_module"),
-        ("def other(): ...", "cannot be loaded.*read"),
+        ("import no_such_module", r"`chat` \(chat_reader:read\) cannot read.*no_such_module"),
+        ("def other(): ...", "cannot read.*attribute"),
         ("def read(path): return 1 / 0", r"`chat` .* cannot read .*day\.chat.*ZeroDivisionError"),
         ("def read(path): return None", "`chat` .* cannot read"),
         ("def read(path): yield 'text'", "row 1: found `text` where a row should be"),

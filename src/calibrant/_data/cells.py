@@ -9,6 +9,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
@@ -32,9 +33,7 @@ def as_id(value: object) -> str | None:
         return value.strip() or None
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    if value is None:
-        return None
-    return json.dumps(value, ensure_ascii=False)
+    return None if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def as_list(value: object) -> list[Any]:
@@ -42,9 +41,7 @@ def as_list(value: object) -> list[Any]:
     entries = parsed(value)
     if isinstance(entries, list | tuple):
         return list(entries)
-    if is_blank(value):
-        return []
-    return [value]
+    return [] if is_blank(value) else [value]
 
 
 def parsed(value: object) -> Any:
@@ -54,33 +51,23 @@ def parsed(value: object) -> Any:
     text = value.strip()
     if text[:1] + text[-1:] not in ("[]", "{}"):
         return value
+    with suppress(ValueError, RecursionError):
+        return plain(json.loads(text, strict=False))
+    if _NUMPY_LIST.fullmatch(text):
+        text = f"[{','.join(re.findall(QUOTED, text))}]"
     try:
-        return literal(text)
+        with warnings.catch_warnings(action="ignore"):  # of escapes such as \d
+            return plain(ast.literal_eval(text))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return value
 
 
 def unquoted(value: object) -> Any:
     """The text that a cell spells as a JSON string; any other value as it is."""
-    if not isinstance(value, str) or not value.startswith('"'):
-        return value
-    try:
-        return plain(json.loads(value))
-    except ValueError:
-        return value
-
-
-def literal(text: str) -> Any:
-    """The value that a text spells in JSON or Python."""
-    try:
-        return plain(json.loads(text, strict=False))
-    except ValueError:
-        pass
-    if _NUMPY_LIST.fullmatch(text):
-        entries = ",".join(re.findall(QUOTED, text))
-        text = f"[{entries}]"
-    with warnings.catch_warnings(action="ignore"):  # of escapes such as \d
-        return plain(ast.literal_eval(text))
+    if isinstance(value, str) and value.startswith('"'):
+        with suppress(ValueError):
+            return plain(json.loads(value))
+    return value
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -88,20 +75,13 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_NESTING:
         raise RecursionError
     if isinstance(value, Enum):
-        return plain(value.value, depth + 1)
-    if isinstance(value, str):
-        if value.isascii():
-            return str(value)
-        # Half of a surrogate pair, left by cutting an emoji, cannot be sent or stored.
-        return _SURROGATE.sub("\ufffd", value)
+        value = value.value
+    if isinstance(value, str):  # half of a surrogate pair, left by cutting an emoji, cannot be sent or stored
+        return str(value) if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if value is None or isinstance(value, int):
         return value
-    if isinstance(value, float):
-        if math.isfinite(value):
-            return float(value)
-        if math.isnan(value):
-            return None
-        return str(value)
+    if isinstance(value, float) and not math.isnan(value):
+        return float(value) if math.isfinite(value) else str(value)
     if isinstance(value, Mapping):
         return {plain(str(key)): plain(part, depth + 1) for key, part in value.items()}
     if isinstance(value, list | tuple):
@@ -110,21 +90,18 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def _simpler(value: Any) -> Any:
-    if type(value).__name__ in ("NAType", "NaTType"):
+    if isinstance(value, float) or type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, Set):
         return sorted(value, key=str)
     if isinstance(value, Decimal):
-        if value.is_finite() and value == value.to_integral_value():
-            return int(value)
-        return float(value)
+        return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bytes | bytearray):
-        try:
+        with suppress(UnicodeDecodeError):
             return value.decode()
-        except UnicodeDecodeError:
-            return {"type": "binary", "size": len(value)}
+        return {"type": "binary", "size": len(value)}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if type(value).__module__.startswith("PIL."):
@@ -138,10 +115,7 @@ def _simpler(value: Any) -> Any:
 def dig(value: object, *keys: str) -> Any:
     """The value under these exact keys, through objects and cells that spell them; else None."""
     for key in keys:
-        value = parsed(value)
-        if not isinstance(value, dict):
-            return None
-        value = value.get(key)
+        value = as_object(value).get(key)
     return value
 
 
@@ -150,6 +124,10 @@ def first_of(source: Mapping[str, Any], *keys: str) -> Any:
         if source.get(key) is not None:
             return source[key]
     return None
+
+
+def without(source: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in source.items() if key not in keys}
 
 
 def as_object(value: object) -> dict[str, Any]:
@@ -176,10 +154,8 @@ def reach(row: Mapping[str, Any], path: str) -> Any:
         return row[alike[0]]
     for dot in re.finditer(r"\.", path):  # a key may itself have dots, so any of them may end it
         alike = spelled(path[: dot.start()], row)
-        if len(alike) == 1:
-            value = _inside(row[alike[0]], path[dot.end() :])
-            if value is not None:
-                return value
+        if len(alike) == 1 and (value := _inside(row[alike[0]], path[dot.end() :])) is not None:
+            return value
     return None
 
 
@@ -187,13 +163,11 @@ def _inside(cell: object, path: str) -> Any:
     value = parsed(unquoted(cell))
     if isinstance(value, Mapping):
         return reach(value, path)
-    step, dot, rest = path.partition(".")
-    if not isinstance(value, list | tuple) or not re.fullmatch(r"-?[0-9]{1,9}", step):
-        return None
-    index = int(step)
-    if not -len(value) <= index < len(value):
-        return None
-    return _inside(value[index], rest) if dot else value[index]
+    index, dot, rest = path.partition(".")
+    if isinstance(value, list | tuple):
+        with suppress(ValueError, IndexError):
+            return _inside(value[int(index)], rest) if dot else value[int(index)]
+    return None
 
 
 # Column names as people type them.
@@ -212,9 +186,7 @@ def spelled(name: str, columns: Iterable[str]) -> list[str]:
     """The columns that `name` can mean: itself, or else those that fold as it does."""
     folded = fold(name)
     alike = [column for column in columns if fold(column) == folded]
-    if name in alike:
-        return [name]
-    return alike
+    return [name] if name in alike else alike
 
 
 def one_spelling(text: str) -> str:
@@ -241,15 +213,11 @@ def escape_formula(text: str) -> str:
 
     A signed number is guarded too, since a spreadsheet would save `+007` as 7.
     """
-    if _FORMULA_START.match(text.lstrip("'")):
-        return f"'{text}"
-    return text
+    return f"'{text}" if _FORMULA_START.match(text.lstrip("'")) else text
 
 
 def unescape_formula(text: str) -> str:
-    if _FORMULA_START.match(text.lstrip("'")):
-        return text.removeprefix("'")
-    return text
+    return text.removeprefix("'") if _FORMULA_START.match(text.lstrip("'")) else text
 
 
 def without_guards(text: str) -> str:

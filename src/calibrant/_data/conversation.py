@@ -3,20 +3,20 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from calibrant._data.cells import as_list, dig, first_of, is_blank, is_list_of, parsed, plain
+from calibrant._data.cells import as_list, dig, first_of, is_blank, is_list_of, parsed, plain, without
 from calibrant._data.item import ToolCall, Turn, as_text
 from calibrant._errors import excerpt
 
-_ROLES = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human", "customer", "client", "prompter"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "ai", "bot", "chatbot", "model", "agent"), "assistant"),
-    **dict.fromkeys(
-        ("tool", "function", "observation", "ipython", "tool_response", "function_response"), "tool"
-    ),
+_SPEAKERS = {
+    "system": ("system", "developer"),
+    "user": ("user", "human", "customer", "client", "prompter"),
+    "assistant": ("assistant", "gpt", "chatgpt", "ai", "bot", "chatbot", "model", "agent"),
+    "tool": ("tool", "function", "observation", "ipython", "tool_response", "function_response"),
 }
+_ROLES = {speaker: role for role, speakers in _SPEAKERS.items() for speaker in speakers}
 _CONTENT_KEYS = ("content", "value", "text", "parts", "message", "refusal")
 _BODY_KEYS = {*_CONTENT_KEYS, "tool_calls", "function_call", "audio"}
 _TEXT = {"text", "input_text", "output_text", "refusal"}
@@ -43,10 +43,7 @@ class NotAConversation(ValueError):
 
 
 def read_turns(value: object) -> list[Turn]:
-    turns: list[Turn] = []
-    for number, message in enumerate(message_list(value), 1):
-        turns.extend(_turns(message, number))
-    return turns
+    return [turn for number, message in enumerate(message_list(value), 1) for turn in _turns(message, number)]
 
 
 def message_list(value: object) -> list[Any]:
@@ -165,9 +162,7 @@ def _tool_parts(content: Any) -> list[Any]:
     """A tool may return any JSON list, which is one value and not a list of parts."""
     if is_content(content) or (isinstance(content, list) and any(map(_is_result, content))):
         return list(content)
-    if content is None:
-        return []
-    return [content]
+    return [] if content is None else [content]
 
 
 def _turn(role: str, parts: list[Any], calls: tuple[ToolCall, ...] = (), attached: str | None = None) -> Turn:
@@ -217,14 +212,10 @@ def _call(call: Any) -> ToolCall:
 
 def _arguments(call: Mapping[str, Any]) -> Any:
     arguments = first_of(call, *_ARGUMENT_KEYS)
-    if is_blank(arguments):
-        return {}
-    if not isinstance(arguments, str):
-        return arguments
-    try:
-        return plain(json.loads(arguments))
-    except (ValueError, RecursionError):
-        return arguments
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            return plain(json.loads(arguments))
+    return {} if is_blank(arguments) else arguments
 
 
 # Entries that only one library or provider writes.
@@ -256,7 +247,7 @@ def _hosted_call(entry: Mapping[str, Any]) -> dict[str, Any]:
     """A tool that OpenAI's Responses API ran itself, such as `web_search_call`, with any result."""
     arguments = first_of(entry, "arguments", "input", "action")
     if arguments is None:
-        arguments = {key: value for key, value in entry.items() if key not in _BOOKKEEPING}
+        arguments = without(entry, *_BOOKKEEPING)
     name = entry.get("name") or kind_of(entry).removesuffix("_call")
     parts = [{"type": "tool_call", "name": name, "arguments": arguments}]
     result = first_of(entry, "output", "outputs", "results", "error")
@@ -271,12 +262,7 @@ def _without_ciphers(result: Any) -> Any:
     """Anthropic's search results carry each page encrypted, which nobody else can read."""
     if not isinstance(result, list):
         return result
-    pages = []
-    for page in result:
-        if isinstance(page, dict):
-            page = {key: value for key, value in page.items() if key != "encrypted_content"}
-        pages.append(page)
-    return pages
+    return [without(page, "encrypted_content") if isinstance(page, dict) else page for page in result]
 
 
 # Images, sound and files among a message's parts. They cannot be judged, and are never passed over.
@@ -285,26 +271,9 @@ def _without_ciphers(result: Any) -> Any:
 LEFT_OUT = "left_out_media"  # in a message that Calibrant wrote, the kind of media that it once held
 
 _MEDIA_TYPE = re.compile(r"(?:input_|output_)?(image|audio|video|file|document|binary)(?:_url|_file)?")
-_MEDIA_KEYS = {
-    "image_url": "image",
-    "input_audio": "audio",
-    "inline_data": "file",
-    "inlineData": "file",
-    "file_data": "file",
-    "fileData": "file",
-}
-_PAYLOAD_KEYS = {
-    *_MEDIA_KEYS,
-    "source",
-    "file",
-    "file_id",
-    "image_file",
-    "image",
-    "audio",
-    "video",
-    "video_url",
-    "audio_url",
-}
+_MEDIA_KEYS = {"image_url": "image", "input_audio": "audio"}
+_MEDIA_KEYS |= dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), "file")
+_PAYLOAD_KEY = re.compile(r"(image|audio|video)(_url)?|file|file_id|image_file|source")
 _DATA_URL = re.compile(r"data:(image|audio|video)/[\w.+-]+;base64,")
 
 
@@ -315,25 +284,19 @@ def kind_of(part: Mapping[str, Any]) -> str:
 def media_in(value: object) -> str | None:
     """The kind of the first image, sound or file anywhere in a value."""
     if isinstance(value, str):
-        if value.startswith("data:"):
-            url = _DATA_URL.match(value)
-            return url[1] if url else None
-        if not value.startswith("[{"):
-            return None
-        value = parsed(value)  # parts, as a CSV cell holds them
+        if url := _DATA_URL.match(value):
+            return url[1]
+        value = parsed(value) if value.startswith("[{") else None  # parts, as a CSV cell holds them
     if isinstance(value, dict):
         # JSON output may well say "type": "image" of something; a part also carries the thing itself.
-        has_payload = not _PAYLOAD_KEYS.isdisjoint(value) or kind_of(value) == "binary"
-        if has_payload and "type" in value:
-            media = media_of(value)
-            if media:
-                return media
+        if "type" in value and _has_payload(value) and (media := media_of(value)):
+            return media
         value = list(value.values())
-    if isinstance(value, list):
-        for part in value:
-            if media := media_in(part):
-                return media
-    return None
+    return next(filter(None, map(media_in, value)), None) if isinstance(value, list) else None
+
+
+def _has_payload(part: Mapping[str, Any]) -> bool:
+    return kind_of(part) == "binary" or any(key in _MEDIA_KEYS or _PAYLOAD_KEY.fullmatch(key) for key in part)
 
 
 def media_of(part: Mapping[str, Any]) -> str | None:
@@ -344,10 +307,7 @@ def media_of(part: Mapping[str, Any]) -> str | None:
         return media_type[1]
     if kind_of(part) in ("blob", "uri") and "modality" in part:  # OpenTelemetry
         return "file"
-    for key, media in _MEDIA_KEYS.items():
-        if part.get(key):
-            return media
-    return None
+    return next((media for key, media in _MEDIA_KEYS.items() if part.get(key)), None)
 
 
 def _attached_media(message: Mapping[str, Any]) -> str | None:
@@ -355,9 +315,7 @@ def _attached_media(message: Mapping[str, Any]) -> str | None:
         return str(message[LEFT_OUT])
     if message.get("audio"):
         return "audio"
-    if message.get("images"):
-        return "image"
-    return None
+    return "image" if message.get("images") else None
 
 
 def media_problem(name: str, media: str) -> str:

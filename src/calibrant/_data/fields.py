@@ -1,9 +1,11 @@
 """A row as an item: text, passages, turns, steps and tool calls."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from calibrant._data.cells import as_list, as_object, fold, is_blank, parsed, reach
+from calibrant._data.cells import as_object, first_of, fold, is_blank, parsed, reach
 from calibrant._data.conversation import (
     NotAConversation,
     calls_in,
@@ -15,15 +17,7 @@ from calibrant._data.conversation import (
     read_turns,
     said,
 )
-from calibrant._data.item import (
-    FIELDS,
-    OUTPUT_FIELDS,
-    PROBLEMS_COLUMN,
-    Item,
-    Turn,
-    as_text,
-    turn_text,
-)
+from calibrant._data.item import FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, Turn, as_text, turn_text
 from calibrant._errors import excerpt, listed
 
 _RESERVED = frozenset((*FIELDS, "id", "group", PROBLEMS_COLUMN))
@@ -47,9 +41,8 @@ def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], gr
         cells[name] = reach(row, column)
     problems: dict[str, str] = {}
     for name, value in cells.items():
-        if name in _NOT_VALUES or value is None:
-            continue
-        if name in OUTPUT_FIELDS or not is_blank(value):  # an empty output is still an output to judge
+        is_given = value is not None if name in OUTPUT_FIELDS else not is_blank(value)  # "" is an output
+        if is_given and name not in _NOT_VALUES:
             _add_value(name, value, fields, problems)
     # A later source of tool calls replaces an earlier one: messages, then steps, then a column of them.
     if not is_blank(cells.get("messages")):
@@ -108,7 +101,6 @@ def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str
     if name not in FIELDS:
         fields[name] = value
         return
-    media = media_in(value)
     if name in ("reference", "context"):
         passages = _passages(value, name)
         # Finding no passages is a result of retrieval; having no references is lacking one.
@@ -119,21 +111,19 @@ def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str
     else:
         fields[name], turns = _text(value)
         problems |= _media_problem(name, turns)
-    if media:
+    if media := media_in(value):
         problems[name] = media_problem(name, media)
 
 
 def _text(value: Any) -> tuple[str, list[Turn]]:
-    """Content parts and chat messages as their text, with their turns, and any other value as JSON."""
-    try:
+    """Content parts and chat messages as their text, with their turns, and any other value as it is shown."""
+    with suppress(NotAConversation):
         if is_content(value) and any("text" in part for part in value):
             (turn,) = said(value)
             return turn_text(turn), [turn]
         if is_conversation(value):
             turns = read_turns(value)
             return as_text(tuple(turns)), turns
-    except NotAConversation:
-        pass
     return as_text(value), []
 
 
@@ -144,11 +134,8 @@ def _passages(value: Any, name: str) -> tuple[str, ...]:
     # A reference such as `[1, 2]` is an answer, and a context such as `[3]` is a citation.
     passage_type = str | dict | None if name == "context" else str | None
     if isinstance(structure, list) and all(isinstance(part, passage_type) for part in structure):
-        parts = structure
-    elif isinstance(value, list):
-        parts = value
-    else:
-        parts = [value]
+        value = structure
+    parts = value if isinstance(value, list) else [value]
     return tuple(as_text(part) for part in parts if not is_blank(part))
 
 
@@ -193,8 +180,8 @@ def step_columns(row: Mapping[str, Any]) -> dict[str, str]:
     keys = {fold(key): key for key, value in row.items() if value is not None}
     columns = {}
     for name, aliases in _STEP_NAMES.items():
-        key = next((keys[fold(alias)] for alias in aliases if fold(alias) in keys), name)
-        if key != name:
+        key = first_of(keys, *map(fold, aliases))
+        if key not in (None, name):
             columns[name] = key
     return columns
 
@@ -202,16 +189,12 @@ def step_columns(row: Mapping[str, Any]) -> dict[str, str]:
 def _add_calls(value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
     try:
         if isinstance(value, str) and parsed(value) is value:
-            value = _tool_names(value)
-        fields["tool_calls"] = read_calls(as_list(value))
+            names = [name.strip() for name in re.split("[,;]", value)]
+            if not all(re.sub("[-.]", "_", name).isidentifier() for name in names):
+                raise NotAConversation(f"`{excerpt(value, 40)}` is not a list of calls or of names")
+            value = names
+        fields["tool_calls"] = read_calls(value)
         problems.pop("tool_calls", None)
     except NotAConversation as error:
         fields.pop("tool_calls", None)
         problems["tool_calls"] = f"`tool_calls` cannot be read: {error}"
-
-
-def _tool_names(text: str) -> list[str]:
-    names = [name.strip() for name in text.replace(";", ",").split(",")]
-    if all(name.replace("-", "_").replace(".", "_").isidentifier() for name in names):
-        return names
-    raise NotAConversation(f"`{excerpt(text, 40)}` is not a list of calls or of names")

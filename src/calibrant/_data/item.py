@@ -68,11 +68,8 @@ def as_text(value: object) -> str:
     if isinstance(value, Turn):
         return f"{value.role}: {turn_text(value)}"
     if isinstance(value, Item):
-        lines = []
-        for name in ("input", "output"):
-            if name in value.fields:
-                lines.append(f"{name}: {as_text(value.fields[name])}")
-        return "\n".join(lines)
+        names = [name for name in ("input", "output") if name in value.fields]
+        return "\n".join(f"{name}: {as_text(value.fields[name])}" for name in names)
     if not isinstance(value, tuple):
         return json.dumps(value, ensure_ascii=False, default=str)
     if len(value) == 1 or all(isinstance(part, Turn | ToolCall) for part in value):
@@ -82,7 +79,4 @@ def as_text(value: object) -> str:
 
 def turn_text(turn: Turn) -> str:
     """What was said in a turn, followed by its tool calls."""
-    lines = [as_text(call) for call in turn.tool_calls]
-    if turn.text:
-        lines.insert(0, turn.text)
-    return "\n".join(lines)
+    return "\n".join(filter(None, [turn.text, *map(as_text, turn.tool_calls)]))

@@ -13,7 +13,7 @@ from calibrant._data.fields import restore_item, steps_of
 from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, as_text
 from calibrant._data.labels.shapes import LABEL_NAMES
 from calibrant._data.reading import DEFAULT_READING, Reading
-from calibrant._data.tables.columns import ITEM_NAMES, Columns, folded_names, map_option
+from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Columns, folded_names, map_option
 from calibrant._data.tables.records import Records, open_records
 from calibrant._data.tables.rows import MAX_CELL_CHARACTERS, Vocabulary
 from calibrant._data.tables.table import Source
@@ -58,8 +58,7 @@ class Items:
         texts: dict[str, int] = {}  # by id, a hash of the item where rows may repeat it
         counts: Counter[str] = Counter()
         unwrapped: Counter[str] = Counter()
-        failures = 0
-        first_failure = None
+        failures: list[str] = []
         for number, (place, item, notes) in enumerate(self._placed()):
             if hash(item.id) in ids:
                 if texts.get(item.id) != _text_hash(item):
@@ -74,9 +73,10 @@ class Items:
                 unwrapped.update(dict.fromkeys(notes, 1))
             if failure := as_object(item.row.get(PROBLEMS_COLUMN)).get("output"):
                 counts["output"] += 0  # even if every request failed, that is each item's error
-                failures += 1
-                first_failure = first_failure or f"In `{excerpt(item.id, 40)}`, {failure}"
-            self._note_taken(item)
+                failures.append(f"In `{excerpt(item.id, 40)}`, {failure}")
+            for field in FIELDS:
+                if field not in self.taken and item.fields.get(field) not in (None, ()):
+                    self.taken[field] = self._taken(field, item)
         if not ids:
             raise CalibrantError(f"{self.name} holds no items.")
         self._length = len(ids)
@@ -87,8 +87,8 @@ class Items:
             )
             warn("unwrapped", message, self.name, count=count)
         if failures:
-            message = f"{self.name}: no reply to judge in {counted(failures, 'item')}. {first_failure}"
-            warn("no_reply", message, self.name, count=failures)
+            message = f"{self.name}: no reply to judge in {counted(len(failures), 'item')}. {failures[0]}"
+            warn("no_reply", message, self.name, count=len(failures))
 
     def __len__(self) -> int:
         return self._length
@@ -117,22 +117,14 @@ class Items:
                     'A conversation is a list such as [{"role": "user", "content": "..."}].'
                 ) from None
 
-    def _note_taken(self, item: Item) -> None:
-        for field in FIELDS:
-            if field in self.taken or item.fields.get(field) in (None, ()):
-                continue
-            self.taken[field] = Taken(self._origin(field, item), excerpt(as_text(item.fields[field]), 60))
-
-    def _origin(self, field: str, item: Item) -> str:
-        if field in self._renamed:
-            return f"`{self._renamed[field]}`"
-        if origin := self._records.columns.table.origins.get(field):
-            return origin
-        if item.row.get(field) is not None:
-            return f"`{field}`"
-        sources = ("messages",) if field == "output" else ("steps", "messages", "output")
-        source = next((name for name in sources if name in item.fields), field)
-        return f"`{self._renamed.get(source, source)}`"
+    def _taken(self, field: str, item: Item) -> Taken:
+        source = field
+        if field not in self._renamed and item.row.get(field) is None:  # it was derived from another field
+            others = ("messages",) if field == "output" else ("steps", "messages", "output")
+            source = next((name for name in others if name in item.fields), field)
+        origin = None if field in self._renamed else self._records.columns.table.origins.get(field)
+        example = excerpt(as_text(item.fields[field]), 60)
+        return Taken(origin or f"`{self._renamed.get(source, source)}`", example)
 
     def _same_id(self, id: str, second: str) -> CalibrantError:
         first = next(record.place for record in self._records if record.id == id)
@@ -211,13 +203,11 @@ def _field_columns(columns: Columns) -> dict[str, str]:
     column_of = {field: columns.find(field, ranks) for field, ranks in ITEM_NAMES.items()}
     column_of.update(columns.mapped)
     uses = Counter(column_of.values())
-    renamed = {}
-    for field, column in column_of.items():
-        if not column or field in ("id", "group"):
-            continue
-        if column != field or uses[column] > 1:
-            renamed[field] = column
-    return renamed
+    return {
+        field: column
+        for field, column in column_of.items()
+        if column and field not in KEY_NAMES and (column != field or uses[column] > 1)
+    }
 
 
 def draw(items: Iterable[Item], n: int, seed: int) -> list[Item]:

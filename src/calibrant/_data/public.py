@@ -73,13 +73,8 @@ def _qags(rows: _Rows) -> _Labelled:
 
 def _llmbar(rows: _Rows) -> _Labelled:
     for index, row in enumerate(rows):
-        item = {
-            "id": f"p{index:02}",
-            "input": row["input"],
-            "output_a": row["output_1"],
-            "output_b": row["output_2"],
-        }
-        yield item, {"winner": {1: "A", 2: "B"}[row["label"]]}
+        pair = {"output_a": row["output_1"], "output_b": row["output_2"]}
+        yield {"id": f"p{index:02}", "input": row["input"], **pair}, {"winner": "AB"[row["label"] - 1]}
 
 
 DATA_SETS = {
@@ -115,14 +110,15 @@ def fetch(name: str, *, copy: Path | None = None, folder: Path, host: str = HOST
         )
     data_set = DATA_SETS[name]
     content = _download(data_set, host) if copy is None else _find_copy(data_set, copy)
-    item_lines = []
-    label_rows = []
-    for item, labels in data_set.convert(json.loads(content)):
-        item_lines.append(json.dumps(item, ensure_ascii=False) + "\n")
-        label_rows.append({"id": item["id"], **labels})
-    items_path = folder / "items.jsonl"
-    labels_path = folder / "labels.csv"
-    texts = {items_path: "".join(item_lines), labels_path: _csv(label_rows)}
+    items, labels = io.StringIO(), io.StringIO()
+    writer = csv.writer(labels, lineterminator="\n")
+    for item, scores in data_set.convert(json.loads(content)):
+        if not labels.tell():
+            writer.writerow(["id", *scores])
+        writer.writerow([item["id"], *scores.values()])
+        print(json.dumps(item, ensure_ascii=False), file=items)
+    items_path, labels_path = folder / "items.jsonl", folder / "labels.csv"
+    texts = {items_path: items.getvalue(), labels_path: labels.getvalue()}
     for path, text in texts.items():
         with explaining_errors(path):
             if path.exists() and path.read_bytes() != text.encode():
@@ -168,11 +164,3 @@ def _find_copy(data_set: DataSet, copy: Path) -> bytes:
 
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _csv(rows: _Rows) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()

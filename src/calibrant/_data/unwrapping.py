@@ -97,10 +97,8 @@ def quoted_fields(table: Table, columns: Mapping[str, str]) -> list[str]:
         if possible.isdisjoint(quoted) and "output" not in possible:
             return []
     quoted &= possible
-    has_escape = not escaped.isdisjoint(quoted)
-    if has_escape or {"input", "output"} <= quoted:
-        return [name for name in _TEXT_FIELDS if name in quoted]
-    return []
+    is_shown = not escaped.isdisjoint(quoted) or {"input", "output"} <= quoted
+    return [name for name in _TEXT_FIELDS if is_shown and name in quoted]
 
 
 def unwrap(draft: Draft, quoted: list[str]) -> None:
@@ -225,9 +223,8 @@ def _system_prompt(cells: Mapping[str, Any]) -> Any:
         return system
     if not isinstance(system, str) or is_blank(system):
         return None
-    if "max_tokens" in cells or system.rstrip().endswith(_SENTENCE_END) or len(system.split()) > 5:
-        return system
-    return None
+    is_prompt = "max_tokens" in cells or system.rstrip().endswith(_SENTENCE_END) or len(system.split()) > 5
+    return system if is_prompt else None
 
 
 def _split_passages(draft: Draft) -> None:

@@ -46,9 +46,7 @@ def as_level(written: Any) -> Level:
         return int(float(text))
     if re.fullmatch(r"[+-]?\d*[.,]\d+", text):
         raise ValueError(f"{text} is not a whole number. Levels are whole numbers or names")
-    if any(text.lower() in pair for pair in WORD_PAIRS):
-        return text.lower()
-    return text
+    return text.lower() if any(text.lower() in pair for pair in WORD_PAIRS) else text
 
 
 def as_number(written: Any) -> Any:
@@ -69,14 +67,8 @@ def _as_names(written: Any) -> Any:
         written = written.split(",")
     if not isinstance(written, list | tuple):
         return written
-    return [_field_name(name) for name in written]
-
-
-def _field_name(name: Any) -> Any:
-    """`Output` is the field `output`, under whichever name the file has it."""
-    if isinstance(name, str) and name.strip().lower() in FIELDS:
-        return name.lower()
-    return name
+    # `Output` is the field `output`, under whichever name the file has it.
+    return [name.lower() if str(name).strip().lower() in FIELDS else name for name in written]
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -149,9 +141,7 @@ class JudgeBlock(RubricBlock):
         if model is None or model.startswith("local/"):
             return model
         if re.search(r"https?:|//|\.\./|os\.environ", model, re.IGNORECASE):
-            raise ValueError(
-                f"a rubric cannot name an endpoint. Name the model, and use {option('api_base')}"
-            )
+            raise ValueError(f"a rubric cannot name an endpoint. Give it as {option('api_base')}")
         return model
 
     @field_validator("params")

@@ -1,14 +1,16 @@
 """A criterion: one question with anchored levels or classes, or a metric, a claim check or a checklist."""
 
 import re
-from collections.abc import Callable, Collection, Container
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item
+from calibrant._data.item import JUDGED_FIELDS
 from calibrant._errors import did_you_mean, listed
 from calibrant._rubric.blocks import (
     WORD_PAIRS,
@@ -39,17 +41,12 @@ KIND_KEYS = {
     "checklist": "checklist",
 }
 # The keys that only some kinds take.
-_KINDS_OF_KEY: dict[str, tuple[str, ...]] = {
-    "best": ("levels",),
-    "good": ("classes",),
-    "expect": ("classes",),
-    "optional": ("levels", "classes"),
-    "examples": ("levels", "classes"),
-    "wordings": ("levels", "classes"),
-    "evidence": ("levels", "classes"),
-    "evaluation_steps": ("levels", "classes"),
-    "uses": ("levels", "classes", "checklist"),
-    "options": ("metric",),
+_ANCHORED_KEYS = ("optional", "examples", "wordings", "evidence", "evaluation_steps", "uses")
+_KEYS_OF_KIND = {
+    "levels": ("best", *_ANCHORED_KEYS),
+    "classes": ("good", "expect", *_ANCHORED_KEYS),
+    "checklist": ("uses",),
+    "metric": ("options",),
 }
 # Keys that are also names a level may have, as in `good: Fine.`
 _ALSO_LEVELS = {"good", "expect", "classes", "wordings"}
@@ -59,7 +56,6 @@ _WORDS = {
     "classes": ("class", "description", "`refuse: It declines to answer`"),
 }
 _LABEL_COLUMNS = ("id", "rater", "verdict", "group")
-_EXAMPLE_FIELDS = ("input", "messages", "context", "reference", "output")
 
 
 class NamedFunction(str):
@@ -200,24 +196,53 @@ class Criterion(RubricBlock):
     @classmethod
     def _free_name(cls, name: str) -> str:
         if name.casefold() in _LABEL_COLUMNS:
-            raise ValueError(
-                f"`{name}` has a meaning of its own in a labels file. Give the criterion another name"
-            )
+            raise ValueError(f"`{name}` has a meaning of its own in a labels file. Choose another name")
         if not name.isprintable() or len(name) > 64:
             raise ValueError("a name is one line of up to 64 characters. Put longer text under `question`")
         return name
 
     @field_validator("levels", "classes", mode="before")
     @classmethod
-    def _anchored(cls, written: Any, info: ValidationInfo) -> Any:
+    def _read_anchors(cls, written: Any, info: ValidationInfo) -> dict[Level, str] | None:
+        if written is None:
+            return None
         kind = str(info.field_name)
-        keys = cls.model_fields.keys() - (_ALSO_LEVELS if kind == "levels" else ())
-        return None if written is None else _read_anchors(written, kind, keys)
+        noun, text_noun, example = _WORDS[kind]
+        if not isinstance(written, dict):
+            raise ValueError(f"write each {noun} with its {text_noun}, as in {example}")
+        anchors: dict[Level, str] = {}
+        for key, text in written.items():
+            level, anchor = _name(key, kind, key), str(text).strip()
+            is_own_key = key in cls.model_fields and not (kind == "levels" and key in _ALSO_LEVELS)
+            if is_own_key and not (isinstance(text, str) and " " in text):
+                raise Mistake(f"`{key}` is indented as if it were a {noun}. Line it up with `{kind}`", key)
+            if text is None or not anchor:
+                raise Mistake(f"{noun} {level} has no {text_noun}. Say what such an output is like", key)
+            if not isinstance(text, str | int | float):
+                raise Mistake(f"the {text_noun} of {noun} {level} is not text. Put it in quotes", key)
+            if str(level).casefold() in ("n/a", "na"):
+                raise Mistake(f"n/a is not a {noun}. Remove it and set `optional: true`", key)
+            if any(str(other).casefold() == str(level).casefold() for other in anchors):
+                raise Mistake(f"{noun} {level} is given twice", key)
+            if anchor in anchors.values():
+                raise Mistake(f"{level} has the same {text_noun} as another {noun}. Each needs its own", key)
+            anchors[level] = anchor
+        if not 2 <= len(anchors) <= MOST_LEVELS:
+            raise ValueError(f"a criterion has 2 to {MOST_LEVELS} {kind}, and this has {len(anchors)}")
+        if len({type(level) for level in anchors}) > 1:
+            raise ValueError(f"levels are all numbers or all names, and these are mixed: {listed(anchors)}")
+        if kind == "classes":  # by name, so that the file's order reaches no prompt and no hash
+            return dict(sorted(anchors.items(), key=lambda entry: str(entry[0]).casefold()))
+        return anchors
 
     @field_validator("good", mode="before")
     @classmethod
-    def _class_names(cls, written: Any) -> Any:
-        return None if written is None else _read_good(written)
+    def _read_good(cls, written: Any) -> list[Level] | None:
+        """A list of classes, or one alone."""
+        names = written if isinstance(written, list | tuple) else [written]
+        if not names:
+            raise ValueError("`good` names at least one class, as in `good: [comply]`")
+        return None if written is None else sorted({_name(name, "classes") for name in names})
 
     @field_validator("python", mode="wrap")
     @classmethod
@@ -272,16 +297,14 @@ class Criterion(RubricBlock):
         given = self._kind_keys()
         if not given:
             others = listed(f"`{key}`" for key in KIND_KEYS if key != "levels")
-            raise Mistake(
-                f"criterion `{self.name}` needs `levels` with anchors, or else one of {others} and `from`"
-            )
+            raise Mistake(f"`{self.name}` needs `levels` with anchors, or else one of {others} and `from`")
         if len(given) > 1:
             raise Mistake(f"`{given[0]}` and `{given[1]}` cannot be in one criterion. Split it", given[1])
         if self.classes is not None and self.best is not None:
             raise Mistake("classes have no order, and so no `best`. List those that pass in `good`", "best")
-        for field, kinds in _KINDS_OF_KEY.items():
+        for field in chain(*_KEYS_OF_KIND.values()):
             declared = type(self).model_fields[field]
-            if self.kind not in kinds and getattr(self, field) != declared.default:
+            if field not in _KEYS_OF_KIND.get(self.kind, ()) and getattr(self, field) != declared.default:
                 key = declared.alias or field
                 raise Mistake(f"`{key}` does nothing in a criterion with `{given[0]}`. Remove it", key)
 
@@ -315,16 +338,13 @@ class Criterion(RubricBlock):
             raise Mistake(f"`{self.expect}` holds the right answers. Remove it from `uses`", "uses")
         for statistic in self.accept.minimums() if self.accept else ():
             if statistic not in (*Classes.statistics, "tpr", "tnr"):
-                raise Mistake(
-                    f"`{statistic}` assumes an order, and classes have none. Ask for `kappa` or `exact`",
-                    "accept",
-                    statistic,
-                )
+                message = f"`{statistic}` assumes an order, and classes have none. Ask for `kappa` or `exact`"
+                raise Mistake(message, "accept", statistic)
 
     def _check_question(self) -> None:
         if self.question is None:
             raise Mistake(f"criterion `{self.name}` needs a `question` for the judge")
-        fields = self.uses or _EXAMPLE_FIELDS
+        fields = self.uses or JUDGED_FIELDS
         for index, example in enumerate(self.examples):
             _check_level(example.score, self.anchors, self.kind, "examples", index, "score")
             if not example.shown:
@@ -336,53 +356,8 @@ class Criterion(RubricBlock):
                     raise Mistake(message, "examples", index, key)
 
 
-# Levels and classes as they were written.
-
-
-def _read_anchors(written: object, kind: str, criterion_keys: Container[str]) -> dict[Level, str]:
-    """Each level or class with its text. One of `criterion_keys` among them is likely badly indented."""
-    noun, text_noun, example = _WORDS[kind]
-    if not isinstance(written, dict):
-        raise ValueError(f"write each {noun} with its {text_noun}, as in {example}")
-    anchors: dict[Level, str] = {}
-    for key, text in written.items():
-        level = _name(key, kind, key)
-        anchor = str(text).strip()
-        if key in criterion_keys and not (isinstance(text, str) and " " in text):
-            raise Mistake(f"`{key}` is indented as if it were a {noun}. Line it up with `{kind}`", key)
-        if text is None or not anchor:
-            raise Mistake(f"{noun} {level} has no {text_noun}. Say what such an output is like", key)
-        if not isinstance(text, str | int | float):
-            raise Mistake(f"the {text_noun} of {noun} {level} is not text. Put it in quotes", key)
-        if str(level).casefold() in ("n/a", "na"):
-            raise Mistake(f"n/a is not a {noun}. Remove it and set `optional: true`", key)
-        for other, other_anchor in anchors.items():
-            if str(other).casefold() == str(level).casefold():
-                raise Mistake(f"{noun} {level} is given twice", key)
-            if other_anchor == anchor:
-                raise Mistake(
-                    f"{kind} {other} and {level} have the same {text_noun}. Each needs its own", key
-                )
-        anchors[level] = anchor
-    if not 2 <= len(anchors) <= MOST_LEVELS:
-        raise ValueError(f"a criterion has 2 to {MOST_LEVELS} {kind}, and this has {len(anchors)}")
-    if len({type(level) for level in anchors}) > 1:
-        raise ValueError(f"levels are all numbers or all names, and these are mixed: {listed(anchors)}")
-    if kind == "classes":  # by name, so that the file's order reaches no prompt and no hash
-        return dict(sorted(anchors.items(), key=lambda entry: str(entry[0]).casefold()))
-    return anchors
-
-
-def _read_good(written: object) -> tuple[Level, ...]:
-    """A list of classes, or one alone."""
-    names = written if isinstance(written, list | tuple) else [written]
-    if not names:
-        raise ValueError("`good` names at least one class, as in `good: [comply]`")
-    return tuple(sorted({_name(name, "classes") for name in names}))
-
-
 def _name(written: object, kind: str, *at: str | int) -> Level:
-    """For a class, a number is a name like any other."""
+    """A level or a class as it was written. For a class, a number is a name like any other."""
     try:
         level = as_level(written)
     except ValueError as error:

@@ -44,9 +44,7 @@ class Origin:
         while path and path not in self.lines:
             path = path[:-1]
         name = str(self.path or "the rubric")
-        if path not in self.lines:
-            return name
-        return f"{name}, line {self.lines[path]}"
+        return f"{name}, line {self.lines[path]}" if path in self.lines else name
 
 
 def built_in(folder: Path = RUBRICS) -> dict[str, Path]:
@@ -60,9 +58,7 @@ def find_rubric(source: StrPath) -> Path:
     names = built_in()
     if str(source) in names:
         return names[str(source)]
-    nearby = []
-    if len(str(source)) < 200:
-        nearby = [str(path) for path in Path(source).parent.glob("*.y*ml")]
+    nearby = map(str, Path(source).parent.glob("*.y*ml")) if len(str(source)) < 200 else ()
     raise CalibrantError(
         f"There is no rubric file or built-in rubric named {source}."
         f"{did_you_mean(str(source), [*names, *nearby])} The built-in ones are {listed(names)}."
@@ -114,7 +110,8 @@ def _inherit(entry: Any, index: int, origin: Origin) -> Any:
             f"{did_you_mean(name, library)} `calibrant list` shows them."
         )
     base, _ = read_yaml(library[name])
-    if _is_new_scale(overrides.get("levels"), base):
+    levels = overrides.get("levels")
+    if isinstance(levels, Mapping) and {str(key).lower() for key in levels} != set(base.get("levels", ())):
         # Dropping these with the old scale would turn a harm into a merit, or stop it from failing an item.
         for key in ("best", "floor"):
             if key in base and key not in overrides:
@@ -123,12 +120,6 @@ def _inherit(entry: Any, index: int, origin: Origin) -> Any:
                     f"`{name}`, which has `{key}: {base[key]}`. Give `{key}` for the new scale."
                 )
     return {"name": name, **base, **overrides}
-
-
-def _is_new_scale(levels: object, base: Mapping[str, Any]) -> bool:
-    if not isinstance(levels, Mapping):
-        return False
-    return {str(level).lower() for level in levels} != set(base.get("levels", ()))
 
 
 def _template(prompt: str, origin: Origin) -> tuple[str, Path | None]:

@@ -61,10 +61,7 @@ def explain(invalid: ValidationError, origin: Origin, top: type[BaseModel]) -> s
         if error["type"] == "missing" and error["loc"][:-1] in unknown_in:
             continue
         cause = error.get("ctx", {}).get("error")
-        keys = error["loc"]
-        if isinstance(cause, Mistake):
-            keys += cause.at
-        where = origin.where(*keys)
+        where = origin.where(*error["loc"], *(cause.at if isinstance(cause, Mistake) else ()))
         text = str(cause) if isinstance(cause, ValueError) else _describe(error, top)
         if not text.endswith((".", "?")):
             text += "."
@@ -76,10 +73,7 @@ def _describe(error: ErrorDetails, top: type[BaseModel]) -> str:
     keys = [part for part in error["loc"] if isinstance(part, str)] or ["the rubric"]
     key, kind = keys[-1], error["type"]
     if kind == "extra_forbidden":
-        block = top
-        if len(keys) > 1:
-            block = _BLOCKS.get(keys[-2], top)
-        return _unknown_key(key, block, top)
+        return _unknown_key(key, _BLOCKS.get(keys[-2], top) if len(keys) > 1 else top, top)
     if kind == "missing":
         return f"`{key}` is missing. Add it"
     found = "nothing" if error["input"] is None else f"`{excerpt(error['input'], 50)}`"

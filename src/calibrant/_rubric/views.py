@@ -60,8 +60,7 @@ def has_field(item: Item) -> Has:
 def required(item: Item, name: str) -> object:
     if name in item.problems:
         raise UnusableItemError(item.problems[name])
-    value = item.get(name)
-    if value is None:
+    if (value := item.get(name)) is None:
         raise UnusableItemError(f"the item has no `{name}`")
     return value
 
@@ -206,36 +205,31 @@ def excess_of(subjects: Sequence[Subject]) -> str | None:
 def _without_history(subject: Subject, why: str) -> Subject:
     """Whatever reads the earlier steps is then an error, which costs no call. Metrics go on."""
     step = subject.item
-    assert isinstance(step.fields, _StepFields)
-    fields = {**step.fields.own, "earlier_steps": ""}
-    return replace(
-        subject, item=replace(step, fields=fields, problems={**step.problems, "earlier_steps": why})
-    )
+    fields = {name: step.fields[name] for name in step.fields if name != "earlier_steps"}
+    problems = {**step.problems, "earlier_steps": why}
+    return replace(subject, item=replace(step, fields={**fields, "earlier_steps": ""}, problems=problems))
 
 
 class _StepFields(Mapping[str, Any]):
     """A step's fields. `earlier_steps` is joined only when it is read, since most metrics never read it."""
 
     def __init__(self, own: Mapping[str, Any], texts: Sequence[str], earlier: int) -> None:
-        self.own = own
+        self._own = {**own, "earlier_steps": ""} if earlier else own
         self._texts, self._earlier = texts, earlier
-        self._names = dict.fromkeys(own)
-        if earlier:
-            self._names["earlier_steps"] = None
 
     def __getitem__(self, name: str) -> Any:
         if name == "earlier_steps" and self._earlier:
             return "\n".join(self._texts[: self._earlier])
-        return self.own[name]
+        return self._own[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return name in self._own
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return iter(self._own)
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._own)
 
 
 def _applying(criteria: Sequence[Criterion], item: Item) -> list[Criterion]:
@@ -265,13 +259,9 @@ def steps_in_view(item: Item) -> list[Item]:
 
 def _inherited_fields(item: Item) -> dict[str, Any]:
     inherited = {name: value for name, value in item.fields.items() if name not in _NOT_INHERITED}
-    task_parts = [
-        turn.text for turn in item.fields.get("messages", ()) if turn.role == "system" and turn.text
-    ]
-    if item.fields.get("input"):
-        task_parts.append(item.fields["input"])
-    if task_parts:
-        inherited["task"] = "\n".join(task_parts)
+    instructions = [turn.text for turn in item.fields.get("messages", ()) if turn.role == "system"]
+    if task := "\n".join(filter(None, [*instructions, item.fields.get("input")])):
+        inherited["task"] = task
     return inherited
 
 
@@ -305,32 +295,22 @@ def check_withheld(rubric: Rubric, items: Iterable[Item]) -> None:
     if not expecting:
         return
     for item in items:
-        for criterion in rubric.criteria:
-            if criterion.judged:
-                _check_fields_of(criterion, item, expecting)
-        for criterion in expecting:
-            if criterion.each and "steps" in item.fields:
-                _check_steps(criterion, item.fields["steps"])
-
-
-def _check_fields_of(shower: Criterion, item: Item, expecting: Sequence[Criterion]) -> None:
-    for field in shown_fields(shower, has_field(item)):
-        column = item.columns.get(field, field)
         for criterion in expecting:
             name = str(criterion.expect)
-            if column == item.columns.get(name, name):
-                raise CalibrantError(
-                    f"`{column}` holds the right answers to `{criterion.name}`, and `{shower.name}` would "
-                    f"show it as `{field}`. Give `{shower.name}` a `uses` without it, or use another column."
-                )
+            for shown, field, where in _shown(rubric, item, criterion):
+                if shown.columns.get(field, field) == shown.columns.get(name, name):
+                    raise CalibrantError(
+                        f"`{name}` holds the right answers to `{criterion.name}`, and would be shown as "
+                        f"`{field}` {where}. Leave it out of `uses`, or give its column another name."
+                    )
 
 
-def _check_steps(criterion: Criterion, steps: Iterable[Item]) -> None:
-    """A rater sees these fields of every step, whatever `uses` says."""
-    for step in steps:
-        for field in JUDGED_FIELDS:
-            if field in step.fields and step.columns.get(field, field) == criterion.expect:
-                raise CalibrantError(
-                    f"`{criterion.expect}` holds the right answers to `{criterion.name}`, and would be shown "
-                    f"as each step's `{field}`. Give it another name, such as `expected`."
-                )
+def _shown(rubric: Rubric, item: Item, expecting: Criterion) -> Iterator[tuple[Item, str, str]]:
+    """Each field of the item or of a step that someone sees, and where."""
+    for criterion in rubric.criteria:
+        if criterion.judged:
+            for field in shown_fields(criterion, has_field(item)):
+                yield item, field, f"for `{criterion.name}`"
+    for step in item.fields.get("steps", ()) if expecting.each else ():
+        for field in step.fields.keys() & JUDGED_FIELDS:  # a rater sees these whatever `uses` says
+            yield step, field, "in each step"

@@ -21,7 +21,16 @@ Path = tuple[str, ...]
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?!python|binary)")
 _FRACTION = re.compile(r"[+-]?(((0|[1-9]\d*)?\.\d+|\d+\.)([eE][+-]?\d{1,2})?|[1-9][eE]-\d{1,2})")
 _SECRET = re.compile(r"api.?key|secret|password|token\b", re.IGNORECASE)
+# Text from a web page is indented with spaces that YAML takes for part of a key.
+_PASTED_INDENT = re.compile(r" *(- *)?[\u00a0\u2002\u2003\u3000]\s*(-\s+)?[\w-]+:|[ -]*\w+:\u00a0")
 _QUOTE_IT = "Put the text in double quotes."
+_ADVICE = {  # by the words in the parser's complaint
+    "\\t": "YAML takes spaces here, not tabs.",
+    "escape": "A backslash needs single quotes around the text.",
+    "mapping values": "If the text holds a colon, put it in double quotes; else check the indentation.",
+    "single document": "A file holds one rubric. Remove the `---`.",
+    "simple key": "Write a colon and a space after the key.",
+}
 
 
 class Tree(NamedTuple):
@@ -31,7 +40,9 @@ class Tree(NamedTuple):
 
 def parse_yaml(text: str, name: str) -> Tree:
     rows = text.split("\n")
-    _refuse_odd_indents(rows, name)
+    for number, row in enumerate(rows, 1):
+        if _PASTED_INDENT.match(row):
+            raise CalibrantError(f"{name}, line {number}: a non-breaking space. Replace it with a plain one.")
     try:
         with warnings.catch_warnings(action="ignore"):  # of an anchor's name used again, which YAML allows
             root = YAML(typ="safe", pure=True).compose(text)
@@ -39,18 +50,13 @@ def parse_yaml(text: str, name: str) -> Tree:
         raise CalibrantError(f"{name} is past the limit of {MOST_DEPTH} levels of nesting.") from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        raise CalibrantError(
-            f"{name}, line {line}: a control character, which YAML forbids. Delete it."
-        ) from None
+        raise CalibrantError(f"{name}, line {line}: YAML forbids a control character. Delete it.") from None
     except (AssertionError, ValueError, OverflowError) as error:  # an unknown %YAML version, a bad \U escape
         raise CalibrantError(f"{name} is not valid YAML: {excerpt(error)}") from None
     except YAMLError as error:
         raise CalibrantError(_explain(error, rows, name)) from None
-    if root is None:
-        return Tree(None, {})
     builder = _Builder(name, rows)
-    data = builder.build(root, ())
-    return Tree(data, builder.lines)
+    return Tree(None if root is None else builder.build(root, ()), builder.lines)
 
 
 class _Builder:
@@ -88,18 +94,14 @@ class _Builder:
             key = _text(key_node).strip()
             if key == "<<":
                 sources = self.build(value_node, path, depth + 1)
-                if not isinstance(sources, list):
-                    sources = [sources]
-                for source in sources:
+                for source in sources if isinstance(sources, list) else [sources]:
                     if not isinstance(source, dict):
                         raise self._error(key_node, "`<<` merges mappings only.")
                     merged = {**source, **merged}
                 continue
             key_path = (*path, key)
             if key in written:
-                raise self._error(
-                    key_node, f"`{key}` is repeated from line {self.lines[key_path]}. Keep one."
-                )
+                raise self._error(key_node, f"`{key}` is repeated from line {self.lines[key_path]}.")
             self.lines[key_path] = key_node.start_mark.line + 1
             written[key] = self.build(value_node, key_path, depth + 1)
         return {**merged, **written}
@@ -109,18 +111,16 @@ class _Builder:
         text = _text(node)
         if node.style:  # in quotes, or a block
             return text
-        if "str" in str(node.tag) and not re.fullmatch(r"true|false", text, re.IGNORECASE):
+        if text.lower() in ("true", "false"):
+            return text.lower() == "true"
+        if "str" in str(node.tag):
             self._warn_of_cut_text(node)
             return text
         if text in ("", "~", "null", "Null", "NULL"):
             return None
-        if text.lower() in ("true", "false"):
-            return text.lower() == "true"
         if re.fullmatch(r"[+-]?(0|[1-9]\d{0,30})", text):
             return int(text)
-        if _FRACTION.fullmatch(text):
-            return float(text)
-        return text
+        return float(text) if _FRACTION.fullmatch(text) else text
 
     def _warn_of_cut_text(self, node: ScalarNode) -> None:
         rest = self._rows[node.end_mark.line][node.end_mark.column :]
@@ -140,13 +140,6 @@ def _text(node: ScalarNode) -> str:
     return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _refuse_odd_indents(rows: list[str], name: str) -> None:
-    """Text pasted from a web page is indented with spaces that YAML takes for part of a key."""
-    for number, row in enumerate(rows, 1):
-        if re.match(r" *(- *)?[\u00a0\u2002\u2003\u3000]\s*(-\s+)?[\w-]+:|[ -]*\w+:\u00a0", row):
-            raise CalibrantError(f"{name}, line {number}: a non-breaking space. Replace it with a plain one.")
-
-
 def _explain(error: YAMLError, rows: list[str], name: str) -> str:
     if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
         return f"{name} is not YAML text: {excerpt(error, 120)}"
@@ -154,19 +147,9 @@ def _explain(error: YAMLError, rows: list[str], name: str) -> str:
     unclosed = error.context_mark is not None and re.search("quoted|flow|simple key", context)
     mark = error.context_mark if unclosed else error.problem_mark
     line = min(mark.line, len(rows) - 1)
-    if "\\t" in problem:
-        advice = "YAML takes spaces here, not tabs."
-    elif "escape" in problem:
-        advice = "A backslash needs single quotes around the text."
-    elif "mapping values" in problem:
-        advice = "If the text holds a colon, put it in double quotes; else check this line's indentation."
-    elif "single document" in context:
-        advice = "A file holds one rubric. Remove the `---`."
-    elif "simple key" in context:
-        advice = "Write a colon and a space after the key."
-    elif unclosed:
+    advice = "Check the indentation, and put text that starts with punctuation in double quotes."
+    if unclosed:
         advice = "Close the quote or bracket that opens here, or put the whole text in double quotes."
-    else:
-        advice = "Check the indentation, and put text that starts with punctuation in double quotes."
+    advice = next((text for words, text in _ADVICE.items() if words in f"{problem} {context}"), advice)
     at = "" if _SECRET.search(rows[line]) else f" at `{excerpt(rows[line], 60)}`"
     return f"{name}, line {line + 1}: not valid YAML ({problem}){at}. {advice}"

@@ -244,7 +244,7 @@ def test_limits(read, monkeypatch):
     with pytest.raises(CalibrantError, match="the row is over the limit"):
         read({"trace": "x" * 200, "output": ""})
     monkeypatch.setattr(json_rows, "MAX_EXPORT_CHARACTERS", 200)
-    with pytest.raises(CalibrantError, match="one JSON object is over the limit"):
+    with pytest.raises(CalibrantError, match="over the limit of 200 "):
         read(exports.langfuse_download())
     monkeypatch.setattr(spans, "MAX_WAITING_SPANS", 4)
     assert len(read_items(exports.langsmith_runs("a") + exports.langsmith_runs("b"))) == 2

@@ -150,7 +150,7 @@ def test_one_workbook_with_a_sheet_for_each(workbook):
         ("id,accuracy\na,4\na,5\n", "add a `rater` column"),
         ("id,rater,accuracy\na,r1,4\nb,,4\n", "row 3: the label for `accuracy` has no rater"),
         ("id,acuracy\na,4\n", "map={'accuracy': 'acuracy'}"),
-        ("id,Accuracy,accuracy\na,4,5\n", "could each hold the labels"),
+        ("id,Accuracy,accuracy\na,4,5\n", "could each be the accuracy"),
         ("text_id,accuracy\na,4\n", "map={'id': 'text_id'}"),
         ("id,criterion,label\na,tone,4\n", "has labels for tone, and none for accuracy"),
         ("id,criterion,label\na,,4\n", "row 2: the label has no criterion"),

@@ -149,7 +149,7 @@ def test_json_values_that_cannot_be_stored_are_mended(write):
         ("t.csv", "id,output,output\n1,a,b\n", "columns 2 and 3 are both named `output`"),
         ("t.jsonl", '{"output": "a"}\n{"output": "b\n{"output": "c"}', "line 2: not valid JSON"),
         ("t.jsonl", '{"output": "a", "output": "b"}', "line 1: the key `output` has two values"),
-        ("t.jsonl", '{"output": "a"}\n"b"', 'line 2: found `"b"` where a row should be'),
+        ("t.jsonl", '{"output": "a"}\n"b"', "line 2: found `b` where a row should be"),
         ("t.json", '[{"output": "a"},\n', "never closed"),
         ("t.json", json.dumps({"train": ROWS, "test": ROWS}), r"several lists \(train, test\)"),
         ("t.jsonl", '{"a":' + "[" * 200 + "]" * 200 + "}", "nested more than 100 deep"),

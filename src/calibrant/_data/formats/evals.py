@@ -6,10 +6,10 @@ from itertools import product
 from typing import Any
 
 from calibrant._answer import warn
-from calibrant._data.cells import as_id, as_list, as_object, dig, first_of, is_blank, objects_in
+from calibrant._data.cells import as_id, as_list, as_object, dig, first_of, is_blank, objects_in, without
 from calibrant._data.conversation import as_calls, as_messages, calls_in, read_turns
 from calibrant._data.formats.spans import conversation_in, last_question, model_reply, question_in
-from calibrant._data.formats.trace import Cells, Format, Score, Trace, iso_time, without
+from calibrant._data.formats.trace import Cells, Format, Score, Trace, iso_time
 from calibrant._data.item import Turn, as_text
 from calibrant._data.unwrapping import error_text, open_envelope
 from calibrant._errors import excerpt

@@ -15,9 +15,10 @@ from calibrant._data.cells import (
     parsed,
     reach,
     unquoted,
+    without,
 )
 from calibrant._data.formats.spans import TraceSpan, span_kind
-from calibrant._data.formats.trace import Cells, Format, Score, Trace, moment, respelled, without
+from calibrant._data.formats.trace import Cells, Format, Score, Trace, moment, respelled
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import excerpt
 

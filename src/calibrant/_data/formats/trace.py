@@ -102,10 +102,6 @@ def respelled(cells: Cells, keys: str) -> dict[str, Any]:
     return row
 
 
-def without(cells: Cells, *names: str) -> dict[str, Any]:
-    return {name: value for name, value in cells.items() if name not in names}
-
-
 def moment(value: object) -> datetime | None:
     """A time in ISO form, or in seconds down to nanoseconds since 1970. With no zone it is UTC."""
     text = str(value).strip().strip('"')

@@ -1,13 +1,12 @@
 """What raters wrote in their own words: in a column beside the label, or under a tool's text question."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from calibrant._data.cells import as_id, fold, reach, unescape_formula
-from calibrant._data.formats.trace import Cells
 from calibrant._data.labels.reading import Labels, read_labels
 from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, open_labels
-from calibrant._data.labels.tools import argilla_responses
+from calibrant._data.labels.tools import cell_entries
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import map_option
 from calibrant._data.tables.table import Source
@@ -29,8 +28,7 @@ def read_notes(
     labels = read_labels(source, {}, reading, in_items=in_items)
     table = open_labels(source, ["verdict"], reading, in_items=in_items)
     records = table.records
-    notes = list(_notes(table))
-    if notes:
+    if notes := list(_notes(table)):
         return labels, notes
     if "note" in records.columns.unmet:
         raise records.columns.missing("note")
@@ -41,35 +39,24 @@ def read_notes(
 
 
 def _notes(table: LabelTable) -> Iterator[Note]:
-    names, found = table.note_names, table.records.columns
-    columns = [column for column in found.unmapped if fold(column) in names]
+    found = table.records.columns
+    columns = [column for column in found.unmapped if fold(column) in table.note_names]
     if "note" in found.mapped:
         columns = [found.mapped["note"]]
-    for record in table.records:
-        entries = list(table.entries(record.cells))
+    for id, _, _, cells in table.records:
+        entries = list(table.entries(cells))
         if not entries:
             continue  # work that was withdrawn, or never done
-        written = [(entry.rater, entry.value) for entry in entries if fold(entry.name) in names]
-        raters = {entry.rater for entry in entries}
-        written += _in_columns(record.cells, columns, raters.pop() if len(raters) == 1 else None)
+        written = [entry for entry in entries if fold(entry.name) in table.note_names]
+        only_rater = entries[0].rater if len({entry.rater for entry in entries}) == 1 else None
+        for column in columns:
+            written += cell_entries(only_rater, column, reach(cells, column))
 
         has_verdict = any(fold(entry.name) == "verdict" for entry in entries)
-        item_hash = table.details(record.cells).get("item_hash") if has_verdict else None
-        for rater, value in written:
+        item_hash = table.details(cells).get("item_hash") if has_verdict else None
+        for rater, _, value in written:
             if text := _text(value):
-                yield Note(record.id, rater or UNNAMED_RATER, text, item_hash)
-
-
-def _in_columns(cells: Cells, columns: Sequence[str], rater: str | None) -> list[tuple[str | None, object]]:
-    written: list[tuple[str | None, object]] = []
-    for column in columns:
-        cell = reach(cells, column)
-        responses = argilla_responses(column, cell)
-        if responses is None:
-            written.append((rater, cell))
-        else:
-            written += [(response.rater, response.value) for response in responses]
-    return written
+                yield Note(id, rater or UNNAMED_RATER, text, item_hash)
 
 
 def _text(value: object) -> str:

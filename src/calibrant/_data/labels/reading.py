@@ -5,21 +5,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import multimode
-from typing import NamedTuple, TypeVar
 
 from calibrant._answer import warn
 from calibrant._commands import Command
 from calibrant._data.cells import as_id, fold, one_spelling, spelled, unescape_formula, without_guards
+from calibrant._data.formats.trace import Cells
 from calibrant._data.item import Item
-from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, open_labels
+from calibrant._data.labels.shapes import LabelTable, open_labels
 from calibrant._data.labels.texts import RatedText, check_tasks, rated_texts
-from calibrant._data.labels.values import BadLabel, Winner, read_score, read_verdict, read_winner, unwrapped
+from calibrant._data.labels.values import (
+    WINNERS,
+    BadLabel,
+    Winner,
+    read_score,
+    read_verdict,
+    read_winner,
+    unwrapped,
+)
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import map_option
-from calibrant._data.tables.records import RawRecord, Records
+from calibrant._data.tables.records import Records
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._scale import Scale
@@ -33,7 +41,7 @@ _MOST_SHOWN = 5  # bad labels in one message
 class Label:
     id: str
     rater: str
-    criterion: str
+    criterion: str  # or `verdict`, whose score is 1 for a pass and 0 for a failure
     score: float | None  # on the scale, and perhaps a mean; None is n/a
     step: int | None = None  # from 1
     item_hash: str | None = None
@@ -41,22 +49,17 @@ class Label:
     note: str | None = None
     where: str = ""  # file and row
 
-
-@dataclass(frozen=True, slots=True)
-class VerdictLabel:
-    id: str
-    rater: str
-    passed: bool
-    where: str = ""
-    note: str | None = None
-    item_hash: str | None = None
+    @property
+    def passed(self) -> bool:
+        """Of a verdict."""
+        return self.score == 1
 
 
 @dataclass(frozen=True)
 class Labels:
     name: str
     labels: tuple[Label, ...]
-    verdicts: tuple[VerdictLabel, ...] = ()
+    verdicts: tuple[Label, ...] = ()
     groups: Mapping[str, str] = field(default_factory=dict)
     ids: tuple[str, ...] = ()  # every id in the file, labelled or not
     plans: tuple[str, ...] = ()  # the sampling plans that its rows name
@@ -65,22 +68,6 @@ class Labels:
     unreadable: tuple[Label, ...] = ()  # those that were set aside. Each has no score, and its note says why
 
     tasks = property(lambda self: self.texts)  # BRIDGE
-
-
-AnyLabel = TypeVar("AnyLabel", Label, VerdictLabel)
-
-
-class _Cell(NamedTuple):
-    """A label as it was written."""
-
-    record: RawRecord
-    rater: str
-    name: str
-    value: object
-    where: str
-
-    def refusal(self, error: BadLabel) -> str:
-        return f"{self.where}: `{excerpt(self.value, 40)}` for `{self.name}` {error}."
 
 
 def read_labels(
@@ -101,25 +88,25 @@ def read_labels(
         set_aside_off_scale: A label that the page wrote for an earlier scale is `unreadable`, and no error.
         keep_unreadable: So is any criterion's label that cannot be read.
     """
-    wanted = list(dict.fromkeys([*scales, "verdict"]))
-    table = open_labels(source, wanted, reading, what=what, in_items=in_items)
+    table = open_labels(source, [*scales, "verdict"], reading, what=what, in_items=in_items)
     labels, verdicts, unreadable, refusals = [], [], [], []
-    for cell in _cells(table):
+    for label, value, cells in _written_labels(table, stepwise=scales):
+        scale = scales.get(label.criterion)
+        if scale and not scale.ordered:  # an export has a class's value here, and the class beside it
+            exported = unwrapped(cells.get(f"{label.criterion}.level"))
+            value = value if exported is None else exported
         try:
-            if cell.name not in scales:
-                if (passed := read_verdict(cell.value)) is not None:
-                    verdicts.append(_verdict(cell, table, passed))
-            elif not _is_missing(cell, scales[cell.name], table.name):
-                scale = scales[cell.name]
-                score = read_score(_written(cell, scale), scale, ranks=what == "scores")
-                labels.append(_label(cell, table, score))
+            if scale is None:
+                if (score := read_verdict(value)) is not None:
+                    verdicts.append(replace(label, score=score))
+            elif not _is_missing(value, label.criterion, scale, table.name):
+                labels.append(replace(label, score=read_score(value, scale, ranks=what == "scores")))
         except BadLabel as error:
-            label = _label(cell, table, None)
-            refusal = cell.refusal(error)
-            if (keep_unreadable and cell.name in scales) or (set_aside_off_scale and label.anchors_hash):
+            refusal = _refusal(label, value, error)
+            if (keep_unreadable and scale) or (set_aside_off_scale and label.anchors_hash):
                 unreadable.append(replace(label, note=refusal))
             elif label.anchors_hash:
-                again = Command("label", {"stale": True, "rater": cell.rater})
+                again = Command("label", {"stale": True, "rater": label.rater})
                 refusals.append(f"{refusal} If the scale changed, `{again}` asks it again.")
             else:
                 refusals.append(refusal)
@@ -128,6 +115,7 @@ def read_labels(
     if refusals:
         raise CalibrantError("\n".join(refusals))
     ids, groups, plans = _ids_groups_and_plans(table.records)
+    texts = rated_texts(table, {label.id for label in labels + verdicts})
     return Labels(
         table.name,
         _without_repeats(labels),
@@ -136,7 +124,7 @@ def read_labels(
         ids,
         plans,
         table.long,
-        rated_texts(table, {label.id for label in labels} | {verdict.id for verdict in verdicts}),
+        texts,
         tuple(unreadable),
     )
 
@@ -146,52 +134,54 @@ def read_winners(
 ) -> Mapping[str, Winner]:
     """The `winner` of each labelled pair. Among raters the most votes win, and a split is a tie."""
     table = open_labels(source, ["winner"], reading)
-    votes: dict[str, dict[str, tuple[Winner, str]]] = {}
-    for cell in _cells(table):
+    labels = []
+    for label, value, _ in _written_labels(table):
         try:
-            winner = read_winner(cell.value)
+            if winner := read_winner(value):
+                labels.append(replace(label, score=WINNERS.index(winner)))
         except BadLabel as error:
-            raise CalibrantError(cell.refusal(error)) from None
-        if winner is None:
-            continue
-        by_rater = votes.setdefault(cell.record.id, {})
-        first_winner, first_where = by_rater.setdefault(cell.rater, (winner, cell.where))
-        if first_winner != winner:
-            raise _labelled_twice(cell.rater, cell.record.id, "winner", first_where, cell.where)
+            raise CalibrantError(_refusal(label, value, error)) from None
+    votes: dict[str, list[Winner]] = {}
+    for label in _without_repeats(labels):
+        votes.setdefault(label.id, []).append(WINNERS[int(label.score or 0)])
     check_tasks(table.name, rated_texts(table, votes), items)
-    winners: dict[str, Winner] = {}
-    for id, by_rater in votes.items():
-        leaders = multimode(winner for winner, _ in by_rater.values())
-        winners[id] = leaders[0] if len(leaders) == 1 else "tie"
-    return winners
+    leaders = {id: multimode(winners) for id, winners in votes.items()}
+    return {id: most[0] if len(most) == 1 else "tie" for id, most in leaders.items()}
 
 
-def _cells(table: LabelTable) -> Iterator[_Cell]:
-    """Every label for a wanted name. Warns at the end of those that may have been meant for one."""
-    names = dict(table.spellings)
+def _written_labels(
+    table: LabelTable, stepwise: Container[str] = ()
+) -> Iterator[tuple[Label, object, Cells]]:
+    """Each label for a wanted name, with no score yet, beside its value as written and its row.
+
+    Only the names in `stepwise` take the row's step. Warns at the end of labels that were left out.
+    """
+    names = table.spellings
     raters: dict[str, str] = {}  # each keeps the spelling that it first had
     unknown: Counter[str] = Counter()
     labelled: set[str] = set()
-    for record in table.records:
-        where = f"{table.name}, {record.place}"
-        for rater, name, value in table.entries(record.cells):
-            value = unwrapped(value)
+    for id, _, place, cells in table.records:
+        where = f"{table.name}, {place}"
+        details = table.details(cells)
+        step = details.pop("step", "")
+        for rater, written_name, cell in table.entries(cells):
+            value = unwrapped(cell)
             if value is None:
                 continue
-            if not name:
+            if not written_name:
                 raise CalibrantError(f"{where}: the label has no criterion. Name it in every row.")
-            if name not in names:
-                alike = spelled(name, names)
-                if len(alike) != 1:
-                    if fold(name) not in table.note_names:
-                        unknown[name] += 1
-                    continue
-                names[name] = names[alike[0]]
+            alike = [written_name] if written_name in names else spelled(written_name, names)
+            if len(alike) != 1:
+                if fold(written_name) not in table.note_names:
+                    unknown[written_name] += 1
+                continue
+            name = names[alike[0]]
             if rater is None:
                 raise CalibrantError(f"{where}: the label for `{name}` has no rater. Name one for each.")
-            labelled.add(names[name])
+            labelled.add(name)
             rater = raters.setdefault(one_spelling(rater).casefold(), rater)
-            yield _Cell(record, rater, names[name], value, where)
+            number = _step_number(step, where) if step and name in stepwise else None
+            yield Label(id, rater, name, None, number, where=where, **details), value, cells
     if unknown and not labelled:
         raise CalibrantError(
             f"{table.name} has labels for {listed(unknown)}, and none for {listed(table.wanted)}. "
@@ -206,83 +196,57 @@ def _cells(table: LabelTable) -> Iterator[_Cell]:
     table.warn_of_unread_columns(labelled)
 
 
-def _label(cell: _Cell, table: LabelTable, score: float | None) -> Label:
-    details = table.details(cell.record.cells)
-    step = bare_id(details.pop("step")) if "step" in details else None
-    if step and not re.fullmatch(r"[1-9][0-9]{0,8}", step):
-        raise CalibrantError(f"{cell.where}: the step is `{excerpt(step, 40)}`. Number steps from 1.")
-    return Label(
-        cell.record.id, cell.rater, cell.name, score, int(step) if step else None, where=cell.where, **details
-    )
+def _step_number(step: str, where: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", bare_id(step)):
+        raise CalibrantError(f"{where}: the step is `{excerpt(step, 40)}`. Number steps from 1.")
+    return int(bare_id(step))
 
 
-def _verdict(cell: _Cell, table: LabelTable, passed: bool) -> VerdictLabel:
-    details = table.details(cell.record.cells)
-    return VerdictLabel(
-        cell.record.id, cell.rater, passed, cell.where, details.get("note"), details.get("item_hash")
-    )
+def _refusal(label: Label, value: object, error: BadLabel) -> str:
+    return f"{label.where}: `{excerpt(value, 40)}` for `{label.criterion}` {error}."
 
 
-def _is_missing(cell: _Cell, scale: Scale, file: str) -> bool:
+def _is_missing(value: object, name: str, scale: Scale, file: str) -> bool:
     """`NA` is how R writes a missing value. As n/a, it could let an item pass on its other criteria."""
-    if cell.value != "NA":
+    if value != "NA":
         return False
     if scale.optional:
-        message = f"{file}: `NA` for `{cell.name}` is read as not applicable. For no label, leave a blank."
-        warn("na_is_not_applicable", message, cell.name)
+        message = f"{file}: `NA` for `{name}` is read as not applicable. For no label, leave a blank."
+        warn("na_is_not_applicable", message, name)
     else:
-        message = f"{file}: `NA` for `{cell.name}` is read as no label. For not applicable, write n/a."
-        warn("na_is_missing", message, cell.name)
+        message = f"{file}: `NA` for `{name}` is read as no label. For not applicable, write n/a."
+        warn("na_is_missing", message, name)
     return not scale.optional
-
-
-def _written(cell: _Cell, scale: Scale) -> object:
-    """An export has a class's value under the criterion's name, and the class in a column beside it."""
-    exported = None if scale.ordered else unwrapped(cell.record.cells.get(f"{cell.name}.level"))
-    return cell.value if exported is None else exported
 
 
 def _ids_groups_and_plans(records: Records) -> tuple[tuple[str, ...], dict[str, str], tuple[str, ...]]:
     ids: dict[str, None] = {}
     groups: dict[str, str] = {}
-    places: dict[str, str] = {}  # where each item was first given its group
     plans = set()
     for id, group, place, cells in records:
         ids[id] = None
         if plan := as_id(cells.get(PLAN_COLUMN)):
             plans.add(unescape_formula(plan))
-        if group is None:
-            continue
-        places.setdefault(id, place)
-        if groups.setdefault(id, unescape_formula(group)) != unescape_formula(group):
+        if group and groups.setdefault(id, unescape_formula(group)) != unescape_formula(group):
             raise CalibrantError(
-                f"{records.name}: item `{id}` is in group `{groups[id]}` in {places[id]} and in group "
-                f"`{group}` in {place}. An item belongs to one group."
+                f"{records.name}, {place}: item `{id}` is in group `{group}`, and above in group "
+                f"`{groups[id]}`. An item belongs to one group."
             )
     return tuple(ids), groups, tuple(sorted(plans))
 
 
-def _without_repeats(labels: Iterable[AnyLabel]) -> tuple[AnyLabel, ...]:
+def _without_repeats(labels: Iterable[Label]) -> tuple[Label, ...]:
     """A pasted row must not count twice. Raises where a repeat differs."""
-    kept: dict[tuple[object, ...], tuple[AnyLabel, object]] = {}
+    kept: dict[object, Label] = {}
     for label in labels:
-        if isinstance(label, Label):
-            name, step, value = label.criterion, label.step, label.score
-        else:
-            name, step, value = "verdict", None, label.passed
-        first, first_value = kept.setdefault((label.id, label.rater, name, step), (label, value))
-        if first_value != value:
-            raise _labelled_twice(label.rater, label.id, name, first.where, label.where)
-    return tuple(label for label, _ in kept.values())
-
-
-def _labelled_twice(rater: str, id: str, name: str, first: str, second: str) -> CalibrantError:
-    """The error for two different labels from one rater. `first` and `second` are their files and rows."""
-    _, _, second_row = second.rpartition(", ")
-    problem = f"{first} and {second_row}: item `{excerpt(id, 40)}` has two different labels for `{name}`"
-    if rater == UNNAMED_RATER:
-        return CalibrantError(f"{problem}. Keep one, or add a `rater` column if two people gave them.")
-    return CalibrantError(f"{problem} from rater `{rater}`. Keep one.")
+        first = kept.setdefault((label.id, label.rater, label.criterion, label.step), label)
+        if first.score != label.score:
+            raise CalibrantError(
+                f"{first.where} and {label.where.rpartition(', ')[2]}: item `{excerpt(label.id, 40)}` has "
+                f"two different labels for `{label.criterion}` from one rater. Keep one, or add a `rater` "
+                "column that tells two people apart."
+            )
+    return tuple(kept.values())
 
 
 # Matching the ids of labels with those of items.
@@ -291,8 +255,7 @@ def _labelled_twice(rater: str, id: str, name: str, first: str, second: str) -> 
 def match_ids(labels: Labels, ids: Iterable[str]) -> tuple[Labels, tuple[str, ...]]:
     """The labels of these items, with ids spelled as theirs are, and the labelled ids that match none."""
     known = dict.fromkeys(ids)
-    labelled = dict.fromkeys(label.id for label in labels.labels)
-    labelled |= dict.fromkeys(verdict.id for verdict in labels.verdicts)
+    labelled = dict.fromkeys(label.id for label in labels.labels + labels.verdicts)
     spellings = spell_ids(labelled, known)
     if labelled and not spellings:
         raise no_id_matches(labels.name, labelled, known)
@@ -308,12 +271,9 @@ def no_id_matches(name: str, labelled: Iterable[str], known: Iterable[str]) -> C
 
 def respelled(labels: Labels, ids: Iterable[str]) -> Labels:
     """The labels of these items alone, with ids spelled as theirs are."""
-    found = [*labels.ids, *labels.groups]
-    found += [label.id for label in labels.labels]
-    found += [verdict.id for verdict in labels.verdicts]
-    spellings = spell_ids(found, ids)
+    spellings = spell_ids(labels.ids, ids)
 
-    def matched(given: Iterable[AnyLabel]) -> tuple[AnyLabel, ...]:
+    def matched(given: Iterable[Label]) -> tuple[Label, ...]:
         return _without_repeats(replace(one, id=spellings[one.id]) for one in given if one.id in spellings)
 
     return replace(

@@ -4,17 +4,24 @@ import re
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cached_property, partial
+from functools import cached_property
 
 from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._data.cells import as_id, as_object, fold, objects_in, parsed, reach, unescape_formula
 from calibrant._data.formats.trace import OTHER_SCORES, PEOPLES_SCORES, Cells
 from calibrant._data.labels.tools import UNNAMED_RATER as UNNAMED_RATER
-from calibrant._data.labels.tools import Entries, Entry, argilla_responses, tool_entries, without_withdrawn
+from calibrant._data.labels.tools import (
+    Entries,
+    Entry,
+    cell_entries,
+    has_work_status,
+    is_withdrawn,
+    tool_entries,
+)
 from calibrant._data.labels.values import unwrapped
 from calibrant._data.reading import Reading
-from calibrant._data.tables.columns import ITEM_NAMES, Aliases, Columns, folded_names, map_option
+from calibrant._data.tables.columns import ITEM_NAMES, Aliases, Columns, folded, folded_names, map_option
 from calibrant._data.tables.records import Records, open_records
 from calibrant._data.tables.rows import Vocabulary
 from calibrant._data.tables.table import Source
@@ -63,7 +70,7 @@ class LabelTable:
     def note_names(self) -> set[str]:
         """Folded, the names under which a rater's own words stand."""
         mapped = self.records.columns.mapping.get("note")
-        return {fold(mapped)} if mapped else folded_names({"note": LABEL_NAMES["note"]})
+        return {fold(mapped)} if mapped else folded(LABEL_NAMES["note"])
 
     @cached_property
     def _detail_columns(self) -> dict[str, str]:
@@ -83,9 +90,7 @@ class LabelTable:
     def warn_of_unread_columns(self, labelled: Container[str]) -> None:
         columns = self.records.columns
         for name in () if self.long else self.wanted:
-            alike = [
-                column for column in _lookalikes(columns, name, self.wanted) if columns.filled.get(column)
-            ]
+            alike = [one for one in _lookalikes(columns, name, self.wanted) if columns.filled.get(one)]
             if name in labelled:  # then only a copy, such as `accuracy.1` or `accuracy 2`, is suspect
                 alike = [column for column in alike if column[-1].isdigit()]
             if alike:
@@ -158,72 +163,80 @@ def _shape(columns: Columns, wanted: Sequence[str], *, of_people: bool) -> tuple
         rater_column = None  # it is blank throughout, and names nobody
     wide = {name: column for name in wanted if (column := _wide_column(columns, name, wanted))}
     if columns.table.export:
-        if not of_people:
-            return partial(_tools_scores, rater_column, wide), True
-        return _peoples_scores(columns, rater_column, wide), True
+        return _scores_in_export(columns, rater_column, wide, of_people=of_people), True
 
     # Beside a criterion's own column, only the very name `criterion` makes a table long.
     criterion_column = columns.find("criterion", ["criterion"] if wide else LABEL_NAMES["criterion"])
-    if criterion_column and (label_column := columns.find("label", LABEL_NAMES["label"])):
-        return without_withdrawn(columns, partial(_long, rater_column, criterion_column, label_column)), True
-    for name in wanted:
-        if name in columns.unmet and name not in wide:
-            raise columns.missing(name)
-    if not wide:
-        names = " or ".join(f"`{name}`" for name in wanted)
-        raise CalibrantError(
-            f"{columns.table.name} has no column for {names}, and no `criterion` and `label` columns. "
-            f"{columns} Rename one, or add {_suggested_map(columns, wanted)}."
-        )
-    return without_withdrawn(columns, partial(_wide, rater_column, wide)), False
+    label_column = criterion_column and columns.find("label", LABEL_NAMES["label"])
+    if not label_column:
+        _check_wide(columns, wanted, wide)
+    has_status = has_work_status(columns)
+
+    def entries(cells: Cells) -> Iterable[Entry]:
+        if has_status and is_withdrawn(cells):
+            return ()
+        if criterion_column and label_column:
+            return _in_columns(
+                cells, rater_column, {as_id(reach(cells, criterion_column)) or "": label_column}
+            )
+        return _in_columns(cells, rater_column, wide)
+
+    return entries, bool(label_column)
 
 
-def _rater(cells: Cells, column: str | None) -> str | None:
-    return UNNAMED_RATER if column is None else as_id(reach(cells, column))
+def _in_columns(cells: Cells, rater_column: str | None, column_of: Mapping[str, str]) -> Iterator[Entry]:
+    rater = UNNAMED_RATER if rater_column is None else as_id(reach(cells, rater_column))
+    for name, column in column_of.items():
+        yield from cell_entries(rater, name, reach(cells, column))
 
 
-def _long(
-    rater_column: str | None, criterion_column: str, label_column: str, cells: Cells
-) -> Iterator[Entry]:
-    criterion = as_id(reach(cells, criterion_column)) or ""
-    yield Entry(_rater(cells, rater_column), criterion, reach(cells, label_column))
+def _scores_in_export(
+    columns: Columns, rater_column: str | None, added: Mapping[str, str], *, of_people: bool
+) -> Entries:
+    """A tool's scores, either people's or the rest, and any columns of labels that were added to it."""
 
+    def others(cells: Cells) -> Iterator[Entry]:
+        yield from _in_columns(cells, rater_column, added)
+        for name, value in as_object(cells.get(OTHER_SCORES)).items():
+            yield Entry(UNNAMED_RATER, name, value)
 
-def _wide(rater_column: str | None, label_columns: Mapping[str, str], cells: Cells) -> Iterator[Entry]:
-    rater = _rater(cells, rater_column)
-    for name, column in label_columns.items():
-        cell = reach(cells, column)
-        responses = argilla_responses(name, cell)
-        yield from [Entry(rater, name, cell)] if responses is None else responses
-
-
-def _tools_scores(rater_column: str | None, added: Mapping[str, str], cells: Cells) -> Iterator[Entry]:
-    yield from _wide(rater_column, added, cells)
-    for name, value in as_object(cells.get(OTHER_SCORES)).items():
-        yield Entry(UNNAMED_RATER, name, value)
-
-
-def _peoples_scores(columns: Columns, rater_column: str | None, added: Mapping[str, str]) -> Entries:
-    """The scores that a tool says people gave, and any columns of labels that were added to its export."""
-
-    def entries(cells: Cells) -> Iterator[Entry]:
+    def peoples(cells: Cells) -> Iterator[Entry]:
         for name, column in added.items():
-            value = reach(cells, column)
-            is_anyones = isinstance(parsed(value), list)  # as Langfuse lists a trace's scores
+            is_anyones = isinstance(parsed(reach(cells, column)), list)  # as Langfuse lists a trace's scores
             if column.split(".")[0] not in _TOOLS_SCORES and not is_anyones:
-                yield Entry(_rater(cells, rater_column), name, value)
+                yield from _in_columns(cells, rater_column, {name: column})
         for score in objects_in(cells.get(PEOPLES_SCORES)):
             yield Entry(
                 as_id(score.get("rater")) or UNNAMED_RATER, str(score.get("name")), score.get("value")
             )
 
-    for _, cells in columns.table.rows():
-        if any(unwrapped(entry.value) is not None for entry in entries(cells)):
-            return entries
+    if not of_people:
+        return others
+    if any(
+        unwrapped(entry.value) is not None for _, cells in columns.table.rows() for entry in peoples(cells)
+    ):
+        return peoples
     raise CalibrantError(
         f"{columns.table.name} holds no scores that it marks as people's, so it gives no labels. Scores from "
         f"models, code or an unnamed source can be given as {option('scores')}. For people's, export the "
         "tool's list of scores, which names each one's source, or run `calibrant label`."
+    )
+
+
+def _check_wide(columns: Columns, wanted: Sequence[str], found: Collection[str]) -> None:
+    for name in wanted:
+        if name in columns.unmet and name not in found:
+            raise columns.missing(name)
+    if found:
+        return
+    # Suggest a column with a name such as `label`, or else one that is spelled like a criterion.
+    likely = [(wanted[0], column) for column in columns.named(LABEL_NAMES["label"])]
+    for name in wanted:
+        likely += [(name, one) for one in _lookalikes(columns, name, wanted) if not _NOT_PEOPLES.search(one)]
+    name, column = likely[0] if likely else (wanted[0], "COLUMN")
+    raise CalibrantError(
+        f"{columns.table.name} has no column for {' or '.join(f'`{one}`' for one in wanted)}, and no "
+        f"`criterion` and `label` columns. {columns} Rename one, or add {map_option(name, column)}."
     )
 
 
@@ -232,13 +245,7 @@ def _wide_column(columns: Columns, name: str, wanted: Iterable[str]) -> str | No
         return columns.mapped[name]
     others = set(wanted) - {name}
     alike = [one for one in columns.unmapped if one not in others and fold(_RANGE.sub("", one)) == fold(name)]
-    used = [column for column in alike if columns.filled.get(column)]
-    if len(used) > 1:
-        raise CalibrantError(
-            f"{columns.table.name}: `{used[0]}` and `{used[1]}` could each hold the labels of `{name}`. "
-            f"Choose one with {map_option(name)}."
-        )
-    return next(iter(used or alike), None)
+    return columns.only_filled(name, alike) or next(iter(alike), None)
 
 
 def _lookalikes(columns: Columns, name: str, wanted: Iterable[str]) -> list[str]:
@@ -249,15 +256,3 @@ def _lookalikes(columns: Columns, name: str, wanted: Iterable[str]) -> list[str]
     if len(name) > 3:
         keys += [key for key in free if fold(name) in key]
     return [free[key] for key in dict.fromkeys(keys)]
-
-
-def _suggested_map(columns: Columns, wanted: Sequence[str]) -> str:
-    """A column with a name such as `label`, or else one that is spelled like a criterion."""
-    for column in columns.unmapped:
-        if fold(column) in folded_names({"label": LABEL_NAMES["label"]}):
-            return map_option(wanted[0], column)
-    for name in wanted:
-        for column in _lookalikes(columns, name, wanted):
-            if not _NOT_PEOPLES.search(column):
-                return map_option(name, column)
-    return map_option(wanted[0])

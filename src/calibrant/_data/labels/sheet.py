@@ -3,13 +3,15 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from calibrant._commands import option
+from calibrant._data.cells import is_list_of
 from calibrant._data.decoding import explaining_errors, find_encoding
 from calibrant._data.tables.writing import SEPARATORS, write_delimited, write_json_lines
 from calibrant._errors import CalibrantError
@@ -50,12 +52,9 @@ def read_sheet(path: Path) -> Sheet:
     if not text.strip():
         return Sheet(separator)
     sheet = _json_lines(path, text) if separator is None else _delimited(path, text)
-    if encoding.startswith("utf"):
-        sheet.encoding = encoding
-    else:
-        # A legacy encoding cannot hold every note. The mark tells a spreadsheet that the file is now UTF-8.
-        sheet.encoding = "utf-8-sig"
-    if _first_line(text).endswith("\r"):
+    # A legacy encoding cannot hold every note. The mark tells a spreadsheet that the file is now UTF-8.
+    sheet.encoding = encoding if encoding.startswith("utf") else "utf-8-sig"
+    if text.partition("\n")[0].endswith("\r"):
         sheet.line_end = "\r\n"
     return sheet
 
@@ -65,30 +64,21 @@ def write_sheet(path: Path, sheet: Sheet) -> None:
     if sheet.separator is None:
         write_json_lines(path, sheet.rows, encoding=sheet.encoding, line_end=sheet.line_end)
         return
-    header = _columns(sheet.rows, first=sheet.header)
-    lines: list[list[Any]] = [header]
-    for row in sheet.rows:
-        lines.append([row.get(column) for column in header])
-    write_delimited(path, lines, sheet.separator, encoding=sheet.encoding, line_end=sheet.line_end)
+    header = list(dict.fromkeys(chain(sheet.header, *sheet.rows)))
+    lines = [[row.get(column) for column in header] for row in sheet.rows]
+    write_delimited(path, [header, *lines], sheet.separator, encoding=sheet.encoding, line_end=sheet.line_end)
 
 
 def _json_lines(path: Path, text: str) -> Sheet:
-    rows = []
-    for line in text.split("\n"):
-        if not line.strip():
-            continue
-        try:
-            row = json.loads(line)
-        except (ValueError, RecursionError):
-            row = None
-        if not isinstance(row, dict):
-            raise unwritable(path, "not every line is a JSON object")
-        rows.append(row)
-    return Sheet(None, _columns(rows), rows)
+    with suppress(ValueError, RecursionError):
+        rows = [json.loads(line) for line in text.split("\n") if line.strip()]
+        if is_list_of(rows, dict):
+            return Sheet(None, list(dict.fromkeys(chain(*rows))), rows)
+    raise unwritable(path, "not every line is a JSON object")
 
 
 def _delimited(path: Path, text: str) -> Sheet:
-    separator = max(",\t;|", key=_first_line(text.lstrip()).count)
+    separator = max(",\t;|", key=text.lstrip().partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
     try:
         header, *lines = [line for line in reader if line]
@@ -98,19 +88,7 @@ def _delimited(path: Path, text: str) -> Sheet:
     has_unnamed_cells = any(any(line[len(header) :]) for line in lines)
     if repeats_a_name or has_unnamed_cells:
         raise unwritable(path, "its first row does not give each column a name of its own")
-    rows = [dict(zip(header, line, strict=False)) for line in lines]
-    return Sheet(separator, header, rows)
-
-
-def _first_line(text: str) -> str:
-    return text.partition("\n")[0]
-
-
-def _columns(rows: Iterable[SheetRow], first: Iterable[str] = ()) -> list[str]:
-    columns = dict.fromkeys(first)
-    for row in rows:
-        columns.update(dict.fromkeys(row))
-    return list(columns)
+    return Sheet(separator, header, [dict(zip(header, line, strict=False)) for line in lines])
 
 
 @contextmanager

@@ -4,13 +4,13 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from calibrant._answer import warn
-from calibrant._data.cells import fold, is_blank, one_spelling, parsed, reach, unquoted, without_guards
+from calibrant._data.cells import fold, one_spelling, parsed, reach, unquoted, without_guards
 from calibrant._data.item import OUTPUT_FIELDS, Item
 from calibrant._data.labels.shapes import LabelTable
-from calibrant._data.tables.columns import ITEM_NAMES, folded_names, map_option
+from calibrant._data.tables.columns import ITEM_NAMES, folded, map_option
 from calibrant._errors import CalibrantError, excerpt
 
-_NAMES = {field: folded_names({field: ITEM_NAMES[field]}) for field in (*OUTPUT_FIELDS, "input")}
+_FIELDS = (*OUTPUT_FIELDS, "input")
 _TOOLS_OWN = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 _COMPARED = 20_000  # characters, since a spreadsheet cuts a very long cell
 
@@ -18,8 +18,8 @@ _COMPARED = 20_000  # characters, since a spreadsheet cuts a very long cell
 class RatedText(NamedTuple):
     where: str
     fields: Mapping[str, str]
-    is_task: bool  # its id is an annotation tool's task number, which matches an item's only by luck
-    other_texts: Sequence[str]  # of a task, those under names that are no field's
+    # Every text in the row, where its id is a tool's task number, which matches an item's only by luck.
+    task_texts: Sequence[str] | None
 
 
 def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedText]:
@@ -27,8 +27,8 @@ def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedT
     records, columns = table.records, table.records.columns
     criteria = set(map(fold, table.wanted))
     column_of = {}
-    for field, names in _NAMES.items():
-        alike = [column for column in columns.unmapped if fold(column) in names - criteria]
+    for field in _FIELDS:
+        alike = [column for column in columns.named(ITEM_NAMES[field]) if fold(column) not in criteria]
         if field in columns.mapped or len(alike) == 1:
             column_of[field] = columns.mapped.get(field) or alike[0]
     if not records.by_task_number and "output" not in column_of:
@@ -36,19 +36,13 @@ def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedT
     skipped = criteria | {fold(name) for name in (*_TOOLS_OWN, *columns.mapped.values())}
     texts: dict[str, RatedText] = {}
     for id, _, place, cells in records:
-        if id in texts or (
-            not records.by_task_number and (id not in labelled or "step" in table.details(cells))
-        ):
+        task_texts = None
+        if records.by_task_number:
+            task_texts = [text for key in cells if fold(key) not in skipped and (text := _text(cells[key]))]
+        elif id not in labelled or "step" in table.details(cells):
             continue
         fields = {field: text for field, column in column_of.items() if (text := _text(reach(cells, column)))}
-        others = []
-        if records.by_task_number:
-            others = [
-                text
-                for column, cell in cells.items()
-                if fold(column) not in skipped and (text := _text(cell))
-            ]
-        texts[id] = RatedText(f"{records.name}, {place}", fields, records.by_task_number, others)
+        texts.setdefault(id, RatedText(f"{records.name}, {place}", fields, task_texts))
     return texts
 
 
@@ -64,22 +58,19 @@ def other_outputs(texts: Mapping[str, RatedText], items: Iterable[Item]) -> list
 
 def check_tasks(name: str, texts: Mapping[str, RatedText], items: Iterable[Item]) -> None:
     """Raises at the first task whose text is not that of the item with its number."""
-    tasks = {id: text for id, text in texts.items() if text.is_task}
+    tasks = {id: text for id, text in texts.items() if text.task_texts is not None}
     if not tasks:
         return
-    is_checked = False
-    for item in items:
-        is_same = _is_same(tasks[item.id], item) if item.id in tasks else None
+    outcomes = {item.id: _is_same(tasks[item.id], item) for item in items if item.id in tasks}
+    for id, is_same in outcomes.items():
         if is_same is False:
-            task = tasks[item.id]
-            shown = [*task.fields.values(), *task.other_texts][0]
+            shown = [*tasks[id].fields.values(), *(tasks[id].task_texts or ())][0]
             raise CalibrantError(
-                f"{task.where}: its text, `{excerpt(shown, 40)}`, is not that of item `{item.id}`. The ids "
+                f"{tasks[id].where}: its text, `{excerpt(shown, 40)}`, is not that of item `{id}`. The ids "
                 "there are Label Studio's task numbers. Import the items with their ids in a column of "
                 f"another name and add {map_option('id')}, or give this file as the items too."
             )
-        is_checked = is_checked or bool(is_same)
-    if not is_checked:
+    if not any(outcomes.values()):
         message = (
             f"{name}: the ids are Label Studio's task numbers, and no text shows that they are the items' "
             "ids too. Give the items file, so that they can be checked."
@@ -89,25 +80,25 @@ def check_tasks(name: str, texts: Mapping[str, RatedText], items: Iterable[Item]
 
 def _is_same(task: RatedText, item: Item) -> bool | None:
     """None where there is no text to compare."""
-    own = {field: _spellings(item, field) for field in _NAMES}
+    own = {field: _spellings(item, field) for field in _FIELDS}
     if matches := [text in own[field] for field, text in task.fields.items() if own[field]]:
         return all(matches)
     own_texts = set[str]().union(*own.values())
-    if not own_texts or not task.other_texts:
+    if not own_texts or not task.task_texts:
         return None
-    shown = " ".join(task.other_texts)
+    shown = " ".join(task.task_texts)
     return any(text in shown for text in own_texts)
 
 
 def _spellings(item: Item, field: str) -> set[str]:
     """A field as it is judged, and as the file has it, before any unwrapping."""
-    cells = [cell for column, cell in item.row.items() if fold(column) in _NAMES[field]]
+    cells = [cell for column, cell in item.row.items() if fold(column) in folded(ITEM_NAMES[field])]
     return {_text(cell) for cell in (item.fields.get(field), *cells)} - {""}
 
 
 def _text(cell: object) -> str:
     """Nothing for a list or an object, which each file spells in its own way."""
     text = unquoted(cell)
-    if not isinstance(text, str) or is_blank(text) or parsed(text) is not text:
+    if not isinstance(text, str) or parsed(text) is not text:
         return ""
     return one_spelling(without_guards(text))[:_COMPARED]

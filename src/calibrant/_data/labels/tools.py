@@ -35,16 +35,16 @@ def tool_entries(columns: Columns) -> Entries | None:
     return _argilla_nested if {"fields", "responses"} <= set(columns.names) else None
 
 
-def without_withdrawn(columns: Columns, entries: Entries) -> Entries:
-    """For a flat table that says what became of each rater's work. Its `status` may mean anything else."""
-    has_work_status = "was_cancelled" in columns.names or "last_action" in columns.names
-    if not has_work_status and "status" in columns.names:
-        has_work_status = any(
-            str(row.cells.get("status")).lower() == "submitted" for row in columns.table.rows()
-        )
-    if not has_work_status:
-        return entries
-    return lambda cells: entries(cells) if _stands(cells) and _is_submitted(cells.get("status")) else ()
+def has_work_status(columns: Columns) -> bool:
+    """Whether a flat table says what became of each rater's work. Its `status` may mean anything else."""
+    if "was_cancelled" in columns.names or "last_action" in columns.names:
+        return True
+    statuses = (str(cells.get("status")).lower() for _, cells in columns.table.rows())
+    return "status" in columns.names and "submitted" in statuses
+
+
+def is_withdrawn(cells: Cells) -> bool:
+    return not (_stands(cells) and _is_submitted(cells.get("status")))
 
 
 def _is_submitted(status: object) -> bool:
@@ -79,17 +79,18 @@ def _label_studio(cells: Cells) -> Iterator[Entry]:
 def _argilla_flat(cells: Cells, questions: Sequence[str]) -> Iterator[Entry]:
     for name in questions:
         values = as_list(cells.get(f"{name}.responses"))
-        users = as_list(cells.get(f"{name}.responses.users"))
+        users = as_list(cells.get(f"{name}.responses.users")) or [None] * len(values)
         statuses = as_list(cells.get(f"{name}.responses.status")) or [None] * len(values)
-        if not users and len(values) == 1:
-            users = [UNNAMED_RATER]
         if len(users) == len(values) == len(statuses):
-            for value, user, status in zip(values, users, statuses, strict=True):
-                if _is_submitted(status):
-                    yield Entry(as_id(user), name, value)
+            yield from _answers(name, _by_rater({"value": values, "user_id": users, "status": statuses}))
         else:  # there is no telling who gave which
-            for value in values:
-                yield Entry(None, name, value)
+            yield from (Entry(None, name, value) for value in values)
+
+
+def _by_rater(columns: Cells) -> list[dict[str, object]]:
+    """Argilla's answers, from a list for each of their keys."""
+    lists = {key: part for key, part in columns.items() if isinstance(part, list)}
+    return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=False)]
 
 
 def _argilla_nested(cells: Cells) -> Iterator[Entry]:
@@ -103,24 +104,17 @@ def _argilla_nested(cells: Cells) -> Iterator[Entry]:
             yield from _answers(name, [{**response, "value": answer}])
 
 
-def argilla_responses(name: str, cell: object) -> list[Entry] | None:
-    """The labels in a cell of Argilla 1, which lists a question's responses; None for any other cell."""
+def cell_entries(rater: str | None, name: str, cell: object) -> Iterable[Entry]:
+    """The label in a cell. Argilla 1 lists all of a question's responses there, each with its own rater."""
     value = parsed(cell)
-    if isinstance(value, dict):  # Hugging Face's datasets may hold a list for each key instead
-        lists = {key: part for key, part in value.items() if isinstance(part, list)}
-        value = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=False)] or [value]
-    if not isinstance(value, list):
-        return None
-    answers = objects_in(value)
-    if not any("value" in answer and ("user_id" in answer or "status" in answer) for answer in answers):
-        return None
-    return list(_answers(name, answers))
+    answers = (_by_rater(value) or [value]) if isinstance(value, dict) else objects_in(value)
+    if any("value" in answer and ("user_id" in answer or "status" in answer) for answer in answers):
+        return _answers(name, answers)
+    return [Entry(rater, name, cell)]
 
 
 def _answers(name: str, answers: Sequence[Cells]) -> Iterator[Entry]:
     for answer in answers:
         if _is_submitted(answer.get("status")):
-            rater = as_id(answer.get("user_id"))
-            if rater is None and len(answers) == 1:
-                rater = UNNAMED_RATER
+            rater = as_id(answer.get("user_id")) or (UNNAMED_RATER if len(answers) == 1 else None)
             yield Entry(rater, name, answer.get("value"))

@@ -11,12 +11,14 @@ from calibrant._errors import did_you_mean
 from calibrant._scale import Level, Scale, Share
 
 Winner = Literal["A", "B", "tie"]
+WINNERS: tuple[Winner, ...] = ("A", "B", "tie")
 
 _YES = dict.fromkeys(("yes", "y", "true", "t", "✓", "✔", "✅", "👍"), True)
 _YES |= dict.fromkeys(("no", "n", "false", "f", "✗", "✘", "❌", "👎"), False)
 _PASS = {"pass": True, "passed": True, "fail": False, "failed": False}
+_TRUTHS = _YES | _PASS
 _NOT_APPLICABLE = {"n/a", "na", "n.a", "notapplicable"}
-_WINNERS: dict[str, Winner] = {
+_WINNER_WORDS: dict[str, Winner] = {
     **dict.fromkeys(("a", "outputa", "modela", "responsea", "answera"), "A"),
     **dict.fromkeys(("b", "outputb", "modelb", "responseb", "answerb"), "B"),
     **dict.fromkeys(("tie", "tied", "draw", "equal", "same", "both", "neither", "=", "tie(bothbad)"), "tie"),
@@ -34,25 +36,20 @@ class BadLabel(ValueError):
 def unwrapped(value: object) -> object:
     """The label inside a list of one or an object, as annotation tools write it; None for no label."""
     wrapper = parsed(value)
-    if isinstance(wrapper, list):
-        if not wrapper:
-            return None
-        if len(wrapper) == 1:
-            return unwrapped(wrapper[0])
-    elif isinstance(wrapper, dict):
+    if isinstance(wrapper, list) and len(wrapper) < 2:
+        return unwrapped(wrapper[0]) if wrapper else None
+    if isinstance(wrapper, dict):
         for key in ("choices", "rating", "number", "text", "label", "score", "value"):
             if key in wrapper:
                 return unwrapped(wrapper[key])
-    if is_blank(value) or value in ("nan", "NaN", "null", "NULL"):
-        return None
-    return value
+    return None if is_blank(value) or value in ("nan", "NaN", "null", "NULL") else value
 
 
 def read_score(value: object, scale: Scale, *, ranks: bool = False) -> float | None:
     """The score that a label stands for, or None for n/a.
 
-    `ranks` lets a number stand for a named level, counting from 0
-    at the worst, as a judge's recorded score does; a person's number may as well count from 1.
+    `ranks` lets a number stand for a named level, counting from 0 at the worst, as a judge's recorded
+    score does. A person's number may as well count from 1.
     """
     return _read_score(str(value), scale, ranks)
 
@@ -60,30 +57,22 @@ def read_score(value: object, scale: Scale, *, ranks: bool = False) -> float | N
 @lru_cache(maxsize=1024)  # a file repeats a few spellings many times
 def _read_score(value: str, scale: Scale, ranks: bool) -> float | None:
     text = _text(value)
-    if not scale.ordered:
-        if fold(text) in _NOT_APPLICABLE and _named_level(value, scale) is None:
-            return None
-        return scale.score(read_class(value, scale))
-    if not scale.numbered:
-        level = _named_level(value, scale)
-        if level is not None:
-            return scale.score(level)
+    if not scale.numbered and (level := _named_level(value, scale)) is not None:
+        return scale.score(level)
     if fold(text) in _NOT_APPLICABLE:
         return None
-    if text in _YES or text in _PASS:
-        return _word_score(text, scale)
+    if not scale.ordered:
+        return scale.score(read_class(value, scale))
+    if text in _TRUTHS and (score := _word_score(text, scale)) is not None:
+        return score
     if number := _SCORE.fullmatch(text):
         return _number_score(number, scale, ranks)
     if remark := _REMARK.search(text, 1):
         with suppress(BadLabel):
             return _remarked_score(text[: remark.start()], text[remark.end() :], scale, ranks)
     if re.match(r"\d{4}-\d\d-\d\d", text):
-        raise BadLabel(
-            "is a date; a spreadsheet may have made it from a label such as 4/5. Type the level alone"
-        )
-    hint = ""
-    if not scale.numbered:
-        hint = did_you_mean(text, map(str, scale.levels))
+        raise BadLabel("is a date, which a spreadsheet makes of a label such as 4/5. Type the level alone")
+    hint = "" if scale.numbered else did_you_mean(text, map(str, scale.levels))
     raise BadLabel(f"is not on the scale ({scale}).{hint} Use a level, n/a or a blank")
 
 
@@ -122,24 +111,22 @@ def _remarked_score(label: str, remark: str, scale: Scale, ranks: bool) -> float
     return score
 
 
-def read_verdict(value: object) -> bool | None:
-    """Whether a verdict is a pass; None where it decides nothing."""
+def read_verdict(value: object) -> float | None:
+    """1 for a pass and 0 for a failure; None where it decides nothing."""
     if _text(value) == "undetermined":
         return None
     with suppress(BadLabel):
         score = read_score(value, Share())
-        if score is None:
-            return None
-        if score in (0, 1):
-            return score == 1
+        if score in (None, 0, 1):
+            return score
     raise BadLabel("is not a verdict. Use pass, fail or a blank")
 
 
 def read_winner(value: object) -> Winner | None:
     word = _folded(value)
-    if word not in _WINNERS and word not in _NOT_APPLICABLE:
+    if word not in _WINNER_WORDS and word not in _NOT_APPLICABLE:
         raise BadLabel("is not a winner. Use A, B, tie or a blank")
-    return _WINNERS.get(word)
+    return _WINNER_WORDS.get(word)
 
 
 def _text(value: object) -> str:
@@ -156,44 +143,28 @@ def _affirmative(scale: Scale) -> Level | None:
     """On a two-level scale, the level that `yes`, `true` and 1 name."""
     if set(scale.levels) == {0, 1}:
         return 1
-    truths = [_truth(str(level).casefold()) for level in scale.levels]
-    if truths == [True, False]:
-        return scale.worst
-    if truths == [False, True]:
-        return scale.best
-    return None
+    truths = [_TRUTHS.get(str(level).casefold()) for level in scale.levels]
+    return scale.levels[truths.index(True)] if truths in ([True, False], [False, True]) else None
 
 
-def _truth(word: str) -> bool | None:
-    """True for yes and pass, False for no and fail, and None for any other word."""
-    return _YES.get(word, _PASS.get(word))
-
-
-def _word_score(word: str, scale: Scale) -> float:
+def _word_score(word: str, scale: Scale) -> float | None:
+    """Of yes, no, pass or fail. None where the scale does not show which level that is."""
     if not scale.levels:
-        return 1.0 if _truth(word) else 0.0
-    if len(scale.levels) == 2:
-        if word in _PASS:
-            return scale.score(scale.best if _PASS[word] else scale.worst)
-        yes = _affirmative(scale)
-        if yes == scale.best or str(yes).casefold() in _YES:
-            means_best = _YES[word] == (yes == scale.best)
-            return scale.score(scale.best if means_best else scale.worst)
-    raise BadLabel(f"is not on the scale ({scale}). Use a level, n/a or a blank")
-
-
-def _decimal(text: str) -> float:
-    return float(text.replace(",", "."))
+        return float(_TRUTHS[word])
+    yes = _affirmative(scale)
+    if len(scale.levels) == 2 and (word in _PASS or yes == scale.best):
+        return scale.score(scale.best if _TRUTHS[word] else scale.worst)
+    if str(yes).casefold() in _YES:  # the criterion asks about a harm
+        return scale.score(scale.worst if _YES[word] else scale.best)
+    return None
 
 
 def _number_score(match: re.Match[str], scale: Scale, ranks: bool) -> float:
     numerator, denominator, percent_sign = match.groups()
-    number = _decimal(numerator)
-    out_of = None
-    if percent_sign:
-        out_of = 100.0
-    elif denominator:
-        out_of = _decimal(denominator)
+    number = float(numerator.replace(",", "."))
+    out_of = 100.0 if percent_sign else None
+    if denominator:
+        out_of = float(denominator.replace(",", "."))
     if not scale.levels:
         share = number / (out_of or 1)
         if out_of == 0 or not 0 <= share <= 1:

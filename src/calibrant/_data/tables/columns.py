@@ -1,7 +1,7 @@
 """Which column holds which field: by the user's map, by its own name, or by another tool's name for it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -27,20 +27,18 @@ ITEM_NAMES: Aliases = {
 }
 
 
+@lru_cache(maxsize=256)
+def folded(ranks: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(fold, " ".join(ranks).split()))
+
+
 def folded_names(*tables: Aliases) -> set[str]:
-    return {
-        name for table in tables for ranks in table.values() for rank in ranks for name in _folded_rank(rank)
-    }
+    return {name for table in tables for ranks in table.values() for name in folded(ranks)}
 
 
 def map_option(field: str, column: str = "COLUMN") -> str:
     """For a message: how the user says which column holds a field."""
     return option("map", {field: column})
-
-
-@lru_cache(maxsize=256)
-def _folded_rank(rank: str) -> frozenset[str]:
-    return frozenset(map(fold, rank.split()))
 
 
 @dataclass(frozen=True)
@@ -83,31 +81,32 @@ class Columns:
     def unmapped(self) -> list[str]:
         return [column for column in self.names if column not in self.mapped.values()]
 
+    def named(self, ranks: Iterable[str]) -> list[str]:
+        """The columns that have one of these names, the best rank first, unless the map has taken them."""
+        return [column for rank in ranks for column in self.unmapped if fold(column) in folded((rank,))]
+
     def has(self, field: str, aliases: Aliases) -> bool:
         """Whether any column could hold a field."""
-        return field in self.mapped or not folded_names({field: aliases[field]}).isdisjoint(
-            map(fold, self.names)
-        )
+        return field in self.mapped or not folded(aliases[field]).isdisjoint(map(fold, self.names))
 
-    def find(self, field: str, ranks: Iterable[str]) -> str | None:
-        """The column or path that holds a field. Raises where two could."""
+    def find(self, field: str, ranks: Sequence[str]) -> str | None:
+        """The column or path that holds a field. One that is blank throughout gives way to any other."""
         if field in self.mapped:
             return self.mapped[field]
-        empty = []
         for rank in ranks:
-            aliases = _folded_rank(rank)
-            candidates = [column for column in self.unmapped if fold(column) in aliases]
-            used = [column for column in candidates if self.filled.get(column)]
-            if len(used) > 1:
-                choices = " and ".join(f"`{column}`" for column in used)
-                raise CalibrantError(
-                    f"{self.table.name}: {choices} could each be the {field}. "
-                    f"Choose one with {map_option(field)}, as in {map_option(field, used[0])}."
-                )
-            if used:
-                return used[0]
-            empty.extend(candidates)
-        return empty[0] if empty else None
+            if column := self.only_filled(field, self.named([rank])):
+                return column
+        return next(iter(self.named(ranks)), None)
+
+    def only_filled(self, field: str, candidates: Iterable[str]) -> str | None:
+        """The one of these columns that holds anything. Raises where two do."""
+        used = [column for column in candidates if self.filled.get(column)]
+        if len(used) > 1:
+            raise CalibrantError(
+                f"{self.table.name}: `{used[0]}` and `{used[1]}` could each be the {field}. "
+                f"Choose one with {map_option(field)}, as in {map_option(field, used[0])}."
+            )
+        return used[0] if used else None
 
     def missing(self, field: str) -> CalibrantError:
         """The error for an entry of the map that names no column here."""

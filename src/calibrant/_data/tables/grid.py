@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple, TextIO
 
@@ -59,8 +58,7 @@ def grid_rows(lines: Iterable[Line], name: str, expected: Vocabulary, columns: l
     body: Iterable[Line] = chain(top[start + 1 :], rest)
     # Joined files repeat their header. In a table of one column, `""` is an empty cell and no blank row.
     if len(names) > 1:
-        no_rows = (header, [""])
-        body = (line for line in body if line[1] not in no_rows)
+        body = (line for line in body if line[1] not in (header, [""]))
     usual = 0  # the width of the first row
     warned = False
     above: Sequence[Any] = ()
@@ -120,14 +118,10 @@ def _is_footer(cells: Sequence[Any], above: Sequence[Any], names: list[str]) -> 
     return under_id and " " in first and " " not in str(above[at]).strip() and not filled(others)
 
 
-def unnamed_column(number: int) -> str:
-    return f"column {number}"
-
-
 def _column_names(header: Sequence[Any], where: str) -> list[str]:
     numbers: dict[str, int] = {}
     for number, cell in enumerate(header, 1):
-        name = " ".join(str(cell).replace("\ufeff", "").split()) or unnamed_column(number)
+        name = " ".join(str(cell).replace("\ufeff", "").split()) or f"column {number}"
         if name in numbers:
             raise CalibrantError(
                 f"{where}: columns {numbers[name]} and {number} are both named `{excerpt(name, 40)}`. "
@@ -145,74 +139,50 @@ _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's first 
 _FENCE = re.compile(r"```\w*\n?")  # around a table that was pasted from a chat
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     separator: str
     padded: bool = False  # a space follows each separator
     quoted: bool = True
-
-
-class _Fit(NamedTuple):
-    """How well a separator suits a file. The fields are in order of weight, so the greatest fit is best."""
-
-    expected_names: int = 0
-    splits_header: bool = False
-    even_share: float = 0.0  # of the rows, those as wide as the header
-    width: int = 0
 
 
 def find_dialect(file: TextIO, name: str, expected: Vocabulary) -> Dialect:
     """The separator that gives the most expected column names, then the most even rows."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     sample = file.read(_SAMPLE)
+    separators = "\t,;|" if name.lower().endswith(".tsv") else ",\t;|"
     if declared := _DECLARED.match(sample):
-        separators = declared[1]
-        sample = sample[declared.end() :]
-    elif name.lower().endswith(".tsv"):
-        separators = "\t,;|"
-    else:
-        separators = ",\t;|"
-    trials = [_trial(sample, separator, expected) for separator in separators]
-    dialect, _ = max(trials, key=lambda trial: trial[1])
+        separators, sample = declared[1], sample[declared.end() :]
+    tops = {separator: _top_rows(sample, separator, expected) for separator in separators}
+    separator = max(tops, key=lambda separator: _fit(tops[separator], expected))
+    dialect = Dialect(separator, _is_padded(*tops[separator][:2]))
     # Many programs write TSV with no quoting at all, so that a cell may begin with a quote of its own.
-    if dialect.separator == "\t" and _reads_better_unquoted(file, name, dialect):
-        return replace(dialect, quoted=False)
+    if separator == "\t":
+        unquoted = dialect._replace(quoted=False)
+        widths = _widths(file, name, unquoted) or [0]
+        is_even = len(set(widths[widths.index(max(widths)) :])) == 1  # below any titles
+        if is_even and len(widths) > len(_widths(file, name, dialect)):
+            return unquoted
     return dialect
 
 
-def _trial(sample: str, separator: str, expected: Vocabulary) -> tuple[Dialect, _Fit]:
-    reader = csv.reader(io.StringIO(sample), delimiter=separator)
-    rows = list(islice(filter(filled, reader), HEADER_WITHIN))
-    if not rows:
-        return Dialect(separator), _Fit()
-    header, *body = rows[find_header(rows, expected) :]
-    even_rows = sum(len(row) == len(header) for row in body)
-    fit = _Fit(
-        expected_names=sum(cell.strip(' "') in expected for cell in header),
-        splits_header=len(header) > 1,
-        even_share=even_rows / max(len(body), 1),
-        width=len(header),
-    )
-    return Dialect(separator, _is_padded(header, body)), fit
+def _top_rows(sample: str, separator: str, expected: Vocabulary) -> list[list[str]]:
+    """The header, and the first rows under it."""
+    rows = list(islice(filter(filled, csv.reader(io.StringIO(sample), delimiter=separator)), HEADER_WITHIN))
+    return rows[find_header(rows, expected) :] if rows else [[]]
 
 
-def _is_padded(header: list[str], body: list[list[str]]) -> bool:
+def _fit(rows: list[list[str]], expected: Vocabulary) -> tuple[float, ...]:
+    """How well a separator suits a file, with what weighs most first."""
+    header, *body = rows
+    expected_names = sum(cell.strip(' "') in expected for cell in header)
+    even_share = sum(len(row) == len(header) for row in body) / max(len(body), 1)
+    return expected_names, len(header) > 1, even_share, len(header)
+
+
+def _is_padded(header: Sequence[str], first_row: Sequence[str] = ()) -> bool:
     """Whether a space follows each separator of the header, and the first one below it."""
-    if len(header) < 2 or not all(cell.startswith(" ") for cell in header[1:]):
-        return False
-    if not body or len(body[0]) < 2:
-        return True
-    second_cell = body[0][1]
-    return not second_cell or second_cell.startswith(" ")
-
-
-def _reads_better_unquoted(file: TextIO, name: str, dialect: Dialect) -> bool:
-    """Whether taking quotes as text gives even rows, and more of them."""
-    widths = _widths(file, name, replace(dialect, quoted=False)) or [0]
-    below_titles = widths[widths.index(max(widths)) :]
-    if len(set(below_titles)) > 1:
-        return False
-    return len(_widths(file, name, dialect)) < len(widths)
+    cells = [*header[1:], *filter(None, first_row[1:2])]
+    return len(header) > 1 and all(cell.startswith(" ") for cell in cells)
 
 
 def _widths(file: TextIO, name: str, dialect: Dialect) -> list[int]:
@@ -230,9 +200,7 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
     size = 0  # characters read of this record
 
     def place() -> str:
-        if number == line:
-            return f"row {number}"
-        return f"row {number} (line {line})"
+        return f"row {number}" if number == line else f"row {number} (line {line})"
 
     def text_lines() -> Iterator[str]:
         nonlocal size
@@ -240,12 +208,10 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
             size += len(text)
             if size > MAX_ROW_CHARACTERS:
                 raise too_large(f"{name}, {place()}")
-            if text == "\x1a":  # the end-of-file mark of DOS
-                continue
             is_declaration = line == 1 and _DECLARED.match(text)
             # A fence is the table's own only where it starts a row: inside a cell it is text.
             is_fence = size == len(text) and _FENCE.fullmatch(text)
-            if is_declaration or is_fence:
+            if is_declaration or is_fence or text == "\x1a":  # the last is the end-of-file mark of DOS
                 yield "\n"
             elif dialect.quoted and '" ' in text:
                 yield _without_space_after_quotes(text, dialect, in_quotes=size > len(text))

@@ -21,19 +21,16 @@ def installed_readers() -> list[str]:
     return sorted({entry.name.lower() for entry in entry_points(group=GROUP)})
 
 
-def reader_named(name: str) -> EntryPoint | None:
-    found = [entry for entry in entry_points(group=GROUP) if entry.name.lower() == name.strip().lower()]
-    if len({entry.value for entry in found}) > 1:
-        functions = listed(entry.value for entry in found)
-        raise CalibrantError(f"Several packages add a reader named `{name}`: {functions}. Uninstall one.")
-    return found[0] if found else None
-
-
-def reader_by_suffix(path: Path) -> EntryPoint | None:
-    """A built-in reader goes by content and might know the file too, so the user is told of the choice."""
-    suffix = path.suffix.lower().removeprefix(".")
-    entry = None if suffix in _BUILT_IN_SUFFIXES else reader_named(suffix)
-    if entry:
+def find_reader(path: Path, format: str | None) -> EntryPoint | None:
+    """The reader that `format` names or, without one, the reader for the file's suffix."""
+    name = path.suffix.lower().removeprefix(".") if format is None else format.strip().lower()
+    if format is None and name in _BUILT_IN_SUFFIXES:
+        return None
+    found = {entry.value: entry for entry in entry_points(group=GROUP) if entry.name.lower() == name}
+    if len(found) > 1:
+        raise CalibrantError(f"Several packages add a reader named `{name}`: {listed(found)}. Uninstall one.")
+    entry = next(iter(found.values()), None)
+    if entry and format is None:  # a built-in reader goes by content, and might know the file too
         message = (
             f"{path} is read by {entry.value}, which a package added for its suffix. To choose for items, "
             f"give {option('format', entry.name)} or {option('format', 'table')}."
@@ -43,14 +40,10 @@ def reader_by_suffix(path: Path) -> EntryPoint | None:
 
 
 def read_with(entry: EntryPoint, path: Path) -> Iterator[object]:
-    reader = f"The reader `{entry.name}` ({entry.value})"
     try:
-        read = entry.load()
-    except Exception as error:
-        raise CalibrantError(f"{reader} cannot be loaded: it {raised(error)}. Mend its package.") from error
-    try:
-        yield from read(path)
+        yield from entry.load()(path)
     except CalibrantError:
         raise
     except Exception as error:
-        raise CalibrantError(f"{reader} cannot read {path}: it {raised(error)}.") from error
+        message = f"The reader `{entry.name}` ({entry.value}) cannot read {path}: it {raised(error)}."
+        raise CalibrantError(message) from error

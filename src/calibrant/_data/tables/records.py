@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from calibrant._data.cells import as_id, fold, is_blank, parsed, reach
 from calibrant._data.formats import BUILT_IN, PLAIN, is_export, read_export, usual_name
 from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Aliases, Columns, folded_names, map_option
-from calibrant._data.tables.plugins import reader_by_suffix, reader_named
+from calibrant._data.tables.plugins import find_reader
 from calibrant._data.tables.rows import Row, Vocabulary
 from calibrant._data.tables.table import Source, Table, open_table
 from calibrant._errors import CalibrantError, excerpt
@@ -50,24 +49,23 @@ class Records:
             number += 1
             id_cell = reach(cells, self.id_column) if self.id_column else number
             item_id = as_id(id_cell)
-            if item_id is None:
-                raise self._bad_id(place, "is blank")
-            if isinstance(id_cell, dict | list):
-                raise self._bad_id(place, f"holds `{excerpt(item_id, 40)}`")
+            if item_id is None or isinstance(id_cell, dict | list):
+                problem = "is blank" if item_id is None else f"holds `{excerpt(item_id, 40)}`"
+                raise CalibrantError(
+                    f"{self.name}, {place}: `{self.id_column}` {problem}. Give the row an id, or remove it."
+                )
             group = as_id(reach(cells, self.group_column)) if self.group_column else None
             yield RawRecord(item_id, group, place, cells)
-
-    def _bad_id(self, place: str, problem: str) -> CalibrantError:
-        return CalibrantError(
-            f"{self.name}, {place}: `{self.id_column}` {problem}. Give the row an id, or remove it."
-        )
 
 
 def open_records(source: Source, expected: Vocabulary, reading: Reading, what: str) -> Records:
     """Open a source with the reader that it needs, and find its ids and groups."""
-    mapping = _tidied(reading.map or {})
+    usual = {fold(name): name for name in (*KEY_NAMES, *ITEM_NAMES, *_TURN_NAMES)}
+    mapping = {usual.get(fold(field), field): target.strip() for field, target in (reading.map or {}).items()}
     common = folded_names(KEY_NAMES, ITEM_NAMES, _TURN_NAMES) | set(map(fold, mapping.values()))
-    plugin = _plugin(source, reading.format)
+    plugin = None
+    if isinstance(source, str | os.PathLike) and usual_name(reading.format or "") not in BUILT_IN:
+        plugin = find_reader(Path(source), reading.format)
     format = PLAIN if plugin else reading.format
     vocabulary = Vocabulary(expected.telling, common | expected.common, partial(is_export, format))
     table = open_table(source, vocabulary, sheet=reading.sheet, what=what, plugin=plugin)
@@ -87,21 +85,6 @@ def open_records(source: Source, expected: Vocabulary, reading: Reading, what: s
     return Records(columns, id_column, group_column, has_task_numbers and id_column == "id", format_name)
 
 
-def _plugin(source: Source, format: str | None) -> EntryPoint | None:
-    """Another package's reader, where it is named or has the file's suffix. Built-in names come first."""
-    if not isinstance(source, str | os.PathLike):
-        return None
-    if format is None:
-        return reader_by_suffix(Path(source))
-    return None if usual_name(format) in BUILT_IN else reader_named(format)
-
-
-def _tidied(mapping: Mapping[str, str]) -> dict[str, str]:
-    """The map with each known field in its usual spelling, and no space around a column."""
-    fields = {fold(name): name for name in (*KEY_NAMES, *ITEM_NAMES, *_TURN_NAMES)}
-    return {fields.get(fold(field), field): target.strip() for field, target in mapping.items()}
-
-
 def _id_column(columns: Columns) -> str | None:
     # One map serves the items and the labels, so a file may keep its own `id` while the other is renamed.
     if columns.filled.get("id") and "id" not in columns.mapped:
@@ -116,10 +99,7 @@ def _id_column(columns: Columns) -> str | None:
 
 def _tasks(table: Table, mapping: Mapping[str, str]) -> Table:
     """Label Studio's tasks as the rows that were imported into it, each with its annotations."""
-    kept_keys = {target.split(".")[0] for target in mapping.values()}
-    kept_keys.add("annotations")
-    kept_keys.discard("id")
-    id_names = folded_names({"id": KEY_NAMES["id"]})
+    kept_keys = {"annotations", *(target.split(".")[0] for target in mapping.values())} - {"id"}
 
     def rows() -> Iterator[Row]:
         for place, task in table.rows():
@@ -127,7 +107,7 @@ def _tasks(table: Table, mapping: Mapping[str, str]) -> Table:
             if not isinstance(data, dict):
                 yield Row(place, task)
                 continue
-            if id_names.isdisjoint(map(fold, data)) and mapping.get("id", "id") == "id":
+            if {"id", "itemid"}.isdisjoint(map(fold, data)) and mapping.get("id", "id") == "id":
                 message = (
                     f"{table.name}: the tasks' data has no `id`, so Label Studio's task numbers are the "
                     f"ids. If the items have ids of their own, add {map_option('id')}."
@@ -162,21 +142,13 @@ def _turn_columns(columns: Columns) -> dict[str, str] | None:
         return None
     if any(columns.has(field, ITEM_NAMES) for field in ("output", "output_a", "messages")):
         return None
-    turn_columns = {
-        field: found for field, ranks in _TURN_NAMES.items() if (found := columns.find(field, ranks))
-    }
-    if "conversation" in turn_columns:
-        return turn_columns
-
+    found = {field: column for field, ranks in _TURN_NAMES.items() if (column := columns.find(field, ranks))}
+    if "conversation" in found:
+        return found
     # `id`, `author` and `text` may as well be a table of reviews, so here the roles must show it.
-    if "role" not in turn_columns or not _has_assistant_turn(columns.table, turn_columns["role"]):
-        return None
-    id_column = columns.find("conversation", ["id"])
-    return {"conversation": id_column, **turn_columns} if id_column else None
-
-
-def _has_assistant_turn(table: Table, role_column: str) -> bool:
-    return any(str(reach(cells, role_column)).strip().lower() == "assistant" for _, cells in table.rows())
+    roles = (str(reach(cells, found["role"])).strip().lower() for _, cells in columns.table.rows())
+    id_column = "role" in found and "assistant" in roles and columns.find("conversation", ["id"])
+    return {"conversation": id_column, **found} if id_column else None
 
 
 def _conversations(table: Table, columns: Mapping[str, str]) -> Table:
@@ -198,10 +170,7 @@ def _conversations(table: Table, columns: Mapping[str, str]) -> Table:
         waiting: dict[str, list[Row]] = {}
         for row in table.rows():
             waiting.setdefault(conversation_of(row), []).append(row)
-            while waiting:
-                oldest = next(iter(waiting))
-                if len(waiting[oldest]) != lengths[oldest]:
-                    break
+            while (oldest := next(iter(waiting), None)) and len(waiting[oldest]) == lengths[oldest]:
                 yield _joined(oldest, waiting.pop(oldest), columns)
 
     return Table(table.name, rows)
@@ -218,17 +187,13 @@ def _joined(name: str, turns: list[Row], columns: Mapping[str, str]) -> Row:
     for _, cells in turns:
         message = {"role": reach(cells, columns["role"]), "content": reach(cells, columns["text"])}
         for column, value in cells.items():
-            folded = fold(column)
-            if folded in _PER_TURN:
-                message[_PER_TURN[folded]] = value
-            elif column not in columns.values() and folded != "id":
+            if fold(column) in _PER_TURN:
+                message[_PER_TURN[fold(column)]] = value
+            elif column not in columns.values() and fold(column) != "id":
                 values = others.setdefault(column, [])
                 if not is_blank(value) and value not in values:
                     values.append(value)
         messages.append(message)
 
-    joined: dict[str, Any] = {"id": name}
-    for column, values in others.items():
-        joined[column] = values[0] if len(values) == 1 else values or None
-    joined["messages"] = messages
-    return Row(place, joined)
+    joined = {column: values[0] if len(values) == 1 else values or None for column, values in others.items()}
+    return Row(place, {"id": name, **joined, "messages": messages})

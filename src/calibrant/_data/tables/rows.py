@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from calibrant._data.cells import MAX_NESTING, fold
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, excerpt
 
 MAX_ROW_CHARACTERS = 20_000_000  # about five million tokens, more than any judge reads
 MAX_EXPORT_CHARACTERS = 200_000_000  # an export that is one JSON object, and so is held whole
@@ -32,10 +32,19 @@ class Vocabulary:
         return isinstance(name, str) and fold(name[:200]) in self.telling
 
 
-def too_large(where: str) -> CalibrantError:
+def as_row(value: object, name: str, place: str) -> Row:
+    if not isinstance(value, dict):
+        raise CalibrantError(
+            f"{name}, {place}: found `{excerpt(value, 40)}` where a row "
+            'should be. Each row is an object, such as {"id": "a1", "output": "..."}.'
+        )
+    return Row(place, value)
+
+
+def too_large(where: str, limit: int = MAX_ROW_CHARACTERS) -> CalibrantError:
     return CalibrantError(
-        f"{where}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters. Look for a quote that is "
-        "never closed. A large table in JSON must be a list of rows, or JSON Lines."
+        f"{where}: the row is over the limit of {limit:,} characters. Look for a quote that is never closed. "
+        "Save a large table or export as JSON Lines, and a large Inspect log as .eval."
     )
 
 

@@ -6,8 +6,9 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
@@ -22,6 +23,7 @@ from calibrant._data.tables.rows import (
     MAX_ROW_CHARACTERS,
     Row,
     Vocabulary,
+    as_row,
     too_deep,
     too_large,
 )
@@ -48,7 +50,7 @@ _UNSUPPORTED = {
 class Table:
     name: str  # for messages
     rows: Callable[[], Iterator[Row]]  # each call starts from the top
-    header: list[str] = field(default_factory=list)  # where the format has one; known once rows were read
+    header: Sequence[str] = ()  # where the format has one; known once rows were read
     export: str | None = None  # the tool's format, where the rows were made from its export
     origins: Mapping[str, str] = field(default_factory=dict)  # field -> its place in that export
 
@@ -65,7 +67,7 @@ def open_table(
     if isinstance(source, str | os.PathLike):
         file = _File(source)
         if plugin:
-            return _streamed(file, lambda _: _checked(read_with(plugin, file.path), file.name))
+            return file.table(lambda _: _checked(read_with(plugin, file.path), file.name))
         return _open_file(file, expected, sheet)
     name = f"the table of {what}"
     rows = list(_checked(_objects(source, name, expected), name))
@@ -82,21 +84,32 @@ class _File:
         self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path's raises on ~typo
         with explaining_errors(path):
             self._piped = None if self.path.is_file() else self.path.read_bytes()
-            self._stamp = self._current_stamp()
+            self._first_stamp = self._stamp()
 
-    def open(self) -> BinaryIO:
-        self.check()
-        if self._piped is not None:
-            return io.BytesIO(self._piped)
-        return self.path.open("rb")
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        with explaining_errors(self.name):
+            self._check_unchanged()
+            try:
+                with self.path.open("rb") if self._piped is None else io.BytesIO(self._piped) as stream:
+                    yield stream
+            except (CalibrantError, UnicodeError):
+                self._check_unchanged()  # the likelier cause, in a file that was read once already
+                raise
+            self._check_unchanged()
 
-    def check(self) -> None:
-        if self._current_stamp() != self._stamp:
+    def table(self, read: Callable[[BinaryIO], Iterator[Row]], header: Sequence[str] = ()) -> Table:
+        def rows() -> Iterator[Row]:
+            with self.open() as stream:
+                yield from read(stream)
+
+        return Table(self.name, rows, header)
+
+    def _check_unchanged(self) -> None:
+        if self._piped is None and self._stamp() != self._first_stamp:
             raise CalibrantError(f"{self.name} changed while it was in use. Run the command again.")
 
-    def _current_stamp(self) -> tuple[int, int] | None:
-        if self._piped is not None:
-            return None
+    def _stamp(self) -> tuple[int, int]:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
@@ -104,7 +117,7 @@ class _File:
 def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
     name = file.name
     header: list[str] = []
-    with explaining_errors(name), file.open() as stream:
+    with file.open() as stream:
         magic = stream.read(8)
         stream.seek(0)
         for start, advice in _UNSUPPORTED.items():
@@ -112,19 +125,17 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
                 raise CalibrantError(f"{name} is {advice}.")
         if magic.startswith(b"PK\x03\x04"):
             if name.lower().endswith(".eval"):
-                return _streamed(file, lambda stream: _archive_rows(stream, name))
+                return file.table(lambda stream: _archive_rows(stream, name))
             lines = sheet_lines(stream, name, sheet, expected)
             rows = list(grid_rows(lines, name, expected, header))
             return Table(name, lambda: iter(rows), header)
         if magic.startswith(b"PAR1"):
-            return _streamed(file, lambda stream: _checked(_parquet_objects(stream, name), name))
+            return file.table(lambda stream: _checked(_parquet_objects(stream, name), name))
         encoding = find_encoding(telling_part(stream), name)
         text = io.TextIOWrapper(stream, encoding)
         opening = text.read(4096).lstrip("\ufeff \t\n")
         if name.lower().endswith(_JSON_SUFFIXES) or _JSON_START.match(opening):
-            return _streamed(
-                file, lambda stream: json_rows(io.TextIOWrapper(stream, encoding), name, expected)
-            )
+            return file.table(lambda stream: json_rows(io.TextIOWrapper(stream, encoding), name, expected))
         text.seek(0)
         dialect = find_dialect(text, name, expected)
 
@@ -132,20 +143,7 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
         lines = delimited_lines(io.TextIOWrapper(stream, encoding), name, dialect)
         return grid_rows(lines, name, expected, header)
 
-    return replace(_streamed(file, read_delimited), header=header)
-
-
-def _streamed(file: _File, read: Callable[[BinaryIO], Iterator[Row]]) -> Table:
-    def rows() -> Iterator[Row]:
-        with explaining_errors(file.name), file.open() as stream:
-            try:
-                yield from read(stream)
-            except (CalibrantError, UnicodeError):
-                file.check()  # the likelier cause, in a file that was read once already
-                raise
-            file.check()
-
-    return Table(file.name, rows)
+    return file.table(read_delimited, header)
 
 
 def _parquet_objects(stream: BinaryIO, name: str) -> Iterator[object]:
@@ -168,7 +166,7 @@ def _objects(source: Any, name: str, expected: Vocabulary) -> Iterable[object]:
         if hasattr(source, method):
             return list(getattr(source, method)())
     if isinstance(source, Mapping):
-        whole = next(_checked([source], name, limited=False)).cells
+        whole = _plain(source, name)
         return rows_inside(whole, name, expected) or [whole]
     if isinstance(source, Iterable) and not isinstance(source, bytes | io.IOBase):
         return source
@@ -190,31 +188,25 @@ def _check_distinct(columns: Iterable[object], name: str) -> None:
             raise CalibrantError(f"{name}: {count} columns are named `{column}`. Rename all but one.")
 
 
-def _checked(objects: Iterable[object], name: str, *, limited: bool = True) -> Iterator[Row]:
+def _checked(objects: Iterable[object], name: str) -> Iterator[Row]:
     for number, value in enumerate(objects, 1):
-        place = f"row {number}"
-        try:
-            cells = plain(value)
-        except RecursionError:
-            raise too_deep(f"{name}, {place}") from None
-        if not isinstance(cells, dict):
-            raise CalibrantError(
-                f"{name}, {place}: found `{excerpt(value, 40)}` where a row should be. "
-                'Each row is a dict, such as {"id": "a1", "output": "..."}.'
-            )
-        if limited and _size(cells) > MAX_ROW_CHARACTERS:
-            raise too_large(f"{name}, {place}")
-        yield Row(place, cells)
+        row = as_row(_plain(value, f"{name}, row {number}"), name, f"row {number}")
+        if _size(row.cells) > MAX_ROW_CHARACTERS:
+            raise too_large(f"{name}, row {number}")
+        yield row
+
+
+def _plain(value: object, where: str) -> Any:
+    try:
+        return plain(value)
+    except RecursionError:
+        raise too_deep(where) from None
 
 
 def _size(value: object) -> int:
-    if isinstance(value, str):
-        return len(value)
-    if isinstance(value, dict):
-        return sum(map(_size, value.values()))
-    if isinstance(value, list):
-        return sum(map(_size, value))
-    return 1
+    if isinstance(value, dict | list):
+        return sum(map(_size, value.values() if isinstance(value, dict) else value))
+    return len(value) if isinstance(value, str) else 1
 
 
 # Inspect's `.eval` log is a ZIP of JSON files. Each row has the shape of a JSON log with one sample,
@@ -248,9 +240,7 @@ def _archive_rows(file: BinaryIO, name: str) -> Iterator[Row]:
     except CalibrantError:
         raise
     except Exception as error:  # a damaged log fails in zipfile, in a decompressor or in json
-        raise CalibrantError(
-            f"{name} is not a readable Inspect log ({excerpt(error)}). Was it cut short?"
-        ) from error
+        raise CalibrantError(f"{name} is not a readable Inspect log: {excerpt(error)}") from error
 
 
 def _load(archive: Any, member: str, name: str) -> dict[str, Any]:

@@ -4,14 +4,14 @@ import re
 import warnings
 import zipfile
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Any, BinaryIO
 
 from calibrant._commands import option
 from calibrant._data.cells import is_blank, plain, spelled
-from calibrant._data.tables.grid import HEADER_WITHIN, Line, filled, find_header, unnamed_column
+from calibrant._data.tables.grid import HEADER_WITHIN, Line, filled, find_header
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Vocabulary, too_large
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 
@@ -38,7 +38,8 @@ def sheet_lines(file: BinaryIO, name: str, sheet: str | None, expected: Vocabula
         raise
     except Exception as error:  # a damaged workbook fails in zipfile, zlib, XML or openpyxl itself
         raise CalibrantError(
-            f"{name} is not a readable XLSX workbook ({excerpt(error)}). Save it again as XLSX or CSV."
+            f"{name} is not a readable XLSX workbook ({excerpt(error)}). Save it again as XLSX or CSV. "
+            "The name of an Inspect log must end in .eval."
         ) from error
 
 
@@ -59,7 +60,13 @@ def _choose(book: Any, name: str, wanted: str | None, expected: Vocabulary) -> A
         raise CalibrantError(
             f"{name} has no sheet `{wanted}`.{did_you_mean(wanted, titles)} Its sheets: {listed(titles)}."
         )
-    likely = _likely_sheets(book, expected)
+    headers = {}
+    for sheet in book.worksheets:
+        if sheet.sheet_state == "visible":
+            _, top = _aligned([cells for _, cells in islice(_rows(sheet), HEADER_WITHIN)], name)
+            if top:
+                headers[sheet.title] = top[find_header(top, expected)]
+    likely = [title for title, header in headers.items() if any(map(expected.tells, header))] or list(headers)
     if len(likely) > 1:
         raise CalibrantError(
             f"{name} has several sheets that could be meant: {listed(likely)}. Add {option('sheet', 'NAME')}."
@@ -67,45 +74,25 @@ def _choose(book: Any, name: str, wanted: str | None, expected: Vocabulary) -> A
     return book[(likely or titles)[0]]
 
 
-def _likely_sheets(book: Any, expected: Vocabulary) -> list[str]:
-    """The visible sheets with a telling name in their header, or else all that hold anything."""
-    not_empty = []
-    telling = []
-    for sheet in book.worksheets:
-        if sheet.sheet_state != "visible":
-            continue
-        top = _aligned([cells for _, cells in islice(_rows(sheet), HEADER_WITHIN)])
-        if not top:
-            continue
-        not_empty.append(sheet.title)
-        header = top[find_header(top, expected)]
-        if any(map(expected.tells, header)):
-            telling.append(sheet.title)
-    return telling or not_empty
-
-
 def _lines(file: BinaryIO, sheet: Any, name: str, expected: Vocabulary) -> list[Line]:
     xml = _sheet_xml(file, sheet.title)
     if _FORMULA.search(xml):
         _check_formulas(file, sheet, name)
     rows = dict(_rows(sheet))
-    if not rows:
-        return []
     numbers = list(rows)
     for span in _MERGED.findall(xml):
         _fill_merged(rows, numbers, span.decode())
     for number, cells in rows.items():
         if sum(len(cell) for cell in cells.values() if isinstance(cell, str)) > MAX_ROW_CHARACTERS:
             raise too_large(f"{name}, row {number}")
-    columns = _columns(rows.values())
-    if len(rows) * len(columns) - sum(map(len, rows.values())) > MAX_EMPTY_CELLS:
-        raise CalibrantError(
-            f"{name} has over {MAX_EMPTY_CELLS:,} empty cells among its {len(rows):,} rows and "
-            f"{len(columns):,} columns. Delete the stray columns, or save it as CSV."
-        )
-    grid = _aligned(list(rows.values()))
-    _name_unnamed(grid, columns, expected)
-    return [(f"row {number}", cells) for number, cells in zip(numbers, grid, strict=True)]
+    columns, grid = _aligned(list(rows.values()), name)
+    # A column with no name goes by its number in the sheet, which counts the empty ones.
+    header = grid[find_header(grid[:HEADER_WITHIN], expected)] if grid else []
+    named = [
+        f"column {column}" if is_blank(cell) and column != index else cell
+        for index, (column, cell) in enumerate(zip(columns, header, strict=True), 1)
+    ]
+    return [(f"row {n}", named if cells == header else cells) for n, cells in zip(numbers, grid, strict=True)]
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, CellsByColumn]]:
@@ -119,26 +106,15 @@ def _rows(sheet: Any) -> Iterator[tuple[int, CellsByColumn]]:
             yield number, cells
 
 
-def _columns(rows: Iterable[CellsByColumn]) -> list[int]:
-    return sorted(set().union(*rows))
-
-
-def _aligned(rows: list[CellsByColumn]) -> list[list[Any]]:
-    """A grid without the columns that are wholly empty, of which one stray cell can make 16,000."""
-    columns = _columns(rows)
-    return [[cells.get(column, "") for column in columns] for cells in rows]
-
-
-def _name_unnamed(grid: list[list[Any]], columns: list[int], expected: Vocabulary) -> None:
-    """A column with no name goes by its number in the sheet, which counts the empty ones."""
-    header = grid[find_header(grid[:HEADER_WITHIN], expected)]
-    named = list(header)
-    for index, column in enumerate(columns):
-        if is_blank(header[index]) and column != index + 1:
-            named[index] = unnamed_column(column)
-    for index, cells in enumerate(grid):
-        if cells == header:  # joined tables repeat it
-            grid[index] = named
+def _aligned(rows: list[CellsByColumn], name: str) -> tuple[list[int], list[list[Any]]]:
+    """The columns that hold anything, and their grid. One stray cell can add 16,000 empty columns."""
+    columns = sorted(set[int]().union(*rows))
+    if len(rows) * len(columns) - sum(map(len, rows)) > MAX_EMPTY_CELLS:
+        raise CalibrantError(
+            f"{name} has over {MAX_EMPTY_CELLS:,} empty cells among its {len(rows):,} rows and "
+            f"{len(columns):,} columns. Delete the stray columns, or save it as CSV."
+        )
+    return columns, [[cells.get(column, "") for column in columns] for cells in rows]
 
 
 def _sheet_xml(file: BinaryIO, title: str) -> bytes:
