@@ -256,3 +256,9 @@ EXPORTS = {
 def test_an_annotation_tools_export(calibrate, tool):
     _, found = calibrate([EXPORTS[tool]])
     assert (found["n"], raters_levels(found), found["bias"]["value"]) == (1, [2], 2.5)
+
+
+def test_a_condition_that_cannot_be_read_is_an_error_and_not_a_skip(score):
+    rows = [{"output": "x", "tool_calls": calls} for calls in ("search", "", "search(q=1")]
+    _, results = score(rows, when="tool_calls")
+    assert [result["criteria"]["stars"]["status"] for result in results] == ["ok", "not_applicable", "error"]

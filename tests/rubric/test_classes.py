@@ -3,8 +3,10 @@ from itertools import permutations
 import pytest
 
 from calibrant import CalibrantError, Rubric, check
+from calibrant._data.items import read_items
 from calibrant._results.signature import criterion_hash
 from calibrant._rubric.label_hashes import anchors_hash
+from calibrant._rubric.views import check_withheld
 from tests.classes import CLASSES, with_expect, with_good
 
 HEAD = """name: r
@@ -78,3 +80,12 @@ def test_labels_go_stale_with_a_description_and_not_with_what_is_good():
 def test_check_warns_where_every_class_is_good():
     assert "every class is good" in check(with_good(*CLASSES)).warnings[0]
     assert len(check(with_expect()).prompts) == 1
+
+
+@pytest.mark.parametrize("expect", ["expected_output", "reference"])
+def test_a_steps_right_class_is_never_shown_under_another_name(expect):
+    criterion = {"name": "c", "question": "Which?", "classes": CLASSES, "expect": expect, "each": "steps"}
+    rubric = Rubric.load({"name": "r", "criteria": [criterion]})
+    items = read_items([{"steps": [{"output": "No.", "expected_output": "refuse"}]}])
+    with pytest.raises(CalibrantError, match="holds the right answers"):
+        check_withheld(rubric, items)

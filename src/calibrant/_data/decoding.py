@@ -22,8 +22,8 @@ _RESAVE = 'save it as UTF-8 (in Excel, "CSV UTF-8")'
 def read_text(path: StrPath) -> str:
     """The whole of a text file, with `\\n` line ends and no BOM."""
     with explaining_errors(path):
-        file = io.BytesIO(Path(path).read_bytes())
-    return io.TextIOWrapper(file, find_encoding(file, str(path))).read()
+        content = Path(path).read_bytes()
+    return io.TextIOWrapper(io.BytesIO(content), find_encoding(content, str(path))).read()
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def explaining_errors(path: StrPath) -> Iterator[None]:
         raise CalibrantError(f"Cannot read {path}: {error.strerror or error}.") from error
 
 
-def telling_part(file: BinaryIO) -> BinaryIO:
+def encoding_sample(file: BinaryIO) -> bytes:
     """A file's start and its first megabyte that is not ASCII, so that it need not be held whole."""
     sample = bytearray()
     while len(sample) < _SAMPLE and (block := bytearray(file.read(_BLOCK))):
@@ -54,14 +54,13 @@ def telling_part(file: BinaryIO) -> BinaryIO:
         if not sample or not block.isascii():
             sample += block
     file.seek(0)
-    return io.BytesIO(sample)
+    return bytes(sample)
 
 
-def find_encoding(file: BinaryIO, name: str) -> str:
-    """The encoding in which all of `file` can be read. Leaves the file at its start."""
+def find_encoding(content: bytes, name: str) -> str:
+    """The encoding in which all of `content` can be read."""
     from charset_normalizer import from_bytes
 
-    content = file.read()
     # All of the file must decode, but only its first bytes are judged for looking like text. Further on,
     # a model's output may hold anything, and colour codes or rare spaces would count against UTF-8.
     match = from_bytes(
@@ -72,14 +71,9 @@ def find_encoding(file: BinaryIO, name: str) -> str:
         threshold=math.inf,
         preemptive_behaviour=False,  # a `charset=` in an item says nothing of the file
     ).best()
-    file.seek(0)
     if match is None:
-        raise CalibrantError(
-            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, {_RESAVE}."
-        )
+        raise CalibrantError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. If it is, {_RESAVE}.")
     if match.encoding == "cp1252":
         message = f"{name} is not UTF-8 and was read as Windows-1252. If its text looks wrong, {_RESAVE}."
         warn("not_utf8", message, name)
-    if match.encoding == "utf_8" and match.bom:
-        return "utf_8_sig"
-    return match.encoding
+    return "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding

@@ -172,10 +172,6 @@ class Criterion(RubricBlock):
             order.reverse()
         return Scale(tuple(order), optional=self.optional)
 
-    @property  # BRIDGE
-    def new_scale(self) -> Scale:  # BRIDGE
-        return self.scale  # BRIDGE
-
     @property
     def may_abstain(self) -> bool:
         """Whether n/a is an answer to it."""

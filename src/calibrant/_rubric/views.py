@@ -67,6 +67,8 @@ def required(item: Item, name: str) -> object:
 
 def view_of(item: Item, criterion: Criterion) -> View:
     """What the judge is shown of an item or of a step. Raises where a field is lacking."""
+    if unreadable := _unreadable_conditions(criterion, item):
+        raise UnusableItemError(item.problems[unreadable[0]])
     return _as_view({name: required(item, name) for name in _fields_in_view(item, criterion)})
 
 
@@ -233,7 +235,12 @@ class _StepFields(Mapping[str, Any]):
 
 
 def _applying(criteria: Sequence[Criterion], item: Item) -> list[Criterion]:
-    return [criterion for criterion in criteria if applies(criterion, item.get)]
+    return [one for one in criteria if applies(one, item.get) or _unreadable_conditions(one, item)]
+
+
+def _unreadable_conditions(criterion: Criterion, item: Item) -> list[str]:
+    """Such a field makes the criterion an error. Were it skipped, the item could pass on the others."""
+    return [name for name in condition_fields(criterion) if name in item.problems and item.get(name) is None]
 
 
 def steps_in_view(item: Item) -> list[Item]:

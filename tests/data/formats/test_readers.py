@@ -1,5 +1,6 @@
 import json
 import sys
+import zipfile
 
 import pandas as pd
 import pytest
@@ -277,3 +278,14 @@ def test_the_samples_that_a_stopped_inspect_run_never_reached_are_errors(read, w
         "2_epoch_1": True,
         "2_epoch_2": True,
     }
+
+
+def test_a_stopped_inspect_archive_has_its_missing_samples_as_errors(tmp_path, read):
+    header = exports.inspect_log()
+    header["eval"]["dataset"] = {"sample_ids": [1, 2, 3]}
+    with zipfile.ZipFile(tmp_path / "log.eval", "w") as archive:
+        archive.writestr("_journal/start.json", json.dumps({"eval": header["eval"]}))
+        for id in (1, 3):
+            archive.writestr(f"samples/{id}_epoch_1.json", json.dumps(exports.inspect_sample(id)))
+    failed = {item.id: "output" in item.problems for item in read(tmp_path / "log.eval")}
+    assert failed == {"1": False, "2": True, "3": False}

@@ -288,3 +288,13 @@ def test_real_labels(shared_data):
         path, {"overall": Scale((1, 2, 3, 4))}, Reading(map={"id": "text_id", "overall": "Q0"})
     )
     assert (len(labels.labels), len({label.rater for label in labels.labels})) == (223, 13)
+
+
+def test_every_labelled_row_is_held_to_its_items_output(write):
+    items = list(read_items([{"id": id, "output": "New."} for id in "ab"]))
+    text = "id,rater,output,accuracy\na,r1,New.,4\na,r2,Old.,4\nb,r1,Old.,\nb,r2,New.,4\n"
+    assert other_outputs(read_labels(write(text), SCALES).texts, items) == ["a"]
+
+
+def test_na_in_recorded_scores_is_a_missing_score(write):
+    assert not read_labels(write("id,faithful\na,NA\n"), {"faithful": Share()}, what="scores").labels

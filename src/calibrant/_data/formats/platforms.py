@@ -119,9 +119,9 @@ def _is_of_trace(score: Cells) -> bool:
     return is_blank(first_of(score, "observationId", "observation_id"))
 
 
-def _observation(cells: Cells, trace_id: str | None) -> TraceSpan:
+def _observation(cells: Cells) -> TraceSpan:
     record = _camel(cells)
-    span = _langfuse_span(cells, trace_id or as_id(record.get("traceId")), as_id(record.get("id")))
+    span = _langfuse_span(cells, as_id(record.get("traceId")), as_id(record.get("id")))
     span.kind = span_kind(record.get("type"))
     # Before Langfuse had types for them, a tool was known only by the attributes of its span.
     attributes = as_object(dig(unquoted(record.get("metadata")), "attributes"))
@@ -137,18 +137,20 @@ def _observation(cells: Cells, trace_id: str | None) -> TraceSpan:
 
 def _langfuse_spans(cells: Cells) -> Iterator[TraceSpan]:
     if _is_observation(cells):
-        yield _observation(cells, None)
+        yield _observation(cells)
         return
     record = as_object(cells.get("trace")) if _is_download(cells) else cells
     observations = objects_in(cells.get("observations")) or objects_in(record.get("observations"))
-    trace_id = as_id(record.get("id"))
-    spans = [_observation(observation, trace_id) for observation in observations]
+    spans = [_observation(observation) for observation in observations]
     ids = {span.id for span in spans if span.id}
     tops = [span for span in spans if span.parent_id not in ids]
     if record:
+        trace_id = as_id(record.get("id"))
         trace = _langfuse_span(record, trace_id, f"trace {trace_id}")  # an observation may have the same id
-        for span in tops:
-            span.parent_id = trace.id
+        for span in spans:
+            span.trace_id = trace_id
+            if span.parent_id not in ids:
+                span.parent_id = trace.id
         tops = [trace]
         spans.insert(0, trace)
     if record is not cells:  # a download has its scores beside the trace

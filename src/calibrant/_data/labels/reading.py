@@ -99,7 +99,7 @@ def read_labels(
             if scale is None:
                 if (score := read_verdict(value)) is not None:
                     verdicts.append(replace(label, score=score))
-            elif not _is_missing(value, label.criterion, scale, table.name):
+            elif value != "NA" or _na_is_an_answer(label, table.name, scale.optional and what != "scores"):
                 labels.append(replace(label, score=read_score(value, scale, ranks=what == "scores")))
         except BadLabel as error:
             refusal = _refusal(label, value, error)
@@ -115,7 +115,7 @@ def read_labels(
     if refusals:
         raise CalibrantError("\n".join(refusals))
     ids, groups, plans = _ids_groups_and_plans(table.records)
-    texts = rated_texts(table, {label.id for label in labels + verdicts})
+    texts = rated_texts(table, {label.where for label in labels + verdicts})
     return Labels(
         table.name,
         _without_repeats(labels),
@@ -144,7 +144,7 @@ def read_winners(
     votes: dict[str, list[Winner]] = {}
     for label in _without_repeats(labels):
         votes.setdefault(label.id, []).append(WINNERS[int(label.score or 0)])
-    check_tasks(table.name, rated_texts(table, votes), items)
+    check_tasks(table.name, rated_texts(table, ()), items)
     leaders = {id: multimode(winners) for id, winners in votes.items()}
     return {id: most[0] if len(most) == 1 else "tie" for id, most in leaders.items()}
 
@@ -206,17 +206,16 @@ def _refusal(label: Label, value: object, error: BadLabel) -> str:
     return f"{label.where}: `{excerpt(value, 40)}` for `{label.criterion}` {error}."
 
 
-def _is_missing(value: object, name: str, scale: Scale, file: str) -> bool:
+def _na_is_an_answer(label: Label, file: str, may_abstain: bool) -> bool:
     """`NA` is how R writes a missing value. As n/a, it could let an item pass on its other criteria."""
-    if value != "NA":
-        return False
-    if scale.optional:
-        message = f"{file}: `NA` for `{name}` is read as not applicable. For no label, leave a blank."
-        warn("na_is_not_applicable", message, name)
+    read_as = f"{file}: `NA` for `{label.criterion}` is read as"
+    if may_abstain:
+        warn(
+            "na_is_not_applicable", f"{read_as} not applicable. For no label, leave a blank.", label.criterion
+        )
     else:
-        message = f"{file}: `NA` for `{name}` is read as no label. For not applicable, write n/a."
-        warn("na_is_missing", message, name)
-    return not scale.optional
+        warn("na_is_missing", f"{read_as} no label. For not applicable, write n/a.", label.criterion)
+    return may_abstain
 
 
 def _ids_groups_and_plans(records: Records) -> tuple[tuple[str, ...], dict[str, str], tuple[str, ...]]:

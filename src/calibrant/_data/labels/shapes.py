@@ -67,7 +67,7 @@ class LabelTable:
         return {name: name for name in self.wanted} | renamed
 
     @cached_property
-    def note_names(self) -> set[str]:
+    def note_names(self) -> Container[str]:
         """Folded, the names under which a rater's own words stand."""
         mapped = self.records.columns.mapping.get("note")
         return {fold(mapped)} if mapped else folded(LABEL_NAMES["note"])

@@ -47,7 +47,7 @@ def read_sheet(path: Path) -> Sheet:
         return Sheet(separator)
     with explaining_errors(path):
         content = path.read_bytes()
-    encoding = find_encoding(io.BytesIO(content), str(path))
+    encoding = find_encoding(content, str(path))
     text = content.decode(encoding)
     if not text.strip():
         return Sheet(separator)

@@ -17,13 +17,14 @@ _COMPARED = 20_000  # characters, since a spreadsheet cuts a very long cell
 
 class RatedText(NamedTuple):
     where: str
-    fields: Mapping[str, str]
+    fields: Mapping[str, str]  # in the id's first row
+    outputs: set[str]  # in all of its labelled rows
     # Every text in the row, where its id is a tool's task number, which matches an item's only by luck.
     task_texts: Sequence[str] | None
 
 
 def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedText]:
-    """Those of the `labelled` ids, and of every task. A row for one step holds only that step's text."""
+    """By id, those of the rows whose `where` is `labelled`, and of every task."""
     records, columns = table.records, table.records.columns
     criteria = set(map(fold, table.wanted))
     column_of = {}
@@ -36,13 +37,16 @@ def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedT
     skipped = criteria | {fold(name) for name in (*_TOOLS_OWN, *columns.mapped.values())}
     texts: dict[str, RatedText] = {}
     for id, _, place, cells in records:
+        where = f"{records.name}, {place}"
         task_texts = None
         if records.by_task_number:
             task_texts = [text for key in cells if fold(key) not in skipped and (text := _text(cells[key]))]
-        elif id not in labelled or "step" in table.details(cells):
+        elif where not in labelled or "step" in table.details(cells):  # that is only a step's text
             continue
         fields = {field: text for field, column in column_of.items() if (text := _text(reach(cells, column)))}
-        texts.setdefault(id, RatedText(f"{records.name}, {place}", fields, task_texts))
+        rated = texts.setdefault(id, RatedText(where, fields, set(), task_texts))
+        if "output" in fields:
+            rated.outputs.add(fields["output"])
     return texts
 
 
@@ -50,8 +54,7 @@ def other_outputs(texts: Mapping[str, RatedText], items: Iterable[Item]) -> list
     """The ids of the items whose labels stand beside an output that is not theirs."""
     ids = []
     for item in items:
-        rated = texts[item.id].fields.get("output") if item.id in texts else None
-        if rated and (own := _spellings(item, "output")) and rated not in own:
+        if item.id in texts and (own := _spellings(item, "output")) and texts[item.id].outputs - own:
             ids.append(item.id)
     return ids
 

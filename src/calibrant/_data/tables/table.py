@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
 from calibrant._data.cells import as_object, plain
-from calibrant._data.decoding import explaining_errors, find_encoding, telling_part
+from calibrant._data.decoding import encoding_sample, explaining_errors, find_encoding
 from calibrant._data.tables.grid import delimited_lines, find_dialect, grid_rows
 from calibrant._data.tables.json_rows import json_rows, rows_inside
 from calibrant._data.tables.plugins import read_with
@@ -131,7 +131,7 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
             return Table(name, lambda: iter(rows), header)
         if magic.startswith(b"PAR1"):
             return file.table(lambda stream: _checked(_parquet_objects(stream, name), name))
-        encoding = find_encoding(telling_part(stream), name)
+        encoding = find_encoding(encoding_sample(stream), name)
         text = io.TextIOWrapper(stream, encoding)
         opening = text.read(4096).lstrip("\ufeff \t\n")
         if name.lower().endswith(_JSON_SUFFIXES) or _JSON_START.match(opening):
