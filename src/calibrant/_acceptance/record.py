@@ -107,11 +107,11 @@ class Record(Model):
     def verdict(self) -> RecordedPart:
         """Its figures are `tpr`, `tnr`, `kappa` and `gap`, the judge's pass rate minus the raters'."""
         part = _part(self.figures[VERDICT])
-        if self.format < 3 and part.confusion:
-            part = replace(part, failures=sum(part.confusion.counts[0]))
+        if self.format < 3 and (confusion := part.confusion):
+            part = replace(part, failures=sum(confusion.counts[0]))
             if self.format == 1 or self.sampling.get("plan"):
                 was_held = "tnr" in self.figures[VERDICT].get("bounds", {})
-                part = _completed_from_counts(part, part.confusion, was_held)
+                part = _completed_from_counts(part, confusion, was_held)
         return part
 
     @property

@@ -147,7 +147,7 @@ def _floor_lost(found: Calibration, criterion: Criterion) -> Iterator[tuple[str,
     curve = found.alignment.criteria.get(criterion.name)
     if curve and not under_floor(criterion, curve.level(0, scale) if scale.ordinal else curve.value(0)):
         rows = zip(part.confusion.levels, part.confusion.counts, strict=True) if part.confusion else ()
-        was_seen = any(sum(counts) and under_floor(criterion, level) for level, counts in rows)
+        was_seen = any(any(counts) and under_floor(criterion, level) for level, counts in rows)
         code = "floor_out_of_reach" if was_seen else "floor_untested"
         yield code, "Once aligned, even the judge's worst score meets the floor"
     elif part.fit and part.fit.lowest is not None and not under_floor(criterion, part.fit.lowest):

@@ -78,7 +78,7 @@ def join_labels(
     if not labels.labels and not labels.verdicts:
         raise CalibrantError(f"{labels.name} holds no labels. Fill some in, or run `calibrant label`.")
     known = known_items(data, sources)
-    check_tasks(labels.name, labels.tasks, [rated.item for rated in known if rated.item])
+    check_tasks(labels.name, labels.texts, [rated.item for rated in known if rated.item])
     _, absent = match_ids(labels, [rated.id for rated in known])
     known += [Rated(id, absent=True) for id in absent]
     labels = respelled(labels, [rated.id for rated in known])  # with those of the absent ids
