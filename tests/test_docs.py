@@ -92,7 +92,7 @@ def test_examples_run(page, server, cli, workdir, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.syspath_prepend(workdir)
     server.answer = judge
-    if not any(language == "sh" and "calibrant init\n" in text for language, _, text in blocks(page)):
+    if not any(language == "sh" and "calibrant init" in text for language, _, text in blocks(page)):
         cli("init")
     names, printed = {}, ""
     for language, title, text in blocks(page):

@@ -1,4 +1,4 @@
-# No criterion has `uses`, so all see the same fields and local/granite reads each reply once.
+# No criterion has `uses`, so all see the same fields and the embedded judge reads each reply once.
 name: demo
 description: Replies of a customer-support assistant, with the policy that it was given as context.
 criteria:
