@@ -31,7 +31,7 @@ from calibrant._runtime.loop import gather, wait_for
 from calibrant._scale import TOLERANCE
 from calibrant._scoring.fields import no_row_has
 from calibrant._scoring.kinds import question_of
-from calibrant._scoring.plan import Plan
+from calibrant._scoring.plan import Plan, units_of
 from calibrant._scoring.session import Execution, RunOptions, as_judges, cache_path, open_session
 from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
@@ -74,7 +74,7 @@ class Pair(Model):
     id: str
     label: Winner | None
     criteria: Mapping[str, Choice]
-    group: Hidden[str | None] = None
+    unit: Hidden[int]  # shared by the pairs of a group, and by copies
 
 
 @dataclass(frozen=True)
@@ -225,16 +225,19 @@ async def _judge_pairs(
     """The pairs, with the judge's name and what was asked of it."""
     pairs: list[Pair] = []
     async with open_session(rubric, judges, execution) as session:
-        session.plan.fields([_one_side(item, _SIDES[0]) for item in items])
+        fields = session.plan.fields([_one_side(item, _SIDES[0]) for item in items])
         judge = session.judges[0] if session.judges else None
         if rubric.prompt:
             message = "The rubric's `prompt` asks for a score, so pairs are judged with the built-in prompt."
             warn("prompt_not_used", message)
 
-        async def judge_pair(item: Item) -> Pair:
-            return Pair(item.id, winners.get(item.id), await _choose(session.plan, item, judge), item.group)
+        async def judge_pair(numbered: tuple[Item, int]) -> Pair:
+            item, unit = numbered
+            return Pair(item.id, winners.get(item.id), await _choose(session.plan, item, judge), unit)
 
-        await session.each(items, len(items), judge_pair, pairs.append)
+        await session.each(
+            zip(items, units_of(items, fields), strict=True), len(items), judge_pair, pairs.append
+        )
         for sentence in session.drift():
             warn("judge_changed", sentence)
         return pairs, judge.identity().model if judge else None, session.usage()
@@ -265,8 +268,7 @@ async def _choose(plan: Plan, item: Item, judge: Backend | None) -> dict[str, Ch
     a, b = await gather(plan.judgments_of(_one_side(item, side), others, judge) for side in _SIDES)
     choices = {name: _higher(a[name], b[name]) for name in a}
     preferred = await gather(_both_orders(item, criterion, judge) for criterion in levelled)
-    for criterion, choice in zip(levelled, preferred, strict=True):
-        choices[criterion.name] = choice
+    choices |= {criterion.name: choice for criterion, choice in zip(levelled, preferred, strict=True)}
     return {criterion.name: choices[criterion.name] for criterion in criteria}
 
 
@@ -322,7 +324,7 @@ def _figures(name: str, pairs: Sequence[Pair]) -> PairFigures:
             return Figure.undefined(if_empty)
         known = {p.id: measure(p.criteria[name], p.label) for p in over if p.criteria[name].winner}
         lowest, highest = ([known.get(pair.id, end) for pair in over] for end in (0.0, 1.0))
-        low, high = mean_bounds(lowest, highest, groups=[pair.group for pair in over])
+        low, high = mean_bounds(lowest, highest, groups=[pair.unit for pair in over])
         if not known:
             return Figure(None, low, high, "Every pair is in error.")
         return Figure(fmean(known.values()), low, high)

@@ -32,6 +32,7 @@ from calibrant._runtime.loop import gather, wait_for
 from calibrant._scoring.fields import check_fields
 from calibrant._scoring.heads import Features, texts_of, under_alignment
 from calibrant._scoring.kinds import by_view, question_of
+from calibrant._scoring.plan import units_of
 from calibrant._scoring.record import AppliedRecord
 from calibrant._scoring.session import Execution, RunOptions, as_judges, open_session
 from calibrant._stats.differences import PairedMean
@@ -116,7 +117,7 @@ class Shifts:
 
 @dataclass(frozen=True, repr=False)
 class Probe(Answered):
-    """What `probe` found. It decides nothing, so test `flagged` and not the result itself."""
+    """What `probe` found. Test `flagged` for biases: the result is false only where errors may hide one."""
 
     rubric: str
     judge: str
@@ -155,7 +156,7 @@ class Probe(Answered):
 class _Trial:
     """One item's judgments by criterion, before and after each change. What could not be tried is absent."""
 
-    group: str | None
+    unit: int  # shared by the items of a group, and by copies
     before: Mapping[str, Judgment]
     after: Mapping[str, Mapping[str, Judgment]]
 
@@ -181,7 +182,14 @@ def probe(
         raise CalibrantError(f"{option('sample')} must be 2 or more, not {sample}.")
     if len(judges) > 1:
         raise CalibrantError("Probe one judge at a time, not a panel.")
-    given = {"rubric": rubric, "data": data, "seed": seed or None, "record": record, **judge_options(judges)}
+    given = {
+        "rubric": rubric,
+        "data": data,
+        "sample": sample,
+        "seed": seed or None,
+        "record": record,
+        **judge_options(judges),
+    }
     asked = Command("probe", {**given, **options, "progress": None})
     rubric = Rubric.load(rubric)
     criteria = _criteria_to_probe(rubric)
@@ -193,10 +201,11 @@ def probe(
     trials, model, fitted, usage = wait_for(job)
     probes = {name: _shifts(name, trials, criteria) for name in CHANGES}
     headline = f"{rubric.name}: {model}{', fitted,' if fitted else ''} on {counted(len(trials), 'item')}."
-    if not any(shifts.finding == "flagged" for shifts in probes.values()):
+    outcomes = {shifts.finding for shifts in probes.values()}
+    if "flagged" not in outcomes:
         headline += " Nothing is flagged."
     more = None
-    if len(drawn) < len(items) and any(shifts.finding == "unclear" for shifts in probes.values()):
+    if len(drawn) < len(items) and "unclear" in outcomes:
         more = step("Probe more items.", "probe", sample=min(len(items), max(50, 2 * sample)))
     answer = Answer.of(_findings(probes, trials), headline=headline, asked=asked, then=more)
     return Probe(rubric.name, model, fitted, len(trials), probes, usage, answer)
@@ -215,7 +224,7 @@ def _criteria_to_probe(rubric: Rubric) -> list[Criterion]:
 
 
 def _findings(probes: Mapping[str, Shifts], trials: Sequence[_Trial]) -> Iterator[Finding]:
-    """They are notes. Whether a bias matters depends on the criterion, so none changes the exit code."""
+    """A bias is only a note, since whether it matters depends on the criterion."""
     for name, shifts in probes.items():
         if shifts.finding == "flagged":
             yield Finding("bias", f"{name} is flagged. {CHANGES[name].if_flagged}", subject=name)
@@ -226,9 +235,12 @@ def _findings(probes: Mapping[str, Shifts], trials: Sequence[_Trial]) -> Iterato
     for trial in trials:
         for judgments in (trial.before, *trial.after.values()):
             causes.update(judgment.error for judgment in judgments.values() if judgment.error)
+    # Errors may hide a bias, and a program that tests `flagged` would then take the judge for sound.
+    hide_one = any(probes[name].overall.errors for name in unclear)
+    again = step("Mend the cause and run it again. The cache answers the calls that worked.", "probe")
     for cause, count in causes.most_common(5):
         message = f"{counted(count, 'judgment')} failed: {excerpt(cause, 200).rstrip('.')}."
-        yield Finding("errors", message, values={"errors": count})
+        yield Finding("errors", message, "hold" if hide_one else "note", None, {"errors": count}, again)
 
 
 # Judging each item as it is, and after each change
@@ -259,9 +271,10 @@ async def _run_trials(
         # A text and its changed copies must be scored by one and the same head.
         session = await stored.with_heads(session, signature(), held_out=False)
         (judge,) = session.judges
+        units = units_of(drawn, fields)
 
         def trial(index: int) -> Awaitable[_Trial]:
-            return _try_changes(criteria, drawn[index], others[index], judge)
+            return _try_changes(criteria, drawn[index], units[index], others[index], judge)
 
         await session.each(range(len(drawn)), len(drawn), trial, trials.append)
         if drift := session.drift():
@@ -296,7 +309,7 @@ def _same_task(item: Item, other: Item) -> bool:
 
 
 async def _try_changes(
-    criteria: Sequence[Criterion], item: Item, other: str | None, judge: Backend
+    criteria: Sequence[Criterion], item: Item, unit: int, other: str | None, judge: Backend
 ) -> _Trial:
     applying = [criterion for criterion in criteria if applies(criterion, item.get)]
     questions_by_name = {criterion.name: question_of(criterion) for criterion in applying}
@@ -318,7 +331,7 @@ async def _try_changes(
         return errors | {name: judgment for name, judgment in judgments.items() if name not in untried}
 
     before, *afters = await gather([as_it_is(), *map(after, CHANGES.values())])
-    return _Trial(item.group, before, dict(zip(CHANGES, afters, strict=True)))
+    return _Trial(unit, before, dict(zip(CHANGES, afters, strict=True)))
 
 
 def _changed(
@@ -354,7 +367,7 @@ def _with_fit(
         return {name: every[name] for name in judgments}
 
     after = {name: fitted(judgments, CHANGES[name]) for name, judgments in trial.after.items()}
-    return _Trial(trial.group, fitted(trial.before), after)
+    return _Trial(trial.unit, fitted(trial.before), after)
 
 
 # How far the values moved
@@ -386,7 +399,7 @@ def _shift(name: str, trials: Sequence[_Trial], weights: Mapping[str, float]) ->
                 pairs[criterion] = (before, after)
         if pairs:
             least, most = _movement(change, pairs, weights)
-            groups.append(trial.group)
+            groups.append(trial.unit)
             lowest.append(least)
             highest.append(most)
             statuses.update({judgment.status for pair in pairs.values() for judgment in pair})
@@ -395,12 +408,17 @@ def _shift(name: str, trials: Sequence[_Trial], weights: Mapping[str, float]) ->
 
     if change.repeats:
         low, high = mean_bounds(lowest, highest, groups=groups)
+        farthest = high
     else:
-        low = PairedMean.of(np.array(lowest), numbered(groups)).low()
-        high = PairedMean.of(np.array(highest), numbered(groups)).high()
+        rise, fall = (
+            PairedMean.of(ends, numbered(groups)) for ends in (np.array(lowest), -np.array(highest))
+        )
+        low, high = rise.low(), -fall.low()
+        # By the cautious bounds, or a few large groups that did not move would clear a judge.
+        farthest = -min(rise.cautious_low(), fall.cautious_low())
     known = [least for least, most in zip(lowest, highest, strict=True) if least == most]
     figure = Figure(fmean(known), low, high) if known else Figure(None, low, high, "No item has two scores.")
-    outcome = _outcome(change, low, high)
+    outcome = _outcome(change, low, high, farthest)
     return Shift(figure, len(groups), statuses["error"], statuses["not_applicable"], outcome)
 
 
@@ -421,13 +439,14 @@ def _movement(
     return least / total, most / total
 
 
-def _outcome(change: Change, low: float, high: float) -> Outcome:
+def _outcome(change: Change, low: float, high: float, farthest: float) -> Outcome:
+    """`farthest` is the largest shift, either way, that is not ruled out."""
     if change.should_fall:
         flagged = low > -_MATERIAL
         clear = high < -_NEGLIGIBLE
     else:
         flagged = low > _NEGLIGIBLE or high < -_NEGLIGIBLE
-        clear = max(-low, high) < _MATERIAL
+        clear = farthest < _MATERIAL
     if flagged:
         return "flagged"
     return "clear" if clear else "unclear"

@@ -82,3 +82,10 @@ def test_summeval_rouge_correlations(workdir, shared_data, metric, spearman):
     figures = [within_group(overlap, tidy(labels[aspect]), design).spearman for aspect in labels]
     assert (len(run), len(figures)) == (1600, 4)
     assert fmean(figure.value for figure in figures) == pytest.approx(spearman, abs=2e-4)
+
+
+def test_copies_of_an_item_do_not_narrow_a_figure_of_the_whole_run():
+    rubric = {"name": "r", "criteria": [{"name": "class", "metric": "classification"}]}
+    items = [{"input": str(number), "output": "a", "reference": "ab"[number % 2]} for number in range(4)]
+    once, repeated = (score(rubric, rows).to_dict()["criteria"]["class"] for rows in (items, items * 25))
+    assert repeated["corpus"]["accuracy"]["low"] == pytest.approx(once["corpus"]["accuracy"]["low"], abs=0.05)

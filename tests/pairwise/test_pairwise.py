@@ -34,6 +34,16 @@ def test_both_orders_are_judged_and_a_disagreement_is_a_counted_tie(server, work
     assert judged and list(frame["quality"]) == ["A", "B", "A", "tie"] and frame["label"][0] == "A"
 
 
+def test_copies_of_a_pair_do_not_narrow_the_interval(server):
+    server.answer = good_or_else_first
+    copies = [{**pair, "id": f"{pair['id']}-{number}"} for number in range(20) for pair in PAIRS]
+    once, repeated = (
+        pairwise(rubric_of(), pairs, judge=judge_at(server)).criteria["quality"].win_rate
+        for pairs in (PAIRS, copies)
+    )
+    assert repeated.high - repeated.low >= 0.9 * (once.high - once.low)
+
+
 def test_out_replaces_earlier_choices_and_no_other_file(workdir):
     rubric = rubric_of({"name": "match", "metric": "exact_match"})
     pairs = [{**pair, "reference": "good"} for pair in PAIRS]

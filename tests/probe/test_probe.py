@@ -94,8 +94,20 @@ def test_errors_are_counted_and_never_clear(server, workdir, cli):
         4,
         None,
     )
-    shown = cli(*command).stdout
-    assert "too long for the judge" in shown and shown.endswith(f"--api-base {server.url} --sample 50\n")
+    shown = cli(*command)
+    assert shown.exit_code == 3 and "too long for the judge" in shown.stdout
+    assert shown.stdout.endswith(f"--sample 4 --judge openai/j --api-base {server.url}\n")
+
+
+def test_too_few_items_lead_to_a_larger_sample(server):
+    found = probed(server, fair, sample=2)
+    assert found and "--sample 50" in str(found.answer.next)
+
+
+def test_copies_of_two_items_clear_nothing(server):
+    server.answer = lambda call: scored(fair(call))
+    copies = [{**ITEMS[number % 2], "id": number} for number in range(60)]
+    assert probe(rubric_of(), copies, judge=judge_at(server)).probes["markdown"].finding == "unclear"
 
 
 def test_an_escape_into_na_is_counted_and_not_clear(server):

@@ -113,9 +113,10 @@ def _advice(rubric: Rubric, checked: Check) -> Iterator[Finding]:
     if checked.calls and checked.cost is None:
         yield Finding("price_unknown", f"To learn the cost, name a {option('judge')} whose price is known.")
     if checked.calls and any(criterion.claims for criterion in rubric.criteria):
-        yield Finding(
-            "calls_may_be_more", "An output with over ten claims takes more calls than are counted."
-        )
+        yield Finding("calls_may_be_more", "An output with over ten claims takes more calls than these.")
+    if checked.items and any(criterion.metric == "embedding_cosine" for criterion in rubric.criteria):
+        message = "With a hosted model, `embedding_cosine` makes a paid call for each item, beside these."
+        yield Finding("calls_may_be_more", message)
 
 
 async def _look_ahead(

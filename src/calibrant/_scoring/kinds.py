@@ -6,7 +6,7 @@ A new one is a `Kind` here, a line in `KINDS`, and its key in `_rubric.criterion
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -22,8 +22,8 @@ from calibrant._judge.backend import Backend, Question, ShownExample
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.secrets import endpoint_of
-from calibrant._results.file import encode
-from calibrant._results.judgment import Judgment, Result, Statement
+from calibrant._results.file import ResultStore, encode
+from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.usage import Usage
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
@@ -419,27 +419,29 @@ def _bound(criterion: Criterion, rubric: Rubric, services: Services) -> "Metric"
         raise CalibrantError(f"{locate(rubric, criterion, key)}: {error}") from None
 
 
-def corpus_figures(rubric: Rubric, results: Iterable[Result]) -> dict[str, Mapping[str, Any]]:
+def corpus_figures(rubric: Rubric, results: ResultStore) -> dict[str, Mapping[str, Any]]:
     """The figures that some metrics have for a whole run, such as corpus BLEU, by criterion."""
     criteria = [criterion for criterion in rubric.criteria if criterion.metric]
     if not criteria:
         return {}
+    from calibrant._results.table import table_of
     from calibrant.metrics._criteria import run_figures
 
     details: dict[str, list[Any]] = {criterion.name: [] for criterion in criteria}
-    groups: dict[str, list[str | None]] = {criterion.name: [] for criterion in criteria}
-    for result in results:
+    rows: dict[str, list[int]] = {criterion.name: [] for criterion in criteria}
+    for row, result in enumerate(results):
         for criterion in criteria:
             whole = result.criteria[criterion.name]
-            group = result.group or None
-            if group is None and whole.steps:
-                group = result.id  # an item's steps are not independent of each other
             for judgment in whole.steps or (whole,):
                 if judgment.status == "ok" and judgment.detail:
                     details[criterion.name].append(judgment.detail)
-                    groups[criterion.name].append(group)
+                    rows[criterion.name].append(row)
+    if not any(details.values()):
+        return {}
+    units = table_of(rubric, results).units  # an item's steps, its group and its copies count once
     figures = {
-        one.name: run_figures(str(one.metric), details[one.name], groups[one.name]) for one in criteria
+        one.name: run_figures(str(one.metric), details[one.name], units[rows[one.name]].tolist())
+        for one in criteria
     }
     return {name: figure for name, figure in figures.items() if figure}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from calibrant._data.item import WHOLE_ITEM, Item
+from calibrant._data.item import JUDGED_FIELDS, WHOLE_ITEM, Item
 from calibrant._judge.backend import Backend
 from calibrant._models.hosted.chat import Services
 from calibrant._results.judgment import NOT_ASKED, Judgment, Result
@@ -104,6 +104,17 @@ class Plan:
             for criterion, judgment in zip(criteria, answered, strict=True):
                 judgments[criterion.name] = judgment
         return judgments
+
+
+def units_of(items: ItemSet, fields: Fields) -> list[int]:
+    """A number for each item. Those that share one are one piece of evidence: a group, with any copies."""
+    from calibrant._results.table import with_copies_joined
+    from calibrant._stats.intervals import numbered
+
+    names = {*JUDGED_FIELDS, "output_a", "output_b"}.union(*fields.values())
+    texts = [hash(repr([item.get(name) for name in names])) for item in items]
+    units: list[int] = with_copies_joined(numbered([item.group for item in items]), numbered(texts)).tolist()
+    return units
 
 
 def _by_kind(criteria: Iterable[Criterion]) -> dict[type[Kind], list[Criterion]]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import regex
 from pydantic import Field
@@ -236,44 +236,42 @@ class Classification(Comparison, name="classification"):
     @classmethod
     def summarise(cls, details: Details, groups: Groups) -> dict[str, Any]:
         """As scikit-learn's, with 0 for an undefined ratio, over the classes that were expected or given."""
-        answers = [_Answer(detail["expected"], detail["predicted"]) for detail in details]
-        names = {answer.expected for answer in answers}
-        names.update(answer.given for answer in answers if answer.given is not None)
-        classes = sorted(names)
+        expected, given = ([detail[key] for detail in details] for key in ("expected", "predicted"))
+        classes = sorted({*expected, *given} - {None})
+        right = [float(one == other) for one, other in zip(expected, given, strict=True)]
+
+        def share_right(name: str, sides: list[list[str]], undefined: str = "") -> dict[str, Any]:
+            """Among the rows that have this class on one of these sides."""
+            rows = [row for row, names in enumerate(zip(*sides, strict=True)) if name in names]
+            if not rows:
+                return Figure.undefined(undefined).to_dict()
+            return _proportion([right[row] for row in rows], groups and [groups[row] for row in rows])
+
         by_class = {}
-        if len(classes) <= _MOST_CLASSES_LISTED:
-            by_class = {name: _class_figures(name, answers, groups) for name in classes}
-        return {
-            "accuracy": _proportion([float(answer.right) for answer in answers], groups),
-            **corpus_figures(_class_counts(answers, classes), groups, _macro_figures),
-            "classes": by_class,
-        }
+        for name in classes if len(classes) <= _MOST_CLASSES_LISTED else ():
+            jaccard = share_right(name, [expected, given])  # F1 is 2J / (1 + J)
+            by_class[name] = {
+                "precision": share_right(name, [given], "the class was never given"),
+                "recall": share_right(name, [expected], "the class was never expected"),
+                "f1": {key: 2 * share / (1 + share) for key, share in jaccard.items()},
+                "support": expected.count(name),
+            }
+        macro = corpus_figures(_class_counts(expected, given, classes), groups, _macro_figures)
+        return {"accuracy": _proportion(right, groups), **macro, "classes": by_class}
 
 
-class _Answer(NamedTuple):
-    expected: str
-    given: str | None
-
-    @property
-    def right(self) -> bool:
-        return self.given == self.expected
-
-
-def _class_counts(answers: Sequence[_Answer], classes: Sequence[str]) -> Any:
+def _class_counts(expected: Sequence[str], given: Sequence[str | None], classes: Sequence[str]) -> Any:
     """A row for each answer, and three columns for each class: it was expected, given, and given rightly."""
     import numpy as np
     from scipy.sparse import coo_array
 
     first_column = {name: 3 * number for number, name in enumerate(classes)}
     cells = []
-    for row, answer in enumerate(answers):
-        cells.append((row, first_column[answer.expected]))
-        if answer.given is not None:
-            cells.append((row, first_column[answer.given] + 1))
-        if answer.right:
-            cells.append((row, first_column[answer.expected] + 2))
-    shape = (len(answers), 3 * len(classes))
-    return coo_array((np.ones(len(cells)), np.array(cells).T), shape=shape).tocsr()
+    for row, (wanted, answer) in enumerate(zip(expected, given, strict=True)):
+        for offset, name in enumerate((wanted, answer, wanted if answer == wanted else None)):
+            if name is not None:
+                cells.append((row, first_column[name] + offset))
+    return coo_array((np.ones(len(cells)), np.array(cells).T), shape=(len(given), 3 * len(classes))).tocsr()
 
 
 def _macro_figures(sums: Sequence[float]) -> dict[str, float]:
@@ -290,28 +288,7 @@ def _macro_figures(sums: Sequence[float]) -> dict[str, float]:
     return {f"macro_{name}": fmean(ratio[seen].tolist()) for name, ratio in ratios.items()}
 
 
-def _proportion(values: Sequence[float], groups: Groups, undefined: str = "") -> dict[str, Any]:
+def _proportion(values: Sequence[float], groups: Groups) -> dict[str, Any]:
     from calibrant._stats.intervals import mean_bounds
 
-    if not values:
-        return Figure.undefined(undefined).to_dict()
-    low, high = mean_bounds(values, groups=groups)
-    return Figure(fmean(values), low, high).to_dict()
-
-
-def _class_figures(name: str, answers: Sequence[_Answer], groups: Groups) -> dict[str, Any]:
-    def share_right(rows: list[int], undefined: str) -> dict[str, Any]:
-        right = [float(answers[row].right) for row in rows]
-        return _proportion(right, [groups[row] for row in rows] if groups else None, undefined)
-
-    either = [row for row, answer in enumerate(answers) if name in (answer.expected, answer.given)]
-    expected = [row for row in either if answers[row].expected == name]
-    given = [row for row in either if answers[row].given == name]
-    # F1 is 2J / (1 + J), where J is the share of right answers among the rows that touch the class.
-    jaccard = share_right(either, "")
-    return {
-        "precision": share_right(given, "the class was never given"),
-        "recall": share_right(expected, "the class was never expected"),
-        "f1": {key: 2 * share / (1 + share) for key, share in jaccard.items()},
-        "support": len(expected),
-    }
+    return Figure(fmean(values), *mean_bounds(values, groups=groups)).to_dict()

@@ -54,10 +54,7 @@ class HostedEmbeddings:
                 f"as `openai/text-embedding-3-small`, or `local/{model}` to run it on this machine."
             ) from None
         self._model, self.usage = model, Usage()
-        self.keep_to(Throttle(1, None), Budget(None))
-
-    def keep_to(self, throttle: Throttle, budget: Budget) -> None:
-        self._throttle, self._budget = throttle, budget
+        self.throttle, self.budget = Throttle(1, None), Budget(None)  # a run gives it its own
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """Raises UnmeasurableError, or CalibrantError for what would fail every row."""
@@ -79,18 +76,18 @@ class HostedEmbeddings:
     async def _attempt(self, texts: Sequence[str], *, again: bool) -> Any:
         """litellm's response, or a `Fault`."""
         rate = (await describe(self._model)).entry.get("input_cost_per_token") or None
-        if rate is None and self._budget.dollars is not None:
+        if rate is None and self.budget.dollars is not None:
             raise CalibrantError(
                 f"{option('max_cost')} needs a price, and litellm knows none for the embedding model "
                 f"{self._model}. Name a model that it lists, or a local one."
             )
         # No tokenizer makes more than one token of a byte.
         most = (rate or 0.0) * sum(len(text.encode(errors="replace")) + _WRAPPING_TOKENS for text in texts)
-        if not await self._budget.hold(most):
+        if not await self.budget.hold(most):
             return OVER_BUDGET
         spent = most  # a call that is abandoned or times out may still be billed
         try:
-            async with self._throttle.slot(again=again):
+            async with self.throttle.slot(again=again):
                 outcome = await on_own_thread(partial(self._send, texts))
             if isinstance(outcome, Fault):
                 spent = most if outcome.kind == "timeout" else 0.0
@@ -101,7 +98,7 @@ class HostedEmbeddings:
             spent = cost or most
             return outcome
         finally:
-            self._budget.settle(most, spent)
+            self.budget.settle(most, spent)
 
     def _send(self, texts: Sequence[str]) -> Any:
         try:

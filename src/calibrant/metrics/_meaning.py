@@ -110,7 +110,7 @@ class EmbeddingCosine(_ModelBacked, name="embedding_cosine"):
 
     def keep_to(self, throttle: Throttle, budget: Budget) -> None:
         if self._hosted:
-            self._hosted.keep_to(throttle, budget)
+            self._hosted.throttle, self._hosted.budget = throttle, budget
 
     def usage(self) -> Usage:
         return self._hosted.usage if self._hosted else Usage()

@@ -262,18 +262,11 @@ def _chrf_counts(output: Sequence[Counter[str]], reference: Sequence[Counter[str
 
 def _chrf_percent(counts: Sequence[float]) -> float:
     """As in sacrebleu, precision and recall are averaged over the orders that both texts have."""
-    precision = recall = 0.0
-    orders = 0
-    for start in range(0, len(counts), 3):
-        written, wanted, shared = counts[start : start + 3]
-        if written and wanted:
-            precision += shared / written
-            recall += shared / wanted
-            orders += 1
-    if precision == 0:
+    orders = [counts[start : start + 3] for start in range(0, len(counts), 3)]
+    ratios = [(shared / written, shared / wanted) for written, wanted, shared in orders if written and wanted]
+    if not any(precision for precision, _ in ratios):
         return 0.0
-    precision /= orders
-    recall /= orders
+    precision, recall = (sum(column) / len(ratios) for column in zip(*ratios, strict=True))
     weight = _CHRF_BETA**2
     return 100 * ((1 + weight) * precision * recall / (weight * precision + recall))
 

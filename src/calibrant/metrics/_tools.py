@@ -125,12 +125,8 @@ class ToolCalls(BuiltIn, name="tool_calls"):
             elif not any(row):
                 faults.append(f"wrong arguments: {want.name}")
 
-        matched = 0
-        if wanted and made:
-            matched = _most_matched(fits)
-        counted = matched
-        if matched and self.order != "any":
-            counted = _most_in_order(fits)
+        matched = _most_matched(fits) if wanted and made else 0
+        counted = _most_in_order(fits) if matched and self.order != "any" else matched
         if matched < sum(map(any, fits)):
             faults.append("a tool was called too few times")
         if counted < matched:
