@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, Run
+from calibrant import CalibrantError, Run, calibrate
 from calibrant._results.run import heading_of, run_of
 from calibrant._results.usage import Usage
 from tests.lenient import labels_of
@@ -40,6 +40,13 @@ def test_a_changed_line_is_named(cli, write, old, new, words):
         done = cli(*command)
         assert done.exit_code == 2
         assert "run.jsonl, line 5" in done.stderr and words in done.stderr
+
+
+def test_a_file_that_lost_the_line_with_its_rubric_is_refused(workdir):
+    make_run(LEVELS).save("run.jsonl")
+    Path("run.jsonl").write_text(Path("run.jsonl").read_text().partition("\n")[2])
+    with pytest.raises(CalibrantError, match="keep its first line"):
+        calibrate({"name": "sample", "criteria": [QUALITY]}, "run.jsonl", labels=labels_of(LEVELS))
 
 
 def test_an_endless_line_is_refused_without_being_held(workdir):

@@ -34,6 +34,8 @@ def test_it_is_indexed_by_position_id_and_slice(run):
         run[40]
     with pytest.raises(KeyError):
         run["r99"]
+    with pytest.raises(TypeError, match="filter"):
+        run[run.to_frame()["verdict"] == "fail"]
 
 
 def test_it_is_filtered_by_verdict_criterion_column_or_function(run):
@@ -47,6 +49,14 @@ def test_it_is_filtered_by_verdict_criterion_column_or_function(run):
         run.filter(topik="a")
     with pytest.raises(CalibrantError, match="failed"):
         run.filter(verdict="failed")
+
+
+def test_a_filter_takes_a_frames_column_and_refuses_what_nothing_could_match(workdir):
+    run = score(rubric_of(), items_of(3), judge=lambda item, criterion: 2)
+    assert ids(run.filter(id=run.to_frame()["id"][:2], quality=2)) == ["i0", "i1"]
+    for slip in ("two", 7, lambda level: level < 3):
+        with pytest.raises(CalibrantError, match="`quality`"):
+            run.filter(quality=slip)
 
 
 def test_a_gate_does_not_pass_on_what_a_filter_kept(run):

@@ -23,9 +23,9 @@ from calibrant._files import FileKind, StrPath, check_format, replacing
 from calibrant._json import Model, Omittable, adapter
 from calibrant._project import path_from
 from calibrant._results.judgment import Judgment, Quote, Result, Statement
-from calibrant._results.signature import Signature, criteria_hashes
+from calibrant._results.signature import Signature
 from calibrant._results.usage import Usage
-from calibrant._results.verdicts import check_results
+from calibrant._results.verdicts import check_result
 from calibrant._rubric.schema import Rubric, origin, rubric_data
 
 FORMAT = 1
@@ -126,13 +126,13 @@ class ResultStore:
             self._append_line(line)
 
     def append(self, result: Result) -> None:
-        self._append_line(encode(result) + b"\n")
+        self._append_line(encode(result))
 
     def _append_line(self, line: bytes) -> None:
         try:
             with self._lock:
                 start = self._file.seek(0, os.SEEK_END)
-                self._file.write(line)
+                self._file.write(line + b"\n")
                 self._file.flush()  # or a full disk would show only when the results are read
                 self._starts.append(start)
         except OSError as error:
@@ -147,7 +147,7 @@ class ResultStore:
     def line(self, row: int) -> bytes:
         with self._lock:
             self._file.seek(self._starts[row])
-            return self._file.readline()
+            return self._file.readline().removesuffix(b"\n")
 
     def lines(self) -> Iterator[bytes]:
         return map(self.line, range(len(self)))
@@ -181,7 +181,7 @@ def write_results(path: StrPath, heading: Heading, store: ResultStore) -> None:
     ending, later_ending = _ending({**every, "run": run}), _ending(every)
     with replacing(path) as file:
         for line in store.lines():
-            file.write(line.removesuffix(b"}\n") + ending)
+            file.write(line.removesuffix(b"}") + ending)
             ending = later_ending
 
 
@@ -204,13 +204,13 @@ def is_results_file(source: object) -> bool:
 RESULTS = FileKind("a results file", is_results_file)
 
 
-def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, ResultStore]:
-    """Read and check a whole file. `rubric` stands in where the line that describes the run was removed."""
+def read_results(path: StrPath) -> tuple[Heading, ResultStore]:
+    """Read and check a whole file."""
     store = ResultStore()
     lines_of: dict[str, int] = {}
     runs: list[Mapping[str, Any]] = []  # a file that was joined from several has several
     heading = signature = None
-    unchecked: list[tuple[str, Result]] = []  # until the rubric is known
+    unchecked: list[tuple[str, Result]] = []  # until the rubric is known, since a file may have been sorted
     torn = False
     for number, row in _rows(path):
         if row is None:
@@ -229,13 +229,15 @@ def read_results(path: StrPath, rubric: Rubric | None = None) -> tuple[Heading, 
         if isinstance(run := row.get("run"), dict):
             heading = heading or _heading(path, run, signature)
             runs.append(run)
-        if heading:
-            check_results(heading.rubric, unchecked, with_verdicts=True)
-            unchecked.clear()
+        while heading and unchecked:
+            check_result(heading.rubric, *unchecked.pop())
     if not len(store):
         raise CalibrantError(f"{path} holds no results.")
     if heading is None:
-        return _stand_in(path, rubric, signature, unchecked), store
+        raise CalibrantError(
+            f"{path} lacks the line with the `run` key, which holds the rubric. When you filter a "
+            "results file, keep its first line."
+        )
     return _of_whole_file(heading, runs, len(store), torn=torn), store
 
 
@@ -262,27 +264,13 @@ def _heading(path: StrPath, run: Mapping[str, Any], signature: object) -> Headin
     return Heading(
         Rubric.load(run.get("rubric") or {}),
         _validated(Signature, signature, path),
-        _validated(Usage, run.get("usage", {}), path),
+        Usage(),
         _validated(Acceptance, run.get("acceptance", {}), path),
         run.get("corpus", {}),
         file=Path(path),
         stored_rubric_file=path_from(Path.cwd(), rubric_file) if rubric_file and is_there else None,
         sample=_validated(RandomPart, run["sample"], path) if run.get("sample") else None,
     )
-
-
-def _stand_in(
-    path: StrPath, rubric: Rubric | None, signature: object, results: list[tuple[str, Result]]
-) -> Heading:
-    if rubric is None:
-        raise CalibrantError(
-            f"{path} lacks the line with the `run` key, which holds the rubric. When you filter a "
-            "results file, keep its first line."
-        )
-    heading = _heading(path, {"rubric": rubric, "usage": {"cost": None}}, signature)
-    if heading.signature.judgment.criteria == criteria_hashes(rubric):
-        check_results(rubric, results, with_verdicts=False)  # its weights may not be the run's
-    return heading
 
 
 def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any] | None]]:

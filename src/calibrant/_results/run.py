@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -20,6 +21,7 @@ from calibrant._results.file import (
     Heading,
     ResultStore,
     decode,
+    encode,
     read_results,
     write_results,
 )
@@ -107,8 +109,10 @@ class Run:
     def __getitem__(self, key: int | str | slice) -> "Result | Run":
         if isinstance(key, slice):
             return self._part(range(len(self))[key])
-        if not isinstance(key, str) and not -len(self) <= key < len(self):
-            raise IndexError(f"the run has {counted(len(self), 'result')}")
+        if not isinstance(key, str | Integral):
+            raise TypeError(
+                "a run is indexed by a position, an id or a slice. To choose results, use `filter`"
+            )
         return decode(self._store.line(self._row_of[key] if isinstance(key, str) else key))
 
     @cached_property
@@ -121,18 +125,29 @@ class Run:
         A keyword is `verdict`, a criterion (for its level), or a field or column of the items. It takes a
         value or a list of them. What is left out counts as missing, so a gate does not pass on the part.
         """
-        if not all(_is_among(one, _VERDICTS) for one in _choices(wanted.get("verdict", ()))):
-            raise CalibrantError(f"A verdict is one of {listed(_VERDICTS)}, not {wanted['verdict']!r}.")
+        choices = {name: self._choices(name, value) for name, value in wanted.items()}
         rows, found = [], {"verdict"}
         for row, result in enumerate(self):
             values = {name: _value_named(name, result) for name in wanted}
             found.update(result.criteria, result.item, (name for name in values if values[name] is not None))
-            if all(_is_among(values[name], wanted[name]) for name in wanted) and (not keep or keep(result)):
+            if all(_is_among(values[name], choices[name]) for name in wanted) and (not keep or keep(result)):
                 rows.append(row)
         if len(self) and (unknown := wanted.keys() - found):
             name = min(unknown)
             raise CalibrantError(f"No criterion or column is named `{name}`.{did_you_mean(name, found)}")
         return self._part(rows)
+
+    def _choices(self, name: str, wanted: object) -> list[object]:
+        """One that nothing could match is refused, since finding no failure reads as good news."""
+        choices = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+        scale = self.rubric.scales.get(name)
+        possible = _VERDICTS if name == "verdict" else scale and scale.levels
+        for choice in choices:
+            if callable(choice):
+                raise CalibrantError(f"`{name}` takes values. Give a function of the result with no keyword.")
+            if possible and choice is not None and not _is_among(choice, possible):
+                raise CalibrantError(f"`{name}` is one of {listed(map(str, possible))}, not {choice!r}.")
+        return choices
 
     def _part(self, rows: Sequence[int]) -> "Run":
         heading = self._heading
@@ -150,7 +165,7 @@ class Run:
         """For a notebook: the first results, with each judgment's reason as its cell's tooltip."""
         names = [criterion.name for criterion in self.rubric.criteria]
         rows = ["".join(_cell("th", name) for name in ("id", "verdict", "overall", *names, "output"))]
-        for result in results_at(self, range(min(len(self), _ROWS_SHOWN))):
+        for result in self[:_ROWS_SHOWN]:
             overall = "" if result.overall is None else f"{result.overall:.2f}"
             cells = [_cell("td", text) for text in (result.id, result.verdict, overall)]
             for one in map(result.criteria.get, names):
@@ -207,13 +222,9 @@ def _value_named(name: str, result: Result) -> object:
     return restore_item(result.id, result.item, result.columns, result.group).get(name)
 
 
-def _choices(wanted: object) -> Collection[object]:
-    return wanted if isinstance(wanted, list | tuple | set | range) else [wanted]
-
-
-def _is_among(value: object, wanted: object) -> bool:
+def _is_among(value: object, choices: Iterable[object]) -> bool:
     """A CSV file gives its numbers as text."""
-    return any(value == choice or str(value) == str(choice) for choice in _choices(wanted))
+    return any(value == choice or str(value) == str(choice) for choice in choices)
 
 
 def _cell(tag: str, text: object, tooltip: str | None = None) -> str:
@@ -226,16 +237,12 @@ def _cell(tag: str, text: object, tooltip: str | None = None) -> str:
 RunSource = Run | StrPath
 
 
-def as_run(source: RunSource, rubric: Rubric | None = None) -> Run:
-    """`rubric` stands in for a file whose line that describes the run was filtered out."""
-    return source if isinstance(source, Run) else Run(*read_results(source, rubric))
+def as_run(source: RunSource, rubric: object = None) -> Run:  # BRIDGE: `rubric`
+    return source if isinstance(source, Run) else Run.load(source)
 
 
 def run_of(heading: Heading, results: Iterable[Result]) -> Run:
-    store = ResultStore()
-    for result in results:
-        store.append(result)
-    return Run(heading, store)
+    return Run(heading, ResultStore(map(encode, results)))
 
 
 def heading_of(run: Run) -> Heading:
@@ -256,8 +263,7 @@ def lacks_raw_scores(run: Run) -> bool:
     return any(judgment.from_states for result in run for judgment in result.criteria.values())
 
 
-def results_at(run: Run, rows: Collection[int]) -> Iterator[Result]:
-    """In the run's order. The others are not parsed."""
+def results_at(run: Run, rows: Collection[int]) -> Iterator[Result]:  # BRIDGE
     return (run[row] for row in sorted(set(rows)))
 
 

@@ -159,10 +159,9 @@ def _judge_changes(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> Ite
         yield f"model version: {listed(old.versions) or 'none'} -> {listed(new.versions) or 'none'}"
     if not _same_method(old, new, planned):
         yield f"method: {old.method} -> {new.method}"
-    if old.samples != new.samples:
-        yield f"samples: {old.samples} -> {new.samples}"
-    if old.calls != new.calls:
-        yield f"calls: {old.calls} -> {new.calls}"
+    for setting in ("samples", "calls"):
+        if getattr(old, setting) != getattr(new, setting):
+            yield f"{setting}: {getattr(old, setting)} -> {getattr(new, setting)}"
     params = {key: value for key, value in new.params.items() if not (planned and key in old.dropped)}
     yield from _entries("parameter", old.params, params)
 

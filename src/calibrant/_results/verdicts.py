@@ -1,6 +1,6 @@
 """From judgments to a verdict, and whether a stored result is one that its rubric could have given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from calibrant._data.item import Item
@@ -51,21 +51,15 @@ def unjudged(rubric: Rubric, item: Item, why: str) -> Result:
     return Result(item.id, "undetermined", None, judgments, item.row, item.group, item.columns)
 
 
-def check_results(rubric: Rubric, results: Iterable[tuple[str, Result]], *, with_verdicts: bool) -> None:
-    """Refuse one that was changed by hand or by a script. Each comes with its file and line."""
-    for where, result in results:
-        if why := _impossibility(rubric, result, with_verdicts):
-            raise CalibrantError(f"{where} is not a valid result: {why}. Score the items again.")
-
-
-def _impossibility(rubric: Rubric, result: Result, with_verdict: bool) -> str | None:
+def check_result(rubric: Rubric, where: str, result: Result) -> None:
+    """Refuse one that was changed by hand or by a script. `where` is its file and line."""
+    invalid, mend = f"{where} is not a valid result", "Score the items again."
     for criterion in rubric.criteria:
         judgment = result.criteria.get(criterion.name)
         if judgment is not None and (why := _off_scale(criterion, judgment)):
-            return f"`{criterion.name}` {why}"
-    if with_verdict and (verdict := outcome(rubric, result.criteria).verdict) != result.verdict:
-        return f"its verdict is {result.verdict}, and its scores give {verdict}"
-    return None
+            raise CalibrantError(f"{invalid}: `{criterion.name}` {why}. {mend}")
+    if (due := outcome(rubric, result.criteria).verdict) != result.verdict:
+        raise CalibrantError(f"{invalid}: its verdict is {result.verdict}, and its scores give {due}. {mend}")
 
 
 def _off_scale(criterion: Criterion, judgment: Judgment) -> str | None:
