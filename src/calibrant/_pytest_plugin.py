@@ -67,9 +67,12 @@ class _Assertion:
         # A scorer calls no target, writes no file, and would read `python` criteria only once.
         if not options.keys() <= _SCORERS_OPTIONS:
             run = score(rubric, [item], **options)
-            planned = run[0].verdict == "undetermined"  # the judge may never have answered
-            record.check_usable(heading_of(run).signature, planned=planned, required=False, trusted=trusted)
-            return run[0], run.acceptance
+            result = next((one for one in run if not one), run[0])  # one trace export may hold several
+            planned = result.verdict == "undetermined"  # the judge may never have answered
+            record.check_usable(
+                heading_of(run).signature, planned=planned, required=required, trusted=trusted
+            )
+            return result, run.acceptance
         # A test may change the folder that holds the cache, or a variable that names the endpoint.
         variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
         made_from = (record, origin(rubric).path, options, Path.cwd(), variables)

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,15 @@ def test_a_rejected_or_stale_judge_is_refused_unless_trusted(reader, assert_rubr
             assert_rubric(RUBRIC, passing, judge=judge, **options)
         assert assert_rubric(RUBRIC, passing, judge=judge, trust_judge=True, **options)
     assert score(RUBRIC, [passing], judge=judge).answer
+
+
+def test_a_judge_that_must_be_accepted_is_refused_at_another_endpoint(reader, assert_rubric):  # noqa: F811
+    judge = replace(calibrated(reader), api_base=f"{reader.root}/other/v1")
+    for options in ({}, {"allow_code": True}):
+        with pytest.raises(NotAcceptedError, match="endpoint"):
+            assert_rubric(RUBRIC, GOOD, judge=judge, require_accepted=True, **options)
+    with Scorer(RUBRIC, judge=judge, require_accepted=True, trust_judge=True) as scorer:
+        assert scorer(GOOD)
 
 
 def test_a_scorer_refuses_a_new_version_when_it_first_answers(reader):

@@ -46,6 +46,15 @@ def test_a_score_for_another_output_with_the_same_id_is_an_error(workdir):
     assert [result.verdict for result in recorded(items=ITEMS[:2], table=table)] == ["undetermined", "pass"]
 
 
+def test_that_holds_where_a_spreadsheet_has_respelt_the_ids(workdir):
+    items = [ITEMS[1] | {"id": 1}, ITEMS[2] | {"id": 2}]
+    table = [
+        {"id": "1.0", "output": "An earlier reply.", "faithful": 1},
+        {"id": "2.0", "output": ITEMS[2]["output"], "faithful": 1},
+    ]
+    assert [result.verdict for result in recorded(items=items, table=table)] == ["undetermined", "pass"]
+
+
 def test_the_table_is_never_offered_as_the_labels_or_their_columns(workdir):
     table = [{"id": row["id"], "ragas": row["faithful"]} for row in TABLE]
     step = str(recorded(table=table, map={"faithful": "ragas"}, out="run.jsonl").answer.next)
@@ -76,6 +85,7 @@ def test_metrics_conditions_steps_and_classes_hold_as_for_any_judge(workdir):
     ("options", "words"),
     [
         ({"judge_name": None}, "`judge_name`"),
+        ({"scores": None, "judge_name": None, "judge_version": "2"}, "`judge_version` needs"),
         ({"judge": "openai/judge"}, "`judge`"),
         ({"table": [{"id": "other", "faithful": 1}]}, "No id"),
         ({"table": [{"id": "i0", "faithful": 1, "rater": name} for name in "ab"]}, "of one"),

@@ -32,9 +32,9 @@ class ScoreFlags:
         Option(metavar="TABLE", help="Take the scores that another tool gave, and call no judge."),
     ] = None
     judge_name: Annotated[str | None, Option(metavar="NAME", help="The tool that gave --scores.")] = None
-    judge_version: Annotated[str, Option(metavar="VERSION", help="Its version. A record holds for one.")] = (
-        "1"
-    )
+    judge_version: Annotated[
+        str | None, Option(metavar="VERSION", help="Its version. A record holds for one.", show_default="1")
+    ] = None
     sample: Annotated[int | None, Option(min=1, metavar="N", help="Judge only N random items.")] = None
     seed: Annotated[int, Option(help="Chooses the sample.")] = 0
     batch: Annotated[

@@ -1,17 +1,13 @@
 """`score --batch`: the judges' replies are put in the cache by batch jobs, and then read as usual."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from calibrant._commands import option
 from calibrant._data.item import WHOLE_ITEM
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
 from calibrant._judge.hosted.backend import HostedBackend, connection_of
-from calibrant._judge.registry import backend_for, resolve
-from calibrant._judge.settings import Judge
 from calibrant._models.hosted.batches.api import no_batch_api
 from calibrant._models.hosted.batches.model import BatchedModel, Outcomes
 from calibrant._models.hosted.batches.pending import pending_path
@@ -24,13 +20,12 @@ from calibrant._scoring.session import Session
 class Batches:
     """One run's use of the batch API. Making it checks the judges, and sends nothing."""
 
-    def __init__(self, session: Session, judges: Sequence[Judge], cache: Path | None) -> None:
-        self._session = session
-        self._judges = [resolve(judge, session.plan.rubric.judge) for judge in judges]
-        for judge in self._judges:
-            if backend_for(str(judge.model)) is not HostedBackend:
-                raise no_batch_api(str(judge.model))
-        if cache is None:
+    def __init__(self, session: Session) -> None:
+        self._session, self._judges = session, [backend.judge for backend in session.judges]
+        for backend in session.judges:
+            if type(backend) is not HostedBackend:
+                raise no_batch_api(str(backend.judge.model))
+        if (cache := session.services.cache.path) is None:
             raise CalibrantError(
                 f"{option('batch')} keeps its jobs and replies with the cache, so that none is paid for "
                 f"twice, and cannot go with {option('cache', False)}. For fresh replies, name a new file."
@@ -56,6 +51,9 @@ class Batches:
                 await asyncio.sleep(0)  # an opening for Ctrl-C
 
         await Rounds(self._models, self._pending).run(look, session.progress or (lambda done, total: None))
+        # What the jobs cost is no longer there for metrics that call a model.
+        await session.services.budget.hold(0)
+        session.services.budget.settle(0, sum(model.spent for model in self._models))
         # New ones, since a back end counts the replies that it reads, for the signature.
         return replace(session, judges=self._backends())
 

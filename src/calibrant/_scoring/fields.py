@@ -1,6 +1,6 @@
 """Checking, before any call, that the items have the fields that the criteria read."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Protocol
@@ -39,73 +39,76 @@ def fields_read(
     rubric: Rubric, items: ItemSet, fields_of: FieldsOf, taken_as_present: Collection[str] = ()
 ) -> Fields:
     """The fields that each criterion reads in these items."""
-    in_items, in_steps = _any_item_has(items), _any_step_has(items)
+    has = _presence(items)
 
     def of(criterion: Criterion) -> tuple[str, ...]:
-        has = in_steps if criterion.each else in_items
-        return fields_of(criterion, lambda name: name in taken_as_present or has(name))
+        return fields_of(criterion, lambda name: name in taken_as_present or has(name, criterion.each))
 
     return {criterion.name: of(criterion) for criterion in rubric.criteria}
 
 
 def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
     """`fields_read`, but it raises where no row has a field that a criterion needs."""
-    fields = fields_read(rubric, items, fields_of)
+    fields, has = fields_read(rubric, items, fields_of), _presence(items)
     if all(WHOLE_ITEM in item.problems for item in items):
         return fields
-    in_items, in_steps = _any_item_has(items), _any_step_has(items)
     for criterion in rubric.criteria:
-        if criterion.each and not (in_items("steps") or in_items("messages")):
+        if criterion.each and not (has("steps", None) or has("messages", None)):
             raise no_row_has("steps", criterion, items)
-        _check_criterion(criterion, fields[criterion.name], in_steps if criterion.each else in_items, items)
+        never = f"`{criterion.name}` applies to no item"
+        if absent := [name for name in condition_fields(criterion) if not has(name, criterion.each)]:
+            warn("never_applies", f"{never}: its `when` needs `{absent[0]}`, which none has.", criterion.name)
+        elif absent := [name for name in fields[criterion.name] if not has(name, criterion.each)]:
+            raise no_row_has(absent[0], criterion, items)
+        elif not criterion.each and not any(applies(criterion, item.get) for item in items):
+            warn("never_applies", f"{never}: none meets its `when`.", criterion.name)
     check_withheld(rubric, items)
     for criterion in rubric.criteria:
-        if criterion.expect:
-            _warn_of_unknown_classes(criterion, items)
+        if criterion.expect and (problems := dict(_unknown_classes(criterion, items))):
+            id, first = next(iter(problems.items()))
+            message = f"will be in error on {counted(len(problems), 'item')}. In {id}, {first}."
+            warn("unknown_class", f"{criterion.name} {message}", criterion.name, items=len(problems))
     _warn_of_uneven_views(rubric, items)
     return fields
 
 
-def _check_criterion(criterion: Criterion, fields: Sequence[str], has: Has, items: ItemSet) -> None:
-    for name in condition_fields(criterion):
-        if not has(name):
-            message = f"`{criterion.name}` applies to no item: its `when` needs `{name}`, which none has."
-            warn("never_applies", message, criterion.name)
-            return
-    for name in fields:
-        if not has(name):
-            raise no_row_has(name, criterion, items)
-    if criterion.each or not criterion.when:
-        return
-    if not any(applies(criterion, item.get) for item in items):
-        warn(
-            "never_applies", f"`{criterion.name}` applies to no item: none meets its `when`.", criterion.name
-        )
+def _presence(items: ItemSet) -> Callable[[str, str | None], bool]:
+    """Whether any item has a field or, given a criterion's `each`, whether any step has."""
+
+    def steps() -> Iterator[Item]:
+        for item in items:
+            with suppress(UnusableItemError):
+                yield from steps_in_view(item)
+
+    @cache
+    def has(name: str, each: str | None) -> bool:
+        if isinstance(items, Items) and not each:
+            return name in items.counts
+        return any(has_field(one)(name) for one in (steps() if each else items))
+
+    return has
 
 
-def _warn_of_unknown_classes(criterion: Criterion, items: ItemSet) -> None:
-    problems: dict[str, str] = {}  # by id
+def _unknown_classes(criterion: Criterion, items: ItemSet) -> Iterator[tuple[str, str]]:
+    """The id and the problem of each item whose right answer is none of the criterion's classes."""
     for item in items:
         for subject in subjects_of(item, [criterion]):
-            if not subject.criteria or subject.item.get(str(criterion.expect)) is None:
-                continue
             try:
-                scale_for(criterion, subject.item)
+                if subject.criteria and subject.item.get(str(criterion.expect)) is not None:
+                    scale_for(criterion, subject.item)
             except UnusableItemError as problem:
-                problems.setdefault(item.id, str(problem))
-    if problems:
-        id, first = next(iter(problems.items()))
-        message = f"{criterion.name} will be in error on {counted(len(problems), 'item')}. In {id}, {first}."
-        warn("unknown_class", message, criterion.name, items=len(problems))
+                yield item.id, str(problem)
 
 
 def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:
     """The signature lists a field if any item has it, so it would not show that most go without."""
-    names = [criterion.name for criterion in rubric.criteria if _sees_every_field(criterion)]
-    if not names:
-        return
-    for field in ("context", "reference"):
-        count = _count_with(field, items)
+    judged = [one for one in rubric.criteria if one.judged]
+    names = [one.name for one in judged if not (one.each or one.uses or one.claims)]  # these see every field
+    for field in ("context", "reference") if names else ():
+        if isinstance(items, Items):
+            count = items.counts.get(field, 0)
+        else:
+            count = sum(field in item.fields for item in items)
         if 0 < count < len(items):
             warn(
                 "field_on_some_items",
@@ -113,31 +116,6 @@ def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:
                 "judge the others without it. A calibration holds only for the mix that it saw.",
                 field,
             )
-
-
-def _sees_every_field(criterion: Criterion) -> bool:
-    return criterion.judged and not (criterion.each or criterion.uses or criterion.claims)
-
-
-def _count_with(field: str, items: ItemSet) -> int:
-    if isinstance(items, Items):
-        return items.counts.get(field, 0)
-    return sum(field in item.fields for item in items)
-
-
-def _any_item_has(items: ItemSet) -> Has:
-    if isinstance(items, Items):
-        return lambda name: name in items.counts
-    return cache(lambda name: any(has_field(item)(name) for item in items))
-
-
-def _any_step_has(items: ItemSet) -> Has:
-    def steps() -> Iterator[Item]:
-        for item in items:
-            with suppress(UnusableItemError):
-                yield from steps_in_view(item)
-
-    return cache(lambda name: any(has_field(step)(name) for step in steps()))
 
 
 def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantError:

@@ -130,8 +130,13 @@ class AppliedRecord:
         """For code that acts on single verdicts, and so has no exit code through which to hold a decision."""
         acceptance = self.standing(signature, planned=planned)
         status, mend = acceptance.status, "Run `calibrant calibrate`"
-        if required and status != "accepted":
-            raise NotAcceptedError(acceptance, self.path, Step(f"{mend}."))
+        caveats = list(self.caveats(signature, stale=status == "stale"))
+        if required and needs_judge(self.rubric):
+            if status != "accepted":
+                raise NotAcceptedError(acceptance, self.path, Step(f"{mend}."))
+            if not trusted and any(caveat.code == "other_endpoint" for caveat in caveats):
+                elsewhere = replace(acceptance, status="stale", changes=("another endpoint",))
+                raise NotAcceptedError(elsewhere, self.path, Step(f"{mend}, or pass `trust_judge=True`."))
         if acceptance.correction and not self.is_of(signature, planned=planned):
             why = f"The record's scores are {acceptance.correction}, and raw ones cannot stand in for them."
             raise NotAcceptedError(acceptance, self.path, Step(f"{why} {mend}."))
@@ -141,7 +146,7 @@ class AppliedRecord:
             warn(
                 "judge_trusted", f"The judge is taken at its word, though {self.path} is {status}.", self.path
             )
-        for caveat in self.caveats(signature, stale=status == "stale"):
+        for caveat in caveats:
             give(caveat)
 
     async def with_heads(self, session: Session, planned: Signature, *, held_out: bool = True) -> Session:

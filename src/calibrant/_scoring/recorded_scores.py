@@ -94,12 +94,12 @@ class RecordedJudge(Backend):
                 f"{option('map', {absent[0]: 'COLUMN'})}."
             )
         self._scores = scores
-        self._spelt = {
-            id: written for written, id in spell_ids(table.ids, (item.id for item in items)).items()
-        }
+        spellings = spell_ids(table.ids, (item.id for item in items))
+        self._spelt = {id: written for written, id in spellings.items()}
         if not self._spelt:
             raise CalibrantError(f"No id in {table.name} is an item's. Give both the same `id` column.")
-        self._of_other_outputs = set(other_outputs(table.texts, items))
+        texts = {id: table.texts[written] for id, written in self._spelt.items() if written in table.texts}
+        self._of_other_outputs = set(other_outputs(texts, items))
         self._identity = JudgeIdentity(RECORDED + name, "", "recorded", (version,))
 
     def identity(self) -> JudgeIdentity:

@@ -40,11 +40,12 @@ from calibrant._scoring.targets import Target, answered
 from calibrant._user_code import Function, on_callers_loop
 
 _FEW_ITEMS = 5
-_DEFAULTS = {"target_concurrency": 8, "target_timeout": 120, "seed": 0, "judge_version": "1"}
+_DEFAULTS = {"target_concurrency": 8, "target_timeout": 120, "seed": 0}
 # An option, one that it needs, and why.
 _NEEDS = (
     ("scores", "judge_name", "A record belongs to a judge, so name the tool that gave these scores"),
     ("judge_name", "scores", "It names the judge of recorded scores"),
+    ("judge_version", "scores", "Any other judge has a version of its own"),
     ("resume", "target", "Any other run goes on by itself, from the cache"),
     ("resume", "out", "The outputs of an unfinished run are kept beside its results"),
 )
@@ -62,7 +63,7 @@ class ScoreOptions(RunOptions, total=False):
     resume: bool
     scores: Source | None
     judge_name: str | None
-    judge_version: str
+    judge_version: str | None
     sample: int | None
     seed: int
     batch: bool
@@ -151,8 +152,7 @@ class _Scoring:
                 session = replace(session, judges=[recorded])
             batches = outputs = None
             if options.get("batch") and session.judges:
-                batches = Batches(session, judges, cache_path(execution, origin(rubric)))
-                stack.enter_context(closing(batches))
+                batches = stack.enter_context(closing(Batches(session)))
 
             if self.target:
                 self._require(session.signature({}))  # the fields are unknown until it has answered
@@ -231,7 +231,7 @@ class _Scoring:
                 f"{self.rubric.name} has only metrics, so it has no use for recorded scores."
             )
         scores = RecordedScores.read(source, self.rubric, reading, keep_unreadable=True)
-        name, version = str(self.options.get("judge_name")), str(self.options["judge_version"])
+        name, version = str(self.options.get("judge_name")), str(self.options.get("judge_version") or 1)
         return RecordedJudge(scores, name, version, self.rubric, items)
 
     def _finished(self, run: Run, *, resume: bool) -> Run:

@@ -20,7 +20,7 @@ from calibrant._models.hosted.retries import OutageError
 from calibrant._results.judgment import Result
 from calibrant._results.signature import Signature
 from calibrant._results.verdicts import unjudged
-from calibrant._rubric.schema import Rubric, RubricSource, needs_judge
+from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._rubric.views import check_withheld
 from calibrant._runtime.loop import await_job, submit, wait_for
 from calibrant._scoring.fields import fields_read
@@ -48,7 +48,7 @@ class Scorer:
         map: Fields to read from other keys, as `{"output": "answer.text"}`.
         unwrap: False judges each output as it is, with any message object or think block around it.
         record: The acceptance record. Default: `calibration/NAME.json`, here, beside the rubric or above.
-        require_accepted: Also refuse a judge that was never calibrated, or whose record is inconclusive.
+        require_accepted: Also refuse a judge that is uncalibrated, inconclusive or at another endpoint.
         trust_judge: Use a judge whose record is rejected or stale. Raw scores never stand in for corrected.
         cache: A path, or False to keep no reply.
         allow_code: Run the rubric's `python` criteria.
@@ -73,7 +73,7 @@ class Scorer:
         self._rubric, self._judges = Rubric.load(rubric), as_judges(judge)
         self._deadline, self._reading = deadline, Reading(map=map, unwrap=unwrap)
         self._record = AppliedRecord.find(self._rubric, record, must_exist=not require_accepted)
-        self._required, self._trusted = require_accepted and needs_judge(self._rubric), trust_judge
+        self._required, self._trusted = require_accepted, trust_judge
         self._execution: Execution = {"cache": cache, "allow_code": allow_code}
         stored = self._record.record
         self._calibrated_fields = stored.signature.judgment.fields if stored else {}
