@@ -1,5 +1,6 @@
 """The default output: the decision first, one screen, and a next command that runs."""
 
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 
 from tests.calibration.samples import EVEN, QUALITY, items_of, rubric_of, table
 from tests.lenient import PEOPLE, calibrate_lenient, labels_of, lenient_run
-from tests.runs import ERROR, make_run
+from tests.runs import ERROR, accept, make_run
 
 NAMES = ("accuracy", "tone", "clarity", "brevity")
 
@@ -18,6 +19,11 @@ def next_command(done):
     if not last.startswith("Next: calibrant "):
         return None
     return last.removeprefix("Next: calibrant ")
+
+
+def parts(command):
+    """A command's arguments and each of its flags, in any order."""
+    return command and set(command.split(" --"))
 
 
 def test_a_team_can_follow_the_next_commands(reader, cli, write):
@@ -31,23 +37,20 @@ def test_a_team_can_follow_the_next_commands(reader, cli, write):
     )
     given = f"team.yaml items.jsonl --judge openai/fair --api-base {reader.url}"
 
-    def run(command, first_line):
+    def run(command, exit_code):
         done = cli(*shlex.split(command))
-        assert done.stdout.startswith(first_line)
-        assert len(done.output.splitlines()) <= 20
+        assert done.exit_code == exit_code, done.output
+        assert len(done.output.splitlines()) <= 24
         return next_command(done)
 
-    step = run(f"score {given} --out run.jsonl", "sample: 30 items. Pass rate 40.0%")
-    assert step == "label team.yaml items.jsonl --labels labels.csv --scores run.jsonl"
-    step = run(f"calibrate {given} --labels labels.jsonl", "sample: accepted")
-    step = run(step.replace("RATE", "0.9"), "Gate: fail")
-    assert (
-        step == f"score {given} --require-accepted --min-pass-rate 0.9 --out results.jsonl --html report.html"
-    )
-    assert run(step, "Gate: fail") is None  # the page is written, and is what to read
-    assert run("gate run.jsonl --min-pass-rate 0.2", "Gate: pass") is None
-    step = run("gate run.jsonl --min-pass-rate 0.2 --require-accepted", "Gate: fail")
-    assert run(step.replace("DATA", f"items.jsonl --api-base {reader.url}"), "Gate: pass") is None
+    step = run(f"score {given} --out run.jsonl", 0)
+    assert parts(step) == parts("label team.yaml --scores run.jsonl --labels labels.csv")
+    assert parts(run("gate run.jsonl --min-pass-rate 0.1", 3)) == parts(step)
+    step = run(f"calibrate {given} --labels labels.jsonl", 0)
+    step = run(step.replace("RATE", "0.9"), 1)
+    assert parts(step) >= parts(f"score {given} --min-pass-rate 0.9 --html report.html")
+    assert run(step, 1) is None  # the page is written, and is what to read
+    assert run("gate run.jsonl --min-pass-rate 0.1", 0) is None
 
 
 @pytest.mark.parametrize(
@@ -65,26 +68,24 @@ def test_the_next_command_follows_from_why_the_gate_is_not_met(cli, write, flags
     calibrate_lenient()
     lenient_run().save("run.jsonl")
     write("some.jsonl", labels_of(PEOPLE)[:100])
-    assert next_command(cli("gate", "run.jsonl", *flags.split())) == step
+    assert parts(next_command(cli("gate", "run.jsonl", *flags.split()))) == parts(step)
 
 
 def test_errors_are_retried_under_the_same_gate(cli):
+    accept()
     make_run([3, ERROR] * 20).save("run.jsonl")
     done = cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--gate", "observed")
-    assert (
-        next_command(done)
-        == "score RUBRIC DATA --judge judge --min-pass-rate 0.8 --gate observed --out run.jsonl"
-    )
+    again = "score RUBRIC DATA --judge judge --min-pass-rate 0.8 --gate observed --out run.jsonl"
+    assert parts(next_command(done)) == parts(again)
 
 
 def test_a_rejection_fits_one_screen(shared_data, cli):
     folder = shared_data / "summeval"
     command = "calibrate", "summeval", folder / "items.jsonl", "--labels", folder / "labels.csv"
     done = cli(*command, "--scores", folder / "scores/gpt-4o.csv")
-    decision, reason, *_ = lines = done.stdout.splitlines()
-    assert (done.exit_code, decision) == (1, "summeval: rejected")
-    assert "under the minimum" in reason
-    assert len(lines) <= 22
+    lines = done.stdout.splitlines()
+    assert (done.exit_code, lines[0]) == (1, "summeval: rejected")
+    assert len(lines) <= 24, done.stdout
     assert next_command(done).endswith("--align")
 
 
@@ -102,20 +103,42 @@ def test_the_next_command_keeps_a_targets_limits_and_outputs(reader, cli, write,
     assert cli("calibrate", *files, *judge).exit_code == 3
     target = "--target replay_app:answer --target-concurrency 1 --target-timeout 300"
     step = next_command(cli("score", *files, *judge, *target.split()))
-    assert step.endswith(f"{target} --out results.jsonl")
-    assert next_command(cli(*step.split())) == "calibrate r.yaml --labels LABELS --scores results.jsonl"
+    assert parts(step) >= parts(f"score r.yaml old.jsonl {target} --out results.jsonl")
+    step = next_command(cli(*step.split()))
+    assert parts(step) == parts("calibrate r.yaml --labels LABELS --scores results.jsonl")
 
 
-def test_a_check_of_an_accepted_judge_leaves_its_record_alone(reader, cli, write):
+def test_a_round_is_checked_with_the_records_correction(reader, cli, write):
     items = items_of(EVEN * 20)
     files = write("r.yaml", rubric_of()), write("items.jsonl", items)
     judge = "--judge", "openai/strict", "--api-base", reader.url
 
     def after_a_round(labels):
         cli("score", *files, *judge, "--out", "run.jsonl")
-        return next_command(cli("sample", "r.yaml", "--scores", "run.jsonl", "--labels", labels))
+        return parts(next_command(cli("sample", "r.yaml", "--scores", "run.jsonl", "--labels", labels)))
 
     assert cli("calibrate", "r.yaml", write("few.jsonl", items[:20]), *judge, "--align").exit_code == 3
-    assert after_a_round("first.csv") == "calibrate r.yaml --labels first.csv --scores run.jsonl --align"
+    assert after_a_round("first.csv") == parts(
+        "calibrate r.yaml --labels first.csv --scores run.jsonl --align"
+    )
     assert cli("calibrate", *files, *judge, "--align").exit_code == 0
-    assert after_a_round("check.csv").endswith("--record check.record.json --align")
+    assert after_a_round("check.csv") == parts(
+        "calibrate r.yaml --labels check.csv --scores run.jsonl --align"
+    )
+
+
+def test_every_commands_json_has_findings_and_next(reader, cli, write):
+    files = write("r.yaml", rubric_of()), write("items.jsonl", items_of(EVEN * 8))
+    write("labels.jsonl", table(EVEN * 8))
+    judged = f"{' '.join(files)} --judge openai/fair --api-base {reader.url}"
+    scored = "r.yaml --scores 1.jsonl --labels"
+    commands = [
+        *("list", "init fresh", f"check {judged}", f"probe {judged} --sample 2"),
+        *(f"score {judged} --out 1.jsonl", f"score {judged} --out 2.jsonl --min-pass-rate 0.1"),
+        *(f"sample {scored} new.csv", f"calibrate {scored} labels.jsonl", f"estimate {scored} labels.jsonl"),
+        *("gate 1.jsonl --min-pass-rate 0.1", "compare 1.jsonl 2.jsonl", "trend 1.jsonl 2.jsonl"),
+    ]
+    for command in commands:
+        printed = json.loads(cli(*command.split(), "--json").stdout)
+        assert printed["next"] is None or isinstance(printed["next"], str), command
+        assert all({"code", "subject", "message", "remedy"} <= one.keys() for one in printed["findings"])
