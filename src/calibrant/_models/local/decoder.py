@@ -7,6 +7,7 @@ layers that are reached, one at a time.
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,11 +57,10 @@ class Decoder:
         self._head_width = outline.model.layers[0].self_attn.head_dim
         self._names = set(shapes)
         self._source = weights.source
-        self.checkpoint = TensorFiles(weights)
-        self.checkpoint.check(shapes)
+        self.checkpoint = TensorFiles(weights, shapes)
 
         self._embedding = self.tensor(_EMBEDDING)
-        self._head = self.tensor(_HEAD) if _HEAD in self.checkpoint else self._embedding
+        self._head = self.tensor(_HEAD) if _HEAD in self.checkpoint.paths else self._embedding
         self._norm = self.tensor("model.norm.weight")
         self._layers: list[Layer] = []
 
@@ -192,64 +192,38 @@ def _turned(heads: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
 class TensorFiles:
     """Gives one tensor at a time, so that the whole model is never in memory unquantized."""
 
-    def __init__(self, weights: Weights) -> None:
-        self._files: dict[str, Path] = {}
-        self._shapes: dict[str, list[int]] = {}
+    def __init__(self, weights: Weights, shapes: Mapping[str, Sequence[int]]) -> None:
+        self.paths: dict[str, Path] = {}
         for path in _shards(weights):
             with safe_open(path, "pt") as file:
-                names = file.keys()
-                for name in names:
-                    self._files[name] = path
-                    self._shapes[name] = file.get_slice(name).get_shape()
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._files
+                for name in file.keys():  # noqa: SIM118 (it is no mapping)
+                    self.paths[name] = path
+                    if name in shapes and file.get_slice(name).get_shape() != list(shapes[name]):
+                        raise ValueError(f"its {name} has not the shape that its config.json gives")
+        if lacking := shapes.keys() - self.paths.keys():
+            raise ValueError(f"it is not a whole language model (it lacks {min(lacking)})")
 
     def __getitem__(self, name: str) -> Tensor:
         # Opened anew each time: the pages of a file count as the process's memory while it stays mapped.
-        with safe_open(self._files[name], "pt") as file:
+        with safe_open(self.paths[name], "pt") as file:
             return file.get_tensor(name)
-
-    def check(self, shapes: Mapping[str, Sequence[int]]) -> None:
-        for name, shape in shapes.items():
-            if name not in self:
-                raise ValueError(f"it is not a whole language model (it lacks {name})")
-            if self._shapes[name] != list(shape):
-                raise ValueError(f"its {name} has not the shape that its config.json gives")
 
 
 def _shards(weights: Weights) -> list[Path]:
+    def file(name: str, on_this_machine: bool = False) -> Path:
+        if weights.folder:
+            return (Path(weights.source) / name).resolve(strict=True)
+        source, revision = weights.source, weights.revision
+        return Path(hf_hub_download(source, name, revision=revision, local_files_only=on_this_machine))
+
     # The single file comes first, as in transformers, unless only the index is on this machine.
-    for downloading in (False, True):
-        if single := _file(weights, _SINGLE, downloading):
-            return [single]
-        if index := _file(weights, _INDEX, downloading):
-            return _listed_shards(weights, index)
-    raise ValueError("no weights were found in the safetensors format; check the model and the network")
-
-
-def _listed_shards(weights: Weights, index: Path) -> list[Path]:
-    names = json.loads(index.read_text(encoding="utf-8"))["weight_map"].values()
-    paths = []
-    for name in sorted(set(names)):
-        path = _file(weights, name, downloading=True)
-        if path is None:
-            raise ValueError(f"its file {name} was not found; check the model and the network")
-        paths.append(path)
-    return paths
-
-
-def _file(weights: Weights, name: str, downloading: bool) -> Path | None:
-    if weights.folder:
-        path = Path(weights.source) / name
-        return path if path.is_file() else None
-    try:
-        found = hf_hub_download(
-            weights.source, name, revision=weights.revision, local_files_only=not downloading
-        )
-    except EntryNotFoundError:
-        return None
-    return Path(found)
+    for on_this_machine in (True, False):
+        with suppress(EntryNotFoundError, FileNotFoundError):
+            return [file(_SINGLE, on_this_machine)]
+        with suppress(EntryNotFoundError, FileNotFoundError):
+            names = json.loads(file(_INDEX, on_this_machine).read_bytes())["weight_map"].values()
+            return [file(name) for name in sorted(set(names))]
+    raise ValueError("its weights were not found in the safetensors format; check the model and the network")
 
 
 @cache

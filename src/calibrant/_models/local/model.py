@@ -2,8 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +16,7 @@ from calibrant._errors import CalibrantError, excerpt
 from calibrant._models.local.decoder import Decoder
 from calibrant._models.local.reader import STATE_TYPE, Chat, Prediction
 from calibrant._models.local.source import Weights, fingerprint, loading, quiet_transformers
-from calibrant._models.local.tree import Branch, TreeNetwork, branch_of, path_of
+from calibrant._models.local.tree import Branch, TreeNetwork, branch_of, starts_of
 
 _OVERFLOW = "the model's numbers overflowed, which they may not in float32"
 # Under this, the model meant to say something else, and the answers' odds against each other are noise.
@@ -29,14 +28,9 @@ _TURN = threading.Lock()
 
 
 def predict(weights: Weights, chats: Sequence[Chat]) -> list[Prediction]:
-    with _TURN, quiet_transformers(), torch.inference_mode(), _fitting_the_gpu(weights):
-        return _loaded(weights).predict(chats)
-
-
-@contextmanager
-def _fitting_the_gpu(weights: Weights) -> Iterator[None]:
     try:
-        yield
+        with _TURN, quiet_transformers(), torch.inference_mode():
+            return _loaded(weights).predict(chats)
     except (torch.OutOfMemoryError, CalibrantError) as error:
         if not isinstance(error.__cause__ or error, torch.OutOfMemoryError):
             raise
@@ -113,7 +107,10 @@ class LocalModel:
             prediction = _of_states({depth: states[self._layer(depth)][row] for depth in chat.depths})
             if chat.answers and not prediction.error:
                 prediction = self._with_answers(prediction, vocabularies[row], chat.answers)
-            predictions[chat] = replace(prediction, tokens=_count(prompt, uncounted))
+            # The tokens that prompts share count for the first of them only.
+            own = uncounted.intersection(starts_of(prompt))
+            uncounted -= own
+            predictions[chat] = replace(prediction, tokens=sum(len(branch[-1]) for branch in own))
         return predictions
 
     def _layer(self, depth: int) -> int:
@@ -138,13 +135,6 @@ def _of_states(states: Mapping[int, Tensor]) -> Prediction:
             return Prediction(error=_OVERFLOW)
         packed[depth] = halved.numpy().astype(STATE_TYPE).tobytes()
     return Prediction(states=packed)
-
-
-def _count(prompt: Branch, uncounted: set[Branch]) -> int:
-    """The tokens read for a prompt. Those that it shares count for the first prompt only."""
-    branches = uncounted & {node.branch for node in path_of(prompt)}
-    uncounted -= branches
-    return sum(len(branch[-1]) for branch in branches)
 
 
 class _Tokenizer:

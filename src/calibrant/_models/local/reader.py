@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -11,6 +10,7 @@ from calibrant._digest import digest
 from calibrant._models.local import source
 from calibrant._models.local.source import Weights
 from calibrant._runtime.cache import Cache
+from calibrant._runtime.loop import gather
 from calibrant._runtime.workers import Workers
 
 # Raise it with any change to tokens, limits or arithmetic that alters a reading.
@@ -53,8 +53,14 @@ class Prediction:
 
 # A chat, after the hash that the cache knows its text by.
 _Request = tuple[str, Chat]
-# The unanswered requests of one call.
-_Group = list[_Request]
+
+
+@dataclass(eq=False)
+class _Group:
+    """Unanswered requests of one call. The future is cancelled if its caller stops waiting."""
+
+    requests: list[_Request]
+    answered: asyncio.Future[dict[_Request, Prediction]] = field(default_factory=asyncio.Future)
 
 
 class Reader:
@@ -66,108 +72,87 @@ class Reader:
         self._name, self._dtype, self._cache, self._workers = name, dtype, cache, workers
         self._batch_characters = _GPU_BATCH_CHARACTERS if source.has_cuda() else _CPU_BATCH_CHARACTERS
         self._queue: list[_Group] = []
-        self._awaited: dict[_Request, asyncio.Future[Prediction]] = {}
-        self._waiters: Counter[_Request] = Counter()
         self._runners: set[asyncio.Task[None]] = set()
         self._failure: Exception | None = None
 
     async def read(self, chats: Sequence[Chat], repeat: int = 0) -> list[Prediction]:
         weights = self._found_weights()
         requests = [(_text_key(weights, chat, repeat), chat) for chat in chats]
-        known: dict[_Request, Prediction] = {}
-        new = []
-        for request in requests:
-            if request in self._awaited:
-                self.cached += 1
-            elif stored := _recall(self._cache, *request):
-                self.cached += 1
-                known[request] = stored
-            else:
-                self._awaited[request] = asyncio.get_running_loop().create_future()
-                new.append(request)
-        for start in range(0, len(new), _LARGEST_GROUP):
-            self._enqueue(new[start : start + _LARGEST_GROUP], weights)
-        if awaited := {request: self._awaited[request] for request in requests if request not in known}:
-            await self._wait_for(awaited)
-            known |= {request: future.result() for request, future in awaited.items()}
+        known, new = self._recalled(requests)
+        groups = [_Group(new[start : start + _LARGEST_GROUP]) for start in range(0, len(new), _LARGEST_GROUP)]
+        for group in groups:
+            self._queue.append(group)
+            self._runners = {runner for runner in self._runners if not runner.done()}
+            if len(self._runners) < self._workers.slots:
+                self._runners.add(asyncio.create_task(self._run(weights)))
+        for answers in await gather(group.answered for group in groups):
+            known |= answers
         return [known[request] for request in requests]
 
     async def load(self) -> None:
         await self._workers.compute(_predict, self._found_weights(), [])
 
     async def close(self) -> None:
-        runners = list(self._runners)
-        for runner in runners:
+        for runner in self._runners:
             runner.cancel()
-        await asyncio.gather(*runners, return_exceptions=True)
-        self._abandon()
+        await asyncio.gather(*self._runners, return_exceptions=True)
 
     def _found_weights(self) -> Weights:
         if self._failure:
             raise self._failure
         try:
             self.weights = self.weights or source.find_weights(self._name, self._dtype, self._cache)
-        except Exception as error:  # kept, so that every waiting item does not ask the hub again
+        except Exception as error:
+            # Kept for a moment, so that every waiting item does not ask the hub again.
             self._failure = error
+            asyncio.get_running_loop().call_later(1, setattr, self, "_failure", None)
             raise
         return self.weights
 
-    async def _wait_for(self, awaited: Mapping[_Request, "asyncio.Future[Prediction]"]) -> None:
-        self._waiters.update(awaited.keys())
-        try:
-            # Unlike `gather`, `wait` leaves the futures to other callers if this one is cancelled.
-            await asyncio.wait(awaited.values())
-            if self._failure:
-                raise self._failure
-        finally:
-            self._waiters -= Counter(awaited.keys())
-            if not self._waiters:
-                self._failure = None  # every caller has been told, and a later one may fare better
-
-    def _enqueue(self, group: _Group, weights: Weights) -> None:
-        self._queue.append(group)
-        self._runners = {runner for runner in self._runners if not runner.done()}
-        if len(self._runners) < self._workers.slots:
-            self._runners.add(asyncio.create_task(self._run(weights)))
+    def _recalled(self, requests: Sequence[_Request]) -> tuple[dict[_Request, Prediction], list[_Request]]:
+        """What the cache answers, and the other requests, once each."""
+        known = {request: stored for request in requests if (stored := _recall(self._cache, *request))}
+        new = [request for request in dict.fromkeys(requests) if request not in known]
+        self.cached += len(requests) - len(new)
+        return known, new
 
     async def _run(self, weights: Weights) -> None:
-        try:
-            while self._queue:
-                await self._let_arrive()
-                self._drop_unwanted()
-                if batch := self._take_batch():
-                    await self._read_batch(weights, batch)
-        except Exception as error:  # handed to every caller
-            self._failure = error if self._waiters else None
-            self._abandon()
+        while self._queue:
+            batch = await self._take_batch()
+            try:
+                # The cache again, since an earlier batch may have had the same chats.
+                known, new = self._recalled([request for group in batch for request in group.requests])
+                chats = [chat for _, chat in new]
+                predictions = await self._workers.compute(_predict, weights, chats) if chats else []
+                for request, prediction in zip(new, predictions, strict=True):
+                    known[request] = prediction
+                    _remember(self._cache, *request, prediction)
+                    self.calls += 1
+                    self.tokens += prediction.tokens
+                for group in _awaited(batch):
+                    group.answered.set_result(known)
+            except Exception as error:  # it would befall every caller
+                for group in _awaited(batch + self._queue):
+                    group.answered.set_exception(error)
 
-    async def _let_arrive(self) -> None:
-        """Yield until callers that are ready have all joined the queue."""
+    async def _take_batch(self) -> list[_Group]:
+        """The oldest groups, each followed by those that share a long start with it."""
         seen = -1
-        while seen != len(self._queue):
+        while seen != len(self._queue):  # until the callers that are ready have all joined
             seen = len(self._queue)
             await asyncio.sleep(0)
-
-    def _drop_unwanted(self) -> None:
-        """Chats whose callers have passed their deadlines would only make the next ones late too."""
-        for group in list(self._queue):
-            if self._waiters.keys().isdisjoint(group):
-                self._queue.remove(group)
-                for request in group:
-                    self._awaited.pop(request).cancel()
-
-    def _take_batch(self) -> list[_Request]:
-        """The oldest groups, each followed by those that share a long start with it."""
+        # Chats whose callers have passed their deadlines would only make the next ones late too.
+        self._queue = _awaited(self._queue)
         alike: dict[object, list[_Group]] = {}
         for group in self._queue:
-            _, first = group[0]
-            alike.setdefault(_long_start(first) or id(group), []).append(group)
+            _, first = group.requests[0]
+            alike.setdefault(_long_start(first) or group, []).append(group)
 
         most = self._batch_characters
-        batch: list[_Request] = []
+        batch: list[_Group] = []
         starts: set[tuple[str, ...]] = set()
         for group in chain.from_iterable(alike.values()):
-            for _, chat in group:
+            for _, chat in group.requests:
                 parts = (*chat.parts, chat.opening)
                 starts.update(parts[:count] for count in range(1, len(parts) + 1))
             characters = sum(len(start[-1]) for start in starts)
@@ -176,24 +161,13 @@ class Reader:
                 most += characters
             elif characters > most:
                 break
-            batch += group
+            batch.append(group)
             self._queue.remove(group)
         return batch
 
-    async def _read_batch(self, weights: Weights, batch: Sequence[_Request]) -> None:
-        predictions = await self._workers.compute(_predict, weights, [chat for _, chat in batch])
-        for request, prediction in zip(batch, predictions, strict=True):
-            _remember(self._cache, *request, prediction)
-            self.calls += 1
-            self.tokens += prediction.tokens
-            if future := self._awaited.pop(request, None):
-                future.set_result(prediction)
 
-    def _abandon(self) -> None:
-        self._queue.clear()
-        while self._awaited:
-            _, future = self._awaited.popitem()
-            future.cancel()
+def _awaited(groups: list[_Group]) -> list[_Group]:
+    return [group for group in groups if not group.answered.done()]
 
 
 def _predict(weights: Weights, chats: Sequence[Chat]) -> list[Prediction]:

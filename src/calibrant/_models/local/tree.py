@@ -4,44 +4,22 @@ Each token attends to its own prompt and to no other.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from collections.abc import Collection, Iterable, Sequence
 
 import torch
 from torch import Tensor
 
 from calibrant._models.local.decoder import Decoder, Layer
 
-TokenRun = tuple[int, ...]
-# The spans from the start of a prompt up to some point in it.
-Branch = tuple[TokenRun, ...]
+# The spans of tokens from the start of a prompt up to some point in it. It names a node of the tree.
+Branch = tuple[tuple[int, ...], ...]
 
 # This bounds the attention mask and the activations, however long a text is.
 _LONGEST_SPAN = 256
-
 # A layer takes about this many tokens at a time. On a processor, more would push activations out of cache.
-_CPU_RUN_TOKENS = 512
-_GPU_RUN_TOKENS = 4096
+_CPU_RUN_TOKENS, _GPU_RUN_TOKENS = 512, 4096
 # How many tokens' keys and values outlive a pass. Granite's take 160 kB each.
 _KEPT_TOKENS = 2048
-
-# A node's keys and values, as layer x 2 x head x token x width. Many small tensors would fragment the heap.
-_Memory: TypeAlias = Tensor
-
-
-@dataclass(frozen=True)
-class Node:
-    branch: Branch  # its own span is the last
-    start: int  # the position of its first token
-
-    @property
-    def tokens(self) -> TokenRun:
-        return self.branch[-1]
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.tokens)
 
 
 def branch_of(parts: Sequence[Sequence[int]]) -> Branch:
@@ -53,50 +31,18 @@ def branch_of(parts: Sequence[Sequence[int]]) -> Branch:
     return tuple(spans)
 
 
-def nodes_of(prompts: Sequence[Branch]) -> list[Node]:
-    """Depth first: the last nodes to have covered the positions before a node are its ancestors."""
-    nodes: dict[Branch, Node] = {}
-    for prompt in sorted(prompts):
-        for node in path_of(prompt):
-            nodes.setdefault(node.branch, node)
-    return list(nodes.values())
+def starts_of(prompt: Branch) -> list[Branch]:
+    return [prompt[:count] for count in range(1, len(prompt) + 1)]
 
 
-def path_of(prompt: Branch) -> Iterator[Node]:
-    start = 0
-    for count, span in enumerate(prompt, 1):
-        yield Node(prompt[:count], start)
-        start += len(span)
-
-
-@dataclass
-class _Run:
-    """Nodes that follow each other, and go through a layer's matrices together."""
-
-    nodes: list[Node] = field(default_factory=list)
-    rows: dict[Branch, slice] = field(default_factory=dict)  # none for a node that an earlier pass read
-    tokens: list[int] = field(default_factory=list)
-    positions: list[int] = field(default_factory=list)
-
-    def add_rows(self, node: Node) -> None:
-        self.rows[node.branch] = slice(len(self.tokens), len(self.tokens) + len(node.tokens))
-        self.tokens += node.tokens
-        self.positions += range(node.start, node.end)
-
-
-class _Trail:
-    """The keys and values of the prompt being read. Each node overwrites the branch that came before it."""
-
-    def __init__(self, length: int) -> None:
-        self._length = length
-        self._both: Tensor | None = None
-
-    def extend(self, node: Node, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        if self._both is None:
-            self._both = keys.new_empty(2, keys.shape[0], self._length, keys.shape[2])
-        self._both[0, :, node.start : node.end] = keys
-        self._both[1, :, node.start : node.end] = values
-        return self._both[0, :, : node.end], self._both[1, :, : node.end]
+class _Node:
+    def __init__(self, branch: Branch, is_end: bool) -> None:
+        self.branch, self.tokens, self.is_end = branch, branch[-1], is_end
+        self.end = sum(map(len, branch))
+        self.start = self.end - len(self.tokens)
+        # Its keys and values, as layer x 2 x head x token x width, if they outlive the pass.
+        self.memory: Tensor | None = None
+        self.recalled = False  # whether an earlier pass filled that memory
 
 
 class TreeNetwork:
@@ -104,123 +50,107 @@ class TreeNetwork:
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
-        self._kept: dict[Branch, _Memory] = {}
+        self._kept: dict[Branch, Tensor] = {}
 
     def states(
         self, prompts: Sequence[Branch], layers: Collection[int]
     ) -> tuple[dict[int, Tensor], set[Branch]]:
         """Each prompt's last hidden state after each of these numbers of layers, and the nodes read."""
-        depth = max(layers)
-        nodes = nodes_of(prompts)
-        ends = set(prompts)
-        recalled = {}
-        for node in nodes:
-            memory = self._kept.get(node.branch)
-            if memory is not None and len(memory) >= depth and node.branch not in ends:
-                recalled[node.branch] = memory
-        keeping = _worth_keeping(prompts)
-        filling = {}
-        for branch in keeping:
-            if branch not in recalled:
-                filling[branch] = self._decoder.empty_memory(depth, len(branch[-1]))
-
-        sweep = _Sweep(self._decoder, nodes, ends, recalled, filling)
-        states = {}
-        for number, layer in enumerate(self._decoder.layers(depth), 1):
-            at_ends = sweep.through(layer, number - 1, is_last=number == depth)
-            if number in layers:
-                states[number] = torch.stack([at_ends[prompt] for prompt in prompts])
-
-        memories = recalled | filling
-        self._keep({branch: memories[branch] for branch in keeping})
-        return states, {node.branch for node in nodes} - recalled.keys()
-
-    def _keep(self, memories: dict[Branch, _Memory]) -> None:
-        """The new ones, and then as many of the latest older ones as there is room for."""
-        candidates = dict(memories)
+        decoder, depth = self._decoder, max(layers)
+        # Sorted, they come depth first: the last nodes to cover the positions before one are its ancestors.
+        branches = sorted({start for prompt in prompts for start in starts_of(prompt)})
+        nodes = {branch: _Node(branch, branch in prompts) for branch in branches}
         for branch, memory in self._kept.items():
-            candidates.setdefault(branch, memory)
-        self._kept = {branch: candidates[branch] for branch in _fitting(list(candidates))}
+            if branch in nodes and len(memory) >= depth and not nodes[branch].is_end:
+                nodes[branch].memory, nodes[branch].recalled = memory, True
+        # The likeliest to come again are those that most prompts share, and then the nearest to the root.
+        uses = Counter(start for prompt in prompts for start in starts_of(prompt[:-1]))
+        keeping = {}
+        for branch in _fitting(sorted(uses, key=lambda branch: (-uses[branch], len(branch)))):
+            if (kept := nodes[branch].memory) is None:
+                kept = nodes[branch].memory = decoder.empty_memory(depth, len(branch[-1]))
+            keeping[branch] = kept
+
+        runs = _runs(decoder, nodes.values())
+        # One layer's keys and values for the prompt being read. A node overwrites the branch before it.
+        (trail,) = decoder.empty_memory(1, max(node.end for node in nodes.values()))
+        states = {}
+        for index, layer in enumerate(decoder.layers(depth)):
+            at_ends: dict[Branch, Tensor] = {}
+            for run in runs:
+                at_ends |= run.through(layer, index, trail, is_last=index + 1 == depth)
+            if index + 1 in layers:
+                states[index + 1] = torch.stack([at_ends[prompt] for prompt in prompts])
+
+        for branch, memory in self._kept.items():
+            keeping.setdefault(branch, memory)
+        self._kept = {branch: keeping[branch] for branch in _fitting(list(keeping))}
+        return states, {branch for branch, node in nodes.items() if not node.recalled}
 
 
-class _Sweep:
-    """The hidden states of a tree's tokens, on their way up the layers."""
+class _Run:
+    """Nodes that follow each other, and go through a layer's matrices together."""
 
-    def __init__(
-        self,
-        decoder: Decoder,
-        nodes: Sequence[Node],
-        ends: Collection[Branch],
-        recalled: dict[Branch, _Memory],
-        filling: dict[Branch, _Memory],
-    ) -> None:
-        self._ends, self._recalled, self._filling = ends, recalled, filling
-        self._trail = _Trail(max(node.end for node in nodes))
-        self._runs = _runs(nodes, recalled, _CPU_RUN_TOKENS if decoder.device == "cpu" else _GPU_RUN_TOKENS)
-        self._hidden = [decoder.embed(run.tokens) for run in self._runs]
-        self._angles = [decoder.angles(run.positions) for run in self._runs]
+    def __init__(self, decoder: Decoder, nodes: Sequence[_Node]) -> None:
+        self._nodes = nodes
+        self._last_rows: dict[Branch, int] = {}  # of the prompts that end here
+        tokens: list[int] = []
+        positions: list[int] = []
+        for node in nodes:
+            if not node.recalled:
+                tokens += node.tokens
+                positions += range(node.start, node.end)
+            if node.is_end:
+                self._last_rows[node.branch] = len(tokens) - 1
+        self._hidden, self._angles = decoder.embed(tokens), decoder.angles(positions)
 
-    def through(self, layer: Layer, index: int, *, is_last: bool) -> dict[Branch, Tensor]:
-        """Take every token through a layer. Gives the state at each prompt's end."""
-        at_ends: dict[Branch, Tensor] = {}
-        for place, run in enumerate(self._runs):
-            hidden = self._hidden[place]
-            attended = self._attend(layer, index, run, layer.project(hidden, *self._angles[place]), is_last)
-            ends = [branch for branch in run.rows if branch in self._ends]
-            last_rows = [run.rows[branch].stop - 1 for branch in ends]
-            if not is_last:
-                self._hidden[place] = layer.finish(hidden, torch.cat(attended))
-                at_ends.update(zip(ends, self._hidden[place][last_rows], strict=True))
-            elif ends:
-                at_ends.update(zip(ends, layer.finish(hidden[last_rows], torch.cat(attended)), strict=True))
-        return at_ends
-
-    def _attend(
-        self, layer: Layer, index: int, run: _Run, projected: tuple[Tensor, Tensor, Tensor], is_last: bool
-    ) -> list[Tensor]:
-        """Attention's output for each node. In the last layer, only the prompts' ends need it."""
-        queries, keys, values = projected
-        attended = []
-        for node in run.nodes:
-            if node.branch in self._recalled:
-                self._trail.extend(node, *self._recalled[node.branch][index])
+    def through(self, layer: Layer, index: int, trail: Tensor, *, is_last: bool) -> dict[Branch, Tensor]:
+        """Gives the state at each prompt's end. In the last layer no other state is worked out."""
+        queries, keys, values = layer.project(self._hidden, *self._angles)
+        attended, rows = [], slice(0, 0)
+        for node in self._nodes:
+            own = trail[:, :, node.start : node.end]
+            if node.recalled and node.memory is not None:
+                own[:] = node.memory[index]
                 continue
-            rows = run.rows[node.branch]
-            own_keys, own_values = keys[rows].transpose(0, 1), values[rows].transpose(0, 1)
-            if node.branch in self._filling:
-                self._filling[node.branch][index] = torch.stack([own_keys, own_values])
-            seen = self._trail.extend(node, own_keys, own_values)
-            if not is_last:
-                attended.append(layer.attend(queries[rows], *seen))
-            elif node.branch in self._ends:
+            rows = slice(rows.stop, rows.stop + len(node.tokens))
+            own[0], own[1] = keys[rows].transpose(0, 1), values[rows].transpose(0, 1)
+            if node.memory is not None:
+                node.memory[index] = own
+            if node.is_end or not is_last:
                 # All of the node's queries, so that a pass that stops here rounds as a longer one does.
-                attended.append(layer.attend(queries[rows], *seen)[-1:])
-        return attended
+                output = layer.attend(queries[rows], *trail[:, :, : node.end])
+                attended.append(output[-1:] if is_last else output)
+        if not attended:
+            return {}
+        last_rows = list(self._last_rows.values())
+        if is_last:
+            at_ends = layer.finish(self._hidden[last_rows], torch.cat(attended))
+        else:
+            self._hidden = layer.finish(self._hidden, torch.cat(attended))
+            at_ends = self._hidden[last_rows]
+        return dict(zip(self._last_rows, at_ends, strict=True))
 
 
-def _runs(nodes: Sequence[Node], recalled: Collection[Branch], most: int) -> list[_Run]:
-    runs = [_Run()]
+def _runs(decoder: Decoder, nodes: Iterable[_Node]) -> list[_Run]:
+    most = _CPU_RUN_TOKENS if decoder.device == "cpu" else _GPU_RUN_TOKENS
+    groups: list[list[_Node]] = [[]]
+    tokens = 0
     for node in nodes:
-        if node.branch not in recalled:
-            if len(runs[-1].tokens) + len(node.tokens) > most and runs[-1].tokens:
-                runs.append(_Run())
-            runs[-1].add_rows(node)
-        runs[-1].nodes.append(node)
-    return runs
+        more = 0 if node.recalled else len(node.tokens)
+        if tokens + more > most:
+            groups.append([])
+            tokens = 0
+        groups[-1].append(node)
+        tokens += more
+    return [_Run(decoder, group) for group in groups]
 
 
-def _worth_keeping(prompts: Sequence[Branch]) -> list[Branch]:
-    """The nodes likeliest to come again: those that most prompts share, and then the nearest to the root."""
-    uses: Counter[Branch] = Counter()
-    for prompt in prompts:
-        uses.update(node.branch for node in path_of(prompt[:-1]))
-    return _fitting(sorted(uses, key=lambda branch: (-uses[branch], len(branch))))
-
-
-def _fitting(branches: Sequence[Branch]) -> list[Branch]:
+def _fitting(branches: list[Branch]) -> list[Branch]:
+    """The first of these, up to the number of tokens that may be kept."""
     room = _KEPT_TOKENS
     for count, branch in enumerate(branches):
         room -= len(branch[-1])
         if room < 0:
-            return list(branches[:count])
-    return list(branches)
+            return branches[:count]
+    return branches
