@@ -12,7 +12,7 @@ from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
-from calibrant._models.hosted.batches.pending import check_not_pending
+from calibrant._models.hosted.batches.pending import check_not_pending, pending_path
 from calibrant._models.hosted.faults import OVER_BUDGET, Fault, row_error
 from calibrant._models.hosted.limits import Budget, HeadStart, Throttle
 from calibrant._models.hosted.parameters import Connection, Parameters, Prompt, lowered
@@ -53,7 +53,7 @@ class ChatModel(ABC):
     batched: ClassVar[bool] = False
 
     def __init__(self, connection: Connection, services: Services) -> None:
-        self.connection, self.services = connection, services
+        self.name, self.connection, self.services = connection.model, connection, services
         self.endpoint = endpoint_of(connection.model, connection.api_base, connection.params)
         self.is_ollama = is_ollama(connection.model, self.endpoint)
         self.parameters = Parameters(connection)
@@ -106,9 +106,7 @@ class ChatModel(ABC):
         async with self._describing:
             if self._pricing is None:
                 params = self.connection.params
-                info = await self.services.workers.request(
-                    describe, params.get("base_model", self.connection.model)
-                )
+                info = await self.services.workers.request(describe, params.get("base_model", self.name))
                 tier = params.get("service_tier") or (params.get("extra_body") or {}).get("service_tier")
                 self._pricing = Pricing(info, self.connection.price, tier, self.batched)
                 self.parameters.described(info)
@@ -121,7 +119,7 @@ class ChatModel(ABC):
         pricing = await self.pricing()
         if not pricing.known:
             raise CalibrantError(
-                f"{option('max_cost')} needs a price, and litellm knows none for {self.connection.model}. "
+                f"{option('max_cost')} needs a price, and litellm knows none for {self.name}. "
                 "Add `price: {input: ..., output: ...}`, in dollars a million tokens, to the rubric's "
                 "`judge` block."
             )
@@ -150,6 +148,7 @@ class DirectModel(ChatModel):
         super().__init__(connection, services)
         self._in_flight: dict[str, asyncio.Event] = {}
         self._head_start = HeadStart()
+        self._batch_jobs = services.cache.path and pending_path(services.cache.path)
 
     async def replies(self, prompt: Prompt, samples: Sequence[int] = (0,)) -> list[Reply | str]:
         keys = {sample: self.key(prompt, sample) for sample in samples}
@@ -176,8 +175,8 @@ class DirectModel(ChatModel):
         return [replies[sample] for sample in samples]
 
     async def _fetch(self, prompt: Prompt, keys: dict[int, str]) -> dict[int, Reply | str]:
-        if not self.services.lasting:  # a program that serves its users cannot wait a day for a job
-            check_not_pending(self.services.cache, keys.values())
+        if self._batch_jobs and self._batch_jobs.exists():
+            check_not_pending(self._batch_jobs, keys.values())
         number = self.breaker.begin()
         await self.pricing()
         await self._head_start.wait()
@@ -254,7 +253,7 @@ class DirectModel(ChatModel):
         refusable = tuple(name for name in arguments if name not in _NEVER_REFUSED)
         if not workers.remote:
             return await send(arguments, refusable, blocking=self.services.lasting)
-        endpoint = endpoint_of(self.connection.model, arguments.get("api_base"), {})
+        endpoint = endpoint_of(self.name, arguments.get("api_base"), {})
         lost = Fault("timeout", "its worker died")  # like a timeout, it may have been billed
         return await workers.request(send_from_worker, arguments, refusable, endpoint, if_lost=lost)
 
@@ -271,7 +270,7 @@ class DirectModel(ChatModel):
         self.breaker.answered()
         self.services.throttle.speed_up()
         self.parameters.reasons |= response.thought
-        model, temperature = self.connection.model, sent.get("temperature")
+        model, temperature = self.name, sent.get("temperature")
         if _GEMINI_3_ON.search(model) and isinstance(temperature, int | float) and temperature < 1:
             message = (  # litellm only logs this
                 f"{model} can loop or reason worse at a temperature below 1. If replies are cut off or slow, "

@@ -6,8 +6,7 @@ from dataclasses import replace
 import pytest
 
 from calibrant import CalibrantError, Judge, calibrate, score
-from calibrant._models.hosted.batches import model
-from calibrant._models.hosted.batches.api import provider_of
+from calibrant._models.hosted.batches import api
 from tests.batching import PRICE, assert_as_direct, scored_on, sizes, varied
 from tests.judging import criterion, items_of, judge_at, judgments, number_of, rubric_of
 from tests.loopback import Body, Fault, Reply, scored, weighted
@@ -152,9 +151,9 @@ def test_a_prompt_that_leaves_less_room_gets_a_lower_limit(server):
     assert judgments(scored_on(server, 1))[0].status == "ok" and sizes(server) == [1, 1]
 
 
-@pytest.mark.parametrize("limit", [{"most_lines": 2}, {"most_bytes": 2000}], ids=str)
+@pytest.mark.parametrize("limit", [("MOST_LINES", {"openai": 2}), ("MOST_BYTES", 2000)], ids=str)
 def test_files_are_split_at_the_providers_limits(server, monkeypatch, limit):
-    monkeypatch.setattr(model, "provider_of", lambda connection: replace(provider_of(connection), **limit))
+    monkeypatch.setattr(api, *limit)
     run = scored_on(server)
     assert sizes(server) == [2, 1]
     assert_as_direct(run, server)

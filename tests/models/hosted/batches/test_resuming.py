@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Scorer, ascore, score
+from calibrant._models.hosted.batches import pending
 from tests.batching import PRICE, assert_as_direct, once, rows, scored_on, sizes, varied
 from tests.judging import criterion, items_of, judge_at, rubric_of
 from tests.loopback import Fault, Reset
@@ -167,11 +168,27 @@ def test_a_plain_run_stops_at_calls_that_a_job_holds(server, cli, write):
     assert sizes(server) == [3] and not server.calls
 
 
-def test_a_job_holds_up_neither_other_items_nor_a_scorer(server):
+def test_a_job_holds_up_no_other_item_and_a_scorer_does_not_pay_for_its_calls(server):
     leave_a_job_out(server)
     assert score(rubric_of(), items_of(5)[3:], judge=judge_at(server)).to_dict()["calls"] == 2
     with Scorer(rubric_of(), judge=judge_at(server), cache=True) as scorer:
-        assert scorer(items_of(1)[0]).verdict != "undetermined"
+        held, other = scorer(items_of(1)[0]), scorer(items_of(6)[5])
+        assert held.verdict == "undetermined" != other.verdict and len(server.calls) == 3
+        assert "batch_2" in held.criteria["quality"].error
+        scored_on(server)
+        assert scorer(items_of(1)[0]).verdict != "undetermined" and len(server.calls) == 3
+
+
+def test_a_large_job_that_is_being_drafted_does_not_lock_a_plain_run_out(server):
+    async def while_drafting():
+        async with pending.open_pending(Path(PENDING)) as drafts:
+            job = pending.Job()
+            for job.calls in range(1, 12_000):
+                drafts.add(job, pending.Call([f"{job.calls:040}"], 1024, (), {}, 0.0))
+            return await ascore(rubric_of(), items_of(1), judge=judge_at(server))
+
+    Path(".calibrant").mkdir()
+    assert asyncio.run(while_drafting()).to_dict()["calls"] == 1
 
 
 def test_pending_jobs_of_format_1_are_collected_whole(server):

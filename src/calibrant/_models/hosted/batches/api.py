@@ -2,21 +2,19 @@
 
 import asyncio
 import json
-import math
 import os
 import re
 from collections.abc import AsyncGenerator, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from io import BytesIO
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
-from calibrant._models.hosted.batches.pending import Job
+from calibrant._models.hosted.batches.pending import Call, Job
 from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.logprobs import kept_tokens
@@ -27,9 +25,19 @@ from calibrant._models.hosted.secrets import shaping_params
 from calibrant._models.hosted.transport import response_of
 from calibrant._runtime.loop import on_own_thread
 
+if TYPE_CHECKING:
+    from openai.types import Batch
+
+ENDED = ("completed", "failed", "expired", "cancelled")
+MOST_LINES = {"openai": 50_000, "azure": 100_000}  # of one job, for each provider that takes jobs
+MOST_BYTES = 200_000_000
+# litellm cannot stream an output from Azure, so all of it is in memory at once.
+_MOST_AZURE_OUTPUT_BYTES = 100_000_000
+# Generous, for a reason of some sixty tokens. Logprobs bring ten candidates for each of them.
+_REPLY_BYTES, _REPLY_BYTES_WITH_LOGPROBS = 2_000, 50_000
+
 _TIMEOUT_SECONDS = 120
 _IMPORT_SECONDS = 600
-_ENDED = ("completed", "failed", "expired", "cancelled")
 _PASSING = ("rate_limit", "timeout", "transient", "unreachable")
 _CONNECTION_PARAMS = (
     *("api_base", "api_key", "api_version", "organization", "timeout", "ssl_verify", "extra_headers"),
@@ -49,40 +57,6 @@ _AZURE_V1 = ("v1", "latest", "preview")
 _WORDING = ("api_version", "base_model", "allowed_openai_params", "additional_drop_params")
 
 
-@dataclass(frozen=True)
-class Provider:
-    name: str  # litellm's
-    url: str  # of each line of a job
-    most_lines: int
-    most_bytes: int = 200_000_000
-    streams_files: bool = True
-    version_prefix: str = ""  # what a direct call has before the version, and so the signature too
-
-    @property
-    def most_output_bytes(self) -> float:
-        """Where litellm cannot stream a job's output, all of it is in memory at once."""
-        return math.inf if self.streams_files else 100_000_000
-
-
-def provider_of(connection: Connection) -> Provider:
-    model = connection.model
-    name = _provider_name(model)
-    if name not in ("openai", "azure"):
-        raise no_batch_api(model)
-    if uses_responses_api(model):
-        raise CalibrantError(
-            f"{option('batch')} sends chat completions, and {model} is called through the Responses API. "
-            "Name another judge, or call this one directly."
-        )
-    if name == "openai":
-        return Provider(name, "/v1/chat/completions", most_lines=50_000)
-    version = connection.params.get("api_version") or os.environ.get("AZURE_API_VERSION")
-    url = "/v1/chat/completions" if version in _AZURE_V1 else "/chat/completions"
-    known_as = connection.params.get("base_model") or name_for_litellm(connection)
-    prefix = "azure/" if _O_SERIES.search(known_as) else ""
-    return Provider(name, url, most_lines=100_000, streams_files=False, version_prefix=prefix)
-
-
 def no_batch_api(model: str) -> CalibrantError:
     return CalibrantError(
         f"{option('batch')} works with OpenAI (openai/MODEL) and Azure (azure/DEPLOYMENT), and not with "
@@ -90,28 +64,12 @@ def no_batch_api(model: str) -> CalibrantError:
     )
 
 
-def name_for_litellm(connection: Connection) -> str:
-    """The model without its provider."""
-    name = re.sub(r"^(?:openai|azure)/", "", connection.model)
-    return str(connection.params.get("deployment_id", name))
-
-
-def _provider_name(model: str) -> str | None:
-    if "/" in model:
-        return model.partition("/")[0]
-    litellm = load_litellm()
-    try:
-        return str(litellm.get_llm_provider(model)[1])
-    except litellm.BadRequestError:
-        return None
-
-
 class ApiError(CalibrantError):
-    def __init__(self, model: str, action: str, error: Exception, arguments: dict[str, Any]) -> None:
+    def __init__(self, action: str, error: Exception, arguments: dict[str, Any]) -> None:
         self.fault = classify(error, arguments, ())
         self.status: int | None = getattr(error, "status_code", None)
         self.code: str | None = getattr(error, "code", None)
-        super().__init__(f"The judge {model} could not {action}: {self.fault.message}.")
+        super().__init__(f"The judge {arguments['model']} could not {action}: {self.fault.message}.")
 
     @property
     def refused(self) -> bool:
@@ -126,39 +84,48 @@ class ApiError(CalibrantError):
         return self.fault.kind in _PASSING
 
 
-@dataclass(frozen=True)
-class Status:
-    """What the provider says of a job."""
-
-    batch_id: str
-    state: str
-    answered: int
-    failed: int
-    output_file: str | None
-    error_file: str | None
-    errors: tuple[tuple[str | None, str | None], ...]  # the whole job's, as code and message
-
-    @property
-    def ended(self) -> bool:
-        return self.state in _ENDED
-
-
 class BatchApi:
-    """The files and batches routes, through litellm. Each method is one try, and raises `ApiError`."""
+    """One model's files and batches routes, through litellm. A request is one try, and raises `ApiError`."""
 
-    def __init__(self, provider: Provider, connection: Connection) -> None:
-        self._provider, self._model = provider, connection.model
-        arguments: dict[str, Any] = {"custom_llm_provider": provider.name, "timeout": _TIMEOUT_SECONDS}
-        for name, value in connection.params.items():
+    def __init__(self, connection: Connection) -> None:
+        self._model, params = connection.model, connection.params
+        self.provider = _provider_of(self._model)
+        self._name = str(params.get("deployment_id", self._model.removeprefix(f"{self.provider}/")))
+        self._url = "/v1/chat/completions"
+        self.version_prefix = ""  # what a direct call has before the version, and so the signature too
+        if self.provider == "azure":
+            if (params.get("api_version") or os.environ.get("AZURE_API_VERSION")) not in _AZURE_V1:
+                self._url = "/chat/completions"
+            if _O_SERIES.search(params.get("base_model") or self._name):
+                self.version_prefix = "azure/"
+        arguments: dict[str, Any] = {"custom_llm_provider": self.provider, "timeout": _TIMEOUT_SECONDS}
+        for name, value in params.items():
             name = _OTHER_NAMES.get(name, name)
             if name in _CONNECTION_PARAMS:
                 arguments[name] = value
-        if connection.api_base and "base_url" not in connection.params:
+        if connection.api_base and "base_url" not in params:
             arguments["api_base"] = connection.api_base
         if connection.api_key:
             arguments["api_key"] = connection.api_key
         # A create that was sent again after a lost answer would be paid for twice.
         self._arguments = {**arguments, "max_retries": 0, "num_retries": 0}
+
+    def line(self, custom_id: str, messages: object, parameters: Mapping[str, Any]) -> bytes | Fault:
+        """A request with the body that `acompletion` would send, or litellm's refusal of a parameter."""
+        try:
+            worded = _as_litellm_sends(self.provider, self._name, json.dumps(parameters))
+        except Exception as error:
+            return classify(error, {}, tuple(parameters))
+        body = {"model": _HINTS.sub("", self._name), "messages": messages, **worded}
+        line = {"custom_id": custom_id, "method": "POST", "url": self._url, "body": body}
+        return json.dumps(line, separators=(",", ":")).encode() + b"\n"
+
+    def takes(self, lines: int, size: int, call: Call) -> bool:
+        """Whether one job may have so many calls like this one, in a file of so many bytes."""
+        reply_bytes = _REPLY_BYTES_WITH_LOGPROBS if "logprobs" in call.sent else _REPLY_BYTES
+        if self.provider == "azure" and lines * len(call.keys) * reply_bytes > _MOST_AZURE_OUTPUT_BYTES:
+            return False
+        return lines <= MOST_LINES[self.provider] and size <= MOST_BYTES
 
     async def upload(self, name: str, lines: IO[bytes]) -> str:
         """The id of the file, once a job can be made of it."""
@@ -178,38 +145,44 @@ class BatchApi:
         with self._explained("start a batch job"):
             batch = await load_litellm().acreate_batch(
                 completion_window="24h",
-                endpoint=self._provider.url,
+                endpoint=self._url,
                 input_file_id=job.file_id,
                 metadata={_JOB_TAG: job.name},
                 **self._arguments,
             )
         return str(batch.id)
 
-    async def find(self, job: Job) -> Status | None:
+    async def find(self, job: Job) -> "Batch | None":
         """The job that was made of this file, if any was. Azure does not promise the newest first."""
         with self._explained("list its batch jobs"):
+            batch: Batch
             # The first page fetches the others. For Azure, litellm's own `after` is not passed on.
             async for batch in await load_litellm().alist_batches(limit=100, **self._arguments):
                 if batch.input_file_id == job.file_id or (batch.metadata or {}).get(_JOB_TAG) == job.name:
-                    return _status(batch)
+                    return batch
         return None
 
-    async def status(self, job: Job) -> Status:
+    async def status(self, job: Job) -> "Batch":
         # `aretrieve_batch` would download the whole output of a finished job, to log its cost.
         retrieve = partial(load_litellm().retrieve_batch, batch_id=job.batch_id, **self._arguments)
         with self._explained(f"report on the batch job {job.batch_id}"):
             try:
-                batch = await on_own_thread(retrieve)
+                batch: Batch | None = await on_own_thread(retrieve)
             except ValidationError:
                 # Azure may give null for the endpoint and the counts, which litellm takes only in a list.
-                if listed := await self.find(job):
-                    return listed
-                raise
-        return _status(batch)
+                batch = await self.find(job)
+            if batch is None:
+                raise ValueError("its answer cannot be read")
+            answered = batch.request_counts and batch.request_counts.completed
+            if batch.status in ENDED and answered and not batch.output_file_id:
+                # Its replies are paid for, and must not be taken for missing.
+                raise ValueError("it names no output file")
+        return batch
 
     async def lines(self, file_id: str) -> AsyncGenerator[bytes, None]:
-        streams = self._provider.streams_files
-        with self._explained(f"give the file {file_id}"):
+        """None, where the provider no longer has the file."""
+        streams = self.provider != "azure"
+        with self._explained(f"give the file {file_id}", may_be_gone=True):
             file = await load_litellm().afile_content(file_id=file_id, stream=streams, **self._arguments)
             if not streams:
                 for line in BytesIO(file.content):
@@ -223,69 +196,47 @@ class BatchApi:
             yield rest
 
     async def delete(self, file_id: str) -> None:
-        """A file that is gone already is no error."""
-        try:
-            with self._explained(f"delete the file {file_id}"):
-                await load_litellm().afile_delete(file_id=file_id, **self._arguments)
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        with self._explained(f"delete the file {file_id}", may_be_gone=True):
+            await load_litellm().afile_delete(file_id=file_id, **self._arguments)
 
     @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
+    def _explained(self, action: str, *, may_be_gone: bool = False) -> Iterator[None]:
         try:
             yield
         except ApiError:
             raise
         except Exception as error:
-            # Not chained, since the cause's text may hold a key.
-            raise ApiError(self._model, action, error, {"model": self._model, **self._arguments}) from None
+            if not (may_be_gone and getattr(error, "status_code", None) == 404):
+                # Not chained, since the cause's text may hold a key.
+                raise ApiError(action, error, {"model": self._model, **self._arguments}) from None
         # The HTTP stack can swallow a cancellation, and a run that was stopped would go on sending jobs.
         task = asyncio.current_task()
         if task and task.cancelling():
             raise asyncio.CancelledError
 
 
-def _status(batch: Any) -> Status:
-    counts = batch.request_counts
-    errors = (batch.errors and batch.errors.data) or ()
-    return Status(
-        batch_id=batch.id,
-        state=batch.status,
-        answered=(counts and counts.completed) or 0,
-        failed=(counts and counts.failed) or 0,
-        output_file=batch.output_file_id or None,
-        error_file=batch.error_file_id or None,
-        errors=tuple((error.code, error.message) for error in errors),
-    )
+def _provider_of(model: str) -> str:
+    provider = model.partition("/")[0]
+    if "/" not in model:
+        with suppress(load_litellm().BadRequestError):
+            provider = load_litellm().get_llm_provider(model)[1]
+    if provider not in MOST_LINES or provider == model:
+        raise no_batch_api(model)
+    if uses_responses_api(model):
+        raise CalibrantError(
+            f"{option('batch')} sends chat completions, and {model} is called through the Responses API. "
+            "Name another judge, or call this one directly."
+        )
+    return provider
 
 
 def body_parameters(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """A call's arguments less the model, the messages, and whatever is for the connection, such as a key."""
-    given = {name: value for name, value in arguments.items() if name not in ("model", "messages")}
-    # The schema is ours, and a criterion in it may be named like a secret.
-    form = given.pop("response_format", None)
-    litellms_own = load_litellm().all_litellm_params
-    parameters = {}
-    for name, value in shaping_params(given).items():
-        if name in _WORDING or name not in litellms_own:
-            parameters[name] = value
-    if form is not None:
-        parameters["response_format"] = form
+    left_out = {"model", "messages", *load_litellm().all_litellm_params}.difference(_WORDING)
+    parameters = {name: value for name, value in shaping_params(arguments).items() if name not in left_out}
+    if "response_format" in arguments:  # the schema is ours, and a criterion in it may be named like a secret
+        parameters["response_format"] = arguments["response_format"]
     return parameters
-
-
-def request_line(
-    provider: Provider, model: str, custom_id: str, messages: object, parameters: Mapping[str, Any]
-) -> bytes | Fault:
-    """The body is the one that `acompletion` would send. The fault is litellm's refusal of a parameter."""
-    try:
-        worded = _as_litellm_sends(provider.name, model, json.dumps(parameters))
-    except Exception as error:
-        return classify(error, {}, tuple(parameters))
-    body = {"model": _HINTS.sub("", model), "messages": messages, **worded}
-    line = {"custom_id": custom_id, "method": "POST", "url": provider.url, "body": body}
-    return json.dumps(line, separators=(",", ":")).encode() + b"\n"
 
 
 @lru_cache(maxsize=256)
@@ -299,19 +250,8 @@ def _as_litellm_sends(provider: str, model: str, parameters: str) -> Mapping[str
     return {**worded, **extra_body}
 
 
-def parsed(line: bytes) -> Mapping[str, Any] | None:
-    """A line of an output or error file, or None where it answers no request."""
-    try:
-        answer = json.loads(line)
-    except ValueError:
-        return None
-    if isinstance(answer, dict) and isinstance(answer.get("custom_id"), str):
-        return answer
-    return None
-
-
 def outcome_of(answer: Mapping[str, Any], sent: Mapping[str, Any]) -> Response | Fault:
-    """`sent` has the parameters that a fault may be blamed on."""
+    """From a line of an output or error file. `sent` has the parameters that a fault may be blamed on."""
     response = answer.get("response") or {}
     body = response.get("body") or {}
     status = response.get("status_code")
@@ -328,17 +268,12 @@ def outcome_of(answer: Mapping[str, Any], sent: Mapping[str, Any]) -> Response |
     return Fault("transient", "the response held no reply")
 
 
-class _ProviderError(Exception):
-    """An error from a file, in the shape that `classify` reads."""
-
-    def __init__(self, error: object, status: int) -> None:
-        self.status_code, self.code = status, None
-        # The sentence may lie under `error`, under `message`, or under both by turns.
-        while isinstance(error, Mapping):
-            self.code = error.get("code") or self.code
-            error = error.get("error") or error.get("message")
-        super().__init__(error or self.code or "no reason was given")
-
-
 def fault_of(error: object, status: int, sent: Mapping[str, Any]) -> Fault:
-    return classify(_ProviderError(error, status), {}, tuple(sent))
+    """From an error in a file, whose sentence may lie under `error`, under `message`, or under both."""
+    code = None
+    while isinstance(error, Mapping):
+        code = error.get("code") or code
+        error = error.get("error") or error.get("message")
+    raised = Exception(error or code or "no reason was given")
+    vars(raised).update(status_code=status, code=code)  # as litellm's exceptions have them
+    return classify(raised, {}, tuple(sent))

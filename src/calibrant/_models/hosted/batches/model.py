@@ -1,11 +1,11 @@
 """A hosted model whose calls go out in jobs: what the cache lacks is ordered, and put there later."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from calibrant._errors import CalibrantError
-from calibrant._models.hosted.batches.api import body_parameters, name_for_litellm, provider_of, request_line
+from calibrant._models.hosted.batches.api import BatchApi, body_parameters
 from calibrant._models.hosted.batches.pending import Call, Job
 from calibrant._models.hosted.chat import ChatModel, Services
 from calibrant._models.hosted.faults import OVER_BUDGET, Fault, row_error
@@ -17,9 +17,7 @@ from calibrant._runtime.cache import Cache
 MOST_TRIES = 3
 _WORTH_ANOTHER_TRY = ("transient", "timeout", "rate_limit", "unreachable", "malformed")
 _CONCERNS_EVERY_CALL = ("refusal", "credentials", "unknown_model", "quota")
-_WEIGHED_IN_A_REFUSAL = ("top_logprobs", "allowed_openai_params")
-# Generous, for a reason of some sixty tokens. Logprobs bring ten candidates for each of them.
-_REPLY_BYTES, _REPLY_BYTES_WITH_LOGPROBS = 2_000, 50_000
+_VALUES_KEPT = ("top_logprobs", "allowed_openai_params")  # the answer to a refusal depends on them
 _NOT_YET = "the reply is still to come"
 _LOST = Fault("transient", "another command took the reply out of the cache")
 
@@ -66,19 +64,12 @@ class Outcomes:
         self._stored.close()
 
 
-@dataclass(frozen=True)
-class Request:
-    call: Call
-    line: bytes
-    reply_bytes: int  # about
-
-
-@dataclass(frozen=True)
-class Orders:
+class Orders(Protocol):
     """Where a model takes what the cache lacks."""
 
-    is_out: Callable[[str], bool]  # whether a job has this key
-    add: Callable[[Request], None]
+    def is_out(self, key: str) -> bool: ...
+
+    def add(self, call: Call, line: bytes) -> None: ...
 
 
 class BatchedModel(ChatModel):
@@ -88,7 +79,7 @@ class BatchedModel(ChatModel):
 
     def __init__(self, connection: Connection, services: Services, outcomes: Outcomes) -> None:
         super().__init__(connection, services)
-        self.provider = provider_of(connection)
+        self.api = BatchApi(connection)
         self.outcomes = outcomes
         self.orders: Orders | None = None
         self.spent = 0.0  # as the bill has it, but with an unknown cost at its most
@@ -139,31 +130,20 @@ class BatchedModel(ChatModel):
             if outcome and outcome.fault:
                 ceiling = lowered(outcome.fault)
         while wanted:
-            request = await self._request(prompt, wanted, ceiling or self.parameters.limit(prompt))
-            orders.add(request)
-            wanted = {sample: key for sample, key in wanted.items() if key not in request.call.keys}
-
-    async def _request(self, prompt: Prompt, wanted: Mapping[int, str], limit: int) -> Request:
-        """For as many of the samples as one call can give."""
-        name = name_for_litellm(self.connection)
-        while True:
             samples = list(wanted)[:1] if "n" in self.parameters.dropped else list(wanted)
-            keys = tuple(wanted[sample] for sample in samples)
+            limit = ceiling or self.parameters.limit(prompt)
             arguments = self.parameters.arguments(prompt, samples, limit)
             parameters = body_parameters(arguments)
-            line = request_line(self.provider, name, keys[0], arguments["messages"], parameters)
+            line = self.api.line(wanted[samples[0]], arguments["messages"], parameters)
             if isinstance(line, bytes):
-                break
-            if line.kind != "refusal":
-                raise CalibrantError(
-                    f"litellm cannot make a call to {self.connection.model}: {line.message}."
-                )
-            self.parameters.concede(line, parameters)
-        sent = {name: value if name in _WEIGHED_IN_A_REFUSAL else None for name, value in parameters.items()}
-        most_cost = await self.most_cost(prompt, limit * len(keys))
-        call = Call(keys, limit, self.parameters.dropped_from_replies, sent, most_cost)
-        reply_bytes = _REPLY_BYTES_WITH_LOGPROBS if "logprobs" in sent else _REPLY_BYTES
-        return Request(call, line, reply_bytes * len(keys))
+                sent = {name: parameters[name] if name in _VALUES_KEPT else None for name in parameters}
+                most_cost = await self.most_cost(prompt, limit * len(samples))
+                taken = [wanted.pop(sample) for sample in samples]
+                orders.add(Call(taken, limit, self.parameters.dropped_from_replies, sent, most_cost), line)
+            elif line.kind == "refusal":
+                self.parameters.concede(line, parameters)
+            else:
+                raise CalibrantError(f"litellm cannot make a call to {self.name}: {line.message}.")
 
     async def received(self, job: Job, call: Call, response: Response) -> None:
         cost = await self._cost(response)
@@ -172,10 +152,10 @@ class BatchedModel(ChatModel):
         self.parameters.reasons |= response.thought
         if len(response.replies) < len(call.keys):
             self.parameters.drop(["n"], "it gave fewer replies than were asked for")
-        replies = response.stamped(call.limit, call.dropped, cost).replies
+        replies = response.stamped(call.limit, tuple(call.dropped), cost).replies
         for key, reply in zip(call.keys, replies, strict=False):
-            version = reply.version and self.provider.version_prefix + reply.version
-            # A `Scorer` may have answered meanwhile, and its results should stay as they are.
+            version = reply.version and self.api.version_prefix + reply.version
+            # A direct call may have been answered meanwhile, and its results should stay as they are.
             if self.connection.needs_logprobs or self.services.cache.get(key) is None:
                 self.services.cache.put(key, replace(reply, version=version).stored())
             self.outcomes.put(key, Outcome(job.name))
@@ -184,7 +164,7 @@ class BatchedModel(ChatModel):
         pricing = await self.pricing()
         if not self.connection.price and "base_model" not in self.connection.params:
             # As in a direct call, since a deployment's own name may have no price, or another model's.
-            answering = await describe(f"{self.provider.name}/{response.replies[0].version}")
+            answering = await describe(f"{self.api.provider}/{response.replies[0].version}")
             if answering.priced:
                 pricing = replace(pricing, info=answering)
         return pricing.cost(response.tokens) if response.tokens.input else None

@@ -9,21 +9,23 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from calibrant._commands import option
 from calibrant._errors import CalibrantError, listed
 from calibrant._files import check_format
-from calibrant._runtime.cache import Cache, claim_database
+from calibrant._models.hosted.retries import OutageError
+from calibrant._runtime.cache import claim_database
 
 FORMAT = 1
 
 _APPLICATION_ID = int.from_bytes(b"CLBB")
 _LOCK_POLL_SECONDS = 0.05
+_CALLS_A_COMMIT = 500  # a long transaction would lock out the direct runs that look here
 _DAY = 24 * 3600
 _KEPT_DAYS = 45  # OpenAI keeps an output for 30
 _TABLES = (
@@ -36,15 +38,11 @@ _TABLES = (
 
 @dataclass
 class Job:
-    name: str
+    name: str = field(default_factory=lambda: f"calibrant-{secrets.token_hex(8)}")
     calls: int = 0
     at: float = 0.0  # when its create was about to be sent
     file_id: str = ""
     batch_id: str | None = None  # None until the provider is known to have made it
-
-    @classmethod
-    def new(cls) -> "Job":
-        return cls(f"calibrant-{secrets.token_hex(8)}")
 
     @property
     def age(self) -> float:
@@ -69,20 +67,15 @@ def named(jobs: list[Job]) -> str:
 class Call:
     """What must be known of a request when its reply comes, perhaps to another command."""
 
-    keys: tuple[str, ...]
+    keys: Sequence[str]
     limit: int  # on output tokens
-    dropped: tuple[str, ...]
+    dropped: Sequence[str]
     sent: Mapping[str, Any]  # the parameters' names, with the values that a refusal is weighed against
     most_cost: float
 
-    @classmethod
-    def restored(cls, text: str) -> "Call":
-        stored = json.loads(text)
-        return cls(**stored | {"keys": tuple(stored["keys"]), "dropped": tuple(stored["dropped"])})
-
 
 class Pending:
-    """The open file. Only `save` and `forget` commit."""
+    """The open file. The calls that are added to a job count as out only once the job is saved."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -99,16 +92,17 @@ class Pending:
         first, *others = call.keys
         rows = [(first, job.name, json.dumps(asdict(call))), *((key, job.name, None) for key in others)]
         self._db.executemany("INSERT INTO keys VALUES (?, ?, ?)", rows)
+        if job.calls % _CALLS_A_COMMIT == 0:
+            self._db.commit()
 
     def call(self, job: Job, custom_id: str) -> Call | None:
         query = "SELECT call FROM keys WHERE key = ? AND job = ? AND call IS NOT NULL"
         row = self._db.execute(query, (custom_id, job.name)).fetchone()
-        return None if row is None else Call.restored(row[0])
+        return None if row is None else Call(**json.loads(row[0]))
 
     def calls(self, job: Job) -> Iterator[Call]:
-        for (text,) in self._db.execute("SELECT call FROM keys WHERE job = ?", (job.name,)):
-            if text is not None:
-                yield Call.restored(text)
+        for (text,) in self._db.execute("SELECT call FROM keys WHERE job = ? AND call NOT NULL", (job.name,)):
+            yield Call(**json.loads(text))
 
     def save(self, job: Job) -> None:
         with self._db:
@@ -152,10 +146,8 @@ async def open_pending(path: Path) -> AsyncIterator[Pending]:
         lock.release()
 
 
-def check_not_pending(cache: Cache, keys: Iterable[str]) -> None:
+def check_not_pending(path: Path, keys: Iterable[str]) -> None:
     """Stop a direct call that a batch job has been paid for."""
-    if cache.path is None or not (path := pending_path(cache.path)).exists():
-        return
     with _connected(path) as db:
         if not db.execute("SELECT 1 FROM sqlite_master").fetchone():  # another command is making it
             return
@@ -164,9 +156,9 @@ def check_not_pending(cache: Cache, keys: Iterable[str]) -> None:
         names = {pending.job_with(key) for key in keys}
         jobs = [job for job in pending.jobs() if job.name in names and not job.long_gone]
     if jobs:
-        raise CalibrantError(
-            f"This run needs replies from {named(jobs)}, which is paid for and not yet collected. To collect "
-            f"it, run `score` on these items with {option('batch', True)}. To pay for them again now, name "
+        raise OutageError(
+            f"A reply is in {named(jobs)}, which is paid for and not yet collected. To collect it, "
+            f"run `score` on these items with {option('batch', True)}. To pay for them again now, name "
             f"another file with {option('cache')}."
         )
 

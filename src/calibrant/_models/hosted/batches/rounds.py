@@ -3,45 +3,18 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._models.hosted.batches.jobs import Jobs
-from calibrant._models.hosted.batches.model import BatchedModel, Orders, Request
+from calibrant._models.hosted.batches.jobs import Jobs, Round
+from calibrant._models.hosted.batches.model import BatchedModel
 from calibrant._models.hosted.batches.pending import Job, Pending, named, open_pending
 
 FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 1.0, 60.0
 # A call is held at the most that it could cost, which is many times what it does. So ever smaller rounds
 # would fit in what is left, and each may take a day. One with less than this share of the calls is not made.
 _LEAST_SHARE = 0.01
-
-
-class _Round:
-    """What one pass over the items found to be missing."""
-
-    def __init__(self, pending: Pending, dollars: float) -> None:
-        self._pending, self._dollars = pending, dollars
-        self.earlier = {job.name: job for job in pending.jobs()}  # perhaps sent by another command
-        self.awaited: set[str] = set()
-        self.drafted = self.unpaid = 0
-        self.most_cost = 0.0  # of all the calls, paid for or not
-
-    def is_out(self, jobs: Jobs, key: str) -> bool:
-        name = self._pending.job_with(key)
-        if name in self.earlier and name not in self.awaited:
-            self.awaited.add(name)
-            jobs.out[name] = self.earlier[name]
-        return name is not None
-
-    def add(self, jobs: Jobs, request: Request) -> None:
-        self.most_cost += request.call.most_cost
-        if request.call.most_cost > self._dollars:
-            self.unpaid += 1
-        elif jobs.add(request, self._pending):
-            self._dollars -= request.call.most_cost
-            self.drafted += 1
 
 
 class Rounds:
@@ -72,33 +45,34 @@ class Rounds:
         async with open_pending(self._path) as pending:
             pending.forget_unsent()
             most = math.inf if self._budget.dollars is None else self._budget.dollars
-            found = _Round(pending, most - sum(model.spent for model in self._models))
+            left = most - sum(model.spent for model in self._models)
+            round = Round(pending, left, {job.name: job for job in pending.jobs()})
             for jobs in self._jobs:
-                jobs.begin_round()
-                jobs.model.orders = Orders(partial(found.is_out, jobs), partial(found.add, jobs))
+                jobs.begin_round(round)
             try:
                 await look()
-                return await self._submit(found, pending)
+                return await self._submit(round)
             finally:
                 for jobs in self._jobs:
                     jobs.close_drafts()
 
-    async def _submit(self, found: _Round, pending: Pending) -> bool:
+    async def _submit(self, round: Round) -> bool:
+        pending, awaited = round.pending, any(jobs.out for jobs in self._jobs)
         if self._first:
-            _review([job for name, job in found.earlier.items() if name not in found.awaited], pending)
-        worth_sending = found.drafted and (self._first or found.drafted >= _LEAST_SHARE * found.unpaid)
-        if not found.awaited and not worth_sending:
-            if found.unpaid:
+            _review(list(round.other_jobs.values()), pending)
+        worth_sending = round.drafted and (self._first or round.drafted >= _LEAST_SHARE * round.unpaid)
+        if not awaited and not worth_sending:
+            if round.unpaid:
                 self._budget.turn_away()
             return False
         for jobs in self._jobs:
             await jobs.confirm_earlier(pending)
-        if found.awaited and self._budget.dollars is not None:
+        if awaited and self._budget.dollars is not None:
             return True  # what the jobs that are out will cost is known only once they are back
-        if found.unpaid and self._first:
+        if round.unpaid and self._first:
             warn(
                 "batch_in_parts",
-                f"If every reply reached its limit, the calls could cost ${found.most_cost:,.2f}. That is "
+                f"If every reply reached its limit, the calls could cost ${round.most_cost:,.2f}. That is "
                 f"over {option('max_cost')}, so they go a part at a time, and each part may take 24 hours.",
             )
         for jobs in self._jobs:
