@@ -104,7 +104,7 @@ def test_passing_faults_are_retried_and_by_one_layer_only(provider, cosine, monk
     assert cosine().score == pytest.approx(0.6)
     provider.faults += [(500, "oops")] * 20
     assert "the embedding call failed" in cosine().error
-    assert len(provider.keys) == 4 + 6
+    assert len(provider.keys) == 4 + 10
 
 
 def test_a_refused_text_is_that_rows_error(provider, cosine):

@@ -1,10 +1,8 @@
 """Embeddings from a litellm model. The calls keep to the run's limits, as a judge's do."""
 
-import asyncio
 import re
 from collections.abc import Sequence
 from functools import partial
-from itertools import count
 from typing import Any
 
 from calibrant._commands import option
@@ -13,15 +11,13 @@ from calibrant._models.hosted.faults import OVER_BUDGET, Fault, classify
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.prices import describe
-from calibrant._models.hosted.retries import LONGEST_RETRY_AFTER, pause_after
+from calibrant._models.hosted.retries import LONGEST_RETRY_AFTER, with_retries
 from calibrant._results.usage import Usage
 from calibrant._runtime.loop import on_own_thread
 from calibrant.metrics._fields import UnmeasurableError
 
-_ATTEMPTS = 6
 _TIMEOUT_SECONDS = 60
 _WRAPPING_TOKENS = 8  # that a model may put around each text
-_PASSING = ("rate_limit", "timeout", "transient")
 _ADVICE = {
     "credentials": "was refused: {}. Set the provider's key in the environment.",
     "unknown_model": "was not found: {}. Check its name, and the endpoint in the environment.",
@@ -58,22 +54,14 @@ class HostedEmbeddings:
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """Raises UnmeasurableError, or CalibrantError for what would fail every row."""
-        for attempt in count(1):
-            outcome = await self._attempt(texts, again=attempt > 1)
-            if not isinstance(outcome, Fault):
-                break
-            if outcome.kind in _ADVICE:
-                advice = _ADVICE[outcome.kind].format(outcome.message)
-                raise CalibrantError(f"The embedding model {self._model} {advice}")
-            may_pass = outcome.kind in _PASSING and (outcome.retry_after or 0) <= LONGEST_RETRY_AFTER
-            if attempt == _ATTEMPTS or not may_pass:
-                raise UnmeasurableError(f"the embedding call failed: {outcome.message}")
-            await asyncio.sleep(pause_after(outcome, attempt))
+        outcome: Any = await with_retries(partial(self._attempt, texts))
+        if isinstance(outcome, Fault):
+            raise UnmeasurableError(f"the embedding call failed: {outcome.message}")
         if len(outcome.data) != len(texts):
             raise UnmeasurableError(f"{len(outcome.data)} vectors came back for {len(texts)} texts")
         return [entry["embedding"] for entry in sorted(outcome.data, key=lambda entry: entry["index"])]
 
-    async def _attempt(self, texts: Sequence[str], *, again: bool) -> Any:
+    async def _attempt(self, texts: Sequence[str], again: bool) -> Any:
         """litellm's response, or a `Fault`."""
         rate = (await describe(self._model)).entry.get("input_cost_per_token") or None
         if rate is None and self.budget.dollars is not None:
@@ -91,6 +79,7 @@ class HostedEmbeddings:
                 outcome = await on_own_thread(partial(self._send, texts))
             if isinstance(outcome, Fault):
                 spent = most if outcome.kind == "timeout" else 0.0
+                self._stop_if_useless(outcome)
                 return outcome
             tokens = getattr(outcome.usage, "prompt_tokens", None) or 0
             cost = rate * tokens if rate and tokens else None
@@ -99,6 +88,13 @@ class HostedEmbeddings:
             return outcome
         finally:
             self.budget.settle(most, spent)
+
+    def _stop_if_useless(self, fault: Fault) -> None:
+        if fault.kind in _ADVICE:
+            advice = _ADVICE[fault.kind].format(fault.message)
+            raise CalibrantError(f"The embedding model {self._model} {advice}")
+        if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:
+            raise UnmeasurableError(f"the embedding call failed: {fault.message}")
 
     def _send(self, texts: Sequence[str]) -> Any:
         try:
