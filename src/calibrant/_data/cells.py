@@ -115,7 +115,10 @@ def _simpler(value: Any) -> Any:
 def dig(value: object, *keys: str) -> Any:
     """The value under these exact keys, through objects and cells that spell them; else None."""
     for key in keys:
-        value = as_object(value).get(key)
+        value = parsed(value)
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 

@@ -284,9 +284,11 @@ def kind_of(part: Mapping[str, Any]) -> str:
 def media_in(value: object) -> str | None:
     """The kind of the first image, sound or file anywhere in a value."""
     if isinstance(value, str):
-        if url := _DATA_URL.match(value):
+        if value.startswith("data:") and (url := _DATA_URL.match(value)):
             return url[1]
-        value = parsed(value) if value.startswith("[{") else None  # parts, as a CSV cell holds them
+        if not value.startswith("[{"):
+            return None
+        value = parsed(value)  # parts, as a CSV cell holds them
     if isinstance(value, dict):
         # JSON output may well say "type": "image" of something; a part also carries the thing itself.
         if "type" in value and _has_payload(value) and (media := media_of(value)):

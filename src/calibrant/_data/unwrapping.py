@@ -130,8 +130,9 @@ def _without_reasoning(text: str) -> str | None:
 
 def _unwrap_output(draft: Draft, name: str) -> None:
     cell = text = draft.get(name)
-    envelope = None if cell is None else open_envelope(cell)
-    if envelope:
+    if cell is None:
+        return
+    if envelope := open_envelope(cell):
         if envelope.reply is None:
             draft.refuse(name, f"the request failed: {envelope.failure or 'there is no reply in it'}")
             return
@@ -160,7 +161,7 @@ def _unwrap_output(draft: Draft, name: str) -> None:
 def _unwrap_reference(draft: Draft) -> None:
     """A reference in the same wrapping as its output must still compare with it."""
     cell = draft.get("reference")
-    envelope = None if is_content(parsed(cell)) else open_envelope(cell)
+    envelope = None if cell is None or is_content(parsed(cell)) else open_envelope(cell)
     if envelope and envelope.reply and not envelope.reply.media:
         draft.overwrite("reference", turn_text(envelope.reply))
         draft.notes.append("`reference` was taken out of a message or a provider's response")
@@ -266,13 +267,11 @@ class Envelope(NamedTuple):
 def open_envelope(cell: object) -> Envelope | None:
     """The turns inside a completion, a response or a message; None for any other value."""
     value = parsed(cell)
-    with suppress(NotAConversation):
-        if isinstance(value, dict):
-            return _open_object(value)
-        if is_list_of(value, dict):
-            return _open_list(value)
-    if isinstance(value, str) and (printed := _PRINTED.match(value)):
-        texts = parsed(f"[{printed[1] or printed[2]}]")
+    if isinstance(value, dict) or is_list_of(value, dict):
+        with suppress(NotAConversation):
+            return _open_object(value) if isinstance(value, dict) else _open_list(value)
+    elif isinstance(value, str) and (printed := _PRINTED.match(value)):
+        texts = parsed(f"[{printed[1] or printed[2]}]")  # a list of the one quoted text
         return Envelope(said(texts[0])) if isinstance(texts, list) and texts[0] else None
     return None
 

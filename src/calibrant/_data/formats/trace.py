@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 from calibrant._data.cells import fold
@@ -94,12 +95,17 @@ class Format:
 
 def respelled(cells: Cells, keys: str) -> dict[str, Any]:
     """A row with `Session ID` or `session_id` as `sessionId`, where `keys` has that."""
-    spellings = {fold(key): key for key in keys.split()}
+    spellings = _by_folded(keys)
     row = {}
     for column, value in cells.items():
         key = spellings.get(fold(column), column)
         row[column if key in cells else key] = value
     return row
+
+
+@cache
+def _by_folded(keys: str) -> dict[str, str]:
+    return {fold(key): key for key in keys.split()}
 
 
 def moment(value: object) -> datetime | None:

@@ -63,7 +63,7 @@ def open_table(
     what: str = "rows",
     plugin: EntryPoint | None = None,
 ) -> Table:
-    """A file is known by its content. `sheet` matters only to a workbook; `what` names data in memory."""
+    """`sheet` matters only to a workbook, and `what` names data in memory."""
     if isinstance(source, str | os.PathLike):
         file = _File(source)
         if plugin:
@@ -84,7 +84,7 @@ class _File:
         self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path's raises on ~typo
         with explaining_errors(path):
             self._piped = None if self.path.is_file() else self.path.read_bytes()
-            self._first_stamp = self._stamp()
+            self._first_stamp = self._stamp() if self._piped is None else None
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -106,7 +106,7 @@ class _File:
         return Table(self.name, rows, header)
 
     def _check_unchanged(self) -> None:
-        if self._piped is None and self._stamp() != self._first_stamp:
+        if self._first_stamp and self._stamp() != self._first_stamp:
             raise CalibrantError(f"{self.name} changed while it was in use. Run the command again.")
 
     def _stamp(self) -> tuple[int, int]:
@@ -227,16 +227,14 @@ def _archive_rows(file: BinaryIO, name: str) -> Iterator[Row]:
         with ZipFile(file) as archive:
             members = sorted(set(archive.namelist()), key=_in_number_order)
             header = _load(archive, "header.json" if "header.json" in members else _JOURNAL, name)
+            log = {"eval": header.get("eval"), "status": header.get("status", "started")}
             reached = []
             for member in members:
                 if member.startswith("samples/") and member.endswith(".json"):
                     sample = _load(archive, member, name)
                     reached.append({"id": sample.get("id"), "epoch": sample.get("epoch", 1)})
-                    yield Row(member, {"eval": header.get("eval"), "samples": [sample], "status": "success"})
-            status = header.get("status", "started")
-            yield Row(
-                "its header", {"eval": header.get("eval"), "status": status, "earlier_samples": reached}
-            )
+                    yield Row(member, {**log, "status": "success", "samples": [sample]})
+            yield Row("its header", {**log, "earlier_samples": reached})
     except CalibrantError:
         raise
     except Exception as error:  # a damaged log fails in zipfile, in a decompressor or in json
