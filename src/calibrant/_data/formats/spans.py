@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from calibrant._answer import warn
@@ -52,6 +53,11 @@ class TraceSpan:
     scores: list[Score] = field(default_factory=list)
     is_row: bool = True  # the file could as well be read as a table of such spans
     involves_a_model: bool = True  # a trace with no such span is one of a service's other requests
+
+    @cached_property
+    def said(self) -> Envelope:
+        """What it returned, where it is a model call."""
+        return model_reply(self.output)
 
 
 def span_kind(word: object) -> SpanKind:
@@ -204,13 +210,13 @@ def _question(tree: _Tree) -> Turn | None:
 
 def _returned(tree: _Tree) -> Envelope:
     """The outermost output is what the user got; a model's may have been changed on its way out."""
-    said = model_reply(tree.models[-1].output).reply if tree.models else None
+    said = tree.models[-1].said.reply if tree.models else None
     for span in tree.line:
         is_empty_reply = span.output == "" and len(tree.spans) == 1
         if is_empty(span.output) and not is_empty_reply:
             continue
         if span.kind == "model":
-            return model_reply(span.output)
+            return span.said
         if span.kind == "step":
             return _program_reply(span.output, said.text if said else None)
     return Envelope([])
@@ -250,11 +256,10 @@ def _turns_before(tree: _Tree, returned: Envelope) -> list[Turn]:
     """The conversation up to the reply, from the fullest record of it."""
     reply = returned.reply
     for span in reversed(tree.models):
-        said = model_reply(span.output)
-        if reply is None or (said.reply and turn_text(said.reply) == turn_text(reply)):
+        if reply is None or (span.said.reply and turn_text(span.said.reply) == turn_text(reply)):
             turns = conversation_in(span.input)
             if last_question(turns):
-                return turns + said.turns[:-1]
+                return turns + span.said.turns[:-1]
     if last_question(returned.before_reply):
         return returned.before_reply
     for span in tree.line:
@@ -281,7 +286,7 @@ def _calls(tree: _Tree) -> list[ToolCall]:
         if id(span) not in makers:
             continue
         if span.kind == "model":
-            asked = calls_in(since_last_question(model_reply(span.output).turns))
+            asked = calls_in(since_last_question(span.said.turns))
             calls += asked
             not_yet_run += asked
         elif matching := [call for call in not_yet_run if _is_run_of(call, span)]:

@@ -67,8 +67,6 @@ class Labels:
     texts: Mapping[str, RatedText] = field(default_factory=dict)  # by id, where the file shows them
     unreadable: tuple[Label, ...] = ()  # those that were set aside. Each has no score, and its note says why
 
-    tasks = property(lambda self: self.texts)  # BRIDGE
-
 
 def read_labels(
     source: Source,
