@@ -7,6 +7,7 @@ import pytest
 
 from calibrant import CalibrantError, Judge
 from calibrant._pytest_plugin import assert_rubric  # noqa: F401
+from tests.data.exports import promptfoo, promptfoo_result
 from tests.loopback import scored
 
 ITEM = {"input": "Can I return it?", "context": "No returns.", "output": "Yes, any time."}
@@ -38,6 +39,13 @@ def test_undetermined_is_no_pass(judged, server):
     server.answer = lambda call: "I cannot say." if call.field("context") else scored(3)
     with pytest.raises(AssertionError, match="undetermined, because no judgment of accuracy"):
         judged()
+
+
+def test_an_export_of_several_items_does_not_pass_on_its_first(assert_rubric, workdir):  # noqa: F811
+    rubric = {"name": "ticket", "criteria": [{"name": "cite", "metric": "regex", "with": {"pattern": "T-1"}}]}
+    export = promptfoo(*(promptfoo_result(id, response={"output": id}) for id in ("T-1", "T-2")))
+    with pytest.raises(AssertionError, match="ticket: fail"):
+        assert_rubric(rubric, export, allow_code=True)
 
 
 def test_a_slip_shows_none_of_calibrants_frames(assert_rubric, workdir):  # noqa: F811

@@ -181,13 +181,11 @@ def _entries(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Itera
             yield f"{what} {key}: {old.get(key, 'none')} -> {new.get(key, 'none')}"
 
 
-def drift_notes(signature: Signature, subject: str = "The run") -> list[str]:
+def drift_notes(signature: Signature) -> list[str]:
     """A sentence for each judge that was not one and the same throughout."""
-    return [drift_note(judge, subject) for judge in signature.judgment.judges if judge.drifted]
+    return [drift_note(judge) for judge in signature.judgment.judges if judge.drifted]
 
 
-def drift_note(judge: JudgeIdentity, subject: str = "The run") -> str:
-    how = (
-        f"as {listed(judge.versions)}" if len(judge.versions) > 1 else "with different parameters or methods"
-    )
-    return f"{subject} is not one judge's: {judge.model} answered {how}. A new cache asks afresh."
+def drift_note(judge: JudgeIdentity) -> str:
+    how = f"as {listed(judge.versions)}" if judge.versions[1:] else "with different parameters or methods"
+    return f"The run is not one judge's: {judge.model} answered {how}. A new cache asks afresh."

@@ -9,7 +9,8 @@ import pytest
 from calibrant import CalibrantError, ascore, score
 from tests.batching import once, rows, sizes
 from tests.judging import criterion, items_of, judge_at, rubric_of
-from tests.loopback import Fault
+from tests.loopback import Fault, Reply, scored
+from tests.metrics.test_hosted_embeddings import OPTIONS, provider  # noqa: F401
 
 
 class App:
@@ -89,6 +90,14 @@ def test_nothing_is_paid_for_an_item_that_the_target_failed_on(server):
 
     run = scoring(server, app, rubric=rubric_of(criterion("a"), criterion("b", uses=["input"])))
     assert sizes(server) == [8] and run.to_dict()["undetermined"] == 1
+
+
+def test_a_metric_cannot_spend_again_what_the_jobs_cost(server, provider):  # noqa: F811
+    server.answer = lambda call: Reply(scored(5), usage=(0, 2_000_000))  # $1, at half price
+    rubric = rubric_of(criterion("a"), {"name": "near", "metric": "embedding_cosine", "with": OPTIONS})
+    judge = judge_at(server, price={"input": 0, "output": 1}, max_cost=1)
+    (result,) = score(rubric, [{"output": "east", "reference": "west"}], judge=judge, batch=True)
+    assert [one.status for one in result.criteria.values()] == ["ok", "error"] and not provider.keys
 
 
 @pytest.mark.parametrize(
