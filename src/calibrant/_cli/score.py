@@ -33,7 +33,7 @@ class ScoreFlags:
     ] = None
     judge_name: Annotated[str | None, Option(metavar="NAME", help="The tool that gave --scores.")] = None
     judge_version: Annotated[
-        str | None, Option(metavar="VERSION", help="Its version. A record holds for one.", show_default="1")
+        str | None, Option(metavar="VERSION", help="Its version, 1 by default. A record holds for one.")
     ] = None
     sample: Annotated[int | None, Option(min=1, metavar="N", help="Judge only N random items.")] = None
     seed: Annotated[int, Option(help="Chooses the sample.")] = 0

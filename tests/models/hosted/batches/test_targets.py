@@ -93,7 +93,7 @@ def test_nothing_is_paid_for_an_item_that_the_target_failed_on(server):
 
 
 def test_a_metric_cannot_spend_again_what_the_jobs_cost(server, provider):  # noqa: F811
-    server.answer = lambda call: Reply(scored(5), usage=(0, 2_000_000))  # $1, at half price
+    server.answer = lambda call: Reply(scored(5), usage=(100, 2_000_000))  # $1, at half price
     rubric = rubric_of(criterion("a"), {"name": "near", "metric": "embedding_cosine", "with": OPTIONS})
     judge = judge_at(server, price={"input": 0, "output": 1}, max_cost=1)
     (result,) = score(rubric, [{"output": "east", "reference": "west"}], judge=judge, batch=True)
