@@ -1,5 +1,6 @@
 """One criterion's outcome on one item, and one item's result."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -90,7 +91,10 @@ class Judgment:
 
     @classmethod
     def of_chances(cls, scale: Scale, chances: Mapping[Level, float], **rest: Any) -> "Judgment":
-        """The probability-weighted score of levels, or the likeliest of classes."""
+        """The probability-weighted score of levels, or the likeliest of classes. Bad chances give an error."""
+        are_numbers = all(0 <= chance < math.inf for chance in chances.values()) and any(chances.values())
+        if not (are_numbers and chances.keys() <= set(scale.levels)):
+            return cls.failed(f"these are no probabilities of the levels {scale}: {excerpt(chances)}")
         return cls.on_scale(scale, scale.weigh(chances), **rest)
 
     @classmethod
