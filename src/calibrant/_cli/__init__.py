@@ -8,24 +8,7 @@ from typing import Annotated
 
 import typer
 
-from calibrant._cli import (
-    calibrate,
-    check,
-    compare,
-    data,
-    draft,
-    estimate,
-    gate,
-    improve,
-    init,
-    label,
-    list,
-    pairwise,
-    probe,
-    sample,
-    score,
-    trend,
-)
+from calibrant._cli import authoring, calibrate, compare, data, estimate, gate, label, sample, score, trend
 from calibrant._cli.groups import Command, command
 from calibrant._cli.process import exit_code_of_app, prepare_process
 from calibrant._version import __version__
@@ -35,23 +18,23 @@ app = typer.Typer(
 )
 
 for function in (
-    init.init,
-    check.check,
+    authoring.init,
+    authoring.check,
     score.score,
     sample.sample,
     label.label,
     calibrate.calibrate,
-    improve.improve,
+    authoring.improve,
     estimate.estimate,
     gate.gate,
     compare.compare,
     trend.trend,
     gate.report,
-    pairwise.pairwise,
-    probe.probe,
-    draft.draft,
+    authoring.pairwise,
+    authoring.probe,
+    authoring.draft,
     data.data,
-    list.list_,
+    authoring.list_,
 ):
     app.command(function.__name__.rstrip("_"), cls=Command)(command(function))
 
