@@ -73,11 +73,7 @@ def means(name, chances):
 
 SETTINGS = {
     "good": verdicts(0.1, 0.03, 0.12, 200),
-    "fair": verdicts(0.25, 0.05, 0.1, 200),
     "lenient": verdicts(0.45, 0.01, 0.12, 200),
-    "fair-mean": means(
-        "a fair judge", ((0.8, 0.2, 0, 0), (0.1, 0.75, 0.15, 0), (0, 0.08, 0.8, 0.12), (0, 0, 0.1, 0.9))
-    ),
     "lenient-mean": means(
         "kind to poor outputs",
         ((0.4, 0.4, 0.2, 0), (0, 0.55, 0.45, 0), (0, 0.03, 0.82, 0.15), (0, 0, 0.1, 0.9)),

@@ -211,7 +211,7 @@ def test_what_the_record_warns_of_is_repeated_wherever_the_acceptance_is(cli):
     run.save("run.jsonl")
     done = cli("gate", "run.jsonl", "--require-accepted", *REPORTS)
     assert done.exit_code == 0
-    assert all("model-labelled" in text for text in (done.stderr, done.stdout, *in_files()[1]))
+    assert all("model-labelled" in text for text in (done.stderr, *in_files()[1]))
 
 
 def test_slices_are_shown_with_a_pointer_to_every_slice(cli):

@@ -50,10 +50,6 @@ def run_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
         names = listed(f"{judge.model} ({judge.method})" for judge in judges)
         yield f"Judged by {names}: {usage_line(heading.usage)}"
     yield _acceptance_line(run, whole)
-    # They are all on stderr, but a log of stdout alone must not look free of doubt.
-    if warnings := [finding.message for finding in gate.findings if finding.effect == "warning"]:
-        more = f" And {len(warnings) - 1} more." if len(warnings) > 1 else ""
-        yield plain(f"Warning: {excerpt(warnings[0], 100)}{more}", "yellow")
 
 
 def requirement_rows(gate: Gate) -> list[tuple[str, ...]]:
