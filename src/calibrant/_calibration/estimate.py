@@ -118,7 +118,7 @@ def estimate(
     asked = Command("estimate", {**files, **options})
     rubric, record = Rubric.load(rubric), None
     check_files_differ(labels, sources)
-    if len(sources) == 1 and (run := run_in(sources[0], rubric)) is not None:
+    if len(sources) == 1 and (run := run_in(sources[0])) is not None:
         sources, record = [run], AppliedRecord.for_run(run).record
     return Estimator(rubric, sources, labels, data, reading, record, asked).estimate(method)
 

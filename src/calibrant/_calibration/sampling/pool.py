@@ -14,7 +14,7 @@ from calibrant._data.item import Item
 from calibrant._data.reading import Reading
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.run import Run, as_run, results_at
+from calibrant._results.run import Run, as_run
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric
 from calibrant._scoring.combining import combine, raw
@@ -81,16 +81,16 @@ class Pool:
     fetch: Callable[[Collection[int]], list[Rated]]  # by row, with items and judgments, and no labels
 
 
-def run_in(scores: ScoreSource, rubric: Rubric) -> Run | None:
+def run_in(scores: ScoreSource) -> Run | None:
     """None for a table of recorded scores."""
     if isinstance(scores, str | os.PathLike) and is_results_file(scores):
-        return as_run(scores, rubric)
+        return as_run(scores)
     return scores if isinstance(scores, Run) else None
 
 
 def read_pool(rubric: Rubric, scores: ScoreSource, data: Iterable[Item] | None, reading: Reading) -> Pool:
     """A run holds its items, of which only the drawn ones are loaded. Beside a table, `data` has them."""
-    run = run_in(scores, rubric)
+    run = run_in(scores)
     if run is None:
         table = read_scores(scores, rubric, reading)
         every = with_judgments(rubric, known_items(data, [table]), [table])
@@ -104,7 +104,7 @@ def read_pool(rubric: Rubric, scores: ScoreSource, data: Iterable[Item] | None, 
 
     def fetch(rows: Collection[int]) -> list[Rated]:
         fetched = []
-        for result in results_at(run, rows):
+        for result in (run[row] for row in rows):
             item = restore_item(result.id, result.item, result.columns, result.group)
             judgments = {name: (own,) for name, own in unaligned(result).items()}
             fetched.append(Rated(result.id, result.group, item, judgments=judgments))
