@@ -160,9 +160,10 @@ def test_a_mapped_path_that_a_row_lacks_is_its_error(read):
     assert steps_of(lacking) == ()
 
 
-def test_a_space_after_a_closing_quote_is_named(write, read):
-    with pytest.raises(CalibrantError, match=r"row 2: .* no space after them"):
-        read(write('id,output,tags\n1,"a, b" ,x\n'))
+def test_a_space_after_a_closing_quote(write, read):
+    path = write('id,output,tags\n1,"say ""a"" ,\n""b"" \nc" ,"x,y"\n2,5" ,"x,y" ')
+    found = [(item.get("output"), item.get("tags")) for item in read(path)]
+    assert found == [('say "a" ,\n"b" \nc', "x,y"), ('5" ', "x,y")]
 
 
 def test_a_line_is_never_a_pandas_layout(read):

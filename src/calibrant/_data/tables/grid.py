@@ -213,6 +213,8 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
             is_fence = size == len(text) and _FENCE.fullmatch(text)
             if is_declaration or is_fence or text == "\x1a":  # the last is the end-of-file mark of DOS
                 yield "\n"
+            elif dialect.quoted and '" ' in text:
+                yield _without_space_after_quotes(text, dialect, in_quotes=size > len(text))
             else:
                 yield text
 
@@ -232,5 +234,14 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
     except csv.Error as error:
         raise CalibrantError(
             f"{name}, {place()}: a cell opens with a quote and does not end with one ({error}). Put the "
-            "whole cell in quotes, with no space after them, and write each quote inside it twice."
+            'whole cell in quotes, and write each quote inside it twice: "say ""yes"" now".'
         ) from None
+
+
+def _without_space_after_quotes(line: str, dialect: Dialect, *, in_quotes: bool) -> str:
+    """A line without spaces between a cell's closing quote and its end, which a strict reader refuses."""
+    separator = re.escape(dialect.separator)
+    padding = " *" if dialect.padded else ""
+    cell = rf'((?:^|(?<={separator})){padding}"(?:[^"]++|"")*+"?)(?: +(?={separator}|$))?'
+    opening = '"' if in_quotes else ""
+    return re.sub(cell, r"\1", opening + line)[len(opening) :]
