@@ -59,7 +59,7 @@ class _Assertion:
         from calibrant._rubric.schema import origin
         from calibrant._scoring.record import AppliedRecord
         from calibrant._scoring.score import score
-        from calibrant._scoring.scorer import Scorer, check_is_one_item, judge_strictly
+        from calibrant._scoring.scorer import StrictScorer, check_is_one_item
 
         check_is_one_item(item)
         required, trusted = options.get("require_accepted", False), options.get("trust_judge", False)
@@ -78,9 +78,9 @@ class _Assertion:
         made_from = (record, origin(rubric).path, options, Path.cwd(), variables)
         scorer = next((scorer for known, scorer in self.scorers if known == made_from), None)
         if scorer is None:
-            scorer = Scorer(rubric, **options)
+            scorer = StrictScorer(rubric, **options)
             self.scorers.append((made_from, scorer))
             if len(self.scorers) > _MOST_OPEN:
                 _, oldest = self.scorers.pop(0)
                 oldest.close()
-        return judge_strictly(scorer, item), scorer.acceptance
+        return scorer(item), scorer.acceptance

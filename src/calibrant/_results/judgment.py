@@ -91,7 +91,7 @@ class Judgment:
 
     @classmethod
     def of_chances(cls, scale: Scale, chances: Mapping[Level, float], **rest: Any) -> "Judgment":
-        """The probability-weighted score of levels, or the likeliest of classes. Bad chances give an error."""
+        """The probability-weighted score of levels, or the likeliest of classes. Bad ones give an error."""
         are_numbers = all(0 <= chance < math.inf for chance in chances.values()) and any(chances.values())
         if not (are_numbers and chances.keys() <= set(scale.levels)):
             return cls.failed(f"these are no probabilities of the levels {scale}: {excerpt(chances)}")

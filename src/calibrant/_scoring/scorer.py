@@ -54,6 +54,8 @@ class Scorer:
         allow_code: Run the rubric's `python` criteria.
     """
 
+    _strict = False
+
     def __init__(
         self,
         rubric: RubricSource,
@@ -86,13 +88,20 @@ class Scorer:
 
     def __call__(self, item: Mapping[str, Any]) -> Result:
         """The item's result. Past the deadline, or while the judge is down, its verdict is `undetermined`."""
-        return self._wait_for(item, strict=False)
+        due = self._due()
+        read, job = self._begin(item, due)
+        try:
+            return job.result(_time_left(due))
+        except (TimeoutError, CancelledError):
+            return self._cut_short(read)
+        finally:
+            job.cancel()
 
     async def ascore(self, item: Mapping[str, Any]) -> Result:
         """The same, for asynchronous code."""
         due = self._due()
         with on_callers_loop():
-            read, job = self._begin(item, due, strict=False)
+            read, job = self._begin(item, due)
         awaited = asyncio.wrap_future(job)
         try:
             await asyncio.wait([awaited], timeout=_time_left(due))
@@ -135,17 +144,7 @@ class Scorer:
                     self._by_process[os.getpid()] = wait_for(self._open())
             return self._by_process[os.getpid()]
 
-    def _wait_for(self, item: Mapping[str, Any], *, strict: bool) -> Result:
-        due = self._due()
-        read, job = self._begin(item, due, strict=strict)
-        try:
-            return job.result(_time_left(due))
-        except (TimeoutError, CancelledError):
-            return self._cut_short(read)
-        finally:
-            job.cancel()
-
-    def _begin(self, item: Mapping[str, Any], due: float, *, strict: bool) -> tuple[Item, "Future[Result]"]:
+    def _begin(self, item: Mapping[str, Any], due: float) -> tuple[Item, "Future[Result]"]:
         if self._closed:
             raise CalibrantError("The scorer is closed.")
         check_is_one_item(item)
@@ -154,7 +153,7 @@ class Scorer:
             if len(items) != 1:
                 raise CalibrantError(f"A scorer takes one item at a time, and this holds {len(items):,}.")
             (read,) = items
-            return read, submit(self._judge(self._opened(), read, strict=strict), due)
+            return read, submit(self._judge(self._opened(), read), due)
 
     def _due(self) -> float:
         return time.monotonic() + (self._deadline or math.inf)
@@ -182,15 +181,15 @@ class Scorer:
                     await judge.warm_up()
             return _Opened(await self._record.with_heads(session, planned), stack.pop_all(), set())
 
-    async def _judge(self, opened: _Opened, item: Item, *, strict: bool) -> Result:
-        """Unless it is `strict`, a fault that may pass or concerns this item alone is the item's error."""
+    async def _judge(self, opened: _Opened, item: Item) -> Result:
+        """Unless it is strict, a fault that may pass or concerns this item alone is the item's error."""
         call = asyncio.current_task()
         if self._closed or call is None:
             raise asyncio.CancelledError
         opened.calls.add(call)
         session, has_other_fields = opened.session, False
         try:
-            if strict:
+            if self._strict:
                 session.plan.fields([item])
             check_withheld(self._rubric, [item])
             fields = fields_read(self._rubric, [item], session.plan.fields_of, self._may_lack)
@@ -200,11 +199,11 @@ class Scorer:
             self._admit(session.signature(fields))
             return self._record.corrected(result) if self._acceptance.correction else result
         except OutageError as outage:
-            if strict:
+            if self._strict:
                 raise
             return self._undetermined(item, str(outage).rstrip("."))
         except NotAcceptedError as refusal:
-            if strict or self._required or not (has_other_fields or refusal.acceptance.correction):
+            if self._strict or self._required or not (has_other_fields or refusal.acceptance.correction):
                 raise
             changes = "; ".join(refusal.acceptance.changes)
             return self._undetermined(item, f"this is not the judge that was calibrated ({changes})")
@@ -230,9 +229,10 @@ class Scorer:
             await opened.stack.aclose()
 
 
-def judge_strictly(scorer: Scorer, item: Mapping[str, Any]) -> Result:
-    """For a test: as `score` does, raise for a judge that is down or an item that lacks a field."""
-    return scorer._wait_for(item, strict=True)
+class StrictScorer(Scorer):
+    """For tests: as `score` does, it raises for a judge that is down or an item that lacks a field."""
+
+    _strict = True
 
 
 def check_is_one_item(item: object) -> None:
