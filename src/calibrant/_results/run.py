@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -261,10 +261,6 @@ def lacks_raw_scores(run: Run) -> bool:
     if run._heading.signature.verdict.alignment is None:
         return False
     return any(judgment.from_states for result in run for judgment in result.criteria.values())
-
-
-def results_at(run: Run, rows: Collection[int]) -> Iterator[Result]:  # BRIDGE
-    return (run[row] for row in sorted(set(rows)))
 
 
 def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:

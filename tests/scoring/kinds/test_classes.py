@@ -76,9 +76,9 @@ def test_a_column_that_is_read_as_the_reference_is_kept_from_every_criterion(jud
     items = items_saying("refuse", ground_truth=["refuse"])
     assert marks(run_on(judge, items, with_expect("ground_truth"))) == [("refuse", 1, 1)]
     assert judge.calls[0].field("reference") is None
-    with pytest.raises(CalibrantError, match="`ground_truth` holds the right answers"):
+    with pytest.raises(CalibrantError, match="as `reference`"):
         run_on(judge, items, rubric_of({**RESPONSE, "expect": "ground_truth"}, QUALITY))
-    with pytest.raises(CalibrantError, match="`response` would show it as `context`"):
+    with pytest.raises(CalibrantError, match="as `context`"):
         score(
             with_expect("gold"), items_saying("refuse", gold=["refuse"]), map={"context": "gold"}, judge="a/b"
         )
