@@ -98,7 +98,7 @@ def test_released_results_are_saved_again_whole(workdir, name):
     ],
 )
 def test_the_released_cache_gives_the_released_results(in_project, workdir, command, name):
-    in_project(f"{command} --out {name}")
+    assert in_project(f"{command} --out {name}")["calls"] == 0
     assert outcomes(workdir / name) == outcomes(WRITTEN / name)
 
 
@@ -108,8 +108,7 @@ def test_the_released_cache_gives_the_released_results(in_project, workdir, comm
 )
 def test_the_released_cache_answers_other_calls_too(in_project, command):
     printed = in_project(command)
-    usage = printed.get("usage", printed)
-    assert usage["calls"] == 0 < usage["cached"]
+    assert printed["calls"] == 0 < printed["cached"]
 
 
 def test_the_released_cache_answers_a_draft(in_project):

@@ -81,14 +81,14 @@ class Command:
 
     def after(self, earlier: "Command") -> "Command":
         """With the options of an earlier command that still apply, unless this one sets them."""
-        shared = (*_ARGUMENTS.get(self.name, ()), *_TAKEN_OVER.get(self.name, ()))
-        if {earlier.name, self.name} == {"score", "gate"} and earlier.options.get("labels") is not None:
-            shared += ("labels", "map", "sheet")  # only a gate's labels are known to be of this run
-        kept = {k: v for k, v in earlier.options.items() if earlier.name == self.name or k in shared}
-        if earlier.name == "score" != self.name:
-            kept.pop("scores", None)  # a table that it turned into a run
-        if self.name == "calibrate" and (kept | dict(self.options)).get("scores"):
-            kept = {k: v for k, v in kept.items() if k not in _JUDGE}  # the scores name their judge
+        if earlier.name == self.name:
+            kept = dict(earlier.options)
+        else:
+            shared = _shared_options(earlier, self.name)
+            kept = {name: value for name, value in earlier.options.items() if name in shared}
+        if self.name == "calibrate" and self.options.get("scores", kept.get("scores")):
+            # The scores name their judge.
+            kept = {name: value for name, value in kept.items() if name not in _JUDGE}
         return Command(self.name, kept | dict(self.options))
 
     def __str__(self) -> str:
@@ -102,6 +102,15 @@ class Command:
         for name, value in options.items():
             words += _flag_words(name, value)
         return shlex.join(words)
+
+
+def _shared_options(earlier: Command, later: str) -> set[str]:
+    shared = {*_ARGUMENTS.get(later, ()), *_TAKEN_OVER.get(later, ())}
+    if earlier.name == "score":
+        shared.discard("scores")  # there it is a table to turn into a run, and elsewhere the run
+    if {earlier.name, later} == {"score", "gate"} and earlier.options.get("labels") is not None:
+        shared |= {"labels", "map", "sheet"}  # only a gate's labels are known to be of this run
+    return shared
 
 
 def _flag(name: str) -> str:
