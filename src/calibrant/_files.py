@@ -72,7 +72,7 @@ def write_text(path: StrPath, text: str) -> None:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
-def check_destination(path: StrPath, inputs: Iterable[object] = (), kind: FileKind | None = None) -> None:
+def check_destination(path: StrPath, inputs: Iterable[object] = (), kind: FileKind = NEW_FILE) -> None:
     """Before any work is paid for, refuse a path that cannot be written, or whose file would be lost.
 
     Only an empty file, or one of this `kind` that is none of the `inputs`, may be replaced.
@@ -85,7 +85,7 @@ def check_destination(path: StrPath, inputs: Iterable[object] = (), kind: FileKi
             raise CalibrantError(f"{path} is also an input or another output, and would be overwritten.")
     if target.exists() and not target.is_file():
         return
-    if kind and target.exists() and target.stat().st_size and not kind.matches(target):
+    if target.exists() and target.stat().st_size and not kind.matches(target):
         raise CalibrantError(
             f"{path} is there already and is not {kind.name}, so it is left alone. Name another file, or "
             "delete this one."
