@@ -57,6 +57,7 @@ TOLERATED = {
     "300 pairs": Design(300, kept=1),
     "300 pairs in 30 groups": Design(300, 10, kept=1),
     "100 pairs, rare faults": Design(100, rate=0.99, rare=True),
+    "1,000 pairs in 100 groups, rare faults": Design(1000, 10, rate=0.99, rare=True),
     "unpaired, 2,000 items": Design(2000, paired=False),
 }
 
@@ -80,10 +81,15 @@ def decided(rng, design):
     same = [whole_differences(tables, Limits()), *slice_differences(tables, Limits())["slice"].values()]
     alarm = any(part.shows(*FAILING) for part in same)
     drop = RARE if design.rare else DROP
-    worse = whole_differences(runs(rng, design, drop), Limits())
+    tables = runs(rng, design, drop)
+    worse = whole_differences(tables, Limits())
     found = worse.shows(*FAILING)
     covered = worse.pass_rate.low <= -drop <= worse.pass_rate.high
-    return alarm, not alarm and same[0].shows(*HOLDING), found, not found and worse.shows(*HOLDING), covered
+    base, new = (own.figures["pass_rate"].worst for own in (tables.base, tables.new))
+    bounded = tables.change(base, new).cautious_low() <= -drop  # the most that a pass says it may have missed
+    noise_held = not alarm and any(part.shows(*HOLDING) for part in same)
+    held = not found and worse.shows(*HOLDING)
+    return alarm, noise_held, found, held, covered, bounded
 
 
 def tolerated(rng, design):
@@ -97,7 +103,7 @@ def main():
     parser.add_argument("--match", default="", help="Run only the designs whose names hold this.")
     options = parser.parse_args()
     for heading, trial, designs in (
-        ("design | false alarm | noise held | drop found | drop held | covered", decided, DESIGNS),
+        ("design | false alarm | noise held | drop found | drop held | covered | bounded", decided, DESIGNS),
         ("with a tolerance | wrong pass | pass with no drop", tolerated, TOLERATED),
     ):
         print(heading)

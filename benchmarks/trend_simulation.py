@@ -61,6 +61,8 @@ STEADY = {
 FALLING = {
     "from period 16": Design(),
     "from period 16, wobble of 2 points": Design(wobble=0.02),
+    "from period 16, wobble of 4 points": Design(wobble=0.04),
+    "from period 16, wobble of 8 points": Design(wobble=0.08),
     "in period 30 only": Design(start=30),
     "in period 30 only, wobble of 2 points": Design(start=30, wobble=0.02),
     "from period 2": Design(start=2),
@@ -104,7 +106,7 @@ def series(rng, design):
 def steady(rng, design):
     """Whether it ever raised an alarm, and whether the last period is held with none."""
     lines = list(lines_of(series(rng, replace(design, fall=0)), design.min_fall))
-    alarmed = any(next(line.falls(), None) for line in lines)
+    alarmed = any(line.test.drops for line in lines)
     return alarmed, all(line.steady for line in lines) and bool(doubts(lines))
 
 
@@ -124,13 +126,14 @@ def falling(rng, design):
 def outcomes(designs, trial, options):
     for name, design in designs.items():
         if re.search(options.match, name):
-            rng = np.random.default_rng(zlib.crc32(name.encode()))
+            rng = np.random.default_rng([options.seed, zlib.crc32(name.encode())])
             yield name, np.array([trial(rng, design) for _ in range(options.trials)], dtype=float).T
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--only", choices=["falls", "alarms"], help="Print one of the two tables.")
     parser.add_argument("--match", default="", help="A pattern for the names of the designs to run.")
     options = parser.parse_args()

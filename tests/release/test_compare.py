@@ -101,6 +101,13 @@ def test_a_drop_across_many_groups_is_a_regression():
     assert itself and -0.02 < itself.pass_rate.low < 0 < itself.pass_rate.high < 0.02
 
 
+def test_a_pass_on_few_groups_allows_for_a_fault_that_ruins_a_rare_one():
+    found = compare(*grouped([0] * 30, [10] * 30))
+    assert finding(found, "no_regression_shown").values["largest_drop"] == pytest.approx(
+        1 - 0.025 ** (1 / 30)
+    )
+
+
 def test_four_groups_show_nothing_however_far_they_fall():
     assert codes(compare(*grouped([50] * 4, [50] * 4)))[0] == "too_few"
 
@@ -210,6 +217,19 @@ def test_a_slice_can_regress_while_the_whole_does_not():
         compare(run(3, 1), run(1, 3), by="topics")
 
 
+def test_a_small_slice_that_collapses_is_no_pass():
+    def run(level):
+        rows = [{"quality": 4 - level if n < 8 else 3, "topic": n % 4} for n in range(200)]
+        return make_run(rows + [{"quality": level, "topic": "refunds"}] * 8)
+
+    assert compare(run(3), run(1))
+    held = compare(run(3), run(1), by="topic")
+    assert (held.decision, finding(held, "large_drop").subject) == (
+        "inconclusive",
+        "topic=refunds: pass_rate",
+    )
+
+
 def test_a_criterion_that_only_reports_is_not_gated():
     criteria = [QUALITY, {**SEVERITY, "weight": 0}]
     comparison = compare(*(make_run([{"quality": 3, "severity": level}] * 40, criteria) for level in (1, 3)))
@@ -248,7 +268,8 @@ def test_a_new_threshold_is_no_change_in_the_outputs():
 
 
 def test_a_new_alignment_is_no_change_in_the_outputs():
-    aligned = Judgment("ok", level=2, score=2.0, value=0.5, raw_level=3, raw_score=3.0)
+    raw = Judgment("ok", level=3, score=3.0, value=1.0)
+    aligned = Judgment("ok", level=2, score=2.0, value=0.5, raw_level=3, raw_score=3.0, panel=(raw,))
     comparison = compare(make_run([3] * 40), make_run([aligned] * 40, alignment="mapping"))
     assert (comparison.overall.base, comparison.overall.new, comparison.changed) == (1, 1, ())
 

@@ -43,7 +43,7 @@ def test_a_fall_is_found_and_placed():
         ([60, 70, 80, 90], "pass"),
         ([100] * 3, "pass"),
         ([0] * 3, "pass"),
-        ([40] * 6 + [95] * 4 + [65], "fail"),  # still above the mean of all before it
+        ([40] * 12 + [95] * 4 + [65], "fail"),  # still above the mean of all before it
         ([95, 95, 40, 70, 70, 70], "fail"),  # better again, but not back
         ([80], "inconclusive"),
     ],
@@ -74,16 +74,16 @@ def test_a_fall_that_has_ended_passes_and_hides_no_later_one():
 
 
 def test_min_fall():
-    runs = traffic([90] * 3 + [70] * 3)
+    runs = traffic([90] * 5 + [70] * 5)
     assert (trend(runs, min_fall=0.03).decision, trend(runs, min_fall=0.2).decision) == ("fail", "pass")
     with pytest.raises(CalibrantError, match=r"write 0\.05"):
         trend(runs, min_fall=5)
 
 
 def test_reruns_of_the_same_items_are_paired():
-    runs = [make_run(levels(passes)) for passes in (60, 60, 60, 42)]
+    runs = [make_run(levels(passes)) for passes in [60] * 7 + [42]]
     assert trend(runs).drift[0].change.paired
-    assert not trend(traffic([60, 60, 60, 42])).drift
+    assert not trend(traffic([60] * 7 + [42])).drift
 
 
 def test_reruns_are_no_more_evidence_on_another_set_of_items():
@@ -211,7 +211,25 @@ def test_a_level_that_wobbles_is_no_fall_and_hides_no_real_one():
     days = [day(passes) for passes in (80, 84, 77, 83, 76, 84, 78, 82, 73)]
     assert compare(days[-2], days[-1], unpaired=True).decision == "fail"
     assert trend(days)
-    assert trend([*days, day(55)]).decision == "fail"
+    assert [trend([*days, *map(day, lower)]).decision for lower in ([55], [55, 57, 53, 56])] == [
+        "inconclusive",
+        "fail",
+    ]
+
+
+def test_a_fall_that_wobble_may_explain_is_held_until_the_series_is_known_to_be_steady():
+    def day(passes):
+        return make_run(row for _ in range(15) for row in fresh(passes))
+
+    steady, lower = [day(80) for _ in range(12)], day(72)
+    assert codes(trend([*steady[:2], lower])) == ["fall_or_wobble"]
+    assert trend([*steady[:2], lower], min_fall=0.08)
+    assert trend([*steady, lower]).decision == "fail"
+
+
+def test_a_wide_wobble_is_no_failure_at_any_period():
+    found = trend(traffic([93, 70, 74, 88, 66, 83, 78, 90, 81]))
+    assert found and not found.other_falls
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ from calibrant._release.trust import (
     under_present_record,
     unlike_findings,
 )
-from calibrant._results.judgment import Judgment, Result
+from calibrant._results.judgment import Result
 from calibrant._results.run import (
     Run,
     RunSource,
@@ -44,10 +44,11 @@ from calibrant._results.run import (
     with_heading,
 )
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
-from calibrant._results.table import CRITERIA, PASS_RATE, ScoreTable, judgment_of, spoken, table_of
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, judgment_of, spoken, table_of
 from calibrant._results.verdicts import rescored
-from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.schema import Rubric
 from calibrant._rubric.verdict import Verdict
+from calibrant._scoring.combining import combine, raw
 from calibrant._stats.differences import PairedMean
 
 if TYPE_CHECKING:
@@ -91,18 +92,8 @@ class Row(NamedTuple):
     slice: str | None = None
 
     @property
-    def subject(self) -> str:
-        """Such as `pass_rate` or `topic=billing: criteria.tone`."""
-        return self.figure if self.slice is None else f"{self.column}={self.slice}: {self.figure}"
-
-    @property
     def values(self) -> dict[str, Any]:
-        return {
-            "figure": self.figure,
-            "column": self.column,
-            "slice": self.slice,
-            **self.difference.to_dict(),
-        }
+        return {"figure": self.figure, "column": self.column, "slice": self.slice} | self.difference.to_dict()
 
     @property
     def place(self) -> str:
@@ -210,16 +201,14 @@ def compare(
     if heading_of(before).signature.judgment != heading_of(after).signature.judgment:
         unaccepted += of_base
     before, after = _comparable(before, after, allow_judge_change)
-    old, now = _tables(before, after, columns, unpaired)
+    old = table_of(before.rubric, before, columns if unpaired else ())
+    now = table_of(after.rubric, after, columns)
+    names = [PASS_RATE, OVERALL, *(CRITERIA + name for name in _shared_criteria(before, after))]
+    now = replace(now, figures={name: now.figures[name] for name in names})
 
-    unmatched: dict[str, tuple[str, ...]] = {"base": (), "new": ()}
-    if unpaired:
-        tables = Tables(old, now, paired=False)
-        losses = []
-    else:
-        tables = _paired(old, now)
-        unmatched = {"base": _ids_not_in(now, old), "new": _ids_not_in(old, now)}
-        losses = [*_unmatched(len(tables.new), unmatched), *_other_inputs(tables)]
+    tables = Tables(old, now, paired=False) if unpaired else _paired(old, now)
+    unmatched = {"base": _left_out(old, tables.base), "new": _left_out(now, tables.new)}
+    losses = [] if unpaired else [*_unmatched(len(tables.new), unmatched), *_other_inputs(tables)]
     losses += [*gaps_in(before, "base run"), *gaps_in(after, "new run"), *_lost_by_criteria(tables)]
     losses = waived(losses) if allow_partial else losses
     partial = tuple(loss.message for loss in losses if loss.effect == "hold")
@@ -229,9 +218,7 @@ def compare(
         whole = Differences(_no_gain(whole.pass_rate), _no_gain(whole.overall), whole.criteria)
     mixes = {column: mix for column in columns if unpaired and (mix := moved_mix(tables, column, limits))}
     comparison = Comparison(
-        whole.pass_rate,
-        whole.overall,
-        whole.criteria,
+        **vars(whole),
         slices=slice_differences(tables, limits),
         mix=mixes,
         changed=() if unpaired else tuple(_verdict_changes(tables)),
@@ -242,7 +229,7 @@ def compare(
         runs=(before, after),
         answer=Answer(),
     )
-    findings = [*losses, *unaccepted, *_overlap(tables, limits), *_figure_findings(comparison)]
+    findings = [*losses, *unaccepted, *_overlap(tables, limits), *_figure_findings(comparison, tables)]
     answer = Answer.of(findings, headline=_HEADLINES, words=RELEASE, asked=asked)
     return replace(comparison, answer=answer)
 
@@ -272,10 +259,8 @@ def many_lost(before: float, after: float) -> bool:
 def criterion_lost(figure: str, before: float, after: float) -> Finding:
     """From the shares of the items that it judged."""
     message = f"{spoken(figure)} used to judge {before:.0%} of the items, and now judges only {after:.0%}."
-    values = {"before": float(before), "after": float(after)}
-    return Finding(
-        "criterion_lost_items", message, "hold", figure, values, mend("Give the items what it needs")
-    )
+    values, remedy = {"before": float(before), "after": float(after)}, mend("Give the items what it needs")
+    return Finding("criterion_lost_items", message, "hold", figure, values, remedy)
 
 
 def mend(how: str) -> Step:
@@ -330,12 +315,12 @@ def _comparable(base: Run, new: Run, allow_judge_change: bool) -> tuple[Run, Run
         difference = f"The runs were judged differently ({'; '.join(changes)})"
         _refuse_or_warn(difference, "Score both with one rubric and judge", allow_judge_change)
 
-    raw = old.verdict.alignment != now.verdict.alignment
-    if raw and (lacks_raw_scores(base) or lacks_raw_scores(new)):
+    unaligned = old.verdict.alignment != now.verdict.alignment
+    if unaligned and (lacks_raw_scores(base) or lacks_raw_scores(new)):
         difference = "The runs were fitted differently, and a head on hidden states leaves no raw scores"
         _refuse_or_warn(difference, "Score both under one record, from the cache", allow_judge_change)
-        raw = False
-    if raw:
+        unaligned = False
+    if unaligned:
         warn("raw_scores", "The runs were aligned differently, so both are compared on their raw scores.")
 
     rubric = base.rubric
@@ -344,7 +329,7 @@ def _comparable(base: Run, new: Run, allow_judge_change: bool) -> tuple[Run, Run
     elif changes := verdict_changes(replace(old.verdict, alignment=now.verdict.alignment), now.verdict):
         warn("verdicts_recomputed", f"Both runs' verdicts follow the new rubric ({'; '.join(changes)}).")
         rubric = new.rubric
-    return _rescored(base, rubric, raw), _rescored(new, new.rubric, raw)
+    return _rescored(base, rubric, unaligned), _rescored(new, new.rubric, unaligned)
 
 
 def _refuse_or_warn(difference: str, remedy: str, allow_judge_change: bool) -> None:
@@ -359,35 +344,20 @@ def _shared_criteria(base: Run, new: Run) -> list[str]:
     return [own.name for own in new.rubric.criteria if scales.get(own.name) == own.scale]
 
 
-def _rescored(run: Run, rubric: Rubric, raw: bool) -> Run:
-    if rubric is run.rubric and not raw:
+def _rescored(run: Run, rubric: Rubric, unaligned: bool) -> Run:
+    if rubric is run.rubric and not unaligned:
         return run
 
     def again(result: Result) -> Result:
         judgments = {own.name: judgment_of(result, own) for own in rubric.criteria}
-        if raw:
-            judgments = {own.name: _unaligned(own, judgments[own.name]) for own in rubric.criteria}
+        if unaligned:
+            judgments = {own.name: combine(own, raw(judgments[own.name]), None) for own in rubric.criteria}
         return rescored(rubric, result, judgments)
 
     return run_of(replace(heading_of(run), rubric=rubric), map(again, run))
 
 
-def _unaligned(criterion: Criterion, judgment: Judgment) -> Judgment:
-    steps = tuple(_unaligned(criterion, own) for own in judgment.steps)
-    if judgment.raw_score is None:
-        return replace(judgment, steps=steps)
-    return Judgment.on_scale(criterion.scale, judgment.raw_score, judgment.raw_level, steps=steps)
-
-
 # Pairing, and what keeps the pairs from speaking for the runs
-
-
-def _tables(base: Run, new: Run, by: Sequence[str], unpaired: bool) -> tuple[ScoreTable, ScoreTable]:
-    """With the criteria that both runs have, on one scale."""
-    old, now = table_of(base.rubric, base, by if unpaired else ()), table_of(new.rubric, new, by)
-    shared = [CRITERIA + name for name in _shared_criteria(base, new)]
-    names = [name for name in now.figures if name in shared or not name.startswith(CRITERIA)]
-    return old, replace(now, figures={name: now.figures[name] for name in names})
 
 
 def _paired(base: ScoreTable, new: ScoreTable) -> Tables:
@@ -402,9 +372,9 @@ def _paired(base: ScoreTable, new: ScoreTable) -> Tables:
     return Tables(base, new, paired=True).at(*np.array(pairs).T)
 
 
-def _ids_not_in(other: ScoreTable, table: ScoreTable) -> tuple[str, ...]:
-    others = set(other.ids)
-    return tuple(id for id in table.ids if id not in others)
+def _left_out(table: ScoreTable, part: ScoreTable) -> tuple[str, ...]:
+    kept = set(part.ids)
+    return tuple(id for id in table.ids if id not in kept)
 
 
 def _unmatched(pairs: int, unmatched: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
@@ -443,10 +413,9 @@ def _lost_by_criteria(tables: Tables) -> Iterator[Finding]:
         before, after = tables.base.figures[name].applies.astype(float), scores.applies.astype(float)
         if not (name.startswith(CRITERIA) and scores.gated and many_lost(before.mean(), after.mean())):
             continue
-        # The same items are no sample, so their groups do not matter.
-        lost = (
-            PairedMean.of(after - before, tables.new.keys) if tables.paired else tables.change(before, after)
-        )
+        lost = tables.change(before, after)
+        if tables.paired:  # the same items are no sample, so their groups do not matter
+            lost = PairedMean.of(after - before, tables.new.keys)
         if lost.high() < 0:
             yield criterion_lost(name, before.mean(), after.mean())
 
@@ -489,7 +458,7 @@ def _verdict_changes(tables: Tables) -> Iterator[VerdictChange]:
 # The differences in words
 
 
-def _figure_findings(comparison: Comparison) -> Iterator[Finding]:
+def _figure_findings(comparison: Comparison, tables: Tables) -> Iterator[Finding]:
     for row in comparison.rows():
         code = row.difference.finding
         if code is None or not row.difference.gated:
@@ -502,13 +471,14 @@ def _figure_findings(comparison: Comparison) -> Iterator[Finding]:
         elif effect != "note" or row.slice is None:
             yield _finding(row, code, effect, _WHY[code], _remedy(comparison, row.difference))
     if not comparison.shows(*FAILING, *HOLDING):
-        yield _assurance(comparison)
+        yield _assurance(comparison, tables)
     for column, mix in comparison.mix.items():
         yield _mix_finding(column, mix, explains=comparison.shows(*FAILING) and not mix.hides_a_drop)
 
 
 def _finding(row: Row, code: str, effect: Effect, why: str, remedy: Step | None = None) -> Finding:
-    return Finding(code, f"{_movement(row)} {why}".strip(), effect, row.subject, row.values, remedy)
+    subject = row.figure if row.slice is None else f"{row.column}={row.slice}: {row.figure}"
+    return Finding(code, f"{_movement(row)} {why}".strip(), effect, subject, row.values, remedy)
 
 
 def _movement(row: Row) -> str:
@@ -559,17 +529,18 @@ def _remedy(comparison: Comparison, difference: Difference) -> Step | None:
     return None
 
 
-def _assurance(comparison: Comparison) -> Finding:
-    """How large a drop could have been missed."""
-    row, low = Row(PASS_RATE, comparison.pass_rate), comparison.pass_rate.low or 0.0
-    if comparison.tolerance is not None:
-        why = (
-            f"In the whole run, a drop of more than {comparison.tolerance * 100:g} points is ruled out, and "
-            "so is one of that share of any other gated figure's range."
-        )
-        return _finding(row, "drop_ruled_out", "note", why)
-    why = f"Allowing for chance, it may have fallen by up to {-low * 100:.1f} points." if low < 0 else ""
-    return _finding(row, "no_regression_shown", "note", why)
+def _assurance(comparison: Comparison, tables: Tables) -> Finding:
+    """How large a drop could have been missed, even one that ruins a few whole groups and spares the rest."""
+    base, new = (table.figures[PASS_RATE] for table in (tables.base, tables.new))
+    most = max(0.0, -float(tables.change(base.best, new.worst).cautious_low()))
+    code, why = "no_regression_shown", ""
+    if (tolerance := comparison.tolerance) is not None:
+        code = "drop_ruled_out"
+        why = f"In the whole run, no gated figure fell by over {tolerance * 100:g}% of its range."
+    elif most:
+        why = f"Allowing for chance and for rare faults, it may have fallen by up to {most * 100:.1f} points."
+    finding = _finding(Row(PASS_RATE, comparison.pass_rate), code, "note", why)
+    return replace(finding, values={**finding.values, "largest_drop": most})
 
 
 def _mix_finding(column: str, mix: Mix, *, explains: bool) -> Finding:

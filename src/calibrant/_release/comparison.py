@@ -3,38 +3,29 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from pydantic import computed_field
+from scipy.special import chdtrc
 
 from calibrant._json import Hidden, Model, Omittable
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, with_copies_joined
 from calibrant._scale import TOLERANCE
 from calibrant._stats.design import Floats, Ints
-from calibrant._stats.differences import PairedMean, SampleMean, UnpairedMean, chance_of_mix
+from calibrant._stats.differences import PairedMean, UnpairedMean
 from calibrant._stats.figure import TAIL, Figure
+from calibrant._stats.intervals import Moments
 
 LARGE_DROP = 0.1  # of a figure's range. A drop of this size is no pass, even where chance could explain it.
 
 # The one-sided chances of a false alarm. With the pass rate's 2.5% they add up to 5% (Bonferroni).
 _FOR_OVERALL, _FOR_CRITERIA, _FOR_SLICES = 0.01, 0.01, 0.005
-# A criterion may apply to a handful of items, so its large drop must also be this unlikely to be chance.
-_SUGGESTIVE = 0.1
+# A criterion or a slice may have a handful of items, so its large drop must also be this unlikely to be
+# chance. The slices share theirs.
+_SUGGESTIVE_IN_CRITERION, _SUGGESTIVE_IN_SLICES = 0.1, 0.05
 _FOR_MIX = 0.01
 _LEAST_MOVE = 0.05  # the share of the items that would have to change slice for two mixes to be the same
 
-DropFinding = Literal[
-    "regression",
-    "past_max_drop",
-    "open",
-    "too_few",
-    "large_drop",
-    "not_ruled_out",
-    "tolerated",
-    "possible",
-    "improvement",
-]
 FAILING = ("regression", "past_max_drop")
 HOLDING = ("open", "too_few", "large_drop", "not_ruled_out")
 
@@ -50,7 +41,7 @@ class Difference(Figure):
     pairs: int
     errors: int
     not_applicable: int
-    finding: DropFinding | None = None
+    finding: str | None  # one of `FAILING` or `HOLDING`, or `tolerated`, `possible` or `improvement`
     gated: bool  # false for a criterion that cannot move the verdict
     items: Omittable[dict[str, int] | None] = None  # unpaired: those that it applies to in `base` and `new`
     ends: Hidden[tuple[float, float]]  # the worst score and the best
@@ -99,8 +90,7 @@ class Tables:
     base: ScoreTable
     new: ScoreTable
     paired: bool
-    base_weights: Floats | None = None
-    new_weights: Floats | None = None
+    weights: tuple[Floats, Floats] | None = None  # of the rows of unpaired runs
 
     def at(self, base_rows: Ints, new_rows: Ints) -> "Tables":
         return Tables(self.base.at(base_rows), self.new.at(new_rows), self.paired)
@@ -117,10 +107,15 @@ class Tables:
         if self.paired:
             rows = ~np.isnan(after - before)
             return PairedMean.of((after - before)[rows], self._units[rows])
-        return UnpairedMean(
-            SampleMean.of(before, self.base.units, self.base_weights),
-            SampleMean.of(after, self.new.units, self.new_weights),
-        )
+        means = []
+        for values, table, weights in zip((before, after), (self.base, self.new), self.weighed, strict=True):
+            rows = ~np.isnan(values)
+            means.append(Moments.of_rows(values[rows], table.units[rows], weights[rows]))
+        return UnpairedMean(*means)
+
+    @property
+    def weighed(self) -> tuple[Floats, Floats]:
+        return self.weights or (np.ones(len(self.base)), np.ones(len(self.new)))
 
     @cached_property
     def _units(self) -> Ints:
@@ -130,20 +125,16 @@ class Tables:
 
 
 def whole_differences(tables: Tables, limits: Limits) -> Differences:
-    criteria = _gated_figures(tables) - 2
-    return _differences(
-        tables,
-        pass_rate=_DropTest(TAIL, limits, "headline"),
-        overall=_DropTest(_FOR_OVERALL, limits, "headline"),
-        criterion=_DropTest(_FOR_CRITERIA / max(1, criteria), limits, "criterion"),
-    )
+    criteria = max(1, _gated_figures(tables) - 2)
+    criterion = _DropTest(_FOR_CRITERIA / criteria, limits, _SUGGESTIVE_IN_CRITERION)
+    return _differences(tables, _DropTest(TAIL, limits), _DropTest(_FOR_OVERALL, limits), criterion)
 
 
 def slice_differences(tables: Tables, limits: Limits) -> dict[str, dict[str, Differences]]:
     """These have their own chance of a false alarm, so slicing leaves the whole run's tests alone."""
     rows = {column: tables.rows_by(column) for column in tables.new.slices}
-    figures = _gated_figures(tables) * sum(map(len, rows.values()))
-    test = _DropTest(_FOR_SLICES / max(1, figures), replace(limits, max_drop=None), "slice")
+    figures = max(1, _gated_figures(tables) * sum(map(len, rows.values())))
+    test = _DropTest(_FOR_SLICES / figures, limits, _SUGGESTIVE_IN_SLICES / figures, in_slice=True)
     return {
         column: {name: _differences(tables.at(*own), test, test, test) for name, own in slices.items()}
         for column, slices in rows.items()
@@ -153,13 +144,15 @@ def slice_differences(tables: Tables, limits: Limits) -> dict[str, dict[str, Dif
 def moved_mix(tables: Tables, column: str, limits: Limits) -> Mix | None:
     """Of unpaired runs. None unless the shares differ by more than a little, and than chance explains."""
     base, new, slices = tables.base, tables.new, tables.rows_by(column)
-    was = np.array([len(before) for before, _ in slices.values()]) / len(base)
-    now = np.array([len(after) for _, after in slices.values()]) / len(new)
-    if np.abs(now - was).sum() / 2 < _LEAST_MOVE:
+    counts = np.array([(len(before), len(after)) for before, after in slices.values()])
+    shares = counts / counts.sum(axis=0)
+    if np.abs(np.diff(shares)).sum() / 2 < _LEAST_MOVE:
         return None
-    if chance_of_mix(was * _independent_items(base), now * _independent_items(new)) >= _FOR_MIX:
+    # Pearson's test that the runs have the same shares.
+    units = shares * (_independent_items(base), _independent_items(new))
+    expected = np.outer(units.sum(axis=1), units.sum(axis=0)) / units.sum()
+    if chdtrc(len(units) - 1, ((units - expected) ** 2 / expected).sum()) >= _FOR_MIX:
         return None
-    shares = {name: {"base": old, "new": own} for name, old, own in zip(slices, was, now, strict=True)}
 
     # Mantel and Haenszel's weights, which are 0 for a slice that only one run has.
     base_weights, new_weights = np.zeros(len(base)), np.zeros(len(new))
@@ -167,8 +160,9 @@ def moved_mix(tables: Tables, column: str, limits: Limits) -> Mix | None:
         base_weights[before] = len(after) / (len(before) + len(after))
         new_weights[after] = len(before) / (len(before) + len(after))
     before, after = np.flatnonzero(base_weights), np.flatnonzero(new_weights)
-    weighted = Tables(base.at(before), new.at(after), False, base_weights[before], new_weights[after])
-    return Mix(shares, whole_differences(weighted, limits))
+    weighted = replace(tables.at(before, after), weights=(base_weights[before], new_weights[after]))
+    named = {name: {"base": was, "new": now} for name, (was, now) in zip(slices, shares, strict=True)}
+    return Mix(named, whole_differences(weighted, limits))
 
 
 def _independent_items(table: ScoreTable) -> float:
@@ -187,9 +181,10 @@ class _DropTest:
 
     tail: float
     limits: Limits
-    scope: Literal["headline", "criterion", "slice"]
+    suggestive: float | None = None  # None for the whole run's pass rate and `overall`
+    in_slice: bool = False
 
-    def finding(self, worst: MeanChange, best: MeanChange, ruin: MeanChange | None) -> DropFinding | None:
+    def finding(self, worst: MeanChange, best: MeanChange, ruin: MeanChange | None) -> str | None:
         """From the changes with errors at their worst, at their best, and had every item fallen to 0."""
         if failure := self._failure(best):
             return failure
@@ -200,7 +195,7 @@ class _DropTest:
             if worst.cautious_low() >= -self.limits.tolerance:
                 if best.high() < 0:
                     return "tolerated"
-            elif self.scope != "slice" or worst.high(self.tail) < 0:
+            elif not self.in_slice or worst.high(self.tail) < 0:
                 return "not_ruled_out"
         elif self.limits.max_drop is None:
             if ruin and worst.observed < -TOLERANCE and not self._failure(ruin):
@@ -211,70 +206,61 @@ class _DropTest:
             return "possible"
         return "improvement" if worst.low(self.tail) > 0 else None
 
-    def _failure(self, change: MeanChange) -> DropFinding | None:
+    def _failure(self, change: MeanChange) -> str | None:
         if change.high(self.tail) < -(self.limits.tolerance or 0):
             return "regression"
-        past = self.limits.max_drop is not None and change.observed < -self.limits.max_drop - TOLERANCE
-        return "past_max_drop" if past else None
+        if self.limits.max_drop is None or self.in_slice:
+            return None
+        return "past_max_drop" if change.observed < -self.limits.max_drop - TOLERANCE else None
 
     def _is_large(self, change: MeanChange) -> bool:
-        if self.scope == "slice" or change.observed > -LARGE_DROP + TOLERANCE:
-            return False
-        return self.scope == "headline" or change.high(_SUGGESTIVE) < 0
+        large = change.observed <= -LARGE_DROP + TOLERANCE
+        return bool(large and (self.suggestive is None or change.high(self.suggestive) < 0))
 
 
-def _differences(
-    tables: Tables, pass_rate: _DropTest, overall: _DropTest, criterion: _DropTest
-) -> Differences:
+def _differences(tables: Tables, rate: _DropTest, overall: _DropTest, criterion: _DropTest) -> Differences:
     names = [name for name in tables.new.figures if name.startswith(CRITERIA)]
     criteria = {name.removeprefix(CRITERIA): _difference(tables, name, criterion) for name in names}
-    return Differences(
-        _difference(tables, PASS_RATE, pass_rate), _difference(tables, OVERALL, overall), criteria
-    )
+    return Differences(_difference(tables, PASS_RATE, rate), _difference(tables, OVERALL, overall), criteria)
 
 
 def _difference(tables: Tables, figure: str, test: _DropTest) -> Difference:
-    counted = _counted(tables, figure)
-    if not (counted.pairs or (counted.items and all(counted.items.values()))):
-        return counted
-    before, after = tables.base.figures[figure], tables.new.figures[figure]
-    worst = tables.change(before.best, after.worst)
-    best = tables.change(before.worst, after.best) if counted.errors else worst
-    ruin = None
-    if test.scope == "headline":
-        # Pairs are asked whether any change at all could be shown, and samples whether a fall to 0 could.
-        ruin = tables.change(before.best * 0 + 1 if tables.paired else before.best, after.worst * 0)
-    lowest = worst.low() if test.limits.tolerance is None else worst.cautious_low()
-    low, high = sorted((after.width * lowest, after.width * best.high()))
-    bounded = replace(counted, low=low, high=high, finding=test.finding(worst, best, ruin))
-    if counted.base is None or counted.new is None:
-        return replace(bounded, note="errors leave nothing to compare")
-    return replace(bounded, value=counted.new - counted.base, note=None)
-
-
-def _counted(tables: Tables, figure: str) -> Difference:
-    """The two runs' plain figures and the counts behind them, with no difference yet."""
     before, after = tables.base.figures[figure], tables.new.figures[figure]
     if tables.paired:
         both, known = before.applies & after.applies, before.counted & after.counted
-        base, new = before.at(known).mean(), after.at(known).mean()
+        base, new = before.mean(known), after.mean(known)
         pairs, items = int(both.sum()), None
-        errors, skipped = (both & (before.errors | after.errors)).sum(), (~both).sum()
+        errors, skipped = both & (before.errors | after.errors), ~both
     else:
-        base, new = before.mean(tables.base_weights), after.mean(tables.new_weights)
+        base, new = before.mean(tables.weighed[0]), after.mean(tables.weighed[1])
         pairs, items = 0, {"base": int(before.applies.sum()), "new": int(after.applies.sum())}
-        errors = before.errors.sum() + after.errors.sum()
-        skipped = (~before.applies).sum() + (~after.applies).sum()
+        errors, skipped = np.append(before.errors, after.errors), ~np.append(before.applies, after.applies)
+
+    value = low = high = finding = None
+    note: str | None = "it does not apply in both runs"
+    if pairs or (items and all(items.values())):
+        worst = tables.change(before.best, after.worst)
+        best = tables.change(before.worst, after.best) if errors.any() else worst
+        ruin = None
+        if test.suggestive is None:
+            # Pairs are asked whether any change at all could be shown, and samples whether a fall to 0 could.
+            ruin = tables.change(before.best * 0 + 1 if tables.paired else before.best, after.worst * 0)
+        finding = test.finding(worst, best, ruin)
+        lowest = worst.low() if test.limits.tolerance is None else worst.cautious_low()
+        low, high = after.span(lowest, best.high())
+        value = None if base is None or new is None else new - base
+        note = "errors leave nothing to compare" if value is None else None
     return Difference(
-        value=None,
-        low=None,
-        high=None,
-        note="it does not apply in both runs",
+        value,
+        low,
+        high,
+        note,
         base=base,
         new=new,
         pairs=pairs,
-        errors=int(errors),
-        not_applicable=int(skipped),
+        errors=int(errors.sum()),
+        not_applicable=int(skipped.sum()),
+        finding=finding,
         gated=after.gated,
         items=items,
         ends=after.ends,

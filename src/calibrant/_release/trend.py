@@ -1,6 +1,7 @@
 """`trend`: has any figure fallen over a series of runs, days or weeks?"""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -25,6 +26,7 @@ from calibrant._release.compare import (
     two_levels,
     waived,
 )
+from calibrant._release.comparison import LARGE_DROP
 from calibrant._release.trend_lines import Change, Fall, Level, Line, lines_of
 from calibrant._release.trend_order import named
 from calibrant._release.trend_periods import (
@@ -177,7 +179,7 @@ def trend(
     falls = [fall for line in lines for fall in line.falls()]
     drift = tuple(fall for fall in falls if fall.gated and not fall.ended)
     current = _current(lines)
-    latest = current.change(tuple(current.own[:-1]), (current.own[-1],)) if current.own[1:] else None
+    latest = current.change(current.own[:-1], current.own[-1:]) if current.own[1:] else None
     periods = tuple(_periods(series, lines))
 
     findings = [*disorder, *losses, *series[-1].unaccepted, *doubts(lines)]
@@ -200,7 +202,7 @@ def trend(
 
 def _current(lines: Sequence[Line]) -> Line:
     """The pass rate under the judge of the last period."""
-    return next(line for line in lines if line.figure == PASS_RATE and line.own[-1] == len(line.series) - 1)
+    return next(line for line in lines if line.figure == PASS_RATE and line.current)
 
 
 def _periods(series: Sequence[Batch], lines: Sequence[Line]) -> Iterator[Period]:
@@ -229,53 +231,59 @@ def _periods(series: Sequence[Batch], lines: Sequence[Line]) -> Iterator[Period]
 def doubts(lines: Sequence[Line]) -> list[Finding]:
     steady, current = [line for line in lines if line.steady], _current(lines)
     found = [*_untested(current), *_errors(steady), *_overlap(steady)]
-    if not found and current.steady and (change := current.large_fall()):
-        message = f"{movement(PASS_RATE, change)} The fall is not proved, but is too large to pass."
-        remedy = (
-            f"Add items or the next period, or say with {option('min_fall')} how large a fall you accept."
-        )
-        found.append(Finding("large_fall", message, "hold", PASS_RATE, change.to_dict(), Step(remedy)))
-    return found
+    if found or any(line.gated and line.test.standing for line in lines):
+        return found
+    return _unproven(steady)
 
 
-def _hold(code: str, message: str, remedy: str, subject: str | None = None) -> Finding:
-    return Finding(code, message, "hold", subject, remedy=Step(remedy))
+def _unproven(lines: Sequence[Line]) -> list[Finding]:
+    """The first figure that is lower in the latest periods, and may yet prove to have fallen."""
+    remedy = Step(f"Wait for the next period, or say with {option('min_fall')} how large a fall you accept.")
+    for line in (line for line in lines if line.current):
+        if line.figure == PASS_RATE and (periods := line.test.unproven(LARGE_DROP)):
+            code, why = "large_fall", "The fall is not proved, but is too large to pass."
+        elif periods := line.test.unproven():
+            code, why = "fall_or_wobble", "It is too early to tell that from the usual moves between periods."
+        else:
+            continue
+        change = line.change(*periods)
+        message = f"{movement(line.figure, change)} {why}"
+        return [Finding(code, message, "hold", line.figure, change.to_dict(), remedy)]
+    return []
 
 
-def _untested(line: Line) -> Iterator[Finding]:
-    last = line.series[-1]
+def _untested(line: Line) -> list[Finding]:
+    """Why the last period's pass rate is not, or hardly, tested."""
+    last, subject = line.series[-1], None
     if is_mixed(last.heading):
+        code, remedy = "mixed_judge", "Score it again with a new cache, and a model of one version."
         message = f"The judge changed while it scored {last.name}, so that period is compared with no other."
-        yield _hold("mixed_judge", message, "Score it again with a new cache, and a model of one version.")
     elif len(line.series) == 1:
-        remedy = f"Give more runs, or split one by a column of times with {option('time')}."
-        if last.start:
-            remedy = f"Add the items of more days, or use shorter periods with {option('every', 'day')}."
-        yield _hold("one_period", "There is only one period, and nothing to compare it with.", remedy)
+        code, message = "one_period", "There is only one period, and nothing to compare it with."
+        remedy = f"Give more runs, or sort the items into days with {option('time')}."
     elif len(line.own) == 1:
+        code, remedy = "new_judge", "Score an earlier period with this judge too, or wait for the next."
         message = f"{last.name} is the first period with its judge, so it is compared with no other."
-        yield _hold(
-            "new_judge", message, "Score an earlier period with this judge too, or wait for the next."
-        )
-    elif line.test.is_blind(line.values):
+    elif line.test.is_blind():
+        code, subject, remedy = "too_few", PASS_RATE, "Score more items in each period, or use longer ones."
         message = "The pass rate is lower, on too few items or groups to tell even a fall to 0 from chance."
-        yield _hold("too_few", message, "Score more items in each period, or use longer periods.", PASS_RATE)
+    else:
+        return []
+    return [Finding(code, message, "hold", subject, remedy=Step(remedy))]
 
 
 def _errors(lines: Sequence[Line]) -> Iterator[Finding]:
     figures: dict[str, None] = {}
-    counts: dict[str, int] = {}  # by period
+    counts: Counter[str] = Counter()  # by period, the most in any figure
     for line in lines:
-        for period, errors in line.hiding_errors().items():
+        if errors := line.hiding_errors():
             figures[spoken(line.figure)] = None
-            counts[period] = max(counts.get(period, 0), errors)
+            counts |= Counter(errors)
     if figures:
-        where = listed(
-            (f"{counts[name]:,} in {name}" for name in sorted(counts, key=lambda n: -counts[n])), 3
-        )
+        where = listed((f"{count:,} in {name}" for name, count in counts.most_common()), 3)
         message = f"Errors could hide a fall in {listed(figures, 6)}: {where}."
         remedy = f"Score those periods again. If a few always fail, set {option('min_fall')} to their share."
-        yield Finding("errors", message, "hold", None, {"errors": counts}, Step(remedy))
+        yield Finding("errors", message, "hold", None, {"errors": dict(counts)}, Step(remedy))
 
 
 def _overlap(lines: Sequence[Line]) -> Iterator[Finding]:
@@ -286,7 +294,7 @@ def _overlap(lines: Sequence[Line]) -> Iterator[Finding]:
                 f"lower in {spoken(line.figure)}."
             )
             remedy = f"For exports that overlap, add {option('time')}. If a fixed set grew, start anew."
-            yield _hold("overlap", message, remedy, line.figure)
+            yield Finding("overlap", message, "hold", line.figure, remedy=Step(remedy))
             return
 
 
@@ -320,12 +328,10 @@ def _fall_finding(fall: Fall, last: Batch) -> Finding:
 
 def fall_words(fall: Fall) -> str:
     earliest, latest = fall.began_between
-    start = "The decline is gradual, and" if fall.gradual else "It"
-    if earliest == latest:
-        start += f" began at {_stretch([fall.began])}."
-    else:
-        start += f" most likely began at {_stretch([fall.began])} (plausibly {_stretch(fall.began_between)})."
-    words = [movement(fall.figure, fall.change), start]
+    start = f"began at {_stretch([fall.began])}"
+    if earliest != latest:
+        start = f"most likely {start} (plausibly {_stretch(fall.began_between)})"
+    words = [movement(fall.figure, fall.change), f"The {'decline' if fall.gradual else 'fall'} {start}."]
     if fall.gradual and fall.last is not None:
         last = _stretch(fall.change.after_periods[-1:])
         words.append(f"It had reached {fall.last:{level_spec(fall.figure)}} by {last}.")

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from calibrant._json import Model
+from calibrant._json import Hidden, Model
 from calibrant._release.compare import many_lost
-from calibrant._release.comparison import LARGE_DROP
 from calibrant._release.trend_periods import Batch, by_judge
 from calibrant._results.table import PASS_RATE, Scores
-from calibrant._stats.design import Floats, Mask
-from calibrant._stats.falls import Drop, FallTest, Values, shift
+from calibrant._stats.design import Floats
+from calibrant._stats.differences import UnpairedMean
+from calibrant._stats.falls import FallTest
 from calibrant._stats.figure import ALPHA, Figure
-from calibrant._stats.series import look_shares
+from calibrant._stats.series import gain, look_shares, paired_gain
 
 _FOR_PASS_RATE = 0.7  # of the chance of a false alarm. `overall` and the gated criteria share the rest.
 
@@ -27,6 +26,8 @@ class Level(Figure):
     errors: int
     not_applicable: int
     judge: int  # the figure is compared only among periods in which this number is the same
+    ends: Hidden[tuple[float, float]]  # the worst score and the best
+    gated: Hidden[bool]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,137 +47,121 @@ class Fall(Model):
     change: Change
     last: float | None  # in its last period, which a gradual decline leaves well under its mean
     began: str  # the first period that is lower, at the likeliest
-    began_between: tuple[str, str]
+    began_between: tuple[str, ...]  # the earliest and the latest that are plausible
     gradual: bool
     shown: str  # the first period by which it could be told from chance
     ended: str | None  # the first that was back at the earlier level
     gated: bool  # false for a criterion that cannot move the verdict
 
 
-@dataclass(frozen=True)
 class Line:
-    figure: str
-    judge: int
-    series: Sequence[Batch]  # every period
-    own: Sequence[int]  # the positions of this judge's
-    test: FallTest
+    """`own` has the positions of this judge's periods in the `series`, which has every period."""
 
-    @cached_property
-    def scores(self) -> Scores:
-        return Scores.joined([self.series[position].table.figures[self.figure] for position in self.own])
-
-    @cached_property
-    def _every_item(self) -> Values:
-        """With NaN where the figure does not apply."""
-        tables = [self.series[position].table for position in self.own]
+    def __init__(
+        self, figure: str, judge: int, series: Sequence[Batch], own: list[int], tails: Floats, least: float
+    ) -> None:
+        self.figure, self.judge, self.series, self.own = figure, judge, series, own
+        tables = [series[position].table for position in own]
+        scores = Scores.joined([table.figures[figure] for table in tables])
         groups = np.unique(np.concatenate([table.units for table in tables]), return_inverse=True)[1]
-        periods = np.repeat(self.own, [len(table) for table in tables])
-        return Values(self.scores.worst, self.scores.best, groups, periods)
-
-    @cached_property
-    def values(self) -> Values:
-        return self._every_item.at(self.scores.applies)
-
-    @cached_property
-    def _drops(self) -> list[Drop]:
-        return self.test.sure(self.values)
+        periods = np.repeat(own, [len(table) for table in tables])
+        self._applies, self._scores = scores.applies, scores.at(scores.applies)
+        self._every_item = FallTest(scores.worst, scores.best, groups, periods, tails, least)
+        self.gated = scores.gated
+        self.test = self._every_item.at(self._applies)
 
     @property
     def steady(self) -> bool:
         """Whether it is gated, and no fall stands in it."""
-        return self.scores.gated and _standing(self._drops) is None
+        return self.gated and not self.test.standing
 
-    def names(self, positions: Sequence[int]) -> tuple[str, ...]:
+    @property
+    def current(self) -> bool:
+        return self.own[-1] == len(self.series) - 1
+
+    def _names(self, positions: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.series[position].name for position in positions)
 
     def level(self, position: int) -> Level:
         table = self.series[position].table
         scores = table.figures[self.figure]
-        items = int(scores.applies.sum())
         return Level(
             **vars(table.figure(self.figure)),
-            items=items,
+            items=int(scores.applies.sum()),
             errors=int(scores.errors.sum()),
-            not_applicable=len(table) - items,
+            not_applicable=int((~scores.applies).sum()),
             judge=self.judge,
+            ends=scores.ends,
+            gated=scores.gated,
         )
 
-    def change(self, before: tuple[int, ...], after: tuple[int, ...]) -> Change:
-        values, scores = self.values, self.scores.at(self.scores.applies)
-        found = shift(values, before, after)
-        earlier, later = (np.isin(values.periods, periods) for periods in (before, after))
-        if found.paired:
-            shared = np.isin(values.groups, np.intersect1d(values.groups[earlier], values.groups[later]))
-            earlier, later = earlier & shared, later & shared
-        was, now = (
-            scores.at(rows).mean(_paired_weights(values, rows, other) if found.paired else None)
-            for rows, other in ((earlier, later), (later, earlier))
-        )
-        low, high = sorted((scores.width * found.low, scores.width * found.high))
-        value = None if was is None or now is None else now - was
+    def change(self, before: Sequence[int], after: Sequence[int]) -> Change:
+        """The interval runs from errors at their worst to errors at their best."""
+        groups, periods = self.test.groups, self.test.periods
+        earlier, later = np.isin(periods, before), np.isin(periods, after)
+        both = replace(self.test, periods=later.astype(np.intp)).at(earlier | later)
+        up = both.at_worst.over(0, 1), both.at_best.over(1, 2)
+        down = both.at_worst.over(1, 2), both.at_best.over(0, 1)
+        if paired := bool(gain(*up).paired[0]):
+            high, low = (paired_gain(*own)[1].item() for own in (up, down))
+            # Each group weighs the same on both sides, as it does in the interval.
+            was, now = (np.bincount(groups, rows)[groups] for rows in (earlier, later))
+            weights = np.where(earlier, now, was) / np.maximum(was + now, 1)
+        else:
+            high, low = (UnpairedMean(base.items, new.items).high().item() for base, new in (up, down))
+            weights = np.ones(len(groups))
+        base, new = self._scores.mean(weights * earlier), self._scores.mean(weights * later)
+        value = None if base is None or new is None else new - base
         return Change(
             value,
-            low,
-            high,
-            "every item on one side is in error" if value is None else None,
-            before=was,
-            after=now,
-            before_periods=self.names(before),
-            after_periods=self.names(after),
-            paired=found.paired,
+            *self._scores.span(-low, high),
+            note="every item on one side is in error" if value is None else None,
+            before=base,
+            after=new,
+            before_periods=self._names(before),
+            after_periods=self._names(after),
+            paired=paired,
         )
 
     def falls(self) -> Iterator[Fall]:
-        for drop in self._drops:
-            onset = drop.onset
-            began, earliest, latest = self.names((onset.likeliest, onset.earliest, onset.latest))
+        for drop in self.test.drops:
             yield Fall(
                 self.figure,
                 self.change(drop.before, drop.during),
                 last=self.series[drop.during[-1]].table.figures[self.figure].mean(),
-                began=began,
-                began_between=(earliest, latest),
-                gradual=onset.gradual,
+                began=self.series[drop.during[0]].name,
+                began_between=self._names(drop.began_between),
+                gradual=drop.gradual,
                 shown=self.series[drop.seen].name,
                 ended=None if drop.ended is None else self.series[drop.ended].name,
-                gated=self.scores.gated,
+                gated=self.gated,
             )
-
-    def large_fall(self) -> Change | None:
-        """One in the latest periods that is too large to pass, though it is not shown."""
-        ended = [period for drop in self._drops for period in drop.during]
-        found = self.test.unproven(self.values.at(~np.isin(self.values.periods, ended)), LARGE_DROP)
-        return self.change(*found) if found else None
 
     def hiding_errors(self) -> dict[str, int]:
         """The errors of each period, if with them at their worst a fall would stand."""
-        drop = self.test.hidden(self.values)
-        counts = {}
-        for position in (*drop.before, *drop.during) if drop else ():
-            batch = self.series[position]
-            if errors := int(batch.table.figures[self.figure].errors.sum()):
-                counts[batch.name] = errors
-        return counts
+        errors = np.bincount(self.test.periods[self._scores.errors], minlength=len(self.series))
+        if not (errors.any() and (fall := replace(self.test, cautious=True).suspected)):
+            return {}
+        return {self.series[own].name: int(errors[own]) for own in fall[0] + fall[1] if errors[own]}
 
     def fall_among_new_items(self) -> str | None:
         """Where it began. In exports that overlap, the items seen before cannot fall, and dilute the rest."""
         keys = np.concatenate([self.series[position].table.keys for position in self.own])
         outputs = 31 * keys + np.concatenate([self.series[position].outputs for position in self.own])
         firsts = np.unique(keys, return_index=True)[1]
-        repeats, copies = len(keys) - len(firsts), len(keys) - len(np.unique(outputs))
-        if not repeats or many_lost(repeats, copies):
+        repeats = len(keys) - len(firsts)
+        if not repeats or many_lost(repeats, len(keys) - len(np.unique(outputs))):
             return None
-        fresh = np.isin(np.arange(len(keys)), firsts)
-        drop = _standing(self.test.sure(self.values.at(fresh[self.scores.applies])))
-        return self.series[drop.during[0]].name if drop else None
+        fall = self.test.at(np.isin(np.flatnonzero(self._applies), firsts)).suspected
+        return self.series[fall[1][0]].name if fall else None
 
     def lost_items(self) -> tuple[float, float] | None:
         """If it has come to apply to a much smaller share of the items: the shares before and since."""
-        applies = self.scores.applies.astype(float)
-        shares = replace(self._every_item, lowest=applies, highest=applies)
-        if applies.all() or not (drop := _standing(replace(self.test, least=0).sure(shares))):
+        applies = self._applies.astype(float)
+        shares = replace(self._every_item, lowest=applies, highest=applies, least=0)
+        if applies.all() or not (fall := shares.suspected):
             return None
-        was, now = (float(applies[np.isin(shares.periods, own)].mean()) for own in (drop.before, drop.during))
+        was, now = (float(applies[np.isin(shares.periods, own)].mean()) for own in fall)
         return (was, now) if many_lost(was, now) else None
 
 
@@ -187,15 +172,4 @@ def lines_of(series: Sequence[Batch], min_fall: float) -> Iterator[Line]:
     for figure in dict.fromkeys(figure for batch in reversed(series) for figure in batch.table.figures):
         share = _FOR_PASS_RATE if figure == PASS_RATE else (1 - _FOR_PASS_RATE) / others
         for judge, own in enumerate(by_judge(series, figure), 1):
-            yield Line(figure, judge, series, own, FallTest(looks * share, min_fall))
-
-
-def _standing(drops: Sequence[Drop]) -> Drop | None:
-    return drops[-1] if drops and drops[-1].ended is None else None
-
-
-def _paired_weights(values: Values, rows: Mask, others: Mask) -> Floats:
-    """Those of `rows` by which each group weighs the same on both sides, as it does in the interval."""
-    count = values.groups.max() + 1
-    own, other = (np.bincount(values.groups[chosen], minlength=count) for chosen in (rows, others))
-    return np.asarray(other / np.maximum(own + other, 1))[values.groups[rows]]
+            yield Line(figure, judge, series, own, looks * share, min_fall)

@@ -13,21 +13,13 @@ from calibrant._commands import option
 from calibrant._data.formats.trace import moment
 from calibrant._data.item import as_text
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
-from calibrant._release.compare import changes_before_any_call, mend, reached_judge
+from calibrant._release.compare import changes_before_any_call, mend, reached_judge, waived
 from calibrant._release.trend_order import file_order
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
-from calibrant._results.table import (
-    CRITERIA,
-    NO_VALUE,
-    PASS_RATE,
-    ScoreTable,
-    TableBuilder,
-    slice_of,
-    text_hash,
-)
+from calibrant._results.table import CRITERIA, NO_VALUE, PASS_RATE, ScoreTable, slice_of, table_of, text_hash
 from calibrant._stats.design import Floats, Ints, Mask
 
 TRACE_TIME = "time"  # the column in which an export's reader puts a trace's time
@@ -64,17 +56,30 @@ class Batch:
     def at(self, rows: Mask) -> "Batch":
         return replace(self, table=self.table.at(rows), outputs=self.outputs[rows], times=self.times[rows])
 
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """Of one judge, under the last one's name and heading."""
+        tables, outputs, times = zip(*((own.table, own.outputs, own.times) for own in batches), strict=True)
+        table = ScoreTable.joined(tables)
+        return replace(batches[-1], table=table, outputs=np.concatenate(outputs), times=np.concatenate(times))
+
 
 def read_batch(run: Run, name: str, time: str | None, unaccepted: Sequence[Finding]) -> Batch:
     """Without `time`, a trace's own time is read where there is one, to check the order of the runs."""
     heading = heading_of(run)
     where = str(heading.file or name)
-    builder, outputs, times = TableBuilder(run.rubric), [], []
-    for result in run:
-        builder.add(result)
-        output = result.item.get(result.columns.get("output", "output"))
-        outputs.append(text_hash(as_text(result.item if output is None else output)))
-        times.append(_time_of(result, time, where) if time else _seconds(str(result.item.get(TRACE_TIME))))
+    outputs, times = [], []
+
+    def noting() -> Iterator[Result]:
+        for result in run:
+            output = result.item.get(result.columns.get("output", "output"))
+            outputs.append(text_hash(as_text(result.item if output is None else output)))
+            times.append(
+                _time_of(result, time, where) if time else _seconds(str(result.item.get(TRACE_TIME)))
+            )
+            yield result
+
+    table = table_of(run.rubric, noting())
     if time and np.isnan(times).all():
         columns = list(dict.fromkeys(column for result in run for column in result.item))
         raise CalibrantError(
@@ -83,7 +88,7 @@ def read_batch(run: Run, name: str, time: str | None, unaccepted: Sequence[Findi
         )
     rate = len(run) / heading.sample.of if heading.sample else 1.0
     arrays = np.array(outputs, dtype=np.intp), np.array(times)
-    return Batch(name, heading, builder.table(), *arrays, unaccepted, reached_judge(run), rate)
+    return Batch(name, heading, table, *arrays, unaccepted, reached_judge(run), rate)
 
 
 def _time_of(result: Result, column: str, where: str) -> float:
@@ -155,7 +160,7 @@ def dated(runs: Sequence[Batch], column: str, every: str) -> tuple[list[Batch], 
     for day in sorted(parts):
         for number, batches in enumerate(parts[day].values(), 1):
             name = _name(day, every) + (f" ({number})" if number > 1 else "")
-            periods.append(_joined(batches, name, _EPOCH + timedelta(day)))
+            periods.append(replace(Batch.joined(batches), name=name, start=_EPOCH + timedelta(day)))
             if _is_uneven(batches):
                 uneven.append(name)
 
@@ -173,17 +178,14 @@ def dated(runs: Sequence[Batch], column: str, every: str) -> tuple[list[Batch], 
         )
         warn("uneven_sampling", message, periods=uneven)
     untimed = sum(map(len, runs)) - sum(map(len, timed))
-    return periods, list(_untimed(untimed, column, periods))
-
-
-def _untimed(count: int, column: str, periods: Sequence[Batch]) -> Iterator[Finding]:
-    message = f"No period holds the {counted(count, 'item')} with no `{column}`."
-    if count > _FEW_UNTIMED * np.median([len(period) for period in periods]):
-        yield Finding(
-            "untimed_items", message, "hold", column, {"count": count}, mend("Give every item a time")
-        )
-    elif count:
-        warn("untimed_items", message, column, count=count)
+    if not untimed:
+        return periods, []
+    message = f"No period holds the {counted(untimed, 'item')} with no `{column}`."
+    loss = Finding(
+        "untimed_items", message, "hold", column, {"count": untimed}, mend("Give every item a time")
+    )
+    many = untimed > _FEW_UNTIMED * np.median([len(period) for period in periods])
+    return periods, [loss] if many else waived([loss])
 
 
 def _once_each(runs: Sequence[Batch]) -> Iterator[Batch]:
@@ -205,17 +207,6 @@ def _once_each(runs: Sequence[Batch]) -> Iterator[Batch]:
             )
         if any(fresh):
             yield run.at(np.array(fresh))
-
-
-def _joined(batches: Sequence[Batch], name: str, start: date) -> Batch:
-    return replace(
-        batches[-1],
-        name=name,
-        table=ScoreTable.joined([batch.table for batch in batches]),
-        outputs=np.concatenate([batch.outputs for batch in batches]),
-        times=np.concatenate([batch.times for batch in batches]),
-        start=start,
-    )
 
 
 def _name(day: int, every: str) -> str:

@@ -1,7 +1,7 @@
 """A run's figures: the pass rate and each criterion's mean, with intervals, overall and by slice."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -16,9 +16,9 @@ from calibrant._results.table import (
     OVERALL,
     PASS_RATE,
     ScoreTable,
-    TableBuilder,
     judgment_of,
     slice_of,
+    table_of,
 )
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion, Rubric
@@ -29,18 +29,19 @@ _MANY_UNLIKE = 0.25
 _FEWEST_UNLIKE = 5
 
 
-@dataclass(frozen=True)
+@dataclass
 class CriterionSummary(Model):
-    mean: Figure  # of `score`. The value is over the scored items; the interval also bounds those in error.
-    scored: int
-    errors: int
-    not_applicable: int
-    passed: Hidden[int]  # of the items that it applied to
-    under_floor: int
-    unfound_quotes: int
-    levels: dict[str, int]  # worst first, or classes by name; empty for a criterion that has neither
-    methods: dict[str, int]
-    causes: dict[str, int]  # the commonest errors
+    # Of `score`. The value is over the scored items; the interval also bounds those in error.
+    mean: Figure = field(default_factory=lambda: Figure.undefined("it applies to no item"))
+    scored: int = 0
+    errors: int = 0
+    not_applicable: int = 0
+    passed: Hidden[int] = 0  # of the items that it applied to
+    under_floor: int = 0
+    unfound_quotes: int = 0
+    levels: dict[str, int] = field(default_factory=Counter)  # worst first, or classes by name, if it has any
+    methods: dict[str, int] = field(default_factory=Counter)
+    causes: dict[str, int] = field(default_factory=Counter)  # the commonest errors
     fitted: int = 0  # items, or their steps, that a head scored
     unlike: int = 0  # of those, the ones unlike what it was fitted on
 
@@ -51,6 +52,27 @@ class CriterionSummary(Model):
     @property
     def applied(self) -> int:
         return self.scored + self.errors
+
+    def count(self, criterion: Criterion, result: Result) -> None:
+        judgment = judgment_of(result, criterion)
+        self.under_floor += breaks_floor(criterion, judgment)
+        if judgment.status == "not_applicable":
+            self.not_applicable += 1
+            return
+        self.passed += result.verdict == "pass"
+        if judgment.status == "error":
+            self.errors += 1
+            self.causes[judgment.error or "unknown"] += 1
+            return
+        self.scored += 1
+        for part in (judgment, *judgment.steps):
+            self.unfound_quotes += sum(not quote.found for quote in part.evidence)
+            self.fitted += part.unlike is not None
+            self.unlike += bool(part.unlike)
+        if judgment.level is not None:
+            self.levels[str(judgment.level)] += 1
+        if judgment.method is not None:
+            self.methods[judgment.method] += 1
 
 
 @dataclass(frozen=True)
@@ -82,26 +104,23 @@ def unlike_the_labels(summary: Summary, criteria: Iterable[Criterion]) -> str | 
 
 
 def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> Summary:
-    builder = TableBuilder(rubric, by, unclipped=True)
-    whole = _tallies(rubric)
-    slices: dict[tuple[str, str], list[_Tally]] = {}
-    for result in results:
-        builder.add(result)
-        parts = [(column, slice_of(result, column)) for column in dict.fromkeys(by)]
-        for part in parts:
-            if part not in slices:
-                slices[part] = _tallies(rubric)
-        for tallies in (whole, *(slices[part] for part in parts)):
-            for tally in tallies:
-                tally.add(result)
+    # By column and value, or None for the whole run, and then by criterion.
+    counts: dict[object, dict[str, CriterionSummary]] = defaultdict(lambda: defaultdict(CriterionSummary))
 
-    table = builder.table()
-    summaries = {}
+    def counting() -> Iterator[Result]:
+        for result in results:
+            for part in {None, *((column, slice_of(result, column)) for column in by)}:
+                for criterion in rubric.criteria:
+                    counts[part][criterion.name].count(criterion, result)
+            yield result
+
+    table = table_of(rubric, counting(), by, unclipped=True)
+    slices = {}
     for column in by:
         rows = table.rows_by(column)
         _warn_of_spellings(column, list(rows))
-        summaries[column] = {name: _summary(table.at(rows[name]), slices[column, name]) for name in rows}
-    return replace(_summary(table, whole), slices=summaries)
+        slices[column] = {name: _summary(rubric, table.at(rows[name]), counts[column, name]) for name in rows}
+    return replace(_summary(rubric, table, counts[None]), slices=slices)
 
 
 def _warn_of_spellings(column: str, names: Sequence[str]) -> None:
@@ -111,59 +130,12 @@ def _warn_of_spellings(column: str, names: Sequence[str]) -> None:
         warn("slices_differ_in_case", message, column, slices=alike)
 
 
-class _Tally:
-    """The counts for one criterion, which the table of scores does not hold."""
-
-    def __init__(self, criterion: Criterion) -> None:
-        self._criterion = criterion
-        self.name = criterion.name
-        self._levels = Counter(dict.fromkeys(map(str, criterion.scale.levels), 0))
-        self._methods, self._causes = Counter[str](), Counter[str]()
-        self._scored = self._not_applicable = self._passed = self._under_floor = self._unfound_quotes = 0
-        self._fitted = self._unlike = 0
-
-    def add(self, result: Result) -> None:
-        judgment = judgment_of(result, self._criterion)
-        self._under_floor += breaks_floor(self._criterion, judgment)
-        if judgment.status == "not_applicable":
-            self._not_applicable += 1
-            return
-        self._passed += result.verdict == "pass"
-        if judgment.status == "error":
-            self._causes[judgment.error or "unknown"] += 1
-            return
-        self._scored += 1
-        for part in (judgment, *judgment.steps):
-            self._unfound_quotes += sum(not quote.found for quote in part.evidence)
-            self._fitted += part.unlike is not None
-            self._unlike += bool(part.unlike)
-        if judgment.level is not None:
-            self._levels[str(judgment.level)] += 1
-        if judgment.method is not None:
-            self._methods[judgment.method] += 1
-
-    def summary(self, mean: Figure) -> CriterionSummary:
-        return CriterionSummary(
-            mean=mean,
-            scored=self._scored,
-            errors=self._causes.total(),
-            not_applicable=self._not_applicable,
-            passed=self._passed,
-            under_floor=self._under_floor,
-            unfound_quotes=self._unfound_quotes,
-            levels=dict(self._levels),
-            methods=dict(self._methods),
-            causes=dict(self._causes.most_common(3)),
-            fitted=self._fitted,
-            unlike=self._unlike,
-        )
-
-
-def _tallies(rubric: Rubric) -> list[_Tally]:
-    return [_Tally(criterion) for criterion in rubric.criteria]
-
-
-def _summary(table: ScoreTable, tallies: Sequence[_Tally]) -> Summary:
+def _summary(rubric: Rubric, table: ScoreTable, counts: dict[str, CriterionSummary]) -> Summary:
+    for criterion in rubric.criteria:
+        own = counts[criterion.name]
+        own.mean = table.figure(CRITERIA + criterion.name)
+        own.levels = {**dict.fromkeys(map(str, criterion.scale.levels), 0), **own.levels}
+        own.methods, own.causes = dict(own.methods), dict(Counter(own.causes).most_common(3))
     passes = table.figures[PASS_RATE]
     return Summary(
         items=len(table),
@@ -172,5 +144,5 @@ def _summary(table: ScoreTable, tallies: Sequence[_Tally]) -> Summary:
         undetermined=int(passes.errors.sum()),
         pass_rate=table.figure(PASS_RATE),
         overall=table.figure(OVERALL),
-        criteria={tally.name: tally.summary(table.figure(CRITERIA + tally.name)) for tally in tallies},
+        criteria=dict(counts),
     )

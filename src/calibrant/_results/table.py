@@ -23,7 +23,7 @@ from calibrant._results.judgment import Judgment, Result
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Floats, Ints, Mask
-from calibrant._stats.figure import TAIL, Figure
+from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import Moments
 
 PASS_RATE, OVERALL, CRITERIA = "pass_rate", "overall", "criteria."  # a criterion's name follows the last
@@ -75,28 +75,18 @@ class Scores:
         worst, best = np.concatenate([(part.worst, part.best) for part in parts], axis=1)
         return replace(parts[-1], worst=worst, best=best)
 
-    def mean(self, weights: Floats | None = None) -> float | None:
+    def mean(self, weights: Floats | Mask | float = 1.0) -> float | None:
         """The plain figure, on its own scale."""
-        rows = self.counted
+        weights = np.where(self.counted, weights, 0.0)
+        rows = weights > 0
         if not rows.any():
             return None
-        scores = self.ends[0] + self.width * self.worst[rows]
-        return float(np.average(scores, weights=None if weights is None else weights[rows]))
+        return float(np.average(self.ends[0] + self.width * self.worst[rows], weights=weights[rows]))
 
-    def figure(self, units: Ints) -> Figure:
-        """The plain figure, with an interval that runs from errors at their worst to errors at their best."""
-        rows = self.applies
-        if not rows.any():
-            return Figure.undefined("it applies to no item")
-        floor = min(0.0, float(self.worst[rows].min()))  # a checklist's score can be negative
-        worst, best = ((values[rows] - floor) / (1 - floor) for values in (self.worst, self.best))
-        shares = (
-            Moments.of_rows(worst, units[rows]).lower_end(TAIL),
-            1 - Moments.of_rows(1 - best, units[rows]).lower_end(TAIL),
-        )
-        low, high = sorted(self.ends[0] + self.width * (floor + (1 - floor) * float(own)) for own in shares)
-        mean = self.mean()
-        return Figure(mean, low, high, "every item is in error" if mean is None else None)
+    def span(self, low: float, high: float) -> tuple[float, float]:
+        """The bounds of a change in shares of the range, on the figure's own scale."""
+        ends = float(self.width * low), float(self.width * high)
+        return min(ends), max(ends)
 
 
 @dataclass(frozen=True)
@@ -121,11 +111,10 @@ class ScoreTable:
 
     @classmethod
     def joined(cls, tables: Sequence["ScoreTable"]) -> "ScoreTable":
-        """One after the other. They have the same figures."""
+        """One after the other. They have the same figures, and no slices."""
         figures = {name: Scores.joined([own.figures[name] for own in tables]) for name in tables[-1].figures}
         columns = map(np.concatenate, zip(*(table._columns for table in tables), strict=True))
-        slices = {name: np.concatenate([table.slices[name] for table in tables]) for name in tables[0].slices}
-        return cls(figures, slices, *columns)
+        return cls(figures, {}, *columns)
 
     @property
     def _columns(self) -> tuple[NDArray[Any], ...]:
@@ -137,7 +126,20 @@ class ScoreTable:
         return with_copies_joined(self.groups, self.texts)
 
     def figure(self, name: str) -> Figure:
-        return self.figures[name].figure(self.units)
+        """The plain figure, with an interval that runs from errors at their worst to errors at their best."""
+        scores = self.figures[name]
+        rows = scores.applies
+        if not rows.any():
+            return Figure.undefined("it applies to no item")
+        floor = min(0.0, float(scores.worst[rows].min()))  # a checklist's score can be negative
+        worst, best = (
+            Moments.of_rows((values[rows] - floor) / (1 - floor), self.units[rows])
+            for values in (scores.worst, scores.best)
+        )
+        shares = (floor + (1 - floor) * float(end) for end in (worst.low(), best.high()))
+        low, high = sorted(scores.ends[0] + scores.width * share for share in shares)
+        mean = scores.mean()
+        return Figure(mean, low, high, "every item is in error" if mean is None else None)
 
     def rows_by(self, column: str) -> dict[str, Ints]:
         """The rows of each slice, in the order of their names."""
@@ -158,72 +160,60 @@ def with_copies_joined(groups: Ints, texts: Ints) -> Ints:
     return least[text_of]
 
 
-def table_of(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> ScoreTable:
-    builder = TableBuilder(rubric, by)
+def table_of(
+    rubric: Rubric, results: Iterable[Result], by: Sequence[str] = (), *, unclipped: bool = False
+) -> ScoreTable:
+    """It reads the results once, and keeps none. With `unclipped`, a checklist's negative score stays so."""
+    criteria, judged_fields = rubric.criteria, _judged_fields(rubric)
+    ids, values, hashes = [], array("d"), array("q")  # row after row
+    slices: dict[str, list[str]] = {column: [] for column in by}
+    columns: dict[str, None] = {}
     for result in results:
-        builder.add(result)
-    return builder.table()
+        ids.append(result.id)
+        values.extend(_PASSES[result.verdict] + _overall(rubric, result))
+        for criterion in criteria:
+            values.extend(_value(criterion, judgment_of(result, criterion), unclipped))
+        hashes.extend(_hashes(result, judged_fields))
+        for column, names in slices.items():
+            names.append(intern(slice_of(result, column)))
+            columns |= dict.fromkeys(result.item)
+    for column, names in slices.items():
+        if set(names) == {NO_VALUE}:
+            raise no_such_column(column, columns)
+
+    passes, overall, *others = (
+        np.frombuffer(values).reshape(len(ids), 2 + len(criteria), 2).transpose(1, 2, 0)
+    )
+    figures = {PASS_RATE: replace(Scores(*passes), errors_fail=True), OVERALL: Scores(*overall)}
+    for own, (worst, best) in zip(criteria, others, strict=True):
+        figures[CRITERIA + own.name] = Scores(worst, best, own.scale.ends, gated=own.moves_verdict)
+    texts = {column: np.array(names, dtype=object) for column, names in slices.items()}
+    return ScoreTable(figures, texts, np.array(ids, dtype=object), *np.asarray(hashes).reshape(-1, 4).T)
 
 
-class TableBuilder:
-    """Takes results one at a time. With `unclipped`, a checklist's negative score stays as it is."""
+def _overall(rubric: Rubric, result: Result) -> tuple[float, float]:
+    if result.overall is not None:
+        return result.overall, result.overall
+    decided = outcome(rubric, result.criteria)
+    if decided.lowest is None or decided.highest is None:
+        return _NOT_APPLICABLE
+    return decided.lowest, decided.highest
 
-    def __init__(self, rubric: Rubric, by: Sequence[str] = (), *, unclipped: bool = False) -> None:
-        self._rubric, self._unclipped = rubric, unclipped
-        self._judged_fields = _judged_fields(rubric)
-        self._ids: list[str] = []
-        self._values, self._hashes = array("d"), array("q")  # row after row
-        self._slices: dict[str, list[str]] = {column: [] for column in by}
-        self._columns: dict[str, None] = {}
 
-    def add(self, result: Result) -> None:
-        self._ids.append(result.id)
-        self._values.extend(_PASSES[result.verdict])
-        self._values.extend(self._overall(result))
-        for criterion in self._rubric.criteria:
-            self._values.extend(self._value(criterion, judgment_of(result, criterion)))
+def _value(criterion: Criterion, judgment: Judgment, unclipped: bool) -> tuple[float, float]:
+    if judgment.status == "not_applicable":
+        return _NOT_APPLICABLE
+    value = judgment.score if unclipped and not criterion.scale.levels else judgment.value
+    return _UNKNOWN if value is None else (value, value)
 
-        item = restore_item(result.id, result.item, result.columns, result.group)
-        asked = _asked(item)
-        key = text_hash(result.id, asked)
-        text = _judged_text(item, self._judged_fields)
-        self._hashes.append(0 if asked is None else text_hash(asked))
-        self._hashes.append(key)
-        self._hashes.append(text_hash(result.group) if result.group else key)
-        self._hashes.append(text_hash(*text) if text else key)
 
-        for column, values in self._slices.items():
-            values.append(intern(slice_of(result, column)))
-            self._columns |= dict.fromkeys(result.item)
-
-    def table(self) -> ScoreTable:
-        for column, names in self._slices.items():
-            if set(names) == {NO_VALUE}:
-                raise no_such_column(column, self._columns)
-        criteria = self._rubric.criteria
-        values = np.frombuffer(self._values).reshape(len(self._ids), 2 + len(criteria), 2)
-        passes, overall, *others = values.transpose(1, 2, 0)
-        figures = {PASS_RATE: replace(Scores(*passes), errors_fail=True), OVERALL: Scores(*overall)}
-        for criterion, (worst, best) in zip(criteria, others, strict=True):
-            ends = criterion.scale.ends
-            figures[CRITERIA + criterion.name] = Scores(worst, best, ends, gated=criterion.moves_verdict)
-        inputs, keys, groups, texts = np.array(self._hashes, dtype=np.intp).reshape(-1, 4).T
-        slices = {column: np.array(names, dtype=object) for column, names in self._slices.items()}
-        return ScoreTable(figures, slices, np.array(self._ids, dtype=object), inputs, keys, groups, texts)
-
-    def _overall(self, result: Result) -> tuple[float, float]:
-        if result.overall is not None:
-            return result.overall, result.overall
-        decided = outcome(self._rubric, result.criteria)
-        if decided.lowest is None or decided.highest is None:
-            return _NOT_APPLICABLE
-        return decided.lowest, decided.highest
-
-    def _value(self, criterion: Criterion, judgment: Judgment) -> tuple[float, float]:
-        if judgment.status == "not_applicable":
-            return _NOT_APPLICABLE
-        value = judgment.score if self._unclipped and not criterion.scale.levels else judgment.value
-        return _UNKNOWN if value is None else (value, value)
+def _hashes(result: Result, judged_fields: Sequence[str] | None) -> tuple[int, int, int, int]:
+    """An item's entries in a table's `inputs`, `keys`, `groups` and `texts`."""
+    item = restore_item(result.id, result.item, result.columns, result.group)
+    asked, text = _asked(item), _judged_text(item, judged_fields)
+    key = text_hash(result.id, asked)
+    group = text_hash(result.group) if result.group else key
+    return 0 if asked is None else text_hash(asked), key, group, text_hash(*text) if text else key
 
 
 def judgment_of(result: Result, criterion: Criterion) -> Judgment:
@@ -287,5 +277,5 @@ def _judged_text(item: Item, names: Sequence[str] | None) -> list[str]:
 
 
 def text_hash(*texts: str | None) -> int:
-    joined = "\0".join(text or "" for text in texts).encode(errors="surrogatepass")
+    joined = "\0".join([text or "" for text in texts]).encode(errors="surrogatepass")
     return int.from_bytes(blake2b(joined, digest_size=8).digest(), signed=True)

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc, stdtrit
+from scipy.special import stdtrit
 
 from calibrant._stats.design import Floats, Ints
 from calibrant._stats.figure import TAIL
@@ -78,64 +78,31 @@ def paired_high(totals: Floats, sizes: Floats, tail: ArrayLike) -> Any:
     far out in the tail, and where changes are rare or go mostly one way.
     """
     gains, losses = np.maximum(totals, 0), np.maximum(-totals, 0)
-    not_gained, lost = Moments.of(sizes - gains, sizes), Moments.of(losses, sizes)
-    gain = 1 - not_gained.mean
-    gain_errors, loss_errors = gains - gain * sizes, losses - lost.mean * sizes
+    gained, lost = Moments.of(gains, sizes), Moments.of(losses, sizes)
+    gain_errors, loss_errors = gains - gained.mean * sizes, losses - lost.mean * sizes
     spreads = np.sqrt((gain_errors**2).sum(axis=0) * (loss_errors**2).sum(axis=0))
     correlation = -(gain_errors * loss_errors).sum(axis=0) / np.maximum(spreads, 1e-12)
-    reach = joint_reach(not_gained.reach(tail), lost.reach(tail), np.maximum(correlation, 0))
-    return gain - lost.mean + reach
+    return UnpairedMean(lost, gained).high(tail, np.maximum(correlation, 0))
 
 
-def joint_reach(one: Any, other: Any, correlation: Any = 0.0) -> Any:
-    """How far a sum's bound lies from it, given the same of its two terms (Newcombe's square-and-add)."""
-    return np.sqrt(one**2 + other**2 + 2 * correlation * one * other)
+class UnpairedMean(NamedTuple):
+    """New minus base. The interval joins the two means' own, by Newcombe's (1998) square-and-add."""
 
-
-@dataclass(frozen=True)
-class SampleMean:
-    """A mean with the interval that a run's own figures have."""
-
-    values: Moments
-    shortfalls: Moments  # of 1 minus each value, whose lower end gives the upper one
-
-    @classmethod
-    def of(cls, values: Floats, groups: Ints, weights: Floats | None = None) -> "SampleMean":
-        """NaN is left out."""
-        rows = ~np.isnan(values)
-        totals, sizes = group_totals(values[rows], groups[rows], None if weights is None else weights[rows])
-        return cls(Moments.of(totals, sizes), Moments.of(sizes - totals, sizes))
-
-
-@dataclass(frozen=True)
-class UnpairedMean:
-    """New minus base. The interval joins the two means' own, as Newcombe's (1998) does for proportions."""
-
-    base: SampleMean
-    new: SampleMean
+    base: Moments
+    new: Moments
 
     @property
-    def observed(self) -> float:
-        return float(self.new.values.mean - self.base.values.mean)
+    def observed(self) -> Any:
+        return self.new.mean - self.base.mean
 
-    def low(self, tail: float = TAIL) -> float:
-        reach = joint_reach(self.new.values.reach(tail), self.base.shortfalls.reach(tail))
-        return self.observed - float(reach)
+    def high(self, tail: ArrayLike = TAIL, correlation: Any = 0.0) -> Any:
+        """`correlation` is that of the new mean's error with the opposite of the base's."""
+        up, down = self.new.high(tail) - self.new.mean, self.base.mean - self.base.low(tail)
+        return self.observed + np.sqrt(up**2 + down**2 + 2 * correlation * up * down)
 
-    def high(self, tail: float = TAIL) -> float:
-        reach = joint_reach(self.new.shortfalls.reach(tail), self.base.values.reach(tail))
-        return self.observed + float(reach)
+    def low(self, tail: ArrayLike = TAIL) -> Any:
+        return -UnpairedMean(self.new, self.base).high(tail)
 
-    def cautious_low(self) -> float:
+    def cautious_low(self) -> Any:
         """Each mean's own interval already allows for a group that is unlike all the others."""
         return self.low()
-
-
-def chance_of_mix(base: Floats, new: Floats) -> float:
-    """Pearson's test that two samples have the same shares, from the independent units of each kind."""
-    counts = np.array([base, new])
-    counts = counts[:, counts.sum(axis=0) > 0]
-    if counts.shape[1] < 2:
-        return 1.0
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    return float(chdtrc(counts.shape[1] - 1, ((counts - expected) ** 2 / expected).sum()))

@@ -6,8 +6,7 @@ For ungrouped 0/1 values this is exactly the Clopper-Pearson interval. It never 
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,11 +34,11 @@ def mean_bounds(
     floor, span = bounds[0], bounds[1] - bounds[0]
     units = np.arange(len(lowest)) if groups is None else numbered(groups)
     mass = None if weights is None else np.asarray(weights, dtype=float)
-    values = (np.asarray(lowest, dtype=float) - floor) / span
-    shortfalls = 1 - (np.asarray(lowest if highest is None else highest, dtype=float) - floor) / span
-    low = float(Moments.of_rows(values, units, mass).lower_end(tails[0]))
-    high = 1 - float(Moments.of_rows(shortfalls, units, mass).lower_end(tails[1]))
-    return floor + span * low, floor + span * high
+    worst, best = (
+        Moments.of_rows((np.asarray(values, dtype=float) - floor) / span, units, mass)
+        for values in (lowest, lowest if highest is None else highest)
+    )
+    return floor + span * float(worst.low(tails[0])), floor + span * float(best.high(tails[1]))
 
 
 def numbered(groups: Sequence[Hashable | None]) -> Ints:
@@ -56,8 +55,7 @@ def group_totals(values: Floats, groups: Ints, weights: Floats | None = None) ->
     return np.bincount(numbers, values * mass).astype(float), np.bincount(numbers, mass).astype(float)
 
 
-@dataclass(frozen=True)
-class Moments:
+class Moments(NamedTuple):
     """Sums over groups of values from 0 to 1. Each is a number, or an array with an entry for each mean."""
 
     groups: Any
@@ -66,43 +64,21 @@ class Moments:
     size_squares: Any
     products: Any  # of each group's size and total
     total_squares: Any
-    best: Any  # no group has a higher mean
+    worst: Any  # the lowest mean of any group
+    best: Any
 
     @classmethod
     def of(cls, totals: Floats, sizes: Floats) -> "Moments":
         """The first axis runs over the groups. A group of size 0 is none."""
-        means = np.divide(totals, sizes, out=np.zeros(totals.shape), where=sizes > 0)
-        return cls(
-            groups=(sizes > 0).sum(axis=0),
-            size=sizes.sum(axis=0),
-            total=totals.sum(axis=0),
-            size_squares=(sizes * sizes).sum(axis=0),
-            products=(sizes * totals).sum(axis=0),
-            total_squares=(totals * totals).sum(axis=0),
-            best=means.max(axis=0, initial=0.0),
-        )
+        filled = sizes > 0
+        means = totals / np.where(filled, sizes, 1)
+        terms = (filled, sizes, totals, sizes * sizes, sizes * totals, totals * totals)
+        extremes = means.min(axis=0, where=filled, initial=1.0), means.max(axis=0, initial=0.0)
+        return cls._make([*(own.sum(axis=0) for own in terms), *extremes])
 
     @classmethod
     def of_rows(cls, values: Floats, groups: Ints, weights: Floats | None = None) -> "Moments":
         return cls.of(*group_totals(values, groups, weights))
-
-    def __add__(self, other: "Moments") -> "Moments":
-        """Of two sets of groups that have none in common."""
-        return Moments(
-            self.groups + other.groups,
-            self.size + other.size,
-            self.total + other.total,
-            self.size_squares + other.size_squares,
-            self.products + other.products,
-            self.total_squares + other.total_squares,
-            np.maximum(self.best, other.best),
-        )
-
-    def pooled(self, members: Floats) -> "Moments":
-        """`members` has a row for each entry, and a column for each pool: 1 where the entry is in it."""
-        sums = (self.groups, self.size, self.total, self.size_squares, self.products, self.total_squares)
-        best = (self.best[:, None] * members).max(axis=0)
-        return Moments(*(np.array(sums) @ members), best=best)  # type: ignore[misc]
 
     @property
     def mean(self) -> Any:
@@ -110,7 +86,17 @@ class Moments:
         with np.errstate(invalid="ignore"):
             return self.total / self.size
 
-    def lower_end(self, tail: ArrayLike) -> Any:
+    def high(self, tail: ArrayLike = TAIL) -> Any:
+        """From the lower end for 1 minus each value. `tail` is the one-sided chance of error."""
+        shortfalls = self._replace(
+            total=self.size - self.total,
+            products=self.size_squares - self.products,
+            total_squares=self.size_squares - 2 * self.products + self.total_squares,
+            best=1 - self.worst,
+        )
+        return 1 - shortfalls.low(tail)
+
+    def low(self, tail: ArrayLike = TAIL) -> Any:
         from scipy.special import betaincinv
 
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -126,7 +112,3 @@ class Moments:
             # With very few groups the beta overshoots the exact end for groups that all equal the best one.
             exact = self.best * np.power(tail, typical / self.size)
             return np.where((mean > 1e-12) & (strength > 0), np.minimum(matched, exact), 0.0)
-
-    def reach(self, tail: ArrayLike) -> Any:
-        """How far the lower end is under the mean."""
-        return self.mean - self.lower_end(tail)

@@ -1,14 +1,20 @@
-"""A figure's values over periods, the difference between two stretches of them, and which are compared."""
+"""A figure's values over periods, the difference between two stretches of them, and which are compared.
 
-from dataclasses import dataclass
+A stretch runs from a period up to, and not including, another. Everything here takes many at once.
+"""
+
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
+from scipy.special import ndtri
 
 from calibrant._stats.design import Floats, Ints, Mask
-from calibrant._stats.differences import joint_reach, paired_high
+from calibrant._stats.differences import UnpairedMean, paired_high
+from calibrant._stats.figure import TAIL
 from calibrant._stats.intervals import Moments
 
 _MOSTLY = 0.5  # of the smaller stretch's items: with this many in recurring groups, those are paired
@@ -18,87 +24,45 @@ _FOR_RECENT = 0.2  # of a look's share, for a fall from a level that was itself 
 
 
 class Stretches(NamedTuple):
-    """Each runs from a period up to, and not including, another."""
+    """The last axis of each array runs over the stretches."""
 
-    start: Ints
-    stop: Ints
-
-    @classmethod
-    def one(cls, start: int, stop: int) -> "Stretches":
-        return cls(np.array([start]), np.array([stop]))
-
-    def at(self, chosen: Ints | Mask | slice) -> "Stretches":
-        return Stretches(self.start[chosen], self.stop[chosen])
-
-
-@dataclass(frozen=True)
-class Pools:
-    """The items of some stretches. The last axis of each array runs over the stretches."""
-
-    values: Moments  # of the groups that lie in a single period
-    shortfalls: Moments  # the same, of 1 minus each value
+    items: Moments
     totals: Floats  # of each group that recurs
     sizes: Floats
-
-    @property
-    def size(self) -> Floats:
-        return np.asarray(self.values.size + self.sizes.sum(axis=0))
-
-    @property
-    def mean(self) -> Floats:
-        return np.asarray((self.values.total + self.totals.sum(axis=0)) / self.size)
-
-    def reach_down(self, tails: Floats) -> Floats:
-        return np.asarray((self.values + Moments.of(self.totals, self.sizes)).reach(tails))
-
-    def reach_up(self, tails: Floats) -> Floats:
-        return np.asarray((self.shortfalls + Moments.of(self.sizes - self.totals, self.sizes)).reach(tails))
 
 
 class Series:
     """Values from 0 to 1, each of a group and a period. An item that is rerun is a group that recurs."""
 
     def __init__(self, values: Floats, groups: Ints, periods: Ints) -> None:
-        self.periods = int(periods.max()) + 1
-        cells, cell_of = np.unique(groups * self.periods + periods, return_inverse=True)
-        group, period = np.divmod(cells, self.periods)
+        width, self._count = int(groups.max()) + 1, int(periods.max()) + 1
+        cells, cell_of = np.unique(periods * width + groups, return_inverse=True)
+        period, group = np.divmod(cells, width)
         totals, sizes = np.bincount(cell_of, values).astype(float), np.bincount(cell_of).astype(float)
         recurs = np.bincount(group)[group] > 1
 
-        once = ~recurs
-        self._values = self._by_period(totals[once], sizes[once], period[once])
-        self._shortfalls = self._by_period(sizes[once] - totals[once], sizes[once], period[once])
+        # The groups that lie in a single period are summed once. Only the others need a row each.
+        once = np.split(np.flatnonzero(~recurs), np.searchsorted(period[~recurs], range(1, self._count)))
+        self._once = np.array([Moments.of(totals[own], sizes[own]) for own in once]).T
         names, rows = np.unique(group[recurs], return_inverse=True)
         self.recurring = len(names)
-        shape = self.recurring, self.periods
-        self._totals = csr_array((totals[recurs], (rows, period[recurs])), shape=shape)
-        self._sizes = csr_array((sizes[recurs], (rows, period[recurs])), shape=shape)
-
-    def over(self, stretches: Stretches) -> Pools:
-        period = np.arange(self.periods)[:, None]
-        members = ((stretches.start <= period) & (period < stretches.stop)).astype(float)
-        return Pools(
-            self._values.pooled(members),
-            self._shortfalls.pooled(members),
-            self._totals @ members,
-            self._sizes @ members,
+        self._totals, self._sizes = (
+            csr_array((own[recurs], (rows, period[recurs])), shape=(self.recurring, self._count))
+            for own in (totals, sizes)
         )
 
-    def _by_period(self, totals: Floats, sizes: Floats, periods: Ints) -> Moments:
-        def summed(terms: Floats) -> Floats:
-            return np.bincount(periods, terms, minlength=self.periods).astype(float)
-
-        best = np.zeros(self.periods)
-        np.maximum.at(best, periods, totals / sizes)
-        return Moments(
-            groups=summed(np.ones(len(sizes))),
-            size=summed(sizes),
-            total=summed(totals),
-            size_squares=summed(sizes * sizes),
-            products=summed(sizes * totals),
-            total_squares=summed(totals * totals),
-            best=best,
+    def over(self, start: ArrayLike, stop: ArrayLike) -> Stretches:
+        period = np.arange(self._count)[:, None]
+        members = ((period >= start) & (period < stop)).astype(float)
+        totals, sizes = self._totals @ members, self._sizes @ members
+        recurring = Moments.of(totals, sizes)
+        sums = self._once[:-2] @ members + recurring[:-2]
+        worst, best = self._once[-2:, :, None]
+        extremes = (
+            np.minimum(np.where(members, worst, 1).min(axis=0), recurring.worst),
+            np.maximum(np.where(members, best, 0).max(axis=0), recurring.best),
         )
+        return Stretches(Moments._make([*sums, *extremes]), totals, sizes)
 
 
 class Gain(NamedTuple):
@@ -106,13 +70,14 @@ class Gain(NamedTuple):
 
     observed: Floats
     high: Floats
+    error: Floats  # the standard deviation of a normal error that would give the same bound
     paired: Mask  # whether it is that of the groups which both stretches have
 
     def unless(self, chosen: Mask, other: "Gain") -> "Gain":
         return Gain(*(np.where(chosen, theirs, own) for own, theirs in zip(self, other, strict=True)))
 
 
-def gain(base: Pools, new: Pools, tails: Floats) -> Gain:
+def gain(base: Stretches, new: Stretches, tails: Floats | float = TAIL) -> Gain:
     """New minus base, with its upper bound at a one-sided chance of error for each.
 
     Stretches that have few groups in common are independent samples, and those with just the same groups are
@@ -120,53 +85,40 @@ def gain(base: Pools, new: Pools, tails: Floats) -> Gain:
     in a stretch decides that, and never a score.
     """
     shared = (base.sizes > 0) & (new.sizes > 0)
-    shares = [(pools.sizes * shared).sum(axis=0) / pools.size for pools in (base, new)]
-    pairs = np.maximum(*shares) >= _MOSTLY
-    only_pairs = np.minimum(*shares) == 1
-    tails = np.where(pairs & ~only_pairs, tails / 2, tails)
+    shares = [(own.sizes * shared).sum(axis=0) / own.items.size for own in (base, new)]
+    pairs, only_pairs = np.maximum(*shares) >= _MOSTLY, np.minimum(*shares) == 1
+    halved = np.where(pairs & ~only_pairs, tails / 2, tails)
 
-    if not pairs.any():
-        return independent_gain(base, new, tails)
-    if only_pairs.all():
-        return paired_gain(base, new, tails)
-    apart, within = independent_gain(base, new, tails), paired_gain(base, new, tails)
-    return apart.unless(only_pairs | (pairs & (within.high < apart.high)), within)
-
-
-def independent_gain(base: Pools, new: Pools, tails: Floats) -> Gain:
-    observed = new.mean - base.mean
-    reach = joint_reach(new.reach_up(tails), base.reach_down(tails))
-    return Gain(observed, observed + reach, np.zeros(len(tails), dtype=bool))
+    apart = UnpairedMean(base.items, new.items)
+    observed, high, paired = apart.observed, apart.high(halved), pairs
+    if pairs.any():
+        within, within_high = paired_gain(base, new, halved)
+        paired = only_pairs | (pairs & (within_high < high))
+        observed, high = np.where(paired, within, observed), np.where(paired, within_high, high)
+    return Gain(observed, high, (observed - high) / ndtri(tails), paired)
 
 
-def paired_gain(base: Pools, new: Pools, tails: Floats) -> Gain:
-    """Each group has Mantel and Haenszel's weight, which is 0 unless both stretches have it."""
+def paired_gain(base: Stretches, new: Stretches, tails: Floats | float = TAIL) -> tuple[Floats, Floats]:
+    """With its upper bound. Each group has Mantel and Haenszel's weight, which is 0 unless both have it."""
     both = np.maximum(base.sizes + new.sizes, 1)
     weights = base.sizes * new.sizes / both
     totals = (new.totals * base.sizes - base.totals * new.sizes) / both
     with np.errstate(invalid="ignore"):
-        observed = totals.sum(axis=0) / weights.sum(axis=0)
-        return Gain(observed, paired_high(totals, weights, tails), np.ones(len(tails), dtype=bool))
+        return totals.sum(axis=0) / weights.sum(axis=0), paired_high(totals, weights, tails)
 
 
 class Contrasts(NamedTuple):
-    """Pairs of stretches, with the share of the chance of a false alarm that each may spend.
+    """Each sets the stretch from `split` to `stop` against that from `first` to `split`.
 
-    Each period brings one look, which sets stretches that end in it against those just before them. The
-    shares of all looks, however many follow, add up to under 1 (Bonferroni). A look never depends on later
-    periods, so to test a growing series every day errs no more often than to test it once at the end.
+    Each period brings one look, made of the contrasts that end in it. The shares of all looks, however many
+    follow, add up to under 1 (Bonferroni). A look never depends on later periods, so to test a growing series
+    every day errs no more often than to test it once at the end.
     """
 
-    before: Stretches
-    after: Stretches
-    shares: Floats  # of its look's chance
-
-    @property
-    def looks(self) -> Ints:
-        return self.after.stop - 1
-
-    def at(self, chosen: Ints | Mask | slice) -> "Contrasts":
-        return Contrasts(self.before.at(chosen), self.after.at(chosen), self.shares[chosen])
+    first: Ints
+    split: Ints
+    stop: Ints
+    shares: Floats  # of its look's chance of a false alarm
 
 
 def look_shares(periods: int) -> Floats:
@@ -177,30 +129,24 @@ def look_shares(periods: int) -> Floats:
     return np.append(0.0, (1 - _FOR_SHORT_SERIES) * even + _FOR_SHORT_SERIES * early)
 
 
-@lru_cache(maxsize=64)
-def contrasts(periods: int) -> Contrasts:
-    """Those of every look at a series of two periods or more, in the order of the looks."""
-    rows = []
-    for stop in range(2, periods + 1):
-        rows += _look(stop)
-    first, split, stops, shares = map(np.array, zip(*rows, strict=True))
-    return Contrasts(Stretches(first, split), Stretches(split, stops), shares)
+@lru_cache(maxsize=128)
+def contrasts(*looks: int) -> Contrasts:
+    """Those of the looks at these periods, in order."""
+    rows = (row for look in looks for row in _ending_at(look + 1))
+    return Contrasts(*map(np.array, zip(*rows, strict=True)))
 
 
-def _look(stop: int) -> list[tuple[int, int, int, float]]:
+def _ending_at(stop: int) -> Iterator[tuple[int, int, int, float]]:
     """Lengths double, since near ones show much the same. A short stretch has few items, and gets most."""
     half = stop // 2
-    lengths = [2**power for power in range(half.bit_length())]
     whole, recent = {(0, half): 1 / half}, {}
-    for length in lengths:
+    for length in (2**power for power in range(half.bit_length())):
         split = stop - length
         whole[0, split] = whole[0, length] = 1 / length
         for before in (length, 4 * length, 16 * length):
             if before < split:
                 recent[split - before, split] = 1 / length
 
-    rows = []
     for weights, share in ((whole, 1 - _FOR_RECENT if recent else 1), (recent, _FOR_RECENT)):
-        total = sum(weights.values())
-        rows += [(first, split, stop, share * weight / total) for (first, split), weight in weights.items()]
-    return rows
+        for (first, split), weight in weights.items():
+            yield first, split, stop, share * weight / sum(weights.values())
