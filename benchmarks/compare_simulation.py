@@ -11,19 +11,12 @@ pass rate alone, though every other figure must pass too.
 
 import argparse
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from traffic import mean_for, qualities, table, values_at
 
-from calibrant._release.comparison import (
-    FAILING,
-    HOLDING,
-    Limits,
-    Tables,
-    slice_differences,
-    whole_differences,
-)
+from calibrant._release.comparison import FAILING, HOLDING, Tables
 
 DROP, RARE, TOLERANCE, PAST = 0.15, 0.05, 0.05, 0.051
 
@@ -78,11 +71,11 @@ def runs(rng, design, drop):
 
 def decided(rng, design):
     tables = runs(rng, design, 0)
-    same = [whole_differences(tables, Limits()), *slice_differences(tables, Limits())["slice"].values()]
+    same = [tables.differences(), *tables.slice_differences()["slice"].values()]
     alarm = any(part.shows(*FAILING) for part in same)
     drop = RARE if design.rare else DROP
     tables = runs(rng, design, drop)
-    worse = whole_differences(tables, Limits())
+    worse = tables.differences()
     found = worse.shows(*FAILING)
     covered = worse.pass_rate.low <= -drop <= worse.pass_rate.high
     base, new = (own.figures["pass_rate"].worst for own in (tables.base, tables.new))
@@ -93,7 +86,7 @@ def decided(rng, design):
 
 
 def tolerated(rng, design):
-    worse, same = (whole_differences(runs(rng, design, drop), Limits(None, TOLERANCE)) for drop in (PAST, 0))
+    worse, same = (replace(runs(rng, design, drop), tolerance=TOLERANCE).differences() for drop in (PAST, 0))
     return worse.pass_rate.finding not in (*FAILING, *HOLDING), not same.shows(*FAILING, *HOLDING)
 
 

@@ -99,7 +99,7 @@ def series(rng, design):
         scores = table(
             values_at(rng, quality, mean_for(rate)), items, design.size, rng.random(count) < design.errors
         )
-        batches.append(Batch(str(period), HEADING, scores, outputs=rows, times=np.zeros(count)))
+        batches.append(Batch(**vars(scores), name=str(period), heading=HEADING, outputs=rows, times=rows))
     return batches
 
 

@@ -13,18 +13,7 @@ from calibrant._commands import Command, option
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
 from calibrant._json import Answered, Hidden, Model
-from calibrant._release.comparison import (
-    FAILING,
-    HOLDING,
-    Difference,
-    Differences,
-    Limits,
-    Mix,
-    Tables,
-    moved_mix,
-    slice_differences,
-    whole_differences,
-)
+from calibrant._release.comparison import FAILING, HOLDING, Difference, Differences, Mix, Tables
 from calibrant._release.trust import (
     cut_short,
     judge_findings,
@@ -44,11 +33,22 @@ from calibrant._results.run import (
     with_heading,
 )
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
-from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, judgment_of, spoken, table_of
+from calibrant._results.table import (
+    CRITERIA,
+    OVERALL,
+    PASS_RATE,
+    ScoreTable,
+    judgment_of,
+    sentence_subject,
+    spoken,
+    table_of,
+    two_levels,
+)
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.verdict import Verdict
 from calibrant._scoring.combining import combine, raw
+from calibrant._stats.design import Ints
 from calibrant._stats.differences import PairedMean
 
 if TYPE_CHECKING:
@@ -194,7 +194,6 @@ def compare(
     asked = Command("compare", dict(locals()))
     check_share("max_drop", max_drop)
     check_share("tolerance", tolerance)
-    limits = Limits(max_drop, tolerance)
     columns = [by] if isinstance(by, str) else list(by)
     after, unaccepted = as_recorded(as_run(new), record, trust_judge)
     before, of_base = as_recorded(as_run(base), heading_of(after).acceptance.record, trust_judge)
@@ -206,20 +205,22 @@ def compare(
     names = [PASS_RATE, OVERALL, *(CRITERIA + name for name in _shared_criteria(before, after))]
     now = replace(now, figures={name: now.figures[name] for name in names})
 
-    tables = Tables(old, now, paired=False) if unpaired else _paired(old, now)
+    tables = Tables(old, now, not unpaired, max_drop, tolerance)
+    if tables.paired:
+        tables = tables.at(*_pairs(old, now))
     unmatched = {"base": _left_out(old, tables.base), "new": _left_out(now, tables.new)}
     losses = [] if unpaired else [*_unmatched(len(tables.new), unmatched), *_other_inputs(tables)]
     losses += [*gaps_in(before, "base run"), *gaps_in(after, "new run"), *_lost_by_criteria(tables)]
     losses = waived(losses) if allow_partial else losses
     partial = tuple(loss.message for loss in losses if loss.effect == "hold")
 
-    whole = whole_differences(tables, limits)
+    whole = tables.differences()
     if partial:  # what is missing may be all that a rise shows
         whole = Differences(_no_gain(whole.pass_rate), _no_gain(whole.overall), whole.criteria)
-    mixes = {column: mix for column in columns if unpaired and (mix := moved_mix(tables, column, limits))}
+    mixes = {column: mix for column in columns if unpaired and (mix := tables.moved_mix(column))}
     comparison = Comparison(
         **vars(whole),
-        slices=slice_differences(tables, limits),
+        slices=tables.slice_differences(),
         mix=mixes,
         changed=() if unpaired else tuple(_verdict_changes(tables)),
         unmatched=unmatched,
@@ -229,7 +230,7 @@ def compare(
         runs=(before, after),
         answer=Answer(),
     )
-    findings = [*losses, *unaccepted, *_overlap(tables, limits), *_figure_findings(comparison, tables)]
+    findings = [*losses, *unaccepted, *_overlap(tables), *_figure_findings(comparison, tables)]
     answer = Answer.of(findings, headline=_HEADLINES, words=RELEASE, asked=asked)
     return replace(comparison, answer=answer)
 
@@ -360,7 +361,8 @@ def _rescored(run: Run, rubric: Rubric, unaligned: bool) -> Run:
 # Pairing, and what keeps the pairs from speaking for the runs
 
 
-def _paired(base: ScoreTable, new: ScoreTable) -> Tables:
+def _pairs(base: ScoreTable, new: ScoreTable) -> Ints:
+    """The rows in the base run, and those in the new run."""
     base_rows = {id: row for row, id in enumerate(base.ids)}
     pairs = [(base_rows[id], row) for row, id in enumerate(new.ids) if id in base_rows]
     if not pairs:
@@ -369,7 +371,7 @@ def _paired(base: ScoreTable, new: ScoreTable) -> Tables:
             f"{listed(new.ids, 3)}. Give an item the same `id` in both. If the runs hold different items, "
             f"such as two days of traffic, add {option('unpaired', True)}."
         )
-    return Tables(base, new, paired=True).at(*np.array(pairs).T)
+    return np.array(pairs).T
 
 
 def _left_out(table: ScoreTable, part: ScoreTable) -> tuple[str, ...]:
@@ -420,7 +422,7 @@ def _lost_by_criteria(tables: Tables) -> Iterator[Finding]:
             yield criterion_lost(name, before.mean(), after.mean())
 
 
-def _overlap(tables: Tables, limits: Limits) -> Iterator[Finding]:
+def _overlap(tables: Tables) -> Iterator[Finding]:
     """Unpaired runs that share items can hide a drop, among those items or among the others."""
     base, new = tables.base, tables.new
     if tables.paired:
@@ -433,10 +435,10 @@ def _overlap(tables: Tables, limits: Limits) -> Iterator[Finding]:
     pairs = replace(tables, paired=True).at(before, asked[after])
     fresh = tables.at(np.arange(len(base)), np.setdiff1d(np.arange(len(new)), asked[after]))
     values = {"count": len(after)}
-    if whole_differences(pairs, limits).shows(*FAILING):
+    if pairs.differences().shows(*FAILING):
         remedy = step("Compare the runs item by item.", "compare", unpaired=False)
         yield Finding("overlap", f"{shared}, and as pairs those show a drop.", "hold", None, values, remedy)
-    elif whole_differences(fresh, limits).shows(*FAILING):
+    elif fresh.differences().shows(*FAILING):
         remedy = Step("Score only the new items, or sort the items into days with `calibrant trend --time`.")
         yield Finding("overlap", f"{shared}, and the other items show a drop.", "hold", None, values, remedy)
     else:
@@ -493,24 +495,6 @@ def _movement(row: Row) -> str:
     if row.figure == PASS_RATE:
         unit = f"by {abs(new - base) * 100:.1f} percentage points"
     return f"{name} {'rose' if new > base else 'fell'} from {before} to {after}, {unit}."
-
-
-def sentence_subject(figure: str) -> str:
-    if figure.startswith(CRITERIA):
-        return f"The mean of {spoken(figure)}"
-    return "The pass rate" if figure == PASS_RATE else "The overall score"
-
-
-def level_spec(figure: str) -> str:
-    return ".1%" if figure == PASS_RATE else ".2f"
-
-
-def two_levels(figure: str, before: float, after: float) -> tuple[str, str]:
-    """With one more digit, if two scores would otherwise look the same."""
-    spec = level_spec(figure)
-    if figure != PASS_RATE and before != after and format(before, spec) == format(after, spec):
-        spec = ".3f"
-    return format(before, spec), format(after, spec)
 
 
 def _remedy(comparison: Comparison, difference: Difference) -> Step | None:

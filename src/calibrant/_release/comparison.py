@@ -76,24 +76,18 @@ class Mix(Model):
 
 
 @dataclass(frozen=True)
-class Limits:
-    """What the user says of a drop, in shares of a figure's range."""
-
-    max_drop: float | None = None
-    tolerance: float | None = None
-
-
-@dataclass(frozen=True)
 class Tables:
     """Two runs with the same figures. Where they are paired, a row is the same item in both."""
 
     base: ScoreTable
     new: ScoreTable
     paired: bool
+    max_drop: float | None = None  # both in shares of a figure's range
+    tolerance: float | None = None
     weights: tuple[Floats, Floats] | None = None  # of the rows of unpaired runs
 
     def at(self, base_rows: Ints, new_rows: Ints) -> "Tables":
-        return Tables(self.base.at(base_rows), self.new.at(new_rows), self.paired)
+        return replace(self, base=self.base.at(base_rows), new=self.new.at(new_rows))
 
     def rows_by(self, column: str) -> dict[str, tuple[Ints, Ints]]:
         """Each slice's rows in the two runs. A pair is in the slice that the new run gives it."""
@@ -123,46 +117,47 @@ class Tables:
         groups = np.where(self.new.groups == self.new.keys, self.base.groups, self.new.groups)
         return with_copies_joined(groups, 31 * self.base.texts + self.new.texts)
 
+    def differences(self) -> Differences:
+        criteria = max(1, self._gated_figures - 2)
+        criterion = _DropTest(self, _FOR_CRITERIA / criteria, _SUGGESTIVE_IN_CRITERION)
+        return _differences(self, _DropTest(self, TAIL), _DropTest(self, _FOR_OVERALL), criterion)
 
-def whole_differences(tables: Tables, limits: Limits) -> Differences:
-    criteria = max(1, _gated_figures(tables) - 2)
-    criterion = _DropTest(_FOR_CRITERIA / criteria, limits, _SUGGESTIVE_IN_CRITERION)
-    return _differences(tables, _DropTest(TAIL, limits), _DropTest(_FOR_OVERALL, limits), criterion)
+    def slice_differences(self) -> dict[str, dict[str, Differences]]:
+        """These have their own chance of a false alarm, so slicing leaves the other tests alone."""
+        rows = {column: self.rows_by(column) for column in self.new.slices}
+        figures = max(1, self._gated_figures * sum(map(len, rows.values())))
+        test = _DropTest(self, _FOR_SLICES / figures, _SUGGESTIVE_IN_SLICES / figures, in_slice=True)
+        return {
+            column: {name: _differences(self.at(*own), test, test, test) for name, own in slices.items()}
+            for column, slices in rows.items()
+        }
 
+    def moved_mix(self, column: str) -> Mix | None:
+        """Of unpaired runs whose shares differ by more than a little, and than chance explains."""
+        base, new, slices = self.base, self.new, self.rows_by(column)
+        counts = np.array([(len(before), len(after)) for before, after in slices.values()])
+        shares = counts / counts.sum(axis=0)
+        if np.abs(np.diff(shares)).sum() / 2 < _LEAST_MOVE:
+            return None
+        # Pearson's test that the runs have the same shares.
+        units = shares * (_independent_items(base), _independent_items(new))
+        expected = np.outer(units.sum(axis=1), units.sum(axis=0)) / units.sum()
+        if chdtrc(len(units) - 1, ((units - expected) ** 2 / expected).sum()) >= _FOR_MIX:
+            return None
 
-def slice_differences(tables: Tables, limits: Limits) -> dict[str, dict[str, Differences]]:
-    """These have their own chance of a false alarm, so slicing leaves the whole run's tests alone."""
-    rows = {column: tables.rows_by(column) for column in tables.new.slices}
-    figures = max(1, _gated_figures(tables) * sum(map(len, rows.values())))
-    test = _DropTest(_FOR_SLICES / figures, limits, _SUGGESTIVE_IN_SLICES / figures, in_slice=True)
-    return {
-        column: {name: _differences(tables.at(*own), test, test, test) for name, own in slices.items()}
-        for column, slices in rows.items()
-    }
+        # Mantel and Haenszel's weights, which are 0 for a slice that only one run has.
+        base_weights, new_weights = np.zeros(len(base)), np.zeros(len(new))
+        for before, after in slices.values():
+            base_weights[before] = len(after) / (len(before) + len(after))
+            new_weights[after] = len(before) / (len(before) + len(after))
+        before, after = np.flatnonzero(base_weights), np.flatnonzero(new_weights)
+        weighted = replace(self.at(before, after), weights=(base_weights[before], new_weights[after]))
+        named = {name: {"base": was, "new": now} for name, (was, now) in zip(slices, shares, strict=True)}
+        return Mix(named, weighted.differences())
 
-
-def moved_mix(tables: Tables, column: str, limits: Limits) -> Mix | None:
-    """Of unpaired runs. None unless the shares differ by more than a little, and than chance explains."""
-    base, new, slices = tables.base, tables.new, tables.rows_by(column)
-    counts = np.array([(len(before), len(after)) for before, after in slices.values()])
-    shares = counts / counts.sum(axis=0)
-    if np.abs(np.diff(shares)).sum() / 2 < _LEAST_MOVE:
-        return None
-    # Pearson's test that the runs have the same shares.
-    units = shares * (_independent_items(base), _independent_items(new))
-    expected = np.outer(units.sum(axis=1), units.sum(axis=0)) / units.sum()
-    if chdtrc(len(units) - 1, ((units - expected) ** 2 / expected).sum()) >= _FOR_MIX:
-        return None
-
-    # Mantel and Haenszel's weights, which are 0 for a slice that only one run has.
-    base_weights, new_weights = np.zeros(len(base)), np.zeros(len(new))
-    for before, after in slices.values():
-        base_weights[before] = len(after) / (len(before) + len(after))
-        new_weights[after] = len(before) / (len(before) + len(after))
-    before, after = np.flatnonzero(base_weights), np.flatnonzero(new_weights)
-    weighted = replace(tables.at(before, after), weights=(base_weights[before], new_weights[after]))
-    named = {name: {"base": was, "new": now} for name, (was, now) in zip(slices, shares, strict=True)}
-    return Mix(named, whole_differences(weighted, limits))
+    @property
+    def _gated_figures(self) -> int:
+        return sum(scores.gated for scores in self.new.figures.values())
 
 
 def _independent_items(table: ScoreTable) -> float:
@@ -171,16 +166,12 @@ def _independent_items(table: ScoreTable) -> float:
     return len(table) ** 2 / float(sizes @ sizes)
 
 
-def _gated_figures(tables: Tables) -> int:
-    return sum(scores.gated for scores in tables.new.figures.values())
-
-
 @dataclass(frozen=True)
 class _DropTest:
     """How a drop is told from noise. `tail` is the one-sided chance of a false alarm."""
 
+    tables: Tables  # for the limits that the user set
     tail: float
-    limits: Limits
     suggestive: float | None = None  # None for the whole run's pass rate and `overall`
     in_slice: bool = False
 
@@ -190,14 +181,14 @@ class _DropTest:
             return failure
         if self._failure(worst):
             return "open"
-        if self.limits.tolerance is not None:
+        if self.tables.tolerance is not None:
             # A pass needs this of every figure, so their number calls for no correction.
-            if worst.cautious_low() >= -self.limits.tolerance:
+            if worst.cautious_low() >= -self.tables.tolerance:
                 if best.high() < 0:
                     return "tolerated"
             elif not self.in_slice or worst.high(self.tail) < 0:
                 return "not_ruled_out"
-        elif self.limits.max_drop is None:
+        elif self.tables.max_drop is None:
             if ruin and worst.observed < -TOLERANCE and not self._failure(ruin):
                 return "too_few"
             if self._is_large(worst):
@@ -207,11 +198,11 @@ class _DropTest:
         return "improvement" if worst.low(self.tail) > 0 else None
 
     def _failure(self, change: MeanChange) -> str | None:
-        if change.high(self.tail) < -(self.limits.tolerance or 0):
+        if change.high(self.tail) < -(self.tables.tolerance or 0):
             return "regression"
-        if self.limits.max_drop is None or self.in_slice:
+        if self.tables.max_drop is None or self.in_slice:
             return None
-        return "past_max_drop" if change.observed < -self.limits.max_drop - TOLERANCE else None
+        return "past_max_drop" if change.observed < -self.tables.max_drop - TOLERANCE else None
 
     def _is_large(self, change: MeanChange) -> bool:
         large = change.observed <= -LARGE_DROP + TOLERANCE
@@ -246,7 +237,7 @@ def _difference(tables: Tables, figure: str, test: _DropTest) -> Difference:
             # Pairs are asked whether any change at all could be shown, and samples whether a fall to 0 could.
             ruin = tables.change(before.best * 0 + 1 if tables.paired else before.best, after.worst * 0)
         finding = test.finding(worst, best, ruin)
-        lowest = worst.low() if test.limits.tolerance is None else worst.cautious_low()
+        lowest = worst.low() if tables.tolerance is None else worst.cautious_low()
         low, high = after.span(lowest, best.high())
         value = None if base is None or new is None else new - base
         note = "errors leave nothing to compare" if value is None else None

@@ -3,8 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -14,59 +13,27 @@ from calibrant._answer import RELEASE, Answer, Finding, Step, collecting, step, 
 from calibrant._commands import Command, option
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
-from calibrant._json import Hidden, Model
-from calibrant._release.compare import (
-    Decided,
-    as_recorded,
-    check_share,
-    criterion_lost,
-    gaps_in,
+from calibrant._json import Hidden
+from calibrant._release.compare import Decided, as_recorded, check_share, criterion_lost, gaps_in, waived
+from calibrant._release.comparison import LARGE_DROP
+from calibrant._release.trend_lines import Change, Fall, Line, Period, lines_of, periods_of
+from calibrant._release.trend_order import named
+from calibrant._release.trend_periods import DAYS_IN, TRACE_TIME, Batch, dated, in_order, is_mixed, read_batch
+from calibrant._results.run import Run, RunSource, as_run
+from calibrant._results.table import (
+    CRITERIA,
+    PASS_RATE,
     level_spec,
     sentence_subject,
+    spoken,
     two_levels,
-    waived,
 )
-from calibrant._release.comparison import LARGE_DROP
-from calibrant._release.trend_lines import Change, Fall, Level, Line, lines_of
-from calibrant._release.trend_order import named
-from calibrant._release.trend_periods import (
-    DAYS_IN,
-    TRACE_TIME,
-    Batch,
-    dated,
-    in_order,
-    is_mixed,
-    judge_changes,
-    read_batch,
-)
-from calibrant._results.file import Heading
-from calibrant._results.run import Run, RunSource, as_run
-from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, spoken
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_PERIODS = 1000
 _MOST_JUDGE_CHANGES = 3  # that are each described
-
-
-@dataclass(frozen=True)
-class Period(Model):
-    name: str
-    items: int
-    pass_rate: Level
-    overall: Level
-    criteria: dict[str, Level]
-    judge_changes: tuple[str, ...]  # since the period before
-    acceptance: str
-    start: Hidden[date | None]  # of a day or a week
-    heading: Hidden[Heading] = field(repr=False, compare=False)
-
-    @property
-    def levels(self) -> dict[str, Level]:
-        """By `pass_rate`, `overall` and `criteria.NAME`."""
-        criteria = {CRITERIA + name: level for name, level in self.criteria.items()}
-        return {PASS_RATE: self.pass_rate, OVERALL: self.overall, **criteria}
 
 
 @dataclass(frozen=True, repr=False)
@@ -180,7 +147,7 @@ def trend(
     drift = tuple(fall for fall in falls if fall.gated and not fall.ended)
     current = _current(lines)
     latest = current.change(current.own[:-1], current.own[-1:]) if current.own[1:] else None
-    periods = tuple(_periods(series, lines))
+    periods = tuple(periods_of(series, lines))
 
     findings = [*disorder, *losses, *series[-1].unaccepted, *doubts(lines)]
     findings += [_fall_finding(fall, series[-1]) for fall in falls]
@@ -203,26 +170,6 @@ def trend(
 def _current(lines: Sequence[Line]) -> Line:
     """The pass rate under the judge of the last period."""
     return next(line for line in lines if line.figure == PASS_RATE and line.current)
-
-
-def _periods(series: Sequence[Batch], lines: Sequence[Line]) -> Iterator[Period]:
-    levels = {(position, line.figure): line.level(position) for line in lines for position in line.own}
-    for position, batch in enumerate(series):
-        heading = batch.heading
-        changed = judge_changes(series[position - 1].heading, heading) if position else []
-        if is_mixed(heading):
-            changed.append("during the run")
-        yield Period(
-            batch.name,
-            len(batch),
-            levels[position, PASS_RATE],
-            levels[position, OVERALL],
-            {own.name: levels[position, CRITERIA + own.name] for own in heading.rubric.criteria},
-            tuple(changed),
-            heading.acceptance.status,
-            batch.start,
-            heading,
-        )
 
 
 # What could hide a fall, and so keeps a series from passing

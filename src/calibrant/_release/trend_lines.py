@@ -1,14 +1,16 @@
 """One figure over the periods of one judge: its levels, its changes and its falls."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 
 import numpy as np
 
 from calibrant._json import Hidden, Model
 from calibrant._release.compare import many_lost
-from calibrant._release.trend_periods import Batch, by_judge
-from calibrant._results.table import PASS_RATE, Scores
+from calibrant._release.trend_periods import Batch, by_judge, is_mixed, judge_changes
+from calibrant._results.file import Heading
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, Scores
 from calibrant._stats.design import Floats
 from calibrant._stats.differences import UnpairedMean
 from calibrant._stats.falls import FallTest
@@ -28,6 +30,25 @@ class Level(Figure):
     judge: int  # the figure is compared only among periods in which this number is the same
     ends: Hidden[tuple[float, float]]  # the worst score and the best
     gated: Hidden[bool]
+
+
+@dataclass(frozen=True)
+class Period(Model):
+    name: str
+    items: int
+    pass_rate: Level
+    overall: Level
+    criteria: dict[str, Level]
+    judge_changes: tuple[str, ...]  # since the period before
+    acceptance: str
+    start: Hidden[date | None]  # of a day or a week
+    heading: Hidden[Heading] = field(repr=False, compare=False)
+
+    @property
+    def levels(self) -> dict[str, Level]:
+        """By `pass_rate`, `overall` and `criteria.NAME`."""
+        criteria = {CRITERIA + name: level for name, level in self.criteria.items()}
+        return {PASS_RATE: self.pass_rate, OVERALL: self.overall, **criteria}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +82,10 @@ class Line:
         self, figure: str, judge: int, series: Sequence[Batch], own: list[int], tails: Floats, least: float
     ) -> None:
         self.figure, self.judge, self.series, self.own = figure, judge, series, own
-        tables = [series[position].table for position in own]
-        scores = Scores.joined([table.figures[figure] for table in tables])
-        groups = np.unique(np.concatenate([table.units for table in tables]), return_inverse=True)[1]
-        periods = np.repeat(own, [len(table) for table in tables])
+        self._batches = batches = [series[position] for position in own]
+        scores = Scores.joined([batch.figures[figure] for batch in batches])
+        groups = np.unique(np.concatenate([batch.units for batch in batches]), return_inverse=True)[1]
+        periods = np.repeat(own, [len(batch) for batch in batches])
         self._applies, self._scores = scores.applies, scores.at(scores.applies)
         self._every_item = FallTest(scores.worst, scores.best, groups, periods, tails, least)
         self.gated = scores.gated
@@ -83,10 +104,9 @@ class Line:
         return tuple(self.series[position].name for position in positions)
 
     def level(self, position: int) -> Level:
-        table = self.series[position].table
-        scores = table.figures[self.figure]
+        scores = self.series[position].figures[self.figure]
         return Level(
-            **vars(table.figure(self.figure)),
+            **vars(self.series[position].figure(self.figure)),
             items=int(scores.applies.sum()),
             errors=int(scores.errors.sum()),
             not_applicable=int((~scores.applies).sum()),
@@ -128,7 +148,7 @@ class Line:
             yield Fall(
                 self.figure,
                 self.change(drop.before, drop.during),
-                last=self.series[drop.during[-1]].table.figures[self.figure].mean(),
+                last=self.series[drop.during[-1]].figures[self.figure].mean(),
                 began=self.series[drop.during[0]].name,
                 began_between=self._names(drop.began_between),
                 gradual=drop.gradual,
@@ -146,8 +166,8 @@ class Line:
 
     def fall_among_new_items(self) -> str | None:
         """Where it began. In exports that overlap, the items seen before cannot fall, and dilute the rest."""
-        keys = np.concatenate([self.series[position].table.keys for position in self.own])
-        outputs = 31 * keys + np.concatenate([self.series[position].outputs for position in self.own])
+        keys = np.concatenate([batch.keys for batch in self._batches])
+        outputs = 31 * keys + np.concatenate([batch.outputs for batch in self._batches])
         firsts = np.unique(keys, return_index=True)[1]
         repeats = len(keys) - len(firsts)
         if not repeats or many_lost(repeats, len(keys) - len(np.unique(outputs))):
@@ -168,8 +188,28 @@ class Line:
 def lines_of(series: Sequence[Batch], min_fall: float) -> Iterator[Line]:
     """The pass rate's come first."""
     looks = ALPHA * look_shares(len(series))
-    others = np.array([sum(own.gated for own in batch.table.figures.values()) - 1 for batch in series])
-    for figure in dict.fromkeys(figure for batch in reversed(series) for figure in batch.table.figures):
+    others = np.array([sum(own.gated for own in batch.figures.values()) - 1 for batch in series])
+    for figure in dict.fromkeys(figure for batch in reversed(series) for figure in batch.figures):
         share = _FOR_PASS_RATE if figure == PASS_RATE else (1 - _FOR_PASS_RATE) / others
         for judge, own in enumerate(by_judge(series, figure), 1):
             yield Line(figure, judge, series, own, looks * share, min_fall)
+
+
+def periods_of(series: Sequence[Batch], lines: Sequence[Line]) -> Iterator[Period]:
+    levels = {(position, line.figure): line.level(position) for line in lines for position in line.own}
+    for position, batch in enumerate(series):
+        heading = batch.heading
+        changed = judge_changes(series[position - 1].heading, heading) if position else []
+        if is_mixed(heading):
+            changed.append("during the run")
+        yield Period(
+            batch.name,
+            len(batch),
+            levels[position, PASS_RATE],
+            levels[position, OVERALL],
+            {own.name: levels[position, CRITERIA + own.name] for own in heading.rubric.criteria},
+            tuple(changed),
+            heading.acceptance.status,
+            batch.start,
+            heading,
+        )

@@ -20,7 +20,7 @@ from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
 from calibrant._results.table import CRITERIA, NO_VALUE, PASS_RATE, ScoreTable, slice_of, table_of, text_hash
-from calibrant._stats.design import Floats, Ints, Mask
+from calibrant._stats.design import Floats, Ints
 
 TRACE_TIME = "time"  # the column in which an export's reader puts a trace's time
 DAYS_IN = {"day": 1, "week": 7}
@@ -37,31 +37,17 @@ _UNEVEN = 1.5  # the ratio of two runs' sampling rates
 
 
 @dataclass(frozen=True)
-class Batch:
+class Batch(ScoreTable):
     """Items that were judged in one way: a run, or a period of the series. It is all that is kept of them."""
 
     name: str
     heading: Heading
-    table: ScoreTable
     outputs: Ints  # a hash of each item's output
     times: Floats  # in seconds since 1970; NaN for none
     unaccepted: Sequence[Finding] = ()  # what keeps a decision from resting on its judge
     reached_judge: bool = True
     rate: float = 1.0  # the share of its file that a run judged
     start: date | None = None  # of a day or a week
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def at(self, rows: Mask) -> "Batch":
-        return replace(self, table=self.table.at(rows), outputs=self.outputs[rows], times=self.times[rows])
-
-    @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
-        """Of one judge, under the last one's name and heading."""
-        tables, outputs, times = zip(*((own.table, own.outputs, own.times) for own in batches), strict=True)
-        table = ScoreTable.joined(tables)
-        return replace(batches[-1], table=table, outputs=np.concatenate(outputs), times=np.concatenate(times))
 
 
 def read_batch(run: Run, name: str, time: str | None, unaccepted: Sequence[Finding]) -> Batch:
@@ -86,9 +72,16 @@ def read_batch(run: Run, name: str, time: str | None, unaccepted: Sequence[Findi
             f"No item of {where} has a time in `{time}`.{did_you_mean(time, columns)} Name the column "
             f"with {option('time')}. Columns found: {listed(columns)}."
         )
-    rate = len(run) / heading.sample.of if heading.sample else 1.0
-    arrays = np.array(outputs, dtype=np.intp), np.array(times)
-    return Batch(name, heading, table, *arrays, unaccepted, reached_judge(run), rate)
+    return Batch(
+        **vars(table),
+        name=name,
+        heading=heading,
+        outputs=np.array(outputs, dtype=np.intp),
+        times=np.array(times),
+        unaccepted=unaccepted,
+        reached_judge=reached_judge(run),
+        rate=len(run) / heading.sample.of if heading.sample else 1.0,
+    )
 
 
 def _time_of(result: Result, column: str, where: str) -> float:
@@ -193,7 +186,7 @@ def _once_each(runs: Sequence[Batch]) -> Iterator[Batch]:
     seen: dict[tuple[int, float], tuple[int, str]] = {}  # item and time -> its output and run
     for run in reversed(runs):
         fresh, others = [], []
-        columns = run.table.keys.tolist(), run.times.tolist(), run.outputs.tolist()
+        columns = run.keys.tolist(), run.times.tolist(), run.outputs.tolist()
         for item, time, output in zip(*columns, strict=True):
             kept, name = seen.setdefault((item, time), (output, run.name))
             fresh.append(name == run.name)
@@ -245,7 +238,7 @@ def by_judge(batches: Sequence[Batch], figure: str = PASS_RATE) -> list[list[int
     """The positions of the batches that have the figure, in sets. A judge that comes back rejoins its set."""
     sets: list[list[int]] = []
     for position, batch in enumerate(batches):
-        if figure not in batch.table.figures:
+        if figure not in batch.figures:
             continue
         for own in reversed(sets):
             if _is_same(batches[own[-1]].heading, batch.heading, figure):

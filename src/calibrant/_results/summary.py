@@ -11,15 +11,7 @@ from calibrant._answer import warn
 from calibrant._errors import listed
 from calibrant._json import Hidden, Model, Omittable
 from calibrant._results.judgment import Result
-from calibrant._results.table import (
-    CRITERIA,
-    OVERALL,
-    PASS_RATE,
-    ScoreTable,
-    judgment_of,
-    slice_of,
-    table_of,
-)
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, judgment_of, slice_of, table_of
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.figure import Figure
@@ -44,10 +36,6 @@ class CriterionSummary(Model):
     causes: dict[str, int] = field(default_factory=Counter)  # the commonest errors
     fitted: int = 0  # items, or their steps, that a head scored
     unlike: int = 0  # of those, the ones unlike what it was fitted on
-
-    @property
-    def many_unlike(self) -> bool:
-        return many_unlike(self.unlike, self.fitted)
 
     @property
     def applied(self) -> int:
@@ -96,7 +84,7 @@ def unlike_the_labels(summary: Summary, criteria: Iterable[Criterion]) -> str | 
     counts = []
     for criterion in criteria:
         scores = summary.criteria[criterion.name]
-        if scores.many_unlike:
+        if many_unlike(scores.unlike, scores.fitted):
             counts.append(f"{criterion.name} {scores.unlike:,} of {scores.fitted:,}")
     if not counts:
         return None

@@ -6,12 +6,12 @@ A run's summary, and so the gate, `compare` and `trend` all work on this one tab
 import unicodedata
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from hashlib import blake2b
 from math import nan
 from sys import intern
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,21 +104,27 @@ class ScoreTable:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def at(self, rows: Ints | Mask) -> "ScoreTable":
+    def at(self, rows: Ints | Mask) -> Self:
         figures = {name: scores.at(rows) for name, scores in self.figures.items()}
         slices = {column: values[rows] for column, values in self.slices.items()}
-        return ScoreTable(figures, slices, *(column[rows] for column in self._columns))
+        return replace(
+            self, figures=figures, slices=slices, **{name: own[rows] for name, own in self._arrays}
+        )
 
     @classmethod
-    def joined(cls, tables: Sequence["ScoreTable"]) -> "ScoreTable":
-        """One after the other. They have the same figures, and no slices."""
-        figures = {name: Scores.joined([own.figures[name] for own in tables]) for name in tables[-1].figures}
-        columns = map(np.concatenate, zip(*(table._columns for table in tables), strict=True))
-        return cls(figures, {}, *columns)
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        """One after the other, and otherwise like the last. They have the same figures, and no slices."""
+        last = tables[-1]
+        figures = {name: Scores.joined([own.figures[name] for own in tables]) for name in last.figures}
+        arrays: dict[str, Any] = {}
+        for name, _ in last._arrays:
+            arrays[name] = np.concatenate([getattr(own, name) for own in tables])
+        return replace(last, figures=figures, **arrays)
 
     @property
-    def _columns(self) -> tuple[NDArray[Any], ...]:
-        return self.ids, self.inputs, self.keys, self.groups, self.texts
+    def _arrays(self) -> list[tuple[str, Any]]:
+        named = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return [(name, own) for name, own in named if isinstance(own, np.ndarray)]
 
     @cached_property
     def units(self) -> Ints:
@@ -223,6 +229,24 @@ def judgment_of(result: Result, criterion: Criterion) -> Judgment:
 def spoken(figure: str) -> str:
     """`pass rate`, `overall`, or a criterion's name."""
     return "pass rate" if figure == PASS_RATE else figure.removeprefix(CRITERIA)
+
+
+def sentence_subject(figure: str) -> str:
+    if figure.startswith(CRITERIA):
+        return f"The mean of {spoken(figure)}"
+    return "The pass rate" if figure == PASS_RATE else "The overall score"
+
+
+def level_spec(figure: str) -> str:
+    return ".1%" if figure == PASS_RATE else ".2f"
+
+
+def two_levels(figure: str, before: float, after: float) -> tuple[str, str]:
+    """With one more digit, if two scores would otherwise look the same."""
+    spec = level_spec(figure)
+    if figure != PASS_RATE and before != after and format(before, spec) == format(after, spec):
+        spec = ".3f"
+    return format(before, spec), format(after, spec)
 
 
 def slice_of(result: Result, column: str) -> str:

@@ -91,7 +91,8 @@ class FallTest:
     def drops(self) -> list[Drop]:
         """Only the last can have no end. One that has is taken out, so that it hides and mimics no other."""
         drops: list[Drop] = []
-        test, since = self, 0
+        test = self
+        since: int | None = 0
         while since is not None and (alarm := test._first_alarm(since)):
             drops.append(test._followed(*alarm))
             test, since = test.without(drops[-1].during), drops[-1].ended

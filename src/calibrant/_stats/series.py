@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from scipy.special import ndtri
 
@@ -51,7 +50,7 @@ class Series:
             for own in (totals, sizes)
         )
 
-    def over(self, start: ArrayLike, stop: ArrayLike) -> Stretches:
+    def over(self, start: Ints | int, stop: Ints | int) -> Stretches:
         period = np.arange(self._count)[:, None]
         members = ((period >= start) & (period < stop)).astype(float)
         totals, sizes = self._totals @ members, self._sizes @ members

@@ -5,7 +5,7 @@ from typing import Any
 
 from calibrant._answer import Finding
 from calibrant._errors import counted
-from calibrant._release.compare import Comparison, Row, level_spec
+from calibrant._release.compare import Comparison, Row
 from calibrant._release.comparison import FAILING, HOLDING, Difference
 from calibrant._report.figures import in_points, scaled, with_interval
 from calibrant._report.html.charts import Interval, Measure, Measures, Tone, strip
@@ -14,7 +14,7 @@ from calibrant._report.html.run_items import ItemEntries, criteria_data
 from calibrant._report.text.compare import FINDING_WORDS, shown_rows
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import heading_of
-from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, slice_of, spoken
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, level_spec, slice_of, spoken
 from calibrant._scale import TOLERANCE
 from calibrant._stats.figure import Figure
 

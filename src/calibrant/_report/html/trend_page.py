@@ -9,14 +9,13 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from calibrant._release.compare import level_spec
 from calibrant._release.trend import Trend, fall_words
 from calibrant._release.trend_lines import Fall, Level
 from calibrant._release.trend_periods import DAYS_IN
 from calibrant._report.figures import with_interval
 from calibrant._report.html.charts import COLOUR, Margins, chart, short
 from calibrant._report.html.page import render_page
-from calibrant._results.table import OVERALL, PASS_RATE, spoken
+from calibrant._results.table import OVERALL, PASS_RATE, level_spec, spoken
 
 _WIDE, _NARROW = (1100, 280), (330, 200)
 _TICK_WIDTH = 130  # that a period's name needs

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from calibrant._errors import counted, excerpt, listed
-from calibrant._release.compare import Comparison, Row, level_spec
+from calibrant._release.compare import Comparison, Row
 from calibrant._report.ci_files import answer_blocks, escaped, grid
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import table
-from calibrant._results.table import PASS_RATE, spoken
+from calibrant._results.table import PASS_RATE, level_spec, spoken
 
 FINDING_WORDS = {
     "regression": "worse",

@@ -3,11 +3,11 @@
 from rich.console import RenderableType
 
 from calibrant._errors import counted, excerpt
-from calibrant._release.compare import level_spec
-from calibrant._release.trend import Period, Trend
+from calibrant._release.trend import Trend
+from calibrant._release.trend_lines import Period
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import table
-from calibrant._results.table import PASS_RATE, spoken
+from calibrant._results.table import PASS_RATE, level_spec, spoken
 
 _MOST_PERIODS = 14
 _FIGURES_IN_A_TABLE = 3
