@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 
 import numpy as np
@@ -175,6 +175,15 @@ def test_a_record_from_python_holds_on_the_command_line_until_the_code_changes(p
 def test_a_version_on_the_function_outlasts_edits(project):
     Path("own.py").write_text(SOURCE + "mine.version = 3\n")
     assert identity("python/own:mine") == ("python/own:mine", "3")
+
+
+def test_a_wrapper_does_not_borrow_the_version_of_what_it_wraps():
+    def strict(item, criterion):
+        return 1
+
+    strict.version = "3"
+    lenient = wraps(strict)(lambda item, criterion: strict(item, criterion) + 4)
+    assert identity(strict)[1] == "3" != identity(lenient)[1]
 
 
 def test_with_no_version_whatever_a_function_carries_is_part_of_it():

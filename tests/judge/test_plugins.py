@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from calibrant import CalibrantError, Judge, calibrate, score
+from calibrant import CalibrantError, Judge, Run, calibrate, score
 from tests.judging import items_of, judgments, rubric_of, run_on
 
 TOY = """
@@ -76,6 +76,22 @@ def test_its_faults_are_errors_and_never_numbers(install, returned):
     install(TOY.rpartition("return")[0] + f"return {returned}\n")
     (judgment,) = judgments(score(rubric_of(), items_of(1), judge=Judge("toy/x")))
     assert (judgment.status, judgment.score) == ("error", None)
+
+
+def test_it_is_warmed_up_once_before_its_first_judgment(install):
+    warm_up = "    async def warm_up(self):\n        self.loads = getattr(self, 'loads', 0) + 1\n"
+    install(TOY.replace("1 + number % 5", "self.loads") + warm_up)
+    assert [one.score for one in judgments(score(rubric_of(), items_of(3), judge="toy/x"))] == [1, 1, 1]
+    install(TOY + warm_up.replace("+ 1", "/ 0"))
+    with pytest.raises(CalibrantError, match=r"cannot start.*ZeroDivisionError"):
+        score(rubric_of(), items_of(3), judge="toy/x")
+
+
+def test_numpys_numbers_and_an_odd_reason_can_be_saved(install):
+    install("import numpy as np\n" + TOY.replace("1 + number % 5", "np.float32(3.3), reason=7"))
+    score(rubric_of(), items_of(1), judge="toy/x", out="run.jsonl")
+    (judgment,) = judgments(Run.load("run.jsonl"))
+    assert (judgment.score, judgment.reason) == (pytest.approx(3.3), "7")
 
 
 @pytest.mark.parametrize("name", ["local", "python", "openai", "gpt-4o"])

@@ -46,3 +46,8 @@ def test_the_endpoint_and_parameters_are_kept(server, pasted):
     judge = Judge("openai/ours", api_base=f"{server.root}/private", api_key="hush", params={"seed": 7})
     assert pasted(judge).exit_code == 0
     assert [(call.path, call.body["seed"]) for call in server.calls] == [("/private/chat/completions", 7)]
+
+
+def test_a_limit_on_calls_at_once_is_kept():
+    assert "--concurrency 1" in str(Command("score", judge_options([Judge("python/a:b", concurrency=1)])))
+    assert "--concurrency" not in str(Command("score", judge_options([Judge("python/a:b")])))

@@ -1,9 +1,10 @@
 """Judges that Calibrant did not write: the user's own function, and the back ends that packages add."""
 
+import asyncio
 import inspect
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import entry_points
 
@@ -79,8 +80,8 @@ class FunctionBackend(_Outside):
         if inspect.isfunction(self._function):
             self._check_signature()
             if version is None:
-                version = getattr(self._function, "version", None)
-        self.version = code_version(self._function) if version is None else str(version)
+                version = _own_version(self._function)
+        self.version = code_version(self._function) if version in (None, "") else str(version)
 
     def _check_signature(self) -> None:
         try:
@@ -108,6 +109,13 @@ class FunctionBackend(_Outside):
             return _judgment_of(returned, question)
         except UserCodeError as error:
             return Judgment.failed(f"the judge {error}")
+
+
+def _own_version(function: object) -> object:
+    """`functools.wraps` copies a version to a wrapper, which may well give other scores."""
+    version = getattr(function, "version", None)
+    inner = getattr(function, "__wrapped__", None)
+    return None if version == getattr(inner, "version", None) else version
 
 
 def _judgment_of(returned: object, question: Question) -> Judgment:
@@ -174,6 +182,7 @@ class _Guard(Backend):
 
     _throttle: Throttle
     _calls: int
+    _warming: asyncio.Future[None] | None = None
 
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         try:
@@ -185,7 +194,19 @@ class _Guard(Backend):
         if not hasattr(self, "_throttle"):
             raise CalibrantError(f"The `__init__` of the judge {judge.model} must call `super().__init__`.")
 
+    async def warm_up(self) -> None:
+        """Once, before the first judgment, and again only if it failed."""
+        if asyncio.current_task() is self._warming:  # it warms up by rating something
+            return
+        if self._warming is None or (self._warming.done() and self._warming.exception()):
+            self._warming = asyncio.ensure_future(super().warm_up())
+        try:
+            await asyncio.shield(self._warming)
+        except Exception as error:
+            raise CalibrantError(f"The judge {self.judge.model} cannot start: it {raised(error)}") from None
+
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
+        await self.warm_up()
         try:
             async with self._throttle.slot():
                 self._calls += 1
@@ -198,13 +219,16 @@ class _Guard(Backend):
 
 
 def _checked(judgment: Judgment, question: Question) -> Judgment:
-    scale, score = question.scale, _number(judgment.score)
-    if judgment.status == "error" or (judgment.status == "not_applicable" and question.optional):
-        return judgment
-    if judgment.status == "ok" and judgment.level in scale.levels and _within(scale, score):
-        grade = scale.grade(score if scale.ordered else scale.score(judgment.level))
-        if grade == (judgment.level, judgment.score, judgment.value):
-            return replace(judgment, method=judgment.method or "direct")
+    """Made anew from its level, score and reason, since anything else in it might not agree with them."""
+    scale, reason = question.scale, None if judgment.reason is None else str(judgment.reason)
+    if judgment.status == "error":
+        return Judgment.failed(str(judgment.error))
+    if judgment.status == "not_applicable" and question.optional:
+        return Judgment("not_applicable", reason=reason, method="direct")
+    if judgment.status == "ok" and judgment.level in scale.levels:
+        score = _number(judgment.score) if scale.ordered else scale.score(judgment.level)
+        if _within(scale, score) and scale.nearest(score) == judgment.level:
+            return Judgment.on_scale(scale, score, reason=reason, method="direct")
     given = judgment.score if judgment.status == "ok" else _NOT_APPLICABLE
     return Judgment.failed(f"the judge gave {excerpt(given, 30)}, and the levels are {scale}")
 

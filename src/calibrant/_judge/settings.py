@@ -116,6 +116,7 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
         "judge": [judge.model and printable_model(str(judge.model)) for judge in judges],
         "api_base": endpoint,
         **{name: getattr(first, name) for name in ("method", "samples", "calls", "rpm", "max_cost")},
+        "concurrency": None if first.concurrency == Judge.concurrency else first.concurrency,
         "param": params,
     }
 
