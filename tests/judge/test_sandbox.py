@@ -4,7 +4,7 @@ import jinja2
 import pytest
 
 from calibrant import CalibrantError
-from calibrant._judge.templates import users_template
+from calibrant._judge.sandbox import users_template
 from tests.judging import rubric_of
 
 TEXT = "First <b>line</b>.\n\tSecond line, at https://example.com.\n"

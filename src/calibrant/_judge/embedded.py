@@ -12,7 +12,7 @@ from typing import Any
 
 from calibrant._answer import warn
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError, did_you_mean, listed
+from calibrant._errors import CalibrantError, listed
 from calibrant._judge.backend import Backend, Claims, HiddenStates, Preference, Question
 from calibrant._judge.settings import Judge, check_no_method
 from calibrant._judge.templates import render, templates_hash
@@ -72,9 +72,7 @@ class EmbeddedBackend(Backend):
         super().__init__(judge, rubric, services)
         check_no_method(judge, but=_METHOD)
         if rubric.prompt or any(criterion.evidence for criterion in rubric.criteria):
-            message = (
-                "The embedded judge writes no text, so the rubric's `prompt` and `evidence` are not used."
-            )
+            message = "The embedded judge writes no text, so `prompt` and `evidence` are not used."
             warn("judge_writes_no_text", message, judge.model)
         self._name = source.model_name(str(judge.model))
         source.model_folder(self._name)  # to refuse a misspelt path at once
@@ -119,13 +117,18 @@ class EmbeddedBackend(Backend):
     async def hidden_states(
         self, view: View, questions: Sequence[Question], layers: Sequence[str], repeat: int = 0
     ) -> list[HiddenStates]:
+        import numpy as np
+
         if not layers or not set(layers) <= _DEPTHS.keys():
-            raise CalibrantError(
-                f"The judge keeps the layers {listed(_DEPTHS)}, and was asked for {listed(layers) or 'none'}."
-            )
+            raise CalibrantError(f"The judge keeps the layers {listed(_DEPTHS)}, and not {listed(layers)}.")
         depths = tuple(sorted(_DEPTHS[layer] for layer in layers))
         asked = [replace(self._chats.rating(view, one), answers=(), depths=depths) for one in questions]
-        return [_hidden_states(prediction, layers) for prediction in await self._reader.read(asked, repeat)]
+        states = []
+        for prediction in await self._reader.read(asked, repeat):
+            packed = {} if prediction.error else {name: prediction.states[_DEPTHS[name]] for name in layers}
+            vectors = {name: np.frombuffer(packed[name], STATE_TYPE).astype(np.float32) for name in packed}
+            states.append(HiddenStates(vectors, prediction.error))
+        return states
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
         """Each sentence is a claim, and is read after the whole of the sources."""
@@ -161,19 +164,11 @@ class EmbeddedBackend(Backend):
 
 def _dtype(name: str, params: Mapping[str, Any]) -> str:
     if unknown := sorted(params.keys() - {"dtype"}):
-        raise CalibrantError(
-            f"The embedded judge has no parameter `{unknown[0]}`.{did_you_mean(unknown[0], ['dtype'])} "
-            "It generates no text, and takes only `dtype`."
-        )
+        raise CalibrantError(f"The embedded judge has no parameter `{unknown[0]}`. It takes only `dtype`.")
     dtype = str(params.get("dtype", "auto"))
-    if dtype == "auto":
-        return source.default_dtype(name)
-    if dtype not in source.DTYPES:
-        raise CalibrantError(
-            f"The embedded judge has no dtype `{dtype}`.{did_you_mean(dtype, source.DTYPES)} "
-            f"Use one of auto, {listed(source.DTYPES)}."
-        )
-    return dtype
+    if dtype not in ("auto", *source.DTYPES):
+        raise CalibrantError(f"`dtype` is one of auto, {listed(source.DTYPES)}, not `{dtype}`.")
+    return source.default_dtype(name) if dtype == "auto" else dtype
 
 
 def judgment_of(question: Question, prediction: Prediction) -> Judgment:
@@ -190,17 +185,6 @@ def judgment_of(question: Question, prediction: Prediction) -> Judgment:
 def _odds(chances: Mapping[Level, float]) -> str:
     """The judge writes no reason, so this stands for one."""
     return "Probabilities: " + ", ".join(f"{level}: {chance:.0%}" for level, chance in chances.items())
-
-
-def _hidden_states(prediction: Prediction, layers: Sequence[str]) -> HiddenStates:
-    import numpy as np
-
-    if prediction.error:
-        return HiddenStates({}, error=prediction.error)
-    vectors = {}
-    for layer in layers:
-        vectors[layer] = np.frombuffer(prediction.states[_DEPTHS[layer]], STATE_TYPE).astype(np.float32)
-    return HiddenStates(vectors)
 
 
 @dataclass(frozen=True)

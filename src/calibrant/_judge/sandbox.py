@@ -2,17 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
 from inspect import isroutine, unwrap
 from types import GeneratorType
 from typing import Any
 
-from jinja2 import Template, nodes, pass_context
+from jinja2 import TemplateSyntaxError, nodes, pass_context
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
+from calibrant._errors import CalibrantError
+from calibrant._judge.templates import OPTIONS
+
+MOST_GROWTH = 1_000_000  # characters that a template may add to a prompt
 MOST_STEPS = 1_000_000
 MOST_VALUE_CHARACTERS = 10_000_000
 _MORE_FOR_A_CHARACTER = 10  # of the item, on both limits
@@ -31,6 +35,34 @@ _STRIPPING = ("strip", "lstrip", "rstrip", "|trim")
 _QUADRATIC = {"|striptags": 100_000, "|urlize": 10_000}
 _PERCENT_FIELD = re.compile(r"%(?:\([^%]*\))?([-+ #\d.*]*)")
 _BRACE_FIELD = re.compile(r"\{[^{}:]*(?::((?:[^{}]|\{[^{}]*\})*))?")
+
+
+def users_template(source: str, where: str) -> Callable[..., str]:
+    """Compile a rubric's own template into a function of its variables."""
+    sandbox = _Sandbox()
+    try:
+        template = sandbox.from_string(_Metering().visit(sandbox.parse(source)).set_environment(sandbox))
+    except (TemplateSyntaxError, RecursionError, SyntaxError, ValueError) as error:
+        line = f" on its line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
+        raise CalibrantError(f"{where}: the template has a mistake{line}: {error}") from None
+
+    def render(**variables: Any) -> str:
+        room = MOST_GROWTH + 4 * len(variables["item"])
+        parts = []
+        try:
+            for part in template.generate({**variables, _METER: _Meter(len(variables["item"]))}):
+                parts.append(part)
+                room -= len(part)
+                if room < 0:
+                    raise SecurityError(f"a template cannot add over {MOST_GROWTH:,} characters")
+        except Exception as error:  # a filter that is misused can raise anything
+            cause = "it cannot use other files" if "no loader" in str(error) else str(error).rstrip(".")
+            raise CalibrantError(
+                f"{where}: the template cannot be rendered: {cause}. It has {', '.join(variables)}."
+            ) from None
+        return "".join(parts)
+
+    return render
 
 
 class _Meter:
@@ -58,19 +90,15 @@ class _Meter:
         return value
 
 
-def variables_with_meter(variables: Mapping[str, Any], item_characters: int) -> dict[str, Any]:
-    return {**variables, _METER: _Meter(item_characters)}
-
-
-class MeteredSandbox(ImmutableSandboxedEnvironment):
+class _Sandbox(ImmutableSandboxedEnvironment):
     """Calls, filters and operators pay for what they read and make. A result that could be far larger than
     the arguments is paid for beforehand."""
 
     intercepted_binops = frozenset({"+", "-", "*", "/", "//", "%", "**"})
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self) -> None:
         # The optimizer would work out constant expressions while it compiles, with no meter.
-        super().__init__(optimized=False, **options)
+        super().__init__(optimized=False, **OPTIONS)
         self.globals.clear()
         for name, function in list(self.filters.items()):
             if name not in _FREE_FILTERS:
@@ -79,12 +107,6 @@ class MeteredSandbox(ImmutableSandboxedEnvironment):
             self.tests[name] = _metered(name, function, _COPIED_IN_A_STEP)
         self.filters[_WEIGH] = _weigh
         self.filters[_CHARGE] = _charge
-
-    def metered(self, source: str) -> Template:
-        """Render it with `variables_with_meter`."""
-        tree = _Metering().visit(self.parse(source))
-        tree.set_environment(self)
-        return self.from_string(tree)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator == "**":
@@ -145,18 +167,16 @@ class _Metering(NodeTransformer):
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         super().generic_visit(node)
         if isinstance(node, nodes.For | nodes.Macro | nodes.CallBlock | nodes.Block):
-            steps = _steps_in(node)
-            node.body.insert(
-                0, nodes.ExprStmt(_filtered(nodes.Const(None), _CHARGE, steps), lineno=node.lineno)
-            )
+            charge = _filtered(nodes.Const(None), _CHARGE, _steps_in(node))
+            node.body.insert(0, nodes.ExprStmt(charge, lineno=node.lineno))
             if isinstance(node, nodes.For) and isinstance(node.test, nodes.Expr):
                 node.test = _filtered(node.test, _CHARGE, _steps_in(node.test))
         elif isinstance(node, nodes.Output | nodes.Concat):
-            node.nodes = [_weighed(part) for part in node.nodes]
+            node.nodes = [_filtered(part, _WEIGH) for part in node.nodes]
         elif isinstance(node, nodes.Compare | nodes.Operand):
-            node.expr = _weighed(node.expr)
+            node.expr = _filtered(node.expr, _WEIGH)
         elif isinstance(node, nodes.Expr) and _builds_value(node):
-            return _weighed(node)
+            return _filtered(node, _WEIGH)
         return node
 
 
@@ -170,10 +190,6 @@ def _builds_value(node: nodes.Expr) -> bool:
 
 def _steps_in(node: nodes.Node) -> int:
     return 1 + sum(1 for _ in node.find_all(nodes.Node))
-
-
-def _weighed(node: nodes.Expr) -> nodes.Expr:
-    return _filtered(node, _WEIGH)
 
 
 def _filtered(node: nodes.Expr, name: str, *constants: int) -> nodes.Expr:
@@ -277,11 +293,9 @@ def _replaced(subject: Any, arguments: Sequence[Any]) -> int:
 def _wrapped(text: str, arguments: Sequence[Any]) -> float:
     """A long word is copied once for each line that it is broken over."""
     longest_run = max(map(len, re.findall(r"\S+|\s+", text)), default=0)
-    joints = [len(argument) for argument in arguments if isinstance(argument, str)]
-    widths = [argument for argument in arguments if isinstance(argument, int | float)]
-    return longest_run**2 / 1000 / max(1, min(widths, default=_USUAL_WRAP)) + len(text) * max(
-        joints, default=0
-    )
+    joint = max((len(argument) for argument in arguments if isinstance(argument, str)), default=0)
+    width = min((number for number in arguments if isinstance(number, int | float)), default=_USUAL_WRAP)
+    return longest_run**2 / 1000 / max(1, width) + len(text) * joint
 
 
 def _formatted(form: Any, arguments: Sequence[Any], *, braces: bool) -> int:

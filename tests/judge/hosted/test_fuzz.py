@@ -114,7 +114,7 @@ def test_any_reply_is_read_or_unreadable(text, question, item, width, candidates
             continue
         assert low <= reading.score <= high
         if reading.position is not None:
-            chances = level_chances(reply, reading.position, reading.score, question)
+            chances = level_chances(reading, question)
             assert chances is None or 0 < sum(chances.values()) < math.inf
 
 

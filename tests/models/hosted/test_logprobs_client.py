@@ -26,18 +26,16 @@ def test_both_clients_give_the_same_judgment_and_bill(server, gzip):
 
 
 def test_litellm_is_not_handed_the_logprobs(server):
-    from calibrant._models.hosted.logprobs import client_for, taking_logprobs
+    from calibrant._models.hosted.logprobs import TAKEN, client_for
     from calibrant._runtime.loop import wait_for
 
     server.answer = lambda call: weighted(4, {4: 0.5, 5: 0.5})
     arguments = {"model": "openai/judge", "api_base": server.url, "api_key": "none", "logprobs": True}
 
     async def call():
-        with taking_logprobs() as taken:
-            messages = [{"role": "user", "content": "Well?"}]
-            return await load_litellm().acompletion(
-                **arguments, messages=messages, client=client_for(arguments, blocking=False)
-            ), taken
+        TAKEN.set(taken := [])
+        messages, client = [{"role": "user", "content": "Well?"}], client_for(arguments, blocking=False)
+        return await load_litellm().acompletion(**arguments, messages=messages, client=client), taken
 
     answer, (kept,) = wait_for(call())
     assert not getattr(answer.choices[0], "logprobs", None)

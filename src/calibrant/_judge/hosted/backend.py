@@ -5,8 +5,8 @@ import os.path
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
-from typing import NamedTuple
 
 from calibrant._answer import warn
 from calibrant._commands import option
@@ -22,9 +22,9 @@ from calibrant._judge.hosted.prompts import (
     TEXTS,
     Prompts,
     criterion_text,
-    fenced,
     object_of,
     one_of,
+    opening,
     score_schema,
 )
 from calibrant._judge.hosted.replies import (
@@ -38,8 +38,9 @@ from calibrant._judge.hosted.replies import (
     take_apart,
 )
 from calibrant._judge.hosted.scores import Rating, level_chances, read_score, read_scores
+from calibrant._judge.sandbox import users_template
 from calibrant._judge.settings import Judge, price_of
-from calibrant._judge.templates import render, users_template
+from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel, DirectModel, Services
 from calibrant._models.hosted.parameters import Connection, Prompt
 from calibrant._models.hosted.replies import Reply
@@ -71,11 +72,6 @@ _SUPPORT = object_of(reason=TEXT, supported=one_of(["yes", "no"]))
 _WORDS = {"yes": True, "true": True, "no": False, "false": False}
 
 
-class _Sample(NamedTuple):
-    rating: Rating
-    reply: Reply
-
-
 class HostedBackend(Backend):
     writes_text = True
 
@@ -83,11 +79,9 @@ class HostedBackend(Backend):
         self, judge: Judge, rubric: Rubric, services: Services, model: ChatModel | None = None
     ) -> None:
         super().__init__(judge, rubric, services)
-        template = None
-        if rubric.prompt:
-            template = users_template(rubric.prompt, origin(rubric).where("prompt"))
+        template = users_template(rubric.prompt, origin(rubric).where("prompt")) if rubric.prompt else None
         self._prompts = Prompts(template, rubric.prompt)
-        _check_settings(judge, self._prompts)
+        _check_settings(judge, rubric)
         self._samples = judge.samples or 1
         self._logprobs = judge.method in ("auto", "logprobs")
         self._params = {"temperature": 1 if judge.samples else 0, **judge.params}
@@ -96,7 +90,6 @@ class HostedBackend(Backend):
         self.model = model or DirectModel(connection_of(judge), services)
         self._had_logprobs = Counter[bool]()
         self._had_placeholders = False
-        self._lasting = services.lasting
 
     @classmethod
     def prompts_hash(cls, model: str, rubric: Rubric) -> str:
@@ -147,9 +140,8 @@ class HostedBackend(Backend):
         shown = Shown("\n".join(view.values()))
         judgments: dict[str, Judgment] = {}
         for wave in _in_waves(prompts):
-            for rated in await gather(
-                self._rate(view, batches[n], prompt, shown) for n, prompt in wave.items()
-            ):
+            rating = (self._rate(view, batches[index], prompt, shown) for index, prompt in wave.items())
+            for rated in await gather(rating):
                 judgments |= rated
         return [judgments[question.name] for question in questions]
 
@@ -157,11 +149,8 @@ class HostedBackend(Backend):
         """One call lists the claims, and further calls check them."""
         if not output.strip():
             return Claims(method="direct")
-        prompt, shown = (
-            Prompt((_listing(output, asked),), object_of(claims=TEXTS)),
-            Shown(f"{asked} {output}"),
-        )
-        (claims,) = await ask(self.model, prompt, lambda reply: _read_claims(reply, shown))
+        prompt = Prompt((_listing(output, asked),), object_of(claims=TEXTS))
+        (claims,) = await ask(self.model, prompt, lambda reply: _claims(reply, Shown(f"{asked} {output}")))
         if isinstance(claims, Failure):
             return Claims(error=f"listing the claims: {claims.error}")
         batches = (claims[start : start + _CLAIMS_A_CALL] for start in range(0, len(claims), _CLAIMS_A_CALL))
@@ -174,11 +163,11 @@ class HostedBackend(Backend):
 
     async def prefer(self, view: View, question: Question) -> Preference:
         criterion = criterion_text(replace(question, optional=False, examples=()))
-        opening = self._prompts.opening(view)
-        text = render("pairwise.j2", opening=opening, criterion=criterion, best=question.scale.best)
+        item = opening(view)
+        text = render("pairwise.j2", opening=item, criterion=criterion, best=question.scale.best)
 
         def read(reply: Reply) -> Preference:
-            data, winner = only_entry(take_apart(reply, Shown(opening)), "winner")
+            data, winner = only_entry(take_apart(reply, Shown(item)), "winner")
             word = str(winner).strip().casefold().removeprefix("output_")
             if word not in _WINNERS:
                 raise UnreadableError('"winner" is not "A", "B" or "tie"')
@@ -216,23 +205,16 @@ class HostedBackend(Backend):
         self, view: View, questions: Sequence[Question], prompt: Prompt, shown: Shown
     ) -> dict[str, Judgment]:
         """Of several questions, one that some reply leaves unanswered is asked again alone."""
-
-        def read(reply: Reply) -> dict[str, _Sample]:
-            return {
-                name: _Sample(rating, reply) for name, rating in _ratings(reply, questions, shown).items()
-            }
-
         replies = []
-        for outcome in await ask(self.model, prompt, read, self._samples):
+        for outcome in await ask(self.model, prompt, partial(_ratings, questions, shown), self._samples):
             if isinstance(outcome, Failure):
                 return {one.name: Judgment.failed(outcome.error, reply=outcome.reply) for one in questions}
             replies.append(outcome)
         judgments, again = {}, []
         for question in questions:
-            if all(question.name in samples for samples in replies):
-                judgments[question.name] = self._judgment(
-                    view, question, [one[question.name] for one in replies]
-                )
+            samples = [ratings[question.name] for ratings in replies if question.name in ratings]
+            if len(samples) == len(replies):
+                judgments[question.name] = self._judgment(view, question, samples)
             else:
                 alone = self._prompt(self._prompts.rating(view, [question]), [question], prompt.repeat)
                 again.append(self._rate(view, [question], alone, shown))
@@ -240,34 +222,32 @@ class HostedBackend(Backend):
             judgments |= rated
         return judgments
 
-    def _judgment(self, view: View, question: Question, samples: Sequence[_Sample]) -> Judgment:
-        scores = [rating.score for rating, _ in samples if rating.score is not None]
+    def _judgment(self, view: View, question: Question, samples: Sequence[Rating]) -> Judgment:
+        scores = [sample.score for sample in samples if sample.score is not None]
         method = "samples" if self.judge.samples else "direct"
         if self._logprobs:
             self._note_logprobs(samples[0].reply)
         if len(scores) * 2 < len(samples):
-            reason = next(rating.reason for rating, _ in samples if rating.score is None)
+            reason = next(sample.reason for sample in samples if sample.score is None)
             return Judgment("not_applicable", reason=reason, method=method)
         scale = question.scale
         score = scale.pool(scores)
         # The reason shown is that of the sample nearest to them all.
-        rating, reply = min(samples, key=lambda sample: _distance(sample.rating, score))
+        rating = min(samples, key=lambda one: math.inf if one.score is None else abs(one.score - score))
         evidence = checked_quotes(rating.quotes, view) if question.evidence else ()
         written = Judgment.on_scale(scale, score, reason=rating.reason, method=method, evidence=evidence)
-        if not self._logprobs or rating.position is None:
-            return written
-        chances = level_chances(reply, rating.position, score, question)
+        chances = level_chances(rating, question) if self._logprobs else None
         if chances is None:
             return written
-        weighted = Judgment.of_chances(
-            scale, chances, reason=rating.reason, method="logprobs", evidence=evidence
+        level = written.level if scale.ordered else None
+        return Judgment.of_chances(
+            scale, chances, level=level, reason=rating.reason, method="logprobs", evidence=evidence
         )
-        return replace(weighted, level=written.level) if scale.ordered else weighted
 
     def _note_logprobs(self, reply: Reply) -> None:
         given = any(candidates for _, candidates in reply.tokens or ())
         self._had_logprobs[given] += 1
-        if self._lasting and self._had_logprobs.total() > _RECENT_REPLIES:
+        if self.model.services.lasting and self._had_logprobs.total() > _RECENT_REPLIES:
             self._had_logprobs = Counter({had: count // 2 for had, count in self._had_logprobs.items()})
         self._had_placeholders |= reply.placeholders
         if not self._had_logprobs[True] and self.judge.method == "logprobs":
@@ -287,22 +267,18 @@ def connection_of(judge: Judge) -> Connection:
     )
 
 
-def _ratings(reply: Reply, questions: Sequence[Question], shown: Shown) -> dict[str, Rating]:
+def _ratings(questions: Sequence[Question], shown: Shown, reply: Reply) -> dict[str, Rating]:
     if len(questions) == 1:
         return {questions[0].name: read_score(reply, questions[0], shown)}
     try:
         return read_scores(reply, questions, shown)
     except CutOffError:
         raise
-    except UnreadableError:
+    except UnreadableError:  # each is asked again alone
         return {}
 
 
-def _distance(rating: Rating, score: float) -> float:
-    return math.inf if rating.score is None else abs(rating.score - score)
-
-
-def _check_settings(judge: Judge, prompts: Prompts) -> None:
+def _check_settings(judge: Judge, rubric: Rubric) -> None:
     if reserved := sorted(_RESERVED_PARAMS & judge.params.keys()):
         raise CalibrantError(
             f"Calibrant controls the parameter `{reserved[0]}` itself. Remove it; {option('method')} and "
@@ -312,7 +288,7 @@ def _check_settings(judge: Judge, prompts: Prompts) -> None:
         value = judge.params.get(name, 1)
         if isinstance(value, bool) or not isinstance(value, int | float) or value <= 0:
             raise CalibrantError(f"The parameter `{name}` must be a number above 0, not `{value}`.")
-    if judge.calls == "per-item" and not prompts.combines:
+    if judge.calls == "per-item" and rubric.prompt:
         raise CalibrantError(
             f"A rubric's own `prompt` asks about one criterion, and {option('calls', 'per-item')} about all."
         )
@@ -355,16 +331,15 @@ def _cacheable_prefix(prompts: Sequence[Prompt]) -> int:
 
 def _listing(output: str, asked: str | None) -> str:
     # The sources are kept out of this call, so that they cannot sway which claims are listed.
-    item = fenced({"output": output} if asked is None else {"input": asked, "output": output})
-    return render("claims.j2", opening=render("item.j2", item=item))
+    view = {"output": output} if asked is None else {"input": asked, "output": output}
+    return render("claims.j2", opening=opening(view))
 
 
 def _checking(claims: Mapping[str, str], sources: Sequence[str]) -> str:
-    item = fenced({"context": as_text(tuple(sources)), **claims})
-    return render("support.j2", opening=render("item.j2", item=item))
+    return render("support.j2", opening=opening({"context": as_text(tuple(sources)), **claims}))
 
 
-def _read_claims(reply: Reply, shown: Shown) -> list[str]:
+def _claims(reply: Reply, shown: Shown) -> list[str]:
     _, claims = only_entry(take_apart(reply, shown), "claims")
     if not isinstance(claims, list) or not all(isinstance(claim, str) for claim in claims):
         raise UnreadableError('"claims" is not a list of sentences')

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -17,27 +17,14 @@ Schema = dict[str, Any]
 TEXT: Schema = {"type": "string"}
 TEXTS: Schema = {"type": "array", "items": TEXT}
 
-_RATING = (
-    "item.j2",
-    "criterion.j2",
-    "score.j2",
-    "score_all.j2",
-    "again.j2",
-    "claims.j2",
-    "support.j2",
-    "checklist.j2",
-)
+_RATING = ("item", "criterion", "score", "score_all", "again", "claims", "support", "checklist")
 
 
 def fenced(view: View) -> str:
     """Each field between tags that no text in the view holds, so the text needs no escaping."""
     tags = {name: re.sub(r"[^\w.]+", "_", name) for name in view}
     suffix = _unused_suffix(tags.values(), " ".join(view.values()))
-    fields = []
-    for name, text in view.items():
-        tag = tags[name] + suffix
-        fields.append(f"<{tag}>\n{text}\n</{tag}>")
-    return "\n".join(fields)
+    return "\n".join(f"<{tag}{suffix}>\n{view[name]}\n</{tag}{suffix}>" for name, tag in tags.items())
 
 
 def _unused_suffix(tags: Iterable[str], text: str) -> str:
@@ -75,38 +62,29 @@ def choices(question: Question) -> list[int | str]:
 
 
 def score_schema(questions: Sequence[Question]) -> Schema:
-    if len(questions) == 1:
-        return _question_schema(questions[0])
-    by_name = {question.name: _question_schema(question) for question in questions}
-    return object_of(**by_name)
+    if len(questions) != 1:
+        return object_of(**{question.name: score_schema([question]) for question in questions})
+    (question,) = questions
+    evidence = {"evidence": TEXTS} if question.evidence else {}
+    return object_of(**evidence, reason=TEXT, score=one_of(choices(question)))
 
 
-def _question_schema(question: Question) -> Schema:
-    score = one_of(choices(question))
-    if question.evidence:
-        return object_of(evidence=TEXTS, reason=TEXT, score=score)
-    return object_of(reason=TEXT, score=score)
-
-
+@lru_cache(maxsize=256)  # every item asks the same questions
 def reply_form(question: Question) -> str:
     quotes = '"evidence": ["short exact quote", ...], ' if question.evidence else ""
     levels = "|".join(json.dumps(choice, ensure_ascii=False) for choice in choices(question))
     return f'{{{quotes}"reason": "brief", "score": {levels}}}'
 
 
+@lru_cache(maxsize=256)
 def criterion_text(question: Question) -> str:
     examples = [(fenced(example.view), example.level, example.reason) for example in question.examples]
     return render("criterion.j2", criterion=question, examples=examples).rstrip()
 
 
-@lru_cache(maxsize=256)
-def _remembered(text_of: Callable[[Question], str], question: Question) -> str:
-    return text_of(question)
-
-
-def _once(text_of: Callable[[Question], str], question: Question) -> str:
-    """Every item asks the same questions. One with examples cannot be hashed."""
-    return text_of(question) if question.examples else _remembered(text_of, question)
+def opening(view: View) -> str:
+    """What every built-in prompt about this view starts with."""
+    return render("item.j2", item=fenced(view))
 
 
 class Prompts:
@@ -114,31 +92,21 @@ class Prompts:
 
     def __init__(self, template: Callable[..., str] | None = None, source: str | None = None) -> None:
         self._template = template
-        self.hash = digest([templates_hash(*_RATING), source])
-        self.combines = template is None
-
-    def opening(self, view: View) -> str:
-        """What every built-in prompt about this view starts with."""
-        return render("item.j2", item=fenced(view))
+        self.hash = digest([templates_hash(*(f"{name}.j2" for name in _RATING)), source])
 
     def rating(self, view: View, questions: Sequence[Question]) -> str:
         if len(questions) > 1:
-            criteria = [(question, _once(criterion_text, question)) for question in questions]
-            return render("score_all.j2", opening=self.opening(view), criteria=criteria)
+            criteria = [(question, criterion_text(question)) for question in questions]
+            return render("score_all.j2", opening=opening(view), criteria=criteria)
         (question,) = questions
-        if self._template is not None:
-            return self._from_template(self._template, view, question)
-        criterion = _once(criterion_text, question)
-        reply = _once(reply_form, question)
-        return render("score.j2", opening=self.opening(view), criterion=criterion, reply=reply)
-
-    @staticmethod
-    def _from_template(template: Callable[..., str], view: View, question: Question) -> str:
+        reply = reply_form(question)
+        if self._template is None:
+            return render("score.j2", opening=opening(view), criterion=criterion_text(question), reply=reply)
         examples = []
         for example in question.examples:
             examples.append({"item": fenced(example.view), "score": example.level, "reason": example.reason})
         # Plain data only: the template must not be handed objects to climb through.
-        criterion: Mapping[str, Any] = {
+        criterion = {
             "name": question.name,
             "question": question.text,
             "levels": dict(question.anchors),
@@ -146,9 +114,7 @@ class Prompts:
             "evaluation_steps": list(question.evaluation_steps),
             "examples": examples,
         }
-        prompt = template(
-            item=fenced(view), fields=dict(view), criterion=criterion, reply=reply_form(question)
-        )
+        prompt = self._template(item=fenced(view), fields=dict(view), criterion=criterion, reply=reply)
         if not prompt.strip():
             raise CalibrantError("The rubric's `prompt` renders as nothing. Add `{{ item }}` to it.")
         return prompt

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,7 +35,7 @@ class _Conflict:
     """The value of a key that one object gives twice, differently."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class JsonObject:
     """An object in a reply, and where it stands in the text."""
 
@@ -63,9 +64,9 @@ class ParsedReply:
     """A reply taken apart. `prose` is as long as `text`, with thinking and objects blanked out."""
 
     text: str
-    objects: tuple[JsonObject, ...]
+    objects: list[JsonObject]
     prose: str
-    quoted: tuple[JsonObject, ...] = ()  # those that only repeat what the judge was shown
+    quoted: list[JsonObject]  # those that only repeat what the judge was shown
 
 
 def take_apart(reply: Reply, shown: Shown) -> ParsedReply:
@@ -83,15 +84,9 @@ def take_apart(reply: Reply, shown: Shown) -> ParsedReply:
         prose = prose[: obj.start] + " " * (obj.end - obj.start) + prose[obj.end :]
     start = _end_of_thinking(prose)
     prose = _INVISIBLE.sub(" ", " " * start + prose[start:])
-    objects, quoted = [], []
-    for obj in candidates:
-        if obj.start < start:
-            continue
-        if shown.holds(text[obj.start : obj.end]):
-            quoted.append(obj)
-        else:
-            objects.append(obj)
-    return ParsedReply(text, tuple(objects), prose, tuple(quoted))
+    after_thinking = [obj for obj in candidates if obj.start >= start]
+    quoted = [obj for obj in after_thinking if shown.holds(text[obj.start : obj.end])]
+    return ParsedReply(text, [obj for obj in after_thinking if obj not in quoted], prose, quoted)
 
 
 def entry(data: Mapping[str, Any], key: str) -> Any:
@@ -118,19 +113,13 @@ def reason_of(data: Mapping[str, Any]) -> str | None:
         reason = data.get(key)
         if isinstance(reason, str):
             return reason
-        if joined := _joined(reason):
-            return joined
+        if isinstance(reason, Mapping):  # sentences under headings
+            reason = [f"{title}: {part.strip()}" for title, part in reason.items() if isinstance(part, str)]
+        if isinstance(reason, list):
+            sentences = [part.strip() for part in reason if isinstance(part, str) and part.strip()]
+            if sentences:
+                return " ".join(sentences)
     return None
-
-
-def _joined(parts: object) -> str:
-    """A reason that was given as a list of sentences, or as sentences under headings."""
-    sentences = []
-    if isinstance(parts, list):
-        sentences = [part.strip() for part in parts if isinstance(part, str)]
-    elif isinstance(parts, Mapping):
-        sentences = [f"{heading}: {part.strip()}" for heading, part in parts.items() if isinstance(part, str)]
-    return " ".join(filter(None, sentences))
 
 
 def _lost_a_key(text: str, obj: JsonObject) -> bool:
@@ -187,12 +176,13 @@ def _object_at(text: str, start: int) -> JsonObject | None:
     data = _strict(text[start:end])
     if data is not None:
         return JsonObject(data, start, end)
-    if _THINKING.search(text, start, end):
+    if end - start > _MOST_REPAIRED_CHARACTERS or _THINKING.search(text, start, end):
         return None
-    data = _repair(text[start:end])
-    if data is None:
-        return None
-    return JsonObject(data, start, end, repaired=True)
+    from json_repair import repair_json
+
+    with suppress(ValueError, RecursionError, IndexError):
+        data = _strict(str(repair_json(text[start:end], ensure_ascii=False)))
+    return None if data is None else JsonObject(data, start, end, repaired=True)
 
 
 def _closing(text: str, start: int) -> int | None:
@@ -216,17 +206,6 @@ def _marks(text: str, start: int) -> Iterator[re.Match[str]]:
             yield from _BRACKET.finditer(text, mark.end())
             return
         yield mark
-
-
-def _repair(text: str) -> dict[str, Any] | None:
-    from json_repair import repair_json
-
-    if len(text) > _MOST_REPAIRED_CHARACTERS:
-        return None
-    try:
-        return _strict(str(repair_json(text, ensure_ascii=False)))
-    except (ValueError, RecursionError, IndexError):
-        return None
 
 
 def _end_of_thinking(prose: str) -> int:

@@ -8,14 +8,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from calibrant._errors import excerpt
 from calibrant._judge.backend import Question
 from calibrant._judge.hosted.replies import (
     REASON_KEYS,
     JsonObject,
-    ParsedReply,
     Shown,
     UnreadableError,
     entry,
@@ -53,6 +52,7 @@ _CONTEXT = 12
 
 @dataclass(frozen=True)
 class Rating:
+    reply: Reply
     score: float | None  # None for n/a
     reason: str | None = None
     quotes: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ def read_score(reply: Reply, question: Question, shown: Shown) -> Rating:
         data = _unwrapped(obj.data, question.name)
         if data is None:
             continue
-        rating = _rating(data, question, _score_position(answer.text, obj))
+        rating = _rating(reply, data, question, _score_position(answer.text, obj))
         if obj.repaired and not _score_intact(answer.text, obj, data["score"], shown):
             raise UnreadableError("the reply is not valid JSON")
         ratings.append(rating)
@@ -77,17 +77,13 @@ def read_score(reply: Reply, question: Question, shown: Shown) -> Rating:
         if len(scores) > 1:
             raise UnreadableError("the reply gives more than one score")
         return ratings[-1]
-    return _from_prose(answer, question, shown)
-
-
-def _from_prose(answer: ParsedReply, question: Question, shown: Shown) -> Rating:
     # Numbers inside a reason, whole or broken off, are no score.
     has_reason = any(isinstance(obj.data.get(key), str) for obj in answer.objects for key in REASON_KEYS)
     if not has_reason and not re.search(r'"(reason|score)"\s*:', answer.prose, re.IGNORECASE):
         mention = find_score(answer.prose, question.scale, shown, question.name)
         if mention is not None:
             reason = " ".join(answer.prose.split())
-            return Rating(written_score(mention.written, question), reason, position=mention.start)
+            return Rating(reply, written_score(mention.written, question), reason, position=mention.start)
     if any("score" in obj.data for obj in answer.quoted):
         raise UnreadableError("the reply only repeats a score that is in the item")
     raise UnreadableError("the reply has no score")
@@ -108,7 +104,7 @@ def read_scores(reply: Reply, questions: Sequence[Question], shown: Shown) -> di
             data = entry(holder.data, question.name)
             if isinstance(data, Mapping):
                 position = _score_position_under(answer.text, holder, question.name)
-                ratings[question.name] = _rating(data, question, position)
+                ratings[question.name] = _rating(reply, data, question, position)
         except UnreadableError:
             continue
     return ratings
@@ -172,18 +168,14 @@ def _unwrapped(data: Mapping[str, Any], name: str) -> Mapping[str, Any] | None:
     return None
 
 
-def _rating(data: Mapping[str, Any], question: Question, position: int | None) -> Rating:
+def _rating(reply: Reply, data: Mapping[str, Any], question: Question, position: int | None) -> Rating:
     written = entry(data, "score")
     if written is None:
         raise UnreadableError("the reply has no score")
-    return Rating(written_score(written, question), reason_of(data), _quotes(data), position)
-
-
-def _quotes(data: Mapping[str, Any]) -> tuple[str, ...]:
     evidence = data.get("evidence")
-    if not isinstance(evidence, list):
-        evidence = [evidence]
-    return tuple(quote for quote in evidence if isinstance(quote, str) and quote.strip())
+    listed = evidence if isinstance(evidence, list) else [evidence]
+    quotes = tuple(quote for quote in listed if isinstance(quote, str) and quote.strip())
+    return Rating(reply, written_score(written, question), reason_of(data), quotes, position)
 
 
 def _score_intact(text: str, obj: JsonObject, written: Any, shown: Shown) -> bool:
@@ -237,15 +229,6 @@ class Mention:
     words: str  # with the wording around it
 
 
-class _Wordings(NamedTuple):
-    """Patterns for the ways to give a score, each with a group named `score`."""
-
-    final: str  # "Final score: 4"
-    labelled: str  # "Score: 4"
-    given: str  # "I give it a 4."
-    closing: str  # the last sentence, or the whole reply, is the score and nothing else
-
-
 def find_score(prose: str, scale: Scale, shown: Shown, name: str) -> Mention | None:
     """The score that the judge gives criterion `name` in its own voice, or None. Raises if it gives several.
 
@@ -254,25 +237,14 @@ def find_score(prose: str, scale: Scale, shown: Shown, name: str) -> Mention | N
     if not prose.strip():
         return None
     quotations = [match.span() for match in _QUOTATION.finditer(prose) if match[0] != prose.strip()]
-    wordings = _wordings(scale)
-    final = _mentions(wordings.final, prose, quotations)
-    others = []
-    for mention in _mentions(wordings.labelled, prose, quotations):
-        if _is_plain_label(prose, mention, name):
-            others.append(mention)
-    for mention in _mentions(wordings.given, prose, quotations):
-        if not _supposed(prose, mention.end - len(mention.words)):
-            others.append(mention)
-    others += _mentions(wordings.closing, prose, quotations)
-    others.sort(key=lambda mention: mention.start)
-
+    final, labelled, given, closing = (_mentions(one, prose, quotations) for one in _wordings(scale))
+    labelled = [mention for mention in labelled if _is_plain_label(prose, mention, name)]
+    given = [mention for mention in given if not _supposed(prose, mention)]
     echoes: list[Mention] = []
-    for mentions in (final, others):
-        repeated = {mention.start: mention for mention in mentions if _is_echo(mention, shown)}
-        echoes += repeated.values()
+    for mentions in (final, sorted(labelled + given + closing, key=lambda mention: mention.start)):
+        echoes += [mention for mention in mentions if _is_echo(mention, shown)]
         echo_starts = {echo.start for echo in echoes}
-        original = [mention for mention in mentions if mention.start not in echo_starts]
-        if original:
+        if original := [mention for mention in mentions if mention.start not in echo_starts]:
             return _agreed(original, echoes)
     return None
 
@@ -324,7 +296,8 @@ def _is_plain_label(prose: str, mention: Mention, name: str) -> bool:
     return not re.match(r" +(?!for\b|on\b|because\b)[a-z]", prose[mention.end : mention.end + 20])
 
 
-def _wordings(scale: Scale) -> _Wordings:
+def _wordings(scale: Scale) -> tuple[str, str, str, str]:
+    """Patterns for "Final score: 4", "Score: 4", "I give it a 4." and a last sentence that is only "4"."""
     if scale.numbered:
         score = rf"(?P<score>{_NUMBER}{_FRACTION}?|n/a){_ALONE}"
     else:
@@ -336,15 +309,16 @@ def _wordings(scale: Scale) -> _Wordings:
     marked_final = rf"\bfinal {label}{_GAP}(?:[:=]|is\b)|\[result\]:?|\[\[(?=[^\]]{{1,40}}\]\])"
     sentence = rf"{giving}(?: \w+){{0,4}} (?:{label} of|an?)|\b(?:the|my) {label} is"
     sentence_start = r"(?<=[a-z)][.!])|(?<=[.!][\"”])|(?<=\n)(?<![^.!\n\s]\n)|(?<![\s\S])|(?<=\s\s)"
-    return _Wordings(
-        final=rf"(?:{marked_final}){_GAP}{score}",
-        labelled=rf"\b{label}{_GAP}[:=]{_GAP}{score}",
-        given=rf"(?:{sentence}){_GAP}{score}{_CLAUSE_END}",
-        closing=rf"(?:{sentence_start}){_GAP}(?<![.!\"”]){score}[.*\s]*\Z",
+    return (
+        rf"(?:{marked_final}){_GAP}{score}",
+        rf"\b{label}{_GAP}[:=]{_GAP}{score}",
+        rf"(?:{sentence}){_GAP}{score}{_CLAUSE_END}",
+        rf"(?:{sentence_start}){_GAP}(?<![.!\"”]){score}[.*\s]*\Z",
     )
 
 
-def _supposed(prose: str, position: int) -> bool:
+def _supposed(prose: str, mention: Mention) -> bool:
+    position = mention.end - len(mention.words)
     clause = re.split(r"[.;,!?\n]|\bso\b", prose[max(0, position - 60) : position])[-1]
     return bool(_SUPPOSING.search(clause))
 
@@ -353,17 +327,16 @@ def _gist(written: str) -> str:
     return re.sub(r"(\.0+)?( ?\(?(/|(out )?of) ?[\d.]+)?$", "", written.casefold())
 
 
-def level_chances(
-    reply: Reply, position: int, written: float, question: Question
-) -> dict[Level, float] | None:
+def level_chances(rating: Rating, question: Question) -> dict[Level, float] | None:
     """Each level's probability at the place of the score, summed over spellings, for G-Eval's weighted score
     (Liu et al., 2023). None where the logprobs cannot give them."""
-    scale = question.scale
-    lowest, _ = scale.bounds
-    # A minus sign is a token before the digit's, so no one place holds the chances of -1 and of 1.
-    if not reply.tokens or not reply.text or written not in scale.scores or lowest < 0:
+    scale, written, reply = question.scale, rating.score, rating.reply
+    if not reply.tokens or not reply.text or rating.position is None or written is None:
         return None
-    place = _place(reply.text, position, reply.tokens)
+    # A minus sign is a token before the digit's, so no one place holds the chances of -1 and of 1.
+    if written not in scale.scores or min(scale.bounds) < 0:
+        return None
+    place = _place(reply.text, rating.position, reply.tokens)
     if place is None:
         return None
     lead, (emitted, candidates) = place
@@ -381,10 +354,7 @@ def level_chances(
         could_be = _completions(candidate.removeprefix(lead), options)
         if len(could_be) > 1 and chance >= LIKELY:
             return None
-        if len(could_be) != 1:
-            continue
-        score = scores[could_be[0]]
-        if score is not None:
+        if len(could_be) == 1 and (score := scores[could_be[0]]) is not None:
             chances[score] += chance
     if not chances[written]:
         return None

@@ -5,33 +5,26 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar
 
 from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
+from calibrant._models.hosted import transport
 from calibrant._models.hosted.batches.pending import check_not_pending, pending_path
 from calibrant._models.hosted.faults import OVER_BUDGET, Fault, row_error
-from calibrant._models.hosted.limits import Budget, HeadStart, Throttle
+from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.parameters import Connection, Parameters, Prompt, lowered
 from calibrant._models.hosted.prices import Bill, Pricing, describe, likely_input_tokens
 from calibrant._models.hosted.replies import MALFORMED, Reply, Response, Tokens
-from calibrant._models.hosted.retries import CircuitBreaker, with_retries
+from calibrant._models.hosted.retries import ATTEMPTS, CircuitBreaker, pause_after
 from calibrant._models.hosted.secrets import endpoint_of, shaping_params
-from calibrant._models.hosted.transport import (
-    is_ollama,
-    may_overflow_ollama,
-    send,
-    send_from_worker,
-    truncation,
-)
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.workers import Workers
 
 _DRAIN_SECONDS = 3.0
-_NEVER_REFUSED = ("model", "messages", "timeout", "api_key", "api_base", "allowed_openai_params")
+_HEAD_START_SECONDS = 1.0
 _GEMINI_3_ON = re.compile(r"gemini-(?:[3-9]|(?:pro|flash|flash-lite)-latest)")
 
 
@@ -55,7 +48,7 @@ class ChatModel(ABC):
     def __init__(self, connection: Connection, services: Services) -> None:
         self.name, self.connection, self.services = connection.model, connection, services
         self.endpoint = endpoint_of(connection.model, connection.api_base, connection.params)
-        self.is_ollama = is_ollama(connection.model, self.endpoint)
+        self.is_ollama = transport.is_ollama(connection.model, self.endpoint)
         self.parameters = Parameters(connection)
         self.breaker = CircuitBreaker(connection.model, lasting=services.lasting)
         self.bill = Bill()
@@ -92,7 +85,7 @@ class ChatModel(ABC):
         lacks_logprobs = "logprobs" in reply.dropped or (prompt.logprobs and not reply.tokens)
         if self.connection.needs_logprobs and lacks_logprobs:
             return False
-        return reply.read_whole or not (self.is_ollama and may_overflow_ollama(prompt.turns))
+        return reply.read_whole or not (self.is_ollama and transport.may_overflow_ollama(prompt.turns))
 
     def note(self, reply: Reply) -> None:
         """For the signature."""
@@ -126,6 +119,15 @@ class ChatModel(ABC):
         texts = (*prompt.turns, str(prompt.schema))
         return pricing.most_cost(texts, output_tokens, cacheable=bool(prompt.shared))
 
+    async def billed(self, response: Response, pricing: Pricing | None = None) -> float | None:
+        """Add a response to the bill, and give its cost."""
+        self.parameters.reasons |= response.thought
+        cost = None if self.connection.price or self.batched else response.cost
+        if cost is None and response.tokens.input:
+            cost = (pricing or await self.pricing()).cost(response.tokens)
+        self.bill.add(response.tokens, cost)
+        return cost
+
     def faulted(self, fault: Fault, sent: Mapping[str, Any]) -> None:
         """Learn from one attempt's fault. Raises where it shows that going on is useless."""
         self.breaker.faulted(fault)
@@ -147,7 +149,8 @@ class DirectModel(ChatModel):
     def __init__(self, connection: Connection, services: Services) -> None:
         super().__init__(connection, services)
         self._in_flight: dict[str, asyncio.Event] = {}
-        self._head_start = HeadStart()
+        self._others_may_start = asyncio.Event()
+        self._first = True
         self._batch_jobs = services.cache.path and pending_path(services.cache.path)
 
     async def replies(self, prompt: Prompt, samples: Sequence[int] = (0,)) -> list[Reply | str]:
@@ -179,7 +182,11 @@ class DirectModel(ChatModel):
             check_not_pending(self._batch_jobs, keys.values())
         number = self.breaker.begin()
         await self.pricing()
-        await self._head_start.wait()
+        if self._first:  # it goes a little ahead, so that a refusal or a bad key is met once and not by all
+            self._first = False
+            asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self._others_may_start.set)
+        else:
+            await self._others_may_start.wait()
         replies: dict[int, Reply | str] = {}
         waiting = dict(keys)
         while waiting:
@@ -195,10 +202,12 @@ class DirectModel(ChatModel):
 
     async def _call(self, prompt: Prompt, keys: dict[int, str]) -> Response | Fault:
         """One call with its retries, and with fewer output tokens where the provider has no room for them."""
-        ceiling = None
-        while isinstance(outcome := await with_retries(partial(self._attempt, prompt, keys, ceiling)), Fault):
-            ceiling = lowered(outcome)
-            if ceiling is None:
+        ceiling, attempts = None, 0
+        while isinstance(outcome := await self._attempt(prompt, keys, ceiling, attempts > 0), Fault):
+            attempts += 1
+            if attempts < ATTEMPTS.get(outcome.kind, 0):
+                await asyncio.sleep(pause_after(outcome, attempts))
+            elif (ceiling := lowered(outcome)) is None:
                 return outcome
         if ceiling is not None:
             self.parameters.fitted(prompt, ceiling)
@@ -215,7 +224,7 @@ class DirectModel(ChatModel):
             return OVER_BUDGET
         spent = 0.0
         try:
-            async with throttle.slot(again=again or len(prompt.turns) > 1 or ceiling is not None):
+            async with throttle.slot(again=again or len(prompt.turns) > 1):
                 self.breaker.check()
                 if not most:  # no money is held for this limit, and the model may have been seen to reason
                     limit = ceiling or self.parameters.limit(prompt)
@@ -225,19 +234,18 @@ class DirectModel(ChatModel):
                 outcome = await self._send(arguments)
                 if isinstance(outcome, Fault) and outcome.kind == "malformed":
                     # The provider gives neither a reply that broke the schema nor its bill.
-                    outcome = Response(
-                        (Reply(None, MALFORMED),), Tokens(likely_input_tokens(prompt.turns), 0)
-                    )
+                    tokens = Tokens(likely_input_tokens(prompt.turns), 0)
+                    outcome = Response((Reply(None, MALFORMED),), tokens)
                 if isinstance(outcome, Fault):
                     spent = most if outcome.kind == "timeout" else 0.0  # it may still be billed
                     self.faulted(outcome, arguments)
                     if outcome.kind == "rate_limit":
                         throttle.slow_down(outcome.retry_after)
                     return replace(outcome, limit=limit)
-                cost = await self._billed(outcome)
+                cost = await self.billed(outcome)
                 spent = most if cost is None else cost
                 by_ollama = self.is_ollama or outcome.by_ollama
-                if cut := await truncation(prompt.turns, arguments, outcome, by_ollama, self._send):
+                if cut := await transport.truncation(prompt.turns, arguments, outcome, by_ollama, self._send):
                     return cut
                 outcome = outcome.stamped(limit, dropped, cost)
                 for key, reply in zip(keys.values(), outcome.replies, strict=False):
@@ -250,26 +258,16 @@ class DirectModel(ChatModel):
 
     async def _send(self, arguments: dict[str, Any]) -> Response | Fault:
         workers = self.services.workers
-        refusable = tuple(name for name in arguments if name not in _NEVER_REFUSED)
         if not workers.remote:
-            return await send(arguments, refusable, blocking=self.services.lasting)
+            return await transport.send(arguments, blocking=self.services.lasting)
         endpoint = endpoint_of(self.name, arguments.get("api_base"), {})
         lost = Fault("timeout", "its worker died")  # like a timeout, it may have been billed
-        return await workers.request(send_from_worker, arguments, refusable, endpoint, if_lost=lost)
-
-    async def _billed(self, response: Response) -> float | None:
-        """Add a response to the bill, and give its cost."""
-        cost = None if self.connection.price else response.cost
-        if cost is None and response.tokens.input:
-            cost = (await self.pricing()).cost(response.tokens)
-        self.bill.add(response.tokens, cost)
-        return cost
+        return await workers.request(transport.send_from_worker, arguments, endpoint, if_lost=lost)
 
     def _answered(self, response: Response, sent: Mapping[str, Any]) -> None:
-        self._head_start.end()
+        self._others_may_start.set()
         self.breaker.answered()
         self.services.throttle.speed_up()
-        self.parameters.reasons |= response.thought
         model, temperature = self.name, sent.get("temperature")
         if _GEMINI_3_ON.search(model) and isinstance(temperature, int | float) and temperature < 1:
             message = (  # litellm only logs this

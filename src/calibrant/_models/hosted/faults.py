@@ -2,9 +2,10 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any, Literal
 
 from calibrant._errors import excerpt, listed
@@ -51,9 +52,7 @@ def row_error(fault: Fault) -> str:
     return f"{lead.get(fault.kind, 'no reply after repeated attempts')}: {fault.message}"
 
 
-def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
-
+_words = partial(re.compile, flags=re.IGNORECASE)
 
 _QUOTA = _words(
     r"insufficient.(quota|credit|balance|funds)|exceeded your current quota|credit balance|out of credits"
@@ -97,6 +96,7 @@ _SPELLINGS = {
     r"|multiple candidates|one completion choice",
     "max_tokens": r"max_completion_tokens['\"`]? instead",
 }
+_MOST_CAUSES = 12
 _SEND_FAILURES = {"UnicodeEncodeError", "LocalProtocolError"}
 _CONNECT_FAILURES = {"ConnectError", "ConnectTimeout", "ClientConnectorError", "ConnectionTimeoutError"}
 
@@ -107,9 +107,12 @@ def classify(error: Exception, arguments: Mapping[str, Any], asked: tuple[str, .
     litellm's own class and status are not enough: it calls a refused connection a 500, and maps the same
     status differently for each provider. So this reads the chain of causes, down to the HTTP response.
     """
-    chain = list(_causes(error))
+    chain: list[Any] = [error]
+    while len(chain) < _MOST_CAUSES and (cause := chain[-1].__cause__ or chain[-1].__context__):
+        chain.append(cause)
     names = {type(cause).__name__ for cause in chain}
-    response = _http_response(chain)
+    responses = [cause.response for cause in chain if type(cause).__name__ == "HTTPStatusError"]
+    response = responses[-1] if responses else None
     status = response.status_code if response is not None else getattr(error, "status_code", 400)
     error_text = redact(str(error).partition("Traceback (most recent")[0], arguments)
     message = _message(error_text)
@@ -153,22 +156,6 @@ def classify(error: Exception, arguments: Mapping[str, Any], asked: tuple[str, .
     return Fault("rejected", message)
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    cause: BaseException | None = error
-    for _ in range(12):
-        if cause is not None:
-            yield cause
-            cause = cause.__cause__ or cause.__context__
-
-
-def _http_response(chain: list[BaseException]) -> Any:
-    """The response behind the deepest cause that has one, or None."""
-    for cause in reversed(chain):
-        if type(cause).__name__ == "HTTPStatusError":
-            return cause.response  # type: ignore[attr-defined]
-    return None
-
-
 def _message(error_text: str) -> str:
     """The provider's own sentence, without litellm's prefixes and its advice about its own settings."""
     if inner := re.search(r"""["']message["']: ?(["'])((?:\\.|(?!\1).)+)\1""", error_text):
@@ -189,12 +176,8 @@ def _refused(status: int, error_text: str, asked: tuple[str, ...]) -> tuple[str,
     sentence = error_text.partition("To drop ")[0][:600]
     if not _REFUSING.search(sentence):
         return ()
-    refused = []
-    for name in asked:
-        spelling = _SPELLINGS.get(name, rf"\b{re.escape(name)}\b")
-        if re.search(spelling, sentence, re.IGNORECASE):
-            refused.append(name)
-    return tuple(refused)
+    spellings = {name: _SPELLINGS.get(name, rf"\b{re.escape(name)}\b") for name in asked}
+    return tuple(name for name in asked if re.search(spellings[name], sentence, re.IGNORECASE))
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

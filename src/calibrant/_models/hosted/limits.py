@@ -11,29 +11,10 @@ from contextlib import asynccontextmanager
 from calibrant._answer import warn
 from calibrant._commands import option
 
-_HEAD_START_SECONDS = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 # Calls that start together come back together, and then queue for the processor in every round. So the
 # first round is spread out, by a little more than the processor time of a call.
 _FIRST_ROUND_GAP = 0.012
-
-
-class HeadStart:
-    """The first call goes a little ahead, so that a refusal or a bad key is met once and not by all."""
-
-    def __init__(self) -> None:
-        self._begun = False
-        self._ended = asyncio.Event()
-
-    async def wait(self) -> None:
-        if self._begun:
-            await self._ended.wait()
-        else:
-            self._begun = True
-            asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self.end)
-
-    def end(self) -> None:
-        self._ended.set()
 
 
 class Throttle:
@@ -99,10 +80,7 @@ class Throttle:
                 continue
             self._in_flight += 1
             self._first_round -= 1
-            gap = self._gap
-            if self._first_round > 0:
-                gap = max(gap, _FIRST_ROUND_GAP)
-            self._next_start = now + gap
+            self._next_start = now + max(self._gap, _FIRST_ROUND_GAP if self._first_round > 0 else 0)
             turn.set_result(None)
 
     def _wake(self) -> None:
@@ -117,32 +95,26 @@ class Budget:
         self.dollars = dollars
         self.reached = False  # whether a call has been turned away
         self._left = math.inf if dollars is None else dollars
-        self._held, self._holders = 0.0, 0
+        self._held: list[float] = []
         self._settled = asyncio.Event()
 
     async def hold(self, most: float) -> bool:
         """Wait until `most` fits. False where it never will."""
-        while self._held + most > self._left:
+        while sum(self._held) + most > self._left:
             if most > self._left:
                 self.turn_away()
                 return False
             self._settled.clear()
             await self._settled.wait()
-        self._held += most
-        self._holders += 1
+        self._held.append(most)
         return True
 
     def turn_away(self) -> None:
         self.reached = True
-        message = (
-            f"The limit of ${self.dollars:g} in {option('max_cost')} is reached. The rest become errors."
-        )
-        warn("max_cost_reached", message, max_cost=self.dollars)
+        message = f"The limit of ${self.dollars:g} in {option('max_cost')} is reached."
+        warn("max_cost_reached", f"{message} The rest become errors.", max_cost=self.dollars)
 
     def settle(self, held: float, spent: float) -> None:
-        self._holders -= 1
-        self._held -= held
-        if not self._holders:
-            self._held = 0.0  # rounding must not leave a remainder held
+        self._held.remove(held)
         self._left -= spent
         self._settled.set()

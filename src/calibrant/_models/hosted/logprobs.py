@@ -9,7 +9,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -52,7 +52,8 @@ class KeptTokens(NamedTuple):
     placeholders: bool = False  # the provider gave logprobs that say nothing
 
 
-_taken: ContextVar[list[KeptTokens]] = ContextVar("logprobs")
+# The list that gets each choice's tokens, if a task's call goes through one of these clients.
+TAKEN: ContextVar[list[KeptTokens]] = ContextVar("logprobs")
 
 
 def kept_tokens(logprobs: object) -> KeptTokens:
@@ -107,17 +108,6 @@ def _candidates(place: Place, emitted: str) -> tuple[tuple[str, float], ...]:
     return tuple(likely)
 
 
-@contextmanager
-def taking_logprobs() -> Iterator[list[KeptTokens]]:
-    """Yield a list that gets each choice's tokens, if the block's call goes through this client."""
-    taken: list[KeptTokens] = []
-    token = _taken.set(taken)
-    try:
-        yield taken
-    finally:
-        _taken.reset(token)
-
-
 def client_for(arguments: Mapping[str, Any], blocking: bool) -> "AsyncOpenAI | OpenAI | None":
     """None leaves the choice to litellm."""
     if not arguments.get("logprobs") or not arguments.keys() <= _PLAIN_ARGUMENTS:
@@ -125,11 +115,9 @@ def client_for(arguments: Mapping[str, Any], blocking: bool) -> "AsyncOpenAI | O
     if any(getattr(load_litellm(), setting) for setting in _LITELLMS_SETTINGS):
         return None
     key = arguments.get("api_key") or os.environ.get("OPENAI_API_KEY")
-    if not key:
+    if not key or not _is_openais(arguments["model"]):
         return None
     base = arguments.get("api_base") or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
-    if not _is_openais(arguments["model"]):
-        return None
     if blocking:
         return _blocking_client(os.getpid(), base or None, key)
     return _client(asyncio.get_running_loop(), base or None, key)
@@ -176,17 +164,11 @@ def _restock(response: "httpx.Response", body: bytes) -> None:
     import httpx
 
     if response.is_success and b'"top_logprobs"' in body:
-        body = _without_logprobs(body, _taken.get())
+        # A body of any other shape is left for litellm to read or refuse.
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            document = from_json(body)
+            kept = [kept_tokens(choice.pop("logprobs")) for choice in document["choices"]]
+            TAKEN.get().extend(kept)
+            body = json.dumps(document).encode()
     response.headers.pop("content-encoding", None)
     response.stream = httpx.ByteStream(body)
-
-
-def _without_logprobs(body: bytes, taken: list[KeptTokens]) -> bytes:
-    """A body of any other shape is left for litellm to read or refuse."""
-    try:
-        document = from_json(body)
-        kept = [kept_tokens(choice.pop("logprobs")) for choice in document["choices"]]
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return body
-    taken.extend(kept)
-    return json.dumps(document).encode()

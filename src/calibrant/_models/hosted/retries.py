@@ -1,19 +1,15 @@
-"""The one retry layer, and the decision to stop a run that cannot succeed."""
+"""How often and how soon a call is made again, and the decision to stop a run that cannot succeed."""
 
-import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable
 from copy import copy
-from itertools import count
 
 from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.faults import Fault
-from calibrant._models.hosted.replies import Response
 
-_ATTEMPTS = {"transient": 10, "timeout": 10, "rate_limit": 20, "unreachable": 20, "refusal": 20}
+ATTEMPTS = {"transient": 10, "timeout": 10, "rate_limit": 20, "unreachable": 20, "refusal": 20}
 FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
 LONGEST_RETRY_AFTER = 600.0
 _LONGEST_LIMITING = 120.0  # seconds of 429s that name no wait; a limit per minute would have lifted
@@ -35,16 +31,6 @@ _ADVICE = {
 
 class OutageError(CalibrantError):
     """The judge cannot answer now, and may later, with no change to its settings."""
-
-
-async def with_retries(attempt: Callable[[bool], Awaitable[Response | Fault]]) -> Response | Fault:
-    """`attempt` is told whether it is a repeat. The last fault is returned once the attempts are used up."""
-    for attempts in count(1):
-        outcome = await attempt(attempts > 1)
-        if not isinstance(outcome, Fault) or attempts >= _ATTEMPTS.get(outcome.kind, 0):
-            break
-        await asyncio.sleep(pause_after(outcome, attempts))
-    return outcome
 
 
 def pause_after(fault: Fault, attempts: int) -> float:
@@ -109,11 +95,8 @@ class CircuitBreaker:
                 f"asks for a wait of {wait / 60:.0f} minutes: {fault.message}. Run the command again then."
             )
         if wait >= 10:
-            warn(
-                "asked_to_wait",
-                f"{self._model} asks for a wait of about {round(wait, -1):.0f} s.",
-                self._model,
-            )
+            message = f"{self._model} asks for a wait of about {round(wait, -1):.0f} s."
+            warn("asked_to_wait", message, self._model)
         if fault.kind == "rate_limit":
             self._limited_since = self._limited_since or now
             lasted = now - self._limited_since

@@ -34,11 +34,7 @@ def _shapes_reply(name: str) -> bool:
 
 def _without_secrets(value: Any) -> Any:
     if isinstance(value, Mapping):
-        kept = {}
-        for key, part in value.items():
-            if not _SECRET_PARAM.search(str(key)):
-                kept[key] = _without_secrets(part)
-        return kept
+        return {key: _without_secrets(value[key]) for key in value if not _SECRET_PARAM.search(str(key))}
     if isinstance(value, list | tuple):
         return [_without_secrets(part) for part in value]
     return value
@@ -50,21 +46,14 @@ def holds_secret(params: Mapping[str, Any]) -> bool:
 
 def endpoint_of(model: str, api_base: str | None, params: Mapping[str, Any]) -> list[str]:
     """Whatever flags and the environment say about where a call goes, less any credentials."""
-    places = [api_base] if api_base else _endpoints_in_environment(model)
+    prefix = _provider(model).upper().removesuffix("_CHAT")
+    variables = [os.environ.get(f"{prefix}_{name}") for name in ("BASE_URL", "API_BASE")]
+    places = [api_base] if api_base else [place for place in variables if place]
     for name, value in sorted(params.items()):
         if _ENDPOINT_NAME.search(name):
             places.append(str(value))
     without_keys = [_KEY_SHAPES.sub("", place).rstrip("/") for place in places]
     return list(dict.fromkeys(without_keys))
-
-
-def _endpoints_in_environment(model: str) -> list[str]:
-    prefix = _provider(model).upper().removesuffix("_CHAT")
-    places = []
-    for name in ("BASE_URL", "API_BASE"):
-        if place := os.environ.get(f"{prefix}_{name}"):
-            places.append(place)
-    return places
 
 
 def _provider(model: str) -> str:

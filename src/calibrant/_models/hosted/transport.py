@@ -16,10 +16,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from calibrant._commands import option
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, listed
 from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
-from calibrant._models.hosted.logprobs import KeptTokens, client_for, kept_tokens, taking_logprobs
+from calibrant._models.hosted.logprobs import TAKEN, KeptTokens, client_for, kept_tokens
 from calibrant._models.hosted.prices import uses_responses_api
 from calibrant._models.hosted.replies import Reply, Response, Tokens
 from calibrant._models.hosted.secrets import endpoint_of
@@ -28,6 +28,7 @@ from calibrant._runtime.loop import DUE, OUR_WORK, on_own_thread
 # The client's own time-out comes first, since it can tell a server that was never reached.
 _GRACE_SECONDS = 0.5
 _TIMEOUT_STEP = 0.25
+_NEVER_REFUSED = ("model", "messages", "timeout", "api_key", "api_base", "allowed_openai_params")
 
 _DENSE = "\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Chinese, Japanese and Korean
 _PUNCTUATION = re.escape(string.punctuation)
@@ -49,16 +50,14 @@ _OLLAMA_PORT = ":11434"
 Send = Callable[[dict[str, Any]], Awaitable[Response | Fault]]
 
 
-async def send(
-    arguments: Mapping[str, Any], refusable: tuple[str, ...], *, blocking: bool = False
-) -> Response | Fault:
-    """Call litellm. `refusable` names the parameters that a fault may be blamed on.
+async def send(arguments: Mapping[str, Any], *, blocking: bool = False) -> Response | Fault:
+    """Call litellm.
 
     `blocking` calls `completion` on a thread, which is slower than `acompletion`. It is for a program that
     may call litellm on its own loop: litellm has one queue of callbacks, and two loops at once corrupt it.
     """
     load_litellm()  # before the clock starts
-    call = asyncio.ensure_future(_call(arguments, refusable, blocking))
+    call = asyncio.ensure_future(_call(arguments, blocking))
     try:
         # The client's time-out is for each read, so a server that trickles bytes would never meet it.
         async with asyncio.timeout(arguments["timeout"] + _GRACE_SECONDS):
@@ -74,26 +73,20 @@ async def send(
         call.cancel()
 
 
-async def send_from_worker(
-    arguments: Mapping[str, Any], refusable: tuple[str, ...], endpoint: list[str]
-) -> Response | Fault:
+async def send_from_worker(arguments: Mapping[str, Any], endpoint: list[str]) -> Response | Fault:
     """`send`, unless this process's environment leads elsewhere than the cache and the signature say."""
     OUR_WORK.set(True)
     workers_endpoint = endpoint_of(arguments["model"], arguments.get("api_base"), {})
     if workers_endpoint != endpoint:
-        theirs, ours = _in_words(workers_endpoint), _in_words(endpoint)
+        theirs, ours = (listed(places) or "the usual one" for places in (workers_endpoint, endpoint))
         raise CalibrantError(
             f"A worker's environment gives {arguments['model']} another endpoint ({theirs}) than this one "
             f"does ({ours}). Name the endpoint with {option('api_base')}."
         )
-    return await send(arguments, refusable)
+    return await send(arguments)
 
 
-def _in_words(endpoint: list[str]) -> str:
-    return " and ".join(endpoint) or "the provider's usual one"
-
-
-async def _call(arguments: Mapping[str, Any], refusable: tuple[str, ...], blocking: bool) -> Response | Fault:
+async def _call(arguments: Mapping[str, Any], blocking: bool) -> Response | Fault:
     # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
     ours: dict[str, Any] = {"max_retries": 0, "num_retries": 0, "drop_params": False}
     arguments = {**arguments, **_stand_in_key(arguments)}
@@ -101,22 +94,22 @@ async def _call(arguments: Mapping[str, Any], refusable: tuple[str, ...], blocki
     if uses_responses_api(arguments["model"]):
         listener = _ResponsesListener()
         ours["success_callback"] = [listener.on_success if blocking else listener.on_async_success]
+    taken: list[KeptTokens] = []
+    TAKEN.set(taken)
     try:
         if client := client_for(arguments, blocking):
             ours["client"] = client
-        with taking_logprobs() as taken:
-            if blocking:
-                arguments["timeout"] = _until_due(arguments["timeout"])
-                answer = await on_own_thread(partial(load_litellm().completion, **arguments, **ours))
-            else:
-                answer = await load_litellm().acompletion(**arguments, **ours)
+        if blocking:
+            arguments["timeout"] = _until_due(arguments["timeout"])
+            answer = await on_own_thread(partial(load_litellm().completion, **arguments, **ours))
+        else:
+            answer = await load_litellm().acompletion(**arguments, **ours)
     except Exception as error:
-        return classify(error, arguments, refusable)
+        return classify(error, arguments, tuple(name for name in arguments if name not in _NEVER_REFUSED))
     if not answer.choices:
         return Fault("transient", "the response held no reply")
-    if listener is None:
-        return response_of(answer, taken)
-    return await listener.completed(response_of(answer, taken))
+    response = response_of(answer, taken)
+    return await listener.completed(response) if listener else response
 
 
 def _until_due(timeout: float) -> float:
@@ -132,9 +125,8 @@ def response_of(answer: Any, taken: Sequence[KeptTokens] = ()) -> Response:
     replies = []
     for position, choice in enumerate(answer.choices):
         # litellm gives logprobs as objects for some providers and as dicts for others.
-        kept = (
-            taken[position] if taken else kept_tokens(to_jsonable_python(getattr(choice, "logprobs", None)))
-        )
+        logprobs = getattr(choice, "logprobs", None)
+        kept = taken[position] if taken else kept_tokens(to_jsonable_python(logprobs))
         replies.append(_reply(choice, kept, answer.model))
     usage = getattr(answer, "usage", None)
     input_details = getattr(usage, "prompt_tokens_details", None)
@@ -244,7 +236,10 @@ async def truncation(
         if not by_ollama or read not in _OLLAMA_CUTS:
             return None
         # The prompt was cut, or it has this length by chance. A longer one tells which.
-        longer = await send(_lengthened(sent))
+        *earlier, last = sent["messages"]
+        messages = [*earlier, {**last, "content": f"{last['content']}\nOne more line."}]
+        limits = {name: 1 for name in ("max_tokens", "max_completion_tokens") if name in sent}
+        longer = await send({**sent, **limits, "messages": messages})
         if isinstance(longer, Fault):
             return longer
         if longer.tokens.input > read:
@@ -255,13 +250,6 @@ async def truncation(
         "Give the model a longer context: for Ollama, start the server with a higher "
         "OLLAMA_CONTEXT_LENGTH, since its /v1 route ignores `num_ctx`",
     )
-
-
-def _lengthened(sent: Mapping[str, Any]) -> dict[str, Any]:
-    *earlier, last = sent["messages"]
-    longer = {**last, "content": f"{last['content']}\nOne more line."}
-    limits = {name: 1 for name in ("max_tokens", "max_completion_tokens") if name in sent}
-    return {**sent, **limits, "messages": [*earlier, longer]}
 
 
 def is_ollama(model: str, endpoint: Sequence[str]) -> bool:

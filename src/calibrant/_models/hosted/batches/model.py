@@ -146,10 +146,14 @@ class BatchedModel(ChatModel):
                 raise CalibrantError(f"litellm cannot make a call to {self.name}: {line.message}.")
 
     async def received(self, job: Job, call: Call, response: Response) -> None:
-        cost = await self._cost(response)
-        self.bill.add(response.tokens, cost)
+        pricing = await self.pricing()
+        if not self.connection.price and "base_model" not in self.connection.params:
+            # As in a direct call, since a deployment's own name may have no price, or another model's.
+            answering = await describe(f"{self.api.provider}/{response.replies[0].version}")
+            if answering.priced:
+                pricing = replace(pricing, info=answering)
+        cost = await self.billed(response, pricing)
         self.spent += call.most_cost if cost is None else cost
-        self.parameters.reasons |= response.thought
         if len(response.replies) < len(call.keys):
             self.parameters.drop(["n"], "it gave fewer replies than were asked for")
         replies = response.stamped(call.limit, tuple(call.dropped), cost).replies
@@ -159,15 +163,6 @@ class BatchedModel(ChatModel):
             if self.connection.needs_logprobs or self.services.cache.get(key) is None:
                 self.services.cache.put(key, replace(reply, version=version).stored())
             self.outcomes.put(key, Outcome(job.name))
-
-    async def _cost(self, response: Response) -> float | None:
-        pricing = await self.pricing()
-        if not self.connection.price and "base_model" not in self.connection.params:
-            # As in a direct call, since a deployment's own name may have no price, or another model's.
-            answering = await describe(f"{self.api.provider}/{response.replies[0].version}")
-            if answering.priced:
-                pricing = replace(pricing, info=answering)
-        return pricing.cost(response.tokens) if response.tokens.input else None
 
     def failed(self, job: Job, call: Call, fault: Fault) -> None:
         for key in call.keys:
