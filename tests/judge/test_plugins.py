@@ -70,6 +70,9 @@ def test_it_is_calibrated_and_goes_stale(install, cli, write, first, second):
         "[Judgment.on_scale(questions[0].scale, 9)]",
         "[Judgment('ok', level=1, score=5.0, value=1.0)]",
         "[Judgment('not_applicable')]",
+        "[Judgment.of_chances(questions[0].scale, {'4': 0.9, '5': 0.1})]",
+        "[Judgment.of_chances(questions[0].scale, {4: float('nan')})]",
+        "[Judgment.of_chances(questions[0].scale, {4: -0.1, 5: -2.3})]",
     ],
 )
 def test_its_faults_are_errors_and_never_numbers(install, returned):

@@ -76,7 +76,7 @@ class FunctionBackend(_Outside):
         folder = origin(rubric).folder if judge.named_by_rubric else None
         self._function = judge.function or load_function(reference, folder, fresh=True)
         self._name = judge.name or reference
-        version = judge.version
+        version: object = judge.version
         if inspect.isfunction(self._function):
             self._check_signature()
             if version is None:

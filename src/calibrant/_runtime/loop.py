@@ -11,7 +11,10 @@ from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 # Whether the code that is running was called by Calibrant, and not by the program around it.
 OUR_WORK = ContextVar("our_work", default=False)
@@ -20,14 +23,10 @@ DUE = ContextVar("due", default=math.inf)
 
 _THREAD = "calibrant-loop"
 _WIND_DOWN_SECONDS = 5
-_starting = threading.Lock()
-
-P = ParamSpec("P")
-In = TypeVar("In")
-Out = TypeVar("Out")
-
 # Finished results wait behind a slow one, up to this many, while the items after them go on.
 _MOST_WAITING = 4096
+
+_starting = threading.Lock()
 
 
 @cache

@@ -180,7 +180,7 @@ class BatchApi:
         return batch
 
     async def lines(self, file_id: str) -> AsyncGenerator[bytes, None]:
-        """None, where the provider no longer has the file."""
+        """There are none where the provider no longer has the file."""
         streams = self.provider != "azure"
         with self._explained(f"give the file {file_id}", may_be_gone=True):
             file = await load_litellm().afile_content(file_id=file_id, stream=streams, **self._arguments)
