@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 from calibrant._answer import warn
@@ -18,7 +19,7 @@ from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.parameters import Connection, Parameters, Prompt, lowered
 from calibrant._models.hosted.prices import Bill, Pricing, describe, likely_input_tokens
 from calibrant._models.hosted.replies import MALFORMED, Reply, Response, Tokens
-from calibrant._models.hosted.retries import ATTEMPTS, CircuitBreaker, pause_after
+from calibrant._models.hosted.retries import CircuitBreaker, with_retries
 from calibrant._models.hosted.secrets import endpoint_of, shaping_params
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.workers import Workers
@@ -202,12 +203,10 @@ class DirectModel(ChatModel):
 
     async def _call(self, prompt: Prompt, keys: dict[int, str]) -> Response | Fault:
         """One call with its retries, and with fewer output tokens where the provider has no room for them."""
-        ceiling, attempts = None, 0
-        while isinstance(outcome := await self._attempt(prompt, keys, ceiling, attempts > 0), Fault):
-            attempts += 1
-            if attempts < ATTEMPTS.get(outcome.kind, 0):
-                await asyncio.sleep(pause_after(outcome, attempts))
-            elif (ceiling := lowered(outcome)) is None:
+        ceiling = None
+        while isinstance(outcome := await with_retries(partial(self._attempt, prompt, keys, ceiling)), Fault):
+            ceiling = lowered(outcome)
+            if ceiling is None:
                 return outcome
         if ceiling is not None:
             self.parameters.fitted(prompt, ceiling)
@@ -224,7 +223,7 @@ class DirectModel(ChatModel):
             return OVER_BUDGET
         spent = 0.0
         try:
-            async with throttle.slot(again=again or len(prompt.turns) > 1):
+            async with throttle.slot(again=again or len(prompt.turns) > 1 or ceiling is not None):
                 self.breaker.check()
                 if not most:  # no money is held for this limit, and the model may have been seen to reason
                     limit = ceiling or self.parameters.limit(prompt)

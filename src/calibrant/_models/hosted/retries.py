@@ -1,16 +1,22 @@
-"""How often and how soon a call is made again, and the decision to stop a run that cannot succeed."""
+"""The one retry layer, and the decision to stop a run that cannot succeed."""
 
+import asyncio
 import random
 import time
+from collections.abc import Awaitable, Callable
 from copy import copy
+from typing import TypeVar
 
 from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.faults import Fault
 
-ATTEMPTS = {"transient": 10, "timeout": 10, "rate_limit": 20, "unreachable": 20, "refusal": 20}
+T = TypeVar("T")
+
+_ATTEMPTS = {"transient": 10, "timeout": 10, "rate_limit": 20, "unreachable": 20, "refusal": 20}
 FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 8.0
+_LONGEST_PAUSES = {"refusal": 0.0, "unreachable": 1.0}
 LONGEST_RETRY_AFTER = 600.0
 _LONGEST_LIMITING = 120.0  # seconds of 429s that name no wait; a limit per minute would have lifted
 # A server that has answered may be restarting. One that never has is most likely misspelt.
@@ -33,16 +39,19 @@ class OutageError(CalibrantError):
     """The judge cannot answer now, and may later, with no change to its settings."""
 
 
-def pause_after(fault: Fault, attempts: int) -> float:
-    """Seconds. They are random, so that calls which failed together do not come back together."""
-    if fault.kind == "refusal":
-        return 0
-    backoff = random.uniform(0, min(_LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** (attempts - 1)))
-    if fault.retry_after is not None:
-        return fault.retry_after + backoff / 4
-    if fault.kind == "unreachable":
-        return min(backoff, 1)
-    return backoff
+async def with_retries(attempt: Callable[[bool], Awaitable[T | Fault]]) -> T | Fault:
+    """`attempt` is told whether it is a repeat. The last fault is returned once the attempts are used up."""
+    attempts = 1
+    while isinstance(outcome := await attempt(attempts > 1), Fault):
+        if attempts >= _ATTEMPTS.get(outcome.kind, 0):
+            break
+        # Random, so that calls which failed together do not come back together.
+        pause = random.uniform(0, min(_LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** (attempts - 1)))
+        if outcome.retry_after is not None:
+            pause = outcome.retry_after + pause / 4
+        await asyncio.sleep(min(pause, _LONGEST_PAUSES.get(outcome.kind, pause)))
+        attempts += 1
+    return outcome
 
 
 class CircuitBreaker:
