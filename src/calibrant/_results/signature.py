@@ -28,11 +28,13 @@ class JudgeIdentity(Model):
     dropped: tuple[str, ...] = ()  # asked for, and refused by the provider
     endpoint: str | None = None  # a hash; another endpoint is a warning and no change
     placeholder_logprobs: Omittable[bool] = field(default=False, compare=False)  # they came, and said nothing
+    # Through the Responses API `versions` has only the name asked for. Earlier caches and records lack these.
+    dated_versions: Omittable[tuple[str, ...]] = ()
 
     @property
     def drifted(self) -> bool:
         """Whether the version, the method or a parameter changed during the run."""
-        return len(self.versions) > 1 or self.method == "mixed"
+        return len(self.versions) > 1 or len(self.dated_versions) > 1 or self.method == "mixed"
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,8 @@ def _judge_changes(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> Ite
         yield "prompt templates"
     if set(old.versions) != set(new.versions) and not (planned and set(new.versions) <= set(old.versions)):
         yield f"model version: {listed(old.versions) or 'none'} -> {listed(new.versions) or 'none'}"
+    elif old.dated_versions and new.dated_versions and old.dated_versions != new.dated_versions:
+        yield f"model version: {listed(old.dated_versions)} -> {listed(new.dated_versions)}"
     if not _same_method(old, new, planned):
         yield f"method: {old.method} -> {new.method}"
     for setting in ("samples", "calls"):
@@ -187,5 +191,6 @@ def drift_notes(signature: Signature) -> list[str]:
 
 
 def drift_note(judge: JudgeIdentity) -> str:
-    how = f"as {listed(judge.versions)}" if judge.versions[1:] else "with different parameters or methods"
+    versions = max(judge.versions, judge.dated_versions, key=len)
+    how = f"as {listed(versions)}" if versions[1:] else "with different parameters or methods"
     return f"The run is not one judge's: {judge.model} answered {how}. A new cache asks afresh."

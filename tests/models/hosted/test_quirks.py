@@ -2,18 +2,19 @@
 
 import asyncio
 import json
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from calibrant import CalibrantError, Judge, score
+from calibrant import CalibrantError, Judge, calibrate, score
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.prices import describe
 from calibrant._results.run import heading_of
 from calibrant._results.signature import judgment_changes
-from tests.judging import QUALITY, criterion, in_turn, items_of, judgments, rubric_of, run_on
+from tests.judging import QUALITY, criterion, in_turn, items_of, judge_at, judgments, rubric_of, run_on
 from tests.loopback import Body, Fault, Reply, scored, weighted
 
 GEMINI = "gemini/gemini-2.5-flash"
@@ -153,14 +154,14 @@ def test_a_blocked_gemini_prompt_is_no_second_version(server):
     assert judge_of(run)["versions"] == ["gemini-2.5-flash-002"]
 
 
-def responses(*messages):
+def responses(*messages, version="codex-2026-02-05"):
     output = []
     for phase, part in messages:
         message = {"type": "message", "id": phase, "role": "assistant", "status": "completed"}
         output.append({**message, "phase": phase, "content": [part]})
     usage = {"input_tokens": 100, "output_tokens": 9, "total_tokens": 109}
     head = {"id": "resp_1", "object": "response", "created_at": 1, "status": "completed"}
-    return Body({**head, "model": "codex-2026-02-05", "output": output, "usage": usage})
+    return Body({**head, "model": version, "output": output, "usage": usage})
 
 
 def saying(level):
@@ -168,10 +169,30 @@ def saying(level):
 
 
 @pytest.mark.parametrize("model", ["openai/gpt-5.3-codex", "openai/responses/mine"])
-def test_the_final_answer_counts_and_not_the_commentary(server, caplog, model):
+def test_the_final_answer_counts_and_not_the_commentary(server, model):
     server.answer = in_turn(responses(("commentary", saying(1)), ("final_answer", saying(5))))
-    assert [got.score for got in judgments(run_on(server, 3, model=model))] == [5] * 3
-    assert len(server.calls) == 3 and caplog.text.count("answered as codex-2026-02-05") == 1
+    run = run_on(server, 3, model=model)
+    assert [got.score for got in judgments(run)] == [5] * 3 and len(server.calls) == 3
+    assert judge_of(run)["dated_versions"] == ["codex-2026-02-05"]
+
+
+@pytest.mark.parametrize(("calibrated_as", "then"), [("codex-2026-02-05", "stale"), (None, "accepted")])
+def test_a_new_model_behind_an_old_name_is_seen_through_the_responses_api(server, calibrated_as, then):
+    """With no version, the replies and the record are like those of an earlier release."""
+    items, settings = items_of(32), {"model": "openai/gpt-5.3-codex"}
+    rubric, version = rubric_of(accept={"pass_rate_gap": 1}), calibrated_as or "gpt-5.3-codex"
+
+    def answer(call):
+        number = int(re.search(r"Answer (\d+)", json.dumps(call.body))[1])
+        return responses(("final_answer", saying(1 + number % 5)), version=version)
+
+    server.answer = answer
+    labels = [{"id": f"i{n}", "quality": 1 + n % 5} for n in range(30)]
+    assert calibrate(rubric, data=items[:30], labels=labels, judge=judge_at(server, **settings))
+    assert run_on(server, items[:31], rubric, **settings).acceptance == "accepted"
+    version = "codex-2026-09-01"
+    assert run_on(server, items[31:], rubric, **settings).acceptance == then
+    assert run_on(server, items, rubric, **settings).acceptance == then  # from the cache
 
 
 def test_commentary_alone_is_asked_again(server):

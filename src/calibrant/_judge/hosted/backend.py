@@ -106,6 +106,7 @@ class HostedBackend(Backend):
             templates=self._prompts.hash,
             method=self._method(),
             versions=tuple(sorted(self.model.versions)),
+            dated_versions=tuple(sorted(self.model.dated_versions)),
             samples=self._samples,
             calls=str(self.judge.calls),
             params={name: value for name, value in params.items() if name not in dropped},

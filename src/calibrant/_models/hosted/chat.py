@@ -54,6 +54,7 @@ class ChatModel(ABC):
         self.breaker = CircuitBreaker(connection.model, lasting=services.lasting)
         self.bill = Bill()
         self.versions: set[str] = set()
+        self.dated_versions: set[str] = set()
         self.settings: set[tuple[str, ...]] = set()  # each set of parameters that some reply went without
         self._judge_key = digest([connection.model, self.endpoint, shaping_params(connection.params)], 32)
         self._pricing: Pricing | None = None
@@ -93,6 +94,8 @@ class ChatModel(ABC):
         # Where no model wrote anything, litellm fills in the name that was asked for.
         if reply.text and reply.version:
             self.versions.add(reply.version)
+        if reply.dated_version:
+            self.dated_versions.add(reply.dated_version)
         self.settings.add(tuple(name for name in reply.dropped if name != "logprobs"))
 
     async def pricing(self) -> Pricing:
@@ -250,7 +253,7 @@ class DirectModel(ChatModel):
                 for key, reply in zip(keys.values(), outcome.replies, strict=False):
                     self.services.cache.put(key, reply.stored())
                     self.note(reply)
-                self._answered(outcome, arguments)
+                self._answered(arguments)
                 return outcome
         finally:
             budget.settle(most, spent)
@@ -263,7 +266,7 @@ class DirectModel(ChatModel):
         lost = Fault("timeout", "its worker died")  # like a timeout, it may have been billed
         return await workers.request(transport.send_from_worker, arguments, endpoint, if_lost=lost)
 
-    def _answered(self, response: Response, sent: Mapping[str, Any]) -> None:
+    def _answered(self, sent: Mapping[str, Any]) -> None:
         self._others_may_start.set()
         self.breaker.answered()
         self.services.throttle.speed_up()
@@ -274,10 +277,3 @@ class DirectModel(ChatModel):
                 "set the parameter `temperature` to 1, and calibrate with it."
             )
             warn("low_temperature", message, model)
-        version = response.unrecorded_version
-        if version and version != response.replies[0].version:
-            message = (
-                f"{model} answered as {version}. Through the Responses API the version is unknown to the "
-                "signature, which holds only the name. Name that version, so that it cannot change unseen."
-            )
-            warn("version_not_recorded", message, model, version=version)

@@ -22,9 +22,13 @@ class Reply:
     refusal: str | None = None  # the model's words, where it declined to answer
     placeholders: bool = False  # the provider gave logprobs that say nothing
     read_whole: bool = True  # False in a cache from before prompts were checked for cuts
+    dated_version: str | None = None  # the model that answered, where `version` is only the name asked for
 
     def stored(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        stored = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.dated_version is None:  # so that an earlier release can still share the cache
+            del stored["dated_version"]
+        return stored
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "Reply":
@@ -60,7 +64,6 @@ class Response:
     thought: bool = False  # whether output tokens went on reasoning
     cost: float | None = None  # by litellm's price list
     by_ollama: bool = False
-    unrecorded_version: str | None = None  # the model that answered, where litellm names the one asked for
 
     def stamped(self, limit: int, dropped: tuple[str, ...], cost: float | None) -> "Response":
         """With what the cache keeps of the call in each reply."""

@@ -197,8 +197,9 @@ class _ResponsesListener:
         except (TypeError, ValueError):  # it was streamed
             return response
         text, refusal = _final_answer(body.get("output") or [])
-        reply = replace(response.replies[0], text=text, refusal=refusal)
-        return replace(response, replies=(reply,), unrecorded_version=body.get("model"))
+        reply = response.replies[0]
+        dated = None if body.get("model") == reply.version else body.get("model")
+        return replace(response, replies=(replace(reply, text=text, refusal=refusal, dated_version=dated),))
 
 
 def _final_answer(output: list[Mapping[str, Any]]) -> tuple[str | None, str | None]:
