@@ -1,6 +1,7 @@
 """Batching and caching, with a stand-in for the processor."""
 
 import asyncio
+from contextlib import closing
 
 import pytest
 
@@ -68,3 +69,19 @@ def test_a_failure_reaches_every_caller_and_is_not_cached(read_all):
     assert read_all(["a1", "b1", "c1"], workers) == [failure] * 3
     assert len(workers.batches) == 1
     assert read_all(["a1"], Recording()) == [[Prediction([1.0])]]
+
+
+def test_a_model_that_could_not_be_found_is_sought_again_later(tmp_path, monkeypatch):
+    monkeypatch.setattr("calibrant._models.local.reader.FAILURE_SECONDS", 0)
+    chat = Chat("Rate it.", ("a1",), "Score: ", ("1",))
+
+    async def twice(cache):
+        reader = Reader(str(tmp_path), "float32", cache, Recording())
+        with pytest.raises(CalibrantError, match="holds no config"):
+            await reader.read([chat])
+        (tmp_path / "config.json").write_text('{"model_type": "llama"}')
+        await asyncio.sleep(0.01)
+        return await reader.read([chat])
+
+    with closing(Cache(None)) as cache:
+        assert asyncio.run(twice(cache)) == [Prediction([1.0])]

@@ -24,6 +24,8 @@ _CPU_BATCH_CHARACTERS = 4_000
 _GPU_BATCH_CHARACTERS = 48_000
 # A shorter start, such as a field's label, is no reason to read an item out of turn.
 _SHORTEST_SHARED = 64
+# A failure to find the model stands for a moment, so that every waiting item does not ask the hub again.
+FAILURE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,8 @@ class Reader:
         try:
             self.weights = self.weights or source.find_weights(self._name, self._dtype, self._cache)
         except Exception as error:
-            # Kept for a moment, so that every waiting item does not ask the hub again.
             self._failure = error
-            asyncio.get_running_loop().call_later(1, setattr, self, "_failure", None)
+            asyncio.get_running_loop().call_later(FAILURE_SECONDS, setattr, self, "_failure", None)
             raise
         return self.weights
 
