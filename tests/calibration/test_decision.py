@@ -79,6 +79,7 @@ def test_a_rejection_says_how_the_judge_is_wrong(best, judge, diagnosis):
     own = found.criteria["quality"]
     assert (found.decision, own.diagnosis) == ("rejected", diagnosis)
     assert own.checks["weighted_kappa"].outcome == "missed"
+    assert codes(found).count("low_agreement") == 1
     assert (found.remedy == "align") == (diagnosis != "misorders")
     gaps = [abs(row.gap) for row in own.disagreements]
     assert gaps == pytest.approx([max(abs(judge(level) - level) / 4 for level in EVEN)] * 10)
@@ -87,7 +88,7 @@ def test_a_rejection_says_how_the_judge_is_wrong(best, judge, diagnosis):
 def test_a_judge_that_is_a_level_too_strict_is_not_left_to_pass_in_silence():
     found = calibrated([2, 3, 4, 4] * 25, [1, 2, 3, 3] * 25)
     assert (found.decision, found.criteria["quality"].decision) == ("rejected", "accepted")
-    assert (codes(found), found.remedy) == (["pass_rate_gap", "too_strict"], "align")
+    assert (codes(found), found.remedy) == (["pass_rate_gap"], "align")
     offset = calibrated([2, 3, 4, 4] * 6, [1, 2, 3, 3] * 6).criteria["quality"]
     assert (offset.decision, offset.diagnosis) == ("inconclusive", "strict")
     found = calibrated([2, 3, 4, 4] * 25, [1, 2, 3, 3] * 25, rubric_of(accept={"pass_rate_gap": 1}))

@@ -7,7 +7,17 @@ import pandas as pd
 import pytest
 
 from calibrant import CalibrantError, calibrate, gate, score
-from tests.calibration.samples import EVEN, QUALITY, earned, items_of, judge_at, noisy, rubric_of, table
+from tests.calibration.samples import (
+    EVEN,
+    QUALITY,
+    codes,
+    earned,
+    items_of,
+    judge_at,
+    noisy,
+    rubric_of,
+    table,
+)
 from tests.loopback import scored, weighted
 
 RECORD = Path("calibration/sample.json")
@@ -151,8 +161,25 @@ def test_a_judge_that_is_always_one_level_high_is_told_to_align(server, cli, wri
     assert [cli(*scoring, minimum).exit_code for minimum in (0.25, 0.1)] == [1, 0]
 
 
-def test_labels_beyond_a_sampled_run_are_led_to_the_items_that_explain_them(reader):
+@pytest.mark.parametrize("with_items", [False, True])
+def test_labels_that_a_sampled_run_did_not_draw_are_no_errors_of_the_judge(reader, with_items):
     items = items_of(EVEN * 20)
     run = score(rubric_of(), items, judge=judge_at(reader), sample=50)
-    assert " DATA " in calibrate(rubric_of(), run, labels=items).to_dict()["next"]
-    assert calibrate(rubric_of(), run, labels=items, data=items)
+    found = calibrate(rubric_of(), run, labels=items, data=items if with_items else None)
+    assert (bool(found), found.labels.items, found.verdict.caught) == (True, 50, found.verdict.failures)
+    assert "not_sampled" in codes(found)
+
+
+def test_more_labelled_ids_than_the_sampled_file_had_still_count_against_the_judge(reader):
+    items = items_of(EVEN * 20)
+    run = score(rubric_of(), items[:80], judge=judge_at(reader), sample=50)
+    assert "unscored" in codes(calibrate(rubric_of(), run, labels=items), "hold")
+
+
+def test_a_group_column_that_no_file_has_is_refused():
+    labels = table(EVEN * 20, topic=lambda n: n // 4)
+    assert (
+        calibrate(rubric_of(), table(EVEN * 20), labels=labels, map={"group": "topic"}).verdict.groups == 25
+    )
+    with pytest.raises(CalibrantError, match="topics"):
+        calibrate(rubric_of(), table(EVEN * 20), labels=labels, map={"group": "topics"})

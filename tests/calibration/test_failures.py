@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import beta
+from scipy.stats import beta, binom
 
-from calibrant import Rubric, calibrate, check, report, score
+from calibrant import Judge, Rubric, calibrate, check, report, score
+from calibrant._acceptance.decision import LEAST_TNR
+from calibrant._acceptance.record import load_record
 from calibrant._calibration.forecast import labels_needed
 from calibrant._stats.agreement import recall
 from calibrant._stats.design import Design
@@ -60,6 +62,22 @@ def test_failures_in_one_group_are_one_piece_of_evidence():
     assert catching(9, 9, group=lambda n: n)
 
 
+def is_short(output):
+    return len(output) < 50
+
+
+@pytest.mark.parametrize(("level", "decision"), [(3, "rejected"), (2, "accepted")])
+def test_failures_that_a_metric_finds_are_not_credited_to_the_judge(workdir, level, decision):
+    """People fail 20 items, and the metric fails 60 others, which would make 75% of the failures caught."""
+    rubric = {**RUBRIC, "criteria": [FOUR, {"name": "short", "python": is_short, "floor": 1, "weight": 0}]}
+    labels, levels = [2] * 20 + PASSES * 2, [level] * 20 + PASSES * 2
+    items = table(labels, input="Why?", output=lambda n: f"{levels[n]}: reply {n}" + "!" * 50 * (n >= 160))
+    judge = Judge(lambda item, criterion: int(item["output"][0]), name="mine", version="1")
+    found = calibrate(rubric, data=items, judge=judge)
+    assert (found.verdict.failures, found.verdict.failed_by_metrics) == (20, 60)
+    assert (found.decision, load_record(found.record).decision) == (decision, decision)
+
+
 def test_a_failure_with_no_verdict_is_not_caught():
     found = calibrated([2] * 5 + PASSES, [None, None, 2, 2, 2, *PASSES], RUBRIC)
     assert (found.verdict.caught, found.verdict.failures, found.verdict.figures["tnr"].value) == (3, 5, 0.6)
@@ -103,6 +121,9 @@ def test_the_forecast_of_labels_knows_of_the_floor():
     needed = labels_needed(Rubric.load(rubric_of(accept={"exact": 0.1})))
     assert (needed.failures, needed.criteria["verdict"]) == (6, 60)
     assert check(rubric_of()).to_dict()["labels_needed"]["failures"] == 6
+    # They are the fewest with which a judge that catches 80% meets the floor in 4 samples of 5.
+    powers = [binom.sf(binom.isf(0.05, count, LEAST_TNR), count, 0.8) for count in range(1, 7)]
+    assert max(powers[:-1]) < 0.8 <= powers[-1]
 
 
 def test_a_released_record_of_a_judge_that_caught_nothing_is_rejected_and_not_stale(reader):

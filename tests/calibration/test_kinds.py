@@ -116,7 +116,8 @@ def test_a_check_that_passes_every_item_as_its_labels_do_holds_nothing_up(reader
 def test_an_unlabelled_metric_counts_in_the_raters_verdict_as_computed(reader):
     panel = [judge_at(reader), judge_at(reader, "twin")]
     found = calibrate(rubric_of(QUALITY, TICKET), data=items_of(EVEN * 6), judge=panel, align=True)
-    assert (found.decision, found.verdict.confusion.counts) == ("accepted", ((18, 0), (0, 12)))
+    assert (found.verdict.confusion.counts, found.verdict.failed_by_metrics) == (((18, 0), (0, 12)), 18)
+    assert (found.criteria["quality"].decision, codes(found, "hold")) == ("accepted", ["too_few_failures"])
     assert list(found.alignment.criteria) == ["quality"]
 
 

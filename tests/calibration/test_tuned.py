@@ -1,6 +1,7 @@
 import pytest
 
 from calibrant import CalibrantError, calibrate, estimate, gate, score
+from tests.calibration.samples import finding
 from tests.judging import items_of, judge_at, number_of, rubric_of
 from tests.loopback import scored
 
@@ -14,7 +15,7 @@ def test_groups_and_copies_are_left_out_too():
     items[10]["output"] = items[0]["output"]
     scores = [{**label, "quality": min(5, label["quality"] + 1)} for label in LABELS]
     found = calibrate(rubric, scores, labels=LABELS, data=items, record=False)
-    assert found.labels.items == 36 and "i0, i1, i10" in found.warnings[0]
+    assert found.labels.items == 36 and "i0, i1, i10" in finding(found, "tuned_left_out").message
 
 
 def test_the_record_and_the_estimates_follow_the_list(server):

@@ -122,7 +122,7 @@ class Part(Model):
     ordered: Hidden[bool] = True
     # Of the verdict only.
     unsettled: Hidden[int] = 0  # items whose labels are too few to give the raters' verdict
-    failures: Hidden[int] = 0  # items that the raters fail
+    failures: Hidden[int] = 0  # items that the raters fail, and that it is for the judge to catch
 
     @property
     def partly_labelled(self) -> bool:
@@ -262,22 +262,12 @@ def _shortfalls(part: Part, min_items: int) -> Iterator[tuple[str, str]]:
         copies = f", not counting {counted(part.copies, 'copy', 'copies')}" if part.copies else ""
         items = counted(part.items, "item has", "items have")
         yield "too_few_items", f"Only {items} a label and a score{copies}, and {min_items} are needed."
-    if part.n and (problem := _too_few_groups(part, min_items)):
-        yield "too_few_groups", problem
-
-
-def _too_few_groups(part: Part, min_items: int) -> str | None:
-    if part.groups is not None and part.groups < MIN_GROUPS:
-        joined = " (those that share a text are one)" if part.copies else ""
-        return f"The items come from {counted(part.groups, 'group')}{joined}, and {MIN_GROUPS} are needed."
-    if part.effective_groups >= MIN_EFFECTIVE_GROUPS:
-        return None
-    worth, needed = f"worth {part.effective_groups:.1f}", f"and {MIN_EFFECTIVE_GROUPS} are needed"
-    if part.groups is not None:
-        return f"A few large groups hold most items, so the {part.groups:,} are {worth} equal ones, {needed}."
-    if part.copies and part.items >= min_items and part.effective_groups < part.items:
-        return f"Many items are copies of a few texts, so all of them are {worth} distinct ones, {needed}."
-    return None
+    if part.n and part.groups is not None and part.groups < MIN_GROUPS:
+        groups = counted(part.groups, "group") + (" (those that share a text are one)" if part.copies else "")
+        yield "too_few_groups", f"The items come from {groups}, and {MIN_GROUPS} are needed."
+    elif part.effective_groups < min(MIN_EFFECTIVE_GROUPS, part.items) and (part.groups or part.copies):
+        worth = f"worth {part.effective_groups:.1f} independent ones, and {MIN_EFFECTIVE_GROUPS} are needed"
+        yield "too_few_groups", f"Most items are in a few groups, or copies of a few texts. They are {worth}."
 
 
 def _why_unmet(check: Check, part: Part) -> tuple[str, str]:
@@ -290,8 +280,7 @@ def _why_unmet(check: Check, part: Part) -> tuple[str, str]:
         allowed = f"at most {100 * check.limit:g} are allowed"
         return "pass_rate_gap", f"The judge's pass rate {size} {side} the raters', and {allowed}."
     if check.statistic == "tnr" and not missed and part.failures < _FEW_FAILURES:
-        failed = f"only {counted(part.failures, 'item')}" if part.failures else "no item"
-        return "too_few_failures", f"The labels fail {failed}, so the judge is not shown to catch failures."
+        return "too_few_failures", "The labels hold too few failures to show that the judge catches them."
     task, name = _ASKS[check.statistic]
     if figure.value is None or figure.bounds is None:
         return "undefined", f"Whether the judge can {task} ({name}) cannot be measured: {figure.note}."

@@ -163,9 +163,8 @@ class Record(Model):
             was, now = _settings(self.accept.get(name)), _settings(rules.get(name))
             for key in sorted(was.keys() | now.keys()):
                 if was.get(key) != now.get(key):
-                    changes.append(
-                        f"`accept` {key} of {name}: {was.get(key, 'none')} -> {now.get(key, 'none')}"
-                    )
+                    change = f"{was.get(key, 'none')} -> {now.get(key, 'none')}"
+                    changes.append(f"`accept` {key} of {name}: {change}")
         gap = allowed_gap(rubric)
         # Format 1 is held to the default, which covers any looser limit.
         if gap < PASS_RATE_GAP if self.pass_rate_gap is None else gap != self.pass_rate_gap:
@@ -229,9 +228,7 @@ def _completed_from_counts(verdict: RecordedPart, confusion: Confusion, was_held
 
 def record_path(rubric: Rubric, override: StrPath | None = None) -> Path:
     """The rubric's record, or where it would be written."""
-    if override is not None:
-        return Path(override)
-    return find_record(rubric, origin(rubric).project_file)
+    return find_record(rubric, origin(rubric).project_file) if override is None else Path(override)
 
 
 def find_record(rubric: Rubric, near: Path | None) -> Path:
@@ -299,10 +296,8 @@ def _contradictions(record: Record) -> Iterator[str]:
         yield "It is accepted, but its judge changed during the calibration."
     implied = together(decisions.values())
     # A hold on the whole, as on a judge that changed during the run, is in none of its parts.
-    if record.stored_decision != implied and (record.stored_decision, implied) != (
-        "inconclusive",
-        "accepted",
-    ):
+    is_held = implied == "accepted" and record.stored_decision == "inconclusive"
+    if record.stored_decision != implied and not is_held:
         differing = [f"{name} is {decision}" for name, decision in decisions.items() if decision == implied]
         yield f"Its decision is {record.stored_decision}, but {', '.join(differing) or 'nothing is gated'}."
 

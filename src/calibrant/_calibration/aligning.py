@@ -13,10 +13,9 @@ from calibrant._calibration.rated import Rated, Unit, reported
 from calibrant._commands import option
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, listed
-from calibrant._json import Hidden, Model
+from calibrant._json import Model
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._scale import Level
 from calibrant._stats.design import Floats, Ints, Mask
 from calibrant._stats.resampling import tidy
 from calibrant._stats.ridge import mid_ranks
@@ -37,7 +36,6 @@ class Fit(Model):
     folds: int = 0
     folds_with_head: int = 0  # each fold chooses for itself
     widening: float = 1.0  # of the intervals, since folds learn from one another's labels
-    lowest: Hidden[Level | float | None] = None  # the worst label that a head saw: a level, or a share
 
     @property
     def words(self) -> str:
@@ -113,9 +111,7 @@ def alignable(rubric: Rubric, keyword: str) -> list[Criterion]:
     if with_classes := listed(rubric.unordered):
         why = f"{option(keyword)} needs a scale, and the classes of {with_classes} have none"
         if not criteria:
-            raise CalibrantError(
-                f"{why}. Revise their descriptions, or correct the pass rate with `estimate`."
-            )
+            raise CalibrantError(f"{why}. Revise them, or correct the pass rate with `estimate`.")
         warn("classes_not_aligned", f"{why}, so they are left as they are.")
     return criteria
 
@@ -154,11 +150,16 @@ def training_of(criterion: Criterion, sample: Sequence[Rated], weights: Mapping[
 
 
 def aligning_curve(values: Floats, targets: Targets) -> Curve:
-    """`values` has a column for each judge."""
-    panel = _panel_weights(values, targets.mean, targets.weight)
-    raw = pooled_values(values, _stored(panel))
-    knots, aligned = _isotonic(raw, targets.mean, targets.weight)
-    return Curve(_stored(panel), _stored(knots), _stored(aligned), _level_cuts(raw, targets))
+    """`values` has a column for each judge. Beyond those that were seen, the curve moves as far as the judge
+    does, so that a score far worse than any in the sample is not raised to the sample's worst."""
+    panel = _stored(_panel_weights(values, targets.mean, targets.weight))
+    raw = pooled_values(values, panel)
+    centres, fitted = _centred_isotonic(raw, targets.mean, targets.weight)
+    knots = np.concatenate(([0, raw.min()], centres, [raw.max(), 1]))
+    under, over = [fitted[0] - raw.min(), fitted[0]], [fitted[-1], fitted[-1] + 1 - raw.max()]
+    knots, first = np.unique(np.round(knots, _PLACES), return_index=True)
+    aligned = np.concatenate((under, fitted, over))[first].clip(0, 1)
+    return Curve(panel, _stored(knots), _stored(aligned), _level_cuts(raw, targets))
 
 
 def pooled_values(values: Floats, panel: tuple[float, ...]) -> Floats:
@@ -191,12 +192,6 @@ def open_curve(knots: Floats, aligned: Floats, panel: tuple[float, ...], cuts: t
     return Curve(panel, _stored(raw), (0.0, *aligned.clip(0, 1).tolist(), 1.0), cuts)
 
 
-def _level_cuts(raw: Floats, targets: Targets) -> tuple[float, ...]:
-    if not targets.levels:
-        return ()
-    return _stored(_cuts(raw, targets.median, targets.weight, targets.levels))
-
-
 def _stored(values: Floats) -> tuple[float, ...]:
     return tuple(np.round(values, _PLACES).tolist())
 
@@ -213,7 +208,7 @@ def _panel_weights(values: Floats, mean: Floats, weight: Floats) -> Floats:
     weights, _ = nnls(centred * root[:, None], (ranks - 0.5) * root)
     if weights.sum() <= 1e-9:
         weights = np.ones(values.shape[1])
-    return np.asarray(np.round(weights / weights.sum(), _PLACES))
+    return np.asarray(weights / weights.sum())
 
 
 def _centred_isotonic(raw: Floats, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
@@ -227,28 +222,17 @@ def _centred_isotonic(raw: Floats, mean: Floats, weight: Floats) -> tuple[Floats
     return np.add.reduceat(seen * counts, starts) / fit.weights, fit.x[starts]
 
 
-def _isotonic(raw: Floats, mean: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """Beyond the raw values that were seen, it moves as far as the judge does, so that a score far worse than
-    any in the sample is not raised to the sample's worst."""
-    seen = np.unique(raw)
-    centres, fitted = _centred_isotonic(raw, mean, weight)
-    knots = np.concatenate(([0, seen[0]], centres, [seen[-1], 1]))
-    aligned = np.concatenate(
-        ([fitted[0] - seen[0], fitted[0]], fitted, [fitted[-1], fitted[-1] + 1 - seen[-1]])
-    )
-    knots, first = np.unique(np.round(knots, _PLACES), return_index=True)
-    return knots, np.clip(aligned[first], 0, 1)
-
-
-def _cuts(raw: Floats, median: Floats, weight: Floats, levels: int) -> Floats:
+def _level_cuts(raw: Floats, targets: Targets) -> tuple[float, ...]:
     """Matching quantiles: the judge comes to give each level about as often as the raters do.
 
     Rounding the regression would pull every level towards the middle, and floors would seldom be broken.
     """
+    if not (levels := targets.levels):
+        return ()
     seen, which = np.unique(raw, return_inverse=True)
-    counts = np.bincount(which, weight)
+    counts = np.bincount(which, targets.weight)
     step = 1 / (levels - 1)
-    wanted = np.cumsum(np.bincount(median.astype(np.intp), weight, minlength=levels))[:-1]
+    wanted = np.cumsum(np.bincount(targets.median.astype(np.intp), targets.weight, minlength=levels))[:-1]
     below = np.append(0, np.cumsum(counts))
     chosen = np.abs(below - wanted[:, None]).argmin(axis=1)
     cuts = np.empty(levels - 1)
@@ -257,4 +241,4 @@ def _cuts(raw: Floats, median: Floats, weight: Floats, levels: int) -> Floats:
         low = seen[gap - 1] if gap else seen[0] - step * count
         high = seen[gap] if gap < len(seen) else seen[-1] + step * count
         cuts[chosen == gap] = low + (high - low) * (np.arange(count) + 0.5) / count
-    return cuts
+    return _stored(cuts)

@@ -1,15 +1,24 @@
-"""`calibrate`: from the labels to a decision and a record. `_calibrate_one` takes each step in turn."""
+"""`calibrate`: from the labels to a decision and a record.
 
-import math
+A label goes through these modules, in this order:
+
+1. `rated` joins it to its item and to the judge's raw judgment, which `scores` reads or asks for.
+2. `selection` says whether it counts, and how much of the pool it stands for.
+3. `consensus` pools it with the other raters' labels, and pairs that with the judge's score.
+4. `measuring` turns the pairs into figures with bounds, by `_stats/agreement` and `_stats/resampling`.
+5. `_acceptance/decision` holds the bounds to their limits, and gives a finding for each that is unmet.
+
+`_holds` below adds what no figure shows. Any failure then rejects the judge, and any hold leaves it
+inconclusive. `advice` and `recording` only explain and store that decision.
+"""
+
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, Unpack, cast
 
 from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap, decide
-from calibrant._answer import Warnings, collecting
-from calibrant._calibration import advice, rated, selection
-from calibrant._calibration.aligning import align as align_to_labels
+from calibrant._answer import Finding, collecting
+from calibrant._calibration import advice, aligning, rated, selection
 from calibrant._calibration.candidates import Tested, compare_judges
 from calibrant._calibration.diagnostics import Baselines
 from calibrant._calibration.forecast import forecast
@@ -27,9 +36,8 @@ from calibrant._calibration.scores import (
     read_scores,
 )
 from calibrant._commands import Command, option
-from calibrant._data.item import Item
 from calibrant._data.items import read_items
-from calibrant._data.labels.reading import Labels, read_labels
+from calibrant._data.labels.reading import read_labels
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
@@ -38,31 +46,10 @@ from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.file import is_results_file
 from calibrant._results.signature import Signature, verdict_part
 from calibrant._rubric.schema import Rubric, RubricSource
+from calibrant._rubric.verdict import under_floor
 from calibrant._scoring.session import Execution, JudgeSource, RunOptions, as_judges, check_execution
-from calibrant._stats.figure import Tails
 
 _MOST_CANDIDATES = 20
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Request:
-    """What holds for every judge that is tried."""
-
-    rubric: Rubric
-    asked: dict[str, object]  # the options, for the next step to take over
-    items: list[Item] | None
-    labels: Labels
-    plan: Path | None
-    reading: Reading
-    execution: Execution
-    split: str | None
-    align: bool
-    fit: bool
-    baselines: bool
-    epsilon: float
-    allow_extra_labels: bool
-    recorder: Recorder | None
-    among: int  # the judges that share the chance of a wrong acceptance
 
 
 @collecting()
@@ -103,47 +90,86 @@ def calibrate(
         each_judge: Set the listed judges or scores side by side, and not as a panel. It writes no record.
         options: How to read the files (`map`, `sheet`, `format`, `unwrap`) and how to run, as for `score`.
     """
-    reading, execution = Reading.split(options)
-    check_execution(execution)
+    reading, others = Reading.split(options)
+    check_execution(others)
+    execution = cast(Execution, others)
     _check_usage(scores, labels, data, judge, split, epsilon)
-    sources = [] if scores is None else each_source(scores)
-    judges = [] if sources else as_judges(judge)
-    if each_judge and not 2 <= len(sources or judges) <= _MOST_CANDIDATES:
+    tables = [] if scores is None else each_source(scores)
+    judges = [] if tables else as_judges(judge)
+    candidates = len(tables or judges) if each_judge else 1
+    if each_judge and not 2 <= candidates <= _MOST_CANDIDATES:
         several = f"Give several as {option('judge')} or as {option('scores')}."
         raise CalibrantError(f"{option('each_judge')} compares 2 to {_MOST_CANDIDATES} judges. {several}")
-    source = data if labels is None else labels
-    assert source is not None
-    rated.check_files_differ(source, sources)
+    labels_source = cast(Source, data if labels is None else labels)
+    rated.check_files_differ(labels_source, tables)
 
     named = None if isinstance(record, bool) else record
-    asked = {"rubric": rubric, "data": data, "labels": labels, "record": named}
-    asked |= {**reading.options, "allow_code": options.get("allow_code"), "cache": options.get("cache")}
-    asked |= {"allow_extra_labels": allow_extra_labels, "align": align, "fit": fit, "split": split}
+    kept = {"rubric": rubric, "data": data, "labels": labels, "record": named}  # by the next step
+    kept |= {**reading.options, "allow_code": options.get("allow_code"), "cache": options.get("cache")}
+    kept |= {"allow_extra_labels": allow_extra_labels, "align": align, "fit": fit, "split": split}
     rubric, recorder = Rubric.load(rubric), None
     if record is not False and not each_judge:
-        recorder = Recorder(rubric, named, [labels, data, *sources], split=split, fit=fit)
+        recorder = Recorder(rubric, named, [labels, data, *tables], split=split, fit=fit)
     items = None if data is None else list(read_items(data, reading))
-    given = read_labels(source, rubric.scales, reading, in_items=labels is None)
-    request = _Request(
-        rubric=rubric,
-        asked=asked,
-        items=items,
-        labels=given,
-        plan=find_plan(source, given),
-        reading=reading,
-        execution=cast(Execution, execution),
-        split=split,
-        align=align,
-        fit=fit,
-        baselines=baselines,
-        epsilon=epsilon,
-        allow_extra_labels=allow_extra_labels,
-        recorder=recorder,
-        among=len(sources or judges) if each_judge else 1,
-    )
-    if each_judge:
-        return compare_judges(list(_calibrate_each(request, sources, judges)))
-    return _calibrate_one(request, sources, judges).calibration
+    given = read_labels(labels_source, rubric.scales, reading, in_items=labels is None)
+    plan = find_plan(labels_source, given)
+
+    def test(tables: Sequence[ScoreSource], judges: Sequence[Judge]) -> Tested:
+        """One judge or panel, given as `tables` of its scores or as `judges` to call."""
+        sources = [read_scores(table, rubric, reading) for table in tables]
+        for source in sources:
+            check_prompts(source, rubric)
+        naming = {"scores": [one.file or "SCORES" for one in sources]} if sources else judge_options(judges)
+        asked = Command("calibrate", {"labels": None, **naming, **kept})
+        can_gate = len(sources) == 1 and sources[0].is_of_rubric
+
+        # Join the labels to the items, and choose those that count.
+        known = rated.join_labels(rubric, given, items, sources, reading)
+        every = rated.within_sample(known, sources, planned=plan is not None)
+        labelled = [one for one in every if one.labelled]
+        draw = planned_draw(rubric, plan, every, whole_pool=False) if plan else selection.Draw(labelled)
+        absent = [one.id for one in draw.items if one.absent]
+        draw, left_out = selection.with_absent(draw, absent, leave_out=allow_extra_labels)
+        draw = replace(draw, sampling=draw.sampling.shared_among(candidates))
+        sample, shaping = selection.usable(rubric, draw.items, known, split)
+        no_judge = Baselines(rubric, sample) if baselines else None
+
+        # Judge them, and learn any correction.
+        by_id = {one.id: one.item for one in sample}
+        sources, states, usage = raw_judgments(rubric, by_id, sources, judges, execution, fit=fit)
+        sample = rated.with_judgments(rubric, sorted(sample, key=lambda one: one.id), sources)
+        rated.check_values_differ(rubric, sample, given.name)
+        correction = aligning.align(rubric, sample, draw.weights) if align and not fit else None
+        if fit:
+            from calibrant._calibration.fitting import cross_fit
+
+            correction = cross_fit(rubric, sample, draw.weights, states)
+
+        # Measure, decide, record and answer.
+        observed = Observations(rubric, draw, sample, correction, epsilon, no_judge, split != "test")
+        judged, alignment = panel_signature(sources), correction.alignment if correction else None
+        decided = verdict_part(rubric, alignment.hash if alignment else None)
+        found = Calibration(
+            rubric=rubric,
+            criteria={one.name: measure_criterion(one, observed) for one in rubric.criteria},
+            verdict=measure_verdict(observed),
+            labels=selection.label_set(rubric, sample, shaping, len(absent)),
+            judges=tuple(name for source in sources for name in source.judges),
+            basis="criteria" if any(one.labels for one in sample) else "verdict",
+            split=split,
+            alignment=alignment,
+            signature=Signature(judged, decided) if judged else None,
+            usage=usage,
+            sampling=draw.sampling,
+        )
+        found = _ruled(found, len(draw.items))
+        found = found.with_findings(*advice.findings_of(found), *_holds(found), *left_out)
+        if recorder:
+            found = recorder.keep(found, sample, sources)
+        found = advice.answered(found, asked, len(every) - len(labelled), can_gate)
+        return Tested(found, asked, observed, sources[0].cost_per_item)
+
+    return compare_judges(test, tables, judges) if each_judge else test(tables, judges).calibration
 
 
 def _check_usage(
@@ -160,88 +186,11 @@ def _check_usage(
         raise CalibrantError(f"Give the labels as {option('labels')}, or as columns of the items.")
     if split not in (None, *rated.SPLITS):
         raise CalibrantError(f"{option('split')} is dev or test, not `{split}`.")
-    if not (math.isfinite(epsilon) and 0 <= epsilon < 1):
+    if not 0 <= epsilon < 1:
         raise CalibrantError(f"{option('epsilon')} is from 0 to under 1, not {epsilon}.")
 
 
-def _calibrate_each(request: _Request, sources: list[ScoreSource], judges: list[Judge]) -> Iterator[Tested]:
-    """Each keeps its warnings to itself, and `max_cost` holds for all of them together."""
-    spent = 0.0
-    for index in range(request.among):
-        judge = judges[index : index + 1]
-        if judge and judge[0].max_cost is not None:
-            judge = [replace(judge[0], max_cost=max(0.0, judge[0].max_cost - spent))]
-        with collecting(Warnings(quiet=True)):
-            tested = _calibrate_one(request, sources[index : index + 1], judge)
-        spent += (tested.calibration.usage and tested.calibration.usage.cost) or 0.0
-        yield tested
-
-
-def _calibrate_one(request: _Request, recorded: Sequence[ScoreSource], judges: Sequence[Judge]) -> Tested:
-    """One judge or panel, given as its `recorded` scores or as `judges` to call."""
-    rubric, reading, execution = request.rubric, request.reading, request.execution
-    sources = [read_scores(source, rubric, reading) for source in recorded]
-    for source in sources:
-        check_prompts(source, rubric)
-    naming = {"scores": [source.file or "SCORES" for source in sources]} if sources else judge_options(judges)
-    asked = Command("calibrate", {"labels": None, **naming, **request.asked})
-    can_gate = len(sources) == 1 and sources[0].is_of_rubric
-
-    # Join the labels to the items, and choose those that count.
-    known = rated.join_labels(rubric, request.labels, request.items, sources)
-    every = rated.within_sample(known, sources, planned=request.plan is not None)
-    if request.plan:
-        draw = planned_draw(rubric, request.plan, every, whole_pool=False)
-    else:
-        draw = selection.Draw([one for one in every if one.labelled])
-    absent = [one.id for one in draw.items if one.absent]
-    draw, left_out = selection.with_absent(draw, absent, leave_out=request.allow_extra_labels)
-    tails = Tails(draw.sampling.tails.accept / request.among, draw.sampling.tails.reject)
-    draw = replace(draw, sampling=replace(draw.sampling, tails=tails))
-    sample, shaping = selection.usable(rubric, draw.items, known, request.split)
-    baselines = Baselines(rubric, sample) if request.baselines else None
-
-    # Judge them, and learn any correction.
-    items = {one.id: one.item for one in sample}
-    sources, states, usage = raw_judgments(rubric, items, sources, judges, execution, fit=request.fit)
-    sample = rated.with_judgments(rubric, sorted(sample, key=lambda one: one.id), sources)
-    rated.check_values_differ(rubric, sample, request.labels.name)
-    correction = None
-    if request.fit:
-        from calibrant._calibration.fitting import cross_fit
-
-        correction = cross_fit(rubric, sample, draw.weights, states)
-    elif request.align:
-        correction = align_to_labels(rubric, sample, draw.weights)
-
-    # Measure, decide, record and answer.
-    observed = Observations(
-        rubric, draw, sample, correction, request.epsilon, baselines, request.split != "test"
-    )
-    judged, alignment = panel_signature(sources), correction.alignment if correction else None
-    decided = verdict_part(rubric, alignment.hash if alignment else None)
-    found = Calibration(
-        rubric=rubric,
-        criteria={criterion.name: measure_criterion(criterion, observed) for criterion in rubric.criteria},
-        verdict=measure_verdict(observed),
-        labels=selection.label_set(rubric, sample, shaping, len(absent)),
-        judges=tuple(name for source in sources for name in source.judges),
-        basis="criteria" if any(one.labels for one in sample) else "verdict",
-        split=request.split,
-        alignment=alignment,
-        signature=Signature(judged, decided) if judged else None,
-        usage=usage,
-        sampling=draw.sampling,
-    )
-    found = _decided(found, len(draw.items))
-    found = found.with_findings(*advice.findings_of(found), *advice.warnings_of(found), *left_out)
-    if request.recorder:
-        found = request.recorder.keep(found, sample, sources)
-    found = advice.answered(found, asked, sum(not one.labelled for one in every), can_gate)
-    return Tested(found, asked, observed, sources[0].cost_per_item)
-
-
-def _decided(found: Calibration, labelled: int) -> Calibration:
+def _ruled(found: Calibration, labelled: int) -> Calibration:
     """With the ruling on each part, what is wrong with the judge, and the labels that would settle it."""
     rubric, parts = found.rubric, found.parts
     rules = acceptance_rules(rubric, verdicts_only=found.basis == "verdict")
@@ -253,3 +202,29 @@ def _decided(found: Calibration, labelled: int) -> Calibration:
         ruled[name] = replace(part, diagnosis=advice.diagnose(part, rubric.scales.get(name)))
     verdict, expected = ruled.pop(VERDICT), forecast(parts, rulings, found.sampling, labelled)
     return replace(found, criteria=ruled, verdict=verdict, forecast=expected)
+
+
+def _holds(found: Calibration) -> Iterator[Finding]:
+    """What keeps a judge from acceptance, however good its figures."""
+    for judge in found.signature.judgment.judges if found.signature else ():
+        if judge.drifted:  # its figures are those of no judge that can be called
+            message = f"{judge.model} changed its version or method in the run, so no one judge was tested."
+            yield Finding("judge_changed", message, "hold", judge.model)
+    if not any(part.ruling for part in found.parts.values()):
+        message = "Nothing was checked, since no criterion that can move the verdict has labels or a minimum."
+        yield Finding("nothing_gated", message, "hold")
+
+    # A correction may lift every item over a floor: for want of labels under it, or of a keener judge.
+    for criterion in found.rubric.criteria:
+        name, scale, part = criterion.name, criterion.scale, found.criteria[criterion.name]
+        if not (found.alignment and under_floor(criterion, scale.worst if scale.ordinal else 0.0)):
+            continue
+        curve = found.alignment.criteria.get(name)
+        if curve and not under_floor(criterion, curve.level(0, scale) if scale.ordinal else curve.value(0)):
+            why = "Once aligned, even the judge's worst score meets the floor"
+        elif part.fit and part.fit.method == "head" and not part.has_label_under_floor:
+            why = "The head has never seen an item that is under the floor"
+        else:
+            continue
+        code = "floor_out_of_reach" if part.has_label_under_floor else "floor_untested"
+        yield Finding(code, f"{name}: {why}, so the floor may fail no item.", "hold", name)

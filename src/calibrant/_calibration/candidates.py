@@ -1,22 +1,22 @@
 """Judges side by side on the same labels, and the cheapest that is accepted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
-import numpy as np
-
-from calibrant._answer import ACCEPTANCE, Answer, Finding, step
+from calibrant._answer import ACCEPTANCE, Answer, Finding, Warnings, collecting, step
 from calibrant._calibration.advice import caught
 from calibrant._calibration.consensus import Match, matches_of, pairs_of, rows_of
 from calibrant._calibration.measuring import Observations
 from calibrant._calibration.result import Calibration, Candidate
+from calibrant._calibration.scores import ScoreSource
 from calibrant._calibration.selection import DrawDesign
 from calibrant._commands import Command
+from calibrant._judge.settings import Judge
 from calibrant._rubric.schema import Criterion
-from calibrant._stats.agreement import why_uncorrelated
+from calibrant._stats.agreement import lead_of
 from calibrant._stats.figure import Figure
-from calibrant._stats.resampling import Crosstab, kappa, lead, spearman
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,28 @@ class Tested:
     cost_per_item: float | None
 
 
-def compare_judges(tested: Sequence[Tested]) -> Calibration:
+Test = Callable[[Sequence[ScoreSource], Sequence[Judge]], Tested]
+
+
+def compare_judges(test: Test, tables: Sequence[ScoreSource], judges: Sequence[Judge]) -> Calibration:
     """That of the cheapest judge that is accepted, or else of the strongest that is not rejected."""
+    tested: list[Tested] = []
+    spent = 0.0  # `max_cost` holds for all of them together
+    for table, judge in zip_longest(tables, judges):
+        if judge and judge.max_cost is not None:
+            judge = replace(judge, max_cost=max(0.0, judge.max_cost - spent))
+        with collecting(Warnings(quiet=True)):  # each keeps its warnings to itself
+            tested.append(test([], [judge]) if judges else test([table], []))
+        usage = tested[-1].calibration.usage
+        spent += usage.cost if usage and usage.cost else 0.0
+
     names = _names(tested)
     ranked = sorted(range(len(tested)), key=lambda index: -_strength(tested[index].calibration))
     best = tested[ranked[0]]
     candidates = []
     for name, one in zip(names, tested, strict=True):
         found, cost = one.calibration, one.cost_per_item and 1000 * one.cost_per_item
-        behind = {} if one is best else _differences(one, best)
+        behind = {} if one is best else _differences(one.observed, best.observed)
         candidates.append(Candidate(name, found.decision, found.criteria, found.verdict, cost, behind))
 
     accepted = [index for index in ranked if tested[index].calibration]
@@ -56,19 +69,15 @@ def compare_judges(tested: Sequence[Tested]) -> Calibration:
         if (other := one.calibration) is not found and not other:
             message = f"{name} is {other.decision}. {other.answer.obstacles[0].message}"
             findings.append(Finding(f"candidate_{other.decision}", message, "note", name))
-    answer = Answer.of(
-        findings,
-        headline=f"{headline} {caught(found)}",
-        words=ACCEPTANCE,
-        asked=tested[chosen].asked,
-        then=step("No record was written. Calibrate this judge alone, which needs no new call.", "calibrate"),
-    )
-    recommended = names[chosen] if accepted else None
+    then = step("No record was written. Calibrate this judge alone, which needs no new call.", "calibrate")
+    headline += f" {caught(found)}"
     return replace(
         found,
-        answer=answer,
+        answer=Answer.of(
+            findings, headline=headline, words=ACCEPTANCE, asked=tested[chosen].asked, then=then
+        ),
         candidates=tuple(candidates),
-        recommended=recommended,
+        recommended=names[chosen] if accepted else None,
         strongest=names[ranked[0]],
     )
 
@@ -92,32 +101,17 @@ def _strength(calibration: Calibration) -> float:
     return sum(-1.0 if value is None else value for value in values) / max(1, len(values))
 
 
-def _differences(one: Tested, best: Tested) -> dict[str, Figure]:
+def _differences(one: Observations, best: Observations) -> dict[str, Figure]:
     differences = {}
-    for criterion in one.calibration.rubric.criteria:
-        if criterion.judged and one.calibration.criteria[criterion.name].n:
-            ours, theirs = _raw_matches(criterion, one.observed), _raw_matches(criterion, best.observed)
-            shared = sorted(ours.keys() & theirs.keys())
-            sides = [ours[key] for key in shared], [theirs[key] for key in shared]
-            differences[criterion.name] = _difference(
-                criterion, sides, DrawDesign(one.observed.draw, [criterion])
-            )
+    for criterion in one.rubric.criteria:
+        ours, theirs = _raw_matches(criterion, one), _raw_matches(criterion, best)
+        if criterion.judged and ours:
+            shared, drawn = sorted(ours.keys() & theirs.keys()), DrawDesign(one.draw, [criterion])
+            sides = [pairs_of(criterion, [side[key] for key in shared], drawn) for side in (ours, theirs)]
+            differences[criterion.name] = lead_of(*sides)
     return differences
 
 
 def _raw_matches(criterion: Criterion, observed: Observations) -> dict[tuple[str, int], Match]:
     rows = rows_of(criterion, observed.sample, [item[criterion.name] for item in observed.raw])
     return {(match.row.rated.id, match.row.step or 0): match for match in matches_of(criterion, rows)}
-
-
-def _difference(criterion: Criterion, sides: Sequence[Sequence[Match]], drawn: DrawDesign) -> Figure:
-    crosstabs = []
-    for matches in sides:
-        pairs = pairs_of(criterion, matches, drawn)
-        judged, labelled, grid = pairs.score, pairs.mean, None
-        if not pairs.ordered and pairs.level is not None and pairs.median is not None:
-            judged, labelled, grid = pairs.level, pairs.median, np.arange(float(len(pairs.levels)))
-        if why := why_uncorrelated(judged, labelled):
-            return Figure.undefined(why)
-        crosstabs.append(Crosstab(judged, labelled, pairs.design, grid=grid))
-    return lead(crosstabs[0], crosstabs[1], spearman if criterion.scale.ordered else kappa)

@@ -14,7 +14,7 @@ from calibrant._results.verdicts import mark
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floor
 from calibrant._rubric.views import UnusableItemError, steps_in_view
-from calibrant._scale import Level
+from calibrant._scale import Level, Scale
 from calibrant._stats.agreement import Pairs
 from calibrant._stats.resampling import tidy
 
@@ -29,6 +29,10 @@ class Consensus:
     mean: float
     median: Level | float  # a level, where the criterion has them
     valued: bool = True  # false where the item names no right class, so that `mean` is not known
+
+    def floored(self, scale: Scale) -> Level | float:
+        """What a floor is compared with."""
+        return self.median if scale.ordered else self.mean
 
 
 def consensus(criterion: Criterion, rated: Rated, step: int | None) -> Consensus | None:
@@ -86,7 +90,7 @@ def _mark(criterion: Criterion, rated: Rated) -> Mark:
     if criterion.on_na == "fail" and len(found) < len(used):
         return Mark("not_applicable")
     scale = criterion.scale
-    floored = [said.median if scale.ordered else said.mean for said in found]
+    floored = [said.floored(scale) for said in found]
     if not whole and None not in labels and not any(under_floor(criterion, level) for level in floored):
         return Mark("error")  # the steps that have no label could change it
     if not found:
@@ -138,35 +142,24 @@ def rows_of(
 
 def at_step(judgment: Judgment, step: int | None) -> Judgment:
     """What a label is compared with: its own step, or else the worst one."""
-    if step is None:
-        return _worst_step(judgment)
-    if step <= len(judgment.steps):
+    if step is not None and step <= len(judgment.steps):
         return judgment.steps[step - 1]
-    if judgment.status == "ok":
+    if judgment.status != "ok":
+        return judgment
+    if step is not None:
         return Judgment.failed(f"there is no step {step}")
-    return judgment
-
-
-def _worst_step(judgment: Judgment) -> Judgment:
-    scored = [step for step in judgment.steps if step.value is not None]
-    if judgment.status != "ok" or not scored:
+    if not (scored := [one for one in judgment.steps if one.value is not None]):
         return judgment
     # The level that floors see is the worst one, which a weighted score need not put on the same step.
-    return replace(min(scored, key=lambda step: step.value or 0.0), level=judgment.level)
-
-
-def score_of(criterion: Criterion, judgment: Judgment) -> float | None:
-    """With no levels, labels are from 0 to 1 and so are compared with the value."""
-    if judgment.status != "ok":
-        return None
-    return judgment.score if criterion.scale.ordinal else judgment.value
+    return replace(min(scored, key=lambda one: one.value or 0.0), level=judgment.level)
 
 
 def matches_of(criterion: Criterion, rows: Iterable[LabelledRow]) -> list[Match]:
+    """With no levels, labels are from 0 to 1 and so are compared with the judgment's value."""
     matches = []
     for row in rows:
-        score = score_of(criterion, row.judgment)
-        if row.said and row.said.valued and score is not None:
+        score = row.judgment.score if criterion.scale.ordinal else row.judgment.value
+        if row.said and row.said.valued and row.judgment.status == "ok" and score is not None:
             matches.append(Match(row, row.said, score))
     return matches
 

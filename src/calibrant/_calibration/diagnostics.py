@@ -13,9 +13,8 @@ from scipy.special import stdtr
 
 from calibrant import metrics
 from calibrant._answer import warn
-from calibrant._calibration.consensus import LabelledRow, Match, value_of
+from calibrant._calibration.consensus import Match, value_of
 from calibrant._calibration.rated import Rated, has_text
-from calibrant._calibration.selection import DrawDesign
 from calibrant._commands import option
 from calibrant._data.fields import steps_of
 from calibrant._data.item import Item, as_text
@@ -25,29 +24,12 @@ from calibrant._results.judgment import Judgment
 from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import partial_view_of
-from calibrant._scale import TOLERANCE, Level, Scale
-from calibrant._stats.agreement import (
-    NO_ORDER,
-    SAME_SCORE,
-    ClassAgreement,
-    Pairs,
-    class_agreement,
-    within_group,
-)
+from calibrant._scale import TOLERANCE, Level
+from calibrant._stats import resampling
+from calibrant._stats.agreement import NO_ORDER, SAME_SCORE, Pairs, within_group
 from calibrant._stats.design import Design, Floats, Ints
 from calibrant._stats.figure import Figure
-from calibrant._stats.resampling import (
-    Crosstab,
-    figure_of,
-    interval,
-    kappa,
-    lead,
-    observed,
-    resample,
-    spearman,
-    tidy,
-    varies,
-)
+from calibrant._stats.resampling import Crosstab, figure_of, kappa, observed, spearman, tidy, varies
 
 ALT_TEST_ITEMS = 30
 _CEILING_ITEMS = 10
@@ -112,9 +94,11 @@ def humans(matches: Sequence[Match], pairs: Pairs) -> Humans | None:
 def _against_others(scores: Sequence[Floats], left_out: Sequence[_LeftOut], design: Design) -> Figure:
     """Spearman's correlation of some scores with each rater's others, averaged over the raters."""
     tables = [Crosstab(own, out.others, design[out.rows]) for own, out in zip(scores, left_out, strict=True)]
-    draws = np.mean([own[0] for own in resample([(table, [spearman]) for table in tables])], axis=0)
+    draws = np.mean(
+        [own[0] for own in resampling.resample([(table, [spearman]) for table in tables])], axis=0
+    )
     value = float(np.mean([observed(table, spearman) for table in tables]))
-    return interval(value, draws, design[np.concatenate([out.rows for out in left_out])])
+    return resampling.interval(value, draws, design[np.concatenate([out.rows for out in left_out])])
 
 
 def krippendorff_alpha(labels: Sequence[Iterable[float]], design: Design, *, ordered: bool = True) -> Figure:
@@ -136,8 +120,10 @@ def krippendorff_alpha(labels: Sequence[Iterable[float]], design: Design, *, ord
     statistic, grid = (spearman, None) if ordered else (kappa, np.unique(first))
     table = Crosstab(tidy(first), tidy(second), design[rows.astype(np.intp)], mass=masses, grid=grid)
     shrink = 1 - 1 / float(masses.sum())
-    draws = resample([(table, [statistic])])[0][0]
-    return interval(1 - shrink * (1 - observed(table, statistic)), 1 - shrink * (1 - draws), design)
+    draws = resampling.resample([(table, [statistic])])[0][0]
+    return resampling.interval(
+        1 - shrink * (1 - observed(table, statistic)), 1 - shrink * (1 - draws), design
+    )
 
 
 def alt_test(
@@ -158,16 +144,14 @@ def alt_test(
             continue
         lead = _judge_lead(criterion, [matches[row] for row in out.rows], out)
         judge_wins, rater_wins = lead >= -TOLERANCE, lead <= TOLERANCE
-        chances.append(
-            _chance_of_less(rater_wins.astype(float) - judge_wins, design.weight[out.rows], epsilon)
-        )
+        behind = rater_wins.astype(float) - judge_wins
+        chances.append(_chance_of_less(behind, design.weight[out.rows], epsilon))
         advantages.append(design[out.rows].mean(judge_wins))
     if not chances:
         return AltTest(epsilon, None, None, 0, f"no rater shares {ALT_TEST_ITEMS} items with others")
     note = "the test is meant for three raters or more" if len(left_out) < 3 else None
-    return AltTest(
-        epsilon, _discoveries(chances) / len(chances), float(np.mean(advantages)), len(chances), note
-    )
+    winning_rate = _discoveries(chances) / len(chances)
+    return AltTest(epsilon, winning_rate, float(np.mean(advantages)), len(chances), note)
 
 
 def _leave_each_out(matches: Sequence[Match]) -> Iterator[_LeftOut]:
@@ -235,10 +219,7 @@ class Baselines:
         if not any(has_text(rated.item) for rated in sample):
             raise CalibrantError(f"{option('baselines')} needs the items' texts. Give the items too.")
         if names := listed(rubric.unordered):
-            warn(
-                "no_baselines",
-                f"Baselines rank the items, and classes have no order, which leaves out {names}.",
-            )
+            warn("no_baselines", f"Baselines rank the items, and the classes of {names} have no order.")
         items = [rated.item for rated in sample if rated.item]
         if any(set(by_step) != {None} for rated in sample for by_step in rated.labels.values()):
             items = [step for item in items for step in steps_of(item)]  # it is those that are labelled
@@ -250,7 +231,11 @@ class Baselines:
 
     def compare(self, matches: Sequence[Match], pairs: Pairs, direction: float) -> Iterator[Baseline]:
         """`direction` is -1 where the lowest score is the best, and else 1."""
-        measured = [self._measure(match) for match in matches]
+        measured = []
+        for match in matches:
+            if (key := (match.row.rated.id, match.row.step)) not in self._measured:
+                self._measured[key] = dict(self._scores(match.row.item))
+            measured.append(self._measured[key])
         grouped = any(match.row.rated.group is not None for match in matches)
         for name in (*_OVERLAPS, "length"):
             rows = np.flatnonzero([name in own for own in measured])
@@ -270,14 +255,8 @@ class Baselines:
             inside = within_group(own, mean, design).spearman.value if grouped else None
             ahead = Figure.undefined(SAME_SCORE)
             if varies(score):
-                ahead = lead(Crosstab(score, mean, design), Crosstab(own, mean, design), spearman)
+                ahead = resampling.lead(Crosstab(score, mean, design), Crosstab(own, mean, design), spearman)
             yield Baseline(name, against, len(rows), figure, ahead, inside, upside_down)
-
-    def _measure(self, match: Match) -> dict[str, float]:
-        key = match.row.rated.id, match.row.step
-        if key not in self._measured:
-            self._measured[key] = dict(self._scores(match.row.item))
-        return self._measured[key]
 
     def _scores(self, item: Item | None) -> Iterator[tuple[str, float]]:
         if item is None or (output := item.get("output")) is None:
@@ -311,18 +290,6 @@ def length_bias(matches: Sequence[Match], pairs: Pairs, direction: float) -> Fig
 # Where the judge differs.
 
 
-def by_class(classes: Scale, rows: Iterable[LabelledRow], drawn: DrawDesign) -> dict[str, ClassAgreement]:
-    """Over every row that the raters gave a class, whether or not the judge did."""
-    place: dict[object, float] = dict(zip(classes.levels, classes.scores, strict=True))
-    items, judged, labelled = [], [], []
-    for row in rows:
-        if row.said:
-            items.append(row.rated)
-            judged.append(place.get(row.judgment.level, np.nan))
-            labelled.append(place[row.said.median])
-    return class_agreement(classes.levels, tidy(judged), tidy(labelled), drawn.design(items))
-
-
 @dataclass(frozen=True)
 class Disagreement(Model):
     """On a verdict, the levels are `pass` and `fail`, and the score is the overall."""
@@ -342,24 +309,17 @@ class Disagreement(Model):
 def worst_scores(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement, ...]:
     differing = []
     for match in matches:
+        gap = value_of(criterion, match.score) - value_of(criterion, match.said.mean)
         # Two classes can differ and have the same value.
-        apart = not criterion.scale.ordered or abs(_gap(criterion, match)) > TOLERANCE
+        apart = not criterion.scale.ordered or abs(gap) > TOLERANCE
         if apart and match.row.judgment.level != match.said.median:
-            differing.append(match)
-    differing.sort(key=lambda match: (-round(abs(_gap(criterion, match)), 9), match.row.rated.id))
-    return tuple(_on_criterion(criterion, match) for match in differing[:WORST])
+            differing.append((gap, match))
+    differing.sort(key=lambda one: (-round(abs(one[0]), 9), one[1].row.rated.id))
+    return tuple(_on_criterion(criterion, match, gap) for gap, match in differing[:WORST])
 
 
-def _gap(criterion: Criterion, match: Match) -> float:
-    return value_of(criterion, match.score) - value_of(criterion, match.said.mean)
-
-
-def _on_criterion(criterion: Criterion, match: Match) -> Disagreement:
-    row = match.row
-    notes = {}
-    for (name, step, rater), note in row.rated.notes.items():
-        if (name, step) == (criterion.name, row.step):
-            notes[rater] = note
+def _on_criterion(criterion: Criterion, match: Match, gap: float) -> Disagreement:
+    row, about = match.row, (criterion.name, match.row.step)
     return Disagreement(
         id=row.rated.id,
         step=row.step,
@@ -369,8 +329,8 @@ def _on_criterion(criterion: Criterion, match: Match) -> Disagreement:
         level=row.judgment.level,
         score=match.score,
         reason=row.judgment.reason,
-        gap=_gap(criterion, match),
-        notes=notes,
+        gap=gap,
+        notes={rater: note for (name, step, rater), note in row.rated.notes.items() if (name, step) == about},
     )
 
 

@@ -31,7 +31,7 @@ _BLOCKS = 20  # of whole groups, left out in turn within a fold
 _TOO_FEW = f"a head needs {_FEWEST_ROWS} labels from {_FEWEST_FOLDS} groups"
 _NO_BETTER = "a head was no better"
 _MOST_STATES = 4  # for one head: its own and the next criteria's. It bounds the size of the file.
-FALSE_ALARMS = 0.05  # the share of items like the labelled ones that a head calls outliers
+_FALSE_ALARMS = 0.05  # the share of items like the labelled ones that a head calls outliers
 _FEATURE_PENALTIES = (10, 30, 100, 300, 1_000, 100_000)
 _STATE_PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10)  # for each input
 _USUAL_LAYER = "middle"  # the model can stop there, which halves its work
@@ -58,12 +58,19 @@ def cross_fit(
     rankings: dict[str, list[Judgment]] = {}
     for criterion in aligning.alignable(rubric, "fit"):
         name = criterion.name
-        fitter = _Fitter(criterion, sample, aligning.training_of(criterion, sample, weights))
+        training = aligning.training_of(criterion, sample, weights)
+        fitter = _Fitter(criterion, sample, training)
         if not aligning.is_enough(fitter.fold.tolist()):
             fits[name] = Fit("none", why="it has too few labels")
             continue
-        fitter.read(rubric, features, states)
-        final, fits[name] = fitter.final()
+        # Whether a head is tried depends on the whole count, and on no label.
+        inputs: _FromFeatures | _FromStates | None = None
+        if len(fitter.fold) >= _FEWEST_ROWS and len(set(fitter.fold)) >= _FEWEST_FOLDS:
+            if states and criterion.scale.ordinal:
+                inputs = _FromStates(rubric, criterion, training, states)
+            else:
+                inputs = _FromFeatures(criterion, training, features)
+        final, fits[name] = fitter.fit(inputs)
         if isinstance(final, Head):
             heads[name] = final
         else:
@@ -78,7 +85,7 @@ def cross_fit(
 
 
 @dataclass(frozen=True)
-class Learnt:
+class _Learnt:
     head: Head
     inputs: Floats
     predictions: Floats  # of each training row, with its block left out
@@ -95,7 +102,7 @@ class _Choice:
     # The same order and ties, as ranks. Each fold's curve has an offset and a stretch of its own, so
     # pooling the mapped scores would reorder items between folds.
     ranking: Head | Curve
-    learnt: Learnt | None = None
+    learnt: _Learnt | None = None
 
 
 class _Fitter:
@@ -107,38 +114,28 @@ class _Fitter:
         self._folds = folds_of(units)
         self._row_units = [self._unit[row.rated.id] for row in training.rows]
         self.fold = np.array([self._folds[unit] for unit in self._row_units])
-        self._inputs: FromFeatures | FromStates | None = None
+        self._inputs: _FromFeatures | _FromStates | None = None
         self._choices: dict[int, _Choice] = {}
-
-    def read(self, rubric: Rubric, features: Mapping[str, Features], states: States | None) -> None:
-        """Make each fold's choice. Whether a head is tried depends on the whole count, and on no label."""
-        if len(self.fold) >= _FEWEST_ROWS and len(set(self.fold)) >= _FEWEST_FOLDS:
-            if states and self._criterion.scale.ordinal:
-                self._inputs = FromStates(rubric, self._criterion, self._training, states)
-            else:
-                self._inputs = FromFeatures(self._criterion, self._training, features)
-        for fold in set(self._folds.values()):
-            self._choices[fold] = self._choose(np.flatnonzero(self.fold != fold))
 
     def held_out(self, rated: Rated) -> tuple[Judgment, Judgment]:
         """Its judgment by its fold's choice, and its ranking."""
         choice = self._choices[self._folds[self._unit[rated.id]]]
         return self._judgment(rated, choice.mapping), self._judgment(rated, choice.ranking)
 
-    def final(self) -> tuple[Head | Curve, Fit]:
+    def fit(self, inputs: "_FromFeatures | _FromStates | None") -> tuple[Head | Curve, Fit]:
+        """Make each fold's choice, and then the final one on every row. With no `inputs` it only aligns."""
+        self._inputs = inputs
+        for fold in set(self._folds.values()):
+            self._choices[fold] = self._choose(np.flatnonzero(self.fold != fold))
         rows, targets = np.arange(len(self.fold)), self._training.targets
         noise = [choice.learnt.noise_share for choice in self._choices.values() if choice.learnt]
         widening = math.sqrt(1 + sum(noise) / len(self._choices))
         fit = Fit("aligned", folds=len(self._choices), folds_with_head=len(noise), widening=widening)
         choice = self._choose(rows)
-        if self._inputs is None:
-            return choice.mapping, replace(fit, why=_TOO_FEW)
-        if choice.learnt is None:
-            return choice.mapping, replace(fit, why=_NO_BETTER)
-        head = finished(choice.learnt, targets.weight, self._blocks(rows), self._inputs.texts)
-        levels = self._criterion.scale.levels
-        lowest = levels[int(targets.median.min())] if levels else float(targets.mean.min())
-        return head, replace(fit, method="head", layer=head.layer, lowest=lowest)
+        if inputs is None or choice.learnt is None:
+            return choice.mapping, replace(fit, why=_NO_BETTER if inputs else _TOO_FEW)
+        head = _finished(choice.learnt, targets.weight, self._blocks(rows), inputs.texts)
+        return head, replace(fit, method="head", layer=head.layer)
 
     def _choose(self, rows: Ints) -> _Choice:
         targets, values = self._training.targets[rows], self._training.values
@@ -151,7 +148,7 @@ class _Fitter:
                 return _Choice(learnt.head, ranking, learnt)
         return _Choice(aligned, _to_ranks(raw, self._training.targets.weight, aligned))
 
-    def _ranking_curve(self, learnt: Learnt, weight: Floats) -> Curve:
+    def _ranking_curve(self, learnt: _Learnt, weight: Floats) -> Curve:
         curve, every = learnt.head.curve, self._training.targets
         if not learnt.tied:
             return _to_ranks(learnt.predictions, weight, curve)
@@ -179,10 +176,10 @@ def _to_ranks(values: Floats, weight: Floats, like: Curve) -> Curve:
     return aligning.open_curve(knots, mid_ranks(rounded, weight)[first], like.weights, like.cuts)
 
 
-# What the heads read.
+# One head, on features or on hidden states. Each choice is made on predictions for groups that were left out.
 
 
-class FromFeatures:
+class _FromFeatures:
     texts: Sequence[str] = ()  # a hash for each training row, where a head could learn it by heart
 
     def __init__(self, criterion: Criterion, training: Training, features: Mapping[str, Features]) -> None:
@@ -194,18 +191,34 @@ class FromFeatures:
         for row, values in enumerate(known):
             self._table[row] = [values.get(name, np.nan) for name in self._names]
 
-    def learn(self, rows: Ints, block: Ints, aligned: Curve) -> Learnt:
-        """A head from these training rows. `aligned` is what alignment makes of them."""
+    def learn(self, rows: Ints, block: Ints, aligned: Curve) -> _Learnt:
+        """A head from these training rows. `aligned` is what alignment makes of them.
+
+        The judge's own value is unpenalised, so that a head which finds nothing keeps the judge's order.
+        Its weight is never negative: a judge that is wrong is ignored, and not inverted.
+        """
         own = aligning.pooled_values(self._training.values[rows], aligned.weights)
-        targets = self._training.targets[rows]
-        return on_features(own, self._table[rows], self._names, aligned.weights, targets, block)
+        inputs, targets = np.column_stack([own, self._table[rows]]), self._training.targets[rows]
+        centre, spread, standard = _standardise(inputs, targets.weight)
+        ranks = mid_ranks(targets.mean, targets.weight)
+        for free in (1, 0) if np.ptp(own) else (0,):
+            ridge = Ridge(standard[:, 1:], standard[:, :free], ranks, targets.weight, _FEATURE_PENALTIES)
+            shares = ridge.posterior()
+            (offset, *slope), penalised = ridge.coefficients(shares)
+            if sum(slope) >= 0:
+                break
+        predictions = shares @ ridge.held_out(block)
+        curve, tied, spearman = _best_curve(predictions, targets, aligned.weights)
+        numbers = _stored(centre), _stored(spread), _stored(np.append(sum(slope), penalised))
+        head = Head(None, tuple(self._names), *numbers, round(offset, _PLACES), curve)
+        return _Learnt(head, inputs, predictions, tied, spearman, ridge.noise_share(shares, predictions))
 
     def judgment(self, rated: Rated, head: Head) -> Judgment:
         """As `score` would give it."""
         return by_features(self._criterion, self._features[rated.id], head)
 
 
-class FromStates:
+class _FromStates:
     """The model reads the other criteria anyway, and their states show it the item from other sides."""
 
     def __init__(self, rubric: Rubric, criterion: Criterion, training: Training, states: States) -> None:
@@ -221,9 +234,31 @@ class FromStates:
         for layer in states.layers:
             self._layers[layer] = np.array([joined_states(readings, self._names, layer) for readings in rows])
 
-    def learn(self, rows: Ints, block: Ints, aligned: Curve) -> Learnt:
-        layers = {layer: states[rows] for layer, states in self._layers.items()}
-        return on_states(layers, self._names[1:], self._targets[rows], block)
+    def learn(self, rows: Ints, block: Ints, aligned: Curve) -> _Learnt:
+        """On the usual layer, unless another leads it by about two standard errors of their difference."""
+        learnt = {layer: self._on_layer(layer, rows, block) for layer in self._layers}
+        best = max(learnt.values(), key=lambda one: one.spearman)
+        usual = learnt.get(_USUAL_LAYER, best)
+        return best if best.spearman - usual.spearman > 1 / np.sqrt(len(block)) else usual
+
+    def _on_layer(self, layer: str, rows: Ints, block: Ints) -> _Learnt:
+        """Before the labels are seen, the criterion's own state counts as much as all the others together."""
+        states, targets, others = self._layers[layer][rows], self._targets[rows], self._names[1:]
+        centre, spread, standard = _standardise(states, targets.weight)
+        width = states.shape[1] // (1 + len(others))
+        emphasis = np.ones(states.shape[1])
+        emphasis[width:] /= np.sqrt(max(1, len(others)))
+        ranks = mid_ranks(targets.mean, targets.weight)
+        penalties = [penalty * float(emphasis @ emphasis) for penalty in _STATE_PENALTIES]
+        ridge = Ridge(standard * emphasis, standard[:, :0], ranks, targets.weight, penalties)
+        held_out = ridge.held_out(block)
+        best = int(np.argmin((held_out - ranks) ** 2 @ targets.weight))
+        shares, predictions = np.eye(len(penalties))[best], held_out[best]
+        (offset,), coefficients = ridge.coefficients(shares)
+        curve, tied, spearman = _best_curve(predictions, targets, (1.0,))
+        numbers = _stored(centre), _stored(spread), _stored(coefficients * emphasis)
+        head = Head(layer, tuple(others), *numbers, round(offset, _PLACES), curve)
+        return _Learnt(head, states, predictions, tied, spearman, ridge.noise_share(shares, predictions))
 
     def judgment(self, rated: Rated, head: Head) -> Judgment:
         def inputs(members: Sequence[Judgment], step: int | None) -> Floats:
@@ -244,48 +279,7 @@ def _step_of(criterion: Criterion, row: LabelledRow) -> int | None:
     return min(values, key=lambda number: fmean(values[number]), default=None)
 
 
-# One head, from arrays. Each choice is made on predictions for groups that were left out.
-
-
-def on_features(
-    own: Floats,
-    features: Floats,
-    names: Sequence[str],
-    panel: tuple[float, ...],
-    targets: Targets,
-    block: Ints,
-) -> Learnt:
-    """The judge's `own` value is unpenalised, so that a head which finds nothing keeps the judge's order.
-
-    Its weight is never negative: a judge that is wrong is ignored, and not inverted.
-    """
-    inputs = np.column_stack([own, features])
-    centre, spread, standard = _standardise(inputs, targets.weight)
-    ranks = mid_ranks(targets.mean, targets.weight)
-    for free in (1, 0) if np.ptp(own) else (0,):
-        ridge = Ridge(standard[:, 1:], standard[:, :free], ranks, targets.weight, _FEATURE_PENALTIES)
-        shares = ridge.posterior()
-        (offset, *slope), penalised = ridge.coefficients(shares)
-        if sum(slope) >= 0:
-            break
-    predictions = shares @ ridge.held_out(block)
-    curve, tied, spearman = _best_curve(predictions, targets, panel)
-    weights = _stored(np.append(sum(slope), penalised))
-    head = Head(None, tuple(names), _stored(centre), _stored(spread), weights, round(offset, _PLACES), curve)
-    return Learnt(head, inputs, predictions, tied, spearman, ridge.noise_share(shares, predictions))
-
-
-def on_states(layers: Mapping[str, Floats], others: Sequence[str], targets: Targets, block: Ints) -> Learnt:
-    """On the usual layer, unless another leads it by about two standard errors of their difference."""
-    learnt = {layer: _on_layer(layer, states, others, targets, block) for layer, states in layers.items()}
-    best = max(learnt.values(), key=lambda one: one.spearman)
-    usual = learnt.get(_USUAL_LAYER, best)
-    if best.spearman - usual.spearman > 1 / np.sqrt(len(block)):
-        return best
-    return usual
-
-
-def finished(learnt: Learnt, weight: Floats, block: Ints, texts: Sequence[str]) -> Head:
+def _finished(learnt: _Learnt, weight: Floats, block: Ints, texts: Sequence[str]) -> Head:
     """The head to keep: with its limit, and with what it predicted for the `texts` while they were left out.
 
     The limit is the conformal quantile of each row's distance from the rows of the other blocks.
@@ -295,30 +289,11 @@ def finished(learnt: Learnt, weight: Floats, block: Ints, texts: Sequence[str]) 
         inside = block == number
         centre, spread, _ = _standardise(learnt.inputs[~inside], weight[~inside])
         distances[inside] = distance(standardised(learnt.inputs[inside], centre, spread))
-    share = min(1.0, (1 - FALSE_ALARMS) * (len(block) + 1) / len(block))
+    share = min(1.0, (1 - _FALSE_ALARMS) * (len(block) + 1) / len(block))
     limit = float(np.quantile(distances, share, weights=weight, method="inverted_cdf"))
     held_out = dict(sorted(zip(texts, learnt.predictions.round(6).tolist(), strict=False)))
     # Raised a little, so that rounding the centre makes no outlier of a row that is tied with the limit.
     return replace(learnt.head, limit=round(1.001 * limit + 1e-5, 6), held_out=held_out)
-
-
-def _on_layer(layer: str, states: Floats, others: Sequence[str], targets: Targets, block: Ints) -> Learnt:
-    """Before the labels are seen, the criterion's own state counts as much as all the others together."""
-    centre, spread, standard = _standardise(states, targets.weight)
-    width = states.shape[1] // (1 + len(others))
-    emphasis = np.ones(states.shape[1])
-    emphasis[width:] /= np.sqrt(max(1, len(others)))
-    ranks = mid_ranks(targets.mean, targets.weight)
-    penalties = [penalty * float(emphasis @ emphasis) for penalty in _STATE_PENALTIES]
-    ridge = Ridge(standard * emphasis, standard[:, :0], ranks, targets.weight, penalties)
-    held_out = ridge.held_out(block)
-    best = int(np.argmin((held_out - ranks) ** 2 @ targets.weight))
-    shares, predictions = np.eye(len(penalties))[best], held_out[best]
-    (offset,), coefficients = ridge.coefficients(shares)
-    curve, tied, spearman = _best_curve(predictions, targets, (1.0,))
-    numbers = _stored(centre), _stored(spread), _stored(coefficients * emphasis)
-    head = Head(layer, tuple(others), *numbers, round(offset, _PLACES), curve)
-    return Learnt(head, states, predictions, tied, spearman, ridge.noise_share(shares, predictions))
 
 
 def _best_curve(predictions: Floats, targets: Targets, panel: tuple[float, ...]) -> tuple[Curve, bool, float]:

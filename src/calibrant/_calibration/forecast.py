@@ -5,7 +5,6 @@ interval to narrow with the root of the sample's size. That gives, for each larg
 decides.
 """
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import computed_field, field_serializer
-from scipy.special import bdtrc, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from calibrant._acceptance.decision import (
-    LEAST_TNR,
     MIN_EFFECTIVE_GROUPS,
     MIN_GROUPS,
     VERDICT,
@@ -45,7 +43,8 @@ _POINTS = 400
 
 ASSUMPTION = "That assumes a judge clearly above each minimum, and ungrouped items spread over the levels."
 
-_CATCHES = 0.8  # of the failures, by the judge that is planned for
+# With so many failures, a judge that catches 80% of them meets the floor on `tnr` in 4 samples of 5.
+_FAILURES = 6
 _FAILING = 0.1  # of the items
 _IMAGINED = 25  # the items that it takes to outweigh the interval's imagined disagreement
 
@@ -96,7 +95,7 @@ def forecast(
     last = max(first, min(most, _MOST_GROWTH * labelled) // step)
     more = np.unique(np.geomspace(first, last, _POINTS).round()) * step
     chances = np.maximum.accumulate(_chance_of_decision(margins, tails, labelled / (labelled + more)))
-    low, likely, high = (_first_reaching(more, chances, quantile) for quantile in _QUANTILES)
+    low, likely, high = (min(map(int, more[chances >= wanted]), default=None) for wanted in _QUANTILES)
     return LabelForecast(low, likely, high, int(more[-1]), round(float(chances[-1]), 2))
 
 
@@ -133,11 +132,6 @@ def _chance_of_decision(margins: Sequence[_Margin], tails: Tails, known: Floats)
     return np.minimum(1, all_accepted + 1 - none_rejected)
 
 
-def _first_reaching(more: Floats, chances: Floats, wanted: float) -> int | None:
-    reached = more[chances >= wanted]
-    return int(reached[0]) if len(reached) else None
-
-
 def too_close(forecast: LabelForecast, sampling: Sampling) -> bool:
     """Whether the labels that can be had would probably not settle it."""
     if sampling.plan is None:
@@ -153,9 +147,8 @@ def label_range(forecast: LabelForecast) -> str:
         return f"at least {forecast.most:,}"
     if forecast.high is None:
         return f"about {_rough(low)} to over {forecast.most:,}"
-    if _rough(low) == _rough(forecast.high):
-        return f"about {_rough(low)}"
-    return f"about {_rough(low)} to {_rough(forecast.high)}"
+    ends = dict.fromkeys(map(_rough, (low, forecast.high)))
+    return f"about {' to '.join(ends)}"
 
 
 def _rough(count: int) -> str:
@@ -224,7 +217,7 @@ def labels_needed(rubric: Rubric) -> LabelsNeeded:
         return LabelsNeeded(at_once)
     failures = 0
     if VERDICT not in rules or "tnr" not in rules[VERDICT].minimums:
-        failures = _failures_needed()
+        failures = _FAILURES
         at_once[VERDICT] = max(at_once.get(VERDICT) or 0, round_up(failures / _FAILING))
 
     def in_rounds(judge: _Judge) -> int:
@@ -237,18 +230,6 @@ def labels_needed(rubric: Rubric) -> LabelsNeeded:
     if failures:
         assumption += f" People must fail {failures} or more of them, so rare failures need more labels."
     return LabelsNeeded(at_once, (in_rounds(_STRONG), in_rounds(_FAIR)), failures, assumption)
-
-
-def _failures_needed() -> int:
-    """The fewest with which a judge that catches `_CATCHES` of them is likely to meet the floor on `tnr`."""
-    for failures in itertools.count(1):
-        # It meets the floor where a judge that is just at the floor would seldom catch as many.
-        enough = [
-            caught for caught in range(1, failures + 1) if bdtrc(caught - 1, failures, LEAST_TNR) <= ALPHA
-        ]
-        if enough and bdtrc(enough[0] - 1, failures, _CATCHES) >= _FAIR.power:
-            break
-    return failures
 
 
 def _for_rule(rule: AcceptanceRule, levels: int, judge: _Judge, tail: float, rules: int) -> float:

@@ -26,18 +26,12 @@ from calibrant._calibration.rated import Rated, reported
 from calibrant._calibration.result import CriterionCalibration, VerdictCalibration
 from calibrant._calibration.selection import Draw, DrawDesign
 from calibrant._errors import excerpt
-from calibrant._results.judgment import Judgment
+from calibrant._results.judgment import SKIPPED, Judgment
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._stats.agreement import (
-    Pairs,
-    PassRateGap,
-    agreement,
-    confusion,
-    verdict_figures,
-    why_uncorrelated,
-    within_group,
-)
+from calibrant._rubric.verdict import under_floor
+from calibrant._stats import agreement
+from calibrant._stats.agreement import Pairs, PassRateGap, why_uncorrelated
 from calibrant._stats.design import effective_units
 from calibrant._stats.leniency import splits_by_score
 
@@ -80,13 +74,13 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
     rows = list(rows_of(criterion, observed.sample, judgments))
     matches = matches_of(criterion, rows)
     pairs = raw = ranked = paired(judgments)
-    figures, before = agreement(pairs), {}
+    figures, before = agreement.agreement(pairs), {}
     if correction and can_align(criterion):
         raw = paired([item[name] for item in observed.raw], widening=1.0)
-        before = agreement(raw)
+        before = agreement.agreement(raw)
         if name in correction.rankings:
             raw = ranked = paired(correction.rankings[name])
-            figures |= agreement(ranked, _OF_RANKS)
+            figures |= agreement.agreement(ranked, _OF_RANKS)
         elif len(observed.sample[0].judgments[name]) == 1:  # one judge, and no panel
             # A monotone mapping changes no order, but ten slightly different ones, pooled, would.
             ranked = raw
@@ -102,14 +96,13 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
     part = CriterionCalibration(
         figures=figures,
         **_evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored]),
-        confusion=confusion(pairs),
+        confusion=agreement.confusion(pairs),
         waived_share=drawn.design(row.rated for row in rows).mean(waived) if is_waiving else 0.0,
-        constant=_constant(raw, pairs, acceptance_rules(observed.rubric).get(name))
-        if len(matches) > 1
-        else None,
+        constant=_constant(raw, pairs, acceptance_rules(observed.rubric).get(name)),
         ordered=scale.ordered,
         scored_not_applicable=int(waived.sum()),
         unscored_cause=_commonest_cause(unscored),
+        has_label_under_floor=any(under_floor(criterion, match.said.floored(scale)) for match in matches),
         coverage=drawn.design(observed.sample).mean(applied),
         splits=splits_by_score(values[0], values[1], pairs.design) if criterion.judged else (),
         humans=diagnostics.humans(matches, ranked),
@@ -121,16 +114,22 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
         disagreements=diagnostics.worst_scores(criterion, matches) if observed.show_rows else (),
     )
     if not scale.ordered:
-        return replace(part, classes=diagnostics.by_class(scale, rows, drawn))
-    return replace(
-        part,
-        within_group=within_group(ranked.score, ranked.mean, ranked.design) if part.groups else None,
-        baselines=tuple(observed.baselines.compare(matches, ranked, direction)) if observed.baselines else (),
-    )
+        # Over every row that the raters gave a class, whether or not the judge did.
+        place: dict[object, float] = dict(zip(scale.levels, scale.scores, strict=True))
+        judged = np.array([place.get(row.judgment.level, np.nan) for row in rows if row.said])
+        said = np.array([place[row.said.median] for row in rows if row.said])
+        design = drawn.design(row.rated for row in rows if row.said)
+        return replace(part, classes=agreement.class_agreement(scale.levels, judged, said, design))
+    if observed.baselines:
+        part = replace(part, baselines=tuple(observed.baselines.compare(matches, ranked, direction)))
+    within = agreement.within_group(ranked.score, ranked.mean, ranked.design) if part.groups else None
+    return replace(part, within_group=within)
 
 
 def _constant(raw: Pairs, pairs: Pairs, rule: AcceptanceRule | None) -> str | None:
     """Exact agreement can be high where one side never varies, and must not then accept the judge."""
+    if len(pairs.score) < 2:
+        return None
     note = why_uncorrelated(raw.score, raw.mean) if pairs.ordered else None
     on_levels = not pairs.ordered or (rule and not set(rule.minimums) <= set(CORRELATIONS))
     if note is None and on_levels and pairs.level is not None and pairs.median is not None:
@@ -154,15 +153,20 @@ def measure_verdict(observed: Observations) -> VerdictCalibration:
     drawn = DrawDesign(observed.draw, rubric.criteria)
     design = drawn.design(sample)
     said = np.array([AS_NUMBER[raters_verdict(rubric, rated)] for rated in sample])
-    judged = np.array(
-        [_judges_verdict(rubric, *pair) for pair in zip(sample, observed.judgments, strict=True)]
-    )
+    rows = list(zip(sample, observed.judgments, strict=True))
+    judged = np.array([_judges_verdict(rubric, *row) for row in rows])
     settled = ~np.isnan(said)
     both = settled & ~np.isnan(judged)
     exempt = np.array([nothing_applies(rubric, rated) for rated in sample])
     unsettled = int((~settled & ~exempt).sum())
 
-    figures = verdict_figures(said[settled], judged[settled], design[settled])
+    figures = agreement.verdict_figures(said[settled], judged[settled], design[settled])
+    # Any judge "catches" an item that the metrics fail by themselves, so `tnr` leaves those out.
+    free = (said == 0) & [_failed_by_metrics(rubric, judgments) for judgments in observed.judgments]
+    failed = (said == 0) & ~free
+    if free.any():
+        note = "the labels fail only items that the metrics fail"
+        figures["tnr"] = agreement.recall(judged[~free], said[~free], 0, design[~free], note)
     if 0 < unsettled < len(sample):
         note = f"leaves out {unsettled:,} of {len(sample):,} items, whose labels do not settle their verdict"
         figures = {name: replace(figure, note=figure.note or note) for name, figure in figures.items()}
@@ -171,15 +175,16 @@ def measure_verdict(observed: Observations) -> VerdictCalibration:
     gap = PassRateGap(judged[compared], np.where(exempt, 0.0, said)[compared], design[compared]).figure()
 
     pairs = Pairs(judged[both], said[both], design[both], (0, 1), ("fail", "pass"), judged[both], said[both])
-    wrong = []
-    for row in np.flatnonzero(both & (said != judged)).tolist():
-        wrong.append(diagnostics.wrong_verdict(rubric, sample[row], observed.judgments[row], judged[row]))
+    differing = np.flatnonzero(both & (said != judged)).tolist()
+    wrong = [diagnostics.wrong_verdict(rubric, *rows[row], judged[row]) for row in differing]
     part = VerdictCalibration(
         figures={**figures, "gap": gap},
         **_evidence(drawn, list(compress(sample, both)), list(compress(sample, settled & ~both))),
-        confusion=confusion(pairs),
+        confusion=agreement.confusion(pairs),
         unsettled=unsettled,
-        failures=int((said == 0).sum()),
+        failures=int(failed.sum()),
+        caught=int((failed & (judged == 0)).sum()),
+        failed_by_metrics=int(free.sum()),
         disagreements=diagnostics.worst(wrong) if observed.show_rows else (),
     )
     if part.partly_labelled or not settled.any():
@@ -190,13 +195,17 @@ def measure_verdict(observed: Observations) -> VerdictCalibration:
     return replace(part, pass_rate=rate(said[settled]), judge_pass_rate=rate(judged[settled] == 1))
 
 
+def _failed_by_metrics(rubric: Rubric, judgments: Mapping[str, Judgment]) -> bool:
+    """Whatever the judge might say. Where it has no say in any verdict, it is the metrics that are tested."""
+    judged = {one.name for one in rubric.criteria if one.judged and one.moves_verdict}
+    others = {name: one for name, one in judgments.items() if name not in judged or one.method == SKIPPED}
+    return bool(judged) and outcome(rubric, others).verdict == "fail"
+
+
 def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgment]) -> float:
     if rated.recorded_verdict is not None:
         return float(rated.recorded_verdict)
     return AS_NUMBER[outcome(rubric, judgments).verdict]
-
-
-from calibrant._stats.agreement import verdict_figures  # noqa  # fmt: skip  # isort: skip  # BRIDGE
 
 
 def _evidence(drawn: DrawDesign, scored: list[Rated], unscored: list[Rated]) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """Items with their labels and judgments: joined by id, and refused where they do not belong together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import pairwise
+from typing import Any
 
 from calibrant._acceptance.alignment import Alignment
 from calibrant._answer import warn
@@ -12,6 +14,8 @@ from calibrant._data.fields import steps_of
 from calibrant._data.item import JUDGED_FIELDS, Item, as_text
 from calibrant._data.labels.reading import Labels, match_ids, respelled, spell_ids
 from calibrant._data.labels.texts import check_tasks
+from calibrant._data.reading import DEFAULT_READING, Reading
+from calibrant._data.tables.columns import map_option
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import same_file
@@ -30,9 +34,6 @@ Unit = tuple[str, str]  # `item` and an id, or `group` and its name
 Ratings = Mapping[str, float | None]  # rater -> score; None is n/a
 
 _OUTPUTS = ("output", "messages", "steps")
-
-_ItemRatings = dict[str, dict[int | None, dict[str, float | None]]]  # criterion -> step -> rater -> score
-_ItemNotes = dict[tuple[str, int | None, str], str]
 
 # People agree with a judge on a level, or on a simple fraction, but never this often to four decimals.
 _FEWEST_ALIKE = 10
@@ -56,7 +57,7 @@ class Rated:
     notes: Mapping[tuple[str, int | None, str], str] = field(default_factory=dict)  # criterion, step, rater
     judgments: Mapping[str, tuple[Judgment, ...]] = field(default_factory=dict)  # raw, one for each judge
     recorded_verdict: bool | None = None  # the judge's, where its recorded scores are only verdicts
-    merged_into: Unit | None = None  # where copies of a text tie it to other items
+    merged_into: Unit | None = None  # its own unit, or that of another item with the same text
     absent: bool = False  # it has labels, and is among neither the items nor the scores
 
     @property
@@ -72,7 +73,11 @@ class Rated:
 
 
 def join_labels(
-    rubric: Rubric, labels: Labels, data: Iterable[Item] | None, sources: Sequence[Scores]
+    rubric: Rubric,
+    labels: Labels,
+    data: Iterable[Item] | None,
+    sources: Sequence[Scores],
+    reading: Reading = DEFAULT_READING,
 ) -> list[Rated]:
     """Every item that is known or labelled, with no judgments yet."""
     if not labels.labels and not labels.verdicts:
@@ -88,7 +93,12 @@ def join_labels(
         if rated.id in labels.groups and not (rated.item and rated.item.group is not None):
             rated = replace(rated, group=labels.groups[rated.id])
         every.append(rated)
-    return with_copies_grouped(rubric, every)
+    # Without the groups that were meant, every interval would be too narrow.
+    if (column := (reading.map or {}).get("group")) and all(rated.group is None for rated in every):
+        raise CalibrantError(f"No file has a filled column `{column}` ({map_option('group', column)}).")
+    # No split or fold may put an item on one side and its copy on the other.
+    units = merged_units(every, judged_texts(every, rubric.criteria))
+    return [replace(rated, merged_into=unit) for rated, unit in zip(every, units, strict=True)]
 
 
 def known_items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> list[Rated]:
@@ -105,53 +115,41 @@ def known_items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> list[
 
 
 def within_sample(every: Sequence[Rated], sources: Sequence[Scores], *, planned: bool) -> Sequence[Rated]:
-    """Without the items of the file that `score --sample` did not draw, which the judge has not failed on.
+    """Without the items that `score --sample` did not draw, which the judge has not failed on.
     A plan's labels stay, since its weights need them all."""
-    if {source.drawn_from for source in sources} != {sum(not rated.absent for rated in every)}:
+    size, *other_sizes = {source.drawn_from for source in sources} or {None}
+    if size is None or other_sizes:
         return every
-    kept, labelled = [], []
-    for rated in every:
-        is_drawn = any(rated.id in source.judgments for source in sources)
-        if is_drawn or rated.absent or (planned and rated.labelled):
-            kept.append(rated)
-        elif rated.labelled:
-            labelled.append(rated.id)
-    if labelled:
+    known = {rated.id for rated in every if not rated.absent}
+    undrawn = known.difference(*(source.judgments for source in sources))
+    if not undrawn and len(every) <= size:  # with no items file, only their labels tell of them
+        undrawn = {rated.id for rated in every if rated.absent}
+    elif len(known) != size:  # it is another file than the one that was sampled
+        return every
+    labelled = [rated.id for rated in every if rated.labelled and rated.id in undrawn]
+    if planned:
+        undrawn -= set(labelled)
+    elif labelled:
         count = counted(len(labelled), "labelled item")
         warn("not_sampled", f"Left out {count} that the run's sample did not draw: {listed(labelled, 5)}.")
-    return kept
+    return [rated for rated in every if rated.id not in undrawn]
 
 
 def with_labels(rubric: Rubric, items: Sequence[Rated], labels: Labels) -> list[Rated]:
     """Labels of other items are left out."""
     labels = respelled(labels, [rated.id for rated in items])
-    ratings, remarks = _by_item(rubric, labels)
-    verdicts: defaultdict[str, dict[str, bool]] = defaultdict(dict)
-    for verdict in labels.verdicts:
-        verdicts[verdict.id][verdict.rater] = verdict.passed
-    joined = []
-    for rated in items:
-        id = rated.id
-        if id in ratings or id in verdicts:
-            rated = replace(
-                rated, labels=ratings.get(id, {}), verdicts=verdicts.get(id, {}), notes=remarks.get(id, {})
-            )
-        joined.append(rated)
-    return joined
-
-
-def _by_item(rubric: Rubric, labels: Labels) -> tuple[dict[str, _ItemRatings], dict[str, _ItemNotes]]:
-    criteria = {criterion.name: criterion for criterion in rubric.criteria}
-    ratings: defaultdict[str, _ItemRatings] = defaultdict(dict)
-    notes: defaultdict[str, _ItemNotes] = defaultdict(dict)
+    stepwise = {criterion.name for criterion in rubric.criteria if criterion.each}
+    said: defaultdict[str, dict[str, Any]] = defaultdict(lambda: {"labels": {}, "verdicts": {}, "notes": {}})
     for label in labels.labels:
-        if label.step is not None and not criteria[label.criterion].each:
+        if label.step is not None and label.criterion not in stepwise:
             raise stray_step(label, stepwise=False)
-        by_step = ratings[label.id].setdefault(label.criterion, {})
+        by_step = said[label.id]["labels"].setdefault(label.criterion, {})
         by_step.setdefault(label.step, {})[label.rater] = label.score
         if label.note:
-            notes[label.id][label.criterion, label.step, label.rater] = label.note
-    return ratings, notes
+            said[label.id]["notes"][label.criterion, label.step, label.rater] = label.note
+    for verdict in labels.verdicts:
+        said[verdict.id]["verdicts"][verdict.rater] = verdict.passed
+    return [replace(rated, **said[rated.id]) if rated.id in said else rated for rated in items]
 
 
 def with_judgments(rubric: Rubric, sample: Sequence[Rated], sources: Sequence[Scores]) -> list[Rated]:
@@ -205,36 +203,29 @@ def _items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> dict[str, 
 def _check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item]) -> None:
     """A label is of the text and the anchors that its rater saw."""
     criteria = {criterion.name: criterion for criterion in rubric.criteria}
-    anchors = {name: equivalent_hashes(criterion) for name, criterion in criteria.items()}
-    texts: dict[tuple[str, str], str] = {}
+    hash_of = cache(lambda id, name: item_hash(items[id], criteria.get(name)))
     changed: dict[str, str] = {}
-    reworded: defaultdict[str, int] = defaultdict(int)
-    for label in labels.labels:
-        if label.item_hash and label.id in items:
-            if (key := (label.id, label.criterion)) not in texts:
-                texts[key] = item_hash(items[label.id], criteria[label.criterion])
-            if label.item_hash != texts[key]:
-                changed.setdefault(label.id, label.where)
-        if label.anchors_hash and label.anchors_hash not in anchors[label.criterion]:
-            reworded[label.criterion] += 1
-    for verdict in labels.verdicts:
-        if verdict.item_hash and verdict.id in items:
-            # In a wide row, the hash may be that of a criterion's label beside the verdict.
-            hashes = (item_hash(items[verdict.id], criterion) for criterion in (None, *rubric.criteria))
-            if verdict.item_hash not in hashes:
-                changed.setdefault(verdict.id, verdict.where)
+    for label in labels.labels + labels.verdicts:
+        # In a wide row, a verdict's hash may be that of a criterion's label beside it.
+        names = [label.criterion] if label.criterion in criteria else [label.criterion, *criteria]
+        if (
+            label.item_hash
+            and label.id in items
+            and all(label.item_hash != hash_of(label.id, n) for n in names)
+        ):
+            changed.setdefault(label.id, label.where)
     if changed:
         raise CalibrantError(
             f"{next(iter(changed.values()))}: the text of {counted(len(changed), 'item')} has changed since "
             f"it was labelled: {listed(changed, 5)}. Label them again with `calibrant label --stale`, or "
             "remove those rows."
         )
-    for name, count in reworded.items():
-        message = (
-            f"{name}: the question or anchors have changed since {count:,} of its labels. If their "
-            "meaning changed, label again with `calibrant label --stale`."
-        )
-        warn("anchors_changed", message, name, count=count)
+    for name, criterion in criteria.items():
+        current = {None, "", *equivalent_hashes(criterion)}
+        if count := sum(one.criterion == name and one.anchors_hash not in current for one in labels.labels):
+            message = f"{name}: the question or anchors have changed since {count:,} of its labels."
+            mend = "If their meaning changed, label again with `calibrant label --stale`."
+            warn("anchors_changed", f"{message} {mend}", name, count=count)
 
 
 def reported(rubric: Rubric, rated: Rated, alignment: Alignment | None = None) -> dict[str, Judgment]:
@@ -267,9 +258,7 @@ def _against_expected(
 ) -> Judgment:
     """A table of recorded scores gives only a class. What that is worth depends on the item."""
     if judgment.steps:
-        steps = []
-        for number, own in enumerate(judgment.steps, 1):
-            steps.append(_against_expected(criterion, rated, own, number))
+        steps = [_against_expected(criterion, rated, own, n) for n, own in enumerate(judgment.steps, 1)]
         return over_steps(criterion, steps)
     if judgment.level is None:
         return judgment
@@ -277,9 +266,8 @@ def _against_expected(
         classes = scale_of(criterion, rated, step)
     except UnusableItemError as problem:
         return Judgment.failed(str(problem))
-    return Judgment.on_scale(
-        classes, classes.score(judgment.level), reason=judgment.reason, method=judgment.method
-    )
+    score = classes.score(judgment.level)
+    return Judgment.on_scale(classes, score, reason=judgment.reason, method=judgment.method)
 
 
 def half(rated: Rated) -> str:
@@ -289,11 +277,7 @@ def half(rated: Rated) -> str:
 
 def is_example(rubric: Rubric, rated: Rated) -> bool:
     """Whether the judge is shown this item with its answer, among a criterion's `examples`."""
-    for criterion in rubric.criteria:
-        for example in criterion.examples:
-            if gives_away(criterion, example, rated):
-                return True
-    return False
+    return any(gives_away(one, example, rated) for one in rubric.criteria for example in one.examples)
 
 
 def gives_away(criterion: Criterion, example: Example, rated: Rated) -> bool:
@@ -301,14 +285,11 @@ def gives_away(criterion: Criterion, example: Example, rated: Rated) -> bool:
         return True
     if rated.item is None:
         return False
-    subjects = steps_of(rated.item) if criterion.each else [rated.item]
-    return any(_shows(example.shown, subject) for subject in subjects)
-
-
-def _shows(shown: Mapping[str, object], item: Item) -> bool:
     # An example's other fields are often cut short, so its output is enough to know it by.
-    names = ["output"] if "output" in shown else list(shown)
-    return all(_words(item.get(name)) == _words(shown[name]) for name in names)
+    names = ["output"] if "output" in example.shown else list(example.shown)
+    shown = [_words(example.shown[name]) for name in names]
+    subjects = steps_of(rated.item) if criterion.each else [rated.item]
+    return any([_words(subject.get(name)) for name in names] == shown for subject in subjects)
 
 
 def _words(value: object) -> list[str]:
@@ -326,11 +307,8 @@ def labels_hash(sample: Iterable[Rated]) -> str:
 
 
 def raters_of(sample: Sequence[Rated]) -> tuple[str, ...]:
-    raters: set[str] = set()
-    for rated in sample:
-        raters.update(rater for _, _, rater, _ in _entries(rated))
-        raters.update(rated.verdicts)
-    return tuple(sorted(raters))
+    of_criteria = {rater for rated in sample for _, _, rater, _ in _entries(rated)}
+    return tuple(sorted(of_criteria.union(*(rated.verdicts for rated in sample))))
 
 
 def models_among(raters: Iterable[str]) -> list[str]:
@@ -382,15 +360,6 @@ def merged_units(sample: Sequence[Rated], texts: Sequence[str]) -> list[Unit]:
     return [root(rated.unit) for rated in sample]
 
 
-def with_copies_grouped(rubric: Rubric, every: Sequence[Rated]) -> list[Rated]:
-    """So that no split or fold puts an item on one side and its copy on the other."""
-    units = merged_units(every, judged_texts(every, rubric.criteria))
-    grouped = []
-    for rated, unit in zip(every, units, strict=True):
-        grouped.append(rated if unit == rated.unit else replace(rated, merged_into=unit))
-    return grouped
-
-
 def _seen(item: Item, criterion: Criterion, with_judge: bool) -> dict[str, list[str]]:
     if criterion.judged:
         shown: dict[str, object] = dict(partial_view_of(item, criterion))
@@ -419,53 +388,35 @@ def check_files_differ(labels: object, scores: Iterable[object]) -> None:
 def check_values_differ(rubric: Rubric, sample: Sequence[Rated], name: str) -> None:
     """It catches an export whose other columns were removed, where the scores are fine enough to tell."""
     for criterion in rubric.criteria:
-        if not criterion.judged:
-            continue
         copied: set[float] = set()
-        for rated in sample:
-            copied.update(_copied(criterion, rated))
+        pairs = []
+        for rated in sample if criterion.judged else ():
+            members = rated.judgments[criterion.name]
+            score = combine(criterion, members, None).score
+            # An export holds the labels of whole items, which are the panel's score or a member's.
+            by_rater = rated.labels.get(criterion.name, {}).get(None, {})
+            labels = [label for label in by_rater.values() if label is not None]
+            for own in (score, *(member.score for member in members)):
+                if own is None or abs(own * _SIMPLE - round(own * _SIMPLE)) < 0.01:
+                    continue
+                if any(abs(label - own) <= _SAME for label in labels):
+                    copied.add(own)
+            pairs += [(score, label) for label in labels if score is not None]
         if len(copied) >= _FEWEST_ALIKE:
-            raise CalibrantError(
-                f"{name} holds the judge's own scores, not labels: {counted(len(copied), 'value')} for "
-                f"`{criterion.name}` are the same to four decimals. {_MEND}"
-            )
-        if _follow_from_scores(criterion, sample):
-            raise CalibrantError(
-                f"{name} holds the judge's own scores, not labels: its values for `{criterion.name}` lie "
-                f"between the levels, and follow the judge's without exception. {_MEND}"
-            )
-
-
-def _copied(criterion: Criterion, rated: Rated) -> Iterator[float]:
-    labels = _labels(criterion, rated)
-    members = rated.judgments[criterion.name]
-    for judgment in (*members, combine(criterion, members, None)):
-        score = judgment.score
-        if score is None or abs(score * _SIMPLE - round(score * _SIMPLE)) < 0.01:
+            why = f"{counted(len(copied), 'value')} for `{criterion.name}` are the same to four decimals"
+        elif criterion.scale.ordinal and _follow_from_scores(criterion.scale, pairs):
+            why = f"its values for `{criterion.name}` lie between the levels, and always follow the judge's"
+        else:
             continue
-        if any(abs(label - score) <= _SAME for label in labels):
-            yield score
+        raise CalibrantError(f"{name} holds the judge's own scores, not labels: {why}. {_MEND}")
 
 
-def _follow_from_scores(criterion: Criterion, sample: Sequence[Rated]) -> bool:
-    """As they do in an export, even of scores that were aligned, averaged or rounded."""
-    if not criterion.scale.ordinal:
-        return False
-    pairs = []
-    for rated in sample:
-        score = combine(criterion, rated.judgments[criterion.name], None).score
-        if score is not None:
-            pairs += [(score, label) for label in _labels(criterion, rated)]
-    between = [label for _, label in pairs if label not in criterion.scale.scores]
-    if len(between) < _FEWEST_BETWEEN_LEVELS or len({label for _, label in pairs}) < 2:
+def _follow_from_scores(scale: Scale, pairs: list[tuple[float, float]]) -> bool:
+    """As labels do in an export, even of scores that were aligned, averaged or rounded."""
+    labels = [label for _, label in pairs]
+    if sum(label not in scale.scores for label in labels) < _FEWEST_BETWEEN_LEVELS or len(set(labels)) < 2:
         return False
     for (score, label), (next_score, next_label) in pairwise(sorted(pairs)):
         if next_label < label - _SAME or (next_score == score and next_label > label + _SAME):
             return False
     return True
-
-
-def _labels(criterion: Criterion, rated: Rated) -> list[float]:
-    """Those of the whole item, which is what an export holds."""
-    by_rater = rated.labels.get(criterion.name, {}).get(None, {})
-    return [label for label in by_rater.values() if label is not None]

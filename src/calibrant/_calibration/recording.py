@@ -6,6 +6,7 @@ by luck. They are counted in a notebook that is not committed, and the record ca
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._json import Model, adapter
-from calibrant._project import find_in_project, found_from_anywhere, path_from
+from calibrant._project import find_in_project, found_from_anywhere
 from calibrant._results.signature import (
     JudgeIdentity,
     JudgmentPart,
@@ -50,25 +51,16 @@ class Recorder:
     def __init__(
         self, rubric: Rubric, named: StrPath | None, inputs: list[object], *, split: str | None, fit: bool
     ) -> None:
-        self._rubric, self._path, self._is_named = (
-            rubric,
-            records.record_path(rubric, named),
-            named is not None,
-        )
-        self._earlier = None
-        if split != "dev":
-            check_destination(self._path, inputs, records.RECORD)
-            if fit:
-                check_destination(records.heads_path(self._path), inputs, records.HEADS)
-            self._earlier = records.load_record(self._path)
-            self._check_none_forgotten()
-
-    def _check_none_forgotten(self) -> None:
-        """Taking an id off `tuned_on` does not undo what its item did to the criteria."""
-        earlier = self._earlier
-        if earlier is None or earlier.signature.judgment.criteria != criteria_hashes(self._rubric):
+        self._rubric, self._path, self._earlier = rubric, records.record_path(rubric, named), None
+        if split == "dev":
             return
-        if ids := sorted(set(earlier.tuned_on) - set(self._rubric.tuned_on)):
+        check_destination(self._path, inputs, records.RECORD)
+        if fit:
+            check_destination(records.heads_path(self._path), inputs, records.HEADS)
+        self._earlier = earlier = records.load_record(self._path)
+        # Taking an id off `tuned_on` does not undo what its item did to the criteria.
+        ids = sorted(set(earlier.tuned_on) - set(rubric.tuned_on)) if earlier else []
+        if earlier and ids and earlier.signature.judgment.criteria == criteria_hashes(rubric):
             raise CalibrantError(
                 f"{self._path} says that these criteria were tuned on {counted(len(ids), 'item')} that "
                 f"`tuned_on` lacks: {listed(ids, 5)}. Put them back. If they had no say, delete the record."
@@ -90,22 +82,17 @@ class Recorder:
                 f"{len(tried)} revisions of the rubric or judge have been tried on these labels, and each is "
                 "another chance to be accepted by luck. Revise on the dev half, and decide on the test half."
             )
-            found = found.with_findings(
-                Finding("revisions", message, "warning", values={"count": len(tried)})
-            )
+            found = found.with_findings(Finding("revisions", message, "warning", None, {"count": len(tried)}))
         record = _record_of(found, known, tried, sample)
-        note = self._fate_of_earlier(record)
-        if note:
+        if note := self._fate_of_earlier(record):
             found = found.with_findings(note)
-        if note and note.code == "record_kept":
-            return found
+            if note.code == "record_kept":
+                return found
         records.save_record(self._path, record, self._earlier)
         rubric_file = origin(self._rubric).project_file
-        if rubric_file and not (self._earlier or self._is_named or found_from_anywhere(rubric_file)):
-            better = path_from(Path.cwd(), rubric_file.parent / self._path)
-            message = (
-                f"{self._path} is found from this folder only. To find it from any, move it to {better}."
-            )
+        is_new_here = self._earlier is None and self._path == Path("calibration", f"{found.name}.json")
+        if is_new_here and rubric_file and not found_from_anywhere(rubric_file):
+            message = f"{self._path} is found from this folder only. Move its folder beside {rubric_file}."
             warn("record_hard_to_find", message, self._path)
         return replace(found, record=self._path)
 
@@ -142,7 +129,9 @@ class Recorder:
         folder = find_in_project(DEFAULT_PATH.parent, origin(found.rubric).project_file)
         notebook = folder / "revisions" / f"{found.name}.json"
         rows = {digest([rated.id, rated.item and rated.item.get("output")], 8) for rated in sample}
-        history, trial = _read(notebook), _trial(found, signature, rows)
+        trial, history = _trial(found, signature, rows), []
+        with suppress(OSError, ValidationError):  # a notebook that is lost or damaged starts afresh
+            history = adapter(list[_Trial]).validate_json(notebook.read_bytes())
         kept = [old for old in history if (old.revision, old.labels) != (trial.revision, trial.labels)]
         try:
             write_text(notebook, json.dumps([one.to_dict() for one in (*kept, trial)]))
@@ -202,20 +191,11 @@ def _rounded(data: Any) -> Any:
 @dataclass(frozen=True)
 class _Trial(Model):
     revision: str
-    split: str | None
     rows: tuple[str, ...]  # a few of their hashes
     labels: str
     items: int
     signature: Signature
     figures: Mapping[str, Mapping[str, float | None]]
-
-
-def _read(notebook: Path) -> list[_Trial]:
-    """One that is lost or damaged starts afresh."""
-    try:
-        return list(adapter(list[_Trial]).validate_json(notebook.read_bytes()))
-    except (OSError, ValidationError):
-        return []
 
 
 def _trial(found: Calibration, signature: Signature, rows: set[str]) -> _Trial:
@@ -228,7 +208,7 @@ def _trial(found: Calibration, signature: Signature, rows: set[str]) -> _Trial:
     for name, part in found.parts.items():
         figures[name] = {statistic: figure.value for statistic, figure in part.figures.items()}
     revision, sketch = digest(signature.to_dict(), 12), tuple(sorted(rows)[:_SKETCH])
-    return _Trial(revision, found.split, sketch, found.labels.hash, found.labels.items, signature, figures)
+    return _Trial(revision, sketch, found.labels.hash, found.labels.items, signature, figures)
 
 
 def _since(earlier: _Trial, trial: _Trial) -> Revision:
@@ -241,11 +221,8 @@ def _since(earlier: _Trial, trial: _Trial) -> Revision:
 
 def _unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
     """Enough to tell one set of recorded scores from the next on the dev half. It goes into no record."""
-    judges, unordered = [], rubric.unordered
+    judges = []
     for source in sources:
-        scores: dict[str, list[object]] = {id: [] for id in source.judgments}
-        for id, by_criterion in source.judgments.items():
-            for name, members in by_criterion.items():
-                scores[id] += [member.level if name in unordered else member.score for member in members]
-        judges.append(JudgeIdentity(source.name, "", "recorded", (digest([scores, source.verdicts], 6),)))
+        said = digest(repr((source.judgments, source.verdicts)), 6)
+        judges.append(JudgeIdentity(source.name, "", "recorded", (said,)))
     return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))

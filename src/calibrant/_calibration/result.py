@@ -81,15 +81,11 @@ class PartCalibration(Part):
 class VerdictCalibration(PartCalibration):
     """Its figures are `tpr`, `tnr`, `kappa` and `gap`, the judge's pass rate minus the raters'."""
 
-    failures: int = 0  # items that the raters fail
+    failures: int = 0  # items that the raters fail, without those that are `failed_by_metrics`
+    caught: int = 0  # those of them that the judge fails too
+    failed_by_metrics: int = 0  # whatever the judge says of them, so they are no test of it
     pass_rate: float | None = None  # the raters', on these items
     judge_pass_rate: float | None = None
-
-    @computed_field
-    @property
-    def caught(self) -> int:
-        """How many of the `failures` the judge fails too."""
-        return self.confusion.counts[0][0] if self.confusion else 0
 
     @computed_field
     @property
@@ -104,6 +100,7 @@ class CriterionCalibration(PartCalibration):
 
     scored_not_applicable: int = 0  # the raters said n/a, and the judge gave a score
     unscored_cause: Hidden[str | None] = None  # the commonest
+    has_label_under_floor: Hidden[bool] = False  # among the rows that have a score
     coverage: float | None = None  # the share of the items that the judge did not skip or call n/a
     splits: Omittable[tuple[Split, ...]] = ()  # the bias on low and on high labels, for the release gate
     within_group: WithinGroup | None = None
@@ -225,6 +222,3 @@ class Calibration(Answered):
                 row |= {"value": figure.value, "low": figure.low, "high": figure.high}
                 rows.append(row | {"minimum": part.minimums.get(statistic), "decision": part.decision})
         return pd.DataFrame(rows).assign(model_labelled=self.model_labelled)
-
-
-from calibrant._calibration.selection import Sampling  # noqa  # fmt: skip  # isort: skip  # BRIDGE

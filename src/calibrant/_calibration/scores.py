@@ -77,7 +77,7 @@ def read_scores(source: ScoreSource, rubric: Rubric, reading: Reading = DEFAULT_
         return scores_of_run(source, rubric, "the run")
     file = Path(source) if isinstance(source, str | os.PathLike) else None
     if file and is_results_file(file):
-        return replace(scores_of_run(as_run(file, rubric), rubric, str(file)), file=file)
+        return replace(scores_of_run(as_run(file), rubric, str(file)), file=file)
     recorded = RecordedScores.read(source, rubric, reading)
     table, raters = recorded.table, recorded.raters
     if len(raters) > 1 and not table.labels:
@@ -100,7 +100,8 @@ def check_rubric(run: Run, rubric: Rubric, name: str) -> None:
 
 def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
     check_rubric(run, rubric, name)
-    signature = heading_of(run).signature.judgment
+    heading = heading_of(run)
+    signature, cost = heading.signature.judgment, heading.usage.full_cost
     judges = tuple(judge.model for judge in signature.judges) or ("metrics",)
     judgments: dict[str, dict[str, tuple[Judgment, ...]]] = {}
     items, as_scored = {}, {}
@@ -113,8 +114,6 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
         items[result.id] = restore_item(result.id, result.item, result.columns, result.group)
         as_scored[result.id] = outcome(rubric, result.criteria).verdict
     groups = {id: item.group for id, item in items.items() if item.group is not None}
-    heading = heading_of(run)
-    cost = heading.usage.full_cost
     return Scores(
         name,
         judges,
@@ -197,9 +196,7 @@ def _asked_again(
     assert source.signature is not None
     items = [source.items[id] for id in ids if id in source.items]
     if not items or not _has_states(source):
-        raise CalibrantError(
-            f"{source.name} has no raw score for a labelled item. Give the items and a judge."
-        )
+        raise CalibrantError(f"{source.name} has no raw scores to calibrate. Give the items and a judge.")
     (identity,) = source.signature.judges
     judge = Judge(identity.model, method="auto", calls=identity.calls, params=identity.params)
     run, states = wait_for(_judged(rubric, items, [judge], source.signature.fields, execution, with_states))

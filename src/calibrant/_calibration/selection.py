@@ -7,7 +7,6 @@ no test of it.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import field_serializer
@@ -48,8 +47,12 @@ class Sampling(Model):
     left: Hidden[int | None] = None  # labels that the remaining rounds can take
     unfinished: int = 0  # items that were drawn, and lack labels
 
+    def shared_among(self, judges: int) -> "Sampling":
+        """Judges that are tried on the same labels share the chance of a wrong acceptance."""
+        return replace(self, tails=Tails(self.tails.accept / judges, self.tails.reject))
+
     @field_serializer("tails")
-    def _by_name(self, tails: Tails) -> dict[str, Any]:
+    def _by_name(self, tails: Tails) -> dict[str, float]:
         return tails._asdict()
 
     @field_serializer("plan")
@@ -123,15 +126,12 @@ def usable(
         shown = f"{counted(len(examples), 'item')} that the rubric shows the judge as `examples`"
         warn("examples_left_out", f"Left out {shown}: {listed(sorted(examples), 5)}.", count=len(examples))
     left_out = tuned | examples
-    if tuned and len(left_out) == len(inside):
-        where = f" of the {split} half" if split else ""
-        remedy = "Label other items, in a new labels file: `calibrant label` draws them with another seed"
-        if split == "dev":
-            remedy = f"Leave {option('split')} out, or label more items"
-        raise CalibrantError(f"The rubric was tuned on every labelled item{where} (`tuned_on`). {remedy}.")
     if len(left_out) == len(inside):
-        where = f"is in the {split} half" if not inside else "is left"
-        raise CalibrantError(f"None of the {len(labelled):,} labelled items {where}. Label more items.")
+        where = f" of the {split} half" if split else ""
+        why = f"The rubric was tuned on every labelled item{where} (`tuned_on`)"
+        if not tuned:
+            why = f"No labelled item{where} is left to test the judge on"
+        raise CalibrantError(f"{why}. Label other items: `calibrant label` draws them with another seed.")
     return [rated for rated in inside if rated.id not in left_out], [r for r in inside if r.id in left_out]
 
 
@@ -174,12 +174,9 @@ def tuned_ids(rubric: Rubric, every: Sequence[Rated]) -> set[str]:
     units = {rated.unit for rated in tuned}
     ids = {rated.id for rated in every if rated.unit in units}
     for criterion in rubric.criteria:
-        if not criterion.scale.levels:
-            continue
-        seen = set(judged_texts(tuned, [criterion]))
-        for rated, text in zip(every, judged_texts(every, [criterion]), strict=True):
-            if text in seen:
-                ids.add(rated.id)
+        if criterion.scale.levels:
+            seen, texts = set(judged_texts(tuned, [criterion])), judged_texts(every, [criterion])
+            ids |= {rated.id for rated, text in zip(every, texts, strict=True) if text in seen}
     return ids
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
@@ -13,16 +14,7 @@ from calibrant._stats import resampling
 from calibrant._stats.design import Design, Floats, Ints, Mask, effective_units
 from calibrant._stats.figure import TAIL, Bounds, Confusion, Figure
 from calibrant._stats.intervals import mean_bounds
-from calibrant._stats.resampling import (
-    CORRELATION,
-    Crosstab,
-    TableStatistics,
-    figure_of,
-    interval,
-    observed,
-    resample,
-    varies,
-)
+from calibrant._stats.resampling import CORRELATION, Crosstab, figure_of, interval, observed, resample, varies
 
 STATISTICS = ("spearman", "kendall", "pearson", "kappa", "weighted_kappa", "exact", "adjacent", "mae", "bias")
 
@@ -34,7 +26,6 @@ NO_ORDER = "classes have no order"
 
 _GRID = 5
 _LARGE_GROUP = 256  # above this, comparing every pair of a group's items is slower than a table
-_MOST_PAIRS = 1 << 20
 _BISECTIONS = 40
 # In rows. With no correction, a bound at 5% errs in up to 5.2% of samples of 30 to 50.
 _CONTINUITY = 0.2
@@ -65,61 +56,51 @@ def agreement(pairs: Pairs, wanted: Collection[str] = STATISTICS) -> dict[str, F
     """The `wanted` figures of `STATISTICS`."""
     if not len(pairs.score):
         return dict.fromkeys(wanted, Figure.undefined(NO_PAIRS))
-    if not pairs.ordered:
-        figures = _unordered_agreement(pairs)
-        return {name: figures[name] for name in wanted}
-    design = pairs.design
-    figures = dict.fromkeys(STATISTICS, Figure.undefined(NO_LEVELS))
-    steps = np.linspace(*pairs.bounds, len(pairs.levels) or 21)
-    distances = Crosstab(pairs.score, pairs.mean, design, grid=_grid(steps, pairs.score, pairs.mean))
-    jobs: list[TableStatistics] = [(distances, (resampling.mae, resampling.bias))]
+    design, span = pairs.design, pairs.bounds[1] - pairs.bounds[0]
+    figures = dict.fromkeys(STATISTICS, Figure.undefined(NO_LEVELS if pairs.ordered else NO_ORDER))
 
-    if note := why_uncorrelated(pairs.score, pairs.mean):
-        figures |= dict.fromkeys(("spearman", "kendall", "pearson"), Figure.undefined(note))
-    else:
-        scores = Crosstab(pairs.score, pairs.mean, design)
-        jobs.append((scores, (resampling.spearman, resampling.kendall, resampling.pearson)))
+    def measure(table: Crosstab, *statistics: resampling.Statistic) -> None:
+        chosen = [statistic for statistic in statistics if statistic.__name__ in wanted]
+        for statistic, draws in zip(chosen, resample([(table, chosen)])[0], strict=True):
+            limits = {"mae": (0.0, span), "bias": (-span, span)}.get(statistic.__name__, CORRELATION)
+            figures[statistic.__name__] = interval(observed(table, statistic), draws, design, limits)
+
+    if pairs.ordered:
+        grid = _grid(np.linspace(*pairs.bounds, len(pairs.levels) or 21), pairs.score, pairs.mean)
+        measure(Crosstab(pairs.score, pairs.mean, design, grid=grid), resampling.mae, resampling.bias)
+        if note := why_uncorrelated(pairs.score, pairs.mean):
+            figures |= dict.fromkeys(("spearman", "kendall", "pearson"), Figure.undefined(note))
+        else:
+            scores = Crosstab(pairs.score, pairs.mean, design)
+            measure(scores, resampling.spearman, resampling.kendall, resampling.pearson)
+    else:  # `bias` needs no order: it is the judge's share of good classes minus the raters'
+        measure(Crosstab(pairs.score, pairs.mean, design, grid=np.array([0.0, 1.0])), resampling.bias)
 
     if pairs.level is not None and pairs.median is not None:
-        apart = np.abs(pairs.level - pairs.median)
-        figures["exact"] = share(apart == 0, design)
-        figures["adjacent"] = share(apart <= 1, design)
+        figures["exact"] = share(pairs.level == pairs.median, design)
+        kappas, grid = [resampling.kappa], np.union1d(pairs.level, pairs.median)
+        if pairs.ordered:
+            figures["adjacent"] = share(np.abs(pairs.level - pairs.median) <= 1, design)
+            kappas.append(resampling.weighted_kappa)
+            grid = _grid(np.arange(float(len(pairs.levels))), grid)
         if varies(pairs.median):
-            grid = _grid(np.arange(float(len(pairs.levels))), pairs.level, pairs.median)
-            levels = Crosstab(pairs.level, pairs.median, design, grid=grid)
-            jobs.append((levels, (resampling.kappa, resampling.weighted_kappa)))
-        else:
-            # Kappa would be 0 for any judge that is not perfect, which says nothing of the judge.
-            figures |= dict.fromkeys(("kappa", "weighted_kappa"), Figure.undefined(SAME_LABEL))
-
-    span = pairs.bounds[1] - pairs.bounds[0]
-    limits = {"mae": (0.0, span), "bias": (-span, span)}
-    jobs = [(table, _among(statistics, wanted)) for table, statistics in jobs]
-    for (table, statistics), table_draws in zip(jobs, resample(jobs), strict=True):
-        for statistic, draws in zip(statistics, table_draws, strict=True):
-            name = statistic.__name__
-            figures[name] = interval(observed(table, statistic), draws, design, limits.get(name, CORRELATION))
+            measure(Crosstab(pairs.level, pairs.median, design, grid=grid), *kappas)
+        else:  # kappa would be 0 for any judge that is not perfect, which says nothing of the judge
+            figures |= {statistic.__name__: Figure.undefined(SAME_LABEL) for statistic in kappas}
     return {name: figures[name] for name in wanted}
 
 
-def _unordered_agreement(pairs: Pairs) -> dict[str, Figure]:
-    """`bias` needs no order: it is the judge's share of good classes minus the raters'."""
-    assert pairs.level is not None and pairs.median is not None
-    figures = dict.fromkeys(STATISTICS, Figure.undefined(NO_ORDER))
-    figures["exact"] = share(pairs.level == pairs.median, pairs.design)
-    values = Crosstab(pairs.score, pairs.mean, pairs.design, grid=np.array([0.0, 1.0]))
-    figures["bias"] = figure_of(values, resampling.bias)
-    figures["kappa"] = Figure.undefined(SAME_LABEL)
-    if varies(pairs.median):
-        classes = Crosstab(
-            pairs.level, pairs.median, pairs.design, grid=np.union1d(pairs.level, pairs.median)
-        )
-        figures["kappa"] = figure_of(classes, resampling.kappa)
-    return figures
-
-
-def _among(statistics: Sequence[resampling.Statistic], names: Collection[str]) -> list[resampling.Statistic]:
-    return [statistic for statistic in statistics if statistic.__name__ in names]
+def lead_of(first: Pairs, second: Pairs) -> Figure:
+    """One judge's Spearman minus another's on the same rows, or for classes its kappa."""
+    tables = []
+    for pairs in (first, second):
+        table = (pairs.score, pairs.mean) if pairs.ordered else (pairs.level, pairs.median)
+        judged, labelled = map(resampling.tidy, table)
+        if why := why_uncorrelated(judged, labelled):
+            return Figure.undefined(why)
+        grid = None if pairs.ordered else np.arange(float(len(pairs.levels)))
+        tables.append(Crosstab(judged, labelled, pairs.design, grid=grid))
+    return resampling.lead(tables[0], tables[1], resampling.spearman if first.ordered else resampling.kappa)
 
 
 def why_uncorrelated(score: Floats, mean: Floats) -> str | None:
@@ -143,44 +124,30 @@ def within_group(score: Floats, mean: Floats, design: Design) -> WithinGroup:
     if design.weighted:
         undefined = Figure.undefined("a sampling plan draws items, and not whole groups")
         return WithinGroup(0, undefined, undefined)
-    correlations = list(_group_correlations(score, mean, design.unit))
-    if not correlations:
+    if not (correlations := list(_group_correlations(score, mean, design.unit))):
         undefined = Figure.undefined("no group varies in both labels and scores")
         return WithinGroup(0, undefined, undefined)
-    spearmans, kendalls = np.clip(correlations, *CORRELATION).T.tolist()
-    return WithinGroup(len(correlations), _mean_correlation(spearmans), _mean_correlation(kendalls))
-
-
-def _mean_correlation(values: Sequence[float]) -> Figure:
-    return Figure(float(np.mean(values)), *mean_bounds(values, bounds=CORRELATION))
+    columns = np.clip(correlations, *CORRELATION).T.tolist()
+    means = [Figure(float(np.mean(own)), *mean_bounds(own, bounds=CORRELATION)) for own in columns]
+    return WithinGroup(len(correlations), *means)
 
 
 def _group_correlations(score: Floats, mean: Floats, unit: Ints) -> Iterator[tuple[float, float]]:
-    """Spearman's and Kendall's for each group. Groups of one size are computed together."""
-    order = np.argsort(unit, kind="stable")
-    sizes = np.bincount(unit)
-    starts = np.cumsum(sizes) - sizes
-    for size in np.unique(sizes[sizes > 1]).tolist():
-        groups = order[starts[sizes == size, None] + np.arange(size)]
-        groups = groups[(np.ptp(score[groups], axis=1) > 0) & (np.ptp(mean[groups], axis=1) > 0)]
-        if size > _LARGE_GROUP:
-            for rows in groups:
-                table = Crosstab(score[rows], mean[rows], Design.random(unit[rows]))
-                yield observed(table, resampling.spearman), observed(table, resampling.kendall)
+    """Spearman's and Kendall's for each group."""
+    for rows in np.split(np.argsort(unit, kind="stable"), np.cumsum(np.bincount(unit))):
+        if why_uncorrelated(score[rows], mean[rows]):
             continue
-        for batch in np.array_split(groups, 1 + len(groups) * size**2 // _MOST_PAIRS):
-            x, y = _signs(score[batch]), _signs(mean[batch])
+        if len(rows) > _LARGE_GROUP:
+            table = Crosstab(score[rows], mean[rows], Design.random(unit[rows]))
+            yield observed(table, resampling.spearman), observed(table, resampling.kendall)
+        else:
             # The signs of an item against all the others add up to twice its centred rank.
-            yield from zip(_cosines(x.sum(axis=2), y.sum(axis=2)), _cosines(x, y), strict=True)
+            x, y = (np.sign(side[rows, None] - side[rows]) for side in (score, mean))
+            yield _cosine(x.sum(axis=1), y.sum(axis=1)), _cosine(x, y)
 
 
-def _signs(groups: Floats) -> Floats:
-    return np.asarray(np.sign(groups[:, :, None] - groups[:, None, :]))
-
-
-def _cosines(x: Floats, y: Floats) -> list[float]:
-    inner = tuple(range(1, x.ndim))
-    return list((x * y).sum(axis=inner) / np.sqrt((x * x).sum(axis=inner) * (y * y).sum(axis=inner)))
+def _cosine(x: Floats, y: Floats) -> float:
+    return float((x * y).sum() / np.sqrt((x * x).sum() * (y * y).sum()))
 
 
 def _grid(steps: Floats, *sides: Floats) -> Floats:
@@ -227,9 +194,8 @@ def recall(judged: Floats, labelled: Floats, answer: int, design: Design, if_non
     if not (design.weighted and len(elsewhere) and figure.low and figure.bounds):
         return figure
     found = np.bincount(own.unit, own.weight * (hits == 1))
-    missed = np.append(
-        np.bincount(own.unit, own.weight * (hits != 1)), elsewhere @ elsewhere / elsewhere.sum()
-    )
+    unseen = elsewhere @ elsewhere / elsewhere.sum()
+    missed = np.append(np.bincount(own.unit, own.weight * (hits != 1)), unseen)
     of_hit, of_miss = found @ found / found.sum(), missed @ missed / missed.sum()
     quantile = betaincinv(found.sum() / of_hit, missed.sum() / of_miss, np.array([TAIL, design.tails.accept]))
     low, bound = (of_hit * quantile / (of_hit * quantile + of_miss * (1 - quantile))).tolist()
@@ -239,16 +205,9 @@ def recall(judged: Floats, labelled: Floats, answer: int, design: Design, if_non
 
 def share(hits: Floats | Mask, design: Design) -> Figure:
     """The value counts an unknown row as 0, as a pass rate counts an undetermined item."""
-    lowest, highest = _at_both_ends(np.asarray(hits, dtype=np.float64))
-
-    def ends(tails: tuple[float, float]) -> Bounds:
-        groups, weights = design.unit.tolist(), design.weight.tolist()
-        return Bounds(
-            *mean_bounds(lowest.tolist(), highest.tolist(), groups=groups, weights=weights, tails=tails)
-        )
-
-    low, high = ends((TAIL, TAIL))
-    return Figure(design.mean(lowest), low, high, bounds=ends(design.tails))
+    lowest, highest = (end.tolist() for end in _at_both_ends(np.asarray(hits, dtype=np.float64)))
+    ends = partial(mean_bounds, lowest, highest, groups=design.unit.tolist(), weights=design.weight.tolist())
+    return Figure(design.mean(lowest), *ends(tails=(TAIL, TAIL)), bounds=Bounds(*ends(tails=design.tails)))
 
 
 class PassRateGap:
@@ -272,11 +231,8 @@ class PassRateGap:
 
     def figure(self) -> Figure:
         """The value is over the rows that are known. Both of its bounds are at the accepting tail."""
-        value = None
-        if self._known.any():
-            value = self._design[self._known].mean(self._lowest[self._known])
-        low, high = self.ends(TAIL)
-        return Figure(value, low, high, bounds=self.ends(self._design.tails.accept))
+        value = self._design[self._known].mean(self._lowest[self._known]) if self._known.any() else None
+        return Figure(value, *self.ends(TAIL), bounds=self.ends(self._design.tails.accept))
 
     def _upper(self, differences: Floats, tail: float) -> float:
         design = self._design
@@ -340,6 +296,3 @@ def class_agreement(
             unscored=int((unscored & by_raters).sum()),
         )
     return by_class
-
-
-from calibrant._stats.figure import Confusion  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant._stats import resampling
-from calibrant._stats.agreement import Pairs, why_uncorrelated
+from calibrant._stats.agreement import Pairs, lead_of, why_uncorrelated
 from calibrant._stats.design import Design, Floats
 from calibrant._stats.figure import ALPHA, Figure
-from calibrant._stats.resampling import Crosstab, Statistic, interval, lead, observed, resample
+from calibrant._stats.resampling import Crosstab, Statistic, interval, observed, resample
 
 _SWAPS = 9_999
 _SEED = 1935
@@ -42,11 +42,9 @@ def gain(before: Pairs, after: Pairs) -> Gain:
     # The new judge's imagined item goes either way and the old one's halfway. If both went alike they would
     # cancel, and a few lucky changes would give a narrow interval.
     differences = of_new - of_old.mean(axis=0)
+    change = interval(now - was, differences, design, (-2.0, 2.0))
     return Gain(
-        before=interval(was, of_old, design),
-        after=interval(now, of_new, design),
-        gain=interval(now - was, differences, design, (-2.0, 2.0)),
-        p_value=_swap_test(before, after),
+        interval(was, of_old, design), interval(now, of_new, design), change, _swap_test(before, after)
     )
 
 
@@ -56,8 +54,7 @@ def ranks_worse(before: Pairs, after: Pairs) -> bool:
         return False
     if why_uncorrelated(after.score, after.mean):
         return True
-    old, new = (Crosstab(pairs.score, pairs.mean, pairs.design) for pairs in (before, after))
-    change = lead(new, old, resampling.spearman)
+    change = lead_of(after, before)
     return change.high is not None and change.high < 0
 
 

@@ -172,7 +172,7 @@ def test_test_split_shows_no_rows(workdir):
 )
 def test_calibration_with_undefined_figures_still_draws(workdir, levels, labels, criterion):
     text = words(written(calibrated(levels, labels, criteria=[criterion])))
-    assert "Inconclusive. It is not yet shown" in text
+    assert "Inconclusive. The judge is not yet shown" in text
     assert not re.search(r"\b(None|nan)\b", text)
 
 

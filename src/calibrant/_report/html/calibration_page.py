@@ -73,10 +73,9 @@ def _charts(calibration: Calibration) -> dict[str, dict[str, Markup | None]]:
     """By part, and then by kind. Charts of one kind share an axis, so that they can be compared."""
     charts: dict[str, dict[str, Markup | None]] = {}
     for name, part in calibration.parts.items():
-        charts[name] = dict.fromkeys(("agreement", "baselines", "fit", "gap"))
-        charts[name]["confusion"] = (
-            heat_map(name, part.confusion, "Raters") if part.confusion and part.n else None
-        )
+        charts[name] = dict.fromkeys(("agreement", "baselines", "fit", "gap", "confusion"))
+        if part.confusion and part.n:
+            charts[name]["confusion"] = heat_map(name, part.confusion, "Raters")
     charts[VERDICT]["gap"] = _gap_chart(calibration.verdict)
     criteria = calibration.criteria
     for kind, title, rows in (

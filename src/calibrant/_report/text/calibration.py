@@ -20,6 +20,7 @@ _NAMES = {"gap": "pass-rate gap", "tnr": "failures caught", "tpr": "passes kept"
 
 Renderables = Iterator[RenderableType]
 Criteria = Mapping[str, CriterionCalibration]
+Parts = Mapping[str, PartCalibration]
 
 
 def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderables:
@@ -37,9 +38,8 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
     elif found.split == "dev":
         yield f"No record: this is revision {found.revisions} on the dev half."
     if verbose or found.fitted:
-        yield from _section(
-            f"Before and after {'fitting' if found.fitted else 'alignment'}", _correction(found)
-        )
+        correction = "fitting" if found.fitted else "alignment"
+        yield from _section(f"Before and after {correction}", _correction(found))
     yield from _section("Baselines, by Spearman", _baselines(found.criteria))
     yield from _section("Before and after this revision", _revision(found))
     if not verbose:
@@ -67,9 +67,8 @@ def _checks(found: Calibration, verbose: bool) -> Renderables:
             rows.append((*opening, _NAMES.get(check.statistic, check.statistic), *figures))
             opening = ("", "", "")
     if rows:
-        yield table(
-            ("", "decision", "n", "statistic", "value [95% interval]", "bound", "needs"), rows, left=2
-        )
+        headers = "", "decision", "n", "statistic", "value [95% interval]", "bound", "needs"
+        yield table(headers, rows, left=2)
         yield ""
 
 
@@ -105,11 +104,10 @@ def _scope(found: Calibration) -> str:
     sampling = found.sampling
     bounds = "The one-sided 5% bounds decide."
     if sampling.plan:
-        bounds = (
-            f"Round {sampling.round} of at most {sampling.rounds}, weighted to the "
-            f"pool of {sampling.pool:,}. "
-            f"The one-sided bounds decide, at {sampling.tails.accept:.1%} now for 5% over all rounds."
+        rounds = (
+            f"Round {sampling.round} of at most {sampling.rounds}, weighted to the pool of {sampling.pool:,}"
         )
+        bounds = f"{rounds}. The one-sided bounds decide, at {sampling.tails.accept:.1%} now for 5% in all."
     return f"{judge}. {items}, {counted(len(found.labels.raters), 'rater')}. {bounds}"
 
 
@@ -118,24 +116,23 @@ def _candidates(found: Calibration) -> Renderables:
     for one in found.candidates:
         judge = one.judge if len(one.judge) <= 32 else f"…{one.judge[-31:]}"
         opening: tuple[object, ...] = (judge, status(one.decision), dollars(one.cost_per_1000))
-        figures = {
-            name: part.figures["spearman" if part.ordered else "kappa"]
-            for name, part in one.criteria.items()
-            if part.decision
-        }
-        for name, figure in (figures or {VERDICT: one.verdict.figures["kappa"]}).items():
+        gated: Parts = {name: part for name, part in one.criteria.items() if part.decision}
+        for name, part in (gated or {VERDICT: one.verdict}).items():
             behind = with_interval(one.differences[name], "+.2f") if name in one.differences else ""
-            rows.append((*opening, excerpt(name, 20), with_interval(figure), behind))
+            rows.append((*opening, excerpt(name, 20), with_interval(part.figures[_main(name, part)]), behind))
             opening = ("", "", "")
-    yield table(
-        ("judge", "decision", "per 1,000", "criterion", "agreement", "minus the strongest"), rows, left=4
-    )
+    headers = "judge", "decision", "per 1,000", "criterion", "agreement", "minus the strongest"
+    yield table(headers, rows, left=4)
     yield ""
     yield wrapped(
         f"{counted(found.labels.items, 'labelled item')}. Agreement is Spearman, or kappa for classes, and "
         f"differences are paired and of the raw scores. With {len(found.candidates)} judges tried, each is "
         f"held to one-sided bounds at {found.sampling.tails.accept:.2%}."
     )
+
+
+def _main(name: str, part: PartCalibration) -> str:
+    return "spearman" if part.ordered and name != VERDICT else "kappa"
 
 
 def _section(title: str, body: Iterable[RenderableType]) -> Renderables:
@@ -145,7 +142,7 @@ def _section(title: str, body: Iterable[RenderableType]) -> Renderables:
         yield from parts
 
 
-def _agreement(parts: Mapping[str, PartCalibration]) -> Renderables:
+def _agreement(parts: Parts) -> Renderables:
     """A column for each part, in as many tables as the width needs."""
     columns = {}
     for name, part in parts.items():
@@ -154,9 +151,9 @@ def _agreement(parts: Mapping[str, PartCalibration]) -> Renderables:
             figures["within groups"] = part.within_group.spearman if part.within_group else None
             figures["length bias"] = part.length_bias
         columns[name] = {"n": f"{part.n:,}" + (f" + {part.unscored:,} unscored" if part.unscored else "")}
-        columns[name] |= {
-            key: with_interval(one) for key, one in figures.items() if one and one.value is not None
-        }
+        for key, figure in figures.items():
+            if figure and figure.value is not None:
+                columns[name][key] = with_interval(figure)
     for start in range(0, len(parts), 4):
         names = list(parts)[start : start + 4]
         rows = dict.fromkeys(row for name in names for row in columns[name])
@@ -193,28 +190,19 @@ def _baselines(criteria: Criteria) -> Renderables:
 
 
 def _correction(found: Calibration) -> Renderables:
-    corrected = {name: part for name, part in found.criteria.items() if part.unaligned and part.n}
-    if found.alignment is None or not corrected:
+    if found.alignment is None:
         return
-    statistics = ("spearman", "weighted_kappa", "exact", "mae")
-    rows = [
-        (name, *(_change(part.unaligned or {}, part, key) for key in statistics))
-        for name, part in corrected.items()
-    ]
+    statistics, rows = ("spearman", "weighted_kappa", "exact", "mae"), []
+    for name, part in found.criteria.items():
+        if part.unaligned and part.n:
+            rows.append((name, *(_change(part.unaligned, part, key) for key in statistics)))
     yield table(("", *statistics), rows)
     yield from (wrapped(f"{name}: {part.fit.words}.") for name, part in found.criteria.items() if part.fit)
-    curves = {
-        **found.alignment.criteria,
-        **{name: head.curve for name, head in found.alignment.heads.items()},
-    }
     if len(found.judges) > 1:
-        weights = zip(
-            *([f"{weight:.2f}" for weight in curve.weights] for curve in curves.values()), strict=True
-        )
-        yield table(
-            ("weights", *curves),
-            [(judge[-40:], *row) for judge, row in zip(found.judges, weights, strict=True)],
-        )
+        curves = {name: head.curve for name, head in found.alignment.heads.items()}
+        for name, curve in {**found.alignment.criteria, **curves}.items():
+            weights = listed(f"{weight:.2f}" for weight in curve.weights)
+            yield wrapped(f"{name}: the judges' weights are {weights}.")
 
 
 def _revision(found: Calibration) -> Renderables:
@@ -223,10 +211,8 @@ def _revision(found: Calibration) -> Renderables:
     yield wrapped(f"Changed: {listed(found.before.changes, 6)}.")
     rows = []
     for name, own in found.parts.items():
-        if name not in found.before.figures or not own.n:
-            continue
-        for statistic in own.minimums or ["spearman" if own.ordered and name != VERDICT else "kappa"]:
-            rows.append((name, statistic, _change(found.before.figures[name], own, statistic)))
+        if own.n and (before := found.before.figures.get(name)):
+            rows += [(name, key, _change(before, own, key)) for key in own.minimums or [_main(name, own)]]
     yield table(("", "statistic", "before -> after"), rows, left=2)
 
 
@@ -239,27 +225,23 @@ def _differences(part: PartCalibration) -> Renderables:
     if isinstance(part, CriterionCalibration) and part.classes:
         rows = []
         for name, own in part.classes.items():
-            rows.append(
-                (name, own.labelled, own.judged, own.found, *map(with_interval, (own.precision, own.recall)))
-            )
+            figures = with_interval(own.precision), with_interval(own.recall)
+            rows.append((name, own.labelled, own.judged, own.found, *figures))
         yield table(("", "labels", "judge", "both", "precision", "recall"), rows)
     if part.confusion and len(levels := part.confusion.levels) <= _MOST_LEVELS:
         counts = [[f"{count:,}" if count else "." for count in row] for row in part.confusion.counts]
-        yield table(
-            ("label \\ judge", *map(str, levels)),
-            [[level, *row] for level, row in zip(levels, counts, strict=True)],
-        )
+        grid = [[level, *row] for level, row in zip(levels, counts, strict=True)]
+        yield table(("label \\ judge", *map(str, levels)), grid)
     for one in part.disagreements[:_SHOWN]:
         where = excerpt(one.id, 40) + (f", step {one.step}" if one.step else "")
+        judged = _short(one.score if one.level is None else one.level)
         labels = listed(map(_short, one.labels.values() or [one.label]), 8)
-        yield plain(
-            f"{where}: judge {_short(one.score if one.level is None else one.level)}, labels {labels}", "bold"
-        )
+        yield plain(f"{where}: judge {judged}, labels {labels}", "bold")
         said = {"output": one.texts.get("output"), "reason": one.reason}
         said |= {f"{excerpt(rater, 30)} noted": note for rater, note in one.notes.items()}
-        yield from (
-            wrapped(f"{who}: {excerpt(text, 170)}", "  ", "    ") for who, text in said.items() if text
-        )
+        for who, text in said.items():
+            if text:
+                yield wrapped(f"{who}: {excerpt(text, 170)}", "  ", "    ")
 
 
 def _short(label: object) -> str:

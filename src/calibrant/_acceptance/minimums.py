@@ -1,9 +1,0 @@
-from calibrant._acceptance.decision import VERDICT  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import CORRELATIONS  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import MINIMUM  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import PASS_RATE_GAP  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import MOST_UNSCORED  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import Decision  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import AcceptanceRule  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import allowed_gap  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._acceptance.decision import together  # noqa  # fmt: skip  # isort: skip  # BRIDGE

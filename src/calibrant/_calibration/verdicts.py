@@ -1,1 +1,0 @@
-from calibrant._stats.agreement import verdict_figures  # noqa  # fmt: skip  # isort: skip  # BRIDGE
