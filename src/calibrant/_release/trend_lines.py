@@ -147,9 +147,9 @@ class Line:
         for drop in self.test.drops:
             yield Fall(
                 self.figure,
-                self.change(drop.before, drop.during),
-                last=self.series[drop.during[-1]].figures[self.figure].mean(),
-                began=self.series[drop.during[0]].name,
+                self.change(*drop.periods),
+                last=self.series[drop.periods.during[-1]].figures[self.figure].mean(),
+                began=self.series[drop.periods.during[0]].name,
                 began_between=self._names(drop.began_between),
                 gradual=drop.gradual,
                 shown=self.series[drop.seen].name,
@@ -162,7 +162,7 @@ class Line:
         errors = np.bincount(self.test.periods[self._scores.errors], minlength=len(self.series))
         if not (errors.any() and (fall := replace(self.test, cautious=True).suspected)):
             return {}
-        return {self.series[own].name: int(errors[own]) for own in fall[0] + fall[1] if errors[own]}
+        return {self.series[own].name: int(errors[own]) for own in fall.before + fall.during if errors[own]}
 
     def fall_among_new_items(self) -> str | None:
         """Where it began. In exports that overlap, the items seen before cannot fall, and dilute the rest."""
@@ -173,7 +173,7 @@ class Line:
         if not repeats or many_lost(repeats, len(keys) - len(np.unique(outputs))):
             return None
         fall = self.test.at(np.isin(np.flatnonzero(self._applies), firsts)).suspected
-        return self.series[fall[1][0]].name if fall else None
+        return self.series[fall.during[0]].name if fall else None
 
     def lost_items(self) -> tuple[float, float] | None:
         """If it has come to apply to a much smaller share of the items: the shares before and since."""

@@ -34,11 +34,15 @@ _PLAUSIBLE = -2 * np.log(1 - np.sqrt(1 - ALPHA))
 _CLEARLY = 4.0  # by which a decline must fit better than a step to be named
 
 
-class Drop(NamedTuple):
-    """In the periods' own numbers."""
+class Split(NamedTuple):
+    """A fall's periods, by their own numbers."""
 
-    before: list[int]  # the periods that it fell from
+    before: list[int]  # those that it fell from
     during: list[int]
+
+
+class Drop(NamedTuple):
+    periods: Split
     began_between: list[int]
     gradual: bool
     seen: int  # the first period by which it was shown
@@ -95,7 +99,7 @@ class FallTest:
         since: int | None = 0
         while since is not None and (alarm := test._first_alarm(since)):
             drops.append(test._followed(*alarm))
-            test, since = test.without(drops[-1].during), drops[-1].ended
+            test, since = test.without(drops[-1].periods.during), drops[-1].ended
         return drops
 
     @property
@@ -103,9 +107,9 @@ class FallTest:
         return next((drop for drop in self.drops if drop.ended is None), None)
 
     @property
-    def suspected(self) -> tuple[list[int], list[int]] | None:
-        """The periods before and during a fall that stands, or that only an unlikely wobble explains."""
-        return self.standing[:2] if self.standing else self.unproven()
+    def suspected(self) -> Split | None:
+        """A fall that stands, or else one that would if the wobble were known to have its likeliest size."""
+        return self.standing.periods if self.standing else self.unproven()
 
     def is_blind(self) -> bool:
         """Whether the latest periods are lower, on so few items that even a fall to 0 would not be shown."""
@@ -116,14 +120,15 @@ class FallTest:
         ruined = Series(self.lowest * 0, self.groups, self._places).over(split, stop)
         return not (gain(before, ruined, self._tails(last)).high < -self.least).any()
 
-    def unproven(self, large: float | None = None) -> tuple[list[int], list[int]] | None:
+    def unproven(self, large: float | None = None) -> Split | None:
         """The earlier periods and the latest ones, if those are lower, though no fall is shown.
 
         They are lower by `large`. Or with no `large`, by more than chance and the likeliest wobble explain.
         """
-        return self.without([period for drop in self.drops for period in drop.during])._lower_lately(large)
+        ended = [period for drop in self.drops for period in drop.periods.during]
+        return self.without(ended)._lower_lately(large)
 
-    def _lower_lately(self, large: float | None) -> tuple[list[int], list[int]] | None:
+    def _lower_lately(self, large: float | None) -> Split | None:
         count = len(self._numbers)
         if count < 2:
             return None
@@ -142,7 +147,8 @@ class FallTest:
         if not lower.any():
             return None
         latest = np.argmax(split * lower)
-        return self._numbers[first[latest] : split[latest]].tolist(), self._numbers[split[latest] :].tolist()
+        numbers = self._numbers.tolist()
+        return Split(numbers[first[latest] : split[latest]], numbers[split[latest] :])
 
     def _tails(self, chosen: Contrasts) -> Floats:
         return self.tails[self._numbers[chosen.stop - 1]] * chosen.shares
@@ -237,7 +243,7 @@ class FallTest:
         numbers = self._numbers[first:end].tolist()
         seen, ended = int(self._numbers[stop - 1]), None if end is None else int(self._numbers[end])
         between = [numbers[earliest], numbers[latest]]
-        return Drop(numbers[:began], numbers[began:], between, gradual, seen, ended)
+        return Drop(Split(numbers[:began], numbers[began:]), between, gradual, seen, ended)
 
     def _recovery(self, first: int, began: int, earliest: int) -> int | None:
         """Where a stretch begins that is clearly above the fall, and back at the level before it."""
