@@ -85,7 +85,7 @@ def test_a_rejection_fits_one_screen(shared_data, cli):
     done = cli(*command, "--scores", folder / "scores/gpt-4o.csv")
     lines = done.stdout.splitlines()
     assert (done.exit_code, lines[0]) == (1, "summeval: rejected")
-    assert len(lines) <= 24, done.stdout
+    assert len(lines) <= 22, done.stdout
     assert next_command(done).endswith("--align")
 
 
