@@ -1,144 +1,141 @@
 """How often a gate passes a release that people would not, and how often it passes one that they would.
 
-Each trial draws a labelled set, runs the product's `calibrate` on it and, only where the judge is accepted,
-runs its `gate` on releases of known quality. A poor release is just under its minimum, and a good one is
-well above it. Rates are of the accepted trials, which is the harder test.
+Each trial calibrates a judge and, only where it is accepted, gates releases of known quality on their pass
+rate and on their mean. A poor release is just under its minimum, and a good one is well above it. It runs
+the product's acceptance rule, intervals and allowance on arrays, without the files around them.
 
-    python benchmarks/release_simulation.py [--trials 1000] [--seed 7] [--judge NAME]
+    python benchmarks/release_simulation.py [--trials 1000] [--seed 11] [--labels HOW] [--judge NAME]
 """
 
 import argparse
-import logging
-import sys
-import tempfile
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+import itertools
 
 import numpy as np
+from rounds import ROUND_SIZE, Look, Pool, Rounds, until_decided
+from scipy.special import ndtr
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+from calibrant._results.table import Scores
+from calibrant._stats.agreement import recall
+from calibrant._stats.leniency import Split, least_by_people, splits_by_score
 
-from calibrant import calibrate, gate
-from tests.runs import make_run
-
+LABELS = 200  # unless they come in rounds, from a pool
+POOL = 2000
 ITEMS = 400  # in a release
-RELEASES_OF_MEANS = 200  # of each kind. They are slow to build and never repeat, so trials share them.
+GROUP = 5
+WITHIN_GROUP = 0.5  # the correlation of the items' quality, and of the judge's mistakes
 JUST_UNDER = 0.002  # of the scale
 
+VALUES = np.linspace(0, 1, 5)  # of five levels, of which the top two pass
+PASSES = (VALUES >= 0.7).astype(float)
 
-@dataclass(frozen=True)
-class Release:
-    name: str
-    shares: tuple[float, ...]  # of people's levels, worst first
-    minimum: float | None = None  # None puts it just above the truth
+# The shares of people's levels, worst first. In calibration 12% fail.
+CALIBRATION = (0.02, 0.04, 0.06, 0.33, 0.55)
+POOR = {
+    "poor, as in calibration": CALIBRATION,
+    "poor, five times the failures": (0.1, 0.2, 0.3, 0.15, 0.25),
+    "poor, all a level lower": (0.06, 0.06, 0.33, 0.45, 0.1),
+}
+GOOD = {  # with the minimum pass rate and the minimum mean
+    "good: 95% for 80%, 0.87 for 0.75": ((0.01, 0.015, 0.025, 0.38, 0.57), 0.8, 0.75),
+    "good: 90% for 80%, 0.85 for 0.75": ((0.02, 0.03, 0.05, 0.33, 0.57), 0.8, 0.75),
+}
 
-
-@dataclass(frozen=True)
-class Setting:
-    name: str
-    chances: tuple[tuple[float, ...], ...]  # for each of people's levels, the chances of the judge's
-    shares: tuple[float, ...]  # of people's levels in the labelled set
-    labels: int
-    releases: tuple[Release, ...]
-
-    @property
-    def levels(self):
-        return np.arange(1, len(self.shares) + 1)
-
-
-def verdicts(misses, false_alarms, failing, labels):
-    releases = (
-        Release("poor, as in calibration", (failing, 1 - failing)),
-        Release("poor, five times the failures", (5 * failing, 1 - 5 * failing)),
-        Release("good: 95% against 80%", (0.05, 0.95), 0.8),
-        Release("good: 90% against 80%", (0.1, 0.9), 0.8),
-    )
-    name = f"misses {misses:.0%}, false alarms {false_alarms:.0%}, {failing:.0%} fail, {labels} labels"
-    chances = ((1 - misses, misses), (false_alarms, 1 - false_alarms))
-    return Setting(name, chances, (failing, 1 - failing), labels, releases)
-
-
-def means(name, chances):
-    releases = (
-        Release("poor, as in calibration", (0.05, 0.07, 0.28, 0.6)),
-        Release("poor, five times the failures", (0.25, 0.35, 0.127, 0.273)),
-        Release("poor, all a level lower", (0.12, 0.28, 0.5, 0.1)),
-        Release("good: 3.43 against 3", (0.05, 0.07, 0.28, 0.6), 3.0),
-    )
-    return Setting(
-        f"mean of four levels, {name}, 200 labels", chances, (0.05, 0.07, 0.28, 0.6), 200, releases
-    )
-
-
-SETTINGS = {
-    "good": verdicts(0.1, 0.03, 0.12, 200),
-    "lenient": verdicts(0.45, 0.01, 0.12, 200),
-    "lenient-mean": means(
-        "kind to poor outputs",
-        ((0.4, 0.4, 0.2, 0), (0, 0.55, 0.45, 0), (0, 0.03, 0.82, 0.15), (0, 0, 0.1, 0.9)),
+# For each of people's levels, the chances of the judge's.
+JUDGES = {
+    "fair": (  # it misses 10% of the failures, and fails 3% of the rest
+        (0.7, 0.2, 0.05, 0.05, 0),
+        (0.1, 0.65, 0.18, 0.07, 0),
+        (0, 0.12, 0.74, 0.12, 0.02),
+        (0, 0.01, 0.05, 0.79, 0.15),
+        (0, 0, 0.012, 0.118, 0.87),
+    ),
+    "lenient": (  # 45% and 1%
+        (0.3, 0.2, 0.15, 0.3, 0.05),
+        (0, 0.35, 0.25, 0.33, 0.07),
+        (0, 0.02, 0.46, 0.42, 0.1),
+        (0, 0, 0.02, 0.73, 0.25),
+        (0, 0, 0.004, 0.076, 0.92),
     ),
 }
 
 
-def run_with(levels, width):
-    criterion = {
-        "name": "quality",
-        "question": "Good?",
-        "levels": {n: f"Level {n}." for n in range(1, width + 1)},
-    }
-    return make_run(levels, [criterion], threshold=0.6, acceptance="none")
+def draw(random, judge, shares, items, grouped):
+    """People's levels, the judge's, and each item's group."""
+    unit = np.arange(items) // (GROUP if grouped else 1)
+    shared, own = random.standard_normal((2, 2, items))
+    quality, mistake = ndtr(WITHIN_GROUP**0.5 * shared[:, unit] + (1 - WITHIN_GROUP) ** 0.5 * own)
+    people = np.searchsorted(np.cumsum(shares)[:-1], quality)
+    judged = (mistake[:, None] > np.cumsum(judge, axis=1)[people, :-1]).sum(axis=1)
+    return people, judged, unit
 
 
-@lru_cache(4 * RELEASES_OF_MEANS)
-def release_with(counts):
-    return run_with(np.repeat(np.arange(1, len(counts) + 1), counts).tolist(), len(counts))
+def decision(look):
+    """The verdict comes first, since it is the cheaper to rule on."""
+    of_criterion, of_verdict = look.names
+    first = look.ruling(of_verdict).decision
+    return look.ruling(of_criterion).decision if first == "accepted" else first
 
 
-def trial(setting, seed, number, record):
-    """None where the judge is not accepted. Else for each release, whether it passes, and would on trust."""
-    chances, levels = np.array(setting.chances), setting.levels
-    random = np.random.default_rng([seed, number])
-    people = random.choice(levels, setting.labels, p=setting.shares)
-    judged = 1 + (random.random((setting.labels, 1)) > chances.cumsum(axis=1)[people - 1, :-1]).sum(axis=1)
-    run = run_with(judged.tolist(), len(levels))
-    labels = [{"id": n, "quality": level} for n, level in enumerate(people.tolist(), 1)]
-    record.unlink(missing_ok=True)
-    if not calibrate(run.rubric, run, labels=labels, record=record):
+def calibrated(random, judge, labels):
+    """The splits of an accepted judge, for the pass rate and for the mean. Otherwise None."""
+    grouped = "groups" in labels
+    people, judged, unit = draw(random, judge, CALIBRATION, POOL if "rounds" in labels else LABELS, grouped)
+    judge_column, people_column = (side[:, None].astype(float) for side in (judged, people))
+    pool = Pool(len(VALUES), judge_column, people_column, people_column, unit, grouped)
+    if "rounds" in labels:
+        rounds = Rounds(pool, random.permutation(POOL))
+        outcome, used = until_decided(rounds, decision)
+        look = rounds.look(used // ROUND_SIZE)
+    else:
+        look = Look.at_random(pool, np.arange(LABELS))
+        outcome = decision(look)
+    if outcome != "accepted":
         return None
-    if len(levels) > 2:
-        random = np.random.default_rng([seed, number % RELEASES_OF_MEANS, 1])
-    passes = []
-    for release in setting.releases:
-        shares = np.array(release.shares)
-        new = release_with(tuple(random.multinomial(ITEMS, shares @ chances).tolist()))
-        if len(levels) == 2:
-            minimum = {"min_pass_rate": release.minimum or shares[1] + JUST_UNDER}
-        else:
-            minimum = {"min_mean": {"quality": release.minimum or shares @ levels + 3 * JUST_UNDER}}
-        held = gate(new, record=record, **minimum)
-        (requirement,) = held.requirements
-        passes.append([bool(held), requirement.figure.low >= requirement.minimum])
-    return passes
+    tpr, tnr = (recall(look.judged, look.said, answer, look.design, "none") for answer in (1, 0))
+    of_mean = splits_by_score(VALUES[judged[look.rows]], VALUES[people[look.rows]], look.design)
+    return [Split.of_verdicts(tpr, tnr)], of_mean
+
+
+def passes(values, unit, minimum, splits):
+    """By the gate, and on the judge's word."""
+    figure = Scores(values, values).figure(unit)
+    if figure.low < minimum:
+        return False, False
+    return least_by_people(figure.value, figure.low, splits) >= minimum, True
+
+
+def trial(random, judge, labels):
+    splits = calibrated(random, judge, labels)
+    if splits is None:
+        return None
+    poor = [(shares, PASSES @ shares + JUST_UNDER, VALUES @ shares + JUST_UNDER) for shares in POOR.values()]
+    outcomes = []
+    for shares, least_rate, least_mean in (*poor, *GOOD.values()):
+        _, judged, unit = draw(random, judge, shares, ITEMS, "groups" in labels)
+        by_rate = passes(PASSES[judged], unit, least_rate, splits[0])
+        outcomes.append([*by_rate, *passes(VALUES[judged], unit, least_mean, splits[1])])
+    return outcomes
 
 
 def main():
+    ways = ("random", "groups", "rounds")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=7)
-    parser.add_argument("--judge", choices=SETTINGS, action="append")
+    parser.add_argument("--seed", type=int, default=11)
+    parser.add_argument("--labels", choices=(*ways, "rounds-in-groups"), action="append")
+    parser.add_argument("--judge", choices=JUDGES, action="append")
     given = parser.parse_args()
-    logging.disable(logging.WARNING)
-    for name in given.judge or SETTINGS:
-        setting = SETTINGS[name]
-        with tempfile.TemporaryDirectory() as folder:
-            trials = [trial(setting, given.seed, n, Path(folder, "record.json")) for n in range(given.trials)]
-        accepted = [passes for passes in trials if passes]
-        print(f"{setting.name}: accepted in {len(accepted):,} of {given.trials:,}", flush=True)
-        for release, (rate, trusted) in zip(
-            setting.releases, np.mean(accepted or [[[0, 0]]], axis=0), strict=False
-        ):
-            print(f"  {release.name:32} passes in {rate:6.1%}; on the judge's word, in {trusted:6.1%}")
+    print("Passes in the accepted trials, and in brackets on the judge's word.")
+    for labels, name in itertools.product(given.labels or ways, given.judge or JUDGES):
+        random = np.random.default_rng(given.seed)
+        trials = (trial(random, JUDGES[name], labels) for _ in range(given.trials))
+        accepted = [outcomes for outcomes in trials if outcomes]
+        print(f"{name} judge, {labels}: accepted in {len(accepted):,} of {given.trials:,}")
+        if not accepted:
+            continue
+        for release, rates in zip((*POOR, *GOOD), np.mean(accepted, axis=0), strict=True):
+            print("  {:34} pass rate {:6.1%} ({:6.1%}), mean {:6.1%} ({:6.1%})".format(release, *rates))
+        print(flush=True)
 
 
 if __name__ == "__main__":
