@@ -14,8 +14,8 @@ import numpy as np
 from rounds import ROUND_SIZE, Look, Pool, Rounds, until_decided
 from scipy.special import ndtr
 
-from calibrant._results.table import Scores
 from calibrant._stats.agreement import recall
+from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.leniency import Split, least_by_people, splits_by_score
 
 LABELS = 200  # unless they come in rounds, from a pool
@@ -98,10 +98,10 @@ def calibrated(random, judge, labels):
 
 def passes(values, unit, minimum, splits):
     """By the gate, and on the judge's word."""
-    figure = Scores(values, values).figure(unit)
-    if figure.low < minimum:
+    low, _ = mean_bounds(values, groups=unit)
+    if low < minimum:
         return False, False
-    return least_by_people(figure.value, figure.low, splits) >= minimum, True
+    return least_by_people(values.mean(), low, splits) >= minimum, True
 
 
 def trial(random, judge, labels):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import calibrate, gate
+from calibrant import Rubric, calibrate, gate
+from calibrant._results.run import with_heading
 from tests.lenient import JUDGED, PEOPLE, calibrate_lenient, labels_of, lenient_run
 from tests.loopback import scored
-from tests.runs import RECORD, SEVERITY, codes, make_run
+from tests.runs import ERROR, QUALITY, RECORD, SEVERITY, codes, make_run
 
 
 def to_format(format, path=RECORD):
@@ -70,6 +71,53 @@ def test_so_does_a_means_though_the_judge_had_no_bias_in_calibration(workdir, fo
     poor = make_run([1] * 400 + [2] * 415 + [3] * 185)
     assert codes(gate(poor, min_mean={"quality": 1.5})) == ["judge_lenient"]
     assert gate(labelled, min_mean={"quality": 2.5})
+
+
+def test_a_run_that_is_poorer_than_the_low_labels_is_allowed_a_larger_bias_than_theirs(workdir):
+    """Too few labels are at the lowest level to measure its bias alone. The judge raises half of them."""
+    five = {**QUALITY, "levels": {level: f"At {level}." for level in range(1, 6)}}
+    people = [1] * 18 + [4] * 100 + [5] * 100
+    labelled = make_run([1, 4] * 9 + people[18:], [five])
+    assert calibrate(labelled.rubric, labelled, labels=labels_of(people))
+    # People would give three in five a 1 and the rest a 5, which is a mean of 2.6. The judge's is 3.5.
+    poor = make_run([1, 4] * 300 + [5] * 400, [five])
+    assert codes(gate(poor, min_mean={"quality": 2.65})) == ["judge_lenient"]
+    assert gate(labelled, min_mean={"quality": 3.7})
+
+
+def test_the_judges_errors_in_calibration_do_not_offset_its_misses(workdir):
+    labelled = make_run([1] * 60 + [3] * 40 + [ERROR] * 20 + [3] * 380)
+    assert calibrate(labelled.rubric, labelled, labels=labels_of([1] * 100 + [3] * 400))
+    held = gate(make_run([1] * 12 + [3] * 88), min_pass_rate=0.82, rule="observed")
+    assert codes(held) == ["judge_lenient"]
+    assert held.requirements[0].people_at_worst == pytest.approx(0.8, abs=1e-3)
+
+
+def test_a_judge_that_was_excused_from_catching_failures_shows_no_pass_rate(workdir):
+    people = [2] * 20 + [3] * 130 + [4] * 150
+    four = {**QUALITY, "levels": {level: f"At {level}." for level in range(1, 5)}}
+    run = make_run([max(3, level) for level in people], [four], threshold=0.6)
+    rubric = Rubric.load(
+        {"name": "sample", "criteria": [four], "pass": {"threshold": 0.6}, "accept": {"tnr": 0}}
+    )
+    run = with_heading(run, rubric=rubric)
+    assert calibrate(rubric, run, labels=labels_of(people))
+    assert codes(gate(run, min_pass_rate=0.8, rule="observed")) == ["judge_lenient"]
+
+
+def test_an_older_record_allows_for_its_groups_and_vouches_for_no_mean_from_rounds(workdir):
+    def at_worst():
+        return gate(lenient_run(), min_mean={"quality": 2}).requirements[0].people_at_worst
+
+    calibrate_lenient()
+    to_format(2)
+    ungrouped, record = at_worst(), json.loads(RECORD.read_text())
+    record["figures"]["criteria"]["quality"]["groups"] = 30
+    RECORD.write_text(json.dumps(record))
+    assert at_worst() < ungrouped - 0.03
+    RECORD.write_text(json.dumps({**record, "sampling": {"plan": "labels.plan.json"}}))
+    assert gate(lenient_run(), min_pass_rate=0.4)
+    assert codes(gate(lenient_run(), min_mean={"quality": 2})) == ["criterion_not_calibrated"]
 
 
 def test_it_holds_slices_too_and_leads_to_labels_or_an_alignment(workdir):

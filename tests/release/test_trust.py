@@ -3,6 +3,7 @@
 import json
 import shlex
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -105,7 +106,25 @@ def test_a_mean_needs_labels_of_its_own_criterion(workdir):
     assert [one.decision for one in held.requirements] == ["pass", "inconclusive"]
     # Labels that are all alike do not show that the judge would notice a poor tone.
     assert calibrate(run.rubric, labelled, labels=[{**row, "tone": 3} for row in labels_of(PEOPLE)])
-    assert codes(gate(run, min_mean={"tone": 2})) == ["judge_lenient"]
+    assert codes(gate(run, min_mean={"tone": 2})) == ["criterion_not_calibrated"]
+
+
+@pytest.mark.parametrize("rule", ["bound", "observed"])
+def test_a_mean_needs_agreement_even_on_a_criterion_that_acceptance_did_not_rule_on(workdir, rule):
+    criteria = [QUALITY, {**QUALITY, "name": "tone", "weight": 0}]
+    run = make_run([{"quality": 3, "tone": 3}] * 60, criteria)
+    labels = [{**row, "tone": row["quality"]} for row in labels_of(PEOPLE)]
+    for tones, expected in ((PEOPLE, []), ([2, 3] * 150, ["criterion_not_calibrated"])):
+        rows = [{"quality": level, "tone": tone} for level, tone in zip(PEOPLE, tones, strict=True)]
+        assert calibrate(run.rubric, make_run(rows, criteria), labels=labels)
+        assert codes(gate(run, min_mean={"tone": 2}, rule=rule)) == expected
+
+
+def test_labels_that_are_only_verdicts_vouch_for_the_pass_rate_and_for_no_mean(workdir):
+    labels = labels_of(["pass" if level == 3 else "fail" for level in PEOPLE], "verdict")
+    assert calibrate(make_run([]).rubric, make_run(PEOPLE), labels=labels)
+    assert gate(make_run(GOOD), min_pass_rate=0.8)
+    assert codes(gate(make_run(GOOD), min_mean={"quality": 2})) == ["criterion_not_calibrated"]
 
 
 def test_metrics_and_labels_need_no_record(workdir):
@@ -166,3 +185,43 @@ def test_a_run_that_is_older_than_its_rubric_is_scored_again(server, write):
     held = gate("run.jsonl", min_pass_rate=0.2)
     assert codes(held) == ["record_stale"]
     assert shlex.split(held.answer.next.command)[:3] == ["calibrant", "score", "team.yaml"]
+
+
+@pytest.fixture
+def scored_and_accepted(server, write):
+    """Gives the rubric, whose file is team.yaml. The results are in run.jsonl."""
+    server.answer = lambda call: scored(int(call.field("output")[-1]))
+    items = [{"output": f"{n} earns {level}", "quality": level} for n, level in enumerate([1, 2, 3] * 14)]
+    rubric = {"name": "team", "criteria": [QUALITY], "pass": {"threshold": 0.5}}
+    judge = Judge("openai/fair", api_base=server.url)
+    assert calibrate(write("team.yaml", rubric), data=items, judge=judge)
+    score("team.yaml", items, judge=judge, out="run.jsonl")
+    return rubric
+
+
+def test_a_run_does_not_pass_under_a_rubric_that_has_been_edited_since(scored_and_accepted, write):
+    edits = [
+        {"pass": {"threshold": 0.9}},
+        {"accept": {"spearman": 0.99}},
+        {"criteria": [{**QUALITY, "floor": 3}]},
+        {"criteria": [{**QUALITY, "question": "Is it kind?"}]},
+    ]
+    for edit in edits:
+        write("team.yaml", {**scored_and_accepted, **edit})
+        for trust_judge in (False, True):
+            held = gate("run.jsonl", min_pass_rate=0.2, trust_judge=trust_judge)
+            assert codes(held) == ["rubric_changed"]
+            assert shlex.split(held.answer.next.command)[:3] == ["calibrant", "score", "team.yaml"]
+    write("team.yaml", {**scored_and_accepted, "description": "It decides nothing."})
+    assert gate("run.jsonl", min_pass_rate=0.2)
+
+
+def test_results_far_from_their_project_are_held_until_the_record_is_named(
+    scored_and_accepted, tmp_path_factory, monkeypatch
+):
+    record = Path("calibration/team.json").resolve()
+    moved = Path("run.jsonl").rename(tmp_path_factory.mktemp("ci") / "run.jsonl")
+    assert gate(moved, min_pass_rate=0.2)
+    monkeypatch.chdir(moved.parent)
+    assert codes(gate(moved, min_pass_rate=0.2)) == ["judge_not_calibrated"]
+    assert gate(moved, min_pass_rate=0.2, record=record)

@@ -33,6 +33,7 @@ AllowPartialFlag = Annotated[
     bool,
     Option("--allow-partial", help="Take results that were cut short, or a criterion that judged few items."),
 ]
+EverySliceFlag = Annotated[bool, Option("--every-slice", help="Hold the minimums in each --by slice.")]
 TrustJudgeFlag = Annotated[
     bool, Option("--trust-judge", help="Decide on the judge's word, even if no record accepts it.")
 ]
@@ -49,9 +50,7 @@ class GateFlags:
         list[str] | None, Option(metavar="CRITERION=SCORE", help="The worst mean allowed, on its own scale.")
     ] = None
     by: ByOption = None
-    every_slice: Annotated[bool, Option("--every-slice", help="Hold the minimums in each --by slice.")] = (
-        False
-    )
+    every_slice: EverySliceFlag = False
     gate: Annotated[
         str, Option(metavar="bound|observed", help="Decide on the 95% interval, or on the plain figure.")
     ] = "bound"

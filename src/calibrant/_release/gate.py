@@ -1,8 +1,8 @@
 """The release gate: a run's pass rate and criterion means against their minimums, and its answer."""
 
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
 from pydantic import computed_field
@@ -17,12 +17,20 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import counted
 from calibrant._files import StrPath
 from calibrant._json import Answered, Hidden
-from calibrant._release import requirements
-from calibrant._release.requirements import GateSettings, Requirement, Slice, no_minimum
+from calibrant._release.requirements import (
+    GateSettings,
+    Requirement,
+    Slice,
+    allowing_for_leniency,
+    by_judge,
+    no_minimum,
+    slice_in_json,
+)
 from calibrant._release.trust import (
     RecordedRun,
     cut_short,
     judge_findings,
+    rubric_edited,
     run_options,
     under_present_record,
     unlike_findings,
@@ -154,6 +162,8 @@ def decide(run: Run, settings: GateSettings, page: StrPath | None = None) -> Gat
     settings.check(run.rubric)
     recorded = under_present_record(run, settings.record)
     findings = [*_of_run(run, recorded, settings), *_of_judge(recorded, settings)]
+    if (edited := rubric_edited(run)) and not any(finding.code == "record_stale" for finding in findings):
+        findings.insert(0, edited)
     held = _requirements(recorded, settings)
     findings += _of_requirements(held, settings, findings, _read_failures(run, page))
     answer = Answer.of(
@@ -222,46 +232,41 @@ def _requirements(recorded: RecordedRun, settings: GateSettings) -> list[Require
 
         by_labels = requirements_by_labels(recorded, settings)
 
-    held = []
-    more_items = _score_more(run)
+    asked: list[Criterion | None] = [one for one in run.rubric.criteria if one.name in settings.min_mean]
+    if settings.min_pass_rate is not None and not by_labels:
+        asked.insert(0, None)
+    held, more_items = [], _score_more(run)
     for where, part in parts.items():
         if by_labels:
             held.append(by_labels[where])
-        elif settings.min_pass_rate is not None:
-            rate = requirements.pass_rate(part, where, settings.min_pass_rate, settings.rule, more_items)
-            held.append(_as_people_would_find(rate, part, recorded, settings))
-        for criterion in run.rubric.criteria:
-            if (minimum := settings.min_mean.get(criterion.name)) is not None:
-                mean = requirements.mean(criterion, part, where, minimum, settings.rule, more_items)
-                held.append(_as_people_would_find(mean, part, recorded, settings))
+        for criterion in asked:
+            found = by_judge(criterion, part, where, settings, more_items)
+            held.append(_by_people(found, part, recorded, settings) if found.decision == "pass" else found)
     if settings.allow_partial:
         return held
     return [_with_coverage(requirement, whole, recorded) for requirement in held]
 
 
-def _as_people_would_find(
+def _by_people(
     held: Requirement, part: Summary, recorded: RecordedRun, settings: GateSettings
 ) -> Requirement:
     """A pass by the judge needs a judge that is accepted, for items like these, and room for its mistakes."""
-    if held.decision != "pass":
-        return held
     run, record = recorded.run, recorded.record
     criteria = _criteria_behind(held, run)
     doubts = [] if settings.trust_judge else judge_findings(recorded, [held.criterion or VERDICT])
     if not settings.allow_partial:
         doubts += unlike_findings(run, part=part, criteria=criteria)
     if doubts:
-        return held.doubted(doubts[0].code, doubts[0].message, doubts[0].remedy)
+        return held.left_open(doubts[0].code, doubts[0].message, doubts[0].remedy)
     if settings.trust_judge or record is None or recorded.acceptance.status != "accepted":
         return held
     if held.criterion is None:
-        splits = [Split.of_verdicts(record.verdict.figures["tpr"], record.verdict.figures["tnr"])]
-        return requirements.allowing_for_leniency(held, settings.rule, splits, _label_this_run(run))
+        return allowing_for_leniency(held, settings.rule, [_split_of_verdicts(record)], _label_this_run(run))
     [criterion] = criteria
     if not criterion.judged:
         return held  # a metric's mean is what it is
     remedy = _calibrate_further(run, criterion, record)
-    return requirements.allowing_for_leniency(held, settings.rule, _splits_of(criterion, record), remedy)
+    return allowing_for_leniency(held, settings.rule, _splits_of(criterion, record), remedy)
 
 
 def _criteria_behind(held: Requirement, run: Run) -> list[Criterion]:
@@ -270,17 +275,23 @@ def _criteria_behind(held: Requirement, run: Run) -> list[Criterion]:
     return [criterion for criterion in run.rubric.criteria if criterion.name == held.criterion]
 
 
+def _split_of_verdicts(record: Record) -> Split:
+    part = record.verdict
+    passes = sum(part.confusion.counts[1]) if part.confusion else 0
+    unscored = part.unscored / max(1, passes + part.unscored)  # at most, since some may be failures
+    return Split.of_verdicts(part.figures["tpr"], part.figures["tnr"], unscored)
+
+
 def _splits_of(criterion: Criterion, record: Record) -> Sequence[Split]:
     """Before format 3 a record had none. It has the bias over all rows, and the counts of the levels."""
     part, scale = record.criteria[criterion.name], criterion.scale
     if part.splits:
         return part.splits
+    assert part.confusion  # or the record would not have vouched for the mean
     worst, best = scale.ends
-    splits = [Split.constant(part.figures["bias"], best - worst)]
-    if part.confusion:
-        values = [scale.value(scale.score(level)) for level in part.confusion.levels]
-        splits += splits_by_level(values, part.confusion.counts)
-    return splits
+    values = [scale.value(scale.score(level)) for level in part.confusion.levels]
+    by_level = splits_by_level(values, part.confusion.counts, part.groups)
+    return [*by_level, Split.constant(part.figures["bias"], best - worst)]
 
 
 # A criterion that has stopped applying, as when the items lose a field, can fail nothing.
@@ -303,7 +314,7 @@ def _with_coverage(held: Requirement, whole: Summary, recorded: RecordedRun) -> 
     if not losses:
         return held
     mend = f"See whether the items have lost a field. If this is meant, add {option('allow_partial', True)}."
-    return held.doubted("criterion_seldom_applied", f"But {'; '.join(losses)}.", Step(mend))
+    return held.left_open("criterion_seldom_applied", f"But {'; '.join(losses)}.", Step(mend))
 
 
 def _coverage_in_calibration(criterion: Criterion, record: Record | None) -> float | None:
@@ -371,10 +382,10 @@ def _of_requirements(
     for group in alike.values():
         worst = min(group, key=lambda one: one.value_of(one.figure.value or 0.0))
         others = f" The same goes for {counted(len(group) - 1, 'other slice')}." if len(group) > 1 else ""
-        values = {key: worst.to_dict()[key] for key in ("criterion", "slice", "minimum")} | {
-            "count": len(group)
-        }
-        found = functools.partial(Finding, subject=worst.criterion or "pass_rate", values=values)
+        values = {"criterion": worst.criterion, "slice": slice_in_json(worst.slice), "minimum": worst.minimum}
+        found = partial(
+            Finding, subject=worst.criterion or "pass_rate", values=values | {"count": len(group)}
+        )
         message = worst.statement + _bound(worst, settings.rule)
         if worst.decision == "pass":
             yield found("minimum_met", message)
@@ -390,13 +401,12 @@ def _of_requirements(
 
 def _bound(held: Requirement, rule: str) -> str:
     """A sentence on the end of the interval that decided."""
-    figure = held.figure
     if held.people_at_worst is not None:
         allowed = "chance and for the judge's mistakes" if rule == "bound" else "the judge's mistakes"
         return f" Allowing for {allowed}, it is {held.shown(held.people_at_worst)} at worst."
-    if rule != "bound" or figure.low is None or figure.high is None:
+    if rule != "bound" or not held.interval:
         return ""
-    worst, best = sorted(figure.bounds or (figure.low, figure.high), key=held.value_of)
+    worst, best = held.interval
     if held.decision == "fail":
         return f" Allowing for chance, it is {held.shown(best)} at best."
     return f" Allowing for chance, it is {held.shown(worst)} at worst."
@@ -404,20 +414,19 @@ def _bound(held: Requirement, rule: str) -> str:
 
 def _headlines(held: Sequence[Requirement]) -> dict[str, str]:
     decisions = [one.decision for one in held if one.decision != "not_applicable"]
-    if not decisions:
-        return {
-            "pass": "No minimum was set, and nothing else stands in the way.",
-            "inconclusive": "Hold the release: this run cannot be relied on yet.",
-            "fail": "Do not release: the judge is not accepted.",
-        }
     every = "its minimum" if len(decisions) == 1 else f"all {len(decisions):,} of its minimums"
-    missed = decisions.count("fail")
-    which = every if missed == len(decisions) else f"{missed:,} of its {len(decisions):,} minimums"
-    return {
+    headlines = {
         "pass": f"This run meets {every}.",
         "inconclusive": f"Hold the release: it is not yet shown that this run meets {every}.",
-        "fail": f"Do not release: {f'this run misses {which}' if missed else 'the judge is not accepted'}.",
+        "fail": "Do not release: the judge is not accepted.",
     }
+    if not decisions:
+        headlines["pass"] = "No minimum was set, and nothing else stands in the way."
+        headlines["inconclusive"] = "Hold the release: this run cannot be relied on yet."
+    if missed := decisions.count("fail"):
+        which = every if missed == len(decisions) else f"{missed:,} of its {len(decisions):,} minimums"
+        headlines["fail"] = f"Do not release: this run misses {which}."
+    return headlines
 
 
 # Next steps. Each takes over the options of the command that scored the run, and those of the gate.

@@ -99,7 +99,7 @@ def no_minimum() -> CalibrantError:
     )
 
 
-def _slice_in_json(where: Slice) -> dict[str, str] | None:
+def slice_in_json(where: Slice) -> dict[str, str] | None:
     return where and {"column": where[0], "value": where[1]}
 
 
@@ -108,7 +108,7 @@ class Requirement(Model):
     """One minimum, held against the whole run or one slice."""
 
     criterion: str | None = None  # None for the pass rate
-    slice: Annotated[Slice, PlainSerializer(_slice_in_json)]
+    slice: Annotated[Slice, PlainSerializer(slice_in_json)]
     minimum: float
     figure: Figure
     people_at_worst: float | None = None  # the figure, less what the judge's mistakes may have added to it
@@ -122,6 +122,19 @@ class Requirement(Model):
     remedy: Hidden[Step | None] = field(default=None, repr=False)
     ends: Hidden[tuple[float, float]] = field(default=(0.0, 1.0), repr=False)  # the worst and the best
     model_labelled: Hidden[bool] = field(default=False, repr=False)
+
+    @property
+    def observed(self) -> list[float]:
+        """The judge's plain figure, with every error at its worst and then at its best."""
+        # A pass rate's value is over all items, and a mean's over those that have a score.
+        total = (self.figure.value or 0.0) * (self.items - self.errors if self.criterion else self.items)
+        return [(total + self.errors * end) / self.items for end in self.ends]
+
+    @property
+    def interval(self) -> list[float]:
+        """The ends that decide, the worse first."""
+        ends = self.figure.bounds or (self.figure.low, self.figure.high)
+        return sorted((end for end in ends if end is not None), key=self.value_of)
 
     def value_of(self, score: float) -> float:
         """From 0 at the worst to 1 at the best, so that more is always better."""
@@ -186,84 +199,58 @@ class Requirement(Model):
         return format(score, spec)
 
 
-_RETRY = step("Score again. Only what failed is paid for again.", "score")
-
-
-def pass_rate(summary: Summary, where: Slice, minimum: float, rule: str, more_items: Step) -> Requirement:
-    """By the judge's verdicts. `more_items` is how this run would get a narrower interval."""
-    items = summary.items
-    held = Requirement(
-        slice=where,
-        minimum=float(minimum),
-        figure=summary.pass_rate,
-        items=items,
-        errors=summary.undetermined,
-    )
-    if not items:
-        return held.left_open("no_items", "There are no items.")
-    held = _by_rule(held, rule, more_items)
-    if held.decision == "inconclusive" and rule == "bound" and 0 < minimum < 1:
-        # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
-        fewest = math.ceil(math.log(TAIL) / math.log(minimum))
-        if items < fewest:
-            why = f"It takes {fewest:,} items to show that, even if all of them pass."
-            return held.left_open("too_few_items", why, more_items)
-    return held
-
-
-def mean(
-    criterion: Criterion, summary: Summary, where: Slice, minimum: float, rule: str, more_items: Step
+def by_judge(
+    criterion: Criterion | None, part: Summary, where: Slice, settings: GateSettings, more_items: Step
 ) -> Requirement:
-    scores = summary.criteria[criterion.name]
-    held = Requirement(
-        criterion=criterion.name,
-        slice=where,
-        minimum=float(minimum),
-        ends=criterion.scale.ends,
-        figure=scores.mean,
-        items=scores.applied,
-        errors=scores.errors,
-        not_applicable=scores.not_applicable,
-    )
-    if scores.applied:
-        return _by_rule(held, rule, more_items)
+    """A criterion's mean, or with None the pass rate. `more_items` is the step to a narrower interval."""
+    if criterion is None:
+        minimum = float(settings.min_pass_rate or 0)
+        held = Requirement(
+            slice=where, minimum=minimum, figure=part.pass_rate, items=part.items, errors=part.undetermined
+        )
+    else:
+        scores = part.criteria[criterion.name]
+        held = Requirement(
+            criterion=criterion.name,
+            slice=where,
+            minimum=float(settings.min_mean[criterion.name]),
+            ends=criterion.scale.ends,
+            figure=scores.mean,
+            items=scores.applied,
+            errors=scores.errors,
+            not_applicable=scores.not_applicable,
+        )
+    if held.items:
+        return _by_rule(held, settings.rule, more_items)
     # A `when` may leave a slice out on purpose, but a minimum that nothing at all was held to is not met.
-    if where is not None and criterion.on_na == "skip":
+    if where and criterion and criterion.on_na == "skip":
         return replace(held, decision="not_applicable")
-    return held.left_open("no_items", "The criterion applies to none of the items.")
+    return held.left_open("no_items", "It applies to no item.")
 
 
 def _by_rule(held: Requirement, rule: str, more_items: Step) -> Requirement:
-    observed, interval = _observed(held), _interval(held)
-    decided = held.decided(*(interval if rule == "bound" else observed))
+    decided = held.decided(*(held.interval if rule == "bound" else held.observed))
     if decided.decision != "inconclusive":
         return decided
-    if held.decided(*observed).decision == "inconclusive":
+    if rule == "bound" and held.criterion is None and 0 < held.minimum < 1:
+        # Where the Clopper-Pearson bound of a faultless sample reaches the minimum.
+        fewest = math.ceil(math.log(TAIL) / math.log(held.minimum))
+        if held.items < fewest:
+            why = f"It takes {fewest:,} items to show that, even if all of them pass."
+            return held.left_open("too_few_items", why, more_items)
+    if held.decided(*held.observed).decision == "inconclusive":
         why = f"That turns on the {counted(held.errors, 'item')} that could not be scored."
-        return held.left_open("errors_could_decide", why, _RETRY)
-    low, high = map(held.shown, sorted(interval))
+        retry = step("Score again. Only what failed is paid for again.", "score")
+        return held.left_open("errors_could_decide", why, retry)
+    low, high = map(held.shown, sorted(held.interval))
     why = f"Allowing for chance, it may be anywhere from {low} to {high}."
     return held.left_open("interval_spans_minimum", why, more_items)
 
 
-def _observed(held: Requirement) -> list[float]:
-    """The judge's plain figure, with every error at its worst and then at its best."""
-    # A pass rate's value is over all items, and a mean's over those that have a score.
-    counted_in_value = held.items - held.errors if held.criterion else held.items
-    total = (held.figure.value or 0.0) * counted_in_value
-    return [(total + held.errors * end) / held.items for end in held.ends]
-
-
-def _interval(held: Requirement) -> list[float]:
-    """The worse end first."""
-    assert held.figure.low is not None and held.figure.high is not None
-    return sorted((held.figure.low, held.figure.high), key=held.value_of)
-
-
 def allowing_for_leniency(held: Requirement, rule: str, splits: Sequence[Split], remedy: Step) -> Requirement:
     """A pass by the judge stands only if people would give it too, going by the judge's known mistakes."""
-    observed = held.value_of(_observed(held)[0])
-    low = held.value_of(_interval(held)[0]) if rule == "bound" else None
+    observed = held.value_of(held.observed[0])
+    low = held.value_of(held.interval[0]) if rule == "bound" else None
     # A harsh judge earns no credit, since it may not be harsh on these outputs.
     least = min(least_by_people(observed, low, splits), observed if low is None else low)
     worst, best = held.ends
@@ -273,4 +260,4 @@ def allowing_for_leniency(held: Requirement, rule: str, splits: Sequence[Split],
         return held
     mistakes = "poor outputs that it may overrate" if held.criterion else "failures that it may miss"
     why = f"That is by the judge. Allowing for {mistakes}, it is {held.shown(at_worst)} at worst."
-    return held.doubted("judge_lenient", why, remedy)
+    return held.left_open("judge_lenient", why, remedy)

@@ -6,16 +6,25 @@ The record as it is now decides. The status that a run stored says only how thin
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from calibrant._acceptance.decision import VERDICT
+from calibrant._acceptance.decision import (
+    MIN_ITEMS,
+    MINIMUM,
+    VERDICT,
+    AcceptanceRule,
+    acceptance_rules,
+    allowed_gap,
+    rule_on,
+)
 from calibrant._acceptance.record import Record
-from calibrant._answer import Finding, Step
+from calibrant._answer import Finding, Step, Warnings, collecting
 from calibrant._commands import Command, option
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
 from calibrant._results.file import Acceptance
 from calibrant._results.run import Run, command_of, heading_of, step_to_acceptance, summary_of, unaccepted
+from calibrant._results.signature import criteria_changes, criteria_hashes, verdict_changes, verdict_part
 from calibrant._results.summary import Summary, unlike_the_labels
-from calibrant._rubric.schema import Criterion, Rubric, rubric_data
+from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scoring.record import AppliedRecord
 
 
@@ -74,30 +83,56 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
         yield Finding(
             "judge_changed", message, "hold", changed, remedy=score_again(run, mend, cache="NEW_CACHE")
         )
-    elif acceptance.status == "stale" and _rubric_was_edited(run):
-        again = score_again(run, "The rubric has changed since this run, so score again.")
-        yield replace(unaccepted(acceptance), effect="hold", remedy=again)
+    elif acceptance.status == "stale" and (edited := rubric_edited(run)):
+        # The run may be what is out of date, and calibrating on it again would change nothing.
+        yield replace(unaccepted(acceptance), effect="hold", remedy=edited.remedy)
+    elif record is None and heading_of(run).rubric_file is None:
+        hold = unaccepted(acceptance)
+        message = f"{hold.message} If it has one in another folder, name that with {option('record')}."
+        yield replace(hold, message=message, effect="hold", remedy=calibrate)
     elif record is None or acceptance.status != "accepted":
         yield replace(unaccepted(acceptance), effect="hold", remedy=calibrate)
     elif [was.endpoint for was in record.signature.judgment.judges] != [now.endpoint for now in judges]:
         message = "The judge was calibrated at another endpoint, which may serve another model by this name."
         yield Finding("other_endpoint", message, "hold", acceptance.record, remedy=calibrate)
-    elif unlabelled := listed(name for name in means if not _was_labelled(name, record)):
-        message = f"The judge was accepted without labels of {unlabelled}, so nothing vouches for its mean."
-        yield Finding("criterion_not_calibrated", message, "hold", unlabelled, remedy=calibrate)
+    elif unproven := listed(name for name in means if not _is_accepted_on(name, record)):
+        message = f"The judge's record does not vouch for its mean of {unproven}."
+        yield Finding("criterion_not_calibrated", message, "hold", unproven, remedy=calibrate)
 
 
-def _was_labelled(criterion: str, record: Record) -> bool:
-    return criterion in record.criteria and record.criteria[criterion].n > 0
-
-
-def _rubric_was_edited(run: Run) -> bool:
-    """Then the run may be what is out of date, and calibrating on it again would change nothing."""
-    file = heading_of(run).rubric_file
-    try:
-        return file is not None and rubric_data(Rubric.load(file)) != rubric_data(run.rubric)
-    except CalibrantError:
+def _is_accepted_on(criterion: str, record: Record) -> bool:
+    """An accepted record need not have ruled on a criterion, as on one of weight 0. Its figures then must."""
+    part = record.criteria.get(criterion)
+    if part is None:
         return False
+    # Before format 3 the allowance for a mean comes from the counts of the levels, which have no weights.
+    if not part.splits and (part.confusion is None or record.sampling.get("plan")):
+        return False
+    rule = AcceptanceRule({"spearman" if part.ordered else "kappa": MINIMUM}, MIN_ITEMS)
+    return criterion in record.rulings or rule_on(criterion, part, rule).decision == "accepted"
+
+
+def rubric_edited(run: Run) -> Finding | None:
+    """A hold where the rubric's file now scores, passes or accepts in another way than the stored run's."""
+    file, was = heading_of(run).stored_rubric_file, run.rubric
+    if file is None:
+        return None
+    try:
+        with collecting(Warnings(quiet=True)):
+            now = Rubric.load(file)
+    except CalibrantError:
+        return None
+    changes = criteria_changes(criteria_hashes(was), criteria_hashes(now))
+    changes += verdict_changes(verdict_part(was), verdict_part(now))
+    if (acceptance_rules(was), allowed_gap(was)) != (acceptance_rules(now), allowed_gap(now)):
+        changes.append("what it asks of a judge")
+    if set(was.tuned_on) != set(now.tuned_on):
+        changes.append("`tuned_on`")
+    if not changes:
+        return None
+    message = f"{file} has changed since this run: {'; '.join(changes)}."
+    again = score_again(run, "Score again, under the present rubric.")
+    return Finding("rubric_changed", message, "hold", str(file), remedy=again)
 
 
 def unlike_findings(

@@ -7,6 +7,7 @@ import csv
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -102,7 +103,7 @@ def _unpassed(run: Run, count: int) -> list[str]:
         lines.append(
             f"- **{escaped(result.id, 80)}**, {result.verdict}: {escaped(headline(run.rubric, result))}"
         )
-        for line in islice(shortcomings(run.rubric, result), 9):
+        for line in shortcomings(run.rubric, result)[:9]:
             depth = len(line) - len(line.lstrip()) + 2
             lines.append(f"{' ' * depth}- {escaped(line, 300)}")
     shown = f", the first {_MOST_ITEMS}" if count > _MOST_ITEMS else ""
@@ -217,11 +218,8 @@ def _header(path: Path) -> list[str]:
     from openpyxl import load_workbook
 
     try:
-        book = load_workbook(path, read_only=True)
+        with closing(load_workbook(path, read_only=True)) as book:
+            [sheet] = book.worksheets
+            return [str(cell) for cell in next(sheet.values, ())]
     except (BadZipFile, KeyError, OSError, ValueError):
         return []
-    rows = (
-        list(book.worksheets[0].iter_rows(max_row=1, values_only=True)) if len(book.sheetnames) == 1 else []
-    )
-    book.close()
-    return [str(cell) for row in rows for cell in row]

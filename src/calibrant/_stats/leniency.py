@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _FEWEST_ROWS = 20  # on each side of a split. The bias of fewer is too uncertain to leave a gate any power.
 _MOST_SPLITS = 4
 _BISECTIONS = 40
+_ROUNDING = 1e-12  # so that a tie shows nothing, as from a judge that passes everything
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,16 @@ class Split(Model):
     high: Band
 
     @classmethod
-    def of_verdicts(cls, tpr: Figure, tnr: Figure) -> "Split":
-        """A rate that the labels could not measure is taken at its most lenient."""
+    def of_verdicts(cls, tpr: Figure, tnr: Figure, unscored: float = 0.0) -> "Split":
+        """Whatever the labels could not measure is taken at its most lenient.
+
+        `unscored` is the share of the raters' passes on which the judge gave no verdict. `tpr` counts them
+        against the judge, and here they must not offset the failures that it misses.
+        """
         missed = Figure(1 - (tnr.value or 0.0), None, 1 - (tnr.low or 0.0))
         false_alarms = Figure(0.0, None, 0.0)
         if tpr.value is not None and tpr.high is not None:
-            false_alarms = Figure(tpr.value - 1, None, tpr.high - 1)
+            false_alarms = Figure(min(tpr.value + unscored, tpr.high) - 1, None, tpr.high - 1)
         return cls(Band(0.0, missed), Band(1.0, false_alarms))
 
     @classmethod
@@ -55,17 +60,20 @@ class Split(Model):
         band = Band(0.0, Figure(value, min(ends), max(ends)))
         return cls(band, band)
 
-    def bias_at(self, mean: float) -> tuple[float, float]:
-        """The bias on a run to which people would give this mean, and the way from there to its top."""
+    def bias_at(self, mean: float, *, extrapolate: bool) -> tuple[float, float]:
+        """The bias on a run to which people would give this mean, and how much higher it may be by chance.
+
+        With `extrapolate`, a bias that grows towards the low rows grows on for a run that is poorer still.
+        """
+        low, high = self.low.bias.value or 0.0, self.high.bias.value or 0.0
         share_high = 1.0
         if self.high.mean > self.low.mean:
-            share_high = min(1.0, max(0.0, (mean - self.low.mean) / (self.high.mean - self.low.mean)))
-        bias, margins = 0.0, []
-        for share, band in ((1 - share_high, self.low), (share_high, self.high)):
-            value, top = band.bias.value or 0.0, band.bias.high or 0.0
-            bias += share * value
-            margins.append(share * max(0.0, top - value))
-        return bias, math.hypot(*margins)
+            share_high = min(1.0, (mean - self.low.mean) / (self.high.mean - self.low.mean))
+        if low <= high or not extrapolate:
+            share_high = max(0.0, share_high)
+        bias = (1 - share_high) * low + share_high * high
+        low_margin, high_margin = (self.low.bias.high or 0.0) - low, (self.high.bias.high or 0.0) - high
+        return bias, math.hypot((1 - share_high) * low_margin, share_high * high_margin)
 
 
 def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> tuple[Split, ...]:
@@ -100,28 +108,35 @@ def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> t
     return tuple(Split(band(labelled <= cut), band(labelled > cut)) for cut in cuts[spread])
 
 
-def splits_by_level(values: Sequence[float], counts: Sequence[Sequence[int]]) -> tuple[Split, ...]:
-    """From each level's value and a confusion matrix, with the raters' levels down."""
+def splits_by_level(
+    values: Sequence[float], counts: Sequence[Sequence[int]], groups: int | None = None
+) -> tuple[Split, ...]:
+    """From each level's value and a confusion matrix, with the raters' levels down.
+
+    The matrix does not say which rows share one of the `groups`, so rows that are alike are taken to.
+    """
     import numpy as np
 
     from calibrant._stats.design import Design
 
     judged, labelled = (np.repeat(grid.ravel(), np.ravel(counts)) for grid in np.meshgrid(values, values))
-    return splits_by_score(judged, labelled, Design.random(np.arange(len(judged))))
+    rows = len(judged)
+    return splits_by_score(judged, labelled, Design.random(np.arange(rows) * (groups or rows) // rows))
 
 
 def least_by_people(observed: float, low: float | None, splits: Sequence[Split]) -> float:
     """The least that people may give a run to which the judge gave `observed`, under every split.
 
-    `low` is the lower end of the judge's interval. With None, no allowance is made for chance.
+    `low` is the lower end of the judge's interval. With None, no allowance is made for chance. The first
+    split is the lowest, and so the one that speaks for runs which are poorer than any labelled band.
     """
 
     def exceeds(mean: float) -> bool:
         """Whether the judge's figure is too high for a run to which people would give `mean`."""
         for split in splits:
-            bias, margin = split.bias_at(mean)
+            bias, margin = split.bias_at(mean, extrapolate=split is splits[0])
             chance = 0.0 if low is None else math.hypot(observed - low, margin)
-            if observed - chance < mean + bias:
+            if observed - chance <= mean + bias + _ROUNDING:
                 return False
         return True
 

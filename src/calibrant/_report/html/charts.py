@@ -48,10 +48,7 @@ _STYLE = {
     "axes.labelcolor": COLOUR["soft"],
     "axes.labelsize": 12,
     "grid.color": COLOUR["line"],
-    "axes.spines.left": False,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.spines.bottom": False,
+    **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
     "xtick.labelcolor": COLOUR["soft"],
     "ytick.labelcolor": COLOUR["soft"],
     "xtick.labelsize": 11.5,
@@ -116,11 +113,6 @@ def intervals(title: str, rows: Sequence[Interval], axis: tuple[float, float], s
     return chart(f"{title}: {spoken}", WIDTH, _ROW * len(rows) + margins.bottom, margins, draw)
 
 
-def rate_strip(figure: Figure) -> Markup:
-    """A rate on a line from 0 to 1."""
-    return strip(with_interval(figure, ".0%"), Interval("", figure), (0, 1), width=180)
-
-
 def strip(title: str, row: Interval, axis: tuple[float, float], width: float = WIDTH) -> Markup:
     """One interval with no words, for a row that also gives it in figures."""
 
@@ -148,12 +140,8 @@ def _interval(axes: Any, y: float, row: Interval, axis: tuple[float, float]) -> 
 
 def axis_for(rows: Iterable[Interval]) -> tuple[float, float]:
     """From 0 to 1, or from lower where a figure or a minimum does. Charts side by side share one."""
-    lowest = 0.0
-    for row in rows:
-        for end in (row.figure.low, row.figure.value, *row.limits):
-            if end is not None:
-                lowest = min(lowest, end)
-    quarters = math.floor(lowest * 4 + TOLERANCE)
+    ends = [end or 0.0 for row in rows for end in (row.figure.low, row.figure.value, *row.limits)]
+    quarters = math.floor(min([0.0, *ends]) * 4 + TOLERANCE)
     return quarters / 4, 1
 
 

@@ -157,23 +157,16 @@ class Terms:
 
     def explained(self, message: str) -> Markup:
         """A message with a button on each term, and its flags and `names` set as code."""
-        pieces, cursor = [], 0
-        for found in _PUNCTUATED.finditer(message):
-            term = found["before"] + self._marked_up(found["term"]) + found["after"]
-            pieces += [
-                escape(message[cursor : found.start()]),
-                Markup('<span class="whole">{}</span>').format(term),
-            ]
-            cursor = found.end()
-        return Markup().join([*pieces, escape(message[cursor:])])
+        return Markup(_PUNCTUATED.sub(self._marked_up, str(escape(message))))
 
-    def _marked_up(self, written: str) -> Markup:
-        text = escape(written)
+    def _marked_up(self, found: re.Match[str]) -> str:
+        """`found` is in text that is already escaped."""
+        written = text = found["term"]
         if written.startswith(("--", "`--")):
-            text = Markup('<code class="flag">{}</code>').format(written.strip("`"))
+            text = f'<code class="flag">{written.strip("`")}</code>'
         elif written.startswith("`"):
-            text = Markup("<code>{}</code>").format(written.strip("`"))
+            text = f"<code>{written.strip('`')}</code>"
         for key, spelling in _SPELLINGS.items():
             if re.fullmatch(spelling, written):
-                return self.button(key, text)
-        return text
+                text = self.button(key, Markup(text))
+        return f'<span class="whole">{found["before"]}{text}{found["after"]}</span>'

@@ -1,6 +1,5 @@
 """A run's items as the data that the report's script lists, filters and searches, with quotes marked."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import repeat
@@ -13,7 +12,7 @@ from calibrant._report.html.blocks import Block, Part, blocks_of, fields_shown
 from calibrant._report.text.verdict import headline
 from calibrant._results.judgment import SKIPPED, Judgment, Result
 from calibrant._results.run import Run, heading_of
-from calibrant._results.table import slice_of
+from calibrant._results.table import judgment_of, slice_of
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import View, partial_view_of, steps_in_view
@@ -29,13 +28,15 @@ class ItemEntries:
         self, rubric: Rubric, result: Result, signed_fields: Mapping[str, Sequence[str]]
     ) -> dict[str, Any]:
         item = restore_item(result.id, result.item, result.columns, result.group)
-        fields = _fields_shown(rubric, item, signed_fields)
+        fields: list[str] = []
+        for criterion in rubric.criteria:
+            fields += fields_shown(criterion, item)
+            if not criterion.judged and not criterion.each:
+                fields += signed_fields.get(criterion.name, ())  # only the signature knows what a metric read
         blocks = [block for block in blocks_of(item, fields) if block.kind != "missing"]
         for block in blocks:
             self._block_numbers.setdefault(block, len(self._block_numbers))
-        judgments = []
-        for criterion in rubric.criteria:
-            judgments.append(_judgment_data(criterion, _judgment_of(result, criterion), blocks, item))
+        judgments = [_judgment_data(own, judgment_of(result, own), blocks, item) for own in rubric.criteria]
         entry = {
             "verdict": result.verdict,
             "overall": result.overall,
@@ -45,7 +46,7 @@ class ItemEntries:
         return {**_lean(entry), "blocks": [self._block_numbers[block] for block in blocks]}
 
     def blocks_data(self) -> list[dict[str, Any]]:
-        return [_block_data(block) for block in self._block_numbers]
+        return [asdict(block, dict_factory=_lean) for block in self._block_numbers]
 
 
 def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:
@@ -59,33 +60,11 @@ def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:
 
 
 def criteria_data(rubric: Rubric) -> list[dict[str, Any]]:
-    return [_criterion_data(criterion) for criterion in rubric.criteria]
-
-
-def _criterion_data(criterion: Criterion) -> dict[str, Any]:
-    scale = criterion.scale
-    anchors = [[str(level), criterion.anchors[level]] for level in scale.levels]
-    return {"name": criterion.name, "anchors": anchors, "ordered": scale.ordinal}
-
-
-def _block_data(block: Block) -> dict[str, Any]:
-    data = _lean({"field": block.field, "kind": block.kind, "problem": block.problem})
-    data["parts"] = [_lean(asdict(part)) for part in block.parts]
-    return data
-
-
-def _fields_shown(rubric: Rubric, item: Item, signed_fields: Mapping[str, Sequence[str]]) -> list[str]:
-    fields: list[str] = []
+    entries = []
     for criterion in rubric.criteria:
-        fields += fields_shown(criterion, item)
-        if not criterion.judged and not criterion.each:
-            # Only the signature knows which fields a metric read.
-            fields += signed_fields.get(criterion.name, ())
-    return fields
-
-
-def _judgment_of(result: Result, criterion: Criterion) -> Judgment:
-    return result.criteria.get(criterion.name) or Judgment.failed("not in the results")
+        anchors = [[str(level), criterion.anchors[level]] for level in criterion.scale.levels]
+        entries.append({"name": criterion.name, "anchors": anchors, "ordered": criterion.scale.ordinal})
+    return entries
 
 
 def _judgment_data(
@@ -95,18 +74,19 @@ def _judgment_data(
     marks = None
     if found_quotes := [quote.text for quote in judgment.evidence if quote.found]:
         marks = marks_in(blocks, found_quotes, partial_view_of(item, criterion), step)
+    # Only a quote needs a step as the judge saw it.
+    step_items = steps_in_view(item) if any(own.evidence for own in judgment.steps) else repeat(item)
     steps = []
-    for index, (step_judgment, judged) in enumerate(
-        zip(judgment.steps, _judged_steps(judgment, item), strict=False)
-    ):
-        steps.append(_judgment_data(criterion, step_judgment, blocks, judged, index + 1))
+    for number, (own, step_item) in enumerate(zip(judgment.steps, step_items, strict=False), 1):
+        steps.append(_judgment_data(criterion, own, blocks, step_item, number))
+    skipped = "Its `when` does not hold for this item." if judgment.method == SKIPPED else None
     entry = {
         "status": judgment.status,
         "level": None if judgment.level is None else str(judgment.level),
         "shown": _shown(criterion, judgment),
         "value": judgment.value,
         "floored": breaks_floor(criterion, judgment) or None,
-        "reason": _reason(judgment),
+        "reason": judgment.reason or skipped,
         "error": judgment.error,
         "reply": judgment.reply,
         "asides": _asides(criterion, judgment),
@@ -117,21 +97,6 @@ def _judgment_data(
         "steps": steps,
     }
     return _lean(entry)
-
-
-def _judged_steps(judgment: Judgment, item: Item) -> Iterable[Item]:
-    """Only a quote needs a step as the judge saw it."""
-    if any(step.evidence for step in judgment.steps):
-        return steps_in_view(item)
-    return repeat(item)
-
-
-def _reason(judgment: Judgment) -> str | None:
-    if judgment.reason:
-        return judgment.reason
-    if judgment.method == SKIPPED:
-        return "Its `when` does not hold for this item."
-    return None
 
 
 def _shown(criterion: Criterion, judgment: Judgment) -> str:
@@ -164,9 +129,9 @@ def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:
     return asides
 
 
-def _lean(entry: Mapping[str, Any]) -> dict[str, Any]:
+def _lean(entry: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """Without what is absent, which would be most of a large report."""
-    return {key: value for key, value in entry.items() if value is not None and value != []}
+    return {key: value for key, value in dict(entry).items() if value is not None and value != []}
 
 
 # A quote is located in the very text that the judge was shown, as the evidence check did it. That text joins
@@ -216,8 +181,7 @@ def _sources(field: str, step: int | None, places: Sequence[_Place]) -> list[_Pl
     of_steps = of_steps or [place for place in places if place.part.step]
     if field == "earlier_steps":
         return [place for place in of_steps if (place.part.step or 0) < step and _is_in_transcript(place)]
-    in_step = [place for place in of_steps if place.part.step == step and _holds_field(place, field)]
-    return in_step or own
+    return [place for place in of_steps if place.part.step == step and _holds_field(place, field)] or own
 
 
 def _is_in_transcript(place: _Place) -> bool:
@@ -251,18 +215,14 @@ def _shared_out(seen: str, span: CharRange, sources: Sequence[_Place]) -> Iterat
 
 
 def _in_other_layout(seen: str, span: CharRange, drawn: str) -> CharRange | None:
-    """The page indents JSON, and draws a turn's tool calls after its words."""
-    before, within = _without_spaces(seen[: span[0]]), _without_spaces(seen[span[0] : span[1]])
-    offset = _without_spaces(drawn).rfind(_without_spaces(seen))
+    """The page indents JSON, and draws a turn's tool calls after its words. So spaces are left out."""
+    before, within, whole = ("".join(text.split()) for text in (seen[: span[0]], seen[slice(*span)], seen))
+    offset = "".join(drawn.split()).rfind(whole)
     if offset < 0:
         return None
-    positions = [letter.start() for letter in re.finditer(r"\S", drawn)]
+    positions = [index for index, letter in enumerate(drawn) if not letter.isspace()]
     first = offset + len(before)
     return positions[first], positions[first + len(within) - 1] + 1
-
-
-def _without_spaces(text: str) -> str:
-    return re.sub(r"\s", "", text)
 
 
 def _in_utf16(text: str, span: CharRange) -> CharRange:

@@ -11,24 +11,16 @@ from calibrant._errors import counted
 from calibrant._release.gate import Gate
 from calibrant._release.requirements import Requirement
 from calibrant._report.figures import stored_figure, with_interval
-from calibrant._report.html.charts import (
-    Bar,
-    Interval,
-    Measure,
-    Measures,
-    Tone,
-    distribution,
-    rate_strip,
-    strip,
-)
+from calibrant._report.html.charts import Bar, Interval, Measure, Measures, Tone, distribution, strip
 from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import items_data
 from calibrant._results.run import Run, heading_of, summary_of
-from calibrant._results.summary import CriterionSummary, Summary
+from calibrant._results.summary import CriterionSummary
+from calibrant._results.table import judgment_of
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.verdict import under_floor
-from calibrant._scale import TOLERANCE, Level
+from calibrant._scale import TOLERANCE
 from calibrant._scoring.kinds import kind_of
 from calibrant._stats.figure import Figure
 
@@ -56,19 +48,13 @@ _DECISIONS: dict[str, tuple[str, Tone]] = {
 def run_page(gate: Gate) -> str:
     run, heading = gate.run, heading_of(gate.run)
     summary = summary_of(run, gate.by)
-    descriptions = {}
-    charts = {}
-    for criterion in run.rubric.criteria:
-        descriptions[criterion.name] = kind_of(criterion).describe(criterion)
-        charts[criterion.name] = _distribution(criterion, summary.criteria[criterion.name], run)
-
-    slices = {}
-    strips = {}
+    criteria = run.rubric.criteria
+    slices, strips = {}, {}
     for column, parts in summary.slices.items():
-        ranked = _worst_first(parts)
-        slices[column] = ranked[:_MOST_ROWS]
-        strips[column] = [rate_strip(part.pass_rate) for _, part in ranked[:_MOST_CHARTED_SLICES]]
-
+        slices[column] = sorted(parts.items(), key=lambda part: part[1].pass_rate.value or 0)[:_MOST_ROWS]
+        strips[column] = [_rate_strip(part.pass_rate) for _, part in slices[column][:_MOST_CHARTED_SLICES]]
+    shown = enumerate(gate.unmet_first[:_MOST_ROWS])
+    rows = [_requirement_row(one, charted=position < _MOST_CHARTED_MINIMUMS) for position, one in shown]
     return render_page(
         "run",
         [*LIST_SCRIPTS, "run.js"],
@@ -80,14 +66,18 @@ def run_page(gate: Gate) -> str:
         gate=gate,
         gated=gate.answer.words == RELEASE,
         link_of=_link_of,
-        requirements=_requirement_rows(gate),
+        requirements=Measures(rows, len(gate.requirements)),
         acceptance=_STATUSES[run.acceptance],
-        descriptions=descriptions,
-        charts=charts,
+        descriptions={own.name: kind_of(own).describe(own) for own in criteria},
+        charts={own.name: _distribution(own, summary.criteria[own.name], run) for own in criteria},
         slices=slices,
         strips=strips,
         corpus={name: _whole_run(figures) for name, figures in heading.corpus.items()},
     )
+
+
+def _rate_strip(rate: Figure) -> Markup:
+    return strip(with_interval(rate, ".0%"), Interval("", rate), (0, 1), width=180)
 
 
 def _link_of(finding: Finding) -> Link | None:
@@ -96,18 +86,10 @@ def _link_of(finding: Finding) -> Link | None:
         return items_link("Show the items", {"verdict": "undetermined"})
     if finding.code != "minimum_missed":
         return None
-    filters = (
-        {"verdict": "fail"} if finding.values["criterion"] is None else {"order": f"worst:{finding.subject}"}
-    )
+    filters = {"order": f"worst:{finding.subject}"} if finding.values["criterion"] else {"verdict": "fail"}
     if where := finding.values["slice"]:
         filters[f"by.{where['column']}"] = where["value"]
     return items_link("Show the items", filters)
-
-
-def _requirement_rows(gate: Gate) -> Measures:
-    shown = enumerate(gate.unmet_first[:_MOST_ROWS])
-    rows = [_requirement_row(one, charted=position < _MOST_CHARTED_MINIMUMS) for position, one in shown]
-    return Measures(rows, len(gate.requirements))
 
 
 def _requirement_row(held: Requirement, *, charted: bool) -> Measure:
@@ -131,7 +113,10 @@ def _distribution(criterion: Criterion, figures: CriterionSummary, run: Run) -> 
     if not scale.ordered:
         bars = _class_bars(criterion, figures)
     elif 0 < len(scale.levels) <= _MOST_BARS:
-        bars = [_level_bar(criterion, level, figures) for level in scale.shown_levels]
+        bars = []
+        for level in scale.shown_levels:
+            tone: Tone = "bad" if under_floor(criterion, level) else "accent"
+            bars.append(Bar(str(level), figures.levels.get(str(level), 0), tone))
     else:
         bars = _binned(criterion, run)
     if figures.not_applicable:
@@ -155,42 +140,22 @@ def _class_bars(criterion: Criterion, figures: CriterionSummary) -> list[Bar]:
     return [*shown, Bar(f"{len(rest)} others", sum(bar.count for bar in rest), "soft")]
 
 
-def _level_bar(criterion: Criterion, level: Level, figures: CriterionSummary) -> Bar:
-    count = figures.levels.get(str(level), 0)
-    return Bar(str(level), count, "bad" if under_floor(criterion, level) else "accent")
-
-
 def _binned(criterion: Criterion, run: Run) -> list[Bar]:
     """Fifths of the scale, the best on top. One is red only if every item in it broke the floor."""
-    counts = Counter[int]()
-    floored = Counter[int]()
-    values = set()
-    for result in run:
-        judgment = result.criteria.get(criterion.name)
-        if judgment is None or judgment.value is None:
-            continue
-        values.add(judgment.value)
-        fifth = min(_BINS - 1, int(judgment.value * _BINS + TOLERANCE))
-        counts[fifth] += 1
-        if breaks_floor(criterion, judgment):
-            floored[fifth] += 1
-    bars = []
-    for fifth, name in _bin_names(criterion, only_ends=values <= {0, 1}).items():
-        all_floored = floored[fifth] == counts[fifth]
-        bars.append(Bar(name, counts[fifth], "bad" if all_floored else "accent"))
-    return bars
-
-
-def _bin_names(criterion: Criterion, *, only_ends: bool) -> dict[int, str]:
-    """The fifths to draw, the best first."""
+    floored: dict[int, list[bool]] = {fifth: [] for fifth in range(_BINS)}  # an entry for each item
+    only_ends = True
+    for judgment in (judgment_of(result, criterion) for result in run):
+        if judgment.value is not None:
+            fifth = min(_BINS - 1, int(judgment.value * _BINS + TOLERANCE))
+            floored[fifth].append(breaks_floor(criterion, judgment))
+            only_ends = only_ends and judgment.value in (0, 1)
     edges = [f"{criterion.scale.score_at(fifth / _BINS):g}" for fifth in range(_BINS + 1)]
+    names = {fifth: f"{edges[fifth]}–{edges[fifth + 1]}" for fifth in reversed(range(_BINS))}
     if only_ends:
-        return {_BINS - 1: edges[-1], 0: edges[0]}
-    return {fifth: f"{edges[fifth]}–{edges[fifth + 1]}" for fifth in reversed(range(_BINS))}
-
-
-def _worst_first(parts: Mapping[str, Summary]) -> list[tuple[str, Summary]]:
-    return sorted(parts.items(), key=lambda part: part[1].pass_rate.value or 0)
+        names = {_BINS - 1: edges[-1], 0: edges[0]}
+    return [
+        Bar(name, len(floored[at]), "bad" if all(floored[at]) else "accent") for at, name in names.items()
+    ]
 
 
 def _whole_run(figures: Mapping[str, Any]) -> dict[str, Figure]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from rich.console import RenderableType
@@ -12,7 +13,7 @@ from calibrant._release.gate import Gate
 from calibrant._report.figures import class_mean, stored_figure, usage_line, with_interval
 from calibrant._report.text.terminal import plain, status, table, wrapped
 from calibrant._results.run import Run, heading_of, summary_of
-from calibrant._results.summary import CriterionSummary, Summary
+from calibrant._results.summary import Summary
 
 # The Markdown summary has these tables too.
 REQUIREMENT_HEADERS = ("minimum", "decision", "found", "items", "errors", "n/a")
@@ -23,7 +24,6 @@ _MOST_SLICES = 40
 _FEW_ROWS = 10
 _MOST_NOTES = 4
 _MOST_CLASSES = 12
-_MOST_MEANS_BESIDE_SLICES = 3
 
 
 def run_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
@@ -44,7 +44,7 @@ def run_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
     yield from (wrapped(line, "", "  ") for line in class_lines(run))
     notes = list(_notes(run, whole))
     for name, figures in heading.corpus.items():
-        notes += _corpus(name, figures)
+        notes += _corpus(f"{name}, whole run", figures)
     yield from notes if verbose else [*notes[:_MOST_NOTES], *_rest(len(notes) - _MOST_NOTES)]
     if judges := heading.signature.judgment.judges:
         names = listed(f"{judge.model} ({judge.method})" for judge in judges)
@@ -72,16 +72,12 @@ def criterion_rows(run: Run) -> list[list[object]]:
     return rows
 
 
-def slice_rows(slices: Mapping[str, Summary]) -> list[tuple[str, ...]]:
-    return [
-        (
-            excerpt(value, 40),
-            f"{part.items:,}",
-            with_interval(part.pass_rate, ".1%"),
-            f"{part.undetermined:,}",
-        )
-        for value, part in slices.items()
-    ]
+def slice_rows(slices: Mapping[str, Summary]) -> list[tuple[str, str, str, str]]:
+    rows = []
+    for value, part in slices.items():
+        rate = with_interval(part.pass_rate, ".1%")
+        rows.append((excerpt(value, 40), f"{part.items:,}", rate, f"{part.undetermined:,}"))
+    return rows
 
 
 def class_lines(run: Run) -> Iterator[str]:
@@ -116,7 +112,8 @@ def _slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
         yield ""
         yield table((column, *SLICE_HEADERS), slice_rows(shown))
         if verbose:
-            yield from _means(column, shown)
+            yield ""
+            yield table((column, "criterion", "mean", "errors", "n/a"), _mean_rows(shown), left=2)
         if len(shown) < len(slices):
             yield f"and {len(slices) - len(shown):,} more with no lower a pass rate; --json has them all."
 
@@ -134,24 +131,10 @@ def _acceptance_line(run: Run, whole: Summary) -> Text:
     return line
 
 
-def _means(column: str, slices: Mapping[str, Summary]) -> Iterator[RenderableType]:
-    names = list(next(iter(slices.values())).criteria)
-    for start in range(0, len(names), _MOST_MEANS_BESIDE_SLICES):
-        some = names[start : start + _MOST_MEANS_BESIDE_SLICES]
-        rows = []
-        for value, part in slices.items():
-            rows.append([excerpt(value, 40), *(_mean(part.criteria[name]) for name in some)])
-        yield ""
-        yield table((column, *some), rows)
-
-
-def _mean(figures: CriterionSummary) -> str:
-    words = [with_interval(figures.mean)]
-    if figures.errors:
-        words.append(counted(figures.errors, "error"))
-    if figures.not_applicable:
-        words.append(f"{figures.not_applicable:,} n/a")
-    return ", ".join(words)
+def _mean_rows(slices: Mapping[str, Summary]) -> Iterator[tuple[object, ...]]:
+    for value, part in slices.items():
+        for name, own in part.criteria.items():
+            yield excerpt(value, 40), name, with_interval(own.mean), own.errors, own.not_applicable
 
 
 def _notes(run: Run, whole: Summary) -> Iterator[str]:
@@ -171,19 +154,14 @@ def _notes(run: Run, whole: Summary) -> Iterator[str]:
             yield f"{criterion.name}: {counted(figures.unfound_quotes, 'quote')} not found in the item."
 
 
-def _corpus(name: str, figures: Mapping[str, Any], label: str = "") -> Iterator[str]:
-    own = {key: _figure(value) for key, value in figures.items() if _figure(value) is not None}
-    if own:
-        yield f"{name}{label or ', whole run'}: " + ", ".join(
-            f"{key.replace('_', ' ')} {text}" for key, text in own.items()
-        )
-    for key, value in list(figures.items())[:_MOST_SLICES]:
-        if key not in own and isinstance(value, Mapping):
-            yield from _corpus(name, value, f"{label}, {key}")
-
-
-def _figure(value: Any) -> str | None:
-    if isinstance(value, Mapping):
-        figure = stored_figure(value)
-        return with_interval(figure) if figure else None
-    return f"{value:.2f}" if isinstance(value, float) else str(value)
+def _corpus(title: str, figures: Mapping[str, Any]) -> list[str]:
+    """A line of a metric's figures for the whole run, and then one for each of their parts, as a class."""
+    own, parts = [], []
+    for key, entry in islice(figures.items(), _MOST_SLICES):
+        if figure := stored_figure(entry):
+            own.append(f"{key.replace('_', ' ')} {with_interval(figure)}")
+        elif isinstance(entry, Mapping):
+            parts += _corpus(f"{title}, {key}", entry)
+        else:
+            own.append(f"{key.replace('_', ' ')} {round(entry, 2) if isinstance(entry, float) else entry}")
+    return [f"{title}: {', '.join(own)}", *parts] if own else parts

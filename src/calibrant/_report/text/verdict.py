@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from calibrant._errors import excerpt
 from calibrant._results.judgment import SKIPPED, Judgment, Result
+from calibrant._results.table import judgment_of
 from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import TOLERANCE
@@ -13,15 +14,15 @@ _LONGEST_REASON = 600
 
 def headline(rubric: Rubric, result: Result) -> str:
     """What decided a verdict, on one line."""
+    judged = [(criterion, judgment_of(result, criterion)) for criterion in rubric.criteria]
     if result.verdict == "undetermined":
-        return _why_undetermined(rubric, result)
-    judged = _judged(rubric, result)
+        in_error = [own.name for own, judgment in judged if judgment.status == "error" and own.moves_verdict]
+        return f"no judgment of {', '.join(in_error)}" if in_error else "no criterion that counts applies"
     causes = []
     for criterion, judgment in judged:
         if breaks_floor(criterion, judgment):
             causes.append(f"{criterion.name} is worse than its floor")
-    for criterion, judgment in judged:
-        if _missed(criterion, judgment):
+        elif _missed(criterion, judgment):
             causes.append(f"{criterion.name} must apply and does not")
     highest = outcome(rubric, result.criteria).highest
     if highest is not None and highest < rubric.threshold - TOLERANCE:
@@ -30,37 +31,17 @@ def headline(rubric: Rubric, result: Result) -> str:
     return "; ".join(causes)
 
 
-def shortcomings(rubric: Rubric, result: Result) -> Iterator[str]:
+def shortcomings(rubric: Rubric, result: Result) -> list[str]:
     """Lines on each criterion that counts and fell short of its best, first those that fail it alone."""
     decisive: list[str] = []
     others: list[str] = []
-    for criterion, judgment in _judged(rubric, result):
-        missed = _missed(criterion, judgment)
-        fell_short = criterion.moves_verdict and _falls_short(judgment)
-        if not missed and not fell_short:
-            continue
-        lines = _lines(criterion.name, criterion, judgment)
-        if missed or breaks_floor(criterion, judgment):
-            decisive.extend(lines)
-        else:
-            others.extend(lines)
-    yield from decisive
-    yield from others
-
-
-def _why_undetermined(rubric: Rubric, result: Result) -> str:
-    in_error = []
-    for criterion, judgment in _judged(rubric, result):
-        if judgment.status == "error" and criterion.moves_verdict:
-            in_error.append(criterion.name)
-    if in_error:
-        return f"no judgment of {', '.join(in_error)}"
-    return "no criterion that counts applies"
-
-
-def _judged(rubric: Rubric, result: Result) -> list[tuple[Criterion, Judgment]]:
-    absent = Judgment.failed("not in the results")
-    return [(criterion, result.criteria.get(criterion.name, absent)) for criterion in rubric.criteria]
+    for criterion in rubric.criteria:
+        judgment = judgment_of(result, criterion)
+        if _missed(criterion, judgment) or breaks_floor(criterion, judgment):
+            decisive += _lines(criterion.name, criterion, judgment)
+        elif criterion.moves_verdict and _falls_short(judgment):
+            others += _lines(criterion.name, criterion, judgment)
+    return decisive + others
 
 
 def _missed(criterion: Criterion, judgment: Judgment) -> bool:
@@ -83,13 +64,9 @@ def _lines(title: str, criterion: Criterion, judgment: Judgment) -> Iterator[str
         if claim.holds is False:
             yield f"  unsupported: {excerpt(claim.text, _LONGEST_REASON)}"
     for entry in judgment.checklist:
-        if entry.holds is None or not entry.points:
-            continue
-        is_penalty = entry.points < 0
-        if entry.holds and is_penalty:
-            yield f"  met ({entry.points:+g}): {excerpt(entry.text, 200)}"
-        elif not entry.holds and not is_penalty:
-            yield f"  unmet ({entry.points:+g}): {excerpt(entry.text, 200)}"
+        # A merit that is not met loses points, and so does a penalty that is.
+        if entry.points and entry.holds is (entry.points < 0):
+            yield f"  {'met' if entry.holds else 'unmet'} ({entry.points:+g}): {excerpt(entry.text, 200)}"
     for number, step in enumerate(judgment.steps, 1):
         if _falls_short(step):
             for line in _lines(f"step {number}", criterion, step):
