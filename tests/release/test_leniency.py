@@ -73,14 +73,22 @@ def test_so_does_a_means_though_the_judge_had_no_bias_in_calibration(workdir, fo
     assert gate(labelled, min_mean={"quality": 2.5})
 
 
-def test_a_run_that_is_poorer_than_the_low_labels_is_allowed_a_larger_bias_than_theirs(workdir):
-    """Too few labels are at the lowest level to measure its bias alone. The judge raises half of them."""
-    five = {**QUALITY, "levels": {level: f"At {level}." for level in range(1, 6)}}
+FIVE = {**QUALITY, "levels": {level: f"At {level}." for level in range(1, 6)}}
+
+
+def test_a_run_that_is_poorer_than_any_label_is_allowed_a_larger_bias_than_theirs(workdir):
+    people = [3] * 60 + [4] * 60 + [5] * 120
+    labelled = make_run([3, 4] * 30 + people[60:], [FIVE])
+    assert calibrate(labelled.rubric, labelled, labels=labels_of(people))
+    assert codes(gate(make_run([3] * 1000, [FIVE]), min_mean={"quality": 2.2})) == ["judge_lenient"]
+
+
+def test_the_bias_on_a_few_poor_labels_is_not_lost_among_the_rest(workdir):
     people = [1] * 18 + [4] * 100 + [5] * 100
-    labelled = make_run([1, 4] * 9 + people[18:], [five])
+    labelled = make_run([1, 4] * 9 + people[18:], [FIVE])
     assert calibrate(labelled.rubric, labelled, labels=labels_of(people))
     # People would give three in five a 1 and the rest a 5, which is a mean of 2.6. The judge's is 3.5.
-    poor = make_run([1, 4] * 300 + [5] * 400, [five])
+    poor = make_run([1, 4] * 300 + [5] * 400, [FIVE])
     assert codes(gate(poor, min_mean={"quality": 2.65})) == ["judge_lenient"]
     assert gate(labelled, min_mean={"quality": 3.7})
 

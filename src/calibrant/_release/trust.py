@@ -77,6 +77,8 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     run, record, acceptance = recorded.run, recorded.record, recorded.acceptance
     judges = heading_of(run).signature.judgment.judges
     calibrate = step_to_acceptance(heading_of(run))
+    if record is None and heading_of(run).rubric_file is None:  # as for results that were copied into CI
+        calibrate = replace(calibrate, text=f"{calibrate.text} Or name its record with {option('record')}.")
     if changed := listed(judge.model for judge in judges if judge.drifted):
         message = f"{changed} changed while it scored this run, so no calibration can speak for it."
         mend = "Score again with a new cache, so that one version gives every score."
@@ -86,10 +88,6 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     elif acceptance.status == "stale" and (edited := rubric_edited(run)):
         # The run may be what is out of date, and calibrating on it again would change nothing.
         yield replace(unaccepted(acceptance), effect="hold", remedy=edited.remedy)
-    elif record is None and heading_of(run).rubric_file is None:
-        hold = unaccepted(acceptance)
-        message = f"{hold.message} If it has one in another folder, name that with {option('record')}."
-        yield replace(hold, message=message, effect="hold", remedy=calibrate)
     elif record is None or acceptance.status != "accepted":
         yield replace(unaccepted(acceptance), effect="hold", remedy=calibrate)
     elif [was.endpoint for was in record.signature.judgment.judges] != [now.endpoint for now in judges]:

@@ -21,7 +21,9 @@ from calibrant._stats.intervals import mean_bounds
 if TYPE_CHECKING:
     from calibrant._stats.design import Design, Floats
 
-_FEWEST_ROWS = 20  # on each side of a split. The bias of fewer is too uncertain to leave a gate any power.
+# On each side of a split. With fewer, a bias is too uncertain to leave a gate any power. With more, the
+# few poor rows of a good calibration set are lost among the rest, and their bias with them.
+_FEWEST_ROWS = 10
 _MOST_SPLITS = 4
 _BISECTIONS = 40
 _ROUNDING = 1e-12  # so that a tie shows nothing, as from a judge that passes everything
