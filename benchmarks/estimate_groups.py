@@ -40,7 +40,7 @@ def draw_run(random, groups, world):
 
 def at_once(random, passed, features, unit, labels):
     rows = random.choice(ITEMS, labels, replace=False)
-    yield prediction_powered(passed[rows], rows, features, unit, Design.random(unit[rows])).figure
+    yield prediction_powered(passed[rows], rows, features, unit, Design.random(unit[rows]))[0]
 
 
 def in_rounds(random, passed, features, unit, labels):
@@ -53,7 +53,7 @@ def in_rounds(random, passed, features, unit, labels):
         tails = look_tails([labels // 8] * number, 8)
         design = replace(Design.random(unit[rows]), weight=active_weights(chances), tails=tails)
         if len(rows) >= 30:
-            yield prediction_powered(passed[rows], rows, features, unit, design).figure
+            yield prediction_powered(passed[rows], rows, features, unit, design)[0]
 
 
 def main():

@@ -56,7 +56,7 @@ class Run:
     def by_class(self, random, count):
         classes = (np.flatnonzero(self.passed == verdict) for verdict in (0, 1))
         rows = np.concatenate([random.choice(members, count // 2, replace=False) for members in classes])
-        return rogan_gladen(self.passed[rows], rows, self.features[:, 1], self.unit)
+        return rogan_gladen(self.passed[rows], rows, self.features[:, 1], self.unit), np.nan
 
     def check_against_files(self, seed):
         levels = {level: f"It earns {level}." for level in range(1, 6)}
@@ -70,7 +70,7 @@ class Run:
                 self.labels[self.labels.id.isin(drawn)].to_csv(path, index=False)
             whole = estimate(rubric, scores, labels=path).pass_rate
         starts = [int(digest([seed, "start", number], 8), 16) / 16**8 for number in range(4)]
-        direct = self.in_rounds([25] * 4, np.argsort([digest([seed, id]) for id in self.ids]), starts).figure
+        direct = self.in_rounds([25] * 4, np.argsort([digest([seed, id]) for id in self.ids]), starts)[0]
         assert np.allclose([direct.value, direct.low], [whole.value, whole.low], atol=1e-5)
 
 
@@ -88,7 +88,7 @@ def measured(run, random, draws):
     truth = run.passed.mean()
     for (way, count), draw in ways.items():
         found = [draw() for _ in range(draws // (10 if way == "by class" else 1))]
-        figures = [getattr(one, "figure", one) for one in found]
+        figures, worths = zip(*found, strict=True)
         errors = np.array([figure.value - truth for figure in figures])
         yield {
             "picked": way,
@@ -98,7 +98,7 @@ def measured(run, random, draws):
             "width": np.mean([figure.high - figure.low for figure in figures]),
             # So many labels, drawn from this run without replacement, have the same squared error.
             "each is worth": 1 / (np.mean(errors**2) / run.passed.var(ddof=1) + 1 / len(run.passed)) / count,
-            "as reported": np.mean([getattr(one, "labels_worth", np.nan) for one in found]) / count,
+            "as reported": np.mean(worths) / count,
         }
 
 

@@ -30,8 +30,8 @@ def test_given_its_predictions_it_agrees_with_the_authors_package():
     from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
 
     rows, features = np.arange(200), np.column_stack([OVERALL, JUDGED, OVERALL])
-    chances = pass_chances(features, rows, PASSED[rows])
-    arguments = PASSED[rows], chances.left_out, np.append(chances.left_out, chances.everyone[200:])
+    everyone, left_out = pass_chances(features, rows, PASSED[rows])
+    arguments = PASSED[rows], left_out, np.append(left_out, everyone[200:])
     found = estimated(rows).pass_rate
     assert found.value == pytest.approx(ppi_mean_pointestimate(*arguments, lam=1)[0])
     theirs = np.ravel(ppi_mean_ci(*arguments, lam=1, alpha=0.05))
@@ -61,7 +61,7 @@ def test_it_covers_the_truth_whatever_the_judge(overall):
     random = np.random.default_rng(0)
     draws = (random.choice(1000, 60, replace=False) for _ in range(400))
     run = overall[:, None], np.arange(1000)
-    figures = [prediction_powered(PASSED[rows], rows, *run, Design.random(rows)).figure for rows in draws]
+    figures = [prediction_powered(PASSED[rows], rows, *run, Design.random(rows))[0] for rows in draws]
     assert np.mean([own.low <= PASSED.mean() <= own.high for own in figures]) >= 0.93
     assert np.mean([own.value for own in figures]) == pytest.approx(PASSED.mean(), abs=0.01)
 

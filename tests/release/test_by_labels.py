@@ -95,6 +95,23 @@ def test_a_plan_does_not_vouch_for_labels_that_are_older_than_it(run_of):
     assert codes(gate(run, min_pass_rate=0.6, labels="labels.csv")) == ["labels_unrelated"]
 
 
+def test_a_plan_that_has_drawn_the_whole_pool_does_not_vouch_for_older_rows(run_of):
+    run = run_of(RUINED)
+    sample(
+        "rubric.yaml", run, labels=write_labels(GOOD, count=90), out="labels.csv", n=ITEMS, for_="estimate"
+    )
+    pd.read_csv("labels.csv").fillna({"quality": 1}).to_csv("labels.csv", index=False)
+    assert codes(gate(run, min_pass_rate=0.6, labels="labels.csv")) == ["labels_unrelated"]
+
+
+@pytest.mark.parametrize(("plan", "held"), [("new.plan.json", []), ("old.plan.json", ["labels_unrelated"])])
+def test_a_plan_vouches_only_for_the_rows_that_name_it(run_of, plan, held):
+    run = run_of(RUINED)
+    sample("rubric.yaml", run, labels="new.csv", n=ITEMS, for_="estimate")
+    pd.DataFrame(table(GOOD)).assign(sampling_plan=plan).to_csv("new.csv", index=False)
+    assert codes(gate(run, min_pass_rate=0.6, labels="new.csv")) == held
+
+
 @pytest.mark.parametrize("model", ["fair", "strict", "kind", "contrary"])
 def test_honest_labels_in_a_plain_file_need_no_record(run_of, model):
     assert gate(run_of(GOOD, model), min_pass_rate=0.6, labels=write_labels(GOOD))
@@ -124,6 +141,13 @@ def test_with_every_item_labelled_people_and_the_judge_have_one_interval(run_of)
 def test_labels_that_all_pass_in_a_few_groups_say_little_of_new_groups(run_of):
     run = run_of([5] * ITEMS, group=lambda n: f"g{n % 10}")
     assert codes(gate(run, min_pass_rate=0.8, labels=table([5] * ITEMS))) == ["interval_spans_minimum"]
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_labels_of_one_or_two_whole_groups_say_little_of_the_others(run_of, groups):
+    run = run_of([5] * 400, group=lambda n: f"g{n // 40}")
+    labels = table(([5] * 38 + [1] * 2) * groups)
+    assert codes(gate(run, min_pass_rate=0.75, labels=labels)) == ["interval_spans_minimum"]
 
 
 def test_a_slice_rests_on_its_own_labels(run_of):

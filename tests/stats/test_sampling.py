@@ -49,14 +49,14 @@ def test_the_model_and_its_left_out_chances_agree_with_scikit_learn():
     features = random.standard_normal((80, 3))
     features = (features - features.mean(axis=0)) / features.std(axis=0)
     passed = (features[:, 0] + random.standard_normal(80) > 0).astype(float)
-    chances = pass_chances(features, np.arange(80), passed)
+    everyone, approximate = pass_chances(features, np.arange(80), passed)
 
     def fitted(rows):
         return LogisticRegression(tol=1e-8).fit(features[rows], passed[rows]).predict_proba(features)[:, 1]
 
-    assert chances.everyone == pytest.approx(fitted(np.arange(80)), abs=0.002)
+    assert everyone == pytest.approx(fitted(np.arange(80)), abs=0.002)
     left_out = [fitted(np.delete(np.arange(80), row))[row] for row in range(10)]
-    assert chances.left_out[:10] == pytest.approx(left_out, abs=0.005)
+    assert approximate[:10] == pytest.approx(left_out, abs=0.005)
 
 
 def test_active_rounds_give_an_unbiased_total():

@@ -1,5 +1,6 @@
 """`estimate`: the pass rate that the raters would give a run, from its scores and labels for a few items."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count, product
@@ -26,8 +27,8 @@ from calibrant._calibration.rated import (
     with_judgments,
     within_sample,
 )
-from calibrant._calibration.sampling.plan import find_plan, load_plan, planned_draw
-from calibrant._calibration.sampling.pool import Predictors, run_in
+from calibrant._calibration.sampling.plan import find_plan, planned_draw
+from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.scores import ScoreSource, ScoreSources, each_source, read_scores
 from calibrant._calibration.selection import Draw, DrawDesign, Sampling, without_tuned
 from calibrant._commands import Command, option
@@ -37,13 +38,14 @@ from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Answered, Hidden
+from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, heading_of
-from calibrant._results.signature import Signature, judgment_changes
+from calibrant._results.signature import judgment_changes
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
 from calibrant._scoring.record import AppliedRecord
 from calibrant._stats.agreement import share, verdict_figures
-from calibrant._stats.design import Design, Floats, Ints, number_units
+from calibrant._stats.design import Design, Floats
 from calibrant._stats.figure import Figure
 from calibrant._stats.prevalence import is_random_sample, prediction_powered, rogan_gladen, spanning
 
@@ -118,8 +120,10 @@ def estimate(
     asked = Command("estimate", {**files, **options})
     rubric, record = Rubric.load(rubric), None
     check_files_differ(labels, sources)
-    if len(sources) == 1 and (run := run_in(sources[0])) is not None:
-        sources, record = [run], AppliedRecord.for_run(run).record
+    if len(sources) == 1 and isinstance(file := sources[0], str | os.PathLike) and is_results_file(file):
+        sources = [Run.load(file)]
+    if len(sources) == 1 and isinstance(run := sources[0], Run):
+        record = record_of_verdicts(AppliedRecord.for_run(run).record, run)
     return Estimator(rubric, sources, labels, data, reading, record, asked).estimate(method)
 
 
@@ -138,7 +142,8 @@ class Estimator:
     ) -> None:
         sources = [read_scores(one, rubric, reading) for one in scores]
         given = read_labels(labels, rubric.scales, reading)
-        known = join_labels(rubric, given, None if data is None else read_items(data, reading), sources)
+        items = None if data is None else read_items(data, reading)
+        known = join_labels(rubric, given, items, sources, reading)
         plan = find_plan(labels, given)
         every = within_sample(known, sources, planned=plan is not None)
         if plan:
@@ -149,12 +154,9 @@ class Estimator:
         self._draw = without_tuned(rubric, draw, known)
         self._run = with_judgments(rubric, [rated for rated in every if not rated.absent], sources)
         check_values_differ(rubric, [rated for rated in self._run if rated.labels], given.name)
-        heading = heading_of(scores[0]) if len(scores) == 1 and isinstance(scores[0], Run) else None
-        self._results = heading.file if heading and sources[0].is_of_rubric else None
-        if not (record and heading and _speaks_for(record, heading.signature)):
-            record = None
+        self._results = sources[0].file if len(sources) == 1 and sources[0].is_of_rubric else None
         given = respelled(given, [rated.id for rated in known])
-        self._provenance = Provenance(given, draw.items, load_plan(plan) if plan else None, record)
+        self._provenance = Provenance(given, draw.items, plan, record)
 
         self._absent = [rated.id for rated in every if rated.absent and not plan]
         if self._absent:
@@ -176,9 +178,7 @@ class Estimator:
         rubric, sampling = self._rubric, self._draw.sampling
         planned = sampling.plan is not None
         if planned and method != "ppi":
-            raise CalibrantError(
-                f"{sampling.plan} drew these labels, not by class. Leave {option('method')} out."
-            )
+            raise CalibrantError(f"A plan drew these labels, not by class. Leave {option('method')} out.")
         run = [rated for rated in self._run if ids is None or rated.id in ids]
         drawn = {rated.id for rated in self._draw.items} - self._draw.tuned
         labelled = np.flatnonzero([rated.id in drawn for rated in run])
@@ -186,22 +186,23 @@ class Estimator:
         said = _raters_verdicts(rubric, sample, planned=planned)
         settled = ~np.isnan(said)
 
-        predictors = Predictors(rubric)
-        for rated in run:
-            predictors.add(reported(rubric, rated), rated.recorded_verdict)
-        raw, overall = predictors.verdicts, predictors.features()[:, 0]
-        shown = np.array([AS_NUMBER[self._as_scored[rated.id]] for rated in run]) if self._as_scored else raw
-        unit = number_units(rated.unit for rated in run)
+        pool = Pool(rubric, run)
+        raw, overall, unit = pool.verdicts, pool.features()[:, 0], pool.unit
+        shown = np.array([AS_NUMBER[self._as_scored[id]] for id in pool.ids]) if self._as_scored else raw
         design = Design.random(unit[labelled])
         if planned:
             design = DrawDesign(self._draw, rubric.criteria).design(sample)
 
+        worth: float | None
         if method == "ppi":
-            pass_rate, worth = _predicted(said, labelled, predictors, unit, design)
+            features = map(pool.features, (0.5, 0.0, 1.0) if pool.has_errors else (0.5,))
+            cases = product(_at_both_ends(said), features)
+            found = [prediction_powered(passed, labelled, own, unit, design) for passed, own in cases]
+            pass_rate, worth = spanning(figure for figure, _ in found), round(found[0][1], 1)
             labels_only = share(said, design)
         else:
-            tries = product(_at_both_ends(said), _at_both_ends(raw))
-            pass_rate = spanning(rogan_gladen(passed, labelled, judged, unit) for passed, judged in tries)
+            cases = product(_at_both_ends(said), _at_both_ends(raw))
+            pass_rate = spanning(rogan_gladen(passed, labelled, judged, unit) for passed, judged in cases)
             worth, labels_only = None, Figure.undefined("the labels were picked by class")
 
         findings = list(self._on_unsettled(int((~settled).sum()), len(sample)))
@@ -225,7 +226,7 @@ class Estimator:
                 findings.append(replace(doubt, remedy=self._new_labels()))
 
         rates = verdict_figures(said[settled], raw[labelled][settled], design[settled])
-        found = Estimate(
+        estimated = Estimate(
             rubric=rubric.name,
             method=method,
             assumption=_PLANNED if planned else _ASSUMPTIONS[method],
@@ -245,7 +246,7 @@ class Estimator:
             aligned=not np.array_equal(shown, raw, equal_nan=True),
             answer=Answer(),
         )
-        return self._answered(found, findings)
+        return self._answered(estimated, findings)
 
     def _on_unsettled(self, unsettled: int, labelled: int) -> Iterator[Finding]:
         message = f"The labels of {unsettled:,} of {labelled:,} items do not settle the verdict."
@@ -271,14 +272,8 @@ class Estimator:
             if found.labelled < min(FEW_LABELS, found.items):
                 then = self.more_labels(found.labelled)
             elif self._results and found.method == "ppi":
-                labels = self._asked.options["labels"]
-                then = step(
-                    "Hold it to a minimum.",
-                    "gate",
-                    results=self._results,
-                    labels=labels,
-                    min_pass_rate="RATE",
-                )
+                files = {"results": self._results, "labels": self._asked.options["labels"]}
+                then = step("Hold it to a minimum.", "gate", **files, min_pass_rate="RATE")
         answer = Answer.of(findings, headline=headline, asked=self._asked, then=then)
         return replace(found, pass_rate=rate, answer=answer)
 
@@ -302,10 +297,12 @@ class Estimator:
         return step(text, "sample", **options, n=size, for_="estimate").after(self._asked)
 
 
-def _speaks_for(record: Record, signature: Signature) -> bool:
-    """Whether the record's figures are of the verdicts that a run with this signature has."""
-    then = record.signature
-    return then.verdict == signature.verdict and not judgment_changes(then.judgment, signature.judgment)
+def record_of_verdicts(record: Record | None, run: Run) -> Record | None:
+    """The record, if its figures are of verdicts that were reached as this run's were."""
+    now = heading_of(run).signature
+    if record is None or judgment_changes(record.signature.judgment, now.judgment):
+        return None
+    return record if record.signature.verdict == now.verdict else None
 
 
 def _raters_verdicts(rubric: Rubric, sample: Sequence[Rated], *, planned: bool) -> Floats:
@@ -314,12 +311,10 @@ def _raters_verdicts(rubric: Rubric, sample: Sequence[Rated], *, planned: bool) 
     for row, rated in enumerate(sample):
         if nothing_applies(rubric, rated) and not (planned and _could_not_be_judged(rubric, rated)):
             said[row] = 0.0
-    if len(said) == 1:
-        raise CalibrantError(f"One labelled item gives no estimate. Label {FEW_LABELS} or more.")
     if (settled := (~np.isnan(said)).sum()) < 2:
         raise CalibrantError(
-            f"The labels settle the verdict of {settled} of the {len(said):,} labelled items. Label every "
-            "criterion that counts, or add a `verdict` column."
+            f"The labels settle the verdict of {counted(int(settled), 'item')}, which gives no estimate. "
+            f"Label every criterion that counts, or add a `verdict` column, for {FEW_LABELS} items or more."
         )
     return said
 
@@ -331,19 +326,7 @@ def _could_not_be_judged(rubric: Rubric, rated: Rated) -> bool:
     return any(judgments[criterion.name].status != "not_applicable" for criterion in labelled)
 
 
-def _predicted(
-    said: Floats, labelled: Ints, predictors: Predictors, unit: Ints, design: Design
-) -> tuple[Figure, float | None]:
-    """The pass rate, and how many labels it is worth."""
-    errors_at = (0.5, 0.0, 1.0) if predictors.has_errors else (0.5,)
-    tries = []
-    for passed, features in product(_at_both_ends(said), map(predictors.features, errors_at)):
-        tries.append(prediction_powered(passed, labelled, features, unit, design))
-    return spanning(one.figure for one in tries), round(tries[0].labels_worth, 1)
-
-
 def _at_both_ends(verdicts: Floats) -> list[Floats]:
     """Whatever is unknown is tried at its worst and at its best."""
-    return (
-        [np.nan_to_num(verdicts, nan=end) for end in (0.0, 1.0)] if np.isnan(verdicts).any() else [verdicts]
-    )
+    ends = (0.0, 1.0) if np.isnan(verdicts).any() else (0.0,)
+    return [np.nan_to_num(verdicts, nan=end) for end in ends]

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from math import atanh, exp, hypot, sqrt, tanh
+from pathlib import Path
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,8 +17,8 @@ from calibrant._acceptance.decision import MOST_UNSCORED, PASS_RATE_GAP
 from calibrant._acceptance.record import Record
 from calibrant._answer import Finding
 from calibrant._calibration.rated import Rated, has_text, labels_hash
-from calibrant._calibration.sampling.plan import SamplingPlan
-from calibrant._data.labels.reading import Labels, spell_ids
+from calibrant._calibration.sampling.plan import load_plan
+from calibrant._data.labels.reading import Label, Labels, spell_ids
 from calibrant._data.labels.texts import other_outputs
 from calibrant._errors import counted, listed
 from calibrant._stats.agreement import PassRateGap, share
@@ -90,22 +91,30 @@ def _near_threshold(part: float) -> float:
     return exp(-(ndtri(part) ** 2) / 2) / part
 
 
+def _not_made_for(path: Path, labels: Sequence[Label]) -> Sequence[Label]:
+    """Those that may be older than a plan, so that its hashes do not speak for them."""
+    plan = load_plan(path)
+    if not all(one.text for one in plan.drawn):
+        return labels
+    if any(one.plan for one in labels):
+        return [one for one in labels if one.plan != path.name]
+    # Where no row names a plan, only its choice of items shows that the labels followed it.
+    ids = {one.id for one in labels}
+    asked_for = spell_ids([one.id for one in plan.drawn], ids)
+    return () if len(asked_for) == len(ids) < plan.pool_size else labels
+
+
 class Provenance:
     """Of the labels of the `labelled` items. `record` is that of the run's very judge."""
 
     def __init__(
-        self, labels: Labels, labelled: Sequence[Rated], plan: SamplingPlan | None, record: Record | None
+        self, labels: Labels, labelled: Sequence[Rated], plan: Path | None, record: Record | None
     ) -> None:
         self._labels, self._labelled, self._record = labels, labelled, record
         # A hash that differs from its item's was refused when the labels were joined.
-        unhashed = {one.id for one in labels.labels if not one.item_hash}
-        unhashed |= {one.id for one in labels.verdicts if not one.item_hash}
-        if plan and all(one.text for one in plan.drawn):
-            # A file with labels that the plan did not ask for is older than it, as may be one with all.
-            asked_for = spell_ids([one.id for one in plan.drawn], unhashed)
-            if len(asked_for) == len(unhashed) and (labels.plans or len(unhashed) < plan.pool_size):
-                unhashed = set()
-        self._untied = {rated.id for rated in labelled if rated.id in unhashed or not has_text(rated.item)}
+        unhashed = [one for one in (*labels.labels, *labels.verdicts) if not one.item_hash]
+        untied = {one.id for one in (_not_made_for(plan, unhashed) if plan else unhashed)}
+        self._untied = {rated.id for rated in labelled if rated.id in untied or not has_text(rated.item)}
 
     def doubt(self, sample: Sequence[Rated], verdicts: Verdicts) -> Finding | None:
         """The evidence against the labels that no hash ties to their text. `verdicts` are of `sample`."""

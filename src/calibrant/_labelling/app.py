@@ -40,6 +40,9 @@ def create_app(session: Session) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = 200_000
     app.before_request(_refuse_strangers)
     app.after_request(_add_headers)
+    app.register_error_handler(
+        ValidationError, lambda error: ({"error": ": ".join(first_problem(error))}, 400)
+    )
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
     app.register_error_handler(CalibrantError, lambda error: ({"error": str(error)}, 422))
     if isinstance(session, RoundsSession):
@@ -70,7 +73,7 @@ def create_app(session: Session) -> Flask:
         if isinstance(session, RoundsSession) and "all" not in request.args:
             done = session.covered()
         else:
-            done = session.done(session.store.answers())
+            done = session.done()
         return view(len(done) - 1 if all(done) else done.index(False))
 
     @app.get("/api/items/<int:index>")
@@ -81,7 +84,7 @@ def create_app(session: Session) -> Flask:
 
     @app.post("/api/answers")
     def answer() -> dict[str, Any]:
-        sent = _read_submission()
+        sent = Submission.model_validate(request.get_json())
         if sent.ticket not in session.by_ticket:
             abort(409, "The server was restarted with other items, anchors or rater. Reload the page.")
         notice = session.save(sent)
@@ -107,21 +110,12 @@ def _add_rounds(app: Flask, session: RoundsSession) -> None:
     @app.get("/api/outcome")
     def outcome() -> dict[str, Any]:
         found = asdict(session.outcome())
-        done = session.done(session.store.answers())
-        return found | {"round": session.round, "done": done, "covered": session.covered()}
+        return found | {"round": session.round, "done": session.done(), "covered": session.covered()}
 
     @app.post("/api/rounds/<int:number>")
     def draw(number: int) -> dict[str, Any]:
         session.go_on(after=number - 1)
         return {}
-
-
-def _read_submission() -> Submission:
-    try:
-        return Submission.model_validate(request.get_json())
-    except ValidationError as invalid:
-        field, why = first_problem(invalid)
-        abort(400, f"{field}: {why}.")
 
 
 def _refuse_strangers() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from calibrant._answer import step, warn
 from calibrant._calibration.rated import Rated, check_files_differ, has_text, known_items, models_among
 from calibrant._calibration.sampling.plan import find_plan, plan_path
-from calibrant._calibration.sampling.pool import read_pool
+from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.sampling.rounds import Rounds, correction_of
 from calibrant._calibration.sampling.sample import LABELS_FILE
 from calibrant._calibration.scores import Scores, check_prompts, panel_signature, read_scores
@@ -19,7 +19,7 @@ from calibrant._data.items import Items, draw, read_items
 from calibrant._data.labels.sheet import read_sheet
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
-from calibrant._errors import CalibrantError, counted, did_you_mean, listed
+from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import check_destination
 from calibrant._labelling.questions import (
     criteria_to_label,
@@ -34,6 +34,7 @@ from calibrant._labelling.store import LabelStore, Layout
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.views import check_withheld
+from calibrant._scoring.fields import no_row_has
 
 _SAMPLE_SIZE = 100
 
@@ -66,14 +67,8 @@ def open_session(
     if rubric is None:
         rubric = verdict_rubric()
         _check_holds_verdicts(labels, rubric)
-        then = step(
-            "Turn the notes into criteria.",
-            "draft",
-            labels=labels,
-            data=data,
-            judge="MODEL",
-            **reading.options,
-        )
+        files = {"labels": labels, "data": data, **reading.options}
+        then = step("Turn the notes into criteria.", "draft", **files, judge="MODEL")
     else:
         rubric = Rubric.load(rubric)
         then = step("Calibrate a judge on the labels.", "calibrate", judge=None if scores else "MODEL")
@@ -88,20 +83,19 @@ def open_session(
     else:
         sources = [read_scores(one, rubric, reading) for one in scores]
         items = _scored_items(file, sources, criteria)
-        if not stale:  # refuse what `calibrate` would, before anyone labels a round
-            for source in sources:
-                check_prompts(source, rubric)
-            panel_signature(sources)
     store = _open_store(rubric, items, labels, rater)
 
     if stale:
         if plan := find_plan(labels, store.earlier):
             store.plan = plan.name
         return Session(rubric, store, _stale_tasks(items, criteria, store), then)
-    session: Session
     if scores:
-        rounds = Rounds(rubric, read_pool(rubric, scores[0], file, reading), labels, n, seed, None)
-        session = RoundsSession(rubric, store, criteria, rounds, inputs, correction_of(rubric, align))
+        for source in sources:  # refuse what `calibrate` would, before anyone labels a round
+            check_prompts(source, rubric)
+        panel_signature(sources)
+        rounds = Rounds(rubric, Pool.of(rubric, sources[0], file), labels, n, seed, None)
+        correction = correction_of(rubric) if align is None else {"align": align}
+        session: Session = RoundsSession(rubric, store, criteria, rounds, inputs, correction)
     else:
         _check_sample_can_go_on(items, criteria, store)
         drawn = draw(_untuned(rubric, items), n or _SAMPLE_SIZE, seed or 0)
@@ -145,12 +139,8 @@ def _check_fields(items: Items, criteria: Sequence[Criterion]) -> None:
             continue
         for name in fields_for_rater(criterion, with_every_field):
             if name not in items.counts:
-                raise CalibrantError(
-                    f"{criterion.name} needs `{name}`, and no item of {items.name} has it."
-                    f"{did_you_mean(name, items.columns)} Columns found: {listed(items.columns)}. "
-                    f"Name it with {option('map', {name: 'COLUMN'})}, or if a target made it, give the "
-                    f"results as {option('scores')}."
-                )
+                hint = f"If a target made it, give the results as {option('scores')}."
+                raise CalibrantError(f"{no_row_has(name, criterion, items)} {hint}")
 
 
 def _scored_items(data: Items | None, sources: Sequence[Scores], criteria: Sequence[Criterion]) -> list[Item]:
@@ -177,22 +167,13 @@ def _open_store(rubric: Rubric, items: Iterable[Item], labels: Path, rater: str 
         raise CalibrantError(f"{option('rater')} takes a plain name, such as `ana`.")
     check_withheld(rubric, items)
     store = LabelStore(labels, rubric, rater, (item.id for item in items))
-    if store.earlier is None:
-        return store
-
-    raters = {one.rater for one in store.earlier.labels} | {one.rater for one in store.earlier.verdicts}
+    raters = {one.rater for one in (*store.earlier.labels, *store.earlier.verdicts)} if store.earlier else ()
     if (models := models_among(sorted(raters))) and not models_among([rater]):
         message = (
             f"{labels} holds a model's labels (rater {listed(models)}), which calibration would count with "
             f"yours. To keep people's labels apart, give {option('labels')} a new file."
         )
         warn("model_labelled", message, labels)
-    if others := {one.rater for one in store.earlier.unreadable if one.rater.casefold() != rater.casefold()}:
-        message = (
-            f"{labels} holds labels by {listed(sorted(others))} that are no longer on the scale. `calibrate` "
-            f"refuses the file until each has labelled them again with {option('stale', True)}."
-        )
-        warn("labels_off_scale", message, labels)
     return store
 
 
@@ -233,9 +214,8 @@ def _stale_tasks(items: Iterable[Item], criteria: Sequence[Criterion], store: La
         criterion = by_name.get(key.criterion)
         if key in still_asked or criterion is None or not answer.label or not answer.item_hash:
             continue
-        if item_hash(tasks[key.id].item, criterion) != answer.item_hash or is_off_scale(
-            answer.label, criterion
-        ):
+        text_changed = item_hash(tasks[key.id].item, criterion) != answer.item_hash
+        if text_changed or is_off_scale(answer.label, criterion):
             place = f"{key.criterion}, step {key.step}" if key.step else key.criterion
             orphans.append(f"{key.id} ({place})")
     if orphans:

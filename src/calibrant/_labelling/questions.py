@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from calibrant._calibration.sampling.plan import asked_of
 from calibrant._commands import option
 from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.labels.values import BadLabel, read_score
@@ -12,9 +13,9 @@ from calibrant._labelling.store import Key, RaterAnswer
 from calibrant._report.html.blocks import fields_shown
 from calibrant._rubric.label_hashes import anchors_hash, equivalent_hashes, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import has_field, subjects_of
+from calibrant._rubric.views import has_field
 from calibrant._scale import Share
-from calibrant._scoring.kinds import RaterChoice, kind_of
+from calibrant._scoring.kinds import RaterChoice
 
 NOT_APPLICABLE = "n/a"
 
@@ -56,21 +57,18 @@ class Question:
         # A decimal, since a spreadsheet would turn 3/4 into a date.
         return f"{share:.10f}".rstrip("0").rstrip(".")
 
-    def change_since(self, answer: RaterAnswer | None) -> str | None:
+    def change_since(self, answer: RaterAnswer) -> str | None:
         """What is no longer as the rater saw it: `text`, `anchors` or nothing."""
-        if answer is None or answer.label is None:
+        if answer.label is None:
             return None
         if answer.item_hash not in (None, self.item_hash):
             return "text"
-        if answer.anchors_hash not in (None, *equivalent_hashes(self.criterion)):
-            return "anchors"
-        if is_off_scale(answer.label, self.criterion):
-            return "anchors"
-        return None
+        reworded = answer.anchors_hash not in (None, *equivalent_hashes(self.criterion))
+        return "anchors" if reworded or is_off_scale(answer.label, self.criterion) else None
 
-    def current_label(self, answer: RaterAnswer | None) -> str | None:
+    def current_label(self, answer: RaterAnswer) -> str | None:
         """The label that still stands, spelled as the page spells it."""
-        if answer is None or answer.label is None or self.change_since(answer):
+        if answer.label is None or self.change_since(answer):
             return None
         scale = self.criterion.scale
         score = read_score(answer.label, scale)
@@ -78,11 +76,9 @@ class Question:
             return NOT_APPLICABLE
         return str(scale.nearest(score)) if score in scale.scores else answer.label
 
-    def ticked(self, answer: RaterAnswer | None) -> list[str]:
+    def ticked(self, answer: RaterAnswer) -> list[str]:
         """The checklist entries behind the label that stands."""
-        if answer is None or not answer.met or not self.current_label(answer):
-            return []
-        return answer.met.split()
+        return answer.met.split() if answer.met and self.current_label(answer) else []
 
 
 def is_off_scale(label: str, criterion: Criterion) -> bool:
@@ -111,17 +107,11 @@ def _checklist_share(choices: Sequence[RaterChoice], given: str) -> float:
 
 
 def questions_on(item: Item, criteria: Sequence[Criterion]) -> list[Question]:
-    """Step by step first, as a trajectory is read, and then the questions on the whole item."""
     hashes = {one.name: (item_hash(item, one), anchors_hash(one)) for one in criteria}
-    whole, *steps = subjects_of(item, criteria)
     questions = []
-    for subject in (*steps, whole):
-        if subject.problem is not None:
-            continue
-        for criterion in subject.criteria:
-            if asked := kind_of(criterion).rater_question(criterion, subject.item):
-                shown = asked.form, asked.text, asked.choices
-                questions.append(Question(item.id, criterion, subject.step, *shown, *hashes[criterion.name]))
+    for criterion, step, asked in asked_of(item, criteria):
+        shown = asked.form, asked.text, asked.choices
+        questions.append(Question(item.id, criterion, step, *shown, *hashes[criterion.name]))
     return questions
 
 

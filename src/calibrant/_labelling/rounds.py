@@ -71,7 +71,7 @@ class RoundsSession(Session):
     def covered(self, tasks: Sequence[Task] | None = None) -> list[bool]:
         """For each task, whether any rater has labelled it."""
         answers, others = self.store.answers(), self.store.labelled_by_others()
-        return [task.is_covered(answers, others) for task in (self.tasks if tasks is None else tasks)]
+        return [task.is_labelled(answers, others) for task in (self.tasks if tasks is None else tasks)]
 
     def outcome(self) -> RoundOutcome:
         with self._busy:
@@ -154,25 +154,18 @@ def _of_calibration(found: Calibration) -> RoundOutcome:
         text = f"{judge} is {found.decision} on {labelled}. The command below {does} why, and what to do."
         return RoundOutcome(f"Enough: {found.decision}", text, found.decision)
     if not sampling.left:
-        text = (
-            f"Round {sampling.round} was the plan's last, and the labels do not settle it. The command below "
-            "says why. These labels can test a better judge."
-        )
-        return RoundOutcome("No decision", text, found.decision)
-    if forecast is None:
-        text = "More labels alone may not settle it. The command below says what is in the way."
-        return RoundOutcome("No decision yet", text, found.decision, more=True)
-    if too_close(forecast, sampling):
-        text = (
-            f"The {forecast.most:,} labels that the plan has left would probably not settle it. The command "
-            "below says what would."
-        )
-        return RoundOutcome("Too close to call", text, found.decision, more=True)
-    text = (
-        f"Go on here; the command below gives the figures so far. Round {sampling.rounds} is the last. If it "
-        "is still open then, the labelling ends with no decision, and these labels can test a better judge."
-    )
-    return RoundOutcome(f"Not yet: {label_range(forecast)} more items", text, found.decision, more=True)
+        title = "No decision"
+        text = f"Round {sampling.round} was the plan's last. These labels can still test a better judge."
+    elif forecast is None:
+        title, text = "No decision yet", "More labels alone may not settle it."
+    elif too_close(forecast, sampling):
+        title = "Too close to call"
+        text = f"The {forecast.most:,} labels that the plan has left would probably not settle it."
+    else:
+        title = f"Not yet: {label_range(forecast)} more items"
+        text = f"Go on here. Round {sampling.rounds} is the last, whether or not it brings a decision."
+    text += " The command below gives the figures so far, and what is in the way."
+    return RoundOutcome(title, text, found.decision, more=bool(sampling.left))
 
 
 def _of_estimate(found: Estimate) -> RoundOutcome:

@@ -24,19 +24,16 @@ class Task:
     item: Item
     questions: Sequence[Question]
 
-    def is_done(self, answers: Mapping[Key, RaterAnswer]) -> bool:
-        return all(question.current_label(answers.get(question.key)) for question in self.questions)
-
-    def is_covered(self, answers: Mapping[Key, RaterAnswer], others: Collection[Key]) -> bool:
-        """Whether each question has someone's label. One for the whole item stands for its steps."""
+    def is_labelled(self, answers: Mapping[Key, RaterAnswer], others: Collection[Key] = ()) -> bool:
+        """By this rater, or else by the `others`, whose label for the whole item stands for its steps."""
         for question in self.questions:
             by_others = question.key in others or question.key._replace(step=None) in others
-            if not by_others and not question.current_label(answers.get(question.key)):
+            if not by_others and not question.current_label(answers[question.key]):
                 return False
         return True
 
     def is_stale(self, answers: Mapping[Key, RaterAnswer]) -> bool:
-        return any(question.change_since(answers.get(question.key)) for question in self.questions)
+        return any(question.change_since(answers[question.key]) for question in self.questions)
 
 
 class Seen(BaseModel):
@@ -89,12 +86,13 @@ class Session:
         shown = [question.key, question.item_hash, question.anchors_hash]
         return digest([str(self.store.path.resolve()), self.store.rater, shown])
 
-    def done(self, answers: Mapping[Key, RaterAnswer]) -> list[bool]:
-        return [task.is_done(answers) for task in self.tasks]
+    def done(self) -> list[bool]:
+        """For each task, whether this rater has labelled it."""
+        answers = self.store.answers()
+        return [task.is_labelled(answers) for task in self.tasks]
 
     def progress(self) -> str:
-        store = self.store
-        done = self.done(store.answers())
+        store, done = self.store, self.done()
         return f"{store.rater} has labelled {sum(done):,} of {counted(len(done), 'item')} in {store.path}."
 
     def answer(self) -> Answer:
@@ -110,9 +108,7 @@ class Session:
         def change(answer: RaterAnswer) -> RaterAnswer:
             if sent.sets_note:
                 answer = _with_note(answer, question, sent)
-            if sent.sets_label:
-                answer = _with_label(answer, question, sent.answer)
-            return answer
+            return _with_label(answer, question, sent.answer) if sent.sets_label else answer
 
         with self._busy:
             before, after = self.store.update(question.key, change, self.tasks[index].item.group)

@@ -1,6 +1,7 @@
 """One rater's labels in a file that other raters may be writing too, and which of its columns holds what."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +28,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class RaterAnswer:
-    label: str | None  # None for a note on a question that was skipped
+    label: str | None = None  # None for a note on a question that was skipped
     note: str | None = None
     met: str | None = None  # the checklist entries behind the label, by number
     item_hash: str | None = None
@@ -49,12 +50,6 @@ class Layout:
         """The column for `id`, `rater`, `note` and so on, as the file spells it."""
         return self._columns[name]
 
-    def clashes(self) -> list[str]:
-        """The added columns that a wide file needs for criteria of the same name."""
-        if self.long:
-            return []
-        return [name for name in _ADDED if fold(name) in self._criteria]
-
     def text(self, row: SheetRow, name: str) -> str | None:
         """A row's `id`, `rater`, `note` and so on; None where the cell is blank."""
         return as_id(row.get(self[name]))
@@ -66,6 +61,18 @@ class Layout:
 
     def label(self, row: SheetRow, criterion: str) -> str | None:
         return _unwrapped_cell(row, self.label_column(criterion))
+
+    def answer(self, row: SheetRow, criterion: str) -> RaterAnswer:
+        note = self.text(row, "note")
+        details = (self.text(row, name) for name in ("met", "item_hash", "anchors_hash"))
+        return RaterAnswer(self.label(row, criterion), note and unescape_formula(note), *details)
+
+    def rater(self, row: SheetRow) -> str:
+        return (self.text(row, "rater") or UNNAMED_RATER).casefold()
+
+    def step(self, row: SheetRow) -> int | None:
+        digits = re.match(r"[0-9]{1,9}", self.text(row, "step") or "")
+        return int(digits[0]) if digits else None
 
     def criteria_of(self, row: SheetRow) -> list[str]:
         """The criteria that a row speaks of. In a wide row that holds only a note, the hash tells."""
@@ -103,15 +110,14 @@ class LabelStore:
         self.earlier = self._checked()  # everyone's labels, when the file was opened
 
     def answers(self) -> dict[Key, RaterAnswer]:
-        """This rater's own, read afresh."""
+        """This rater's own, read afresh. A question with no row has an empty answer."""
         with locked(self.path):
             return self._answers_in(*self._read())
 
     def labelled_by_others(self) -> set[Key]:
         with locked(self.path):
             sheet, layout = self._read()
-        rows = [row for row in sheet.rows if not self._is_own(row, layout)]
-        return {key for key, row in self._keyed(rows, layout) if layout.label(row, key.criterion)}
+        return {key for key, row in self._rows(sheet, layout, own=False) if layout.label(row, key.criterion)}
 
     def update(
         self, key: Key, change: Callable[[RaterAnswer], RaterAnswer], group: str | None = None
@@ -122,7 +128,7 @@ class LabelStore:
         """
         with locked(self.path):
             sheet, layout = self._read()
-            before = self._answers_in(sheet, layout).get(key, RaterAnswer(label=None))
+            before = self._answers_in(sheet, layout)[key]
             answer = change(before)
             _name_earlier_rater(sheet, layout)
             row = self._make_room(key, sheet, layout)
@@ -144,16 +150,16 @@ class LabelStore:
         return before, answer
 
     def _answers_in(self, sheet: Sheet, layout: Layout) -> dict[Key, RaterAnswer]:
-        answers: dict[Key, RaterAnswer] = {}
-        for key, row in self._rows_of_rater(sheet, layout):
-            answer = _read_answer(row, key.criterion, layout)
+        answers: dict[Key, RaterAnswer] = defaultdict(RaterAnswer)
+        for key, row in self._rows(sheet, layout):
+            answer = layout.answer(row, key.criterion)
             if answer.label or key not in answers:
                 answers[key] = answer
         return answers
 
     def _make_room(self, key: Key, sheet: Sheet, layout: Layout) -> SheetRow:
         """Clear this rater's earlier labels for a question, and return a row that is for it alone."""
-        earlier = [row for row_key, row in self._rows_of_rater(sheet, layout) if row_key == key]
+        earlier = [row for row_key, row in self._rows(sheet, layout) if row_key == key]
         reusable = [row for row in earlier if layout.criteria_of(row) == [key.criterion]]
         for row in earlier:
             row[layout.label_column(key.criterion)] = None
@@ -169,22 +175,14 @@ class LabelStore:
         sheet = read_sheet(self.path)
         return sheet, Layout(sheet, self._rubric.criteria)
 
-    def _rows_of_rater(self, sheet: Sheet, layout: Layout) -> Iterator[tuple[Key, SheetRow]]:
-        return self._keyed([row for row in sheet.rows if self._is_own(row, layout)], layout)
-
-    def _is_own(self, row: SheetRow, layout: Layout) -> bool:
-        rater = layout.text(row, "rater") or UNNAMED_RATER
-        return rater.casefold() == self.rater.casefold()
-
-    def _keyed(self, rows: list[SheetRow], layout: Layout) -> Iterator[tuple[Key, SheetRow]]:
-        """The rows on these items. A wide row comes once for each criterion that it speaks of."""
-        written_ids = [layout.text(row, "id") or "" for row in rows]
-        item_ids = spell_ids(written_ids, self._ids)
-        for written_id, row in zip(written_ids, rows, strict=True):
-            if written_id not in item_ids:
-                continue
-            for criterion in layout.criteria_of(row):
-                yield Key(item_ids[written_id], criterion, _read_step(row, layout)), row
+    def _rows(self, sheet: Sheet, layout: Layout, *, own: bool = True) -> Iterator[tuple[Key, SheetRow]]:
+        """This rater's rows on these items, or everyone else's. A wide row comes once for each criterion."""
+        rows = [row for row in sheet.rows if (layout.rater(row) == self.rater.casefold()) == own]
+        item_ids = spell_ids([layout.text(row, "id") or "" for row in rows], self._ids)
+        for row in rows:
+            if id := item_ids.get(layout.text(row, "id") or ""):
+                for criterion in layout.criteria_of(row):
+                    yield Key(id, criterion, layout.step(row)), row
 
     def _checked(self) -> Labels | None:
         """Refuse a file in which this class would see other labels than `calibrate` does."""
@@ -197,7 +195,7 @@ class LabelStore:
             if not sheet.rows:
                 return None
             given = read_labels(self.path, self._rubric.scales, set_aside_off_scale=True)
-        found = {label.criterion for label in given.labels} | {label.criterion for label in given.unreadable}
+        found = {label.criterion for label in (*given.labels, *given.unreadable)}
         seen = {name for row in sheet.rows for name in layout.criteria_of(row) if layout.label(row, name)}
         if found != seen:
             raise unwritable(self.path, "its labels are not under the criteria's own names")
@@ -210,24 +208,9 @@ class LabelStore:
             raise unwritable(self.path, "it holds items too")
         if layout["id"] not in sheet.header:
             raise unwritable(self.path, "its first row has no `id` column")
-        if clashes := layout.clashes():
-            raise unwritable(self.path, f"the criterion `{clashes[0]}` has a reserved column's name")
-
-
-def _read_answer(row: SheetRow, criterion: str, layout: Layout) -> RaterAnswer:
-    note = layout.text(row, "note")
-    return RaterAnswer(
-        label=layout.label(row, criterion),
-        note=note and unescape_formula(note),
-        met=layout.text(row, "met"),
-        item_hash=layout.text(row, "item_hash"),
-        anchors_hash=layout.text(row, "anchors_hash"),
-    )
-
-
-def _read_step(row: SheetRow, layout: Layout) -> int | None:
-    digits = re.match(r"[0-9]{1,9}", layout.text(row, "step") or "")
-    return int(digits[0]) if digits else None
+        for name in () if layout.long else self._rubric.scales:
+            if fold(name) in map(fold, _ADDED):
+                raise unwritable(self.path, f"the criterion `{name}` has a reserved column's name")
 
 
 def _name_earlier_rater(sheet: Sheet, layout: Layout) -> None:

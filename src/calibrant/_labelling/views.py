@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from itertools import chain
 from typing import Any
@@ -13,9 +13,8 @@ from calibrant._labelling.markdown import markdown_tree
 from calibrant._labelling.questions import FAIL, VERDICT, Question, fields_for_rater
 from calibrant._labelling.session import Session, Task
 from calibrant._labelling.store import RaterAnswer
-from calibrant._report.html.blocks import Block, Part, blocks_of
+from calibrant._report.html.blocks import Part, blocks_of
 
-_UNANSWERED = RaterAnswer(label=None)
 _PREVIEW_CHARACTERS = 120
 
 _DIGITS = "123456789"  # 0 is a checklist's "none of these"
@@ -26,16 +25,17 @@ _MORE = "z"  # goes before a key to make another, once the single ones have run 
 def item_view(session: Session, index: int) -> dict[str, Any]:
     task = session.tasks[index]
     answers = session.store.answers()
-    questions = [_question(session, task, one, answers.get(one.key, _UNANSWERED)) for one in task.questions]
+    questions = [_question(session, task, one, answers[one.key]) for one in task.questions]
     blocks = blocks_of(task.item, chain.from_iterable(question["fields"] for question in questions))
+    with_calls = dict(_texts_with_calls(task.item))
     return {
         "rubric": session.rubric.name,
         "rater": session.store.rater,
         "file": str(session.store.path),
         "index": index,
-        "done": session.done(answers),
+        "done": [one.is_labelled(answers) for one in session.tasks],
         "blocks": [asdict(block) for block in blocks],
-        "rendered": _rendered(task.item, blocks),
+        "rendered": [[_render(part, with_calls) for part in block.parts] for block in blocks],
         "questions": questions,
     }
 
@@ -45,7 +45,7 @@ def item_list(session: Session) -> list[dict[str, Any]]:
     answers = session.store.answers()
     lines = []
     for task in session.tasks:
-        own = [(question, answers.get(question.key, _UNANSWERED)) for question in task.questions]
+        own = [(question, answers[question.key]) for question in task.questions]
         lines.append(
             {
                 "ticket": session.ticket(task.questions[0]),
@@ -78,9 +78,7 @@ def _question(session: Session, task: Task, question: Question, answer: RaterAns
 
 def _preview(task: Task) -> str:
     """The start of what was asked, or else of the reply."""
-    shown: set[str] = set()
-    for question in task.questions:
-        shown.update(fields_for_rater(question.criterion, task.item))
+    shown = {name for one in task.questions for name in fields_for_rater(one.criterion, task.item)}
     for name in ("input", "messages", "output", "steps", *sorted(shown)):
         value = task.item.get(name) if name in shown else None
         if name == "messages" and value:
@@ -88,12 +86,6 @@ def _preview(task: Task) -> str:
         if value:
             return excerpt(as_text(value), _PREVIEW_CHARACTERS)
     return ""
-
-
-def _rendered(item: Item, blocks: Sequence[Block]) -> list[list[dict[str, Any]]]:
-    """How each part of each block is shown when not raw: as Markdown, as data, or with its calls apart."""
-    with_calls = dict(_texts_with_calls(item))
-    return [[_render(part, with_calls) for part in block.parts] for block in blocks]
 
 
 def _texts_with_calls(item: Item) -> Iterator[tuple[str, Turn]]:
@@ -108,6 +100,7 @@ def _texts_with_calls(item: Item) -> Iterator[tuple[str, Turn]]:
 
 
 def _render(part: Part, with_calls: Mapping[str, Turn]) -> dict[str, Any]:
+    """How a part is shown when not raw: as Markdown, as data, or with its tool calls apart."""
     turn = with_calls.get(part.text, Turn(part.tag, part.text))
     is_data = part.tag == "tool" or _is_json(turn.text)
     return {
@@ -136,20 +129,11 @@ def _shortcuts(question: Question) -> list[str]:
     labels = [choice.label for choice in question.choices]
     if question.criterion.name == VERDICT:
         return [label[0] for label in labels]
-    if question.kind == "checklist":
-        return _in_turn(_DIGITS + _LETTERS, labels)
-    if all(re.fullmatch("[0-9]+", label) for label in labels):
-        return labels
-    # On a scale of -1, 0 and 1, the key 1 must not mean the first level.
-    if any(re.match("[+-]?[0-9]", label) for label in labels):
-        return _in_turn(_LETTERS, labels)
-    return _in_turn(_DIGITS + _LETTERS, labels)
-
-
-def _in_turn(keys: str, labels: Sequence[str]) -> list[str]:
-    """No shortcut is the start of another, so each acts as soon as it is typed."""
-    shortcuts = []
-    for place in range(len(labels)):
-        laps, key = divmod(place, len(keys))
-        shortcuts.append(_MORE * laps + keys[key])
-    return shortcuts
+    keys = _DIGITS + _LETTERS
+    if question.kind != "checklist":
+        if all(re.fullmatch("[0-9]+", label) for label in labels):
+            return labels
+        if any(re.match("[+-]?[0-9]", label) for label in labels):
+            keys = _LETTERS  # on a scale of -1, 0 and 1, the key 1 must not mean the first level
+    # No shortcut is the start of another, so each acts as soon as it is typed.
+    return [_MORE * (place // len(keys)) + keys[place % len(keys)] for place in range(len(labels))]

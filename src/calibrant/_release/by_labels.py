@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._answer import Step, Warnings, collecting, warn
-from calibrant._calibration.estimate import FEW_LABELS, Estimate, Estimator
+from calibrant._calibration.estimate import FEW_LABELS, Estimate, Estimator, record_of_verdicts
 from calibrant._commands import Command, option
 from calibrant._errors import CalibrantError, counted
 from calibrant._release.requirements import GateSettings, Requirement, Slice
@@ -22,7 +22,8 @@ def requirements_by_labels(recorded: RecordedRun, settings: GateSettings) -> dic
     run, labels, minimum = recorded.run, settings.labels, settings.min_pass_rate
     assert labels is not None and minimum is not None
     asked = Command("estimate", {**run_options(run), "labels": labels, **settings.reading.options})
-    estimator = Estimator(run.rubric, [run], labels, None, settings.reading, recorded.record, asked)
+    record = record_of_verdicts(recorded.record, run)
+    estimator = Estimator(run.rubric, [run], labels, None, settings.reading, record, asked)
     whole = estimator.estimate()
     more_labels = estimator.more_labels(whole.labelled)
 

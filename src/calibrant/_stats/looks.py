@@ -10,7 +10,6 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr
 
-from calibrant._stats.design import Floats
 from calibrant._stats.figure import ALPHA, ONE_LOOK, Tails
 
 # Rejecting is not what `ALPHA` guards, and a hopeless judge should cost few labels.
@@ -20,56 +19,38 @@ _FAR = 6.0  # standard deviations
 _BISECTIONS = 20
 
 
-class _Paths:
-    """The running sum of a standard normal test, over the paths that have not yet crossed a bound."""
-
-    def __init__(self) -> None:
-        self._size = 0.0
-        self._sums: Floats = np.zeros(1)
-        self._chances: Floats = np.ones(1)
-
-    def crossing(self, more: float, critical: float) -> float:
-        """The chance of first crossing `critical` at a look after `more` further rows."""
-        bound = critical * np.sqrt(self._size + more)
-        return float((self._chances * ndtr((self._sums - bound) / np.sqrt(more))).sum())
-
-    def critical_for(self, more: float, chance: float) -> float:
-        return _solve(lambda critical: self.crossing(more, critical), chance)
-
-    def go_on(self, more: float, critical: float) -> None:
-        self._size += more
-        edges = np.linspace(-_FAR, critical, _POINTS + 1) * np.sqrt(self._size)
-        under = ndtr((edges[:, None] - self._sums) / np.sqrt(more))
-        self._chances = (np.diff(under, axis=0) * self._chances).sum(axis=1)
-        self._sums = (edges[:-1] + edges[1:]) / 2
-
-
 def look_tails(sizes: Sequence[int], looks: int) -> Tails:
     """At the look after rounds of these sizes, in a test of `looks` at most."""
     if looks == 1:
         return ONE_LOOK
-    return Tails(_accepting_tail(tuple(sizes), looks), _REJECT)
+    return Tails(round(float(ndtr(-_criticals(tuple(sizes), looks)[-1])), 4), _REJECT)
 
 
 @cache
-def _accepting_tail(sizes: tuple[int, ...], looks: int) -> float:
-    paths, critical = _Paths(), _FAR
-    for size, allowed in zip(sizes, _pocock_spending(looks), strict=False):
-        critical = paths.critical_for(size, allowed)
-        paths.go_on(size, critical)
-    return round(float(ndtr(-critical)), 4)
+def _criticals(sizes: tuple[int, ...], looks: int) -> tuple[float, ...]:
+    """The critical value at each look so far."""
+    if not sizes:
+        return ()
+    earlier, allowed = _criticals(sizes[:-1], looks), _pocock_spending(looks)[len(sizes) - 1]
+    return (*earlier, _solve(lambda critical: _crossings(sizes, (*earlier, critical))[-1], allowed))
 
 
 @cache
 def _pocock_spending(looks: int) -> list[float]:
-    def spending(critical: float) -> list[float]:
-        paths, spent = _Paths(), []
-        for _ in range(looks):
-            spent.append(paths.crossing(1, critical))
-            paths.go_on(1, critical)
-        return spent
+    critical = _solve(lambda critical: sum(_crossings([1] * looks, [critical] * looks)), ALPHA)
+    return _crossings([1] * looks, [critical] * looks)
 
-    return spending(_solve(lambda critical: sum(spending(critical)), ALPHA))
+
+def _crossings(sizes: Sequence[int], criticals: Sequence[float]) -> list[float]:
+    """For each look, the chance that a standard normal test first crosses its critical value there."""
+    sums, chances = np.zeros(1), np.ones(1)  # of the paths that have not yet crossed, on a grid
+    crossed = []
+    for size, total, critical in zip(sizes, np.cumsum(sizes), criticals, strict=True):
+        edges = np.linspace(-_FAR, critical, _POINTS + 1) * np.sqrt(total)
+        under = ndtr((edges[:, None] - sums) / np.sqrt(size))
+        crossed.append(float(((1 - under[-1]) * chances).sum()))
+        sums, chances = (edges[:-1] + edges[1:]) / 2, (np.diff(under, axis=0) * chances).sum(axis=1)
+    return crossed
 
 
 def _solve(chance_at: Callable[[float], float], wanted: float) -> float:

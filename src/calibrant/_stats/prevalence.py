@@ -5,7 +5,7 @@ as conversations, that means new groups.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, stdtrit
@@ -29,14 +29,11 @@ _DRAWS = 20_000
 _SEED = 1978
 
 
-@dataclass(frozen=True)
-class PassChances:
-    everyone: Floats  # for each item of the run
-    left_out: Floats  # for each labelled item, from a fit without it
+def pass_chances(features: Floats, labelled: Ints, passed: Floats) -> tuple[Floats, Floats]:
+    """By a ridge logistic model: for each row of `features`, and for each labelled one from a fit without it.
 
-
-def pass_chances(features: Floats, labelled: Ints, passed: Floats) -> PassChances:
-    """`features` has a row for each item of the run. Leaving one out is one Newton step (Pregibon, 1981)."""
+    Leaving one out is one Newton step (Pregibon, 1981).
+    """
     spread = features.std(axis=0)
     varied = spread > 1e-9
     standard = (features[:, varied] - features[:, varied].mean(axis=0)) / spread[varied]
@@ -56,23 +53,18 @@ def pass_chances(features: Floats, labelled: Ints, passed: Floats) -> PassChance
             break
     leverage = (x * np.linalg.solve(curvature, x.T).T).sum(axis=1)
     left_out = x @ slopes - leverage * (passed - chance) / (1 - leverage * variance)
-    return PassChances(expit(everyone @ slopes), expit(left_out))
-
-
-@dataclass(frozen=True)
-class Prediction:
-    figure: Figure
-    labels_worth: float  # how many labels of the run's items would, alone, be as precise
+    return expit(everyone @ slopes), expit(left_out)
 
 
 def prediction_powered(
     passed: Floats, labelled: Ints, features: Floats, unit: Ints, design: Design
-) -> Prediction:
-    """Prediction-powered inference (Angelopoulos et al., 2023), with a model learnt from these very labels.
+) -> tuple[Figure, float]:
+    """The pass rate, and how many labels would be as precise without the judge.
 
-    `features` and `unit` have a row for each item of the run, and `design` one for each of `labelled`. The
-    estimate is the run's mean chance of passing, plus the weighted mean of the model's errors on labelled
-    items that it was not fitted to. A poor model makes it less precise, and does not bias it.
+    It is prediction-powered inference (Angelopoulos et al., 2023): the run's mean chance of passing, by a
+    model learnt from these very labels, plus the weighted mean of the model's errors on labelled items that
+    it was not fitted to. A poor model makes it less precise, and does not bias it. `features` and `unit` have
+    a row for each item of the run, and `design` one for each of `labelled`.
 
     The interval covers two others. Wilson's holds where the labels are few, and that over the run's groups
     holds where the groups are few, however many of their items are labelled.
@@ -81,13 +73,12 @@ def prediction_powered(
     if not varies(passed):
         size = design.effective_size(passed) if design.weighted else n / _clustering(passed, labelled, unit)
         of_labels = _wilson(float(passed[0]), size, n, design.tails)
-        return Prediction(_over_groups(of_labels, np.full(total, passed[0]), unit, design.tails), size)
+        return _over_groups(of_labels, np.full(total, passed[0]), unit, design.tails), size
 
     # A labelled item's own label is in the model that predicts it, so its left-out chance is used.
-    chances = pass_chances(features, labelled, passed)
-    corrected = chances.everyone.copy()
-    corrected[labelled] = chances.left_out
-    residuals = passed - chances.left_out
+    corrected, left_out = pass_chances(features, labelled, passed)
+    corrected[labelled] = left_out
+    residuals = passed - left_out
     weight = design.weight / design.weight.sum() * total
     corrected += design.mean(residuals)
     residuals -= design.mean(residuals)
@@ -100,12 +91,14 @@ def prediction_powered(
     variance = float((weight * np.maximum(weight - 1, 0) * squares).sum()) / total**2 * n / (n - 1)
     effect = 1.0 if design.weighted else _clustering(residuals, labelled, unit)
     size = float(spread / (variance * effect + spread / total))
-    freedom = len(set(unit[labelled])) - 1 if effect > _BY_GROUP else n - 1
+    # A few whole groups may happen to be alike, so their design effect alone is not trusted.
+    by_group = effect > _BY_GROUP or _drawn_by_group(labelled, unit) > 0.5
+    freedom = len(set(unit[labelled])) - 1 if by_group else n - 1
     of_labels = _wilson(value, size, freedom, design.tails)
 
     # Half a label from either end, since values that vary and have a mean of 0 or 1 fit no beta distribution.
     corrected += np.clip(value, 0.5 / n, 1 - 0.5 / n) - corrected.mean()
-    return Prediction(_over_groups(of_labels, corrected, unit, design.tails), size)
+    return _over_groups(of_labels, corrected, unit, design.tails), size
 
 
 def _over_groups(figure: Figure, corrected: Floats, unit: Ints, tails: Tails) -> Figure:
@@ -140,13 +133,17 @@ def _wilson(rate: float, size: float, freedom: int, tails: Tails) -> Figure:
 
 def _clustering(values: Floats, labelled: Ints, unit: Ints) -> float:
     """The design effect of the labelled items, as far as they were drawn by group and not one by one."""
-    together, in_run = (
-        float((sizes * (sizes - 1)).sum()) for sizes in map(np.bincount, (unit[labelled], unit))
-    )
-    if not together:
-        return 1.0
-    by_chance = in_run * len(labelled) * (len(labelled) - 1) / (len(unit) * (len(unit) - 1))
-    return 1 + max(0.0, 1 - by_chance / together) * (design_effect(values, unit[labelled]) - 1)
+    return 1 + _drawn_by_group(labelled, unit) * (design_effect(values, unit[labelled]) - 1)
+
+
+def _drawn_by_group(labelled: Ints, unit: Ints) -> float:
+    """Of the pairs of labelled items that share a group, the part that chance does not explain."""
+
+    def together(units: Ints) -> float:
+        sizes = np.bincount(units)
+        return float((sizes * (sizes - 1)).sum() / (len(units) * (len(units) - 1)))
+
+    return max(0.0, 1 - together(unit) / own) if (own := together(unit[labelled])) else 0.0
 
 
 def is_random_sample(values: Floats, labelled: Ints, unit: Ints) -> bool:

@@ -13,9 +13,7 @@ UNKNOWN = -1  # a level that an error hides
 NOT_APPLICABLE = -2
 
 _LEAST_IN_ROUND = 4  # the first round has about this many items or more for each stratum
-
-FEWEST_TO_LEARN = 20
-
+_FEWEST_TO_LEARN = 20  # labels, before a model of them steers a round
 _EVEN_SHARE = 0.2  # of the labels are spread evenly, in case the model is wrong
 
 
@@ -107,8 +105,8 @@ def active_round(
     is a random number from 0 to 1. The draw is systematic, so that it is spread over the scores.
     """
     ranking, rates = features[left, 0], np.ones(len(left))
-    if len(labelled) >= FEWEST_TO_LEARN and varies(passed):
-        ranking = pass_chances(features, labelled, passed).everyone[left]
+    if len(labelled) >= _FEWEST_TO_LEARN and varies(passed):
+        ranking = pass_chances(features, labelled, passed)[0][left]
         doubt = np.sqrt(ranking * (1 - ranking))
         rates = (1 - _EVEN_SHARE) * doubt / doubt.mean() + _EVEN_SHARE
     order = np.argsort(ranking.round(9), kind="stable")

@@ -58,15 +58,28 @@ def test_a_round_that_cannot_follow_says_why(workdir, name, size, message):
         "id,output,quality\ni1,My own items,\n",
         "id,quality,note,sampling_plan\ni1,,ask Ben about this one,t.plan.json\n",
         "id,rater,criterion,label,anchors_hash,sampling_plan\ni1,ana,quality,,q1,t.plan.json\n",
+        "id,quality,comment,sampling_plan\ni1,,ask Ben about this one,t.plan.json\n",
+        "id,quality,tone,sampling_plan\ni1,,4,t.plan.json\n",
         "Not a table at all.",
     ],
-    ids=["items", "a note", "the page's labels", "prose"],
+    ids=["items", "a note", "the page's labels", "an added column", "an earlier criterion", "prose"],
 )
 def test_a_sheet_replaces_no_other_file_and_no_work(workdir, content):
     Path("sheet.csv").write_text(content)
     with pytest.raises(CalibrantError, match=r"sheet\.csv"):
         sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.csv")
     assert (Path("sheet.csv").read_text(), Path("t.plan.json").exists()) == (content, False)
+
+
+def test_a_sheet_is_replaced_once_the_labels_file_has_all_that_was_typed(workdir):
+    sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.csv")
+    filled = pd.read_csv("sheet.csv").assign(quality=3, comment="odd")
+    filled.to_csv("sheet.csv", index=False)
+    filled.drop(columns="comment").to_csv("t.csv", index=False)
+    with pytest.raises(CalibrantError, match="25 labels or notes"):
+        sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.csv")
+    filled.to_csv("t.csv", index=False)
+    assert sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.csv").round == 2
 
 
 def test_a_workbook_is_written_again_until_a_worksheet_is_added(workdir):

@@ -5,8 +5,9 @@ The plan is kept beside the labels. Only whole rounds count, since what is skipp
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,7 +27,7 @@ from calibrant._json import Model, adapter
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import subjects_of
-from calibrant._scoring.kinds import kind_of
+from calibrant._scoring.kinds import RaterQuestion, kind_of
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import active_weights, stratified_weights
 
@@ -75,6 +76,10 @@ class SamplingPlan(Model):
 
 def pool_hash(ids: Iterable[str]) -> str:
     return digest(sorted(ids))
+
+
+def text_hash(rated: Rated) -> str | None:
+    return item_hash(rated.item) if rated.item and has_text(rated.item) else None
 
 
 def plan_path(labels: Path) -> Path:
@@ -161,12 +166,18 @@ def _steps_to_label(criterion: Criterion, item: Item | None) -> list[int | None]
     """None stands for the whole item. With no item to hold a `when` against, nothing is surely asked."""
     if item is None or not has_text(item):
         return [] if criterion.when else [None]
-    steps = []
-    for subject in subjects_of(item, [criterion]):
-        applies = subject.criteria and not subject.problem
-        if applies and kind_of(criterion).rater_question(criterion, subject.item):
-            steps.append(subject.step)
-    return steps
+    return [step for _, step, _ in asked_of(item, [criterion])]
+
+
+def asked_of(
+    item: Item, criteria: Sequence[Criterion]
+) -> Iterator[tuple[Criterion, int | None, RaterQuestion]]:
+    """What a rater is asked: step by step first, as a trajectory is read, and then of the whole item."""
+    whole, *steps = subjects_of(item, criteria)
+    for subject in (*steps, whole):
+        for criterion in () if subject.problem else subject.criteria:
+            if question := kind_of(criterion).rater_question(criterion, subject.item):
+                yield criterion, subject.step, question
 
 
 def how_to_finish(rubric: Rubric, only_verdicts: bool) -> str:
@@ -225,22 +236,15 @@ def planned_draw(rubric: Rubric, path: Path, every: Sequence[Rated], *, whole_po
 
 def _weighted(plan: SamplingPlan, sampling: Sampling, items: Mapping[str, Rated]) -> Draw:
     whole_rounds = plan.rounds[: sampling.round]
-    drawn = [one for members in whole_rounds for one in members]
-    sample = [items[one.id] for one in drawn]
-    ids = [rated.id for rated in sample]
+    sample = [items[one.id] for one in chain(*whole_rounds)]
+    strata = {items[one.id].id: one.stratum for one in chain(*whole_rounds)}
     if plan.design == "active":
-        weights = active_weights([np.array([one.chance for one in members]) for members in whole_rounds])
-        return Draw(sample, sampling, dict(zip(ids, weights.tolist(), strict=True)))
-    strata, sizes = [one.stratum for one in drawn], np.array(plan.strata, dtype=float)
-    weights = stratified_weights(sizes, np.array(strata))
-    return Draw(
-        sample,
-        sampling,
-        weights=dict(zip(ids, weights.tolist(), strict=True)),
-        strata=dict(zip(ids, strata, strict=True)),
-        shares=(sizes / sizes.sum()).tolist(),
-        effective_pool=plan.effective_pool,
-    )
+        weights = active_weights([np.array([one.chance for one in drawn]) for drawn in whole_rounds])
+        return Draw(sample, sampling, dict(zip(strata, weights.tolist(), strict=True)))
+    sizes = np.array(plan.strata, dtype=float)
+    weights = stratified_weights(sizes, np.array(list(strata.values())))
+    by_id = dict(zip(strata, weights.tolist(), strict=True))
+    return Draw(sample, sampling, by_id, strata, (sizes / sizes.sum()).tolist(), plan.effective_pool)
 
 
 def drawn_items(plan: SamplingPlan, path: Path, every: Sequence[Rated]) -> dict[str, Rated]:
@@ -248,12 +252,8 @@ def drawn_items(plan: SamplingPlan, path: Path, every: Sequence[Rated]) -> dict[
     by_id = {rated.id: rated for rated in every}
     spelling = spell_ids([one.id for one in plan.drawn], by_id)
     items = {id: by_id[spelled] for id, spelled in spelling.items()}
-    changed = []
-    for one in plan.drawn:
-        item = items[one.id].item if one.id in items else None
-        if one.text and item is not None and has_text(item) and item_hash(item) != one.text:
-            changed.append(one.id)
-    if changed:
+    now = {id: text_hash(rated) for id, rated in items.items()}
+    if changed := [one.id for one in plan.drawn if one.text and now.get(one.id) not in (None, one.text)]:
         raise CalibrantError(
             f"The text of {counted(len(changed), 'item')} has changed since {path} drew it: "
             f"{listed(changed, 5)}. Its labels are of other outputs. Use the items that were sampled, or "

@@ -10,8 +10,8 @@ import numpy as np
 
 from calibrant._acceptance.record import load_record, record_path
 from calibrant._answer import Step, step, warn
-from calibrant._calibration.consensus import raters_verdict
-from calibrant._calibration.rated import Rated, has_text, with_labels
+from calibrant._calibration.consensus import AS_NUMBER, raters_verdict
+from calibrant._calibration.rated import Rated, with_labels
 from calibrant._calibration.sampling.plan import (
     MOST_ROUNDS,
     ROUND_SIZE,
@@ -22,6 +22,7 @@ from calibrant._calibration.sampling.plan import (
     load_plan,
     plan_path,
     pool_hash,
+    text_hash,
     unfinished,
 )
 from calibrant._calibration.sampling.pool import Pool
@@ -30,7 +31,6 @@ from calibrant._data.labels.reading import Labels, read_labels
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
-from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.design import Ints
 from calibrant._stats.strata import active_round, drawing_order, drawing_rates, effective_pool, stratify
@@ -39,7 +39,6 @@ PURPOSES: dict[str, DesignName] = {"accept": "stratified", "estimate": "active"}
 MOST_IN_A_ROUND = 10_000
 
 _QUEUE = 2 * MOST_ROUNDS  # in rounds of the first one's size, so that later ones can be larger
-_DIGITS = 6
 
 
 def labels_so_far(
@@ -51,10 +50,8 @@ def labels_so_far(
     return read_labels(path, rubric.scales, reading, set_aside_off_scale=set_aside_off_scale)
 
 
-def correction_of(rubric: Rubric, align: bool | None = None) -> dict[str, bool]:
-    """The options with which `calibrate` decides after a round. By default they are those of the record."""
-    if align is not None:
-        return {"align": align}
+def correction_of(rubric: Rubric) -> dict[str, bool]:
+    """The options with which `calibrate` made the rubric's record, and so decides after a round."""
     record = load_record(record_path(rubric))
     if record is None or record.alignment is None:
         return {}
@@ -81,7 +78,7 @@ class Rounds:
         self.plan: SamplingPlan | None = None
         self._rubric, self._pool = rubric, pool
         self._size, self._seed, self._purpose = n, seed, purpose
-        self._rows = {id: row for row, id in enumerate(pool.ids)}
+        self._items = {rated.id: rated for rated in pool.items}
 
     def reload(self) -> SamplingPlan | None:
         """Take up any rounds that another program has saved."""
@@ -109,23 +106,20 @@ class Rounds:
         if plan.design == "stratified":
             drawn = _stratified_round(plan, size)
         else:
-            drawn = _active_round(plan, self._pool, self._verdicts(plan, labels), size)
+            drawn = self._active_round(plan, labels, size)
         drawn.sort(key=lambda one: digest([plan.seed, "order", one.id]))  # so that it hides the scores
-        with_texts = []
-        for one, rated in zip(drawn, self.items([one.id for one in drawn]), strict=True):
-            text = item_hash(rated.item) if rated.item and has_text(rated.item) else None
-            with_texts.append(replace(one, text=text))
-        return replace(plan, rounds=(*plan.rounds, tuple(with_texts)), queue=plan.queue[size:])
+        texts = {rated.id: text_hash(rated) for rated in self.items([one.id for one in drawn])}
+        new_round = tuple(replace(one, text=texts[one.id]) for one in drawn)
+        return replace(plan, rounds=(*plan.rounds, new_round), queue=plan.queue[size:])
 
     def items(self, ids: Collection[str]) -> list[Rated]:
         """In the order of `ids`, with their texts where the pool has them."""
-        if lacking := [id for id in ids if id not in self._rows]:
+        if lacking := [id for id in ids if id not in self._items]:
             raise CalibrantError(
                 f"{self.path} draws {counted(len(lacking), 'item')} that these scores lack: "
                 f"{listed(lacking, 5)}. Give the scores of its own pool, or name a new labels file."
             )
-        fetched = {rated.id: rated for rated in self._pool.fetch([self._rows[id] for id in ids])}
-        return [fetched[id] for id in ids]
+        return [self._items[id] for id in ids]
 
     def _labelled(self, plan: SamplingPlan, labels: Labels | None) -> dict[str, Rated]:
         items = self.items([one.id for one in plan.drawn])
@@ -133,12 +127,17 @@ class Rounds:
             items = with_labels(self._rubric, items, labels)
         return drawn_items(plan, self.path, items)
 
-    def _verdicts(self, plan: SamplingPlan, labels: Labels | None) -> dict[str, bool]:
-        verdicts = {}
-        for id, rated in self._labelled(plan, labels).items():
-            if (verdict := raters_verdict(self._rubric, rated)) != "undetermined":
-                verdicts[id] = verdict == "pass"
-        return verdicts
+    def _active_round(self, plan: SamplingPlan, labels: Labels | None, size: int) -> list[Drawn]:
+        """It goes mostly where the raters' verdict is hardest to foretell from the labels so far."""
+        ids, taken = self._pool.ids, self._labelled(plan, labels)
+        verdicts = {id: AS_NUMBER[raters_verdict(self._rubric, rated)] for id, rated in taken.items()}
+        rows = _shuffled(ids, plan.seed)
+        said = np.array([verdicts.get(ids[row], np.nan) for row in rows])
+        settled, left = ~np.isnan(said), rows[[ids[row] not in taken for row in rows]]
+        start = int(digest([plan.seed, "start", len(plan.rounds)], 8), 16) / 16**8
+        features, size = self._pool.features(), min(size, len(left))
+        picked, chances = active_round(features, rows[settled], said[settled], left, size, start)
+        return [Drawn(ids[row], 0, _rounded(chance)) for row, chance in zip(picked, chances, strict=True)]
 
     def _check_next(self, plan: SamplingPlan) -> None:
         if self._purpose is not None and PURPOSES[self._purpose] != plan.design:
@@ -195,9 +194,10 @@ def _new_plan(pool: Pool, design: DesignName, size: int, seed: int) -> SamplingP
     )
     if design == "active":
         return plan
-    rates = drawing_rates(pool.levels)
-    overall, verdict = pool.predictors.features()[:, :2].T
-    stratum = stratify(pool.levels, verdict == 1, overall, rates, size)
+    levels = pool.levels()
+    rates = drawing_rates(levels)
+    overall, verdict = pool.features()[:, :2].T
+    stratum = stratify(levels, verdict == 1, overall, rates, size)
     rows = drawing_order(stratum, rates, _shuffled(pool.ids, seed), _QUEUE * max(size, ROUND_SIZE))
     return replace(
         plan,
@@ -217,23 +217,10 @@ def _stratified_round(plan: SamplingPlan, size: int) -> list[Drawn]:
     return drawn
 
 
-def _active_round(plan: SamplingPlan, pool: Pool, verdicts: Mapping[str, bool], size: int) -> list[Drawn]:
-    """`verdicts` are the raters', for the drawn items whose labels settle one."""
-    taken = {one.id for one in plan.drawn}
-    shuffled = _shuffled(pool.ids, plan.seed).tolist()
-    left = np.array([row for row in shuffled if pool.ids[row] not in taken], dtype=np.intp)
-    labelled = np.array([row for row in shuffled if pool.ids[row] in verdicts], dtype=np.intp)
-    passed = np.array([verdicts[pool.ids[row]] for row in labelled], dtype=float)
-    start = int(digest([plan.seed, "start", len(plan.rounds)], 8), 16) / 16**8
-    features = pool.predictors.features()
-    rows, chances = active_round(features, labelled, passed, left, min(size, len(left)), start)
-    return [Drawn(pool.ids[row], 0, _rounded(chance)) for row, chance in zip(rows, chances, strict=True)]
-
-
 def _shuffled(ids: Sequence[str], seed: int) -> Ints:
     """An item's place depends on its id and the seed alone, and not on the order of the file."""
     return np.argsort([digest([seed, id]) for id in ids])
 
 
 def _rounded(chance: float) -> float:
-    return float(f"{chance:.{_DIGITS}g}")
+    return float(f"{chance:.6g}")

@@ -1,22 +1,23 @@
 """`sample`: draw the next round, and write it as a sheet with the texts, empty labels and no score."""
 
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Unpack
 
-from calibrant._answer import Answer, Finding, Warnings, collecting, warn
+from calibrant._answer import Answer, Finding, collecting, warn
 from calibrant._calibration.rated import Rated, check_files_differ, has_text
 from calibrant._calibration.sampling.plan import criteria_to_ask, how_to_finish, plan_path, save_plan
-from calibrant._calibration.sampling.pool import read_pool
+from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.sampling.rounds import Rounds, after_round, correction_of, labels_so_far
-from calibrant._calibration.scores import ScoreSources, each_source
+from calibrant._calibration.scores import ScoreSources, each_source, read_scores
 from calibrant._commands import Command, option
 from calibrant._data.cells import as_id, fold, guard_formula
 from calibrant._data.item import as_text
 from calibrant._data.items import read_items
-from calibrant._data.labels.reading import PLAN_COLUMN, Labels, bare_id, read_labels
+from calibrant._data.labels.reading import PLAN_COLUMN, Labels, bare_id
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
 from calibrant._data.labels.sheet import SheetRow, locked, read_sheet, unwritable, write_sheet
 from calibrant._data.reading import Reading, ReadingOptions
@@ -91,7 +92,8 @@ def sample(
     rubric = Rubric.load(rubric)
     check_files_differ(labels, sources)
     items = None if data is None else read_items(data, reading)
-    rounds = Rounds(rubric, read_pool(rubric, sources[0], items, reading), labels, n, seed, for_)
+    pool = Pool.of(rubric, read_scores(sources[0], rubric, reading), items)
+    rounds = Rounds(rubric, pool, labels, n, seed, for_)
     correction = correction_of(rubric)
 
     with locked(labels):
@@ -106,8 +108,9 @@ def sample(
             plan = rounds.draw(given)
             number, ids = len(plan.rounds), [one.id for one in plan.rounds[-1]]
         sheet = _sheet_path(out, labels, number)
+        into_labels = same_file(sheet, labels)
         if sheet is not None:
-            kind = LABELS_FILE if same_file(sheet, labels) else FileKind("a sheet of `sample`", _is_sheet)
+            kind = LABELS_FILE if into_labels else FileKind("a sheet of `sample`", _is_sheet)
             check_destination(sheet, [*sources, data, origin(rubric).path, rounds.path], kind)
             _write_round(sheet, rubric, rounds.items(ids), labels, given)
         if not waiting:
@@ -115,9 +118,7 @@ def sample(
 
     notes = [plan_note(rounds.path)]
     if sheet is not None:
-        merge = (
-            "" if same_file(sheet, labels) else f", and add its rows to {labels} under the same column names"
-        )
+        merge = "" if into_labels else f", and add its rows to {labels} under the same column names"
         notes.insert(0, Finding("sheet_written", f"Fill in {sheet}{merge}.", subject=str(sheet)))
     to_label = counted(len(ids), "item") + (" still to label" if waiting else " to label")
     headline = f"Round {number} of at most {plan.looks}: {to_label}, from a pool of {plan.pool_size:,}."
@@ -146,15 +147,19 @@ def _write_round(
     path: Path, rubric: Rubric, items: Sequence[Rated], labels: Path, kept: Labels | None
 ) -> None:
     """`kept` is what the file `labels` holds. The rows take its shape, so that they can be added to it."""
-    into_labels = same_file(path, labels)
-    if not into_labels:
-        _check_overwrite(path, rubric, kept, labels)
     long = kept is not None and kept.long
     header, rows = _table(rubric, items, plan_path(labels), long=long)
-    if into_labels and kept is not None:
+    if same_file(path, labels) and kept is not None:
         _append(path, header, rows, long=long)
-    else:
-        write_table(path, header, ([row.get(column) for column in header] for row in rows), sheet="labels")
+        return
+    # Whatever else an earlier sheet holds was typed by a rater, in whichever column.
+    typed = _cells(path, but={"step", _TO_LABEL, *chain(*rows)})
+    if typed and (lost := typed - _cells(labels)):
+        raise CalibrantError(
+            f"{path} holds {counted(len(lost), 'label or note', 'labels or notes')} that {labels} lacks. "
+            f"Add its rows to {labels}, or name another {option('out')}."
+        )
+    write_table(path, header, ([row.get(column) for column in header] for row in rows), sheet="labels")
 
 
 def _append(path: Path, header: Sequence[str], rows: Sequence[SheetRow], *, long: bool) -> None:
@@ -185,25 +190,19 @@ def _place(row: SheetRow) -> tuple[str, ...]:
     return tuple(bare_id(as_id(row.get(column)) or "") for column in ("id", "step", "criterion"))
 
 
-def _check_overwrite(path: Path, rubric: Rubric, kept: Labels | None, labels: Path) -> None:
-    """An earlier sheet is written over only if all that was typed into it is in the labels file."""
-    if not path.exists() or not path.stat().st_size:
-        return
-    with collecting(Warnings(quiet=True)):
-        lost = _entries(read_labels(path, rubric.scales)) - _entries(kept)
-        lost |= _notes(path) - (_notes(labels) if kept else set())
-    if lost:
-        raise CalibrantError(
-            f"{path} holds {counted(len(lost), 'label or note', 'labels or notes')} that {labels} lacks. "
-            f"Add its rows to {labels}, or name another {option('out')}."
-        )
-
-
-def _notes(path: Path) -> set[tuple[object, ...]]:
-    return {(note,) for row in _rows_in(path) if (note := as_id(row.get("note")))}
+def _cells(path: Path, but: Container[str] = ()) -> set[tuple[str, ...]]:
+    """Each text in a file, with its place and its column."""
+    cells = set()
+    for row in _rows_in(path):
+        for column, cell in row.items():
+            if column not in but and (text := as_id(cell)):
+                cells.add((*_place(row), column, text))
+    return cells
 
 
 def _rows_in(path: Path) -> list[SheetRow]:
+    if not path.exists() or not path.stat().st_size:
+        return []
     return [dict(row.cells) for row in open_table(path, Vocabulary({fold(PLAN_COLUMN)})).rows()]
 
 
@@ -218,13 +217,6 @@ def _is_sheet(path: Path) -> bool:
     except CalibrantError:
         return False
     return bool(rows) and all(row.get(PLAN_COLUMN) and not row.get("anchors_hash") for row in rows)
-
-
-def _entries(labels: Labels | None) -> set[tuple[object, ...]]:
-    if labels is None:
-        return set()
-    entries: set[tuple[object, ...]] = {(bare_id(one.id), one.passed) for one in labels.verdicts}
-    return entries | {(bare_id(one.id), one.criterion, one.step, one.score) for one in labels.labels}
 
 
 def _table(

@@ -48,6 +48,7 @@ class Label:
     anchors_hash: str | None = None
     note: str | None = None
     where: str = ""  # file and row
+    plan: str | None = None  # the sampling plan that its row names
 
     @property
     def passed(self) -> bool:
@@ -162,6 +163,8 @@ def _written_labels(
         where = f"{table.name}, {place}"
         details = table.details(cells)
         step = details.pop("step", "")
+        if plan := as_id(cells.get(PLAN_COLUMN)):
+            details["plan"] = unescape_formula(plan)
         for rater, written_name, cell in table.entries(cells):
             value = unwrapped(cell)
             if value is None:
