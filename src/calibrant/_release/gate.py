@@ -453,9 +453,7 @@ def _label_this_run(run: Run) -> Step:
     """Into a new file, since the calibration's labels are of other outputs."""
     results = heading_of(run).file
     if results is None:
-        return step(
-            "Keep the results, so that people can label a sample of them.", "score", out="results.jsonl"
-        )
+        return step("Keep the results, so that people can label a sample.", "score", out="results.jsonl")
     return step(
         f"Have people label a sample of this run, and then gate it with {option('labels')}.",
         "sample",

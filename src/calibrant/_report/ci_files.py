@@ -100,9 +100,8 @@ def grid(headers: Sequence[str], rows: Sequence[Iterable[object]], left: int = 1
 def _unpassed(run: Run, count: int) -> list[str]:
     lines = []
     for result in islice((result for result in run if result.verdict != "pass"), _MOST_ITEMS):
-        lines.append(
-            f"- **{escaped(result.id, 80)}**, {result.verdict}: {escaped(headline(run.rubric, result))}"
-        )
+        why = escaped(headline(run.rubric, result))
+        lines.append(f"- **{escaped(result.id, 80)}**, {result.verdict}: {why}")
         for line in shortcomings(run.rubric, result)[:9]:
             depth = len(line) - len(line.lstrip()) + 2
             lines.append(f"{' ' * depth}- {escaped(line, 300)}")

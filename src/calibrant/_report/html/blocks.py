@@ -14,6 +14,7 @@ from calibrant._rubric.views import has_field, shown_fields
 _TASK = "task"
 _READING_ORDER = {_TASK: -1, "input": 0, "messages": 1, "context": 2, "reference": 4, "steps": 5, "output": 6}
 _ANY_OTHER_FIELD = 3  # its place in that order
+_DRAWN_IN_STEPS = ("messages", "reference", "output")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +40,8 @@ def fields_shown(criterion: Criterion, item: Item) -> tuple[str, ...]:
         return judged
     # Each step comes with the task. It has its own output and reference, and inherits any other field.
     in_steps = _held_by_steps(item) - {"input"}
-    shown = []
-    for name in dict.fromkeys(("input", *judged)):
-        if name in ("messages", "reference", "output"):
-            continue
-        if has(name) or name in in_steps:
-            shown.append(name)
+    outside = [name for name in dict.fromkeys(("input", *judged)) if name not in _DRAWN_IN_STEPS]
+    shown = [name for name in outside if has(name) or name in in_steps]
     if has("steps") and _system_parts(item):
         shown.append(_TASK)
     shown.append("steps" if has("steps") else "messages")
@@ -73,10 +70,7 @@ def _system_parts(item: Item) -> tuple[Part, ...]:
 
 
 def _held_by_steps(item: Item) -> set[str]:
-    names: set[str] = set()
-    for step in item.fields.get("steps", ()):
-        names.update(step.fields)
-    return names
+    return {name for step in item.fields.get("steps", ()) for name in step.fields}
 
 
 def _block(item: Item, name: str, shown: Sequence[str]) -> Block:
@@ -91,10 +85,8 @@ def _block(item: Item, name: str, shown: Sequence[str]) -> Block:
     if isinstance(value, tuple) and len(value) > 1:
         parts = (Part(as_text(part), str(number)) for number, part in enumerate(value, 1))
         return Block(name, "passages", tuple(parts), problem)
-    if isinstance(value, dict | list):
-        text = json.dumps(value, ensure_ascii=False, indent=2, default=str)
-    else:
-        text = as_text(value)
+    is_json = isinstance(value, dict | list)
+    text = json.dumps(value, ensure_ascii=False, indent=2, default=str) if is_json else as_text(value)
     return Block(name, "text", (Part(text),), problem)
 
 

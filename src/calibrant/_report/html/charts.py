@@ -162,8 +162,7 @@ def distribution(title: str, bars: Sequence[Bar]) -> Markup:
         axes.tick_params(pad=7)
 
     spoken = "; ".join(f"{bar.name}: {bar.count:,}" for bar in bars)
-    longest_name = max(map(len, names))
-    margins = Margins(right=len(f"{most:,}") * 7.5 + 8, left=longest_name * 7.5 + 10)
+    margins = Margins(right=len(f"{most:,}") * 7.5 + 8, left=max(map(len, names)) * 7.5 + 10)
     return chart(f"{title}: {spoken}", WIDTH, 23 * len(bars), margins, draw)
 
 
@@ -207,11 +206,9 @@ def heat_map(title: str, confusion: Confusion, raters: str) -> Markup:
 
 def _cell(axes: Any, x: int, y: int, count: int, most: int, *, labelled: bool) -> None:
     square = partial(Rectangle, (x + 0.025, y + 0.035), width=0.95, height=0.93, clip_on=False)
-    if count:
-        # The shade stops well short of solid, so that the page's ink can be read on it in light and in dark.
-        axes.add_patch(square(color=COLOUR["accent"], alpha=0.11 + 0.46 * count / most, linewidth=0))
-    else:
-        axes.add_patch(square(color=COLOUR["sunk"], alpha=0.55, linewidth=0))
+    # The shade stops well short of solid, so that the page's ink can be read on it in light and in dark.
+    colour, alpha = (COLOUR["accent"], 0.11 + 0.46 * count / most) if count else (COLOUR["sunk"], 0.55)
+    axes.add_patch(square(color=colour, alpha=alpha, linewidth=0))
     if x == y:
         axes.add_patch(square(fill=False, edgecolor=COLOUR["soft"], linewidth=1))
     if count and labelled:
@@ -240,10 +237,8 @@ def chart(title: str, width: float, height: float, margins: Margins, draw: Calla
     prefix = f"c{digest([title, body], 6)}"
     # Matplotlib escapes `<` in text, so this meets only its own tags.
     body = re.sub(r"\s*(<[^>]+>)", lambda tag: _retagged(tag[1], prefix), body)
-    opening = (
-        f'<svg class="chart" role="img" aria-label="{escape(title)}" viewBox="0 0 {width:g} {height:g}">'
-    )
-    return Markup(opening + body)
+    view = f"0 0 {width:g} {height:g}"
+    return Markup(f'<svg class="chart" role="img" aria-label="{escape(title)}" viewBox="{view}">{body}')
 
 
 def _retagged(tag: str, prefix: str) -> str:

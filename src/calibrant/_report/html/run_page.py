@@ -14,7 +14,7 @@ from calibrant._report.figures import stored_figure, with_interval
 from calibrant._report.html.charts import Bar, Interval, Measure, Measures, Tone, distribution, strip
 from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import items_data
-from calibrant._results.run import Run, heading_of, summary_of
+from calibrant._results.run import Run, heading_of, summary_of, unaccepted
 from calibrant._results.summary import CriterionSummary
 from calibrant._results.table import judgment_of
 from calibrant._results.verdicts import breaks_floor
@@ -30,13 +30,7 @@ _MOST_CHARTED_SLICES = 16
 _MOST_CHARTED_MINIMUMS = 12
 _MOST_ROWS = 200
 
-_STATUSES = {
-    "accepted": "This judge was shown to agree with the labels on this rubric.",
-    "rejected": "This judge was shown not to agree with the labels. Do not rely on its figures.",
-    "inconclusive": "The labels did not settle whether this judge agrees with them.",
-    "stale": "The judge or the rubric has changed since it was calibrated.",
-    "none": "No calibration of this judge on this rubric was found.",
-}
+_ACCEPTED = "This judge was shown to agree with the labels on this rubric."
 _DECISIONS: dict[str, tuple[str, Tone]] = {
     "pass": ("met", "good"),
     "fail": ("missed", "bad"),
@@ -67,7 +61,7 @@ def run_page(gate: Gate) -> str:
         gated=gate.answer.words == RELEASE,
         link_of=_link_of,
         requirements=Measures(rows, len(gate.requirements)),
-        acceptance=_STATUSES[run.acceptance],
+        acceptance=_ACCEPTED if run.acceptance == "accepted" else unaccepted(heading.acceptance).message,
         descriptions={own.name: kind_of(own).describe(own) for own in criteria},
         charts={own.name: _distribution(own, summary.criteria[own.name], run) for own in criteria},
         slices=slices,

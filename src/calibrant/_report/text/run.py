@@ -120,15 +120,14 @@ def _slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
 
 def _acceptance_line(run: Run, whole: Summary) -> Text:
     heading = heading_of(run)
-    line = plain("Acceptance: ").append(status(run.acceptance))
-    line.append(plain(f", by {heading.acceptance.record}." if heading.acceptance.record else "."))
+    rest = f", by {heading.acceptance.record}." if heading.acceptance.record else "."
     if run.acceptance == "none" and not heading.signature.judgment.judges:
-        line.append(" Metrics need none.")
+        rest += " Metrics need none."
     if any(figures.fitted for figures in whole.criteria.values()):
-        line.append(" Scores are by the record's fitted heads.")
+        rest += " Scores are by the record's fitted heads."
     elif heading.signature.verdict.alignment:
-        line.append(" Scores are aligned by the record.")
-    return line
+        rest += " Scores are aligned by the record."
+    return Text.assemble("Acceptance: ", status(run.acceptance), plain(rest))
 
 
 def _mean_rows(slices: Mapping[str, Summary]) -> Iterator[tuple[object, ...]]:
