@@ -1,62 +1,19 @@
-"""Learning a monotone mapping from a judge's scale to the raters', and testing it out of fold."""
+"""Learning a monotone curve from a judge's scale, or from a head's predictions, to the raters' scale."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant._acceptance.alignment import Alignment, Curve, can_align
-from calibrant._answer import warn
+from calibrant._acceptance.alignment import Curve
 from calibrant._calibration.consensus import LabelledRow, at_step, rows_of, value_of
-from calibrant._calibration.rated import Rated, Unit, reported
-from calibrant._commands import option
-from calibrant._digest import digest
-from calibrant._errors import CalibrantError, listed
-from calibrant._json import Model
-from calibrant._results.judgment import Judgment
-from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._calibration.rated import Rated
+from calibrant._rubric.schema import Criterion
 from calibrant._stats.design import Floats, Ints, Mask
 from calibrant._stats.resampling import tidy
 from calibrant._stats.ridge import mid_ranks
 
-FOLDS = 10
-
-_FEWEST_ROWS = 10  # with fewer, a criterion is left as it is
 _PLACES = 6  # so that the record reads well, and is the same on every machine
-
-
-@dataclass(frozen=True)
-class Fit(Model):
-    """What fitting made of one criterion."""
-
-    method: Literal["head", "aligned", "none"]
-    layer: str | None = None  # where the head reads a hidden state
-    why: str | None = None  # there is no head
-    folds: int = 0
-    folds_with_head: int = 0  # each fold chooses for itself
-    widening: float = 1.0  # of the intervals, since folds learn from one another's labels
-
-    @property
-    def words(self) -> str:
-        if self.method == "head":
-            return f"head on the {self.layer} layer" if self.layer else "head on features"
-        outcome = "fell back to alignment" if self.method == "aligned" else "left as it is"
-        if not self.folds_with_head:
-            return f"{outcome}: {self.why}"
-        folds = f"{self.folds_with_head} of the {self.folds} folds behind its figures chose one"
-        return f"{outcome}: {self.why}, though {folds}"
-
-
-@dataclass(frozen=True)
-class Correction:
-    """What was learnt from every label, and each item's judgments by a version that never saw its group."""
-
-    alignment: Alignment
-    judgments: Sequence[Mapping[str, Judgment]]
-    # By fitted criterion: the same judgments, on a scale of ranks that all folds share.
-    rankings: Mapping[str, Sequence[Judgment]] = field(default_factory=dict)
-    fits: Mapping[str, Fit] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -81,57 +38,6 @@ class Training:
     targets: Targets
 
 
-def align(rubric: Rubric, sample: Sequence[Rated], weights: Mapping[str, float]) -> Correction:
-    """`weights` are the sampling design's, by id. Without them every item weighs the same."""
-    folds = folds_of(rated.unit for rated in sample)
-    trainable = []
-    for criterion in alignable(rubric, "align"):
-        training = training_of(criterion, sample, weights)
-        fold = np.array([folds[row.rated.unit] for row in training.rows])
-        if is_enough(fold.tolist()):
-            trainable.append((criterion, training, fold))
-    if not trainable:
-        raise too_few_labels("align")
-
-    def without(left_out: int | None) -> Alignment:
-        curves: dict[str, Curve] = {}
-        for criterion, training, fold in trainable:
-            rows = np.flatnonzero(fold != left_out)
-            curves[criterion.name] = aligning_curve(training.values[rows], training.targets[rows])
-        return Alignment(curves)
-
-    held_out = [without(fold) for fold in range(FOLDS)]
-    judgments = [reported(rubric, rated, held_out[folds[rated.unit]]) for rated in sample]
-    return Correction(without(None), judgments)
-
-
-def alignable(rubric: Rubric, keyword: str) -> list[Criterion]:
-    """The criteria that have a scale to learn. It says which are left out for their classes."""
-    criteria = [criterion for criterion in rubric.criteria if can_align(criterion)]
-    if with_classes := listed(rubric.unordered):
-        why = f"{option(keyword)} needs a scale, and the classes of {with_classes} have none"
-        if not criteria:
-            raise CalibrantError(f"{why}. Revise them, or correct the pass rate with `estimate`.")
-        warn("classes_not_aligned", f"{why}, so they are left as they are.")
-    return criteria
-
-
-def folds_of(units: Iterable[Unit], count: int = FOLDS) -> dict[Unit, int]:
-    return {unit: position % count for position, unit in enumerate(sorted(set(units), key=digest))}
-
-
-def is_enough(folds: Sequence[int]) -> bool:
-    """From the fold of each training row."""
-    return len(folds) >= _FEWEST_ROWS and len(set(folds)) > 1
-
-
-def too_few_labels(keyword: str) -> CalibrantError:
-    return CalibrantError(
-        f"{option(keyword)} needs a judged criterion with {_FEWEST_ROWS} or more items that have a label "
-        "and a score, in more than one group. Label more items, or leave it out."
-    )
-
-
 def training_of(criterion: Criterion, sample: Sequence[Rated], weights: Mapping[str, float]) -> Training:
     levels = criterion.scale.levels
     rows, values, means, medians, weight = [], [], [], [], []
@@ -144,9 +50,6 @@ def training_of(criterion: Criterion, sample: Sequence[Rated], weights: Mapping[
             medians.append(levels.index(row.said.median) if levels else 0)
             weight.append(weights.get(row.rated.id, 1.0))
     return Training(rows, tidy(values), Targets(tidy(means), tidy(medians), tidy(weight), len(levels)))
-
-
-# Curves, from arrays.
 
 
 def aligning_curve(values: Floats, targets: Targets) -> Curve:

@@ -18,9 +18,10 @@ from typing import Any, Unpack, cast
 
 from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap, decide
 from calibrant._answer import Finding, collecting
-from calibrant._calibration import advice, aligning, rated, selection
+from calibrant._calibration import advice, rated, selection
 from calibrant._calibration.candidates import Tested, compare_judges
 from calibrant._calibration.diagnostics import Baselines
+from calibrant._calibration.fitting import cross_fit
 from calibrant._calibration.forecast import forecast
 from calibrant._calibration.measuring import Observations, measure_criterion, measure_verdict
 from calibrant._calibration.recording import Recorder
@@ -139,11 +140,7 @@ def calibrate(
         sources, states, usage = raw_judgments(rubric, by_id, sources, judges, execution, fit=fit)
         sample = rated.with_judgments(rubric, sorted(sample, key=lambda one: one.id), sources)
         rated.check_values_differ(rubric, sample, given.name)
-        correction = aligning.align(rubric, sample, draw.weights) if align and not fit else None
-        if fit:
-            from calibrant._calibration.fitting import cross_fit
-
-            correction = cross_fit(rubric, sample, draw.weights, states)
+        correction = cross_fit(rubric, sample, draw.weights, states, fit=fit) if align or fit else None
 
         # Measure, decide, record and answer.
         observed = Observations(rubric, draw, sample, correction, epsilon, no_judge, split != "test")

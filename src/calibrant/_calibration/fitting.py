@@ -1,4 +1,4 @@
-"""Fitting every criterion, and judging each labelled item by a fit that never saw its group.
+"""Aligning or fitting every criterion, and judging each labelled item by a fit that never saw its group.
 
 A fold repeats every choice on its own training rows: the penalty, the layer, the curve, and whether to have
 a head at all. So the figures are those of the whole procedure, and of no lucky part of it.
@@ -6,18 +6,24 @@ a head at all. So the figures are those of the whole procedure, and of no lucky 
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import fmean
+from typing import Literal
 
 import numpy as np
 
-from calibrant._acceptance.alignment import REACH, Alignment, Curve, Head, distance, standardised
+from calibrant._acceptance.alignment import REACH, Alignment, Curve, Head, can_align, distance, standardised
+from calibrant._answer import warn
 from calibrant._calibration import aligning
-from calibrant._calibration.aligning import Correction, Fit, Targets, Training, folds_of
+from calibrant._calibration.aligning import Targets, Training
 from calibrant._calibration.consensus import LabelledRow
 from calibrant._calibration.rated import Rated, Unit, judged_texts, merged_units, reported
 from calibrant._calibration.scores import States
+from calibrant._commands import option
+from calibrant._digest import digest
+from calibrant._errors import CalibrantError, listed
+from calibrant._json import Model
 from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scoring.combining import combine
@@ -25,6 +31,8 @@ from calibrant._scoring.heads import Features, by_features, by_head, joined_stat
 from calibrant._stats.design import Floats, Ints
 from calibrant._stats.ridge import Ridge, mid_ranks, rank_correlation
 
+_FOLDS = 10
+_FEWEST_TO_ALIGN = 10  # with fewer rows, a criterion is left as it is
 _FEWEST_ROWS = 20  # for a head; fewer could not set its 5% limit
 _FEWEST_FOLDS = 4
 _BLOCKS = 20  # of whole groups, left out in turn within a fold
@@ -40,10 +48,56 @@ _LEAST_SPREAD = 0.05  # of the typical input's, so that one which barely varied 
 _PLACES = 9
 
 
+@dataclass(frozen=True)
+class Fit(Model):
+    """What fitting made of one criterion."""
+
+    method: Literal["head", "aligned", "none"]
+    layer: str | None = None  # where the head reads a hidden state
+    why: str | None = None  # there is no head
+    folds: int = 0
+    folds_with_head: int = 0  # each fold chooses for itself
+    widening: float = 1.0  # of the intervals, since folds learn from one another's labels
+
+    @property
+    def words(self) -> str:
+        if self.method == "head":
+            return f"head on the {self.layer} layer" if self.layer else "head on features"
+        outcome = "fell back to alignment" if self.method == "aligned" else "left as it is"
+        if not self.folds_with_head:
+            return f"{outcome}: {self.why}"
+        folds = f"{self.folds_with_head} of the {self.folds} folds behind its figures chose one"
+        return f"{outcome}: {self.why}, though {folds}"
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What was learnt from every label, and each item's judgments by a version that never saw its group."""
+
+    alignment: Alignment
+    judgments: Sequence[Mapping[str, Judgment]]
+    # By fitted criterion: the same judgments, on a scale of ranks that all folds share.
+    rankings: Mapping[str, Sequence[Judgment]]
+    fits: Mapping[str, Fit]
+
+
 def cross_fit(
-    rubric: Rubric, sample: Sequence[Rated], weights: Mapping[str, float], states: States | None
+    rubric: Rubric,
+    sample: Sequence[Rated],
+    weights: Mapping[str, float],
+    states: States | None,
+    *,
+    fit: bool = True,
 ) -> Correction:
-    """`weights` are the sampling design's, by id."""
+    """`weights` are the sampling design's, by id. Without `fit` it tries no head, and only aligns."""
+    asked = option("fit" if fit else "align")
+    criteria = [criterion for criterion in rubric.criteria if can_align(criterion)]
+    if with_classes := listed(rubric.unordered):
+        why = f"{asked} needs a scale, and the classes of {with_classes} have none"
+        if not criteria:
+            raise CalibrantError(f"{why}. Revise them, or correct the pass rate with `estimate`.")
+        warn("classes_not_aligned", f"{why}, so they are left as they are.")
+
     features = {}
     for rated in sample:
         # Once heads read hidden states, the model gives no raw levels for other heads to read.
@@ -56,16 +110,16 @@ def cross_fit(
     judgments = [reported(rubric, rated) for rated in sample]
     curves, heads, fits = {}, {}, {}
     rankings: dict[str, list[Judgment]] = {}
-    for criterion in aligning.alignable(rubric, "fit"):
+    for criterion in criteria:
         name = criterion.name
         training = aligning.training_of(criterion, sample, weights)
         fitter = _Fitter(criterion, sample, training)
-        if not aligning.is_enough(fitter.fold.tolist()):
+        if len(fitter.fold) < _FEWEST_TO_ALIGN or len(set(fitter.fold)) < 2:
             fits[name] = Fit("none", why="it has too few labels")
             continue
         # Whether a head is tried depends on the whole count, and on no label.
         inputs: _FromFeatures | _FromStates | None = None
-        if len(fitter.fold) >= _FEWEST_ROWS and len(set(fitter.fold)) >= _FEWEST_FOLDS:
+        if fit and len(fitter.fold) >= _FEWEST_ROWS and len(set(fitter.fold)) >= _FEWEST_FOLDS:
             if states and criterion.scale.ordinal:
                 inputs = _FromStates(rubric, criterion, training, states)
             else:
@@ -75,13 +129,20 @@ def cross_fit(
             heads[name] = final
         else:
             curves[name] = final
-        rankings[name] = []
         for rated, own in zip(sample, judgments, strict=True):
-            own[name], ranking = fitter.held_out(rated)
-            rankings[name].append(ranking)
-    if not rankings:
-        raise aligning.too_few_labels("fit")
-    return Correction(Alignment(curves, heads), judgments, rankings, fits)
+            own[name] = fitter.held_out(rated)
+        if fit:
+            rankings[name] = [fitter.held_out(rated, ranked=True) for rated in sample]
+    if not (curves or heads):
+        raise CalibrantError(
+            f"{asked} needs a judged criterion with {_FEWEST_TO_ALIGN} or more items that have a label "
+            "and a score, in more than one group. Label more items, or leave it out."
+        )
+    return Correction(Alignment(curves, heads), judgments, rankings, fits if fit else {})
+
+
+def _folds_of(units: Sequence[Unit], count: int) -> dict[Unit, int]:
+    return {unit: position % count for position, unit in enumerate(sorted(set(units), key=digest))}
 
 
 @dataclass(frozen=True)
@@ -111,16 +172,20 @@ class _Fitter:
         # Items that this criterion cannot tell apart have one hidden state, and so share a fold.
         units = merged_units(sample, judged_texts(sample, [criterion]))
         self._unit: dict[str, Unit] = {rated.id: unit for rated, unit in zip(sample, units, strict=True)}
-        self._folds = folds_of(units)
+        self._folds = _folds_of(units, _FOLDS)
         self._row_units = [self._unit[row.rated.id] for row in training.rows]
         self.fold = np.array([self._folds[unit] for unit in self._row_units])
         self._inputs: _FromFeatures | _FromStates | None = None
         self._choices: dict[int, _Choice] = {}
 
-    def held_out(self, rated: Rated) -> tuple[Judgment, Judgment]:
-        """Its judgment by its fold's choice, and its ranking."""
-        choice = self._choices[self._folds[self._unit[rated.id]]]
-        return self._judgment(rated, choice.mapping), self._judgment(rated, choice.ranking)
+    def held_out(self, rated: Rated, *, ranked: bool = False) -> Judgment:
+        """By its fold's choice. Where `ranked`, on the scale of ranks that all folds share."""
+        name, choice = self._criterion.name, self._choices[self._folds[self._unit[rated.id]]]
+        mapping = choice.ranking if ranked else choice.mapping
+        if isinstance(mapping, Curve):
+            return combine(self._criterion, rated.judgments[name], Alignment({name: mapping}))
+        assert self._inputs is not None
+        return self._inputs.judgment(rated, mapping)
 
     def fit(self, inputs: "_FromFeatures | _FromStates | None") -> tuple[Head | Curve, Fit]:
         """Make each fold's choice, and then the final one on every row. With no `inputs` it only aligns."""
@@ -158,15 +223,8 @@ class _Fitter:
 
     def _blocks(self, rows: Ints) -> Ints:
         units = [self._row_units[row] for row in rows.tolist()]
-        blocks = folds_of(units, _BLOCKS)
+        blocks = _folds_of(units, _BLOCKS)
         return np.array([blocks[unit] for unit in units], dtype=np.intp)
-
-    def _judgment(self, rated: Rated, mapping: Head | Curve) -> Judgment:
-        name = self._criterion.name
-        if isinstance(mapping, Curve):
-            return combine(self._criterion, rated.judgments[name], Alignment({name: mapping}))
-        assert self._inputs is not None
-        return self._inputs.judgment(rated, mapping)
 
 
 def _to_ranks(values: Floats, weight: Floats, like: Curve) -> Curve:

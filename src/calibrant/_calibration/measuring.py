@@ -12,7 +12,6 @@ import numpy as np
 from calibrant._acceptance.alignment import can_align
 from calibrant._acceptance.decision import CORRELATIONS, AcceptanceRule, acceptance_rules
 from calibrant._calibration import diagnostics
-from calibrant._calibration.aligning import Correction
 from calibrant._calibration.consensus import (
     AS_NUMBER,
     LabelledRow,
@@ -22,6 +21,7 @@ from calibrant._calibration.consensus import (
     raters_verdict,
     rows_of,
 )
+from calibrant._calibration.fitting import Correction
 from calibrant._calibration.rated import Rated, reported
 from calibrant._calibration.result import CriterionCalibration, VerdictCalibration
 from calibrant._calibration.selection import Draw, DrawDesign

@@ -11,8 +11,8 @@ from calibrant._acceptance.alignment import Alignment
 from calibrant._acceptance.decision import VERDICT, Check, Decision, Part, Ruling
 from calibrant._acceptance.record import Basis, LabelSet
 from calibrant._answer import ACCEPTANCE, Answer, Finding
-from calibrant._calibration.aligning import Fit
 from calibrant._calibration.diagnostics import AltTest, Baseline, Disagreement, Humans
+from calibrant._calibration.fitting import Fit
 from calibrant._calibration.forecast import LabelForecast
 from calibrant._calibration.selection import Sampling
 from calibrant._errors import counted

@@ -131,7 +131,8 @@ def usable(
         why = f"The rubric was tuned on every labelled item{where} (`tuned_on`)"
         if not tuned:
             why = f"No labelled item{where} is left to test the judge on"
-        raise CalibrantError(f"{why}. Label other items: `calibrant label` draws them with another seed.")
+        mend = "Label other items, in a new labels file: `calibrant label` draws them with another seed"
+        raise CalibrantError(f"{why}. {mend}.")
     return [rated for rated in inside if rated.id not in left_out], [r for r in inside if r.id in left_out]
 
 
