@@ -6,7 +6,7 @@ a head at all. So the figures are those of the whole procedure, and of no lucky 
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import Literal
