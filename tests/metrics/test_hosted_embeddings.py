@@ -75,6 +75,13 @@ def test_the_calls_are_counted_and_stop_at_the_cost_limit(provider):
     assert "max_cost_reached" in [finding.code for finding in scored.findings]
 
 
+def test_a_limit_that_no_call_fits_says_what_one_may_cost(provider):
+    token = 0.02 / 1e6
+    findings = run(["north-east", "west"], max_cost=5 * token).findings
+    (too_low,) = [finding for finding in findings if finding.code == "max_cost_too_low"]
+    assert too_low.values["call"] > 5 * token and not provider.keys
+
+
 def test_a_cost_limit_needs_a_price(provider):
     with pytest.raises(CalibrantError, match="needs a price"):
         run(["west"], {"model": "openai/unlisted"}, max_cost=1)

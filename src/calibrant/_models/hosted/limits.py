@@ -102,6 +102,11 @@ class Budget:
         """Wait until `most` fits. False where it never will."""
         while sum(self._held) + most > self._left:
             if most > self._left:
+                if not self.reached and self.dollars is not None and most > self.dollars:
+                    message = (
+                        f"One call may cost up to ${most:.2g}, so raise {option('max_cost')} above that."
+                    )
+                    warn("max_cost_too_low", message, call=most)
                 self.turn_away()
                 return False
             self._settled.clear()
