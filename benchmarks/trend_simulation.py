@@ -143,7 +143,7 @@ def main():
         for name, (stands, held, ended, misses, within) in outcomes(FALLING, falling, options):
             found = ~np.isnan(misses)
             shares = (stands, held, ended, misses[found] <= 1, within[found])
-            print(name, *(f"{own.mean():.1%}" for own in shares), sep=" | ", flush=True)
+            print(name, *(f"{own.mean():.1%}" if len(own) else "-" for own in shares), sep=" | ", flush=True)
     if options.only != "falls":
         print("no fall | false alarm | exit 3")
         for name, shares in outcomes(STEADY, steady, options):

@@ -139,7 +139,7 @@ class FallTest:
             lower = (found.observed <= -max(large - _ROUNDING, self.least + _ROUNDING)) & (found.high < 0)
             lower &= (first == 0) & (split >= count // 2)
         else:
-            weights, chances = self._wobble(last, found)
+            weights, chances = self._wobble(last, found, self.least)
             median = np.argmax(weights.cumsum(axis=1) >= 0.5, axis=1)
             lower = (found.high < -self.least) & (chances[np.arange(len(median)), median] < tails)
         # A dip or an outage that is over may still pull a longer stretch down.
@@ -186,14 +186,14 @@ class FallTest:
             found = self._gain(part, self._fallen.over(split, stop), tails)
             shown = found.high < -self.least
             if shown.any():
-                weights, chances = self._wobble(part, found)
+                weights, chances = self._wobble(part, found, self.least)
                 shown &= (weights * chances).sum(axis=1) < tails
             if shown.any():
                 clearest = np.lexsort((found.observed / found.error, stop, ~shown))[0]
                 return int(first[clearest]), int(split[clearest]), int(stop[clearest])
         return None
 
-    def _wobble(self, chosen: Contrasts, found: Gain) -> tuple[Floats, Floats]:
+    def _wobble(self, chosen: Contrasts, found: Gain, least: float = 0.0) -> tuple[Floats, Floats]:
         """For each contrast and each size of wobble: how likely that size is, and then so large a fall.
 
         Each period's level has a normal error of its own. Its size has a posterior distribution, from the
@@ -212,7 +212,7 @@ class FallTest:
         before = (squares[split] - squares[first]) / (items[split] - items[first]) ** 2
         after = (squares[stop] - squares[split]) / (items[stop] - items[split]) ** 2
         spreads = np.sqrt(found.error[:, None] ** 2 + (before + after)[:, None] * _WOBBLES**2)
-        return weights, ndtr((found.observed + self.least)[:, None] / spreads)
+        return weights, ndtr((found.observed + least)[:, None] / spreads)
 
     @cached_property
     def _step_likelihoods(self) -> Floats:
@@ -246,7 +246,7 @@ class FallTest:
         return Drop(Split(numbers[:began], numbers[began:]), between, gradual, seen, ended)
 
     def _recovery(self, first: int, began: int, earliest: int) -> int | None:
-        """Where a stretch begins that is clearly above the fall, and back at the level before it."""
+        """The start of a stretch that is back at the old level, and rose beyond chance and wobble."""
         before = self.at_worst.over(first, began)
         for stop in range(earliest + 1, len(self._numbers) + 1):
             lengths = 2 ** np.arange((stop - earliest).bit_length())
@@ -256,7 +256,10 @@ class FallTest:
             if not back.any():
                 continue
             rise = gain(later, fallen, _RECOVERY_TAIL)
-            back &= (rise.high < 0) & (gain(before, later).high >= -self.least)
+            same = np.ones_like(starts)
+            weights, chances = self._wobble(Contrasts(began * same, starts, stop * same, np.zeros(0)), rise)
+            back &= (rise.high < 0) & ((weights * chances).sum(axis=1) < _RECOVERY_TAIL)
+            back &= gain(before, later).high >= -self.least
             if back.any():
                 return int(starts[back][np.argmin((rise.observed / rise.error)[back])])
         return None
