@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._data.cells import as_list, as_object, fold, reach
+from calibrant._data.cells import as_object, fold, reach
 from calibrant._data.conversation import NotAConversation
-from calibrant._data.fields import restore_item, steps_of
+from calibrant._data.fields import restore_item
 from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, as_text
 from calibrant._data.labels.shapes import LABEL_NAMES
 from calibrant._data.reading import DEFAULT_READING, Reading
@@ -224,8 +224,3 @@ def draw_in_order(items: Iterable[Item], n: int, seed: int) -> list[Item]:
 
 def _place(item: Item, seed: int) -> str:
     return digest([seed, item.id])
-
-
-from calibrant._data.cells import as_list  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._data.fields import steps_of  # noqa  # fmt: skip  # isort: skip  # BRIDGE
-from calibrant._data.fields import restore_item  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -1,1 +1,0 @@
-from calibrant._cli.authoring import draft  # noqa  # fmt: skip  # isort: skip  # BRIDGE

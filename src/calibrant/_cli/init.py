@@ -1,1 +1,0 @@
-from calibrant._cli.authoring import init  # noqa  # fmt: skip  # isort: skip  # BRIDGE

@@ -1,1 +1,0 @@
-from calibrant._cli.authoring import probe  # noqa  # fmt: skip  # isort: skip  # BRIDGE

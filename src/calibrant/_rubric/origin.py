@@ -1,1 +1,0 @@
-from calibrant._rubric.loading import Origin  # noqa  # fmt: skip  # isort: skip  # BRIDGE
