@@ -59,7 +59,10 @@ class AcceptanceRule(Model):
 
 
 def acceptance_rules(rubric: Rubric, *, verdicts_only: bool = False) -> dict[str, AcceptanceRule]:
-    """By criterion, and under `verdict`. A record stores these, and goes stale when they change."""
+    """The rubric's own, by criterion and under `verdict`. `decide` adds two that hold for any rubric.
+
+    A record stores these, and goes stale when they change.
+    """
     block = rubric.accept or RubricAccept.model_validate({})
     min_items = block.min_items or MIN_ITEMS
     rates = {name: least for name, least in block.minimums().items() if name in _OF_THE_VERDICT}
@@ -235,7 +238,7 @@ def rule_on(name: str, part: Part, rule: AcceptanceRule, gap: float = 1.0) -> Ru
 
 
 def together(decisions: Iterable[Decision]) -> Decision:
-    """One decision from those of its parts. With none, nothing has been shown."""
+    """A stored record's decision, from those of its parts. With none, nothing has been shown."""
     distinct = set(decisions)
     if "rejected" in distinct:
         return "rejected"

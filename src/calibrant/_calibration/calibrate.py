@@ -4,12 +4,14 @@ A label goes through these modules, in this order:
 
 1. `rated` joins it to its item and to the judge's raw judgment, which `scores` reads or asks for.
 2. `selection` says whether it counts, and how much of the pool it stands for.
-3. `consensus` pools it with the other raters' labels, and pairs that with the judge's score.
+3. `consensus` pools it with the other raters' labels, and pairs that with the judge's score. With the item's
+   other labels it also gives the raters' pass or fail, by the rule that the judge's verdict follows.
 4. `measuring` turns the pairs into figures with bounds, by `_stats/agreement` and `_stats/resampling`.
 5. `_acceptance/decision` holds the bounds to their limits, and gives a finding for each that is unmet.
 
-`_holds` below adds what no figure shows. Any failure then rejects the judge, and any hold leaves it
-inconclusive. `advice` and `recording` only explain and store that decision.
+Those findings, and those of `_holds` below, make the answer: any failure rejects the judge, any hold leaves
+it inconclusive, and with neither it is accepted. `advice` rewords them and chooses the next step, and
+`recording` stores the result. Neither changes the decision.
 """
 
 from collections.abc import Iterator, Sequence
@@ -125,14 +127,14 @@ def calibrate(
         can_gate = len(sources) == 1 and sources[0].is_of_rubric
 
         # Join the labels to the items, and choose those that count.
-        known = rated.join_labels(rubric, given, items, sources, reading)
-        every = rated.within_sample(known, sources, planned=plan is not None)
-        labelled = [one for one in every if one.labelled]
-        draw = planned_draw(rubric, plan, every, whole_pool=False) if plan else selection.Draw(labelled)
+        joined = rated.join_labels(rubric, given, items, sources, reading)
+        in_run = rated.within_sample(joined, sources, planned=plan is not None)
+        labelled = [one for one in in_run if one.labelled]
+        draw = planned_draw(rubric, plan, in_run, whole_pool=False) if plan else selection.Draw(labelled)
         absent = [one.id for one in draw.items if one.absent]
         draw, left_out = selection.with_absent(draw, absent, leave_out=allow_extra_labels)
         draw = replace(draw, sampling=draw.sampling.shared_among(candidates))
-        sample, shaping = selection.usable(rubric, draw.items, known, split)
+        sample, shaping = selection.usable(rubric, draw.items, joined, split)
         no_judge = Baselines(rubric, sample) if baselines else None
 
         # Judge them, and learn any correction.
@@ -144,8 +146,8 @@ def calibrate(
 
         # Measure, decide, record and answer.
         observed = Observations(rubric, draw, sample, correction, epsilon, no_judge, split != "test")
-        judged, alignment = panel_signature(sources), correction.alignment if correction else None
-        decided = verdict_part(rubric, alignment.hash if alignment else None)
+        judge_signature, alignment = panel_signature(sources), correction.alignment if correction else None
+        verdict_signature = verdict_part(rubric, alignment.hash if alignment else None)
         found = Calibration(
             rubric=rubric,
             criteria={one.name: measure_criterion(one, observed) for one in rubric.criteria},
@@ -155,7 +157,7 @@ def calibrate(
             basis="criteria" if any(one.labels for one in sample) else "verdict",
             split=split,
             alignment=alignment,
-            signature=Signature(judged, decided) if judged else None,
+            signature=Signature(judge_signature, verdict_signature) if judge_signature else None,
             usage=usage,
             sampling=draw.sampling,
         )
@@ -163,7 +165,7 @@ def calibrate(
         found = found.with_findings(*advice.findings_of(found), *_holds(found), *left_out)
         if recorder:
             found = recorder.keep(found, sample, sources)
-        found = advice.answered(found, asked, len(every) - len(labelled), can_gate)
+        found = advice.answered(found, asked, len(in_run) - len(labelled), can_gate)
         return Tested(found, asked, observed, sources[0].cost_per_item)
 
     return compare_judges(test, tables, judges) if each_judge else test(tables, judges).calibration

@@ -73,7 +73,7 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
     judgments = [item[name] for item in observed.judgments]
     rows = list(rows_of(criterion, observed.sample, judgments))
     matches = matches_of(criterion, rows)
-    pairs = raw = ranked = paired(judgments)
+    pairs = raw = ranked = paired(judgments)  # these differ only under a correction
     figures, before = agreement.agreement(pairs), {}
     if correction and can_align(criterion):
         raw = paired([item[name] for item in observed.raw], widening=1.0)
