@@ -16,7 +16,7 @@ from scipy.special import ndtr
 
 from calibrant._stats.agreement import recall
 from calibrant._stats.intervals import mean_bounds
-from calibrant._stats.leniency import Split, least_by_people, splits_by_score
+from calibrant._stats.leniency import Split, borderline_misses, least_by_people, splits_by_score
 
 LABELS = 200  # unless they come in rounds, from a pool
 POOL = 2000
@@ -34,6 +34,7 @@ POOR = {
     "poor, as in calibration": CALIBRATION,
     "poor, five times the failures": (0.1, 0.2, 0.3, 0.15, 0.25),
     "poor, all a level lower": (0.06, 0.06, 0.33, 0.45, 0.1),
+    "poor, only borderline and perfect": (0, 0, 0.2, 0.05, 0.75),
 }
 GOOD = {  # with the minimum pass rate and the minimum mean
     "good: 95% for 80%, 0.87 for 0.75": ((0.01, 0.015, 0.025, 0.38, 0.57), 0.8, 0.75),
@@ -55,6 +56,13 @@ JUDGES = {
         (0, 0.02, 0.46, 0.42, 0.1),
         (0, 0, 0.02, 0.73, 0.25),
         (0, 0, 0.004, 0.076, 0.92),
+    ),
+    "blurred": (  # 35% and 8%, all of them next to the threshold
+        (1, 0, 0, 0, 0),
+        (0, 0.8, 0.2, 0, 0),
+        (0, 0, 0.3, 0.7, 0),
+        (0, 0, 0.21, 0.79, 0),
+        (0, 0, 0, 0, 1),
     ),
 }
 
@@ -91,9 +99,9 @@ def calibrated(random, judge, labels):
         outcome = decision(look)
     if outcome != "accepted":
         return None
-    tpr, tnr = (recall(look.judged, look.said, answer, look.design, "none") for answer in (1, 0))
-    of_mean = splits_by_score(VALUES[judged[look.rows]], VALUES[people[look.rows]], look.design)
-    return [Split.of_verdicts(tpr, tnr)], of_mean
+    labelled, tnr = VALUES[people[look.rows]], recall(look.judged, look.said, 0, look.design, "none")
+    of_rate = Split.of_verdicts(tnr, borderline_misses(look.said == 0, look.judged, labelled, look.design))
+    return [of_rate], splits_by_score(VALUES[judged[look.rows]], labelled, look.design)
 
 
 def passes(values, unit, minimum, splits):

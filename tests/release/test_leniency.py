@@ -43,7 +43,7 @@ def test_leniency_holds_only_the_passes_that_it_could_turn(workdir, format):
     assert gate(run, min_pass_rate=0.65, trust_judge=True)
     observed = [gate(run, min_pass_rate=minimum, rule="observed").decision for minimum in (0.59, 0.61)]
     assert observed == ["pass", "inconclusive"]
-    assert gate(run, min_mean={"quality": 2.1})
+    assert gate(run, min_mean={"quality": 1.8})
     assert codes(gate(run, min_mean={"quality": 2.41})) == ["judge_lenient"]
 
 
@@ -90,7 +90,28 @@ def test_the_bias_on_a_few_poor_labels_is_not_lost_among_the_rest(workdir):
     # People would give three in five a 1 and the rest a 5, which is a mean of 2.6. The judge's is 3.5.
     poor = make_run([1, 4] * 300 + [5] * 400, [FIVE])
     assert codes(gate(poor, min_mean={"quality": 2.65})) == ["judge_lenient"]
-    assert gate(labelled, min_mean={"quality": 3.7})
+    assert gate(labelled, min_mean={"quality": 3.3})
+
+
+@pytest.mark.parametrize("format", [2, 3])
+def test_false_alarms_offset_no_misses_when_the_mix_has_moved(workdir, format):
+    """The judge errs at each level as in calibration. People pass 80% of the release, with a mean of 3.54."""
+    four = {**QUALITY, "levels": {level: f"At {level}." for level in range(1, 5)}}
+
+    def run_and_labels(counts):
+        people, judged = zip(*(pair for pair, count in counts.items() for _ in range(count)), strict=True)
+        return make_run(judged, [four], threshold=0.6), labels_of(people)
+
+    labelled, labels = run_and_labels({(1, 1): 10, (2, 2): 8, (2, 3): 12, (3, 3): 55, (3, 2): 15, (4, 4): 60})
+    assert calibrate(labelled.rubric, labelled, labels=labels)
+    to_format(format)
+    release, _ = run_and_labels({(2, 3): 30, (2, 2): 20, (3, 3): 11, (3, 2): 3, (4, 4): 186})
+    assert codes(gate(release, min_pass_rate=0.81)) == ["judge_lenient"]
+    assert codes(gate(release, min_mean={"quality": 3.55})) == ["judge_lenient"]
+    assert not gate(release, min_mean={"quality": 3.56}, rule="observed")
+    if format == 3:  # only that has the miss rate of borderline failures
+        assert not gate(release, min_pass_rate=0.81, rule="observed")
+    assert gate(release, min_pass_rate=0.5, min_mean={"quality": 3})
 
 
 def test_the_judges_errors_in_calibration_do_not_offset_its_misses(workdir):
@@ -143,13 +164,13 @@ def test_a_lower_score_is_the_lenient_one_where_low_is_best(workdir, format):
     calibrate(run.rubric, run, labels=labels_of([4 - level for level in PEOPLE], "severity"))
     to_format(format)
     assert codes(gate(run, min_mean={"severity": 1.59})) == ["judge_lenient"]
-    assert gate(run, min_mean={"severity": 1.9})
+    assert gate(run, min_mean={"severity": 2.2})
 
 
 def test_a_strict_judge_holds_nothing_and_earns_no_credit(workdir):
     run = make_run(PEOPLE)
     assert calibrate(run.rubric, run, labels=labels_of(JUDGED))
-    assert gate(run, min_pass_rate=0.54, min_mean={"quality": 2.3})
+    assert gate(run, min_pass_rate=0.53, min_mean={"quality": 2.3})
     assert not gate(run, min_pass_rate=0.6)
 
 

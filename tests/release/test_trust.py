@@ -171,8 +171,13 @@ def test_an_aligned_judge_whose_version_changes_does_not_pass_on_its_raw_scores(
     server.answer = lambda call: Reply(kind(call), model="kind-2")
     done = cli("score", *given, "--min-pass-rate", 0.8, "--no-cache", "--out", "new.jsonl", "--json")
     assert done.exit_code == 3, done.output
-    assert "--align" in shlex.split(json.loads(done.stdout)["next"])
+    step = json.loads(done.stdout)["next"]
+    assert "--align" in shlex.split(step)
     assert cli("gate", "new.jsonl", "--min-pass-rate", 0.8).exit_code == 3
+    # The step leads on: it calibrates the new version on the old labels, and not the cached old one.
+    step = step.replace("LABELLED_DATA", "items.jsonl").replace("LABELS", "items.jsonl")
+    assert cli(*shlex.split(step)[1:]).exit_code == 0
+    assert cli("gate", "new.jsonl", "--min-pass-rate", 0.8).exit_code == 1
 
 
 def test_a_run_that_is_older_than_its_rubric_is_scored_again(server, write):

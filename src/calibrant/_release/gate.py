@@ -261,7 +261,10 @@ def _by_people(
     if settings.trust_judge or record is None or recorded.acceptance.status != "accepted":
         return held
     if held.criterion is None:
-        return allowing_for_leniency(held, settings.rule, [_split_of_verdicts(record)], _label_this_run(run))
+        splits = [
+            Split.of_verdicts(record.verdict.figures["tnr"], record.figures[VERDICT].get("borderline_misses"))
+        ]
+        return allowing_for_leniency(held, settings.rule, splits, _label_this_run(run))
     [criterion] = criteria
     if not criterion.judged:
         return held  # a metric's mean is what it is
@@ -273,13 +276,6 @@ def _criteria_behind(held: Requirement, run: Run) -> list[Criterion]:
     if held.criterion is None:
         return [criterion for criterion in run.rubric.criteria if criterion.moves_verdict]
     return [criterion for criterion in run.rubric.criteria if criterion.name == held.criterion]
-
-
-def _split_of_verdicts(record: Record) -> Split:
-    part = record.verdict
-    passes = sum(part.confusion.counts[1]) if part.confusion else 0
-    unscored = part.unscored / max(1, passes + part.unscored)  # at most, since some may be failures
-    return Split.of_verdicts(part.figures["tpr"], part.figures["tnr"], unscored)
 
 
 def _splits_of(criterion: Criterion, record: Record) -> Sequence[Split]:
@@ -446,7 +442,8 @@ def _score_more(run: Run) -> Step:
     sample = heading_of(run).sample
     if sample and len(run) < sample.of:
         return step(text, "score", sample=min(sample.of, 2 * len(run)), seed=sample.seed or None)
-    return step(text, "score", data="MORE_DATA")
+    results = heading_of(run).file  # it is kept, since the new items may not include these
+    return step(text, "score", data="MORE_DATA", out=results and results.with_stem(f"{results.stem}-more"))
 
 
 def _label_this_run(run: Run) -> Step:

@@ -18,11 +18,18 @@ from calibrant._acceptance.decision import (
 from calibrant._acceptance.record import Record
 from calibrant._answer import Finding, Step, Warnings, collecting
 from calibrant._commands import Command, option
+from calibrant._data.reading import ReadingOptions
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
 from calibrant._results.file import Acceptance
 from calibrant._results.run import Run, command_of, heading_of, step_to_acceptance, summary_of, unaccepted
-from calibrant._results.signature import criteria_changes, criteria_hashes, verdict_changes, verdict_part
+from calibrant._results.signature import (
+    RECORDED,
+    criteria_changes,
+    criteria_hashes,
+    verdict_changes,
+    verdict_part,
+)
 from calibrant._results.summary import Summary, unlike_the_labels
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scoring.record import AppliedRecord
@@ -88,6 +95,8 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     elif acceptance.status == "stale" and (edited := rubric_edited(run)):
         # The run may be what is out of date, and calibrating on it again would change nothing.
         yield replace(unaccepted(acceptance), effect="hold", remedy=edited.remedy)
+    elif record and _version_changed(record, run):
+        yield replace(unaccepted(acceptance), effect="hold", remedy=_judge_labels_again(run))
     elif record is None or acceptance.status != "accepted":
         yield replace(unaccepted(acceptance), effect="hold", remedy=calibrate)
     elif [was.endpoint for was in record.signature.judgment.judges] != [now.endpoint for now in judges]:
@@ -96,6 +105,32 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     elif unproven := listed(name for name in means if not _is_accepted_on(name, record)):
         message = f"The judge's record does not vouch for its mean of {unproven}."
         yield Finding("criterion_not_calibrated", message, "hold", unproven, remedy=calibrate)
+
+
+def _version_changed(record: Record, run: Run) -> bool:
+    """Whether the provider now serves another version under the name that was calibrated."""
+    was, now = record.signature.judgment.judges, heading_of(run).signature.judgment.judges
+    if heading_of(run).acceptance.status != "stale" or [one.model for one in was] != [
+        one.model for one in now
+    ]:
+        return False
+    is_called = not any(judge.model.startswith(RECORDED) for judge in now)
+    return is_called and [set(one.versions) for one in was] != [set(one.versions) for one in now]
+
+
+def _judge_labels_again(run: Run) -> Step:
+    """With a new cache, since the old one would answer for the old version."""
+    correction = heading_of(run).acceptance.correction
+    options = {
+        **dict.fromkeys(ReadingOptions.__annotations__),  # they were for the run's items
+        "data": "LABELLED_DATA",
+        "labels": "LABELS",
+        "align": correction == "aligned",
+        "fit": correction == "fitted",
+        "cache": "NEW_CACHE",
+    }
+    text = "Have this version judge the items that you labelled. The labels still hold."
+    return Step(text, Command("calibrate", options).after(command_of(run)))
 
 
 def _is_accepted_on(criterion: str, record: Record) -> bool:

@@ -378,6 +378,7 @@ def step_to_acceptance(heading: Heading) -> Step:
         return Step(text, Command("label", {**options, "labels": labels}).after(command))
     correction = heading.acceptance.correction
     options |= {"labels": "LABELS", "align": correction == "aligned", "fit": correction == "fitted"}
-    return Step(
-        "Calibrate the judge on labels of these outputs.", Command("calibrate", options).after(command)
-    )
+    text = "Calibrate the judge on labels of these outputs."
+    if heading.acceptance.status == "rejected":
+        text = "Calibrate the judge again. That shows where it disagrees with the labels, and what to mend."
+    return Step(text, Command("calibrate", options).after(command))

@@ -1,10 +1,10 @@
 """How much of a judge's figure for a run may come from its leniency.
 
 A judge's bias is not constant. It overrates poor outputs, so it overrates a run the more, the more of those
-the run holds. So the labelled rows are split into those that people scored low and those that they scored
-high, each with its own bias, and a run is taken to be a mixture of the two. For verdicts the two biases are
-the miss rate and the false-alarm rate, and this is the correction of Rogan and Gladen (1978). The errors of
-the run's figure and of the two biases are joined by the method of Zou and Donner (2008).
+the run holds. So the labelled rows are put in bands by people's scores, each with its own bias. A run is
+taken to be a mixture of a low band and a high one, and it must pass under every such pair, since a new run
+may have any mix. For verdicts this is the correction of Rogan and Gladen (1978), with no false alarms. The
+errors of the run's figure and of the two biases are joined by the method of Zou and Donner (2008).
 
 Every score here is a value from 0 at the worst to 1 at the best.
 """
@@ -12,6 +12,7 @@ Every score here is a value from 0 at the worst to 1 at the best.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 from calibrant._json import Model
@@ -19,19 +20,20 @@ from calibrant._stats.figure import Figure
 from calibrant._stats.intervals import mean_bounds
 
 if TYPE_CHECKING:
-    from calibrant._stats.design import Design, Floats
+    from calibrant._stats.design import Design, Floats, Mask
 
-# On each side of a split. With fewer, a bias is too uncertain to leave a gate any power. With more, the
-# few poor rows of a good calibration set are lost among the rest, and their bias with them.
+# In a band. With fewer, a bias is too uncertain to leave a gate any power. With more, the few poor rows of a
+# good calibration set are lost among the rest, and their bias with them.
 _FEWEST_ROWS = 10
-_MOST_SPLITS = 4
+_MOST_BANDS = 5
+_FEWEST_BORDERLINE = 5
 _BISECTIONS = 40
 _ROUNDING = 1e-12  # so that a tie shows nothing, as from a judge that passes everything
 
 
 @dataclass(frozen=True)
 class Band(Model):
-    """The labelled rows on one side of a split."""
+    """Labelled rows to which the raters gave much the same score."""
 
     mean: float  # the raters'
     bias: Figure  # the judge minus the raters
@@ -43,17 +45,16 @@ class Split(Model):
     high: Band
 
     @classmethod
-    def of_verdicts(cls, tpr: Figure, tnr: Figure, unscored: float = 0.0) -> "Split":
-        """Whatever the labels could not measure is taken at its most lenient.
+    def of_verdicts(cls, tnr: Figure, borderline: float | None = None) -> "Split":
+        """A run's failures may all be borderline, so the judge's `borderline` miss rate counts if higher.
 
-        `unscored` is the share of the raters' passes on which the judge gave no verdict. `tpr` counts them
-        against the judge, and here they must not offset the failures that it misses.
+        Its margin is that of all the failures, since the borderline ones are too few to leave a gate any
+        power. False alarms offset nothing: they fall on items that only just pass, and a run may have none.
         """
-        missed = Figure(1 - (tnr.value or 0.0), None, 1 - (tnr.low or 0.0))
-        false_alarms = Figure(0.0, None, 0.0)
-        if tpr.value is not None and tpr.high is not None:
-            false_alarms = Figure(min(tpr.value + unscored, tpr.high) - 1, None, tpr.high - 1)
-        return cls(Band(0.0, missed), Band(1.0, false_alarms))
+        caught, at_least = tnr.value or 0.0, tnr.low or 0.0
+        rate = max(1 - caught, borderline or 0.0)
+        missed = Figure(rate, None, min(1.0, rate + caught - at_least))
+        return cls(Band(0.0, missed), Band(1.0, Figure(0.0, None, 0.0)))
 
     @classmethod
     def constant(cls, bias: Figure, span: float) -> "Split":
@@ -62,24 +63,33 @@ class Split(Model):
         band = Band(0.0, Figure(value, min(ends), max(ends)))
         return cls(band, band)
 
-    def bias_at(self, mean: float, *, extrapolate: bool) -> tuple[float, float]:
+    def bias_at(self, mean: float) -> tuple[float, float]:
         """The bias on a run to which people would give this mean, and how much higher it may be by chance.
 
-        With `extrapolate`, a bias that grows towards the low rows grows on for a run that is poorer still.
+        A bias that grows towards the low band is taken to grow on, for a run that is poorer still.
         """
         low, high = self.low.bias.value or 0.0, self.high.bias.value or 0.0
         share_high = 1.0
         if self.high.mean > self.low.mean:
             share_high = min(1.0, (mean - self.low.mean) / (self.high.mean - self.low.mean))
-        if low <= high or not extrapolate:
+        if low <= high:
             share_high = max(0.0, share_high)
         bias = (1 - share_high) * low + share_high * high
         low_margin, high_margin = (self.low.bias.high or 0.0) - low, (self.high.bias.high or 0.0) - high
         return bias, math.hypot((1 - share_high) * low_margin, share_high * high_margin)
 
 
+def borderline_misses(failed: "Mask", judged: "Floats", overall: "Floats", design: "Design") -> float | None:
+    """The share that the judge passes, of the third of the raters' failures with the best `overall`."""
+    scores = sorted(overall[failed], reverse=True)[: max(_FEWEST_BORDERLINE, failed.sum() // 3)]
+    if not scores:
+        return None
+    rows = failed & (overall >= scores[-1])
+    return design[rows].mean(judged[rows] != 0)
+
+
 def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> tuple[Split, ...]:
-    """Split the rows at a few of the raters' scores, since a run may be poor in more than one way."""
+    """Every pair of a few bands, since a run may be poor in more than one way."""
     import numpy as np
 
     def band(rows: "np.ndarray") -> Band:
@@ -103,11 +113,19 @@ def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> t
         # Nothing shows that the judge would score the worst outputs any lower than these.
         unseen = Band(0.0, Figure(design.mean(judged), 0.0, 1.0))
         return (Split(unseen, band(labelled == scores[0])),)
-    at_or_below = np.cumsum(counts)[:-1]
-    smaller_side = np.minimum(at_or_below, len(labelled) - at_or_below)
-    cuts = scores[:-1][smaller_side >= min(_FEWEST_ROWS, smaller_side.max())]
-    spread = np.unique(np.linspace(0, len(cuts) - 1, _MOST_SPLITS).round().astype(int))
-    return tuple(Split(band(labelled <= cut), band(labelled > cut)) for cut in cuts[spread])
+    tops: list[float] = []  # the highest score of each band but the last
+    below = 0
+    for score, at_or_below in zip(scores, np.cumsum(counts), strict=True):
+        # The poor rows are few, so the first two bands are no larger than they must be.
+        fewest = _FEWEST_ROWS if len(tops) < 2 else max(_FEWEST_ROWS, len(labelled) // (_MOST_BANDS - 1))
+        if at_or_below - below >= fewest and len(labelled) - at_or_below >= _FEWEST_ROWS:
+            tops.append(score)
+            below = at_or_below
+    if not tops:
+        tops = [scores[np.abs(np.cumsum(counts)[:-1] - len(labelled) / 2).argmin()]]
+    numbers = np.searchsorted(tops, labelled)
+    bands = [band(numbers == number) for number in range(len(tops) + 1)]
+    return tuple(Split(low, high) for low, high in combinations(bands, 2))
 
 
 def splits_by_level(
@@ -129,14 +147,17 @@ def splits_by_level(
 def least_by_people(observed: float, low: float | None, splits: Sequence[Split]) -> float:
     """The least that people may give a run to which the judge gave `observed`, under every split.
 
-    `low` is the lower end of the judge's interval. With None, no allowance is made for chance. The first
-    split is the lowest, and so the one that speaks for runs which are poorer than any labelled band.
+    `low` is the lower end of the judge's interval. With None, no allowance is made for chance.
     """
+    means = [band.mean for split in splits if split.low != split.high for band in (split.low, split.high)]
 
     def exceeds(mean: float) -> bool:
         """Whether the judge's figure is too high for a run to which people would give `mean`."""
+        nearest = min(max(mean, min(means, default=0.0)), max(means, default=1.0))
         for split in splits:
-            bias, margin = split.bias_at(mean, extrapolate=split is splits[0])
+            if split.low != split.high and not split.low.mean <= nearest <= split.high.mean:
+                continue  # no mixture of these two bands has this mean
+            bias, margin = split.bias_at(mean)
             chance = 0.0 if low is None else math.hypot(observed - low, margin)
             if observed - chance <= mean + bias + _ROUNDING:
                 return False
