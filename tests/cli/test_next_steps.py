@@ -60,7 +60,10 @@ def test_a_team_can_follow_the_next_commands(reader, cli, write):
         ("--min-pass-rate 0.6 --labels some.jsonl", "label RUBRIC DATA --labels some.jsonl --n 200"),
         ("--min-pass-rate 0.4 --labels some.jsonl", None),
         ("--min-mean quality=2.41", "calibrate RUBRIC --labels LABELS --scores run.jsonl --align"),
-        ("--min-pass-rate 0.72", "score RUBRIC MORE_DATA --judge judge --min-pass-rate 0.72 --out run.jsonl"),
+        (
+            "--min-pass-rate 0.72",
+            "score RUBRIC MORE_DATA --judge judge --min-pass-rate 0.72 --out run-more.jsonl",
+        ),
         ("--min-pass-rate 0.9", "gate run.jsonl --min-pass-rate 0.9 --html report.html"),
     ],
 )

@@ -70,6 +70,7 @@ class RecordedPart(Part):
     stored_reasons: Annotated[tuple[str, ...], Field(alias="reasons")] = ()
     coverage: float | None = None  # of a criterion: the share of the items that it applied to
     splits: tuple[Split, ...] = ()  # of a judged criterion: its bias on low and on high labels
+    borderline_misses: float | None = None  # of the verdict: the miss rate on the failures nearest to passing
     pass_rate: float | None = None  # of the verdict: the raters'
     judge_pass_rate: float | None = None
 

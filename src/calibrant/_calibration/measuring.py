@@ -18,6 +18,7 @@ from calibrant._calibration.consensus import (
     matches_of,
     nothing_applies,
     pairs_of,
+    raters_outcome,
     raters_verdict,
     rows_of,
 )
@@ -33,7 +34,7 @@ from calibrant._rubric.verdict import under_floor
 from calibrant._stats import agreement
 from calibrant._stats.agreement import Pairs, PassRateGap, why_uncorrelated
 from calibrant._stats.design import effective_units
-from calibrant._stats.leniency import splits_by_score
+from calibrant._stats.leniency import borderline_misses, splits_by_score
 
 _OF_RANKS = ("spearman", "kendall")
 
@@ -177,6 +178,7 @@ def measure_verdict(observed: Observations) -> VerdictCalibration:
     pairs = Pairs(judged[both], said[both], design[both], (0, 1), ("fail", "pass"), judged[both], said[both])
     differing = np.flatnonzero(both & (said != judged)).tolist()
     wrong = [diagnostics.wrong_verdict(rubric, *rows[row], judged[row]) for row in differing]
+    overall = np.array([raters_outcome(rubric, rated).lowest or 0.0 for rated in sample])
     part = VerdictCalibration(
         figures={**figures, "gap": gap},
         **_evidence(drawn, list(compress(sample, both)), list(compress(sample, settled & ~both))),
@@ -185,6 +187,7 @@ def measure_verdict(observed: Observations) -> VerdictCalibration:
         failures=int(failed.sum()),
         caught=int((failed & (judged == 0)).sum()),
         failed_by_metrics=int(free.sum()),
+        borderline_misses=borderline_misses(failed, judged, overall, design),
         disagreements=diagnostics.worst(wrong) if observed.show_rows else (),
     )
     if part.partly_labelled or not settled.any():

@@ -84,6 +84,7 @@ class VerdictCalibration(PartCalibration):
     failures: int = 0  # items that the raters fail, without those that are `failed_by_metrics`
     caught: int = 0  # those of them that the judge fails too
     failed_by_metrics: int = 0  # whatever the judge says of them, so they are no test of it
+    borderline_misses: float | None = None  # its miss rate on those nearest to passing, for the release gate
     pass_rate: float | None = None  # the raters', on these items
     judge_pass_rate: float | None = None
 

@@ -261,9 +261,7 @@ def _by_people(
     if settings.trust_judge or record is None or recorded.acceptance.status != "accepted":
         return held
     if held.criterion is None:
-        splits = [
-            Split.of_verdicts(record.verdict.figures["tnr"], record.figures[VERDICT].get("borderline_misses"))
-        ]
+        splits = [Split.of_verdicts(record.verdict.figures["tnr"], record.verdict.borderline_misses)]
         return allowing_for_leniency(held, settings.rule, splits, _label_this_run(run))
     [criterion] = criteria
     if not criterion.judged:

@@ -237,7 +237,7 @@ def _cell(tag: str, text: object, tooltip: str | None = None) -> str:
 RunSource = Run | StrPath
 
 
-def as_run(source: RunSource, rubric: object = None) -> Run:  # BRIDGE: `rubric`
+def as_run(source: RunSource) -> Run:
     return source if isinstance(source, Run) else Run.load(source)
 
 
