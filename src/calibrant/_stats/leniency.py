@@ -85,7 +85,19 @@ def borderline_misses(failed: "Mask", judged: "Floats", overall: "Floats", desig
     if not scores:
         return None
     rows = failed & (overall >= scores[-1])
-    return design[rows].mean(judged[rows] != 0)
+    return _with_unseen(design[rows].mean(judged[rows] != 0), 1.0, rows, design)
+
+
+def _with_unseen(mean: float, worst: float, rows: "Mask", design: "Design") -> float:
+    """The `mean` of some rows, with a third of one more that is at its `worst`, if a plan drew them.
+
+    A plan draws few of the items that the judge passes, and each stands for many. So a small band often
+    holds none of those that the judge overrates, however many the pool does. The third is from simulation.
+    """
+    if not design.weighted:
+        return mean
+    unseen = design.weight.max() / 3
+    return float(mean + (worst - mean) * unseen / (unseen + design.weight[rows].sum()))
 
 
 def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> tuple[Split, ...]:
@@ -104,6 +116,7 @@ def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> t
         )
         bias = part.mean(differences)
         low, high = (float(bias + design.widening * (end - bias)) for end in ends)
+        high = _with_unseen(high, bounds[1], rows, design)
         return Band(part.mean(labelled[rows]), Figure(bias, low, high))
 
     if not len(labelled):

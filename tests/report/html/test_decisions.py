@@ -29,7 +29,7 @@ def test_a_lenient_judge_labels_and_slices(cli, write):
     assert "judge_lenient" in opening(cli, 3, *held, 0.65)
     opening(cli, 1, *held, 0.72, "--labels", "some.jsonl", "--gate", "observed")
     assert "pass rate by people is 60.0%" in part(Path("page.html").read_text("utf-8"), "decision")
-    assert "slices_not_gated" in opening(cli, 0, *held, 0.45, "--by", "topic")
+    assert "slices_not_gated" in opening(cli, 0, *held, 0.04, "--by", "topic")
 
 
 def test_a_slice_that_fails_is_named_and_linked(cli):
