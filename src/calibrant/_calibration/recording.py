@@ -92,7 +92,8 @@ class Recorder:
         rubric_file = origin(self._rubric).project_file
         is_new_here = self._earlier is None and self._path == Path("calibration", f"{found.name}.json")
         if is_new_here and rubric_file and not found_from_anywhere(rubric_file):
-            message = f"{self._path} is found from this folder only. Move its folder beside {rubric_file}."
+            better = path_from(Path.cwd(), rubric_file.parent / self._path)  # reports are passed around
+            message = f"{self._path} is found from this folder only, so move it to {better}."
             warn("record_hard_to_find", message, self._path)
         return replace(found, record=self._path)
 
