@@ -11,6 +11,7 @@ import json
 import re
 import runpy
 import shlex
+import sys
 import zlib
 from contextlib import redirect_stdout
 from functools import cache
@@ -87,10 +88,19 @@ def run_commands(cli, text):
 RUNNABLE = [page for page in PAGES if any(language in ("sh", "python") for language, _, _ in blocks(page))]
 
 
+@pytest.fixture
+def importable(workdir, monkeypatch):
+    """A page's own modules can be imported, and are forgotten after it."""
+    monkeypatch.syspath_prepend(workdir)
+    yield
+    for path in workdir.glob("*.py"):
+        sys.modules.pop(path.stem, None)
+
+
+@pytest.mark.usefixtures("importable")
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_examples_run(page, server, cli, workdir, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.syspath_prepend(workdir)
     server.answer = judge
     if not any(language == "sh" and "calibrant init" in text for language, _, text in blocks(page)):
         cli("init")

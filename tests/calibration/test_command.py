@@ -38,7 +38,7 @@ def test_the_starter_project_is_shown_as_model_labelled(cli, server):
     assert "every item the same score" in cli("calibrate", *both, "--json").stdout
     assert "model-labelled" in Path("report.html").read_text()
     assert "model-labelled" in cli("estimate", *both).stdout
-    assert "model-labelled" in cli("score", "support-reply.yaml", "items.jsonl", *judge).stdout
+    assert "model-labelled" in cli("score", "support-reply.yaml", "items.jsonl", *judge).stderr
 
 
 def test_each_decision_has_its_exit_code_and_its_next_step(run):

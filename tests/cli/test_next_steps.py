@@ -130,10 +130,10 @@ def test_a_round_is_checked_with_the_records_correction(reader, cli, write):
     )
 
 
-def test_every_commands_json_has_findings_and_next(reader, cli, write):
+def test_every_commands_json_has_findings_and_next(server, cli, write):
     files = write("r.yaml", rubric_of()), write("items.jsonl", items_of(EVEN * 8))
     write("labels.jsonl", table(EVEN * 8))
-    judged = f"{' '.join(files)} --judge openai/fair --api-base {reader.url}"
+    judged = f"{' '.join(files)} --judge openai/fair --api-base {server.url}"
     scored = "r.yaml --scores 1.jsonl --labels"
     commands = [
         *("list", "init fresh", f"check {judged}", f"probe {judged} --sample 2"),

@@ -27,7 +27,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._json import Model, adapter
-from calibrant._project import find_in_project, found_from_anywhere
+from calibrant._project import find_in_project, found_from_anywhere, path_from
 from calibrant._results.signature import (
     JudgeIdentity,
     JudgmentPart,
