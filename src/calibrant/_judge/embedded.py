@@ -18,7 +18,8 @@ from calibrant._judge.settings import Judge, check_no_method
 from calibrant._judge.templates import render, templates_hash
 from calibrant._models.hosted.chat import Services
 from calibrant._models.local import source
-from calibrant._models.local.reader import RUNTIME, STATE_TYPE, Chat, Prediction, Reader
+from calibrant._models.local.chats import STATE_TYPE, Chat, Prediction
+from calibrant._models.local.reader import RUNTIME, Reader
 from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage

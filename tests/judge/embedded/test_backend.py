@@ -10,7 +10,7 @@ import pytest
 
 from calibrant import CalibrantError, Judge, Rubric, calibrate, pairwise, probe, score
 from calibrant._judge.embedded import Chats, judgment_of
-from calibrant._models.local.reader import Prediction
+from calibrant._models.local.chats import Prediction
 from calibrant._models.local.source import GRANITE, model_name
 from calibrant._scoring.kinds import question_of
 from calibrant._scoring.session import open_session

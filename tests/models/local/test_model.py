@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from calibrant._models.local.reader import STATE_TYPE, Chat
+from calibrant._models.local.chats import STATE_TYPE, Chat
 from calibrant._models.local.source import FAMILIES, Weights, fingerprint, is_x86
 from tests.local_models import needs_extra
 from tests.tiny_chat_models import LAYERS, plain_pass, save_tiny_model

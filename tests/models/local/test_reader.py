@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from calibrant import CalibrantError
-from calibrant._models.local.reader import Chat, Prediction, Reader
+from calibrant._models.local.chats import Chat, Prediction
+from calibrant._models.local.reader import Reader
 from calibrant._runtime.cache import Cache
 from tests.local_models import needs_extra
 

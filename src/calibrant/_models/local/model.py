@@ -13,8 +13,8 @@ import transformers
 from torch import Tensor
 
 from calibrant._errors import CalibrantError, excerpt
+from calibrant._models.local.chats import STATE_TYPE, Chat, Prediction
 from calibrant._models.local.decoder import Decoder
-from calibrant._models.local.reader import STATE_TYPE, Chat, Prediction
 from calibrant._models.local.source import Weights, fingerprint, loading, quiet_transformers
 from calibrant._models.local.tree import Branch, TreeNetwork, branch_of, starts_of
 

@@ -2,12 +2,13 @@
 
 import asyncio
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
 from calibrant._digest import digest
 from calibrant._models.local import source
+from calibrant._models.local.chats import Chat, Prediction
 from calibrant._models.local.source import Weights
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.loop import gather
@@ -15,7 +16,6 @@ from calibrant._runtime.workers import Workers
 
 # Raise it with any change to tokens, limits or arithmetic that alters a reading.
 RUNTIME = 1
-STATE_TYPE = "<f2"  # numpy's name for little-endian float16
 
 # A group stays in one batch, so this bounds a batch's memory.
 _LARGEST_GROUP = 8
@@ -26,31 +26,6 @@ _GPU_BATCH_CHARACTERS = 48_000
 _SHORTEST_SHARED = 64
 # A failure to find the model stands for a moment, so that every waiting item does not ask the hub again.
 FAILURE_SECONDS = 1.0
-
-
-@dataclass(frozen=True)
-class Chat:
-    """A prompt in parts. Each is tokenized alone, so chats that open with the same parts share tokens."""
-
-    system: str
-    parts: tuple[str, ...]  # the user's turn
-    opening: str  # the start of the reply, which one of the answers should continue
-    answers: tuple[str, ...]  # none where only hidden states are wanted, so that the pass may stop early
-    depths: tuple[int, ...] = ()  # where to take hidden states, in percent of the model's layers
-
-    @property
-    def prompt(self) -> str:
-        return "\n\n".join([self.system, "".join(self.parts), self.opening])
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The probability of each answer, summing to 1, or the error that prevented it."""
-
-    probabilities: Sequence[float] = ()
-    error: str | None = None
-    tokens: int = 0
-    states: Mapping[int, bytes] = field(default_factory=dict)  # by depth, as `STATE_TYPE`
 
 
 # A chat, after the hash that the cache knows its text by.
