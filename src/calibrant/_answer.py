@@ -114,6 +114,11 @@ class Answer:
         return tuple(one for one in self.findings if one.effect in ("fail", "hold"))
 
     @property
+    def warnings(self) -> tuple[str, ...]:
+        """The messages of the findings that only warn."""
+        return tuple(one.message for one in self.findings if one.effect == "warning")
+
+    @property
     def exit_code(self) -> int:
         effects = {one.effect for one in self.findings}
         if "fail" in effects:

@@ -58,7 +58,7 @@ class Check(Answered):
     @computed_field
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(finding.message for finding in self.findings if finding.effect == "warning")
+        return self.answer.warnings
 
     def __repr__(self) -> str:
         return f"<Check {self.answer.headline}>"

@@ -138,7 +138,7 @@ class Improvement(Answered):
     @computed_field
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(finding.message for finding in self.findings if finding.effect == "warning")
+        return self.answer.warnings
 
     def __repr__(self) -> str:
         return f"<Improvement {self.answer.headline}>"

@@ -188,7 +188,7 @@ class Calibration(Answered):
     @computed_field
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(finding.message for finding in self.findings if finding.effect == "warning")
+        return self.answer.warnings
 
     @computed_field
     @property

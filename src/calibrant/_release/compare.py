@@ -114,7 +114,7 @@ class Decided(Answered):
     @computed_field
     @property
     def notes(self) -> list[str]:
-        return [finding.message for finding in self.findings if finding.effect == "warning"]
+        return list(self.answer.warnings)
 
     def _titled(self, extent: str) -> str:
         reasons = listed(dict.fromkeys(finding.code for finding in self.answer.obstacles))

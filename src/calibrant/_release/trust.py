@@ -110,9 +110,8 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
 def _version_changed(record: Record, run: Run) -> bool:
     """Whether the provider now serves another version under the name that was calibrated."""
     was, now = record.signature.judgment.judges, heading_of(run).signature.judgment.judges
-    if heading_of(run).acceptance.status != "stale" or [one.model for one in was] != [
-        one.model for one in now
-    ]:
+    same_models = [one.model for one in was] == [one.model for one in now]
+    if run.acceptance != "stale" or not same_models:
         return False
     is_called = not any(judge.model.startswith(RECORDED) for judge in now)
     return is_called and [set(one.versions) for one in was] != [set(one.versions) for one in now]

@@ -169,7 +169,7 @@ def _add_case(suite: Element, name: str, outcome: str, message: str = "", detail
 
 
 def _document(answer: Answer, *suites: Element) -> str:
-    if warnings := [finding.message for finding in answer.findings if finding.effect == "warning"]:
+    if warnings := answer.warnings:
         SubElement(suites[0], "system-err").text = xml_safe("\n".join(warnings))
     root = Element("testsuites", name="calibrant")
     root.extend(suites)
