@@ -152,6 +152,10 @@ class ResultStore:
     def lines(self) -> Iterator[bytes]:
         return map(self.line, range(len(self)))
 
+    def ids(self) -> Iterator[str]:
+        """`encode` writes the id first and the verdict next, so the rest of a line need not be read."""
+        return (json.loads(line[: line.index(b', "verdict": ')] + b"}")["id"] for line in self.lines())
+
     def __iter__(self) -> Iterator[Result]:
         return map(decode, self.lines())
 

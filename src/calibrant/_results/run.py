@@ -1,7 +1,6 @@
 """A run: every item's result, with the rubric and the judge that produced them, and what to do next."""
 
 import html
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -26,6 +25,7 @@ from calibrant._results.file import (
     write_results,
 )
 from calibrant._results.judgment import Result
+from calibrant._results.profile import Profile, drawn, profile_of
 from calibrant._results.signature import RECORDED, drift_notes, stored_judge_options
 from calibrant._results.summary import Summary, summarise
 from calibrant._rubric.schema import Rubric, needs_judge, origin
@@ -117,7 +117,7 @@ class Run:
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
-        return {json.loads(line)["id"]: row for row, line in enumerate(self._store.lines())}
+        return {id: row for row, id in enumerate(self._store.ids())}
 
     def filter(self, keep: Callable[[Result], object] | None = None, /, **wanted: object) -> "Run":
         """The results for which `keep` is true and every keyword holds, as a run.
@@ -271,6 +271,14 @@ def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:
     return run._summaries[columns]
 
 
+def profile_of_run(run: Run, ids: Iterable[str] | None = None) -> Profile | None:
+    """Of all its outputs, or of those with these ids. Only the few that are drawn are read."""
+    if not needs_judge(run.rubric):
+        return None
+    results = (run[id] for id in drawn(run._row_of if ids is None else ids))
+    return profile_of(run.rubric, (restore_item(one.id, one.item, one.columns, one.group) for one in results))
+
+
 # A plain run's answer.
 
 
@@ -287,8 +295,8 @@ def _command(heading: Heading) -> Command:
     if judges and judges[0].model.startswith(RECORDED):
         name, version = judges[0].model.removeprefix(RECORDED), list(judges[0].versions)
         judging = {"scores": "TABLE", "judge_name": name, "judge_version": version}
-    drawn = {"seed": heading.sample.seed or None, "sample": "N"} if heading.sample else {}
-    return Command("score", {"rubric": _rubric_name(heading), **judging, **drawn, "out": heading.file})
+    sampled = {"seed": heading.sample.seed or None, "sample": "N"} if heading.sample else {}
+    return Command("score", {"rubric": _rubric_name(heading), **judging, **sampled, "out": heading.file})
 
 
 def _rubric_name(heading: Heading) -> object:

@@ -1,0 +1,210 @@
+"""A profile of a set of outputs, which holds their form and none of their words, and the test for a shift."""
+
+import heapq
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from calibrant._data.fields import steps_of
+from calibrant._data.item import JUDGED_FIELDS, Item, as_text
+from calibrant._json import Model
+from calibrant._results.table import text_hash, with_copies_joined
+from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._stats.design import Floats, Ints
+from calibrant._stats.shift import separation
+
+MOVED_AUC = 0.75
+_STANDARD_ERRORS = 3.0
+_MOST_OUTPUTS = 300
+_UNITS = 4096
+_MOST_CHARACTERS = 4_000
+_MOST_SOURCE_CHARACTERS = 20_000
+_MOST_CHANGES = 3
+
+
+class _Feature(NamedTuple):
+    blur: float  # a difference that a reader would hardly notice
+    less: str
+    more: str
+
+
+_FEATURES = {
+    "length": _Feature(0.15, "are shorter", "are longer"),
+    "sentences": _Feature(0.15, "have fewer sentences", "have more sentences"),
+    "sentence_length": _Feature(0.15, "have shorter sentences", "have longer sentences"),
+    "word_length": _Feature(0.4, "use shorter words", "use longer words"),
+    "copied_words": _Feature(0.04, "use more words of their own", "use fewer words of their own"),
+    "copied_pairs": _Feature(0.04, "copy less from their input", "copy more from their input"),
+    "copied_phrases": _Feature(0.04, "copy less from their input", "copy more from their input"),
+    "copied_from": _Feature(
+        0.04, "draw on earlier parts of their input", "draw on later parts of their input"
+    ),
+    "repeats": _Feature(0.03, "repeat themselves less", "repeat themselves more"),
+    "capitals": _Feature(0.03, "have fewer capitals", "have more capitals"),
+    "digits": _Feature(0.03, "have fewer numbers", "have more numbers"),
+    "punctuation": _Feature(0.015, "have less punctuation", "have more punctuation"),
+    "markup": _Feature(0.01, "have less markup or code", "have more markup or code"),
+    "lines": _Feature(0.6, "have fewer lines", "have more lines"),
+    "questions": _Feature(0.25, "ask fewer questions", "ask more questions"),
+    "unfinished": _Feature(0.7, "end in mid-sentence less often", "end in mid-sentence more often"),
+    "script": _Feature(0.3, "are in another script", "are in another script"),
+    "steps": _Feature(0.2, "take fewer steps", "take more steps"),
+    "tool_calls": _Feature(0.2, "call fewer tools", "call more tools"),
+}
+
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words, so a character counts as one.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(
+    rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0dff])+"
+)
+_SENTENCE_END = re.compile(r"[.!?؟।](?!\w)|[。\n]")
+_MARKUP = "#*_`|<>{}[]=\\"
+
+
+@dataclass(frozen=True)
+class Profile(Model):
+    """A row of numbers for each of some outputs: its unit, and then its `features` in hundredths."""
+
+    features: tuple[str, ...]
+    rows: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        is_row = re.compile(rf"\d{{1,9}}( -?\d{{1,9}}){{{len(self.features)}}}").fullmatch
+        if not (self.rows and all(map(is_row, self.rows)) and set(self.features) >= _FEATURES.keys()):
+            raise ValueError("the profile is damaged")
+
+    def arrays(self) -> tuple[Floats, Ints]:
+        numbers = np.array([row.split() for row in self.rows], dtype=np.intp)
+        return numbers[:, [1 + self.features.index(name) for name in _FEATURES]] / 100, numbers[:, 0]
+
+
+@dataclass(frozen=True)
+class Shift(Model):
+    """How far outputs are from those that they were tested against."""
+
+    moved: bool
+    auc: float  # how well the two sets can be told apart, from 0.5 (not at all) to 1
+    changes: tuple[str, ...] = ()  # where they have moved, the clearest first
+
+    @property
+    def account(self) -> str:
+        """`they are twice as long, and copy more from their input`."""
+        *others, last = self.changes or ("differ in several small ways",)
+        return f"they {', '.join(others)}, and {last}" if others else f"they {last}"
+
+
+def drawn(ids: Iterable[str]) -> list[str]:
+    """Those that a profile is made of. They are the same in any order, and in two runs of one set."""
+    return heapq.nsmallest(_MOST_OUTPUTS, ids, key=text_hash)
+
+
+def profile_of(rubric: Rubric, items: Iterable[Item]) -> Profile | None:
+    """None where the items have no outputs, or the rubric has only metrics."""
+    judged = [criterion for criterion in rubric.criteria if criterion.judged]
+    values, groups, texts = [], [], []
+    for item in heapq.nsmallest(_MOST_OUTPUTS, items if judged else (), key=lambda one: text_hash(one.id)):
+        if outputs := _outputs(item, judged):
+            source = _source(item)
+            features = _features(outputs, source, len(item.fields.get("tool_calls", ())))
+            values.append([round(100 * features[name]) for name in _FEATURES])
+            groups.append(text_hash(item.group or item.id))
+            texts.append(text_hash(source or item.id, *outputs))
+    if not values:
+        return None
+    units = with_copies_joined(np.array(groups), np.array(texts)) % _UNITS
+    rows = sorted([int(unit), *row] for unit, row in zip(units, values, strict=True))
+    return Profile(tuple(_FEATURES), tuple(" ".join(map(str, row)) for row in rows))
+
+
+def _outputs(item: Item, judged: Sequence[Criterion]) -> list[str]:
+    """What the app wrote: each step where steps are judged, else the output, else the columns in `uses`."""
+    has_steps = "steps" in item.fields and "output" not in item.fields
+    if (has_steps or any(criterion.each for criterion in judged)) and (steps := steps_of(item)):
+        return [step.fields.get("output", "") for step in steps]
+    if "output" in item.fields:
+        return [item.fields["output"]]
+    names = sorted({name for criterion in judged for name in criterion.uses or ()} - set(JUDGED_FIELDS))
+    return [as_text(value) for value in map(item.get, names) if value is not None]
+
+
+def _source(item: Item) -> str:
+    """What the app was given."""
+    given = [item.fields.get("input", ""), *item.fields.get("context", ())]
+    given += [turn.text for turn in item.fields.get("messages", ()) if turn.role in ("user", "tool")]
+    return "\n".join(given)[:_MOST_SOURCE_CHARACTERS]
+
+
+def _features(outputs: Sequence[str], source: str, tool_calls: int) -> dict[str, float]:
+    """Counts are logarithms. Shares are damped in a short text, where one character would swing them."""
+    whole = "\n".join(outputs).strip()
+    text = unicodedata.normalize("NFKC", whole[:_MOST_CHARACTERS])
+    words = _WORD.findall(text.casefold())
+    given = _WORD.findall(unicodedata.normalize("NFKC", source).casefold())
+    sentences = sum(bool(_WORD.search(part)) for part in _SENTENCE_END.split(text))
+    kinds = Counter(map(unicodedata.category, text))
+    characters, some_words = len(text) + 40, len(words) + 8
+
+    def copied(size: int) -> list[int]:
+        place = {run: at for at, run in reversed(list(enumerate(_runs(given, size))))}
+        return [place[run] for run in _runs(words, size) if run in place]
+
+    pairs = copied(2)
+    letters = [math.log2(ord(character)) for character in text if character.isalpha()]
+    return {
+        "length": math.log(len(whole) + 40),
+        "sentences": math.log(sentences + 2),
+        "sentence_length": math.log(len(words) / max(sentences, 1) + 8),
+        "word_length": (sum(min(len(word), 15) for word in words) + 32) / some_words,
+        "copied_words": len(copied(1)) / some_words,
+        "copied_pairs": len(pairs) / some_words,
+        "copied_phrases": len(copied(4)) / some_words,
+        "copied_from": (sum(pairs) / (len(given) + 1) + 4) / (len(pairs) + 8),
+        "repeats": (len(words[1:]) - len(set(_runs(words, 2)))) / some_words,
+        "capitals": kinds["Lu"] / characters,
+        "digits": kinds["Nd"] / characters,
+        "punctuation": sum(count for kind, count in kinds.items() if kind[0] == "P") / characters,
+        "markup": (sum(map(text.count, _MARKUP)) + kinds["So"]) / characters,
+        "lines": math.log(1 + sum(bool(line.strip()) for line in text.splitlines())),
+        "questions": (text.count("?") + text.count("؟")) / (sentences + 1),
+        "unfinished": whole[-1:].isalnum() * len(words) / some_words,
+        "script": sum(letters) / len(letters) if letters else math.log2(ord("m")),
+        "steps": math.log(1 + len(outputs)),
+        "tool_calls": math.log(1 + tool_calls),
+    }
+
+
+def _runs(words: Sequence[str], size: int) -> Iterable[tuple[str, ...]]:
+    return zip(*(words[start:] for start in range(size)), strict=False)
+
+
+def shift_from(known: Iterable[Profile | None], profile: Profile | None, share: float = 1.0) -> Shift | None:
+    """The shift from the nearest of the `known` profiles. None where there is nothing to compare.
+
+    `share` is that of a slice in its run.
+    """
+    shifts = [_shift(one, profile, share) for one in known if one and profile]
+    return min(filter(None, shifts), key=lambda shift: (shift.moved, shift.auc), default=None)
+
+
+def _shift(known: Profile, profile: Profile, share: float) -> Shift | None:
+    (old, old_units), (new, new_units) = known.arrays(), profile.arrays()
+    blur = np.array([feature.blur for feature in _FEATURES.values()])
+    found = separation(old / blur, new / blur, old_units, new_units)
+    if found is None:
+        return None
+    auc = round(max(found.auc, 0.5), 3)
+    if auc <= max(1 - (1 - MOVED_AUC) * share, 0.5 + _STANDARD_ERRORS * found.chance):
+        return Shift(False, auc)
+    changes = []
+    for gap, feature in sorted(
+        zip(found.gaps, _FEATURES.values(), strict=True), key=lambda one: -abs(one[0])
+    ):
+        if abs(gap) > 0.5:
+            changes.append(feature.more if gap > 0 else feature.less)
+    return Shift(True, auc, tuple(dict.fromkeys(changes))[:_MOST_CHANGES])
