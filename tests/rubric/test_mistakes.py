@@ -92,6 +92,7 @@ REPLACED = [
     (with_levels("1: Wrong facts.", "N/A: No facts."), 7, "set `optional: true`"),
     (with_levels("1: Wrong facts."), 5, "2 to 101 levels"),
     (with_levels("poor: Wrong facts.", "good: Right facts."), 5, "need `best`"),
+    (with_levels("yes: Right facts.", "no: Wrong facts.", "partly: Some of each."), 5, "need `best`"),
     ("- a list", 1, "`calibrant init` writes one"),
 ]
 

@@ -42,3 +42,18 @@ def test_a_function_is_kept_by_a_copy_and_stored_as_its_name():
     assert copy.deepcopy(rubric).criteria[0].function is short
     for stored in (pickle.loads(pickle.dumps(rubric)), Rubric.load(rubric_data(rubric))):
         assert (stored, stored.criteria[0].function) == (rubric, None)
+
+
+@pytest.mark.parametrize(
+    ("names", "best", "worst_first"),
+    [
+        (["No", "To some extent", "Yes"], None, ("no", "To some extent", "yes")),
+        (["PASS", "minor", "major", "fail"], None, ("fail", "major", "minor", "pass")),
+        (["hardly", "mostly", "true"], None, ("hardly", "mostly", "true")),
+        (["No", "To some extent", "Yes"], "No", ("yes", "To some extent", "no")),
+    ],
+)
+def test_yes_is_the_best_of_any_number_of_named_levels(names, best, worst_first):
+    levels = {name: f"The answer is {name}." for name in names}
+    criterion = {"name": "right", "question": "Right?", "levels": levels, "best": best}
+    assert Rubric.load({"name": "r", "criteria": [criterion]}).scales["right"].levels == worst_first

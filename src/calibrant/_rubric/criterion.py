@@ -366,7 +366,12 @@ def _natural_order(levels: list[Level]) -> list[Level] | None:
     """Worst to best, for the scales that have a usual direction."""
     if all(isinstance(level, int) for level in levels):
         return sorted(levels)
-    return next((list(pair) for pair in WORD_PAIRS if set(pair) == set(levels)), None)
+    for worst, best in WORD_PAIRS:
+        for order in (levels, levels[::-1]):
+            # `yes, no, partly` is not in order, and guessing at one would score `partly` as the worst.
+            if order[-1] == best and worst not in order[1:]:
+                return order
+    return None
 
 
 def _check_level(level: object, levels: Collection[Level], kind: str, *at: str | int) -> None:
