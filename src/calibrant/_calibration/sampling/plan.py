@@ -36,7 +36,7 @@ MOST_ROUNDS = 8
 ROUND_SIZE = 25
 
 Count = Annotated[int, Field(ge=1)]
-DesignName = Literal["stratified", "active"]
+DesignName = Literal["stratified", "active", "compare", "rank"]
 
 
 @dataclass(frozen=True)
@@ -142,12 +142,18 @@ def criteria_to_ask(rubric: Rubric) -> list[Criterion]:
 
 def unfinished(rubric: Rubric, plan: SamplingPlan, items: Mapping[str, Rated]) -> list[list[str]]:
     """For each round, the ids that lack a label. `items` holds the drawn ones that are known, by id."""
+    open_ids = set(lacking(rubric, list(items.values())))
+    done = {id for id, rated in items.items() if rated.id not in open_ids}
+    return [[one.id for one in drawn if one.id not in done] for drawn in plan.rounds]
+
+
+def lacking(rubric: Rubric, items: Sequence[Rated]) -> list[str]:
+    """The ids of those that lack a label."""
     # A criterion that nobody has begun, such as a new one, leaves the decision open and the rounds whole.
-    begun = {name for rated in items.values() for name in rated.labels}
+    begun = {name for rated in items for name in rated.labels}
     needed = [criterion for criterion in criteria_to_ask(rubric) if criterion.moves_verdict]
     started = [criterion for criterion in needed if criterion.name in begun]
-    done = {id for id, rated in items.items() if _is_done(rated, needed, started)}
-    return [[one.id for one in drawn if one.id not in done] for drawn in plan.rounds]
+    return [rated.id for rated in items if not _is_done(rated, needed, started)]
 
 
 def _is_done(rated: Rated, needed: Sequence[Criterion], started: Iterable[Criterion]) -> bool:
@@ -202,7 +208,7 @@ def planned_draw(rubric: Rubric, path: Path, every: Sequence[Rated], *, whole_po
             warn("pool_changed", f"{changed} The figures describe the plan's pool.", path)
 
     waiting = unfinished(rubric, plan, items)
-    rounds = next((number for number, lacking in enumerate(waiting) if lacking), len(waiting))
+    rounds = next((number for number, ids in enumerate(waiting) if ids), len(waiting))
     if rounds < len(waiting):
         mend = how_to_finish(rubric, only_verdicts=not any(rated.labels for rated in every))
         problem = (
