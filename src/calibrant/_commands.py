@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 _ARGUMENTS = {
     **dict.fromkeys(("check", "score", "sample", "label", "calibrate"), ("rubric", "data")),
     **dict.fromkeys(("estimate", "improve", "pairwise", "probe"), ("rubric", "data")),
-    **dict.fromkeys(("gate", "trend", "report"), ("results",)),
+    **dict.fromkeys(("gate", "rank", "trend", "report"), ("results",)),
     "compare": ("base", "new"),
     "draft": ("rubric",),
 }
@@ -21,7 +21,7 @@ _REQUIRED = {
     **dict.fromkeys(("score", "pairwise", "probe"), ("rubric", "data")),
     **dict.fromkeys(("sample", "estimate"), ("rubric", "scores", "labels")),
     **dict.fromkeys(("check", "calibrate"), ("rubric",)),
-    **dict.fromkeys(("gate", "trend"), ("results",)),
+    **dict.fromkeys(("gate", "rank", "trend"), ("results",)),
     "improve": ("rubric", "data", "labels", "out"),
 }
 
@@ -43,6 +43,7 @@ _TAKEN_OVER = {
     "pairwise": (*_READING, *_JUDGING),
     "probe": (*_READING, *_JUDGING, "allow_code"),
     "gate": (*_MINIMUMS, *_TRUST),
+    "compare": ("labels",),
 }
 
 _naming_flags = False
