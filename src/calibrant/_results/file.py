@@ -23,6 +23,7 @@ from calibrant._files import FileKind, StrPath, check_format, replacing
 from calibrant._json import Model, Omittable, adapter
 from calibrant._project import path_from
 from calibrant._results.judgment import Judgment, Quote, Result, Statement
+from calibrant._results.profile import Profile
 from calibrant._results.signature import Signature
 from calibrant._results.usage import Usage
 from calibrant._results.verdicts import check_result
@@ -74,6 +75,7 @@ class Heading:
     file: Path | None = None  # where the results were written to, or read from
     stored_rubric_file: Path | None = None  # where that file says the rubric is, if it is still there
     sample: RandomPart | None = None
+    profiles: tuple[Profile, ...] = ()  # of the outputs that its record vouches for, once that is applied
     # Only a run that was made in this process has these two.
     command: Command | None = None
     warnings: tuple[Finding, ...] = ()
