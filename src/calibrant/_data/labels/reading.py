@@ -27,7 +27,7 @@ from calibrant._data.labels.values import (
 )
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import map_option
-from calibrant._data.tables.records import Records
+from calibrant._data.tables.records import IdOf, Records
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._scale import Scale
@@ -78,6 +78,7 @@ def read_labels(
     in_items: bool = False,
     set_aside_off_scale: bool = False,
     keep_unreadable: bool = False,
+    id_of: IdOf | None = None,
 ) -> Labels:
     """The verdicts, and the labels for the criteria in `scales`.
 
@@ -86,8 +87,10 @@ def read_labels(
         in_items: The source is the items file, so the reading's `format` concerns it.
         set_aside_off_scale: A label that the page wrote for an earlier scale is `unreadable`, and no error.
         keep_unreadable: So is any criterion's label that cannot be read.
+        id_of: Gives each row another id, where rows with one id are of different outputs.
     """
     table = open_labels(source, [*scales, "verdict"], reading, what=what, in_items=in_items)
+    table = replace(table, records=replace(table.records, id_of=id_of))
     labels, verdicts, unreadable, refusals = [], [], [], []
     for label, value, cells in _written_labels(table, stepwise=scales):
         scale = scales.get(label.criterion)

@@ -40,10 +40,14 @@ def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedT
         where = f"{records.name}, {place}"
         task_texts = None
         if records.by_task_number:
-            task_texts = [text for key in cells if fold(key) not in skipped and (text := _text(cells[key]))]
+            task_texts = [
+                text for key in cells if fold(key) not in skipped and (text := plain_text(cells[key]))
+            ]
         elif where not in labelled or "step" in table.details(cells):  # that is only a step's text
             continue
-        fields = {field: text for field, column in column_of.items() if (text := _text(reach(cells, column)))}
+        fields = {
+            field: text for field, column in column_of.items() if (text := plain_text(reach(cells, column)))
+        }
         rated = texts.setdefault(id, RatedText(where, fields, set(), task_texts))
         if "output" in fields:
             rated.outputs.add(fields["output"])
@@ -54,7 +58,7 @@ def other_outputs(texts: Mapping[str, RatedText], items: Iterable[Item]) -> list
     """The ids of the items whose labels stand beside an output that is not theirs."""
     ids = []
     for item in items:
-        if item.id in texts and (own := _spellings(item, "output")) and texts[item.id].outputs - own:
+        if item.id in texts and (own := spellings(item, "output")) and texts[item.id].outputs - own:
             ids.append(item.id)
     return ids
 
@@ -83,7 +87,7 @@ def check_tasks(name: str, texts: Mapping[str, RatedText], items: Iterable[Item]
 
 def _is_same(task: RatedText, item: Item) -> bool | None:
     """None where there is no text to compare."""
-    own = {field: _spellings(item, field) for field in _FIELDS}
+    own = {field: spellings(item, field) for field in _FIELDS}
     if matches := [text in own[field] for field, text in task.fields.items() if own[field]]:
         return all(matches)
     own_texts = set[str]().union(*own.values())
@@ -93,13 +97,13 @@ def _is_same(task: RatedText, item: Item) -> bool | None:
     return any(text in shown for text in own_texts)
 
 
-def _spellings(item: Item, field: str) -> set[str]:
+def spellings(item: Item, field: str) -> set[str]:
     """A field as it is judged, and as the file has it, before any unwrapping."""
     cells = [cell for column, cell in item.row.items() if fold(column) in folded(ITEM_NAMES[field])]
-    return {_text(cell) for cell in (item.fields.get(field), *cells)} - {""}
+    return {plain_text(cell) for cell in (item.fields.get(field), *cells)} - {""}
 
 
-def _text(cell: object) -> str:
+def plain_text(cell: object) -> str:
     """Nothing for a list or an object, which each file spells in its own way."""
     text = unquoted(cell)
     if not isinstance(text, str) or parsed(text) is not text:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +21,8 @@ from calibrant._errors import CalibrantError, excerpt
 
 TASK_NUMBER = "task_number"
 
+IdOf = Callable[[str, Mapping[str, Any]], str]  # from the id that a row has, and its cells
+
 
 class RawRecord(NamedTuple):
     id: str
@@ -36,6 +38,7 @@ class Records:
     group_column: str | None
     by_task_number: bool  # the ids are an annotation tool's own
     format: str
+    id_of: IdOf | None = None
 
     @property
     def name(self) -> str:
@@ -55,7 +58,7 @@ class Records:
                     f"{self.name}, {place}: `{self.id_column}` {problem}. Give the row an id, or remove it."
                 )
             group = as_id(reach(cells, self.group_column)) if self.group_column else None
-            yield RawRecord(item_id, group, place, cells)
+            yield RawRecord(self.id_of(item_id, cells) if self.id_of else item_id, group, place, cells)
 
 
 def open_records(source: Source, expected: Vocabulary, reading: Reading, what: str) -> Records:
