@@ -27,7 +27,18 @@ _REQUIRED = {
 
 # The options that a command takes over from another one, because they mean the same in both.
 _READING = ("map", "sheet", "format", "unwrap")
-_JUDGE = ("judge", "api_base", "method", "samples", "calls", "param", "concurrency", "rpm", "max_cost")
+_JUDGE = (
+    "judge",
+    "api_base",
+    "method",
+    "samples",
+    "calls",
+    "param",
+    "concurrency",
+    "rpm",
+    "max_cost",
+    "escalate_to",
+)
 _JUDGING = (*_JUDGE, "cache")
 _TARGET = ("target", "target_concurrency", "target_timeout")
 _MINIMUMS = ("min_pass_rate", "min_mean", "by", "every_slice", "rule", "allow_partial")
