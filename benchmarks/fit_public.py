@@ -12,11 +12,11 @@ import argparse
 
 import numpy as np
 import pandas as pd
+from calibrant._calibration.fitting import cross_fit
 from fit_trials import Pool, spearman
 
 from calibrant._calibration import aligning
 from calibrant._calibration.consensus import matches_of, rows_of
-from calibrant._calibration.fitting import cross_fit
 from calibrant._results.summary import many_unlike
 
 

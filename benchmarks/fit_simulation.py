@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from calibrant._calibration.fitting import cross_fit
 from fit_trials import Pool
 
 from calibrant import Rubric
 from calibrant._acceptance.decision import AcceptanceRule, acceptance_rules, rule_on
-from calibrant._calibration.fitting import cross_fit
 from calibrant._calibration.measuring import Observations, measure_criterion
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.scores import States

@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from calibrant._calibration.aligning import training_of
 
 from calibrant import Rubric
-from calibrant._calibration.aligning import training_of
 from calibrant._calibration.rated import Rated, join_labels, with_judgments
 from calibrant._calibration.scores import States, raw_judgments, read_scores
 from calibrant._data.items import read_items

@@ -27,8 +27,8 @@ def judgments(run):
 
 def test_score_applies_the_alignment_and_the_aligned_level_drives_the_floor(reader):
     strict = judge_at(reader, "strict")
-    assert calibrate(FLOORED, data=ITEMS, judge=strict, record=False).decision == "rejected"
-    found = calibrate(FLOORED, data=ITEMS, judge=strict, align=True)
+    assert calibrate(FLOORED, data=ITEMS, judge=strict, raw=True, record=False).decision == "rejected"
+    found = calibrate(FLOORED, data=ITEMS, judge=strict)
     run = score(FLOORED, ITEMS[:3], judge=strict, require_accepted=True)
     assert (found.decision, len(reader.calls)) == ("accepted", 36)
     assert [(own.raw_score, own.score, own.level) for own in judgments(run)] == [
@@ -44,7 +44,8 @@ def test_aligned_results_are_calibrated_from_their_raw_scores(reader):
     first = calibrate(FLOORED, data=ITEMS, judge=strict, align=True)
     score(FLOORED, ITEMS, judge=strict, out="aligned.jsonl")
     assert calibrate(FLOORED, "aligned.jsonl", labels=ITEMS, align=True).alignment == first.alignment
-    assert calibrate(FLOORED, "aligned.jsonl", labels=ITEMS).criteria["quality"].figures["bias"].value == -2
+    raw = calibrate(FLOORED, "aligned.jsonl", labels=ITEMS, raw=True)
+    assert raw.criteria["quality"].figures["bias"].value == -2
 
 
 def test_an_alignment_outlives_a_new_threshold_and_reaches_no_other_judge(reader):
@@ -57,8 +58,8 @@ def test_an_alignment_outlives_a_new_threshold_and_reaches_no_other_judge(reader
 def test_a_panel_of_results_files_is_accepted_for_the_same_panel_of_judges(reader):
     panel = [judge_at(reader, model) for model in ("strict", "kind")]
     runs = [score(rubric_of(), ITEMS, judge=judge) for judge in panel]
-    assert calibrate(rubric_of(), runs, labels=ITEMS, record=False).decision != "accepted"
-    found = calibrate(rubric_of(), runs, labels=ITEMS, align=True)
+    assert calibrate(rubric_of(), runs, labels=ITEMS, raw=True, record=False).decision != "accepted"
+    found = calibrate(rubric_of(), runs, labels=ITEMS)
     assert found.alignment.criteria["quality"].weights == (1, 0)
     run = score(rubric_of(), ITEMS[:3], judge=panel, require_accepted=True)
     assert [(own.raw_score, own.score) for own in judgments(run)] == [(3, 3), (3.5, 4), (4, 5)]

@@ -17,7 +17,7 @@ LEVELS = np.array(EVEN * 60)
         (LEVELS, np.maximum(LEVELS - 2, 1), "align"),
         (LEVELS, 6 - LEVELS, "inspect"),
         (LEVELS, [None] * 30 + EVEN * 54, "inspect"),
-        (*noisy(3000, 3.2), "fit"),
+        (*noisy(3000, 3.2), "stronger_judge"),
         (*noisy(300, 30), "stronger_judge"),
     ],
 )
@@ -36,12 +36,6 @@ def test_a_hosted_judge_that_misorders_is_sent_to_improve_and_the_command_runs(c
     step = done.stdout.rpartition("Next: calibrant ")[2].split()
     assert (done.exit_code, step) == (1, ["improve", *files, *flags, "--out", "sample-improved.yaml"])
     assert cli(*step).exit_code == 0
-
-
-def test_a_fit_is_advised_only_until_it_has_been_tried():
-    rubric = rubric_of(accept={"spearman": 0.45})
-    remedies = [calibrated(*noisy(300, 2.9), rubric, fit=fit).remedy for fit in (False, True)]
-    assert remedies == ["fit", "stronger_judge"]
 
 
 def test_a_range_of_labels_has_two_ends_or_says_at_least():

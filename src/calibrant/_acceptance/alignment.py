@@ -17,9 +17,9 @@ from calibrant._scale import TOLERANCE, Level, Scale
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from calibrant._stats.design import Floats, Mask
+    from calibrant._stats.design import Floats
 
-REACH = 4.0  # standard deviations, beyond which an input moves a head no further
+_REACH = 4.0  # standard deviations, beyond which an input moves a head no further
 
 
 def can_align(criterion: Criterion) -> bool:
@@ -67,7 +67,7 @@ class Head(Model):
     weights: tuple[float, ...]  # of the standardised inputs
     offset: float
     curve: Curve  # from the prediction
-    limit: float | None = None  # the distance beyond which inputs are unlike those that it was fitted on
+    limit: float | None = None  # unused, but heads of record format 2 have one, and it is part of their hash
     # A hash of each labelled text -> its prediction with its group left out. Only for hidden states.
     held_out: Mapping[str, float] = field(default_factory=dict)
 
@@ -77,18 +77,12 @@ class Head(Model):
         if not len(self.centre) == len(self.spread) == len(self.weights) == inputs or min(self.spread) <= 0:
             raise ValueError("a head needs a centre, a positive spread and a weight for each input")
 
-    def read(self, inputs: "ArrayLike") -> tuple[float, bool]:
-        """The prediction, and whether the inputs are unlike those that it was fitted on."""
-        prediction, is_outlier = self.read_rows(inputs)
-        return float(prediction), bool(is_outlier)
-
-    def read_rows(self, inputs: "ArrayLike") -> tuple["Floats", "Mask"]:
+    def predict(self, inputs: "ArrayLike") -> "Floats":
+        """For one row of inputs, or for each of several."""
         import numpy as np
 
         centre, spread, weights = self._arrays
-        standard = standardised(np.asarray(inputs), centre, spread)
-        limit = np.inf if self.limit is None else self.limit
-        return self.offset + standard.clip(-REACH, REACH) @ weights, distance(standard) > limit
+        return self.offset + standardised(np.asarray(inputs), centre, spread) @ weights
 
     @cached_property
     def _arrays(self) -> "Floats":
@@ -105,13 +99,7 @@ def standardised(inputs: "Floats", centre: "Floats", spread: "Floats") -> "Float
     """An input that is missing, such as another criterion's n/a, is NaN and counts as typical."""
     import numpy as np
 
-    return np.where(np.isnan(inputs), 0.0, (inputs - centre) / spread)
-
-
-def distance(standard: "Floats") -> "Floats":
-    """Of each row: the mean square, which is Mahalanobis's distance with a diagonal covariance."""
-    squares: Floats = (standard**2).mean(axis=-1)
-    return squares
+    return np.where(np.isnan(inputs), 0.0, (inputs - centre) / spread).clip(-_REACH, _REACH)
 
 
 @dataclass(frozen=True)

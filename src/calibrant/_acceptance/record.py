@@ -31,6 +31,7 @@ from calibrant._errors import CalibrantError, first_problem
 from calibrant._files import FileKind, StrPath, check_format, write_text
 from calibrant._json import Model, Omittable, adapter
 from calibrant._project import find_in_project
+from calibrant._results.profile import Profile
 from calibrant._results.signature import Signature
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._stats.figure import Bounds, Confusion, Figure
@@ -95,6 +96,11 @@ class Record(Model):
     figures: Mapping[str, Any] = field(default_factory=dict)  # as stored; read `criteria` and `verdict`
     fields_some_lacked: Omittable[tuple[str, ...]] = ()  # shown to the judge with some items, and not all
     tuned_on: Omittable[tuple[str, ...]] = ()  # the rubric's, whose items were left out
+    profile: Omittable[Profile | None] = None  # of the outputs that it was calibrated on
+
+    @property
+    def profiles(self) -> tuple[Profile, ...]:
+        return (self.profile,) if self.profile else ()
 
     @property
     def heads(self) -> Mapping[str, Head]:

@@ -21,7 +21,6 @@ from calibrant._stats.agreement import SAME_LABEL
 from calibrant._stats.figure import Figure
 
 _OFFSET = 0.05  # of the scale: a smaller bias explains no rejection
-_FIT_REACH = 0.1  # about the most that a head on scores and text features adds to a correlation
 _LOW_ALPHA = 0.4
 _LENGTH_BIAS = 0.2
 _MISLEADING_GAP = 0.1
@@ -213,14 +212,19 @@ def _once_accepted(found: Calibration, asked: Command, can_gate: bool) -> Step:
         return step("The dev half accepts nothing. Decide once, on the other.", "calibrate", split="test")
     if found.signature is None:
         text = "A table names no judge, so it earns no record. Make a run of it, and calibrate that."
-        return step(text, "score", scores=scores, judge_name="NAME", out="results.jsonl")
+        return _make_a_run(text, asked)
     if found.record is None:
         return step("Calibrate with a record, so that a release can rest on this judge.", "calibrate")
     heads = " and its heads" if found.alignment and found.alignment.heads else ""
     text = f"Commit the record{heads} with the rubric, and gate a release at the pass rate that you need."
-    if can_gate:
+    # Results hold no hidden states, so a head on those needs the items to be scored again.
+    if can_gate and not (found.alignment and any(head.layer for head in found.alignment.heads.values())):
         return step(text, "gate", results=scores, min_pass_rate="RATE")
     return step(text, "score", **_judge_options(found, asked), min_pass_rate="RATE")
+
+
+def _make_a_run(text: str, asked: Command) -> Step:
+    return step(text, "score", scores=asked.options.get("scores"), judge_name="NAME", out="results.jsonl")
 
 
 def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy, Step]:
@@ -243,19 +247,13 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
 
     judges = found.signature.judgment.judges if found.signature else ()
     backend = backend_for(judges[0].model, judges[0].calls) if len(judges) == 1 else None
-    scaled = {criterion.name for criterion in found.rubric.criteria if can_align(criterion)}
-    learns = bool(scaled) and found.basis == "criteria" and not found.fitted
-    fit = step("Let the judge learn from these labels.", "calibrate", fit=True, align=None)
-    if learns and backend and backend.hidden_layers and (scaled & set(unmet) or found.verdict.diagnosis):
-        return "fit", fit
-    faults = {part.diagnosis for part in found.parts.values()} - {None}
-    confuses = any(part.decision == "rejected" and not part.ordered for part in unmet.values())
-    if learns and found.alignment is None and faults and "misorders" not in faults and not confuses:
-        return "align", step("Correct the judge's scale. It takes no new label.", "calibrate", align=True)
+    if _wants_correction(found) and found.signature is None:
+        text = "A table names no judge, so it is not corrected. Make a run of it, and calibrate that."
+        return "align", _make_a_run(text, asked)
+    if _wants_correction(found):
+        return "align", step("Let the labels correct the judge. It takes no new one.", "calibrate", raw=None)
     if more:
         return "label", _label_more(found, asked, more, unlabelled)
-    if learns and unmet and set(unmet) <= scaled and all(map(_within_reach_of_a_head, unmet.values())):
-        return "fit", fit
 
     why = ""
     if found.forecast:
@@ -267,7 +265,7 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
         text = f"{why}Teach the judge with examples from these labels, and calibrate the new rubric."
         labels = asked.options.get("labels") or judging["data"]
         return "improve", step(text, "improve", **judging, labels=labels, out=f"{found.name}-improved.yaml")
-    judging |= {"judge": ["MODEL", "OTHER_MODEL"], "scores": None, "align": None, "fit": None}
+    judging |= {"judge": ["MODEL", "OTHER_MODEL"], "scores": None}
     text = f"{why}Try stronger models as the judge, side by side on these same labels."
     return "stronger_judge", step(text, "calibrate", **judging, each_judge=True)
 
@@ -326,6 +324,11 @@ def _find_failures(found: Calibration) -> Step:
     return step(text, "label", data=None, scores="NEW_RESULTS", labels="NEW_LABELS.csv")
 
 
-def _within_reach_of_a_head(part: CriterionCalibration) -> bool:
-    spearman = part.figures["spearman"].value
-    return spearman is not None and spearman + _FIT_REACH >= part.minimums.get("spearman", 0.0)
+def _wants_correction(found: Calibration) -> bool:
+    """Whether none was tried, though only the judge's scale is at fault."""
+    parts = [found.criteria[criterion.name] for criterion in found.rubric.criteria if can_align(criterion)]
+    if not any(part.n for part in parts) or any(part.fit for part in parts):
+        return False
+    faults = {part.diagnosis for part in found.parts.values()} - {None}
+    confuses = any(part.decision == "rejected" and not part.ordered for part in found.criteria.values())
+    return bool(faults) and "misorders" not in faults and not confuses

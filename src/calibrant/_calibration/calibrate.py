@@ -22,8 +22,8 @@ from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_ga
 from calibrant._answer import Finding, collecting
 from calibrant._calibration import advice, rated, selection
 from calibrant._calibration.candidates import Tested, compare_judges
+from calibrant._calibration.correction import Kind, cross_fit, reaches_floor
 from calibrant._calibration.diagnostics import Baselines
-from calibrant._calibration.fitting import cross_fit
 from calibrant._calibration.forecast import forecast
 from calibrant._calibration.measuring import Observations, measure_criterion, measure_verdict
 from calibrant._calibration.recording import Recorder
@@ -66,11 +66,13 @@ def calibrate(
     split: str | None = None,
     align: bool = False,
     fit: bool = False,
+    raw: bool = False,
     baselines: bool = False,
     epsilon: float = 0.2,
     record: StrPath | bool | None = True,
     allow_extra_labels: bool = False,
     each_judge: bool = False,
+    dry_run: bool = False,
     **options: Unpack[RunOptions],
 ) -> Calibration:
     """Measure how well a judge agrees with the labels, and decide whether to accept the rubric with it.
@@ -83,20 +85,24 @@ def calibrate(
         data: The items. Beside a table of scores, they add the texts and the groups.
         judge: The judge to call, or a list for a panel. The default is the rubric's own.
         split: `dev` to revise on one half, with no record; `test` to decide on the other.
-        align: Learn a mapping from the judge's scale to the raters', and a panel's weights.
+        align: Map the judge's scale to the raters', and weigh a panel. Without `align`, `fit` or `raw`, the
+            labels choose among the three for each criterion.
         fit: Learn a head for each criterion, on hidden states or on scores and text features. Where a head
             does not help, it aligns.
+        raw: Correct nothing.
         baselines: Set ROUGE, BLEU, chrF and length beside the judge.
         epsilon: The handicap that the alternative annotator test grants the judge.
         record: Where to write the record: a path, False for none, or True for the rubric's own.
         allow_extra_labels: Leave out labelled ids that the items and scores lack. Else they are unscored.
         each_judge: Set the listed judges or scores side by side, and not as a panel. It writes no record.
+        dry_run: Decide as usual, and write nothing.
         options: How to read the files (`map`, `sheet`, `format`, `unwrap`) and how to run, as for `score`.
     """
     reading, others = Reading.split(options)
     check_execution(others)
     execution = cast(Execution, others)
     _check_usage(scores, labels, data, judge, split, epsilon)
+    forced = _forced(align, fit, raw)
     tables = [] if scores is None else each_source(scores)
     judges = [] if tables else as_judges(judge)
     candidates = len(tables or judges) if each_judge else 1
@@ -109,10 +115,10 @@ def calibrate(
     named = None if isinstance(record, bool) else record
     kept = {"rubric": rubric, "data": data, "labels": labels, "record": named}  # by the next step
     kept |= {**reading.options, "allow_code": options.get("allow_code"), "cache": options.get("cache")}
-    kept |= {"allow_extra_labels": allow_extra_labels, "align": align, "fit": fit, "split": split}
+    kept |= {"allow_extra_labels": allow_extra_labels, "align": align, "fit": fit, "raw": raw, "split": split}
     rubric, recorder = Rubric.load(rubric), None
-    if record is not False and not each_judge:
-        recorder = Recorder(rubric, named, [labels, data, *tables], split=split, fit=fit)
+    if record is not False and not (each_judge or dry_run):
+        recorder = Recorder(rubric, named, [labels, data, *tables], split=split)
     items = None if data is None else list(read_items(data, reading))
     given = read_labels(labels_source, rubric.scales, reading, in_items=labels is None)
     plan = find_plan(labels_source, given)
@@ -139,14 +145,18 @@ def calibrate(
 
         # Judge them, and learn any correction.
         by_id = {one.id: one.item for one in sample}
-        sources, states, usage = raw_judgments(rubric, by_id, sources, judges, execution, fit=fit)
+        may_fit = forced in (None, "fitted") and any(one.labels for one in sample)
+        sources, states, usage = raw_judgments(rubric, by_id, sources, judges, execution, with_states=may_fit)
         sample = rated.with_judgments(rubric, sorted(sample, key=lambda one: one.id), sources)
         rated.check_values_differ(rubric, sample, given.name)
-        correction = cross_fit(rubric, sample, draw.weights, states, fit=fit) if align or fit else None
+        judge_signature, correction = panel_signature(sources), None
+        # Nothing could apply a correction to the later scores of a judge that is not named.
+        if forced != "none" and (forced or judge_signature):
+            correction = cross_fit(rubric, sample, draw.weights, states, forced)
 
         # Measure, decide, record and answer.
         observed = Observations(rubric, draw, sample, correction, epsilon, no_judge, split != "test")
-        judge_signature, alignment = panel_signature(sources), correction.alignment if correction else None
+        alignment = correction.alignment if correction else None
         verdict_signature = verdict_part(rubric, alignment.hash if alignment else None)
         found = Calibration(
             rubric=rubric,
@@ -189,6 +199,14 @@ def _check_usage(
         raise CalibrantError(f"{option('epsilon')} is from 0 to under 1, not {epsilon}.")
 
 
+def _forced(align: bool, fit: bool, raw: bool) -> Kind | None:
+    if raw and (align or fit):
+        raise CalibrantError(f"Give {option('raw')} or {option('fit' if fit else 'align')}, not both.")
+    if fit or align:
+        return "fitted" if fit else "aligned"
+    return "none" if raw else None
+
+
 def _ruled(found: Calibration, labelled: int) -> Calibration:
     """With the ruling on each part, what is wrong with the judge, and the labels that would settle it."""
     rubric, parts = found.rubric, found.parts
@@ -219,9 +237,9 @@ def _holds(found: Calibration) -> Iterator[Finding]:
         if not (found.alignment and under_floor(criterion, scale.worst if scale.ordinal else 0.0)):
             continue
         curve = found.alignment.criteria.get(name)
-        if curve and not under_floor(criterion, curve.level(0, scale) if scale.ordinal else curve.value(0)):
+        if curve and not reaches_floor(criterion, curve):
             why = "Once aligned, even the judge's worst score meets the floor"
-        elif part.fit and part.fit.method == "head" and not part.has_label_under_floor:
+        elif part.correction == "fitted" and not part.has_label_under_floor:
             why = "The head has never seen an item that is under the floor"
         else:
             continue

@@ -56,7 +56,7 @@ def value_of(criterion: Criterion, score: float) -> float:
 
 def raters_outcome(rubric: Rubric, rated: Rated) -> Outcome:
     """By the rubric's arithmetic on their labels, whatever any `verdict` labels say."""
-    return decide(rubric, {criterion.name: _mark(criterion, rated) for criterion in rubric.criteria})
+    return decide(rubric, {criterion.name: raters_mark(criterion, rated) for criterion in rubric.criteria})
 
 
 def raters_verdict(rubric: Rubric, rated: Rated) -> Verdict:
@@ -70,10 +70,11 @@ def nothing_applies(rubric: Rubric, rated: Rated) -> bool:
     """Whether the raters gave no verdict since no criterion applies, and not for want of labels."""
     if raters_verdict(rubric, rated) != "undetermined":
         return False
-    return all(_mark(c, rated).status != "error" for c in rubric.criteria if c.moves_verdict)
+    return all(raters_mark(c, rated).status != "error" for c in rubric.criteria if c.moves_verdict)
 
 
-def _mark(criterion: Criterion, rated: Rated) -> Mark:
+def raters_mark(criterion: Criterion, rated: Rated) -> Mark:
+    """What the verdict's arithmetic needs of the item's labels on one criterion."""
     judged = rated.judgments[criterion.name][0]
     labels = rated.labels.get(criterion.name, {})
     if judged.method == SKIPPED:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from calibrant._acceptance.alignment import can_align
 from calibrant._acceptance.decision import CORRELATIONS, AcceptanceRule, acceptance_rules
 from calibrant._calibration import diagnostics
 from calibrant._calibration.consensus import (
@@ -22,7 +21,7 @@ from calibrant._calibration.consensus import (
     raters_verdict,
     rows_of,
 )
-from calibrant._calibration.fitting import Correction
+from calibrant._calibration.correction import Correction
 from calibrant._calibration.rated import Rated, reported
 from calibrant._calibration.result import CriterionCalibration, VerdictCalibration
 from calibrant._calibration.selection import Draw, DrawDesign
@@ -76,16 +75,10 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
     matches = matches_of(criterion, rows)
     pairs = raw = ranked = paired(judgments)  # these differ only under a correction
     figures, before = agreement.agreement(pairs), {}
-    if correction and can_align(criterion):
+    if correction and name in correction.rankings:
         raw = paired([item[name] for item in observed.raw], widening=1.0)
-        before = agreement.agreement(raw)
-        if name in correction.rankings:
-            raw = ranked = paired(correction.rankings[name])
-            figures |= agreement.agreement(ranked, _OF_RANKS)
-        elif len(observed.sample[0].judgments[name]) == 1:  # one judge, and no panel
-            # A monotone mapping changes no order, but ten slightly different ones, pooled, would.
-            ranked = raw
-            figures |= {statistic: before[statistic] for statistic in _OF_RANKS}
+        before, ranked = agreement.agreement(raw), paired(correction.rankings[name])
+        figures |= agreement.agreement(ranked, _OF_RANKS)
 
     unscored = [row for row in rows if row.said and not (row.said.valued and row.judgment.status == "ok")]
     waived = np.array([row.said is None and row.judgment.status == "ok" for row in rows], dtype=bool)
@@ -99,7 +92,11 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
         **_evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored]),
         confusion=agreement.confusion(pairs),
         waived_share=drawn.design(row.rated for row in rows).mean(waived) if is_waiving else 0.0,
-        constant=_constant(raw, pairs, acceptance_rules(observed.rubric).get(name)),
+        constant=_constant(
+            ranked if fit and fit.method == "head" else raw,
+            pairs,
+            acceptance_rules(observed.rubric).get(name),
+        ),
         ordered=scale.ordered,
         scored_not_applicable=int(waived.sum()),
         unscored_cause=_commonest_cause(unscored),
@@ -111,7 +108,7 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
         length_bias=diagnostics.length_bias(matches, pairs, direction),
         unaligned={statistic: figure.value for statistic, figure in before.items()} or None,
         fit=fit,
-        unfitted={statistic: before[statistic] for statistic in scale.statistics} if fit else {},
+        unfitted={statistic: before[statistic] for statistic in scale.statistics} if before else {},
         disagreements=diagnostics.worst_scores(criterion, matches) if observed.show_rows else (),
     )
     if not scale.ordered:

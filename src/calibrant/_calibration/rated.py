@@ -87,7 +87,7 @@ def join_labels(
     _, absent = match_ids(labels, [rated.id for rated in known])
     known += [Rated(id, absent=True) for id in absent]
     labels = respelled(labels, [rated.id for rated in known])  # with those of the absent ids
-    _check_seen(rubric, labels, {rated.id: rated.item for rated in known if rated.item})
+    check_seen(rubric, labels, {rated.id: rated.item for rated in known if rated.item})
     every = []
     for rated in with_labels(rubric, known, labels):
         if rated.id in labels.groups and not (rated.item and rated.item.group is not None):
@@ -200,7 +200,7 @@ def _items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> dict[str, 
     return items
 
 
-def _check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item]) -> None:
+def check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item]) -> None:
     """A label is of the text and the anchors that its rater saw."""
     criteria = {criterion.name: criterion for criterion in rubric.criteria}
     hash_of = cache(lambda id, name: item_hash(items[id], criteria.get(name)))

@@ -21,13 +21,13 @@ from calibrant._calibration.advice import headline
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration, Revision
 from calibrant._calibration.scores import Scores
-from calibrant._commands import option
 from calibrant._data.item import JUDGED_FIELDS
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._json import Model, adapter
 from calibrant._project import find_in_project, found_from_anywhere, path_from
+from calibrant._results.profile import profile_of
 from calibrant._results.signature import (
     JudgeIdentity,
     JudgmentPart,
@@ -49,14 +49,13 @@ class Recorder:
     """It checks, before any work is paid for, that nothing but a record would be replaced."""
 
     def __init__(
-        self, rubric: Rubric, named: StrPath | None, inputs: list[object], *, split: str | None, fit: bool
+        self, rubric: Rubric, named: StrPath | None, inputs: list[object], *, split: str | None
     ) -> None:
         self._rubric, self._path, self._earlier = rubric, records.record_path(rubric, named), None
         if split == "dev":
             return
         check_destination(self._path, inputs, records.RECORD)
-        if fit:
-            check_destination(records.heads_path(self._path), inputs, records.HEADS)
+        check_destination(records.heads_path(self._path), inputs, records.HEADS)
         self._earlier = earlier = records.load_record(self._path)
         # Taking an id off `tuned_on` does not undo what its item did to the criteria.
         ids = sorted(set(earlier.tuned_on) - set(rubric.tuned_on)) if earlier else []
@@ -117,8 +116,8 @@ class Recorder:
         if is_other:
             message = f"{path} accepted {name}, and now holds this judge instead."
         elif earlier.alignment and not (record.heads if earlier.heads else record.alignment):
-            lost, keyword = ("heads", "fit") if earlier.heads else ("alignment", "align")
-            message = f"{path} has lost its {lost}. To correct the judge again, add {option(keyword, True)}."
+            lost = "heads" if earlier.heads else "alignment"
+            message = f"{path} no longer has its {lost}, so the judge's scores will change."
         else:
             return None
         return Finding("record_replaced", message, "note", path)
@@ -173,6 +172,7 @@ def _record_of(
         alignment=found.alignment,
         figures={"criteria": figures, VERDICT: verdict},
         fields_some_lacked=tuple(name for name, count in counts.items() if 0 < count < len(items)),
+        profile=profile_of(found.rubric, items),
         tuned_on=tuple(sorted(set(found.rubric.tuned_on))),
     )
 
@@ -201,9 +201,7 @@ class _Trial(Model):
 
 def _trial(found: Calibration, signature: Signature, rows: set[str]) -> _Trial:
     judges = tuple(replace(judge, endpoint=None) for judge in signature.judgment.judges)
-    # An alignment that is learnt again from more labels is no new idea of the user's.
-    learnt = "fitted" if found.fitted else "aligned"
-    verdict = replace(signature.verdict, alignment=signature.verdict.alignment and learnt)
+    verdict = replace(signature.verdict, alignment=None)  # a correction is no new idea of the user's
     signature = Signature(replace(signature.judgment, judges=judges), verdict)
     figures = {}
     for name, part in found.parts.items():

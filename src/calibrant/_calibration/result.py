@@ -11,8 +11,8 @@ from calibrant._acceptance.alignment import Alignment
 from calibrant._acceptance.decision import VERDICT, Check, Decision, Part, Ruling
 from calibrant._acceptance.record import Basis, LabelSet
 from calibrant._answer import ACCEPTANCE, Answer, Finding
+from calibrant._calibration.correction import Fit, Kind
 from calibrant._calibration.diagnostics import AltTest, Baseline, Disagreement, Humans
-from calibrant._calibration.fitting import Fit
 from calibrant._calibration.forecast import LabelForecast
 from calibrant._calibration.selection import Sampling
 from calibrant._errors import counted
@@ -27,7 +27,7 @@ from calibrant._stats.leniency import Split
 if TYPE_CHECKING:
     import pandas as pd
 
-Remedy = Literal["inspect", "label", "align", "fit", "improve", "stronger_judge"]
+Remedy = Literal["inspect", "label", "align", "improve", "stronger_judge"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,11 +108,16 @@ class CriterionCalibration(PartCalibration):
     humans: Humans | None = None
     alt_test: AltTest | None = None
     length_bias: Figure | None = None  # Spearman of the output's length with the judge's error
-    unaligned: Mapping[str, float | None] | None = None  # the figures before alignment
-    fit: Omittable[Fit | None] = None  # under `fit`
-    unfitted: Omittable[Mapping[str, Figure]] = field(default_factory=dict)  # likewise: the raw judge's
+    unaligned: Mapping[str, float | None] | None = None  # the figures before a correction
+    fit: Omittable[Fit | None] = None  # where a correction was tried
+    unfitted: Omittable[Mapping[str, Figure]] = field(default_factory=dict)  # the raw judge's, if corrected
     baselines: tuple[Baseline, ...] = ()
     classes: Omittable[Mapping[str, ClassAgreement]] = field(default_factory=dict)
+
+    @computed_field
+    @property
+    def correction(self) -> Kind:
+        return self.fit.kind if self.fit else "none"
 
 
 @dataclass(frozen=True)
@@ -200,10 +205,13 @@ class Calibration(Answered):
         """Each criterion, and then the verdict."""
         return {**self.criteria, VERDICT: self.verdict}
 
+    @computed_field
     @property
-    def fitted(self) -> bool:
-        """Whether `fit` was tried, even if every criterion fell back."""
-        return any(part.fit for part in self.criteria.values())
+    def correction(self) -> Kind:
+        """The furthest that any criterion's goes."""
+        if self.alignment is None:
+            return "none"
+        return "fitted" if self.alignment.heads else "aligned"
 
     def with_findings(self, *findings: Finding) -> "Calibration":
         return replace(self, answer=replace(self.answer, findings=self.findings + findings))

@@ -167,14 +167,14 @@ def raw_judgments(
     judges: Sequence[Judge],
     execution: Execution,
     *,
-    fit: bool,
+    with_states: bool,
 ) -> tuple[list[Scores], States | None, Usage | None]:
     """With no `sources` the `judges` are called on the items. The usage is None where no judge was."""
     if not sources:
         items = [item for item in labelled.values() if item]
-        run, states = wait_for(_judged(rubric, items, judges, None, execution, with_states=fit))
+        run, states = wait_for(_judged(rubric, items, judges, None, execution, with_states))
         return [scores_of_run(run, rubric, "the run")], states, heading_of(run).usage
-    wants_states = fit and len(sources) == 1 and _has_states(sources[0])
+    wants_states = with_states and len(sources) == 1 and _has_states(sources[0])
     completed, states, usage = [], None, None
     for source in sources:
         if wants_states or source.lacks_raw_scores:

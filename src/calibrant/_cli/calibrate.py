@@ -35,11 +35,12 @@ def calibrate(
         Option(metavar="dev|test", help="Revise on one half, with no record; decide on the other."),
     ] = None,
     align: Annotated[
-        bool, Option("--align", help="Learn a mapping to the raters' scale, and a panel's weights.")
+        bool, Option("--align", help="Map the scores to the raters' scale. [default: where it helps]")
     ] = False,
     fit: Annotated[
-        bool, Option("--fit", help="Learn a head for each criterion from the labels; `score` applies it.")
+        bool, Option("--fit", help="Learn a head for each criterion. [default: where it helps]")
     ] = False,
+    raw: Annotated[bool, Option("--raw", help="Neither align nor fit.")] = False,
     baselines: Annotated[
         bool, Option("--baselines", help="Set ROUGE, BLEU, chrF and length beside the judge.")
     ] = False,
@@ -81,6 +82,7 @@ def calibrate(
             split=split,
             align=align,
             fit=fit,
+            raw=raw,
             baselines=baselines,
             epsilon=epsilon,
             allow_extra_labels=allow_extra_labels,

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
     from calibrant._stats.design import Floats
 
+LENGTH = "log length"  # the name of that feature
+
 PanelJudgments = Mapping[str, Sequence[Judgment]]  # criterion -> the raw judgment of each judge
 
 
@@ -88,7 +90,7 @@ def _text_features(texts: View) -> dict[str, float]:
     said = words(texts["output"])
     pairs = list(pairwise(said))
     features = {
-        "log length": math.log1p(len(said)),
+        LENGTH: math.log1p(len(said)),
         "repeated pairs": (len(pairs) - len(set(pairs))) / max(1, len(pairs)),
     }
     if source := "\n".join(text for name, text in texts.items() if name != "output"):
@@ -139,8 +141,7 @@ def by_head(
     """`inputs` gives the head's, from the members' raw judgments of a step and its number."""
 
     def read(unfitted: Judgment, members: Sequence[Judgment], step: int | None) -> Judgment:
-        prediction, unlike = head.read(inputs(members, step))
-        return replace(on_curve(unfitted, head.curve, prediction, criterion.scale), unlike=unlike)
+        return on_curve(unfitted, head.curve, float(head.predict(inputs(members, step))), criterion.scale)
 
     return mapped(criterion, judgments, read)
 
@@ -241,6 +242,6 @@ def _from_states(
     if error := readings[question.name].states.error:
         return Judgment.failed(error)
     names = (question.name, *head.features)
-    prediction, unlike = head.read(joined_states(readings, names, str(head.layer)))
+    prediction = float(head.predict(joined_states(readings, names, str(head.layer))))
     prediction = head.held_out.get(text_hash(readings, names), prediction)
-    return replace(on_curve(unfitted, head.curve, prediction, question.scale), method=HEAD, unlike=unlike)
+    return replace(on_curve(unfitted, head.curve, prediction, question.scale), method=HEAD)

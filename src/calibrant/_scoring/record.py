@@ -17,9 +17,8 @@ from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._results.file import Acceptance, Heading
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.run import Run, heading_of, run_of, summary_of, unaccepted, with_heading
+from calibrant._results.run import Run, heading_of, run_of, unaccepted, with_heading
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes
-from calibrant._results.summary import unlike_the_labels
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Rubric, needs_judge
 from calibrant._scoring.combining import raw
@@ -192,11 +191,7 @@ class AppliedRecord:
         if signature != heading.signature:
             corrected = (self.corrected(result, just_scored=just_scored) for result in run)
             run = run_of(replace(heading, signature=signature), corrected)
-        is_fitted = acceptance.correction == "fitted" and signature.verdict.alignment
-        if is_fitted and (why := unlike_the_labels(summary_of(run), self.rubric.criteria)):
-            warnings = (*acceptance.warnings, f"The record may not hold here: {why}.")
-            acceptance = replace(acceptance, warnings=warnings)
-        return with_heading(run, acceptance=acceptance)
+        return with_heading(run, acceptance=acceptance, profiles=self.record.profiles if self.record else ())
 
 
 def _never_answered(heading: Heading) -> bool:

@@ -8,10 +8,10 @@ import pytest
 from scipy.stats import spearmanr
 
 from calibrant import CalibrantError, Rubric, calibrate, compare, gate, probe, score
-from calibrant._calibration.fitting import cross_fit
+from calibrant._calibration.correction import cross_fit
 from calibrant._calibration.rated import Rated
 from calibrant._results.judgment import Judgment
-from tests.calibration.samples import QUALITY, calibrated, codes, judge_at, noisy, reading, rubric_of, table
+from tests.calibration.samples import QUALITY, calibrated, judge_at, noisy, reading, rubric_of, table
 from tests.loopback import scored
 
 RUBRIC = rubric_of(**{"pass": {"threshold": 0.5}})
@@ -41,14 +41,14 @@ def test_a_head_is_recorded_applied_gated_and_probed(reader, cli, write):
     unfitted = score(rubric, others, judge=judge)
     assert calibrate(rubric, data=labelled, judge=judge, align=True).decision != "accepted"
 
-    done = cli("calibrate", rubric, labelled, *flags, "--fit", "--html", "fit.html")
+    done = cli("calibrate", rubric, labelled, *flags, "--html", "fit.html")
     assert done.exit_code == 0
-    assert "head on features" in done.stdout and "sample.heads.json" in done.stdout
-    assert "Fitted beside unfitted" in Path("fit.html").read_text()
+    assert "quality is fitted" in done.stdout and "sample.heads.json" in done.stdout
+    assert 'id="fitted"' in Path("fit.html").read_text()
     record = json.loads(Path("calibration/sample.json").read_text())
     quality = record["figures"]["criteria"]["quality"]
     assert quality["unfitted"]["spearman"]["high"] < quality["spearman"]["low"]
-    assert record["revisions"] == 2
+    assert record["revisions"] == 1
 
     run = score(rubric, others, judge=judge, require_accepted=True)
     judgments = [result.criteria["quality"] for result in run]
@@ -57,15 +57,8 @@ def test_a_head_is_recorded_applied_gated_and_probed(reader, cli, write):
     assert gate(run, min_pass_rate=0.2).decision == "pass"
     assert compare(unfitted, run).overall.value == 0
 
-    padded = score(rubric, items(8, seed=2, padding=400), judge=judge, out="padded.jsonl")
-    assert padded.to_dict()["criteria"]["quality"]["unlike"] == 8
-    assert "unlike" in padded.to_dict()["acceptance_warnings"][-1]
-    held = cli("gate", "padded.jsonl", "--min-pass-rate", 0.2)
-    assert held.exit_code == 3 and "unlike" in held.stdout
-    assert cli("gate", "padded.jsonl", "--require-accepted").exit_code == 3
-    assert gate(padded, min_mean={"quality": 2}).decision == "inconclusive"
-    assert gate(padded, min_pass_rate=0.2, allow_partial=True).decision == "pass"
-    assert "items_unlike_labels" in codes(compare(padded, padded), "hold")
+    padded = score(rubric, items(24, seed=2, padding=400), judge=judge)
+    assert gate(padded, min_pass_rate=0.2).decision == "inconclusive"
 
     probed = probe(rubric, others[:4], judge=judge)
     assert probed.fitted and probed.probes["padding"].overall.shift.value > 0.2
@@ -109,7 +102,9 @@ def test_no_label_of_its_own_group_reaches_an_item():
     own = np.random.default_rng(1).integers(1, 6, 48)
 
     def first_group(labels):
-        fitted = cross_fit(rubric, sample_of(rubric, labels, own, other, lambda n: f"g{n // 4}"), {}, None)
+        fitted = cross_fit(
+            rubric, sample_of(rubric, labels, own, other, lambda n: f"g{n // 4}"), {}, None, "fitted"
+        )
         assert fitted.fits["quality"].folds_with_head == 10
         return fitted.judgments[:4], fitted.alignment
 
@@ -123,7 +118,7 @@ def test_a_plans_weights_set_the_quantiles():
     labels, other = noisy(60, 0.7)
     sample = sample_of(rubric, labels, [3] * 60, other)
     weights = {f"i{n}": 1.0 + 9 * (other[n] >= 4) for n in range(60)}
-    judged = [own["quality"].score for own in cross_fit(rubric, sample, weights, None).judgments]
+    judged = [own["quality"].score for own in cross_fit(rubric, sample, weights, None, "fitted").judgments]
     weighted = [np.average(side, weights=list(weights.values())) for side in (judged, labels)]
     assert weighted[0] == pytest.approx(weighted[1], abs=0.2)
 

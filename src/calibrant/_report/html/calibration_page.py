@@ -57,6 +57,7 @@ def calibration_page(calibration: Calibration) -> str:
         link_of=link_of,
         charted=list(dict.fromkeys([*charted, *calibration.verdict.minimums])),
         worst_part=worst_part,
+        corrected=any(part.unfitted for part in calibration.criteria.values()),
         bound_words=bound_words,
         in_points=in_points,
         judges=judges,
@@ -82,7 +83,7 @@ def _charts(calibration: Calibration) -> dict[str, dict[str, Markup | None]]:
         ("agreement", "{}", {VERDICT: list(_agreement(calibration.verdict))}),
         ("agreement", "{}", {name: list(_agreement(part)) for name, part in criteria.items()}),
         ("baselines", "Spearman on {}", {name: list(_baselines(part)) for name, part in criteria.items()}),
-        ("fit", "Fitting {}", {name: list(_fitted(part)) for name, part in criteria.items()}),
+        ("fit", "Correcting {}", {name: list(_fitted(part)) for name, part in criteria.items()}),
     ):
         axis = axis_for(chain.from_iterable(rows.values()))
         for name, own in rows.items():
@@ -128,8 +129,8 @@ def _charted_figures(part: PartCalibration) -> list[str]:
 def _fitted(part: CriterionCalibration) -> Iterator[Interval]:
     for name, before in part.unfitted.items():
         if part.figures[name].value is not None:
-            after = _row(f"{glossary()[name].title}, fitted", part, name)
-            yield Interval(f"{glossary()[name].title}, unfitted", before, "soft", after.limits)
+            after = _row(f"{glossary()[name].title}, {part.correction}", part, name)
+            yield Interval(f"{glossary()[name].title}, raw", before, "soft", after.limits)
             yield after
 
 

@@ -29,6 +29,7 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
         return
     yield from _checks(found, verbose)
     yield from _classes_found(found)
+    yield from _corrections(found)
     yield wrapped(_scope(found))
     if found.usage and found.usage.calls + found.usage.cached:
         yield usage_line(found.usage)
@@ -37,14 +38,12 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
         yield f"Record: {found.record}" + (f" and {heads_path(found.record).name}" if has_heads else "")
     elif found.split == "dev":
         yield f"No record: this is revision {found.revisions} on the dev half."
-    if verbose or found.fitted:
-        correction = "fitting" if found.fitted else "alignment"
-        yield from _section(f"Before and after {correction}", _correction(found))
     yield from _section("Baselines, by Spearman", _baselines(found.criteria))
     yield from _section("Before and after this revision", _revision(found))
     if not verbose:
         return
     parts = {name: part for name, part in found.parts.items() if part.n}
+    yield from _section("Before and after the correction", _before_and_after(found))
     yield from _section("Agreement", _agreement(parts))
     ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
     yield from _section(ceiling, _ceiling(found.criteria))
@@ -92,10 +91,21 @@ def _classes_found(found: Calibration) -> Renderables:
             yield wrapped(f"{name}: the judge found {listed(counts, _MOST_CLASSES)}.", "", "  ")
 
 
+def _corrections(found: Calibration) -> Renderables:
+    """A line for each criterion that was corrected, with what that gained."""
+    for name, part in found.criteria.items():
+        if part.fit and part.unaligned:
+            gains = [f"{key} {_change(part.unaligned, part, key)}" for key in part.unfitted]
+            how = part.fit.words if part.fit.reads_length else part.correction
+            yield wrapped(f"{name} is {how}: {', '.join(gains)}.", "", "  ")
+
+
 def _scope(found: Calibration) -> str:
     judge = f"{'Judge' if len(found.judges) == 1 else 'Panel'}: {listed(found.judges)}"
     if found.alignment:
-        judge += f", {'fitted' if found.fitted else 'aligned'}, with figures out of fold"
+        judge += f", {found.correction}, with figures out of fold"
+    elif any(part.fit for part in found.criteria.values()):
+        judge += ", with no correction"
     items = counted(found.labels.items, "model-labelled item" if found.model_labelled else "labelled item")
     if found.split:
         items += f" of the {found.split} half"
@@ -189,7 +199,7 @@ def _baselines(criteria: Criteria) -> Renderables:
         yield table(("", "", "n", "spearman", "judge's lead"), rows, left=2)
 
 
-def _correction(found: Calibration) -> Renderables:
+def _before_and_after(found: Calibration) -> Renderables:
     if found.alignment is None:
         return
     statistics, rows = ("spearman", "weighted_kappa", "exact", "mae"), []
