@@ -110,9 +110,15 @@ def active_round(
         doubt = np.sqrt(ranking * (1 - ranking))
         rates = (1 - _EVEN_SHARE) * doubt / doubt.mean() + _EVEN_SHARE
     order = np.argsort(ranking.round(9), kind="stable")
-    chances = _chances(rates[order], size)
+    picked, chances = systematic_draw(rates[order], size, start)
+    return left[order[picked]], chances
+
+
+def systematic_draw(rates: Floats, size: int, start: float) -> tuple[Ints, Floats]:
+    """Positions at even steps along `rates`, from a random `start` of 0 to 1, and the chance of each."""
+    chances = _chances(rates, size)
     picked = np.searchsorted(np.cumsum(chances)[:-1], start + np.arange(size), side="right")
-    return left[order[picked]], chances[picked]
+    return picked, chances[picked]
 
 
 def _chances(rates: Floats, size: int) -> Floats:
