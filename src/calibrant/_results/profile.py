@@ -1,11 +1,12 @@
 """A profile of a set of outputs, which holds their form and none of their words, and the test for a shift."""
 
 import heapq
+import itertools
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,40 +20,44 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Floats, Ints
 from calibrant._stats.shift import separation
 
+# Were half of the outputs just as before, and half plainly new, no classifier could do better than this.
 MOVED_AUC = 0.75
-_STANDARD_ERRORS = 3.0
-_MOST_OUTPUTS = 300
-_UNITS = 4096
+_PLAINLY_NEW_AUC = 0.98
+_STANDARD_ERRORS = 3.0  # by which it must also be over a half, which matters in a small set
+
+MOST_OUTPUTS = 300
+_UNITS = 4096  # few enough that a unit's number does not give away its group's name
 _MOST_CHARACTERS = 4_000
 _MOST_SOURCE_CHARACTERS = 20_000
+_LONGEST_COURTESY = 50  # in bytes, which say about as much in any script
+_PADDING = 40  # characters that are added to each text, so that a short one is not all noise
 _MOST_CHANGES = 3
 
 
 class _Feature(NamedTuple):
-    blur: float  # a difference that a reader would hardly notice
+    blur: float  # a difference that another topic or a small edit of the prompt may well make
     less: str
     more: str
 
 
+# Records store these by name. To measure one in another way, give it another name.
 _FEATURES = {
     "length": _Feature(0.15, "are shorter", "are longer"),
-    "sentences": _Feature(0.15, "have fewer sentences", "have more sentences"),
     "sentence_length": _Feature(0.15, "have shorter sentences", "have longer sentences"),
     "word_length": _Feature(0.4, "use shorter words", "use longer words"),
-    "copied_words": _Feature(0.04, "use more words of their own", "use fewer words of their own"),
-    "copied_pairs": _Feature(0.04, "copy less from their input", "copy more from their input"),
+    "copied_words": _Feature(0.1, "use more words of their own", "use fewer words of their own"),
+    "copied_pairs": _Feature(0.05, "copy less from their input", "copy more from their input"),
     "copied_phrases": _Feature(0.04, "copy less from their input", "copy more from their input"),
-    "copied_from": _Feature(
-        0.04, "draw on earlier parts of their input", "draw on later parts of their input"
-    ),
-    "repeats": _Feature(0.03, "repeat themselves less", "repeat themselves more"),
+    "copied_from": _Feature(0.04, "draw on earlier parts of the input", "draw on later parts of the input"),
+    "repeats": _Feature(0.02, "repeat themselves less", "repeat themselves more"),
     "capitals": _Feature(0.03, "have fewer capitals", "have more capitals"),
-    "digits": _Feature(0.03, "have fewer numbers", "have more numbers"),
+    "digits": _Feature(0.04, "have fewer numbers", "have more numbers"),
     "punctuation": _Feature(0.015, "have less punctuation", "have more punctuation"),
-    "markup": _Feature(0.01, "have less markup or code", "have more markup or code"),
-    "lines": _Feature(0.6, "have fewer lines", "have more lines"),
-    "questions": _Feature(0.25, "ask fewer questions", "ask more questions"),
-    "unfinished": _Feature(0.7, "end in mid-sentence less often", "end in mid-sentence more often"),
+    "markup": _Feature(0.02, "have less markup or code", "have more markup or code"),
+    "lines": _Feature(0.5, "have fewer lines", "have more lines"),
+    "questions": _Feature(0.2, "ask fewer questions", "ask more questions"),
+    "unfinished": _Feature(0.5, "end in mid-sentence less often", "end in mid-sentence more often"),
+    "english": _Feature(0.05, "have fewer common English words", "have more common English words"),
     "script": _Feature(0.3, "are in another script", "are in another script"),
     "steps": _Feature(0.2, "take fewer steps", "take more steps"),
     "tool_calls": _Feature(0.2, "call fewer tools", "call more tools"),
@@ -60,10 +65,10 @@ _FEATURES = {
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words, so a character counts as one.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(
-    rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0dff])+"
-)
-_SENTENCE_END = re.compile(r"[.!?؟।](?!\w)|[。\n]")
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff"  # `\w` lacks vowel signs
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]+|[{_MARKS}]+)+")
+_SENTENCE_END = re.compile(r"(?<=[.!?:؟।])(?![.!?0-9A-Za-z/])|(?<=[。\n])")
+_ENGLISH = {"the", "and", "of", "to", "is", "was", "are", "that", "it", "for", "with", "you", "have", "this"}
 _MARKUP = "#*_`|<>{}[]=\\"
 
 
@@ -94,21 +99,21 @@ class Shift(Model):
 
     @property
     def account(self) -> str:
-        """`they are twice as long, and copy more from their input`."""
+        """`they are 2.1 times as long, and copy more from their input`."""
         *others, last = self.changes or ("differ in several small ways",)
         return f"they {', '.join(others)}, and {last}" if others else f"they {last}"
 
 
-def drawn(ids: Iterable[str]) -> list[str]:
+def drawn(ids: Iterable[str], most: int) -> list[str]:
     """Those that a profile is made of. They are the same in any order, and in two runs of one set."""
-    return heapq.nsmallest(_MOST_OUTPUTS, ids, key=text_hash)
+    return heapq.nsmallest(most, ids, key=text_hash)
 
 
 def profile_of(rubric: Rubric, items: Iterable[Item]) -> Profile | None:
     """None where the items have no outputs, or the rubric has only metrics."""
     judged = [criterion for criterion in rubric.criteria if criterion.judged]
     values, groups, texts = [], [], []
-    for item in heapq.nsmallest(_MOST_OUTPUTS, items if judged else (), key=lambda one: text_hash(one.id)):
+    for item in heapq.nsmallest(MOST_OUTPUTS, items if judged else (), key=lambda one: text_hash(one.id)):
         if outputs := _outputs(item, judged):
             source = _source(item)
             features = _features(outputs, source, len(item.fields.get("tool_calls", ())))
@@ -143,40 +148,53 @@ def _source(item: Item) -> str:
 def _features(outputs: Sequence[str], source: str, tool_calls: int) -> dict[str, float]:
     """Counts are logarithms. Shares are damped in a short text, where one character would swing them."""
     whole = "\n".join(outputs).strip()
-    text = unicodedata.normalize("NFKC", whole[:_MOST_CHARACTERS])
+    start = unicodedata.normalize("NFKC", whole[:_MOST_CHARACTERS]).replace("\r\n", "\n")
+    sentences = _without_courtesies(_SENTENCE_END.split(start))
+    text = "".join(sentences).strip()
     words = _WORD.findall(text.casefold())
     given = _WORD.findall(unicodedata.normalize("NFKC", source).casefold())
-    sentences = sum(bool(_WORD.search(part)) for part in _SENTENCE_END.split(text))
-    kinds = Counter(map(unicodedata.category, text))
-    characters, some_words = len(text) + 40, len(words) + 8
+    characters, some_words = len(text) + _PADDING, len(words) + 8
+    sentence_count = sum(bool(_WORD.search(sentence)) for sentence in sentences) or 1
 
-    def copied(size: int) -> list[int]:
-        place = {run: at for at, run in reversed(list(enumerate(_runs(given, size))))}
-        return [place[run] for run in _runs(words, size) if run in place]
+    def copied(size: int) -> float:
+        return sum(map(set(_runs(given, size)).__contains__, _runs(words, size))) / some_words
 
-    pairs = copied(2)
+    place_of = dict(zip(_runs(given, 2), itertools.count()))
+    places = [place_of[pair] / len(given) for pair in _runs(words, 2) if pair in place_of]
+    kinds = Counter("markup" if one in _MARKUP else unicodedata.category(one) for one in text)
     letters = [math.log2(ord(character)) for character in text if character.isalpha()]
     return {
-        "length": math.log(len(whole) + 40),
-        "sentences": math.log(sentences + 2),
-        "sentence_length": math.log(len(words) / max(sentences, 1) + 8),
-        "word_length": (sum(min(len(word), 15) for word in words) + 32) / some_words,
-        "copied_words": len(copied(1)) / some_words,
-        "copied_pairs": len(pairs) / some_words,
-        "copied_phrases": len(copied(4)) / some_words,
-        "copied_from": (sum(pairs) / (len(given) + 1) + 4) / (len(pairs) + 8),
+        "length": math.log(characters + len(whole[_MOST_CHARACTERS:])),
+        "sentence_length": math.log(len(words) / sentence_count + 8),
+        "word_length": (sum(min(len(word), 15) for word in words) + 4 * 8) / some_words,
+        "copied_words": copied(1),
+        "copied_pairs": len(places) / some_words,
+        "copied_phrases": copied(4),
+        "copied_from": (sum(places) + 4) / (len(places) + 8),
         "repeats": (len(words[1:]) - len(set(_runs(words, 2)))) / some_words,
         "capitals": kinds["Lu"] / characters,
         "digits": kinds["Nd"] / characters,
         "punctuation": sum(count for kind, count in kinds.items() if kind[0] == "P") / characters,
-        "markup": (sum(map(text.count, _MARKUP)) + kinds["So"]) / characters,
+        "markup": (kinds["markup"] + kinds["So"]) / characters,
         "lines": math.log(1 + sum(bool(line.strip()) for line in text.splitlines())),
-        "questions": (text.count("?") + text.count("؟")) / (sentences + 1),
+        "questions": (text.count("?") + text.count("؟")) / (sentence_count + 1),
         "unfinished": whole[-1:].isalnum() * len(words) / some_words,
+        "english": sum(word in _ENGLISH for word in words) / some_words,
         "script": sum(letters) / len(letters) if letters else math.log2(ord("m")),
         "steps": math.log(1 + len(outputs)),
         "tool_calls": math.log(1 + tool_calls),
     }
+
+
+def _without_courtesies(sentences: list[str]) -> list[str]:
+    """Less the short ones at either end, while half is left. A greeting or sign-off makes no new kind."""
+    kept = deque(sentences)
+    spare = sum(map(len, sentences)) / 2
+    for end in (-1, 0):
+        while len(kept[end].encode(errors="replace")) <= _LONGEST_COURTESY and len(kept[end]) < spare:
+            spare -= len(kept[end])
+            del kept[end]
+    return list(kept)
 
 
 def _runs(words: Sequence[str], size: int) -> Iterable[tuple[str, ...]]:
@@ -186,25 +204,37 @@ def _runs(words: Sequence[str], size: int) -> Iterable[tuple[str, ...]]:
 def shift_from(known: Iterable[Profile | None], profile: Profile | None, share: float = 1.0) -> Shift | None:
     """The shift from the nearest of the `known` profiles. None where there is nothing to compare.
 
-    `share` is that of a slice in its run.
+    A slice is meant to stand out from the rest. So, given its `share` of the run, it has moved only where
+    it is less than half as common among the known outputs.
     """
-    shifts = [_shift(one, profile, share) for one in known if one and profile]
+    most = min(1 - (1 - MOVED_AUC) * share, _PLAINLY_NEW_AUC)
+    shifts = [_shift(one, profile, most) for one in known if one and profile]
     return min(filter(None, shifts), key=lambda shift: (shift.moved, shift.auc), default=None)
 
 
-def _shift(known: Profile, profile: Profile, share: float) -> Shift | None:
+def _shift(known: Profile, profile: Profile, most: float) -> Shift | None:
     (old, old_units), (new, new_units) = known.arrays(), profile.arrays()
     blur = np.array([feature.blur for feature in _FEATURES.values()])
     found = separation(old / blur, new / blur, old_units, new_units)
     if found is None:
         return None
     auc = round(max(found.auc, 0.5), 3)
-    if auc <= max(1 - (1 - MOVED_AUC) * share, 0.5 + _STANDARD_ERRORS * found.chance):
+    if auc <= max(most, 0.5 + _STANDARD_ERRORS * found.chance):
         return Shift(False, auc)
-    changes = []
-    for gap, feature in sorted(
-        zip(found.gaps, _FEATURES.values(), strict=True), key=lambda one: -abs(one[0])
-    ):
-        if abs(gap) > 0.5:
-            changes.append(feature.more if gap > 0 else feature.less)
-    return Shift(True, auc, tuple(dict.fromkeys(changes))[:_MOST_CHANGES])
+    return Shift(True, auc, _changes(dict(zip(_FEATURES, found.gaps, strict=True)), old, new))
+
+
+def _changes(gaps: Mapping[str, float], old: Floats, new: Floats) -> tuple[str, ...]:
+    """In words, for the widest gaps."""
+    if abs(gaps["script"]) > 2:
+        return (_FEATURES["script"].more,)  # which changes all else
+    least = max(0.4, max(map(abs, gaps.values())) / 3)
+    phrases = {}
+    for name in sorted(gaps, key=lambda name: -abs(gaps[name])):
+        if abs(gaps[name]) >= least:
+            phrases[name] = _FEATURES[name].more if gaps[name] > 0 else _FEATURES[name].less
+    before, after = (np.exp(rows[:, 0].mean()) - _PADDING for rows in (old, new))
+    if "length" in phrases and min(before, after) >= 1:
+        times = after / before
+        phrases["length"] = f"are {times:.1f} times as long" if times > 1 else f"are {1 - times:.0%} shorter"
+    return tuple(dict.fromkeys(phrases.values()))[:_MOST_CHANGES]

@@ -25,7 +25,7 @@ from calibrant._results.file import (
     write_results,
 )
 from calibrant._results.judgment import Result
-from calibrant._results.profile import Profile, drawn, profile_of
+from calibrant._results.profile import MOST_OUTPUTS, Profile, drawn, profile_of
 from calibrant._results.signature import RECORDED, drift_notes, stored_judge_options
 from calibrant._results.summary import Summary, summarise
 from calibrant._rubric.schema import Rubric, needs_judge, origin
@@ -271,11 +271,11 @@ def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:
     return run._summaries[columns]
 
 
-def profile_of_run(run: Run, ids: Iterable[str] | None = None) -> Profile | None:
+def profile_of_run(run: Run, ids: Iterable[str] | None = None, most: int = MOST_OUTPUTS) -> Profile | None:
     """Of all its outputs, or of those with these ids. Only the few that are drawn are read."""
     if not needs_judge(run.rubric):
         return None
-    results = (run[id] for id in drawn(run._row_of if ids is None else ids))
+    results = (run[id] for id in drawn(run._row_of if ids is None else ids, most))
     return profile_of(run.rubric, (restore_item(one.id, one.item, one.columns, one.group) for one in results))
 
 
