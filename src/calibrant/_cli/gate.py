@@ -35,7 +35,11 @@ AllowPartialFlag = Annotated[
 ]
 EverySliceFlag = Annotated[bool, Option("--every-slice", help="Hold the minimums in each --by slice.")]
 TrustJudgeFlag = Annotated[
-    bool, Option("--trust-judge", help="Decide on the judge's word, even if no record accepts it.")
+    bool,
+    Option(
+        "--trust-judge",
+        help="Decide on the judge's word, even if it is not accepted, or the outputs have moved.",
+    ),
 ]
 
 

@@ -32,10 +32,20 @@ from calibrant._release.trust import (
     judge_findings,
     rubric_edited,
     run_options,
+    shift_findings,
     under_present_record,
-    unlike_findings,
 )
-from calibrant._results.run import Run, RunSource, as_run, command_of, heading_of, summary_of
+from calibrant._results.profile import Shift, profile_of, shift_from
+from calibrant._results.run import (
+    Run,
+    RunSource,
+    as_run,
+    command_of,
+    drawn_items,
+    heading_of,
+    labels_beside,
+    summary_of,
+)
 from calibrant._results.signature import criterion_hash
 from calibrant._results.summary import Summary
 from calibrant._results.table import NO_VALUE, slice_of
@@ -46,6 +56,7 @@ from calibrant._stats.leniency import Split, splits_by_level
 if TYPE_CHECKING:
     import pandas as pd
 
+_OUTPUTS_OF_A_SLICE = 50  # that are read, since there may be hundreds of slices
 _MANY_LOST = 0.1  # of the items that a criterion would have judged, going by its calibration
 _KEPT_COVERAGE = 0.5  # of the share of items that it applied to in calibration, or else of all items
 
@@ -71,6 +82,12 @@ class Gate(Answered):
     def record(self) -> str | None:
         """The path of the record that the gate went by."""
         return heading_of(self.run).acceptance.record
+
+    @computed_field
+    @property
+    def shift(self) -> Shift | None:
+        """How far the outputs are from those that the judge was calibrated on. None where that is unknown."""
+        return self.run.shift
 
     @computed_field
     @property
@@ -135,7 +152,7 @@ def gate(
         allow_partial: Gate a results file that was cut short, or a criterion that judged few of the items.
         record: The judge's record. Default: the one that the run was scored under, or its rubric's.
         require_accepted: Fail, and do not merely hold, unless the record accepts the judge.
-        trust_judge: Decide on the judge's word, whatever its record says.
+        trust_judge: Decide on the judge's word, whatever its record says and however the outputs have moved.
         options: How to read the labels: `map` and `sheet`.
     """
     columns = (by,) if isinstance(by, str) else tuple(by)
@@ -171,6 +188,7 @@ def decide(run: Run, settings: GateSettings, page: StrPath | None = None) -> Gat
         headline=_headlines(held),
         words=RELEASE,
         asked=Command("score", {**command_of(run).options, **settings.options}),
+        then=next((finding.remedy for finding in findings if finding.code == "no_profile"), None),
     )
     return Gate(answer, recorded.run, settings.by, settings.rule, tuple(held))
 
@@ -206,13 +224,13 @@ def _of_judge(recorded: RecordedRun, settings: GateSettings) -> list[Finding]:
     if settings.require_accepted and recorded.acceptance.status != "accepted":
         holds = judge_findings(recorded, [VERDICT, *run.rubric.scales])
         return [replace(hold, effect="fail") for hold in holds]
-    if not settings.has_minimum:
-        unlike = [] if settings.allow_partial else unlike_findings(run)
-        return [*judge_findings(recorded, trust_judge=settings.trust_judge), *unlike]
     rests_on = list(settings.min_mean)
-    if settings.min_pass_rate is not None and settings.labels is None:
+    if not settings.has_minimum or (settings.min_pass_rate is not None and settings.labels is None):
         rests_on.append(VERDICT)
-    return judge_findings(recorded, rests_on, trust_judge=settings.trust_judge)
+    return [
+        *judge_findings(recorded, rests_on, trust_judge=settings.trust_judge),
+        *shift_findings(run, run.shift, rests_on, trust_judge=settings.trust_judge),
+    ]
 
 
 # Each minimum.
@@ -252,22 +270,30 @@ def _by_people(
 ) -> Requirement:
     """A pass by the judge needs a judge that is accepted, for items like these, and room for its mistakes."""
     run, record = recorded.run, recorded.record
-    criteria = _criteria_behind(held, run)
-    doubts = [] if settings.trust_judge else judge_findings(recorded, [held.criterion or VERDICT])
-    if not settings.allow_partial:
-        doubts += unlike_findings(run, part=part, criteria=criteria)
-    if doubts:
+    if settings.trust_judge:
+        return held
+    rests_on = [held.criterion or VERDICT]
+    if doubts := judge_findings(recorded, rests_on) or _moved(run, part, rests_on):
         return held.left_open(doubts[0].code, doubts[0].message, doubts[0].remedy)
-    if settings.trust_judge or record is None or recorded.acceptance.status != "accepted":
+    if record is None or recorded.acceptance.status != "accepted":
         return held
     if held.criterion is None:
         splits = [Split.of_verdicts(record.verdict.figures["tnr"], record.verdict.borderline_misses)]
         return allowing_for_leniency(held, settings.rule, splits, _label_this_run(run))
-    [criterion] = criteria
+    [criterion] = _criteria_behind(held, run)
     if not criterion.judged:
         return held  # a metric's mean is what it is
     remedy = _calibrate_further(run, criterion, record)
     return allowing_for_leniency(held, settings.rule, _splits_of(criterion, record), remedy)
+
+
+def _moved(run: Run, part: Summary, rests_on: Sequence[str]) -> list[Finding]:
+    """A slice of a new kind, such as another language, may be too small to move the whole run."""
+    shift = run.shift
+    if shift and not shift.moved and part.items < len(run):
+        profile = profile_of(run.rubric, drawn_items(run, part.ids, _OUTPUTS_OF_A_SLICE))
+        shift = shift_from(heading_of(run).profiles, profile, part.items / len(run))
+    return shift_findings(run, shift, rests_on) if shift else []
 
 
 def _criteria_behind(held: Requirement, run: Run) -> list[Criterion]:
@@ -453,7 +479,7 @@ def _label_this_run(run: Run) -> Step:
         f"Have people label a sample of this run, and then gate it with {option('labels')}.",
         "sample",
         **run_options(run),
-        labels=results.with_name(f"{results.stem}-labels.csv"),
+        labels=labels_beside(results),
         for_="estimate",
     )
 

@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from pydantic import computed_field
 
 from calibrant._answer import RELEASE, Answer, Finding, Step, collecting, step, warn
 from calibrant._commands import Command, option
+from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
 from calibrant._json import Hidden
@@ -19,7 +21,9 @@ from calibrant._release.comparison import LARGE_DROP
 from calibrant._release.trend_lines import Change, Fall, Line, Period, lines_of, periods_of
 from calibrant._release.trend_order import named
 from calibrant._release.trend_periods import DAYS_IN, TRACE_TIME, Batch, dated, in_order, is_mixed, read_batch
-from calibrant._results.run import Run, RunSource, as_run
+from calibrant._release.trust import shift_findings
+from calibrant._results.profile import Shift, profile_of, shift_from
+from calibrant._results.run import Run, RunSource, as_run, drawn_items, heading_of, score_again
 from calibrant._results.table import (
     CRITERIA,
     PASS_RATE,
@@ -43,6 +47,7 @@ class Trend(Decided):
     drift: tuple[Fall, ...]  # the falls that fail it
     other_falls: tuple[Fall, ...]  # those that have ended, or are not gated
     latest: Change | None  # the last period's pass rate, against all before it
+    shift: Shift | None  # of the last period's outputs, from those that the judge was calibrated on
     every: str  # `run`, `day` or `week`
     min_fall: float
     periods: tuple[Period, ...]
@@ -108,7 +113,7 @@ def trend(
         every: `day`, the default, or `week`, in UTC. Given alone, it goes by a trace's own `time`.
         min_fall: Count only a fall that is shown to be over this share of a figure's range.
         record: The judge's acceptance record, if it is not the one that the runs or their rubric name.
-        trust_judge: Pass on the word of a judge that is not accepted.
+        trust_judge: Pass on the word of a judge that is not accepted, or whose outputs have moved.
         allow_partial: Take a file that was cut short, items with no time, or a criterion that judges fewer.
     """
     check_share("min_fall", min_fall)
@@ -120,10 +125,16 @@ def trend(
     if not given:
         raise CalibrantError("There is no run. Give the runs or the results files that `score` made.")
 
+    sources = named(given)
+
+    @lru_cache(maxsize=1)  # one at a time, since each holds a file open
+    def read(name: str) -> tuple[Run, list[Finding]]:
+        return as_recorded(as_run(sources[name]), record, trust_judge)
+
     batches: list[Batch] = []
     losses: list[Finding] = []
-    for name, source in named(given).items():  # one at a time, since each holds a file open
-        run, unaccepted = as_recorded(as_run(source), record, trust_judge)
+    for name in sources:
+        run, unaccepted = read(name)
         batches.append(read_batch(run, name, time, unaccepted))
         losses += gaps_in(run, f"run `{name}`")
     disorder: list[Finding] = []
@@ -149,21 +160,29 @@ def trend(
     latest = current.change(current.own[:-1], current.own[-1:]) if current.own[1:] else None
     periods = tuple(periods_of(series, lines))
 
-    findings = [*disorder, *losses, *series[-1].unaccepted, *doubts(lines)]
+    shift, moved = _shift_in(series[-1], lambda name: read(name)[0], trust_judge=trust_judge)
+    findings = [*disorder, *losses, *series[-1].unaccepted, *moved, *doubts(lines)]
     findings += [_fall_finding(fall, series[-1]) for fall in falls]
     if latest and not any(own.subject == PASS_RATE and own.effect != "note" for own in findings):
         findings.append(Finding("latest", movement(PASS_RATE, latest), "note", PASS_RATE, latest.to_dict()))
     findings += _judge_change_notes(periods)
-    asked = Command("trend", {"record": record})
+    answer = Answer.of(
+        findings,
+        headline=_headlines(falls, periods, min_fall),
+        words=RELEASE,
+        asked=Command("trend", {"record": record}),
+        then=next((finding.remedy for finding in moved if finding.code == "no_profile"), None),
+    )
     return Trend(
         drift=drift,
         other_falls=tuple(fall for fall in falls if fall not in drift),
         latest=latest,
+        shift=shift,
         every=every or "run",
         min_fall=min_fall,
         periods=periods,
         partial=frozenset(loss.code for loss in losses),
-        answer=Answer.of(findings, headline=_headlines(falls, periods, min_fall), words=RELEASE, asked=asked),
+        answer=answer,
     )
 
 
@@ -173,6 +192,24 @@ def _current(lines: Sequence[Line]) -> Line:
 
 
 # What could hide a fall, and so keeps a series from passing
+
+
+def _shift_in(
+    last: Batch, read: Callable[[str], Run], *, trust_judge: bool
+) -> tuple[Shift | None, list[Finding]]:
+    """Of the last period, which may be a part of one run or of several."""
+    items: list[Item] = []
+    for name in dict.fromkeys(last.origins):
+        run = read(name)
+        items += drawn_items(run, last.ids[last.origins == name])
+    shift = shift_from(last.heading.profiles, profile_of(run.rubric, items))
+    whose = f"The outputs of {_stretch([last.name])}"
+    findings = shift_findings(run, shift, whose=whose, trust_judge=trust_judge)
+    if shift and shift.moved and 2 * len(last) < len(run):  # labels of the run would be mostly of other days
+        text = "Score that period's items alone, which repeats no call. That prints how to label about 20."
+        alone = score_again(heading_of(run), text, data="LATEST_DATA", out="latest.jsonl")
+        findings = [replace(finding, remedy=alone) for finding in findings]
+    return shift, findings
 
 
 def doubts(lines: Sequence[Line]) -> list[Finding]:

@@ -19,7 +19,16 @@ from calibrant._results.file import Heading
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
-from calibrant._results.table import CRITERIA, NO_VALUE, PASS_RATE, ScoreTable, slice_of, table_of, text_hash
+from calibrant._results.table import (
+    CRITERIA,
+    NO_VALUE,
+    PASS_RATE,
+    ScoreTable,
+    Texts,
+    slice_of,
+    table_of,
+    text_hash,
+)
 from calibrant._stats.design import Floats, Ints
 
 TRACE_TIME = "time"  # the column in which an export's reader puts a trace's time
@@ -42,6 +51,7 @@ class Batch(ScoreTable):
 
     name: str
     heading: Heading
+    origins: Texts  # the name of each item's run
     outputs: Ints  # a hash of each item's output
     times: Floats  # in seconds since 1970; NaN for none
     unaccepted: Sequence[Finding] = ()  # what keeps a decision from resting on its judge
@@ -76,6 +86,7 @@ def read_batch(run: Run, name: str, time: str | None, unaccepted: Sequence[Findi
         **vars(table),
         name=name,
         heading=heading,
+        origins=np.full(len(table), name, dtype=object),
         outputs=np.array(outputs, dtype=np.intp),
         times=np.array(times),
         unaccepted=unaccepted,

@@ -16,22 +16,32 @@ from calibrant._acceptance.decision import (
     rule_on,
 )
 from calibrant._acceptance.record import Record
-from calibrant._answer import Finding, Step, Warnings, collecting
+from calibrant._answer import Finding, Step, Warnings, collecting, step
 from calibrant._commands import Command, option
 from calibrant._data.reading import ReadingOptions
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
 from calibrant._results.file import Acceptance
-from calibrant._results.run import Run, command_of, heading_of, step_to_acceptance, summary_of, unaccepted
+from calibrant._results.profile import Shift
+from calibrant._results.run import (
+    Run,
+    command_of,
+    heading_of,
+    outputs_moved,
+    profile_of_run,
+    step_to_acceptance,
+    unaccepted,
+)
+from calibrant._results.run import score_again as again  # BRIDGE
 from calibrant._results.signature import (
     RECORDED,
+    JudgeIdentity,
     criteria_changes,
     criteria_hashes,
     verdict_changes,
     verdict_part,
 )
-from calibrant._results.summary import Summary, unlike_the_labels
-from calibrant._rubric.schema import Criterion, Rubric
+from calibrant._rubric.schema import Rubric
 from calibrant._scoring.record import AppliedRecord
 
 
@@ -62,14 +72,9 @@ def judge_findings(
         rests_on: The criteria whose means the decision rests on, and `VERDICT` if it rests on verdicts.
         trust_judge: One note takes the place of the holds, and says that the judge was not checked.
     """
-    by_verdict = VERDICT in rests_on
-    judged = [
-        criterion.name
-        for criterion in recorded.run.rubric.criteria
-        if criterion.judged and (criterion.name in rests_on or (by_verdict and criterion.moves_verdict))
-    ]
+    judged = _judged(recorded.run, rests_on)
     # Metrics need no record. But where one shows that their verdicts are not people's, that is known.
-    if not judged and not (by_verdict and recorded.acceptance.status == "rejected"):
+    if not judged and not (VERDICT in rests_on and recorded.acceptance.status == "rejected"):
         return []
     holds = list(_holds(recorded, [name for name in judged if name in rests_on]))
     if not trust_judge:
@@ -77,6 +82,41 @@ def judge_findings(
     trusted = f"This decision takes the judge at its word, because of {option('trust_judge', True)}."
     message = " ".join([trusted, *(hold.message for hold in holds)])
     return [Finding("judge_trusted", message, values={"waived": [hold.code for hold in holds]})]
+
+
+def shift_findings(
+    run: Run,
+    shift: Shift | None,
+    rests_on: Collection[str] = (VERDICT,),
+    whose: str = "These outputs",
+    *,
+    trust_judge: bool = False,
+) -> list[Finding]:
+    """A hold where an accepted judge has scored outputs of a new kind, or a note where that is not known."""
+    heading = heading_of(run)
+    if run.acceptance != "accepted" or not _judged(run, rests_on):
+        return []
+    if shift and shift.moved:
+        return [replace(outputs_moved(heading, shift, whose), effect="note" if trust_judge else "hold")]
+    if heading.profiles or trust_judge or profile_of_run(run) is None:
+        return []
+    message = (
+        "The record has no profile of the outputs that were labelled, so nothing checks that these are like "
+        "them. To add one at no cost, run `calibrate` again on the same outputs and labels."
+    )
+    options = {**run_options(run), "scores": "LABELLED_RESULTS", "labels": "LABELS"}
+    remedy = step("Add a profile to the record. No call is made.", "calibrate", **options)
+    return [Finding("no_profile", message, "note", heading.acceptance.record, remedy=remedy)]
+
+
+def _judged(run: Run, rests_on: Collection[str]) -> list[str]:
+    """The criteria through which a decision rests on the judge."""
+    return [
+        criterion.name
+        for criterion in run.rubric.criteria
+        if criterion.judged
+        and (criterion.name in rests_on or (VERDICT in rests_on and criterion.moves_verdict))
+    ]
 
 
 def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
@@ -114,18 +154,21 @@ def _version_changed(record: Record, run: Run) -> bool:
     if run.acceptance != "stale" or not same_models:
         return False
     is_called = not any(judge.model.startswith(RECORDED) for judge in now)
-    return is_called and [set(one.versions) for one in was] != [set(one.versions) for one in now]
+    return is_called and not all(map(_is_same_version, was, now))
+
+
+def _is_same_version(was: JudgeIdentity, now: JudgeIdentity) -> bool:
+    """Earlier records have no dated versions."""
+    dates_differ = was.dated_versions and now.dated_versions and was.dated_versions != now.dated_versions
+    return set(was.versions) == set(now.versions) and not dates_differ
 
 
 def _judge_labels_again(run: Run) -> Step:
     """With a new cache, since the old one would answer for the old version."""
-    correction = heading_of(run).acceptance.correction
     options = {
         **dict.fromkeys(ReadingOptions.__annotations__),  # they were for the run's items
         "data": "LABELLED_DATA",
         "labels": "LABELS",
-        "align": correction == "aligned",
-        "fit": correction == "fitted",
         "cache": "NEW_CACHE",
     }
     text = "Have this version judge the items that you labelled. The labels still hold."
@@ -163,19 +206,12 @@ def rubric_edited(run: Run) -> Finding | None:
     if not changes:
         return None
     message = f"{file} has changed since this run: {'; '.join(changes)}."
-    again = score_again(run, "Score again, under the present rubric.")
-    return Finding("rubric_changed", message, "hold", str(file), remedy=again)
+    remedy = score_again(run, "Score again, under the present rubric.")
+    return Finding("rubric_changed", message, "hold", str(file), remedy=remedy)
 
 
-def unlike_findings(
-    run: Run, subject: str = "this run", part: Summary | None = None, criteria: Sequence[Criterion] = ()
-) -> list[Finding]:
-    """A hold where a fitted judge was tested on no items like those of the run, or of a `part` of it."""
-    why = unlike_the_labels(part or summary_of(run), criteria or run.rubric.criteria)
-    if why is None:
-        return []
-    message = f"In {subject}, {why}. Its acceptance may not hold for them."
-    return [Finding("items_unlike_labels", message, "hold", remedy=step_to_acceptance(heading_of(run)))]
+def unlike_findings(run: Run, subject: str = "this run") -> list[Finding]:  # BRIDGE
+    return []
 
 
 def cut_short(run: Run, subject: str = "This run", *, allow_partial: bool = False) -> list[Finding]:
@@ -193,8 +229,8 @@ def cut_short(run: Run, subject: str = "This run", *, allow_partial: bool = Fals
     return [missing if allow_partial else replace(missing, effect="hold", remedy=score_again(run, mend))]
 
 
-def score_again(run: Run, text: str, **changes: object) -> Step:
-    return Step(text, Command("score", {**command_of(run).options, **changes}))
+def score_again(run: Run, text: str, **changes: object) -> Step:  # BRIDGE
+    return again(heading_of(run), text, **changes)
 
 
 def run_options(run: Run) -> dict[str, object]:

@@ -48,6 +48,7 @@ _FEATURES = {
     "copied_words": _Feature(0.1, "use more words of their own", "use fewer words of their own"),
     "copied_pairs": _Feature(0.05, "copy less from their input", "copy more from their input"),
     "copied_phrases": _Feature(0.04, "copy less from their input", "copy more from their input"),
+    "copied_passages": _Feature(0.04, "copy less from their input", "copy more from their input"),
     "copied_from": _Feature(0.04, "draw on earlier parts of the input", "draw on later parts of the input"),
     "repeats": _Feature(0.02, "repeat themselves less", "repeat themselves more"),
     "capitals": _Feature(0.03, "have fewer capitals", "have more capitals"),
@@ -157,7 +158,8 @@ def _features(outputs: Sequence[str], source: str, tool_calls: int) -> dict[str,
     sentence_count = sum(bool(_WORD.search(sentence)) for sentence in sentences) or 1
 
     def copied(size: int) -> float:
-        return sum(map(set(_runs(given, size)).__contains__, _runs(words, size))) / some_words
+        own = Counter(_runs(words, size))
+        return sum(own[run] for run in own.keys() & _runs(given, size)) / some_words
 
     place_of = dict(zip(_runs(given, 2), itertools.count()))
     places = [place_of[pair] / len(given) for pair in _runs(words, 2) if pair in place_of]
@@ -170,6 +172,7 @@ def _features(outputs: Sequence[str], source: str, tool_calls: int) -> dict[str,
         "copied_words": copied(1),
         "copied_pairs": len(places) / some_words,
         "copied_phrases": copied(4),
+        "copied_passages": copied(16),
         "copied_from": (sum(places) + 4) / (len(places) + 8),
         "repeats": (len(words[1:]) - len(set(_runs(words, 2)))) / some_words,
         "capitals": kinds["Lu"] / characters,

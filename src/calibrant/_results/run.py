@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, overload
 from calibrant._answer import Answer, Finding, Step, Warnings, collecting
 from calibrant._commands import Command, option
 from calibrant._data.fields import restore_item
+from calibrant._data.item import Item
 from calibrant._data.reading import ReadingOptions
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._files import StrPath, check_destination
@@ -25,7 +26,7 @@ from calibrant._results.file import (
     write_results,
 )
 from calibrant._results.judgment import Result
-from calibrant._results.profile import MOST_OUTPUTS, Profile, drawn, profile_of
+from calibrant._results.profile import MOST_OUTPUTS, Profile, Shift, drawn, profile_of, shift_from
 from calibrant._results.signature import RECORDED, drift_notes, stored_judge_options
 from calibrant._results.summary import Summary, summarise
 from calibrant._rubric.schema import Rubric, needs_judge, origin
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_SHOWN = 20
+_RESULTS = "results.jsonl"
+_KEEP_TO_LABEL = "Keep the results in a file, since only they hold what is to be labelled."
 _VERDICTS = ("pass", "fail", "undetermined")
 # The code and the words for each status that falls short of `accepted`.
 _UNACCEPTED = {
@@ -82,10 +85,16 @@ class Run:
         return summary_of(self).pass_rate
 
     @cached_property
+    def shift(self) -> Shift | None:
+        """How far its outputs are from those that the judge was calibrated on, if its record has said."""
+        profiles = self._heading.profiles
+        return shift_from(profiles, profile_of_run(self)) if profiles else None
+
+    @cached_property
     def answer(self) -> Answer:
         """What `score` says of this run when it is given no minimum."""
         with collecting(Warnings(quiet=True)):  # its warnings were logged when they were found
-            return Answer.of(_findings(self), headline=_headline(self), then=_next_step(self._heading))
+            return Answer.of(_findings(self), headline=_headline(self), then=_next_step(self))
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -189,6 +198,7 @@ class Run:
             "acceptance": self.acceptance,
             "acceptance_changes": list(heading.acceptance.changes),
             "acceptance_warnings": list(heading.acceptance.warnings),
+            "shift": self.shift and self.shift.to_dict(),
             "signature": heading.signature.to_dict(),
             "record": heading.acceptance.record,
             "missing": heading.missing,
@@ -271,12 +281,15 @@ def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:
     return run._summaries[columns]
 
 
-def profile_of_run(run: Run, ids: Iterable[str] | None = None, most: int = MOST_OUTPUTS) -> Profile | None:
-    """Of all its outputs, or of those with these ids. Only the few that are drawn are read."""
-    if not needs_judge(run.rubric):
-        return None
-    results = (run[id] for id in drawn(run._row_of if ids is None else ids, most))
-    return profile_of(run.rubric, (restore_item(one.id, one.item, one.columns, one.group) for one in results))
+def drawn_items(run: Run, ids: Iterable[str] | None = None, most: int = MOST_OUTPUTS) -> Iterator[Item]:
+    """Those that make the profile of the run, or of its items with these ids. No other is read."""
+    for id in drawn(run._row_of if ids is None else ids, most):
+        result = run[id]
+        yield restore_item(id, result.item, result.columns, result.group)
+
+
+def profile_of_run(run: Run, ids: Iterable[str] | None = None) -> Profile | None:
+    return profile_of(run.rubric, drawn_items(run, ids))
 
 
 # A plain run's answer.
@@ -323,10 +336,12 @@ def _findings(run: Run) -> Iterator[Finding]:
             f"{figures.undetermined:,} of {counted(figures.items, 'item')} could not be judged, so the pass "
             "rate is not known."
         )
-        remedy = _score_again(heading, "Mend what caused the errors, and score again.")
+        remedy = score_again(heading, "Mend what caused the errors, and score again.")
         yield Finding("undetermined", message, "hold", values={"items": figures.undetermined}, remedy=remedy)
     if acceptance.status != "accepted" and (needs_judge(run.rubric) or acceptance.record):
         yield unaccepted(acceptance)
+    elif run.shift and run.shift.moved:
+        yield outputs_moved(heading, run.shift)
     yield from (Finding("judge_changed", note, "warning") for note in drift_notes(heading.signature))
     yield from heading.warnings
     given = {warning.message for warning in heading.warnings}
@@ -341,6 +356,15 @@ def unaccepted(acceptance: Acceptance) -> Finding:
     return Finding(code, message, "note", acceptance.record, {"status": acceptance.status})
 
 
+def outputs_moved(heading: Heading, shift: Shift, whose: str = "These outputs") -> Finding:
+    """A note, which a release decision makes a hold."""
+    message = (
+        f"{whose} are not like those that the judge was calibrated on: {shift.account}. "
+        "So its scores of them may not be the ones that people would give."
+    )
+    return Finding("outputs_moved", message, "note", None, shift.to_dict(), _spot_check(heading))
+
+
 def _correction_lost(heading: Heading) -> Finding:
     acceptance = heading.acceptance
     message = (
@@ -353,40 +377,58 @@ def _correction_lost(heading: Heading) -> Finding:
     return Finding("correction_lost", message, "hold", acceptance.record, remedy=step_to_acceptance(heading))
 
 
-def _next_step(heading: Heading) -> Step:
+def _next_step(run: Run) -> Step:
+    heading = run._heading
     if needs_judge(heading.rubric) and heading.acceptance.status != "accepted":
         return step_to_acceptance(heading)
+    if run.shift and run.shift.moved:
+        return _spot_check(heading)
     if heading.file is None:
-        return _score_again(heading, "Keep the results in a file, so that a gate can read them.")
+        return score_again(heading, "Keep the results in a file, so that a gate can read them.", out=_RESULTS)
     gate = Command("gate", {"results": heading.file, "min_pass_rate": "RATE"})
     return Step("Hold these results to a minimum.", gate.after(_command(heading)))
 
 
-def _score_again(heading: Heading, text: str, **changes: object) -> Step:
-    command = _command(heading)
-    out = command.options.get("out") or "results.jsonl"
-    return Step(text, Command("score", {**command.options, "out": out, **changes}))
+def score_again(heading: Heading, text: str, **changes: object) -> Step:
+    return Step(text, Command("score", {**_command(heading).options, **changes}))
 
 
 def step_to_acceptance(heading: Heading) -> Step:
     """The step towards an accepted judge: labelling if it has no record, and else calibrating."""
-    command, results = _command(heading), heading.file
-    options: dict[str, object] = {"rubric": _rubric_name(heading)}
-    if results:
-        # They hold the items as they were read, and the options for that would not fit the labels.
-        options |= {"scores": results, "data": None, **dict.fromkeys(ReadingOptions.__annotations__)}
-    elif command.options.get("target") or command.options.get("scores"):
-        text = "Keep the results in a file, since only they hold what is to be labelled."
-        return _score_again(heading, text, require_accepted=None)
     if heading.acceptance.status == "none":
         labels = Path("labels.csv")
-        if results and labels.exists():  # it may be of other outputs
-            labels = results.with_name(f"{results.stem}-labels.csv")
+        if heading.file and labels.exists():  # it may be of other outputs
+            labels = labels_beside(heading.file)
         text = "Label some of these outputs, and then calibrate the judge on them."
-        return Step(text, Command("label", {**options, "labels": labels}).after(command))
-    correction = heading.acceptance.correction
-    options |= {"labels": "LABELS", "align": correction == "aligned", "fit": correction == "fitted"}
+        return _on_outputs(heading, text, "label", labels)
     text = "Calibrate the judge on labels of these outputs."
     if heading.acceptance.status == "rejected":
         text = "Calibrate the judge again. That shows where it disagrees with the labels, and what to mend."
-    return Step(text, Command("calibrate", options).after(command))
+    return _on_outputs(heading, text, "calibrate", "LABELS")
+
+
+def _spot_check(heading: Heading) -> Step:
+    if heading.file is None:
+        return score_again(heading, _KEEP_TO_LABEL, out=_RESULTS)
+    text = (
+        "Label about 20 of these outputs, and then calibrate on them. If the judge holds, outputs of this "
+        "kind are not held again."
+    )
+    return _on_outputs(heading, text, "label", labels_beside(heading.file))
+
+
+def _on_outputs(heading: Heading, text: str, name: str, labels: StrPath) -> Step:
+    """A command that takes the run's outputs, and labels of them."""
+    command = _command(heading)
+    options: dict[str, object] = {"rubric": _rubric_name(heading)}
+    if heading.file:
+        # It holds the items as they were read, and the options for that would not fit the labels.
+        options |= {"scores": heading.file, "data": None, **dict.fromkeys(ReadingOptions.__annotations__)}
+    elif command.options.get("target") or command.options.get("scores"):
+        return score_again(heading, _KEEP_TO_LABEL, out=_RESULTS, require_accepted=None)
+    return Step(text, Command(name, {**options, "labels": labels}).after(command))
+
+
+def labels_beside(results: Path) -> Path:
+    """A file for labels of this run alone."""
+    return results.with_name(f"{results.stem}-labels.csv")

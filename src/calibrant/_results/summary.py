@@ -11,14 +11,19 @@ from calibrant._answer import warn
 from calibrant._errors import listed
 from calibrant._json import Hidden, Model, Omittable
 from calibrant._results.judgment import Result
-from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, judgment_of, slice_of, table_of
+from calibrant._results.table import (
+    CRITERIA,
+    OVERALL,
+    PASS_RATE,
+    ScoreTable,
+    Texts,
+    judgment_of,
+    slice_of,
+    table_of,
+)
 from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.figure import Figure
-
-# A head finds about 5% of like items unlike. These leave room for that rate's own error, and for small runs.
-_MANY_UNLIKE = 0.25
-_FEWEST_UNLIKE = 5
 
 
 @dataclass
@@ -34,8 +39,6 @@ class CriterionSummary(Model):
     levels: dict[str, int] = field(default_factory=Counter)  # worst first, or classes by name, if it has any
     methods: dict[str, int] = field(default_factory=Counter)
     causes: dict[str, int] = field(default_factory=Counter)  # the commonest errors
-    fitted: int = 0  # items, or their steps, that a head scored
-    unlike: int = 0  # of those, the ones unlike what it was fitted on
 
     @property
     def applied(self) -> int:
@@ -55,8 +58,6 @@ class CriterionSummary(Model):
         self.scored += 1
         for part in (judgment, *judgment.steps):
             self.unfound_quotes += sum(not quote.found for quote in part.evidence)
-            self.fitted += part.unlike is not None
-            self.unlike += bool(part.unlike)
         if judgment.level is not None:
             self.levels[str(judgment.level)] += 1
         if judgment.method is not None:
@@ -72,23 +73,16 @@ class Summary(Model):
     pass_rate: Figure
     overall: Figure
     criteria: dict[str, CriterionSummary]
+    ids: Hidden[Texts] = field(repr=False, compare=False)
     slices: Omittable[dict[str, dict[str, "Summary"]]] = field(default_factory=dict)  # by column and value
 
 
-def many_unlike(unlike: int, fitted: int) -> bool:
-    return unlike > _MANY_UNLIKE * fitted and unlike >= min(_FEWEST_UNLIKE, fitted)
+def many_unlike(unlike: int, fitted: int) -> bool:  # BRIDGE
+    return False
 
 
-def unlike_the_labels(summary: Summary, criteria: Iterable[Criterion]) -> str | None:
-    """A head was tested on items like its labelled ones, and nothing is known of it on others."""
-    counts = []
-    for criterion in criteria:
-        scores = summary.criteria[criterion.name]
-        if many_unlike(scores.unlike, scores.fitted):
-            counts.append(f"{criterion.name} {scores.unlike:,} of {scores.fitted:,}")
-    if not counts:
-        return None
-    return f"many items are unlike those that the judge was fitted on ({listed(counts, 4)})"
+def unlike_the_labels(summary: Summary, criteria: Iterable[Criterion]) -> str | None:  # BRIDGE
+    return None
 
 
 def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> Summary:
@@ -133,4 +127,5 @@ def _summary(rubric: Rubric, table: ScoreTable, counts: dict[str, CriterionSumma
         pass_rate=table.figure(PASS_RATE),
         overall=table.figure(OVERALL),
         criteria=dict(counts),
+        ids=table.ids,
     )

@@ -49,7 +49,7 @@ def run_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
     if judges := heading.signature.judgment.judges:
         names = listed(f"{judge.model} ({judge.method})" for judge in judges)
         yield f"Judged by {names}: {usage_line(heading.usage)}"
-    yield _acceptance_line(run, whole)
+    yield _acceptance_line(run)
 
 
 def requirement_rows(gate: Gate) -> list[tuple[str, ...]]:
@@ -118,16 +118,22 @@ def _slice_parts(whole: Summary, *, verbose: bool) -> Iterator[RenderableType]:
             yield f"and {len(slices) - len(shown):,} more with no lower a pass rate; --json has them all."
 
 
-def _acceptance_line(run: Run, whole: Summary) -> Text:
+def _acceptance_line(run: Run) -> Text:
     heading = heading_of(run)
     rest = f", by {heading.acceptance.record}." if heading.acceptance.record else "."
     if run.acceptance == "none" and not heading.signature.judgment.judges:
         rest += " Metrics need none."
-    if any(figures.fitted for figures in whole.criteria.values()):
-        rest += " Scores are by the record's fitted heads."
-    elif heading.signature.verdict.alignment:
-        rest += " Scores are aligned by the record."
-    return Text.assemble("Acceptance: ", status(run.acceptance), plain(rest))
+    if heading.signature.verdict.alignment:
+        is_fitted = heading.acceptance.correction == "fitted"
+        rest += (
+            " Scores are by the record's fitted heads." if is_fitted else " Scores are aligned by the record."
+        )
+    return Text.assemble("Acceptance: ", status(run.acceptance), plain(rest + unmoved(run)))
+
+
+def unmoved(run: Run) -> str:
+    """What follows the status where the check found nothing. A shift is among the findings."""
+    return " The outputs are not seen to have moved." if run.shift and not run.shift.moved else ""
 
 
 def _mean_rows(slices: Mapping[str, Summary]) -> Iterator[tuple[object, ...]]:
@@ -144,11 +150,6 @@ def _notes(run: Run, whole: Summary) -> Iterator[str]:
             yield f"{criterion.name}, {counted(count, 'error')}: {excerpt(cause, 200)}"
         if weighted and criterion.scale.levels and (written := figures.methods.get("direct")):
             yield f"{criterion.name}: {counted(written, 'judgment')} fell back to the written level."
-        if figures.unlike:
-            yield (
-                f"{criterion.name}: {figures.unlike:,} of {figures.fitted:,} are unlike what its head was "
-                "fitted on. About 5% are by chance."
-            )
         if figures.unfound_quotes:
             yield f"{criterion.name}: {counted(figures.unfound_quotes, 'quote')} not found in the item."
 
