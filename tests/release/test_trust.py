@@ -172,7 +172,6 @@ def test_an_aligned_judge_whose_version_changes_does_not_pass_on_its_raw_scores(
     done = cli("score", *given, "--min-pass-rate", 0.8, "--no-cache", "--out", "new.jsonl", "--json")
     assert done.exit_code == 3, done.output
     step = json.loads(done.stdout)["next"]
-    assert "--align" in shlex.split(step)
     assert cli("gate", "new.jsonl", "--min-pass-rate", 0.8).exit_code == 3
     # The step leads on: it calibrates the new version on the old labels, and not the cached old one.
     step = step.replace("LABELLED_DATA", "items.jsonl").replace("LABELS", "items.jsonl")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Unpack
 
 from pydantic import computed_field
 
-from calibrant._acceptance.alignment import can_align
 from calibrant._acceptance.decision import VERDICT
 from calibrant._acceptance.record import Record
 from calibrant._answer import RELEASE, Answer, Finding, Step, collecting, step
@@ -283,8 +282,7 @@ def _by_people(
     [criterion] = _criteria_behind(held, run)
     if not criterion.judged:
         return held  # a metric's mean is what it is
-    remedy = _calibrate_further(run, criterion, record)
-    return allowing_for_leniency(held, settings.rule, _splits_of(criterion, record), remedy)
+    return allowing_for_leniency(held, settings.rule, _splits_of(criterion, record), _calibrate_further(run))
 
 
 def _moved(run: Run, part: Summary, rests_on: Sequence[str]) -> list[Finding]:
@@ -484,11 +482,8 @@ def _label_this_run(run: Run) -> Step:
     )
 
 
-def _calibrate_further(run: Run, criterion: Criterion, record: Record) -> Step:
-    """A plainly lenient judge can be corrected. Otherwise only more labels leave less to allow for."""
-    text, align = "Label more of these outputs, and calibrate on them.", record.alignment is not None
-    is_lenient = any((split.high.bias.low or 0.0) > 0 for split in _splits_of(criterion, record))
-    if is_lenient and can_align(criterion) and not align:
-        text, align = "Correct the judge's leniency, by calibrating on labels of these outputs.", True
-    correction = {"fit": True} if record.heads else {"align": align}
-    return step(text, "calibrate", **run_options(run), labels="LABELS", **correction)
+def _calibrate_further(run: Run) -> Step:
+    text = (
+        "Label more of these outputs, and calibrate on them. That corrects a judge that is plainly lenient."
+    )
+    return step(text, "calibrate", **run_options(run), labels="LABELS")
