@@ -170,3 +170,20 @@ def test_rates_of_the_raw_judge_are_not_given_as_the_aligned_ones(cli, write, re
     assert "The judge passes 0%" in estimated()
     cli("calibrate", *files, *judge, "--align")
     assert "Without its alignment or heads, the judge passes 0%" in estimated()
+
+
+def test_each_slice_is_corrected_for_the_judges_bias_in_that_slice():
+    topics = ["rare" if n == 999 else ("kind", "harsh")[n % 2] for n in range(1000)]
+    scores = np.clip(LEVELS + np.where(np.array(topics) == "kind", 1, -1), 1, 5)
+    items = [{"id": row["id"], "topic": topic} for row, topic in zip(table(LEVELS), topics, strict=True)]
+    found = estimated(range(200), scores, data=items, by="topic")
+    slices = found.slices["topic"]
+    for name in ("kind", "harsh"):
+        truth, own = PASSED[np.array(topics) == name].mean(), slices[name]
+        assert own.pass_rate.low < truth < own.pass_rate.high
+        assert not own.judge_only.low < truth < own.judge_only.high
+        assert own.labelled == 100
+    assert found.to_dict()["slices"]["topic"]["rare"]["pass_rate"]["value"] is None
+    assert [finding.code for finding in found.findings] == ["slices_without_estimate"]
+    with pytest.raises(CalibrantError, match="topic"):
+        estimated(range(200), data=items, by="topik")

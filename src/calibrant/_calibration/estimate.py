@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, count, product
 from pathlib import Path
 from typing import Unpack
@@ -12,7 +12,7 @@ from pydantic import computed_field
 
 from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._acceptance.record import Record
-from calibrant._answer import Answer, Finding, Step, collecting, step, warn
+from calibrant._answer import Answer, Finding, Step, Warnings, collecting, step, warn
 from calibrant._calibration.consensus import AS_NUMBER, nothing_applies, raters_outcome, raters_verdict
 from calibrant._calibration.provenance import Provenance, Verdicts
 from calibrant._calibration.rated import (
@@ -37,10 +37,11 @@ from calibrant._data.labels.reading import read_labels, respelled, spell_ids
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
-from calibrant._json import Answered, Hidden
+from calibrant._json import Answered, Hidden, Model, Omittable
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import judgment_changes
+from calibrant._results.table import NO_VALUE, no_such_column, slice_name
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
 from calibrant._scoring.record import AppliedRecord
@@ -59,6 +60,16 @@ _ASSUMPTIONS = {
     ),
 }
 _PLANNED = "The labelled items are those that the plan drew from this run. The judge need not be accurate."
+
+
+@dataclass(frozen=True)
+class SliceEstimate(Model):
+    """It rests on the slice's own labels alone, since a judge may be lenient in just one slice."""
+
+    pass_rate: Figure
+    judge_only: Figure
+    items: int
+    labelled: int
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -83,6 +94,7 @@ class Estimate(Answered):
     sampling: Sampling
     aligned: Hidden[bool]  # whether `judge_only` has other verdicts than the raw ones of `tpr` and `tnr`
     answer: Hidden[Answer]
+    slices: Omittable[dict[str, dict[str, SliceEstimate]]] = field(default_factory=dict)  # column, value
 
     @computed_field
     @property
@@ -102,6 +114,7 @@ def estimate(
     labels: Source,
     data: Source | None = None,
     method: str = "ppi",
+    by: str | Sequence[str] = (),
     **options: Unpack[ReadingOptions],
 ) -> Estimate:
     """Estimate the pass rate that the raters would have given the whole run. It calls no judge.
@@ -111,6 +124,7 @@ def estimate(
         labels: Labels for some of those items.
         data: The items. Beside a table of scores, they add the groups.
         method: `ppi` for a random or a planned sample; `rogan-gladen` for items that were picked by class.
+        by: Columns of the items. Each of their slices gets an estimate too, from its own labels.
         options: How the files are read: `map`, `sheet`, `format` and `unwrap`.
     """
     if method not in _ASSUMPTIONS:
@@ -124,7 +138,11 @@ def estimate(
         sources = [Run.load(file)]
     if len(sources) == 1 and isinstance(run := sources[0], Run):
         record = record_of_verdicts(AppliedRecord.for_run(run).record, run)
-    return Estimator(rubric, sources, labels, data, reading, record, asked).estimate(method)
+    estimator = Estimator(rubric, sources, labels, data, reading, record, asked)
+    columns = [by] if isinstance(by, str) else by
+    slices = {column: estimator.slices(column, method) for column in columns}
+    whole = estimator.estimate(method)
+    return replace(whole, slices=slices if whole else {})  # a doubt about the labels is one about each slice
 
 
 class Estimator:
@@ -188,7 +206,7 @@ class Estimator:
 
         pool = Pool(rubric, run)
         raw, overall, unit = pool.verdicts, pool.features()[:, 0], pool.unit
-        shown = np.array([AS_NUMBER[self._as_scored[id]] for id in pool.ids]) if self._as_scored else raw
+        shown = self._shown(pool)
         design = Design.random(unit[labelled])
         if planned:
             design = DrawDesign(self._draw, rubric.criteria).design(sample)
@@ -247,6 +265,40 @@ class Estimator:
             answer=Answer(),
         )
         return self._answered(estimated, findings)
+
+    def slices(self, column: str, method: str) -> dict[str, SliceEstimate]:
+        members: dict[str, list[Rated]] = {}
+        for rated in self._run:
+            members.setdefault(slice_name(rated.item and rated.item.get(column)), []).append(rated)
+        if set(members) == {NO_VALUE}:
+            raise no_such_column(
+                column, {name: None for one in self._run if one.item for name in one.item.row}
+            )
+        slices = {name: self._slice(members[name], method) for name in sorted(members)}
+        if unknown := [name for name, own in slices.items() if own.pass_rate.value is None]:
+            message = f"The labels give no estimate where {column} is {listed(unknown, 5)}."
+            warn("slices_without_estimate", message, column, slices=unknown)
+        return slices
+
+    def _slice(self, run: Sequence[Rated], method: str) -> SliceEstimate:
+        ids, pool = {rated.id for rated in run}, Pool(self._rubric, run)
+        try:
+            with collecting(Warnings(quiet=True)):  # they are given of the whole run
+                rate = self.estimate(method, ids).pass_rate
+        except CalibrantError:
+            rate = Figure.undefined("Too few of these items are labelled.")
+        if rate.note:
+            rate = Figure(None, 0.0, 1.0, rate.note)
+        labelled = sum(rated.id in ids and rated.id not in self._draw.tuned for rated in self._draw.items)
+        return SliceEstimate(rate, share(self._shown(pool), Design.random(pool.unit)), len(run), labelled)
+
+    def _shown(self, pool: Pool) -> Floats:
+        """The verdicts as the run reported them."""
+        return (
+            np.array([AS_NUMBER[self._as_scored[id]] for id in pool.ids])
+            if self._as_scored
+            else pool.verdicts
+        )
 
     def _on_unsettled(self, unsettled: int, labelled: int) -> Iterator[Finding]:
         message = f"The labels of {unsettled:,} of {labelled:,} items do not settle the verdict."

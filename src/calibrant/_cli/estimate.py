@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from calibrant._cli.options import JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
+from calibrant._cli.options import ByOption, JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
 from calibrant._cli.output import conclude
 
 
@@ -22,6 +22,7 @@ def estimate(
             help="ppi for labels of a random sample; rogan-gladen for labels that were picked by class.",
         ),
     ] = "ppi",
+    by: ByOption = None,
     as_json: JsonFlag = False,
     table: TableFlags,
 ) -> int:
@@ -29,5 +30,7 @@ def estimate(
     from calibrant._calibration.estimate import estimate as run_estimate
     from calibrant._report.text.estimate import estimate_text
 
-    found = run_estimate(rubric, scores, labels=labels, data=data, method=method, **table.arguments())
+    found = run_estimate(
+        rubric, scores, labels=labels, data=data, method=method, by=by or (), **table.arguments()
+    )
     return conclude(found.answer, "Estimate", estimate_text(found), found.to_dict() if as_json else None)

@@ -253,6 +253,10 @@ def slice_of(result: Result, column: str) -> str:
     value = result.item.get(column)
     if value is None:
         value = restore_item(result.id, result.item, result.columns, result.group).get(column)
+    return slice_name(value)
+
+
+def slice_name(value: object) -> str:
     if value is None:
         return NO_VALUE
     # An accent may be one character or two, and nobody can see which.

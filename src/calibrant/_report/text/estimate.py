@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from calibrant._calibration.estimate import Estimate
-from calibrant._errors import counted
+from calibrant._calibration.estimate import Estimate, SliceEstimate
+from calibrant._errors import counted, excerpt
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import table, wrapped
 
@@ -30,6 +30,11 @@ def estimate_text(found: Estimate) -> Iterator[RenderableType]:
     yield table(("", "rests on", "pass rate [95%]"), cells, left=2)
     if not found:
         return
+    for column, slices in found.slices.items():
+        yield ""
+        yield table(
+            (column, "items", "labelled", "judge alone", "corrected"), map(_slice_row, slices.items())
+        )
     judge = "Without its alignment or heads, the judge" if found.aligned else "The judge"
     yield ""
     yield wrapped(
@@ -38,3 +43,9 @@ def estimate_text(found: Estimate) -> Iterator[RenderableType]:
     )
     yield f"Method: {_METHODS[found.method]}."
     yield wrapped(f"Assumption: {found.assumption}")
+
+
+def _slice_row(named: tuple[str, SliceEstimate]) -> tuple[str, ...]:
+    name, own = named
+    rates = (with_interval(figure, ".1%") for figure in (own.judge_only, own.pass_rate))
+    return excerpt(name, 40), f"{own.items:,}", f"{own.labelled:,}", *rates
