@@ -6,23 +6,30 @@ from typing import Annotated
 from typer import Argument, Option
 
 from calibrant._cli.gate import AllowPartialFlag, MarkdownOption, TrustJudgeFlag, withdraw_reports
-from calibrant._cli.options import ByOption, HtmlOption, JsonFlag, RecordOption
+from calibrant._cli.options import ByOption, HtmlOption, JsonFlag, RecordOption, TableFlags
 from calibrant._cli.output import conclude, wrote
 from calibrant._files import check_destination, write_text
+
+MaxDropOption = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="The largest plain drop to accept, such as 0.05. Fail past it."),
+]
+ToleranceOption = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="A drop too small to matter. Pass only if a larger one is ruled out."),
+]
 
 
 def compare(
     base: Annotated[Path, Argument(metavar="BASE", help="The results before the change.")],
     new: Annotated[Path, Argument(metavar="NEW", help="The results after it.")],
+    *,
+    labels: Annotated[
+        Path | None, Option(help="Decide on people's labels of the pairs that `sample --for compare` drew.")
+    ] = None,
     by: ByOption = None,
-    max_drop: Annotated[
-        float | None,
-        Option(metavar="SHARE", help="The largest plain drop to accept, such as 0.05. Fail past it."),
-    ] = None,
-    tolerance: Annotated[
-        float | None,
-        Option(metavar="SHARE", help="A drop too small to matter. Pass only if a larger one is ruled out."),
-    ] = None,
+    max_drop: MaxDropOption = None,
+    tolerance: ToleranceOption = None,
     unpaired: Annotated[
         bool, Option("--unpaired", help="Compare runs of different items, such as two days of traffic.")
     ] = False,
@@ -35,6 +42,7 @@ def compare(
     markdown: MarkdownOption = None,
     html: HtmlOption = None,
     as_json: JsonFlag = False,
+    table: TableFlags,
 ) -> int:
     """Find regressions between two results files."""
     from calibrant._release.compare import compare
@@ -43,13 +51,14 @@ def compare(
     from calibrant._report.text.compare import comparison_details, comparison_markdown
 
     if markdown:
-        check_destination(markdown, [base, new], MARKDOWN)
+        check_destination(markdown, [base, new, labels], MARKDOWN)
     if html:
-        check_report(html, [base, new, markdown])
+        check_report(html, [base, new, labels, markdown])
     withdraw_reports(html=html, markdown=markdown)
     comparison = compare(
         base,
         new,
+        labels=labels,
         by=by or (),
         max_drop=max_drop,
         tolerance=tolerance,
@@ -58,6 +67,7 @@ def compare(
         trust_judge=trust_judge,
         allow_judge_change=allow_judge_change,
         allow_partial=allow_partial,
+        **table.arguments(),
     )
     if markdown:
         write_text(markdown, comparison_markdown(comparison))

@@ -6,8 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from calibrant._cli.compare import MaxDropOption, ToleranceOption
 from calibrant._cli.options import TableFlags
 from calibrant._cli.output import conclude
+from calibrant._cli.sample import PurposeOption, SystemsOption
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 
@@ -33,11 +35,18 @@ def label(
     rater: Annotated[str | None, Option(metavar="NAME", help="Who labels. [default: your login]")] = None,
     scores: Annotated[
         list[Path] | None,
-        Option(help="The pool's results: label in rounds until there is a decision. Repeat it for a panel."),
+        Option(
+            help="The pool's results: label in rounds until there is a decision. Repeat it as for sample."
+        ),
     ] = None,
     n: Annotated[
         int | None,
-        Option("--n", metavar="N", min=1, help="The sample's size, or a round's. [default: 100, or 25]"),
+        Option(
+            "--n",
+            metavar="N",
+            min=1,
+            help="The sample's size, or a round's. [default: 100, or as for sample]",
+        ),
     ] = None,
     seed: Annotated[
         int | None,
@@ -52,6 +61,10 @@ def label(
     ] = None,
     criterion: Annotated[list[str] | None, Option(metavar="NAME", help="Ask only these criteria.")] = None,
     stale: Annotated[bool, Option("--stale", help="Show the items whose text or anchors changed.")] = False,
+    purpose: PurposeOption = None,
+    by: SystemsOption = None,
+    max_drop: MaxDropOption = None,
+    tolerance: ToleranceOption = None,
     port: Annotated[
         int | None,
         Option(metavar="N", min=0, max=65535, help="The page's port. [default: 8642, or any that is free]"),
@@ -81,6 +94,10 @@ def label(
         align=align,
         criterion=criterion or (),
         stale=stale,
+        for_=purpose,
+        by=by or (),
+        max_drop=max_drop,
+        tolerance=tolerance,
         reading=Reading(**table.arguments()),
     )
 

@@ -5,8 +5,21 @@ from typing import Annotated
 
 from typer import Option
 
+from calibrant._cli.compare import MaxDropOption, ToleranceOption
 from calibrant._cli.options import JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
 from calibrant._cli.output import conclude
+
+PurposeOption = Annotated[
+    str | None,
+    Option(
+        "--for",
+        metavar="accept|estimate|compare|rank",
+        help="Decide on a judge, find the pass rate, compare two runs, or order systems. [default: accept]",
+    ),
+]
+SystemsOption = Annotated[
+    list[str] | None, Option("--by", metavar="COLUMN", help="As it will be given to compare or rank.")
+]
 
 
 def sample(
@@ -14,13 +27,13 @@ def sample(
     data: OptionalDataArgument = None,
     *,
     scores: Annotated[
-        list[Path], Option(help="The pool's results or recorded scores. Repeat it for a panel.")
+        list[Path], Option(help="The pool's results or recorded scores. Repeat it for a panel or for runs.")
     ],
     labels: Annotated[
         Path, Option(help="The labels file, which need not exist yet. The plan is kept beside it.")
     ],
     n: Annotated[
-        int | None, Option("--n", metavar="N", help="The round's size. [default: 25, or the last round's]")
+        int | None, Option("--n", metavar="N", help="The round's size. [default: 30 items, or 20 pairs]")
     ] = None,
     seed: Annotated[
         int | None,
@@ -28,21 +41,23 @@ def sample(
             metavar="N", help="The same seed gives the same rounds. [default: 0, or another with tuned_on]"
         ),
     ] = None,
-    purpose: Annotated[
-        str | None,
-        Option("--for", metavar="accept|estimate", help="Decide on a judge, or find the pool's pass rate."),
-    ] = None,
+    purpose: PurposeOption = None,
     out: Annotated[
         Path | None,
         Option(help="The sheet to write, or the labels file to add it to. [default: LABELS.round-N.csv]"),
     ] = None,
+    by: SystemsOption = None,
+    criterion: Annotated[str | None, Option(metavar="NAME", help="As it will be given to rank.")] = None,
+    max_drop: MaxDropOption = None,
+    tolerance: ToleranceOption = None,
     as_json: JsonFlag = False,
     table: TableFlags,
 ) -> int:
     """Draw the next round of items to label, and write them as a sheet."""
-    from calibrant._calibration.sampling.sample import sample as draw
+    from calibrant._release.sample import sample as draw
 
-    options = table.arguments()
+    options = table.arguments() | {"by": by or (), "criterion": criterion}
+    options |= {"max_drop": max_drop, "tolerance": tolerance}
     drawn = draw(
         rubric, scores, labels=labels, data=data, n=n, seed=seed, for_=purpose, out=out or True, **options
     )

@@ -9,7 +9,7 @@ from calibrant._calibration.rated import Rated, check_files_differ, has_text, kn
 from calibrant._calibration.sampling.plan import find_plan, plan_path
 from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.sampling.rounds import Rounds, correction_of
-from calibrant._calibration.sampling.sample import LABELS_FILE
+from calibrant._calibration.sampling.sheet import LABELS_FILE
 from calibrant._calibration.scores import Scores, check_prompts, panel_signature, read_scores
 from calibrant._calibration.selection import tuned_ids
 from calibrant._commands import Command, option
@@ -28,9 +28,10 @@ from calibrant._labelling.questions import (
     questions_on,
     verdict_rubric,
 )
-from calibrant._labelling.rounds import RoundsSession
+from calibrant._labelling.rounds import ContestSession, PoolSession
 from calibrant._labelling.session import Session, Task
 from calibrant._labelling.store import LabelStore, Layout
+from calibrant._release.sample import contest_for
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.views import check_withheld
@@ -51,6 +52,10 @@ def open_session(
     align: bool | None = None,
     criterion: Sequence[str] = (),
     stale: bool = False,
+    for_: str | None = None,
+    by: Sequence[str] = (),
+    max_drop: float | None = None,
+    tolerance: float | None = None,
     reading: Reading = DEFAULT_READING,
 ) -> Session:
     """On a random sample; with `scores`, on rounds; with `stale`, on what changed since it was labelled."""
@@ -58,9 +63,10 @@ def open_session(
         raise CalibrantError(
             f"{option('scores')} and {option('criterion')} need the rubric, before the items."
         )
-    if align is not None and not scores:
-        raise CalibrantError(f"{option('align')} is for the decision after a round. Add {option('scores')}.")
-    labels = labels or _usual_labels(rubric, scores)
+    for name, value in {"align": align, "for_": for_}.items():
+        if value is not None and not scores:
+            raise CalibrantError(f"{option(name)} is for the decision after a round. Add {option('scores')}.")
+    labels = labels or (Path("pairs.csv") if for_ == "compare" else _usual_labels(rubric, scores))
     check_destination(labels, [rubric, data], LABELS_FILE)
     check_files_differ(labels, scores)
     inputs = {"rubric": rubric, "data": data, "scores": list(scores), "labels": labels, **reading.options}
@@ -75,6 +81,14 @@ def open_session(
     then = then.after(Command("label", inputs))
 
     criteria = criteria_to_label(rubric, criterion)
+    settings = {"by": by or None, "max_drop": max_drop, "tolerance": tolerance}
+    if for_ == "rank" and len(criterion) == 1:
+        settings["criterion"] = criterion[0]
+    if contest := contest_for(for_, rubric, scores, labels, reading, settings):
+        outputs = [rated.item for ids in contest.blind.sets.values() for rated in contest.blind.items(ids)]
+        store = _open_store(rubric, list(filter(None, outputs)), labels, rater)
+        return ContestSession(rubric, store, criteria, contest, n, seed)
+
     file = None if data is None else read_items(data, reading)
     # Items that have their outputs need no scores to be asked again, and those may be of an older rubric.
     if file is not None and (not scores or (stale and any(map(has_text, file)))):
@@ -93,9 +107,9 @@ def open_session(
         for source in sources:  # refuse what `calibrate` would, before anyone labels a round
             check_prompts(source, rubric)
         panel_signature(sources)
-        rounds = Rounds(rubric, Pool.of(rubric, sources[0], file), labels, n, seed, None)
+        rounds = Rounds(rubric, Pool.of(rubric, sources[0], file), labels, n, seed, for_)
         correction = correction_of(rubric) if align is None else {"align": align}
-        session: Session = RoundsSession(rubric, store, criteria, rounds, inputs, correction)
+        session: Session = PoolSession(rubric, store, criteria, rounds, inputs, correction)
     else:
         _check_sample_can_go_on(items, criteria, store)
         drawn = draw(_untuned(rubric, items), n or _SAMPLE_SIZE, seed or 0)

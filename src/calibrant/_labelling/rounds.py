@@ -1,5 +1,6 @@
 """A session that follows a sampling plan, which other raters and `sample` may be extending too."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,9 +10,10 @@ from calibrant._calibration.calibrate import calibrate
 from calibrant._calibration.estimate import Estimate, estimate
 from calibrant._calibration.forecast import label_range, too_close
 from calibrant._calibration.result import Calibration
-from calibrant._calibration.sampling.plan import SamplingPlan, criteria_to_ask, save_plan
+from calibrant._calibration.sampling.blind import Blind, Contest
+from calibrant._calibration.sampling.plan import Drawn, SamplingPlan, criteria_to_ask, save_plan
 from calibrant._calibration.sampling.rounds import Rounds, after_round, labels_so_far
-from calibrant._calibration.sampling.sample import plan_note
+from calibrant._calibration.sampling.sheet import plan_note
 from calibrant._commands import Command
 from calibrant._data.labels.sheet import locked
 from calibrant._digest import digest
@@ -33,27 +35,27 @@ class RoundOutcome:
     command: str | None = None  # what to run next
 
 
-class RoundsSession(Session):
-    """Opening one draws the first round, where there is no plan yet.
-
-    `inputs` are the arguments that `calibrate` and `estimate` share, and `correction` is `calibrate`'s own.
-    """
+class RoundsSession(Session, ABC):
+    """Opening one draws the first round, where there is no plan yet."""
 
     def __init__(
-        self,
-        rubric: Rubric,
-        store: LabelStore,
-        criteria: Sequence[Criterion],
-        rounds: Rounds,
-        inputs: Mapping[str, Any],
-        correction: Mapping[str, Any],
+        self, rubric: Rubric, store: LabelStore, criteria: Sequence[Criterion], rounds: Rounds | Blind
     ) -> None:
         super().__init__(rubric, store, (), None)
         store.plan = rounds.path.name
-        self._criteria, self._rounds, self._inputs, self._correction = criteria, rounds, inputs, correction
+        self._criteria, self._source = criteria, rounds
         self._outcomes: dict[int, tuple[RoundOutcome, bytes]] = {}  # by round, with the labels file then
-        self._show(self._draw(after=0))
-        self.then = after_round(self._plan, correction).after(Command("label", inputs))
+
+    @abstractmethod
+    def _draw(self, after: int) -> SamplingPlan:
+        """The plan with the round after this one, if it is due."""
+
+    @abstractmethod
+    def _ids(self, drawn: Sequence[Drawn]) -> list[str]:
+        """Those of the items to show for a round, in this order."""
+
+    @abstractmethod
+    def _decide(self) -> RoundOutcome: ...
 
     @property
     def round(self) -> dict[str, int]:
@@ -62,9 +64,9 @@ class RoundsSession(Session):
     def follow_plan(self) -> None:
         """Take up every round that has been drawn by now. A new round adds its items at the end."""
         with self._busy:
-            plan = self._rounds.reload()
+            plan = self._source.reload()
             if plan is None:
-                raise CalibrantError(f"{self._rounds.path} is gone. Restore it: the labels need it.")
+                raise CalibrantError(f"{self._source.path} is gone. Restore it: the labels need it.")
             if plan != self._plan:
                 self._show(plan)
 
@@ -107,8 +109,75 @@ class RoundsSession(Session):
         outcome = self.outcome()
         values = {"decision": outcome.decision, "more": outcome.more}
         notes = [Finding("round_outcome", f"{outcome.title}. {outcome.text}", values=values)]
-        notes.append(plan_note(self._rounds.path))
+        notes.append(plan_note(self._source.path))
         return Answer.of(notes, headline=self.progress(), then=self.then if outcome.command else None)
+
+    def _show(self, plan: SamplingPlan) -> None:
+        ids, rater = [], self.store.rater.casefold()
+        for drawn in plan.rounds:
+            # Each rater has an order of their own, so that two who work at once seldom meet on one item.
+            ids += self._ids(sorted(drawn, key=lambda one: digest([rater, one.id])))
+        items = [rated.item for rated in self._source.items(dict.fromkeys(ids)) if rated.item]
+        self._set_tasks(Task(item, questions_on(item, self._criteria)) for item in items)
+        # What a whole round takes, whichever criteria this rater is asked.
+        needed = [criterion for criterion in criteria_to_ask(self.rubric) if criterion.moves_verdict]
+        self._needed = [Task(item, questions_on(item, needed or self._criteria)) for item in items]
+        self._plan = plan
+
+
+class ContestSession(RoundsSession):
+    """On the outputs of several systems. Nothing that it holds or sends says which system gave which."""
+
+    def __init__(
+        self,
+        rubric: Rubric,
+        store: LabelStore,
+        criteria: Sequence[Criterion],
+        contest: Contest,
+        n: int | None,
+        seed: int | None,
+    ) -> None:
+        super().__init__(rubric, store, criteria, contest.blind)
+        self._contest, self._size, self._seed, self.then = contest, n, seed, contest.then
+        self._show(self._draw(after=0))
+
+    def _draw(self, after: int) -> SamplingPlan:
+        blind = self._contest.blind
+        with locked(self.store.path):
+            self._contest.go_on(self._size, self._seed)
+        if blind.plan is None:
+            raise CalibrantError(f"There is nothing to label. {self._contest.ending} Run: {self.then}")
+        return blind.plan
+
+    def _ids(self, drawn: Sequence[Drawn]) -> list[str]:
+        return self._contest.blind.asked(drawn)
+
+    def _decide(self) -> RoundOutcome:
+        """It does not say which way the labels point."""
+        blind = self._contest.blind
+        blind.read()
+        if blind.can_go_on and self._contest.wanted() is not None:
+            text = "The labels do not settle it yet. Go on here, or run the command below for the figures so far."
+            return RoundOutcome("Not yet", text, more=True)
+        return RoundOutcome("Enough", f"{self._contest.ending} The command below gives the answer.")
+
+
+class PoolSession(RoundsSession):
+    """`inputs` are the arguments that `calibrate` and `estimate` share, and `correction` is `calibrate`'s own."""
+
+    def __init__(
+        self,
+        rubric: Rubric,
+        store: LabelStore,
+        criteria: Sequence[Criterion],
+        rounds: Rounds,
+        inputs: Mapping[str, Any],
+        correction: Mapping[str, Any],
+    ) -> None:
+        super().__init__(rubric, store, criteria, rounds)
+        self._rounds, self._inputs, self._correction = rounds, inputs, correction
+        self._show(self._draw(after=0))
+        self.then = after_round(self._plan, correction).after(Command("label", inputs))
 
     def _draw(self, after: int) -> SamplingPlan:
         with locked(self.store.path):
@@ -120,17 +189,8 @@ class RoundsSession(Session):
                 save_plan(self._rounds.path, plan)
             return plan
 
-    def _show(self, plan: SamplingPlan) -> None:
-        ids, rater = [], self.store.rater.casefold()
-        for drawn in plan.rounds:
-            # Each rater has an order of their own, so that two who work at once seldom meet on one item.
-            ids += sorted((one.id for one in drawn), key=lambda id: digest([rater, id]))
-        items = [rated.item for rated in self._rounds.items(ids) if rated.item]
-        self._set_tasks(Task(item, questions_on(item, self._criteria)) for item in items)
-        # What a whole round takes, whichever criteria this rater is asked.
-        needed = [criterion for criterion in criteria_to_ask(self.rubric) if criterion.moves_verdict]
-        self._needed = [Task(item, questions_on(item, needed or self._criteria)) for item in items]
-        self._plan = plan
+    def _ids(self, drawn: Sequence[Drawn]) -> list[str]:
+        return [one.id for one in drawn]
 
     def _decide(self) -> RoundOutcome:
         inputs = {**self._inputs, "rubric": self.rubric}

@@ -100,7 +100,7 @@ class Tables:
         """Of a value for each row of the two runs. NaN is left out."""
         if self.paired:
             rows = ~np.isnan(after - before)
-            return PairedMean.of((after - before)[rows], self._units[rows])
+            return PairedMean.of((after - before)[rows], self.units[rows])
         means = []
         for values, table, weights in zip((before, after), (self.base, self.new), self.weighed, strict=True):
             rows = ~np.isnan(values)
@@ -112,7 +112,7 @@ class Tables:
         return self.weights or (np.ones(len(self.base)), np.ones(len(self.new)))
 
     @cached_property
-    def _units(self) -> Ints:
+    def units(self) -> Ints:
         """Either run may name the group. A pair is a copy only if both of its texts are."""
         groups = np.where(self.new.groups == self.new.keys, self.base.groups, self.new.groups)
         return with_copies_joined(groups, 31 * self.base.texts + self.new.texts)

@@ -1,7 +1,7 @@
 """The difference between two means of values from 0 to 1, for the same items or for different ones."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,9 +49,9 @@ class PairedMean:
     def high(self, tail: float = TAIL) -> float:
         return min(1.0, max(self.observed, max(self.centres) + self._reach(tail)))
 
-    def cautious_low(self) -> float:
+    def cautious_low(self, tail: float = TAIL) -> float:
         """For ruling a drop out. It allows for a fault that ruins whole groups, too rarely to be seen."""
-        return max(-1.0, min(self.low(), -float(paired_high(-self.totals, self.sizes, TAIL))))
+        return max(-1.0, min(self.low(tail), -float(paired_high(-self.totals, self.sizes, tail))))
 
     def _reach(self, tail: float) -> float:
         return -float(stdtrit(self.freedom, tail)) * self.error
@@ -83,6 +83,51 @@ def paired_high(totals: Floats, sizes: Floats, tail: ArrayLike) -> Any:
     spreads = np.sqrt((gain_errors**2).sum(axis=0) * (loss_errors**2).sum(axis=0))
     correlation = -(gain_errors * loss_errors).sum(axis=0) / np.maximum(spreads, 1e-12)
     return UnpairedMean(lost, gained).high(tail, np.maximum(correlation, 0))
+
+
+@dataclass(frozen=True)
+class SampledMean:
+    """A mean difference, from a simple random sample of the pairs whose two outputs are not the same.
+
+    `low` and `high` take the runs' items as a sample of others. `low_here` is for these very items.
+    """
+
+    differences: Floats
+    groups: Ints
+    share: float  # of all the pairs, those that differ
+    sampled: float  # of those, the share that is in the sample
+
+    @property
+    def observed(self) -> float:
+        return self.share * float(self.differences.mean())
+
+    def low(self, tail: float = TAIL) -> float:
+        return max(-self.share, self.observed - self._reach(tail))
+
+    def high(self, tail: float = TAIL) -> float:
+        return min(self.share, self.observed + self._reach(tail))
+
+    def cautious_low(self, tail: float) -> float:
+        return self.share * PairedMean.of(self.differences, self.groups).cautious_low(tail)
+
+    def low_here(self, tail: float) -> float:
+        """Pairs are drawn one by one, so groups take no part, and the doubt ends as the pairs run out."""
+        apart = replace(self, groups=np.arange(len(self.differences)))
+        return self.observed - (self.observed - apart.cautious_low(tail)) * math.sqrt(1 - self.sampled)
+
+    def high_here(self, tail: float) -> float:
+        return -replace(self, differences=-self.differences).low_here(tail)
+
+    def _reach(self, tail: float) -> float:
+        """Student's, on the groups' totals, with one more change of a typical size so that it is never 0."""
+        totals, sizes = group_totals(self.differences, self.groups)
+        groups = sizes.sum() ** 2 / (sizes @ sizes)
+        if groups <= 1:
+            return math.inf
+        residuals = totals - self.differences.mean() * sizes
+        typical = (totals @ totals + 1) / (np.count_nonzero(totals) + 1)
+        error = math.sqrt((residuals @ residuals + typical) * groups / (groups - 1)) / sizes.sum()
+        return float(-stdtrit(groups - 1, tail) * error * self.share)
 
 
 class UnpairedMean(NamedTuple):

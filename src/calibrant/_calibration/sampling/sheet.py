@@ -1,34 +1,28 @@
-"""`sample`: draw the next round, and write it as a sheet with the texts, empty labels and no score."""
+"""A round to label, and its sheet: the texts, empty labels and no score."""
 
 import zipfile
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Unpack
 
-from calibrant._answer import Answer, Finding, collecting, warn
-from calibrant._calibration.rated import Rated, check_files_differ, has_text
-from calibrant._calibration.sampling.plan import criteria_to_ask, how_to_finish, plan_path, save_plan
-from calibrant._calibration.sampling.pool import Pool
-from calibrant._calibration.sampling.rounds import Rounds, after_round, correction_of, labels_so_far
-from calibrant._calibration.scores import ScoreSources, each_source, read_scores
-from calibrant._commands import Command, option
+from calibrant._answer import Answer, Finding
+from calibrant._calibration.rated import Rated, has_text
+from calibrant._calibration.sampling.plan import criteria_to_ask
+from calibrant._commands import option
 from calibrant._data.cells import as_id, fold, guard_formula
 from calibrant._data.item import as_text
-from calibrant._data.items import read_items
 from calibrant._data.labels.reading import PLAN_COLUMN, Labels, bare_id
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
-from calibrant._data.labels.sheet import SheetRow, locked, read_sheet, unwritable, write_sheet
-from calibrant._data.reading import Reading, ReadingOptions
+from calibrant._data.labels.sheet import SheetRow, read_sheet, unwritable, write_sheet
 from calibrant._data.tables.columns import folded_names
 from calibrant._data.tables.rows import Vocabulary
-from calibrant._data.tables.table import Source, open_table
+from calibrant._data.tables.table import open_table
 from calibrant._data.tables.writing import write_table
 from calibrant._errors import CalibrantError, counted
 from calibrant._files import FileKind, StrPath, check_destination, same_file
 from calibrant._json import Answered, Hidden
-from calibrant._rubric.schema import Rubric, RubricSource, origin
+from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import partial_view_of, subjects_of
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
@@ -59,81 +53,12 @@ class Round(Answered):
         return f"<{self.answer.headline.removesuffix('.')}>"
 
 
-@collecting()
-def sample(
-    rubric: RubricSource,
-    scores: ScoreSources,
-    *,
-    labels: StrPath,
-    data: Source | None = None,
-    n: int | None = None,
-    seed: int | None = None,
-    for_: str | None = None,
-    out: StrPath | bool | None = None,
-    **options: Unpack[ReadingOptions],
-) -> Round:
-    """Draw the next round of items to label. While a round lacks labels, it gives what is left of that one.
-
-    Args:
-        scores: A run, a results file or a table of recorded scores, for every item of the pool. Of a
-            panel's list, the first is drawn from.
-        labels: The labels file, which need not exist yet. The plan is kept beside it.
-        data: The items. Beside a table of scores, they add the texts.
-        n: The round's size. Default: 25, and then that of the last round.
-        seed: The same seed gives the same rounds. Default: 0, or the length of the rubric's `tuned_on`.
-        for_: `accept` (the default) to decide on a judge, or `estimate` for the pool's pass rate.
-        out: A sheet to write for the raters; True for one beside `labels`. It may be `labels` itself.
-        options: How the files are read: `map`, `sheet`, `format` and `unwrap`.
-    """
-    sources, labels, reading = each_source(scores), Path(labels), Reading(**options)
-    asked = Command(
-        "sample", {"rubric": rubric, "data": data, "scores": sources, "labels": labels, **options}
-    )
-    rubric = Rubric.load(rubric)
-    check_files_differ(labels, sources)
-    items = None if data is None else read_items(data, reading)
-    pool = Pool.of(rubric, read_scores(sources[0], rubric, reading), items)
-    rounds = Rounds(rubric, pool, labels, n, seed, for_)
-    correction = correction_of(rubric)
-
-    with locked(labels):
-        plan, given = rounds.reload(), labels_so_far(rubric, labels, reading)
-        waiting = rounds.waiting(given)
-        if plan and waiting:
-            number, ids = waiting
-            mend = how_to_finish(rubric, only_verdicts=bool(given and given.verdicts and not given.labels))
-            message = f"Round {number} still lacks labels for {counted(len(ids), 'item')} in {labels}. {mend}"
-            warn("round_unfinished", message, rounds.path)
-        else:
-            plan = rounds.draw(given)
-            number, ids = len(plan.rounds), [one.id for one in plan.rounds[-1]]
-        sheet = _sheet_path(out, labels, number)
-        into_labels = same_file(sheet, labels)
-        if sheet is not None:
-            kind = LABELS_FILE if into_labels else FileKind("a sheet of `sample`", _is_sheet)
-            check_destination(sheet, [*sources, data, origin(rubric).path, rounds.path], kind)
-            _write_round(sheet, rubric, rounds.items(ids), labels, given)
-        if not waiting:
-            save_plan(rounds.path, plan)
-
-    notes = [plan_note(rounds.path)]
-    if sheet is not None:
-        merge = "" if into_labels else f", and add its rows to {labels} under the same column names"
-        notes.insert(0, Finding("sheet_written", f"Fill in {sheet}{merge}.", subject=str(sheet)))
-    to_label = counted(len(ids), "item") + (" still to label" if waiting else " to label")
-    headline = f"Round {number} of at most {plan.looks}: {to_label}, from a pool of {plan.pool_size:,}."
-    answer = Answer.of(notes, headline=headline, asked=asked, then=after_round(plan, correction))
-    return Round(
-        tuple(ids), number, plan.looks, not waiting, plan.design, plan.pool_size, rounds.path, sheet, answer
-    )
-
-
 def plan_note(path: Path) -> Finding:
-    message = f"Commit {path} with the labels, which cannot be weighted without it."
+    message = f"Commit {path} with the labels, which do not count without it."
     return Finding("plan_kept", message, subject=str(path))
 
 
-def _sheet_path(out: StrPath | bool | None, labels: Path, number: int) -> Path | None:
+def sheet_path(out: StrPath | bool | None, labels: Path, number: int) -> Path | None:
     if out is None or out is False:
         return None
     if out is True:
@@ -143,12 +68,26 @@ def _sheet_path(out: StrPath | bool | None, labels: Path, number: int) -> Path |
     return Path(out)
 
 
-def _write_round(
-    path: Path, rubric: Rubric, items: Sequence[Rated], labels: Path, kept: Labels | None
+def sheet_note(path: Path, labels: Path) -> Finding:
+    merge = "" if same_file(path, labels) else f", and add its rows to {labels} under the same column names"
+    return Finding("sheet_written", f"Fill in {path}{merge}.", subject=str(path))
+
+
+def write_round(
+    path: Path,
+    rubric: Rubric,
+    items: Sequence[Rated],
+    *,
+    labels: Path,
+    kept: Labels | None,
+    plan: Path,
+    inputs: Sequence[object],
 ) -> None:
     """`kept` is what the file `labels` holds. The rows take its shape, so that they can be added to it."""
+    kind = LABELS_FILE if same_file(path, labels) else FileKind("a sheet of `sample`", _is_sheet)
+    check_destination(path, [*inputs, origin(rubric).path, plan], kind)
     long = kept is not None and kept.long
-    header, rows = _table(rubric, items, plan_path(labels), long=long)
+    header, rows = _table(rubric, items, plan, long=long)
     if same_file(path, labels) and kept is not None:
         _append(path, header, rows, long=long)
         return
@@ -236,7 +175,7 @@ def _table(
                 rows += [row | {"criterion": name} for name in asked]
             else:
                 rows.append(row if asked == names else row | {_TO_LABEL: ", ".join(asked) or "nothing"})
-    to_fill = ["rater", "criterion", "label"] if long else names
+    to_fill = ["rater", "criterion", "label"] if long else ["rater", *names]
     own = [*to_fill, "note", PLAN_COLUMN]
     if any(_TO_LABEL in row for row in rows):
         own.insert(0, _TO_LABEL)

@@ -1,0 +1,262 @@
+"""The differences that people would find between two runs, from their labels of pairs drawn at random.
+
+The judge takes no part in them. A pass rules out a drop that matters, and a failure shows one, each with its
+chance of error shared among all the rounds.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from calibrant._answer import Finding
+from calibrant._calibration.consensus import raters_mark, raters_outcome, raters_verdict
+from calibrant._calibration.rated import Rated, Ratings, has_text, models_among, raters_of
+from calibrant._calibration.sampling.blind import Blind, output_id
+from calibrant._data.fields import restore_item
+from calibrant._data.reading import Reading
+from calibrant._data.tables.table import Source
+from calibrant._errors import CalibrantError, listed
+from calibrant._json import Hidden, Model
+from calibrant._release.comparison import FAILING, HOLDING, LARGE_DROP, Difference, Differences, Tables
+from calibrant._results.judgment import NOT_ASKED, Judgment, Result
+from calibrant._results.run import Run
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, judgment_of, level_spec, spoken, table_of
+from calibrant._rubric.schema import Criterion, Rubric, needs_judge
+from calibrant._scale import TOLERANCE
+from calibrant._stats.design import Floats, Mask
+from calibrant._stats.differences import SampledMean
+from calibrant._stats.figure import ALPHA, TAIL
+from calibrant._stats.looks import look_tails
+
+# Of a score's range: a fifth of a level, from 1 to 5. Pass or fail is twice as noisy, and gets `LARGE_DROP`.
+SMALL_DROP = 0.05
+
+# Of the chance of a false alarm. The first round has the most, since a bad release should cost few labels.
+_FOR_FIRST_ROUND = 0.6
+_FOR_SLICES = 0.1
+_MOST_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Labelled(Model):
+    """What a comparison's labels cover."""
+
+    pairs: int  # that count
+    differing: int  # the pairs whose outputs are not the same
+    round: int  # the last that is wholly labelled
+    more: bool  # whether more labels can be drawn, and could change the decision
+    model_labelled: bool
+    results: Hidden[dict[str, tuple[Result, Result]]]  # by id, as the raters have them
+
+
+def pairs_to_label(base: Run, new: Run, labels: Source, reading: Reading) -> Blind:
+    """All that people could tell apart, or whose verdicts a metric or a missing output may set apart."""
+    rubric, pairs = new.rubric, {}
+    if not needs_judge(rubric):
+        raise CalibrantError(f"{rubric.name} has only metrics, so its runs are compared with no labels.")
+    metrics = [criterion for criterion in rubric.criteria if criterion.moves_verdict and not criterion.judged]
+    for after in new:
+        if after.id not in base:
+            continue
+        results = base[after.id], after
+        items = [restore_item(one.id, one.item, one.columns, one.group) for one in results]
+        was, now = ([judgment_of(one, metric).value for metric in metrics] for one in results)
+        if was != now or not all(map(has_text, items)) or len({output_id(rubric, one) for one in items}) > 1:
+            pairs[after.id] = items
+    if pairs and not any(has_text(item) for items in pairs.values() for item in items):
+        raise CalibrantError(
+            "The runs hold no outputs for people to label. Score items that have their texts."
+        )
+    return Blind(rubric, "compare", pairs, labels, reading)
+
+
+def margin(figure: str, tables: Tables) -> float:
+    """The drop that a pass rules out."""
+    given = [limit for limit in (tables.tolerance, tables.max_drop) if limit is not None]
+    return min(given, default=LARGE_DROP if figure == PASS_RATE else SMALL_DROP)
+
+
+class PeoplesTables:
+    """The labelled pairs, beside the judge's `tables` of all the pairs."""
+
+    def __init__(self, base: Run, new: Run, tables: Tables, blind: Blind) -> None:
+        self._judged = tables
+        judged = [criterion for criterion in new.rubric.criteria if criterion.judged]
+        self._gated = [CRITERIA + criterion.name for criterion in judged if criterion.moves_verdict]
+        self.figures = {PASS_RATE, OVERALL, *(CRITERIA + criterion.name for criterion in judged)}
+        sizes = [len(drawn) for drawn in blind.rounds]
+        # However the labels were chosen, all of the pairs are no biased sample.
+        counted = {one.id for drawn in blind.rounds for one in drawn}
+        counted = set(blind.sets) if len(blind.rated) == len(blind.sets) else counted
+        self._differs = np.array([id in blind.sets for id in tables.new.ids])
+        self._is_labelled = np.array([id in counted for id in tables.new.ids])
+        self.results = {}
+        for id in tables.new.ids[self._is_labelled]:
+            before, after = blind.rated[id]
+            self.results[id] = (
+                _as_labelled(new.rubric, before, base[id]),
+                _as_labelled(new.rubric, after, new[id]),
+            )
+        sides = (table_of(new.rubric, (pair[side] for pair in self.results.values())) for side in (0, 1))
+        before_table, after_table = sides
+        self.tables = replace(tables, base=before_table, new=after_table)
+        self.model_labelled = bool(
+            models_among(raters_of([one for id in counted for one in blind.rated[id]]))
+        )
+
+        self._accept = look_tails(sizes, blind.plan.looks).accept if blind.plan and sizes else ALPHA
+        self._alarm = _FOR_FIRST_ROUND * ALPHA if len(sizes) <= 1 else (1 - _FOR_FIRST_ROUND) * self._accept
+
+    def differences(self, judged: Differences, part: Mask | None = None, slices: int = 1) -> Differences:
+        """In place of the judge's, for the whole run or a `part` of it. A metric's are known, and stay."""
+        alarm = self._alarm / (len(self._gated) + 1) * (1 if part is None else _FOR_SLICES / slices)
+        criteria = dict(judged.criteria)
+        for name in criteria:
+            if CRITERIA + name in self.figures:
+                criteria[name] = self._difference(CRITERIA + name, criteria[name], part, alarm)
+        pass_rate = self._difference(PASS_RATE, judged.pass_rate, part, alarm / 2)
+        return Differences(pass_rate, self._difference(OVERALL, judged.overall, part, alarm / 2), criteria)
+
+    def slice_differences(
+        self, judged: dict[str, dict[str, Differences]]
+    ) -> dict[str, dict[str, Differences]]:
+        count, values = sum(map(len, judged.values())), self._judged.new.slices
+        return {
+            column: {
+                name: self.differences(own, values[column] == name, count) for name, own in slices.items()
+            }
+            for column, slices in judged.items()
+        }
+
+    def _difference(self, figure: str, judged: Difference, part: Mask | None, alarm: float) -> Difference:
+        # A slice has few labels, so it must be cleared only where the judge has found something.
+        must_clear = part is None or judged.finding in (*FAILING, *HOLDING)
+        in_slice, part = part is not None, np.ones(len(self._differs), dtype=bool) if part is None else part
+        before, after = self.tables.base.figures[figure], self.tables.new.figures[figure]
+        inside = part[self._is_labelled]
+        rows = inside & before.applies & after.applies
+        errors = rows & (before.errors | after.errors)
+        counts = {"pairs": int(rows.sum()), "errors": int(errors.sum())}
+        blank = replace(judged, **counts, not_applicable=int((inside & ~rows).sum()), finding=None)
+
+        scores = self._judged.new.figures[figure]
+        same = part & ~self._differs & scores.applies
+        level = scores.mean(same)
+        if not rows.any():
+            if (part & self._differs & ~self._is_labelled & scores.applies).any():
+                blank = replace(blank, finding="not_ruled_out" if must_clear else None)
+            elif same.any() and not (part & self._differs & scores.applies).any():
+                return replace(blank, value=0.0, low=0.0, high=0.0, note=None, base=level, new=level)
+            note = "no labelled pair has it in both runs"
+            return replace(blank, value=None, low=None, high=None, note=note, base=None, new=None)
+
+        worst = self._mean(after.worst - before.best, rows, part, same)
+        best = self._mean(after.best - before.worst, rows, part, same)
+        finding = self._finding(figure, worst, best, alarm, must_clear=must_clear, in_slice=in_slice)
+        known = rows & before.counted & after.counted
+        base, new = before.mean(known), after.mean(known)
+        if base is None or new is None:
+            value, note = None, "n/a labels leave nothing to compare"
+        else:
+            # What is the same in both runs has the judge's score in both, which no difference depends on.
+            rest = (1 - worst.share) * (base if level is None else level)
+            base, new = worst.share * base + rest, worst.share * new + rest
+            value, note = new - base, None
+        low, high = after.span(worst.low(), best.high())
+        return replace(blank, value=value, low=low, high=high, note=note, base=base, new=new, finding=finding)
+
+    def _mean(self, differences: Floats, rows: Mask, part: Mask, same: Mask) -> SampledMean:
+        """Over the labelled `rows`. `part` and `same` are of all the pairs."""
+        sampled = (part & self._is_labelled).sum() / (part & self._differs).sum()
+        differing = rows.sum() / sampled
+        share = differing / (differing + same.sum())
+        return SampledMean(differences[rows], self.tables.units[rows], float(share), float(sampled))
+
+    def _finding(
+        self,
+        figure: str,
+        worst: SampledMean,
+        best: SampledMean,
+        alarm: float,
+        *,
+        must_clear: bool,
+        in_slice: bool,
+    ) -> str | None:
+        """From the changes with what is unknown at its worst, and at its best."""
+        tolerance, max_drop = self.tables.tolerance, self.tables.max_drop
+        if best.high(alarm) < -(tolerance or 0):
+            return "regression"
+        if max_drop is not None and not in_slice and best.high_here(alarm) < -max_drop - TOLERANCE:
+            return "past_max_drop"
+
+        def rules_out_a_drop(change: SampledMean) -> bool:
+            # A tolerance is a promise about items like these, with labels or without.
+            if tolerance is not None and change.cautious_low(self._accept) < -tolerance:
+                return False
+            return change.low_here(self._accept) >= -margin(figure, self.tables) - TOLERANCE
+
+        if must_clear and not rules_out_a_drop(worst):
+            if rules_out_a_drop(best):
+                return "open"
+            return "large_drop" if worst.sampled == 1 and tolerance is None else "not_ruled_out"
+        if best.high() < 0:
+            return "possible" if tolerance is None else "tolerated"
+        return "improvement" if worst.low(alarm) > 0 else None
+
+    def judge_errors(self, people: Differences, judged: Differences) -> Iterator[Finding]:
+        """The figures whose change the judge gets wrong, by more than chance and by enough to matter."""
+        judges, everything = self._judged.at(*[np.flatnonzero(self._is_labelled)] * 2), self._differs | True
+        said, found = dict(people.named()), dict(judged.named())
+        figures = [name for name in (*self._gated, PASS_RATE) if name in said]
+        for figure in figures:
+            gaps = _changes(judges, figure) - _changes(self.tables, figure)
+            rows, own, theirs = ~np.isnan(gaps), said[figure].value, found[figure].value
+            if not rows.any() or own is None or theirs is None:
+                continue
+            gap, tail = self._mean(gaps / 2, rows, everything, ~everything), TAIL / len(figures)
+            matters = abs(own - theirs) >= SMALL_DROP * abs(self.tables.new.figures[figure].width)
+            if matters and (gap.low(tail) > 0 or gap.high(tail) < 0):
+                lean = np.nan_to_num(gaps) * np.sign(gap.observed)
+                ids = list(self.tables.new.ids[np.argsort(-lean, kind="stable")[: (lean > SMALL_DROP).sum()]])
+                spec = f"+z{level_spec(figure)}"
+                message = (
+                    f"The judge is wrong about the change in {spoken(figure)}: it finds {theirs:{spec}}, and "
+                    f"the labels {own:{spec}}. They are furthest apart on {listed(ids[:_MOST_SHOWN])}."
+                )
+                values = {"figure": figure, "judge": theirs, "labels": own, "ids": ids}
+                yield Finding("judge_wrong", message, "note", figure, values)
+
+
+def _changes(tables: Tables, figure: str) -> Floats:
+    """NaN where either side is unknown."""
+    before, after = tables.base.figures[figure], tables.new.figures[figure]
+    return np.where(before.errors | after.errors, np.nan, after.worst - before.worst)
+
+
+def _as_labelled(rubric: Rubric, rated: Rated, result: Result) -> Result:
+    """The result that the raters' labels give. Their n/a is unknown, unless the criterion allows for one."""
+    labels = {
+        name: steps
+        for name, steps in rated.labels.items()
+        if rubric.scales[name].optional or _are_scores(list(steps.values()))
+    }
+    judged = {criterion.name: judgment_of(result, criterion) for criterion in rubric.criteria}
+    rated = replace(rated, labels=labels, judgments={name: (one,) for name, one in judged.items()})
+    judgments = {criterion.name: _judgment(criterion, rated) for criterion in rubric.criteria}
+    overall = raters_outcome(rubric, rated).overall
+    return replace(result, verdict=raters_verdict(rubric, rated), overall=overall, criteria=judgments)
+
+
+def _are_scores(steps: Sequence[Ratings]) -> bool:
+    """False where most of the raters said n/a."""
+    return all(2 * list(ratings.values()).count(None) <= len(ratings) for ratings in steps)
+
+
+def _judgment(criterion: Criterion, rated: Rated) -> Judgment:
+    mark = raters_mark(criterion, rated)
+    if mark.status != "ok":
+        return NOT_ASKED if mark.status == "skipped" else Judgment(mark.status)
+    worst, best = criterion.scale.ends
+    level = mark.floored if criterion.scale.ordinal else None
+    return Judgment("ok", level, worst + (best - worst) * mark.value, mark.value)
