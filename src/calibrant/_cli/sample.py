@@ -47,7 +47,9 @@ def sample(
         Option(help="The sheet to write, or the labels file to add it to. [default: LABELS.round-N.csv]"),
     ] = None,
     by: SystemsOption = None,
-    criterion: Annotated[str | None, Option(metavar="NAME", help="As it will be given to rank.")] = None,
+    criterion: Annotated[
+        list[str] | None, Option(metavar="NAME", help="As it will be given to rank.")
+    ] = None,
     max_drop: MaxDropOption = None,
     tolerance: ToleranceOption = None,
     as_json: JsonFlag = False,
@@ -56,7 +58,7 @@ def sample(
     """Draw the next round of items to label, and write them as a sheet."""
     from calibrant._release.sample import sample as draw
 
-    options = table.arguments() | {"by": by or (), "criterion": criterion}
+    options = table.arguments() | {"by": by or (), "criterion": criterion or ()}
     options |= {"max_drop": max_drop, "tolerance": tolerance}
     drawn = draw(
         rubric, scores, labels=labels, data=data, n=n, seed=seed, for_=purpose, out=out or True, **options

@@ -82,8 +82,8 @@ def open_session(
 
     criteria = criteria_to_label(rubric, criterion)
     settings = {"by": by or None, "max_drop": max_drop, "tolerance": tolerance}
-    if for_ == "rank" and len(criterion) == 1:
-        settings["criterion"] = criterion[0]
+    if for_ == "rank":
+        settings["criterion"] = criterion or None
     if contest := contest_for(for_, rubric, scores, labels, reading, settings):
         outputs = [rated.item for ids in contest.blind.sets.values() for rated in contest.blind.items(ids)]
         store = _open_store(rubric, list(filter(None, outputs)), labels, rater)

@@ -157,13 +157,13 @@ class ContestSession(RoundsSession):
         blind = self._contest.blind
         blind.read()
         if blind.can_go_on and self._contest.wanted() is not None:
-            text = "The labels do not settle it yet. Go on here, or run the command below for the figures so far."
+            text = "More labels are needed. Go on here. The command below gives the figures so far."
             return RoundOutcome("Not yet", text, more=True)
         return RoundOutcome("Enough", f"{self._contest.ending} The command below gives the answer.")
 
 
 class PoolSession(RoundsSession):
-    """`inputs` are the arguments that `calibrate` and `estimate` share, and `correction` is `calibrate`'s own."""
+    """`inputs` are the arguments that `calibrate` and `estimate` share. `correction` is `calibrate`'s own."""
 
     def __init__(
         self,

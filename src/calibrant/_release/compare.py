@@ -286,7 +286,7 @@ def compare(
 
 
 def _moved(base: Run, new: Run, asked: Command) -> tuple[Shift | None, list[Finding]]:
-    """A judge's error is not the same on outputs of two kinds, unless labels have shown it to hold on both."""
+    """A judge's error is not the same on outputs of two kinds, unless labels have shown that it holds."""
     profiles = [profile_of_run(run) for run in (base, new)]
     shift = shift_from(profiles[:1], profiles[1])
     if shift is None:
@@ -296,8 +296,8 @@ def _moved(base: Run, new: Run, asked: Command) -> tuple[Shift | None, list[Find
         unlike = shift_from(heading_of(new).profiles, profiles[1])
         if unlike and unlike.moved:
             message = (
-                f"The outputs of both runs differ from those that the judge was calibrated on: {unlike.account}. "
-                "Go by the differences between the runs, and not by either one's figures."
+                f"The outputs of both runs differ from those that the judge was calibrated on: "
+                f"{unlike.account}. Go by the differences between the runs, and not by either one's figures."
             )
             return shift, [Finding("both_runs_moved", message, values=unlike.to_dict())]
         return shift, []

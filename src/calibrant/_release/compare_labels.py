@@ -95,8 +95,8 @@ class PeoplesTables:
         for id in tables.new.ids[self._is_labelled]:
             before, after = blind.rated[id]
             self.results[id] = (
-                _as_labelled(new.rubric, before, base[id]),
-                _as_labelled(new.rubric, after, new[id]),
+                as_labelled(new.rubric, before, base[id]),
+                as_labelled(new.rubric, after, new[id]),
             )
         sides = (table_of(new.rubric, (pair[side] for pair in self.results.values())) for side in (0, 1))
         before_table, after_table = sides
@@ -234,7 +234,7 @@ def _changes(tables: Tables, figure: str) -> Floats:
     return np.where(before.errors | after.errors, np.nan, after.worst - before.worst)
 
 
-def _as_labelled(rubric: Rubric, rated: Rated, result: Result) -> Result:
+def as_labelled(rubric: Rubric, rated: Rated, result: Result) -> Result:
     """The result that the raters' labels give. Their n/a is unknown, unless the criterion allows for one."""
     labels = {
         name: steps

@@ -1,13 +1,13 @@
-"""`sample`: draw the next round to label, for a judge's acceptance, an estimate, a comparison or a ranking."""
+"""`sample`: draw the next round to label, for whichever command the labels are to settle."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
-from calibrant._answer import Answer, Step, collecting, warn
+from calibrant._answer import Answer, collecting, warn
 from calibrant._calibration.rated import check_files_differ
 from calibrant._calibration.sampling.blind import Contest
-from calibrant._calibration.sampling.plan import how_to_finish, save_plan
+from calibrant._calibration.sampling.plan import SamplingPlan, how_to_finish, save_plan
 from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.sampling.rounds import (
     MOST_IN_A_ROUND,
@@ -17,7 +17,7 @@ from calibrant._calibration.sampling.rounds import (
     correction_of,
     labels_so_far,
 )
-from calibrant._calibration.sampling.sheet import Round, plan_note, sheet_note, sheet_path, write_round
+from calibrant._calibration.sampling.sheet import Round, round_notes, sheet_path, write_round
 from calibrant._calibration.scores import ScoreSource, ScoreSources, each_source, read_scores
 from calibrant._commands import Command, option
 from calibrant._data.items import read_items
@@ -45,7 +45,7 @@ def sample(
     for_: str | None = None,
     out: StrPath | bool | None = None,
     by: str | Sequence[str] = (),
-    criterion: str | None = None,
+    criterion: str | Sequence[str] = (),
     max_drop: float | None = None,
     tolerance: float | None = None,
     **options: Unpack[ReadingOptions],
@@ -73,47 +73,72 @@ def sample(
         raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {n}.")
     rubric = Rubric.load(rubric)
     check_files_differ(labels, sources)
-    settings = {"by": by or None, "criterion": criterion, "max_drop": max_drop, "tolerance": tolerance}
-    contest = contest_for(for_, rubric, sources, labels, reading, settings)
-    if contest is None:
-        items = None if data is None else read_items(data, reading)
-        pool = Pool.of(rubric, read_scores(sources[0], rubric, reading), items)
-        rounds = Rounds(rubric, pool, labels, n, seed, for_)
+    settings = {
+        "by": by or None,
+        "criterion": criterion or None,
+        "max_drop": max_drop,
+        "tolerance": tolerance,
+    }
+    if contest := contest_for(for_, rubric, sources, labels, reading, settings):
+        return _round_of_contest(contest, rubric, labels, n, seed, out, asked)
 
+    items = None if data is None else read_items(data, reading)
+    pool = Pool.of(rubric, read_scores(sources[0], rubric, reading), items)
+    rounds = Rounds(rubric, pool, labels, n, seed, for_)
     with locked(labels):
-        if contest:
-            blind = contest.blind
-            before, ids = blind.plan, contest.go_on(n, seed)
-            if not ids:
-                return _no_round(contest, str(for_), asked)
-            assert blind.plan is not None
-            plan, path, given, rated = blind.plan, blind.path, blind.labels, blind.items(ids)
-            number, is_new, then = len(blind.rounds) + 1, plan != before, contest.then
-        else:
-            before, given = rounds.reload(), labels_so_far(rubric, labels, reading)
-            waiting = rounds.waiting(given)
-            plan = before if before and waiting else rounds.draw(given)
-            number, ids = waiting or (len(plan.rounds), [one.id for one in plan.rounds[-1]])
-            path, rated, is_new = rounds.path, rounds.items(ids), not waiting
-            then = after_round(plan, correction_of(rubric))
+        plan, given = rounds.reload(), labels_so_far(rubric, labels, reading)
+        waiting = rounds.waiting(given)
+        plan = plan if plan and waiting else rounds.draw(given)
+        number, ids = waiting or (len(plan.rounds), [one.id for one in plan.rounds[-1]])
         if sheet := sheet_path(out, labels, number):
-            write_round(sheet, rubric, rated, labels=labels, kept=given, plan=path, inputs=[*sources, data])
-        if is_new:
-            save_plan(path, plan)
-
-    to_label = counted(len(ids), "output" if contest else "item")
-    if not is_new:
+            write_round(sheet, rubric, rounds.items(ids), labels, given, rounds.path, [*sources, data])
+        if not waiting:
+            save_plan(rounds.path, plan)
+    to_label = counted(len(ids), "item")
+    if waiting:
         mend = how_to_finish(rubric, only_verdicts=bool(given and given.verdicts and not given.labels))
-        warn(
-            "round_unfinished", f"Round {number} still lacks labels for {to_label} in {labels}. {mend}", path
-        )
-    pool_size = f"a pool of {plan.pool_size:,}"
-    if for_ == "compare":
-        pool_size = f"{len(plan.rounds[number - 1]):,} of the {counted(plan.pool_size, 'pair')} that differ"
-    headline = f"Round {number} of at most {plan.looks}: {to_label} {'' if is_new else 'still '}to label"
-    notes = [*([sheet_note(sheet, labels)] if sheet else []), plan_note(path)]
-    answer = Answer.of(notes, headline=f"{headline}, from {pool_size}.", asked=asked, then=then)
-    return Round(tuple(ids), number, plan.looks, is_new, plan.design, plan.pool_size, path, sheet, answer)
+        message = f"Round {number} still lacks labels for {to_label} in {labels}. {mend}"
+        warn("round_unfinished", message, rounds.path)
+    headline = _headline(number, plan, to_label, f"a pool of {plan.pool_size:,}", is_new=not waiting)
+    then = after_round(plan, correction_of(rubric))
+    answer = Answer.of(round_notes(sheet, labels, rounds.path), headline=headline, asked=asked, then=then)
+    return Round(
+        tuple(ids), number, plan.looks, not waiting, plan.design, plan.pool_size, rounds.path, sheet, answer
+    )
+
+
+def _round_of_contest(
+    contest: Contest,
+    rubric: Rubric,
+    labels: Path,
+    n: int | None,
+    seed: int | None,
+    out: StrPath | bool | None,
+    asked: Command,
+) -> Round:
+    blind, earlier = contest.blind, contest.blind.plan
+    with locked(labels):
+        ids = contest.go_on(n, seed)
+        plan, number = blind.plan, len(blind.rounds) + bool(ids)
+        if sheet := sheet_path(out if ids else None, labels, number):
+            inputs = cast(list[object], asked.options["scores"])
+            write_round(sheet, rubric, blind.items(ids), labels, blind.labels, blind.path, inputs)
+    is_new = bool(ids) and plan != earlier
+    if plan and ids:
+        drawn = f"a pool of {plan.pool_size:,}"
+        if blind.design == "compare":
+            drawn = f"{len(plan.rounds[number - 1]):,} of the {counted(plan.pool_size, 'pair')} that differ"
+        headline = _headline(number, plan, counted(len(ids), "output"), drawn, is_new=is_new)
+        answer = Answer.of(round_notes(sheet, labels, blind.path), headline=headline, then=contest.then)
+    else:
+        answer = Answer.of(headline=f"There is nothing more to label. {contest.ending}", then=contest.then)
+    looks = plan.looks if plan else 0
+    return Round(tuple(ids), number, looks, is_new, blind.design, len(blind.sets), blind.path, sheet, answer)
+
+
+def _headline(number: int, plan: SamplingPlan, to_label: str, source: str, *, is_new: bool) -> str:
+    still = "" if is_new else " still"
+    return f"Round {number} of at most {plan.looks}: {to_label}{still} to label, from {source}."
 
 
 def contest_for(
@@ -137,10 +162,3 @@ def contest_for(
     if purpose == "compare":
         return compare_contest(rubric, scores, labels, reading, given)
     return None
-
-
-def _no_round(contest: Contest, purpose: str, asked: Command) -> Round:
-    blind, then = contest.blind, Step("See the answer.", contest.then.command)
-    answer = Answer.of(headline=f"Nothing more to label. {contest.ending}", asked=asked, then=then)
-    looks = blind.plan.looks if blind.plan else 0
-    return Round((), len(blind.rounds), looks, False, purpose, len(blind.sets), blind.path, None, answer)

@@ -4,6 +4,7 @@ An output goes by a hash of its text. So its id tells a rater nothing, equal out
 label is ever taken for one of another text. One labels file can serve many comparisons, each with its plan.
 """
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -26,7 +27,7 @@ from calibrant._calibration.sampling.plan import (
     load_plan,
     save_plan,
 )
-from calibrant._data.item import Item
+from calibrant._data.item import Item, as_text
 from calibrant._data.labels.reading import Labels, bare_id, read_labels, respelled
 from calibrant._data.labels.texts import other_outputs, plain_text, spellings
 from calibrant._data.reading import DEFAULT_READING, Reading
@@ -45,7 +46,10 @@ _PLAN_NAME = re.compile(r".*\.(compare|rank)-[0-9a-f]{8}\.plan\.json")
 
 def output_id(rubric: Rubric, item: Item) -> str:
     """The same for any two items that raters cannot tell apart."""
-    return "o-" + digest(sorted(_hashes(rubric, item)), 12)
+    if not has_text(item):
+        return "o-" + digest(item.id, 12)
+    calls = [as_text(item.fields[name]) for name in ("tool_calls", "tool_log") if name in item.fields]
+    return "o-" + digest([*sorted(_hashes(rubric, item)), *calls], 12)
 
 
 def _hashes(rubric: Rubric, item: Item) -> set[str]:
@@ -70,7 +74,7 @@ class Blind:
         source: Source,
         reading: Reading = DEFAULT_READING,
     ) -> None:
-        self._rubric, self._design, self._source, self._reading = rubric, design, source, reading
+        self._rubric, self.design, self._source, self._reading = rubric, design, source, reading
         self.sets = {key: [output_id(rubric, item) for item in items] for key, items in sets.items()}
         self._items: dict[str, Item] = {}
         self._by_own_id: defaultdict[str, set[str]] = defaultdict(set)
@@ -85,10 +89,10 @@ class Blind:
     def read(self) -> None:
         """Take up the labels and the plan as they are now."""
         file = Path(self._source) if isinstance(self._source, str | os.PathLike) else None
-        self._brought: set[str] = set()  # the outputs that have rows under their own ids
+        self._brought: dict[str, str] = {}  # the outputs that have rows under an id of their own, and that id
         self.labels = None if file and not (file.exists() and file.stat().st_size) else self._read_labels()
 
-        ending = f".{self._design}-{self._pool[:8]}.plan.json"
+        ending = f".{self.design}-{self._pool[:8]}.plan.json"
         file = file or Path("labels")
         # A filled sheet, or a file that was renamed, names its plan in its rows.
         names = [file.stem + ending, *(self.labels.plans if self.labels else ())]
@@ -134,58 +138,38 @@ class Blind:
     def asked(self, drawn: Iterable[Drawn]) -> list[str]:
         """The outputs to put to raters. Those of a set stand together, in an order that tells nothing."""
         ids = dict.fromkeys(id for one in drawn for id in sorted(self.sets[one.id]))
-        known = self._brought - self._lacking
+        known = self._brought.keys() - self._lacking
         return [id for id in ids if id not in known and has_text(self._items[id])]
 
     def items(self, ids: Iterable[str]) -> list[Rated]:
         return [self._outputs[id] for id in ids]
 
     def draw(self, rates: Mapping[str, float], n: int | None, seed: int | None) -> None:
-        """Save one more round, drawn by these rates. A set with no rate has 1."""
-        total = len(self.sets)
-        looks = min(MOST_ROUNDS, -(-total // (n or FIRST_ROUND)))
-        plan = self.plan or SamplingPlan(
-            design=self._design,
-            seed=seed or 0,
-            looks=looks,
-            pool=self._pool,
-            strata=(total,),
-            effective_pool=float(total),
-        )
-        # Any change to an output gives a new order. Else mending the items that were shown would pass.
-        order = sorted(self.sets, key=lambda key: digest([plan.seed, plan.pool, key]))
-        taken = {one.id for one in plan.drawn}
-        left = [key for key in order if key not in taken]
-        start = int(digest([plan.seed, plan.pool, len(taken)], 8), 16) / 16**8
-        size = min(n or _next_size(plan), len(left))
-        picked, chances = systematic_draw(np.array([rates.get(key, 1.0) for key in left]), size, start)
-        drawn = tuple(
-            Drawn(left[row], chance=float(f"{chance:.6g}"), text=" ".join(sorted(self.sets[left[row]])))
-            for row, chance in zip(picked, chances, strict=True)
-        )
-        self.plan = replace(plan, rounds=(*plan.rounds, drawn))
+        """Save one more round."""
+        self.plan = with_round(self.plan, self.design, self._pool, self.sets, rates, n, seed)
         save_plan(self.path, self.plan)
 
     def _read_labels(self) -> Labels:
-        untied: dict[str, str] = {}
+        untied = []
 
         def id_of(id: str, cells: Mapping[str, Any]) -> str:
-            if _OUTPUT_ID.fullmatch(bare_id(id)):
-                return bare_id(id)
-            if found := self._output_in(id, cells):
-                self._brought.add(found)
+            id = bare_id(id)
+            if _OUTPUT_ID.fullmatch(id):
+                return id
+            found = self._output_in(id, cells)
+            if found and self._brought.setdefault(found, id) == id:  # of two copies, the first counts
                 return found
-            apart = f"{id} {digest(list(cells.items()))}"  # two such rows are not two labels of one item
-            untied[apart] = id
-            return apart
+            if id in self._by_own_id and not found:
+                untied.append(id)
+            return f"{id} {digest(list(cells.items()))}"  # two such rows are not two labels of one item
 
         given = read_labels(self._source, self._rubric.scales, self._reading, id_of=id_of)
         stale = other_outputs(given.texts, [self._items[id] for id in self._brought])
-        if untied or stale:
+        if ids := dict.fromkeys([*untied, *(self._brought[id] for id in stale)]):
             message = (
-                f"{given.name}: left out the labels of {counted(len(untied) + len(stale), 'row')} that are "
-                f"not shown to be of these outputs, such as {listed([*untied.values(), *stale], 3)}. Where "
-                "runs share an id, a row needs the `output` that was labelled, or its `item_hash`."
+                f"{given.name}: left out labels for {counted(len(ids), 'id')} ({listed(ids, 3)}), which are "
+                "not shown to be of these outputs. Where runs share an id, a row needs the `output` that was "
+                "labelled, or its `item_hash`."
             )
             warn("labels_of_other_text", message, given.name)
         labels = respelled(given, self._items.keys() - stale)
@@ -194,13 +178,46 @@ class Blind:
 
     def _output_in(self, id: str, cells: Mapping[str, Any]) -> str | None:
         """The one output that a row under an item's own id can be of."""
-        found = list(self._by_own_id.get(bare_id(id), ()))
+        found = list(self._by_own_id.get(id, ()))
         if seen := cells.get("item_hash"):
             found = [one for one in found if seen in _hashes(self._rubric, self._items[one])]
         elif len(found) > 1:
             texts = set(map(plain_text, cells.values()))
             found = [one for one in found if texts & spellings(self._items[one], "output")]
         return found[0] if len(found) == 1 else None
+
+
+def with_round(
+    plan: SamplingPlan | None,
+    design: DesignName,
+    pool: str,
+    sets: Mapping[str, Sequence[str]],
+    rates: Mapping[str, float],
+    n: int | None,
+    seed: int | None,
+) -> SamplingPlan:
+    """The plan with one more round of `sets`, drawn by these rates. A set with no rate has 1."""
+    total = len(sets)
+    plan = plan or SamplingPlan(
+        design=design,
+        seed=seed or 0,
+        looks=min(MOST_ROUNDS, math.ceil(total / (n or FIRST_ROUND))),
+        pool=pool,
+        strata=(total,),
+        effective_pool=float(total),
+    )
+    # Any change to an output gives a new order. Else mending just the items that were shown would pass.
+    taken = {one.id for one in plan.drawn}
+    left = sorted(sets.keys() - taken, key=lambda key: (rates.get(key, 1.0), digest([plan.seed, pool, key])))
+    start = int(digest([plan.seed, pool, len(taken)], 8), 16) / 16**8
+    size = min(n or _next_size(plan), len(left))
+    picked, chances = systematic_draw(np.array([rates.get(key, 1.0) for key in left]), size, start)
+    drawn = [
+        Drawn(left[row], chance=float(f"{chance:.6g}"), text=" ".join(sorted(sets[left[row]])))
+        for row, chance in zip(picked, chances, strict=True)
+    ]
+    drawn.sort(key=lambda one: digest([plan.seed, "order", one.id]))  # so that it hides the rates
+    return replace(plan, rounds=(*plan.rounds, tuple(drawn)))
 
 
 def _next_size(plan: SamplingPlan) -> int:
@@ -218,13 +235,14 @@ class Contest:
     blind: Blind
     wanted: Callable[[], Mapping[str, float] | None]  # the sets' drawing rates, or None once it is settled
     then: Step  # the command that reads the labels
+    size: int | None = None  # of a round, unless the user names one
 
     def go_on(self, n: int | None, seed: int | None) -> list[str]:
         """The outputs to label next, for which it draws a round if need be. There are none at the end."""
         blind = self.blind
         blind.read()
         while blind.can_go_on and not blind.waiting and (rates := self.wanted()) is not None:
-            blind.draw(rates, n, seed)
+            blind.draw(rates, n or self.size, seed)
         return blind.waiting
 
     @property

@@ -68,16 +68,17 @@ def sheet_path(out: StrPath | bool | None, labels: Path, number: int) -> Path | 
     return Path(out)
 
 
-def sheet_note(path: Path, labels: Path) -> Finding:
-    merge = "" if same_file(path, labels) else f", and add its rows to {labels} under the same column names"
-    return Finding("sheet_written", f"Fill in {path}{merge}.", subject=str(path))
+def round_notes(sheet: Path | None, labels: Path, plan: Path) -> list[Finding]:
+    if sheet is None:
+        return [plan_note(plan)]
+    merge = "" if same_file(sheet, labels) else f", and add its rows to {labels} under the same column names"
+    return [Finding("sheet_written", f"Fill in {sheet}{merge}.", subject=str(sheet)), plan_note(plan)]
 
 
 def write_round(
     path: Path,
     rubric: Rubric,
     items: Sequence[Rated],
-    *,
     labels: Path,
     kept: Labels | None,
     plan: Path,
@@ -89,7 +90,7 @@ def write_round(
     long = kept is not None and kept.long
     header, rows = _table(rubric, items, plan, long=long)
     if same_file(path, labels) and kept is not None:
-        _append(path, header, rows, long=long)
+        append_rows(path, header, rows, long=long)
         return
     # Whatever else an earlier sheet holds was typed by a rater, in whichever column.
     typed = _cells(path, but={"step", _TO_LABEL, *chain(*rows)})
@@ -101,7 +102,7 @@ def write_round(
     write_table(path, header, ([row.get(column) for column in header] for row in rows), sheet="labels")
 
 
-def _append(path: Path, header: Sequence[str], rows: Sequence[SheetRow], *, long: bool) -> None:
+def append_rows(path: Path, header: Sequence[str], rows: Sequence[SheetRow], *, long: bool) -> None:
     """Those rows that the labels file does not have yet."""
     if path.suffix.lower() == ".xlsx":
         raise CalibrantError(
