@@ -24,7 +24,6 @@ from calibrant._release.trust import (
     cut_short,
     judge_findings,
     run_options,
-    score_again,
     under_present_record,
 )
 from calibrant._results.file import is_results_file
@@ -38,6 +37,7 @@ from calibrant._results.run import (
     lacks_raw_scores,
     profile_of_run,
     run_of,
+    score_again,
     summary_of,
     with_heading,
 )
@@ -530,7 +530,7 @@ def as_recorded(run: Run, record: StrPath | None, trust_judge: bool) -> tuple[Ru
         # Results hold no hidden states, so a head on those cannot be put on a stored run, or taken off it.
         if any(now[name].errors > was[name].errors for name in was):
             message = "The judge was fitted anew after this run, whose scores are not the accepted ones."
-            again = score_again(run, "Score again, under the present record.")
+            again = score_again(heading_of(run), "Score again, under the present record.")
             findings.append(Finding("head_changed", message, "note" if trust_judge else "hold", remedy=again))
             return with_heading(run, acceptance=recorded.acceptance), findings
     return recorded.run, findings
