@@ -99,7 +99,8 @@ def series(rng, design):
         scores = table(
             values_at(rng, quality, mean_for(rate)), items, design.size, rng.random(count) < design.errors
         )
-        batches.append(Batch(**vars(scores), name=str(period), heading=HEADING, outputs=rows, times=rows))
+        unused = dict.fromkeys(("origins", "outputs", "times"), rows)
+        batches.append(Batch(**vars(scores), name=str(period), heading=HEADING, **unused))
     return batches
 
 
