@@ -31,13 +31,14 @@ from calibrant._errors import CalibrantError, first_problem
 from calibrant._files import FileKind, StrPath, check_format, write_text
 from calibrant._json import Model, Omittable, adapter
 from calibrant._project import find_in_project
-from calibrant._results.profile import Profile
+from calibrant._results.profile import Profile, shift_from
 from calibrant._results.signature import Signature
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._stats.figure import Bounds, Confusion, Figure
 from calibrant._stats.leniency import Split
 
-# Format 2 added the one-sided bounds and the gap, and format 3 the `splits` and the count of `failures`.
+# Format 2 added the one-sided bounds and the gap, and format 3 the `splits`, the count of `failures`,
+# the profile, the rows and the spot checks.
 FORMAT = 3
 PLACES = 4  # of its figures
 _ROUNDING = 0.5 * 10**-PLACES
@@ -48,6 +49,7 @@ HEADS = FileKind.starting("a record's heads", rb'\s*\{\s*"[^"]+":\s*\{\s*"layer"
 MODEL_LABELLED = "The items are model-labelled, so these figures do not show agreement with people."
 
 Basis = Literal["criteria", "verdict"]  # `verdict` where the raters gave nothing else
+Rows = str  # a short hash of each labelled text, with spaces between
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,18 @@ class RecordedPart(Part):
     judge_pass_rate: float | None = None
 
 
+@dataclass(frozen=True)
+class SpotCheck(Model):
+    """A test of the accepted judge on fresh labels, which came to a decision."""
+
+    holds: bool
+    reasons: tuple[str, ...]
+    labels: LabelSet
+    figures: Mapping[str, Mapping[str, float | None]]  # by part and statistic
+    rows: Rows
+    profile: Profile | None  # of the outputs that it speaks for
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record(Model):
     format: int = FORMAT
@@ -96,11 +110,20 @@ class Record(Model):
     figures: Mapping[str, Any] = field(default_factory=dict)  # as stored; read `criteria` and `verdict`
     fields_some_lacked: Omittable[tuple[str, ...]] = ()  # shown to the judge with some items, and not all
     tuned_on: Omittable[tuple[str, ...]] = ()  # the rubric's, whose items were left out
+    rows: Rows = ""
     profile: Omittable[Profile | None] = None  # of the outputs that it was calibrated on
+    checks: Omittable[tuple[SpotCheck, ...]] = ()  # the oldest first
 
     @property
     def profiles(self) -> tuple[Profile, ...]:
-        return (self.profile,) if self.profile else ()
+        """Of each kind of output on which the judge is known to hold."""
+        return tuple(filter(None, [self.profile, *(check.profile for check in self.checks if check.holds)]))
+
+    def failed_checks(self, outputs: Profile | None = None) -> list[SpotCheck]:
+        """Those that speak against the judge on these outputs: all but any that they plainly differ from."""
+        failed = [check for check in self.checks if not check.holds]
+        shifts = [shift_from([check.profile], outputs) for check in failed]
+        return [check for check, shift in zip(failed, shifts, strict=True) if not (shift and shift.moved)]
 
     @property
     def heads(self) -> Mapping[str, Head]:
@@ -139,9 +162,17 @@ class Record(Model):
         return rulings
 
     @property
-    def decision(self) -> Decision:
-        """Today's, which is never better than the stored one."""
+    def calibrated(self) -> Decision:
+        """Today's decision on its own figures, which is never better than the stored one."""
         return together([self.stored_decision, *(ruling.decision for ruling in self.rulings.values())])
+
+    def decision_on(self, outputs: Profile | None) -> Decision:
+        return "rejected" if self.failed_checks(outputs) else self.calibrated
+
+    @property
+    def decision(self) -> Decision:
+        """On outputs of which nothing is known."""
+        return self.decision_on(None)
 
     @property
     def findings(self) -> list[Finding]:
@@ -156,7 +187,13 @@ class Record(Model):
             message = "The record rests on model-labelled items, so it does not show agreement with people."
             cautions.append(Finding("model_labelled", message, "warning"))
             stored = stored[1:]
-        if self.decision == "accepted":
+        elif any(check.holds and check.labels.model_labelled for check in self.checks):
+            message = "The record was extended on model-labelled items, which show no agreement with people."
+            cautions.append(Finding("model_labelled", message, "warning"))
+        for check in self.failed_checks():
+            message = f"The judge failed a spot check, for outputs like that check's. {check.reasons[0]}"
+            cautions.append(Finding("spot_check_failed", message, "warning"))
+        if self.calibrated == "accepted":
             cautions += [Finding("at_calibration", f"At calibration: {one}", "warning") for one in stored]
         return cautions
 

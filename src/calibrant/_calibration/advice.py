@@ -12,6 +12,7 @@ from calibrant._calibration.forecast import LabelForecast, label_range, too_clos
 from calibrant._calibration.rated import models_among
 from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration, Remedy
 from calibrant._calibration.selection import was_improved
+from calibrant._calibration.spot_check import FEWEST_ITEMS
 from calibrant._commands import Command
 from calibrant._errors import counted, listed
 from calibrant._judge.registry import backend_for
@@ -21,6 +22,7 @@ from calibrant._stats.agreement import SAME_LABEL
 from calibrant._stats.figure import Figure
 
 _OFFSET = 0.05  # of the scale: a smaller bias explains no rejection
+_LONG_CHECK = 80  # labels, which would do for a calibration
 _LOW_ALPHA = 0.4
 _LENGTH_BIAS = 0.2
 _MISLEADING_GAP = 0.1
@@ -53,6 +55,11 @@ def answered(found: Calibration, asked: Command, unlabelled: int, can_gate: bool
 
 def headline(found: Calibration) -> str:
     raters = "a model's labels" if found.model_labelled else "the raters"
+    if found.spot_check:
+        state = {"accepted": "holds", "rejected": "does not hold"}.get(
+            found.decision, "is not yet shown to hold"
+        )
+        return f"In a spot check against {raters}, the judge {state} on these outputs. {caught(found)}"
     if found:
         return f"The judge agrees with {raters} well enough. {caught(found)}"
     names = [name for name, part in found.criteria.items() if part.decision == found.decision]
@@ -116,6 +123,8 @@ def findings_of(found: Calibration) -> Iterator[Finding]:
             message += f" The commonest cause: {found.criteria[criteria[0]].unscored_cause}."
         yield replace(first, message=message, values={**first.values, "parts": names})
 
+    if found.spot_check and not any(part.reasons for part in found.parts.values()):
+        yield Finding("judge_holds", "It errs here much as it did in calibration, so nothing was refitted.")
     if found.basis == "verdict":
         yield Finding("only_verdicts", "The labels are only verdicts, so the decision rests on those alone.")
     if models := models_among(found.labels.raters):
@@ -234,6 +243,8 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
     judging = {"data": asked.options.get("data") or "DATA", **_judge_options(found, asked)}
     if mend := _to_mend(found, codes, judging):
         return "inspect", mend
+    if found.spot_check or "spot_check_failed" in codes:
+        return _after_a_check(found, asked, codes, unlabelled)
 
     more = found.forecast if found.forecast and not too_close(found.forecast, found.sampling) else None
     if more and codes & {"too_few_items", "too_few_groups"}:
@@ -268,6 +279,26 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
     judging |= {"judge": ["MODEL", "OTHER_MODEL"], "scores": None}
     text = f"{why}Try stronger models as the judge, side by side on these same labels."
     return "stronger_judge", step(text, "calibrate", **judging, each_judge=True)
+
+
+def _after_a_check(
+    found: Calibration, asked: Command, codes: set[str], unlabelled: int
+) -> tuple[Remedy, Step]:
+    if "spot_check_failed" in codes:
+        text = "Calibrate on the labels of that check, and on more like them."
+        return "label", step(
+            text, "calibrate", scores="CHECKED_RESULTS", data=None, labels="ITS_LABELS", anew=True
+        )
+    if found.decision == "rejected":
+        text = "The record now holds back outputs like these. Read the items, and calibrate on such outputs."
+        return "inspect", step(text, "calibrate", anew=True)
+    if found.sampling.left:
+        return "label", step("Label another round.", "sample")
+    labelled = found.labels.items
+    if labelled >= _LONG_CHECK or found.sampling.plan or not unlabelled:
+        return "label", step("Calibrate on these outputs, in place of a check.", "calibrate", anew=True)
+    more = max(labelled, FEWEST_ITEMS)
+    return "label", _label_more(found, asked, LabelForecast(more, more, more, more, 0.5), unlabelled)
 
 
 def _to_mend(found: Calibration, codes: set[str], judging: dict[str, object]) -> Step | None:

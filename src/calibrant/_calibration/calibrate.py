@@ -6,8 +6,10 @@ A label goes through these modules, in this order:
 2. `selection` says whether it counts, and how much of the pool it stands for.
 3. `consensus` pools it with the other raters' labels, and pairs that with the judge's score. With the item's
    other labels it also gives the raters' pass or fail, by the rule that the judge's verdict follows.
-4. `measuring` turns the pairs into figures with bounds, by `_stats/agreement` and `_stats/resampling`.
-5. `_acceptance/decision` holds the bounds to their limits, and gives a finding for each that is unmet.
+4. `correction` learns from it, and corrects the judge's score by what the other groups' labels taught.
+5. `measuring` turns the pairs into figures with bounds, by `_stats/agreement` and `_stats/resampling`.
+6. `_acceptance/decision` holds the bounds to their limits, and gives a finding for each that is unmet. For
+   fresh labels of an accepted judge, `spot_check` holds them to the record's figures instead.
 
 Those findings, and those of `_holds` below, make the answer: any failure rejects the judge, any hold leaves
 it inconclusive, and with neither it is accepted. `advice` rewords them and chooses the next step, and
@@ -19,17 +21,21 @@ from dataclasses import replace
 from typing import Any, Unpack, cast
 
 from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap, decide
+from calibrant._acceptance.record import Record
 from calibrant._answer import Finding, collecting
-from calibrant._calibration import advice, rated, selection
+from calibrant._calibration import advice, rated, selection, spot_check
 from calibrant._calibration.candidates import Tested, compare_judges
-from calibrant._calibration.correction import Kind, cross_fit, reaches_floor
+from calibrant._calibration.correction import Kind, as_recorded, cross_fit, reaches_floor
 from calibrant._calibration.diagnostics import Baselines
 from calibrant._calibration.forecast import forecast
 from calibrant._calibration.measuring import Observations, measure_criterion, measure_verdict
+from calibrant._calibration.rated import Rated
 from calibrant._calibration.recording import Recorder
 from calibrant._calibration.result import Calibration
+drawn_blind = lambda *a: None  # TEMP
 from calibrant._calibration.sampling.plan import find_plan, planned_draw
 from calibrant._calibration.scores import (
+    Scores,
     ScoreSource,
     ScoreSources,
     check_prompts,
@@ -47,7 +53,8 @@ from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.file import is_results_file
-from calibrant._results.signature import Signature, verdict_part
+from calibrant._results.profile import Profile, profile_of, shift_from
+from calibrant._results.signature import JudgmentPart, Signature, verdict_part
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._rubric.verdict import under_floor
 from calibrant._scoring.session import Execution, JudgeSource, RunOptions, as_judges, check_execution
@@ -67,6 +74,7 @@ def calibrate(
     align: bool = False,
     fit: bool = False,
     raw: bool = False,
+    anew: bool = False,
     baselines: bool = False,
     epsilon: float = 0.2,
     record: StrPath | bool | None = True,
@@ -76,6 +84,9 @@ def calibrate(
     **options: Unpack[RunOptions],
 ) -> Calibration:
     """Measure how well a judge agrees with the labels, and decide whether to accept the rubric with it.
+
+    Where the record accepts this judge and the labels are of other items, it is a spot check: the judge is
+    tested as it is used, and the result is added to the record.
 
     Args:
         scores: A run, a results file or a table of recorded scores; a list of them for a panel. Without it,
@@ -90,6 +101,7 @@ def calibrate(
         fit: Learn a head for each criterion, on hidden states or on scores and text features. Where a head
             does not help, it aligns.
         raw: Correct nothing.
+        anew: Calibrate on these labels, where they would be a spot check, and forget the earlier checks.
         baselines: Set ROUGE, BLEU, chrF and length beside the judge.
         epsilon: The handicap that the alternative annotator test grants the judge.
         record: Where to write the record: a path, False for none, or True for the rubric's own.
@@ -115,13 +127,20 @@ def calibrate(
     named = None if isinstance(record, bool) else record
     kept = {"rubric": rubric, "data": data, "labels": labels, "record": named}  # by the next step
     kept |= {**reading.options, "allow_code": options.get("allow_code"), "cache": options.get("cache")}
-    kept |= {"allow_extra_labels": allow_extra_labels, "align": align, "fit": fit, "raw": raw, "split": split}
+    kept |= {
+        "allow_extra_labels": allow_extra_labels,
+        "align": align,
+        "fit": fit,
+        "raw": raw,
+        "anew": anew,
+        "split": split,
+    }
     rubric, recorder = Rubric.load(rubric), None
-    if record is not False and not (each_judge or dry_run):
-        recorder = Recorder(rubric, named, [labels, data, *tables], split=split)
+    if record is not False and not each_judge:
+        recorder = Recorder(rubric, named, [labels, data, *tables], split=split, dry_run=dry_run)
     items = None if data is None else list(read_items(data, reading))
     given = read_labels(labels_source, rubric.scales, reading, in_items=labels is None)
-    plan = find_plan(labels_source, given)
+    may_check = not (forced or anew or split)
 
     def test(tables: Sequence[ScoreSource], judges: Sequence[Judge]) -> Tested:
         """One judge or panel, given as `tables` of its scores or as `judges` to call."""
@@ -133,7 +152,10 @@ def calibrate(
         can_gate = len(sources) == 1 and sources[0].is_of_rubric
 
         # Join the labels to the items, and choose those that count.
-        joined = rated.join_labels(rubric, given, items, sources, reading)
+        known = [one.item for one in rated.known_items(items, sources) if one.item]
+        own = drawn_blind(rubric, labels_source, given, known) or given
+        plan = find_plan(labels_source, given) if own is given else None
+        joined = rated.join_labels(rubric, own, items, sources, reading)
         in_run = rated.within_sample(joined, sources, planned=plan is not None)
         labelled = [one for one in in_run if one.labelled]
         draw = planned_draw(rubric, plan, in_run, whole_pool=False) if plan else selection.Draw(labelled)
@@ -141,17 +163,33 @@ def calibrate(
         draw, left_out = selection.with_absent(draw, absent, leave_out=allow_extra_labels)
         draw = replace(draw, sampling=draw.sampling.shared_among(candidates))
         sample, shaping = selection.usable(rubric, draw.items, joined, split)
-        no_judge = Baselines(rubric, sample) if baselines else None
+        sample.sort(key=lambda one: one.id)
 
-        # Judge them, and learn any correction.
-        by_id = {one.id: one.item for one in sample}
-        may_fit = forced in (None, "fitted") and any(one.labels for one in sample)
-        sources, states, usage = raw_judgments(rubric, by_id, sources, judges, execution, with_states=may_fit)
-        sample = rated.with_judgments(rubric, sorted(sample, key=lambda one: one.id), sources)
-        rated.check_values_differ(rubric, sample, given.name)
+        def to_check(judge: JudgmentPart | None) -> tuple[Record | None, list[Rated]]:
+            """The record that these labels would check and the fresh items, or else None and all of them."""
+            accepted = recorder.accepting(judge) if recorder and may_check else None
+            fresh = spot_check.fresh_among(rubric, sample, accepted) if accepted else []
+            return (accepted, fresh) if fresh else (None, sample)
+
+        # Judge them. A run that was scored as the record has it needs nothing more for a spot check.
+        no_judge = Baselines(rubric, sample) if baselines else None
+        checking, _ = to_check(sources[0].signature if len(sources) == 1 else None)
+        states, usage = None, None
+        if not (checking and _is_as_used(sources[0], checking)):
+            by_id = {one.id: one.item for one in sample}
+            may_fit = forced in (None, "fitted") and any(one.labels for one in sample)
+            sources, states, usage = raw_judgments(
+                rubric, by_id, sources, judges, execution, with_states=may_fit
+            )
         judge_signature, correction = panel_signature(sources), None
-        # Nothing could apply a correction to the later scores of a judge that is not named.
-        if forced != "none" and (forced or judge_signature):
+        checking, sample = to_check(judge_signature)
+        sample = rated.with_judgments(rubric, sample, sources)
+        rated.check_values_differ(rubric, sample, given.name)
+
+        # Correct them. Nothing could apply a correction to the later scores of a judge that is not named.
+        if checking:
+            correction = checking.alignment and as_recorded(rubric, sample, checking.alignment, states)
+        elif forced != "none" and (forced or judge_signature):
             correction = cross_fit(rubric, sample, draw.weights, states, forced)
 
         # Measure, decide, record and answer.
@@ -162,7 +200,7 @@ def calibrate(
             rubric=rubric,
             criteria={one.name: measure_criterion(one, observed) for one in rubric.criteria},
             verdict=measure_verdict(observed),
-            labels=selection.label_set(rubric, sample, shaping, len(absent)),
+            labels=selection.label_set(rubric, sample, [] if checking else shaping, len(absent)),
             judges=tuple(name for source in sources for name in source.judges),
             basis="criteria" if any(one.labels for one in sample) else "verdict",
             split=split,
@@ -172,9 +210,15 @@ def calibrate(
             sampling=draw.sampling,
         )
         found = _ruled(found, len(draw.items))
+        if checking:
+            found = spot_check.checked(found, checking)
         found = found.with_findings(*advice.findings_of(found), *_holds(found), *left_out)
         if recorder:
-            found = recorder.keep(found, sample, sources)
+            outputs = _outputs(found, sample, in_run)
+            if checking:
+                found = recorder.keep_check(found, sample, outputs)
+            else:
+                found = recorder.keep(found, sample, sources, outputs, anew=anew)
         found = advice.answered(found, asked, len(in_run) - len(labelled), can_gate)
         return Tested(found, asked, observed, sources[0].cost_per_item)
 
@@ -207,6 +251,20 @@ def _forced(align: bool, fit: bool, raw: bool) -> Kind | None:
     return "none" if raw else None
 
 
+def _is_as_used(source: Scores, record: Record) -> bool:
+    """Whether the run has all that the record's correction needs. Only the model has hidden states."""
+    if any(head.layer for head in record.heads.values()):
+        return source.alignment == record.signature.verdict.alignment
+    return not source.lacks_raw_scores
+
+
+def _outputs(found: Calibration, sample: Sequence[Rated], pool: Sequence[Rated]) -> Profile | None:
+    """Of the outputs that the figures speak for. A few labels speak for a run that they look drawn from."""
+    labelled, whole = (profile_of(found.rubric, [r.item for r in rows if r.item]) for rows in (sample, pool))
+    shift = shift_from([whole], labelled) if found.spot_check else None
+    return whole if found.sampling.plan or (shift and not shift.moved) else labelled
+
+
 def _ruled(found: Calibration, labelled: int) -> Calibration:
     """With the ruling on each part, what is wrong with the judge, and the labels that would settle it."""
     rubric, parts = found.rubric, found.parts
@@ -234,7 +292,9 @@ def _holds(found: Calibration) -> Iterator[Finding]:
     # A correction may lift every item over a floor: for want of labels under it, or of a keener judge.
     for criterion in found.rubric.criteria:
         name, scale, part = criterion.name, criterion.scale, found.criteria[criterion.name]
-        if not (found.alignment and under_floor(criterion, scale.worst if scale.ordinal else 0.0)):
+        if found.spot_check or not (
+            found.alignment and under_floor(criterion, scale.worst if scale.ordinal else 0.0)
+        ):
             continue
         curve = found.alignment.criteria.get(name)
         if curve and not reaches_floor(criterion, curve):

@@ -1,4 +1,4 @@
-"""What a calibration leaves on disk: the record, and a note of the revision that was tried.
+"""What a calibration leaves on disk: the record or a check in it, and a note of the revision that was tried.
 
 The more revisions of a rubric and judge are tried on the same rows, the likelier it is that one is accepted
 by luck. They are counted in a notebook that is not committed, and the record carries those of other machines.
@@ -15,19 +15,20 @@ from pydantic import ValidationError
 
 from calibrant._acceptance import record as records
 from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap
-from calibrant._acceptance.record import Record
+from calibrant._acceptance.record import Record, Rows, SpotCheck
 from calibrant._answer import Finding, warn
 from calibrant._calibration.advice import headline
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration, Revision
 from calibrant._calibration.scores import Scores
+from calibrant._calibration.spot_check import are_same, rows_of
 from calibrant._data.item import JUDGED_FIELDS
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._json import Model, adapter
 from calibrant._project import find_in_project, found_from_anywhere, path_from
-from calibrant._results.profile import profile_of
+from calibrant._results.profile import Profile
 from calibrant._results.signature import (
     JudgeIdentity,
     JudgmentPart,
@@ -39,8 +40,10 @@ from calibrant._results.signature import (
 )
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._runtime.cache import DEFAULT_PATH
+from calibrant._scoring.record import AppliedRecord
 
 _NOT_RECORDED = ("disagreements", "baselines", "minimums", "forecast")  # the first holds the items' texts
+_MOST_CHECKS = 10  # that hold, since each has a profile to store and to test runs against
 _SKETCH = 24  # rows by which a set of them is known again
 _SAME_ROWS = 0.25  # of an earlier trial's rows, the share that makes it a trial on these
 
@@ -49,9 +52,10 @@ class Recorder:
     """It checks, before any work is paid for, that nothing but a record would be replaced."""
 
     def __init__(
-        self, rubric: Rubric, named: StrPath | None, inputs: list[object], *, split: str | None
+        self, rubric: Rubric, named: StrPath | None, inputs: list[object], *, split: str | None, dry_run: bool
     ) -> None:
         self._rubric, self._path, self._earlier = rubric, records.record_path(rubric, named), None
+        self._dry_run = dry_run
         if split == "dev":
             return
         check_destination(self._path, inputs, records.RECORD)
@@ -65,7 +69,41 @@ class Recorder:
                 f"`tuned_on` lacks: {listed(ids, 5)}. Put them back. If they had no say, delete the record."
             )
 
-    def keep(self, found: Calibration, sample: Sequence[Rated], sources: Sequence[Scores]) -> Calibration:
+    def accepting(self, judge: JudgmentPart | None) -> Record | None:
+        """The record, if it accepted this very judge at this endpoint, under the rubric as it is now."""
+        record = self._earlier
+        if judge is None or record is None or record.calibrated != "accepted":
+            return None
+        applied = AppliedRecord(self._rubric, self._path, record)
+        if applied.standing(Signature(judge, verdict_part(self._rubric))).changes:
+            return None
+        endpoints = [[one.endpoint for one in part.judges] for part in (judge, record.signature.judgment)]
+        return record if endpoints[0] == endpoints[1] else None
+
+    def keep_check(self, found: Calibration, sample: Sequence[Rated], outputs: Profile | None) -> Calibration:
+        """Add a spot check that came to a decision, in place of any on the same items."""
+        record, rows = self._earlier, rows_of(found.rubric, sample)
+        assert record is not None
+        if found.decision == "inconclusive":
+            return found.with_findings(self._kept("this judge", "decided nothing"))
+        figures = {name: _rounded(part.values) for name, part in found.parts.items() if part.n}
+        reasons = tuple(finding.message for finding in found.answer.obstacles)
+        check = SpotCheck(bool(found), reasons, found.labels, figures, _joined(rows), outputs)
+        checks = [*(one for one in record.checks if not are_same(one.rows, rows)), check]
+        too_old = [one for one in checks if one.holds][:-_MOST_CHECKS]
+        return self._write(
+            found, replace(record, checks=tuple(one for one in checks if one not in too_old)), outputs
+        )
+
+    def keep(
+        self,
+        found: Calibration,
+        sample: Sequence[Rated],
+        sources: Sequence[Scores],
+        outputs: Profile | None,
+        *,
+        anew: bool,
+    ) -> Calibration:
         """Note the revision. Write the record too, unless this is the dev half or the judge is unknown."""
         if found.split == "dev":
             learnt = verdict_part(found.rubric, found.alignment.hash if found.alignment else None)
@@ -82,11 +120,32 @@ class Recorder:
                 "another chance to be accepted by luck. Revise on the dev half, and decide on the test half."
             )
             found = found.with_findings(Finding("revisions", message, "warning", None, {"count": len(tried)}))
-        record = _record_of(found, known, tried, sample)
+        record = _record_of(found, known, tried, sample, outputs)
         if note := self._fate_of_earlier(record):
             found = found.with_findings(note)
             if note.code == "record_kept":
                 return found
+        checks = () if anew else self._checks_that_stand(record)
+        if self._earlier and any(one.holds and one not in checks for one in self._earlier.checks):
+            message = "The record's spot checks were of the judge as it was. Run them again on their labels."
+            found = found.with_findings(Finding("checks_dropped", message, "note", str(self._path)))
+        return self._write(found, replace(record, checks=checks), outputs)
+
+    def _checks_that_stand(self, record: Record) -> tuple[SpotCheck, ...]:
+        """A failure outlives any calibration on other items, and a success only one that changes nothing."""
+        earlier, rows = self._earlier, record.rows.split()
+        if earlier is None or judgment_changes(earlier.signature.judgment, record.signature.judgment):
+            return ()
+        is_unchanged = earlier.signature.verdict == record.signature.verdict
+        others = [one for one in earlier.checks if not are_same(one.rows, rows)]
+        return tuple(one for one in others if is_unchanged or not one.holds)
+
+    def _write(self, found: Calibration, record: Record, outputs: Profile | None) -> Calibration:
+        if found and (failed := record.failed_checks(outputs)):
+            message = f"The judge failed an earlier spot check on outputs like these. {failed[-1].reasons[0]}"
+            found = found.with_findings(Finding("spot_check_failed", message, "fail", str(self._path)))
+        if self._dry_run:
+            return found
         records.save_record(self._path, record, self._earlier)
         rubric_file = origin(self._rubric).project_file
         is_new_here = self._earlier is None and self._path == Path("calibration", f"{found.name}.json")
@@ -101,7 +160,7 @@ class Recorder:
         its own judge. An undecided check has shown nothing against it, and nor has another judge's failure.
         """
         earlier, path = self._earlier, str(self._path)
-        if earlier is None or earlier.decision != "accepted" or earlier.rule_changes(self._rubric):
+        if earlier is None or earlier.calibrated != "accepted" or earlier.rule_changes(self._rubric):
             return None
         was, now = earlier.signature, record.signature
         verdict = replace(was.verdict, alignment=now.verdict.alignment)
@@ -110,9 +169,7 @@ class Recorder:
         is_other = bool(judgment_changes(was.judgment, now.judgment))
         name = listed(judge.model for judge in was.judgment.judges) if is_other else "this judge"
         if record.decision == "inconclusive" or (record.decision == "rejected" and is_other):
-            why = "was of another judge" if is_other else "decided nothing"
-            message = f"{path} accepts {name}, and is left as it is, since this check {why}."
-            return Finding("record_kept", message, "note", path)
+            return self._kept(name, "was of another judge" if is_other else "decided nothing")
         if is_other:
             message = f"{path} accepted {name}, and now holds this judge instead."
         elif earlier.alignment and not (record.heads if earlier.heads else record.alignment):
@@ -121,6 +178,10 @@ class Recorder:
         else:
             return None
         return Finding("record_replaced", message, "note", path)
+
+    def _kept(self, judge: str, why: str) -> Finding:
+        message = f"{self._path} was accepted for {judge}, and is left as it is, since this check {why}."
+        return Finding("record_kept", message, "note", str(self._path))
 
     def _note_revision(
         self, found: Calibration, signature: Signature, sample: Sequence[Rated]
@@ -134,7 +195,8 @@ class Recorder:
             history = adapter(list[_Trial]).validate_json(notebook.read_bytes())
         kept = [old for old in history if (old.revision, old.labels) != (trial.revision, trial.labels)]
         try:
-            write_text(notebook, json.dumps([one.to_dict() for one in (*kept, trial)]))
+            if not self._dry_run:
+                write_text(notebook, json.dumps([one.to_dict() for one in (*kept, trial)]))
         except CalibrantError as error:
             warn("revision_not_kept", f"{error} This revision will not be remembered.", notebook)
 
@@ -146,7 +208,11 @@ class Recorder:
 
 
 def _record_of(
-    found: Calibration, signature: Signature, tried: tuple[str, ...], sample: Sequence[Rated]
+    found: Calibration,
+    signature: Signature,
+    tried: tuple[str, ...],
+    sample: Sequence[Rated],
+    outputs: Profile | None,
 ) -> Record:
     figures = {}
     for name, part in found.parts.items():
@@ -172,9 +238,14 @@ def _record_of(
         alignment=found.alignment,
         figures={"criteria": figures, VERDICT: verdict},
         fields_some_lacked=tuple(name for name, count in counts.items() if 0 < count < len(items)),
-        profile=profile_of(found.rubric, items),
         tuned_on=tuple(sorted(set(found.rubric.tuned_on))),
+        rows=_joined(rows_of(found.rubric, sample)),
+        profile=outputs,
     )
+
+
+def _joined(rows: Sequence[str]) -> Rows:
+    return " ".join(sorted(set(rows)))
 
 
 def _rounded(data: Any) -> Any:
@@ -203,9 +274,7 @@ def _trial(found: Calibration, signature: Signature, rows: set[str]) -> _Trial:
     judges = tuple(replace(judge, endpoint=None) for judge in signature.judgment.judges)
     verdict = replace(signature.verdict, alignment=None)  # a correction is no new idea of the user's
     signature = Signature(replace(signature.judgment, judges=judges), verdict)
-    figures = {}
-    for name, part in found.parts.items():
-        figures[name] = {statistic: figure.value for statistic, figure in part.figures.items()}
+    figures = {name: part.values for name, part in found.parts.items()}
     revision, sketch = digest(signature.to_dict(), 12), tuple(sorted(rows)[:_SKETCH])
     return _Trial(revision, sketch, found.labels.hash, found.labels.items, signature, figures)
 

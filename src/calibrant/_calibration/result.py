@@ -39,11 +39,16 @@ class PartCalibration(Part):
     diagnosis: str | None = None
     forecast: LabelForecast | None = None  # where it is inconclusive, and more labels can help
     disagreements: tuple[Disagreement, ...] = ()  # worst first; none under `split="test"`
+    recorded: Omittable[Mapping[str, float | None] | None] = None  # in a spot check, the record's figures
 
     @property
     def checks(self) -> Mapping[str, Check]:
         """The figures that decide, each against its limit."""
         return self.ruling.checks if self.ruling else {}
+
+    @property
+    def values(self) -> dict[str, float | None]:
+        return {statistic: figure.value for statistic, figure in self.figures.items()}
 
     @computed_field
     @property
@@ -156,6 +161,7 @@ class Calibration(Answered):
     judges: tuple[str, ...]  # models, or the files of recorded scores
     basis: Basis = "criteria"
     split: str | None = None
+    spot_check: bool = False  # the labels tested the judge as its record has it, and taught it nothing
     alignment: Alignment | None = None
     signature: Signature | None = None  # None for the recorded scores of an unknown judge
     usage: Usage | None = None  # None where no judge was called

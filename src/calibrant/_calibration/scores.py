@@ -52,6 +52,7 @@ class Scores:
     signature: JudgmentPart | None = None  # None for an unknown judge
     cost_per_item: float | None = None  # in dollars, with an empty cache
     lacks_raw_scores: bool = False  # heads on hidden states gave some of the judgments
+    alignment: str | None = None  # the hash of the correction that a run was scored with
     drawn_from: int | None = None  # the items in the file, for a whole run of `score --sample`
     file: Path | None = None
     is_of_rubric: bool = False  # a run of this very rubric, with its weights and threshold, so fit to gate
@@ -124,6 +125,7 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
         signature=signature,
         cost_per_item=cost and cost / (len(run) + heading.missing),
         lacks_raw_scores=lacks_raw_scores(run),
+        alignment=heading.signature.verdict.alignment,
         drawn_from=heading.sample.of if heading.sample and not heading.missing else None,
         file=heading.file,
         is_of_rubric=run.rubric.model_dump() == rubric.model_dump(),

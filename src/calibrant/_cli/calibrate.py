@@ -41,6 +41,9 @@ def calibrate(
         bool, Option("--fit", help="Learn a head for each criterion. [default: where it helps]")
     ] = False,
     raw: Annotated[bool, Option("--raw", help="Neither align nor fit.")] = False,
+    anew: Annotated[
+        bool, Option("--anew", help="Calibrate on fresh labels, which would else be a spot check.")
+    ] = False,
     baselines: Annotated[
         bool, Option("--baselines", help="Set ROUGE, BLEU, chrF and length beside the judge.")
     ] = False,
@@ -60,6 +63,8 @@ def calibrate(
     running: RunFlags,
 ) -> int:
     """Compare a judge with labels, decide, and write the record.
+
+    Fresh labels of an accepted judge are a spot check, which tests it as it is used.
 
     Exits 0 when the rubric is accepted, 1 when it is rejected and 3 when the labels do not settle it.
     """
@@ -83,6 +88,7 @@ def calibrate(
             align=align,
             fit=fit,
             raw=raw,
+            anew=anew,
             baselines=baselines,
             epsilon=epsilon,
             allow_extra_labels=allow_extra_labels,

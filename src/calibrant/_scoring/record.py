@@ -17,7 +17,7 @@ from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._results.file import Acceptance, Heading
 from calibrant._results.judgment import Judgment, Result
-from calibrant._results.run import Run, heading_of, run_of, unaccepted, with_heading
+from calibrant._results.run import Run, heading_of, profile_of_run, run_of, unaccepted, with_heading
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Rubric, needs_judge
@@ -185,6 +185,8 @@ class AppliedRecord:
         heading = heading_of(run)
         signature, planned = heading.signature, _never_answered(heading)
         acceptance = self.standing(signature, planned=planned)
+        if self.record and acceptance.status == "rejected" and self.record.failed_checks():
+            acceptance = replace(acceptance, status=self.record.decision_on(profile_of_run(run)))
         if self.record and self.is_of(signature, planned=planned):
             verdict = replace(signature.verdict, alignment=self.record.signature.verdict.alignment)
             signature = replace(signature, verdict=verdict)

@@ -27,7 +27,7 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
     if found.candidates:
         yield from _candidates(found)
         return
-    yield from _checks(found, verbose)
+    yield from _against_the_record(found) if found.spot_check else _checks(found, verbose)
     yield from _classes_found(found)
     yield from _corrections(found)
     yield wrapped(_scope(found))
@@ -40,9 +40,12 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
         yield f"No record: this is revision {found.revisions} on the dev half."
     yield from _section("Baselines, by Spearman", _baselines(found.criteria))
     yield from _section("Before and after this revision", _revision(found))
-    if not verbose:
-        return
     parts = {name: part for name, part in found.parts.items() if part.n}
+    if not verbose:
+        worst = [name for name, part in parts.items() if found.spot_check and part.decision == "rejected"]
+        for name in worst[:1]:
+            yield from _section(f"Where the judge differs on {name}", _disagreements(parts[name]))
+        return
     yield from _section("Before and after the correction", _before_and_after(found))
     yield from _section("Agreement", _agreement(parts))
     ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
@@ -69,6 +72,21 @@ def _checks(found: Calibration, verbose: bool) -> Renderables:
         headers = "", "decision", "n", "statistic", "value [95% interval]", "bound", "needs"
         yield table(headers, rows, left=2)
         yield ""
+
+
+def _against_the_record(found: Calibration) -> Renderables:
+    rows = []
+    for name, part in found.parts.items():
+        if part.recorded and part.n:
+            statistic, spec = ("gap", "+.1%") if name == VERDICT else ("bias", "+.2f")
+            was = part.recorded.get(statistic)
+            figures = (
+                with_interval(part.figures[statistic], spec),
+                "" if was is None else format(was, spec.replace("+", "+z")),
+            )
+            rows.append((name, status(part.decision or ""), f"{part.n:,}", *figures))
+    yield table(("", "decision", "n", "judge minus raters [95% interval]", "in calibration"), rows, left=2)
+    yield ""
 
 
 def bound_words(check: Check) -> str:
@@ -103,7 +121,9 @@ def _corrections(found: Calibration) -> Renderables:
 def _scope(found: Calibration) -> str:
     judge = f"{'Judge' if len(found.judges) == 1 else 'Panel'}: {listed(found.judges)}"
     if found.alignment:
-        judge += f", {found.correction}, with figures out of fold"
+        judge += (
+            f", {found.correction}{' as in its record' if found.spot_check else ', with figures out of fold'}"
+        )
     elif any(part.fit for part in found.criteria.values()):
         judge += ", with no correction"
     items = counted(found.labels.items, "model-labelled item" if found.model_labelled else "labelled item")
@@ -200,7 +220,7 @@ def _baselines(criteria: Criteria) -> Renderables:
 
 
 def _before_and_after(found: Calibration) -> Renderables:
-    if found.alignment is None:
+    if found.alignment is None or found.spot_check:
         return
     statistics, rows = ("spearman", "weighted_kappa", "exact", "mae"), []
     for name, part in found.criteria.items():
@@ -242,6 +262,10 @@ def _differences(part: PartCalibration) -> Renderables:
         counts = [[f"{count:,}" if count else "." for count in row] for row in part.confusion.counts]
         grid = [[level, *row] for level, row in zip(levels, counts, strict=True)]
         yield table(("label \\ judge", *map(str, levels)), grid)
+    yield from _disagreements(part)
+
+
+def _disagreements(part: PartCalibration) -> Renderables:
     for one in part.disagreements[:_SHOWN]:
         where = excerpt(one.id, 40) + (f", step {one.step}" if one.step else "")
         judged = _short(one.score if one.level is None else one.level)

@@ -1,0 +1,146 @@
+"""A spot check: whether an accepted judge, as it is used, errs on fresh labels as it did in calibration.
+
+Twenty labels cannot show again that a judge ranks items well. They can show that it has not become much more
+lenient, which is what would let a bad release through. So a check holds where that is shown and nothing else
+looks wrong, fails where some figure is shown to be out of its range, and is open otherwise.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from calibrant._acceptance.decision import VERDICT, Ruling, allowed_gap
+from calibrant._acceptance.record import Record, RecordedPart, Rows
+from calibrant._answer import Finding
+from calibrant._calibration.rated import Rated, judged_texts, labels_hash
+from calibrant._calibration.result import Calibration, PartCalibration
+from calibrant._digest import digest
+from calibrant._errors import counted
+from calibrant._rubric.schema import Rubric
+from calibrant._scale import TOLERANCE, Scale
+from calibrant._stats.figure import Figure
+
+FEWEST_ITEMS = 15
+
+# How far a criterion's error may move, as a share of its scale: half a level, but within these.
+_LEAST_ROOM, _MOST_ROOM = 0.125, 0.2
+# A calibration's holds that are about missing scores or labels, and not about how many there are.
+_GAPS = ("unscored", "unlabelled", "partly_labelled", "marked_na")
+
+
+def rows_of(rubric: Rubric, sample: Sequence[Rated]) -> list[str]:
+    """By which a record knows a labelled text again, under any id."""
+    return [digest(text, 6) for text in judged_texts(sample, rubric.criteria)]
+
+
+def fresh_among(rubric: Rubric, sample: Sequence[Rated], record: Record) -> list[Rated]:
+    """The items that the record's judge never learnt from. There are none where the labels are meant to
+    calibrate it: where they add to its own, or to those of a check that it failed."""
+    rows, labels = rows_of(rubric, sample), labels_hash(sample)
+    if labels == record.labels.hash or are_same(record.rows, rows):
+        return []
+    if not record.rows and len(sample) >= record.labels.items:  # an older record knows only their number
+        return []
+    known = set(record.rows.split())
+    fresh = [rated for rated, row in zip(sample, rows, strict=True) if row not in known]
+    for check in record.checks:
+        if not check.holds and are_same(check.rows, rows) and check.labels.hash != labels_hash(fresh):
+            return []
+    return fresh
+
+
+def are_same(known: Rows, rows: Collection[str]) -> bool:
+    """Whether most of either set is in the other, as when labels were added or left out."""
+    old, new = set(known.split()), set(rows)
+    return 2 * len(old & new) > min(len(old), len(new))
+
+
+@dataclass(frozen=True)
+class _Limit:
+    """The most that a figure times `sign` may be. `wrong` and `how` say what it means to be over it."""
+
+    figure: Figure
+    sign: float
+    most: float
+    wrong: str
+    how: str
+    must_be_shown: bool = False
+
+
+def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
+    """A part's limits tend to be passed together, so one finding speaks for all."""
+    shown, seen, possible = [], [], []
+    for limit in limits:
+        low, high = sorted(limit.sign * end for end in limit.figure.bounds or (-math.inf, math.inf))
+        most, values = limit.most + TOLERANCE, {"value": limit.figure.value, "limit": limit.sign * limit.most}
+        if low > most:
+            message = f"The judge {limit.wrong}: {limit.how}."
+            shown.append(Finding("judge_biased", message, "fail", name, values))
+        elif limit.sign * (limit.figure.value or 0.0) > most:
+            message = f"So far, the judge {limit.wrong}: {limit.how}."
+            seen.append(Finding("check_open", message, "hold", name, values))
+        elif limit.must_be_shown and high > most:
+            message = f"The labels do not yet rule out that the judge {limit.wrong}."
+            possible.append(Finding("check_open", message, "hold", name, values))
+    yield from [*shown, *seen, *possible][:1]
+
+
+def checked(found: Calibration, record: Record) -> Calibration:
+    """With a spot check's ruling on each part. What rejects a judge in a calibration still does."""
+    parts: dict[str, Any] = dict(found.parts)
+    for name, part in found.parts.items():
+        if part.ruling is None:
+            continue
+        findings = [one for one in part.ruling.findings if one.effect == "fail" or one.code in _GAPS]
+        if not findings and part.items < FEWEST_ITEMS:
+            message = f"A check needs {FEWEST_ITEMS} fresh items, and this has {counted(part.items, 'item')}."
+            findings.append(Finding("too_few_items", message, "hold", name))
+        if not findings:
+            if name == VERDICT:
+                limits = _on_verdict(
+                    part, record.verdict, allowed_gap(found.rubric), found.basis == "verdict"
+                )
+            else:
+                limits = _on_criterion(part, record.criteria[name], found.rubric.scales[name])
+            findings += _gravest(name, list(limits))
+        ruling = Ruling(FEWEST_ITEMS, findings=tuple(findings))
+        recorded = {key: figure.value for key, figure in record.parts[name].figures.items()}
+        parts[name] = replace(part, ruling=ruling, forecast=None, diagnosis=None, recorded=recorded)
+    verdict = parts.pop(VERDICT)
+    return replace(found, criteria=parts, verdict=verdict, forecast=None, spot_check=True)
+
+
+def _on_criterion(part: PartCalibration, recorded: RecordedPart, scale: Scale) -> Iterator[_Limit]:
+    worst, best = scale.ends
+    span, kinder = abs(best - worst), math.copysign(1.0, best - worst)
+    half_a_level = 0.5 / (len(scale.levels) - 1) if scale.ordinal else 0.0
+    room = span * (min(max(half_a_level, _LEAST_ROOM), _MOST_ROOM) if scale.ordered else _MOST_ROOM)
+    bias, was = part.figures["bias"], recorded.figures["bias"].value
+    if bias.value is not None and was is not None:
+        how = f"its score minus the raters' is {bias.value:+z.2f}, against {was:+z.2f} in calibration"
+        yield _Limit(bias, kinder, kinder * was + room, "is more lenient here", how, must_be_shown=True)
+        yield _Limit(bias, -kinder, -kinder * was + room, "is stricter here", how)
+    statistic, sign = ("mae", 1.0) if scale.ordered else ("exact", -1.0)
+    error, was = part.figures[statistic], recorded.figures[statistic].value
+    if error.value is not None and was is not None:
+        how = f"it is off by {error.value:.2f} on average, against {was:.2f} in calibration"
+        if not scale.ordered:
+            how = f"it gives their class for {error.value:.0%}, against {was:.0%} in calibration"
+        yield _Limit(error, sign, sign * was + room, "is further from the raters here", how)
+
+
+def _on_verdict(part: PartCalibration, recorded: RecordedPart, gap: float, alone: bool) -> Iterator[_Limit]:
+    """Verdicts are coarse, so they must show the judge's leniency only where the labels give them `alone`."""
+    if (difference := part.figures["gap"]).value is not None:
+        how = f"its pass rate minus the raters' is {100 * difference.value:+z.0f} points"
+        yield _Limit(difference, 1.0, gap, "passes too much here", how, must_be_shown=alone)
+        yield _Limit(difference, -1.0, gap, "fails too much here", how)
+    # The gate allows for no more missed failures than these, even in a run where all are borderline.
+    least_caught = min(recorded.figures["tnr"].low or 0.0, 1 - (recorded.borderline_misses or 0.0))
+    least_kept = (recorded.figures["tpr"].low or 0.0) - _MOST_ROOM
+    for statistic, least, verb in (("tnr", least_caught, "fail"), ("tpr", least_kept, "pass")):
+        share, was = part.figures[statistic], recorded.figures[statistic].value
+        if share.value is not None and was is not None:
+            how = f"it {verb}s {share.value:.0%} of them, against {was:.0%} in calibration"
+            yield _Limit(share, -1.0, -least, f"misses more of the items that the raters {verb}", how)

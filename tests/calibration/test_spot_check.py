@@ -1,0 +1,148 @@
+"""Fresh labels of an accepted judge test it as it is used, and what they show is kept in the record."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from calibrant import Judge, NotAcceptedError, Scorer, calibrate, gate, score
+from calibrant._acceptance.record import heads_path, load_record
+from tests.calibration.heads import test_features
+from tests.calibration.samples import codes, rubric_of, table
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+RUBRIC = rubric_of(**{"pass": {"threshold": 0.5}})
+RECORD = Path("calibration/sample.json")
+LONG = " Here is MUCH more, with `code`, lists and 12 numbers:\n- one\n- two\n" * 8
+
+
+def earned(item, criterion):
+    return int(item["output"].partition("earns ")[2][0])
+
+
+JUDGE = Judge(earned, name="mine", version="1")
+
+
+def items(start, count=20, *, kinder=0, padding=""):
+    """The judge is one level too strict, unless it is so much `kinder`."""
+    levels = [2, 3, 4, 5, 2] * (count // 5)
+    return table(
+        levels,
+        id=lambda n: f"i{start + n}",
+        input="Why?",
+        output=lambda n: f"Reply {start + n} earns {min(5, levels[n] - 1 + kinder)}.{padding}",
+    )
+
+
+def run_of(*numbers, **kinds):
+    return score(RUBRIC, items(*numbers, **kinds), judge=JUDGE)
+
+
+@pytest.fixture
+def accepted():
+    found = calibrate(RUBRIC, data=items(100, 60), judge=JUDGE)
+    assert (found.decision, found.correction) == ("accepted", "aligned")
+    return load_record(RECORD)
+
+
+def test_labels_on_which_the_judge_holds_extend_the_record_to_their_kind_of_output(accepted):
+    later = run_of(500, 100, padding=LONG)
+    assert gate(later, min_pass_rate=0.2).decision == "inconclusive"
+    found = calibrate(RUBRIC, run_of(300, 100, padding=LONG), labels=items(300))
+    assert (found.decision, found.spot_check, found.record) == ("accepted", True, RECORD)
+    record = load_record(RECORD)
+    assert (record.alignment, record.figures) == (accepted.alignment, accepted.figures)
+    assert [(check.holds, check.labels.items) for check in record.checks] == [(True, 20)]
+    assert gate(later, min_pass_rate=0.2).decision == "pass"
+    assert "Reply" not in RECORD.read_text()
+
+
+def test_a_failed_check_stops_later_passes_and_is_not_undone_by_the_old_labels(accepted):
+    later = run_of(500, 100)
+    for _ in range(2):
+        found = calibrate(RUBRIC, data=items(300, kinder=2), judge=JUDGE)
+        assert (found.decision, "judge_biased" in codes(found, "fail")) == ("rejected", True)
+    assert found.criteria["quality"].disagreements
+    assert calibrate(RUBRIC, data=items(400), judge=JUDGE).decision == "rejected"
+    again = calibrate(RUBRIC, data=items(100, 60), judge=JUDGE)
+    assert codes(again, "fail") == ["spot_check_failed"]
+    assert gate(later, min_pass_rate=0.2).decision == "inconclusive"
+    with pytest.raises(NotAcceptedError), Scorer(RUBRIC, judge=JUDGE) as scorer:
+        scorer(items(0)[0])
+
+    more = calibrate(RUBRIC, data=items(300, 60, kinder=1) + items(900, 5), judge=JUDGE, anew=True)
+    assert (more.decision, more.spot_check, load_record(RECORD).checks) == ("accepted", False, ())
+
+
+def test_a_failure_on_other_outputs_extends_nothing_and_leaves_the_old_kind_accepted(accepted):
+    assert calibrate(RUBRIC, data=items(300, kinder=2, padding=LONG), judge=JUDGE).decision == "rejected"
+    assert load_record(RECORD).profiles == accepted.profiles
+    assert gate(run_of(500, 100, padding=LONG), min_pass_rate=0.2).decision == "inconclusive"
+    assert gate(run_of(500, 100), min_pass_rate=0.2).decision == "pass"
+
+
+def test_labels_that_add_to_a_failed_checks_calibrate_on_those_outputs(accepted):
+    rows = [row | {"quality": max(1, row["quality"] - 1)} for row in items(300, 60)]
+    assert calibrate(RUBRIC, data=rows[:20], judge=JUDGE).decision == "rejected"
+    found = calibrate(RUBRIC, data=rows, judge=JUDGE)
+    assert (found.decision, found.correction, load_record(RECORD).checks) == ("accepted", "none", ())
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "decision"),
+    [
+        (items(300, 10), {}, "inconclusive"),
+        (items(300, 15) + items(400, 5, kinder=2), {}, "inconclusive"),
+        (items(300), {"dry_run": True}, "accepted"),
+        (items(300, kinder=2), {"dry_run": True}, "rejected"),
+    ],
+)
+def test_an_open_check_or_a_dry_run_writes_nothing(accepted, rows, options, decision):
+    before = RECORD.read_bytes()
+    found = calibrate(RUBRIC, data=rows, judge=JUDGE, **options)
+    assert (found.decision, found.spot_check, RECORD.read_bytes()) == (decision, True, before)
+
+
+def test_a_judge_that_misses_the_failures_does_not_hold_though_its_mean_is_near(accepted):
+    rows = [row | {"output": row["output"].replace("earns 1", "earns 2")} for row in items(300)]
+    found = calibrate(RUBRIC, data=rows, judge=JUDGE)
+    assert found.verdict.decision == "rejected"
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (items(100, 60) + items(300, 200), {}),
+        ([row | {"id": f"copy-{row['id']}"} for row in items(100, 50)], {}),
+        (items(300, 60), {"anew": True}),
+        (items(300, 60), {"align": True}),
+    ],
+)
+def test_added_labels_or_a_request_still_calibrate(accepted, rows, options):
+    found = calibrate(RUBRIC, data=rows, judge=JUDGE, **options)
+    assert (found.spot_check, load_record(RECORD).labels.items) == (False, len(rows))
+
+
+def test_items_that_the_judge_learnt_from_are_no_part_of_a_check(accepted):
+    assert calibrate(RUBRIC, data=items(100, 5) + items(300), judge=JUDGE).labels.items == 20
+
+
+def test_a_check_tests_the_heads_and_leaves_them_as_they_are():
+    assert calibrate(RUBRIC, data=test_features.items(48), judge=JUDGE).correction == "fitted"
+    heads = heads_path(RECORD).read_bytes()
+    fresh = [row | {"output": f"Another {row['output']}"} for row in test_features.items(25, seed=3)]
+    found = calibrate(RUBRIC, data=fresh, judge=JUDGE)
+    assert (found.decision, found.correction, heads_path(RECORD).read_bytes()) == ("accepted", "fitted", heads)
+    assert found.criteria["quality"].figures["mae"].value < 0.5
+
+
+def test_a_failed_check_shows_the_items_and_its_next_command_runs(accepted, cli, write):
+    rows = items(300, 60, kinder=2)
+    score(RUBRIC, rows, judge=JUDGE, out="new.jsonl")
+    files = write("r.yaml", RUBRIC), "--scores", "new.jsonl", "--labels", write("l.jsonl", rows)
+    done = cli("calibrate", *files, "--html", "check.html")
+    assert done.exit_code == 1 and "Reply 300 earns" in done.stdout
+    step = shlex.split(json.loads(cli("calibrate", *files, "--json").stdout)["next"])[1:]
+    assert (cli(*step).exit_code, load_record(RECORD).decision) == (0, "accepted")
