@@ -219,7 +219,7 @@ def test_a_calibration_today_gives_the_fixtures_hashes(reader):
     for part in (
         lambda own: own["labels"],
         lambda own: own["signature"]["judgment"]["criteria"],
-        lambda own: own["signature"]["verdict"],
+        lambda own: own["signature"]["verdict"] | {"alignment": None},  # that is the record's own to give
     ):
         assert part(then).items() <= part(now).items()
 

@@ -134,7 +134,11 @@ def test_a_check_tests_the_heads_and_leaves_them_as_they_are():
     heads = heads_path(RECORD).read_bytes()
     fresh = [row | {"output": f"Another {row['output']}"} for row in test_features.items(25, seed=3)]
     found = calibrate(RUBRIC, data=fresh, judge=JUDGE)
-    assert (found.decision, found.correction, heads_path(RECORD).read_bytes()) == ("accepted", "fitted", heads)
+    assert (found.decision, found.correction, heads_path(RECORD).read_bytes()) == (
+        "accepted",
+        "fitted",
+        heads,
+    )
     assert found.criteria["quality"].figures["mae"].value < 0.5
 
 

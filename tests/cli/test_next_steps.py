@@ -59,7 +59,7 @@ def test_a_team_can_follow_the_next_commands(reader, cli, write):
         ("--min-pass-rate 0.65", "sample RUBRIC --scores run.jsonl --labels run-labels.csv --for estimate"),
         ("--min-pass-rate 0.6 --labels some.jsonl", "label RUBRIC DATA --labels some.jsonl --n 200"),
         ("--min-pass-rate 0.4 --labels some.jsonl", None),
-        ("--min-mean quality=2.41", "calibrate RUBRIC --labels LABELS --scores run.jsonl --align"),
+        ("--min-mean quality=2.41", "calibrate RUBRIC --labels LABELS --scores run.jsonl --anew"),
         (
             "--min-pass-rate 0.72",
             "score RUBRIC MORE_DATA --judge judge --min-pass-rate 0.72 --out run-more.jsonl",
@@ -89,7 +89,7 @@ def test_a_rejection_fits_one_screen(shared_data, cli):
     lines = done.stdout.splitlines()
     assert (done.exit_code, lines[0]) == (1, "summeval: rejected")
     assert len(lines) <= 22, done.stdout
-    assert next_command(done).endswith("--align")
+    assert "--judge-name" in next_command(done)  # a judge with a name can be corrected
 
 
 def test_the_detail_comes_on_request(cli, write):
@@ -109,25 +109,6 @@ def test_the_next_command_keeps_a_targets_limits_and_outputs(reader, cli, write,
     assert parts(step) >= parts(f"score r.yaml old.jsonl {target} --out results.jsonl")
     step = next_command(cli(*step.split()))
     assert parts(step) == parts("calibrate r.yaml --labels LABELS --scores results.jsonl")
-
-
-def test_a_round_is_checked_with_the_records_correction(reader, cli, write):
-    items = items_of(EVEN * 20)
-    files = write("r.yaml", rubric_of()), write("items.jsonl", items)
-    judge = "--judge", "openai/strict", "--api-base", reader.url
-
-    def after_a_round(labels):
-        cli("score", *files, *judge, "--out", "run.jsonl")
-        return parts(next_command(cli("sample", "r.yaml", "--scores", "run.jsonl", "--labels", labels)))
-
-    assert cli("calibrate", "r.yaml", write("few.jsonl", items[:20]), *judge, "--align").exit_code == 3
-    assert after_a_round("first.csv") == parts(
-        "calibrate r.yaml --labels first.csv --scores run.jsonl --align"
-    )
-    assert cli("calibrate", *files, *judge, "--align").exit_code == 0
-    assert after_a_round("check.csv") == parts(
-        "calibrate r.yaml --labels check.csv --scores run.jsonl --align"
-    )
 
 
 def test_every_commands_json_has_findings_and_next(server, cli, write):

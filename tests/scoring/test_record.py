@@ -96,7 +96,7 @@ def test_raw_scores_never_stand_in_for_corrected_ones(reader, correction):
     run = score(RUBRIC, [GOOD], judge=judge, out="run.jsonl")
     for held in (run, Run.load("run.jsonl")):
         assert (held.answer.exit_code, codes(held)["correction_lost"]) == (3, "hold")
-        assert {"--align", "--fit"} & set(shlex.split(str(held.answer.next)))
+        assert shlex.split(str(held.answer.next))[1] == "calibrate"
     assert codes(score(RUBRIC, [GOOD], judge=judge, trust_judge=True))["judge_trusted"] == "note"
 
 

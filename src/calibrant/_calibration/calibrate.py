@@ -32,7 +32,7 @@ from calibrant._calibration.measuring import Observations, measure_criterion, me
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.recording import Recorder
 from calibrant._calibration.result import Calibration
-drawn_blind = lambda *a: None  # TEMP
+from calibrant._calibration.sampling.blind import drawn_blind
 from calibrant._calibration.sampling.plan import find_plan, planned_draw
 from calibrant._calibration.scores import (
     Scores,

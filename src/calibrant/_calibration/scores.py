@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import TypeAlias
 
+from calibrant._commands import option
 from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
 from calibrant._data.reading import DEFAULT_READING, Reading
@@ -180,7 +181,13 @@ def raw_judgments(
     completed, states, usage = [], None, None
     for source in sources:
         if wants_states or source.lacks_raw_scores:
-            source, states, used = _asked_again(rubric, labelled, source, execution, wants_states)
+            try:
+                source, states, used = _asked_again(rubric, labelled, source, execution, wants_states)
+            except CalibrantError as error:
+                if source.lacks_raw_scores:
+                    raise
+                without = f"{option('align', True)} or {option('raw', True)}"
+                raise CalibrantError(f"{error} To calibrate without the model, add {without}.") from error
             usage = used + (usage or Usage())
         completed.append(source)
     return completed, states, usage
