@@ -169,7 +169,7 @@ def test_na_for_the_worst_outputs_is_no_pass(optional):
     base, new = run_of("old", [3] * 20, criteria=criteria), run_of("new", [1, 3] * 10, 3, criteria=criteria)
     draw(base, new)
     fill(lambda row: row["output"][-1].replace("1", "n/a"))
-    assert codes(compare(base, new, labels="pairs.csv")) == ["criterion_lost_items" if optional else "open"]
+    assert codes(compare(base, new, labels="pairs.csv")) == ["open", "criterion_lost_items"][: 1 + optional]
 
 
 def test_a_missing_output_is_not_asked_for_and_is_no_pass():
