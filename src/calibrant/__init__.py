@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from calibrant._calibration.estimate import Estimate as Estimate
     from calibrant._calibration.estimate import estimate as estimate
     from calibrant._calibration.result import Calibration as Calibration
-    from calibrant._calibration.sampling.sample import Round as Round
-    from calibrant._calibration.sampling.sample import sample as sample
+    from calibrant._calibration.sampling.sheet import Round as Round
     from calibrant._errors import CalibrantError as CalibrantError
     from calibrant._judge.backend import Backend as Backend
     from calibrant._judge.backend import Question as Question
@@ -33,6 +32,9 @@ if TYPE_CHECKING:
     from calibrant._release.compare import compare as compare
     from calibrant._release.gate import Gate as Gate
     from calibrant._release.gate import gate as gate
+    from calibrant._release.rank import Ranking as Ranking
+    from calibrant._release.rank import rank as rank
+    from calibrant._release.sample import sample as sample
     from calibrant._release.trend import Trend as Trend
     from calibrant._release.trend import trend as trend
     from calibrant._report.html.report import report as report
@@ -56,7 +58,7 @@ _MODULES = {
     "_calibration.calibrate": ["calibrate"],
     "_calibration.estimate": ["Estimate", "estimate"],
     "_calibration.result": ["Calibration"],
-    "_calibration.sampling.sample": ["Round", "sample"],
+    "_calibration.sampling.sheet": ["Round"],
     "_errors": ["CalibrantError"],
     "_judge.backend": ["Backend", "Question"],
     "_judge.own": ["ShownCriterion"],
@@ -65,6 +67,8 @@ _MODULES = {
     "_probe": ["Probe", "probe"],
     "_release.compare": ["Comparison", "compare"],
     "_release.gate": ["Gate", "gate"],
+    "_release.rank": ["Ranking", "rank"],
+    "_release.sample": ["sample"],
     "_release.trend": ["Trend", "trend"],
     "_report.html.report": ["report"],
     "_results.judgment": ["Judgment", "Result"],

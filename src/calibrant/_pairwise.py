@@ -11,16 +11,17 @@ from pydantic import computed_field
 
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command
-from calibrant._data.cells import fold
+from calibrant._data.cells import as_id, fold
 from calibrant._data.item import Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_winners, spell_ids
 from calibrant._data.labels.values import Winner
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
+from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import FileKind, StrPath, check_destination, write_text
-from calibrant._json import Answered, Hidden, Model
+from calibrant._json import Answered, Hidden, Model, Omittable
 from calibrant._judge.backend import Backend
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.judgment import Judgment
@@ -45,7 +46,7 @@ _CHOICES_FILE = FileKind.starting(
 )
 _SIDES = ("output_a", "output_b")
 _SWAPPED: dict[Winner, Winner] = {"A": "B", "B": "A", "tie": "tie"}
-_POINTS_FOR_A: dict[Winner | None, float] = {"A": 1.0, "tie": 0.5, "B": 0.0}
+POINTS_FOR_A: dict[Winner | None, float] = {"A": 1.0, "tie": 0.5, "B": 0.0}
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,10 @@ class Pair(Model):
     label: Winner | None
     criteria: Mapping[str, Choice]
     unit: Hidden[int]  # shared by the pairs of a group, and by copies
+    # For `rank`: the systems, where the item names them, and its group, or else a hash of its input.
+    model_a: Omittable[str | None] = None
+    model_b: Omittable[str | None] = None
+    group: Omittable[str | None] = None
 
 
 @dataclass(frozen=True)
@@ -233,7 +238,10 @@ async def _judge_pairs(
 
         async def judge_pair(numbered: tuple[Item, int]) -> Pair:
             item, unit = numbered
-            return Pair(item.id, winners.get(item.id), await _choose(session.plan, item, judge), unit)
+            choices = await _choose(session.plan, item, judge)
+            a, b = as_id(item.get("model_a")), as_id(item.get("model_b"))
+            group = item.group or (digest(item.fields["input"]) if "input" in item.fields else None)
+            return Pair(item.id, winners.get(item.id), choices, unit, a, b, group)
 
         await session.each(
             zip(items, units_of(items, fields), strict=True), len(items), judge_pair, pairs.append
@@ -338,7 +346,7 @@ def _figures(name: str, pairs: Sequence[Pair]) -> PairFigures:
         errors=winners[None],
         not_applicable=len(pairs) - len(applicable),
         labelled=len(labelled),
-        win_rate=mean(applicable, lambda choice, _: _POINTS_FOR_A[choice.winner], "No pair applies."),
+        win_rate=mean(applicable, lambda choice, _: POINTS_FOR_A[choice.winner], "No pair applies."),
         order_agreement=mean(in_two_orders, lambda choice, _: not choice.orders_disagree, one_order),
         accuracy=mean(labelled, lambda one, label: one.orders.count(label) / len(one.orders), no_label),
         winner_accuracy=mean(labelled, lambda choice, label: choice.winner == label, no_label),

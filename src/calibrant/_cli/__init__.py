@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from calibrant._cli import authoring, calibrate, compare, data, estimate, gate, label, sample, score, trend
+from calibrant._cli import (
+    authoring,
+    calibrate,
+    compare,
+    data,
+    estimate,
+    gate,
+    label,
+    rank,
+    sample,
+    score,
+    trend,
+)
 from calibrant._cli.groups import Command, command
 from calibrant._cli.process import exit_code_of_app, prepare_process
 from calibrant._version import __version__
@@ -28,6 +40,7 @@ for function in (
     estimate.estimate,
     gate.gate,
     compare.compare,
+    rank.rank,
     trend.trend,
     gate.report,
     authoring.pairwise,

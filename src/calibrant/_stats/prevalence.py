@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, stdtrit
+from scipy.special import expit, ndtri, stdtrit
 
 from calibrant._stats.agreement import share
 from calibrant._stats.design import Design, Floats, Ints, design_effect
 from calibrant._stats.figure import TAIL, Bounds, Figure, Tails
 from calibrant._stats.resampling import varies
 
-_NOT_RANDOM = 3.3  # standard errors: one random sample in a thousand is as far off
+_NOT_RANDOM = 0.001  # the share of random samples that are taken for picked ones
 _BY_GROUP = 1.25  # a design effect above this shows that the labels came in whole groups
 # Labels in which the judge is seldom wrong understate how wrong it can be, so the interval supposes at least
 # this much squared error: about that of four wholly wrong items.
@@ -146,11 +146,13 @@ def _drawn_by_group(labelled: Ints, unit: Ints) -> float:
     return max(0.0, 1 - together(unit) / own) if (own := together(unit[labelled])) else 0.0
 
 
-def is_random_sample(values: Floats, labelled: Ints, unit: Ints) -> bool:
-    """False where the labelled items' mean is plainly too far from that of all the items."""
+def is_random_sample(values: Floats, labelled: Ints, unit: Ints, checks: int = 1) -> bool:
+    """False where the labelled items' mean is plainly too far from that of all, in one of some `checks`."""
     own = values[labelled]
     variance = values.var() * (1 / len(own) - 1 / len(values)) * _clustering(own, labelled, unit)
-    return bool(abs(own.mean() - values.mean()) <= _NOT_RANDOM * np.sqrt(variance) + 1e-9)
+    return bool(
+        abs(own.mean() - values.mean()) <= -ndtri(_NOT_RANDOM / 2 / checks) * np.sqrt(variance) + 1e-9
+    )
 
 
 def rogan_gladen(passed: Floats, labelled: Ints, judged: Floats, unit: Ints) -> Figure:

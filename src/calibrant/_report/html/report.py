@@ -10,6 +10,7 @@ from calibrant._extras import require_extra
 from calibrant._files import FileKind, StrPath, check_destination, write_text
 from calibrant._release.compare import Comparison
 from calibrant._release.gate import Gate, ungated
+from calibrant._release.rank import Ranking
 from calibrant._release.trend import Trend
 from calibrant._results.run import Run, as_run
 
@@ -25,12 +26,12 @@ def check_report(html: StrPath, inputs: Iterable[object] = ()) -> None:
 
 
 def report(
-    source: Run | Gate | Comparison | Trend | Calibration | StrPath,
+    source: Run | Gate | Comparison | Ranking | Trend | Calibration | StrPath,
     html: StrPath,
     *,
     by: str | Sequence[str] = (),
 ) -> None:
-    """Write a run, a results file, or what `gate`, `compare`, `trend` or `calibrate` gave as one HTML file.
+    """Write a run, a results file, or the result of a command such as `gate` or `rank` as one HTML file.
 
     It works offline, and holds the text of the items that it shows. `by` names columns to slice a run by,
     beside those that its gate has.
@@ -38,6 +39,7 @@ def report(
     check_report(html)
     from calibrant._report.html.calibration_page import calibration_page
     from calibrant._report.html.comparison_page import comparison_page
+    from calibrant._report.html.ranking_page import ranking_page
     from calibrant._report.html.run_page import run_page
     from calibrant._report.html.trend_page import trend_page
 
@@ -46,10 +48,10 @@ def report(
         source = ungated(as_run(source))
     if isinstance(source, Gate):
         page = run_page(replace(source, by=tuple(dict.fromkeys((*source.by, *columns)))))
-    elif not isinstance(source, Calibration | Comparison | Trend):
+    elif not isinstance(source, Calibration | Comparison | Ranking | Trend):
         raise CalibrantError(
             f"There is no report of a `{type(source).__name__}`. Give a run, a results file, or the result "
-            "of `gate`, `compare`, `trend` or `calibrate` with one judge."
+            "of `gate`, `compare`, `rank`, `trend` or `calibrate` with one judge."
         )
     elif columns:
         raise CalibrantError("`by` slices a run. A comparison has its own, and the others have no slices.")
@@ -57,6 +59,8 @@ def report(
         page = calibration_page(source)
     elif isinstance(source, Comparison):
         page = comparison_page(source)
+    elif isinstance(source, Ranking):
+        page = ranking_page(source)
     else:
         page = trend_page(source)
     write_text(html, page)
