@@ -82,7 +82,7 @@ def test_the_columns_of_deepeval_and_ragas(score, server, columns):
     [
         ([["output", "gold"], ["x", "y"]], ["needs `reference`", "Columns found: output, gold"]),
         ([["id", "output"], ["a", "x"], ["b", "y"], ["a", "z"]], ["row 2 and row 4"]),
-        ([["response", "answer"], ["x", "y"]], ["--map output=COLUMN"]),
+        ([["response", "answer"], ["x", "y"]], ["--map output=response", "--map output=answer"]),
     ],
 )
 def test_items_that_are_refused_before_any_call(score, server, rows, words):

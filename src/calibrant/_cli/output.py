@@ -76,7 +76,8 @@ def complain(message: str) -> None:
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _to_stderr("warning: ", "bold yellow", record.getMessage())
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        _to_stderr(prefix, "bold yellow", record.getMessage())
 
 
 def _to_stderr(prefix: str, style: str, message: str) -> None:
@@ -89,12 +90,15 @@ def _to_stderr(prefix: str, style: str, message: str) -> None:
 
 @contextmanager
 def showing_warnings() -> Iterator[None]:
-    handler = _Warnings(logging.WARNING)
+    """And what the library says of its work on the way, which a Python caller sees only by asking."""
+    handler, level = _Warnings(), LOGGER.level
     LOGGER.addHandler(handler)
+    LOGGER.setLevel(logging.INFO)
     try:
         yield
     finally:
         LOGGER.removeHandler(handler)
+        LOGGER.setLevel(level)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
@@ -21,6 +21,8 @@ QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 # How numpy prints an array, and so how pandas saves one. Python would join the strings into one.
 _NUMPY_LIST = re.compile(rf"\[{QUOTED}(?:\s+{QUOTED})++\]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Two words, or two letters of a script that has no spaces.
+_WORDS = re.compile(r"[^\W\d_][,.:;!?]?\s+[^\W\d_]|[\u0e00-\u109f\u3040-\u9fff]{2}")
 
 
 def is_blank(value: object) -> bool:
@@ -146,6 +148,22 @@ def is_list_of(values: object, kind: type) -> TypeGuard[list[Any]]:
 
 def objects_in(value: object) -> list[dict[str, Any]]:
     return [entry for entry in as_list(value) if isinstance(entry, dict)]
+
+
+def objects_within(value: object) -> Iterator[dict[str, Any]]:
+    """A value's objects at every depth, the outer ones first."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for entry in value if isinstance(value, list) else ():
+        yield from objects_within(entry)
+
+
+def has_words(value: object) -> bool:
+    """Whether a value holds something that was written, and not only names, numbers and times."""
+    if isinstance(value, dict | list):
+        return any(map(has_words, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and _WORDS.search(value) is not None
 
 
 def reach(row: Mapping[str, Any], path: str) -> Any:

@@ -1,41 +1,67 @@
-"""Chat messages in the shapes of OpenAI, Anthropic, Gemini, LangChain and ShareGPT, as turns."""
+"""Chat messages, in any provider's or library's shape, as turns.
+
+What a message holds is either in a turn, or known to be no part of what was said, or that turn's `unread`.
+"""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from calibrant._data.cells import as_list, dig, first_of, is_blank, is_list_of, parsed, plain, without
+from calibrant._data.cells import (
+    as_id,
+    as_list,
+    as_object,
+    dig,
+    first_of,
+    fold,
+    has_words,
+    is_blank,
+    is_list_of,
+    objects_within,
+    parsed,
+    plain,
+    without,
+)
 from calibrant._data.item import ToolCall, Turn, as_text
+from calibrant._data.parts import (
+    CALL_KEYS,
+    HIDDEN,
+    RESULT_KEYS,
+    Part,
+    is_content,
+    kind_of,
+    media_in,
+    media_of,
+    not_understood,
+    own_keys,
+    text_of,
+    type_of,
+)
 from calibrant._errors import excerpt
 
+UNKNOWN = "unknown"  # the role of an entry that is not understood
+ONLY_REASONING = "hidden reasoning, and no reply after it"
+_LEFT_OUT = "left_out_media"  # in a message that Calibrant wrote, its turn's `unread`
+
 _SPEAKERS = {
-    "system": ("system", "developer"),
-    "user": ("user", "human", "customer", "client", "prompter"),
-    "assistant": ("assistant", "gpt", "chatgpt", "ai", "bot", "chatbot", "model", "agent"),
-    "tool": ("tool", "function", "observation", "ipython", "tool_response", "function_response"),
+    "system": "system developer",
+    "user": "user human customer client prompter",
+    "assistant": "assistant gpt chatgpt ai bot chatbot model agent",
+    "tool": "tool function observation ipython tool_response function_response toolresult",
 }
-_ROLES = {speaker: role for role, speakers in _SPEAKERS.items() for speaker in speakers}
+_ROLES = {speaker: role for role, speakers in _SPEAKERS.items() for speaker in speakers.split()}
+_SPEAKER_KEYS = ("role", "from", "speaker", "sender", "author")
 _CONTENT_KEYS = ("content", "value", "text", "parts", "message", "refusal")
-_BODY_KEYS = {*_CONTENT_KEYS, "tool_calls", "function_call", "audio"}
-_TEXT = {"text", "input_text", "output_text", "refusal"}
-_CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call", "function_call"}
-_CALL_KEYS = ("functionCall", "function_call", "toolUse")
-_RESULT_ENDINGS = ("tool_result", "tool-result", "_call_output", "tool_call_response")
-_RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
-_UNSAID_KEYS = {"thought", "thoughtSignature", "thought_signature", "reasoningContent"}
-_UNSAID_ENTRIES = {"mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "item_reference"}
-_ARGUMENT_KEYS = (
-    "arguments",
-    "input",
-    "args",
-    "parameters",
-    "input_parameters",
-    "inputParameters",
-    "tool_input",
-)
-_THINKING = {"thinking", "redacted_thinking", "reasoning"}
+_CALLS_KEYS = ("tool_calls", "toolCalls", "function_call", "invalid_tool_calls")
+_BODY_KEYS = {*_CONTENT_KEYS, *_CALLS_KEYS, "audio"}
+# Folded, the keys under which a message holds what led to it.
+_EARLIER_CALLS = {"toolscalled"}
+_PASSAGES = {"context", "contexts", "retrievalcontext", "retrievedcontexts", "documents", "passages"}
+# A message's keys that hold nothing that was said.
+_ASIDE = re.compile(r"reason|think|thought|meta|kwargs|usage|comment|expect|gold|error|name|^tools$", re.I)
 
 
 class NotAConversation(ValueError):
@@ -43,7 +69,13 @@ class NotAConversation(ValueError):
 
 
 def read_turns(value: object) -> list[Turn]:
-    return [turn for number, message in enumerate(message_list(value), 1) for turn in _turns(message, number)]
+    numbered = enumerate(message_list(value), 1)
+    turns = list(_tied(turn for number, message in numbered for turn in _turns(message, number)))
+    replies = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
+    for index in replies[:-1]:  # a model may think in one turn, and speak in the next
+        if turns[index].unread == ONLY_REASONING:
+            turns[index] = replace(turns[index], unread=None)
+    return turns
 
 
 def message_list(value: object) -> list[Any]:
@@ -62,21 +94,27 @@ def as_messages(turns: Iterable[Turn]) -> list[dict[str, Any]]:
     """Turns as a row can hold them, for `read_turns` to read back."""
     messages = []
     for turn in turns:
-        message: dict[str, Any] = {"role": turn.role, "content": turn.text}
-        if turn.tool_calls:
-            message["tool_calls"] = as_calls(turn.tool_calls)
-        if turn.media:
-            message[LEFT_OUT] = turn.media
-        messages.append(message)
+        further = {
+            "tool_calls": as_calls(turn.tool_calls),
+            "tool_call_id": turn.call_id,
+            "error": turn.failure,
+            "tool_log": as_messages(turn.before),
+            _LEFT_OUT: turn.unread,
+        }
+        filled = {key: value for key, value in further.items() if value}
+        messages.append({"role": turn.role, "content": turn.text, **filled})
     return messages
 
 
 def as_calls(calls: Iterable[ToolCall]) -> list[dict[str, Any]]:
-    return [{"name": call.name, "arguments": call.arguments} for call in calls]
+    return [
+        {"name": call.name, "arguments": call.arguments} | ({"id": call.id} if call.id else {})
+        for call in calls
+    ]
 
 
 def calls_in(turns: Iterable[Turn]) -> list[ToolCall]:
-    return [call for turn in turns for call in turn.tool_calls]
+    return [call for turn in turns for call in (*calls_in(turn.before), *turn.tool_calls)]
 
 
 def said(content: object) -> list[Turn]:
@@ -89,47 +127,95 @@ def read_calls(value: object) -> tuple[ToolCall, ...]:
     return tuple(_call(parsed(call)) for call in as_list(value))
 
 
-def is_content(value: object) -> bool:
-    """Whether a value is a list of content parts, and not just JSON."""
-    kinds = _TEXT | _CALLS | _THINKING
-    return is_list_of(value, dict) and all(kind_of(part) in kinds or media_of(part) for part in value)
+def call_turns(entry: object) -> list[Turn]:
+    """One call as a turn, and as another its result, where the call records that."""
+    entry = parsed(entry)
+    return [Turn("assistant", "", (_call(entry),), _unread_call(entry)), *_own_result(entry)]
 
 
 def is_conversation(value: object) -> bool:
     return is_list_of(value, dict) and all("role" in turn and "content" in turn for turn in value)
 
 
-def _turns(entry: Any, number: int) -> Iterator[Turn]:
+def holds_message(value: object, role: str) -> bool:
+    """Whether something inside a value looks like a message of this role, even if it cannot be read."""
+    for entry in objects_within(parsed(value)):
+        if role in entry.values() and not entry.keys().isdisjoint(("content", "parts", "tool_calls")):
+            return True
+        if entry.get("role") == role and has_words(entry):
+            return True
+    return False
+
+
+def last_question(turns: Sequence[Turn]) -> Turn | None:
+    return next((turn for turn in reversed(turns) if turn.role in ("user", UNKNOWN)), None)
+
+
+def since_last_question(turns: Sequence[Turn]) -> list[Turn]:
+    """The turns of this request. Those before it belong to earlier ones."""
+    start = max((number for number, turn in enumerate(turns, 1) if turn.role == "user"), default=0)
+    return list(turns[start:])
+
+
+def _tied(turns: Iterable[Turn]) -> Iterator[Turn]:
+    """Results answer their calls in order. Where they do not, each says which call it answers."""
+    earlier: list[ToolCall] = []
+    waiting: list[ToolCall] = []
+    is_in_order, last_role = True, None
+    for turn in turns:
+        if turn.role == "assistant" and last_role != "assistant":
+            earlier, waiting, is_in_order = waiting + earlier, [], True
+        if turn.role == "tool":
+            named = [call for call in waiting + earlier if turn.call_id in (call.id or "", call.name)]
+            if answered := next(iter(named or waiting), None):
+                is_in_order = is_in_order and bool(waiting) and answered is waiting[0]
+                waiting = [call for call in waiting if call is not answered]
+                turn = turn if is_in_order else replace(turn, answers=answered)
+        waiting += turn.tool_calls
+        last_role = turn.role
+        yield turn
+
+
+# One message.
+
+
+def _turns(entry: Any, number: int) -> list[Turn]:
     """The turns of one message: each tool result in it is one, and so is whatever else it holds."""
     message = _as_message(entry, number)
     if message is None:
-        return
-    speaker = first_of(message, "role", "from", "speaker", "sender", "author", "type")
+        return []
+    speaker = first_of(message, *_SPEAKER_KEYS, "type")
     if not isinstance(speaker, str) or is_blank(speaker):
         raise NotAConversation(f"turn {number} has no role")
     if _BODY_KEYS.isdisjoint(message):
         raise NotAConversation(f"turn {number} has no `content`")
-    content = first_of(message, *_CONTENT_KEYS)
+    filled = (message[key] for key in _CONTENT_KEYS if message.get(key) not in (None, "", []))
+    content = next(filled, first_of(message, *_CONTENT_KEYS))
     if speaker in ("function_call", "tool_call"):  # ShareGPT
-        yield Turn("assistant", "", read_calls(content))
-        return
+        return [Turn("assistant", "", read_calls(content))]
+    is_analysis = message.get("channel") == "analysis" and not message.get("recipient")
+    if is_analysis or "reasoning" in (kind_of({"type": speaker}), kind_of({"type": type_of(message)})):
+        return []
 
     role = _ROLES.get(speaker.strip().lower(), speaker.strip())
-    parts = content if isinstance(content, list) and role != "tool" else _tool_parts(content)
-    other_parts: list[Any] = []
+    if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
+        content = content["parts"]
+    parts = content if isinstance(content, list) and role != "tool" else _parts_of(content)
+    turns: list[Turn] = []
+    spoken: list[Any] = []
     for part in parts:
-        if _is_result(part):
-            if role == "assistant" and other_parts:  # the provider ran a tool in the middle of the reply
-                yield _turn(role, other_parts)
-                other_parts = []
-            body = first_of(part, "content", "output", "response", "result", *_RESULT_KEYS)
-            yield _turn("tool", _tool_parts(_without_ciphers(body)))
-        else:
-            other_parts.append(part)
-    if other_parts or not parts:
-        calls = read_calls(message.get("tool_calls")) or read_calls(message.get("function_call"))
-        calls = calls or read_calls(dig(message, "additional_kwargs", "tool_calls"))
-        yield _turn(role, other_parts, calls, _attached_media(message))
+        kind = kind_of(part) if isinstance(part, dict) else "text"
+        if kind != "result":
+            spoken.append(part)
+        results = [_result(part)] if kind == "result" else _own_result(part) if kind in _CALLING else []
+        if results and role == "assistant" and spoken:  # the provider ran a tool in the middle of the reply
+            turns.append(_turn(role, spoken))
+            spoken = []
+        turns += results
+    calls = _calls_beside(message)
+    if spoken or calls or not parts:
+        turns.append(_with_the_rest(_turn(role, spoken, calls), message))
+    return turns + [result for call in calls for result in _own_result(call)]
 
 
 def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
@@ -139,96 +225,228 @@ def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
         return {"role": message[0], "content": message[1]}
     if not isinstance(message, dict):
         raise NotAConversation(f"turn {number} is `{excerpt(message, 40)}`, not an object with a role")
-    if not message.get("role"):  # OpenAI's Responses API lists parts among the messages
-        kind = kind_of(message)
-        if kind in _THINKING or kind in _UNSAID_ENTRIES:
-            return None
-        if kind.endswith(_RESULT_ENDINGS):
-            return {"role": "tool", "content": [message]}
-        if kind in _CALLS:
-            return {"role": "assistant", "content": [message]}
-        if kind.endswith("_call"):
-            return _hosted_call(message)
-    return langchain_message(message) or message
+    if langchain := langchain_message(message):
+        return langchain
+    has_speaker = any(map(message.get, _SPEAKER_KEYS)) and not _BODY_KEYS.isdisjoint(message)
+    if has_speaker or not type_of(message) or type_of(message).lower() in _ROLES:
+        return message
+    # OpenAI's Responses API lists parts among the messages.
+    kind = kind_of(message)
+    if kind in HIDDEN:
+        return None
+    if kind == "result" or kind in _CALLING:
+        return {"role": "assistant", "content": [message]}
+    if type_of(message) == "message" or message.get("role"):
+        return without(message, "type")
+    return {"role": UNKNOWN, "content": "", _LEFT_OUT: not_understood(message)}
 
 
-def _is_result(part: object) -> bool:
-    if not isinstance(part, dict):
-        return False
-    return kind_of(part).endswith(_RESULT_ENDINGS) or any(map(part.get, _RESULT_KEYS))
+def _parts_of(content: Any) -> list[Any]:
+    """A tool's result or a structured reply may be any JSON, which is one value and no list of parts."""
+    entries = content if isinstance(content, list) else [content]
+    if is_list_of(entries, dict) and (is_content(entries) or all(map(_is_shaped_like_a_part, entries))):
+        return entries
+    return [] if content is None else [(content,)]  # `_turn` shows a tuple's value whole
 
 
-def _tool_parts(content: Any) -> list[Any]:
-    """A tool may return any JSON list, which is one value and not a list of parts."""
-    if is_content(content) or (isinstance(content, list) and any(map(_is_result, content))):
-        return list(content)
-    return [] if content is None else [content]
+def _is_shaped_like_a_part(entry: Part) -> bool:
+    if kind_of(entry) in ("call", "result", "media"):
+        return True
+    return set(own_keys(entry)) in ({"type", "text"}, {"text"})
 
 
-def _turn(role: str, parts: list[Any], calls: tuple[ToolCall, ...] = (), attached: str | None = None) -> Turn:
+def _turn(role: str, parts: Sequence[Any], other_calls: Sequence[Any] = ()) -> Turn:
     texts: list[str] = []
-    inline_calls: list[ToolCall] = []
-    media = None
+    calls: list[ToolCall] = []
+    unread: list[str | None] = []
+    has_reasoning = False
     for part in parts:
         if not isinstance(part, dict):
-            texts.append(as_text(part))
-            media = media or media_in(part)
-        elif kind := media_of(part):
-            texts.append(f"[{kind}]")
-            media = media or kind
-        elif kind_of(part) in _THINKING or part.get("thought") is True:
-            continue  # the model's private notes are no part of what it said
-        elif kind_of(part) in _CALLS or any(map(part.get, _CALL_KEYS)):
-            inline_calls.append(_call(part))
-        elif kind_of(part) in _TEXT or _said_keys(part) == {"text"} or part.keys() == {"text"}:
-            texts.append(as_text(first_of(part, "text", "refusal", "content") or ""))
-        elif _said_keys(part) or _UNSAID_KEYS.isdisjoint(part):
-            texts.append(as_text(part))
-            media = media or media_in(part)
+            value = part[0] if isinstance(part, tuple) else part
+            texts.append(as_text(value))
+            unread.append(media_in(value))
+        elif (kind := kind_of(part)) in _CALLING:
+            calls.append(_call(part))
+            unread.append(_unread_call(part))
+        elif kind == "media":
+            texts.append(f"[{media_of(part)}]")
+            unread.append(media_of(part))
+        elif (text := text_of(part)) is not None:
+            texts.append(text)
+            unread.append(media_in(part))
+        elif kind not in HIDDEN:
+            unread.append(not_understood(part))
+        elif kind == "reasoning":
+            has_reasoning = True
+    # LangChain keeps a call both among the parts and beside them.
+    calls += [call for call in map(_call, other_calls) if call not in calls]
+    unread += map(_unread_call, other_calls)
+    if has_reasoning and not any(texts) and not calls:
+        unread.append(ONLY_REASONING)
     # Anthropic cuts a sentence into blocks wherever a citation starts or ends.
     is_cited = any(isinstance(part, dict) and isinstance(part.get("citations"), list) for part in parts)
-    text = ("" if is_cited else "\n").join(texts)
-    # LangChain keeps a call both among the parts and beside them.
-    other_calls = [call for call in calls if call not in inline_calls]
-    return Turn(role, text, tuple(inline_calls + other_calls), media or attached)
+    return Turn(role, ("" if is_cited else "\n").join(texts), tuple(calls), next(filter(None, unread), None))
 
 
-def _said_keys(part: Mapping[str, Any]) -> set[str]:
-    """Without the nulls that an SDK writes for every other kind of part."""
-    return {key for key, value in part.items() if value is not None} - _UNSAID_KEYS
+def _calls_beside(message: Mapping[str, Any]) -> list[Any]:
+    for holder in (message, as_object(message.get("additional_kwargs"))):
+        if calls := next(filter(None, (as_list(holder.get(key)) for key in _CALLS_KEYS)), None):
+            return [parsed(call) for call in calls]
+    return []
 
 
-def _call(call: Any) -> ToolCall:
-    if isinstance(call, str):
-        return ToolCall(call.strip(), {})
-    if isinstance(call, dict):
-        inner = first_of(call, "function", *_CALL_KEYS, "custom")
-        body = inner if isinstance(inner, dict) else call
-        name = first_of(body, "name", "tool", "tool_name", "toolName", "function")
+def _with_the_rest(turn: Turn, message: Mapping[str, Any]) -> Turn:
+    """A turn with what its message holds under other keys."""
+    rest = without(message, *_SPEAKER_KEYS, *_CONTENT_KEYS, *_CALLS_KEYS)
+    if not rest:
+        return turn
+    before = read_turns(rest.pop("tool_log", []))
+    unread = turn.unread or as_id(rest.pop(_LEFT_OUT, None))
+    lacks_text = not turn.text and (not turn.tool_calls or message.keys().isdisjoint(_CONTENT_KEYS))
+    if not turn.text and not turn.tool_calls and first_of(rest, "reasoning_content", "reasoning", "thinking"):
+        unread = unread or ONLY_REASONING
+    for key, value in rest.items():
+        if not value or _ASIDE.search(key):
+            continue
+        if key in ("audio", "images"):
+            unread = unread or key.removesuffix("s")
+        elif fold(key) in _PASSAGES:
+            passages = [document_text(one) for one in as_list(value) if isinstance(one, str | dict)]
+            before += [Turn("retrieved", as_text(passage)) for passage in passages]
+        elif fold(key) in _EARLIER_CALLS:
+            before += [one for call in as_list(value) for one in call_turns(call)]
+        elif (lacks_text and has_words(value)) or (_may_hide_calls(turn) and _holds_calls(value)):
+            unread = unread or f"a turn with the unknown key `{excerpt(key, 40)}`"
+    unread = unread or next((one.unread for one in before if one.unread), None)
+    turn = replace(turn, unread=unread, before=tuple(before))
+    return _as_result(turn, message) if turn.role == "tool" else turn
+
+
+def document_text(document: Any) -> Any:
+    """The text of a retrieved document, or else the document as it is."""
+    for holder in (document, dig(document, "kwargs"), dig(document, "document"), dig(document, "node")):
+        text = first_of(
+            as_object(holder), "page_content", "pageContent", "content", "document.content", "text"
+        )
+        if text is not None:
+            return text
+    return document
+
+
+# Tool calls and their results.
+
+
+_CALLING = ("call", "built-in")
+_NAME_KEYS = ("name", "tool", "tool_name", "toolName", "function")
+_ARGUMENT_KEYS = (
+    *("arguments", "input", "args", "parameters"),
+    *("input_parameters", "inputParameters", "tool_input", "server_tool_call"),
+)
+_OUTPUT_KEYS = ("output", "outputs", "result", "results", "response")
+_ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
+_BOOKKEEPING = ("type", "status", "error", "fingerprint", *_ID_KEYS, *_OUTPUT_KEYS)
+
+
+def _call(entry: Any) -> ToolCall:
+    if isinstance(entry, str):
+        return ToolCall(entry.strip(), {})
+    if isinstance(entry, dict):
+        body = _call_body(entry)
+        name, arguments = first_of(body, *_NAME_KEYS), first_of(body, *_ARGUMENT_KEYS)
+        if kind_of(entry) == "built-in":
+            name = name or (type_of(entry) or own_keys(entry)[0]).removesuffix("_call")
+            arguments = first_of(entry, *_ARGUMENT_KEYS, "action")
+            arguments = without(entry, *_BOOKKEEPING) if arguments is None else arguments
+        if isinstance(arguments, str):
+            with suppress(ValueError, RecursionError):
+                arguments = plain(json.loads(arguments))
         if isinstance(name, str):
-            return ToolCall(name, _arguments(body))
-    raise NotAConversation(f"the tool call `{excerpt(as_text(call), 40)}` has no name")
+            id = as_id(first_of(entry, *_ID_KEYS) or first_of(body, *_ID_KEYS))
+            return ToolCall(name, {} if is_blank(arguments) else arguments, id)
+    raise NotAConversation(f"the tool call `{excerpt(as_text(entry), 40)}` has no name")
 
 
-def _arguments(call: Mapping[str, Any]) -> Any:
-    arguments = first_of(call, *_ARGUMENT_KEYS)
-    if isinstance(arguments, str):
-        with suppress(ValueError, RecursionError):
-            return plain(json.loads(arguments))
-    return {} if is_blank(arguments) else arguments
+def _call_body(entry: Part) -> Part:
+    inner = first_of(entry, "function", *CALL_KEYS, "custom")
+    return inner if isinstance(inner, dict) else entry
 
 
-# Entries that only one library or provider writes.
+def _unread_call(entry: Any) -> str | None:
+    if not isinstance(entry, dict):
+        return None
+    if type_of(entry) == "image_generation_call":
+        return "image"
+    body = _call_body(entry)
+    if kind_of(entry) != "built-in" and body.keys().isdisjoint(_ARGUMENT_KEYS):
+        for key, value in without(body, *_BOOKKEEPING).items():
+            if as_object(value) and not _ASIDE.search(key):
+                return f"a tool call with the unknown key `{excerpt(key, 40)}`"
+    return None
+
+
+def _may_hide_calls(turn: Turn) -> bool:
+    return turn.role == "assistant" and not turn.tool_calls
+
+
+def _holds_calls(value: object) -> bool:
+    return any(
+        first_of(entry, *_NAME_KEYS) and first_of(entry, *_ARGUMENT_KEYS) is not None
+        for entry in objects_within(value if isinstance(value, dict) else list(map(parsed, as_list(value))))
+    )
+
+
+def _own_result(call: Any) -> list[Turn]:
+    """The result that a call itself records, if it does."""
+    if not isinstance(call, dict) or type_of(call) == "image_generation_call":
+        return []
+    body = first_of(call, *_OUTPUT_KEYS)
+    if body is None and not _failure(call):
+        return []
+    return [_as_result(_turn("tool", _parts_of(call.get("error") if body is None else body)), call)]
+
+
+def _result(part: Part) -> Turn:
+    keys = ("content", *_OUTPUT_KEYS, *RESULT_KEYS, "tools", type_of(part) or own_keys(part)[0])
+    body = first_of(part, *keys)
+    if isinstance(body, list):  # Anthropic's search results carry each page encrypted
+        body = [without(page, "encrypted_content") if isinstance(page, dict) else page for page in body]
+    turn = _turn("tool", _parts_of(body))
+    if body is None and own_keys(without(part, *_BOOKKEEPING, *_NAME_KEYS, "is_error")):
+        turn = replace(turn, unread=not_understood(part))
+    return _as_result(turn, as_object(first_of(part, *RESULT_KEYS)) or part)
+
+
+def _as_result(turn: Turn, holder: Part) -> Turn:
+    """With the id or name of its call, and with its failure."""
+    call_id = first_of(holder, *_ID_KEYS, "name", "tool_name")
+    return replace(turn, call_id=as_id(call_id), failure=_failure(holder))
+
+
+def _failure(holder: Part) -> str | None:
+    if isinstance(error := holder.get("error"), str | dict) and error:
+        return error_text(error)
+    is_marked = first_of(holder, "is_error", "isError", "error") is True
+    return "failed" if is_marked or holder.get("status") in ("error", "failed") else None
+
+
+def error_text(error: object) -> str:
+    """A provider's error, which may be nested, as one line."""
+    for keys in (("error", "error", "message"), ("error", "message"), ("message",)):
+        if message := dig(error, *keys):
+            return excerpt(message, 200)
+    return excerpt(as_text(error), 200)
+
+
+# LangChain's messages.
 
 
 _MESSAGE_CLASS = re.compile(r"(Human|AI|System|Tool|Function|Chat)Message(?:Chunk)?")
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function")
-_BOOKKEEPING = {"type", "id", "call_id", "status", "result", "results", "output", "outputs", "error"}
 
 
 def langchain_message(entry: Mapping[str, Any]) -> dict[str, Any] | None:
     """A message from `dumpd`, `messages_to_dict` or `model_dump`; None for any other object."""
-    body, kind = entry, kind_of(entry)
+    body, kind = entry, type_of(entry)
     if kind == "constructor":
         path, arguments = entry.get("id"), entry.get("kwargs")
         if not (isinstance(path, list) and path and isinstance(arguments, dict)):
@@ -243,83 +461,53 @@ def langchain_message(entry: Mapping[str, Any]) -> dict[str, Any] | None:
     return {**body, "type": kind}
 
 
-def _hosted_call(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """A tool that OpenAI's Responses API ran itself, such as `web_search_call`, with any result."""
-    arguments = first_of(entry, "arguments", "input", "action")
-    if arguments is None:
-        arguments = without(entry, *_BOOKKEEPING)
-    name = entry.get("name") or kind_of(entry).removesuffix("_call")
-    parts = [{"type": "tool_call", "name": name, "arguments": arguments}]
-    result = first_of(entry, "output", "outputs", "results", "error")
-    if name == "image_generation":
-        parts.append({"type": "image"})
-    elif result is not None:
-        parts.append({"type": "tool_result", "content": result})
-    return {"role": "assistant", "content": parts}
+# The conversation in a request, or in what a traced function was given.
 
 
-def _without_ciphers(result: Any) -> Any:
-    """Anthropic's search results carry each page encrypted, which nobody else can read."""
-    if not isinstance(result, list):
-        return result
-    return [without(page, "encrypted_content") if isinstance(page, dict) else page for page in result]
+_CONVERSATION_KEYS = ("messages", "contents", "input", "prompt", "new_message")
+_SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
+_INNER_KEYS = ("request", "body", "inputs", "kwargs")
+REQUEST_KEYS = (*_CONVERSATION_KEYS, *_SYSTEM_KEYS, *_INNER_KEYS, "config", "tools", "response_format")
 
 
-# Images, sound and files among a message's parts. They cannot be judged, and are never passed over.
+def conversation_in(payload: object) -> list[Turn]:
+    """The turns of a request or of a graph's state, with any system prompt that stands beside them."""
+    value = parsed(payload)
+    if not isinstance(value, dict) or "role" in value:
+        return turns_in(value)
+    for key in _CONVERSATION_KEYS:
+        turns = turns_in(value.get(key))
+        if not turns:
+            continue
+        system = first_of(value, *_SYSTEM_KEYS) or dig(value, "config", "system_instruction")
+        if system and turns[0].role != "system":
+            turns = turns_in([{"role": "system", "content": system}]) + turns
+        return turns
+    inner = first_of(value, *_INNER_KEYS)
+    return conversation_in(inner) if isinstance(inner, dict) else []
 
 
-LEFT_OUT = "left_out_media"  # in a message that Calibrant wrote, the kind of media that it once held
-
-_MEDIA_TYPE = re.compile(r"(?:input_|output_)?(image|audio|video|file|document|binary)(?:_url|_file)?")
-_MEDIA_KEYS = {"image_url": "image", "input_audio": "audio"}
-_MEDIA_KEYS |= dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), "file")
-_PAYLOAD_KEY = re.compile(r"(image|audio|video)(_url)?|file|file_id|image_file|source")
-_DATA_URL = re.compile(r"data:(image|audio|video)/[\w.+-]+;base64,")
-
-
-def kind_of(part: Mapping[str, Any]) -> str:
-    return str(part.get("type") or "")
+def turns_in(value: object) -> list[Turn]:
+    """No turns where a value is no conversation."""
+    try:
+        turns = read_turns(value)
+    except NotAConversation as error:
+        is_meant = isinstance(parsed(value), list) and holds_message(value, "user")
+        return [Turn(UNKNOWN, "", unread=f"a conversation in which {error}")] if is_meant else []
+    # Any list of objects with a `type` can be read as turns.
+    return tidied(turns) if any(turn.role in _SPEAKERS for turn in turns) else []
 
 
-def media_in(value: object) -> str | None:
-    """The kind of the first image, sound or file anywhere in a value."""
-    if isinstance(value, str):
-        if value.startswith("data:") and (url := _DATA_URL.match(value)):
-            return url[1]
-        if not value.startswith("[{"):
-            return None
-        value = parsed(value)  # parts, as a CSV cell holds them
-    if isinstance(value, dict):
-        # JSON output may well say "type": "image" of something; a part also carries the thing itself.
-        if "type" in value and _has_payload(value) and (media := media_of(value)):
-            return media
-        value = list(value.values())
-    return next(filter(None, map(media_in, value)), None) if isinstance(value, list) else None
-
-
-def _has_payload(part: Mapping[str, Any]) -> bool:
-    return kind_of(part) == "binary" or any(key in _MEDIA_KEYS or _PAYLOAD_KEY.fullmatch(key) for key in part)
-
-
-def media_of(part: Mapping[str, Any]) -> str | None:
-    if media_type := _MEDIA_TYPE.fullmatch(kind_of(part)):
-        source = part.get("source")
-        if isinstance(source, dict) and source.get("type") in ("text", "content"):
-            return None
-        return media_type[1]
-    if kind_of(part) in ("blob", "uri") and "modality" in part:  # OpenTelemetry
-        return "file"
-    return next((media for key, media in _MEDIA_KEYS.items() if part.get(key)), None)
-
-
-def _attached_media(message: Mapping[str, Any]) -> str | None:
-    if message.get(LEFT_OUT):
-        return str(message[LEFT_OUT])
-    if message.get("audio"):
-        return "audio"
-    return "image" if message.get("images") else None
-
-
-def media_problem(name: str, media: str) -> str:
-    article = "an" if media in ("audio", "image") else "a"
-    return f"`{name}` holds {article} {media} part, and only text can be judged"
+def tidied(turns: list[Turn]) -> list[Turn]:
+    """Tracers write a call as the text of a turn, give its result the tool's name as a role, and list the
+    tools' definitions as turns."""
+    kept: list[Turn] = []
+    for turn in turns:
+        entries = parsed(turn.text) if turn.role in ("assistant", "tool") else None
+        if is_list_of(entries, dict) and all("id" in one and dig(one, "function", "name") for one in entries):
+            turn = Turn("assistant", "", turn.tool_calls or read_calls(entries))
+        elif turn.role not in _SPEAKERS and any(call.name == turn.role for call in calls_in(kept)):
+            turn = replace(turn, role="tool")
+        if turn.role != "tool" or dig(turn.text, "function", "parameters") is None:
+            kept.append(turn)
+    return kept

@@ -3,25 +3,36 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from calibrant._data.cells import as_object, first_of, fold, is_blank, parsed, reach
+from calibrant._data.cells import as_list, as_object, first_of, fold, is_blank, parsed, reach
 from calibrant._data.conversation import (
+    UNKNOWN,
     NotAConversation,
+    call_turns,
     calls_in,
-    is_content,
     is_conversation,
-    media_in,
-    media_problem,
-    read_calls,
     read_turns,
     said,
+    since_last_question,
+    turns_in,
 )
-from calibrant._data.item import FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, Turn, as_text, turn_text
+from calibrant._data.item import (
+    FIELDS,
+    OUTPUT_FIELDS,
+    PROBLEMS_COLUMN,
+    Item,
+    Turn,
+    as_text,
+    is_reply,
+    turn_text,
+)
+from calibrant._data.parts import MEDIA, is_content, kind_of, media_in, unread_problem
 from calibrant._errors import excerpt, listed
 
 _RESERVED = frozenset((*FIELDS, "id", "group", PROBLEMS_COLUMN))
-_NOT_VALUES = frozenset(("id", "group", "messages", "steps", "tool_calls"))
+_NOT_VALUES = frozenset(("id", "group", "messages", "steps", "tool_calls", "tool_log"))
 _STEP_NAMES = {
     "input": ("input", "prompt"),
     "output": ("output", "response"),
@@ -49,8 +60,11 @@ def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], gr
         _add_messages(cells["messages"], fields, problems)
     if not is_blank(cells.get("steps")):
         _add_steps(id, cells["steps"], fields, problems)
+    made = [turn for step in fields.get("steps", ()) for turn in _calls_of_step(step)]
     if not is_blank(cells.get("tool_calls")):
-        _add_calls(cells["tool_calls"], fields, problems)
+        made = _add_calls(cells["tool_calls"], fields, problems)
+    if made or "tool_log" in cells or "messages" in fields:
+        _add_log(cells.get("tool_log"), made, fields, problems)
     for name, problem in as_object(row.get(PROBLEMS_COLUMN)).items():
         problems[name] = str(problem)
         if name in OUTPUT_FIELDS:
@@ -78,7 +92,7 @@ def _whole_conversation(item: Item) -> list[Turn]:
     turns = list(item.fields.get("messages", ()))
     output_cell = reach(item.row, item.columns.get("output", "output"))
     if turns and turns[-1].role != "assistant" and "output" in item.fields and not is_blank(output_cell):
-        turns.append(Turn("assistant", item.fields["output"], media=media_in(output_cell)))
+        turns.append(Turn("assistant", item.fields["output"], unread=media_in(output_cell)))
     return turns
 
 
@@ -88,13 +102,15 @@ def _turn_step(id: str, before: Sequence[Turn], reply: Turn) -> Item:
         fields["input"] = before[0].text
     elif before:
         fields["input"] = as_text(tuple(before))
-    return Item(id, fields, problems=_media_problem("input", before) | _media_problem("output", [reply]))
+    if reply.before:
+        fields["tool_log"] = reply.before
+    return Item(id, fields, problems=_unread("input", before) | _unread("output", [reply]))
 
 
-def _media_problem(name: str, turns: Sequence[Turn]) -> dict[str, str]:
-    """Empty where the turns hold only text."""
-    media = next((turn.media for turn in turns if turn.media), None)
-    return {name: media_problem(name, media)} if media else {}
+def _unread(name: str, turns: Sequence[Turn]) -> dict[str, str]:
+    """Empty where the turns hold only text, and all of it is understood."""
+    unread = next((turn.unread for turn in turns if turn.unread), None)
+    return {name: unread_problem(name, unread)} if unread else {}
 
 
 def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
@@ -110,17 +126,17 @@ def _add_value(name: str, value: Any, fields: dict[str, Any], problems: dict[str
         fields[name] = value
     else:
         fields[name], turns = _text(value)
-        problems |= _media_problem(name, turns)
+        problems |= _unread(name, turns)
     if media := media_in(value):
-        problems[name] = media_problem(name, media)
+        problems[name] = unread_problem(name, media)
 
 
 def _text(value: Any) -> tuple[str, list[Turn]]:
     """Content parts and chat messages as their text, with their turns, and any other value as it is shown."""
     with suppress(NotAConversation):
-        if is_content(value) and any("text" in part for part in value):
-            (turn,) = said(value)
-            return turn_text(turn), [turn]
+        if is_content(value) and all(map(kind_of, value)):
+            turns = said(value)
+            return as_text(tuple(turns)) if turns[1:] else turn_text(turns[0]), turns
         if is_conversation(value):
             turns = read_turns(value)
             return as_text(tuple(turns)), turns
@@ -145,12 +161,14 @@ def _add_messages(value: Any, fields: dict[str, Any], problems: dict[str, str]) 
         return
     fields["messages"] = tuple(turns)
     fields["tool_calls"] = tuple(calls_in(turns))
-    problems |= _media_problem("messages", turns)
+    problems |= _unread("messages", turns)
+    if unknown := [turn for turn in turns if turn.unread not in (None, *MEDIA)]:  # it may be a call
+        problems["tool_calls"] = unread_problem("messages", str(unknown[0].unread))
     if "output" in fields:
         return
-    if replies := [turn for turn in turns if turn.role == "assistant"]:
+    if replies := [turn for turn in turns if turn.role in ("assistant", UNKNOWN)]:
         fields["output"] = turn_text(replies[-1])
-        problems |= _media_problem("output", replies[-1:])
+        problems |= _unread("output", replies[-1:])
     else:
         roles = listed(dict.fromkeys(turn.role for turn in turns))
         problems["output"] = f"`messages` has no assistant turn to be the output (its roles: {roles})"
@@ -186,15 +204,61 @@ def step_columns(row: Mapping[str, Any]) -> dict[str, str]:
     return columns
 
 
-def _add_calls(value: Any, fields: dict[str, Any], problems: dict[str, str]) -> None:
+def _add_calls(value: Any, fields: dict[str, Any], problems: dict[str, str]) -> list[Turn]:
+    """Gives the calls as turns, each followed by any result that it records."""
+    is_text = isinstance(value, str) and parsed(value) is value
     try:
-        if isinstance(value, str) and parsed(value) is value:
+        if is_text:
             names = [name.strip() for name in re.split("[,;]", value)]
             if not all(re.sub("[-.]", "_", name).isidentifier() for name in names):
                 raise NotAConversation(f"`{excerpt(value, 40)}` is not a list of calls or of names")
             value = names
-        fields["tool_calls"] = read_calls(value)
-        problems.pop("tool_calls", None)
+        turns = [turn for entry in as_list(value) for turn in call_turns(entry)]
     except NotAConversation as error:
         fields.pop("tool_calls", None)
         problems["tool_calls"] = f"`tool_calls` cannot be read: {error}"
+        if is_text or isinstance(value, int | float):  # a count says nothing, and a judge can read words
+            return [Turn("tool calls", value)] if re.search(r"[^\d\s.]", str(value)) else []
+        problems["tool_log"] = problems["tool_calls"]
+        return []
+    fields["tool_calls"] = tuple(calls_in(turns))
+    problems.pop("tool_calls", None)
+    problems |= _unread("tool_calls", [turn for turn in turns if turn.tool_calls])
+    return turns
+
+
+def _calls_of_step(step: Item) -> list[Turn]:
+    log = list(step.fields.get("tool_log", ()))
+    shown = calls_in(log)
+    return log + [
+        Turn("assistant", "", (call,)) for call in step.get("tool_calls") or () if call not in shown
+    ]
+
+
+def _add_log(value: Any, made: Sequence[Turn], fields: dict[str, Any], problems: dict[str, str]) -> None:
+    """What led to the output, as far as neither the messages nor the output show it."""
+    log = [] if is_blank(value) or value == [] else turns_in(value) or [Turn("tool", as_text(value))]
+    messages = fields.get("messages", ())
+    shown = [*messages, *log]
+    if messages and is_reply(messages[-1], fields.get("output")):
+        context = fields.get("context", ())
+        log = [turn for turn in messages[-1].before if turn.text not in context] + log
+    shown_calls, made_calls = calls_in(shown), calls_in(made)
+    # Two records of one call may spell its arguments differently, or put a prefix before its name.
+    unmatched = [call.name for call in calls_in(since_last_question(shown)) if call not in made_calls]
+    results = {turn.text for turn in shown if turn.role == "tool"}
+    is_shown, answers = False, None
+    for turn in made:
+        for call in turn.tool_calls:
+            is_shown = call in shown_calls or as_text(call) in fields.get("output", "")
+            if not is_shown and (alike := [name for name in unmatched if call.name.endswith(name)]):
+                unmatched.remove(alike[0])
+                is_shown = True
+            answers = call if is_shown else None
+        if not is_shown:
+            log.append(turn)
+        elif turn.role == "tool" and turn.text not in results:
+            log.append(replace(turn, answers=answers))
+    if log:
+        fields["tool_log"] = tuple(log)
+        problems |= _unread("tool_log", log)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from calibrant._data.cells import is_blank, reach
+from calibrant._errors import excerpt
 
 # What a criterion with no `uses` shows the judge, in prompt order.
-JUDGED_FIELDS = ("input", "messages", "context", "reference", "output")
+JUDGED_FIELDS = ("input", "messages", "context", "reference", "tool_log", "output")
 OUTPUT_FIELDS = ("output", "output_a", "output_b")
 FIELDS = (*JUDGED_FIELDS, "output_a", "output_b", "steps", "tool_calls")
 # In a row, field -> why it cannot be judged, where only the reader could tell. Results store it with the row.
@@ -21,6 +22,7 @@ WHOLE_ITEM = "_item"
 class ToolCall:
     name: str
     arguments: Any  # parsed JSON, or the text as it came where that is not valid JSON
+    id: str | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +30,12 @@ class Turn:
     role: str  # system, user, assistant or tool; any other role as it came
     text: str
     tool_calls: tuple[ToolCall, ...] = ()
-    media: str | None = None  # the kind of the first image, sound or file in it
+    unread: str | None = None  # why it cannot be judged: the kind of its media, or what is not understood
+    before: tuple["Turn", ...] = ()  # the passages and calls that its message records as leading to it
+    # Of a tool's result.
+    failure: str | None = None
+    call_id: str | None = field(default=None, compare=False, repr=False)
+    answers: ToolCall | None = None  # its call, where the order of the turns does not show that
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +44,8 @@ class Item:
 
     In `fields`, `input`, `output`, `output_a` and `output_b` are text, `reference` and `context` are tuples
     of text, `messages` is a tuple of `Turn`, `steps` a tuple of `Item` and `tool_calls` a tuple of
-    `ToolCall`. Other columns keep their names and values. A field that the row lacks has no key.
+    `ToolCall`. `tool_log` has the turns that led to the output and that no other judged field shows.
+    Other columns keep their names and values. A field that the row lacks has no key.
     """
 
     id: str
@@ -66,7 +74,7 @@ def as_text(value: object) -> str:
     if isinstance(value, ToolCall):
         return f"[tool call] {value.name}({as_text(value.arguments)})"
     if isinstance(value, Turn):
-        return f"{value.role}: {turn_text(value)}"
+        return "\n".join([*map(as_text, value.before), _transcribed(value)])
     if isinstance(value, Item):
         names = [name for name in ("input", "output") if name in value.fields]
         return "\n".join(f"{name}: {as_text(value.fields[name])}" for name in names)
@@ -75,6 +83,21 @@ def as_text(value: object) -> str:
     if len(value) == 1 or all(isinstance(part, Turn | ToolCall) for part in value):
         return "\n".join(map(as_text, value))
     return "\n".join(f"[{number}] {as_text(part)}" for number, part in enumerate(value, 1))
+
+
+def _transcribed(turn: Turn) -> str:
+    speaker, text = turn.role, turn_text(turn)
+    if turn.answers:
+        speaker += f", answering {turn.answers.name}({excerpt(as_text(turn.answers.arguments), 200)})"
+    if turn.failure:
+        is_told = turn.failure == "failed" or turn.failure.rstrip("…") in " ".join(text.split())
+        text = " ".join(filter(None, ["[failed]", "" if is_told else turn.failure, text]))
+    return f"{speaker}: {text}"
+
+
+def is_reply(turn: object, output: object) -> bool:
+    """Whether a turn is the output, and so is not shown again among the messages."""
+    return isinstance(turn, Turn) and turn.role == "assistant" and turn_text(turn) == output
 
 
 def turn_text(turn: Turn) -> str:

@@ -1,25 +1,38 @@
 """Items from any table, checked whole before the first is used, and random samples of them."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from heapq import nsmallest
 from typing import NamedTuple
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._data.cells import as_object, fold, reach
-from calibrant._data.conversation import NotAConversation
+from calibrant._data.cells import as_object, first_of, fold, is_blank, reach, spelled
+from calibrant._data.conversation import NotAConversation, turns_in
 from calibrant._data.fields import restore_item
+from calibrant._data.guessing import (
+    Examples,
+    conversations,
+    examples_in,
+    likely_output,
+    likely_question,
+    rival_output,
+)
 from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, as_text
 from calibrant._data.labels.shapes import LABEL_NAMES
+from calibrant._data.parts import unread_problem
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Columns, folded_names, map_option
-from calibrant._data.tables.records import Records, open_records
+from calibrant._data.tables.records import Records, has_shared_ids, open_records
 from calibrant._data.tables.rows import MAX_CELL_CHARACTERS, Vocabulary
 from calibrant._data.tables.table import Source
 from calibrant._data.unwrapping import Draft, quoted_fields, unwrap
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt
+
+_IMAGE_COLUMNS = ("images", "image", "image_url", "image_path")
+_IMAGE = re.compile(r"\.(?:png|jpe?g|gif|webp|bmp|tiff?)\b|data:image/|'(?:binary|image)'", re.IGNORECASE)
 
 
 class Taken(NamedTuple):
@@ -27,6 +40,7 @@ class Taken(NamedTuple):
 
     origin: str  # a column, or a place in an export
     example: str  # its start, in the first item that has it
+    columns: list[str]  # those that it comes from
 
 
 class Items:
@@ -35,7 +49,8 @@ class Items:
     def __init__(self, records: Records, *, unwrap: bool = True) -> None:
         table = records.columns.table
         self._records = records
-        self._renamed = _field_columns(records.columns)
+        self._renamed = _field_columns(records)
+        self._instruction = _instruction_column(records.columns, self._renamed)
         # The fields that a criterion would go without, unnoticed, in a row of another shape.
         self._paths = {
             field: target
@@ -108,8 +123,11 @@ class Items:
             if self._records.columns.table.header:  # it may have been in a spreadsheet
                 _refuse_cut_text(draft)
             try:
+                _refuse_images(draft)
                 if self._unwrap:
                     unwrap(draft, self._quoted)
+                if self._instruction:
+                    _join_instruction(draft, cells.get(self._instruction))
                 yield place, restore_item(id, draft.cells, draft.columns, group), draft.notes
             except NotAConversation as error:
                 raise CalibrantError(
@@ -120,18 +138,55 @@ class Items:
     def _taken(self, field: str, item: Item) -> Taken:
         source = field
         if field not in self._renamed and item.row.get(field) is None:  # it was derived from another field
-            others = ("messages",) if field == "output" else ("steps", "messages", "output")
+            others = ["messages"] if field == "output" else ["steps", "messages", "output"]
+            if field == "tool_log" and "tool_calls" in self._renamed.keys() | self.columns:
+                others = ["tool_calls"]
             source = next((name for name in others if name in item.fields), field)
+        columns = [self._renamed.get(source, source)]
+        if field == "input" and self._instruction:
+            columns.insert(0, self._instruction)
         origin = None if field in self._renamed else self._records.columns.table.origins.get(field)
         example = excerpt(as_text(item.fields[field]), 60)
-        return Taken(origin or f"`{self._renamed.get(source, source)}`", example)
+        return Taken(origin or " and ".join(f"`{column}`" for column in columns), example, columns)
+
+    def unread_columns(self, fields: Collection[str]) -> list[str]:
+        """The filled columns that none of these fields comes from."""
+        read = {self._records.id_column, self._records.group_column, PROBLEMS_COLUMN}
+        for field in fields:
+            read.add(self._renamed.get(field, field).partition(".")[0])
+            read.update(self.taken[field].columns if field in self.taken else ())
+        if "tool_calls" not in self.taken or not {"messages", "tool_log"}.isdisjoint(fields):
+            read.add(self._renamed.get("tool_calls", "tool_calls"))
+        columns = self._records.columns
+        # Most of what an export has beside its fields is the tool's own bookkeeping.
+        names = [name for name in self.columns if name in FIELDS or not columns.table.origins]
+        return [name for name in names if name not in read and columns.filled.get(name)]
 
     def _same_id(self, id: str, second: str) -> CalibrantError:
         first = next(record.place for record in self._records if record.id == id)
+        advice = f"Give each item its own id, or name another column with {option('map')}."
+        column = self._records.id_column
+        if column and not self._records.group_column and has_shared_ids(self._records.columns, column):
+            advice += f" If they are several outputs for one question, add {map_option('group', column)}."
         return CalibrantError(
-            f"{self.name}: {first} and {second} have the same id, `{excerpt(id, 40)}`. "
-            f"Give each item its own id, or name another column with {map_option('id')}."
+            f"{self.name}: {first} and {second} have the same id, `{excerpt(id, 40)}`. {advice}"
         )
+
+
+def _join_instruction(draft: Draft, instruction: object) -> None:
+    """In an instruction data set, `input` is only what the instruction is about."""
+    given = "" if is_blank(draft.get("input")) else as_text(draft.get("input"))
+    if isinstance(instruction, str) and instruction.strip() not in given:
+        draft.put_beside("input", f"{instruction}\n\n{given}" if given else instruction)
+
+
+def _refuse_images(draft: Draft) -> None:
+    """The images of a question may stand in a column beside it."""
+    images = first_of(draft.cells, *_IMAGE_COLUMNS)
+    if images and images != "[]":
+        field = "input" if is_blank(draft.get("messages")) else "messages"
+        if _IMAGE.search(str(images)) or "<image" in str(draft.get(field)):
+            draft.refuse(field, unread_problem(field, "image"))
 
 
 def _refuse_cut_text(draft: Draft) -> None:
@@ -193,21 +248,79 @@ def read_items(source: Source | Items, reading: Reading = DEFAULT_READING) -> It
     return Items(open_records(source, expected, reading, "items"), unwrap=reading.unwrap)
 
 
-def _field_columns(columns: Columns) -> dict[str, str]:
+def _field_columns(records: Records) -> dict[str, str]:
     """Field -> its column or path, wherever the field's own name would not find it."""
+    columns = records.columns
     for field in columns.unmet:
         if field in ITEM_NAMES and columns.names:
             raise columns.missing(field)
     if "group" in columns.unmet and not columns.filled.get("group"):
         raise columns.missing("group")  # with no groups, every interval would be too narrow
-    column_of = {field: columns.find(field, ranks) for field, ranks in ITEM_NAMES.items()}
+    column_of = {
+        field: columns.find(field, ranks) for field, ranks in ITEM_NAMES.items() if field != "output"
+    }
     column_of.update(columns.mapped)
+    if "output" not in column_of and not columns.table.origins:
+        column_of |= _output_column(records, column_of)
     uses = Counter(column_of.values())
     return {
         field: column
         for field, column in column_of.items()
         if column and field not in KEY_NAMES and (column != field or uses[column] > 1)
     }
+
+
+def _output_column(records: Records, column_of: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The column that the output comes from. Raises where two could give it."""
+    columns = records.columns
+    usual = columns.named(ITEM_NAMES["output"])
+    output = next((column for column in usual if columns.filled.get(column)), next(iter(usual), None))
+    rows = (cells for _, cells in columns.table.rows())
+    examples = examples_in(rows, used=[column for column in column_of.values() if column])
+    if output is None:
+        is_bare = not any(column_of[field] for field in ("input", "messages", "steps", "output_a"))
+        found = conversations(examples) if is_bare and not likely_output(examples).get("output") else []
+        return {"messages": found[0]} if len(found) == 1 else {}
+
+    others = [column for column in usual if column != output and columns.filled.get(column)]
+    maps = {}
+    if rival := rival_output(output, others, examples):
+        likelier_first = sorted([rival, output], key=lambda column: fold(column) == "answer")
+        maps = {column: {"output": column} for column in likelier_first}
+    elif (
+        fold(output) == "answer"
+        and (messages := column_of["messages"])
+        and _has_own_reply(columns, messages, output)
+    ):
+        maps = {messages: {"reference": output}, output: {"output": output}}
+    if maps:
+        rest = _rest_of_map(records, column_of, examples)
+        raise columns.ambiguous("output", {column: chosen | rest for column, chosen in maps.items()})
+    return {"output": output}
+
+
+def _has_own_reply(columns: Columns, messages: str, answer: str) -> bool:
+    """Whether a conversation ends in a reply that is not its row's `answer`, which may be the right one."""
+    for _, cells in columns.table.rows():
+        for last in turns_in(reach(cells, messages))[-1:]:
+            if last.role == "assistant" and last.text.strip() != as_text(cells.get(answer)).strip():
+                return True
+    return False
+
+
+def _rest_of_map(records: Records, column_of: Mapping[str, str | None], examples: Examples) -> dict[str, str]:
+    """What a file would be refused for next, so that one hint is enough."""
+    rest = {} if column_of["input"] or column_of["messages"] else likely_question(examples)
+    if records.id_column and not records.group_column and has_shared_ids(records.columns, records.id_column):
+        rest["group"] = records.id_column
+    return rest
+
+
+def _instruction_column(columns: Columns, renamed: Mapping[str, str]) -> str | None:
+    """`instruction`, where it stands beside `input`."""
+    if "input" in columns.mapped or fold(renamed.get("input", "input")) != "input":
+        return None
+    return next(iter(spelled("instruction", columns.unmapped)), None)
 
 
 def draw(items: Iterable[Item], n: int, seed: int) -> list[Item]:

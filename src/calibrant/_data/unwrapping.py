@@ -10,44 +10,56 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from calibrant._commands import option
 from calibrant._data.cells import (
     QUOTED,
     as_object,
     dig,
     first_of,
+    has_words,
     is_blank,
     is_list_of,
     objects_in,
+    objects_within,
     parsed,
     reach,
     unquoted,
+    without,
 )
 from calibrant._data.conversation import (
+    ONLY_REASONING,
+    REQUEST_KEYS,
+    UNKNOWN,
     NotAConversation,
     as_calls,
     as_messages,
     calls_in,
-    is_content,
-    kind_of,
+    conversation_in,
+    error_text,
+    holds_message,
+    is_conversation,
     langchain_message,
-    media_problem,
     read_turns,
     said,
+    since_last_question,
+    turns_in,
 )
 from calibrant._data.fields import step_columns
-from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN, Turn, as_text, turn_text
+from calibrant._data.guessing import examples_in, likely_output
+from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN, Turn, turn_text
+from calibrant._data.parts import MEDIA, is_content, type_of, unread_problem
+from calibrant._data.reasoning import MARK, without_reasoning
 from calibrant._data.tables.table import Table
 from calibrant._errors import excerpt
 
 _TEXT_FIELDS = ("input", "reference", *OUTPUT_FIELDS)
-_OPENING = re.compile(r"\s*<(think|thinking)>", re.IGNORECASE)
-# Some chat templates open the block in the prompt, so that the reply only closes it.
-_LONE_CLOSING = re.compile(r"\n</think>\n")
 _SENTENCE_END = tuple(".!?。！？")
 _DEEPEVAL_COLUMNS = {"expected_tools", "tools_called", "source_file"}
 _TABLE_BAR = re.compile(r"^\||\|$| \| |\|\|", re.MULTILINE)
-_UNFINISHED = "ends inside its think block, before any reply"
-_NO_REASONING = "reasoning in a think block was left out"
+_NO_REASONING = "hidden reasoning, such as a think block, was left out"
+# Keys that a provider writes beside a reply, and that no reply has.
+_PROVIDERS_KEYS = {"finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"}
+_PROVIDERS_KEYS |= {"completion_tokens", "output_tokens", "usageMetadata", "system_fingerprint"}
 
 
 @dataclass
@@ -109,60 +121,131 @@ def unwrap(draft: Draft, quoted: list[str]) -> None:
             draft.notes.append(f"`{name}` was taken out of its JSON quotes")
     for name in OUTPUT_FIELDS:
         _unwrap_output(draft, name)
+    _unwrap_input(draft)
     _unwrap_reference(draft)
     _unwrap_messages(draft)
+    _unwrap_log(draft)
     _unwrap_steps(draft)
     _split_passages(draft)
-
-
-def _without_reasoning(text: str) -> str | None:
-    """A reply without its leading think blocks. None where one never ends."""
-    start = 0
-    while opening := _OPENING.match(text, start):
-        closing = re.compile(rf"</{opening[1]}>\s*", re.IGNORECASE).search(text, opening.end())
-        if closing is None:
-            return None
-        start = closing.end()
-    if not start and "<think>" not in text and (closing := _LONE_CLOSING.search(text)):
-        return text[closing.end() :].lstrip()
-    return text[start:]
 
 
 def _unwrap_output(draft: Draft, name: str) -> None:
     cell = text = draft.get(name)
     if cell is None:
         return
-    if envelope := open_envelope(cell):
+    envelope = open_envelope(cell)
+    if envelope is None:
+        _unwrap_dialogue(draft, name)
+    else:
+        if envelope.unread:
+            draft.refuse(name, unread_problem(name, envelope.unread))
         if envelope.reply is None:
             draft.refuse(name, f"the request failed: {envelope.failure or 'there is no reply in it'}")
             return
         text = turn_text(envelope.reply)
-        if envelope.reply.media:
-            draft.refuse(name, media_problem(name, envelope.reply.media))
     if not isinstance(text, str):
         return
-    answer = _without_reasoning(text)
-    if answer is None:
-        draft.refuse(name, f"`{name}` {_UNFINISHED}")
+    answer = without_reasoning(text)
+    if answer != text and is_blank(answer):
+        draft.refuse(name, unread_problem(name, ONLY_REASONING))
         return
     if answer != text:
         draft.notes.append(_NO_REASONING)
-    elif not envelope or is_content(cell):  # parts are read as their text in any case
+    elif not envelope or (is_content(cell) and not envelope.log):  # parts are read as their text in any case
         return
     draft.put_beside(name, answer)
     if envelope:
         draft.notes.append(f"`{name}` was taken out of a message or a provider's response")
-    if envelope and name == "output" and all(is_blank(draft.get(own)) for own in ("tool_calls", "steps")):
-        earlier = [] if is_blank(draft.get("messages")) else calls_in(read_turns(draft.get("messages")))
-        own_calls = [call for call in calls_in(envelope.turns) if call not in earlier]
-        draft.put_beside("tool_calls", as_calls(earlier + own_calls))
+    if envelope and name == "output":
+        _keep_what_led_to_the_reply(draft, envelope)
+
+
+def _keep_what_led_to_the_reply(draft: Draft, envelope: "Envelope") -> None:
+    earlier = [] if is_blank(draft.get("messages")) else read_turns(draft.get("messages"))
+    if is_blank(draft.get("tool_calls")) and is_blank(draft.get("steps")):
+        calls = calls_in(earlier)
+        calls += [call for call in calls_in(envelope.turns) if call not in calls]
+        draft.put_beside("tool_calls", as_calls(calls))
+    has_question = earlier or not is_blank(draft.get("input"))
+    log = since_last_question(envelope.log) if has_question else envelope.log
+    if log := [turn for turn in log if turn not in earlier]:
+        draft.put_beside("tool_log", as_messages(log))
+
+
+def _unwrap_dialogue(draft: Draft, name: str) -> None:
+    """An output that is no known envelope is itself the answer, unless it has the marks of one."""
+    cell = draft.get(name)
+    value = parsed(cell)
+    if not isinstance(value, dict | list):
+        return
+    turns = turns_in(value) if isinstance(value, list) else []
+    if any(turn.role == "user" for turn in turns):
+        # A model that was asked for a dialogue in JSON wrote that text, and would let the user begin.
+        if value is cell or turns[0].role == "assistant":
+            _put_turns(draft, name, turns)
+        return
+    is_asked_for = holds_message(value, "user") and "messages" not in value and not isinstance(value, list)
+    has_marks = any(not _PROVIDERS_KEYS.isdisjoint(entry) for entry in objects_within(value))
+    if has_marks or (holds_message(value, "assistant") and not is_asked_for):
+        column = draft.columns.get(name, name)
+        found = likely_output(examples_in([{column: value}]))
+        way_out = f"Add {option('map', found)}, or" if name == "output" and found else "Extract the reply, or"
+        problem = f"`{name}` looks like a provider's response, of a form that is not known. {way_out}"
+        draft.refuse(name, f"{problem} judge it whole with {option('unwrap', False)}")
+
+
+def _put_turns(draft: Draft, name: str, turns: list[Turn]) -> None:
+    """As the one form of turns that is read as a transcript."""
+    spoken = _spoken(draft, turns)
+    if spoken != turns or not is_conversation(draft.get(name)):
+        draft.put_beside(name, as_messages(spoken))
+
+
+def _spoken(draft: Draft, turns: list[Turn]) -> list[Turn]:
+    spoken = [
+        replace(turn, text=without_reasoning(turn.text)) if turn.role == "assistant" else turn
+        for turn in turns
+    ]
+    if spoken != turns:
+        draft.notes.append(_NO_REASONING)
+    return spoken
+
+
+def _unwrap_input(draft: Draft) -> None:
+    """A request gives its turns. Any other object is itself the question."""
+    cell = draft.get("input")
+    value = parsed(cell)
+    if not isinstance(value, dict | list):
+        return
+    if is_content(value):
+        with suppress(NotAConversation):
+            if unread := next((turn.unread for turn in said(value) if turn.unread), None):
+                draft.refuse("input", unread_problem("input", unread))
+            elif value is not cell:
+                draft.put_beside("input", value)
+            return
+    turns = conversation_in(value)
+    is_whole = isinstance(value, list) or "role" in value or not has_words(without(value, *REQUEST_KEYS))
+    if turns and is_whole:
+        _put_turns(draft, "input", turns)
+        if not is_conversation(cell):
+            draft.notes.append("`input` was taken out of a request")
+    elif not turns and holds_message(value, "user"):
+        problem = "`input` looks like a request, of a form that is not known. Extract the question, or show"
+        draft.refuse("input", f"{problem} it whole with {option('unwrap', False)}")
+
+
+def _unwrap_log(draft: Draft) -> None:
+    cell = draft.get("tool_log")
+    if cell is not None and (turns := turns_in(cell)):
+        _put_turns(draft, "tool_log", turns)
 
 
 def _unwrap_reference(draft: Draft) -> None:
     """A reference in the same wrapping as its output must still compare with it."""
     cell = draft.get("reference")
     envelope = None if cell is None or is_content(parsed(cell)) else open_envelope(cell)
-    if envelope and envelope.reply and not envelope.reply.media:
+    if envelope and envelope.reply and not envelope.unread:
         draft.overwrite("reference", turn_text(envelope.reply))
         draft.notes.append("`reference` was taken out of a message or a provider's response")
 
@@ -173,21 +256,15 @@ def _unwrap_messages(draft: Draft) -> None:
         return
     system = _system_prompt(draft.cells)
     messages = parsed(unquoted(cell))
-    if system is None and "think" not in str(cell).lower() and unquoted(cell) is cell:
+    if system is None and not MARK.search(str(cell)) and unquoted(cell) is cell:
         return
     found = read_turns(messages)
-    turns = []
-    is_cut_short = False
-    for turn in found:
-        if turn.role == "assistant":
-            answer = _without_reasoning(turn.text)
-            is_cut_short = answer is None
-            turn = replace(turn, text=answer or "")
-        turns.append(turn)
-    if turns != found:
-        draft.notes.append(_NO_REASONING)
-    if is_cut_short and draft.get("output") is None:
-        draft.refuse("output", f"`output` {_UNFINISHED}")
+    turns = _spoken(draft, found)
+    replies = [(whole, turn) for whole, turn in zip(found, turns, strict=True) if turn.role == "assistant"]
+    if draft.get("output") is None and any(
+        whole.text and not turn_text(turn) for whole, turn in replies[-1:]
+    ):
+        draft.refuse("output", unread_problem("output", ONLY_REASONING))
     if system is not None and turns and turns[0].role != "system":
         turns = read_turns([{"role": "system", "content": system}]) + turns
         draft.notes.append("the system prompt beside `messages` was put before them")
@@ -263,6 +340,20 @@ class Envelope(NamedTuple):
         reply = self.reply
         return self.turns[: max((index for index, turn in enumerate(self.turns) if turn is reply), default=0)]
 
+    @property
+    def log(self) -> list[Turn]:
+        """All that it holds beside the reply."""
+        reply = self.reply
+        turns = [one for turn in self.turns for one in (turn.before if turn is reply else [turn])]
+        return [turn for turn in turns if turn.role == "tool" or turn_text(turn) or turn.unread]
+
+    @property
+    def unread(self) -> str | None:
+        """Why the reply cannot be judged. What is not understood, anywhere, may be the real reply."""
+        reply = self.reply
+        found = (turn.unread for turn in self.turns if turn is reply or turn.unread not in MEDIA)
+        return next(filter(None, found), None)
+
 
 def open_envelope(cell: object) -> Envelope | None:
     """The turns inside a completion, a response or a message; None for any other value."""
@@ -274,14 +365,6 @@ def open_envelope(cell: object) -> Envelope | None:
         texts = parsed(f"[{printed[1] or printed[2]}]")  # a list of the one quoted text
         return Envelope(said(texts[0])) if isinstance(texts, list) and texts[0] else None
     return None
-
-
-def error_text(error: object) -> str:
-    """A provider's error, which may be nested, as one line."""
-    for keys in (("error", "error", "message"), ("error", "message"), ("message",)):
-        if message := dig(error, *keys):
-            return excerpt(message, 200)
-    return excerpt(as_text(error), 200)
 
 
 def _open_object(value: dict[str, Any]) -> Envelope | None:
@@ -324,7 +407,7 @@ def _completion(value: dict[str, Any]) -> Envelope | None:
 def _response(value: dict[str, Any]) -> Envelope | None:
     """OpenAI's Responses API."""
     entries = objects_in(value.get("output"))
-    has_message = any(kind_of(entry) == "message" and _is_from_assistant(entry) for entry in entries)
+    has_message = any(type_of(entry) == "message" and _is_from_assistant(entry) for entry in entries)
     if value.get("object") != "response" and not has_message:
         return None
     return Envelope([], error_text(value["error"])) if value.get("error") else Envelope(read_turns(entries))
@@ -356,13 +439,13 @@ def _langchain(value: dict[str, Any]) -> Envelope | None:
 
 
 def _open_list(entries: list[Any]) -> Envelope | None:
-    if is_content(entries) and any("text" in part for part in entries):
+    if is_content(entries) and not any("call_id" in entry for entry in entries):
         return Envelope(said(entries))
     has_reply = any(map(_is_from_assistant, entries))
-    has_call = any(kind_of(entry) == "function_call" and "call_id" in entry for entry in entries)
+    has_call = any("call_id" in entry and is_content([entry]) for entry in entries)
     if not has_reply and not has_call:
         return None
     turns = read_turns(entries)
     # Outside LangChain, a whole dialogue may be the answer that was asked for.
-    is_dialogue = any(turn.role not in ("assistant", "tool") for turn in turns)
+    is_dialogue = any(turn.role not in ("assistant", "tool", UNKNOWN) for turn in turns)
     return None if is_dialogue and not all(map(langchain_message, entries)) else Envelope(turns)

@@ -10,7 +10,7 @@ from typing import Any
 
 from calibrant._data.cells import fold, parsed
 from calibrant._data.fields import steps_of
-from calibrant._data.item import JUDGED_FIELDS, Item, Turn, as_text, turn_text
+from calibrant._data.item import JUDGED_FIELDS, Item, as_text, is_reply
 from calibrant._data.labels.values import BadLabel, read_class
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import CalibrantError, excerpt
@@ -88,13 +88,9 @@ def _fields_in_view(item: Item, criterion: Criterion) -> tuple[str, ...]:
 
 def _as_view(values: dict[str, object]) -> View:
     turns = values.get("messages")
-    if isinstance(turns, tuple) and _is_reply(turns[-1], values.get("output")):
+    if isinstance(turns, tuple) and is_reply(turns[-1], values.get("output")):
         values["messages"] = turns[:-1]
     return {name: as_text(value) for name, value in values.items()}
-
-
-def _is_reply(turn: object, output: object) -> bool:
-    return isinstance(turn, Turn) and turn.role == "assistant" and turn_text(turn) == output
 
 
 # `when`: whether a criterion applies.
@@ -148,7 +144,16 @@ def _plain(value: object) -> str:
 
 
 # These belong to the trajectory as a whole. A step inherits every other field that it lacks.
-_NOT_INHERITED = ("input", "output", "reference", "messages", "steps", "tool_calls", *HISTORY_FIELDS)
+_NOT_INHERITED = (
+    "input",
+    "output",
+    "reference",
+    "messages",
+    "steps",
+    "tool_calls",
+    "tool_log",
+    *HISTORY_FIELDS,
+)
 
 # Each judged step is shown all those before it, so an item's cost grows with the square of its steps.
 MOST_JUDGED_STEPS = 500

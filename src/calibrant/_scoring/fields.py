@@ -1,4 +1,4 @@
-"""Checking, before any call, that the items have the fields that the criteria read."""
+"""Checking, before any call, that the items have the fields that the criteria read, and are read rightly."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -7,9 +7,13 @@ from typing import Protocol
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._data.item import WHOLE_ITEM, Item
+from calibrant._data.cells import fold, has_words, without
+from calibrant._data.formats import PLAIN
+from calibrant._data.guessing import Examples, examples_in, likely_output, likely_question
+from calibrant._data.item import FIELDS, WHOLE_ITEM, Item, as_text
 from calibrant._data.items import Items
-from calibrant._errors import CalibrantError, counted, did_you_mean, listed
+from calibrant._data.tables.columns import ITEM_NAMES, folded
+from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import (
     Has,
@@ -62,6 +66,8 @@ def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
             raise no_row_has(absent[0], criterion, items)
         elif not criterion.each and not any(applies(criterion, item.get) for item in items):
             warn("never_applies", f"{never}: none meets its `when`.", criterion.name)
+    _check_question(rubric, items, has)
+    _check_distinct(rubric, items)
     check_withheld(rubric, items)
     for criterion in rubric.criteria:
         if criterion.expect and (problems := dict(_unknown_classes(criterion, items))):
@@ -70,6 +76,67 @@ def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
             warn("unknown_class", f"{criterion.name} {message}", criterion.name, items=len(problems))
     _warn_of_uneven_views(rubric, items)
     return fields
+
+
+def what_is_read(items: Items, fields: Fields) -> str:
+    """Which column became which field, and which columns no criterion reads."""
+    read = list(dict.fromkeys(name for names in fields.values() for name in names))
+    origins = []
+    for name in read:
+        columns = items.taken[name].columns if name in items.taken and items.format == PLAIN else [name]
+        origins.append(
+            name if columns == [name] else f"{name} from {' and '.join(f'`{one}`' for one in columns)}"
+        )
+    source = items.name if items.format == PLAIN else f"{items.name} ({items.format})"
+    line = f"Read {counted(len(items), 'item')} of {source}, with {listed(origins)}."
+    unread = [excerpt(column, 40) for column in items.unread_columns(read)]
+    return f"{line}\nNo criterion sees {listed(unread, 12)}." if unread else line
+
+
+def _unused(items: ItemSet, rubric_fields: Collection[str] = ()) -> Examples:
+    """The columns that are no field."""
+    first = next(iter(items))
+    used = {*FIELDS, "id", "group", *first.columns.values(), *rubric_fields}
+    if isinstance(items, Items):
+        used |= {column for taken in items.taken.values() for column in taken.columns}
+    return examples_in((item.row for item in items), used)
+
+
+def _check_question(rubric: Rubric, items: ItemSet, has: Callable[[str, str | None], bool]) -> None:
+    """Raises where the judge would see no question, and a column seems to hold it."""
+    blind = [one for one in rubric.criteria if one.judged and not (one.uses or one.claims or one.each)]
+    if not blind or has("input", None) or has("messages", None):
+        return
+    named = [name for one in rubric.criteria for name in (*one.named_fields, one.name, one.expect or "")]
+    if found := likely_question(_unused(items, named)):
+        raise CalibrantError(
+            f"`{blind[0].name}` would be judged with no question in view, and `{next(iter(found.values()))}` "
+            f"looks like one. Add {option('map', found)}. To judge without it, list the criterion's fields "
+            "under `uses`."
+        )
+
+
+def _check_distinct(rubric: Rubric, items: ItemSet) -> None:
+    """Raises where rows that say different things are all read as one and the same item."""
+    judged = [criterion for criterion in rubric.criteria if criterion.judged]
+    if not judged:
+        return
+    names = [*FIELDS, *(name for criterion in judged for name in criterion.named_fields)]
+    readable = (item for item in items if not item.problems)
+    first, differing = next(readable, None), None
+    for item in readable:
+        if first is None or any(as_text(item.get(name)) != as_text(first.get(name)) for name in names):
+            return
+        # Two responses may differ in their reasoning alone.
+        unwrapped = ITEM_NAMES["output"] if "unwrapped_output" in item.row else ()
+        for column, cell in without(item.row, "id", "group", *(one.name for one in rubric.criteria)).items():
+            if has_words(cell) and cell != first.row.get(column) and fold(column) not in folded(unwrapped):
+                differing = differing or column
+    if differing:
+        raise CalibrantError(
+            f"All {len(items):,} items would make one and the same prompt, though their `{differing}` "
+            f"differs. Name the columns to judge with {option('map')}."
+        )
 
 
 def _presence(items: ItemSet) -> Callable[[str, str | None], bool]:
@@ -127,7 +194,22 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
     hint = did_you_mean(field, columns)
     if field in columns and holder == "row":
         hint = " That column is blank."
+    found = (
+        _likely_map(items) if holder == "row" and field in ("input", "output", "messages", "steps") else {}
+    )
+    advice = f"Name the right one with {option('map', {field: 'COLUMN'})}."
+    if "messages" in found or field in found:
+        advice = f"Add {option('map', found)}."
     return CalibrantError(
         f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{hint} "
-        f"Columns found: {listed(columns, 40)}. Name the right one with {option('map', {field: 'COLUMN'})}."
+        f"Columns found: {listed(columns, 40)}. {advice}"
     )
+
+
+def _likely_map(items: ItemSet) -> dict[str, str]:
+    """For whichever of the output and the question the items lack."""
+    has, examples = _presence(items), _unused(items)
+    found = {} if has("output", None) else likely_output(examples)
+    if not ("messages" in found or has("input", None) or has("messages", None)):
+        found |= likely_question(without(examples, *found.values()))
+    return found

@@ -41,6 +41,17 @@ _TOKEN = regex.compile(
     rf"(?:(?:(?<=\d)[.,](?=\d)|(?<=[nN])'(?=[tT]\b)){_LETTER}++)*+|\S\p{{M}}*",
     regex.V1,
 )
+# What Korean attaches to the end of a word: particles, the copula, and the verbs that a noun makes.
+_PARTICLES = """은 는 이 가 을 를 의 에 에서 에게 한테 께 께서 로 으로 로서 으로서 로써 으로써 와 과 랑 이랑
+    도 부터 까지 보다 처럼 만큼 마다 밖에 조차 마저 뿐 쯤 씩 들 님 나 이나 든지 이든지 라도 이라도
+    란 이란 라고 이라고 라는 이라는 요 야 다"""
+_ENDINGS = """입니 이다 이며 이고 이었 이에 이야 이라 이지 이죠 이므 인데 인가 인지 일까 였 예요
+    합니 했 해요 해서 하[는다고여] 됩니 됐 되[는고었어] 돼"""
+_SUFFIX = (
+    rf"(?:{'|'.join(_PARTICLES.split())}|(?<!\d)만){{0,3}}(?:(?:{'|'.join(_ENDINGS.split())})\p{{Hangul}}*)?"
+)
+# What Arabic and Hebrew attach to its start: "and", prepositions and the article.
+_PREFIX = r"(?:[وف]?(?:لل|[بكل]?(?:ال)?)(?=\p{Arabic}{3})|ו?ש?[בכלמ]?ה?(?=\p{Hebrew}{3}))?"
 _UNSPACED = regex.compile(rf"[{UNSPACED}]\p{{M}}*")
 _PUNCTUATION = regex.compile(rf"[\p{{P}}{regex.escape(string.punctuation)}]")
 _ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
@@ -84,7 +95,7 @@ class Contains(Comparison, name="contains"):
     def run(self, item: Item) -> Measurement:
         output = self._spaced(text_of(item, self.field))
         phrases = self.text or references_of(item, self.against)
-        found = [phrase for phrase in phrases if self._spaced(phrase) in output]
+        found = [phrase for phrase in phrases if _holds(output, self._spaced(phrase))]
         missing = [phrase for phrase in phrases if phrase not in found]
         default_match = "all" if self.text else "any"
         match = self.match or default_match
@@ -100,6 +111,13 @@ class Contains(Comparison, name="contains"):
         # Models write the typographic apostrophe and minus where people type the plain ones.
         tokens = _TOKEN.findall(text.replace("’", "'").replace("−", "-"))
         return f" {' '.join(tokens)} "
+
+
+def _holds(output: str, phrase: str) -> bool:
+    """Both have a space around each token. Some languages write a particle as part of its word."""
+    if phrase in output or output.isascii():
+        return phrase in output
+    return regex.search(f" {_PREFIX}{regex.escape(phrase.strip())}{_SUFFIX} ", output) is not None
 
 
 def _bare(text: str) -> str:

@@ -92,7 +92,7 @@ def test_reasoning_in_turns_and_steps(read, caplog):
         [{"messages": [ASKED, {**SAID, "content": thought}]}, {"steps": [{"response": thought}]}]
     )
     assert chat.get("output") == chat.get("messages")[-1].text == steps_of(agent)[0].get("output") == REPLY
-    assert "in 2 items, reasoning in a think block was left out" in caplog.text
+    assert "in 2 items, hidden reasoning, such as a think block, was left out" in caplog.text
 
 
 def test_json_quoted_cells(write, read):

@@ -7,8 +7,8 @@ from typing import Any
 from calibrant._commands import option
 from calibrant._data.cells import is_blank, reach, spelled
 from calibrant._data.conversation import NotAConversation
-from calibrant._data.formats.evals import ANTHROPIC_BATCH, INSPECT, OPENAI_BATCH, PROMPTFOO
-from calibrant._data.formats.opentelemetry import OTLP, PHOENIX
+from calibrant._data.formats.evals import ANTHROPIC_BATCH, DEEPEVAL, INSPECT, OPENAI_BATCH, PROMPTFOO
+from calibrant._data.formats.opentelemetry import JAEGER, MLFLOW, OTLP, PHOENIX
 from calibrant._data.formats.platforms import LANGFUSE, LANGSMITH, SCORE_LIST
 from calibrant._data.formats.spans import SPAN_ORIGINS, assembling
 from calibrant._data.formats.trace import Cells, Format, Trace, respelled
@@ -18,7 +18,10 @@ from calibrant._data.tables.table import Table
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 
 PLAIN = "table"
-FORMATS = (LANGFUSE, LANGSMITH, PHOENIX, OTLP, INSPECT, PROMPTFOO, OPENAI_BATCH, ANTHROPIC_BATCH)
+FORMATS = (
+    *(LANGFUSE, LANGSMITH, MLFLOW, PHOENIX, OTLP, JAEGER),
+    *(INSPECT, PROMPTFOO, DEEPEVAL, OPENAI_BATCH, ANTHROPIC_BATCH),
+)
 BUILT_IN = {reader.name: reader for reader in FORMATS} | {PLAIN: None}
 _OTHER_NAMES = {"openinference": "phoenix", "otel": "otlp", "opentelemetry": "otlp"}
 
@@ -41,11 +44,14 @@ def read_export(table: Table, format: str | None, mapping: Mapping[str, str]) ->
         for row in opening if len(opening) < 2 else _filled_rows(table):
             yield from _entries(reader, row, table.name)
 
-    traces = assembling(entries, table.name) if reader.origins is None else entries
+    traces = assembling(entries, table.name, reader.join) if reader.origins is None else entries
     is_table = format is None and _is_mapped_table(traces(), mapping)
 
     def rows() -> Iterator[Row]:
+        groups: dict[str, object] = {}
         for place, trace in traces():
+            if trace.test:
+                trace.group = groups.setdefault(trace.test, trace.group)
             cells = {**trace.record, **trace.score_cells()} if is_table else trace.cells()
             for target in mapping.values():  # the map reaches into the export's own record too
                 if reach(cells, target) is None and (value := reach(trace.record, target)) is not None:

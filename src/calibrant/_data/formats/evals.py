@@ -1,4 +1,4 @@
-"""Files with one record for each request: Inspect's logs, promptfoo's results and batch APIs' output."""
+"""Files with one record for each request: Inspect's, promptfoo's, DeepEval's and batch APIs'."""
 
 import re
 from collections.abc import Iterator
@@ -7,11 +7,20 @@ from typing import Any
 
 from calibrant._answer import warn
 from calibrant._data.cells import as_id, as_list, as_object, dig, first_of, is_blank, objects_in, without
-from calibrant._data.conversation import as_calls, as_messages, calls_in, read_turns
-from calibrant._data.formats.spans import conversation_in, last_question, model_reply, question_in
+from calibrant._data.conversation import (
+    as_calls,
+    as_messages,
+    calls_in,
+    conversation_in,
+    error_text,
+    last_question,
+    read_turns,
+)
+from calibrant._data.formats.spans import model_reply, question_in
 from calibrant._data.formats.trace import Cells, Format, Score, Trace, iso_time
 from calibrant._data.item import Turn, as_text
-from calibrant._data.unwrapping import error_text, open_envelope
+from calibrant._data.unwrapping import open_envelope
+from calibrant._digest import digest
 from calibrant._errors import excerpt
 
 # Inspect: one item for each sample and epoch.
@@ -53,7 +62,7 @@ def _sample_reply(output: Cells, turns: list[Turn]) -> Turn | None:
     choices = objects_in(output.get("choices"))
     said = read_turns([choices[0].get("message")]) if choices else []
     if completion := output.get("completion"):  # where an agent submits its answer, only this has it
-        return Turn("assistant", as_text(completion), media=said[-1].media if said else None)
+        return Turn("assistant", as_text(completion), unread=said[-1].unread if said else None)
     if said:
         return said[-1]
     return turns[-1] if turns and turns[-1].role == "assistant" else None
@@ -164,6 +173,8 @@ def _result_trace(result: Cells, number: int | None) -> Trace:
         result.get("id") or number, result, group=result.get("testIdx"), scores=list(_result_scores(result))
     )
     variables = as_object(result.get("vars") or dig(result, "testCase", "vars"))
+    if test := variables or result.get("testCase"):  # each repeat of it has a `testIdx` of its own
+        trace.test = digest([test, dig(result, "testCase", "description")])
     trace.metadata = {
         "provider": dig(result, "provider", "label") or dig(result, "provider", "id"),
         "prompt_label": dig(result, "prompt", "label"),
@@ -183,6 +194,7 @@ def _result_trace(result: Cells, number: int | None) -> Trace:
     trace.take_reply(said, _result_failure(result))
     if turns and "output" in trace.fields:
         trace.take("messages", as_messages(turns + said.turns))
+        trace.fields.pop("tool_log", None)
     return trace
 
 
@@ -203,6 +215,46 @@ _RESULT_ORIGINS = {"input": "prompt.raw", "context": "vars.context", "output": "
 PROMPTFOO = Format(
     "promptfoo", "`results` or `prompt`", _has_results, _is_promptfoo, _promptfoo, _RESULT_ORIGINS
 )
+
+
+# DeepEval's test run: one item for each test case.
+
+
+_CASE_LISTS = ("testCases", "conversationalTestCases")
+_CASE_ORIGINS = {"input": "input", "output": "actualOutput", "reference": "expectedOutput"}
+_CASE_ORIGINS |= {"context": "retrievalContext", "messages": "turns", "tool_calls": "toolsCalled"}
+
+
+def _test_run(cells: Cells) -> Cells:
+    return as_object(cells.get("testRunData")) or cells
+
+
+def _has_cases(cells: Cells) -> bool:
+    return any(isinstance(_test_run(cells).get(key), list) for key in _CASE_LISTS)
+
+
+def _is_deepeval(cells: Cells) -> bool:
+    return _has_cases(cells) and ("testRunData" in cells or "conversationalTestCases" in cells)
+
+
+def _deepeval(cells: Cells) -> Iterator[Trace]:
+    cases = [case for key in _CASE_LISTS for case in objects_in(_test_run(cells).get(key))]
+    for number, case in enumerate(cases, 1):
+        scores = [
+            Score(str(one.get("name")), one.get("score")) for one in objects_in(case.get("metricsData"))
+        ]
+        trace = Trace(number, case, is_one_record=True, scores=scores)
+        trace.metadata = without(case, *_CASE_ORIGINS.values(), "context", "metricsData", "trace")
+        for name, key in _CASE_ORIGINS.items():
+            trace.take(name, None if case.get(key) == [] and name != "tool_calls" else case.get(key))
+        if case.get("context"):  # the passages that should have been found
+            trace.take("ideal_context" if "context" in trace.fields else "context", case["context"])
+        if trace.fields.keys().isdisjoint(("output", "messages")):
+            trace.fail("the test case records no reply")
+        yield trace
+
+
+DEEPEVAL = Format("deepeval", "`testCases`", _has_cases, _is_deepeval, _deepeval, _CASE_ORIGINS)
 
 
 # OpenAI's and Anthropic's batch APIs. Neither repeats the request, so there is no input.

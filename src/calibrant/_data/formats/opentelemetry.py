@@ -1,13 +1,26 @@
-"""OpenTelemetry spans, by the OpenInference and GenAI conventions, in OTLP and from Phoenix."""
+"""OpenTelemetry spans, by the OpenInference and GenAI conventions, in OTLP and from other tools."""
 
+import re
+from base64 import b64decode
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from calibrant._data.cells import as_id, as_object, dig, first_of, is_blank, objects_in, parsed, unquoted
-from calibrant._data.conversation import kind_of
+from calibrant._data.cells import (
+    as_id,
+    as_object,
+    dig,
+    first_of,
+    is_blank,
+    objects_in,
+    parsed,
+    unquoted,
+    without,
+)
 from calibrant._data.formats.platforms import phoenix_score
 from calibrant._data.formats.spans import SpanKind, TraceSpan, is_empty, span_kind
-from calibrant._data.formats.trace import Cells, Format, moment
+from calibrant._data.formats.trace import Cells, Format, Score, moment
+from calibrant._data.parts import type_of
 from calibrant._errors import excerpt
 
 _PREFIXES = ("gen_ai", "openinference", "llm.", "traceloop", "ai.", "input.value", "output.value")
@@ -60,6 +73,10 @@ def _describe(span: TraceSpan, attributes: Cells, kind: object = None) -> None:
         # `gen_ai.completion` numbers alternatives, where OpenInference numbers the messages of one reply.
         is_choices = isinstance(said, list) and _find(tree, "gen_ai.completion") is not None
         span.output = said[:1] if is_choices else said
+    elif span.kind == "model" and _find(tree, "gen_ai.output.messages") is not None:
+        choices = objects_in(span.output)
+        if choices and all(choice.get("role") == "assistant" for choice in choices):
+            span.output = choices[:1]
     if span.kind == "tool":
         span.name = as_id(_find(tree, *_TOOL)) or span.name
     span.session = _find(tree, *_SESSION)
@@ -104,13 +121,13 @@ def _find(tree: Cells, *paths: str) -> Any:
 
 
 def _is_numbered(value: object) -> bool:
-    return isinstance(value, dict) and bool(value) and all(key.isdecimal() for key in value)
+    return isinstance(value, dict) and any(key.isdecimal() for key in value)
 
 
 def _entries(value: Any) -> list[dict[str, Any]]:
     """A list that was written as keys with numbers in them, or as a list of objects with dotted keys."""
     if _is_numbered(value):
-        value = [value[key] for key in sorted(value, key=lambda key: (len(key), key))]
+        value = [value[key] for key in sorted(filter(str.isdecimal, value), key=lambda key: (len(key), key))]
     return [_nested(entry) for entry in objects_in(value)]
 
 
@@ -118,6 +135,8 @@ def _messages(value: object, role: str = "user") -> Any:
     """Numbered messages in OpenAI's shape. One attribute that holds the whole payload is left as it is."""
     if isinstance(value, str) and not objects_in(value):
         return value
+    if isinstance(value, dict) and not {"name", "version", "variable", "variables"}.isdisjoint(value):
+        value = [value] if "role" in value else []  # `gen_ai.prompt.name` is that of a template
     messages = []
     for entry in _entries(value):
         message = as_object(entry.get("message")) or entry
@@ -126,9 +145,12 @@ def _messages(value: object, role: str = "user") -> Any:
             calls.append({"name": name, "arguments": message.get("function_call_arguments_json")})
         parts = [part.get("message_content", part) for part in _entries(message.get("contents"))]
         content = parts or first_of(message, "content", "parts")
-        if objects_in(content) and all(kind_of(part) for part in objects_in(content)) and role == "user":
+        if objects_in(content) and all(type_of(part) for part in objects_in(content)) and role == "user":
             content = parsed(content)
-        messages.append({"role": message.get("role") or role, "content": content, "tool_calls": calls})
+        rest = without(message, "contents", "parts", "function_call_name", "function_call_arguments_json")
+        messages.append(
+            {**rest, "role": message.get("role") or role, "content": content, "tool_calls": calls}
+        )
     return messages
 
 
@@ -136,6 +158,7 @@ def _messages(value: object, role: str = "user") -> Any:
 
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
+_OTHER_SIGNALS = ("resourceLogs", "resource_logs", "resourceMetrics", "resource_metrics")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _ROLE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
@@ -145,11 +168,13 @@ def _resources(cells: Cells) -> object:
 
 
 def _has_resources(cells: Cells) -> bool:
-    return _resources(cells) is not None
+    """A collector may write logs and metrics into the same file."""
+    return _resources(cells) is not None or first_of(cells, *_OTHER_SIGNALS) is not None
 
 
 def _is_otlp(cells: Cells) -> bool:
-    return any(first_of(resource, *_SCOPES) is not None for resource in objects_in(_resources(cells)))
+    has_spans = any(first_of(resource, *_SCOPES) is not None for resource in objects_in(_resources(cells)))
+    return has_spans or first_of(cells, *_OTHER_SIGNALS) is not None
 
 
 def _value(typed: object) -> Any:
@@ -166,17 +191,19 @@ def _value(typed: object) -> Any:
 
 
 def _typed_attributes(pairs: object) -> dict[str, Any]:
+    if isinstance(pairs, dict):  # they were read already
+        return pairs
     return {str(pair.get("key")): _value(pair.get("value")) for pair in objects_in(pairs)}
 
 
 def _from_events(events: object) -> dict[str, Any]:
-    """Earlier versions of the conventions put the messages in a span's events."""
+    """The messages may be in a span's events, or in log records that name the span."""
     attributes: dict[str, Any] = {}
     asked = []
     for event in objects_in(events):
         own = _typed_attributes(event.get("attributes"))
         name = str(event.get("name"))
-        body = as_object(own.get("gen_ai.event.content")) or own
+        body = as_object(event.get("body") or own.get("gen_ai.event.content")) or own
         if name in _ROLE_EVENTS:
             asked.append({"content": None, **body, "role": _ROLE_EVENTS[name]})
         elif name == "gen_ai.choice":
@@ -213,9 +240,139 @@ def _otlp_spans(cells: Cells) -> Iterator[TraceSpan]:
         for scope in objects_in(first_of(resource, *_SCOPES)):
             for record in objects_in(scope.get("spans")):
                 yield _otlp_span(record, service)
+    for resource in objects_in(first_of(cells, "resourceLogs", "resource_logs")):
+        for scope in objects_in(first_of(resource, "scopeLogs", "scope_logs")):
+            yield from _logged(objects_in(first_of(scope, "logRecords", "log_records")))
 
 
-OTLP = Format("otlp", "`resourceSpans`", _has_resources, _is_otlp, _otlp_spans)
+def _logged(logs: list[dict[str, Any]]) -> Iterator[TraceSpan]:
+    """Each event with messages, as a piece of the span that it names."""
+    for log in logs:
+        attributes = _typed_attributes(log.get("attributes"))
+        name = str(first_of(log, "eventName", "event_name") or attributes.get("event.name"))
+        if name in _ROLE_EVENTS or name in ("gen_ai.choice", "gen_ai.client.inference.operation.details"):
+            event = {"name": name, "attributes": attributes, "body": _value(log.get("body"))}
+            ids = {key: log.get(key) for key in ("traceId", "trace_id", "spanId", "span_id")}
+            yield _otlp_span({**ids, "events": [event], "is_logged": True}, None)
+
+
+def _with_logged_events(spans: list[TraceSpan]) -> list[TraceSpan]:
+    logged: dict[str | None, list[Any]] = {}
+    for span in spans:
+        if span.record.get("is_logged"):
+            logged.setdefault(span.id, []).extend(span.record["events"])
+    whole = [span for span in spans if span.id not in logged]
+    for id, events in logged.items():
+        span = min((one for one in spans if one.id == id), key=lambda one: "is_logged" in one.record)
+        attributes = {} if "is_logged" in span.record else span.record["attributes"]
+        whole.append(
+            _otlp_span({**span.record, "attributes": attributes, "events": events}, span.metadata["service"])
+        )
+    return whole
+
+
+OTLP = Format("otlp", "`resourceSpans`", _has_resources, _is_otlp, _otlp_spans, join=_with_logged_events)
+
+
+# Jaeger's download has a row for each trace, and other names for what OTLP has.
+
+
+def _is_jaeger(cells: Cells) -> bool:
+    return "traceID" in cells and isinstance(cells.get("spans"), list)
+
+
+def _jaeger_spans(cells: Cells) -> Iterator[TraceSpan]:
+    for span in objects_in(cells["spans"]):
+        tags = _typed_attributes(span.get("tags"))
+        logs = [_typed_attributes(log.get("fields")) for log in objects_in(span.get("logs"))]
+        record = {
+            "traceId": cells["traceID"],
+            "spanId": span.get("spanID"),
+            "parentSpanId": next((one.get("spanID") for one in objects_in(span.get("references"))), None),
+            "name": span.get("operationName"),
+            "startTimeUnixNano": span.get("startTime"),
+            "attributes": tags,
+            "events": [{"name": log.get("event"), "attributes": log} for log in logs],
+            "status": {"code": 2 if tags.get("error") else 0, "message": tags.get("otel.status_description")},
+        }
+        yield _otlp_span(record, dig(cells, "processes", str(span.get("processID")), "serviceName"))
+
+
+JAEGER = Format("jaeger", "`traceID` and `spans`", _is_jaeger, _is_jaeger, _jaeger_spans)
+
+
+# MLflow has a row for each trace: in a table, or as `info` and `data`. Each attribute is JSON text.
+
+
+def _is_mlflow(cells: Cells) -> bool:
+    if "spans" in as_object(cells.get("data")):
+        return not as_object(cells.get("info")).keys().isdisjoint(("trace_id", "request_id"))
+    return {"request", "response"} <= cells.keys() and not {"trace_metadata", "request_metadata"}.isdisjoint(
+        cells
+    )
+
+
+def _mlflow_spans(cells: Cells) -> Iterator[TraceSpan]:
+    info, data = as_object(cells.get("info")) or cells, as_object(cells.get("data")) or cells
+    trace_id = as_id(first_of(info, "trace_id", "request_id"))
+    spans = [_mlflow_span(record, trace_id) for record in objects_in(data.get("spans"))]
+    top = next((span for span in spans if not span.parent_id), None)
+    if top is None:
+        top = TraceSpan(None, trace_id, None, cells, input=unquoted(data.get("request")))
+        top.output = unquoted(data.get("response")) or None
+        spans.insert(0, top)
+    top.record = cells
+    top.metadata |= without(info, "request", "response", "spans", "trace", "assessments")
+    top.session = dig(info, "trace_metadata", "mlflow.trace.session")
+    if str(first_of(info, "state", "status")).endswith("ERROR"):
+        top.error = top.error or "the trace's state is ERROR"
+    for one in objects_in(info.get("assessments")):
+        if "feedback" in one and one.get("valid") is not False:
+            name, source = str(first_of(one, "assessment_name", "name")), as_object(one.get("source"))
+            on_step = one.get("span_id") not in (None, "", top.metadata.get("span_id"))
+            by = source.get("source_type") == "HUMAN", as_id(source.get("source_id"))
+            top.scores.append(Score(name, dig(one, "feedback", "value"), *by, on_step))
+    yield from spans
+
+
+def _mlflow_span(record: Cells, trace_id: str | None) -> TraceSpan:
+    attributes = as_object(record.get("attributes"))
+    given, returned, kind = (
+        unquoted(attributes.get(f"mlflow.span{key}")) for key in ("Inputs", "Outputs", "Type")
+    )
+    span = TraceSpan(
+        id=_context(record, "span_id"),
+        trace_id=trace_id,
+        parent_id=as_id(first_of(record, "parent_span_id", "parent_id")),
+        record=record,
+        kind=span_kind(kind),
+        name=as_id(record.get("name")),
+        start=moment(first_of(record, "start_time_unix_nano", "start_time")),
+        input=given,
+        output=returned,
+    )
+    span.metadata["span_id"] = hex_id(span.id, 8)
+    if str(dig(record, "status", "code") or record.get("status_code")).endswith("ERROR"):
+        message = dig(record, "status", "message") or record.get("status_message")
+        span.error = excerpt(message or "the span's status is ERROR", 200)
+    return span
+
+
+MLFLOW = Format(
+    "mlflow", "`request` and `trace_metadata`, or `data.spans`", _is_mlflow, _is_mlflow, _mlflow_spans
+)
+
+
+def hex_id(written: object, size: int) -> str | None:
+    """The id of a trace or span, of `size` bytes, as OTLP has it. Tools write hex, a UUID or base64."""
+    text = str(written)
+    digits = text.removeprefix("0x").removeprefix("tr-").replace("-", "").lower()
+    if re.fullmatch(f"[0-9a-f]{{{2 * size}}}|[0-9a-f]{{16}}", digits):  # Jaeger may leave out a zero half
+        return digits.zfill(2 * size)
+    with suppress(ValueError):
+        if len(raw := b64decode(text, validate=True)) == size:
+            return raw.hex()
+    return None
 
 
 # A row for each span, as Phoenix's API and DataFrames give them, and as OpenTelemetry's SDK prints them.

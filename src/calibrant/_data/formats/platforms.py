@@ -6,6 +6,7 @@ from typing import Any
 from calibrant._answer import warn
 from calibrant._data.cells import (
     as_id,
+    as_list,
     as_object,
     dig,
     first_of,
@@ -17,10 +18,10 @@ from calibrant._data.cells import (
     unquoted,
     without,
 )
-from calibrant._data.formats.spans import TraceSpan, span_kind
+from calibrant._data.formats.spans import EVALUATORS, TraceSpan, span_kind
 from calibrant._data.formats.trace import Cells, Format, Score, Trace, moment, respelled
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
-from calibrant._errors import excerpt
+from calibrant._errors import CalibrantError, excerpt
 
 # Langfuse: a trace's download, traces from the API or the table's export, and lists of observations.
 
@@ -30,7 +31,7 @@ _TRACE_MARKS = {"bookmarked", "htmlPath", "projectId", "public", "release"}
 _OWN_LISTS = {"tags", "traceTags", "comments", "corrections", "toolCalls", "toolCallNames", "toolDefinitions"}
 _LANGFUSE_KEYS = (
     "id name type timestamp input output metadata level bookmarked public release traceId sessionId "
-    "startTime parentObservationId statusMessage htmlPath projectId"
+    "environment startTime parentObservationId statusMessage htmlPath projectId"
 )
 _FIELD_NAMES = folded_names(ITEM_NAMES)
 
@@ -89,6 +90,7 @@ def _langfuse_span(cells: Cells, trace_id: str | None, id: str | None) -> TraceS
         output=_payload(record.get("output")),
         session=record.get("sessionId"),
         model=record.get("model"),
+        is_evaluator=record.get("environment") == EVALUATORS,
     )
     for column, value in without(cells, "input", "output", "observations", "scores").items():
         if _is_score_column(column, value):
@@ -111,12 +113,7 @@ def _is_score_column(column: str, cell: object) -> bool:
 
 
 def _trace_scores(record: Cells) -> list[Score]:
-    """Without those of a single observation."""
-    return [_langfuse_score(one) for one in objects_in(record.get("scores")) if _is_of_trace(one)]
-
-
-def _is_of_trace(score: Cells) -> bool:
-    return is_blank(first_of(score, "observationId", "observation_id"))
+    return [_langfuse_score(one) for one in objects_in(record.get("scores"))]
 
 
 def _observation(cells: Cells) -> TraceSpan:
@@ -130,6 +127,7 @@ def _observation(cells: Cells) -> TraceSpan:
         if tool := as_id(attributes.get("gen_ai.tool.name")):
             span.kind, span.name = "tool", tool
     span.parent_id = as_id(record.get("parentObservationId"))
+    span.metadata["span_id"] = span.id
     if record.get("level") == "ERROR":
         span.error = excerpt(record.get("statusMessage") or "its level is ERROR", 200)
     return span
@@ -167,6 +165,7 @@ LANGFUSE = Format("langfuse", "`id` or `trace`", _has_id, _is_langfuse, _langfus
 
 _READ_OR_BULKY = ("inputs", "outputs", "child_runs", "events", "serialized", "extra", "feedback_stats")
 _RUN_KEYS = "id name run_type inputs outputs error extra start_time trace_id parent_run_id feedback_stats"
+_PARENT_KEYS = ("trace_id", "parent_run_id", "parent_run_ids", "child_runs")
 # A run's own `session_id` is its project, and no chat.
 _THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
 
@@ -197,10 +196,11 @@ def _run_scores(run: Cells) -> Iterator[Score]:
 
 def _run_spans(run: Cells, parent: TraceSpan | None = None) -> Iterator[TraceSpan]:
     metadata = as_object(dig(run, "extra", "metadata") or run.get("metadata"))
+    ancestors = [None, *as_list(run.get("parent_run_ids"))]  # from the top run down
     span = TraceSpan(
         id=as_id(first_of(run, "id", "run_id")),
         trace_id=_text(run.get("trace_id")),
-        parent_id=_text(run.get("parent_run_id")),
+        parent_id=_text(run.get("parent_run_id")) or _text(ancestors[-1]),
         record=run,
         kind=span_kind(run.get("run_type")),
         name=as_id(run.get("name")),
@@ -216,7 +216,7 @@ def _run_spans(run: Cells, parent: TraceSpan | None = None) -> Iterator[TraceSpa
         span.error = excerpt(error, 200)
     if parent:
         span.trace_id, span.parent_id = parent.trace_id, parent.id
-    elif run.keys().isdisjoint(("trace_id", "parent_run_id", "child_runs")):
+    elif run.keys().isdisjoint(_PARENT_KEYS):
         message = "A LangSmith run has no `trace_id` or `parent_run_id`, so each is an item."
         warn("runs_without_traces", f"{message} If some are steps of a trace, export those keys too.")
     children = objects_in(run.get("child_runs"))
@@ -244,12 +244,17 @@ LANGSMITH = Format(
 # Scores, beside a trace or in a file of their own.
 
 
+_NO_TRACE = "no trace"  # the id of a score of a session or an experiment
+
+
 def _langfuse_score(cells: Cells) -> Score:
     """The source `API` may be a person or a program, so only `ANNOTATION` counts as a person's."""
     word = first_of(cells, "stringValue", "string_value")
     rater = first_of(cells, "authorUserId", "author_user_id", "authorUserName")
     value = cells.get("value") if is_blank(word) else word
-    return Score(str(cells.get("name")), value, cells.get("source") == "ANNOTATION", as_id(rater))
+    observation = first_of(cells, "observationId", "observation_id")
+    on_step = not is_blank(observation) or reach(cells, "subject.kind") not in (None, "trace")
+    return Score(str(cells.get("name")), value, cells.get("source") == "ANNOTATION", as_id(rater), on_step)
 
 
 def _langsmith_score(cells: Cells) -> Score:
@@ -269,7 +274,7 @@ def phoenix_score(cells: Cells) -> Score:
 
 
 def _is_langfuse_score(cells: Cells) -> bool:
-    has_trace = "traceId" in cells or "trace_id" in cells
+    has_trace = not cells.keys().isdisjoint(("traceId", "trace_id", "subject", "subject.id", "projectId"))
     has_source = cells.get("source") in ("ANNOTATION", "API", "EVAL")
     return has_trace and has_source and {"name", "value"} <= cells.keys()
 
@@ -289,15 +294,17 @@ def _is_score(cells: Cells) -> bool:
 
 
 def _scored_traces(cells: Cells) -> Iterator[Trace]:
-    """A score of one step inside a trace is no score of the trace's reply."""
     trace_id = as_id(first_of(cells, "traceId", "trace_id", "context.trace_id"))
     if _is_langfuse_score(cells):
-        if trace_id and _is_of_trace(cells):
-            yield Trace(trace_id, cells, scores=[_langfuse_score(cells)])
+        score = _langfuse_score(cells)
+        subject = trace_id or reach(cells, "subject.traceId") or reach(cells, "subject.id")
+        if not subject and cells.keys().isdisjoint(("traceId", "trace_id")):
+            raise CalibrantError("Langfuse's scores do not say what they are of. Export their `subject` too.")
+        yield Trace(subject or _NO_TRACE, cells, scores=[score if subject else score._replace(on_step=True)])
     elif _is_langsmith_score(cells):
         run_id = as_id(cells["run_id"])
-        if run_id and trace_id in (None, run_id):
-            yield Trace(run_id, cells, scores=[_langsmith_score(cells)])
+        score = _langsmith_score(cells)._replace(on_step=not run_id or trace_id not in (None, run_id))
+        yield Trace(trace_id or run_id or _NO_TRACE, cells, scores=[score])
     else:
         span_id = as_id(first_of(cells, "span_id", "context.span_id"))
         yield Trace(trace_id or span_id, cells, metadata={"span_id": span_id}, scores=[phoenix_score(cells)])

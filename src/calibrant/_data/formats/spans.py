@@ -1,27 +1,52 @@
 """Spans, whichever tool recorded them: those of each trace are gathered, and then assembled into one item."""
 
 from array import array
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
 
 from calibrant._answer import warn
-from calibrant._data.cells import as_list, as_object, dig, first_of, fold, is_blank, objects_in, parsed
-from calibrant._data.conversation import NotAConversation, as_calls, as_messages, calls_in, read_turns
+from calibrant._data.cells import (
+    as_list,
+    as_object,
+    dig,
+    first_of,
+    fold,
+    has_words,
+    is_blank,
+    objects_in,
+    parsed,
+    without,
+)
+from calibrant._data.conversation import (
+    as_calls,
+    as_messages,
+    calls_in,
+    conversation_in,
+    document_text,
+    last_question,
+    since_last_question,
+    tidied,
+    turns_in,
+)
 from calibrant._data.formats.trace import Cells, Score, Trace, Traces
 from calibrant._data.item import ToolCall, Turn, as_text, turn_text
+from calibrant._data.parts import unread_problem
 from calibrant._data.unwrapping import Envelope, open_envelope
 from calibrant._errors import CalibrantError, counted
 
 MAX_WAITING_SPANS = 200_000
+EVALUATORS = "langfuse-llm-as-a-judge"
 SPAN_ORIGINS = {
     "input": "the trace's input or its first model call",
     "output": "the outermost output above the last model call",
     "context": "the retrieved documents",
     "messages": "the conversation that led to the reply",
     "tool_calls": "the model calls and the tools' spans",
+    "tool_log": "the tools' spans",
 }
 
 # A `step` is part of the program. An `aside`, such as a guardrail, is not on the way to the reply.
@@ -53,6 +78,7 @@ class TraceSpan:
     scores: list[Score] = field(default_factory=list)
     is_row: bool = True  # the file could as well be read as a table of such spans
     involves_a_model: bool = True  # a trace with no such span is one of a service's other requests
+    is_evaluator: bool = False  # the tool's own judge made it, and not the user's program
 
     @cached_property
     def said(self) -> Envelope:
@@ -64,7 +90,11 @@ def span_kind(word: object) -> SpanKind:
     return _KINDS.get(fold(str(word)), "step")
 
 
-def assembling(spans: Callable[[], Iterator[tuple[str, TraceSpan]]], name: str) -> Traces:
+def assembling(
+    spans: Callable[[], Iterator[tuple[str, TraceSpan]]],
+    name: str,
+    join: Callable[[list[TraceSpan]], list[TraceSpan]],
+) -> Traces:
     """The traces of spans that come in any order. A trace is held only until its last span is read."""
     # Hashes, since the ids of a large export would take more memory than all the rest.
     keys = array("q")
@@ -80,7 +110,8 @@ def assembling(spans: Callable[[], Iterator[tuple[str, TraceSpan]]], name: str) 
 
     def traces() -> Iterator[tuple[str, Trace]]:
         waiting: dict[int, tuple[str, list[TraceSpan]]] = {}  # each with the place of its first span
-        held = left_out = 0
+        held = 0
+        left_out: Counter[str] = Counter()
         for (place, span), key, is_last in zip(spans(), keys, ends, strict=False):
             waiting.setdefault(key, (place, []))[1].append(span)
             held += 1
@@ -92,13 +123,15 @@ def assembling(spans: Callable[[], Iterator[tuple[str, TraceSpan]]], name: str) 
             if is_last:
                 first_place, whole = waiting.pop(key)
                 held -= len(whole)
-                if any(span.involves_a_model for span in whole):
-                    yield first_place, _assemble(whole)
+                whole = join(whole)
+                if any(span.is_evaluator for span in whole):
+                    left_out[f"in the environment {EVALUATORS}, where Langfuse runs its own judge"] += 1
+                elif not any(span.involves_a_model for span in whole):
+                    left_out["with no GenAI or OpenInference span"] += 1
                 else:
-                    left_out += 1
-        if left_out:
-            message = f"{name}: left out {counted(left_out, 'trace')} with no GenAI or OpenInference span."
-            warn("traces_left_out", message, name, count=left_out)
+                    yield first_place, _assemble(whole)
+        for why, count in left_out.items():
+            warn("traces_left_out", f"{name}: left out {counted(count, 'trace')} {why}.", name, count=count)
 
     return traces
 
@@ -177,11 +210,18 @@ class _Tree:
 def _assemble(spans: Sequence[TraceSpan]) -> Trace:
     tree = _Tree(spans)
     top = tree.line[0]
-    trace = Trace(top.trace_id or top.id, top.record, scores=top.scores)
+    inner = [score for span in tree.spans for score in span.scores if score not in top.scores]
+    scores = top.scores + [score._replace(on_step=True) for score in inner]
+    trace = Trace(top.trace_id or top.id, top.record, scores=scores)
     trace.is_one_record = len(spans) == 1 and top.is_row
     trace.group = next((span.session for span in [top, *tree.spans] if span.session), None)
     trace.time = top.start.isoformat() if top.start else None
-    trace.metadata = {"name": top.name, "model": tree.line[-1].model, **top.metadata}
+    trace.metadata = {
+        "name": top.name,
+        "model": tree.line[-1].model,
+        "trace_id": top.trace_id,
+        **top.metadata,
+    }
 
     question = _question(tree)
     returned = _returned(tree)
@@ -192,9 +232,12 @@ def _assemble(spans: Sequence[TraceSpan]) -> Trace:
     trace.take("messages", as_messages(turns) or None)
     if calls or _shows_every_turn(tree, returned):
         trace.take("tool_calls", as_calls(calls))
-    trace.take("context", _context(tree))
+    trace.take("tool_log", as_messages(_not_in(turns, tree, returned)) or None)
+    _take_documents(trace, _documents(tree))
     if error := _error(tree, returned):
         trace.fail(f"the request failed: {error}")
+    elif returned.unread:
+        trace.fail(unread_problem("output", returned.unread))
     elif returned.reply is None:
         trace.fail("the trace records no reply")
     return trace
@@ -205,6 +248,7 @@ def _question(tree: _Tree) -> Turn | None:
     for span in [*given[:1], *tree.models[:1]]:
         if question := question_in(span.input):
             return question
+    given += [span for span in tree.models[:1] if not (is_empty(span.input) or conversation_in(span.input))]
     return Turn("user", as_text(given[0].input)) if given else None
 
 
@@ -238,7 +282,8 @@ def _conversation(tree: _Tree, question: Turn | None, returned: Envelope) -> lis
             return []
         turns = [question]
     # Tools that the conversation does not show go between the question and the reply.
-    if not calls_in(since_last_question(turns)):
+    recent = since_last_question(turns)
+    if not calls_in(recent):
         earlier = calls_in(turns)
         for span in tree.of_kind("tool"):
             call = _call_of(span)
@@ -246,10 +291,29 @@ def _conversation(tree: _Tree, question: Turn | None, returned: Envelope) -> lis
                 continue
             if any(_is_run_of(shown, span) and shown.arguments == call.arguments for shown in earlier):
                 continue
-            turns.append(Turn("assistant", "", (call,)))
-            result = span.error or ("" if span.output is None else span.output)
-            turns.append(Turn("tool", as_text(result)))
+            asked, result = _turns_of(span)
+            if alike := [turn for turn in recent if (turn.role, turn.text) == ("tool", result.text)]:
+                turns.insert(turns.index(alike[0]), asked)  # only the call was lacking
+            else:
+                turns += [asked, result]
     return [*turns, reply] if reply else turns
+
+
+def _turns_of(tool: TraceSpan) -> list[Turn]:
+    result = tool.error or ("" if tool.output is None else tool.output)
+    return [Turn("assistant", "", (_call_of(tool),)), Turn("tool", as_text(result), failure=tool.error)]
+
+
+def _not_in(turns: list[Turn], tree: _Tree, returned: Envelope) -> list[Turn]:
+    """What the program did, as far as its conversation does not show it."""
+    log = [] if turns else since_last_question(returned.log)
+    shown = calls_in([*turns, *log, *returned.turns])
+    for span in tree.of_kind("tool"):
+        if matching := [call for call in shown if _is_run_of(call, span)]:
+            shown.remove(next((call for call in matching if call == _call_of(span)), matching[0]))
+        else:
+            log += _turns_of(span)
+    return log
 
 
 def _turns_before(tree: _Tree, returned: Envelope) -> list[Turn]:
@@ -259,7 +323,7 @@ def _turns_before(tree: _Tree, returned: Envelope) -> list[Turn]:
         if reply is None or (span.said.reply and turn_text(span.said.reply) == turn_text(reply)):
             turns = conversation_in(span.input)
             if last_question(turns):
-                return turns + span.said.turns[:-1]
+                return turns + span.said.before_reply
     if last_question(returned.before_reply):
         return returned.before_reply
     for span in tree.line:
@@ -303,80 +367,50 @@ def _shows_every_turn(tree: _Tree, returned: Envelope) -> bool:
     return last_question(returned.before_reply) is not None
 
 
-def _context(tree: _Tree) -> list[str] | None:
+def _documents(tree: _Tree) -> list[Any] | None:
     """The retrievers' documents, or else those that a chain returns beside its answer."""
     retrieved = [span.output for span in tree.of_kind("retriever") if span.output is not None]
-    if retrieved:
-        return list(dict.fromkeys(passage for output in retrieved for passage in _passages(output)))
-    output = as_object(tree.line[0].output)
-    documents = first_of(output, *_SOURCE_KEYS)
-    return None if documents is None or output.keys().isdisjoint(_ANSWER_KEYS) else _passages(documents)
+    if not retrieved:
+        output = as_object(tree.line[0].output)
+        retrieved = [first_of(output, *_SOURCE_KEYS)]
+        if retrieved == [None] or output.keys().isdisjoint(_ANSWER_KEYS):
+            return None
+    documents: list[Any] = []
+    for payload in retrieved:
+        listed = first_of(as_object(payload), "documents", "output", "results", "context", "nodes")
+        documents += map(document_text, as_list(payload if listed is None else listed))
+    return documents
+
+
+def _take_documents(trace: Trace, documents: list[Any] | None) -> None:
+    """A tracer may record only the ids of documents, which are no context."""
+    if documents is None:
+        return
+    named = [as_object(one).get("document", one) for one in documents if isinstance(one, dict)]
+    ids = [one["id"] for one in named if "id" in as_object(one) and not has_words(without(one, "id"))]
+    if ids:
+        trace.metadata["retrieved_ids"] = ids
+        warn(
+            "documents_without_text", "The traces record the ids of retrieved documents, and not their text."
+        )
+    if not ids:
+        trace.take("context", list(dict.fromkeys(map(as_text, documents))))
+    elif len(ids) < len(documents):
+        trace.problems["context"] = "the trace records the text of only some of its documents"
 
 
 # What a span was given and what it returned, in whichever shape the traced program had them.
 
 
-_ROLES = {"system", "user", "assistant", "tool"}
-_CONVERSATION_KEYS = ("messages", "contents", "input", "prompt", "new_message")
 _QUESTION_KEYS = ("input", "question", "query", "prompt", "user_input", "message", "contents", "text")
 _ANSWER_KEYS = ("output", "answer", "response", "result", "generation", "content", "text", "reply")
 _SOURCE_KEYS = ("context", "source_documents", "documents")
-_TEXT_KEYS = ("page_content", "pageContent", "content", "document.content", "text")
 # What chains return beside their answer.
 _BYSTANDERS = {*_QUESTION_KEYS, *_SOURCE_KEYS, "chat_history", "intermediate_steps", "messages"}
 
 
 def is_empty(payload: object) -> bool:
     return is_blank(payload) or payload in ({}, [], "{}", "null")
-
-
-def conversation_in(payload: object) -> list[Turn]:
-    """The turns of a request or of a graph's state, with any system prompt that stands beside them."""
-    value = parsed(payload)
-    if not isinstance(value, dict) or "role" in value:
-        return _turns_in(value)
-    for key in _CONVERSATION_KEYS:
-        turns = _turns_in(value.get(key))
-        if not turns:
-            continue
-        system = first_of(value, "system", "instructions") or dig(value, "config", "system_instruction")
-        if system and turns[0].role != "system":
-            turns = _turns_in([{"role": "system", "content": as_object(system).get("parts", system)}]) + turns
-        return turns
-    return []
-
-
-def _turns_in(value: object) -> list[Turn]:
-    try:
-        turns = read_turns(value)
-    except NotAConversation:
-        return []
-    # Any list of objects with a `type` and a `text` can be read as turns.
-    return _tidied(turns) if any(turn.role in _ROLES for turn in turns) else []
-
-
-def _tidied(turns: list[Turn]) -> list[Turn]:
-    """Langfuse's callback gives a tool's result the tool's name as a role, and lists definitions as turns."""
-    tools = {call.name for call in calls_in(turns)} - _ROLES
-    kept = []
-    for turn in turns:
-        if turn.role in tools:
-            turn = replace(turn, role="tool")
-        if turn.role != "tool" or dig(turn.text, "function", "parameters") is None:
-            kept.append(turn)
-    return kept
-
-
-def last_question(turns: list[Turn]) -> Turn | None:
-    return next((turn for turn in reversed(turns) if turn.role == "user"), None)
-
-
-def since_last_question(turns: list[Turn]) -> list[Turn]:
-    """The turns of this request. Those before it belong to earlier traces."""
-    for index in range(len(turns), 0, -1):
-        if turns[index - 1].role == "user":
-            return turns[index:]
-    return turns
 
 
 def question_in(payload: object) -> Turn | None:
@@ -388,7 +422,7 @@ def question_in(payload: object) -> Turn | None:
     value = parsed(payload)
     if isinstance(value, dict):
         arguments = {key: part for key, part in value.items() if not is_empty(part)}
-        if arguments.keys() in ({"args"}, {"kwargs"}, {"inputs"}):  # a traced function's
+        if arguments.keys() in ({"args"}, {"kwargs"}, {"inputs"}, {"request"}):  # a traced function's
             return question_in(*arguments.values())
         asked = [arguments[key] for key in _QUESTION_KEYS if isinstance(arguments.get(key), str)]
         value = asked[:1] or list(value.values())
@@ -400,12 +434,12 @@ def question_in(payload: object) -> Turn | None:
 def model_reply(payload: object) -> Envelope:
     """What a model returned. An object that is no envelope is its structured answer."""
     if envelope := open_envelope(payload):
-        return envelope
+        return envelope._replace(turns=tidied(envelope.turns))
     entries = objects_in(payload)
     if entries and all("toolCallId" in entry and "toolName" in entry for entry in entries):  # Vercel's AI SDK
-        turns = _turns_in([{"role": "assistant", "tool_calls": entries}])
+        turns = turns_in([{"role": "assistant", "tool_calls": entries}])
     else:
-        turns = _turns_in(dig(payload, "messages") or payload)
+        turns = turns_in(dig(payload, "messages") or payload)
     return Envelope(turns) if turns else _as_reply(payload)
 
 
@@ -428,16 +462,3 @@ def _program_reply(payload: object, model_text: str | None) -> Envelope:
 
 def _as_reply(value: object) -> Envelope:
     return Envelope([Turn("assistant", as_text(value))])
-
-
-def _passages(payload: object) -> list[str]:
-    """The text of each document that a retriever returned."""
-    documents = first_of(as_object(payload), "documents", "output", "results", "context", "nodes")
-    return [as_text(_document_text(one)) for one in as_list(payload if documents is None else documents)]
-
-
-def _document_text(document: Any) -> Any:
-    for holder in (document, dig(document, "kwargs"), dig(document, "document"), dig(document, "node")):
-        if (text := first_of(as_object(holder), *_TEXT_KEYS)) is not None:
-            return text
-    return document

@@ -6,14 +6,15 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from calibrant._data.cells import fold
-from calibrant._data.conversation import as_calls, calls_in, media_problem
+from calibrant._data.cells import fold, without
+from calibrant._data.conversation import as_calls, as_messages, calls_in, since_last_question
 from calibrant._data.item import PROBLEMS_COLUMN, Turn, turn_text
+from calibrant._data.parts import unread_problem
 from calibrant._data.unwrapping import Envelope
 
 Cells = Mapping[str, Any]
 
-PEOPLES_SCORES = "people_scores"  # a row's list of {name, value, rater}
+PEOPLES_SCORES = "people_scores"  # a row's list of {name, value, rater, on_step}
 OTHER_SCORES = "scores"  # a row's name -> value, from models, code and unknown sources
 
 
@@ -22,6 +23,7 @@ class Score(NamedTuple):
     value: object
     by_person: bool = False  # only where the export says so
     rater: str | None = None
+    on_step: bool = False  # it is of one step, or of a whole session, and so not of the trace's reply
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Trace:
     record: Cells  # the export's own row, or its top span, for the user's map
     is_one_record: bool = False  # the export could as well be read as a table
     group: object = None
+    test: str | None = None  # traces of one test are one group, which the first of them names
     time: str | None = None
     fields: dict[str, Any] = field(default_factory=dict)  # as a row holds them
     problems: dict[str, str] = field(default_factory=dict)
@@ -39,8 +42,8 @@ class Trace:
     def take(self, name: str, value: object) -> None:
         """Set a field, unless the value is None. A turn gives its text."""
         if isinstance(value, Turn):
-            if value.media:
-                self.problems[name] = media_problem(name, value.media)
+            if value.unread:
+                self.problems[name] = unread_problem(name, value.unread)
             value = turn_text(value)
         if value is not None:
             self.fields[name] = value
@@ -48,8 +51,11 @@ class Trace:
     def take_reply(self, envelope: Envelope | None, failure: str | None) -> None:
         """The reply of one request, with its tool calls, or else why it failed."""
         envelope = envelope or Envelope([])
-        if envelope.reply and not failure:
+        if envelope.unread and not failure:
+            self.fail(unread_problem("output", envelope.unread))
+        elif envelope.reply and not failure:
             self.take("output", envelope.reply)
+            self.take("tool_log", as_messages(since_last_question(envelope.log)) or None)
             self.take("tool_calls", as_calls(calls_in(envelope.turns)))
         else:
             self.fail(f"the request failed: {failure or envelope.failure or 'it holds no reply'}")
@@ -67,8 +73,8 @@ class Trace:
         others = {}
         for score in self.scores:
             if score.by_person:
-                peoples.append({"name": score.name, "value": score.value, "rater": score.rater})
-            else:
+                peoples.append(without(score._asdict(), "by_person"))
+            elif not score.on_step:
                 others[score.name] = score.value
         return _filled({PEOPLES_SCORES: peoples, OTHER_SCORES: others})
 
@@ -91,6 +97,7 @@ class Format:
     read: Callable[[Cells], Iterable[Any]]  # a row's traces, or its spans
     origins: Mapping[str, str] | None = None  # field -> where it is found. None for a format of spans
     keys: str = ""  # those of a row that are read, which a spreadsheet or an SDK may have respelled
+    join: Callable[[list[Any]], list[Any]] = list  # a trace's spans, where one may come in pieces
 
 
 def respelled(cells: Cells, keys: str) -> dict[str, Any]:

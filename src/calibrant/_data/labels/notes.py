@@ -44,7 +44,7 @@ def _notes(table: LabelTable) -> Iterator[Note]:
     if "note" in found.mapped:
         columns = [found.mapped["note"]]
     for id, _, _, cells in table.records:
-        entries = list(table.entries(cells))
+        entries = [entry for entry in table.entries(cells) if not entry.left_out]
         if not entries:
             continue  # work that was withdrawn, or never done
         written = [entry for entry in entries if fold(entry.name) in table.note_names]
@@ -54,8 +54,8 @@ def _notes(table: LabelTable) -> Iterator[Note]:
 
         has_verdict = any(fold(entry.name) == "verdict" for entry in entries)
         item_hash = table.details(cells).get("item_hash") if has_verdict else None
-        for rater, _, value in written:
-            if text := _text(value):
+        for rater, _, value, left_out in written:
+            if not left_out and (text := _text(value)):
                 yield Note(id, rater or UNNAMED_RATER, text, item_hash)
 
 

@@ -161,6 +161,7 @@ def _written_labels(
     names = table.spellings
     raters: dict[str, str] = {}  # each keeps the spelling that it first had
     unknown: Counter[str] = Counter()
+    left_out: Counter[str] = Counter()
     labelled: set[str] = set()
     for id, _, place, cells in table.records:
         where = f"{table.name}, {place}"
@@ -168,9 +169,12 @@ def _written_labels(
         step = details.pop("step", "")
         if plan := as_id(cells.get(PLAN_COLUMN)):
             details["plan"] = unescape_formula(plan)
-        for rater, written_name, cell in table.entries(cells):
+        for rater, written_name, cell, why in table.entries(cells):
             value = unwrapped(cell)
             if value is None:
+                continue
+            if why:
+                left_out[why] += bool(spelled(written_name, names))
                 continue
             if not written_name:
                 raise CalibrantError(f"{where}: the label has no criterion. Name it in every row.")
@@ -186,6 +190,9 @@ def _written_labels(
             rater = raters.setdefault(one_spelling(rater).casefold(), rater)
             number = _step_number(step, where) if step and name in stepwise else None
             yield Label(id, rater, name, None, number, where=where, **details), value, cells
+    for why, count in (+left_out).items():
+        message = f"{table.name}: left out {counted(count, 'label')} {why}."
+        warn("labels_left_out", message, table.name, count=count)
     if unknown and not labelled:
         raise CalibrantError(
             f"{table.name} has labels for {listed(unknown)}, and none for {listed(table.wanted)}. "

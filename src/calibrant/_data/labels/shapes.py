@@ -10,15 +10,16 @@ from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._data.cells import as_id, as_object, fold, objects_in, parsed, reach, unescape_formula
 from calibrant._data.formats.trace import OTHER_SCORES, PEOPLES_SCORES, Cells
-from calibrant._data.labels.tools import UNNAMED_RATER as UNNAMED_RATER
 from calibrant._data.labels.tools import (
+    ON_A_STEP,
     Entries,
     Entry,
     cell_entries,
-    has_work_status,
-    is_withdrawn,
+    status_column,
     tool_entries,
+    why_left_out,
 )
+from calibrant._data.labels.tools import UNNAMED_RATER as UNNAMED_RATER
 from calibrant._data.labels.values import unwrapped
 from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import ITEM_NAMES, Aliases, Columns, folded, folded_names, map_option
@@ -170,16 +171,17 @@ def _shape(columns: Columns, wanted: Sequence[str], *, of_people: bool) -> tuple
     label_column = criterion_column and columns.find("label", LABEL_NAMES["label"])
     if not label_column:
         _check_wide(columns, wanted, wide)
-    has_status = has_work_status(columns)
+    status = status_column(columns)
+    says_what_stands = status or "was_cancelled" in columns.names or "last_action" in columns.names
 
     def entries(cells: Cells) -> Iterable[Entry]:
-        if has_status and is_withdrawn(cells):
-            return ()
+        column_of = wide
         if criterion_column and label_column:
-            return _in_columns(
-                cells, rater_column, {as_id(reach(cells, criterion_column)) or "": label_column}
-            )
-        return _in_columns(cells, rater_column, wide)
+            column_of = {as_id(reach(cells, criterion_column)) or "": label_column}
+        found = _in_columns(cells, rater_column, column_of)
+        if says_what_stands and (why := why_left_out(cells, status)):
+            return (entry._replace(left_out=why) for entry in found)
+        return found
 
     return entries, bool(label_column)
 
@@ -206,9 +208,11 @@ def _scores_in_export(
             if column.split(".")[0] not in _TOOLS_SCORES and not is_anyones:
                 yield from _in_columns(cells, rater_column, {name: column})
         for score in objects_in(cells.get(PEOPLES_SCORES)):
-            yield Entry(
-                as_id(score.get("rater")) or UNNAMED_RATER, str(score.get("name")), score.get("value")
+            rater, why = (
+                as_id(score.get("rater")) or UNNAMED_RATER,
+                ON_A_STEP if score.get("on_step") else None,
             )
+            yield Entry(rater, str(score.get("name")), score.get("value"), why)
 
     if not of_people:
         return others

@@ -1,23 +1,34 @@
-"""Labels as Label Studio and Argilla export them. Work that was not submitted, or was rejected, is none."""
+"""Labels as annotation tools export them. Work that was not submitted, or was rejected, is marked."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from calibrant._data.cells import as_id, as_list, as_object, objects_in, parsed
+from calibrant._data.cells import as_id, as_list, as_object, fold, objects_in, parsed
 from calibrant._data.formats.trace import Cells
 from calibrant._data.tables.columns import Columns
 
 UNNAMED_RATER = "rater"
 
-_UNSUBMITTED = ("discarded", "draft", "rejected", "skipped", "cancelled")
-# An annotation's last action in Label Studio. With `prediction`, it was made from a model's by nobody.
-_NOT_STANDING = ("rejected", "skipped", "draft_created", "prediction")
+# Why a label is left out, to follow "left out 3 labels".
+ON_A_STEP = "of one step (an observation, a span or a child run) or of a session, and not of a trace's reply"
+_DRAFT, _REJECTED, _SKIPPED = "that nobody submitted", "that a reviewer rejected", "of work that was skipped"
+_PENDING = (
+    "on Argilla's pending records, where this export does not tell drafts from submitted answers. "
+    "`to_list(flatten=True)` does"
+)
+
+# By a piece of work's status or, in Label Studio, its last action. A `prediction` is a model's.
+_FATES = {"draft": _DRAFT, "draft_created": _DRAFT, "prediction": _DRAFT, "rejected": _REJECTED}
+_FATES |= dict.fromkeys(("discarded", "skipped", "cancelled"), _SKIPPED)
+_MENDED = ("updated", "accepted", "fixed_and_accepted")
+_CROWD_STATUSES = ("assignmentstatus", "assignment:status")  # folded: Mechanical Turk's and Toloka's
 
 
 class Entry(NamedTuple):
     rater: str | None
     name: str  # the criterion, as the file spells it
     value: object
+    left_out: str | None = None  # why it does not count
 
 
 Entries = Callable[[Cells], Iterable[Entry]]  # the labels in a row
@@ -35,45 +46,40 @@ def tool_entries(columns: Columns) -> Entries | None:
     return _argilla_nested if {"fields", "responses"} <= set(columns.names) else None
 
 
-def has_work_status(columns: Columns) -> bool:
-    """Whether a flat table says what became of each rater's work. Its `status` may mean anything else."""
-    if "was_cancelled" in columns.names or "last_action" in columns.names:
-        return True
+def status_column(columns: Columns) -> str | None:
+    """The column that says what became of each rater's work. A `status` may mean anything else."""
+    for column in columns.names:
+        if fold(column) in _CROWD_STATUSES:
+            return column
+    if "status" not in columns.names:
+        return None
+    is_label_studio = "was_cancelled" in columns.names or "last_action" in columns.names
     statuses = (str(cells.get("status")).lower() for _, cells in columns.table.rows())
-    return "status" in columns.names and "submitted" in statuses
+    return "status" if is_label_studio or "submitted" in statuses else None
 
 
-def is_withdrawn(cells: Cells) -> bool:
-    return not (_stands(cells) and _is_submitted(cells.get("status")))
-
-
-def _is_submitted(status: object) -> bool:
-    return str(status).strip().lower() not in _UNSUBMITTED
-
-
-def _stands(annotation: Cells) -> bool:
-    for key in ("was_cancelled", "skipped"):
-        if str(annotation.get(key)).lower() in ("true", "1"):
-            return False
-    action = annotation.get("last_action")
-    if action in _NOT_STANDING:
-        return False
-    reviews = sorted(objects_in(annotation.get("reviews")), key=lambda review: str(review.get("created_at")))
-    is_rejected = bool(reviews) and reviews[-1].get("accepted") is False
-    return not is_rejected or action in ("updated", "accepted", "fixed_and_accepted")
+def why_left_out(work: Cells, status_key: str | None = "status") -> str | None:
+    """None for a row, an annotation or a response that stands."""
+    if any(str(work.get(key)).lower() in ("true", "1") for key in ("was_cancelled", "skipped")):
+        return _SKIPPED
+    action = str(work.get("last_action"))
+    reviews = sorted(objects_in(work.get("reviews")), key=lambda review: str(review.get("created_at")))
+    if reviews and reviews[-1].get("accepted") is False and action not in _MENDED:
+        return _REJECTED
+    return _FATES.get(action) or _FATES.get(str(work.get(status_key or "")).strip().lower())
 
 
 def _label_studio(cells: Cells) -> Iterator[Entry]:
-    for annotation in objects_in(cells.get("annotations")):
-        if not _stands(annotation):
-            continue
-        annotator = annotation.get("completed_by")
+    works = [(one, why_left_out(one)) for one in objects_in(cells.get("annotations"))]
+    works += [(draft, _DRAFT) for draft in objects_in(cells.get("drafts"))]
+    for work, left_out in works:
+        annotator = work.get("completed_by")
         if isinstance(annotator, dict):
             annotator = annotator.get("email") or annotator.get("id")
         rater = as_id(annotator) or UNNAMED_RATER
-        for result in objects_in(annotation.get("result")):
+        for result in objects_in(work.get("result")):
             if "from_name" in result:
-                yield Entry(rater, str(result["from_name"]), result.get("value"))
+                yield Entry(rater, str(result["from_name"]), result.get("value"), left_out)
 
 
 def _argilla_flat(cells: Cells, questions: Sequence[str]) -> Iterator[Entry]:
@@ -82,7 +88,8 @@ def _argilla_flat(cells: Cells, questions: Sequence[str]) -> Iterator[Entry]:
         users = as_list(cells.get(f"{name}.responses.users")) or [None] * len(values)
         statuses = as_list(cells.get(f"{name}.responses.status")) or [None] * len(values)
         if len(users) == len(values) == len(statuses):
-            yield from _answers(name, _by_rater({"value": values, "user_id": users, "status": statuses}))
+            answers = _by_rater({"value": values, "user_id": users, "status": statuses})
+            yield from _answers(name, answers, cells.get("status"))
         else:  # there is no telling who gave which
             yield from (Entry(None, name, value) for value in values)
 
@@ -97,7 +104,7 @@ def _argilla_nested(cells: Cells) -> Iterator[Entry]:
     responses = parsed(cells.get("responses"))
     if isinstance(responses, dict):
         for name, answers in responses.items():
-            yield from _answers(name, objects_in(answers))
+            yield from _answers(name, objects_in(answers), cells.get("status"))
         return
     for response in objects_in(responses):  # Argilla 1 has one for each rater, with all of their answers
         for name, answer in as_object(response.get("values")).items():
@@ -113,8 +120,8 @@ def cell_entries(rater: str | None, name: str, cell: object) -> Iterable[Entry]:
     return [Entry(rater, name, cell)]
 
 
-def _answers(name: str, answers: Sequence[Cells]) -> Iterator[Entry]:
+def _answers(name: str, answers: Sequence[Cells], records_status: object = None) -> Iterator[Entry]:
     for answer in answers:
-        if _is_submitted(answer.get("status")):
-            rater = as_id(answer.get("user_id")) or (UNNAMED_RATER if len(answers) == 1 else None)
-            yield Entry(rater, name, answer.get("value"))
+        rater = as_id(answer.get("user_id")) or (UNNAMED_RATER if len(answers) == 1 else None)
+        may_be_draft = records_status == "pending" and answer.get("status") is None
+        yield Entry(rater, name, answer.get("value"), _PENDING if may_be_draft else why_left_out(answer))

@@ -15,7 +15,7 @@ Aliases = Mapping[str, tuple[str, ...]]
 
 KEY_NAMES: Aliases = {"id": ("id", "item_id"), "group": ("group", "group_id")}
 ITEM_NAMES: Aliases = {
-    "input": ("input", "user_input question", "prompt query"),
+    "input": ("input", "user_input question", "prompt query", "instruction"),
     "output": ("output actual_output response answer", "completion model_output reply"),
     "reference": ("reference", "expected_output ground_truth", "references ground_truths reference_answer"),
     "context": ("context retrieval_context retrieved_contexts contexts",),
@@ -102,11 +102,16 @@ class Columns:
         """The one of these columns that holds anything. Raises where two do."""
         used = [column for column in candidates if self.filled.get(column)]
         if len(used) > 1:
-            raise CalibrantError(
-                f"{self.table.name}: `{used[0]}` and `{used[1]}` could each be the {field}. "
-                f"Choose one with {map_option(field)}, as in {map_option(field, used[0])}."
-            )
+            raise self.ambiguous(field, {column: {field: column} for column in used[:2]})
         return used[0] if used else None
+
+    def ambiguous(self, field: str, maps: Mapping[str, Mapping[str, str]]) -> CalibrantError:
+        """The error for two columns that could hold a field, given the map that chooses each."""
+        first, second = maps
+        return CalibrantError(
+            f"{self.table.name}: `{first}` and `{second}` could each be the {field}. For `{first}`, add "
+            f"{option('map', maps[first])}. For `{second}`, add {option('map', maps[second])}."
+        )
 
     def missing(self, field: str) -> CalibrantError:
         """The error for an entry of the map that names no column here."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TextIO
 
 from calibrant._data.cells import MAX_NESTING, as_object, is_list_of, plain
+from calibrant._data.conversation import is_conversation
 from calibrant._data.tables.rows import (
     MAX_EXPORT_CHARACTERS,
     MAX_ROW_CHARACTERS,
@@ -21,7 +22,9 @@ _CHUNK = 1 << 18
 # Between rows: space, a BOM where files were joined, comments, and the fence of a file pasted from a chat.
 _SKIPPED = re.compile(r"(?:[ \t\n\ufeff\x1a]+|(?://|#|```).*)*+")
 _HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
-_EXPORT_KEY = re.compile(r'"(?:resourceSpans|batches|evalId|eval|trace|observations)"\s*:')
+_EXPORT_KEY = re.compile(
+    r'"(?:resourceSpans|resourceLogs|testRunData|batches|evalId|eval|trace|observations)"\s*:'
+)
 
 
 def json_rows(file: TextIO, name: str, expected: Vocabulary) -> Iterator[Row]:
@@ -59,6 +62,8 @@ def rows_inside(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> li
     if "annotations" in whole:  # a single Label Studio task
         return None
     lists = [key for key, value in whole.items() if is_list_of(value, dict)]
+    if any(_is_one_conversation(whole[key]) for key in lists):  # such as an agent's trajectory
+        return None
     likely = [key for key in lists if any(map(expected.tells, whole[key][0]))] or lists
     if len(likely) > 1:
         raise CalibrantError(f"{name} holds several lists ({listed(likely)}). Save the one to read alone.")
@@ -68,6 +73,14 @@ def rows_inside(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> li
     if is_list_of(values, dict) and any(map(expected.tells, values[0])):  # rows under their ids
         return [{"id": id, **row} for id, row in whole.items()]
     return None
+
+
+def _is_one_conversation(entries: list[dict[str, Any]]) -> bool:
+    """A table with a row for each turn also names each turn's conversation."""
+    names_it = any(
+        re.search("^id$|conv|dialog|chat|thread|session", key, re.IGNORECASE) for key in entries[0]
+    )
+    return is_conversation(entries) and not names_it
 
 
 def _rows_from_columns(whole: Mapping[str, Any]) -> list[dict[str, Any]] | None:

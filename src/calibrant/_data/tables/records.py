@@ -84,6 +84,11 @@ def open_records(source: Source, expected: Vocabulary, reading: Reading, what: s
         columns = Columns.survey(_conversations(table, turn_columns), rest)
     id_column = _id_column(columns)
     group_column = columns.find("group", KEY_NAMES["group"])
+    if id_column and id_column == group_column:
+        if has_shared_ids(columns, id_column):
+            id_column = None
+        else:  # the map is meant for the items, and these are their labels
+            group_column = next(iter(columns.named(KEY_NAMES["group"])), None)
     format_name = plugin.name if plugin else table.export or PLAIN
     return Records(columns, id_column, group_column, has_task_numbers and id_column == "id", format_name)
 
@@ -98,6 +103,14 @@ def _id_column(columns: Columns) -> str | None:
     if column in columns.names and columns.filled and not columns.filled.get(column):
         return None
     return column
+
+
+def has_shared_ids(columns: Columns, id_column: str) -> bool:
+    """Whether rows with one id are several outputs for one question, and not several labels of one output."""
+    if columns.named(["rater annotator criterion"]):
+        return False
+    ids = [hash(as_id(reach(cells, id_column))) for _, cells in columns.table.rows()]
+    return len(set(ids)) < len(ids)
 
 
 def _tasks(table: Table, mapping: Mapping[str, str]) -> Table:
