@@ -486,4 +486,4 @@ def _calibrate_further(run: Run) -> Step:
     text = (
         "Label more of these outputs, and calibrate on them. That corrects a judge that is plainly lenient."
     )
-    return step(text, "calibrate", **run_options(run), labels="LABELS")
+    return step(text, "calibrate", **run_options(run), labels="LABELS", anew=True)

@@ -210,10 +210,6 @@ def rubric_edited(run: Run) -> Finding | None:
     return Finding("rubric_changed", message, "hold", str(file), remedy=remedy)
 
 
-def unlike_findings(run: Run, subject: str = "this run") -> list[Finding]:  # BRIDGE
-    return []
-
-
 def cut_short(run: Run, subject: str = "This run", *, allow_partial: bool = False) -> list[Finding]:
     """A hold where results are missing, or with `allow_partial` a note."""
     heading = heading_of(run)

@@ -30,6 +30,7 @@ _UNITS = 4096  # few enough that a unit's number does not give away its group's 
 _MOST_CHARACTERS = 4_000
 _MOST_SOURCE_CHARACTERS = 20_000
 _LONGEST_COURTESY = 50  # in bytes, which say about as much in any script
+_LONGEST_LABEL = 30
 _PADDING = 40  # characters that are added to each text, so that a short one is not all noise
 _MOST_CHANGES = 3
 
@@ -149,6 +150,8 @@ def _source(item: Item) -> str:
 def _features(outputs: Sequence[str], source: str, tool_calls: int) -> dict[str, float]:
     """Counts are logarithms. Shares are damped in a short text, where one character would swing them."""
     whole = "\n".join(outputs).strip()
+    if len(whole.encode(errors="replace")) <= _LONGEST_LABEL:
+        whole = whole[:1]  # which class or short answer it is goes by the day's traffic, and only its script counts
     start = unicodedata.normalize("NFKC", whole[:_MOST_CHARACTERS]).replace("\r\n", "\n")
     sentences = _without_courtesies(_SENTENCE_END.split(start))
     text = "".join(sentences).strip()

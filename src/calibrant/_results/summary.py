@@ -77,14 +77,6 @@ class Summary(Model):
     slices: Omittable[dict[str, dict[str, "Summary"]]] = field(default_factory=dict)  # by column and value
 
 
-def many_unlike(unlike: int, fitted: int) -> bool:  # BRIDGE
-    return False
-
-
-def unlike_the_labels(summary: Summary, criteria: Iterable[Criterion]) -> str | None:  # BRIDGE
-    return None
-
-
 def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ()) -> Summary:
     # By column and value, or None for the whole run, and then by criterion.
     counts: dict[object, dict[str, CriterionSummary]] = defaultdict(lambda: defaultdict(CriterionSummary))
