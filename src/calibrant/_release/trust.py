@@ -29,10 +29,10 @@ from calibrant._results.run import (
     heading_of,
     outputs_moved,
     profile_of_run,
+    score_again,
     step_to_acceptance,
     unaccepted,
 )
-from calibrant._results.run import score_again as again  # BRIDGE
 from calibrant._results.signature import (
     RECORDED,
     JudgeIdentity,
@@ -129,9 +129,8 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     if changed := listed(judge.model for judge in judges if judge.drifted):
         message = f"{changed} changed while it scored this run, so no calibration can speak for it."
         mend = "Score again with a new cache, so that one version gives every score."
-        yield Finding(
-            "judge_changed", message, "hold", changed, remedy=score_again(run, mend, cache="NEW_CACHE")
-        )
+        again = score_again(heading_of(run), mend, cache="NEW_CACHE")
+        yield Finding("judge_changed", message, "hold", changed, remedy=again)
     elif acceptance.status == "stale" and (edited := rubric_edited(run)):
         # The run may be what is out of date, and calibrating on it again would change nothing.
         yield replace(unaccepted(acceptance), effect="hold", remedy=edited.remedy)
@@ -206,7 +205,7 @@ def rubric_edited(run: Run) -> Finding | None:
     if not changes:
         return None
     message = f"{file} has changed since this run: {'; '.join(changes)}."
-    remedy = score_again(run, "Score again, under the present rubric.")
+    remedy = score_again(heading_of(run), "Score again, under the present rubric.")
     return Finding("rubric_changed", message, "hold", str(file), remedy=remedy)
 
 
@@ -222,11 +221,7 @@ def cut_short(run: Run, subject: str = "This run", *, allow_partial: bool = Fals
         return []
     missing = Finding("results_missing", message, values={"missing": heading.missing})
     mend = f"Score again, which repeats no call. To decide on a part, add {option('allow_partial', True)}."
-    return [missing if allow_partial else replace(missing, effect="hold", remedy=score_again(run, mend))]
-
-
-def score_again(run: Run, text: str, **changes: object) -> Step:  # BRIDGE
-    return again(heading_of(run), text, **changes)
+    return [missing if allow_partial else replace(missing, effect="hold", remedy=score_again(heading, mend))]
 
 
 def run_options(run: Run) -> dict[str, object]:

@@ -21,7 +21,7 @@ from calibrant._stats.design import Floats, Ints
 from calibrant._stats.shift import separation
 
 # Were half of the outputs just as before, and half plainly new, no classifier could do better than this.
-MOVED_AUC = 0.75
+_MOVED_AUC = 0.75
 _PLAINLY_NEW_AUC = 0.98
 _STANDARD_ERRORS = 3.0  # by which it must also be over a half, which matters in a small set
 
@@ -52,7 +52,7 @@ _FEATURES = {
     "copied_passages": _Feature(0.04, "copy less from their input", "copy more from their input"),
     "copied_from": _Feature(0.04, "draw on earlier parts of the input", "draw on later parts of the input"),
     "repeats": _Feature(0.02, "repeat themselves less", "repeat themselves more"),
-    "capitals": _Feature(0.03, "have fewer capitals", "have more capitals"),
+    "capitals": _Feature(0.04, "have fewer capitals", "have more capitals"),
     "digits": _Feature(0.04, "have fewer numbers", "have more numbers"),
     "punctuation": _Feature(0.015, "have less punctuation", "have more punctuation"),
     "markup": _Feature(0.02, "have less markup or code", "have more markup or code"),
@@ -101,7 +101,7 @@ class Shift(Model):
 
     @property
     def account(self) -> str:
-        """`they are 2.1 times as long, and copy more from their input`."""
+        """`they are about 2.1 times as long, and copy more from their input`."""
         *others, last = self.changes or ("differ in several small ways",)
         return f"they {', '.join(others)}, and {last}" if others else f"they {last}"
 
@@ -151,7 +151,7 @@ def _features(outputs: Sequence[str], source: str, tool_calls: int) -> dict[str,
     """Counts are logarithms. Shares are damped in a short text, where one character would swing them."""
     whole = "\n".join(outputs).strip()
     if len(whole.encode(errors="replace")) <= _LONGEST_LABEL:
-        whole = whole[:1]  # which class or short answer it is goes by the day's traffic, and only its script counts
+        whole = whole[:1]  # the mix of classes or short answers goes by the day, so only the script counts
     start = unicodedata.normalize("NFKC", whole[:_MOST_CHARACTERS]).replace("\r\n", "\n")
     sentences = _without_courtesies(_SENTENCE_END.split(start))
     text = "".join(sentences).strip()
@@ -184,7 +184,7 @@ def _features(outputs: Sequence[str], source: str, tool_calls: int) -> dict[str,
         "markup": (kinds["markup"] + kinds["So"]) / characters,
         "lines": math.log(1 + sum(bool(line.strip()) for line in text.splitlines())),
         "questions": (text.count("?") + text.count("؟")) / (sentence_count + 1),
-        "unfinished": whole[-1:].isalnum() * len(words) / some_words,
+        "unfinished": text[-1:].isalnum() * len(words) / some_words,
         "english": sum(word in _ENGLISH for word in words) / some_words,
         "script": sum(letters) / len(letters) if letters else math.log2(ord("m")),
         "steps": math.log(1 + len(outputs)),
@@ -213,7 +213,7 @@ def shift_from(known: Iterable[Profile | None], profile: Profile | None, share: 
     A slice is meant to stand out from the rest. So, given its `share` of the run, it has moved only where
     it is less than half as common among the known outputs.
     """
-    most = min(1 - (1 - MOVED_AUC) * share, _PLAINLY_NEW_AUC)
+    most = min(1 - (1 - _MOVED_AUC) * share, _PLAINLY_NEW_AUC)
     shifts = [_shift(one, profile, most) for one in known if one and profile]
     return min(filter(None, shifts), key=lambda shift: (shift.moved, shift.auc), default=None)
 
@@ -239,8 +239,11 @@ def _changes(gaps: Mapping[str, float], old: Floats, new: Floats) -> tuple[str, 
     for name in sorted(gaps, key=lambda name: -abs(gaps[name])):
         if abs(gaps[name]) >= least:
             phrases[name] = _FEATURES[name].more if gaps[name] > 0 else _FEATURES[name].less
-    before, after = (np.exp(rows[:, 0].mean()) - _PADDING for rows in (old, new))
-    if "length" in phrases and min(before, after) >= 1:
+    before, after = (
+        np.exp(rows[:, list(_FEATURES).index("length")].mean()) - _PADDING for rows in (old, new)
+    )
+    if "length" in phrases and min(before, after) > _LONGEST_LABEL:
         times = after / before
-        phrases["length"] = f"are {times:.1f} times as long" if times > 1 else f"are {1 - times:.0%} shorter"
+        how = f"{times:.1f} times as long" if times > 1 else f"{1 - times:.0%} shorter"
+        phrases["length"] = f"are about {how}"
     return tuple(dict.fromkeys(phrases.values()))[:_MOST_CHANGES]
