@@ -57,6 +57,7 @@ class Run:
     def __init__(self, heading: Heading, store: ResultStore) -> None:
         self._heading, self._store = heading, store
         self._summaries: dict[tuple[str, ...], Summary] = {}
+        self._profiles: list[Profile | None] = []  # its own, once that is made
 
     @classmethod
     def load(cls, path: StrPath) -> "Run":
@@ -262,7 +263,7 @@ def heading_of(run: Run) -> Heading:
 def with_heading(run: Run, **changes: Any) -> Run:
     """The same results under the same rubric, so whatever was summed up of them still holds."""
     changed = Run(replace(run._heading, **changes), run._store)
-    changed._summaries = run._summaries
+    changed._summaries, changed._profiles = run._summaries, run._profiles
     return changed
 
 
@@ -281,15 +282,17 @@ def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:
     return run._summaries[columns]
 
 
-def drawn_items(run: Run, ids: Iterable[str] | None = None, most: int = MOST_OUTPUTS) -> Iterator[Item]:
-    """Those that make the profile of the run, or of its items with these ids. No other is read."""
-    for id in drawn(run._row_of if ids is None else ids, most):
+def drawn_items(run: Run, ids: Iterable[str], most: int = MOST_OUTPUTS) -> Iterator[Item]:
+    """Those that make the profile of the items with these ids. No other is read."""
+    for id in drawn(ids, most):
         result = run[id]
         yield restore_item(id, result.item, result.columns, result.group)
 
 
-def profile_of_run(run: Run, ids: Iterable[str] | None = None) -> Profile | None:
-    return profile_of(run.rubric, drawn_items(run, ids))
+def profile_of_run(run: Run) -> Profile | None:
+    if not run._profiles:
+        run._profiles.append(profile_of(run.rubric, drawn_items(run, run._row_of)))
+    return run._profiles[0]
 
 
 # A plain run's answer.
