@@ -1,4 +1,4 @@
-"""A judge server on loopback that speaks the OpenAI, Azure, Anthropic and Gemini wire formats."""
+"""A judge server on loopback that speaks the OpenAI, Azure, Anthropic, Gemini and decisions wire formats."""
 
 import gzip
 import json
@@ -22,6 +22,8 @@ class Call:
 
     @property
     def texts(self):
+        if "questions" in self.body:
+            return [self.body.get("input") or self.body["state"]]
         if "contents" in self.body:  # Gemini
             return ["".join(part["text"] for part in turn["parts"]) for turn in self.body["contents"]]
         contents = [message["content"] for message in self.body["messages"]]
@@ -46,6 +48,12 @@ class Call:
         """The levels that a single-criterion call allows, worst first."""
         return self.schema["properties"]["score"]["enum"]
 
+    @property
+    def questions(self):
+        """Those of a call to a decision model, by name."""
+        asked = self.body["questions"]
+        return asked if isinstance(asked, dict) else {question["name"]: question for question in asked}
+
     def field(self, name):
         """The text that the prompt shows for a field of the item, or None."""
         found = re.search(rf"<({name}(?:-\w+)?)>\n(.*?)\n</\1>", self.texts[0], re.DOTALL)
@@ -54,7 +62,9 @@ class Call:
 
 @dataclass
 class Reply:
-    content: object = None  # text, or data that is sent as JSON
+    # Text, or data that is sent as JSON. From a decision model, each question's name with the probability of
+    # a predicate, a list of its levels', a dict of its choices', or None for a refusal.
+    content: object = None
     finish: str = "stop"
     logprobs: list | None = None
     model: str | None = None
@@ -172,6 +182,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(first.status, {"type": "error", "error": error}, first.headers)
         elif isinstance(first, Body):
             self._send(first.status, first.document, trickle=first.trickle)
+        elif self.path.endswith("/v1/decisions"):
+            self._send(200, _decisions(call, first))
+        elif self.path.endswith("/v1/systemone"):
+            self._send(200, _system_one(call, first))
         elif "/messages" in self.path:
             self._send(200, _anthropic(call, first))
         elif ":generateContent" in self.path:
@@ -227,6 +241,41 @@ def _openai(call, replies):
     }
 
 
+def _decisions(call, reply):
+    answers = []
+    for name, given in reply.content.items():
+        if given is None:
+            answer = {"type": "refusal"}
+        elif isinstance(given, dict):
+            chances = [{"value": value, "probability": chance} for value, chance in given.items()]
+            answer = {"type": "choice", "choice": max(given, key=given.get), "probabilities": chances}
+        elif isinstance(given, list):
+            chances = [{"value": n, "label": str(n), "probability": chance} for n, chance in enumerate(given)]
+            answer = {"type": "score", "score": given.index(max(given)), "probabilities": chances}
+        else:
+            answer = {"type": "predicate", "probability": given}
+        answers.append({"name": name, "confidence": 0.5, **answer})
+    usage = {"input_tokens": reply.usage[0], "output_tokens": 0, "total_tokens": reply.usage[0]}
+    return {"model": reply.model or call.body["model"], "answers": answers, "usage": usage}
+
+
+def _system_one(call, reply):
+    """The route of TypeSafe, vLLM and Ollama, which has no refusal but a missing answer."""
+    answers = {}
+    for name, given in reply.content.items():
+        if isinstance(given, dict):
+            answers[name] = {"type": "choice", "choice": max(given, key=given.get), "probabilities": given}
+        elif isinstance(given, list):
+            chances, legend = dict(enumerate(given)), dict(enumerate(call.questions[name]["criteria"]))
+            answers[name] = {"type": "score", "score": 0, "legend": legend, "probabilities": chances}
+        elif given is not None:
+            answers[name] = {"type": "noul", "noul": given}
+    for answer in answers.values():
+        answer["confidence"] = 0.5
+    usage = {"input_tokens": reply.usage[0], "output_tokens": 0}
+    return {"model": reply.model or call.body["model"], "answers": answers, "usage": usage}
+
+
 def _anthropic(call, reply):
     block, stop = {"type": "text", "text": _text(reply)}, "end_turn"
     if call.body.get("tools") and isinstance(reply.content, dict):
@@ -238,7 +287,7 @@ def _anthropic(call, reply):
         "role": "assistant",
         "model": reply.model or call.body["model"],
         "content": [block],
-        "stop_reason": "max_tokens" if reply.finish == "length" else stop,
+        "stop_reason": {"length": "max_tokens", "stop": stop}.get(reply.finish, reply.finish),
         "usage": {
             "input_tokens": reply.usage[0] - reply.cached_tokens,
             "cache_read_input_tokens": reply.cached_tokens,

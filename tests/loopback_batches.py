@@ -64,8 +64,8 @@ class Job:
 class BatchServer(JudgeServer):
     """A job ends when it is asked about, unless `held`. Its lines go to `answer`, and come back reversed.
 
-    `trouble(route)` may give a Fault, Reset(), Unanswered() or Cut(). `invalid(job)` may give an error's code
-    and message, which fail the job.
+    `trouble(route)` may give a Fault, a Body, Reset(), Unanswered() or Cut(). `invalid(job)` may give an
+    error's code and message, which fail the job.
     """
 
     def __init__(self, port=0):
@@ -212,11 +212,13 @@ class _BatchHandler(_Handler):
             server.routes.append(route)
             server.headers.append(self.headers)
             trouble = server.trouble(route)
-            answer = trouble if isinstance(trouble, Fault | Reset) else getattr(server, route)(self)
+            answer = trouble if isinstance(trouble, Fault | Body | Reset) else getattr(server, route)(self)
         if isinstance(trouble, Reset | Unanswered):
             self.close_connection = True
         elif isinstance(answer, Fault):
             self._send(answer.status, _error(answer), answer.headers)
+        elif isinstance(answer, Body):
+            self._send(answer.status, answer.document)
         elif isinstance(answer, bytes):
             self._send_file(answer, cut=isinstance(trouble, Cut))
         else:

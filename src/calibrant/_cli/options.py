@@ -79,13 +79,17 @@ class JudgeFlags:
     ] = None
     api_base: Annotated[str | None, Option(metavar="URL", help="The judge's endpoint.")] = None
     method: Annotated[
-        str | None, Option(metavar="auto|direct|logprobs|samples", help="How a reply becomes a score.")
+        str | None,
+        Option(metavar="auto|direct|logprobs|samples|decisions", help="How the judge gives a score."),
     ] = None
     samples: Annotated[int | None, Option(metavar="N", help="Average N replies.")] = None
     calls: Annotated[
         str | None, Option(metavar="per-criterion|per-item", help="What one call asks about.")
     ] = None
     param: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Passed to litellm.")] = None
+    escalate_to: Annotated[
+        str | None, Option(metavar="MODEL", help="A second judge, for what the first is unsure of.")
+    ] = None
     concurrency: Annotated[int, Option(metavar="N", help="The most calls in flight.")] = 16
     rpm: Annotated[float | None, Option(metavar="N", help="The most calls in a minute.")] = None
     max_cost: Annotated[float | None, Option(metavar="DOLLARS", help="Stop before spending more.")] = None

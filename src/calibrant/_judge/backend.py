@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
@@ -44,6 +44,20 @@ class Question:
     examples: tuple[ShownExample, ...] = ()
     evidence: bool = False
 
+    def judgment(self, chances: Mapping[Level | None, float], method: str) -> Judgment:
+        """From the probability of each level, and of None for n/a."""
+        of_levels = {level: chances.get(level, 0.0) for level in self.scale.levels}
+        reason = odds({**of_levels, "n/a": chances.get(None, 0.0)} if self.optional else of_levels)
+        confidence = max(chances.values())
+        if chances.get(None, 0.0) > 0.5:
+            return Judgment("not_applicable", reason=reason, method=method, confidence=confidence)
+        return Judgment.of_chances(self.scale, of_levels, reason=reason, method=method, confidence=confidence)
+
+
+def odds(chances: Mapping[Any, float]) -> str:
+    """What stands for a reason, from a judge that writes none."""
+    return "Probabilities: " + ", ".join(f"{answer}: {chance:.0%}" for answer, chance in chances.items())
+
 
 # Of one item or step: each view, with the questions that are shown it.
 Asks = Sequence[tuple[View, list[Question]]]
@@ -56,6 +70,15 @@ class Preference:
     winner: Literal["A", "B", "tie"] | None
     reason: str | None = None
     error: str | None = None
+    confidence: float | None = None
+
+    @classmethod
+    def of_chances(cls, chances: Mapping[str, float]) -> "Preference":
+        """From the probabilities of `A`, `B` and perhaps `tie`."""
+        a, b, tie = (chances.get(winner, 0.0) for winner in ("A", "B", "tie"))
+        if a == b or tie >= max(a, b):
+            return cls("tie", odds(chances), confidence=tie)
+        return cls("A" if a > b else "B", odds(chances), confidence=max(a, b))
 
 
 @dataclass(frozen=True)

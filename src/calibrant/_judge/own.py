@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import entry_points
 
@@ -138,10 +138,7 @@ def _judgment_of(returned: object, question: Question) -> Judgment:
         chances[level] = chances.get(level, 0.0) + _number(chance)
     if abs(sum(chances.values()) - 1) > _ROUNDING:
         raise UserCodeError("gave probabilities that do not sum to 1")
-    if chances.get(None, 0.0) > 0.5:
-        return Judgment("not_applicable", reason=reason, method="direct")
-    of_levels = {level: chance for level, chance in chances.items() if level is not None}
-    return Judgment.of_chances(question.scale, of_levels, reason=reason, method="direct")
+    return replace(question.judgment(chances, "direct"), reason=reason)
 
 
 def _score(written: object, question: Question, *, exactly: bool = False) -> float | None:
@@ -228,7 +225,8 @@ def _checked(judgment: Judgment, question: Question) -> Judgment:
     if judgment.status == "ok" and judgment.level in scale.levels:
         score = _number(judgment.score) if scale.ordered else scale.score(judgment.level)
         if _within(scale, score) and scale.nearest(score) == judgment.level:
-            return Judgment.on_scale(scale, score, reason=reason, method="direct")
+            confidence = _number(judgment.confidence) if 0 <= _number(judgment.confidence) <= 1 else None
+            return Judgment.on_scale(scale, score, reason=reason, method="direct", confidence=confidence)
     given = judgment.score if judgment.status == "ok" else _NOT_APPLICABLE
     return Judgment.failed(f"the judge gave {excerpt(given, 30)}, and the levels are {scale}")
 

@@ -6,10 +6,14 @@ from typing import Any, NoReturn
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
+from calibrant._judge.cascade import Cascade
 from calibrant._judge.embedded import EmbeddedBackend
 from calibrant._judge.hosted.backend import HostedBackend
+from calibrant._judge.hosted.decisions import DecisionBackend
 from calibrant._judge.own import FunctionBackend, plugin_for
-from calibrant._judge.settings import DEFAULT_SAMPLES, Judge
+from calibrant._judge.settings import DECISIONS, DEFAULT_SAMPLES, Judge
+from calibrant._models.hosted.chat import Services
+from calibrant._models.hosted.decisions import is_decision_model
 from calibrant._models.local import source
 from calibrant._results.signature import JudgeIdentity
 from calibrant._rubric.blocks import JudgeBlock
@@ -45,13 +49,51 @@ def backend_for(model: str, calls: str | None = None) -> type[Backend]:
 
 def prompt_changed(judge: JudgeIdentity, rubric: Rubric) -> bool:
     """Whether a stored run's judge would be asked in other words today."""
+    if judge.members:
+        return any(prompt_changed(member, rubric) for member in judge.members)
     if not judge.templates:
         return False
-    today = backend_for(judge.model, judge.calls).prompts_hash(judge.model, rubric)
-    return today not in ("", judge.templates)
+    backend = DecisionBackend if judge.method == DECISIONS else backend_for(judge.model, judge.calls)
+    return backend.prompts_hash(judge.model, rubric) not in ("", judge.templates)
 
 
-def resolve(judge: Judge, block: JudgeBlock | None) -> Judge:
+def members_of(judge: Judge, rubric: Rubric) -> list[Judge]:
+    """A cascade's first and second judge, or else the judge alone.
+
+    The rubric's `escalate_to` belongs to its `model`, and so holds only where no other judge is named.
+    """
+    block = rubric.judge or JudgeBlock()
+    first, second = replace(judge, escalate_to=None), judge.escalate_to
+    if second is None and (judge.model or not block.escalate_to):
+        return [first]
+    if not judge.model and block.model:
+        first = replace(first, model=block.model, named_by_rubric=True)
+    if not isinstance(second, Judge):
+        model = second or block.escalate_to
+        same_provider = str(model).partition("/")[0] == str(first.model).partition("/")[0]
+        shared = {name: getattr(judge, name) for name in ("api_base", "concurrency", "rpm", "max_cost")}
+        key = judge.api_key if same_provider else None
+        second = Judge(model, api_key=key, named_by_rubric=second is None, **shared)
+    if second.escalate_to:
+        raise CalibrantError("A cascade has two judges, so the second cannot escalate in its turn.")
+    return [first, second]
+
+
+async def open_backend(judge: Judge, rubric: Rubric, services: Services) -> Backend:
+    members = [await _member(member, rubric, services) for member in members_of(judge, rubric)]
+    return members[0] if len(members) == 1 else Cascade(members[0], members[1], rubric)
+
+
+async def _member(asked: Judge, rubric: Rubric, services: Services) -> Backend:
+    judge = _resolved(asked, rubric.judge)
+    model = str(judge.model)
+    backend = backend_for(model, judge.calls)
+    if backend is HostedBackend and (judge.method == DECISIONS or await is_decision_model(model, services)):
+        return DecisionBackend(replace(judge, calls=asked.calls or "per-item"), rubric, services)
+    return backend(judge, rubric, services)
+
+
+def _resolved(judge: Judge, block: JudgeBlock | None) -> Judge:
     """The judge with the rubric's block and the defaults filled in."""
     block = block or JudgeBlock()
     model = str(judge.model or block.model or "")
@@ -90,7 +132,8 @@ def _for_another_model(block: JudgeBlock, model: str) -> JudgeBlock:
     """The block's parameters and price were written for its own model."""
     if not backend_for(model).writes_text:
         return JudgeBlock()
-    return block.model_copy(update={"params": {}, "price": None})
+    method = None if block.method == DECISIONS else block.method
+    return block.model_copy(update={"params": {}, "price": None, "method": method})
 
 
 def _method_and_samples(judge: Judge, block: JudgeBlock) -> tuple[str, int | None]:

@@ -13,7 +13,8 @@ from calibrant._errors import CalibrantError, listed
 from calibrant._results.signature import printable_model
 from calibrant._rubric.blocks import Price, printable_params
 
-METHODS = ("auto", "direct", "logprobs", "samples")
+DECISIONS = "decisions"
+METHODS = ("auto", "direct", "logprobs", "samples", DECISIONS)
 CALLS = ("per-criterion", "per-item")
 DEFAULT_SAMPLES = 5
 PYTHON = "python/"
@@ -34,11 +35,12 @@ class Judge:
         version: A function's. A record goes stale when it changes or, with none, when the code does.
         api_base: The endpoint, where it is not the provider's usual one.
         api_key: The key, where it is not in the provider's usual environment variable.
-        method: `auto` (default), `direct`, `logprobs` or `samples`.
+        method: `auto` (default), `direct`, `logprobs`, `samples`, or `decisions` to ask a decision model.
         samples: How many replies to average. Giving it selects the `samples` method.
-        calls: `per-criterion` (default) or `per-item`. The embedded judge always reads an item once.
+        calls: `per-criterion` (default) or `per-item`, which is how other judges than chat models work.
         params: Passed to litellm.
         price: Dollars a million tokens, as `{"input": ..., "output": ...}`, where litellm knows none.
+        escalate_to: A second judge, for what this one is unsure of. A name takes this one's endpoint.
         concurrency: The most calls in flight.
         rpm: The most calls started in a minute.
         max_cost: Dollars that the run's calls must not exceed.
@@ -55,6 +57,7 @@ class Judge:
     calls: str | None = None
     params: Mapping[str, Any] = field(default_factory=dict, repr=False)
     price: Mapping[str, float] | None = None
+    escalate_to: "Judge | str | JudgeFunction | None" = None
     concurrency: int = 16
     rpm: float | None = None
     max_cost: float | None = None
@@ -82,7 +85,7 @@ class Judge:
                 raise CalibrantError(f"`{name}` is one of {listed(choices)}, not `{value}`.")
         if self.samples is not None and not 2 <= self.samples <= 128:
             raise CalibrantError(f"`samples` is from 2 to 128, not {self.samples}.")
-        if self.samples is not None and self.method in ("direct", "logprobs"):
+        if self.samples is not None and self.method in ("direct", "logprobs", DECISIONS):
             raise CalibrantError(f"`samples` does not go with the {self.method} method. Choose one of them.")
         for name, limit in (("concurrency", self.concurrency), ("rpm", self.rpm)):
             if limit is not None and not limit > 0:
@@ -103,6 +106,9 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
     One command has one endpoint, so judges at several get a placeholder, which no run accepts.
     """
     first = judges[0]
+    second = first.escalate_to
+    if second is not None:
+        second = printable_model(str((second if isinstance(second, Judge) else Judge(second)).model))
     params: dict[str, str] = {}
     for judge in judges:
         params |= printable_params(judge.params)
@@ -118,6 +124,7 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
         **{name: getattr(first, name) for name in ("method", "samples", "calls", "rpm", "max_cost")},
         "concurrency": None if first.concurrency == Judge.concurrency else first.concurrency,
         "param": params,
+        "escalate_to": second,
     }
 
 

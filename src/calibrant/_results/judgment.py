@@ -57,6 +57,10 @@ class Judgment:
     first_under_floor: int | None = None  # counted from 1
     trend: float | None = None  # least-squares change in value from one step to the next
     detail: Mapping[str, Any] | None = None  # what a kind adds, such as counts for a corpus figure
+    # Only a cascade's results keep these three.
+    confidence: float | None = None  # the probability of the likeliest answer, where the judge gives one
+    judge: str | None = None  # the one that gave it
+    first: "Judgment | None" = None  # the first judge's, where it was sent on to the second
     unlike: bool | None = None  # where a head gave it: whether the item is unlike those that it was fitted on
 
     @property
@@ -95,6 +99,7 @@ class Judgment:
         are_numbers = all(0 <= chance < math.inf for chance in chances.values()) and any(chances.values())
         if not (are_numbers and chances.keys() <= set(scale.levels)):
             return cls.failed(f"these are no probabilities of the levels {scale}: {excerpt(chances)}")
+        rest.setdefault("confidence", max(chances.values()) / sum(chances.values()))
         return cls.on_scale(scale, scale.weigh(chances), **rest)
 
     @classmethod

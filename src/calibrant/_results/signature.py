@@ -2,16 +2,27 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from calibrant._digest import digest
 from calibrant._errors import listed
 from calibrant._json import Model, Omittable
+from calibrant._models.hosted.secrets import endpoint_of
 from calibrant._rubric.blocks import printable_params
 from calibrant._rubric.schema import Criterion, Rubric
 
 RECORDED = "recorded/"  # begins the name of a judge whose scores came in a table
+
+
+@dataclass(frozen=True)
+class Threshold(Model):
+    """On one criterion, what a cascade sends on: a judgment of this confidence or less."""
+
+    confidence: float
+    # The line that puts the first judge's values on the second's scale.
+    slope: float = 1.0
+    intercept: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -30,10 +41,15 @@ class JudgeIdentity(Model):
     placeholder_logprobs: Omittable[bool] = field(default=False, compare=False)  # they came, and said nothing
     # Through the Responses API `versions` has only the name asked for. Earlier caches and records lack these.
     dated_versions: Omittable[tuple[str, ...]] = ()
+    # Of a cascade: its first and second judge, and each criterion's threshold.
+    members: Omittable[tuple["JudgeIdentity", ...]] = ()
+    thresholds: Omittable[Mapping[str, Threshold]] = field(default_factory=dict)
 
     @property
     def drifted(self) -> bool:
         """Whether the version, the method or a parameter changed during the run."""
+        if self.members:
+            return any(member.drifted for member in self.members)
         return len(self.versions) > 1 or len(self.dated_versions) > 1 or self.method == "mixed"
 
 
@@ -70,15 +86,22 @@ def stored_judge_options(judges: Sequence[JudgeIdentity]) -> dict[str, object]:
     if not judges:
         return {}
     first = judges[0]
+    if first.members:
+        own, second = (stored_judge_options([member]) for member in first.members)
+        return {**own, "api_base": own["api_base"] or second["api_base"], "escalate_to": second["judge"]}
+    elsewhere = any(one.endpoint not in (None, digest(endpoint_of(one.model, None, {}))) for one in judges)
     params = {key: value for judge in judges for key, value in judge.params.items()}
     params.pop("response_format", None)
     if params.get("temperature") == (1 if first.samples > 1 else 0):
         del params["temperature"]
+    decides = first.method == "decisions"
+    usual_calls = "per-item" if decides or first.model.startswith("local") else "per-criterion"
     return {
         "judge": [printable_model(judge.model) for judge in judges],
-        "api_base": "URL" if any(judge.endpoint for judge in judges) else None,
+        "api_base": "URL" if elsewhere else None,
+        "method": first.method if decides else None,
         "samples": first.samples if first.samples > 1 else None,
-        "calls": None if first.calls == "per-criterion" or first.model.startswith("local") else first.calls,
+        "calls": None if first.calls == usual_calls else first.calls,
         "param": printable_params(params),
     }
 
@@ -154,7 +177,30 @@ def verdict_changes(old: VerdictPart, new: VerdictPart) -> list[str]:
     return changes
 
 
+def without_thresholds(judgment: JudgmentPart) -> JudgmentPart:
+    """A cascade whose thresholds are chosen again from more items is no new idea of the user's."""
+    return replace(judgment, judges=tuple(replace(judge, thresholds={}) for judge in judgment.judges))
+
+
+def _cascade_changes(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> Iterator[str]:
+    (first_was, was), (first_now, now) = old.members, new.members
+    yield from _judge_changes(first_was, first_now, planned)
+    # A second judge that was sent nothing has not shown its version or its method.
+    if now.versions and not was.versions:
+        changes = _judge_changes(now, was, True)
+    else:
+        changes = _judge_changes(was, now, planned or not now.versions)
+    yield from (f"the second judge's {change}" for change in changes)
+    shared = sorted(old.thresholds.keys() & new.thresholds.keys())
+    # A record's thresholds are applied after the first look at the plan.
+    if not planned and (moved := [name for name in shared if old.thresholds[name] != new.thresholds[name]]):
+        yield f"when {listed(moved, 4)} is sent on"
+
+
 def _judge_changes(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> Iterator[str]:
+    if old.members and new.members:
+        yield from _cascade_changes(old, new, planned)
+        return
     if old.templates != new.templates:
         yield "prompt templates"
     if set(old.versions) != set(new.versions) and not (planned and set(new.versions) <= set(old.versions)):
@@ -191,6 +237,7 @@ def drift_notes(signature: Signature) -> list[str]:
 
 
 def drift_note(judge: JudgeIdentity) -> str:
+    judge = next((member for member in judge.members if member.drifted), judge)
     versions = max(judge.versions, judge.dated_versions, key=len)
     how = f"as {listed(versions)}" if versions[1:] else "with different parameters or methods"
     return f"The run is not one judge's: {judge.model} answered {how}. A new cache asks afresh."

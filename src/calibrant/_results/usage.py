@@ -14,8 +14,17 @@ class Usage(Model):
     cached_input_tokens: int = 0  # of the input tokens, those that the provider had cached
     cost: float | None = 0.0  # dollars; None where the price is unknown
     saved: Omittable[float | None] = None  # what the cached answers cost when they were made, if it is known
+    # Of a cascade: its judgments, the share of them that was sent on, and about how many dollars less they
+    # cost than from the second judge alone.
+    cascaded: Omittable[int | None] = None
+    escalated: Omittable[float | None] = None
+    escalation_saved: Omittable[float | None] = None
 
     def __add__(self, other: "Usage") -> "Usage":
+        cascades = [part for part in (self, other) if part.cascaded]
+        cascaded = sum(part.cascaded or 0 for part in cascades)
+        savings = [part.escalation_saved for part in cascades if part.escalation_saved is not None]
+        sent_on = sum((part.cascaded or 0) * (part.escalated or 0) for part in cascades)
         return Usage(
             self.calls + other.calls,
             self.cached + other.cached,
@@ -24,6 +33,9 @@ class Usage(Model):
             self.cached_input_tokens + other.cached_input_tokens,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
             None if self._saved is None or other._saved is None else self._saved + other._saved,
+            cascaded or None,
+            sent_on / cascaded if cascaded else None,
+            sum(savings) if savings and len(savings) == len(cascades) else None,
         )
 
     @property

@@ -131,11 +131,14 @@ class JudgeBlock(RubricBlock):
     )
     params: dict[str, Any] = Field(default={}, description="Passed to litellm. Never a key or an endpoint.")
     price: Price | None = None
-    method: Literal["auto", "direct", "logprobs", "samples"] | None = None
+    method: Literal["auto", "direct", "logprobs", "samples", "decisions"] | None = None
     samples: Annotated[int, Field(ge=2, le=128)] | None = None
     calls: Literal["per-criterion", "per-item"] | None = None
+    escalate_to: Text | None = Field(
+        default=None, description="A second judge, for what `model` is unsure of."
+    )
 
-    @field_validator("model")
+    @field_validator("model", "escalate_to")
     @classmethod
     def _no_endpoint(cls, model: str | None) -> str | None:
         if model is None or model.startswith("local/"):
@@ -162,7 +165,7 @@ class JudgeBlock(RubricBlock):
 
     @model_validator(mode="after")
     def _one_method(self) -> Self:
-        if self.samples is not None and self.method in ("direct", "logprobs"):
+        if self.samples is not None and self.method in ("direct", "logprobs", "decisions"):
             raise Mistake(f"`samples` does not go with the {self.method} method. Remove one", "samples")
         return self
 

@@ -7,7 +7,9 @@ from calibrant._commands import option
 from calibrant._data.item import WHOLE_ITEM
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend
+from calibrant._judge.cascade import Cascade
 from calibrant._judge.hosted.backend import HostedBackend, connection_of
+from calibrant._judge.hosted.decisions import DecisionBackend
 from calibrant._models.hosted.batches.api import no_batch_api
 from calibrant._models.hosted.batches.model import BatchedModel, Outcomes
 from calibrant._models.hosted.batches.pending import pending_path
@@ -23,6 +25,8 @@ class Batches:
     def __init__(self, session: Session) -> None:
         self._session, self._judges = session, [backend.judge for backend in session.judges]
         for backend in session.judges:
+            if isinstance(backend, DecisionBackend | Cascade):
+                raise CalibrantError(f"{option('batch')} cannot ask a decision model or a cascade.")
             if type(backend) is not HostedBackend:
                 raise no_batch_api(str(backend.judge.model))
         if (cache := session.services.cache.path) is None:

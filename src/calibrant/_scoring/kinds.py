@@ -236,7 +236,15 @@ async def _score_claims(item: Item, criterion: Criterion, judge: Backend) -> Jud
     if unsupported:
         reason += f" Not supported: {excerpt(' '.join(unsupported), 300)}"
     share = fmean(_support(finding) for finding in findings)
-    return Judgment.share(share, reason=reason, method=claims.method, claims=findings)
+    chances = [finding.probability for finding in findings]
+    confidence = _least([None if chance is None else max(chance, 1 - chance) for chance in chances])
+    return Judgment.share(share, reason=reason, method=claims.method, claims=findings, confidence=confidence)
+
+
+def _least(confidences: Sequence[float | None]) -> float | None:
+    """A judge is as sure of a whole as of its least sure part."""
+    known = [confidence for confidence in confidences if confidence is not None]
+    return min(known) if len(known) == len(confidences) else None
 
 
 def _support(finding: Statement) -> float:
@@ -341,9 +349,10 @@ async def _score_checklist(item: Item, criterion: Criterion, judge: Backend) -> 
             return Judgment.failed(f"entry {number}: {answer.error}", reply=answer.reply, checklist=findings)
     earned = sum(points for (_, points), finding in zip(entries, findings, strict=True) if finding.holds)
     possible = sum(points for _, points in entries if points > 0)
-    method = "samples" if answers[0].method == "samples" else "direct"
+    method = "direct" if answers[0].method == "logprobs" else answers[0].method  # the points are not weighted
+    reason, confidence = f"{earned:g} of {possible:g} points.", _least([one.confidence for one in answers])
     return Judgment.share(
-        earned / possible, reason=f"{earned:g} of {possible:g} points.", method=method, checklist=findings
+        earned / possible, reason=reason, method=method, checklist=findings, confidence=confidence
     )
 
 

@@ -1,10 +1,11 @@
 """A rubric made ready to score: each criterion with its kind."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from calibrant._data.item import JUDGED_FIELDS, WHOLE_ITEM, Item
 from calibrant._judge.backend import Backend
+from calibrant._judge.cascade import Cascade
 from calibrant._models.hosted.chat import Services
 from calibrant._results.judgment import NOT_ASKED, Judgment, Result
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
@@ -96,12 +97,25 @@ class Plan:
             for criterion in (criterion for criterion in subject.criteria if criterion.judged):
                 judgments[criterion.name] = judge.judgment(id, criterion, subject)
             asked = [criterion for criterion in asked if not criterion.judged]
-        by_kind = _by_kind(asked)
-        answers = await gather(
-            self._kinds[kind].score(subject.item, criteria, judge) for kind, criteria in by_kind.items()
-        )
-        for criteria, answered in zip(by_kind.values(), answers, strict=True):
-            for criterion, judgment in zip(criteria, answered, strict=True):
+        elif isinstance(judge, Cascade):
+
+            def ask(member: Backend, names: Sequence[str]) -> Awaitable[dict[str, Judgment]]:
+                return self._ask(subject.item, [one for one in subject.criteria if one.name in names], member)
+
+            judgments = await judge.judged([criterion.name for criterion in asked if criterion.judged], ask)
+            asked = [criterion for criterion in asked if not criterion.judged]
+        for name, judgment in (await self._ask(subject.item, asked, judge)).items():
+            judgments[name] = judgment if judgment.confidence is None else replace(judgment, confidence=None)
+        return judgments
+
+    async def _ask(
+        self, item: Item, criteria: Sequence[Criterion], judge: Backend | None
+    ) -> dict[str, Judgment]:
+        by_kind = _by_kind(criteria)
+        answers = await gather(self._kinds[kind].score(item, some, judge) for kind, some in by_kind.items())
+        judgments = {}
+        for some, answered in zip(by_kind.values(), answers, strict=True):
+            for criterion, judgment in zip(some, answered, strict=True):
                 judgments[criterion.name] = judgment
         return judgments
 

@@ -5,7 +5,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
 
@@ -16,7 +16,8 @@ from calibrant._data.reading import ReadingOptions
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._files import StrPath
 from calibrant._judge.backend import Backend
-from calibrant._judge.registry import backend_for, resolve
+from calibrant._judge.cascade import Cascade
+from calibrant._judge.registry import members_of, open_backend
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Budget, Throttle
@@ -113,6 +114,13 @@ class Session:
         for judge in self.judges:
             judge.finish()
 
+    def with_thresholds(self, calibrated: Signature) -> "Session":
+        """A cascade takes the thresholds that were chosen for its two models."""
+        for judge, stored in zip(self.judges, calibrated.judgment.judges, strict=False):
+            if isinstance(judge, Cascade) and judge.identity().model == stored.model:
+                return replace(self, judges=[judge.with_thresholds(stored.thresholds)])
+        return self
+
     def try_template(self, items: ItemSet) -> None:
         """A rubric's own template may fail on one late item, and should do so before any call."""
         for item in items if self.plan.rubric.prompt else ():
@@ -141,29 +149,35 @@ class Session:
 async def open_session(
     rubric: Rubric, judges: Sequence[Judge], execution: Execution, *, lasting: bool = False
 ) -> AsyncIterator[Session]:
-    """Checks all that can be checked without a call. Nothing is loaded or connected before it is needed."""
+    """Checks all that can be checked without a call. No model is loaded or connected before it is needed."""
     check_execution(execution)
     allow_code = execution.get("allow_code", False)
     # The limits hold for the run, metrics that call a model included. A panel has its members' strictest.
-    concurrency = min((judge.concurrency for judge in judges), default=1)
-    rpm = _least([judge.rpm for judge in judges])
-    max_cost = _least([judge.max_cost for judge in judges])
-    judges = [resolve(judge, rubric.judge) for judge in judges] if needs_judge(rubric) else []
-    if any(judge in judges[:index] for index, judge in enumerate(judges)):
-        raise CalibrantError(
-            f"The panel names the same judge twice. To average its replies, use {option('samples')}."
-        )
+    members = [member for judge in judges for member in members_of(judge, rubric)]
+    concurrency = min((member.concurrency for member in members), default=1)
+    rpm = _least([member.rpm for member in members])
+    max_cost = _least([member.max_cost for member in members])
+    if len(members) > len(judges) > 1:
+        raise CalibrantError(f"{option('escalate_to')} follows one judge, and not a panel.")
+    if not needs_judge(rubric):
+        judges = members = []
     async with AsyncExitStack() as stack:
-        workers = _workers(judges, execution)
+        workers = _workers(members, execution)
         stack.push_async_callback(workers.close)
         path = cache_path(execution, origin(rubric))
         cache = NoCache() if lasting and path is None else Cache(path)
         stack.callback(cache.close)
         services = Services(cache, workers, Throttle(concurrency, rpm), Budget(max_cost), lasting, allow_code)
         plan = Plan(rubric, services)
-        backends = [backend_for(str(judge.model), judge.calls)(judge, rubric, services) for judge in judges]
-        for backend in backends:
+        backends: list[Backend] = []
+        for judge in judges:
+            backend = await open_backend(judge, rubric, services)
             stack.push_async_callback(backend.close)
+            if any(backend.judge == other.judge for other in backends):
+                raise CalibrantError(
+                    f"The panel names the same judge twice. To average its replies, use {option('samples')}."
+                )
+            backends.append(backend)
         at_once = max(_LEAST_AT_ONCE, 2 * concurrency)
         yield Session(plan, backends, at_once, execution.get("progress"), services)
 

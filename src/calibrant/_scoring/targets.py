@@ -33,7 +33,7 @@ from calibrant._user_code import Function, UserCodeError, call, load_function
 
 _REPLY_FIELDS = {"output", "messages", "steps", "tool_calls"}
 # An earlier version of the app made these, so none may stand in for what the target leaves out.
-_EARLIER_REPLY = ("output", "steps", "tool_calls")
+_EARLIER_REPLY = ("output", "steps", "tool_calls", "tool_log")
 _NOT_THE_TARGETS = ("id", "group", PROBLEMS_COLUMN)
 _CODE_SENT = "the code whose outputs are in batch jobs"  # a key in the journal
 
@@ -214,7 +214,8 @@ def _question_of(item: Item) -> dict[str, Any]:
     draft = _without_reply(item)
     question = {**draft.cells, "id": item.id}
     for name, column in draft.columns.items():
-        question[name] = reach(draft.cells, column)
+        if not (column == "unwrapped_input" and "input" in question):  # the app gets its own form of it
+            question[name] = reach(draft.cells, column)
     question.pop(PROBLEMS_COLUMN, None)
     return deepcopy(question)
 

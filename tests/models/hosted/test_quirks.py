@@ -49,7 +49,7 @@ def completion(message, prompt_tokens=100, **keys):
 def as_released(**changes):
     """Leave the cache's replies with only the keys that the first release stored."""
     with closing(sqlite3.connect(".calibrant/cache.sqlite")) as cache, cache:
-        for key, value in cache.execute("SELECT key, value FROM answers").fetchall():
+        for key, value in cache.execute("SELECT key, value FROM answers WHERE value LIKE '{%'").fetchall():
             stored = json.loads(value) | changes
             kept = {
                 name: stored[name] for name in ("text", "finish", "tokens", "version", "limit", "dropped")
@@ -193,6 +193,23 @@ def test_a_new_model_behind_an_old_name_is_seen_through_the_responses_api(server
     version = "codex-2026-09-01"
     assert run_on(server, items[31:], rubric, **settings).acceptance == then
     assert run_on(server, items, rubric, **settings).acceptance == then  # from the cache
+
+
+def test_the_highest_effort_goes_by_the_responses_api_too(server):
+    server.answer = in_turn(responses(("commentary", saying(1)), ("final_answer", saying(5))))
+    settings = {"params": {"reasoning_effort": "max", "api_version": "preview"}, "method": "direct"}
+    run = run_on(server, model="azure/gpt-6-sol", **settings)
+    assert judgments(run)[0].score == 5 and len(server.calls) == 1 and "/responses" in server.calls[0].path
+
+
+def test_the_highest_effort_at_another_server_is_still_a_chat(server):
+    run = run_on(server, model="openai/gpt-6-sol", params={"reasoning_effort": "max"}, method="direct")
+    assert judgments(run)[0].score == 5 and [call.path for call in server.calls] == ["/v1/chat/completions"]
+
+
+def test_a_reply_that_anthropic_could_not_hold_to_the_schema_is_discarded(server):
+    server.answer = in_turn(Reply(scored(2.5), finish="schema_enforcement_failed"), scored(4))
+    assert judgments(run_on(server, model="anthropic/claude-haiku-4-5"))[0].score == 4
 
 
 def test_commentary_alone_is_asked_again(server):

@@ -104,6 +104,8 @@ class ChatModel(ABC):
             if self._pricing is None:
                 params = self.connection.params
                 info = await self.services.workers.request(describe, params.get("base_model", self.name))
+                if self.connection.decides:
+                    info = info.for_decisions()
                 tier = params.get("service_tier") or (params.get("extra_body") or {}).get("service_tier")
                 self._pricing = Pricing(info, self.connection.price, tier, self.batched)
                 self.parameters.described(info)

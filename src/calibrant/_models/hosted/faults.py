@@ -81,7 +81,7 @@ _CREDENTIALS = _words(
 )
 _UNKNOWN_MODEL = _words(
     r"LLM Provider NOT provided|model_not_found|DeploymentNotFound|(invalid|unknown|not a valid) model"
-    r"|model\b.{0,80}(not found|does not exist|decommissioned)"
+    r"|model\b.{0,80}(not found|does not exist|decommissioned)|Unknown Decisions provider"
 )
 _NO_ENDPOINT = _words(r"api.?base (is |was )?(required|not set|missing)|no api.?base|azure_endpoint")
 _REFUSING = _words(

@@ -40,7 +40,7 @@ _LIMITS = ("max_tokens", "max_completion_tokens")
 @dataclass(frozen=True)
 class Prompt:
     turns: tuple[str, ...]  # the user's and the assistant's by turns, the user's first
-    schema: Mapping[str, Any]
+    schema: Mapping[str, Any]  # of the reply, or a decision model's `questions`
     logprobs: bool = False
     room: int = 1  # times the usual limit on output tokens
     repeat: int = 0  # tells apart requests that are the same on purpose
@@ -56,6 +56,7 @@ class Connection:
     params: Mapping[str, Any]
     price: Price | None
     needs_logprobs: bool = False
+    decides: bool = False  # it is asked by the decisions route
 
 
 class Parameters:
@@ -82,13 +83,23 @@ class Parameters:
         return tuple(sorted(self.dropped - {"n"}))
 
     def arguments(self, prompt: Prompt, samples: Sequence[int], limit: int) -> dict[str, Any]:
-        """For litellm's `completion`, as they are to be sent now."""
+        """For litellm's `completion` or `decisions`, as they are to be sent now."""
         connection = self._connection
         wanted: dict[str, Any] = {
             "model": connection.model,
-            "messages": _messages(connection.model, prompt),
             "timeout": _REASONING_TIMEOUT_SECONDS if self.reasons else _TIMEOUT_SECONDS,
             **{name: value for name, value in connection.params.items() if name not in _LIMITS},
+        }
+        if connection.api_base:
+            wanted["api_base"] = connection.api_base
+        if connection.api_key:
+            wanted["api_key"] = connection.api_key
+        if connection.decides:
+            asked = prompt.schema["questions"]
+            questions = [{**one, "instructions": _sendable(one["instructions"])} for one in asked]
+            return wanted | {"input": _sendable(prompt.turns[0]), "questions": questions}
+        wanted |= {
+            "messages": _messages(connection.model, prompt),
             "max_completion_tokens" if self._renamed_limit else "max_tokens": limit,
             "response_format": {
                 "type": "json_schema",
@@ -109,10 +120,6 @@ class Parameters:
             wanted["seed"] += samples[0] + 1000 * prompt.repeat
         if self._forced:
             wanted["allowed_openai_params"] = sorted(self._forced)
-        if connection.api_base:
-            wanted["api_base"] = connection.api_base
-        if connection.api_key:
-            wanted["api_key"] = connection.api_key
         return {name: value for name, value in wanted.items() if name not in self.dropped}
 
     def concede(self, fault: Fault, sent: Mapping[str, Any]) -> None:
@@ -169,12 +176,15 @@ class Parameters:
         warn("fewer_output_tokens", f"{model} has room for fewer output tokens, so calls allow fewer.", model)
 
 
+def _sendable(text: str) -> str:
+    """Half of an emoji, left by a tool that cut a string, cannot be encoded."""
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
 def _messages(model: str, prompt: Prompt) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = []
     for role, turn in zip(cycle(("user", "assistant")), prompt.turns):
-        # Half of an emoji, left by a tool that cut a string, cannot be encoded.
-        text = turn if turn.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", turn)
-        messages.append({"role": role, "content": text})
+        messages.append({"role": role, "content": _sendable(turn)})
     # Claude caches a prefix only where it is marked; other providers find it themselves.
     if prompt.shared and ("claude" in model or "anthropic" in model):
         text = messages[0]["content"]

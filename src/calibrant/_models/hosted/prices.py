@@ -30,6 +30,21 @@ class ModelInfo:
         return None not in rates and any(rates)
 
     @property
+    def only_decides(self) -> bool:
+        return self.entry.get("mode") in ("decisions", "evaluation")
+
+    @property
+    def decides(self) -> bool:
+        """A chat model may offer the decisions route too."""
+        return self.only_decides or "/v1/decisions" in self.entry.get("supported_endpoints", ())
+
+    def for_decisions(self) -> "ModelInfo":
+        """Such a model lists that route's prices under keys of their own."""
+        suffix = "_decisions"
+        prices = {key.removesuffix(suffix): rate for key, rate in self.entry.items() if key.endswith(suffix)}
+        return replace(self, entry={**self.entry, **prices})
+
+    @property
     def reasons(self) -> bool:
         """Unless it is told not to."""
         effort = self.entry.get("default_reasoning_effort")

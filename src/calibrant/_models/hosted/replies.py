@@ -1,7 +1,7 @@
 """A model's reply, in the form that the cache keeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 # A token, with the log probabilities of the candidates for its place. Most places have none kept.
@@ -23,16 +23,17 @@ class Reply:
     placeholders: bool = False  # the provider gave logprobs that say nothing
     read_whole: bool = True  # False in a cache from before prompts were checked for cuts
     dated_version: str | None = None  # the model that answered, where `version` is only the name asked for
+    from_cache: bool = False
 
     def stored(self) -> dict[str, Any]:
-        stored = {field.name: getattr(self, field.name) for field in fields(self)}
+        stored = {name: getattr(self, name) for name in self.__slots__ if name != "from_cache"}
         if self.dated_version is None:  # so that an earlier release can still share the cache
             del stored["dated_version"]
         return stored
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "Reply":
-        values = {"read_whole": False, **stored, "dropped": tuple(stored["dropped"])}
+        values = {"read_whole": False, **stored, "dropped": tuple(stored["dropped"]), "from_cache": True}
         if tokens := stored["tokens"]:  # JSON has made lists of the tuples
             values["tokens"] = tuple((text, tuple(map(tuple, candidates))) for text, candidates in tokens)
             if _all_certain(values["tokens"]):

@@ -21,14 +21,19 @@ from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.logprobs import TAKEN, KeptTokens, client_for, kept_tokens
 from calibrant._models.hosted.prices import uses_responses_api
-from calibrant._models.hosted.replies import Reply, Response, Tokens
+from calibrant._models.hosted.replies import MALFORMED, Reply, Response, Tokens
 from calibrant._models.hosted.secrets import endpoint_of
 from calibrant._runtime.loop import DUE, OUR_WORK, on_own_thread
 
 # The client's own time-out comes first, since it can tell a server that was never reached.
 _GRACE_SECONDS = 0.5
 _TIMEOUT_STEP = 0.25
-_NEVER_REFUSED = ("model", "messages", "timeout", "api_key", "api_base", "allowed_openai_params")
+_NEVER_REFUSED = (
+    *("model", "messages", "input", "questions"),
+    *("timeout", "api_key", "api_base", "allowed_openai_params"),
+)
+# Anthropic says to discard such a reply. litellm calls it finished, and only its logger is shown the body.
+_DISCARDED = re.compile(r'"stop_reason":\s*"schema_enforcement_failed"')
 
 _DENSE = "\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Chinese, Japanese and Korean
 _PUNCTUATION = re.escape(string.punctuation)
@@ -90,26 +95,55 @@ async def _call(arguments: Mapping[str, Any], blocking: bool) -> Response | Faul
     # Retries belong to the caller alone, and a parameter must never be dropped without its knowing.
     ours: dict[str, Any] = {"max_retries": 0, "num_retries": 0, "drop_params": False}
     arguments = {**arguments, **_stand_in_key(arguments)}
-    listener = None
-    if uses_responses_api(arguments["model"]):
+    decides, listener = "questions" in arguments, None
+    bodies: list[object] = []
+    if not decides and _may_go_by_responses(arguments):
         listener = _ResponsesListener()
         ours["success_callback"] = [listener.on_success if blocking else listener.on_async_success]
+    elif "claude" in arguments["model"] or "anthropic" in arguments["model"]:
+        ours["logger_fn"] = lambda details: bodies.append(details.get("original_response"))
     taken: list[KeptTokens] = []
     TAKEN.set(taken)
     try:
         if client := client_for(arguments, blocking):
             ours["client"] = client
+        litellm = load_litellm()
         if blocking:
             arguments["timeout"] = _until_due(arguments["timeout"])
-            answer = await on_own_thread(partial(load_litellm().completion, **arguments, **ours))
+            route = litellm.decisions if decides else litellm.completion
+            answer = await on_own_thread(partial(route, **arguments, **ours))
         else:
-            answer = await load_litellm().acompletion(**arguments, **ours)
+            route = litellm.adecisions if decides else litellm.acompletion
+            answer = await route(**arguments, **ours)
     except Exception as error:
         return classify(error, arguments, tuple(name for name in arguments if name not in _NEVER_REFUSED))
+    if decides:
+        return _decided(answer)
     if not answer.choices:
         return Fault("transient", "the response held no reply")
     response = response_of(answer, taken)
+    if bodies and _DISCARDED.search(str(bodies[-1])):
+        return replace(response, replies=(replace(response.replies[0], finish=MALFORMED),))
     return await listener.completed(response) if listener else response
+
+
+def _may_go_by_responses(arguments: Mapping[str, Any]) -> bool:
+    """litellm also takes a chat model that way for the highest effort, or for a summary of its reasoning."""
+    model, effort = arguments["model"], arguments.get("reasoning_effort")
+    is_openais = "gpt" in model or model.startswith("azure")
+    return uses_responses_api(model) or (is_openais and (effort == "max" or isinstance(effort, Mapping)))
+
+
+def _decided(answer: Any) -> Response:
+    """The reply's text is the answers as JSON. There is none where every question was refused."""
+    answers = answer.model_dump(include={"answers"})["answers"]
+    text = None if all(one["type"] == "refusal" for one in answers) else json.dumps(answers)
+    usage, details = answer.usage, answer.usage.input_tokens_details
+    tokens = Tokens(
+        usage.input_tokens, usage.output_tokens, details.cached_tokens, details.cache_write_tokens
+    )
+    cost = answer.hidden_params.get("response_cost") or None
+    return Response((Reply(text, version=answer.model),), tokens, cost=cost)
 
 
 def _until_due(timeout: float) -> float:
@@ -196,6 +230,8 @@ class _ResponsesListener:
             body = json.loads(await asyncio.wrap_future(self._body))
         except (TypeError, ValueError):  # it was streamed
             return response
+        if "choices" in body:  # it went as a chat after all
+            return response
         text, refusal = _final_answer(body.get("output") or [])
         reply = response.replies[0]
         dated = None if body.get("model") == reply.version else body.get("model")
@@ -237,10 +273,7 @@ async def truncation(
         if not by_ollama or read not in _OLLAMA_CUTS:
             return None
         # The prompt was cut, or it has this length by chance. A longer one tells which.
-        *earlier, last = sent["messages"]
-        messages = [*earlier, {**last, "content": f"{last['content']}\nOne more line."}]
-        limits = {name: 1 for name in ("max_tokens", "max_completion_tokens") if name in sent}
-        longer = await send({**sent, **limits, "messages": messages})
+        longer = await send(_lengthened(sent))
         if isinstance(longer, Fault):
             return longer
         if longer.tokens.input > read:
@@ -251,6 +284,15 @@ async def truncation(
         "Give the model a longer context: for Ollama, start the server with a higher "
         "OLLAMA_CONTEXT_LENGTH, since its /v1 route ignores `num_ctx`",
     )
+
+
+def _lengthened(sent: Mapping[str, Any]) -> dict[str, Any]:
+    if "input" in sent:
+        return {**sent, "input": f"{sent['input']}\nOne more line."}
+    *earlier, last = sent["messages"]
+    messages = [*earlier, {**last, "content": f"{last['content']}\nOne more line."}]
+    limits = {name: 1 for name in ("max_tokens", "max_completion_tokens") if name in sent}
+    return {**sent, **limits, "messages": messages}
 
 
 def is_ollama(model: str, endpoint: Sequence[str]) -> bool:

@@ -115,6 +115,14 @@ def test_past_the_enqueued_token_limit_smaller_jobs_go_in_turn(server, message):
     assert_as_direct(run, server, 12)
 
 
+def test_azure_names_its_token_limit_in_a_list_of_errors(server):
+    errors = {"object": "list", "data": [{"code": "token_limit_exceeded", "message": AZURE_FULL}]}
+    refusals = [Body({"errors": errors}, status=400)]
+    server.trouble = lambda route: refusals.pop() if route == "create" and refusals else None
+    run = scored_on(server, 12, model="azure/ours")
+    assert len(sizes(server)) > 1 and sum(sizes(server)) == run.to_dict()["calls"] == 12
+
+
 def test_a_queue_that_stays_full_ends_the_run(server, monkeypatch):
     monkeypatch.setattr(jobs, "_MOST_WITH_A_FULL_QUEUE", 2)
     full = Fault(400, AZURE_FULL, code="token_limit_exceeded")

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 ENDED = ("completed", "failed", "expired", "cancelled")
 MOST_LINES = {"openai": 50_000, "azure": 100_000}  # of one job, for each provider that takes jobs
 MOST_BYTES = 200_000_000
+QUEUE_FULL = "token_limit_exceeded"
 # litellm cannot stream an output from Azure, so all of it is in memory at once.
 _MOST_AZURE_OUTPUT_BYTES = 100_000_000
 # Generous, for a reason of some sixty tokens. Logprobs bring ten candidates for each of them.
@@ -68,7 +69,11 @@ class ApiError(CalibrantError):
     def __init__(self, action: str, error: Exception, arguments: dict[str, Any]) -> None:
         self.fault = classify(error, arguments, ())
         self.status: int | None = getattr(error, "status_code", None)
-        self.code: str | None = getattr(error, "code", None)
+        self.queue_full = getattr(error, "code", None) == QUEUE_FULL
+        with suppress(AttributeError, LookupError, TypeError):  # Azure gives a list of errors
+            first = error.body["errors"]["data"][0]  # type: ignore[attr-defined]
+            self.fault = fault_of(first, self.status or 400, {})
+            self.queue_full = first["code"] == QUEUE_FULL
         super().__init__(f"The judge {arguments['model']} could not {action}: {self.fault.message}.")
 
     @property

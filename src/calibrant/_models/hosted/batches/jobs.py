@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING
 
 from calibrant._answer import warn
 from calibrant._errors import CalibrantError, counted
-from calibrant._models.hosted.batches.api import ENDED, ApiError, fault_of, outcome_of
+from calibrant._models.hosted.batches.api import ENDED, QUEUE_FULL, ApiError, fault_of, outcome_of
 from calibrant._models.hosted.batches.model import MOST_TRIES, BatchedModel
 from calibrant._models.hosted.batches.pending import Call, Job, Pending, named, open_pending
 from calibrant._models.hosted.faults import Fault
@@ -28,7 +28,6 @@ SETTLE_SECONDS = 60.0
 FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 600.0
 _MOST_SETBACKS = 4  # rounds in a row in which no job could be started
 _MOST_WITH_A_FULL_QUEUE = 15  # about an hour
-_QUEUE_FULL = "token_limit_exceeded"
 _GO_ON = "Run the same command to go on."
 
 _BYTES_A_TOKEN = 4
@@ -119,7 +118,7 @@ class Jobs:
                 sent = f"Sent {counted(job.calls, 'call')} to {self._model.name} in {named([job])}."
                 warn("batch_sent", f"{sent} It may take 24 hours.", self._model.name)
         except ApiError as error:
-            if error.code == _QUEUE_FULL:
+            if error.queue_full:
                 self._queue_full = error.fault.message
             elif error.passing:
                 self._setback = error
@@ -237,8 +236,8 @@ class Jobs:
         """Count the calls that have no reply, and give a fault to each that had no line."""
         errors = [error.model_dump() for error in (batch.errors and batch.errors.data) or ()]
         for error in errors:
-            if error["code"] == _QUEUE_FULL:
-                self._queue_full = redact(error["message"] or _QUEUE_FULL, {}).rstrip(". ")
+            if error["code"] == QUEUE_FULL:
+                self._queue_full = redact(error["message"] or QUEUE_FULL, {}).rstrip(". ")
                 return job.calls
         self._ran = True
         unanswered = passing = 0
