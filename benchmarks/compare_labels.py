@@ -8,27 +8,30 @@ the raters' mean difference over all the items. The judge is taken as accepted.
 FOLDER holds `summeval`, `topical-chat` and `mtrag`. `--worst` draws 20 pairs of M20 and M9, `--trials` times.
 """
 
-import argparse
 import csv
-import logging
-import tempfile
-from contextlib import chdir
-from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 
-from calibrant import compare, sample, score
+from calibrant import sample, score
 
 # The column that names the system, the judge's scores, and each criterion's lowest and highest level.
 DATA = {
-    "summeval": ("system", "scores/gpt-4o.csv", dict.fromkeys(("coherence", "consistency", "fluency", "relevance"), (1, 5))),
+    "summeval": (
+        "system",
+        "scores/gpt-4o.csv",
+        dict.fromkeys(("coherence", "consistency", "fluency", "relevance"), (1, 5)),
+    ),
     "topical-chat": (
         "system",
         "scores/gpt-3.5.csv",
         {"naturalness": (1, 3), "coherence": (1, 3), "engagingness": (1, 3), "groundedness": (0, 1)},
     ),
-    "mtrag": ("model", "scores.csv", dict.fromkeys(("faithfulness", "appropriateness", "naturalness", "completeness"), (1, 4))),
+    "mtrag": (
+        "model",
+        "scores.csv",
+        dict.fromkeys(("faithfulness", "appropriateness", "naturalness", "completeness"), (1, 4)),
+    ),
 }
 FALL, GAIN, EQUAL = -0.2, 0.5, 0.05  # in levels
 
@@ -39,7 +42,10 @@ class Systems:
         items = pd.read_json(folder / name / "items.jsonl", lines=True).set_index("id")
         self.scores = pd.read_csv(folder / name / scores).set_index("id")
         if name == "mtrag":  # its judges give a share, and one of them stands in for three criteria
-            shares = {own: "ragas_faithfulness" if own == "faithfulness" else "reference_judge" for own in self.scales}
+            shares = {
+                own: "ragas_faithfulness" if own == "faithfulness" else "reference_judge"
+                for own in self.scales
+            }
             self.scores = pd.DataFrame({own: 1 + 3 * self.scores[judge] for own, judge in shares.items()})
         self.labels = pd.read_csv(folder / name / "labels.csv").set_index("id")
         shared = items.index.str.extract(r"^(c\d+-t\d+)" if name == "mtrag" else r"^([^-]+)")[0].to_numpy()
@@ -47,7 +53,11 @@ class Systems:
 
     def run(self, system, names):
         criteria = [
-            {"name": name, "question": f"Rate its {name}.", "levels": {n: f"Level {n}." for n in self.levels(name)}}
+            {
+                "name": name,
+                "question": f"Rate its {name}.",
+                "levels": {n: f"Level {n}." for n in self.levels(name)},
+            }
             for name in names
         ]
         items = self.items[system]

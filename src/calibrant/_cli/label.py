@@ -57,7 +57,7 @@ def label(
     ] = None,
     align: Annotated[
         bool | None,
-        Option(help="Decide on the judge once aligned. [default: as in its record]"),
+        Option(help="Decide on the judge once aligned, or raw. [default: as calibrate chooses]"),
     ] = None,
     criterion: Annotated[list[str] | None, Option(metavar="NAME", help="Ask only these criteria.")] = None,
     stale: Annotated[bool, Option("--stale", help="Show the items whose text or anchors changed.")] = False,

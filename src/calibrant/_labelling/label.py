@@ -8,7 +8,7 @@ from calibrant._answer import step, warn
 from calibrant._calibration.rated import Rated, check_files_differ, has_text, known_items, models_among
 from calibrant._calibration.sampling.plan import find_plan, plan_path
 from calibrant._calibration.sampling.pool import Pool
-from calibrant._calibration.sampling.rounds import Rounds, correction_of
+from calibrant._calibration.sampling.rounds import Rounds
 from calibrant._calibration.sampling.sheet import LABELS_FILE
 from calibrant._calibration.scores import Scores, check_prompts, panel_signature, read_scores
 from calibrant._calibration.selection import tuned_ids
@@ -108,7 +108,7 @@ def open_session(
             check_prompts(source, rubric)
         panel_signature(sources)
         rounds = Rounds(rubric, Pool.of(rubric, sources[0], file), labels, n, seed, for_)
-        correction = correction_of(rubric) if align is None else {"align": align}
+        correction = {} if align is None else {"align": align, "raw": not align}
         session: Session = PoolSession(rubric, store, criteria, rounds, inputs, correction)
     else:
         _check_sample_can_go_on(items, criteria, store)

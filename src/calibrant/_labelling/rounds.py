@@ -199,7 +199,7 @@ class PoolSession(RoundsSession):
             with collecting(Warnings(quiet=True)):
                 if self._plan.design == "active":
                     return _of_estimate(estimate(**inputs))
-                return _of_calibration(calibrate(**inputs, **self._correction, record=False))
+                return _of_calibration(calibrate(**inputs, **self._correction, dry_run=True))
         except CalibrantError as error:
             more = bool(self._plan.left(len(self._plan.rounds)))
             return RoundOutcome("No decision yet", str(error), more=more)
@@ -208,14 +208,19 @@ class PoolSession(RoundsSession):
 def _of_calibration(found: Calibration) -> RoundOutcome:
     sampling, forecast = found.sampling, found.forecast
     if found.decision != "inconclusive":
-        judge = "The judge" if found.alignment is None else "The judge, once aligned,"
+        judge = "The judge" if found.correction == "none" else f"The judge, once {found.correction},"
+        outcome = f"is {found.decision}"
+        if found.spot_check:
+            outcome = "holds on these outputs" if found else "does not hold on these outputs"
         labelled = counted(found.labels.items, "labelled item")
         does = "writes the record, and says" if found.signature else "says"
-        text = f"{judge} is {found.decision} on {labelled}. The command below {does} why, and what to do."
+        text = f"{judge} {outcome}, on {labelled}. The command below {does} why, and what to do."
         return RoundOutcome(f"Enough: {found.decision}", text, found.decision)
     if not sampling.left:
         title = "No decision"
         text = f"Round {sampling.round} was the plan's last. These labels can still test a better judge."
+    elif found.spot_check:
+        title, text = "Not yet", "These labels do not yet show whether the judge holds on such outputs."
     elif forecast is None:
         title, text = "No decision yet", "More labels alone may not settle it."
     elif too_close(forecast, sampling):

@@ -3,39 +3,36 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack, cast
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 from pydantic import computed_field
 
-from calibrant._answer import RELEASE, Answer, Effect, Finding, Step, Warnings, collecting, step, warn
-from calibrant._calibration.sampling.blind import Blind, Contest
-from calibrant._calibration.scores import ScoreSource, check_rubric
+from calibrant._answer import RELEASE, Answer, Effect, Finding, Step, collecting, step, warn
+from calibrant._calibration.sampling.blind import Blind
 from calibrant._commands import Command, option
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
 from calibrant._json import Answered, Hidden, Model
-from calibrant._release.compare_labels import Labelled, PeoplesTables, margin, pairs_to_label
-from calibrant._release.comparison import FAILING, HOLDING, Difference, Differences, Mix, Tables
+from calibrant._release.compare_labels import Labelled, PeoplesTables, not_ready, pairs_to_label
+from calibrant._release.compare_shift import RunShift
+from calibrant._release.comparison import FAILING, HOLDING, Difference, Differences, Mix, Row, Tables
 from calibrant._release.trust import (
     cut_short,
     judge_findings,
     run_options,
     under_present_record,
 )
-from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Result
-from calibrant._results.profile import Profile, Shift, shift_from
+from calibrant._results.profile import Shift
 from calibrant._results.run import (
     Run,
     RunSource,
     as_run,
     heading_of,
     lacks_raw_scores,
-    profile_of_run,
     run_of,
     score_again,
     summary_of,
@@ -71,8 +68,8 @@ _HEADLINES = {
     "fail": "Do not release: the new run is worse than the base run.",
     "inconclusive": "Hold the release: it is not yet clear whether the new run is worse than the base run.",
 }
-_UNSETTLED = ("not_ruled_out", "open")
 _AS_SAMPLES = step("If the runs hold different items, compare them as two samples.", "compare", unpaired=True)
+_READ_DISAGREEMENTS = step("Read the items on which the judge is wrong.", "compare", html="comparison.html")
 _WHY = {
     "regression": "That is more than chance explains.",
     "past_max_drop": "That is more than the largest drop that was allowed.",
@@ -91,26 +88,6 @@ class VerdictChange(Model):
     id: str
     base: Verdict
     new: Verdict
-
-
-class Row(NamedTuple):
-    """One figure's difference, in the whole run, in a slice, or at the same mix of a column's slices."""
-
-    figure: str
-    difference: Difference
-    column: str | None = None
-    slice: str | None = None
-
-    @property
-    def values(self) -> dict[str, Any]:
-        return {"figure": self.figure, "column": self.column, "slice": self.slice} | self.difference.to_dict()
-
-    @property
-    def place(self) -> str:
-        """Words that follow the figure's name."""
-        if self.slice is not None:
-            return f" where {self.column} is {excerpt(self.slice, 40)}"
-        return f" at the same mix of {self.column}" if self.column else ""
 
 
 class Decided(Answered):
@@ -147,6 +124,7 @@ class Comparison(Differences, Decided):
     judge: Differences | None  # the judge's own, where the basis is the labels
     labels: Labelled | None
     runs: Hidden[tuple[Run, Run]]  # with the scores and the verdicts that were compared
+    tables: Hidden[Tables]  # of those
     answer: Hidden[Answer]
 
     @computed_field
@@ -222,7 +200,8 @@ def compare(
         )
     after, unaccepted = as_recorded(new, record, trust_judge)
     before, of_base = as_recorded(base, heading_of(after).acceptance.record, trust_judge)
-    if heading_of(before).signature.judgment != heading_of(after).signature.judgment:
+    same_judge = heading_of(before).signature.judgment == heading_of(after).signature.judgment
+    if not same_judge or before.acceptance == "rejected":  # as where it failed a check on such outputs
         unaccepted += of_base
     before, after = _comparable(before, after, allow_judge_change)
     old = table_of(before.rubric, before, columns if unpaired else ())
@@ -239,7 +218,7 @@ def compare(
     losses = waived(losses) if allow_partial else losses
     partial = tuple(loss.message for loss in losses if loss.effect == "hold")
 
-    shift, moved = _moved(before, after, asked)
+    moved, draw = RunShift(before, after), None if unpaired else _draw_pairs(base, new, asked)
     whole = tables.differences()
     mixes = {column: mix for column in columns if unpaired and (mix := tables.moved_mix(column))}
     comparison = Comparison(
@@ -251,143 +230,46 @@ def compare(
         partial=partial,
         unpaired=unpaired,
         tolerance=tolerance,
-        shift=shift,
+        shift=moved.shift,
         basis="judge",
         judge=None,
         labels=None,
         runs=(before, after),
+        tables=tables,
         answer=Answer(),
     )
     then = None
     if labels is None:
-        is_held = any(finding.effect == "hold" for finding in moved)
-        if partial or is_held:  # what is missing, or the judge's liking, may be all that a rise shows
-            comparison = _without_gains(comparison, criteria_too=is_held)
-        findings = [*moved, *unaccepted, *_overlap(tables), *_figure_findings(comparison)]
-        if not (is_held or comparison.shows(*FAILING, *HOLDING)):
-            findings.append(_assurance(comparison, tables))
-        findings += _mix_findings(comparison)
+        doubts = [*moved.findings(draw, trust_judge=trust_judge), *unaccepted]
+        comparison, findings = _by_judge(comparison, doubts)
     else:
         blind = pairs_to_label(base, new, labels, reading)
-        if blind.labels is None and blind.plan is None and blind.sets:
-            raise CalibrantError(
-                f"There are no labels in {labels}. Draw pairs to label: {_draw(after, asked)}"
-            )
-        comparison, findings = _by_labels(comparison, tables, blind, _draw(after, asked))
-        if any(finding.code == "judge_wrong" for finding in findings):
-            then = step("Read the items on which the judge is wrong.", "compare", html="comparison.html")
-        elif not any(finding.effect == "hold" for finding in unaccepted) and moved and shift and shift.moved:
-            then = _extend_record(before, after, labels)
+        if blind.sets and not (blind.labels or blind.plan):
+            raise CalibrantError(f"There are no labels in {labels}. To draw pairs to label: {draw}")
+        comparison, findings = by_labels(comparison, blind, draw)
+        is_wrong = any(finding.code == "judge_wrong" for finding in findings)
+        then = _READ_DISAGREEMENTS if is_wrong else moved.extension(labels)
     answer = Answer.of([*losses, *findings], headline=_HEADLINES, words=RELEASE, asked=asked, then=then)
     return replace(comparison, answer=answer)
 
 
-# Outputs that have moved, and the labels that settle it
+def _by_judge(comparison: Comparison, doubts: list[Finding]) -> tuple[Comparison, list[Finding]]:
+    has_moved = any(one.code == "outputs_moved" and one.effect == "hold" for one in doubts)
+    if comparison.partial or has_moved:
+        comparison = _without_gains(comparison, criteria_too=has_moved)
+    findings = [*doubts, *_overlap(comparison.tables), *_figure_findings(comparison, comparison.rows())]
+    if not (has_moved or comparison.shows(*FAILING, *HOLDING)):
+        findings.append(_assurance(comparison))
+    return comparison, [*findings, *_mix_findings(comparison)]
 
 
-def _moved(base: Run, new: Run, asked: Command) -> tuple[Shift | None, list[Finding]]:
-    """A judge's error is not the same on outputs of two kinds, unless labels have shown that it holds."""
-    profiles = [profile_of_run(run) for run in (base, new)]
-    shift = shift_from(profiles[:1], profiles[1])
-    if shift is None:
-        return None, []
-    if not shift.moved:
-        # Both runs then share the judge's error, which leaves their difference.
-        unlike = shift_from(heading_of(new).profiles, profiles[1])
-        if unlike and unlike.moved:
-            message = (
-                f"The outputs of both runs differ from those that the judge was calibrated on: "
-                f"{unlike.account}. Go by the differences between the runs, and not by either one's figures."
-            )
-            return shift, [Finding("both_runs_moved", message, values=unlike.to_dict())]
-        return shift, []
-    message = f"The new run's outputs differ from the base run's: {shift.account}."
-    if _unchecked(base, new) is None:
-        message += " The judge's record shows that it agrees with people on both kinds."
-        return shift, [Finding("judge_checked_on_both", message, values=shift.to_dict())]
-    message += " A judge can favour such a change where people would not."
-    if asked.options["trust_judge"]:
-        message += f" It is taken at its word, because of {option('trust_judge', True)}."
-        return shift, [Finding("judge_trusted", message, values={"waived": ["outputs_moved"]})]
-    remedy = _draw(new, asked)
-    if asked.options["unpaired"]:
-        run = _unchecked(base, new) or new
-        options = run_options(run) | {"labels": _labels_beside(run, "labels")}
-        remedy = step(
-            "Have people label some of these outputs, to check the judge on them.", "sample", **options
-        )
-    return shift, [Finding("outputs_moved", message, "hold", None, shift.to_dict(), remedy)]
-
-
-def _unchecked(base: Run, new: Run) -> Run | None:
-    """A run of a kind that the record does not yet vouch for, in a comparison with the other.
-
-    A calibration on many kinds at once is like each of them, and does not show that the judge is even-handed.
-    So one of the two must be of a kind that was checked apart.
-    """
-    known = heading_of(new).profiles
-
-    def is_like(run: Run, profiles: Sequence[Profile]) -> bool:
-        shift = shift_from(profiles, profile_of_run(run))
-        return shift is not None and not shift.moved
-
-    if not (is_like(new, known) and (is_like(new, known[1:]) or is_like(base, known[1:]))):
-        return new
-    return None if is_like(base, known) else base
-
-
-def _labels_beside(run: Run, name: str) -> Path:
-    file = heading_of(run).file
-    return file.with_name(f"{file.stem}-{name}.csv") if file else Path(f"{name}.csv")
-
-
-def _draw(new: Run, asked: Command) -> Step:
-    given = asked.options
-    options = {
-        "rubric": run_options(new)["rubric"],
-        "scores": [_file_of(given["base"], "BASE"), _file_of(given["new"], "NEW")],
-        "for_": "compare",
-        "labels": given["labels"] if given["labels"] is not None else _labels_beside(new, "pairs"),
-        **{name: given[name] for name in ("by", "max_drop", "tolerance")},
-    }
-    text = "Have people label a round of pairs. With `label` in place of `sample`, they do it on a page."
-    return Step(text, Command("sample", options))
-
-
-def _file_of(source: object, name: str) -> object:
-    return (heading_of(source).file or name) if isinstance(source, Run) else source
-
-
-def _extend_record(base: Run, new: Run, labels: Source) -> Step | None:
-    if (run := _unchecked(base, new)) is None:
-        return None
-    text = "Check the judge on the same labels. If it holds, the next run of this kind needs none."
-    return step(text, "calibrate", **run_options(run), labels=labels)
-
-
-def _by_labels(
-    judged: Comparison, tables: Tables, blind: Blind, draw: Step
-) -> tuple[Comparison, list[Finding]]:
+def by_labels(judged: Comparison, blind: Blind, draw: Step | None = None) -> tuple[Comparison, list[Finding]]:
     """With people's figures in place of the judge's, once there are labels that count."""
-    rounds, findings = len(blind.rounds), []
-    if blind.waiting:
-        message = (
-            f"Round {rounds + 1} lacks labels for {counted(len(blind.waiting), 'output')}: "
-            f"{listed(blind.waiting, 5)}. Only whole rounds count."
-        )
-        findings.append(Finding("round_unfinished", message, "warning" if rounds else "hold", remedy=draw))
-    if not rounds and len(blind.rated) < len(blind.sets):
-        if not blind.waiting:
-            message = (
-                f"No pairs of these two runs have been drawn, and {len(blind.rated):,} of the "
-                f"{len(blind.sets):,} that differ are labelled. Labels count once a round draws their pair, "
-                "since nothing else shows how they were chosen."
-            )
-            findings.append(Finding("labels_not_drawn", message, "hold", remedy=draw))
-        nothing = Labelled(0, len(blind.sets), 0, more=True, model_labelled=False, results={})
-        return replace(_without_gains(judged, criteria_too=True), labels=nothing), findings
+    findings = list(not_ready(blind, draw))
+    if any(finding.effect == "hold" for finding in findings):
+        return replace(_without_gains(judged, criteria_too=True), labels=Labelled(len(blind.sets))), findings
 
-    people = PeoplesTables(*judged.runs, tables, blind)
+    people = PeoplesTables(*judged.runs, judged.tables, blind)
     judge = Differences(judged.pass_rate, judged.overall, judged.criteria)
     found = replace(
         judged,
@@ -397,91 +279,36 @@ def _by_labels(
         basis="labels",
         judge=judge,
     )
-    found = _without_gains(found, criteria_too=False) if judged.partial else found
-    unsettled = [
-        row
-        for row in found.rows()
-        if row.figure in people.figures and row.difference.gated and row.difference.finding in _UNSETTLED
-    ]
-    findings += _figure_findings(found, but=unsettled)
-    failed = any(finding.effect == "fail" for finding in findings)
-    if not failed:
-        findings += _unsettled_findings(unsettled, people, draw if blind.can_go_on else None)
+    if judged.partial:
+        found = _without_gains(found, criteria_too=False)
+    unsettled = [row for row in found.rows() if people.is_unsettled(row)]
+    findings += _figure_findings(found, [row for row in found.rows() if not people.is_unsettled(row)])
+    if any(finding.effect == "fail" for finding in findings):
+        unsettled = []
+    findings += people.unsettled_findings(unsettled, draw if blind.can_go_on else None)
     findings += _lost_by_criteria(people.tables) if people.results else ()
     if not any(finding.effect in ("fail", "hold") for finding in findings):
-        findings.append(_ruled_out(tables))
+        findings.append(people.assurance())
     findings += people.judge_errors(found, judge)
     if people.model_labelled:
-        findings.append(Finding("model_labelled", "The labels are a model's, and not people's."))
-    more = bool(unsettled) and blind.can_go_on and not failed
-    labelled = Labelled(
-        len(people.results), len(blind.sets), rounds, more, people.model_labelled, people.results
-    )
+        findings.append(Finding("model_labelled", "These labels are a model's, and not people's."))
+    more = bool(unsettled) and blind.can_go_on
+    labelled = Labelled(len(blind.sets), len(people.results), len(blind.rounds), more, people.results)
     return replace(found, labels=labelled), findings
 
 
-def _unsettled_findings(rows: Sequence[Row], people: PeoplesTables, draw: Step | None) -> Iterator[Finding]:
-    def named(code: str) -> str:
-        return listed((spoken(row.figure) + row.place for row in rows if row.difference.finding == code), 6)
-
-    if figures := named("not_ruled_out"):
-        message = (
-            f"On {counted(len(people.results), 'labelled pair')}, a drop that matters is neither shown nor "
-            f"ruled out in: {figures}."
-        )
-        limit = option("max_drop" if people.tables.tolerance is None else "tolerance")
-        accept = Step(f"No round is left to label. Say with {limit} how large a drop you would accept.")
-        yield Finding("not_ruled_out", message, "hold", remedy=draw or accept)
-    if figures := named("open"):
-        unknown = [id for id, pair in people.results.items() if any(map(_has_errors, pair))]
-        message = (
-            f"An output or a label is missing or n/a for {counted(len(unknown), 'pair')} "
-            f"({listed(unknown, 5)}), which could hide a drop in: {figures}."
-        )
-        remedy = Step("Give every output a level on each criterion. Where the app gave none, score again.")
-        yield Finding("open", message, "hold", values={"ids": unknown}, remedy=remedy)
-
-
-def _has_errors(result: Result) -> bool:
-    return result.verdict == "undetermined" or any(one.status == "error" for one in result.criteria.values())
-
-
-def _ruled_out(tables: Tables) -> Finding:
-    rate, score = margin(PASS_RATE, tables), margin(OVERALL, tables)
-    message = (
-        f"On these items, the labels rule out a drop of over {rate * 100:g} points in the pass rate, and of "
-        f"over {score * 100:g}% of its range in any score."
-    )
-    return Finding("drop_ruled_out", message, values={"pass_rate": rate, "scores": score})
-
-
-def compare_contest(
-    rubric: Rubric, scores: Sequence[ScoreSource], labels: Path, reading: Reading, settings: Mapping[str, Any]
-) -> Contest:
-    """For `sample` and the labelling page. The labels are enough when `compare` itself asks for no more."""
-    if len(scores) != 2 or not all(isinstance(one, Run) or is_results_file(one) for one in scores):
-        raise CalibrantError(
-            f"{option('for_', 'compare')} takes two results files as {option('scores')}: the base run's, and "
-            "then the new run's."
-        )
-    base, new = (as_run(cast(RunSource, one)) for one in scores)
-    check_rubric(new, rubric, str(_file_of(new, "The new run")))
-
-    def compared(labels: Path | None) -> Comparison:
-        with collecting(Warnings(quiet=True)):  # warnings speak of the runs, and raters may see them
-            waivers = {"allow_judge_change": True, "allow_partial": True}
-            return compare(base, new, labels=labels, **waivers, **settings, **reading.options)
-
-    def wanted() -> dict[str, float] | None:
-        found = compared(labels if blind.labels else None).labels
-        return {} if found is None or found.more else None
-
-    blind = pairs_to_label(base, new, labels, reading)
-    files = {"base": _file_of(base, "BASE"), "new": _file_of(new, "NEW"), "labels": labels}
-    then = step(
-        "Once the round is labelled, compare the runs.", "compare", **files, **settings, **reading.options
-    )
-    return Contest(blind, wanted, then)
+def _draw_pairs(base: Run, new: Run, asked: Command) -> Step:
+    given, base_file, new_file = asked.options, heading_of(base).file, heading_of(new).file
+    beside = new_file.with_name(f"{new_file.stem}-pairs.csv") if new_file else "pairs.csv"
+    options = {
+        "rubric": run_options(new)["rubric"],
+        "scores": [base_file or "BASE", new_file or "NEW"],
+        "for_": "compare",
+        "labels": beside if given["labels"] is None else given["labels"],
+        **{name: given[name] for name in ("by", "max_drop", "tolerance")},
+    }
+    text = "Have people label a round of pairs. With `label` in place of `sample`, they do it on a page."
+    return Step(text, Command("sample", options))
 
 
 # Rules that `trend` shares
@@ -693,6 +520,8 @@ def _overlap(tables: Tables) -> Iterator[Finding]:
 
 
 def _without_gains(comparison: Comparison, *, criteria_too: bool) -> Comparison:
+    """What is missing, or the judge's liking for a new kind of output, may be all that a rise shows."""
+
     def no_gain(difference: Difference) -> Difference:
         return replace(difference, finding=None) if difference.finding == "improvement" else difference
 
@@ -712,10 +541,10 @@ def _verdict_changes(tables: Tables) -> Iterator[VerdictChange]:
 # The differences in words
 
 
-def _figure_findings(comparison: Comparison, but: Sequence[Row] = ()) -> Iterator[Finding]:
-    for row in comparison.rows():
+def _figure_findings(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Finding]:
+    for row in rows:
         code = row.difference.finding
-        if code is None or not row.difference.gated or row in but:
+        if code is None or not row.difference.gated:
             continue
         effect: Effect = "fail" if code in FAILING else "hold" if code in HOLDING else "note"
         if row.column and row.slice is None:
@@ -761,8 +590,9 @@ def _remedy(comparison: Comparison, difference: Difference) -> Step | None:
     return None
 
 
-def _assurance(comparison: Comparison, tables: Tables) -> Finding:
+def _assurance(comparison: Comparison) -> Finding:
     """How large a drop could have been missed, even one that ruins a few whole groups and spares the rest."""
+    tables = comparison.tables
     base, new = (table.figures[PASS_RATE] for table in (tables.base, tables.new))
     most = max(0.0, -float(tables.change(base.best, new.worst).cautious_low()))
     code, why = "no_regression_shown", ""

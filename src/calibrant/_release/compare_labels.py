@@ -5,20 +5,21 @@ chance of error shared among all the rounds.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from calibrant._answer import Finding
+from calibrant._answer import Finding, Step
 from calibrant._calibration.consensus import raters_mark, raters_outcome, raters_verdict
 from calibrant._calibration.rated import Rated, Ratings, has_text, models_among, raters_of
 from calibrant._calibration.sampling.blind import Blind, output_id
+from calibrant._commands import option
 from calibrant._data.fields import restore_item
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
-from calibrant._errors import CalibrantError, listed
+from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Hidden, Model
-from calibrant._release.comparison import FAILING, HOLDING, LARGE_DROP, Difference, Differences, Tables
+from calibrant._release.comparison import FAILING, HOLDING, LARGE_DROP, Difference, Differences, Row, Tables
 from calibrant._results.judgment import NOT_ASKED, Judgment, Result
 from calibrant._results.run import Run
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, judgment_of, level_spec, spoken, table_of
@@ -42,12 +43,11 @@ _MOST_SHOWN = 5
 class Labelled(Model):
     """What a comparison's labels cover."""
 
-    pairs: int  # that count
     differing: int  # the pairs whose outputs are not the same
-    round: int  # the last that is wholly labelled
-    more: bool  # whether more labels can be drawn, and could change the decision
-    model_labelled: bool
-    results: Hidden[dict[str, tuple[Result, Result]]]  # by id, as the raters have them
+    pairs: int = 0  # of those, the ones whose labels count
+    round: int = 0  # the last that is wholly labelled
+    more: bool = True  # whether more labels can be drawn, and could change the decision
+    results: Hidden[dict[str, tuple[Result, Result]]] = field(default_factory=dict)  # the raters', by id
 
 
 def pairs_to_label(base: Run, new: Run, labels: Source, reading: Reading) -> Blind:
@@ -71,10 +71,21 @@ def pairs_to_label(base: Run, new: Run, labels: Source, reading: Reading) -> Bli
     return Blind(rubric, "compare", pairs, labels, reading)
 
 
-def margin(figure: str, tables: Tables) -> float:
-    """The drop that a pass rules out."""
-    given = [limit for limit in (tables.tolerance, tables.max_drop) if limit is not None]
-    return min(given, default=LARGE_DROP if figure == PASS_RATE else SMALL_DROP)
+def not_ready(blind: Blind, draw: Step | None) -> Iterator[Finding]:
+    """A hold where no labels count yet, or a warning of a later round that does not."""
+    whole, labelled, total = len(blind.rounds), len(blind.rated), len(blind.sets)
+    if blind.waiting:
+        message = (
+            f"Round {whole + 1} lacks labels for {counted(len(blind.waiting), 'output')}: "
+            f"{listed(blind.waiting, 5)}. Only whole rounds count."
+        )
+        yield Finding("round_unfinished", message, "warning" if whole else "hold", remedy=draw)
+    elif not whole and labelled < total:
+        message = (
+            f"No pairs of these two runs have been drawn, and {labelled:,} of the {total:,} that differ are "
+            "labelled. A label counts once a round draws its pair, since nothing else shows how it was chosen."
+        )
+        yield Finding("labels_not_drawn", message, "hold", remedy=draw)
 
 
 class PeoplesTables:
@@ -84,13 +95,13 @@ class PeoplesTables:
         self._judged = tables
         judged = [criterion for criterion in new.rubric.criteria if criterion.judged]
         self._gated = [CRITERIA + criterion.name for criterion in judged if criterion.moves_verdict]
-        self.figures = {PASS_RATE, OVERALL, *(CRITERIA + criterion.name for criterion in judged)}
+        self._figures = {PASS_RATE, OVERALL, *(CRITERIA + criterion.name for criterion in judged)}
         sizes = [len(drawn) for drawn in blind.rounds]
         # However the labels were chosen, all of the pairs are no biased sample.
-        counted = {one.id for drawn in blind.rounds for one in drawn}
-        counted = set(blind.sets) if len(blind.rated) == len(blind.sets) else counted
+        drawn = {one.id for pairs in blind.rounds for one in pairs}
+        ids = set(blind.sets) if len(blind.rated) == len(blind.sets) else drawn
         self._differs = np.array([id in blind.sets for id in tables.new.ids])
-        self._is_labelled = np.array([id in counted for id in tables.new.ids])
+        self._is_labelled = np.array([id in ids for id in tables.new.ids])
         self.results = {}
         for id in tables.new.ids[self._is_labelled]:
             before, after = blind.rated[id]
@@ -101,9 +112,7 @@ class PeoplesTables:
         sides = (table_of(new.rubric, (pair[side] for pair in self.results.values())) for side in (0, 1))
         before_table, after_table = sides
         self.tables = replace(tables, base=before_table, new=after_table)
-        self.model_labelled = bool(
-            models_among(raters_of([one for id in counted for one in blind.rated[id]]))
-        )
+        self.model_labelled = bool(models_among(raters_of([one for id in ids for one in blind.rated[id]])))
 
         self._accept = look_tails(sizes, blind.plan.looks).accept if blind.plan and sizes else ALPHA
         self._alarm = _FOR_FIRST_ROUND * ALPHA if len(sizes) <= 1 else (1 - _FOR_FIRST_ROUND) * self._accept
@@ -113,7 +122,7 @@ class PeoplesTables:
         alarm = self._alarm / (len(self._gated) + 1) * (1 if part is None else _FOR_SLICES / slices)
         criteria = dict(judged.criteria)
         for name in criteria:
-            if CRITERIA + name in self.figures:
+            if CRITERIA + name in self._figures:
                 criteria[name] = self._difference(CRITERIA + name, criteria[name], part, alarm)
         pass_rate = self._difference(PASS_RATE, judged.pass_rate, part, alarm / 2)
         return Differences(pass_rate, self._difference(OVERALL, judged.overall, part, alarm / 2), criteria)
@@ -194,7 +203,7 @@ class PeoplesTables:
             # A tolerance is a promise about items like these, with labels or without.
             if tolerance is not None and change.cautious_low(self._accept) < -tolerance:
                 return False
-            return change.low_here(self._accept) >= -margin(figure, self.tables) - TOLERANCE
+            return change.low_here(self._accept) >= -self._margin(figure) - TOLERANCE
 
         if must_clear and not rules_out_a_drop(worst):
             if rules_out_a_drop(best):
@@ -203,6 +212,47 @@ class PeoplesTables:
         if best.high() < 0:
             return "possible" if tolerance is None else "tolerated"
         return "improvement" if worst.low(alarm) > 0 else None
+
+    def _margin(self, figure: str) -> float:
+        """The drop that a pass rules out."""
+        given = [limit for limit in (self.tables.tolerance, self.tables.max_drop) if limit is not None]
+        return min(given, default=LARGE_DROP if figure == PASS_RATE else SMALL_DROP)
+
+    def is_unsettled(self, row: Row) -> bool:
+        """Whether labels are what it lacks."""
+        is_open = row.difference.finding in ("not_ruled_out", "open")
+        return is_open and row.difference.gated and row.figure in self._figures
+
+    def unsettled_findings(self, rows: Sequence[Row], draw: Step | None) -> Iterator[Finding]:
+        def named(code: str) -> str:
+            return listed(
+                (spoken(row.figure) + row.place for row in rows if row.difference.finding == code), 6
+            )
+
+        if figures := named("open"):
+            ids = [id for id, pair in self.results.items() if any(map(_has_unknowns, pair))]
+            message = (
+                f"An output or a label is missing or n/a in {counted(len(ids), 'pair')} ({listed(ids, 5)}), "
+                f"which could hide a drop in: {figures}."
+            )
+            mend = Step("Give each output a level on every criterion. Where the app gave none, score again.")
+            yield Finding("open", message, "hold", values={"ids": ids}, remedy=mend)
+        if figures := named("not_ruled_out"):
+            message = (
+                f"On {counted(len(self.results), 'labelled pair')}, a drop that matters is neither shown nor "
+                f"ruled out in: {figures}."
+            )
+            limit = option("max_drop" if self.tables.tolerance is None else "tolerance")
+            accept = Step(f"No round is left to label. Say with {limit} how large a drop you would accept.")
+            yield Finding("not_ruled_out", message, "hold", remedy=draw or accept)
+
+    def assurance(self) -> Finding:
+        rate, score = self._margin(PASS_RATE), self._margin(OVERALL)
+        message = (
+            f"On these items, the labels rule out a drop of over {rate * 100:g} points in the pass rate, and "
+            f"of over {score * 100:g}% of its range in any score."
+        )
+        return Finding("drop_ruled_out", message, values={"pass_rate": rate, "scores": score})
 
     def judge_errors(self, people: Differences, judged: Differences) -> Iterator[Finding]:
         """The figures whose change the judge gets wrong, by more than chance and by enough to matter."""
@@ -226,6 +276,10 @@ class PeoplesTables:
                 )
                 values = {"figure": figure, "judge": theirs, "labels": own, "ids": ids}
                 yield Finding("judge_wrong", message, "note", figure, values)
+
+
+def _has_unknowns(result: Result) -> bool:
+    return result.verdict == "undetermined" or any(one.status == "error" for one in result.criteria.values())
 
 
 def _changes(tables: Tables, figure: str) -> Floats:

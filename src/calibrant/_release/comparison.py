@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import computed_field
 from scipy.special import chdtrc
 
+from calibrant._errors import excerpt
 from calibrant._json import Hidden, Model, Omittable
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, with_copies_joined
 from calibrant._scale import TOLERANCE
@@ -60,6 +62,26 @@ class Differences(Model):
 
     def shows(self, *findings: str) -> bool:
         return any(own.gated and own.finding in findings for _, own in self.named())
+
+
+class Row(NamedTuple):
+    """One figure's difference, in the whole run, in a slice, or at the same mix of a column's slices."""
+
+    figure: str
+    difference: Difference
+    column: str | None = None
+    slice: str | None = None
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {"figure": self.figure, "column": self.column, "slice": self.slice} | self.difference.to_dict()
+
+    @property
+    def place(self) -> str:
+        """Words that follow the figure's name."""
+        if self.slice is not None:
+            return f" where {self.column} is {excerpt(self.slice, 40)}"
+        return f" at the same mix of {self.column}" if self.column else ""
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Any, Unpack, cast
 
-from calibrant._answer import Answer, collecting, warn
+from calibrant._answer import Answer, Warnings, collecting, step, warn
 from calibrant._calibration.rated import check_files_differ
 from calibrant._calibration.sampling.blind import Contest
 from calibrant._calibration.sampling.plan import SamplingPlan, how_to_finish, save_plan
@@ -14,11 +14,10 @@ from calibrant._calibration.sampling.rounds import (
     PURPOSES,
     Rounds,
     after_round,
-    correction_of,
     labels_so_far,
 )
 from calibrant._calibration.sampling.sheet import Round, round_notes, sheet_path, write_round
-from calibrant._calibration.scores import ScoreSource, ScoreSources, each_source, read_scores
+from calibrant._calibration.scores import ScoreSource, ScoreSources, check_rubric, each_source, read_scores
 from calibrant._commands import Command, option
 from calibrant._data.items import read_items
 from calibrant._data.labels.sheet import locked
@@ -26,7 +25,10 @@ from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
-from calibrant._release.compare import compare_contest
+from calibrant._release.compare import by_labels, compare
+from calibrant._release.compare_labels import pairs_to_label
+from calibrant._results.file import is_results_file
+from calibrant._results.run import Run, RunSource, as_run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource
 
 # For each purpose, the options of its command that bear on when the labels are enough.
@@ -100,7 +102,7 @@ def sample(
         message = f"Round {number} still lacks labels for {to_label} in {labels}. {mend}"
         warn("round_unfinished", message, rounds.path)
     headline = _headline(number, plan, to_label, f"a pool of {plan.pool_size:,}", is_new=not waiting)
-    then = after_round(plan, correction_of(rubric))
+    then = after_round(plan, {})
     answer = Answer.of(round_notes(sheet, labels, rounds.path), headline=headline, asked=asked, then=then)
     return Round(
         tuple(ids), number, plan.looks, not waiting, plan.design, plan.pool_size, rounds.path, sheet, answer
@@ -160,5 +162,29 @@ def contest_for(
             purposes = (option("for_", one) for one in _SETTINGS if name in _SETTINGS[one])
             raise CalibrantError(f"{option(name)} goes only with {' or '.join(purposes)}.")
     if purpose == "compare":
-        return compare_contest(rubric, scores, labels, reading, given)
+        return _compare_contest(rubric, scores, labels, reading, given)
     return None
+
+
+def _compare_contest(
+    rubric: Rubric, scores: Sequence[ScoreSource], labels: Path, reading: Reading, settings: dict[str, Any]
+) -> Contest:
+    """The labels are enough when `compare` itself asks for no more."""
+    if len(scores) != 2 or not all(isinstance(one, Run) or is_results_file(one) for one in scores):
+        raise CalibrantError(
+            f"{option('for_', 'compare')} takes two results files as {option('scores')}: the base run's, and "
+            "then the new run's."
+        )
+    base, new = (as_run(cast(RunSource, one)) for one in scores)
+    check_rubric(new, rubric, str(heading_of(new).file or "The new run"))
+    with collecting(Warnings(quiet=True)):  # they speak of the runs, and raters may see them
+        judged = compare(base, new, allow_judge_change=True, **settings)
+    blind = pairs_to_label(base, new, labels, reading)
+
+    def wanted() -> dict[str, float] | None:
+        found = by_labels(judged, blind)[0].labels
+        return {} if found and found.more else None
+
+    files = {"base": heading_of(base).file or "BASE", "new": heading_of(new).file or "NEW", "labels": labels}
+    text = "Once the round is labelled, compare the runs."
+    return Contest(blind, wanted, step(text, "compare", **files, **settings, **reading.options))
