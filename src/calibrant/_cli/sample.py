@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from calibrant._cli.compare import MaxDropOption, ToleranceOption
-from calibrant._cli.options import JsonFlag, OptionalDataArgument, RubricArgument, TableFlags
+from calibrant._cli.options import JsonFlag, OptionalDataArgument, TableFlags
 from calibrant._cli.output import conclude
 
 PurposeOption = Annotated[
@@ -23,7 +23,9 @@ SystemsOption = Annotated[
 
 
 def sample(
-    rubric: RubricArgument,
+    rubric: Annotated[
+        str | None, Argument(metavar="[RUBRIC]", help="A YAML file or a built-in name. Battles need none.")
+    ] = None,
     data: OptionalDataArgument = None,
     *,
     scores: Annotated[

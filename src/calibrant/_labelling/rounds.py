@@ -121,7 +121,9 @@ class RoundsSession(Session, ABC):
         self._set_tasks(Task(item, questions_on(item, self._criteria)) for item in items)
         # What a whole round takes, whichever criteria this rater is asked.
         needed = [criterion for criterion in criteria_to_ask(self.rubric) if criterion.moves_verdict]
-        self._needed = [Task(item, questions_on(item, needed or self._criteria)) for item in items]
+        if not needed or plan.design == "rank":  # which is on the criteria that are named
+            needed = list(self._criteria)
+        self._needed = [Task(item, questions_on(item, needed)) for item in items]
         self._plan = plan
 
 

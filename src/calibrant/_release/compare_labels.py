@@ -83,7 +83,7 @@ def not_ready(blind: Blind, draw: Step | None) -> Iterator[Finding]:
     elif not whole and labelled < total:
         message = (
             f"No pairs of these two runs have been drawn, and {labelled:,} of the {total:,} that differ are "
-            "labelled. A label counts once a round draws its pair, since nothing else shows how it was chosen."
+            "labelled. A label counts once a round draws its pair, since it may have been chosen by hand."
         )
         yield Finding("labels_not_drawn", message, "hold", remedy=draw)
 

@@ -27,6 +27,7 @@ from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
 from calibrant._release.compare import by_labels, compare
 from calibrant._release.compare_labels import pairs_to_label
+from calibrant._release.rank import is_battles, rank_contest, sample_battles
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, RunSource, as_run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource
@@ -37,7 +38,7 @@ _SETTINGS = {"compare": ("by", "max_drop", "tolerance"), "rank": ("by", "criteri
 
 @collecting()
 def sample(
-    rubric: RubricSource,
+    rubric: RubricSource | None,
     scores: ScoreSources,
     *,
     labels: StrPath,
@@ -55,6 +56,7 @@ def sample(
     """Draw the next round of items to label. While a round lacks labels, it gives what is left of that one.
 
     Args:
+        rubric: None only for a table of battles, which has none.
         scores: A run, a results file or a table of recorded scores, for every item of the pool. Of a
             panel's list, the first is drawn from. For `compare`, the base run and the new one.
         labels: The labels file, which need not exist yet. The plan is kept beside it.
@@ -73,8 +75,12 @@ def sample(
     )
     if n is not None and not (isinstance(n, int) and 1 <= n <= MOST_IN_A_ROUND):
         raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {n}.")
-    rubric = Rubric.load(rubric)
     check_files_differ(labels, sources)
+    if for_ == "rank" and is_battles(sources[0]):
+        return sample_battles(sources, labels, criterion, n, seed, out, reading)
+    if rubric is None:
+        raise CalibrantError("Name the rubric. Only battles are sampled without one.")
+    rubric = Rubric.load(rubric)
     settings = {
         "by": by or None,
         "criterion": criterion or None,
@@ -163,7 +169,7 @@ def contest_for(
             raise CalibrantError(f"{option(name)} goes only with {' or '.join(purposes)}.")
     if purpose == "compare":
         return _compare_contest(rubric, scores, labels, reading, given)
-    return None
+    return rank_contest(scores, labels, reading, given) if purpose == "rank" else None
 
 
 def _compare_contest(

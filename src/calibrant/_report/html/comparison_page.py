@@ -1,18 +1,18 @@
 """The report of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from calibrant._answer import Finding
 from calibrant._errors import counted
-from calibrant._release.compare import Comparison, Row
-from calibrant._release.comparison import FAILING, HOLDING, Difference
+from calibrant._release.compare import Comparison
+from calibrant._release.comparison import FAILING, HOLDING, Difference, Row
 from calibrant._report.figures import in_points, scaled, with_interval
 from calibrant._report.html.charts import Interval, Measure, Measures, Tone, strip
 from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import ItemEntries, criteria_data
-from calibrant._report.text.compare import FINDING_WORDS, shown_rows
-from calibrant._results.judgment import Judgment
+from calibrant._report.text.compare import FINDING_WORDS, labelled_pairs, shown_rows
+from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import heading_of
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, level_spec, slice_of, spoken
 from calibrant._scale import TOLERANCE
@@ -38,6 +38,10 @@ def comparison_page(comparison: Comparison) -> str:
     in_slices.sort(
         key=lambda row: not row.difference.gated or row.difference.finding in (None, "improvement")
     )
+    whole = [row for row in rows if not row.column]
+    judged = [Row(*named) for named in comparison.judge.named()] if comparison.judge else []
+    wrong = {finding.subject for finding in comparison.findings if finding.code == "judge_wrong"}
+    by_judge = _measures(judged, tolerance, beside=whole, wrong=wrong)
     return render_page(
         "comparison",
         [*LIST_SCRIPTS, "comparison.js"] if items else [],
@@ -46,12 +50,14 @@ def comparison_page(comparison: Comparison) -> str:
         runs={"Base": (heading_of(base), len(base)), "New": (heading_of(new), len(new))},
         answer=comparison.answer,
         link_of=_link_to_items if items else None,
-        whole=_measures([row for row in rows if not row.column], tolerance),
+        whole=_measures(whole, tolerance, beside=judged),
+        by_judge=by_judge,
+        labelled=comparison.judge and labelled_pairs(comparison),
         sliced=_measures(in_slices, tolerance),
         same_mix=_measures([row for row in rows if row.column and row.slice is None], tolerance),
         tolerance=tolerance,
         by=list(comparison.slices),
-        pairs=comparison.pass_rate.pairs,
+        pairs=(comparison.judge or comparison).pass_rate.pairs,
         listed=items,
         verdicts_changed=len(comparison.changed),
         least_move=_LEAST_MOVE,
@@ -59,6 +65,8 @@ def comparison_page(comparison: Comparison) -> str:
 
 
 def _link_to_items(finding: Finding) -> Link | None:
+    if finding.code == "judge_wrong":
+        return items_link("Show the items", {"judge": str(finding.subject), "order": "apart"})
     if finding.code not in (*FAILING, "large_drop", "too_few"):
         return None
     figure, column = finding.values["figure"], finding.values["column"]
@@ -68,24 +76,31 @@ def _link_to_items(finding: Finding) -> Link | None:
     return items_link("Show the items", filters)
 
 
-def _measures(rows: Sequence[Row], tolerance: float) -> Measures:
-    """The charts share one axis, in shares of each figure's range, with worse on the left."""
+def _measures(
+    rows: Sequence[Row], tolerance: float, beside: Sequence[Row] = (), wrong: Container[object] | None = None
+) -> Measures:
+    """The charts share one axis with those `beside` them, in shares of each range, with worse on the left.
+
+    With `wrong`, the rows are a judge's that decide nothing, and those are the figures that it got wrong.
+    """
     reach = max(0.05, 1.2 * tolerance)
-    for row in rows[:_MOST_CHARTED]:
+    for row in (*rows[:_MOST_CHARTED], *beside[:_MOST_CHARTED]):
         share = _share_of_range(row.difference)
         reach = max(reach, abs(share.low or 0.0), abs(share.high or 0.0))
     measures = []
     for position, row in enumerate(rows[:_MOST_ROWS]):
-        measures.append(_measure(row, reach if position < _MOST_CHARTED else None, tolerance))
+        measures.append(_measure(row, reach if position < _MOST_CHARTED else None, tolerance, wrong))
     return Measures(measures, len(rows))
 
 
-def _measure(row: Row, reach: float | None, tolerance: float) -> Measure:
+def _measure(row: Row, reach: float | None, tolerance: float, wrong: Container[object] | None) -> Measure:
     difference = row.difference
     word = FINDING_WORDS.get(difference.finding or "", "no clear change")
     status = _STATUSES.get(difference.finding or "", "none")
     if not difference.gated:
         word, status = f"{word}, not gated", "none"
+    if wrong is not None:
+        word, status = ("wrong", "inconclusive") if row.figure in wrong else (word, "none")
     figure: Figure = difference
     spec, unit = "+z.2f", ""
     if row.figure == PASS_RATE:
@@ -124,29 +139,37 @@ def _changed_items(comparison: Comparison) -> dict[str, Any]:
     (base, new), by = comparison.runs, list(comparison.slices)
     entries = ItemEntries()
     base_fields, new_fields = (heading_of(run).signature.judgment.fields for run in (base, new))
-    earlier = {result.id: result for result in base}
-    items = []
-    for after in new:
-        if (before := earlier.get(after.id)) is None:
-            continue
+
+    def sides(before: Result, after: Result) -> dict[str, Any]:
         moves = [(name, _move(before.criteria[name], after.criteria[name])) for name in comparison.criteria]
-        moves = [(name, move) for name, move in moves if move]
-        if moves or before.verdict != after.verdict:
-            items.append(
-                {
-                    "id": after.id,
-                    "slices": [slice_of(after, column) for column in by],
-                    "moves": moves,
-                    "base": entries.entry(base.rubric, before, base_fields),
-                    "new": entries.entry(new.rubric, after, new_fields),
-                }
-            )
+        return {
+            "moves": [(name, move) for name, move in moves if move],
+            "base": entries.entry(base.rubric, before, base_fields),
+            "new": entries.entry(new.rubric, after, new_fields),
+        }
+
+    def item(before: Result, after: Result) -> dict[str, Any]:
+        return {"id": after.id, "slices": [slice_of(after, column) for column in by], **sides(before, after)}
+
+    if comparison.judge and comparison.labels:
+        labelled = comparison.labels.results
+        items = [item(*pair) | {"judge": sides(base[id], new[id])} for id, pair in labelled.items()]
+    else:
+        pairs = ((base[after.id], after) for after in new if after.id in base)
+        items = [item(*pair) for pair in pairs if _has_changed(*pair, comparison.criteria)]
+    wrong = [finding for finding in comparison.findings if finding.code == "judge_wrong"]
     return {
         "criteria": {"base": criteria_data(base.rubric), "new": criteria_data(new.rubric)},
         "by": by,
         "blocks": entries.blocks_data(),
         "items": items,
+        "wrong": [[one.subject, spoken(one.values["figure"]), one.values["ids"]] for one in wrong],
     }
+
+
+def _has_changed(before: Result, after: Result, criteria: Iterable[str]) -> bool:
+    moves = (_move(before.criteria[name], after.criteria[name]) for name in criteria)
+    return before.verdict != after.verdict or any(moves)
 
 
 def _move(before: Judgment, after: Judgment) -> str | None:

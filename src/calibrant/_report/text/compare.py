@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from calibrant._errors import counted, excerpt, listed
-from calibrant._release.compare import Comparison, Row
+from calibrant._release.compare import Comparison
+from calibrant._release.comparison import Row
 from calibrant._report.ci_files import answer_blocks, escaped, grid
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import table
@@ -49,19 +50,29 @@ def shown_rows(comparison: Comparison) -> list[Row]:
     ]
 
 
+def labelled_pairs(comparison: Comparison) -> str:
+    labels = comparison.labels
+    assert labels is not None
+    return f"the labels of {labels.pairs:,} of the {counted(labels.differing, 'pair')} that differ"
+
+
 def _caption(comparison: Comparison) -> str:
     extent = counted(comparison.pass_rate.pairs, "pair")
-    if items := comparison.pass_rate.items:
+    if comparison.judge:
+        extent = labelled_pairs(comparison)
+    elif items := comparison.pass_rate.items:
         extent = f"{items['base']:,} base and {counted(items['new'], 'new item')}, unpaired"
     return f"New minus base on {extent}, with 95% intervals"
 
 
 def _headers(comparison: Comparison) -> tuple[str, ...]:
     units = "items" if comparison.unpaired else "pairs"
-    return ("figure", "finding", "base", "new", "difference", units, "errors", "n/a")
+    counts = ("by the judge", "unknown") if comparison.judge else (units, "errors", "n/a")
+    return ("figure", "finding", "base", "new", "difference", *counts)
 
 
 def _cells(comparison: Comparison) -> Iterator[tuple[object, ...]]:
+    judged = dict(comparison.judge.named()) if comparison.judge else {}
     for figure, difference, column, value in shown_rows(comparison):
         name, spec = spoken(figure), level_spec(figure)
         if column:
@@ -75,6 +86,8 @@ def _cells(comparison: Comparison) -> Iterator[tuple[object, ...]]:
         counts = [f"{count:,}" for count in (difference.pairs, difference.errors, difference.not_applicable)]
         if difference.items:
             counts[0] = " / ".join(f"{count:,}" for count in difference.items.values())
+        if judged:
+            counts = ["" if column else with_interval(judged[figure], f"+z{spec}"), counts[1]]
         yield (name, finding, *means, with_interval(difference, f"+z{spec}"), *counts)
 
 
@@ -83,4 +96,5 @@ def _changes(comparison: Comparison) -> Iterator[str]:
     for change in comparison.changed:
         moves.setdefault((change.base, change.new), []).append(excerpt(change.id, 40))
     for (base, new), ids in sorted(moves.items(), key=lambda move: move[0][0] != "pass"):
-        yield f"{counted(len(ids), 'item')} went from {base} to {new}: {listed(ids, 10)}"
+        items = counted(len(ids), "labelled item" if comparison.judge else "item")
+        yield f"{items} went from {base} to {new}: {listed(ids, 10)}"

@@ -1,6 +1,7 @@
 // The items that changed between two runs, each with its two versions side by side.
+// Where labels decide, the items are the labelled pairs, and each has the judge's view of it as `judge`.
 
-const { criteria, by, blocks, items } = JSON.parse($("data").textContent);
+const { criteria, by, blocks, items, wrong } = JSON.parse($("data").textContent);
 
 const SIDES = { base: "Base", new: "New" };
 const MOVE_TONES = { worse: "fail", better: "pass", changed: "undetermined" };
@@ -19,12 +20,16 @@ function judged(item, side, name) {
   return index < 0 ? null : { criterion: criteria[side][index], judgment: item[side].judgments[index] };
 }
 
-function drawRow(item) {
-  const chips = item.moves.map(([name, move]) => {
+function drawChips(item, whose = "") {
+  return item.moves.map(([name, move]) => {
     const [before, after] = Object.keys(SIDES).map((side) => judged(item, side, name).judgment);
     const key = before.level === after.level ? "shown" : "level";
-    return el("span", MOVE_TONES[move], `${name} `, el("b", "", `${before[key] ?? before.shown} → ${after[key] ?? after.shown}`));
+    return el("span", MOVE_TONES[move], `${whose}${name} `, el("b", "", `${before[key] ?? before.shown} → ${after[key] ?? after.shown}`));
   });
+}
+
+function drawRow(item) {
+  const chips = [...drawChips(item), ...(item.judge ? drawChips(item.judge, "judge's ") : [])];
   const gain = overallGain(item);
   return [
     verdictGain(item) ? badge(item.new.verdict, changeOf(item)) : badge("none", `still ${item.new.verdict}`),
@@ -56,22 +61,25 @@ function drawVerdict(result, side) {
   return [el("div", "title start", el("h4", "", `${SIDES[side]} run`), badge(result.verdict, result.verdict), overall), drawWhy(result)];
 }
 
+function drawJudgments(item, name, title) {
+  return drawPair((side) => {
+    const own = judged(item, side, name);
+    if (!own) return el("p", "soft", `This run has no ${name}.`);
+    const node = drawJudgment(title, own.criterion, own.judgment);
+    const move = side === "new" && moveOf(item, name);
+    if (move) node.firstChild.append(badge(MOVE_TONES[move], move));
+    return node;
+  });
+}
+
 function drawOpened(item) {
   const fields = new Set([...item.new.blocks, ...item.base.blocks].map((number) => blocks[number].field));
   const movedFirst = names.toSorted((a, b) => !moveOf(item, a) - !moveOf(item, b));
   const verdicts = drawPair((side) => drawVerdict(item[side], side));
   verdicts.classList.add("verdicts");
-  const judgments = movedFirst.map((name) =>
-    drawPair((side) => {
-      const own = judged(item, side, name);
-      if (!own) return el("p", "soft", `This run has no ${name}.`);
-      const node = drawJudgment(name, own.criterion, own.judgment);
-      const move = side === "new" && moveOf(item, name);
-      if (move) node.firstChild.append(badge(MOVE_TONES[move], move));
-      return node;
-    }),
-  );
-  return [verdicts, ...[...fields].map((field) => drawField(item, field)), ...judgments];
+  const views = item.judge ? [[item, ", by the labels"], [item.judge, ", by the judge"]] : [[item, ""]];
+  const judgments = movedFirst.flatMap((name) => views.map(([view, whose]) => drawJudgments(view, name, name + whose)));
+  return [verdicts, ...[...fields].map((field) => drawField(item.judge ?? item, field)), ...judgments];
 }
 
 const changes = [...new Set(items.toSorted(worstFirst).map(changeOf))].map((value) => ({
@@ -82,18 +90,22 @@ const changes = [...new Set(items.toSorted(worstFirst).map(changeOf))].map((valu
 const moves = names.flatMap((name) =>
   Object.keys(MOVE_TONES).map((move) => ({ value: `${name}:${move}`, text: `${name}: ${move}`, test: (item) => moveOf(item, name) === move })),
 );
-const textsOf = (item) => [item.id, ...item.slices, ...judgmentTexts(item.base), ...judgmentTexts(item.new)];
+const judgeErrors = wrong.map(([value, name, ids]) => ({ value, text: `wrong on ${name}`, test: (item) => ids.includes(item.id) }));
+const judgeGap = (item) => Math.abs(overallGain(item) - overallGain(item.judge));
+const textsOf = (item) => [item.id, ...item.slices, ...Object.keys(SIDES).flatMap((side) => judgmentTexts((item.judge ?? item)[side]))];
 
 listItems({
   items,
   menus: [
     { key: "change", label: "Change of verdict", any: "Any change", options: withCounts(changes, items) },
     { key: "criterion", label: "Criterion", any: "Any criterion", options: withCounts(moves, items) },
+    ...(wrong.length ? [{ key: "judge", label: "The judge", any: "Judge right or wrong", options: withCounts(judgeErrors, items) }] : []),
     ...sliceMenus(by, items),
   ],
   orders: [
     { value: "worst", text: "Largest drop first", compare: worstFirst },
     { value: "best", text: "Largest gain first", compare: (a, b) => worstFirst(b, a) },
+    ...(items[0].judge ? [{ value: "apart", text: "Furthest from the judge first", compare: (a, b) => judgeGap(b) - judgeGap(a) }] : []),
     { value: "input", text: "Input order", compare: () => 0 },
   ],
   search: searcher(items, blocks, (item) => [...item.base.blocks, ...item.new.blocks], textsOf),
