@@ -3,17 +3,25 @@
 Each comparison is of two systems on one criterion, in each direction, with a threshold of 0.5. The truth is
 the raters' mean difference over all the items. The judge is taken as accepted.
 
-    python benchmarks/compare_labels.py FOLDER [--data summeval] [--trials 1] [--seed 100] [--worst]
+    python benchmarks/compare_labels.py FOLDER [--data summeval] [--seed 1000] [--worst TRIALS]
 
-FOLDER holds `summeval`, `topical-chat` and `mtrag`. `--worst` draws 20 pairs of M20 and M9, `--trials` times.
+FOLDER holds `summeval`, `topical-chat` and `mtrag`. `--worst` draws 20 pairs of M20 and M9 that many times.
 """
 
-import csv
+import argparse
+import logging
+import tempfile
+from contextlib import chdir
+from functools import cache
+from itertools import permutations, product
 from pathlib import Path
 
 import pandas as pd
 
-from calibrant import sample, score
+from calibrant import Answer, compare, score
+from calibrant._data.reading import DEFAULT_READING
+from calibrant._release.compare import by_labels
+from calibrant._release.compare_labels import pairs_to_label
 
 # The column that names the system, the judge's scores, and each criterion's lowest and highest level.
 DATA = {
@@ -47,11 +55,13 @@ class Systems:
                 for own in self.scales
             }
             self.scores = pd.DataFrame({own: 1 + 3 * self.scores[judge] for own, judge in shares.items()})
-        self.labels = pd.read_csv(folder / name / "labels.csv").set_index("id")
+        self.labels = pd.read_csv(folder / name / "labels.csv").drop(columns="rater").groupby("id").mean()
         shared = items.index.str.extract(r"^(c\d+-t\d+)" if name == "mtrag" else r"^([^-]+)")[0].to_numpy()
-        self.items = {system: own for system, own in items.assign(shared=shared).groupby(column)}
+        self.items = dict(iter(items.assign(shared=shared).groupby(column)))
 
-    def run(self, system, names):
+    @cache  # noqa: B019
+    def run(self, system, *names):
+        names = list(names)
         criteria = [
             {
                 "name": name,
@@ -71,20 +81,80 @@ class Systems:
         return range(self.scales[name][0], self.scales[name][1] + 1)
 
     def mean(self, system, name):
-        return self.labels.loc[self.items[system].index, name].groupby("id").mean().mean()
+        return self.labels.loc[self.items[system].index, name].mean()
 
-    def label_a_round(self, base, new, seed, sources):
-        """Each output on the sheet gets its raters' labels. False where there is nothing to label."""
-        drawn = sample(new.rubric, [base, new], labels="pairs.csv", for_="compare", seed=seed, out=True)
-        if not drawn.ids:
-            return False
-        names = [criterion.name for criterion in new.rubric.criteria]
-        sheet = pd.read_csv(drawn.sheet, dtype=str, keep_default_na=False)
-        is_new = not Path("pairs.csv").exists()
-        with Path("pairs.csv").open("a", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerows([["id", "rater", *names]] if is_new else [])
-            for id in sheet.id:
-                rows = self.labels.loc[[sources[id]], ["rater", *names]].dropna()
-                writer.writerows([id, *row] for row in rows.itertuples(index=False))
-        return True
+    def on_labels(self, base, new, judged, seed, most_rounds=None):
+        """As `sample` and `compare --labels` in turn, each output getting its raters' mean."""
+        Path("pairs.csv").unlink(missing_ok=True)
+        blind = pairs_to_label(base, new, "pairs.csv", DEFAULT_READING)
+        labels = self.labels[[criterion.name for criterion in new.rubric.criteria]]
+        while True:
+            found, findings = by_labels(judged, blind)
+            if not found.labels.more or len(blind.rounds) == most_rounds:
+                blind.path.unlink(missing_ok=True)
+                return Answer.of(findings).exit_code, found.labels.pairs
+            blind.draw({}, None, seed)
+            asked = blind.items(blind.asked(blind.plan.drawn))
+            said = labels.loc[[rated.item.get("source") for rated in asked]]
+            said.set_axis([rated.id for rated in asked]).to_csv("pairs.csv", index_label="id")
+            blind.read()
+
+
+def every_pair(systems, seed):
+    rows = []
+    for name, (old, now) in product(systems.scales, permutations(systems.items, 2)):
+        base, new = systems.run(old, name), systems.run(now, name)
+        judged = compare(base, new, trust_judge=True)
+        held = judged.shift.moved
+        truth = systems.mean(now, name) - systems.mean(old, name)
+        # Each direction has a draw of its own.
+        code, pairs = systems.on_labels(base, new, judged, seed + len(rows))
+        rows.append((truth, bool(judged), held, code, pairs))
+    table = pd.DataFrame(rows, columns=["truth", "judge", "held", "code", "pairs"])
+    table["unlabelled"], table["passed"] = table.judge & ~table.held, table.code == 0
+    falls, gains = table[table.truth < FALL - 1e-9], table[table.truth > GAIN + 1e-9]
+    equal = table[table.truth.abs() < EQUAL]
+    print(f"{len(table)} comparisons, {table.held.mean():.1%} held")
+    print(
+        f"{len(falls)} falls exit 0: on the judge's word {falls.judge.mean():.1%}, with no labels "
+        f"{falls.unlabelled.mean():.1%}, on labels {falls.passed.mean():.1%}, either way "
+        f"{(falls.unlabelled | falls.passed).mean():.1%}; on labels {(falls.code == 1).mean():.1%} exit 1"
+    )
+    print(
+        f"{len(gains)} gains exit 0 on labels: within 20 pairs {(gains.passed & (gains.pairs <= 20)).mean():.1%}, "
+        f"within 40 {(gains.passed & (gains.pairs <= 40)).mean():.1%}"
+    )
+    print(
+        f"{len(equal)} equal: {equal.passed.mean():.1%} exit 0 and {(equal.code == 1).mean():.1%} exit 1, after "
+        f"a median of {equal.pairs.median():.0f} pairs (mean {equal.pairs.mean():.0f})"
+    )
+
+
+def worst(systems, seed, trials):
+    for names in (["coherence"], list(systems.scales)):
+        base, new = systems.run("M20", *names), systems.run("M9", *names)
+        judged = compare(base, new, trust_judge=True)
+        codes = [systems.on_labels(base, new, judged, seed + trial, 1)[0] for trial in range(trials)]
+        print(
+            f"{len(names)} criteria: moved {judged.shift.moved}, a regression in {codes.count(1) / trials:.1%}"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--data", choices=DATA, default="summeval")
+    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--worst", type=int, metavar="TRIALS")
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    systems = Systems(options.folder.resolve(), options.data)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        if options.worst:
+            worst(systems, options.seed, options.worst)
+        else:
+            every_pair(systems, options.seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -146,7 +146,7 @@ def fields_for_rater(criterion: Criterion, item: Item) -> tuple[str, ...]:
     """For a verdict, all of the item but its metadata, since nobody knows yet where the faults are."""
     if criterion.name != VERDICT:
         return fields_shown(criterion, item)
-    fields = tuple(filter(has_field(item), (*JUDGED_FIELDS, "steps", "tool_calls")))
+    fields = tuple(filter(has_field(item), (*JUDGED_FIELDS, "steps")))
     if "output" in fields or "steps" in fields:
         return fields
     return (*fields, "output")  # shown as missing
