@@ -73,12 +73,13 @@ class GateFlags:
     junit: Annotated[Path | None, Option(help="Write JUnit XML here.")] = None
     markdown: MarkdownOption = None
     export: Annotated[Path | None, Option(help="Write a .csv or .xlsx table of the results here.")] = None
+    otlp: Annotated[Path | None, Option(help="Write the judgments here, as OpenTelemetry events.")] = None
     verbose: VerboseFlag = False
     as_json: JsonFlag = False
 
     @property
     def outputs(self) -> list[Path]:
-        return [path for path in (self.html, self.junit, self.markdown, self.export) if path]
+        return [path for path in (self.html, self.junit, self.markdown, self.export, self.otlp) if path]
 
     @property
     def decides(self) -> bool:
@@ -97,7 +98,9 @@ class GateFlags:
 
             read_labels(self.labels, rubric.scales, reading)
         if len({path.resolve() for path in self.outputs}) < len(self.outputs):
-            raise CalibrantError("--html, --junit, --markdown and --export each need a file of their own.")
+            raise CalibrantError(
+                "--html, --junit, --markdown, --export and --otlp each need a file of their own."
+            )
         kept = [*inputs, self.labels]
         if self.junit:
             check_destination(self.junit, kept, JUNIT)
@@ -105,6 +108,10 @@ class GateFlags:
             check_destination(self.markdown, kept, MARKDOWN)
         if self.export:
             check_export(self.export, kept)
+        if self.otlp:
+            from calibrant._report.otlp import OTLP
+
+            check_destination(self.otlp, kept, OTLP)
         if self.html:
             from calibrant._report.html.report import check_report
 
@@ -125,6 +132,10 @@ class GateFlags:
             held = ungated(run, settings.by, allow_partial=self.allow_partial)
         if self.export:
             export(held.run, self.export)
+        if self.otlp:
+            from calibrant._report.otlp import write_otlp
+
+            write_otlp(held.run, self.otlp)
         if self.html:
             from calibrant._report.html.report import report
 
