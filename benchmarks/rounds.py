@@ -15,6 +15,7 @@ import pandas as pd
 from calibrant import calibrate, sample
 from calibrant._acceptance.decision import (
     LEAST_TNR,
+    MIN_GROUPS,
     PASS_RATE_GAP,
     VERDICT,
     AcceptanceRule,
@@ -27,7 +28,7 @@ from calibrant._calibration.sampling.plan import MOST_ROUNDS, ROUND_SIZE
 from calibrant._calibration.selection import Sampling
 from calibrant._digest import digest
 from calibrant._stats.agreement import Pairs, PassRateGap, agreement, recall, why_uncorrelated
-from calibrant._stats.design import Design, Strata, effective_units, number_units
+from calibrant._stats.design import Design, Strata, number_units
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import drawing_order, drawing_rates, effective_pool, stratified_weights, stratify
 
@@ -56,14 +57,16 @@ class Pool:
 
 
 class Rounds:
-    def __init__(self, pool, shuffled):
+    def __init__(self, pool, random):
+        """`random` is two numbers from 0 to 1 for each item, or a permutation to seed them."""
+        if random.ndim == 1:
+            random = np.random.default_rng(random[:8]).random((len(random), 2))
         self.pool = pool
         levels = pool.judge.astype(np.intp)
         rates = drawing_rates(levels)
-        self.stratum = stratify(
-            levels, pool.passed(pool.judge) == 1, pool.overall(pool.judge), rates, ROUND_SIZE
-        )
-        self.order = drawing_order(self.stratum, rates, shuffled, MOST)
+        passed, overall = pool.passed(pool.judge) == 1, pool.overall(pool.judge)
+        self.stratum = stratify(levels, passed, overall, rates, ROUND_SIZE)
+        self.order, self.due = drawing_order(self.stratum, rates, pool.unit, random, ROUND_SIZE, MIN_GROUPS)
         self.sizes = np.bincount(self.stratum).astype(float)
         self.effective = round(effective_pool(self.stratum, pool.unit), 1)
 
@@ -71,12 +74,13 @@ class Rounds:
         rows = self.order[: rounds * ROUND_SIZE]
         tails = look_tails([ROUND_SIZE] * rounds, MOST_ROUNDS)
         unit, stratum = np.unique(self.pool.unit[rows], return_inverse=True)[1], self.stratum[rows]
-        weight = stratified_weights(self.sizes, stratum)
-        strata = Strata(self.sizes / self.sizes.sum(), self.effective, unit, stratum)
+        weight = stratified_weights(self.sizes, stratum, self.due[: len(rows)])
+        weight /= weight.mean()
+        strata = Strata(self.sizes / self.sizes.sum(), self.effective, unit, stratum, weight)
         sampling = Sampling(
             "stratified", rounds, MOST_ROUNDS, tails, Path(), None, ROUND_SIZE, MOST - len(rows)
         )
-        return Look(self.pool, rows, Design(unit, weight / weight.mean(), stratum, strata, tails), sampling)
+        return Look(self.pool, rows, Design(unit, weight, stratum, strata, tails), sampling)
 
 
 class Look:
@@ -118,7 +122,7 @@ class Look:
             n=len(unit),
             items=len(unit),
             groups=groups,
-            effective_groups=effective_units(unit),
+            effective_groups=self.design.groups,
             **own,
         )
 
@@ -138,8 +142,8 @@ class Look:
 
 
 def until_decided(rounds, decide=Look.decision):
-    """The decision, and the labels that it took. The first round is under `min_items`."""
-    for number in range(2, MOST_ROUNDS + 1):
+    """The decision, and the labels that it took."""
+    for number in range(1, MOST_ROUNDS + 1):
         decision = decide(rounds.look(number))
         if decision != "inconclusive":
             break
@@ -160,7 +164,7 @@ def check_against_files(pool, seed, looks=3):
     labels = pd.DataFrame(pool.mean, columns=names).assign(id=ids)
     rounds = Rounds(
         replace(pool, unit=number_units(scores.get("group", ids))),
-        np.argsort([digest([seed, id]) for id in ids]),
+        np.array([divmod(int(digest([seed, id]), 16), 2**32) for id in ids]) / 2**32,
     )
     logging.disable()
     with tempfile.TemporaryDirectory() as folder:

@@ -14,6 +14,7 @@ from calibrant._stats.strata import (
     active_weights,
     drawing_order,
     drawing_rates,
+    stratified_weights,
     stratify,
 )
 
@@ -38,10 +39,25 @@ def test_each_criterions_rare_level_is_drawn_more_often():
     levels[random.random(5000) > 0.1, 3] = NOT_APPLICABLE
     rates, overall = drawing_rates(levels), (levels != 0).mean(axis=1)
     stratum = stratify(levels, overall > 0.7, overall, rates, 25)
-    rows = drawing_order(stratum, rates, random.permutation(5000), 200)
+    rows = drawing_order(stratum, rates, np.arange(5000), random.random((5000, 2)), 25, 20)[0][:200]
     assert stratum.max() < MOST_STRATA and set(stratum[rows[:25]]) == set(stratum)
-    assert ((levels[rows, :3] == 0).mean(axis=0) > 0.06).all()
-    assert (levels[rows, 3] >= 0).mean() > 0.2
+    assert ((levels[rows, :3] == 0).mean(axis=0) > 0.04).all()
+    assert (levels[rows, 3] >= 0).mean() > 0.15
+
+
+@pytest.mark.parametrize("groups", [20, 26, 200])
+def test_reaching_groups_first_leaves_the_weighted_mean_unbiased(groups):
+    random = np.random.default_rng(0)
+    sizes = np.geomspace(2, 60, groups).astype(int)
+    unit = np.repeat(np.arange(groups), sizes)
+    good = random.random(len(unit)) < np.where(sizes[unit] < 12, 0.2, 0.9)  # small groups are poor
+    stratum = (good ^ (random.random(len(unit)) < 0.2)).astype(np.intp)
+    rates, means = drawing_rates(stratum[:, None]), []
+    for _ in range(200):
+        rows, due = drawing_order(stratum, rates, unit, random.random((len(unit), 2)), 40, 20)
+        weights = [stratified_weights(np.bincount(stratum), stratum[rows[:n]], due[:n]) for n in (40, 80)]
+        means.append([np.average(good[rows[: len(own)]], weights=own) for own in weights])
+    assert np.mean(means, axis=0) == pytest.approx([good.mean()] * 2, abs=0.012)
 
 
 def test_the_model_and_its_left_out_chances_agree_with_scikit_learn():

@@ -45,6 +45,7 @@ class Sampling(Model):
     pool: int | None = None  # the items that the figures describe
     round_size: Hidden[int] = 1
     left: Hidden[int | None] = None  # labels that the remaining rounds can take
+    sheet: Hidden[Path | None] = None  # that the user named for the rounds
     unfinished: int = 0  # items that were drawn, and lack labels
 
     def shared_among(self, judges: int) -> "Sampling":
@@ -87,7 +88,7 @@ class DrawDesign:
             design = replace(design, weight=weight / weight.mean())
         if draw.strata:
             stratum = np.array([draw.strata[rated.id] for rated in draw.items], dtype=np.intp)
-            strata = Strata(np.array(draw.shares), draw.effective_pool, design.unit, stratum)
+            strata = Strata(np.array(draw.shares), draw.effective_pool, design.unit, stratum, design.weight)
             design = replace(design, stratum=stratum, strata=strata)
         self._design = design
 

@@ -11,7 +11,7 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from calibrant._json import Model
 from calibrant._scale import Level
 from calibrant._stats import resampling
-from calibrant._stats.design import Design, Floats, Ints, Mask, effective_units
+from calibrant._stats.design import Design, Floats, Ints, Mask
 from calibrant._stats.figure import TAIL, Bounds, Confusion, Figure
 from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.resampling import CORRELATION, Crosstab, figure_of, interval, observed, resample, varies
@@ -82,7 +82,9 @@ def agreement(pairs: Pairs, wanted: Collection[str] = STATISTICS) -> dict[str, F
         if pairs.ordered:
             figures["adjacent"] = share(np.abs(pairs.level - pairs.median) <= 1, design)
             kappas.append(resampling.weighted_kappa)
-            grid = _grid(np.arange(float(len(pairs.levels))), grid)
+            steps = np.arange(float(len(pairs.levels)))
+            # Rounds may stop early, before they have met a rare level that the judge is blind to.
+            grid = _grid(steps, steps if design.weighted else grid)
         if varies(pairs.median):
             measure(Crosstab(pairs.level, pairs.median, design, grid=grid), *kappas)
         else:  # kappa would be 0 for any judge that is not perfect, which says nothing of the judge
@@ -237,8 +239,8 @@ class PassRateGap:
     def _upper(self, differences: Floats, tail: float) -> float:
         design = self._design
         size = design.effective_size(differences)
-        groups = effective_units(design.unit)
-        critical = -ndtri(tail) if groups == len(design) else -stdtrit(max(1, groups - 1), tail)
+        grouped = len(set(design.unit)) < len(design)
+        critical = -stdtrit(max(1, design.groups - 1), tail) if grouped else -ndtri(tail)
         above, below = design.mean(differences > 0), design.mean(differences < 0)
         inside, outside = above - below, 1.0
         for _ in range(_BISECTIONS):

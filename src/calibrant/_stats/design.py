@@ -23,6 +23,7 @@ class Strata:
     pool: float  # how many independent items the pool is worth
     unit: Ints  # of each drawn item
     stratum: Ints
+    weight: Floats
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Design:
     @property
     def weighted(self) -> bool:
         return self.strata is not None or bool((self.weight != 1).any())
+
+    @property
+    def groups(self) -> float:
+        """How many groups of equal weight the rows are worth."""
+        return effective_units(self.unit, self.weight)
 
     def renumbered(self) -> "Design":
         """Without gaps in the units' numbers, so that rows which were left out change no seeded draw."""
@@ -90,11 +96,10 @@ def number_units(names: Iterable[Hashable]) -> Ints:
     return np.array([numbers[name] for name in names], dtype=np.intp)
 
 
-def effective_units(unit: Ints) -> float:
+def effective_units(unit: Ints, weight: Floats | None = None) -> float:
     """How many groups of equal size these are worth (Kish, 1965)."""
-    if not len(unit):
-        return 0.0
-    return float(len(unit) ** 2 / (np.bincount(unit) ** 2).sum())
+    sizes = np.bincount(unit, weight)
+    return float(sizes.sum() ** 2 / (sizes**2).sum()) if len(unit) else 0.0
 
 
 def design_effect(values: Floats, unit: Ints, mass: Floats | None = None) -> float:

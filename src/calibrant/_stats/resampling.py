@@ -15,14 +15,14 @@ pass over some dozens of cells, and never a sort.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
-from calibrant._stats.design import Design, Floats, Ints, Strata, design_effect, effective_units
+from calibrant._stats.design import Design, Floats, Ints, Strata, design_effect
 from calibrant._stats.figure import TAIL, Bounds, Figure
 
 RESAMPLES = 2000
@@ -114,7 +114,7 @@ def resample(jobs: Sequence[TableStatistics]) -> list[Floats]:
         units = int(strata.unit.max()) + 1
         columns = np.unique(strata.stratum * units + strata.unit)  # a unit may have items in several strata
     spreads = [_spread(table, units, columns) for table in tables]
-    masses = [_imagined_mass(table) for table in tables]
+    imaginings = [_imagined(table) for table in tables]
     draws = [np.empty((len(statistics), 2, RESAMPLES)) for _, statistics in jobs]
 
     width = max(1, _BLOCK // max(len(columns), 2 * max(map(len, tables))))
@@ -123,12 +123,13 @@ def resample(jobs: Sequence[TableStatistics]) -> list[Floats]:
         of_units, imagined, place = _random_block(units, start, count)
         if strata is not None:
             of_units = _rescaled(of_units, strata, columns, start)
-        for (table, statistics), spread, mass, drawn in zip(jobs, spreads, masses, draws, strict=True):
+        for (table, statistics), spread, item, drawn in zip(jobs, spreads, imaginings, draws, strict=True):
             seen = spread @ of_units
             for side, cells in enumerate((table.disagreeing, table.agreeing)):
-                chosen = cells[(place * len(cells)).astype(np.intp)]
+                odds = np.cumsum(item.odds[cells])
+                chosen = cells[np.searchsorted(odds, place * odds[-1], side="right")]
                 weights = seen.copy()
-                weights[chosen, np.arange(count)] += mass[chosen] * imagined
+                weights[chosen, np.arange(count)] += item.mass[chosen] * imagined
                 for index, statistic in enumerate(statistics):
                     drawn[index, side, start : start + count] = statistic(table, weights)
     return draws
@@ -139,17 +140,19 @@ def interval(
 ) -> Figure:
     """The 95% interval and the one-sided bounds, from one statistic's draws."""
     value = float(np.clip(value, *limits))
-    groups = effective_units(design.unit)
-    strata = len(np.unique(design.stratum))
-    if groups < strata + 0.5:
-        note = "one group cannot show how much groups differ" if strata == 1 else "there are too few groups"
+    groups, rows, strata = design.groups, len(design), len(np.unique(design.stratum))
+    if groups < 1.5 or rows <= strata:
+        note = "one group cannot show how much groups differ" if groups < 1.5 else "there are too few items"
         return Figure(value, *limits, note, Bounds(*limits))
 
     middles = np.median(draws, axis=1)
+    # The bootstrap understates the variance among few groups, and among few rows of a stratum. Strata cut
+    # across groups, so they cost degrees of freedom among the rows only.
+    freedom = min(groups - 1, rows - strata)
+    understated = (groups + 1) / (groups - 1) * (rows + strata - 1) / (rows - strata + 1)
 
     def reach(quantile: float) -> Floats:
-        widening = stdtrit(groups - strata, quantile) / ndtri(quantile)
-        widening *= design.widening * np.sqrt((groups + strata) / (groups - strata))
+        widening = design.widening * np.sqrt(understated) * stdtrit(freedom, quantile) / ndtri(quantile)
         return np.asarray(middles + widening * (np.quantile(draws, quantile, axis=1) - middles))
 
     def ends(below: float, above: float) -> Bounds:
@@ -184,27 +187,43 @@ def _spread(table: Crosstab, units: int, columns: Ints) -> Any:
 def _rescaled(of_units: Floats, strata: Strata, columns: Ints, start: int) -> Floats:
     """The weight of each unit within each stratum, scaled to that stratum's resampled share."""
     units, count = of_units.shape
-    drawn = csr_array((np.ones(len(strata.unit)), (strata.stratum, strata.unit)))
+    drawn = csr_array((strata.weight, (strata.stratum, strata.unit)))
     random = np.random.default_rng([_SEED, start, 1])
     shares = random.dirichlet(strata.shares * strata.pool, count).T
-    factors = shares * (np.bincount(strata.stratum) / strata.shares)[:, None] / (drawn @ of_units)
+    factors = (
+        shares * (np.bincount(strata.stratum, strata.weight) / strata.shares)[:, None] / (drawn @ of_units)
+    )
     stratum, unit = np.divmod(columns, units)
     return np.asarray(factors[stratum] * of_units[unit])
 
 
-def _imagined_mass(table: Crosstab) -> Floats:
-    """For each cell. Where the items of a group go together, the imagined one stands for as many."""
+class _Imagined(NamedTuple):
+    """For each cell: the odds that the imagined item is there, and what it then weighs."""
+
+    odds: Floats
+    mass: Floats
+
+
+def _imagined(table: Crosstab) -> _Imagined:
+    """Where the items of a group go together, the imagined one stands for as many.
+
+    A plan has sought out the rare scores, so there it is an item whose score and label meet by chance, with
+    half a row more at each, and it weighs what a sampled item with such a score does.
+    """
     x, y = table.rows
     design = table.design
     together = max(design_effect(values, design.unit, table.mass) for values in (x, y, x - y))
     if not design.weighted:
-        return np.full(len(table), together)
-    # It weighs what a sampled item with such a score does.
-    grid = table.x[table.agreeing]
-    nearest = np.abs(x[:, None] - grid).argmin(axis=1)
-    rows = np.bincount(nearest, minlength=len(grid))
-    weights = np.bincount(nearest, design.weight, len(grid))
-    return np.asarray(together * np.interp(table.x, grid[rows > 0], weights[rows > 0] / rows[rows > 0]))
+        return _Imagined(np.ones(len(table)), np.full(len(table), together))
+
+    def margin(values: Floats, cells: Floats, weight: Floats | None) -> Floats:
+        """For each cell, the weight of the rows that are nearest to its point of the grid."""
+        grid = cells[table.agreeing]
+        nearest = np.abs(values[:, None] - grid).argmin(axis=1)
+        return np.asarray(np.interp(cells, grid, np.bincount(nearest, weight, len(grid))))
+
+    on_x, on_y = margin(x, table.x, design.weight) + 0.5, margin(y, table.y, design.weight) + 0.5
+    return _Imagined(on_x * on_y, together * on_x / (margin(x, table.x, None) + 0.5))
 
 
 @lru_cache(maxsize=2)

@@ -13,6 +13,7 @@ UNKNOWN = -1  # a level that an error hides
 NOT_APPLICABLE = -2
 
 _LEAST_IN_ROUND = 4  # the first round has about this many items or more for each stratum
+_STEPS = 30
 _FEWEST_TO_LEARN = 20  # labels, before a model of them steers a round
 _EVEN_SHARE = 0.2  # of the labels are spread evenly, in case the model is wrong
 
@@ -20,24 +21,21 @@ _EVEN_SHARE = 0.2  # of the labels are spread evenly, in case the model is wrong
 def drawing_rates(levels: Ints) -> Floats:
     """How often to draw each item, as shares that add up to 1. `levels` has a column for each criterion.
 
-    Each criterion shares its labels among its levels by the square root of their sizes, so that a rare one
-    is seen, and a common one does not rest on a few heavy weights. Every criterion has the same say.
+    Half of the labels follow the pool, so that no item weighs much: those that the judge passes are where
+    its misses are found. Each criterion shares its part of the rest among its levels by the square root of
+    their sizes, so that a rare one is seen.
     """
-    items = len(levels)
+    even = np.full(len(levels), 1 / len(levels))
     wishes = []
     for column in levels.T:
         known = column >= 0
         if not known.any():
             continue
-        wish = np.zeros(items)
+        wish = np.zeros(len(levels))
         wish[known] = np.bincount(column[known])[column[known]] ** -0.5
         wish[column == UNKNOWN] = wish[known].mean()
         wishes.append(wish / wish.sum())
-    if not wishes:
-        return np.full(items, 1 / items)
-    # An item to which no criterion applies is still part of the pool.
-    rates = np.maximum(np.mean(wishes, axis=0), 0.25 / items)
-    return np.asarray(rates / rates.sum())
+    return np.asarray((even + np.mean(wishes or [even], axis=0)) / 2)
 
 
 def stratify(levels: Ints, passed: Mask, overall: Floats, rates: Floats, round_size: int) -> Ints:
@@ -69,20 +67,39 @@ def _equal_parts(amounts: Floats, parts: int) -> Ints:
     return (middles / max(amounts.sum(), 1e-12) * parts).astype(np.intp)
 
 
-def drawing_order(stratum: Ints, rates: Floats, shuffled: Ints, count: int) -> Ints:
-    """The first `count` items to draw. `shuffled` is the pool's rows in a random order.
+def drawing_order(
+    stratum: Ints, rates: Floats, unit: Ints, random: Floats, size: int, groups: int
+) -> tuple[Ints, Floats]:
+    """The pool's rows in the order in which to draw them, and for each of those the draw that it is due by.
 
-    Each stratum gives one item first, and then its share by Webster's method. So any start of the order that
-    is as long as the strata are many is a stratified random sample.
+    `random` has two numbers from 0 to 1 for each row. Each stratum gives one item first, and then its share
+    by Webster's method. Each group's items come at even intervals from a random start. So any start of the
+    order is spread over both.
+
+    One item of a group is then brought forward: for the first `groups`, and for any more that would come
+    within two rounds of this `size` and fit into one. It is due by when its group would surely have come.
     """
-    rows, turns = [], []
-    for number, share in enumerate(np.bincount(stratum, rates)):
-        own = shuffled[stratum[shuffled] == number][:count]
-        turn = (np.arange(len(own)) + 0.5) / share
-        turn[0] = 0
-        rows.append(own)
-        turns.append(turn)
-    return np.concatenate(rows)[np.argsort(np.concatenate(turns), kind="stable")[:count]]
+    shares = np.bincount(stratum, rates).round(12)
+    rates = (shares / np.bincount(stratum))[stratum]
+    interval = 1 / np.bincount(unit, rates)[unit]
+    start = np.bincount(unit, random[:, 0])[unit] % 1
+    rank = _ranks_within(stratum, (start + _ranks_within(unit, random[:, 1] / rates)) * interval)
+    order = np.lexsort((stratum, np.where(rank, rank + 0.5, 0) / shares[stratum]))
+
+    firsts = np.sort(np.unique(unit[order], return_index=True)[1])
+    reached = max(groups, min(size, int(np.searchsorted(firsts, 2 * size))))
+    horizon = firsts[reached] if reached < len(firsts) else len(order)
+    early = np.isin(np.arange(len(order)), firsts[:reached])
+    due = np.where(early, np.minimum(horizon, interval[order]), 1.0)
+    moved = np.argsort(~early & (rank[order] > 0), kind="stable")
+    return order[moved], due[moved].round(1)
+
+
+def _ranks_within(part: Ints, key: Floats) -> Ints:
+    order = np.lexsort((key, part))
+    ranks = np.empty(len(part), dtype=np.intp)
+    ranks[order] = np.arange(len(part)) - np.searchsorted(part[order], part[order])
+    return ranks
 
 
 def effective_pool(stratum: Ints, unit: Ints) -> float:
@@ -91,9 +108,16 @@ def effective_pool(stratum: Ints, unit: Ints) -> float:
     return len(stratum) / max(effects)
 
 
-def stratified_weights(sizes: Floats, drawn: Ints) -> Floats:
-    """The pool items that each drawn item stands for. `drawn` holds their strata."""
-    return np.asarray(sizes[drawn] / np.bincount(drawn)[drawn])
+def stratified_weights(sizes: Floats, drawn: Ints, due: Floats) -> Floats:
+    """The pool items that each drawn item stands for. `drawn` holds their strata.
+
+    An item that was brought forward counts by the chance that it would have come by now in any case. Those
+    chances add up to how far the order has really got, on which they in turn depend.
+    """
+    counts = np.ones(len(drawn))
+    for _ in range(_STEPS):
+        counts = np.minimum(1, counts.sum() / due)
+    return np.asarray(sizes[drawn] * counts / np.bincount(drawn, counts)[drawn])
 
 
 def active_round(

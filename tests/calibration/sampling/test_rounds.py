@@ -27,10 +27,10 @@ def keep(ids, labels=LABELS, path="team.csv"):
     pd.DataFrame(row for row in labels if row["id"] in set(ids)).to_csv(path, index=False)
 
 
-def label_rounds(count, scores=SCORES, labels=LABELS, rubric=None, **options):
+def label_rounds(count, scores=SCORES, labels=LABELS, rubric=None, n=25, **options):
     ids = []
     for _ in range(count):
-        ids += sample(rubric or rubric_of(), scores, labels="team.csv", **options).ids
+        ids += sample(rubric or rubric_of(), scores, labels="team.csv", n=n, **options).ids
         keep(ids, labels)
     return ids
 
@@ -47,7 +47,8 @@ def test_a_round_is_spread_over_the_levels_in_an_order_that_hides_them(workdir):
     levels = [JUDGED[int(id[1:])] for id in label_rounds(4)]
     assert set(levels[:25]) == set(EVEN)
     roots = np.sqrt(np.bincount(JUDGED)[1:])
-    assert np.bincount(levels)[1:] == pytest.approx(100 * roots / roots.sum(), abs=1)
+    shares = (roots / roots.sum() + np.bincount(JUDGED)[1:] / 1000) / 2
+    assert np.bincount(levels)[1:] == pytest.approx(100 * shares, abs=1)
     assert abs(spearmanr(levels, np.arange(100) % 25).statistic) < 0.25
 
 
@@ -74,7 +75,7 @@ def test_the_figures_are_weighted_to_the_pool(workdir):
     assert figures["exact"].value == pytest.approx(np.average(judged == truth, weights=weights))
     assert found.verdict.judge_pass_rate == pytest.approx(np.mean(JUDGED >= 4))
     assert found.verdict.pass_rate == pytest.approx(np.average(truth >= 4, weights=weights))
-    assert np.mean(truth >= 4) < 0.75 < found.verdict.pass_rate
+    assert np.mean(truth >= 4) < found.verdict.pass_rate - 0.05
     assert figures["spearman"].low < spearmanr(JUDGED, TRUTH).statistic < figures["spearman"].high
 
 
@@ -253,7 +254,7 @@ def test_the_sheet_holds_the_texts_and_no_score(draw):
     done = draw("sample", "--labels", "team.csv", "--n", "100", "--json")
     rows = rows_of("team.round-1.csv")
     assert [row["id"] for row in rows] == json.loads(done.stdout)["ids"]
-    assert list(rows[0]) == ["id", "input", "output", "quality", "note", "sampling_plan"]
+    assert list(rows[0]) == ["id", "input", "output", "rater", "quality", "note", "sampling_plan"]
     assert {row["quality"] for row in rows} == {""}
     assert "'=1+1" in {row["input"] for row in rows}
 
@@ -263,7 +264,7 @@ def test_a_filled_sheet_names_its_plan_and_is_never_overwritten(draw):
     fill("team.round-1.csv")
     refused = draw("sample", "--labels", "team.csv")
     assert (refused.exit_code, "Add its rows to team.csv" in refused.stderr) == (2, True)
-    assert "Round 1 of at most 4" in " ".join(
+    assert "Round 1 of at most 3" in " ".join(
         draw("calibrate", "--labels", "team.round-1.csv").stdout.split()
     )
     Path("team.plan.json").unlink()
@@ -274,7 +275,7 @@ def test_a_filled_sheet_names_its_plan_and_is_never_overwritten(draw):
 def test_the_rounds_can_go_into_the_labels_file_itself(draw):
     for number in (1, 2):
         for _ in range(2):
-            assert draw("sample", "--labels", "team.csv", "--out", "team.csv").exit_code == 0
+            assert draw("sample", "--labels", "team.csv", "--out", "team.csv", "--n", "25").exit_code == 0
         assert len(rows_of("team.csv")) == 25 * number
         fill("team.csv")
         done = draw("calibrate", "--labels", "team.csv")
@@ -326,7 +327,50 @@ def test_rounds_find_the_rare_failures_that_a_random_sample_lacks(workdir):
     assert calibrated(table(truth)).decision == "accepted"
 
 
-def test_the_step_after_a_round_corrects_the_judge_as_its_record_does(reader):
-    run = score(rubric_of(), items_of(EVEN * 8), judge=judge_at(reader))
-    calibrate(rubric_of(), run, labels=table(EVEN * 8), align=True)
-    assert str(sample(rubric_of(), run, labels="team.csv").answer.next).endswith("--labels team.csv --align")
+def groups_of(ids, group):
+    return {group[int(id[1:])] for id in ids}
+
+
+@pytest.mark.parametrize("sizes", [[50] * 20, [1, 2, 3, 4] + [33, 90] * 8 + [6], [20] * 50])
+def test_the_first_round_reaches_as_many_groups_as_it_can(workdir, sizes):
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    scores = table(JUDGED, group=lambda n: f"g{group[n]}")
+    for seed in range(3):
+        first = sample(rubric_of(), scores, labels=f"{seed}.csv", seed=seed)
+        assert len(groups_of(first.ids, group)) >= min(len(sizes), 20 if min(sizes) == 1 else 39)
+
+
+def test_small_groups_that_were_reached_early_weigh_no_more_than_they_hold(workdir):
+    group = np.append(np.arange(10), 10 + np.arange(990) // 99)
+    scores = table([5] * 1000, group=lambda n: f"g{group[n]}")
+    ids = label_rounds(1, scores, table(np.where(group < 10, 1, 5)), n=None)
+    found = calibrated(scores)
+    assert len(groups_of(ids, group)) == 20
+    assert found.verdict.pass_rate == pytest.approx(0.99, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("keys", "others", "most"),
+    [({}, [], 40), ({"accept": {"min_items": 70}}, [], 70), ({}, [{"when": {"topic": "refund"}}], 120)],
+    ids=["by default", "with more items asked for", "with a criterion that seldom applies"],
+)
+def test_the_first_look_can_decide(reader, keys, others, most):
+    rubric = rubric_of(QUALITY, *({**QUALITY, "name": "refund", **other} for other in others), **keys)
+    items = [{**item, "topic": "other" if n % 4 else "refund"} for n, item in enumerate(items_of(EVEN * 32))]
+    run, labels = score(rubric, items, judge=judge_at(reader)), table(EVEN * 32, refund=lambda n: n % 5 + 1)
+    assert len(label_rounds(1, run, labels if others else table(EVEN * 32), rubric, n=None)) <= most
+    assert calibrated(run, rubric).decision == "accepted"
+
+
+@pytest.mark.parametrize("scores", [SCORES[:25], table(JUDGED, group=lambda n: n % 12)])
+def test_a_pool_on_which_nothing_can_be_decided_is_named_before_any_label(workdir, scores):
+    assert "pool_too_small" in [one.code for one in sample(rubric_of(), scores, labels="team.csv").findings]
+
+
+def test_several_raters_can_fill_in_copies_of_one_sheet(workdir):
+    sample(rubric_of(), SCORES, labels="team.csv", out="sheet.csv")
+    sheet = pd.read_csv("sheet.csv")
+    assert sheet.rater.isna().all()
+    sheet["quality"] = [TRUTH[int(id[1:])] for id in sheet.id]
+    pd.concat([sheet.assign(rater="Ana"), sheet.assign(rater="Ben")]).to_csv("team.csv", index=False)
+    assert set(calibrated().labels.raters) == {"Ana", "Ben"}

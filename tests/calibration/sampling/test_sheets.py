@@ -27,7 +27,7 @@ def test_a_rubric_of_metrics_waits_for_each_verdict(workdir, caplog):
     rubric = rubric_of({"name": "same", "metric": "exact_match"})
     run = score(rubric, [{**item, "reference": "No."} for item in items_of(TRUTH)])
     first = sample(rubric, run, labels="t.csv", out="t.csv")
-    pd.read_csv("t.csv").assign(verdict=["pass"] * 20 + ["n/a"] * 5).to_csv("t.csv", index=False)
+    pd.read_csv("t.csv").assign(verdict=["pass"] * 20 + ["n/a"] * 20).to_csv("t.csv", index=False)
     assert sample(rubric, run, labels="t.csv").ids == first.ids[20:]
     assert "Give each a `verdict`" in caplog.text
 
@@ -76,7 +76,7 @@ def test_a_sheet_is_replaced_once_the_labels_file_has_all_that_was_typed(workdir
     filled = pd.read_csv("sheet.csv").assign(quality=3, comment="odd")
     filled.to_csv("sheet.csv", index=False)
     filled.drop(columns="comment").to_csv("t.csv", index=False)
-    with pytest.raises(CalibrantError, match="25 labels or notes"):
+    with pytest.raises(CalibrantError, match="40 labels or notes"):
         sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.csv")
     filled.to_csv("t.csv", index=False)
     assert sample(rubric_of(), table(TRUTH), labels="t.csv", out="sheet.csv").round == 2

@@ -6,7 +6,7 @@ The plan is kept beside the labels. Only whole rounds count, since what is skipp
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
@@ -23,7 +23,7 @@ from calibrant._data.labels.reading import Labels, spell_ids
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, first_problem, listed
 from calibrant._files import check_format, write_text
-from calibrant._json import Model, adapter
+from calibrant._json import Model, Omittable, adapter
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import subjects_of
@@ -31,9 +31,9 @@ from calibrant._scoring.kinds import RaterQuestion, kind_of
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import active_weights, stratified_weights
 
-FORMAT = 1
+FORMAT = 2  # which adds `early` and `sheet`
 MOST_ROUNDS = 8
-ROUND_SIZE = 25
+ROUND_SIZE = 40
 
 Count = Annotated[int, Field(ge=1)]
 DesignName = Literal["stratified", "active", "compare", "rank"]
@@ -58,6 +58,9 @@ class SamplingPlan(Model):
     rounds: tuple[tuple[Drawn, ...], ...] = ()
     # The rest of a stratified draw. It is made at the start, so that later rounds need not the same scores.
     queue: tuple[tuple[str, int], ...] = ()  # id and stratum
+    # The items that were brought forward to reach their group, each with the draw that it was due by.
+    early: Omittable[Mapping[str, float]] = field(default_factory=dict)
+    sheet: Omittable[str | None] = None  # that the user named, from the plan's folder
 
     @property
     def pool_size(self) -> int:
@@ -235,6 +238,7 @@ def planned_draw(rubric: Rubric, path: Path, every: Sequence[Rated], *, whole_po
         pool=plan.pool_size,
         round_size=len(plan.rounds[-1]),
         left=plan.left(rounds),
+        sheet=path.parent / plan.sheet if plan.sheet else None,
         unfinished=sum(map(len, waiting)),
     )
     return _weighted(plan, sampling, items)
@@ -248,7 +252,8 @@ def _weighted(plan: SamplingPlan, sampling: Sampling, items: Mapping[str, Rated]
         weights = active_weights([np.array([one.chance for one in drawn]) for drawn in whole_rounds])
         return Draw(sample, sampling, dict(zip(strata, weights.tolist(), strict=True)))
     sizes = np.array(plan.strata, dtype=float)
-    weights = stratified_weights(sizes, np.array(list(strata.values())))
+    due = np.array([plan.early.get(one.id, 1.0) for one in chain(*whole_rounds)])
+    weights = stratified_weights(sizes, np.array(list(strata.values())), due)
     by_id = dict(zip(strata, weights.tolist(), strict=True))
     return Draw(sample, sampling, by_id, strata, (sizes / sizes.sum()).tolist(), plan.effective_pool)
 

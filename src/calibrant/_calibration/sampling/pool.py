@@ -61,9 +61,8 @@ class Pool:
         overall = lowest + errors_at * (highest - lowest)
         return np.column_stack([overall, verdict, np.where(applies, values, means)])
 
-    def levels(self) -> Ints:
-        """A number for each level, in a column for each criterion that can move the verdict."""
-        names = [criterion.name for criterion in self._rubric.criteria if criterion.moves_verdict]
+    def levels(self, names: Sequence[str]) -> Ints:
+        """A number for each level, in a column for each of these criteria."""
         codes: dict[object, int] = {}
 
         def code(rated: Rated, judgment: Judgment) -> int:

@@ -2,16 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from calibrant._acceptance.record import load_record, record_path
+from calibrant._acceptance.decision import MIN_GROUPS, acceptance_rules
 from calibrant._answer import Step, step, warn
 from calibrant._calibration.consensus import AS_NUMBER, raters_verdict
-from calibrant._calibration.rated import Rated, with_labels
+from calibrant._calibration.rated import Rated, judged_texts, merged_units, with_labels
 from calibrant._calibration.sampling.plan import (
     MOST_ROUNDS,
     ROUND_SIZE,
@@ -32,7 +32,7 @@ from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._rubric.schema import Rubric
-from calibrant._stats.design import Ints
+from calibrant._stats.design import Ints, number_units
 from calibrant._stats.strata import active_round, drawing_order, drawing_rates, effective_pool, stratify
 
 PURPOSES: dict[str, DesignName] = {"accept": "stratified", "estimate": "active"}
@@ -50,15 +50,12 @@ def labels_so_far(
     return read_labels(path, rubric.scales, reading, set_aside_off_scale=set_aside_off_scale)
 
 
-def correction_of(rubric: Rubric) -> dict[str, bool]:
-    """The options with which `calibrate` made the rubric's record, and so decides after a round."""
-    record = load_record(record_path(rubric))
-    if record is None or record.alignment is None:
-        return {}
-    return {"fit": True} if record.heads else {"align": True}
+def correction_of(rubric: Rubric) -> dict[str, bool]:  # BRIDGE
+    return {}  # BRIDGE
 
 
-def after_round(plan: SamplingPlan, correction: Mapping[str, bool]) -> Step:
+def after_round(plan: SamplingPlan, old: Mapping[str, bool] | None = None, **correction: bool) -> Step:
+    correction = {**(old or {}), **correction}  # BRIDGE
     if plan.design == "active":
         return step("Once the round is labelled, estimate the pass rate.", "estimate")
     return step("Once the round is labelled, see whether it decides on the judge.", "calibrate", **correction)
@@ -96,10 +93,9 @@ class Rounds:
         """The plan with one more round, for the caller to save."""
         if self.plan is None:
             _check_earlier_labels(labels)
-            size = self._size or ROUND_SIZE
             # The seed that drew the items of `tuned_on` would draw them again, and they would not count.
             seed = len(self._rubric.tuned_on) if self._seed is None else self._seed
-            plan = _new_plan(self._pool, PURPOSES[self._purpose or "accept"], size, seed)
+            plan, size = self._new_plan(seed)
         else:
             plan, size = self.plan, self._size or len(self.plan.rounds[-1])
             self._check_next(plan)
@@ -121,6 +117,60 @@ class Rounds:
             )
         return [self._items[id] for id in ids]
 
+    def _new_plan(self, seed: int) -> tuple[SamplingPlan, int]:
+        """With no round yet, and the size of the first."""
+        pool, size, design = self._pool, self._size or ROUND_SIZE, PURPOSES[self._purpose or "accept"]
+        items = len(pool.ids)
+        plan = SamplingPlan(
+            design=design,
+            seed=seed,
+            looks=_looks(items, size),
+            pool=pool_hash(pool.ids),
+            strata=(items,),
+            effective_pool=float(items),
+        )
+        if design == "active":
+            return plan, size
+
+        names = [criterion.name for criterion in self._rubric.criteria if criterion.moves_verdict]
+        levels, (overall, verdict) = pool.levels(names), pool.features()[:, :2].T
+        texts = judged_texts(pool.items, self._rubric.criteria)
+        unit = number_units(merged_units(pool.items, texts))
+        rates = drawing_rates(levels)
+        stratum = stratify(levels, verdict == 1, overall, rates, size)
+        random = np.array([divmod(int(digest([seed, id]), 16), 2**32) for id in pool.ids]) / 2**32
+        rows, due = drawing_order(stratum, rates, unit, random, size, MIN_GROUPS)
+
+        scored = {name: rows[levels[rows, column] >= 0] for column, name in enumerate(names)}
+        needed = self._needed(scored, number_units(texts), unit)
+        size = self._size or max(size, int(np.flatnonzero(np.isin(rows, needed)).max(initial=0)) + 1)
+        return replace(
+            plan,
+            looks=_looks(items, size),
+            strata=tuple(np.bincount(stratum).tolist()),
+            effective_pool=round(effective_pool(stratum, unit), 1),
+            queue=tuple((pool.ids[row], int(stratum[row])) for row in rows[: _QUEUE * max(size, ROUND_SIZE)]),
+            early={pool.ids[row]: float(by) for row, by in zip(rows, due, strict=True) if by > size},
+        ), size
+
+    def _needed(self, scored: Mapping[str, Ints], text: Ints, unit: Ints) -> list[int]:
+        """The rows before which no look can decide. `scored` has each criterion's, as they are drawn."""
+        grouped = any(rated.group is not None for rated in self._pool.items)
+        needed = []
+        for name, rule in acceptance_rules(self._rubric).items():
+            wanted = {"distinct item": (text, rule.min_items), "group": (unit, MIN_GROUPS if grouped else 0)}
+            for noun, (kind, fewest) in wanted.items() if name in scored else ():
+                firsts = np.sort(np.unique(kind[scored[name]], return_index=True)[1])
+                if len(firsts) >= fewest:
+                    needed += scored[name][firsts[:fewest]].tolist()
+                    continue
+                message = (
+                    f"The judge has scored {counted(len(firsts), noun)}, and a decision needs {fewest}. "
+                    "Score a larger pool before you label, and name a new labels file."
+                )
+                warn("pool_too_small", message, name, found=len(firsts), needed=fewest)
+        return needed
+
     def _labelled(self, plan: SamplingPlan, labels: Labels | None) -> dict[str, Rated]:
         items = self.items([one.id for one in plan.drawn])
         if labels is not None:
@@ -131,7 +181,7 @@ class Rounds:
         """It goes mostly where the raters' verdict is hardest to foretell from the labels so far."""
         ids, taken = self._pool.ids, self._labelled(plan, labels)
         verdicts = {id: AS_NUMBER[raters_verdict(self._rubric, rated)] for id, rated in taken.items()}
-        rows = _shuffled(ids, plan.seed)
+        rows = np.argsort([digest([plan.seed, id]) for id in ids])  # whatever the order of the file
         said = np.array([verdicts.get(ids[row], np.nan) for row in rows])
         settled, left = ~np.isnan(said), rows[[ids[row] not in taken for row in rows]]
         start = int(digest([plan.seed, "start", len(plan.rounds)], 8), 16) / 16**8
@@ -181,30 +231,8 @@ def _check_earlier_labels(given: Labels | None) -> None:
     warn("earlier_labels", message, given.name)
 
 
-def _new_plan(pool: Pool, design: DesignName, size: int, seed: int) -> SamplingPlan:
-    """With no round yet. `size` is that of the first."""
-    items = len(pool.ids)
-    plan = SamplingPlan(
-        design=design,
-        seed=seed,
-        looks=min(MOST_ROUNDS, math.ceil(items / size)),
-        pool=pool_hash(pool.ids),
-        strata=(items,),
-        effective_pool=float(items),
-    )
-    if design == "active":
-        return plan
-    levels = pool.levels()
-    rates = drawing_rates(levels)
-    overall, verdict = pool.features()[:, :2].T
-    stratum = stratify(levels, verdict == 1, overall, rates, size)
-    rows = drawing_order(stratum, rates, _shuffled(pool.ids, seed), _QUEUE * max(size, ROUND_SIZE))
-    return replace(
-        plan,
-        strata=tuple(np.bincount(stratum).tolist()),
-        effective_pool=round(effective_pool(stratum, pool.unit), 1),
-        queue=tuple((pool.ids[row], int(stratum[row])) for row in rows),
-    )
+def _looks(items: int, size: int) -> int:
+    return min(MOST_ROUNDS, math.ceil(items / size))
 
 
 def _stratified_round(plan: SamplingPlan, size: int) -> list[Drawn]:
@@ -215,11 +243,6 @@ def _stratified_round(plan: SamplingPlan, size: int) -> list[Drawn]:
     for id, stratum in taken:
         drawn.append(Drawn(id, stratum, _rounded(now[stratum] / (plan.strata[stratum] - earlier[stratum]))))
     return drawn
-
-
-def _shuffled(ids: Sequence[str], seed: int) -> Ints:
-    """An item's place depends on its id and the seed alone, and not on the order of the file."""
-    return np.argsort([digest([seed, id]) for id in ids])
 
 
 def _rounded(chance: float) -> float:
