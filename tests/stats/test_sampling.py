@@ -41,7 +41,7 @@ def test_each_criterions_rare_level_is_drawn_more_often():
     stratum = stratify(levels, overall > 0.7, overall, rates, 25)
     rows = drawing_order(stratum, rates, np.arange(5000), random.random((5000, 2)), 25, 20)[0][:200]
     assert stratum.max() < MOST_STRATA and set(stratum[rows[:25]]) == set(stratum)
-    assert ((levels[rows, :3] == 0).mean(axis=0) > 0.04).all()
+    assert ((levels[rows, :3] == 0).mean(axis=0) > 0.045).all()
     assert (levels[rows, 3] >= 0).mean() > 0.15
 
 

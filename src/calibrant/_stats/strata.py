@@ -13,6 +13,7 @@ UNKNOWN = -1  # a level that an error hides
 NOT_APPLICABLE = -2
 
 _LEAST_IN_ROUND = 4  # the first round has about this many items or more for each stratum
+_BY_LEVEL = 1 / 3  # of the labels
 _STEPS = 30
 _FEWEST_TO_LEARN = 20  # labels, before a model of them steers a round
 _EVEN_SHARE = 0.2  # of the labels are spread evenly, in case the model is wrong
@@ -21,9 +22,8 @@ _EVEN_SHARE = 0.2  # of the labels are spread evenly, in case the model is wrong
 def drawing_rates(levels: Ints) -> Floats:
     """How often to draw each item, as shares that add up to 1. `levels` has a column for each criterion.
 
-    Half of the labels follow the pool, so that no item weighs much: those that the judge passes are where
-    its misses are found. Each criterion shares its part of the rest among its levels by the square root of
-    their sizes, so that a rare one is seen.
+    Most labels follow the pool, so that no item weighs much: those that the judge passes are where its
+    misses are found. The criteria share the rest equally, as do the levels of each, so a rare one is seen.
     """
     even = np.full(len(levels), 1 / len(levels))
     wishes = []
@@ -32,10 +32,10 @@ def drawing_rates(levels: Ints) -> Floats:
         if not known.any():
             continue
         wish = np.zeros(len(levels))
-        wish[known] = np.bincount(column[known])[column[known]] ** -0.5
+        wish[known] = 1 / np.bincount(column[known])[column[known]]
         wish[column == UNKNOWN] = wish[known].mean()
         wishes.append(wish / wish.sum())
-    return np.asarray((even + np.mean(wishes or [even], axis=0)) / 2)
+    return np.asarray((1 - _BY_LEVEL) * even + _BY_LEVEL * np.mean(wishes or [even], axis=0))
 
 
 def stratify(levels: Ints, passed: Mask, overall: Floats, rates: Floats, round_size: int) -> Ints:
@@ -62,9 +62,9 @@ def stratify(levels: Ints, passed: Mask, overall: Floats, rates: Floats, round_s
 
 
 def _equal_parts(amounts: Floats, parts: int) -> Ints:
-    """Which of `parts` runs of about equal total each amount falls in."""
-    middles = np.cumsum(amounts) - amounts / 2
-    return (middles / max(amounts.sum(), 1e-12) * parts).astype(np.intp)
+    """Which of `parts` runs of about equal total each amount falls in. A large one fills only one."""
+    amounts = _chances(amounts, parts)
+    return (np.cumsum(amounts) - amounts / 2).astype(np.intp)
 
 
 def drawing_order(

@@ -46,8 +46,7 @@ def rows_of(path):
 def test_a_round_is_spread_over_the_levels_in_an_order_that_hides_them(workdir):
     levels = [JUDGED[int(id[1:])] for id in label_rounds(4)]
     assert set(levels[:25]) == set(EVEN)
-    roots = np.sqrt(np.bincount(JUDGED)[1:])
-    shares = (roots / roots.sum() + np.bincount(JUDGED)[1:] / 1000) / 2
+    shares = 2 / 3 * np.bincount(JUDGED)[1:] / 1000 + 1 / 3 / 5
     assert np.bincount(levels)[1:] == pytest.approx(100 * shares, abs=1)
     assert abs(spearmanr(levels, np.arange(100) % 25).statistic) < 0.25
 
@@ -354,12 +353,13 @@ def test_small_groups_that_were_reached_early_weigh_no_more_than_they_hold(workd
     [({}, [], 40), ({"accept": {"min_items": 70}}, [], 70), ({}, [{"when": {"topic": "refund"}}], 120)],
     ids=["by default", "with more items asked for", "with a criterion that seldom applies"],
 )
-def test_the_first_look_can_decide(reader, keys, others, most):
+def test_the_first_look_can_decide(workdir, keys, others, most):
     rubric = rubric_of(QUALITY, *({**QUALITY, "name": "refund", **other} for other in others), **keys)
     items = [{**item, "topic": "other" if n % 4 else "refund"} for n, item in enumerate(items_of(EVEN * 32))]
-    run, labels = score(rubric, items, judge=judge_at(reader)), table(EVEN * 32, refund=lambda n: n % 5 + 1)
-    assert len(label_rounds(1, run, labels if others else table(EVEN * 32), rubric, n=None)) <= most
-    assert calibrated(run, rubric).decision == "accepted"
+    refund = {"refund": lambda n: "n/a" if n % 4 else n % 5 + 1} if others else {}
+    scores = table(EVEN * 32, **refund)
+    assert len(label_rounds(1, scores, scores, rubric, n=None, data=items)) <= most
+    assert calibrated(scores, rubric, data=items).decision == "accepted"
 
 
 @pytest.mark.parametrize("scores", [SCORES[:25], table(JUDGED, group=lambda n: n % 12)])
