@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
@@ -17,10 +18,13 @@ from calibrant._data.items import Items, read_items
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._digest import digest
-from calibrant._errors import counted
-from calibrant._json import Answered, Hidden
+from calibrant._errors import CalibrantError, counted
+from calibrant._json import Answered, Hidden, Omittable
 from calibrant._judge.backend import Backend
-from calibrant._judge.settings import Judge, judge_options, price_of
+from calibrant._judge.cascade import Cascade
+from calibrant._judge.hosted.backend import HostedBackend
+from calibrant._judge.hosted.decisions import DecisionBackend
+from calibrant._judge.settings import DECISIONS, UNNAMED, Judge, judge_options, price_of
 from calibrant._models.hosted.prices import cost_of
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, needs_judge
@@ -30,9 +34,19 @@ from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.plan import Plan
 from calibrant._scoring.session import Execution, JudgeSource, Session, as_judges, open_session
 
-_ANY_HOSTED_MODEL = "unnamed/unnamed"  # a rubric can be checked before its judge is chosen
 _BYTES_A_TOKEN = 4
 _OUTPUT_TOKENS_A_JUDGMENT = 60
+_SENT_ON = 0.3  # the share of a cascade's judgments that is assumed
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to judge the items, with an empty cache."""
+
+    way: str  # `chat`, `decisions`, `local` or `cascade`
+    judge: str
+    calls: int
+    cost: float | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -53,6 +67,7 @@ class Check(Answered):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    ways: Omittable[tuple[Way, ...]] = ()  # where the judges that were named can be used in several
     answer: Hidden[Answer] = field(default_factory=Answer)
 
     @computed_field
@@ -84,7 +99,7 @@ def check(
     if not (rubric.judge and rubric.judge.model):
         if needs_judge(rubric) and not all(one.model for one in judges):
             asked["judge"] = "MODEL"
-        judges = [one if one.model else replace(one, model=_ANY_HOSTED_MODEL) for one in judges]
+        judges = [one if one.model else replace(one, model=UNNAMED) for one in judges]
     checked = wait_for(_look_ahead(rubric, items, judges, Execution(cache=False, allow_code=allow_code)))
 
     criteria = counted(len(rubric.criteria), "criterion", "criteria")
@@ -112,6 +127,11 @@ def _advice(rubric: Rubric, checked: Check) -> Iterator[Finding]:
         yield Finding("labels_needed", message, values={"low": low, "high": high})
     if checked.calls and checked.cost is None:
         yield Finding("price_unknown", f"To learn the cost, name a {option('judge')} whose price is known.")
+    if any(way.way == "cascade" for way in checked.ways):
+        message = (
+            f"The cascade is priced as if {_SENT_ON:.0%} were sent on. Calibrating finds the true share."
+        )
+        yield Finding("escalation_assumed", message, values={"escalated": _SENT_ON})
     if checked.calls and any(criterion.claims for criterion in rubric.criteria):
         yield Finding("calls_may_be_more", "An output with over ten claims takes more calls than these.")
     if checked.items and any(criterion.metric == "embedding_cosine" for criterion in rubric.criteria):
@@ -138,13 +158,55 @@ async def _look_ahead(
             fields=dict(items.counts),
             uses=uses,
         )
-        if any(type(backend).prompts is Backend.prompts for backend in session.judges):
-            return checked  # a judge of the user's own does not show what it will send
-        usage = sum([await _forecast(session.plan, backend, items) for backend in session.judges], Usage())
-    tokens_in, tokens_out = usage.input_tokens, usage.output_tokens
-    return replace(
-        checked, calls=usage.calls, input_tokens=tokens_in, output_tokens=tokens_out, cost=usage.cost
+        return await _priced(checked, session, items)
+
+
+async def _priced(checked: Check, session: Session, items: Items) -> Check:
+    members = list(session.judges)
+    cascade = next((one for one in members if isinstance(one, Cascade)), None)
+    if cascade:
+        members = [cascade.first, cascade.second]
+    if any(type(backend).prompts is Backend.prompts for backend in members):
+        return checked  # a judge of the user's own does not show what it will send
+    alone = [await _forecast(session.plan, backend, items) for backend in members]
+    usage = sum(alone, Usage())
+    ways = list(map(_way, members, alone))
+    if cascade:
+        together = sum(criterion.judged for criterion in session.plan.rubric.criteria)
+        share = 1 - (1 - _SENT_ON) ** together if cascade.asks_second_together else _SENT_ON
+        usage = alone[0] + _part_of(alone[1], share)
+        ways.append(Way("cascade", cascade.identity().model, usage.calls, usage.cost))
+    elif len(members) == 1 and (other := await _by_decisions(session)):
+        ways.append(_way(other, await _forecast(session.plan, other, items)))
+    else:
+        ways = []
+    checked = replace(checked, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+    return replace(checked, calls=usage.calls, cost=usage.cost, ways=tuple(ways))
+
+
+def _way(backend: Backend, usage: Usage) -> Way:
+    way = "chat" if backend.writes_text else DECISIONS if isinstance(backend, DecisionBackend) else "local"
+    return Way(way, backend.identity().model, usage.calls, usage.cost)
+
+
+def _part_of(usage: Usage, share: float) -> Usage:
+    return Usage(
+        calls=round(share * usage.calls),
+        input_tokens=round(share * usage.input_tokens),
+        output_tokens=round(share * usage.output_tokens),
+        cost=usage.cost and share * usage.cost,
     )
+
+
+async def _by_decisions(session: Session) -> Backend | None:
+    """The run's chat model by the decisions route, if it offers that and the rubric suits it."""
+    (chat,) = session.judges
+    if isinstance(chat, HostedBackend) and chat.judge.model != UNNAMED:
+        with suppress(CalibrantError):
+            if (await chat.model.pricing()).info.decides:
+                judge = Judge(chat.judge.model, method=DECISIONS)
+                return DecisionBackend(judge, session.plan.rubric, session.services)
+    return None
 
 
 def _first_prompts(session: Session, items: ItemSet) -> tuple[str, ...]:
@@ -184,7 +246,7 @@ async def _forecast(plan: Plan, backend: Backend, items: Items) -> Usage:
     tokens_in = sum(sizes.values()) // _BYTES_A_TOKEN
     tokens_out = judgments * _OUTPUT_TOKENS_A_JUDGMENT * (judge.samples or 1) if backend.writes_text else 0
     # With no model named, litellm is not imported only to say that it knows no price.
-    price = price_of(judge) if judge.model == _ANY_HOSTED_MODEL else await backend.price()
+    price = price_of(judge) if judge.model == UNNAMED else await backend.price()
     cost = None if price is None else cost_of(price, tokens_in, tokens_out)
     return Usage(calls, input_tokens=tokens_in, output_tokens=tokens_out, cost=cost)
 

@@ -6,12 +6,14 @@ from dataclasses import replace
 from itertools import groupby
 from statistics import fmean, pstdev
 
+from calibrant._answer import Finding, step
+from calibrant._commands import option
 from calibrant._judge.cascade import DEFAULT_THRESHOLD, Cascade, equated
 from calibrant._judge.registry import members_of
 from calibrant._judge.settings import Judge
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of, run_of
-from calibrant._results.signature import Threshold
+from calibrant._results.signature import JudgmentPart, Signature, Threshold, stored_judge_options
 from calibrant._results.usage import Usage
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Criterion, Rubric
@@ -24,6 +26,7 @@ Pair = tuple[Judgment, Judgment]  # the first judge's and the second's
 
 _SEND_ALL = Threshold(1.0)
 _FEWEST_PAIRS = 20
+_JUST_BELOW = 0.9
 # These two are shares of the disagreement that chance would give. Over all items the cascade may differ from
 # the second judge by the first, which is a linearly weighted kappa of 0.9. It never keeps a stretch of the
 # least sure on which the judges differ by more than the other.
@@ -41,15 +44,32 @@ def with_members(judges: Sequence[Judge], rubric: Rubric) -> list[Judge]:
     return listed
 
 
-async def calibration_run(session: Session, items: ItemSet, fields: Fields | None) -> tuple[Run, Usage]:
+def not_chosen(scored_by: JudgmentPart | None) -> Iterator[Finding]:
+    """Results lack the second judge's answers where the first was sure, so they are taken as they are."""
+    for judge in scored_by.judges if scored_by else ():
+        if set(judge.thresholds.values()) == {DEFAULT_THRESHOLD}:
+            text = "Ask both judges about the labelled items."
+            remedy = step(text, "calibrate", data="DATA", scores=None, **stored_judge_options([judge]))
+            message = (
+                "The cascade is tested as it was scored, with its default thresholds. To have them chosen, "
+                f"give the items and {option('escalate_to')} in place of {option('scores')}."
+            )
+            yield Finding("default_thresholds", message, "note", judge.model, remedy=remedy)
+
+
+async def calibration_run(
+    session: Session, items: ItemSet, fields: Fields | None, checked: Signature | None
+) -> tuple[Run, Usage]:
     """`session.run`, and what it used.
 
     A cascade asks both its judges everything. The run is then the one that `score` would give, at the cost
-    that it would have, with the thresholds that those answers lead to.
+    that it would have, with the thresholds that those answers lead to. Where the items are to check a
+    record of that cascade, whose signature is `checked`, it is run as it is used.
     """
     cascade = next(iter(session.judges), None)
-    if not isinstance(cascade, Cascade):
-        run = await session.run(items, fields)
+    as_used = session.with_thresholds(checked) if checked else session
+    if not isinstance(cascade, Cascade) or as_used is not session:
+        run = await as_used.run(items, fields)
         return run, heading_of(run).usage
     rubric, both = session.plan.rubric, cascade.with_thresholds(dict.fromkeys(cascade.thresholds, _SEND_ALL))
     run = await replace(session, judges=[both]).run(items, fields)
@@ -89,9 +109,9 @@ def choose(pairs: Sequence[Pair], scale: Scale) -> Threshold:
         if not confidence or apart > _OVER_ALL * by_chance * len(usable):
             break
         if (worth := _AT_THE_EDGE * by_chance * kept - apart) >= best:
-            # Halfway to the surest that is sent on. Below all that was seen, nothing is known.
+            # Halfway to the surest that is sent on. Of less sure ones than were seen, nothing is known.
             below = _confidence(ranked[kept]) if kept < len(ranked) else 0.0
-            best, threshold = worth, (confidence + (below or min(confidence * 0.99, 0.8))) / 2
+            best, threshold = worth, (confidence + (below or _JUST_BELOW * confidence)) / 2
     return replace(line, confidence=threshold)
 
 
@@ -146,8 +166,8 @@ def _routed(result: Result) -> Iterator[tuple[str, Judgment]]:
 
 
 def _replayed(cascade: Cascade, criterion: Criterion, judgment: Judgment) -> Judgment:
-    if judgment.steps:
-        return over_steps(criterion, [_replayed(cascade, criterion, step) for step in judgment.steps])
+    if judgment.steps and criterion.judged:
+        return over_steps(criterion, [_replayed(cascade, criterion, one) for one in judgment.steps])
     return (judgment.first and cascade.kept(criterion.name, judgment.first)) or judgment
 
 

@@ -11,7 +11,7 @@ from calibrant._judge.embedded import EmbeddedBackend
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.decisions import DecisionBackend
 from calibrant._judge.own import FunctionBackend, plugin_for
-from calibrant._judge.settings import DECISIONS, DEFAULT_SAMPLES, Judge
+from calibrant._judge.settings import DECISIONS, DEFAULT_SAMPLES, UNNAMED, Judge
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.decisions import is_decision_model
 from calibrant._models.local import source
@@ -86,11 +86,16 @@ async def open_backend(judge: Judge, rubric: Rubric, services: Services) -> Back
 
 async def _member(asked: Judge, rubric: Rubric, services: Services) -> Backend:
     judge = _resolved(asked, rubric.judge)
-    model = str(judge.model)
-    backend = backend_for(model, judge.calls)
-    if backend is HostedBackend and (judge.method == DECISIONS or await is_decision_model(model, services)):
+    backend = backend_for(str(judge.model), judge.calls)
+    if backend is HostedBackend and await _decides(judge, services):
         return DecisionBackend(replace(judge, calls=asked.calls or "per-item"), rubric, services)
     return backend(judge, rubric, services)
+
+
+async def _decides(judge: Judge, services: Services) -> bool:
+    if judge.method == DECISIONS:
+        return True
+    return judge.model != UNNAMED and await is_decision_model(str(judge.model), services)
 
 
 def _resolved(judge: Judge, block: JudgeBlock | None) -> Judge:

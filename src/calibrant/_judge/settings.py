@@ -18,6 +18,7 @@ METHODS = ("auto", "direct", "logprobs", "samples", DECISIONS)
 CALLS = ("per-criterion", "per-item")
 DEFAULT_SAMPLES = 5
 PYTHON = "python/"
+UNNAMED = "unnamed/unnamed"  # any chat model, so that a rubric can be checked before its judge is chosen
 _PLACEHOLDER = "VALUE"
 
 # Takes the fields that a criterion shows, and the criterion. Gives a level, or each level's probability.

@@ -61,7 +61,6 @@ class Judgment:
     confidence: float | None = None  # the probability of the likeliest answer, where the judge gives one
     judge: str | None = None  # the one that gave it
     first: "Judgment | None" = None  # the first judge's, where it was sent on to the second
-    unlike: bool | None = None  # where a head gave it: whether the item is unlike those that it was fitted on
 
     @property
     def from_states(self) -> bool:

@@ -9,9 +9,9 @@ from typing import Any, Unpack, cast
 
 from filelock import FileLock, Timeout
 
-from calibrant._answer import Warnings, collecting, give, warn
+from calibrant._answer import LOGGER, Warnings, collecting, give, warn
 from calibrant._commands import Command, option
-from calibrant._data.items import draw_in_order, read_items
+from calibrant._data.items import Items, draw_in_order, read_items
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
@@ -24,7 +24,7 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
 from calibrant._runtime.loop import await_job, wait_for
 from calibrant._scoring.batches import Batches
-from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.fields import ItemSet, what_is_read
 from calibrant._scoring.record import AppliedRecord, NotAcceptedError
 from calibrant._scoring.recorded_scores import RecordedJudge, RecordedScores
 from calibrant._scoring.session import (
@@ -144,7 +144,8 @@ class _Scoring:
             self._check_out()
             if file:
                 stack.enter_context(_holding(file))
-            items, part = self._items(reading)
+            whole = read_items(self.data, reading)
+            items, part = self._sampled(whole)
             recorded = self._recorded_judge(items, reading)
             judges = [] if recorded else as_judges(options.get("judge"))
             session = await stack.enter_async_context(open_session(rubric, judges, execution))
@@ -161,6 +162,7 @@ class _Scoring:
                 items = outputs = await stack.enter_async_context(answering)
                 await outputs.fetch(session.progress)
             fields = session.plan.fields(items)
+            LOGGER.info("%s", what_is_read(whole, fields))
             self._require(session.signature(fields))
             if batches:
                 session.try_template(items)
@@ -204,11 +206,10 @@ class _Scoring:
         inputs = [self.data, self.options.get("scores"), self.record.path, source.path, source.template]
         check_destination(out, [*inputs, cache_path(self.options, source)], RESULTS)
 
-    def _items(self, reading: Reading) -> tuple[ItemSet, RandomPart | None]:
+    def _sampled(self, items: Items) -> tuple[ItemSet, RandomPart | None]:
         size, seed = self.options.get("sample"), self.options["seed"]
         if size is not None and size < 1:
             raise CalibrantError(f"{option('sample')} is a number of items, 1 or more, not {size}.")
-        items = read_items(self.data, reading)
         if size is None or size >= len(items):
             return items, None
         drawn = draw_in_order(items, size, seed)

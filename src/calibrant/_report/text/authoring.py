@@ -46,6 +46,10 @@ def check_details(checked: "Check") -> Iterator[RenderableType]:
         f"With an empty cache: {counted(checked.calls, 'call')}, about {checked.input_tokens:,} tokens "
         f"in and {checked.output_tokens:,} out, cost {dollars(checked.cost)}."
     )
+    if checked.ways:
+        rows = [(one.way, one.judge, f"{one.calls:,}", dollars(one.cost)) for one in checked.ways]
+        yield ""
+        yield table(("by", "judge", "calls", "cost"), rows, left=2)
 
 
 def draft_details(drafted: "Draft") -> Iterator[RenderableType]:
