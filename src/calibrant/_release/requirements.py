@@ -260,4 +260,6 @@ def allowing_for_leniency(held: Requirement, rule: str, splits: Sequence[Split],
         return held
     mistakes = "poor outputs that it may overrate" if held.criterion else "failures that it may miss"
     why = f"That is by the judge. Allowing for {mistakes}, it is {held.shown(at_worst)} at worst."
+    if held.meets(worst + least_by_people(observed, None, splits) * (best - worst)):
+        why += " Calibrating the judge on more labels would narrow that allowance, for later runs too."
     return held.left_open("judge_lenient", why, remedy)
