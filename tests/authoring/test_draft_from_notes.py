@@ -263,7 +263,7 @@ def test_labels_from_elsewhere(drafted, server, warned, labels, map):
         labels = "labels.csv"
     assert Rubric.load(drafted(labels, map=map)).tuned_on == ("i1",)
     assert notes_in(server.calls[0]) == {1: "(fail) So rude."}
-    assert list(warned) == ["rare_criteria"]
+    assert list(warned) == ["labels_left_out"] * ("was_cancelled" in str(labels)) + ["rare_criteria"]
 
 
 def test_one_sheet_may_hold_the_items_and_the_notes(drafted, server):
@@ -396,9 +396,15 @@ def test_an_agents_tool_calls_are_shown_and_used(drafted, server, warned):
     items = [{**item, "tool_calls": [{"name": "refund", "arguments": {}}]} for item in ITEMS]
     items[0]["context"] = "Refunds take a week."
     out = drafted(data=items)
+    assert "fields_left_out" not in warned and Rubric.load(out).criteria[0].uses is None
+    assert "refund(" in server.calls[0].field("tool_log") and "refund(" in check(out, items).prompts[0]
+
+
+def test_an_agents_steps_are_named_in_uses(drafted, warned):
+    items = [{**item, "steps": ["Looked it up."]} for item in ITEMS]
+    items[0]["context"] = "Refunds take a week."
+    assert Rubric.load(drafted(data=items)).criteria[0].uses == ("input", "output", "steps")
     assert warned["fields_left_out"] == {"fields": ["context"]}
-    assert Rubric.load(out).criteria[0].uses == ("input", "output", "tool_calls")
-    assert "refund" in server.calls[0].field("tool_calls") and "refund" in check(out, items).prompts[0]
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,21 @@ def test_length_includes_both_limits():
 )
 def test_token_f1(output, reference, score):
     assert metrics.token_f1(output, reference) == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("output", "phrase", "score"),
+    [
+        ("내일은 대구입니다.", "대구", 1),
+        ("기차는 광주에서는 서지 않습니다.", "광주", 1),
+        ("값은 3200원이에요.", "3200원", 1),
+        ("Python으로 썼어요.", "python", 1),
+        ("값은 13200원입니다.", "3200원", 0),
+        ("값은 3200만 원입니다.", "3200", 0),
+        ("부산물이 남습니다.", "부산", 0),
+        ("سافرت إلى دمشق وبيروت", "بيروت", 1),
+        ("אני גר בירושלים", "ירושלים", 1),
+    ],
+)
+def test_contains_finds_a_word_with_a_particle_attached(output, phrase, score):
+    assert metrics.contains(output, phrase) == score

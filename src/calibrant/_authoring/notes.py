@@ -156,15 +156,11 @@ def _warn_of_verdicts(verdicts: Mapping[str, Mapping[str, bool]], with_notes: Co
 
 
 def _fields_to_use(items: Items) -> tuple[str, ...] | None:
-    """The criteria's `uses`: None, unless the items show what an agent did in fields beyond the usual."""
-    agents_fields = [name for name in ("steps", "tool_calls") if name in items.taken]
-    if "tool_calls" in agents_fields and items.counts.get("messages") == len(items):
-        agents_fields.remove("tool_calls")  # a conversation shows its own
-
+    """The criteria's `uses`: None, unless the items have steps, which a judge does not see by default."""
+    present = [name for name in (*JUDGED_FIELDS, "steps") if name in items.taken]
     # An item that lacks a field of `uses` cannot be scored.
-    present = [name for name in (*JUDGED_FIELDS, *agents_fields) if items.counts.get(name)]
     in_all = tuple(name for name in present if items.counts[name] == len(items))
-    uses = in_all if set(in_all) & set(agents_fields) else None
+    uses = in_all if "steps" in in_all else None
     if left_out := [name for name in present if name not in (uses or JUDGED_FIELDS)]:
         message = (
             f"The draft leaves out {listed(f'`{name}`' for name in left_out)}, which only some items of "

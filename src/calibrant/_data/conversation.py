@@ -342,7 +342,7 @@ _ARGUMENT_KEYS = (
     *("arguments", "input", "args", "parameters"),
     *("input_parameters", "inputParameters", "tool_input", "server_tool_call"),
 )
-_OUTPUT_KEYS = ("output", "outputs", "result", "results", "response")
+_OUTPUT_KEYS = ("output", "outputs", "result", "results", "response", "observation", "tool_output")
 _ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 _BOOKKEEPING = ("type", "status", "error", "fingerprint", *_ID_KEYS, *_OUTPUT_KEYS)
 
@@ -376,11 +376,20 @@ def _unread_call(entry: Any) -> str | None:
         return None
     if type_of(entry) == "image_generation_call":
         return "image"
+    if kind_of(entry) == "built-in":  # all that it holds is shown as its arguments
+        return None
     body = _call_body(entry)
-    if kind_of(entry) != "built-in" and body.keys().isdisjoint(_ARGUMENT_KEYS):
-        for key, value in without(body, *_BOOKKEEPING).items():
-            if as_object(value) and not _ASIDE.search(key):
-                return f"a tool call with the unknown key `{excerpt(key, 40)}`"
+    lacks_arguments, lacks_result = (
+        body.keys().isdisjoint(_ARGUMENT_KEYS),
+        body.keys().isdisjoint(_OUTPUT_KEYS),
+    )
+    for key, value in without(
+        body, *_BOOKKEEPING, *_NAME_KEYS, *_ARGUMENT_KEYS, "description", "view"
+    ).items():
+        if (
+            (lacks_arguments and as_object(value)) or (lacks_result and has_words(value))
+        ) and not _ASIDE.search(key):
+            return f"a tool call with the unknown key `{excerpt(key, 40)}`"
     return None
 
 
@@ -498,14 +507,19 @@ def turns_in(value: object) -> list[Turn]:
     return tidied(turns) if any(turn.role in _SPEAKERS for turn in turns) else []
 
 
+def _is_spelled_call(entry: Part) -> bool:
+    return dig(entry, "function", "arguments") is not None or ("id" in entry and type_of(entry) == "function")
+
+
 def tidied(turns: list[Turn]) -> list[Turn]:
     """Tracers write a call as the text of a turn, give its result the tool's name as a role, and list the
     tools' definitions as turns."""
     kept: list[Turn] = []
     for turn in turns:
         entries = parsed(turn.text) if turn.role in ("assistant", "tool") else None
-        if is_list_of(entries, dict) and all("id" in one and dig(one, "function", "name") for one in entries):
-            turn = Turn("assistant", "", turn.tool_calls or read_calls(entries))
+        if is_list_of(entries, dict) and all(map(_is_spelled_call, entries)) and not turn.tool_calls:
+            unnamed = Turn("assistant", "", unread="a tool call with no name")
+            turn = [*turns_in([{"role": "assistant", "tool_calls": entries}]), unnamed][0]
         elif turn.role not in _SPEAKERS and any(call.name == turn.role for call in calls_in(kept)):
             turn = replace(turn, role="tool")
         if turn.role != "tool" or dig(turn.text, "function", "parameters") is None:

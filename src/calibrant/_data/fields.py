@@ -190,7 +190,7 @@ def _add_steps(id: str, value: Any, fields: dict[str, Any], problems: dict[str, 
     # Backwards, so that the earliest step's problem is the one that stays.
     for number in range(len(steps), 0, -1):
         for name, problem in steps[number - 1].problems.items():
-            field = "tool_calls" if name == "tool_calls" else "steps"
+            field = name if name in ("tool_calls", "tool_log") else "steps"
             problems[field] = f"in step {number}, {problem}"
 
 
@@ -223,7 +223,9 @@ def _add_calls(value: Any, fields: dict[str, Any], problems: dict[str, str]) -> 
         return []
     fields["tool_calls"] = tuple(calls_in(turns))
     problems.pop("tool_calls", None)
-    problems |= _unread("tool_calls", [turn for turn in turns if turn.tool_calls])
+    problems |= _unread(
+        "tool_calls", [turn for turn in turns if any(not call.arguments for call in turn.tool_calls)]
+    )
     return turns
 
 

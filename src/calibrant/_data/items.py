@@ -157,10 +157,7 @@ class Items:
             read.update(self.taken[field].columns if field in self.taken else ())
         if "tool_calls" not in self.taken or not {"messages", "tool_log"}.isdisjoint(fields):
             read.add(self._renamed.get("tool_calls", "tool_calls"))
-        columns = self._records.columns
-        # Most of what an export has beside its fields is the tool's own bookkeeping.
-        names = [name for name in self.columns if name in FIELDS or not columns.table.origins]
-        return [name for name in names if name not in read and columns.filled.get(name)]
+        return [name for name in self.columns if name not in read and self._records.columns.filled.get(name)]
 
     def _same_id(self, id: str, second: str) -> CalibrantError:
         first = next(record.place for record in self._records if record.id == id)

@@ -96,8 +96,10 @@ def is_content(value: object) -> bool:
 
 
 def _is_plainly_a_part(part: Part) -> bool:
-    if not type_of(part):
-        return False
+    if not type_of(part):  # Gemini's, or one whose type is under another key
+        return part.get("thought") is True or any(
+            key in part.values() for key in {"text", "thinking"} & part.keys()
+        )
     kind = kind_of(part)
     if kind == "text":
         return "text" in part or "refusal" in part or len(own_keys(part)) <= 2

@@ -13,6 +13,7 @@ from calibrant._files import FileKind, StrPath, write_text
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of
 
+_TRACE_DIGITS = 32
 _SERVICE = {"service.name": "calibrant"}
 OTLP = FileKind.starting(
     "a file of events that Calibrant wrote", rb'\{"resourceLogs": .{0,100}"stringValue": "calibrant"'
@@ -29,7 +30,7 @@ def write_otlp(run: Run, path: StrPath) -> None:
     untraced = 0
     for result in run:
         trace_id, span_id = _written_ids(result)
-        ids = {"traceId": hex_id(trace_id or result.id, 16), "spanId": hex_id(span_id, 8)}
+        ids = {"traceId": hex_id(trace_id, 16), "spanId": hex_id(span_id, 8)}
         untraced += ids["traceId"] is None
         of_item = {"calibrant.item.id": result.id, "calibrant.verdict": result.verdict}
         for name, judgment in result.criteria.items():
@@ -51,7 +52,8 @@ def write_otlp(run: Run, path: StrPath) -> None:
 
 def _written_ids(result: Result) -> tuple[str | None, str | None]:
     cells = {fold(column): cell for column, cell in result.item.items()}
-    return as_id(cells.get("traceid")), as_id(cells.get("spanid"))
+    own = result.id if len(result.id) >= _TRACE_DIGITS else None  # a table of traces may be keyed by them
+    return as_id(cells.get("traceid")) or own, as_id(cells.get("spanid"))
 
 
 def _outcome(judgment: Judgment) -> dict[str, object]:

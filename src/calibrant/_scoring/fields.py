@@ -10,7 +10,7 @@ from calibrant._commands import option
 from calibrant._data.cells import fold, has_words, without
 from calibrant._data.formats import PLAIN
 from calibrant._data.guessing import Examples, examples_in, likely_output, likely_question
-from calibrant._data.item import FIELDS, WHOLE_ITEM, Item, as_text
+from calibrant._data.item import FIELDS, PROBLEMS_COLUMN, WHOLE_ITEM, Item, as_text
 from calibrant._data.items import Items
 from calibrant._data.tables.columns import ITEM_NAMES, folded
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
@@ -96,7 +96,7 @@ def what_is_read(items: Items, fields: Fields) -> str:
 def _unused(items: ItemSet, rubric_fields: Collection[str] = ()) -> Examples:
     """The columns that are no field."""
     first = next(iter(items))
-    used = {*FIELDS, "id", "group", *first.columns.values(), *rubric_fields}
+    used = {*FIELDS, "id", "group", PROBLEMS_COLUMN, *first.columns.values(), *rubric_fields}
     if isinstance(items, Items):
         used |= {column for taken in items.taken.values() for column in taken.columns}
     return examples_in((item.row for item in items), used)

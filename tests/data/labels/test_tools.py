@@ -3,12 +3,13 @@ import json
 import pytest
 
 from calibrant import calibrate
+from calibrant._answer import collecting
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
 from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
 from calibrant._scale import Scale
-from tests.data import exports
+from tests.data import exports, shapes
 
 SCALES = {"quality": Scale((1, 2, 3))}
 RUBRIC = "name: r\ncriteria:\n  - {name: quality, question: 'Good?', levels: {1: Bad., 2: Fair., 3: Good.}}"
@@ -156,3 +157,69 @@ def test_a_column_added_to_an_export_and_a_thumb_in_promptfoo():
     grading = {"pass": True, "componentResults": [{"pass": False, "assertion": {"type": "human"}}]}
     labels = read_labels([exports.promptfoo(exports.promptfoo_result(gradingResult=grading))], SCALES)
     assert [verdict.passed for verdict in labels.verdicts] == [False]
+
+
+def of_subject(kind, value, source="ANNOTATION"):
+    subject = {"kind": kind, "id": "t1" if kind == "trace" else "x"}
+    return {"id": f"{kind}-{source}", "name": "quality", "source": source, "value": value, "subject": subject}
+
+
+def argilla_record(id, status):
+    return {
+        "id": id,
+        "fields": {},
+        "responses": {"quality": [{"value": 3, "user_id": "u"}]},
+        "status": status,
+    }
+
+
+def assessment(source, value, **more):
+    by = {"source_type": source, "source_id": "u"}
+    return {"assessment_name": "quality", "source": by, "feedback": {"value": value}, **more}
+
+
+RATING = [{"from_name": "quality", "value": {"rating": 3}}]
+LEFT_OUT = {
+    "mturk": [
+        {"id": "t1", "WorkerId": worker, "AssignmentStatus": status, "quality": value}
+        for worker, status, value in (("u", "Approved", 3), ("v", "Rejected", "asdf"))
+    ],
+    "argilla": [argilla_record("t1", "completed"), argilla_record("t2", "pending")],
+    "label-studio": [
+        {"data": {"id": "t1"}, "annotations": [{"result": RATING}], "drafts": [{"result": RATING}]}
+    ],
+    "langfuse": LANGFUSE,
+    "langfuse-download": [exports.langfuse_download(scores=LANGFUSE)],
+    "langfuse-subjects": [
+        of_subject("trace", 3),
+        of_subject("trace", 1, "EVAL"),
+        of_subject("observation", 1),
+    ],
+    "langsmith": [FEEDBACK[-1], {**FEEDBACK[-1], "run_id": "inner", "trace_id": "t1", "score": 1}],
+    "phoenix": [
+        {**span, "annotations": [{**PHOENIX[1], "result": {"score": 3 - n}}]}
+        for n, span in enumerate(exports.phoenix_spans()[:2])
+    ],
+    "mlflow": [
+        shapes.mlflow(
+            trace_id="t1",
+            assessments=[
+                assessment("HUMAN", 3),
+                assessment("LLM_JUDGE", 1),
+                assessment("HUMAN", 1, span_id="x"),
+            ],
+        )
+    ],
+}
+
+
+@pytest.mark.parametrize("tool", LEFT_OUT)
+def test_labels_that_are_left_out_are_counted(tool):
+    with collecting() as warnings:
+        assert [(id, score) for id, _, score in labels_in(LEFT_OUT[tool])] == [("t1", 3)]
+    assert [(one.code, one.values) for one in warnings.given] == [("labels_left_out", {"count": 1})]
+
+
+def test_langfuses_scores_without_their_subject_are_refused():
+    with pytest.raises(CalibrantError, match="Export their `subject` too"):
+        labels_in([{"id": "s", "projectId": "p", "name": "quality", "source": "EVAL", "value": 1}])

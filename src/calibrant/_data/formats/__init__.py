@@ -50,6 +50,8 @@ def read_export(table: Table, format: str | None, mapping: Mapping[str, str]) ->
     def rows() -> Iterator[Row]:
         groups: dict[str, object] = {}
         for place, trace in traces():
+            if "input" in mapping:
+                trace.problems.pop("input", None)
             if trace.test:
                 trace.group = groups.setdefault(trace.test, trace.group)
             cells = {**trace.record, **trace.score_cells()} if is_table else trace.cells()

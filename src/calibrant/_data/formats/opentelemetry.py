@@ -204,12 +204,14 @@ def _from_events(events: object) -> dict[str, Any]:
         own = _typed_attributes(event.get("attributes"))
         name = str(event.get("name"))
         body = as_object(event.get("body") or own.get("gen_ai.event.content")) or own
-        if name in _ROLE_EVENTS:
+        if name == "gen_ai.choice":
+            message = parsed(body.get("message"))
+            body = message if isinstance(message, dict) else {"content": first_of(body, "message", "content")}
+        has_content = first_of(body, "content", "tool_calls") is not None  # only if the tracer was told to
+        if name in _ROLE_EVENTS and has_content:
             asked.append({"content": None, **body, "role": _ROLE_EVENTS[name]})
-        elif name == "gen_ai.choice":
-            message = as_object(body.get("message")) or {"content": first_of(body, "message", "content")}
-            said = [{"content": None, **message, "role": "assistant"}]
-            attributes.setdefault("gen_ai.output.messages", said)
+        elif name == "gen_ai.choice" and has_content:
+            attributes.setdefault("gen_ai.output.messages", [{"content": None, **body, "role": "assistant"}])
         elif name.startswith("gen_ai."):
             attributes |= own
     return {"gen_ai.input.messages": asked, **attributes} if asked else attributes
@@ -318,9 +320,9 @@ def _mlflow_spans(cells: Cells) -> Iterator[TraceSpan]:
     spans = [_mlflow_span(record, trace_id) for record in objects_in(data.get("spans"))]
     top = next((span for span in spans if not span.parent_id), None)
     if top is None:
-        top = TraceSpan(None, trace_id, None, cells, input=unquoted(data.get("request")))
-        top.output = unquoted(data.get("response")) or None
-        spans.insert(0, top)
+        spans.insert(0, top := TraceSpan(None, trace_id, None, cells))
+    top.input = top.input or unquoted(data.get("request"))
+    top.output = top.output or unquoted(data.get("response")) or None
     top.record = cells
     top.metadata |= without(info, "request", "response", "spans", "trace", "assessments")
     top.session = dig(info, "trace_metadata", "mlflow.trace.session")

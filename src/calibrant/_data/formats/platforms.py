@@ -18,7 +18,7 @@ from calibrant._data.cells import (
     unquoted,
     without,
 )
-from calibrant._data.formats.spans import EVALUATORS, TraceSpan, span_kind
+from calibrant._data.formats.spans import EVALUATORS, TraceSpan, span_kind, unknown_type
 from calibrant._data.formats.trace import Cells, Format, Score, Trace, moment, respelled
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import CalibrantError, excerpt
@@ -119,7 +119,7 @@ def _trace_scores(record: Cells) -> list[Score]:
 def _observation(cells: Cells) -> TraceSpan:
     record = _camel(cells)
     span = _langfuse_span(cells, as_id(record.get("traceId")), as_id(record.get("id")))
-    span.kind = span_kind(record.get("type"))
+    span.kind, span.unread = span_kind(record.get("type")), unknown_type(record.get("type"), _TYPES)
     # Before Langfuse had types for them, a tool was known only by the attributes of its span.
     attributes = as_object(dig(unquoted(record.get("metadata")), "attributes"))
     if span.kind == "step" and span.output is not None:
@@ -165,6 +165,7 @@ LANGFUSE = Format("langfuse", "`id` or `trace`", _has_id, _is_langfuse, _langfus
 
 _READ_OR_BULKY = ("inputs", "outputs", "child_runs", "events", "serialized", "extra", "feedback_stats")
 _RUN_KEYS = "id name run_type inputs outputs error extra start_time trace_id parent_run_id feedback_stats"
+_RUN_TYPES = "chain llm chatmodel tool retriever embedding prompt parser"
 _PARENT_KEYS = ("trace_id", "parent_run_id", "parent_run_ids", "child_runs")
 # A run's own `session_id` is its project, and no chat.
 _THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
@@ -219,6 +220,10 @@ def _run_spans(run: Cells, parent: TraceSpan | None = None) -> Iterator[TraceSpa
     elif run.keys().isdisjoint(_PARENT_KEYS):
         message = "A LangSmith run has no `trace_id` or `parent_run_id`, so each is an item."
         warn("runs_without_traces", f"{message} If some are steps of a trace, export those keys too.")
+    if span.parent_id:
+        span.unread = unknown_type(run.get("run_type"), _RUN_TYPES)
+    elif span.kind == "tool" and span.trace_id not in (None, span.id):  # a model call may be the tool's own
+        span.unread = "runs that do not name their parents. Export `parent_run_id` or `parent_run_ids` too"
     children = objects_in(run.get("child_runs"))
     if children and not span.parent_id:
         span.trace_id = span.trace_id or span.id

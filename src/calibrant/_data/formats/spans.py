@@ -36,7 +36,7 @@ from calibrant._data.formats.trace import Cells, Score, Trace, Traces
 from calibrant._data.item import ToolCall, Turn, as_text, turn_text
 from calibrant._data.parts import unread_problem
 from calibrant._data.unwrapping import Envelope, open_envelope
-from calibrant._errors import CalibrantError, counted
+from calibrant._errors import CalibrantError, counted, excerpt
 
 MAX_WAITING_SPANS = 200_000
 EVALUATORS = "langfuse-llm-as-a-judge"
@@ -72,6 +72,7 @@ class TraceSpan:
     input: Any = None
     output: Any = None
     error: str | None = None
+    unread: str | None = None  # why the trace cannot be put together: what is not understood of this span
     session: object = None
     model: object = None
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -88,6 +89,13 @@ class TraceSpan:
 
 def span_kind(word: object) -> SpanKind:
     return _KINDS.get(fold(str(word)), "step")
+
+
+def unknown_type(word: object, types: str) -> str | None:
+    """For a tool that has only these types of span. One of another type may hold the reply."""
+    if fold(str(word)) in types.lower().split():
+        return None
+    return "a span with no type" if is_blank(word) else f"a span of the unknown type `{excerpt(word, 40)}`"
 
 
 def assembling(
@@ -228,6 +236,8 @@ def _assemble(spans: Sequence[TraceSpan]) -> Trace:
     turns = _conversation(tree, question, returned)
     calls = _calls(tree) or calls_in(since_last_question(turns or returned.turns))
     trace.take("input", question)
+    if tree.models and question is None and not turns:
+        trace.problems["input"] = "the trace does not record what the model was asked"
     trace.take("output", returned.reply)
     trace.take("messages", as_messages(turns) or None)
     if calls or _shows_every_turn(tree, returned):
@@ -236,6 +246,8 @@ def _assemble(spans: Sequence[TraceSpan]) -> Trace:
     _take_documents(trace, _documents(tree))
     if error := _error(tree, returned):
         trace.fail(f"the request failed: {error}")
+    elif unread := next((span.unread for span in tree.spans if span.unread), None):
+        trace.fail(f"the trace holds {unread}")
     elif returned.unread:
         trace.fail(unread_problem("output", returned.unread))
     elif returned.reply is None:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TextIO
 
 from calibrant._data.cells import MAX_NESTING, as_object, is_list_of, plain
-from calibrant._data.conversation import is_conversation
 from calibrant._data.tables.rows import (
     MAX_EXPORT_CHARACTERS,
     MAX_ROW_CHARACTERS,
@@ -80,7 +79,7 @@ def _is_one_conversation(entries: list[dict[str, Any]]) -> bool:
     names_it = any(
         re.search("^id$|conv|dialog|chat|thread|session", key, re.IGNORECASE) for key in entries[0]
     )
-    return is_conversation(entries) and not names_it
+    return not names_it and any("content" in entry and "assistant" in entry.values() for entry in entries)
 
 
 def _rows_from_columns(whole: Mapping[str, Any]) -> list[dict[str, Any]] | None:
