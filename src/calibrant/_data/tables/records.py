@@ -115,7 +115,7 @@ def has_shared_ids(columns: Columns, id_column: str) -> bool:
 
 def _tasks(table: Table, mapping: Mapping[str, str]) -> Table:
     """Label Studio's tasks as the rows that were imported into it, each with its annotations."""
-    kept_keys = {"annotations", *(target.split(".")[0] for target in mapping.values())} - {"id"}
+    kept_keys = {"annotations", "drafts", *(target.split(".")[0] for target in mapping.values())} - {"id"}
 
     def rows() -> Iterator[Row]:
         for place, task in table.rows():
