@@ -138,7 +138,9 @@ def test_errors_count_at_their_worst_and_best_and_what_does_not_apply_is_left_ou
 
 
 def test_the_best_comes_first_where_the_lowest_score_is_best():
-    named = {name: runs.make_run(levels * 20, [SEVERITY]) for name, levels in (("loud", [2, 3]), ("calm", [1, 2]))}
+    named = {
+        name: runs.make_run(levels * 20, [SEVERITY]) for name, levels in (("loud", [2, 3]), ("calm", [1, 2]))
+    }
     ranking = rank(named, criterion="severity")
     assert (ranking.best, ranking.systems[0].score.value) == (["calm"], 1.5)
     assert ranking.pairs[0].difference.high < 0

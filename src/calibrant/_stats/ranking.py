@@ -5,7 +5,7 @@ the sampling error by group, the reach of rows in error, and the correction by l
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -13,13 +13,14 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit, ndtr, ndtri, softmax, stdtrit
 
-from calibrant._stats.design import Floats, Ints, Mask
+from calibrant._stats.design import Floats, Ints, Mask, effective_units
 from calibrant._stats.figure import ALPHA, TAIL
 from calibrant._stats.prevalence import is_random_sample
 
 FEWEST_LABELS = 5  # of a system's, to say anything of the judge's bias on it
 
 _FEWEST_TO_TEST = 10  # labels, before it is asked whether they look random
+_BORROWED = 8  # labels' worth of the other systems' spread
 _RIDGE = 0.25  # on strengths, so that a system which never lost has a finite one
 _SLOPE_RIDGE = 0.1  # about one label's worth, towards people's scores moving as the judge's do
 # What a judge's bias on one system may be, in log-odds: the spreads that are tried for the usual systems,
@@ -143,14 +144,13 @@ class Standings:
     def ahead(self, tail: float = TAIL) -> Mask:
         """Systems by systems: whether the first is ahead of the second, clearly enough to set their ranks.
 
-        A system has many rivals, and one may beat it by luck. So the open pairs on one side of it share one
-        chance of error, and each pair that is settled leaves more for the rest (Holm, 1979).
+        One of many rivals may beat the best system by luck. So those that lead a system share one chance of
+        error, and each that is shown to be ahead adds to it (Benjamini and Hochberg, 1995, stepping down).
         """
         ahead = np.zeros(self._doubts.shape, dtype=bool)
+        rivals = np.maximum(1, (self._doubts < 0.5).sum(axis=0))
         while True:
-            leads = (self._doubts < 0.5) & ~ahead
-            rivals = np.maximum.outer(leads.sum(axis=1), leads.sum(axis=0))
-            allowed = tail * ALPHA / np.maximum(ALPHA, TAIL * rivals)
+            allowed = tail * np.minimum(1, ALPHA / TAIL * (1 + ahead.sum(axis=0)) / rivals)
             if np.array_equal(self._doubts < allowed, ahead):
                 return ahead
             ahead = self._doubts < allowed
@@ -181,7 +181,7 @@ class Evidence:
     def by_judge(self) -> Standings:
         rows = np.arange(len(self.unit))
         fit = self.model.fit(self.middle, rows >= 0)
-        covariance = _Spread(self, rows, fit.weights, self.middle - fit.expected).covariance()
+        covariance = _covariance(self, rows, fit.weights, self.middle - fit.expected)
         known = self._in_several_units(~self.errors)
         found = Standings(fit.scores, known, np.ones(1), fit.scores[None], covariance[None], fit.weights[:0])
         return self._with_errors(found, fit, self.middle, self.errors)
@@ -208,19 +208,19 @@ class Evidence:
         through_terms = inverse @ (terms.T @ fit.weights - weighted.T @ fit.weights[rows])
         pull = weights[:, None] * fit.weights[rows] + weighted @ through_terms
         leverage = np.minimum(0.9, (weighted @ inverse * terms[rows]).sum(axis=1))
-        spread = _Spread(self, rows, pull, residuals / np.sqrt(1 - leverage))
+        covariance = partial(_covariance, self, rows, pull, residuals / np.sqrt(1 - leverage))
         of_run = _totals(fit.weights * (predicted - fit.expected)[:, None], self.unit)
         untold = ridge[:, None] * through_terms / 2  # of the terms that these labels cannot tell apart
         known = (self.counts(rows) >= FEWEST_LABELS) & self._in_several_units(rows)
 
         if isinstance(model, Strengths):
-            part = len(rows) / max(1, sound.sum())
-            noise = (1 - part) * spread.covariance() + untold.T @ untold + np.diag(_VAGUE * ~known)
+            part, of_labels = len(rows) / max(1, sound.sum()), covariance(0 * of_run)
+            noise = (1 - part) * of_labels + untold.T @ untold + np.diag(_VAGUE * ~known)
             shares, means, covariances = _pooled(fit.scores, noise, model.fit(judged, sound).scores)
-            covariances += of_run.T @ of_run + part * spread.covariance()
+            covariances += of_run.T @ of_run + part * of_labels
         else:
             shares, means = np.ones(1), fit.scores[None]
-            covariances = (spread.covariance(of_run) + untold.T @ untold)[None]
+            covariances = (covariance(of_run) + untold.T @ untold)[None]
         found = Standings(shares @ means, known, shares, means, covariances, fit.weights[:0])
         return self._with_errors(found, fit, values, ~sound & ~np.isin(range(len(sound)), labelled.rows))
 
@@ -273,28 +273,33 @@ def _pooled(scores: Floats, noise: Floats, judged: Floats) -> tuple[Floats, Floa
     return shares[kept] / shares[kept].sum(), np.array(means)[kept], np.array(covariances)[kept]
 
 
-class _Spread:
-    """The scores' sampling error, from how far each of `rows` deviates, and its pull on each score."""
+def _covariance(
+    evidence: Evidence, rows: Ints, pull: Floats, deviations: Floats, of_run: Floats | None = None
+) -> Floats:
+    """The scores' sampling error, from how far each of `rows` deviates, and its pull on each score.
 
-    def __init__(self, evidence: Evidence, rows: Ints, pull: Floats, deviations: Floats) -> None:
-        model, unit = evidence.model, evidence.unit
-        units, own = unit.max() + 1, np.abs(pull * model.sides[rows])
-        self._moves = _totals(pull * deviations[:, None], unit[rows], units)
-        mass = _totals(own, unit[rows], units)
-        masses, squared = np.maximum(mass.sum(axis=0), 1e-12), (mass**2).sum(axis=0)
-        signed = _totals(own * model.sides[rows] * deviations[:, None], unit[rows], units)
-        squares = (signed / np.maximum(mass, 1e-12)) ** 2
-        # Each system is given one more unit, which deviates as those that do deviate typically do, and by
-        # the whole range if none of its own did. So no interval is narrow only for want of a rare fault.
-        surprise = (squares**2).sum() / max(squares.sum(), 1e-12) + (1 + (squares > 1e-9).sum(axis=0)) ** -2.0
-        self._added = np.diag(np.maximum(surprise, model.least_surprise) * (squared / masses) ** 2)
-        # Student's t, as a wider normal distribution for each system (Cochran and Cox, 1957).
-        count = np.maximum(2, masses**2 / np.maximum(squared, 1e-24))
-        self._widening = stdtrit(count - 1, TAIL) / ndtri(TAIL) * np.sqrt(count / (count - 1))
-
-    def covariance(self, other_moves: Floats | float = 0.0) -> Floats:
-        moves = self._moves + other_moves
-        return np.asarray((moves.T @ moves + self._added) * np.outer(self._widening, self._widening))
+    Where the rows are the labelled ones, `of_run` has each unit's further effect on each score.
+    """
+    sides, unit, units = evidence.model.sides[rows], evidence.unit[rows], evidence.unit.max() + 1
+    moves = _totals(pull * deviations[:, None], unit, units)
+    mass = _totals(np.abs(pull * sides), unit, units)  # units by systems
+    signed = _totals(np.abs(pull) * sides * deviations[:, None], unit, units)
+    squares, squared = (signed / np.maximum(mass, 1e-12)) ** 2, (mass**2).sum(axis=0) + 1e-24
+    count = np.maximum(2, mass.sum(axis=0) ** 2 / squared)
+    # Each system is given one more unit, which deviates as those that do deviate typically do, and by the
+    # whole range if none of its own did. So no interval is narrow only for want of a rare fault.
+    typical, added = (squares**2).sum() / max(squares.sum(), 1e-12), 0.0
+    if of_run is not None:
+        # A few labels say little of their own spread, so it is moved towards that of all (Smyth, 2004).
+        usual, borrowed = squares.sum() / max(1, np.count_nonzero(mass)), _BORROWED / (_BORROWED + count)
+        moves, added = moves * np.sqrt(1 - borrowed) + of_run, borrowed * usual * squared
+        typical = max(0.0, typical - 3 * usual)  # what a normal distribution would not have
+        count = np.clip(effective_units(evidence.unit), 2, count + _BORROWED)
+    surprise = np.maximum(typical + (1 + (squares > 1e-9).sum(axis=0)) ** -2.0, evidence.model.least_surprise)
+    added += surprise * (squared / np.maximum(mass.sum(axis=0), 1e-9)) ** 2
+    # Student's t, as a wider normal distribution for each system (Cochran and Cox, 1957).
+    widening = stdtrit(count - 1, TAIL) / ndtri(TAIL) * np.sqrt(count / (count - 1))
+    return np.asarray((moves.T @ moves + np.diag(added)) * np.outer(widening, widening))
 
 
 def _totals(columns: Floats, group: Ints, groups: int = 0) -> Floats:
