@@ -135,17 +135,18 @@ class _Ranker:
     def __init__(
         self, results: Any, by: str | None, criterion: Any, labels: Source | None, reading: Reading
     ) -> None:
-        sources = list(results.values()) if isinstance(results, Mapping) else each_source(results)
+        sources: list[Any] = list(results.values()) if isinstance(results, Mapping) else each_source(results)
         criteria = [criterion] if isinstance(criterion, str) else list(criterion or ())
         # One table of battles may hold people's votes in a column beside the judge's.
         if not criteria or (reading.map or {}).get("winner", "winner") in criteria:
             check_files_differ(labels, sources)
         self._labels, self.label_reading, self._by, self._criteria = labels, reading, by, criteria
         self.field: Outputs | Battles
+        self._rubric: object = ()  # battles have none
         if is_battles(sources[0] if sources else None):
             if by:
                 raise CalibrantError(f"{option('by')} is for results files. Score the items first.")
-            self.field, self._rubric = Battles(sources, criteria, reading), ()
+            self.field = Battles(sources, criteria, reading)
             if not criteria:  # then the map names the judge's column, which must not be read as people's
                 kept = {name: column for name, column in (reading.map or {}).items() if name != "winner"}
                 self.label_reading = replace(reading, map=kept)
@@ -360,9 +361,10 @@ def is_battles(source: object) -> bool:
 
 def rank_contest(scores: Any, labels: Path, reading: Reading, settings: Mapping[str, Any]) -> Contest:
     """For `sample` and the labelling page. `settings` are `by` and `criterion`."""
-    by, *more = each_source(settings.get("by") or [None])
+    columns = settings.get("by") or [None]
+    by, *more = [columns] if isinstance(columns, str) else columns
     if more or is_battles(scores[0]):
-        raise CalibrantError(f"Give results files, and at most one {option('by')}, for the systems' column.")
+        raise CalibrantError(f"Give results files, with at most one {option('by')}. `sample` takes battles.")
     ranker = _Ranker(scores, by, settings.get("criterion"), labels, reading)
     field = ranker.field
     assert isinstance(field, Outputs)
@@ -384,7 +386,7 @@ def sample_battles(
         raise CalibrantError(f"{labels} holds votes that no plan drew. Name a new labels file for this one.")
     is_new = plan is None or all(one.id in voted for one in plan.drawn)
     if is_new:
-        rates = ranker.rates(plan and ranker.sample())
+        rates = ranker.rates(ranker.sample() if plan else None)
         if plan and not (rates and len(plan.rounds) < plan.looks and len(plan.drawn) < plan.pool_size):
             answer = Answer.of(
                 headline="Nothing more to label.", then=Step("See the order.", str(ranker.asked))

@@ -193,13 +193,14 @@ class Evidence:
         not move them. A row in error keeps its whole range, unless it has a label.
         """
         model, judged, sound = self.model, self.middle, ~self.errors
-        rows, said, weights = (column[sound[labelled.rows]] for column in labelled)
+        usable = sound[labelled.rows]
+        rows, said, weights = labelled.rows[usable], labelled.values[usable], labelled.weights[usable]
         terms = np.column_stack([model.sides, np.ones(len(sound)), judged - judged.mean()]) * sound[:, None]
         ridge = np.array([*[1e-6] * (terms.shape[1] - 1), _SLOPE_RIDGE]) * labelled.weights.mean()
         weighted = terms[rows] * weights[:, None]
         inverse = np.linalg.inv(weighted.T @ terms[rows] + np.diag(ridge))
         predicted = judged + terms @ (inverse @ weighted.T @ (said - judged[rows]))
-        predicted[labelled.rows] = np.where(sound[labelled.rows], predicted[labelled.rows], labelled.values)
+        predicted[labelled.rows[~usable]] = labelled.values[~usable]
         residuals, values = said - predicted[rows], predicted.copy()
         values[rows] += weights * residuals
         fit = model.fit(values, np.ones_like(sound))

@@ -29,7 +29,7 @@ def ranking_details(ranking: Ranking) -> Iterator[RenderableType]:
     yield table(columns, zip(*columns.values(), strict=True), left=2)
     yield ""
     apart = f"{sum(pair.apart for pair in ranking.pairs):,} of {counted(len(ranking.pairs), 'pair')}"
-    yield wrapped(f"{score_meaning(ranking)} The 95% intervals tell apart {apart}.")
+    yield wrapped(f"{score_meaning(ranking)} Each by itself, the 95% intervals tell apart {apart}.")
 
 
 def score_meaning(ranking: Ranking) -> str:
