@@ -9,14 +9,18 @@ changes with each trial.
 
 import argparse
 import logging
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from calibrant import Rubric, rank, sample, score
+from calibrant import Rubric, score
+from calibrant._calibration.sampling.blind import with_round
+from calibrant._data.reading import Reading
+from calibrant._release.rank import _Ranker
+from calibrant._release.rank_sources import Sample
 
 FAVOURS = (0, 0.15, 0.3, 0.5, 0.75, 1)
 
@@ -54,56 +58,44 @@ def strengths(battles):
     return pd.Series(model.coef_[0], sides.columns)
 
 
-def arena(folder, trials, random):
-    battles = pd.read_csv(folder / "arena/battles.csv")
-    truth = strengths(battles)
-    votes = battles[["id", "people"]].rename(columns={"people": "winner"})
-    show("Arena, GPT-4 alone", [measured(rank(battles, criterion="gpt-4"), truth)])
-    for favour in FAVOURS:
-        found = []
-        for trial in range(trials):
-            name, lifted = truth.index[trial % len(truth)], random.random(len(battles)) < favour
-            winner = battles["gpt-4"].mask(lifted & (battles.model_a == name), "a")
-            winner = winner.mask(lifted & (battles.model_b == name), "b")
-            judged = battles[["id", "model_a", "model_b"]].assign(winner=winner)
-            found.append(measured(rank(judged, labels=votes.sample(500, random_state=random)), truth, name))
-        show(f"Arena, 500 votes, favour {favour}", found)
-
-
-def with_labels(name, run, labels, by, criterion, size, trials, random, favoured=None):
-    """`run` may be a function of the trial's number."""
-    means = labels.groupby("id")[criterion].mean()
+def with_labels(name, ranker, truth, size, favour, trials, random):
+    """The files are read once. Each trial then ranks on some of the labels, as `rank` does."""
+    field, judged, every = ranker.field, ranker.field.evidence, list(ranker.sample().values.items())
     found = []
     for trial in range(trials):
-        own = run(trial) if callable(run) else run
-        system = pd.Series({result.id: result.item[by] for result in own})
-        drawn = labels[labels.id.isin(means.sample(size, random_state=random).index)]
-        ranking = rank(own, by=by, criterion=criterion, labels=drawn[["id", "rater", criterion]])
-        found.append(measured(ranking, means.groupby(system).mean(), favoured and favoured(trial)))
-    show(f"{name}, {criterion}", found)
+        column = trial % len(field.systems)
+        side = judged.model.sides[:, column] * (random.random(len(judged.unit)) < favour)
+        worst, best = (np.where(side, side > 0, values) for values in (judged.worst, judged.best))
+        field.evidence = replace(judged, worst=worst, best=best)
+        drawn = Sample(dict(every[row] for row in random.choice(len(every), size, replace=False)))
+        found.append(measured(ranker.ranking(drawn), truth, field.systems[column] if favour else None))
+    field.evidence = judged
+    show(f"{name}, {size} labels, favour {favour}", found)
 
 
-def summeval_run(folder, scores=None):
-    items = pd.read_json(folder / "summeval/items.jsonl", lines=True).drop(columns="reference")
-    items["input"] = items.input.str[:300]  # only to save time
-    scores = folder / "summeval/scores/gpt-4o.csv" if scores is None else scores
-    return score("summeval", items, scores=scores, judge_name="gpt-4o")
+def arena(folder, trials, random):
+    file = folder / "arena/battles.csv"
+    ranker = _Ranker(file, None, "gpt-4", file, Reading(map={"winner": "people"}))
+    truth = strengths(pd.read_csv(file))
+    show("Arena, GPT-4 alone", [measured(ranker.ranking(None), truth)])
+    for favour in FAVOURS:
+        with_labels("Arena", ranker, truth, 500, favour, trials, random)
+
+
+def scored(run, labels, by, criterion):
+    """With each system's mean by all the labels."""
+    system = pd.Series({result.id: result.item[by] for result in run})
+    truth = labels.groupby("id")[criterion].mean().groupby(system).mean()
+    return _Ranker(run, by, criterion, labels[["id", "rater", criterion]], Reading()), truth
 
 
 def summeval(folder, trials, random):
-    run, labels = summeval_run(folder), pd.read_csv(folder / "summeval/labels.csv")
-    for criterion in run.rubric.criteria:
-        with_labels("SummEval, 200 labels", run, labels, "system", criterion.name, 200, trials, random)
-    scores = pd.read_csv(folder / "summeval/scores/gpt-4o.csv")
-    systems = scores.id.str.partition("-")[2]
-    for favour in (0.15, 0.5, 1):
-        names = random.choice(systems.unique(), 4, replace=False)
-        lifted = [(systems == name) & (random.random(len(scores)) < favour) for name in names]
-        runs = [
-            summeval_run(folder, scores.assign(coherence=scores.coherence.mask(one, 5))) for one in lifted
-        ]
-        arguments = (labels, "system", "coherence", 200, trials, random, lambda n, names=names: names[n % 4])
-        with_labels(f"SummEval, favour {favour}", lambda n, runs=runs: runs[n % 4], *arguments)
+    folder = folder / "summeval"
+    run = score("summeval", folder / "items.jsonl", scores=folder / "scores/gpt-4o.csv", judge_name="gpt-4o")
+    for criterion in run.rubric.scales:
+        ranker, truth = scored(run, pd.read_csv(folder / "labels.csv"), "system", criterion)
+        for favour in (0, 0.15, 0.5, 1):
+            with_labels(f"SummEval, {criterion}", ranker, truth, 200, favour, trials, random)
 
 
 def mtrag(folder, trials, random):
@@ -113,22 +105,20 @@ def mtrag(folder, trials, random):
         rubric = {"name": "mtrag", "criteria": [{"name": criterion, "question": "How?", "levels": levels}]}
         recorded = pd.DataFrame({"id": scores.id, criterion: 1 + 3 * scores[judge]})
         run = score(Rubric.load(rubric), folder / "mtrag/items.jsonl", scores=recorded, judge_name=judge)
-        with_labels("MTRAG, 60 labels", run, labels, "model", criterion, 60, trials, random)
+        with_labels(f"MTRAG, {criterion}", *scored(run, labels, "model", criterion), 60, 0, trials, random)
 
 
 def rounds(folder, trials, random):
-    """Three rounds of `sample --for rank` on Arena, with 498 votes in all."""
-    battles = pd.read_csv(folder / "arena/battles.csv", dtype=str)
-    truth, judged = strengths(battles), battles.drop(columns="people").rename(columns={"gpt-4": "winner"})
-    votes = battles[["id", "people"]].rename(columns={"people": "winner"})
-    found = []
+    """Three rounds as `sample --for rank` draws them."""
+    file = folder / "arena/battles.csv"
+    ranker = _Ranker(file, None, "gpt-4", file, Reading(map={"winner": "people"}))
+    truth, votes, found = strengths(pd.read_csv(file)), ranker.sample().values, []
     for _ in range(trials):
-        with tempfile.TemporaryDirectory() as scratch:
-            labels, seed, ids = Path(scratch, "votes.csv"), int(random.integers(10**6)), []
-            for _ in range(3):
-                ids += sample(None, judged, labels=labels, for_="rank", n=166, seed=seed).ids
-                votes[votes.id.isin(ids)].to_csv(labels, index=False)
-            found.append(measured(rank(judged, labels=labels), truth))
+        plan, drawn, seed = None, None, int(random.integers(10**6))
+        for _ in range(3):
+            plan = with_round(plan, "rank", "", dict.fromkeys(votes, ()), ranker.rates(drawn), 166, seed)
+            drawn = Sample.of_rounds({one.id: votes[one.id] for one in plan.drawn}, plan, plan.rounds)
+        found.append(measured(ranker.ranking(drawn), truth))
     show("Arena, three rounds of 166", found)
 
 
