@@ -120,13 +120,11 @@ def every_pair(systems, seed):
         f"{falls.unlabelled.mean():.1%}, on labels {falls.passed.mean():.1%}, either way "
         f"{(falls.unlabelled | falls.passed).mean():.1%}; on labels {(falls.code == 1).mean():.1%} exit 1"
     )
+    early = [(gains.passed & (gains.pairs <= most)).mean() for most in (20, 40)]
+    print(f"{len(gains)} gains exit 0 on labels: within 20 pairs {early[0]:.1%}, within 40 {early[1]:.1%}")
     print(
-        f"{len(gains)} gains exit 0 on labels: within 20 pairs {(gains.passed & (gains.pairs <= 20)).mean():.1%}, "
-        f"within 40 {(gains.passed & (gains.pairs <= 40)).mean():.1%}"
-    )
-    print(
-        f"{len(equal)} equal: {equal.passed.mean():.1%} exit 0 and {(equal.code == 1).mean():.1%} exit 1, after "
-        f"a median of {equal.pairs.median():.0f} pairs (mean {equal.pairs.mean():.0f})"
+        f"{len(equal)} equal: {equal.passed.mean():.1%} exit 0 and {(equal.code == 1).mean():.1%} exit 1, "
+        f"after a median of {equal.pairs.median():.0f} pairs (mean {equal.pairs.mean():.0f})"
     )
 
 
@@ -135,9 +133,7 @@ def worst(systems, seed, trials):
         base, new = systems.run("M20", *names), systems.run("M9", *names)
         judged = compare(base, new, trust_judge=True)
         codes = [systems.on_labels(base, new, judged, seed + trial, 1)[0] for trial in range(trials)]
-        print(
-            f"{len(names)} criteria: moved {judged.shift.moved}, a regression in {codes.count(1) / trials:.1%}"
-        )
+        print(f"{len(names)} criteria: held {judged.shift.moved}; exit 1 in {codes.count(1) / trials:.1%}")
 
 
 def main():

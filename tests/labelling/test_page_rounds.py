@@ -62,12 +62,12 @@ def drawn(number):
 
 
 def calibrated(**options):
-    return calibrate(RUBRIC, "scores.jsonl", labels="team.csv", record=False, **options)
+    return calibrate(RUBRIC, "scores.jsonl", labels="team.csv", dry_run=True, **options)
 
 
 def test_the_rounds_run_to_the_decision_that_calibrate_gives():
-    page = Page(seed=3)
-    assert drawn(1) == set(sample(RUBRIC, "scores.jsonl", labels="other.csv", seed=3).ids)
+    page = Page(seed=3, n=25)
+    assert drawn(1) == set(sample(RUBRIC, "scores.jsonl", labels="other.csv", seed=3, n=25).ids)
     outcome = page.label(25)
     assert re.fullmatch(r"Not yet: about \d+.* more items", outcome["title"])
     assert "Round 4 is the last" in outcome["text"]
@@ -110,7 +110,7 @@ def test_an_aligned_judge_is_decided_on_as_aligned(write):
     write("scores.jsonl", table([max(1, level - 1) for level in TRUTH[:60]]))
     outcome = Page(items=ITEMS[:60], n=60, align=True).label(60)
     assert (outcome["decision"], "once aligned" in outcome["text"]) == ("accepted", True)
-    assert calibrated().decision != "accepted"
+    assert outcome["command"].count("--align") == 1 and calibrated(raw=True).decision != "accepted"
 
 
 def test_a_skipped_item_keeps_its_round_open_until_it_is_n_a():

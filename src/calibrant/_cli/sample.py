@@ -35,7 +35,7 @@ def sample(
         Path, Option(help="The labels file, which need not exist yet. The plan is kept beside it.")
     ],
     n: Annotated[
-        int | None, Option("--n", metavar="N", help="The round's size. [default: 30 items, or 20 pairs]")
+        int | None, Option("--n", metavar="N", help="The round's size. [default: 40 items, or 20 pairs]")
     ] = None,
     seed: Annotated[
         int | None,

@@ -179,7 +179,7 @@ class PoolSession(RoundsSession):
         super().__init__(rubric, store, criteria, rounds)
         self._rounds, self._inputs, self._correction = rounds, inputs, correction
         self._show(self._draw(after=0))
-        self.then = after_round(self._plan, correction).after(Command("label", inputs))
+        self.then = after_round(self._plan, **correction).after(Command("label", inputs))
 
     def _draw(self, after: int) -> SamplingPlan:
         with locked(self.store.path):

@@ -68,6 +68,11 @@ _HEADLINES = {
     "fail": "Do not release: the new run is worse than the base run.",
     "inconclusive": "Hold the release: it is not yet clear whether the new run is worse than the base run.",
 }
+_HEADLINES_BY_LABELS = {
+    "pass": "With the labels in the judge's place, the new run is shown to be little or no worse.",
+    "fail": "Do not release: with the labels in the judge's place, the new run is worse than the base run.",
+    "inconclusive": _HEADLINES["inconclusive"],
+}
 _AS_SAMPLES = step("If the runs hold different items, compare them as two samples.", "compare", unpaired=True)
 _READ_DISAGREEMENTS = step("Read the items on which the judge is wrong.", "compare", html="comparison.html")
 _WHY = {
@@ -249,7 +254,8 @@ def compare(
         comparison, findings = by_labels(comparison, blind, draw)
         is_wrong = any(finding.code == "judge_wrong" for finding in findings)
         then = _READ_DISAGREEMENTS if is_wrong else moved.extension(labels)
-    answer = Answer.of([*losses, *findings], headline=_HEADLINES, words=RELEASE, asked=asked, then=then)
+    headlines = _HEADLINES_BY_LABELS if comparison.judge else _HEADLINES
+    answer = Answer.of([*losses, *findings], headline=headlines, words=RELEASE, asked=asked, then=then)
     return replace(comparison, answer=answer)
 
 

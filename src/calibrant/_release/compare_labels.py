@@ -4,7 +4,7 @@ The judge takes no part in them. A pass rules out a drop that matters, and a fai
 chance of error shared among all the rounds.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -36,7 +36,6 @@ SMALL_DROP = 0.05
 # Of the chance of a false alarm. The first round has the most, since a bad release should cost few labels.
 _FOR_FIRST_ROUND = 0.6
 _FOR_SLICES = 0.1
-_MOST_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -254,28 +253,35 @@ class PeoplesTables:
         )
         return Finding("drop_ruled_out", message, values={"pass_rate": rate, "scores": score})
 
-    def judge_errors(self, people: Differences, judged: Differences) -> Iterator[Finding]:
-        """The figures whose change the judge gets wrong, by more than chance and by enough to matter."""
-        judges, everything = self._judged.at(*[np.flatnonzero(self._is_labelled)] * 2), self._differs | True
+    def judge_errors(self, people: Differences, judged: Differences) -> list[Finding]:
+        """The criteria whose change the judge gets wrong; or else the pass rate, if it gets that wrong."""
         said, found = dict(people.named()), dict(judged.named())
-        figures = [name for name in (*self._gated, PASS_RATE) if name in said]
-        for figure in figures:
-            gaps = _changes(judges, figure) - _changes(self.tables, figure)
-            rows, own, theirs = ~np.isnan(gaps), said[figure].value, found[figure].value
-            if not rows.any() or own is None or theirs is None:
-                continue
-            gap, tail = self._mean(gaps / 2, rows, everything, ~everything), TAIL / len(figures)
-            matters = abs(own - theirs) >= SMALL_DROP * abs(self.tables.new.figures[figure].width)
-            if matters and (gap.low(tail) > 0 or gap.high(tail) < 0):
-                lean = np.nan_to_num(gaps) * np.sign(gap.observed)
-                ids = list(self.tables.new.ids[np.argsort(-lean, kind="stable")[: (lean > SMALL_DROP).sum()]])
-                spec = f"+z{level_spec(figure)}"
-                message = (
-                    f"The judge is wrong about the change in {spoken(figure)}: it finds {theirs:{spec}}, and "
-                    f"the labels {own:{spec}}. They are furthest apart on {listed(ids[:_MOST_SHOWN])}."
-                )
-                values = {"figure": figure, "judge": theirs, "labels": own, "ids": ids}
-                yield Finding("judge_wrong", message, "note", figure, values)
+
+        def errors(figures: Iterable[str]) -> list[Finding]:
+            return [error for name in figures if (error := self._judge_error(name, said[name], found[name]))]
+
+        return errors(name for name in self._gated if name in said) or errors([PASS_RATE])
+
+    def _judge_error(self, figure: str, said: Difference, found: Difference) -> Finding | None:
+        """Where the two differ by enough to matter, and by more than chance on the labelled pairs."""
+        labelled, everything = np.flatnonzero(self._is_labelled), np.ones_like(self._differs)
+        gaps = _changes(self._judged.at(labelled, labelled), figure) - _changes(self.tables, figure)
+        rows = ~np.isnan(gaps)
+        if not rows.any() or said.value is None or found.value is None:
+            return None
+        gap, tail = self._mean(gaps / 2, rows, everything, ~everything), TAIL / (len(self._gated) + 1)
+        matters = abs(said.value - found.value) >= SMALL_DROP * abs(said.ends[1] - said.ends[0])
+        if not matters or gap.low(tail) <= 0 <= gap.high(tail):
+            return None
+        lean = np.nan_to_num(gaps) * np.sign(gap.observed)
+        ids = list(self.tables.new.ids[np.argsort(-lean, kind="stable")[: (lean >= lean.max() / 3).sum()]])
+        spec = f"+z{level_spec(figure)}"
+        message = (
+            f"The judge is wrong about the change in {spoken(figure)}: it finds {found.value:{spec}}, and "
+            f"the labels {said.value:{spec}}. They are furthest apart on {listed(ids, 5)}."
+        )
+        values = {"figure": figure, "judge": found.value, "labels": said.value, "ids": ids}
+        return Finding("judge_wrong", message, "note", figure, values)
 
 
 def _has_unknowns(result: Result) -> bool:

@@ -1,6 +1,8 @@
 """`sample`: draw the next round to label, for whichever command the labels are to settle."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -101,6 +103,8 @@ def sample(
         if sheet := sheet_path(out, labels, number):
             write_round(sheet, rubric, rounds.items(ids), labels, given, rounds.path, [*sources, data])
         if not waiting:
+            if sheet and out is not True:  # so that a later step can name it again
+                plan = replace(plan, sheet=os.path.relpath(sheet, rounds.path.parent))
             save_plan(rounds.path, plan)
     to_label = counted(len(ids), "item")
     if waiting:
@@ -108,7 +112,7 @@ def sample(
         message = f"Round {number} still lacks labels for {to_label} in {labels}. {mend}"
         warn("round_unfinished", message, rounds.path)
     headline = _headline(number, plan, to_label, f"a pool of {plan.pool_size:,}", is_new=not waiting)
-    then = after_round(plan, {})
+    then = after_round(plan)
     answer = Answer.of(round_notes(sheet, labels, rounds.path), headline=headline, asked=asked, then=then)
     return Round(
         tuple(ids), number, plan.looks, not waiting, plan.design, plan.pool_size, rounds.path, sheet, answer

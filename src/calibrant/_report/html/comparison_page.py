@@ -55,6 +55,7 @@ def comparison_page(comparison: Comparison) -> str:
         labelled=comparison.judge and labelled_pairs(comparison),
         sliced=_measures(in_slices, tolerance),
         same_mix=_measures([row for row in rows if row.column and row.slice is None], tolerance),
+        shift=comparison.shift,
         tolerance=tolerance,
         by=list(comparison.slices),
         pairs=(comparison.judge or comparison).pass_rate.pairs,
