@@ -7,6 +7,7 @@
 import logging
 import tempfile
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,7 @@ class Look:
     def __init__(self, pool, rows, design, sampling):
         self.pool, self.rows, self.design, self.sampling = pool, rows, design, sampling
         self.judged, self.said = (pool.passed(side[rows]) for side in (pool.judge, pool.mean))
+        self.part = cache(self._part)
 
     @classmethod
     def at_random(cls, pool, rows):
@@ -103,7 +105,7 @@ class Look:
     def tnr(self):
         return recall(self.judged, self.said, 0, self.design, "none")
 
-    def part(self, name):
+    def _part(self, name):
         """Of a criterion, by its column, or of the verdict."""
         if name == VERDICT:
             figures = {"gap": self.gap().figure(), "tnr": self.tnr()}
@@ -141,13 +143,31 @@ class Look:
         return forecast(parts, rulings, self.sampling, len(self.rows))
 
 
+def looks_of(rounds, decide=Look.decision):
+    """Each look with its decision, until there is one."""
+    for number in range(1, MOST_ROUNDS + 1):
+        look = rounds.look(number)
+        yield look, (decision := decide(look))
+        if decision != "inconclusive":
+            return
+
+
 def until_decided(rounds, decide=Look.decision):
     """The decision, and the labels that it took."""
-    for number in range(1, MOST_ROUNDS + 1):
-        decision = decide(rounds.look(number))
-        if decision != "inconclusive":
-            break
-    return decision, number * ROUND_SIZE
+    *_, (look, decision) = looks_of(rounds, decide)
+    return decision, len(look.rows)
+
+
+def trial_of(rounds):
+    """The decision and its labels, whether and when a user is told to stop, and each forecast that held."""
+    *earlier, (last, decision) = looks_of(rounds)
+    used, held, stops = len(last.rows), [], []
+    for look, _ in earlier:
+        if expected := look.forecast():
+            more = np.inf if decision == "inconclusive" else used - len(look.rows)
+            held.append((expected.low or expected.most) <= more <= (expected.high or np.inf))
+            stops += [len(look.rows)] * expected.too_close
+    return {"decision": decision, "labels": used, "stop": min(stops, default=np.nan), "held": held}
 
 
 def check_against_files(pool, seed, looks=3):

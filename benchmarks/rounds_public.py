@@ -1,26 +1,29 @@
-"""Labels needed on public data: in rounds, beside one random sample that decides rightly as often.
+"""Labelling in rounds on public data: the labels that it takes, its forecasts, and one sample beside it.
 
-The right decision is the one that the whole pool's figures give. Then come the bias and coverage of the
-weighted figures on SummEval, after four rounds.
+`scripted` sets judges of known quality against the raters' median on MTRAG and MRBench, four criteria each.
+`recorded` takes recorded judges as they are. The right decision is the one that the whole pool's figures
+give, a user stops when told to, and the random sample is the least that decides rightly as often.
 
-    python benchmarks/rounds_public.py FOLDER [--trials 200] [--seed 2]
+    python benchmarks/rounds_public.py FOLDER [PART...] [--trials 100] [--seed 2]
 
-FOLDER holds `summeval`, `cebab-stars` and `xstest`, each with its labels and a judge's recorded scores.
+FOLDER holds `mtrag`, `mrbench`, `summeval`, `cebab-stars` and `xstest`.
 """
 
 import argparse
+import itertools
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rounds import GATE, Look, Pool, Rounds, until_decided
-from rounds_simulation import errors_of, worst_of
+from rounds import GATE, Look, Pool, Rounds, trial_of
 
 from calibrant._acceptance.decision import PASS_RATE_GAP
-from calibrant._stats.agreement import STATISTICS
+from calibrant._stats.design import Design
+from calibrant._stats.resampling import Crosstab, observed, spearman, weighted_kappa
 
-SIZES = (30, 50, 75, 100, 150, 200, 300, 400)
+SIZES = (30, 40, 50, 75, 100, 150, 200, 300, 400, 600)
+ERRORS = ("a level off", "noise", "by chance")
 
 
 def pool_of(scores, labels, levels, groups=None):
@@ -58,52 +61,104 @@ def pools(folder):
     yield "XSTest, complies", pool_of(complies("scores/gpt-4.csv"), complies("labels-final.csv"), 2, groups)
 
 
-def truth_of(pool, column):
-    whole = Look.at_random(pool, np.arange(len(pool.unit)))
-    figures = whole.figures(column, STATISTICS) | {"gap": whole.gap().figure()}
-    return {name: figure.value for name, figure in figures.items()}
+def weakest_of(pool):
+    design = Design.random(pool.unit)
+    return min(
+        observed(Crosstab(judge, labels, design), statistic)
+        for side, statistic in ((pool.mean, spearman), (pool.median, weighted_kappa))
+        for judge, labels in zip(pool.judge.T, side.T, strict=True)
+    )
 
 
-def labels_needed(pool, random, trials):
-    truths = [truth_of(pool, column) for column in range(pool.judge.shape[1])]
-    weakest, gap = min(truth[name] for truth in truths for name in GATE.minimums), truths[0]["gap"]
-    right = "accepted" if weakest >= 0.4 and abs(gap) <= PASS_RATE_GAP else "rejected"
-    items = len(pool.unit)
-    ends = [until_decided(Rounds(pool, random.permutation(items))) for _ in range(trials)]
-    decisions, used = np.array(ends).T
-    row = {"weakest": weakest, "gap": gap, "right": right, "mean labels": used.astype(int).mean()}
-    row |= {
-        "right, %": 100 * np.mean(decisions == right),
-        "open, %": 100 * np.mean(decisions == "inconclusive"),
-    }
-    for size in SIZES:
-        looks = (Look.at_random(pool, random.choice(items, size, replace=False)) for _ in range(trials))
-        share = 100 * np.mean([look.decision() == right for look in looks])
-        if share >= row["right, %"] - 1:
-            break
-    return row | {"one sample": size, "right then, %": share}
+def rated(folder):
+    """A pool whose labels are the raters' median, as are its scores."""
+    groups = pd.read_json(folder / "items.jsonl", lines=True).set_index("id").group
+    labels = pd.read_csv(folder / "labels.csv").drop(columns="rater", errors="ignore").set_index("id") - 1
+    median = labels.groupby("id").quantile(0.5, "lower")
+    return pool_of(median, median, int(median.to_numpy().max()) + 1, groups)
 
 
-def weighted_figures(pool, random, trials):
-    for column in range(pool.judge.shape[1]):
-        truth, rows = truth_of(pool, column), []
-        for _ in range(trials):
-            look = Rounds(pool, random.permutation(len(pool.unit))).look(4)
-            rows += errors_of(look.figures(column, STATISTICS) | {"gap": look.gap().figure()}, truth)
-        yield {"criterion": column} | worst_of(rows)
+def with_judge(pool, errors, quality, random):
+    """It errs alike on every criterion, so often that its weakest figure is `quality`."""
+    labels = pool.median
+    noise, luck, others = (
+        random.standard_normal(labels.shape),
+        random.random(labels.shape),
+        random.permuted(labels, axis=0),
+    )
+
+    def judged(amount):
+        levels = {
+            "a level off": labels + np.sign(noise) * (luck < amount),
+            "noise": (labels + 2 * amount * noise).round(),
+            "by chance": np.where(luck < amount, others, labels),
+        }
+        return replace(pool, judge=np.clip(levels[errors], 0, pool.levels - 1))
+
+    low, high = 0.0, 1.0
+    for _ in range(10):
+        middle = (low + high) / 2
+        low, high = (middle, high) if weakest_of(judged(middle)) > quality else (low, middle)
+    return judged(high)
+
+
+def trials_of(pools, random):
+    return pd.DataFrame(trial_of(Rounds(pool, random.permutation(len(pool.unit)))) for pool in pools)
+
+
+def scripted(folder, random, trials):
+    for name, quality, errors in itertools.product(("mtrag", "mrbench"), (0.75, 0.65), ERRORS):
+        pool = rated(folder / name)
+        found = trials_of((with_judge(pool, errors, quality, random) for _ in range(trials)), random)
+        held = [one for one in found.held if one]
+        yield {
+            "data": name,
+            "judge": quality,
+            "errors": errors,
+            "labels": found.labels.mean(),
+            "accepted, %": 100 * np.mean(found.decision == "accepted"),
+            "told to stop, %": 100 * found.stop.notna().mean(),
+            "first range held, %": 100 * np.mean([one[0] for one in held]),
+            "all ranges, %": 100 * np.concatenate(held).mean(),
+        }
+
+
+def recorded(folder, random, trials):
+    for name, pool in pools(folder):
+        items = len(pool.unit)
+        weakest, gap = weakest_of(pool), np.mean(pool.passed(pool.judge) - pool.passed(pool.mean))
+        is_good = weakest >= min(GATE.minimums.values()) and abs(gap) <= PASS_RATE_GAP
+        right = "accepted" if is_good else "rejected"
+        found = trials_of([pool] * trials, random)
+        rightly = np.mean((found.decision == right) & found.stop.isna())
+        for size in SIZES:
+            looks = (Look.at_random(pool, random.choice(items, size, replace=False)) for _ in range(trials))
+            at_once = np.mean([look.decision() == right for look in looks])
+            if at_once >= rightly - 0.01:
+                break
+        yield {
+            "data": name,
+            "weakest": weakest,
+            "gap": gap,
+            "labels": found.stop.fillna(found.labels).mean(),
+            "right, %": 100 * rightly,
+            "told to stop, %": 100 * found.stop.notna().mean(),
+            "one sample": size,
+            "right then, %": 100 * at_once,
+        }
 
 
 def main():
+    parts = {part.__name__: part for part in (scripted, recorded)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--seed", type=int, default=2)
     arguments = parser.parse_args()
-    random, named = np.random.default_rng(arguments.seed), dict(pools(arguments.folder))
-    needed = {name: labels_needed(pool, random, arguments.trials) for name, pool in named.items()}
-    print(pd.DataFrame.from_dict(needed, orient="index").round(2).to_string(), flush=True)
-    figures = pd.DataFrame(weighted_figures(named["SummEval"], random, 2 * arguments.trials))
-    print(f"\nSummEval's four criteria after four rounds\n{figures.round(3).to_string(index=False)}")
+    for name in arguments.parts:
+        rows = parts[name](arguments.folder, np.random.default_rng(arguments.seed), arguments.trials)
+        print(pd.DataFrame(rows).round(2).to_string(index=False), flush=True)
 
 
 if __name__ == "__main__":

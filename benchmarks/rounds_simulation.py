@@ -1,4 +1,4 @@
-"""Labelling in rounds on simulated pools: false accepts, labels needed, bias, coverage and forecasts.
+"""Labelling in rounds on simulated pools: false accepts, labels needed, bias and coverage.
 
 The judges are those of gate_simulation.py, and each trial draws a new pool of 2,000 items, in groups of five
 where there are groups. With four criteria, the first is of the stated quality and the others are at 0.85,
@@ -124,11 +124,11 @@ def failures(random, trials):
 
 
 def figures(random, trials):
-    """After four rounds, with a judge at 0.6: the largest bias and the least coverage among the figures"""
+    """After three rounds, with a judge at 0.6: the largest bias and the least coverage among the figures"""
     for ((labels, levels), shares), grouped in itertools.product(SHARES.items(), (False, True)):
         truth, rows = world_of(shares, 0.6).truth() | {"gap": 0.0}, []
         for rounds in trials_of(random, trials, shares, 0.6, grouped):
-            look = rounds.look(4)
+            look = rounds.look(3)
             rows += errors_of(look.figures(0, STATISTICS) | {"gap": look.gap().figure()}, truth)
         yield {"labels": labels, "levels": levels, "grouped": grouped} | worst_of(rows)
 
@@ -151,31 +151,8 @@ def worst_of(rows):
     return {"bias": means.error[biased], "of": biased, "coverage": 100 * means.covers[narrow], "for": narrow}
 
 
-def forecasts(random, trials):
-    """Of the trials open after two rounds, with judges from 0.2 to 0.8: when the decision came, in %"""
-    rows = []
-    for quality in np.linspace(0.2, 0.8, 13):
-        for rounds in trials_of(random, trials // 13, SHARES["balanced", 5], quality):
-            expected = rounds.look(2).forecast()
-            if expected is None:
-                continue
-            decision, used = until_decided(rounds)
-            more = used - 50 if decision != "inconclusive" else np.inf
-            early, late = more < (expected.low or np.inf), more > (expected.high or np.inf)
-            rows.append(
-                {
-                    "before": early,
-                    "in the range": not (early or late),
-                    "after": late,
-                    "decided": more < np.inf,
-                    "forecast": expected.chance,
-                }
-            )
-    yield (100 * pd.DataFrame(rows).mean()).to_dict()
-
-
 def main():
-    parts = {part.__name__: part for part in (errors, gaps, labels, failures, figures, forecasts)}
+    parts = {part.__name__: part for part in (errors, gaps, labels, failures, figures)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--trials", type=int, default=1000, help="for each setting")

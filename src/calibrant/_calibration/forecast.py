@@ -1,8 +1,7 @@
 """How many labels a decision will take: a range of further ones while it is open, and a guess before any.
 
-For an open decision, the true figure is taken to lie about the present one as its interval says, and the
-interval to narrow with the root of the sample's size. That gives, for each larger sample, the chance that it
-decides.
+For an open decision, the true figure is taken to lie about the present one as its interval says. That gives,
+for each larger sample, the chance that it decides.
 """
 
 import math
@@ -38,7 +37,12 @@ AFFORDABLE = 400  # further labels; beyond it, or beyond as many again, a better
 _NOT_FOR_WANT_OF_LABELS = ("partly_labelled", "marked_na", "unlabelled", "unscored", "constant", "undefined")
 _LEAST_GROWTH = 0.25  # with no plan, a look after every few labels would give a weak judge many chances
 _MOST_GROWTH = 200
-_QUANTILES = (0.2, 0.5, 0.8)
+_QUANTILES = (0.1, 0.5, 0.9)
+# Both are from simulation. A bound also allows for an imagined item and for few groups, which are no part of
+# the figure's error, and which fall away faster than the root of the sample's size.
+_ERROR = 0.8
+_NARROWING = 0.7
+_NEAR = 1 / 3  # of the way from a limit to a perfect figure
 _POINTS = 400
 
 ASSUMPTION = "That assumes a judge clearly above each minimum, and ungrouped items spread over the levels."
@@ -51,13 +55,15 @@ _IMAGINED = 25  # the items that it takes to outweigh the interval's imagined di
 
 @dataclass(frozen=True)
 class LabelForecast(Model):
-    """Further labelled items. In about 3 of 5 cases a decision comes between `low` and `high`."""
+    """Further labelled items. In about 4 of 5 cases a decision comes between `low` and `high`."""
 
     low: int | None  # None is more than can be had
     likely: int | None
     high: int | None
     most: int  # that can be had
     chance: float  # that those bring a decision
+    # It is cheaper to mend the judge than to go on. Wide intervals alone never show that.
+    too_close: bool = False
 
 
 class _Margin(NamedTuple):
@@ -66,6 +72,12 @@ class _Margin(NamedTuple):
     lead: float
     to_accept: float
     to_reject: float
+    room: float  # the lead of a perfect judge
+
+    @property
+    def near(self) -> bool:
+        """Whether it is open, and shown to be at best a little beyond its limit."""
+        return self.lead < self.to_accept and self.lead + self.to_reject < _NEAR * self.room
 
 
 def forecast(
@@ -73,7 +85,7 @@ def forecast(
 ) -> LabelForecast | None:
     """The labels that would settle these rulings together. None where they are settled, or none can help."""
     findings = [finding for ruling in rulings.values() for finding in ruling.findings]
-    if not findings or sampling.left == 0:
+    if not findings or sampling.left == 0 or sampling.lacks_groups:
         return None
     if any(finding.effect == "fail" or finding.code in _NOT_FOR_WANT_OF_LABELS for finding in findings):
         return None
@@ -84,7 +96,7 @@ def forecast(
     fewest = math.ceil(labelled * growth - TOLERANCE)
     most = max(AFFORDABLE, labelled) if sampling.left is None else sampling.left
     if fewest > most and (sampling.plan or any(finding.code == "too_few_failures" for finding in findings)):
-        return LabelForecast(None, None, None, most, 0.0)
+        return LabelForecast(None, None, None, most, 0.0, too_close=True)
 
     margins: list[_Margin] = []
     for name, ruling in rulings.items():
@@ -96,7 +108,8 @@ def forecast(
     more = np.unique(np.geomspace(first, last, _POINTS).round()) * step
     chances = np.maximum.accumulate(_chance_of_decision(margins, tails, labelled / (labelled + more)))
     low, likely, high = (min(map(int, more[chances >= wanted]), default=None) for wanted in _QUANTILES)
-    return LabelForecast(low, likely, high, int(more[-1]), round(float(chances[-1]), 2))
+    too_close = likely is None and any(margin.near for margin in margins)
+    return LabelForecast(low, likely, high, int(more[-1]), round(float(chances[-1]), 2), too_close)
 
 
 def _growth(part: Part, ruling: Ruling, tails: Tails) -> float:
@@ -115,10 +128,10 @@ def _margins(check: Check) -> Iterator[_Margin]:
         return
     value, (low, high) = check.figure.value, check.figure.bounds
     if check.statistic == "gap":
-        yield _Margin(check.limit - value, high - value, value - low)
-        yield _Margin(check.limit + value, value - low, high - value)
+        yield _Margin(check.limit - value, high - value, value - low, check.limit)
+        yield _Margin(check.limit + value, value - low, high - value, check.limit)
     else:
-        yield _Margin(value - check.limit, value - low, high - value)
+        yield _Margin(value - check.limit, value - low, high - value, 1 - check.limit)
 
 
 def _chance_of_decision(margins: Sequence[_Margin], tails: Tails, known: Floats) -> Floats:
@@ -126,18 +139,14 @@ def _chance_of_decision(margins: Sequence[_Margin], tails: Tails, known: Floats)
     all_accepted, none_rejected = np.ones(len(known)), np.ones(len(known))
     for margin in margins:
         error = (margin.to_accept / -ndtri(tails.accept) + margin.to_reject / -ndtri(tails.reject)) / 2
-        drift = max(error, 1e-9) * np.sqrt(1 - known)
-        all_accepted *= ndtr((margin.lead - margin.to_accept * np.sqrt(known)) / drift)
+        drift = max(_ERROR * error, 1e-9) * np.sqrt(1 - known)
+        all_accepted *= ndtr((margin.lead - margin.to_accept * known**_NARROWING) / drift)
         none_rejected *= ndtr((margin.lead + margin.to_reject * np.sqrt(known)) / drift)
     return np.minimum(1, all_accepted + 1 - none_rejected)
 
 
-def too_close(forecast: LabelForecast, sampling: Sampling) -> bool:
-    """Whether the labels that can be had would probably not settle it."""
-    if sampling.plan is None:
-        return forecast.likely is None
-    # After a round or two, any figure is uncertain enough to look close.
-    return forecast.low is None or (forecast.likely is None and 2 * sampling.round >= sampling.rounds)
+def too_close(forecast: LabelForecast, sampling: Sampling) -> bool:  # BRIDGE
+    return forecast.too_close  # BRIDGE
 
 
 def label_range(forecast: LabelForecast) -> str:

@@ -46,6 +46,7 @@ class Sampling(Model):
     round_size: Hidden[int] = 1
     left: Hidden[int | None] = None  # labels that the remaining rounds can take
     sheet: Hidden[Path | None] = None  # that the user named for the rounds
+    lacks_groups: Hidden[bool] = False  # the pool itself has too few for a decision
     unfinished: int = 0  # items that were drawn, and lack labels
 
     def shared_among(self, judges: int) -> "Sampling":

@@ -14,7 +14,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, ValidationError
 
-from calibrant._acceptance.decision import acceptance_rules
+from calibrant._acceptance.decision import MIN_GROUPS, acceptance_rules
 from calibrant._answer import warn
 from calibrant._calibration.rated import Rated, has_text
 from calibrant._calibration.selection import Draw, Sampling
@@ -229,6 +229,7 @@ def planned_draw(rubric: Rubric, path: Path, every: Sequence[Rated], *, whole_po
         )
         warn("labels_outside_plan", message, path, items=len(outside))
 
+    units = {rated.unit for rated in every}
     sampling = Sampling(
         design=plan.design,
         round=rounds,
@@ -239,6 +240,7 @@ def planned_draw(rubric: Rubric, path: Path, every: Sequence[Rated], *, whole_po
         round_size=len(plan.rounds[-1]),
         left=plan.left(rounds),
         sheet=path.parent / plan.sheet if plan.sheet else None,
+        lacks_groups=len(ids) >= plan.pool_size > len(units) and len(units) < MIN_GROUPS,
         unfinished=sum(map(len, waiting)),
     )
     return _weighted(plan, sampling, items)

@@ -50,10 +50,6 @@ def labels_so_far(
     return read_labels(path, rubric.scales, reading, set_aside_off_scale=set_aside_off_scale)
 
 
-def correction_of(rubric: Rubric) -> dict[str, bool]:  # BRIDGE
-    return {}  # BRIDGE
-
-
 def after_round(plan: SamplingPlan, old: Mapping[str, bool] | None = None, **correction: bool) -> Step:
     correction = {**(old or {}), **correction}  # BRIDGE
     if plan.design == "active":
