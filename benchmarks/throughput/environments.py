@@ -14,7 +14,7 @@ PACKAGES = {
     "calibrant": (f"calibrant[cluster] @ {ROOT.as_uri()}", _LITELLM, _OPENAI),
     "litellm": (_LITELLM, _OPENAI),
     "pydantic-evals": ("pydantic-evals==2.82.0", "pydantic-ai-slim[openai]==2.82.0", _OPENAI),
-    "autorubric": ("autorubric==1.6.1", _LITELLM, _OPENAI),
+    "autorubric": ("autorubric[typesafe]==1.6.1", _LITELLM, _OPENAI),
     "deepeval": ("deepeval==4.3.1", _OPENAI),
 }
 

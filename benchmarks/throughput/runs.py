@@ -10,11 +10,12 @@ from pathlib import Path
 
 from benchmarks.throughput.environments import ROOT, python_of
 from benchmarks.throughput.server import Server
-from benchmarks.throughput.workload import CRITERIA, IN_FLIGHT, MODEL, right_level, rubric
+from benchmarks.throughput.workload import CRITERIA, DECISION_MODEL, IN_FLIGHT, MODEL, right_level, rubric
 
 _ENVIRONMENT = {
     "PYTHONPATH": str(ROOT),
     "OPENAI_API_KEY": "sk-loopback",
+    "TYPESAFE_API_KEY": "loopback",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
     "DEEPEVAL_DISABLE_DOTENV": "1",
@@ -28,21 +29,25 @@ class Client:
     options: tuple[str, ...] = ()
     calls_an_item: int = len(CRITERIA)
     logprobs: bool = False
+    judge: str = f"openai/{MODEL}"  # for Calibrant's own command
 
 
 CLIENTS = {
     "calibrant logprobs": Client("calibrant", None, logprobs=True),
     "calibrant": Client("calibrant", None),
     "calibrant per-item": Client("calibrant", None, ("--calls", "per-item"), 1),
+    "calibrant decisions": Client("calibrant", None, calls_an_item=1, judge=f"typesafe/{DECISION_MODEL}"),
     "calibrant 2 workers": Client("calibrant", None, ("--workers", "2")),
     "pydantic-evals": Client("pydantic-evals", "pydantic_evals"),
     "autorubric": Client("autorubric", "autorubric", ("per_criterion",)),
     "autorubric per-item": Client("autorubric", "autorubric", ("per_item",), 1),
+    "autorubric decisions": Client("autorubric", "autorubric", ("decisions",), 1),
     "deepeval": Client("deepeval", "deepeval"),
     "deepeval logprobs": Client("deepeval", "deepeval", logprobs=True),
     "litellm loop logprobs": Client("litellm", "plain", ("logprobs",), logprobs=True),
     "litellm loop": Client("litellm", "plain", ("default",)),
     "litellm loop, tuned GC": Client("litellm", "plain", ("tuned",)),
+    "litellm loop decisions": Client("litellm", "plain", ("decisions",), 1),
     "aiohttp loop": Client("litellm", "plain", ("http",)),
 }
 
@@ -95,7 +100,7 @@ def _run(
     else:
         (folder / "rubric.yaml").write_text(json.dumps(rubric()))
         arguments = ["calibrant", "score", "rubric.yaml", items, "--out", results, "--api-base", server.url]
-        arguments += ["--judge", f"openai/{MODEL}", "--concurrency", str(IN_FLIGHT)]
+        arguments += ["--judge", client.judge, "--concurrency", str(IN_FLIGHT)]
     command = [python_of(client.environment), *flags, "-m", *arguments, *client.options]
     environment = environment_in(folder)
     results.unlink(missing_ok=True)

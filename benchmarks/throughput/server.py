@@ -9,7 +9,7 @@ import time
 from array import array
 from functools import cache
 
-from benchmarks.throughput.workload import CRITERIA, IN_FLIGHT, MODEL, right_level
+from benchmarks.throughput.workload import CRITERIA, DECISION_MODEL, IN_FLIGHT, MODEL, right_level
 
 _REASON = "The reply picks up the last turn and adds a detail from the fact, though one phrase is awkward."
 _NUMBER = re.compile(r"\[#(\d+)\]")
@@ -53,6 +53,20 @@ class Server:
         return (last - first) / (self.arrivals[last] - self.arrivals[first]) * self.judgments / calls
 
     def answer(self, request: dict) -> bytes:
+        return self._decisions(request) if "questions" in request else self._chat(request)
+
+    def _decisions(self, request: dict) -> bytes:
+        """By TypeSafe's route, which is the only one that autorubric has."""
+        asked = json.dumps([request["state"], request["questions"]])
+        number, levels = int(_NUMBER.search(asked)[1]), []
+        for key, question in request["questions"].items():
+            (name,) = (c.name for c in CRITERIA if c.question in str(question["instructions"]))
+            levels.append((key, tuple(question["criteria"]), right_level(number, name)))
+        self.judgments += len(levels)
+        self.characters += len(asked)
+        return _decided(tuple(levels))
+
+    def _chat(self, request: dict) -> bytes:
         contents = [message["content"] for message in request["messages"]]
         prompt = "".join(c if isinstance(c, str) else "".join(p["text"] for p in c) for c in contents)
         schema = json.dumps(
@@ -89,7 +103,22 @@ def _response(levels: tuple[tuple[str, int], ...], tool: str | None, options: bo
             }
     usage = {"prompt_tokens": 400, "completion_tokens": 30, "total_tokens": 430}
     document = {"id": "1", "object": "chat.completion", "created": 1, "model": MODEL, "usage": usage}
-    body = json.dumps({**document, "choices": [{"index": 0, **choice}]}).encode()
+    return _http({**document, "choices": [{"index": 0, **choice}]})
+
+
+@cache
+def _decided(levels: tuple[tuple[str, tuple[str, ...], int], ...]) -> bytes:
+    answers = {}
+    for key, anchors, level in levels:
+        chances = {index: float(index == level - 1) for index in range(len(anchors))}
+        answers[key] = {"type": "score", "score": level - 1, "confidence": 1, "probabilities": chances}
+        answers[key]["legend"] = dict(enumerate(anchors))
+    usage = {"input_tokens": 600, "output_tokens": 0}
+    return _http({"model": DECISION_MODEL, "answers": answers, "usage": usage})
+
+
+def _http(document: dict) -> bytes:
+    body = json.dumps(document).encode()
     return b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (
         len(body),
         body,

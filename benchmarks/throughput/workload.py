@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
-MODEL = "gpt-4o-mini"
+MODEL, DECISION_MODEL = "gpt-4o-mini", "jev-latest"
 IN_FLIGHT = 64
 
 

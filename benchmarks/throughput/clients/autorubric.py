@@ -1,10 +1,27 @@
 import asyncio
 import sys
 
-from autorubric import Criterion, CriterionOption, DataItem, LLMConfig, Rubric, RubricDataset, evaluate
+from autorubric import (
+    Criterion,
+    CriterionOption,
+    DataItem,
+    DecisionModelConfig,
+    LLMConfig,
+    Rubric,
+    RubricDataset,
+    evaluate,
+)
 from autorubric.graders import CriterionGrader
 
-from benchmarks.throughput.workload import CRITERIA, IN_FLIGHT, MODEL, conversation, read_items, write_levels
+from benchmarks.throughput.workload import (
+    CRITERIA,
+    DECISION_MODEL,
+    IN_FLIGHT,
+    MODEL,
+    conversation,
+    read_items,
+    write_levels,
+)
 
 path, url, calls = sys.argv[1:]
 criteria = [
@@ -16,12 +33,16 @@ criteria = [
     for criterion in CRITERIA
 ]
 items = [DataItem(item["output"], item["id"], prompt=conversation(item)) for item in read_items(path)]
-grader = CriterionGrader(
-    judge_model_config=LLMConfig(model=f"openai/{MODEL}", api_base=url, max_parallel_requests=IN_FLIGHT),
-    shuffle_options=False,
-    auto_na_option=False,
-    llm_calls=calls,
-)
+if calls == "decisions":
+    root = url.removesuffix("/v1")
+    judge = DecisionModelConfig(
+        DECISION_MODEL, api_base=root, max_parallel_requests=IN_FLIGHT, ordinal_framing="score"
+    )
+    options = {}
+else:
+    judge = LLMConfig(model=f"openai/{MODEL}", api_base=url, max_parallel_requests=IN_FLIGHT)
+    options = {"llm_calls": calls}
+grader = CriterionGrader(judge_model_config=judge, shuffle_options=False, auto_na_option=False, **options)
 dataset = RubricDataset(rubric=Rubric(criteria), items=items)
 run = asyncio.run(evaluate(dataset, grader, resume=False, show_progress=False))
 write_levels(

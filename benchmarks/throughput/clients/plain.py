@@ -5,9 +5,19 @@ import gc
 import json
 import sys
 from collections import defaultdict
+from importlib import import_module
 from itertools import product
 
-from benchmarks.throughput.workload import CRITERIA, IN_FLIGHT, MODEL, plain_request, read_items, write_levels
+from benchmarks.throughput.workload import (
+    CRITERIA,
+    DECISION_MODEL,
+    IN_FLIGHT,
+    MODEL,
+    conversation,
+    plain_request,
+    read_items,
+    write_levels,
+)
 
 
 async def judge(path, call):
@@ -34,17 +44,19 @@ async def over_http(path, url):
         await judge(path, call)
 
 
-async def over_litellm(path, url, mode):
-    tuned = mode == "tuned"
-    asked = {"logprobs": True, "top_logprobs": 10} if mode == "logprobs" else {}
-    if tuned:
-        gc.set_threshold(50_000, 20, 20)
-        gc.disable()
+def tuned_litellm():
+    gc.set_threshold(50_000, 20, 20)
+    gc.disable()
     import litellm
 
-    if tuned:
-        gc.freeze()
-        gc.enable()
+    gc.freeze()
+    gc.enable()
+    return litellm
+
+
+async def over_litellm(path, url, mode):
+    asked = {"logprobs": True, "top_logprobs": 10} if mode == "logprobs" else {}
+    litellm = tuned_litellm() if mode == "tuned" else import_module("litellm")
 
     async def call(request):
         response = await litellm.acompletion(model=f"openai/{MODEL}", api_base=url, **request, **asked)
@@ -53,6 +65,31 @@ async def over_litellm(path, url, mode):
     await judge(path, call)
 
 
+async def over_decisions(path, url):
+    """With a tuned collector, so this is the most that any program on litellm can reach."""
+    litellm = tuned_litellm()
+    items, levels = read_items(path), {}
+    questions = [
+        {
+            "type": "score",
+            "name": criterion.name,
+            "instructions": criterion.question,
+            "levels": [{"label": anchor} for anchor in criterion.anchors],
+        }
+        for criterion in CRITERIA
+    ]
+
+    async def take_turns():
+        for item in items:
+            text = f"{conversation(item)}\n\nReply: {item['output']}"
+            reply = await litellm.adecisions(f"typesafe/{DECISION_MODEL}", text, questions, api_base=url)
+            levels[item["id"]] = {answer.name: 1 + answer.score for answer in reply.answers}
+
+    await asyncio.gather(*(take_turns() for _ in range(IN_FLIGHT)))
+    write_levels(levels)
+
+
 if __name__ == "__main__":
     path, url, mode = sys.argv[1:]
-    asyncio.run(over_http(path, url) if mode == "http" else over_litellm(path, url, mode))
+    special = {"http": over_http, "decisions": over_decisions}.get(mode)
+    asyncio.run(special(path, url) if special else over_litellm(path, url, mode))

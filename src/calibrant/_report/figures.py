@@ -57,5 +57,15 @@ def usage_line(usage: Usage) -> str:
         reused = f" ({usage.cached_input_tokens:,} cached by the provider)"
     return (
         f"{counted(usage.calls, 'call')}, {usage.cached:,} from the cache; {usage.input_tokens:,} tokens in"
-        f"{reused} and {usage.output_tokens:,} out; cost {dollars(usage.cost)}"
+        f"{reused} and {usage.output_tokens:,} out; cost {dollars(usage.cost)}{_escalation(usage)}"
     )
+
+
+def _escalation(usage: Usage) -> str:
+    if usage.escalated is None:
+        return ""
+    sent_on, saved = f"; {usage.escalated:.0%} sent on", usage.escalation_saved
+    if not saved:
+        return sent_on
+    than = "less" if saved > 0 else "more"
+    return f"{sent_on}, for about {dollars(abs(saved))} {than} than the second judge alone"
