@@ -50,9 +50,10 @@ _FEWEST_TO_ALIGN = 10  # rows, on request
 _FEWEST_ROWS = 20  # for a head, and for any correction that was not asked for
 _FEWEST_GROUPS = 4  # for a head
 
-# These two are divided by the root of the number of rows.
+# These three are divided by the root of the number of rows.
 _TIE = 0.15  # a correction that gains less in merit is no better than a plainer one
-_CHANCE_OFFSET = 0.5  # a pass rate that is no further from the raters' costs no merit
+_TIE_WITH_LENGTH = 0.5  # likewise, for a head that padding could move
+_CHANCE_GAP = 0.5  # a pass rate that is no further from the raters' costs no merit
 
 _LEAST_SPEARMAN = 0.2  # unasked, a correction sharpens a judge, and never stands in for one that is blind
 _POOR = 0.5  # in merit. Only such a judge gives way to a correction under which a floor may fail no item.
@@ -227,7 +228,8 @@ class _Candidate:
     kind: Kind
     curve: Curve
     scores: Floats  # what the curve maps, for each row. A head's are with the row's block left out.
-    merit: float
+    agreement: float  # the mean of Spearman and weighted kappa
+    merit: float  # that, less a charge for a pass rate that is not the raters'
     tied: bool = False  # whether the curve gives the labels' own values
     head: Head | None = None
     noise_share: float = 0.0
@@ -303,10 +305,14 @@ class _Fitter:
         """The plainest candidate that no other clearly beats."""
         candidates = self._candidates(rows, most)
         best = next(candidates)
-        tie = TOLERANCE if self._forced else _TIE / math.sqrt(len(rows))
         for other in candidates:
-            is_safe = self._forced or best.merit < _POOR or self._tests_the_floor(other, rows)
-            if is_safe and other.merit > best.merit + tie:
+            gain, tie = other.merit - best.merit, _TIE
+            if other.head:
+                # By splitting the judge's ties at random, any head can match the raters' pass rate.
+                gain = min(gain, other.agreement - best.agreement)
+                tie = _TIE_WITH_LENGTH if LENGTH in other.head.features else _TIE
+            is_safe = best.merit < _POOR or self._tests_the_floor(other, rows)
+            if gain > TOLERANCE and (self._forced or (is_safe and gain > tie / math.sqrt(len(rows)))):
                 best = other
         return best
 
@@ -319,7 +325,7 @@ class _Fitter:
             equal, levels = (1.0,) * len(panel), targets.levels
             halfway = (np.arange(levels - 1) + 0.5) / max(1, levels - 1)
             unchanged, mean = Curve(equal, (0.0, 1.0), (0.0, 1.0), tuple(halfway)), _pooled(values, equal)
-            yield _Candidate("none", unchanged, mean, self._merit(unchanged, mean, targets))
+            yield _Candidate("none", unchanged, mean, *self._merits(unchanged, mean, targets))
         sees = self._forced or rank_correlation(own, targets.mean, targets.weight) >= _LEAST_SPEARMAN
         if sees:
             yield self._on_best_curve("aligned", own, targets, panel)
@@ -340,13 +346,13 @@ class _Fitter:
         cuts, candidates = _level_cuts(scores, targets), []
         for points in (_quantiles, _centred_isotonic):
             curve = _curve(*points(scores, targets), panel, cuts)
-            merit = self._merit(curve, scores, targets)
-            candidates.append(_Candidate(kind, curve, scores, merit, tied=points is _quantiles))
+            merits = self._merits(curve, scores, targets)
+            candidates.append(_Candidate(kind, curve, scores, *merits, tied=points is _quantiles))
         tied, smooth = candidates
         return smooth if smooth.merit > tied.merit + _TIE / math.sqrt(len(scores)) else tied
 
-    def _merit(self, curve: Curve, scores: Floats, targets: Targets) -> float:
-        """What acceptance asks for, in one number: the order, the levels, and a pass rate near the raters'.
+    def _merits(self, curve: Curve, scores: Floats, targets: Targets) -> tuple[float, float]:
+        """What acceptance asks for: the order, the levels, and a pass rate near the raters'.
 
         An item passes here if it would with every criterion like this one.
         """
@@ -357,7 +363,7 @@ class _Fitter:
         agreement = (rank_correlation(values, targets.mean, weight) + _concordance(judged, said, weight)) / 2
         needed = self._threshold - TOLERANCE
         gap = np.average((values >= needed).astype(float) - (targets.mean >= needed), weights=weight)
-        return agreement - max(0.0, abs(float(gap)) - _CHANCE_OFFSET / math.sqrt(len(scores)))
+        return agreement, agreement - 2 * max(0.0, abs(float(gap)) - _CHANCE_GAP / math.sqrt(len(scores)))
 
     def _tests_the_floor(self, candidate: _Candidate, rows: Ints) -> bool:
         criterion, labelled = self._criterion, self._training.rows
