@@ -1,0 +1,82 @@
+"""How often the automatic choice accepts a judge that is just under its minimum, over all rounds.
+
+    python benchmarks/correction_errors.py [--trials 60] [--seed 1]
+
+A pool has 2,000 items on five levels, and `sample` draws its rounds. The best that any correction could make
+of the judge is a Spearman of 0.395, and the minimum is 0.4. The judge is lenient by a level, and in the
+second setting half of what it knows is in its score for another criterion. Nothing else is asked of it, and
+a rejection ends no trial, so the figures are upper limits.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from correction_trials import Pool, spearman
+from scipy.optimize import brentq
+
+from calibrant import Rubric
+from calibrant._answer import Warnings, collecting
+from calibrant._calibration.rated import Rated
+from calibrant._calibration.sampling import pool as sampling
+from calibrant._calibration.sampling.plan import planned_draw, save_plan
+from calibrant._calibration.sampling.rounds import Rounds
+from calibrant._results.judgment import Judgment
+
+ITEMS = 2000
+JUST_UNDER = 0.395
+LEVELS = {level: f"Level {level}." for level in range(1, 6)}
+RUBRIC = Rubric.load(
+    {
+        "name": "simulated",
+        "criteria": [
+            {"name": "quality", "question": "Is it good?", "levels": LEVELS},
+            {"name": "other", "question": "Is it kind?", "levels": LEVELS, "weight": 0},
+        ],
+        "accept": {"spearman": 0.4, "tnr": 0, "pass_rate_gap": 1},
+    }
+)
+
+
+def simulated(random, other_helps):
+    own, other, noise = random.normal(size=(3, ITEMS))
+    known = (own + other_helps * other) / np.hypot(1, other_helps)
+
+    def labels_at(correlation):
+        return np.clip(np.round(3 + 1.2 * (correlation * known + np.sqrt(1 - correlation**2) * noise)), 1, 5)
+
+    labels = labels_at(brentq(lambda correlation: spearman(known, labels_at(correlation)) - JUST_UNDER, 0, 1))
+    scale, items = RUBRIC.criteria[0].scale, []
+    for row in range(ITEMS):
+        scores = {"quality": 4 + 0.25 * own[row], "other": 3 + 0.5 * other[row]}
+        judgments = {name: (Judgment.on_scale(scale, np.clip(one, 1, 5)),) for name, one in scores.items()}
+        items.append(Rated(f"i{row}", labels={"quality": {None: {"rater": labels[row]}}}, judgments=judgments))
+    return Pool(RUBRIC, items)
+
+
+def is_ever_accepted(pool, drawn_from, seed, folder):
+    rounds = Rounds(RUBRIC, drawn_from, folder / "labels.csv", None, seed, None)
+    while rounds.plan is None or len(rounds.plan.rounds) < rounds.plan.looks:
+        rounds.plan = rounds.draw(None)
+        save_plan(rounds.path, rounds.plan)
+        if pool.accepted(planned_draw(RUBRIC, rounds.path, pool.items, whole_pool=True))[0]:
+            return True
+    return False
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--trials", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=1)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, collecting(Warnings(quiet=True)):
+        for name, other_helps in (("only an offset", 0.0), ("a head helps", 1.0)):
+            pool = simulated(np.random.default_rng(given.seed), other_helps)
+            drawn_from = sampling.Pool(RUBRIC, pool.items)
+            accepted = sum(is_ever_accepted(pool, drawn_from, seed, Path(folder)) for seed in range(given.trials))
+            print(f"{name}: accepted in {accepted} of {given.trials} trials", flush=True)
+
+
+if __name__ == "__main__":
+    main()
