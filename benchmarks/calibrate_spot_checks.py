@@ -1,6 +1,6 @@
 """What a spot check says of GPT-4o on a system that it was not calibrated on.
 
-    python benchmarks/calibrate_spot_checks.py SUMMEVAL_FOLDER [--trials 5] [--seed 1]
+    python benchmarks/calibrate_spot_checks.py SUMMEVAL_FOLDER [--trials 4] [--seed 2]
 
 The judge is accepted on 500 labels of eight systems, at minimums of 0.3. Each of the other eight is then
 checked, and so are fresh summaries of the first eight; and then the halves swap. `drift` is how much more
@@ -24,9 +24,9 @@ CALIBRATION = 500
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=5)
+    parser.add_argument("--trials", type=int, default=4)
     parser.add_argument("--labels", type=int, nargs="+", default=[20])
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     given = parser.parse_args()
     logging.disable(logging.WARNING)
     random = np.random.default_rng(given.seed)
@@ -34,7 +34,7 @@ def main():
     rubric = Rubric.load(written | {"accept": {"spearman": 0.3, "weighted_kappa": 0.3}})
     items = pd.read_json(given.folder / "items.jsonl", lines=True)
     labels, scores = (pd.read_csv(given.folder / name) for name in ("labels.csv", "scores/gpt-4o.csv"))
-    system = items["id"].str.extract(r"(M\d+)")[0]
+    system = items["system"]
 
     def calibrated(rows, record, **options):
         own = [table[table["id"].isin(rows["id"])] for table in (scores, labels)]

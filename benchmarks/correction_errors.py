@@ -51,7 +51,9 @@ def simulated(random, other_helps):
     for row in range(ITEMS):
         scores = {"quality": 4 + 0.25 * own[row], "other": 3 + 0.5 * other[row]}
         judgments = {name: (Judgment.on_scale(scale, np.clip(one, 1, 5)),) for name, one in scores.items()}
-        items.append(Rated(f"i{row}", labels={"quality": {None: {"rater": labels[row]}}}, judgments=judgments))
+        items.append(
+            Rated(f"i{row}", labels={"quality": {None: {"rater": labels[row]}}}, judgments=judgments)
+        )
     return Pool(RUBRIC, items)
 
 
@@ -74,7 +76,9 @@ def main():
         for name, other_helps in (("only an offset", 0.0), ("a head helps", 1.0)):
             pool = simulated(np.random.default_rng(given.seed), other_helps)
             drawn_from = sampling.Pool(RUBRIC, pool.items)
-            accepted = sum(is_ever_accepted(pool, drawn_from, seed, Path(folder)) for seed in range(given.trials))
+            accepted = sum(
+                is_ever_accepted(pool, drawn_from, seed, Path(folder)) for seed in range(given.trials)
+            )
             print(f"{name}: accepted in {accepted} of {given.trials} trials", flush=True)
 
 

@@ -67,14 +67,14 @@ class Pool:
         ]
         return Pool(self.rubric.model_copy(update={"criteria": (criterion,)}), items, self.states)
 
-    def accepted(self, draw: Draw, forced=None, minimum=0.4):
+    def accepted(self, draw: Draw, forced=None):
         """Whether `calibrate` accepts the judge, by its own steps, and the correction that it learns."""
         rubric, sample, correction = self.rubric, draw.items, None
         if forced != "none":
             correction = cross_fit(rubric, sample, draw.weights, self.states, forced)
         alignment = correction and correction.alignment
         seen = Observations(rubric, draw, sample, correction, show_rows=False)
-        if any(_falls_short(one, seen, minimum) for one in rubric.criteria):
+        if any(_falls_short(one, seen) for one in rubric.criteria if one.moves_verdict):
             return False, alignment
         parts = {one.name: measure_criterion(one, seen) for one in rubric.criteria}
         parts[VERDICT] = measure_verdict(seen)
@@ -119,15 +119,18 @@ class Pool:
         return [own, *(known.get(name, np.nan) for name in head.features)]
 
 
-def _falls_short(criterion, seen, minimum):
-    """A short cut, since the other figures are slow: weighted kappa alone often settles it."""
-    rows = rows_of(criterion, seen.sample, [own[criterion.name] for own in seen.judgments])
-    pairs = pairs_of(criterion, matches_of(criterion, rows), DrawDesign(seen.draw, [criterion]))
-    table = Crosstab(pairs.level, pairs.median, pairs.design)
-    # No bound is nearer to its figure than half a standard error of independent rows.
-    return not varies(pairs.median) or observed(table, weighted_kappa) < minimum + 0.5 / np.sqrt(
-        len(pairs.level)
-    )
+def _falls_short(criterion, seen):
+    """A short cut, since bounds are slow: none is nearer to its figure than half a standard error."""
+    name, drawn = criterion.name, DrawDesign(seen.draw, [criterion])
+    judgments, least = [own[name] for own in seen.judgments], acceptance_rules(seen.rubric)[name].minimums
+    if "weighted_kappa" not in least and seen.correction:
+        judgments = seen.correction.rankings.get(name, judgments)
+    pairs = pairs_of(criterion, matches_of(criterion, rows_of(criterion, seen.sample, judgments)), drawn)
+    margin = 0.5 / np.sqrt(len(pairs.score))
+    if "weighted_kappa" not in least:
+        return rank_correlation(pairs.score, pairs.mean, pairs.design.weight) < least["spearman"] + margin
+    kappa = observed(Crosstab(pairs.level, pairs.median, pairs.design), weighted_kappa)
+    return not varies(pairs.median) or kappa < least["weighted_kappa"] + margin
 
 
 def spearman(one, other):

@@ -5,19 +5,17 @@
 
 A split draws its labels at random from half of the groups, or with --whole-groups as whole groups, and tests
 on all the other groups. Figures are means over the criteria and the splits. `reported` is the cross-fitted
-figure that `calibrate` prints. For `local/granite`, SCORES is its results, and its states are in --cache.
+figure that `calibrate` prints. For `local`, SCORES is its results, and its states are in --cache.
 """
 
 import argparse
 
 import numpy as np
 import pandas as pd
-from calibrant._calibration.fitting import cross_fit
-from fit_trials import Pool, spearman
+from correction_trials import Pool, spearman
 
-from calibrant._calibration import aligning
 from calibrant._calibration.consensus import matches_of, rows_of
-from calibrant._results.summary import many_unlike
+from calibrant._calibration.correction import cross_fit
 
 
 def split(pool, count, whole_groups, random):
@@ -43,8 +41,8 @@ def within(outcome, column):
 
 
 def trial(pool, sample, others, column):
-    aligned = aligning.align(pool.rubric, sample, {}).alignment
-    fitted = cross_fit(pool.rubric, sample, {}, pool.states)
+    aligned = cross_fit(pool.rubric, sample, {}, None, "aligned").alignment
+    fitted = cross_fit(pool.rubric, sample, {}, pool.states, "fitted")
     for criterion in pool.rubric.criteria:
         raw, by_curve = pool.outcome(criterion, others, None), pool.outcome(criterion, others, aligned)
         by_head, fit = pool.outcome(criterion, others, fitted.alignment), fitted.fits[criterion.name]
@@ -64,10 +62,6 @@ def trial(pool, sample, others, column):
             "fell back, %": 100 * (fit.method != "head"),
             "widening": fit.widening,
         }
-        if fit.method == "head":
-            tested = len(by_head.items)
-            row["unlike, %"] = 100 * by_head.unlike
-            row["many unlike, %"] = 100 * many_unlike(round(by_head.unlike * tested), tested)
         if pool.states:
             row["middle layer, %"] = 100 * (fit.layer == "middle")
         if column:

@@ -1,10 +1,10 @@
-"""Alignment and panels: what is learnt, how it is tested, and how `score` applies it."""
+"""Corrections and panels: what is chosen and learnt, how it is tested, and how `score` applies it."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from calibrant import CalibrantError, calibrate, score
+from calibrant import CalibrantError, Judge, calibrate, score
 from tests.calibration.samples import (
     EVEN,
     QUALITY,
@@ -134,3 +134,57 @@ def test_an_alignment_that_puts_the_floor_out_of_reach_is_not_accepted(worst, he
     rubric = rubric_of({**QUALITY, "floor": 2})
     found = calibrated([*worst, 4, 5] * 8, [1, 1, 1, 3, 4] * 8, rubric, align=True)
     assert (codes(found, "hold"), found.remedy) == ([held] if held else [], remedy)
+
+
+# The choice that `calibrate` makes with no flag.
+
+NAMED = Judge(lambda item, criterion: int(item["output"].partition("earns ")[2][0]), name="mine", version="1")
+
+
+def chosen(labels, scores, rubric=None, words=lambda n: 0, **options):
+    rows = table(labels, input="Why?", output=lambda n: f"Reply {n} earns {scores[n]}." + " w" * words(n))
+    return calibrate(rubric or rubric_of(), data=rows, judge=NAMED, record=False, **options)
+
+
+def test_a_judge_that_needs_no_correction_gets_none_and_keeps_its_own_figures():
+    found, raw = (chosen(*noisy(80, 0.7), raw=raw) for raw in (False, True))
+    assert (found.decision, found.to_dict()["correction"], found.alignment) == ("accepted", "none", None)
+    assert found.criteria["quality"].figures == raw.criteria["quality"].figures
+
+
+def test_each_criterion_chooses_for_itself():
+    labels = [3, 4, 5] * 12
+    judge = Judge(
+        lambda item, own: int(item["output"][-2]) - 2 * (own.name == "strict"), name="j", version="1"
+    )
+    rows = [row | {"strict": row["quality"]} for row in items_of(labels)]
+    found = calibrate(rubric_of(QUALITY, {**QUALITY, "name": "strict"}), data=rows, judge=judge, record=False)
+    printed = found.to_dict()
+    assert [own["correction"] for own in printed["criteria"].values()] == ["none", "aligned"]
+    assert (found.decision, printed["correction"]) == ("accepted", "aligned")
+
+
+def test_unasked_the_length_of_the_outputs_never_stands_in_for_a_blind_judge():
+    labels, blind = noisy(80, 1)[0], noisy(80, 1, seed=2)[1]
+    plain, forced = (chosen(labels, blind, words=lambda n: 2 ** labels[n], fit=fit) for fit in (False, True))
+    assert (plain.correction, plain.decision) == ("none", "rejected")
+    assert (forced.correction, forced.decision) == ("fitted", "accepted")
+
+
+def test_few_labels_and_a_table_that_names_no_judge_are_left_as_they_are():
+    labels, strict = [3, 4, 5] * 12, [1, 2, 3] * 12
+    assert chosen(labels[:18], strict).correction == "none"
+    found = calibrated(labels, strict)
+    assert (found.correction, found.decision, found.remedy) == ("none", "rejected", "align")
+    assert "--raw" not in str(chosen(labels, strict, raw=True).answer.next)
+
+
+def test_an_alignment_keeps_the_pass_rate_where_the_threshold_is_a_level():
+    """A regression would move level 4 a little under 4, and so fail every such item."""
+    found = chosen(*noisy(200, 1.2), rubric_of(**{"pass": {"threshold": 0.75}}), align=True)
+    assert abs(found.verdict.figures["gap"].value) < 0.08
+
+
+def test_raw_goes_with_no_other_correction():
+    with pytest.raises(CalibrantError, match="not both"):
+        chosen(EVEN, EVEN, raw=True, fit=True)

@@ -293,7 +293,7 @@ def _after_a_check(
         text = "The record now holds back outputs like these. Read the items, and calibrate on such outputs."
         return "inspect", step(text, "calibrate", anew=True)
     if found.sampling.left:
-        return "label", step("Label another round.", "sample")
+        return "label", step("Label another round.", "sample", out=found.sampling.sheet)
     labelled = found.labels.items
     if labelled >= _LONG_CHECK or found.sampling.plan or not unlabelled:
         return "label", step("Calibrate on these outputs, in place of a check.", "calibrate", anew=True)
@@ -329,7 +329,7 @@ def _label_more(found: Calibration, asked: Command, forecast: LabelForecast, unl
     more, halves, data = forecast.likely or 0, 2 if found.split else 1, asked.options.get("data")
     text = f"Label {label_range(forecast)} more items"
     if found.sampling.plan:
-        return step(f"{text}, in rounds of {found.sampling.round_size}.", "sample")
+        return step(f"{text}, in rounds of {found.sampling.round_size}.", "sample", out=found.sampling.sheet)
     if groups := max(part.groups or 0 for part in found.parts.values()):
         lacking = (MIN_GROUPS - groups) * halves
         text += f" from at least {counted(lacking, 'new group')}" if lacking > 0 else " from new groups"
@@ -345,7 +345,11 @@ def _label_more(found: Calibration, asked: Command, forecast: LabelForecast, unl
 
 def _find_failures(found: Calibration) -> Step:
     if found.sampling.plan and 2 * found.sampling.round < found.sampling.rounds:
-        return step("The labels need more failures. Label another round, which seeks them out.", "sample")
+        return step(
+            "The labels need more failures. Label another round, which seeks them out.",
+            "sample",
+            out=found.sampling.sheet,
+        )
     unseen = " and the metrics pass" if found.verdict.failed_by_metrics else ""
     text = (
         f"The labels need more bad outputs. Add real ones that people will fail{unseen}, such as those of a "

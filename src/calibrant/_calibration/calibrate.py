@@ -154,6 +154,8 @@ def calibrate(
         # Join the labels to the items, and choose those that count.
         known = [one.item for one in rated.known_items(items, sources) if one.item]
         own = drawn_blind(rubric, labels_source, given, known) or given
+        if own is not given and not own.ids:
+            raise CalibrantError(f"{given.name} has no whole round of pairs with these outputs. Label one.")
         plan = find_plan(labels_source, given) if own is given else None
         joined = rated.join_labels(rubric, own, items, sources, reading)
         in_run = rated.within_sample(joined, sources, planned=plan is not None)

@@ -32,7 +32,6 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import under_floor
 from calibrant._stats import agreement
 from calibrant._stats.agreement import Pairs, PassRateGap, why_uncorrelated
-from calibrant._stats.design import effective_units
 from calibrant._stats.leniency import borderline_misses, splits_by_score
 
 _OF_RANKS = ("spearman", "kendall")
@@ -210,7 +209,7 @@ def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgme
 
 def _evidence(drawn: DrawDesign, scored: list[Rated], unscored: list[Rated]) -> dict[str, Any]:
     """Fields of a `Part`, from the item of each labelled row that has a score, and of each that has none."""
-    unit, weight = drawn.design(scored).unit, drawn.design(scored + unscored).weight
+    design, weight = drawn.design(scored), drawn.design(scored + unscored).weight
     items = drawn.distinct(scored)
     return {
         "n": len(scored),
@@ -218,6 +217,8 @@ def _evidence(drawn: DrawDesign, scored: list[Rated], unscored: list[Rated]) -> 
         "copies": len({rated.id for rated in scored}) - items,
         "unscored": len(unscored),
         "unscored_share": float(weight[len(scored) :].sum() / weight.sum()) if unscored else 0.0,
-        "groups": len(set(unit)) if any(rated.group is not None for rated in scored + unscored) else None,
-        "effective_groups": effective_units(unit),
+        "groups": len(set(design.unit))
+        if any(rated.group is not None for rated in scored + unscored)
+        else None,
+        "effective_groups": design.groups,
     }

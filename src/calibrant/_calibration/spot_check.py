@@ -23,8 +23,9 @@ from calibrant._stats.figure import Figure
 
 FEWEST_ITEMS = 15
 
-# How far a criterion's error may move, as a share of its scale: half a level, but within these.
-_LEAST_ROOM, _MOST_ROOM = 0.125, 0.2
+# As shares of a criterion's scale.
+_ROOM = 0.125  # by which its error may seem to have moved
+_MOST_LENIENT = 0.2  # what its leniency must be shown not to have grown by
 # A calibration's holds that are about missing scores or labels, and not about how many there are.
 _GAPS = ("unscored", "unlabelled", "partly_labelled", "marked_na")
 
@@ -65,7 +66,7 @@ class _Limit:
     most: float
     wrong: str
     how: str
-    must_be_shown: bool = False
+    proof: float = math.inf  # what it must be shown to be under, besides
 
 
 def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
@@ -80,7 +81,7 @@ def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
         elif limit.sign * (limit.figure.value or 0.0) > most:
             message = f"So far, the judge {limit.wrong}: {limit.how}."
             seen.append(Finding("check_open", message, "hold", name, values))
-        elif limit.must_be_shown and high > most:
+        elif high > limit.proof + TOLERANCE:
             message = f"The labels do not yet rule out that the judge {limit.wrong}."
             possible.append(Finding("check_open", message, "hold", name, values))
     yield from [*shown, *seen, *possible][:1]
@@ -114,12 +115,12 @@ def checked(found: Calibration, record: Record) -> Calibration:
 def _on_criterion(part: PartCalibration, recorded: RecordedPart, scale: Scale) -> Iterator[_Limit]:
     worst, best = scale.ends
     span, kinder = abs(best - worst), math.copysign(1.0, best - worst)
-    half_a_level = 0.5 / (len(scale.levels) - 1) if scale.ordinal else 0.0
-    room = span * (min(max(half_a_level, _LEAST_ROOM), _MOST_ROOM) if scale.ordered else _MOST_ROOM)
+    room = span * _ROOM
     bias, was = part.figures["bias"], recorded.figures["bias"].value
     if bias.value is not None and was is not None:
         how = f"its score minus the raters' is {bias.value:+z.2f}, against {was:+z.2f} in calibration"
-        yield _Limit(bias, kinder, kinder * was + room, "is more lenient here", how, must_be_shown=True)
+        proof = kinder * was + span * _MOST_LENIENT
+        yield _Limit(bias, kinder, kinder * was + room, "is more lenient here", how, proof)
         yield _Limit(bias, -kinder, -kinder * was + room, "is stricter here", how)
     statistic, sign = ("mae", 1.0) if scale.ordered else ("exact", -1.0)
     error, was = part.figures[statistic], recorded.figures[statistic].value
@@ -134,11 +135,11 @@ def _on_verdict(part: PartCalibration, recorded: RecordedPart, gap: float, alone
     """Verdicts are coarse, so they must show the judge's leniency only where the labels give them `alone`."""
     if (difference := part.figures["gap"]).value is not None:
         how = f"its pass rate minus the raters' is {100 * difference.value:+z.0f} points"
-        yield _Limit(difference, 1.0, gap, "passes too much here", how, must_be_shown=alone)
+        yield _Limit(difference, 1.0, gap, "passes too much here", how, gap if alone else math.inf)
         yield _Limit(difference, -1.0, gap, "fails too much here", how)
     # The gate allows for no more missed failures than these, even in a run where all are borderline.
     least_caught = min(recorded.figures["tnr"].low or 0.0, 1 - (recorded.borderline_misses or 0.0))
-    least_kept = (recorded.figures["tpr"].low or 0.0) - _MOST_ROOM
+    least_kept = (recorded.figures["tpr"].low or 0.0) - _MOST_LENIENT
     for statistic, least, verb in (("tnr", least_caught, "fail"), ("tpr", least_kept, "pass")):
         share, was = part.figures[statistic], recorded.figures[statistic].value
         if share.value is not None and was is not None:
