@@ -9,7 +9,7 @@ import pytest
 from calibrant import Judge, NotAcceptedError, Scorer, calibrate, gate, score
 from calibrant._acceptance.record import heads_path, load_record
 from tests.calibration.heads import test_features
-from tests.calibration.samples import codes, rubric_of, table
+from tests.calibration.samples import codes, judge_at, rubric_of, table
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -150,3 +150,27 @@ def test_a_failed_check_shows_the_items_and_its_next_command_runs(accepted, cli,
     assert done.exit_code == 1 and "Reply 300 earns" in done.stdout
     step = shlex.split(json.loads(cli("calibrate", *files, "--json").stdout)["next"])[1:]
     assert (cli(*step).exit_code, load_record(RECORD).decision) == (0, "accepted")
+
+
+def test_a_record_with_checks_is_read_back_whole():
+    fixture = Path(__file__).parents[1] / "fixtures/record-3-checked.json"
+    record = load_record(fixture)
+    assert ([check.holds for check in record.checks], len(record.profiles)) == ([True, False], 2)
+    assert (record.calibrated, record.decision) == ("accepted", "rejected")
+    assert record.to_dict() == json.loads(fixture.read_text())
+
+
+def test_a_released_record_takes_a_check_and_keeps_its_own_figures(reader):
+    fixture = Path(__file__).parents[1] / "fixtures/record-2-fitted.json"
+    heads_path("old.json").write_bytes(heads_path(fixture).read_bytes())
+    stored = json.loads(fixture.read_text())
+    judge, rows = judge_at(reader), test_features.items(25, seed=3)
+    stored["signature"]["judgment"]["judges"][0]["endpoint"] = endpoint_of(judge, rows)
+    Path("old.json").write_text(json.dumps(stored))
+    assert calibrate(RUBRIC, data=rows, judge=judge, record="old.json").spot_check
+    record, before = load_record("old.json"), load_record(fixture)
+    assert (record.figures, record.alignment, len(record.checks)) == (before.figures, before.alignment, 1)
+
+
+def endpoint_of(judge, rows):
+    return calibrate(RUBRIC, data=rows, judge=judge, record=False).signature.judgment.judges[0].endpoint

@@ -21,7 +21,6 @@ from dataclasses import replace
 from typing import Any, Unpack, cast
 
 from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap, decide
-from calibrant._acceptance.record import Record
 from calibrant._answer import Finding, collecting
 from calibrant._calibration import advice, rated, selection, spot_check
 from calibrant._calibration.candidates import Tested, compare_judges
@@ -35,7 +34,6 @@ from calibrant._calibration.result import Calibration
 from calibrant._calibration.sampling.blind import drawn_blind
 from calibrant._calibration.sampling.plan import find_plan, planned_draw
 from calibrant._calibration.scores import (
-    Scores,
     ScoreSource,
     ScoreSources,
     check_prompts,
@@ -44,6 +42,7 @@ from calibrant._calibration.scores import (
     raw_judgments,
     read_scores,
 )
+from calibrant._calibration.thresholds import not_chosen, with_members
 from calibrant._commands import Command, option
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
@@ -54,7 +53,7 @@ from calibrant._files import StrPath
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.file import is_results_file
 from calibrant._results.profile import Profile, profile_of, shift_from
-from calibrant._results.signature import JudgmentPart, Signature, verdict_part
+from calibrant._results.signature import Signature, verdict_part
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._rubric.verdict import under_floor
 from calibrant._scoring.session import Execution, JudgeSource, RunOptions, as_judges, check_execution
@@ -117,6 +116,8 @@ def calibrate(
     forced = _forced(align, fit, raw)
     tables = [] if scores is None else each_source(scores)
     judges = [] if tables else as_judges(judge)
+    if each_judge:
+        judges = with_members(judges, Rubric.load(rubric))
     candidates = len(tables or judges) if each_judge else 1
     if each_judge and not 2 <= candidates <= _MOST_CANDIDATES:
         several = f"Give several as {option('judge')} or as {option('scores')}."
@@ -153,11 +154,11 @@ def calibrate(
 
         # Join the labels to the items, and choose those that count.
         known = [one.item for one in rated.known_items(items, sources) if one.item]
-        own = drawn_blind(rubric, labels_source, given, known) or given
-        if own is not given and not own.ids:
+        of_pairs = drawn_blind(rubric, labels_source, given, known)
+        if of_pairs and not of_pairs.ids:
             raise CalibrantError(f"{given.name} has no whole round of pairs with these outputs. Label one.")
-        plan = find_plan(labels_source, given) if own is given else None
-        joined = rated.join_labels(rubric, own, items, sources, reading)
+        plan = None if of_pairs else find_plan(labels_source, given)
+        joined = rated.join_labels(rubric, of_pairs or given, items, sources, reading)
         in_run = rated.within_sample(joined, sources, planned=plan is not None)
         labelled = [one for one in in_run if one.labelled]
         draw = planned_draw(rubric, plan, in_run, whole_pool=False) if plan else selection.Draw(labelled)
@@ -166,31 +167,29 @@ def calibrate(
         draw = replace(draw, sampling=draw.sampling.shared_among(candidates))
         sample, shaping = selection.usable(rubric, draw.items, joined, split)
         sample.sort(key=lambda one: one.id)
-
-        def to_check(judge: JudgmentPart | None) -> tuple[Record | None, list[Rated]]:
-            """The record that these labels would check and the fresh items, or else None and all of them."""
-            accepted = recorder.accepting(judge) if recorder and may_check else None
-            fresh = spot_check.fresh_among(rubric, sample, accepted) if accepted else []
-            return (accepted, fresh) if fresh else (None, sample)
+        checked, fresh = recorder.to_check(sample) if recorder and may_check else (None, [])
 
         # Judge them. A run that was scored as the record has it needs nothing more for a spot check.
         no_judge = Baselines(rubric, sample) if baselines else None
-        checking, _ = to_check(sources[0].signature if len(sources) == 1 else None)
         states, usage = None, None
-        if not (checking and _is_as_used(sources[0], checking)):
+        if not (checked and len(sources) == 1 and spot_check.is_as_used(rubric, sources[0], checked)):
             by_id = {one.id: one.item for one in sample}
             may_fit = forced in (None, "fitted") and any(one.labels for one in sample)
+            was = checked.signature if checked else None
             sources, states, usage = raw_judgments(
-                rubric, by_id, sources, judges, execution, with_states=may_fit
+                rubric, by_id, sources, judges, execution, with_states=may_fit, checked=was
             )
         judge_signature, correction = panel_signature(sources), None
-        checking, sample = to_check(judge_signature)
+        if checked and spot_check.is_of(rubric, judge_signature, checked):
+            sample = fresh
+        else:
+            checked = None
         sample = rated.with_judgments(rubric, sample, sources)
         rated.check_values_differ(rubric, sample, given.name)
 
         # Correct them. Nothing could apply a correction to the later scores of a judge that is not named.
-        if checking:
-            correction = checking.alignment and as_recorded(rubric, sample, checking.alignment, states)
+        if checked:
+            correction = checked.alignment and as_recorded(rubric, sample, checked.alignment, states)
         elif forced != "none" and (forced or judge_signature):
             correction = cross_fit(rubric, sample, draw.weights, states, forced)
 
@@ -202,22 +201,25 @@ def calibrate(
             rubric=rubric,
             criteria={one.name: measure_criterion(one, observed) for one in rubric.criteria},
             verdict=measure_verdict(observed),
-            labels=selection.label_set(rubric, sample, [] if checking else shaping, len(absent)),
+            labels=selection.label_set(rubric, sample, [] if checked else shaping, len(absent)),
             judges=tuple(name for source in sources for name in source.judges),
             basis="criteria" if any(one.labels for one in sample) else "verdict",
             split=split,
             alignment=alignment,
             signature=Signature(judge_signature, verdict_signature) if judge_signature else None,
             usage=usage,
+            escalated=sources[0].escalated,
             sampling=draw.sampling,
         )
         found = _ruled(found, len(draw.items))
-        if checking:
-            found = spot_check.checked(found, checking)
+        if checked:
+            found = spot_check.checked(found, checked)
         found = found.with_findings(*advice.findings_of(found), *_holds(found), *left_out)
+        if tables and not checked:
+            found = found.with_findings(*not_chosen(judge_signature))
         if recorder:
             outputs = _outputs(found, sample, in_run)
-            if checking:
+            if checked:
                 found = recorder.keep_check(found, sample, outputs)
             else:
                 found = recorder.keep(found, sample, sources, outputs, anew=anew)
@@ -251,13 +253,6 @@ def _forced(align: bool, fit: bool, raw: bool) -> Kind | None:
     if fit or align:
         return "fitted" if fit else "aligned"
     return "none" if raw else None
-
-
-def _is_as_used(source: Scores, record: Record) -> bool:
-    """Whether the run has all that the record's correction needs. Only the model has hidden states."""
-    if any(head.layer for head in record.heads.values()):
-        return source.alignment == record.signature.verdict.alignment
-    return not source.lacks_raw_scores
 
 
 def _outputs(found: Calibration, sample: Sequence[Rated], pool: Sequence[Rated]) -> Profile | None:

@@ -21,7 +21,7 @@ from calibrant._calibration.advice import headline
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration, Revision
 from calibrant._calibration.scores import Scores
-from calibrant._calibration.spot_check import are_same, rows_of
+from calibrant._calibration.spot_check import are_same, fresh_among, rows_of
 from calibrant._data.item import JUDGED_FIELDS
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
@@ -37,10 +37,10 @@ from calibrant._results.signature import (
     judgment_changes,
     verdict_changes,
     verdict_part,
+    without_thresholds,
 )
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._runtime.cache import DEFAULT_PATH
-from calibrant._scoring.record import AppliedRecord
 
 _NOT_RECORDED = ("disagreements", "baselines", "minimums", "forecast")  # the first holds the items' texts
 _MOST_CHECKS = 10  # that hold, since each has a profile to store and to test runs against
@@ -69,16 +69,13 @@ class Recorder:
                 f"`tuned_on` lacks: {listed(ids, 5)}. Put them back. If they had no say, delete the record."
             )
 
-    def accepting(self, judge: JudgmentPart | None) -> Record | None:
-        """The record, if it accepted this very judge at this endpoint, under the rubric as it is now."""
+    def to_check(self, sample: Sequence[Rated]) -> tuple[Record | None, list[Rated]]:
+        """An accepted record that these labels could check, and the items that are new to it."""
         record = self._earlier
-        if judge is None or record is None or record.calibrated != "accepted":
-            return None
-        applied = AppliedRecord(self._rubric, self._path, record)
-        if applied.standing(Signature(judge, verdict_part(self._rubric))).changes:
-            return None
-        endpoints = [[one.endpoint for one in part.judges] for part in (judge, record.signature.judgment)]
-        return record if endpoints[0] == endpoints[1] else None
+        fresh = (
+            fresh_among(self._rubric, sample, record) if record and record.calibrated == "accepted" else []
+        )
+        return record if fresh else None, fresh
 
     def keep_check(self, found: Calibration, sample: Sequence[Rated], outputs: Profile | None) -> Calibration:
         """Add a spot check that came to a decision, in place of any on the same items."""
@@ -87,7 +84,7 @@ class Recorder:
         if found.decision == "inconclusive":
             return found.with_findings(self._kept("this judge", "decided nothing"))
         figures = {name: _rounded(part.values) for name, part in found.parts.items() if part.n}
-        reasons = tuple(finding.message for finding in found.answer.obstacles)
+        reasons = tuple(finding.message for finding in found.findings if finding.effect == "fail")
         check = SpotCheck(bool(found), reasons, found.labels, figures, _joined(rows), outputs)
         checks = [*(one for one in record.checks if not are_same(one.rows, rows)), check]
         too_old = [one for one in checks if one.holds][:-_MOST_CHECKS]
@@ -166,7 +163,7 @@ class Recorder:
         verdict = replace(was.verdict, alignment=now.verdict.alignment)
         if was.judgment.criteria != now.judgment.criteria or verdict_changes(verdict, now.verdict):
             return None
-        is_other = bool(judgment_changes(was.judgment, now.judgment))
+        is_other = bool(judgment_changes(without_thresholds(was.judgment), now.judgment))
         name = listed(judge.model for judge in was.judgment.judges) if is_other else "this judge"
         if record.decision == "inconclusive" or (record.decision == "rejected" and is_other):
             return self._kept(name, "was of another judge" if is_other else "decided nothing")
@@ -271,7 +268,7 @@ class _Trial(Model):
 
 
 def _trial(found: Calibration, signature: Signature, rows: set[str]) -> _Trial:
-    judges = tuple(replace(judge, endpoint=None) for judge in signature.judgment.judges)
+    judges = tuple(replace(judge, endpoint=None) for judge in without_thresholds(signature.judgment).judges)
     verdict = replace(signature.verdict, alignment=None)  # a correction is no new idea of the user's
     signature = Signature(replace(signature.judgment, judges=judges), verdict)
     figures = {name: part.values for name, part in found.parts.items()}

@@ -165,6 +165,7 @@ class Calibration(Answered):
     alignment: Alignment | None = None
     signature: Signature | None = None  # None for the recorded scores of an unknown judge
     usage: Usage | None = None  # None where no judge was called
+    escalated: Omittable[float | None] = None  # the share of judgments that a cascade sends on
     revisions: int = 1
     before: Revision | None = None
     record: Path | None = None  # where it was written

@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import TypeAlias
 
+from calibrant._calibration.thresholds import calibration_run
 from calibrant._commands import option
 from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
@@ -20,6 +21,7 @@ from calibrant._results.judgment import Judgment
 from calibrant._results.run import Run, as_run, heading_of, lacks_raw_scores
 from calibrant._results.signature import (
     JudgmentPart,
+    Signature,
     criteria_changes,
     criteria_hashes,
     judgment_changes,
@@ -52,6 +54,7 @@ class Scores:
     as_scored: Mapping[str, str] = field(default_factory=dict)  # a run's verdicts, with its alignment
     signature: JudgmentPart | None = None  # None for an unknown judge
     cost_per_item: float | None = None  # in dollars, with an empty cache
+    escalated: float | None = None  # the share that a cascade sent on
     lacks_raw_scores: bool = False  # heads on hidden states gave some of the judgments
     alignment: str | None = None  # the hash of the correction that a run was scored with
     drawn_from: int | None = None  # the items in the file, for a whole run of `score --sample`
@@ -125,6 +128,7 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
         as_scored=as_scored,
         signature=signature,
         cost_per_item=cost and cost / (len(run) + heading.missing),
+        escalated=heading.usage.escalated,
         lacks_raw_scores=lacks_raw_scores(run),
         alignment=heading.signature.verdict.alignment,
         drawn_from=heading.sample.of if heading.sample and not heading.missing else None,
@@ -171,12 +175,13 @@ def raw_judgments(
     execution: Execution,
     *,
     with_states: bool,
+    checked: Signature | None = None,
 ) -> tuple[list[Scores], States | None, Usage | None]:
     """With no `sources` the `judges` are called on the items. The usage is None where no judge was."""
     if not sources:
         items = [item for item in labelled.values() if item]
-        run, states = wait_for(_judged(rubric, items, judges, None, execution, with_states))
-        return [scores_of_run(run, rubric, "the run")], states, heading_of(run).usage
+        run, states, used = wait_for(_judged(rubric, items, judges, None, execution, with_states, checked))
+        return [scores_of_run(run, rubric, "the run")], states, used
     wants_states = with_states and len(sources) == 1 and _has_states(sources[0])
     completed, states, usage = [], None, None
     for source in sources:
@@ -208,7 +213,8 @@ def _asked_again(
         raise CalibrantError(f"{source.name} has no raw scores to calibrate. Give the items and a judge.")
     (identity,) = source.signature.judges
     judge = Judge(identity.model, method="auto", calls=identity.calls, params=identity.params)
-    run, states = wait_for(_judged(rubric, items, [judge], source.signature.fields, execution, with_states))
+    fields = source.signature.fields
+    run, states, _ = wait_for(_judged(rubric, items, [judge], fields, execution, with_states))
     heading = heading_of(run)
     if changes := judgment_changes(source.signature, heading.signature.judgment):
         raise CalibrantError(
@@ -226,12 +232,13 @@ async def _judged(
     fields: Mapping[str, tuple[str, ...]] | None,
     execution: Execution,
     with_states: bool,
-) -> tuple[Run, States | None]:
+    checked: Signature | None = None,
+) -> tuple[Run, States | None, Usage]:
     """One session does both, so that the model runs once even with no cache."""
     async with open_session(rubric, judges, execution) as session:
-        run = await session.run(items, fields)
+        run, usage = await calibration_run(session, items, fields, checked)
         if not (with_states and len(session.judges) == 1 and session.judges[0].hidden_layers):
-            return run, None
+            return run, None, usage
         (judge,) = session.judges
         criteria = [criterion for criterion in rubric.criteria if criterion.scale.ordinal]
         questions = {criterion.name: question_of(criterion) for criterion in criteria}
@@ -244,4 +251,4 @@ async def _judged(
                     readings[item.id, subject.step] = await read_views(judge, asks, judge.hidden_layers)
 
         await replace(session, progress=None).each(items, len(items), read_states, lambda _: None)
-        return run, States(judge.hidden_layers, readings)
+        return run, States(judge.hidden_layers, readings), usage

@@ -15,8 +15,10 @@ from calibrant._acceptance.record import Record, RecordedPart, Rows
 from calibrant._answer import Finding
 from calibrant._calibration.rated import Rated, judged_texts, labels_hash
 from calibrant._calibration.result import Calibration, PartCalibration
+from calibrant._calibration.scores import Scores
 from calibrant._digest import digest
 from calibrant._errors import counted
+from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes, verdict_part
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import TOLERANCE, Scale
 from calibrant._stats.figure import Figure
@@ -49,6 +51,24 @@ def fresh_among(rubric: Rubric, sample: Sequence[Rated], record: Record) -> list
         if not check.holds and are_same(check.rows, rows) and check.labels.hash != labels_hash(fresh):
             return []
     return fresh
+
+
+def is_of(rubric: Rubric, judge: JudgmentPart | None, record: Record) -> bool:
+    """Whether the record is of this very judge at this endpoint, under the rubric as it is now."""
+    was = record.signature
+    if judge is None or judgment_changes(was.judgment, judge) or record.rule_changes(rubric):
+        return False
+    is_elsewhere = [one.endpoint for one in judge.judges] != [one.endpoint for one in was.judgment.judges]
+    return not (is_elsewhere or verdict_changes(was.verdict, verdict_part(rubric, was.verdict.alignment)))
+
+
+def is_as_used(rubric: Rubric, source: Scores, record: Record) -> bool:
+    """Whether the run has all that the record's correction needs. Only the model has hidden states."""
+    if not is_of(rubric, source.signature, record):
+        return False
+    if any(head.layer for head in record.heads.values()):
+        return source.alignment == record.signature.verdict.alignment
+    return not source.lacks_raw_scores
 
 
 def are_same(known: Rows, rows: Collection[str]) -> bool:
@@ -90,6 +110,7 @@ def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
 def checked(found: Calibration, record: Record) -> Calibration:
     """With a spot check's ruling on each part. What rejects a judge in a calibration still does."""
     parts: dict[str, Any] = dict(found.parts)
+    by_verdict = not any(part.ruling and record.criteria[name].n for name, part in found.criteria.items())
     for name, part in found.parts.items():
         if part.ruling is None:
             continue
@@ -99,9 +120,7 @@ def checked(found: Calibration, record: Record) -> Calibration:
             findings.append(Finding("too_few_items", message, "hold", name))
         if not findings:
             if name == VERDICT:
-                limits = _on_verdict(
-                    part, record.verdict, allowed_gap(found.rubric), found.basis == "verdict"
-                )
+                limits = _on_verdict(part, record.verdict, allowed_gap(found.rubric), by_verdict)
             else:
                 limits = _on_criterion(part, record.criteria[name], found.rubric.scales[name])
             findings += _gravest(name, list(limits))
@@ -132,7 +151,7 @@ def _on_criterion(part: PartCalibration, recorded: RecordedPart, scale: Scale) -
 
 
 def _on_verdict(part: PartCalibration, recorded: RecordedPart, gap: float, alone: bool) -> Iterator[_Limit]:
-    """Verdicts are coarse, so they must show the judge's leniency only where the labels give them `alone`."""
+    """Verdicts are coarse, so they must show the judge's leniency only where they `alone` are checked."""
     if (difference := part.figures["gap"]).value is not None:
         how = f"its pass rate minus the raters' is {100 * difference.value:+z.0f} points"
         yield _Limit(difference, 1.0, gap, "passes too much here", how, gap if alone else math.inf)

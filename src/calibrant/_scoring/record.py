@@ -149,12 +149,15 @@ class AppliedRecord:
             give(caveat)
 
     async def with_heads(self, session: Session, planned: Signature, *, held_out: bool = True) -> Session:
-        """The session, with the record's heads on hidden states if its judge is exactly the record's.
+        """The session, with the record's thresholds for a cascade, and its heads for its own exact judge.
 
-        Such a head nearly repeats the labels that it was fitted on. With `held_out` it scores those texts as
+        A head on hidden states nearly repeats its labels. With `held_out` it scores those texts as
         it did when their group was left out, so that no estimate or comparison takes its memory for accuracy.
         """
-        heads = {name: head for name, head in self.record.heads.items() if head.layer} if self.record else {}
+        if self.record is None:
+            return session
+        session = session.with_thresholds(self.record.signature)
+        heads = {name: head for name, head in self.record.heads.items() if head.layer}
         if not heads or not self.is_of(planned, planned=True):
             return session
         (judge,) = session.judges

@@ -120,6 +120,8 @@ def _corrections(found: Calibration) -> Renderables:
 
 def _scope(found: Calibration) -> str:
     judge = f"{'Judge' if len(found.judges) == 1 else 'Panel'}: {listed(found.judges)}"
+    if found.escalated is not None:
+        judge += f", which sends on {found.escalated:.0%}"
     if found.alignment:
         judge += (
             f", {found.correction}{' as in its record' if found.spot_check else ', with figures out of fold'}"
