@@ -212,6 +212,8 @@ def test_reasoning_alone_is_no_empty_reply(rows):
         [{"type": "text", "label": "Your name", "required": True}, {"type": "date", "label": "Born"}],
         [{"type": "function_call", "name": "hours", "arguments": {}}],
         {"reasoning": "It opens early.", "answer": 9},
+        {"name": "Ada Byron", "role": "assistant", "team": "Front desk", "since": 2019},
+        [{"speaker": "customer", "text": QUESTION, "at": 0.5}, {"speaker": "agent", "text": REPLY, "at": 2}],
         {"type": "refund", "content": "Two tickets"},
         {"title": "A talk", "dialogue": [ASKED, SAID]},
     ],
@@ -320,6 +322,11 @@ ROLLOUT = {"id": 0, "prompt": [ASKED], "completion": [SAID]}
         [{"Customer Query": QUESTION, "task": "hours", "output": REPLY}],
         [{"body": QUESTION, "output": REPLY}],
         [{"doc": {"question": QUESTION, "answer": "9"}, "target": "9", "filtered_resps": [REPLY]}],
+        [{"question": QUESTION, "answer": "9", "run": {"response": REPLY}}],
+        [{"question": QUESTION, "answer": "9", "gpt-4o": REPLY}],
+        [{"history": [ASKED, SAID], "query": "And on Friday?", "response": REPLY}],
+        [{"user_input": [ASKED, SAID]}],
+        [{"steps": [{"source": "user", "message": QUESTION}, {"source": "agent", "message": REPLY}]}],
         [{"input": "Play a customer.", "transcript": [ASKED, SAID]}],
     ],
 )
@@ -348,6 +355,11 @@ def test_the_hint_for_an_unknown_response_works():
 )
 def test_a_plain_file_needs_no_flag(more):
     assert views([{"output": REPLY, **more}])[0]["output"] == REPLY
+
+
+def test_a_question_in_another_column_than_that_of_the_other_rows_is_an_error():
+    first, second = views([{"question": QUESTION, "output": REPLY}, {"prompt": QUESTION, "output": REPLY}])
+    assert (first["input"], "another column" in second) == (QUESTION, True)
 
 
 def test_rollouts_that_share_an_id_are_a_group():

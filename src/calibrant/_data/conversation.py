@@ -142,7 +142,8 @@ def holds_message(value: object, role: str) -> bool:
     for entry in objects_within(parsed(value)):
         if role in entry.values() and not entry.keys().isdisjoint(("content", "parts", "tool_calls")):
             return True
-        if entry.get("role") == role and has_words(entry):
+        others = without(entry, "role", "type", "id", "name")  # a record of a person may have a role too
+        if entry.get("role") == role and len(others) == 1 and has_words(others):
             return True
     return False
 
@@ -215,7 +216,8 @@ def _turns(entry: Any, number: int) -> list[Turn]:
     calls = _calls_beside(message)
     if spoken or calls or not parts:
         turns.append(_with_the_rest(_turn(role, spoken, calls), message))
-    return turns + [result for call in calls for result in _own_result(call)]
+    observed = {"observation": message.get("observation")}  # as an agent's trajectory has the results
+    return turns + [result for call in (*calls, observed) for result in _own_result(call)]
 
 
 def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
@@ -227,6 +229,8 @@ def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
         raise NotAConversation(f"turn {number} is `{excerpt(message, 40)}`, not an object with a role")
     if langchain := langchain_message(message):
         return langchain
+    if str(message.get("source")) in _ROLES and not any(map(message.get, (*_SPEAKER_KEYS, "type"))):
+        return {**message, "role": message["source"]}
     has_speaker = any(map(message.get, _SPEAKER_KEYS)) and not _BODY_KEYS.isdisjoint(message)
     if has_speaker or not type_of(message) or type_of(message).lower() in _ROLES:
         return message
@@ -337,7 +341,7 @@ def document_text(document: Any) -> Any:
 
 
 _CALLING = ("call", "built-in")
-_NAME_KEYS = ("name", "tool", "tool_name", "toolName", "function")
+_NAME_KEYS = ("name", "tool", "tool_name", "toolName", "function_name", "function")
 _ARGUMENT_KEYS = (
     *("arguments", "input", "args", "parameters"),
     *("input_parameters", "inputParameters", "tool_input", "server_tool_call"),

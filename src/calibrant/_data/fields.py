@@ -212,7 +212,7 @@ def _add_calls(value: Any, fields: dict[str, Any], problems: dict[str, str]) -> 
             names = [name.strip() for name in re.split("[,;]", value)]
             if not all(re.sub("[-.]", "_", name).isidentifier() for name in names):
                 raise NotAConversation(f"`{excerpt(value, 40)}` is not a list of calls or of names")
-            value = names
+            value = [name for name in names if name not in ("None", "null", "nan")]
         turns = [turn for entry in as_list(value) for turn in call_turns(entry)]
     except NotAConversation as error:
         fields.pop("tool_calls", None)
@@ -251,6 +251,8 @@ def _add_log(value: Any, made: Sequence[Turn], fields: dict[str, Any], problems:
     results = {turn.text for turn in shown if turn.role == "tool"}
     is_shown, answers = False, None
     for turn in made:
+        if turn.role != "tool":
+            is_shown = turn in shown
         for call in turn.tool_calls:
             is_shown = call in shown_calls or as_text(call) in fields.get("output", "")
             if not is_shown and (alike := [name for name in unmatched if call.name.endswith(name)]):

@@ -9,25 +9,28 @@ from itertools import islice
 from typing import Any
 
 from calibrant._data.cells import has_words, is_blank, parsed
-from calibrant._data.conversation import conversation_in
+from calibrant._data.conversation import conversation_in, holds_message
 
 _ROWS = 100  # those in which a column's values are looked at
-_DEPTH = 3
+_DEPTH = 4
 
-# Each is searched in a column's name, as lower-case words with a space between them.
+# Each is searched in a column's name or path, as lower-case words with a space between them.
 _OUTPUT = re.compile(
-    r"\b(output|response|answer|completion|reply|prediction|predict|pred|generation|resp)s?( text)?$"
-    r"|^(generated|predicted) (text|summary|solution)$"
+    r"\b(output|response|answer|completion|reply|result|resp|sampled|patch)s?( text| content)?$"
+    r"|\b(prediction|predict|pred|generation)s?$|^(generated|predicted) (text|summary|solution)$"
+    r"|^(gpt|claude|gemini|llama|mistral|qwen|deepseek)\b"
 )
 _A_MODELS = re.compile(r"\b(model|llm|ai|bot|assistant|agent|generat|pred|resps)|^(completion|response)s$")
-_QUESTION = re.compile(
-    r"\b(question|query|prompt|instruction|request|problem|input|goal)s?( text| statement)?$"
+_NO_OUTPUT = re.compile(
+    r"\b(expected|gold|golden|references?|ref|correct|true|target|ideal|human|user|doc|instance|example"
+    r"|judge|grader|grading|eval|is|has|num|n|max|scores?|tokens?|usage|cost|unwrapped)\b"
 )
-_PERHAPS_QUESTION = re.compile(r"\b(task|user|utterance|message|text|source|src|article|document|ask)$")
-_NEITHER = re.compile(
-    r"\b(expected|gold|golden|reference|ref|correct|true|target|ideal|human|judge|grader|eval|system|is|has"
-    r"|num|n|max|unwrapped|scores?|tokens?|usage|cost|template|follow ?up)\b"
+_QUESTION = re.compile(r"\b(question|query|prompt|instruction|request|problem|input|goal)s?( text)?$")
+_PERHAPS_QUESTION = re.compile(
+    r"\b(task|user|human|utterance|message|text|source|src|article|document|statement)$"
 )
+_NO_QUESTION = re.compile(r"\b(expected|references?|judge|grader|system|template|follow ?up|unwrapped)\b")
+_HISTORY = re.compile(r"\b(history|conversation|dialogue|dialog|chat|turns)$")
 _MARK = re.compile(r"[\d\s.,%/+-]*|yes|no|y|n|true|false|pass|fail|n/?a", re.IGNORECASE)
 
 Examples = Mapping[str, Any]  # a column or dotted path -> a value of it
@@ -49,16 +52,18 @@ def _paths(cells: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any
         if is_blank(value) or value in ([], {}):
             continue
         yield above + key, value
+        if isinstance(value, list) and not conversation_in(value):
+            value = {"0": value[0]}
         if isinstance(value, dict) and above.count(".") < _DEPTH:
             yield from _paths(value, f"{above}{key}.")
 
 
 def _words(path: str) -> str:
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", path)).lower()
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path)).lower()
 
 
-def _named(examples: Examples, pattern: re.Pattern[str]) -> list[str]:
-    return [path for path in examples if pattern.search(_words(path)) and not _NEITHER.search(_words(path))]
+def _named(examples: Examples, pattern: re.Pattern[str], unless: re.Pattern[str]) -> list[str]:
+    return [path for path in examples if pattern.search(_words(path)) and not unless.search(_words(path))]
 
 
 def _is_mark(value: object) -> bool:
@@ -76,43 +81,62 @@ def conversations(examples: Examples) -> list[str]:
     return [path for path in lists if _has_turn(lists[path], "user") and _has_turn(lists[path], "assistant")]
 
 
+def _replies(examples: Examples) -> list[str]:
+    """Those that could hold an output, the likeliest first."""
+    found = [
+        path for path in _named(examples, _OUTPUT, _NO_OUTPUT) if not isinstance(examples[path], dict | list)
+    ]
+    for path, value in examples.items():
+        is_reply = holds_message(value, "assistant") and not holds_message(value, "user")
+        # In a log with a row for each turn, `message` is now the user's and now the model's.
+        if is_reply and path != "message" and not _NO_OUTPUT.search(_words(path)):
+            found.append(path)
+    return sorted(found, key=lambda path: not has_words(examples[path]))
+
+
 def rival_output(output: str, usual: Collection[str], examples: Examples) -> str | None:
     """Another column that could as well be the output. `usual` are those that have one of its own names."""
-    may_be_gold = _words(output) == "answer"
-    for column in dict.fromkeys([*usual, *_named(examples, _OUTPUT)]):
-        if column == output or column not in examples or "." in column:
+    for path in dict.fromkeys([*usual, *_replies(examples)]):
+        if output in (path, path.partition(".")[0]):
             continue
-        # `completion` is also a common name for a criterion, whose labels may be beside the items.
-        is_label = _words(column) == "completion" and _is_mark(examples[column])
-        if may_be_gold or (not is_label and (column in usual or _A_MODELS.search(_words(column)))):
-            return column
+        if _words(path) in ("completion", "result") and _is_mark(examples.get(path)):
+            continue  # labels, or another tool's verdicts
+        is_a_models = path in usual or ("." not in path.removesuffix(".0") and _A_MODELS.search(_words(path)))
+        if is_a_models or _words(output) == "answer":  # which as often holds the right answer
+            return path
     return None
 
 
 def likely_output(examples: Examples) -> dict[str, str]:
     """The entry of a map that gives the items an output, or nothing."""
-    for path in _named(examples, _OUTPUT):
-        value = examples[path]
-        if isinstance(value, list) and all(isinstance(entry, str) for entry in value):
-            return {"output": f"{path}.0"}
-        if isinstance(value, str) or (_has_turn(value, "assistant") and not _has_turn(value, "user")):
-            return {"output": path}
-    found = conversations(examples)
-    return {"messages": found[0]} if found else {}
+    found = [("output", path) for path in _replies(examples) if not isinstance(examples[path], int | float)]
+    found += [("messages", path) for path in conversations(examples)]
+    # A whole conversation says more than the first entry of some list.
+    found.sort(key=lambda entry: ".0." in entry[1] and not entry[1].endswith(".0"))
+    return dict(found[:1])
 
 
-def likely_question(examples: Examples) -> dict[str, str]:
-    """The entry of a map that gives the items a question, or nothing."""
-    texts = {
-        path: value for path, value in examples.items() if isinstance(value, str) and not _is_mark(value)
+def likely_question(examples: Examples, output: str = "") -> dict[str, str]:
+    """The entry of a map that gives the items a question, or nothing. It is no part of their `output`."""
+    examples = {
+        path: value
+        for path, value in examples.items()
+        if not (".0." in f"{path}." or f"{output}.".startswith(f"{path}.") or path.startswith(f"{output}."))
     }
-    found = [path for path in _named(texts, _QUESTION) if has_words(texts[path]) or len(texts[path]) > 4]
+    texts = {path: text for path, text in examples.items() if isinstance(text, str) and not _is_mark(text)}
+    found = [path for path in _named(texts, _QUESTION, _NO_QUESTION) if len(texts[path]) > 4]
     found.sort(key=lambda path: not has_words(texts[path]))
     found += [path for path, value in examples.items() if _has_turn(value, "user")]
-    found += [path for path in _named(examples, _QUESTION) if has_words(examples[path])]
-    found += [path for path in _named(texts, _PERHAPS_QUESTION) if _is_sentence(texts[path])]
+    found += [path for path in _named(examples, _QUESTION, _NO_QUESTION) if has_words(examples[path])]
+    found += [path for path in _named(texts, _PERHAPS_QUESTION, _NO_QUESTION) if _is_sentence(texts[path])]
     found += [path for path, text in texts.items() if text.rstrip().endswith(("?", "？")) and has_words(text)]
     return {"messages" if path in conversations(examples) else "input": path for path in found[:1]}
+
+
+def likely_history(examples: Examples) -> dict[str, str]:
+    """The entry of a map that gives a question the turns that came before it, or nothing."""
+    found = [path for path in conversations(examples) if "." not in path and _HISTORY.search(_words(path))]
+    return {"messages": found[0]} if found else {}
 
 
 def _is_sentence(text: str) -> bool:

@@ -57,6 +57,8 @@ class Items:
             for field, target in records.columns.mapped.items()
             if field in JUDGED_FIELDS and ("." in target or field == "input")
         }
+        inputs = records.columns.named(ITEM_NAMES["input"])
+        self._other_inputs = [] if "input" in records.columns.mapped else inputs[1:]
         self._unwrap = unwrap
         self._quoted = quoted_fields(table, self._renamed) if unwrap and not table.origins else []
         self._repeats: set[int] = set()  # the rows that only give another rater's label of an item
@@ -128,6 +130,8 @@ class Items:
                     unwrap(draft, self._quoted)
                 if self._instruction:
                     _join_instruction(draft, cells.get(self._instruction))
+                if is_blank(draft.get("input")) and not is_blank(first_of(cells, *self._other_inputs)):
+                    draft.refuse("input", "the row has its question in another column than the other rows")
                 yield place, restore_item(id, draft.cells, draft.columns, group), draft.notes
             except NotAConversation as error:
                 raise CalibrantError(
@@ -280,20 +284,16 @@ def _output_column(records: Records, column_of: Mapping[str, str | None]) -> dic
         return {"messages": found[0]} if len(found) == 1 else {}
 
     others = [column for column in usual if column != output and columns.filled.get(column)]
-    maps = {}
+    messages = column_of["messages"]
     if rival := rival_output(output, others, examples):
         likelier_first = sorted([rival, output], key=lambda column: fold(column) == "answer")
         maps = {column: {"output": column} for column in likelier_first}
-    elif (
-        fold(output) == "answer"
-        and (messages := column_of["messages"])
-        and _has_own_reply(columns, messages, output)
-    ):
+    elif messages and fold(output) == "answer" and _has_own_reply(columns, messages, output):
         maps = {messages: {"reference": output}, output: {"output": output}}
-    if maps:
-        rest = _rest_of_map(records, column_of, examples)
-        raise columns.ambiguous("output", {column: chosen | rest for column, chosen in maps.items()})
-    return {"output": output}
+    else:
+        return {"output": output}
+    rest = _rest_of_map(records, column_of, examples)
+    raise columns.ambiguous("output", {column: chosen | rest for column, chosen in maps.items()})
 
 
 def _has_own_reply(columns: Columns, messages: str, answer: str) -> bool:

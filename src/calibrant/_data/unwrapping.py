@@ -168,7 +168,7 @@ def _keep_what_led_to_the_reply(draft: Draft, envelope: "Envelope") -> None:
         draft.put_beside("tool_calls", as_calls(calls))
     has_question = earlier or not is_blank(draft.get("input"))
     log = since_last_question(envelope.log) if has_question else envelope.log
-    if log := [turn for turn in log if turn not in earlier]:
+    if any(turn not in earlier for turn in log):
         draft.put_beside("tool_log", as_messages(log))
 
 
@@ -178,7 +178,9 @@ def _unwrap_dialogue(draft: Draft, name: str) -> None:
     value = parsed(cell)
     if not isinstance(value, dict | list):
         return
-    turns = turns_in(value) if isinstance(value, list) else []
+    if isinstance(value, dict) and value.get("role") == "user" and "content" in value:
+        draft.refuse(name, f"`{name}` is a message from the user, and no reply")
+    turns = turns_in(value) if isinstance(value, list) and _is_chat(value) else []
     if any(turn.role == "user" for turn in turns):
         # A model that was asked for a dialogue in JSON wrote that text, and would let the user begin.
         if value is cell or turns[0].role == "assistant":
@@ -192,6 +194,11 @@ def _unwrap_dialogue(draft: Draft, name: str) -> None:
         way_out = f"Add {option('map', found)}, or" if name == "output" and found else "Extract the reply, or"
         problem = f"`{name}` looks like a provider's response, of a form that is not known. {way_out}"
         draft.refuse(name, f"{problem} judge it whole with {option('unwrap', False)}")
+
+
+def _is_chat(value: object) -> bool:
+    """A transcript in a form of the user's own is data, and is shown with all its keys."""
+    return any("role" in entry or langchain_message(entry) for entry in objects_within(value))
 
 
 def _put_turns(draft: Draft, name: str, turns: list[Turn]) -> None:
@@ -224,7 +231,7 @@ def _unwrap_input(draft: Draft) -> None:
             elif value is not cell:
                 draft.put_beside("input", value)
             return
-    turns = conversation_in(value)
+    turns = conversation_in(value) if _is_chat(value) else []
     is_whole = isinstance(value, list) or "role" in value or not has_words(without(value, *REQUEST_KEYS))
     if turns and is_whole:
         _put_turns(draft, "input", turns)
@@ -260,10 +267,8 @@ def _unwrap_messages(draft: Draft) -> None:
         return
     found = read_turns(messages)
     turns = _spoken(draft, found)
-    replies = [(whole, turn) for whole, turn in zip(found, turns, strict=True) if turn.role == "assistant"]
-    if draft.get("output") is None and any(
-        whole.text and not turn_text(turn) for whole, turn in replies[-1:]
-    ):
+    last = max((index for index, turn in enumerate(turns) if turn.role == "assistant"), default=None)
+    if last is not None and draft.get("output") is None and found[last].text and not turn_text(turns[last]):
         draft.refuse("output", unread_problem("output", ONLY_REASONING))
     if system is not None and turns and turns[0].role != "system":
         turns = read_turns([{"role": "system", "content": system}]) + turns

@@ -9,10 +9,17 @@ from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._data.cells import fold, has_words, without
 from calibrant._data.formats import PLAIN
-from calibrant._data.guessing import Examples, examples_in, likely_output, likely_question
+from calibrant._data.guessing import (
+    Examples,
+    conversations,
+    examples_in,
+    likely_history,
+    likely_output,
+    likely_question,
+)
 from calibrant._data.item import FIELDS, PROBLEMS_COLUMN, WHOLE_ITEM, Item, as_text
 from calibrant._data.items import Items
-from calibrant._data.tables.columns import ITEM_NAMES, folded
+from calibrant._data.tables.columns import ITEM_NAMES, folded, folded_names
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import (
@@ -93,26 +100,28 @@ def what_is_read(items: Items, fields: Fields) -> str:
     return f"{line}\nNo criterion sees {listed(unread, 12)}." if unread else line
 
 
-def _unused(items: ItemSet, rubric_fields: Collection[str] = ()) -> Examples:
-    """The columns that are no field."""
+def _unused(items: ItemSet, kept: Collection[str] = ()) -> Examples:
+    """The columns that are no field, and not among those `kept` for another use."""
     first = next(iter(items))
-    used = {*FIELDS, "id", "group", PROBLEMS_COLUMN, *first.columns.values(), *rubric_fields}
+    used = {"id", "group", PROBLEMS_COLUMN, *first.columns.values(), *kept}
+    used |= {column for column in first.row if fold(column) in folded_names(ITEM_NAMES)}
     if isinstance(items, Items):
         used |= {column for taken in items.taken.values() for column in taken.columns}
     return examples_in((item.row for item in items), used)
 
 
 def _check_question(rubric: Rubric, items: ItemSet, has: Callable[[str, str | None], bool]) -> None:
-    """Raises where the judge would see no question, and a column seems to hold it."""
+    """Raises where the judge would not see what was asked, and a column seems to hold it."""
     blind = [one for one in rubric.criteria if one.judged and not (one.uses or one.claims or one.each)]
-    if not blind or has("input", None) or has("messages", None):
+    if not blind or has("messages", None):
         return
     named = [name for one in rubric.criteria for name in (*one.named_fields, one.name, one.expect or "")]
-    if found := likely_question(_unused(items, named)):
+    what, guess = ("earlier turns", likely_history) if has("input", None) else ("question", likely_question)
+    if found := guess(_unused(items, named)):
+        (column,) = found.values()
         raise CalibrantError(
-            f"`{blind[0].name}` would be judged with no question in view, and `{next(iter(found.values()))}` "
-            f"looks like one. Add {option('map', found)}. To judge without it, list the criterion's fields "
-            "under `uses`."
+            f"`{blind[0].name}` would be judged without the {what}, which `{column}` seems to hold. "
+            f"Add {option('map', found)}. To leave it out, list the criterion's fields under `uses`."
         )
 
 
@@ -210,6 +219,9 @@ def _likely_map(items: ItemSet) -> dict[str, str]:
     """For whichever of the output and the question the items lack."""
     has, examples = _presence(items), _unused(items)
     found = {} if has("output", None) else likely_output(examples)
+    if not (found or has("output", None)):  # the input or the steps may be a whole conversation
+        turns = conversations(examples_in(item.row for item in items))
+        found = {"messages": turns[0]} if turns else {}
     if not ("messages" in found or has("input", None) or has("messages", None)):
-        found |= likely_question(without(examples, *found.values()))
+        found |= likely_question(examples, *found.values())
     return found

@@ -69,7 +69,10 @@ def rows_inside(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> li
     if likely:
         return list(whole[likely[0]])
     values = list(whole.values())
-    if is_list_of(values, dict) and any(map(expected.tells, values[0])):  # rows under their ids
+    if not is_list_of(values, dict):
+        return None
+    are_alike = len(values) > 1 and values[0].keys() == values[1].keys() and not "".join(values[0]).isdigit()
+    if are_alike or any(map(expected.tells, values[0])):  # rows under their ids
         return [{"id": id, **row} for id, row in whole.items()]
     return None
 
