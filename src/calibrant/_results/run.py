@@ -363,7 +363,7 @@ def outputs_moved(heading: Heading, shift: Shift, whose: str = "These outputs") 
     """A note, which a release decision makes a hold."""
     message = (
         f"{whose} are not like those that the judge was calibrated on: {shift.account}. "
-        "So its scores of them may not be the ones that people would give."
+        "So the judge's scores may not be the ones that people would give."
     )
     return Finding("outputs_moved", message, "note", None, shift.to_dict(), _spot_check(heading))
 
