@@ -229,3 +229,18 @@ def test_results_far_from_their_project_are_held_until_the_record_is_named(
     monkeypatch.chdir(moved.parent)
     assert codes(gate(moved, min_pass_rate=0.2)) == ["judge_not_calibrated"]
     assert gate(moved, min_pass_rate=0.2, record=record)
+
+
+def test_a_new_dated_version_leads_to_judging_the_labels_again(workdir):
+    def served_by(version, levels):
+        run = make_run(levels, versions=("judge",))
+        heading, judgment = heading_of(run), heading_of(run).signature.judgment
+        judges = (replace(judgment.judges[0], dated_versions=(version,)),)
+        signature = replace(heading.signature, judgment=replace(judgment, judges=judges))
+        return run_of(replace(heading, signature=signature), run)
+
+    old = served_by("judge-2026-01-01", [3, 1] * 40)
+    assert calibrate(old.rubric, old, labels=labels_of([3, 1] * 40))
+    held = gate(served_by("judge-2026-06-01", GOOD), min_pass_rate=0.5)
+    assert codes(held) == ["record_stale"]
+    assert "NEW_CACHE" in shlex.split(held.answer.next.command)

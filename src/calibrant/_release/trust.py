@@ -38,8 +38,10 @@ from calibrant._results.signature import (
     JudgeIdentity,
     criteria_changes,
     criteria_hashes,
+    judgment_changes,
     verdict_changes,
     verdict_part,
+    without_thresholds,
 )
 from calibrant._rubric.schema import Rubric
 from calibrant._scoring.record import AppliedRecord
@@ -134,6 +136,9 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     elif acceptance.status == "stale" and (edited := rubric_edited(run)):
         # The run may be what is out of date, and calibrating on it again would change nothing.
         yield replace(unaccepted(acceptance), effect="hold", remedy=edited.remedy)
+    elif record and _only_thresholds_changed(record, run):
+        again = score_again(heading_of(run), "Score again, so that the record says what is sent on.")
+        yield replace(unaccepted(acceptance), effect="hold", remedy=again)
     elif record and _version_changed(record, run):
         yield replace(unaccepted(acceptance), effect="hold", remedy=_judge_labels_again(run))
     elif record is None or acceptance.status != "accepted":
@@ -144,6 +149,12 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     elif unproven := listed(name for name in means if not _is_accepted_on(name, record)):
         message = f"The judge's record does not vouch for its mean of {unproven}."
         yield Finding("criterion_not_calibrated", message, "hold", unproven, remedy=calibrate)
+
+
+def _only_thresholds_changed(record: Record, run: Run) -> bool:
+    """As in a cascade's run from before the calibration that chose them."""
+    was, now = record.signature.judgment, heading_of(run).signature.judgment
+    return bool(judgment_changes(was, now)) and not judgment_changes(without_thresholds(was), now)
 
 
 def _version_changed(record: Record, run: Run) -> bool:

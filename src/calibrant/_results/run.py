@@ -222,6 +222,8 @@ def flat_row(result: Result) -> dict[str, Any]:
     for name, judgment in result.criteria.items():
         row[name] = judgment.score
         row |= {f"{name}.{key}": getattr(judgment, key) for key in ("level", "status", "reason", "error")}
+        if judgment.judge:
+            row[f"{name}.judge"] = judgment.judge
     return row | {f"item.{column}": value for column, value in result.item.items()}
 
 

@@ -121,6 +121,10 @@ def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:
         asides.append(f"Trend: {judgment.trend:+.2f} a step.")
     if judgment.raw_score is not None:
         asides.append(f"Before alignment: {judgment.raw_score:.2f}.")
+    if judgment.judge:
+        asides.append(
+            f"Judged by {judgment.judge}{', since the first judge was unsure' if judgment.first else ''}."
+        )
     if judgment.panel:
         scores = ", ".join(_shown(criterion, member) for member in judgment.panel)
         asides.append(f"The panel's judges: {scores}.")

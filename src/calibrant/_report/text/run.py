@@ -143,7 +143,8 @@ def _mean_rows(slices: Mapping[str, Summary]) -> Iterator[tuple[object, ...]]:
 
 
 def _notes(run: Run, whole: Summary) -> Iterator[str]:
-    weighted = any(judge.method == "logprobs" for judge in heading_of(run).signature.judgment.judges)
+    judges = heading_of(run).signature.judgment.judges
+    weighted = any(judge.method == "logprobs" and not judge.members for judge in judges)
     for criterion in run.rubric.criteria:
         figures = whole.criteria[criterion.name]
         for cause, count in figures.causes.items():
