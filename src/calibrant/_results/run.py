@@ -341,7 +341,8 @@ def _findings(run: Run) -> Iterator[Finding]:
             f"{figures.undetermined:,} of {counted(figures.items, 'item')} could not be judged, so the pass "
             "rate is not known."
         )
-        remedy = score_again(heading, "Mend what caused the errors, and score again.")
+        out = _command(heading).options.get("out") or _RESULTS  # a target's outputs are kept beside it
+        remedy = score_again(heading, "Mend what caused the errors, and score again.", out=out)
         yield Finding("undetermined", message, "hold", values={"items": figures.undetermined}, remedy=remedy)
     if acceptance.status != "accepted" and (needs_judge(run.rubric) or acceptance.record):
         yield unaccepted(acceptance)
