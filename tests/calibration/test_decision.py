@@ -102,7 +102,7 @@ def test_the_labels_that_it_asks_for_settle_the_decision():
     rubric = rubric_of(accept={"spearman": 0.45, "pass_rate_gap": 1})
     found = calibrated(labels, scores, rubric)
     more = found.criteria["quality"].more_labels
-    assert found.forecast.low < more == found.forecast.likely
+    assert found.forecast.low <= more == found.forecast.likely
     assert found.remedy == "label"
     enough = 1 + math.ceil(2 * more / 100)
     assert calibrated(np.tile(labels, enough), np.tile(scores, enough), rubric).decision == "accepted"

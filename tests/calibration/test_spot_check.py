@@ -4,9 +4,10 @@ import json
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from calibrant import Judge, NotAcceptedError, Scorer, calibrate, gate, score
+from calibrant import Judge, NotAcceptedError, Scorer, calibrate, gate, sample, score
 from calibrant._acceptance.record import heads_path, load_record
 from tests.calibration.heads import test_features
 from tests.calibration.samples import codes, judge_at, rubric_of, table
@@ -174,3 +175,20 @@ def test_a_released_record_takes_a_check_and_keeps_its_own_figures(reader):
 
 def endpoint_of(judge, rows):
     return calibrate(RUBRIC, data=rows, judge=judge, record=False).signature.judgment.judges[0].endpoint
+
+
+def test_a_comparisons_labels_are_a_check_even_of_texts_that_the_record_knows(accepted, write):
+    rubric, rows = (
+        write("r.yaml", RUBRIC),
+        {"old.jsonl": items(100, 60), "new.jsonl": items(100, 60, padding=LONG)},
+    )
+    for name, own in rows.items():
+        score(rubric, own, judge=JUDGE, out=name)
+    sample(rubric, list(rows), labels="pairs.csv", for_="compare", out="pairs.csv")
+    sheet = pd.read_csv("pairs.csv")
+    sheet["quality"] = 1 + sheet["output"].str.extract(r"earns (\d)")[0].astype(int)
+    sheet.to_csv("pairs.csv", index=False)
+    for name in rows:
+        found = calibrate(rubric, name, labels="pairs.csv")
+        assert (found.spot_check, found.decision, found.labels.items) == (True, "accepted", 20)
+    assert len(load_record(RECORD).profiles) == 3

@@ -8,7 +8,7 @@ from calibrant._acceptance.alignment import can_align
 from calibrant._acceptance.decision import CORRELATIONS, MIN_GROUPS, MINIMUM, VERDICT
 from calibrant._acceptance.record import MODEL_LABELLED
 from calibrant._answer import ACCEPTANCE, Answer, Finding, Step, step
-from calibrant._calibration.forecast import LabelForecast, label_range, too_close
+from calibrant._calibration.forecast import LabelForecast, label_range
 from calibrant._calibration.rated import models_among
 from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration, Remedy
 from calibrant._calibration.selection import was_improved
@@ -40,14 +40,29 @@ _TO_MEND = {
 }
 
 
-def answered(found: Calibration, asked: Command, unlabelled: int, can_gate: bool) -> Calibration:
+def answered(
+    found: Calibration, asked: Command, unlabelled: int, *, can_gate: bool, of_pairs: bool
+) -> Calibration:
     """With its whole answer. Whatever stands in the way has the next step for its remedy.
 
-    `unlabelled` counts the items at hand, and `can_gate` is for a stored run of this very rubric.
+    `unlabelled` counts the items at hand, and `can_gate` is for a stored run of this very rubric. Labels
+    `of_pairs` are a comparison's, and only its own rounds can add to them.
     """
     remedy, then = (
         (None, _once_accepted(found, asked, can_gate)) if found else _remedy(found, asked, unlabelled)
     )
+    if of_pairs and (remedy == "label" or (found.spot_check and not found)):
+        text = "To rely on the judge for outputs like these, label a sample of them."
+        remedy, then = (
+            "label",
+            step(
+                text,
+                "label",
+                data=None,
+                scores=asked.options.get("scores") or "RESULTS",
+                labels="NEW_LABELS.csv",
+            ),
+        )
     findings = [replace(one, remedy=then) if one in found.answer.obstacles else one for one in found.findings]
     answer = Answer.of(findings, headline=headline(found), words=ACCEPTANCE, asked=asked, then=then)
     return replace(found, answer=answer, remedy=remedy)
@@ -246,7 +261,12 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
     if found.spot_check or "spot_check_failed" in codes:
         return _after_a_check(found, asked, codes, unlabelled)
 
-    more = found.forecast if found.forecast and not too_close(found.forecast, found.sampling) else None
+    if found.decision == "inconclusive" and found.sampling.lacks_groups:
+        text = (
+            f"The pool has too few groups. Score items from at least {MIN_GROUPS}, and label them in rounds."
+        )
+        return "label", step(text, "label", data=None, scores="NEW_RESULTS", labels="NEW_LABELS.csv")
+    more = found.forecast if found.forecast and not found.forecast.too_close else None
     if more and codes & {"too_few_items", "too_few_groups"}:
         return "label", _label_more(found, asked, more, unlabelled)
     all_alike = any(part.constant == SAME_LABEL for part in unmet.values())
@@ -326,7 +346,11 @@ def _to_mend(found: Calibration, codes: set[str], judging: dict[str, object]) ->
 
 
 def _label_more(found: Calibration, asked: Command, forecast: LabelForecast, unlabelled: int) -> Step:
-    more, halves, data = forecast.likely or 0, 2 if found.split else 1, asked.options.get("data")
+    more, halves, data = (
+        forecast.likely or forecast.low or forecast.most,
+        2 if found.split else 1,
+        asked.options.get("data"),
+    )
     text = f"Label {label_range(forecast)} more items"
     if found.sampling.plan:
         return step(f"{text}, in rounds of {found.sampling.round_size}.", "sample", out=found.sampling.sheet)

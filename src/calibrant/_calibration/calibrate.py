@@ -167,7 +167,10 @@ def calibrate(
         draw = replace(draw, sampling=draw.sampling.shared_among(candidates))
         sample, shaping = selection.usable(rubric, draw.items, joined, split)
         sample.sort(key=lambda one: one.id)
-        checked, fresh = recorder.to_check(sample) if recorder and may_check else (None, [])
+        accepted = recorder.accepted if recorder and may_check else None
+        # A comparison's labels are too few to calibrate on, so they are always a check.
+        fresh = sample if of_pairs or not accepted else spot_check.fresh_among(rubric, sample, accepted)
+        checked = accepted if fresh else None
 
         # Judge them. A run that was scored as the record has it needs nothing more for a spot check.
         no_judge = Baselines(rubric, sample) if baselines else None
@@ -223,7 +226,9 @@ def calibrate(
                 found = recorder.keep_check(found, sample, outputs)
             else:
                 found = recorder.keep(found, sample, sources, outputs, anew=anew)
-        found = advice.answered(found, asked, len(in_run) - len(labelled), can_gate)
+        found = advice.answered(
+            found, asked, len(in_run) - len(labelled), can_gate=can_gate, of_pairs=bool(of_pairs)
+        )
         return Tested(found, asked, observed, sources[0].cost_per_item)
 
     return compare_judges(test, tables, judges) if each_judge else test(tables, judges).calibration

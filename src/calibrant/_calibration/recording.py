@@ -21,7 +21,7 @@ from calibrant._calibration.advice import headline
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration, Revision
 from calibrant._calibration.scores import Scores
-from calibrant._calibration.spot_check import are_same, fresh_among, rows_of
+from calibrant._calibration.spot_check import are_same, rows_of
 from calibrant._data.item import JUDGED_FIELDS
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
@@ -69,13 +69,10 @@ class Recorder:
                 f"`tuned_on` lacks: {listed(ids, 5)}. Put them back. If they had no say, delete the record."
             )
 
-    def to_check(self, sample: Sequence[Rated]) -> tuple[Record | None, list[Rated]]:
-        """An accepted record that these labels could check, and the items that are new to it."""
-        record = self._earlier
-        fresh = (
-            fresh_among(self._rubric, sample, record) if record and record.calibrated == "accepted" else []
-        )
-        return record if fresh else None, fresh
+    @property
+    def accepted(self) -> Record | None:
+        """The record that is there, if its calibration accepted its judge."""
+        return self._earlier if self._earlier and self._earlier.calibrated == "accepted" else None
 
     def keep_check(self, found: Calibration, sample: Sequence[Rated], outputs: Profile | None) -> Calibration:
         """Add a spot check that came to a decision, in place of any on the same items."""
@@ -156,8 +153,8 @@ class Recorder:
         """An accepted record that still fits the rubric gives way only to an acceptance, or to a rejection of
         its own judge. An undecided check has shown nothing against it, and nor has another judge's failure.
         """
-        earlier, path = self._earlier, str(self._path)
-        if earlier is None or earlier.calibrated != "accepted" or earlier.rule_changes(self._rubric):
+        earlier, path = self.accepted, str(self._path)
+        if earlier is None or earlier.rule_changes(self._rubric):
             return None
         was, now = earlier.signature, record.signature
         verdict = replace(was.verdict, alignment=now.verdict.alignment)
