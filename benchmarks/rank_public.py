@@ -1,9 +1,11 @@
 """`rank` with a few labels, beside the order that all of people's labels give.
 
-    python benchmarks/rank_public.py FOLDER [--trials 40] [--seed 1] [--only arena summeval mtrag rounds]
+    python benchmarks/rank_public.py FOLDER [--trials 40] [--seed 2] [--only arena summeval mtrag rounds]
 
 FOLDER holds `arena`, `summeval` and `mtrag`. The settings were chosen on Arena with Claude 3 Opus as the
-judge, and seed 0. In `favour`, that share of one system's results become wins or top scores, and the system
+judge and seed 0, and loosened once after seed 1 with GPT-4.
+
+In `favour`, that share of one system's results become wins or top scores, and the system
 changes with each trial.
 """
 
@@ -127,7 +129,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     given = parser.parse_args()
     logging.getLogger("calibrant").setLevel(logging.ERROR)

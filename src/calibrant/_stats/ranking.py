@@ -26,7 +26,7 @@ _SLOPE_RIDGE = 0.1  # about one label's worth, towards people's scores moving as
 # What a judge's bias on one system may be, in log-odds: the spreads that are tried for the usual systems,
 # the spread for one that is unlike them, and the odds that a given system is that one.
 _SPREADS = 0.05 * 2 ** np.arange(0, 5, 0.5)
-_OUTLIER_SPREAD, _OUTLIER_ODDS = 2.0, 0.1
+_OUTLIER_SPREAD, _OUTLIER_ODDS = 2.0, 0.05
 _VAGUE = 25.0  # a variance that says nothing
 _STEPS = 40
 
@@ -265,7 +265,7 @@ def _pooled(scores: Floats, noise: Floats, judged: Floats) -> tuple[Floats, Floa
     for spread, outlier in product(_SPREADS, outliers):
         total = _VAGUE * line @ line.T + np.diag(spread**2 + outlier) + noise
         inverse = np.linalg.inv(total)
-        prior = np.sqrt(spread) * (_OUTLIER_ODDS if outlier.any() else 1)
+        prior = _OUTLIER_ODDS if outlier.any() else 1
         evidence.append(np.log(prior) - (np.linalg.slogdet(total)[1] + scores @ inverse @ scores) / 2)
         means.append(scores - noise @ inverse @ scores)
         covariances.append(noise - noise @ inverse @ noise)
