@@ -120,6 +120,8 @@ def test_only_whole_rounds_of_a_sample_count(workdir):
     first = sample(None, BATTLES, labels="votes.csv", for_="rank", out=True)
     assert list(pd.read_csv(first.sheet)) == ["id", "winner"]
     ids = VOTES.id.astype(str)
+    VOTES[ids.isin(first.ids[1:])].to_csv("votes.csv", index=False)
+    assert codes(rank(BATTLES, labels="votes.csv")) == ["round_unfinished"]
     VOTES[ids.isin(first.ids)].to_csv("votes.csv", index=False)
     second = sample(None, BATTLES, labels="votes.csv", for_="rank")
     VOTES[ids.isin(first.ids + second.ids[1:])].to_csv("votes.csv", index=False)

@@ -209,11 +209,11 @@ class _Ranker:
         rows = np.flatnonzero([not isnan(sample.values.get(key, np.nan)) for key in keys])
         anew = self._sampling(None)
         if sample.doubt:
-            return None, replace(sample.doubt, remedy=anew)
+            return None, replace(sample.doubt, remedy=sample.doubt.remedy or anew)
         if _unsettled(sample) or not len(rows):
             message = (
-                f"The labels settle {spoken(self.field.figure)} for only {len(rows):,} of "
-                f"{counted(len(sample.values), self.field.noun)} that count, which is too few."
+                f"Too many labels are blank or partial: they settle {spoken(self.field.figure)} for only "
+                f"{counted(len(rows), self.field.noun)}."
             )
             mend = Step(f"Label every criterion that counts, or rank on one with {option('criterion')}.")
             return None, Finding("labels_unsettled", message, "hold", remedy=mend if sample.values else anew)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from calibrant._answer import Finding, warn
+from calibrant._answer import Finding, Step, warn
 from calibrant._calibration.rated import Rated, join_labels, models_among, raters_of
 from calibrant._calibration.sampling.blind import Blind
 from calibrant._calibration.sampling.plan import (
@@ -86,12 +86,16 @@ class Sample:
         cls, values: Mapping[str, float], plan: SamplingPlan, rounds: Sequence[Sequence[Drawn]]
     ) -> "Sample":
         """From the whole `rounds` alone."""
+        if not rounds:
+            message, mend = (
+                "The first round still lacks labels, and only whole rounds count.",
+                "Label the rest.",
+            )
+            return cls({}, doubt=Finding("round_unfinished", message, "hold", remedy=Step(mend)))
         keys = [one.id for one in chain(*rounds)]
         if left_out := len(values) - len(keys):
             message = f"{counted(left_out, 'label is', 'labels are')} in no whole round, and left out."
             warn("labels_outside_plan", message, items=left_out)
-        if not rounds:
-            return cls({})
         weights = active_weights([np.array([one.chance for one in drawn]) for drawn in rounds])
         tail = min(TAIL, look_tails([len(drawn) for drawn in rounds], plan.looks).accept)
         return cls({key: values[key] for key in keys}, dict(zip(keys, weights.tolist(), strict=True)), tail)
@@ -374,7 +378,7 @@ class Battles:
         if append:
             append_rows(path, header, rows, long=False)
             return
-        check_destination(path, kind=FileKind("a sheet with no votes yet", lambda own: not read_winners(own)))
+        check_destination(path, kind=FileKind("a sheet with no votes yet", _is_blank_sheet))
         write_table(path, header, ([row.get(column) for column in header] for row in rows), sheet="labels")
 
 
@@ -388,3 +392,10 @@ def _vote(cells: Mapping[str, Any], column: str, where: str) -> float | None:
         return POINTS_FOR_A.get(read_winner(cell), nan)
     except BadLabel as error:
         raise CalibrantError(f"{where}: `{excerpt(cell, 40)}` in `{column}` {error}.") from None
+
+
+def _is_blank_sheet(path: Path) -> bool:
+    try:
+        return not read_winners(path)
+    except CalibrantError:
+        return False

@@ -28,8 +28,9 @@ def ranking_details(ranking: Ranking) -> Iterator[RenderableType]:
         columns["judge alone"] = [with_interval(one.judge_only, spec).split()[0] for one in systems]
     yield table(columns, zip(*columns.values(), strict=True), left=2)
     yield ""
+    stricter = " The ranks also allow for the luck of many rivals." if len(systems) > 2 else ""
     apart = f"{sum(pair.apart for pair in ranking.pairs):,} of {counted(len(ranking.pairs), 'pair')}"
-    yield wrapped(f"{score_meaning(ranking)} Each by itself, the 95% intervals tell apart {apart}.")
+    yield wrapped(f"{score_meaning(ranking)} The 95% intervals tell apart {apart}.{stricter}")
 
 
 def score_meaning(ranking: Ranking) -> str:
