@@ -137,6 +137,22 @@ def test_a_comparison_sets_the_two_versions_side_by_side(page, tmp_path):
     assert listed(page) == ["4"]
 
 
+def test_a_comparison_on_labels_leads_to_the_items_on_which_the_judge_is_wrong(page, tmp_path):
+    base, new = (
+        make_run([{"quality": level, "output": f"{version} {n}"} for n in range(1, 13)])
+        for version, level in (("Old", 2), ("Fresh", 3))
+    )
+    labels = [{"id": n, "output": f"Old {n}", "quality": 2} for n in range(1, 13)]
+    labels += [{"id": n, "output": f"Fresh {n}", "quality": 1 if n > 2 else 3} for n in range(1, 13)]
+    show(page, compare(base, new, labels=labels), tmp_path / "comparison.html")
+    assert page.locator("#judge .badge").all_inner_texts().count("wrong") == 1
+    page.click("[data-code=judge_wrong] a")
+    page.wait_for_selector("#clear")
+    assert listed(page) == [str(n) for n in range(3, 13)]
+    page.click(".item summary")
+    assert page.locator(".opened .new .judgment .badge").all_inner_texts() == ["1", "worse", "3", "better"]
+
+
 def test_ten_thousand_items_are_filtered_searched_and_paged(page, tmp_path):
     rows = [
         {"quality": ERROR if n == 77 else n % 3 + 1, "output": f"Reply number {n}.", "lang": "ed"[n % 2]}

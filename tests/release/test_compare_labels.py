@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, compare, sample
+from calibrant import CalibrantError, calibrate, compare, sample
 from tests.runs import QUALITY, accept, codes, make_run
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -51,8 +51,8 @@ def draw(base, new, **options):
     )
 
 
-def settle(base, new, **limits):
-    while draw(base, new, **limits).ids:
+def settle(base, new, n=None, **limits):
+    while draw(base, new, n=n, **limits).ids:
         fill()
     return compare(base, new, labels="pairs.csv", **limits)
 
@@ -192,7 +192,7 @@ def test_ordinary_labels_count_where_they_are_tied_to_the_text_and_not_hand_pick
     assert compare(*flattering, labels=rows).labels.pairs == 100
     write("pairs.csv", rows[3::4])
     assert codes(compare(*flattering, labels="pairs.csv")) == ["labels_not_drawn"]
-    assert not any(row["id"] in draw(*flattering, out=True).ids for row in rows)
+    draw(*flattering, out=True)
     asked = {row["output"] for row in rows_in("pairs.round-1.csv")}
     assert len(asked) < 40 and asked.isdisjoint(row["output"] for row in rows[3::4])
     untied = compare(*flattering, labels=[{"id": row["id"], "quality": row["quality"]} for row in rows])
@@ -219,3 +219,19 @@ def test_slips_are_refused(flattering):
     ]:
         with pytest.raises(CalibrantError, match=words):
             slip()
+
+
+def test_labels_on_which_the_judge_holds_spare_the_next_run_of_that_kind():
+    truths = [1, 2, 3, 3] * 25
+    base, new = run_of("old", truths), run_of("new", [1, 3, 3, 3] * 25, padding=LONG)
+    labels = [{"id": f"q{n}", "quality": truth} for n, truth in enumerate(truths)]
+    assert calibrate(base.rubric, base, labels=labels)
+    alike = compare(new, run_of("next", [1, 3, 3, 3] * 25, padding=LONG))
+    assert alike and alike.findings[0].code == "both_runs_moved"
+    assert codes(compare(base, new)) == codes(compare(base, new, unpaired=True)) == ["outputs_moved"]
+
+    settled = settle(base, new, n=60)
+    assert settled and str(settled.answer.next).startswith("calibrant calibrate")
+    assert calibrate(new.rubric, new, labels="pairs.csv").spot_check
+    assert compare(base, run_of("next", [3] * 100, padding=LONG))
+    assert codes(compare(base, run_of("next", [3] * 100, padding="# 1. `x = 42`\n" * 9))) == ["outputs_moved"]

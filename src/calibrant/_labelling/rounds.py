@@ -8,7 +8,7 @@ from typing import Any
 from calibrant._answer import Answer, Finding, Warnings, collecting
 from calibrant._calibration.calibrate import calibrate
 from calibrant._calibration.estimate import Estimate, estimate
-from calibrant._calibration.forecast import label_range, too_close
+from calibrant._calibration.forecast import label_range
 from calibrant._calibration.result import Calibration
 from calibrant._calibration.sampling.blind import Blind, Contest
 from calibrant._calibration.sampling.plan import Drawn, SamplingPlan, criteria_to_ask, save_plan
@@ -225,7 +225,7 @@ def _of_calibration(found: Calibration) -> RoundOutcome:
         title, text = "Not yet", "These labels do not yet show whether the judge holds on such outputs."
     elif forecast is None:
         title, text = "No decision yet", "More labels alone may not settle it."
-    elif too_close(forecast, sampling):
+    elif forecast.too_close:
         title = "Too close to call"
         text = f"The {forecast.most:,} labels that the plan has left would probably not settle it."
     else:

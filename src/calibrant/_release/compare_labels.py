@@ -6,6 +6,7 @@ chance of error shared among all the rounds.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Labelled(Model):
     pairs: int = 0  # of those, the ones whose labels count
     round: int = 0  # the last that is wholly labelled
     more: bool = True  # whether more labels can be drawn, and could change the decision
-    results: Hidden[dict[str, tuple[Result, Result]]] = field(default_factory=dict)  # the raters', by id
+    results: Hidden[dict[str, tuple[Result, ...]]] = field(default_factory=dict)  # the raters', by id
 
 
 def pairs_to_label(base: Run, new: Run, labels: Source, reading: Reading) -> Blind:
@@ -64,9 +65,7 @@ def pairs_to_label(base: Run, new: Run, labels: Source, reading: Reading) -> Bli
         if was != now or not all(map(has_text, items)) or len({output_id(rubric, one) for one in items}) > 1:
             pairs[after.id] = items
     if pairs and not any(has_text(item) for items in pairs.values() for item in items):
-        raise CalibrantError(
-            "The runs hold no outputs for people to label. Score items that have their texts."
-        )
+        raise CalibrantError("The runs hold no outputs for people to label. Score items with their texts.")
     return Blind(rubric, "compare", pairs, labels, reading)
 
 
@@ -101,16 +100,14 @@ class PeoplesTables:
         ids = set(blind.sets) if len(blind.rated) == len(blind.sets) else drawn
         self._differs = np.array([id in blind.sets for id in tables.new.ids])
         self._is_labelled = np.array([id in ids for id in tables.new.ids])
-        self.results = {}
-        for id in tables.new.ids[self._is_labelled]:
-            before, after = blind.rated[id]
-            self.results[id] = (
-                as_labelled(new.rubric, before, base[id]),
-                as_labelled(new.rubric, after, new[id]),
-            )
-        sides = (table_of(new.rubric, (pair[side] for pair in self.results.values())) for side in (0, 1))
-        before_table, after_table = sides
-        self.tables = replace(tables, base=before_table, new=after_table)
+        self.results = {
+            id: tuple(map(partial(as_labelled, new.rubric), blind.rated[id], (base[id], new[id])))
+            for id in tables.new.ids[self._is_labelled]
+        }
+        before, after = (
+            table_of(new.rubric, (pair[side] for pair in self.results.values())) for side in (0, 1)
+        )
+        self.tables = replace(tables, base=before, new=after)
         self.model_labelled = bool(models_among(raters_of([one for id in ids for one in blind.rated[id]])))
 
         self._accept = look_tails(sizes, blind.plan.looks).accept if blind.plan and sizes else ALPHA
@@ -140,7 +137,8 @@ class PeoplesTables:
     def _difference(self, figure: str, judged: Difference, part: Mask | None, alarm: float) -> Difference:
         # A slice has few labels, so it must be cleared only where the judge has found something.
         must_clear = part is None or judged.finding in (*FAILING, *HOLDING)
-        in_slice, part = part is not None, np.ones(len(self._differs), dtype=bool) if part is None else part
+        in_slice = part is not None
+        part = np.ones_like(self._differs) if part is None else part
         before, after = self.tables.base.figures[figure], self.tables.new.figures[figure]
         inside = part[self._is_labelled]
         rows = inside & before.applies & after.applies
@@ -224,9 +222,8 @@ class PeoplesTables:
 
     def unsettled_findings(self, rows: Sequence[Row], draw: Step | None) -> Iterator[Finding]:
         def named(code: str) -> str:
-            return listed(
-                (spoken(row.figure) + row.place for row in rows if row.difference.finding == code), 6
-            )
+            names = [spoken(row.figure) + row.place for row in rows if row.difference.finding == code]
+            return listed(names, 6)
 
         if figures := named("open"):
             ids = [id for id, pair in self.results.items() if any(map(_has_unknowns, pair))]

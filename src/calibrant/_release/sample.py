@@ -103,9 +103,8 @@ def sample(
         if sheet := sheet_path(out, labels, number):
             write_round(sheet, rubric, rounds.items(ids), labels, given, rounds.path, [*sources, data])
         if not waiting:
-            if sheet and out is not True:  # so that a later step can name it again
-                plan = replace(plan, sheet=os.path.relpath(sheet, rounds.path.parent))
-            save_plan(rounds.path, plan)
+            named = os.path.relpath(sheet, rounds.path.parent) if sheet and out is not True else None
+            save_plan(rounds.path, replace(plan, sheet=named))  # so that a later step can name it again
     to_label = counted(len(ids), "item")
     if waiting:
         mend = how_to_finish(rubric, only_verdicts=bool(given and given.verdicts and not given.labels))
