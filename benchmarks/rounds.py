@@ -31,6 +31,7 @@ from calibrant._digest import digest
 from calibrant._stats.agreement import Pairs, PassRateGap, agreement, recall, why_uncorrelated
 from calibrant._stats.design import Design, Strata, number_units
 from calibrant._stats.looks import look_tails
+from calibrant._stats.resampling import Crosstab, observed, spearman, weighted_kappa
 from calibrant._stats.strata import drawing_order, drawing_rates, effective_pool, stratified_weights, stratify
 
 GATE = AcceptanceRule({"spearman": 0.4, "weighted_kappa": 0.4}, min_items=30)
@@ -99,6 +100,17 @@ class Look:
         judge, mean, median = (side[self.rows, criterion] for side in (pool.judge, pool.mean, pool.median))
         return agreement(Pairs(judge, mean, self.design, (0, levels[-1]), levels, judge, median), wanted)
 
+    def weakest(self):
+        """The least of the criteria's gated figures, and 0 where one is undefined."""
+        judge, mean, median = (
+            side[self.rows].T for side in (self.pool.judge, self.pool.mean, self.pool.median)
+        )
+        return min(
+            0.0 if why_uncorrelated(x, y) else observed(Crosstab(x, y, self.design), statistic)
+            for labels, statistic in ((mean, spearman), (median, weighted_kappa))
+            for x, y in zip(judge, labels, strict=True)
+        )
+
     def gap(self):
         return PassRateGap(self.judged, self.said, self.design)
 
@@ -156,6 +168,16 @@ def until_decided(rounds, decide=Look.decision):
     """The decision, and the labels that it took."""
     *_, (look, decision) = looks_of(rounds, decide)
     return decision, len(look.rows)
+
+
+def ever_accepted(rounds):
+    """At any look, even after a rejection. A figure that is under its minimum needs no bound."""
+    for look in map(rounds.look, range(1, MOST_ROUNDS + 1)):
+        if look.weakest() >= min(GATE.minimums.values()) and all(
+            look.ruling(name).decision == "accepted" for name in look.names
+        ):
+            return True
+    return False
 
 
 def trial_of(rounds):

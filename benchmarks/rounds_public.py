@@ -1,6 +1,7 @@
 """Labelling in rounds on public data: the labels that it takes, its forecasts, and one sample beside it.
 
 `scripted` sets judges of known quality against the raters' median on MTRAG and MRBench, four criteria each.
+`under` has judges just under the minimum.
 `recorded` takes recorded judges as they are. The right decision is the one that the whole pool's figures
 give, a user stops when told to, and the random sample is the least that decides rightly as often.
 
@@ -16,11 +17,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rounds import GATE, Look, Pool, Rounds, trial_of
+from rounds import GATE, Look, Pool, Rounds, ever_accepted, trial_of
 
 from calibrant._acceptance.decision import PASS_RATE_GAP
-from calibrant._stats.design import Design
-from calibrant._stats.resampling import Crosstab, observed, spearman, weighted_kappa
 
 SIZES = (30, 40, 50, 75, 100, 150, 200, 300, 400, 600)
 ERRORS = ("a level off", "noise", "by chance")
@@ -62,12 +61,7 @@ def pools(folder):
 
 
 def weakest_of(pool):
-    design = Design.random(pool.unit)
-    return min(
-        observed(Crosstab(judge, labels, design), statistic)
-        for side, statistic in ((pool.mean, spearman), (pool.median, weighted_kappa))
-        for judge, labels in zip(pool.judge.T, side.T, strict=True)
-    )
+    return Look.at_random(pool, np.arange(len(pool.unit))).weakest()
 
 
 def rated(folder):
@@ -90,7 +84,8 @@ def with_judge(pool, errors, quality, random):
     def judged(amount):
         levels = {
             "a level off": labels + np.sign(noise) * (luck < amount),
-            "noise": (labels + 2 * amount * noise).round(),
+            "noise": (labels + 3 * amount * noise).round(),
+            "blind": np.where((labels + luck) / pool.levels < amount, pool.levels - 1, labels),
             "by chance": np.where(luck < amount, others, labels),
         }
         return replace(pool, judge=np.clip(levels[errors], 0, pool.levels - 1))
@@ -123,6 +118,18 @@ def scripted(folder, random, trials):
         }
 
 
+def under(folder, random, trials):
+    """Each criterion alone, where no other can hold it back. A blind judge gives the worst items the top."""
+    for name, errors in itertools.product(("mtrag", "mrbench"), ("noise", "by chance", "blind")):
+        pool, accepted = rated(folder / name), []
+        for column in range(pool.judge.shape[1]):
+            judged = with_judge(only(pool, column), errors, 0.4, random)
+            assert weakest_of(judged) <= 0.4
+            each = (Rounds(judged, random.permutation(len(pool.unit))) for _ in range(trials))
+            accepted.append(100 * np.mean([ever_accepted(rounds) for rounds in each]))
+        yield {"data": name, "errors": errors, "accepted, %": np.mean(accepted), "at most": max(accepted)}
+
+
 def recorded(folder, random, trials):
     for name, pool in pools(folder):
         items = len(pool.unit)
@@ -149,7 +156,7 @@ def recorded(folder, random, trials):
 
 
 def main():
-    parts = {part.__name__: part for part in (scripted, recorded)}
+    parts = {part.__name__: part for part in (scripted, under, recorded)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -1,6 +1,6 @@
 """Labelling in rounds on simulated pools: false accepts, labels needed, bias and coverage.
 
-The judges are those of gate_simulation.py, and each trial draws a new pool of 2,000 items, in groups of five
+The judges are those of gate_simulation.py, and each trial draws a new pool of 2,000 items, in 20 groups
 where there are groups. With four criteria, the first is of the stated quality and the others are at 0.85,
 which is the case most likely to be accepted wrongly. The checks on the verdict are included.
 
@@ -14,14 +14,14 @@ import time
 import numpy as np
 import pandas as pd
 from gate_simulation import SHARES, World, world_of
-from rounds import Look, Pool, Rounds, check_against_files, until_decided
+from rounds import Look, Pool, Rounds, check_against_files, ever_accepted, until_decided
 from scipy.special import ndtri
 
 from calibrant._acceptance.decision import VERDICT
 from calibrant._stats.agreement import STATISTICS
 
 ITEMS = 2000
-GROUP = 5
+GROUP = 100
 JUST_UNDER = 0.395
 
 
@@ -40,12 +40,6 @@ def trials_of(random, trials, *setting):
         yield Rounds(pool, random.permutation(ITEMS))
 
 
-def weakest_first(look):
-    """The other criteria are looked at only to complete an acceptance, so that none of them can reject."""
-    decision = look.ruling(0).decision
-    return look.decision() if decision == "accepted" else decision
-
-
 def by_check(statistic):
     """One of the verdict's checks, as if it alone decided."""
 
@@ -61,11 +55,8 @@ def errors(random, trials):
     for ((labels, levels), shares), grouped, criteria in itertools.product(
         SHARES.items(), (False, True), (1, 4)
     ):
-        ends = [
-            until_decided(rounds, weakest_first)
-            for rounds in trials_of(random, trials, shares, JUST_UNDER, grouped, criteria)
-        ]
-        accepted = 100 * np.mean([decision == "accepted" for decision, _ in ends])
+        each = trials_of(random, trials, shares, JUST_UNDER, grouped, criteria)
+        accepted = 100 * np.mean([ever_accepted(rounds) for rounds in each])
         yield {
             "labels": labels,
             "levels": levels,

@@ -37,7 +37,8 @@ AFFORDABLE = 400  # further labels; beyond it, or beyond as many again, a better
 _NOT_FOR_WANT_OF_LABELS = ("partly_labelled", "marked_na", "unlabelled", "unscored", "constant", "undefined")
 _LEAST_GROWTH = 0.25  # with no plan, a look after every few labels would give a weak judge many chances
 _MOST_GROWTH = 200
-_QUANTILES = (0.1, 0.5, 0.9)
+# The low end is far out, since the chances of several criteria multiply to too little for a good judge.
+_QUANTILES = (0.03, 0.5, 0.9)
 # Both are from simulation. A bound also allows for an imagined item and for few groups, which are no part of
 # the figure's error, and which fall away faster than the root of the sample's size.
 _ERROR = 0.8
@@ -55,7 +56,7 @@ _IMAGINED = 25  # the items that it takes to outweigh the interval's imagined di
 
 @dataclass(frozen=True)
 class LabelForecast(Model):
-    """Further labelled items. In about 4 of 5 cases a decision comes between `low` and `high`."""
+    """Further labelled items. In at least 4 of 5 cases a decision comes between `low` and `high`."""
 
     low: int | None  # None is more than can be had
     likely: int | None
