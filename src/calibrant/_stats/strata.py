@@ -86,13 +86,18 @@ def drawing_order(
     rank = _ranks_within(stratum, (start + _ranks_within(unit, random[:, 1] / rates)) * interval)
     order = np.lexsort((stratum, np.where(rank, rank + 0.5, 0) / shares[stratum]))
 
-    firsts = np.sort(np.unique(unit[order], return_index=True)[1])
+    firsts = first_of_each(unit[order])
     reached = max(groups, min(size, int(np.searchsorted(firsts, 2 * size))))
     horizon = firsts[reached] if reached < len(firsts) else len(order)
     early = np.isin(np.arange(len(order)), firsts[:reached])
     due = np.where(early, np.minimum(horizon, interval[order]), 1.0)
     moved = np.argsort(~early & (rank[order] > 0), kind="stable")
     return order[moved], due[moved].round(1)
+
+
+def first_of_each(values: Ints) -> Ints:
+    """The positions at which a new value comes."""
+    return np.sort(np.unique(values, return_index=True)[1])
 
 
 def _ranks_within(part: Ints, key: Floats) -> Ints:

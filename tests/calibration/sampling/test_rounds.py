@@ -209,8 +209,21 @@ def test_a_plan_of_format_1_still_weights_its_labels_and_draws_the_same_items(wo
     keep([one["id"] for drawn in json.loads(Path("team.plan.json").read_text())["rounds"] for one in drawn])
     found = calibrated()
     assert (found.sampling.round, found.verdict.judge_pass_rate) == (2, pytest.approx(np.mean(JUDGED >= 4)))
-    assert sample(rubric_of(), SCORES, labels="team.csv").ids[:3] == ("i108", "i600", "i790")
-    assert json.loads(Path("team.plan.json").read_text())["hash"] == "fa9f2f6cc183576f"
+    third = sample(rubric_of(), SCORES, labels="team.csv").ids
+    keep([*pd.read_csv("team.csv").id, *third])
+    found = calibrated()
+    # As the release that wrote the plan gives them.
+    assert (third[:3], sum(int(id[1:]) for id in third)) == (("i108", "i600", "i790"), 13920)
+    assert found.criteria["quality"].figures["weighted_kappa"].value == pytest.approx(0.94084105)
+    assert found.sampling.tails == (0.013, 0.025)
+
+
+def test_a_plan_of_format_2_still_weights_the_items_that_it_brought_forward(workdir):
+    shutil.copy(FIXTURES / "plan-2.json", "team.plan.json")
+    keep([one["id"] for one in json.loads(Path("team.plan.json").read_text())["rounds"][0]])
+    found = calibrated(SCORES[:120])
+    assert found.criteria["quality"].figures["weighted_kappa"].value == pytest.approx(0.9622763)
+    assert sample(rubric_of(), SCORES[:120], labels="team.csv").ids[:3] == ("i116", "i108", "i89")
 
 
 def test_for_an_estimate_labels_go_where_the_verdict_is_in_doubt(workdir):
@@ -365,6 +378,55 @@ def test_the_first_look_can_decide(workdir, keys, others, most):
 @pytest.mark.parametrize("scores", [SCORES[:25], table(JUDGED, group=lambda n: n % 12)])
 def test_a_pool_on_which_nothing_can_be_decided_is_named_before_any_label(workdir, scores):
     assert "pool_too_small" in [one.code for one in sample(rubric_of(), scores, labels="team.csv").findings]
+
+
+def test_no_more_labels_are_asked_of_a_pool_with_too_few_groups(workdir):
+    scores = table(JUDGED, group=lambda n: n % 12)
+    label_rounds(1, scores, n=None)
+    found = calibrated(scores)
+    assert (found.decision, found.forecast, found.remedy) == ("inconclusive", None, "label")
+    assert not str(found.answer.next).startswith("calibrant sample")
+
+
+def test_a_good_judge_on_four_skewed_criteria_is_forecast_rightly_and_never_given_up(workdir):
+    random, names = np.random.default_rng(1), ["quality", "tone", "facts", "form"]
+    truth = random.choice(EVEN, (4, 600), p=[0.05, 0.05, 0.1, 0.2, 0.6])
+    judged = np.where(random.random(truth.shape) < 0.68, truth, random.permuted(truth, axis=1))
+    rubric = rubric_of(*({**QUALITY, "name": name} for name in names))
+    scores, labels = (
+        [{"id": f"i{n}", "group": n % 20, **dict(zip(names, row, strict=True))} for n, row in enumerate(side.T.tolist())]
+        for side in (judged, truth)
+    )
+    ids, ranges = [], []
+    for _ in range(8):
+        ids += sample(rubric, scores, labels="team.csv").ids
+        keep(ids, labels)
+        found = calibrated(scores, rubric)
+        if not (forecast := found.forecast):
+            break
+        assert not forecast.too_close and str(found.answer.next).startswith("calibrant sample")
+        ranges.append((len(ids) + forecast.low, len(ids) + (forecast.high or np.inf)))
+    assert found.decision == "accepted" and len(ranges) > 1
+    assert all(low <= len(ids) <= high for low, high in ranges)
+
+
+def test_a_judge_at_its_limit_is_given_up_before_the_plan_runs_out(workdir):
+    noisy = np.clip(np.tile(EVEN, 200) + np.random.default_rng(0).integers(-3, 4, 1000), 1, 5)
+    label_rounds(4, table(noisy), table(np.tile(EVEN, 200)), n=40)
+    value = calibrated(table(noisy)).criteria["quality"].figures["spearman"].value
+    found = calibrated(table(noisy), rubric_of(accept={"spearman": value}))
+    assert found.forecast.too_close and not str(found.answer.next).startswith("calibrant sample")
+
+
+def test_a_round_after_acceptance_makes_a_better_record(workdir):
+    run = score(rubric_of(), items_of(JUDGED[:120]), scores=SCORES[:120], judge_name="mine")
+    ids = []
+    for labelled in (80, 120):
+        ids += sample(rubric_of(), run, labels="team.csv", n=labelled - len(ids)).ids
+        keep(ids)
+        found = calibrate(rubric_of(), run, labels="team.csv", record="record.json")
+        assert (found.decision, found.spot_check) == ("accepted", False)
+        assert json.loads(Path("record.json").read_text())["labels"]["items"] == labelled
 
 
 def test_several_raters_can_fill_in_copies_of_one_sheet(workdir):

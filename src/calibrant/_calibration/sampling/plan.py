@@ -43,7 +43,7 @@ DesignName = Literal["stratified", "active", "compare", "rank"]
 class Drawn:
     id: str
     stratum: int = 0
-    chance: Annotated[float, Field(gt=0, le=1)] = 1.0  # in its round, given the earlier ones
+    chance: Annotated[float, Field(gt=0, le=1)] = 1.0  # in its round, where no strata give its weight
     text: str | None = None  # the hash of the item as it was drawn
 
 

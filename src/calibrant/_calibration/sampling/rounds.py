@@ -1,14 +1,13 @@
 """A plan at work on a pool: the round that is being labelled, drawing the next, and what to run after it."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from calibrant._acceptance.decision import MIN_GROUPS, acceptance_rules
+from calibrant._acceptance.decision import MIN_GROUPS, VERDICT, acceptance_rules
 from calibrant._answer import Step, step, warn
 from calibrant._calibration.consensus import AS_NUMBER, raters_verdict
 from calibrant._calibration.rated import Rated, judged_texts, merged_units, with_labels
@@ -33,7 +32,14 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.design import Ints, number_units
-from calibrant._stats.strata import active_round, drawing_order, drawing_rates, effective_pool, stratify
+from calibrant._stats.strata import (
+    active_round,
+    drawing_order,
+    drawing_rates,
+    effective_pool,
+    first_of_each,
+    stratify,
+)
 
 PURPOSES: dict[str, DesignName] = {"accept": "stratified", "estimate": "active"}
 MOST_IN_A_ROUND = 10_000
@@ -50,8 +56,7 @@ def labels_so_far(
     return read_labels(path, rubric.scales, reading, set_aside_off_scale=set_aside_off_scale)
 
 
-def after_round(plan: SamplingPlan, old: Mapping[str, bool] | None = None, **correction: bool) -> Step:
-    correction = {**(old or {}), **correction}  # BRIDGE
+def after_round(plan: SamplingPlan, **correction: bool) -> Step:
     if plan.design == "active":
         return step("Once the round is labelled, estimate the pass rate.", "estimate")
     return step("Once the round is labelled, see whether it decides on the judge.", "calibrate", **correction)
@@ -91,12 +96,13 @@ class Rounds:
             _check_earlier_labels(labels)
             # The seed that drew the items of `tuned_on` would draw them again, and they would not count.
             seed = len(self._rubric.tuned_on) if self._seed is None else self._seed
-            plan, size = self._new_plan(seed)
+            design = PURPOSES[self._purpose or "accept"]
+            plan, size = _new_plan(self._rubric, self._pool, design, self._size, seed)
         else:
             plan, size = self.plan, self._size or len(self.plan.rounds[-1])
             self._check_next(plan)
         if plan.design == "stratified":
-            drawn = _stratified_round(plan, size)
+            drawn = [Drawn(id, stratum) for id, stratum in plan.queue[:size]]
         else:
             drawn = self._active_round(plan, labels, size)
         drawn.sort(key=lambda one: digest([plan.seed, "order", one.id]))  # so that it hides the scores
@@ -112,60 +118,6 @@ class Rounds:
                 f"{listed(lacking, 5)}. Give the scores of its own pool, or name a new labels file."
             )
         return [self._items[id] for id in ids]
-
-    def _new_plan(self, seed: int) -> tuple[SamplingPlan, int]:
-        """With no round yet, and the size of the first."""
-        pool, size, design = self._pool, self._size or ROUND_SIZE, PURPOSES[self._purpose or "accept"]
-        items = len(pool.ids)
-        plan = SamplingPlan(
-            design=design,
-            seed=seed,
-            looks=_looks(items, size),
-            pool=pool_hash(pool.ids),
-            strata=(items,),
-            effective_pool=float(items),
-        )
-        if design == "active":
-            return plan, size
-
-        names = [criterion.name for criterion in self._rubric.criteria if criterion.moves_verdict]
-        levels, (overall, verdict) = pool.levels(names), pool.features()[:, :2].T
-        texts = judged_texts(pool.items, self._rubric.criteria)
-        unit = number_units(merged_units(pool.items, texts))
-        rates = drawing_rates(levels)
-        stratum = stratify(levels, verdict == 1, overall, rates, size)
-        random = np.array([divmod(int(digest([seed, id]), 16), 2**32) for id in pool.ids]) / 2**32
-        rows, due = drawing_order(stratum, rates, unit, random, size, MIN_GROUPS)
-
-        scored = {name: rows[levels[rows, column] >= 0] for column, name in enumerate(names)}
-        needed = self._needed(scored, number_units(texts), unit)
-        size = self._size or max(size, int(np.flatnonzero(np.isin(rows, needed)).max(initial=0)) + 1)
-        return replace(
-            plan,
-            looks=_looks(items, size),
-            strata=tuple(np.bincount(stratum).tolist()),
-            effective_pool=round(effective_pool(stratum, unit), 1),
-            queue=tuple((pool.ids[row], int(stratum[row])) for row in rows[: _QUEUE * max(size, ROUND_SIZE)]),
-            early={pool.ids[row]: float(by) for row, by in zip(rows, due, strict=True) if by > size},
-        ), size
-
-    def _needed(self, scored: Mapping[str, Ints], text: Ints, unit: Ints) -> list[int]:
-        """The rows before which no look can decide. `scored` has each criterion's, as they are drawn."""
-        grouped = any(rated.group is not None for rated in self._pool.items)
-        needed = []
-        for name, rule in acceptance_rules(self._rubric).items():
-            wanted = {"distinct item": (text, rule.min_items), "group": (unit, MIN_GROUPS if grouped else 0)}
-            for noun, (kind, fewest) in wanted.items() if name in scored else ():
-                firsts = np.sort(np.unique(kind[scored[name]], return_index=True)[1])
-                if len(firsts) >= fewest:
-                    needed += scored[name][firsts[:fewest]].tolist()
-                    continue
-                message = (
-                    f"The judge has scored {counted(len(firsts), noun)}, and a decision needs {fewest}. "
-                    "Score a larger pool before you label, and name a new labels file."
-                )
-                warn("pool_too_small", message, name, found=len(firsts), needed=fewest)
-        return needed
 
     def _labelled(self, plan: SamplingPlan, labels: Labels | None) -> dict[str, Rated]:
         items = self.items([one.id for one in plan.drawn])
@@ -183,7 +135,9 @@ class Rounds:
         start = int(digest([plan.seed, "start", len(plan.rounds)], 8), 16) / 16**8
         features, size = self._pool.features(), min(size, len(left))
         picked, chances = active_round(features, rows[settled], said[settled], left, size, start)
-        return [Drawn(ids[row], 0, _rounded(chance)) for row, chance in zip(picked, chances, strict=True)]
+        return [
+            Drawn(ids[row], 0, float(f"{chance:.6g}")) for row, chance in zip(picked, chances, strict=True)
+        ]
 
     def _check_next(self, plan: SamplingPlan) -> None:
         if self._purpose is not None and PURPOSES[self._purpose] != plan.design:
@@ -227,19 +181,55 @@ def _check_earlier_labels(given: Labels | None) -> None:
     warn("earlier_labels", message, given.name)
 
 
-def _looks(items: int, size: int) -> int:
-    return min(MOST_ROUNDS, math.ceil(items / size))
+def _new_plan(
+    rubric: Rubric, pool: Pool, design: DesignName, n: int | None, seed: int
+) -> tuple[SamplingPlan, int]:
+    """With no round yet, and the size of the first."""
+    items, size = len(pool.ids), n or ROUND_SIZE
+    plan = SamplingPlan(
+        design=design,
+        seed=seed,
+        looks=1,
+        pool=pool_hash(pool.ids),
+        strata=(items,),
+        effective_pool=float(items),
+    )
+    if design == "stratified":
+        levels = pool.levels([criterion.name for criterion in rubric.criteria if criterion.moves_verdict])
+        overall, verdict = pool.features()[:, :2].T
+        texts = judged_texts(pool.items, rubric.criteria)
+        unit, rates = number_units(merged_units(pool.items, texts)), drawing_rates(levels)
+        stratum = stratify(levels, verdict == 1, overall, rates, size)
+        # An item's luck depends on its id and the seed alone, and not on the order of the file.
+        random = np.array([divmod(int(digest([seed, id]), 16), 2**32) for id in pool.ids]) / 2**32
+        rows, due = drawing_order(stratum, rates, unit, random, size, MIN_GROUPS)
+        needed = _first_look(rubric, pool, rows, number_units(texts), unit)
+        size = n or max(size, needed)
+        plan = replace(
+            plan,
+            strata=tuple(np.bincount(stratum).tolist()),
+            effective_pool=round(effective_pool(stratum, unit), 1),
+            queue=tuple((pool.ids[row], int(stratum[row])) for row in rows[: _QUEUE * max(size, ROUND_SIZE)]),
+            early={pool.ids[row]: float(by) for row, by in zip(rows, due, strict=True) if by > 1},
+        )
+    return replace(plan, looks=min(MOST_ROUNDS, math.ceil(items / size))), size
 
 
-def _stratified_round(plan: SamplingPlan, size: int) -> list[Drawn]:
-    taken = plan.queue[:size]
-    earlier = Counter(one.stratum for one in plan.drawn)
-    now = Counter(stratum for _, stratum in taken)
-    drawn = []
-    for id, stratum in taken:
-        drawn.append(Drawn(id, stratum, _rounded(now[stratum] / (plan.strata[stratum] - earlier[stratum]))))
-    return drawn
-
-
-def _rounded(chance: float) -> float:
-    return float(f"{chance:.6g}")
+def _first_look(rubric: Rubric, pool: Pool, rows: Ints, text: Ints, unit: Ints) -> int:
+    """How many of `rows` it takes for each gated criterion to have the items and groups that can decide."""
+    rules = {name: rule for name, rule in acceptance_rules(rubric).items() if name != VERDICT}
+    groups = MIN_GROUPS if any(rated.group is not None for rated in pool.items) else 1
+    needed = 0
+    for (name, rule), levels in zip(rules.items(), pool.levels(list(rules))[rows].T, strict=True):
+        scored = np.flatnonzero(levels >= 0)
+        for noun, kind, fewest in (("distinct item", text, rule.min_items), ("group", unit, groups)):
+            firsts = scored[first_of_each(kind[rows[scored]])]
+            if len(firsts) < fewest:
+                message = (
+                    f"The pool has scores for {name} in {counted(len(firsts), noun)}, and a decision needs "
+                    f"{fewest}. Score a larger pool before you label, and name a new labels file."
+                )
+                warn("pool_too_small", message, name, found=len(firsts), needed=fewest)
+                return needed
+            needed = max(needed, min(int(firsts[fewest - 1]) + 1, MOST_ROUNDS * rule.min_items))
+    return needed
