@@ -394,7 +394,10 @@ def test_a_good_judge_on_four_skewed_criteria_is_forecast_rightly_and_never_give
     judged = np.where(random.random(truth.shape) < 0.68, truth, random.permuted(truth, axis=1))
     rubric = rubric_of(*({**QUALITY, "name": name} for name in names))
     scores, labels = (
-        [{"id": f"i{n}", "group": n % 20, **dict(zip(names, row, strict=True))} for n, row in enumerate(side.T.tolist())]
+        [
+            {"id": f"i{n}", "group": n % 20, **dict(zip(names, row, strict=True))}
+            for n, row in enumerate(side.T.tolist())
+        ]
         for side in (judged, truth)
     )
     ids, ranges = [], []
