@@ -7,6 +7,7 @@ criterion or of all four, and its columns share their samples.
 """
 
 import argparse
+import re
 from pathlib import Path
 
 import numpy as np
@@ -52,10 +53,10 @@ def main():
     parser.add_argument("--trials", type=int, default=40)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--summeval-judge", default="gpt-4o")
-    parser.add_argument("--only", default="", help="The rows whose names hold this.")
+    parser.add_argument("--rows", default="", help="A pattern for the names of the rows to run.")
     given = parser.parse_args()
     for name, pool in pools(given.folder, given.summeval_judge):
-        if given.only in name:
+        if re.search(given.rows, name):
             random = np.random.default_rng(given.seed)
             shares = pd.DataFrame([trial(pool, random) for _ in range(given.trials)]).mean()
             print(

@@ -188,3 +188,11 @@ def test_an_alignment_keeps_the_pass_rate_where_the_threshold_is_a_level():
 def test_raw_goes_with_no_other_correction():
     with pytest.raises(CalibrantError, match="not both"):
         chosen(EVEN, EVEN, raw=True, fit=True)
+
+
+def test_unasked_no_alignment_trades_the_failures_that_a_judge_catches_for_a_closer_pass_rate():
+    """The judge's lowest level holds every failure, and twice as many items that pass."""
+    labels, scores = ([2] * 4 + [3] * 9 + [4] * 40 + [5] * 47) * 3, ([2] * 13 + [4] * 40 + [5] * 47) * 3
+    rubric = rubric_of(**{"pass": {"threshold": 0.5}})
+    plain, forced = (chosen(labels, scores, rubric, align=align) for align in (False, True))
+    assert (plain.decision, plain.verdict.caught, forced.verdict.caught) == ("accepted", 12, 0)

@@ -56,7 +56,8 @@ _TIE_WITH_LENGTH = 0.5  # likewise, for a head that padding could move
 _CHANCE_GAP = 0.5  # a pass rate that is no further from the raters' costs no merit
 
 _LEAST_SPEARMAN = 0.2  # unasked, a correction sharpens a judge, and never stands in for one that is blind
-_POOR = 0.5  # in merit. Only such a judge gives way to a correction under which a floor may fail no item.
+_LEAST_CAUGHT = 0.4  # of the failures. A judge that catches fewer is seldom shown to catch a quarter.
+_POOR, _WIDE_GAP = 0.5, 0.1  # a merit and a gap at which a judge is seldom accepted as it is
 
 _MOST_STATES = 4  # for one head: its own and the next criteria's. It bounds the size of the file.
 _FEATURE_PENALTIES = (10, 30, 100, 300, 1_000, 100_000)
@@ -229,10 +230,15 @@ class _Candidate:
     curve: Curve
     scores: Floats  # what the curve maps, for each row. A head's are with the row's block left out.
     agreement: float  # the mean of Spearman and weighted kappa
-    merit: float  # that, less a charge for a pass rate that is not the raters'
+    gap: float  # how much further its pass rate is from the raters' than chance would put it
+    caught: float  # the share of the raters' failures that it fails too
     tied: bool = False  # whether the curve gives the labels' own values
     head: Head | None = None
     noise_share: float = 0.0
+
+    @property
+    def merit(self) -> float:
+        return self.agreement - 2 * self.gap
 
     @property
     def mapping(self) -> Head | Curve | None:
@@ -311,8 +317,8 @@ class _Fitter:
                 # By splitting the judge's ties at random, any head can match the raters' pass rate.
                 gain = min(gain, other.agreement - best.agreement)
                 tie = _TIE_WITH_LENGTH if LENGTH in other.head.features else _TIE
-            is_safe = best.merit < _POOR or self._tests_the_floor(other, rows)
-            if gain > TOLERANCE and (self._forced or (is_safe and gain > tie / math.sqrt(len(rows)))):
+            is_clear = gain > tie / math.sqrt(len(rows)) and self._is_safe(other, best, rows)
+            if is_clear or (self._forced and gain > TOLERANCE):
                 best = other
         return best
 
@@ -325,7 +331,7 @@ class _Fitter:
             equal, levels = (1.0,) * len(panel), targets.levels
             halfway = (np.arange(levels - 1) + 0.5) / max(1, levels - 1)
             unchanged, mean = Curve(equal, (0.0, 1.0), (0.0, 1.0), tuple(halfway)), _pooled(values, equal)
-            yield _Candidate("none", unchanged, mean, *self._merits(unchanged, mean, targets))
+            yield _Candidate("none", unchanged, mean, *self._figures(unchanged, mean, targets))
         sees = self._forced or rank_correlation(own, targets.mean, targets.weight) >= _LEAST_SPEARMAN
         if sees:
             yield self._on_best_curve("aligned", own, targets, panel)
@@ -346,13 +352,13 @@ class _Fitter:
         cuts, candidates = _level_cuts(scores, targets), []
         for points in (_quantiles, _centred_isotonic):
             curve = _curve(*points(scores, targets), panel, cuts)
-            merits = self._merits(curve, scores, targets)
-            candidates.append(_Candidate(kind, curve, scores, *merits, tied=points is _quantiles))
+            figures = self._figures(curve, scores, targets)
+            candidates.append(_Candidate(kind, curve, scores, *figures, tied=points is _quantiles))
         tied, smooth = candidates
         return smooth if smooth.merit > tied.merit + _TIE / math.sqrt(len(scores)) else tied
 
-    def _merits(self, curve: Curve, scores: Floats, targets: Targets) -> tuple[float, float]:
-        """What acceptance asks for: the order, the levels, and a pass rate near the raters'.
+    def _figures(self, curve: Curve, scores: Floats, targets: Targets) -> tuple[float, float, float]:
+        """What acceptance asks for: a candidate's `agreement`, `gap` and `caught`.
 
         An item passes here if it would with every criterion like this one.
         """
@@ -361,9 +367,23 @@ class _Fitter:
         if targets.levels:
             judged, said = tidy(np.searchsorted(curve.cuts, scores - TOLERANCE)), targets.median
         agreement = (rank_correlation(values, targets.mean, weight) + _concordance(judged, said, weight)) / 2
-        needed = self._threshold - TOLERANCE
-        gap = np.average((values >= needed).astype(float) - (targets.mean >= needed), weights=weight)
-        return agreement, agreement - 2 * max(0.0, abs(float(gap)) - _CHANCE_GAP / math.sqrt(len(scores)))
+        passed, passes = self._passes(values, judged), self._passes(targets.mean, said)
+        gap = abs(float(weight @ passed - weight @ passes)) / weight.sum() - _CHANCE_GAP / math.sqrt(
+            len(scores)
+        )
+        caught = np.average(~passed[~passes], weights=weight[~passes]) if not passes.all() else 1.0
+        return agreement, max(0.0, gap), float(caught)
+
+    def _passes(self, values: Floats, heights: Floats) -> Mask:
+        floor = self._criterion.floor
+        least = -math.inf if floor is None else self._criterion.scale.height(floor)
+        return (values >= self._threshold - TOLERANCE) & (heights >= least - TOLERANCE)
+
+    def _is_safe(self, other: _Candidate, best: _Candidate, rows: Ints) -> bool:
+        """A judge that may do as it is must not stop catching failures, or breaking a floor."""
+        if other.caught < _LEAST_CAUGHT <= best.caught and best.gap < _WIDE_GAP:
+            return False
+        return best.merit < _POOR or self._tests_the_floor(other, rows)
 
     def _tests_the_floor(self, candidate: _Candidate, rows: Ints) -> bool:
         criterion, labelled = self._criterion, self._training.rows
