@@ -29,6 +29,7 @@ from calibrant._data.item import ToolCall, Turn, as_text
 from calibrant._data.parts import (
     CALL_KEYS,
     HIDDEN,
+    KINDS,
     RESULT_KEYS,
     Part,
     is_content,
@@ -52,7 +53,7 @@ _SPEAKERS = {
     "assistant": "assistant gpt chatgpt ai bot chatbot model agent",
     "tool": "tool function observation ipython tool_response function_response toolresult",
 }
-_ROLES = {speaker: role for role, speakers in _SPEAKERS.items() for speaker in speakers.split()}
+_ROLES = {fold(speaker): role for role, speakers in _SPEAKERS.items() for speaker in speakers.split()}
 _SPEAKER_KEYS = ("role", "from", "speaker", "sender", "author")
 _CONTENT_KEYS = ("content", "value", "text", "parts", "message", "refusal")
 _CALLS_KEYS = ("tool_calls", "toolCalls", "function_call", "invalid_tool_calls")
@@ -182,6 +183,11 @@ def _tied(turns: Iterable[Turn]) -> Iterator[Turn]:
 
 def _turns(entry: Any, number: int) -> list[Turn]:
     """The turns of one message: each tool result in it is one, and so is whatever else it holds."""
+    match entry:  # most messages are this plain, and are read much faster for it
+        case {"role": "system" | "user" | "assistant" | "tool" as role, "content": str(text)} if (
+            len(entry) == 2
+        ):
+            return [Turn(role, text, unread=media_in(text))]
     message = _as_message(entry, number)
     if message is None:
         return []
@@ -195,10 +201,10 @@ def _turns(entry: Any, number: int) -> list[Turn]:
     if speaker in ("function_call", "tool_call"):  # ShareGPT
         return [Turn("assistant", "", read_calls(content))]
     is_analysis = message.get("channel") == "analysis" and not message.get("recipient")
-    if is_analysis or "reasoning" in (kind_of({"type": speaker}), kind_of({"type": type_of(message)})):
+    if is_analysis or "reasoning" in (KINDS.get(speaker), KINDS.get(type_of(message))):
         return []
 
-    role = _ROLES.get(speaker.strip().lower(), speaker.strip())
+    role = _ROLES.get(fold(speaker), speaker.strip())
     if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
         content = content["parts"]
     parts = content if isinstance(content, list) and role != "tool" else _parts_of(content)
@@ -223,7 +229,7 @@ def _turns(entry: Any, number: int) -> list[Turn]:
 def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
     """An entry of a conversation as an object with a role; None for the model's private notes."""
     message = parsed(entry)
-    if isinstance(message, list) and len(message) == 2 and str(message[0]).lower() in _ROLES:
+    if isinstance(message, list) and len(message) == 2 and fold(str(message[0])[:40]) in _ROLES:
         return {"role": message[0], "content": message[1]}
     if not isinstance(message, dict):
         raise NotAConversation(f"turn {number} is `{excerpt(message, 40)}`, not an object with a role")
@@ -232,7 +238,11 @@ def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
     if str(message.get("source")) in _ROLES and not any(map(message.get, (*_SPEAKER_KEYS, "type"))):
         return {**message, "role": message["source"]}
     has_speaker = any(map(message.get, _SPEAKER_KEYS)) and not _BODY_KEYS.isdisjoint(message)
-    if has_speaker or not type_of(message) or type_of(message).lower() in _ROLES:
+    if (
+        has_speaker
+        or not type_of(message)
+        or (fold(type_of(message)) in _ROLES and type_of(message) not in KINDS)
+    ):
         return message
     # OpenAI's Responses API lists parts among the messages.
     kind = kind_of(message)
@@ -294,7 +304,7 @@ def _turn(role: str, parts: Sequence[Any], other_calls: Sequence[Any] = ()) -> T
 
 def _calls_beside(message: Mapping[str, Any]) -> list[Any]:
     for holder in (message, as_object(message.get("additional_kwargs"))):
-        if calls := next(filter(None, (as_list(holder.get(key)) for key in _CALLS_KEYS)), None):
+        if calls := next(filter(None, (as_list(holder[key]) for key in _CALLS_KEYS if key in holder)), None):
             return [parsed(call) for call in calls]
     return []
 

@@ -37,7 +37,7 @@ _TYPES = {
         current_time_reminder configuration_update additional_tools tool_addition tool_removal
         mcp_list_tools mcp_tool_listing mcp_approval_request mcp_approval_response cachePoint""",
 }
-_KINDS = {name: kind for kind, names in _TYPES.items() for name in names.split()}
+KINDS = {name: kind for kind, names in _TYPES.items() for name in names.split()}
 HIDDEN = ("reasoning", "bookkeeping")
 
 CALL_KEYS = ("functionCall", "function_call", "toolUse")
@@ -60,11 +60,11 @@ def kind_of(part: Part) -> str | None:
     if type_of(part) == "document":  # one that is no file
         return "passage"
     if name := type_of(part) or next(filter(part.get, (*CALL_KEYS, *RESULT_KEYS)), None):
-        return _KINDS.get(name)
+        return KINDS.get(name)
     keys = own_keys(part)
     if not keys:
         return "bookkeeping"
-    return _KINDS.get(keys[0]) if len(keys) == 1 else None
+    return KINDS.get(keys[0]) if len(keys) == 1 else None
 
 
 def own_keys(part: Part) -> list[str]:
