@@ -171,9 +171,9 @@ def until_decided(rounds, decide=Look.decision):
 
 
 def ever_accepted(rounds):
-    """At any look, even after a rejection. A figure that is under its minimum needs no bound."""
+    """At any look, even after a rejection. A bound is never within 0.05 of its figure."""
     for look in map(rounds.look, range(1, MOST_ROUNDS + 1)):
-        if look.weakest() >= min(GATE.minimums.values()) and all(
+        if look.weakest() - 0.05 >= min(GATE.minimums.values()) and all(
             look.ruling(name).decision == "accepted" for name in look.names
         ):
             return True

@@ -22,6 +22,7 @@ from rounds import GATE, Look, Pool, Rounds, ever_accepted, trial_of
 from calibrant._acceptance.decision import PASS_RATE_GAP
 
 SIZES = (30, 40, 50, 75, 100, 150, 200, 300, 400, 600)
+JUDGES = 5  # of each kind and quality
 ERRORS = ("a level off", "noise", "by chance")
 
 
@@ -104,7 +105,8 @@ def trials_of(pools, random):
 def scripted(folder, random, trials):
     for name, quality, errors in itertools.product(("mtrag", "mrbench"), (0.75, 0.65), ERRORS):
         pool = rated(folder / name)
-        found = trials_of((with_judge(pool, errors, quality, random) for _ in range(trials)), random)
+        judges = [with_judge(pool, errors, quality, random) for _ in range(JUDGES)]
+        found = trials_of(itertools.islice(itertools.cycle(judges), trials), random)
         held = [one for one in found.held if one]
         yield {
             "data": name,
@@ -165,7 +167,11 @@ def main():
     arguments = parser.parse_args()
     for name in arguments.parts:
         rows = parts[name](arguments.folder, np.random.default_rng(arguments.seed), arguments.trials)
-        print(pd.DataFrame(rows).round(2).to_string(index=False), flush=True)
+        for row in rows:
+            print(
+                "; ".join(f"{key} {value}" for key, value in pd.DataFrame([row]).round(2).iloc[0].items()),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
