@@ -1,7 +1,8 @@
 """How `compare` decides between real systems, on the judge's word and on people's labels of drawn pairs.
 
-Each comparison is of two systems on one criterion, in each direction, with a threshold of 0.5. The truth is
-the raters' mean difference over all the items. The judge is taken as accepted.
+Each comparison is of two systems on one criterion, in one direction, with a threshold of 0.5. An output's
+label is its raters' mean, and the truth is the mean difference over all the items. The judge's raw scores are
+taken as accepted. The draws and the decisions are the product's own; only the files are left out.
 
     python benchmarks/compare_labels.py FOLDER [--data summeval] [--seed 1000] [--worst TRIALS]
 
@@ -10,8 +11,6 @@ FOLDER holds `summeval`, `topical-chat` and `mtrag`. `--worst` draws 20 pairs of
 
 import argparse
 import logging
-import tempfile
-from contextlib import chdir
 from functools import cache
 from itertools import permutations, product
 from pathlib import Path
@@ -19,121 +18,131 @@ from pathlib import Path
 import pandas as pd
 
 from calibrant import Answer, compare, score
-from calibrant._data.reading import DEFAULT_READING
+from calibrant._calibration.rated import Rated
+from calibrant._calibration.sampling.blind import Blind, with_round
 from calibrant._release.compare import by_labels
-from calibrant._release.compare_labels import pairs_to_label
+from calibrant._results.profile import shift_from
+from calibrant._results.run import profile_of_run
 
-# The column that names the system, the judge's scores, and each criterion's lowest and highest level.
+# The column that names the system, and the judge's scores.
 DATA = {
-    "summeval": (
-        "system",
-        "scores/gpt-4o.csv",
-        dict.fromkeys(("coherence", "consistency", "fluency", "relevance"), (1, 5)),
-    ),
-    "topical-chat": (
-        "system",
-        "scores/gpt-3.5.csv",
-        {"naturalness": (1, 3), "coherence": (1, 3), "engagingness": (1, 3), "groundedness": (0, 1)},
-    ),
-    "mtrag": (
-        "model",
-        "scores.csv",
-        dict.fromkeys(("faithfulness", "appropriateness", "naturalness", "completeness"), (1, 4)),
-    ),
+    "summeval": ("system", "scores/gpt-4o.csv"),
+    "topical-chat": ("system", "scores/gpt-3.5.csv"),
+    "mtrag": ("model", "scores.csv"),
 }
 FALL, GAIN, EQUAL = -0.2, 0.5, 0.05  # in levels
 
 
+class Labelling(Blind):
+    """Each round is labelled as soon as it is drawn."""
+
+    def __init__(self, pairs):
+        self.pairs, self.sets, self.plan, self.rated = pairs, dict.fromkeys(pairs, ()), None, {}
+
+    def label_a_round(self, seed):
+        self.plan = with_round(self.plan, "compare", "", self.sets, {}, None, seed)
+        self.rated = {one.id: self.pairs[one.id] for one in self.plan.drawn}
+
+
 class Systems:
     def __init__(self, folder, name):
-        column, scores, self.scales = DATA[name]
+        column, scores = DATA[name]
+        labels = pd.read_csv(folder / name / "labels.csv").drop(columns="rater").set_index("id")
+        self.levels = {own: range(int(labels[own].min()), int(labels[own].max()) + 1) for own in labels}
         items = pd.read_json(folder / name / "items.jsonl", lines=True).set_index("id")
-        self.scores = pd.read_csv(folder / name / scores).set_index("id")
+        scores = pd.read_csv(folder / name / scores).set_index("id")
         if name == "mtrag":  # its judges give a share, and one of them stands in for three criteria
-            shares = {
-                own: "ragas_faithfulness" if own == "faithfulness" else "reference_judge"
-                for own in self.scales
+            shares = dict.fromkeys(labels, scores.reference_judge) | {
+                "faithfulness": scores.ragas_faithfulness
             }
-            self.scores = pd.DataFrame({own: 1 + 3 * self.scores[judge] for own, judge in shares.items()})
-        self.labels = pd.read_csv(folder / name / "labels.csv").drop(columns="rater").groupby("id").mean()
-        shared = items.index.str.extract(r"^(c\d+-t\d+)" if name == "mtrag" else r"^([^-]+)")[0].to_numpy()
-        self.items = dict(iter(items.assign(shared=shared).groupby(column)))
+            scores = 1 + 3 * pd.DataFrame(shares)
+        items["id"] = items.index.str.extract(r"^(c\d+-t\d+|[^-]+)")[0].to_numpy()
+        means = labels.groupby("id").mean()
+        self.items, self.scores, self.labels = {}, {}, {}
+        for system, own in items.groupby(column):
+            self.items[system] = own.filter(["id", "group", "input", "messages", "context", "output"])
+            self.scores[system] = scores.loc[own.index].set_axis(own.id).reset_index()
+            self.labels[system] = means.loc[own.index].set_axis(own.id).to_dict()
+        self.run, self.moved = cache(self._run), cache(self._moved)
 
-    @cache  # noqa: B019
-    def run(self, system, *names):
-        names = list(names)
+    def _run(self, system, *names, texts=False):
+        """Texts are slow to read, and only the check for moved outputs needs them."""
         criteria = [
             {
                 "name": name,
                 "question": f"Rate its {name}.",
-                "levels": {n: f"Level {n}." for n in self.levels(name)},
+                "levels": {n: f"It is {n}." for n in self.levels[name]},
             }
             for name in names
         ]
-        items = self.items[system]
-        texts = items[[own for own in ("group", "input", "messages", "context", "output") if own in items]]
-        rows = texts.assign(id=items.shared, source=items.index).to_dict("records")
-        scores = self.scores.loc[items.index, names].assign(id=items.shared).reset_index(drop=True)
         rubric = {"name": "systems", "criteria": criteria, "pass": {"threshold": 0.5}}
-        return score(rubric, rows, scores=scores, judge_name="recorded")
+        items = self.items[system] if texts else self.items[system][["id", "group"]]
+        scores = self.scores[system][["id", *names]]
+        return score(rubric, items.to_dict("records"), scores=scores, judge_name="recorded")
 
-    def levels(self, name):
-        return range(self.scales[name][0], self.scales[name][1] + 1)
+    def _moved(self, old, new):
+        before, after = (profile_of_run(self.run(one, min(self.levels), texts=True)) for one in (old, new))
+        return shift_from([before], after).moved
 
-    def mean(self, system, name):
-        return self.labels.loc[self.items[system].index, name].mean()
+    def truth(self, old, new, name):
+        return (pd.Series(self.labels[new][name]) - pd.Series(self.labels[old][name])).mean()
 
-    def on_labels(self, base, new, judged, seed, most_rounds=None):
-        """As `sample` and `compare --labels` in turn, each output getting its raters' mean."""
-        Path("pairs.csv").unlink(missing_ok=True)
-        blind = pairs_to_label(base, new, "pairs.csv", DEFAULT_READING)
-        labels = self.labels[[criterion.name for criterion in new.rubric.criteria]]
-        while True:
-            found, findings = by_labels(judged, blind)
-            if not found.labels.more or len(blind.rounds) == most_rounds:
-                blind.path.unlink(missing_ok=True)
-                return Answer.of(findings).exit_code, found.labels.pairs
-            blind.draw({}, None, seed)
-            asked = blind.items(blind.asked(blind.plan.drawn))
-            said = labels.loc[[rated.item.get("source") for rated in asked]]
-            said.set_axis([rated.id for rated in asked]).to_csv("pairs.csv", index_label="id")
-            blind.read()
+    def judged(self, old, new, *names):
+        """The comparison with no labels, and the pairs whose outputs differ, with their labels."""
+        outputs = [
+            self.items[one].set_index("id").filter(["messages", "output"]).iloc[:, -1] for one in (old, new)
+        ]
+        pairs = {}
+        for id in outputs[0].index[outputs[0] != outputs[1].loc[outputs[0].index]]:
+            said = [
+                {name: {None: {"all": self.labels[one][name][id]}} for name in names} for one in (old, new)
+            ]
+            pairs[id] = [Rated(id, labels=labels) for labels in said]
+        return compare(self.run(old, *names), self.run(new, *names), trust_judge=True), pairs
+
+
+def on_labels(judged, pairs, seed, most_rounds=None):
+    """The exit code, and the pairs that it took."""
+    labelling = Labelling(pairs)
+    while True:
+        labelling.label_a_round(seed)
+        found, findings = by_labels(judged, labelling)
+        if not found.labels.more or found.labels.round == most_rounds:
+            return Answer.of(findings).exit_code, found.labels.pairs
 
 
 def every_pair(systems, seed):
     rows = []
-    for name, (old, now) in product(systems.scales, permutations(systems.items, 2)):
-        base, new = systems.run(old, name), systems.run(now, name)
-        judged = compare(base, new, trust_judge=True)
-        held = judged.shift.moved
-        truth = systems.mean(now, name) - systems.mean(old, name)
-        # Each direction has a draw of its own.
-        code, pairs = systems.on_labels(base, new, judged, seed + len(rows))
-        rows.append((truth, bool(judged), held, code, pairs))
-    table = pd.DataFrame(rows, columns=["truth", "judge", "held", "code", "pairs"])
-    table["unlabelled"], table["passed"] = table.judge & ~table.held, table.code == 0
-    falls, gains = table[table.truth < FALL - 1e-9], table[table.truth > GAIN + 1e-9]
+    for name, (old, new) in product(systems.levels, permutations(systems.items, 2)):
+        truth = round(systems.truth(old, new, name), 9)
+        if truth < FALL or truth > GAIN or abs(truth) < EQUAL:
+            judged, pairs = systems.judged(old, new, name)
+            unlabelled = bool(judged) and not systems.moved(old, new)
+            rows.append((truth, bool(judged), unlabelled, *on_labels(judged, pairs, seed + len(rows))))
+    table = pd.DataFrame(rows, columns=["truth", "trusted", "unlabelled", "code", "pairs"])
+    table["passed"], table["failed"] = table.code == 0, table.code == 1
+    falls, gains = table[table.truth < FALL], table[table.truth > GAIN]
     equal = table[table.truth.abs() < EQUAL]
-    print(f"{len(table)} comparisons, {table.held.mean():.1%} held")
     print(
-        f"{len(falls)} falls exit 0: on the judge's word {falls.judge.mean():.1%}, with no labels "
-        f"{falls.unlabelled.mean():.1%}, on labels {falls.passed.mean():.1%}, either way "
-        f"{(falls.unlabelled | falls.passed).mean():.1%}; on labels {(falls.code == 1).mean():.1%} exit 1"
+        f"Of {len(falls)} falls, these exit 0: {falls.trusted.sum()} with --trust-judge, "
+        f"{falls.unlabelled.sum()} with no labels, {falls.passed.sum()} on labels, and "
+        f"{(falls.unlabelled | falls.passed).sum()} in either way. On labels, {falls.failed.sum()} exit 1."
     )
-    early = [(gains.passed & (gains.pairs <= most)).mean() for most in (20, 40)]
-    print(f"{len(gains)} gains exit 0 on labels: within 20 pairs {early[0]:.1%}, within 40 {early[1]:.1%}")
+    early = [(gains.passed & (gains.pairs <= most)).sum() for most in (20, 40)]
+    print(f"Of {len(gains)} gains, {early[0]} exit 0 on 20 labelled pairs, and {early[1]} within 40.")
     print(
-        f"{len(equal)} equal: {equal.passed.mean():.1%} exit 0 and {(equal.code == 1).mean():.1%} exit 1, "
-        f"after a median of {equal.pairs.median():.0f} pairs (mean {equal.pairs.mean():.0f})"
+        f"Of {len(equal)} between equals, {equal.passed.sum()} exit 0 and {equal.failed.sum()} exit 1, after "
+        f"a median of {equal.pairs.median():.0f} pairs."
     )
 
 
 def worst(systems, seed, trials):
-    for names in (["coherence"], list(systems.scales)):
-        base, new = systems.run("M20", *names), systems.run("M9", *names)
-        judged = compare(base, new, trust_judge=True)
-        codes = [systems.on_labels(base, new, judged, seed + trial, 1)[0] for trial in range(trials)]
-        print(f"{len(names)} criteria: held {judged.shift.moved}; exit 1 in {codes.count(1) / trials:.1%}")
+    for names in (["coherence"], list(systems.levels)):
+        judged, pairs = systems.judged("M20", "M9", *names)
+        codes = [on_labels(judged, pairs, seed + trial, 1)[0] for trial in range(trials)]
+        print(
+            f"{len(names)} criteria: held {systems.moved('M20', 'M9')}; {codes.count(1)} of {trials} exit 1."
+        )
 
 
 def main():
@@ -144,12 +153,11 @@ def main():
     parser.add_argument("--worst", type=int, metavar="TRIALS")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    systems = Systems(options.folder.resolve(), options.data)
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        if options.worst:
-            worst(systems, options.seed, options.worst)
-        else:
-            every_pair(systems, options.seed)
+    systems = Systems(options.folder, options.data)
+    if options.worst:
+        worst(systems, options.seed, options.worst)
+    else:
+        every_pair(systems, options.seed)
 
 
 if __name__ == "__main__":
