@@ -142,7 +142,8 @@ def _round_of_contest(
         headline = _headline(number, plan, counted(len(ids), "output"), drawn, is_new=is_new)
         answer = Answer.of(round_notes(sheet, labels, blind.path), headline=headline, then=contest.then)
     else:
-        answer = Answer.of(headline=f"There is nothing more to label. {contest.ending}", then=contest.then)
+        then = replace(contest.then, text="See the answer.")
+        answer = Answer.of(headline=f"There is nothing more to label. {contest.ending}", then=then)
     looks = plan.looks if plan else 0
     return Round(tuple(ids), number, looks, is_new, blind.design, len(blind.sets), blind.path, sheet, answer)
 
