@@ -248,7 +248,7 @@ def test_results_out_of_order_name_their_calls():
     (in_order,) = views(chat(ASKED, called, RESULT, closed, SAID))
     assert in_order["messages"].endswith(f"tool: {FOUND}\ntool: Shut")
     for rows in (chat(ASKED, called, closed, RESULT, SAID), answered([called, closed, RESULT, SAID])):
-        assert 'tool, answering hours({"shop": 2}): Shut' in "\n".join(views(rows)[0].values())
+        assert 'tool: [answering hours({"shop": 2})] Shut' in "\n".join(views(rows)[0].values())
 
 
 def test_a_tools_failure_is_shown_and_labels_still_stand():

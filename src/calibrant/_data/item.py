@@ -74,7 +74,7 @@ def as_text(value: object) -> str:
     if isinstance(value, ToolCall):
         return f"[tool call] {value.name}({as_text(value.arguments)})"
     if isinstance(value, Turn):
-        return "\n".join([*map(as_text, value.before), _transcribed(value)])
+        return "\n".join([*map(as_text, value.before), f"{value.role}: {shown_text(value)}"])
     if isinstance(value, Item):
         names = [name for name in ("input", "output") if name in value.fields]
         return "\n".join(f"{name}: {as_text(value.fields[name])}" for name in names)
@@ -85,14 +85,15 @@ def as_text(value: object) -> str:
     return "\n".join(f"[{number}] {as_text(part)}" for number, part in enumerate(value, 1))
 
 
-def _transcribed(turn: Turn) -> str:
-    speaker, text = turn.role, turn_text(turn)
+def shown_text(turn: Turn) -> str:
+    """`turn_text`, after what a reader must know of a tool's result: its call, and its failure."""
+    marks, text = [], turn_text(turn)
     if turn.answers:
-        speaker += f", answering {turn.answers.name}({excerpt(as_text(turn.answers.arguments), 200)})"
+        marks.append(f"[answering {turn.answers.name}({excerpt(as_text(turn.answers.arguments), 200)})]")
     if turn.failure:
         is_told = turn.failure == "failed" or turn.failure.rstrip("…") in " ".join(text.split())
-        text = " ".join(filter(None, ["[failed]", "" if is_told else turn.failure, text]))
-    return f"{speaker}: {text}"
+        marks.append("[failed]" if is_told else f"[failed] {turn.failure}")
+    return " ".join(filter(None, [*marks, text]))
 
 
 def is_reply(turn: object, output: object) -> bool:
