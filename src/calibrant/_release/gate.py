@@ -282,7 +282,9 @@ def _by_people(
     [criterion] = _criteria_behind(held, run)
     if not criterion.judged:
         return held  # a metric's mean is what it is
-    return allowing_for_leniency(held, settings.rule, _splits_of(criterion, record), _calibrate_further(run))
+    text = "Label more of these outputs, and calibrate on them. That also corrects a lenient judge."
+    remedy = step(text, "calibrate", **run_options(run), labels="LABELS", anew=True)
+    return allowing_for_leniency(held, settings.rule, _splits_of(criterion, record), remedy)
 
 
 def _moved(run: Run, part: Summary, rests_on: Sequence[str]) -> list[Finding]:
@@ -480,10 +482,3 @@ def _label_this_run(run: Run) -> Step:
         labels=labels_beside(results),
         for_="estimate",
     )
-
-
-def _calibrate_further(run: Run) -> Step:
-    text = (
-        "Label more of these outputs, and calibrate on them. That corrects a judge that is plainly lenient."
-    )
-    return step(text, "calibrate", **run_options(run), labels="LABELS", anew=True)

@@ -133,16 +133,9 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
         mend = "Score again with a new cache, so that one version gives every score."
         again = score_again(heading_of(run), mend, cache="NEW_CACHE")
         yield Finding("judge_changed", message, "hold", changed, remedy=again)
-    elif acceptance.status == "stale" and (edited := rubric_edited(run)):
-        # The run may be what is out of date, and calibrating on it again would change nothing.
-        yield replace(unaccepted(acceptance), effect="hold", remedy=edited.remedy)
-    elif record and _only_thresholds_changed(record, run):
-        again = score_again(heading_of(run), "Score again, so that the record says what is sent on.")
-        yield replace(unaccepted(acceptance), effect="hold", remedy=again)
-    elif record and _version_changed(record, run):
-        yield replace(unaccepted(acceptance), effect="hold", remedy=_judge_labels_again(run))
     elif record is None or acceptance.status != "accepted":
-        yield replace(unaccepted(acceptance), effect="hold", remedy=calibrate)
+        remedy = _step_when_stale(record, run) if record and acceptance.status == "stale" else None
+        yield replace(unaccepted(acceptance), effect="hold", remedy=remedy or calibrate)
     elif [was.endpoint for was in record.signature.judgment.judges] != [now.endpoint for now in judges]:
         message = "The judge was calibrated at another endpoint, which may serve another model by this name."
         yield Finding("other_endpoint", message, "hold", acceptance.record, remedy=calibrate)
@@ -151,20 +144,18 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
         yield Finding("criterion_not_calibrated", message, "hold", unproven, remedy=calibrate)
 
 
-def _only_thresholds_changed(record: Record, run: Run) -> bool:
-    """As in a cascade's run from before the calibration that chose them."""
+def _step_when_stale(record: Record, run: Run) -> Step | None:
+    """Where calibrating on this run again would change nothing."""
     was, now = record.signature.judgment, heading_of(run).signature.judgment
-    return bool(judgment_changes(was, now)) and not judgment_changes(without_thresholds(was), now)
-
-
-def _version_changed(record: Record, run: Run) -> bool:
-    """Whether the provider now serves another version under the name that was calibrated."""
-    was, now = record.signature.judgment.judges, heading_of(run).signature.judgment.judges
-    same_models = [one.model for one in was] == [one.model for one in now]
-    if run.acceptance != "stale" or not same_models:
-        return False
-    is_called = not any(judge.model.startswith(RECORDED) for judge in now)
-    return is_called and not all(map(_is_same_version, was, now))
+    if edited := rubric_edited(run):
+        return edited.remedy
+    if judgment_changes(was, now) and not judgment_changes(without_thresholds(was), now):
+        return score_again(heading_of(run), "Score again, so that the record says what is sent on.")
+    same_models = [one.model for one in was.judges] == [one.model for one in now.judges]
+    is_called = not any(judge.model.startswith(RECORDED) for judge in now.judges)
+    if same_models and is_called and not all(map(_is_same_version, was.judges, now.judges)):
+        return _judge_labels_again(run)
+    return None
 
 
 def _is_same_version(was: JudgeIdentity, now: JudgeIdentity) -> bool:

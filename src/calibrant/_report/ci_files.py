@@ -48,7 +48,7 @@ def run_markdown(gate: Gate) -> str:
     blocks = answer_blocks(gate.answer, run.rubric.name)
     if gate.requirements:
         blocks.append(grid(tables.REQUIREMENT_HEADERS, tables.requirement_rows(gate), left=2))
-    blocks.append(escaped(f"{tables.extent(gate)} Acceptance: {run.acceptance}.{tables.unmoved(run)}", 600))
+    blocks.append(escaped(f"{tables.extent(gate)} Acceptance: {run.acceptance}.", 600))
     blocks.append(grid(tables.CRITERION_HEADERS, tables.criterion_rows(run), left=2))
     for column, slices in islice(summary.slices.items(), _MOST_COLUMNS):
         blocks.append(grid((column, *tables.SLICE_HEADERS), tables.slice_rows(slices)))

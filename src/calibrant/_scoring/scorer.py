@@ -174,6 +174,8 @@ class Scorer:
         async with AsyncExitStack() as stack:
             opening = open_session(self._rubric, self._judges, self._execution, lasting=True)
             session = await stack.enter_async_context(opening)
+            if self._record.record:
+                session = session.with_thresholds(self._record.record.signature)
             planned = session.signature(self._calibrated_fields)
             self._admit(planned)
             if self._deadline is not None:

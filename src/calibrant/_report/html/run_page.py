@@ -14,7 +14,6 @@ from calibrant._report.figures import stored_figure, with_interval
 from calibrant._report.html.charts import Bar, Interval, Measure, Measures, Tone, distribution, strip
 from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import items_data
-from calibrant._report.text.run import unmoved
 from calibrant._results.run import Run, heading_of, summary_of, unaccepted
 from calibrant._results.summary import CriterionSummary
 from calibrant._results.table import judgment_of
@@ -50,7 +49,6 @@ def run_page(gate: Gate) -> str:
         strips[column] = [_rate_strip(part.pass_rate) for _, part in slices[column][:_MOST_CHARTED_SLICES]]
     shown = enumerate(gate.unmet_first[:_MOST_ROWS])
     rows = [_requirement_row(one, charted=position < _MOST_CHARTED_MINIMUMS) for position, one in shown]
-    acceptance = _ACCEPTED if run.acceptance == "accepted" else unaccepted(heading.acceptance).message
     return render_page(
         "run",
         [*LIST_SCRIPTS, "run.js"],
@@ -63,7 +61,7 @@ def run_page(gate: Gate) -> str:
         gated=gate.answer.words == RELEASE,
         link_of=_link_of,
         requirements=Measures(rows, len(gate.requirements)),
-        acceptance=acceptance + unmoved(run),
+        acceptance=_ACCEPTED if run.acceptance == "accepted" else unaccepted(heading.acceptance).message,
         descriptions={own.name: kind_of(own).describe(own) for own in criteria},
         charts={own.name: _distribution(own, summary.criteria[own.name], run) for own in criteria},
         slices=slices,

@@ -128,12 +128,7 @@ def _acceptance_line(run: Run) -> Text:
         rest += (
             " Scores are by the record's fitted heads." if is_fitted else " Scores are aligned by the record."
         )
-    return Text.assemble("Acceptance: ", status(run.acceptance), plain(rest + unmoved(run)))
-
-
-def unmoved(run: Run) -> str:
-    """What follows the status where the check found nothing. A shift is among the findings."""
-    return " The outputs are not seen to have moved." if run.shift and not run.shift.moved else ""
+    return Text.assemble("Acceptance: ", status(run.acceptance), plain(rest))
 
 
 def _mean_rows(slices: Mapping[str, Summary]) -> Iterator[tuple[object, ...]]:
