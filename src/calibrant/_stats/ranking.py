@@ -17,7 +17,7 @@ from calibrant._stats.design import Floats, Ints, Mask, effective_units
 from calibrant._stats.figure import ALPHA, TAIL
 from calibrant._stats.prevalence import is_random_sample
 
-FEWEST_LABELS = 5  # of a system's, to say anything of the judge's bias on it
+FEWEST_LABELS = 3  # of a system's, to say anything of the judge's bias on it
 
 _FEWEST_TO_TEST = 10  # labels, before it is asked whether they look random
 _BORROWED = 8  # labels' worth of the other systems' spread
