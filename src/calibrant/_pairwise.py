@@ -76,7 +76,7 @@ class Pair(Model):
     label: Winner | None
     criteria: Mapping[str, Choice]
     unit: Hidden[int]  # shared by the pairs of a group, and by copies
-    # For `rank`: the systems, where the item names them, and its group, or else a hash of its input.
+    # For `rank`: the systems, where the item names them, and its group, or a hash of an input that may recur.
     model_a: Omittable[str | None] = None
     model_b: Omittable[str | None] = None
     group: Omittable[str | None] = None
@@ -229,6 +229,7 @@ async def _judge_pairs(
 ) -> tuple[list[Pair], str | None, Usage]:
     """The pairs, with the judge's name and what was asked of it."""
     pairs: list[Pair] = []
+    inputs = Counter(digest(item.get("input")) for item in items)
     async with open_session(rubric, judges, execution) as session:
         fields = session.plan.fields([_one_side(item, _SIDES[0]) for item in items])
         judge = session.judges[0] if session.judges else None
@@ -240,7 +241,8 @@ async def _judge_pairs(
             item, unit = numbered
             choices = await _choose(session.plan, item, judge)
             a, b = as_id(item.get("model_a")), as_id(item.get("model_b"))
-            group = item.group or (digest(item.fields["input"]) if "input" in item.fields else None)
+            asked = item.get("input")
+            group = item.group or (digest(asked) if asked and (a or inputs[digest(asked)] > 1) else None)
             return Pair(item.id, winners.get(item.id), choices, unit, a, b, group)
 
         await session.each(

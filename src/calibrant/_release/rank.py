@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from html import escape
 from itertools import combinations, count
 from math import isnan
 from pathlib import Path
@@ -101,9 +100,6 @@ class Ranking(Answered):
 
     def __repr__(self) -> str:
         return f"<Ranking: {self.answer.headline}>"
-
-    def _repr_html_(self) -> str:
-        return f"<p>{escape(self.answer.headline)}</p>{self.to_frame().to_html(index=False)}"
 
 
 @collecting()

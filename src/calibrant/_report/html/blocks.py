@@ -6,15 +6,24 @@ from dataclasses import dataclass
 from typing import Literal
 
 from calibrant._data.fields import steps_of
-from calibrant._data.item import Item, Turn, as_text, turn_text
+from calibrant._data.item import Item, Turn, as_text, shown_text, turn_text
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import has_field, shown_fields
 
 # The system prompt is part of each step's task, even where the conversation is not shown.
 _TASK = "task"
-_READING_ORDER = {_TASK: -1, "input": 0, "messages": 1, "context": 2, "reference": 4, "steps": 5, "output": 6}
+_READING_ORDER = {
+    _TASK: -1,
+    "input": 0,
+    "messages": 1,
+    "context": 2,
+    "reference": 4,
+    "steps": 5,
+    "tool_log": 5,
+    "output": 6,
+}
 _ANY_OTHER_FIELD = 3  # its place in that order
-_DRAWN_IN_STEPS = ("messages", "reference", "output")
+_DRAWN_IN_STEPS = ("messages", "reference", "tool_log", "output")
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +89,8 @@ def _block(item: Item, name: str, shown: Sequence[str]) -> Block:
         return Block(name, "missing", problem=problem)
     if name == "steps":
         return Block(name, "turns", tuple(_step_parts(value, shown)), problem)
+    if name == "tool_log":
+        return Block(name, "turns", tuple(Part(shown_text(turn), turn.role) for turn in value), problem)
     if name == "messages":
         return Block(name, "turns", tuple(_turn_parts(item, output_follows="output" in shown)), problem)
     if isinstance(value, tuple) and len(value) > 1:
@@ -92,7 +103,7 @@ def _block(item: Item, name: str, shown: Sequence[str]) -> Block:
 
 def _step_parts(steps: Iterable[Item], shown: Sequence[str]) -> Iterator[Part]:
     """A step's other columns are metadata, and appear only where a criterion names them."""
-    names = dict.fromkeys(("input", "context", "reference", "output", "tool_calls", *shown))
+    names = dict.fromkeys(("input", "context", "reference", "tool_log", "output", *shown))
     for number, step in enumerate(steps, 1):
         for name in names:
             if step.fields.get(name) not in (None, ()):
@@ -110,6 +121,7 @@ def _turn_parts(item: Item, *, output_follows: bool) -> Iterator[Part]:
     step = 1
     for turn in turns:
         in_a_step = replies_are_steps and turn.role != "system"
-        yield Part(turn_text(turn), turn.role, step if in_a_step else None)
+        for one in (*turn.before, turn):
+            yield Part(shown_text(one), one.role, step if in_a_step else None)
         if turn.role == "assistant":
             step += 1
