@@ -124,7 +124,8 @@ def unwrap(draft: Draft, quoted: list[str]) -> None:
     _unwrap_input(draft)
     _unwrap_reference(draft)
     _unwrap_messages(draft)
-    _unwrap_log(draft)
+    if turns := turns_in(draft.get("tool_log") or []):
+        _put_turns(draft, "tool_log", turns)
     _unwrap_steps(draft)
     _split_passages(draft)
 
@@ -240,12 +241,6 @@ def _unwrap_input(draft: Draft) -> None:
     elif not turns and holds_message(value, "user"):
         problem = "`input` looks like a request, of a form that is not known. Extract the question, or show"
         draft.refuse("input", f"{problem} it whole with {option('unwrap', False)}")
-
-
-def _unwrap_log(draft: Draft) -> None:
-    cell = draft.get("tool_log")
-    if cell is not None and (turns := turns_in(cell)):
-        _put_turns(draft, "tool_log", turns)
 
 
 def _unwrap_reference(draft: Draft) -> None:

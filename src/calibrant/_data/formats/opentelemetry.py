@@ -25,7 +25,7 @@ from calibrant._errors import excerpt
 
 _PREFIXES = ("gen_ai", "openinference", "llm.", "traceloop", "ai.", "input.value", "output.value")
 
-# Each in order of preference. After the two conventions come OpenLLMetry, Google's ADK and Vercel's AI SDK.
+# Each in order of preference. After the two conventions come OpenLLMetry, Google's ADK, Vercel and MLflow.
 _KIND = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type")
 _INPUT = (
     "gen_ai.input.messages",
@@ -37,6 +37,7 @@ _INPUT = (
     "ai.toolCall.args",
     "ai.prompt.messages",
     "ai.prompt",
+    "mlflow.spanInputs",
 )
 _OUTPUT = (
     "retrieval.documents",
@@ -50,43 +51,53 @@ _OUTPUT = (
     "ai.toolCall.result",
     "ai.response.text",
     "ai.response.toolCalls",
+    "mlflow.spanOutputs",
 )
+_SPAN_IDS = ("context.span_id", "span_id", "spanId", "id")
+_TRACE_IDS = ("context.trace_id", "trace_id", "traceId")
+_ERROR_CODES = (2, "STATUS_CODE_ERROR", "ERROR")
 _TOOL = ("tool.name", "gen_ai.tool.name", "ai.toolCall.name")
 _SESSION = ("session.id", "gen_ai.conversation.id", "traceloop.association.properties.session_id")
 _MODEL = ("llm.model_name", "gen_ai.response.model", "gen_ai.request.model")
 
 
-def _describe(span: TraceSpan, attributes: Cells, kind: object = None) -> None:
-    """Fill a span in from its attributes, whose keys may be dotted, nested, or both."""
+def _span(record: Cells, attributes: Cells) -> TraceSpan:
+    """A span as any exporter spells it. The keys of its attributes may be dotted, nested, or both."""
     tree = _nested(attributes)
     asked = _messages(_find(tree, "llm.input_messages", "gen_ai.prompt"))
     said = _messages(_find(tree, "llm.output_messages", "gen_ai.completion"), "assistant")
-    span.input = asked or _find(tree, *_INPUT)
-    span.output = said or _find(tree, *_OUTPUT)
+    model = _find(tree, *_MODEL)
+    span = TraceSpan(
+        id=as_id(dig(record, "context", "span_id") or first_of(record, *_SPAN_IDS)),
+        trace_id=as_id(dig(record, "context", "trace_id") or first_of(record, *_TRACE_IDS)),
+        parent_id=as_id(first_of(record, "parentSpanId", "parent_id", "parent_span_id")),
+        record=record,
+        kind=_kind(record.get("span_kind") or _find(tree, *_KIND), tree, is_call=bool(said or model)),
+        name=as_id(record.get("name")),
+        start=moment(first_of(record, "startTimeUnixNano", "start_time_unix_nano", "start_time")),
+        input=asked or _find(tree, *_INPUT),
+        output=said or _find(tree, *_OUTPUT),
+        session=_find(tree, *_SESSION),
+        model=model,
+    )
     if _find(tree, "output.mime_type") == "application/json":
         span.output = unquoted(span.output)
     if system := _find(tree, "gen_ai.system_instructions"):
         span.input = {"system": parsed(system), "messages": span.input}
-    span.model = _find(tree, *_MODEL)
-    span.kind = _kind(kind or _find(tree, *_KIND), tree, is_call=bool(said or span.model))
-    if span.kind == "model" and said:
-        # `gen_ai.completion` numbers alternatives, where OpenInference numbers the messages of one reply.
-        is_choices = isinstance(said, list) and _find(tree, "gen_ai.completion") is not None
-        span.output = said[:1] if is_choices else said
-    elif span.kind == "model" and _find(tree, "gen_ai.output.messages") is not None:
+    # The GenAI conventions list a model's alternatives, where OpenInference lists the messages of one reply.
+    if span.kind == "model" and _find(tree, "gen_ai.completion", "gen_ai.output.messages") is not None:
         choices = objects_in(span.output)
         if choices and all(choice.get("role") == "assistant" for choice in choices):
             span.output = choices[:1]
     if span.kind == "tool":
         span.name = as_id(_find(tree, *_TOOL)) or span.name
-    span.session = _find(tree, *_SESSION)
-    span.metadata = {
-        "span_id": span.id,
-        "user_id": _find(tree, "user.id"),
-        "tags": _find(tree, "tag.tags"),
-        "metadata": parsed(tree.get("metadata")),
-        **span.metadata,
-    }
+    status = as_object(record.get("status"))
+    if (record.get("status_code") or first_of(status, "code", "status_code")) in _ERROR_CODES:
+        message = record.get("status_message") or first_of(status, "message", "description")
+        span.error = excerpt(message or "the span's status is ERROR", 200)
+    span.metadata = {"span_id": span.id, "user_id": _find(tree, "user.id"), "tags": _find(tree, "tag.tags")}
+    span.metadata["metadata"] = parsed(tree.get("metadata"))
+    return span
 
 
 def _kind(word: object, tree: Cells, *, is_call: bool) -> SpanKind:
@@ -219,19 +230,8 @@ def _from_events(events: object) -> dict[str, Any]:
 
 def _otlp_span(record: Cells, service: object) -> TraceSpan:
     attributes = _from_events(record.get("events")) | _typed_attributes(record.get("attributes"))
-    span = TraceSpan(
-        id=as_id(first_of(record, "spanId", "span_id")),
-        trace_id=as_id(first_of(record, "traceId", "trace_id")),
-        parent_id=as_id(first_of(record, "parentSpanId", "parent_span_id")),
-        record={**record, "attributes": attributes},
-        name=as_id(record.get("name")),
-        start=moment(first_of(record, "startTimeUnixNano", "start_time_unix_nano")),
-        metadata={"service": service},
-        is_row=False,
-    )
-    if dig(record, "status", "code") in (2, "STATUS_CODE_ERROR"):
-        span.error = excerpt(dig(record, "status", "message") or "the span's status is ERROR", 200)
-    _describe(span, attributes)
+    span = _span({**record, "attributes": attributes}, attributes)
+    span.is_row, span.metadata["service"] = False, service
     span.involves_a_model = not is_empty(span.output) or any(key.startswith(_PREFIXES) for key in attributes)
     return span
 
@@ -309,15 +309,18 @@ JAEGER = Format("jaeger", "`traceID` and `spans`", _is_jaeger, _is_jaeger, _jaeg
 def _is_mlflow(cells: Cells) -> bool:
     if "spans" in as_object(cells.get("data")):
         return not as_object(cells.get("info")).keys().isdisjoint(("trace_id", "request_id"))
-    return {"request", "response"} <= cells.keys() and not {"trace_metadata", "request_metadata"}.isdisjoint(
-        cells
-    )
+    has_metadata = "trace_metadata" in cells or "request_metadata" in cells
+    return has_metadata and {"request", "response"} <= cells.keys()
 
 
 def _mlflow_spans(cells: Cells) -> Iterator[TraceSpan]:
     info, data = as_object(cells.get("info")) or cells, as_object(cells.get("data")) or cells
     trace_id = as_id(first_of(info, "trace_id", "request_id"))
-    spans = [_mlflow_span(record, trace_id) for record in objects_in(data.get("spans"))]
+    spans = []
+    for record in objects_in(data.get("spans")):
+        attributes = {key: unquoted(value) for key, value in as_object(record.get("attributes")).items()}
+        spans.append(_span({**record, "span_kind": attributes.get("mlflow.spanType")}, attributes))
+        spans[-1].trace_id = trace_id
     top = next((span for span in spans if not span.parent_id), None)
     if top is None:
         spans.insert(0, top := TraceSpan(None, trace_id, None, cells))
@@ -331,33 +334,10 @@ def _mlflow_spans(cells: Cells) -> Iterator[TraceSpan]:
     for one in objects_in(info.get("assessments")):
         if "feedback" in one and one.get("valid") is not False:
             name, source = str(first_of(one, "assessment_name", "name")), as_object(one.get("source"))
-            on_step = one.get("span_id") not in (None, "", top.metadata.get("span_id"))
+            on_step = one.get("span_id") not in (None, "", top.id, hex_id(top.id, 8))
             by = source.get("source_type") == "HUMAN", as_id(source.get("source_id"))
             top.scores.append(Score(name, dig(one, "feedback", "value"), *by, on_step))
     yield from spans
-
-
-def _mlflow_span(record: Cells, trace_id: str | None) -> TraceSpan:
-    attributes = as_object(record.get("attributes"))
-    given, returned, kind = (
-        unquoted(attributes.get(f"mlflow.span{key}")) for key in ("Inputs", "Outputs", "Type")
-    )
-    span = TraceSpan(
-        id=_context(record, "span_id"),
-        trace_id=trace_id,
-        parent_id=as_id(first_of(record, "parent_span_id", "parent_id")),
-        record=record,
-        kind=span_kind(kind),
-        name=as_id(record.get("name")),
-        start=moment(first_of(record, "start_time_unix_nano", "start_time")),
-        input=given,
-        output=returned,
-    )
-    span.metadata["span_id"] = hex_id(span.id, 8)
-    if str(dig(record, "status", "code") or record.get("status_code")).endswith("ERROR"):
-        message = dig(record, "status", "message") or record.get("status_message")
-        span.error = excerpt(message or "the span's status is ERROR", 200)
-    return span
 
 
 MLFLOW = Format(
@@ -393,10 +373,6 @@ def _row_attributes(cells: Cells) -> dict[str, Any]:
     return attributes
 
 
-def _context(cells: Cells, key: str) -> str | None:
-    return as_id(dig(cells, "context", key) or first_of(cells, f"context.{key}", key))
-
-
 def _has_attributes(cells: Cells) -> bool:
     return any(column.split(".")[0] == "attributes" for column in cells)
 
@@ -411,23 +387,12 @@ def _is_phoenix(cells: Cells) -> bool:
 
 
 def _phoenix_spans(cells: Cells) -> Iterator[TraceSpan]:
-    span = TraceSpan(
-        id=_context(cells, "span_id") or as_id(cells.get("id")),
-        trace_id=_context(cells, "trace_id"),
-        parent_id=as_id(first_of(cells, "parent_id", "parent_span_id")),
-        record=cells,
-        name=as_id(cells.get("name")),
-        start=moment(cells.get("start_time")),
-    )
-    if (cells.get("status_code") or dig(cells, "status", "status_code")) == "ERROR":
-        message = cells.get("status_message") or dig(cells, "status", "description")
-        span.error = excerpt(message or "the span's status is ERROR", 200)
+    span = _span(cells, _row_attributes(cells))
     for column, value in cells.items():
         if column.split(".")[0] not in _OWN_COLUMNS:
             span.metadata[column] = value
     for annotation in objects_in(first_of(cells, "annotations", "span_annotations")):
         span.scores.append(phoenix_score(annotation))
-    _describe(span, _row_attributes(cells), cells.get("span_kind"))
     yield span
 
 
