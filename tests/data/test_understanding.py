@@ -264,6 +264,12 @@ def test_a_tools_failure_is_shown_and_labels_still_stand():
     assert hashes[0] == hashes[1]
 
 
+def test_a_call_that_could_not_be_parsed_is_shown_as_failed():
+    broken = {"type": "invalid_tool_call", "name": None, "args": "{shop", "error": "Not JSON."}
+    (view,) = views(chat(ASKED, {"type": "ai", "content": "", "invalid_tool_calls": [broken]}, SAID))
+    assert view["messages"].endswith("[tool call] unnamed({shop)\ntool: [failed] Not JSON.")
+
+
 def test_calls_in_view_leave_the_hash_of_labels_alone():
     assert len({item_hash(*read_items(rows)) for rows in (answered(REPLY), shapes.WITH_TOOL["column"])}) == 1
 

@@ -371,6 +371,8 @@ def _call(entry: Any) -> ToolCall:
             name = name or (type_of(entry) or own_keys(entry)[0]).removesuffix("_call")
             arguments = first_of(entry, *_ARGUMENT_KEYS, "action")
             arguments = without(entry, *_BOOKKEEPING) if arguments is None else arguments
+        elif type_of(entry) == "invalid_tool_call":  # LangChain could not parse it, and perhaps not its name
+            name = name or "unnamed"
         if isinstance(arguments, str):
             with suppress(ValueError, RecursionError):
                 arguments = plain(json.loads(arguments))
