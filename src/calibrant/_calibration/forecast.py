@@ -146,10 +146,6 @@ def _chance_of_decision(margins: Sequence[_Margin], tails: Tails, known: Floats)
     return np.minimum(1, all_accepted + 1 - none_rejected)
 
 
-def too_close(forecast: LabelForecast, sampling: Sampling) -> bool:  # BRIDGE
-    return forecast.too_close  # BRIDGE
-
-
 def label_range(forecast: LabelForecast) -> str:
     """`about 50`, `about 25 to 75`, `about 50 to over 175`, or `at least 75`."""
     low = forecast.low or forecast.most

@@ -127,14 +127,10 @@ def load_plan(path: Path) -> SamplingPlan:
 
 
 def save_plan(path: Path, plan: SamplingPlan) -> None:
-    """As JSON with a line for each drawn item, so that a new round makes a short diff."""
+    """As JSON with a line for each key."""
     stored = {"format": FORMAT, "hash": digest(plan.to_dict()), **plan.to_dict()}
-    rounds = []
-    for items in stored.pop("rounds"):
-        rows = ",\n".join(f"      {json.dumps(item)}" for item in items)
-        rounds.append(f"    [\n{rows}\n    ]")
-    head = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in stored.items())
-    write_text(path, "{\n" + head + '  "rounds": [\n' + ",\n".join(rounds) + "\n  ]\n}\n")
+    lines = ",\n".join(f'  "{key}": {json.dumps(value)}' for key, value in stored.items())
+    write_text(path, "{\n" + lines + "\n}\n")
 
 
 def criteria_to_ask(rubric: Rubric) -> list[Criterion]:

@@ -63,23 +63,23 @@ class Pool:
 
     def levels(self, names: Sequence[str]) -> Ints:
         """A number for each level, in a column for each of these criteria."""
-        codes: dict[object, int] = {}
+        scales = self._rubric.scales
 
-        def code(rated: Rated, judgment: Judgment) -> int:
+        def code(rated: Rated, judgment: Judgment, name: str) -> int:
             if rated.recorded_verdict is not None:
-                judgment = Judgment.share(rated.recorded_verdict)
+                return int(rated.recorded_verdict)
             if judgment.value is None:
                 return UNKNOWN if judgment.status == "error" else NOT_APPLICABLE
-            level = round(judgment.value * _BANDS) if judgment.level is None else judgment.level
-            return codes.setdefault(level, len(codes))
+            return (
+                round(judgment.value * _BANDS)
+                if judgment.level is None
+                else scales[name].rank(judgment.level)
+            )
 
         scored = zip(self.items, self._judgments, strict=True)
-        levels = np.array(
-            [[code(rated, own[name]) for name in names] for rated, own in scored], dtype=np.intp
+        return np.array(
+            [[code(rated, own[name], name) for name in names] for rated, own in scored], dtype=np.intp
         )
-        if codes:  # in the order of the levels themselves, so that sorting the file changes no round
-            levels = np.where(levels >= 0, number_units(codes)[np.maximum(levels, 0)], levels)
-        return levels
 
 
 def _value(judgment: Judgment) -> float:

@@ -70,8 +70,6 @@ class Rounds:
     ) -> None:
         if n is not None and not (isinstance(n, int) and 1 <= n <= MOST_IN_A_ROUND):
             raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {n}.")
-        if purpose is not None and purpose not in PURPOSES:
-            raise CalibrantError(f"{option('for_')} is {' or '.join(PURPOSES)}, not `{purpose}`.")
         self.path = plan_path(labels)
         self.plan: SamplingPlan | None = None
         self._rubric, self._pool = rubric, pool
