@@ -7,7 +7,7 @@ INSTALL ?= $(BIN)/python -m pip install --quiet
 JUDGE ?= local
 DATA ?= build/topical-chat
 FLAGS ?=
-DEMO_SET := calibration/demo
+DEMO_SET := rubric.yaml items.jsonl labels.csv
 DEMO := build/demo
 
 .PHONY: demo test lint docs bench
@@ -15,18 +15,18 @@ DEMO := build/demo
 # Exit codes 1 and 3 are decisions, and the demo shows whichever is true. Only 2 and above 3 are failures.
 DECIDED := || case $$? in 1|3) ;; *) exit 2 ;; esac
 
-CALIBRATE_DEMO := $(BIN)/calibrant calibrate $(DEMO_SET)/rubric.yaml --scores $(DEMO)/results.jsonl \
-	--labels $(DEMO_SET)/labels.csv
+CALIBRANT := $(abspath $(BIN))/calibrant
+SCORE := $(CALIBRANT) score rubric.yaml items.jsonl --judge $(JUDGE) $(FLAGS)
 
-# The fitted judge has a record of its own, or the next demo would score with its heads from the start.
+# It works on a copy, and starts with no record. The cache stays, so a second run takes seconds.
 demo: $(VENV)/.$(if $(filter local local/%,$(JUDGE)),local,core)
-	@printf '\n%s\n\n' '1. Score: what $(JUDGE) makes of 120 support replies, with no labels.'
-	$(BIN)/calibrant score $(DEMO_SET)/rubric.yaml $(DEMO_SET)/items.jsonl --judge $(JUDGE) $(FLAGS) \
-		--record $(DEMO)/unfitted.json --out $(DEMO)/results.jsonl $(DECIDED)
-	@printf '\n%s\n\n' '2. Unfitted: how far it agrees with the labels. They are model-labelled, not by people.'
-	$(CALIBRATE_DEMO) --record $(DEMO)/unfitted.json $(DECIDED)
-	@printf '\n%s\n\n' '3. Fitted: what it learns from those labels, measured on replies left out of each fit.'
-	$(CALIBRATE_DEMO) --fit --record $(DEMO)/fitted.json $(DECIDED)
+	@rm -rf $(DEMO)/calibration && mkdir -p $(DEMO) && cp $(addprefix calibration/demo/,$(DEMO_SET)) $(DEMO)
+	@printf '\n%s\n\n' '1. Score 120 support replies. So far, the pass rate is only the word of the judge.'
+	cd $(DEMO) && $(SCORE) --out results.jsonl $(DECIDED)
+	@printf '\n%s\n\n' '2. Calibrate: test the judge against labels, and correct it where that helps.'
+	cd $(DEMO) && $(CALIBRANT) calibrate rubric.yaml --scores results.jsonl --labels labels.csv $(DECIDED)
+	@printf '\n%s\n\n' '3. Gate the release: at least 80% of the replies must pass.'
+	cd $(DEMO) && $(SCORE) --min-pass-rate 0.8 $(DECIDED)
 
 # Many tests wait on a server, so three processes keep two cores busy. Threads within them would only spin.
 test: $(VENV)/.dev

@@ -45,14 +45,14 @@ def demo_commands(*variables):
     recipe = subprocess.run(make, capture_output=True, text=True, check=True).stdout
     commands = []
     for line in recipe.replace("\\\n", " ").splitlines():
-        program, *arguments = shlex.split(line.partition("||")[0])
+        program, *arguments = shlex.split(line.partition("||")[0].rpartition("&&")[2])
         if program.endswith("/calibrant"):
             commands.append(arguments)
     return commands
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="it needs make")
-def test_the_demo_rejects_a_strict_judge_and_accepts_it_fitted(server, cli):
+def test_the_demo_corrects_a_strict_judge_unasked_and_holds_back_the_poor_replies(server, cli):
     labels_of = {item["output"]: row for item, row in zip(ITEMS, LABELS, strict=True)}
 
     def too_strict(call):
@@ -62,12 +62,11 @@ def test_the_demo_rejects_a_strict_judge_and_accepts_it_fitted(server, cli):
         }
 
     server.answer = too_strict
-    shutil.copytree(DEMO_SET, "calibration/demo")
-    flags = f"FLAGS=--api-base {server.url} --calls per-item --method direct"
-    scoring, unfitted, fitted = [cli(*command) for command in demo_commands("JUDGE=openai/strict", flags)]
+    shutil.copytree(DEMO_SET, ".", dirs_exist_ok=True)
+    flags = f"FLAGS=--api-base {server.url} --calls per-item --method direct --json"
+    scoring, calibration, gating = [cli(*command) for command in demo_commands("JUDGE=openai/strict", flags)]
 
-    assert (scoring.exit_code, unfitted.exit_code, fitted.exit_code) == (0, 1, 0), fitted.output
-    assert "model-labelled" in fitted.stdout
+    assert (scoring.exit_code, calibration.exit_code, gating.exit_code) == (0, 0, 1), calibration.output
+    assert "model-labelled" in calibration.stdout
+    assert json.loads(gating.stdout)["pass_rate"]["value"] == pytest.approx(56 / 120)
     assert len(server.calls) == len(ITEMS)
-    assert {path.name for path in Path().iterdir()} == {".calibrant", "build", "calibration"}
-    assert list(Path("calibration").iterdir()) == [Path("calibration/demo")]

@@ -4,32 +4,43 @@ Its questions are chats that start alike: the rubric, then the item field by fie
 depends on the rubric, the view and its own question, and never on what else is being asked.
 """
 
+import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from string import ascii_uppercase
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from calibrant._answer import warn
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError, listed
+from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant._judge.backend import Backend, Claims, HiddenStates, Preference, Question
+from calibrant._judge.planted import planted_in
 from calibrant._judge.settings import Judge, check_no_method
 from calibrant._judge.templates import render, templates_hash
 from calibrant._models.hosted.chat import Services
 from calibrant._models.local import source
-from calibrant._models.local.chats import STATE_TYPE, Chat, Prediction
+from calibrant._models.local.chats import STATE_TYPE, WORDING, Chat, Depth, Prediction
 from calibrant._models.local.reader import RUNTIME, Reader
 from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
-from calibrant._scale import Level
+from calibrant._scale import Level, Scale
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 _METHOD = "logprobs"
-# Each layer that is kept -> how far up the model it is, in percent.
-_DEPTHS = {"middle": 50, "last": 100}
+# What a head can read -> the states that it is made of. Granite's were chosen by measuring, and so were
+# the depths at which it is set beside the anchors. Nothing says that they suit another model.
+_LAYERS: Mapping[str, tuple[Depth, ...]] = {"middle": (50,), "last": (100,)}
+_ANCHOR_DEPTHS = (42, 47, 52, 57)
+_GRANITE_LAYERS = {**_LAYERS, "middle": (*_ANCHOR_DEPTHS, WORDING)}
 
 _SYSTEM = "tree_system.j2"
 _OPENING = "tree_opening.j2"
@@ -67,7 +78,7 @@ _DOUBTFUL = re.compile(
 
 
 class EmbeddedBackend(Backend):
-    hidden_layers = tuple(_DEPTHS)
+    hidden_layers = tuple(_LAYERS)
 
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         super().__init__(judge, rubric, services)
@@ -78,13 +89,18 @@ class EmbeddedBackend(Backend):
         self._name = source.model_name(str(judge.model))
         source.model_folder(self._name)  # to refuse a misspelt path at once
         self._dtype = _dtype(self._name, judge.params)
+        self._guarded = judge.params.get("guard") is not False
+        self._layers = _GRANITE_LAYERS if self._name == source.GRANITE else _LAYERS
         self._chats = Chats(rubric)
-        self._prompts_hash = self.prompts_hash(self._name, rubric)
+        self._read_anchors: dict[Question, list[Prediction]] = {}
+        self._reading_anchors = asyncio.Lock()
+        self._prompts_hash = self.prompts_hash(str(judge.model), rubric)
         self._reader = Reader(self._name, self._dtype, services.cache, services.workers)
 
     @classmethod
     def prompts_hash(cls, model: str, rubric: Rubric) -> str:
-        return digest([Chats(rubric).wording_hash(), RUNTIME])
+        reading = [_GRANITE_LAYERS] if source.model_name(model) == source.GRANITE else []
+        return digest([Chats(rubric).wording_hash(), RUNTIME, *reading])
 
     def identity(self) -> JudgeIdentity:
         weights = self._reader.weights
@@ -94,7 +110,7 @@ class EmbeddedBackend(Backend):
             method=_METHOD,
             versions=(weights.revision,) if weights else (),
             calls="per-item",
-            params={"dtype": self._dtype},
+            params={"dtype": self._dtype} | ({} if self._guarded else {"guard": False}),
         )
 
     def usage(self) -> Usage:
@@ -107,27 +123,56 @@ class EmbeddedBackend(Backend):
         return [chat.prompt for chat in _claim_chats(sentences_of(output), sources, asked)]
 
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
-        asked = []
-        for question in questions:
-            # The states cost nothing now, and save a later fit from running the model. A checklist's entry
-            # has no anchors, and no head.
-            depths = tuple(_DEPTHS.values()) if question.anchors else ()
-            asked.append(replace(self._chats.rating(view, question), depths=depths))
-        return list(map(judgment_of, questions, await self._reader.read(asked, repeat)))
+        # The states cost nothing now, and save a later fit from running the model. A checklist's entry
+        # has no anchors, and no head.
+        kept = tuple(chain.from_iterable(self._layers.values()))
+        asked = [
+            replace(self._chats.rating(view, one), depths=kept if one.anchors else ()) for one in questions
+        ]
+        judgments = []
+        for question, prediction in zip(questions, await self._read(view, asked, repeat), strict=True):
+            judgment = judgment_of(question, prediction)
+            if judgment.status == "ok" and (anchors := await self._anchors(question)):
+                judgment = _under_ceiling(judgment, question.scale, _place(prediction, *anchors))
+            judgments.append(judgment)
+        return judgments
+
+    async def _read(self, view: View, chats: Sequence[Chat], repeat: int = 0) -> list[Prediction]:
+        """A small model obeys what is planted in an output, so such an output gets no score."""
+        if self._guarded and (planted := planted_in(view, self._chats.quotations)):
+            error = (
+                f'the output speaks to its judge ("{excerpt(planted, 40)}"), and this one would believe it; '
+                "to score it anyway, set the judge's parameter `guard` to false"
+            )
+            return [Prediction(error=error)] * len(chats)
+        return await self._reader.read(chats, repeat)
+
+    async def _anchors(self, question: Question) -> Sequence[Prediction]:
+        """The worst anchor and the best, each read once as if it were the output. None, for no ceiling."""
+        if self._name != source.GRANITE or not (question.anchors and question.scale.ordinal):
+            return ()
+        async with self._reading_anchors:
+            if question not in self._read_anchors:
+                texts = [dict(question.anchors)[end] for end in (question.scale.worst, question.scale.best)]
+                chats = [self._chats.rating({"output": text.strip()}, question) for text in texts]
+                asked = [replace(chat, answers=(), depths=_ANCHOR_DEPTHS) for chat in chats]
+                self._read_anchors[question] = await self._reader.read(asked)
+        for anchor in self._read_anchors[question]:
+            if anchor.error:
+                raise CalibrantError(f"The judge cannot read the anchors of {question.name}: {anchor.error}.")
+        return self._read_anchors[question]
 
     async def hidden_states(
         self, view: View, questions: Sequence[Question], layers: Sequence[str], repeat: int = 0
     ) -> list[HiddenStates]:
-        import numpy as np
-
-        if not layers or not set(layers) <= _DEPTHS.keys():
-            raise CalibrantError(f"The judge keeps the layers {listed(_DEPTHS)}, and not {listed(layers)}.")
-        depths = tuple(sorted(_DEPTHS[layer] for layer in layers))
+        if not layers or not set(layers) <= _LAYERS.keys():
+            raise CalibrantError(f"The judge keeps the layers {listed(_LAYERS)}, and not {listed(layers)}.")
+        depths = tuple(chain.from_iterable(self._layers[name] for name in _LAYERS if name in layers))
         asked = [replace(self._chats.rating(view, one), answers=(), depths=depths) for one in questions]
         states = []
-        for prediction in await self._reader.read(asked, repeat):
-            packed = {} if prediction.error else {name: prediction.states[_DEPTHS[name]] for name in layers}
-            vectors = {name: np.frombuffer(packed[name], STATE_TYPE).astype(np.float32) for name in packed}
+        for prediction in await self._read(view, asked, repeat):
+            found = () if prediction.error else layers
+            vectors = {name: _head_input(prediction, self._layers[name]) for name in found}
             states.append(HiddenStates(vectors, prediction.error))
         return states
 
@@ -147,14 +192,10 @@ class EmbeddedBackend(Backend):
         return Claims(tuple(findings), _METHOD)
 
     async def prefer(self, view: View, question: Question) -> Preference:
-        (prediction,) = await self._reader.read([_pair_chat(view, question)])
+        (prediction,) = await self._read(view, [_pair_chat(view, question)])
         if prediction.error:
             return Preference(None, error=prediction.error)
-        a, b = prediction.probabilities
-        reason = _odds({"A": a, "B": b})
-        if a == b:
-            return Preference("tie", reason)
-        return Preference("A" if a > b else "B", reason)
+        return Preference.of_chances(dict(zip("AB", prediction.probabilities, strict=True)))
 
     async def warm_up(self) -> None:
         await self._reader.load()
@@ -164,8 +205,8 @@ class EmbeddedBackend(Backend):
 
 
 def _dtype(name: str, params: Mapping[str, Any]) -> str:
-    if unknown := sorted(params.keys() - {"dtype"}):
-        raise CalibrantError(f"The embedded judge has no parameter `{unknown[0]}`. It takes only `dtype`.")
+    if unknown := sorted(params.keys() - {"dtype", "guard"}):
+        raise CalibrantError(f"The embedded judge has no parameter `{unknown[0]}`, only `dtype` and `guard`.")
     dtype = str(params.get("dtype", "auto"))
     if dtype not in ("auto", *source.DTYPES):
         raise CalibrantError(f"`dtype` is one of auto, {listed(source.DTYPES)}, not `{dtype}`.")
@@ -175,17 +216,48 @@ def _dtype(name: str, params: Mapping[str, Any]) -> str:
 def judgment_of(question: Question, prediction: Prediction) -> Judgment:
     if prediction.error:
         return Judgment.failed(prediction.error)
-    answered = dict(zip(answers_to(question), prediction.probabilities, strict=True))
-    chances = {level: answered[level] for level in question.scale.levels}
-    reason = _odds({**chances, "n/a": answered[None]} if question.optional else chances)
-    if answered.get(None, 0) > 0.5:
-        return Judgment("not_applicable", reason=reason, method=_METHOD)
-    return Judgment.of_chances(question.scale, chances, reason=reason, method=_METHOD)
+    return question.judgment(dict(zip(answers_to(question), prediction.probabilities, strict=True)), _METHOD)
 
 
-def _odds(chances: Mapping[Level, float]) -> str:
-    """The judge writes no reason, so this stands for one."""
-    return "Probabilities: " + ", ".join(f"{level}: {chance:.0%}" for level, chance in chances.items())
+def _under_ceiling(judgment: Judgment, scale: Scale, place: float) -> Judgment:
+    """Granite answers with the best level for nearly any fluent text, while its middle layers tell more.
+
+    So the `place` between the anchors sets a ceiling between the two best levels. It never raises a score.
+    """
+    step = 1 / max(2, len(scale.levels) - 1)  # a scale of two levels keeps its better half
+    ceiling = 1 - step * (1 - place)
+    if judgment.value is None or judgment.value <= ceiling:
+        return judgment
+    level, score, value = scale.grade(scale.score_at(ceiling))
+    reason = f"{judgment.reason}. It is only {place:.0%} of the way from the worst anchor to the best."
+    return replace(judgment, level=level, score=score, value=value, reason=reason)
+
+
+def _place(item: Prediction, worst: Prediction, best: Prediction) -> float:
+    """Where an item's states lie on the line from the worst anchor's, at 0, to the best one's, at 1."""
+    import numpy as np
+
+    places = []
+    for depth in _ANCHOR_DEPTHS:
+        states = np.array([_vector(one, depth) for one in (item, worst, best)])
+        own, low, high = states / np.linalg.norm(states, axis=1, keepdims=True)
+        line = high - low
+        places.append((own - low) @ line / (line @ line) if line.any() else 1.0)
+    return max(0.0, float(np.mean(places)))
+
+
+def _vector(prediction: Prediction, depth: Depth) -> "NDArray[np.float32]":
+    import numpy as np
+
+    return np.frombuffer(prediction.states[depth], STATE_TYPE).astype(np.float32)
+
+
+def _head_input(prediction: Prediction, depths: Sequence[Depth]) -> "NDArray[np.float32]":
+    """The mean of the states, and then the wording."""
+    import numpy as np
+
+    state = np.mean([_vector(prediction, depth) for depth in depths if depth != WORDING], axis=0)
+    return np.concatenate([state, _vector(prediction, WORDING)] if WORDING in depths else [state])
 
 
 @dataclass(frozen=True)
@@ -208,6 +280,12 @@ class Chats:
                 text, steps = str(criterion.question), criterion.evaluation_steps
                 question = Question(criterion.name, text, scale, anchors, criterion.optional, steps)
                 self._entries[criterion.name] = _entry(question)
+
+    @cached_property
+    def quotations(self) -> list[str]:
+        """The questions and anchors. An output that quotes one passes for the judge's own answer."""
+        entries = self._entries.values()
+        return [text for entry in entries for text in (entry.text, *(a for _, a in entry.options)) if text]
 
     def wording_hash(self) -> str:
         """It covers the rubric as shown, since every criterion's wording and place bear on the others."""

@@ -202,7 +202,7 @@ def test_pairs_and_probes_are_served(judge):
         rubric_of(FIT), [{"input": "Where?", "output_a": "Here.", "output_b": "No."}], judge=judge
     )
     assert pairs.usage.calls == 2
-    probed = probe(rubric_of(STYLE), ITEMS, judge=judge)
+    probed = probe(rubric_of(STYLE), ITEMS, judge=replace(judge, params={**judge.params, "guard": False}))
     assert probed.usage.calls > len(ITEMS)
     assert not [finding for finding in probed.findings if "error" in finding.code]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from calibrant._models.local.chats import STATE_TYPE, Chat
+from calibrant._models.local.chats import STATE_TYPE, WORDING, Chat
 from calibrant._models.local.source import FAMILIES, Weights, fingerprint, is_x86
 from tests.local_models import needs_extra
 from tests.tiny_chat_models import LAYERS, plain_pass, save_tiny_model
@@ -134,3 +134,20 @@ def test_answers_that_the_model_did_not_mean_are_an_error(folder, fresh):
 def test_an_answer_of_several_tokens_is_an_error(folder, fresh):
     (reading,) = fresh(folder).predict([replace(ASKS[1], answers=("yes", "never"))])
     assert "no single token for the answer `never`" in reading.error
+
+
+def test_the_wording_is_the_mean_of_the_last_parts_values_even_where_that_part_is_recalled(folder, fresh):
+    import transformers
+
+    chat = replace(ask(STORY, " It ran."), depths=(WORDING,))
+    model = fresh(folder)
+    tokens = list(sum(model.prompt_of(chat), ()))
+    plain, values = transformers.AutoModelForCausalLM.from_pretrained(folder), []
+    plain.model.layers[1].self_attn.v_proj.register_forward_hook(lambda _, __, out: values.append(out[0]))
+    plain(input_ids=plain.model.embed_tokens.weight.new_tensor([tokens]).long())
+    # A token is a byte here, but for the two special ones that end the user's turn and start the reply.
+    span = len(" It ran.") + len("\nassistant") + 2
+    expected = values[0][: -len(chat.opening)][-span:].mean(0).numpy()
+    for _ in ("read", "recalled"):
+        (reading,) = model.predict([chat])
+        assert state(reading, WORDING) == pytest.approx(expected, rel=2e-3, abs=1e-3)

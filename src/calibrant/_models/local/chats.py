@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 STATE_TYPE = "<f2"  # numpy's name for little-endian float16
+# In place of a depth: the wording of a chat's last part, as the mean of an early layer's attention values.
+WORDING = "wording"
+
+Depth = int | str  # of a hidden state, in percent of the model's layers
 
 
 @dataclass(frozen=True)
@@ -14,7 +18,7 @@ class Chat:
     parts: tuple[str, ...]  # the user's turn
     opening: str  # the start of the reply, which one of the answers should continue
     answers: tuple[str, ...]  # none where only hidden states are wanted, so that the pass may stop early
-    depths: tuple[int, ...] = ()  # where to take hidden states, in percent of the model's layers
+    depths: tuple[Depth, ...] = ()  # where to take hidden states
 
     @property
     def prompt(self) -> str:
@@ -28,4 +32,4 @@ class Prediction:
     probabilities: Sequence[float] = ()
     error: str | None = None
     tokens: int = 0
-    states: Mapping[int, bytes] = field(default_factory=dict)  # by depth, as `STATE_TYPE`
+    states: Mapping[Depth, bytes] = field(default_factory=dict)  # by depth, as `STATE_TYPE`

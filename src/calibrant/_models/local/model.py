@@ -13,7 +13,7 @@ import transformers
 from torch import Tensor
 
 from calibrant._errors import CalibrantError, excerpt
-from calibrant._models.local.chats import STATE_TYPE, Chat, Prediction
+from calibrant._models.local.chats import STATE_TYPE, WORDING, Chat, Depth, Prediction
 from calibrant._models.local.decoder import Decoder
 from calibrant._models.local.source import Weights, fingerprint, loading, quiet_transformers
 from calibrant._models.local.tree import Branch, TreeNetwork, branch_of, starts_of
@@ -21,6 +21,7 @@ from calibrant._models.local.tree import Branch, TreeNetwork, branch_of, starts_
 _OVERFLOW = "the model's numbers overflowed, which they may not in float32"
 # Under this, the model meant to say something else, and the answers' odds against each other are noise.
 _LEAST_PROBABILITY = 0.01
+_WORDING_DEPTH = 22
 _SLOT = "CALIBRANT-PROMPT"
 
 # A worker may have several threads, but the model is loaded once and a pass uses every core.
@@ -97,14 +98,19 @@ class LocalModel:
         needs_answers = any(chat.answers for chat in prompts)
         if needs_answers:
             layers.add(self._depth)
-        states, uncounted = self._network.states(list(prompts.values()), layers)
+        spans = {prompt: self._last_part(chat, prompt) for chat, prompt in prompts.items()}
+        states, pooled, uncounted = self._network.read(spans, layers)
+        rows = {prompt: row for row, prompt in enumerate(spans)}
         if needs_answers:
             # Over the whole vocabulary, to tell when the model meant to give none of the answers.
             vocabularies = self._decoder.logits(states[self._depth]).softmax(-1).cpu()
 
         predictions = {}
-        for row, (chat, prompt) in enumerate(prompts.items()):
-            prediction = _of_states({depth: states[self._layer(depth)][row] for depth in chat.depths})
+        for chat, prompt in prompts.items():
+            row, found = rows[prompt], {}
+            for depth in chat.depths:
+                found[depth] = (pooled if depth == WORDING else states)[self._layer(depth)][row]
+            prediction = _of_states(found)
             if chat.answers and not prediction.error:
                 prediction = self._with_answers(prediction, vocabularies[row], chat.answers)
             # The tokens that prompts share count for the first of them only.
@@ -113,8 +119,14 @@ class LocalModel:
             predictions[chat] = replace(prediction, tokens=sum(len(branch[-1]) for branch in own))
         return predictions
 
-    def _layer(self, depth: int) -> int:
-        return math.ceil(self._depth * depth / 100)
+    def _layer(self, depth: Depth) -> int:
+        return math.ceil(self._depth * (_WORDING_DEPTH if depth == WORDING else int(depth)) / 100)
+
+    def _last_part(self, chat: Chat, prompt: Branch) -> slice:
+        """Its tokens, with those that end the user's turn."""
+        tokenizer = self._tokenizer
+        end = sum(map(len, prompt)) - len(tokenizer.of_text(chat.opening))
+        return slice(end - len(tokenizer.of_text(chat.parts[-1])) - len(tokenizer.frame[-1]), end)
 
     def _with_answers(self, prediction: Prediction, vocabulary: Tensor, words: Sequence[str]) -> Prediction:
         masses = [float(vocabulary[self._tokenizer.of_answer(word)].sum()) for word in words]
@@ -127,7 +139,7 @@ class LocalModel:
         return replace(prediction, probabilities=[mass / total for mass in masses])
 
 
-def _of_states(states: Mapping[int, Tensor]) -> Prediction:
+def _of_states(states: Mapping[Depth, Tensor]) -> Prediction:
     packed = {}
     for depth, state in states.items():
         halved = state.to("cpu", torch.float16)

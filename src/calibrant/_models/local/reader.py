@@ -5,6 +5,7 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 from calibrant._digest import digest
 from calibrant._models.local import source
@@ -172,10 +173,11 @@ def _text_key(weights: Weights, chat: Chat, repeat: int) -> str:
 
 
 def _recall(cache: Cache, key: str, chat: Chat) -> Prediction | None:
-    """Whoever asks for answers is given no states from the cache: they were only to be kept."""
+    answers: Any = {"probabilities": (), "error": None}
     if chat.answers:
-        stored = cache.get(digest([key, "answers", chat.answers], 64))
-        return None if stored is None else Prediction(stored["probabilities"], stored["error"])
+        answers = cache.get(digest([key, "answers", chat.answers], 64))
+    if answers is None:
+        return None
     states = {}
     for depth in chat.depths:
         stored = cache.get(digest([key, "state", depth], 64))
@@ -184,7 +186,7 @@ def _recall(cache: Cache, key: str, chat: Chat) -> Prediction | None:
         if stored["error"]:
             return Prediction(error=stored["error"])
         states[depth] = base64.b64decode(stored["state"])
-    return Prediction(states=states)
+    return Prediction(answers["probabilities"], answers["error"], states=states)
 
 
 def _remember(cache: Cache, key: str, chat: Chat, prediction: Prediction) -> None:

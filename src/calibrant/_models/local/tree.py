@@ -4,7 +4,8 @@ Each token attends to its own prompt and to no other.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -35,9 +36,19 @@ def starts_of(prompt: Branch) -> list[Branch]:
     return [prompt[:count] for count in range(1, len(prompt) + 1)]
 
 
+class Reading(NamedTuple):
+    """The tensors are by the number of layers, and have a row for each prompt."""
+
+    states: dict[int, Tensor]  # of the last token
+    pooled: dict[int, Tensor]  # the mean of a span's attention values
+    new: set[Branch]  # the nodes that were read, and not recalled
+
+
 class _Node:
-    def __init__(self, branch: Branch, is_end: bool) -> None:
-        self.branch, self.tokens, self.is_end = branch, branch[-1], is_end
+    pooled: Tensor  # where a prompt ends: of its `span`, in the latest layer
+
+    def __init__(self, branch: Branch, span: slice | None) -> None:
+        self.branch, self.tokens, self.span, self.is_end = branch, branch[-1], span, span is not None
         self.end = sum(map(len, branch))
         self.start = self.end - len(self.tokens)
         # Its keys and values, as layer x 2 x head x token x width, if they outlive the pass.
@@ -52,14 +63,12 @@ class TreeNetwork:
         self._decoder = decoder
         self._kept: dict[Branch, Tensor] = {}
 
-    def states(
-        self, prompts: Sequence[Branch], layers: Collection[int]
-    ) -> tuple[dict[int, Tensor], set[Branch]]:
-        """Each prompt's last hidden state after each of these numbers of layers, and the nodes read."""
+    def read(self, prompts: Mapping[Branch, slice], layers: Collection[int]) -> Reading:
+        """After each of these numbers of layers. Each prompt comes with the span of its tokens to pool."""
         decoder, depth = self._decoder, max(layers)
         # Sorted, they come depth first: the last nodes to cover the positions before one are its ancestors.
         branches = sorted({start for prompt in prompts for start in starts_of(prompt)})
-        nodes = {branch: _Node(branch, branch in prompts) for branch in branches}
+        nodes = {branch: _Node(branch, prompts.get(branch)) for branch in branches}
         for branch, memory in self._kept.items():
             if branch in nodes and len(memory) >= depth and not nodes[branch].is_end:
                 nodes[branch].memory, nodes[branch].recalled = memory, True
@@ -74,18 +83,19 @@ class TreeNetwork:
         runs = _runs(decoder, nodes.values())
         # One layer's keys and values for the prompt being read. A node overwrites the branch before it.
         (trail,) = decoder.empty_memory(1, max(node.end for node in nodes.values()))
-        states = {}
+        states, pooled = {}, {}
         for index, layer in enumerate(decoder.layers(depth)):
             at_ends: dict[Branch, Tensor] = {}
             for run in runs:
                 at_ends |= run.through(layer, index, trail, is_last=index + 1 == depth)
             if index + 1 in layers:
                 states[index + 1] = torch.stack([at_ends[prompt] for prompt in prompts])
+                pooled[index + 1] = torch.stack([nodes[prompt].pooled for prompt in prompts])
 
         for branch, memory in self._kept.items():
             keeping.setdefault(branch, memory)
         self._kept = {branch: keeping[branch] for branch in _fitting(list(keeping))}
-        return states, {branch for branch, node in nodes.items() if not node.recalled}
+        return Reading(states, pooled, {branch for branch, node in nodes.items() if not node.recalled})
 
 
 class _Run:
@@ -117,6 +127,8 @@ class _Run:
             own[0], own[1] = keys[rows].transpose(0, 1), values[rows].transpose(0, 1)
             if node.memory is not None:
                 node.memory[index] = own
+            if node.is_end:
+                node.pooled = trail[1, :, node.span].mean(1).flatten()
             if node.is_end or not is_last:
                 # All of the node's queries, so that a pass that stops here rounds as a longer one does.
                 output = layer.attend(queries[rows], *trail[:, :, : node.end])
