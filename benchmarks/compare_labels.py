@@ -76,7 +76,11 @@ class Systems:
             for name in names
         ]
         rubric = {"name": "systems", "criteria": criteria, "pass": {"threshold": 0.5}}
-        items = self.items[system] if texts else self.items[system][["id", "group"]].assign(input=self.items[system].id, output="-")
+        items = (
+            self.items[system]
+            if texts
+            else self.items[system][["id", "group"]].assign(input=self.items[system].id, output="-")
+        )
         scores = self.scores[system][["id", *names]]
         return score(rubric, items.to_dict("records"), scores=scores, judge_name="recorded")
 

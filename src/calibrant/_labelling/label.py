@@ -1,6 +1,7 @@
 """`label`: choosing a session's items, and catching slips before anyone labels them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from getpass import getuser
 from pathlib import Path
 
@@ -81,13 +82,13 @@ def open_session(
     then = then.after(Command("label", inputs))
 
     criteria = criteria_to_label(rubric, criterion)
-    settings = {"by": by or None, "max_drop": max_drop, "tolerance": tolerance}
+    settings = {"by": by, "max_drop": max_drop, "tolerance": tolerance}
     if for_ == "rank":
-        settings["criterion"] = criterion or None
+        settings["criterion"] = criterion
     if contest := contest_for(for_, rubric, scores, labels, reading, settings):
         outputs = [rated.item for ids in contest.blind.sets.values() for rated in contest.blind.items(ids)]
         store = _open_store(rubric, list(filter(None, outputs)), labels, rater)
-        return ContestSession(rubric, store, criteria, contest, n, seed)
+        return ContestSession(rubric, store, criteria, replace(contest, size=n or contest.size, seed=seed))
 
     file = None if data is None else read_items(data, reading)
     # Items that have their outputs need no scores to be asked again, and those may be of an older rubric.

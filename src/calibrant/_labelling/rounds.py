@@ -130,25 +130,17 @@ class RoundsSession(Session, ABC):
 class ContestSession(RoundsSession):
     """On the outputs of several systems. Nothing that it holds or sends says which system gave which."""
 
-    def __init__(
-        self,
-        rubric: Rubric,
-        store: LabelStore,
-        criteria: Sequence[Criterion],
-        contest: Contest,
-        n: int | None,
-        seed: int | None,
-    ) -> None:
+    def __init__(self, rubric: Rubric, store: LabelStore, criteria: Sequence[Criterion], contest: Contest):
         super().__init__(rubric, store, criteria, contest.blind)
-        self._contest, self._size, self._seed, self.then = contest, n, seed, contest.then
+        self._contest, self.then = contest, contest.then
         self._show(self._draw(after=0))
 
     def _draw(self, after: int) -> SamplingPlan:
         blind = self._contest.blind
         with locked(self.store.path):
-            self._contest.go_on(self._size, self._seed)
+            self._contest.go_on()
         if blind.plan is None:
-            raise CalibrantError(f"There is nothing to label. {self._contest.ending} Run: {self.then}")
+            raise CalibrantError(f"There is nothing to label. For the answer, run: {self.then}")
         return blind.plan
 
     def _ids(self, drawn: Sequence[Drawn]) -> list[str]:
@@ -161,7 +153,7 @@ class ContestSession(RoundsSession):
         if blind.can_go_on and self._contest.wanted() is not None:
             text = "More labels are needed. Go on here. The command below gives the figures so far."
             return RoundOutcome("Not yet", text, more=True)
-        return RoundOutcome("Enough", f"{self._contest.ending} The command below gives the answer.")
+        return RoundOutcome("Enough", "There is nothing more to label. The command below gives the answer.")
 
 
 class PoolSession(RoundsSession):

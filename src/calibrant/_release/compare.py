@@ -280,7 +280,10 @@ def by_labels(judged: Comparison, blind: Blind, draw: Step | None = None) -> tup
     found = replace(
         judged,
         **vars(people.differences(judge)),
-        slices=people.slice_differences(judged.slices),
+        slices={
+            column: {value: people.differences(own, column, value) for value, own in slices.items()}
+            for column, slices in judged.slices.items()
+        },
         changed=tuple(_verdict_changes(people.tables)),
         basis="labels",
         judge=judge,

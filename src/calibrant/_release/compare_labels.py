@@ -113,26 +113,18 @@ class PeoplesTables:
         self._accept = look_tails(sizes, blind.plan.looks).accept if blind.plan and sizes else ALPHA
         self._alarm = _FOR_FIRST_ROUND * ALPHA if len(sizes) <= 1 else (1 - _FOR_FIRST_ROUND) * self._accept
 
-    def differences(self, judged: Differences, part: Mask | None = None, slices: int = 1) -> Differences:
-        """In place of the judge's, for the whole run or a `part` of it. A metric's are known, and stay."""
-        alarm = self._alarm / (len(self._gated) + 1) * (1 if part is None else _FOR_SLICES / slices)
+    def differences(self, judged: Differences, column: str | None = None, value: str = "") -> Differences:
+        """In place of the judge's, for the whole run or a slice of it. A metric's are known, and stay."""
+        alarm, part, slices = self._alarm / (len(self._gated) + 1), None, self._judged.new.slices
+        if column:
+            part = slices[column] == value
+            alarm *= _FOR_SLICES / sum(len(set(values)) for values in slices.values())
         criteria = dict(judged.criteria)
         for name in criteria:
             if CRITERIA + name in self._figures:
                 criteria[name] = self._difference(CRITERIA + name, criteria[name], part, alarm)
         pass_rate = self._difference(PASS_RATE, judged.pass_rate, part, alarm / 2)
         return Differences(pass_rate, self._difference(OVERALL, judged.overall, part, alarm / 2), criteria)
-
-    def slice_differences(
-        self, judged: dict[str, dict[str, Differences]]
-    ) -> dict[str, dict[str, Differences]]:
-        count, values = sum(map(len, judged.values())), self._judged.new.slices
-        return {
-            column: {
-                name: self.differences(own, values[column] == name, count) for name, own in slices.items()
-            }
-            for column, slices in judged.items()
-        }
 
     def _difference(self, figure: str, judged: Difference, part: Mask | None, alarm: float) -> Difference:
         # A slice has few labels, so it must be cleared only where the judge has found something.

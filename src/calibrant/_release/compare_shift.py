@@ -35,10 +35,9 @@ class RunShift:
 
     def findings(self, draw: Step | None, *, trust_judge: bool) -> list[Finding]:
         """`draw` is the step that labels pairs, if the runs have any."""
-        if self.shift is None:
+        # Runs of one kind share the judge's error, even a kind that it was not calibrated on.
+        if not (self.shift and self.shift.moved):
             return []
-        if not self.shift.moved:
-            return self._both_moved()
         message = f"The new run's outputs differ from the base run's: {self.shift.account}."
         if self.unchecked is None:
             message += " The judge's record shows that it agrees with people on both kinds."
@@ -56,17 +55,6 @@ class RunShift:
             return None
         text = "Check the judge on the same labels. If it holds, the next run of this kind needs none."
         return step(text, "calibrate", **run_options(self.unchecked), labels=labels)
-
-    def _both_moved(self) -> list[Finding]:
-        """No hold, since runs of one kind share the judge's error, and it leaves their difference."""
-        shift = shift_from(self._known, self._new_profile)
-        if not (shift and shift.moved):
-            return []
-        message = (
-            f"Both runs' outputs differ from those that the judge was calibrated on: {shift.account}. Go by "
-            "the differences between the runs, and not by either one's own figures."
-        )
-        return [Finding("both_runs_moved", message, values=shift.to_dict())]
 
 
 def _is_like(profile: Profile | None, known: Sequence[Profile]) -> bool:

@@ -83,14 +83,10 @@ def sample(
     if rubric is None:
         raise CalibrantError("Name the rubric. Only battles are sampled without one.")
     rubric = Rubric.load(rubric)
-    settings = {
-        "by": by or None,
-        "criterion": criterion or None,
-        "max_drop": max_drop,
-        "tolerance": tolerance,
-    }
+    settings = {"by": by, "criterion": criterion, "max_drop": max_drop, "tolerance": tolerance}
     if contest := contest_for(for_, rubric, sources, labels, reading, settings):
-        return _round_of_contest(contest, rubric, labels, n, seed, out, asked)
+        contest = replace(contest, size=n or contest.size, seed=seed)
+        return _round_of_contest(contest, rubric, labels, out, sources)
 
     items = None if data is None else read_items(data, reading)
     pool = Pool.of(rubric, read_scores(sources[0], rubric, reading), items)
@@ -119,20 +115,13 @@ def sample(
 
 
 def _round_of_contest(
-    contest: Contest,
-    rubric: Rubric,
-    labels: Path,
-    n: int | None,
-    seed: int | None,
-    out: StrPath | bool | None,
-    asked: Command,
+    contest: Contest, rubric: Rubric, labels: Path, out: StrPath | bool | None, inputs: Sequence[object]
 ) -> Round:
     blind, earlier = contest.blind, contest.blind.plan
     with locked(labels):
-        ids = contest.go_on(n, seed)
+        ids = contest.go_on()
         plan, number = blind.plan, len(blind.rounds) + bool(ids)
         if sheet := sheet_path(out if ids else None, labels, number):
-            inputs = cast(list[object], asked.options["scores"])
             write_round(sheet, rubric, blind.items(ids), labels, blind.labels, blind.path, inputs)
     is_new = bool(ids) and plan != earlier
     if plan and ids:
@@ -142,8 +131,7 @@ def _round_of_contest(
         headline = _headline(number, plan, counted(len(ids), "output"), drawn, is_new=is_new)
         answer = Answer.of(round_notes(sheet, labels, blind.path), headline=headline, then=contest.then)
     else:
-        then = replace(contest.then, text="See the answer.")
-        answer = Answer.of(headline=f"There is nothing more to label. {contest.ending}", then=then)
+        answer = Answer.of(headline="There is nothing more to label.", then=contest.then)
     looks = plan.looks if plan else 0
     return Round(tuple(ids), number, looks, is_new, blind.design, len(blind.sets), blind.path, sheet, answer)
 
@@ -166,7 +154,7 @@ def contest_for(
         raise CalibrantError(
             f"{option('for_')} is one of {listed([*PURPOSES, *_SETTINGS])}, not `{purpose}`."
         )
-    given = {name: value for name, value in settings.items() if value is not None}
+    given = {name: value for name, value in settings.items() if value not in (None, (), [])}
     for name in given:
         if name not in _SETTINGS.get(purpose or "", ()):
             purposes = (option("for_", one) for one in _SETTINGS if name in _SETTINGS[one])
@@ -196,5 +184,5 @@ def _compare_contest(
         return {} if found and found.more else None
 
     files = {"base": heading_of(base).file or "BASE", "new": heading_of(new).file or "NEW", "labels": labels}
-    text = "Once the round is labelled, compare the runs."
+    text = "Compare the runs on the labels."
     return Contest(blind, wanted, step(text, "compare", **files, **settings, **reading.options))

@@ -83,7 +83,7 @@ class Blind:
                 self._items[id] = replace(item, id=id, group=None)
                 self._by_own_id[bare_id(item.id)].add(id)
         # It is the same whichever run comes first, and so is all that follows from it.
-        self._pool = digest({key: sorted(ids) for key, ids in self.sets.items()})
+        self.pool = digest({key: sorted(ids) for key, ids in self.sets.items()})
         self.read()
 
     def read(self) -> None:
@@ -92,7 +92,7 @@ class Blind:
         self._brought: dict[str, str] = {}  # the outputs that have rows under an id of their own, and that id
         self.labels = None if file and not (file.exists() and file.stat().st_size) else self._read_labels()
 
-        ending = f".{self.design}-{self._pool[:8]}.plan.json"
+        ending = f".{self.design}-{self.pool[:8]}.plan.json"
         file = file or Path("labels")
         # A filled sheet, or a file that was renamed, names its plan in its rows.
         names = [file.stem + ending, *(self.labels.plans if self.labels else ())]
@@ -143,11 +143,6 @@ class Blind:
 
     def items(self, ids: Iterable[str]) -> list[Rated]:
         return [self._outputs[id] for id in ids]
-
-    def draw(self, rates: Mapping[str, float], n: int | None, seed: int | None) -> None:
-        """Save one more round."""
-        self.plan = with_round(self.plan, self.design, self._pool, self.sets, rates, n, seed)
-        save_plan(self.path, self.plan)
 
     def _read_labels(self) -> Labels:
         untied = []
@@ -235,24 +230,19 @@ class Contest:
     blind: Blind
     wanted: Callable[[], Mapping[str, float] | None]  # the sets' drawing rates, or None once it is settled
     then: Step  # the command that reads the labels
-    size: int | None = None  # of a round, unless the user names one
+    size: int | None = None  # of a round
+    seed: int | None = None
 
-    def go_on(self, n: int | None, seed: int | None) -> list[str]:
+    def go_on(self) -> list[str]:
         """The outputs to label next, for which it draws a round if need be. There are none at the end."""
         blind = self.blind
         blind.read()
         while blind.can_go_on and not blind.waiting and (rates := self.wanted()) is not None:
-            blind.draw(rates, n or self.size, seed)
+            blind.plan = with_round(
+                blind.plan, blind.design, blind.pool, blind.sets, rates, self.size, self.seed
+            )
+            save_plan(blind.path, blind.plan)
         return blind.waiting
-
-    @property
-    def ending(self) -> str:
-        """Why there is nothing more to label."""
-        if not self.blind.sets:
-            return "The outputs are all the same."
-        if len(self.blind.rated) == len(self.blind.sets):
-            return "Every output is labelled."
-        return "The labels settle it." if self.blind.can_go_on else "The plan has no round left."
 
 
 def drawn_blind(rubric: Rubric, source: Source, given: Labels, items: Iterable[Item]) -> Labels | None:
