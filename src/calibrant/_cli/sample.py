@@ -60,8 +60,8 @@ def sample(
     """Draw the next round of items to label, and write them as a sheet."""
     from calibrant._release.sample import sample as draw
 
-    options = table.arguments() | {"by": by or (), "criterion": criterion or ()}
-    options |= {"max_drop": max_drop, "tolerance": tolerance}
+    options = table.arguments()
+    options.update(by=by or (), criterion=criterion or (), max_drop=max_drop, tolerance=tolerance)
     drawn = draw(
         rubric, scores, labels=labels, data=data, n=n, seed=seed, for_=purpose, out=out or True, **options
     )

@@ -7,6 +7,7 @@ chance of error shared among all the rounds.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from calibrant._results.judgment import NOT_ASKED, Judgment, Result
 from calibrant._results.run import Run
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, judgment_of, level_spec, spoken, table_of
 from calibrant._rubric.schema import Criterion, Rubric, needs_judge
-from calibrant._scale import TOLERANCE
+from calibrant._scale import TOLERANCE, Level
 from calibrant._stats.design import Floats, Mask
 from calibrant._stats.differences import SampledMean
 from calibrant._stats.figure import ALPHA, TAIL
@@ -37,6 +38,7 @@ SMALL_DROP = 0.05
 # Of the chance of a false alarm. The first round has the most, since a bad release should cost few labels.
 _FOR_FIRST_ROUND = 0.6
 _FOR_SLICES = 0.1
+_NO_PAIR = "no labelled pair has a score for it in both runs"
 
 
 @dataclass(frozen=True)
@@ -135,19 +137,19 @@ class PeoplesTables:
         inside = part[self._is_labelled]
         rows = inside & before.applies & after.applies
         errors = rows & (before.errors | after.errors)
-        counts = {"pairs": int(rows.sum()), "errors": int(errors.sum())}
-        blank = replace(judged, **counts, not_applicable=int((inside & ~rows).sum()), finding=None)
+        pairs, unknown, skipped = (int(mask.sum()) for mask in (rows, errors, inside & ~rows))
+        blank = replace(judged, pairs=pairs, errors=unknown, not_applicable=skipped, finding=None, note=None)
+        undefined = replace(blank, value=None, low=None, high=None, base=None, new=None, note=_NO_PAIR)
 
         scores = self._judged.new.figures[figure]
         same = part & ~self._differs & scores.applies
         level = scores.mean(same)
         if not rows.any():
-            if (part & self._differs & ~self._is_labelled & scores.applies).any():
-                blank = replace(blank, finding="not_ruled_out" if must_clear else None)
-            elif same.any() and not (part & self._differs & scores.applies).any():
-                return replace(blank, value=0.0, low=0.0, high=0.0, note=None, base=level, new=level)
-            note = "no labelled pair has it in both runs"
-            return replace(blank, value=None, low=None, high=None, note=note, base=None, new=None)
+            changed = part & self._differs & scores.applies
+            if same.any() and not changed.any():
+                return replace(blank, value=0.0, low=0.0, high=0.0, base=level, new=level)
+            is_open = must_clear and (changed & ~self._is_labelled).any()
+            return replace(undefined, finding="not_ruled_out" if is_open else None)
 
         worst = self._mean(after.worst - before.best, rows, part, same)
         best = self._mean(after.best - before.worst, rows, part, same)
@@ -155,14 +157,12 @@ class PeoplesTables:
         known = rows & before.counted & after.counted
         base, new = before.mean(known), after.mean(known)
         if base is None or new is None:
-            value, note = None, "n/a labels leave nothing to compare"
-        else:
-            # What is the same in both runs has the judge's score in both, which no difference depends on.
-            rest = (1 - worst.share) * (base if level is None else level)
-            base, new = worst.share * base + rest, worst.share * new + rest
-            value, note = new - base, None
+            return replace(undefined, finding=finding)
+        # What is the same in both runs has the judge's score in both, which no difference depends on.
+        rest = (1 - worst.share) * (base if level is None else level)
+        base, new = worst.share * base + rest, worst.share * new + rest
         low, high = after.span(worst.low(), best.high())
-        return replace(blank, value=value, low=low, high=high, note=note, base=base, new=new, finding=finding)
+        return replace(blank, value=new - base, low=low, high=high, base=base, new=new, finding=finding)
 
     def _mean(self, differences: Floats, rows: Mask, part: Mask, same: Mask) -> SampledMean:
         """Over the labelled `rows`. `part` and `same` are of all the pairs."""
@@ -307,5 +307,5 @@ def _judgment(criterion: Criterion, rated: Rated) -> Judgment:
     if mark.status != "ok":
         return NOT_ASKED if mark.status == "skipped" else Judgment(mark.status)
     worst, best = criterion.scale.ends
-    level = mark.floored if criterion.scale.ordinal else None
+    level = cast(Level, mark.floored) if criterion.scale.ordinal else None
     return Judgment("ok", level, worst + (best - worst) * mark.value, mark.value)

@@ -1,7 +1,7 @@
 """`sample`: draw the next round to label, for whichever command the labels are to settle."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast
@@ -147,7 +147,7 @@ def contest_for(
     scores: Sequence[ScoreSource],
     labels: Path,
     reading: Reading,
-    settings: dict[str, object],
+    settings: Mapping[str, object],
 ) -> Contest | None:
     """None where the purpose is to label one pool."""
     if purpose not in (None, *PURPOSES, *_SETTINGS):
