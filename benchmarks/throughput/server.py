@@ -113,7 +113,7 @@ def _decided(levels: tuple[tuple[str, tuple[str, ...], int], ...]) -> bytes:
         chances = {index: float(index == level - 1) for index in range(len(anchors))}
         answers[key] = {"type": "score", "score": level - 1, "confidence": 1, "probabilities": chances}
         answers[key]["legend"] = dict(enumerate(anchors))
-    usage = {"input_tokens": 600, "output_tokens": 0}
+    usage = {"input_tokens": 400, "output_tokens": 0}
     return _http({"model": DECISION_MODEL, "answers": answers, "usage": usage})
 
 
