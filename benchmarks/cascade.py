@@ -1,7 +1,7 @@
-"""A cascade through `calibrate` and `score`: replayed on public pairs, and simulated just under a minimum.
+"""A cascade replayed on public pairs through `calibrate` and `score`, and simulated just under a minimum.
 
-python -m benchmarks.cascade replay PROBABILITIES.csv [--splits 40]
-python -m benchmarks.cascade accept [--trials 400] [--labels 200]
+python -m benchmarks.cascade replay PROBABILITIES.csv [--splits 20]
+python -m benchmarks.cascade accept [--trials 500] [--labels 150]
 
 The file has `id`, `people` (a or b), and each judge's probability that a is better (Jung et al., 2024).
 """
@@ -10,6 +10,7 @@ import argparse
 import csv
 import logging
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
 from statistics import fmean, stdev
 from tempfile import TemporaryDirectory
@@ -17,14 +18,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy.special import expit
 
-from calibrant import Judge, calibrate, score
+from calibrant import Judge, Judgment, calibrate, score
+from calibrant._calibration.thresholds import FOLDS, cross_fit
+from calibrant._scale import Scale
+from calibrant._stats.agreement import verdict_figures
+from calibrant._stats.design import Design
 
 CRITERION = {"name": "better", "question": "Is a better?", "levels": {"no": "b is.", "yes": "a is."}}
+RUBRIC = {"name": "pairs", "criteria": [CRITERION], "pass": {"threshold": 0.5}}
 SECOND = "gpt-4-turbo"
-
-
-def rubric_with(**accept: float) -> dict[str, object]:
-    return {"name": "pairs", "criteria": [CRITERION], "pass": {"threshold": 0.5}, "accept": accept}
+UNDER = 0.001  # how far the true kappa is under the minimum
 
 
 def replaying(name: str, chances: list[float], **settings: object) -> Judge:
@@ -54,8 +57,8 @@ def replay(path: Path, splits: int) -> None:
             with TemporaryDirectory() as folder, chdir(folder):
                 for thresholds, own in found.items():
                     if thresholds == "chosen":
-                        calibrate(rubric_with(), data=rows_of(chosen_on, people), judge=judge, raw=True)
-                    run = score(rubric_with(), rows_of(held_out, people), judge=judge, cache=False)
+                        calibrate(RUBRIC, data=rows_of(chosen_on, people), judge=judge, raw=True)
+                    run = score(RUBRIC, rows_of(held_out, people), judge=judge, cache=False)
                     said = np.array([result.criteria["better"].level == "yes" for result in run])
                     agrees = np.mean(said == people[held_out])
                     own.append((agrees, agrees - second_right[held_out].mean(), run.to_dict()["escalated"]))
@@ -76,29 +79,41 @@ def population(size: int, second_errs: float, random: np.random.Generator) -> tu
     return people, first, (people ^ (random.random(size) < second_errs)).astype(float)
 
 
-def true_kappa(threshold: float, people: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    said = np.where(np.maximum(first, 1 - first) > threshold, first, second) > 0.5
-    return 2 * np.mean(said == people) - 1  # half of the answers are yes
+def says_yes(threshold: float | np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.where(np.maximum(first, 1 - first) > threshold, first, second) > 0.5
+
+
+@cache
+def lower_bound(counts: tuple[int, ...]) -> float:
+    """The bound on kappa that decides, from the four counts of people's answers by the cascade's."""
+    people, said = np.repeat([0.0, 0, 1, 1], counts), np.repeat([0.0, 1, 0, 1], counts)
+    return verdict_figures(people, said, Design.random(np.arange(sum(counts))))["kappa"].bounds.low
 
 
 def accept(trials: int, labels: int) -> None:
-    """Each trial's minimum is 0.005 over the true kappa of the very cascade that its labels lead to.
+    """Each trial's minimum is just over the true kappa of the very cascade that its items lead to.
 
-    The closer the second judge is to people, the more the choice of a threshold could flatter the cascade.
+    It counts as accepted where the bound meets that, though `calibrate` asks for more. The closer the second
+    judge is to people, the more the choice of a threshold could flatter the cascade.
     """
-    for second_errs in (0.0, 0.15):
-        everything = population(400_000, second_errs, np.random.default_rng(0))
+    scale = Scale(("no", "yes"))
+    for second_errs in (0.0, 0.05, 0.15):
+        people_at_large, *judges_at_large = population(200_000, second_errs, np.random.default_rng(0))
+        grid = np.linspace(0.5, 1, 201)
+        kappas = [2 * np.mean(says_yes(one, *judges_at_large) == people_at_large) - 1 for one in grid]
         accepted = 0
         for seed in range(1, trials + 1):
-            people, first, second = population(labels, second_errs, np.random.default_rng(seed))
-            judge = replaying("first", first, escalate_to=replaying("second", second))
-            options = {"data": rows_of(np.arange(labels), people), "judge": judge, "record": False}
-            # The threshold does not depend on the minimum, so one calibration gives it and the bound.
-            found = calibrate(rubric_with(kappa=0.5), cache=False, **options)
-            threshold = found.signature.judgment.judges[0].thresholds["better"].confidence
-            minimum = true_kappa(threshold, *everything) + 0.005
-            if found.criteria["better"].figures["kappa"].bounds.low >= minimum:
-                accepted += bool(calibrate(rubric_with(kappa=minimum), cache=False, **options))
+            people, *judges = population(labels, second_errs, np.random.default_rng(seed))
+            sides = [
+                [Judgment.of_chances(scale, {"no": 1 - p, "yes": p}) for p in one.tolist()] for one in judges
+            ]
+            pairs = list(zip(*sides, strict=True))
+            chosen, held_out = cross_fit([pairs[fold::FOLDS] for fold in range(FOLDS)], scale)
+            tested_with = np.resize([one.confidence for one in held_out], labels)
+            counts = np.bincount(2 * people + says_yes(tested_with, *judges), minlength=4)
+            accepted += (
+                lower_bound(tuple(counts.tolist())) > np.interp(chosen.confidence, grid, kappas) + UNDER
+            )
         print(f"The second judge errs on {second_errs:.0%}: accepted in {accepted} of {trials}", flush=True)
 
 
@@ -106,7 +121,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=("replay", "accept"))
     parser.add_argument("file", nargs="?", type=Path)
-    for flag, default in (("--splits", 40), ("--trials", 400), ("--labels", 200)):
+    for flag, default in (("--splits", 20), ("--trials", 500), ("--labels", 150)):
         parser.add_argument(flag, type=int, default=default)
     given = parser.parse_args()
     logging.disable(logging.WARNING)

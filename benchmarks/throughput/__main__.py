@@ -1,7 +1,8 @@
 """Calibrant beside its peers on Topical-Chat, against a loopback judge. Needs uv, and Linux or macOS.
 
-    python -m benchmarks.throughput [--data FOLDER] [peers] [latency] [scaling] [scorer]
+    python -m benchmarks.throughput [--data FOLDER] [fastest] [peers] [latency] [scaling] [scorer]
 
+`fastest` runs the fastest peers, in about 5 minutes, and `peers` runs every client.
 FOLDER holds Topical-Chat as items.jsonl. A wrong result ends the benchmark; an aim that is missed does not.
 """
 
@@ -20,7 +21,11 @@ from benchmarks.throughput.runs import CLIENTS, Measurement, measure, measure_re
 from benchmarks.throughput.server import Server
 from benchmarks.throughput.workload import write_items
 
-PARTS = ("peers", "latency", "scaling", "scorer")
+_FASTEST = (
+    *("calibrant logprobs", "calibrant decisions"),
+    *("autorubric", "autorubric decisions", "pydantic-evals", "pydantic-evals decisions"),
+)
+PARTS = ("fastest", "peers", "latency", "scaling", "scorer")
 _DATA = Path("build", "topical-chat")
 _FAST, _SLOW = 0.02, 1.0
 
@@ -29,8 +34,9 @@ def main() -> None:
     options = _options()
     # Row, client, items and latency. Each round runs every client, so that a drift in speed reaches all.
     plan = []
-    if "peers" in options.parts:
-        plan += [(name, name, options.items, _FAST) for name in options.only or CLIENTS]
+    if "peers" in options.parts or "fastest" in options.parts:
+        clients = options.only or (CLIENTS if "peers" in options.parts else _FASTEST)
+        plan += [(name, name, options.items, _FAST) for name in clients]
     if "latency" in options.parts:
         plan += [(figures.SLOW, "calibrant", options.items // 2, _SLOW)]
     plan *= options.runs
@@ -67,7 +73,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks.throughput", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: fastest")
     parser.add_argument("--data", type=Path, default=_DATA, metavar="FOLDER", help=f"default: {_DATA}")
     parser.add_argument("--only", action="append", choices=CLIENTS, metavar="CLIENT", help="may be repeated")
     parser.add_argument("--runs", type=int, default=3, help="default: 3; scaling is run once")
@@ -79,7 +85,7 @@ def _options() -> argparse.Namespace:
         parser.error(f"there is no part {min(unknown)}")
     if not (options.data / "items.jsonl").is_file():
         parser.error(f"there are no items. Run `calibrant data topical-chat --out {options.data}`.")
-    options.parts = options.parts or PARTS
+    options.parts = options.parts or ["fastest"]
     return options
 
 

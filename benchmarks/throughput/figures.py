@@ -10,17 +10,26 @@ from benchmarks.throughput.workload import IN_FLIGHT
 Runs = Mapping[str, Sequence[Measurement]]
 
 CACHED, SLOW, SMALL, LARGE = "calibrant cached", "calibrant, 1 s replies", "scaling, small", "scaling, large"
-_PEERS = ("pydantic-evals", "autorubric", "deepeval")
-_ALL_PEERS = (*_PEERS, "autorubric per-item")
+_PEERS = ("pydantic-evals", "autorubric")  # deepeval is a tenth as fast
+_LEAN = (*_PEERS, "deepeval")
+_ALL_PEERS = (*_LEAN, "autorubric per-item")
 # What is compared, by which figure, our row, the rows whose best it is divided by, and the aim.
 _AIMS = (
-    ("rate with logprobs to the fastest peer's without", "steady", "calibrant logprobs", _PEERS, 1),
+    ("decision rate to the fastest peer's over chat", "steady", "calibrant decisions", _PEERS, 5),
+    (
+        "the same to autorubric's decision rate",
+        "steady",
+        "calibrant decisions",
+        ["autorubric decisions"],
+        1.1,
+    ),
+    ("rate with logprobs to the fastest peer's without", "steady", "calibrant logprobs", _PEERS, 1.25),
     ("the same to deepeval's with logprobs", "steady", "calibrant logprobs", ["deepeval logprobs"], 1),
     ("rate to the fastest peer's", "steady", "calibrant", _PEERS, 1.3),
     ("rate to the tuned litellm loop's", "steady", "calibrant", ["litellm loop, tuned GC"], 0.9),
     ("per-item rate to the fastest peer's", "steady", "calibrant per-item", _PEERS, 5),
     ("per-item rate to autorubric's per-item", "steady", "calibrant per-item", ["autorubric per-item"], 1),
-    ("per-item prompt to the leanest peer's", "characters", "calibrant per-item", _PEERS, 0.5),
+    ("per-item prompt to the leanest peer's", "characters", "calibrant per-item", _LEAN, 0.5),
     ("the same, counting autorubric's per-item", "characters", "calibrant per-item", _ALL_PEERS, 0.5),
     ("rate with 1 s replies to the most possible", "steady", SLOW, [], 0.95),
     ("cached wall time to the fastest peer's", "wall", CACHED, _PEERS, 0.1),

@@ -119,9 +119,9 @@ def test_a_first_judge_that_uses_the_levels_otherwise_is_put_on_the_second_s_sca
     judge, items = Judge(timid, version="1", escalate_to=Judge(second, version="1")), items_of(60)
     labels = [{"id": item["id"], "quality": second(item, None)} for item in items]
     assert calibrate(RUBRIC, data=items, labels=labels, judge=judge, raw=True).escalated == 0
-    assert [one.score for one in judgments(score(RUBRIC, items[:3], judge=judge))] == pytest.approx(
-        [1, 3, 5], abs=0.01
-    )
+    with Scorer(RUBRIC, judge=judge) as scorer:
+        scores = [scorer(item).criteria["quality"].score for item in items[:3]]
+    assert scores == pytest.approx([1, 3, 5], abs=0.01)
 
 
 def test_steps_and_checklists_are_sent_on_too(workdir):

@@ -54,6 +54,15 @@ def test_same_results_file_as_one_process_with_the_workers_own_key(server, clust
     assert not [topic for topic in cluster.client.get_events() if topic.startswith("calibrant")]
 
 
+def test_workers_ask_a_decision_model(server, cluster):
+    server.answer = lambda call: {"quality": [0, 0, 0, 0.5, 0.5]}
+    run = score(rubric_of(), items_of(3), judge=judge_at(server, method="decisions"), cluster=cluster.address)
+    assert [got.score for got in judgments(run)] == [4.5] * 3
+    assert {call.headers["authorization"] for call in server.calls} <= {
+        f"Bearer {worker.key}" for worker in cluster.have_workers(2)
+    }
+
+
 def test_concurrency_holds_across_workers_and_is_used(server, cluster):
     full = threading.Event()
 

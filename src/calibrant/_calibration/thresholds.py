@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from statistics import fmean, pstdev
 
 from calibrant._answer import Finding, step
@@ -20,10 +20,12 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import Scale
 from calibrant._scoring.combining import over_steps
 from calibrant._scoring.fields import Fields, ItemSet
+from calibrant._scoring.plan import units_of
 from calibrant._scoring.session import Session
 
 Pair = tuple[Judgment, Judgment]  # the first judge's and the second's
 
+FOLDS = 10
 _SEND_ALL = Threshold(1.0)
 _FEWEST_PAIRS = 20
 _JUST_BELOW = 0.9
@@ -62,9 +64,9 @@ async def calibration_run(
 ) -> tuple[Run, Usage]:
     """`session.run`, and what it used.
 
-    A cascade asks both its judges everything. The run is then the one that `score` would give, at the cost
-    that it would have, with the thresholds that those answers lead to. Where the items are to check a
-    record of that cascade, whose signature is `checked`, it is run as it is used.
+    A cascade asks both its judges everything. The run has the thresholds that those answers lead to, and the
+    cost that they would give. Where the items are to check a record of that cascade, whose signature is
+    `checked`, it is run as it is used.
     """
     cascade = next(iter(session.judges), None)
     as_used = session.with_thresholds(checked) if checked else session
@@ -73,29 +75,47 @@ async def calibration_run(
         return run, heading_of(run).usage
     rubric, both = session.plan.rubric, cascade.with_thresholds(dict.fromkeys(cascade.thresholds, _SEND_ALL))
     run = await replace(session, judges=[both]).run(items, fields)
-    pairs: dict[str, list[Pair]] = {name: [] for name in cascade.thresholds}
-    for result in run:
-        for name, judgment in _routed(result):
-            if judgment.first:
-                pairs[name].append((judgment.first, judgment))
-    tuned = cascade.with_thresholds({name: choose(pairs[name], rubric.scales[name]) for name in pairs})
+    heading, results = heading_of(run), list(run)
+    fields = heading.signature.judgment.fields
+    folds = [unit % FOLDS for unit in units_of(items, fields)]
 
-    results = []
-    for result in run:
-        judgments = {one.name: _replayed(tuned, one, result.criteria[one.name]) for one in rubric.criteria}
-        results.append(rescored(rubric, result, judgments))
-    heading = heading_of(run)
-    signature = session.plan.signature(heading.signature.judgment.fields, (tuned.identity(),))
-    usage = _usage_in_use(tuned, results)
+    chosen, held_out = {}, {}
+    for name in cascade.thresholds:
+        by_fold: list[list[Pair]] = [[] for _ in range(FOLDS)]
+        for fold, result in zip(folds, results, strict=True):
+            by_fold[fold] += _pairs(result.criteria[name])
+        chosen[name], held_out[name] = cross_fit(by_fold, rubric.scales[name])
+    tuned = cascade.with_thresholds(chosen)
+    testing = [cascade.with_thresholds({name: held_out[name][n] for name in chosen}) for n in range(FOLDS)]
+    tested = []
+    for fold, result in zip(folds, results, strict=True):
+        judgments = {c.name: _replayed(testing[fold], c, result.criteria[c.name]) for c in rubric.criteria}
+        tested.append(rescored(rubric, result, judgments))
+
+    signature, usage = session.plan.signature(fields, (tuned.identity(),)), _usage_in_use(tuned, results)
     spent = replace(heading.usage, escalated=usage.escalated, escalation_saved=None)
-    return run_of(replace(heading, signature=signature, usage=usage), results), spent
+    return run_of(replace(heading, signature=signature, usage=usage), tested), spent
 
 
-def choose(pairs: Sequence[Pair], scale: Scale) -> Threshold:
+def cross_fit(by_fold: Sequence[Sequence[Pair]], scale: Scale) -> tuple[Threshold, list[Threshold]]:
+    """The threshold to use, and for each fold the one to test it with.
+
+    A threshold stops just short of a disagreement, and so flatters the cascade on the items that chose it.
+    A fold is therefore tested with the other folds' threshold, and never sends on more than would be in use.
+    """
+    chosen = _choose(list(chain(*by_fold)), scale) or DEFAULT_THRESHOLD
+    held_out = []
+    for fold in range(len(by_fold)):
+        own = _choose(list(chain(*by_fold[:fold], *by_fold[fold + 1 :])), scale) or chosen
+        held_out.append(replace(own, confidence=min(own.confidence, chosen.confidence)))
+    return chosen, held_out
+
+
+def _choose(pairs: Sequence[Pair], scale: Scale) -> Threshold | None:
     """The threshold that sends on the fewest, while the cascade still answers much as its second judge."""
     usable = [pair for pair in pairs if pair[1].status != "error"]
     if len(usable) < _FEWEST_PAIRS:
-        return DEFAULT_THRESHOLD
+        return None
     ranked = sorted(usable, key=_confidence, reverse=True)
     line = _equating(ranked[: len(ranked) // 2], scale)
     answers = Counter(_answer(second, scale) for _, second in usable)
@@ -159,10 +179,9 @@ def _distance(one: float | str, other: float | str) -> float:
     return abs(one - other)
 
 
-def _routed(result: Result) -> Iterator[tuple[str, Judgment]]:
-    """The judgments that one of the two judges gave, which with `each` are those of the steps."""
-    for name, whole in result.criteria.items():
-        yield from ((name, judgment) for judgment in whole.steps or (whole,) if judgment.judge)
+def _pairs(whole: Judgment) -> list[Pair]:
+    """With `each`, there is one for each step."""
+    return [(second.first, second) for second in whole.steps or (whole,) if second.first]
 
 
 def _replayed(cascade: Cascade, criterion: Criterion, judgment: Judgment) -> Judgment:
@@ -173,7 +192,10 @@ def _replayed(cascade: Cascade, criterion: Criterion, judgment: Judgment) -> Jud
 
 def _usage_in_use(cascade: Cascade, results: Sequence[Result]) -> Usage:
     """Of the second judge's cost, only that of what is sent on."""
-    by_item = [[judgment.first is not None for _, judgment in _routed(result)] for result in results]
+    by_item = []
+    for result in results:
+        firsts = [(name, first) for name, whole in result.criteria.items() for first, _ in _pairs(whole)]
+        by_item.append([cascade.kept(name, first) is None for name, first in firsts])
     sent_on = [sent for of_item in by_item for sent in of_item]
     if not sent_on:
         return Usage()

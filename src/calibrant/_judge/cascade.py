@@ -39,7 +39,7 @@ class Cascade(Backend):
             if criterion.judged
         }
         # Such a judge answers otherwise, and is paid again, when it is asked only a part of the criteria.
-        self.asks_second_together = self.reads_views_together = second.judge.calls == "per-item"
+        self.asks_second_together = second.judge.calls == "per-item"
         members = first.identity(), second.identity()
         alike = members[0].model == members[1].model  # as when one model is asked by two routes
         self._names = [f"{one.model} ({one.method})" if alike else one.model for one in members]

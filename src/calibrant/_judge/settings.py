@@ -108,8 +108,8 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
     """
     first = judges[0]
     second = first.escalate_to
-    if second is not None:
-        second = printable_model(str((second if isinstance(second, Judge) else Judge(second)).model))
+    if second is not None and not isinstance(second, Judge):
+        second = Judge(second, api_base=first.api_base)
     params: dict[str, str] = {}
     for judge in judges:
         params |= printable_params(judge.params)
@@ -117,7 +117,9 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
         if any(judge.params.get(name) != first.params.get(name) for judge in judges):
             params[name] = _PLACEHOLDER
     endpoint = first.api_base
-    if any(judge.api_base != endpoint for judge in judges) or re.search("[@?]", endpoint or ""):
+    if any(judge.api_base != endpoint for judge in (*judges, second or first)) or re.search(
+        "[@?]", endpoint or ""
+    ):
         endpoint = "URL"
     return {
         "judge": [judge.model and printable_model(str(judge.model)) for judge in judges],
@@ -125,7 +127,7 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
         **{name: getattr(first, name) for name in ("method", "samples", "calls", "rpm", "max_cost")},
         "concurrency": None if first.concurrency == Judge.concurrency else first.concurrency,
         "param": params,
-        "escalate_to": second,
+        "escalate_to": second and printable_model(str(second.model)),
     }
 
 
