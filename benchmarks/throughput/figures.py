@@ -11,16 +11,17 @@ Runs = Mapping[str, Sequence[Measurement]]
 
 CACHED, SLOW, SMALL, LARGE = "calibrant cached", "calibrant, 1 s replies", "scaling, small", "scaling, large"
 _PEERS = ("pydantic-evals", "autorubric")  # deepeval is a tenth as fast
+_DECIDING = [f"{peer} decisions" for peer in _PEERS]
 _LEAN = (*_PEERS, "deepeval")
 _ALL_PEERS = (*_LEAN, "autorubric per-item")
 # What is compared, by which figure, our row, the rows whose best it is divided by, and the aim.
 _AIMS = (
     ("decision rate to the fastest peer's over chat", "steady", "calibrant decisions", _PEERS, 5),
     (
-        "the same to autorubric's decision rate",
+        "the same to the peers' by decisions",
         "steady",
         "calibrant decisions",
-        ["autorubric decisions"],
+        _DECIDING,
         1.1,
     ),
     ("rate with logprobs to the fastest peer's without", "steady", "calibrant logprobs", _PEERS, 1.25),

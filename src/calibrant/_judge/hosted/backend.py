@@ -72,7 +72,25 @@ _SUPPORT = object_of(reason=TEXT, supported=one_of(["yes", "no"]))
 _WORDS = {"yes": True, "true": True, "no": False, "false": False}
 
 
-class HostedBackend(Backend):
+class ModelBackend(Backend):
+    """What is the same whichever of litellm's routes its model is asked by."""
+
+    model: ChatModel
+
+    def usage(self) -> Usage:
+        return Usage(**vars(self.model.bill))
+
+    async def price(self) -> Price | None:
+        return price_of(self.judge) or (await self.model.pricing()).price()
+
+    async def warm_up(self) -> None:
+        await self.model.pricing()
+
+    def finish(self) -> None:
+        self.model.finish()
+
+
+class HostedBackend(ModelBackend):
     writes_text = True
 
     def __init__(
@@ -94,9 +112,6 @@ class HostedBackend(Backend):
     @classmethod
     def prompts_hash(cls, model: str, rubric: Rubric) -> str:
         return Prompts(source=rubric.prompt).hash
-
-    async def price(self) -> Price | None:
-        return price_of(self.judge) or (await self.model.pricing()).price()
 
     def identity(self) -> JudgeIdentity:
         dropped = self.model.parameters.dropped_from_replies
@@ -125,9 +140,6 @@ class HostedBackend(Backend):
             return "direct"
         tolerated = max(1, _MOST_WITHOUT_LOGPROBS * (given + lacking))
         return "logprobs" if lacking <= tolerated else "mixed"
-
-    def usage(self) -> Usage:
-        return Usage(**vars(self.model.bill))
 
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
         return [self._prompts.rating(view, batch) for batch in self._batches(questions)]
@@ -179,12 +191,6 @@ class HostedBackend(Backend):
         if isinstance(outcome, Failure):
             return Preference(None, error=outcome.error)
         return outcome
-
-    async def warm_up(self) -> None:
-        await self.model.pricing()
-
-    def finish(self) -> None:
-        self.model.finish()
 
     def _batches(self, questions: Sequence[Question]) -> list[Sequence[Question]]:
         if self.judge.calls == "per-item":

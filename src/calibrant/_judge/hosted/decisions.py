@@ -10,8 +10,9 @@ from calibrant._commands import option
 from calibrant._data.item import as_text
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
-from calibrant._judge.backend import Backend, Claims, Preference, Question
+from calibrant._judge.backend import Claims, Preference, Question
 from calibrant._judge.embedded import sentences_of
+from calibrant._judge.hosted.backend import ModelBackend
 from calibrant._judge.hosted.prompts import criterion_text, fenced, opening
 from calibrant._judge.hosted.scores import NOT_APPLICABLE
 from calibrant._judge.settings import DECISIONS, Judge, price_of
@@ -29,8 +30,6 @@ from calibrant._models.hosted.parameters import Connection
 from calibrant._models.hosted.secrets import shaping_params
 from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
-from calibrant._results.usage import Usage
-from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric, locate, origin
 from calibrant._rubric.views import View
 from calibrant._runtime.loop import gather
@@ -44,7 +43,9 @@ _WINNERS = {"A": "output_a is better.", "B": "output_b is better.", "tie": "Neit
 _ROUTING_PARAMS = {"api_version", "base_model"}
 
 
-class DecisionBackend(Backend):
+class DecisionBackend(ModelBackend):
+    model: DecisionModel
+
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         super().__init__(judge, rubric, services)
         _check_settings(judge)
@@ -52,7 +53,7 @@ class DecisionBackend(Backend):
         connection = Connection(
             str(judge.model), judge.api_base, judge.api_key, judge.params, price_of(judge), decides=True
         )
-        self._model = DecisionModel(connection, services)
+        self.model = DecisionModel(connection, services)
         self._templates = self.prompts_hash(str(judge.model), rubric)
         self._questions_a_call = 1 if judge.calls == "per-criterion" else MOST_QUESTIONS
 
@@ -65,17 +66,11 @@ class DecisionBackend(Backend):
             model=str(self.judge.model),
             templates=self._templates,
             method=DECISIONS,
-            versions=tuple(sorted(self._model.versions)),
+            versions=tuple(sorted(self.model.versions)),
             calls=str(self.judge.calls),
             params=shaping_params(self.judge.params),
-            endpoint=digest(self._model.endpoint) if self._model.endpoint else None,
+            endpoint=digest(self.model.endpoint) if self.model.endpoint else None,
         )
-
-    def usage(self) -> Usage:
-        return Usage(**vars(self._model.bill))
-
-    async def price(self) -> Price | None:
-        return price_of(self.judge) or (await self._model.pricing()).price()
 
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
         return self._as_texts(opening(view), [_typed(question)[0] for question in _by_name(questions)])
@@ -114,12 +109,6 @@ class DecisionBackend(Backend):
             return Preference(None, error=answer)
         return Preference.of_chances({str(winner): chance for winner, chance in answer.items()})
 
-    async def warm_up(self) -> None:
-        await self._model.pricing()
-
-    def finish(self) -> None:
-        self._model.finish()
-
     def _calls(self, questions: Sequence[TypedQuestion]) -> list[Sequence[TypedQuestion]]:
         size = self._questions_a_call
         return [questions[start : start + size] for start in range(0, len(questions), size)]
@@ -130,7 +119,7 @@ class DecisionBackend(Backend):
     async def _answers(
         self, text: str, questions: Sequence[TypedQuestion], repeat: int = 0
     ) -> list[Probabilities]:
-        answers = await gather(self._model.answers(text, some, repeat) for some in self._calls(questions))
+        answers = await gather(self.model.answers(text, some, repeat) for some in self._calls(questions))
         return list(chain.from_iterable(answers))
 
 
