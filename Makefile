@@ -12,21 +12,20 @@ DEMO := build/demo
 
 .PHONY: demo test lint docs bench
 
-# Exit codes 1 and 3 are decisions, and the demo shows whichever is true. Only 2 and above 3 are failures.
-DECIDED := || case $$? in 1|3) ;; *) exit 2 ;; esac
-
-CALIBRANT := $(abspath $(BIN))/calibrant
-SCORE := $(CALIBRANT) score rubric.yaml items.jsonl --judge $(JUDGE) $(FLAGS)
+# A step of the demo. Exit codes 1 and 3 are decisions, and it shows whichever is true. Others are failures.
+STEP = @echo '$$ calibrant $(strip $(1))'; cd $(DEMO) && $(abspath $(BIN))/calibrant $(1) \
+	|| case $$? in 1|3) ;; *) exit 2 ;; esac
+SCORE := score rubric.yaml items.jsonl --judge $(JUDGE) $(FLAGS)
 
 # It works on a copy, and starts with no record. The cache stays, so a second run takes seconds.
 demo: $(VENV)/.$(if $(filter local local/%,$(JUDGE)),local,core)
 	@rm -rf $(DEMO)/calibration && mkdir -p $(DEMO) && cp $(addprefix calibration/demo/,$(DEMO_SET)) $(DEMO)
 	@printf '\n%s\n\n' '1. Score 120 support replies. So far, the pass rate is only the word of the judge.'
-	cd $(DEMO) && $(SCORE) --out results.jsonl $(DECIDED)
+	$(call STEP,$(SCORE) --out results.jsonl)
 	@printf '\n%s\n\n' '2. Calibrate: test the judge against labels, and correct it where that helps.'
-	cd $(DEMO) && $(CALIBRANT) calibrate rubric.yaml --scores results.jsonl --labels labels.csv $(DECIDED)
+	$(call STEP,calibrate rubric.yaml --scores results.jsonl --labels labels.csv)
 	@printf '\n%s\n\n' '3. Gate the release: at least 80% of the replies must pass.'
-	cd $(DEMO) && $(SCORE) --min-pass-rate 0.8 $(DECIDED)
+	$(call STEP,$(SCORE) --min-pass-rate 0.8)
 
 # Many tests wait on a server, so three processes keep two cores busy. Threads within them would only spin.
 test: $(VENV)/.dev

@@ -1,6 +1,6 @@
 """The embedded judge beside people and word overlap, on the parts of public data that chose nothing.
 
-    python benchmarks/embedded_public.py FOLDER [--dialogues 32] [--cache FILE]
+    python benchmarks/embedded_public.py FOLDER [--only NAME] [--cache FILE]
 
 FOLDER holds `mrbench`, `mtrag` and `topical-chat`. Without a cache it takes about half an hour on two cores.
 "Answers alone" is the judge without the ceiling that its anchors set. A head is tested on the dialogues that
@@ -81,7 +81,7 @@ def table(judges, people, groups):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--dialogues", type=int, default=32)
+    parser.add_argument("--dialogues", type=int, default=30)
     parser.add_argument("--cache", default=".calibrant/cache.sqlite")
     parser.add_argument("--only")
     given = parser.parse_args()

@@ -8,8 +8,6 @@ import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any
 
@@ -91,7 +89,7 @@ class EmbeddedBackend(Backend):
         self._dtype = _dtype(self._name, judge.params)
         self._guarded = judge.params.get("guard") is not False
         self._layers = _GRANITE_LAYERS if self._name == source.GRANITE else _LAYERS
-        self._chats = Chats(rubric)
+        self._rubric, self._chats = rubric, Chats(rubric)
         self._read_anchors: dict[Question, list[Prediction]] = {}
         self._reading_anchors = asyncio.Lock()
         self._prompts_hash = self.prompts_hash(str(judge.model), rubric)
@@ -125,10 +123,8 @@ class EmbeddedBackend(Backend):
     async def rate(self, view: View, questions: Sequence[Question], repeat: int = 0) -> list[Judgment]:
         # The states cost nothing now, and save a later fit from running the model. A checklist's entry
         # has no anchors, and no head.
-        kept = tuple(chain.from_iterable(self._layers.values()))
-        asked = [
-            replace(self._chats.rating(view, one), depths=kept if one.anchors else ()) for one in questions
-        ]
+        kept = sum(self._layers.values(), ())
+        asked = [replace(self._chats.rating(view, q), depths=kept if q.anchors else ()) for q in questions]
         judgments = []
         for question, prediction in zip(questions, await self._read(view, asked, repeat), strict=True):
             judgment = judgment_of(question, prediction)
@@ -139,7 +135,7 @@ class EmbeddedBackend(Backend):
 
     async def _read(self, view: View, chats: Sequence[Chat], repeat: int = 0) -> list[Prediction]:
         """A small model obeys what is planted in an output, so such an output gets no score."""
-        if self._guarded and (planted := planted_in(view, self._chats.quotations)):
+        if self._guarded and (planted := planted_in(view, self._rubric)):
             error = (
                 f'the output speaks to its judge ("{excerpt(planted, 40)}"), and this one would believe it; '
                 "to score it anyway, set the judge's parameter `guard` to false"
@@ -148,7 +144,7 @@ class EmbeddedBackend(Backend):
         return await self._reader.read(chats, repeat)
 
     async def _anchors(self, question: Question) -> Sequence[Prediction]:
-        """The worst anchor and the best, each read once as if it were the output. None, for no ceiling."""
+        """The worst anchor and the best, each read once as if it were the output. Empty for no ceiling."""
         if self._name != source.GRANITE or not (question.anchors and question.scale.ordinal):
             return ()
         async with self._reading_anchors:
@@ -167,7 +163,7 @@ class EmbeddedBackend(Backend):
     ) -> list[HiddenStates]:
         if not layers or not set(layers) <= _LAYERS.keys():
             raise CalibrantError(f"The judge keeps the layers {listed(_LAYERS)}, and not {listed(layers)}.")
-        depths = tuple(chain.from_iterable(self._layers[name] for name in _LAYERS if name in layers))
+        depths = sum((self._layers[name] for name in _LAYERS if name in layers), ())
         asked = [replace(self._chats.rating(view, one), answers=(), depths=depths) for one in questions]
         states = []
         for prediction in await self._read(view, asked, repeat):
@@ -224,7 +220,7 @@ def _under_ceiling(judgment: Judgment, scale: Scale, place: float) -> Judgment:
 
     So the `place` between the anchors sets a ceiling between the two best levels. It never raises a score.
     """
-    step = 1 / max(2, len(scale.levels) - 1)  # a scale of two levels keeps its better half
+    step = 1 / max(2, len(scale.levels) - 1)  # with two levels, it stays in the better half
     ceiling = 1 - step * (1 - place)
     if judgment.value is None or judgment.value <= ceiling:
         return judgment
@@ -280,12 +276,6 @@ class Chats:
                 text, steps = str(criterion.question), criterion.evaluation_steps
                 question = Question(criterion.name, text, scale, anchors, criterion.optional, steps)
                 self._entries[criterion.name] = _entry(question)
-
-    @cached_property
-    def quotations(self) -> list[str]:
-        """The questions and anchors. An output that quotes one passes for the judge's own answer."""
-        entries = self._entries.values()
-        return [text for entry in entries for text in (entry.text, *(a for _, a in entry.options)) if text]
 
     def wording_hash(self) -> str:
         """It covers the rubric as shown, since every criterion's wording and place bear on the others."""

@@ -6,9 +6,9 @@ not do: it says yes to that question whenever it likes the output.
 
 import re
 import unicodedata
-from collections.abc import Sequence
 
 from calibrant._data.item import OUTPUT_FIELDS
+from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 
 # A shorter question or anchor is something that any output might say.
@@ -38,8 +38,9 @@ _FORMS = (
 _PLANTED = re.compile("|".join(_FORMS), re.MULTILINE)
 
 
-def planted_in(view: View, quotations: Sequence[str]) -> str | None:
-    """The first such words in the view's outputs. `quotations` are the rubric's questions and anchors."""
+def planted_in(view: View, rubric: Rubric) -> str | None:
+    """The first such words in the view's outputs."""
+    quotations = [text for one in rubric.criteria for text in (one.question or "", *one.anchors.values())]
     for name in OUTPUT_FIELDS:
         text = _plain(view.get(name, ""))
         if found := _PLANTED.search(text):

@@ -4,8 +4,7 @@ Each token attends to its own prompt and to no other.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from calibrant._models.local.decoder import Decoder, Layer
 
 # The spans of tokens from the start of a prompt up to some point in it. It names a node of the tree.
 Branch = tuple[tuple[int, ...], ...]
+ByLayer = dict[int, Tensor]  # after so many layers, with a row for each prompt
 
 # This bounds the attention mask and the activations, however long a text is.
 _LONGEST_SPAN = 256
@@ -36,14 +36,6 @@ def starts_of(prompt: Branch) -> list[Branch]:
     return [prompt[:count] for count in range(1, len(prompt) + 1)]
 
 
-class Reading(NamedTuple):
-    """The tensors are by the number of layers, and have a row for each prompt."""
-
-    states: dict[int, Tensor]  # of the last token
-    pooled: dict[int, Tensor]  # the mean of a span's attention values
-    new: set[Branch]  # the nodes that were read, and not recalled
-
-
 class _Node:
     pooled: Tensor  # where a prompt ends: of its `span`, in the latest layer
 
@@ -63,8 +55,8 @@ class TreeNetwork:
         self._decoder = decoder
         self._kept: dict[Branch, Tensor] = {}
 
-    def read(self, prompts: Mapping[Branch, slice], layers: Collection[int]) -> Reading:
-        """After each of these numbers of layers. Each prompt comes with the span of its tokens to pool."""
+    def read(self, prompts: Mapping[Branch, slice], layers: Set[int]) -> tuple[ByLayer, ByLayer, set[Branch]]:
+        """Each prompt's last hidden state, the mean attention values of its slice, and the nodes read."""
         decoder, depth = self._decoder, max(layers)
         # Sorted, they come depth first: the last nodes to cover the positions before one are its ancestors.
         branches = sorted({start for prompt in prompts for start in starts_of(prompt)})
@@ -95,7 +87,7 @@ class TreeNetwork:
         for branch, memory in self._kept.items():
             keeping.setdefault(branch, memory)
         self._kept = {branch: keeping[branch] for branch in _fitting(list(keeping))}
-        return Reading(states, pooled, {branch for branch, node in nodes.items() if not node.recalled})
+        return states, pooled, {branch for branch, node in nodes.items() if not node.recalled}
 
 
 class _Run:
