@@ -52,11 +52,10 @@ def test_an_undecided_check_or_another_judges_failure_leaves_an_accepted_record_
 
 
 @pytest.mark.parametrize(("labels", "decision"), [(EVEN[::-1] * 8, "rejected"), (EVEN * 8, "accepted")])
-def test_a_decision_on_the_same_judge_replaces_it_and_says_that_the_heads_went(labels, decision):
+def test_a_decision_on_the_same_judge_replaces_it_and_its_heads(labels, decision):
     assert fitted()
     found = calibrate(RUBRIC, data=ITEMS, labels=table(labels), judge=JUDGE, anew=True)
     assert (found.decision, load_record(RECORD).decision, HEADS.exists()) == (decision, decision, False)
-    assert "record_replaced" in codes(found)
 
 
 def test_a_record_of_the_rubric_as_it_was_is_replaced_by_any_check():

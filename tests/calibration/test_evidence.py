@@ -107,7 +107,7 @@ def test_nor_is_its_column_of_scores_alone(reader, scores):
     if scores == "panel":
         judge = [judge, judge_at(reader, "kind"), judge_at(reader, "strict")]
     elif scores == "aligned":
-        people = table([1, 2, 3, 4, 5] * 5 + [2, 3, 4, 5, 5] * 3)
+        people = table([min(5, level + (n % 3 + 1) / 4) for n, level in enumerate(EVEN * 8)])
         calibrate(rubric_of(), data=items, labels=people, judge=judge, align=True)
     else:
         reader.answer = with_chances
@@ -146,18 +146,17 @@ def test_deleting_the_disagreements_does_not_help(reader, cli, write, removed_fr
     assert "Left out 61" in record["warnings"][0]
 
 
-def test_a_judge_that_is_always_one_level_high_is_told_to_align(server, cli, write):
+def test_a_judge_that_is_always_one_level_high_is_aligned_unless_that_is_forbidden(server, cli, write):
     server.answer = lambda call: scored(earned(call) + 1)
     seven = {**QUALITY, "levels": {level: f"{level} of its parts are right." for level in range(1, 8)}}
     given = write("team.yaml", rubric_of(seven)), write("items.jsonl", items_of([1, 2, 3, 4, 5, 6] * 40))
     given += flags(server)
     scoring = "score", *given, "--require-accepted", "--min-pass-rate"
-    done = cli("calibrate", *given)
-    assert done.exit_code == 3
-    assert done.stdout.endswith(" --align\n")
+    done = cli("calibrate", *given, "--raw", "--json")
+    assert (done.exit_code, json.loads(done.stdout)["remedy"]) == (3, "align")
     assert cli(*scoring, 0.25).exit_code == 1
     assert cli("score", *given, "--min-pass-rate", 0.25).exit_code == 3
-    assert cli("calibrate", *given, "--align").exit_code == 0
+    assert cli("calibrate", *given).exit_code == 0
     assert [cli(*scoring, minimum).exit_code for minimum in (0.25, 0.1)] == [1, 0]
 
 

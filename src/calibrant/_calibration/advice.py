@@ -138,8 +138,6 @@ def findings_of(found: Calibration) -> Iterator[Finding]:
             message += f" The commonest cause: {found.criteria[criteria[0]].unscored_cause}."
         yield replace(first, message=message, values={**first.values, "parts": names})
 
-    if found.spot_check and not any(part.reasons for part in found.parts.values()):
-        yield Finding("judge_holds", "It errs here much as it did in calibration, so nothing was refitted.")
     if found.basis == "verdict":
         yield Finding("only_verdicts", "The labels are only verdicts, so the decision rests on those alone.")
     if models := models_among(found.labels.raters):
@@ -147,7 +145,7 @@ def findings_of(found: Calibration) -> Iterator[Finding]:
         if len(models) < len(found.labels.raters):
             message += f" To use people's labels alone, remove the rows of {listed(models)}."
         yield Finding("model_labelled", message, "warning")
-    for name, part in found.criteria.items():
+    for name, part in () if found.spot_check else found.criteria.items():  # a check has too few labels
         for code, message in _criterion_warnings(part):
             yield Finding(code, f"{name}: {message}", "warning", name)
     is_said = any(first.code == "pass_rate_gap" for first, *_ in alike.values())

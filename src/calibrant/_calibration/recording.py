@@ -164,14 +164,11 @@ class Recorder:
         name = listed(judge.model for judge in was.judgment.judges) if is_other else "this judge"
         if record.decision == "inconclusive" or (record.decision == "rejected" and is_other):
             return self._kept(name, "was of another judge" if is_other else "decided nothing")
-        if is_other:
-            message = f"{path} accepted {name}, and now holds this judge instead."
-        elif earlier.alignment and not (record.heads if earlier.heads else record.alignment):
-            lost = "heads" if earlier.heads else "alignment"
-            message = f"{path} no longer has its {lost}, so the judge's scores will change."
-        else:
+        if not is_other:
             return None
-        return Finding("record_replaced", message, "note", path)
+        return Finding(
+            "record_replaced", f"{path} accepted {name}, and now holds this judge instead.", "note", path
+        )
 
     def _kept(self, judge: str, why: str) -> Finding:
         message = f"{self._path} was accepted for {judge}, and is left as it is, since this check {why}."

@@ -162,5 +162,5 @@ def _on_verdict(part: PartCalibration, recorded: RecordedPart, gap: float, alone
     for statistic, least, verb in (("tnr", least_caught, "fail"), ("tpr", least_kept, "pass")):
         share, was = part.figures[statistic], recorded.figures[statistic].value
         if share.value is not None and was is not None:
-            how = f"it {verb}s {share.value:.0%} of them, against {was:.0%} in calibration"
+            how = f"it agrees on {share.value:.0%} of them, against {was:.0%} in calibration"
             yield _Limit(share, -1.0, -least, f"misses more of the items that the raters {verb}", how)

@@ -46,7 +46,6 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
         for name in worst[:1]:
             yield from _section(f"Where the judge differs on {name}", _disagreements(parts[name]))
         return
-    yield from _section("Before and after the correction", _before_and_after(found))
     yield from _section("Agreement", _agreement(parts))
     ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
     yield from _section(ceiling, _ceiling(found.criteria))
@@ -115,6 +114,10 @@ def _corrections(found: Calibration) -> Renderables:
         if part.fit and part.unaligned:
             gains = [f"{key} {_change(part.unaligned, part, key)}" for key in part.unfitted]
             how = part.fit.words if part.fit.reads_length else part.correction
+            if found.alignment and len(found.judges) > 1:
+                head = found.alignment.heads.get(name)
+                weights = (head.curve if head else found.alignment.criteria[name]).weights
+                how += f", with the judges weighted {listed(f'{weight:.2f}' for weight in weights)}"
             yield wrapped(f"{name} is {how}: {', '.join(gains)}.", "", "  ")
 
 
@@ -219,22 +222,6 @@ def _baselines(criteria: Criteria) -> Renderables:
             rows.append(("", title, f"{baseline.n:,}", *figures))
     if rows:
         yield table(("", "", "n", "spearman", "judge's lead"), rows, left=2)
-
-
-def _before_and_after(found: Calibration) -> Renderables:
-    if found.alignment is None or found.spot_check:
-        return
-    statistics, rows = ("spearman", "weighted_kappa", "exact", "mae"), []
-    for name, part in found.criteria.items():
-        if part.unaligned and part.n:
-            rows.append((name, *(_change(part.unaligned, part, key) for key in statistics)))
-    yield table(("", *statistics), rows)
-    yield from (wrapped(f"{name}: {part.fit.words}.") for name, part in found.criteria.items() if part.fit)
-    if len(found.judges) > 1:
-        curves = {name: head.curve for name, head in found.alignment.heads.items()}
-        for name, curve in {**found.alignment.criteria, **curves}.items():
-            weights = listed(f"{weight:.2f}" for weight in curve.weights)
-            yield wrapped(f"{name}: the judges' weights are {weights}.")
 
 
 def _revision(found: Calibration) -> Renderables:
