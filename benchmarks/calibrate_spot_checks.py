@@ -26,6 +26,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=4)
     parser.add_argument("--labels", type=int, nargs="+", default=[20])
+    parser.add_argument("--systems", nargs="+", help="Check only these.")
     parser.add_argument("--seed", type=int, default=2)
     given = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -48,8 +49,8 @@ def main():
             shuffled = items[system.isin(known)].sample(frac=1, random_state=random)
             found = calibrated(shuffled[:CALIBRATION], record)
             print(f"{found.decision}, {found.correction}, on {', '.join(known)}", flush=True)
-            pools = {name: items[system == name] for name in names if name not in known}
-            for name, pool in {"the same kind": shuffled[CALIBRATION:], **pools}.items() if found else ():
+            pools = {name: items[system == name] for name in given.systems or names if name not in known}
+            for name, pool in {**pools, "the same kind": shuffled[CALIBRATION:]}.items() if found else ():
                 whole = calibrated(pool, record, dry_run=True).criteria.values()
                 drift = max((part.figures["bias"].value - part.recorded["bias"] for part in whole), key=abs)
                 for count in given.labels:

@@ -87,6 +87,7 @@ class _Limit:
     wrong: str
     how: str
     proof: float = math.inf  # what it must be shown to be under, besides
+    can_fail: bool = True
 
 
 def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
@@ -95,7 +96,7 @@ def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
     for limit in limits:
         low, high = sorted(limit.sign * end for end in limit.figure.bounds or (-math.inf, math.inf))
         most, values = limit.most + TOLERANCE, {"value": limit.figure.value, "limit": limit.sign * limit.most}
-        if low > most:
+        if low > most and limit.can_fail:
             message = f"The judge {limit.wrong}: {limit.how}."
             shown.append(Finding("judge_biased", message, "fail", name, values))
         elif limit.sign * (limit.figure.value or 0.0) > most:
@@ -155,6 +156,9 @@ def _on_verdict(part: PartCalibration, recorded: RecordedPart, gap: float, alone
     if (difference := part.figures["gap"]).value is not None:
         how = f"its pass rate minus the raters' is {100 * difference.value:+z.0f} points"
         yield _Limit(difference, 1.0, gap, "passes too much here", how, gap if alone else math.inf)
+        # The gate allows for a gap that grows with the failures, so this one only keeps the check open.
+        grown = max(0.0, recorded.figures["gap"].value or 0.0) + _ROOM
+        yield _Limit(difference, 1.0, grown, "passes too much here", how, can_fail=False)
         yield _Limit(difference, -1.0, gap, "fails too much here", how)
     # The gate allows for no more missed failures than these, even in a run where all are borderline.
     least_caught = min(recorded.figures["tnr"].low or 0.0, 1 - (recorded.borderline_misses or 0.0))

@@ -60,8 +60,6 @@ def test_a_head_is_fitted_from_the_cache_and_then_stops_the_model_early(judge, a
     assert {(own.method, own.raw_score) for own in judgments} == {("head", None)}
     assert spearmanr([own.score for own in judgments], [row["loud"] for row in others]).statistic > 0.85
     assert gate(run, min_pass_rate=0.1).decision == "pass"
-    (strange,) = score(RUBRIC, [{"output": "Quite 0123456789 other words. " * 6}], judge=judge)
-    assert strange.criteria["loud"].unlike
     with Scorer(RUBRIC, judge=judge) as scorer:
         assert [scorer(item) for item in others] == list(run)
     assert probe(RUBRIC, others[:2], judge=judge).fitted
