@@ -95,11 +95,12 @@ def test_steps_get_heads_and_an_optional_criterion_keeps_its_raw_score(judge):
     rubric = {"name": "noise", "criteria": [LOUD | {"each": "steps", "optional": True, "uses": ["output"]}]}
     rows = items(range(30))
     data = [{"id": row["id"], "steps": [{"output": row["output"]}]} for row in rows]
-    labels = [{"id": row["id"], "step": 1, "loud": row["loud"]} for row in rows]
+    # Reversed, since this model's own answers are in the labels' order and would only be aligned.
+    labels = [{"id": row["id"], "step": 1, "loud": 4 - row["loud"]} for row in rows]
     assert calibrate(rubric, data=data, labels=labels, judge=judge, fit=True).alignment.heads["loud"].layer
     (result,) = score(rubric, data[:1], judge=judge)
     (step,) = result.criteria["loud"].steps
-    assert (step.method, step.level) == ("head", 1)
+    assert (step.method, step.level) == ("head", 3)
     assert step.raw_score not in (None, step.score)
 
 

@@ -37,7 +37,7 @@ def strict():
         for n, level in enumerate(levels, 1)
         for rater in "abc"
     ]
-    return calibrate(run.rubric, run, labels=labels, baselines=True, record=False)
+    return calibrate(run.rubric, run, labels=labels, baselines=True, raw=True, record=False)
 
 
 def test_a_rejection_gives_why_and_what_next_and_explains_each_term(workdir, strict):
@@ -46,7 +46,7 @@ def test_a_rejection_gives_why_and_what_next_and_explains_each_term(workdir, str
     assert decision(page) == strict.decision == "rejected"
     assert "quality: The judge is too strict, on average by 2.00 on its scale of 1 to 5." in top
     assert "it passes 0% of the items, and the raters 67%." in top
-    assert "What to do next Correct the judge's scale." in top
+    assert "What to do next Let the labels correct the judge." in top
     assert "weighted_kappa" not in words(page)
     assert "In the outlined cells they agree: 0 of 42." in words(page)
     explained = re.findall(r"<dt>(.*?)</dt>", page.partition('id="terms"')[2])
@@ -89,14 +89,15 @@ def test_fitted_stands_beside_unfitted(workdir):
     found = calibrated([1, 2, 3] * 12, [2, 3, 4] * 12, criteria=[FIVE], fit=True)
     before = found.criteria["quality"].unfitted["weighted_kappa"].value
     text = part(written(found), "fitted")
-    assert re.search(rf"Weighted kappa, unfitted {before:.2f} .*; Weighted kappa, fitted 1.00", text)
+    assert re.search(rf"Weighted kappa, raw {before:.2f} .*; Weighted kappa, aligned 1.00", text)
 
 
 def test_a_reason_is_not_passed_off_as_the_aligned_judges(workdir):
     levels, labels = [1, 2, 3] * 12, [2, 3, 4] * 11 + [5, 3, 4]
-    note = "It earns 1. It gave this reason before alignment"
+    note = "It earns 1. It gave this reason before it was corrected"
     assert note in words(written(calibrated(levels, labels, criteria=[FIVE], align=True)))
-    assert "before alignment" not in words(written(calibrated(levels, labels, criteria=[FIVE])))
+    raw = calibrated(levels, labels, criteria=[FIVE], raw=True)
+    assert "before it was corrected" not in words(written(raw))
 
 
 def test_the_labels_asked_for_are_from_new_groups(workdir):
