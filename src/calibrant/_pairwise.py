@@ -291,7 +291,7 @@ async def _both_orders(item: Item, criterion: Criterion, judge: Backend | None) 
         view = view_of(subject, criterion)
     except UnusableItemError as problem:
         return Choice("error", error=str(problem))
-    a, b = item.fields["output_a"], item.fields["output_b"]
+    a, b = (_side_as_shown(item, side, criterion) for side in _SIDES)
     if a == b:
         return Choice("ok", ("tie",), ("The outputs are the same.",))
     shared = {name: text for name, text in view.items() if name not in ("output", *_SIDES)}
@@ -302,6 +302,12 @@ async def _both_orders(item: Item, criterion: Criterion, judge: Backend | None) 
     if straight.winner is None or swapped.winner is None:
         return Choice("error", error=straight.error or swapped.error)
     return Choice("ok", (straight.winner, _SWAPPED[swapped.winner]), (straight.reason, swapped.reason))
+
+
+def _side_as_shown(item: Item, side: str, criterion: Criterion) -> str:
+    """An output, after the tool calls that led to it, unless the criterion lists its fields."""
+    log = item.get(f"{side}_tool_log") if criterion.uses is None else None
+    return f"{log}\nassistant: {item.fields[side]}" if log else str(item.fields[side])
 
 
 def _higher(a: Judgment, b: Judgment) -> Choice:
