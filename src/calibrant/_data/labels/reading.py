@@ -134,7 +134,14 @@ def read_labels(
 def read_winners(
     source: Source, reading: Reading = DEFAULT_READING, *, items: Iterable[Item] = ()
 ) -> Mapping[str, Winner]:
-    """The `winner` of each labelled pair. Among raters the most votes win, and a split is a tie."""
+    """The `winner` of each labelled pair."""
+    return winners_of(read_votes(source, reading, items=items))
+
+
+def read_votes(
+    source: Source, reading: Reading = DEFAULT_READING, *, items: Iterable[Item] = ()
+) -> tuple[Label, ...]:
+    """Each rater's `winner` of each pair. A score is the winner's place in `WINNERS`."""
     table = open_labels(source, ["winner"], reading)
     labels = []
     for label, value, _ in _written_labels(table):
@@ -143,11 +150,17 @@ def read_winners(
                 labels.append(replace(label, score=WINNERS.index(winner)))
         except BadLabel as error:
             raise CalibrantError(_refusal(label, value, error)) from None
-    votes: dict[str, list[Winner]] = {}
-    for label in _without_repeats(labels):
-        votes.setdefault(label.id, []).append(WINNERS[int(label.score or 0)])
+    votes = _without_repeats(labels)
     check_tasks(table.name, rated_texts(table, ()), items)
-    leaders = {id: multimode(winners) for id, winners in votes.items()}
+    return votes
+
+
+def winners_of(votes: Iterable[Label]) -> Mapping[str, Winner]:
+    """By id. Among raters the most votes win, and a split is a tie."""
+    chosen: dict[str, list[Winner]] = {}
+    for vote in votes:
+        chosen.setdefault(vote.id, []).append(WINNERS[int(vote.score or 0)])
+    leaders = {id: multimode(winners) for id, winners in chosen.items()}
     return {id: most[0] if len(most) == 1 else "tie" for id, most in leaders.items()}
 
 
