@@ -199,6 +199,8 @@ def test_an_unknown_type_is_named(rows):
         answered(f"<think>{SECRET}</think>"),
         answered(f"<|channel|>analysis<|message|>{SECRET}"),
         chat(ASKED, SAID, ASKED, said({"type": "thinking", "thinking": SECRET})),
+        chat(ASKED, SAID, ASKED, {"type": "reasoning", "summary": []}),
+        chat(ASKED, SAID, ASKED, {**SAID, "channel": "analysis", "content": SECRET}),
     ],
 )
 def test_reasoning_alone_is_no_empty_reply(rows):
@@ -388,3 +390,62 @@ def test_distinct_rows_that_make_one_prompt_stop_the_run(score, server):
 def test_score_says_what_it_read(score):
     done = score([{"Question": QUESTION, "output": REPLY, "plan": "pro"}])
     assert "with input from `Question`, output.\nNo criterion sees plan." in done.stderr
+
+
+# What public files showed.
+
+
+@pytest.mark.parametrize(
+    ("row", "hint"),
+    [
+        (
+            {"doc": {"original_problem": "When did it open?", "problem": QUESTION}, "resps": [REPLY]},
+            "{'output': 'resps.0', 'input': 'doc.problem'}",
+        ),
+        ({"message": SAID, "toolUseResult": FOUND}, "{'output': 'COLUMN'}"),
+        ({"question": QUESTION, "answer": "9", "hypothesis": REPLY}, "{'output': 'hypothesis'}"),
+        ({"question": QUESTION, "answer": "It is 9", "gpt4": 9}, "{'output': 'gpt4'}"),
+    ],
+)
+def test_a_hint_names_the_right_column_or_none(row, hint):
+    with pytest.raises(CalibrantError, match=re.escape(hint)):
+        views([row])
+
+
+def test_a_judges_scores_are_no_rival_of_the_answer():
+    assert views([{"question": QUESTION, "answer": REPLY, "gpt_relevance": 5.0}])[0]["output"] == REPLY
+
+
+@pytest.mark.parametrize(
+    ("output", "path"),
+    [({"raw": [REPLY]}, "output.raw.0"), ([{"generated_text": REPLY}], "output.0.generated_text")],
+)
+def test_a_wrapper_is_not_judged_as_json(output, path):
+    assert path in views(answered(output))[0]
+    assert views(answered(output), map={"output": path})[0]["output"] == REPLY
+
+
+@pytest.mark.parametrize("column", ["system", "system_prompt"])
+def test_a_system_prompt_beside_a_question_is_shown_and_labels_still_stand(column):
+    rows = answered(REPLY, **{column: "Be brief."})
+    assert views(rows)[0]["tool_log"] == "system: Be brief."
+    assert read_items(rows).unread_columns(["input", "tool_log", "output"]) == []
+    assert item_hash(*read_items(rows)) == item_hash(*read_items(answered(REPLY)))
+    assert views(rows, unwrap=False) == views(answered(REPLY, **{column: "v2"})) == views(answered(REPLY))
+    judged = [{"input": QUESTION, column: f"<think>{SECRET}</think>{REPLY}"}]
+    assert views(judged, map={"output": column}) == views(answered(REPLY))
+
+
+def test_a_criterion_that_lists_the_log_judges_an_item_with_no_call():
+    listing = Rubric.load({"name": "r", "criteria": [{**QUALITY, "uses": ["tool_log", "output"]}]})
+    items = read_items(shapes.WITH_TOOL["column"] + answered(REPLY))
+    assert [list(view_of(item, listing.criteria[0])) for item in items] == [
+        ["tool_log", "output"],
+        ["output"],
+    ]
+
+
+def test_each_side_of_a_pair_keeps_its_calls():
+    (item,) = read_items([{"output_a": [CALLED, RESULT, SAID], "output_b": SAID}])
+    assert (item.get("output_a"), item.get("output_b_tool_log")) == (REPLY, None)
+    assert item.get("output_a_tool_log").endswith(f"tool: {FOUND}")

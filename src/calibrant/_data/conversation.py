@@ -25,7 +25,7 @@ from calibrant._data.cells import (
     plain,
     without,
 )
-from calibrant._data.item import ToolCall, Turn, as_text
+from calibrant._data.item import ToolCall, Turn, as_text, first_unread
 from calibrant._data.parts import (
     CALL_KEYS,
     HIDDEN,
@@ -57,12 +57,13 @@ _ROLES = {fold(speaker): role for role, speakers in _SPEAKERS.items() for speake
 _SPEAKER_KEYS = ("role", "from", "speaker", "sender", "author")
 _CONTENT_KEYS = ("content", "value", "text", "parts", "message", "refusal")
 _CALLS_KEYS = ("tool_calls", "toolCalls", "function_call", "invalid_tool_calls")
+_READ_KEYS = {*_SPEAKER_KEYS, *_CONTENT_KEYS, *_CALLS_KEYS}
 _BODY_KEYS = {*_CONTENT_KEYS, *_CALLS_KEYS, "audio"}
-# Folded, the keys under which a message holds what led to it.
-_EARLIER_CALLS = {"toolscalled"}
+# Folded, the keys under which a message holds its own passages.
 _PASSAGES = {"context", "contexts", "retrievalcontext", "retrievedcontexts", "documents", "passages"}
 # A message's keys that hold nothing that was said.
 _ASIDE = re.compile(r"reason|think|thought|meta|kwargs|usage|comment|expect|gold|error|name|^tools$", re.I)
+_THOUGHT = Turn("assistant", "", unread=ONLY_REASONING)  # a message that is all hidden reasoning
 
 
 class NotAConversation(ValueError):
@@ -70,8 +71,10 @@ class NotAConversation(ValueError):
 
 
 def read_turns(value: object) -> list[Turn]:
-    numbered = enumerate(message_list(value), 1)
-    turns = list(_tied(turn for number, message in numbered for turn in _turns(message, number)))
+    found = [turn for number, entry in enumerate(message_list(value), 1) for turn in _turns(entry, number)]
+    turns = list(_tied(turn for turn in found if turn is not _THOUGHT))
+    if turns and found[-1] is _THOUGHT and turns[-1].role != "assistant":
+        turns.append(_THOUGHT)  # or an earlier reply would be judged in its place
     replies = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
     for index in replies[:-1]:  # a model may think in one turn, and speak in the next
         if turns[index].unread == ONLY_REASONING:
@@ -202,7 +205,7 @@ def _turns(entry: Any, number: int) -> list[Turn]:
         return [Turn("assistant", "", read_calls(content))]
     is_analysis = message.get("channel") == "analysis" and not message.get("recipient")
     if is_analysis or "reasoning" in (KINDS.get(speaker), KINDS.get(type_of(message))):
-        return []
+        return [_THOUGHT]
 
     role = _ROLES.get(fold(speaker), speaker.strip())
     if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
@@ -222,12 +225,14 @@ def _turns(entry: Any, number: int) -> list[Turn]:
     calls = _calls_beside(message)
     if spoken or calls or not parts:
         turns.append(_with_the_rest(_turn(role, spoken, calls), message))
-    observed = {"observation": message.get("observation")}  # as an agent's trajectory has the results
-    return turns + [result for call in (*calls, observed) for result in _own_result(call)]
+    turns += [result for call in calls for result in _own_result(call)]
+    if message.get("observation") is not None:  # as an agent's trajectory has the results
+        turns.append(_turn("tool", _parts_of(message["observation"])))
+    return turns
 
 
 def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
-    """An entry of a conversation as an object with a role; None for the model's private notes."""
+    """An entry of a conversation as an object with a role; None for a provider's own notes."""
     message = parsed(entry)
     if isinstance(message, list) and len(message) == 2 and fold(str(message[0])[:40]) in _ROLES:
         return {"role": message[0], "content": message[1]}
@@ -237,20 +242,17 @@ def _as_message(entry: Any, number: int) -> dict[str, Any] | None:
         return langchain
     if str(message.get("source")) in _ROLES and not any(map(message.get, (*_SPEAKER_KEYS, "type"))):
         return {**message, "role": message["source"]}
+    name = type_of(message)
     has_speaker = any(map(message.get, _SPEAKER_KEYS)) and not _BODY_KEYS.isdisjoint(message)
-    if (
-        has_speaker
-        or not type_of(message)
-        or (fold(type_of(message)) in _ROLES and type_of(message) not in KINDS)
-    ):
+    if has_speaker or not name or (fold(name) in _ROLES and name not in KINDS):
         return message
     # OpenAI's Responses API lists parts among the messages.
     kind = kind_of(message)
     if kind in HIDDEN:
-        return None
+        return {"role": "reasoning", "content": None} if kind == "reasoning" else None
     if kind == "result" or kind in _CALLING:
         return {"role": "assistant", "content": [message]}
-    if type_of(message) == "message" or message.get("role"):
+    if name == "message" or message.get("role"):
         return without(message, "type")
     return {"role": UNKNOWN, "content": "", _LEFT_OUT: not_understood(message)}
 
@@ -304,17 +306,19 @@ def _turn(role: str, parts: Sequence[Any], other_calls: Sequence[Any] = ()) -> T
 
 def _calls_beside(message: Mapping[str, Any]) -> list[Any]:
     for holder in (message, as_object(message.get("additional_kwargs"))):
-        if calls := next(filter(None, (as_list(holder[key]) for key in _CALLS_KEYS if key in holder)), None):
-            return [parsed(call) for call in calls]
+        for key in _CALLS_KEYS:
+            if key in holder and (calls := as_list(holder[key])):
+                return list(map(parsed, calls))
     return []
 
 
 def _with_the_rest(turn: Turn, message: Mapping[str, Any]) -> Turn:
     """A turn with what its message holds under other keys."""
-    rest = without(message, *_SPEAKER_KEYS, *_CONTENT_KEYS, *_CALLS_KEYS)
+    rest = {key: value for key, value in message.items() if key not in _READ_KEYS}
     if not rest:
         return turn
-    before = read_turns(rest.pop("tool_log", []))
+    before = read_turns(rest.pop("tool_log")) if "tool_log" in rest else []
+    may_hide_calls = turn.role == "assistant" and not turn.tool_calls
     unread = turn.unread or as_id(rest.pop(_LEFT_OUT, None))
     lacks_text = not turn.text and (not turn.tool_calls or message.keys().isdisjoint(_CONTENT_KEYS))
     if not turn.text and not turn.tool_calls and first_of(rest, "reasoning_content", "reasoning", "thinking"):
@@ -327,12 +331,12 @@ def _with_the_rest(turn: Turn, message: Mapping[str, Any]) -> Turn:
         elif fold(key) in _PASSAGES:
             passages = [document_text(one) for one in as_list(value) if isinstance(one, str | dict)]
             before += [Turn("retrieved", as_text(passage)) for passage in passages]
-        elif fold(key) in _EARLIER_CALLS:
+        elif fold(key) == "toolscalled":
             before += [one for call in as_list(value) for one in call_turns(call)]
-        elif (lacks_text and has_words(value)) or (_may_hide_calls(turn) and _holds_calls(value)):
+        elif (lacks_text and has_words(value)) or (may_hide_calls and _holds_calls(value)):
             unread = unread or f"a turn with the unknown key `{excerpt(key, 40)}`"
-    unread = unread or next((one.unread for one in before if one.unread), None)
-    turn = replace(turn, unread=unread, before=tuple(before))
+    unread = unread or first_unread(before)
+    turn = Turn(turn.role, turn.text, turn.tool_calls, unread, tuple(before))
     return _as_result(turn, message) if turn.role == "tool" else turn
 
 
@@ -359,6 +363,7 @@ _ARGUMENT_KEYS = (
 _OUTPUT_KEYS = ("output", "outputs", "result", "results", "response", "observation", "tool_output")
 _ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 _BOOKKEEPING = ("type", "status", "error", "fingerprint", *_ID_KEYS, *_OUTPUT_KEYS)
+_CALL_FIELDS = {*_BOOKKEEPING, *_NAME_KEYS, *_ARGUMENT_KEYS, "description", "view"}
 
 
 def _call(entry: Any) -> ToolCall:
@@ -395,22 +400,13 @@ def _unread_call(entry: Any) -> str | None:
     if kind_of(entry) == "built-in":  # all that it holds is shown as its arguments
         return None
     body = _call_body(entry)
-    lacks_arguments, lacks_result = (
-        body.keys().isdisjoint(_ARGUMENT_KEYS),
-        body.keys().isdisjoint(_OUTPUT_KEYS),
-    )
-    for key, value in without(
-        body, *_BOOKKEEPING, *_NAME_KEYS, *_ARGUMENT_KEYS, "description", "view"
-    ).items():
-        if (
-            (lacks_arguments and as_object(value)) or (lacks_result and has_words(value))
-        ) and not _ASIDE.search(key):
+    for key, value in body.items():
+        if key in _CALL_FIELDS or _ASIDE.search(key):
+            continue
+        may_be_arguments = as_object(value) and body.keys().isdisjoint(_ARGUMENT_KEYS)
+        if may_be_arguments or (has_words(value) and body.keys().isdisjoint(_OUTPUT_KEYS)):
             return f"a tool call with the unknown key `{excerpt(key, 40)}`"
     return None
-
-
-def _may_hide_calls(turn: Turn) -> bool:
-    return turn.role == "assistant" and not turn.tool_calls
 
 
 def _holds_calls(value: object) -> bool:
@@ -521,6 +517,11 @@ def turns_in(value: object) -> list[Turn]:
         return [Turn(UNKNOWN, "", unread=f"a conversation in which {error}")] if is_meant else []
     # Any list of objects with a `type` can be read as turns.
     return tidied(turns) if any(turn.role in _SPEAKERS for turn in turns) else []
+
+
+def log_in(cell: object) -> list[Turn]:
+    """A `tool_log` is turns, or else any record of the tools' work."""
+    return [] if is_blank(cell) or cell == [] else turns_in(cell) or [Turn("tool", as_text(cell))]
 
 
 def _is_spelled_call(entry: Part) -> bool:

@@ -1,7 +1,7 @@
 """A row as an item: text, passages, turns, steps and tool calls."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,10 +13,10 @@ from calibrant._data.conversation import (
     call_turns,
     calls_in,
     is_conversation,
+    log_in,
     read_turns,
     said,
     since_last_question,
-    turns_in,
 )
 from calibrant._data.item import (
     FIELDS,
@@ -25,6 +25,7 @@ from calibrant._data.item import (
     Item,
     Turn,
     as_text,
+    first_unread,
     is_reply,
     turn_text,
 )
@@ -63,8 +64,9 @@ def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], gr
     made = [turn for step in fields.get("steps", ()) for turn in _calls_of_step(step)]
     if not is_blank(cells.get("tool_calls")):
         made = _add_calls(cells["tool_calls"], fields, problems)
-    if made or "tool_log" in cells or "messages" in fields:
-        _add_log(cells.get("tool_log"), made, fields, problems)
+    if log := _log_of(fields, log_in(cells.get("tool_log")), made):
+        fields["tool_log"] = tuple(log)
+        problems |= _unread("tool_log", log)
     for name, problem in as_object(row.get(PROBLEMS_COLUMN)).items():
         problems[name] = str(problem)
         if name in OUTPUT_FIELDS:
@@ -109,7 +111,7 @@ def _turn_step(id: str, before: Sequence[Turn], reply: Turn) -> Item:
 
 def _unread(name: str, turns: Sequence[Turn]) -> dict[str, str]:
     """Empty where the turns hold only text, and all of it is understood."""
-    unread = next((turn.unread for turn in turns if turn.unread), None)
+    unread = first_unread(turns)
     return {name: unread_problem(name, unread)} if unread else {}
 
 
@@ -237,14 +239,17 @@ def _calls_of_step(step: Item) -> list[Turn]:
     ]
 
 
-def _add_log(value: Any, made: Sequence[Turn], fields: dict[str, Any], problems: dict[str, str]) -> None:
+def _log_of(fields: Mapping[str, Any], log: list[Turn], made: Sequence[Turn]) -> list[Turn]:
     """What led to the output, as far as neither the messages nor the output show it."""
-    log = [] if is_blank(value) or value == [] else turns_in(value) or [Turn("tool", as_text(value))]
     messages = fields.get("messages", ())
-    shown = [*messages, *log]
+    if made:
+        log = log + list(_not_shown(made, [*messages, *log], fields.get("output", "")))
     if messages and is_reply(messages[-1], fields.get("output")):
-        context = fields.get("context", ())
-        log = [turn for turn in messages[-1].before if turn.text not in context] + log
+        return [turn for turn in messages[-1].before if turn.text not in fields.get("context", ())] + log
+    return log
+
+
+def _not_shown(made: Sequence[Turn], shown: Sequence[Turn], output: str) -> Iterator[Turn]:
     shown_calls, made_calls = calls_in(shown), calls_in(made)
     # Two records of one call may spell its arguments differently, or put a prefix before its name.
     unmatched = [call.name for call in calls_in(since_last_question(shown)) if call not in made_calls]
@@ -254,15 +259,12 @@ def _add_log(value: Any, made: Sequence[Turn], fields: dict[str, Any], problems:
         if turn.role != "tool":
             is_shown = turn in shown
         for call in turn.tool_calls:
-            is_shown = call in shown_calls or as_text(call) in fields.get("output", "")
+            is_shown = call in shown_calls or as_text(call) in output
             if not is_shown and (alike := [name for name in unmatched if call.name.endswith(name)]):
                 unmatched.remove(alike[0])
                 is_shown = True
             answers = call if is_shown else None
         if not is_shown:
-            log.append(turn)
+            yield turn
         elif turn.role == "tool" and turn.text not in results:
-            log.append(replace(turn, answers=answers))
-    if log:
-        fields["tool_log"] = tuple(log)
-        problems |= _unread("tool_log", log)
+            yield replace(turn, answers=answers)

@@ -16,14 +16,15 @@ _DEPTH = 4
 
 # Each is searched in a column's name or path, as lower-case words with a space between them.
 _OUTPUT = re.compile(
-    r"\b(output|response|answer|completion|reply|result|resp|sampled|patch)s?( text| content)?$"
-    r"|\b(prediction|predict|pred|generation)s?$|^(generated|predicted) (text|summary|solution)$"
-    r"|^(gpt|claude|gemini|llama|mistral|qwen|deepseek)\b"
+    r"\b(output|response|answer|completion|reply|result|resp|sampled|patch)s?( text| content| raw)?$"
+    r"|\b(prediction|predict|pred|generation|generated|hypothesis|candidate)s?$|^assistant$"
+    r"|\b(generated|predicted|model) (text|summary|solution)$"
 )
+_MODEL_FAMILY = re.compile(r"^(gpt|claude|gemini|llama|mistral|qwen|deepseek)\b")
 _A_MODELS = re.compile(r"\b(model|llm|ai|bot|assistant|agent|generat|pred|resps)|^(completion|response)s$")
 _NO_OUTPUT = re.compile(
     r"\b(expected|gold|golden|references?|ref|correct|true|target|ideal|human|user|doc|instance|example"
-    r"|judge|grader|grading|eval|is|has|num|n|max|scores?|tokens?|usage|cost|unwrapped)\b"
+    r"|judge|grader|grading|eval|is|has|num|n|max|scores?|tokens?|usage|cost|tool|unwrapped)\b"
 )
 _QUESTION = re.compile(r"\b(question|query|prompt|instruction|request|problem|input|goal)s?( text)?$")
 _PERHAPS_QUESTION = re.compile(
@@ -63,7 +64,9 @@ def _words(path: str) -> str:
 
 
 def _named(examples: Examples, pattern: re.Pattern[str], unless: re.Pattern[str]) -> list[str]:
-    return [path for path in examples if pattern.search(_words(path)) and not unless.search(_words(path))]
+    """The plainest name first: `problem` before `original_problem`."""
+    found = [path for path in examples if pattern.search(_words(path)) and not unless.search(_words(path))]
+    return sorted(found, key=lambda path: (path.count("."), _words(path.rpartition(".")[2]).count(" ")))
 
 
 def _is_mark(value: object) -> bool:
@@ -83,9 +86,11 @@ def conversations(examples: Examples) -> list[str]:
 
 def _replies(examples: Examples) -> list[str]:
     """Those that could hold an output, the likeliest first."""
-    found = [
-        path for path in _named(examples, _OUTPUT, _NO_OUTPUT) if not isinstance(examples[path], dict | list)
-    ]
+    found = _named(examples, _OUTPUT, _NO_OUTPUT)
+    for path in _named(examples, _MODEL_FAMILY, _NO_OUTPUT):
+        if re.search(r"\d", path) or not _is_mark(examples[path]):  # `gpt_relevance` holds a judge's scores
+            found.append(path)
+    found = [path for path in found if not isinstance(examples[path], dict | list)]
     for path, value in examples.items():
         is_reply = holds_message(value, "assistant") and not holds_message(value, "user")
         # In a log with a row for each turn, `message` is now the user's and now the model's.

@@ -1,7 +1,7 @@
 """An item: one output to be judged, with whatever came with it, and its fields as text."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -94,6 +94,10 @@ def shown_text(turn: Turn) -> str:
         is_told = turn.failure == "failed" or turn.failure.rstrip("…") in " ".join(text.split())
         marks.append("[failed]" if is_told else f"[failed] {turn.failure}")
     return " ".join(filter(None, [*marks, text]))
+
+
+def first_unread(turns: Iterable[Turn]) -> str | None:
+    return next((turn.unread for turn in turns if turn.unread), None)
 
 
 def is_reply(turn: object, output: object) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
 from heapq import nsmallest
 from typing import NamedTuple
 
@@ -62,6 +63,7 @@ class Items:
         self._unwrap = unwrap
         self._quoted = quoted_fields(table, self._renamed) if unwrap and not table.origins else []
         self._repeats: set[int] = set()  # the rows that only give another rater's label of an item
+        self._system_column: str | None = None
         self.name = records.name
         self.columns = records.columns.names
         self.id_column = records.id_column
@@ -76,7 +78,7 @@ class Items:
         counts: Counter[str] = Counter()
         unwrapped: Counter[str] = Counter()
         failures: list[str] = []
-        for number, (place, item, notes) in enumerate(self._placed()):
+        for number, (place, item, draft) in enumerate(self._placed()):
             if hash(item.id) in ids:
                 if texts.get(item.id) != _text_hash(item):
                     raise self._same_id(item.id, place)
@@ -86,8 +88,8 @@ class Items:
             if has_raters and not item.fields.keys().isdisjoint((*OUTPUT_FIELDS, "steps")):
                 texts[item.id] = _text_hash(item)
             counts.update(item.fields.keys())
-            if notes:
-                unwrapped.update(dict.fromkeys(notes, 1))
+            unwrapped.update(dict.fromkeys(draft.notes, 1))
+            self._system_column = self._system_column or draft.system_column
             if failure := as_object(item.row.get(PROBLEMS_COLUMN)).get("output"):
                 counts["output"] += 0  # even if every request failed, that is each item's error
                 failures.append(f"In `{excerpt(item.id, 40)}`, {failure}")
@@ -115,7 +117,7 @@ class Items:
             if number not in self._repeats:
                 yield item
 
-    def _placed(self) -> Iterator[tuple[str, Item, list[str]]]:
+    def _placed(self) -> Iterator[tuple[str, Item, Draft]]:
         """Each row's place and item, and what was unwrapped in it."""
         for id, group, place, cells in self._records:
             draft = Draft(cells, self._renamed)
@@ -132,7 +134,7 @@ class Items:
                     _join_instruction(draft, cells.get(self._instruction))
                 if is_blank(draft.get("input")) and not is_blank(first_of(cells, *self._other_inputs)):
                     draft.refuse("input", "the row has its question in another column than the other rows")
-                yield place, restore_item(id, draft.cells, draft.columns, group), draft.notes
+                yield place, restore_item(id, draft.cells, draft.columns, group), draft
             except NotAConversation as error:
                 raise CalibrantError(
                     f"{self.name}, {place}: in `{self._renamed.get('messages', 'messages')}`, {error}. "
@@ -146,6 +148,8 @@ class Items:
             if field == "tool_log" and "tool_calls" in self._renamed.keys() | self.columns:
                 others = ["tool_calls"]
             source = next((name for name in others if name in item.fields), field)
+            if field == "tool_log" and self._system_column:
+                source = self._system_column
         columns = [self._renamed.get(source, source)]
         if field == "input" and self._instruction:
             columns.insert(0, self._instruction)
@@ -161,6 +165,8 @@ class Items:
             read.update(self.taken[field].columns if field in self.taken else ())
         if "tool_calls" not in self.taken or not {"messages", "tool_log"}.isdisjoint(fields):
             read.add(self._renamed.get("tool_calls", "tool_calls"))
+        if not {"messages", "tool_log"}.isdisjoint(fields):
+            read.add(self._system_column)
         return [name for name in self.columns if name not in read and self._records.columns.filled.get(name)]
 
     def _same_id(self, id: str, second: str) -> CalibrantError:
@@ -191,8 +197,6 @@ def _refuse_images(draft: Draft) -> None:
 
 
 def _refuse_cut_text(draft: Draft) -> None:
-    if not any(isinstance(cell, str) and len(cell) == MAX_CELL_CHARACTERS for cell in draft.cells.values()):
-        return
     for field in FIELDS:
         if isinstance(cell := draft.get(field), str) and len(cell) == MAX_CELL_CHARACTERS:
             draft.refuse(field, f"`{field}` was cut short by a spreadsheet, at {len(cell):,} characters")
@@ -214,24 +218,13 @@ class _Counts(Mapping[str, int]):
     """How many items have each field or column. It answers for whatever `Item.get` takes, paths too."""
 
     def __init__(self, items: Items, counts: dict[str, int]) -> None:
-        self._items = items
         self._counts = counts
-        self._known = dict(counts)  # and those that were asked for
+        self._count = cache(lambda name: sum(item.get(name) is not None for item in items))
 
     def __getitem__(self, name: str) -> int:
-        if name not in self._known:
-            self._known[name] = self._count(name)
-        if name not in self._counts and not self._known[name]:
-            raise KeyError(name)
-        return self._known[name]
-
-    def _count(self, name: str) -> int:
-        """Counting reads every item again, so a name that no column could hold is not counted."""
-        parts = name.split(".")
-        heads = {fold(".".join(parts[:length])) for length in range(1, len(parts) + 1)}
-        if name not in ("id", "group") and heads.isdisjoint(map(fold, self._items.columns)):
-            return 0
-        return sum(item.get(name) is not None for item in self._items)
+        if name in self._counts or name in FIELDS or not self._count(name):
+            return self._counts[name]
+        return self._count(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._counts)

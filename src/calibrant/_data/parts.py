@@ -5,9 +5,10 @@ A type that is not in the table is not understood, and whatever holds it is not 
 
 import re
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
-from calibrant._data.cells import first_of, has_words, is_list_of, objects_within, parsed, without
+from calibrant._data.cells import dig, first_of, has_words, is_list_of, objects_within, parsed, without
 from calibrant._data.item import as_text
 from calibrant._errors import excerpt, listed
 
@@ -48,7 +49,7 @@ _INCIDENTAL = {"thought", "thoughtSignature", "thought_signature", "cache_contro
 
 
 def type_of(part: Part) -> str:
-    return str(first_of(part, "type", "part_kind") or "")
+    return str(part.get("type") or part.get("part_kind") or "")
 
 
 def kind_of(part: Part) -> str | None:
@@ -131,10 +132,13 @@ def unread_problem(name: str, unread: str) -> str:
 
 MEDIA = ("image", "audio", "video", "file", "document", "binary")
 
-_MEDIA_TYPE = re.compile(rf"(?:input_|output_)?({'|'.join(MEDIA)})(?:_url|_file)?")
+_MEDIA_TYPES = dict.fromkeys(("blob", "uri", "container_upload", "computer_screenshot"), "file") | {
+    prefix + media + suffix: media
+    for prefix, media, suffix in product(("", "input_", "output_"), MEDIA, ("", "_url", "_file"))
+}
 _MEDIA_KEYS = {"image_url": "image", "input_audio": "audio"}
 _MEDIA_KEYS |= dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), "file")
-_PAYLOAD_KEY = re.compile(r"(image|audio|video)(_url)?|file|file_id|image_file|source")
+_PAYLOAD = re.compile(r"(image|audio|video)(_url)?|file|file_id|image_file|source")
 _DATA_URL = re.compile(r"data:(image|audio|video)/[\w.+-]+;base64,")
 # What Langfuse, DeepEval and MLflow leave in a text, in place of a file that they keep elsewhere.
 _TOKEN = re.compile(r"@@@langfuseMedia:type=(image|audio|video)?|\[DEEPEVAL:[A-Z]+:|mlflow-attachment://")
@@ -150,22 +154,16 @@ def media_in(value: object) -> str | None:
         value = parsed(value)  # parts, as a CSV cell holds them
     if isinstance(value, dict):
         # JSON output may well say "type": "image" of something; a part also carries the thing itself.
-        if "type" in value and _has_payload(value) and (media := media_of(value)):
+        media = media_of(value) if "type" in value else None
+        if media == "binary" or (
+            media and any(key in _MEDIA_KEYS or _PAYLOAD.fullmatch(key) for key in value)
+        ):
             return media
         value = list(value.values())
     return next(filter(None, map(media_in, value)), None) if isinstance(value, list) else None
 
 
-def _has_payload(part: Part) -> bool:
-    return type_of(part) == "binary" or any(key in _MEDIA_KEYS or _PAYLOAD_KEY.fullmatch(key) for key in part)
-
-
 def media_of(part: Part) -> str | None:
-    if media_type := _MEDIA_TYPE.fullmatch(type_of(part)):
-        source = part.get("source")
-        if isinstance(source, dict) and source.get("type") in ("text", "content"):
-            return None
-        return media_type[1]
-    if type_of(part) in ("blob", "uri", "container_upload", "computer_screenshot"):
-        return "file"
-    return next((media for key, media in _MEDIA_KEYS.items() if part.get(key)), None)
+    if media := _MEDIA_TYPES.get(type_of(part)):
+        return None if dig(part, "source", "type") in ("text", "content") else media
+    return next((_MEDIA_KEYS[key] for key in part if key in _MEDIA_KEYS and part[key]), None)

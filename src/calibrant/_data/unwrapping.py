@@ -39,6 +39,7 @@ from calibrant._data.conversation import (
     holds_message,
     is_conversation,
     langchain_message,
+    log_in,
     read_turns,
     said,
     since_last_question,
@@ -46,13 +47,14 @@ from calibrant._data.conversation import (
 )
 from calibrant._data.fields import step_columns
 from calibrant._data.guessing import examples_in, likely_output
-from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN, Turn, turn_text
-from calibrant._data.parts import MEDIA, is_content, type_of, unread_problem
+from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN, Turn, as_text, first_unread, turn_text
+from calibrant._data.parts import MEDIA, is_content, own_keys, type_of, unread_problem
 from calibrant._data.reasoning import MARK, without_reasoning
 from calibrant._data.tables.table import Table
 from calibrant._errors import excerpt
 
 _TEXT_FIELDS = ("input", "reference", *OUTPUT_FIELDS)
+_SYSTEM_COLUMNS = ("system_instruction", "systemInstruction", "system", "system_prompt")
 _SENTENCE_END = tuple(".!?。！？")
 _DEEPEVAL_COLUMNS = {"expected_tools", "tools_called", "source_file"}
 _TABLE_BAR = re.compile(r"^\||\|$| \| |\|\|", re.MULTILINE)
@@ -60,6 +62,7 @@ _NO_REASONING = "hidden reasoning, such as a think block, was left out"
 # Keys that a provider writes beside a reply, and that no reply has.
 _PROVIDERS_KEYS = {"finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"}
 _PROVIDERS_KEYS |= {"completion_tokens", "output_tokens", "usageMetadata", "system_fingerprint"}
+_PROVIDERS_KEYS |= {"generated_text", "completionReason"}
 
 
 @dataclass
@@ -69,11 +72,16 @@ class Draft:
     cells: dict[str, Any]
     columns: Mapping[str, str]  # as `Item.columns`
     notes: list[str] = field(default_factory=list)  # what was unwrapped, in words
+    system_column: str | None = None  # the one whose system prompt is shown
 
     def get(self, name: str) -> Any:
         if name in self.columns:
             return reach(self.cells, self.columns[name])
         return None if name in self.columns.values() else self.cells.get(name)
+
+    @property
+    def messages(self) -> list[Turn]:
+        return [] if is_blank(self.get("messages")) else read_turns(unquoted(self.get("messages")))
 
     def overwrite(self, name: str, value: object) -> None:
         self.cells = {**self.cells, self.columns.get(name, name): value}
@@ -114,6 +122,7 @@ def quoted_fields(table: Table, columns: Mapping[str, str]) -> list[str]:
 
 
 def unwrap(draft: Draft, quoted: list[str]) -> None:
+    system_columns = [name for name in _SYSTEM_COLUMNS if name not in draft.columns.values()]
     for name in quoted:
         cell = draft.get(name)
         if unquoted(cell) is not cell:
@@ -124,26 +133,24 @@ def unwrap(draft: Draft, quoted: list[str]) -> None:
     _unwrap_input(draft)
     _unwrap_reference(draft)
     _unwrap_messages(draft)
-    if turns := turns_in(draft.get("tool_log") or []):
+    if draft.get("tool_log") and (turns := turns_in(draft.get("tool_log"))):
         _put_turns(draft, "tool_log", turns)
+    for column in system_columns:
+        _add_system_prompt(draft, column)
     _unwrap_steps(draft)
     _split_passages(draft)
 
 
 def _unwrap_output(draft: Draft, name: str) -> None:
     cell = text = draft.get(name)
-    if cell is None:
-        return
-    envelope = open_envelope(cell)
-    if envelope is None:
-        _unwrap_dialogue(draft, name)
-    else:
-        if envelope.unread:
-            draft.refuse(name, unread_problem(name, envelope.unread))
+    if envelope := open_envelope(cell):
+        if problem := envelope.problem(name):
+            draft.refuse(name, problem)
         if envelope.reply is None:
-            draft.refuse(name, f"the request failed: {envelope.failure or 'there is no reply in it'}")
             return
         text = turn_text(envelope.reply)
+    elif cell is not None:
+        _unwrap_dialogue(draft, name)
     if not isinstance(text, str):
         return
     answer = without_reasoning(text)
@@ -157,12 +164,17 @@ def _unwrap_output(draft: Draft, name: str) -> None:
     draft.put_beside(name, answer)
     if envelope:
         draft.notes.append(f"`{name}` was taken out of a message or a provider's response")
-    if envelope and name == "output":
-        _keep_what_led_to_the_reply(draft, envelope)
+        _keep_what_led_to_the_reply(draft, name, envelope)
 
 
-def _keep_what_led_to_the_reply(draft: Draft, envelope: "Envelope") -> None:
-    earlier = [] if is_blank(draft.get("messages")) else read_turns(draft.get("messages"))
+def _keep_what_led_to_the_reply(draft: Draft, name: str, envelope: "Envelope") -> None:
+    if name != "output":  # each side of a pair has its own log
+        log = since_last_question(envelope.log)
+        draft.cells[f"{name}_tool_log"] = as_text(tuple(log))
+        if unread := first_unread(log):
+            draft.refuse(name, unread_problem(name, unread))
+        return
+    earlier = draft.messages
     if is_blank(draft.get("tool_calls")) and is_blank(draft.get("steps")):
         calls = calls_in(earlier)
         calls += [call for call in calls_in(envelope.turns) if call not in calls]
@@ -189,7 +201,8 @@ def _unwrap_dialogue(draft: Draft, name: str) -> None:
         return
     is_asked_for = holds_message(value, "user") and "messages" not in value and not isinstance(value, list)
     has_marks = any(not _PROVIDERS_KEYS.isdisjoint(entry) for entry in objects_within(value))
-    if has_marks or (holds_message(value, "assistant") and not is_asked_for):
+    is_wrapper = isinstance(cell, dict) and own_keys(cell) == ["raw"]
+    if has_marks or is_wrapper or (holds_message(value, "assistant") and not is_asked_for):
         column = draft.columns.get(name, name)
         found = likely_output(examples_in([{column: value}]))
         way_out = f"Add {option('map', found)}, or" if name == "output" and found else "Extract the reply, or"
@@ -227,7 +240,7 @@ def _unwrap_input(draft: Draft) -> None:
         return
     if is_content(value):
         with suppress(NotAConversation):
-            if unread := next((turn.unread for turn in said(value) if turn.unread), None):
+            if unread := first_unread(said(value)):
                 draft.refuse("input", unread_problem("input", unread))
             elif value is not cell:
                 draft.put_beside("input", value)
@@ -247,27 +260,20 @@ def _unwrap_reference(draft: Draft) -> None:
     """A reference in the same wrapping as its output must still compare with it."""
     cell = draft.get("reference")
     envelope = None if cell is None or is_content(parsed(cell)) else open_envelope(cell)
-    if envelope and envelope.reply and not envelope.unread:
+    if envelope and envelope.reply and not envelope.problem():
         draft.overwrite("reference", turn_text(envelope.reply))
         draft.notes.append("`reference` was taken out of a message or a provider's response")
 
 
 def _unwrap_messages(draft: Draft) -> None:
     cell = draft.get("messages")
-    if is_blank(cell):
+    if is_blank(cell) or (unquoted(cell) is cell and not MARK.search(str(cell).lower())):
         return
-    system = _system_prompt(draft.cells)
-    messages = parsed(unquoted(cell))
-    if system is None and not MARK.search(str(cell)) and unquoted(cell) is cell:
-        return
-    found = read_turns(messages)
+    found = draft.messages
     turns = _spoken(draft, found)
     last = max((index for index, turn in enumerate(turns) if turn.role == "assistant"), default=None)
     if last is not None and draft.get("output") is None and found[last].text and not turn_text(turns[last]):
         draft.refuse("output", unread_problem("output", ONLY_REASONING))
-    if system is not None and turns and turns[0].role != "system":
-        turns = read_turns([{"role": "system", "content": system}]) + turns
-        draft.notes.append("the system prompt beside `messages` was put before them")
     if turns != found or unquoted(cell) is not cell:
         draft.put_beside("messages", as_messages(turns))
 
@@ -291,18 +297,33 @@ def _unwrap_steps(draft: Draft) -> None:
         draft.put_beside("steps", unwrapped)
 
 
-def _system_prompt(cells: Mapping[str, Any]) -> Any:
-    """That of an Anthropic or Gemini request. In other tables `system` names the model that replied."""
-    instruction = first_of(cells, "system_instruction", "systemInstruction")
-    if not is_blank(instruction):
-        return as_object(instruction).get("parts", instruction)
-    system = parsed(cells.get("system"))
-    if is_content(system):
-        return system
-    if not isinstance(system, str) or is_blank(system):
-        return None
-    is_prompt = "max_tokens" in cells or system.rstrip().endswith(_SENTENCE_END) or len(system.split()) > 5
-    return system if is_prompt else None
+def _add_system_prompt(draft: Draft, column: str) -> None:
+    """A request's is its first turn. Any other goes into the log, which is no part of a label's hash."""
+    prompt = _system_prompt(draft.cells, column) if column in draft.cells else None
+    if is_blank(prompt) or draft.system_column:
+        return
+    messages = draft.messages
+    system = read_turns([{"role": "system", "content": prompt}])
+    if (messages and messages[0].role == "system") or system[0].text in as_text(draft.get("input")):
+        return
+    if messages and column != "system_prompt":
+        draft.put_beside("messages", as_messages(system + messages))
+    else:
+        draft.put_beside("tool_log", as_messages(system + log_in(draft.get("tool_log"))))
+    draft.system_column = column
+    draft.notes.append(f"the system prompt in `{column}` is shown to the judge")
+
+
+def _system_prompt(cells: Mapping[str, Any], column: str) -> Any:
+    """In some tables `system` names the model that replied, and `system_prompt` a version."""
+    value = parsed(cells[column])
+    if is_content(value):
+        return value
+    if column not in ("system", "system_prompt"):  # Gemini's
+        return as_object(value).get("parts", cells[column])
+    text = value.rstrip() if isinstance(value, str) else ""
+    is_prompt = "max_tokens" in cells or text.endswith(_SENTENCE_END) or len(text.split()) > 5
+    return value if text and is_prompt else None
 
 
 def _split_passages(draft: Draft) -> None:
@@ -347,12 +368,12 @@ class Envelope(NamedTuple):
         turns = [one for turn in self.turns for one in (turn.before if turn is reply else [turn])]
         return [turn for turn in turns if turn.role == "tool" or turn_text(turn) or turn.unread]
 
-    @property
-    def unread(self) -> str | None:
+    def problem(self, name: str = "output") -> str | None:
         """Why the reply cannot be judged. What is not understood, anywhere, may be the real reply."""
         reply = self.reply
-        found = (turn.unread for turn in self.turns if turn is reply or turn.unread not in MEDIA)
-        return next(filter(None, found), None)
+        if unread := first_unread(turn for turn in self.turns if turn is reply or turn.unread not in MEDIA):
+            return unread_problem(name, unread)
+        return None if reply else f"the request failed: {self.failure or 'it holds no reply'}"
 
 
 def open_envelope(cell: object) -> Envelope | None:

@@ -79,7 +79,10 @@ def partial_view_of(item: Item, criterion: Criterion) -> View:
 
 
 def _fields_in_view(item: Item, criterion: Criterion) -> tuple[str, ...]:
-    names = shown_fields(criterion, has_field(item))
+    has = has_field(item)
+    names = shown_fields(criterion, has)
+    if len(names) > 1 and not has("tool_log"):  # an item for which no tool was called is judged too
+        names = tuple(name for name in names if name != "tool_log")
     if not criterion.each or criterion.claims:
         return names
     history = [name for name in HISTORY_FIELDS if name in item.fields and name not in names]

@@ -88,13 +88,11 @@ def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
 def what_is_read(items: Items, fields: Fields) -> str:
     """Which column became which field, and which columns no criterion reads."""
     read = list(dict.fromkeys(name for names in fields.values() for name in names))
-    origins = []
-    for name in read:
-        columns = items.taken[name].columns if name in items.taken and items.format == PLAIN else [name]
-        origins.append(
-            name if columns == [name] else f"{name} from {' and '.join(f'`{one}`' for one in columns)}"
-        )
-    source = items.name if items.format == PLAIN else f"{items.name} ({items.format})"
+    renamed = {name: taken for name, taken in items.taken.items() if taken.columns != [name]}
+    origins = [f"{name} from {renamed[name].origin}" if name in renamed else name for name in read]
+    source = items.name
+    if items.format != PLAIN:
+        source, origins = f"{items.name} ({items.format})", read
     line = f"Read {counted(len(items), 'item')} of {source}, with {listed(origins)}."
     unread = [excerpt(column, 40) for column in items.unread_columns(read)]
     return f"{line}\nNo criterion sees {listed(unread, 12)}." if unread else line
@@ -208,7 +206,7 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
     )
     advice = f"Name the right one with {option('map', {field: 'COLUMN'})}."
     if "messages" in found or field in found:
-        advice = f"Add {option('map', found)}."
+        hint, advice = "", f"Add {option('map', found)}."
     return CalibrantError(
         f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{hint} "
         f"Columns found: {listed(columns, 40)}. {advice}"

@@ -72,7 +72,9 @@ def usual_name(format: str) -> str:
 def _reader(format: str | None, first_row: Cells) -> Format | None:
     """The format that was named, or else the one that the row shows. None for a plain table."""
     if format is None:
-        return _recognised(first_row)
+        # Only Langfuse has a column `output`. Beside another tool's columns, someone has chosen the reply.
+        readers = (LANGFUSE,) if spelled("output", first_row) else (*FORMATS, SCORE_LIST)
+        return next((one for one in readers if one.recognises(respelled(first_row, one.keys))), None)
     if usual_name(format) not in BUILT_IN:
         names = [*BUILT_IN, *installed_readers()]
         raise CalibrantError(
@@ -82,19 +84,8 @@ def _reader(format: str | None, first_row: Cells) -> Format | None:
     return BUILT_IN[usual_name(format)]
 
 
-def _recognised(cells: Cells) -> Format | None:
-    # Only Langfuse has a column `output`. Beside another tool's columns, someone has chosen the reply.
-    readers = (LANGFUSE,) if spelled("output", cells) else (*FORMATS, SCORE_LIST)
-    for reader in readers:
-        if reader.recognises(respelled(cells, reader.keys)):
-            return reader
-    return None
-
-
 def _filled_rows(table: Table) -> Iterator[Row]:
-    for row in table.rows():
-        if not all(map(is_blank, row.cells.values())):
-            yield row
+    return (row for row in table.rows() if not all(map(is_blank, row.cells.values())))
 
 
 def _entries(reader: Format, row: Row, name: str) -> Iterator[tuple[str, Any]]:
@@ -102,9 +93,9 @@ def _entries(reader: Format, row: Row, name: str) -> Iterator[tuple[str, Any]]:
     cells = respelled(row.cells, reader.keys)
     if not reader.accepts(cells):
         raise CalibrantError(
-            f"{name}, {row.place}: a row in the format `{reader.name}` has {reader.needs}, and this one has "
-            f"{listed(excerpt(column, 40) for column in cells)}. Remove it, or name the file's format with "
-            f"{option('format')}. `{PLAIN}` reads rows as they are."
+            f"{name}, {row.place}: a row in the format `{reader.name}` has other keys than this one, which "
+            f"has {listed(excerpt(column, 40) for column in cells)}. Remove it, or name the file's format "
+            f"with {option('format')}. `{PLAIN}` reads rows as they are."
         )
     place = row.place
     try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -19,9 +20,8 @@ from calibrant._data.conversation import (
 from calibrant._data.formats.spans import model_reply, question_in
 from calibrant._data.formats.trace import Cells, Format, Score, Trace, iso_time
 from calibrant._data.item import Turn, as_text
-from calibrant._data.unwrapping import open_envelope
+from calibrant._data.unwrapping import Envelope, open_envelope
 from calibrant._digest import digest
-from calibrant._errors import excerpt
 
 # Inspect: one item for each sample and epoch.
 
@@ -29,12 +29,8 @@ from calibrant._errors import excerpt
 _ATTACHED = "attachment://"
 
 
-def _has_eval(cells: Cells) -> bool:
-    return isinstance(cells.get("eval"), dict)
-
-
 def _is_inspect(cells: Cells) -> bool:
-    return _has_eval(cells) and "task" in cells["eval"] and ("status" in cells or "samples" in cells)
+    return "task" in as_object(cells.get("eval")) and ("status" in cells or "samples" in cells)
 
 
 def _resolved(value: Any, attachments: Cells) -> Any:
@@ -95,30 +91,30 @@ def _sample_trace(sample: Cells, task: Cells, *, has_epochs: bool) -> Trace:
 
 
 def _inspect(log: Cells) -> Iterator[Trace]:
-    samples = objects_in(log.get("samples"))
-    planned = as_id(dig(log, "eval", "config", "epochs")) or ""
+    samples, task = objects_in(log.get("samples")), as_object(log.get("eval"))
+    planned = as_id(dig(task, "config", "epochs")) or ""
     epochs = int(planned) if re.fullmatch("[0-9]{1,4}", planned) else 1
     has_epochs = epochs > 1 or any(as_id(sample.get("epoch", 1)) != "1" for sample in samples)
     for sample in samples:
-        yield _sample_trace(sample, log["eval"], has_epochs=has_epochs)
+        yield _sample_trace(sample, task, has_epochs=has_epochs)
     if log.get("status", "success") == "success":
         return
 
     # The samples that a stopped run never reached count as errors, or the rest could pass alone.
-    ids = as_list(dig(log, "eval", "dataset", "sample_ids"))
+    ids = as_list(dig(task, "dataset", "sample_ids"))
     if not ids:
         warn("run_unfinished", f"The Inspect run's status is `{log['status']}`, so samples may be missing.")
     reached = samples + objects_in(log.get("earlier_samples"))
     keys = {(as_id(sample.get("id")), as_id(sample.get("epoch", 1))) for sample in reached}
     for id, epoch in product(ids, range(1, epochs + 1)):
         if (as_id(id), str(epoch)) not in keys:
-            trace = _sample_trace({"id": id, "epoch": epoch}, log["eval"], has_epochs=has_epochs)
+            trace = _sample_trace({"id": id, "epoch": epoch}, task, has_epochs=has_epochs)
             trace.fail("the run ended before this sample")
             yield trace
 
 
 _INSPECT_ORIGINS = {"output": "output.completion", "reference": "target", "tool_calls": "messages"}
-INSPECT = Format("inspect", "`eval`", _has_eval, _is_inspect, _inspect, _INSPECT_ORIGINS)
+INSPECT = Format("inspect", ("eval",), _is_inspect, _inspect, _INSPECT_ORIGINS)
 
 
 # promptfoo, as JSON or JSON Lines: one item for each test, prompt and provider.
@@ -134,10 +130,6 @@ def _summary(cells: Cells) -> Cells:
 
 def _is_result(cells: Cells) -> bool:
     return "raw" in as_object(cells.get("prompt")) and not cells.keys().isdisjoint(("response", "error"))
-
-
-def _has_results(cells: Cells) -> bool:
-    return isinstance(_summary(cells).get("results"), list) or "prompt" in cells or "testIdx" in cells
 
 
 def _is_promptfoo(cells: Cells) -> bool:
@@ -200,21 +192,15 @@ def _result_trace(result: Cells, number: int | None) -> Trace:
 
 def _promptfoo(cells: Cells) -> Iterator[Trace]:
     summary = _summary(cells)
-    if "results" not in summary:
-        trace = _result_trace(cells, None)
-        trace.is_one_record = True
-        yield trace
+    if not isinstance(summary.get("results"), list):
+        yield replace(_result_trace(cells, None), is_one_record=True)
         return
     for number, result in enumerate(objects_in(summary["results"]), 1):
-        trace = _result_trace(result, number)
-        trace.time = iso_time(summary.get("timestamp"))
-        yield trace
+        yield replace(_result_trace(result, number), time=iso_time(summary.get("timestamp")))
 
 
 _RESULT_ORIGINS = {"input": "prompt.raw", "context": "vars.context", "output": "response.output"}
-PROMPTFOO = Format(
-    "promptfoo", "`results` or `prompt`", _has_results, _is_promptfoo, _promptfoo, _RESULT_ORIGINS
-)
+PROMPTFOO = Format("promptfoo", ("results", "prompt", "testIdx"), _is_promptfoo, _promptfoo, _RESULT_ORIGINS)
 
 
 # DeepEval's test run: one item for each test case.
@@ -229,21 +215,17 @@ def _test_run(cells: Cells) -> Cells:
     return as_object(cells.get("testRunData")) or cells
 
 
-def _has_cases(cells: Cells) -> bool:
-    return any(isinstance(_test_run(cells).get(key), list) for key in _CASE_LISTS)
-
-
 def _is_deepeval(cells: Cells) -> bool:
-    return _has_cases(cells) and ("testRunData" in cells or "conversationalTestCases" in cells)
+    has_cases = any(isinstance(_test_run(cells).get(key), list) for key in _CASE_LISTS)
+    return has_cases and ("testRunData" in cells or "conversationalTestCases" in cells)
 
 
 def _deepeval(cells: Cells) -> Iterator[Trace]:
     cases = [case for key in _CASE_LISTS for case in objects_in(_test_run(cells).get(key))]
     for number, case in enumerate(cases, 1):
-        scores = [
-            Score(str(one.get("name")), one.get("score")) for one in objects_in(case.get("metricsData"))
-        ]
-        trace = Trace(number, case, is_one_record=True, scores=scores)
+        trace = Trace(number, case, is_one_record=True)
+        for metric in objects_in(case.get("metricsData")):
+            trace.scores.append(Score(str(metric.get("name")), metric.get("score")))
         trace.metadata = without(case, *_CASE_ORIGINS.values(), "context", "metricsData", "trace")
         for name, key in _CASE_ORIGINS.items():
             trace.take(name, None if case.get(key) == [] and name != "tool_calls" else case.get(key))
@@ -254,7 +236,7 @@ def _deepeval(cells: Cells) -> Iterator[Trace]:
         yield trace
 
 
-DEEPEVAL = Format("deepeval", "`testCases`", _has_cases, _is_deepeval, _deepeval, _CASE_ORIGINS)
+DEEPEVAL = Format("deepeval", _CASE_LISTS, _is_deepeval, _deepeval, _CASE_ORIGINS)
 
 
 # OpenAI's and Anthropic's batch APIs. Neither repeats the request, so there is no input.
@@ -265,7 +247,7 @@ _OUTCOMES = ("succeeded", "errored", "canceled", "expired")
 
 
 def _batch_trace(cells: Cells, body: Cells, failure: str | None) -> Trace:
-    trace = Trace(cells["custom_id"], cells, is_one_record=True)
+    trace = Trace(cells.get("custom_id"), cells, is_one_record=True)
     trace.time = iso_time(first_of(body, "created", "created_at"))
     endings = [choice.get("finish_reason") for choice in objects_in(body.get("choices"))]
     trace.metadata = {
@@ -273,16 +255,12 @@ def _batch_trace(cells: Cells, body: Cells, failure: str | None) -> Trace:
         "finish_reason": endings[0] if endings else first_of(body, "stop_reason", "status"),
         **without(cells, "id", "response", "result", "error"),
     }
-    trace.take_reply(open_envelope(body), failure)
+    trace.take_reply(open_envelope(body) or Envelope([]), failure)
     return trace
 
 
-def _accepts_openai(cells: Cells) -> bool:
-    return "custom_id" in cells and ("response" in cells or "error" in cells)
-
-
 def _is_openai(cells: Cells) -> bool:
-    if not _accepts_openai(cells):
+    if "custom_id" not in cells:
         return False
     if is_blank(cells.get("response")):
         return "message" in as_object(cells.get("error"))
@@ -308,29 +286,16 @@ def _is_anthropic(cells: Cells) -> bool:
 
 
 def _anthropic(cells: Cells) -> Iterator[Trace]:
-    result = as_object(cells["result"])
+    result = as_object(cells.get("result"))
     failure = None
-    if result["type"] != "succeeded":
-        failure = error_text(result["error"]) if result.get("error") else f"it is `{excerpt(result['type'])}`"
-    message = {"role": "assistant", **as_object(result.get("message"))}
-    yield _batch_trace(cells, message, failure)
+    if result.get("type") != "succeeded":
+        failure = error_text(result.get("error") or f"it is `{result.get('type')}`")
+    yield _batch_trace(cells, {"role": "assistant", **as_object(result.get("message"))}, failure)
 
 
 OPENAI_BATCH = Format(
-    "openai-batch",
-    "`custom_id` and `response`",
-    _accepts_openai,
-    _is_openai,
-    _openai,
-    {"output": "response.body"},
-    _BATCH_KEYS,
+    "openai-batch", ("custom_id",), _is_openai, _openai, {"output": "response.body"}, _BATCH_KEYS
 )
 ANTHROPIC_BATCH = Format(
-    "anthropic-batch",
-    "`custom_id` and `result.type`",
-    _is_anthropic,
-    _is_anthropic,
-    _anthropic,
-    {"output": "result.message"},
-    _BATCH_KEYS,
+    "anthropic-batch", ("custom_id",), _is_anthropic, _anthropic, {"output": "result.message"}, _BATCH_KEYS
 )

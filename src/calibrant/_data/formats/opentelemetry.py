@@ -159,9 +159,8 @@ def _messages(value: object, role: str = "user") -> Any:
         if objects_in(content) and all(type_of(part) for part in objects_in(content)) and role == "user":
             content = parsed(content)
         rest = without(message, "contents", "parts", "function_call_name", "function_call_arguments_json")
-        messages.append(
-            {**rest, "role": message.get("role") or role, "content": content, "tool_calls": calls}
-        )
+        rest |= {"role": message.get("role") or role, "content": content, "tool_calls": calls}
+        messages.append(rest)
     return messages
 
 
@@ -178,12 +177,8 @@ def _resources(cells: Cells) -> object:
     return first_of(as_object(cells.get("trace")) or cells, *_RESOURCES)
 
 
-def _has_resources(cells: Cells) -> bool:
-    """A collector may write logs and metrics into the same file."""
-    return _resources(cells) is not None or first_of(cells, *_OTHER_SIGNALS) is not None
-
-
 def _is_otlp(cells: Cells) -> bool:
+    """A collector may write logs and metrics into the same file."""
     has_spans = any(first_of(resource, *_SCOPES) is not None for resource in objects_in(_resources(cells)))
     return has_spans or first_of(cells, *_OTHER_SIGNALS) is not None
 
@@ -261,19 +256,18 @@ def _logged(logs: list[dict[str, Any]]) -> Iterator[TraceSpan]:
 def _with_logged_events(spans: list[TraceSpan]) -> list[TraceSpan]:
     logged: dict[str | None, list[Any]] = {}
     for span in spans:
-        if span.record.get("is_logged"):
+        if "is_logged" in span.record:
             logged.setdefault(span.id, []).extend(span.record["events"])
     whole = [span for span in spans if span.id not in logged]
     for id, events in logged.items():
         span = min((one for one in spans if one.id == id), key=lambda one: "is_logged" in one.record)
         attributes = {} if "is_logged" in span.record else span.record["attributes"]
-        whole.append(
-            _otlp_span({**span.record, "attributes": attributes, "events": events}, span.metadata["service"])
-        )
+        record = {**span.record, "attributes": attributes, "events": events}
+        whole.append(_otlp_span(record, span.metadata["service"]))
     return whole
 
 
-OTLP = Format("otlp", "`resourceSpans`", _has_resources, _is_otlp, _otlp_spans, join=_with_logged_events)
+OTLP = Format("otlp", _RESOURCES, _is_otlp, _otlp_spans, join=_with_logged_events)
 
 
 # Jaeger's download has a row for each trace, and other names for what OTLP has.
@@ -300,7 +294,7 @@ def _jaeger_spans(cells: Cells) -> Iterator[TraceSpan]:
         yield _otlp_span(record, dig(cells, "processes", str(span.get("processID")), "serviceName"))
 
 
-JAEGER = Format("jaeger", "`traceID` and `spans`", _is_jaeger, _is_jaeger, _jaeger_spans)
+JAEGER = Format("jaeger", (), _is_jaeger, _jaeger_spans)
 
 
 # MLflow has a row for each trace: in a table, or as `info` and `data`. Each attribute is JSON text.
@@ -340,9 +334,7 @@ def _mlflow_spans(cells: Cells) -> Iterator[TraceSpan]:
     yield from spans
 
 
-MLFLOW = Format(
-    "mlflow", "`request` and `trace_metadata`, or `data.spans`", _is_mlflow, _is_mlflow, _mlflow_spans
-)
+MLFLOW = Format("mlflow", (), _is_mlflow, _mlflow_spans)
 
 
 def hex_id(written: object, size: int) -> str | None:
@@ -373,12 +365,8 @@ def _row_attributes(cells: Cells) -> dict[str, Any]:
     return attributes
 
 
-def _has_attributes(cells: Cells) -> bool:
-    return any(column.split(".")[0] == "attributes" for column in cells)
-
-
 def _is_phoenix(cells: Cells) -> bool:
-    if not _has_attributes(cells):
+    if not any(column.partition(".")[0] == "attributes" for column in cells):
         return False
     has_context = "context.span_id" in cells or dig(cells, "context", "span_id")
     if has_context or str(cells.get("span_kind")) in _PHOENIX_KINDS.split():
@@ -388,12 +376,9 @@ def _is_phoenix(cells: Cells) -> bool:
 
 def _phoenix_spans(cells: Cells) -> Iterator[TraceSpan]:
     span = _span(cells, _row_attributes(cells))
-    for column, value in cells.items():
-        if column.split(".")[0] not in _OWN_COLUMNS:
-            span.metadata[column] = value
-    for annotation in objects_in(first_of(cells, "annotations", "span_annotations")):
-        span.scores.append(phoenix_score(annotation))
+    span.metadata |= {key: value for key, value in cells.items() if key.split(".")[0] not in _OWN_COLUMNS}
+    span.scores += map(phoenix_score, objects_in(first_of(cells, "annotations", "span_annotations")))
     yield span
 
 
-PHOENIX = Format("phoenix", "`attributes`", _has_attributes, _is_phoenix, _phoenix_spans, keys=_PHOENIX_KEYS)
+PHOENIX = Format("phoenix", ("attributes",), _is_phoenix, _phoenix_spans, keys=_PHOENIX_KEYS)

@@ -57,10 +57,6 @@ def _has_observations(record: Cells) -> bool:
     return any(_is_observation(_camel(one)) for one in objects_in(record.get("observations")))
 
 
-def _has_id(cells: Cells) -> bool:
-    return "id" in cells or _is_download(cells)
-
-
 def _is_langfuse(record: Cells) -> bool:
     if _is_download(record):
         return True
@@ -98,7 +94,7 @@ def _langfuse_span(cells: Cells, trace_id: str | None, id: str | None) -> TraceS
             if fold(column) in _FIELD_NAMES:
                 continue
         span.metadata[column] = parsed(unquoted(value)) if column == "metadata" else value
-    span.scores += _trace_scores(record)
+    span.scores += map(_langfuse_score, objects_in(record.get("scores")))
     return span
 
 
@@ -110,10 +106,6 @@ def _is_score_column(column: str, cell: object) -> bool:
     if fold(column) in _FIELD_NAMES:
         return all(isinstance(value, int | float) for value in values)
     return all(isinstance(value, int | float | str) for value in values)
-
-
-def _trace_scores(record: Cells) -> list[Score]:
-    return [_langfuse_score(one) for one in objects_in(record.get("scores"))]
 
 
 def _observation(cells: Cells) -> TraceSpan:
@@ -153,11 +145,11 @@ def _langfuse_spans(cells: Cells) -> Iterator[TraceSpan]:
         spans.insert(0, trace)
     if record is not cells:  # a download has its scores beside the trace
         for span in tops:
-            span.scores += _trace_scores(cells)
+            span.scores += map(_langfuse_score, objects_in(cells.get("scores")))
     yield from spans
 
 
-LANGFUSE = Format("langfuse", "`id` or `trace`", _has_id, _is_langfuse, _langfuse_spans, keys=_LANGFUSE_KEYS)
+LANGFUSE = Format("langfuse", ("id",), _is_langfuse, _langfuse_spans, keys=_LANGFUSE_KEYS)
 
 
 # LangSmith: a row for each run, or top runs with their `child_runs`.
@@ -169,10 +161,6 @@ _RUN_TYPES = "chain llm chatmodel tool retriever embedding prompt parser"
 _PARENT_KEYS = ("trace_id", "parent_run_id", "parent_run_ids", "child_runs")
 # A run's own `session_id` is its project, and no chat.
 _THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
-
-
-def _has_inputs(cells: Cells) -> bool:
-    return "inputs" in cells or "run_type" in cells
 
 
 def _is_langsmith(cells: Cells) -> bool:
@@ -236,14 +224,10 @@ def _run_spans(run: Cells, parent: TraceSpan | None = None) -> Iterator[TraceSpa
 
 
 def _bare(payload: object, key: str) -> object:
-    if isinstance(payload, dict) and payload.keys() == {key}:
-        return payload[key]
-    return payload
+    return payload[key] if isinstance(payload, dict) and payload.keys() == {key} else payload
 
 
-LANGSMITH = Format(
-    "langsmith", "`inputs` or `run_type`", _has_inputs, _is_langsmith, _run_spans, keys=_RUN_KEYS
-)
+LANGSMITH = Format("langsmith", ("inputs", "run_type"), _is_langsmith, _run_spans, keys=_RUN_KEYS)
 
 
 # Scores, beside a trace or in a file of their own.
@@ -284,35 +268,26 @@ def _is_langfuse_score(cells: Cells) -> bool:
     return has_trace and has_source and {"name", "value"} <= cells.keys()
 
 
-def _is_langsmith_score(cells: Cells) -> bool:
-    return {"run_id", "key", "feedback_source"} <= cells.keys()
-
-
-def _is_phoenix_score(cells: Cells) -> bool:
-    has_name = "annotation_name" in cells or "name" in cells
-    has_subject = any(key.endswith(("span_id", "trace_id")) for key in cells)
-    return has_name and has_subject and cells.get("annotator_kind") in ("HUMAN", "LLM", "CODE")
-
-
-def _is_score(cells: Cells) -> bool:
-    return _is_langfuse_score(cells) or _is_langsmith_score(cells) or _is_phoenix_score(cells)
-
-
-def _scored_traces(cells: Cells) -> Iterator[Trace]:
+def _scored_traces(cells: Cells) -> list[Trace]:
+    """The trace that a row scores, or none where the row is no score."""
     trace_id = as_id(first_of(cells, "traceId", "trace_id", "context.trace_id"))
     if _is_langfuse_score(cells):
         score = _langfuse_score(cells)
         subject = trace_id or reach(cells, "subject.traceId") or reach(cells, "subject.id")
         if not subject and cells.keys().isdisjoint(("traceId", "trace_id")):
             raise CalibrantError("Langfuse's scores do not say what they are of. Export their `subject` too.")
-        yield Trace(subject or _NO_TRACE, cells, scores=[score if subject else score._replace(on_step=True)])
-    elif _is_langsmith_score(cells):
+        score = score if subject else score._replace(on_step=True)
+        return [Trace(subject or _NO_TRACE, cells, scores=[score])]
+    if {"run_id", "key", "feedback_source"} <= cells.keys():
         run_id = as_id(cells["run_id"])
         score = _langsmith_score(cells)._replace(on_step=not run_id or trace_id not in (None, run_id))
-        yield Trace(trace_id or run_id or _NO_TRACE, cells, scores=[score])
-    else:
-        span_id = as_id(first_of(cells, "span_id", "context.span_id"))
-        yield Trace(trace_id or span_id, cells, metadata={"span_id": span_id}, scores=[phoenix_score(cells)])
+        return [Trace(trace_id or run_id or _NO_TRACE, cells, scores=[score])]
+    has_name = "annotation_name" in cells or "name" in cells
+    has_subject = any(key.endswith(("span_id", "trace_id")) for key in cells)
+    if has_name and has_subject and cells.get("annotator_kind") in ("HUMAN", "LLM", "CODE"):
+        span_id, score = as_id(first_of(cells, "span_id", "context.span_id")), phoenix_score(cells)
+        return [Trace(trace_id or span_id, cells, metadata={"span_id": span_id}, scores=[score])]
+    return []
 
 
-SCORE_LIST = Format("score-list", "a score and its source", _is_score, _is_score, _scored_traces, {})
+SCORE_LIST = Format("score-list", (), lambda cells: bool(_scored_traces(cells)), _scored_traces, {})

@@ -34,7 +34,6 @@ from calibrant._data.conversation import (
 )
 from calibrant._data.formats.trace import Cells, Score, Trace, Traces
 from calibrant._data.item import ToolCall, Turn, as_text, turn_text
-from calibrant._data.parts import unread_problem
 from calibrant._data.unwrapping import Envelope, open_envelope
 from calibrant._errors import CalibrantError, counted, excerpt
 
@@ -174,6 +173,7 @@ class _Tree:
         if all(span.start for span in self.spans if span.kind != "step"):
             self.spans.sort(key=lambda span: span.start or _NEVER)
         self._by_id = {span.id: span for span in self.spans if span.id}
+        self.tools = self.of_kind("tool")
         self.models = self._model_calls()
         if self.models:
             self.line = self.line_to(self.models[-1])
@@ -191,11 +191,8 @@ class _Tree:
 
     def of_kind(self, kind: str) -> list[TraceSpan]:
         """Without those inside another of the kind, which record the same work again."""
-        found = []
-        for span in self.spans:
-            if span.kind == kind and all(above.kind != kind for above in self.line_to(span)[:-1]):
-                found.append(span)
-        return found
+        alike = [span for span in self.spans if span.kind == kind]
+        return [span for span in alike if all(above.kind != kind for above in self.line_to(span)[:-1])]
 
     def _model_calls(self) -> list[TraceSpan]:
         """The program's own calls: not a tool's or a guardrail's, and each once where it is wrapped."""
@@ -224,12 +221,7 @@ def _assemble(spans: Sequence[TraceSpan]) -> Trace:
     trace.is_one_record = len(spans) == 1 and top.is_row
     trace.group = next((span.session for span in [top, *tree.spans] if span.session), None)
     trace.time = top.start.isoformat() if top.start else None
-    trace.metadata = {
-        "name": top.name,
-        "model": tree.line[-1].model,
-        "trace_id": top.trace_id,
-        **top.metadata,
-    }
+    trace.metadata = {"name": top.name, "model": tree.line[-1].model, "trace_id": top.trace_id} | top.metadata
 
     question = _question(tree)
     returned = _returned(tree)
@@ -243,15 +235,14 @@ def _assemble(spans: Sequence[TraceSpan]) -> Trace:
     if calls or _shows_every_turn(tree, returned):
         trace.take("tool_calls", as_calls(calls))
     trace.take("tool_log", as_messages(_not_in(turns, tree, returned)) or None)
-    _take_documents(trace, _documents(tree))
+    if (documents := _documents(tree)) is not None:
+        _take_documents(trace, documents)
     if error := _error(tree, returned):
         trace.fail(f"the request failed: {error}")
     elif unread := next((span.unread for span in tree.spans if span.unread), None):
         trace.fail(f"the trace holds {unread}")
-    elif returned.unread:
-        trace.fail(unread_problem("output", returned.unread))
-    elif returned.reply is None:
-        trace.fail("the trace records no reply")
+    elif problem := returned.problem():
+        trace.fail(problem if returned.turns else "the trace records no reply")
     return trace
 
 
@@ -297,7 +288,7 @@ def _conversation(tree: _Tree, question: Turn | None, returned: Envelope) -> lis
     recent = since_last_question(turns)
     if not calls_in(recent):
         earlier = calls_in(turns)
-        for span in tree.of_kind("tool"):
+        for span in tree.tools:
             call = _call_of(span)
             if reply and any(_is_run_of(asked, span) for asked in reply.tool_calls):
                 continue
@@ -320,7 +311,7 @@ def _not_in(turns: list[Turn], tree: _Tree, returned: Envelope) -> list[Turn]:
     """What the program did, as far as its conversation does not show it."""
     log = [] if turns else since_last_question(returned.log)
     shown = calls_in([*turns, *log, *returned.turns])
-    for span in tree.of_kind("tool"):
+    for span in tree.tools:
         if matching := [call for call in shown if _is_run_of(call, span)]:
             shown.remove(next((call for call in matching if call == _call_of(span)), matching[0]))
         else:
@@ -355,12 +346,10 @@ def _is_run_of(call: ToolCall, span: TraceSpan) -> bool:
 
 def _calls(tree: _Tree) -> list[ToolCall]:
     """Each call once, though it is recorded both where the model asks for it and where it runs."""
-    makers = {id(span) for span in (*tree.models, *tree.of_kind("tool"))}
+    makers = set(map(id, tree.models + tree.tools))
     calls: list[ToolCall] = []
     not_yet_run: list[ToolCall] = []
-    for span in tree.spans:
-        if id(span) not in makers:
-            continue
+    for span in (span for span in tree.spans if id(span) in makers):
         if span.kind == "model":
             asked = calls_in(since_last_question(span.said.turns))
             calls += asked
@@ -394,20 +383,16 @@ def _documents(tree: _Tree) -> list[Any] | None:
     return documents
 
 
-def _take_documents(trace: Trace, documents: list[Any] | None) -> None:
+def _take_documents(trace: Trace, documents: list[Any]) -> None:
     """A tracer may record only the ids of documents, which are no context."""
-    if documents is None:
-        return
     named = [as_object(one).get("document", one) for one in documents if isinstance(one, dict)]
     ids = [one["id"] for one in named if "id" in as_object(one) and not has_words(without(one, "id"))]
-    if ids:
-        trace.metadata["retrieved_ids"] = ids
-        warn(
-            "documents_without_text", "The traces record the ids of retrieved documents, and not their text."
-        )
     if not ids:
         trace.take("context", list(dict.fromkeys(map(as_text, documents))))
-    elif len(ids) < len(documents):
+        return
+    trace.metadata["retrieved_ids"] = ids
+    warn("documents_without_text", "The traces record the ids of retrieved documents, and not their text.")
+    if len(ids) < len(documents):
         trace.problems["context"] = "the trace records the text of only some of its documents"
 
 

@@ -48,17 +48,14 @@ class Trace:
         if value is not None:
             self.fields[name] = value
 
-    def take_reply(self, envelope: Envelope | None, failure: str | None) -> None:
+    def take_reply(self, envelope: Envelope, failure: str | None) -> None:
         """The reply of one request, with its tool calls, or else why it failed."""
-        envelope = envelope or Envelope([])
-        if envelope.unread and not failure:
-            self.fail(unread_problem("output", envelope.unread))
-        elif envelope.reply and not failure:
+        if problem := f"the request failed: {failure}" if failure else envelope.problem():
+            self.fail(problem)
+        else:
             self.take("output", envelope.reply)
             self.take("tool_log", as_messages(since_last_question(envelope.log)) or None)
             self.take("tool_calls", as_calls(calls_in(envelope.turns)))
-        else:
-            self.fail(f"the request failed: {failure or envelope.failure or 'it holds no reply'}")
 
     def fail(self, problem: str) -> None:
         """Whatever the model did before it failed is not judged either."""
@@ -91,13 +88,15 @@ Traces = Callable[[], Iterator[tuple[str, Trace]]]  # each with its place; each 
 @dataclass(frozen=True)
 class Format:
     name: str  # as the user gives it
-    needs: str  # what `accepts` looks for, in words
-    accepts: Callable[[Cells], bool]  # the least that a row must have
+    needs: tuple[str, ...]  # keys, of which any one is enough once the format is known
     recognises: Callable[[Cells], bool]  # marks that no ordinary table has
     read: Callable[[Cells], Iterable[Any]]  # a row's traces, or its spans
     origins: Mapping[str, str] | None = None  # field -> where it is found. None for a format of spans
     keys: str = ""  # those of a row that are read, which a spreadsheet or an SDK may have respelled
     join: Callable[[list[Any]], list[Any]] = list  # a trace's spans, where one may come in pieces
+
+    def accepts(self, cells: Cells) -> bool:
+        return any(key.partition(".")[0] in self.needs for key in cells) or self.recognises(cells)
 
 
 def respelled(cells: Cells, keys: str) -> dict[str, Any]:
