@@ -263,7 +263,7 @@ def _forced(align: bool, fit: bool, raw: bool) -> Kind | None:
 def _outputs(found: Calibration, sample: Sequence[Rated], pool: Sequence[Rated]) -> Profile | None:
     """Of the outputs that the figures speak for. A few labels speak for a run that they look drawn from."""
     labelled, whole = (profile_of(found.rubric, [r.item for r in rows if r.item]) for rows in (sample, pool))
-    shift = shift_from([whole], labelled) if found.spot_check else None
+    shift = shift_from([labelled], whole) if found.spot_check else None
     return whole if found.sampling.plan or (shift and not shift.moved) else labelled
 
 

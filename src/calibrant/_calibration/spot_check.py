@@ -38,14 +38,16 @@ def rows_of(rubric: Rubric, sample: Sequence[Rated]) -> list[str]:
 
 
 def fresh_among(rubric: Rubric, sample: Sequence[Rated], record: Record) -> list[Rated]:
-    """The items that the record's judge never learnt from. There are none where the labels are meant to
+    """The items on which to check the record. There are none where the labels are meant to
     calibrate it: where they add to its own, or to those of a check that it failed."""
     rows, labels = rows_of(rubric, sample), labels_hash(sample)
+    known = set(record.rows.split())
+    if are_same(record.rows, rows) and 2 * len(rows) < len(known):
+        return list(sample)  # one kind among those that were calibrated on, which must not replace them all
     if labels == record.labels.hash or are_same(record.rows, rows):
         return []
     if not record.rows and len(sample) >= record.labels.items:  # an older record knows only their number
         return []
-    known = set(record.rows.split())
     fresh = [rated for rated, row in zip(sample, rows, strict=True) if row not in known]
     for check in record.checks:
         if not check.holds and are_same(check.rows, rows) and check.labels.hash != labels_hash(fresh):
@@ -141,6 +143,7 @@ def _on_criterion(part: PartCalibration, recorded: RecordedPart, scale: Scale) -
         how = f"its score minus the raters' is {bias.value:+z.2f}, against {was:+z.2f} in calibration"
         proof = kinder * was + span * _MOST_LENIENT
         yield _Limit(bias, kinder, kinder * was + room, "is more lenient here", how, proof)
+        yield _Limit(bias, kinder, kinder * was + room / 2, "is more lenient here", how, can_fail=False)
         yield _Limit(bias, -kinder, -kinder * was + room, "is stricter here", how)
     statistic, sign = ("mae", 1.0) if scale.ordered else ("exact", -1.0)
     error, was = part.figures[statistic], recorded.figures[statistic].value
