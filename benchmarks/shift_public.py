@@ -22,6 +22,11 @@ from calibrant._results.profile import profile_of, shift_from
 RUBRIC = Rubric.load("summeval")  # any rubric with a judge gives the same profile
 SETS = {"summeval": "system", "topical-chat": "system", "mtrag": "model", "mrbench": "model"}
 SIGN_OFFS = ("Hope this helps!", "Let me know if you need more.", "Is there anything else I can do?")
+PLAINLY_NEW = {
+    "empty": "",
+    "an error message": "Error: the upstream service returned status 503. Please try again later.",
+    "in Spanish": "Las obras del puente comenzarán en marzo. Los vecinos piden más información.",
+}
 
 
 def profile(items):
@@ -46,6 +51,12 @@ def polite(item, draw):
     return replace(item, fields={**item.fields, "output": output})
 
 
+def a_third_as(output, items, draw):
+    chosen = set(draw.sample(range(len(items)), round(len(items) / 3)))
+    for place, item in enumerate(items):
+        yield replace(item, fields={**item.fields, "output": output}) if place in chosen else item
+
+
 def cases(systems, trials, draw):
     """Each is its name, and the two profiles."""
     whole = {name: profile(items) for name, items in systems.items()}
@@ -56,6 +67,8 @@ def cases(systems, trials, draw):
             mixed = with_a_tenth_of(draw.choice(others), items, draw)
             yield "a tenth are another system's", whole[name], profile(mixed)
         yield "a greeting and a sign-off added", whole[name], profile(polite(item, draw) for item in items)
+        for kind, output in PLAINLY_NEW.items():
+            yield f"a third are {kind}", whole[name], profile(a_third_as(output, items, draw))
         rest = [item for own in others for item in own]
         yield "all systems, then one of them", profile(rest + items), whole[name]
         yield "all other systems, then this one", profile(rest), whole[name]

@@ -11,50 +11,17 @@ import pytest
 from calibrant import CalibrantError, calibrate, gate, score, trend
 from tests.runs import QUALITY, RECORD, codes, make_run
 
-SHOP = [
-    "the",
-    "order",
-    "refund",
-    "is",
-    "parcel",
-    "your",
-    "and",
-    "courier",
-    "will",
-    "arrive",
-    "with",
-    "invoice",
-    "within",
-    "days",
-    "of",
-    "payment",
-]
-CLINIC = [
-    "the",
-    "doctor",
-    "clinic",
-    "is",
-    "visit",
-    "your",
-    "and",
-    "tablets",
-    "will",
-    "reduce",
-    "with",
-    "symptom",
-    "before",
-    "meals",
-    "of",
-    "evening",
-]
-CHINESE = list("的订单退款是包裹您和快递将到达发票天内付款请联系客服我们")
-CLINIC_IN_CHINESE = list("的医生诊所是就药您和片剂会减轻症状饭前晚上请联系护士他们")
+SHOP = "the order refund is parcel your and courier will arrive with invoice within days of payment"
+CLINIC = "the doctor clinic is visit your and tablets will reduce with symptom before meals of evening"
+SPANISH = "el pedido llega con la factura dentro de unos dias tras pago"
+CHINESE = " ".join("的订单退款是包裹您和快递将到达发票天内付款请联系客服我们")
+CLINIC_IN_CHINESE = " ".join("的医生诊所是就药您和片剂会减轻症状饭前晚上请联系护士他们")
 
 
 def prose(draw, words=SHOP, sentences=3, space=" ", stop=". "):
     count = sentences + draw.randrange(2)
     return "".join(
-        space.join(draw.choices(words, k=draw.randrange(11, 20))) + stop for _ in range(count)
+        space.join(draw.choices(words.split(), k=draw.randrange(11, 20))) + stop for _ in range(count)
     ).strip()
 
 
@@ -118,26 +85,7 @@ def gated(rows, **options):
         (USUAL, LONG, "times as long"),
         (LONG, USUAL, "% shorter"),
         (USUAL, reply(write=chinese), "another script"),
-        (
-            USUAL,
-            reply(
-                [
-                    "el",
-                    "pedido",
-                    "llega",
-                    "con",
-                    "la",
-                    "factura",
-                    "dentro",
-                    "de",
-                    "unos",
-                    "dias",
-                    "tras",
-                    "pago",
-                ]
-            ),
-            "English",
-        ),
+        (USUAL, reply(SPANISH), "English"),
         (USUAL, lambda draw: {"output": ""}, "shorter"),
         (reply(write=chinese), reply(write=chinese, sentences=9), "times as long"),
         (lambda draw: {"input": prose(draw), "output": prose(draw)}, copying, "copy more"),
@@ -172,6 +120,32 @@ def test_other_topics_and_small_changes_pass(workdir, before, after):
     accept_on(before)
     held = gated(rows_of(after))
     assert held and held.shift.moved is False
+
+
+@pytest.mark.parametrize("every", [2, 3])
+@pytest.mark.parametrize(
+    ("new", "change"),
+    [
+        (lambda draw: {"output": ""}, "a few words or none"),
+        (lambda draw: {"output": "Error: the upstream service returned status 503."}, "shorter"),
+        (reply(write=chinese), "another script"),
+    ],
+)
+def test_a_part_that_is_plainly_new_is_held_and_described(workdir, every, new, change):
+    accept_on(USUAL)
+    rows = rows_of(USUAL)
+    rows[::every] = rows_of(new)[::every]
+    held = gated(rows)
+    assert codes(held) == ["outputs_moved"]
+    assert held.shift.share == pytest.approx(1 / every, abs=0.02) and change in held.shift.changes[0]
+
+
+def test_traffic_of_many_kinds_is_not_new_to_itself(workdir):
+    def varied(draw):
+        return draw.choice([USUAL, USUAL, label(1, 1, 1), reply(sentences=draw.randrange(30)), copying])(draw)
+
+    accept_on(varied)
+    assert all(gated(rows_of(varied, seed=seed)) for seed in (1, 2, 3))
 
 
 def test_the_order_of_a_large_run_does_not_matter(workdir):
@@ -215,6 +189,7 @@ def test_a_slice_is_held_only_if_the_calibration_lacked_its_kind(workdir):
     assert gated(english + other)
     held = gated(english + other, by="language")
     assert [one.slice for one in held.requirements if one.code == "outputs_moved"] == [("language", "zh")]
+    assert "THOSE_ITEMS" in held.answer.next.command  # a sample of the whole run would have few of them
     RECORD.unlink()
     accept_on(lambda draw: (reply(write=chinese) if draw.random() < 0.2 else USUAL)(draw))
     assert gated(english + other, by="language")
@@ -281,10 +256,15 @@ def test_every_medium_has_the_hold_and_twenty_labels_lift_it(cli, write):
     assert all(change in Path(name).read_text() for name in ("gate.html", "gate.md"))
     assert ElementTree.parse("gate.xml").find(".//testcase[@name='outputs_moved']/error") is not None
     step = shlex.split(answer["next"])[1:]
-    assert step == ["label", "team.yaml", "--labels", "new-labels.csv", "--scores", "new.jsonl"]
+    labels = step[3]
+    assert step == ["label", "team.yaml", "--labels", labels, "--scores", "new.jsonl", "--n", "20"]
+    assert labels in cli("gate", "new.jsonl", "--min-pass-rate", 0.5).stdout
 
     lines = [f"new{number},{row['quality']}" for number, row in enumerate(rows[:20])]
-    Path("new-labels.csv").write_text("\n".join(["id,quality", *lines]))
-    assert cli("calibrate", *step[1:]).exit_code == 0
+    Path(labels).write_text("\n".join(["id,quality", *lines]))
+    assert cli("calibrate", *step[1:-2]).exit_code == 0
     assert scored("next", rows_of(LONG, seed=5), "--min-pass-rate", 0.5).exit_code == 0
     assert scored("back", rows_of(USUAL, seed=6), "--min-pass-rate", 0.5).exit_code == 0
+
+    again = scored("new", rows_of(reply(write=chinese)), "--min-pass-rate", 0.5)
+    assert again.exit_code == 3 and labels not in again.stdout

@@ -289,11 +289,13 @@ def _by_people(
 
 def _moved(run: Run, part: Summary, rests_on: Sequence[str]) -> list[Finding]:
     """A slice of a new kind, such as another language, may be too small to move the whole run."""
-    shift = run.shift
-    if shift and not shift.moved and part.items < len(run):
-        profile = profile_of(run.rubric, drawn_items(run, part.ids, _OUTPUTS_OF_A_SLICE))
-        shift = shift_from(heading_of(run).profiles, profile, part.items / len(run))
-    return shift_findings(run, shift, rests_on) if shift else []
+    if run.shift is None:
+        return []
+    if run.shift.moved or part.items == len(run):
+        return shift_findings(run, run.shift, rests_on)
+    share = part.items / len(run)
+    profile = profile_of(run.rubric, drawn_items(run, part.ids, _OUTPUTS_OF_A_SLICE))
+    return shift_findings(run, shift_from(heading_of(run).profiles, profile, share), rests_on, share=share)
 
 
 def _criteria_behind(held: Requirement, run: Run) -> list[Criterion]:

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from html import escape
 from typing import TYPE_CHECKING
@@ -23,7 +23,7 @@ from calibrant._release.trend_order import named
 from calibrant._release.trend_periods import DAYS_IN, TRACE_TIME, Batch, dated, in_order, is_mixed, read_batch
 from calibrant._release.trust import shift_findings
 from calibrant._results.profile import Shift, profile_of, shift_from
-from calibrant._results.run import Run, RunSource, as_run, drawn_items, heading_of, score_again
+from calibrant._results.run import Run, RunSource, as_run, drawn_items
 from calibrant._results.table import (
     CRITERIA,
     PASS_RATE,
@@ -204,12 +204,8 @@ def _shift_in(
         items += drawn_items(run, last.ids[last.origins == name])
     shift = shift_from(last.heading.profiles, profile_of(run.rubric, items))
     whose = f"The outputs of {_stretch([last.name])}"
-    findings = shift_findings(run, shift, whose=whose, trust_judge=trust_judge)
-    if shift and shift.moved and 2 * len(last) < len(run):  # labels of the run would be mostly of other days
-        text = "Score that period's items alone, which repeats no call. That prints how to label about 20."
-        alone = score_again(heading_of(run), text, data="LATEST_DATA", out="latest.jsonl")
-        findings = [replace(finding, remedy=alone) for finding in findings]
-    return shift, findings
+    share = len(last) / len(run)
+    return shift, shift_findings(run, shift, whose=whose, share=share, trust_judge=trust_judge)
 
 
 def doubts(lines: Sequence[Line]) -> list[Finding]:

@@ -27,9 +27,9 @@ from calibrant._results.run import (
     Run,
     command_of,
     heading_of,
-    outputs_moved,
     profile_of_run,
     score_again,
+    shift_note,
     step_to_acceptance,
     unaccepted,
 )
@@ -91,15 +91,24 @@ def shift_findings(
     shift: Shift | None,
     rests_on: Collection[str] = (VERDICT,),
     whose: str = "These outputs",
+    share: float = 1.0,
     *,
     trust_judge: bool = False,
 ) -> list[Finding]:
-    """A hold where an accepted judge has scored outputs of a new kind, or a note where that is not known."""
+    """A hold where an accepted judge has scored outputs of a new kind, or a note where that is not known.
+
+    The `shift` may be that of a slice or a period, which is this `share` of the run.
+    """
     heading = heading_of(run)
     if run.acceptance != "accepted" or not _judged(run, rests_on):
         return []
     if shift and shift.moved:
-        return [replace(outputs_moved(heading, shift, whose), effect="note" if trust_judge else "hold")]
+        moved = replace(shift_note(run, shift, whose), effect="note" if trust_judge else "hold")
+        if share >= 0.5:
+            return [moved]
+        # Labels of the whole run would be mostly of other outputs, and would then vouch for these.
+        text = "Score those items alone, which repeats no call. That prints how to label about 20."
+        return [replace(moved, remedy=score_again(heading, text, data="THOSE_ITEMS", out="part.jsonl"))]
     if heading.profiles or trust_judge or profile_of_run(run) is None:
         return []
     message = (

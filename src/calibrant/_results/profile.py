@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,12 +18,13 @@ from calibrant._json import Model
 from calibrant._results.table import text_hash, with_copies_joined
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Floats, Ints
-from calibrant._stats.shift import separation
+from calibrant._stats.shift import outliers, separation
 
 # Were half of the outputs just as before, and half plainly new, no classifier could do better than this.
 _MOVED_AUC = 0.75
 _PLAINLY_NEW_AUC = 0.98
-_STANDARD_ERRORS = 3.0  # by which it must also be over a half, which matters in a small set
+_MANY_NEW = 0.25  # of the outputs. So many that are like none of the known ones are a move too.
+_STANDARD_ERRORS = 3.0  # by which either must also pass what chance gives, which matters in a small set
 
 MOST_OUTPUTS = 300
 _UNITS = 4096  # few enough that a unit's number does not give away its group's name
@@ -64,6 +65,7 @@ _FEATURES = {
     "steps": _Feature(0.2, "take fewer steps", "take more steps"),
     "tool_calls": _Feature(0.2, "call fewer tools", "call more tools"),
 }
+_BLURS = np.array([feature.blur for feature in _FEATURES.values()])
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words, so a character counts as one.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -87,8 +89,10 @@ class Profile(Model):
             raise ValueError("the profile is damaged")
 
     def arrays(self) -> tuple[Floats, Ints]:
+        """The features, as multiples of their blurs, and the units."""
         numbers = np.array([row.split() for row in self.rows], dtype=np.intp)
-        return numbers[:, [1 + self.features.index(name) for name in _FEATURES]] / 100, numbers[:, 0]
+        columns = [1 + self.features.index(name) for name in _FEATURES]
+        return numbers[:, columns] / 100 / _BLURS, numbers[:, 0]
 
 
 @dataclass(frozen=True)
@@ -98,12 +102,14 @@ class Shift(Model):
     moved: bool
     auc: float  # how well the two sets can be told apart, from 0.5 (not at all) to 1
     changes: tuple[str, ...] = ()  # where they have moved, the clearest first
+    share: float = 1.0  # of the outputs, that the changes describe
 
     @property
     def account(self) -> str:
         """`they are about 2.1 times as long, and copy more from their input`."""
         *others, last = self.changes or ("differ in several small ways",)
-        return f"they {', '.join(others)}, and {last}" if others else f"they {last}"
+        they = "they" if self.share == 1 else f"{self.share:.0%} of them"
+        return f"{they} {', '.join(others)}, and {last}" if others else f"{they} {last}"
 
 
 def drawn(ids: Iterable[str], most: int) -> list[str]:
@@ -213,35 +219,45 @@ def shift_from(known: Iterable[Profile | None], profile: Profile | None, share: 
     A slice is meant to stand out from the rest. So, given its `share` of the run, it has moved only where
     it is less than half as common among the known outputs.
     """
-    most = min(1 - (1 - _MOVED_AUC) * share, _PLAINLY_NEW_AUC)
-    shifts = [_shift(one, profile, most) for one in known if one and profile]
-    return min(filter(None, shifts), key=lambda shift: (shift.moved, shift.auc), default=None)
-
-
-def _shift(known: Profile, profile: Profile, most: float) -> Shift | None:
-    (old, old_units), (new, new_units) = known.arrays(), profile.arrays()
-    blur = np.array([feature.blur for feature in _FEATURES.values()])
-    found = separation(old / blur, new / blur, old_units, new_units)
-    if found is None:
+    if profile is None:
         return None
-    auc = round(max(found.auc, 0.5), 3)
-    if auc <= max(most, 0.5 + _STANDARD_ERRORS * found.chance):
-        return Shift(False, auc)
-    return Shift(True, auc, _changes(dict(zip(_FEATURES, found.gaps, strict=True)), old, new))
+    new, new_units = profile.arrays()
+    olds = [one.arrays() for one in known if one]
+    tests = [(found, old) for old, units in olds if (found := separation(old, new, units, new_units))]
+    if not tests:
+        return None
+    found, nearest = min(tests, key=lambda test: test[0].auc)
+    auc, by_chance = round(max(found.auc, 0.5), 3), _STANDARD_ERRORS * found.chance
+    most = min(1 - (1 - _MOVED_AUC) * share, _PLAINLY_NEW_AUC)
+    all_moved = auc > max(most, 0.5 + by_chance)
+
+    is_new = np.all([outliers(old, new, units) for old, units in olds], axis=0)
+    new_share = round(float(is_new.mean()), 2)
+    rest_moved = (
+        all_moved and auc > 0.6 + new_share / 2
+    )  # the new ones alone would give 0.5 + half their share
+    if new_share > max(_MANY_NEW, by_chance) and not rest_moved:
+        return Shift(True, auc, _changes(nearest, new[is_new]), new_share)
+    return Shift(True, auc, _changes(nearest, new)) if all_moved else Shift(False, auc)
 
 
-def _changes(gaps: Mapping[str, float], old: Floats, new: Floats) -> tuple[str, ...]:
-    """In words, for the widest gaps."""
+def _changes(old: Floats, new: Floats) -> tuple[str, ...]:
+    """In words, for the features whose means are furthest apart."""
+    spreads = np.sqrt(1 + (old.var(axis=0) + new.var(axis=0)) / 2)
+    gaps = dict(zip(_FEATURES, (new.mean(axis=0) - old.mean(axis=0)) / spreads, strict=True))
+    length = list(_FEATURES).index("length")
+    before, after = (np.exp(_BLURS[length] * rows[:, length].mean()) - _PADDING for rows in (old, new))
+    # Either of these changes all else.
     if abs(gaps["script"]) > 2:
-        return (_FEATURES["script"].more,)  # which changes all else
+        return (_FEATURES["script"].more,)
+    if after < 2 and before > _LONGEST_LABEL:
+        return ("are far shorter, with a few words or none",)
+
     least = max(0.4, max(map(abs, gaps.values())) / 3)
     phrases = {}
     for name in sorted(gaps, key=lambda name: -abs(gaps[name])):
         if abs(gaps[name]) >= least:
             phrases[name] = _FEATURES[name].more if gaps[name] > 0 else _FEATURES[name].less
-    before, after = (
-        np.exp(rows[:, list(_FEATURES).index("length")].mean()) - _PADDING for rows in (old, new)
-    )
     if "length" in phrases and min(before, after) > _LONGEST_LABEL:
         times = after / before
         how = f"{times:.1f} times as long" if times > 1 else f"{1 - times:.0%} shorter"

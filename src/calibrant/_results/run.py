@@ -13,6 +13,7 @@ from calibrant._commands import Command, option
 from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
 from calibrant._data.reading import ReadingOptions
+from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
 from calibrant._files import StrPath, check_destination
 from calibrant._results.file import (
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_SHOWN = 20
+_SPOT_CHECK = 20  # items in each of its rounds
 _RESULTS = "results.jsonl"
 _KEEP_TO_LABEL = "Keep the results in a file, since only they hold what is to be labelled."
 _VERDICTS = ("pass", "fail", "undetermined")
@@ -43,7 +45,7 @@ _VERDICTS = ("pass", "fail", "undetermined")
 _UNACCEPTED = {
     "none": ("judge_not_calibrated", "No record was found, so this judge is not shown to agree with people."),
     "stale": ("record_stale", "The judge's record is stale, since this differs from what was calibrated"),
-    "rejected": ("judge_rejected", "The judge was rejected in calibration, so rest no release on it."),
+    "rejected": ("judge_rejected", "The judge failed its calibration or a spot check, so it is rejected."),
     "inconclusive": ("judge_inconclusive", "The judge's calibration was inconclusive."),
 }
 
@@ -347,7 +349,7 @@ def _findings(run: Run) -> Iterator[Finding]:
     if acceptance.status != "accepted" and (needs_judge(run.rubric) or acceptance.record):
         yield unaccepted(acceptance)
     elif run.shift and run.shift.moved:
-        yield outputs_moved(heading, run.shift)
+        yield shift_note(run, run.shift)
     yield from (Finding("judge_changed", note, "warning") for note in drift_notes(heading.signature))
     yield from heading.warnings
     given = {warning.message for warning in heading.warnings}
@@ -362,13 +364,17 @@ def unaccepted(acceptance: Acceptance) -> Finding:
     return Finding(code, message, "note", acceptance.record, {"status": acceptance.status})
 
 
-def outputs_moved(heading: Heading, shift: Shift, whose: str = "These outputs") -> Finding:
-    """A note, which a release decision makes a hold."""
+def outputs_moved(heading: Heading, shift: Shift) -> Finding:  # BRIDGE
+    return shift_note(Run(heading, ResultStore()), shift)
+
+
+def shift_note(run: Run, shift: Shift, whose: str = "These outputs") -> Finding:
+    """That the outputs have moved. A release decision makes it a hold."""
     message = (
         f"{whose} are not like those that the judge was calibrated on: {shift.account}. "
         "So the judge's scores may not be the ones that people would give."
     )
-    return Finding("outputs_moved", message, "note", None, shift.to_dict(), _spot_check(heading))
+    return Finding("outputs_moved", message, "note", None, shift.to_dict(), step_to_spot_check(run))
 
 
 def _correction_lost(heading: Heading) -> Finding:
@@ -388,7 +394,7 @@ def _next_step(run: Run) -> Step:
     if needs_judge(heading.rubric) and heading.acceptance.status != "accepted":
         return step_to_acceptance(heading)
     if run.shift and run.shift.moved:
-        return _spot_check(heading)
+        return step_to_spot_check(run)
     if heading.file is None:
         return score_again(heading, "Keep the results in a file, so that a gate can read them.", out=_RESULTS)
     gate = Command("gate", {"results": heading.file, "min_pass_rate": "RATE"})
@@ -413,17 +419,20 @@ def step_to_acceptance(heading: Heading) -> Step:
     return _on_outputs(heading, text, "calibrate", "LABELS")
 
 
-def _spot_check(heading: Heading) -> Step:
+def step_to_spot_check(run: Run) -> Step:
+    heading = run._heading
     if heading.file is None:
         return score_again(heading, _KEEP_TO_LABEL, out=_RESULTS)
+    # CI writes every run to the same file, and the labels of an earlier one would be refused for this.
+    labels = heading.file.with_name(f"{heading.file.stem}-check-{digest(profile_of_run(run), 4)}.csv")
     text = (
-        "Label about 20 of these outputs, and then calibrate on them. If the judge holds, outputs of this "
-        "kind are not held again."
+        f"Label about {_SPOT_CHECK} of these outputs, and then calibrate on them. If the judge holds, "
+        "outputs of this kind are not held again."
     )
-    return _on_outputs(heading, text, "label", labels_beside(heading.file))
+    return _on_outputs(heading, text, "label", labels, n=_SPOT_CHECK)
 
 
-def _on_outputs(heading: Heading, text: str, name: str, labels: StrPath) -> Step:
+def _on_outputs(heading: Heading, text: str, name: str, labels: StrPath, n: int | None = None) -> Step:
     """A command that takes the run's outputs, and labels of them."""
     command = _command(heading)
     options: dict[str, object] = {"rubric": _rubric_name(heading)}
@@ -432,7 +441,7 @@ def _on_outputs(heading: Heading, text: str, name: str, labels: StrPath) -> Step
         options |= {"scores": heading.file, "data": None, **dict.fromkeys(ReadingOptions.__annotations__)}
     elif command.options.get("target") or command.options.get("scores"):
         return score_again(heading, _KEEP_TO_LABEL, out=_RESULTS, require_accepted=None)
-    return Step(text, Command(name, {**options, "labels": labels}).after(command))
+    return Step(text, Command(name, {**options, "labels": labels, "n": n}).after(command))
 
 
 def labels_beside(results: Path) -> Path:
