@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from calibrant._calibration.consensus import Match
 from calibrant._calibration.rated import Rated, gives_away
 from calibrant._calibration.selection import DrawDesign
-from calibrant._data.item import Item, turn_text
+from calibrant._data.item import Item, is_reply, shown_text
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import HISTORY_FIELDS, UnusableItemError, view_of
@@ -119,10 +119,10 @@ def _as_example(criterion: Criterion, match: Match) -> Example | None:
 
 def _turns(item: Item, output: str | None) -> list[dict[str, str]]:
     """The conversation before the reply."""
-    turns = [{"role": turn.role, "content": turn_text(turn)} for turn in item.fields["messages"]]
-    if turns[-1] == {"role": "assistant", "content": output}:
+    turns = list(item.fields["messages"])
+    if is_reply(turns[-1], output):
         turns.pop()
-    return turns
+    return [{"role": one.role, "content": shown_text(one)} for turn in turns for one in (*turn.before, turn)]
 
 
 def _notes(criterion: Criterion, match: Match) -> list[str]:
