@@ -53,8 +53,7 @@ class TableFlags:
         str | None,
         Option(
             metavar="NAME",
-            help="What wrote the items: langfuse, langsmith, phoenix, otlp, inspect, promptfoo, "
-            "openai-batch, anthropic-batch or table. [default: by their shape]",
+            help="What wrote the items, such as langfuse, otlp or table. [default: by their shape]",
         ),
     ] = None
     no_unwrap: Annotated[

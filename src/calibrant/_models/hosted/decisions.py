@@ -53,6 +53,7 @@ class DecisionModel(DirectModel):
 def _probabilities(answer: Mapping[str, Any]) -> Probabilities:
     if answer["type"] == "refusal":  # litellm gives a missing answer as one too
         return _UNANSWERED
+    chances: dict[bool | str | int, float]
     if answer["type"] == "predicate":
         chances = {False: 1 - answer["probability"], True: answer["probability"]}
     else:
