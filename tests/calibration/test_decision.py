@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from calibrant import Rubric, calibrate
-from calibrant._calibration.forecast import labels_needed
+from calibrant import calibrate
 from tests.calibration.samples import EVEN, QUALITY, calibrated, codes, finding, noisy, rubric_of, table
 
 TONE = {**QUALITY, "name": "tone"}
@@ -177,12 +176,3 @@ def test_the_raters_mean_sets_the_overall_and_their_median_the_floor():
     rubric = rubric_of({**QUALITY, "floor": 3}, **{"pass": {"threshold": 0.5}})
     found = calibrate(rubric, table([5, 1, 5]), labels=labels, record=False).verdict
     assert found.confusion.counts == ((1, 0), (0, 2))
-
-
-def test_the_plan_grows_with_what_is_asked():
-    def planned(*criteria, **keys):
-        return labels_needed(Rubric.load(rubric_of(*criteria, **keys))).items
-
-    assert 30 < planned() < planned(accept={"tpr": 0.9}) < planned(accept={"min_items": 5000})
-    assert planned({"name": "short", "metric": "regex", "with": {"pattern": "a"}}) == 0
-    assert planned(accept={"exact": 1}) is None

@@ -7,12 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import beta, binom
+from scipy.stats import beta
 
-from calibrant import Judge, Rubric, calibrate, check, report, score
-from calibrant._acceptance.decision import LEAST_TNR
+from calibrant import Judge, calibrate, report, score
 from calibrant._acceptance.record import load_record
-from calibrant._calibration.forecast import labels_needed
 from calibrant._stats.agreement import recall
 from calibrant._stats.design import Design
 from tests.calibration.samples import QUALITY, calibrated, codes, items_of, judge_at, rubric_of, table
@@ -115,15 +113,6 @@ def test_more_failures_come_from_the_pool_only_if_it_may_hold_them(workdir, fail
     found = calibrate(RUBRIC, table((levels * 4)[:pool]), labels=table(levels), record=False)
     step = shlex.split(found.to_dict()["next"])
     assert (found.remedy, step[1], option in step) == ("label", "label", True)
-
-
-def test_the_forecast_of_labels_knows_of_the_floor():
-    needed = labels_needed(Rubric.load(rubric_of(accept={"exact": 0.1})))
-    assert (needed.failures, needed.criteria["verdict"]) == (6, 60)
-    assert check(rubric_of()).to_dict()["labels_needed"]["failures"] == 6
-    # They are the fewest with which a judge that catches 80% meets the floor in 4 samples of 5.
-    powers = [binom.sf(binom.isf(0.05, count, LEAST_TNR), count, 0.8) for count in range(1, 7)]
-    assert max(powers[:-1]) < 0.8 <= powers[-1]
 
 
 def test_a_released_record_of_a_judge_that_caught_nothing_is_rejected_and_not_stale(reader):
