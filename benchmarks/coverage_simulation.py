@@ -13,12 +13,11 @@ import time
 
 import numpy as np
 import pandas as pd
-from gate_simulation import IN_GROUP, JUDGES, SHARES, trials_of, world_of
+from gate_simulation import IN_GROUP
 from scipy import stats
 from scipy.special import ndtri
 
 from calibrant import Rubric, calibrate
-from calibrant._calibration.forecast import labels_needed
 
 LEVELS = {level: f"{level - 1} of its four parts are right." for level in range(1, 6)}
 RUBRIC = Rubric.load(
@@ -96,9 +95,6 @@ def main():
     covered = pd.DataFrame(rows).pivot_table("covers", "figure", ["items", "group size"], sort=False)
     print(f"Coverage, %\n{(100 * covered).round(1).to_string()}\n")
 
-    planned, world = labels_needed(RUBRIC).items, world_of(SHARES["balanced", 5], JUDGES["above"])
-    trials = pd.DataFrame(trials_of(world, planned, 0, arguments.trials, random))
-    print(f"With the planned {planned} items, a judge 0.2 above is accepted in {trials.accepted.mean():.0%}.")
     print(f"{time.process_time():.0f} s of CPU.")
 
 

@@ -150,13 +150,13 @@ def test_an_older_record_allows_for_its_groups_and_vouches_for_no_mean_from_roun
     assert codes(gate(lenient_run(), min_mean={"quality": 2})) == ["criterion_not_calibrated"]
 
 
-def test_it_holds_slices_too_and_leads_to_labels_or_an_alignment(workdir):
+def test_it_holds_slices_too_and_leads_to_labels_or_a_new_calibration(workdir):
     calibrate_lenient()
     lenient_run().save("run.jsonl")
     sliced = gate("run.jsonl", min_pass_rate=0.04, by="topic")
     assert [one.decision for one in sliced.requirements] == ["pass", "inconclusive", "inconclusive"]
     assert {"sample", "run-labels.csv", "estimate"} <= set(sliced.answer.next.command.split())
-    assert "--align" in gate("run.jsonl", min_mean={"quality": 2.41}).answer.next.command
+    assert "--anew" in gate("run.jsonl", min_mean={"quality": 2.41}).answer.next.command
 
 
 @pytest.mark.parametrize("format", [2, 3])
