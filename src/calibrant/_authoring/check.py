@@ -121,8 +121,8 @@ def _advice(rubric: Rubric, checked: Check) -> Iterator[Finding]:
         low, high = needed.in_rounds
         count = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         message = (
-            f"To accept a judge will take labels for about {count} items, in rounds of {needed.round_size}: "
-            f"the stronger the judge, the fewer. {needed.assumption}"
+            f"To accept a judge will take labels for about {count} items, in rounds of {needed.round_size} "
+            f"({option('n')}): the stronger the judge, the fewer. {needed.assumption}"
         )
         yield Finding("labels_needed", message, values={"low": low, "high": high})
     if checked.calls and checked.cost is None:
