@@ -36,7 +36,7 @@ def test_pass_rate_interval_is_bonett_and_prices():
 def test_equal_runs_pass_with_an_interval_of_some_width(items):
     comparison = compare(make_run([3] * items), make_run([3] * items))
     assert comparison
-    assert all(own.low < own.value == 0 < own.high for _, own in comparison.named())
+    assert all(own.low < own.value == 0 < own.high for own in comparison.figures.values())
 
 
 def test_pairs_by_id_and_reports_the_rest():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, calibrate, compare, sample
+from calibrant import CalibrantError, Run, calibrate, compare, sample
 from tests.runs import QUALITY, accept, codes, make_run
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -92,6 +92,20 @@ def test_the_printed_commands_settle_it(flattering, cli):
     assert (
         found["criteria"]["quality"]["value"] < -0.5 and found["judge"]["criteria"]["quality"]["value"] == 1
     )
+
+
+def test_the_printed_commands_keep_what_the_comparison_was_given(flattering, cli):
+    Path("sample.yaml").write_text(json.dumps({"name": "sample", "criteria": [QUALITY]}))
+    accept()
+    Path("calibration/sample.json").rename("kept.json")
+    flattering[0].save("base.jsonl")
+    run_of("new", [3] * 60, padding=LONG).save("new.jsonl")
+    flags = ["--tolerance", "0", "--record", "kept.json", "--allow-judge-change", "--allow-partial"]
+    held = json.loads(cli("compare", "base.jsonl", "new.jsonl", *flags, "--json").stdout)
+    command = shlex.split(held["next"].replace("RUBRIC", "sample.yaml"))
+    again = shlex.split(json.loads(cli(*command[1:], "--json").stdout)["next"])
+    assert again[1] == "compare" and set(flags) <= set(again)
+    assert json.loads(cli(*again[1:], "--json").stdout)["partial"] == []
 
 
 def test_labels_overrule_the_judge_and_show_where_it_is_wrong(flattering):
@@ -234,3 +248,26 @@ def test_labels_on_which_the_judge_holds_spare_the_next_run_of_that_kind():
     assert calibrate(new.rubric, new, labels="pairs.csv").spot_check
     assert compare(base, run_of("next", [3] * 100, padding=LONG))
     assert codes(compare(base, run_of("next", [3] * 100, padding="# 1. `x = 42`\n" * 9))) == ["outputs_moved"]
+
+
+def test_where_neither_run_is_like_the_record_the_judge_is_checked_on_both():
+    truths = [1, 2, 3, 3] * 25
+    first = run_of("first", truths)
+    assert calibrate(
+        first.rubric, first, labels=[{"id": f"q{n}", "quality": t} for n, t in enumerate(truths)]
+    )
+    run_of("old", truths, padding="# 1. `x = 42`\n" * 9).save("base.jsonl")
+    run_of("new", [1, 3, 3, 3] * 25, padding=LONG).save("new.jsonl")
+    base, new = Run.load("base.jsonl"), Run.load("new.jsonl")
+
+    then = settle(base, new, n=60).answer.next
+    assert "--scores new.jsonl" in then.command and "base.jsonl" in then.text
+    assert calibrate(new.rubric, new, labels="pairs.csv") and not compare(base, new)
+    assert "--scores base.jsonl" in compare(base, new, labels="pairs.csv").answer.next.command
+    rows = [
+        {"id": result.id, "output": result.item["output"], "quality": result.item["output"][-1]}
+        for result in (*base, *new)
+    ]
+    write("own.csv", rows)  # `calibrate` would refuse it, since each id has two outputs
+    assert "own.csv" not in compare(base, new, labels="own.csv").answer.next.command
+    assert calibrate(base.rubric, base, labels="pairs.csv") and compare(base, new)

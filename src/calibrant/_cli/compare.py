@@ -1,5 +1,6 @@
 """`calibrant compare`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -10,14 +11,24 @@ from calibrant._cli.options import ByOption, HtmlOption, JsonFlag, RecordOption,
 from calibrant._cli.output import conclude, wrote
 from calibrant._files import check_destination, write_text
 
-MaxDropOption = Annotated[
-    float | None,
-    Option(metavar="SHARE", help="The largest plain drop to accept, such as 0.05. Fail past it."),
-]
-ToleranceOption = Annotated[
-    float | None,
-    Option(metavar="SHARE", help="A drop too small to matter. Pass only if a larger one is ruled out."),
-]
+
+@dataclass(frozen=True)
+class CompareFlags:
+    """`sample` and `label` take these too, for the comparison that their labels are to settle."""
+
+    max_drop: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="The largest plain drop to accept, such as 0.05. Fail past it."),
+    ] = None
+    tolerance: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="A drop too small to matter. Pass only if a larger one is ruled out."),
+    ] = None
+    record: RecordOption = None
+    allow_judge_change: Annotated[
+        bool, Option("--allow-judge-change", help="Compare runs that were judged differently.")
+    ] = False
+    allow_partial: AllowPartialFlag = False
 
 
 def compare(
@@ -28,17 +39,11 @@ def compare(
         Path | None, Option(help="Decide on people's labels of the pairs that `sample --for compare` drew.")
     ] = None,
     by: ByOption = None,
-    max_drop: MaxDropOption = None,
-    tolerance: ToleranceOption = None,
+    settings: CompareFlags,
     unpaired: Annotated[
         bool, Option("--unpaired", help="Compare runs of different items, such as two days of traffic.")
     ] = False,
-    record: RecordOption = None,
     trust_judge: TrustJudgeFlag = False,
-    allow_judge_change: Annotated[
-        bool, Option("--allow-judge-change", help="Compare runs that were judged differently.")
-    ] = False,
-    allow_partial: AllowPartialFlag = False,
     markdown: MarkdownOption = None,
     html: HtmlOption = None,
     as_json: JsonFlag = False,
@@ -55,19 +60,9 @@ def compare(
     if html:
         check_report(html, [base, new, labels, markdown])
     withdraw_reports(html=html, markdown=markdown)
+    options = vars(settings) | table.arguments()
     comparison = compare(
-        base,
-        new,
-        labels=labels,
-        by=by or (),
-        max_drop=max_drop,
-        tolerance=tolerance,
-        unpaired=unpaired,
-        record=record,
-        trust_judge=trust_judge,
-        allow_judge_change=allow_judge_change,
-        allow_partial=allow_partial,
-        **table.arguments(),
+        base, new, labels=labels, by=by or (), unpaired=unpaired, trust_judge=trust_judge, **options
     )
     if markdown:
         write_text(markdown, comparison_markdown(comparison))

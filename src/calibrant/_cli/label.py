@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from calibrant._cli.compare import MaxDropOption, ToleranceOption
+from calibrant._cli.compare import CompareFlags
 from calibrant._cli.options import TableFlags
 from calibrant._cli.output import conclude
 from calibrant._cli.sample import PurposeOption, SystemsOption
@@ -63,8 +63,7 @@ def label(
     stale: Annotated[bool, Option("--stale", help="Show the items whose text or anchors changed.")] = False,
     purpose: PurposeOption = None,
     by: SystemsOption = None,
-    max_drop: MaxDropOption = None,
-    tolerance: ToleranceOption = None,
+    settings: CompareFlags,
     port: Annotated[
         int | None,
         Option(metavar="N", min=0, max=65535, help="The page's port. [default: 8642, or any that is free]"),
@@ -95,10 +94,9 @@ def label(
         criterion=criterion or (),
         stale=stale,
         for_=purpose,
-        by=by or (),
-        max_drop=max_drop,
-        tolerance=tolerance,
         reading=Reading(**table.arguments()),
+        by=by,
+        **vars(settings),
     )
 
     def announce(address: str) -> None:

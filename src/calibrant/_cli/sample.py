@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from calibrant._cli.compare import MaxDropOption, ToleranceOption
+from calibrant._cli.compare import CompareFlags
 from calibrant._cli.options import JsonFlag, OptionalDataArgument, TableFlags
 from calibrant._cli.output import conclude
 
@@ -52,16 +52,14 @@ def sample(
     criterion: Annotated[
         list[str] | None, Option(metavar="NAME", help="As it will be given to rank.")
     ] = None,
-    max_drop: MaxDropOption = None,
-    tolerance: ToleranceOption = None,
+    settings: CompareFlags,
     as_json: JsonFlag = False,
     table: TableFlags,
 ) -> int:
     """Draw the next round of items to label, and write them as a sheet."""
     from calibrant._release.sample import sample as draw
 
-    options = table.arguments()
-    options.update(by=by or (), criterion=criterion or (), max_drop=max_drop, tolerance=tolerance)
+    options = {"by": by or (), "criterion": criterion or ()} | vars(settings) | table.arguments()
     drawn = draw(
         rubric, scores, labels=labels, data=data, n=n, seed=seed, for_=purpose, out=out or True, **options
     )

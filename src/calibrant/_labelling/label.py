@@ -1,7 +1,6 @@
 """`label`: choosing a session's items, and catching slips before anyone labels them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from getpass import getuser
 from pathlib import Path
 
@@ -54,10 +53,8 @@ def open_session(
     criterion: Sequence[str] = (),
     stale: bool = False,
     for_: str | None = None,
-    by: Sequence[str] = (),
-    max_drop: float | None = None,
-    tolerance: float | None = None,
     reading: Reading = DEFAULT_READING,
+    **settings: object,
 ) -> Session:
     """On a random sample; with `scores`, on rounds; with `stale`, on what changed since it was labelled."""
     if rubric is None and (scores or criterion):
@@ -82,13 +79,12 @@ def open_session(
     then = then.after(Command("label", inputs))
 
     criteria = criteria_to_label(rubric, criterion)
-    settings = {"by": by, "max_drop": max_drop, "tolerance": tolerance}
     if for_ == "rank":
         settings["criterion"] = criterion
-    if contest := contest_for(for_, rubric, scores, labels, reading, settings):
+    if contest := contest_for(for_, rubric, scores, labels, reading, settings, n, seed):
         outputs = [rated.item for ids in contest.blind.sets.values() for rated in contest.blind.items(ids)]
         store = _open_store(rubric, list(filter(None, outputs)), labels, rater)
-        return ContestSession(rubric, store, criteria, replace(contest, size=n or contest.size, seed=seed))
+        return ContestSession(rubric, store, criteria, contest)
 
     file = None if data is None else read_items(data, reading)
     # Items that have their outputs need no scores to be asked again, and those may be of an older rubric.

@@ -50,9 +50,9 @@ class RoundsSession(Session, ABC):
     def _draw(self, after: int) -> SamplingPlan:
         """The plan with the round after this one, if it is due."""
 
-    @abstractmethod
     def _ids(self, drawn: Sequence[Drawn]) -> list[str]:
         """Those of the items to show for a round, in this order."""
+        return [one.id for one in drawn]
 
     @abstractmethod
     def _decide(self) -> RoundOutcome: ...
@@ -182,9 +182,6 @@ class PoolSession(RoundsSession):
                 plan = self._rounds.draw(given)
                 save_plan(self._rounds.path, plan)
             return plan
-
-    def _ids(self, drawn: Sequence[Drawn]) -> list[str]:
-        return [one.id for one in drawn]
 
     def _decide(self) -> RoundOutcome:
         inputs = {**self._inputs, "rubric": self.rubric}

@@ -1,7 +1,7 @@
 """`compare`: did the new run get worse?"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import TYPE_CHECKING, Literal, Unpack
 
@@ -16,23 +16,19 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
 from calibrant._json import Answered, Hidden, Model
-from calibrant._release.compare_labels import Labelled, PeoplesTables, not_ready, pairs_to_label
-from calibrant._release.compare_shift import RunShift
+from calibrant._release.compare_labels import Labelled, LabelledPairs, pairs_to_label, unfinished
+from calibrant._release.compare_shift import extend_record, moved_outputs, unchecked_runs
 from calibrant._release.comparison import FAILING, HOLDING, Difference, Differences, Mix, Row, Tables
-from calibrant._release.trust import (
-    cut_short,
-    judge_findings,
-    run_options,
-    under_present_record,
-)
+from calibrant._release.trust import cut_short, judge_findings, run_options, under_present_record
 from calibrant._results.judgment import Result
-from calibrant._results.profile import Shift
+from calibrant._results.profile import Shift, shift_from
 from calibrant._results.run import (
     Run,
     RunSource,
     as_run,
     heading_of,
     lacks_raw_scores,
+    profile_of_run,
     run_of,
     score_again,
     summary_of,
@@ -60,6 +56,9 @@ from calibrant._stats.differences import PairedMean
 if TYPE_CHECKING:
     import pandas as pd
 
+# What `sample` and `label` must be told too, to stop when `compare` would, and to print the same comparison.
+SETTINGS = ("by", "max_drop", "tolerance", "record", "allow_judge_change", "allow_partial")
+
 _MANY = 0.1  # of some items: to lose more is to speak for other items
 _MOST_SLICES = 3  # in a warning of a moved mix
 
@@ -68,10 +67,9 @@ _HEADLINES = {
     "fail": "Do not release: the new run is worse than the base run.",
     "inconclusive": "Hold the release: it is not yet clear whether the new run is worse than the base run.",
 }
-_HEADLINES_BY_LABELS = {
+_HEADLINES_BY_LABELS = _HEADLINES | {
     "pass": "With the labels in the judge's place, the new run is shown to be little or no worse.",
     "fail": "Do not release: with the labels in the judge's place, the new run is worse than the base run.",
-    "inconclusive": _HEADLINES["inconclusive"],
 }
 _AS_SAMPLES = step("If the runs hold different items, compare them as two samples.", "compare", unpaired=True)
 _READ_DISAGREEMENTS = step("Read the items on which the judge is wrong.", "compare", html="comparison.html")
@@ -125,12 +123,12 @@ class Comparison(Differences, Decided):
     unpaired: bool
     tolerance: float | None
     shift: Shift | None  # of the new run's outputs from the base run's; None with no judge or no texts
-    basis: Literal["judge", "labels"]  # whose figures those above are
-    judge: Differences | None  # the judge's own, where the basis is the labels
-    labels: Labelled | None
     runs: Hidden[tuple[Run, Run]]  # with the scores and the verdicts that were compared
     tables: Hidden[Tables]  # of those
-    answer: Hidden[Answer]
+    basis: Literal["judge", "labels"] = "judge"  # whose figures those above are
+    judge: Differences | None = None  # the judge's own, where the basis is the labels
+    labels: Labelled | None = None
+    answer: Hidden[Answer] = field(default_factory=Answer)
 
     @computed_field
     @property
@@ -140,12 +138,10 @@ class Comparison(Differences, Decided):
 
     def rows(self) -> list[Row]:
         """The whole run's figures, then those at the same mix, then each slice's."""
-        rows = [Row(*named) for named in self.named()]
-        for column, mix in self.mix.items():
-            rows += [Row(*named, column) for named in mix.same_mix.named()]
-        for column, slices in self.slices.items():
-            rows += [Row(*named, column, value) for value in slices for named in slices[value].named()]
-        return rows
+        parts: list[tuple[Differences, str | None, str | None]] = [(self, None, None)]
+        parts += [(mix.same_mix, column, None) for column, mix in self.mix.items()]
+        parts += [(own, column, value) for column, by in self.slices.items() for value, own in by.items()]
+        return [Row(*named, column, value) for own, column, value in parts for named in own.figures.items()]
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each figure, in the whole run and in each slice."""
@@ -221,103 +217,89 @@ def compare(
     losses = [] if unpaired else [*_unmatched(len(tables.new), unmatched), *_other_inputs(tables)]
     losses += [*gaps_in(before, "base run"), *gaps_in(after, "new run"), *_lost_by_criteria(tables)]
     losses = waived(losses) if allow_partial else losses
-    partial = tuple(loss.message for loss in losses if loss.effect == "hold")
 
-    moved, draw = RunShift(before, after), None if unpaired else _draw_pairs(base, new, asked)
-    whole = tables.differences()
-    mixes = {column: mix for column in columns if unpaired and (mix := tables.moved_mix(column))}
-    comparison = Comparison(
-        **vars(whole),
+    shift = shift_from([profile_of_run(before)], profile_of_run(after))
+    found = Comparison(
+        **vars(tables.differences()),
         slices=tables.slice_differences(),
-        mix=mixes,
+        mix={column: mix for column in columns if unpaired and (mix := tables.moved_mix(column))},
         changed=() if unpaired else tuple(_verdict_changes(tables)),
         unmatched=unmatched,
-        partial=partial,
+        partial=tuple(loss.message for loss in losses if loss.effect == "hold"),
         unpaired=unpaired,
         tolerance=tolerance,
-        shift=moved.shift,
-        basis="judge",
-        judge=None,
-        labels=None,
+        shift=shift,
         runs=(before, after),
         tables=tables,
-        answer=Answer(),
     )
-    then = None
+    # Runs of one kind share the judge's error, even a kind that it was not calibrated on.
+    unchecked = unchecked_runs(before, after) if shift and shift.moved else []
+    draw, then = None if unpaired else _draw_pairs(base, new, asked), None
     if labels is None:
-        doubts = [*moved.findings(draw, trust_judge=trust_judge), *unaccepted]
-        comparison, findings = _by_judge(comparison, doubts)
+        moved = [moved_outputs(shift, unchecked, draw, trust_judge)] if shift and shift.moved else []
+        found, findings = _by_judge(found, [*moved, *unaccepted], is_held=bool(unchecked) and not trust_judge)
     else:
         blind = pairs_to_label(base, new, labels, reading)
         if blind.sets and not (blind.labels or blind.plan):
             raise CalibrantError(f"There are no labels in {labels}. To draw pairs to label: {draw}")
-        comparison, findings = by_labels(comparison, blind, draw)
+        found, findings = by_labels(found, blind, draw)
         is_wrong = any(finding.code == "judge_wrong" for finding in findings)
-        then = _READ_DISAGREEMENTS if is_wrong else moved.extension(labels)
-    headlines = _HEADLINES_BY_LABELS if comparison.judge else _HEADLINES
+        then = (
+            _READ_DISAGREEMENTS if is_wrong else extend_record(unchecked, under_own_ids=bool(blind.own_ids))
+        )
+    headlines = _HEADLINES_BY_LABELS if found.judge else _HEADLINES
     answer = Answer.of([*losses, *findings], headline=headlines, words=RELEASE, asked=asked, then=then)
-    return replace(comparison, answer=answer)
+    return replace(found, answer=answer)
 
 
-def _by_judge(comparison: Comparison, doubts: list[Finding]) -> tuple[Comparison, list[Finding]]:
-    has_moved = any(one.code == "outputs_moved" and one.effect == "hold" for one in doubts)
-    if comparison.partial or has_moved:
-        comparison = _without_gains(comparison, criteria_too=has_moved)
-    findings = [*doubts, *_overlap(comparison.tables), *_figure_findings(comparison, comparison.rows())]
-    if not (has_moved or comparison.shows(*FAILING, *HOLDING)):
-        findings.append(_assurance(comparison))
-    return comparison, [*findings, *_mix_findings(comparison)]
+def _by_judge(found: Comparison, doubts: list[Finding], *, is_held: bool) -> tuple[Comparison, list[Finding]]:
+    """`is_held` is true where the outputs have moved, and the judge is not believed on them."""
+    if found.partial or is_held:
+        found = _without_gains(found, criteria_too=is_held)
+    findings = [*doubts, *_overlap(found.tables), *_figure_findings(found, found.rows())]
+    if not (is_held or found.shows(*FAILING, *HOLDING)):
+        findings.append(_assurance(found))
+    return found, [*findings, *_mix_findings(found)]
 
 
 def by_labels(judged: Comparison, blind: Blind, draw: Step | None = None) -> tuple[Comparison, list[Finding]]:
     """With people's figures in place of the judge's, once there are labels that count."""
-    findings = list(not_ready(blind, draw))
+    findings = list(unfinished(blind, draw))
     if any(finding.effect == "hold" for finding in findings):
         return replace(_without_gains(judged, criteria_too=True), labels=Labelled(len(blind.sets))), findings
 
-    people = PeoplesTables(*judged.runs, judged.tables, blind)
-    judge = Differences(judged.pass_rate, judged.overall, judged.criteria)
-    found = replace(
-        judged,
-        **vars(people.differences(judge)),
-        slices={
-            column: {value: people.differences(own, column, value) for value, own in slices.items()}
-            for column, slices in judged.slices.items()
-        },
-        changed=tuple(_verdict_changes(people.tables)),
-        basis="labels",
-        judge=judge,
-    )
-    if judged.partial:
+    pairs, judge = LabelledPairs(*judged.runs, judged.tables, blind), Differences.of(judged.figures)
+    slices = {
+        column: {value: pairs.differences(own, column, value) for value, own in by_value.items()}
+        for column, by_value in judged.slices.items()
+    }
+    changed = tuple(_verdict_changes(pairs.tables))
+    found = replace(judged, **vars(pairs.differences(judge)), slices=slices, changed=changed)
+    if found.partial:
         found = _without_gains(found, criteria_too=False)
-    unsettled = [row for row in found.rows() if people.is_unsettled(row)]
-    findings += _figure_findings(found, [row for row in found.rows() if not people.is_unsettled(row)])
-    if any(finding.effect == "fail" for finding in findings):
-        unsettled = []
-    findings += people.unsettled_findings(unsettled, draw if blind.can_go_on else None)
-    findings += _lost_by_criteria(people.tables) if people.results else ()
+
+    findings += _figure_findings(found, [row for row in found.rows() if not pairs.is_unsettled(row)])
+    has_failed = any(finding.effect == "fail" for finding in findings)
+    unsettled = [] if has_failed else list(filter(pairs.is_unsettled, found.rows()))
+    findings += pairs.unsettled_findings(unsettled, draw if blind.can_go_on else None)
+    findings += _lost_by_criteria(pairs.tables) if pairs.results else ()
     if not any(finding.effect in ("fail", "hold") for finding in findings):
-        findings.append(people.assurance())
-    findings += people.judge_errors(found, judge)
-    if people.model_labelled:
+        findings.append(pairs.assurance())
+    findings += pairs.judge_errors(found, judge)
+    if pairs.model_labelled:
         findings.append(Finding("model_labelled", "These labels are a model's, and not people's."))
     more = bool(unsettled) and blind.can_go_on
-    labelled = Labelled(len(blind.sets), len(people.results), len(blind.rounds), more, people.results)
-    return replace(found, labels=labelled), findings
+    labelled = Labelled(len(blind.sets), len(pairs.results), len(blind.rounds), more, pairs.results)
+    return replace(found, basis="labels", judge=judge, labels=labelled), findings
 
 
 def _draw_pairs(base: Run, new: Run, asked: Command) -> Step:
     given, base_file, new_file = asked.options, heading_of(base).file, heading_of(new).file
     beside = new_file.with_name(f"{new_file.stem}-pairs.csv") if new_file else "pairs.csv"
-    options = {
-        "rubric": run_options(new)["rubric"],
-        "scores": [base_file or "BASE", new_file or "NEW"],
-        "for_": "compare",
-        "labels": beside if given["labels"] is None else given["labels"],
-        **{name: given[name] for name in ("by", "max_drop", "tolerance")},
-    }
+    options = run_options(new) | {"scores": [base_file or "BASE", new_file or "NEW"], "for_": "compare"}
+    options["labels"] = beside if given["labels"] is None else given["labels"]
     text = "Have people label a round of pairs. With `label` in place of `sample`, they do it on a page."
-    return Step(text, Command("sample", options))
+    return step(text, "sample", **options, **{name: given[name] for name in SETTINGS})
 
 
 # Rules that `trend` shares
@@ -452,7 +434,7 @@ def _pairs(base: ScoreTable, new: ScoreTable) -> Ints:
         raise CalibrantError(
             f"The runs have no id in common: the base has {listed(base.ids, 3)}, and the new one has "
             f"{listed(new.ids, 3)}. Give an item the same `id` in both. If the runs hold different items, "
-            f"such as two days of traffic, add {option('unpaired', True)}."
+            f"such as two days of traffic, compare them with {option('unpaired', True)}."
         )
     return np.array(pairs).T
 
@@ -530,13 +512,11 @@ def _overlap(tables: Tables) -> Iterator[Finding]:
 
 def _without_gains(comparison: Comparison, *, criteria_too: bool) -> Comparison:
     """What is missing, or the judge's liking for a new kind of output, may be all that a rise shows."""
-
-    def no_gain(difference: Difference) -> Difference:
-        return replace(difference, finding=None) if difference.finding == "improvement" else difference
-
-    criteria = {name: no_gain(own) if criteria_too else own for name, own in comparison.criteria.items()}
-    pass_rate, overall = no_gain(comparison.pass_rate), no_gain(comparison.overall)
-    return replace(comparison, pass_rate=pass_rate, overall=overall, criteria=criteria)
+    figures = comparison.figures
+    for name, difference in figures.items():
+        if difference.finding == "improvement" and (criteria_too or name in (PASS_RATE, OVERALL)):
+            figures[name] = replace(difference, finding=None)
+    return replace(comparison, **vars(Differences.of(figures)))
 
 
 def _verdict_changes(tables: Tables) -> Iterator[VerdictChange]:

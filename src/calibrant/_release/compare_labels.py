@@ -4,7 +4,7 @@ The judge takes no part in them. A pass rules out a drop that matters, and a fai
 chance of error shared among all the rounds.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import cast
@@ -71,7 +71,7 @@ def pairs_to_label(base: Run, new: Run, labels: Source, reading: Reading) -> Bli
     return Blind(rubric, "compare", pairs, labels, reading)
 
 
-def not_ready(blind: Blind, draw: Step | None) -> Iterator[Finding]:
+def unfinished(blind: Blind, draw: Step | None) -> Iterator[Finding]:
     """A hold where no labels count yet, or a warning of a later round that does not."""
     whole, labelled, total = len(blind.rounds), len(blind.rated), len(blind.sets)
     if blind.waiting:
@@ -79,7 +79,9 @@ def not_ready(blind: Blind, draw: Step | None) -> Iterator[Finding]:
             f"Round {whole + 1} lacks labels for {counted(len(blind.waiting), 'output')}: "
             f"{listed(blind.waiting, 5)}. Only whole rounds count."
         )
-        yield Finding("round_unfinished", message, "warning" if whole else "hold", remedy=draw)
+        text = "If the round's sheet is filled in, add its rows to the labels file. This gives what is left."
+        remedy = draw and replace(draw, text=text)
+        yield Finding("round_unfinished", message, "warning" if whole else "hold", remedy=remedy)
     elif not whole and labelled < total:
         message = (
             f"No pairs of these two runs have been drawn, and {labelled:,} of the {total:,} that differ are "
@@ -88,8 +90,8 @@ def not_ready(blind: Blind, draw: Step | None) -> Iterator[Finding]:
         yield Finding("labels_not_drawn", message, "hold", remedy=draw)
 
 
-class PeoplesTables:
-    """The labelled pairs, beside the judge's `tables` of all the pairs."""
+class LabelledPairs:
+    """It is given the judge's tables of all the pairs. Its own `tables` are people's, of the labelled."""
 
     def __init__(self, base: Run, new: Run, tables: Tables, blind: Blind) -> None:
         self._judged = tables
@@ -121,17 +123,16 @@ class PeoplesTables:
         if column:
             part = slices[column] == value
             alarm *= _FOR_SLICES / sum(len(set(values)) for values in slices.values())
-        criteria = dict(judged.criteria)
-        for name in criteria:
-            if CRITERIA + name in self._figures:
-                criteria[name] = self._difference(CRITERIA + name, criteria[name], part, alarm)
-        pass_rate = self._difference(PASS_RATE, judged.pass_rate, part, alarm / 2)
-        return Differences(pass_rate, self._difference(OVERALL, judged.overall, part, alarm / 2), criteria)
+        figures = judged.figures
+        for name in self._figures & figures.keys():
+            tail = alarm / 2 if name in (PASS_RATE, OVERALL) else alarm  # those two share one part
+            figures[name] = self._difference(name, figures[name], part, tail)
+        return Differences.of(figures)
 
     def _difference(self, figure: str, judged: Difference, part: Mask | None, alarm: float) -> Difference:
         # A slice has few labels, so it must be cleared only where the judge has found something.
-        must_clear = part is None or judged.finding in (*FAILING, *HOLDING)
-        in_slice = part is not None
+        whole = part is None
+        must_clear = whole or judged.finding in (*FAILING, *HOLDING)
         part = np.ones_like(self._differs) if part is None else part
         before, after = self.tables.base.figures[figure], self.tables.new.figures[figure]
         inside = part[self._is_labelled]
@@ -153,7 +154,7 @@ class PeoplesTables:
 
         worst = self._mean(after.worst - before.best, rows, part, same)
         best = self._mean(after.best - before.worst, rows, part, same)
-        finding = self._finding(figure, worst, best, alarm, must_clear=must_clear, in_slice=in_slice)
+        finding = self._finding(figure, worst, best, alarm, must_clear, whole)
         known = rows & before.counted & after.counted
         base, new = before.mean(known), after.mean(known)
         if base is None or new is None:
@@ -172,20 +173,13 @@ class PeoplesTables:
         return SampledMean(differences[rows], self.tables.units[rows], float(share), float(sampled))
 
     def _finding(
-        self,
-        figure: str,
-        worst: SampledMean,
-        best: SampledMean,
-        alarm: float,
-        *,
-        must_clear: bool,
-        in_slice: bool,
+        self, figure: str, worst: SampledMean, best: SampledMean, alarm: float, must_clear: bool, whole: bool
     ) -> str | None:
         """From the changes with what is unknown at its worst, and at its best."""
         tolerance, max_drop = self.tables.tolerance, self.tables.max_drop
         if best.high(alarm) < -(tolerance or 0):
             return "regression"
-        if max_drop is not None and not in_slice and best.high_here(alarm) < -max_drop - TOLERANCE:
+        if max_drop is not None and whole and best.high_here(alarm) < -max_drop - TOLERANCE:
             return "past_max_drop"
 
         def rules_out_a_drop(change: SampledMean) -> bool:
@@ -244,12 +238,11 @@ class PeoplesTables:
 
     def judge_errors(self, people: Differences, judged: Differences) -> list[Finding]:
         """The criteria whose change the judge gets wrong; or else the pass rate, if it gets that wrong."""
-        said, found = dict(people.named()), dict(judged.named())
-
-        def errors(figures: Iterable[str]) -> list[Finding]:
-            return [error for name in figures if (error := self._judge_error(name, said[name], found[name]))]
-
-        return errors(name for name in self._gated if name in said) or errors([PASS_RATE])
+        said, found = people.figures, judged.figures
+        errors = [self._judge_error(name, said[name], found[name]) for name in self._gated if name in said]
+        if not any(errors):
+            errors = [self._judge_error(PASS_RATE, people.pass_rate, judged.pass_rate)]
+        return [error for error in errors if error]
 
     def _judge_error(self, figure: str, said: Difference, found: Difference) -> Finding | None:
         """Where the two differ by enough to matter, and by more than chance on the labelled pairs."""

@@ -1,6 +1,6 @@
 """The differences between two runs' tables of scores, and which of them are regressions."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from calibrant._errors import excerpt
 from calibrant._json import Hidden, Model, Omittable
-from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, with_copies_joined
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, spoken, with_copies_joined
 from calibrant._scale import TOLERANCE
 from calibrant._stats.design import Floats, Ints
 from calibrant._stats.differences import PairedMean, UnpairedMean
@@ -55,13 +55,19 @@ class Differences(Model):
     overall: Difference
     criteria: dict[str, Difference]
 
-    def named(self) -> Iterator[tuple[str, Difference]]:
-        yield from ((PASS_RATE, self.pass_rate), (OVERALL, self.overall))
-        for name, difference in self.criteria.items():
-            yield CRITERIA + name, difference
+    @staticmethod
+    def of(figures: Mapping[str, Difference]) -> "Differences":
+        criteria = {spoken(name): own for name, own in figures.items() if name.startswith(CRITERIA)}
+        return Differences(figures[PASS_RATE], figures[OVERALL], criteria)
+
+    @property
+    def figures(self) -> dict[str, Difference]:
+        """By the names that they have in a table of scores."""
+        criteria = {CRITERIA + name: own for name, own in self.criteria.items()}
+        return {PASS_RATE: self.pass_rate, OVERALL: self.overall, **criteria}
 
     def shows(self, *findings: str) -> bool:
-        return any(own.gated and own.finding in findings for _, own in self.named())
+        return any(own.gated and own.finding in findings for own in self.figures.values())
 
 
 class Row(NamedTuple):
@@ -139,10 +145,12 @@ class Tables:
         groups = np.where(self.new.groups == self.new.keys, self.base.groups, self.new.groups)
         return with_copies_joined(groups, 31 * self.base.texts + self.new.texts)
 
-    def differences(self) -> Differences:
-        criteria = max(1, self._gated_figures - 2)
-        criterion = _DropTest(self, _FOR_CRITERIA / criteria, _SUGGESTIVE_IN_CRITERION)
-        return _differences(self, _DropTest(self, TAIL), _DropTest(self, _FOR_OVERALL), criterion)
+    def differences(self, in_slice: "_DropTest | None" = None) -> Differences:
+        """Each figure of a whole run has a test of its own, and those of slices share one."""
+        criterion = _DropTest(self, _FOR_CRITERIA / max(1, self._gated_figures - 2), _SUGGESTIVE_IN_CRITERION)
+        own = {PASS_RATE: _DropTest(self, TAIL), OVERALL: _DropTest(self, _FOR_OVERALL)}
+        tests = {name: in_slice or own.get(name, criterion) for name in self.new.figures}
+        return Differences.of({name: _difference(self, name, test) for name, test in tests.items()})
 
     def slice_differences(self) -> dict[str, dict[str, Differences]]:
         """These have their own chance of a false alarm, so slicing leaves the other tests alone."""
@@ -150,7 +158,7 @@ class Tables:
         figures = max(1, self._gated_figures * sum(map(len, rows.values())))
         test = _DropTest(self, _FOR_SLICES / figures, _SUGGESTIVE_IN_SLICES / figures, in_slice=True)
         return {
-            column: {name: _differences(self.at(*own), test, test, test) for name, own in slices.items()}
+            column: {name: self.at(*own).differences(test) for name, own in slices.items()}
             for column, slices in rows.items()
         }
 
@@ -229,12 +237,6 @@ class _DropTest:
     def _is_large(self, change: MeanChange) -> bool:
         large = change.observed <= -LARGE_DROP + TOLERANCE
         return bool(large and (self.suggestive is None or change.high(self.suggestive) < 0))
-
-
-def _differences(tables: Tables, rate: _DropTest, overall: _DropTest, criterion: _DropTest) -> Differences:
-    names = [name for name in tables.new.figures if name.startswith(CRITERIA)]
-    criteria = {name.removeprefix(CRITERIA): _difference(tables, name, criterion) for name in names}
-    return Differences(_difference(tables, PASS_RATE, rate), _difference(tables, OVERALL, overall), criteria)
 
 
 def _difference(tables: Tables, figure: str, test: _DropTest) -> Difference:

@@ -27,7 +27,7 @@ from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
-from calibrant._release.compare import by_labels, compare
+from calibrant._release.compare import SETTINGS, by_labels, compare
 from calibrant._release.compare_labels import pairs_to_label
 from calibrant._release.rank import is_battles, rank_contest, sample_battles
 from calibrant._results.file import is_results_file
@@ -35,7 +35,7 @@ from calibrant._results.run import Run, RunSource, as_run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource
 
 # For each purpose, the options of its command that bear on when the labels are enough.
-_SETTINGS = {"compare": ("by", "max_drop", "tolerance"), "rank": ("by", "criterion")}
+_SETTINGS = {"compare": SETTINGS, "rank": ("by", "criterion")}
 
 
 @collecting()
@@ -53,6 +53,9 @@ def sample(
     criterion: str | Sequence[str] = (),
     max_drop: float | None = None,
     tolerance: float | None = None,
+    record: StrPath | None = None,
+    allow_judge_change: bool = False,
+    allow_partial: bool = False,
     **options: Unpack[ReadingOptions],
 ) -> Round:
     """Draw the next round of items to label. While a round lacks labels, it gives what is left of that one.
@@ -68,9 +71,11 @@ def sample(
         for_: `accept` (the default) to decide on a judge, `estimate` for the pool's pass rate, `compare` or
             `rank`. The last two hide each output's system, and draw nothing once the labels are enough.
         out: A sheet to write for the raters; True for one beside `labels`. It may be `labels` itself.
-        by, criterion, max_drop, tolerance: As they will be given to `compare` or `rank`.
+        by, criterion, max_drop, tolerance, record, allow_judge_change, allow_partial: As they will be given
+            to `compare` or `rank`.
         options: How the files are read: `map`, `sheet`, `format` and `unwrap`.
     """
+    settings = {name: own for name, own in locals().items() if name in (*SETTINGS, "criterion")}
     sources, labels, reading = each_source(scores), Path(labels), Reading(**options)
     asked = Command(
         "sample", {"rubric": rubric, "data": data, "scores": sources, "labels": labels, **options}
@@ -83,9 +88,7 @@ def sample(
     if rubric is None:
         raise CalibrantError("Name the rubric. Only battles are sampled without one.")
     rubric = Rubric.load(rubric)
-    settings = {"by": by, "criterion": criterion, "max_drop": max_drop, "tolerance": tolerance}
-    if contest := contest_for(for_, rubric, sources, labels, reading, settings):
-        contest = replace(contest, size=n or contest.size, seed=seed)
+    if contest := contest_for(for_, rubric, sources, labels, reading, settings, n, seed):
         return _round_of_contest(contest, rubric, labels, out, sources)
 
     items = None if data is None else read_items(data, reading)
@@ -148,20 +151,31 @@ def contest_for(
     labels: Path,
     reading: Reading,
     settings: Mapping[str, object],
+    n: int | None,
+    seed: int | None,
 ) -> Contest | None:
     """None where the purpose is to label one pool."""
     if purpose not in (None, *PURPOSES, *_SETTINGS):
         raise CalibrantError(
             f"{option('for_')} is one of {listed([*PURPOSES, *_SETTINGS])}, not `{purpose}`."
         )
-    given = {name: value for name, value in settings.items() if value not in (None, (), [])}
+    given = {name: value for name, value in settings.items() if _is_given(value)}
     for name in given:
         if name not in _SETTINGS.get(purpose or "", ()):
             purposes = (option("for_", one) for one in _SETTINGS if name in _SETTINGS[one])
             raise CalibrantError(f"{option(name)} goes only with {' or '.join(purposes)}.")
-    if purpose == "compare":
-        return _compare_contest(rubric, scores, labels, reading, given)
-    return rank_contest(scores, labels, reading, given) if purpose == "rank" else None
+    if purpose not in _SETTINGS:
+        return None
+    if purpose == "rank":
+        contest = rank_contest(scores, labels, reading, given)
+    else:
+        contest = _compare_contest(rubric, scores, labels, reading, given)
+    return replace(contest, size=n or contest.size, seed=seed)
+
+
+def _is_given(setting: object) -> bool:
+    """A tolerance of 0 is."""
+    return setting is not False and setting not in (None, (), [])
 
 
 def _compare_contest(
@@ -176,7 +190,7 @@ def _compare_contest(
     base, new = (as_run(cast(RunSource, one)) for one in scores)
     check_rubric(new, rubric, str(heading_of(new).file or "The new run"))
     with collecting(Warnings(quiet=True)):  # they speak of the runs, and raters may see them
-        judged = compare(base, new, allow_judge_change=True, **settings)
+        judged = compare(base, new, **settings)
     blind = pairs_to_label(base, new, labels, reading)
 
     def wanted() -> dict[str, float] | None:

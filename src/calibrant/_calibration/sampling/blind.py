@@ -89,7 +89,7 @@ class Blind:
     def read(self) -> None:
         """Take up the labels and the plan as they are now."""
         file = Path(self._source) if isinstance(self._source, str | os.PathLike) else None
-        self._brought: dict[str, str] = {}  # the outputs that have rows under an id of their own, and that id
+        self.own_ids: dict[str, str] = {}  # the outputs that have rows under an id of their own, and that id
         self.labels = None if file and not (file.exists() and file.stat().st_size) else self._read_labels()
 
         ending = f".{self.design}-{self.pool[:8]}.plan.json"
@@ -138,7 +138,7 @@ class Blind:
     def asked(self, drawn: Iterable[Drawn]) -> list[str]:
         """The outputs to put to raters. Those of a set stand together, in an order that tells nothing."""
         ids = dict.fromkeys(id for one in drawn for id in sorted(self.sets[one.id]))
-        known = self._brought.keys() - self._lacking
+        known = self.own_ids.keys() - self._lacking
         return [id for id in ids if id not in known and has_text(self._items[id])]
 
     def items(self, ids: Iterable[str]) -> list[Rated]:
@@ -152,15 +152,15 @@ class Blind:
             if _OUTPUT_ID.fullmatch(id):
                 return id
             found = self._output_in(id, cells)
-            if found and self._brought.setdefault(found, id) == id:  # of two copies, the first counts
+            if found and self.own_ids.setdefault(found, id) == id:  # of two copies, the first counts
                 return found
             if id in self._by_own_id and not found:
                 untied.append(id)
             return f"{id} {digest(list(cells.items()))}"  # two such rows are not two labels of one item
 
         given = read_labels(self._source, self._rubric.scales, self._reading, id_of=id_of)
-        stale = other_outputs(given.texts, [self._items[id] for id in self._brought])
-        if ids := dict.fromkeys([*untied, *(self._brought[id] for id in stale)]):
+        stale = other_outputs(given.texts, [self._items[id] for id in self.own_ids])
+        if ids := dict.fromkeys([*untied, *(self.own_ids[id] for id in stale)]):
             message = (
                 f"{given.name}: left out labels for {counted(len(ids), 'id')} ({listed(ids, 3)}), which are "
                 "not shown to be of these outputs. Where runs share an id, a row needs the `output` that was "

@@ -39,7 +39,7 @@ def comparison_page(comparison: Comparison) -> str:
         key=lambda row: not row.difference.gated or row.difference.finding in (None, "improvement")
     )
     whole = [row for row in rows if not row.column]
-    judged = [Row(*named) for named in comparison.judge.named()] if comparison.judge else []
+    judged = [Row(*named) for named in comparison.judge.figures.items()] if comparison.judge else []
     wrong = {finding.subject for finding in comparison.findings if finding.code == "judge_wrong"}
     by_judge = _measures(judged, tolerance, beside=whole, wrong=wrong)
     return render_page(

@@ -60,6 +60,8 @@ def _caption(comparison: Comparison) -> str:
     extent = counted(comparison.pass_rate.pairs, "pair")
     if comparison.judge:
         extent = labelled_pairs(comparison)
+    elif comparison.labels:
+        extent = f"the judge's scores of {extent}"
     elif items := comparison.pass_rate.items:
         extent = f"{items['base']:,} base and {counted(items['new'], 'new item')}, unpaired"
     return f"New minus base on {extent}, with 95% intervals"
@@ -72,7 +74,7 @@ def _headers(comparison: Comparison) -> tuple[str, ...]:
 
 
 def _cells(comparison: Comparison) -> Iterator[tuple[object, ...]]:
-    judged = dict(comparison.judge.named()) if comparison.judge else {}
+    judged = comparison.judge.figures if comparison.judge else {}
     for figure, difference, column, value in shown_rows(comparison):
         name, spec = spoken(figure), level_spec(figure)
         if column:
