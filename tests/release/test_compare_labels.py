@@ -5,9 +5,10 @@ import json
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from calibrant import CalibrantError, Run, calibrate, compare, sample
+from calibrant import CalibrantError, Run, calibrate, compare, sample, score
 from tests.runs import QUALITY, accept, codes, make_run
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -271,3 +272,33 @@ def test_where_neither_run_is_like_the_record_the_judge_is_checked_on_both():
     write("own.csv", rows)  # `calibrate` would refuse it, since each id has two outputs
     assert "own.csv" not in compare(base, new, labels="own.csv").answer.next.command
     assert calibrate(base.rubric, base, labels="pairs.csv") and compare(base, new)
+
+
+def test_on_summeval_the_experts_overrule_the_judge_or_extend_its_record(shared_data):
+    folder = shared_data / "summeval"
+    items = pd.read_json(folder / "items.jsonl", lines=True).drop(columns="reference")
+    items = items.merge(pd.read_csv(folder / "scores/gpt-4o.csv", usecols=["id", "coherence"]))
+    labels = pd.read_csv(folder / "labels.csv", usecols=["id", "rater", "coherence"])
+    by_text = items.drop_duplicates("output")[["id", "output"]].merge(labels).drop(columns="id")
+    levels = {level: f"It is a {level}." for level in range(1, 6)}
+    criterion = {"name": "coherence", "question": "Is it coherent?", "levels": levels}
+    rubric = {"name": "summaries", "criteria": [criterion], "pass": {"threshold": 0.5}}
+
+    def scored(rows):
+        texts = rows.drop(columns="coherence")
+        return score(rubric, texts, scores=rows[["id", "coherence"]], judge_name="gpt-4o")
+
+    def on_labels(*systems):
+        runs = [scored(items[items.system == one].assign(id=lambda rows: rows.group)) for one in systems]
+        assert codes(compare(*runs)) == ["outputs_moved"]
+        file = f"{systems[1]}.csv"
+        sheet = pd.read_csv(draw(*runs, labels=file, out=True).sheet).drop(columns=["rater", "coherence"])
+        sheet.merge(by_text).to_csv(file, index=False)
+        return runs, compare(*runs, labels=file)
+
+    earlier = items[~items.system.isin(["M9", "M0"])]
+    assert calibrate(rubric, scored(earlier), labels=labels[labels.id.isin(earlier.id)])
+    _, worse = on_labels("M20", "M9")
+    assert worse.decision == "fail" and "judge_wrong" in [one.code for one in worse.findings]
+    runs, better = on_labels("M14", "M0")
+    assert better and calibrate(rubric, runs[1], labels="M0.csv") and compare(*runs)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from calibrant._cli.compare import CompareFlags
 from calibrant._cli.options import TableFlags
 from calibrant._cli.output import conclude
-from calibrant._cli.sample import PurposeOption, SystemsOption
+from calibrant._cli.sample import DrawFlags
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 
@@ -28,41 +28,22 @@ def label(
         Path | None,
         Option(
             help="The labels file to start or add to: CSV, TSV or JSONL. "
-            "[default: labels.csv with --scores, notes.csv with no rubric]"
+            "[default: labels.csv with --scores, pairs.csv for compare, rank-labels.csv for rank, "
+            "notes.csv with no rubric]"
         ),
     ] = None,
     table: TableFlags,
     rater: Annotated[str | None, Option(metavar="NAME", help="Who labels. [default: your login]")] = None,
     scores: Annotated[
-        list[Path] | None,
-        Option(
-            help="The pool's results: label in rounds until there is a decision. Repeat it as for sample."
-        ),
+        list[Path] | None, Option(help="Label these results in rounds, in place of a random sample of 100.")
     ] = None,
-    n: Annotated[
-        int | None,
-        Option(
-            "--n",
-            metavar="N",
-            min=1,
-            help="The sample's size, or a round's. [default: 100, or as for sample]",
-        ),
-    ] = None,
-    seed: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="The same seed gives every rater the same sample. [default: 0; in rounds, as for sample]",
-        ),
-    ] = None,
+    draw: DrawFlags,
     align: Annotated[
         bool | None,
         Option(help="Decide on the judge once aligned, or raw. [default: as calibrate chooses]"),
     ] = None,
     criterion: Annotated[list[str] | None, Option(metavar="NAME", help="Ask only these criteria.")] = None,
     stale: Annotated[bool, Option("--stale", help="Show the items whose text or anchors changed.")] = False,
-    purpose: PurposeOption = None,
-    by: SystemsOption = None,
     settings: CompareFlags,
     port: Annotated[
         int | None,
@@ -88,14 +69,11 @@ def label(
         labels=labels,
         rater=rater,
         scores=scores or (),
-        n=n,
-        seed=seed,
         align=align,
         criterion=criterion or (),
         stale=stale,
-        for_=purpose,
         reading=Reading(**table.arguments()),
-        by=by,
+        **vars(draw),
         **vars(settings),
     )
 

@@ -1,5 +1,6 @@
 """`calibrant sample`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -9,17 +10,21 @@ from calibrant._cli.compare import CompareFlags
 from calibrant._cli.options import JsonFlag, OptionalDataArgument, TableFlags
 from calibrant._cli.output import conclude
 
-PurposeOption = Annotated[
-    str | None,
-    Option(
-        "--for",
-        metavar="accept|estimate|compare|rank",
-        help="Decide on a judge, find the pass rate, compare two runs, or order systems. [default: accept]",
-    ),
-]
-SystemsOption = Annotated[
-    list[str] | None, Option("--by", metavar="COLUMN", help="As it will be given to compare or rank.")
-]
+
+@dataclass(frozen=True)
+class DrawFlags:
+    """Those that `label` shares."""
+
+    n: Annotated[
+        int | None,
+        Option("--n", metavar="N", min=1, help="How many to draw. [default: a round has 40, or 20 pairs]"),
+    ] = None
+    seed: Annotated[int | None, Option(metavar="N", help="The same seed draws the same items.")] = None
+    for_: Annotated[
+        str | None,
+        Option("--for", metavar="accept|estimate|compare|rank", help="What to settle. [default: accept]"),
+    ] = None
+    by: Annotated[list[str] | None, Option(metavar="COLUMN", help="As for compare or rank.")] = None
 
 
 def sample(
@@ -34,33 +39,21 @@ def sample(
     labels: Annotated[
         Path, Option(help="The labels file, which need not exist yet. The plan is kept beside it.")
     ],
-    n: Annotated[
-        int | None, Option("--n", metavar="N", help="The round's size. [default: 40 items, or 20 pairs]")
-    ] = None,
-    seed: Annotated[
-        int | None,
-        Option(
-            metavar="N", help="The same seed gives the same rounds. [default: 0, or another with tuned_on]"
-        ),
-    ] = None,
-    purpose: PurposeOption = None,
+    draw: DrawFlags,
     out: Annotated[
         Path | None,
         Option(help="The sheet to write, or the labels file to add it to. [default: LABELS.round-N.csv]"),
     ] = None,
-    by: SystemsOption = None,
-    criterion: Annotated[
-        list[str] | None, Option(metavar="NAME", help="As it will be given to rank.")
-    ] = None,
+    criterion: Annotated[list[str] | None, Option(metavar="NAME", help="As for rank.")] = None,
     settings: CompareFlags,
     as_json: JsonFlag = False,
     table: TableFlags,
 ) -> int:
     """Draw the next round of items to label, and write them as a sheet."""
-    from calibrant._release.sample import sample as draw
+    from calibrant._release.sample import sample
 
-    options = {"by": by or (), "criterion": criterion or ()} | vars(settings) | table.arguments()
-    drawn = draw(
-        rubric, scores, labels=labels, data=data, n=n, seed=seed, for_=purpose, out=out or True, **options
+    options = vars(draw) | vars(settings) | table.arguments()
+    drawn = sample(
+        rubric, scores, labels=labels, data=data, out=out or True, criterion=criterion or (), **options
     )
     return conclude(drawn.answer, "Sample", (), drawn.to_dict() if as_json else None)

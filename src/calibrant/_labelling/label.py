@@ -64,7 +64,7 @@ def open_session(
     for name, value in {"align": align, "for_": for_}.items():
         if value is not None and not scores:
             raise CalibrantError(f"{option(name)} is for the decision after a round. Add {option('scores')}.")
-    labels = labels or (Path("pairs.csv") if for_ == "compare" else _usual_labels(rubric, scores))
+    labels = labels or _usual_labels(rubric, scores, for_)
     check_destination(labels, [rubric, data], LABELS_FILE)
     check_files_differ(labels, scores)
     inputs = {"rubric": rubric, "data": data, "scores": list(scores), "labels": labels, **reading.options}
@@ -119,9 +119,11 @@ def open_session(
     return session
 
 
-def _usual_labels(rubric: RubricSource | None, scores: Sequence[Path]) -> Path:
+def _usual_labels(rubric: RubricSource | None, scores: Sequence[Path], purpose: str | None) -> Path:
     if rubric is None:
         return Path("notes.csv")
+    if purpose in ("compare", "rank"):
+        return Path("pairs.csv" if purpose == "compare" else "rank-labels.csv")
     labels = Path("labels.csv")
     if not scores:
         raise CalibrantError(f"Name the file to start or add to, as in {option('labels', labels)}.")

@@ -6,7 +6,7 @@ from calibrant._answer import Finding, Step, step
 from calibrant._commands import option
 from calibrant._release.trust import run_options
 from calibrant._results.profile import Shift, shift_from
-from calibrant._results.run import Run, heading_of, outputs_moved, profile_of_run
+from calibrant._results.run import Run, heading_of, profile_of_run, step_to_spot_check
 
 
 def unchecked_runs(base: Run, new: Run) -> list[Run]:
@@ -33,7 +33,7 @@ def moved_outputs(shift: Shift, unchecked: Sequence[Run], draw: Step | None, tru
     if trust_judge:
         message += f" It is taken at its word, because of {option('trust_judge', True)}."
         return Finding("outputs_moved", message, values=shift.to_dict())
-    remedy = draw or outputs_moved(heading_of(unchecked[0]), shift).remedy
+    remedy = draw or step_to_spot_check(unchecked[0])
     return Finding("outputs_moved", message, "hold", None, shift.to_dict(), remedy)
 
 
