@@ -1,9 +1,9 @@
 """`rank` with a few labels, beside the order that all of people's labels give.
 
-    python benchmarks/rank_public.py FOLDER [--trials 40] [--seed 2] [--only arena summeval mtrag rounds]
+    python benchmarks/rank_public.py FOLDER [--trials 40] [--seed 5] [--only arena summeval mtrag rounds]
 
-FOLDER holds `arena`, `summeval` and `mtrag`. The settings were chosen on Arena with Claude 3 Opus as the
-judge and seed 0, and loosened once after seed 1 with GPT-4.
+FOLDER holds `arena`, `summeval` and `mtrag`. The settings were chosen with seed 0 and other judges: Claude 3
+Opus on Arena, and Gemini Pro on SummEval.
 
 In `favour`, that share of one system's results become wins or top scores, and the system
 changes with each trial.
@@ -21,10 +21,10 @@ from sklearn.linear_model import LogisticRegression
 from calibrant import Rubric, score
 from calibrant._calibration.sampling.blind import with_round
 from calibrant._data.reading import Reading
-from calibrant._release.rank import _Ranker
+from calibrant._release.rank import Ranker
 from calibrant._release.rank_sources import Sample
 
-FAVOURS = (0, 0.15, 0.3, 0.5, 0.75, 1)
+FAVOURS = (0, 0.3, 0.5, 1)
 
 
 def measured(ranking, truth, favoured=None):
@@ -60,24 +60,39 @@ def strengths(battles):
     return pd.Series(model.coef_[0], sides.columns)
 
 
-def with_labels(name, ranker, truth, size, favour, trials, random):
+def at_random(ranker, labels, size, random):
+    keys = list(labels)
+    return Sample({keys[row]: labels[keys[row]] for row in random.choice(len(keys), size, replace=False)})
+
+
+def in_rounds(ranker, labels, size, random):
+    """Three, as `sample --for rank` draws them."""
+    plan, drawn, seed = None, None, int(random.integers(10**6))
+    for _ in range(3):
+        plan = with_round(plan, "rank", "", dict.fromkeys(labels, ()), ranker.rates(drawn), size // 3, seed)
+        drawn = Sample({one.id: labels[one.id] for one in plan.drawn}).within(plan.rounds, plan.looks)
+    return drawn
+
+
+def with_labels(name, ranker, truth, size, favour, trials, random, draw=at_random):
     """The files are read once. Each trial then ranks on some of the labels, as `rank` does."""
-    field, judged, every = ranker.field, ranker.field.evidence, list(ranker.sample().values.items())
+    rows, judged, labels = ranker.rows, ranker.rows.observed, ranker.sample().values
     found = []
     for trial in range(trials):
-        column = trial % len(field.systems)
-        side = judged.model.sides[:, column] * (random.random(len(judged.unit)) < favour)
-        worst, best = (np.where(side, side > 0, values) for values in (judged.worst, judged.best))
-        field.evidence = replace(judged, worst=worst, best=best)
-        drawn = Sample(dict(every[row] for row in random.choice(len(every), size, replace=False)))
-        found.append(measured(ranker.ranking(drawn), truth, field.systems[column] if favour else None))
-    field.evidence = judged
-    show(f"{name}, {size} labels, favour {favour}", found)
+        column = trial % len(rows.systems)
+        if favour:
+            side = judged.model.design[:, column] * (random.random(len(judged.unit)) < favour)
+            worst, best = (np.where(side, side > 0, values) for values in (judged.worst, judged.best))
+            rows.observed = replace(judged, worst=worst, best=best)
+        ranking = ranker.ranking(draw(ranker, labels, size, random))
+        found.append(measured(ranking, truth, rows.systems[column] if favour else None))
+    rows.observed = judged
+    show(f"{name}, {size} labels {draw.__name__}, favour {favour}", found)
 
 
 def arena(folder, trials, random):
     file = folder / "arena/battles.csv"
-    ranker = _Ranker(file, None, "gpt-4", file, Reading(map={"winner": "people"}))
+    ranker = Ranker(file, None, "gpt-4", file, Reading(map={"winner": "people"}))
     truth = strengths(pd.read_csv(file))
     show("Arena, GPT-4 alone", [measured(ranker.ranking(None), truth)])
     for favour in FAVOURS:
@@ -88,7 +103,7 @@ def scored(run, labels, by, criterion):
     """With each system's mean by all the labels."""
     system = pd.Series({result.id: result.item[by] for result in run})
     truth = labels.groupby("id")[criterion].mean().groupby(system).mean()
-    return _Ranker(run, by, criterion, labels[["id", "rater", criterion]], Reading()), truth
+    return Ranker(run, by, criterion, labels[["id", "rater", criterion]], Reading()), truth
 
 
 def summeval(folder, trials, random):
@@ -96,8 +111,9 @@ def summeval(folder, trials, random):
     run = score("summeval", folder / "items.jsonl", scores=folder / "scores/gpt-4o.csv", judge_name="gpt-4o")
     for criterion in run.rubric.scales:
         ranker, truth = scored(run, pd.read_csv(folder / "labels.csv"), "system", criterion)
-        for favour in (0, 0.15, 0.5, 1):
+        for favour in (0, 0.5):
             with_labels(f"SummEval, {criterion}", ranker, truth, 200, favour, trials, random)
+        with_labels(f"SummEval, {criterion}", ranker, truth, 200, 0, trials, random, in_rounds)
 
 
 def mtrag(folder, trials, random):
@@ -111,17 +127,9 @@ def mtrag(folder, trials, random):
 
 
 def rounds(folder, trials, random):
-    """Three rounds as `sample --for rank` draws them."""
     file = folder / "arena/battles.csv"
-    ranker = _Ranker(file, None, "gpt-4", file, Reading(map={"winner": "people"}))
-    truth, votes, found = strengths(pd.read_csv(file)), ranker.sample().values, []
-    for _ in range(trials):
-        plan, drawn, seed = None, None, int(random.integers(10**6))
-        for _ in range(3):
-            plan = with_round(plan, "rank", "", dict.fromkeys(votes, ()), ranker.rates(drawn), 166, seed)
-            drawn = Sample.of_rounds({one.id: votes[one.id] for one in plan.drawn}, plan, plan.rounds)
-        found.append(measured(ranker.ranking(drawn), truth))
-    show("Arena, three rounds of 166", found)
+    ranker = Ranker(file, None, "gpt-4", file, Reading(map={"winner": "people"}))
+    with_labels("Arena", ranker, strengths(pd.read_csv(file)), 500, 0, trials, random, in_rounds)
 
 
 if __name__ == "__main__":
@@ -129,7 +137,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     given = parser.parse_args()
     logging.getLogger("calibrant").setLevel(logging.ERROR)

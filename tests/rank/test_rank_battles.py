@@ -127,3 +127,10 @@ def test_only_whole_rounds_of_a_sample_count(workdir):
     VOTES[ids.isin(first.ids + second.ids[1:])].to_csv("votes.csv", index=False)
     assert sample(None, BATTLES, labels="votes.csv", for_="rank").ids == second.ids[:1]
     assert sum(one.labelled for one in rank(BATTLES, labels="votes.csv").systems) == 2 * len(first.ids) == 160
+
+
+def test_a_models_votes_are_not_taken_for_peoples():
+    votes = VOTES.sample(200, random_state=0)
+    ranking = rank(BATTLES, labels=votes.assign(rater="model:gpt-4"))
+    assert ranking.model_labelled and "model_labelled" in [one.code for one in ranking.findings]
+    assert not rank(BATTLES, labels=votes.assign(rater="ana")).model_labelled

@@ -341,12 +341,17 @@ class Estimator:
 
     def _new_labels(self, size: int = FEW_LABELS) -> Step:
         """In a file that is not there yet, with a plan that ties them to the items' text."""
-        names = (Path(f"labels-{number}.csv") for number in count(2))
-        options = {"labels": next(name for name in names if not list(Path().glob(f"{name.stem}.*")))}
+        options = {"labels": unused_path("labels", first=2)}
         if not any(has_text(rated.item) for rated in self._run):
             options["data"] = Path("DATA")
         text = "Draw a sample of these outputs, and label it in a new file."
         return step(text, "sample", **options, n=size, for_="estimate").after(self._asked)
+
+
+def unused_path(stem: str, first: int = 1) -> Path:
+    """For a new labels file, with no plan or sheet of that name either."""
+    stems = (f"{stem}-{number}" if number > 1 else stem for number in count(first))
+    return Path(next(f"{one}.csv" for one in stems if not list(Path().glob(f"{one}.*"))))
 
 
 def record_of_verdicts(record: Record | None, run: Run) -> Record | None:

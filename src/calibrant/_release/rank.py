@@ -3,23 +3,22 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, count
-from math import isnan
+from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack, cast
 
 import numpy as np
 from pydantic import computed_field
 
 from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._answer import Answer, Finding, Step, collecting, step
+from calibrant._calibration.estimate import unused_path
 from calibrant._calibration.rated import check_files_differ
 from calibrant._calibration.sampling.blind import Contest, with_round
 from calibrant._calibration.sampling.plan import load_plan, plan_path, pool_hash, save_plan
 from calibrant._calibration.sampling.sheet import Round, round_notes, sheet_path
 from calibrant._calibration.scores import each_source
-from calibrant._commands import Command, option
-from calibrant._data.labels.reading import read_winners, spell_ids
+from calibrant._commands import option
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
@@ -29,10 +28,10 @@ from calibrant._pairwise import Pairwise
 from calibrant._release.rank_sources import Battles, Outputs, Sample
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, RunSource, as_run, command_of, heading_of
-from calibrant._results.table import PASS_RATE, spoken
-from calibrant._stats.design import Floats
+from calibrant._results.table import spoken
+from calibrant._stats.design import Floats, Mask
 from calibrant._stats.figure import TAIL, Figure
-from calibrant._stats.ranking import FEWEST_LABELS, Labelled, Standings
+from calibrant._stats.ranking import FEWEST_LABELS, Estimates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +39,6 @@ if TYPE_CHECKING:
 RankSource: TypeAlias = Run | Pairwise | Source
 
 _LABELS_A_SYSTEM = 10  # in a round
-_SETTLED = 0.25  # the open pairs that a system with none is taken to have, so that any row may be drawn
 
 
 @dataclass(frozen=True)
@@ -123,11 +121,13 @@ def rank(
             system. Those of battles have `id` and `winner`.
         options: How the files are read: `map`, `sheet`, `format` and `unwrap`.
     """
-    ranker = _Ranker(results, by, criterion, labels, Reading(**options))
+    ranker = Ranker(results, by, criterion, labels, Reading(**options))
     return ranker.ranking(ranker.sample())
 
 
-class _Ranker:
+class Ranker:
+    """It reads what the judge said once, and then ranks with any labels."""
+
     def __init__(
         self, results: Any, by: str | None, criterion: Any, labels: Source | None, reading: Reading
     ) -> None:
@@ -136,210 +136,189 @@ class _Ranker:
         # One table of battles may hold people's votes in a column beside the judge's.
         if not criteria or (reading.map or {}).get("winner", "winner") in criteria:
             check_files_differ(labels, sources)
-        self._labels, self.label_reading, self._by, self._criteria = labels, reading, by, criteria
-        self.field: Outputs | Battles
+        self.rows: Outputs | Battles
         self._rubric: object = ()  # battles have none
         if is_battles(sources[0] if sources else None):
             if by:
                 raise CalibrantError(f"{option('by')} is for results files. Score the items first.")
-            self.field = Battles(sources, criteria, reading)
-            if not criteria:  # then the map names the judge's column, which must not be read as people's
-                kept = {name: column for name, column in (reading.map or {}).items() if name != "winner"}
-                self.label_reading = replace(reading, map=kept)
-        elif len(criteria) > 1:
-            raise CalibrantError(f"Runs are ranked on one {option('criterion')} at a time.")
+            self.rows = Battles(sources, criteria, reading)
         else:
             runs = [as_run(source) for source in sources]
             names = list(results) if isinstance(results, Mapping) else _names(runs)
-            self._runs = dict(zip(names, runs, strict=True))
-            self.field = Outputs(self._runs, by, criteria[0] if criteria else None)
+            self.rows = Outputs(dict(zip(names, runs, strict=True)), by, criteria, reading)
             self._rubric = command_of(runs[0]).options["rubric"]
             sources = [heading_of(run).file for run in runs]
-        files = [one if isinstance(one, str | os.PathLike) else "RESULTS" for one in sources]
-        self._settings = {"by": by, "criterion": criteria, **reading.options}
-        self.asked = Command("rank", {"results": files, **self._settings, "labels": labels})
+        self._files = [one if isinstance(one, str | os.PathLike) else "RESULTS" for one in sources]
+        self._labels, self._settings = labels, {"by": by, "criterion": criteria, **reading.options}
+        self.then = step("Rank on the labels.", "rank", results=self._files, **self._settings, labels=labels)
 
     def sample(self) -> Sample | None:
-        if self._labels is None:
-            return None
-        sample = self.field.sample(self._labels, self.label_reading)
-        if isinstance(self.field, Outputs) and not self._criteria and _unsettled(sample):
-            by_verdict = Outputs(self._runs, self._by, PASS_RATE)  # the labels may be only verdicts
-            if not _unsettled(verdicts := by_verdict.sample(self._labels, self.label_reading)):
-                self.field = by_verdict
-                return verdicts
-        return sample
+        return None if self._labels is None else self.rows.sample(self._labels)
 
     def ranking(self, sample: Sample | None) -> Ranking:
-        field, evidence = self.field, self.field.evidence
-        labelled, doubt = self._labelled(sample) if sample else (None, None)
-        judged = evidence.by_judge()
-        found = evidence.by_labels(labelled) if labelled else judged
-        ahead = found.ahead(sample.tail if sample else TAIL)
+        rows, observed = self.rows, self.rows.observed
+        doubt = self._doubt(sample) if sample else None
+        used = None if doubt else sample
+        judged = observed.by_judge()
+        found = self._by_labels(used) if used else judged
+        ahead = found.ahead(used.tail if used else TAIL)
         order = np.lexsort((-found.scores.round(9), ~found.known)).tolist()
         scores, judge_only = self._scores(found), self._scores(judged)
-        items, errors = evidence.counts(evidence.unit >= 0), evidence.counts(evidence.errors)
-        counts = evidence.counts(labelled.rows) if labelled else 0 * items
+        labelled = ~np.isnan((used or Sample({})).at(rows.keys))
+        counts = np.array([observed.counts(), observed.counts(observed.errors), observed.counts(labelled)])
         systems = []
         for own in order:
             ranks = Ranks(1 + int(ahead[:, own].sum()), len(order) - int(ahead[own].sum()))
-            sizes = (int(column[own]) for column in (items, errors, counts))
-            systems.append(System(field.systems[own], scores[own], ranks, judge_only[own], *sizes))
-        ranking = Ranking(
-            basis="labels" if labelled else "judge",
-            figure=field.figure,
-            ends=field.ends,
+            name, sizes = rows.systems[own], counts[:, own].tolist()
+            systems.append(System(name, scores[own], ranks, judge_only[own], *sizes))
+        pairs = self._pairs(found, order)
+        findings = [*([doubt] if doubt else []), *self._findings(systems, used), *rows.notes]
+        judges = dict(zip(rows.systems, judged.scores.round(9), strict=True))
+        if wrong := [[one.a, one.b] for one in pairs if one.apart and judges[one.a] < judges[one.b]]:
+            named = listed((f"{excerpt(a, 40)} ahead of {excerpt(b, 40)}" for a, b in wrong), 3)
+            message = f"Against the judge, the labels put {named}."
+            findings.append(Finding("judge_overturned", message, values={"pairs": wrong}))
+        return Ranking(
+            basis="labels" if used else "judge",
+            figure=rows.figure,
+            ends=rows.ends,
             systems=tuple(systems),
-            pairs=tuple(self._leads(found, order)),
-            model_labelled=bool(labelled and sample and sample.model_labelled),
-            title=field.title,
-            answer=Answer(),
+            pairs=tuple(pairs),
+            model_labelled=bool(used and used.model_labelled),
+            title=rows.title,
+            answer=Answer.of(
+                findings, headline=self._headline(systems, used), then=self._next(systems, used)
+            ),
         )
-        findings = [*([doubt] if doubt else []), *self._findings(ranking, sample), *field.notes]
-        answer = Answer.of(findings, headline=self._headline(ranking), then=self._next(ranking, sample))
-        return replace(ranking, answer=answer)
 
-    def _labelled(self, sample: Sample) -> tuple[Labelled | None, Finding | None]:
-        """Those that can correct the judge, or else a hold that says why none can."""
-        keys, evidence = self.field.keys, self.field.evidence
-        rows = np.flatnonzero([not isnan(sample.values.get(key, np.nan)) for key in keys])
-        anew = self._sampling(None)
+    def rates(self, sample: Sample | None) -> dict[str, float] | None:
+        """For each row, how often to draw it next. None once every rank is settled.
+
+        A rate depends only on the row's systems, so each system's labels stay a simple random sample.
+        """
+        observed, rivals = self.rows.observed, np.ones(len(self.rows.systems))
+        if sample and sample.planned and not self._doubt(sample):
+            ahead = self._by_labels(sample).ahead(sample.tail)
+            rivals = len(ahead) - 1 - (ahead | ahead.T).sum(axis=1)  # those that it is not told from
+        if not rivals.any():
+            return None
+        # A system's share is spread evenly over its rows, however many it has.
+        shares = np.maximum(rivals, 0.5) / observed.counts()
+        shares *= 1 + 1e-6 * np.arange(len(shares))  # rows of one rate are drawn as a stratum
+        rates = np.abs(observed.model.design) @ shares
+        return dict(zip(self.rows.keys, (rates / rates.min()).tolist(), strict=True))
+
+    def _by_labels(self, sample: Sample) -> Estimates:
+        weights = np.array([sample.weights.get(key, 1.0) for key in self.rows.keys])
+        return self.rows.observed.by_labels(sample.at(self.rows.keys), weights)
+
+    def _doubt(self, sample: Sample) -> Finding | None:
+        """A hold, where these labels cannot correct the judge."""
+        labelled, anew = ~np.isnan(sample.at(self.rows.keys)), self._draw_labels(None)
         if sample.doubt:
-            return None, replace(sample.doubt, remedy=sample.doubt.remedy or anew)
-        if _unsettled(sample) or not len(rows):
+            return replace(sample.doubt, remedy=sample.doubt.remedy or anew)
+        if sample.unsettled or not labelled.any():
             message = (
-                f"Too many labels are blank or partial: they settle {spoken(self.field.figure)} for only "
-                f"{counted(len(rows), self.field.noun)}."
+                f"Too many labels are blank or partial: they settle {spoken(self.rows.figure)} for only "
+                f"{counted(int(labelled.sum()), self.rows.noun)}."
             )
             mend = Step(f"Label every criterion that counts, or rank on one with {option('criterion')}.")
-            return None, Finding("labels_unsettled", message, "hold", remedy=mend if sample.values else anew)
-        if sample.weights is None and not evidence.looks_random(rows):
+            return Finding("labels_unsettled", message, "hold", remedy=mend if sample.values else anew)
+        if not (sample.planned or sample.weights or self.rows.observed.looks_random(labelled)):
             message = "The labels do not look like a random sample, so they cannot correct the judge."
-            return None, Finding("labels_not_random", message, "hold", remedy=anew)
-        values = np.array([sample.values[keys[row]] for row in rows])
-        weights = np.array([sample.weights[keys[row]] if sample.weights else 1.0 for row in rows])
-        return Labelled(rows, values, weights * len(keys) / weights.sum()), None
+            return Finding("labels_not_random", message, "hold", remedy=anew)
+        return None
 
     # From shares of the range to figures on the scale
 
-    def _scores(self, found: Standings) -> list[Figure]:
+    def _scores(self, found: Estimates) -> list[Figure]:
         contrasts = np.eye(len(found.known))
-        if self.field.ends is None:  # a strength is a lead over the average system
+        if self.rows.ends is None:  # a strength is a lead over the average system
             contrasts -= found.known / max(1, found.known.sum())
-        return self._figures(found, contrasts, found.known, lowest=0.0)
+        return self._figures(found, contrasts, found.known, of_pairs=False)
 
-    def _leads(self, found: Standings, order: Sequence[int]) -> Iterator[Lead]:
+    def _pairs(self, found: Estimates, order: Sequence[int]) -> list[Lead]:
         a, b = np.array(list(combinations(order, 2))).T
-        each, names = np.eye(len(order)), self.field.systems
-        figures = self._figures(found, each[a] - each[b], found.known[a] & found.known[b], lowest=-1.0)
-        for first, second, own in zip(a, b, figures, strict=True):
-            apart = own.low is not None and own.high is not None and own.low * own.high > 0
-            yield Lead(names[first], names[second], own, apart)
+        each, names = np.eye(len(order)), self.rows.systems
+        figures = self._figures(found, each[a] - each[b], found.known[a] & found.known[b], of_pairs=True)
+        return [
+            Lead(names[first], names[second], own, apart=(own.low or 0) * (own.high or 0) > 0)
+            for first, second, own in zip(a, b, figures, strict=True)
+        ]
 
-    def _figures(self, found: Standings, contrasts: Floats, known: Any, lowest: float) -> list[Figure]:
-        """`lowest` is -1 for a difference, and 0 for a score."""
+    def _figures(self, found: Estimates, contrasts: Floats, known: Mask, *, of_pairs: bool) -> list[Figure]:
         columns = np.array([contrasts @ found.scores, *found.interval(contrasts)])
         unknown = Figure.undefined("too little is known of the system")
-        if self.field.ends is not None:
-            worst, best = self.field.ends
-            start = 0.0 if lowest else worst
-            columns = start + (best - worst) * np.clip(columns, lowest, 1)
-            low, high = sorted((start + (best - worst) * lowest, start + best - worst))
+        if self.rows.ends is not None:
+            worst, best = self.rows.ends
+            start, least = (0.0, -1.0) if of_pairs else (worst, 0.0)
+            columns = start + (best - worst) * np.clip(columns, least, 1)
+            low, high = sorted(start + (best - worst) * share for share in (least, 1))
             unknown = replace(unknown, low=low, high=high)
         figures = (Figure(value, *sorted(ends)) for value, *ends in columns.round(12).T.tolist())
         return [figure if is_known else unknown for figure, is_known in zip(figures, known, strict=True)]
 
-    # The answer
+    # The answer. `used` has the labels that corrected the judge, if any did.
 
-    def _headline(self, ranking: Ranking) -> str:
-        basis = "By the judge alone" if self.field.judged else "By the metrics"
-        if ranking.basis == "labels":
-            basis = "By the labelling model" if ranking.model_labelled else "By people's labels"
-        best, among = [excerpt(name, 40) for name in ranking.best], len(ranking.systems)
+    def _headline(self, systems: Sequence[System], used: Sample | None) -> str:
+        basis = "By the judge alone" if self.rows.judged else "By the metrics"
+        if used:
+            basis = "By the labelling model" if used.model_labelled else "By people's labels"
+        best = [excerpt(one.name, 40) for one in systems if one.rank.low == 1]
         if len(best) == 1:
-            return f"{basis}, {best[0]} is the best of {among} systems."
-        if len(best) == among:
-            return f"{basis}, any of the {among} systems could be the best."
-        return f"{basis}, {len(best)} of {among} systems are tied for best: {listed(best, 8)}."
+            return f"{basis}, {best[0]} is the best of {len(systems)} systems."
+        if len(best) == len(systems):
+            return f"{basis}, any of the {len(systems)} systems could be the best."
+        return f"{basis}, {len(best)} of {len(systems)} systems are tied for best: {listed(best, 8)}."
 
-    def _findings(self, ranking: Ranking, sample: Sample | None) -> Iterator[Finding]:
-        noun, by_labels = self.field.noun, ranking.basis == "labels"
-        if failing := [one.name for one in ranking.systems if one.errors]:
-            many = any(one.errors > MOST_UNSCORED * one.items for one in ranking.systems)
+    def _findings(self, systems: Sequence[System], used: Sample | None) -> Iterator[Finding]:
+        noun = self.rows.noun
+        if failing := [one.name for one in systems if one.errors]:
+            many = any(one.errors > MOST_UNSCORED * one.items for one in systems)
             message = (
                 f"Some {noun}s of {listed(failing, 5)} could not be judged. The intervals and the ranks "
                 "take each of them at its worst and at its best."
             )
             mend = Step("Mend what caused the errors, and judge again. Only what failed is paid for again.")
             yield Finding("errors", message, "hold" if many else "note", None, {"systems": failing}, mend)
-        if unknown := [one.name for one in ranking.systems if one.score.value is None]:
-            code, lack, mend = "too_few_items", f"judged {noun}s in two groups", Step(f"Judge more {noun}s.")
-            if by_labels:
-                code, lack, mend = "too_few_labels", f"{FEWEST_LABELS} labels", self._more(unknown, sample)
-            message = f"For want of {lack} or more, {listed(unknown, 5)} could have any rank."
+        if unknown := [one.name for one in systems if one.score.value is None]:
+            code, lack, mend = "too_few_items", f"judged {noun}s", Step(f"Judge more {noun}s.")
+            if used:
+                code, lack, mend = (
+                    "too_few_labels",
+                    f"{FEWEST_LABELS} labels",
+                    self._add_labels(unknown, used),
+                )
+            message = f"For want of {lack} in two groups or more, {listed(unknown, 5)} could have any rank."
             yield Finding(code, message, "hold", None, {"systems": unknown}, mend)
-        if ranking.model_labelled:
-            message = "The items are model-labelled, so this is not the order that people would give."
+        if used and used.model_labelled:
+            message = f"The {noun}s are model-labelled, so this is not the order that people would give."
             yield Finding("model_labelled", message, "warning")
-        if not by_labels and self.field.judged:
+        if self.rows.judged and not used:
             message = (
                 "This order is the judge's. A judge can favour one system's way of writing, which no "
                 "interval here allows for, so people may order them otherwise."
             )
             yield Finding("judges_order", message)
-        sign = -1 if ranking.ends and ranking.ends[0] > ranking.ends[1] else 1
-        judged = {one.name: sign * (one.judge_only.value or 0.0) for one in ranking.systems}
-        if wrong := [one for one in ranking.pairs if one.apart and judged[one.a] < judged[one.b]]:
-            pairs = listed((f"{excerpt(one.a, 40)} ahead of {excerpt(one.b, 40)}" for one in wrong), 3)
-            values = {"pairs": [[one.a, one.b] for one in wrong]}
-            yield Finding("judge_overturned", f"Against the judge, the labels put {pairs}.", values=values)
 
-    def _next(self, ranking: Ranking, sample: Sample | None) -> Step | None:
-        if ranking.basis == "judge":
-            return self._sampling(None) if self.field.judged else None
-        unsettled = [one for one in ranking.systems if one.rank.low < one.rank.high]
-        names = [one.name for one in unsettled if one.labelled < one.items]
-        return self._more(names, sample) if names else None
+    def _next(self, systems: Sequence[System], used: Sample | None) -> Step | None:
+        if not used:
+            return self._draw_labels(None) if self.rows.judged else None
+        names = [one.name for one in systems if one.rank.low < one.rank.high and one.labelled < one.items]
+        return self._add_labels(names, used) if names else None
 
-    def _more(self, systems: Sequence[str], sample: Sample | None) -> Step:
-        if sample and sample.weights:
-            return self._sampling(self._labels)
-        # A plan would begin anew, with no use for the labels so far.
-        return Step(f"Add labels for more {self.field.noun}s of {listed(systems, 5)}, chosen at random.")
+    def _add_labels(self, systems: Sequence[str], used: Sample) -> Step:
+        if used.planned:
+            return self._draw_labels(self._labels)
+        if used.weights:  # they were drawn for another purpose, whose plan takes no others
+            return self._draw_labels(None)
+        return Step(f"Add labels for more {self.rows.noun}s of {listed(systems, 5)}, chosen at random.")
 
-    def _sampling(self, labels: Source | None) -> Step:
+    def _draw_labels(self, labels: Source | None) -> Step:
         """With no `labels`, into a file that is not there yet."""
-        if labels is None:
-            names = (Path(f"rank-labels{f'-{number}' if number > 1 else ''}.csv") for number in count(1))
-            labels = next(name for name in names if not list(Path().glob(f"{name.stem}.*")))
-        files = {"rubric": self._rubric, "scores": self.asked.options["results"], "labels": labels}
+        files = {"scores": self._files, "labels": unused_path("rank-labels") if labels is None else labels}
         text = "Label a sample, which goes mostly to the systems whose order is open."
-        return step(text, "sample", **files, for_="rank", **self._settings).after(None)
-
-    # Where labels are worth most
-
-    def rates(self, sample: Sample | None) -> dict[str, float] | None:
-        """For each row, how often to draw it next. None once every rank is settled."""
-        labelled, _ = self._labelled(sample) if sample and sample.weights else (None, None)
-        evidence, rivals = self.field.evidence, np.ones(len(self.field.systems))
-        if sample and labelled:
-            ahead = evidence.by_labels(labelled).ahead(sample.tail)
-            rivals = len(ahead) - 1 - (ahead | ahead.T).sum(axis=1)
-        if not rivals.any():
-            return None
-        # A system's share is spread evenly over its rows, however many it has.
-        shares = np.sqrt(np.maximum(rivals, _SETTLED)) / evidence.counts(evidence.unit >= 0)
-        shares *= 1 + 1e-6 * np.arange(len(shares))  # rows of one rate are drawn as a stratum
-        rates = np.abs(evidence.model.sides) @ shares
-        return dict(zip(self.field.keys, (rates / rates.min()).tolist(), strict=True))
-
-    @property
-    def then(self) -> Step:
-        return Step("Once the round is labelled, see the order.", str(self.asked))
-
-
-def _unsettled(sample: Sample) -> bool:
-    return sum(map(isnan, sample.values.values())) > MOST_UNSCORED * len(sample.values)
+        return step(text, "sample", rubric=self._rubric, **files, for_="rank", **self._settings)
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
@@ -359,42 +338,38 @@ def rank_contest(scores: Any, labels: Path, reading: Reading, settings: Mapping[
     """For `sample` and the labelling page. `settings` are `by` and `criterion`."""
     columns = settings.get("by") or [None]
     by, *more = [columns] if isinstance(columns, str) else columns
-    if more or is_battles(scores[0]):
+    ranker = Ranker(scores, by, settings.get("criterion"), labels, reading)
+    outputs = ranker.rows
+    if more or isinstance(outputs, Battles):
         raise CalibrantError(f"Give results files, with at most one {option('by')}. `sample` takes battles.")
-    ranker = _Ranker(scores, by, settings.get("criterion"), labels, reading)
-    field = ranker.field
-    assert isinstance(field, Outputs)
-    blind = field.blind(labels, reading)
-    size = _LABELS_A_SYSTEM * len(field.systems)
-    return Contest(blind, lambda: ranker.rates(field.blind_sample(blind)), ranker.then, size=size)
+    blind, size = outputs.blind(labels), _LABELS_A_SYSTEM * len(outputs.systems)
+    return Contest(blind, lambda: ranker.rates(outputs.blind_sample(blind)), ranker.then.after(None), size)
 
 
 def sample_battles(
     scores: Any, labels: Path, criterion: Any, n: int | None, seed: int | None, out: Any, reading: Reading
 ) -> Round:
     """`sample` for battles. The sheet has their texts, and names no system and no judge's vote."""
-    ranker, path = _Ranker(scores, None, criterion, labels, reading), plan_path(labels)
-    field, plan = ranker.field, load_plan(path) if path.exists() else None
-    assert isinstance(field, Battles)
+    ranker, path = Ranker(scores, None, criterion, labels, reading), plan_path(labels)
+    battles, plan = cast(Battles, ranker.rows), load_plan(path) if path.exists() else None
     begun = labels.exists() and labels.stat().st_size > 0
-    voted = spell_ids(field.keys, read_winners(labels, ranker.label_reading) if begun else ())
-    if voted and plan is None:
+    voted = battles.votes(labels) if begun else Sample({})
+    if voted.values and plan is None:
         raise CalibrantError(f"{labels} holds votes that no plan drew. Name a new labels file for this one.")
-    is_new = plan is None or all(one.id in voted for one in plan.drawn)
-    if is_new:
-        rates = ranker.rates(ranker.sample() if plan else None)
-        if plan and not (rates and len(plan.rounds) < plan.looks and len(plan.drawn) < plan.pool_size):
-            answer = Answer.of(
-                headline="Nothing more to label.", then=Step("See the order.", str(ranker.asked))
-            )
-            return Round((), len(plan.rounds), plan.looks, False, "rank", plan.pool_size, path, None, answer)
-        size, sets = n or _LABELS_A_SYSTEM * len(field.systems), dict.fromkeys(field.keys, ())
-        plan = with_round(plan, "rank", pool_hash(field.keys), sets, rates or {}, size, seed)
+    earlier = plan
+    if plan is None or all(one.id in voted.values for one in plan.drawn):
+        is_spent = plan and (len(plan.rounds) == plan.looks or len(plan.drawn) == plan.pool_size)
+        if not is_spent and (rates := ranker.rates(ranker.sample() if plan else None)):
+            size, sets = n or _LABELS_A_SYSTEM * len(battles.systems), dict.fromkeys(battles.keys, ())
+            plan = with_round(plan, "rank", pool_hash(battles.keys), sets, rates, size, seed)
     assert plan is not None
-    ids, number = tuple(one.id for one in plan.drawn if one.id not in voted), len(plan.rounds)
-    if sheet := sheet_path(out, labels, number):
-        field.write_sheet(sheet, ids, append=begun and same_file(sheet, labels))
+    ids, number = tuple(one.id for one in plan.drawn if one.id not in voted.values), len(plan.rounds)
+    if sheet := sheet_path(out if ids else None, labels, number):
+        battles.write_sheet(sheet, ids, append=begun and same_file(sheet, labels))
     save_plan(path, plan)
     headline = f"Round {number} of at most {plan.looks}: {counted(len(ids), 'battle')} to label."
-    answer = Answer.of(round_notes(sheet, labels, path), headline=headline, then=ranker.then)
-    return Round(ids, number, plan.looks, is_new, "rank", plan.pool_size, path, sheet, answer)
+    notes = round_notes(sheet, labels, path)
+    answer = Answer.of(
+        notes, headline=headline if ids else "There is nothing more to label.", then=ranker.then
+    )
+    return Round(ids, number, plan.looks, plan != earlier, "rank", plan.pool_size, path, sheet, answer)

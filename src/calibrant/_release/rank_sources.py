@@ -1,9 +1,8 @@
 """What `rank` reads: the scored outputs of several systems or their battles, and people's labels of them."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, compress, takewhile
 from math import isnan, nan
 from pathlib import Path
@@ -11,16 +10,16 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
+from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._answer import Finding, Step, warn
 from calibrant._calibration.rated import Rated, join_labels, models_among, raters_of
 from calibrant._calibration.sampling.blind import Blind
 from calibrant._calibration.sampling.plan import (
     Drawn,
-    SamplingPlan,
     find_plan,
     load_plan,
-    plan_path,
     planned_draw,
     pool_hash,
 )
@@ -30,7 +29,15 @@ from calibrant._commands import option
 from calibrant._data.cells import as_id, as_object, fold, is_blank, one_spelling, reach
 from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
-from calibrant._data.labels.reading import no_id_matches, read_labels, read_winners, respelled, spell_ids
+from calibrant._data.labels.reading import (
+    no_id_matches,
+    read_labels,
+    read_votes,
+    read_winners,
+    respelled,
+    spell_ids,
+    winners_of,
+)
 from calibrant._data.labels.texts import other_outputs
 from calibrant._data.labels.values import BadLabel, read_winner
 from calibrant._data.reading import Reading
@@ -60,11 +67,10 @@ from calibrant._results.table import (
     table_of,
     with_copies_joined,
 )
-from calibrant._stats.design import Floats, Ints, number_units
+from calibrant._stats.design import Floats, Ints, Mask, number_units
 from calibrant._stats.figure import TAIL
 from calibrant._stats.looks import look_tails
-from calibrant._stats.ranking import Evidence, Means, Strengths, islands
-from calibrant._stats.strata import active_weights
+from calibrant._stats.ranking import BradleyTerry, Means, Observations, totals
 
 _MOST_SYSTEMS = 100
 _LEAST_SHARED = 0.1  # of the smallest system's rows: with fewer on shared questions, pairs say too little
@@ -76,159 +82,172 @@ class Sample:
     """People's values, by the key of each row. NaN where its labels settle none."""
 
     values: Mapping[str, float]
-    weights: Mapping[str, float] | None = None  # None where no plan drew them
-    tail: float = TAIL  # it is smaller where labels come in rounds, each of which is a look at the order
     model_labelled: bool = False
+    weights: Mapping[str, float] = field(default_factory=dict)  # from a plan for `calibrate` or `estimate`
+    planned: bool = False  # whether they were drawn for a ranking
+    tail: float = TAIL  # it is smaller where labels come in rounds, each of which is a look at the order
     doubt: Finding | None = None  # why they cannot be used
 
-    @classmethod
-    def of_rounds(
-        cls, values: Mapping[str, float], plan: SamplingPlan, rounds: Sequence[Sequence[Drawn]]
-    ) -> "Sample":
-        """From the whole `rounds` alone."""
+    @property
+    def unsettled(self) -> bool:
+        return sum(map(isnan, self.values.values())) > MOST_UNSCORED * len(self.values)
+
+    def at(self, keys: Iterable[str]) -> Floats:
+        return np.array([self.values.get(key, nan) for key in keys])
+
+    def within(self, rounds: Sequence[Sequence[Drawn]], looks: int) -> "Sample":
+        """The part that is in these whole rounds."""
         if not rounds:
-            message, mend = (
-                "The first round still lacks labels, and only whole rounds count.",
-                "Label the rest.",
+            message = "The first round still lacks labels, and only whole rounds count."
+            return Sample(
+                {}, doubt=Finding("round_unfinished", message, "hold", remedy=Step("Label the rest."))
             )
-            return cls({}, doubt=Finding("round_unfinished", message, "hold", remedy=Step(mend)))
-        keys = [one.id for one in chain(*rounds)]
-        if left_out := len(values) - len(keys):
+        values = {one.id: self.values[one.id] for one in chain(*rounds) if one.id in self.values}
+        if left_out := len(self.values) - len(values):
             message = f"{counted(left_out, 'label is', 'labels are')} in no whole round, and left out."
             warn("labels_outside_plan", message, items=left_out)
-        weights = active_weights([np.array([one.chance for one in drawn]) for drawn in rounds])
-        tail = min(TAIL, look_tails([len(drawn) for drawn in rounds], plan.looks).accept)
-        return cls({key: values[key] for key in keys}, dict(zip(keys, weights.tolist(), strict=True)), tail)
+        tail = min(TAIL, look_tails([len(drawn) for drawn in rounds], looks).accept)
+        return replace(self, values=values, planned=True, tail=tail)
 
 
-def _systems(names: Iterable[str]) -> list[str]:
-    distinct = sorted(set(names))
-    if not 2 <= len(distinct) <= _MOST_SYSTEMS:
+def _indicators(names: Sequence[str]) -> tuple[list[str], Floats]:
+    """The systems, and a row for each name, with 1 in its system's column."""
+    systems = {name: column for column, name in enumerate(sorted(set(names)))}
+    if not 2 <= len(systems) <= _MOST_SYSTEMS:
         raise CalibrantError(
-            f"A ranking is of 2 to {_MOST_SYSTEMS} systems, and there is evidence on {len(distinct):,} "
-            f"({listed(distinct, 5)}). Give a run for each, or name their column with {option('by')}."
+            f"A ranking is of 2 to {_MOST_SYSTEMS} systems, and there is evidence on {len(systems):,} "
+            f"({listed(systems, 5)}). Give a run for each, or name their column with {option('by')}."
         )
-    return distinct
+    return list(systems), np.eye(len(systems))[[systems[name] for name in names]]
 
 
-def _indicators(names: Iterable[str], systems: Sequence[str]) -> Floats:
-    """A row for each name, with 1 in its system's column."""
-    column = {name: number for number, name in enumerate(systems)}
-    return np.eye(len(systems))[[column[name] for name in names]]
+def _cut_off(took_part: Floats | Mask) -> Mask:
+    """The systems that no chain of rows links to the first."""
+    return np.asarray(connected_components(took_part.T @ took_part)[1] > 0)
 
 
 # Scored outputs
 
 
 class Outputs:
-    """One system for each run, or for each value of the column `by`. `keys` name the rows of `evidence`."""
+    """One system for each run, or for each value of the column `by`. `keys` name the rows of `observed`."""
 
     noun = "output"
 
-    def __init__(self, runs: Mapping[str, Run], by: str | None, criterion: str | None) -> None:
-        runs = _judged_alike(runs)
-        self.rubric = rubric = next(iter(runs.values())).rubric
-        self.title = rubric.name
-        self.notes = [note for name in runs for note in cut_short(runs[name], name, allow_partial=True)]
+    def __init__(
+        self, runs: Mapping[str, Run], by: str | None, criteria: Sequence[str], reading: Reading
+    ) -> None:
+        runs, self._criteria, self._reading = _judged_alike(runs), criteria, reading
+        self._rubric = next(iter(runs.values())).rubric
+        self.title = self._rubric.name
+        self._cut_short = [note for name in runs for note in cut_short(runs[name], name, allow_partial=True)]
         self._results: dict[str, Result] = {}
-        named = []
+        self._names = []  # of each result's system
         for name, run in runs.items():
             results = list(run)
             prefix = digest([result.item for result in results], 6)  # so that a plan outlives a file's name
             while f"{prefix}/{results[0].id}" in self._results:
                 prefix += "+"
             self._results |= {f"{prefix}/{result.id}": result for result in results}
-            named += [slice_of(result, by) if by else name for result in results]
-        if by and NO_VALUE in named:
-            blank = list(self._results.values())[named.index(NO_VALUE)]
-            if set(named) == {NO_VALUE}:
+            self._names += [slice_of(result, by) if by else name for result in results]
+        if by and NO_VALUE in self._names:
+            blank = list(self._results.values())[self._names.index(NO_VALUE)]
+            if set(self._names) == {NO_VALUE}:
                 raise no_such_column(by, blank.item)
             raise CalibrantError(f"Item `{excerpt(blank.id, 40)}` has no `{by}`. Name the system of each.")
-        self.items = {
+        self._items = {
             key: restore_item(one.id, one.item, one.columns, one.group) for key, one in self._results.items()
         }
+        self._table = table_of(self._rubric, self._results.values())
+        self._rank_on(_figure(criteria, self._table))
 
-        table = table_of(rubric, self._results.values())
-        self.figure = _figure(criterion, table)
-        ranked = [one for one in rubric.criteria if CRITERIA + one.name == self.figure]
-        self.judged = any(one.judged for one in ranked or rubric.criteria)
-        applies = table.figures[self.figure].applies
-        if skipped := Counter(compress(named, ~applies)):
+    def _rank_on(self, figure: str) -> None:
+        self.figure, self.notes = figure, list(self._cut_short)
+        ranked = [one for one in self._rubric.criteria if CRITERIA + one.name == figure]
+        self.judged = any(one.judged for one in ranked or self._rubric.criteria)
+        applies = self._table.figures[figure].applies
+        if skipped := Counter(compress(self._names, ~applies)):
             counts = listed((f"{count:,} of {excerpt(name, 40)}" for name, count in skipped.most_common()), 5)
-            message = f"Left out the outputs to which {spoken(self.figure)} does not apply: {counts}."
+            message = f"Left out the outputs to which {spoken(figure)} does not apply: {counts}."
             self.notes.append(Finding("not_applicable", message, values=dict(skipped)))
-        self.keys, table = list(compress(self.items, applies)), table.at(applies)
-        self.systems = _systems(compress(named, applies))
-        scores = table.figures[self.figure]
+        self.keys, table = list(compress(self._items, applies)), self._table.at(applies)
+        self.systems, design = _indicators(list(compress(self._names, applies)))
+        scores = table.figures[figure]
         self.ends: tuple[float, float] | None = scores.ends
-        model, unit = self._paired(table, _indicators(compress(named, applies), self.systems))
-        self.evidence = Evidence(model, scores.worst, scores.best, unit, scores.errors_fail)
+        question, unit = self._questions(table, design)
+        self.observed = Observations(
+            Means(design, question), scores.worst, scores.best, unit, scores.errors_fail
+        )
 
-    def _paired(self, table: ScoreTable, sides: Floats) -> tuple[Means, Ints]:
-        """By the finest thing that the systems share. All answers to it are one piece of evidence."""
-        items = [self.items[key] for key in self.keys]
+    def _questions(self, table: ScoreTable, design: Floats) -> tuple[Ints, Ints]:
+        """Each row's question, which is the finest thing that the systems share, and its unit."""
+        items = [self._items[key] for key in self.keys]
         asked = [_asked(item) or item.id for item in items]
         sourced = [(one, item.get("context")) for one, item in zip(asked, items, strict=True)]
-        ways = [Means(sides, number_units(names)) for names in (table.keys, sourced, asked, table.groups)]
-        linking = [model for model in ways if _links(model)]
-        if not linking:
+        ways = map(number_units, (table.keys, sourced, asked, table.groups))
+        question = max(ways, key=lambda way: _shared_questions(design, way))
+        if not _shared_questions(design, question):
             message = (
                 "The systems did not answer the same inputs, so they are compared as separate samples. "
                 "One that had easier inputs looks better than it is."
             )
             self.notes.append(Finding("unpaired", message))
-            return Means(sides, np.zeros(len(sides), dtype=np.intp)), number_units(table.units)
-        model = max(linking, key=lambda one: (one.answered.sum(axis=1) > 1).sum())
-        if not model.answered.all():
+            return np.zeros_like(question), number_units(table.units)
+        if not totals(design, question).all():
             message = (
                 "Not every system answered every input. They are compared on those that they share, so a "
                 "score may differ from the system's plain mean."
             )
             self.notes.append(Finding("uneven_coverage", message))
-        return model, number_units(with_copies_joined(table.groups, model.question))
+        return question, number_units(with_copies_joined(table.groups, question))
 
-    def blind(self, labels: Source, reading: Reading) -> Blind:
-        return Blind(self.rubric, "rank", {key: [item] for key, item in self.items.items()}, labels, reading)
+    def blind(self, labels: Source) -> Blind:
+        sets = {key: [item] for key, item in self._items.items()}
+        return Blind(self._rubric, "rank", sets, labels, self._reading)
 
-    def sample(self, labels: Source, reading: Reading) -> Sample:
+    def sample(self, labels: Source) -> Sample:
         """From labels under the items' own ids, as `estimate` reads them, or else from blind ones."""
-        rubric, key_of = self.rubric, {item.id: key for key, item in self.items.items()}
-        given = read_labels(labels, rubric.scales, reading) if len(key_of) == len(self.items) else None
+        rubric, key_of = self._rubric, {item.id: key for key, item in self._items.items()}
+        given = read_labels(labels, rubric.scales, self._reading) if len(key_of) == len(self._items) else None
         if given is None or any(id.startswith("o-") for id in given.ids):
-            return self.blind_sample(self.blind(labels, reading))
-        every = join_labels(rubric, given, self.items.values(), [], reading)
+            return self.blind_sample(self.blind(labels))
+        every = join_labels(rubric, given, self._items.values(), [], self._reading)
         draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
         if plan := find_plan(labels, given):
             draw = planned_draw(rubric, plan, every, whole_pool=True)
         elif absent := [rated.id for rated in every if rated.absent]:
             warn("labelled_items_absent", f"Left out the labels of ids that no run has: {listed(absent, 5)}.")
-        tuned = without_tuned(rubric, draw, every).tuned
-        rated = {key_of[one.id]: one for one in draw.items if one.id not in tuned}
-        weights = {key_of[id]: weight for id, weight in draw.weights.items()}
-        sample = self._valued(Sample(dict.fromkeys(rated, 0.0), weights or None), rated)
-        if others := other_outputs(respelled(given, key_of).texts, self.items.values()):
+        if others := other_outputs(respelled(given, key_of).texts, self._items.values()):
             message = f"In {given.name}, the labels of {listed(others, 5)} stand beside other outputs."
-            return replace(sample, doubt=Finding("labels_of_other_text", message, "hold", given.name))
-        return sample
+            return Sample({}, doubt=Finding("labels_of_other_text", message, "hold", given.name))
+        tuned = without_tuned(rubric, draw, every).tuned
+        sample = self._sample_of({key_of[one.id]: one for one in draw.items if one.id not in tuned})
+        return replace(sample, weights={key_of[id]: weight for id, weight in draw.weights.items()})
 
     def blind_sample(self, blind: Blind) -> Sample:
-        drawn = {one.id for one in chain(*blind.rounds)}
-        rated = {key: one for key, (one,) in blind.rated.items() if one.labelled or key in drawn}
-        sample = Sample(dict.fromkeys(rated, 0.0))
-        if blind.plan:
-            sample = Sample.of_rounds(sample.values, blind.plan, blind.rounds)
-        elif blind.labels and blind.labels.plans:
+        if blind.labels and blind.labels.plans and not blind.plan:
             message = f"These labels were drawn by {listed(blind.labels.plans)}, for other runs than these."
-            sample = replace(sample, doubt=Finding("labels_not_random", message, "hold"))
-        return self._valued(sample, rated)
+            return Sample({}, doubt=Finding("labels_not_random", message, "hold"))
+        drawn = {one.id for one in chain(*blind.rounds)}
+        sample = self._sample_of(
+            {key: one for key, (one,) in blind.rated.items() if one.labelled or key in drawn}
+        )
+        return sample.within(blind.rounds, blind.plan.looks) if blind.plan else sample
 
-    def _valued(self, sample: Sample, rated: Mapping[str, Rated]) -> Sample:
-        """Without the rows to which the raters say that the figure does not apply."""
-        results = [as_labelled(self.rubric, rated[key], self._results[key]) for key in sample.values]
-        scores = table_of(self.rubric, results).figures[self.figure]
-        values = zip(sample.values, np.where(scores.errors, np.nan, scores.worst).tolist(), strict=True)
+    def _sample_of(self, rated: Mapping[str, Rated]) -> Sample:
+        """Where no criterion was named and the labels are only verdicts, the pass rate is ranked instead."""
+        results = [as_labelled(self._rubric, one, self._results[key]) for key, one in rated.items()]
+        figures = table_of(self._rubric, results).figures
         by_model = bool(models_among(raters_of(list(rated.values()))))
-        return replace(sample, values=dict(compress(values, scores.applies)), model_labelled=by_model)
+
+        def of(figure: str) -> Sample:
+            scores = figures[figure]
+            values = zip(rated, np.where(scores.errors, nan, scores.worst).tolist(), strict=True)
+            return Sample(dict(compress(values, scores.applies)), by_model)
+
+        if not self._criteria and of(self.figure).unsettled and not of(PASS_RATE).unsettled:
+            self._rank_on(PASS_RATE)
+        return of(self.figure)
 
 
 def _judged_alike(runs: Mapping[str, Run]) -> dict[str, Run]:
@@ -250,13 +269,15 @@ def _judged_alike(runs: Mapping[str, Run]) -> dict[str, Run]:
     return recorded
 
 
-def _figure(criterion: str | None, table: ScoreTable) -> str:
-    if criterion is None:
+def _figure(criteria: Sequence[str], table: ScoreTable) -> str:
+    if not criteria:
         return OVERALL if table.figures[OVERALL].applies.any() else PASS_RATE
     choices = {figure.removeprefix(CRITERIA): figure for figure in table.figures}
-    if criterion not in choices:
-        raise CalibrantError(f"{option('criterion')} is one of {listed(choices)}, not `{criterion}`.")
-    return choices[criterion]
+    if len(criteria) > 1 or criteria[0] not in choices:
+        raise CalibrantError(
+            f"{option('criterion')} is just one of {listed(choices)}, not {listed(criteria)}."
+        )
+    return choices[criteria[0]]
 
 
 def _asked(item: Item) -> str:
@@ -264,12 +285,12 @@ def _asked(item: Item) -> str:
     return one_spelling(" ".join([item.fields.get("input", ""), *turns]))
 
 
-def _links(model: Means) -> bool:
-    """Whether every system shares enough questions with the others to be compared on those."""
-    shared = model.answered.sum(axis=1) > 1
-    rows = model.sides[shared[model.question]].sum(axis=0)
-    enough = shared.sum() > 1 and rows.min() >= _LEAST_SHARED * model.sides.sum(axis=0).min()
-    return bool(enough and not islands(model.answered).any())
+def _shared_questions(design: Floats, question: Ints) -> int:
+    """How many have answers from several systems, or 0 if they are too few to compare all systems on."""
+    answered = totals(design, question) > 0
+    shared = answered.sum(axis=1) > 1
+    enough = design[shared[question]].sum(axis=0).min() >= _LEAST_SHARED * design.sum(axis=0).min()
+    return int(shared.sum()) if enough and shared.sum() > 1 and not _cut_off(answered).any() else 0
 
 
 # Battles
@@ -286,27 +307,27 @@ class Battles:
         self.notes: list[Finding] = []
         self._votes: dict[tuple[str, str, str], list[float]] = {}  # by id, first system and second
         self._groups: dict[tuple[str, str, str], str] = {}
-        self.cells: dict[str, Mapping[str, Any]] = {}  # by id
+        self._cells: dict[str, Mapping[str, Any]] = {}  # by id
         for source in sources:
             rows = [pair.to_dict() for pair in source] if isinstance(source, Pairwise) else source
             self._read(rows, columns, reading)
-        ids, first, second = zip(*self._votes, strict=True) if self._votes else ((), (), ())
-        self.keys, self.systems = list(ids), _systems([*first, *second])
-        sides = _indicators(first, self.systems) - _indicators(second, self.systems)
-        if (island := islands(np.abs(sides))).any():
+        self.keys = [id for id, _, _ in self._votes]
+        self.systems, both = _indicators([name for _, *names in self._votes for name in names])
+        design = both[::2] - both[1::2]
+        if (cut_off := _cut_off(np.abs(design))).any():
             raise CalibrantError(
-                f"No chain of battles leads from {self.systems[0]} to {self.systems[island.argmax()]}, so "
+                f"No chain of battles leads from {self.systems[0]} to {self.systems[cut_off.argmax()]}, so "
                 "nothing says which is better. Add battles between them, or rank each set apart."
             )
         worst, best = (
-            np.array(
-                [fmean(end if isnan(vote) else vote for vote in votes) for votes in self._votes.values()]
-            )
+            np.array([fmean(end if isnan(vote) else vote for vote in own) for own in self._votes.values()])
             for end in (0.0, 1.0)
         )
-        self.evidence = Evidence(
-            Strengths(sides), worst, best, number_units(map(self._groups.get, self._votes))
-        )
+        unit = number_units(map(self._groups.get, self._votes))
+        self.observed = Observations(BradleyTerry(design), worst, best, unit)
+        # With no `columns`, a map for `winner` names the judge's votes, which must not be read as people's.
+        kept = {name: column for name, column in (reading.map or {}).items() if columns or name != "winner"}
+        self._reading = replace(reading, map=kept)
 
     def _read(self, source: Source, wanted: Sequence[str], reading: Reading) -> None:
         records = open_records(source, Vocabulary(set(map(fold, _SIDES))), reading, "battles")
@@ -337,43 +358,45 @@ class Battles:
             if votes:
                 self._votes.setdefault((id, a, b), []).extend(votes)
                 self._groups[id, a, b] = group or as_id(reach(cells, asked or "")) or id
-                self.cells.setdefault(id, cells)
+                self._cells.setdefault(id, cells)
         for judge in judges:
-            if all(reach(cells, judge) is None for cells in self.cells.values()) and not of_pairwise:
+            if all(reach(cells, judge) is None for cells in self._cells.values()) and not of_pairwise:
                 raise CalibrantError(
                     f"{records.name} has no votes in `{judge}`. {columns} Name the judge's column with "
                     f"{option('criterion')}, and repeat that for several judges."
                 )
 
-    def sample(self, labels: Source, reading: Reading) -> Sample:
+    def votes(self, labels: Source) -> Sample:
+        """All that `labels` holds for these battles."""
         if len(set(self.keys)) < len(self.keys):
-            raise CalibrantError(
-                "Some battles share an id, so a label could be of either. Give each its own."
-            )
-        winners = read_winners(labels, reading)
+            raise CalibrantError("Some battles share an id, so a vote could be on either. Give each its own.")
+        votes = read_votes(labels, self._reading)
+        winners = winners_of(votes)
         ids = spell_ids(winners, self.keys)
         if winners and not ids:
             raise no_id_matches("the labels", winners, self.keys)
         if absent := [id for id in winners if id not in ids]:
             warn(
-                "labelled_items_absent",
-                f"Left out the labels of ids that no battle has: {listed(absent, 5)}.",
+                "labelled_items_absent", f"Left out the votes on ids that no battle has: {listed(absent, 5)}."
             )
-        values = {ids[id]: POINTS_FOR_A[winners[id]] for id in ids}
-        if isinstance(labels, str | os.PathLike) and (path := plan_path(Path(labels))).is_file():
-            plan = load_plan(path)
-            if plan.pool != pool_hash(self.keys):
-                raise CalibrantError(
-                    f"{path} was drawn from other battles. Name a new labels file for these."
-                )
-            whole = takewhile(lambda drawn: all(one.id in values for one in drawn), plan.rounds)
-            return Sample.of_rounds(values, plan, list(whole))
-        return Sample(values)
+        by_model = bool(models_among(vote.rater for vote in votes))
+        return Sample({ids[id]: POINTS_FOR_A[winners[id]] for id in ids}, by_model)
+
+    def sample(self, labels: Source) -> Sample:
+        """The votes, or where a plan drew them, those of its whole rounds."""
+        sample, path = self.votes(labels), find_plan(labels, None)
+        if path is None:
+            return sample
+        plan = load_plan(path)
+        if plan.pool != pool_hash(self.keys):
+            raise CalibrantError(f"{path} was drawn from other battles. Name a new labels file for these.")
+        whole = takewhile(lambda drawn: all(one.id in sample.values for one in drawn), plan.rounds)
+        return sample.within(list(whole), plan.looks)
 
     def write_sheet(self, path: Path, ids: Sequence[str], *, append: bool) -> None:
         """For raters: the texts of these battles, and a blank `winner`."""
         names = folded_names(ITEM_NAMES)
-        rows = [{"id": id} | {k: v for k, v in self.cells[id].items() if fold(k) in names} for id in ids]
+        rows = [{"id": id} | {k: v for k, v in self._cells[id].items() if fold(k) in names} for id in ids]
         header = [*dict.fromkeys(chain(*rows)), "winner"]
         if append:
             append_rows(path, header, rows, long=False)
