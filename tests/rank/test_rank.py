@@ -202,3 +202,24 @@ def test_the_page_shows_names_as_text(workdir, cli):
     assert "&lt;script&gt;x" in page and "<script>x" not in page
     report(rank(JUDGED, by="model", labels=LABELS[:300:4]), "order.html")
     assert 'data-code="too_few_labels"' in Path("order.html").read_text(encoding="utf-8")
+
+
+def test_the_labelling_page_is_blind_and_its_labels_correct_the_judge(workdir):
+    from calibrant._labelling.app import create_app
+    from calibrant._labelling.label import open_session
+
+    JUDGED.save("run.jsonl")
+    people = {row["output"]: round(row["quality"]) for row in PEOPLE}
+    options = {"scores": [Path("run.jsonl")], "labels": Path("team.csv"), "by": ["model"]}
+    session = open_session(JUDGED.rubric, None, for_="rank", rater="ana", **options)
+    page = create_app(session).test_client()
+    for _ in range(40):
+        view = page.get("/api/items/next").json
+        shown = {block["field"]: block["parts"][0]["text"] for block in view["blocks"]}
+        assert set(shown) == {"input", "output"}
+        answer = {"ticket": view["questions"][0]["ticket"], "answer": str(people[shown["output"]])}
+        assert page.post("/api/answers", json=answer).status_code == 200
+    assert page.get("/api/outcome").json["more"]
+    ranking = rank("run.jsonl", by="model", labels="team.csv")
+    assert (ranking.basis, [one.labelled for one in ranking.systems]) == ("labels", [10] * 4)
+    assert "flatterer" not in ranking.best
