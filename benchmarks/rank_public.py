@@ -1,9 +1,9 @@
 """`rank` with a few labels, beside the order that all of people's labels give.
 
-    python benchmarks/rank_public.py FOLDER [--trials 40] [--seed 5] [--only arena summeval mtrag rounds]
+    python benchmarks/rank_public.py FOLDER [--trials 40] [--seed 6] [--only arena summeval mtrag rounds]
 
 FOLDER holds `arena`, `summeval` and `mtrag`. The settings were chosen with seed 0 and other judges: Claude 3
-Opus on Arena, and Gemini Pro on SummEval.
+Opus on Arena, and Gemini Pro on SummEval. The prior was changed once, after seed 5 gave GPT-4 139 pairs.
 
 In `favour`, that share of one system's results become wins or top scores, and the system
 changes with each trial.
@@ -137,7 +137,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=6)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     given = parser.parse_args()
     logging.getLogger("calibrant").setLevel(logging.ERROR)

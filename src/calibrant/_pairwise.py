@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
@@ -170,7 +170,8 @@ def pairwise(
             raise no_row_has(side, rubric.criteria[0], items)
     if labels is None and ("winner" in (reading.map or ()) or "winner" in map(fold, items.columns)):
         labels = data
-    winners = {} if labels is None else _read_labels(labels, reading, items)
+    winners = {} if labels is None else read_winners(labels, reading, items=items)
+    winners = by_own_id(winners, (item.id for item in items))
 
     pairs, model, usage = wait_for(_judge_pairs(rubric, items, winners, judges, cast(Execution, execution)))
     if out is not None:
@@ -196,10 +197,9 @@ def _check_suits_pairs(rubric: Rubric, judges: Sequence[Judge]) -> None:
         )
 
 
-def _read_labels(labels: Source, reading: Reading, items: Items) -> dict[str, Winner]:
-    """Each winner, by the items' own spelling of its id."""
-    winners = read_winners(labels, reading, items=items)
-    item_ids = spell_ids(winners, (item.id for item in items))
+def by_own_id(winners: Mapping[str, Winner], ids: Iterable[str]) -> dict[str, Winner]:
+    """Each labelled winner, by the items' own spelling of its id."""
+    item_ids = spell_ids(winners, ids)
     if unmatched := [id for id in winners if id not in item_ids]:
         message = f"The items lack {counted(len(unmatched), 'labelled id')}: {listed(unmatched, 5)}."
         if not item_ids:

@@ -223,3 +223,17 @@ def test_the_labelling_page_is_blind_and_its_labels_correct_the_judge(workdir):
     ranking = rank("run.jsonl", by="model", labels="team.csv")
     assert (ranking.basis, [one.labelled for one in ranking.systems]) == ("labels", [10] * 4)
     assert "flatterer" not in ranking.best
+
+
+def test_errors_range_over_peoples_scale_once_the_judge_is_corrected():
+    rows = rows_of("flatterer", [3] * 60 + [ERROR] * 60) + rows_of("plain", [2] * 120)
+    labels = [{"id": row["id"], "quality": 1} for row in rows[:60] + rows[120:180]]
+    ranking = rank(make_run(rows), by="model", criterion="quality", labels=labels)
+    score = next(one.score for one in ranking.systems if one.name == "flatterer")
+    assert (score.value, score.low, score.high) == pytest.approx((1, 1, 2), abs=0.1)
+
+
+@pytest.mark.parametrize("labels", [None, LABELS[::4]])
+def test_a_run_that_is_all_errors_gives_no_order(labels):
+    ranking = rank(make_run([row | {"quality": ERROR} for row in PEOPLE]), by="model", labels=labels)
+    assert ("errors" in codes(ranking), len(ranking.best)) == (True, 4)

@@ -134,3 +134,11 @@ def test_a_models_votes_are_not_taken_for_peoples():
     ranking = rank(BATTLES, labels=votes.assign(rater="model:gpt-4"))
     assert ranking.model_labelled and "model_labelled" in [one.code for one in ranking.findings]
     assert not rank(BATTLES, labels=votes.assign(rater="ana")).model_labelled
+
+
+def test_a_sheet_with_votes_is_never_written_over(workdir):
+    drawn = sample(None, BATTLES, labels="votes.csv", for_="rank", out=True)
+    VOTES[VOTES.id.astype(str).isin(drawn.ids)].to_csv(drawn.sheet, index=False)
+    with pytest.raises(CalibrantError, match=r"Add its rows to votes\.csv"):
+        sample(None, BATTLES, labels="votes.csv", for_="rank", out=True)
+    assert pd.read_csv(drawn.sheet).winner.notna().all()

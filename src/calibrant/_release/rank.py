@@ -22,10 +22,9 @@ from calibrant._commands import option
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
-from calibrant._files import same_file
 from calibrant._json import Answered, Hidden, Model
 from calibrant._pairwise import Pairwise
-from calibrant._release.rank_sources import Battles, Outputs, Sample
+from calibrant._release.rank_sources import Battles, Outputs, Sample, has_content
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, RunSource, as_run, command_of, heading_of
 from calibrant._results.table import spoken
@@ -203,7 +202,7 @@ class Ranker:
         if not rivals.any():
             return None
         # A system's share is spread evenly over its rows, however many it has.
-        shares = np.maximum(rivals, 0.5) / observed.counts()
+        shares = np.sqrt(np.maximum(rivals, 0.25)) / observed.counts()
         shares *= 1 + 1e-6 * np.arange(len(shares))  # rows of one rate are drawn as a stratum
         rates = np.abs(observed.model.design) @ shares
         return dict(zip(self.rows.keys, (rates / rates.min()).tolist(), strict=True))
@@ -352,8 +351,7 @@ def sample_battles(
     """`sample` for battles. The sheet has their texts, and names no system and no judge's vote."""
     ranker, path = Ranker(scores, None, criterion, labels, reading), plan_path(labels)
     battles, plan = cast(Battles, ranker.rows), load_plan(path) if path.exists() else None
-    begun = labels.exists() and labels.stat().st_size > 0
-    voted = battles.votes(labels) if begun else Sample({})
+    voted = battles.votes(labels) if has_content(labels) else Sample({})
     if voted.values and plan is None:
         raise CalibrantError(f"{labels} holds votes that no plan drew. Name a new labels file for this one.")
     earlier = plan
@@ -365,7 +363,7 @@ def sample_battles(
     assert plan is not None
     ids, number = tuple(one.id for one in plan.drawn if one.id not in voted.values), len(plan.rounds)
     if sheet := sheet_path(out if ids else None, labels, number):
-        battles.write_sheet(sheet, ids, append=begun and same_file(sheet, labels))
+        battles.write_sheet(sheet, ids, labels)
     save_plan(path, plan)
     headline = f"Round {number} of at most {plan.looks}: {counted(len(ids), 'battle')} to label."
     notes = round_notes(sheet, labels, path)

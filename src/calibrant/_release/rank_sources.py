@@ -16,28 +16,14 @@ from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._answer import Finding, Step, warn
 from calibrant._calibration.rated import Rated, join_labels, models_among, raters_of
 from calibrant._calibration.sampling.blind import Blind
-from calibrant._calibration.sampling.plan import (
-    Drawn,
-    find_plan,
-    load_plan,
-    planned_draw,
-    pool_hash,
-)
+from calibrant._calibration.sampling.plan import Drawn, find_plan, load_plan, planned_draw, pool_hash
 from calibrant._calibration.sampling.sheet import append_rows
 from calibrant._calibration.selection import Draw, without_tuned
 from calibrant._commands import option
 from calibrant._data.cells import as_id, as_object, fold, is_blank, one_spelling, reach
 from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
-from calibrant._data.labels.reading import (
-    no_id_matches,
-    read_labels,
-    read_votes,
-    read_winners,
-    respelled,
-    spell_ids,
-    winners_of,
-)
+from calibrant._data.labels.reading import read_labels, read_votes, respelled, winners_of
 from calibrant._data.labels.texts import other_outputs
 from calibrant._data.labels.values import BadLabel, read_winner
 from calibrant._data.reading import Reading
@@ -48,8 +34,8 @@ from calibrant._data.tables.table import Source
 from calibrant._data.tables.writing import write_table
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
-from calibrant._files import FileKind, check_destination
-from calibrant._pairwise import POINTS_FOR_A, Pairwise
+from calibrant._files import FileKind, check_destination, same_file
+from calibrant._pairwise import POINTS_FOR_A, Pairwise, by_own_id
 from calibrant._release.compare_labels import as_labelled
 from calibrant._release.trust import cut_short, under_present_record
 from calibrant._results.judgment import Result
@@ -371,16 +357,8 @@ class Battles:
         if len(set(self.keys)) < len(self.keys):
             raise CalibrantError("Some battles share an id, so a vote could be on either. Give each its own.")
         votes = read_votes(labels, self._reading)
-        winners = winners_of(votes)
-        ids = spell_ids(winners, self.keys)
-        if winners and not ids:
-            raise no_id_matches("the labels", winners, self.keys)
-        if absent := [id for id in winners if id not in ids]:
-            warn(
-                "labelled_items_absent", f"Left out the votes on ids that no battle has: {listed(absent, 5)}."
-            )
-        by_model = bool(models_among(vote.rater for vote in votes))
-        return Sample({ids[id]: POINTS_FOR_A[winners[id]] for id in ids}, by_model)
+        points = {id: POINTS_FOR_A[winner] for id, winner in by_own_id(winners_of(votes), self.keys).items()}
+        return Sample(points, model_labelled=bool(models_among(vote.rater for vote in votes)))
 
     def sample(self, labels: Source) -> Sample:
         """The votes, or where a plan drew them, those of its whole rounds."""
@@ -393,15 +371,19 @@ class Battles:
         whole = takewhile(lambda drawn: all(one.id in sample.values for one in drawn), plan.rounds)
         return sample.within(list(whole), plan.looks)
 
-    def write_sheet(self, path: Path, ids: Sequence[str], *, append: bool) -> None:
+    def write_sheet(self, path: Path, ids: Sequence[str], labels: Path) -> None:
         """For raters: the texts of these battles, and a blank `winner`."""
         names = folded_names(ITEM_NAMES)
         rows = [{"id": id} | {k: v for k, v in self._cells[id].items() if fold(k) in names} for id in ids]
         header = [*dict.fromkeys(chain(*rows)), "winner"]
-        if append:
+        if has_content(path) and same_file(path, labels):
             append_rows(path, header, rows, long=False)
             return
-        check_destination(path, kind=FileKind("a sheet with no votes yet", _is_blank_sheet))
+        check_destination(path, kind=FileKind("a sheet of battles", _is_sheet))
+        if has_content(path) and read_votes(path):
+            raise CalibrantError(
+                f"{path} holds votes. Add its rows to {labels}, or name another {option('out')}."
+            )
         write_table(path, header, ([row.get(column) for column in header] for row in rows), sheet="labels")
 
 
@@ -417,8 +399,13 @@ def _vote(cells: Mapping[str, Any], column: str, where: str) -> float | None:
         raise CalibrantError(f"{where}: `{excerpt(cell, 40)}` in `{column}` {error}.") from None
 
 
-def _is_blank_sheet(path: Path) -> bool:
+def has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def _is_sheet(path: Path) -> bool:
     try:
-        return not read_winners(path)
+        read_votes(path)
     except CalibrantError:
         return False
+    return True

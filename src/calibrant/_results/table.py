@@ -219,7 +219,7 @@ def _hashes(result: Result, judged_fields: Sequence[str] | None) -> tuple[int, i
     asked, text = _asked(item), _judged_text(item, judged_fields)
     key = text_hash(result.id, asked)
     group = text_hash(result.group) if result.group else key
-    return 0 if asked is None else text_hash(asked), key, group, text_hash(*text) if text else key
+    return 0 if asked is None else text_hash(asked), key, group, _hash(text) if text else key
 
 
 def judgment_of(result: Result, criterion: Criterion) -> Judgment:
@@ -292,18 +292,23 @@ def _judged_fields(rubric: Rubric) -> list[str] | None:
     return sorted({*JUDGED_FIELDS, *_OUTPUTS, *named})
 
 
-def _judged_text(item: Item, names: Sequence[str] | None) -> list[str]:
-    """Empty for an item with no output, which is like no other."""
-    if not any(name in item.fields for name in _OUTPUTS):
-        return []
+def _judged_text(item: Item, names: Sequence[str] | None) -> bytes:
+    """Without its spacing. Empty for an item with no output, which is like no other."""
+    if item.fields.keys().isdisjoint(_OUTPUTS):
+        return b""
     if names is None:
         names = sorted(
             item.fields.keys() - {"id", "group", item.columns.get("id"), item.columns.get("group")}
         )
     values = (item.fields.get(name) if name in JUDGED_FIELDS else item.get(name) for name in names)
-    return ["" if value is None else " ".join(as_text(value).split()) for value in values]
+    text = "".join(["\0" if value is None else f"{as_text(value)}\0" for value in values])
+    # Deleting bytes is many times as fast as splitting into words.
+    return text.replace("\xa0", "").encode(errors="surrogatepass").translate(None, b" \t\n\r")
 
 
 def text_hash(*texts: str | None) -> int:
-    joined = "\0".join([text or "" for text in texts]).encode(errors="surrogatepass")
-    return int.from_bytes(blake2b(joined, digest_size=8).digest(), signed=True)
+    return _hash("\0".join([text or "" for text in texts]).encode(errors="surrogatepass"))
+
+
+def _hash(data: bytes) -> int:
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)

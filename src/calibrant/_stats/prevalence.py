@@ -29,6 +29,19 @@ _DRAWS = 20_000
 _SEED = 1978
 
 
+def logistic_fit(x: Floats, y: Floats, penalty: Floats) -> tuple[Floats, Floats, Floats]:
+    """Ridge logistic regression, by Newton's method: the slopes, the fitted chances and the curvature."""
+    slopes = np.zeros(x.shape[1])
+    for _ in range(_STEPS):
+        chance = expit(x @ slopes)
+        curvature = (x.T * (chance * (1 - chance))) @ x + np.diag(penalty)
+        step = np.linalg.solve(curvature, x.T @ (y - chance) - penalty * slopes)
+        slopes += step / max(1.0, np.abs(step).max() / 2)  # a full step can overshoot
+        if np.abs(step).max() < 1e-8:
+            break
+    return slopes, chance, curvature
+
+
 def pass_chances(features: Floats, labelled: Ints, passed: Floats) -> tuple[Floats, Floats]:
     """By a ridge logistic model: for each row of `features`, and for each labelled one from a fit without it.
 
@@ -42,17 +55,9 @@ def pass_chances(features: Floats, labelled: Ints, passed: Floats) -> tuple[Floa
     penalty = np.full(x.shape[1], _PENALTY)
     penalty[0] = _INTERCEPT_PENALTY
 
-    slopes = np.zeros(x.shape[1])
-    for _ in range(_STEPS):
-        chance = expit(x @ slopes)
-        variance = chance * (1 - chance)
-        curvature = (x.T * variance) @ x + np.diag(penalty)
-        step = np.linalg.solve(curvature, x.T @ (passed - chance) - penalty * slopes)
-        slopes += step / max(1.0, np.abs(step).max() / 2)  # a full step can overshoot
-        if np.abs(step).max() < 1e-8:
-            break
+    slopes, chance, curvature = logistic_fit(x, passed, penalty)
     leverage = (x * np.linalg.solve(curvature, x.T).T).sum(axis=1)
-    left_out = x @ slopes - leverage * (passed - chance) / (1 - leverage * variance)
+    left_out = x @ slopes - leverage * (passed - chance) / (1 - leverage * chance * (1 - chance))
     return expit(everyone @ slopes), expit(left_out)
 
 

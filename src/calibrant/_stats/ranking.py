@@ -7,7 +7,7 @@
    and Herriot, 1979), under a prior that lets any one system be an outlier.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -17,17 +17,17 @@ from scipy.special import expit, ndtr, ndtri, softmax, stdtrit
 
 from calibrant._stats.design import Floats, Ints, Mask, effective_units
 from calibrant._stats.figure import TAIL
-from calibrant._stats.prevalence import is_random_sample
+from calibrant._stats.prevalence import is_random_sample, logistic_fit
 
 FEWEST_LABELS = 3  # of a system's, to say anything of the judge's bias on it
 
 _FEWEST_TO_TEST = 10  # labels, before it is asked whether they look random
 _RIDGE = 0.25  # on strengths, so that a system which never lost has a finite one
 # The prior standard deviations of the judge's bias on a system, in log-odds.
-_USUAL_BIASES = (0.05, 0.1, 0.2, 0.4, 0.8)
+_USUAL_BIASES = (0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
 _OUTLIER_BIAS = 1.0
 _VAGUE = 25.0  # a variance that says nothing
-_STEPS = 40
+_BISECTIONS = 40
 
 
 class Fit(NamedTuple):
@@ -60,7 +60,10 @@ class Means:
 
     def fit(self, values: Floats) -> Fit:
         scores = values @ self._influence
-        return Fit(scores, self._influence, values - self.design @ scores)
+        return Fit(scores, self._influence, values - self.predict(scores))
+
+    def predict(self, scores: Floats) -> Floats:
+        return self.design @ scores
 
     def fit_sample(self, rows: Mask, values: Floats, weights: Floats) -> Fit:
         """Estimates what `fit` would give, from the values of only these rows of each system."""
@@ -82,41 +85,44 @@ class BradleyTerry:
         return BradleyTerry(self.design[rows])
 
     def fit(self, values: Floats) -> Fit:
-        """By Newton's method."""
-        design, scores = self.design, np.zeros(self.design.shape[1])
-        for _ in range(_STEPS):
-            chances = expit(design @ scores)
-            information = (design.T * chances * (1 - chances)) @ design + _RIDGE * np.eye(len(scores))
-            step = np.linalg.solve(information, (values - chances) @ design - _RIDGE * scores)
-            if np.abs(step).max() < 1e-8:
-                break
-            scores += step / max(1.0, np.abs(step).max())  # a full step can overshoot
-        return Fit(scores, design @ np.linalg.inv(information), values - chances)
+        scores, chances, curvature = logistic_fit(self.design, values, np.full(self.design.shape[1], _RIDGE))
+        return Fit(scores, self.design @ np.linalg.inv(curvature), values - chances)
+
+    def predict(self, scores: Floats) -> Floats:
+        return np.asarray(expit(self.design @ scores))
 
     def fit_sample(self, rows: Mask, values: Floats, weights: Floats) -> Fit:
         """Battles are drawn only by their systems, which the model allows for, so they need no weights."""
         return self.at(rows).fit(values)
 
 
+class Mixture(NamedTuple):
+    """Of normal distributions of the scores."""
+
+    shares: Floats
+    means: Floats  # components by systems
+    covariances: Floats
+
+
+def _normal(mean: Floats, covariance: Floats) -> Mixture:
+    return Mixture(np.ones(1), mean[None], covariance[None])
+
+
 @dataclass(frozen=True)
 class Estimates:
-    """The scores, and their distribution: a mixture of normal ones, often of only one.
-
-    A contrast is a row of weights on the systems, such as 1 and -1 for a difference.
-    """
+    """A contrast is a row of weights on the systems, such as 1 and -1 for a difference."""
 
     scores: Floats
     known: Mask  # false for a system of which there is too little to say anything
-    shares: Floats  # of each component of the mixture
-    means: Floats  # components by systems, with the rows in error at the middle of their range
-    covariances: Floats
+    mixture: Mixture  # with the rows in error at the middle of their range
     error_reach: Floats  # rows in error by systems: how far each could move each score
 
     def _project(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
         """The components' means and standard deviations for each contrast, and the reach of errors."""
-        variances = np.array([((contrasts @ own) * contrasts).sum(axis=1) for own in self.covariances])
+        _, means, covariances = self.mixture
+        variances = np.array([((contrasts @ own) * contrasts).sum(axis=1) for own in covariances])
         reach = np.array([np.abs(self.error_reach @ contrast).sum() for contrast in contrasts])
-        return self.means @ contrasts.T, np.sqrt(np.maximum(variances, 1e-18)), reach
+        return means @ contrasts.T, np.sqrt(np.maximum(variances, 1e-18)), reach
 
     def interval(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """The 95% one of each contrast, from errors at their worst to errors at their best."""
@@ -125,9 +131,9 @@ class Estimates:
         def quantile(share: float) -> Floats:
             of_each = means + ndtri(share) * deviations
             low, high = of_each.min(axis=0), of_each.max(axis=0)
-            for _ in range(_STEPS):
+            for _ in range(_BISECTIONS):
                 middle = (low + high) / 2
-                over = self.shares @ ndtr((middle - means) / deviations) > share
+                over = self.mixture.shares @ ndtr((middle - means) / deviations) > share
                 low, high = np.where(over, low, middle), np.where(over, middle, high)
             return np.asarray(low)
 
@@ -146,7 +152,7 @@ class Estimates:
         ahead = np.zeros(systems.shape, dtype=bool)
         for own in np.flatnonzero(self.known):
             means, deviations, reach = self._project(systems - systems[own])
-            not_ahead = self.shares @ ndtr((reach - means) / deviations)
+            not_ahead = self.mixture.shares @ ndtr((reach - means) / deviations)
             leads = self.known & (not_ahead < 0.5 - 1e-9)
             adjusted = false_discovery_control(not_ahead[leads])
             ahead[leads, own] = (not_ahead[leads] < tail) & (adjusted < 2 * tail)
@@ -179,26 +185,28 @@ class Observations:
 
     def by_judge(self) -> Estimates:
         fit, covariance = self._judge
-        return self._with_errors(self._known(~self.errors), np.ones(1), fit.scores[None], covariance[None])
+        return self._with_errors(self._known(~self.errors), _normal(fit.scores, covariance))
 
     def by_labels(self, labels: Floats, weights: Floats) -> Estimates:
         """Each has an entry for every row. A label is NaN where there is none."""
-        sound, (judge, of_judge) = ~self.errors, self._judge
-        labelled = sound & ~np.isnan(labels)
-        model, rows = self.model.at(sound), labelled[sound]
+        judge, of_judge = self._judge
+        labelled = ~self.errors & ~np.isnan(labels)
+        known = self._known(labelled) & (self.counts(labelled) >= FEWEST_LABELS)
+        model, rows = self.model.at(~self.errors), labelled[~self.errors]
         labels, weights, control = labels[labelled], weights[labelled], judge.residuals[rows]
+
         residuals = model.fit_sample(rows, labels, weights).residuals
         slope = np.clip((weights * control) @ residuals / ((weights * control) @ control + 1e-9), 0, 1)
         fit = model.fit_sample(rows, labels - slope * control, weights)
-        known = self._known(labelled) & (self.counts(labelled) >= FEWEST_LABELS)
         of_labels, of_judge = self._covariance(fit, labelled), slope**2 * of_judge
         if isinstance(model, Means):
-            return self._with_errors(known, np.ones(1), fit.scores[None], (of_labels + of_judge)[None])
+            return self._with_errors(known, _normal(fit.scores, of_labels + of_judge))
+
         # Only the error from not labelling every row is shrunk. That of the run itself is added afterwards.
-        share = labelled.sum() / max(1, sound.sum())
+        share = rows.sum() / max(1, len(rows))
         noise = (1 - share) * of_labels + np.diag(_VAGUE * ~known)
         shares, means, covariances = _shrunk(fit.scores, noise, judge.scores)
-        return self._with_errors(known, shares, means, covariances + share * of_labels + of_judge)
+        return self._with_errors(known, Mixture(shares, means, covariances + share * of_labels + of_judge))
 
     def _known(self, rows: Mask) -> Mask:
         """Whether each system has some of these rows in two units or more."""
@@ -216,6 +224,7 @@ class Observations:
         squared_weights = (weights**2).sum(axis=0) + 1e-24
         units = np.maximum(2, weights.sum(axis=0) ** 2 / squared_weights)  # of equal weight (Kish, 1965)
         squares = np.minimum(1, (by_unit[weights > 1e-12] / weights[weights > 1e-12]) ** 2)
+        # The mean square, with each weighted by itself, so that the large ones set it.
         added = ((squares**2).sum() + 0.001) / (squares.sum() + 0.001)
         if isinstance(self.model, BradleyTerry):
             added = max(added, 0.5)  # an upset is always possible
@@ -225,17 +234,18 @@ class Observations:
         widening = stdtrit(freedom, TAIL) / ndtri(TAIL) * np.sqrt(units / (units + 1))
         return np.asarray(covariance * np.outer(widening, widening))
 
-    def _with_errors(self, known: Mask, shares: Floats, means: Floats, covariances: Floats) -> Estimates:
+    def _with_errors(self, known: Mask, mixture: Mixture) -> Estimates:
         """The estimates from the other rows, moved and widened for what those in error could have been."""
-        scores, errors, middle = shares @ means, self.errors, (self.worst + self.best) / 2
-        found = Estimates(scores, known, shares, means, covariances, self.model.design[:0])
+        model, errors, scores = self.model, self.errors, mixture.shares @ mixture.means
         if not errors.any():
-            return found
-        with_errors, without = self.model.fit(middle), self._judge[0].scores
+            return Estimates(scores, known, mixture, model.design[:0])
+        corrected = self.worst + model.predict(scores) - model.predict(self._judge[0].scores)
+        halfway = model.fit(np.where(errors, (self.worst + self.best) / 2, corrected))
+        mixture = mixture._replace(means=mixture.means + halfway.scores - scores)
         if self.errors_fail:
-            scores = scores + self.model.fit(self.worst).scores - without
-        reach = with_errors.influence[errors] * (self.best - middle)[errors, None]
-        return replace(found, scores=scores, means=means + with_errors.scores - without, error_reach=reach)
+            scores = model.fit(np.where(errors, self.worst, corrected)).scores
+        reach = halfway.influence[errors] * (self.best - self.worst)[errors, None] / 2
+        return Estimates(scores, known, mixture, reach)
 
     def looks_random(self, labelled: Mask) -> bool:
         """False where these rows are plainly not like the rest of their systems', in what the judge said."""
@@ -252,11 +262,11 @@ class Observations:
         )
 
 
-def _shrunk(scores: Floats, noise: Floats, judged: Floats) -> tuple[Floats, Floats, Floats]:
+def _shrunk(scores: Floats, noise: Floats, judged: Floats) -> Mixture:
     """The posterior of people's scores, which lie near some line through the judge's.
 
     There is a component for each size of the usual bias and each choice of the outlier, or of none, and all
-    are equally likely beforehand. Gives their shares, means and covariances.
+    are equally likely beforehand.
     """
     line = np.column_stack([np.ones(len(judged)), judged - np.median(judged)])
     # The further out the judge puts a system, the more wrong it can be. That keeps it from tilting the line.
@@ -268,7 +278,7 @@ def _shrunk(scores: Floats, noise: Floats, judged: Floats) -> tuple[Floats, Floa
         likelihoods.append((np.linalg.slogdet(inverse)[1] - scores @ inverse @ scores) / 2)
         means.append(scores - noise @ inverse @ scores)
         covariances.append(noise - noise @ inverse @ noise)
-    return softmax(likelihoods), np.array(means), np.array(covariances)
+    return Mixture(softmax(likelihoods), np.array(means), np.array(covariances))
 
 
 def totals(columns: Floats, group: Ints) -> Floats:
