@@ -402,6 +402,7 @@ def test_score_says_what_it_read(score):
             {"doc": {"original_problem": "When did it open?", "problem": QUESTION}, "resps": [REPLY]},
             "{'output': 'resps.0', 'input': 'doc.problem'}",
         ),
+        ({"question": QUESTION, "history": [SAID, ASKED, ASKED]}, "{'output': 'COLUMN'}"),
         ({"message": SAID, "toolUseResult": FOUND}, "{'output': 'COLUMN'}"),
         ({"question": QUESTION, "answer": "9", "hypothesis": REPLY}, "{'output': 'hypothesis'}"),
         ({"question": QUESTION, "answer": "It is 9", "gpt4": 9}, "{'output': 'gpt4'}"),
@@ -449,3 +450,13 @@ def test_each_side_of_a_pair_keeps_its_calls():
     (item,) = read_items([{"output_a": [CALLED, RESULT, SAID], "output_b": SAID}])
     assert (item.get("output_a"), item.get("output_b_tool_log")) == (REPLY, None)
     assert item.get("output_a_tool_log").endswith(f"tool: {FOUND}")
+
+
+def test_the_options_of_a_question_are_not_left_unseen():
+    row = {"question": QUESTION, "options": ["At nine", "At ten"], "output": "A"}
+    whole = f"{QUESTION} A: At nine. B: At ten."
+    for more, hint in (({}, "{'context': 'options'}"), ({"formatted": whole}, "{'input': 'formatted'}")):
+        with pytest.raises(CalibrantError, match=re.escape(hint)):
+            views([row | more])
+    assert "At ten" in views([row], map={"context": "options"})[0]["context"]
+    assert views([row | {"question": whole}]) == [{"input": whole, "output": "A"}]

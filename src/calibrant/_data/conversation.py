@@ -187,10 +187,9 @@ def _tied(turns: Iterable[Turn]) -> Iterator[Turn]:
 def _turns(entry: Any, number: int) -> list[Turn]:
     """The turns of one message: each tool result in it is one, and so is whatever else it holds."""
     match entry:  # most messages are this plain, and are read much faster for it
-        case {"role": "system" | "user" | "assistant" | "tool" as role, "content": str(text)} if (
-            len(entry) == 2
-        ):
-            return [Turn(role, text, unread=media_in(text))]
+        case {"role": str(role), "content": str(text), **rest} if role in _SPEAKERS:
+            if not rest or (role, list(rest)) == ("tool", ["tool_call_id"]):
+                return [Turn(role, text, unread=media_in(text), call_id=as_id(rest.get("tool_call_id")))]
     message = _as_message(entry, number)
     if message is None:
         return []

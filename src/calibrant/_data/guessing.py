@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from calibrant._data.cells import has_words, is_blank, parsed
+from calibrant._data.cells import has_words, is_blank, is_list_of, parsed, spelled
 from calibrant._data.conversation import conversation_in, holds_message
 
 _ROWS = 100  # those in which a column's values are looked at
@@ -74,14 +74,14 @@ def _is_mark(value: object) -> bool:
     return not isinstance(value, dict | list) and _MARK.fullmatch(str(value)) is not None
 
 
-def _has_turn(value: object, role: str) -> bool:
-    return any(turn.role == role for turn in conversation_in(value))
-
-
 def conversations(examples: Examples) -> list[str]:
-    """Those that hold both a question and a reply, as turns."""
-    lists = {path: value for path, value in examples.items() if isinstance(value, list)}
-    return [path for path in lists if _has_turn(lists[path], "user") and _has_turn(lists[path], "assistant")]
+    """Those that hold a question and then a reply, as turns."""
+    found = []
+    for path, value in examples.items():
+        roles = [turn.role for turn in conversation_in(value)] if isinstance(value, list) else []
+        if "user" in roles and "assistant" in roles[roles.index("user") :]:
+            found.append(path)
+    return found
 
 
 def _replies(examples: Examples) -> list[str]:
@@ -131,7 +131,7 @@ def likely_question(examples: Examples, output: str = "") -> dict[str, str]:
     texts = {path: text for path, text in examples.items() if isinstance(text, str) and not _is_mark(text)}
     found = [path for path in _named(texts, _QUESTION, _NO_QUESTION) if len(texts[path]) > 4]
     found.sort(key=lambda path: not has_words(texts[path]))
-    found += [path for path, value in examples.items() if _has_turn(value, "user")]
+    found += [path for path, value in examples.items() if _has_question(value)]
     found += [path for path in _named(examples, _QUESTION, _NO_QUESTION) if has_words(examples[path])]
     found += [path for path in _named(texts, _PERHAPS_QUESTION, _NO_QUESTION) if _is_sentence(texts[path])]
     found += [path for path, text in texts.items() if text.rstrip().endswith(("?", "？")) and has_words(text)]
@@ -142,6 +142,22 @@ def likely_history(examples: Examples) -> dict[str, str]:
     """The entry of a map that gives a question the turns that came before it, or nothing."""
     found = [path for path in conversations(examples) if "." not in path and _HISTORY.search(_words(path))]
     return {"messages": found[0]} if found else {}
+
+
+def likely_options(row: Mapping[str, Any], question: str) -> dict[str, str]:
+    """The entry of a map that shows the options of a multiple-choice question, where it does not."""
+    for column in (*spelled("options", row), *spelled("choices", row)):
+        options = parsed(row[column])
+        if is_list_of(options, str) and not all(option in question for option in options):
+            for name, cell in row.items():
+                if isinstance(cell, str) and all(part in cell for part in (question, *options)):
+                    return {"input": name}
+            return {"context": column}
+    return {}
+
+
+def _has_question(value: object) -> bool:
+    return any(turn.role == "user" for turn in conversation_in(value))
 
 
 def _is_sentence(text: str) -> bool:

@@ -145,10 +145,10 @@ class Items:
         source = field
         if field not in self._renamed and item.row.get(field) is None:  # it was derived from another field
             others = ["messages"] if field == "output" else ["steps", "messages", "output"]
-            if field == "tool_log" and "tool_calls" in self._renamed.keys() | self.columns:
-                others = ["tool_calls"]
             source = next((name for name in others if name in item.fields), field)
-            if field == "tool_log" and self._system_column:
+            if field == "tool_log" and "tool_calls" in self._renamed.keys() | self.columns:
+                source = "tool_calls"
+            elif field == "tool_log" and self._system_column:
                 source = self._system_column
         columns = [self._renamed.get(source, source)]
         if field == "input" and self._instruction:

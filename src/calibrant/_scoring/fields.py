@@ -14,6 +14,7 @@ from calibrant._data.guessing import (
     conversations,
     examples_in,
     likely_history,
+    likely_options,
     likely_output,
     likely_question,
 )
@@ -114,12 +115,21 @@ def _check_question(rubric: Rubric, items: ItemSet, has: Callable[[str, str | No
     if not blind or has("messages", None):
         return
     named = [name for one in rubric.criteria for name in (*one.named_fields, one.name, one.expect or "")]
-    what, guess = ("earlier turns", likely_history) if has("input", None) else ("question", likely_question)
-    if found := guess(_unused(items, named)):
+    unused, first = _unused(items, named), next(iter(items))
+    guesses = {"question": likely_question(unused)}
+    if has("input", None):
+        cells = {column: cell for column, cell in first.row.items() if column in unused}
+        options = likely_options(cells, as_text(first.get("input") or ""))
+        guesses = {"earlier turns": likely_history(unused), "options": options}
+    for what, found in guesses.items():
+        if not found:
+            continue
         (column,) = found.values()
+        advice = f"Add {option('map', found)}. To leave it out, list the criterion's fields under `uses`."
+        if "context" in found and has("context", None):
+            advice = "List the criterion's fields under `uses`, with that column or without it."
         raise CalibrantError(
-            f"`{blind[0].name}` would be judged without the {what}, which `{column}` seems to hold. "
-            f"Add {option('map', found)}. To leave it out, list the criterion's fields under `uses`."
+            f"`{blind[0].name}` would be judged without the {what}, which `{column}` seems to hold. {advice}"
         )
 
 
