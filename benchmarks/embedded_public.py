@@ -4,7 +4,7 @@
 
 FOLDER holds `mrbench`, `mtrag` and `topical-chat`. Without a cache it takes about half an hour on two cores.
 "Answers alone" is the judge without the ceiling that its anchors set. A head is tested on the dialogues that
-gave it no label: each item's score is its mean over the splits that left it out. Intervals resample groups.
+gave it no label, in four folds. Intervals resample groups.
 """
 
 import argparse
@@ -16,14 +16,13 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from correction_trials import Pool, spearman
-from fit_public import split
 
 from calibrant import Rubric, score
 from calibrant._calibration.correction import cross_fit
 from calibrant.metrics import rouge_1
 
 LABELS = 180
-SPLITS = 30
+FOLDS = 4
 LONGEST_TURN = 2500  # characters of conversation and passages
 
 
@@ -47,16 +46,17 @@ def parts(folder, dialogues):
 
 
 def fitted(pool):
-    """Each item's score by heads that never saw its group, and the mean Spearman of a single head."""
-    random, scores, figures = np.random.default_rng(0), [], []
-    for _ in range(SPLITS):
-        sample, others = split(pool, LABELS, True, random)
+    """Each item's score by the head of the other folds, and the mean Spearman of a head on its own fold."""
+    groups, scores, figures = sorted({rated.group for rated in pool.items}), [], []
+    for fold in range(FOLDS):
+        others = [rated for rated in pool.items if rated.group in groups[fold::FOLDS]]
+        sample = [rated for rated in pool.items if rated.group not in groups[fold::FOLDS]][:LABELS]
         alignment = cross_fit(pool.rubric, sample, {}, pool.states, None).alignment
         outcomes = {one.name: pool.outcome(one, others, alignment) for one in pool.rubric.criteria}
         figures.append({name: outcome.spearman for name, outcome in outcomes.items()})
         ids = [rated.id for rated in others]
         scores.append(pd.DataFrame({name: outcome.score for name, outcome in outcomes.items()}, ids))
-    return pd.concat(scores).groupby(level=0).mean(), pd.DataFrame(figures).mean()
+    return pd.concat(scores), pd.DataFrame(figures).mean()
 
 
 def table(judges, people, groups):
@@ -64,7 +64,7 @@ def table(judges, people, groups):
     random, members = np.random.default_rng(0), list(groups.groupby(groups).indices.values())
     draws = [
         np.concatenate([members[n] for n in random.integers(len(members), size=len(members))])
-        for _ in range(500)
+        for _ in range(300)
     ]
     rows, means = {}, {}
     for name, scores in judges.items():
