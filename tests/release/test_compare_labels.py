@@ -178,6 +178,15 @@ def test_a_round_with_its_worst_outputs_skipped_does_not_count(flattering):
     }
 
 
+def test_a_round_with_a_column_left_empty_is_asked_again():
+    criteria = (QUALITY, {**QUALITY, "name": "tone"})
+    base, new = (run_of(name, [3] * 60, criteria=criteria, tone=[3] * 60) for name in ("old", "new"))
+    first = draw(base, new)
+    fill()
+    assert codes(compare(base, new, labels="pairs.csv")) == ["round_unfinished"]
+    assert draw(base, new).ids == first.ids
+
+
 @pytest.mark.parametrize("optional", [False, True])
 def test_na_for_the_worst_outputs_is_no_pass(optional):
     criteria = ({**QUALITY, "optional": optional},)

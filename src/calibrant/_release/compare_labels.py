@@ -49,7 +49,7 @@ class Labelled(Model):
     pairs: int = 0  # of those, the ones whose labels count
     round: int = 0  # the last that is wholly labelled
     more: bool = True  # whether more labels can be drawn, and could change the decision
-    results: Hidden[dict[str, tuple[Result, ...]]] = field(default_factory=dict)  # the raters', by id
+    results: Hidden[dict[str, tuple[Result, ...]]] = field(default_factory=dict, repr=False)  # the raters'
 
 
 def pairs_to_label(base: Run, new: Run, labels: Source, reading: Reading) -> Blind:
@@ -77,15 +77,15 @@ def unfinished(blind: Blind, draw: Step | None) -> Iterator[Finding]:
     if blind.waiting:
         message = (
             f"Round {whole + 1} lacks labels for {counted(len(blind.waiting), 'output')}: "
-            f"{listed(blind.waiting, 5)}. Only whole rounds count."
+            f"{listed(blind.waiting, 5)}. Only whole rounds count, with every criterion labelled."
         )
         text = "If the round's sheet is filled in, add its rows to the labels file. This gives what is left."
         remedy = draw and replace(draw, text=text)
         yield Finding("round_unfinished", message, "warning" if whole else "hold", remedy=remedy)
     elif not whole and labelled < total:
         message = (
-            f"No pairs of these two runs have been drawn, and {labelled:,} of the {total:,} that differ are "
-            "labelled. A label counts once a round draws its pair, since it may have been chosen by hand."
+            f"Of the {total:,} pairs that differ, {labelled:,} are labelled, and no plan beside the labels "
+            "has drawn any. A label counts only once it is drawn, since it may have been chosen by hand."
         )
         yield Finding("labels_not_drawn", message, "hold", remedy=draw)
 

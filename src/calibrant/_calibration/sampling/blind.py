@@ -22,6 +22,7 @@ from calibrant._calibration.sampling.plan import (
     DesignName,
     Drawn,
     SamplingPlan,
+    asked_of,
     criteria_to_ask,
     lacking,
     load_plan,
@@ -55,6 +56,12 @@ def output_id(rubric: Rubric, item: Item) -> str:
 def _hashes(rubric: Rubric, item: Item) -> set[str]:
     with_more = [criterion for criterion in criteria_to_ask(rubric) if criterion.named_fields]
     return {item_hash(item, criterion) for criterion in (None, *with_more)}
+
+
+def _lacks_a_criterion(rubric: Rubric, rated: Rated) -> bool:
+    needed = [criterion for criterion in rubric.criteria if criterion.judged and criterion.moves_verdict]
+    asked = asked_of(rated.item, needed) if rated.item else ()
+    return any(criterion.name not in rated.labels for criterion, _, _ in asked)
 
 
 class Blind:
@@ -104,7 +111,10 @@ class Blind:
         outputs = with_labels(self._rubric, outputs, self.labels) if self.labels else outputs
         self._outputs = {rated.id: rated for rated in outputs}
         # Where the app gave no output, there is nothing to label.
-        self._lacking = set(lacking(self._rubric, [rated for rated in outputs if has_text(rated.item)]))
+        outputs = [rated for rated in outputs if has_text(rated.item)]
+        self._lacking = set(lacking(self._rubric, outputs))
+        if self.design == "compare":  # which needs even a criterion that nobody has begun
+            self._lacking |= {rated.id for rated in outputs if _lacks_a_criterion(self._rubric, rated)}
         self.rated = {key: self.items(ids) for key, ids in self.sets.items() if self._lacking.isdisjoint(ids)}
 
     def reload(self) -> SamplingPlan | None:
