@@ -91,6 +91,7 @@ class GateFlags:
     def check(self, rubric: "Rubric", reading: Reading, inputs: Iterable[object]) -> None:
         """Refuse a slip before any call is paid for. `inputs` are the paths that must not be overwritten."""
         from calibrant._report.ci_files import JUNIT, MARKDOWN, check_export
+        from calibrant._report.otlp import OTLP
 
         self._settings(reading).check(rubric)
         if self.labels:
@@ -102,16 +103,11 @@ class GateFlags:
                 "--html, --junit, --markdown, --export and --otlp each need a file of their own."
             )
         kept = [*inputs, self.labels]
-        if self.junit:
-            check_destination(self.junit, kept, JUNIT)
-        if self.markdown:
-            check_destination(self.markdown, kept, MARKDOWN)
+        for path, kind in ((self.junit, JUNIT), (self.markdown, MARKDOWN), (self.otlp, OTLP)):
+            if path:
+                check_destination(path, kept, kind)
         if self.export:
             check_export(self.export, kept)
-        if self.otlp:
-            from calibrant._report.otlp import OTLP
-
-            check_destination(self.otlp, kept, OTLP)
         if self.html:
             from calibrant._report.html.report import check_report
 
@@ -123,6 +119,7 @@ class GateFlags:
         """Gate the run if that was asked for, write the files and print the answer. Gives the exit code."""
         from calibrant._release.gate import decide, ungated
         from calibrant._report.ci_files import export, junit_xml, run_markdown
+        from calibrant._report.otlp import write_otlp
         from calibrant._report.text.run import run_parts
 
         settings = self._settings(reading)
@@ -133,8 +130,6 @@ class GateFlags:
         if self.export:
             export(held.run, self.export)
         if self.otlp:
-            from calibrant._report.otlp import write_otlp
-
             write_otlp(held.run, self.otlp)
         if self.html:
             from calibrant._report.html.report import report

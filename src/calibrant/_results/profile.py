@@ -14,7 +14,7 @@ import numpy as np
 
 from calibrant._data.fields import steps_of
 from calibrant._data.item import JUDGED_FIELDS, Item, as_text
-from calibrant._json import Model
+from calibrant._json import Model, Omittable
 from calibrant._results.table import text_hash, with_copies_joined
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Floats, Ints
@@ -25,6 +25,7 @@ _MOVED_AUC = 0.75
 _PLAINLY_NEW_AUC = 0.98
 _MANY_NEW = 0.25  # of the outputs. So many that are like none of the known ones are a move too.
 _STANDARD_ERRORS = 3.0  # by which either must also pass what chance gives, which matters in a small set
+_NEARLY_ALL = 0.75
 
 MOST_OUTPUTS = 300
 _UNITS = 4096  # few enough that a unit's number does not give away its group's name
@@ -102,23 +103,21 @@ class Shift(Model):
     moved: bool
     auc: float  # how well the two sets can be told apart, from 0.5 (not at all) to 1
     changes: tuple[str, ...] = ()  # where they have moved, the clearest first
-    share: float = 1.0  # of the outputs, that the changes describe
+    share: Omittable[float | None] = None  # of the outputs, where only a part of them has moved
 
     @property
     def account(self) -> str:
         """`they are about 2.1 times as long, and copy more from their input`."""
         *others, last = self.changes or ("differ in several small ways",)
-        they = "they" if self.share == 1 else f"{self.share:.0%} of them"
+        they = f"{self.share:.0%} of them" if self.share else "they"
         return f"{they} {', '.join(others)}, and {last}" if others else f"{they} {last}"
 
 
-def drawn(ids: Iterable[str], most: int) -> list[str]:
-    """Those that a profile is made of. They are the same in any order, and in two runs of one set."""
-    return heapq.nsmallest(most, ids, key=text_hash)
-
-
 def profile_of(rubric: Rubric, items: Iterable[Item]) -> Profile | None:
-    """None where the items have no outputs, or the rubric has only metrics."""
+    """None where the items have no outputs, or the rubric has only metrics.
+
+    Of many items it takes some by a hash, so that they are the same in any order and in two runs of one set.
+    """
     judged = [criterion for criterion in rubric.criteria if criterion.judged]
     values, groups, texts = [], [], []
     for item in heapq.nsmallest(MOST_OUTPUTS, items if judged else (), key=lambda one: text_hash(one.id)):
@@ -214,7 +213,7 @@ def _runs(words: Sequence[str], size: int) -> Iterable[tuple[str, ...]]:
 
 
 def shift_from(known: Iterable[Profile | None], profile: Profile | None, share: float = 1.0) -> Shift | None:
-    """The shift from the nearest of the `known` profiles. None where there is nothing to compare.
+    """The shift from the `known` profiles. None where there is nothing to compare.
 
     A slice is meant to stand out from the rest. So, given its `share` of the run, it has moved only where
     it is less than half as common among the known outputs.
@@ -232,13 +231,14 @@ def shift_from(known: Iterable[Profile | None], profile: Profile | None, share: 
     all_moved = auc > max(most, 0.5 + by_chance)
 
     is_new = np.all([outliers(old, new, units) for old, units in olds], axis=0)
-    new_share = round(float(is_new.mean()), 2)
-    rest_moved = (
-        all_moved and auc > 0.6 + new_share / 2
-    )  # the new ones alone would give 0.5 + half their share
-    if new_share > max(_MANY_NEW, by_chance) and not rest_moved:
-        return Shift(True, auc, _changes(nearest, new[is_new]), new_share)
-    return Shift(True, auc, _changes(nearest, new)) if all_moved else Shift(False, auc)
+    part = round(float(is_new.mean()), 2)
+    part_moved = part > max(_MANY_NEW, by_chance)
+    if not (all_moved or part_moved):
+        return Shift(False, auc)
+    # That part alone gives an AUC of a half plus half its share. With well over that, the rest has moved too.
+    if part_moved and part < _NEARLY_ALL and auc < 0.6 + part / 2:
+        return Shift(True, auc, _changes(nearest, new[is_new]), part)
+    return Shift(True, auc, _changes(nearest, new))
 
 
 def _changes(old: Floats, new: Floats) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A run: every item's result, with the rubric and the judge that produced them, and what to do next."""
 
+import heapq
 import html
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -27,9 +28,10 @@ from calibrant._results.file import (
     write_results,
 )
 from calibrant._results.judgment import Result
-from calibrant._results.profile import MOST_OUTPUTS, Profile, Shift, drawn, profile_of, shift_from
+from calibrant._results.profile import MOST_OUTPUTS, Profile, Shift, profile_of, shift_from
 from calibrant._results.signature import RECORDED, drift_notes, stored_judge_options
 from calibrant._results.summary import Summary, summarise
+from calibrant._results.table import text_hash
 from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._stats.figure import Figure
 
@@ -288,7 +290,7 @@ def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:
 
 def drawn_items(run: Run, ids: Iterable[str], most: int = MOST_OUTPUTS) -> Iterator[Item]:
     """Those that make the profile of the items with these ids. No other is read."""
-    for id in drawn(ids, most):
+    for id in heapq.nsmallest(most, ids, key=text_hash):
         result = run[id]
         yield restore_item(id, result.item, result.columns, result.group)
 
