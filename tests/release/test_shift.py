@@ -233,6 +233,19 @@ def test_trend_tests_the_last_period(workdir):
     assert codes(trend(log, time="day")) == ["outputs_moved"]
 
 
+@pytest.mark.parametrize(("level", "code"), [(3, 0), (1, 1)])
+def test_the_labels_of_a_check_that_does_not_hold_settle_the_run(cli, workdir, level, code):
+    accept_on(USUAL)
+    make_run(rows_of(LONG)).save("new.jsonl")
+    step = shlex.split(gate("new.jsonl", min_pass_rate=0.5).answer.next.command)
+    labels = Path(step[step.index("--labels") + 1])
+    labels.write_text("id,quality\n" + "".join(f"{number},{level}\n" for number in range(1, 41)))
+    if level == 1:
+        assert calibrate(make_run([3]).rubric, "new.jsonl", labels=labels).decision == "rejected"
+    step = shlex.split(gate("new.jsonl", min_pass_rate=0.5).answer.next.command)
+    assert step[1] == "gate" and cli(*step[1:]).exit_code == code
+
+
 def test_every_medium_has_the_hold_and_twenty_labels_lift_it(cli, write):
     def scored(name, rows, *flags):
         items = write(f"{name}-items.jsonl", [{"id": f"{name}{n}", **row} for n, row in enumerate(rows)])

@@ -43,6 +43,7 @@ from calibrant._results.run import (
     drawn_items,
     heading_of,
     labels_beside,
+    spot_check_labels,
     summary_of,
 )
 from calibrant._results.signature import criterion_hash
@@ -226,10 +227,18 @@ def _of_judge(recorded: RecordedRun, settings: GateSettings) -> list[Finding]:
     rests_on = list(settings.min_mean)
     if not settings.has_minimum or (settings.min_pass_rate is not None and settings.labels is None):
         rests_on.append(VERDICT)
-    return [
+    findings = [
         *judge_findings(recorded, rests_on, trust_judge=settings.trust_judge),
         *shift_findings(run, run.shift, rests_on, trust_judge=settings.trust_judge),
     ]
+    # A spot check may stay open or fail, and its labels can still settle this run's pass rate.
+    if findings and settings.min_pass_rate is not None and not settings.min_mean:
+        labels, doubt = spot_check_labels(run), findings[0]
+        if doubt.code in ("outputs_moved", "judge_rejected") and labels and labels.exists():
+            text = "Decide on the labels of these outputs. That needs no accepted judge."
+            by_labels = step(text, "gate", results=heading_of(run).file, labels=labels)
+            findings[0] = replace(doubt, remedy=by_labels)
+    return findings
 
 
 # Each minimum.

@@ -423,15 +423,20 @@ def step_to_acceptance(heading: Heading) -> Step:
 
 def step_to_spot_check(run: Run) -> Step:
     heading = run._heading
-    if heading.file is None:
+    labels = spot_check_labels(run)
+    if labels is None:
         return score_again(heading, _KEEP_TO_LABEL, out=_RESULTS)
-    # CI writes every run to the same file, and the labels of an earlier one would be refused for this.
-    labels = heading.file.with_name(f"{heading.file.stem}-check-{digest(profile_of_run(run), 4)}.csv")
     text = (
         f"Label about {_SPOT_CHECK} of these outputs, and then calibrate on them. If the judge holds, "
         "outputs of this kind are not held again."
     )
     return _on_outputs(heading, text, "label", labels, n=_SPOT_CHECK)
+
+
+def spot_check_labels(run: Run) -> Path | None:
+    """Named after the outputs, since CI writes every run to one file, and labels are of one run alone."""
+    results = run._heading.file
+    return results and results.with_name(f"{results.stem}-check-{digest(profile_of_run(run), 4)}.csv")
 
 
 def _on_outputs(heading: Heading, text: str, name: str, labels: StrPath, n: int | None = None) -> Step:
