@@ -140,6 +140,17 @@ def test_a_part_that_is_plainly_new_is_held_and_described(workdir, every, new, c
     assert held.shift.share == pytest.approx(1 / every, abs=0.02) and change in held.shift.changes[0]
 
 
+def test_one_reply_of_an_ordinary_length_is_new_where_it_has_become_common(workdir):
+    def varied(draw):
+        return {"output": prose(draw, sentences=draw.randrange(1, 4))}
+
+    accept_on(varied)
+    rows = rows_of(varied)
+    for row in rows[::3]:
+        row["output"] = "Sorry, the service is down for now. We are working on it, so please try again later."
+    assert codes(gated(rows)) == ["outputs_moved"]
+
+
 def test_traffic_of_many_kinds_is_not_new_to_itself(workdir):
     def varied(draw):
         return draw.choice([USUAL, USUAL, label(1, 1, 1), reply(sentences=draw.randrange(30)), copying])(draw)

@@ -230,7 +230,7 @@ def shift_from(known: Iterable[Profile | None], profile: Profile | None, share: 
     most = min(1 - (1 - _MOVED_AUC) * share, _PLAINLY_NEW_AUC)
     all_moved = auc > max(most, 0.5 + by_chance)
 
-    is_new = np.all([outliers(old, new, units) for old, units in olds], axis=0)
+    is_new = np.all([outliers(old, new, units, new_units, share) for old, units in olds], axis=0)
     part = round(float(is_new.mean()), 2)
     part_moved = part > max(_MANY_NEW, by_chance)
     if not (all_moved or part_moved):

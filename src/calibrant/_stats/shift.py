@@ -13,10 +13,11 @@ from calibrant._stats.design import Floats, Ints, Mask
 _SHRINKAGE = 0.2  # of each feature's variance, so that a few dozen rows can fit the discriminant
 _LOGISTIC = 1.702  # the logistic curve with this slope is the normal one, to within 0.01
 
-_NEIGHBOURS = 0.03  # of the old rows, so that a stray one does not vouch for its kind
-_USUAL = 0.9  # the quantile of the old rows' own distances that counts as near
+# A row's distance from a set is that within which it has this share of the set.
+_OLD_NEIGHBOURS = 0.03  # so that a stray row does not vouch for its kind
+_NEW_NEIGHBOURS = 0.1
+_USUAL = 0.9  # the quantile of the old rows' distances from each other that still counts as near
 _MARGIN = 1.25
-_PLAINLY_FAR = 4.0  # in standard deviations
 
 
 class Separation(NamedTuple):
@@ -44,20 +45,25 @@ def separation(old: Floats, new: Floats, old_units: Ints, new_units: Ints) -> Se
     return Separation(float(auc), float(chance))
 
 
-def outliers(old: Floats, new: Floats, old_units: Ints) -> Mask:
-    """The new rows that lie much further from the old ones than those lie from each other."""
+def outliers(old: Floats, new: Floats, old_units: Ints, new_units: Ints, share: float = 1.0) -> Mask:
+    """The new rows that are much further from the old ones than is usual there, or than from each other.
+
+    The second finds many rows that are alike, such as one error message. `new` is a `share` of its own set.
+    """
     spread = np.sqrt(1 + old.var(axis=0))
     old, new = old / spread, new / spread
-    among_old = np.where(old_units[:, None] == old_units, np.inf, _distances(old, old))
-    neighbour = int(_NEIGHBOURS * len(old))
-    usual = np.quantile(np.sort(among_old)[:, neighbour], _USUAL, method="lower")
-    far: Mask = np.sort(_distances(new, old))[:, neighbour] > max(_MARGIN * usual, _PLAINLY_FAR)
+    among_old = _reach(old, old, _OLD_NEIGHBOURS, old_units[:, None] == old_units)
+    among_new = _reach(new, new, _NEW_NEIGHBOURS / share, new_units[:, None] == new_units)
+    near = np.minimum(np.quantile(among_old, _USUAL, method="lower"), among_new)
+    far: Mask = _reach(new, old, _OLD_NEIGHBOURS) > _MARGIN * near + 1  # the 1 is the blur
     return far
 
 
-def _distances(rows: Floats, others: Floats) -> Floats:
+def _reach(rows: Floats, others: Floats, share: float, left_out: Mask | bool = False) -> Floats:
+    """For each row, the distance within which this share of the others lie."""
     squares = (rows**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * rows @ others.T
-    return np.asarray(np.sqrt(np.maximum(squares, 0)))
+    nearest_first = np.sort(np.where(left_out, np.inf, np.maximum(squares, 0)))
+    return np.sqrt(nearest_first[:, min(int(share * len(others)), len(others) - 1)])
 
 
 def _means_without(left_out: Ints, rows: Floats, units: Ints) -> Floats:
