@@ -24,8 +24,8 @@ SETS = {"summeval": "system", "topical-chat": "system", "mtrag": "model", "mrben
 SIGN_OFFS = ("Hope this helps!", "Let me know if you need more.", "Is there anything else I can do?")
 PLAINLY_NEW = {
     "empty": "",
-    "an error message": "Error: the upstream service returned status 503. Please try again later.",
-    "in Spanish": "Las obras del puente comenzarán en marzo. Los vecinos piden más información.",
+    "one error message": "Error: the upstream service returned status 503. Please try again later.",
+    "one Spanish reply": "Las obras del puente comenzarán en marzo. Los vecinos piden más información.",
 }
 
 

@@ -182,15 +182,8 @@ def probe(
         raise CalibrantError(f"{option('sample')} must be 2 or more, not {sample}.")
     if len(judges) > 1:
         raise CalibrantError("Probe one judge at a time, not a panel.")
-    given = {
-        "rubric": rubric,
-        "data": data,
-        "sample": sample,
-        "seed": seed or None,
-        "record": record,
-        **judge_options(judges),
-    }
-    asked = Command("probe", {**given, **options, "progress": None})
+    given = {"rubric": rubric, "data": data, "sample": sample, "seed": seed or None, "record": record}
+    asked = Command("probe", {**given, **judge_options(judges), **options, "progress": None})
     rubric = Rubric.load(rubric)
     criteria = _criteria_to_probe(rubric)
     stored = AppliedRecord.find(rubric, record)
@@ -391,11 +384,9 @@ def _shift(name: str, trials: Sequence[_Trial], weights: Mapping[str, float]) ->
         pairs = {}
         for criterion in weights:
             before, after = trial.before.get(criterion), trial.after[name].get(criterion)
-            if (
-                before is not None
-                and after is not None
-                and {before.status, after.status} != {"not_applicable"}
-            ):
+            if before is None or after is None:
+                continue
+            if {before.status, after.status} != {"not_applicable"}:
                 pairs[criterion] = (before, after)
         if pairs:
             least, most = _movement(change, pairs, weights)

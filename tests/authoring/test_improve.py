@@ -55,7 +55,7 @@ def test_examples_teach_a_house_rule_and_other_items_accept_it(house, cli, write
     decided = cli(*shlex.split(done.stdout.splitlines()[-1])[2:], "--json")
     assert decided.exit_code == 0 and "tuned_on" in decided.stderr
     assert json.loads(decided.stdout)["labels"]["items"] == found["items"]["untouched"] == 100 - len(DEV)
-    assert cli("calibrate", "r.yaml", *flags, "--split", "test").exit_code != 0
+    assert cli("calibrate", "r.yaml", *flags, "--split", "test", "--raw").exit_code != 0
 
     Path("new.yaml").write_text(text + "# My edit.\n")
     assert "may hold your edits" in cli("improve", "r.yaml", *flags, "--out", "new.yaml").stderr

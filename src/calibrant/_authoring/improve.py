@@ -17,6 +17,7 @@ from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._answer import Answer, Finding, Step, collecting, step, warn
 from calibrant._authoring.editing import RubricText, tuned_on_entries
 from calibrant._authoring.examples import example_sets
+from calibrant._authoring.writer import open_judge
 from calibrant._calibration.consensus import LabelledRow, consensus, matches_of, pairs_of, rows_of
 from calibrant._calibration.rated import (
     Rated,
@@ -48,15 +49,7 @@ from calibrant._rubric.schema import Criterion, Rubric, RubricSource, origin
 from calibrant._runtime.loop import wait_for
 from calibrant._scale import TOLERANCE, Level
 from calibrant._scoring.plan import Plan
-from calibrant._scoring.session import (
-    Execution,
-    JudgeSource,
-    RunOptions,
-    Session,
-    as_judges,
-    cache_path,
-    open_session,
-)
+from calibrant._scoring.session import Execution, JudgeSource, RunOptions, Session, as_judges, cache_path
 from calibrant._stats.agreement import SAME_LABEL, Pairs
 from calibrant._stats.figure import Figure
 from calibrant._stats.gain import gain, is_beyond_noise, kappa_of, ranks_worse
@@ -314,12 +307,8 @@ def _too_few_labels(split: _Split) -> str | None:
 
 
 def _levels_given(criterion: Criterion, sample: Sequence[Rated]) -> set[object]:
-    levels: set[object] = set()
-    for rated in sample:
-        for number in rated.labels.get(criterion.name, {}):
-            if said := consensus(criterion, rated, number):
-                levels.add(said.median)
-    return levels
+    said = (consensus(criterion, one, step) for one in sample for step in one.labels.get(criterion.name, {}))
+    return {one.median for one in said if one}
 
 
 # Choosing examples, and checking them
@@ -367,9 +356,7 @@ class _Judging:
 async def _try_examples(
     rubric: Rubric, splits: Sequence[_Split], items: Items, judge: Judge, execution: Execution
 ) -> tuple[dict[str, CriterionImprovement], Usage]:
-    # Metrics play no part, and must not ask for their extras or for leave to run code.
-    judged = rubric.model_copy(update={"criteria": tuple(one for one in rubric.criteria if one.judged)})
-    async with open_session(judged, [judge], execution) as session, AsyncExitStack() as stack:
+    async with open_judge(rubric, judge, execution) as session, AsyncExitStack() as stack:
         session.plan.fields(items)
         judging = _Judging(session, stack)
         tried = [await _choose(split, judging) for split in splits]

@@ -1,7 +1,7 @@
-"""What both kinds of `draft` share: the judge as a writer of text, and the result."""
+"""What `improve` and both kinds of `draft` share: the judge, as such and as a writer of text."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.replies import UnreadableError
 from calibrant._judge.settings import Judge
 from calibrant._rubric.schema import Rubric
-from calibrant._scoring.session import Execution, open_session
+from calibrant._scoring.session import Execution, Session, open_session
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,15 @@ class Draft(Answered):
     answer: Hidden[Answer]
 
 
+def open_judge(rubric: Rubric, judge: Judge, execution: Execution) -> AbstractAsyncContextManager[Session]:
+    """Metrics play no part, and must not ask for their extras or for leave to run code."""
+    judged = rubric.model_copy(update={"criteria": tuple(one for one in rubric.criteria if one.judged)})
+    return open_session(judged, [judge], execution)
+
+
 @asynccontextmanager
 async def open_writer(rubric: Rubric, judge: Judge, execution: Execution) -> AsyncIterator[HostedBackend]:
-    # Metrics play no part, and must not ask for their extras or for leave to run code.
-    judged = rubric.model_copy(update={"criteria": tuple(one for one in rubric.criteria if one.judged)})
-    async with open_session(judged, [judge], execution) as session:
+    async with open_judge(rubric, judge, execution) as session:
         (writer,) = session.judges
         if not isinstance(writer, HostedBackend):
             raise CalibrantError(f"This judge writes no text. Name a litellm model with {option('judge')}.")

@@ -366,10 +366,6 @@ def unaccepted(acceptance: Acceptance) -> Finding:
     return Finding(code, message, "note", acceptance.record, {"status": acceptance.status})
 
 
-def outputs_moved(heading: Heading, shift: Shift) -> Finding:  # BRIDGE
-    return shift_note(Run(heading, ResultStore()), shift)
-
-
 def shift_note(run: Run, shift: Shift, whose: str = "These outputs") -> Finding:
     """That the outputs have moved. A release decision makes it a hold."""
     message = (
