@@ -142,3 +142,11 @@ def test_a_sheet_with_votes_is_never_written_over(workdir):
     with pytest.raises(CalibrantError, match=r"Add its rows to votes\.csv"):
         sample(None, BATTLES, labels="votes.csv", for_="rank", out=True)
     assert pd.read_csv(drawn.sheet).winner.notna().all()
+
+
+def test_no_round_is_drawn_whose_votes_could_not_be_used(workdir):
+    with pytest.raises(CalibrantError, match="share an id"):
+        sample(None, BATTLES.assign(id=BATTLES.id // 28), labels="votes.csv", for_="rank")
+    sample(None, BATTLES, labels="votes.csv", for_="rank")
+    with pytest.raises(CalibrantError, match="other battles"):
+        sample(None, BATTLES.head(100), labels="votes.csv", for_="rank", out=True)

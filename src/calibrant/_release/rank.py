@@ -15,7 +15,7 @@ from calibrant._answer import Answer, Finding, Step, collecting, step
 from calibrant._calibration.estimate import unused_path
 from calibrant._calibration.rated import check_files_differ
 from calibrant._calibration.sampling.blind import Contest, with_round
-from calibrant._calibration.sampling.plan import load_plan, plan_path, pool_hash, save_plan
+from calibrant._calibration.sampling.plan import plan_path, pool_hash, save_plan
 from calibrant._calibration.sampling.sheet import Round, round_notes, sheet_path
 from calibrant._calibration.scores import each_source
 from calibrant._commands import option
@@ -172,11 +172,8 @@ class Ranker:
             systems.append(System(name, scores[own], ranks, judge_only[own], *sizes))
         pairs = self._pairs(found, order)
         findings = [*([doubt] if doubt else []), *self._findings(systems, used), *rows.notes]
-        judges = dict(zip(rows.systems, judged.scores.round(9), strict=True))
-        if wrong := [[one.a, one.b] for one in pairs if one.apart and judges[one.a] < judges[one.b]]:
-            named = listed((f"{excerpt(a, 40)} ahead of {excerpt(b, 40)}" for a, b in wrong), 3)
-            message = f"Against the judge, the labels put {named}."
-            findings.append(Finding("judge_overturned", message, values={"pairs": wrong}))
+        findings += _overturned(pairs, dict(zip(rows.systems, judged.scores.round(9), strict=True)))
+        headline, then = self._headline(systems, used), self._next(systems, used)
         return Ranking(
             basis="labels" if used else "judge",
             figure=rows.figure,
@@ -185,9 +182,7 @@ class Ranker:
             pairs=tuple(pairs),
             model_labelled=bool(used and used.model_labelled),
             title=rows.title,
-            answer=Answer.of(
-                findings, headline=self._headline(systems, used), then=self._next(systems, used)
-            ),
+            answer=Answer.of(findings, headline=headline, then=then),
         )
 
     def rates(self, sample: Sample | None) -> dict[str, float] | None:
@@ -213,9 +208,9 @@ class Ranker:
 
     def _doubt(self, sample: Sample) -> Finding | None:
         """A hold, where these labels cannot correct the judge."""
+        if sample.doubt:  # a plan's round is finished in the same file
+            return replace(sample.doubt, remedy=self._draw_labels(self._labels if sample.planned else None))
         labelled, anew = ~np.isnan(sample.at(self.rows.keys)), self._draw_labels(None)
-        if sample.doubt:
-            return replace(sample.doubt, remedy=sample.doubt.remedy or anew)
         if sample.unsettled or not labelled.any():
             message = (
                 f"Too many labels are blank or partial: they settle {spoken(self.rows.figure)} for only "
@@ -281,14 +276,10 @@ class Ranker:
             mend = Step("Mend what caused the errors, and judge again. Only what failed is paid for again.")
             yield Finding("errors", message, "hold" if many else "note", None, {"systems": failing}, mend)
         if unknown := [one.name for one in systems if one.score.value is None]:
-            code, lack, mend = "too_few_items", f"judged {noun}s", Step(f"Judge more {noun}s.")
-            if used:
-                code, lack, mend = (
-                    "too_few_labels",
-                    f"{FEWEST_LABELS} labels",
-                    self._add_labels(unknown, used),
-                )
+            lack = f"{FEWEST_LABELS} labels" if used else f"judged {noun}s"
             message = f"For want of {lack} in two groups or more, {listed(unknown, 5)} could have any rank."
+            code = "too_few_labels" if used else "too_few_items"
+            mend = self._add_labels(unknown, used) if used else Step(f"Judge more {noun}s.")
             yield Finding(code, message, "hold", None, {"systems": unknown}, mend)
         if used and used.model_labelled:
             message = f"The {noun}s are model-labelled, so this is not the order that people would give."
@@ -318,6 +309,14 @@ class Ranker:
         files = {"scores": self._files, "labels": unused_path("rank-labels") if labels is None else labels}
         text = "Label a sample, which goes mostly to the systems whose order is open."
         return step(text, "sample", rubric=self._rubric, **files, for_="rank", **self._settings)
+
+
+def _overturned(pairs: Sequence[Lead], judged: Mapping[str, float]) -> Iterator[Finding]:
+    if wrong := [[one.a, one.b] for one in pairs if one.apart and judged[one.a] < judged[one.b]]:
+        named = listed((f"{excerpt(a, 40)} ahead of {excerpt(b, 40)}" for a, b in wrong), 3)
+        yield Finding(
+            "judge_overturned", f"Against the judge, the labels put {named}.", values={"pairs": wrong}
+        )
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
@@ -350,11 +349,11 @@ def sample_battles(
 ) -> Round:
     """`sample` for battles. The sheet has their texts, and names no system and no judge's vote."""
     ranker, path = Ranker(scores, None, criterion, labels, reading), plan_path(labels)
-    battles, plan = cast(Battles, ranker.rows), load_plan(path) if path.exists() else None
+    battles = cast(Battles, ranker.rows)
+    plan = earlier = battles.plan(labels)
     voted = battles.votes(labels) if has_content(labels) else Sample({})
     if voted.values and plan is None:
         raise CalibrantError(f"{labels} holds votes that no plan drew. Name a new labels file for this one.")
-    earlier = plan
     if plan is None or all(one.id in voted.values for one in plan.drawn):
         is_spent = plan and (len(plan.rounds) == plan.looks or len(plan.drawn) == plan.pool_size)
         if not is_spent and (rates := ranker.rates(ranker.sample() if plan else None)):
@@ -366,8 +365,7 @@ def sample_battles(
         battles.write_sheet(sheet, ids, labels)
     save_plan(path, plan)
     headline = f"Round {number} of at most {plan.looks}: {counted(len(ids), 'battle')} to label."
-    notes = round_notes(sheet, labels, path)
-    answer = Answer.of(
-        notes, headline=headline if ids else "There is nothing more to label.", then=ranker.then
-    )
+    if not ids:
+        headline = "There is nothing more to label."
+    answer = Answer.of(round_notes(sheet, labels, path), headline=headline, then=ranker.then)
     return Round(ids, number, plan.looks, plan != earlier, "rank", plan.pool_size, path, sheet, answer)

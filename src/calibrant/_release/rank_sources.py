@@ -13,10 +13,17 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from calibrant._acceptance.decision import MOST_UNSCORED
-from calibrant._answer import Finding, Step, warn
+from calibrant._answer import Finding, warn
 from calibrant._calibration.rated import Rated, join_labels, models_among, raters_of
 from calibrant._calibration.sampling.blind import Blind
-from calibrant._calibration.sampling.plan import Drawn, find_plan, load_plan, planned_draw, pool_hash
+from calibrant._calibration.sampling.plan import (
+    Drawn,
+    SamplingPlan,
+    find_plan,
+    load_plan,
+    planned_draw,
+    pool_hash,
+)
 from calibrant._calibration.sampling.sheet import append_rows
 from calibrant._calibration.selection import Draw, without_tuned
 from calibrant._commands import option
@@ -85,9 +92,7 @@ class Sample:
         """The part that is in these whole rounds."""
         if not rounds:
             message = "The first round still lacks labels, and only whole rounds count."
-            return Sample(
-                {}, doubt=Finding("round_unfinished", message, "hold", remedy=Step("Label the rest."))
-            )
+            return Sample({}, planned=True, doubt=Finding("round_unfinished", message, "hold"))
         values = {one.id: self.values[one.id] for one in chain(*rounds) if one.id in self.values}
         if left_out := len(self.values) - len(values):
             message = f"{counted(left_out, 'label is', 'labels are')} in no whole round, and left out."
@@ -352,22 +357,26 @@ class Battles:
                     f"{option('criterion')}, and repeat that for several judges."
                 )
 
-    def votes(self, labels: Source) -> Sample:
-        """All that `labels` holds for these battles."""
+    def plan(self, labels: Source) -> SamplingPlan | None:
+        """The one beside `labels`, if any. Raises unless votes can be tied to these battles."""
         if len(set(self.keys)) < len(self.keys):
             raise CalibrantError("Some battles share an id, so a vote could be on either. Give each its own.")
+        path = find_plan(labels, None)
+        plan = load_plan(path) if path else None
+        if plan and plan.pool != pool_hash(self.keys):
+            raise CalibrantError(f"{path} was drawn from other battles. Name a new labels file for these.")
+        return plan
+
+    def votes(self, labels: Source) -> Sample:
         votes = read_votes(labels, self._reading)
         points = {id: POINTS_FOR_A[winner] for id, winner in by_own_id(winners_of(votes), self.keys).items()}
         return Sample(points, model_labelled=bool(models_among(vote.rater for vote in votes)))
 
     def sample(self, labels: Source) -> Sample:
         """The votes, or where a plan drew them, those of its whole rounds."""
-        sample, path = self.votes(labels), find_plan(labels, None)
-        if path is None:
+        plan, sample = self.plan(labels), self.votes(labels)
+        if plan is None:
             return sample
-        plan = load_plan(path)
-        if plan.pool != pool_hash(self.keys):
-            raise CalibrantError(f"{path} was drawn from other battles. Name a new labels file for these.")
         whole = takewhile(lambda drawn: all(one.id in sample.values for one in drawn), plan.rounds)
         return sample.within(list(whole), plan.looks)
 
