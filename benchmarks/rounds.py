@@ -170,11 +170,11 @@ def until_decided(rounds, decide=Look.decision):
     return decision, len(look.rows)
 
 
-def ever_accepted(rounds):
+def ever_accepted(rounds, names=None):
     """At any look, even after a rejection. A bound is never within 0.05 of its figure."""
     for look in map(rounds.look, range(1, MOST_ROUNDS + 1)):
         if look.weakest() - 0.05 >= min(GATE.minimums.values()) and all(
-            look.ruling(name).decision == "accepted" for name in look.names
+            look.ruling(name).decision == "accepted" for name in names or look.names
         ):
             return True
     return False
@@ -190,6 +190,11 @@ def trial_of(rounds):
             held.append((expected.low or expected.most) <= more <= (expected.high or np.inf))
             stops += [len(look.rows)] * expected.too_close
     return {"decision": decision, "labels": used, "stop": min(stops, default=np.nan), "held": held}
+
+
+def print_row(row):
+    rounded = pd.DataFrame([row]).round(3).iloc[0]
+    print("; ".join(f"{key} {value}" for key, value in rounded.items()), flush=True)
 
 
 def check_against_files(pool, seed, looks=3):
@@ -214,7 +219,7 @@ def check_against_files(pool, seed, looks=3):
         for number in range(1, looks + 1):
             drawn += sample(rubric, scores, labels=path, seed=seed).ids
             labels[labels.id.isin(drawn)].to_csv(path, index=False)
-            whole, look = calibrate(rubric, scores, labels=path, record=False), rounds.look(number)
+            whole, look = calibrate(rubric, scores, labels=path, raw=True, record=False), rounds.look(number)
             assert set(drawn) == set(ids[look.rows])
             assert whole.decision == look.decision()
             for name, figure in look.figures(0, list(GATE.minimums)).items():

@@ -1,6 +1,8 @@
 """Labelling in rounds on public data: the labels that it takes, its forecasts, and one sample beside it.
 
 `scripted` sets judges of known quality against the raters' median on MTRAG and MRBench, four criteria each.
+`each` does so with a judge that is at 0.75 on every criterion, and not only on its weakest.
+`unseen` has a judge at 0.75 on MTRAG that is also blind to a rare worst level, which takes it under 0.4.
 `under` has judges just under the minimum.
 `recorded` takes recorded judges as they are. The right decision is the one that the whole pool's figures
 give, a user stops when told to, and the random sample is the least that decides rightly as often.
@@ -17,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rounds import GATE, Look, Pool, Rounds, ever_accepted, trial_of
+from rounds import GATE, Look, Pool, Rounds, ever_accepted, print_row, trial_of
 
 from calibrant._acceptance.decision import PASS_RATE_GAP
 
@@ -102,10 +104,21 @@ def trials_of(pools, random):
     return pd.DataFrame(trial_of(Rounds(pool, random.permutation(len(pool.unit)))) for pool in pools)
 
 
-def scripted(folder, random, trials):
-    for name, quality, errors in itertools.product(("mtrag", "mrbench"), (0.75, 0.65), ERRORS):
+def with_judge_on_each(pool, errors, quality, random):
+    columns = [
+        with_judge(only(pool, column), errors, quality, random) for column in range(pool.judge.shape[1])
+    ]
+    return replace(pool, judge=np.hstack([column.judge for column in columns]))
+
+
+def each(folder, random, trials):
+    return scripted(folder, random, trials, (0.75,), with_judge_on_each)
+
+
+def scripted(folder, random, trials, qualities=(0.75, 0.65), script=with_judge):
+    for name, quality, errors in itertools.product(("mtrag", "mrbench"), qualities, ERRORS):
         pool = rated(folder / name)
-        judges = [with_judge(pool, errors, quality, random) for _ in range(JUDGES)]
+        judges = [script(pool, errors, quality, random) for _ in range(JUDGES)]
         found = trials_of(itertools.islice(itertools.cycle(judges), trials), random)
         held = [one for one in found.held if one]
         yield {
@@ -127,9 +140,29 @@ def under(folder, random, trials):
         for column in range(pool.judge.shape[1]):
             judged = with_judge(only(pool, column), errors, 0.4, random)
             assert weakest_of(judged) <= 0.4
-            each = (Rounds(judged, random.permutation(len(pool.unit))) for _ in range(trials))
-            accepted.append(100 * np.mean([ever_accepted(rounds) for rounds in each]))
+            plans = (Rounds(judged, random.permutation(len(pool.unit))) for _ in range(trials))
+            accepted.append(100 * np.mean([ever_accepted(rounds) for rounds in plans]))
         yield {"data": name, "errors": errors, "accepted, %": np.mean(accepted), "at most": max(accepted)}
+
+
+def unseen(folder, random, trials):
+    """On the most lopsided criterion, some items that the judge gives the top level deserve the worst."""
+    pool = only(rated(folder / "mtrag"), 2)
+    pool = with_judge(pool, "noise", 0.75, random)
+    items, labels = len(pool.unit), pool.median.copy()
+    pool = replace(pool, mean=labels, median=labels)
+    for row in random.permutation(np.flatnonzero((pool.judge == 3) & (labels == 3))):
+        labels[row] = 0
+        if weakest_of(pool) < 0.4:
+            break
+    plans = [Rounds(pool, random.permutation(items)) for _ in range(trials)]
+    samples = (Look.at_random(pool, random.choice(items, 80, replace=False)) for _ in range(trials))
+    yield {
+        "blind to, %": 100 * np.mean(labels == 0),
+        "none among two rounds, %": 100 * np.mean([labels[plan.order[:80]].min() > 0 for plan in plans]),
+        "met in rounds, %": 100 * np.mean([ever_accepted(plan, [0]) for plan in plans]),
+        "met by 80 at random, %": 100 * np.mean([look.ruling(0).decision == "accepted" for look in samples]),
+    }
 
 
 def recorded(folder, random, trials):
@@ -158,7 +191,7 @@ def recorded(folder, random, trials):
 
 
 def main():
-    parts = {part.__name__: part for part in (scripted, under, recorded)}
+    parts = {part.__name__: part for part in (scripted, each, unseen, under, recorded)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))
@@ -168,10 +201,7 @@ def main():
     for name in arguments.parts:
         rows = parts[name](arguments.folder, np.random.default_rng(arguments.seed), arguments.trials)
         for row in rows:
-            print(
-                "; ".join(f"{key} {value}" for key, value in pd.DataFrame([row]).round(2).iloc[0].items()),
-                flush=True,
-            )
+            print_row(row)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Labelling in rounds on simulated pools: false accepts, labels needed, bias and coverage.
 
 The judges are those of gate_simulation.py, and each trial draws a new pool of 2,000 items, in 20 groups
-where there are groups. With four criteria, the first is of the stated quality and the others are at 0.85,
-which is the case most likely to be accepted wrongly. The checks on the verdict are included.
+where there are groups. There is one criterion, so that no other can hold a weak judge back. The checks on
+the verdict are included.
 
     python benchmarks/rounds_simulation.py [PART...] [--trials 1000] [--seed 2]
 """
@@ -14,7 +14,7 @@ import time
 import numpy as np
 import pandas as pd
 from gate_simulation import SHARES, World, world_of
-from rounds import Look, Pool, Rounds, check_against_files, ever_accepted, until_decided
+from rounds import Look, Pool, Rounds, check_against_files, ever_accepted, print_row, until_decided
 from scipy.special import ndtri
 
 from calibrant._acceptance.decision import VERDICT
@@ -52,18 +52,10 @@ def by_check(statistic):
 
 def errors(random, trials):
     """False accepts over all looks, %"""
-    for ((labels, levels), shares), grouped, criteria in itertools.product(
-        SHARES.items(), (False, True), (1, 4)
-    ):
-        each = trials_of(random, trials, shares, JUST_UNDER, grouped, criteria)
+    for grouped, ((labels, levels), shares) in itertools.product((True, False), SHARES.items()):
+        each = trials_of(random, trials, shares, JUST_UNDER, grouped)
         accepted = 100 * np.mean([ever_accepted(rounds) for rounds in each])
-        yield {
-            "labels": labels,
-            "levels": levels,
-            "grouped": grouped,
-            "criteria": criteria,
-            "accepted": accepted,
-        }
+        yield {"labels": labels, "levels": levels, "grouped": grouped, "accepted": accepted}
 
 
 def gaps(random, trials):
@@ -152,8 +144,9 @@ def main():
     for setting in ((SHARES["90% at one", 5], 0.6, True, 4), (SHARES["balanced", 2], 0.75)):
         check_against_files(next(pools(np.random.default_rng(arguments.seed), *setting)), arguments.seed)
     for name in arguments.parts:
-        table = pd.DataFrame(parts[name](np.random.default_rng(arguments.seed), arguments.trials))
-        print(f"\n{parts[name].__doc__}\n{table.round(3).to_string(index=False)}", flush=True)
+        print(f"\n{parts[name].__doc__}")
+        for row in parts[name](np.random.default_rng(arguments.seed), arguments.trials):
+            print_row(row)
     print(f"\n{time.process_time():.0f} s of CPU.")
 
 

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import computed_field, field_serializer
+from pydantic import field_serializer
 from scipy.special import ndtr, ndtri
 
 from calibrant._acceptance.decision import (
     MIN_EFFECTIVE_GROUPS,
     MIN_GROUPS,
     VERDICT,
-    AcceptanceRule,
     Check,
     Part,
     Ruling,
@@ -29,7 +28,7 @@ from calibrant._json import Model
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import TOLERANCE
 from calibrant._stats.design import Floats
-from calibrant._stats.figure import ALPHA, Tails
+from calibrant._stats.figure import Tails
 from calibrant._stats.looks import look_tails
 
 AFFORDABLE = 400  # further labels; beyond it, or beyond as many again, a better judge is the cheaper way
@@ -45,12 +44,6 @@ _ERROR = 0.8
 _NARROWING = 0.7
 _NEAR = 1 / 3  # of the way from a limit to a perfect figure
 _POINTS = 400
-
-ASSUMPTION = "That assumes a judge clearly above each minimum, and ungrouped items spread over the levels."
-
-# With so many failures, a judge that catches 80% of them meets the floor on `tnr` in 4 samples of 5.
-_FAILURES = 6
-_FAILING = 0.1  # of the items
 _IMAGINED = 25  # the items that it takes to outweigh the interval's imagined disagreement
 
 
@@ -171,35 +164,10 @@ def round_up(count: float) -> int:
 
 
 @dataclass(frozen=True)
-class _Judge:
-    """One that is `margin` above each minimum, or `share` of the way from it to 1 if that is less."""
-
-    margin: float
-    share: float
-    power: float  # the chance of accepting it that is planned for
-
-    def above(self, least: float) -> float:
-        return least + min(self.margin, self.share * (1 - least))
-
-
-_FAIR = _Judge(0.2, 0.5, 0.8)
-_STRONG = _Judge(0.35, 0.75, 0.5)
-
-
-@dataclass(frozen=True)
 class LabelsNeeded(Model):
-    # In one random sample, for each gated criterion and `verdict`. None is for a minimum of 1.
-    criteria: Mapping[str, int | None]
-    in_rounds: tuple[int, int] | None = None  # with `sample`: for a strong judge, and for a fair one
-    failures: int = 0  # among them, to show that the judge catches failures; 0 under the rubric's own `tnr`
-    assumption: str = ASSUMPTION
-
-    @computed_field
-    @property
-    def items(self) -> int | None:
-        """The most that any needs; 0 where nothing is gated; None where no number would do."""
-        counts = [count for count in self.criteria.values() if count is not None]
-        return max(counts, default=0) if len(counts) == len(self.criteria) else None
+    # For a strong judge, and for a fair one. None where nothing is gated, or no number would do.
+    in_rounds: tuple[int, int] | None
+    assumption: str = "Few groups, or labels that are mostly at one level, can take twice as many."
 
     @property
     def round_size(self) -> int:
@@ -214,40 +182,23 @@ class LabelsNeeded(Model):
 
 def labels_needed(rubric: Rubric) -> LabelsNeeded:
     rules = acceptance_rules(rubric)
+    if not rules or any(1 in rule.minimums.values() for rule in rules.values()):
+        return LabelsNeeded(None)
     levels = {name: len(scale.levels) or 5 for name, scale in rubric.scales.items()} | {VERDICT: 2}
-    at_once: dict[str, int | None] = {}
-    for name, rule in rules.items():
-        reachable = max(rule.minimums.values()) < 1
-        at_once[name] = round_up(_for_rule(rule, levels[name], _FAIR, ALPHA, 1)) if reachable else None
-    if not rules or None in at_once.values():
-        return LabelsNeeded(at_once)
-    failures = 0
-    if VERDICT not in rules or "tnr" not in rules[VERDICT].minimums:
-        failures = _FAILURES
-        at_once[VERDICT] = max(at_once.get(VERDICT) or 0, round_up(failures / _FAILING))
+    tail = look_tails([ROUND_SIZE], MOST_ROUNDS).accept
 
-    def in_rounds(judge: _Judge) -> int:
-        """Rounds seek out failures, so it is the other minimums that set their number."""
-        tail = look_tails([ROUND_SIZE], MOST_ROUNDS).accept
-        most = max(_for_rule(rule, levels[name], judge, tail, len(rules)) for name, rule in rules.items())
-        return math.ceil(most / ROUND_SIZE) * ROUND_SIZE
+    def to_accept(margin: float, share: float, power: float) -> int:
+        """A judge that is `margin` above each minimum, or `share` of the way from it to 1 if that is less."""
+        z = ndtri(1 - tail) + ndtri(power ** (1 / len(rules)))  # every rule must be met at once
+        needed = [float(rule.min_items) for rule in rules.values()]
+        for name, rule in rules.items():
+            for statistic, least in rule.minimums.items():
+                lead = min(margin, share * (1 - least))
+                variance = _variance(statistic, least + 2 / 3 * lead, levels[name])
+                needed.append(z**2 * variance / lead**2 + _IMAGINED)
+        return math.ceil(max(needed) / ROUND_SIZE) * ROUND_SIZE
 
-    assumption = ASSUMPTION
-    if failures:
-        assumption += f" People must fail {failures} or more of them, so rare failures need more labels."
-    return LabelsNeeded(at_once, (in_rounds(_STRONG), in_rounds(_FAIR)), failures, assumption)
-
-
-def _for_rule(rule: AcceptanceRule, levels: int, judge: _Judge, tail: float, rules: int) -> float:
-    """`rules` must all be met at once, so each needs the more power."""
-    z = ndtri(1 - tail) + ndtri(judge.power ** (1 / rules))
-    needed = float(rule.min_items)
-    for name, least in rule.minimums.items():
-        true = judge.above(least)
-        # The interval reaches from the figure to the minimum, and its width is about that of their middle.
-        variance = _variance(name, (least + 2 * true) / 3, levels)
-        needed = max(needed, z**2 * variance / (true - least) ** 2 + _IMAGINED)
-    return float(needed)
+    return LabelsNeeded((to_accept(0.35, 0.75, power=0.5), to_accept(0.2, 0.5, power=0.8)))
 
 
 def _variance(name: str, value: float, levels: int) -> float:

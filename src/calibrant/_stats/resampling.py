@@ -15,7 +15,7 @@ pass over some dozens of cells, and never a sort.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,10 +96,8 @@ def _default_grid(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 Statistic = Callable[[Crosstab, Floats], Floats]
 
-TableStatistics = tuple[Crosstab, Sequence[Statistic]]
 
-
-def resample(jobs: Sequence[TableStatistics]) -> list[Floats]:
+def resample(jobs: Sequence[tuple[Crosstab, Sequence[Statistic]]]) -> list[Floats]:
     """For each table, draws indexed by statistic, imagined item (2) and resample.
 
     The tables are of one sample. A unit has the same weight in each, so that draws can be subtracted or
@@ -124,12 +122,12 @@ def resample(jobs: Sequence[TableStatistics]) -> list[Floats]:
         if strata is not None:
             of_units = _rescaled(of_units, strata, columns, start)
         for (table, statistics), spread, item, drawn in zip(jobs, spreads, imaginings, draws, strict=True):
-            seen = spread @ of_units
+            seen, (odds, mass) = spread @ of_units, item
             for side, cells in enumerate((table.disagreeing, table.agreeing)):
-                odds = np.cumsum(item.odds[cells])
-                chosen = cells[np.searchsorted(odds, place * odds[-1], side="right")]
+                running = np.cumsum(odds[cells])
+                chosen = cells[np.searchsorted(running, place * running[-1], side="right")]
                 weights = seen.copy()
-                weights[chosen, np.arange(count)] += item.mass[chosen] * imagined
+                weights[chosen, np.arange(count)] += mass[chosen] * imagined
                 for index, statistic in enumerate(statistics):
                     drawn[index, side, start : start + count] = statistic(table, weights)
     return draws
@@ -197,16 +195,10 @@ def _rescaled(of_units: Floats, strata: Strata, columns: Ints, start: int) -> Fl
     return np.asarray(factors[stratum] * of_units[unit])
 
 
-class _Imagined(NamedTuple):
-    """For each cell: the odds that the imagined item is there, and what it then weighs."""
+def _imagined(table: Crosstab) -> tuple[Floats, Floats]:
+    """For each cell, the odds that the imagined item is there, and what it then weighs.
 
-    odds: Floats
-    mass: Floats
-
-
-def _imagined(table: Crosstab) -> _Imagined:
-    """Where the items of a group go together, the imagined one stands for as many.
-
+    Where the items of a group go together, the imagined one stands for as many.
     A plan has sought out the rare scores, so there it is an item whose score and label meet by chance, with
     half a row more at each, and it weighs what a sampled item with such a score does.
     """
@@ -214,7 +206,7 @@ def _imagined(table: Crosstab) -> _Imagined:
     design = table.design
     together = max(design_effect(values, design.unit, table.mass) for values in (x, y, x - y))
     if not design.weighted:
-        return _Imagined(np.ones(len(table)), np.full(len(table), together))
+        return np.ones(len(table)), np.full(len(table), together)
 
     def margin(values: Floats, cells: Floats, weight: Floats | None) -> Floats:
         """For each cell, the weight of the rows that are nearest to its point of the grid."""
@@ -223,7 +215,7 @@ def _imagined(table: Crosstab) -> _Imagined:
         return np.asarray(np.interp(cells, grid, np.bincount(nearest, weight, len(grid))))
 
     on_x, on_y = margin(x, table.x, design.weight) + 0.5, margin(y, table.y, design.weight) + 0.5
-    return _Imagined(on_x * on_y, together * on_x / (margin(x, table.x, None) + 0.5))
+    return on_x * on_y, together * on_x / (margin(x, table.x, None) + 0.5)
 
 
 @lru_cache(maxsize=2)
