@@ -19,6 +19,8 @@ from scipy.special import ndtri
 
 from calibrant._acceptance.decision import VERDICT
 from calibrant._stats.agreement import STATISTICS
+from calibrant._stats.design import Design
+from calibrant._stats.resampling import Crosstab, observed, weighted_kappa
 
 ITEMS = 2000
 GROUP = 100
@@ -56,6 +58,21 @@ def errors(random, trials):
         each = trials_of(random, trials, shares, JUST_UNDER, grouped)
         accepted = 100 * np.mean([ever_accepted(rounds) for rounds in each])
         yield {"labels": labels, "levels": levels, "grouped": grouped, "accepted": accepted}
+
+
+def blind(random, trials):
+    """False accepts, %, of a good judge that is blind to a fault which fills 14% of the groups"""
+    unit, accepted, pairs = np.arange(ITEMS) // GROUP, [], []
+    for _ in range(trials):
+        raters = (random.random((ITEMS, 1)) > 0.05).astype(float)
+        judge = np.where(random.random((ITEMS, 1)) < 0.01, 1 - raters, raters)
+        raters[(random.random(ITEMS // GROUP) < 0.14)[unit] & (random.random(ITEMS) < 0.9)] = 0
+        accepted.append(
+            ever_accepted(Rounds(Pool(2, judge, raters, raters, unit, True), random.permutation(ITEMS)))
+        )
+        pairs.append(np.hstack([judge, raters]))
+    table = Crosstab(*np.concatenate(pairs).T, Design.random(np.arange(trials * ITEMS)))
+    yield {"kappa": observed(table, weighted_kappa), "accepted": 100 * np.mean(accepted)}
 
 
 def gaps(random, trials):
@@ -135,7 +152,7 @@ def worst_of(rows):
 
 
 def main():
-    parts = {part.__name__: part for part in (errors, gaps, labels, failures, figures)}
+    parts = {part.__name__: part for part in (errors, blind, gaps, labels, failures, figures)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--trials", type=int, default=1000, help="for each setting")

@@ -12,7 +12,7 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import cohen_kappa_score
 
-from calibrant import CalibrantError, calibrate, estimate, gate, sample, score
+from calibrant import CalibrantError, calibrate, check, estimate, gate, sample, score
 from tests.calibration.samples import EVEN, QUALITY, items_of, judge_at, rubric_of, table
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -328,7 +328,7 @@ def test_rounds_do_not_start_with_the_items_that_the_rubric_was_tuned_on(workdir
     first = label_rounds(1)
     tuned = {**rubric_of(), "tuned_on": first}
     assert len(set(sample(tuned, SCORES, labels="fresh.csv").ids) & set(first)) <= 5
-    assert sample(tuned, SCORES, labels="same.csv", seed=0).ids == tuple(first)
+    assert sample(tuned, SCORES, labels="same.csv", n=25, seed=0).ids == tuple(first)
 
 
 def test_rounds_find_the_rare_failures_that_a_random_sample_lacks(workdir):
@@ -439,3 +439,12 @@ def test_several_raters_can_fill_in_copies_of_one_sheet(workdir):
     sheet["quality"] = [TRUTH[int(id[1:])] for id in sheet.id]
     pd.concat([sheet.assign(rater="Ana"), sheet.assign(rater="Ben")]).to_csv("team.csv", index=False)
     assert set(calibrated().labels.raters) == {"Ana", "Ben"}
+
+
+def test_the_guess_before_any_label_grows_with_what_is_asked():
+    def guessed(*criteria, **keys):
+        return check(rubric_of(*criteria, **keys)).labels_needed.in_rounds
+
+    assert (30, 30) < guessed() < guessed(accept={"tpr": 0.9}) < guessed(accept={"min_items": 5000})
+    assert guessed({"name": "short", "metric": "regex", "with": {"pattern": "a"}}) is None
+    assert guessed(accept={"exact": 1}) is None
