@@ -149,7 +149,7 @@ _TURN_NAMES: Aliases = {
     "text": ("text content", "message utterance value"),
     "turn": ("turn turn_index turn_number", "turn_id message_index position"),
 }
-_PER_TURN = {"toolcalls": "tool_calls", "functioncall": "function_call"}
+_PER_TURN = {"toolcalls": "tool_calls", "functioncall": "function_call", "toolcallid": "tool_call_id"}
 
 
 def _turn_columns(columns: Columns) -> dict[str, str] | None:
@@ -163,15 +163,20 @@ def _turn_columns(columns: Columns) -> dict[str, str] | None:
         return found
     # `id`, `author` and `text` may as well be a table of reviews, so here the roles must show it.
     roles = (str(reach(cells, found["role"])).strip().lower() for _, cells in columns.table.rows())
-    id_column = "role" in found and "assistant" in roles and columns.find("conversation", ["id"])
-    return {"conversation": id_column, **found} if id_column else None
+    if "role" not in found or "assistant" not in roles:
+        return None
+    if id_column := columns.find("conversation", ["id"]):
+        return {"conversation": id_column, **found}
+    # Bare turns are one conversation. Any further column, even a turn's number, might tell several apart.
+    others = {fold(name) for name in columns.names if name not in (found["role"], found.get("text"))}
+    return found if others <= {*_PER_TURN, "name"} else None
 
 
 def _conversations(table: Table, columns: Mapping[str, str]) -> Table:
     """The table's conversations, in the order in which they begin."""
 
     def conversation_of(row: Row) -> str:
-        name = as_id(reach(row.cells, columns["conversation"]))
+        name = as_id(reach(row.cells, columns["conversation"])) if "conversation" in columns else "1"
         if name is None:
             raise CalibrantError(
                 f"{table.name}, {row.place}: `{columns['conversation']}` is blank. Name the conversation "
