@@ -63,7 +63,8 @@ def _reach(rows: Floats, others: Floats, share: float, left_out: Mask | bool = F
     """For each row, the distance within which this share of the others lie."""
     squares = (rows**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * rows @ others.T
     nearest_first = np.sort(np.where(left_out, np.inf, np.maximum(squares, 0)))
-    return np.sqrt(nearest_first[:, min(int(share * len(others)), len(others) - 1)])
+    reach: Floats = np.sqrt(nearest_first[:, min(int(share * len(others)), len(others) - 1)])
+    return reach
 
 
 def _means_without(left_out: Ints, rows: Floats, units: Ints) -> Floats:
