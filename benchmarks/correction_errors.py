@@ -10,6 +10,7 @@ a rejection ends no trial, so the figures are upper limits.
 
 import argparse
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from calibrant._calibration.sampling import pool as sampling
 from calibrant._calibration.sampling.plan import planned_draw, save_plan
 from calibrant._calibration.sampling.rounds import Rounds
 from calibrant._results.judgment import Judgment
+from calibrant._stats.ridge import rank_correlation
 
 ITEMS = 2000
 JUST_UNDER = 0.395
@@ -54,15 +56,24 @@ def simulated(random, other_helps):
         items.append(
             Rated(f"i{row}", labels={"quality": {None: {"rater": labels[row]}}}, judgments=judgments)
         )
-    return Pool(RUBRIC, items)
+    return Pool(RUBRIC, items), {rated.id: (known[row], labels[row]) for row, rated in enumerate(items)}
 
 
-def is_ever_accepted(pool, drawn_from, seed, folder):
+def stands_a_chance(draw, truth):
+    """A short cut, since fitting is slow. To be accepted, the figure must lead its minimum by two standard
+    errors or more, so a look is skipped where the best possible correction does not lead by about one."""
+    best, labels = np.array([truth[rated.id] for rated in draw.items]).T
+    weight = np.array([draw.weights[rated.id] for rated in draw.items])
+    return rank_correlation(best, labels, weight) > 0.4 + 0.8 / np.sqrt(len(labels))
+
+
+def is_ever_accepted(pool, truth, drawn_from, seed, folder):
     rounds = Rounds(RUBRIC, drawn_from, folder / "labels.csv", None, seed, None)
     while rounds.plan is None or len(rounds.plan.rounds) < rounds.plan.looks:
         rounds.plan = rounds.draw(None)
         save_plan(rounds.path, rounds.plan)
-        if pool.accepted(planned_draw(RUBRIC, rounds.path, pool.items, whole_pool=True))[0]:
+        draw = planned_draw(RUBRIC, rounds.path, pool.items, whole_pool=True)
+        if stands_a_chance(draw, truth) and pool.accepted(draw)[0]:
             return True
     return False
 
@@ -73,13 +84,15 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, collecting(Warnings(quiet=True)):
+        settings, accepted = {}, Counter()
         for name, other_helps in (("only an offset", 0.0), ("a head helps", 1.0)):
-            pool = simulated(np.random.default_rng(given.seed), other_helps)
-            drawn_from = sampling.Pool(RUBRIC, pool.items)
-            accepted = sum(
-                is_ever_accepted(pool, drawn_from, seed, Path(folder)) for seed in range(given.trials)
-            )
-            print(f"{name}: accepted in {accepted} of {given.trials} trials", flush=True)
+            pool, truth = simulated(np.random.default_rng(given.seed), other_helps)
+            settings[name] = pool, truth, sampling.Pool(RUBRIC, pool.items)
+        for trial in range(1, given.trials + 1):
+            for name, setting in settings.items():
+                accepted[name] += is_ever_accepted(*setting, trial, Path(folder))
+            if trial % 10 == 0 or trial == given.trials:
+                print(f"Accepted, of {trial} trials each: {dict(accepted)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,12 +29,14 @@ _MISLEADING_GAP = 0.1
 _LOW_RECALL = 0.5
 _FEWEST_OF_A_CLASS = 5  # of fewer, a good judge may well miss most
 
+_STATES = {"accepted": "holds", "rejected": "does not hold", "inconclusive": "is not yet shown to hold"}
 # What to do first, by a finding's code.
 _TO_MEND = {
     "unscored": "Mend what keeps the judge from scoring these items, since more labels will not help",
     "unlabelled": "Label every criterion that can move the verdict, or give it weight 0 and no floor",
     "partly_labelled": "Label every criterion of these items, or give each a `verdict` label",
     "marked_na": "Give those items a level or, if the criterion does not apply to them, make it `optional`",
+    "labels_copied": "Have people label these items, without sight of the judge's scores",
     "undefined": "Ask in `accept` only for statistics that these labels can give",
     "nothing_gated": "Add labels for a criterion that can move the verdict, or a `verdict` column",
 }
@@ -53,16 +55,8 @@ def answered(
     )
     if of_pairs and (remedy == "label" or (found.spot_check and not found)):
         text = "To rely on the judge for outputs like these, label a sample of them."
-        remedy, then = (
-            "label",
-            step(
-                text,
-                "label",
-                data=None,
-                scores=asked.options.get("scores") or "RESULTS",
-                labels="NEW_LABELS.csv",
-            ),
-        )
+        scores = asked.options.get("scores") or "RESULTS"
+        remedy, then = "label", step(text, "label", data=None, scores=scores, labels="NEW_LABELS.csv")
     findings = [replace(one, remedy=then) if one in found.answer.obstacles else one for one in found.findings]
     answer = Answer.of(findings, headline=headline(found), words=ACCEPTANCE, asked=asked, then=then)
     return replace(found, answer=answer, remedy=remedy)
@@ -71,9 +65,7 @@ def answered(
 def headline(found: Calibration) -> str:
     raters = "a model's labels" if found.model_labelled else "the raters"
     if found.spot_check:
-        state = {"accepted": "holds", "rejected": "does not hold"}.get(
-            found.decision, "is not yet shown to hold"
-        )
+        state = _STATES[found.decision]
         return f"In a spot check against {raters}, the judge {state} on these outputs. {caught(found)}"
     if found:
         return f"The judge agrees with {raters} well enough. {caught(found)}"
@@ -313,7 +305,7 @@ def _after_a_check(
     if found.sampling.left:
         return "label", step("Label another round.", "sample", out=found.sampling.sheet)
     labelled = found.labels.items
-    if labelled >= _LONG_CHECK or found.sampling.plan or not unlabelled:
+    if labelled >= _LONG_CHECK or found.sampling.plan:
         return "label", step("Calibrate on these outputs, in place of a check.", "calibrate", anew=True)
     more = max(labelled, FEWEST_ITEMS)
     return "label", _label_more(found, asked, LabelForecast(more, more, more, more, 0.5), unlabelled)
@@ -344,11 +336,8 @@ def _to_mend(found: Calibration, codes: set[str], judging: dict[str, object]) ->
 
 
 def _label_more(found: Calibration, asked: Command, forecast: LabelForecast, unlabelled: int) -> Step:
-    more, halves, data = (
-        forecast.likely or forecast.low or forecast.most,
-        2 if found.split else 1,
-        asked.options.get("data"),
-    )
+    more = forecast.likely or forecast.low or forecast.most
+    halves, data = 2 if found.split else 1, asked.options.get("data")
     text = f"Label {label_range(forecast)} more items"
     if found.sampling.plan:
         return step(f"{text}, in rounds of {found.sampling.round_size}.", "sample", out=found.sampling.sheet)
@@ -367,11 +356,8 @@ def _label_more(found: Calibration, asked: Command, forecast: LabelForecast, unl
 
 def _find_failures(found: Calibration) -> Step:
     if found.sampling.plan and 2 * found.sampling.round < found.sampling.rounds:
-        return step(
-            "The labels need more failures. Label another round, which seeks them out.",
-            "sample",
-            out=found.sampling.sheet,
-        )
+        text = "The labels need more failures. Label another round, which seeks them out."
+        return step(text, "sample", out=found.sampling.sheet)
     unseen = " and the metrics pass" if found.verdict.failed_by_metrics else ""
     text = (
         f"The labels need more bad outputs. Add real ones that people will fail{unseen}, such as those of a "

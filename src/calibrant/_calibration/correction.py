@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from calibrant._acceptance.alignment import Alignment, Curve, Head, can_align, standardised
+from calibrant._acceptance.decision import acceptance_rules, allowed_gap
 from calibrant._answer import warn
 from calibrant._calibration.consensus import LabelledRow, at_step, rows_of, value_of
 from calibrant._calibration.rated import Rated, Unit, judged_texts, merged_units, reported
@@ -50,14 +51,15 @@ _FEWEST_TO_ALIGN = 10  # rows, on request
 _FEWEST_ROWS = 20  # for a head, and for any correction that was not asked for
 _FEWEST_GROUPS = 4  # for a head
 
-# These three are divided by the root of the number of rows.
+# These are divided by the root of the number of rows.
 _TIE = 0.15  # a correction that gains less in merit is no better than a plainer one
 _TIE_WITH_LENGTH = 0.5  # likewise, for a head that padding could move
 _CHANCE_GAP = 0.5  # a pass rate that is no further from the raters' costs no merit
+_TO_BOUND, _TO_GAP_BOUND = 1.5, 0.75  # about how far an agreement and a gap are from the bounds that decide
 
 _LEAST_SPEARMAN = 0.2  # unasked, a correction sharpens a judge, and never stands in for one that is blind
-_LEAST_CAUGHT = 0.4  # of the failures. A judge that catches fewer is seldom shown to catch a quarter.
-_POOR, _WIDE_GAP = 0.5, 0.1  # a merit and a gap at which a judge is seldom accepted as it is
+_POOR = 0.5  # a merit at which a judge is seldom accepted as it is
+_SLACK = 0.02  # by which a correction may seem to miss more than a judge that does without it
 
 _MOST_STATES = 4  # for one head: its own and the next criteria's. It bounds the size of the file.
 _FEATURE_PENALTIES = (10, 30, 100, 300, 1_000, 100_000)
@@ -125,18 +127,20 @@ def cross_fit(
     curves, heads, fits, rankings = {}, {}, {}, {}
     for criterion in criteria:
         name, training = criterion.name, training_of(criterion, sample, weights)
-        fitter = _Fitter(criterion, sample, training, rubric.threshold, forced)
+        fitter = _Fitter(rubric, criterion, sample, training, bool(forced))
         if len(training.rows) < (_FEWEST_TO_ALIGN if forced else _FEWEST_ROWS) or fitter.groups < 2:
             fits[name] = Fit("none", why="it has too few labels")
             continue
-        inputs: _Inputs | None
-        if forced == "aligned" or len(training.rows) < _FEWEST_ROWS or fitter.groups < _FEWEST_GROUPS:
-            inputs = None
+        inputs: _Inputs | None = None
+        if forced == "aligned":
+            why = "that was asked for"
+        elif len(training.rows) < _FEWEST_ROWS or fitter.groups < _FEWEST_GROUPS:
+            why = f"a head needs {_FEWEST_ROWS} labels from {_FEWEST_GROUPS} groups"
         elif states and criterion.scale.ordinal:
-            inputs = _FromStates(rubric, criterion, training, states)
+            inputs, why = _FromStates(rubric, criterion, training, states), "a head was no better"
         else:
-            inputs = _FromFeatures(criterion, training, features)
-        final, fits[name] = fitter.fit(inputs)
+            inputs, why = _FromFeatures(criterion, training, features), "a head was no better"
+        final, fits[name] = fitter.fit(inputs, why)
         if final is None:
             continue
         if isinstance(final, Head):
@@ -230,15 +234,13 @@ class _Candidate:
     curve: Curve
     scores: Floats  # what the curve maps, for each row. A head's are with the row's block left out.
     agreement: float  # the mean of Spearman and weighted kappa
-    gap: float  # how much further its pass rate is from the raters' than chance would put it
-    caught: float  # the share of the raters' failures that it fails too
+    merit: float  # that, less twice the gap to the raters' pass rate
+    will_do: bool  # whether it looks set to be accepted
+    # The share of the raters' failures that it passes, and of the points that they take off that it gives.
+    misses: Floats
     tied: bool = False  # whether the curve gives the labels' own values
     head: Head | None = None
     noise_share: float = 0.0
-
-    @property
-    def merit(self) -> float:
-        return self.agreement - 2 * self.gap
 
     @property
     def mapping(self) -> Head | Curve | None:
@@ -249,15 +251,11 @@ class _Candidate:
 
 class _Fitter:
     def __init__(
-        self,
-        criterion: Criterion,
-        sample: Sequence[Rated],
-        training: Training,
-        threshold: float,
-        forced: Kind | None,
+        self, rubric: Rubric, criterion: Criterion, sample: Sequence[Rated], training: Training, forced: bool
     ) -> None:
-        self._criterion, self._training = criterion, training
-        self._threshold, self._forced = threshold, forced
+        self._rubric, self._criterion, self._training, self._forced = rubric, criterion, training, forced
+        rule = acceptance_rules(rubric).get(criterion.name)
+        self._minimums = rule.minimums if rule else {}
         # Items that this criterion cannot tell apart have one hidden state, and so share a fold.
         units = merged_units(sample, judged_texts(sample, [criterion]))
         self._unit: dict[str, Unit] = {rated.id: unit for rated, unit in zip(sample, units, strict=True)}
@@ -268,7 +266,7 @@ class _Fitter:
         self._inputs: _Inputs | None = None
         self._mappings: dict[int, tuple[Head | Curve | None, Head | Curve]] = {}  # and each as ranks
 
-    def fit(self, inputs: "_Inputs | None") -> tuple[Head | Curve | None, Fit]:
+    def fit(self, inputs: "_Inputs | None", why_no_head: str) -> tuple[Head | Curve | None, Fit]:
         """Choose on every row, and then in each fold. With no `inputs`, no head is tried.
 
         No fold goes beyond the final kind, so that a plain judge never has a fitted one's figures.
@@ -284,16 +282,11 @@ class _Fitter:
             self._mappings[fold] = chosen.mapping, self._as_ranks(chosen, rows)
             if chosen.head:
                 noise.append(chosen.noise_share)
-        folds = len(self._mappings)
-        fit = Fit(
-            "aligned", folds=folds, folds_with_head=len(noise), widening=math.sqrt(1 + sum(noise) / folds)
-        )
-        head = final.mapping
-        if inputs is None:
-            too_few = f"a head needs {_FEWEST_ROWS} labels from {_FEWEST_GROUPS} groups"
-            return head, replace(fit, why="that was asked for" if self._forced == "aligned" else too_few)
-        if not isinstance(head, Head):
-            return head, replace(fit, why="a head was no better")
+        folds, head = len(self._mappings), final.mapping
+        widening = math.sqrt(1 + sum(noise) / folds)
+        fit = Fit("aligned", folds=folds, folds_with_head=len(noise), widening=widening)
+        if not (inputs and isinstance(head, Head)):
+            return head, replace(fit, why=why_no_head)
         remembered = dict(sorted(zip(inputs.texts, final.scores.round(6).tolist(), strict=False)))
         fit = replace(fit, method="head", layer=head.layer, reads_length=LENGTH in head.features)
         return replace(head, held_out=remembered), fit
@@ -310,15 +303,16 @@ class _Fitter:
     def _choose(self, rows: Ints, most: Kind) -> _Candidate:
         """The plainest candidate that no other clearly beats."""
         candidates = self._candidates(rows, most)
-        best = next(candidates)
+        best = plain = next(candidates)
         for other in candidates:
             gain, tie = other.merit - best.merit, _TIE
             if other.head:
                 # By splitting the judge's ties at random, any head can match the raters' pass rate.
                 gain = min(gain, other.agreement - best.agreement)
                 tie = _TIE_WITH_LENGTH if LENGTH in other.head.features else _TIE
-            is_clear = gain > tie / math.sqrt(len(rows)) and self._is_safe(other, best, rows)
-            if is_clear or (self._forced and gain > TOLERANCE):
+            if self._forced:
+                best = other if gain > TOLERANCE else best
+            elif gain > tie / math.sqrt(len(rows)) and self._is_safe(other, plain, rows):
                 best = other
         return best
 
@@ -330,8 +324,8 @@ class _Fitter:
         if not self._forced:
             equal, levels = (1.0,) * len(panel), targets.levels
             halfway = (np.arange(levels - 1) + 0.5) / max(1, levels - 1)
-            unchanged, mean = Curve(equal, (0.0, 1.0), (0.0, 1.0), tuple(halfway)), _pooled(values, equal)
-            yield _Candidate("none", unchanged, mean, *self._figures(unchanged, mean, targets))
+            unchanged = Curve(equal, (0.0, 1.0), (0.0, 1.0), tuple(halfway))
+            yield self._candidate("none", unchanged, _pooled(values, equal), targets)
         sees = self._forced or rank_correlation(own, targets.mean, targets.weight) >= _LEAST_SPEARMAN
         if sees:
             yield self._on_best_curve("aligned", own, targets, panel)
@@ -349,45 +343,46 @@ class _Fitter:
     ) -> _Candidate:
         """The labels' quantiles, unless they have so few values that their ties would cost too much order."""
         scores = scores.round(_CURVE_PLACES)
-        cuts, candidates = _level_cuts(scores, targets), []
-        for points in (_quantiles, _centred_isotonic):
-            curve = _curve(*points(scores, targets), panel, cuts)
-            figures = self._figures(curve, scores, targets)
-            candidates.append(_Candidate(kind, curve, scores, *figures, tied=points is _quantiles))
-        tied, smooth = candidates
-        return smooth if smooth.merit > tied.merit + _TIE / math.sqrt(len(scores)) else tied
+        cuts = _level_cuts(scores, targets)
+        tied, smooth = (
+            self._candidate(kind, _curve(*points(scores, targets), panel, cuts), scores, targets)
+            for points in (_quantiles, _centred_isotonic)
+        )
+        is_smooth_better = smooth.merit > tied.merit + _TIE / math.sqrt(len(scores))
+        return smooth if is_smooth_better else replace(tied, tied=True)
 
-    def _figures(self, curve: Curve, scores: Floats, targets: Targets) -> tuple[float, float, float]:
-        """What acceptance asks for: a candidate's `agreement`, `gap` and `caught`.
-
-        An item passes here if it would with every criterion like this one.
-        """
-        values, weight = tidy(np.interp(scores, curve.raw, curve.aligned)), targets.weight
-        judged, said = values, targets.mean
+    def _candidate(self, kind: Kind, curve: Curve, scores: Floats, targets: Targets) -> _Candidate:
+        """With what acceptance asks for. An item passes here if it would with every criterion like this."""
+        values, root = tidy(np.interp(scores, curve.raw, curve.aligned)), math.sqrt(len(scores))
+        judged, said, weight = values, targets.mean, targets.weight / targets.weight.sum()
         if targets.levels:
             judged, said = tidy(np.searchsorted(curve.cuts, scores - TOLERANCE)), targets.median
-        agreement = (rank_correlation(values, targets.mean, weight) + _concordance(judged, said, weight)) / 2
+        figures = {
+            "spearman": rank_correlation(values, targets.mean, weight),
+            "weighted_kappa": _concordance(judged, said, weight),
+        }
         passed, passes = self._passes(values, judged), self._passes(targets.mean, said)
-        gap = abs(float(weight @ passed - weight @ passes)) / weight.sum() - _CHANCE_GAP / math.sqrt(
-            len(scores)
+        agreement, gap = fmean(figures.values()), abs(float(weight @ passed - weight @ passes))
+        merit = agreement - 2 * max(0.0, gap - _CHANCE_GAP / root)
+        will_do = gap + _TO_GAP_BOUND / root < allowed_gap(self._rubric) and all(
+            figures.get(name, 0.0) - _TO_BOUND / root > least for name, least in self._minimums.items()
         )
-        caught = np.average(~passed[~passes], weights=weight[~passes]) if not passes.all() else 1.0
-        return agreement, max(0.0, gap), float(caught)
+        missed = np.array([passed & ~passes, np.maximum(values - targets.mean, 0)]) @ weight
+        to_miss = np.array([~passes, 1 - targets.mean]) @ weight
+        return _Candidate(kind, curve, scores, agreement, merit, will_do, missed / (to_miss + TOLERANCE))
 
     def _passes(self, values: Floats, heights: Floats) -> Mask:
         floor = self._criterion.floor
         least = -math.inf if floor is None else self._criterion.scale.height(floor)
-        return (values >= self._threshold - TOLERANCE) & (heights >= least - TOLERANCE)
+        return (values >= self._rubric.threshold - TOLERANCE) & (heights >= least - TOLERANCE)
 
-    def _is_safe(self, other: _Candidate, best: _Candidate, rows: Ints) -> bool:
-        """A judge that may do as it is must not stop catching failures, or breaking a floor."""
-        if other.caught < _LEAST_CAUGHT <= best.caught and best.gap < _WIDE_GAP:
+    def _is_safe(self, candidate: _Candidate, plain: _Candidate, rows: Ints) -> bool:
+        """A judge that will do as it is must not be made more lenient, since strictness lets no bad output
+        through. And one that may do must still be able to break a floor."""
+        if plain.will_do and (candidate.misses > plain.misses + _SLACK).any():
             return False
-        return best.merit < _POOR or self._tests_the_floor(other, rows)
-
-    def _tests_the_floor(self, candidate: _Candidate, rows: Ints) -> bool:
         criterion, labelled = self._criterion, self._training.rows
-        if criterion.floor is None:
+        if criterion.floor is None or plain.merit < _POOR:
             return True
         if candidate.head is None:
             return reaches_floor(criterion, candidate.curve)

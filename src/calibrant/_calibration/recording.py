@@ -131,7 +131,9 @@ class Recorder:
         if earlier is None or judgment_changes(earlier.signature.judgment, record.signature.judgment):
             return ()
         is_unchanged = earlier.signature.verdict == record.signature.verdict
-        others = [one for one in earlier.checks if not are_same(one.rows, rows)]
+        # A calibration on a check's items takes its place, unless they are lost among the record's own.
+        is_again = earlier.labels.hash == record.labels.hash or are_same(earlier.rows, rows)
+        others = [one for one in earlier.checks if is_again or not are_same(one.rows, rows)]
         return tuple(one for one in others if is_unchanged or not one.holds)
 
     def _write(self, found: Calibration, record: Record, outputs: Profile | None) -> Calibration:

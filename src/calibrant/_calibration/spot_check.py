@@ -1,8 +1,10 @@
 """A spot check: whether an accepted judge, as it is used, errs on fresh labels as it did in calibration.
 
-Twenty labels cannot show again that a judge ranks items well. They can show that it has not become much more
-lenient, which is what would let a bad release through. So a check holds where that is shown and nothing else
-looks wrong, fails where some figure is shown to be out of its range, and is open otherwise.
+A few dozen labels cannot show again that a judge ranks items well. They can show that it has not become more
+lenient, which is what would let a bad release through. That is a test of non-inferiority on each criterion:
+a check holds where every bound rules out the margin and nothing else looks wrong, fails where some figure is
+shown to be past its limit, and is open otherwise. Since all must pass, the criteria need not share the risk.
+The bounds allow for one unseen disagreement, which at this size also covers a second and a third look.
 """
 
 import math
@@ -26,8 +28,11 @@ from calibrant._stats.figure import Figure
 FEWEST_ITEMS = 15
 
 # As shares of a criterion's scale.
-_ROOM = 0.125  # by which its error may seem to have moved
-_MOST_LENIENT = 0.2  # what its leniency must be shown not to have grown by
+_MARGIN = 1 / 12  # of leniency that must be ruled out: on five levels, a third of one
+_ROOM = 1 / 8  # by which any other figure may seem to have moved. It is also the margin of a coarse scale.
+_FINE_LEVELS = 4  # on fewer, ruling out `_MARGIN` would take more labels than a calibration
+_FEWER_PASSES = 0.2  # of the raters' passes, that the judge may lose
+_BY_CHANCE = 0.001  # agreement that is less likely than this is taken for a copy
 # A calibration's holds that are about missing scores or labels, and not about how many there are.
 _GAPS = ("unscored", "unlabelled", "partly_labelled", "marked_na")
 
@@ -42,15 +47,15 @@ def fresh_among(rubric: Rubric, sample: Sequence[Rated], record: Record) -> list
     calibrate it: where they add to its own, or to those of a check that it failed."""
     rows, labels = rows_of(rubric, sample), labels_hash(sample)
     known = set(record.rows.split())
-    if are_same(record.rows, rows) and 2 * len(rows) < len(known):
+    if labels == record.labels.hash or 2 * len(known.intersection(rows)) > len(known):
+        return []
+    if not known and len(sample) >= record.labels.items:  # an older record knows only their number
+        return []
+    if are_same(record.rows, rows):
         return list(sample)  # one kind among those that were calibrated on, which must not replace them all
-    if labels == record.labels.hash or are_same(record.rows, rows):
-        return []
-    if not record.rows and len(sample) >= record.labels.items:  # an older record knows only their number
-        return []
     fresh = [rated for rated, row in zip(sample, rows, strict=True) if row not in known]
     for check in record.checks:
-        if not check.holds and are_same(check.rows, rows) and check.labels.hash != labels_hash(fresh):
+        if not check.holds and are_same(check.rows, rows) and len(fresh) > check.labels.items:
             return []
     return fresh
 
@@ -88,8 +93,7 @@ class _Limit:
     most: float
     wrong: str
     how: str
-    proof: float = math.inf  # what it must be shown to be under, besides
-    can_fail: bool = True
+    must_be_shown: bool = False  # else it is enough that the estimate is under it
 
 
 def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
@@ -98,13 +102,13 @@ def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
     for limit in limits:
         low, high = sorted(limit.sign * end for end in limit.figure.bounds or (-math.inf, math.inf))
         most, values = limit.most + TOLERANCE, {"value": limit.figure.value, "limit": limit.sign * limit.most}
-        if low > most and limit.can_fail:
+        if low > most:
             message = f"The judge {limit.wrong}: {limit.how}."
             shown.append(Finding("judge_biased", message, "fail", name, values))
         elif limit.sign * (limit.figure.value or 0.0) > most:
             message = f"So far, the judge {limit.wrong}: {limit.how}."
             seen.append(Finding("check_open", message, "hold", name, values))
-        elif high > limit.proof + TOLERANCE:
+        elif high > most and limit.must_be_shown:
             message = f"The labels do not yet rule out that the judge {limit.wrong}."
             possible.append(Finding("check_open", message, "hold", name, values))
     yield from [*shown, *seen, *possible][:1]
@@ -121,6 +125,12 @@ def checked(found: Calibration, record: Record) -> Calibration:
         if not findings and part.items < FEWEST_ITEMS:
             message = f"A check needs {FEWEST_ITEMS} fresh items, and this has {counted(part.items, 'item')}."
             findings.append(Finding("too_few_items", message, "hold", name))
+        if not findings and _is_too_good(part, record.parts[name]):
+            message = (
+                "The labels equal the judge's answer on every item, far more often than in calibration. "
+                "They must come from people who have not seen its scores."
+            )
+            findings.append(Finding("labels_copied", message, "hold", name))
         if not findings:
             if name == VERDICT:
                 limits = _on_verdict(part, record.verdict, allowed_gap(found.rubric), by_verdict)
@@ -134,16 +144,23 @@ def checked(found: Calibration, record: Record) -> Calibration:
     return replace(found, criteria=parts, verdict=verdict, forecast=None, spot_check=True)
 
 
+def _is_too_good(part: PartCalibration, recorded: RecordedPart) -> bool:
+    """A copy of whole levels looks like a perfect judge, which the record shows that this one is not."""
+    now, was = part.figures.get("exact"), recorded.figures.get("exact")
+    if not (now and was and was.high) or part.constant:
+        return False
+    return now.value == 1 and was.high**part.items < _BY_CHANCE
+
+
 def _on_criterion(part: PartCalibration, recorded: RecordedPart, scale: Scale) -> Iterator[_Limit]:
     worst, best = scale.ends
     span, kinder = abs(best - worst), math.copysign(1.0, best - worst)
-    room = span * _ROOM
+    is_coarse = not scale.ordered or (part.confusion and len(part.confusion.levels) < _FINE_LEVELS)
+    room, margin = span * _ROOM, span * (_ROOM if is_coarse else _MARGIN)
     bias, was = part.figures["bias"], recorded.figures["bias"].value
     if bias.value is not None and was is not None:
         how = f"its score minus the raters' is {bias.value:+z.2f}, against {was:+z.2f} in calibration"
-        proof = kinder * was + span * _MOST_LENIENT
-        yield _Limit(bias, kinder, kinder * was + room, "is more lenient here", how, proof)
-        yield _Limit(bias, kinder, kinder * was + room / 2, "is more lenient here", how, can_fail=False)
+        yield _Limit(bias, kinder, kinder * was + margin, "is more lenient here", how, must_be_shown=True)
         yield _Limit(bias, -kinder, -kinder * was + room, "is stricter here", how)
     statistic, sign = ("mae", 1.0) if scale.ordered else ("exact", -1.0)
     error, was = part.figures[statistic], recorded.figures[statistic].value
@@ -158,14 +175,12 @@ def _on_verdict(part: PartCalibration, recorded: RecordedPart, gap: float, alone
     """Verdicts are coarse, so they must show the judge's leniency only where they `alone` are checked."""
     if (difference := part.figures["gap"]).value is not None:
         how = f"its pass rate minus the raters' is {100 * difference.value:+z.0f} points"
-        yield _Limit(difference, 1.0, gap, "passes too much here", how, gap if alone else math.inf)
-        # The gate allows for a gap that grows with the failures, so this one only keeps the check open.
-        grown = max(0.0, recorded.figures["gap"].value or 0.0) + _ROOM
-        yield _Limit(difference, 1.0, grown, "passes too much here", how, can_fail=False)
+        most = min(gap, max(0.0, recorded.figures["gap"].value or 0.0) + _ROOM)
+        yield _Limit(difference, 1.0, most, "passes too much here", how, must_be_shown=alone)
         yield _Limit(difference, -1.0, gap, "fails too much here", how)
     # The gate allows for no more missed failures than these, even in a run where all are borderline.
     least_caught = min(recorded.figures["tnr"].low or 0.0, 1 - (recorded.borderline_misses or 0.0))
-    least_kept = (recorded.figures["tpr"].low or 0.0) - _MOST_LENIENT
+    least_kept = (recorded.figures["tpr"].low or 0.0) - _FEWER_PASSES
     for statistic, least, verb in (("tnr", least_caught, "fail"), ("tpr", least_kept, "pass")):
         share, was = part.figures[statistic], recorded.figures[statistic].value
         if share.value is not None and was is not None:
