@@ -85,7 +85,7 @@ class Pool:
         """On these items, under the alignment's head or curve. With neither, of the raw scores."""
         labelled, ids = self._labelled[criterion.name], {rated.id for rated in items}
         rows = np.flatnonzero([row.rated.id in ids for row in labelled.rows])
-        targets, score = labelled.targets[rows], labelled.values[rows, 0]
+        targets, score = labelled[rows], labelled.values[rows, 0]
         level = np.ceil(score * (targets.levels - 1) - 0.5)
         curve = alignment.criteria.get(criterion.name) if alignment else None
         if alignment and (head := alignment.heads.get(criterion.name)):

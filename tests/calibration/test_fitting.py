@@ -196,3 +196,23 @@ def test_unasked_no_alignment_trades_the_failures_that_a_judge_catches_for_a_clo
     rubric = rubric_of(**{"pass": {"threshold": 0.5}})
     plain, forced = (chosen(labels, scores, rubric, align=align) for align in (False, True))
     assert (plain.decision, plain.verdict.caught, forced.verdict.caught) == ("accepted", 12, 0)
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.7])
+def test_a_strict_judge_that_will_do_is_not_made_lenient(threshold):
+    """Most of the judge's 3s are the raters' 5s, so an alignment would be blind to their 3s."""
+    labels, scores = ([1] * 5 + [3] * 2 + [5] * 18) * 12, ([1] * 5 + [3] * 5 + [5] * 15) * 12
+    found = chosen(labels, scores, rubric_of(**{"pass": {"threshold": threshold}}))
+    assert (found.decision, found.correction) == ("accepted", "none")
+
+
+def test_folds_that_choose_differently_do_not_split_the_top_level():
+    """Most items have the top score, so Spearman would fall far if each fold ranked it in its own way."""
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        labels = random.choice([1, 2, 3, 4, 5], 100, p=[0.04, 0.04, 0.06, 0.06, 0.8])
+        scores = np.clip(
+            labels - (labels < 5) * random.integers(0, 2, 100) - (random.random(100) < 0.04), 1, 5
+        )
+        found = chosen(labels.tolist(), scores.tolist()).criteria["quality"]
+        assert found.figures["spearman"].value > stats.spearmanr(labels, scores).statistic - 0.08

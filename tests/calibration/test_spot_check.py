@@ -84,6 +84,43 @@ def test_a_failure_on_other_outputs_extends_nothing_and_leaves_the_old_kind_acce
     assert gate(run_of(500, 100), min_pass_rate=0.2).decision == "pass"
 
 
+def test_a_failure_on_some_of_the_records_own_items_outlives_calibrating_again():
+    rows = items(100, 400)
+    rows[:20] = items(100, kinder=2)
+    assert calibrate(RUBRIC, data=rows, judge=JUDGE)
+    assert calibrate(RUBRIC, data=rows[:20], judge=JUDGE).decision == "rejected"
+    assert codes(calibrate(RUBRIC, data=rows, judge=JUDGE), "fail") == ["spot_check_failed"]
+
+
+def test_a_mended_label_repeats_a_failed_check(accepted):
+    slipped = [row | {"quality": max(1, row["quality"] - 2)} for row in items(300)]
+    assert calibrate(RUBRIC, data=slipped, judge=JUDGE).decision == "rejected"
+    assert calibrate(RUBRIC, data=items(300), judge=JUDGE).spot_check
+    assert [check.holds for check in load_record(RECORD).checks] == [True]
+
+
+def test_labels_that_copy_a_fallible_judge_extend_nothing():
+    rows = items(100, 80)
+    for number in range(0, 80, 2):
+        rows[number]["quality"] -= 1
+    assert calibrate(RUBRIC, data=rows, judge=JUDGE)
+    run = run_of(300, 30)
+    copied = [{"id": result.id, "quality": result.criteria["quality"].level} for result in run]
+    assert "labels_copied" in codes(calibrate(RUBRIC, run, labels=copied), "hold")
+
+
+def test_a_leniency_that_is_small_on_the_labels_must_still_be_ruled_out(accepted):
+    """Errors of a level either way leave the mean of twenty items uncertain by more than a third of one."""
+
+    def noisy(count):
+        rows = items(300, count)
+        for number, row in enumerate(rows):
+            row["quality"] += {3: 1, 4: -1}.get(row["quality"], 0) - (number % 10 == 3)
+        return calibrate(RUBRIC, data=rows, judge=JUDGE, dry_run=True).decision
+
+    assert (noisy(20), noisy(60)) == ("inconclusive", "accepted")
+
+
 def test_labels_that_add_to_a_failed_checks_calibrate_on_those_outputs(accepted):
     rows = [row | {"quality": max(1, row["quality"] - 1)} for row in items(300, 60)]
     assert calibrate(RUBRIC, data=rows[:20], judge=JUDGE).decision == "rejected"
@@ -133,7 +170,7 @@ def test_items_that_the_judge_learnt_from_are_no_part_of_a_check(accepted):
 def test_a_check_tests_the_heads_and_leaves_them_as_they_are():
     assert calibrate(RUBRIC, data=test_features.items(48), judge=JUDGE).correction == "fitted"
     heads = heads_path(RECORD).read_bytes()
-    fresh = [row | {"output": f"Another {row['output']}"} for row in test_features.items(25, seed=3)]
+    fresh = [row | {"output": f"Another {row['output']}"} for row in test_features.items(60, seed=3)]
     found = calibrate(RUBRIC, data=fresh, judge=JUDGE)
     assert (found.decision, found.correction, heads_path(RECORD).read_bytes()) == (
         "accepted",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import permutations
+from pathlib import Path
 
 from calibrant._acceptance.alignment import can_align
 from calibrant._acceptance.decision import CORRELATIONS, MIN_GROUPS, MINIMUM, VERDICT
@@ -50,13 +51,20 @@ def answered(
     `unlabelled` counts the items at hand, and `can_gate` is for a stored run of this very rubric. Labels
     `of_pairs` are a comparison's, and only its own rounds can add to them.
     """
-    remedy, then = (
-        (None, _once_accepted(found, asked, can_gate)) if found else _remedy(found, asked, unlabelled)
-    )
+    remedy: Remedy | None = None
+    if found:
+        then = _once_accepted(found, asked, can_gate)
+    else:
+        remedy, then = _remedy(found, asked, unlabelled)
+    if remedy not in ("label", "inspect") and any(one.code == "default_thresholds" for one in found.findings):
+        text = "Have the thresholds chosen. That asks both judges about the items that you have labelled."
+        remedy, then = remedy and "align", step(text, "calibrate", **_judging(found, asked), scores=None)
     if of_pairs and (remedy == "label" or (found.spot_check and not found)):
         text = "To rely on the judge for outputs like these, label a sample of them."
-        scores = asked.options.get("scores") or "RESULTS"
-        remedy, then = "label", step(text, "label", data=None, scores=scores, labels="NEW_LABELS.csv")
+        scores = asked.options.get("scores")
+        run = Path(scores[0] if isinstance(scores, list) else "RESULTS")
+        labels = run.with_name(f"{run.stem}-check-{found.labels.hash[:4]}.csv")
+        remedy, then = "label", step(text, "label", data=None, scores=run, labels=labels)
     findings = [replace(one, remedy=then) if one in found.answer.obstacles else one for one in found.findings]
     answer = Answer.of(findings, headline=headline(found), words=ACCEPTANCE, asked=asked, then=then)
     return replace(found, answer=answer, remedy=remedy)
@@ -220,6 +228,10 @@ def _judge_options(found: Calibration, asked: Command) -> dict[str, object]:
     return {}
 
 
+def _judging(found: Calibration, asked: Command) -> dict[str, object]:
+    return {"data": asked.options.get("data") or "DATA", **_judge_options(found, asked)}
+
+
 def _once_accepted(found: Calibration, asked: Command, can_gate: bool) -> Step:
     scores = asked.options.get("scores")
     if found.split == "dev":
@@ -245,7 +257,7 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
     """The cheapest that fits the cause."""
     codes = {finding.code for finding in found.findings}
     unmet = {name: part for name, part in found.criteria.items() if part.reasons}
-    judging = {"data": asked.options.get("data") or "DATA", **_judge_options(found, asked)}
+    judging = _judging(found, asked)
     if mend := _to_mend(found, codes, judging):
         return "inspect", mend
     if found.spot_check or "spot_check_failed" in codes:
@@ -286,7 +298,7 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
         text = f"{why}Teach the judge with examples from these labels, and calibrate the new rubric."
         labels = asked.options.get("labels") or judging["data"]
         return "improve", step(text, "improve", **judging, labels=labels, out=f"{found.name}-improved.yaml")
-    judging |= {"judge": ["MODEL", "OTHER_MODEL"], "scores": None}
+    judging |= {"judge": ["MODEL", "OTHER_MODEL"], "scores": None, "method": None, "escalate_to": None}
     text = f"{why}Try stronger models as the judge, side by side on these same labels."
     return "stronger_judge", step(text, "calibrate", **judging, each_judge=True)
 

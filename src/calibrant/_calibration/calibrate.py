@@ -128,14 +128,8 @@ def calibrate(
     named = None if isinstance(record, bool) else record
     kept = {"rubric": rubric, "data": data, "labels": labels, "record": named}  # by the next step
     kept |= {**reading.options, "allow_code": options.get("allow_code"), "cache": options.get("cache")}
-    kept |= {
-        "allow_extra_labels": allow_extra_labels,
-        "align": align,
-        "fit": fit,
-        "raw": raw,
-        "anew": anew,
-        "split": split,
-    }
+    kept |= {"align": align, "fit": fit, "raw": raw, "anew": anew}
+    kept |= {"allow_extra_labels": allow_extra_labels, "split": split}
     rubric, recorder = Rubric.load(rubric), None
     if record is not False and not each_judge:
         recorder = Recorder(rubric, named, [labels, data, *tables], split=split, dry_run=dry_run)
@@ -294,9 +288,8 @@ def _holds(found: Calibration) -> Iterator[Finding]:
     # A correction may lift every item over a floor: for want of labels under it, or of a keener judge.
     for criterion in found.rubric.criteria:
         name, scale, part = criterion.name, criterion.scale, found.criteria[criterion.name]
-        if found.spot_check or not (
-            found.alignment and under_floor(criterion, scale.worst if scale.ordinal else 0.0)
-        ):
+        has_floor = under_floor(criterion, scale.worst if scale.ordinal else 0.0)
+        if found.spot_check or not (found.alignment and has_floor):
             continue
         curve = found.alignment.criteria.get(name)
         if curve and not reaches_floor(criterion, curve):

@@ -13,6 +13,7 @@ from statistics import fmean
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from calibrant._acceptance.alignment import Alignment, Curve, Head, can_align, standardised
 from calibrant._acceptance.decision import acceptance_rules, allowed_gap
@@ -37,13 +38,13 @@ from calibrant._scoring.heads import (
     joined_states,
     text_hash,
     texts_of,
-    under_alignment,
 )
 from calibrant._stats.design import Floats, Ints, Mask
 from calibrant._stats.resampling import tidy
 from calibrant._stats.ridge import Ridge, mid_ranks, rank_correlation
 
 Kind = Literal["none", "aligned", "fitted"]
+_Mapping = Head | Curve
 
 _FOLDS = 10
 _BLOCKS = 20  # of whole groups, left out in turn within a fold
@@ -85,14 +86,6 @@ class Fit(Model):
     @property
     def kind(self) -> Kind:
         return "fitted" if self.method == "head" else self.method
-
-    @property
-    def words(self) -> str:
-        if self.method != "head":
-            return f"{'aligned' if self.method == 'aligned' else 'left as it is'}, since {self.why}"
-        if self.layer:
-            return f"fitted, on the model's {self.layer} layer"
-        return f"fitted, on the scores and the output's {'length and ' if self.reads_length else ''}wording"
 
 
 @dataclass(frozen=True)
@@ -140,16 +133,19 @@ def cross_fit(
             inputs, why = _FromStates(rubric, criterion, training, states), "a head was no better"
         else:
             inputs, why = _FromFeatures(criterion, training, features), "a head was no better"
-        final, fits[name] = fitter.fit(inputs, why)
+        final, fits[name], by_fold = fitter.fit(inputs, why)
         if final is None:
             continue
         if isinstance(final, Head):
             heads[name] = final
         else:
             curves[name] = final
-        for rated, own in zip(sample, judgments, strict=True):
-            own[name] = fitter.held_out(rated)
-        rankings[name] = [fitter.held_out(rated, ranked=True) for rated in sample]
+        ranked = []
+        for rated, own, fold in zip(sample, judgments, fitter.folds, strict=True):
+            mapping, as_ranks = by_fold[fold]
+            own[name] = _corrected(criterion, rated, mapping, features[rated.id], states)
+            ranked.append(_corrected(criterion, rated, as_ranks, features[rated.id], states))
+        rankings[name] = ranked
     if forced and not rankings:
         raise CalibrantError(
             f"{asked} needs a judged criterion with {_FEWEST_TO_ALIGN} or more items that have a label "
@@ -162,17 +158,30 @@ def as_recorded(
     rubric: Rubric, sample: Sequence[Rated], alignment: Alignment, states: States | None
 ) -> Correction:
     """A record's correction, on items that it never saw. With no `states`, heads on those were applied."""
-    judgments = []
-    for rated in sample:
-        corrected = under_alignment(rubric, _features(rubric, rated, None), alignment)
-        own = reported(rubric, rated)
-        for criterion in filter(can_align, rubric.criteria):
-            head = alignment.heads.get(criterion.name)
-            if states and head and head.layer:
-                corrected[criterion.name] = _by_states(criterion, rated, head, states)
-            own[criterion.name] = corrected[criterion.name]
-        judgments.append(own)
+    judgments = [reported(rubric, rated, alignment) for rated in sample]
+    for rated, own in zip(sample, judgments, strict=True):
+        features = _features(rubric, rated, None)
+        for criterion in rubric.criteria:
+            if (head := alignment.heads.get(criterion.name)) and (states or not head.layer):
+                own[criterion.name] = _corrected(criterion, rated, head, features, states)
     return Correction(alignment, judgments, {}, {})
+
+
+def _corrected(
+    criterion: Criterion, rated: Rated, mapping: _Mapping | None, features: Features, states: States | None
+) -> Judgment:
+    """As `score` would give it."""
+    members = rated.judgments[criterion.name]
+    if not isinstance(mapping, Head):
+        return combine(criterion, members, mapping and Alignment({criterion.name: mapping}))
+    if not (states and mapping.layer):
+        return by_features(criterion, features, mapping)
+    names, layer = (criterion.name, *mapping.features), mapping.layer
+
+    def inputs(members: Sequence[Judgment], step: int | None) -> Floats:
+        return joined_states(states.readings[rated.id, step], names, layer)
+
+    return by_head(criterion, members, mapping, inputs)
 
 
 def _features(rubric: Rubric, rated: Rated, states: States | None) -> Features:
@@ -188,25 +197,19 @@ def _features(rubric: Rubric, rated: Rated, states: States | None) -> Features:
 
 
 @dataclass(frozen=True)
-class Targets:
-    """What the raters said, a row for each label."""
+class Training:
+    """The rows of one criterion that the raters and every judge scored. Index it for some of them."""
 
-    mean: Floats  # as a value
+    rows: NDArray[np.object_]  # each a `LabelledRow`
+    values: Floats  # a column for each judge
+    mean: Floats  # the raters', as a value
     median: Floats  # as a position on the scale
     weight: Floats  # by the sampling design
     levels: int  # of the scale; 0 where there is none
 
-    def __getitem__(self, rows: Ints | Mask) -> "Targets":
-        return Targets(self.mean[rows], self.median[rows], self.weight[rows], self.levels)
-
-
-@dataclass(frozen=True)
-class Training:
-    """The rows of one criterion that the raters and every judge scored."""
-
-    rows: Sequence[LabelledRow]
-    values: Floats  # a column for each judge
-    targets: Targets
+    def __getitem__(self, some: Ints) -> "Training":
+        columns = self.values[some], self.mean[some], self.median[some], self.weight[some]
+        return Training(self.rows[some], *columns, self.levels)
 
 
 def training_of(criterion: Criterion, sample: Sequence[Rated], weights: Mapping[str, float]) -> Training:
@@ -220,7 +223,7 @@ def training_of(criterion: Criterion, sample: Sequence[Rated], weights: Mapping[
             means.append(value_of(criterion, row.said.mean))
             medians.append(levels.index(row.said.median) if levels else 0)
             weight.append(weights.get(row.rated.id, 1.0))
-    return Training(rows, tidy(values), Targets(tidy(means), tidy(medians), tidy(weight), len(levels)))
+    return Training(np.array(rows), tidy(values), tidy(means), tidy(medians), tidy(weight), len(levels))
 
 
 # The choice.
@@ -243,7 +246,7 @@ class _Candidate:
     noise_share: float = 0.0
 
     @property
-    def mapping(self) -> Head | Curve | None:
+    def mapping(self) -> _Mapping | None:
         if self.head:
             return replace(self.head, curve=self.curve)
         return self.curve if self.kind == "aligned" else None
@@ -258,51 +261,41 @@ class _Fitter:
         self._minimums = rule.minimums if rule else {}
         # Items that this criterion cannot tell apart have one hidden state, and so share a fold.
         units = merged_units(sample, judged_texts(sample, [criterion]))
-        self._unit: dict[str, Unit] = {rated.id: unit for rated, unit in zip(sample, units, strict=True)}
-        self._folds = _folds_of(units, _FOLDS)
-        self._row_units = [self._unit[row.rated.id] for row in training.rows]
-        self._fold = np.array([self._folds[unit] for unit in self._row_units])
-        self.groups = len(set(self._fold))  # counted up to the number of folds
-        self._inputs: _Inputs | None = None
-        self._mappings: dict[int, tuple[Head | Curve | None, Head | Curve]] = {}  # and each as ranks
+        unit_of = {rated.id: unit for rated, unit in zip(sample, units, strict=True)}
+        fold_of = _folds_of(units, _FOLDS)
+        self.folds = [fold_of[unit] for unit in units]  # of each item
+        self._row_units = [unit_of[row.rated.id] for row in training.rows]
+        self._row_folds = np.array([fold_of[unit] for unit in self._row_units])
+        self.groups = len(set(self._row_folds))  # counted up to the number of folds
 
-    def fit(self, inputs: "_Inputs | None", why_no_head: str) -> tuple[Head | Curve | None, Fit]:
-        """Choose on every row, and then in each fold. With no `inputs`, no head is tried.
+    def fit(
+        self, inputs: "_Inputs | None", why_no_head: str
+    ) -> tuple[_Mapping | None, Fit, dict[int, tuple[_Mapping | None, _Mapping]]]:
+        """The choice on every row, and then each fold's, as it is and as ranks. With no `inputs`, no head.
 
         No fold goes beyond the final kind, so that a plain judge never has a fitted one's figures.
         """
-        self._inputs = inputs
-        final = self._choose(np.arange(len(self._fold)), "fitted")
+        final = self._choose(np.arange(len(self._row_folds)), inputs)
         if final.kind == "none":
-            return None, Fit("none", why="no correction was clearly better")
-        noise = []
-        for fold in sorted(set(self._folds.values())):
-            rows = np.flatnonzero(self._fold != fold)
-            chosen = self._choose(rows, final.kind)
-            self._mappings[fold] = chosen.mapping, self._as_ranks(chosen, rows)
-            if chosen.head:
-                noise.append(chosen.noise_share)
-        folds, head = len(self._mappings), final.mapping
-        widening = math.sqrt(1 + sum(noise) / folds)
-        fit = Fit("aligned", folds=folds, folds_with_head=len(noise), widening=widening)
-        if not (inputs and isinstance(head, Head)):
-            return head, replace(fit, why=why_no_head)
+            return None, Fit("none", why="no correction was clearly better"), {}
+        rows = {fold: np.flatnonzero(self._row_folds != fold) for fold in sorted(set(self.folds))}
+        choices = {fold: self._choose(own, inputs if final.head else None) for fold, own in rows.items()}
+        any_tied = any(chosen.tied for chosen in choices.values())
+        by_fold = {}
+        for fold, chosen in choices.items():
+            by_fold[fold] = chosen.mapping, self._as_ranks(chosen, rows[fold], any_tied)
+        noise = [chosen.noise_share for chosen in choices.values() if chosen.head]
+        widening = math.sqrt(1 + sum(noise) / len(rows))
+        fit = Fit("aligned", folds=len(rows), folds_with_head=len(noise), widening=widening)
+        if not (inputs and (head := final.head)):
+            return final.curve, replace(fit, why=why_no_head), by_fold
         remembered = dict(sorted(zip(inputs.texts, final.scores.round(6).tolist(), strict=False)))
         fit = replace(fit, method="head", layer=head.layer, reads_length=LENGTH in head.features)
-        return replace(head, held_out=remembered), fit
+        return replace(head, curve=final.curve, held_out=remembered), fit, by_fold
 
-    def held_out(self, rated: Rated, *, ranked: bool = False) -> Judgment:
-        """By its fold's choice. Where `ranked`, on the scale of ranks that all folds share."""
-        name = self._criterion.name
-        mapping = self._mappings[self._folds[self._unit[rated.id]]][ranked]
-        if isinstance(mapping, Head):
-            assert self._inputs is not None
-            return self._inputs.judgment(rated, mapping)
-        return combine(self._criterion, rated.judgments[name], mapping and Alignment({name: mapping}))
-
-    def _choose(self, rows: Ints, most: Kind) -> _Candidate:
+    def _choose(self, rows: Ints, inputs: "_Inputs | None") -> _Candidate:
         """The plainest candidate that no other clearly beats."""
-        candidates = self._candidates(rows, most)
+        candidates = self._candidates(rows, inputs)
         best = plain = next(candidates)
         for other in candidates:
             gain, tie = other.merit - best.merit, _TIE
@@ -316,30 +309,30 @@ class _Fitter:
                 best = other
         return best
 
-    def _candidates(self, rows: Ints, most: Kind) -> Iterator[_Candidate]:
+    def _candidates(self, rows: Ints, inputs: "_Inputs | None") -> Iterator[_Candidate]:
         """The plainest first."""
-        targets, values = self._training.targets[rows], self._training.values[rows]
-        panel = _panel_weights(values, targets)
-        own = _pooled(values, panel)
+        targets = self._training[rows]
+        panel = _panel_weights(targets)
+        own = _pooled(targets.values, panel)
         if not self._forced:
             equal, levels = (1.0,) * len(panel), targets.levels
             halfway = (np.arange(levels - 1) + 0.5) / max(1, levels - 1)
             unchanged = Curve(equal, (0.0, 1.0), (0.0, 1.0), tuple(halfway))
-            yield self._candidate("none", unchanged, _pooled(values, equal), targets)
+            yield self._candidate("none", unchanged, _pooled(targets.values, equal), targets)
         sees = self._forced or rank_correlation(own, targets.mean, targets.weight) >= _LEAST_SPEARMAN
         if sees:
             yield self._on_best_curve("aligned", own, targets, panel)
-        if most == "fitted" and self._inputs and (sees or isinstance(self._inputs, _FromStates)):
+        if inputs and (sees or isinstance(inputs, _FromStates)):
             units = [self._row_units[row] for row in rows.tolist()]
             blocks = _folds_of(units, _BLOCKS)
             block = np.array([blocks[unit] for unit in units], dtype=np.intp)
-            for head, predictions, noise_share in self._inputs.learn(rows, block, own):
+            for head, predictions, noise_share in inputs.learn(rows, block, own):
                 if rank_correlation(predictions, targets.mean, targets.weight) > 0:
                     candidate = self._on_best_curve("fitted", predictions, targets, panel)
                     yield replace(candidate, head=head, noise_share=noise_share)
 
     def _on_best_curve(
-        self, kind: Kind, scores: Floats, targets: Targets, panel: tuple[float, ...]
+        self, kind: Kind, scores: Floats, targets: Training, panel: tuple[float, ...]
     ) -> _Candidate:
         """The labels' quantiles, unless they have so few values that their ties would cost too much order."""
         scores = scores.round(_CURVE_PLACES)
@@ -351,7 +344,7 @@ class _Fitter:
         is_smooth_better = smooth.merit > tied.merit + _TIE / math.sqrt(len(scores))
         return smooth if is_smooth_better else replace(tied, tied=True)
 
-    def _candidate(self, kind: Kind, curve: Curve, scores: Floats, targets: Targets) -> _Candidate:
+    def _candidate(self, kind: Kind, curve: Curve, scores: Floats, targets: Training) -> _Candidate:
         """With what acceptance asks for. An item passes here if it would with every criterion like this."""
         values, root = tidy(np.interp(scores, curve.raw, curve.aligned)), math.sqrt(len(scores))
         judged, said, weight = values, targets.mean, targets.weight / targets.weight.sum()
@@ -381,26 +374,28 @@ class _Fitter:
         through. And one that may do must still be able to break a floor."""
         if plain.will_do and (candidate.misses > plain.misses + _SLACK).any():
             return False
-        criterion, labelled = self._criterion, self._training.rows
+        criterion = self._criterion
         if criterion.floor is None or plain.merit < _POOR:
             return True
         if candidate.head is None:
             return reaches_floor(criterion, candidate.curve)
-        said = (labelled[row].said for row in rows.tolist())
+        said = (row.said for row in self._training.rows[rows])
         return any(one and under_floor(criterion, one.floored(criterion.scale)) for one in said)
 
-    def _as_ranks(self, chosen: _Candidate, rows: Ints) -> Head | Curve:
+    def _as_ranks(self, chosen: _Candidate, rows: Ints, any_tied: bool) -> _Mapping:
         """The same order and ties. Each fold's curve has an offset and a stretch of its own, so pooling the
         mapped scores would reorder items between folds."""
-        curve, every = chosen.curve, self._training.targets
+        curve, every = chosen.curve, self._training
         if chosen.tied:
             # One relabelling serves all folds, so it changes no order among them, and keeps their ties.
             to_ranks = _to_ranks(every.mean, every.weight, curve)
             curve = replace(curve, aligned=tuple(map(to_ranks.value, curve.aligned)))
+        elif chosen.kind == "none" and any_tied:  # its levels must tie with those of the other folds
+            curve = _to_ranks(every.mean, every.weight, curve)
         elif chosen.head:
             curve = _to_ranks(chosen.scores, every.weight[rows], curve)
         else:
-            curve = _to_ranks(_pooled(self._training.values, curve.weights), every.weight, curve)
+            curve = _to_ranks(_pooled(every.values, curve.weights), every.weight, curve)
         return replace(chosen.head, curve=curve) if chosen.head else curve
 
 
@@ -428,7 +423,7 @@ def _pooled(values: Floats, panel: tuple[float, ...]) -> Floats:
     return tidy(np.average(values, axis=1, weights=panel))
 
 
-def _panel_weights(values: Floats, targets: Targets) -> tuple[float, ...]:
+def _panel_weights(targets: Training) -> tuple[float, ...]:
     """Least squares with no weight under 0, so that a judge who is wrong is ignored and never inverted.
 
     The weights only order the items, and the curve then sets the scale, so the target is the labels' ranks.
@@ -436,14 +431,14 @@ def _panel_weights(values: Floats, targets: Targets) -> tuple[float, ...]:
     from scipy.optimize import nnls  # it is slow to import
 
     ranks, root = mid_ranks(targets.mean, targets.weight), np.sqrt(targets.weight)
-    centred = values - np.average(values, axis=0, weights=targets.weight)
+    centred = targets.values - np.average(targets.values, axis=0, weights=targets.weight)
     weights, _ = nnls(centred * root[:, None], (ranks - 0.5) * root)
     if weights.sum() <= 1e-9:
-        weights = np.ones(values.shape[1])
+        weights = np.ones(len(weights))
     return _rounded(weights / weights.sum())
 
 
-def _quantiles(scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
+def _quantiles(scores: Floats, targets: Training) -> tuple[Floats, Floats]:
     """Each score takes the label at its own quantile, so that as many items pass as with the raters."""
     knots, first = np.unique(scores, return_index=True)
     labels, which = np.unique(targets.mean, return_inverse=True)
@@ -454,7 +449,7 @@ def _quantiles(scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
     return knots[corners], aligned[corners]
 
 
-def _centred_isotonic(scores: Floats, targets: Targets) -> tuple[Floats, Floats]:
+def _centred_isotonic(scores: Floats, targets: Training) -> tuple[Floats, Floats]:
     """Each score takes the mean label of those like it, with no flat steps (Oron and Flournoy, 2017)."""
     from scipy.optimize import isotonic_regression
 
@@ -483,7 +478,7 @@ def _to_ranks(values: Floats, weight: Floats, like: Curve) -> Curve:
     return _curve(knots, mid_ranks(rounded, weight)[first], like.weights, like.cuts)
 
 
-def _level_cuts(raw: Floats, targets: Targets) -> tuple[float, ...]:
+def _level_cuts(raw: Floats, targets: Training) -> tuple[float, ...]:
     """Matching quantiles: the judge comes to give each level about as often as the raters do.
 
     Rounding the regression would pull every level towards the middle, and floors would seldom be broken.
@@ -521,12 +516,10 @@ class _FromFeatures:
 
     def __init__(self, criterion: Criterion, training: Training, features: Mapping[str, Features]) -> None:
         """`features` are by id."""
-        self._criterion, self._training, self._features = criterion, training, features
+        self._training = training
         known = [features[row.rated.id].at(criterion, _step_of(criterion, row)) for row in training.rows]
         self._names = sorted(set[str]().union(*known))
-        self._table = np.empty((len(known), len(self._names)))
-        for row, values in enumerate(known):
-            self._table[row] = [values.get(name, np.nan) for name in self._names]
+        self._table = np.array([[values.get(name, np.nan) for name in self._names] for values in known])
 
     def learn(self, rows: Ints, block: Ints, own: Floats) -> Iterator[_Learnt]:
         """First without the output's length, since a head that reads it can be moved by padding."""
@@ -540,7 +533,7 @@ class _FromFeatures:
 
         Its weight is never negative: a judge that is wrong is ignored, and not inverted.
         """
-        targets, columns = self._training.targets[rows], [self._names.index(name) for name in names]
+        targets, columns = self._training[rows], [self._names.index(name) for name in names]
         inputs = np.column_stack([own, self._table[np.ix_(rows, columns)]])
         centre, spread, standard = _standardise(inputs, targets.weight)
         ranks = mid_ranks(targets.mean, targets.weight)
@@ -555,16 +548,12 @@ class _FromFeatures:
         head = Head(None, tuple(names), *numbers, round(offset, _HEAD_PLACES), _NO_CURVE)
         return head, predictions, ridge.noise_share(shares, predictions)
 
-    def judgment(self, rated: Rated, head: Head) -> Judgment:
-        """As `score` would give it."""
-        return by_features(self._criterion, self._features[rated.id], head)
-
 
 class _FromStates:
     """The model reads the other criteria anyway, and their states show it the item from other sides."""
 
     def __init__(self, rubric: Rubric, criterion: Criterion, training: Training, states: States) -> None:
-        self._criterion, self._targets, self._states = criterion, training.targets, states
+        self._training = training
         alike = [
             other.name for other in rubric.criteria if other.scale.ordinal and other.each == criterion.each
         ]
@@ -578,7 +567,7 @@ class _FromStates:
 
     def learn(self, rows: Ints, block: Ints, own: Floats) -> Iterator[_Learnt]:
         """On the usual layer, unless another leads it by about two standard errors of their difference."""
-        targets = self._targets[rows]
+        targets = self._training[rows]
         learnt = {layer: self._on_layer(layer, rows, block) for layer in self._layers}
         spearman = {
             layer: rank_correlation(one[1], targets.mean, targets.weight) for layer, one in learnt.items()
@@ -589,7 +578,7 @@ class _FromStates:
 
     def _on_layer(self, layer: str, rows: Ints, block: Ints) -> _Learnt:
         """Before the labels are seen, the criterion's own state counts as much as all the others together."""
-        states, targets, others = self._layers[layer][rows], self._targets[rows], self._names[1:]
+        states, targets, others = self._layers[layer][rows], self._training[rows], self._names[1:]
         centre, spread, standard = _standardise(states, targets.weight)
         width = states.shape[1] // (1 + len(others))
         emphasis = np.ones(states.shape[1])
@@ -605,20 +594,8 @@ class _FromStates:
         head = Head(layer, tuple(others), *numbers, round(offset, _HEAD_PLACES), _NO_CURVE)
         return head, predictions, ridge.noise_share(shares, predictions)
 
-    def judgment(self, rated: Rated, head: Head) -> Judgment:
-        return _by_states(self._criterion, rated, head, self._states)
-
 
 _Inputs = _FromFeatures | _FromStates
-
-
-def _by_states(criterion: Criterion, rated: Rated, head: Head, states: States) -> Judgment:
-    def inputs(members: Sequence[Judgment], step: int | None) -> Floats:
-        return joined_states(
-            states.readings[rated.id, step], (criterion.name, *head.features), str(head.layer)
-        )
-
-    return by_head(criterion, rated.judgments[criterion.name], head, inputs)
 
 
 def _step_of(criterion: Criterion, row: LabelledRow) -> int | None:

@@ -85,9 +85,8 @@ class Recorder:
         check = SpotCheck(bool(found), reasons, found.labels, figures, _joined(rows), outputs)
         checks = [*(one for one in record.checks if not are_same(one.rows, rows)), check]
         too_old = [one for one in checks if one.holds][:-_MOST_CHECKS]
-        return self._write(
-            found, replace(record, checks=tuple(one for one in checks if one not in too_old)), outputs
-        )
+        record = replace(record, checks=tuple(one for one in checks if one not in too_old))
+        return self._write(found, record, outputs)
 
     def keep(
         self,
@@ -168,9 +167,8 @@ class Recorder:
             return self._kept(name, "was of another judge" if is_other else "decided nothing")
         if not is_other:
             return None
-        return Finding(
-            "record_replaced", f"{path} accepted {name}, and now holds this judge instead.", "note", path
-        )
+        message = f"{path} accepted {name}, and now holds this judge instead."
+        return Finding("record_replaced", message, "note", path)
 
     def _kept(self, judge: str, why: str) -> Finding:
         message = f"{self._path} was accepted for {judge}, and is left as it is, since this check {why}."

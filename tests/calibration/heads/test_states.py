@@ -74,7 +74,7 @@ def test_a_head_is_fitted_from_the_cache_and_then_stops_the_model_early(judge, a
     # A fitted run is calibrated from the judge's own answers, and never from what the head remembers.
     asks.clear()
     assert calibrate(RUBRIC, "fitted.jsonl", labels=labelled, fit=True).alignment == found.alignment
-    again = calibrate(RUBRIC, "fitted.jsonl", labels=labelled).criteria["loud"]
+    again = calibrate(RUBRIC, "fitted.jsonl", labels=labelled, raw=True).criteria["loud"]
     assert again.figures["spearman"] == found.criteria["loud"].unfitted["spearman"]
     assert asks == []
     assert gate(fitted, min_mean={"loud": 1.1}).decision == "inconclusive"

@@ -77,13 +77,10 @@ def _against_the_record(found: Calibration) -> Renderables:
     rows = []
     for name, part in found.parts.items():
         if part.recorded and part.n:
-            statistic, spec = ("gap", "+.1%") if name == VERDICT else ("bias", "+.2f")
-            was = part.recorded.get(statistic)
-            figures = (
-                with_interval(part.figures[statistic], spec),
-                "" if was is None else format(was, spec.replace("+", "+z")),
-            )
-            rows.append((name, status(part.decision or ""), f"{part.n:,}", *figures))
+            statistic, spec = ("gap", ".1%") if name == VERDICT else ("bias", ".2f")
+            now, was = with_interval(part.figures[statistic], f"+{spec}"), part.recorded.get(statistic)
+            then = "" if was is None else format(was, f"+z{spec}")
+            rows.append((name, status(part.decision or ""), f"{part.n:,}", now, then))
     yield table(("", "decision", "n", "judge minus raters [95% interval]", "in calibration"), rows, left=2)
     yield ""
 
@@ -113,7 +110,7 @@ def _corrections(found: Calibration) -> Renderables:
     for name, part in found.criteria.items():
         if part.fit and part.unaligned:
             gains = [f"{key} {_change(part.unaligned, part, key)}" for key in part.unfitted]
-            how = part.fit.words if part.fit.reads_length else part.correction
+            how = part.correction + (", on the output's length too" if part.fit.reads_length else "")
             if found.alignment and len(found.judges) > 1:
                 head = found.alignment.heads.get(name)
                 weights = (head.curve if head else found.alignment.criteria[name]).weights
@@ -126,9 +123,8 @@ def _scope(found: Calibration) -> str:
     if found.escalated is not None:
         judge += f", which sends on {found.escalated:.0%}"
     if found.alignment:
-        judge += (
-            f", {found.correction}{' as in its record' if found.spot_check else ', with figures out of fold'}"
-        )
+        how = " as in its record" if found.spot_check else ", with figures out of fold"
+        judge += f", {found.correction}{how}"
     elif any(part.fit for part in found.criteria.values()):
         judge += ", with no correction"
     items = counted(found.labels.items, "model-labelled item" if found.model_labelled else "labelled item")
@@ -139,9 +135,8 @@ def _scope(found: Calibration) -> str:
     sampling = found.sampling
     bounds = "The one-sided 5% bounds decide."
     if sampling.plan:
-        rounds = (
-            f"Round {sampling.round} of at most {sampling.rounds}, weighted to the pool of {sampling.pool:,}"
-        )
+        pool = f"weighted to the pool of {sampling.pool:,}"
+        rounds = f"Round {sampling.round} of at most {sampling.rounds}, {pool}"
         bounds = f"{rounds}. The one-sided bounds decide, at {sampling.tails.accept:.1%} now for 5% in all."
     return f"{judge}. {items}, {counted(len(found.labels.raters), 'rater')}. {bounds}"
 
