@@ -175,7 +175,7 @@ class Outputs:
         items = [self._items[key] for key in self.keys]
         asked = [_asked(item) or item.id for item in items]
         sourced = [(one, item.get("context")) for one, item in zip(asked, items, strict=True)]
-        ways = map(number_units, (table.keys, sourced, asked, table.groups))
+        ways = [number_units(names) for names in (table.keys, sourced, asked, table.groups)]
         question = max(ways, key=lambda way: _shared_questions(design, way))
         if not _shared_questions(design, question):
             message = (
