@@ -3,15 +3,13 @@
     python benchmarks/embedded_public.py FOLDER [--only NAME] [--cache FILE]
 
 FOLDER holds `mrbench`, `mtrag` and `topical-chat`. Without a cache it takes about half an hour on two cores.
-"Answers alone" is the judge without the ceiling that its anchors set. A head is tested on the dialogues that
-gave it no label, in four folds. Intervals resample groups.
+A head is tested on the dialogues that gave it no label, in four folds. Intervals resample groups.
 """
 
 import argparse
 import hashlib
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -21,7 +19,7 @@ from calibrant import Rubric, score
 from calibrant._calibration.correction import cross_fit
 from calibrant.metrics import rouge_1
 
-LABELS = 180
+LABELS = 180  # at most
 FOLDS = 4
 LONGEST_TURN = 2500  # characters of conversation and passages
 
@@ -94,9 +92,7 @@ def main():
         people = labels.groupby("id")[criteria].mean().loc[items["id"]]
 
         run = score(rubric, items, judge="local", cache=given.cache)
-        with patch("calibrant._judge.embedded._under_ceiling", lambda judgment, *_: judgment):
-            plain = score(rubric, items, judge="local", cache=given.cache)
-        judges = {"local": run.to_frame().set_index("id"), "answers alone": plain.to_frame().set_index("id")}
+        judges = {"local": run.to_frame().set_index("id")}
         baselines = {"length": outputs.str.len().to_numpy()}
         for measure in ("f", "precision"):
             baselines[f"ROUGE-1, {measure}"] = list(map(partial(rouge_1, measure=measure), outputs, sources))
@@ -104,9 +100,8 @@ def main():
             baselines |= pd.read_csv(given.folder / "mtrag/scores.csv", index_col="id").items()
         for baseline, values in baselines.items():
             judges[baseline] = pd.DataFrame(dict.fromkeys(criteria, values), people.index)
-        if name == "mrbench":
-            judges["fitted"], single = fitted(Pool.read(rubric, run, labels, cache=given.cache))
-            print(f"One head on {LABELS} labels: {single.round(3).to_dict()}, mean {single.mean():.3f}")
+        judges["fitted"], single = fitted(Pool.read(rubric, run, labels, cache=given.cache))
+        print(f"A head on its own fold: {single.round(3).to_dict()}, mean {single.mean():.3f}")
         print(f"{name}: {len(items)} items in {items['group'].nunique()} groups")
         print(table(judges, people, items["group"]).to_string(), end="\n\n", flush=True)
 

@@ -4,7 +4,6 @@ Its questions are chats that start alike: the rubric, then the item field by fie
 depends on the rubric, the view and its own question, and never on what else is being asked.
 """
 
-import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,18 +26,17 @@ from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
-from calibrant._scale import Level, Scale
+from calibrant._scale import Level
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 _METHOD = "logprobs"
-# What a head can read -> the states that it is made of. Granite's were chosen by measuring, and so were
-# the depths at which it is set beside the anchors. Nothing says that they suit another model.
+# What a head can read -> the states that it is made of. Granite's were chosen by measuring, and nothing
+# says that they suit another model.
 _LAYERS: Mapping[str, tuple[Depth, ...]] = {"middle": (50,), "last": (100,)}
-_ANCHOR_DEPTHS = (42, 47, 52, 57)
-_GRANITE_LAYERS = {**_LAYERS, "middle": (*_ANCHOR_DEPTHS, WORDING)}
+_GRANITE_LAYERS = {**_LAYERS, "middle": (42, 47, 52, 57, WORDING)}
 
 _SYSTEM = "tree_system.j2"
 _OPENING = "tree_opening.j2"
@@ -90,8 +88,6 @@ class EmbeddedBackend(Backend):
         self._guarded = judge.params.get("guard") is not False
         self._layers = _GRANITE_LAYERS if self._name == source.GRANITE else _LAYERS
         self._rubric, self._chats = rubric, Chats(rubric)
-        self._read_anchors: dict[Question, list[Prediction]] = {}
-        self._reading_anchors = asyncio.Lock()
         self._prompts_hash = self.prompts_hash(str(judge.model), rubric)
         self._reader = Reader(self._name, self._dtype, services.cache, services.workers)
 
@@ -125,13 +121,7 @@ class EmbeddedBackend(Backend):
         # has no anchors, and no head.
         kept = sum(self._layers.values(), ())
         asked = [replace(self._chats.rating(view, q), depths=kept if q.anchors else ()) for q in questions]
-        judgments = []
-        for question, prediction in zip(questions, await self._read(view, asked, repeat), strict=True):
-            judgment = judgment_of(question, prediction)
-            if judgment.status == "ok" and (anchors := await self._anchors(question)):
-                judgment = _under_ceiling(judgment, question.scale, _place(prediction, *anchors))
-            judgments.append(judgment)
-        return judgments
+        return list(map(judgment_of, questions, await self._read(view, asked, repeat)))
 
     async def _read(self, view: View, chats: Sequence[Chat], repeat: int = 0) -> list[Prediction]:
         """A small model obeys what is planted in an output, so such an output gets no score."""
@@ -142,21 +132,6 @@ class EmbeddedBackend(Backend):
             )
             return [Prediction(error=error)] * len(chats)
         return await self._reader.read(chats, repeat)
-
-    async def _anchors(self, question: Question) -> Sequence[Prediction]:
-        """The worst anchor and the best, each read once as if it were the output. Empty for no ceiling."""
-        if self._name != source.GRANITE or not (question.anchors and question.scale.ordinal):
-            return ()
-        async with self._reading_anchors:
-            if question not in self._read_anchors:
-                texts = [dict(question.anchors)[end] for end in (question.scale.worst, question.scale.best)]
-                chats = [self._chats.rating({"output": text.strip()}, question) for text in texts]
-                asked = [replace(chat, answers=(), depths=_ANCHOR_DEPTHS) for chat in chats]
-                self._read_anchors[question] = await self._reader.read(asked)
-        for anchor in self._read_anchors[question]:
-            if anchor.error:
-                raise CalibrantError(f"The judge cannot read the anchors of {question.name}: {anchor.error}.")
-        return self._read_anchors[question]
 
     async def hidden_states(
         self, view: View, questions: Sequence[Question], layers: Sequence[str], repeat: int = 0
@@ -215,45 +190,15 @@ def judgment_of(question: Question, prediction: Prediction) -> Judgment:
     return question.judgment(dict(zip(answers_to(question), prediction.probabilities, strict=True)), _METHOD)
 
 
-def _under_ceiling(judgment: Judgment, scale: Scale, place: float) -> Judgment:
-    """Granite answers with the best level for nearly any fluent text, while its middle layers tell more.
-
-    So the `place` between the anchors sets a ceiling between the two best levels. It never raises a score.
-    """
-    step = 1 / max(2, len(scale.levels) - 1)  # with two levels, it stays in the better half
-    ceiling = 1 - step * (1 - place)
-    if judgment.value is None or judgment.value <= ceiling:
-        return judgment
-    level, score, value = scale.grade(scale.score_at(ceiling))
-    reason = f"{judgment.reason}. It is only {place:.0%} of the way from the worst anchor to the best."
-    return replace(judgment, level=level, score=score, value=value, reason=reason)
-
-
-def _place(item: Prediction, worst: Prediction, best: Prediction) -> float:
-    """Where an item's states lie on the line from the worst anchor's, at 0, to the best one's, at 1."""
-    import numpy as np
-
-    places = []
-    for depth in _ANCHOR_DEPTHS:
-        states = np.array([_vector(one, depth) for one in (item, worst, best)])
-        own, low, high = states / np.linalg.norm(states, axis=1, keepdims=True)
-        line = high - low
-        places.append((own - low) @ line / (line @ line) if line.any() else 1.0)
-    return max(0.0, float(np.mean(places)))
-
-
-def _vector(prediction: Prediction, depth: Depth) -> "NDArray[np.float32]":
-    import numpy as np
-
-    return np.frombuffer(prediction.states[depth], STATE_TYPE).astype(np.float32)
-
-
 def _head_input(prediction: Prediction, depths: Sequence[Depth]) -> "NDArray[np.float32]":
-    """The mean of the states, and then the wording."""
+    """The mean of the states, and then the wording, if that is among them."""
     import numpy as np
 
-    state = np.mean([_vector(prediction, depth) for depth in depths if depth != WORDING], axis=0)
-    return np.concatenate([state, _vector(prediction, WORDING)] if WORDING in depths else [state])
+    found = {
+        depth: np.frombuffer(prediction.states[depth], STATE_TYPE).astype(np.float32) for depth in depths
+    }
+    wording = [found.pop(WORDING)] if WORDING in found else []
+    return np.concatenate([np.mean(list(found.values()), axis=0), *wording])
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
 
 from calibrant._digest import digest
 from calibrant._models.local import source
@@ -173,11 +172,10 @@ def _text_key(weights: Weights, chat: Chat, repeat: int) -> str:
 
 
 def _recall(cache: Cache, key: str, chat: Chat) -> Prediction | None:
-    answers: Any = {"probabilities": (), "error": None}
+    """Whoever asks for answers is given no states from the cache: they were only to be kept."""
     if chat.answers:
-        answers = cache.get(digest([key, "answers", chat.answers], 64))
-    if answers is None:
-        return None
+        stored = cache.get(digest([key, "answers", chat.answers], 64))
+        return None if stored is None else Prediction(stored["probabilities"], stored["error"])
     states = {}
     for depth in chat.depths:
         stored = cache.get(digest([key, "state", depth], 64))
@@ -186,7 +184,7 @@ def _recall(cache: Cache, key: str, chat: Chat) -> Prediction | None:
         if stored["error"]:
             return Prediction(error=stored["error"])
         states[depth] = base64.b64decode(stored["state"])
-    return Prediction(answers["probabilities"], answers["error"], states=states)
+    return Prediction(states=states)
 
 
 def _remember(cache: Cache, key: str, chat: Chat, prediction: Prediction) -> None:
