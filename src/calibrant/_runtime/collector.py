@@ -18,10 +18,6 @@ def own_process() -> None:
     gc.set_threshold(*_THRESHOLDS)
 
 
-def is_own_process() -> bool:
-    return _owned
-
-
 @contextmanager
 def long_lived() -> Iterator[None]:
     """Keep the collector away from what the block allocates."""

@@ -1,11 +1,9 @@
-"""Importing litellm so that it stays quiet, fetches nothing and does no work that nobody reads."""
+"""Importing litellm so that it stays quiet and fetches nothing."""
 
 import logging
 import os
-from datetime import datetime
 from functools import cache
 from typing import Any
-from uuid import uuid4
 
 from calibrant._runtime.collector import long_lived
 from calibrant._runtime.loop import OUR_WORK
@@ -32,24 +30,3 @@ def load_litellm() -> Any:
         # Its lines on our calls repeat errors that we report, and can hold a key. A host's own lines stay.
         logging.getLogger("LiteLLM").addFilter(lambda record: not OUR_WORK.get())
     return litellm
-
-
-def call_log(model: str, *, decides: bool) -> Any:
-    """litellm's `Logging` for one call, set to make no report for callbacks.
-
-    The report takes a sixth of a chat call's processor time. With the pricing, which is one product for a
-    decision model and is done in `prices`, it takes half of a call to one.
-    """
-    kind, route = (_unpriced_log(), "adecisions") if decides else (load_litellm().Logging, "acompletion")
-    log = kind(model, [], False, route, datetime.now(), litellm_call_id=str(uuid4()), function_id="")
-    log.defer_async_logging = True
-    return log
-
-
-@cache
-def _unpriced_log() -> Any:
-    class Unpriced(load_litellm().Logging):  # type: ignore[misc]
-        def response_cost_calculator(self, *_: Any, **__: Any) -> None:
-            return None
-
-    return Unpriced

@@ -18,12 +18,11 @@ from pydantic_core import to_jsonable_python
 from calibrant._commands import option
 from calibrant._errors import CalibrantError, listed
 from calibrant._models.hosted.faults import Fault, classify
-from calibrant._models.hosted.litellm_import import call_log, load_litellm
+from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.logprobs import TAKEN, KeptTokens, client_for, kept_tokens
 from calibrant._models.hosted.prices import uses_responses_api
 from calibrant._models.hosted.replies import MALFORMED, Reply, Response, Tokens
 from calibrant._models.hosted.secrets import endpoint_of
-from calibrant._runtime.collector import is_own_process
 from calibrant._runtime.loop import DUE, OUR_WORK, on_own_thread
 
 # The client's own time-out comes first, since it can tell a server that was never reached.
@@ -114,9 +113,6 @@ async def _call(arguments: Mapping[str, Any], blocking: bool) -> Response | Faul
             route = litellm.decisions if decides else litellm.completion
             answer = await on_own_thread(partial(route, **arguments, **ours))
         else:
-            # Another program may have callbacks, and other providers may need more of litellm's own set-up.
-            if is_own_process() and (decides or client) and not listener:
-                ours["litellm_logging_obj"] = call_log(arguments["model"], decides=decides)
             route = litellm.adecisions if decides else litellm.acompletion
             answer = await route(**arguments, **ours)
     except Exception as error:
