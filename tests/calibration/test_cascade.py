@@ -1,13 +1,26 @@
 """A cascade is one judge, from its first run to its record."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, Judge, NotAcceptedError, Scorer, calibrate, check, gate, pairwise, score
+from calibrant import (
+    CalibrantError,
+    Judge,
+    NotAcceptedError,
+    Scorer,
+    calibrate,
+    check,
+    gate,
+    pairwise,
+    probe,
+    score,
+)
 from tests.judging import criterion, items_of, judgments, number_of, rubric_of
 from tests.loopback import Fault, Reply, scored, weighted
+from tests.tiny_chat_models import save_tiny_model
 
 RUBRIC = rubric_of(accept={"pass_rate_gap": 1})
 PRICE = {"input": 1, "output": 0}
@@ -64,6 +77,14 @@ def test_a_second_judge_that_fails_is_an_error(server, cascade):
     assert (result.verdict, result.criteria["quality"].score) == ("undetermined", None)
 
 
+def test_a_failed_call_does_not_lower_the_money_saved(server, cascade):
+    server.first = lambda number: chances(3, 0.6 if number < 3 else 0.99)
+    server.second = lambda call: Fault(400, "No.") if number_of(call) else scored(3)
+    summary = score(RUBRIC, items_of(6), judge=cascade).to_dict()
+    assert summary["escalated"] == 0.5
+    assert summary["escalation_saved"] == pytest.approx(4 * 0.002 - summary["cost"])
+
+
 def test_the_thresholds_of_calibrate_are_those_of_score_and_scorer(server, cascade):
     items = items_of(60)
     before = score(RUBRIC, items[:40], judge=cascade)
@@ -106,6 +127,44 @@ def test_results_are_calibrated_as_they_were_scored(server, cascade):
     assert found and found.escalated == 0.5 and len(server.calls) == 60
     assert "default_thresholds" in {finding.code for finding in found.findings}
     assert score(RUBRIC, items, judge=cascade).acceptance == "accepted"
+
+
+@pytest.mark.parametrize(("least_kappa", "at_first"), [(0.1, "accepted"), (0.85, "rejected")])
+def test_the_printed_commands_lead_from_results_to_chosen_thresholds(
+    server, cascade, cli, write, least_kappa, at_first
+):
+    def follow(printed):
+        words = shlex.split(printed["next"])[1:]
+        typed = {"DATA": "items.jsonl", "URL": server.url, "RATE": "0.3"}
+        return json.loads(cli(*(typed.get(word, word) for word in words), "--json").stdout)
+
+    write("r.yaml", rubric_of(accept={"pass_rate_gap": 1, "kappa": least_kappa}))
+    write("items.jsonl", items_of(60))
+    write("labels.jsonl", labels_of(items_of(60)))
+    score("r.yaml", "items.jsonl", judge=cascade, out="results.jsonl")
+    flags = ["--scores", "results.jsonl", "--labels", "labels.jsonl", "--json"]
+    as_scored = json.loads(cli("calibrate", "r.yaml", *flags).stdout)
+    chosen = follow(as_scored)
+    assert (as_scored["decision"], chosen["decision"], chosen["escalated"]) == (at_first, "accepted", 0.25)
+    assert "default_thresholds" not in {finding["code"] for finding in chosen["findings"]}
+    gated = follow(chosen)
+    assert (gated["decision"], gated["escalated"]) == ("pass", 0.25)
+
+
+def test_the_embedded_judge_may_go_first(server, workdir):
+    pytest.importorskip("torch")
+    server.answer, items = lambda call: scored(right(number_of(call))), items_of(3)
+    first = f"local/{save_tiny_model(workdir / 'model')}"
+    run = score(RUBRIC, items, judge=Judge(first, api_base=server.url, escalate_to="openai/dear"))
+    assert [(one.judge, one.level) for one in judgments(run)] == [("openai/dear", right(n)) for n in range(3)]
+    assert all(0.2 <= one.first.confidence <= 0.8 for one in judgments(run))
+
+
+def test_probe_asks_the_pair_as_one_judge(server, cascade):
+    unsure = {"quality": list(chances(1, 0.6).values())}
+    server.answer = lambda call: unsure if "questions" in call.body else scored(4)
+    found = probe(RUBRIC, items_of(3), judge=cascade)
+    assert found.usage.escalated == 1 and len(chats(server)) == len(server.calls) / 2
 
 
 def test_a_first_judge_that_uses_the_levels_otherwise_is_put_on_the_second_s_scale(workdir):

@@ -63,6 +63,16 @@ def test_workers_ask_a_decision_model(server, cluster):
     }
 
 
+def test_workers_ask_both_judges_of_a_cascade(server, cluster):
+    firsts = [[0, 0, 0, 0.5, 0.5], [0, 0, 0, 0, 1]]
+    server.answer = lambda call: (
+        {"quality": firsts[number_of(call)]} if "questions" in call.body else scored(2)
+    )
+    judge = judge_at(server, method="decisions", escalate_to="openai/second")
+    run = score(rubric_of(), items_of(2), judge=judge, cluster=cluster.address)
+    assert [got.score for got in judgments(run)] == [2, 5] and len(server.calls) == 3
+
+
 def test_concurrency_holds_across_workers_and_is_used(server, cluster):
     full = threading.Event()
 

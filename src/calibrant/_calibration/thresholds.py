@@ -6,14 +6,13 @@ from dataclasses import replace
 from itertools import chain, groupby
 from statistics import fmean, pstdev
 
-from calibrant._answer import Finding, step
-from calibrant._commands import option
+from calibrant._answer import Finding
 from calibrant._judge.cascade import DEFAULT_THRESHOLD, Cascade, equated
 from calibrant._judge.registry import members_of
 from calibrant._judge.settings import Judge
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of, run_of
-from calibrant._results.signature import JudgmentPart, Signature, Threshold, stored_judge_options
+from calibrant._results.signature import JudgmentPart, Signature, Threshold
 from calibrant._results.usage import Usage
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Criterion, Rubric
@@ -50,13 +49,8 @@ def not_chosen(scored_by: JudgmentPart | None) -> Iterator[Finding]:
     """Results lack the second judge's answers where the first was sure, so they are taken as they are."""
     for judge in scored_by.judges if scored_by else ():
         if set(judge.thresholds.values()) == {DEFAULT_THRESHOLD}:
-            text = "Ask both judges about the labelled items."
-            remedy = step(text, "calibrate", data="DATA", scores=None, **stored_judge_options([judge]))
-            message = (
-                "The cascade is tested as it was scored, with its default thresholds. To have them chosen, "
-                f"give the items and {option('escalate_to')} in place of {option('scores')}."
-            )
-            yield Finding("default_thresholds", message, "note", judge.model, remedy=remedy)
+            message = "The cascade is tested as it was scored, with default thresholds that may not suit it."
+            yield Finding("default_thresholds", message, "note", judge.model)
 
 
 async def calibration_run(

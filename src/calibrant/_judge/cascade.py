@@ -43,7 +43,7 @@ class Cascade(Backend):
         members = first.identity(), second.identity()
         alike = members[0].model == members[1].model  # as when one model is asked by two routes
         self._names = [f"{one.model} ({one.method})" if alike else one.model for one in members]
-        self._judged = self._sent_on = self._asked_of_second = 0
+        self._kept = self._sent_on = self._answered_by_second = self._failed = 0
         self._check_first()
 
     def with_thresholds(self, thresholds: Mapping[str, Threshold]) -> "Cascade":
@@ -65,36 +65,37 @@ class Cascade(Backend):
 
     def usage(self) -> Usage:
         first, second = self.first.usage(), self.second.usage()
-        if not self._judged:
+        judged, saved = self._kept + self._sent_on, None
+        if not judged:
             return first + second
-        saved = None
-        if self._asked_of_second and first.full_cost is not None and second.full_cost is not None:
-            second_alone = second.full_cost * self._judged / self._asked_of_second
+        if self._answered_by_second and first.full_cost is not None and second.full_cost is not None:
+            # A failed call is seldom billed, so it says nothing of what a judgment costs.
+            second_alone = second.full_cost / self._answered_by_second * (judged - self._failed)
             saved = second_alone - first.full_cost - second.full_cost
-        share = self._sent_on / self._judged
-        return replace(first + second, cascaded=self._judged, escalated=share, escalation_saved=saved)
+        share = self._sent_on / judged
+        return replace(first + second, cascaded=judged, escalated=share, escalation_saved=saved)
 
     async def judged(self, names: Sequence[str], ask: Ask) -> dict[str, Judgment]:
         """What is sent on is the second judge's to give, even if it gives an error."""
         firsts = await ask(self.first, names)
         judgments = {name: kept for name in names if (kept := self.kept(name, firsts[name]))}
-        self._judged += len(names)
+        self._kept += len(judgments)
         unsure = [name for name in names if name not in judgments]
         if not unsure:
             return judgments
         for name in unsure:
             if firsts[name].status == "ok" and firsts[name].confidence is None:
                 self._note_no_probabilities(name)
-        asked = names if self.asks_second_together else unsure
-        seconds = await ask(self.second, asked)
-        self._asked_of_second += len(asked)
+        seconds = await ask(self.second, names if self.asks_second_together else unsure)
+        # An error has no method, and nor has what needed no call.
+        self._answered_by_second += sum(one.method is not None for one in seconds.values())
         for name in unsure:
             first, second = firsts[name], seconds[name]
             if second.status != "ok" and second == first:  # the item has nothing to judge, so neither did
-                self._judged, self._asked_of_second = self._judged - 1, self._asked_of_second - 1
                 judgments[name] = second
             else:
                 self._sent_on += 1
+                self._failed += second.status == "error"
                 judgments[name] = replace(second, judge=self._names[1], first=first)
         return judgments
 
@@ -120,13 +121,16 @@ class Cascade(Backend):
 
     async def prefer(self, view: View, question: Question) -> Preference:
         first = await self.first.prefer(view, question)
-        self._judged += 1
         if (first.confidence or 0.0) > self.thresholds[question.name].confidence:
+            self._kept += 1
             return first
         if first.winner and first.confidence is None:
             self._note_no_probabilities(question.name)
-        self._sent_on, self._asked_of_second = self._sent_on + 1, self._asked_of_second + 1
-        return await self.second.prefer(view, question)
+        second = await self.second.prefer(view, question)
+        self._sent_on += 1
+        self._failed += second.winner is None
+        self._answered_by_second += second.winner is not None
+        return second
 
     async def warm_up(self) -> None:
         await self.first.warm_up()

@@ -65,7 +65,7 @@ def _escalation(usage: Usage) -> str:
     if usage.escalated is None:
         return ""
     sent_on, saved = f"; {usage.escalated:.0%} sent on", usage.escalation_saved
-    if not saved:
+    if saved is None or abs(saved) < 0.0001:
         return sent_on
     than = "less" if saved > 0 else "more"
     return f"{sent_on}, for about {dollars(abs(saved))} {than} than the second judge alone"

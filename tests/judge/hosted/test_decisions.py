@@ -1,8 +1,5 @@
 """Decision models, by OpenAI's route and by TypeSafe's."""
 
-import subprocess
-import sys
-
 import pytest
 
 from calibrant import CalibrantError, Judge, Run, Scorer, calibrate, pairwise, score
@@ -187,14 +184,13 @@ def test_what_the_route_cannot_do_is_refused_before_any_call(server, judge, rubr
     assert not server.calls
 
 
-def test_the_command_s_own_process_gives_the_same_results_through_faults(server, write, workdir):
-    """There litellm is told to skip its report on each call."""
+def test_the_command_s_cascade_goes_on_through_faults_of_both_judges(server, cli, write):
     firsts = {"cheap": Fault(429, headers={"Retry-After": "0"}), "gpt-4o-mini": Fault(500)}
     replies = {"cheap": {"quality": FOUR}, "gpt-4o-mini": weighted(4, {4: 0.5, 5: 0.5})}
     server.answer = lambda call: firsts.pop(call.body["model"], replies[call.body["model"]])
     command = ["score", write("r.yaml", rubric_of()), write("items.jsonl", items_of(1)), "--out", "out.jsonl"]
     command += ["--judge", "openai/cheap", "--method", "decisions", "--escalate-to", "openai/gpt-4o-mini"]
-    subprocess.run([sys.executable, "-m", "calibrant", *command, "--api-base", server.url], check=True)
+    assert cli(*command, "--api-base", server.url).exit_code == 0
     (got,) = judgments(Run.load("out.jsonl"))
     assert (got.first.score, got.score, len(server.calls)) == (4, 4.5, 4)
 

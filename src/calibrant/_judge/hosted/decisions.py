@@ -8,7 +8,6 @@ from itertools import chain
 
 from calibrant._commands import option
 from calibrant._data.item import as_text
-from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._judge.backend import Claims, Preference, Question
 from calibrant._judge.embedded import sentences_of
@@ -62,15 +61,9 @@ class DecisionBackend(ModelBackend):
         return templates_hash(*_TEMPLATES)
 
     def identity(self) -> JudgeIdentity:
-        return JudgeIdentity(
-            model=str(self.judge.model),
-            templates=self._templates,
-            method=DECISIONS,
-            versions=tuple(sorted(self.model.versions)),
-            calls=str(self.judge.calls),
-            params=shaping_params(self.judge.params),
-            endpoint=digest(self.model.endpoint) if self.model.endpoint else None,
-        )
+        versions, calls = tuple(sorted(self.model.versions)), str(self.judge.calls)
+        named = super().identity()
+        return replace(named, templates=self._templates, method=DECISIONS, versions=versions, calls=calls)
 
     def prompts(self, view: View, questions: Sequence[Question]) -> list[str]:
         return self._as_texts(opening(view), [_typed(question)[0] for question in _by_name(questions)])

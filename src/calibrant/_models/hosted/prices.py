@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from calibrant._models.hosted.litellm_import import load_litellm
@@ -126,17 +125,7 @@ class Pricing:
         )
         return Price(input=input_rate, output=output_rate)
 
-    @cached_property
-    def _flat_price(self) -> Price | None:
-        """Where the list has no other rate, such as one for long or cached input."""
-        rates = {key: rate for key, rate in self.info.entry.items() if "cost" in key}
-        if rates.keys() != {"input_cost_per_token", "output_cost_per_token"}:
-            return None
-        return Price(input=1e6 * rates["input_cost_per_token"], output=1e6 * rates["output_cost_per_token"])
-
     def _listed_cost(self, tokens: Tokens) -> float:
-        if self.info.only_decides and self._flat_price:
-            return cost_of(self._flat_price, tokens.input, tokens.output)
         if self.batch:
             asked: dict[str, Any] = {"call_type": "retrieve_batch"}
         else:

@@ -142,7 +142,8 @@ def _decided(answer: Any) -> Response:
     tokens = Tokens(
         usage.input_tokens, usage.output_tokens, details.cached_tokens, details.cache_write_tokens
     )
-    return Response((Reply(text, version=answer.model),), tokens)
+    cost = answer.hidden_params.get("response_cost") or None
+    return Response((Reply(text, version=answer.model),), tokens, cost=cost)
 
 
 def _until_due(timeout: float) -> float:
