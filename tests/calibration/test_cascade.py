@@ -77,6 +77,14 @@ def test_a_second_judge_that_fails_is_an_error(server, cascade):
     assert (result.verdict, result.criteria["quality"].score) == ("undetermined", None)
 
 
+def test_the_page_gives_the_share_sent_on_and_the_money_saved(server, cascade, cli):
+    server.first = lambda number: chances(3, 0.6 if number else 0.99)
+    score(RUBRIC, items_of(2), judge=cascade, out="results.jsonl")
+    cli("gate", "results.jsonl", "--min-pass-rate", "0.1", "--html", "run.html")
+    page = Path("run.html").read_text(encoding="utf-8")
+    assert "50% sent on, for about $0.0018 less" in page
+
+
 def test_a_failed_call_does_not_lower_the_money_saved(server, cascade):
     server.first = lambda number: chances(3, 0.6 if number < 3 else 0.99)
     server.second = lambda call: Fault(400, "No.") if number_of(call) else scored(3)

@@ -57,7 +57,7 @@ def usage_line(usage: Usage) -> str:
         reused = f" ({usage.cached_input_tokens:,} cached by the provider)"
     return (
         f"{counted(usage.calls, 'call')}, {usage.cached:,} from the cache; {usage.input_tokens:,} tokens in"
-        f"{reused} and {usage.output_tokens:,} out; cost {dollars(usage.cost)}{_escalation(usage)}"
+        f"{reused} and {usage.output_tokens:,} out{_escalation(usage)}; cost {dollars(usage.cost)}"
     )
 
 
