@@ -144,7 +144,9 @@ def test_the_printed_commands_lead_from_results_to_chosen_thresholds(
     def follow(printed):
         words = shlex.split(printed["next"])[1:]
         typed = {"DATA": "items.jsonl", "URL": server.url, "RATE": "0.3"}
-        return json.loads(cli(*(typed.get(word, word) for word in words), "--json").stdout)
+        done = cli(*(typed.get(word, word) for word in words), "--json")
+        assert done.exit_code == 0
+        return json.loads(done.stdout)
 
     write("r.yaml", rubric_of(accept={"pass_rate_gap": 1, "kappa": least_kappa}))
     write("items.jsonl", items_of(60))
@@ -156,7 +158,7 @@ def test_the_printed_commands_lead_from_results_to_chosen_thresholds(
     assert (as_scored["decision"], chosen["decision"], chosen["escalated"]) == (at_first, "accepted", 0.25)
     assert "default_thresholds" not in {finding["code"] for finding in chosen["findings"]}
     gated = follow(chosen)
-    assert (gated["decision"], gated["escalated"]) == ("pass", 0.25)
+    assert (gated["acceptance"], gated["escalated"]) == ("accepted", 0.25)
 
 
 def test_the_embedded_judge_may_go_first(server, workdir):
