@@ -143,7 +143,7 @@ def test_the_printed_commands_lead_from_results_to_chosen_thresholds(
 ):
     def follow(printed):
         words = shlex.split(printed["next"])[1:]
-        typed = {"DATA": "items.jsonl", "URL": server.url, "RATE": "0.3"}
+        typed = {"DATA": "items.jsonl", "URL": server.url, "RATE": "0.1"}
         done = cli(*(typed.get(word, word) for word in words), "--json")
         assert done.exit_code == 0
         return json.loads(done.stdout)
