@@ -168,7 +168,10 @@ def _step_when_stale(record: Record, run: Run) -> Step | None:
 
 
 def _is_same_version(was: JudgeIdentity, now: JudgeIdentity) -> bool:
-    """Earlier records have no dated versions."""
+    """Earlier records have no dated versions, and a second judge that was sent nothing has none at all."""
+    if was.members and now.members:
+        pairs = zip(was.members, now.members, strict=True)
+        return all(_is_same_version(old, new) for old, new in pairs if old.versions and new.versions)
     dates_differ = was.dated_versions and now.dated_versions and was.dated_versions != now.dated_versions
     return set(was.versions) == set(now.versions) and not dates_differ
 
