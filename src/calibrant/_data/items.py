@@ -12,14 +12,7 @@ from calibrant._commands import option
 from calibrant._data.cells import as_object, first_of, fold, is_blank, reach, spelled
 from calibrant._data.conversation import NotAConversation, turns_in
 from calibrant._data.fields import restore_item
-from calibrant._data.guessing import (
-    Examples,
-    conversations,
-    examples_in,
-    likely_output,
-    likely_question,
-    rival_output,
-)
+from calibrant._data.guessing import advice, examples_in, likely_outputs, likely_questions, rival_outputs
 from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, as_text
 from calibrant._data.labels.shapes import LABEL_NAMES
 from calibrant._data.parts import unread_problem
@@ -171,12 +164,12 @@ class Items:
 
     def _same_id(self, id: str, second: str) -> CalibrantError:
         first = next(record.place for record in self._records if record.id == id)
-        advice = f"Give each item its own id, or name another column with {option('map')}."
+        remedy = f"Give each item its own id, or name another column with {option('map')}."
         column = self._records.id_column
         if column and not self._records.group_column and has_shared_ids(self._records.columns, column):
-            advice += f" If they are several outputs for one question, add {map_option('group', column)}."
+            remedy += f" If they are several outputs for one question, add {map_option('group', column)}."
         return CalibrantError(
-            f"{self.name}: {first} and {second} have the same id, `{excerpt(id, 40)}`. {advice}"
+            f"{self.name}: {first} and {second} have the same id, `{excerpt(id, 40)}`. {remedy}"
         )
 
 
@@ -273,20 +266,26 @@ def _output_column(records: Records, column_of: Mapping[str, str | None]) -> dic
     examples = examples_in(rows, used=[column for column in column_of.values() if column])
     if output is None:
         is_bare = not any(column_of[field] for field in ("input", "messages", "steps", "output_a"))
-        found = conversations(examples) if is_bare and not likely_output(examples).get("output") else []
-        return {"messages": found[0]} if len(found) == 1 else {}
+        found = likely_outputs(examples) if is_bare else []
+        return dict(found) if [field for field, _ in found] == ["messages"] else {}
 
-    others = [column for column in usual if column != output and columns.filled.get(column)]
+    others = [column for column in usual if columns.filled.get(column) and fold(column) != "completion"]
+    paths = list(dict.fromkeys([*rival_outputs(output, examples), *reversed(others), output]))
+    paths.sort(key=lambda path: fold(path) == "answer")  # which as often holds the right answer
+    found = [("output", path) for path in paths]
     messages = column_of["messages"]
-    if rival := rival_output(output, others, examples):
-        likelier_first = sorted([rival, output], key=lambda column: fold(column) == "answer")
-        maps = {column: {"output": column} for column in likelier_first}
-    elif messages and fold(output) == "answer" and _has_own_reply(columns, messages, output):
-        maps = {messages: {"reference": output}, output: {"output": output}}
-    else:
+    if messages and fold(output) == "answer" and _has_own_reply(columns, messages, output):
+        found.insert(-1, ("reference", output))
+        paths.insert(0, messages)
+    if len(found) == 1:
         return {"output": output}
-    rest = _rest_of_map(records, column_of, examples)
-    raise columns.ambiguous("output", {column: chosen | rest for column, chosen in maps.items()})
+    # What the file would be refused for next, so that one message is enough.
+    questions = [] if column_of["input"] or messages else likely_questions(examples, paths)
+    id_column = None if records.group_column else records.id_column
+    groups = [("group", id_column)] if id_column and has_shared_ids(columns, id_column) else []
+    names = " and ".join(f"`{path}`" for path in paths)
+    remedy = advice(examples, found, questions, groups)
+    raise CalibrantError(f"{records.name}: {names} could each be the output. {remedy}")
 
 
 def _has_own_reply(columns: Columns, messages: str, answer: str) -> bool:
@@ -296,14 +295,6 @@ def _has_own_reply(columns: Columns, messages: str, answer: str) -> bool:
             if last.role == "assistant" and last.text.strip() != as_text(cells.get(answer)).strip():
                 return True
     return False
-
-
-def _rest_of_map(records: Records, column_of: Mapping[str, str | None], examples: Examples) -> dict[str, str]:
-    """What a file would be refused for next, so that one hint is enough."""
-    rest = {} if column_of["input"] or column_of["messages"] else likely_question(examples)
-    if records.id_column and not records.group_column and has_shared_ids(records.columns, records.id_column):
-        rest["group"] = records.id_column
-    return rest
 
 
 def _instruction_column(columns: Columns, renamed: Mapping[str, str]) -> str | None:

@@ -46,7 +46,7 @@ from calibrant._data.conversation import (
     turns_in,
 )
 from calibrant._data.fields import step_columns
-from calibrant._data.guessing import examples_in, likely_output
+from calibrant._data.guessing import examples_in, replies
 from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN, Turn, as_text, first_unread, turn_text
 from calibrant._data.parts import MEDIA, is_content, own_keys, type_of, unread_problem
 from calibrant._data.reasoning import MARK, without_reasoning
@@ -204,8 +204,9 @@ def _unwrap_dialogue(draft: Draft, name: str) -> None:
     is_wrapper = isinstance(cell, dict) and own_keys(cell) == ["raw"]
     if has_marks or is_wrapper or (holds_message(value, "assistant") and not is_asked_for):
         column = draft.columns.get(name, name)
-        found = likely_output(examples_in([{column: value}]))
-        way_out = f"Add {option('map', found)}, or" if name == "output" and found else "Extract the reply, or"
+        found = replies(examples_in([{column: value}])) if name == "output" else []
+        paths = [path for path in found if path != column]
+        way_out = f"Add {option('map', {name: paths[0]})}, or" if len(paths) == 1 else "Extract the reply, or"
         problem = f"`{name}` looks like a provider's response, of a form that is not known. {way_out}"
         draft.refuse(name, f"{problem} judge it whole with {option('unwrap', False)}")
 

@@ -7,17 +7,9 @@ from typing import Protocol
 
 from calibrant._answer import warn
 from calibrant._commands import option
+from calibrant._data import guessing
 from calibrant._data.cells import fold, has_words, without
 from calibrant._data.formats import PLAIN
-from calibrant._data.guessing import (
-    Examples,
-    conversations,
-    examples_in,
-    likely_history,
-    likely_options,
-    likely_output,
-    likely_question,
-)
 from calibrant._data.item import FIELDS, PROBLEMS_COLUMN, WHOLE_ITEM, Item, as_text
 from calibrant._data.items import Items
 from calibrant._data.tables.columns import ITEM_NAMES, folded, folded_names
@@ -99,14 +91,14 @@ def what_is_read(items: Items, fields: Fields) -> str:
     return f"{line}\nNo criterion sees {listed(unread, 12)}." if unread else line
 
 
-def _unused(items: ItemSet, kept: Collection[str] = ()) -> Examples:
-    """The columns that are no field, and not among those `kept` for another use."""
+def _used(items: ItemSet) -> set[str]:
+    """The columns that are read as a field, or have the name of one."""
     first = next(iter(items))
-    used = {"id", "group", PROBLEMS_COLUMN, *first.columns.values(), *kept}
+    used = {"id", "group", PROBLEMS_COLUMN, *first.columns.values()}
     used |= {column for column in first.row if fold(column) in folded_names(ITEM_NAMES)}
     if isinstance(items, Items):
         used |= {column for taken in items.taken.values() for column in taken.columns}
-    return examples_in((item.row for item in items), used)
+    return used
 
 
 def _check_question(rubric: Rubric, items: ItemSet, has: Callable[[str, str | None], bool]) -> None:
@@ -114,22 +106,24 @@ def _check_question(rubric: Rubric, items: ItemSet, has: Callable[[str, str | No
     blind = [one for one in rubric.criteria if one.judged and not (one.uses or one.claims or one.each)]
     if not blind or has("messages", None):
         return
-    named = [name for one in rubric.criteria for name in (*one.named_fields, one.name, one.expect or "")]
-    unused, first = _unused(items, named), next(iter(items))
-    guesses = {"question": likely_question(unused)}
+    used = _used(items)
+    used |= {name for one in rubric.criteria for name in (*one.named_fields, one.name, one.expect or "")}
     if has("input", None):
-        cells = {column: cell for column, cell in first.row.items() if column in unused}
-        options = likely_options(cells, as_text(first.get("input") or ""))
-        guesses = {"earlier turns": likely_history(unused), "options": options}
+        first = next(iter(items))
+        unused = guessing.examples_in([first.row], used)
+        guesses = guessing.unseen_beside(as_text(first.get("input") or ""), unused)
+    else:
+        unused = guessing.examples_in((item.row for item in items), used)
+        guesses = {"question": guessing.likely_questions(unused)}
     for what, found in guesses.items():
-        if not found:
+        if not found or (what == "passages" and has("context", None)):
             continue
-        (column,) = found.values()
-        advice = f"Add {option('map', found)}. To leave it out, list the criterion's fields under `uses`."
-        if "context" in found and has("context", None):
-            advice = "List the criterion's fields under `uses`, with that column or without it."
+        field, column = found[0]
+        problem = f"`{blind[0].name}` would be judged without the {what}, which `{column}` seems to hold."
+        if field == "context" and has("context", None):
+            raise CalibrantError(f"{problem} List its fields under `uses`, with that column or without it.")
         raise CalibrantError(
-            f"`{blind[0].name}` would be judged without the {what}, which `{column}` seems to hold. {advice}"
+            f"{problem} To leave that out, list its fields under `uses`. {guessing.advice(unused, found)}"
         )
 
 
@@ -211,25 +205,26 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
     hint = did_you_mean(field, columns)
     if field in columns and holder == "row":
         hint = " That column is blank."
-    found = (
-        _likely_map(items) if holder == "row" and field in ("input", "output", "messages", "steps") else {}
-    )
+    problem = f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it."
+    found = f"Columns found: {listed(columns, 40)}."
     advice = f"Name the right one with {option('map', {field: 'COLUMN'})}."
-    if "messages" in found or field in found:
-        hint, advice = "", f"Add {option('map', found)}."
-    return CalibrantError(
-        f"`{criterion.name}` needs `{field}`, and no {holder}{place} has it.{hint} "
-        f"Columns found: {listed(columns, 40)}. {advice}"
-    )
+    if holder == "row" and field in ("input", "output", "messages", "steps"):
+        examples, wanted = _candidates(items)
+        if any(name in (field, "messages") for candidates in wanted for name, _ in candidates):
+            hint, advice = "", guessing.advice(examples, *wanted)
+        elif field in ("input", "output") and (texts := guessing.prose(examples)):
+            advice += f" These hold the most text:{guessing.excerpts({path: path for path in texts}, examples)}"
+    return CalibrantError(f"{problem}{hint} {found} {advice}")
 
 
-def _likely_map(items: ItemSet) -> dict[str, str]:
+def _candidates(items: ItemSet) -> tuple[guessing.Examples, list[guessing.Candidates]]:
     """For whichever of the output and the question the items lack."""
-    has, examples = _presence(items), _unused(items)
-    found = {} if has("output", None) else likely_output(examples)
-    if not (found or has("output", None)):  # the input or the steps may be a whole conversation
-        turns = conversations(examples_in(item.row for item in items))
-        found = {"messages": turns[0]} if turns else {}
-    if not ("messages" in found or has("input", None) or has("messages", None)):
-        found |= likely_question(examples, *found.values())
-    return found
+    has, examples = _presence(items), guessing.examples_in((item.row for item in items), _used(items))
+    outputs = [] if has("output", None) else guessing.likely_outputs(examples)
+    if not (outputs or has("output", None)):  # the input or the steps may be a whole conversation
+        every = guessing.examples_in(item.row for item in items)
+        if turns := guessing.conversations(every):
+            return every, [turns]
+    if has("input", None) or has("messages", None) or {field for field, _ in outputs} == {"messages"}:
+        return examples, [outputs]
+    return examples, [outputs, guessing.likely_questions(examples, [path for _, path in outputs])]
