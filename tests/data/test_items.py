@@ -101,8 +101,8 @@ def test_other_tools_columns(write, header):
     [
         ([{"id": 7}, {"id": 8}, {"id": "7"}], {}, "row 1 and row 3 have the same id, `7`"),
         ([{"id": 7}, {"output": "a"}], {}, "row 2: `id` is blank"),
-        ([{"response": "a", "answer": "b"}], {}, "`response` and `answer`.*'output': 'response'"),
-        ([{"output": "a"}, {"response": "b"}], {}, "'output': 'response'.*'output': 'output'"),
+        ([{"response": "a", "answer": "b"}], {}, "(?s)`response` and `answer`.*'output': 'response'"),
+        ([{"output": "a"}, {"response": "b"}], {}, "(?s)'output': 'response'.*'output': 'output'"),
         ([{"reply_text": "a"}], {"output": "reply_txt"}, "Did you mean `reply_text`.*Columns found"),
         ([{"output": "a"}], {"id": "key"}, "no column `key`"),
         ([{"output": "a", "thread": 1}], {"group": "thraed"}, "no column `thraed`.*Did you mean `thread`"),

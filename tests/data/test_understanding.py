@@ -403,7 +403,6 @@ def test_score_says_what_it_read(score):
             "{'output': 'resps.0', 'input': 'doc.problem'}",
         ),
         ({"question": QUESTION, "history": [SAID, ASKED, ASKED]}, "{'output': 'COLUMN'}"),
-        ({"message": SAID, "toolUseResult": FOUND}, "{'output': 'COLUMN'}"),
         ({"question": QUESTION, "answer": "9", "hypothesis": REPLY}, "{'output': 'hypothesis'}"),
         ({"question": QUESTION, "answer": "It is 9", "gpt4": 9}, "{'output': 'gpt4'}"),
     ],
@@ -411,6 +410,42 @@ def test_score_says_what_it_read(score):
 def test_a_hint_names_the_right_column_or_none(row, hint):
     with pytest.raises(CalibrantError, match=re.escape(hint)):
         views([row])
+
+
+def test_a_log_with_a_row_for_each_turn_gets_no_hint():
+    with pytest.raises(CalibrantError, match="'COLUMN'"):
+        views([{"message": ASKED}, {"message": SAID, "toolUseResult": FOUND}])
+
+
+@pytest.mark.parametrize(
+    ("row", "paths"),
+    [
+        ({"input": QUESTION, "output_1": REPLY, "output_2": FOUND}, ["output_1", "output_2"]),
+        ({"input": QUESTION, "log": [{"reply": REPLY}, {"reply": FOUND}]}, ["log.0.reply", "log.-1.reply"]),
+        ({"output": "Yes", "problem": REPLY, "original_problem": FOUND}, ["problem", "original_problem"]),
+        ({"question": QUESTION, "answer": "9", "solved": REPLY}, ["solved", "answer"]),
+        ({"question": QUESTION, "solved": REPLY}, ["solved"]),
+    ],
+)
+def test_unless_one_column_is_plainly_it_the_candidates_are_listed_with_their_text(score, row, paths):
+    stopped = score([row])
+    assert (stopped.exit_code, "Add --map" in stopped.stderr) == (2, False)
+    listed = re.findall(r'([\w.-]+)  "(.*)"', stopped.stderr)
+    assert ([path for path, _ in listed], listed[0][1]) == (paths, REPLY)
+
+
+def test_passages_under_another_name_are_not_left_unseen():
+    rows = answered(REPLY, retrieved_context=[{"text": "We open at nine."}])
+    with pytest.raises(CalibrantError, match="'context': 'retrieved_context'"):
+        views(rows)
+    assert "We open" in views(rows, map={"context": "retrieved_context"})[0]["context"]
+    assert "context" not in views([rows[0] | {"input": f"We open at nine. {QUESTION}"}])[0]
+
+
+def test_a_bare_list_of_turns_is_one_conversation():
+    assert views([ASKED, CALLED, RESULT, SAID]) == views(chat(ASKED, CALLED, RESULT, SAID))
+    with pytest.raises(CalibrantError, match="needs `output`"):
+        views([turn | {"ticket": ticket} for ticket in "ab" for turn in (ASKED, SAID)])
 
 
 def test_a_judges_scores_are_no_rival_of_the_answer():

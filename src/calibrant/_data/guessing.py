@@ -20,8 +20,8 @@ _DEPTH = 4
 # Each is searched in a column's name or path, as lower-case words with a space between them.
 _OUTPUT = re.compile(
     r"\b(output|response|answer|completion|reply|resp|sampled|patch|predict|prediction|pred|generation"
-    r"|generated|hypothesis|candidate|(generated|predicted|model) (summary|solution))s?( text| content| raw)?$"
-    r"|^(assistant|result|(gpt|claude|gemini|llama|mistral|qwen|deepseek)( \w{1,5})?)$"
+    r"|generated|hypothesis|candidate|(generated|predicted|model) (summary|solution))s?"
+    r"( text| content| raw)?$|^(assistant|result|(gpt|claude|gemini|llama|mistral|qwen|deepseek)( \w{1,5})?)$"
 )
 _A_MODELS = re.compile(r"\b(model|llm|ai|bot|assistant|agent|generat|pred|resps)|^(completion|response)s?$")
 _NO_OUTPUT = re.compile(
@@ -30,12 +30,15 @@ _NO_OUTPUT = re.compile(
     r"|notes?|comments?|feedback|critique|reason|reasoning|rationale|explanation)\b"
 )
 _QUESTION = re.compile(r"\b(question|query|prompt|instruction|request|problem|input|goal)s?( text)?$")
-_PERHAPS_QUESTION = re.compile(r"\b(task|user|human|utterance|message|text|source|src|article|document|statement)$")
+_PERHAPS_QUESTION = re.compile(
+    r"\b(task|user|human|utterance|message|text|source|src|article|document|statement)$"
+)
 _NO_QUESTION = re.compile(
     r"\b(expected|gold|references?|judge|grader|system|template|follow ?up|unwrapped)\b"
 )
 _OPTIONS = re.compile(r"\b(options|choices)( text)?$")
 _PASSAGES = re.compile(r"\b(context|passage|document|chunk|article)s?( text)?$|\b(docs|knowledge)$")
+_IN_LIST = re.compile(r"\.(0|-1)\.")
 _MARK = re.compile(r"[\d\s.,%/+-]*|yes|no|y|n|true|false|pass|fail|n/?a", re.IGNORECASE)
 
 Examples = Mapping[str, list[Any]]  # a column or dotted path -> its values in the first rows
@@ -138,11 +141,14 @@ def rival_outputs(output: str, examples: Examples) -> list[str]:
     # `answer` as often holds the right answer. The model's is then longer, under whatever name.
     longer = [path for path in prose(examples) if len(str(examples[path])) > len(str(examples.get(output)))]
     known = (_NO_OUTPUT, _QUESTION, _PASSAGES)
-    return found or [path for path in longer if "." not in path and not any(one.search(_words(path)) for one in known)]
+    return found or [
+        path for path in longer if "." not in path and not any(one.search(_words(path)) for one in known)
+    ]
 
 
 def likely_outputs(examples: Examples) -> Candidates:
-    return [("output", path) for path in replies(examples)] + conversations(examples)
+    whole = conversations(examples)  # which says more than one entry of some list
+    return [("output", path) for path in replies(examples) if not (whole and _IN_LIST.search(path))] + whole
 
 
 def likely_questions(examples: Examples, outputs: Collection[str] = ()) -> Candidates:
@@ -153,23 +159,29 @@ def likely_questions(examples: Examples, outputs: Collection[str] = ()) -> Candi
     found = texts + [path for path in paths if "user" in _roles(examples[path])] + named
     found = [path for path in found if has_words(examples[path])] or texts
     if not found:
-        sentences = [path for path in prose(examples) if path in paths and not re.search(r"\.-?\d", path)]
+        sentences = [path for path in prose(examples) if path in paths and not _IN_LIST.search(path)]
         found = _named(sentences, _PERHAPS_QUESTION, _NO_QUESTION)
         found += [path for path in sentences if str(examples[path][0]).rstrip().endswith(("?", "？"))]
     whole = conversations(examples)
-    return [("messages" if ("messages", one) in whole else "input", one) for one in _distinct(found, examples)]
+    return [
+        ("messages" if ("messages", one) in whole else "input", one) for one in _distinct(found, examples)
+    ]
 
 
 def unseen_beside(question: str, examples: Examples) -> dict[str, Candidates]:
     """What belongs to a question but is not in its text, given the rest of its row."""
     found = {"earlier turns": [entry for entry in conversations(examples) if "." not in entry[1]]}
-    options = [path for path in _named(examples, _OPTIONS, _NO_QUESTION) if is_list_of(examples[path][0], str)]
+    options = [
+        path for path in _named(examples, _OPTIONS, _NO_QUESTION) if is_list_of(examples[path][0], str)
+    ]
     passages = [path for path in _named(examples, _PASSAGES, _NO_QUESTION) if has_words(examples[path])]
     for path in _distinct(options + passages, examples):
         texts = [text.strip() for _, text in _paths({path: examples[path][0]}) if isinstance(text, str)]
         if not all(text in question for text in texts):
             # Another column may hold the whole prompt.
-            whole = [one for one in prose(examples) if all(text in examples[one][0] for text in (question, *texts))]
+            whole = [
+                one for one in prose(examples) if all(text in examples[one][0] for text in (question, *texts))
+            ]
             entry = ("input", whole[0]) if whole else ("context", path)
             found.setdefault("options" if path in options else "passages", []).append(entry)
     return found

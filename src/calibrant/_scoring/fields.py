@@ -213,7 +213,9 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
         if any(name in (field, "messages") for candidates in wanted for name, _ in candidates):
             hint, advice = "", guessing.advice(examples, *wanted)
         elif field in ("input", "output") and (texts := guessing.prose(examples)):
-            advice += f" These hold the most text:{guessing.excerpts({path: path for path in texts}, examples)}"
+            advice += (
+                f" These hold the most text:{guessing.excerpts({path: path for path in texts}, examples)}"
+            )
     return CalibrantError(f"{problem}{hint} {found} {advice}")
 
 
