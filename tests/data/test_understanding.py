@@ -334,6 +334,8 @@ ROLLOUT = {"id": 0, "prompt": [ASKED], "completion": [SAID]}
         [{"question": QUESTION, "answer": "9", "gpt-4o": REPLY}],
         [{"history": [ASKED, SAID], "query": "And on Friday?", "response": REPLY}],
         [{"user_input": [ASKED, SAID]}],
+        [{"review": f"{QUESTION} Tell me.", "note": "It was asked twice.", "output": REPLY}],
+        [{"info": {"instruction": "Play a customer.", "outputs": ["Nine"]}, "traj": [ASKED, SAID]}],
         [{"steps": [{"source": "user", "message": QUESTION}, {"source": "agent", "message": REPLY}]}],
         [{"input": "Play a customer.", "transcript": [ASKED, SAID]}],
     ],
@@ -425,6 +427,7 @@ def test_a_log_with_a_row_for_each_turn_gets_no_hint():
         ({"output": "Yes", "problem": REPLY, "original_problem": FOUND}, ["problem", "original_problem"]),
         ({"question": QUESTION, "answer": "9", "solved": REPLY}, ["solved", "answer"]),
         ({"question": QUESTION, "solved": REPLY}, ["solved"]),
+        ({"question": QUESTION, "code": [REPLY], "pred": ["9"]}, ["code.0", "pred.0"]),
     ],
 )
 def test_unless_one_column_is_plainly_it_the_candidates_are_listed_with_their_text(score, row, paths):
@@ -440,6 +443,18 @@ def test_passages_under_another_name_are_not_left_unseen():
         views(rows)
     assert "We open" in views(rows, map={"context": "retrieved_context"})[0]["context"]
     assert "context" not in views([rows[0] | {"input": f"We open at nine. {QUESTION}"}])[0]
+
+
+def test_a_row_for_each_passage_is_refused():
+    rows = answered(REPLY, context="One") + answered("", context="Two")
+    with pytest.raises(CalibrantError, match="a row for each passage"):
+        views(rows)
+    assert views([rows[0], rows[0] | {"output": ""}])[1]["output"] == ""
+
+
+def test_a_reply_under_answer_is_judged_without_its_thought():
+    wrapped = {**SAID, "content": {"thought": SECRET, "answer": REPLY}}
+    assert views(chat(ASKED, wrapped)) == views(chat(ASKED, SAID))
 
 
 def test_a_bare_list_of_turns_is_one_conversation():

@@ -209,6 +209,8 @@ def _turns(entry: Any, number: int) -> list[Turn]:
     role = _ROLES.get(fold(speaker), speaker.strip())
     if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
         content = content["parts"]
+    elif role == "assistant" and isinstance(content, dict) and content.keys() - {"thought"} == {"answer"}:
+        content = content["answer"]  # Arena-Hard
     parts = content if isinstance(content, list) and role != "tool" else _parts_of(content)
     turns: list[Turn] = []
     spoken: list[Any] = []

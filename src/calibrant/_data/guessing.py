@@ -16,6 +16,7 @@ from calibrant._errors import excerpt
 
 _ROWS = 100  # those in which a column's values are looked at
 _DEPTH = 4
+_MOST_LISTED = 6
 
 # Each is searched in a column's name or path, as lower-case words with a space between them.
 _OUTPUT = re.compile(
@@ -27,18 +28,16 @@ _A_MODELS = re.compile(r"\b(model|llm|ai|bot|assistant|agent|generat|pred|resps)
 _NO_OUTPUT = re.compile(
     r"\b(expected|gold|golden|references?|ref|correct|true|truth|gt|target|ideal|human|user|doc|instance"
     r"|example|judge|grader|grading|eval|is|has|num|n|max|scores?|tokens?|usage|cost|tool|system|unwrapped"
-    r"|notes?|comments?|feedback|critique|reason|reasoning|rationale|explanation)\b"
+    r"|notes?|comments?|feedback|critique|reason|reasoning|rationale|explanation|template|follow ?up)\b"
 )
 _QUESTION = re.compile(r"\b(question|query|prompt|instruction|request|problem|input|goal)s?( text)?$")
-_PERHAPS_QUESTION = re.compile(
-    r"\b(task|user|human|utterance|message|text|source|src|article|document|statement)$"
-)
-_NO_QUESTION = re.compile(
-    r"\b(expected|gold|references?|judge|grader|system|template|follow ?up|unwrapped)\b"
-)
+_PERHAPS_QUESTION = re.compile(r"\b(task|user|human|utterance|message|text|source|src|article|document)$")
+_NO_QUESTION = re.compile(r"\b(expected|gold|reference|judge|grader|system|template|follow ?up|unwrapped)")
 _OPTIONS = re.compile(r"\b(options|choices)( text)?$")
 _PASSAGES = re.compile(r"\b(context|passage|document|chunk|article)s?( text)?$|\b(docs|knowledge)$")
-_IN_LIST = re.compile(r"\.(0|-1)\.")
+_KNOWN = re.compile("|".join(name.pattern for name in (_OUTPUT, _NO_OUTPUT, _QUESTION, _PASSAGES)))
+_NESTED = re.compile(r"\.[^\d-]")  # more than a column, or an entry of its list
+_SENTENCE = re.compile(r"\S(\s+\S+){3}|[.?!]$|[^\x00-\x7f]")
 _MARK = re.compile(r"[\d\s.,%/+-]*|yes|no|y|n|true|false|pass|fail|n/?a", re.IGNORECASE)
 
 Examples = Mapping[str, list[Any]]  # a column or dotted path -> its values in the first rows
@@ -78,9 +77,9 @@ def _apart_from(others: Collection[str], paths: Iterable[str]) -> list[str]:
 
 
 def _distinct(paths: Iterable[str], examples: Examples) -> list[str]:
-    """Without those that repeat an earlier one."""
+    """Words before single tokens, and text before what holds it. None repeats an earlier one."""
     kept: list[str] = []
-    for path in paths:
+    for path in sorted(paths, key=lambda p: (not has_words(examples[p]), type(examples[p][0]) is not str)):
         if _apart_from(kept, [path]) and all(examples[path] != examples[other] for other in kept):
             kept.append(path)
     return kept
@@ -94,15 +93,10 @@ def _named(paths: Iterable[str], pattern: re.Pattern[str], unless: re.Pattern[st
     return [path for path in paths if pattern.search(_words(path)) and not unless.search(_words(path))]
 
 
-def _is_sentence(text: object) -> bool:
-    if not (isinstance(text, str) and has_words(text)):
-        return False
-    return len(text.split()) > 3 or not text.isascii() or text.endswith((".", "?", "!"))
-
-
 def prose(examples: Examples) -> list[str]:
     """Those that hold sentences, whatever their names, with the most text first."""
-    found = [path for path, values in examples.items() if any(map(_is_sentence, values))]
+    texts = {path: [one for one in values if isinstance(one, str)] for path, values in examples.items()}
+    found = [path for path in texts if any(has_words(one) and _SENTENCE.search(one) for one in texts[path])]
     return sorted(found, key=lambda path: -len(str(examples[path])))
 
 
@@ -129,59 +123,56 @@ def replies(examples: Examples) -> list[str]:
             is_reply = bool(_OUTPUT.search(_words(path))) and not isinstance(values[0], bool | float)
         if is_reply and not _NO_OUTPUT.search(_words(path)):
             found.append(path)
-    found.sort(key=lambda path: (not has_words(examples[path]), isinstance(examples[path][0], dict | list)))
     return _distinct(found, examples)
+
+
+def _unexplained(examples: Examples) -> list[str]:
+    """The columns of prose whose names do not say what they hold."""
+    return [path for path in prose(examples) if "." not in path and not _KNOWN.search(_words(path))]
 
 
 def rival_outputs(output: str, examples: Examples) -> list[str]:
     """What could as well be the output as the column that has its name."""
     found = _apart_from([output], replies(examples))
     if _words(output) != "answer":
-        return _named([path for path in found if not re.search(r"\.[^\d-]", path)], _A_MODELS, _NO_OUTPUT)
+        return _named([path for path in found if not _NESTED.search(path)], _A_MODELS, _NO_OUTPUT)
     # `answer` as often holds the right answer. The model's is then longer, under whatever name.
-    longer = [path for path in prose(examples) if len(str(examples[path])) > len(str(examples.get(output)))]
-    known = (_NO_OUTPUT, _QUESTION, _PASSAGES)
-    return found or [
-        path for path in longer if "." not in path and not any(one.search(_words(path)) for one in known)
-    ]
+    length = len(str(examples.get(output)))
+    return found or [path for path in _unexplained(examples) if len(str(examples[path])) > length]
 
 
 def likely_outputs(examples: Examples) -> Candidates:
     whole = conversations(examples)  # which says more than one entry of some list
-    return [("output", path) for path in replies(examples) if not (whole and _IN_LIST.search(path))] + whole
+    found = [path for path in replies(examples) if not isinstance(examples[path][0], int)]
+    found = [path for path in found if not (whole and re.search(r"\.(0|-1)\.", path))]
+    texts = [path for path in prose(examples) if not _NESTED.search(path)]
+    if texts == ["text"] or (found and not has_words(examples[found[0]])):  # it may be extracted from these
+        found = [path for path in texts if not _KNOWN.search(_words(path))] + found
+    entries = [("output", path) for path in found]
+    return whole + entries if all(map(_NESTED.search, found)) else entries + whole
 
 
 def likely_questions(examples: Examples, outputs: Collection[str] = ()) -> Candidates:
-    """By their names and roles, or else by weaker signs. None is a part of one of the `outputs`."""
-    paths = _apart_from(outputs, examples)
-    named = _named(paths, _QUESTION, _NO_QUESTION)
-    texts = [path for path in named if any(isinstance(one, str) and one[4:] for one in examples[path])]
-    found = texts + [path for path in paths if "user" in _roles(examples[path])] + named
-    found = [path for path in found if has_words(examples[path])] or texts
-    if not found:
-        sentences = [path for path in prose(examples) if path in paths and not _IN_LIST.search(path)]
-        found = _named(sentences, _PERHAPS_QUESTION, _NO_QUESTION)
-        found += [path for path in sentences if str(examples[path][0]).rstrip().endswith(("?", "？"))]
-    whole = conversations(examples)
-    return [
-        ("messages" if ("messages", one) in whole else "input", one) for one in _distinct(found, examples)
-    ]
+    """By their names and roles, or else any prose. None is a part of one of the `outputs`."""
+    examples = {path: examples[path] for path in _apart_from(outputs, examples)}
+    texts = [path for path, values in examples.items() if has_words(values) or type(values[0]) is str]
+    found = [path for path in _named(texts, _QUESTION, _NO_QUESTION) if len(str(examples[path][0])) > 4]
+    found += [path for path in examples if "user" in _roles(examples[path])]
+    found = found or _named(prose(examples), _PERHAPS_QUESTION, _NO_QUESTION) or _unexplained(examples)
+    fields = {path: field for field, path in conversations(examples)}
+    return [(fields.get(path, "input"), path) for path in _distinct(found, examples)]
 
 
 def unseen_beside(question: str, examples: Examples) -> dict[str, Candidates]:
     """What belongs to a question but is not in its text, given the rest of its row."""
     found = {"earlier turns": [entry for entry in conversations(examples) if "." not in entry[1]]}
-    options = [
-        path for path in _named(examples, _OPTIONS, _NO_QUESTION) if is_list_of(examples[path][0], str)
-    ]
-    passages = [path for path in _named(examples, _PASSAGES, _NO_QUESTION) if has_words(examples[path])]
+    row = {path: values[0] for path, values in examples.items()}
+    options = [path for path in _named(row, _OPTIONS, _NO_QUESTION) if is_list_of(row[path], str)]
+    passages = [path for path in _named(row, _PASSAGES, _NO_QUESTION) if not re.search(r"\.-?\d", path)]
     for path in _distinct(options + passages, examples):
-        texts = [text.strip() for _, text in _paths({path: examples[path][0]}) if isinstance(text, str)]
-        if not all(text in question for text in texts):
-            # Another column may hold the whole prompt.
-            whole = [
-                one for one in prose(examples) if all(text in examples[one][0] for text in (question, *texts))
-            ]
+        texts = [text.strip() for _, text in _paths({path: row[path]}) if isinstance(text, str)]
+        if any(text not in question and (path in options or _SENTENCE.search(text)) for text in texts):
+            whole = [one for one in prose(examples) if all(text in row[one] for text in (question, *texts))]
             entry = ("input", whole[0]) if whole else ("context", path)
             found.setdefault("options" if path in options else "passages", []).append(entry)
     return found
@@ -190,19 +181,20 @@ def unseen_beside(question: str, examples: Examples) -> dict[str, Candidates]:
 def advice(examples: Examples, *wanted: Candidates) -> str:
     """How to map each thing that is wanted: the flag for a sole candidate, or else a choice."""
     settled = dict(found[0] for found in wanted if len(found) == 1)
-    choices = []
+    lists = []
     for found in (found for found in wanted if len(found) > 1):
-        flags = {option("map", settled | {field: path}): path for field, path in found}
-        choices.append(f"Choose one of these:{excerpts(flags, examples)}")
+        lines = (_line(option("map", settled | {field: path}), examples.get(path)) for field, path in found)
+        lists.append("".join(islice(lines, _MOST_LISTED)))
         settled = {}
-    shown = excerpts({path: path for path in settled.values()}, examples)
-    return "\n".join(choices) or f"Add {option('map', settled)}, if this is the right text:{shown}"
+    if lists:
+        return "Choose one of these:" + "\nAnd one of these:".join(lists)
+    return f"Add {option('map', settled)}, if this is the right text:{excerpts(settled.values(), examples)}"
 
 
-def excerpts(paths: Mapping[str, str], examples: Examples) -> str:
-    """A line for each of the first few, with its caption and the start of its text."""
-    lines = []
-    for caption, path in islice(paths.items(), 6):
-        value = examples.get(path, [""])[0]
-        lines.append(f'\n  {caption}  "{excerpt(as_text(tuple(conversation_in(value)) or value), 70)}"')
-    return "".join(lines)
+def excerpts(paths: Iterable[str], examples: Examples) -> str:
+    return "".join(_line(path, examples[path]) for path in islice(paths, _MOST_LISTED))
+
+
+def _line(caption: str, values: list[Any] | None) -> str:
+    first = values[0] if values else ""
+    return f'\n  {caption}  "{excerpt(as_text(tuple(conversation_in(first)) or first), 70)}"'

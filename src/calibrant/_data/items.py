@@ -71,6 +71,7 @@ class Items:
         counts: Counter[str] = Counter()
         unwrapped: Counter[str] = Counter()
         failures: list[str] = []
+        previous, continued = Item("", {}), 0  # rows that only add a passage to the one before
         for number, (place, item, draft) in enumerate(self._placed()):
             if hash(item.id) in ids:
                 if texts.get(item.id) != _text_hash(item):
@@ -81,6 +82,9 @@ class Items:
             if has_raters and not item.fields.keys().isdisjoint((*OUTPUT_FIELDS, "steps")):
                 texts[item.id] = _text_hash(item)
             counts.update(item.fields.keys())
+            if item.get("output") == "" and item.get("input") == previous.get("input"):
+                continued += item.get("context") != previous.get("context")
+            previous = item
             unwrapped.update(dict.fromkeys(draft.notes, 1))
             self._system_column = self._system_column or draft.system_column
             if failure := as_object(item.row.get(PROBLEMS_COLUMN)).get("output"):
@@ -91,8 +95,10 @@ class Items:
                     self.taken[field] = self._taken(field, item)
         if not ids:
             raise CalibrantError(f"{self.name} holds no items.")
+        if continued > len(ids) / 3:
+            raise CalibrantError(f"{self.name} has a row for each passage. List an item's passages in one.")
         self._length = len(ids)
-        self.counts: Mapping[str, int] = _Counts(self, dict(counts))
+        self.counts: Mapping[str, int] = _Counts(self, counts)
         for note, count in unwrapped.items():
             message = (
                 f"{self.name}: in {counted(count, 'item')}, {note}. {option('unwrap', False)} turns this off."
@@ -207,23 +213,15 @@ def _lacks(cells: Mapping[str, object], field: str, path: str) -> bool:
     return field == "input" or key not in as_object(reach(cells, parent))
 
 
-class _Counts(Mapping[str, int]):
-    """How many items have each field or column. It answers for whatever `Item.get` takes, paths too."""
+class _Counts(dict[str, int]):
+    """How many items have each field or column. `in` answers for whatever `Item.get` takes, paths too."""
 
-    def __init__(self, items: Items, counts: dict[str, int]) -> None:
-        self._counts = counts
-        self._count = cache(lambda name: sum(item.get(name) is not None for item in items))
+    def __init__(self, items: Items, counts: Mapping[str, int]) -> None:
+        super().__init__(counts)
+        self._has = cache(lambda name: any(item.get(name) is not None for item in items))
 
-    def __getitem__(self, name: str) -> int:
-        if name in self._counts or name in FIELDS or not self._count(name):
-            return self._counts[name]
-        return self._count(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._counts)
-
-    def __len__(self) -> int:
-        return len(self._counts)
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or (name not in FIELDS and self._has(name))
 
 
 def read_items(source: Source | Items, reading: Reading = DEFAULT_READING) -> Items:
@@ -307,14 +305,10 @@ def _instruction_column(columns: Columns, renamed: Mapping[str, str]) -> str | N
 def draw(items: Iterable[Item], n: int, seed: int) -> list[Item]:
     """A simple random sample. An item's place depends on only its id and the seed, so every rater gets the
     same order, sorting the file changes nothing, and a larger `n` extends a smaller."""
-    return nsmallest(n, items, key=lambda item: _place(item, seed))
+    return nsmallest(n, items, key=lambda item: digest([seed, item.id]))
 
 
-def draw_in_order(items: Iterable[Item], n: int, seed: int) -> list[Item]:
+def draw_in_order(items: Items, n: int, seed: int) -> list[Item]:
     """The same sample, in the order of the file."""
-    drawn = nsmallest(n, enumerate(items), key=lambda numbered: _place(numbered[1], seed))
-    return [item for _, item in sorted(drawn)]
-
-
-def _place(item: Item, seed: int) -> str:
-    return digest([seed, item.id])
+    drawn = {item.id for item in draw(items, n, seed)}
+    return [item for item in items if item.id in drawn]

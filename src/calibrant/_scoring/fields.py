@@ -1,5 +1,6 @@
 """Checking, before any call, that the items have the fields that the criteria read, and are read rightly."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -120,11 +121,8 @@ def _check_question(rubric: Rubric, items: ItemSet, has: Callable[[str, str | No
             continue
         field, column = found[0]
         problem = f"`{blind[0].name}` would be judged without the {what}, which `{column}` seems to hold."
-        if field == "context" and has("context", None):
-            raise CalibrantError(f"{problem} List its fields under `uses`, with that column or without it.")
-        raise CalibrantError(
-            f"{problem} To leave that out, list its fields under `uses`. {guessing.advice(unused, found)}"
-        )
+        advice = "" if field == "context" and has("context", None) else guessing.advice(unused, found)
+        raise CalibrantError(f"{problem} To choose what it sees, give it `uses`. {advice}".rstrip())
 
 
 def _check_distinct(rubric: Rubric, items: ItemSet) -> None:
@@ -182,12 +180,9 @@ def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:
     """The signature lists a field if any item has it, so it would not show that most go without."""
     judged = [one for one in rubric.criteria if one.judged]
     names = [one.name for one in judged if not (one.each or one.uses or one.claims)]  # these see every field
+    counts = items.counts if isinstance(items, Items) else Counter(f for item in items for f in item.fields)
     for field in ("context", "reference") if names else ():
-        if isinstance(items, Items):
-            count = items.counts.get(field, 0)
-        else:
-            count = sum(field in item.fields for item in items)
-        if 0 < count < len(items):
+        if 0 < (count := counts.get(field, 0)) < len(items):
             warn(
                 "field_on_some_items",
                 f"Only {count:,} of {len(items):,} items have `{field}`, so {listed(names)} will "
@@ -213,9 +208,7 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
         if any(name in (field, "messages") for candidates in wanted for name, _ in candidates):
             hint, advice = "", guessing.advice(examples, *wanted)
         elif field in ("input", "output") and (texts := guessing.prose(examples)):
-            advice += (
-                f" These hold the most text:{guessing.excerpts({path: path for path in texts}, examples)}"
-            )
+            advice += f" These hold the most text:{guessing.excerpts(texts, examples)}"
     return CalibrantError(f"{problem}{hint} {found} {advice}")
 
 
@@ -227,6 +220,6 @@ def _candidates(items: ItemSet) -> tuple[guessing.Examples, list[guessing.Candid
         every = guessing.examples_in(item.row for item in items)
         if turns := guessing.conversations(every):
             return every, [turns]
-    if has("input", None) or has("messages", None) or {field for field, _ in outputs} == {"messages"}:
+    if has("input", None) or has("messages", None) or "messages" in dict(outputs):
         return examples, [outputs]
     return examples, [outputs, guessing.likely_questions(examples, [path for _, path in outputs])]

@@ -262,16 +262,11 @@ def phoenix_score(cells: Cells) -> Score:
     return Score(name, value, cells.get("annotator_kind") == "HUMAN", rater)
 
 
-def _is_langfuse_score(cells: Cells) -> bool:
-    has_trace = not cells.keys().isdisjoint(("traceId", "trace_id", "subject", "subject.id", "projectId"))
-    has_source = cells.get("source") in ("ANNOTATION", "API", "EVAL")
-    return has_trace and has_source and {"name", "value"} <= cells.keys()
-
-
 def _scored_traces(cells: Cells) -> list[Trace]:
     """The trace that a row scores, or none where the row is no score."""
     trace_id = as_id(first_of(cells, "traceId", "trace_id", "context.trace_id"))
-    if _is_langfuse_score(cells):
+    has_trace = not cells.keys().isdisjoint(("traceId", "trace_id", "subject", "subject.id", "projectId"))
+    if has_trace and cells.get("source") in ("ANNOTATION", "API", "EVAL") and {"name", "value"} <= set(cells):
         score = _langfuse_score(cells)
         subject = trace_id or reach(cells, "subject.traceId") or reach(cells, "subject.id")
         if not subject and cells.keys().isdisjoint(("traceId", "trace_id")):
