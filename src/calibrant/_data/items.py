@@ -98,7 +98,7 @@ class Items:
         if continued > len(ids) / 3:
             raise CalibrantError(f"{self.name} has a row for each passage. List an item's passages in one.")
         self._length = len(ids)
-        self.counts: Mapping[str, int] = _Counts(self, counts)
+        self.counts: Mapping[str, int] = _Counts(self, dict(counts))
         for note, count in unwrapped.items():
             message = (
                 f"{self.name}: in {counted(count, 'item')}, {note}. {option('unwrap', False)} turns this off."
@@ -213,15 +213,23 @@ def _lacks(cells: Mapping[str, object], field: str, path: str) -> bool:
     return field == "input" or key not in as_object(reach(cells, parent))
 
 
-class _Counts(dict[str, int]):
-    """How many items have each field or column. `in` answers for whatever `Item.get` takes, paths too."""
+class _Counts(Mapping[str, int]):
+    """How many items have each field or column. It answers for whatever `Item.get` takes, paths too."""
 
-    def __init__(self, items: Items, counts: Mapping[str, int]) -> None:
-        super().__init__(counts)
-        self._has = cache(lambda name: any(item.get(name) is not None for item in items))
+    def __init__(self, items: Items, counts: dict[str, int]) -> None:
+        self._counts = counts
+        self._count = cache(lambda name: sum(item.get(name) is not None for item in items))
 
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or (name not in FIELDS and self._has(name))
+    def __getitem__(self, name: str) -> int:
+        if name in self._counts or name in FIELDS or not self._count(name):
+            return self._counts[name]
+        return self._count(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._counts)
+
+    def __len__(self) -> int:
+        return len(self._counts)
 
 
 def read_items(source: Source | Items, reading: Reading = DEFAULT_READING) -> Items:
