@@ -121,6 +121,16 @@ def test_a_leniency_that_is_small_on_the_labels_must_still_be_ruled_out(accepted
     assert (noisy(20), noisy(60)) == ("inconclusive", "accepted")
 
 
+def test_outputs_that_differ_too_little_to_be_ranked_do_not_fail_a_judge_that_errs_as_before():
+    def rows(start, pairs):
+        labels, scores = zip(*pairs, strict=True)
+        return table(labels, id=lambda n: f"i{start + n}", output=lambda n: f"{start + n} earns {scores[n]}.")
+
+    narrow = [(4, 4), (4, 5), (5, 4), (5, 5)]
+    assert calibrate(RUBRIC, data=rows(0, [*narrow, (1, 1), (1, 2), (2, 1), (2, 2)] * 10), judge=JUDGE)
+    assert calibrate(RUBRIC, data=rows(100, narrow * 20), judge=JUDGE).decision == "accepted"
+
+
 def test_labels_that_add_to_a_failed_checks_calibrate_on_those_outputs(accepted):
     rows = [row | {"quality": max(1, row["quality"] - 1)} for row in items(300, 60)]
     assert calibrate(RUBRIC, data=rows[:20], judge=JUDGE).decision == "rejected"

@@ -82,7 +82,7 @@ class Head(Model):
         import numpy as np
 
         centre, spread, weights = self._arrays
-        return self.offset + standardised(np.asarray(inputs), centre, spread) @ weights
+        return np.asarray(self.offset + standardised(np.asarray(inputs), centre, spread) @ weights)
 
     @cached_property
     def _arrays(self) -> "Floats":

@@ -185,9 +185,9 @@ def calibrate(
         rated.check_values_differ(rubric, sample, given.name)
 
         # Correct them. Nothing could apply a correction to the later scores of a judge that is not named.
-        if checked:
-            correction = checked.alignment and as_recorded(rubric, sample, checked.alignment, states)
-        elif forced != "none" and (forced or judge_signature):
+        if checked and checked.alignment:
+            correction = as_recorded(rubric, sample, checked.alignment, states)
+        elif not checked and forced != "none" and (forced or judge_signature):
             correction = cross_fit(rubric, sample, draw.weights, states, forced)
 
         # Measure, decide, record and answer.

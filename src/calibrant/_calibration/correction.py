@@ -173,7 +173,7 @@ def _corrected(
     """As `score` would give it."""
     members = rated.judgments[criterion.name]
     if not isinstance(mapping, Head):
-        return combine(criterion, members, mapping and Alignment({criterion.name: mapping}))
+        return combine(criterion, members, Alignment({criterion.name: mapping}) if mapping else None)
     if not (states and mapping.layer):
         return by_features(criterion, features, mapping)
     names, layer = (criterion.name, *mapping.features), mapping.layer
@@ -534,7 +534,7 @@ class _FromFeatures:
         Its weight is never negative: a judge that is wrong is ignored, and not inverted.
         """
         targets, columns = self._training[rows], [self._names.index(name) for name in names]
-        inputs = np.column_stack([own, self._table[np.ix_(rows, columns)]])
+        inputs = np.column_stack([own, self._table[rows][:, columns]])
         centre, spread, standard = _standardise(inputs, targets.weight)
         ranks = mid_ranks(targets.mean, targets.weight)
         for free in (1, 0) if np.ptp(own) else (0,):

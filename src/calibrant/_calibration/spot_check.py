@@ -32,6 +32,7 @@ _MARGIN = 1 / 12  # of leniency that must be ruled out: on five levels, a third 
 _ROOM = 1 / 8  # by which any other figure may seem to have moved. It is also the margin of a coarse scale.
 _FINE_LEVELS = 4  # on fewer, ruling out `_MARGIN` would take more labels than a calibration
 _FEWER_PASSES = 0.2  # of the raters' passes, that the judge may lose
+_FEW_ITEMS = 0.05  # the share of all items whose verdicts may seem to be wrong, beyond the record's rates
 _BY_CHANCE = 0.001  # agreement that is less likely than this is taken for a copy
 # A calibration's holds that are about missing scores or labels, and not about how many there are.
 _GAPS = ("unscored", "unlabelled", "partly_labelled", "marked_na")
@@ -94,6 +95,7 @@ class _Limit:
     wrong: str
     how: str
     must_be_shown: bool = False  # else it is enough that the estimate is under it
+    slack: float = 0.0  # by which the estimate may be over it, unless that is shown
 
 
 def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
@@ -105,7 +107,7 @@ def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
         if low > most:
             message = f"The judge {limit.wrong}: {limit.how}."
             shown.append(Finding("judge_biased", message, "fail", name, values))
-        elif limit.sign * (limit.figure.value or 0.0) > most:
+        elif limit.sign * (limit.figure.value or 0.0) > most + limit.slack:
             message = f"So far, the judge {limit.wrong}: {limit.how}."
             seen.append(Finding("check_open", message, "hold", name, values))
         elif high > most and limit.must_be_shown:
@@ -115,13 +117,16 @@ def _gravest(name: str, limits: Sequence[_Limit]) -> Iterator[Finding]:
 
 
 def checked(found: Calibration, record: Record) -> Calibration:
-    """With a spot check's ruling on each part. What rejects a judge in a calibration still does."""
+    """With a spot check's ruling on each part. Most of what rejects a judge in a calibration still does."""
     parts: dict[str, Any] = dict(found.parts)
     by_verdict = not any(part.ruling and record.criteria[name].n for name, part in found.criteria.items())
     for name, part in found.parts.items():
         if part.ruling is None:
             continue
         findings = [one for one in part.ruling.findings if one.effect == "fail" or one.code in _GAPS]
+        if name != VERDICT and not _errs_more(part, record.criteria[name]):
+            # Outputs of one kind differ little, and that alone lowers any correlation or kappa.
+            findings = [one for one in findings if one.code != "low_agreement"]
         if not findings and part.items < FEWEST_ITEMS:
             message = f"A check needs {FEWEST_ITEMS} fresh items, and this has {counted(part.items, 'item')}."
             findings.append(Finding("too_few_items", message, "hold", name))
@@ -142,6 +147,15 @@ def checked(found: Calibration, record: Record) -> Calibration:
         parts[name] = replace(part, ruling=ruling, forecast=None, diagnosis=None, recorded=recorded)
     verdict = parts.pop(VERDICT)
     return replace(found, criteria=parts, verdict=verdict, forecast=None, spot_check=True)
+
+
+def _errs_more(part: PartCalibration, recorded: RecordedPart) -> bool:
+    """Whether it is shown to be further from the raters than in calibration."""
+    statistic = "mae" if part.ordered else "exact"
+    bounds, was = part.figures[statistic].bounds, recorded.figures[statistic].value
+    if bounds is None or was is None:
+        return True
+    return bounds.low > was if part.ordered else bounds.high < was
 
 
 def _is_too_good(part: PartCalibration, recorded: RecordedPart) -> bool:
@@ -181,8 +195,11 @@ def _on_verdict(part: PartCalibration, recorded: RecordedPart, gap: float, alone
     # The gate allows for no more missed failures than these, even in a run where all are borderline.
     least_caught = min(recorded.figures["tnr"].low or 0.0, 1 - (recorded.borderline_misses or 0.0))
     least_kept = (recorded.figures["tpr"].low or 0.0) - _FEWER_PASSES
+    failing = part.failures / max(1, part.n)
     for statistic, least, verb in (("tnr", least_caught, "fail"), ("tpr", least_kept, "pass")):
         share, was = part.figures[statistic], recorded.figures[statistic].value
         if share.value is not None and was is not None:
             how = f"it agrees on {share.value:.0%} of them, against {was:.0%} in calibration"
-            yield _Limit(share, -1.0, -least, f"misses more of the items that the raters {verb}", how)
+            slack = _FEW_ITEMS / max(TOLERANCE, failing if verb == "fail" else 1 - failing)
+            wrong = f"misses more of the items that the raters {verb}"
+            yield _Limit(share, -1.0, -least, wrong, how, slack=slack)
