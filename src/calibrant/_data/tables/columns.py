@@ -102,16 +102,12 @@ class Columns:
         """The one of these columns that holds anything. Raises where two do."""
         used = [column for column in candidates if self.filled.get(column)]
         if len(used) > 1:
-            raise self.ambiguous(field, {column: {field: column} for column in used[:2]})
+            first, second = used[:2]
+            raise CalibrantError(
+                f"{self.table.name}: `{first}` and `{second}` could each be the {field}. For `{first}`, add "
+                f"{map_option(field, first)}. For `{second}`, add {map_option(field, second)}."
+            )
         return used[0] if used else None
-
-    def ambiguous(self, field: str, maps: Mapping[str, Mapping[str, str]]) -> CalibrantError:
-        """The error for two columns that could hold a field, given the map that chooses each."""
-        first, second = maps
-        return CalibrantError(
-            f"{self.table.name}: `{first}` and `{second}` could each be the {field}. For `{first}`, add "
-            f"{option('map', maps[first])}. For `{second}`, add {option('map', maps[second])}."
-        )
 
     def missing(self, field: str) -> CalibrantError:
         """The error for an entry of the map that names no column here."""
