@@ -56,9 +56,10 @@ def keys_in(data):
     return set().union(*map(keys_in, data)) if isinstance(data, list) else set()
 
 
-def test_the_sample_and_the_docs_have_every_key(schema):
+def test_the_samples_and_the_docs_have_every_key(schema):
     keys = {key for block in (schema, *schema["$defs"].values()) for key in block["properties"]}
-    assert keys - keys_in(as_an_editor_reads(EVERY_KEY.read_text(encoding="utf-8"))) == set()
+    samples = (EVERY_KEY, EVERY_KEY.with_name("cascade.yaml"))
+    assert keys.difference(*(keys_in(as_an_editor_reads(one.read_text("utf-8"))) for one in samples)) == set()
     page = "".join(PUBLISHED.with_name(name).read_text("utf-8") for name in ("rubrics.md", "criteria.md"))
     params = schema["$defs"]["JudgeBlock"]["properties"]["params"]["propertyNames"]["enum"]
     assert [key for key in (*keys, *params) if not re.search(rf"[`.]{key}[`:]|\b{key}:\s", page)] == []
