@@ -112,7 +112,7 @@ def test_a_figure_at_its_minimum_asks_for_a_better_judge_and_not_for_labels():
     value = calibrated(labels, scores).criteria["quality"].figures["spearman"].value
     found = calibrated(labels, scores, rubric_of(accept={"spearman": value}))
     assert (found.decision, found.criteria["quality"].more_labels) == ("inconclusive", None)
-    assert (found.forecast.most, found.remedy) == (400, "fit")
+    assert (found.forecast.most, found.remedy) == (400, "stronger_judge")
 
 
 def two_criteria(tone, scores, **keys):

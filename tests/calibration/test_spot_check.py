@@ -196,6 +196,7 @@ def test_a_failed_check_shows_the_items_and_its_next_command_runs(accepted, cli,
     files = write("r.yaml", RUBRIC), "--scores", "new.jsonl", "--labels", write("l.jsonl", rows)
     done = cli("calibrate", *files, "--html", "check.html")
     assert done.exit_code == 1 and "Reply 300 earns" in done.stdout
+    assert "in calibration.</p>" in Path("check.html").read_text()
     step = shlex.split(json.loads(cli("calibrate", *files, "--json").stdout)["next"])[1:]
     assert (cli(*step).exit_code, load_record(RECORD).decision) == (0, "accepted")
 

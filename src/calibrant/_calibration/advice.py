@@ -318,7 +318,8 @@ def _after_a_check(
         return "label", step("Label another round.", "sample", out=found.sampling.sheet)
     labelled = found.labels.items
     if labelled >= _LONG_CHECK or found.sampling.plan:
-        return "label", step("Calibrate on these outputs, in place of a check.", "calibrate", anew=True)
+        text = "No check settles it. To rely on the judge here, replace the record with one of these outputs."
+        return "label", step(text, "calibrate", anew=True)
     more = max(labelled, FEWEST_ITEMS)
     return "label", _label_more(found, asked, LabelForecast(more, more, more, more, 0.5), unlabelled)
 

@@ -56,7 +56,7 @@ _FEWEST_GROUPS = 4  # for a head
 _TIE = 0.15  # a correction that gains less in merit is no better than a plainer one
 _TIE_WITH_LENGTH = 0.5  # likewise, for a head that padding could move
 _CHANCE_GAP = 0.5  # a pass rate that is no further from the raters' costs no merit
-_TO_BOUND, _TO_GAP_BOUND = 1.5, 0.75  # about how far an agreement and a gap are from the bounds that decide
+_TO_BOUND, _TO_GAP_BOUND = 3.0, 1.0  # an agreement and a gap this far inside their limits will do
 
 _LEAST_SPEARMAN = 0.2  # unasked, a correction sharpens a judge, and never stands in for one that is blind
 _POOR = 0.5  # a merit at which a judge is seldom accepted as it is
