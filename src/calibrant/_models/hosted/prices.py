@@ -113,8 +113,11 @@ class Pricing:
         most = _bytes_in(texts) + _WRAPPING_TOKENS
         written = most if cacheable and self.info.write_factor > 1 else 0
         tokens = Tokens(most, output_tokens, written=written)
+        # The cheap hours may end before the call does.
+        entry = {key: rate for key, rate in self.info.entry.items() if key != "off_peak_pricing"}
+        peak = replace(self, info=replace(self.info, entry=entry))
         # A provider that cannot serve the tier asked for serves, and bills, its usual one.
-        return max(self.cost(tokens) or 0.0, replace(self, service_tier=None).cost(tokens) or 0.0)
+        return max(peak.cost(tokens) or 0.0, replace(peak, service_tier=None).cost(tokens) or 0.0)
 
     def price(self) -> Price | None:
         """For a short prompt."""
