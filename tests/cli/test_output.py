@@ -93,5 +93,5 @@ def test_results_that_do_not_fit_are_one_line_and_exit_2(write):
     items = write("i.jsonl", [{"output": f"{n} " + "x" * 1000} for n in range(200)])
     small = "import calibrant._results.file as store; store._IN_MEMORY_BYTES = 150_000\n"
     done = run_limited(small + command("score", write("m.yaml", rubric_of(SHORT)), items), 100)
-    (line,) = done.stderr.splitlines()
+    _columns_read, line = done.stderr.splitlines()
     assert done.returncode == 2 and "Cannot hold the results" in line

@@ -61,7 +61,7 @@ ADDED = [
     ("accept: {spearmen: 0.5}", "Did you mean `spearman`?"),
     ("judge: openai/gpt-4o", "as in `judge: {model:"),
     ("judge: {temperature: 0}", "belongs under `params`"),
-    ("judge: {method: mean}", "'logprobs' or 'samples'"),
+    ("judge: {method: mean}", "'samples' or 'decisions'"),
     ("judge: {method: direct, samples: 3}", "Remove one"),
     ("judge: {params: {temperature: '0,5'}}", "takes a number"),
     ("judge: {price: {input: 1}}", "`output` is missing"),

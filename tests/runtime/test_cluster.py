@@ -231,7 +231,7 @@ def test_local_workers_listen_on_loopback_only_and_leave_nothing_behind(server, 
     assert {address.ip for address in listening} == {"127.0.0.1"}
     assert dict(os.environ) == environment
     assert not [p for p in set(me.children(recursive=True)) - before if "spawn_main" in " ".join(p.cmdline())]
-    assert all(line.startswith("Scoring:") for line in many.stderr.splitlines())
+    assert all(line.startswith(("Read 5 items", "Scoring:")) for line in many.stderr.splitlines())
     assert many.stdout == cli(*command, "--json", "--no-cache").stdout
 
 
