@@ -4,7 +4,7 @@ Each trial calibrates a judge and, only where it is accepted, gates releases of 
 rate and on their mean. A poor release is just under its minimum, and a good one is well above it. It runs
 the product's acceptance rule, intervals and allowance on arrays, without the files around them.
 
-    python benchmarks/release_simulation.py [--trials 1000] [--seed 11] [--labels HOW] [--judge NAME]
+    python benchmarks/release_simulation.py [--trials 1000] [--seed 12] [--labels HOW] [--judge NAME]
 """
 
 import argparse
@@ -14,6 +14,7 @@ import numpy as np
 from rounds import ROUND_SIZE, Look, Pool, Rounds, until_decided
 from scipy.special import ndtr
 
+from calibrant._calibration.sampling.plan import MOST_ROUNDS
 from calibrant._stats.agreement import recall
 from calibrant._stats.intervals import mean_bounds
 from calibrant._stats.leniency import Split, borderline_misses, least_by_people, splits_by_score
@@ -93,7 +94,7 @@ def calibrated(random, judge, labels):
     if "rounds" in labels:
         rounds = Rounds(pool, random.permutation(POOL))
         outcome, used = until_decided(rounds, decision)
-        look = rounds.look(used // ROUND_SIZE)
+        look = rounds.look(min(used // ROUND_SIZE + ("one-more" in labels), MOST_ROUNDS))
     else:
         look = Look.at_random(pool, np.arange(LABELS))
         outcome = decision(look)
@@ -126,10 +127,10 @@ def trial(random, judge, labels):
 
 
 def main():
-    ways = ("random", "groups", "rounds")
+    ways = ("random", "groups", "rounds", "rounds-and-one-more")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=11)
+    parser.add_argument("--seed", type=int, default=12)
     parser.add_argument("--labels", choices=(*ways, "rounds-in-groups"), action="append")
     parser.add_argument("--judge", choices=JUDGES, action="append")
     given = parser.parse_args()

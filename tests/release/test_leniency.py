@@ -2,12 +2,16 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from calibrant import Rubric, calibrate, gate
 from calibrant._results.run import with_heading
+from calibrant._stats.design import Design
+from calibrant._stats.leniency import borderline_misses
 from tests.lenient import JUDGED, PEOPLE, calibrate_lenient, labels_of, lenient_run
 from tests.loopback import scored
 from tests.runs import ERROR, QUALITY, RECORD, SEVERITY, codes, make_run
@@ -113,6 +117,13 @@ def test_false_alarms_offset_no_misses_when_the_mix_has_moved(workdir, format):
     if format == 3:  # only that has the miss rate of borderline failures
         assert not gate(release, min_pass_rate=0.81, rule="observed")
     assert gate(release, min_pass_rate=0.5, min_mean={"quality": 3})
+
+
+def test_the_plain_failures_that_a_plan_seeks_out_do_not_dilute_the_borderline_ones():
+    """The judge passes four borderline failures, which stand for as many items as twenty plain ones do."""
+    overall, judged = np.array([0.5] * 4 + [0.0] * 20), np.array([1.0] * 4 + [0.0] * 20)
+    design = replace(Design.random(np.arange(24)), weight=np.array([3.0] * 4 + [0.6] * 20))
+    assert borderline_misses(np.ones(24, dtype=bool), judged, overall, design) == 1
 
 
 def test_the_judges_errors_in_calibration_do_not_offset_its_misses(workdir):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # good calibration set are lost among the rest, and their bias with them.
 _FEWEST_ROWS = 10
 _MOST_BANDS = 5
-_FEWEST_BORDERLINE = 5
+_FEWEST_BORDERLINE = 3  # with more, plain failures dilute the few that a round or two has
 _BISECTIONS = 40
 _ROUNDING = 1e-12  # so that a tie shows nothing, as from a judge that passes everything
 
@@ -81,10 +81,13 @@ class Split(Model):
 
 def borderline_misses(failed: "Mask", judged: "Floats", overall: "Floats", design: "Design") -> float | None:
     """The share that the judge passes, of the third of the raters' failures with the best `overall`."""
-    scores = sorted(overall[failed], reverse=True)[: max(_FEWEST_BORDERLINE, failed.sum() // 3)]
-    if not scores:
+    if not failed.any():
         return None
-    rows = failed & (overall >= scores[-1])
+    # By weight, since a plan draws more of the plain failures, which would otherwise fill that third.
+    best_first = (-overall[failed]).argsort(kind="stable")
+    scores, weights = overall[failed][best_first], design.weight[failed][best_first]
+    third = int((weights.cumsum() <= weights.sum() / 3 + _ROUNDING).sum())
+    rows = failed & (overall >= scores[: max(_FEWEST_BORDERLINE, third)][-1])
     return _with_unseen(design[rows].mean(judged[rows] != 0), 1.0, rows, design)
 
 
