@@ -256,9 +256,17 @@ def _forced(align: bool, fit: bool, raw: bool) -> Kind | None:
 
 def _outputs(found: Calibration, sample: Sequence[Rated], pool: Sequence[Rated]) -> Profile | None:
     """Of the outputs that the figures speak for. A few labels speak for a run that they look drawn from."""
-    labelled, whole = (profile_of(found.rubric, [r.item for r in rows if r.item]) for rows in (sample, pool))
-    shift = shift_from([labelled], whole) if found.spot_check else None
-    return whole if found.sampling.plan or (shift and not shift.moved) else labelled
+
+    def profile(rows: Sequence[Rated]) -> Profile | None:
+        return profile_of(found.rubric, [one.item for one in rows if one.item])
+
+    if found.sampling.plan:
+        return profile(pool)
+    if not found.spot_check:
+        return profile(sample)
+    labelled, whole = profile(sample), profile(pool)
+    shift = shift_from([labelled], whole)
+    return whole if shift and not shift.moved else labelled
 
 
 def _ruled(found: Calibration, labelled: int) -> Calibration:

@@ -12,10 +12,10 @@ from calibrant._calibration.sampling.blind import Contest
 from calibrant._calibration.sampling.plan import SamplingPlan, how_to_finish, save_plan
 from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.sampling.rounds import (
-    MOST_IN_A_ROUND,
     PURPOSES,
     Rounds,
     after_round,
+    check_round_size,
     labels_so_far,
 )
 from calibrant._calibration.sampling.sheet import Round, round_notes, sheet_path, write_round
@@ -80,8 +80,7 @@ def sample(
     asked = Command(
         "sample", {"rubric": rubric, "data": data, "scores": sources, "labels": labels, **options}
     )
-    if n is not None and not (isinstance(n, int) and 1 <= n <= MOST_IN_A_ROUND):
-        raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {n}.")
+    check_round_size(n)
     check_files_differ(labels, sources)
     if for_ == "rank" and is_battles(sources[0]):
         return sample_battles(sources, labels, criterion, n, seed, out, reading)

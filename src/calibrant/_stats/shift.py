@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibrant._stats.design import Floats, Ints, Mask
+from calibrant._stats.design import Floats, Ints, Mask, effective_units
 
 _SHRINKAGE = 0.2  # of each feature's variance, so that a few dozen rows can fit the discriminant
 _LOGISTIC = 1.702  # the logistic curve with this slope is the normal one, to within 0.01
@@ -41,7 +41,7 @@ def separation(old: Floats, new: Floats, old_units: Ints, new_units: Ints) -> Se
     scores = ((rows - (old_means + new_means) / 2) * weights).sum(axis=1)
     leads = scores[len(old) :, None] - scores[: len(old)]
     auc = 0.5 + 0.5 * np.tanh(_LOGISTIC * leads / np.sqrt(2) / 2).mean()
-    chance = np.sqrt((1 / _effective_size(old_units) + 1 / _effective_size(new_units)) / 12)
+    chance = np.sqrt((1 / effective_units(old_units) + 1 / effective_units(new_units)) / 12)
     return Separation(float(auc), float(chance))
 
 
@@ -72,9 +72,3 @@ def _means_without(left_out: Ints, rows: Floats, units: Ints) -> Floats:
     kept = left_out[:, None] != units
     means: Floats = kept @ rows / kept.sum(axis=1, keepdims=True)
     return means
-
-
-def _effective_size(units: Ints) -> float:
-    """Kish's, as if the rows of a unit were all alike."""
-    sizes = np.unique(units, return_counts=True)[1]
-    return float(sizes.sum() ** 2 / (sizes**2).sum())

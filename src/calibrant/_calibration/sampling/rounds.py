@@ -56,6 +56,11 @@ def labels_so_far(
     return read_labels(path, rubric.scales, reading, set_aside_off_scale=set_aside_off_scale)
 
 
+def check_round_size(n: int | None) -> None:
+    if n is not None and not (isinstance(n, int) and 1 <= n <= MOST_IN_A_ROUND):
+        raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {n}.")
+
+
 def after_round(plan: SamplingPlan, **correction: bool) -> Step:
     if plan.design == "active":
         return step("Once the round is labelled, estimate the pass rate.", "estimate")
@@ -68,8 +73,7 @@ class Rounds:
     def __init__(
         self, rubric: Rubric, pool: Pool, labels: Path, n: int | None, seed: int | None, purpose: str | None
     ) -> None:
-        if n is not None and not (isinstance(n, int) and 1 <= n <= MOST_IN_A_ROUND):
-            raise CalibrantError(f"A round has 1 to {MOST_IN_A_ROUND:,} items, not {n}.")
+        check_round_size(n)
         self.path = plan_path(labels)
         self.plan: SamplingPlan | None = None
         self._rubric, self._pool = rubric, pool
