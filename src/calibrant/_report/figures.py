@@ -8,14 +8,23 @@ from calibrant._rubric.schema import Criterion
 from calibrant._stats.figure import Figure
 
 
+def number(value: float | None, spec: str = ".2f") -> str:
+    """Never `-0.00`. A finding may rest on a difference's sign, so a small one gets up to two more digits."""
+    if value is None:
+        return "undefined"
+    if spec.startswith("+."):
+        for digits in range(int(spec[2]), int(spec[2]) + 3):
+            if (text := format(value, f"+.{digits}{spec[-1]}")).strip("+-0.%"):
+                return text
+    return format(value, spec if "z" in spec else spec.replace(".", "z."))
+
+
 def with_interval(figure: Figure, spec: str = ".2f") -> str:
     """`0.52 [0.44, 0.60]`. Use `.1%` for a rate, and `+.2f` for a difference."""
-    if "+" not in spec:  # a difference keeps its sign, which a finding may rest on
-        spec = spec.replace(".", "z.")
-    value = "undefined" if figure.value is None else format(figure.value, spec)
+    value = number(figure.value, spec)
     if figure.low is None or figure.high is None:
         return value
-    return f"{value} [{figure.low:{spec}}, {figure.high:{spec}}]"
+    return f"{value} [{number(figure.low, spec)}, {number(figure.high, spec)}]"
 
 
 def in_points(figure: Figure) -> Figure:

@@ -16,7 +16,7 @@ from markupsafe import Markup, escape
 
 from calibrant._bundled import GLOSSARY
 from calibrant._errors import counted, listed
-from calibrant._report.figures import class_mean, dollars, usage_line, with_interval
+from calibrant._report.figures import class_mean, dollars, number, usage_line, with_interval
 
 ASSETS = Path(__file__).parent / "assets"
 # What a page with a list of items needs before its own script.
@@ -45,7 +45,7 @@ def render_page(name: str, scripts: Sequence[str] = (), data: object = None, **v
     template = _templates().get_template(f"{name}.html.j2")
     return template.render(
         variables,
-        style=Markup(_joined("base.css", "report.css")),
+        style=Markup(_joined("base.css", "report.css", "measures.css")),
         script=Markup(script),
         script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data=Markup(embedded),
@@ -65,10 +65,6 @@ class Link(NamedTuple):
 def items_link(text: str, filters: Mapping[str, str]) -> Link:
     """To the page's list of items. `assets/list.js` reads the address."""
     return Link(text, f"#{urlencode(filters)}")
-
-
-def number(value: float | None, spec: str = ".2f") -> str:
-    return "undefined" if value is None else format(value, spec)
 
 
 def coded(text: str) -> Markup:
