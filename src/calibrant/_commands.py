@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 _ARGUMENTS = {
     **dict.fromkeys(("check", "score", "sample", "label", "calibrate"), ("rubric", "data")),
     **dict.fromkeys(("estimate", "improve", "pairwise", "probe"), ("rubric", "data")),
-    **dict.fromkeys(("gate", "rank", "trend", "report"), ("results",)),
+    **dict.fromkeys(("gate", "rank", "trend", "report", "explain"), ("results",)),
     "compare": ("base", "new"),
     "draft": ("rubric",),
 }
@@ -40,7 +40,7 @@ _JUDGE = (
     "escalate_to",
 )
 _JUDGING = (*_JUDGE, "cache")
-_TARGET = ("target", "target_concurrency", "target_timeout")
+_TARGET = ("target", "target_concurrency", "target_timeout", "user", "turns")
 _MINIMUMS = ("min_pass_rate", "min_mean", "by", "every_slice", "rule", "allow_partial")
 _TRUST = ("record", "require_accepted", "trust_judge")
 _TAKEN_OVER = {
