@@ -1,14 +1,17 @@
 import json
 import pickle
 import random
+import re
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
 import calibrant
 from calibrant import CalibrantError, Trend
 from calibrant._results.run import heading_of, run_of
+from tests.report.html.pages import words, written
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, accept, codes, make_run
 from tests.series import compare, finding, fresh, levels, traffic, trend
 
@@ -71,6 +74,60 @@ def test_a_fall_that_has_ended_passes_and_hides_no_later_one():
     found = trend(runs[:-1])
     assert found and (found.other_falls[0].began, found.other_falls[0].ended) == ("run 4", "run 6")
     assert trend(runs).drift[0].began == "run 8"
+
+
+def test_a_fall_is_from_the_earlier_level_and_not_from_a_lucky_stretch():
+    lucky, risen = ([84] * 12 + [recent] * 4 for recent in (89, 99))
+    for passes, since in ((lucky, 0), (risen, 12)):
+        change = trend(traffic(passes + [68] * 4)).drift[0].change
+        assert change.before_periods == tuple(f"run {day + 1}" for day in range(since, 16))
+        assert change.before == pytest.approx(fmean(passes[since:]) / 100)
+
+
+MOVEMENT = re.compile(
+    r"(pass rate|overall score|mean of quality) went from ([\d.]+)%? \((.+?)\) to ([\d.]+)%? \((.+?)\)"
+    r"(?:, leaving out ([^.]+))?\."
+)
+WORTH = {  # of each level; an error fails, and is in no mean
+    "pass rate": {1: 0, 2: 0, 3: 100, None: 0},
+    "overall score": {1: 0, 2: 0.5, 3: 1},
+    "mean of quality": {1: 1, 2: 2, 3: 3},
+}
+
+
+def days_named(words):
+    ends = [re.findall(r"2026-03-(\d\d)", stretch) for stretch in words.split(", ") if stretch]
+    return {day for own in ends for day in range(int(own[0]), int(own[-1]) + 1)}
+
+
+def test_each_stated_figure_is_that_of_the_days_that_it_names(workdir):
+    """With dips, rises, declines, errors, empty days, uneven days and a judge that comes and goes."""
+    rng, checked, with_gaps = random.Random(27), 0, 0
+    for trial in range(8):
+        dip, rise, fall, other = (rng.randrange(start, start + 3) for start in (3, 7, 11, 1))
+        days, runs = {}, []
+        for day in sorted(rng.sample(range(1, 17), 15)):
+            rate = 0.8 + 0.15 * (day >= rise) - 0.6 * (dip <= day < dip + 2)
+            rate -= (day >= fall) * (0.5, 0.12 * (day - fall + 1), 0)[trial % 3]
+            days[day] = rng.choices([3, 2, 1, None], [rate, 0.05, 1 - rate, 0.005], k=rng.randint(40, 80))
+            rows = [
+                {"id": f"{day}-{n}", "quality": level or ERROR, "time": f"2026-03-{day:02}"}
+                for n, level in enumerate(days[day])
+            ]
+            runs.append(make_run(rows, model="other" if day == other and trial % 2 else "judge"))
+        found = trend(runs, every="day")
+        stated = MOVEMENT.findall(" ".join(own["message"] for own in found.to_dict()["findings"]))
+        if trial < 2:
+            assert set(MOVEMENT.findall(words(written(found)))) == set(stated)
+        for name, *sides, left_out in stated:
+            for figure, dates in (sides[:2], sides[2:]):
+                given = [
+                    level for day in days_named(dates) - days_named(left_out) for level in days.get(day, ())
+                ]
+                mean = fmean(WORTH[name][level] for level in given if level in WORTH[name])
+                assert f"{mean:.{len(figure.partition('.')[2])}f}" == figure
+            checked, with_gaps = checked + 1, with_gaps + bool(left_out)
+    assert checked > 25 and with_gaps > 10
 
 
 def test_min_fall():

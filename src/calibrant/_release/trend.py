@@ -203,7 +203,7 @@ def _shift_in(
         run = read(name)
         items += drawn_items(run, last.ids[last.origins == name])
     shift = shift_from(last.heading.profiles, profile_of(run.rubric, items))
-    whose = f"The outputs of {_stretch([last.name])}"
+    whose = f"The outputs of {last.name}"
     share = len(last) / len(run)
     return shift, shift_findings(run, shift, whose=whose, share=share, trust_judge=trust_judge)
 
@@ -289,7 +289,7 @@ def _headlines(falls: Sequence[Fall], periods: Sequence[Period], min_fall: float
     began = next((fall.began for fall in falls if fall.gated and not fall.ended), "")
     return {
         "pass": f"{steady} is shown{among}.",
-        "fail": f"Quality has fallen, most likely since {_stretch([began])}.",
+        "fail": f"Quality has fallen, most likely since {began}.",
         "inconclusive": "It is not yet clear whether quality has fallen.",
     }
 
@@ -299,8 +299,8 @@ def _fall_finding(fall: Fall, last: Batch) -> Finding:
         code = "fall_ended" if fall.ended else "fall_not_gated"
         return Finding(code, fall_words(fall), "note", fall.figure, fall.to_dict())
     text = (
-        f"Find what changed around {_stretch([fall.began])}: the prompt, the model, or what users ask. If "
-        "the lower level is meant, leave out the earlier runs. This page has the last run's failing items."
+        f"Find what changed around {fall.began}: the prompt, the model, or what users ask. If "
+        "the lower level is meant, leave out the earlier runs. Start with the last run's failing items."
     )
     remedy = step(text, "report", results=last.heading.file or "RESULTS", html="report.html")
     return Finding("fall", fall_words(fall), "fail", fall.figure, fall.to_dict(), remedy)
@@ -308,15 +308,15 @@ def _fall_finding(fall: Fall, last: Batch) -> Finding:
 
 def fall_words(fall: Fall) -> str:
     earliest, latest = fall.began_between
-    start = f"began at {_stretch([fall.began])}"
+    start = f"began at {fall.began}"
     if earliest != latest:
         start = f"most likely {start} (plausibly {_stretch(fall.began_between)})"
     words = [movement(fall.figure, fall.change), f"The {'decline' if fall.gradual else 'fall'} {start}."]
     if fall.gradual and fall.last is not None:
-        last = _stretch(fall.change.after_periods[-1:])
+        last = fall.change.after_periods[-1]
         words.append(f"It had reached {fall.last:{level_spec(fall.figure)}} by {last}.")
     if fall.ended:
-        words.append(f"It was back by {_stretch([fall.ended])}.")
+        words.append(f"It was back by {fall.ended}.")
     if not fall.gated:
         words.append("It cannot move the verdict, and is not gated.")
     return " ".join(words)
@@ -331,6 +331,8 @@ def movement(figure: str, change: Change) -> str:
         f"{name} went from {before} ({_stretch(change.before_periods)}) to {after} "
         f"({_stretch(change.after_periods)}){' on the same items or groups' if change.paired else ''}"
     )
+    if change.gaps:
+        words += f", leaving out {listed(map(_stretch, change.gaps), 6)}"
     if figure != PASS_RATE or change.low is None or change.high is None:
         return f"{words}."
     span = f"{100 * change.low:+z.1f} to {100 * change.high:+z.1f}"
@@ -345,7 +347,7 @@ def _judge_change_notes(periods: Sequence[Period]) -> Iterator[Finding]:
         period = periods[position]
         before, after = periods[position - 1].pass_rate.value, period.pass_rate.value
         message = (
-            f"The judge changed at {_stretch([period.name])} ({'; '.join(period.judge_changes)}), where the "
+            f"The judge changed at {period.name} ({'; '.join(period.judge_changes)}), where the "
             f"pass rate went from {before:.1%} to {after:.1%}. No figure is compared across a change that "
             "could move it: to see across, score the earlier items with the present judge."
         )
@@ -353,4 +355,4 @@ def _judge_change_notes(periods: Sequence[Period]) -> Iterator[Finding]:
 
 
 def _stretch(names: Sequence[str]) -> str:
-    return " to ".join(excerpt(name, 60) for name in dict.fromkeys((names[0], names[-1])))
+    return " to ".join(dict.fromkeys((names[0], names[-1])))

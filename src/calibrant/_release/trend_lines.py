@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 
@@ -59,6 +60,7 @@ class Change(Figure):
     after: float | None
     before_periods: tuple[str, ...]
     after_periods: tuple[str, ...]
+    gaps: Hidden[tuple[tuple[str, ...], ...]]  # the stretches between those periods that it leaves out
     paired: bool  # whether it is over the items, or groups, that both have
 
 
@@ -132,6 +134,7 @@ class Line:
             weights = np.ones(len(groups))
         base, new = self._scores.mean(weights * earlier), self._scores.mean(weights * later)
         value = None if base is None or new is None else new - base
+        used = pairwise([*before, *after])
         return Change(
             value,
             *self._scores.span(-low, high),
@@ -140,6 +143,7 @@ class Line:
             after=new,
             before_periods=self._names(before),
             after_periods=self._names(after),
+            gaps=tuple(self._names(range(one + 1, other)) for one, other in used if other > one + 1),
             paired=paired,
         )
 

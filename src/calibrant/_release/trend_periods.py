@@ -171,7 +171,7 @@ def dated(runs: Sequence[Batch], column: str, every: str) -> tuple[list[Batch], 
     step = DAYS_IN[every]
     if empty := [day for one, other in pairwise(sorted(parts)) for day in range(one + step, other, step)]:
         names = listed((_name(day, every) for day in empty), 5)
-        warn("empty_periods", f"No item lies in {counted(len(empty), every)}: {names}.", count=len(empty))
+        warn("empty_periods", f"There are no items for {names}.", count=len(empty))
     if repeats := sum(map(len, timed)) - sum(map(len, distinct)):
         message = f"Counted once, as the latest run has them: {counted(repeats, 'repeat')} of earlier items."
         warn("items_repeated", message, count=repeats)

@@ -16,7 +16,7 @@ from calibrant._stats.design import Floats, Ints, Mask
 from calibrant._stats.figure import ALPHA
 from calibrant._stats.series import Contrasts, Gain, Series, Stretches, contrasts, gain
 
-_RECOVERY_TAIL = 0.001  # a fall that is wrongly taken to have ended is found again in the periods after
+_RISE_TAIL = 0.001  # a fall that is wrongly taken to have ended is found again in the periods after
 _ROUNDING = 1e-9
 _MOST_CELLS = 500_000  # in one array of groups by stretches
 _SUGGESTIVE = 0.2  # a large fall on a handful of items must also be this unlikely to be chance
@@ -238,12 +238,14 @@ class FallTest:
                 return split - first, 1, stop - first - 1, False
             return _fitted_onset(totals[first:end], sizes[first:end], variance, by=stop - first - 1)
 
-        end = self._recovery(first, first + onset(stop)[0], stop)
+        # A recent stretch is the clearest to fall from when it was lucky, and would then overstate the fall.
+        since = first if first and self._rose(self.at_worst, 0, np.array([first]), split)[0].item() else 0
+        end = self._recovery(since, first + onset(stop)[0], stop)
         began, earliest, latest, gradual = onset(end or len(sizes))
-        numbers = self._numbers[first:end].tolist()
-        seen, ended = int(self._numbers[stop - 1]), None if end is None else int(self._numbers[end])
-        between = [numbers[earliest], numbers[latest]]
-        return Drop(Split(numbers[:began], numbers[began:]), between, gradual, seen, ended)
+        numbers = self._numbers.tolist()
+        periods = Split(numbers[since : first + began], numbers[first + began : end])
+        between = [numbers[first + earliest], numbers[first + latest]]
+        return Drop(periods, between, gradual, numbers[stop - 1], None if end is None else numbers[end])
 
     def _recovery(self, first: int, began: int, earliest: int) -> int | None:
         """The start of a stretch that is back at the old level, and rose beyond chance and wobble."""
@@ -255,14 +257,19 @@ class FallTest:
             back = later.items.mean > (before.items.mean - self.least + fallen.items.mean) / 2
             if not back.any():
                 continue
-            rise = gain(later, fallen, _RECOVERY_TAIL)
-            same = np.ones_like(starts)
-            weights, chances = self._wobble(Contrasts(began * same, starts, stop * same, np.zeros(0)), rise)
-            back &= (rise.high < 0) & ((weights * chances).sum(axis=1) < _RECOVERY_TAIL)
-            back &= gain(before, later).high >= -self.least
+            rose, clearness = self._rose(self._fallen, began, starts, stop)
+            back &= rose & (gain(before, later).high >= -self.least)
             if back.any():
-                return int(starts[back][np.argmin((rise.observed / rise.error)[back])])
+                return int(starts[back][np.argmax(clearness[back])])
         return None
+
+    def _rose(self, earlier: Series, first: int, splits: Ints, stop: int) -> tuple[Mask, Floats]:
+        """Whether the level rose at each split by more than chance and wobble explain, and how clearly."""
+        found = gain(self.at_worst.over(splits, stop), earlier.over(first, splits), _RISE_TAIL)
+        same = np.ones_like(splits)
+        weights, chances = self._wobble(Contrasts(first * same, splits, stop * same, np.zeros(0)), found)
+        rose = (found.high < 0) & ((weights * chances).sum(axis=1) < _RISE_TAIL)
+        return rose, -found.observed / found.error
 
 
 def _fitted_onset(totals: Floats, sizes: Floats, variance: float, by: int) -> tuple[int, int, int, bool]:
