@@ -85,7 +85,7 @@ async def open_backend(judge: Judge, rubric: Rubric, services: Services) -> Back
 
 
 async def _member(asked: Judge, rubric: Rubric, services: Services) -> Backend:
-    judge = _resolved(asked, rubric.judge)
+    judge = resolved(asked, rubric.judge)
     backend = backend_for(str(judge.model), judge.calls)
     if backend is HostedBackend and await _decides(judge, services):
         return DecisionBackend(replace(judge, calls=asked.calls or "per-item"), rubric, services)
@@ -98,7 +98,7 @@ async def _decides(judge: Judge, services: Services) -> bool:
     return judge.model != UNNAMED and await is_decision_model(str(judge.model), services)
 
 
-def _resolved(judge: Judge, block: JudgeBlock | None) -> Judge:
+def resolved(judge: Judge, block: JudgeBlock | None) -> Judge:
     """The judge with the rubric's block and the defaults filled in."""
     block = block or JudgeBlock()
     model = str(judge.model or block.model or "")

@@ -76,6 +76,7 @@ class Signature(Model):
 
     judgment: JudgmentPart
     verdict: VerdictPart
+    user: Omittable[Mapping[str, Any]] = field(default_factory=dict)  # who played a simulated user
 
 
 def stored_judge_options(judges: Sequence[JudgeIdentity]) -> dict[str, object]:
@@ -223,6 +224,11 @@ def _same_method(old: JudgeIdentity, new: JudgeIdentity, planned: bool) -> bool:
     if new.placeholder_logprobs and (old.method, new.method) == ("logprobs", "direct"):
         return True
     return old.method == new.method
+
+
+def user_changes(old: Signature, new: Signature) -> list[str]:
+    """A judge's record holds whoever plays the user, but two runs are alike only with the same one."""
+    return list(_entries("the simulated user's", old.user, new.user))
 
 
 def _entries(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -43,7 +43,7 @@ async def _follow_up(
     while isinstance(reply, Reply):
         asked.append(prompt)
         raw = reply.text
-        if declined := _declined(reply):
+        if declined := _declined(reply, model.connection.role):
             reply = declined
             break
         try:
@@ -64,13 +64,13 @@ async def _follow_up(
     return Failure(reply, raw and raw[:_MOST_KEPT_CHARACTERS])
 
 
-def _declined(reply: Reply) -> str | None:
+def _declined(reply: Reply, role: str) -> str | None:
     """The error for a reply that asking again would not change."""
     quoted = f': "{excerpt(reply.refusal, 300)}"' if reply.refusal else ""
     if reply.finish == "content_filter":
         return f"blocked by the provider's content filter{quoted}"
     if reply.refusal:
-        return f"the judge refused{quoted}"
+        return f"the {role} refused{quoted}"
     return None
 
 

@@ -57,6 +57,7 @@ class Connection:
     price: Price | None
     needs_logprobs: bool = False
     decides: bool = False  # it is asked by the decisions route
+    role: str = "judge"  # what messages call it
 
 
 class Parameters:
