@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from calibrant._stats.design import Floats
 
 LENGTH = "log length"  # the name of that feature
+REPEATS = "repeated pairs"  # every head that was given a text reads this one
 
 PanelJudgments = Mapping[str, Sequence[Judgment]]  # criterion -> the raw judgment of each judge
 
@@ -91,7 +92,7 @@ def _text_features(texts: View) -> dict[str, float]:
     pairs = list(pairwise(said))
     features = {
         LENGTH: math.log1p(len(said)),
-        "repeated pairs": (len(pairs) - len(set(pairs))) / max(1, len(pairs)),
+        REPEATS: (len(pairs) - len(set(pairs))) / max(1, len(pairs)),
     }
     if source := "\n".join(text for name, text in texts.items() if name != "output"):
         known = _words_and_pairs(source)
