@@ -51,7 +51,9 @@ def test_same_results_file_as_one_process_with_the_workers_own_key(server, clust
     assert len(server.calls) == 60
     keys = {call.headers["authorization"].removeprefix("Bearer ") for call in server.calls}
     assert keys == {worker.key for worker in cluster.have_workers(2)}
-    assert not [topic for topic in cluster.client.get_events() if topic.startswith("calibrant")]
+    assert not cluster.client.run_on_scheduler(
+        lambda dask_scheduler: dask_scheduler.extensions["queues"].queues
+    )
 
 
 def test_workers_ask_a_decision_model(server, cluster):

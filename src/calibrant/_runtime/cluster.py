@@ -1,35 +1,37 @@
-"""Workers on dask.distributed: local processes, or the workers of an existing scheduler."""
+"""Workers on dask.distributed: local processes, or the workers of an existing scheduler.
+
+A task costs Dask milliseconds, so each carries a batch of jobs. Their outcomes come back through a queue.
+"""
 
 import asyncio
 import logging
 import math
 import os
 import pickle
+import threading
 import uuid
-from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from concurrent.futures import as_completed
+from contextlib import AsyncExitStack, closing, suppress
 from itertools import count
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from calibrant._answer import give, warn
+from calibrant._answer import Finding, Warnings, collecting, give, warn
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
-from calibrant._runtime import cluster_tasks
-from calibrant._runtime.cluster_tasks import Job, JobResult, WorkerLostError, compute_batch, request_batch
+from calibrant._runtime.collector import own_process
+from calibrant._runtime.loop import submit
 from calibrant._runtime.workers import Workers
 
 T = TypeVar("T")
 
-_GATHER_SECONDS = 0.025  # jobs that come this close together share a task
+_TICK_SECONDS = 0.025  # jobs that come this close together share a task
 _LARGEST_BATCH = 16
 _POLL_SECONDS = 1
-_CLOSE_SECONDS = 10
-_GO_ON = "What was finished is in the cache: run the same command to go on."
-
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = _CLOSE_SECONDS = 10
 _WORKERLESS_SECONDS = 60
+_GO_ON = "What was finished is in the cache: run the same command to go on."
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _LOCAL_SETTINGS = {
@@ -42,188 +44,155 @@ _LOCAL_SETTINGS = {
 }
 
 
+class Job(NamedTuple):
+    number: int
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+
+class Outcome(NamedTuple):
+    number: int
+    value: Any = None
+    error: CalibrantError | None = None
+    warnings: tuple[Finding, ...] = ()
+
+
+class WorkerLostError(CalibrantError):
+    """The job may or may not have been done."""
+
+
 class Cluster(Workers):
     remote = True
 
     def __init__(self, *, processes: int | None = None, address: str | None = None) -> None:
         require_extra("cluster", "Working on several processes", "distributed")
-        self._address = address
-        self.slots = processes or 1
-        self._client: Any = None
-        self._stack = AsyncExitStack()
-        self._failure: Exception | None = None
-        self._name, self._numbers = f"calibrant-{uuid.uuid4().hex}", count()
-        self._awaited: dict[int, asyncio.Future[JobResult]] = {}
-        self._to_compute: deque[Job] = deque()
-        self._to_request: deque[Job] = deque()
-        self._computing = 0
-        self._changed = asyncio.Event()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._address, self.slots = address, processes or 1
+        self._numbers = count()
+        self._unsent: dict[Callable[..., None], list[Job]] = {}  # by the task that runs them
+        self._awaited: dict[int, asyncio.Future[Outcome]] = {}
+        self._serving: asyncio.Task[None] | None = None
+        self._workers: set[str] = set()
 
     async def compute(self, function: Callable[..., T], *args: Any) -> T:
-        result: T = await self._outcome(self._to_compute, function, args)
+        result: T = await self._result(_compute_batch, function, args)
         return result
 
     async def request(self, function: Callable[..., Awaitable[T]], *args: Any, if_lost: T | None = None) -> T:
         result: T
         try:
-            result = await self._outcome(self._to_request, function, args)
+            result = await self._result(_request_batch, function, args)
         except WorkerLostError:
-            result = await self._outcome(self._to_request, function, args) if if_lost is None else if_lost
+            result = await self._result(_request_batch, function, args) if if_lost is None else if_lost
         return result
 
     async def close(self) -> None:
-        for task in (tasks := list(self._tasks)):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        # Nothing that goes wrong here may hide the run's results, or its own error.
-        if self._client and self._address and self._client.status == "running":
-            with suppress(Exception):
-                await asyncio.wait_for(_forget_replies(self._client, self._name), _CLOSE_SECONDS)
-        with suppress(Exception):
-            await asyncio.wait_for(self._stack.aclose(), _CLOSE_SECONDS)
+        if self._serving:
+            self._serving.cancel()
+            # Nothing that goes wrong here may hide the run's results, or its own error.
+            await asyncio.gather(asyncio.wait_for(self._serving, _CLOSE_SECONDS), return_exceptions=True)
 
-    async def _outcome(self, queue: deque[Job], function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        if self._failure:
-            raise self._failure
-        if not self._tasks:
-            # On first use, so that a run which the cache answers starts and needs no cluster.
-            self._spawn(self._dispatch())
+    async def _result(self, task: Callable[..., None], function: Callable[..., Any], args: Any) -> Any:
+        # On first use, so that a run which the cache answers starts and needs no cluster.
+        self._serving = self._serving or asyncio.create_task(self._serve())
         number = next(self._numbers)
-        self._awaited[number] = asyncio.get_running_loop().create_future()
-        queue.append(Job(number, function, args))
-        self._changed.set()
+        answer = self._awaited[number] = asyncio.Future()
+        self._unsent.setdefault(task, []).append(Job(number, function, args))
         try:
-            outcome = await self._awaited[number]
+            await asyncio.wait([answer, self._serving], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            del self._awaited[number]
+            self._awaited.pop(number, None)
+        if not answer.done():
+            await self._serving  # it has failed, and its error is every caller's
+        outcome = answer.result()
         for warning in outcome.warnings:
             give(warning)
         if outcome.error:
             raise outcome.error
         return outcome.value
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run in the background. A failure there goes to every caller."""
+    async def _serve(self) -> None:
+        """Send the jobs and hand out their outcomes, until the cluster is closed or fails."""
+        from distributed import Queue
 
-        def ended(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and isinstance(error := task.exception(), Exception):
-                self._failure = self._failure or error
-                for future in self._awaited.values():
-                    if not future.done():
-                        future.set_exception(self._failure)
+        async with AsyncExitStack() as stack:
+            client = await (_join(self._address, stack) if self._address else _start(self.slots, stack))
+            stack.enter_context(suppress(OSError))
+            # The scheduler drops a queue, replies and all, once it is closed as often as made and awaited.
+            queue = stack.enter_context(closing(Queue(f"calibrant-{uuid.uuid4().hex}", client)))
+            stack.enter_context(closing(await queue))
+            tasks: set[Any] = set()
+            next_poll = 0.0
+            while client.status == "running":
+                if monotonic() > next_poll:
+                    await self._wait_for_workers(client)
+                    await _release_ended(tasks)
+                    next_poll = monotonic() + _POLL_SECONDS
+                for message in await queue.get(batch=True):
+                    for outcome in pickle.loads(message):
+                        if answer := self._awaited.pop(outcome.number, None):
+                            answer.set_result(outcome)
+                await asyncio.sleep(_TICK_SECONDS)
+                tasks.update(self._send(client, queue.name))
+        raise CalibrantError(f"The connection to the scheduler was lost. {_GO_ON}")
 
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(ended)
+    def _send(self, client: Any, queue: str) -> list[Any]:
+        """Share the unsent jobs among the workers, and give their tasks."""
+        tasks = []
+        while self._unsent:
+            task, unsent = self._unsent.popitem()
+            jobs = [job for job in unsent if job.number in self._awaited]
+            size = min(_LARGEST_BATCH, math.ceil(len(unsent) / self.slots))
+            for start in range(0, len(jobs), size):
+                key = f"{queue}-{jobs[start].number}"
+                # As bytes, which Dask passes on without looking through them for tasks of its own.
+                tasks.append(client.submit(task, pickle.dumps(jobs[start : start + size]), queue, key=key))
+        return tasks
 
-    async def _dispatch(self) -> None:
-        if self._address:
-            self._client = await _join(self._address, self._stack)
-        else:
-            self._client = await _start(self.slots, self._stack)
-        self._client.subscribe_topic(self._name, lambda event: self._settle(pickle.loads(event[1])))
-        ready = asyncio.Event()
-        self._spawn(self._watch(ready))
-        await ready.wait()
-        while await self._changed.wait():
-            await asyncio.sleep(_GATHER_SECONDS)
-            self._changed.clear()
-            while self._to_request:
-                self._spawn(self._request(self._take(self._to_request, _LARGEST_BATCH)))
-            # One task runs on each worker and one waits behind it. The other jobs gather here meanwhile.
-            while self._to_compute and (free := 2 * self.slots - self._computing) > 0:
-                self._computing += 1
-                share = min(_LARGEST_BATCH, math.ceil(len(self._to_compute) / free))
-                self._spawn(self._compute(self._take(self._to_compute, share)))
-
-    def _take(self, queue: deque[Job], most: int) -> bytes:
-        """As bytes, which Dask passes on without looking through them for tasks of its own."""
-        jobs = [queue.popleft() for _ in range(min(most, len(queue)))]
-        return pickle.dumps([job for job in jobs if job.number in self._awaited])
-
-    async def _compute(self, jobs: bytes) -> None:
-        for outcome in pickle.loads(await self._task(self._key("compute"), compute_batch, jobs)):
-            self._settle(outcome)
-        self._computing -= 1
-        self._changed.set()
-
-    async def _request(self, jobs: bytes) -> None:
-        key = self._key("request")
-        await self._task(key, request_batch, jobs, key, self._name, fetch=False)
-
-    def _key(self, kind: str) -> str:
-        return f"{kind}-{self._name}-{next(self._numbers)}"
-
-    async def _task(self, key: str, function: Callable[..., Any], *args: Any, fetch: bool = True) -> Any:
-        from distributed import KilledWorker
-
-        future = None
-        try:
-            future = self._client.submit(function, *args, key=key)
-            if not fetch and await future.exception() is None and future.status == "finished":
-                return None
-            return await future
-        except KilledWorker:
-            raise CalibrantError(
-                f"Several workers died on the same work. They may be short of memory. {_GO_ON}"
-            ) from None
-        except (Exception, asyncio.CancelledError) as error:
-            if future is not None and future.status == "error":
-                raise CalibrantError(
-                    f"A worker failed with {type(error).__name__}: {excerpt(error, 200).rstrip('.')}. Check "
-                    "that every worker has the same Calibrant and extras as this machine."
-                ) from error
-            raise _scheduler_lost() from error
-        finally:
-            if future is not None:
-                future.release()
-
-    def _settle(self, outcome: JobResult) -> None:
-        if (future := self._awaited.get(outcome.number)) and not future.done():
-            future.set_result(outcome)
-
-    async def _watch(self, ready: asyncio.Event) -> None:
-        """Follow the workers. Dask would wait for ever on a cluster that has lost them all."""
-        known: set[str] = set()
-        last_seen = monotonic()
-        while monotonic() - last_seen < _WORKERLESS_SECONDS:
-            try:
-                if self._client.status != "running":
-                    raise _scheduler_lost()
-                present = set(await self._client.nthreads())
-                if self._address and present - known:
-                    await _check_workers(self._client, list(present - known))
-            except OSError:
-                raise _scheduler_lost() from None
-            if known - present:
-                warn("worker_lost", "A worker has gone. Its unfinished work goes to the others.")
-            if known := present:
-                self.slots, last_seen = len(present), monotonic()
-                ready.set()
-            elif self._address:
-                warn("no_workers", f"The cluster has no workers. Waiting up to {_WORKERLESS_SECONDS} s.")
+    async def _wait_for_workers(self, client: Any) -> None:
+        """Dask would wait for ever on a cluster that has lost them all."""
+        deadline = monotonic() + _WORKERLESS_SECONDS
+        while not (present := set(await client.nthreads())):
+            if monotonic() > deadline:
+                raise CalibrantError(f"The cluster has no workers. Start some. {_GO_ON}")
+            warn("no_workers", f"The cluster has no workers. Waiting up to {_WORKERLESS_SECONDS} s.")
             await asyncio.sleep(_POLL_SECONDS)
-        raise CalibrantError(f"The cluster has no workers. Start some. {_GO_ON}")
+        if self._workers - present:
+            warn("worker_lost", "A worker has gone. Its unfinished work goes to the others.")
+        if self._address and present - self._workers:
+            await _check_versions(client, list(present - self._workers))
+        self._workers, self.slots = present, len(present)
 
 
-def _scheduler_lost() -> CalibrantError:
-    return CalibrantError(f"The connection to the scheduler was lost. {_GO_ON}")
+async def _release_ended(tasks: set[Any]) -> None:
+    """Raises where a task has failed."""
+    from distributed import KilledWorker
 
-
-async def _forget_replies(client: Any, topic: str) -> None:
-    """A scheduler keeps the last events of every topic, and has no public way to drop them."""
-    await client.run_on_scheduler(lambda dask_scheduler: dask_scheduler._broker.truncate(topic))
+    for task in [task for task in tasks if task.done()]:
+        if task.status == "cancelled":
+            raise ConnectionError
+        error = await task.exception()
+        if isinstance(error, KilledWorker):
+            raise CalibrantError(f"Several workers died on the same work. They may lack memory. {_GO_ON}")
+        if error:
+            raise CalibrantError(
+                f"A worker failed with {excerpt(repr(error), 200)}. Check that every worker has the same "
+                "Calibrant and extras as this machine."
+            )
+        tasks.remove(task)
+        task.release()
 
 
 async def _start(processes: int, stack: AsyncExitStack) -> Any:
     """Whoever reaches a Dask port can run code, so every port of these processes is on loopback."""
-    import dask
+    import dask.system
     from distributed import Client, LocalCluster
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = os.environ.get(_THREAD_COUNTS[0]) or str(max(1, cores // processes))
-    stack.enter_context(_environment_kept())
+    threads = os.environ.get(_THREAD_COUNTS[0]) or str(max(1, dask.system.CPU_COUNT // processes))
+    for name in ("PYTHONHASHSEED", "__DASK_PARENT_PID"):  # Dask sets them here whenever it starts a worker
+        if name in os.environ:
+            stack.callback(os.environ.update, {name: os.environ[name]})
+        else:
+            stack.callback(os.environ.pop, name, None)
     with dask.config.set(_LOCAL_SETTINGS):
         local = LocalCluster(
             n_workers=processes,
@@ -234,7 +203,7 @@ async def _start(processes: int, stack: AsyncExitStack) -> Any:
             memory_limit=0,  # a model may need more than an equal share
             env={name: os.environ.get(name, threads) for name in _THREAD_COUNTS},
             silence_logs=logging.CRITICAL,
-            preload=[cluster_tasks.__name__],
+            preload=[__name__],
             asynchronous=True,
         )
         stack.push_async_callback(local.close)
@@ -245,22 +214,7 @@ async def _start(processes: int, stack: AsyncExitStack) -> Any:
                 f"The worker processes did not start ({excerpt(error)}). A script that uses `workers` must "
                 'keep its work under `if __name__ == "__main__":`.'
             ) from None
-    client = await Client(local, asynchronous=True, set_as_default=False)
-    stack.push_async_callback(client.close)
-    return client
-
-
-@contextmanager
-def _environment_kept() -> Iterator[None]:
-    """Dask sets these in this process's environment whenever it starts a worker."""
-    before = {name: os.environ.get(name) for name in ("PYTHONHASHSEED", "__DASK_PARENT_PID")}
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value
+    return await stack.enter_async_context(Client(local, asynchronous=True, set_as_default=False))
 
 
 async def _join(address: str, stack: AsyncExitStack) -> Any:
@@ -269,27 +223,76 @@ async def _join(address: str, stack: AsyncExitStack) -> Any:
     try:
         client = Client(address, asynchronous=True, set_as_default=False, timeout=_CONNECT_SECONDS)
         stack.push_async_callback(client.close)
-        await client
-    except (OSError, ValueError, TimeoutError, RuntimeError) as error:
+        return await client
+    except (OSError, ValueError, RuntimeError) as error:
         raise CalibrantError(
             f"Cannot use the scheduler at {address}: {excerpt(error, 200).rstrip('.')}. Check that it is up, "
             "and give its address as tcp://HOST:PORT."
         ) from None
-    return client
 
 
-async def _check_workers(client: Any, addresses: list[str]) -> None:
+async def _check_versions(client: Any, workers: list[str]) -> None:
     """Another version could read a reply differently, under the same signature."""
 
-    def installed() -> str | None:
+    def installed() -> str:
         # A local function travels by value, so it also runs on a worker that lacks Calibrant.
-        try:
-            from calibrant._version import __version__
-        except ImportError:
-            return None
+        from calibrant._version import __version__
+
         return __version__
 
-    for worker, version in (await client.run(installed, workers=addresses, on_error="ignore")).items():
-        if version != installed():
-            found = f"Calibrant {version}" if version else "no Calibrant"
-            raise CalibrantError(f"The worker {worker} has {found}. Install {installed()} on every worker.")
+    for worker, version in (await client.run(installed, workers=workers, on_error="return")).items():
+        if version != installed() and not isinstance(version, OSError):  # or it has just gone
+            raise CalibrantError(f"The worker {worker} lacks Calibrant {installed()}. Install it there.")
+
+
+# What runs on a worker.
+
+
+# Metrics and models are written for one thread, and a worker may have several.
+_TURN = threading.Lock()
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each process that `workers` starts."""
+    own_process()
+
+
+def _compute_batch(jobs: bytes, queue_name: str) -> None:
+    from distributed import Queue
+
+    outcomes = []
+    for job in pickle.loads(jobs):
+        # Warnings travel back with the outcomes, and the caller shows them.
+        with _TURN, collecting(Warnings(quiet=True)) as warnings:
+            try:
+                outcomes.append(Outcome(job.number, job.function(*job.args), None, tuple(warnings.given)))
+            except CalibrantError as error:
+                outcomes.append(Outcome(job.number, error=error))
+    with closing(Queue(queue_name)) as queue:
+        queue.put(pickle.dumps(outcomes))
+
+
+def _request_batch(jobs: bytes, queue_name: str) -> None:
+    """Each outcome is sent as it comes, so that a slow call holds back no other."""
+    from distributed import Queue, get_client, secede
+
+    batch, scheduler = pickle.loads(jobs), get_client()
+    # Calls wait on the network, so the task gives its place up and a worker can have many in flight.
+    secede()
+    # Dask runs a dead worker's tasks again. That would pay again for calls that had returned, and would do
+    # so outside the run's limits. So a second run only reports the loss, and the caller asks for the rest.
+    key = [queue_name, str(batch[0].number)]
+    is_repeat = scheduler.get_metadata(key, default=False)
+    scheduler.set_metadata(key, True)
+
+    async def run(job: Job) -> Outcome:
+        if is_repeat:
+            return Outcome(job.number, error=WorkerLostError("A worker died while it was making a call."))
+        try:
+            return Outcome(job.number, await job.function(*job.args))
+        except CalibrantError as error:
+            return Outcome(job.number, error=error)
+
+    with closing(Queue(queue_name)) as queue:
+        for done in as_completed(submit(run(job)) for job in batch):
+            queue.put(pickle.dumps([done.result()]))
