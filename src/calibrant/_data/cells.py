@@ -8,11 +8,13 @@ import math
 import re
 import unicodedata
 import warnings
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from io import BytesIO
 from typing import Any, TypeGuard
 
 MAX_NESTING = 100
@@ -21,6 +23,7 @@ QUOTED = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 # How numpy prints an array, and so how pandas saves one. Python would join the strings into one.
 _NUMPY_LIST = re.compile(rf"\[{QUOTED}(?:\s+{QUOTED})++\]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_IMAGE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 # Two words, or two letters of a script that has no spaces.
 _WORDS = re.compile(r"[^\W\d_][,.:;!?]?\s+[^\W\d_]|[\u0e00-\u109f\u3040-\u9fff]{2}")
 
@@ -101,13 +104,17 @@ def _simpler(value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bytes | bytearray):
+        if _IMAGE.match(value):  # its real type is read from the content
+            return f"data:image/png;base64,{b64encode(value).decode()}"
         with suppress(UnicodeDecodeError):
             return value.decode()
         return {"type": "binary", "size": len(value)}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if type(value).__module__.startswith("PIL."):
-        return {"type": "image", "image": value.size}
+        file = BytesIO()
+        (value.convert("RGB") if value.mode == "CMYK" else value).save(file, "PNG")
+        return file.getvalue()
     for method in ("tolist", "model_dump"):  # numpy, pydantic
         if hasattr(value, method):
             return getattr(value, method)()

@@ -1,16 +1,17 @@
 """What raters wrote in their own words: in a column beside the label, or under a tool's text question."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from calibrant._data.cells import as_id, fold, reach, unescape_formula
 from calibrant._data.labels.reading import Labels, read_labels
 from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, open_labels
 from calibrant._data.labels.tools import cell_entries
-from calibrant._data.reading import DEFAULT_READING, Reading
+from calibrant._data.reading import Reading
 from calibrant._data.tables.columns import map_option
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
+from calibrant._scale import Scale
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,19 +23,19 @@ class Note:
 
 
 def read_notes(
-    source: Source, reading: Reading = DEFAULT_READING, *, in_items: bool = False
+    source: Source, reading: Reading, *, in_items: bool = False, scales: Mapping[str, Scale] | None = None
 ) -> tuple[Labels, list[Note]]:
     """The verdicts, and every note, also of a row with no verdict. Raises where there is no note."""
-    labels = read_labels(source, {}, reading, in_items=in_items)
-    table = open_labels(source, ["verdict"], reading, in_items=in_items)
+    labels = read_labels(source, scales or {}, reading, in_items=in_items)
+    table = open_labels(source, [*(scales or ()), "verdict"], reading, in_items=in_items)
     records = table.records
     if notes := list(_notes(table)):
         return labels, notes
     if "note" in records.columns.unmet:
         raise records.columns.missing("note")
     raise CalibrantError(
-        f"{records.name} holds no notes, and criteria are drafted from those. Say why each item fails in a "
-        f"`note` column, or name the column that does with {map_option('note')}. {records.columns}"
+        f"{records.name} holds no notes. Say why each item fails in a `note` column, or name the column "
+        f"that does with {map_option('note')}. {records.columns}"
     )
 
 

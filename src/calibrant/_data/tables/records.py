@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,8 +61,10 @@ class Records:
             yield RawRecord(self.id_of(item_id, cells) if self.id_of else item_id, group, place, cells)
 
 
-def open_records(source: Source, expected: Vocabulary, reading: Reading, what: str) -> Records:
-    """Open a source with the reader that it needs, and find its ids and groups."""
+def open_records(
+    source: Source, expected: Vocabulary, reading: Reading, what: str, prepare: Callable[[Any], Any] = dict
+) -> Records:
+    """Open a source with the reader that it needs, and find its ids and groups. `prepare` edits each row."""
     usual = {fold(name): name for name in (*KEY_NAMES, *ITEM_NAMES, *_TURN_NAMES)}
     mapping = {usual.get(fold(field), field): target.strip() for field, target in (reading.map or {}).items()}
     common = folded_names(KEY_NAMES, ITEM_NAMES, _TURN_NAMES) | set(map(fold, mapping.values()))
@@ -71,7 +73,8 @@ def open_records(source: Source, expected: Vocabulary, reading: Reading, what: s
         plugin = find_reader(Path(source), reading.format)
     format = PLAIN if plugin else reading.format
     vocabulary = Vocabulary(expected.telling, common | expected.common, partial(is_export, format))
-    table = open_table(source, vocabulary, sheet=reading.sheet, what=what, plugin=plugin)
+    raw = open_table(source, vocabulary, sheet=reading.sheet, what=what, plugin=plugin)
+    table = replace(raw, rows=lambda: (Row(place, prepare(cells)) for place, cells in raw.rows()))
     table = read_export(table, format, mapping)
     columns = Columns.survey(table, mapping)
     # Label Studio's flat exports put the task's number in `id`, over any id that the data had.

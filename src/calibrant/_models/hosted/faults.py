@@ -39,13 +39,17 @@ class Fault:
 
 
 OVER_BUDGET = Fault("budget", "the cost limit was reached")
+# How a row's error begins where the item's own text kept the model from answering.
+TOO_LONG = "too long for the"
+FILTERED = "blocked by the provider's content filter"
+REFUSED = "the judge refused"
 
 
-def row_error(fault: Fault) -> str:
+def row_error(fault: Fault, role: str = "judge") -> str:
     """The error to show for a row whose call has failed for good."""
     lead = {
-        "overflow": "too long for the judge",
-        "filtered": "blocked by the provider's content filter",
+        "overflow": f"{TOO_LONG} {role}",
+        "filtered": FILTERED,
         "rejected": "the provider rejected the request",
         "budget": "not judged",
     }

@@ -60,8 +60,8 @@ class CircuitBreaker:
     A run then stays stopped. In a `lasting` session only that call ends, and the next one tries again.
     """
 
-    def __init__(self, model: str, *, lasting: bool = False) -> None:
-        self._model, self._lasting = model, lasting
+    def __init__(self, model: str, *, lasting: bool = False, role: str = "judge") -> None:
+        self._model, self._lasting, self._role = model, lasting, role
         self._last_fault = 0.0
         self._answered = False
         self._failures = self._begun = self._early_overflows = 0
@@ -139,7 +139,7 @@ class CircuitBreaker:
             self._stop(f"found each of its first {self._early_overflows} prompts too long: {self._overflow}.")
 
     def _stop(self, why: str, error: type[CalibrantError] = OutageError) -> None:
-        stop = error(f"The judge {self._model} {why}")
+        stop = error(f"The {self._role} {self._model} {why}")
         if self._lasting:
             raise stop
         self._stopped = self._stopped or stop

@@ -13,6 +13,7 @@ import transformers
 from torch import Tensor
 
 from calibrant._errors import CalibrantError, excerpt
+from calibrant._models.hosted.faults import TOO_LONG
 from calibrant._models.local.chats import STATE_TYPE, WORDING, Chat, Depth, Prediction
 from calibrant._models.local.decoder import Decoder
 from calibrant._models.local.source import Weights, fingerprint, loading, quiet_transformers
@@ -88,7 +89,7 @@ class LocalModel:
         length = sum(map(len, prompt))
         if length > self._decoder.limit:
             raise _UnreadableChatError(
-                f"the prompt has {length:,} tokens and the model reads {self._decoder.limit:,}; "
+                f"{TOO_LONG} judge: the prompt has {length:,} tokens and it reads {self._decoder.limit:,}; "
                 "show it fewer fields with `uses`, or name a judge that reads more"
             )
         return prompt
