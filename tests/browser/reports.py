@@ -1,7 +1,14 @@
 """Opening a report in the browser."""
 
+import shutil
+import subprocess
+
+import pytest
+
 from calibrant import report
 from calibrant._results.judgment import Judgment
+
+SCREENS = PHONE, LAPTOP = {"width": 390, "height": 720}, {"width": 1366, "height": 657}
 
 
 def rated(level, **rest):
@@ -15,3 +22,25 @@ def show(page, source, path, address="", **options):
 
 def listed(page):
     return page.locator(".item .id").all_inner_texts()
+
+
+def printed(page):
+    """The words of the page on A4 paper."""
+    if page.context.browser.browser_type.name != "chromium" or not shutil.which("pdftotext"):
+        pytest.skip("it takes Chromium and pdftotext to read a printed page")
+    text = subprocess.run(
+        ["pdftotext", "-layout", "-", "-"], input=page.pdf(format="A4"), capture_output=True, check=True
+    )
+    return " ".join(text.stdout.decode().split())
+
+
+def check_access(page):
+    """Axe finds no fault on a laptop in light or on a phone in dark, and nothing runs off the side."""
+    axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe()
+    for scheme, screen in (("light", LAPTOP), ("dark", PHONE)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size(screen)
+        page.evaluate("new Promise(requestAnimationFrame)")
+        found = axe.run(page)
+        assert found.violations_count == 0, found.generate_report()
+        assert page.evaluate("document.documentElement.scrollWidth") == screen["width"]

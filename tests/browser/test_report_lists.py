@@ -33,7 +33,7 @@ def test_the_address_holds_the_filters_the_page_and_the_open_item(page, tmp_path
     page.select_option("#outcome", label="quality: 3 (75)")
     page.select_option("[aria-label=lang]", "en")
     page.select_option("#order", "input")
-    page.click("#next")
+    page.click(".next >> nth=0")
     page.keyboard.press("Enter")  # the focus has moved to the page's first item
     page.wait_for_url("**item=*")
     seen = state(page)
@@ -161,7 +161,7 @@ def test_ten_thousand_items_are_filtered_searched_and_paged(page, tmp_path):
     show(page, make_run(rows), tmp_path / "run.html", by="lang")
     assert page.inner_text("#count") == "Items 1 to 50 of 10,000"
     assert listed(page)[:2] == ["3", "6"]
-    page.click("#next")
+    page.click(".next >> nth=0")
     assert listed(page)[0] == "153"
     page.fill("#search", '"NUMBER 999"')
     assert len(listed(page)) == 11

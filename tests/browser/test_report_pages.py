@@ -2,12 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from calibrant import calibrate, compare, gate, trend
+from calibrant import calibrate, compare, gate
 from calibrant._results.judgment import Judgment, Quote, Statement
 from tests.browser.conftest import HOSTILE
-from tests.browser.reports import listed, rated, show
+from tests.browser.reports import check_access, listed, rated, show
 from tests.runs import ERROR, QUALITY, make_run
-from tests.series import traffic
 
 
 def test_run_shows_markup_as_text(page, tmp_path):
@@ -19,7 +18,7 @@ def test_run_shows_markup_as_text(page, tmp_path):
     ]
     held = gate(make_run(rows, [criterion], model=HOSTILE), min_pass_rate=0.99, by="topic", rule="observed")
     show(page, held, tmp_path / "run.html")
-    assert HOSTILE[:40] in page.inner_text("#why")
+    assert all(end in page.inner_text("#why") for end in (HOSTILE[:30], HOSTILE[-30:]))
     page.click(".item summary")
     assert page.inner_text(".output .text") == page.inner_text(".reason") == listed(page)[0] == HOSTILE
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
@@ -95,7 +94,7 @@ def test_quotes_are_highlighted_or_flagged_and_findings_listed(page, tmp_path):
     page.wait_for_selector(".opened")
     assert page.locator(".blocks mark").all_inner_texts() == ["shut on Sunday", "opens", "at nine"]
     assert page.locator(".findings .fail").all_inner_texts() == ["not in the item", "unsupported", "met"]
-    assert page.locator(".judgment .judgment .reason").all_inner_texts() == ["Looked.", "Guessed."]
+    assert page.locator(".blocks .judgment .reason").all_inner_texts() == ["Looked.", "Guessed."]
     assert "quality: quote not in the item (1)" in page.locator("#outcome option").all_inner_texts()
 
 
@@ -144,28 +143,14 @@ def sample_run(shift):
     return make_run(rows, [{**QUALITY, "floor": 2}], acceptance="stale")
 
 
-def sample_calibration():
-    run = sample_run(0)
-    labels = [{"id": n, "rater": rater, "quality": n % 3 + 1} for n in range(1, 13) for rater in "ab"]
-    return calibrate(run.rubric, run, labels=labels, record=False)
-
-
 @pytest.mark.parametrize(
     "source",
     [
         lambda: gate(sample_run(0), min_pass_rate=0.9, min_mean={"quality": 1.1}, by="lang"),
         lambda: compare(sample_run(0), sample_run(1), by="lang"),
-        sample_calibration,
-        lambda: trend([sample_run(0), *traffic([90, 40], model=HOSTILE)]),
     ],
-    ids=["run", "comparison", "calibration", "trend"],
+    ids=["run", "comparison"],
 )
 def test_axe_finds_no_fault_on_a_laptop_in_light_or_a_phone_in_dark(page, workdir, source):
-    axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe()
     show(page, source(), workdir / "report.html", address="#item=1")
-    for scheme, width in (("light", 1366), ("dark", 390)):
-        page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size({"width": width, "height": 800})
-        found = axe.run(page)
-        assert found.violations_count == 0, found.generate_report()
-        assert page.evaluate("document.documentElement.scrollWidth") == width
+    check_access(page)

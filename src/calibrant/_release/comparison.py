@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import computed_field
 from scipy.special import chdtrc
 
-from calibrant._errors import excerpt
 from calibrant._json import Hidden, Model, Omittable
+from calibrant._results.summary import in_order, slice_label
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, ScoreTable, spoken, with_copies_joined
 from calibrant._scale import TOLERANCE
 from calibrant._stats.design import Floats, Ints
@@ -48,6 +48,11 @@ class Difference(Figure):
     items: Omittable[dict[str, int] | None] = None  # unpaired: those that it applies to in `base` and `new`
     ends: Hidden[tuple[float, float]]  # the worst score and the best
 
+    @property
+    def gain(self) -> float:
+        """As a share of the range. It is under 0 for a change for the worse, whichever way the scale runs."""
+        return (self.value or 0.0) / (self.ends[1] - self.ends[0])
+
 
 @dataclass(frozen=True)
 class Differences(Model):
@@ -83,10 +88,19 @@ class Row(NamedTuple):
         return {"figure": self.figure, "column": self.column, "slice": self.slice} | self.difference.to_dict()
 
     @property
+    def standing(self) -> tuple[int, bool, bool, float]:
+        """To sort by: the whole run, the mixes, then the slices with the gravest and largest drop first."""
+        own = self.difference
+        if self.slice is None:
+            return int(self.column is not None), False, False, 0.0
+        finding = own.finding if own.gated else None
+        return 2, finding not in FAILING, finding not in HOLDING, own.gain
+
+    @property
     def place(self) -> str:
         """Words that follow the figure's name."""
         if self.slice is not None:
-            return f" where {self.column} is {excerpt(self.slice, 40)}"
+            return f" where {self.column} is {slice_label(self.slice)}"
         return f" at the same mix of {self.column}" if self.column else ""
 
 
@@ -122,7 +136,7 @@ class Tables:
         after = self.new.rows_by(column)
         before = after if self.paired else self.base.rows_by(column)
         none = np.zeros(0, dtype=np.intp)
-        return {name: (before.get(name, none), after.get(name, none)) for name in sorted({*before, *after})}
+        return {name: (before.get(name, none), after.get(name, none)) for name in in_order({*before, *after})}
 
     def change(self, before: Floats, after: Floats) -> MeanChange:
         """Of a value for each row of the two runs. NaN is left out."""

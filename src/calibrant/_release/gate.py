@@ -103,8 +103,11 @@ class Gate(Answered):
 
     @property
     def unmet_first(self) -> list[Requirement]:
-        order = {"fail": 0, "inconclusive": 1}
-        return sorted(self.requirements, key=lambda one: order.get(one.decision, len(order)))
+        """For each decision, the whole run's and then the slices', the worst first."""
+        order = {"fail": 0, "inconclusive": 1, "pass": 2, "not_applicable": 3}
+        return sorted(
+            self.requirements, key=lambda one: (order[one.decision], one.slice is not None, one.standing)
+        )
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each minimum, in the whole run and in each slice."""
@@ -411,7 +414,7 @@ def _of_requirements(
             alike.setdefault((one.criterion, one.decision, one.code), []).append(one)
     general = {finding.code for finding in said if finding.effect in ("fail", "hold")}
     for group in alike.values():
-        worst = min(group, key=lambda one: one.value_of(one.figure.value or 0.0))
+        worst = min(group, key=lambda one: one.standing)
         others = f" The same goes for {counted(len(group) - 1, 'other slice')}." if len(group) > 1 else ""
         values = {"criterion": worst.criterion, "slice": slice_in_json(worst.slice), "minimum": worst.minimum}
         found = partial(

@@ -12,10 +12,10 @@ from calibrant._answer import Step, step, warn
 from calibrant._commands import option
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
-from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
+from calibrant._errors import CalibrantError, counted, did_you_mean, listed
 from calibrant._files import StrPath
 from calibrant._json import Hidden, Model
-from calibrant._results.summary import Summary
+from calibrant._results.summary import Summary, slice_label
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import TOLERANCE
 from calibrant._stats.figure import TAIL, Figure
@@ -141,6 +141,12 @@ class Requirement(Model):
         worst, best = self.ends
         return (score - worst) / (best - worst)
 
+    @property
+    def standing(self) -> tuple[float, int]:
+        """Less is worse: how far the figure is above the minimum, and then on how many items."""
+        found = 0.0 if self.figure.value is None else self.value_of(self.figure.value)
+        return found - self.value_of(self.minimum), -self.items
+
     def meets(self, score: float) -> bool:
         return self.value_of(score) >= self.value_of(self.minimum) - TOLERANCE
 
@@ -169,7 +175,7 @@ class Requirement(Model):
     @property
     def statement(self) -> str:
         """What was found and what is needed, in a sentence."""
-        where = f"Where {self.slice[0]} is {excerpt(self.slice[1])}, the" if self.slice else "The"
+        where = f"Where {self.slice[0]} is {slice_label(self.slice[1])}, the" if self.slice else "The"
         measure = f"mean of {self.criterion}" if self.criterion else self._rate
         found = "unknown" if self.figure.value is None else self.shown(self.figure.value)
         return f"{where} {measure} is {found} on {counted(self.items, 'item')}, and must be {self._limit}."

@@ -1,13 +1,15 @@
 """A run's figures: the pass rate and each criterion's mean, with intervals, overall and by slice."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from pydantic import Field
 
 from calibrant._answer import warn
+from calibrant._digest import digest
 from calibrant._errors import listed
 from calibrant._json import Hidden, Model, Omittable
 from calibrant._results.judgment import Result
@@ -25,6 +27,8 @@ from calibrant._results.verdicts import breaks_floor
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.figure import Figure
 
+_MOST_CAUSES = 3
+
 
 @dataclass
 class CriterionSummary(Model):
@@ -38,7 +42,7 @@ class CriterionSummary(Model):
     unfound_quotes: int = 0
     levels: dict[str, int] = field(default_factory=Counter)  # worst first, or classes by name, if it has any
     methods: dict[str, int] = field(default_factory=Counter)
-    causes: dict[str, int] = field(default_factory=Counter)  # the commonest errors
+    causes: dict[str, int] = field(default_factory=Counter)  # of the errors, the commonest first
 
     @property
     def applied(self) -> int:
@@ -93,8 +97,39 @@ def summarise(rubric: Rubric, results: Iterable[Result], by: Sequence[str] = ())
     for column in by:
         rows = table.rows_by(column)
         _warn_of_spellings(column, list(rows))
-        slices[column] = {name: _summary(rubric, table.at(rows[name]), counts[column, name]) for name in rows}
+        slices[column] = {
+            name: _summary(rubric, table.at(rows[name]), counts[column, name]) for name in in_order(rows)
+        }
     return replace(_summary(rubric, table, counts[None]), slices=slices)
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """As people sort them, with 2 before 10."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+
+
+def slice_label(name: str, most: int = 80) -> str:
+    """On one line. A long name loses its middle to a hash, so that no two look the same."""
+    line = " ".join(name.split())
+    if len(line) <= most:
+        return line
+    return f"{line[: most // 2 - 3]}…{digest(name, 4)}…{line[3 - most // 2 :]}"
+
+
+def _by_cause(errors: Mapping[str, int]) -> dict[str, int]:
+    """Messages that differ only in numbers or paths are one, with `…` for those. The counts add up."""
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for message in errors:
+        alike[tuple("" if re.search(r"[\d/]", word) else word for word in message.split())].append(message)
+    causes = Counter[str]()
+    for messages in alike.values():
+        places = zip(*map(str.split, messages), strict=True)
+        cause = " ".join(words[0] if len(set(words)) == 1 else "…" for words in places)
+        causes[cause] += sum(errors[message] for message in messages)
+    shown = dict(causes.most_common(_MOST_CAUSES))
+    if rest := causes.total() - sum(shown.values()):
+        shown["other causes"] = rest
+    return shown
 
 
 def _warn_of_spellings(column: str, names: Sequence[str]) -> None:
@@ -109,7 +144,7 @@ def _summary(rubric: Rubric, table: ScoreTable, counts: dict[str, CriterionSumma
         own = counts[criterion.name]
         own.mean = table.figure(CRITERIA + criterion.name)
         own.levels = {**dict.fromkeys(map(str, criterion.scale.levels), 0), **own.levels}
-        own.methods, own.causes = dict(own.methods), dict(Counter(own.causes).most_common(3))
+        own.methods, own.causes = dict(own.methods), _by_cause(own.causes)
     passes = table.figures[PASS_RATE]
     return Summary(
         items=len(table),

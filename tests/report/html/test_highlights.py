@@ -33,8 +33,8 @@ def marked(data, judgment):
     highlights = []
     for field, parts in judgment.get("marks", {}).items():
         for index, spans in parts.items():
-            units = blocks[field]["parts"][int(index)]["text"].encode("utf-16-le")
-            highlights += [(field, int(index), units[2 * a : 2 * b].decode("utf-16-le")) for a, b in spans]
+            text = blocks[field]["parts"][int(index)]["text"]
+            highlights += [(field, int(index), text[start:end]) for start, end in spans]
     return highlights
 
 

@@ -23,7 +23,7 @@ def test_run_gives_its_figures_with_errors_beside_them(workdir):
 def test_slices_past_the_first_screen_are_folded(workdir):
     text = words(written(make_run({"quality": 3, "shop": f"s{n:03}"} for n in range(230)), by="shop"))
     assert "230 slices" in text
-    assert re.search(r"s015 .* The next 184 .* s016 .* s199 ", text)
+    assert re.search(r"s015 .* 184 more .* s016 .* s199 .* The other 30 ", text)
 
 
 def test_a_run_of_two_judge_versions_says_so(workdir):

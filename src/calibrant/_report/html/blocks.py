@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from calibrant._data.fields import steps_of
-from calibrant._data.item import Item, Turn, as_text, shown_text, turn_text
+from calibrant._data.item import Item, Turn, as_text, shown_text
 from calibrant._rubric.schema import Criterion
 from calibrant._rubric.views import has_field, shown_fields
 
 # The system prompt is part of each step's task, even where the conversation is not shown.
 _TASK = "task"
 _READING_ORDER = {
-    _TASK: -1,
+    "scenario": -3,
+    _TASK: -2,
+    "images": -1,
     "input": 0,
     "messages": 1,
     "context": 2,
@@ -24,6 +26,7 @@ _READING_ORDER = {
 }
 _ANY_OTHER_FIELD = 3  # its place in that order
 _DRAWN_IN_STEPS = ("messages", "reference", "tool_log", "output")
+_OF_TOOLS = ("tool_calls", "tool_log")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,10 @@ class Block:
     parts: tuple[Part, ...] = ()
     problem: str | None = None
 
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts)
+
 
 def fields_shown(criterion: Criterion, item: Item) -> tuple[str, ...]:
     """The fields of an item on which a criterion is judged, so that a rater sees what the judge does."""
@@ -49,7 +56,8 @@ def fields_shown(criterion: Criterion, item: Item) -> tuple[str, ...]:
         return judged
     # Each step comes with the task. It has its own output and reference, and inherits any other field.
     in_steps = _held_by_steps(item) - {"input"}
-    outside = [name for name in dict.fromkeys(("input", *judged)) if name not in _DRAWN_IN_STEPS]
+    drawn = _DRAWN_IN_STEPS if has("steps") else (*_DRAWN_IN_STEPS, "tool_calls")  # a turn shows its calls
+    outside = [name for name in dict.fromkeys(("input", *judged)) if name not in drawn]
     shown = [name for name in outside if has(name) or name in in_steps]
     if has("steps") and _system_parts(item):
         shown.append(_TASK)
@@ -62,15 +70,21 @@ def blocks_of(item: Item, fields: Iterable[str]) -> list[Block]:
     names = sorted(dict.fromkeys(fields), key=lambda name: _READING_ORDER.get(name, _ANY_OTHER_FIELD))
     has = has_field(item)
     in_steps = _held_by_steps(item) if "steps" in names else set()
-    blocks = []
+    blocks = {}
     for name in names:
         if name == _TASK:
             if "messages" not in names:
-                blocks.append(Block(name, "turns", _system_parts(item)))
+                blocks[name] = Block(name, "turns", _system_parts(item))
         # A field that only the steps have is shown with them, and is not missing.
         elif has(name) or name not in in_steps:
-            blocks.append(_block(item, name, names))
-    return blocks
+            blocks[name] = _block(item, name, names)
+    if "output" in blocks and "messages" in blocks and blocks["messages"].parts:
+        *earlier, last = blocks["messages"].parts
+        if last.tag == "assistant" and last.text == item.get("output"):
+            blocks["messages"] = replace(blocks["messages"], parts=tuple(earlier))
+            blocks["output"] = replace(blocks["output"], parts=(replace(last, tag=""),))
+    unused = [name for name in _OF_TOOLS if not item.get(name) and name not in item.problems]
+    return [block for name, block in blocks.items() if name not in unused] or list(blocks.values())
 
 
 def _system_parts(item: Item) -> tuple[Part, ...]:
@@ -92,7 +106,7 @@ def _block(item: Item, name: str, shown: Sequence[str]) -> Block:
     if name == "tool_log":
         return Block(name, "turns", tuple(Part(shown_text(turn), turn.role) for turn in value), problem)
     if name == "messages":
-        return Block(name, "turns", tuple(_turn_parts(item, output_follows="output" in shown)), problem)
+        return Block(name, "turns", tuple(_turn_parts(item)), problem)
     if isinstance(value, tuple) and len(value) > 1:
         parts = (Part(as_text(part), str(number)) for number, part in enumerate(value, 1))
         return Block(name, "passages", tuple(parts), problem)
@@ -110,14 +124,12 @@ def _step_parts(steps: Iterable[Item], shown: Sequence[str]) -> Iterator[Part]:
                 yield Part(as_text(step.fields[name]), name, number)
 
 
-def _turn_parts(item: Item, *, output_follows: bool) -> Iterator[Part]:
+def _turn_parts(item: Item) -> Iterator[Part]:
     turns: list[Turn] = list(item.fields["messages"])
     replies_are_steps = "steps" not in item.fields
     replies = sum(turn.role == "assistant" for turn in turns)
     if replies_are_steps and len(steps_of(item)) > replies:
         turns.append(Turn("assistant", item.fields["output"]))
-    if output_follows and turns[-1].role == "assistant" and turn_text(turns[-1]) == item.get("output"):
-        turns.pop()
     step = 1
     for turn in turns:
         in_a_step = replies_are_steps and turn.role != "system"

@@ -8,7 +8,9 @@ from calibrant._errors import counted
 from calibrant._release.compare import Comparison
 from calibrant._release.comparison import FAILING, HOLDING, Difference, Row
 from calibrant._report.figures import in_points, scaled, with_interval
+from calibrant._report.html.blocks import Block
 from calibrant._report.html.charts import Interval, Measure, Measures, Tone, strip
+from calibrant._report.html.differences import Spans, differences
 from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import ItemEntries, criteria_data
 from calibrant._report.text.compare import FINDING_WORDS, labelled_pairs, shown_rows
@@ -34,10 +36,7 @@ def comparison_page(comparison: Comparison) -> str:
     data = None if comparison.unpaired else _changed_items(comparison)
     items = len(data["items"]) if data else 0
     rows, tolerance = shown_rows(comparison), comparison.tolerance or 0.0
-    in_slices = [row for row in rows if row.slice is not None]
-    in_slices.sort(
-        key=lambda row: not row.difference.gated or row.difference.finding in (None, "improvement")
-    )
+    in_slices = sorted((row for row in rows if row.slice is not None), key=lambda row: row.standing)
     whole = [row for row in rows if not row.column]
     judged = [Row(*named) for named in comparison.judge.figures.items()] if comparison.judge else []
     wrong = {finding.subject for finding in comparison.findings if finding.code == "judge_wrong"}
@@ -50,6 +49,9 @@ def comparison_page(comparison: Comparison) -> str:
         runs={"Base": (heading_of(base), len(base)), "New": (heading_of(new), len(new))},
         answer=comparison.answer,
         link_of=_link_to_items if items else None,
+        next_link=_link_to_next(comparison) if items else None,
+        withheld=any(map(_is_doubted_gain, (row.difference for row in whole))),
+        errors=any(row.difference.errors for row in whole),
         whole=_measures(whole, tolerance, beside=judged),
         by_judge=by_judge,
         labelled=comparison.judge and labelled_pairs(comparison),
@@ -68,13 +70,23 @@ def comparison_page(comparison: Comparison) -> str:
 def _link_to_items(finding: Finding) -> Link | None:
     if finding.code == "judge_wrong":
         return items_link("Show the items", {"judge": str(finding.subject), "order": "apart"})
-    if finding.code not in (*FAILING, "large_drop", "too_few"):
+    if finding.code not in (*FAILING, *HOLDING) or "figure" not in finding.values:
         return None
     figure, column = finding.values["figure"], finding.values["column"]
-    filters = {"criterion": f"{spoken(figure)}:worse"} if figure.startswith(CRITERIA) else {"order": "worst"}
+    move = "unknown" if finding.code == "open" else "worse"
+    filters = {"criterion": f"{spoken(figure)}:{move}"} if figure.startswith(CRITERIA) else {"change": move}
     if column:
         filters[f"by.{column}"] = finding.values["slice"]
     return items_link("Show the items", filters)
+
+
+def _link_to_next(comparison: Comparison) -> Link | None:
+    """Where the next step is to read this page's items."""
+    answer = comparison.answer
+    if answer.decision == "fail" and answer.obstacles[0].code in FAILING:
+        return items_link("Show all that got worse", {"change": "worse"})
+    wrong = [one for one in answer.findings if one.code == "judge_wrong"]
+    return _link_to_items(wrong[0]) if wrong and not any(one.remedy for one in answer.obstacles) else None
 
 
 def _measures(
@@ -96,22 +108,28 @@ def _measures(
 
 def _measure(row: Row, reach: float | None, tolerance: float, wrong: Container[object] | None) -> Measure:
     difference = row.difference
-    word = FINDING_WORDS.get(difference.finding or "", "no clear change")
+    unfound = "possibly better" if _is_doubted_gain(difference) else "no clear change"
+    word = FINDING_WORDS.get(difference.finding or "", unfound)
     status = _STATUSES.get(difference.finding or "", "none")
     if not difference.gated:
         word, status = f"{word}, not gated", "none"
     if wrong is not None:
         word, status = ("wrong", "inconclusive") if row.figure in wrong else (word, "none")
     figure: Figure = difference
-    spec, unit = "+z.2f", ""
+    spec, unit = "+.2f", ""
     if row.figure == PASS_RATE:
-        figure, spec, unit = in_points(difference), "+z.1f", "points"
+        figure, spec, unit = in_points(difference), "+.1f", "points"
     chart = None
     if reach is not None:
         interval = Interval("", _share_of_range(difference), _TONES[status], (-tolerance,))
         chart = strip(with_interval(figure, spec), interval, (-reach, reach))
     name = ("overall score" if row.figure == OVERALL else spoken(row.figure)) + row.place
-    return Measure(name, _aside(row), status, word, figure, spec, unit, chart, ("worse", "better"))
+    return Measure(name, _aside(row), status, word, figure, spec, unit, chart, ("worse", "same", "better"))
+
+
+def _is_doubted_gain(difference: Difference) -> bool:
+    share = _share_of_range(difference)
+    return difference.finding is None and min(share.low or 0.0, share.high or 0.0) > 0
 
 
 def _aside(row: Row) -> str:
@@ -125,7 +143,8 @@ def _aside(row: Row) -> str:
     elif difference.pairs:
         notes.append(counted(difference.pairs, "item"))
     if difference.errors:
-        notes.append(f"{difference.errors:,} with errors")
+        doubt = ", which could hide a drop" if difference.finding == "open" else ""
+        notes.append(f"{difference.errors:,} with errors{doubt}")
     if difference.not_applicable:
         notes.append(f"{difference.not_applicable:,} n/a")
     return "; ".join(notes)
@@ -158,13 +177,37 @@ def _changed_items(comparison: Comparison) -> dict[str, Any]:
     else:
         pairs = ((base[after.id], after) for after in new if after.id in base)
         items = [item(*pair) for pair in pairs if _has_changed(*pair, comparison.criteria)]
+    blocks, listed = entries.blocks, {item["id"] for item in items}
+    for one in items:
+        view = one.get("judge", one)
+        one["differences"] = _differences(
+            *([blocks[number] for number in view[side]["blocks"]] for side in ("base", "new"))
+        )
+    unchanged = (
+        "it is not among the labelled pairs"
+        if comparison.judge
+        else "its verdict and its scores did not change"
+    )
+    unlisted = {f"only the {side} run has it": ids for side, ids in comparison.unmatched.items()}
+    unlisted[unchanged] = tuple(id for id in comparison.tables.new.ids if id not in listed)
     wrong = [finding for finding in comparison.findings if finding.code == "judge_wrong"]
     return {
         "criteria": {"base": criteria_data(base.rubric), "new": criteria_data(new.rubric)},
         "by": by,
-        "blocks": entries.blocks_data(),
+        **entries.data(),
         "items": items,
+        "unlisted": unlisted,
         "wrong": [[one.subject, spoken(one.values["figure"]), one.values["ids"]] for one in wrong],
+    }
+
+
+def _differences(base: Sequence[Block], new: Sequence[Block]) -> dict[str, Spans | None]:
+    """For each field that both runs have, and that differs."""
+    before = {block.field: block for block in base}
+    return {
+        block.field: differences(before[block.field].text, block.text)
+        for block in new
+        if before.get(block.field, block) != block
     }
 
 
@@ -174,7 +217,9 @@ def _has_changed(before: Result, after: Result, criteria: Iterable[str]) -> bool
 
 
 def _move(before: Judgment, after: Judgment) -> str | None:
-    """`worse`, `better`, or `changed` where neither can be said."""
+    """`worse` or `better`; `changed` where it is neither, and `unknown` with an error in either run."""
+    if "error" in (before.status, after.status):
+        return "unknown"
     gain = 0.0
     if before.value is not None and after.value is not None:
         gain = after.value - before.value

@@ -17,6 +17,7 @@ from markupsafe import Markup, escape
 from calibrant._bundled import GLOSSARY
 from calibrant._errors import counted, listed
 from calibrant._report.figures import class_mean, dollars, number, usage_line, with_interval
+from calibrant._results.summary import slice_label
 
 ASSETS = Path(__file__).parent / "assets"
 # What a page with a list of items needs before its own script.
@@ -32,7 +33,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (counted, listed, class_mean, dollars, usage_line, with_interval, number, coded)
+    filters = (counted, listed, class_mean, dollars, usage_line, with_interval, number, coded, slice_label)
     environment.filters.update({function.__name__: function for function in filters})
     return environment
 
@@ -95,6 +96,7 @@ _SPELLINGS = {
     "out of fold": r"out of fold",
     "pearson": r"Pearson",
     "pool": r"pool",
+    "record": r"record",
     "regression": r"regression",
     "rouge": r"rouge_[12l]",
     "slice": r"slices?",

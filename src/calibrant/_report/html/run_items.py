@@ -13,7 +13,7 @@ from calibrant._report.text.verdict import headline
 from calibrant._results.judgment import SKIPPED, Judgment, Result
 from calibrant._results.run import Run, heading_of
 from calibrant._results.table import judgment_of, slice_of
-from calibrant._results.verdicts import breaks_floor
+from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import View, partial_view_of, steps_in_view
 
@@ -28,7 +28,7 @@ class ItemEntries:
         self, rubric: Rubric, result: Result, signed_fields: Mapping[str, Sequence[str]]
     ) -> dict[str, Any]:
         item = restore_item(result.id, result.item, result.columns, result.group)
-        fields: list[str] = []
+        fields = ["scenario"]  # what a simulated user set out to do
         for criterion in rubric.criteria:
             fields += fields_shown(criterion, item)
             if not criterion.judged and not criterion.each:
@@ -40,13 +40,18 @@ class ItemEntries:
         entry = {
             "verdict": result.verdict,
             "overall": result.overall,
+            "highest": outcome(rubric, result.criteria).highest if result.overall is None else None,
             "why": headline(rubric, result) if result.verdict != "pass" else None,
             "judgments": judgments,
         }
         return {**_lean(entry), "blocks": [self._block_numbers[block] for block in blocks]}
 
-    def blocks_data(self) -> list[dict[str, Any]]:
-        return [asdict(block, dict_factory=_lean) for block in self._block_numbers]
+    @property
+    def blocks(self) -> list[Block]:
+        return list(self._block_numbers)
+
+    def data(self) -> dict[str, Any]:
+        return {"blocks": [asdict(block, dict_factory=_lean) for block in self._block_numbers]}
 
 
 def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:
@@ -56,7 +61,7 @@ def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:
     for result in run:
         slices = [slice_of(result, column) for column in by]
         items.append({"id": result.id, "slices": slices, **entries.entry(run.rubric, result, signed_fields)})
-    return {"criteria": criteria_data(run.rubric), "by": by, "blocks": entries.blocks_data(), "items": items}
+    return {"criteria": criteria_data(run.rubric), "by": by, **entries.data(), "items": items}
 
 
 def criteria_data(rubric: Rubric) -> list[dict[str, Any]]:
@@ -118,7 +123,7 @@ def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:
     if judgment.first_under_floor:
         asides.append(f"First under the floor: step {judgment.first_under_floor}.")
     if judgment.trend is not None:
-        asides.append(f"Trend: {judgment.trend:+.2f} a step.")
+        asides.append(f"Trend: {judgment.trend:+z.2f} a step.")
     if judgment.raw_score is not None:
         asides.append(f"Before alignment: {judgment.raw_score:.2f}.")
     if judgment.judge:
@@ -150,7 +155,7 @@ class _Place(NamedTuple):
 
 
 def marks_in(blocks: Sequence[Block], quotes: Iterable[str], view: View, step: int | None = None) -> Marks:
-    """`view` is that of the item, or of its `step`. Spans count UTF-16 units, as a browser does."""
+    """`view` is that of the item, or of its `step`."""
     places = []
     for block in blocks:
         places += [_Place(block.field, index, part) for index, part in enumerate(block.parts)]
@@ -161,8 +166,7 @@ def marks_in(blocks: Sequence[Block], quotes: Iterable[str], view: View, step: i
             continue
         sources = _sources(location.field, step, places)
         for place, span in _shared_out(view[location.field], (location.start, location.end), sources):
-            spans = marks.setdefault(place.field, {}).setdefault(place.part_index, [])
-            spans.append(_in_utf16(place.part.text, span))
+            marks.setdefault(place.field, {}).setdefault(place.part_index, []).append(span)
     return marks
 
 
@@ -194,7 +198,7 @@ def _holds_field(place: _Place, field: str) -> bool:
     """A conversation's step has the assistant's turn as its output, and the turns before it as its input."""
     if place.field == "steps":
         return place.part.tag == field
-    if place.part.tag == "assistant":
+    if place.part.tag == "assistant" or place.field == "output":
         return field in ("output", "tool_calls")
     return field == "input"
 
@@ -225,8 +229,3 @@ def _in_other_layout(seen: str, span: CharRange, drawn: str) -> CharRange | None
     positions = [index for index, letter in enumerate(drawn) if not letter.isspace()]
     first = offset + len(before)
     return positions[first], positions[first + len(within) - 1] + 1
-
-
-def _in_utf16(text: str, span: CharRange) -> CharRange:
-    start, end = (len(text[:edge].encode("utf-16-le", "surrogatepass")) // 2 for edge in span)
-    return start, end

@@ -77,11 +77,14 @@ def _rate_strip(rate: Figure) -> Markup:
 def _link_of(finding: Finding) -> Link | None:
     """To the items behind a finding."""
     if finding.code in ("undetermined", "errors_could_decide"):
-        return items_link("Show the items", {"verdict": "undetermined"})
-    if finding.code != "minimum_missed":
+        filters = {"verdict": "undetermined"}
+    elif finding.code != "minimum_missed":
         return None
-    filters = {"order": f"worst:{finding.subject}"} if finding.values["criterion"] else {"verdict": "fail"}
-    if where := finding.values["slice"]:
+    elif finding.values["criterion"]:
+        filters = {"order": f"worst:{finding.subject}"}
+    else:
+        filters = {"verdict": "fail"}
+    if where := finding.values.get("slice"):
         filters[f"by.{where['column']}"] = where["value"]
     return items_link("Show the items", filters)
 

@@ -1,11 +1,9 @@
 // The items that changed between two runs, each with its two versions side by side.
 // Where labels decide, the items are the labelled pairs, and each has the judge's view of it as `judge`.
 
-const { criteria, by, blocks, items, wrong } = JSON.parse($("data").textContent);
-
 const SIDES = { base: "Base", new: "New" };
-const MOVE_TONES = { worse: "fail", better: "pass", changed: "undetermined" };
-const RANK = { fail: 0, undetermined: 1, pass: 2 };
+const MOVE_TONES = { worse: "fail", better: "pass", changed: "undetermined", unknown: "undetermined" };
+const DIFFERENCE_TAGS = { base: "del", new: "ins" };
 const names = [...new Set([...criteria.new, ...criteria.base].map((criterion) => criterion.name))];
 
 const changeOf = (item) => (item.base.verdict === item.new.verdict ? "same verdict" : `${item.base.verdict} to ${item.new.verdict}`);
@@ -30,13 +28,10 @@ function drawChips(item, whose = "") {
 
 function drawRow(item) {
   const chips = [...drawChips(item), ...(item.judge ? drawChips(item.judge, "judge's ") : [])];
-  const gain = overallGain(item);
-  return [
-    verdictGain(item) ? badge(item.new.verdict, changeOf(item)) : badge("none", `still ${item.new.verdict}`),
-    el("span", "start", blocks[item.new.blocks.at(-1)]?.parts.at(-1)?.text.slice(0, 240)),
-    el("span", "chips", chips),
-    Object.assign(el("span", "overall figure", gain ? (gain > 0 ? "+" : "") + gain.toFixed(2) : "–"), { title: "change in the overall score" }),
-  ];
+  const verdict = verdictGain(item) ? badge(item.new.verdict, changeOf(item)) : badge("none", `still ${item.new.verdict}`);
+  const gain = Number(overallGain(item).toFixed(2));
+  const isKnown = "overall" in item.base && "overall" in item.new;
+  return { verdict, result: item.new, chips, figure: isKnown ? (gain > 0 ? "+" : "") + gain.toFixed(2) : "–" };
 }
 
 /** One row with a cell for each run. Where the cells are stacked, as on a phone, each names its run. */
@@ -47,13 +42,25 @@ function drawPair(drawCell) {
 
 /** A field that is the same in both runs is drawn once. */
 function drawField(item, field) {
-  const blockOf = (side) => item[side].blocks.map((number) => blocks[number]).find((block) => block.field === field);
-  if (blockOf("base") !== blockOf("new")) {
-    return drawPair((side) => (blockOf(side) ? drawMarkedBlock(blockOf(side), item[side]) : el("p", "soft", `No ${field}.`)));
+  const view = item.judge ?? item;
+  const blockOf = (side) => view[side].blocks.map((number) => blocks[number]).find((block) => block.field === field);
+  if (blockOf("base") === blockOf("new")) {
+    const block = drawMarkedBlock(blockOf("new"), [view.base, view.new]);
+    block.querySelector("h4").append(", the same in both runs");
+    return [block];
   }
-  const block = drawMarkedBlock(blockOf("new"), item.base, item.new);
-  block.querySelector("h4").append(", the same in both runs");
-  return block;
+  const differences = item.differences[field];
+  const pair = drawPair((side) => {
+    const spans = differences?.[side].map((span) => [...span, DIFFERENCE_TAGS[side]]);
+    return blockOf(side) ? drawMarkedBlock(blockOf(side), [view[side]], spans) : el("p", "soft", `No ${field}.`);
+  });
+  return [pair, field in item.differences && el("p", "soft small marking", markingOf(differences))];
+}
+
+function markingOf(differences) {
+  if (!differences) return "The two share little wording, so no difference is marked.";
+  if (!differences.base.length && !differences.new.length) return "The two have the same words, in another layout.";
+  return "What is underlined differs between the two.";
 }
 
 function drawVerdict(result, side) {
@@ -79,36 +86,33 @@ function drawOpened(item) {
   verdicts.classList.add("verdicts");
   const views = item.judge ? [[item, ", by the labels"], [item.judge, ", by the judge"]] : [[item, ""]];
   const judgments = movedFirst.flatMap((name) => views.map(([view, whose]) => drawJudgments(view, name, name + whose)));
-  return [verdicts, ...[...fields].map((field) => drawField(item.judge ?? item, field)), ...judgments];
+  return [verdicts, ...[...fields].flatMap((field) => drawField(item, field)), ...judgments];
 }
 
-const changes = [...new Set(items.toSorted(worstFirst).map(changeOf))].map((value) => ({
-  value,
-  text: value,
-  test: (item) => changeOf(item) === value,
-}));
+const hasMove = (item, move) => item.moves.some(([, own]) => own === move);
+const changes = [
+  { value: "worse", text: "all that got worse", test: (item) => verdictGain(item) < 0 || hasMove(item, "worse") },
+  { value: "unknown", text: "all with an error", test: (item) => hasMove(item, "unknown") },
+  ...[...new Set(items.toSorted(worstFirst).map(changeOf))].map((value) => ({ value, text: value, test: (item) => changeOf(item) === value })),
+];
 const moves = names.flatMap((name) =>
   Object.keys(MOVE_TONES).map((move) => ({ value: `${name}:${move}`, text: `${name}: ${move}`, test: (item) => moveOf(item, name) === move })),
 );
 const judgeErrors = wrong.map(([value, name, ids]) => ({ value, text: `wrong on ${name}`, test: (item) => ids.includes(item.id) }));
 const judgeGap = (item) => Math.abs(overallGain(item) - overallGain(item.judge));
-const textsOf = (item) => [item.id, ...item.slices, ...Object.keys(SIDES).flatMap((side) => judgmentTexts((item.judge ?? item)[side]))];
 
 listItems({
-  items,
   menus: [
-    { key: "change", label: "Change of verdict", any: "Any change", options: withCounts(changes, items) },
-    { key: "criterion", label: "Criterion", any: "Any criterion", options: withCounts(moves, items) },
-    ...(wrong.length ? [{ key: "judge", label: "The judge", any: "Judge right or wrong", options: withCounts(judgeErrors, items) }] : []),
-    ...sliceMenus(by, items),
+    { key: "change", label: "Change", any: "Any change", options: withCounts(changes) },
+    { key: "criterion", label: "Criterion", any: "Any criterion", options: withCounts(moves) },
+    ...(wrong.length ? [{ key: "judge", label: "The judge", any: "Judge right or wrong", options: withCounts(judgeErrors) }] : []),
   ],
   orders: [
     { value: "worst", text: "Largest drop first", compare: worstFirst },
     { value: "best", text: "Largest gain first", compare: (a, b) => worstFirst(b, a) },
     ...(items[0].judge ? [{ value: "apart", text: "Furthest from the judge first", compare: (a, b) => judgeGap(b) - judgeGap(a) }] : []),
-    { value: "input", text: "Input order", compare: () => 0 },
   ],
-  search: searcher(items, blocks, (item) => [...item.base.blocks, ...item.new.blocks], textsOf),
+  search: searcher((item) => Object.keys(SIDES).map((side) => (item.judge ?? item)[side])),
   drawRow,
   drawOpened,
 });

@@ -9,35 +9,53 @@ function el(tag, classes, ...children) {
   return node;
 }
 
-/** A line with the given [start, end] spans marked. The spans are in order and count from `offset`. */
-function markedLine(line, offset, spans) {
-  const node = el("p");
-  let at = 0;
-  for (const [start, end] of spans) {
-    const from = Math.max(start - offset, at);
-    const to = Math.min(end - offset, line.length);
-    if (from >= to) continue;
-    node.append(line.slice(at, from), el("mark", "", line.slice(from, to)));
-    at = to;
-  }
-  node.append(line.slice(at));
-  return node;
+const IMAGE = /\[image\u00a0([0-9a-f]{32}-\d+x\d+\.\w+)\]/;
+
+/** A text as strings and images. The page's `imageSource(name)` gives each a `src`, a `problem`, or both. */
+function withImages(text) {
+  return text.split(IMAGE).map((piece, index) => {
+    if (index % 2 === 0) return piece;
+    const { src, problem } = imageSource(piece);
+    const [width, height] = piece.match(/-(\d+)x(\d+)/).slice(1);
+    const image = src && Object.assign(el("img"), { src, width, height, alt: `The item's image, ${width} by ${height} pixels` });
+    return el("span", "image", image, problem && el("span", src ? "soft small" : "notice undetermined", problem));
+  });
+}
+
+/** Each span is [start, end, tag], in code points from the line's start. Spans may overlap. */
+function markedLine(line, spans) {
+  const letters = [...line];
+  const own = spans.filter(([start, end]) => start < letters.length && end > 0);
+  const inner = own.flatMap(([start, end]) => [start, end]).filter((edge) => edge > 0 && edge < letters.length);
+  const edges = [0, ...new Set(inner.sort((a, b) => a - b))];
+  const pieces = edges.flatMap((edge, index) => {
+    let nodes = withImages(letters.slice(edge, edges[index + 1]).join(""));
+    const tags = own.filter(([start, end]) => start <= edge && edge < end).map(([, , tag]) => tag);
+    for (const tag of new Set(tags)) nodes = [el(tag, "", nodes)];
+    return nodes;
+  });
+  return el("p", "", pieces);
+}
+
+/** The spans as they lie in what follows a text and its line's end. */
+function spansAfter(text, spans) {
+  const length = [...text].length + 1;
+  return spans.filter(([, end]) => end > length).map(([start, end, tag]) => [start - length, end - length, tag]);
 }
 
 function drawText(text, spans = []) {
   if (!text.trim()) return el("div", "text soft", "(empty)");
-  let offset = 0;
-  const lines = text.split("\n").map((line) => {
-    const node = markedLine(line, offset, spans);
-    offset += line.length + 1;
-    return node;
-  });
-  return el("div", "text", lines);
+  const node = el("div", "text");
+  for (const line of text.split("\n")) {
+    node.append(markedLine(line, spans));
+    spans = spansAfter(line, spans);
+  }
+  return node;
 }
 
 function drawPart(part, spans, numbered) {
-  const step = numbered && part.step ? `step ${part.step} · ` : "";
-  const node = el("div", "part", part.tag ? el("div", "tag", step + part.tag) : null, drawText(part.text, spans));
+  const tag = [numbered && part.step && `step ${part.step}`, part.tag].filter(Boolean).join(" · ");
+  const node = el("div", "part", tag && el("div", "tag", tag), drawText(part.text, spans));
   node.classList.toggle("reply", ["assistant", "output", "tool_calls"].includes(part.tag));
   node.classList.toggle("machine", ["tool", "tool_calls"].includes(part.tag));
   if (part.step) node.dataset.step = part.step;

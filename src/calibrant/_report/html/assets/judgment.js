@@ -3,7 +3,7 @@
 const withSteps = (judgment) => [judgment, ...(judgment.steps ?? [])];
 const toneOf = (judgment) => (judgment.status === "error" ? "undetermined" : judgment.floored ? "fail" : "");
 const badge = (tone, text) => el("span", `badge ${tone}`, text);
-const overallOf = (result) => result.overall?.toFixed(2) ?? "–";
+const overallOf = (result) => result.overall?.toFixed(2) ?? (result.highest === undefined ? "–" : `≤ ${result.highest.toFixed(2)}`);
 
 /** Whatever is shown of a result's judgments, for the search. */
 function judgmentTexts(result) {
@@ -14,11 +14,15 @@ function judgmentTexts(result) {
   });
 }
 
-/** A block, with the quotes of these results highlighted. */
-function drawMarkedBlock(block, ...results) {
+/** A block with the quotes of these results highlighted, and its `differences`: spans of its parts as one text. */
+function drawMarkedBlock(block, results, differences = []) {
   const judgments = results.flatMap((result) => result.judgments);
   const marks = judgments.flatMap(withSteps).map((judgment) => judgment.marks?.[block.field] ?? {});
-  const spans = block.parts.map((_, part) => marks.flatMap((own) => own[part] ?? []).sort((a, b) => a[0] - b[0]));
+  const spans = block.parts.map((part, index) => {
+    const own = [...marks.flatMap((quotes) => quotes[index] ?? []).map((span) => [...span, "mark"]), ...differences];
+    differences = spansAfter(part.text, differences);
+    return own;
+  });
   const node = drawBlock(block, { marks: spans, numbered: judgments.some((judgment) => judgment.steps) });
   node.querySelectorAll(".text").forEach(alignCode);
   return node;
@@ -38,14 +42,14 @@ function drawWhy({ verdict, why }) {
   return why && el("p", `notice ${verdict}`, el("b", "", verdict === "fail" ? "Failed: " : "Undetermined: "), `${why}.`);
 }
 
-function drawJudgment(title, criterion, judgment) {
+function drawJudgment(title, criterion, judgment, step) {
   const anchor = !judgment.steps && criterion.anchors.find(([level]) => level === judgment.level)?.[1];
   const findings = [
     ...(judgment.quotes ?? []).flatMap(drawQuote),
     ...(judgment.claims ?? []).flatMap((claim) => drawFinding(claim, "supported", "unsupported")),
     ...(judgment.checklist ?? []).flatMap((entry) => drawFinding(entry, "met", "not met")),
   ];
-  return el(
+  const node = el(
     "div", "judgment",
     el("div", "title start", el("h4", "", title), badge(toneOf(judgment), judgment.shown + (judgment.floored ? ", under the floor" : ""))),
     anchor && el("p", "soft small", anchor),
@@ -54,8 +58,30 @@ function drawJudgment(title, criterion, judgment) {
     judgment.reason && el("p", "reason text", judgment.reason),
     judgment.asides && el("p", "soft small", judgment.asides.join(" ")),
     findings.length > 0 && el("div", "findings", findings),
-    (judgment.steps ?? []).map((step, index) => drawJudgment(`Step ${index + 1}`, criterion, step)),
+    judgment.steps && el("div", "steps", judgment.steps.map((own, i) => drawJudgment(`${title}, step ${i + 1}`, criterion, own, i + 1))),
   );
+  if (step) Object.assign(node.dataset, { of: step, tone: toneOf(judgment), shown: judgment.level ?? judgment.shown });
+  return node;
+}
+
+/** Moves each step's judgment to the end of that step, and leaves in its place a button that leads there. */
+function setBesideSteps(opened) {
+  const runOf = (node) => node.closest(".base, .new");
+  for (const judgment of [...opened.querySelectorAll("[data-of]")].reverse()) {
+    const { of: step, tone, shown } = judgment.dataset;
+    const run = runOf(judgment);
+    const parts = [...opened.querySelectorAll(`[data-step="${step}"]`)].filter((part) => !runOf(part) || runOf(part).className === run.className);
+    if (!parts.length) continue;
+    const button = el("button", `badge ${tone}`, `step ${step}: `, el("b", "", shown));
+    button.addEventListener("click", () => {
+      judgment.scrollIntoView({ block: "center" });
+      judgment.focus({ preventScroll: true });
+    });
+    if (run && !runOf(parts[0])) judgment.prepend(run.firstChild.cloneNode(true)); // the run's name
+    judgment.tabIndex = -1;
+    judgment.replaceWith(button);
+    parts.at(-1).after(judgment);
+  }
 }
 
 function drawQuote({ text, found }) {

@@ -5,18 +5,23 @@ const PAGE = 50;
 const LONGEST_ID = 34; // letters on one line; a longer id wraps
 const $ = (id) => document.getElementById(id);
 const counted = (count) => count.toLocaleString("en");
+const RANK = { fail: 0, undetermined: 1, pass: 2 };
+
+// `unlisted` gives the ids that the list leaves out, by the reason.
+const { criteria, by, blocks, items, images = {}, unlisted = {}, wrong } = JSON.parse($("data").textContent);
+const imageSource = (name) => images[name];
 
 /** A menu for each `--by` column. */
-function sliceMenus(by, items) {
+function sliceMenus() {
   return by.map((column, index) => {
-    const values = [...new Set(items.map((item) => item.slices[index]))].sort();
-    const options = values.map((value) => ({ value, text: value.slice(0, 80), test: (item) => item.slices[index] === value }));
+    const values = [...new Set(items.map((item) => item.slices[index]))].sort(new Intl.Collator("en", { numeric: true }).compare);
+    const options = values.map((value) => ({ value, text: value, test: (item) => item.slices[index] === value }));
     return { key: `by.${column}`, label: column, any: `Any ${column}`, options };
   });
 }
 
 /** The options that some item meets, each with its count. */
-function withCounts(options, items) {
+function withCounts(options) {
   return options.flatMap((option) => {
     const count = items.filter(option.test).length;
     return count ? [{ ...option, text: `${option.text} (${counted(count)})` }] : [];
@@ -32,10 +37,11 @@ function drawMenu({ key, label, any, options }) {
 
 /**
  * `menus` are { key, label, any, options: [{ value, text, test }] }, and `orders` are { value, text, compare }.
- * `drawRow` gives the cells before and after an item's id, and `drawOpened` its details.
+ * `drawRow` gives an item's { verdict, result, chips, figure }, and `drawOpened` its details.
  */
-function listItems({ items, menus, orders, search, drawRow, drawOpened }) {
-  const orderMenu = { key: "order", label: "Order", options: orders };
+function listItems({ menus: ownMenus, orders, search, drawRow, drawOpened }) {
+  const menus = [...ownMenus, ...sliceMenus()];
+  const orderMenu = { key: "order", label: "Order", options: [...orders, { value: "input", text: "Input order", compare: () => 0 }] };
   const controls = new Map([["q", $("search")], ...[...menus, orderMenu].map((menu) => [menu.key, drawMenu(menu)])]);
   const chosen = (menu) => menu.options.find((option) => option.value === controls.get(menu.key).value);
   const unset = (key) => (key === "order" ? orders[0].value : "");
@@ -62,21 +68,32 @@ function listItems({ items, menus, orders, search, drawRow, drawOpened }) {
     const range = `${counted(page * PAGE + 1)} to ${counted(page * PAGE + shown.length)} of ${counted(matching.length)}`;
     const among = matching.length < items.length ? ` that match, among ${counted(items.length)}` : "";
     $("count").textContent = shown.length ? `Items ${range}${among}` : "No item matches.";
+    const settings = [...controls.values()].filter((control) => control.value);
+    const rest = pages > 1 ? ` The other ${counted(matching.length - shown.length)} are not printed.` : "";
+    $("settings").textContent = settings.map((own) => `${own.ariaLabel}: ${own.selectedOptions?.[0].text ?? own.value}.`).join(" ") + rest;
     $("clear").hidden = !isFiltered();
     $("list").style.setProperty("--id-width", `${Math.min(LONGEST_ID, Math.max(4, ...shown.map((item) => item.id.length)))}ch`);
     $("list").replaceChildren(...shown.map(drawItem));
     preparePanes();
-    $("pages").hidden = pages === 1;
-    $("page").textContent = `Page ${counted(page + 1)} of ${counted(pages)}`;
-    $("previous").disabled = page === 0;
-    $("next").disabled = page === pages - 1;
+    for (const pager of document.querySelectorAll(".pages")) {
+      const [previous, place, next] = pager.children;
+      pager.hidden = pages === 1;
+      place.textContent = `Page ${counted(page + 1)} of ${counted(pages)}`;
+      Object.assign(previous, { disabled: page === 0, onclick: () => turn(-1) });
+      Object.assign(next, { disabled: page === pages - 1, onclick: () => turn(1) });
+    }
   }
 
   function drawItem(item) {
-    const [before, ...after] = drawRow(item);
-    const details = el("details", "item", el("summary", "", before, el("span", "id", item.id), after));
+    const { verdict, result, chips, figure } = drawRow(item);
+    const reply = blocks[result.blocks.at(-1)]?.parts.at(-1)?.text.slice(0, 300).replace(RegExp(IMAGE, "g"), "[image]");
+    const cells = [verdict, el("span", "id", item.id), el("span", "start", reply), el("span", "chips", chips), el("span", "overall figure", figure)];
+    const details = el("details", "item", el("summary", "", cells));
     const link = Object.assign(el("a", "small", "Link to this item"), { href: `#${new URLSearchParams({ item: item.id })}` });
-    const fill = () => details.append(el("div", "opened", el("div", "title", el("h3", "", item.id), link), drawOpened(item)));
+    const fill = () => {
+      details.append(el("div", "opened", el("div", "title", el("h3", "", item.id), link), drawOpened(item)));
+      setBesideSteps(details);
+    };
     details.dataset.id = item.id;
     details.open = opened.has(item.id);
     if (details.open) fill();
@@ -91,12 +108,14 @@ function listItems({ items, menus, orders, search, drawRow, drawOpened }) {
     return details;
   }
 
-  /** A long text scrolls in a pane of its own, which starts at its first quote and can be reached by key. */
+  /** A long text scrolls in a pane of its own, which can be reached by key. It starts at its first quote or difference. */
   function preparePanes() {
-    for (const pane of $("list").querySelectorAll(".item[open] .block > div")) {
+    for (const pane of $("list").querySelectorAll(".item[open] :is(.block > div, .machine > .text, .judgments)")) {
       if (pane.tabIndex === 0 || pane.scrollHeight <= pane.clientHeight) continue;
       pane.tabIndex = 0;
-      pane.scrollTop = pane.querySelector("mark")?.offsetTop - 40 || 0;
+      const first = pane.querySelector(".block :is(mark, ins, del)");
+      if (first) pane.scrollTop = first.getBoundingClientRect().top - pane.getBoundingClientRect().top - 40;
+      else if (pane.matches(".opened > .turns-block > div")) pane.scrollTop = pane.scrollHeight; // what both replies answer
     }
   }
 
@@ -126,8 +145,9 @@ function listItems({ items, menus, orders, search, drawRow, drawOpened }) {
     const target = address.getAll("item").at(-1);
     const positionOfTarget = () => matching.findIndex((item) => item.id === target);
     filter();
+    const whyUnlisted = Object.keys(unlisted).find((why) => unlisted[why].includes(target));
     if (target !== undefined && !items.some((item) => item.id === target)) {
-      lacking.push(`id “${target}”`);
+      if (!whyUnlisted) lacking.push(`id “${target}”`);
     } else if (target !== undefined && positionOfTarget() < 0) {
       setControls(new URLSearchParams()); // the item matters more than filters that no longer hold it
       filter();
@@ -135,8 +155,9 @@ function listItems({ items, menus, orders, search, drawRow, drawOpened }) {
     opened = new Set(address.getAll("item"));
     const position = positionOfTarget();
     show(position < 0 ? Number.parseInt(address.get("page")) - 1 || 0 : Math.floor(position / PAGE));
-    $("astray").hidden = !lacking.length;
-    $("astray").textContent = `The link asks for what no item here has: ${lacking.join(", ")}. That part is ignored.`;
+    const ignored = lacking.length ? `The link asks for what no item here has: ${lacking.join(", ")}. That part is ignored.` : "";
+    $("astray").textContent = whyUnlisted ? `The item “${target}” is not listed, since ${whyUnlisted}. ${ignored}` : ignored;
+    $("astray").hidden = !$("astray").textContent;
   }
 
   function land() {
@@ -168,13 +189,12 @@ function listItems({ items, menus, orders, search, drawRow, drawOpened }) {
     refilter();
     $("search").focus();
   });
-  $("previous").addEventListener("click", () => turn(-1));
-  $("next").addEventListener("click", () => turn(1));
-  window.addEventListener("hashchange", land);
+  // A link to a section leaves the list as it is, and the address goes on holding that.
+  window.addEventListener("hashchange", () => ($(location.hash.slice(1)) ? writeAddress() : land()));
   window.addEventListener("resize", preparePanes);
   // A link to the present address changes nothing, and so sends no event.
   document.addEventListener("click", (event) => {
-    if (event.target.closest("a")?.hash === location.hash) land();
+    if (location.hash.includes("=") && event.target.closest("a")?.hash === location.hash) land();
   });
   land();
 }

@@ -2,7 +2,7 @@
 
 let unfolded = [];
 window.addEventListener("beforeprint", () => {
-  unfolded = [...document.querySelectorAll("details:not([open], .item, .item *, .source, .more)")];
+  unfolded = [...document.querySelectorAll("details:not([open], .item, .source, .more)")];
   for (const details of unfolded) details.open = true;
 });
 window.addEventListener("afterprint", () => {

@@ -1,7 +1,5 @@
 // A run's items.
 
-const { criteria, by, blocks, items } = JSON.parse($("data").textContent);
-
 const misquotes = (judgment) => withSteps(judgment).some((own) => own.quotes?.some((quote) => !quote.found));
 const OUTCOMES = [
   ["under the floor", (judgment) => judgment.floored],
@@ -18,8 +16,9 @@ function outcomeOptions({ name, anchors, ordered }, index) {
   return [...options, ...OUTCOMES.map(([text, test]) => option(":", text, test))];
 }
 
-const RANK = { fail: 0, undetermined: 1, pass: 2 };
-const worstFirst = (a, b) => RANK[a.verdict] - RANK[b.verdict] || (a.overall ?? -1) - (b.overall ?? -1);
+// An item with an error has only a highest possible score.
+const scoreOf = (item) => item.overall ?? item.highest ?? 1;
+const worstFirst = (a, b) => RANK[a.verdict] - RANK[b.verdict] || scoreOf(a) - scoreOf(b);
 
 function worstOn({ name }, index) {
   const value = (item) => item.judgments[index].value ?? Infinity;
@@ -30,16 +29,11 @@ function drawRow(item) {
   const chips = item.judgments.map((judgment, index) =>
     el("span", toneOf(judgment), `${criteria[index].name} `, el("b", "", judgment.level ?? judgment.shown)),
   );
-  return [
-    badge(item.verdict, item.verdict),
-    el("span", "start", blocks[item.blocks.at(-1)]?.parts.at(-1)?.text.slice(0, 240)),
-    el("span", "chips", chips),
-    Object.assign(el("span", "overall figure", overallOf(item)), { title: "overall score, from 0 to 1" }),
-  ];
+  return { verdict: badge(item.verdict, item.verdict), result: item, chips, figure: overallOf(item) };
 }
 
 function drawOpened(item) {
-  const texts = item.blocks.map((number) => drawMarkedBlock(blocks[number], item));
+  const texts = item.blocks.map((number) => drawMarkedBlock(blocks[number], [item]));
   const judgments = item.judgments.map((judgment, index) => drawJudgment(criteria[index].name, criteria[index], judgment));
   return [
     by.length > 0 && el("p", "soft small", by.map((column, index) => `${column}: ${item.slices[index]}`).join(" · ")),
@@ -51,19 +45,16 @@ function drawOpened(item) {
 const verdicts = ["pass", "fail", "undetermined"].map((value) => ({ value, text: value, test: (item) => item.verdict === value }));
 
 listItems({
-  items,
   menus: [
     { key: "verdict", label: "Verdict", any: "Any verdict", options: verdicts },
-    { key: "outcome", label: "Judgment", any: "Any judgment", options: withCounts(criteria.flatMap(outcomeOptions), items) },
-    ...sliceMenus(by, items),
+    { key: "outcome", label: "Judgment", any: "Any judgment", options: withCounts(criteria.flatMap(outcomeOptions)) },
   ],
   orders: [
     { value: "worst", text: "Worst first", compare: worstFirst },
     { value: "best", text: "Best first", compare: (a, b) => worstFirst(b, a) },
-    { value: "input", text: "Input order", compare: () => 0 },
     ...criteria.map(worstOn),
   ],
-  search: searcher(items, blocks, (item) => item.blocks, (item) => [item.id, ...item.slices, ...judgmentTexts(item)]),
+  search: searcher((item) => [item]),
   drawRow,
   drawOpened,
 });

@@ -26,8 +26,10 @@ function wordsIn(query) {
   return words.filter(Boolean);
 }
 
-/** A function from a query to a test of an item. `blocksOf` gives an item's block numbers, and `textsOf` the rest. */
-function searcher(items, blocks, blocksOf, textsOf) {
+/** A function from a query to a test of an item. `resultsOf` gives an item's result in each run. */
+function searcher(resultsOf) {
+  const textsOf = (item) => [item.id, ...item.slices, ...resultsOf(item).flatMap(judgmentTexts)];
+  const blocksOf = (item) => resultsOf(item).flatMap((result) => result.blocks);
   const folded = (texts) => texts.filter(Boolean).map(fold).join("\n"); // no phrase runs from one text into the next
   let index = null; // built at the first search
 
