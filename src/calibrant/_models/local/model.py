@@ -89,7 +89,7 @@ class LocalModel:
         length = sum(map(len, prompt))
         if length > self._decoder.limit:
             raise _UnreadableChatError(
-                f"{TOO_LONG} judge: the prompt has {length:,} tokens and it reads {self._decoder.limit:,}; "
+                f"{TOO_LONG} judge: it has {length:,} tokens and the model reads {self._decoder.limit:,}; "
                 "show it fewer fields with `uses`, or name a judge that reads more"
             )
         return prompt
