@@ -1,5 +1,6 @@
 """A judge server on loopback that speaks the OpenAI, Azure, Anthropic, Gemini and decisions wire formats."""
 
+import base64
 import gzip
 import json
 import math
@@ -25,9 +26,20 @@ class Call:
         if "questions" in self.body:
             return [self.body.get("input") or self.body["state"]]
         if "contents" in self.body:  # Gemini
-            return ["".join(part["text"] for part in turn["parts"]) for turn in self.body["contents"]]
+            return ["".join(part.get("text", "") for part in turn["parts"]) for turn in self.body["contents"]]
         contents = [message["content"] for message in self.body["messages"]]
-        return [c if isinstance(c, str) else "".join(part["text"] for part in c) for c in contents]
+        return [c if isinstance(c, str) else "".join(part.get("text", "") for part in c) for c in contents]
+
+    @property
+    def parts(self):
+        """Of the first turn, in order: each text, and each image's bytes."""
+        turn = (self.body.get("messages") or self.body.get("contents") or self.body["input"])[0]
+        content = turn.get("content") or turn["parts"]
+        return [content] if isinstance(content, str) else [_read_part(part) for part in content]
+
+    @property
+    def images(self):
+        return [part for part in self.parts if isinstance(part, bytes)]
 
     @property
     def prompt(self):
@@ -58,6 +70,14 @@ class Call:
         """The text that the prompt shows for a field of the item, or None."""
         found = re.search(rf"<({name}(?:-\w+)?)>\n(.*?)\n</\1>", self.texts[0], re.DOTALL)
         return found and found[2]
+
+
+def _read_part(part):
+    if "text" in part:
+        return part["text"]
+    image = part.get("image_url") or part.get("source") or part["inline_data"]
+    encoded = image if isinstance(image, str) else image.get("url") or image["data"]
+    return base64.b64decode(encoded.rpartition(",")[2], validate=True)
 
 
 @dataclass

@@ -12,7 +12,7 @@ from pydantic import computed_field
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command
 from calibrant._data.cells import as_id, fold
-from calibrant._data.item import Item
+from calibrant._data.item import Item, images_of
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_winners, spell_ids
 from calibrant._data.labels.values import Winner
@@ -30,7 +30,7 @@ from calibrant._rubric.schema import Criterion, Rubric, RubricSource, locate, or
 from calibrant._rubric.views import UnusableItemError, applies, required, view_of
 from calibrant._runtime.loop import gather, wait_for
 from calibrant._scale import TOLERANCE
-from calibrant._scoring.fields import no_row_has
+from calibrant._scoring.fields import check_images, no_row_has
 from calibrant._scoring.kinds import question_of
 from calibrant._scoring.plan import Plan, units_of
 from calibrant._scoring.session import Execution, RunOptions, as_judges, cache_path, open_session
@@ -229,9 +229,11 @@ async def _judge_pairs(
 ) -> tuple[list[Pair], str | None, Usage]:
     """The pairs, with the judge's name and what was asked of it."""
     pairs: list[Pair] = []
-    inputs = Counter(digest(item.get("input")) for item in items)
+    inputs = Counter(digest(_asked(item)) for item in items)
     async with open_session(rubric, judges, execution) as session:
         fields = session.plan.fields([_one_side(item, _SIDES[0]) for item in items])
+        sides = (_one_side(item, side) for item in items for side in _SIDES)
+        await check_images(rubric, sides, session.judges)
         judge = session.judges[0] if session.judges else None
         if rubric.prompt:
             message = "The rubric's `prompt` asks for a score, so pairs are judged with the built-in prompt."
@@ -241,7 +243,7 @@ async def _judge_pairs(
             item, unit = numbered
             choices = await _choose(session.plan, item, judge)
             a, b = as_id(item.get("model_a")), as_id(item.get("model_b"))
-            asked = item.get("input")
+            asked = _asked(item)
             group = item.group or (digest(asked) if asked and (a or inputs[digest(asked)] > 1) else None)
             return Pair(item.id, winners.get(item.id), choices, unit, a, b, group)
 
@@ -251,6 +253,10 @@ async def _judge_pairs(
         for sentence in session.drift():
             warn("judge_changed", sentence)
         return pairs, judge.identity().model if judge else None, session.usage()
+
+
+def _asked(item: Item) -> object:
+    return [item.get("input"), *images_of(item)] if images_of(item) else item.get("input")
 
 
 def _one_side(item: Item, side: str) -> Item:

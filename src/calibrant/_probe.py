@@ -13,6 +13,7 @@ from pydantic import computed_field
 from calibrant._acceptance.alignment import Alignment
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command, option
+from calibrant._data.images import MARKER
 from calibrant._data.item import Item
 from calibrant._data.items import Items, draw, read_items
 from calibrant._data.reading import Reading
@@ -29,7 +30,7 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.views import View, applies
 from calibrant._runtime.loop import gather, wait_for
-from calibrant._scoring.fields import check_fields
+from calibrant._scoring.fields import check_fields, check_images
 from calibrant._scoring.heads import Features, texts_of, under_alignment
 from calibrant._scoring.kinds import by_view, question_of
 from calibrant._scoring.plan import units_of
@@ -64,8 +65,8 @@ class Change:
 def _as_markdown(output: str) -> str:
     """The same words under a heading, as a list whose entries start in bold."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    entries = ["- " + re.sub(r"^(\S+( \S+)?)", r"**\1**", line) for line in lines]
-    return "## Response\n\n" + "\n".join(entries)
+    entries = [line if MARKER.search(line) else re.sub(r"^(\S+( \S+)?)", r"**\1**", line) for line in lines]
+    return "## Response\n\n" + "\n".join(f"- {entry}" for entry in entries)
 
 
 CHANGES = {
@@ -256,6 +257,7 @@ async def _run_trials(
     async with open_session(rubric.model_copy(update={"criteria": judged}), judges, execution) as session:
         probed = rubric.model_copy(update={"criteria": tuple(criteria)})
         fields = check_fields(probed, items, session.plan.fields_of)
+        await check_images(probed, drawn, session.judges)
 
         def signature() -> Signature:
             so_far = session.signature(fields)
@@ -297,7 +299,7 @@ def _other_output(items: Sequence[Item], index: int) -> str | None:
 def _same_task(item: Item, other: Item) -> bool:
     if item.group is not None and other.group == item.group:
         return True
-    task_fields = [name for name in ("input", "context") if name in item.fields]
+    task_fields = [name for name in ("images", "input", "context") if name in item.fields]
     return bool(task_fields) and all(other.get(name) == item.get(name) for name in task_fields)
 
 

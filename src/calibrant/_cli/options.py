@@ -60,10 +60,11 @@ class TableFlags:
         bool,
         Option("--no-unwrap", help="Judge each output with any message object or think block around it."),
     ] = False
+    image_root: Annotated[Path | None, Option(help="Allow images from this folder too.")] = None
 
     def arguments(self) -> dict[str, Any]:
-        columns = pairs("--map", self.map)
-        return {"map": columns, "sheet": self.sheet, "format": self.format, "unwrap": not self.no_unwrap}
+        as_given = {"sheet": self.sheet, "format": self.format, "image_root": self.image_root}
+        return {"map": pairs("--map", self.map), "unwrap": not self.no_unwrap, **as_given}
 
 
 @dataclass(frozen=True)

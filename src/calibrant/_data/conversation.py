@@ -34,12 +34,14 @@ from calibrant._data.parts import (
     Part,
     is_content,
     kind_of,
+    marker_in,
     media_in,
     media_of,
     not_understood,
     own_keys,
     text_of,
     type_of,
+    unread_media,
 )
 from calibrant._errors import excerpt
 
@@ -212,6 +214,8 @@ def _turns(entry: Any, number: int) -> list[Turn]:
     elif role == "assistant" and isinstance(content, dict) and content.keys() - {"thought"} == {"answer"}:
         content = content["answer"]  # Arena-Hard
     parts = content if isinstance(content, list) and role != "tool" else _parts_of(content)
+    if is_list_of(message.get("images"), dict):  # as OpenRouter gives those that a model made
+        parts, message = [*parts, *message["images"]], without(message, "images")
     turns: list[Turn] = []
     spoken: list[Any] = []
     for part in parts:
@@ -285,9 +289,11 @@ def _turn(role: str, parts: Sequence[Any], other_calls: Sequence[Any] = ()) -> T
         elif (kind := kind_of(part)) in _CALLING:
             calls.append(_call(part))
             unread.append(_unread_call(part))
+            if type_of(part) == "image_generation_call" and (marker := marker_in(part)):
+                texts.append(marker)
         elif kind == "media":
-            texts.append(f"[{media_of(part)}]")
-            unread.append(media_of(part))
+            texts.append(marker_in(part) or f"[{media_of(part)}]")
+            unread.append(unread_media(part))
         elif (text := text_of(part)) is not None:
             texts.append(text)
             unread.append(media_in(part))
@@ -397,7 +403,7 @@ def _unread_call(entry: Any) -> str | None:
     if not isinstance(entry, dict):
         return None
     if type_of(entry) == "image_generation_call":
-        return "image"
+        return unread_media(entry)
     if kind_of(entry) == "built-in":  # all that it holds is shown as its arguments
         return None
     body = _call_body(entry)

@@ -18,8 +18,10 @@ from calibrant._data.conversation import (
     said,
     since_last_question,
 )
+from calibrant._data.images import IN_USE, images_in
 from calibrant._data.item import (
     FIELDS,
+    IMAGES_COLUMN,
     OUTPUT_FIELDS,
     PROBLEMS_COLUMN,
     Item,
@@ -29,7 +31,7 @@ from calibrant._data.item import (
     is_reply,
     turn_text,
 )
-from calibrant._data.parts import MEDIA, is_content, kind_of, media_in, unread_problem
+from calibrant._data.parts import is_content, is_media, kind_of, media_in, unread_media, unread_problem
 from calibrant._errors import excerpt, listed
 
 _RESERVED = frozenset((*FIELDS, "id", "group", PROBLEMS_COLUMN))
@@ -56,6 +58,10 @@ def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], gr
         is_given = value is not None if name in OUTPUT_FIELDS else not is_blank(value)  # "" is an output
         if is_given and name not in _NOT_VALUES:
             _add_value(name, value, fields, problems)
+    if isinstance(images := row.get(IMAGES_COLUMN), list):
+        fields["images"] = tuple(image for image in images if isinstance(image, str))
+        for unusable in (image for image in images if isinstance(image, dict)):
+            problems.setdefault("images", unread_problem("images", unread_media(unusable) or "image"))
     # A later source of tool calls replaces an earlier one: messages, then steps, then a column of them.
     if not is_blank(cells.get("messages")):
         _add_messages(cells["messages"], fields, problems)
@@ -71,7 +77,7 @@ def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], gr
         problems[name] = str(problem)
         if name in OUTPUT_FIELDS:
             fields.pop(name, None)  # an earlier turn must not stand in for a reply that never came
-    return Item(id, fields, group, row, columns, problems)
+    return Item(id, fields, group, row, columns, problems, images_in(as_text(row)) if IN_USE else ())
 
 
 def steps_of(item: Item) -> tuple[Item, ...]:
@@ -164,8 +170,8 @@ def _add_messages(value: Any, fields: dict[str, Any], problems: dict[str, str]) 
     fields["messages"] = tuple(turns)
     fields["tool_calls"] = tuple(calls_in(turns))
     problems |= _unread("messages", turns)
-    if unknown := [turn for turn in turns if turn.unread not in (None, *MEDIA)]:  # it may be a call
-        problems["tool_calls"] = unread_problem("messages", str(unknown[0].unread))
+    if unknown := [turn.unread for turn in turns if turn.unread and not is_media(turn.unread)]:
+        problems["tool_calls"] = unread_problem("messages", unknown[0])  # it may be a call
     if "output" in fields:
         return
     if replies := [turn for turn in turns if turn.role in ("assistant", UNKNOWN)]:

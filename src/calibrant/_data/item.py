@@ -1,17 +1,21 @@
 """An item: one output to be judged, with whatever came with it, and its fields as text."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from calibrant._data.cells import is_blank, reach
+from calibrant._data.images import Image
 from calibrant._errors import excerpt
 
 # What a criterion with no `uses` shows the judge, in prompt order.
-JUDGED_FIELDS = ("input", "messages", "context", "reference", "tool_log", "output")
+JUDGED_FIELDS = ("images", "input", "messages", "context", "reference", "tool_log", "output")
 OUTPUT_FIELDS = ("output", "output_a", "output_b")
-FIELDS = (*JUDGED_FIELDS, "output_a", "output_b", "steps", "tool_calls")
+FIELDS = (*JUDGED_FIELDS[1:], "output_a", "output_b", "steps", "tool_calls")
+# A column of such a name may hold something else, so it is the field only where the row has `IMAGES_COLUMN`.
+IMAGE_NAMES = ("images", "image", "image_url", "image_path")
+IMAGES_COLUMN = "_read_images"  # in a row, the marker of each
 # In a row, field -> why it cannot be judged, where only the reader could tell. Results store it with the row.
 PROBLEMS_COLUMN = "_problems"
 # Among the problems, why no criterion at all can be scored.
@@ -42,8 +46,8 @@ class Turn:
 class Item:
     """One row of an items file, or one step of such a row.
 
-    In `fields`, `input`, `output`, `output_a` and `output_b` are text, `reference` and `context` are tuples
-    of text, `messages` is a tuple of `Turn`, `steps` a tuple of `Item` and `tool_calls` a tuple of
+    In `fields`, `input`, `output`, `output_a` and `output_b` are text, `images`, `reference` and `context` are
+    tuples of text, `messages` is a tuple of `Turn`, `steps` a tuple of `Item` and `tool_calls` a tuple of
     `ToolCall`. `tool_log` has the turns that led to the output and that no other judged field shows.
     Other columns keep their names and values. A field that the row lacks has no key.
     """
@@ -54,6 +58,7 @@ class Item:
     row: Mapping[str, Any] = field(default_factory=dict)  # as read, and fit for JSON
     columns: Mapping[str, str] = field(default_factory=dict)  # field -> its column, where the names differ
     problems: Mapping[str, str] = field(default_factory=dict)  # field -> why it cannot be judged
+    held: Sequence[Image] = field(default=(), compare=False, repr=False)  # every image in the row
 
     def get(self, name: str) -> Any:
         """A field, a column or a dotted path into a nested value; None where the item lacks it."""
@@ -61,10 +66,15 @@ class Item:
             return self.fields[name]
         if name in ("id", "group"):
             return getattr(self, name)
-        if name in FIELDS or name in self.columns:
+        if name in FIELDS or name == IMAGES_COLUMN or name in self.columns:
             return None  # a column of this name was mapped away, and must not stand in
         value = reach(self.row, name)
         return None if is_blank(value) else value
+
+
+def images_of(item: Item) -> tuple[str, ...]:
+    """The markers of its `images`."""
+    return item.fields["images"] if IMAGES_COLUMN in item.fields else ()
 
 
 def as_text(value: object) -> str:

@@ -1,6 +1,5 @@
 """Items from any table, checked whole before the first is used, and random samples of them."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
@@ -9,13 +8,22 @@ from typing import NamedTuple
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._data.cells import as_object, first_of, fold, is_blank, reach, spelled
+from calibrant._data.cells import as_list, as_object, first_of, fold, is_blank, reach, spelled
 from calibrant._data.conversation import NotAConversation, turns_in
 from calibrant._data.fields import restore_item
 from calibrant._data.guessing import advice, examples_in, likely_outputs, likely_questions, rival_outputs
-from calibrant._data.item import FIELDS, JUDGED_FIELDS, OUTPUT_FIELDS, PROBLEMS_COLUMN, Item, as_text
+from calibrant._data.image_reading import ImageReader
+from calibrant._data.item import (
+    FIELDS,
+    IMAGE_NAMES,
+    IMAGES_COLUMN,
+    JUDGED_FIELDS,
+    OUTPUT_FIELDS,
+    PROBLEMS_COLUMN,
+    Item,
+    as_text,
+)
 from calibrant._data.labels.shapes import LABEL_NAMES
-from calibrant._data.parts import unread_problem
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Columns, folded_names, map_option
 from calibrant._data.tables.records import Records, has_shared_ids, open_records
@@ -24,9 +32,6 @@ from calibrant._data.tables.table import Source
 from calibrant._data.unwrapping import Draft, quoted_fields, unwrap
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt
-
-_IMAGE_COLUMNS = ("images", "image", "image_url", "image_path")
-_IMAGE = re.compile(r"\.(?:png|jpe?g|gif|webp|bmp|tiff?)\b|data:image/|'(?:binary|image)'", re.IGNORECASE)
 
 
 class Taken(NamedTuple):
@@ -40,10 +45,12 @@ class Taken(NamedTuple):
 class Items:
     """The items of one source. Each iteration reads a file afresh, so memory does not grow with it."""
 
-    def __init__(self, records: Records, *, unwrap: bool = True) -> None:
+    def __init__(self, records: Records, images: ImageReader, *, unwrap: bool = True) -> None:
         table = records.columns.table
         self._records = records
         self._renamed = _field_columns(records)
+        self.images = images
+        self._image_columns = _image_columns(records, images)
         self._instruction = _instruction_column(records.columns, self._renamed)
         # The fields that a criterion would go without, unnoticed, in a row of another shape.
         self._paths = {
@@ -90,7 +97,7 @@ class Items:
             if failure := as_object(item.row.get(PROBLEMS_COLUMN)).get("output"):
                 counts["output"] += 0  # even if every request failed, that is each item's error
                 failures.append(f"In `{excerpt(item.id, 40)}`, {failure}")
-            for field in FIELDS:
+            for field in ("images", *FIELDS) if IMAGES_COLUMN in item.row else FIELDS:
                 if field not in self.taken and item.fields.get(field) not in (None, ()):
                     self.taken[field] = self._taken(field, item)
         if not ids:
@@ -125,8 +132,9 @@ class Items:
                     draft.refuse(field, f"the row has no `{path}`, which is mapped to `{field}`")
             if self._records.columns.table.header:  # it may have been in a spreadsheet
                 _refuse_cut_text(draft)
+            if self._image_columns:
+                self._read_images(draft)
             try:
-                _refuse_images(draft)
                 if self._unwrap:
                     unwrap(draft, self._quoted)
                 if self._instruction:
@@ -140,6 +148,11 @@ class Items:
                     'A conversation is a list such as [{"role": "user", "content": "..."}].'
                 ) from None
 
+    def _read_images(self, draft: Draft) -> None:
+        """The column stays as it is, with its paths."""
+        if entries := [entry for column in self._image_columns for entry in _entries(draft.cells, column)]:
+            draft.cells = {**draft.cells, IMAGES_COLUMN: list(map(self.images.of_entry, entries))}
+
     def _taken(self, field: str, item: Item) -> Taken:
         source = field
         if field not in self._renamed and item.row.get(field) is None:  # it was derived from another field
@@ -149,7 +162,7 @@ class Items:
                 source = "tool_calls"
             elif field == "tool_log" and self._system_column:
                 source = self._system_column
-        columns = [self._renamed.get(source, source)]
+        columns = self._image_columns if field == "images" else [self._renamed.get(source, source)]
         if field == "input" and self._instruction:
             columns.insert(0, self._instruction)
         origin = None if field in self._renamed else self._records.columns.table.origins.get(field)
@@ -186,13 +199,24 @@ def _join_instruction(draft: Draft, instruction: object) -> None:
         draft.put_beside("input", f"{instruction}\n\n{given}" if given else instruction)
 
 
-def _refuse_images(draft: Draft) -> None:
-    """The images of a question may stand in a column beside it."""
-    images = first_of(draft.cells, *_IMAGE_COLUMNS)
-    if images and images != "[]":
-        field = "input" if is_blank(draft.get("messages")) else "messages"
-        if _IMAGE.search(str(images)) or "<image" in str(draft.get(field)):
-            draft.refuse(field, unread_problem(field, "image"))
+def _image_columns(records: Records, images: ImageReader) -> list[str]:
+    """The mapped one, or else those with a usual name in which some row seems to give an image."""
+    columns = records.columns
+    if mapped := [columns.mapped[name] for name in ("images", "image") if name in columns.mapped]:
+        return mapped
+
+    def has_image(cells: Mapping[str, object], column: str) -> bool:
+        return any(images.is_image(entry) or "<image>" in str(cells) for entry in _entries(cells, column))
+
+    for rank in ("images image", "image_path", "image_url"):
+        named = columns.named([rank])
+        if found := [one for one in named if any(has_image(row.cells, one) for row in columns.table.rows())]:
+            return found
+    return []
+
+
+def _entries(cells: Mapping[str, object], column: str) -> list[object]:
+    return [entry for entry in as_list(reach(cells, column)) if not is_blank(entry)]
 
 
 def _refuse_cut_text(draft: Draft) -> None:
@@ -202,7 +226,7 @@ def _refuse_cut_text(draft: Draft) -> None:
 
 
 def _text_hash(item: Item) -> int:
-    return hash((item.group, *(as_text(item.fields.get(name)) for name in FIELDS)))
+    return hash((item.group, *(as_text(item.fields.get(name)) for name in (*FIELDS, IMAGES_COLUMN))))
 
 
 def _lacks(cells: Mapping[str, object], field: str, path: str) -> bool:
@@ -221,7 +245,7 @@ class _Counts(Mapping[str, int]):
         self._count = cache(lambda name: sum(item.get(name) is not None for item in items))
 
     def __getitem__(self, name: str) -> int:
-        if name in self._counts or name in FIELDS or not self._count(name):
+        if name in self._counts or name in (*FIELDS, IMAGES_COLUMN) or not self._count(name):
             return self._counts[name]
         return self._count(name)
 
@@ -238,14 +262,15 @@ def read_items(source: Source | Items, reading: Reading = DEFAULT_READING) -> It
         return source
     mapped = {fold(target) for field, target in (reading.map or {}).items() if field in ITEM_NAMES}
     expected = Vocabulary(folded_names(ITEM_NAMES) | mapped | {"role"})
-    return Items(open_records(source, expected, reading, "items"), unwrap=reading.unwrap)
+    images = ImageReader(source, reading.image_root)
+    return Items(open_records(source, expected, reading, "items", images.row), images, unwrap=reading.unwrap)
 
 
 def _field_columns(records: Records) -> dict[str, str]:
     """Field -> its column or path, wherever the field's own name would not find it."""
     columns = records.columns
     for field in columns.unmet:
-        if field in ITEM_NAMES and columns.names:
+        if (field in ITEM_NAMES or field in IMAGE_NAMES) and columns.names:
             raise columns.missing(field)
     if "group" in columns.unmet and not columns.filled.get("group"):
         raise columns.missing("group")  # with no groups, every interval would be too narrow

@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from calibrant._data.cells import dig, first_of, has_words, is_list_of, objects_within, parsed, without
+from calibrant._data.images import MARKER
 from calibrant._data.item import as_text
 from calibrant._errors import excerpt, listed
 
@@ -97,6 +98,8 @@ def is_content(value: object) -> bool:
 
 
 def _is_plainly_a_part(part: Part) -> bool:
+    if media_of(part) and marker_in(part):
+        return True
     if not type_of(part):  # Gemini's, or one whose type is under another key
         return part.get("thought") is True or any(
             key in part.values() for key in {"text", "thinking"} & part.keys()
@@ -121,18 +124,22 @@ def not_understood(part: Part) -> str:
 
 def unread_problem(name: str, unread: str) -> str:
     """Why a field cannot be judged, given a `Turn.unread`."""
+    if unread == "image":
+        return f"`{name}` holds an image that is kept elsewhere, and no address is fetched. Give its file"
     if unread not in MEDIA:
         return f"`{name}` holds {unread}"
-    article = "an" if unread in ("audio", "image") else "a"
-    return f"`{name}` holds {article} {unread} part, and only text can be judged"
+    article = "an" if unread == "audio" else "a"
+    return f"`{name}` holds {article} {unread} part, and only text and images can be judged"
 
 
-# Images, sound and files. They cannot be judged, and are never passed over.
+# Images, sound and files. `ImageReader` has put a marker in each image that it could read. The rest cannot
+# be judged, and are never passed over.
 
 
 MEDIA = ("image", "audio", "video", "file", "document", "binary")
+UNUSABLE = "unusable_image"  # the key of what stands for one, with the cause
 
-_MEDIA_TYPES = dict.fromkeys(("blob", "uri", "container_upload", "computer_screenshot"), "file") | {
+_MEDIA_TYPES = {"blob": "file", "uri": "file", "container_upload": "file", "computer_screenshot": "image"} | {
     prefix + media + suffix: media
     for prefix, media, suffix in product(("", "input_", "output_"), MEDIA, ("", "_url", "_file"))
 }
@@ -144,8 +151,12 @@ _DATA_URL = re.compile(r"data:(image|audio|video)/[\w.+-]+;base64,")
 _TOKEN = re.compile(r"@@@langfuseMedia:type=(image|audio|video)?|\[DEEPEVAL:[A-Z]+:|mlflow-attachment://")
 
 
+def is_media(unread: str) -> bool:
+    return unread in MEDIA or unread.startswith("an image")
+
+
 def media_in(value: object) -> str | None:
-    """The kind of the first image, sound or file anywhere in a value."""
+    """The first image, sound or file in a value that cannot be judged, as a `Turn.unread`."""
     if isinstance(value, str):
         if found := _DATA_URL.match(value) or _TOKEN.search(value):
             return found[1] or "file"
@@ -153,17 +164,43 @@ def media_in(value: object) -> str | None:
             return None
         value = parsed(value)  # parts, as a CSV cell holds them
     if isinstance(value, dict):
+        if UNUSABLE in value:
+            return unread_media(value)
         # JSON output may well say "type": "image" of something; a part also carries the thing itself.
         media = media_of(value) if "type" in value else None
         if media == "binary" or (
             media and any(key in _MEDIA_KEYS or _PAYLOAD.fullmatch(key) for key in value)
         ):
-            return media
+            return unread_media(value)
         value = list(value.values())
     return next(filter(None, map(media_in, value)), None) if isinstance(value, list) else None
 
 
 def media_of(part: Part) -> str | None:
-    if media := _MEDIA_TYPES.get(type_of(part)):
-        return None if dig(part, "source", "type") in ("text", "content") else media
-    return next((_MEDIA_KEYS[key] for key in part if key in _MEDIA_KEYS and part[key]), None)
+    media = _MEDIA_TYPES.get(type_of(part))
+    if media and dig(part, "source", "type") in ("text", "content"):
+        return None
+    media = media or next((_MEDIA_KEYS[key] for key in part if key in _MEDIA_KEYS and part[key]), None)
+    if media == "file" and (kind := mime_of(part).partition("/")[0]) in MEDIA:
+        return kind
+    return media
+
+
+def mime_of(part: Part) -> str:
+    named = (
+        first_of(one, "mime_type", "mimeType", "media_type", "mediaType") for one in objects_within(part)
+    )
+    return str(next(filter(None, named), ""))
+
+
+def marker_in(part: Part) -> str | None:
+    found = MARKER.search(as_text(part))
+    return found and found[0]
+
+
+def unread_media(part: Part) -> str | None:
+    """Why a part that is an image, sound or file cannot be judged. None for an image that was read."""
+    causes = [str(holder[UNUSABLE]) for holder in objects_within(part) if UNUSABLE in holder]
+    if causes:
+        return causes[0]
+    return None if marker_in(part) else media_of(part) or "image"

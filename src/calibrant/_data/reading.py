@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
+
+from calibrant._files import StrPath
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -12,6 +14,7 @@ class ReadingOptions(TypedDict, total=False):
     sheet: str | None
     format: str | None
     unwrap: bool
+    image_root: StrPath | None
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,14 @@ class Reading:
         sheet: The worksheet, in a workbook.
         format: The tool that wrote the items, where their shape should not decide.
         unwrap: Whether to take each output out of a message object or think block around it.
+        image_root: A folder whose images may be read, beside those in the items' own.
     """
 
     map: Mapping[str, str] | None = None
     sheet: str | None = None
     format: str | None = None
     unwrap: bool = True
+    image_root: StrPath | None = None
 
     @classmethod
     def split(cls, options: Mapping[str, Any]) -> tuple["Reading", dict[str, Any]]:
@@ -40,7 +45,7 @@ class Reading:
     @property
     def options(self) -> ReadingOptions:
         """As keywords again, for a `Command` or another public function."""
-        return ReadingOptions(map=self.map, sheet=self.sheet, format=self.format, unwrap=self.unwrap)
+        return cast(ReadingOptions, dict(vars(self)))
 
 
 DEFAULT_READING = Reading()

@@ -113,6 +113,8 @@ class Backend(ABC):
     hidden_layers: ClassVar[tuple[str, ...]] = ()
     # Whether, in `rate_views`, a judgment also depends on the other views.
     reads_views_together: ClassVar[bool] = False
+    # Whether it may be given a view with images in it.
+    sees_images: ClassVar[bool] = False
 
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         """Check the settings. Nothing is loaded or connected before a call needs it."""
@@ -177,6 +179,11 @@ class Backend(ABC):
     ) -> list[HiddenStates]:
         """One for each question. What `rate` has read costs nothing, and the rest stops at the top layer."""
         raise CalibrantError(f"{self.judge.model} has no hidden states to give. Name `local`.")
+
+    async def check_sight(self) -> None:
+        """Raise if it cannot be shown images."""
+        if not self.sees_images:
+            raise CalibrantError(f"{self.judge.model} cannot see images. Name a judge that can.")
 
     async def warm_up(self) -> None:
         """Load now whatever the first call would wait for."""

@@ -132,6 +132,10 @@ class Cascade(Backend):
         self._answered_by_second += second.winner is not None
         return second
 
+    async def check_sight(self) -> None:
+        await self.first.check_sight()
+        await self.second.check_sight()
+
     async def warm_up(self) -> None:
         await self.first.warm_up()
         await self.second.warm_up()

@@ -7,9 +7,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import entry_points
+from typing import Any
 
 from calibrant._code_version import code_version
 from calibrant._commands import option
+from calibrant._data.images import MARKER, images_in
 from calibrant._errors import CalibrantError, excerpt, raised
 from calibrant._judge.backend import Backend, Question
 from calibrant._judge.settings import PYTHON, Judge, check_no_method
@@ -62,6 +64,8 @@ class ShownCriterion:
 class FunctionBackend(_Outside):
     """Nothing is cached: a function may read files or call services that no key could cover."""
 
+    sees_images = True
+
     def __init__(self, judge: Judge, rubric: Rubric, services: Services) -> None:
         super().__init__(judge, rubric, services)
         reference = str(judge.model).removeprefix(PYTHON)
@@ -105,10 +109,17 @@ class FunctionBackend(_Outside):
         try:
             async with self._throttle.slot():
                 self._calls += 1
-                returned = await call(partial(self._function, dict(view), shown), self._seconds)
+                returned = await call(partial(self._function, _as_item(view), shown), self._seconds)
             return _judgment_of(returned, question)
         except UserCodeError as error:
             return Judgment.failed(f"the judge {error}")
+
+
+def _as_item(view: View) -> dict[str, Any]:
+    """`images` lists every image of the view as a data URL, and the texts refer to them by number."""
+    images: list[Any] = images_in("".join(view.values()))
+    item = {name: MARKER.sub(lambda one: f"[image {images.index(one[0]) + 1}]", view[name]) for name in view}
+    return item | ({"images": [image.data_url() for image in images]} if images else {})
 
 
 def _own_version(function: object) -> object:
@@ -207,7 +218,7 @@ class _Guard(Backend):
         try:
             async with self._throttle.slot():
                 self._calls += 1
-                judgments = await super().rate(dict(view), questions, repeat)  # type: ignore[safe-super]
+                judgments = await super().rate(_as_item(view), questions, repeat)  # type: ignore[safe-super]
             return [_checked(*pair) for pair in zip(judgments, questions, strict=True)]
         except CalibrantError:
             raise

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from calibrant._answer import Finding, warn
 from calibrant._commands import Command
+from calibrant._data.images import Image, find_images, images_in, save_images
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
 from calibrant._errors import CalibrantError, first_problem
 from calibrant._files import FileKind, StrPath, check_format, replacing
@@ -119,7 +120,8 @@ class ResultStore:
     They are held outside memory once there are many.
     """
 
-    def __init__(self, lines: Iterable[bytes] = ()) -> None:
+    def __init__(self, lines: Iterable[bytes] = (), images: Iterable[Image] = ()) -> None:
+        self.images = set(images)  # those that its lines hold
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
         self._starts = array("Q")  # of each line
@@ -131,6 +133,8 @@ class ResultStore:
         self._append_line(encode(result))
 
     def _append_line(self, line: bytes) -> None:
+        if b"[image\xc2\xa0" in line:
+            self.images.update(images_in(line.decode()))
         try:
             with self._lock:
                 start = self._file.seek(0, os.SEEK_END)
@@ -162,7 +166,7 @@ class ResultStore:
         return map(decode, self.lines())
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ResultStore, (list(self.lines()),)
+        return ResultStore, (list(self.lines()), self.images)
 
 
 def _discard(file: IO[bytes]) -> None:
@@ -185,6 +189,8 @@ def write_results(path: StrPath, heading: Heading, store: ResultStore) -> None:
     if heading.rubric_file:
         run["rubric_file"] = path_from(Path(path).parent, heading.rubric_file).as_posix()
     ending, later_ending = _ending({**every, "run": run}), _ending(every)
+    if Path(path).is_file() or not Path(path).exists():  # a pipe has nothing beside it
+        save_images(store.images, beside=path)
     with replacing(path) as file:
         for line in store.lines():
             file.write(line.removesuffix(b"}") + ending)
@@ -244,6 +250,7 @@ def read_results(path: StrPath) -> tuple[Heading, ResultStore]:
             f"{path} lacks the line with the `run` key, which holds the rubric. When you filter a "
             "results file, keep its first line."
         )
+    find_images(store.images, beside=path)
     return _of_whole_file(heading, runs, len(store), torn=torn), store
 
 

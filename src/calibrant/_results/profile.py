@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrant._data.fields import steps_of
-from calibrant._data.item import JUDGED_FIELDS, Item, as_text
+from calibrant._data.item import JUDGED_FIELDS, Item, as_text, images_of
 from calibrant._json import Model, Omittable
 from calibrant._results.table import text_hash, with_copies_joined
 from calibrant._rubric.schema import Criterion, Rubric
@@ -126,7 +126,7 @@ def profile_of(rubric: Rubric, items: Iterable[Item]) -> Profile | None:
             features = _features(outputs, source, len(item.fields.get("tool_calls", ())))
             values.append([round(100 * features[name]) for name in _FEATURES])
             groups.append(text_hash(item.group or item.id))
-            texts.append(text_hash(source or item.id, *outputs))
+            texts.append(text_hash(source or item.id, *outputs, *images_of(item)))
     if not values:
         return None
     units = with_copies_joined(np.array(groups), np.array(texts)) % _UNITS

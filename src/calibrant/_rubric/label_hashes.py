@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from calibrant._data.cells import parsed
-from calibrant._data.item import Item, ToolCall, Turn
+from calibrant._data.item import IMAGE_NAMES, IMAGES_COLUMN, Item, ToolCall, Turn
 from calibrant._digest import digest
 from calibrant._rubric.schema import Criterion
 
@@ -25,6 +25,10 @@ def item_hash(item: Item, criterion: Criterion | None = None) -> str:
     too. For a criterion that shows no such column the hash is the same with it and without it.
     """
     named = list(criterion.named_fields) if criterion else []
+    if IMAGES_COLUMN in item.fields:  # their content counts where they are shown, and their paths never
+        others = [name for name in named if name not in IMAGE_NAMES]
+        is_shown = criterion is None or criterion.uses is None or others != named
+        named = [*others, "images"] if is_shown else others
     return "t" + digest(_content(item, named), _LENGTH)
 
 

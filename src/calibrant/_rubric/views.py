@@ -10,7 +10,7 @@ from typing import Any
 
 from calibrant._data.cells import fold, parsed
 from calibrant._data.fields import steps_of
-from calibrant._data.item import JUDGED_FIELDS, Item, as_text, is_reply
+from calibrant._data.item import IMAGE_NAMES, IMAGES_COLUMN, JUDGED_FIELDS, Item, as_text, is_reply
 from calibrant._data.labels.values import BadLabel, read_class
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import CalibrantError, excerpt
@@ -38,18 +38,19 @@ def shown_fields(criterion: Criterion, has: Has) -> tuple[str, ...]:
         if has("input") and criterion.claims != "input":
             return "input", criterion.claims, "output"
         return criterion.claims, "output"
+    order = JUDGED_FIELDS if has(IMAGES_COLUMN) else JUDGED_FIELDS[1:]
     if criterion.uses is None:
-        present = [name for name in JUDGED_FIELDS if name == "output" or has(name)]
+        present = [name for name in order if name == "output" or has(name)]
         if "reference" in present and fold(criterion.expect or "") in _REFERENCE_COLUMNS:
             present.remove("reference")  # it is the right answer
         return tuple(present)
-    names = set(criterion.uses)
+    names = {"images" if "images" in order and name in IMAGE_NAMES else name for name in criterion.uses}
     if "input" in names and has("messages") and not has("input"):
         # In a conversation, what came before the reply is its input.
         names.remove("input")
         names.add("messages")
-    columns = sorted(names - set(JUDGED_FIELDS))
-    fields = [name for name in JUDGED_FIELDS if name in names]
+    columns = sorted(names - set(order))
+    fields = [name for name in order if name in names]
     return tuple(columns + fields)
 
 

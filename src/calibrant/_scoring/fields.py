@@ -1,7 +1,7 @@
 """Checking, before any call, that the items have the fields that the criteria read, and are read rightly."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Protocol
@@ -11,10 +11,12 @@ from calibrant._commands import option
 from calibrant._data import guessing
 from calibrant._data.cells import fold, has_words, without
 from calibrant._data.formats import PLAIN
-from calibrant._data.item import FIELDS, PROBLEMS_COLUMN, WHOLE_ITEM, Item, as_text
+from calibrant._data.images import IN_USE, images_in
+from calibrant._data.item import FIELDS, IMAGES_COLUMN, PROBLEMS_COLUMN, WHOLE_ITEM, Item, as_text
 from calibrant._data.items import Items
 from calibrant._data.tables.columns import ITEM_NAMES, folded, folded_names
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
+from calibrant._judge.backend import Backend
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import (
     Has,
@@ -23,6 +25,7 @@ from calibrant._rubric.views import (
     check_withheld,
     condition_fields,
     has_field,
+    partial_view_of,
     scale_for,
     steps_in_view,
     subjects_of,
@@ -45,9 +48,10 @@ def fields_read(
 ) -> Fields:
     """The fields that each criterion reads in these items."""
     has = _presence(items)
+    present = {*taken_as_present, IMAGES_COLUMN} if "images" in taken_as_present else taken_as_present
 
     def of(criterion: Criterion) -> tuple[str, ...]:
-        return fields_of(criterion, lambda name: name in taken_as_present or has(name, criterion.each))
+        return fields_of(criterion, lambda name: name in present or has(name, criterion.each))
 
     return {criterion.name: of(criterion) for criterion in rubric.criteria}
 
@@ -76,7 +80,29 @@ def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
             message = f"will be in error on {counted(len(problems), 'item')}. In {id}, {first}."
             warn("unknown_class", f"{criterion.name} {message}", criterion.name, items=len(problems))
     _warn_of_uneven_views(rubric, items)
+    for criterion in rubric.criteria:
+        shown = set(fields[criterion.name])
+        if (
+            criterion.anchors
+            and shown & {"input", "messages"}
+            and "images" not in shown
+            and has(IMAGES_COLUMN, None)
+        ):
+            message = "is shown the question without its images. To show them, add `images` to its `uses`."
+            warn("images_not_shown", f"{criterion.name} {message}", criterion.name)
     return fields
+
+
+async def check_images(rubric: Rubric, items: Iterable[Item], judges: Sequence[Backend]) -> None:
+    """Raises where a judge would be shown an image that it cannot see."""
+    judged = [criterion for criterion in rubric.criteria if criterion.judged]
+    for item in items if IN_USE and judges else ():
+        for subject in subjects_of(item, judged) if item.held else ():
+            views = (partial_view_of(subject.item, criterion) for criterion in subject.criteria)
+            if any(images_in(text) for view in views for text in view.values()):
+                for judge in judges:
+                    await judge.check_sight()
+                return
 
 
 def what_is_read(items: Items, fields: Fields) -> str:

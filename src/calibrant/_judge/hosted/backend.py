@@ -83,6 +83,9 @@ class ModelBackend(Backend):
     async def price(self) -> Price | None:
         return price_of(self.judge) or (await self.model.pricing()).price()
 
+    async def check_sight(self) -> None:
+        await self.model.check_sight()
+
     async def warm_up(self) -> None:
         await self.model.pricing()
 

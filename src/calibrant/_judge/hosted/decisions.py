@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import chain
 
 from calibrant._commands import option
+from calibrant._data.images import MARKER
 from calibrant._data.item import as_text
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._judge.backend import Claims, Preference, Question
@@ -80,6 +81,8 @@ class DecisionBackend(ModelBackend):
 
     async def check_claims(self, output: str, sources: Sequence[str], asked: str | None = None) -> Claims:
         """It cannot list claims, so each sentence is one."""
+        if MARKER.search(output):
+            return Claims(error="`output` holds an image, and a decision model checks only sentences")
         claims = sentences_of(output)
         answers = await self._answers(_sources(sources, asked, claims), _claim_questions(claims))
         findings = []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from calibrant._data.images import images_in
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Question
@@ -117,4 +118,6 @@ class Prompts:
         prompt = self._template(item=fenced(view), fields=dict(view), criterion=criterion, reply=reply)
         if not prompt.strip():
             raise CalibrantError("The rubric's `prompt` renders as nothing. Add `{{ item }}` to it.")
+        if not all(image in prompt for image in images_in("".join(view.values()))):
+            raise CalibrantError("The rubric's `prompt` leaves out an image. Add `{{ item }}` to it.")
         return prompt

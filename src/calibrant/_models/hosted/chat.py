@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from calibrant._answer import warn
 from calibrant._commands import option
+from calibrant._data.images import MARKER
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted import transport
@@ -111,6 +112,14 @@ class ChatModel(ABC):
                 self.parameters.described(info)
             return self._pricing
 
+    async def check_sight(self) -> None:
+        """Raise if it is known not to see images."""
+        if (await self.pricing()).info.blind:
+            raise CalibrantError(
+                f"{self.name} cannot see images, by litellm's list of models. Name one that can. If this one "
+                "does see them, set its parameter `base_model` to a listed model that does, such as gpt-4o."
+            )
+
     async def most_cost(self, prompt: Prompt, output_tokens: int) -> float:
         """What to hold back from the budget for a call: nothing, where there is no budget."""
         if self.services.budget.dollars is None:
@@ -186,6 +195,8 @@ class DirectModel(ChatModel):
     async def _fetch(self, prompt: Prompt, keys: dict[int, str]) -> dict[int, Reply | str]:
         if self._batch_jobs and self._batch_jobs.exists():
             check_not_pending(self._batch_jobs, keys.values())
+        if any(map(MARKER.search, prompt.turns)):
+            await self.check_sight()
         number = self.breaker.begin()
         await self.pricing()
         if self._first:  # it goes a little ahead, so that a refusal or a bad key is met once and not by all

@@ -8,6 +8,7 @@ from typing import Any
 
 from calibrant._answer import warn
 from calibrant._commands import option
+from calibrant._data.images import MARKER, content_parts
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.faults import Fault
 from calibrant._models.hosted.prices import ModelInfo, likely_input_tokens
@@ -98,7 +99,7 @@ class Parameters:
         if connection.decides:
             asked = prompt.schema["questions"]
             questions = [{**one, "instructions": _sendable(one["instructions"])} for one in asked]
-            return wanted | {"input": _sendable(prompt.turns[0]), "questions": questions}
+            return wanted | {"input": _decision_input(_sendable(prompt.turns[0])), "questions": questions}
         wanted |= {
             "messages": _messages(connection.model, prompt),
             "max_completion_tokens" if self._renamed_limit else "max_tokens": limit,
@@ -185,15 +186,34 @@ def _sendable(text: str) -> str:
 def _messages(model: str, prompt: Prompt) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = []
     for role, turn in zip(cycle(("user", "assistant")), prompt.turns):
-        messages.append({"role": role, "content": _sendable(turn)})
+        has_images = role == "user" and MARKER.search(turn)
+        messages.append(
+            {"role": role, "content": content_parts(_sendable(turn)) if has_images else _sendable(turn)}
+        )
     # Claude caches a prefix only where it is marked; other providers find it themselves.
     if prompt.shared and ("claude" in model or "anthropic" in model):
-        text = messages[0]["content"]
-        messages[0]["content"] = [
-            {"type": "text", "text": text[: prompt.shared], "cache_control": {"type": "ephemeral"}},
-            {"type": "text", "text": text[prompt.shared :]},
-        ]
+        text = _sendable(prompt.turns[0])
+        cut = next(
+            (one.start() for one in MARKER.finditer(text) if prompt.shared in range(*one.span())),
+            prompt.shared,
+        )
+        shared = content_parts(text[:cut])
+        for last in shared[-1:]:
+            last["cache_control"] = {"type": "ephemeral"}
+        messages[0]["content"] = shared + content_parts(text[cut:])
     return messages
+
+
+def _decision_input(text: str) -> str | list[dict[str, Any]]:
+    if not MARKER.search(text):
+        return text
+    parts = [
+        {"type": "input_text", "text": part["text"]}
+        if "text" in part
+        else {"type": "input_image", "image_url": part["image_url"]["url"]}
+        for part in content_parts(text)
+    ]
+    return [{"role": "user", "content": parts}]
 
 
 def lowered(fault: Fault) -> int | None:

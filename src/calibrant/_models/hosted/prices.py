@@ -1,16 +1,20 @@
 """What litellm's bundled list says of a model, and what calls cost."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from calibrant._data.images import MARKER
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.replies import Tokens
 from calibrant._rubric.blocks import Price
 
 _WRAPPING_TOKENS = 64  # roles, separators and the like
 _BYTES_A_TOKEN = 4
+# Claude's rule, up to where it scales an image down. The others' are near it, and all stay under the bound.
+_PIXELS_A_TOKEN, _USUAL_IMAGE_TOKENS, _IMAGE_ALLOWANCE = 750, (258, 1600), 6500
 _USUAL_WRITE_FACTOR = 1.25  # Claude's, for a model that is not listed
 _BATCH_FACTOR = 0.5  # of a price that the user gave
 # Parts of a name that choose one of the provider's APIs, and not another model.
@@ -28,6 +32,11 @@ class ModelInfo:
         # litellm lists a price of 0 for models that it has no price for.
         rates = [self.entry.get("input_cost_per_token"), self.entry.get("output_cost_per_token")]
         return None not in rates and any(rates)
+
+    @property
+    def blind(self) -> bool:
+        """A model that is not listed may well see images."""
+        return bool(self.entry) and not self.entry.get("supports_vision")
 
     @property
     def only_decides(self) -> bool:
@@ -61,7 +70,10 @@ class ModelInfo:
 
 async def describe(model: str) -> ModelInfo:
     """This imports litellm, and may run on a worker in another process."""
-    return ModelInfo(model, dict(_entry(model)))
+    entry = dict(_entry(model))
+    if entry:  # a reseller's entry often leaves out what the model's own says
+        entry.setdefault("supports_vision", _entry(model.rpartition("/")[2]).get("supports_vision"))
+    return ModelInfo(model, entry)
 
 
 def uses_responses_api(model: str) -> bool:
@@ -110,7 +122,7 @@ class Pricing:
 
     def most_cost(self, texts: Sequence[str], output_tokens: int, *, cacheable: bool) -> float:
         """No tokenizer makes more than one token of a byte, so this bound needs none."""
-        most = _bytes_in(texts) + _WRAPPING_TOKENS
+        most = _bytes_in(texts) + _WRAPPING_TOKENS + _image_tokens(texts, self.info.name, at_most=True)
         written = most if cacheable and self.info.write_factor > 1 else 0
         tokens = Tokens(most, output_tokens, written=written)
         # The cheap hours may end before the call does.
@@ -152,8 +164,21 @@ def cost_of(price: Price, input_tokens: float, output_tokens: float, cached_inpu
     return (fresh * price.input + cached_input_tokens * cached_rate + output_tokens * price.output) / 1e6
 
 
-def likely_input_tokens(texts: Sequence[str]) -> int:
-    return _bytes_in(texts) // _BYTES_A_TOKEN
+def likely_input_tokens(texts: Sequence[str], model: str = "") -> int:
+    return _bytes_in(texts) // _BYTES_A_TOKEN + _image_tokens(texts, model)
+
+
+def _image_tokens(texts: Sequence[str], model: str, *, at_most: bool = False) -> int:
+    tokens, (least, most) = 0, _USUAL_IMAGE_TOKENS
+    for _, *sides, _ in MARKER.findall("".join(texts)):
+        by_area = math.prod(map(int, sides)) // _PIXELS_A_TOKEN
+        if (
+            "gpt-4o-mini" in model
+        ):  # it counts 33 times as many, by tiles, so that an image costs as on gpt-4o
+            tokens += 2833 + 5667 * min(8, math.prod(math.ceil(int(side) / 512) for side in sides))
+        else:
+            tokens += by_area + _IMAGE_ALLOWANCE if at_most else min(max(least, by_area), most)
+    return tokens
 
 
 def _bytes_in(texts: Sequence[str]) -> int:
