@@ -7,7 +7,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -15,8 +15,9 @@ from typing import Any
 from weakref import finalize
 
 from calibrant._commands import option
-from calibrant._data.cells import first_of, parsed
+from calibrant._data.cells import as_list, first_of, parsed
 from calibrant._data.images import MARKER, MOST_BYTES, Image, ImageError, content_parts, read_file
+from calibrant._data.item import IMAGES_COLUMN, as_text
 from calibrant._data.parts import UNUSABLE, Part, media_in, media_of, mime_of, type_of
 from calibrant._errors import excerpt
 from calibrant._files import StrPath
@@ -54,6 +55,19 @@ class ImageReader:
     def row(self, cells: dict[str, Any]) -> dict[str, Any]:
         """With a marker in place of each data URL, and of each part's path."""
         return {column: self._marked(cell, "", None) for column, cell in cells.items()}
+
+    def reply(self, returned: dict[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+        """What a target gave for a row. Its `images` join its output, and do not replace the question's."""
+        fields, parts = self.row(returned), []
+        for name in ("images", "image"):
+            if any(map(self.is_image, as_list(fields.get(name)))):
+                made = map(self.of_entry, as_list(fields.pop(name)))
+                parts += [
+                    {"type": "image", "image": one} for one in made if one not in row.get(IMAGES_COLUMN, ())
+                ]
+        if parts:
+            fields["output"] = [{"type": "text", "text": as_text(fields.get("output") or "")}, *parts]
+        return fields
 
     def _marked(self, value: Any, key: str, part: Part | None) -> Any:
         """`part` is the image part that the value is inside."""
@@ -176,7 +190,11 @@ def with_data_urls(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         if UNUSABLE in value:
             return value["given"]
-        return {name: with_data_urls(inner, name) for name, inner in value.items()}
+        # It comes after any column `images`, and so takes that one's place.
+        return {
+            "images" if name == IMAGES_COLUMN else name: with_data_urls(inner, name)
+            for name, inner in value.items()
+        }
     if isinstance(value, list | tuple):
         return type(value)(with_data_urls(entry, key) for entry in value)
     if not (isinstance(value, str) and MARKER.search(value)):

@@ -46,8 +46,8 @@ class Turn:
 class Item:
     """One row of an items file, or one step of such a row.
 
-    In `fields`, `input`, `output`, `output_a` and `output_b` are text, `images`, `reference` and `context` are
-    tuples of text, `messages` is a tuple of `Turn`, `steps` a tuple of `Item` and `tool_calls` a tuple of
+    In `fields`, `input`, `output`, `output_a` and `output_b` are text, `images`, `reference` and `context`
+    are tuples of text, `messages` is a tuple of `Turn`, `steps` a tuple of `Item` and `tool_calls` a tuple of
     `ToolCall`. `tool_log` has the turns that led to the output and that no other judged field shows.
     Other columns keep their names and values. A field that the row lacks has no key.
     """

@@ -128,6 +128,8 @@ def _lost_a_key(text: str, obj: JsonObject) -> bool:
 
 
 def _keys_in(data: object) -> int:
+    if isinstance(data, list):
+        return sum(map(_keys_in, data))
     if not isinstance(data, Mapping):
         return 0
     return len(data) + sum(map(_keys_in, data.values()))
