@@ -239,7 +239,7 @@ def test_every_kind_of_question_carries_images(server):
     kinds = [
         {"name": "a", "claims": "images"},
         {"name": "b", "checklist": "list"},
-        criterion("c", each="step"),
+        criterion("c", each="steps"),
     ]
     assert run_on(server, [row], rubric_of(*kinds))[0]
     assert sorted(call.images for call in server.calls) == [
@@ -258,7 +258,7 @@ def test_every_kind_of_question_carries_images(server):
 
 
 def test_a_decision_model_gets_images(server):
-    server.answer = lambda call: dict.fromkeys(call.questions, [0, 0, 0, 0, 1])
+    server.answer = lambda call: {"quality": [0, 0, 0, 0, 1]}
     assert run_on(server, [SHAPES["path"]], model="openai/gpt-6-luna", method="decisions")[0]
     assert server.calls[0].images == [CAT]
 

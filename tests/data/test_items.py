@@ -236,7 +236,9 @@ def test_media_is_a_problem_of_the_fields_that_it_touches():
     item = one(
         {"messages": [{"role": "user", "content": [IMAGE]}, {"role": "assistant", "content": "A cat"}]}
     )
-    assert item.problems == {"messages": "`messages` holds an image part, and only text can be judged"}
+    assert item.problems == {
+        "messages": "`messages` holds an image, `cat.png`, that cannot be used: there is no such file"
+    }
     assert list(steps_of(item)[0].problems) == ["input"]
     spoken = one({"messages": [{"role": "assistant", "content": None, "audio": {"id": "x"}}]})
     assert "audio" in spoken.problems["output"]

@@ -214,8 +214,9 @@ def _turns(entry: Any, number: int) -> list[Turn]:
     elif role == "assistant" and isinstance(content, dict) and content.keys() - {"thought"} == {"answer"}:
         content = content["answer"]  # Arena-Hard
     parts = content if isinstance(content, list) and role != "tool" else _parts_of(content)
-    if is_list_of(message.get("images"), dict):  # as OpenRouter gives those that a model made
-        parts, message = [*parts, *message["images"]], without(message, "images")
+    images = as_list(message.get("images"))  # as Ollama and OpenRouter have them
+    if images and all(isinstance(image, dict) or marker_in(image) for image in images):
+        parts, message = [*parts, *images], without(message, "images")
     turns: list[Turn] = []
     spoken: list[Any] = []
     for part in parts:

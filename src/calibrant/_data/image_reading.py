@@ -17,7 +17,7 @@ from weakref import finalize
 from calibrant._commands import option
 from calibrant._data.cells import as_list, first_of, parsed
 from calibrant._data.images import MARKER, MOST_BYTES, Image, ImageError, content_parts, read_file
-from calibrant._data.item import IMAGES_COLUMN, as_text
+from calibrant._data.item import IMAGE_NAMES, IMAGES_COLUMN, as_text
 from calibrant._data.parts import UNUSABLE, Part, media_in, media_of, mime_of, type_of
 from calibrant._errors import excerpt
 from calibrant._files import StrPath
@@ -33,8 +33,7 @@ _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,")
 _BASE64 = re.compile(r"/9j/[\w+/]{60}|iVBORw0KGgo|R0lGOD[dl]h|UklGR[\w+/]{60}")  # as these formats begin
 _ELSEWHERE = re.compile(r"[a-z][a-z0-9]+://|@@@langfuseMedia", re.IGNORECASE)
 _IMAGE_LIKE = re.compile(
-    r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|svg|heic|avif)\b|^https?://|data:image/|'(?:binary|image)'"
-    f"|{UNUSABLE}",
+    r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|svg|heic|avif)\b|^https?://|data:image/|'(?:binary|image)'",
     re.IGNORECASE,
 )
 # A cell that spells parts or messages. Other JSON in a text is only text.
@@ -54,7 +53,7 @@ class ImageReader:
 
     def row(self, cells: dict[str, Any]) -> dict[str, Any]:
         """With a marker in place of each data URL, and of each part's path."""
-        return {column: self._marked(cell, "", None) for column, cell in cells.items()}
+        return {column: self._marked(cell, column.lower(), None) for column, cell in cells.items()}
 
     def reply(self, returned: dict[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
         """What a target gave for a row. Its `images` join its output, and do not replace the question's."""
@@ -83,8 +82,9 @@ class ImageReader:
         if not isinstance(value, str):
             return value
         is_path = part and key in _PATH_KEYS and not _ELSEWHERE.match(value)
-        if is_path or _DATA_URL.match(value) or (part and key in _BASE64_KEYS):
-            return self.image(value, is_base64=key in _BASE64_KEYS)
+        is_base64 = bool((part and key in _BASE64_KEYS) or (key in IMAGE_NAMES and _BASE64.match(value)))
+        if is_path or is_base64 or _DATA_URL.match(value):
+            return self.image(value, is_base64=is_base64)
         if "image" not in value:
             return value
         if _SPELLS_PARTS.match(value) and (spelled := parsed(value)) is not value:
@@ -95,7 +95,7 @@ class ImageReader:
     def is_image(self, entry: object) -> bool:
         """Whether a column's entry was meant for one, and not for something such as `python:3.11`."""
         text = str(entry)
-        return bool(_IMAGE_LIKE.search(text) or _BASE64.match(text) or isinstance(self.image(text), Image))
+        return bool(_IMAGE_LIKE.search(text) or isinstance(self.image(text), Image))
 
     def of_entry(self, entry: object) -> object:
         """An entry of the `images` column. Hugging Face's data sets give its bytes and its path."""
@@ -108,7 +108,7 @@ class ImageReader:
 
     def image(self, reference: str, *, is_base64: bool = False) -> Image | dict[str, str]:
         """Or what stands in a row for one that cannot be used."""
-        is_inline = is_base64 or reference.startswith("data:") or bool(_BASE64.match(reference))
+        is_inline = is_base64 or reference.startswith("data:")
         key = hashlib.sha256(reference.encode(errors="replace")).digest()
         if key not in self._read:
             try:
@@ -119,7 +119,7 @@ class ImageReader:
         found = self._read[key]
         if isinstance(found, Image):
             return found
-        return {UNUSABLE: found, "given": reference[:_MOST_KEPT_CHARACTERS]}
+        return {"type": "image", UNUSABLE: found, "given": reference[:_MOST_KEPT_CHARACTERS]}
 
     def _file(self, reference: str) -> Image:
         try:

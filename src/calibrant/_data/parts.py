@@ -193,7 +193,7 @@ def mime_of(part: Part) -> str:
     return str(next(filter(None, named), ""))
 
 
-def marker_in(part: Part) -> str | None:
+def marker_in(part: object) -> str | None:
     found = MARKER.search(as_text(part))
     return found and found[0]
 

@@ -8,6 +8,7 @@ from calibrant._errors import excerpt
 from calibrant._judge.hosted.replies import CutOffError, UnreadableError
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel
+from calibrant._models.hosted.faults import FILTERED, REFUSED
 from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.replies import MALFORMED, Reply
 from calibrant._runtime.loop import gather
@@ -68,9 +69,9 @@ def _declined(reply: Reply, role: str) -> str | None:
     """The error for a reply that asking again would not change."""
     quoted = f': "{excerpt(reply.refusal, 300)}"' if reply.refusal else ""
     if reply.finish == "content_filter":
-        return f"blocked by the provider's content filter{quoted}"
+        return FILTERED + quoted
     if reply.refusal:
-        return f"the {role} refused{quoted}"
+        return REFUSED.replace("judge", role) + quoted
     return None
 
 

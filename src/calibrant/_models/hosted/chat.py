@@ -52,7 +52,7 @@ class ChatModel(ABC):
         self.endpoint = endpoint_of(connection.model, connection.api_base, connection.params)
         self.is_ollama = transport.is_ollama(connection.model, self.endpoint)
         self.parameters = Parameters(connection)
-        self.breaker = CircuitBreaker(connection.model, lasting=services.lasting)
+        self.breaker = CircuitBreaker(connection.model, lasting=services.lasting, role=connection.role)
         self.bill = Bill()
         self.versions: set[str] = set()
         self.dated_versions: set[str] = set()
@@ -210,7 +210,7 @@ class DirectModel(ChatModel):
             outcome = await self._call(prompt, waiting)
             if isinstance(outcome, Fault):
                 self.breaker.gave_up(outcome, number)
-                return replies | dict.fromkeys(waiting, row_error(outcome))
+                return replies | dict.fromkeys(waiting, row_error(outcome, self.connection.role))
             # A provider may ignore `n` and give one reply.
             for sample, reply in zip(list(waiting), outcome.replies, strict=False):
                 replies[sample] = reply

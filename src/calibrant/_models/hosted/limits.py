@@ -94,14 +94,14 @@ class Budget:
     def __init__(self, dollars: float | None) -> None:
         self.dollars = dollars
         self.reached = False  # whether a call has been turned away
-        self._left = math.inf if dollars is None else dollars
+        self.left = math.inf if dollars is None else dollars
         self._held: list[float] = []
         self._settled = asyncio.Event()
 
     async def hold(self, most: float) -> bool:
         """Wait until `most` fits. False where it never will."""
-        while sum(self._held) + most > self._left:
-            if most > self._left:
+        while sum(self._held) + most > self.left:
+            if most > self.left:
                 if not self.reached and self.dollars is not None and most > self.dollars:
                     message = (
                         f"One call may cost up to ${most:.2g}, so raise {option('max_cost')} above that."
@@ -121,5 +121,5 @@ class Budget:
 
     def settle(self, held: float, spent: float) -> None:
         self._held.remove(held)
-        self._left -= spent
+        self.left -= spent
         self._settled.set()
