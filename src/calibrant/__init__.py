@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from calibrant._authoring.check import Check as Check
     from calibrant._authoring.check import check as check
     from calibrant._authoring.draft import draft as draft
+    from calibrant._authoring.explain import Explanation as Explanation
+    from calibrant._authoring.explain import explain as explain
     from calibrant._authoring.improve import Improvement as Improvement
     from calibrant._authoring.improve import improve as improve
     from calibrant._calibration.calibrate import calibrate as calibrate
@@ -54,6 +56,7 @@ _MODULES = {
     "_answer": ["Finding", "Answer"],
     "_authoring.check": ["Check", "check"],
     "_authoring.draft": ["draft"],
+    "_authoring.explain": ["Explanation", "explain"],
     "_authoring.improve": ["Improvement", "improve"],
     "_calibration.calibrate": ["calibrate"],
     "_calibration.estimate": ["Estimate", "estimate"],

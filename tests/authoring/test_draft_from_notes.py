@@ -343,7 +343,7 @@ def test_only_notes_that_were_shown_are_sources(drafted, server, warned):
     server.answer = in_turn({"criteria": criteria})
     out = drafted()
     assert names_in(out) == ["verdict_check"] and "# From 1 item: i1\n" in out.read_text()
-    assert "notes_invented" in warned and warned["criteria_invented"] == {"criteria": ["made_up", "own"]}
+    assert "notes_invented" in warned and len(warned["proposals_left_out"]["why"]) == 2
     assert warned["notes_not_covered"] == {"notes": 3}
 
 
@@ -359,11 +359,9 @@ def test_one_question_under_two_names_is_one_criterion(drafted, server):
     ("criteria", "said"),
     [
         ([], "found no criterion"),
-        ([proposed("a", [])], "no criterion gives the number of a note"),
+        ([proposed("a", [])], "a gives the number of no note"),
         ([proposed("a", [1], fail="It shows no lapse of a.")], "are the same"),
-        ([proposed("a", [1]), proposed("A", [2], question="Is it short?")], "two criteria are named a"),
         ([proposed("a", [1], question=None)], "has no text"),
-        ([proposed(name, [1]) for name in "abcdefghi"], "more than 8"),
         (["tone"], "not a list of objects"),
     ],
 )
@@ -372,6 +370,22 @@ def test_an_unusable_reply_writes_nothing(drafted, server, criteria, said):
     with pytest.raises(CalibrantError, match=said):
         drafted()
     assert not Path("team.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("criteria", "kept"),
+    [
+        ([proposed("a", [1]), proposed("A", [2], question="Is it short?")], "a"),
+        ([proposed("a", [1]), proposed("b", [2], question="")], "a"),
+        ([*(proposed(name, [1]) for name in "abcdefgh"), proposed("i", [2])], "abcdefgh"),
+    ],
+)
+def test_one_unusable_criterion_is_left_out_and_its_notes_are_not_covered(
+    drafted, server, warned, criteria, kept
+):
+    server.answer = in_turn({"criteria": criteria})
+    assert names_in(drafted()) == list(kept) and len(server.calls) == 1
+    assert len(warned["proposals_left_out"]["why"]) == 1 and warned["notes_not_covered"] == {"notes": 3}
 
 
 def test_syntax_in_ids_notes_and_replies_stays_text(command, write, server):

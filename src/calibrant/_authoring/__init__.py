@@ -1,1 +1,1 @@
-"""Writing a rubric: `init`, `list`, `check`, `draft` and `improve`."""
+"""Writing a rubric: `init`, `list`, `check`, `draft`, `improve` and `explain`."""

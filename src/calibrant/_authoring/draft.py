@@ -175,7 +175,7 @@ async def _write_all(
     skeleton: Rubric, gaps: Mapping[int, _Gap], judge: Judge, execution: Execution
 ) -> tuple[str, dict[int, _Keys]]:
     """The judge's name, and what it wrote."""
-    async with open_writer(skeleton, judge, execution) as writer:
+    async with open_writer(skeleton, judge, execution) as (_, writer):
         outcomes = await gather(_write(writer.model, skeleton, index, gap) for index, gap in gaps.items())
         written = {}
         for index, outcome in zip(gaps, outcomes, strict=True):

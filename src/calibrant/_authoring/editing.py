@@ -28,7 +28,7 @@ class RubricText:
 
     def __init__(self, rubric: Rubric, out: Path) -> None:
         source = origin(rubric)
-        text = read_text(source.path) if source.path else _block(rubric_data(rubric), "").lstrip("\n")
+        text = read_text(source.path) if source.path else as_yaml(rubric_data(rubric))
         self._text = text.replace("\r\n", "\n").removesuffix("\n") + "\n"
         self._source, self._out = source, out
         self.data: Any = parse_yaml(self._text, str(source.path)).data
@@ -168,6 +168,10 @@ def _end_of_entry(text: str, entry: _Entry) -> int:
 
 
 # Writing values
+
+
+def as_yaml(data: Mapping[str, object]) -> str:
+    return _block(data, "").lstrip("\n") + "\n"
 
 
 def quoted(value: object) -> str:

@@ -1,4 +1,4 @@
-"""The raters' notes that `draft` starts from, each with its item, cut to a size that fits a prompt."""
+"""The raters' notes that themes are found in, each with its item, cut to a size that fits a prompt."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,11 +19,14 @@ from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import View, partial_view_of
 
+# It stands in for the criteria that are yet to be written.
+ANY_CRITERION = Criterion(name="any", question="Is it right?", levels={"fail": "Wrong.", "pass": "Right."})
+
 _MOST_NOTES = 500
 _MOST_LABELLED = 5_000  # items, since the rubric's file lists them all
 _LONGEST_ITEM = 6_000  # characters
 _LONGEST_NOTE = 2_000
-_NOTES_IN_A_CASE = 5  # so that one case always fits a prompt, however many raters its item has
+NOTES_IN_A_CASE = 5  # so that one case always fits a prompt, however many raters its item has
 _MOST_PASSES = 3
 _LONGEST_PASS = 1_500
 
@@ -47,7 +50,7 @@ class Case:
 
     view: View  # empty where the text that was labelled is not at hand
     remarks: tuple[Remark, ...]
-    verdicts: tuple[bool, ...]  # of all its raters, with a note or without
+    verdicts: tuple[bool, ...] = ()  # of all its raters, with a note or without
 
     @property
     def length(self) -> int:
@@ -96,16 +99,13 @@ def read_cases(labels: Source, data: Source | None, reading: Reading) -> Notes:
         notes_on.setdefault(ids[note.id], []).append(note)
     _warn_of_verdicts(verdicts, notes_on)
 
-    levels = {"fail": "It is wrong.", "pass": "It is right."}
-    keys = {"name": "any", "question": "Is it right?", "uses": _fields_to_use(items), "levels": levels}
-    stand_in = Rubric.load({"name": "draft", "criteria": [keys]})
-    (criterion,) = stand_in.criteria
+    criterion = ANY_CRITERION.model_copy(update={"uses": _fields_to_use(items)})
     passed = [id for id in by_id if id not in notes_on and id in verdicts and all(verdicts[id].values())]
     passes = [partial_view_of(by_id[id], criterion) for id in passed]
     raters = {note.rater for note in notes} | {verdict.rater for verdict in given.verdicts}
     return Notes(
         items=items,
-        stand_in=stand_in,
+        stand_in=Rubric(name="draft", criteria=(criterion,)),
         cases=_cases(notes_on, _views(notes_on, by_id, criterion), verdicts),
         passes=[view for view in passes if 0 < _length(view) <= _LONGEST_PASS][:_MOST_PASSES],
         labelled=list(labelled),
@@ -114,12 +114,16 @@ def read_cases(labels: Source, data: Source | None, reading: Reading) -> Notes:
     )
 
 
+def remarks_of(cases: Iterable[Case]) -> list[Remark]:
+    return [remark for case in cases for remark in case.remarks]
+
+
 def some_ids(ids: Iterable[str]) -> str:
     """For a message."""
     return listed((excerpt(id, 40) for id in dict.fromkeys(ids)), 10)
 
 
-def _warn_of(ids: list[str], code: str, message: str) -> None:
+def warn_of(ids: list[str], code: str, message: str) -> None:
     """Unless there are none. The message has `{}` where they are counted and named."""
     if ids:
         warn(code, message.format(f"{counted(len(ids), 'item')} ({some_ids(ids)})"), ids=ids)
@@ -150,9 +154,9 @@ def _rater_key(rater: str) -> str:
 def _warn_of_verdicts(verdicts: Mapping[str, Mapping[str, bool]], with_notes: Collection[str]) -> None:
     failed = [id for id, own in verdicts.items() if not all(own.values())]
     unexplained = [id for id in failed if id not in with_notes]
-    _warn_of(unexplained, "failed_without_note", "{} failed with no note. Note why, and draft again.")
+    warn_of(unexplained, "failed_without_note", "{} failed with no note. Note why, and draft again.")
     disputed = [id for id in failed if any(verdicts[id].values())]
-    _warn_of(disputed, "raters_disagree", "The raters disagree on {}. Settle it when you edit the anchors.")
+    warn_of(disputed, "raters_disagree", "The raters disagree on {}. Settle it when you edit the anchors.")
 
 
 def _fields_to_use(items: Items) -> tuple[str, ...] | None:
@@ -183,11 +187,11 @@ def _views(
         else:
             views[id] = partial_view_of(items[id], criterion)
     alone = "The judge gets those notes with no item."
-    _warn_of(absent, "labels_without_items", "The items lack {} with notes. " + alone)
-    _warn_of(changed, "text_changed", "The text of {} has changed since it was labelled. " + alone)
+    warn_of(absent, "labels_without_items", "The items lack {} with notes. " + alone)
+    warn_of(changed, "text_changed", "The text of {} has changed since it was labelled. " + alone)
     long = [id for id, view in views.items() if _length(view) > _LONGEST_ITEM]
-    _warn_of(long, "item_shortened", "The judge gets only the start and the end of {}, which would not fit.")
-    return views | {id: _shortened_view(views[id]) for id in long}
+    warn_of(long, "item_shortened", "The judge gets only the start and the end of {}, which would not fit.")
+    return {id: shortened_view(view) for id, view in views.items()}
 
 
 def _cases(
@@ -200,12 +204,12 @@ def _cases(
         remarks = (Remark(id, words[own.get(_rater_key(note.rater))], note.text) for note in notes)
         remarks_on[id] = tuple(dict.fromkeys(remarks))
     long = [id for id, notes in notes_on.items() if any(len(note.text) > _LONGEST_NOTE for note in notes)]
-    _warn_of(long, "note_shortened", "The judge gets only the start and the end of a long note on {}.")
+    warn_of(long, "note_shortened", "The judge gets only the start and the end of a long note on {}.")
 
     cases = []
     for id in sorted(remarks_on, key=lambda id: all(remark.verdict == "pass" for remark in remarks_on[id])):
-        for start in range(0, len(remarks_on[id]), _NOTES_IN_A_CASE):
-            some = remarks_on[id][start : start + _NOTES_IN_A_CASE]
+        for start in range(0, len(remarks_on[id]), NOTES_IN_A_CASE):
+            some = remarks_on[id][start : start + NOTES_IN_A_CASE]
             cases.append(Case(views.get(id, {}), some, tuple(verdicts.get(id, {}).values())))
     return cases
 
@@ -221,7 +225,7 @@ def _shortened(text: str, most: int) -> str:
     return f"{text[:kept]}\n[{len(text) - 2 * kept:,} characters left out]\n{text[-kept:]}"
 
 
-def _shortened_view(view: View) -> View:
+def shortened_view(view: View) -> View:
     """Short fields stay whole, and the long ones share the room that is left."""
     room = _LONGEST_ITEM
     shares: dict[str, int] = {}

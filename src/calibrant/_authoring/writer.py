@@ -1,4 +1,4 @@
-"""What `improve` and both kinds of `draft` share: the judge, as such and as a writer of text."""
+"""What `improve`, `explain` and both kinds of `draft` share: the judge, as such and as a writer of text."""
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -29,12 +29,14 @@ def open_judge(rubric: Rubric, judge: Judge, execution: Execution) -> AbstractAs
 
 
 @asynccontextmanager
-async def open_writer(rubric: Rubric, judge: Judge, execution: Execution) -> AsyncIterator[HostedBackend]:
+async def open_writer(
+    rubric: Rubric, judge: Judge, execution: Execution
+) -> AsyncIterator[tuple[Session, HostedBackend]]:
     async with open_judge(rubric, judge, execution) as session:
         (writer,) = session.judges
         if not isinstance(writer, HostedBackend):
             raise CalibrantError(f"This judge writes no text. Name a litellm model with {option('judge')}.")
-        yield writer
+        yield session, writer
 
 
 def as_sentence(written: object, what: str) -> str:

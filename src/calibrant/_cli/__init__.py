@@ -42,6 +42,7 @@ for function in (
     compare.compare,
     rank.rank,
     trend.trend,
+    authoring.explain,
     gate.report,
     authoring.pairwise,
     authoring.probe,

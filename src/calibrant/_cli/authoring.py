@@ -6,8 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from calibrant._cli.options import (
+    ByOption,
     CacheFlags,
     DataArgument,
+    HtmlOption,
     JsonFlag,
     JudgeFlags,
     OptionalDataArgument,
@@ -16,7 +18,7 @@ from calibrant._cli.options import (
     RunFlags,
     TableFlags,
 )
-from calibrant._cli.output import conclude, progress_bar
+from calibrant._cli.output import conclude, progress_bar, wrote
 
 
 def init(
@@ -118,6 +120,39 @@ def improve(
     with progress_bar() as progress:
         found = improve(rubric, data, labels=labels, out=out, progress=progress, **options)
     return conclude(found.answer, "improve", improvement_details(found), found.to_dict() if as_json else None)
+
+
+def explain(
+    results: Annotated[
+        list[Path], Argument(metavar="RESULTS...", help="A results file, or a base run and a new one.")
+    ],
+    *,
+    by: ByOption = None,
+    labels: Annotated[Path | None, Option(help="Raters' notes on the failures.")] = None,
+    out: Annotated[Path | None, Option(help="Write the modes as criteria, in a new YAML file.")] = None,
+    html: HtmlOption = None,
+    record: RecordOption = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what it would cost, and make no call.")] = False,
+    as_json: JsonFlag = False,
+    judging: JudgeFlags,
+    table: TableFlags,
+    caching: CacheFlags,
+) -> int:
+    """Name and count the main ways in which a run's items fail."""
+    from calibrant._authoring.explain import explain
+    from calibrant._report.html.report import check_report, report
+    from calibrant._report.text.authoring import explanation_details
+
+    if html:
+        check_report(html, [*results, labels, out])
+    options = {"by": by or (), "labels": labels, "out": out, "record": record, "dry_run": dry_run}
+    arguments = {"judge": judging.one_judge(), **options, **table.arguments(), **caching.arguments()}
+    with progress_bar("Explaining") as progress:
+        found = explain(*results, progress=progress, **arguments)
+    if html := None if dry_run else html:
+        report(found, html)
+    details = [*explanation_details(found), *wrote(html)]
+    return conclude(found.answer, "explain", details, found.to_dict() if as_json else None)
 
 
 def pairwise(

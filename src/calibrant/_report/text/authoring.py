@@ -1,4 +1,4 @@
-"""The terminal's details for `list`, `check`, `draft`, `improve`, `pairwise` and `probe`."""
+"""The terminal's details for `list`, `check`, `draft`, `improve`, `explain`, `pairwise` and `probe`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from calibrant._report.text.terminal import plain, table, wrapped
 
 if TYPE_CHECKING:  # one command must not pay for importing the others
     from calibrant._authoring.check import Check
+    from calibrant._authoring.explain import Explanation
     from calibrant._authoring.improve import Improvement
     from calibrant._authoring.library import Library
     from calibrant._authoring.writer import Draft
@@ -57,7 +58,7 @@ def draft_details(drafted: "Draft") -> Iterator[RenderableType]:
 
     if not isinstance(drafted, Proposal):
         return
-    rows = [(name, criterion.question, len(criterion.items)) for name, criterion in drafted.criteria.items()]
+    rows = [(name, one.sentences[0], len(one.items)) for name, one in drafted.criteria.items()]
     if drafted.uncovered:
         rows.append(("", "(no criterion)", len({remark.id for remark in drafted.uncovered})))
     yield table(("criterion", "question", "items"), rows, left=2)
@@ -83,6 +84,21 @@ def improvement_details(found: "Improvement") -> Iterator[RenderableType]:
         f"{counted(found.items.choosing, 'item')} chose the examples. The figures are from "
         f"{found.items.checking:,} others, and kappa is weighted where there are levels."
     )
+    yield usage_line(found.usage)
+
+
+def explanation_details(found: "Explanation") -> Iterator[RenderableType]:
+    for mode in found.shown:
+        share = f"{mode.count:,} of {counted(found.failures, 'failure')}, {with_interval(mode.share, '.0%')}"
+        yield plain(mode.name, "bold").append(f": {share}", "not bold")
+        lines = [mode.description, mode.change]
+        for column, parts in mode.slices.items():
+            most = sorted(parts.items(), key=lambda part: -part[1].count)
+            counts = (f"{name} {one.count:,} of {one.failures:,}" for name, one in most if one.count)
+            lines.append(mode.ids and f"Of the failures by {column}: {listed(counts, 6)}.")
+        lines += [f"{excerpt(id, 40)}: {excerpt(output, 150)}" for id, output in mode.examples.items()]
+        yield from (wrapped(str(line), "  ", "    ") for line in lines if line)
+        yield ""
     yield usage_line(found.usage)
 
 

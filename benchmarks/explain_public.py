@@ -1,0 +1,53 @@
+"""`explain` on 150 tutors' replies that people failed, with its modes set against their labels.
+
+    python benchmarks/explain_public.py MRBENCH_FOLDER OUT_FOLDER --judge openai/MODEL --api-base URL
+
+People's labels make the run, so it has no reasons. Whole dialogues are drawn at random. With `--trial`, 30
+failures come from the far end of the draw, for trying a prompt on other dialogues than those reported.
+"""
+
+import argparse
+import json
+import random
+from pathlib import Path
+
+import pandas as pd
+from sklearn.metrics import adjusted_mutual_info_score
+
+from calibrant import Judge, explain, score
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path)
+parser.add_argument("out", type=Path)
+parser.add_argument("--judge", required=True)
+parser.add_argument("--api-base")
+parser.add_argument("--trial", action="store_true")
+args = parser.parse_args()
+
+rubric, table = args.data / "rubric.yaml", args.data / "labels.csv"
+whole = score(rubric, args.data / "items.jsonl", scores=table, judge_name="people")
+dialogues = sorted({result.group for result in whole})
+random.Random(0).shuffle(dialogues)
+place = {group: -number if args.trial else number for number, group in enumerate(dialogues)}
+items, failures = [], 0
+for result in sorted(whole, key=lambda result: place[result.group]):
+    if failures < (30 if args.trial else 150):
+        items.append(result.item)
+        failures += result.verdict == "fail"
+
+labels = pd.read_csv(table, index_col="id").loc[[item["id"] for item in items]]
+run = score(rubric, items, scores=labels.reset_index(), judge_name="people", out=args.out / "results.jsonl")
+judge = Judge(args.judge, api_base=args.api_base, concurrency=1, params={"timeout": 1800})
+found = explain(run, judge=judge, by="model", cache=args.out / "cache.sqlite")
+(args.out / "explained.json").write_text(json.dumps(found.to_dict(), indent=1))
+
+print(found.answer.headline, f"{len(found.errors)} errors.", found.usage)
+for mode in found.shown:
+    print(f"{mode.name} ({mode.count}): {mode.description}")
+modes = pd.Series({id: mode.name for mode in found.shown for id in mode.ids})
+worst = labels.loc[modes.index] == 1
+print("\nThe share of each mode's failures to which people gave the lowest level:")
+print(pd.concat([worst.groupby(modes).mean(), worst.mean().to_frame("all").T]).round(2).to_string())
+print("\nAdjusted mutual information with the modes, where 0 is chance:")
+for name in worst:
+    print(f"  {name}: {adjusted_mutual_info_score(worst[name], modes):.2f}")

@@ -1,0 +1,231 @@
+"""A model groups notes into themes, a batch at a time: criteria for `draft`, failure modes for `explain`."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+from pydantic import computed_field
+
+from calibrant._answer import warn
+from calibrant._authoring.notes import Case, Remark, remarks_of, some_ids
+from calibrant._authoring.writer import as_sentence
+from calibrant._commands import option
+from calibrant._data.cells import fold
+from calibrant._data.labels.reading import PLAN_COLUMN
+from calibrant._data.labels.shapes import LABEL_NAMES
+from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, folded_names
+from calibrant._errors import CalibrantError, excerpt, listed
+from calibrant._json import Hidden
+from calibrant._judge.hosted.dialogue import Failure, ask
+from calibrant._judge.hosted.prompts import TEXT, fenced, object_of, one_of
+from calibrant._judge.hosted.replies import Shown, UnreadableError, entry, only_entry, take_apart
+from calibrant._judge.templates import render
+from calibrant._models.hosted.chat import ChatModel
+from calibrant._models.hosted.parameters import Prompt
+from calibrant._models.hosted.replies import Reply
+from calibrant._rubric.views import View
+from calibrant._scoring.session import Session
+
+_NOTES_IN_A_BATCH = 25
+_CHARACTERS_IN_A_BATCH = 20_000
+_LONGEST_NAME = 40
+_LONGEST_SENTENCE = 600
+
+# A criterion's name heads a column of labels, where these mean something else.
+_RESERVED = {
+    *folded_names(KEY_NAMES, ITEM_NAMES, LABEL_NAMES),
+    fold(PLAN_COLUMN),
+    "verdict",
+    "overall",
+    "met",
+}
+_CITATION = re.compile(r"(?:note)?[\s_#]*([0-9]{1,6})(?:\.0)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The kind of theme that the model is asked for."""
+
+    template: str
+    plural: str  # also the key of the reply
+    keys: tuple[str, ...]  # of a theme's sentences. Two themes with the same first sentence are one.
+    most: int
+    most_at_once: int
+
+
+@dataclass(frozen=True)
+class Theme:
+    name: Hidden[str]
+    sentences: Hidden[tuple[str, ...]]
+    remarks: Hidden[tuple[Remark, ...]]  # those that it covers
+
+    @computed_field
+    @property
+    def items(self) -> list[str]:
+        return list(dict.fromkeys(remark.id for remark in self.remarks))
+
+    @property
+    def from_passes_only(self) -> bool:
+        return all(remark.verdict == "pass" for remark in self.remarks)
+
+
+async def find_themes(
+    session: Session, model: ChatModel, wanted: Wanted, cases: Sequence[Case], passes: Sequence[View] = ()
+) -> list[Theme]:
+    """Each batch adds to the themes of those before it. Those from the most items come first."""
+    themes: list[Theme] = []
+    done, most_cases = 0, len(cases)
+    while done < len(cases):
+        if session.progress:
+            session.progress(done, len(cases))
+        batch = _batch(cases[done : done + most_cases])
+        outcome = await _ask(model, wanted, batch, passes, themes)
+        if not isinstance(outcome, Failure):
+            outcome.warn_of_slips()
+            themes = list(outcome.themes.values())
+            done += len(batch)
+        elif outcome.reply is None and len(batch) > 1 and not session.services.budget.reached:
+            # With no reply at all, the prompt may have been too long for this model.
+            warn("smaller_batches", f"The judge gets fewer notes at a time, after: {outcome.error}.")
+            most_cases = len(batch) // 2
+        else:
+            ids = some_ids(remark.id for remark in remarks_of(batch))
+            advice = "" if outcome.reply is None else f" Try a stronger {option('judge')}."
+            raise CalibrantError(f"The judge could not group the notes on {ids}: {outcome.error}.{advice}")
+    return sorted(themes, key=lambda theme: -len(theme.items))
+
+
+def _batch(cases: Sequence[Case]) -> Sequence[Case]:
+    """As many from the start as fit a prompt."""
+    notes = characters = 0
+    for index, case in enumerate(cases):
+        notes += len(case.remarks)
+        characters += case.length
+        if index and (notes > _NOTES_IN_A_BATCH or characters > _CHARACTERS_IN_A_BATCH):
+            return cases[:index]
+    return cases
+
+
+async def _ask(
+    model: ChatModel, wanted: Wanted, batch: Sequence[Case], passes: Sequence[View], known: Sequence[Theme]
+) -> "_Grouping | Failure":
+    # Notes go by number. Ids and raters' names would tell the judge nothing, and are easily miscopied.
+    remarks, numbers, shown = remarks_of(batch), count(1), []
+    for case in batch:
+        text = fenced({**case.view, **{f"note_{next(numbers)}": remark.shown for remark in case.remarks}})
+        shown.append({"text": text, "passes": sum(case.verdicts), "fails": case.verdicts.count(False)})
+    most_new = min(wanted.most - len(known), wanted.most_at_once)
+    text = render(wanted.template, passes=[*map(fenced, passes)], cases=shown, known=known, most_new=most_new)
+
+    cited = {"type": "array", "items": one_of(range(1, len(remarks) + 1))}
+    lists = {}
+    if known:
+        lists["covered"] = object_of(name=one_of([theme.name for theme in known]), notes=cited)
+    if most_new:
+        lists[wanted.plural] = object_of(name=TEXT, notes=cited, **dict.fromkeys(wanted.keys, TEXT))
+    schema = object_of(**{key: {"type": "array", "items": items} for key, items in lists.items()})
+    prompt = Prompt((text,), schema, room=2)
+    (outcome,) = await ask(model, prompt, lambda reply: _Grouping(reply, wanted, remarks, known, most_new))
+    return outcome
+
+
+class _Grouping:
+    """What one reply adds to the known themes. Making it raises `UnreadableError` if none of it can be used.
+
+    A weak model that is asked again repeats its slips, so one bad theme does not cost the good ones.
+    """
+
+    def __init__(
+        self, reply: Reply, wanted: Wanted, remarks: list[Remark], known: Sequence[Theme], most_new: int
+    ) -> None:
+        self.themes = {fold(theme.name): theme for theme in known}
+        self._wanted, self._remarks, self._known, self._most_new = wanted, remarks, set(self.themes), most_new
+        self._slips: list[str] = []  # why each theme that is left out is
+        self._strays: list[str] = []  # citations of what was not shown
+
+        document, _ = only_entry(take_apart(reply, Shown("")), wanted.plural if most_new else "covered")
+        for written in [*_objects(document, wanted.plural), *_objects(document, "covered")]:
+            try:
+                self._take(written)
+            except UnreadableError as slip:
+                self._slips.append(str(slip))
+        if self._slips and not self.themes:
+            raise UnreadableError(self._slips[0])
+
+    def warn_of_slips(self) -> None:
+        if self._strays:
+            strays = listed((excerpt(stray, 20) for stray in dict.fromkeys(self._strays)), 5)
+            warn("notes_invented", f"The judge cited notes that it was not shown, so no source: {strays}.")
+        if self._slips:
+            slips = "; ".join(dict.fromkeys(self._slips[:5]))
+            warn(
+                "proposals_left_out",
+                f"Some of what the judge proposed is left out: {slips}.",
+                why=self._slips,
+            )
+
+    def _take(self, written: Mapping[str, Any]) -> None:
+        wanted, name, remarks = self._wanted, _name(written), self._cited(written)
+        key = fold(name)
+        if key not in self._known and (key not in self.themes or entry(written, wanted.keys[0])):
+            if not remarks:
+                raise UnreadableError(f'{name} gives the number of no note under "notes"')
+            key = self._key_of(name, tuple(_sentence(written, key, name) for key in wanted.keys))
+        theme = self.themes[key]
+        self.themes[key] = replace(theme, remarks=tuple(dict.fromkeys([*theme.remarks, *remarks])))
+
+    def _key_of(self, name: str, sentences: tuple[str, ...]) -> str:
+        """That of the theme which says the same, or else of a new one."""
+        if len({sentence.casefold() for sentence in sentences}) < len(sentences):
+            raise UnreadableError(f"two sentences of {name} are the same")
+        for key, earlier in self.themes.items():
+            if fold(earlier.sentences[0]) == fold(sentences[0]):
+                return key
+        if fold(name) in self.themes:
+            raise UnreadableError(f"two {self._wanted.plural} are named {name}")
+        if len(self.themes) - len(self._known) == self._most_new:
+            raise UnreadableError(f"there are more than {self._most_new} new {self._wanted.plural}")
+        self.themes[fold(name)] = Theme(name, sentences, ())
+        return fold(name)
+
+    def _cited(self, written: Mapping[str, Any]) -> list[Remark]:
+        citations = entry(written, "notes")
+        if not isinstance(citations, list | None):
+            raise UnreadableError('"notes" is not a list of numbers')
+        numbers = set()
+        for citation in citations or ():
+            number = _CITATION.fullmatch(str(citation).strip())
+            if number and 1 <= int(number[1]) <= len(self._remarks):
+                numbers.add(int(number[1]))
+            else:
+                self._strays.append(str(citation))
+        return [self._remarks[number - 1] for number in sorted(numbers)]
+
+
+def _objects(document: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
+    written = entry(document, key) or []
+    if not isinstance(written, list) or not all(isinstance(part, Mapping) for part in written):
+        raise UnreadableError(f'"{key}" is not a list of objects')
+    return written
+
+
+def _name(written: Mapping[str, Any]) -> str:
+    """One that can be typed in a flag or a column's heading."""
+    given = as_sentence(entry(written, "name"), "a name").lower()
+    # Letters, digits and marks: `\w` would drop the vowels of Hindi and Thai.
+    words = "".join(letter if unicodedata.category(letter)[0] in "LNM" else " " for letter in given).split()
+    name = "_".join(words)[:_LONGEST_NAME].rstrip("_")
+    if not name:
+        raise UnreadableError("a name has no letters")
+    return f"{name}_check" if fold(name) in _RESERVED else name
+
+
+def _sentence(written: Mapping[str, Any], key: str, name: str) -> str:
+    what = f'"{key}" of {name}'
+    sentence = as_sentence(entry(written, key), what)
+    if len(sentence) > _LONGEST_SENTENCE:
+        raise UnreadableError(f"{what} is longer than {_LONGEST_SENTENCE} characters")
+    return sentence

@@ -1,0 +1,215 @@
+import json
+import pickle
+import re
+from pathlib import Path
+
+import pytest
+from scipy.stats import binomtest
+
+from calibrant import CalibrantError, Rubric, check, explain, score
+from tests.authoring.test_draft_from_notes import notes_in
+from tests.judging import in_turn, judge_at
+from tests.loopback import Fault, Reply, scored
+from tests.runs import ERROR, make_run
+
+FAULTS = {"RUDE": "insults", "WRONG": "wrong_sum", "LONG": "rambles"}
+PRICE = {"input": 1, "output": 1}
+
+
+def planted(passes=0, errors=0, start=0, columns=lambda number: {}, **faults):
+    """A run whose failed outputs each name their fault."""
+    words = [word for word, count in faults.items() for _ in range(count)]
+    levels = [1] * len(words) + [3] * passes + [ERROR] * errors
+    words += ["FINE"] * (passes + errors)
+    return make_run(
+        {"id": f"i{n}", "input": f"Question {n}?", "output": f"{word} {n}", "quality": level, **columns(n)}
+        for n, (word, level) in enumerate(zip(words, levels, strict=True), start)
+    )
+
+
+def mode(name, notes=(1,), description=None):
+    description = f"It shows the fault {name}." if description is None else description
+    return {"name": name, "notes": list(notes), "description": description}
+
+
+def is_sorting(call):
+    return "score" in call.schema["properties"]
+
+
+def by_keyword(call):
+    if is_sorting(call):
+        name = FAULTS.get(call.field("output").split()[0])
+        return scored(name if name in call.levels else "other")
+    reply = {"covered": [], "modes": []}
+    for word, name in FAULTS.items():
+        if notes := [int(n) for n in re.findall(rf"{word} \d+\n</output>\n<note_(\d+)>", call.prompt)]:
+            reply["covered" if f"\n- {name}: " in call.prompt else "modes"].append(mode(name, notes))
+    return reply
+
+
+@pytest.fixture
+def explained(server):
+    server.answer = by_keyword
+    return lambda *runs, **options: explain(*runs, **{"judge": judge_at(server), **options})
+
+
+@pytest.fixture
+def command(server, cli):
+    server.answer = by_keyword
+    return lambda *words: cli("explain", *words, "--judge", "openai/judge", "--api-base", server.url)
+
+
+def counts(found):
+    return {one.name: one.count for one in found.shown}
+
+
+def codes(found):
+    return [finding.code for finding in found.findings]
+
+
+def test_planted_modes_come_back_with_their_shares(explained, server):
+    run = planted(40, RUDE=15, WRONG=30, LONG=9, ODD=6)
+    found = explained(run)
+    assert list(counts(found).items()) == [("wrong_sum", 30), ("insults", 15), ("rambles", 9), ("other", 6)]
+    insults = found.modes[1]
+    exact = binomtest(15, 60).proportion_ci()
+    assert (insults.share.value, insults.share.low, insults.share.high) == pytest.approx((0.25, *exact))
+    assert insults.rate.value == 0.15 and insults.ids == [f"i{n}" for n in range(15)]
+    assert [output[:4] for output in insults.examples.values()] == ["RUDE"] * 3
+    assert found and "modes_unchecked" in codes(found) and counts(pickle.loads(pickle.dumps(found)))
+
+    proposals = [call for call in server.calls if not is_sorting(call)]
+    assert sum(len(notes_in(call)) for call in proposals) == 40
+    assert not any("FINE" in call.prompt for call in server.calls)
+    prefixes = {call.prompt.partition("<input>")[0] for call in server.calls if is_sorting(call)}
+    assert len(prefixes) == 1 and "It shows the fault rambles." in prefixes.pop()
+    again = explained(run)
+    assert (found.usage.calls, again.usage.calls, counts(again)) == (62, 0, counts(found))
+
+
+def test_intervals_respect_groups_and_slices_split_each_mode(explained):
+    run = planted(4, RUDE=8, WRONG=8, columns=lambda n: {"group": f"g{n // 4}", "team": "ab"[n >= 6]})
+    insults = next(one for one in explained(run, by="team").modes if one.name == "insults")
+    assert insults.share.low < 0.1 < binomtest(8, 16).proportion_ci().low
+    assert len(insults.examples) == 2
+    parts = insults.slices["team"]
+    assert [(one.count, one.failures, one.share.value) for one in parts.values()] == [(6, 6, 1), (2, 10, 0.2)]
+
+
+def test_a_failure_that_cannot_be_sorted_is_an_error_that_stays_in_the_count(explained, server):
+    server.answer = lambda call: "Hm." if is_sorting(call) and "WRONG 9" in call.prompt else by_keyword(call)
+    found = explained(planted(2, errors=3, RUDE=5, WRONG=5))
+    assert counts(found) == {"insults": 5, "wrong_sum": 4} and list(found.errors) == ["i9"]
+    share = found.modes[1].share
+    assert (share.value, share.high) == pytest.approx((0.4, binomtest(5, 10).proportion_ci().high))
+    assert (found.failures, found.answer.exit_code) == (10, 3)
+    assert {one.code: one.values for one in found.findings}["undetermined"] == {"items": 3}
+
+
+def test_one_cap_holds_both_stages_and_a_dry_run_calls_nothing(explained, server):
+    run = planted(RUDE=30)
+    forecast = explained(run, judge=judge_at(server, price=PRICE), dry_run=True)
+    assert not server.calls and not forecast.shown and 32 <= forecast.usage.calls <= 34
+    assert 0.005 < forecast.usage.cost < 0.05
+
+    with pytest.raises(CalibrantError, match="cost limit"):
+        explained(run, judge=judge_at(server, price=PRICE, max_cost=0.001))
+    assert not server.calls
+    server.answer = lambda call: Reply(by_keyword(call), usage=(500, 500))
+    found = explained(run, judge=judge_at(server, price=PRICE, max_cost=0.012))
+    assert found.errors and not found and found.usage.cost == pytest.approx(0.001 * len(server.calls))
+    assert found.usage.cost <= 0.012
+
+
+def test_a_mode_grows_by_its_rate_among_all_items(explained):
+    base, new = planted(70, RUDE=6, WRONG=24), planted(90, RUDE=6, WRONG=4)
+    changes = {one.name: one.change for one in explained(base, new).modes}
+    # Its share of the failures has tripled, and it is no commoner.
+    assert (changes["insults"].value, changes["insults"].finding) == (0, None)
+    assert (changes["wrong_sum"].value, changes["wrong_sum"].finding) == (pytest.approx(-0.2), "shrank")
+    grown = explained(new, base).modes[0].change
+    assert (grown.base, grown.new, grown.finding) == (0.04, 0.24, "grew") and 0 < grown.low < 0.2 < grown.high
+    of_other_items = explained(planted(90, start=100, RUDE=6, WRONG=4), base).modes[0].change
+    assert of_other_items.value == grown.value and of_other_items.low < grown.low
+
+
+def test_what_the_base_run_could_not_judge_is_no_growth(explained):
+    base = make_run(
+        {**one.item, "quality": ERROR if one.verdict == "fail" else 3} for one in planted(20, RUDE=20)
+    )
+    (insults,) = explained(base, planted(20, RUDE=20)).modes
+    assert insults.change.finding is None and insults.change.low < 0
+
+
+def test_a_mode_that_only_the_base_run_had_is_still_listed(explained):
+    (insults,) = explained(planted(20, RUDE=20), planted(40)).modes
+    assert (insults.count, insults.share.value, insults.change.finding) == (0, None, "shrank")
+
+
+@pytest.mark.parametrize("failures", [0, 4])
+def test_few_failures_need_no_model(workdir, failures):
+    found = explain(planted(6, RUDE=failures), out="modes.yaml")
+    assert found and not found.modes and len(found.other.ids) == failures and not Path("modes.yaml").exists()
+
+
+def test_metrics_alone_are_explained_from_the_items(explained, server):
+    rubric = {"name": "sums", "criteria": [{"name": "same", "metric": "exact_match"}]}
+    items = [{"input": "Sum?", "output": f"WRONG {n}", "reference": "4", "owner": "Ana"} for n in range(6)]
+    found = explained(score(rubric, items), out="modes.yaml")
+    assert counts(found) == {"wrong_sum": 6}
+    assert server.calls[-1].field("reference") == "4" and "same" in server.calls[-1].field("why_it_failed")
+    assert not any("Ana" in call.prompt for call in server.calls)
+    assert len(Rubric.load("modes.yaml").tuned_on) == 12  # by text too, since the ids are row numbers
+
+
+def test_raters_notes_reach_the_model(explained, server):
+    labels = [
+        {"id": "i3", "quality": 1, "note": "It sneers."},
+        {"id": "i50", "quality": 1, "note": "Unseen."},
+    ]
+    found = explained(planted(1, RUDE=50), labels=labels)
+    assert "It sneers." in notes_in(server.calls[0])[2] and "notes_left_out" in codes(found)
+    assert sum("It sneers." in call.prompt for call in server.calls) == 2
+    assert not any("Unseen." in call.prompt for call in server.calls)
+
+
+def test_a_weak_models_slips_cost_only_the_modes_that_they_spoil(explained, server):
+    modes = [
+        mode("Insults"),
+        mode("insults"),
+        mode("rudeness", description="It shows the fault Insults"),
+        mode("blank", description=""),
+        mode("Other"),
+        mode("never_seen"),
+    ]
+    propose = in_turn("I think that they are rude.", f"```json\n{json.dumps({'modes': modes})[:-1]},}}\n```")
+    server.answer = lambda call: by_keyword(call) if is_sorting(call) else propose(call)
+    found = explained(planted(RUDE=5, ODD=1))
+    assert counts(found) == {"insults": 5, "other": 1} and "proposals_left_out" in codes(found)
+    assert server.calls[-1].levels == ["insults", "never_seen", "other"]
+
+
+@pytest.mark.parametrize("reply", [{"modes": []}, {"modes": [mode("other")]}, "No.", Fault(400)])
+def test_no_usable_mode_is_an_error(explained, server, reply):
+    server.answer = in_turn(reply)
+    with pytest.raises(CalibrantError):
+        explained(planted(RUDE=5))
+    assert not any(map(is_sorting, server.calls))
+
+
+def test_the_command_writes_the_modes_as_criteria(command, server):
+    planted(3, RUDE=5, WRONG=2).save("results.jsonl")
+    said = command("results.jsonl").stdout
+    assert "insults: 5 of 7 failures, 71%" in said and said.endswith("--out modes.yaml\n")
+    document = json.loads(command("results.jsonl", "--out", "modes.yaml", "--json").stdout)
+    assert document["modes"][1]["ids"] == ["i5", "i6"] and document["other"]["share"]["value"] == 0
+    assert document["next"].startswith("calibrant check modes.yaml") and not check("modes.yaml").warnings
+    rubric = Rubric.load("modes.yaml")
+    assert rubric.criteria[0].anchors["fail"] == document["modes"][0]["description"]
+    assert len(rubric.tuned_on) == 7
+
+
+@pytest.mark.parametrize("words", ["--by nothing", "--out r.jsonl", "--html r.jsonl", "r.jsonl r.jsonl"])
+def test_a_slip_costs_no_call(command, server, words):
+    planted(RUDE=5).save("r.jsonl")
+    assert command("r.jsonl", *words.split()).exit_code == 2 and not server.calls
