@@ -104,7 +104,9 @@ class ImageReader:
         if isinstance(entry, dict | Image):
             return entry
         reference = str(entry).strip()
-        return {"url": reference} if _ELSEWHERE.match(reference) else self.image(reference)
+        return (
+            {UNUSABLE: "image", "given": reference} if _ELSEWHERE.match(reference) else self.image(reference)
+        )
 
     def image(self, reference: str, *, is_base64: bool = False) -> Image | dict[str, str]:
         """Or what stands in a row for one that cannot be used."""
@@ -190,11 +192,10 @@ def with_data_urls(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         if UNUSABLE in value:
             return value["given"]
-        # It comes after any column `images`, and so takes that one's place.
-        return {
-            "images" if name == IMAGES_COLUMN else name: with_data_urls(inner, name)
-            for name, inner in value.items()
-        }
+        given = {name: with_data_urls(inner, name) for name, inner in value.items()}
+        if IMAGES_COLUMN in given:
+            given["images"] = given.pop(IMAGES_COLUMN)
+        return given
     if isinstance(value, list | tuple):
         return type(value)(with_data_urls(entry, key) for entry in value)
     if not (isinstance(value, str) and MARKER.search(value)):

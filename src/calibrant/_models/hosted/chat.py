@@ -129,7 +129,7 @@ class ChatModel(ABC):
             raise CalibrantError(
                 f"{option('max_cost')} needs a price, and litellm knows none for {self.name}. "
                 "Add `price: {input: ..., output: ...}`, in dollars a million tokens, to the rubric's "
-                "`judge` block."
+                f"`judge` block, or give it to the {self.connection.role}'s `Judge` in Python."
             )
         texts = (*prompt.turns, str(prompt.schema))
         return pricing.most_cost(texts, output_tokens, cacheable=bool(prompt.shared))
