@@ -1,22 +1,26 @@
-"""`Scorer`: one item at a time, inside a program that runs for a long while."""
+"""`Scorer`: items as they come, inside a program that runs for a long while."""
 
 import asyncio
 import math
 import os
+import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 from calibrant._answer import Warnings, collecting, warn
-from calibrant._data.item import Item
+from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._data.items import read_items
 from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
+from calibrant._judge.settings import Judge
 from calibrant._models.hosted.retries import OutageError
+from calibrant._models.hosted.secrets import holds_secret
 from calibrant._results.judgment import Result
 from calibrant._results.signature import Signature
 from calibrant._results.verdicts import unjudged
@@ -25,6 +29,7 @@ from calibrant._rubric.views import check_withheld
 from calibrant._runtime.loop import await_job, submit, wait_for
 from calibrant._scoring.fields import fields_read
 from calibrant._scoring.record import AppliedRecord, NotAcceptedError
+from calibrant._scoring.rewards import Reward
 from calibrant._scoring.session import Execution, JudgeSource, Session, as_judges, open_session
 from calibrant._user_code import on_callers_loop
 
@@ -36,7 +41,7 @@ class _Opened(NamedTuple):
 
 
 class Scorer:
-    """Judges one item at a time, from any thread or event loop.
+    """Judges items as they come, from any thread or event loop.
 
     Make one when the program starts. The judge's `concurrency`, `rpm` and `max_cost` hold across its calls.
     It needs no record, but raises `NotAcceptedError` for a judge whose record is rejected or stale.
@@ -88,21 +93,30 @@ class Scorer:
 
     def __call__(self, item: Mapping[str, Any]) -> Result:
         """The item's result. Past the deadline, or while the judge is down, its verdict is `undetermined`."""
-        due = self._due()
-        read, job = self._begin(item, due)
-        try:
-            return job.result(_time_left(due))
-        except (TimeoutError, CancelledError):
-            return self._cut_short(read)
-        finally:
-            job.cancel()
+        return self._results(self._due(), [self._read(item, self._reading)], alone=True)[0]
+
+    def many(self, items: Iterable[Mapping[str, Any]]) -> list[Result]:
+        """Judge them all at once, under one deadline. One that cannot be read is `undetermined`."""
+        if isinstance(items, str) or hasattr(items, "keys"):
+            raise TypeError(f"`many` takes a list of dicts, not {type(items).__name__}")
+        return self._many(items, self._reading)
+
+    @property
+    def reward(self) -> Reward:
+        """A function from `prompts`, `completions` and any further columns to rewards, as TRL calls one.
+
+        A reward is the `overall`, 0 under a floor, and None on an error that is not the completion's doing.
+        """
+        criteria = self._rubric.criteria
+        fields = self._calibrated_fields.values() or [one.named_fields for one in criteria]
+        as_messages = any("messages" in own for own in fields) or any(one.each for one in criteria)
+        return Reward(self._rubric, self._reading, as_messages, self._many)
 
     async def ascore(self, item: Mapping[str, Any]) -> Result:
         """The same, for asynchronous code."""
-        due = self._due()
+        due, read = self._due(), self._read(item, self._reading)
         with on_callers_loop():
-            read, job = self._begin(item, due)
-        awaited = asyncio.wrap_future(job)
+            awaited = asyncio.wrap_future(self._begin(read, due, alone=True))
         try:
             await asyncio.wait([awaited], timeout=_time_left(due))
             if awaited.done() and not awaited.cancelled():
@@ -137,6 +151,16 @@ class Scorer:
     async def __aexit__(self, *_: object) -> None:
         await await_job(self._close())
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the record that this one read, and opens its own cache and judge when it is used."""
+        judges = list(map(_without_keys, self._judges))
+        if judges != self._judges:
+            warn("key_left_out", "A pickled scorer holds no key. Set it in the worker's environment.")
+        return {**vars(self), "_judges": judges, "_opening": None, "_by_process": {}, "_closed": False}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _opening=threading.Lock(), _warnings=Warnings())
+
     def _opened(self) -> _Opened:
         with self._opening:
             if os.getpid() not in self._by_process:
@@ -144,18 +168,46 @@ class Scorer:
                     self._by_process[os.getpid()] = wait_for(self._open())
             return self._by_process[os.getpid()]
 
-    def _begin(self, item: Mapping[str, Any], due: float) -> tuple[Item, "Future[Result]"]:
-        if self._closed:
-            raise CalibrantError("The scorer is closed.")
+    def _read(self, item: Mapping[str, Any], reading: Reading, number: int = 1) -> Item:
         check_is_one_item(item)
         with collecting(self._warnings):
-            items = read_items([item], self._reading)
+            items = read_items([item], reading)
             if len(items) != 1:
                 raise CalibrantError(f"A scorer takes one item at a time, and this holds {len(items):,}.")
             (read,) = items
-            return read, submit(self._judge(self._opened(), read), due)
+        return read if items.id_column else replace(read, id=str(number))
+
+    def _many(self, items: Iterable[Mapping[str, Any]], reading: Reading) -> list[Result]:
+        due, read = self._due(), []
+        for number, item in enumerate(items, 1):
+            try:
+                read.append(self._read(item, reading, number))
+            except (CalibrantError, TypeError) as problem:
+                read.append(Item(str(number), {}, problems={WHOLE_ITEM: str(problem).rstrip(".")}))
+        return self._results(due, read, alone=False)
+
+    def _results(self, due: float, items: list[Item], *, alone: bool) -> list[Result]:
+        jobs, results = [self._begin(item, due, alone=alone) for item in items], []
+        try:
+            for item, job in zip(items, jobs, strict=True):
+                try:
+                    results.append(job.result(_time_left(due)))
+                except (TimeoutError, CancelledError):
+                    results.append(self._cut_short(item))
+            return results
+        finally:
+            for job in jobs:
+                job.cancel()
+
+    def _begin(self, item: Item, due: float, *, alone: bool) -> "Future[Result]":
+        with collecting(self._warnings):
+            return submit(self._judge(self._opened(), item, alone), due)
 
     def _due(self) -> float:
+        """For a call that begins now. Opening the judge, as a worker's first call does, is no part of it."""
+        if self._closed:
+            raise CalibrantError("The scorer is closed.")
+        self._opened()
         return time.monotonic() + (self._deadline or math.inf)
 
     def _cut_short(self, item: Item) -> Result:
@@ -183,11 +235,13 @@ class Scorer:
                     await judge.warm_up()
             return _Opened(await self._record.with_heads(session, planned), stack.pop_all(), set())
 
-    async def _judge(self, opened: _Opened, item: Item) -> Result:
+    async def _judge(self, opened: _Opened, item: Item, alone: bool) -> Result:
         """Unless it is strict, a fault that may pass or concerns this item alone is the item's error."""
         call = asyncio.current_task()
         if self._closed or call is None:
             raise asyncio.CancelledError
+        if problem := item.problems.get(WHOLE_ITEM):
+            return unjudged(self._rubric, item, problem)
         opened.calls.add(call)
         session, has_other_fields = opened.session, False
         try:
@@ -205,7 +259,8 @@ class Scorer:
                 raise
             return self._undetermined(item, str(outage).rstrip("."))
         except NotAcceptedError as refusal:
-            if self._strict or self._required or not (has_other_fields or refusal.acceptance.correction):
+            must_raise = self._required and (alone or not has_other_fields)  # a batch outlives one odd item
+            if self._strict or must_raise or not (has_other_fields or refusal.acceptance.correction):
                 raise
             changes = "; ".join(refusal.acceptance.changes)
             return self._undetermined(item, f"this is not the judge that was calibrated ({changes})")
@@ -242,6 +297,14 @@ def check_is_one_item(item: object) -> None:
         raise TypeError(
             f"the item is a dict such as {{'input': ..., 'output': ...}}, not {type(item).__name__}"
         )
+
+
+def _without_keys(judge: Judge) -> Judge:
+    if re.search("[@?]", judge.api_base or ""):
+        raise CalibrantError("The judge's `api_base` may hold a key, so this scorer is not pickled.")
+    params = {name: value for name, value in judge.params.items() if not holds_secret({name: value})}
+    second = _without_keys(judge.escalate_to) if isinstance(judge.escalate_to, Judge) else judge.escalate_to
+    return replace(judge, api_key=None, params=params, escalate_to=second)
 
 
 def _time_left(due: float) -> float | None:

@@ -1,0 +1,102 @@
+"""A scorer as a reward function for training, called as TRL calls one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from calibrant._answer import warn
+from calibrant._data.cells import is_blank, without
+from calibrant._data.fields import restore_item
+from calibrant._data.reading import Reading
+from calibrant._judge.planted import planted_in
+from calibrant._models.hosted.faults import FILTERED, REFUSED, TOO_LONG
+from calibrant._results.judgment import Judgment, Result
+from calibrant._results.verdicts import breaks_floor, mark
+from calibrant._rubric.schema import Rubric
+
+# A data set's record of some other reply than the completion, and the trainer's own lists.
+_NOT_FIELDS = (
+    "messages",
+    "conversations",
+    "steps",
+    "tool_calls",
+    "tool_log",
+    "completion_ids",
+    "environments",
+)
+
+
+@dataclass(eq=False)
+class Reward:
+    """A class, since a closure cannot be pickled."""
+
+    rubric: Rubric
+    reading: Reading
+    as_messages: bool  # whether a prompt is the item's `messages`, and not its `input`
+    judge: Callable[[list[dict[str, Any]], Reading], list[Result]]
+
+    def __post_init__(self) -> None:
+        self.__name__ = self.rubric.name  # a trainer logs the rewards under it
+
+    def __call__(self, prompts: Sequence[Any], completions: Sequence[Any], **rest: Any) -> list[float | None]:
+        mapped = without(self.reading.map or {}, "input", "messages")
+        mapped |= {"messages" if self.as_messages else "input": "prompt", "output": "completion"}
+        pairs = zip(prompts, completions, strict=True)
+        rows = [{"prompt": self._prompt(prompt), "completion": _output(text)} for prompt, text in pairs]
+        for name, values in rest.items():
+            is_column = isinstance(values, list | tuple) and len(values) == len(rows)
+            if is_column and (name not in _NOT_FIELDS or name in mapped.values()):
+                rows = [{name: value, **row} for value, row in zip(values, rows, strict=True)]
+        spoken = [row for row in rows if row["completion"]]
+        results = iter(self.judge(spoken, replace(self.reading, map=mapped)))
+        return [_reward(self.rubric, next(results)) if row["completion"] else 0.0 for row in rows]
+
+    def _prompt(self, prompt: Any) -> Any:
+        if self.as_messages:
+            return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        return _bare(prompt, "user")
+
+
+def _bare(messages: Any, role: str) -> Any:
+    """One plain message is its content, as it would be in the items that the judge was calibrated on."""
+    match messages:
+        case [{"role": speaker, "content": content, **rest}] if speaker == role and not any(rest.values()):
+            return content
+    return messages
+
+
+def _output(completion: Any) -> Any:
+    """Text is marked as such. One that spelt a provider's response could hide part of itself in that."""
+    content = _bare(completion, "assistant")
+    if is_blank(content):
+        return None
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _reward(rubric: Rubric, result: Result) -> float | None:
+    """A trainer takes None for an average reward, so an error that the completion can bring about is 0."""
+    item = restore_item(result.id, result.item, result.columns, result.group)
+    if "output" in item.problems or (item.fields and is_blank(item.get("output"))):
+        return 0.0
+    errors = []
+    for criterion in rubric.criteria:
+        judgment = result.criteria[criterion.name]
+        abstained = mark(criterion, judgment).status == "not_applicable"
+        if breaks_floor(criterion, judgment) or (abstained and criterion.on_na == "fail"):
+            return 0.0
+        if criterion.moves_verdict:
+            errors += _errors_in(judgment)
+    if not errors:
+        return 1.0 if result and result.overall is None else result.overall
+    is_unjudgeable = any(cause in error for error in errors for cause in (TOO_LONG, FILTERED, REFUSED))
+    if is_unjudgeable or planted_in({"output": item.get("output") or ""}, rubric):
+        return 0.0
+    warn("no_reward", f"{rubric.name}: a completion has no reward: {errors[0]}.")
+    return None
+
+
+def _errors_in(judgment: Judgment) -> Iterator[str]:
+    if judgment.error:
+        yield judgment.error
+    for part in (*judgment.steps, *judgment.panel):
+        yield from _errors_in(part)
