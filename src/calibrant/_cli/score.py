@@ -24,6 +24,12 @@ class ScoreFlags:
     ] = None
     target_concurrency: Annotated[int, Option(min=1, help="The most calls of the target at once.")] = 8
     target_timeout: Annotated[float, Option(help="Seconds that a call of the target may take.")] = 120
+    user: Annotated[
+        str | None, Option(metavar="MODEL", help="Have this model play each item's scenario with the target.")
+    ] = None
+    turns: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most replies in a conversation. [default: 10]")
+    ] = None
     resume: Annotated[
         bool, Option("--resume", help="Go on with the target's outputs from an unfinished run into --out.")
     ] = False

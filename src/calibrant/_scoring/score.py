@@ -16,7 +16,7 @@ from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_destination
-from calibrant._judge.settings import judge_options
+from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.file import RESULTS, Heading, RandomPart
 from calibrant._results.run import Run, heading_of, step_to_acceptance, summary_of, with_heading
 from calibrant._results.signature import Signature
@@ -37,15 +37,18 @@ from calibrant._scoring.session import (
     open_session,
 )
 from calibrant._scoring.targets import Target, answered
+from calibrant._scoring.users import SimulatedUser, user_settings
 from calibrant._user_code import Function, on_callers_loop
 
 _FEW_ITEMS = 5
-_DEFAULTS = {"target_concurrency": 8, "target_timeout": 120, "seed": 0}
+_DEFAULTS = {"target_concurrency": 8, "target_timeout": 120, "turns": 10, "seed": 0}
 # An option, one that it needs, and why.
 _NEEDS = (
     ("scores", "judge_name", "A record belongs to a judge, so name the tool that gave these scores"),
     ("judge_name", "scores", "It names the judge of recorded scores"),
     ("judge_version", "scores", "Any other judge has a version of its own"),
+    ("user", "target", "A simulated user talks to your app"),
+    ("turns", "user", "It limits the conversation with a simulated user"),
     ("resume", "target", "Any other run goes on by itself, from the cache"),
     ("resume", "out", "The outputs of an unfinished run are kept beside its results"),
 )
@@ -60,6 +63,8 @@ class ScoreOptions(RunOptions, total=False):
     target: Function | str | None
     target_concurrency: int
     target_timeout: float
+    user: Judge | str | None
+    turns: int
     resume: bool
     scores: Source | None
     judge_name: str | None
@@ -83,6 +88,8 @@ def score(rubric: RubricSource, data: Source, **options: Unpack[ScoreOptions]) -
         target: A function, or `MODULE:FUNCTION`, from an item's dict to its output or a dict of fields.
         target_concurrency: The most calls of it at once (8).
         target_timeout: Seconds after which a call of it is that item's error (120).
+        user: A model's name or a `Judge`, which plays each item's `scenario` against the target.
+        turns: The most replies of the target in one conversation (10).
         resume: Go on with the outputs that the target gave an unfinished run with the same `out`.
         scores: A table of scores that another tool gave these items, in place of a judge.
         judge_name: That tool's name. A record belongs to it, and to its `judge_version` ("1").
@@ -117,7 +124,10 @@ def _begin(
             f"{option('batch')} with {option('target')} needs {option('out')}. The outputs are kept beside "
             "it while the job runs, so that an interrupted run does not pay again for new ones."
         )
-    options = cast(ScoreOptions, _DEFAULTS | given)
+    options = cast(ScoreOptions, given | {k: v for k, v in _DEFAULTS.items() if k not in used})
+    for name in ("target_concurrency", "target_timeout", "turns"):
+        if not options[name] > 0:
+            raise CalibrantError(f"{option(name)} must be above 0, not {options[name]}.")
     rubric, target = Rubric.load(source), None
     if (app := options.get("target")) is not None:
         target = Target.load(app, options["target_concurrency"], options["target_timeout"])
@@ -148,7 +158,10 @@ class _Scoring:
             items, part = self._sampled(whole)
             recorded = self._recorded_judge(items, reading)
             judges = [] if recorded else as_judges(options.get("judge"))
-            session = await stack.enter_async_context(open_session(rubric, judges, execution))
+            user = user_settings(named, judges[0], rubric) if (named := options.get("user")) else None
+            session = await stack.enter_async_context(open_session(rubric, judges, execution, user=user))
+            if user:
+                session = replace(session, user=SimulatedUser(user, options["turns"], session.services))
             if recorded:
                 session = replace(session, judges=[recorded])
             batches = outputs = None
@@ -157,8 +170,8 @@ class _Scoring:
 
             if self.target:
                 self._require(session.signature({}))  # the fields are unknown until it has answered
-                resume = options.get("resume", False)
-                answering = answered(items, self.target, file, resume=resume, unwrapped=reading.unwrap)
+                target = replace(self.target, user=session.user, unwrapped=reading.unwrap)
+                answering = answered(items, target, file, resume=options.get("resume", False))
                 items = outputs = await stack.enter_async_context(answering)
                 await outputs.fetch(session.progress)
             fields = session.plan.fields(items)
@@ -175,7 +188,8 @@ class _Scoring:
             run = self.record.apply(with_heading(run, sample=part), just_scored=True)
             if outputs and file:
                 # New outputs would be paid for anew, so a run that a limit cut short could never finish.
-                outputs.keep = any(one.errors > outputs.failures for one in summary_of(run).criteria.values())
+                errors = max(one.errors for one in summary_of(run).criteria.values())
+                outputs.keep = errors > outputs.failures
             run = self._finished(run, resume=bool(outputs and outputs.keep))
         if self._required and run.acceptance != "accepted":
             heading = heading_of(run)

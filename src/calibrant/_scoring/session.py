@@ -36,6 +36,7 @@ from calibrant._runtime.workers import Workers
 from calibrant._scoring.fields import Fields, ItemSet
 from calibrant._scoring.kinds import corpus_figures
 from calibrant._scoring.plan import Plan
+from calibrant._scoring.users import SimulatedUser
 from calibrant._user_code import Function
 
 JudgeSource = Judge | str | Function | Sequence[Judge | str | Function] | None
@@ -68,6 +69,7 @@ class Session:
     at_once: int
     progress: Progress | None
     services: Services
+    user: SimulatedUser | None = None
 
     async def score(self, item: Item) -> Result:
         return await self.plan.score(item, self.judges)
@@ -135,34 +137,42 @@ class Session:
 
     def signature(self, fields: Fields) -> Signature:
         """As far as the calls so far can tell."""
-        return self.plan.signature(fields, self.identities())
+        signature = self.plan.signature(fields, self.identities())
+        return replace(signature, user=self.user.identity) if self.user else signature
 
     def drift(self) -> list[str]:
         """A sentence for each judge that has not been one and the same so far."""
         return drift_notes(self.signature({}))
 
     def usage(self) -> Usage:
-        return sum((judge.usage() for judge in self.judges), self.plan.usage())
+        of_user = Usage(**vars(self.user.model.bill)) if self.user else Usage()
+        return sum((judge.usage() for judge in self.judges), self.plan.usage() + of_user)
 
 
 @asynccontextmanager
 async def open_session(
-    rubric: Rubric, judges: Sequence[Judge], execution: Execution, *, lasting: bool = False
+    rubric: Rubric,
+    judges: Sequence[Judge],
+    execution: Execution,
+    *,
+    lasting: bool = False,
+    user: Judge | None = None,
 ) -> AsyncIterator[Session]:
     """Checks all that can be checked without a call. No model is loaded or connected before it is needed."""
     check_execution(execution)
     allow_code = execution.get("allow_code", False)
     # The limits hold for the run, metrics that call a model included. A panel has its members' strictest.
     members = [member for judge in judges for member in members_of(judge, rubric)]
-    concurrency = min((member.concurrency for member in members), default=1)
-    rpm = _least([member.rpm for member in members])
-    max_cost = _least([member.max_cost for member in members])
+    users = [user] if user else []
+    concurrency = min((member.concurrency for member in members + users), default=1)
+    rpm = _least([member.rpm for member in members + users])
+    max_cost = _least([member.max_cost for member in members + users])
     if len(members) > len(judges) > 1:
         raise CalibrantError(f"{option('escalate_to')} follows one judge, and not a panel.")
     if not needs_judge(rubric):
         judges = members = []
     async with AsyncExitStack() as stack:
-        workers = _workers(members, execution)
+        workers = _workers(members + users, execution)
         stack.push_async_callback(workers.close)
         path = cache_path(execution, origin(rubric))
         cache = NoCache() if lasting and path is None else Cache(path)

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, closing
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -17,18 +17,28 @@ from pydantic_core import to_jsonable_python
 
 from calibrant._answer import warn
 from calibrant._commands import option
-from calibrant._data.cells import as_object, reach
-from calibrant._data.conversation import NotAConversation, message_list, read_turns
+from calibrant._data.cells import as_object, reach, without
+from calibrant._data.conversation import (
+    NotAConversation,
+    as_messages,
+    is_conversation,
+    message_list,
+    read_turns,
+    since_last_question,
+)
 from calibrant._data.fields import restore_item
-from calibrant._data.item import PROBLEMS_COLUMN, WHOLE_ITEM, Item
+from calibrant._data.item import PROBLEMS_COLUMN, WHOLE_ITEM, Item, Turn, is_reply
+from calibrant._data.tables.columns import map_option
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
 from calibrant._data.unwrapping import Draft, unwrap
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
+from calibrant._judge.hosted.dialogue import Failure
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.loop import in_order
 from calibrant._scoring.fields import ItemSet
 from calibrant._scoring.session import Progress
+from calibrant._scoring.users import SimulatedUser
 from calibrant._user_code import Function, UserCodeError, call, load_function
 
 _REPLY_FIELDS = {"output", "messages", "steps", "tool_calls"}
@@ -36,6 +46,7 @@ _REPLY_FIELDS = {"output", "messages", "steps", "tool_calls"}
 _EARLIER_REPLY = ("output", "steps", "tool_calls", "tool_log")
 _NOT_THE_TARGETS = ("id", "group", PROBLEMS_COLUMN)
 _CODE_SENT = "the code whose outputs are in batch jobs"  # a key in the journal
+SCENARIO, _END, _USER_ERROR = "scenario", "conversation_end", "user_error"
 
 
 class Reply(TypedDict):
@@ -52,13 +63,12 @@ class Target:
     code: str  # a hash, so that an unfinished run's outputs serve no other version
     concurrency: int
     timeout: float
+    unwrapped: bool = True  # whether its replies are taken out of what wraps them
+    user: SimulatedUser | None = None  # with one, it answers an item by a whole conversation
 
     @classmethod
     def load(cls, target: Function | str, concurrency: int, timeout: float) -> Self:
         """Call it on the caller's thread, since an app's module may expect to be imported on the main one."""
-        for name, limit in (("target_concurrency", concurrency), ("target_timeout", timeout)):
-            if not limit > 0:
-                raise CalibrantError(f"{option(name)} must be above 0, not {limit}.")
         function = load_function(target) if isinstance(target, str) else target
         if not callable(function):
             raise CalibrantError(f"The target is a function of one item, not {type(function).__name__}.")
@@ -71,9 +81,18 @@ class Target:
                 ) from None
         return cls(function, _code_hash(target, function), concurrency, timeout)
 
-    async def ask(self, item: Item) -> Reply:
+    @property
+    def version(self) -> str:
+        return digest([self.code, self.user.identity], 32) if self.user else self.code
+
+    async def answer(self, item: Item) -> Reply:
+        if self.user:
+            return await _Conversation(item, self).play(self.user)
+        return await self.ask(_question_of(item))
+
+    async def ask(self, question: dict[str, Any]) -> Reply:
         """Whatever the function does is only this item's outcome."""
-        question, began = _question_of(item), time.perf_counter()
+        began = time.perf_counter()
         try:
             fields, error = _fields(await call(partial(self.function, question), self.timeout)), None
         except UserCodeError as failure:
@@ -119,11 +138,83 @@ def _fields(returned: object) -> dict[str, Any]:
     return plain
 
 
+class _Conversation:
+    """One item's, between a simulated user and the app. It begins with the item's `messages` or `input`."""
+
+    def __init__(self, item: Item, target: Target) -> None:
+        self._item, self._target, self._question = item, target, _question_of(item)
+        column = item.columns.get(SCENARIO, SCENARIO)
+        for name in (SCENARIO, column, column.partition(".")[0]):
+            self._question.pop(name, None)
+        # The app gets its own messages back as it gave them. The turns are what was read in them.
+        self._messages = message_list(self._question.get("messages") or [])
+        self._turns = read_turns(self._messages)
+        if "input" in item.fields and self._is_users_turn():
+            opening = _without_reply(item).get("input")
+            self._add(opening if is_conversation(opening) else [_message("user", item.fields["input"])])
+        self._reply = Reply(fields={"input": None}, error=None, latency=0.0)
+
+    async def play(self, user: SimulatedUser) -> Reply:
+        for number in range(1, user.turns + 1):
+            if self._is_users_turn():
+                message = await user.next_message(self._item.get(SCENARIO), self._turns)
+                if isinstance(message, Failure):
+                    return self._ended(_USER_ERROR, f"the simulated user failed: {message.error}")
+                if message is None:
+                    return self._ended("done")
+                self._add([_message("user", message)])
+            if error := await self._ask_app():
+                return self._ended("target_error", f"in turn {number}, {error}")
+        return self._ended("turn_limit")
+
+    def _is_users_turn(self) -> bool:
+        return not self._turns or self._turns[-1].role in ("assistant", "system")
+
+    def _add(self, messages: list[Any]) -> None:
+        self._messages += messages
+        self._turns += read_turns(messages)
+
+    async def _ask_app(self) -> str | None:
+        """Add its reply, or give the reason why there is none."""
+        question = dict(self._question)
+        for name, value in (("messages", self._messages), ("input", self._turns[-1].text)):
+            question[name] = question[self._item.columns.get(name, name)] = value
+        reply = await self._target.ask(deepcopy(question))
+        read = _with_reply(Item(self._item.id, {}), reply, unwrapped=self._target.unwrapped)
+        if problem := read.problems.get("output"):
+            return problem
+        own = message_list(reply["fields"].get("messages") or [])
+        self._messages += own[_end_of_question(own) :]
+        turns = [turn for turn in since_last_question(read.get("messages") or ()) if turn.role != "system"]
+        if not turns or not is_reply(turns[-1], read.get("output")):
+            if reply["fields"].get("output") is None:
+                return "the target's `messages` do not end in a reply"
+            self._messages.append(_message("assistant", read.get("output")))
+            turns.append(Turn("assistant", read.get("output")))
+        self._turns += [*turns[:-1], replace(turns[-1], before=read.get("tool_log") or ())]
+
+        fields = self._reply["fields"]
+        passages = [*fields.get("context", ()), *(read.get("context") or ())]
+        fields |= without(reply["fields"], "input", "context", *_EARLIER_REPLY)
+        if "context" in read.fields:  # a reply may rest on what an earlier turn retrieved
+            fields["context"] = list(dict.fromkeys(passages))
+        self._reply["latency"] = max(self._reply["latency"], reply["latency"])
+        return None
+
+    def _ended(self, how: str, error: str | None = None) -> Reply:
+        fields = self._reply["fields"] | {"messages": as_messages(self._turns), _END: how}
+        return Reply(fields=fields, error=error, latency=self._reply["latency"])
+
+
+def _message(role: str, text: str) -> dict[str, str]:
+    return {"role": role, "content": text}
+
+
 class AnsweredItems:
     """The items with the target's outputs in them. Like a file's, they are made afresh in each iteration."""
 
-    def __init__(self, items: ItemSet, target: Target, journal: Cache, unwrapped: bool) -> None:
-        self._items, self._target, self._journal, self._unwrapped = items, target, journal, unwrapped
+    def __init__(self, items: ItemSet, target: Target, journal: Cache) -> None:
+        self._items, self._target, self._journal = items, target, journal
         self.failures = 0
         self.keep = False  # set where judging these outputs is not finished
 
@@ -135,10 +226,15 @@ class AnsweredItems:
             reply = self._journal.get(self._key(item))
             if reply is None:
                 raise CalibrantError("The items changed during the run. Run it again.")
-            yield _with_reply(item, reply, unwrapped=self._unwrapped)
+            yield _with_reply(item, reply, unwrapped=self._target.unwrapped)
 
     async def fetch(self, progress: Progress | None) -> None:
         """Call the target for each item that has no output yet."""
+        if self._target.user and all(item.get(SCENARIO) is None for item in self._items):
+            raise CalibrantError(
+                f"{option('user')} plays each item's `scenario`, which says who the user is and what they "
+                f"want, and no item has one. Name its column with {map_option(SCENARIO)}."
+            )
         total, resumed = len(self), 0
         report = progress or (lambda done, total: None)
 
@@ -148,7 +244,7 @@ class AnsweredItems:
             if kept and not kept["error"]:
                 resumed += 1
             else:
-                self._journal.put(self._key(item), await self._target.ask(item))
+                self._journal.put(self._key(item), await self._target.answer(item))
 
         at_once = min(self._target.concurrency, total)
         await in_order(
@@ -156,31 +252,35 @@ class AnsweredItems:
         )
         if resumed:
             warn("resumed", f"Resumed {counted(resumed, 'output')} of an unfinished run.", outputs=resumed)
-        failed = [(item.id, item.problems[WHOLE_ITEM]) for item in self if WHOLE_ITEM in item.problems]
-        self.failures = len(failed)
-        if failed:
-            (id, problem), share = failed[0], f"{len(failed):,} of {counted(total, 'item')}"
-            message = f"The target failed on {share}. In `{excerpt(id, 40)}`, {problem}"
-            warn("target_failed", message, items=len(failed))
+        failed: dict[str, list[str]] = {"target": [], "user": []}
+        for item in self:
+            if problem := item.problems.get(WHOLE_ITEM):
+                who = "user" if item.get(_END) == _USER_ERROR else "target"
+                failed[who].append(f"In `{excerpt(item.id, 40)}`, {problem}")
+        self.failures = len(failed["target"])
+        for who, problems in failed.items():
+            if problems:
+                message = f"The {who} failed on {len(problems):,} of {counted(total, 'item')}. {problems[0]}"
+                warn(f"{who}_failed", message, items=len(problems))
 
     def mark_sent(self) -> None:
         """A batch job is of use only for the outputs in it, so they must not be dropped unasked."""
-        self._journal.put(_CODE_SENT, self._target.code)
+        self._journal.put(_CODE_SENT, self._target.version)
 
     def _key(self, item: Item) -> str:
-        return digest([self._target.code, item.id, item.row, item.columns], 40)
+        return digest([self._target.version, item.id, item.row, item.columns], 40)
 
 
 @asynccontextmanager
 async def answered(
-    items: ItemSet, target: Target, out: Path | None, *, resume: bool, unwrapped: bool
+    items: ItemSet, target: Target, out: Path | None, *, resume: bool
 ) -> AsyncIterator[AnsweredItems]:
     """The outputs stay in a journal beside `out` while the run is unfinished. Only `resume` reads it."""
     path = Path(f"{out}.partial") if out else None
     if path and path.exists():
         _drop_unless_resumed(path, target, resume=resume)
     with closing(Cache(path)) as journal:
-        with_outputs = AnsweredItems(items, target, journal, unwrapped)
+        with_outputs = AnsweredItems(items, target, journal)
         try:
             yield with_outputs
         except BaseException:
@@ -197,10 +297,10 @@ def _drop_unless_resumed(path: Path, target: Target, *, resume: bool) -> None:
     """No hash shows a change in the app's prompts or settings, so earlier outputs serve only when asked."""
     with closing(Cache(path)) as journal:
         code_sent = journal.get(_CODE_SENT)
-    if code_sent is not None and not (resume and code_sent == target.code):
+    if code_sent is not None and not (resume and code_sent == target.version):
         mend = f"Add {option('resume', True)}"
-        if code_sent != target.code:
-            mend = f"The target's code has changed since. Restore it and add {option('resume', True)}"
+        if code_sent != target.version:
+            mend = f"The target's code or user has changed since. Restore it and add {option('resume', True)}"
         raise CalibrantError(
             f"The outputs of an unfinished run are in a batch job, which may be paid for. {mend} to collect "
             f"that job, or delete {path} to pay for new outputs."
@@ -260,9 +360,16 @@ def _without_reply(item: Item) -> Draft:
 
 def _up_to_the_question(messages: list[Any]) -> list[Any]:
     if all(turn.role == "assistant" for turn in read_turns(messages[-1:])):
-        while messages and all(turn.role in ("assistant", "tool") for turn in read_turns(messages[-1:])):
-            messages.pop()
+        return messages[: _end_of_question(messages)]
     return messages
+
+
+def _end_of_question(messages: list[Any]) -> int:
+    """Where the assistant's last messages begin, with its tools' results."""
+    end = len(messages)
+    while end and all(turn.role in ("assistant", "tool") for turn in read_turns([messages[end - 1]])):
+        end -= 1
+    return end
 
 
 def _put(draft: Draft, name: str, value: object) -> None:

@@ -46,9 +46,13 @@ def run_parts(gate: Gate, *, verbose: bool = False) -> Iterator[RenderableType]:
     for name, figures in heading.corpus.items():
         notes += _corpus(f"{name}, whole run", figures)
     yield from notes if verbose else [*notes[:_MOST_NOTES], *_rest(len(notes) - _MOST_NOTES)]
+    callers = []
     if judges := heading.signature.judgment.judges:
-        names = listed(f"{judge.model} ({judge.method})" for judge in judges)
-        yield f"Judged by {names}: {usage_line(heading.usage)}"
+        callers.append(f"Judged by {listed(f'{judge.model} ({judge.method})' for judge in judges)}")
+    if user := heading.signature.user:
+        callers.append(f"The user was played by {user['model']}, for up to {counted(user['turns'], 'turn')}")
+    if callers:
+        yield f"{'. '.join(callers)}: {usage_line(heading.usage)}"
     yield _acceptance_line(run)
 
 
