@@ -41,6 +41,7 @@ from calibrant._json import Answered, Hidden, Model, Omittable
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import judgment_changes
+from calibrant._results.summary import in_order
 from calibrant._results.table import NO_VALUE, no_such_column, slice_name
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
@@ -274,7 +275,7 @@ class Estimator:
             raise no_such_column(
                 column, {name: None for one in self._run if one.item for name in one.item.row}
             )
-        slices = {name: self._slice(members[name], method) for name in sorted(members)}
+        slices = {name: self._slice(members[name], method) for name in in_order(members)}
         if unknown := [name for name, own in slices.items() if own.pass_rate.value is None]:
             message = f"The labels give no estimate where {column} is {listed(unknown, 5)}."
             warn("slices_without_estimate", message, column, slices=unknown)

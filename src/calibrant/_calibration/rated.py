@@ -43,6 +43,10 @@ _SAME = 5e-5
 _FEWEST_BETWEEN_LEVELS = 20
 
 _MEND = "Labels must come from people who have not seen the scores: run `calibrant label`."
+OTHER_TEXT_DRAWN = (
+    "Labels that were drawn in rounds stay good for the text that was drawn, so give the results that it was "
+    "drawn from, or put that text back and score it again. For the new text, name a new labels file."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,10 +219,10 @@ def check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item]) -> Non
         ):
             changed.setdefault(label.id, label.where)
     if changed:
+        mend = "Label them again with `calibrant label --stale`, or remove those rows."
         raise CalibrantError(
             f"{next(iter(changed.values()))}: the text of {counted(len(changed), 'item')} has changed since "
-            f"it was labelled: {listed(changed, 5)}. Label them again with `calibrant label --stale`, or "
-            "remove those rows."
+            f"it was labelled: {listed(changed, 5)}. {OTHER_TEXT_DRAWN if labels.plans else mend}"
         )
     for name, criterion in criteria.items():
         current = {None, "", *equivalent_hashes(criterion)}

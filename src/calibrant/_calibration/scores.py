@@ -106,7 +106,8 @@ def check_rubric(run: Run, rubric: Rubric, name: str) -> None:
 def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
     check_rubric(run, rubric, name)
     heading = heading_of(run)
-    signature, cost = heading.signature.judgment, heading.usage.full_cost
+    signature = heading.signature.judgment
+    cost = None if heading.signature.user else heading.usage.full_cost  # which includes a simulated user's
     judges = tuple(judge.model for judge in signature.judges) or ("metrics",)
     judgments: dict[str, dict[str, tuple[Judgment, ...]]] = {}
     items, as_scored = {}, {}

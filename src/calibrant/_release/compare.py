@@ -13,7 +13,7 @@ from calibrant._calibration.sampling.blind import Blind
 from calibrant._commands import Command, option
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
-from calibrant._errors import CalibrantError, counted, excerpt, listed
+from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
 from calibrant._json import Answered, Hidden, Model
 from calibrant._release.compare_labels import Labelled, LabelledPairs, pairs_to_label, unfinished
@@ -34,7 +34,8 @@ from calibrant._results.run import (
     summary_of,
     with_heading,
 )
-from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
+from calibrant._results.signature import JudgmentPart, judgment_changes, user_changes, verdict_changes
+from calibrant._results.summary import slice_label
 from calibrant._results.table import (
     CRITERIA,
     OVERALL,
@@ -380,6 +381,9 @@ def _comparable(base: Run, new: Run, allow_judge_change: bool) -> tuple[Run, Run
     if changes:
         difference = f"The runs were judged differently ({'; '.join(changes)})"
         _refuse_or_warn(difference, "Score both with one rubric and judge", allow_judge_change)
+    if changes := user_changes(old, now):
+        difference = f"The runs had different simulated users ({'; '.join(changes)})"
+        _refuse_or_warn(difference, "Score both with one user", allow_judge_change)
 
     unaligned = old.verdict.alignment != now.verdict.alignment
     if unaligned and (lacks_raw_scores(base) or lacks_raw_scores(new)):
@@ -399,7 +403,7 @@ def _comparable(base: Run, new: Run, allow_judge_change: bool) -> tuple[Run, Run
 
 
 def _refuse_or_warn(difference: str, remedy: str, allow_judge_change: bool) -> None:
-    doubt = f"{difference}, so a change may be the judge's and not the outputs'."
+    doubt = f"{difference}, so a change may come from that and not from the app."
     if not allow_judge_change:
         raise CalibrantError(f"{doubt} {remedy}, or add {option('allow_judge_change', True)}.")
     warn("judged_differently", doubt)
@@ -531,7 +535,7 @@ def _verdict_changes(tables: Tables) -> Iterator[VerdictChange]:
 
 
 def _figure_findings(comparison: Comparison, rows: Sequence[Row]) -> Iterator[Finding]:
-    for row in rows:
+    for row in sorted(rows, key=lambda row: row.standing):
         code = row.difference.finding
         if code is None or not row.difference.gated:
             continue
@@ -597,7 +601,7 @@ def _assurance(comparison: Comparison) -> Finding:
 def _mix_findings(comparison: Comparison) -> Iterator[Finding]:
     for column, mix in comparison.mix.items():
         moves = sorted(mix.shares.items(), key=lambda move: -abs(move[1]["new"] - move[1]["base"]))
-        words = [f"{excerpt(name, 40)} from {own['base']:.0%} to {own['new']:.0%}" for name, own in moves]
+        words = [f"{slice_label(name, 40)} from {own['base']:.0%} to {own['new']:.0%}" for name, own in moves]
         message = f"The mix of {column} has moved ({'; '.join(words[:_MOST_SLICES])})."
         if explains := comparison.shows(*FAILING) and not mix.hides_a_drop:
             message += " At the same mix the whole run shows no regression, so the items may be the cause."

@@ -47,7 +47,7 @@ from calibrant._release.compare_labels import as_labelled
 from calibrant._release.trust import cut_short, under_present_record
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of
-from calibrant._results.signature import judgment_changes, verdict_changes
+from calibrant._results.signature import judgment_changes, user_changes, verdict_changes
 from calibrant._results.table import (
     CRITERIA,
     NO_VALUE,
@@ -249,7 +249,7 @@ def _judged_alike(runs: Mapping[str, Run]) -> dict[str, Run]:
     for name in others:
         recorded[name] = under_present_record(runs[name], heading.acceptance.record).run
         own, signature = heading_of(recorded[name]).signature, heading.signature
-        changes = judgment_changes(signature.judgment, own.judgment)
+        changes = judgment_changes(signature.judgment, own.judgment) + user_changes(signature, own)
         if changes := changes + verdict_changes(signature.verdict, own.verdict):
             raise CalibrantError(
                 f"{first} and {name} were judged differently ({'; '.join(changes)}), so their order may be "

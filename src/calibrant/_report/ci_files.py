@@ -22,8 +22,8 @@ from calibrant._release.requirements import Requirement
 from calibrant._report.figures import usage_line
 from calibrant._report.text import run as tables
 from calibrant._report.text.terminal import inert
-from calibrant._report.text.verdict import headline, shortcomings
 from calibrant._results.run import Run, flat_row, heading_of, summary_of
+from calibrant._results.shortcomings import headline, shortcomings
 
 # Markdown.
 

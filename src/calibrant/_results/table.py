@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibrant._data.fields import restore_item
-from calibrant._data.item import JUDGED_FIELDS, Item, as_text
+from calibrant._data.item import JUDGED_FIELDS, Item, as_text, images_of
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.verdicts import outcome
@@ -272,12 +272,17 @@ def no_such_column(column: str, columns: Iterable[str]) -> CalibrantError:
 
 def _asked(item: Item) -> str | None:
     """What a new output leaves as it was, and so tells one item from another that has its id."""
-    if "input" in item.fields:
-        return as_text(item.fields["input"])
-    if "messages" in item.fields:
-        return next((turn.text for turn in item.fields["messages"] if turn.role == "user"), None)
-    # A rerun may retrieve another context, so that counts only where the id may be a row's number.
-    return as_text(item.fields["context"]) if item.id.isdigit() and "context" in item.fields else None
+    fields, question = item.fields, None
+    if "conversation_end" in fields and "scenario" in fields:  # a simulated user words it anew in each run
+        question = fields["scenario"]
+    elif "input" in fields:
+        question = fields["input"]
+    elif "messages" in fields:
+        question = next((turn.text for turn in fields["messages"] if turn.role == "user"), None)
+    elif item.id.isdigit():  # a rerun may retrieve another context, but this id may be a row's number
+        question = fields.get("context")
+    images = "".join(images_of(item))
+    return (images or None) if question is None else as_text(question) + images
 
 
 def _judged_fields(rubric: Rubric) -> list[str] | None:

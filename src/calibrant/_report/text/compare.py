@@ -10,12 +10,13 @@ from calibrant._release.comparison import Row
 from calibrant._report.ci_files import answer_blocks, escaped, grid
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import table
+from calibrant._results.summary import slice_label
 from calibrant._results.table import PASS_RATE, level_spec, spoken
 
 FINDING_WORDS = {
     "regression": "worse",
     "past_max_drop": "past the limit",
-    "open": "hidden by errors",
+    "open": "errors may hide a drop",
     "too_few": "too few to tell",
     "large_drop": "large drop",
     "not_ruled_out": "drop not ruled out",
@@ -43,11 +44,8 @@ def comparison_markdown(comparison: Comparison) -> str:
 
 def shown_rows(comparison: Comparison) -> list[Row]:
     """Every figure of the whole run. For a slice or a mix, the pass rate and whatever has a finding."""
-    return [
-        row
-        for row in comparison.rows()
-        if not row.column or row.figure == PASS_RATE or row.difference.finding
-    ]
+    rows = sorted(comparison.rows(), key=lambda row: row.standing)
+    return [row for row in rows if not row.column or row.figure == PASS_RATE or row.difference.finding]
 
 
 def labelled_pairs(comparison: Comparison) -> str:
@@ -79,7 +77,9 @@ def _cells(comparison: Comparison) -> Iterator[tuple[object, ...]]:
         name, spec = spoken(figure), level_spec(figure)
         if column:
             name = (
-                f"same mix of {column}: {name}" if value is None else f"{column}={excerpt(value, 40)}: {name}"
+                f"same mix of {column}: {name}"
+                if value is None
+                else f"{column}={slice_label(value, 40)}: {name}"
             )
         finding = FINDING_WORDS.get(difference.finding or "", "")
         if not difference.gated:
@@ -89,8 +89,8 @@ def _cells(comparison: Comparison) -> Iterator[tuple[object, ...]]:
         if difference.items:
             counts[0] = " / ".join(f"{count:,}" for count in difference.items.values())
         if judged:
-            counts = ["" if column else with_interval(judged[figure], f"+z{spec}"), counts[1]]
-        yield (name, finding, *means, with_interval(difference, f"+z{spec}"), *counts)
+            counts = ["" if column else with_interval(judged[figure], f"+{spec}"), counts[1]]
+        yield (name, finding, *means, with_interval(difference, f"+{spec}"), *counts)
 
 
 def _changes(comparison: Comparison) -> Iterator[str]:

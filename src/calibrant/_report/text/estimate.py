@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from calibrant._calibration.estimate import Estimate, SliceEstimate
-from calibrant._errors import counted, excerpt
+from calibrant._errors import counted
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import table, wrapped
+from calibrant._results.summary import slice_label
 
 _METHODS = {
     "ppi": "prediction-powered inference, on every criterion",
@@ -48,4 +49,4 @@ def estimate_text(found: Estimate) -> Iterator[RenderableType]:
 def _slice_row(named: tuple[str, SliceEstimate]) -> tuple[str, ...]:
     name, own = named
     rates = (with_interval(figure, ".1%") for figure in (own.judge_only, own.pass_rate))
-    return excerpt(name, 40), f"{own.items:,}", f"{own.labelled:,}", *rates
+    return slice_label(name, 40), f"{own.items:,}", f"{own.labelled:,}", *rates
