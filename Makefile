@@ -10,7 +10,7 @@ FLAGS ?=
 DEMO_SET := rubric.yaml items.jsonl labels.csv
 DEMO := build/demo
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-firefox lint docs bench
 
 # A step of the demo. Exit codes 1 and 3 are decisions, and it shows whichever is true. Others are failures.
 STEP = @echo '$$ calibrant $(strip $(1))'; cd $(DEMO) && $(abspath $(BIN))/calibrant $(1) \
@@ -30,6 +30,9 @@ demo: $(VENV)/.$(if $(filter local local/%,$(JUDGE)),local,core)
 # Many tests wait on a server, so three processes keep two cores busy. Threads within them would only spin.
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(FLAGS)
+
+test-firefox: $(VENV)/.dev
+	TEST_BROWSER=firefox $(BIN)/python -m pytest tests/browser $(FLAGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -85,7 +85,7 @@ def check_destination(path: StrPath, inputs: Iterable[object] = (), kind: FileKi
             raise CalibrantError(f"{path} is also an input or another output, and would be overwritten.")
     if target.exists() and not target.is_file():
         return
-    if target.exists() and target.stat().st_size and not kind.matches(target):
+    if has_content(target) and not kind.matches(target):
         raise CalibrantError(
             f"{path} is there already and is not {kind.name}, so it is left alone. Name another file, or "
             "delete this one."
@@ -93,6 +93,10 @@ def check_destination(path: StrPath, inputs: Iterable[object] = (), kind: FileKi
     folder = next(parent for parent in target.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise CalibrantError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
+
+
+def has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
 
 
 def same_file(one: object, other: object) -> bool:

@@ -1,3 +1,5 @@
+import json
+import os
 import re
 import shutil
 import subprocess
@@ -13,22 +15,66 @@ HOSTILE = (
 )
 
 
+IN_FIREFOX = os.environ.get("TEST_BROWSER") == "firefox"
+
+# Stock Firefox cannot be told to emulate a medium, so the page's own media queries are turned on and off.
+_EMULATE_MEDIA = """({ color_scheme = "light", media = "screen" }) => {
+    const query = (holds) => (holds ? "(min-width: 0px)" : "(max-width: 0px)");
+    const visit = (rule) => {
+        if (rule.media) {
+            rule.written ??= rule.media.mediaText;
+            rule.media.mediaText = rule.written
+                .replace(/\\b(screen|print)\\b/g, (name) => query(name === media))
+                .replace(/\\(prefers-color-scheme: (\\w+)\\)/g, (_, name) => query(name === color_scheme));
+        }
+        [...(rule.cssRules ?? [])].forEach(visit);
+    };
+    [...document.styleSheets].forEach(visit);
+    document.documentElement.style.colorScheme = media === "print" ? "light" : color_scheme;
+}"""
+
+
+def program(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(
+        f"there is no {names[0]} on PATH"
+    )
+
+
 @pytest.fixture(scope="module")
-def chromium():
+def browser():
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if path is None:
-        pytest.skip("there is no Chromium on PATH")
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-        yield browser
-        browser.close()
+        if IN_FIREFOX:
+            path = program("firefox", "firefox-esr")
+            launched = playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+        else:
+            path = program("chromium", "chromium-browser", "google-chrome")
+            launched = playwright.chromium.launch(
+                executable_path=path, args=["--disable-gpu", "--disable-quic"]
+            )
+        yield launched
+        launched.close()
+
+
+def new_tab(browser):
+    tab = browser.new_page()
+    if IN_FIREFOX:
+        chosen = {}
+
+        def emulate_media(**media):
+            chosen.update(media)
+            call = f"({_EMULATE_MEDIA})({json.dumps(chosen)})"
+            tab.add_init_script(f"addEventListener('DOMContentLoaded', () => {call})")
+            tab.evaluate(call)
+
+        tab.emulate_media = emulate_media
+    return tab
 
 
 @pytest.fixture
-def page(chromium):
+def page(browser):
     """A tab. The test fails if a script throws, an item's script runs or another host is asked."""
-    tab = chromium.new_page()
+    tab = new_tab(browser)
     errors, requests = [], []
     tab.on("pageerror", lambda error: errors.append(error))
     tab.on("request", lambda request: requests.append(request.url))
@@ -85,8 +131,9 @@ def labelling(page, workdir):
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         servers.append(server)
         visit(page, f"http://127.0.0.1:{server.port}/")
+        return server
 
-    page.set_viewport_size({"width": 1366, "height": 768})
+    page.set_viewport_size({"width": 1366, "height": 657})
     stop_clock(page)
     yield start
     for server in servers:
@@ -94,8 +141,8 @@ def labelling(page, workdir):
 
 
 @pytest.fixture
-def second_tab(chromium):
-    tab = chromium.new_page()
+def second_tab(browser):
+    tab = new_tab(browser)
     stop_clock(tab)
     yield tab
     tab.close()
