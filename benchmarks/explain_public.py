@@ -2,7 +2,7 @@
 
     python benchmarks/explain_public.py MRBENCH_FOLDER OUT_FOLDER --judge openai/MODEL --api-base URL
 
-People's labels make the run, so it has no reasons. Whole dialogues are drawn at random. With `--trial`, 30
+People's labels make the run, so it has no reasons. Whole dialogues are drawn at random. With `--trial`, a few
 failures come from the far end of the draw, for trying a prompt on other dialogues than those reported.
 """
 
@@ -28,12 +28,15 @@ rubric, table = args.data / "rubric.yaml", args.data / "labels.csv"
 whole = score(rubric, args.data / "items.jsonl", scores=table, judge_name="people")
 dialogues = sorted({result.group for result in whole})
 random.Random(0).shuffle(dialogues)
-place = {group: -number if args.trial else number for number, group in enumerate(dialogues)}
+place = {group: number for number, group in enumerate(dialogues)}
 items, failures = [], 0
 for result in sorted(whole, key=lambda result: place[result.group]):
-    if failures < (30 if args.trial else 150):
+    if failures < 150:
         items.append(result.item)
         failures += result.verdict == "fail"
+if args.trial:
+    failed = whole.filter(verdict="fail", group=dialogues[-8:])
+    items = [random.Random(group).choice(list(failed.filter(group=group))).item for group in dialogues[-8:]]
 
 labels = pd.read_csv(table, index_col="id").loc[[item["id"] for item in items]]
 run = score(rubric, items, scores=labels.reset_index(), judge_name="people", out=args.out / "results.jsonl")

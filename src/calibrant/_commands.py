@@ -26,7 +26,7 @@ _REQUIRED = {
 }
 
 # The options that a command takes over from another one, because they mean the same in both.
-_READING = ("map", "sheet", "format", "unwrap")
+_READING = ("map", "sheet", "format", "unwrap", "image_root")
 _JUDGE = (
     "judge",
     "api_base",

@@ -25,16 +25,15 @@ from calibrant._judge.cascade import Cascade
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.decisions import DecisionBackend
 from calibrant._judge.settings import DECISIONS, UNNAMED, Judge, judge_options, price_of
-from calibrant._models.hosted.prices import cost_of
+from calibrant._models.hosted.prices import cost_of, likely_input_tokens
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, needs_judge
 from calibrant._rubric.views import applies, excess_of, has_field, subjects_of
 from calibrant._runtime.loop import wait_for
-from calibrant._scoring.fields import ItemSet
+from calibrant._scoring.fields import ItemSet, check_images
 from calibrant._scoring.plan import Plan
 from calibrant._scoring.session import Execution, JudgeSource, Session, as_judges, open_session
 
-_BYTES_A_TOKEN = 4
 _OUTPUT_TOKENS_A_JUDGMENT = 60
 _SENT_ON = 0.3  # the share of a cascade's judgments that is assumed
 
@@ -148,6 +147,7 @@ async def _look_ahead(
         if items is None:
             return replace(checked, prompts=_first_prompts(session, [_placeholder(rubric)]))
         uses = session.plan.fields(items)
+        await check_images(rubric, items, session.judges)
         _warn_of_errors(session.plan, items)
         checked = replace(
             checked,
@@ -239,11 +239,11 @@ async def _forecast(plan: Plan, backend: Backend, items: Items) -> Usage:
     judge, sizes = backend.judge, {}
     for item in items:
         for prompt in plan.prompts(item, backend):
-            sizes[digest(prompt)] = len(prompt.encode(errors="replace"))
+            sizes[digest(prompt)] = likely_input_tokens([prompt], str(judge.model))
     judgments = calls = len(sizes)
     if judge.calls == "per-item":
         judgments = max(calls, sum(criterion.judged for criterion in plan.rubric.criteria) * len(items))
-    tokens_in = sum(sizes.values()) // _BYTES_A_TOKEN
+    tokens_in = sum(sizes.values())
     tokens_out = judgments * _OUTPUT_TOKENS_A_JUDGMENT * (judge.samples or 1) if backend.writes_text else 0
     # With no model named, litellm is not imported only to say that it knows no price.
     price = price_of(judge) if judge.model == UNNAMED else await backend.price()

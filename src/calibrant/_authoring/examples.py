@@ -91,9 +91,9 @@ def _in_turn(criterion: Criterion, mistakes: Sequence[_Pick], drawn: DrawDesign)
 
 
 def _as_example(criterion: Criterion, match: Match) -> Example | None:
-    """None where the item cannot be shown whole."""
+    """None where the item cannot be shown whole. An example holds no image."""
     item = match.row.item
-    if item is None or (criterion.each and match.row.step is None):
+    if item is None or item.held or (criterion.each and match.row.step is None):
         return None
     try:
         view = view_of(item, criterion)

@@ -17,6 +17,7 @@ from calibrant._authoring.writer import open_writer
 from calibrant._bundled import PROMPTS
 from calibrant._commands import Command, option
 from calibrant._data.fields import restore_item
+from calibrant._data.images import MARKER
 from calibrant._data.item import JUDGED_FIELDS, Item, as_text
 from calibrant._data.labels.notes import read_notes
 from calibrant._data.labels.reading import spell_ids
@@ -46,7 +47,9 @@ from calibrant._scale import Classes
 from calibrant._scoring.session import Execution, RunOptions, as_judges
 from calibrant._stats.figure import TAIL, Figure
 
-_MODES = Wanted("explain_modes.j2", "modes", ("description",), most=8, most_at_once=5)
+_MODES = Wanted(
+    "explain_modes.j2", "modes", ("description",), most=8, most_at_once=5, places_every_note=False
+)
 _OTHER, _NO_MODE = "other", "It is in none of the modes."
 _QUESTION = "The output below failed an evaluation. Which of these failure modes describes it best?"
 _LEAST_FAILURES = 5
@@ -243,9 +246,10 @@ async def _sort(
         if dry_run:
             return [], _forecast(sample, every, await writer.price())
         found = await find_themes(session, writer.model, _MODES, [_case(one) for one in sample])
-        classes = {theme.name: theme.sentences[0] for theme in found} | {_OTHER: _NO_MODE}
-        if len(classes) == 1:
+        classes = {theme.name: theme.sentences[0] for theme in found if theme.name != _OTHER}
+        if not classes:
             raise CalibrantError(f"The judge found no failure mode. Try a stronger {option('judge')}.")
+        classes[_OTHER] = _NO_MODE
         question = Question("mode", _QUESTION, Classes(tuple(classes)), tuple(classes.items()))
 
         async def assign(one: _Failure) -> None:
@@ -338,7 +342,8 @@ def _examples(members: Sequence[Item], sources: Collection[str]) -> dict[str, st
     for item in sorted(members, key=lambda item: (item.id not in sources, text_hash(item.id))):
         by_group.setdefault(item.group or item.id, item)
     chosen = list(by_group.values())[:_EXAMPLES]
-    return {item.id: excerpt(as_text(item.get("output") or item.get("steps") or ""), 300) for item in chosen}
+    outputs = {item.id: as_text(item.get("output") or item.get("steps") or "") for item in chosen}
+    return {id: excerpt(MARKER.sub("[image]", output), 300) for id, output in outputs.items()}
 
 
 def _findings(

@@ -54,6 +54,7 @@ class Wanted:
     keys: tuple[str, ...]  # of a theme's sentences. Two themes with the same first sentence are one.
     most: int
     most_at_once: int
+    places_every_note: bool = True  # or else it is done once it has the most themes
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ async def find_themes(
     """Each batch adds to the themes of those before it. Those from the most items come first."""
     themes: list[Theme] = []
     done, most_cases = 0, len(cases)
-    while done < len(cases):
+    while done < len(cases) and (wanted.places_every_note or len(themes) < wanted.most):
         if session.progress:
             session.progress(done, len(cases))
         batch = _batch(cases[done : done + most_cases])
