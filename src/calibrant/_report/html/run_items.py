@@ -28,7 +28,7 @@ class ItemEntries:
         self, rubric: Rubric, result: Result, signed_fields: Mapping[str, Sequence[str]]
     ) -> dict[str, Any]:
         item = restore_item(result.id, result.item, result.columns, result.group)
-        fields = ["scenario"]  # what a simulated user set out to do
+        fields = ["scenario"] if "messages" in item.fields else []  # what a simulated user set out to do
         for criterion in rubric.criteria:
             fields += fields_shown(criterion, item)
             if not criterion.judged and not criterion.each:

@@ -54,13 +54,13 @@ function drawField(item, field) {
     const spans = differences?.[side].map((span) => [...span, DIFFERENCE_TAGS[side]]);
     return blockOf(side) ? drawMarkedBlock(blockOf(side), [view[side]], spans) : el("p", "soft", `No ${field}.`);
   });
-  return [pair, field in item.differences && el("p", "soft small marking", markingOf(differences))];
+  return [field in item.differences && el("p", "soft small", markingOf(differences)), pair];
 }
 
 function markingOf(differences) {
-  if (!differences) return "The two share little wording, so no difference is marked.";
-  if (!differences.base.length && !differences.new.length) return "The two have the same words, in another layout.";
-  return "What is underlined differs between the two.";
+  if (!differences) return "The two below share little wording, so no difference is marked.";
+  if (!differences.base.length && !differences.new.length) return "The two below have the same words, in another layout.";
+  return "What is underlined differs between the two below.";
 }
 
 function drawVerdict(result, side) {
@@ -86,7 +86,8 @@ function drawOpened(item) {
   verdicts.classList.add("verdicts");
   const views = item.judge ? [[item, ", by the labels"], [item.judge, ", by the judge"]] : [[item, ""]];
   const judgments = movedFirst.flatMap((name) => views.map(([view, whose]) => drawJudgments(view, name, name + whose)));
-  return [verdicts, ...[...fields].flatMap((field) => drawField(item, field)), ...judgments];
+  const stepwise = judgments.filter((pair) => pair.querySelector(".steps")); // they lead into the texts
+  return [...new Set([verdicts, ...stepwise, ...[...fields].flatMap((field) => drawField(item, field)), ...judgments])];
 }
 
 const hasMove = (item, move) => item.moves.some(([, own]) => own === move);
