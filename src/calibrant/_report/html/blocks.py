@@ -43,10 +43,6 @@ class Block:
     parts: tuple[Part, ...] = ()
     problem: str | None = None
 
-    @property
-    def text(self) -> str:
-        return "\n".join(part.text for part in self.parts)
-
 
 def fields_shown(criterion: Criterion, item: Item) -> tuple[str, ...]:
     """The fields of an item on which a criterion is judged, so that a rater sees what the judge does."""

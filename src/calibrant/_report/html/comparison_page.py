@@ -8,9 +8,8 @@ from calibrant._errors import counted
 from calibrant._release.compare import Comparison
 from calibrant._release.comparison import FAILING, HOLDING, Difference, Row
 from calibrant._report.figures import in_points, scaled, with_interval
-from calibrant._report.html.blocks import Block
 from calibrant._report.html.charts import Interval, Measure, Measures, Tone, strip
-from calibrant._report.html.differences import Spans, differences
+from calibrant._report.html.differences import differences
 from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import ItemEntries, criteria_data
 from calibrant._report.text.compare import FINDING_WORDS, labelled_pairs, shown_rows
@@ -156,64 +155,49 @@ def _share_of_range(difference: Difference) -> Figure:
 
 
 def _changed_items(comparison: Comparison) -> dict[str, Any]:
-    (base, new), by = comparison.runs, list(comparison.slices)
-    entries = ItemEntries()
-    base_fields, new_fields = (heading_of(run).signature.judgment.fields for run in (base, new))
+    (base, new), by, entries = comparison.runs, list(comparison.slices), ItemEntries()
 
     def sides(before: Result, after: Result) -> dict[str, Any]:
-        moves = [(name, _move(before.criteria[name], after.criteria[name])) for name in comparison.criteria]
-        return {
-            "moves": [(name, move) for name, move in moves if move],
-            "base": entries.entry(base.rubric, before, base_fields),
-            "new": entries.entry(new.rubric, after, new_fields),
-        }
+        moves = _moves(before, after, comparison.criteria)
+        return {"moves": moves, "base": entries.entry(base, before), "new": entries.entry(new, after)}
 
     def item(before: Result, after: Result) -> dict[str, Any]:
-        return {"id": after.id, "slices": [slice_of(after, column) for column in by], **sides(before, after)}
+        own = {"id": after.id, "slices": [slice_of(after, column) for column in by], **sides(before, after)}
+        if comparison.judge:
+            own["judge"] = sides(base[after.id], new[after.id])
+        was, now = (entries.texts(own.get("judge", own)[side]) for side in ("base", "new"))
+        return own | {
+            "differences": {
+                name: differences(was[name], now[name])
+                for name in now
+                if was.get(name, now[name]) != now[name]
+            }
+        }
 
+    pairs: Iterable[tuple[Result, Result]]
     if comparison.judge and comparison.labels:
-        labelled = comparison.labels.results
-        items = [item(*pair) | {"judge": sides(base[id], new[id])} for id, pair in labelled.items()]
+        pairs, why_not = comparison.labels.results.values(), "it is not among the labelled pairs"
     else:
         pairs = ((base[after.id], after) for after in new if after.id in base)
-        items = [item(*pair) for pair in pairs if _has_changed(*pair, comparison.criteria)]
-    blocks, listed = entries.blocks, {item["id"] for item in items}
-    for one in items:
-        view = one.get("judge", one)
-        one["differences"] = _differences(
-            *([blocks[number] for number in view[side]["blocks"]] for side in ("base", "new"))
+        pairs = (
+            pair for pair in pairs if pair[0].verdict != pair[1].verdict or _moves(*pair, comparison.criteria)
         )
-    unchanged = (
-        "it is not among the labelled pairs"
-        if comparison.judge
-        else "its verdict and its scores did not change"
-    )
+        why_not = "its verdict and its scores did not change"
+    items = {after.id: item(before, after) for before, after in pairs}
     unlisted = {f"only the {side} run has it": ids for side, ids in comparison.unmatched.items()}
-    unlisted[unchanged] = tuple(id for id in comparison.tables.new.ids if id not in listed)
     wrong = [finding for finding in comparison.findings if finding.code == "judge_wrong"]
     return {
         "criteria": {"base": criteria_data(base.rubric), "new": criteria_data(new.rubric)},
         "by": by,
         **entries.data(),
-        "items": items,
-        "unlisted": unlisted,
+        "items": list(items.values()),
+        "unlisted": {**unlisted, why_not: [id for id in comparison.tables.new.ids if id not in items]},
         "wrong": [[one.subject, spoken(one.values["figure"]), one.values["ids"]] for one in wrong],
     }
 
 
-def _differences(base: Sequence[Block], new: Sequence[Block]) -> dict[str, Spans | None]:
-    """For each field that both runs have, and that differs."""
-    before = {block.field: block for block in base}
-    return {
-        block.field: differences(before[block.field].text, block.text)
-        for block in new
-        if before.get(block.field, block) != block
-    }
-
-
-def _has_changed(before: Result, after: Result, criteria: Iterable[str]) -> bool:
-    moves = (_move(before.criteria[name], after.criteria[name]) for name in criteria)
-    return before.verdict != after.verdict or any(moves)
+def _moves(before: Result, after: Result, criteria: Iterable[str]) -> list[tuple[str, str]]:
+    return [(name, move) for name in criteria if (move := _move(before.criteria[name], after.criteria[name]))]
 
 
 def _move(before: Judgment, after: Judgment) -> str | None:

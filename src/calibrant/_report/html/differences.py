@@ -1,27 +1,24 @@
 """What differs between two texts, as spans of each."""
 
-import re
 from collections.abc import Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import accumulate, chain, pairwise
+
+import regex
 
 Spans = dict[str, list[tuple[int, int]]]  # of `base` and of `new`
 _Change = tuple[slice, slice]  # of the two sequences
 
-_LEAST_SHARED = 0.3  # of the shorter text. With less, marks would cover nearly all of both.
+# With less in common, marks would cover most of both texts: unless one is the other, cut short or added to.
+_SHARED_OF_BOTH, _SHARED_OF_ONE = 0.4, 0.8
 _LEAST_BETWEEN = 4  # letters. What is no longer than "the" does not part two changes.
 _WINDOW = 600  # sentences or words that difflib gets at once, since its time can grow with their cube
 
-# Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese have no spaces, so each letter is a word.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
-_WORD = re.compile(
-    rf"""\[image\xa0[\w.-]+\]
-    | [^\s!-/:-@\[-`{{-~\u2010-\u205e{_UNSPACED}]+  # up to a space or a mark of punctuation
-    | \S(?:(?!\w)[\u0e00-\u17ff\u3099\u309a])*  # one sign, with its vowel marks
-    | (?<=\n)[ \t]+  # indentation""",
-    re.VERBOSE,
+# An image, a word, an indentation or a sign. In Chinese, Japanese, Thai and the like, each letter is a word.
+_WORD = regex.compile(
+    r"(?V1)\[image\xa0[\w.-]+\]|[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{lb=SA}]]+|(?<=\n)[ \t]+|(?=\S)\X"
 )
-_SENTENCE_ENDS = frozenset(".!?。！？।؟")
+_SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal})|\s*\n")
 
 
 def differences(base: str, new: str) -> Spans | None:
@@ -29,13 +26,14 @@ def differences(base: str, new: str) -> Spans | None:
     found = [list(_WORD.finditer(text)) for text in (base, new)]
     before, after = ([word[0] for word in words] for words in found)
     changes: list[_Change] = []
-    for was, now in _changed_words(before, after):
+    for was, now in _changed_words(*map(_sentences, found)):
         if changes and _letters(before[changes[-1][0].stop : was.start]) < _LEAST_BETWEEN:
             last_was, last_now = changes.pop()
             was, now = slice(last_was.start, was.stop), slice(last_now.start, now.stop)
         changes.append((was, now))
-    shared = _letters(before) - sum(_letters(before[was]) for was, _ in changes)
-    if shared <= _LEAST_SHARED * min(_letters(before), _letters(after)):
+    lengths = _letters(before), _letters(after)
+    shared = lengths[0] - sum(_letters(before[was]) for was, _ in changes)
+    if shared <= min(_SHARED_OF_BOTH * sum(lengths) / 2, _SHARED_OF_ONE * min(lengths)):
         return None
     spans: Spans = {}
     for side, name in enumerate(("base", "new")):
@@ -48,17 +46,21 @@ def _letters(words: Sequence[str]) -> int:
     return sum(map(len, words))
 
 
-def _changed_words(before: Sequence[str], after: Sequence[str]) -> Iterator[_Change]:
+def _sentences(words: Sequence["regex.Match[str]"]) -> list[tuple[str, ...]]:
+    ends = [
+        at
+        for at, word in enumerate(words, 1)
+        if at == len(words) or _SENTENCE_END.match(word.string, word.end())
+    ]
+    return [tuple(word[0] for word in words[start:end]) for start, end in pairwise([0, *ends])]
+
+
+def _changed_words(base: Sequence[tuple[str, ...]], new: Sequence[tuple[str, ...]]) -> Iterator[_Change]:
     """Whole sentences are matched first, and then the words of those that are left."""
-    base_cuts, new_cuts = (
-        sorted({0, len(words), *(at for at, word in enumerate(words, 1) if word in _SENTENCE_ENDS)})
-        for words in (before, after)
-    )
-    base = [tuple(before[start:end]) for start, end in pairwise(base_cuts)]
-    new = [tuple(after[start:end]) for start, end in pairwise(new_cuts)]
+    base_starts, new_starts = ([0, *accumulate(map(len, sentences))] for sentences in (base, new))
     for was, now in _unmatched(base, new):
-        i, j = base_cuts[was.start], new_cuts[now.start]
-        yield from _unmatched(before[i : base_cuts[was.stop]], after[j : new_cuts[now.stop]], i, j)
+        words = [*chain(*base[was])], [*chain(*new[now])]
+        yield from _unmatched(*words, base_starts[was.start], new_starts[now.start])
 
 
 def _unmatched(

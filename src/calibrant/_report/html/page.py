@@ -78,32 +78,19 @@ def coded(text: str) -> Markup:
 _ENTRY = re.compile(r"^- \*\*(?P<title>.+?)\*\*(?: \(`(?P<key>[^`]+)`\))?: (?P<line>.*(?:\n  .*)*)", re.M)
 
 # How a message may spell the terms that no reader can be expected to know.
+_AS_WRITTEN = ("alpha", "bleu", "chrf", "head", "kappa", "pool", "record", "regression", "undetermined")
 _SPELLINGS = {
+    **{key: key for key in (*_AS_WRITTEN, "out of fold")},
+    **{key: f"{key}s?" for key in ("anchor", "floor", "group", "slice")},
+    **{key: key.title() for key in ("kendall", "pearson", "spearman")},
     "--align": r"`?--align`?|[Aa]lign(?:ment|ed)",
     "--fit": r"`?--fit`?|[Ff]itted",
     "--split": r"`?--split (?:dev|test)`?|(?:dev|test) half",
     "adjacent": r"within one level",
-    "alpha": r"alpha",
-    "anchor": r"anchors?",
-    "bleu": r"bleu",
-    "chrf": r"chrf",
     "exact": r"exact agreement",
-    "floor": r"floors?",
-    "group": r"groups?",
-    "head": r"head",
-    "kappa": r"kappa",
-    "kendall": r"Kendall",
-    "out of fold": r"out of fold",
-    "pearson": r"Pearson",
-    "pool": r"pool",
-    "record": r"record",
-    "regression": r"regression",
     "rouge": r"rouge_[12l]",
-    "slice": r"slices?",
-    "spearman": r"Spearman",
     "tnr": r"true-fail rate",
     "tpr": r"true-pass rate",
-    "undetermined": r"undetermined",
     "weighted_kappa": r"weighted kappa",
 }
 _TERM_OR_CODE = rf"(?<![\w`-])(?:{'|'.join(_SPELLINGS.values())})(?![\w`-])|`[^`]+`|(?<![\w-])--[a-z][a-z-]*"

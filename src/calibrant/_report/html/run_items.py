@@ -23,10 +23,10 @@ class ItemEntries:
 
     def __init__(self) -> None:
         self._block_numbers: dict[Block, int] = {}
+        self._blocks: list[Block] = []
 
-    def entry(
-        self, rubric: Rubric, result: Result, signed_fields: Mapping[str, Sequence[str]]
-    ) -> dict[str, Any]:
+    def entry(self, run: Run, result: Result) -> dict[str, Any]:
+        rubric, signed_fields = run.rubric, heading_of(run).signature.judgment.fields
         item = restore_item(result.id, result.item, result.columns, result.group)
         fields = ["scenario"] if "messages" in item.fields else []  # what a simulated user set out to do
         for criterion in rubric.criteria:
@@ -35,7 +35,8 @@ class ItemEntries:
                 fields += signed_fields.get(criterion.name, ())  # only the signature knows what a metric read
         blocks = [block for block in blocks_of(item, fields) if block.kind != "missing"]
         for block in blocks:
-            self._block_numbers.setdefault(block, len(self._block_numbers))
+            if self._block_numbers.setdefault(block, len(self._blocks)) == len(self._blocks):
+                self._blocks.append(block)
         judgments = [_judgment_data(own, judgment_of(result, own), blocks, item) for own in rubric.criteria]
         entry = {
             "verdict": result.verdict,
@@ -46,9 +47,10 @@ class ItemEntries:
         }
         return {**_lean(entry), "blocks": [self._block_numbers[block] for block in blocks]}
 
-    @property
-    def blocks(self) -> list[Block]:
-        return list(self._block_numbers)
+    def texts(self, entry: Mapping[str, Any]) -> dict[str, str]:
+        """Each field of an entry, with a line's end between its parts."""
+        blocks = (self._blocks[number] for number in entry["blocks"])
+        return {block.field: "\n".join(part.text for part in block.parts) for block in blocks}
 
     def data(self) -> dict[str, Any]:
         return {"blocks": [asdict(block, dict_factory=_lean) for block in self._block_numbers]}
@@ -56,11 +58,10 @@ class ItemEntries:
 
 def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:
     entries = ItemEntries()
-    signed_fields = heading_of(run).signature.judgment.fields
-    items = []
-    for result in run:
-        slices = [slice_of(result, column) for column in by]
-        items.append({"id": result.id, "slices": slices, **entries.entry(run.rubric, result, signed_fields)})
+    items = [
+        {"id": one.id, "slices": [slice_of(one, name) for name in by], **entries.entry(run, one)}
+        for one in run
+    ]
     return {"criteria": criteria_data(run.rubric), "by": by, **entries.data(), "items": items}
 
 

@@ -1,10 +1,8 @@
 // Paper has nothing to click, so tables and anchors are unfolded for it. Items print as they were left.
 
-let unfolded = [];
 window.addEventListener("beforeprint", () => {
-  unfolded = [...document.querySelectorAll("details:not([open], .item, .source, .more)")];
-  for (const details of unfolded) details.open = true;
-});
-window.addEventListener("afterprint", () => {
-  for (const details of unfolded) details.open = false;
+  for (const details of document.querySelectorAll("details:not([open], .item, .source, .more)")) {
+    details.open = true;
+    window.addEventListener("afterprint", () => (details.open = false), { once: true });
+  }
 });
