@@ -10,7 +10,7 @@ Spans = dict[str, list[tuple[int, int]]]  # of `base` and of `new`
 _Change = tuple[slice, slice]  # of the two sequences
 
 # With less in common, marks would cover most of both texts: unless one is the other, cut short or added to.
-_SHARED_OF_BOTH, _SHARED_OF_ONE = 0.4, 0.8
+_SHARED_OF_BOTH, _SHARED_OF_ONE = 1 / 3, 0.8
 _LEAST_BETWEEN = 4  # letters. What is no longer than "the" does not part two changes.
 _WINDOW = 600  # sentences or words that difflib gets at once, since its time can grow with their cube
 

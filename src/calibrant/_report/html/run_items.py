@@ -6,9 +6,11 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from calibrant._data.fields import restore_item
+from calibrant._data.images import images_in
 from calibrant._data.item import Item
 from calibrant._judge.evidence import locate
 from calibrant._report.html.blocks import Block, Part, blocks_of, fields_shown
+from calibrant._report.html.images import embedded
 from calibrant._report.text.verdict import headline
 from calibrant._results.judgment import SKIPPED, Judgment, Result
 from calibrant._results.run import Run, heading_of
@@ -17,6 +19,12 @@ from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import View, partial_view_of, steps_in_view
 
+# Of a simulated conversation. An error says for itself whose it was.
+_ENDINGS = {
+    "done": "The simulated user ended the conversation.",
+    "turn_limit": "The turns ran out before the simulated user was done.",
+}
+
 
 class ItemEntries:
     """Items refer to blocks by number, so that a source which many of them share is held once."""
@@ -24,6 +32,7 @@ class ItemEntries:
     def __init__(self) -> None:
         self._block_numbers: dict[Block, int] = {}
         self._blocks: list[Block] = []
+        self._not_passed: list[Block] = []
 
     def entry(self, run: Run, result: Result) -> dict[str, Any]:
         rubric, signed_fields = run.rubric, heading_of(run).signature.judgment.fields
@@ -37,12 +46,14 @@ class ItemEntries:
         for block in blocks:
             if self._block_numbers.setdefault(block, len(self._blocks)) == len(self._blocks):
                 self._blocks.append(block)
+        self._not_passed += [] if result else blocks
         judgments = [_judgment_data(own, judgment_of(result, own), blocks, item) for own in rubric.criteria]
         entry = {
             "verdict": result.verdict,
             "overall": result.overall,
             "highest": outcome(rubric, result.criteria).highest if result.overall is None else None,
             "why": headline(rubric, result) if result.verdict != "pass" else None,
+            "ending": _ENDINGS.get(str(item.get("conversation_end"))),
             "judgments": judgments,
         }
         return {**_lean(entry), "blocks": [self._block_numbers[block] for block in blocks]}
@@ -53,7 +64,10 @@ class ItemEntries:
         return {block.field: "\n".join(part.text for part in block.parts) for block in blocks}
 
     def data(self) -> dict[str, Any]:
-        return {"blocks": [asdict(block, dict_factory=_lean) for block in self._block_numbers]}
+        """If not every image fits, those of the items that did not pass come first."""
+        parts = (part for block in dict.fromkeys((*self._not_passed, *self._blocks)) for part in block.parts)
+        images = embedded(images_in("".join(part.text for part in parts)))
+        return {"blocks": [asdict(block, dict_factory=_lean) for block in self._blocks], "images": images}
 
 
 def items_data(run: Run, by: Sequence[str]) -> dict[str, Any]:

@@ -38,8 +38,9 @@ function alignCode(text) {
   }
 }
 
-function drawWhy({ verdict, why }) {
-  return why && el("p", `notice ${verdict}`, el("b", "", verdict === "fail" ? "Failed: " : "Undetermined: "), `${why}.`);
+function drawWhy({ verdict, why, ending }) {
+  const notice = why && el("p", `notice ${verdict}`, el("b", "", verdict === "fail" ? "Failed: " : "Undetermined: "), `${why}.`);
+  return el("div", "why", notice, ending && el("p", "soft small", ending));
 }
 
 function drawJudgment(title, criterion, judgment, step) {

@@ -8,7 +8,7 @@ const counted = (count) => count.toLocaleString("en");
 const RANK = { fail: 0, undetermined: 1, pass: 2 };
 
 // `unlisted` gives the ids that the list leaves out, by the reason.
-const { criteria, by, blocks, items, images = {}, unlisted = {}, wrong } = JSON.parse($("data").textContent);
+const { criteria, by, blocks, items, images, unlisted = {}, wrong } = JSON.parse($("data").textContent);
 const imageSource = (name) => images[name];
 
 /** A menu for each `--by` column. */
@@ -182,6 +182,8 @@ function listItems({ menus: ownMenus, orders, search, drawRow, drawOpened }) {
     $("list").querySelector("summary").focus({ preventScroll: true });
   }
 
+  const absent = Object.values(images).filter((image) => !image.src).length;
+  if (absent) $("filters").before(el("p", "notice undetermined", `This page lacks ${counted(absent)} of the items' images. Each says why in its place.`));
   $("filters").append(...[...controls.values()].slice(1));
   $("filters").addEventListener("input", refilter);
   $("clear").addEventListener("click", () => {
