@@ -142,8 +142,7 @@ def _aside(row: Row) -> str:
     elif difference.pairs:
         notes.append(counted(difference.pairs, "item"))
     if difference.errors:
-        doubt = ", which could hide a drop" if difference.finding == "open" else ""
-        notes.append(f"{difference.errors:,} with errors{doubt}")
+        notes.append(f"{difference.errors:,} with errors")
     if difference.not_applicable:
         notes.append(f"{difference.not_applicable:,} n/a")
     return "; ".join(notes)

@@ -10,7 +10,7 @@ from PIL.ImageOps import exif_transpose
 
 from calibrant._data.images import FOLDER, Image, ImageError
 
-_ROOM = 15_000_000  # bytes for all of them, which take a third more in the page
+_ROOM = 20_000_000  # bytes of the page. Base64 takes a third more than an image does.
 _MOST_BYTES = 400_000  # for one
 _LEAST_PIXELS = 80_000
 _LONGEST_SIDE = 16_000  # that WebP allows
@@ -19,22 +19,20 @@ _PIXELS_A_BYTE = 6  # a photograph's, as WebP
 
 def embedded(images: Sequence[Image]) -> dict[str, dict[str, str]]:
     """By name, each one's `src`, its `problem`, or both. The last ones are left out if there is no room."""
-    room, shown = _ROOM, {}
+    room, share, shown = _ROOM, min(_MOST_BYTES, _ROOM * 3 // 4 // max(1, len(images))), {}
     for image in images:
-        whole = f"The results file has it in {FOLDER}/{image.name}"
-        if room <= 0:
-            shown[image.name] = {"problem": f"This image is left out, to keep the page small. {whole}"}
-            continue
+        original = f"Results keep the original in {FOLDER}/{image.name}"
+        entry = {"problem": f"This image is left out, to keep the page small. {original}"}
         try:
-            data, media_type, entry = image.read(), image.media_type, {}
-        except ImageError as error:
-            shown[image.name] = {"problem": str(error)}
-            continue
-        if len(data) > (share := min(_MOST_BYTES, _ROOM // len(images))):
-            data, media_type = _smaller(data, share), "image/webp"
-            entry["problem"] = f"This is a smaller copy of what the judge saw. {whole}"
-        shown[image.name] = entry | {"src": f"data:{media_type};base64,{b64encode(data).decode()}"}
-        room -= len(data)
+            if room > 0 and len(data := image.read()) <= share:
+                entry = {"src": image.data_url()}
+            elif room > 0:
+                source = f"data:image/webp;base64,{b64encode(_smaller(data, share)).decode()}"
+                entry = {"src": source, "problem": f"This is a smaller copy. {original}"}
+        except (ImageError, OSError) as error:
+            entry = {"problem": str(error)}
+        shown[image.name] = entry
+        room -= len(entry.get("src", ""))
     return shown
 
 

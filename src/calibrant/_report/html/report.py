@@ -1,9 +1,11 @@
 """One-file HTML reports."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
+from typing import Any
 
+from calibrant._authoring.explain import Explanation
 from calibrant._calibration.result import Calibration
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
@@ -26,7 +28,7 @@ def check_report(html: StrPath, inputs: Iterable[object] = ()) -> None:
 
 
 def report(
-    source: Run | Gate | Comparison | Ranking | Trend | Calibration | StrPath,
+    source: Run | Gate | Comparison | Ranking | Trend | Calibration | Explanation | StrPath,
     html: StrPath,
     *,
     by: str | Sequence[str] = (),
@@ -39,28 +41,30 @@ def report(
     check_report(html)
     from calibrant._report.html.calibration_page import calibration_page
     from calibrant._report.html.comparison_page import comparison_page
+    from calibrant._report.html.explanation_page import explanation_page
     from calibrant._report.html.ranking_page import ranking_page
     from calibrant._report.html.run_page import run_page
     from calibrant._report.html.trend_page import trend_page
 
+    pages: dict[type, Callable[[Any], str]] = {
+        Calibration: calibration_page,
+        Comparison: comparison_page,
+        Explanation: explanation_page,
+        Ranking: ranking_page,
+        Trend: trend_page,
+    }
     columns = (by,) if isinstance(by, str) else tuple(by)
     if isinstance(source, Run | str | PathLike):
         source = ungated(as_run(source))
     if isinstance(source, Gate):
         page = run_page(replace(source, by=tuple(dict.fromkeys((*source.by, *columns)))))
-    elif not isinstance(source, Calibration | Comparison | Ranking | Trend):
+    elif type(source) not in pages:
         raise CalibrantError(
             f"There is no report of a `{type(source).__name__}`. Give a run, a results file, or the result "
-            "of `gate`, `compare`, `rank`, `trend` or `calibrate` with one judge."
+            "of `gate`, `compare`, `rank`, `trend`, `explain` or `calibrate` with one judge."
         )
     elif columns:
         raise CalibrantError("`by` slices a run. A comparison has its own, and the others have no slices.")
-    elif isinstance(source, Calibration):
-        page = calibration_page(source)
-    elif isinstance(source, Comparison):
-        page = comparison_page(source)
-    elif isinstance(source, Ranking):
-        page = ranking_page(source)
     else:
-        page = trend_page(source)
+        page = pages[type(source)](source)
     write_text(html, page)

@@ -25,6 +25,11 @@ function drawMarkedBlock(block, results, differences = []) {
   });
   const node = drawBlock(block, { marks: spans, numbered: judgments.some((judgment) => judgment.steps) });
   node.querySelectorAll(".text").forEach(alignCode);
+  for (const image of node.querySelectorAll("img")) {
+    const zoom = Object.assign(el("button", "zoom"), { title: "Enlarge or shrink", onclick: () => image.classList.toggle("enlarged") });
+    image.replaceWith(zoom);
+    zoom.append(image);
+  }
   return node;
 }
 
