@@ -1,5 +1,5 @@
-from calibrant._report.text.verdict import headline, shortcomings
 from calibrant._results.judgment import Judgment, Statement
+from calibrant._results.shortcomings import headline, shortcomings
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
 
 

@@ -63,12 +63,14 @@ def test_what_is_left_unmarked_is_the_same_in_both_replies(workdir):
 def test_errors_are_grouped_by_cause_and_add_up(cli):
     remedy = "steps to judge, which is past the limit of 500. " + "That is too many. " * 12 + "Split the item"
     errors = [f"the item has {600 + n:,} {remedy}" for n in range(12)] + [*"aabbcd"]
-    run = make_run(map(Judgment.failed, errors))
+    run = make_run(map(Judgment.failed, errors), acceptance="none")
     causes = run.to_dict()["criteria"]["quality"]["causes"]
     assert causes == {f"the item has … {remedy}": 12, "a": 2, "b": 2, "other causes": 2}
     assert f"12 × the item has … {remedy} 2 × a 2 × b 2 × other causes" in words(written(run))
     run.save("run.jsonl")
-    assert f"12 errors: the item has … {remedy}" in " ".join(cli("gate", "run.jsonl").stdout.split())
+    assert f"12 errors: the item has … {remedy}" in " ".join(
+        cli("gate", "run.jsonl", "--min-pass-rate", 0.5).stdout.split()
+    )
 
 
 def shops(passes):
@@ -93,7 +95,7 @@ def test_the_worst_slice_comes_first(workdir):
 def test_long_names_of_slices_are_told_apart(cli):
     long = "a name that goes on " * 6
     make_run({"quality": 1, "desk": f"{long}{desk} {long}"} for desk in "AB" * 9).save("run.jsonl")
-    lines = cli("gate", "run.jsonl", "--by", "desk").stdout.splitlines()
+    lines = cli("gate", "run.jsonl", "--by", "desk", "--min-pass-rate", 0.5).stdout.splitlines()
     assert len({line for line in lines if line.startswith("a name")}) == 2
 
 
@@ -117,7 +119,7 @@ def test_a_rise_that_is_not_believed_is_not_called_no_change(workdir):
 
 
 def test_each_image_is_held_once_and_the_page_has_a_limit(write, monkeypatch):
-    monkeypatch.setattr("calibrant._report.html.images._ROOM", 100_000)
+    monkeypatch.setattr("calibrant._report.html.images._ROOM", 150_000)
     for n in range(5):
         Path(f"{n}.png").write_bytes(picture(n, size=(300 + n, 300) if n < 4 else (9, 9)))
     items = [{"id": n, "image": f"{min(n, 4)}.png", "output": f"Text {n}"} for n in range(9)]

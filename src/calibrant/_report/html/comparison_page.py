@@ -35,7 +35,6 @@ def comparison_page(comparison: Comparison) -> str:
     data = None if comparison.unpaired else _changed_items(comparison)
     items = len(data["items"]) if data else 0
     rows, tolerance = shown_rows(comparison), comparison.tolerance or 0.0
-    in_slices = sorted((row for row in rows if row.slice is not None), key=lambda row: row.standing)
     whole = [row for row in rows if not row.column]
     judged = [Row(*named) for named in comparison.judge.figures.items()] if comparison.judge else []
     wrong = {finding.subject for finding in comparison.findings if finding.code == "judge_wrong"}
@@ -54,7 +53,7 @@ def comparison_page(comparison: Comparison) -> str:
         whole=_measures(whole, tolerance, beside=judged),
         by_judge=by_judge,
         labelled=comparison.judge and labelled_pairs(comparison),
-        sliced=_measures(in_slices, tolerance),
+        sliced=_measures([row for row in rows if row.slice is not None], tolerance),
         same_mix=_measures([row for row in rows if row.column and row.slice is None], tolerance),
         shift=comparison.shift,
         tolerance=tolerance,

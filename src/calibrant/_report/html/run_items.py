@@ -11,9 +11,9 @@ from calibrant._data.item import Item
 from calibrant._judge.evidence import locate
 from calibrant._report.html.blocks import Block, Part, blocks_of, fields_shown
 from calibrant._report.html.images import embedded
-from calibrant._report.text.verdict import headline
 from calibrant._results.judgment import SKIPPED, Judgment, Result
 from calibrant._results.run import Run, heading_of
+from calibrant._results.shortcomings import headline
 from calibrant._results.table import judgment_of, slice_of
 from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
