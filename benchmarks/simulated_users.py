@@ -62,13 +62,13 @@ def forgetful(item: dict[str, Any]) -> str:
     return reply_to(said_in(item)[1:] or said_in(item))
 
 
-def asks_once(item: dict[str, Any]) -> bool:
+def asks_once(messages: list[Any]) -> bool:
     """The app never asks for the day after it was told."""
     told = False
-    for message in item["messages"]:
-        if told and message["content"] == WHICH_DAY:
+    for message in messages:
+        if told and message.text == WHICH_DAY:
             return False
-        told |= message["role"] == "user" and any(day in message["content"].title() for day in DAYS)
+        told |= message.role == "user" and any(day in message.text.title() for day in DAYS)
     return True
 
 
