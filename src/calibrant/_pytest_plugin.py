@@ -15,7 +15,16 @@ if TYPE_CHECKING:
     from calibrant._rubric.schema import Rubric, RubricSource
     from calibrant._scoring.scorer import Scorer
 
-_SCORERS_OPTIONS = {"judge", "map", "unwrap", "record", "require_accepted", "trust_judge", "cache"}
+_SCORERS_OPTIONS = {
+    "judge",
+    "map",
+    "unwrap",
+    "image_root",
+    "record",
+    "require_accepted",
+    "trust_judge",
+    "cache",
+}
 _MOST_OPEN = 16
 
 

@@ -202,10 +202,9 @@ class Faithfulness(Kind):
         prompts = []
         for criterion in criteria:
             try:
-                output, sources = _output_and_sources(item, criterion)
+                prompts += judge.claim_prompts(*_claim_texts(item, criterion))
             except UnusableItemError:
                 return []
-            prompts += judge.claim_prompts(output, sources, item.fields.get("input"))
         return prompts
 
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
@@ -213,19 +212,20 @@ class Faithfulness(Kind):
         return await gather(_score_claims(item, criterion, judge) for criterion in criteria)
 
 
-def _output_and_sources(item: Item, criterion: Criterion) -> tuple[str, list[str]]:
+def _claim_texts(item: Item, criterion: Criterion) -> tuple[str, list[str], str | None]:
+    """The output, its sources, and any input."""
     output = required(item, "output")
     sources = required(item, str(criterion.claims))
+    asked = as_text(required(item, "input")) if has_field(item)("input") else None
     passages = sources if isinstance(sources, tuple | list) else [sources]
-    return as_text(output), [as_text(passage) for passage in passages]
+    return as_text(output), [as_text(passage) for passage in passages], asked
 
 
 async def _score_claims(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
     try:
-        output, sources = _output_and_sources(item, criterion)
+        claims = await judge.check_claims(*_claim_texts(item, criterion))
     except UnusableItemError as problem:
         return Judgment.failed(str(problem))
-    claims = await judge.check_claims(output, sources, item.fields.get("input"))
     findings = claims.findings
     if claims.error:
         return Judgment.failed(claims.error, claims=findings)

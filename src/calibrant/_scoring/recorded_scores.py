@@ -79,6 +79,8 @@ def stray_step(label: Label, *, stepwise: bool) -> CalibrantError:
 class RecordedJudge(Backend):
     """The tool that recorded the scores. It is known by the name and the version that the user gives it."""
 
+    sees_images = True
+
     def __init__(
         self, scores: RecordedScores, name: str, version: str, rubric: Rubric, items: Iterable[Item]
     ) -> None:

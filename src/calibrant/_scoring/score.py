@@ -24,7 +24,7 @@ from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
 from calibrant._runtime.loop import await_job, wait_for
 from calibrant._scoring.batches import Batches
-from calibrant._scoring.fields import ItemSet, what_is_read
+from calibrant._scoring.fields import ItemSet, check_images, what_is_read
 from calibrant._scoring.record import AppliedRecord, NotAcceptedError
 from calibrant._scoring.recorded_scores import RecordedJudge, RecordedScores
 from calibrant._scoring.session import (
@@ -95,7 +95,7 @@ def score(rubric: RubricSource, data: Source, **options: Unpack[ScoreOptions]) -
         judge_name: That tool's name. A record belongs to it, and to its `judge_version` ("1").
         sample: Judge only this many items, drawn at random by `seed` (0).
         batch: Use the batch API of OpenAI or Azure, at half the price, and wait up to a day for each job.
-        map, sheet, format, unwrap: How to read `data`. `map={"output": "answer.text"}` renames a field.
+        map, sheet, format, unwrap, image_root: How to read `data`. `map={"output": "a.b"}` renames a field.
         cache, allow_code, workers, cluster, progress: How to run. `cache` is a path, or False.
     """
     with collecting() as warnings:
@@ -170,7 +170,10 @@ class _Scoring:
 
             if self.target:
                 self._require(session.signature({}))  # the fields are unknown until it has answered
-                target = replace(self.target, user=session.user, unwrapped=reading.unwrap)
+                await check_images(rubric, items, session.judges)
+                target = replace(
+                    self.target, user=session.user, unwrapped=reading.unwrap, images=whole.images
+                )
                 answering = answered(items, target, file, resume=options.get("resume", False))
                 items = outputs = await stack.enter_async_context(answering)
                 await outputs.fetch(session.progress)
@@ -178,7 +181,7 @@ class _Scoring:
             LOGGER.info("%s", what_is_read(whole, fields))
             self._require(session.signature(fields))
             if batches:
-                session.try_template(items)
+                await session.check(items)
                 if outputs:
                     outputs.mark_sent()
                 session = await batches.run(items)

@@ -27,7 +27,7 @@ from calibrant._results.verdicts import unjudged
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._rubric.views import check_withheld
 from calibrant._runtime.loop import await_job, submit, wait_for
-from calibrant._scoring.fields import fields_read
+from calibrant._scoring.fields import check_images, fields_read
 from calibrant._scoring.record import AppliedRecord, NotAcceptedError
 from calibrant._scoring.rewards import Reward
 from calibrant._scoring.session import Execution, JudgeSource, Session, as_judges, open_session
@@ -52,6 +52,7 @@ class Scorer:
         deadline: Seconds after which a call gives `undetermined`. With one, the judge is loaded at once.
         map: Fields to read from other keys, as `{"output": "answer.text"}`.
         unwrap: False judges each output as it is, with any message object or think block around it.
+        image_root: A folder whose images may be read, beside those in the working one.
         record: The acceptance record. Default: `calibration/NAME.json`, here, beside the rubric or above.
         require_accepted: Also refuse a judge that is uncalibrated, inconclusive or at another endpoint.
         trust_judge: Use a judge whose record is rejected or stale. Raw scores never stand in for corrected.
@@ -69,6 +70,7 @@ class Scorer:
         deadline: float | None = None,
         map: Mapping[str, str] | None = None,
         unwrap: bool = True,
+        image_root: StrPath | None = None,
         record: StrPath | None = None,
         require_accepted: bool = False,
         trust_judge: bool = False,
@@ -78,7 +80,7 @@ class Scorer:
         if deadline is not None and not 0 < deadline < threading.TIMEOUT_MAX:
             raise CalibrantError(f"`deadline` is a number of seconds above 0, not {deadline}.")
         self._rubric, self._judges = Rubric.load(rubric), as_judges(judge)
-        self._deadline, self._reading = deadline, Reading(map=map, unwrap=unwrap)
+        self._deadline, self._reading = deadline, Reading(map=map, unwrap=unwrap, image_root=image_root)
         self._record = AppliedRecord.find(self._rubric, record, must_exist=not require_accepted)
         self._required, self._trusted = require_accepted, trust_judge
         self._execution: Execution = {"cache": cache, "allow_code": allow_code}
@@ -248,6 +250,7 @@ class Scorer:
             if self._strict:
                 session.plan.fields([item])
             check_withheld(self._rubric, [item])
+            await check_images(self._rubric, [item], session.judges)
             fields = fields_read(self._rubric, [item], session.plan.fields_of, self._may_lack)
             if has_other_fields := bool(self._calibrated_fields) and fields != self._calibrated_fields:
                 self._admit(session.signature(fields))

@@ -33,7 +33,7 @@ from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
 from calibrant._runtime.loop import In, Out, in_order
 from calibrant._runtime.workers import Workers
-from calibrant._scoring.fields import Fields, ItemSet
+from calibrant._scoring.fields import Fields, ItemSet, check_images
 from calibrant._scoring.kinds import corpus_figures
 from calibrant._scoring.plan import Plan
 from calibrant._scoring.users import SimulatedUser
@@ -83,7 +83,7 @@ class Session:
         """
         rubric, store = self.plan.rubric, ResultStore()
         fields = fields or self.plan.fields(items)
-        self.try_template(items)
+        await self.check(items)
         done = 0
         checked: tuple[JudgeIdentity, ...] = ()
 
@@ -123,8 +123,9 @@ class Session:
                 return replace(self, judges=[judge.with_thresholds(stored.thresholds)])
         return self
 
-    def try_template(self, items: ItemSet) -> None:
-        """A rubric's own template may fail on one late item, and should do so before any call."""
+    async def check(self, items: ItemSet) -> None:
+        """A late item's image, or a rubric's own template, may end the run, and should before any call."""
+        await check_images(self.plan.rubric, items, self.judges)
         for item in items if self.plan.rubric.prompt else ():
             try:
                 for judge in self.judges:

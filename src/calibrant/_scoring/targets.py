@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, closing
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -27,6 +27,7 @@ from calibrant._data.conversation import (
     since_last_question,
 )
 from calibrant._data.fields import restore_item
+from calibrant._data.image_reading import ImageReader, with_data_urls
 from calibrant._data.item import PROBLEMS_COLUMN, WHOLE_ITEM, Item, Turn, is_reply
 from calibrant._data.tables.columns import map_option
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
@@ -41,12 +42,12 @@ from calibrant._scoring.session import Progress
 from calibrant._scoring.users import SimulatedUser
 from calibrant._user_code import Function, UserCodeError, call, load_function
 
-_REPLY_FIELDS = {"output", "messages", "steps", "tool_calls"}
+_REPLY_FIELDS = {"output", "messages", "steps", "tool_calls", "images", "image"}
 # An earlier version of the app made these, so none may stand in for what the target leaves out.
 _EARLIER_REPLY = ("output", "steps", "tool_calls", "tool_log")
 _NOT_THE_TARGETS = ("id", "group", PROBLEMS_COLUMN)
 _CODE_SENT = "the code whose outputs are in batch jobs"  # a key in the journal
-SCENARIO, _END, _USER_ERROR = "scenario", "conversation_end", "user_error"
+_SCENARIO, _END = "scenario", "conversation_end"
 
 
 class Reply(TypedDict):
@@ -64,6 +65,7 @@ class Target:
     concurrency: int
     timeout: float
     unwrapped: bool = True  # whether its replies are taken out of what wraps them
+    images: ImageReader = field(default_factory=ImageReader)  # the items' own
     user: SimulatedUser | None = None  # with one, it answers an item by a whole conversation
 
     @classmethod
@@ -94,10 +96,33 @@ class Target:
         """Whatever the function does is only this item's outcome."""
         began = time.perf_counter()
         try:
-            fields, error = _fields(await call(partial(self.function, question), self.timeout)), None
+            fields, error = (
+                _fields(await call(partial(self.function, deepcopy(question)), self.timeout)),
+                None,
+            )
         except UserCodeError as failure:
             fields, error = {}, f"the target {failure}"
         return Reply(fields=fields, error=error, latency=round(time.perf_counter() - began, 4))
+
+    def with_reply(self, item: Item, reply: Reply) -> Item:
+        draft, fields = _without_reply(item), self.images.reply(reply["fields"], item.row)
+        for name, value in {**fields, "latency": reply["latency"]}.items():
+            if name not in _NOT_THE_TARGETS:
+                _put(draft, name, value)
+        error = reply["error"]
+        if error is None:
+            if fields.get("output") is None and "messages" not in fields:
+                draft.refuse("output", "the target returned no `output`")  # and an earlier turn is none
+            try:
+                if self.unwrapped:
+                    unwrap(draft, [])
+                return restore_item(item.id, draft.cells, draft.columns, item.group)
+            except NotAConversation as problem:
+                draft = _without_reply(item)
+                error = f"the target's `messages` cannot be read: {problem}"
+        draft.refuse("output", error)
+        draft.refuse(WHOLE_ITEM, error)
+        return restore_item(item.id, draft.cells, draft.columns, item.group)
 
 
 def _code_hash(target: Function | str, function: Function) -> str:
@@ -142,27 +167,29 @@ class _Conversation:
     """One item's, between a simulated user and the app. It begins with the item's `messages` or `input`."""
 
     def __init__(self, item: Item, target: Target) -> None:
-        self._item, self._target, self._question = item, target, _question_of(item)
-        column = item.columns.get(SCENARIO, SCENARIO)
-        for name in (SCENARIO, column, column.partition(".")[0]):
-            self._question.pop(name, None)
+        self._item, self._target = item, target
+        column = item.columns.get(_SCENARIO, _SCENARIO)
+        self._question = without(_question_of(item), _SCENARIO, column, column.partition(".")[0])
         # The app gets its own messages back as it gave them. The turns are what was read in them.
-        self._messages = message_list(self._question.get("messages") or [])
-        self._turns = read_turns(self._messages)
+        self._messages: list[Any] = []
+        self._turns: list[Turn] = []
+        self._fields: dict[str, Any] = {}
+        self._latency = 0.0  # of the slowest reply
+        draft = _without_reply(item)
+        self._add(message_list(draft.get("messages") or []))
         if "input" in item.fields and self._is_users_turn():
-            opening = _without_reply(item).get("input")
-            self._add(opening if is_conversation(opening) else [_message("user", item.fields["input"])])
-        self._reply = Reply(fields={"input": None}, error=None, latency=0.0)
+            is_turns = is_conversation(draft.get("input"))
+            self._add(draft.get("input") if is_turns else [{"role": "user", "content": item.get("input")}])
 
     async def play(self, user: SimulatedUser) -> Reply:
         for number in range(1, user.turns + 1):
             if self._is_users_turn():
-                message = await user.next_message(self._item.get(SCENARIO), self._turns)
+                message = await user.next_message(self._item.get(_SCENARIO), self._turns)
                 if isinstance(message, Failure):
-                    return self._ended(_USER_ERROR, f"the simulated user failed: {message.error}")
+                    return self._ended("user_error", f"the simulated user failed: {message.error}")
                 if message is None:
                     return self._ended("done")
-                self._add([_message("user", message)])
+                self._add([{"role": "user", "content": message}])
             if error := await self._ask_app():
                 return self._ended("target_error", f"in turn {number}, {error}")
         return self._ended("turn_limit")
@@ -171,43 +198,38 @@ class _Conversation:
         return not self._turns or self._turns[-1].role in ("assistant", "system")
 
     def _add(self, messages: list[Any]) -> None:
-        self._messages += messages
+        self._messages += with_data_urls(messages)
         self._turns += read_turns(messages)
 
     async def _ask_app(self) -> str | None:
         """Add its reply, or give the reason why there is none."""
-        question = dict(self._question)
-        for name, value in (("messages", self._messages), ("input", self._turns[-1].text)):
-            question[name] = question[self._item.columns.get(name, name)] = value
-        reply = await self._target.ask(deepcopy(question))
-        read = _with_reply(Item(self._item.id, {}), reply, unwrapped=self._target.unwrapped)
+        for name, value in (("messages", self._messages), ("input", with_data_urls(self._turns[-1].text))):
+            self._question[name] = self._question[self._item.columns.get(name, name)] = value
+        reply = await self._target.ask(self._question)
+        read, returned = self._target.with_reply(Item(self._item.id, {}), reply), reply["fields"]
         if problem := read.problems.get("output"):
             return problem
-        own = message_list(reply["fields"].get("messages") or [])
+        own = message_list(returned.get("messages") or [])
         self._messages += own[_end_of_question(own) :]
         turns = [turn for turn in since_last_question(read.get("messages") or ()) if turn.role != "system"]
         if not turns or not is_reply(turns[-1], read.get("output")):
-            if reply["fields"].get("output") is None:
+            if returned.get("output") is None and "messages" in returned:
                 return "the target's `messages` do not end in a reply"
-            self._messages.append(_message("assistant", read.get("output")))
+            self._messages.append(with_data_urls({"role": "assistant", "content": read.get("output")}))
             turns.append(Turn("assistant", read.get("output")))
         self._turns += [*turns[:-1], replace(turns[-1], before=read.get("tool_log") or ())]
 
-        fields = self._reply["fields"]
-        passages = [*fields.get("context", ()), *(read.get("context") or ())]
-        fields |= without(reply["fields"], "input", "context", *_EARLIER_REPLY)
+        self._fields |= without(returned, "context", *_REPLY_FIELDS, *_EARLIER_REPLY)
         if "context" in read.fields:  # a reply may rest on what an earlier turn retrieved
-            fields["context"] = list(dict.fromkeys(passages))
-        self._reply["latency"] = max(self._reply["latency"], reply["latency"])
+            passages = [*self._fields.get("context", ()), *read.fields["context"]]
+            self._fields["context"] = list(dict.fromkeys(passages))
+        self._latency = max(self._latency, reply["latency"])
         return None
 
     def _ended(self, how: str, error: str | None = None) -> Reply:
-        fields = self._reply["fields"] | {"messages": as_messages(self._turns), _END: how}
-        return Reply(fields=fields, error=error, latency=self._reply["latency"])
-
-
-def _message(role: str, text: str) -> dict[str, str]:
-    return {"role": role, "content": text}
+        """The opening is no `input`, or the last reply would be judged as the answer to that."""
+        fields = self._fields | {"input": None, "messages": as_messages(self._turns), _END: how}
+        return Reply(fields=with_data_urls(fields), error=error, latency=self._latency)
 
 
 class AnsweredItems:
@@ -226,14 +248,14 @@ class AnsweredItems:
             reply = self._journal.get(self._key(item))
             if reply is None:
                 raise CalibrantError("The items changed during the run. Run it again.")
-            yield _with_reply(item, reply, unwrapped=self._target.unwrapped)
+            yield self._target.with_reply(item, reply)
 
     async def fetch(self, progress: Progress | None) -> None:
         """Call the target for each item that has no output yet."""
-        if self._target.user and all(item.get(SCENARIO) is None for item in self._items):
+        if self._target.user and all(item.get(_SCENARIO) is None for item in self._items):
             raise CalibrantError(
                 f"{option('user')} plays each item's `scenario`, which says who the user is and what they "
-                f"want, and no item has one. Name its column with {map_option(SCENARIO)}."
+                f"want, and no item has one. Name its column with {map_option(_SCENARIO)}."
             )
         total, resumed = len(self), 0
         report = progress or (lambda done, total: None)
@@ -255,7 +277,7 @@ class AnsweredItems:
         failed: dict[str, list[str]] = {"target": [], "user": []}
         for item in self:
             if problem := item.problems.get(WHOLE_ITEM):
-                who = "user" if item.get(_END) == _USER_ERROR else "target"
+                who = "user" if item.get(_END) == "user_error" else "target"
                 failed[who].append(f"In `{excerpt(item.id, 40)}`, {problem}")
         self.failures = len(failed["target"])
         for who, problems in failed.items():
@@ -317,32 +339,12 @@ def _question_of(item: Item) -> dict[str, Any]:
         if not (column == "unwrapped_input" and "input" in question):  # the app gets its own form of it
             question[name] = reach(draft.cells, column)
     question.pop(PROBLEMS_COLUMN, None)
-    return deepcopy(question)
-
-
-def _with_reply(item: Item, reply: Reply, *, unwrapped: bool) -> Item:
-    draft = _without_reply(item)
-    for name, value in {**reply["fields"], "latency": reply["latency"]}.items():
-        if name not in _NOT_THE_TARGETS:
-            _put(draft, name, value)
-    error = reply["error"]
-    if error is None:
-        if reply["fields"].get("output") is None and "messages" not in reply["fields"]:
-            draft.refuse("output", "the target returned no `output`")  # and an earlier turn is none
-        try:
-            if unwrapped:
-                unwrap(draft, [])
-            return restore_item(item.id, draft.cells, draft.columns, item.group)
-        except NotAConversation as problem:
-            draft = _without_reply(item)
-            error = f"the target's `messages` cannot be read: {problem}"
-    draft.refuse("output", error)
-    draft.refuse(WHOLE_ITEM, error)
-    return restore_item(item.id, draft.cells, draft.columns, item.group)
+    given: dict[str, Any] = with_data_urls(question)
+    return given
 
 
 def _without_reply(item: Item) -> Draft:
-    columns = {name: column for name, column in item.columns.items() if name not in _EARLIER_REPLY}
+    columns = without(item.columns, *_EARLIER_REPLY)
     cells = dict(item.row)
     for name in _EARLIER_REPLY:
         for column in (name, item.columns.get(name, name)):
@@ -374,7 +376,7 @@ def _end_of_question(messages: list[Any]) -> int:
 
 def _put(draft: Draft, name: str, value: object) -> None:
     """Under its own name, unless `map` reads that column as another field."""
-    columns = {field: column for field, column in draft.columns.items() if field != name}
+    columns = without(draft.columns, name)
     column = name
     if name in columns.values():
         column = columns[name] = f"target_{name}"

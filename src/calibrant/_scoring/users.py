@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from calibrant._commands import option
+from calibrant._data.images import MARKER
 from calibrant._data.item import Turn, as_text
 from calibrant._errors import CalibrantError
 from calibrant._judge.hosted.backend import HostedBackend, connection_of
@@ -49,7 +50,12 @@ class SimulatedUser:
         self.model = DirectModel(replace(connection_of(settings), role="simulated user"), services)
         self.turns = turns
         shaping = shaping_params(self.model.connection.params)
-        self.identity = {**shaping, "model": settings.model, "turns": turns, "prompt": templates_hash("user.j2")}
+        self.identity = {
+            **shaping,
+            "model": settings.model,
+            "turns": turns,
+            "prompt": templates_hash("user.j2"),
+        }
 
     async def next_message(self, scenario: object, turns: Sequence[Turn]) -> str | Failure | None:
         """None once the user is done, which it cannot be until the app has replied."""
@@ -68,7 +74,7 @@ class SimulatedUser:
             _, message = only_entry(answer, "message")
             if not isinstance(message, str) or not message.strip():
                 raise UnreadableError('"message" has no text')
-            return message.strip()
+            return MARKER.sub("[image]", message.strip())
 
         schema = object_of(done=one_of(["no", "yes"]), message=TEXT) if has_reply else object_of(message=TEXT)
         text = render("user.j2", view=fenced(view), has_reply=has_reply)

@@ -13,7 +13,7 @@ from calibrant._release.gate import Gate
 from calibrant._report.figures import class_mean, stored_figure, usage_line, with_interval
 from calibrant._report.text.terminal import plain, status, table, wrapped
 from calibrant._results.run import Run, heading_of, summary_of
-from calibrant._results.summary import Summary
+from calibrant._results.summary import Summary, slice_label
 
 # The Markdown summary has these tables too.
 REQUIREMENT_HEADERS = ("minimum", "decision", "found", "items", "errors", "n/a")
@@ -80,7 +80,7 @@ def slice_rows(slices: Mapping[str, Summary]) -> list[tuple[str, str, str, str]]
     rows = []
     for value, part in slices.items():
         rate = with_interval(part.pass_rate, ".1%")
-        rows.append((excerpt(value, 40), f"{part.items:,}", rate, f"{part.undetermined:,}"))
+        rows.append((slice_label(value, 40), f"{part.items:,}", rate, f"{part.undetermined:,}"))
     return rows
 
 
@@ -138,7 +138,7 @@ def _acceptance_line(run: Run) -> Text:
 def _mean_rows(slices: Mapping[str, Summary]) -> Iterator[tuple[object, ...]]:
     for value, part in slices.items():
         for name, own in part.criteria.items():
-            yield excerpt(value, 40), name, with_interval(own.mean), own.errors, own.not_applicable
+            yield slice_label(value, 40), name, with_interval(own.mean), own.errors, own.not_applicable
 
 
 def _notes(run: Run, whole: Summary) -> Iterator[str]:
@@ -147,7 +147,7 @@ def _notes(run: Run, whole: Summary) -> Iterator[str]:
     for criterion in run.rubric.criteria:
         figures = whole.criteria[criterion.name]
         for cause, count in figures.causes.items():
-            yield f"{criterion.name}, {counted(count, 'error')}: {excerpt(cause, 200)}"
+            yield f"{criterion.name}, {counted(count, 'error')}: {excerpt(cause, 600)}"
         if weighted and criterion.scale.levels and (written := figures.methods.get("direct")):
             yield f"{criterion.name}: {counted(written, 'judgment')} fell back to the written level."
         if figures.unfound_quotes:
