@@ -46,7 +46,7 @@ class _Assertion:
         __tracebackhide__ = True
         from calibrant._errors import CalibrantError
         from calibrant._report.text.terminal import printable
-        from calibrant._report.text.verdict import headline, shortcomings
+        from calibrant._results.shortcomings import headline, shortcomings
         from calibrant._rubric.schema import Rubric
 
         try:
