@@ -30,12 +30,12 @@ from calibrant._judge.backend import Question
 from calibrant._judge.hosted.prompts import fenced
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._models.hosted.prices import cost_of, likely_input_tokens
-from calibrant._release.compare import as_recorded, compare, many_lost
+from calibrant._release.compare import as_recorded, compare
 from calibrant._release.comparison import Tables
 from calibrant._release.trust import cut_short
-from calibrant._report.text.verdict import shortcomings
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import Run, RunSource, as_run, heading_of
+from calibrant._results.shortcomings import shortcomings
 from calibrant._results.table import PASS_RATE, Scores, ScoreTable, table_of, text_hash
 from calibrant._results.usage import Usage
 from calibrant._rubric.blocks import Price
@@ -71,7 +71,7 @@ class Change(Figure):
     def __str__(self) -> str:
         found = f"It {self.finding}" if self.finding else "No change is shown"
         bounds = f"a change of {self.low:+.1%} to {self.high:+.1%}"
-        return f"{found}: it was {self.base:.1%} of all items, and is {self.new:.1%} ({bounds})."
+        return f"{found}: it was {self.base:.1%} of the items compared, and is {self.new:.1%} ({bounds})."
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ def explain(
             "Read the examples. To track the modes, write them as criteria.", "explain", out="modes.yaml"
         )
     if dry_run:
-        headline += " No call was made. With an empty cache, it would take about this much:"
+        headline += " No call was made, and the usage is an estimate for an empty cache."
         then = step("Explain the failures.", "explain", out=out)
 
     *modes, other = _modes(themes, failed, table, tables)
@@ -200,9 +200,9 @@ def explain(
 
 
 def _compared(base: Run, new: Run, record: StrPath | None) -> tuple[list[Run], Tables]:
-    """With the verdicts that `compare` gives them, and paired if they hold nearly the same items."""
+    """With the verdicts that `compare` gives them, and paired if most items of either are in the other."""
     before, after = (set(table_of(run.rubric, run).keys) for run in (base, new))
-    unpaired = many_lost(max(len(before), len(after)), len(before & after))
+    unpaired = 2 * len(before & after) < min(len(base), len(new))
     found = compare(base, new, unpaired=unpaired, record=record, allow_partial=True, allow_judge_change=True)
     return list(found.runs), found.tables
 
@@ -286,9 +286,8 @@ def _forecast(sample: Sequence[_Failure], every: Sequence[_Failure], price: Pric
     calls = len(every) + math.ceil(len(sample) / _FAILURES_A_PROPOSAL)
     texts = [fenced(partial_view_of(one.item, one.reader)) + one.why for one in (*sample, *every)]
     read, written = likely_input_tokens(texts) + calls * _TOKENS_IN, len(texts) * _TOKENS_OUT
-    return Usage(
-        calls, input_tokens=read, output_tokens=written, cost=price and cost_of(price, read, written)
-    )
+    cost = cost_of(price, read, written) if price else None
+    return Usage(calls, input_tokens=read, output_tokens=written, cost=cost)
 
 
 # Counting

@@ -20,7 +20,7 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import View, partial_view_of
 
 # It stands in for the criteria that are yet to be written.
-ANY_CRITERION = Criterion(name="any", question="Is it right?", levels={"fail": "Wrong.", "pass": "Right."})
+ANY_CRITERION = Criterion.model_validate({"name": "any", "question": "Right?", "levels": {0: "No", 1: "Yes"}})
 
 _MOST_NOTES = 500
 _MOST_LABELLED = 5_000  # items, since the rubric's file lists them all
@@ -105,7 +105,7 @@ def read_cases(labels: Source, data: Source | None, reading: Reading) -> Notes:
     raters = {note.rater for note in notes} | {verdict.rater for verdict in given.verdicts}
     return Notes(
         items=items,
-        stand_in=Rubric(name="draft", criteria=(criterion,)),
+        stand_in=Rubric.model_validate({"name": "draft", "criteria": [criterion]}),
         cases=_cases(notes_on, _views(notes_on, by_id, criterion), verdicts),
         passes=[view for view in passes if 0 < _length(view) <= _LONGEST_PASS][:_MOST_PASSES],
         labelled=list(labelled),

@@ -95,7 +95,7 @@ def explanation_details(found: "Explanation") -> Iterator[RenderableType]:
         for column, parts in mode.slices.items():
             most = sorted(parts.items(), key=lambda part: -part[1].count)
             counts = (f"{name} {one.count:,} of {one.failures:,}" for name, one in most if one.count)
-            lines.append(mode.ids and f"Of the failures by {column}: {listed(counts, 6)}.")
+            lines.append(f"Of the failures by {column}: {listed(counts, 6) or 'none'}.")
         lines += [f"{excerpt(id, 40)}: {excerpt(output, 150)}" for id, output in mode.examples.items()]
         yield from (wrapped(str(line), "  ", "    ") for line in lines if line)
         yield ""
