@@ -65,6 +65,8 @@ SHAPES = {
     "data URL": {**ITEM, "images": [url(CAT)]},
     "bare base64": {**ITEM, "image": encoded(CAT)},
     "Hugging Face": {**ITEM, "image": {"bytes": CAT, "path": "gone.png"}},
+    "its placeholder": {**asked({"type": "image", "text": None}, text("Which?")), "images": [CAT]},
+    "Ollama": {"messages": [{"role": "user", "content": "?", "images": [encoded(CAT)]}], "output": "A cat."},
     "OpenAI": asked(text("Which?"), part(url(CAT))),
     "OpenAI, by path": asked(part("cat.png")),
     "OpenAI, in a cell": {"messages": json.dumps(asked(part("cat.png"))["messages"])},
@@ -144,6 +146,12 @@ def test_the_cache_and_labels_follow_content_and_not_path(server):
     assert server.calls[1].images == [DOG]
 
 
+def test_items_that_differ_only_in_their_images_are_no_copies(server):
+    run = run_on(server, [{**ITEM, "image": name} for name in ("cat.png", "dog.jpg", None)])
+    assert len(server.calls) == 3
+    assert [one.subject for one in run.findings if one.code == "field_on_some_items"] == ["images"]
+
+
 def test_a_criterion_is_sent_only_the_images_of_its_fields(server):
     uses = {"a": ["output"], "b": ["image", "output"], "c": ["input", "output"]}
     run = run_on(server, [SHAPES["path"]], rubric_of(*(criterion(name, uses=uses[name]) for name in uses)))
@@ -177,6 +185,7 @@ def test_an_unusable_image_is_its_row_s_error(server):
         "gone": "no such file",
         "cut.jpg": "broken",
         url(CAT[:-40]): "broken",
+        f"{url(CAT)} And a word.": "not base64",
         "a.svg": "no PNG",
         "heavy.png": "10 MB",
         "wide.png": "pixels",
@@ -237,7 +246,7 @@ def test_every_kind_of_question_carries_images(server):
     server.answer = answer
     row = {**SHAPES["path"], "list": ["It names the animal."], "steps": ["I look."]}
     kinds = [
-        {"name": "a", "claims": "images"},
+        {"name": "a", "claims": "image"},
         {"name": "b", "checklist": "list"},
         criterion("c", each="steps"),
     ]

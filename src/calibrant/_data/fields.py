@@ -59,7 +59,7 @@ def restore_item(id: str, row: Mapping[str, Any], columns: Mapping[str, str], gr
         if is_given and name not in _NOT_VALUES:
             _add_value(name, value, fields, problems)
     if isinstance(images := row.get(IMAGES_COLUMN), list):
-        fields["images"] = tuple(image for image in images if isinstance(image, str))
+        fields["images"] = tuple(image if isinstance(image, str) else "[image]" for image in images)
         for unusable in (image for image in images if isinstance(image, dict)):
             problems.setdefault("images", unread_problem("images", unread_media(unusable) or "image"))
     # A later source of tool calls replaces an earlier one: messages, then steps, then a column of them.

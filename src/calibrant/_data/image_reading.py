@@ -2,39 +2,33 @@
 
 import base64
 import hashlib
-import io
-import os
 import re
-import threading
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import Any
-from weakref import finalize
 
 from calibrant._commands import option
-from calibrant._data.cells import as_list, first_of, parsed
-from calibrant._data.images import MARKER, MOST_BYTES, Image, ImageError, content_parts, read_file
+from calibrant._data.cells import as_list, as_object, first_of, is_blank, parsed
+from calibrant._data.images import MARKER, Image, ImageError, content_parts, read_file
 from calibrant._data.item import IMAGE_NAMES, IMAGES_COLUMN, as_text
-from calibrant._data.parts import UNUSABLE, Part, media_in, media_of, mime_of, type_of
+from calibrant._data.parts import UNUSABLE, Part, media_in, media_of, mime_of, own_keys, type_of
+from calibrant._data.spool import Spool
 from calibrant._errors import excerpt
 from calibrant._files import StrPath
 
-_MOST_PIXELS = 50_000_000
 _MOST_KEPT_CHARACTERS = 10_000  # of a data URL that is no usable image
-_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+_AS_GIVEN = "as_given"  # in what stands for a value, that value
 # Where a part has its image.
 _PATH_KEYS = ("url", "image_url", "image", "path")
 _BASE64_KEYS = ("data", "base64", "result")
 
 _DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,")
 _BASE64 = re.compile(r"/9j/[\w+/]{60}|iVBORw0KGgo|R0lGOD[dl]h|UklGR[\w+/]{60}")  # as these formats begin
+_TO_PLAIN_BASE64 = str.maketrans("-_", "+/", "=\r\n")
 _ELSEWHERE = re.compile(r"[a-z][a-z0-9]+://|@@@langfuseMedia", re.IGNORECASE)
 _IMAGE_LIKE = re.compile(
-    r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|svg|heic|avif)\b|^https?://|data:image/|'(?:binary|image)'",
-    re.IGNORECASE,
+    r"(?i)\.(png|jpe?g|gif|webp|bmp|tiff?|svg|heic|avif)\b|^https?:|data:image/|'(binary|image)'"
 )
 # A cell that spells parts or messages. Other JSON in a text is only text.
 _SPELLS_PARTS = re.compile(r"""\s*\[|.*?(?:["']role["']|;base64,)""", re.DOTALL)
@@ -43,72 +37,63 @@ _SPELLS_PARTS = re.compile(r"""\s*\[|.*?(?:["']role["']|;base64,)""", re.DOTALL)
 class ImageReader:
     """For one source of items. Each image is checked once, and those of data URLs are kept outside memory."""
 
-    def __init__(self, source: object = None, root: StrPath | None = None) -> None:
-        """Paths start beside the items' file, or else in the working folder. `root` is allowed too."""
-        is_file = isinstance(source, str | os.PathLike) and os.path.isfile(os.path.expanduser(source))  # noqa: PTH111, PTH113
-        self._folder = (Path(str(source)).expanduser().parent if is_file else Path()).resolve()
-        self._allowed = [self._folder, *([Path(root).expanduser().resolve()] if root else [])]
+    def __init__(self, folder: StrPath = ".", root: StrPath | None = None) -> None:
+        """Paths start at `folder`, and may lead out of it only into `root`."""
+        self._folder = Path(folder).resolve()
+        self._root = Path(root or folder).resolve()
         self._read: dict[bytes, Image | str] = {}  # by a hash of the reference: its image, or why it has none
-        self._spool: _Spool | None = None
+        self._spool = Spool()
 
-    def row(self, cells: dict[str, Any]) -> dict[str, Any]:
+    def row(self, cells: Mapping[str, Any]) -> dict[str, Any]:
         """With a marker in place of each data URL, and of each part's path."""
-        return {column: self._marked(cell, column.lower(), None) for column, cell in cells.items()}
+        return {column: self._marked(cell, column.lower()) for column, cell in cells.items()}
 
-    def reply(self, returned: dict[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+    def reply(self, returned: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
         """What a target gave for a row. Its `images` join its output, and do not replace the question's."""
-        fields, parts = self.row(returned), []
+        fields, made = self.row(returned), []
         for name in ("images", "image"):
             if any(map(self.is_image, as_list(fields.get(name)))):
-                made = map(self.of_entry, as_list(fields.pop(name)))
-                parts += [
-                    {"type": "image", "image": one} for one in made if one not in row.get(IMAGES_COLUMN, ())
-                ]
-        if parts:
+                made += self.entries(fields.pop(name))
+        if parts := [
+            {"type": "image", "image": one} for one in made if one not in row.get(IMAGES_COLUMN, ())
+        ]:
             fields["output"] = [{"type": "text", "text": as_text(fields.get("output") or "")}, *parts]
         return fields
 
-    def _marked(self, value: Any, key: str, part: Part | None) -> Any:
-        """`part` is the image part that the value is inside."""
+    def is_image(self, entry: object) -> bool:
+        """Whether a column's entry was meant for one, and not for something such as `python:3.11`."""
+        return bool(_IMAGE_LIKE.search(str(entry))) or isinstance(self._image(str(entry)), Image)
+
+    def entries(self, cell: object) -> list[object]:
+        """Of a column of images. Hugging Face's data sets give each one's bytes and path."""
+        given = (first_of(as_object(entry), "bytes", *_PATH_KEYS) or entry for entry in as_list(cell))
+        return [
+            entry if isinstance(entry, dict | Image) else self._image(str(entry).strip())
+            for entry in given
+            if not is_blank(entry)
+        ]
+
+    def _marked(self, value: Any, key: str, in_part: bool = False) -> Any:
         if isinstance(value, dict):
-            # JSON output may well say "type": "image" of something.
-            if (
-                media_of(value) == "image" and (key == "content" or media_in(value) or mime_of(value))
-            ) or type_of(value) == "image_generation_call":
-                part = value
-            return {name: self._marked(inner, name, part) for name, inner in value.items()}
+            in_part = in_part or _is_image_part(value, key)
+            return {name: self._marked(inner, name, in_part) for name, inner in value.items()}
         if isinstance(value, list):
-            return [self._marked(entry, key, part) for entry in value]
+            return [self._marked(entry, key, in_part) for entry in value]
         if not isinstance(value, str):
             return value
-        is_path = part and key in _PATH_KEYS and not _ELSEWHERE.match(value)
-        is_base64 = bool((part and key in _BASE64_KEYS) or (key in IMAGE_NAMES and _BASE64.match(value)))
-        if is_path or is_base64 or _DATA_URL.match(value):
-            return self.image(value, is_base64=is_base64)
+        if (in_part and key in _BASE64_KEYS) or (key in IMAGE_NAMES and _BASE64.match(value)):
+            return self._image(value, is_base64=True)
+        # An export may refer to an image that it holds in another place.
+        if _DATA_URL.match(value) or (in_part and key in _PATH_KEYS and not _ELSEWHERE.match(value)):
+            return self._image(value)
         if "image" not in value:
             return value
         if _SPELLS_PARTS.match(value) and (spelled := parsed(value)) is not value:
-            marked = self._marked(spelled, key, part)
+            marked = self._marked(spelled, key, in_part)
             return value if marked == spelled else marked
         return MARKER.sub(r"[image \1]", value)
 
-    def is_image(self, entry: object) -> bool:
-        """Whether a column's entry was meant for one, and not for something such as `python:3.11`."""
-        text = str(entry)
-        return bool(_IMAGE_LIKE.search(text) or isinstance(self.image(text), Image))
-
-    def of_entry(self, entry: object) -> object:
-        """An entry of the `images` column. Hugging Face's data sets give its bytes and its path."""
-        if isinstance(entry, dict):
-            entry = first_of(entry, "bytes", *_PATH_KEYS) or entry
-        if isinstance(entry, dict | Image):
-            return entry
-        reference = str(entry).strip()
-        return (
-            {UNUSABLE: "image", "given": reference} if _ELSEWHERE.match(reference) else self.image(reference)
-        )
-
-    def image(self, reference: str, *, is_base64: bool = False) -> Image | dict[str, str]:
+    def _image(self, reference: str, *, is_base64: bool = False) -> Image | dict[str, str]:
         """Or what stands in a row for one that cannot be used."""
         is_inline = is_base64 or reference.startswith("data:")
         key = hashlib.sha256(reference.encode(errors="replace")).digest()
@@ -118,80 +103,55 @@ class ImageReader:
             except ImageError as error:
                 named = "" if is_inline else f", `{excerpt(reference, 80)}`,"
                 self._read[key] = f"an image{named} that cannot be used: {error}"
-        found = self._read[key]
-        if isinstance(found, Image):
+        if isinstance(found := self._read[key], Image):
             return found
-        return {"type": "image", UNUSABLE: found, "given": reference[:_MOST_KEPT_CHARACTERS]}
+        return {"type": "image", UNUSABLE: found, _AS_GIVEN: reference[:_MOST_KEPT_CHARACTERS]}
 
     def _file(self, reference: str) -> Image:
+        if _ELSEWHERE.match(reference):
+            raise ImageError("no address is fetched. Download it, and give its path")
         try:
             path = (self._folder / reference.replace("\\", "/")).resolve()
         except (OSError, RuntimeError, ValueError):  # a loop of links, or a character that no path has
             raise ImageError("there is no such file") from None
-        if not any(map(path.is_relative_to, self._allowed)):
+        if not (path.is_relative_to(self._folder) or path.is_relative_to(self._root)):
             raise ImageError(f"it is outside the items' folder. Allow its own with {option('image_root')}")
-        image = _checked(read_file(path))
+        image = Image.of(read_file(path))
         image.places[path] = partial(read_file, path)
         return image
 
     def _inline(self, reference: str) -> Image:
+        digits = reference.rpartition(",")[2].translate(_TO_PLAIN_BASE64)
         try:
-            data = base64.urlsafe_b64decode(reference.rpartition(",")[2] + "==")  # it takes both alphabets
+            data = base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
         except ValueError:
-            raise ImageError("its data is not base64") from None
-        image = _checked(data)
-        self._spool = self._spool or _Spool()
-        image.places[None] = self._spool.keep(data)
+            raise ImageError("it is broken, since its data is not base64") from None
+        image = Image.of(data)
+        image.places[None] = partial(self._spool.get, self._spool.add(data))
         return image
 
 
-class _Spool:
-    """A temporary file, which goes when the last of its images does."""
-
-    def __init__(self) -> None:
-        self._file, self._lock = SpooledTemporaryFile(MOST_BYTES), threading.Lock()  # noqa: SIM115
-        finalize(self, self._file.close)
-
-    def keep(self, data: bytes) -> Callable[[], bytes]:
-        with self._lock:
-            return partial(self._read, self._file.seek(0, os.SEEK_END), self._file.write(data))
-
-    def _read(self, start: int, length: int) -> bytes:
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(length)
+def _is_image_part(value: Part, key: str) -> bool:
+    """JSON output may well say "type": "image" of something."""
+    if media_of(value) == "image":
+        return bool(key == "content" or media_in(value) or mime_of(value))
+    return type_of(value) == "image_generation_call"
 
 
-def _checked(data: bytes) -> Image:
-    """It is decoded to its end, since a provider may judge a broken image by the part that it can read."""
-    import PIL.Image
-
-    if len(data) > MOST_BYTES:
-        raise ImageError(f"it is too large, at over {MOST_BYTES // 10**6} MB")
-    too_large = ImageError(f"it is too large, at over {_MOST_PIXELS // 10**6} million pixels")
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as opened,
-        ):
-            size = opened.size
-            if size[0] * size[1] > _MOST_PIXELS:
-                raise too_large
-            opened.load()
-    except PIL.Image.DecompressionBombError:
-        raise too_large from None
-    except PIL.UnidentifiedImageError:
-        raise ImageError("it is broken, or is no PNG, JPEG, GIF or WebP") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise ImageError(f"it is broken ({excerpt(error, 60)})") from None
-    return Image.of(data, size, "jpeg" if opened.format == "MPO" else str(opened.format).lower())
+def with_placeholders(value: Any) -> Any:
+    """For a row with a column of images. In Hugging Face's messages, an empty part shows where one goes."""
+    if not isinstance(value, dict):
+        return list(map(with_placeholders, value)) if isinstance(value, list) else value
+    if own_keys(value) == ["type"] and value["type"] == "image":
+        return {"type": "text", "text": "<image>", _AS_GIVEN: value}
+    return {name: with_placeholders(inner) for name, inner in value.items()}
 
 
 def with_data_urls(value: Any, key: str = "") -> Any:
     """A row or a field for the user's own function, with each image as a provider takes it."""
     if isinstance(value, dict):
-        if UNUSABLE in value:
-            return value["given"]
+        if _AS_GIVEN in value:
+            return value[_AS_GIVEN]
         given = {name: with_data_urls(inner, name) for name, inner in value.items()}
         if IMAGES_COLUMN in given:
             given["images"] = given.pop(IMAGES_COLUMN)

@@ -6,7 +6,9 @@ content and not its path, and the bytes are read only on their way to a judge or
 
 import base64
 import hashlib
+import io
 import re
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -14,13 +16,14 @@ from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, excerpt
 from calibrant._files import StrPath, replacing
 
 # The space is a no-break one. Where a user's text has this form, reading makes it an ordinary one.
 MARKER = re.compile(r"\[image\xa0([0-9a-f]{32}-(\d{1,8})x(\d{1,8})\.(png|jpeg|gif|webp))\]")
 FOLDER = "calibrant-images"  # beside a results file or a sheet
-MOST_BYTES = 10_000_000
+_MOST_BYTES, _MOST_PIXELS = 10_000_000, 50_000_000
+_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 # An image lasts as long as the items, run or row that holds it.
 IN_USE: "WeakValueDictionary[str, Image]" = WeakValueDictionary()
@@ -47,8 +50,28 @@ class Image(str):
         return IN_USE.setdefault(image.name, image)
 
     @classmethod
-    def of(cls, data: bytes, size: tuple[int, int], format: str) -> "Image":
-        return cls(f"[image\xa0{_hash(data)}-{size[0]}x{size[1]}.{format}]")
+    def of(cls, data: bytes) -> "Image":
+        """It is decoded to its end, since a provider may judge a broken one by the part that it can read."""
+        import PIL.Image
+
+        if len(data) > _MOST_BYTES:
+            raise ImageError(f"it is too large, at over {_MOST_BYTES // 10**6} MB")
+        try:
+            with warnings.catch_warnings(action="ignore"):  # Pillow's own limit on pixels is higher
+                opened = PIL.Image.open(io.BytesIO(data), formats=_FORMATS)
+            if opened.width * opened.height > _MOST_PIXELS:
+                raise PIL.Image.DecompressionBombError
+            opened.load()
+        except PIL.Image.DecompressionBombError:
+            raise ImageError(f"it is too large, at over {_MOST_PIXELS // 10**6} million pixels") from None
+        except PIL.UnidentifiedImageError:
+            raise ImageError("it is broken, or is no PNG, JPEG, GIF or WebP") from None
+        except (OSError, SyntaxError, ValueError) as error:
+            raise ImageError(f"it is broken ({excerpt(error, 60)})") from None
+        format = (
+            "jpeg" if opened.format == "MPO" else str(opened.format).lower()
+        )  # as some cameras write JPEG
+        return cls(f"[image\xa0{_hash(data)}-{opened.width}x{opened.height}.{format}]")
 
     def read(self) -> bytes:
         """The very bytes that were first read. A file that has changed since is not taken for them."""
@@ -104,7 +127,7 @@ def read_file(path: Path) -> bytes:
         if not path.is_file():
             raise ImageError("there is no such file")
         with path.open("rb") as file:
-            return file.read(MOST_BYTES + 1)
+            return file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise ImageError(str(error.strerror).lower()) from None
 

@@ -1,9 +1,11 @@
 """Items from any table, checked whole before the first is used, and random samples of them."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from heapq import nsmallest
+from pathlib import Path
 from typing import NamedTuple
 
 from calibrant._answer import warn
@@ -12,7 +14,7 @@ from calibrant._data.cells import as_list, as_object, first_of, fold, is_blank, 
 from calibrant._data.conversation import NotAConversation, turns_in
 from calibrant._data.fields import restore_item
 from calibrant._data.guessing import advice, examples_in, likely_outputs, likely_questions, rival_outputs
-from calibrant._data.image_reading import ImageReader
+from calibrant._data.image_reading import ImageReader, with_placeholders
 from calibrant._data.item import (
     FIELDS,
     IMAGE_NAMES,
@@ -132,8 +134,9 @@ class Items:
                     draft.refuse(field, f"the row has no `{path}`, which is mapped to `{field}`")
             if self._records.columns.table.header:  # it may have been in a spreadsheet
                 _refuse_cut_text(draft)
-            if self._image_columns:
-                self._read_images(draft)
+            columns = (reach(cells, name) for name in self._image_columns)  # these keep their paths
+            if images := [image for column in columns for image in self.images.entries(column)]:
+                draft.cells = {**with_placeholders(draft.cells), IMAGES_COLUMN: images}
             try:
                 if self._unwrap:
                     unwrap(draft, self._quoted)
@@ -147,11 +150,6 @@ class Items:
                     f"{self.name}, {place}: in `{self._renamed.get('messages', 'messages')}`, {error}. "
                     'A conversation is a list such as [{"role": "user", "content": "..."}].'
                 ) from None
-
-    def _read_images(self, draft: Draft) -> None:
-        """The column stays as it is, with its paths."""
-        if entries := [entry for column in self._image_columns for entry in _entries(draft.cells, column)]:
-            draft.cells = {**draft.cells, IMAGES_COLUMN: list(map(self.images.of_entry, entries))}
 
     def _taken(self, field: str, item: Item) -> Taken:
         source = field
@@ -206,17 +204,14 @@ def _image_columns(records: Records, images: ImageReader) -> list[str]:
         return mapped
 
     def has_image(cells: Mapping[str, object], column: str) -> bool:
-        return any(images.is_image(entry) or "<image>" in str(cells) for entry in _entries(cells, column))
+        entries = as_list(reach(cells, column))
+        return any(map(images.is_image, entries)) or (bool(entries) and "<image>" in str(cells))
 
     for rank in ("images image", "image_path", "image_url"):
         named = columns.named([rank])
         if found := [one for one in named if any(has_image(row.cells, one) for row in columns.table.rows())]:
             return found
     return []
-
-
-def _entries(cells: Mapping[str, object], column: str) -> list[object]:
-    return [entry for entry in as_list(reach(cells, column)) if not is_blank(entry)]
 
 
 def _refuse_cut_text(draft: Draft) -> None:
@@ -262,7 +257,8 @@ def read_items(source: Source | Items, reading: Reading = DEFAULT_READING) -> It
         return source
     mapped = {fold(target) for field, target in (reading.map or {}).items() if field in ITEM_NAMES}
     expected = Vocabulary(folded_names(ITEM_NAMES) | mapped | {"role"})
-    images = ImageReader(source, reading.image_root)
+    path = Path(os.path.expanduser(source) if isinstance(source, str | os.PathLike) else "")  # noqa: PTH111
+    images = ImageReader(path.parent if os.path.isfile(path) else Path(), reading.image_root)  # noqa: PTH113
     return Items(open_records(source, expected, reading, "items", images.row), images, unwrap=reading.unwrap)
 
 

@@ -125,7 +125,7 @@ def not_understood(part: Part) -> str:
 def unread_problem(name: str, unread: str) -> str:
     """Why a field cannot be judged, given a `Turn.unread`."""
     if unread == "image":
-        return f"`{name}` holds an image that is kept elsewhere, and no address is fetched. Give its file"
+        return f"`{name}` holds an image that is kept elsewhere, and no address is fetched. Give its path"
     if unread not in MEDIA:
         return f"`{name}` holds {unread}"
     article = "an" if unread == "audio" else "a"

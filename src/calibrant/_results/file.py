@@ -2,22 +2,18 @@
 
 import json
 import os
-import threading
-import weakref
-from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
 from calibrant._answer import Finding, warn
 from calibrant._commands import Command
 from calibrant._data.images import Image, find_images, images_in, save_images
+from calibrant._data.spool import Spool
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
 from calibrant._errors import CalibrantError, first_problem
 from calibrant._files import FileKind, StrPath, check_format, replacing
@@ -33,7 +29,6 @@ from calibrant._rubric.schema import Rubric, origin, rubric_data
 FORMAT = 1
 
 _LONGEST_LINE = MAX_ROW_CHARACTERS + 1_000_000  # characters: the largest item, with room for its judgments
-_IN_MEMORY_BYTES = 4 << 20
 _STORED = {Result, Judgment, Statement, Quote}
 _EMPTY: tuple[object, ...] = ((), {})
 # These are written even when null; other keys are left out when they are empty.
@@ -115,17 +110,10 @@ def decode(line: bytes) -> Result:
 
 
 class ResultStore:
-    """A run's own copy of its lines, which stays true when the file that it came from changes.
-
-    They are held outside memory once there are many.
-    """
+    """A run's own copy of its lines, which stays true when the file that it came from changes."""
 
     def __init__(self, lines: Iterable[bytes] = (), images: Iterable[Image] = ()) -> None:
-        self.images = set(images)  # those that its lines hold
-        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
-        self._lock = threading.Lock()
-        self._starts = array("Q")  # of each line
-        weakref.finalize(self, _discard, self._file)
+        self._spool, self.images = Spool(), set(images)
         for line in lines:
             self._append_line(line)
 
@@ -133,27 +121,14 @@ class ResultStore:
         self._append_line(encode(result))
 
     def _append_line(self, line: bytes) -> None:
-        if b"[image\xc2\xa0" in line:
-            self.images.update(images_in(line.decode()))
-        try:
-            with self._lock:
-                start = self._file.seek(0, os.SEEK_END)
-                self._file.write(line + b"\n")
-                self._file.flush()  # or a full disk would show only when the results are read
-                self._starts.append(start)
-        except OSError as error:
-            raise CalibrantError(
-                f"Cannot hold the results in a temporary file: {error.strerror}. Free some disk space, or "
-                "point TMPDIR at a larger disk, and run again."
-            ) from error
+        self._spool.add(line)
+        self.images.update(images_in(line.decode()))
 
     def __len__(self) -> int:
-        return len(self._starts)
+        return len(self._spool)
 
     def line(self, row: int) -> bytes:
-        with self._lock:
-            self._file.seek(self._starts[row])
-            return self._file.readline().removesuffix(b"\n")
+        return self._spool.get(row)
 
     def lines(self) -> Iterator[bytes]:
         return map(self.line, range(len(self)))
@@ -167,12 +142,6 @@ class ResultStore:
 
     def __reduce__(self) -> tuple[object, ...]:
         return ResultStore, (list(self.lines()), self.images)
-
-
-def _discard(file: IO[bytes]) -> None:
-    # Closing tries again to write what a full disk refused, which has been reported.
-    with suppress(OSError):
-        file.close()
 
 
 def write_results(path: StrPath, heading: Heading, store: ResultStore) -> None:

@@ -27,7 +27,7 @@ def item_hash(item: Item, criterion: Criterion | None = None) -> str:
     named = list(criterion.named_fields) if criterion else []
     if IMAGES_COLUMN in item.fields:  # their content counts where they are shown, and their paths never
         others = [name for name in named if name not in IMAGE_NAMES]
-        is_shown = criterion is None or criterion.uses is None or others != named
+        is_shown = criterion is None or not (criterion.uses or criterion.claims) or others != named
         named = [*others, "images"] if is_shown else others
     return "t" + digest(_content(item, named), _LENGTH)
 

@@ -36,15 +36,15 @@ def shown_fields(criterion: Criterion, has: Has) -> tuple[str, ...]:
     """The fields to show, in one order whatever `uses` has, so that criteria can share a prefix."""
     if criterion.claims:
         if has("input") and criterion.claims != "input":
-            return "input", criterion.claims, "output"
-        return criterion.claims, "output"
+            return "input", _field_named(criterion.claims, has), "output"
+        return _field_named(criterion.claims, has), "output"
     order = JUDGED_FIELDS if has(IMAGES_COLUMN) else JUDGED_FIELDS[1:]
     if criterion.uses is None:
         present = [name for name in order if name == "output" or has(name)]
         if "reference" in present and fold(criterion.expect or "") in _REFERENCE_COLUMNS:
             present.remove("reference")  # it is the right answer
         return tuple(present)
-    names = {"images" if "images" in order and name in IMAGE_NAMES else name for name in criterion.uses}
+    names = {_field_named(name, has) for name in criterion.uses}
     if "input" in names and has("messages") and not has("input"):
         # In a conversation, what came before the reply is its input.
         names.remove("input")
@@ -54,11 +54,17 @@ def shown_fields(criterion: Criterion, has: Has) -> tuple[str, ...]:
     return tuple(columns + fields)
 
 
+def _field_named(name: str, has: Has) -> str:
+    """A rubric may name the column of the images, and does not mean their paths."""
+    return "images" if name in IMAGE_NAMES and has(IMAGES_COLUMN) else name
+
+
 def has_field(item: Item) -> Has:
     return lambda name: name in item.problems or item.get(name) is not None
 
 
 def required(item: Item, name: str) -> object:
+    name = _field_named(name, has_field(item))
     if name in item.problems:
         raise UnusableItemError(item.problems[name])
     if (value := item.get(name)) is None:

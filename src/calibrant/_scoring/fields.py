@@ -80,16 +80,13 @@ def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
             message = f"will be in error on {counted(len(problems), 'item')}. In {id}, {first}."
             warn("unknown_class", f"{criterion.name} {message}", criterion.name, items=len(problems))
     _warn_of_uneven_views(rubric, items)
-    for criterion in rubric.criteria:
-        shown = set(fields[criterion.name])
-        if (
-            criterion.anchors
-            and shown & {"input", "messages"}
-            and "images" not in shown
-            and has(IMAGES_COLUMN, None)
-        ):
-            message = "is shown the question without its images. To show them, add `images` to its `uses`."
-            warn("images_not_shown", f"{criterion.name} {message}", criterion.name)
+    for criterion in rubric.criteria if has(IMAGES_COLUMN, None) else ():
+        shown = fields[criterion.name]
+        if criterion.judged and criterion.uses and "images" not in shown and {"input", "messages"} & {*shown}:
+            message = (
+                f"{criterion.name} is shown the question without its images. Add `images` to its `uses`."
+            )
+            warn("images_not_shown", message, criterion.name)
     return fields
 
 
@@ -121,7 +118,7 @@ def what_is_read(items: Items, fields: Fields) -> str:
 def _used(items: ItemSet) -> set[str]:
     """The columns that are read as a field, or have the name of one."""
     first = next(iter(items))
-    used = {"id", "group", PROBLEMS_COLUMN, *first.columns.values()}
+    used = {"id", "group", PROBLEMS_COLUMN, IMAGES_COLUMN, *first.columns.values()}
     used |= {column for column in first.row if fold(column) in folded_names(ITEM_NAMES)}
     if isinstance(items, Items):
         used |= {column for taken in items.taken.values() for column in taken.columns}
@@ -156,7 +153,7 @@ def _check_distinct(rubric: Rubric, items: ItemSet) -> None:
     judged = [criterion for criterion in rubric.criteria if criterion.judged]
     if not judged:
         return
-    names = [*FIELDS, *(name for criterion in judged for name in criterion.named_fields)]
+    names = [*FIELDS, IMAGES_COLUMN, *(name for criterion in judged for name in criterion.named_fields)]
     readable = (item for item in items if not item.problems)
     first, differing = next(readable, None), None
     for item in readable:
@@ -207,8 +204,8 @@ def _warn_of_uneven_views(rubric: Rubric, items: ItemSet) -> None:
     judged = [one for one in rubric.criteria if one.judged]
     names = [one.name for one in judged if not (one.each or one.uses or one.claims)]  # these see every field
     counts = items.counts if isinstance(items, Items) else Counter(f for item in items for f in item.fields)
-    for field in ("context", "reference") if names else ():
-        if 0 < (count := counts.get(field, 0)) < len(items):
+    for field in ("images", "context", "reference") if names else ():
+        if 0 < (count := counts.get(IMAGES_COLUMN if field == "images" else field, 0)) < len(items):
             warn(
                 "field_on_some_items",
                 f"Only {count:,} of {len(items):,} items have `{field}`, so {listed(names)} will "

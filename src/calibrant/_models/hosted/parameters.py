@@ -185,35 +185,29 @@ def _sendable(text: str) -> str:
 
 def _messages(model: str, prompt: Prompt) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = []
-    for role, turn in zip(cycle(("user", "assistant")), prompt.turns):
+    for role, turn in zip(cycle(("user", "assistant")), map(_sendable, prompt.turns)):
         has_images = role == "user" and MARKER.search(turn)
-        messages.append(
-            {"role": role, "content": content_parts(_sendable(turn)) if has_images else _sendable(turn)}
-        )
+        messages.append({"role": role, "content": content_parts(turn) if has_images else turn})
     # Claude caches a prefix only where it is marked; other providers find it themselves.
     if prompt.shared and ("claude" in model or "anthropic" in model):
         text = _sendable(prompt.turns[0])
-        cut = next(
-            (one.start() for one in MARKER.finditer(text) if prompt.shared in range(*one.span())),
-            prompt.shared,
+        cut = max(
+            [prompt.shared, *(one.end() for one in MARKER.finditer(text) if one.start() < prompt.shared)]
         )
-        shared = content_parts(text[:cut])
-        for last in shared[-1:]:
-            last["cache_control"] = {"type": "ephemeral"}
-        messages[0]["content"] = shared + content_parts(text[cut:])
+        *shared, last = content_parts(text[:cut])
+        last["cache_control"] = {"type": "ephemeral"}
+        messages[0]["content"] = [*shared, last, *content_parts(text[cut:])]
     return messages
 
 
 def _decision_input(text: str) -> str | list[dict[str, Any]]:
-    if not MARKER.search(text):
-        return text
-    parts = [
-        {"type": "input_text", "text": part["text"]}
-        if "text" in part
-        else {"type": "input_image", "image_url": part["image_url"]["url"]}
-        for part in content_parts(text)
-    ]
-    return [{"role": "user", "content": parts}]
+    """That route has the parts of OpenAI's Responses API."""
+    parts = content_parts(text)
+    for part in parts:
+        part["type"] = "input_text" if "text" in part else "input_image"
+        if "image_url" in part:
+            part["image_url"] = part["image_url"]["url"]
+    return [{"role": "user", "content": parts}] if MARKER.search(text) else text
 
 
 def lowered(fault: Fault) -> int | None:
