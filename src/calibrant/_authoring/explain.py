@@ -32,7 +32,6 @@ from calibrant._judge.settings import Judge, judge_options
 from calibrant._models.hosted.prices import cost_of, likely_input_tokens
 from calibrant._release.compare import as_recorded, compare
 from calibrant._release.comparison import Tables
-from calibrant._release.trust import cut_short
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import Run, RunSource, as_run, heading_of
 from calibrant._results.shortcomings import shortcomings
@@ -109,7 +108,8 @@ class Explanation(Answered):
 
     @property
     def shown(self) -> list[Mode]:
-        return [*self.modes, self.other] if self.other.ids or self.other.change else self.modes
+        """The modes and `other`, less those in which neither run has a failure."""
+        return [one for one in (*self.modes, self.other) if one.ids or (one.change and one.change.base)]
 
     def __repr__(self) -> str:
         return f"<Explanation {self.answer.headline}>"
@@ -193,7 +193,9 @@ def explain(
             f"Edit the criteria in {out}, and keep those that are worth tracking.", "check", rubric=out
         )
     findings = [*_findings(modes, other, failed, table)]
-    findings += [replace(one, effect="note") for one in (*doubts, *cut_short(run)) if one.effect == "hold"]
+    for doubt in (one for one in doubts if one.effect == "hold"):  # no release is decided here
+        message = f"What failed is the word of the judge that scored the run. {doubt.message}"
+        findings.append(replace(doubt, message=message, effect="note"))
     answer = Answer.of(findings, headline=headline, asked=command, then=then)
     errors = {id: one.error for id, one in failed[-1].items() if one.error}
     return Explanation(len(run), len(failed[-1]), modes, other, errors, usage, run, answer)
