@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 from scipy.stats import binomtest
 
-from calibrant import CalibrantError, Rubric, check, explain, score
+from calibrant import CalibrantError, Rubric, calibrate, check, explain, score
 from tests.authoring.test_draft_from_notes import notes_in
-from tests.judging import in_turn, judge_at
+from tests.judging import QUALITY, in_turn, judge_at, rubric_of
 from tests.loopback import Fault, Reply, scored
 from tests.runs import ERROR, make_run
+from tests.test_images import CAT, url
 
 FAULTS = {"RUDE": "insults", "WRONG": "wrong_sum", "LONG": "rambles"}
 PRICE = {"input": 1, "output": 1}
@@ -160,6 +161,28 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
     assert server.calls[-1].field("reference") == "4" and "same" in server.calls[-1].field("why_it_failed")
     assert not any("Ana" in call.prompt for call in server.calls)
     assert len(Rubric.load("modes.yaml").tuned_on) == 12  # by text too, since the ids are row numbers
+
+
+def test_the_failures_are_those_that_the_record_finds(workdir):
+    people = [1] * 4 + [2, 3] * 48
+    run = make_run([min(3, level + 1) for level in people], threshold=0.5)
+    assert not explain(run).failures
+    calibrate(
+        run.rubric, run, labels=[{"id": n, "quality": level} for n, level in enumerate(people, 1)], align=True
+    )
+    assert explain(run).other.ids == ["1", "2", "3", "4"]
+
+
+def test_both_stages_see_images_and_steps_and_the_criteria_name_them(explained, server):
+    items = [{"image": url(CAT), "input": "Go.", "steps": [f"Step {n}."]} for n in range(5)]
+    server.answer = lambda call: scored(1)
+    run = score(rubric_of({**QUALITY, "each": "steps"}), items, judge=judge_at(server))
+    server.calls.clear()
+    server.answer = lambda call: scored("stalls") if is_sorting(call) else {"modes": [mode("stalls")]}
+    assert counts(explained(run, out="modes.yaml")) == {"stalls": 5}
+    assert all(url(CAT) in str(call.body) and "Step" in call.field("steps") for call in server.calls)
+    assert {"images", "steps"} <= set(Rubric.load("modes.yaml").criteria[0].uses)
+    assert not check("modes.yaml", items).warnings
 
 
 def test_raters_notes_reach_the_model(explained, server):

@@ -12,8 +12,9 @@ from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._authoring.lint import lint
 from calibrant._calibration.forecast import LabelsNeeded, labels_needed
 from calibrant._commands import Command, option
+from calibrant._data.cells import without
 from calibrant._data.fields import restore_item
-from calibrant._data.item import JUDGED_FIELDS, Item
+from calibrant._data.item import IMAGES_COLUMN, JUDGED_FIELDS, Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
@@ -155,7 +156,7 @@ async def _look_ahead(
             items=len(items),
             format=items.format,
             taken={name: {"from": one.origin, "example": one.example} for name, one in items.taken.items()},
-            fields=dict(items.counts),
+            fields=without(items.counts, IMAGES_COLUMN),
             uses=uses,
         )
         return await _priced(checked, session, items)

@@ -188,7 +188,7 @@ def explain(
     modes.sort(key=lambda mode: -mode.count)
     if out and modes:
         check_destination(out)  # again, since the calls took time
-        write_text(out, as_yaml(_as_rubric(modes, _sample(failed))))
+        write_text(out, as_yaml(_as_rubric(f"{run.rubric.name[:58]}-modes", modes, _sample(failed))))
         then = step(
             f"Edit the criteria in {out}, and keep those that are worth tracking.", "check", rubric=out
         )
@@ -369,7 +369,7 @@ def _findings(
         )
 
 
-def _as_rubric(modes: Sequence[Mode], sample: Sequence[_Failure]) -> dict[str, object]:
+def _as_rubric(name: str, modes: Sequence[Mode], sample: Sequence[_Failure]) -> dict[str, object]:
     fields = set.intersection(*(set(one.reader.uses or ()) for one in sample))
     uses = {"uses": sorted(fields)} if fields - set(JUDGED_FIELDS) else {}
     criteria = []
@@ -379,8 +379,5 @@ def _as_rubric(modes: Sequence[Mode], sample: Sequence[_Failure]) -> dict[str, o
         criteria.append({"name": mode.name, "question": question, **uses, "levels": levels, "floor": "pass"})
     # A row's number names another item in another file, so such an item is listed by its text too.
     hashes = [item_hash(one.item) for one in sample if one.item.id.isdigit()]
-    return {
-        "name": "modes",
-        "criteria": criteria,
-        "tuned_on": sorted({*(one.item.id for one in sample), *hashes}),
-    }
+    tuned_on = sorted({*(one.item.id for one in sample), *hashes})
+    return {"name": name, "criteria": criteria, "tuned_on": tuned_on}
