@@ -84,7 +84,7 @@ def train(scorer: Scorer, *, conversational: bool, steps: int) -> None:
 
 def main() -> None:
     os.environ["OPENAI_API_KEY"] = "sk-loopback"
-    logging.getLogger("trl").setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)  # of each reward that is None
     with TemporaryDirectory() as folder, chdir(folder), JudgeServer(judge) as server:
         settings = {"judge": Judge("openai/judge", api_base=server.url), "map": {"reference": "answer"}}
         with Scorer(RUBRIC, **settings) as scorer:

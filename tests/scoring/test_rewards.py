@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 
+import PIL.Image
 import pytest
 
 from calibrant import CalibrantError, Judge, Scorer, calibrate
@@ -81,9 +82,10 @@ def test_a_reward_is_the_overall_0_under_a_floor_and_none_on_an_error(server):
 
 
 @pytest.mark.parametrize(("on_na", "reward"), [("skip", None), ("fail", 0.0)])
-def test_a_completion_to_which_nothing_applies(server, on_na, reward):
-    server.answer = lambda call: scored("n/a")
-    assert rewards(server, ["Hm."], rubric_of(criterion("quality", optional=True, on_na=on_na))) == [reward]
+def test_a_completion_to_which_no_weighted_criterion_applies(server, on_na, reward):
+    server.answer = lambda call: scored(5 if "safety" in call.prompt else "n/a")
+    rubric = rubric_of(criterion("quality", optional=True, on_na=on_na), GUARDED["criteria"][1])
+    assert rewards(server, ["Hm."], rubric) == [reward]
 
 
 def test_a_completion_with_no_reply_gets_0_for_nothing(server):
@@ -185,3 +187,11 @@ def test_a_key_in_a_second_judge_or_an_address_is_not_pickled_either(server):
     judge = Judge("openai/judge", api_base=f"{server.url}?key=abc")
     with Scorer(rubric_of(), judge=judge) as scorer, pytest.raises(CalibrantError, match="may hold a key"):
         pickle.dumps(scorer)
+
+
+def test_an_image_in_a_column_and_in_the_prompt_is_shown_once(server):
+    image = PIL.Image.new("RGB", (8, 8))
+    prompt = user([{"type": "image", "image": image}, {"type": "text", "text": "What is it?"}])
+    with Scorer(rubric_of(), judge=judge_at(server)) as scorer:
+        assert scorer.reward([prompt], [assistant("Night.")], images=[[image]]) == [1.0]
+    assert [(call.field("input"), len(call.images)) for call in server.calls] == [("What is it?", 1)]

@@ -174,6 +174,7 @@ def test_a_failure_of_the_app_leaves_no_earlier_reply_to_be_judged(server, secon
     run = play(server, lambda item: second(item) if "Who" in item["input"] else "Hello.")
     assert (run[0].verdict, run[0].item["conversation_end"]) == ("undetermined", "target_error")
     assert "target_failed" in codes(run) and "user_failed" not in codes(run)
+    assert {"messages", "steps"} <= run[0].item["_problems"].keys()  # so no rater is asked about a part
     assert not calls_of(server, "judge")
 
 

@@ -1,29 +1,21 @@
 """A scorer as a reward function for training, called as TRL calls one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from calibrant._answer import warn
+from calibrant._answer import collecting, warn
 from calibrant._data.cells import is_blank, without
 from calibrant._data.fields import restore_item
 from calibrant._data.reading import Reading
 from calibrant._judge.planted import planted_in
 from calibrant._models.hosted.faults import FILTERED, REFUSED, TOO_LONG
-from calibrant._results.judgment import Judgment, Result
+from calibrant._results.judgment import Result
 from calibrant._results.verdicts import breaks_floor, mark
 from calibrant._rubric.schema import Rubric
 
-# A data set's record of some other reply than the completion, and the trainer's own lists.
-_NOT_FIELDS = (
-    "messages",
-    "conversations",
-    "steps",
-    "tool_calls",
-    "tool_log",
-    "completion_ids",
-    "environments",
-)
+_TRAINERS_LISTS = ("completion_ids", "environments")
+_OTHER_REPLIES = ("messages", "conversations", "steps", "tool_calls", "tool_log")  # than the completion
 
 
 @dataclass(eq=False)
@@ -38,14 +30,17 @@ class Reward:
     def __post_init__(self) -> None:
         self.__name__ = self.rubric.name  # a trainer logs the rewards under it
 
+    @collecting()  # so that a batch gives each warning once
     def __call__(self, prompts: Sequence[Any], completions: Sequence[Any], **rest: Any) -> list[float | None]:
         mapped = without(self.reading.map or {}, "input", "messages")
         mapped |= {"messages" if self.as_messages else "input": "prompt", "output": "completion"}
+        if any(rest.get("images") or rest.get("image") or ()):  # TRL has put them in the prompts too
+            prompts = [one if isinstance(one, str) else list(map(_text_only, one)) for one in prompts]
         pairs = zip(prompts, completions, strict=True)
         rows = [{"prompt": self._prompt(prompt), "completion": _output(text)} for prompt, text in pairs]
         for name, values in rest.items():
             is_column = isinstance(values, list | tuple) and len(values) == len(rows)
-            if is_column and (name not in _NOT_FIELDS or name in mapped.values()):
+            if is_column and (name not in _TRAINERS_LISTS + _OTHER_REPLIES or name in mapped.values()):
                 rows = [{name: value, **row} for value, row in zip(values, rows, strict=True)]
         spoken = [row for row in rows if row["completion"]]
         results = iter(self.judge(spoken, replace(self.reading, map=mapped)))
@@ -55,6 +50,12 @@ class Reward:
         if self.as_messages:
             return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         return _bare(prompt, "user")
+
+
+def _text_only(message: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(parts := message["content"], list):
+        return message
+    return {**message, "content": "\n".join(part["text"] for part in parts if part["type"] == "text")}
 
 
 def _bare(messages: Any, role: str) -> Any:
@@ -84,19 +85,13 @@ def _reward(rubric: Rubric, result: Result) -> float | None:
         abstained = mark(criterion, judgment).status == "not_applicable"
         if breaks_floor(criterion, judgment) or (abstained and criterion.on_na == "fail"):
             return 0.0
-        if criterion.moves_verdict:
-            errors += _errors_in(judgment)
+        if judgment.error and criterion.moves_verdict:
+            errors.append(judgment.error)
     if not errors:
-        return 1.0 if result and result.overall is None else result.overall
+        has_only_floors = not any(criterion.weight for criterion in rubric.criteria)
+        return 1.0 if result and has_only_floors else result.overall
     is_unjudgeable = any(cause in error for error in errors for cause in (TOO_LONG, FILTERED, REFUSED))
     if is_unjudgeable or planted_in({"output": item.get("output") or ""}, rubric):
         return 0.0
     warn("no_reward", f"{rubric.name}: a completion has no reward: {errors[0]}.")
     return None
-
-
-def _errors_in(judgment: Judgment) -> Iterator[str]:
-    if judgment.error:
-        yield judgment.error
-    for part in (*judgment.steps, *judgment.panel):
-        yield from _errors_in(part)

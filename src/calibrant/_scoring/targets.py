@@ -120,8 +120,9 @@ class Target:
             except NotAConversation as problem:
                 draft = _without_reply(item)
                 error = f"the target's `messages` cannot be read: {problem}"
-        draft.refuse("output", error)
-        draft.refuse(WHOLE_ITEM, error)
+        # The first turns of a broken conversation must not be labelled as if they were all of it.
+        for name in ("output", WHOLE_ITEM, *(("messages", "steps") if self.user else ())):
+            draft.refuse(name, error)
         return restore_item(item.id, draft.cells, draft.columns, item.group)
 
 
@@ -356,14 +357,10 @@ def _without_reply(item: Item) -> Draft:
             draft.refuse(name, problem)
 
     if "messages" in item.fields:
-        draft.overwrite("messages", _up_to_the_question(message_list(draft.get("messages"))))
+        messages = message_list(draft.get("messages"))
+        is_answered = all(turn.role == "assistant" for turn in read_turns(messages[-1:]))
+        draft.overwrite("messages", messages[: _end_of_question(messages)] if is_answered else messages)
     return draft
-
-
-def _up_to_the_question(messages: list[Any]) -> list[Any]:
-    if all(turn.role == "assistant" for turn in read_turns(messages[-1:])):
-        return messages[: _end_of_question(messages)]
-    return messages
 
 
 def _end_of_question(messages: list[Any]) -> int:
