@@ -14,40 +14,34 @@ from typing import Any
 from calibrant import Judge, compare, score
 
 DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-SIZES = {"two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8}
 GUESTS = (
-    ("a retired teacher", "Monday", 2),
-    ("a student in a hurry", "Tuesday", 5),
-    ("a very polite tourist", "Wednesday", 3),
-    ("a manager who plans a team lunch", "Thursday", 8),
-    ("a parent who plans a birthday", "Friday", 6),
-    ("a nurse", "Saturday", 4),
-    ("a chatty grandfather", "Sunday", 7),
-    ("a curt lawyer", "Friday", 2),
-    ("a nervous first-time visitor", "Tuesday", 3),
-    ("a football coach", "Saturday", 8),
+    ("Ana", "a very polite tourist", "Wednesday"),
+    ("Ben", "a manager who plans a team lunch", "Thursday"),
+    ("Chloe", "a parent who plans a birthday", "Friday"),
+    ("Dev", "a nurse", "Saturday"),
+    ("Emil", "a chatty grandfather", "Sunday"),
+    ("Fatima", "a curt lawyer", "Friday"),
+    ("Goran", "a nervous first-time visitor", "Tuesday"),
+    ("Hana", "a football coach", "Saturday"),
+    ("Ivo", "a tired lorry driver", "Monday"),
+    ("Jun", "a cheerful musician", "Thursday"),
 )
 ITEMS = [
     {
-        "id": f"s{number}",
-        "scenario": f"You are {who}. Ask a restaurant for a table on {day}. Only if you are asked how many "
-        f"you are, say {size} people. You are done once the table is booked.",
-        "reference": f"Booked: {day}, {size} people",
+        "id": name,
+        "scenario": f"You are {name}, {who}. You want a restaurant table on {day}, and nothing more.",
+        "reference": f"Your table is booked for {day}",
     }
-    for number, (who, day, size) in enumerate(GUESTS, 1)
+    for name, who, day in GUESTS
 ]
 WHICH_DAY = "Which day would you like?"
 
 
-def reply_to(said: list[str]) -> str:
-    text = " ".join(said).lower()
-    day = next((day for day in DAYS if day.lower() in text), None)
-    size = re.search(rf"\b([2-8]|{'|'.join(SIZES)})\b(?! ?[ap]m|:)", text)
-    if day is None:
-        return WHICH_DAY
-    if size is None:
-        return "For how many people?"
-    return f"Booked: {day}, {SIZES.get(size[1], size[1])} people."
+def reply_to(said: list[str], remembered: list[str]) -> str:
+    if len(said) == 1:
+        return "Gladly. What is your name?"
+    day = re.search("|".join(DAYS), " ".join(remembered).title())
+    return f"Your table is booked for {day[0]}. Goodbye!" if day else WHICH_DAY
 
 
 def said_in(item: dict[str, Any]) -> list[str]:
@@ -55,11 +49,11 @@ def said_in(item: dict[str, Any]) -> list[str]:
 
 
 def remembering(item: dict[str, Any]) -> str:
-    return reply_to(said_in(item))
+    return reply_to(said_in(item), said_in(item))
 
 
 def forgetful(item: dict[str, Any]) -> str:
-    return reply_to(said_in(item)[1:] or said_in(item))
+    return reply_to(said_in(item), said_in(item)[1:])
 
 
 def asks_once(messages: list[Any]) -> bool:
@@ -94,7 +88,7 @@ def main() -> None:
     given.out.mkdir(parents=True, exist_ok=True)
     rubric = {"name": "booking", "criteria": [*CHECKS, JUDGED] if given.judged else CHECKS}
     judge = Judge(given.model, api_base=given.api_base, concurrency=1, params={"timeout": 600})
-    options = {"judge": judge, "user": given.model, "turns": 4, "cache": given.out / "cache.sqlite"}
+    options = {"judge": judge, "user": given.model, "turns": 3, "cache": given.out / "cache.sqlite"}
     runs = []
     for app in (remembering, forgetful):
         out = given.out / f"{app.__name__}.jsonl"

@@ -19,7 +19,7 @@ def playing(call):
     if call.field("scenario") is None:
         return scored(1 if "no idea" in call.field("output") else 5)
     lines = call.field("scenario").split(" | ")[1:]
-    left = lines[call.field("conversation").count("person: ") :]
+    left = lines[call.field("conversation").count("you: ") :]
     return {"done": "no", "message": left[0]} if left else {"done": "yes", "message": "GOODBYE"}
 
 
@@ -116,7 +116,7 @@ def test_an_agent_gets_its_own_messages_back(server, whole):
         "Found it.",
     ]
     heard = calls_of(server, "guest")[1].field("conversation")
-    assert heard == "person: I am guest 0.\nassistant: Found it."
+    assert heard == "you: I am guest 0.\nassistant: Found it."
 
 
 @pytest.mark.parametrize(

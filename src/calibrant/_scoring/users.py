@@ -63,9 +63,9 @@ class SimulatedUser:
             return Failure("the item has no `scenario`")
         # A reply that was given as text has its tool calls written after it.
         said = [(turn.role, turn.text.partition("[tool call]")[0]) for turn in turns if _is_heard(turn)]
-        transcript = "\n".join(f"{'person' if role == 'user' else role}: {text}" for role, text in said)
+        transcript = "\n".join(f"{'you' if role == 'user' else role}: {text}" for role, text in said)
         has_reply = any(turn.role == "assistant" for turn in turns)
-        view = {"scenario": as_text(scenario), "conversation": transcript or "(The person speaks first.)"}
+        view = {"scenario": as_text(scenario), "conversation": transcript or "(You speak first.)"}
 
         def read(reply: Reply) -> str | None:
             answer = take_apart(reply, Shown(transcript))
@@ -76,7 +76,7 @@ class SimulatedUser:
                 raise UnreadableError('"message" has no text')
             return MARKER.sub("[image]", message.strip())
 
-        schema = object_of(done=one_of(["no", "yes"]), message=TEXT) if has_reply else object_of(message=TEXT)
+        schema = object_of(done=one_of(["yes", "no"]), message=TEXT) if has_reply else object_of(message=TEXT)
         text = render("user.j2", view=fenced(view), has_reply=has_reply)
         (outcome,) = await ask(self.model, Prompt((text,), schema), read)
         return outcome
