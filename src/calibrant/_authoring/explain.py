@@ -46,9 +46,7 @@ from calibrant._scale import Classes
 from calibrant._scoring.session import Execution, RunOptions, as_judges
 from calibrant._stats.figure import TAIL, Figure
 
-_MODES = Wanted(
-    "explain_modes.j2", "modes", ("description",), most=8, most_at_once=5, places_every_note=False
-)
+_MODES = Wanted("explain_modes.j2", "modes", ("description",), most=8, most_at_once=5, covers_all=False)
 _OTHER, _NO_MODE = "other", "It is in none of the modes."
 _QUESTION = "The output below failed an evaluation. Which of these failure modes describes it best?"
 _LEAST_FAILURES = 5
@@ -168,31 +166,27 @@ def explain(
         _add_notes(failed[-1], labels, reading, run)
 
     themes: list[Theme] = []
-    usage, then, headline = Usage(), None, f"{len(failed[-1]):,} of {counted(len(run), 'item')} failed."
-    if sum(map(len, failed)) < _LEAST_FAILURES:
-        headline += " That is too few to group." if failed[-1] else ""
+    usage, headline = Usage(), f"{len(failed[-1]):,} of {counted(len(run), 'item')} failed."
+    if sum(map(len, failed)) >= _LEAST_FAILURES:
+        themes, usage = wait_for(_sort(run.rubric, failed, judge, cast(Execution, execution), dry_run))
+    elif failed[-1]:
+        headline += " That is too few to group."
         for failure in failed[-1].values():
             failure.mode = _OTHER
-    else:
-        themes, usage = wait_for(
-            _sort(run.rubric, failed, judge, cast(Execution, execution), dry_run=dry_run)
-        )
-        then = step(
-            "Read the examples. To track the modes, write them as criteria.", "explain", out="modes.yaml"
-        )
+    *modes, other = _modes(themes, failed, table, tables)
+    modes.sort(key=lambda mode: -mode.count)
+
+    then = None
     if dry_run:
         headline += " No call was made, and the usage is an estimate for an empty cache."
         then = step("Explain the failures.", "explain", out=out)
-
-    *modes, other = _modes(themes, failed, table, tables)
-    modes.sort(key=lambda mode: -mode.count)
-    if out and modes:
+    elif modes and out:
         check_destination(out)  # again, since the calls took time
         write_text(out, as_yaml(_as_rubric(f"{run.rubric.name[:58]}-modes", modes, _sample(failed))))
-        then = step(
-            f"Edit the criteria in {out}, and keep those that are worth tracking.", "check", rubric=out
-        )
-    findings = [*_findings(modes, other, failed, table)]
+        then = step(f"Edit the criteria in {out}, and keep those worth tracking.", "check", rubric=out)
+    elif modes:
+        then = step("Read the examples. To track the modes, write them out.", "explain", out="modes.yaml")
+    findings = [*_findings([*modes, other], failed, table)]
     for doubt in (one for one in doubts if one.effect == "hold"):  # no release is decided here
         message = f"What failed is the word of the judge that scored the run. {doubt.message}"
         findings.append(replace(doubt, message=message, effect="note"))
@@ -228,16 +222,14 @@ def _add_notes(failures: _Failures, labels: Source, reading: Reading, run: Run) 
             failures[ids[note.id]].notes.append(f"A rater wrote: {note.text}")
         else:
             unused.append(note.id)
-    warn_of(
-        unused, "notes_left_out", "The notes on {} are left out, since they are on no output that failed."
-    )
+    warn_of(unused, "notes_left_out", "The notes on {} are on no output that failed, and are left out.")
 
 
 # The model proposes modes from a sample, and then sorts every failure
 
 
 async def _sort(
-    rubric: Rubric, runs: Sequence[_Failures], judge: Judge, execution: Execution, *, dry_run: bool
+    rubric: Rubric, runs: Sequence[_Failures], judge: Judge, execution: Execution, dry_run: bool
 ) -> tuple[list[Theme], Usage]:
     """Give each failure its mode or its error. Both stages share one cache and one cost cap."""
     # It has the modes before the item, so that providers can cache them as every call's prefix.
@@ -273,9 +265,8 @@ def _sample(runs: Sequence[_Failures]) -> list[_Failure]:
     """From each run by turns, in an order that the ids alone decide, so that a rerun costs nothing."""
     shuffled = [[failures[id] for id in sorted(failures, key=text_hash)] for failures in runs]
     drawn = list(filter(None, chain(*zip_longest(*shuffled))))
-    return [one for one in drawn if one.notes][:_MOST_NOTED] + [one for one in drawn if not one.notes][
-        :_SAMPLE
-    ]
+    noted, others = [one for one in drawn if one.notes], [one for one in drawn if not one.notes]
+    return noted[:_MOST_NOTED] + others[:_SAMPLE]
 
 
 def _case(failure: _Failure) -> Case:
@@ -347,9 +338,7 @@ def _examples(members: Sequence[Item], sources: Collection[str]) -> dict[str, st
     return {id: excerpt(MARKER.sub("[image]", output), 300) for id, output in outputs.items()}
 
 
-def _findings(
-    modes: Sequence[Mode], other: Mode, runs: Sequence[_Failures], table: ScoreTable
-) -> Iterator[Finding]:
+def _findings(modes: Sequence[Mode], runs: Sequence[_Failures], table: ScoreTable) -> Iterator[Finding]:
     if causes := Counter(one.error for failures in runs for one in failures.values() if one.error):
         message = (
             f"{counted(causes.total(), 'failure')} could not be sorted, so each mode may be larger than its "
@@ -357,16 +346,14 @@ def _findings(
         )
         again = step("Mend the cause, and run it again. What was sorted comes from the cache.", "explain")
         yield Finding("not_sorted", message, "hold", values={"failures": causes.total()}, remedy=again)
-    for mode in (*modes, other):
+    for mode in modes:
         if mode.change and mode.change.finding == "grew":
             yield Finding("mode_grew", f"`{mode.name}` has grown since the base run.", subject=mode.name)
     if undetermined := int(table.figures[PASS_RATE].errors.sum()):
         message = f"The failures leave out {counted(undetermined, 'item')} that the run could not judge."
         yield Finding("undetermined", message, values={"items": undetermined})
-    if modes:
-        yield Finding(
-            "modes_unchecked", "A model named the modes and sorted the failures, unchecked by people."
-        )
+    if len(modes) > 1:  # the last is `other`
+        yield Finding("modes_unchecked", "The modes and shares are a model's word, unchecked by people.")
 
 
 def _as_rubric(name: str, modes: Sequence[Mode], sample: Sequence[_Failure]) -> dict[str, object]:

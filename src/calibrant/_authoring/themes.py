@@ -35,13 +35,8 @@ _LONGEST_NAME = 40
 _LONGEST_SENTENCE = 600
 
 # A criterion's name heads a column of labels, where these mean something else.
-_RESERVED = {
-    *folded_names(KEY_NAMES, ITEM_NAMES, LABEL_NAMES),
-    fold(PLAN_COLUMN),
-    "verdict",
-    "overall",
-    "met",
-}
+_OWN_COLUMNS = (PLAN_COLUMN, "verdict", "overall", "met")
+_RESERVED = {*folded_names(KEY_NAMES, ITEM_NAMES, LABEL_NAMES), *map(fold, _OWN_COLUMNS)}
 _CITATION = re.compile(r"(?:note)?[\s_#]*([0-9]{1,6})(?:\.0)?", re.IGNORECASE)
 
 
@@ -54,7 +49,7 @@ class Wanted:
     keys: tuple[str, ...]  # of a theme's sentences. Two themes with the same first sentence are one.
     most: int
     most_at_once: int
-    places_every_note: bool = True  # or else it is done once it has the most themes
+    covers_all: bool = True  # whether every note is read, even once there are the most themes
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,7 @@ async def find_themes(
     """Each batch adds to the themes of those before it. Those from the most items come first."""
     themes: list[Theme] = []
     done, most_cases = 0, len(cases)
-    while done < len(cases) and (wanted.places_every_note or len(themes) < wanted.most):
+    while done < len(cases) and (wanted.covers_all or len(themes) < wanted.most):
         if session.progress:
             session.progress(done, len(cases))
         batch = _batch(cases[done : done + most_cases])
