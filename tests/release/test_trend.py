@@ -36,6 +36,7 @@ def test_a_fall_is_found_and_placed():
     assert [own.figure for own in found.drift] == ["pass_rate", "overall", "criteria.quality"]
     assert (fall.began, fall.began_between, fall.gradual) == ("run 5", ("run 5", "run 5"), False)
     assert (fall.change.before, fall.change.after) == pytest.approx((0.9, 0.6))
+    assert codes(found) == ["fall"] and "Also fallen: overall, quality." in finding(found, "fall").message
     assert fall.change.low < -0.3 < fall.change.high < 0
 
 
@@ -100,7 +101,7 @@ def days_named(words):
     return {day for own in ends for day in range(int(own[0]), int(own[-1]) + 1)}
 
 
-def test_each_stated_figure_is_that_of_the_days_that_it_names(workdir):
+def test_each_stated_figure_is_that_of_the_days_that_it_names(cli, workdir):
     """With dips, rises, declines, errors, empty days, uneven days and a judge that comes and goes."""
     rng, checked, with_gaps = random.Random(27), 0, 0
     for trial in range(8):
@@ -117,8 +118,13 @@ def test_each_stated_figure_is_that_of_the_days_that_it_names(workdir):
             runs.append(make_run(rows, model="other" if day == other and trial % 2 else "judge"))
         found = trend(runs, every="day")
         stated = MOVEMENT.findall(" ".join(own["message"] for own in found.to_dict()["findings"]))
-        if trial < 2:
-            assert set(MOVEMENT.findall(words(written(found)))) == set(stated)
+        if trial == 0:
+            stated += MOVEMENT.findall(words(written(found)))
+        if trial == 1:
+            for number, run in enumerate(runs):
+                run.save(f"{number}.jsonl")
+            printed = cli("trend", *map(str, Path().glob("*.jsonl")), "--every", "day", "--verbose").stdout
+            stated += MOVEMENT.findall(" ".join(printed.split()))
         for name, *sides, left_out in stated:
             for figure, dates in (sides[:2], sides[2:]):
                 given = [

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import permutations
 from pathlib import Path
 
 from calibrant._acceptance.alignment import can_align
 from calibrant._acceptance.decision import CORRELATIONS, MIN_GROUPS, MINIMUM, VERDICT
 from calibrant._acceptance.record import MODEL_LABELLED
 from calibrant._answer import ACCEPTANCE, Answer, Finding, Step, step
+from calibrant._calibration.diagnostics import commonest_differences
 from calibrant._calibration.forecast import LabelForecast, label_range
 from calibrant._calibration.rated import models_among
 from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration, Remedy
@@ -66,6 +66,9 @@ def answered(
         labels = run.with_name(f"{run.stem}-check-{found.labels.hash[:4]}.csv")
         remedy, then = "label", step(text, "label", data=None, scores=run, labels=labels)
     findings = [replace(one, remedy=then) if one in found.answer.obstacles else one for one in found.findings]
+    if asked.options.get("fit") and not any(part.length_bias for part in found.criteria.values()):
+        message = "There were only scores to fit on. Give the items too, and their texts may gain more."
+        findings.append(Finding("fitted_without_texts", message))
     answer = Answer.of(findings, headline=headline(found), words=ACCEPTANCE, asked=asked, then=then)
     return replace(found, answer=answer, remedy=remedy)
 
@@ -174,10 +177,9 @@ def _pass_rates(found: Calibration) -> str:
 
 def _cause(part: CriterionCalibration, scale: Scale) -> str | None:
     if part.decision == "rejected" and not part.ordered and part.confusion:
-        levels, counts = part.confusion.levels, part.confusion.counts
-        row, column = max(permutations(range(len(levels)), 2), key=lambda cell: counts[cell[0]][cell[1]])
-        often = f"takes {levels[row]} for {levels[column]} ({counts[row][column]:,} of {sum(counts[row]):,})"
-        return f"The judge confuses the classes. It most often {often}."
+        for label, judged, count, labelled in commonest_differences(part.confusion)[:1]:
+            often = f"takes {label} for {judged} ({count:,} of {labelled:,})"
+            return f"The judge confuses the classes. It most often {often}."
     if _is_reversed(part):
         return "The judge ranks the items the other way round from the labels."
     if part.diagnosis == "scale":
@@ -293,6 +295,8 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
         why = f"It is so near its limit that {found.forecast.most:,} more labels would hardly settle it. "
     elif found.decision == "inconclusive" and found.sampling.left == 0:
         why = f"Round {found.sampling.round} was the plan's last, and did not settle it. "
+    elif any(part.fit for part in found.criteria.values()):
+        why = "Correcting the judge by these labels did not help enough. "
     # `improve` takes one judge, and an embedded one gains little from examples.
     if backend and backend.writes_text and found.basis == "criteria" and not was_improved(found.rubric):
         text = f"{why}Teach the judge with examples from these labels, and calibrate the new rubric."
@@ -338,9 +342,10 @@ def _to_mend(found: Calibration, codes: set[str], judging: dict[str, object]) ->
             mends.append(f"Mend {criterion.name}, or give it weight 0 and no floor")
     if mends:
         return step(f"{mends[0]}. Then calibrate again.", "calibrate")
-    if any(map(_is_reversed, found.criteria.values())):
+    misordered = [part for part in found.criteria.values() if part.diagnosis == "misorders"]
+    if any(map(_is_reversed, misordered)):
         text = "Check that the labels run in the same direction as the rubric's levels."
-    elif any(part.diagnosis == "misorders" and _raters_disagree(part) for part in found.criteria.values()):
+    elif misordered and all(map(_raters_disagree, misordered)):
         text = "No judge can match raters who disagree. Read where they split, and sharpen the anchors."
     else:
         return None
@@ -381,10 +386,11 @@ def _find_failures(found: Calibration) -> Step:
 
 
 def _wants_correction(found: Calibration) -> bool:
-    """Whether none was tried, though only the judge's scale is at fault."""
+    """Whether none was tried, though the judge's scale is at fault, and its order may do."""
     parts = [found.criteria[criterion.name] for criterion in found.rubric.criteria if can_align(criterion)]
     if not any(part.n for part in parts) or any(part.fit for part in parts):
         return False
-    faults = {part.diagnosis for part in found.parts.values()} - {None}
+    faults = {part.diagnosis for part in found.parts.values()} - {None, "misorders"}
     confuses = any(part.decision == "rejected" and not part.ordered for part in found.criteria.values())
-    return bool(faults) and "misorders" not in faults and not confuses
+    orders = [check.outcome for part in parts for name, check in part.checks.items() if name in CORRELATIONS]
+    return bool(faults) and "missed" not in orders and not confuses

@@ -17,9 +17,10 @@ from calibrant._calibration.consensus import Match, value_of
 from calibrant._calibration.rated import Rated, has_text
 from calibrant._commands import option
 from calibrant._data.fields import steps_of
+from calibrant._data.images import Image
 from calibrant._data.item import Item, as_text
 from calibrant._errors import CalibrantError, listed
-from calibrant._json import Model
+from calibrant._json import Hidden, Model
 from calibrant._results.judgment import Judgment
 from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
@@ -28,7 +29,7 @@ from calibrant._scale import TOLERANCE, Level
 from calibrant._stats import resampling
 from calibrant._stats.agreement import NO_ORDER, SAME_SCORE, Pairs, within_group
 from calibrant._stats.design import Design, Floats, Ints
-from calibrant._stats.figure import Figure
+from calibrant._stats.figure import Confusion, Figure
 from calibrant._stats.resampling import Crosstab, figure_of, kappa, observed, spearman, tidy, varies
 
 ALT_TEST_ITEMS = 30
@@ -304,6 +305,7 @@ class Disagreement(Model):
     reason: str | None
     gap: float  # judge minus raters, in value: above 0 the judge is the more lenient
     notes: Mapping[str, str] = field(default_factory=dict)  # by rater
+    images: Hidden[Sequence[Image]] = ()  # held, so that a report can still read them
 
 
 def worst_scores(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement, ...]:
@@ -331,6 +333,7 @@ def _on_criterion(criterion: Criterion, match: Match, gap: float) -> Disagreemen
         reason=row.judgment.reason,
         gap=gap,
         notes={rater: note for (name, step, rater), note in row.rated.notes.items() if (name, step) == about},
+        images=row.rated.item.held if row.rated.item else (),
     )
 
 
@@ -354,7 +357,19 @@ def wrong_verdict(
         score=score,
         reason=f"{reasoned[0].name}: {judgments[reasoned[0].name].reason}" if reasoned else None,
         gap=score - (not passed),
+        images=rated.item.held if rated.item else (),
     )
+
+
+def commonest_differences(confusion: Confusion) -> list[tuple[Level, Level, int, int]]:
+    """The raters' answer, the judge's other one, how often that is, and how often the raters gave theirs."""
+    cells = [
+        (label, judged, count, sum(row))
+        for label, row in zip(confusion.levels, confusion.counts, strict=True)
+        for judged, count in zip(confusion.levels, row, strict=True)
+        if count and judged != label
+    ]
+    return sorted(cells, key=lambda cell: -cell[2])
 
 
 def worst(disagreements: Iterable[Disagreement]) -> tuple[Disagreement, ...]:

@@ -65,6 +65,10 @@ class Trend(Decided):
         return doubts
 
     @property
+    def falls(self) -> tuple[Fall, ...]:
+        return (*self.other_falls, *self.drift)
+
+    @property
     def figures(self) -> list[str]:
         """The name of every figure that any period has, the latest rubric's first."""
         return list(dict.fromkeys(name for period in reversed(self.periods) for name in period.levels))
@@ -162,7 +166,7 @@ def trend(
 
     shift, moved = _shift_in(series[-1], lambda name: read(name)[0], trust_judge=trust_judge)
     findings = [*disorder, *losses, *series[-1].unaccepted, *moved, *doubts(lines)]
-    findings += [_fall_finding(fall, series[-1]) for fall in falls]
+    findings += _fall_findings(falls, drift, series[-1])
     if latest and not any(own.subject == PASS_RATE and own.effect != "note" for own in findings):
         findings.append(Finding("latest", movement(PASS_RATE, latest), "note", PASS_RATE, latest.to_dict()))
     findings += _judge_change_notes(periods)
@@ -294,16 +298,23 @@ def _headlines(falls: Sequence[Fall], periods: Sequence[Period], min_fall: float
     }
 
 
-def _fall_finding(fall: Fall, last: Batch) -> Finding:
-    if fall.ended or not fall.gated:
-        code = "fall_ended" if fall.ended else "fall_not_gated"
-        return Finding(code, fall_words(fall), "note", fall.figure, fall.to_dict())
-    text = (
-        f"Find what changed around {fall.began}: the prompt, the model, or what users ask. If "
-        "the lower level is meant, leave out the earlier runs. Start with the last run's failing items."
-    )
-    remedy = step(text, "report", results=last.heading.file or "RESULTS", html="report.html")
-    return Finding("fall", fall_words(fall), "fail", fall.figure, fall.to_dict(), remedy)
+def _fall_findings(falls: Sequence[Fall], drift: Sequence[Fall], last: Batch) -> Iterator[Finding]:
+    """Figures tend to fall together, so a fall that they share is told in full for the first one only."""
+    if drift:
+        fall, also = drift[0], listed(dict.fromkeys(spoken(own.figure) for own in drift[1:]))
+        text = (
+            f"Find what changed around {fall.began}: the prompt, the model, or what users ask. If the lower "
+            "level is meant, leave out the earlier runs. Start with the last run's failing items."
+        )
+        remedy = step(text, "report", results=last.heading.file or "RESULTS", html="report.html")
+        message = fall_words(fall) + (f" Also fallen: {also}." if also else "")
+        yield Finding("fall", message, "fail", fall.figure, fall.to_dict(), remedy)
+    told: set[str] = set()
+    for fall in (fall for fall in falls if fall not in drift):
+        if not fall.ended or told.isdisjoint(fall.change.after_periods):
+            code = "fall_ended" if fall.ended else "fall_not_gated"
+            yield Finding(code, fall_words(fall), "note", fall.figure, fall.to_dict())
+            told.update(fall.change.after_periods if fall.ended else ())
 
 
 def fall_words(fall: Fall) -> str:

@@ -18,7 +18,7 @@ from calibrant._release.trend_order import file_order
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of
-from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes
+from calibrant._results.signature import JudgmentPart, judgment_changes, user_changes, verdict_changes
 from calibrant._results.table import (
     CRITERIA,
     NO_VALUE,
@@ -269,6 +269,7 @@ def _is_same(old: Heading, new: Heading, figure: str) -> bool:
 def judge_changes(old: Heading, new: Heading, figure: str = PASS_RATE) -> list[str]:
     """What differs, of all that could move the figure with no change in the outputs."""
     found = judgment_changes(_behind(old, figure), _behind(new, figure))
+    found += user_changes(old.signature, new.signature)
     was, now = old.signature.verdict, new.signature.verdict
     if not figure.startswith(CRITERIA):  # weights, floors and the threshold leave a criterion's score alone
         found += verdict_changes(replace(was, alignment=now.alignment), now)

@@ -1,9 +1,11 @@
 """A calibration's page can be read with no statistics."""
 
+import gc
 import re
 from dataclasses import replace
 from pathlib import Path
 
+import PIL.Image
 import pytest
 
 from calibrant import CalibrantError, calibrate, report
@@ -48,7 +50,7 @@ def test_a_rejection_gives_why_and_what_next_and_explains_each_term(workdir, str
     assert "it passes 0% of the items, and the raters 67%." in top
     assert "What to do next Let the labels correct the judge." in top
     assert "weighted_kappa" not in words(page)
-    assert "In the outlined cells they agree: 0 of 42." in words(page)
+    assert "The answers are the same for 0 of 42." in words(page)
     explained = re.findall(r"<dt>(.*?)</dt>", page.partition('id="terms"')[2])
     for title in [
         "Spearman",
@@ -89,7 +91,35 @@ def test_fitted_stands_beside_unfitted(workdir):
     found = calibrated([1, 2, 3] * 12, [2, 3, 4] * 12, criteria=[FIVE], fit=True)
     before = found.criteria["quality"].unfitted["weighted_kappa"].value
     text = part(written(found), "fitted")
-    assert re.search(rf"Weighted kappa, raw {before:.2f} .*; Weighted kappa, aligned 1.00", text)
+    assert (
+        f"aligned, since a head was no better: Spearman 1.00 -> 1.00, weighted kappa {before:.2f} -> 1.00"
+        in text
+    )
+
+
+@pytest.mark.parametrize("with_texts", [False, True])
+def test_a_head_says_what_it_read_and_that_it_is_not_kept(workdir, with_texts):
+    """The labels of `quality` follow the judge's `tone`."""
+    rubric = {"name": "sample", "criteria": [FIVE, {**FIVE, "name": "tone"}]}
+    scores = [{"id": n, "quality": n % 2 + 2, "tone": n % 5 + 1} for n in range(40)]
+    labels = [{**row, "quality": row["tone"]} for row in scores]
+    items = [{"id": n, "output": f"Text {n}"} for n in range(40)] if with_texts else None
+    found = calibrate(rubric, scores, labels=labels, data=items, fit=True)
+    text = part(written(found), "fitted")
+    assert f"quality is fitted on scores {'and wording' if with_texts else 'alone'}:" in text
+    assert "No record was written, so this correction is not kept." in text
+    assert ("fitted_without_texts" in [one.code for one in found.findings]) != with_texts
+
+
+@pytest.mark.parametrize(("options", "did"), [({}, "left as it is"), ({"align": True}, "aligned")])
+def test_a_correction_that_did_not_help_is_said_with_one_next_step(workdir, options, did):
+    found = calibrated([1, 2, 3] * 30, [1, 2, 3, 2, 3, 1, 3, 1, 2] * 10, **options)
+    page = written(found)
+    assert (found.decision, found.remedy) == ("rejected", "improve")
+    assert "Correcting the judge by these labels did not help enough. Teach" in part(page, "decision")
+    assert f"quality is {did}" in part(page, "fitted")
+    assert {one.remedy for one in found.answer.obstacles} == {found.answer.next}
+    assert words(page).count("What to do next") == 1
 
 
 def test_a_reason_is_not_passed_off_as_the_aligned_judges(workdir):
@@ -118,6 +148,17 @@ def test_a_disagreement_shows_the_conversation_that_the_judge_saw(workdir):
     assert "conversation user: Is it open? output Yes." in part(written(found), "criterion-quality")
 
 
+def test_a_disagreement_shows_its_image_after_the_items_are_gone(workdir):
+    PIL.Image.new("RGB", (8, 8), "red").save("cat.png")
+    rubric = {"name": "sample", "criteria": [{**QUALITY, "uses": ["images", "output"]}]}
+    items = [{"id": 1, "images": ["cat.png"], "output": "A <b>dog."}]
+    found = calibrate(rubric, [{"id": 1, "quality": 3}], labels=[{"id": 1, "quality": 1}], data=items)
+    gc.collect()
+    page = written(found)
+    assert '<img src="data:image/png;base64,' in page
+    assert "images output A <b>dog." in part(page, "criterion-quality")
+
+
 def test_the_glossary_has_every_term_as_plain_text():
     assert len(glossary()) == GLOSSARY.read_text(encoding="utf-8").count("\n- ")
     for key in _SPELLINGS:
@@ -129,7 +170,7 @@ def test_accepted_calibration_shows_the_ceiling_the_confusion_and_the_disagreeme
     text = words(written(calibration))
     assert "Accepted. The judge agrees with the raters well enough. It caught 39 of the 39" in text
     assert "Rater vs. other raters 1.00" in text
-    assert "Raters 1: 19, 0, 0; Raters 2: 0, 20, 0; Raters 3: 1, 0, 20" in text
+    assert "Judge Raters 1 2 3 1 19 2 20 3 1 20 The answers are the same for 59 of 60." in text
     assert "Text 57 Raters 3 Right. ana: 3, ben: 3 Judge 1 Wrong. It earns 1." in text
     with pytest.raises(CalibrantError, match="no slices"):
         report(calibration, "other.html", by="lang")
@@ -185,9 +226,17 @@ def test_classes_have_their_table_and_no_order(workdir):
     labelled = ["comply"] * 40 + ["refuse"] * 40 + ["mixed"] * 4
     text = words(written(with_classes([*labelled[:81], *["refuse"] * 3], labelled)))
     assert "mixed 1 of 4 0.25 [0.01, 0.81] 1.00 [0.03, 1.00]" in text
-    assert "Raters mixed: 0, 1, 3" in text
+    assert "Raters comply mixed refuse comply 40 mixed 1 3 refuse 40" in text
     assert "stricter" not in text
     assert "Weighted kappa" not in text
+
+
+def test_too_many_answers_for_a_grid_give_the_commonest_differences(workdir):
+    twenty = {**QUALITY, "levels": {level: f"At {level}." for level in range(1, 21)}}
+    text = words(written(calibrated([20, 20, 4, 7], [19, 19, 19, 7], criteria=[twenty])))
+    assert (
+        "most often takes: 19 for 20 (2 of 3) 19 for 4 (1 of 3) The answers are the same for 1 of 4." in text
+    )
 
 
 def test_the_gap_is_in_points_with_its_limit(workdir):
@@ -195,7 +244,7 @@ def test_the_gap_is_in_points_with_its_limit(workdir):
     text = words(written(with_classes([*labelled[:60], *["comply"] * 40], labelled)))
     assert "The judge's pass rate is 40.0 percentage points above the raters'. It must be" in text
     assert "The judge is too lenient" in text
-    assert re.search(r"Pass-rate gap, points \+40 \[\+\d\d, \+\d\d\]", text)
+    assert re.search(r"Pass-rate gap, points \+40.0 \[\+\d\d.\d, \+\d\d.\d\]", text)
     assert re.search(r"Pass-rate gap in points, needs within 20 missed: at least 3\d.\d% \+40.0", text)
 
 
@@ -206,7 +255,7 @@ def test_the_bound_and_not_the_interval_meets_a_minimum(workdir):
     assert exact.low < 0.8 < exact.bounds.low
     page = written(found)
     assert "Exact agreement needs 0.8 met: at least 0.80" in words(page)
-    chart = re.search(r'(?s)aria-label="response: Exact agreement.*?</svg>', page)[0]
+    chart = re.search(r"(?s)<span>Exact agreement</span>.*?</svg>", page)[0]
     assert "var(--good)" in chart
     assert "var(--warn)" not in chart
 

@@ -1,19 +1,21 @@
 """The report of a calibration."""
 
 import math
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
+from typing import NamedTuple
+from urllib.parse import quote
 
-from markupsafe import Markup
-
-from calibrant._acceptance.decision import VERDICT
 from calibrant._answer import Finding
+from calibrant._calibration.diagnostics import commonest_differences
 from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration
+from calibrant._data.images import MARKER, images_in
 from calibrant._report.figures import in_points
-from calibrant._report.html.charts import Interval, Tone, axis_for, heat_map, intervals
+from calibrant._report.html.charts import Interval, Tone, strip
+from calibrant._report.html.images import embedded
 from calibrant._report.html.page import Link, glossary, render_page
-from calibrant._report.text.calibration import bound_words
+from calibrant._report.text.calibration import bound_words, corrections
+from calibrant._scale import TOLERANCE
 
 # In a chart, what a statistic measures comes before its name.
 _CHART_TITLES = {
@@ -35,17 +37,25 @@ _BASELINES = {
 }
 
 
+class Chart(NamedTuple):
+    rows: Sequence[Interval]
+    ticks: Sequence[float]
+    spec: str = ".2f"
+
+
 def calibration_page(calibration: Calibration) -> str:
     parts = calibration.parts
     differing = [name for name, part in parts.items() if part.disagreements]
     # The part whose disagreements the page leads to.
     worst_part = min(differing, key=lambda name: parts[name].decision != calibration.decision, default=None)
-    # The figures in the cards at the top, where the verdict has only what decides.
-    charted = [name for part in calibration.criteria.values() if part.n for name in _charted_figures(part)]
+    baselines = {name: list(_baselines(part)) for name, part in calibration.criteria.items()}
+    texts = [text for part in parts.values() for row in part.disagreements for text in row.texts.values()]
+    images = embedded([image for text in texts for image in images_in(text)])
 
     def link_of(finding: Finding) -> Link | None:
-        is_about_it = finding.subject == worst_part and finding.code in ("low_agreement", "misses_failures")
-        return Link("Show the items", "#disagreements") if is_about_it else None
+        if finding.subject in differing and finding.code in ("low_agreement", "misses_failures"):
+            return Link("Show the items", f"#disagreements-{quote(str(finding.subject))}")
+        return None
 
     judges = calibration.judges
     if calibration.signature is None:  # a report is passed around, and its author's folders help no reader
@@ -55,63 +65,47 @@ def calibration_page(calibration: Calibration) -> str:
         calibration=calibration,
         rubric=calibration.rubric,
         link_of=link_of,
-        charted=list(dict.fromkeys([*charted, *calibration.verdict.minimums])),
+        charted=list(dict.fromkeys(name for part in parts.values() for name in _charted_figures(part))),
         worst_part=worst_part,
-        corrected=any(part.unfitted for part in calibration.criteria.values()),
+        corrections=list(corrections(calibration, verbose=True)),
         bound_words=bound_words,
         in_points=in_points,
         judges=judges,
-        charts=_charts(calibration),
+        strip=strip,
+        marker=MARKER,
+        images=images,
+        commonest_differences=commonest_differences,
+        agreement=_on_one_axis({name: list(_agreement(part)) for name, part in parts.items()}),
+        gap=_gap_chart(calibration.verdict),
+        baselines=_on_one_axis(baselines),
         baseline_names=_BASELINES,
     )
 
 
-def _tone(part: PartCalibration, statistic: str) -> Tone:
-    return _TONES[part.checks[statistic].outcome] if statistic in part.checks else "accent"
+def _on_one_axis(rows: Mapping[str, Sequence[Interval]]) -> dict[str, Chart]:
+    """From 0 to 1, or from lower where a figure or a minimum does."""
+    ends = [end for own in rows.values() for row in own for end in (row.figure.low or 0.0, *row.limits)]
+    ticks = [quarter / 4 for quarter in range(math.floor(4 * min([0.0, *ends]) + TOLERANCE), 5)]
+    return {name: Chart(own, ticks) for name, own in rows.items() if own}
 
 
-def _charts(calibration: Calibration) -> dict[str, dict[str, Markup | None]]:
-    """By part, and then by kind. Charts of one kind share an axis, so that they can be compared."""
-    charts: dict[str, dict[str, Markup | None]] = {}
-    for name, part in calibration.parts.items():
-        charts[name] = dict.fromkeys(("agreement", "baselines", "fit", "gap", "confusion"))
-        if part.confusion and part.n:
-            charts[name]["confusion"] = heat_map(name, part.confusion, "Raters")
-    charts[VERDICT]["gap"] = _gap_chart(calibration.verdict)
-    criteria = calibration.criteria
-    for kind, title, rows in (
-        ("agreement", "{}", {VERDICT: list(_agreement(calibration.verdict))}),
-        ("agreement", "{}", {name: list(_agreement(part)) for name, part in criteria.items()}),
-        ("baselines", "Spearman on {}", {name: list(_baselines(part)) for name, part in criteria.items()}),
-        ("fit", "Correcting {}", {name: list(_fitted(part)) for name, part in criteria.items()}),
-    ):
-        axis = axis_for(chain.from_iterable(rows.values()))
-        for name, own in rows.items():
-            charts[name][kind] = intervals(title.format(name), own, axis) if own else None
-    return charts
-
-
-def _gap_chart(verdict: PartCalibration) -> Markup | None:
-    """On an axis of its own, with 0 in the middle."""
-    gap = in_points(verdict.figures["gap"])
+def _gap_chart(verdict: PartCalibration) -> Chart | None:
+    gap, check = in_points(verdict.figures["gap"]), verdict.checks.get("gap")
     if gap.value is None or gap.low is None or gap.high is None:
         return None
-    allowed = 100 * verdict.checks["gap"].limit if "gap" in verdict.checks else 0.0
-    limits = (-allowed, allowed) if allowed else ()
-    reach = 10 * (math.floor(max(allowed, -gap.low, gap.high) / 10) + 1)
-    row = Interval("Pass-rate gap, points", gap, _tone(verdict, "gap"), limits)
-    return intervals("The judge's pass rate minus the raters'", [row], (-reach, reach), "+.0f")
-
-
-def _row(title: str, part: PartCalibration, statistic: str) -> Interval:
-    check = part.checks.get(statistic)
-    return Interval(title, part.figures[statistic], _tone(part, statistic), (check.limit,) if check else ())
+    limits = (-100 * check.limit, 100 * check.limit) if check else ()
+    step = 10 * (math.floor(max(-gap.low, gap.high, *limits) / 20) + 1)
+    row = Interval("Pass-rate gap, points", gap, _TONES[check.outcome] if check else "accent", limits)
+    return Chart([row], range(-2 * step, 3 * step, step), "+.1f")
 
 
 def _agreement(part: PartCalibration) -> Iterator[Interval]:
-    for name in _charted_figures(part) if part.n else ():
-        if name in part.minimums or part.figures[name].value is not None:
-            yield _row(_CHART_TITLES.get(name, glossary()[name].title), part, name)
+    for name in _charted_figures(part):
+        title, figure = _CHART_TITLES.get(name, glossary()[name].title), part.figures[name]
+        if check := part.checks.get(name):
+            yield Interval(title, figure, _TONES[check.outcome], (check.limit,))
+        elif figure.value is not None:
+            yield Interval(title, figure)
     if isinstance(part, CriterionCalibration) and part.humans and part.humans.spearman.value is not None:
         yield Interval("Rater vs. other raters", part.humans.spearman, "human")
         yield Interval("Judge vs. those raters", part.humans.judge_spearman)
@@ -119,19 +113,13 @@ def _agreement(part: PartCalibration) -> Iterator[Interval]:
 
 def _charted_figures(part: PartCalibration) -> list[str]:
     """Those that have a minimum, or else the usual ones."""
+    if not part.n:
+        return []
     if part.minimums:
         return list(part.minimums)
     if isinstance(part, CriterionCalibration):
         return ["spearman", "weighted_kappa"] if part.ordered else ["kappa", "exact"]
     return ["tpr", "tnr", "kappa"]
-
-
-def _fitted(part: CriterionCalibration) -> Iterator[Interval]:
-    for name, before in part.unfitted.items():
-        if part.figures[name].value is not None:
-            after = _row(f"{glossary()[name].title}, {part.correction}", part, name)
-            yield Interval(f"{glossary()[name].title}, raw", before, "soft", after.limits)
-            yield after
 
 
 def _baselines(part: CriterionCalibration) -> Iterator[Interval]:

@@ -1,35 +1,22 @@
-"""The reports' charts: intervals, distributions and confusion heat maps.
-
-They are Matplotlib figures as inline SVG, whose colours are the page's and so follow light and dark.
-"""
+"""The reports' charts, as inline SVG whose colours are the page's, and so follow light and dark."""
 
 import io
-import math
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal, NamedTuple, get_args
 
 from markupsafe import Markup, escape
 from matplotlib import style
 from matplotlib.figure import Figure as Drawing
-from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
 
 from calibrant._digest import digest
-from calibrant._errors import excerpt
-from calibrant._report.figures import with_interval
+from calibrant._report.names import short_names
 from calibrant._report.text.terminal import inert
-from calibrant._scale import TOLERANCE
-from calibrant._stats.figure import Confusion, Figure
+from calibrant._stats.figure import Figure
 
 WIDTH = 280  # what a card holds, down to a phone's width
-_ROW = 42
-_LETTER = 6.8  # about a letter's width
-_LETTERS_IN_A_ROW = 39
-_MOST_TICKS = 11
 
 Tone = Literal["ink", "soft", "line", "sunk", "card", "accent", "good", "bad", "warn", "human"]
 
@@ -45,8 +32,6 @@ _STYLE = {
     "axes.facecolor": "none",
     "axes.edgecolor": COLOUR["line"],
     "text.color": COLOUR["ink"],
-    "axes.labelcolor": COLOUR["soft"],
-    "axes.labelsize": 12,
     "grid.color": COLOUR["line"],
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
     "xtick.labelcolor": COLOUR["soft"],
@@ -94,61 +79,27 @@ class Measures:
     total: int
 
 
-def intervals(title: str, rows: Sequence[Interval], axis: tuple[float, float], spec: str = ".2f") -> Markup:
-    """Each figure as a dot on its interval, and its limits as strokes."""
-    texts = [with_interval(row.figure, spec) for row in rows]
+def strip(title: str, row: Interval, axis: Sequence[float], width: float = 0) -> Markup:  # BRIDGE: width
+    """A dot on its interval, with strokes at its limits. It is as wide as its place, and has no words."""
 
-    def draw(axes: Any) -> None:
-        axes.set(xlim=axis, ylim=(len(rows), 0), yticks=[])
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-        axes.xaxis.set_major_formatter("{x:g}")
-        for index, (row, text) in enumerate(zip(rows, texts, strict=True)):
-            room = min(1, _LETTERS_IN_A_ROW / (len(row.name) + len(text)))
-            axes.text(axis[0], index + 0.4, row.name, fontsize=12.5 * room)
-            axes.text(axis[1], index + 0.4, text, ha="right", color=COLOUR["soft"], fontsize=12 * room)
-            _interval(axes, index + 0.66, row, axis)
+    def at(value: float) -> str:
+        return f"{min(max((value - axis[0]) / (axis[-1] - axis[0]), 0), 1):.2%}"
 
-    spoken = "; ".join(f"{row.name} {text}" for row, text in zip(rows, texts, strict=True))
-    margins = Margins(right=8, bottom=16, left=6)
-    return chart(f"{title}: {spoken}", WIDTH, _ROW * len(rows) + margins.bottom, margins, draw)
-
-
-def strip(title: str, row: Interval, axis: tuple[float, float], width: float = WIDTH) -> Markup:
-    """One interval with no words, for a row that also gives it in figures."""
-
-    def draw(axes: Any) -> None:
-        axes.set(xlim=axis, ylim=(0.17, -0.13), xticks=[], yticks=[])
-        _interval(axes, 0.02, row, axis)
-
-    return chart(title, width, height=14, margins=Margins(right=5, left=5), draw=draw)
-
-
-def _interval(axes: Any, y: float, row: Interval, axis: tuple[float, float]) -> None:
-    figure, colour = row.figure, COLOUR[row.tone]
-    line = {"clip_on": False, "solid_capstyle": "round"}
-    axes.plot(axis, [y, y], color=COLOUR["line"], linewidth=1, **line)
-    if axis[0] < 0:
-        axes.plot([0, 0], [y - 0.08, y + 0.08], color=COLOUR["line"], linewidth=1, **line)
+    figure, marks = row.figure, ['<line class="rail" x2="100%"/>']
     if figure.low is not None and figure.high is not None:
-        axes.plot([figure.low, figure.high], [y, y], color=colour, linewidth=4, alpha=0.55, **line)
-    for limit in row.limits:
-        axes.plot([limit] * 2, [y - 0.13, y + 0.17], color=COLOUR["ink"], linewidth=1.8, **line)
+        marks.append(f'<line class="range" x1="{at(figure.low)}" x2="{at(figure.high)}"/>')
+    marks += [f'<line x1="{at(limit)}" x2="{at(limit)}" y1="-6" y2="6"/>' for limit in row.limits]
     if figure.value is not None:
-        marker, size = ("D", 6) if row.tone == "human" else ("o", 7)
-        axes.plot([figure.value], [y], color=colour, clip_on=False, marker=marker, markersize=size)
-
-
-def axis_for(rows: Iterable[Interval]) -> tuple[float, float]:
-    """From 0 to 1, or from lower where a figure or a minimum does. Charts side by side share one."""
-    ends = [end or 0.0 for row in rows for end in (row.figure.low, row.figure.value, *row.limits)]
-    quarters = math.floor(min([0.0, *ends]) * 4 + TOLERANCE)
-    return quarters / 4, 1
+        marks.append(f'<circle cx="{at(figure.value)}" r="4.5"/>')
+    role = f'role="img" aria-label="{escape(title)}"' if title else 'aria-hidden="true"'
+    drawn = f'<g transform="translate(0 7)" style="color: var(--{row.tone})">{"".join(marks)}</g>'
+    return Markup(f'<svg class="track" {role}>{drawn}</svg>')
 
 
 def distribution(title: str, bars: Sequence[Bar]) -> Markup:
     """Counts as bars, the first on top."""
     counts = [bar.count for bar in bars]
-    names = [short(bar.name, 14) for bar in bars]
+    names = labels_for([bar.name for bar in bars], 14)
     colours = [COLOUR[bar.tone] for bar in bars]
     labels = [f"{count:,}" for count in counts]
     most = max(1, *counts)
@@ -166,55 +117,6 @@ def distribution(title: str, bars: Sequence[Bar]) -> Markup:
     return chart(f"{title}: {spoken}", WIDTH, 23 * len(bars), margins, draw)
 
 
-def heat_map(title: str, confusion: Confusion, raters: str) -> Markup:
-    """The raters' levels down and the judge's across, worst first. Agreement is the outlined diagonal."""
-    size = len(confusion.levels)
-    most = max(1, *(max(row) for row in confusion.counts))
-    names = [short(level, 11) for level in confusion.levels]
-    name_width = max(map(len, names)) * _LETTER
-    left = name_width + 26
-    cell_width = min(56, (WIDTH - left - 8) / size)
-    counts_fit = len(str(most)) * _LETTER <= cell_width
-    bottom = 38.0
-    slant: dict[str, object] = {}
-    if name_width > cell_width and size <= _MOST_TICKS:
-        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-        bottom += name_width * 0.65
-    ticked = range(0, size, math.ceil(size / _MOST_TICKS))
-    ticks = [index + 0.5 for index in ticked]
-    tick_names = [names[index] for index in ticked]
-
-    def draw(axes: Any) -> None:
-        axes.set(xlim=(0, size), ylim=(size, 0), xlabel="Judge", ylabel=raters)
-        axes.set_xticks(ticks, tick_names, **slant)
-        axes.set_yticks(ticks, tick_names)
-        axes.tick_params(pad=5)
-        for y, row in enumerate(confusion.counts):
-            for x, count in enumerate(row):
-                if count or x == y or size <= _MOST_TICKS:
-                    _cell(axes, x, y, count, most, labelled=counts_fit)
-
-    spoken = "; ".join(
-        f"{raters} {level}: {', '.join(map(str, row))}"
-        for level, row in zip(confusion.levels, confusion.counts, strict=True)
-    )
-    spare = (WIDTH - left - 8 - cell_width * size) / 2
-    margins = Margins(top=2, right=8 + spare, bottom=bottom, left=left + spare)
-    grid_height = min(cell_width * size, 28 * size + 12)
-    return chart(f"{title}: {spoken}", WIDTH, grid_height + margins.bottom + margins.top, margins, draw)
-
-
-def _cell(axes: Any, x: int, y: int, count: int, most: int, *, labelled: bool) -> None:
-    square = partial(Rectangle, (x + 0.025, y + 0.035), width=0.95, height=0.93, clip_on=False)
-    # The shade stops well short of solid, so that the page's ink can be read on it in light and in dark.
-    colour, alpha = (COLOUR["accent"], 0.11 + 0.46 * count / most) if count else (COLOUR["sunk"], 0.55)
-    axes.add_patch(square(color=colour, alpha=alpha, linewidth=0))
-    if x == y:
-        axes.add_patch(square(fill=False, edgecolor=COLOUR["soft"], linewidth=1))
-    if count and labelled:
-        axes.text(x + 0.5, y + 0.5, str(count), ha="center", va="center_baseline", fontsize=12)
-
-
 class Margins(NamedTuple):
     top: float = 0
     right: float = 0
@@ -223,7 +125,7 @@ class Margins(NamedTuple):
 
 
 def chart(title: str, width: float, height: float, margins: Margins, draw: Callable[[Any], None]) -> Markup:
-    """Call `draw` with axes. Sizes are in the page's pixels."""
+    """Call `draw` with Matplotlib's axes. Sizes are in the page's pixels."""
     axes_width = 1 - (margins.left + margins.right) / width
     axes_height = 1 - (margins.top + margins.bottom) / height
     box = (margins.left / width, margins.bottom / height, axes_width, axes_height)
@@ -249,6 +151,7 @@ def _retagged(tag: str, prefix: str) -> str:
     return re.sub(r"#0101[0-9a-f]{2}\b", lambda colour: _VARIABLE.get(colour[0], colour[0]), tag)
 
 
-def short(text: object, most: int) -> str:
-    """A user's text as a chart's label."""
-    return excerpt(inert(text), most)
+def labels_for(names: Sequence[str], most: int) -> list[str]:
+    """Users' names as a chart's labels."""
+    short = short_names(names, most)
+    return [" ".join(inert(short[name]).split()) for name in names]

@@ -13,8 +13,9 @@ from calibrant._release.trend import Trend, fall_words
 from calibrant._release.trend_lines import Fall, Level
 from calibrant._release.trend_periods import DAYS_IN
 from calibrant._report.figures import with_interval
-from calibrant._report.html.charts import COLOUR, Margins, chart, short
+from calibrant._report.html.charts import COLOUR, Margins, chart, labels_for
 from calibrant._report.html.page import render_page
+from calibrant._report.names import short_names
 from calibrant._results.table import OVERALL, PASS_RATE, level_spec, spoken
 
 _WIDE, _NARROW = (1100, 280), (330, 200)
@@ -29,13 +30,14 @@ def trend_page(trend: Trend) -> str:
         "trend",
         rubric=trend.periods[-1].heading.rubric,
         trend=trend,
+        names=short_names((period.name for period in trend.periods), 20),
         cards=[_card(trend, figure) for figure in trend.figures],
         judges=[list(periods) for _, periods in judges],
     )
 
 
 def _card(trend: Trend, figure: str) -> dict[str, Any]:
-    falls = [fall for fall in (*trend.other_falls, *trend.drift) if fall.figure == figure]
+    falls = [fall for fall in trend.falls if fall.figure == figure]
     last = next(period.levels[figure] for period in reversed(trend.periods) if figure in period.levels)
     status, word = "none", "no fall past the limit" if trend.min_fall else "no fall shown"
     if any(fall in trend.drift for fall in falls):
@@ -95,10 +97,10 @@ def _places(trend: Trend) -> dict[str, int]:
 
 
 def _frame(axes: Any, places: dict[str, int], width: float) -> None:
-    names, xs = list(places), list(places.values())
+    names, xs = labels_for(list(places), 16), list(places.values())
     wanted = np.linspace(0, xs[-1], max(2, int(width // _TICK_WIDTH)))
     ticked = np.unique(np.abs(np.subtract.outer(wanted, xs)).argmin(axis=1))
-    axes.set_xticks([xs[own] for own in ticked], [short(names[own], 16) for own in ticked])
+    axes.set_xticks([xs[own] for own in ticked], [names[own] for own in ticked])
     if width / (xs[-1] + 1) < _TICK_WIDTH / 2:  # centred, the outer names would stick out
         labels = axes.get_xticklabels()
         labels[0].set_horizontalalignment("left")
@@ -130,13 +132,12 @@ def _line(axes: Any, levels: dict[int, Level], room: float) -> None:
 
 
 def _fall(axes: Any, fall: Fall, places: dict[str, int]) -> None:
-    change = fall.change
-    colour = COLOUR["bad" if fall.gated and not fall.ended else "warn"]
-    before, after = (
-        (places[names[0]] - 0.5, places[names[-1]] + 0.5)
-        for names in (change.before_periods, change.after_periods)
-    )
-    axes.axvspan(*after, color=colour, alpha=0.12, linewidth=0)
-    for mean, stretch, own in ((change.before, before, COLOUR["soft"]), (change.after, after, colour)):
+    """Each mean is drawn over just the periods that it is of."""
+    change, colour = fall.change, COLOUR["bad" if fall.gated and not fall.ended else "warn"]
+    before, after = ([places[name] for name in own] for own in (change.before_periods, change.after_periods))
+    axes.axvspan(after[0] - 0.5, after[-1] + 0.5, color=colour, alpha=0.12, linewidth=0)
+    for mean, xs, own in ((change.before, before, COLOUR["soft"]), (change.after, after, colour)):
         if mean is not None:
-            axes.plot(stretch, [mean, mean], color=own, linewidth=1.6)
+            edges = np.arange(xs[0], xs[-1] + 2)
+            means = np.where(np.isin(edges[:-1], xs), mean, np.nan)
+            axes.stairs(means, edges - 0.5, baseline=None, color=own, linewidth=1.6)

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import RenderableType
 
+from calibrant._acceptance.alignment import Head
 from calibrant._acceptance.decision import VERDICT, Check, against
 from calibrant._acceptance.record import heads_path
 from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration
 from calibrant._errors import counted, excerpt, listed
 from calibrant._report.figures import dollars, usage_line, with_interval
 from calibrant._report.text.terminal import plain, status, table, wrapped
+from calibrant._scoring.heads import LENGTH, REPEATS
 from calibrant._stats.agreement import NO_LEVELS
 from calibrant._stats.figure import Figure
 
@@ -17,6 +19,7 @@ _SHOWN = 3  # disagreements for each criterion
 _MOST_LEVELS = 11  # in a confusion matrix
 _MOST_CLASSES = 5
 _NAMES = {"gap": "pass-rate gap", "tnr": "failures caught", "tpr": "passes kept"}
+_IN_WORDS = {"spearman": "Spearman", "weighted_kappa": "weighted kappa"}
 
 Renderables = Iterator[RenderableType]
 Criteria = Mapping[str, CriterionCalibration]
@@ -29,7 +32,7 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
         return
     yield from _against_the_record(found) if found.spot_check else _checks(found, verbose)
     yield from _classes_found(found)
-    yield from _corrections(found)
+    yield from (wrapped(line, "", "  ") for line in corrections(found, verbose=verbose))
     yield wrapped(_scope(found))
     if found.usage and found.usage.calls + found.usage.cached:
         yield usage_line(found.usage)
@@ -105,17 +108,33 @@ def _classes_found(found: Calibration) -> Renderables:
             yield wrapped(f"{name}: the judge found {listed(counts, _MOST_CLASSES)}.", "", "  ")
 
 
-def _corrections(found: Calibration) -> Renderables:
-    """A line for each criterion that was corrected, with what that gained."""
+def corrections(found: Calibration, *, verbose: bool) -> Iterator[str]:
+    """What the labels made of each criterion, and what that gained. If `verbose`, why it went no further."""
     for name, part in found.criteria.items():
-        if part.fit and part.unaligned:
-            gains = [f"{key} {_change(part.unaligned, part, key)}" for key in part.unfitted]
-            how = part.correction + (", on the output's length too" if part.fit.reads_length else "")
-            if found.alignment and len(found.judges) > 1:
-                head = found.alignment.heads.get(name)
+        why = f", since {part.fit.why}" if verbose and part.fit and part.fit.why else ""
+        if found.alignment and part.fit and part.unaligned:
+            how, head = part.correction + why, found.alignment.heads.get(name)
+            if head:
+                how += f" on {_inputs(head)}"
+            if len(found.judges) > 1:
                 weights = (head.curve if head else found.alignment.criteria[name]).weights
                 how += f", with the judges weighted {listed(f'{weight:.2f}' for weight in weights)}"
-            yield wrapped(f"{name} is {how}: {', '.join(gains)}.", "", "  ")
+            gains = [
+                f"{_IN_WORDS.get(key, key)} {_change(part.unaligned, part, key)}" for key in part.unfitted
+            ]
+            yield f"{name} is {how}: {', '.join(gains)}."
+        elif why:
+            yield f"{name} is left as it is{why}."
+    if found.alignment and not (found.record or found.spot_check):
+        yield "No record was written, so this correction is not kept."
+
+
+def _inputs(head: Head) -> str:
+    if head.layer:
+        return f"its model's {head.layer} layer"
+    if REPEATS not in head.features:
+        return "scores alone"
+    return "scores, wording and length" if LENGTH in head.features else "scores and wording"
 
 
 def _scope(found: Calibration) -> str:
