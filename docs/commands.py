@@ -15,14 +15,14 @@ OPENING = """\
 
 <!-- `make docs` writes this page from the CLI. Edit the help in the source, not this file. -->
 
-Every command takes `--help`, and `calibrant --version` prints the version. A flag that several commands take
-is described once, under [shared flags](#shared-flags).
+Every command takes `--help`, and `calibrant --version` prints the version. What several commands take is
+described once, under [shared arguments and flags](#shared-arguments-and-flags).
 [Scoring](scoring.md#exit-codes) lists the exit codes."""
 
 
 @dataclass(frozen=True)
 class Row:
-    """An argument or flag. Two commands share a flag when their rows for it are equal."""
+    """An argument or flag. Two commands share it when their rows for it are equal."""
 
     name: str
     spelling: str
@@ -30,8 +30,8 @@ class Row:
     required: bool
 
     @property
-    def is_shareable(self):
-        return self.name.startswith("-") and not self.required
+    def is_in_usage(self):
+        return self.required or not self.name.startswith("-")
 
 
 def row_of(parameter):
@@ -51,32 +51,26 @@ def row_of(parameter):
     return Row(name, spelling, meaning.strip(), parameter.required)
 
 
-def table(rows):
-    lines = ["| give | meaning |", "|---|---|"]
-    for row in rows:
-        spelling, meaning = row.spelling.replace("|", r"\|"), row.meaning.replace("|", r"\|")
-        lines.append(f"| `{spelling}` | {meaning} |")
-    return "\n".join(lines)
+def listing(rows):
+    return "\n".join(f"- `{row.spelling}`: {row.meaning}" for row in rows)
 
 
 def command_section(name, command, rows, shared):
-    usage = [row.spelling for row in rows if not row.is_shareable]
-    parts = [f"## {name}", f"```text\n{' '.join(['calibrant', name, *usage])}\n```", command.help]
+    usage = [row.spelling for row in rows if row.is_in_usage]
+    parts = [f"## {name}", f"`{' '.join(['calibrant', name, *usage])}`", command.help]
     if own := [row for row in rows if row not in shared]:
-        parts.append(table(own))
-    if others := [f"`{row.name}`" for row in rows if row in shared]:
-        parts.append(f"[Shared flags](#shared-flags): {', '.join(others)}.")
+        parts.append(listing(own))
     return parts
 
 
 def shared_section(shared):
-    """One table for each set of commands that have flags in common."""
+    """One list for each set of commands that have something in common."""
     groups = defaultdict(list)
     for row, names in shared.items():
         groups[tuple(names)].append(row)
-    parts = ["## Shared flags"]
+    parts = ["## Shared arguments and flags"]
     for names, rows in groups.items():
-        parts += [f"For {', '.join(f'`{name}`' for name in names)}:", table(rows)]
+        parts += [f"For {', '.join(f'`{name}`' for name in names)}:", listing(rows)]
     return parts
 
 
@@ -88,7 +82,7 @@ def reference():
         rows[name] = [row_of(parameter) for parameter in command.params if not parameter.hidden]
         for row in rows[name]:
             takers[row].append(name)
-    shared = {row: names for row, names in takers.items() if row.is_shareable and len(names) > 1}
+    shared = {row: names for row, names in takers.items() if len(names) > 1}
 
     parts = [OPENING]
     for name, command in commands.items():
