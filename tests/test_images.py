@@ -13,6 +13,7 @@ import PIL.Image
 import pytest
 
 from calibrant import CalibrantError, Run, Scorer, check, pairwise, probe, score
+from calibrant._data.fields import restore_item
 from calibrant._data.images import FOLDER, IN_USE, ImageError, images_in
 from calibrant._data.items import read_items
 from calibrant._rubric.label_hashes import item_hash
@@ -343,6 +344,14 @@ def test_results_keep_the_image_that_was_judged(server):
     kept.symlink_to(Path("mine.png").resolve())
     with pytest.raises(ImageError):
         stored_image(Run.load("moved/r.jsonl"))
+
+
+def test_stored_results_open_with_their_images_and_label_hashes():
+    run = Run.load(Path(__file__).parent / "fixtures" / "results-with-images" / "results.jsonl")
+    items = [restore_item(one.id, one.item, one.columns, one.group) for one in run]
+    assert list(map(item_hash, items[:2])) == ["t5cd991b3602b", "tb17be1594187"]
+    assert [[image.read()[:4] for image in item.held] for item in items] == [[b"\x89PNG"], [b"GIF8"], []]
+    assert list(items[2].problems) == ["images"]
 
 
 def test_a_scorer_lets_go_of_each_image(server):
