@@ -147,6 +147,17 @@ def test_the_cache_and_labels_follow_content_and_not_path(server):
     assert server.calls[1].images == [DOG]
 
 
+def test_the_column_of_images_is_no_rival_output_and_can_be_mapped_to_it(server):
+    Path("a cat that sits.png").write_bytes(CAT)
+    rows = [{"question": "Draw.", "answer": "Done.", "image": "a cat that sits.png"}]
+    for mapped in ({}, {"output": "image"}):
+        score(rubric_of(), rows, judge=judge_at(server), map=mapped)
+    assert [(call.field("output").strip(), call.images) for call in server.calls] == [
+        ("Done.", [CAT]),
+        ("", [CAT]),
+    ]
+
+
 def test_items_that_differ_only_in_their_images_are_no_copies(server):
     run = run_on(server, [{**ITEM, "image": name} for name in ("cat.png", "dog.jpg", None)])
     assert len(server.calls) == 3

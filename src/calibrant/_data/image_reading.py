@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -54,9 +54,7 @@ class ImageReader:
         for name in ("images", "image"):
             if any(map(self.is_image, as_list(fields.get(name)))):
                 made += self.entries(fields.pop(name))
-        if parts := [
-            {"type": "image", "image": one} for one in made if one not in row.get(IMAGES_COLUMN, ())
-        ]:
+        if parts := as_parts(image for image in made if image not in row.get(IMAGES_COLUMN, ())):
             fields["output"] = [{"type": "text", "text": as_text(fields.get("output") or "")}, *parts]
         return fields
 
@@ -136,6 +134,10 @@ def _is_image_part(value: Part, key: str) -> bool:
     if media_of(value) == "image":
         return bool(key == "content" or media_in(value) or mime_of(value))
     return type_of(value) == "image_generation_call"
+
+
+def as_parts(images: Iterable[object]) -> list[Part]:
+    return [{"type": "image", "image": image} for image in images]
 
 
 def with_placeholders(value: Any) -> Any:

@@ -14,7 +14,7 @@ from calibrant._data.cells import as_list, as_object, first_of, fold, is_blank, 
 from calibrant._data.conversation import NotAConversation, turns_in
 from calibrant._data.fields import restore_item
 from calibrant._data.guessing import advice, examples_in, likely_outputs, likely_questions, rival_outputs
-from calibrant._data.image_reading import ImageReader, with_placeholders
+from calibrant._data.image_reading import ImageReader, as_parts, with_placeholders
 from calibrant._data.item import (
     FIELDS,
     IMAGE_NAMES,
@@ -50,9 +50,8 @@ class Items:
     def __init__(self, records: Records, images: ImageReader, *, unwrap: bool = True) -> None:
         table = records.columns.table
         self._records = records
-        self._renamed = _field_columns(records)
-        self.images = images
-        self._image_columns = _image_columns(records, images)
+        self.images, self._image_columns = images, _image_columns(records, images)
+        self._renamed = _field_columns(records, self._image_columns)
         self._instruction = _instruction_column(records.columns, self._renamed)
         # The fields that a criterion would go without, unnoticed, in a row of another shape.
         self._paths = {
@@ -134,9 +133,7 @@ class Items:
                     draft.refuse(field, f"the row has no `{path}`, which is mapped to `{field}`")
             if self._records.columns.table.header:  # it may have been in a spreadsheet
                 _refuse_cut_text(draft)
-            columns = (reach(cells, name) for name in self._image_columns)  # these keep their paths
-            if images := [image for column in columns for image in self.images.entries(column)]:
-                draft.cells = {**with_placeholders(draft.cells), IMAGES_COLUMN: images}
+            self._read_images(draft)
             try:
                 if self._unwrap:
                     unwrap(draft, self._quoted)
@@ -150,6 +147,15 @@ class Items:
                     f"{self.name}, {place}: in `{self._renamed.get('messages', 'messages')}`, {error}. "
                     'A conversation is a list such as [{"role": "user", "content": "..."}].'
                 ) from None
+
+    def _read_images(self, draft: Draft) -> None:
+        """Their columns keep the paths."""
+        cells = (reach(draft.cells, column) for column in self._image_columns)
+        if images := [image for cell in cells for image in self.images.entries(cell)]:
+            draft.cells = {**with_placeholders(draft.cells), IMAGES_COLUMN: images}
+        for field in OUTPUT_FIELDS:
+            if self._renamed.get(field, "").lower() in IMAGE_NAMES and self.images.is_image(draft.get(field)):
+                draft.put_beside(field, as_parts(self.images.entries(draft.get(field))))
 
     def _taken(self, field: str, item: Item) -> Taken:
         source = field
@@ -262,7 +268,7 @@ def read_items(source: Source | Items, reading: Reading = DEFAULT_READING) -> It
     return Items(open_records(source, expected, reading, "items", images.row), images, unwrap=reading.unwrap)
 
 
-def _field_columns(records: Records) -> dict[str, str]:
+def _field_columns(records: Records, image_columns: list[str]) -> dict[str, str]:
     """Field -> its column or path, wherever the field's own name would not find it."""
     columns = records.columns
     for field in columns.unmet:
@@ -275,7 +281,7 @@ def _field_columns(records: Records) -> dict[str, str]:
     }
     column_of.update(columns.mapped)
     if "output" not in column_of and not columns.table.origins:
-        column_of |= _output_column(records, column_of)
+        column_of |= _output_column(records, column_of, image_columns)
     uses = Counter(column_of.values())
     return {
         field: column
@@ -284,13 +290,15 @@ def _field_columns(records: Records) -> dict[str, str]:
     }
 
 
-def _output_column(records: Records, column_of: Mapping[str, str | None]) -> dict[str, str | None]:
+def _output_column(
+    records: Records, column_of: Mapping[str, str | None], image_columns: list[str]
+) -> dict[str, str | None]:
     """The column that the output comes from. Raises where two could give it."""
     columns = records.columns
     usual = columns.named(ITEM_NAMES["output"])
     output = next((column for column in usual if columns.filled.get(column)), next(iter(usual), None))
     rows = (cells for _, cells in columns.table.rows())
-    examples = examples_in(rows, used=[column for column in column_of.values() if column])
+    examples = examples_in(rows, used=[*filter(None, column_of.values()), *image_columns])
     if output is None:
         is_bare = not any(column_of[field] for field in ("input", "messages", "steps", "output_a"))
         found = likely_outputs(examples) if is_bare else []
