@@ -9,7 +9,6 @@ CLARITY = {"name": "clarity", "question": "Is it clear?", "levels": LEVELS}
 CLAIMS = {"name": "faithful", "claims": "context"}
 CHECKLIST = {"name": "covers", "checklist": "points"}
 IDS = "tuemy"  # in the order in which the seed 0 draws them
-PHONE = {"width": 390, "height": 844}
 
 # Playwright's own waits poll, which would double the time that these tests take.
 _UNTIL_ANSWERED = """() => new Promise((resolve) => {

@@ -2,8 +2,12 @@
 
 import pytest
 
+from calibrant import Rubric
 from tests.browser.conftest import HOSTILE
-from tests.browser.rating import ACCURACY, CHECKLIST, CLAIMS, PHONE, click, pause, press, rows_of, saved
+from tests.browser.rating import ACCURACY, CHECKLIST, CLAIMS, click, pause, press, rows_of, saved
+from tests.browser.reports import LAPTOP, PHONE, SCREENS, check_access, printed
+from tests.labelling.test_markdown import LITERAL
+from tests.test_images import part, picture, text, url
 
 LONG = "\n\n".join(["The reply goes on, as replies do, for ten words. " * 8] * 10)
 MARKDOWN = """## Steps
@@ -41,9 +45,73 @@ def is_in_window(page, selector):
     return across and box["y"] >= 0 and box["y"] + box["height"] <= window["height"]
 
 
+def is_uncovered(page, selector):
+    """Whether its top and its foot are on the screen, with nothing over them."""
+    return page.locator(selector).evaluate("""node => {
+        const { left, width, top, bottom } = node.getBoundingClientRect();
+        const isOnTop = (y) => node.contains(document.elementFromPoint(left + width / 2, y));
+        return isOnTop(top + 4) && isOnTop(bottom - 4);
+    }""")
+
+
+def test_every_level_and_three_lines_of_a_note_are_in_view_on_a_small_screen(page, labelling):
+    five_levels = Rubric.load("summeval").criteria[0]
+    criteria = [{**ACCURACY, "question": five_levels.question, "levels": five_levels.anchors}, CHECKLIST]
+    labelling(criteria, rows_of(2, output=LONG))
+    for screen in (LAPTOP, PHONE):
+        page.set_viewport_size(screen)
+        assert all(is_uncovered(page, f"#choices button:nth-child({n})") for n in range(1, 6))
+        press(page, "ArrowDown", "n")
+        page.fill("#note", f"One\ntwo\n{screen['width']}")
+        press(page, "Enter", "ArrowUp", "ArrowDown")
+        assert is_uncovered(page, "#note") and is_uncovered(page, "#confirm")
+        assert page.locator("#note").evaluate("box => box.scrollHeight <= box.clientHeight")
+        press(page, "ArrowUp")
+    assert page.locator("#questions button").first.bounding_box()["height"] >= 36
+    click(page, "#tuck")
+    assert page.locator("#item").bounding_box()["height"] > 360
+    click(page, "#choices button:nth-child(5)")
+    assert ("accuracy", "5") in saved("criterion", "label")
+
+
+def test_the_rater_sees_the_symbols_that_the_judge_reads(page, labelling):
+    labelling([ACCURACY], rows_of(1, output="\n".join(LITERAL)))
+    for screen in SCREENS:
+        page.set_viewport_size(screen)
+        assert list(filter(None, page.inner_text("#output .text").splitlines())) == LITERAL
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_a_chat_opens_at_the_turn_that_is_answered_and_has_no_empty_block(page, labelling, screen):
+    turns = [{"role": role, "content": LONG[:400]} for role in ("user", "assistant") * 4]
+    turns[-2]["content"] = "And the last question?"
+    page.set_viewport_size(screen)
+    labelling([{**ACCURACY, "uses": ["input", "tool_calls", "output"]}], [{"id": "t", "messages": turns}])
+    assert is_uncovered(page, "#sources .part:last-child") and is_uncovered(page, "#output .caps")
+    assert page.locator("#item .caps").all_text_contents() == ["conversation", "output"]
+
+
+def test_images_are_shown_in_their_places_whole_and_can_be_enlarged(page, labelling):
+    photo, drawing = url(picture(1, size=(300, 500))), url(picture(2))
+    turns = [
+        {"role": "user", "content": [text("Before"), part(photo), text("after")]},
+        {"role": "assistant", "content": [text("**Drawn:**"), part(drawing)]},
+    ]
+    labelling([ACCURACY], [{"id": "t", "messages": turns}])
+    for screen in SCREENS:
+        page.set_viewport_size(screen)
+        press(page, "r")
+        page.evaluate("Promise.all([...document.images].map((image) => image.decode()))")
+        sizes = page.evaluate("[...document.images].map((image) => image.naturalHeight)")
+        assert sizes == [500, 16] and "[image" not in page.inner_text("#item")
+        assert page.locator("#sources img").bounding_box()["height"] < 400
+    press(page, "o")
+    assert page.locator("#sources img").bounding_box()["height"] == 500
+
+
 def test_a_long_reply_uses_the_window_and_scrolls_by_key(page, labelling):
     labelling([ACCURACY, CHECKLIST], rows_of(2, output=LONG, points=["A long entry. " * 9] * 14))
-    assert page.locator("#item").bounding_box()["height"] > 0.85 * 768
+    assert page.locator("#item").bounding_box()["height"] > 0.8 * page.viewport_size["height"]
     places = []
     for key in ("j", "Space", "Shift+Space", "PageDown", "Home"):
         press(page, key)
@@ -76,7 +144,7 @@ def test_markdown_is_drawn_with_its_markup_inert_and_one_key_shows_it_raw(page, 
     assert HOSTILE in page.inner_text("#output") and "example.com/chart.png" in page.inner_text("#output")
     assert page.locator("#item :is(a, img, script)").count() == 0
     press(page, "r")
-    assert "## Steps" in page.inner_text("#output") and page.locator("#output table").count() == 0
+    assert "**this**" in page.inner_text("#output") and page.locator("#output table").count() == 0
 
 
 def test_tool_results_and_long_contexts_fold_but_not_what_fits(page, labelling):
@@ -93,7 +161,7 @@ def test_tool_results_and_long_contexts_fold_but_not_what_fits(page, labelling):
 
 
 def test_the_list_marks_skipped_items_and_jumps(page, labelling):
-    labelling([ACCURACY], rows_of(5, input=HOSTILE))
+    labelling([ACCURACY], rows_of(5, output=HOSTILE))
     press(page, "s", "2", "s")
     page.reload()
     pause(page)
@@ -113,22 +181,32 @@ def test_the_list_marks_skipped_items_and_jumps(page, labelling):
     assert saved("id", "label") == [("u", "2"), ("e", "1"), ("t", "3")]
 
 
-@pytest.mark.parametrize(("scheme", "size"), [("light", {"width": 1366, "height": 768}), ("dark", PHONE)])
-def test_axe_finds_no_serious_fault(page, labelling, scheme, size):
-    axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe()
-    page.emulate_media(color_scheme=scheme)
-    page.set_viewport_size(size)
+def test_axe_finds_no_fault_in_any_state(page, labelling):
     labelling([CHECKLIST, CLAIMS], rows_of(1, messages=CONVERSATION, context=LONG, output=MARKDOWN))
     page.clock.resume()  # axe waits on timers
+    states = {
+        "#note": ["1", "n"],
+        "#unsaved": ["Escape", "s"],
+        "#problem": ["Enter", "r", "u", "1", "Enter", "7", "Enter"],
+        "#list": ["l"],
+        "#help": ["Escape", "?"],
+        "#end": ["Escape", "x"],
+    }
+    for shown, keys in states.items():
+        press(page, *keys)
+        assert page.is_visible(shown), shown
+        check_access(page)
 
-    def serious_faults():
-        found = axe.run(page).response["violations"]
-        serious = [fault for fault in found if fault["impact"] in ("serious", "critical")]
-        return [(fault["id"], [node["target"] for node in fault["nodes"]]) for fault in serious]
 
-    press(page, "1", "n")
-    assert serious_faults() == []
-    press(page, "Escape", "Enter", "l")
-    assert serious_faults() == []
-    press(page, "Escape", "x")
-    assert (page.is_visible("#end"), serious_faults()) == (True, [])
+def test_a_printed_page_holds_all_that_folds_or_scrolls(page, labelling):
+    wide = "|" + "".join(f" Headline {n * 111} of many |" for n in range(9))
+    output = f"{LONG}\n{wide}\n{'|---' * 9}|\n{wide}\nThe reply's end."
+    (row,) = rows_of(1, context=f"{LONG} The source's end.", output=output)
+    labelling([CHECKLIST], [{**row, "id": n} for n in range(60)])
+    press(page, "n")
+    page.fill("#note", "A line.\n" * 9 + "The note's end.")
+    words = printed(page)
+    for end in ("The source's end.", "888", "The reply's end.", "Entry 14", "The note's end."):
+        assert end in words
+    press(page, "Escape", "l")
+    assert printed(page).count("to do") == 60

@@ -1,5 +1,7 @@
 """No key or click stores what the rater did not mean, and nothing that they entered is lost unannounced."""
 
+import pytest
+
 from tests.browser.rating import (
     ACCURACY,
     CHECKLIST,
@@ -14,6 +16,8 @@ from tests.browser.rating import (
     visit,
     wait_for_server,
 )
+from tests.browser.reports import SCREENS
+from tests.labelling.conftest import Desk
 
 
 def note(page, text):
@@ -140,6 +144,35 @@ def test_two_tabs_lose_no_note_and_say_when_a_label_is_replaced(page, second_tab
     note(page, "one doubt")
     note(second_tab, "another")
     assert saved("label", "note") == [("3", "first"), ("", "one doubt\nanother")]
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_undo_says_what_it_undid_and_whose_it_was(page, second_tab, labelling, screen):
+    page.set_viewport_size(screen)
+    labelling([ACCURACY, CLARITY], rows_of(2))
+    visit(second_tab, page.url)
+    press(second_tab, "2")
+    press(page, "3", "u")  # which replaces that label, with a warning
+    assert page.inner_text("#messages").strip() == "Undone: accuracy, item 1, from 3 back to 2."
+    press(page, "u")
+    assert "another tab's label for accuracy, item 1, from 2 back to no" in page.inner_text("#messages")
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_an_old_tab_can_do_nothing_on_another_raters_server(page, labelling, screen):
+    page.set_viewport_size(screen)
+    server = labelling([ACCURACY], rows_of(3))
+    press(page, "1")
+    ben = Desk("ben", criteria=[ACCURACY], rows=rows_of(3))
+    ben.label("t", "3")
+    server.app = ben.app
+    for keys in ("u", "b2", "s2", "l"):
+        press(page, *keys)
+        assert "restarted for ben" in page.inner_text("#problem")
+        assert saved("id", "rater", "label") == [("t", "ana", "1"), ("t", "ben", "3")]
+    page.reload()
+    pause(page)
+    assert page.inner_text("#saved") == "Labelling as ben."
 
 
 def test_undo_returns_to_the_last_label(page, labelling):

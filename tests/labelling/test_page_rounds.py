@@ -106,6 +106,33 @@ def test_changing_a_label_does_not_move_the_forecast():
     assert (after["title"], "have changed since" in after["text"]) == (before["title"], True)
 
 
+def test_changed_labels_that_change_the_decision_change_the_title():
+    page = Page(n=50)
+    assert page.label(50)["title"] == "Enough: accepted"
+    for index in range(20):
+        page.answer(page.get(f"items/{index}"), str(index % 5 + 1))
+    assert page.get("outcome")["decision"] == calibrated().decision != "accepted"
+
+
+@pytest.mark.parametrize("tables", [[], [Path("scores.jsonl")]])
+def test_a_changed_item_of_a_round_keeps_its_label_and_has_a_way_on(tables):
+    Page(n=5).label(5)
+    before, changed = Path("team.csv").read_bytes(), min(drawn(1))
+    edited = [{**item, "output": "Now it earns 1."} if item["id"] == changed else item for item in ITEMS]
+    with pytest.raises(CalibrantError, match="new labels file"):
+        open_session(RUBRIC, edited, labels=Path("team.csv"), scores=tables, rater="ana", stale=True)
+    assert (Path("team.csv").read_bytes(), calibrated(data=ITEMS).labels.items) == (before, 5)
+    assert open_session(RUBRIC, edited, labels=Path("new.csv"), scores=tables, rater="ana").tasks
+
+
+def test_a_judge_with_too_many_errors_is_refused_before_the_first_label(write):
+    write("scores.jsonl", table([None] * 6 + TRUTH[6:]))
+    with pytest.raises(CalibrantError, match=r"no score for quality on 6 of the 100 .* commonest is: \w"):
+        Page()
+    assert not Path("team.plan.json").exists()
+    assert Page(for_="estimate").get()["questions"]
+
+
 def test_an_aligned_judge_is_decided_on_as_aligned(write):
     write("scores.jsonl", table([max(1, level - 1) for level in TRUTH[:60]]))
     outcome = Page(items=ITEMS[:60], n=60, align=True).label(60)

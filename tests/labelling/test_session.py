@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError
+from calibrant import CalibrantError, calibrate
 from calibrant._data.item import Item
 from calibrant._data.items import draw
 from tests.labelling.conftest import CRITERIA, ROWS
@@ -108,11 +108,20 @@ def test_a_note_does_not_make_a_stale_label_fresh(desk):
     assert desk(rows=rows, stale=True).ids == ["a0"]
 
 
-def test_label_of_a_step_that_is_gone_is_named(desk, caplog):
-    criteria = [{**ACCURACY, "each": "steps"}]
+def test_label_of_a_step_that_is_gone_becomes_a_note_and_the_file_is_read_again(desk, caplog):
+    criteria, rows = [{**ACCURACY, "each": "steps"}], [{"id": "t", "steps": ["one"]}]
     desk(criteria=criteria, rows=[{"id": "t", "steps": ["one", "two"]}]).label("t", "3", "1")
-    desk(criteria=criteria, rows=[{"id": "t", "steps": ["one"]}], stale=True)
-    assert "t (accuracy, step 2)" in caplog.text
+    page = desk(criteria=criteria, rows=rows, stale=True)
+    assert "t (accuracy · step 2)" in caplog.text and "Labelled 1 before" in page.path.read_text()
+    page.label("t", "2")
+    scores = [{"id": "t", "step": 1, "accuracy": 2}]
+    found = calibrate(page.rubric, scores, data=rows, labels=page.path, dry_run=True)
+    assert found.criteria["accuracy"].n == 1
+
+
+def test_a_note_that_is_too_long_is_refused_in_plain_words(desk):
+    refusal = desk().send("a0", 0, note="x" * 10_001).json["error"]
+    assert refusal == "The note has 10,001 characters. Shorten it to 10,000."
 
 
 def test_a_person_is_warned_before_adding_to_a_models_labels(desk, caplog):
@@ -148,6 +157,7 @@ def test_claims_are_labelled_as_a_share(desk):
         rows=[{"id": "x", "context": "C", "output": "A"}], criteria=[{"name": "c", "claims": "context"}]
     )
     assert "not a share" in page.send("x", 0, answer="5/4").json["error"]
+    assert "n/a" in page.send("x", 0, answer="0/0").json["error"]
     for typed, cell in [("3/4", "0.75"), ("0", "0"), ("100%", "1")]:
         page.label("x", typed)
         assert page.labels("x") == [cell]

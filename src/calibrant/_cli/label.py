@@ -52,7 +52,7 @@ def label(
     browser: Annotated[bool, Option(help="Open the page in a browser, when run from a terminal.")] = True,
 ) -> int:
     """Label items on a local web page: a random sample, or with --scores rounds until there is a decision."""
-    require_extra("label", "The labelling page", "flask", "waitress", "markdown_it")
+    require_extra("label", "The labelling page", "flask", "waitress")
     import webbrowser
     from threading import Thread
 

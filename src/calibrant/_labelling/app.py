@@ -25,7 +25,7 @@ from calibrant._report.html.page import ASSETS
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -45,6 +45,14 @@ def create_app(session: Session) -> Flask:
     )
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
     app.register_error_handler(CalibrantError, lambda error: ({"error": str(error)}, 422))
+
+    @app.before_request
+    def refuse_another_raters_tab() -> None:
+        """A tab outlives its server, and whoever starts the next one gets the same port."""
+        if request.headers.get("X-Session", session.id) != session.id:
+            now = f"for {session.store.rater} and {session.store.path}"
+            abort(409, f"The server was restarted {now}. Reload the page only to label as that rater.")
+
     if isinstance(session, RoundsSession):
         _add_rounds(app, session)
 
@@ -63,6 +71,11 @@ def create_app(session: Session) -> Flask:
     @app.get("/assets/<name>")
     def asset(name: str) -> Response:
         return send_from_directory(ASSETS, name)
+
+    @app.get("/images/<name>")
+    def image(name: str) -> Response:
+        content, media_type = session.images.get(name) or abort(404)
+        return Response(content, mimetype=media_type)
 
     @app.get("/api/items")
     def items() -> dict[str, Any]:
@@ -86,13 +99,13 @@ def create_app(session: Session) -> Flask:
     def answer() -> dict[str, Any]:
         sent = Submission.model_validate(request.get_json())
         if sent.ticket not in session.by_ticket:
-            abort(409, "The server was restarted with other items, anchors or rater. Reload the page.")
-        notice = session.save(sent)
+            abort(409, "The server was restarted with other items or anchors. Reload the page.")
+        notice = session.save(sent, request.headers.get("X-Tab"))
         return view(session.by_ticket[sent.ticket][0]) | {"notice": notice}
 
     @app.post("/api/undo")
     def undo() -> dict[str, Any]:
-        undone = session.undo()
+        undone = session.undo(request.headers.get("X-Tab"))
         if undone is None:
             return {"undone": None}
         ticket, notice = undone

@@ -1,12 +1,13 @@
 """`label`: choosing a session's items, and catching slips before anyone labels them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from getpass import getuser
 from pathlib import Path
 
 from calibrant._answer import step, warn
 from calibrant._calibration.rated import Rated, check_files_differ, has_text, known_items, models_among
-from calibrant._calibration.sampling.plan import find_plan, plan_path
+from calibrant._calibration.sampling.plan import drawn_items, find_plan, load_plan, plan_path
 from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.sampling.rounds import Rounds
 from calibrant._calibration.sampling.sheet import LABELS_FILE
@@ -30,7 +31,7 @@ from calibrant._labelling.questions import (
 )
 from calibrant._labelling.rounds import ContestSession, PoolSession
 from calibrant._labelling.session import Session, Task
-from calibrant._labelling.store import LabelStore, Layout
+from calibrant._labelling.store import LabelStore, Layout, RaterAnswer
 from calibrant._release.sample import contest_for
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
@@ -97,9 +98,13 @@ def open_session(
     store = _open_store(rubric, items, labels, rater)
 
     if stale:
+        tasks = _labelled_tasks(items, criteria, store)
         if plan := find_plan(labels, store.earlier):
+            # It raises where a drawn text has changed: a new label would spoil the file for both texts.
+            drawn_items(load_plan(plan), plan, [Rated(task.item.id, item=task.item) for task in tasks])
             store.plan = plan.name
-        return Session(rubric, store, _stale_tasks(items, criteria, store), then)
+        _set_aside_orphans(tasks, criteria, store)
+        return Session(rubric, store, _stale(tasks, store), then)
     if scores:
         for source in sources:  # refuse what `calibrate` would, before anyone labels a round
             check_prompts(source, rubric)
@@ -196,7 +201,7 @@ def _check_sample_can_go_on(items: Iterable[Item], criteria: Sequence[Criterion]
             f"{store.path} is labelled in the rounds of {plan}, and labels of other items would not count. "
             f"Add {option('scores')} with the pool's results to go on, or name a new labels file."
         )
-    if changed := _stale_tasks(items, criteria, store):
+    if changed := _stale(_labelled_tasks(items, criteria, store), store):
         message = (
             f"The text or anchors of {counted(len(changed), 'item')} changed since {store.rater} labelled "
             f"them. {option('stale', True)} shows just those."
@@ -215,23 +220,35 @@ def _untuned(rubric: Rubric, items: Iterable[Item]) -> Iterable[Item]:
     return [item for item in every if item.id not in tuned]
 
 
-def _stale_tasks(items: Iterable[Item], criteria: Sequence[Criterion], store: LabelStore) -> list[Task]:
-    """It also warns of stale labels that the page cannot ask for again, as when a step was removed."""
+def _labelled_tasks(items: Iterable[Item], criteria: Sequence[Criterion], store: LabelStore) -> list[Task]:
+    labelled = {key.id for key in store.answers()}
+    return [Task(item, questions_on(item, criteria)) for item in items if item.id in labelled]
+
+
+def _stale(tasks: Iterable[Task], store: LabelStore) -> list[Task]:
     answers = store.answers()
-    labelled = {key.id for key in answers}
-    tasks = {item.id: Task(item, questions_on(item, criteria)) for item in items if item.id in labelled}
-    still_asked = {question.key for task in tasks.values() for question in task.questions}
+    return [task for task in tasks if task.is_stale(answers)]
+
+
+def _set_aside_orphans(tasks: Sequence[Task], criteria: Sequence[Criterion], store: LabelStore) -> None:
+    """A stale label that cannot be asked for again, as when its step was removed, moves into its note."""
+    items = {task.item.id: task.item for task in tasks if not task.item.problems}  # which may yet be mended
+    still_asked = {question.key for task in tasks for question in task.questions}
     by_name = {criterion.name: criterion for criterion in criteria}
-    orphans = []
-    for key, answer in answers.items():
+    moved = []
+    for key, answer in store.answers().items():
         criterion = by_name.get(key.criterion)
-        if key in still_asked or criterion is None or not answer.label or not answer.item_hash:
+        if key in still_asked or not (criterion and key.id in items and answer.label and answer.item_hash):
             continue
-        text_changed = item_hash(tasks[key.id].item, criterion) != answer.item_hash
-        if text_changed or is_off_scale(answer.label, criterion):
-            place = f"{key.criterion}, step {key.step}" if key.step else key.criterion
-            orphans.append(f"{key.id} ({place})")
-    if orphans:
-        message = f"These items changed and are no longer asked this. Remove from {store.path}: "
-        warn("labels_orphaned", f"{message}{listed(orphans)}.", store.path)
-    return [task for task in tasks.values() if task.is_stale(answers)]
+        if item_hash(items[key.id], criterion) != answer.item_hash or is_off_scale(answer.label, criterion):
+            store.update(key, _as_note, items[key.id].group)
+            moved.append(f"{key.id} ({key.name})")
+    if moved:
+        message = (
+            f"These are no longer asked, so their labels in {store.path} are now notes: {listed(moved)}."
+        )
+        warn("labels_orphaned", message, store.path)
+
+
+def _as_note(answer: RaterAnswer) -> RaterAnswer:
+    return replace(answer, label=None, note=f"Labelled {answer.label} before a change. {answer.note or ''}")

@@ -1,126 +1,84 @@
 """Markdown as a tree of plain elements. The page builds it node by node, so no markup reaches the browser.
 
-Raw HTML stays text, and a link or an image is shown as its text and address. Where Markdown would hide
-something that the judge reads, the text is kept as it was written.
+A rater must see what the judge reads, and `*`, `_`, `#` or `>` is as often maths, code or a path as it is
+Markdown. So the text is cut into pieces and styled, and never parsed. Only three kinds of mark are left out,
+where they can be nothing else: the fences of a code block, the rules of a table and `**` round words.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import NotRequired, TypedDict
-
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
-
-MOST_CHARACTERS = 100_000
+import re
+from typing import TypedDict
 
 
 class Element(TypedDict):
     tag: str
+    style: str  # a class of the page's
     children: list["Node"]
-    style: NotRequired[str]  # a class of the page's
-    number: NotRequired[str]  # an entry's own, in a numbered list
 
 
 Node = Element | str
 
-
-class _Parser(MarkdownIt):
-    """Addresses are shown and never followed, so they stay as they were written."""
-
-    def normalizeLink(self, url: str) -> str:
-        return url
-
-    def normalizeLinkText(self, link: str) -> str:
-        return link
-
-
-_PARSER = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])
-# These would drop link definitions, a line's indentation, an entity's spelling and LaTeX's backslashes.
-_PARSER.disable(["reference", "newline", "entity", "text_join", "autolink"])
-_ESCAPED_MARKS = "*_`|#~"
-_MOST_DEPTH = 60
+_ROW = r"[ ]*\|.*\|[ ]*\n"
+_BLOCK = re.compile(
+    rf"""[ ]*(?P<fence>```++)(?P<language>[\w+#-]*)\n (?P<code>(?:(?![ ]*(?P=fence)).*\n)++) [ ]*(?P=fence)\n
+    | (?P<head>{_ROW}) [ ]*\|(?P<rule>(?:[ ]*:?-+:?[ ]*\|)+)[ ]*\n (?P<body>(?:{_ROW})+)
+    | .*\n""",
+    re.VERBOSE,
+)
+_INLINE = re.compile(
+    r"""(?P<code>`[^`]+`)
+    | (?<![^\s("“]) \*\* (?P<strong>[\w"“$`][^*]*) (?<![\s(/\\]) \*\* (?![\w*/(])
+    | (?P<aside>^\#+[ ] | (?<=\])\(https?://[^\s()]+\))""",
+    re.VERBOSE,
+)
+_LINE_STYLES = {"heading": re.compile(r"#{1,6} "), "entry": re.compile(r" *([-*+•]|[0-9]+[.)]) ")}
 
 
-@lru_cache(maxsize=512)  # each label that is saved sends its item again
-def markdown_tree(text: str) -> list[Node] | None:
-    """None where the text is to be shown as it is."""
-    if len(text) > MOST_CHARACTERS or not text.strip():
-        return None
-    tokens = _PARSER.parse(text)
-    for token in tokens:
-        if any(child.level > _MOST_DEPTH for child in token.children or ()):
-            return None
-    tree = _children(SyntaxTreeNode(tokens))
-    # A table drops the cells that its header has no column for, and deep nesting is cut off.
-    if _letters(text) - _letters("".join(_texts(tree))):
-        return None
-    return tree
-
-
-def _children(parent: SyntaxTreeNode) -> list[Node]:
+def markdown_tree(text: str) -> list[Node]:
     nodes: list[Node] = []
-    for child in parent.children:
-        nodes += _nodes(child, after=nodes[-1] if nodes else "")
+    for block in _BLOCK.finditer("".join(line + "\n" for line in text.splitlines())):
+        if block["fence"]:
+            nodes.append(_element("div", [block["language"]], "language"))
+            nodes.append(_element("pre", [block["code"].removesuffix("\n")]))
+        elif block["rule"] and (table := _table(block)):
+            nodes.append(table)
+        else:
+            nodes += map(_line, block[0].splitlines())
     return nodes
 
 
-def _nodes(node: SyntaxTreeNode, after: Node) -> list[Node]:
-    match node.type:
-        case "text":
-            return [node.content] if node.content else []
-        case "text_special":
-            return [node.content if node.content in _ESCAPED_MARKS else node.markup]
-        case "hardbreak":
-            return ["\\\n"]
-        case "inline":
-            return _children(node)
-        case "code_inline":
-            return [_element("code", [node.content])]
-        case "fence" | "code_block":
-            code = _element("pre", [node.content.removesuffix("\n")])
-            return [_element("div", [node.info], "language"), code] if node.info.strip() else [code]
-        case "link":
-            return [_element("span", _children(node), "link"), _address(node, "href")]
-        case "image":
-            return [_element("span", ["image: ", *_children(node)], "image"), _address(node, "src")]
-        case "heading":
-            # Not a heading of the page, whose outline is the item's fields.
-            return [_element("p", _children(node), f"heading {node.tag}")]
-        case "em" | "strong" if _is_literal(node.markup, after):
-            return [node.markup, *_children(node), node.markup]
-    element = _element(node.tag, _children(node))
-    if node.type == "list_item" and node.info:
-        element["number"] = node.info
-    if alignment := node.attrs.get("style"):
-        element["style"] = str(alignment).removeprefix("text-align:")
-    return [element]
+def _table(block: re.Match[str]) -> Element | None:
+    """None where a row has more or fewer cells than there are columns, as when a `|` is part of a cell."""
+    rules = block["rule"].split("|")[:-1]
+    styles = ["right" if re.fullmatch(" *-+: *", rule) else "" for rule in rules]
+    rows: list[Node] = []
+    for line in (block["head"] + block["body"]).splitlines():
+        cells = re.split(r"(?<!\\)\|", line.strip()[1:-1])
+        if len(cells) != len(styles):
+            return None
+        tag, styled = "td" if rows else "th", zip(cells, styles, strict=True)
+        rows.append(_element("tr", [_element(tag, _inline(cell.strip()), style) for cell, style in styled]))
+    return _element("table", rows)
 
 
-def _is_literal(mark: str, after: Node) -> bool:
-    """As in `__init__` and `2*3*4`, where dropping the marks would change what is said."""
-    if mark == "__":
-        return True
-    return isinstance(after, str) and after[-1:].isascii() and after[-1:].isalnum()
+def _line(line: str) -> Element:
+    style = next((name for name, start in _LINE_STYLES.items() if start.match(line)), "")
+    return _element("p", _inline(line), style)
+
+
+def _inline(text: str) -> list[Node]:
+    nodes: list[Node] = []
+    end = 0
+    for found in _INLINE.finditer(text):
+        nodes.append(text[end : found.start()])
+        if found["strong"]:
+            nodes.append(_element("strong", _inline(found["strong"])))
+        else:
+            nodes.append(
+                _element("code", [found[0]]) if found["code"] else _element("span", [found[0]], "soft")
+            )
+        end = found.end()
+    return [*nodes, text[end:]]
 
 
 def _element(tag: str, children: list[Node], style: str = "") -> Element:
-    return {"tag": tag, "children": children, "style": style}
-
-
-def _address(node: SyntaxTreeNode, attribute: str) -> Element:
-    title = f' "{node.attrs["title"]}"' if "title" in node.attrs else ""
-    return _element("span", [f" ({node.attrs[attribute]}{title})"], "address")
-
-
-def _texts(nodes: Sequence[Node]) -> Iterator[str]:
-    for node in nodes:
-        if isinstance(node, str):
-            yield node
-        else:
-            yield node.get("number", "")
-            yield from _texts(node["children"])
-
-
-def _letters(text: str) -> Counter[str]:
-    return Counter(filter(str.isalnum, text))
+    return {"tag": tag, "style": style, "children": children}

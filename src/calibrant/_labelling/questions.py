@@ -93,7 +93,8 @@ def _share(given: str) -> float | None:
     try:
         return read_score(given, Share())
     except BadLabel:
-        raise CalibrantError(f"`{excerpt(given, 40)}` is not a share. Type 3/4, 75% or 0.75.") from None
+        mend = "Type 3/4, 75% or 0.75, or answer n/a where there is nothing to count."
+        raise CalibrantError(f"`{excerpt(given, 40)}` is not a share. {mend}") from None
 
 
 def _checklist_share(choices: Sequence[RaterChoice], given: str) -> float:

@@ -86,13 +86,18 @@ class RoundsSession(Session, ABC):
                     "A skipped item keeps its round open, so label it, or answer n/a (X) if it truly cannot "
                     "be judged.",
                 )
-            # Once for each round, or a rater could find an item's score by changing its label and watching.
+            labels = self.store.path.read_bytes()
             if number not in self._outcomes:
-                self._outcomes[number] = self._decide(), self.store.path.read_bytes()
+                self._outcomes[number] = self._decide(), labels
             outcome, labels_then = self._outcomes[number]
-            if labels_then != self.store.path.read_bytes():
-                changed = "The labels have changed since, so the command below has the last word."
-                outcome = replace(outcome, text=f"{outcome.text} {changed}")
+            if labels != labels_then:
+                # Only a new decision is told. By a moving forecast, a rater could find an item's score.
+                now = self._decide()
+                kept = (
+                    f"{outcome.text} The labels have changed since, so the command below has the last word."
+                )
+                is_new = (now.decision, now.more) != (outcome.decision, outcome.more)
+                outcome = now if is_new else replace(outcome, text=kept)
             return replace(outcome, command=str(self.then))
 
     def go_on(self, after: int) -> None:
@@ -118,7 +123,7 @@ class RoundsSession(Session, ABC):
             # Each rater has an order of their own, so that two who work at once seldom meet on one item.
             ids += self._ids(sorted(drawn, key=lambda one: digest([rater, one.id])))
         items = [rated.item for rated in self._source.items(dict.fromkeys(ids)) if rated.item]
-        self._set_tasks(Task(item, questions_on(item, self._criteria)) for item in items)
+        self._set_tasks([Task(item, questions_on(item, self._criteria)) for item in items])
         # What a whole round takes, whichever criteria this rater is asked.
         needed = [criterion for criterion in criteria_to_ask(self.rubric) if criterion.moves_verdict]
         if not needed or plan.design == "rank":  # which is on the criteria that are named

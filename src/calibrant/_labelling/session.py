@@ -1,28 +1,37 @@
 """One rater's session: the items to label, and saving and undoing answers so that none is lost unsaid."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from threading import RLock
 
 from pydantic import BaseModel, Field
 
-from calibrant._answer import Answer, Step
+from calibrant._answer import Answer, Step, warn
+from calibrant._data.images import images_in
 from calibrant._data.item import Item
 from calibrant._digest import digest
-from calibrant._errors import counted
-from calibrant._labelling.questions import NOT_APPLICABLE, Question
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._labelling.questions import NOT_APPLICABLE, Question, fields_for_rater
 from calibrant._labelling.store import Key, LabelStore, RaterAnswer
+from calibrant._report.html.blocks import Block, blocks_of
 from calibrant._rubric.schema import Rubric
 
 # No text box shows these, and a zero byte would make the labels file read as UTF-16.
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
+_LONGEST_NOTE = 10_000
 
 
 @dataclass(frozen=True)
 class Task:
     item: Item
     questions: Sequence[Question]
+
+    @property
+    def blocks(self) -> list[Block]:
+        """All of the item that its rater is shown."""
+        fields = (name for one in self.questions for name in fields_for_rater(one.criterion, self.item))
+        return blocks_of(self.item, fields)
 
     def is_labelled(self, answers: Mapping[Key, RaterAnswer], others: Collection[Key] = ()) -> bool:
         """By this rater, or else by the `others`, whose label for the whole item stands for its steps."""
@@ -49,7 +58,7 @@ class Submission(BaseModel):
 
     ticket: str
     answer: str | None = Field(None, max_length=2000)
-    note: str = Field("", max_length=10_000)
+    note: str = ""
     seen: Seen | None = None
 
     @property
@@ -67,24 +76,32 @@ class Submission(BaseModel):
 class Session:
     """It remembers the labels given since the server started, in whichever tab."""
 
-    def __init__(self, rubric: Rubric, store: LabelStore, tasks: Iterable[Task], then: Step | None) -> None:
+    def __init__(self, rubric: Rubric, store: LabelStore, tasks: Sequence[Task], then: Step | None) -> None:
         self.rubric, self.store = rubric, store
         self.then = then  # what to run once the items are labelled
-        self._history: list[tuple[str, RaterAnswer, RaterAnswer]] = []  # the ticket, before and after
+        self.id = digest([str(store.path.resolve()), store.rater])
+        self._history: list[
+            tuple[str, str | None, RaterAnswer, RaterAnswer]
+        ] = []  # ticket, tab, before, after
         self._busy = RLock()
         self._set_tasks(tasks)
 
-    def _set_tasks(self, tasks: Iterable[Task]) -> None:
+    def _set_tasks(self, tasks: Sequence[Task]) -> None:
+        if broken := [task.item for task in tasks if task.item.problems and not task.questions]:
+            ids, cause = listed((item.id for item in broken), 5), next(iter(broken[0].problems.values()))
+            warn("items_unreadable", f"Left out {ids}, which cannot be shown whole. In the first, {cause}.")
         asked = tuple(task for task in tasks if task.questions)
-        by_ticket: dict[str, tuple[int, Question]] = {}
-        for index, task in enumerate(asked):
-            by_ticket |= {self.ticket(question): (index, question) for question in task.questions}
-        self.tasks, self.by_ticket = asked, by_ticket
+        # Read now, so that a lost image stops the command, and not a rater half-way through.
+        shown = " ".join(block.text for task in asked if task.item.held for block in task.blocks)
+        self.images = {image.name: (image.read(), image.media_type) for image in images_in(shown)}
+        places = {
+            self.ticket(one): (index, one) for index, task in enumerate(asked) for one in task.questions
+        }
+        self.tasks, self.by_ticket = asked, places
 
     def ticket(self, question: Question) -> str:
         """Ties an answer to what its page showed, in case the server was restarted with something else."""
-        shown = [question.key, question.item_hash, question.anchors_hash]
-        return digest([str(self.store.path.resolve()), self.store.rater, shown])
+        return digest([self.id, question.key, question.item_hash, question.anchors_hash])
 
     def done(self) -> list[bool]:
         """For each task, whether this rater has labelled it."""
@@ -101,7 +118,7 @@ class Session:
             return Answer.of(headline=f"No label by {self.store.rater} in {self.store.path} is stale.")
         return Answer.of(headline=self.progress(), then=self.then)
 
-    def save(self, sent: Submission) -> str | None:
+    def save(self, sent: Submission, tab: str | None) -> str | None:
         """Returns what the rater must be told of another tab's work."""
         index, question = self.by_ticket[sent.ticket]
 
@@ -113,7 +130,7 @@ class Session:
         with self._busy:
             before, after = self.store.update(question.key, change, self.tasks[index].item.group)
             if sent.sets_label:
-                self._history.append((sent.ticket, before, after))
+                self._history.append((sent.ticket, tab, before, after))
         if sent.sets_note and after.note != _tidy(sent.note):
             return "Another tab changed this note meanwhile, and its text is kept."
         if sent.sets_label and _replaces_unseen(question, sent.seen, before, after):
@@ -121,12 +138,12 @@ class Session:
             return f"That replaced the label {replaced}, given in another tab. Undo restores it."
         return None
 
-    def undo(self) -> tuple[str, str] | None:
+    def undo(self, asking_tab: str | None) -> tuple[str, str] | None:
         """Put the last label back as it was, and keep its note. Gives its ticket and a notice, or None."""
         with self._busy:
             if not self._history:
                 return None
-            ticket, before, after = self._history[-1]
+            ticket, tab, before, after = self._history[-1]
             index, question = self.by_ticket[ticket]
 
             def change(answer: RaterAnswer) -> RaterAnswer:
@@ -139,7 +156,8 @@ class Session:
         if not _is_same_label(found, after):
             return ticket, "This label has been changed elsewhere since, so it stays."
         was, now = (question.current_label(answer) or "no label" for answer in (found, restored))
-        return ticket, f"Undone: from {was} back to {now}."
+        whose = "" if tab == asking_tab else " another tab's label for"
+        return ticket, f"Undone:{whose} {question.key.name}, item {index + 1}, from {was} back to {now}."
 
 
 def _with_label(answer: RaterAnswer, question: Question, given: str | None) -> RaterAnswer:
@@ -153,6 +171,8 @@ def _with_label(answer: RaterAnswer, question: Question, given: str | None) -> R
 
 def _with_note(answer: RaterAnswer, question: Question, sent: Submission) -> RaterAnswer:
     """The label keeps its hashes: a note does not make a stale label fresh."""
+    if len(sent.note) > _LONGEST_NOTE:
+        raise CalibrantError(f"The note has {len(sent.note):,} characters. Shorten it to {_LONGEST_NOTE:,}.")
     note = _tidy(sent.note)
     is_unseen = sent.seen is not None and _tidy(answer.note or "") != _tidy(sent.seen.note)
     if answer.note and is_unseen and answer.note not in (note or ""):

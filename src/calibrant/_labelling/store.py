@@ -25,6 +25,10 @@ class Key(NamedTuple):
     criterion: str
     step: int | None = None
 
+    @property
+    def name(self) -> str:
+        return f"{self.criterion} · step {self.step}" if self.step else self.criterion
+
 
 @dataclass(frozen=True)
 class RaterAnswer:

@@ -4,16 +4,16 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from itertools import chain
 from typing import Any
 
+from calibrant._data.images import MARKER
 from calibrant._data.item import Item, ToolCall, Turn, as_text, turn_text
 from calibrant._errors import excerpt
 from calibrant._labelling.markdown import markdown_tree
 from calibrant._labelling.questions import FAIL, VERDICT, Question, fields_for_rater
 from calibrant._labelling.session import Session, Task
 from calibrant._labelling.store import RaterAnswer
-from calibrant._report.html.blocks import Part, blocks_of
+from calibrant._report.html.blocks import Part
 
 _PREVIEW_CHARACTERS = 120
 
@@ -26,9 +26,9 @@ def item_view(session: Session, index: int) -> dict[str, Any]:
     task = session.tasks[index]
     answers = session.store.answers()
     questions = [_question(session, task, one, answers[one.key]) for one in task.questions]
-    blocks = blocks_of(task.item, chain.from_iterable(question["fields"] for question in questions))
-    with_calls = dict(_texts_with_calls(task.item))
+    blocks, with_calls = task.blocks, dict(_texts_with_calls(task.item))
     return {
+        "session": session.id,
         "rubric": session.rubric.name,
         "rater": session.store.rater,
         "file": str(session.store.path),
@@ -63,6 +63,7 @@ def _question(session: Session, task: Task, question: Question, answer: RaterAns
         "ticket": session.ticket(question),
         "fields": fields_for_rater(question.criterion, task.item),
         "criterion": question.criterion.name,
+        "name": question.key.name,
         "step": question.step,
         "kind": question.kind,
         "text": question.text,
@@ -77,15 +78,9 @@ def _question(session: Session, task: Task, question: Question, answer: RaterAns
 
 
 def _preview(task: Task) -> str:
-    """The start of what was asked, or else of the reply."""
-    shown = {name for one in task.questions for name in fields_for_rater(one.criterion, task.item)}
-    for name in ("input", "messages", "output", "steps", *sorted(shown)):
-        value = task.item.get(name) if name in shown else None
-        if name == "messages" and value:
-            value = next((turn.text for turn in value if turn.role == "user"), None)
-        if value:
-            return excerpt(as_text(value), _PREVIEW_CHARACTERS)
-    return ""
+    """The start of what is judged, since many items may share what was asked."""
+    texts = [part.text for block in task.blocks for part in block.parts]
+    return excerpt(MARKER.sub("[image]", "".join(texts[-1:])), _PREVIEW_CHARACTERS)
 
 
 def _texts_with_calls(item: Item) -> Iterator[tuple[str, Turn]]:
@@ -105,7 +100,6 @@ def _render(part: Part, with_calls: Mapping[str, Turn]) -> dict[str, Any]:
     is_data = part.tag == "tool" or _is_json(turn.text)
     return {
         "text": turn.text,
-        "data": is_data,
         "markdown": None if is_data else markdown_tree(turn.text),
         "calls": [{"name": call.name, "arguments": _arguments(call)} for call in turn.tool_calls],
     }

@@ -22,7 +22,6 @@ from calibrant._calibration.sampling.plan import (
     DesignName,
     Drawn,
     SamplingPlan,
-    asked_of,
     criteria_to_ask,
     lacking,
     load_plan,
@@ -35,6 +34,7 @@ from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
 from calibrant._digest import digest
 from calibrant._errors import counted, listed
+from calibrant._files import has_content
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.strata import systematic_draw
@@ -56,12 +56,6 @@ def output_id(rubric: Rubric, item: Item) -> str:
 def _hashes(rubric: Rubric, item: Item) -> set[str]:
     with_more = [criterion for criterion in criteria_to_ask(rubric) if criterion.named_fields]
     return {item_hash(item, criterion) for criterion in (None, *with_more)}
-
-
-def _lacks_a_criterion(rubric: Rubric, rated: Rated) -> bool:
-    needed = [criterion for criterion in rubric.criteria if criterion.judged and criterion.moves_verdict]
-    asked = asked_of(rated.item, needed) if rated.item else ()
-    return any(criterion.name not in rated.labels for criterion, _, _ in asked)
 
 
 class Blind:
@@ -97,7 +91,7 @@ class Blind:
         """Take up the labels and the plan as they are now."""
         file = Path(self._source) if isinstance(self._source, str | os.PathLike) else None
         self.own_ids: dict[str, str] = {}  # the outputs that have rows under an id of their own, and that id
-        self.labels = None if file and not (file.exists() and file.stat().st_size) else self._read_labels()
+        self.labels = None if file and not has_content(file) else self._read_labels()
 
         ending = f".{self.design}-{self.pool[:8]}.plan.json"
         file = file or Path("labels")
@@ -112,9 +106,7 @@ class Blind:
         self._outputs = {rated.id: rated for rated in outputs}
         # Where the app gave no output, there is nothing to label.
         outputs = [rated for rated in outputs if has_text(rated.item)]
-        self._lacking = set(lacking(self._rubric, outputs))
-        if self.design == "compare":  # which needs even a criterion that nobody has begun
-            self._lacking |= {rated.id for rated in outputs if _lacks_a_criterion(self._rubric, rated)}
+        self._lacking = set(lacking(self._rubric, outputs, in_full=self.design == "compare"))
         self.rated = {key: self.items(ids) for key, ids in self.sets.items() if self._lacking.isdisjoint(ids)}
 
     def reload(self) -> SamplingPlan | None:

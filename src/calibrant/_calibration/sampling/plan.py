@@ -16,7 +16,7 @@ from pydantic import Field, ValidationError
 
 from calibrant._acceptance.decision import MIN_GROUPS, acceptance_rules
 from calibrant._answer import warn
-from calibrant._calibration.rated import Rated, has_text
+from calibrant._calibration.rated import OTHER_TEXT_DRAWN, Rated, has_text
 from calibrant._calibration.selection import Draw, Sampling
 from calibrant._data.item import Item
 from calibrant._data.labels.reading import Labels, spell_ids
@@ -26,7 +26,7 @@ from calibrant._files import check_format, write_text
 from calibrant._json import Model, Omittable, adapter
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import subjects_of
+from calibrant._rubric.views import HISTORY_FIELDS, Subject, has_field, shown_fields, subjects_of
 from calibrant._scoring.kinds import RaterQuestion, kind_of
 from calibrant._stats.looks import look_tails
 from calibrant._stats.strata import active_weights, stratified_weights
@@ -146,12 +146,12 @@ def unfinished(rubric: Rubric, plan: SamplingPlan, items: Mapping[str, Rated]) -
     return [[one.id for one in drawn if one.id not in done] for drawn in plan.rounds]
 
 
-def lacking(rubric: Rubric, items: Sequence[Rated]) -> list[str]:
-    """The ids of those that lack a label."""
-    # A criterion that nobody has begun, such as a new one, leaves the decision open and the rounds whole.
+def lacking(rubric: Rubric, items: Sequence[Rated], *, in_full: bool = False) -> list[str]:
+    """The ids of those that lack a label. `in_full` asks even for judged criteria that nobody has begun."""
+    # Otherwise such a criterion, which may be a new one, leaves the decision open and the rounds whole.
     begun = {name for rated in items for name in rated.labels}
     needed = [criterion for criterion in criteria_to_ask(rubric) if criterion.moves_verdict]
-    started = [criterion for criterion in needed if criterion.name in begun]
+    started = [criterion for criterion in needed if criterion.name in begun or (in_full and criterion.judged)]
     return [rated.id for rated in items if not _is_done(rated, needed, started)]
 
 
@@ -180,9 +180,21 @@ def asked_of(
     """What a rater is asked: step by step first, as a trajectory is read, and then of the whole item."""
     whole, *steps = subjects_of(item, criteria)
     for subject in (*steps, whole):
-        for criterion in () if subject.problem else subject.criteria:
+        for criterion in () if subject.problem else readable(subject):
             if question := kind_of(criterion).rater_question(criterion, subject.item):
                 yield criterion, subject.step, question
+
+
+def readable(subject: Subject) -> list[Criterion]:
+    """Its criteria, but for those that show what could not be read, such as a broken image."""
+    item = subject.item
+    if not item.problems or not has_text(item):
+        return subject.criteria
+    return [
+        criterion
+        for criterion in subject.criteria
+        if item.problems.keys().isdisjoint((*HISTORY_FIELDS, *shown_fields(criterion, has_field(item))))
+    ]
 
 
 def how_to_finish(rubric: Rubric, only_verdicts: bool) -> str:
@@ -265,7 +277,6 @@ def drawn_items(plan: SamplingPlan, path: Path, every: Sequence[Rated]) -> dict[
     if changed := [one.id for one in plan.drawn if one.text and now.get(one.id) not in (None, one.text)]:
         raise CalibrantError(
             f"The text of {counted(len(changed), 'item')} has changed since {path} drew it: "
-            f"{listed(changed, 5)}. Its labels are of other outputs. Use the items that were sampled, or "
-            "sample these into a new labels file."
+            f"{listed(changed, 5)}. {OTHER_TEXT_DRAWN}"
         )
     return items

@@ -1,11 +1,12 @@
 """A scored pool as arrays: what the judge says of each item, for drawing rounds and predicting verdicts."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from calibrant._calibration.consensus import AS_NUMBER
-from calibrant._calibration.rated import Rated, known_items, reported, with_judgments
+from calibrant._calibration.rated import Rated, has_text, known_items, reported, with_judgments
 from calibrant._calibration.scores import Scores
 from calibrant._data.item import Item
 from calibrant._results.judgment import Judgment
@@ -50,6 +51,15 @@ class Pool:
         if lowest is None or highest is None:  # nothing has a weight, so floors alone decide
             lowest, highest = float(verdict == 1), float(verdict != 0)
         return [verdict, lowest, highest, *map(_value, judgments.values())]
+
+    def errors(self, name: str) -> Counter[str]:
+        """A criterion's, by cause. Those of items that raters could not label either are left out."""
+        return Counter(
+            own[name].error or ""
+            for rated, own in zip(self.items, self._judgments, strict=True)
+            if own[name].status == "error" and rated.recorded_verdict is None
+            if rated.item is None or (has_text(rated.item) and not rated.item.problems)
+        )
 
     def features(self, errors_at: float = 0.5) -> Floats:
         """The overall first, then the verdict and each criterion's value. An error is from 0 to 1."""

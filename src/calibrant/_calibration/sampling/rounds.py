@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibrant._acceptance.decision import MIN_GROUPS, VERDICT, acceptance_rules
+from calibrant._acceptance.decision import MIN_GROUPS, MOST_UNSCORED, VERDICT, acceptance_rules
 from calibrant._answer import Step, step, warn
 from calibrant._calibration.consensus import AS_NUMBER, raters_verdict
 from calibrant._calibration.rated import Rated, judged_texts, merged_units, with_labels
@@ -29,7 +29,8 @@ from calibrant._commands import option
 from calibrant._data.labels.reading import Labels, read_labels
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError, counted, listed
+from calibrant._errors import CalibrantError, counted, excerpt, listed
+from calibrant._files import has_content
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.design import Ints, number_units
 from calibrant._stats.strata import (
@@ -51,7 +52,7 @@ def labels_so_far(
     rubric: Rubric, path: Path, reading: Reading = DEFAULT_READING, *, set_aside_off_scale: bool = False
 ) -> Labels | None:
     """None where the file has not been begun."""
-    if not path.exists() or not path.stat().st_size:
+    if not has_content(path):
         return None
     return read_labels(path, rubric.scales, reading, set_aside_off_scale=set_aside_off_scale)
 
@@ -197,6 +198,7 @@ def _new_plan(
         effective_pool=float(items),
     )
     if design == "stratified":
+        _check_scored(rubric, pool)
         levels = pool.levels([criterion.name for criterion in rubric.criteria if criterion.moves_verdict])
         overall, verdict = pool.features()[:, :2].T
         texts = judged_texts(pool.items, rubric.criteria)
@@ -215,6 +217,17 @@ def _new_plan(
             early={pool.ids[row]: float(by) for row, by in zip(rows, due, strict=True) if by > 1},
         )
     return replace(plan, looks=min(MOST_ROUNDS, math.ceil(items / size))), size
+
+
+def _check_scored(rubric: Rubric, pool: Pool) -> None:
+    for name in (name for name in acceptance_rules(rubric) if name != VERDICT):
+        causes = pool.errors(name)
+        if causes.total() > MOST_UNSCORED * len(pool.ids):
+            raise CalibrantError(
+                f"The judge gave no score for {name} on {causes.total():,} of the {len(pool.ids):,} items, "
+                f"and cannot be accepted with over {MOST_UNSCORED:.0%} unscored. Mend the cause and score "
+                f"again before anyone labels. The commonest is: {excerpt(causes.most_common(1)[0][0], 300)}"
+            )
 
 
 def _first_look(rubric: Rubric, pool: Pool, rows: Ints, text: Ints, unit: Ints) -> int:

@@ -2,15 +2,16 @@
 
 import zipfile
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 from calibrant._answer import Answer, Finding
 from calibrant._calibration.rated import Rated, has_text
-from calibrant._calibration.sampling.plan import criteria_to_ask
+from calibrant._calibration.sampling.plan import criteria_to_ask, readable
 from calibrant._commands import option
 from calibrant._data.cells import as_id, fold, guard_formula
+from calibrant._data.images import FOLDER, images_in, save_images
 from calibrant._data.item import as_text
 from calibrant._data.labels.reading import PLAN_COLUMN, Labels, bare_id
 from calibrant._data.labels.shapes import LABEL_NAMES, UNNAMED_RATER
@@ -20,7 +21,7 @@ from calibrant._data.tables.rows import Vocabulary
 from calibrant._data.tables.table import open_table
 from calibrant._data.tables.writing import write_table
 from calibrant._errors import CalibrantError, counted
-from calibrant._files import FileKind, StrPath, check_destination, same_file
+from calibrant._files import FileKind, StrPath, check_destination, has_content, same_file
 from calibrant._json import Answered, Hidden
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import partial_view_of, subjects_of
@@ -31,6 +32,7 @@ _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 LABELS_FILE = FileKind("a labels file", lambda _: True)
 
 _TO_LABEL = "to_label"  # the criteria that a row asks for, where the rows differ
+_TO_VIEW = "files_to_view"  # the images that a row's texts name
 # A text under one of these names would be read back as part of a label.
 _RESERVED = folded_names(LABEL_NAMES) | {fold(name) for name in ("id", "group", "verdict", "met", _TO_LABEL)}
 
@@ -72,7 +74,10 @@ def round_notes(sheet: Path | None, labels: Path, plan: Path) -> list[Finding]:
     if sheet is None:
         return [plan_note(plan)]
     merge = "" if same_file(sheet, labels) else f", and add its rows to {labels} under the same column names"
-    return [Finding("sheet_written", f"Fill in {sheet}{merge}.", subject=str(sheet)), plan_note(plan)]
+    message = f"Fill in {sheet}{merge}."
+    if sheet.with_name(FOLDER).is_dir():
+        message += f" Send the folder {FOLDER} with it: `{_TO_VIEW}` names the images of a row."
+    return [Finding("sheet_written", message, subject=str(sheet)), plan_note(plan)]
 
 
 def write_round(
@@ -89,6 +94,7 @@ def write_round(
     check_destination(path, [*inputs, origin(rubric).path, plan], kind)
     long = kept is not None and kept.long
     header, rows = _table(rubric, items, plan, long=long)
+    save_images(images_in(" ".join(str(cell) for row in rows for cell in row.values())), beside=path)
     if same_file(path, labels) and kept is not None:
         append_rows(path, header, rows, long=long)
         return
@@ -141,7 +147,7 @@ def _cells(path: Path, but: Container[str] = ()) -> set[tuple[str, ...]]:
 
 
 def _rows_in(path: Path) -> list[SheetRow]:
-    if not path.exists() or not path.stat().st_size:
+    if not has_content(path):
         return []
     return [dict(row.cells) for row in open_table(path, Vocabulary({fold(PLAN_COLUMN)})).rows()]
 
@@ -172,6 +178,8 @@ def _table(
                 row["step"] = step
             for field, text in texts.items():
                 row[f"item.{field}" if fold(field) in taken else field] = text
+            if images := images_in(" ".join(texts.values())):
+                row[_TO_VIEW] = "\n".join(f"{FOLDER}/{image.name}" for image in images)
             if long:
                 rows += [row | {"criterion": name} for name in asked]
             else:
@@ -196,7 +204,8 @@ def _subjects(
         yield None, names, {}
         return
     criteria = criteria_to_ask(rubric)
-    subjects = [one for one in subjects_of(rated.item, criteria or rubric.criteria) if one.criteria]
+    subjects = subjects_of(rated.item, criteria or rubric.criteria)
+    subjects = [replace(one, criteria=readable(one)) for one in subjects if readable(one)]
     if not subjects:
         yield None, [] if criteria else names, {}
     for subject in subjects:

@@ -1,15 +1,19 @@
 // Calls to the server. Each throws an error whose message is fit to show.
 
+import { state } from "./state.js";
+
 const PATIENCE = 30_000; // longer than the server waits for the labels file's lock
 
+sessionStorage.tab ??= String(Math.random());
+
 export const get = (path) => call(path, {});
+export const post = (path, body = {}) => call(path, { method: "POST", body: JSON.stringify(body) });
 
-export function post(path, body = {}) {
-  return call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
-}
-
+/** Each call says whose labels the page has been showing, and so no other rater's server answers it. */
 async function call(path, request) {
-  const reply = await fetch(`/api/${path}`, { ...request, signal: AbortSignal.timeout(PATIENCE) }).catch(() => {
+  const headers = { "Content-Type": "application/json", "X-Tab": sessionStorage.tab };
+  if (state.view) headers["X-Session"] = state.view.session;
+  const reply = await fetch(`/api/${path}`, { ...request, headers, signal: AbortSignal.timeout(PATIENCE) }).catch(() => {
     throw new Error("The server does not answer. Start calibrant label again, then carry on here.");
   });
   const data = await reply.json().catch(() => null);

@@ -3,7 +3,8 @@
 export const $ = (id) => document.getElementById(id);
 
 // From item.js, the plain script that the reports use too.
-export const { el, drawBlock } = window;
+export const { el, drawBlock, withImages } = window;
+window.imageSource = (name) => ({ src: `/images/${name}` });
 
 export function button(onClick, ...children) {
   const node = el("button", "", ...children);

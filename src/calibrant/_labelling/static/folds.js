@@ -1,10 +1,14 @@
-// Folding the long sources and tool calls. The output is never folded.
+// Folding the long sources and tool calls. The input and the output are never folded.
 
 import { $, button, setText } from "./dom.js";
 
 // What folds, and to how many pixels. A conversation folds turn by turn, and any other field as a whole.
-const TOOLS = { selector: ".turns .call > .data, .turns .machine > .text", height: 62 };
-const PROSE = { selector: ".turns .part:not(.machine) > .text, .block > div:not(.turns)", height: 200 };
+const TOOLS = { selector: ":is(.turns .call > .data, .turns .machine > .text):not(:has(img))", height: 62 };
+// An image is made smaller, and never cut.
+const PROSE = {
+  selector: "img, :is(.turns .part:not(.machine) > .text, .block:not([data-field=input]) > div:not(.turns)):not(:has(img))",
+  height: 200,
+};
 const BUTTON_HEIGHT = 34;
 const WORTH_FOLDING = 100; // pixels, so that no button hides only a line or two
 
@@ -38,7 +42,7 @@ function roomForProse() {
 
 function makeFold(node, height) {
   const characters = node.textContent.length.toLocaleString("en");
-  const fold = { node, name: `Show all ${characters} characters` };
+  const fold = { node, name: node.matches("img") ? "Enlarge" : `Show all ${characters} characters` };
   fold.button = button(() => toggle(fold));
   fold.button.className = "fold";
   node.style.setProperty("--fold-height", `${height}px`);

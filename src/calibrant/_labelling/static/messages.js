@@ -24,6 +24,11 @@ export function warn(text) {
   keptUntil = performance.now() + READING_TIME;
 }
 
+export function clearWarning() {
+  keptUntil = 0;
+  hint("");
+}
+
 export function showSaved(text) {
   $("saved").textContent = text;
 }

@@ -6,7 +6,7 @@ import { $ } from "./dom.js";
 import { discardAnswer, hasUnsavedAnswer, unsavedAnswer } from "./drafts.js";
 import { drawFrame } from "./frame.js";
 import { holdDuring, holdUntilRead } from "./gate.js";
-import { clearProblem, hint, showSaved } from "./messages.js";
+import { clearProblem, clearWarning, hint, showSaved } from "./messages.js";
 import { ask } from "./panel.js";
 import { enqueue } from "./queue.js";
 import { drawItem, focusReader } from "./reader.js";
@@ -64,6 +64,7 @@ export function nextRound() {
 }
 
 export function undo() {
+  clearWarning();
   const unsaved = state.view.questions.findIndex(hasUnsavedAnswer);
   if (unsaved >= 0) {
     discardAnswer(state.view.questions[unsaved]);
@@ -75,7 +76,6 @@ export function undo() {
     const view = await post("undo");
     if (!view.undone) return hint("No label is left to undo since the server started.");
     show(view, view.questions.findIndex((question) => question.ticket === view.undone));
-    hint("");
     showSaved(view.notice);
   });
 }
@@ -129,6 +129,7 @@ async function end() {
 
 function show(view, index) {
   const isOnScreen = !state.ended && state.view?.questions[0].ticket === view.questions[0].ticket;
+  if (!state.view) showSaved(`Labelling as ${view.rater}.`);
   Object.assign(state, { view, ended: false, revisiting: view.done[view.index] });
   clearProblem();
   drawFrame();

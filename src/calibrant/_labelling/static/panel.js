@@ -5,7 +5,7 @@ import { writeAddress } from "./address.js";
 import { $, el, setText } from "./dom.js";
 import { NONE, draftOf, hasUnsavedAnswer, labelOf, noteOf, ticksOf, unsavedAnswer, unsavedInWords } from "./drafts.js";
 import { focusReader, pointAt } from "./reader.js";
-import { NOT_APPLICABLE, nameOf, question, shortLabel, state } from "./state.js";
+import { NOT_APPLICABLE, question, shortLabel, state } from "./state.js";
 
 const MANY_CHOICES = 8;
 const HINTS = {
@@ -27,12 +27,12 @@ export function ask(index) {
   const choices = choicesOf(asked);
   // First, since leaving the note's box saves it.
   focusReader();
-  $("questions").replaceChildren(...questions.map((each) => el("button", "", nameOf(each), el("b"))));
+  $("questions").replaceChildren(...questions.map((each) => el("button", "", each.name, el("b"))));
   $("questions").hidden = Boolean(asked.note_after);
-  $("turning").hidden = questions.length === 1;
   setText("question", asked.step ? `Step ${asked.step}: ${asked.text}` : asked.text);
   $("choices").replaceChildren(...choices.map(drawChoice));
   $("choices").classList.toggle("many", choices.length >= MANY_CHOICES);
+  $("choices").classList.toggle("checklist", asked.kind === "checklist");
   $("share").hidden = asked.kind !== "share";
   Object.assign($("note"), { value: noteOf(asked), hidden: !asked.note_after });
   drawPanel();
@@ -44,7 +44,7 @@ export function ask(index) {
 
 function drawChoice({ shortcut, label, text }) {
   const name = label !== shortcut && label && el("b", "", label);
-  return el("button", "", el("kbd", "", shortcut.toUpperCase()), el("span", "", name, text));
+  return el("button", "", el("kbd", "", shortcut.toUpperCase()), el("span", "", name, el("span", "anchor", text)));
 }
 
 /** Brings what is on the screen into line with the drafts and with the server's last word. */
@@ -107,10 +107,8 @@ function drawNote(asked) {
 }
 
 export function openNote() {
-  tuck(false);
   $("note").hidden = false;
   $("note").focus();
-  $("note").scrollIntoView({ block: "nearest" });
 }
 
 export function showChoice({ key }) {
@@ -118,9 +116,9 @@ export function showChoice({ key }) {
   $("choices").children[index].scrollIntoView({ block: "nearest" });
 }
 
-/** On a phone the choices can make way for a long reply. */
+/** On a phone the choices' words can make way for a long reply. */
 export function tuck(tucked) {
   $("panel").classList.toggle("tucked", tucked);
   $("tuck").ariaExpanded = String(!tucked);
-  setText("tuck", tucked ? "Answer" : "Hide");
+  setText("tuck", tucked ? "More" : "Less");
 }

@@ -7,6 +7,7 @@ import { question, state } from "./state.js";
 
 const WHOLE_OUTPUT = 0.4; // of the pane: an output up to this high stays in view whole
 const START_OF_OUTPUT = 0.25; // and of a higher one, this much
+const FIRST_LINE = 60; // pixels, with the output's heading
 const OVERLAP = 48; // pixels that one page shares with the next
 const LINES = 72;
 
@@ -28,7 +29,7 @@ export function drawItem() {
   foldLongParts();
   pinOutput();
   pane.scrollTo(0, 0);
-  pointAt(question());
+  pointAt(question(), { isNew: true });
 }
 
 export function toggleRaw() {
@@ -44,9 +45,9 @@ export function toggleRaw() {
 function pinOutput() {
   const height = $("output").offsetHeight;
   const room = pane.clientHeight;
-  pinned = height <= WHOLE_OUTPUT * room ? height : START_OF_OUTPUT * room;
+  pinned = height <= WHOLE_OUTPUT * room ? height : Math.min(height, Math.max(START_OF_OUTPUT * room, FIRST_LINE));
   $("output").style.bottom = `${pinned - height}px`;
-  pane.style.scrollPadding = `8px 0 ${pinned + 8}px`;
+  pane.style.scrollPadding = `16px 0 ${pinned + 8}px`;
   shadeOutput();
 }
 
@@ -67,7 +68,7 @@ function isAmongSources() {
 }
 
 /** Fades what the judge would not see for this question, and brings what it would see into view. */
-export function pointAt({ fields, step }) {
+export function pointAt({ fields, step }, { isNew = false } = {}) {
   // The output is a conversation's last turn.
   const used = fields.includes("messages") ? [...fields, "output"] : fields;
   const firstUsed = () => $("sources").querySelector(".block:not(.unused)");
@@ -77,7 +78,13 @@ export function pointAt({ fields, step }) {
   }
   // A rater keeps their place while the questions are on one source, and once they are in the output.
   const isInOutput = $("sources").getBoundingClientRect().bottom < pane.getBoundingClientRect().top;
-  if (firstUsed() !== before && !isInOutput) firstUsed()?.scrollIntoView({ block: "start" });
+  if ((isNew || firstUsed() !== before) && !isInOutput) {
+    firstUsed()?.scrollIntoView({ block: "start" });
+    // Held under a conversation's first turn, the output would seem to answer that one.
+    if (!step && pinned && firstUsed()?.dataset.field === "messages") {
+      firstUsed().querySelector(".part:last-child")?.scrollIntoView({ block: "nearest" });
+    }
+  }
 
   for (const part of pane.querySelectorAll("[data-step]")) {
     part.classList.toggle("current", Number(part.dataset.step) === step);

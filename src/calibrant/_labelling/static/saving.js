@@ -6,7 +6,7 @@ import { drawFrame } from "./frame.js";
 import { clearProblem, showSaved, warn } from "./messages.js";
 import { ask, drawPanel } from "./panel.js";
 import { enqueue } from "./queue.js";
-import { NOT_APPLICABLE, nameOf, shortLabel, state } from "./state.js";
+import { NOT_APPLICABLE, shortLabel, state } from "./state.js";
 
 let labelFailed = false; // a note that is saved afterwards must not take away the word of it
 
@@ -84,5 +84,5 @@ const latest = (question) => state.view.questions[indexOf(question)] ?? question
 
 function placeOf(question) {
   const item = `item ${state.view.index + 1}`;
-  return state.view.questions.length > 1 ? `${nameOf(question)}, ${item}` : item;
+  return state.view.questions.length > 1 ? `${question.name}, ${item}` : item;
 }

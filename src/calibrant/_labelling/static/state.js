@@ -13,7 +13,6 @@ export const state = {
 };
 
 export const question = () => state.view.questions[state.active];
-export const nameOf = ({ criterion, step }) => (step ? `${criterion} · step ${step}` : criterion);
 export const shortLabel = (label) => label?.replace(/^0\.\d{4,}$/, (share) => Number(share).toFixed(3));
 
 /** For each item. Under a plan, raters share the work unless they ask for the others' items too. */

@@ -2,12 +2,12 @@
 
 import { $ } from "./dom.js";
 import { labelOf, unsavedInWords } from "./drafts.js";
-import { nameOf, shortLabel } from "./state.js";
+import { shortLabel } from "./state.js";
 
 /** Resolves to `save`, `discard` or `stay`. */
 export function askAboutUnsaved(question) {
   const label = shortLabel(labelOf(question));
-  $("unsaved-title").textContent = `Save ${unsavedInWords(question)} for ${nameOf(question)}?`;
+  $("unsaved-title").textContent = `Save ${unsavedInWords(question)} for ${question.name}?`;
   $("unsaved-text").textContent = `If you discard it, ${label ? `the label stays ${label}` : "there is no label"}.`;
 
   const dialog = $("unsaved");
