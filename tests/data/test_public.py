@@ -63,7 +63,7 @@ def test_a_copy_is_found_by_its_hash(upstream, tmp_path):
     upstream.write_bytes(PAIRS.replace(b"\n", b"\r\n"))
     assert fetch("llmbar", copy=tmp_path, folder=tmp_path).items.exists()
     upstream.unlink()
-    with pytest.raises(CalibrantError, match="does not have the SHA-256"):
+    with pytest.raises(CalibrantError, match=r"holds no dataset\.json with the SHA-256"):
         fetch("llmbar", copy=tmp_path, folder=tmp_path)
     with pytest.raises(CalibrantError, match=r"holds no qags_cnndm\.json"):
         fetch("qags", copy=tmp_path, folder=tmp_path)

@@ -34,14 +34,10 @@ def conclude(
     if document is None:
         show_answer(answer, title, details)
     else:
-        print_json({**document, **answer.to_dict()}, stdout)
+        text = json.dumps({**document, **answer.to_dict()}, indent=2, allow_nan=False, default=str)
+        # A CI runner would obey these even inside a string. The escape reads back as the same bracket.
+        print(text.replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"), file=stdout, flush=True)
     return answer.exit_code
-
-
-def print_json(document: Mapping[str, Any], file: TextIO | None = None) -> None:
-    text = json.dumps(document, indent=2, allow_nan=False, default=str)
-    # A CI runner would obey these even inside a string. The escape reads back as the same bracket.
-    print(text.replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"), file=file, flush=True)
 
 
 def reserve_stdout() -> TextIO:

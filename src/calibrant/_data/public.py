@@ -1,8 +1,6 @@
 """Public data sets that people labelled, fetched at a pinned commit and written as items and labels."""
 
-import csv
 import hashlib
-import io
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -63,12 +61,8 @@ def _topical_chat(rows: _Rows) -> _Labelled:
 
 def _qags(rows: _Rows) -> _Labelled:
     for index, row in enumerate(rows):
-        item = {
-            "id": f"q{index:03}",
-            "context": row["source"].strip(),
-            "output": row["system_output"].strip(),
-        }
-        yield item, {"faithfulness": row["scores"]["consistency"]}
+        texts = {"context": row["source"].strip(), "output": row["system_output"].strip()}
+        yield {"id": f"q{index:03}", **texts}, {"faithfulness": row["scores"]["consistency"]}
 
 
 def _llmbar(rows: _Rows) -> _Labelled:
@@ -110,15 +104,14 @@ def fetch(name: str, *, copy: Path | None = None, folder: Path, host: str = HOST
         )
     data_set = DATA_SETS[name]
     content = _download(data_set, host) if copy is None else _find_copy(data_set, copy)
-    items, labels = io.StringIO(), io.StringIO()
-    writer = csv.writer(labels, lineterminator="\n")
-    for item, scores in data_set.convert(json.loads(content)):
-        if not labels.tell():
-            writer.writerow(["id", *scores])
-        writer.writerow([item["id"], *scores.values()])
-        print(json.dumps(item, ensure_ascii=False), file=items)
+    rows = list(data_set.convert(json.loads(content)))
+    items = [json.dumps(item, ensure_ascii=False) for item, _ in rows]
+    labels = [["id", *rows[0][1]], *([item["id"], *scores.values()] for item, scores in rows)]
     items_path, labels_path = folder / "items.jsonl", folder / "labels.csv"
-    texts = {items_path: items.getvalue(), labels_path: labels.getvalue()}
+    texts = {
+        items_path: "".join(f"{line}\n" for line in items),
+        labels_path: "".join(",".join(map(str, cells)) + "\n" for cells in labels),
+    }
     for path, text in texts.items():
         with explaining_errors(path):
             if path.exists() and path.read_bytes() != text.encode():
@@ -147,19 +140,16 @@ def _download(data_set: DataSet, host: str) -> bytes:
 def _find_copy(data_set: DataSet, copy: Path) -> bytes:
     name = Path(data_set.path).name
     with explaining_errors(copy):
-        copy.stat()
         # A clone of LLMBar has several files of this name, and the hash picks the right one.
-        candidates = [copy] if copy.is_file() else sorted(filter(Path.is_file, copy.rglob(name)))
-        for path in candidates:
+        for path in [copy] if copy.is_file() else filter(Path.is_file, copy.rglob(name)):
             with path.open("rb") as file:
                 content = file.read(_MAX_BYTES)
             # Git on Windows changes the line ends of what it checks out.
             if data_set.sha256 in (_sha256(content), _sha256(content.replace(b"\r", b""))):
                 return content
-    advice = f"The right file is {HOST}/{data_set.path}"
-    if not candidates:
-        raise CalibrantError(f"{copy} holds no {name}. {advice}")
-    raise CalibrantError(f"{candidates[0]} does not have the SHA-256 {data_set.sha256}. {advice}")
+    raise CalibrantError(
+        f"{copy} holds no {name} with the SHA-256 {data_set.sha256}. The right file is {HOST}/{data_set.path}"
+    )
 
 
 def _sha256(content: bytes) -> str:

@@ -31,12 +31,14 @@ class Cache:
     requests be sent once without holding every reply in memory.
     """
 
-    def __init__(self, path: StrPath | None) -> None:
+    def __init__(self, path: StrPath | None = None) -> None:
         self.path = None if path is None else Path(path)
         self._name = "a temporary cache" if path is None else f"the cache {path}"
         with self._explained():
-            if path is not None:
-                _make_folder(Path(path).parent)
+            if self.path and not self.path.parent.exists():
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                if self.path.parent.name == DEFAULT_PATH.parent.name:
+                    self.path.with_name(".gitignore").write_text("*\n")
             self._db = sqlite3.connect(path or "", timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
             try:
                 self._prepare()
@@ -87,18 +89,12 @@ class Cache:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            full = "full" in str(error) or "space" in str(error) or "I/O" in str(error)
-            advice = (
-                "Free some disk space and run again" if full else f"Name another file with {option('cache')}"
-            )
+            advice = f"Free some disk space, or name another file with {option('cache')}"
             raise CalibrantError(f"Cannot use {self._name}: {error}. {advice}.") from error
 
 
 class NoCache(Cache):
     """Keeps nothing, where even a temporary file would grow without end."""
-
-    def __init__(self) -> None:
-        super().__init__(None)
 
     def put(self, key: str, value: object) -> None:
         return
@@ -117,10 +113,3 @@ def claim_database(db: sqlite3.Connection, name: str, owner: int, format: int, t
                 db.execute(table)
             db.execute(f"PRAGMA application_id = {owner}")
             db.execute(f"PRAGMA user_version = {format}")
-
-
-def _make_folder(folder: Path) -> None:
-    if not folder.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        if folder.name == DEFAULT_PATH.parent.name:
-            (folder / ".gitignore").write_text("*\n")

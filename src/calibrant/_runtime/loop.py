@@ -8,10 +8,9 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from functools import cache, partial
-from typing import Any, ParamSpec, TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
-P = ParamSpec("P")
 T = TypeVar("T")
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -78,28 +77,24 @@ def wait_for(job: Coroutine[Any, Any, T]) -> T:
 
 def on_own_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
     """Like `asyncio.to_thread`, but a call that hangs holds up neither later ones nor the program's exit."""
-    return asyncio.wrap_future(_started(function))
+    return asyncio.wrap_future(OwnThreads().submit(function))
 
 
 class OwnThreads(ThreadPoolExecutor):
-    """The same, as a loop's default executor, which asyncio wants to be of this class."""
+    """A daemon thread for each call. asyncio wants a loop's default executor to be of this class."""
 
-    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> "Future[T]":
-        return _started(partial(function, *args, **kwargs))
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
+        outcome: Future[T] = Future()
+        outcome.set_running_or_notify_cancel()
 
+        def run() -> None:
+            try:
+                outcome.set_result(function(*args, **kwargs))
+            except BaseException as error:
+                outcome.set_exception(error)
 
-def _started(function: Callable[[], T]) -> "Future[T]":
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(function())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=[run], name="calibrant-call", daemon=True).start()
-    return outcome
+        threading.Thread(target=copy_context().run, args=[run], name="calibrant-call", daemon=True).start()
+        return outcome
 
 
 async def gather(jobs: Iterable[Awaitable[T]]) -> list[T]:
@@ -133,14 +128,7 @@ async def in_order(
 
     async def take_turns() -> None:
         nonlocal done
-        while True:
-            while len(pending) >= at_once + _MOST_WAITING:
-                room.clear()
-                await room.wait()
-            try:
-                taken = next(source)
-            except StopIteration:
-                return
+        for taken in source:
             pending.append(box := [])
             box.append(await work(taken))
             while pending and pending[0]:
@@ -151,5 +139,8 @@ async def in_order(
                 progress(done)
             # Work that the cache answers never waits, and would leave no opening for Ctrl-C.
             await asyncio.sleep(0)
+            while len(pending) >= at_once + _MOST_WAITING:
+                room.clear()
+                await room.wait()
 
     await gather(take_turns() for _ in range(at_once))

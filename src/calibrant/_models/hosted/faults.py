@@ -37,6 +37,11 @@ class Fault:
     by_litellm: bool = False  # refused before anything was sent
     limit: int | None = None  # on output tokens, as it was sent
 
+    @property
+    def passing(self) -> bool:
+        """Whether another try may do better."""
+        return self.kind in ("rate_limit", "timeout", "transient", "unreachable", "malformed")
+
 
 OVER_BUDGET = Fault("budget", "the cost limit was reached")
 # How a row's error begins where the item's own text kept the model from answering.

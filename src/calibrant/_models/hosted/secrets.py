@@ -46,7 +46,10 @@ def holds_secret(params: Mapping[str, Any]) -> bool:
 
 def endpoint_of(model: str, api_base: str | None, params: Mapping[str, Any]) -> list[str]:
     """Whatever flags and the environment say about where a call goes, less any credentials."""
-    prefix = _provider(model).upper().removesuffix("_CHAT")
+    provider = "anthropic" if "claude" in model else "openai"
+    if "/" in model:
+        provider = model.partition("/")[0]
+    prefix = provider.upper().removesuffix("_CHAT")
     variables = [os.environ.get(f"{prefix}_{name}") for name in ("BASE_URL", "API_BASE")]
     places = [api_base] if api_base else [place for place in variables if place]
     for name, value in sorted(params.items()):
@@ -56,29 +59,13 @@ def endpoint_of(model: str, api_base: str | None, params: Mapping[str, Any]) -> 
     return list(dict.fromkeys(without_keys))
 
 
-def _provider(model: str) -> str:
-    if "/" in model:
-        return model.partition("/")[0]
-    return "anthropic" if "claude" in model else "openai"
-
-
 def unsendable_keys(given: Mapping[str, Any]) -> list[str]:
-    """The parameters, or else the variables, whose key has a character that no HTTP header can hold."""
-    if parameters := _unsendable(given):
-        return [f"the parameter `{name}`" for name in parameters]
-    variables = _unsendable(os.environ)
-    provider = _provider(given.get("model", "")).upper().partition("_")[0]
-    providers_own = [name for name in variables if name.startswith(provider)]
-    return providers_own or variables
-
-
-def _unsendable(named: Mapping[str, Any]) -> list[str]:
-    names = []
-    for name, value in named.items():
+    """The parameters and variables whose key has a character that no HTTP header can hold."""
+    names = set()
+    for name, value in {**os.environ, **given}.items():
         for secret in _secret_values({name: value}):
             if not (secret.isascii() and secret.isprintable()) or secret != secret.strip():
-                names.append(name)
-                break
+                names.add(f"`{name}`")
     return sorted(names)
 
 

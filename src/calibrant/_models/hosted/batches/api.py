@@ -38,8 +38,7 @@ _MOST_AZURE_OUTPUT_BYTES = 100_000_000
 _REPLY_BYTES, _REPLY_BYTES_WITH_LOGPROBS = 2_000, 50_000
 
 _TIMEOUT_SECONDS = 120
-_IMPORT_SECONDS = 600
-_PASSING = ("rate_limit", "timeout", "transient", "unreachable")
+IMPORT_PAUSE, _IMPORT_SECONDS = 2, 600
 _CONNECTION_PARAMS = (
     *("api_base", "api_key", "api_version", "organization", "timeout", "ssl_verify", "extra_headers"),
     *("azure_ad_token", "azure_ad_token_provider", "azure_scope", "azure_username", "azure_password"),
@@ -74,19 +73,10 @@ class ApiError(CalibrantError):
             first = error.body["errors"]["data"][0]  # type: ignore[attr-defined]
             self.fault = fault_of(first, self.status or 400, {})
             self.queue_full = first["code"] == QUEUE_FULL
+        self.passing = self.fault.passing or (self.fault.kind == "rejected" and self.status is None)
+        # The provider said that it did nothing.
+        self.refused = self.status in range(400, 500) and self.status not in (408, 409)
         super().__init__(f"The judge {arguments['model']} could not {action}: {self.fault.message}.")
-
-    @property
-    def refused(self) -> bool:
-        """Whether the provider said that it did nothing."""
-        return self.status is not None and 400 <= self.status < 500 and self.status not in (408, 409)
-
-    @property
-    def passing(self) -> bool:
-        """Whether another try may do better."""
-        if self.fault.kind == "rejected":
-            return self.status is None
-        return self.fault.kind in _PASSING
 
 
 class BatchApi:
@@ -139,10 +129,8 @@ class BatchApi:
             upload = (f"{name}.jsonl", lines, "application/jsonl")
             file = await litellm.acreate_file(file=upload, purpose="batch", **self._arguments)
             async with asyncio.timeout(_IMPORT_SECONDS):
-                pause = 0.0
                 while file.status in ("pending", "running"):  # Azure imports a file after the upload
-                    await asyncio.sleep(pause)
-                    pause = 2.0
+                    await asyncio.sleep(IMPORT_PAUSE)
                     file = await litellm.afile_retrieve(file_id=file.id, **self._arguments)
         return str(file.id)
 

@@ -15,7 +15,6 @@ from calibrant._models.hosted.replies import Reply, Response
 from calibrant._runtime.cache import Cache
 
 MOST_TRIES = 3
-_WORTH_ANOTHER_TRY = ("transient", "timeout", "rate_limit", "unreachable", "malformed")
 _CONCERNS_EVERY_CALL = ("refusal", "credentials", "unknown_model", "quota")
 _VALUES_KEPT = ("top_logprobs", "allowed_openai_params")  # the answer to a refusal depends on them
 _NOT_YET = "the reply is still to come"
@@ -26,50 +25,35 @@ _LOST = Fault("transient", "another command took the reply out of the cache")
 class Outcome:
     """What became of a call in this run's jobs."""
 
-    job: str  # the last that held the call
+    job: str | None = None  # the last that held the call, if any has
     fault: Fault | None = None  # None where it was answered
     tries: int = 0  # those that ended in a fault worth another
     counted: bool = False  # whether a result has had its reply, and so a further use is the cache's
 
     @property
-    def may_pass(self) -> bool:
-        return self.fault is not None and self.fault.kind in _WORTH_ANOTHER_TRY
-
-    @property
     def given_up(self) -> bool:
         if self.fault is None:
             return False
-        if self.may_pass:
+        if self.fault.passing:
             return self.tries >= MOST_TRIES
         # After a refusal the call is made without the parameter.
         return self.fault.kind != "refusal" and lowered(self.fault) is None
 
 
-class Outcomes:
+class Outcomes(Cache):
     """By cache key, in a temporary file, so that memory does not grow with the run."""
 
-    def __init__(self) -> None:
-        self._stored = Cache(None)
-
-    def get(self, key: str) -> Outcome | None:
-        stored = self._stored.get(key)
-        if stored is None:
-            return None
+    def of(self, key: str) -> Outcome:
+        stored = self.get(key) or {"fault": None}
         return Outcome(**stored | {"fault": stored["fault"] and Fault(**stored["fault"])})
-
-    def put(self, key: str, outcome: Outcome) -> None:
-        self._stored.put(key, asdict(outcome))
-
-    def close(self) -> None:
-        self._stored.close()
 
 
 class Orders(Protocol):
     """Where a model takes what the cache lacks."""
 
-    def is_out(self, key: str) -> bool: ...
+    def is_out(self, model: "BatchedModel", key: str) -> bool: ...
 
-    def add(self, call: Call, line: bytes) -> None: ...
+    def add(self, model: "BatchedModel", call: Call, line: bytes) -> None: ...
 
 
 class BatchedModel(ChatModel):
@@ -83,6 +67,7 @@ class BatchedModel(ChatModel):
         self.outcomes = outcomes
         self.orders: Orders | None = None
         self.spent = 0.0  # as the bill has it, but with an unknown cost at its most
+        self.stop: str | None = None  # why no further job is to be sent
         self._lessons: dict[object, tuple[Fault, Mapping[str, Any]]] = {}
         self._retired: list[str] = []
 
@@ -91,7 +76,8 @@ class BatchedModel(ChatModel):
         found = {sample: self._reply(key, prompt) for sample, key in keys.items()}
         missing = {sample: key for sample, key in keys.items() if found[sample] is None}
         if self.orders is not None:
-            await self._order(self.orders, prompt, missing)
+            if missing:
+                await self._order(self.orders, prompt, missing)
             return [found[sample] or _NOT_YET for sample in samples]
         faults = {sample: self._fault(key) for sample, key in missing.items()}
         if faults:
@@ -99,36 +85,32 @@ class BatchedModel(ChatModel):
         return [found[sample] or row_error(faults[sample]) for sample in samples]
 
     def _reply(self, key: str, prompt: Prompt) -> Reply | None:
-        outcome = self.outcomes.get(key)
+        outcome = self.outcomes.of(key)
         # A reply that this run paid for is used as it came, like that of a direct call.
-        paid_for = outcome is not None and outcome.fault is None
+        paid_for = outcome.job is not None and outcome.fault is None
         reply = self.cached(key, prompt, as_it_came=paid_for)
         if reply and self.orders is None:
-            if outcome and paid_for and not outcome.counted:
-                self.outcomes.put(key, replace(outcome, counted=True))
+            if paid_for and not outcome.counted:
+                self.outcomes.put(key, asdict(replace(outcome, counted=True)))
             else:
                 self.bill.add_cached(reply.cost)
         return reply
 
     def _fault(self, key: str) -> Fault:
-        outcome = self.outcomes.get(key)
-        if outcome and outcome.fault and outcome.given_up:
+        outcome = self.outcomes.of(key)
+        if outcome.fault and outcome.given_up:
             return outcome.fault
         return OVER_BUDGET if self.services.budget.reached else _LOST
 
     async def _order(self, orders: Orders, prompt: Prompt, keys: Mapping[int, str]) -> None:
-        if not keys:
-            return
         await self.pricing()
         wanted: dict[int, str] = {}
         ceiling = None
         for sample, key in keys.items():
-            outcome = self.outcomes.get(key)
-            if (outcome and outcome.given_up) or orders.is_out(key):
-                continue
-            wanted[sample] = key
-            if outcome and outcome.fault:
-                ceiling = lowered(outcome.fault)
+            outcome = self.outcomes.of(key)
+            if not outcome.given_up and not orders.is_out(self, key):
+                wanted[sample] = key
+                ceiling = lowered(outcome.fault) if outcome.fault else ceiling
         while wanted:
             samples = list(wanted)[:1] if "n" in self.parameters.dropped else list(wanted)
             limit = ceiling or self.parameters.limit(prompt)
@@ -139,7 +121,8 @@ class BatchedModel(ChatModel):
                 sent = {name: parameters[name] if name in _VALUES_KEPT else None for name in parameters}
                 most_cost = await self.most_cost(prompt, limit * len(samples))
                 taken = [wanted.pop(sample) for sample in samples]
-                orders.add(Call(taken, limit, self.parameters.dropped_from_replies, sent, most_cost), line)
+                call = Call(taken, limit, self.parameters.dropped_from_replies, sent, most_cost)
+                orders.add(self, call, line)
             elif line.kind == "refusal":
                 self.parameters.concede(line, parameters)
             else:
@@ -162,20 +145,19 @@ class BatchedModel(ChatModel):
             # A direct call may have been answered meanwhile, and its results should stay as they are.
             if self.connection.needs_logprobs or self.services.cache.get(key) is None:
                 self.services.cache.put(key, replace(reply, version=version).stored())
-            self.outcomes.put(key, Outcome(job.name))
+            self.outcomes.put(key, asdict(Outcome(job.name)))
 
     def failed(self, job: Job, call: Call, fault: Fault) -> None:
         for key in call.keys:
-            earlier = self.outcomes.get(key)
-            tries = earlier.tries if earlier else 0
-            if fault.kind in _WORTH_ANOTHER_TRY:
-                tries += 1
-            self.outcomes.put(key, Outcome(job.name, replace(fault, limit=call.limit), tries))
+            tries = self.outcomes.of(key).tries + fault.passing
+            self.outcomes.put(key, asdict(Outcome(job.name, replace(fault, limit=call.limit), tries)))
         if fault.kind in _CONCERNS_EVERY_CALL:
             self._lessons.setdefault((fault.kind, fault.refused, str(call.sent)), (fault, call.sent))
 
     def learn(self) -> None:
         """Act on the faults that concern every call. It may raise, so it waits until all is collected."""
+        if self.stop:
+            raise CalibrantError(self.stop)
         lessons, self._lessons = self._lessons, {}
         for fault, sent in lessons.values():
             self.faulted(fault, sent)

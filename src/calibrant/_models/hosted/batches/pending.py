@@ -4,7 +4,6 @@ It holds ids, cache keys and the names of parameters, and no prompt or secret. A
 of its file, before it is created. So whatever stops a command, the next can ask the provider about the job.
 """
 
-import asyncio
 import json
 import secrets
 import sqlite3
@@ -24,9 +23,8 @@ from calibrant._runtime.cache import claim_database
 FORMAT = 1
 
 _APPLICATION_ID = int.from_bytes(b"CLBB")
-_LOCK_POLL_SECONDS = 0.05
 _CALLS_A_COMMIT = 500  # a long transaction would lock out the direct runs that look here
-_DAY = 24 * 3600
+DAY = 24 * 3600
 _KEPT_DAYS = 45  # OpenAI keeps an output for 30
 _TABLES = (
     "CREATE TABLE jobs (name TEXT PRIMARY KEY, calls INTEGER, at REAL, file_id TEXT, batch_id TEXT)",
@@ -50,12 +48,8 @@ class Job:
         return max(0.0, time.time() - self.at)
 
     @property
-    def may_be_running(self) -> bool:
-        return self.age < _DAY
-
-    @property
     def long_gone(self) -> bool:
-        return self.age > _KEPT_DAYS * _DAY
+        return self.age > _KEPT_DAYS * DAY
 
 
 def named(jobs: list[Job]) -> str:
@@ -128,22 +122,12 @@ def pending_path(cache: Path) -> Path:
 @asynccontextmanager
 async def open_pending(path: Path) -> AsyncIterator[Pending]:
     """One command at a time has it open, while it submits or collects, and never while it waits for a job."""
-    from filelock import FileLock, Timeout
+    from filelock import AsyncFileLock
 
-    lock = FileLock(f"{path}.lock")
-    try:
-        while not lock.is_locked:
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                await asyncio.sleep(_LOCK_POLL_SECONDS)
-            except OSError as error:
-                raise CalibrantError(f"Cannot keep batch jobs in {path}: {error}.") from error
-        with _connected(path) as db:
+    with _connected(path) as db:
+        async with AsyncFileLock(f"{path}.lock", run_in_executor=False):
             claim_database(db, str(path), _APPLICATION_ID, FORMAT, _TABLES)
             yield Pending(db)
-    finally:
-        lock.release()
 
 
 def check_not_pending(path: Path, keys: Iterable[str]) -> None:
