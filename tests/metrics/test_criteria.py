@@ -95,7 +95,7 @@ def test_each_metric_is_a_function_that_shows_its_parameters():
 
 def test_the_docs_name_every_metric_and_option():
     docs = DOCS.read_text(encoding="utf-8")
-    names = {*BUILT_IN, *(option for check in BUILT_IN.values() for option in check.option_names())}
+    names = {*BUILT_IN, *(option for check in BUILT_IN.values() for option in check.options())}
     assert [name for name in names if not re.search(f"`{name}[`:]", docs)] == []
 
 

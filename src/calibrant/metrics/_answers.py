@@ -14,15 +14,8 @@ from pydantic import Field
 from calibrant._data.item import Item, as_text
 from calibrant._errors import CalibrantError, excerpt, listed
 from calibrant._stats.figure import Figure
-from calibrant.metrics._fields import (
-    UNSPACED,
-    UnmeasurableError,
-    fold,
-    list_of,
-    normalised,
-    references_of,
-    text_of,
-)
+from calibrant.metrics import _fields as fields
+from calibrant.metrics._fields import UNSPACED, UnmeasurableError, fold, normalised
 from calibrant.metrics._metric import (
     Comparison,
     Details,
@@ -56,6 +49,10 @@ _UNSPACED = regex.compile(rf"[{UNSPACED}]\p{{M}}*")
 _PUNCTUATION = regex.compile(rf"[\p{{P}}{regex.escape(string.punctuation)}]")
 _ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
 _MOST_CLASSES_LISTED = 200
+
+
+def _some(texts: Sequence[str]) -> str:
+    return listed(map(excerpt, texts), 5)
 
 
 class ExactMatch(Comparison, name="exact_match"):
@@ -93,18 +90,15 @@ class Contains(Comparison, name="contains"):
         return (self.field,) if self.text else super().needs
 
     def run(self, item: Item) -> Measurement:
-        output = self._spaced(text_of(item, self.field))
-        phrases = self.text or references_of(item, self.against)
+        output = self._spaced(fields.text_of(item, self.field))
+        phrases = self.text or fields.references_of(item, self.against)
         found = [phrase for phrase in phrases if _holds(output, self._spaced(phrase))]
         missing = [phrase for phrase in phrases if phrase not in found]
-        default_match = "all" if self.text else "any"
-        match = self.match or default_match
+        match = self.match or ("all" if self.text else "any")
         holds = {"all": not missing, "any": bool(found), "none": not found}[match]
         if not found or (match == "all" and missing):
-            reason = f"missing: {listed(map(excerpt, missing), 5)}"
-        else:
-            reason = f"found: {listed(map(excerpt, found), 5)}"
-        return Measurement(float(holds), reason)
+            return Measurement(float(holds), f"missing: {_some(missing)}")
+        return Measurement(float(holds), f"found: {_some(found)}")
 
     def _spaced(self, text: str) -> str:
         text = fold(text) if self.ignore_case else unicodedata.normalize("NFC", text)
@@ -154,10 +148,6 @@ class TokenF1(Comparison, name="token_f1"):
 # Sets
 
 
-def _some(members: set[str]) -> str:
-    return listed(map(excerpt, sorted(members)), 5)
-
-
 class _Sets(Comparison):
     normalise: bool = True
     separator: OptionText | None = None  # for text that is not a list
@@ -168,15 +158,12 @@ class _Sets(Comparison):
         score = self.share(len(given & expected), len(given), len(expected))
         if score is None:
             return Measurement(None, f"`{self.against}` is empty")
-        faults = []
-        if missing := expected - given:
-            faults.append(f"missing: {_some(missing)}")
-        if extra := given - expected:
-            faults.append(f"extra: {_some(extra)}")
-        return Measurement(score, "; ".join(faults) or None)
+        faults = {"missing": sorted(expected - given), "extra": sorted(given - expected)}
+        reason = "; ".join(f"{fault}: {_some(members)}" for fault, members in faults.items() if members)
+        return Measurement(score, reason or None)
 
     def _members(self, item: Item, name: str) -> set[str]:
-        members = {as_text(member) for member in list_of(item, name, self.separator)}
+        members = {as_text(member) for member in fields.list_of(item, name, self.separator)}
         return set(map(normalised, members)) if self.normalise else members
 
     def share(self, shared: int, given: int, expected: int) -> float | None:
@@ -221,31 +208,20 @@ class Classification(Comparison, name="classification"):
 
     def prepare(self, folder: Path) -> None:
         if self.classes and len(set(map(self._key, self.classes))) < len(self.classes):
-            raise CalibrantError(
-                f"`classification`: `classes` names one class twice: {listed(self.classes)}."
-            )
+            raise CalibrantError(f"`classes` names one class twice: {listed(self.classes)}.")
 
     def _key(self, text: str) -> str:
         return normalised(text) if self.normalise else text
 
     def compare(self, output: str, references: list[str]) -> Measurement:
         if len(references) > 1:
-            raise UnmeasurableError(
-                f"`{self.against}` holds {len(references)} classes; for several, use set_f"
-            )
+            raise UnmeasurableError(f"`{self.against}` holds several classes, for which there is set_f")
         given, expected = self._key(output), self._key(references[0])
         names = {self._key(name): name for name in self.classes or ()}
         if names and expected not in names:
-            raise UnmeasurableError(
-                f"`{self.against}` is {excerpt(references[0])!r}, which is not in `classes`"
-            )
-        if names:
-            predicted = names.get(given)
-        elif given:
-            # A wrong answer may be a whole paragraph, and its start is enough to tell it from every class.
-            predicted = given[: max(200, len(expected) + 1)]
-        else:
-            predicted = None
+            raise UnmeasurableError(f"the {self.against} {excerpt(references[0])!r} is not in `classes`")
+        # A wrong answer may be a whole paragraph, and its start is enough to tell it from every class.
+        predicted = names.get(given) if names else given[: max(200, len(expected) + 1)] or None
         detail = {"predicted": predicted, "expected": names.get(expected, expected)}
         if given == expected:
             return Measurement(1.0, detail=detail)
@@ -254,28 +230,31 @@ class Classification(Comparison, name="classification"):
     @classmethod
     def summarise(cls, details: Details, groups: Groups) -> dict[str, Any]:
         """As scikit-learn's, with 0 for an undefined ratio, over the classes that were expected or given."""
+        from calibrant._stats.intervals import mean_bounds
+
         expected, given = ([detail[key] for detail in details] for key in ("expected", "predicted"))
         classes = sorted({*expected, *given} - {None})
         right = [float(one == other) for one, other in zip(expected, given, strict=True)]
 
-        def share_right(name: str, sides: list[list[str]], undefined: str = "") -> dict[str, Any]:
-            """Among the rows that have this class on one of these sides."""
-            rows = [row for row, names in enumerate(zip(*sides, strict=True)) if name in names]
+        def share_right(rows: Sequence[int], undefined: str = "") -> dict[str, Any]:
             if not rows:
                 return Figure.undefined(undefined).to_dict()
-            return _proportion([right[row] for row in rows], groups and [groups[row] for row in rows])
+            values = [right[row] for row in rows]
+            bounds = mean_bounds(values, groups=groups and [groups[row] for row in rows])
+            return Figure(fmean(values), *bounds).to_dict()
 
         by_class = {}
         for name in classes if len(classes) <= _MOST_CLASSES_LISTED else ():
-            jaccard = share_right(name, [expected, given])  # F1 is 2J / (1 + J)
+            said, due = ([row for row, one in enumerate(side) if one == name] for side in (given, expected))
+            jaccard = share_right(sorted({*said, *due}))  # F1 is 2J / (1 + J)
             by_class[name] = {
-                "precision": share_right(name, [given], "the class was never given"),
-                "recall": share_right(name, [expected], "the class was never expected"),
+                "precision": share_right(said, "the class was never given"),
+                "recall": share_right(due, "the class was never expected"),
                 "f1": {key: 2 * share / (1 + share) for key, share in jaccard.items()},
-                "support": expected.count(name),
+                "support": len(due),
             }
         macro = corpus_figures(_class_counts(expected, given, classes), groups, _macro_figures)
-        return {"accuracy": _proportion(right, groups), **macro, "classes": by_class}
+        return {"accuracy": share_right(range(len(right))), **macro, "classes": by_class}
 
 
 def _class_counts(expected: Sequence[str], given: Sequence[str | None], classes: Sequence[str]) -> Any:
@@ -304,9 +283,3 @@ def _macro_figures(sums: Sequence[float]) -> dict[str, float]:
     }
     seen = expected + given > 0
     return {f"macro_{name}": fmean(ratio[seen].tolist()) for name, ratio in ratios.items()}
-
-
-def _proportion(values: Sequence[float], groups: Groups) -> dict[str, Any]:
-    from calibrant._stats.intervals import mean_bounds
-
-    return Figure(fmean(values), *mean_bounds(values, groups=groups)).to_dict()

@@ -7,11 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
+import regex
 from pydantic import Field
-from regex import DOTALL, IGNORECASE
-from regex import compile as compile_regex
-from regex import error as RegexError
 
+from calibrant._data.decoding import read_text
 from calibrant._data.item import Item
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt
@@ -22,10 +21,8 @@ SECONDS = 1.0
 MOST_CHARACTERS = 20_000
 MOST_UNROLLED = 200_000
 
-_COUNTED_WORD = compile_regex(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
-_PIECE = compile_regex(
-    r"\\.|\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]|\{\s*(\d+)\s*(?:,[\s\d]*)?\}|\S", DOTALL
-)
+_COUNTED_WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")
+_PIECE = regex.compile(r"(?s)\\.|\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]|\{\s*(\d+)\s*(?:,[\s\d]*)?\}|\S")
 
 
 def _unrolled_size(pattern: str) -> int:
@@ -55,8 +52,8 @@ def _compiled(pattern: str, flags: int = 0) -> Any:
             f"and {MOST_UNROLLED:,} with its counted repeats written out. Use `+` or `*` for long repeats."
         )
     try:
-        return compile_regex(pattern, flags)
-    except (RegexError, RecursionError, ValueError, KeyError) as error:
+        return regex.compile(pattern, flags)
+    except (regex.error, RecursionError, ValueError, KeyError) as error:
         raise CalibrantError(f"`{excerpt(pattern)}` is not a valid regular expression: {error}.") from None
 
 
@@ -88,7 +85,7 @@ class Regex(BuiltIn, name="regex"):
         _compiled(self.pattern)
 
     def run(self, item: Item) -> Measurement:
-        flags = IGNORECASE if self.ignore_case else 0
+        flags = regex.IGNORECASE if self.ignore_case else 0
         match = _find(self.pattern, text_of(item, self.field), flags=flags, full=self.full)
         if match is None:
             return Measurement(float(self.absent), "no match")
@@ -158,30 +155,23 @@ class JsonSchema(JsonValid, name="json_schema"):
 
     positional = ("output", "schema")
 
-    source: Any = Field(alias="schema")  # the schema, or the path of its file
+    given: Mapping[Any, Any] | Path = Field(alias="schema")  # the schema, or the path of its file
 
     _text: str = ""
 
     def prepare(self, folder: Path) -> None:
-        if isinstance(self.source, Mapping):
-            self._text = json.dumps(self.source, default=str)
-        elif isinstance(self.source, str | Path):
-            path = folder / self.source
+        schema = self.given
+        if isinstance(schema, Path):
             try:
-                self._text = json.dumps(json.loads(path.read_bytes()))
-            except OSError as error:
-                raise CalibrantError(f"Cannot read {excerpt(path, 200)}: {error.strerror}.") from None
+                schema = json.loads(read_text(folder / schema))
             except ValueError as error:
-                raise CalibrantError(f"The schema {path} is not JSON: {error}.") from None
-        else:
-            raise CalibrantError("`json_schema`: `schema` must be a schema, or the path of its JSON file.")
+                raise CalibrantError(f"The schema {schema} is not JSON: {error}.") from None
+        self._text = json.dumps(schema, default=str)
         _validator(self._text)
 
     @property
     def variant(self) -> str:
-        if isinstance(self.source, Mapping):
-            return ""
-        return f"schema {digest(json.loads(self._text), 12)}"
+        return f"schema {digest(json.loads(self._text), 12)}" if isinstance(self.given, Path) else ""
 
     def inspect(self, value: object) -> Measurement:
         from jsonschema.exceptions import best_match
@@ -204,20 +194,15 @@ def _validator(text: str) -> Any:
     try:
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:
-        raise CalibrantError(
-            f"The schema is not valid at {error.json_path}: {excerpt(error.message, 200)}."
-        ) from None
+        problem = excerpt(error.message, 200)
+        raise CalibrantError(f"The schema is not valid at {error.json_path}: {problem}.") from None
     if schema and schema.keys().isdisjoint(draft.VALIDATORS):
         raise CalibrantError(
             f"The schema has no JSON Schema keyword at its top, so anything would fit it: {excerpt(text)}. "
             "Give the schema itself, which starts with `type` or `properties`."
         )
     _check_parts(schema, draft)
-    timed = {
-        "pattern": _pattern,
-        "patternProperties": _pattern_properties,
-        "additionalProperties": _additional,
-    }
+    timed = {"pattern": _pattern, "patternProperties": _by_pattern, "additionalProperties": _additional}
     # An empty registry, since the default one fetches a `$ref` from the network.
     return validators.extend(draft, timed)(schema, registry=Registry())
 
@@ -258,10 +243,8 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[
         yield ValidationError(f"{excerpt(value)!r} does not match {pattern!r}")
 
 
-def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[Any]:
-    if not isinstance(value, dict):
-        return
-    for key in value:
+def _by_pattern(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[Any]:
+    for key in value if isinstance(value, dict) else ():
         for pattern, inner in patterns.items():
             if _find(pattern, key) is not None:
                 yield from validator.descend(value[key], inner, path=key, schema_path=pattern)
@@ -270,13 +253,9 @@ def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) 
 def _additional(validator: Any, inner: Any, value: Any, schema: Any) -> Iterator[Any]:
     from jsonschema import ValidationError
 
-    if not isinstance(value, dict):
-        return
-    patterns = schema.get("patternProperties", ())
-    for key in value:
-        if key in schema.get("properties", ()) or any(
-            _find(pattern, key) is not None for pattern in patterns
-        ):
+    named, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
+    for key in value if isinstance(value, dict) else ():
+        if key in named or any(_find(pattern, key) is not None for pattern in patterns):
             continue
         if inner is False:
             yield ValidationError(f"{key!r} is not an allowed property")

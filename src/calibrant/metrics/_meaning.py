@@ -10,18 +10,18 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from importlib.resources import files
+from importlib import resources
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from calibrant._data.item import Item
+from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
-from calibrant._models import embeddings
-from calibrant._models.embeddings import Checkpoint
 from calibrant._models.hosted.limits import Budget, Throttle
+from calibrant._models.local.source import Weights, file_hash, hub_file, loading, model_folder
 from calibrant._results.judgment import Judgment
 from calibrant._results.usage import Usage
 from calibrant._runtime.loop import wait_for
@@ -39,11 +39,23 @@ class _ModelBacked(Comparison):
     model: OptionText
     truncate: bool = False
 
-    _weights: Checkpoint = Checkpoint("", None, "")
+    _weights: Weights = Weights("", "")
 
     @property
     def variant(self) -> str:
-        return f"weights {self._weights.version}" if self._weights.version else ""
+        return f"weights {self._weights.revision[:12]}" if self._weights.revision else ""
+
+    def locate(self, name: str, base: Path, marker: str = "config.json") -> None:
+        """`marker` is a small file that every such model has. Nothing larger is downloaded yet."""
+        name = name.removeprefix("local/")
+        folder = model_folder(name, base, marker)
+        if folder is None:
+            self._weights = Weights(name, hub_file(name, marker).parent.name)
+            return
+        files = {file.relative_to(folder).as_posix(): file for file in folder.rglob("*") if file.is_file()}
+        # Hidden files and folders at the top, such as `.git`, are no part of the model.
+        hashes = {name: file_hash(file) for name, file in files.items() if not name.startswith(".")}
+        self._weights = Weights(str(folder), digest(hashes, 12), folder=True)
 
     def compare(self, output: str, references: list[str]) -> Measurement:
         return _clipped(self.best(output, references)) if output.strip() else _EMPTY_OUTPUT
@@ -89,6 +101,20 @@ def _closest(vectors: Sequence[Sequence[float]]) -> float:
     return max(_cosine(vectors[0], other) for other in vectors[1:])
 
 
+@lru_cache(maxsize=2)
+def _sentence_model(weights: Weights) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    with loading(weights.source):
+        return SentenceTransformer(weights.source, **weights.options)
+
+
+@lru_cache(maxsize=1024)
+def _embedded(weights: Weights, text: str) -> Any:
+    """One text at a time, so that a vector does not depend on what it was padded beside."""
+    return _sentence_model(weights).encode(text, show_progress_bar=False).tolist()
+
+
 class EmbeddingCosine(_ModelBacked, name="embedding_cosine"):
     """Cosine between the embeddings of the output and the closest reference."""
 
@@ -102,7 +128,7 @@ class EmbeddingCosine(_ModelBacked, name="embedding_cosine"):
             self._hosted = HostedEmbeddings(model)
             return
         require_extra("embeddings", "`embedding_cosine` with a local model", "sentence_transformers")
-        self._weights = Checkpoint.locate(model.removeprefix("local/"), folder)
+        self.locate(model, folder)
 
     @property
     def local(self) -> bool:
@@ -119,9 +145,9 @@ class EmbeddingCosine(_ModelBacked, name="embedding_cosine"):
         texts = [output, *references]
         if self._hosted:
             return _closest(wait_for(self._hosted.embed(texts)))
-        model = embeddings.sentence_model(self._weights)
+        model = _sentence_model(self._weights)
         self.check_fits(model.tokenizer, model.max_seq_length, texts)
-        return _closest([embeddings.embed_locally(self._weights, text) for text in texts])
+        return _closest([_embedded(self._weights, text) for text in texts])
 
     async def ameasure(self, item: Item) -> Judgment:
         assert self._hosted
@@ -135,15 +161,15 @@ class EmbeddingCosine(_ModelBacked, name="embedding_cosine"):
 
 
 @lru_cache(maxsize=2)
-def _encoder(weights: Checkpoint, layer: int) -> tuple[Any, Any]:
+def _encoder(weights: Weights, layer: int) -> tuple[Any, Any]:
     """Loaded here and not by bert-score, which leaves remote code to a prompt, and whose way of asking for
     RoBERTa's leading space is ignored by transformers 5, so that its scores leave the published ones.
     """
     import torch
     from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-    where = {"revision": weights.revision, "trust_remote_code": False}
-    with weights.loading():
+    where = weights.options
+    with loading(weights.source):
         config = AutoConfig.from_pretrained(weights.source, **where)
         if config.is_encoder_decoder:
             raise ValueError("bertscore takes an encoder such as BERT, RoBERTa or DeBERTa.")
@@ -184,18 +210,13 @@ class BertScore(_ModelBacked, name="bertscore"):
         if not self._layer:
             raise CalibrantError(f"bert-score has no tuned layer for {model}. Choose one with `layer`.")
         if self.rescale:
-            self._baseline = self._english_baseline(known)
-        self._weights = Checkpoint.locate(model, folder)
-
-    def _english_baseline(self, model: str) -> float:
-        table = files("bert_score") / f"rescale_baseline/en/{model}.tsv"
-        if table.is_file():
-            for row in csv.DictReader(table.read_text().splitlines()):
-                if int(row["LAYER"]) == self._layer:
-                    return float(row[self.figure[0].upper()])
-        raise CalibrantError(
-            f"bert-score has no English baseline for {model} at this layer. Remove `rescale`."
-        )
+            table = resources.files("bert_score") / f"rescale_baseline/en/{known}.tsv"
+            rows = csv.DictReader(table.read_text().splitlines()) if table.is_file() else ()
+            baselines = {int(row["LAYER"]): float(row[self.figure[0].upper()]) for row in rows}
+            if self._layer not in baselines:
+                raise CalibrantError(f"{known} has no English baseline at this layer. Remove `rescale`.")
+            self._baseline = baselines[self._layer]
+        self.locate(model, folder)
 
     def best(self, output: str, references: list[str]) -> float:
         from bert_score.utils import bert_cos_score_idf
@@ -211,16 +232,16 @@ class BertScore(_ModelBacked, name="bertscore"):
 
 
 @lru_cache(maxsize=1)
-def _bleurt(weights: Checkpoint) -> tuple[Any, Any]:
-    with weights.loading():
+def _bleurt(weights: Weights) -> tuple[Any, Any]:
+    with loading(weights.source):
         from bleurt_pytorch import BleurtForSequenceClassification, BleurtTokenizer
 
         model, report = BleurtForSequenceClassification.from_pretrained(
-            weights.source, revision=weights.revision, output_loading_info=True
+            weights.source, revision=weights.commit, output_loading_info=True
         )
         if report["missing_keys"] or model.config.num_labels != 1:
             raise ValueError("it is not a BLEURT checkpoint, and part of the network would be random.")
-        tokenizer = BleurtTokenizer.from_pretrained(weights.source, revision=weights.revision)
+        tokenizer = BleurtTokenizer.from_pretrained(weights.source, revision=weights.commit)
     return model.eval().to(_device()), tokenizer
 
 
@@ -231,7 +252,7 @@ class Bleurt(_ModelBacked, name="bleurt"):
 
     def prepare(self, folder: Path) -> None:
         require_extra("learned", "`bleurt`", "bleurt_pytorch")
-        self._weights = Checkpoint.locate(self.model.removeprefix("local/"), folder)
+        self.locate(self.model, folder)
 
     def best(self, output: str, references: list[str]) -> float:
         import torch
@@ -260,20 +281,19 @@ def _vetted_weight_names(folder: Path) -> set[str]:
 
 
 @lru_cache(maxsize=2)
-def _comet(weights: Checkpoint) -> Any:
+def _comet(weights: Weights) -> Any:
     from huggingface_hub import snapshot_download
 
     # comet sets up the root logger as it is imported, unless that has a handler already.
     placeholder = logging.NullHandler()
     logging.root.addHandler(placeholder)
     try:
-        with weights.loading(), warnings.catch_warnings(action="ignore"):
+        with loading(weights.source), warnings.catch_warnings(action="ignore"):
             from comet import load_from_checkpoint
 
-            if weights.revision is None:
-                folder = Path(weights.source)
-            else:
-                folder = Path(snapshot_download(weights.source, revision=weights.revision))
+            folder = Path(weights.source)
+            if weights.commit:
+                folder = Path(snapshot_download(weights.source, revision=weights.commit))
             names = _vetted_weight_names(folder)
             model = load_from_checkpoint(str(folder / "checkpoints/model.ckpt"))
             if any(name not in names for name, _ in model.named_parameters()):
@@ -293,21 +313,17 @@ class Comet(_ModelBacked, name="comet"):
 
     def prepare(self, folder: Path) -> None:
         require_extra("learned", f"`{self.name}`", "comet", "pytorch_lightning")
-        self._weights = Checkpoint.locate(self.model.removeprefix("local/"), folder, marker="hparams.yaml")
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return (self.field, self.source, self.against)
+        self.locate(self.model, folder, marker="hparams.yaml")
 
     def run(self, item: Item) -> Measurement:
-        pair = {"src": text_of(item, self.source), "mt": text_of(item, self.field)}
-        return self._best_of([{**pair, "ref": reference} for reference in references_of(item, self.against)])
-
-    def _best_of(self, samples: list[dict[str, str]]) -> Measurement:
         import torch
         from pytorch_lightning.utilities import move_data_to_device
 
-        if not samples[0]["mt"].strip():
+        pair = {"src": text_of(item, self.source), "mt": text_of(item, self.field)}
+        samples = [pair]
+        if self.against:
+            samples = [{**pair, "ref": reference} for reference in references_of(item, self.against)]
+        if not pair["mt"].strip():
             return _EMPTY_OUTPUT
         model = _comet(self._weights)
         if model.requires_references() and "ref" not in samples[0]:
@@ -331,15 +347,4 @@ class CometKiwi(Comet, name="comet_kiwi"):
     positional = ("output", "source")
 
     model: OptionText = "Unbabel/wmt22-cometkiwi-da"
-
-    def prepare(self, folder: Path) -> None:
-        if "against" in self.model_fields_set:
-            raise CalibrantError("`comet_kiwi` uses no reference. Name the source's column with `source`.")
-        super().prepare(folder)
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return (self.field, self.source)
-
-    def run(self, item: Item) -> Measurement:
-        return self._best_of([{"src": text_of(item, self.source), "mt": text_of(item, self.field)}])
+    against: Literal[""] = ""  # it takes no reference

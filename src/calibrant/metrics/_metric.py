@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
@@ -21,7 +22,7 @@ Measure = Literal["f", "precision", "recall"]
 
 BUILT_IN: dict[str, type["BuiltIn"]] = {}  # by name; filled as the package imports each subject
 
-_NAMING_A_FIELD = ("field", "against", "source")  # a function is given the values, and lacks these options
+_NAMING_A_FIELD = ("field", "source", "against")  # a function is given the values, and lacks these options
 _FIELDS = {"source": "input", "calls": "tool_calls"}  # of the parameters that are not named after theirs
 _RESAMPLES = 1000
 _SEED = 0
@@ -125,23 +126,20 @@ class BuiltIn(Metric, BaseModel):
         try:
             metric = cls.model_validate(options)
         except ValidationError as error:
-            raise CalibrantError(cls._explain(error)) from None
+            raise CalibrantError(cls._explain(options, error)) from None
         metric.prepare(folder)
         return metric
 
     @classmethod
     def as_function(cls) -> Callable[..., float]:
         """The public function. It takes the `positional` arguments, and then the options by keyword."""
-        options = {field.alias or name: field for name, field in cls.model_fields.items()}
-        for name in _NAMING_A_FIELD:
-            options.pop(name, None)
+        options = {name: field for name, field in cls.options().items() if name not in _NAMING_A_FIELD}
         parameters = []
         for name in dict.fromkeys([*cls.positional, *options]):
             kind = Parameter.POSITIONAL_OR_KEYWORD if name in cls.positional else Parameter.KEYWORD_ONLY
-            has_default = name in options and not options[name].is_required()
-            parameters.append(
-                Parameter(name, kind, default=options[name].default if has_default else Parameter.empty)
-            )
+            is_required = name not in options or options[name].is_required()
+            default = Parameter.empty if is_required else options[name].default
+            parameters.append(Parameter(name, kind, default=default))
         signature = Signature(parameters)
 
         def function(*args: Any, **kwargs: Any) -> Any:
@@ -161,7 +159,7 @@ class BuiltIn(Metric, BaseModel):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (self.field,)
+        return tuple(getattr(self, key) for key in _NAMING_A_FIELD if getattr(self, key, None))
 
     @classmethod
     def summarise(cls, details: Details, groups: Groups) -> dict[str, Any] | None:
@@ -169,27 +167,21 @@ class BuiltIn(Metric, BaseModel):
         return None
 
     @classmethod
-    def option_names(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
+    def options(cls) -> dict[str, FieldInfo]:
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     @classmethod
-    def _explain(cls, error: ValidationError) -> str:
+    def _explain(cls, given: Mapping[str, Any], error: ValidationError) -> str:
         # A misspelt option also shows up as a missing one, and the misspelling is the cause.
-        problems = error.errors()
-        unknown = [problem for problem in problems if problem["type"] == "extra_forbidden"]
-        problem = unknown[0] if unknown else problems[0]
-        path = ".".join(part for part in problem["loc"] if isinstance(part, str))
-        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            return (
-                f"`{cls.name}` has no option `{path}`.{did_you_mean(path, cls.option_names())} "
-                f"Its options are: {listed(cls.option_names())}."
-            )
+        if unknown := next((name for name in given if name not in cls.options()), None):
+            hint = did_you_mean(unknown, cls.options())
+            return f"`{cls.name}` has no option `{unknown}`.{hint} Its options are: {listed(cls.options())}."
+        problem = error.errors()[0]
+        name = problem["loc"][0]
         if problem["type"] == "missing":
-            return f"`{cls.name}` needs the option `{path}`. Give it under `with:`."
-        message = f"`{cls.name}`: option `{path}` is {excerpt(repr(problem['input']))}. {problem['msg']}."
-        if problem["type"] == "string_type":
-            message += " Put it in quotes."
-        return message
+            return f"`{cls.name}` needs the option `{name}`. Give it under `with:`."
+        hint = " Put it in quotes." if problem["type"] == "string_type" else ""
+        return f"`{cls.name}`: option `{name}` is {excerpt(repr(problem['input']))}. {problem['msg']}.{hint}"
 
 
 class Comparison(BuiltIn):
@@ -199,10 +191,6 @@ class Comparison(BuiltIn):
     allows_blank: ClassVar[bool] = False  # whether a blank reference can be the right answer
 
     against: OptionText = "reference"
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return (self.field, self.against)
 
     def run(self, item: Item) -> Measurement:
         output = text_of(item, self.field)
@@ -225,23 +213,17 @@ def corpus_figures(
 
     rows = counts.shape[0]
     distinct, group_of_row = np.unique(numbered(groups or [None] * rows), return_inverse=True)
-    group_count = len(distinct)
-    observed = figures((np.ones(rows) @ counts).tolist())
-
     random = np.random.default_rng(_SEED)
     draws = []
     for _ in range(_RESAMPLES):
-        drawn_groups = random.integers(group_count, size=group_count)
-        times_drawn = np.bincount(drawn_groups, minlength=group_count)
-        row_weights = times_drawn[group_of_row].astype(float)
-        draws.append(figures((row_weights @ counts).tolist()))
+        times_drawn = np.bincount(random.integers(len(distinct), size=len(distinct)), minlength=len(distinct))
+        draws.append(figures((times_drawn[group_of_row].astype(float) @ counts).tolist()))
 
-    def figure(name: str) -> Figure:
+    found = {}
+    for name, value in figures((np.ones(rows) @ counts).tolist()).items():
         low, high = map(float, np.quantile([draw[name] for draw in draws], [TAIL, 1 - TAIL]))
+        figure = Figure(value, min(low, value), max(high, value))
         if high - low < 1e-12:
-            return Figure(
-                observed[name], None, None, "every resample gives this value, so it has no interval"
-            )
-        return Figure(observed[name], min(low, observed[name]), max(high, observed[name]))
-
-    return {name: figure(name).to_dict() for name in observed}
+            figure = Figure(value, None, None, "every resample gives this value, so it has no interval")
+        found[name] = figure.to_dict()
+    return found

@@ -8,25 +8,19 @@ import string
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import regex
 from pydantic import Field
 
 from calibrant._errors import CalibrantError
 from calibrant.metrics._fields import UNSPACED, UnmeasurableError, words
-from calibrant.metrics._metric import (
-    Comparison,
-    Details,
-    Groups,
-    Measure,
-    Measurement,
-    corpus_figures,
-)
+from calibrant.metrics._metric import Comparison, Details, Groups, Measure, Measurement, corpus_figures
 
 # rouge-score holds the whole table of the longest common subsequence in memory.
 MOST_WORD_PAIRS = 50_000_000
@@ -57,9 +51,7 @@ class _Tokenizer:
     stem: bool
 
     def tokenize(self, text: str) -> list[str]:
-        if not self.stem:
-            return words(text)
-        stem = _stemmer()
+        stem = _stemmer() if self.stem else str
         return [stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
 
 
@@ -75,8 +67,6 @@ def _check_size(output: str, references: list[str]) -> None:
 
 
 class _Rouge(Comparison):
-    kind: ClassVar[str]
-
     figure: Measure = Field("f", alias="measure")
     stem: bool = True
     references: Literal["best", "mean", "first"] = "best"
@@ -86,10 +76,11 @@ class _Rouge(Comparison):
 
         if self.references == "first":
             references = references[:1]
-        if self.kind == "rougeL":
+        kind = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL"}[self.name]
+        if kind == "rougeL":
             _check_size(output, references)
-        scorer = RougeScorer([self.kind], tokenizer=_Tokenizer(self.stem))
-        scores = [scorer.score(reference, output)[self.kind] for reference in references]
+        scorer = RougeScorer([kind], tokenizer=_Tokenizer(self.stem))
+        scores = [scorer.score(reference, output)[kind] for reference in references]
         if self.references == "best":
             scores = [max(scores, key=lambda score: score.fmeasure)]
         means = {
@@ -104,19 +95,13 @@ class _Rouge(Comparison):
 class Rouge1(_Rouge, name="rouge_1"):
     """Words shared with the reference (ROUGE-1)."""
 
-    kind = "rouge1"
-
 
 class Rouge2(_Rouge, name="rouge_2"):
     """Word pairs shared with the reference (ROUGE-2)."""
 
-    kind = "rouge2"
-
 
 class RougeL(_Rouge, name="rouge_l"):
     """Longest run of words, gaps allowed, shared with the reference (ROUGE-L)."""
-
-    kind = "rougeL"
 
 
 # The metrics of translation: BLEU, chrF and METEOR
@@ -143,9 +128,7 @@ def _bleu(tokenize: str, lowercase: bool = False) -> Any:
 
 
 def _tokens(text: str, tokenize: str, lowercase: bool) -> list[str]:
-    if lowercase:
-        text = text.lower()
-    return str(_bleu(tokenize).tokenizer(text)).split()
+    return str(_bleu(tokenize).tokenizer(text.lower() if lowercase else text)).split()
 
 
 def _share(percent: float) -> float:
@@ -170,9 +153,7 @@ class Bleu(Comparison, name="bleu"):
 
     def prepare(self, folder: Path) -> None:
         if self.smoothing is not None and self.implementation != "nltk":
-            raise CalibrantError(
-                "`bleu`: `smoothing` picks one of nltk's methods. Add `implementation: nltk`."
-            )
+            raise CalibrantError("`smoothing` picks one of nltk's methods. Add `implementation: nltk`.")
 
     def compare(self, output: str, references: list[str]) -> Measurement:
         tokenize = _tokenizer_for(self.tokenize, references)
@@ -212,8 +193,8 @@ class Chrf(Comparison, name="chrf"):
     def compare(self, output: str, references: list[str]) -> Measurement:
         written = self._ngrams(output)
         candidates = [_chrf_counts(written, self._ngrams(reference)) for reference in references]
-        counts = max(candidates, key=_chrf_percent)
-        return Measurement(_share(_chrf_percent(counts)), detail={"counts": counts})
+        counts = max(candidates, key=_chrf)
+        return Measurement(_chrf(counts), detail={"counts": counts})
 
     def _ngrams(self, text: str) -> list[Counter[str]]:
         from sacrebleu.metrics.helpers import extract_all_char_ngrams, extract_word_ngrams
@@ -227,10 +208,7 @@ class Chrf(Comparison, name="chrf"):
 
     @classmethod
     def summarise(cls, details: Details, groups: Groups) -> dict[str, Any]:
-        def figures(sums: Sequence[float]) -> dict[str, float]:
-            return {"corpus_chrf": _share(_chrf_percent(sums))}
-
-        return corpus_figures(_counts(details), groups, figures)
+        return corpus_figures(_counts(details), groups, lambda sums: {"corpus_chrf": _chrf(sums)})
 
 
 def _chrf_words(text: str) -> list[str]:
@@ -253,14 +231,11 @@ def _chrf_counts(output: Sequence[Counter[str]], reference: Sequence[Counter[str
     """
     counts = []
     for written, wanted in zip(output, reference, strict=True):
-        if wanted:
-            counts += [written.total(), wanted.total(), (written & wanted).total()]
-        else:
-            counts += [0, 0, 0]
+        counts += [written.total() if wanted else 0, wanted.total(), (written & wanted).total()]
     return counts
 
 
-def _chrf_percent(counts: Sequence[float]) -> float:
+def _chrf(counts: Sequence[float]) -> float:
     """As in sacrebleu, precision and recall are averaged over the orders that both texts have."""
     orders = [counts[start : start + 3] for start in range(0, len(counts), 3)]
     ratios = [(shared / written, shared / wanted) for written, wanted, shared in orders if written and wanted]
@@ -268,7 +243,7 @@ def _chrf_percent(counts: Sequence[float]) -> float:
         return 0.0
     precision, recall = (sum(column) / len(ratios) for column in zip(*ratios, strict=True))
     weight = _CHRF_BETA**2
-    return 100 * ((1 + weight) * precision * recall / (weight * precision + recall))
+    return _share(100 * ((1 + weight) * precision * recall / (weight * precision + recall)))
 
 
 class _NoSynonyms:
@@ -277,20 +252,16 @@ class _NoSynonyms:
 
 
 def _wordnet() -> Any:
-    """nltk's WordNet where its data is installed, else None. Nothing is downloaded."""
+    """nltk's WordNet, where its data is installed. Nothing is downloaded."""
     from nltk.corpus import wordnet
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of multilingual data that METEOR does not use
             wordnet.ensure_loaded()
     except LookupError:
-        return None
+        install = "python -m nltk.downloader wordnet omw-1.4"
+        raise CalibrantError(f"`meteor` needs WordNet, and nltk cannot find it. Run: {install}") from None
     return wordnet
-
-
-_NO_WORDNET = (
-    "`meteor` needs WordNet, and nltk cannot find it. Run: python -m nltk.downloader wordnet omw-1.4"
-)
 
 
 class Meteor(Comparison, name="meteor"):
@@ -302,9 +273,8 @@ class Meteor(Comparison, name="meteor"):
     _synonyms: bool = False
 
     def prepare(self, folder: Path) -> None:
-        self._synonyms = self.wordnet is not False and _wordnet() is not None
-        if self.wordnet and not self._synonyms:
-            raise CalibrantError(_NO_WORDNET)
+        with nullcontext() if self.wordnet else suppress(CalibrantError):
+            self._synonyms = self.wordnet is not False and _wordnet() is not None
 
     @property
     def variant(self) -> str:
@@ -314,8 +284,6 @@ class Meteor(Comparison, name="meteor"):
         from nltk.translate.meteor_score import meteor_score
 
         synonyms = _wordnet() if self._synonyms else _NoSynonyms()
-        if synonyms is None:  # bound on one machine and run on another
-            raise CalibrantError(_NO_WORDNET)
         tokenize = _tokenizer_for(self.tokenize, references)
         output_tokens = _tokens(output, tokenize, lowercase=True)
         reference_tokens = [_tokens(reference, tokenize, lowercase=True) for reference in references]

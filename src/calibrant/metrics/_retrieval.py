@@ -29,6 +29,10 @@ def _grade(value: object, name: str) -> float:
     raise UnmeasurableError(f"`{name}` holds the grade {excerpt(repr(value))}, which is not a number")
 
 
+def _discounted(gains: Sequence[float]) -> float:
+    return math.fsum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))
+
+
 class _Retrieval(Comparison):
     positional = ("retrieved_ids", "relevant_ids", "k")
 
@@ -47,9 +51,16 @@ class _Retrieval(Comparison):
         unseen = dict(relevant)
         gains = [unseen.pop(name, 0.0) for name in ranking]
         hits = len(relevant) - len(unseen)
+        ideal = sorted(relevant.values(), reverse=True)[: self.k]
+        scores = {
+            "recall_at_k": hits / len(relevant),
+            "hit_at_k": float(hits > 0),
+            "precision_at_k": hits / (self.k or len(ranking) or 1),
+            "mrr": next((1 / rank for rank, gain in enumerate(gains, 1) if gain), 0.0),
+            "ndcg": min(1.0, _discounted(gains) / _discounted(ideal)),
+        }
         reason = f"{hits} of {len(relevant)} relevant in the top {self.k or len(ranking)}"
-        ideal = sorted(relevant.values(), reverse=True)
-        return Measurement(self.of_gains(gains, ideal), reason)
+        return Measurement(scores[self.name], reason)
 
     def _grades(self, item: Item) -> dict[str, float]:
         name = self.against
@@ -65,49 +76,22 @@ class _Retrieval(Comparison):
             grades[_id(entry, name)] = _grade(grade, name)
         return grades
 
-    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        """From the grade at each rank, and the grades of all relevant documents, highest first."""
-        raise NotImplementedError
-
-
-def _hits(gains: Sequence[float]) -> int:
-    return sum(gain > 0 for gain in gains)
-
 
 class RecallAtK(_Retrieval, name="recall_at_k"):
     """Share of the relevant documents that are in the top k."""
-
-    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        return _hits(gains) / len(ideal)
 
 
 class HitAtK(_Retrieval, name="hit_at_k"):
     """Any relevant document is in the top k."""
 
-    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        return float(any(gains))
-
 
 class PrecisionAtK(_Retrieval, name="precision_at_k"):
     """Share of the top k that is relevant."""
-
-    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        return _hits(gains) / (self.k or len(gains) or 1)
 
 
 class Mrr(_Retrieval, name="mrr"):
     """One over the rank of the first relevant document."""
 
-    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        return next((1 / rank for rank, gain in enumerate(gains, 1) if gain), 0.0)
-
-
-def _discounted(gains: Sequence[float]) -> float:
-    return math.fsum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))
-
 
 class Ndcg(_Retrieval, name="ndcg"):
     """Graded relevance, discounted by rank, as a share of the best ranking's."""
-
-    def of_gains(self, gains: Sequence[float], ideal: Sequence[float]) -> float:
-        return min(1.0, _discounted(gains) / _discounted(ideal[: self.k]))

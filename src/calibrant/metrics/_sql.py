@@ -1,6 +1,5 @@
 """Execution accuracy for text-to-SQL: two queries match when they return the same rows."""
 
-import hashlib
 import sqlite3
 import time
 from collections import Counter
@@ -12,6 +11,7 @@ from pydantic import Field
 
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, counted, excerpt
+from calibrant._models.local.source import file_hash
 from calibrant.metrics._fields import UnmeasurableError, references_of, text_of, unfenced
 from calibrant.metrics._metric import Comparison, Measurement
 
@@ -34,9 +34,7 @@ class _WrongQueryError(Exception):
 def _authorise(action: int, table: str | None, *_: object) -> int:
     # SQLite asks this to set up json_each and its like. The file is read-only all the same.
     sets_up_table = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
-    if action in _READING or sets_up_table:
-        return sqlite3.SQLITE_OK
-    return sqlite3.SQLITE_DENY
+    return sqlite3.SQLITE_OK if action in _READING or sets_up_table else sqlite3.SQLITE_DENY
 
 
 def _sorts(query: str) -> bool:
@@ -81,8 +79,7 @@ class SqlMatch(Comparison, name="sql_match"):
 
     @property
     def variant(self) -> str:
-        with self._path.open("rb") as file:
-            return f"database {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+        return f"database {file_hash(self._path)[:12]}"
 
     def run(self, item: Item) -> Measurement:
         output = text_of(item, self.field)
@@ -95,9 +92,8 @@ class SqlMatch(Comparison, name="sql_match"):
         for query, rows in expected:
             ordered = _sorts(unfenced(query)) if self.ordered is None else self.ordered
             if returned == rows or (not ordered and Counter(returned) == Counter(rows)):
-                if not rows:
-                    return Measurement(1.0, "both return no rows")
-                return Measurement(1.0, f"the same {counted(len(rows), 'row')}")
+                same = f"the same {counted(len(rows), 'row')}" if rows else "both return no rows"
+                return Measurement(1.0, same)
         _, wanted = expected[0]
         if Counter(returned) == Counter(wanted):
             return Measurement(0.0, "the same rows in another order")
@@ -135,6 +131,4 @@ class SqlMatch(Comparison, name="sql_match"):
                 raise UnmeasurableError(f"SQLite: {error}") from None
             if time.monotonic() <= deadline:  # sqlite3 turns Ctrl-C inside the progress handler into this
                 raise KeyboardInterrupt from None
-            raise UnmeasurableError(
-                f"the query ran past its limit of {self.timeout:g} s (`timeout`)"
-            ) from None
+            raise UnmeasurableError(f"the query ran past its `timeout` of {self.timeout:g} s") from None

@@ -1,12 +1,13 @@
 """Whether an agent called the right tools, in the right order, with the right arguments."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from calibrant._data.cells import plain
+from calibrant._data.cells import as_object, plain
 from calibrant._data.conversation import NotAConversation, read_calls
 from calibrant._data.item import Item, ToolCall, as_text
 from calibrant._errors import CalibrantError, excerpt, listed
@@ -34,10 +35,7 @@ def _agrees(wanted: object, given: object, *, exact: bool) -> bool:
         keys_agree = wanted.keys() == given.keys() if exact else wanted.keys() <= given.keys()
         return keys_agree and all(_agrees(wanted[key], given[key], exact=exact) for key in wanted)
     if isinstance(wanted, list | tuple) and isinstance(given, list | tuple):
-        if len(wanted) != len(given):
-            return False
-        pairs = zip(wanted, given, strict=True)
-        return all(_agrees(wanted_part, given_part, exact=exact) for wanted_part, given_part in pairs)
+        return len(wanted) == len(given) and all(map(partial(_agrees, exact=exact), wanted, given))
     # In Python True equals 1; in JSON it does not.
     return isinstance(wanted, bool) == isinstance(given, bool) and wanted == given
 
@@ -56,10 +54,7 @@ def _most_in_order(fits: Sequence[Sequence[bool]]) -> int:
     for row in fits:
         lengths = [0]
         for column, fit in enumerate(row):
-            if fit:
-                lengths.append(above[column] + 1)
-            else:
-                lengths.append(max(above[column + 1], lengths[-1]))
+            lengths.append(above[column] + 1 if fit else max(above[column + 1], lengths[-1]))
         above = lengths
     return above[-1]
 
@@ -88,23 +83,11 @@ class ToolCalls(BuiltIn, name="tool_calls"):
         for entry in self.required or ():
             call = _call(entry)
             # A misspelt `arguments` would otherwise let any arguments pass.
-            if (
-                isinstance(entry, Mapping)
-                and not call.arguments
-                and entry.keys() - {*_NAMING_KEYS, "arguments", "function"}
-            ):
-                raise CalibrantError(
-                    f"`tool_calls`: {excerpt(as_text(entry))} in `required` "
-                    "should have only `name` and `arguments`."
-                )
+            if not call.arguments and as_object(entry).keys() - {*_NAMING_KEYS, "arguments", "function"}:
+                shown = excerpt(as_text(entry))
+                raise CalibrantError(f"`tool_calls`: {shown} should have only `name` and `arguments`.")
             if call.name in (self.forbidden or ()):
-                raise CalibrantError(
-                    f"`tool_calls`: `{call.name}` is both required and forbidden. Remove one."
-                )
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return (self.field, self.against) if self.against else (self.field,)
+                raise CalibrantError(f"`tool_calls`: `{call.name}` is both required and forbidden.")
 
     def run(self, item: Item) -> Measurement:
         made = [_call(entry) for entry in list_of(item, self.field)]
@@ -115,11 +98,9 @@ class ToolCalls(BuiltIn, name="tool_calls"):
         if forbidden:
             return Measurement(0.0, f"forbidden: {listed(forbidden)}")
 
-        fits = []  # a row for each required call, and a column for each that was made
+        fits = [[self._fits(want, call) for call in made] for want in wanted]
         faults = []
-        for want in wanted:
-            row = [self._fits(want, call) for call in made]
-            fits.append(row)
+        for want, row in zip(wanted, fits, strict=True):
             if want.name not in called:
                 faults.append(f"not called: {want.name}")
             elif not any(row):

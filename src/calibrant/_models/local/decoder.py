@@ -45,7 +45,9 @@ class Decoder:
         self.int8 = weights.dtype == "int8"
         if self.int8:
             _check_int8()
-        self.device = "cpu" if self.int8 else _best_device()
+        self.device = "cpu"
+        if not self.int8 and (torch.cuda.is_available() or torch.backends.mps.is_available()):
+            self.device = "cuda" if torch.cuda.is_available() else "mps"
         self.dtype = torch.float32 if self.int8 else getattr(torch, weights.dtype)
 
         with torch.device("meta"):
@@ -63,12 +65,8 @@ class Decoder:
         self._head = self.tensor(_HEAD) if _HEAD in self.checkpoint.paths else self._embedding
         self._norm = self.tensor("model.norm.weight")
         self._layers: list[Layer] = []
-
-    @property
-    def limit(self) -> int:
-        """The longest prompt. Within a sliding window, attention is the same as without one."""
-        longest = self.config.max_position_embeddings
-        return int(min(longest, getattr(self.config, "sliding_window", None) or longest))
+        # The longest prompt. Within a sliding window, attention is the same as without one.
+        self.limit = min(config.max_position_embeddings, getattr(config, "sliding_window", None) or math.inf)
 
     def layers(self, count: int) -> Sequence["Layer"]:
         with loading(self._source):
@@ -99,12 +97,6 @@ class Decoder:
     def logits(self, hidden: Tensor) -> Tensor:
         normed = _normed(hidden, self._norm, self.config.rms_norm_eps)
         return functional.linear(normed, self._head).float() / getattr(self.config, "logits_scaling", 1.0)
-
-
-def _best_device() -> str:
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 class _Linear:
@@ -277,21 +269,11 @@ class _Int8Linear:
         count, width = rows.shape
         whole = torch.zeros(count + -count % _ROW_MULTIPLE, width, dtype=torch.uint8)
         whole[:count] = rows.div_(steps).add_(_ZERO + 0.5)
-        product = torch.ops.onednn.qlinear_pointwise(
-            whole,
-            1.0,  # the input's scale: each row's own is applied to the product
-            _ZERO,
-            self._packed,
-            self._scales,
-            self._zero_points,
-            None,  # no bias
-            1.0,  # the output's scale
-            0,  # and its zero point
-            torch.float32,
-            "none",  # no fused activation, and so no arguments or algorithm for one
-            [],
-            "",
-        )
+        inputs = whole, 1.0, _ZERO  # with a scale of 1, since each row's own is applied to the product
+        weights = self._packed, self._scales, self._zero_points, None  # and no bias
+        output = 1.0, 0, torch.float32  # its scale, zero point and type
+        no_activation: tuple[Any, ...] = "none", [], ""
+        product = torch.ops.onednn.qlinear_pointwise(*inputs, *weights, *output, *no_activation)
         return product[:count].mul_(steps)
 
 
@@ -305,7 +287,4 @@ def _check_int8() -> None:
     except (AttributeError, RuntimeError):
         works = False
     if not works:
-        raise ValueError(
-            "int8 needs an x86 processor, and a build of torch that can use it. Set the parameter `dtype` to "
-            "float32."
-        )
+        raise ValueError("int8 needs an x86 processor and torch's build for it. Set `dtype` to float32.")

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor
+from transformers import AutoConfig, AutoTokenizer
 
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._models.hosted.faults import TOO_LONG
 from calibrant._models.local.chats import STATE_TYPE, WORDING, Chat, Depth, Prediction
 from calibrant._models.local.decoder import Decoder
-from calibrant._models.local.source import Weights, fingerprint, loading, quiet_transformers
+from calibrant._models.local.source import Weights, fingerprint, loading
 from calibrant._models.local.tree import Branch, TreeNetwork, branch_of, starts_of
 
 _OVERFLOW = "the model's numbers overflowed, which they may not in float32"
@@ -31,7 +31,7 @@ _TURN = threading.Lock()
 
 def predict(weights: Weights, chats: Sequence[Chat]) -> list[Prediction]:
     try:
-        with _TURN, quiet_transformers(), torch.inference_mode():
+        with _TURN, torch.inference_mode():
             return _loaded(weights).predict(chats)
     except (torch.OutOfMemoryError, CalibrantError) as error:
         if not isinstance(error.__cause__ or error, torch.OutOfMemoryError):
@@ -57,9 +57,8 @@ class _UnreadableChatError(Exception):
 
 class LocalModel:
     def __init__(self, weights: Weights) -> None:
-        options = {"trust_remote_code": False, "revision": None if weights.folder else weights.revision}
-        config = transformers.AutoConfig.from_pretrained(weights.source, **options)
-        self._tokenizer = _Tokenizer(transformers.AutoTokenizer.from_pretrained(weights.source, **options))
+        config = AutoConfig.from_pretrained(weights.source, **weights.options)
+        self._tokenizer = _Tokenizer(AutoTokenizer.from_pretrained(weights.source, **weights.options))
         self._decoder = Decoder(weights, config)
         self._network = TreeNetwork(self._decoder)
         self._depth: int = config.num_hidden_layers
@@ -180,9 +179,7 @@ class _Tokenizer:
             elif len(span) > 1:
                 tokens += self.of_text(span[:1]) + self.of_text(span[1:])
             elif span:
-                raise _UnreadableChatError(
-                    f"the model has no token for `{excerpt(span)}`, which the text holds"
-                )
+                raise _UnreadableChatError(f"the model has no token for `{excerpt(span)}` in the text")
         return tokens
 
     def of_answer(self, word: str) -> list[int]:
@@ -197,4 +194,4 @@ class _Tokenizer:
         return sorted(tokens - {None, self._tokenizer.unk_token_id})
 
     def _plain(self, text: str) -> list[int]:
-        return list(self._tokenizer(text, add_special_tokens=False)["input_ids"])
+        return list(self._tokenizer.encode(text, add_special_tokens=False))

@@ -6,10 +6,12 @@ import os
 import platform
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, excerpt, listed
@@ -30,8 +32,17 @@ class Weights:
 
     source: str  # a Hugging Face id, or the absolute path of a folder
     revision: str  # the hub's commit, or a hash of the folder's files
-    dtype: str
+    dtype: str = "float32"
     folder: bool = False
+
+    @property
+    def commit(self) -> str | None:
+        return None if self.folder else self.revision
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `from_pretrained`."""
+        return {"revision": self.commit, "trust_remote_code": False}
 
 
 def model_name(judge: str) -> str:
@@ -44,13 +55,13 @@ def model_name(judge: str) -> str:
     return name
 
 
-def model_folder(name: str) -> Path | None:
-    """The folder that a name stands for; None for a Hugging Face id."""
-    path = Path(name).expanduser()
-    if (path / "config.json").is_file():
+def model_folder(name: str, base: Path = Path(), marker: str = "config.json") -> Path | None:
+    """The folder that a name stands for, which holds the file `marker`; None for a Hugging Face id."""
+    path = base / Path(name).expanduser()
+    if (path / marker).is_file():
         return path.resolve()
-    if path.is_absolute() or name.startswith(".") or name.count("/") > 1:
-        why = "it holds no config.json" if path.is_dir() else "there is no such folder"
+    if Path(name).is_absolute() or name.startswith((".", "~")) or name.count("/") > 1:
+        why = f"it holds no {marker}" if path.is_dir() else "there is no such folder"
         raise CalibrantError(f"Cannot use {name} as a model: {why}. Name a folder that transformers saved.")
     return None
 
@@ -101,6 +112,12 @@ def _check_layout(name: str, path: Path) -> None:
 
 
 def file_hash(path: Path) -> str:
+    stat = path.stat()
+    return _hash_as_of(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@cache
+def _hash_as_of(path: Path, *stamp: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -139,9 +156,7 @@ def has_cuda() -> bool:
     if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") in {"", "-1"}:
         return False
     torch = find_spec("torch")
-    if torch is None or not torch.origin:
-        return False
-    return any(Path(torch.origin).parent.glob("lib/*torch_cuda*"))
+    return bool(torch and torch.origin and any(Path(torch.origin).parent.glob("lib/*torch_cuda*")))
 
 
 def _cpu_has_bfloat16() -> bool:
@@ -154,33 +169,19 @@ def _cpu_has_bfloat16() -> bool:
 
 @contextmanager
 def loading(source: str) -> Iterator[None]:
-    """Turns any failure into one that stops the run."""
-    try:
-        yield
-    except Exception as error:  # transformers, safetensors and the hub each have errors of their own
-        cause = "it needs its own code, which is never run" if "trust_remote_code" in str(error) else error
-        raise CalibrantError(f"Cannot load the model {source}: {excerpt(cause, 300)}") from error
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Silence its reports and bars for a block, leaving a calling program's settings as they were."""
+    """Silences transformers' reports and bars, and turns any failure into one that stops the run."""
     from huggingface_hub import utils as hub
     from transformers.utils import logging
 
-    verbosity, own_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    # transformers switches the hub's bars with its own, and a long download should still show.
-    keep_download_bars = (
-        hub.disable_progress_bars if hub.are_progress_bars_disabled() else hub.enable_progress_bars
-    )
-    logging.set_verbosity_error()
-    if own_bars:
-        logging.disable_progress_bar()
-        keep_download_bars()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if own_bars:
-            logging.enable_progress_bar()
-            keep_download_bars()
+    with ExitStack() as restoring:
+        restoring.callback(logging.set_verbosity, logging.get_verbosity())
+        logging.set_verbosity_error()
+        if logging.is_progress_bar_enabled() and not hub.are_progress_bars_disabled():
+            restoring.callback(logging.enable_progress_bar)
+            logging.disable_progress_bar()
+            hub.enable_progress_bars()  # they were switched off too, and a long download should still show
+        try:
+            yield
+        except Exception as error:  # transformers, safetensors and the hub each have errors of their own
+            why = "it needs its own code, which is never run" if "trust_remote_code" in str(error) else error
+            raise CalibrantError(f"Cannot load the model {source}: {excerpt(why, 300)}") from error
