@@ -73,7 +73,7 @@ def test_a_schema_file_travels_with_the_metric_and_marks_its_variant(tmp_path, m
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
-        ("missing.json", "Cannot read"),
+        ("missing.json", "does not exist"),
         ({"type": "text"}, "not valid at $.type"),
         ({"name": "reply", "schema": {"type": "object"}}, "anything would fit"),
         ({"items": {"pattern": "("}}, "not a valid regular expression"),

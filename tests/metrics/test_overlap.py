@@ -8,7 +8,6 @@ from rouge_score.rouge_scorer import RougeScorer
 from calibrant import metrics
 from calibrant._errors import CalibrantError
 from calibrant.metrics._criteria import run_figures
-from calibrant.metrics._overlap import _wordnet
 
 REFERENCE = "Refunds reach the original card within five working days of the return being received."
 WRONG = REFERENCE.replace("Refunds", "Refunds never")
@@ -142,7 +141,7 @@ def test_meteor_without_wordnet_matches_forms_and_stems(measure):
 
 def test_meteor_uses_wordnet_or_says_how_to_get_it(measure):
     row = {"output": "The auto stops here", "reference": "the car stopped here"}
-    if _wordnet() is None:
+    if not measure("meteor", output="a", reference="a").detail["wordnet"]:
         assert measure("meteor", **row).detail == {"wordnet": False}
         with pytest.raises(CalibrantError, match=r"nltk\.downloader wordnet"):
             measure("meteor", {"wordnet": True}, **row)

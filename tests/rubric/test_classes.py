@@ -30,7 +30,7 @@ criteria:
         ("    good: [true]", 8, "`true` is not one of the classes"),
         ("      good: [comply]", 8, "Line it up with `classes`"),
         ("    best: comply", 8, "no `best`"),
-        ("    good: comply\n    floor: comply", 9, "the floor must be a value, such as 1"),
+        ("    good: comply\n    floor: comply", 9, "the floor must be a value from 0 to 1"),
         ("    good: comply\n    floor: 2", 9, "from 0 to 1"),
         ("    good: comply\n    accept: {spearman: 0.4}", 9, "`spearman` assumes an order"),
         ("    expect: gold\n    uses: [output, gold]", 9, "holds the right answers"),

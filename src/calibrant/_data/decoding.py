@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from calibrant._files import StrPath
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 # Almost any bytes decode as UTF-16, but only text in it has the zero bytes of its commas and line ends.
 _WITH_ZERO_BYTES = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_UTF8_PUNCTUATION_OR_ACCENT = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\xbf]{2}")
 _BLOCK = 1 << 16
 _SAMPLE = 1 << 20
 _RESAVE = 'save it as UTF-8 (in Excel, "CSV UTF-8")'
@@ -32,13 +34,8 @@ def explaining_errors(path: StrPath) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        try:
-            neighbours = [entry.name for entry in Path(path).parent.iterdir() if entry.suffix != ".lock"]
-        except OSError:
-            neighbours = []
+        neighbours = [entry.name for entry in Path(path).parent.glob("*") if entry.suffix != ".lock"]
         raise CalibrantError(f"{path} does not exist.{did_you_mean(Path(path).name, neighbours)}") from None
-    except IsADirectoryError:
-        raise CalibrantError(f"{path} is a folder. Name a file in it.") from None
     except UnicodeDecodeError as error:
         raise CalibrantError(f"{path} is only partly in {error.encoding}. Check it, and {_RESAVE}.") from None
     except OSError as error:
@@ -71,9 +68,11 @@ def find_encoding(content: bytes, name: str) -> str:
         threshold=math.inf,
         preemptive_behaviour=False,  # a `charset=` in an item says nothing of the file
     ).best()
-    if match is None:
-        raise CalibrantError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. If it is, {_RESAVE}.")
-    if match.encoding == "cp1252":
-        message = f"{name} is not UTF-8 and was read as Windows-1252. If its text looks wrong, {_RESAVE}."
-        warn("not_utf8", message, name)
-    return "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding
+    if match is not None and match.encoding != "cp1252":
+        return "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding
+    # Most bytes are Windows-1252 of a sort, so there the text must also look like a language.
+    if _UTF8_PUNCTUATION_OR_ACCENT.search(content) or not from_bytes(content, cp_isolation=["cp1252"]):
+        raise CalibrantError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Check it, and {_RESAVE}.")
+    message = f"{name} is not UTF-8 and was read as Windows-1252. If its text looks wrong, {_RESAVE}."
+    warn("not_utf8", message, name)
+    return "cp1252"

@@ -134,16 +134,12 @@ class JudgeBlock(RubricBlock):
     method: Literal["auto", "direct", "logprobs", "samples", "decisions"] | None = None
     samples: Annotated[int, Field(ge=2, le=128)] | None = None
     calls: Literal["per-criterion", "per-item"] | None = None
-    escalate_to: Text | None = Field(
-        default=None, description="A second judge, for what `model` is unsure of."
-    )
+    escalate_to: Text | None = Field(None, description="A second judge, for what `model` is unsure of.")
 
     @field_validator("model", "escalate_to")
     @classmethod
     def _no_endpoint(cls, model: str | None) -> str | None:
-        if model is None or model.startswith("local/"):
-            return model
-        if re.search(r"https?:|//|\.\./|os\.environ", model, re.IGNORECASE):
+        if model and not model.startswith("local/") and re.search(r"(?i)https?:|//|\.\./|os\.environ", model):
             raise ValueError(f"a rubric cannot name an endpoint. Give it as {option('api_base')}")
         return model
 
@@ -209,8 +205,5 @@ class RubricAccept(Accept):
 
 def printable_params(params: Mapping[str, Any]) -> dict[str, str]:
     """As `--param` takes them. Only those that a rubric may hold are sure to be no secret."""
-    printable = {}
-    for key, value in params.items():
-        written = value if isinstance(value, str) else json.dumps(value, default=str)
-        printable[key] = written if key in RUBRIC_PARAMS else "VALUE"
-    return printable
+    known = {key: value if key in RUBRIC_PARAMS else "VALUE" for key, value in params.items()}
+    return {key: one if isinstance(one, str) else json.dumps(one, default=str) for key, one in known.items()}

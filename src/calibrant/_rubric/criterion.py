@@ -12,19 +12,8 @@ from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item
 from calibrant._data.item import JUDGED_FIELDS
 from calibrant._errors import did_you_mean, listed
-from calibrant._rubric.blocks import (
-    WORD_PAIRS,
-    Accept,
-    Amount,
-    Mistake,
-    Names,
-    RubricBlock,
-    Text,
-    Texts,
-    WrittenLevel,
-    as_level,
-    as_number,
-)
+from calibrant._rubric import blocks
+from calibrant._rubric.blocks import Accept, Amount, Mistake, Names, RubricBlock, Text, Texts, WrittenLevel
 from calibrant._scale import Classes, Level, Scale, Share
 
 Condition = str | int | float | bool
@@ -135,10 +124,7 @@ class Criterion(RubricBlock):
 
     @cached_property
     def kind(self) -> str:
-        return KIND_KEYS[self._kind_keys()[0]]
-
-    def _kind_keys(self) -> list[str]:
-        return [key for key in KIND_KEYS if getattr(self, key) is not None]
+        return next(kind for key, kind in KIND_KEYS.items() if getattr(self, key) is not None)
 
     @property
     def judged(self) -> bool:
@@ -261,12 +247,11 @@ class Criterion(RubricBlock):
             return written
         floor, has_levels = written["floor"], written.get("levels") is not None
         try:
-            return {**written, "floor": as_level(floor) if has_levels else float(as_number(floor))}
+            number = blocks.as_level(floor) if has_levels else float(blocks.as_number(floor))
         except (ValueError, TypeError):
-            wanted = "one of the levels" if has_levels else "a number from 0 to 1"
-            if written.get("classes") is not None:
-                wanted = "a value, such as 1 to fail every item whose class is not good"
+            wanted = "one of the levels" if has_levels else "a value from 0 to 1 (a good class has 1)"
             raise Mistake(f"the floor must be {wanted}, not `{floor}`", "floor") from None
+        return {**written, "floor": number}
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -290,7 +275,7 @@ class Criterion(RubricBlock):
         return self
 
     def _check_kind(self) -> None:
-        given = self._kind_keys()
+        given = [key for key in KIND_KEYS if getattr(self, key) is not None]
         if not given:
             others = listed(f"`{key}`" for key in KIND_KEYS if key != "levels")
             raise Mistake(f"`{self.name}` needs `levels` with anchors, or else one of {others} and `from`")
@@ -307,11 +292,8 @@ class Criterion(RubricBlock):
     def _check_levels(self, levels: list[Level]) -> None:
         order = _natural_order(levels)
         if order is None and self.best is None:
-            raise Mistake(
-                f"named levels need `best` to say which end is better: {levels[0]} or {levels[-1]}. If they "
-                "are categories with no order, write them as `classes`",
-                "levels",
-            )
+            ask = f"named levels need `best` to say which end is better: {levels[0]} or {levels[-1]}"
+            raise Mistake(f"{ask}. If they are categories with no order, write them as `classes`", "levels")
         order = order or levels
         first, last = order[0], order[-1]
         if self.best is not None and self.best not in (first, last):
@@ -321,11 +303,8 @@ class Criterion(RubricBlock):
 
     def _check_classes(self) -> None:
         if self.good is None and self.expect is None:
-            raise Mistake(
-                "classes need `good`, a list of those that pass, or `expect`, the column that holds each "
-                "item's own right class",
-                "classes",
-            )
+            expect = "`expect`, the column that holds each item's own right class"
+            raise Mistake(f"classes need `good`, a list of those that pass, or {expect}", "classes")
         if self.good is not None and self.expect is not None:
             raise Mistake("`good` and `expect` each say which class passes. Keep one", "expect")
         for name in self.good or ():
@@ -355,7 +334,7 @@ class Criterion(RubricBlock):
 def _name(written: object, kind: str, *at: str | int) -> Level:
     """A level or a class as it was written. For a class, a number is a name like any other."""
     try:
-        level = as_level(written)
+        level = blocks.as_level(written)
     except ValueError as error:
         why = str(error) if kind == "levels" else f"a class has a name, such as `refuse`; found `{written}`"
         raise Mistake(why, *at) from None
@@ -366,7 +345,7 @@ def _natural_order(levels: list[Level]) -> list[Level] | None:
     """Worst to best, for the scales that have a usual direction."""
     if all(isinstance(level, int) for level in levels):
         return sorted(levels)
-    for worst, best in WORD_PAIRS:
+    for worst, best in blocks.WORD_PAIRS:
         for order in (levels, levels[::-1]):
             # `yes, no, partly` is not in order, and guessing at one would score `partly` as the worst.
             if order[-1] == best and worst not in order[1:]:
@@ -375,9 +354,8 @@ def _natural_order(levels: list[Level]) -> list[Level] | None:
 
 
 def _check_level(level: object, levels: Collection[Level], kind: str, *at: str | int) -> None:
-    if str(level) in map(str, levels):
-        return
-    hint = did_you_mean(str(level), map(str, levels))
-    if at == ("good",) and "," in str(level):
-        hint = f" Write several in brackets: [{level}]."
-    raise Mistake(f"`{level}` is not one of the {kind} ({listed(levels)}).{hint}", *at)
+    if str(level) not in map(str, levels):
+        hint = did_you_mean(str(level), map(str, levels))
+        if at == ("good",) and "," in str(level):
+            hint = f" Write several in brackets: [{level}]."
+        raise Mistake(f"`{level}` is not one of the {kind} ({listed(levels)}).{hint}", *at)

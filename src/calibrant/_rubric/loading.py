@@ -1,9 +1,9 @@
 """Finding and reading a rubric, with the criteria and the template that it refers to."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ def built_in(folder: Path = RUBRICS) -> dict[str, Path]:
 
 
 def find_rubric(source: StrPath) -> Path:
-    if _is_file(source):
+    if isfile(source):  # noqa: PTH113  Path's raises on a name that is too long
         return Path(source)
     names = built_in()
     if str(source) in names:
@@ -130,7 +130,7 @@ def _template(prompt: str, origin: Origin) -> tuple[str, Path | None]:
     if "\n" not in name and name.endswith(TEMPLATE_SUFFIXES):
         path = origin.folder / name
         # The suffix of a link's target too, so that a rubric cannot show the judge some other file.
-        if not _is_file(path) or path.resolve().suffix not in TEMPLATE_SUFFIXES:
+        if not isfile(path) or path.resolve().suffix not in TEMPLATE_SUFFIXES:  # noqa: PTH113
             raise CalibrantError(f"{where}: there is no template {path}. The path is relative to the rubric.")
         prompt = _read_small(path)
     if not _SHOWS_ITEM.search(prompt):
@@ -139,7 +139,3 @@ def _template(prompt: str, origin: Origin) -> tuple[str, Path | None]:
             f"`{{{{ item }}}}` in it, or the name of a file ({listed(TEMPLATE_SUFFIXES)}) that holds one."
         )
     return prompt, path
-
-
-def _is_file(path: StrPath) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113  Path's raises on a name that is too long

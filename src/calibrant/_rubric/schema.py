@@ -9,19 +9,9 @@ from pydantic_core import ErrorDetails
 
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 from calibrant._files import StrPath
-from calibrant._rubric.blocks import (
-    RUBRIC_PARAMS,
-    Accept,
-    JudgeBlock,
-    Mistake,
-    PassBlock,
-    Price,
-    RubricAccept,
-    RubricBlock,
-    Text,
-    Texts,
-)
-from calibrant._rubric.criterion import Criterion, Example
+from calibrant._rubric import blocks
+from calibrant._rubric.blocks import JudgeBlock, Mistake, PassBlock, RubricAccept, RubricBlock, Text, Texts
+from calibrant._rubric.criterion import Criterion
 from calibrant._rubric.loading import Origin, find_rubric, read_yaml, with_references
 from calibrant._scale import Scale
 
@@ -51,8 +41,7 @@ class Rubric(RubricBlock):
             return source
         if isinstance(source, Mapping):
             return validated(source, Origin())
-        data, origin = read_yaml(find_rubric(source))
-        return validated(data, origin)
+        return validated(*read_yaml(find_rubric(source)))
 
     @property
     def threshold(self) -> float:
@@ -71,17 +60,13 @@ class Rubric(RubricBlock):
     def _coherent(self) -> Self:
         # The name becomes the acceptance record's file name.
         if not self.name.isprintable() or not re.fullmatch(r'(?!\.)[^/\\:*?"<>|]{1,64}', self.name):
-            raise Mistake(
-                "the name must be a file name of up to 64 characters, such as `support-reply`", "name"
-            )
+            raise Mistake("the name must be a file name of up to 64 characters, such as `billing`", "name")
         if not 0 < len(self.criteria) <= MOST_CRITERIA:
             raise Mistake(f"a rubric has 1 to {MOST_CRITERIA} criteria, not {len(self.criteria)}", "criteria")
-        names = set()
-        for index, criterion in enumerate(self.criteria):
-            name = criterion.name.casefold()
-            if name in names:
+        names = [criterion.name.casefold() for criterion in self.criteria]
+        for index, name in enumerate(names):
+            if name in names[:index]:
                 raise Mistake(f"two criteria are named `{name}`. Rename one", "criteria", index, "name")
-            names.add(name)
         return self
 
 
@@ -123,42 +108,22 @@ def rubric_data(rubric: Rubric) -> dict[str, Any]:
 _MOST_MISTAKES = 10
 _BLOCKS: dict[str, type[BaseModel]] = {
     "criteria": Criterion,
-    "examples": Example,
     "judge": JudgeBlock,
-    "price": Price,
+    "price": blocks.Price,
     "pass": PassBlock,
-    "accept": Accept,
+    "accept": blocks.Accept,
 }
-_EXPECTED = {
-    "model_type": "keys with values",
-    "dict_type": "keys with values",
-    "tuple_type": "a list, each entry starting with `- `",
-    "string_type": "text (in double quotes, if it holds a colon or starts with a bracket)",
-    "string_too_short": "some text",
-    "float_parsing": "a number such as 0.7",
-    "float_type": "a number",
-    "bool_parsing": "true or false",
-    "bool_type": "true or false",
+_EXPECTED = {  # by the first word of pydantic's type of error
+    "dict": "keys with values",
+    "tuple": "a list, each entry starting with `- `",
+    "string": "some text (in double quotes, if it holds a colon or starts with a bracket)",
+    "float": "a number such as 0.7",
+    "bool": "true or false",
 }
-_SAMPLES = {
-    "judge": "judge: {model: openai/MODEL}",
-    "price": "price: {input: 1.25, output: 10}",
-    "pass": "pass: {threshold: 0.7}",
-    "accept": "accept: {spearman: 0.4}",
-    "with": "with: {against: context}",
-    "params": "params: {temperature: 0}",
+_ADVICE: dict[object, str] = {
+    Criterion: " A level goes under `levels`, and a metric's options go under `with`.",
+    JudgeBlock: " A parameter goes under `params`. Keys and endpoints come from flags or the environment.",
 }
-# What other tools, and people, call a criterion's keys.
-_OTHER_WORDS = {
-    "question": ("description", "prompt", "instruction", "instructions", "criterion"),
-    "levels": ("scale", "anchors", "scores", "rubric", "choices"),
-    "classes": ("categories", "labels"),
-    "expect": ("expected",),
-    "evaluation_steps": ("steps",),
-    "floor": ("min", "minimum", "min_score"),
-    "uses": ("fields", "inputs", "evaluation_params"),
-}
-_KEY_OR_ENDPOINT = re.compile(r"(api.?)?(key|token)|api.?base|base.?url|url|endpoint", re.IGNORECASE)
 
 
 def _explain(invalid: ValidationError, origin: Origin) -> str:
@@ -172,60 +137,38 @@ def _explain(invalid: ValidationError, origin: Origin) -> str:
         cause = error.get("ctx", {}).get("error")
         where = origin.where(*error["loc"], *(cause.at if isinstance(cause, Mistake) else ()))
         text = str(cause) if isinstance(cause, ValueError) else _describe(error)
-        if not text.endswith((".", "?")):
-            text += "."
-        messages.setdefault(where, f"{where}: {text}")
+        messages.setdefault(where, f"{where}: {text}" if text.endswith((".", "?")) else f"{where}: {text}.")
     return "\n".join(list(messages.values())[:_MOST_MISTAKES])
 
 
 def _describe(error: ErrorDetails) -> str:
     keys = [part for part in error["loc"] if isinstance(part, str)] or ["the rubric"]
-    key, kind = keys[-1], error["type"]
-    if kind == "extra_forbidden":
-        return _unknown_key(key, _BLOCKS.get(keys[-2], Rubric) if len(keys) > 1 else Rubric)
+    key, kind = keys[-1], error["type"].partition("_")[0]
+    if kind == "extra":
+        return _unknown_key(key, _BLOCKS[keys[-2]] if len(keys) > 1 else Rubric)
     if kind == "missing":
         return f"`{key}` is missing. Add it"
     found = "nothing" if error["input"] is None else f"`{excerpt(error['input'], 50)}`"
     if "when" in keys:
         return f"`when` is a field's name, or `{{field: value}}`; found {found}"
-    if key == "criteria" and kind == "model_type":
-        return f"a criterion has keys such as `name`, `question` and `levels`, or `from`; found {found}"
-    if key in _SAMPLES and kind in ("model_type", "dict_type"):
-        return f"`{key}` takes keys with values, as in `{_SAMPLES[key]}`; found {found}"
+    if kind == "model" and key in _BLOCKS:
+        return f"`{key}` takes keys with values ({listed(_keys(_BLOCKS[key]), 8)}); found {found}"
     if kind in _EXPECTED:
         return f"`{key}` takes {_EXPECTED[kind]}; found {found}"
-    if kind == "less_than_equal" and error["ctx"]["le"] == 1:
+    if error.get("ctx") == {"le": 1}:
         return f"`{key}` runs from 0 to 1, so write 70% as 0.7; found {found}"
-    return f"`{key}` {error['msg'].removeprefix('Input ').removeprefix('String ')}; found {found}"
+    return f"`{key}` {error['msg'].removeprefix('Input ')}; found {found}"
 
 
 def _unknown_key(key: str, block: type[BaseModel]) -> str:
-    unknown = f"unknown key `{excerpt(key, 40)}`"
-    if _KEY_OR_ENDPOINT.fullmatch(key):
-        return f"a rubric cannot set `{key}`. Keys and endpoints come from flags or the environment"
-    if block is Criterion:
-        for meant, other_words in _OTHER_WORDS.items():
-            if key in other_words:
-                return f"{unknown} in a criterion. Did you mean `{meant}`?"
-        if re.fullmatch(r"-?\d+|yes|no|fail", key):
-            return f"{unknown}. Indent a level further than the `levels` above it"
-        if key == "threshold":
-            return f"{unknown} in a criterion. Give it a `floor`, or put the threshold under `pass`"
-    if block is JudgeBlock and key in RUBRIC_PARAMS:
-        return f"{unknown} here. It belongs under `params`"
-    if block is not Rubric and key in _keys(Rubric):
-        return f"`{key}` belongs at the top level. Remove its indentation"
-    for name, other_block in _BLOCKS.items():
-        if other_block is not block and key in _keys(other_block):
-            return f"{unknown} here. It belongs under `{name}`"
-    known = _keys(block)
-    advice = ""
-    if block is Criterion:
-        known.append("from")
-        advice = ". A metric's options go under `with`"
-    if hint := did_you_mean(key, known):
-        return f"{unknown}.{hint}"
-    return f"{unknown}. The keys here are {listed(known, 30)}{advice}"
+    unknown = f"unknown key `{excerpt(key, 40)}`."
+    homes = [f"under `{name}`" for name, other in _BLOCKS.items() if key in _keys(other) and other != block]
+    if key in _keys(Rubric):
+        homes.append("at the top level")
+    if not homes and (hint := did_you_mean(key, _keys(block))):
+        return unknown + hint
+    advice = f" There is such a key {homes[0]}." if homes else _ADVICE.get(block, "")
+    return f"{unknown} The keys here are {listed(_keys(block), 30)}.{advice}"
 
 
 def _keys(block: type[BaseModel]) -> list[str]:

@@ -5,7 +5,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
@@ -53,7 +53,7 @@ def parse_yaml(text: str, name: str) -> Tree:
         raise CalibrantError(f"{name}, line {line}: YAML forbids a control character. Delete it.") from None
     except (AssertionError, ValueError, OverflowError) as error:  # an unknown %YAML version, a bad \U escape
         raise CalibrantError(f"{name} is not valid YAML: {excerpt(error)}") from None
-    except YAMLError as error:
+    except MarkedYAMLError as error:
         raise CalibrantError(_explain(error, rows, name)) from None
     builder = _Builder(name, rows)
     return Tree(None if root is None else builder.build(root, ()), builder.lines)
@@ -62,10 +62,8 @@ def parse_yaml(text: str, name: str) -> Tree:
 class _Builder:
     def __init__(self, name: str, rows: list[str]) -> None:
         self.lines: dict[Path, int] = {}
-        self._name = name
-        self._rows = rows
-        self._values = 0
-        self._characters = 0
+        self._name, self._rows = name, rows
+        self._values = self._characters = 0
 
     def build(self, node: Node, path: Path, depth: int = 0) -> Any:
         self.lines.setdefault(path, node.start_mark.line + 1)
@@ -114,22 +112,16 @@ class _Builder:
         if text.lower() in ("true", "false"):
             return text.lower() == "true"
         if "str" in str(node.tag):
-            self._warn_of_cut_text(node)
+            end = node.end_mark
+            if cut := re.match(r" #\S.*", self._rows[end.line][end.column :]):
+                message = f"YAML reads `{excerpt(cut[0], 30)}` as a comment. To keep it, quote the text."
+                warn("text_cut_by_comment", f"{self._name}, line {end.line + 1}: {message}", self._name)
             return text
         if text in ("", "~", "null", "Null", "NULL"):
             return None
         if re.fullmatch(r"[+-]?(0|[1-9]\d{0,30})", text):
             return int(text)
         return float(text) if _FRACTION.fullmatch(text) else text
-
-    def _warn_of_cut_text(self, node: ScalarNode) -> None:
-        rest = self._rows[node.end_mark.line][node.end_mark.column :]
-        if re.match(r" #\S", rest):
-            message = (
-                f"{self._name}, line {node.end_mark.line + 1}: YAML reads `{excerpt(rest, 30)}` as a "
-                "comment. If it belongs to the text, put the text in double quotes."
-            )
-            warn("text_cut_by_comment", message, self._name)
 
     def _error(self, node: Node, message: str) -> CalibrantError:
         return CalibrantError(f"{self._name}, line {node.start_mark.line + 1}: {message}")
@@ -140,13 +132,11 @@ def _text(node: ScalarNode) -> str:
     return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _explain(error: YAMLError, rows: list[str], name: str) -> str:
-    if not isinstance(error, MarkedYAMLError) or error.problem_mark is None:
-        return f"{name} is not YAML text: {excerpt(error, 120)}"
+def _explain(error: MarkedYAMLError, rows: list[str], name: str) -> str:
     problem, context = str(error.problem), str(error.context)
     unclosed = error.context_mark is not None and re.search("quoted|flow|simple key", context)
     mark = error.context_mark if unclosed else error.problem_mark
-    line = min(mark.line, len(rows) - 1)
+    line = min(mark.line if mark else 0, len(rows) - 1)
     advice = "Check the indentation, and put text that starts with punctuation in double quotes."
     if unclosed:
         advice = "Close the quote or bracket that opens here, or put the whole text in double quotes."

@@ -215,7 +215,7 @@ class Classification(Comparison, name="classification"):
 
     def compare(self, output: str, references: list[str]) -> Measurement:
         if len(references) > 1:
-            raise UnmeasurableError(f"`{self.against}` holds several classes, for which there is set_f")
+            raise UnmeasurableError(f"`{self.against}` holds several classes, so use set_f")
         given, expected = self._key(output), self._key(references[0])
         names = {self._key(name): name for name in self.classes or ()}
         if names and expected not in names:

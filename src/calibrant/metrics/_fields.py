@@ -8,6 +8,7 @@ from typing import Any
 import regex
 
 from calibrant._data.cells import is_blank, parsed, reach
+from calibrant._data.images import images_in
 from calibrant._data.item import Item, Turn, as_text
 from calibrant._errors import CalibrantError, excerpt
 
@@ -27,12 +28,14 @@ class UnmeasurableError(CalibrantError):
     """One item cannot be measured. In a run it is that row's error, and the other rows go on."""
 
 
-def value_of(item: Item, name: str) -> Any:
+def value_of(item: Item, name: str, *, takes_images: bool = False) -> Any:
     if name in item.problems:
         raise UnmeasurableError(item.problems[name])
     value = item.get(name)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         raise UnmeasurableError(f"the item has no `{name}`")
+    if item.held and not takes_images and name != "tool_calls" and images_in(as_text(value)):
+        raise UnmeasurableError(f"`{name}` holds an image, and this metric reads only text")
     return value
 
 

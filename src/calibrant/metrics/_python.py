@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from calibrant._code_version import code_version, own_sources
+from calibrant._data.image_reading import with_data_urls
 from calibrant._data.item import Item
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, did_you_mean, excerpt
@@ -61,7 +62,7 @@ class _UserFunction(Metric):
         arguments = dict(self._options)
         for name, required in self._is_required.items():
             if required or name in item.problems or item.get(name) is not None:
-                arguments[name] = value_of(item, name)
+                arguments[name] = with_data_urls(value_of(item, name, takes_images=True))
         try:
             # Copies, since the row is written to the results afterwards and the options serve every row.
             score = call_here(partial(function, **deepcopy(arguments)))

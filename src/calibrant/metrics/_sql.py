@@ -131,4 +131,5 @@ class SqlMatch(Comparison, name="sql_match"):
                 raise UnmeasurableError(f"SQLite: {error}") from None
             if time.monotonic() <= deadline:  # sqlite3 turns Ctrl-C inside the progress handler into this
                 raise KeyboardInterrupt from None
-            raise UnmeasurableError(f"the query ran past its `timeout` of {self.timeout:g} s") from None
+            slow = f"the query ran past its limit of {self.timeout:g} s (`timeout`)"
+            raise UnmeasurableError(slow) from None

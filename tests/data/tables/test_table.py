@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from calibrant._data.decoding import read_text
+from calibrant._data.items import read_items
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Vocabulary
 from calibrant._data.tables.table import open_table
 from calibrant._errors import CalibrantError
@@ -39,19 +40,25 @@ def test_odd_text_in_utf8_is_still_utf8(write, caplog, output, padding):
     assert not caplog.text
 
 
+@pytest.mark.parametrize("output", ["Café", "„groß“", "«\xa0été\xa0»", "don’t"])
+def test_windows_1252_is_named_once(write, warned, output):
+    items = read_items(write(f"id,input,output\n1,Where is it?,{output}\n".encode("cp1252")))
+    assert [item.get("output") for item in items] == [output]
+    assert warned() == ["not_utf8"]
+
+
 @pytest.mark.parametrize(
     "content",
     [
-        CLEAN.encode("cp1252"),
         "id,output\n1,Возврат придёт завтра\n".encode("cp1251"),
+        "id,output\n1,退款明天到账\n".encode("gbk"),
         "id,output\n1,café\n".encode() + "2,café\n".encode("cp1252"),
     ],
-    ids=["windows-1252", "another code page", "mixed"],
+    ids=["Cyrillic", "Chinese", "mixed"],
 )
-def test_an_encoding_that_is_not_utf_is_named_once(write, warned, content):
-    table = open_table(write(content), EXPECTED)
-    assert list(table.rows()) == list(table.rows())
-    assert warned() == ["not_utf8"]
+def test_another_encoding_is_refused_and_not_given_wrong_letters(write, content):
+    with pytest.raises(CalibrantError, match="save it as UTF-8"):
+        read_items(write(content))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
 from calibrant._data.cells import MAX_NESTING, as_object, is_list_of, plain
@@ -21,9 +21,6 @@ _CHUNK = 1 << 18
 # Between rows: space, a BOM where files were joined, comments, and the fence of a file pasted from a chat.
 _SKIPPED = re.compile(r"(?:[ \t\n\ufeff\x1a]+|(?://|#|```).*)*+")
 _HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
-_EXPORT_KEY = re.compile(
-    r'"(?:resourceSpans|resourceLogs|testRunData|batches|evalId|eval|trace|observations)"\s*:'
-)
 
 
 def json_rows(file: TextIO, name: str, expected: Vocabulary) -> Iterator[Row]:
@@ -36,7 +33,7 @@ def json_rows(file: TextIO, name: str, expected: Vocabulary) -> Iterator[Row]:
                 yield as_row(value, name, f"row {count} (line {line})")
             continue
         count += 1
-        line, value = stream.line, stream.value(expected.is_export if count == 1 else None)
+        line, value = stream.line, stream.value(expected if count == 1 else None)
         stream.skip(",")
         rows = None
         if count == 1 and not stream.peek() and isinstance(value, dict):  # it is the whole file
@@ -79,9 +76,7 @@ def rows_inside(whole: Mapping[str, Any], name: str, expected: Vocabulary) -> li
 
 def _is_one_conversation(entries: list[dict[str, Any]]) -> bool:
     """A table with a row for each turn also names each turn's conversation."""
-    names_it = any(
-        re.search("^id$|conv|dialog|chat|thread|session", key, re.IGNORECASE) for key in entries[0]
-    )
+    names_it = any(re.search("(?i)^id$|conv|dialog|chat|thread|session", key) for key in entries[0])
     return not names_it and any("content" in entry and "assistant" in entry.values() for entry in entries)
 
 
@@ -147,11 +142,10 @@ class _Stream:
             if not self.skip(",") and self.peek() not in ("]", ""):
                 raise CalibrantError(f"{self._where}: not valid JSON. A comma is missing before this row.")
 
-    def value(self, is_export: Callable[[Mapping[str, Any]], bool] | None = None) -> Any:
-        """The value that starts here. One that `is_export` holds many rows, and has a higher limit."""
-        may_be_export = is_export and _EXPORT_KEY.search(self._text, self._at, self._at + 4096)
+    def value(self, expected: Vocabulary | None = None) -> Any:
+        """The value that starts here. One that is an `expected` export holds many rows, and may be longer."""
         try:
-            value, end = self._decode(MAX_EXPORT_CHARACTERS if may_be_export else MAX_ROW_CHARACTERS)
+            value, end = self._decode(MAX_EXPORT_CHARACTERS if expected else MAX_ROW_CHARACTERS)
             # Walking every value is slow, so it is done only where it could find something.
             brackets = self._text.count("[", self._at, end) + self._text.count("{", self._at, end)
             if brackets > MAX_NESTING or _HALF_PAIR.search(self._text, self._at, end):
@@ -163,10 +157,8 @@ class _Stream:
             raise CalibrantError(f"{self._where}: the key `{key}` has two values. Remove one.") from None
         except ValueError:
             raise CalibrantError(f"{self._where}: a number is too long. Put it in quotes.") from None
-        is_large_export = end - self._at > MAX_ROW_CHARACTERS and is_export and is_export(as_object(value))
-        limit = MAX_EXPORT_CHARACTERS if is_large_export else MAX_ROW_CHARACTERS
-        if end - self._at > limit:
-            raise too_large(self._where, limit)
+        if end - self._at > MAX_ROW_CHARACTERS and not (expected and expected.is_export(as_object(value))):
+            raise too_large(self._where)
         self._move(end)
         return value
 

@@ -84,7 +84,7 @@ class _File:
         self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path's raises on ~typo
         with explaining_errors(path):
             self._piped = None if self.path.is_file() else self.path.read_bytes()
-            self._first_stamp = self._stamp() if self._piped is None else None
+            self._first_stamp = self._stamp()
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -106,7 +106,7 @@ class _File:
         return Table(self.name, rows, header)
 
     def _check_unchanged(self) -> None:
-        if self._first_stamp and self._stamp() != self._first_stamp:
+        if self._piped is None and self._stamp() != self._first_stamp:
             raise CalibrantError(f"{self.name} changed while it was in use. Run the command again.")
 
     def _stamp(self) -> tuple[int, int]:
@@ -126,8 +126,7 @@ def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:
         if magic.startswith(b"PK\x03\x04"):
             if name.lower().endswith(".eval"):
                 return file.table(lambda stream: _archive_rows(stream, name))
-            lines = sheet_lines(stream, name, sheet, expected)
-            rows = list(grid_rows(lines, name, expected, header))
+            rows = list(grid_rows(sheet_lines(stream, name, sheet, expected), name, expected, header))
             return Table(name, lambda: iter(rows), header)
         if magic.startswith(b"PAR1"):
             return file.table(lambda stream: _checked(_parquet_objects(stream, name), name))
@@ -191,7 +190,7 @@ def _check_distinct(columns: Iterable[object], name: str) -> None:
 def _checked(objects: Iterable[object], name: str) -> Iterator[Row]:
     for number, value in enumerate(objects, 1):
         row = as_row(_plain(value, f"{name}, row {number}"), name, f"row {number}")
-        if _size(row.cells) > MAX_ROW_CHARACTERS:
+        if len(str(row.cells)) > MAX_ROW_CHARACTERS:
             raise too_large(f"{name}, row {number}")
         yield row
 
@@ -201,12 +200,6 @@ def _plain(value: object, where: str) -> Any:
         return plain(value)
     except RecursionError:
         raise too_deep(where) from None
-
-
-def _size(value: object) -> int:
-    if isinstance(value, dict | list):
-        return sum(map(_size, value.values() if isinstance(value, dict) else value))
-    return len(value) if isinstance(value, str) else 1
 
 
 # Inspect's `.eval` log is a ZIP of JSON files. Each row has the shape of a JSON log with one sample,

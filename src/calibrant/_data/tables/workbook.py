@@ -97,11 +97,8 @@ def _lines(file: BinaryIO, sheet: Any, name: str, expected: Vocabulary) -> list[
 
 def _rows(sheet: Any) -> Iterator[tuple[int, CellsByColumn]]:
     """The rows that are not blank, with their numbers."""
-    from openpyxl.cell.read_only import EMPTY_CELL
-
     for number, row in enumerate(sheet.iter_rows(), 1):
-        stored = [cell for cell in row if cell is not EMPTY_CELL]
-        cells = {cell.column: value for cell in stored if (value := _value(cell)) != ""}
+        cells = {cell.column: _value(cell) for cell in row if cell.value not in (None, "")}
         if filled(list(cells.values())):
             yield number, cells
 
@@ -132,8 +129,6 @@ def _sheet_xml(file: BinaryIO, title: str) -> bytes:
 
 def _value(cell: Any) -> Any:
     value = cell.value
-    if value is None:
-        return ""
     if isinstance(value, str):
         return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), value).replace("\r\n", "\n")
     if type(value) is int and re.fullmatch("00+", cell.number_format or ""):

@@ -2,13 +2,11 @@
 
 import codecs
 import csv
-import errno
 import io
 import json
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -81,21 +79,13 @@ def _guarded_row(row: Iterable[Any]) -> list[Any]:
 def _write_workbook(path: StrPath, rows: Iterable[Sequence[Any]], title: str) -> None:
     from openpyxl import Workbook
 
+    book = Workbook(write_only=True)
     with replacing(path) as file:
-        book = Workbook(write_only=True)
-        sheet = book.create_sheet(title)
-        sheet.freeze_panes = "B2"
-        packed = io.BytesIO()  # an archive that is left open by a failed write complains when it is collected
-        try:
+        # A sheet or an archive that a failure leaves open complains when it is collected.
+        with closing(book.create_sheet(title)) as sheet:
+            sheet.freeze_panes = "B2"
             cut = _fill_worksheet(sheet, rows)
-            book.save(packed)
-        except BaseException as error:
-            with suppress(Exception):
-                sheet.close()  # and so does a sheet
-            if type(error).__name__ == "SerialisationError":  # how lxml reports a full disk
-                code = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
-                raise OSError(code, os.strerror(code)) from error
-            raise
+        book.save(packed := io.BytesIO())
         file.write(packed.getbuffer())
     if cut:
         message = f"{path} cuts {counted(cut, 'cell')} at {MAX_CELL_CHARACTERS:,} characters. CSV cuts none."
@@ -112,14 +102,11 @@ def _fill_worksheet(sheet: Any, rows: Iterable[Sequence[Any]]) -> int:
             raise CalibrantError(f"A worksheet holds {MOST_WORKSHEET_ROWS:,} rows at most. Name a .csv file.")
         cells = []
         for value in map(_flat, row):
-            if not isinstance(value, str):
-                cells.append(value)
-                continue
-            text = xml_safe(value)
-            if len(text) > MAX_CELL_CHARACTERS:
-                cut += 1
-            cell = WriteOnlyCell(sheet, text[:MAX_CELL_CHARACTERS])
-            cell.data_type = "s"  # openpyxl would take `=...` for a formula and `#N/A` for an error
-            cells.append(cell)
+            if isinstance(value, str):
+                text = xml_safe(value)
+                cut += len(text) > MAX_CELL_CHARACTERS
+                value = WriteOnlyCell(sheet, text[:MAX_CELL_CHARACTERS])
+                value.data_type = "s"  # openpyxl would take `=...` for a formula and `#N/A` for an error
+            cells.append(value)
         sheet.append(cells)
     return cut

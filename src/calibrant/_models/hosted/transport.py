@@ -16,6 +16,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from calibrant._commands import option
+from calibrant._data.cells import dig
 from calibrant._errors import CalibrantError, listed
 from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
@@ -32,7 +33,7 @@ _NEVER_REFUSED = (
     *("model", "messages", "input", "questions"),
     *("timeout", "api_key", "api_base", "allowed_openai_params"),
 )
-# Anthropic says to discard such a reply. litellm calls it finished, and only its logger is shown the body.
+# Anthropic says to discard such a reply, and litellm calls it finished.
 _DISCARDED = re.compile(r'"stop_reason":\s*"schema_enforcement_failed"')
 
 _DENSE = "\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Chinese, Japanese and Korean
@@ -96,12 +97,13 @@ async def _call(arguments: Mapping[str, Any], blocking: bool) -> Response | Faul
     ours: dict[str, Any] = {"max_retries": 0, "num_retries": 0, "drop_params": False}
     arguments = {**arguments, **_stand_in_key(arguments)}
     decides, listener = "questions" in arguments, None
-    bodies: list[object] = []
+    logged: list[dict[str, Any]] = []  # litellm shows only its logger what is really sent and received
+    image = _first_image(arguments.get("messages", ()))
     if not decides and _may_go_by_responses(arguments):
         listener = _ResponsesListener()
         ours["success_callback"] = [listener.on_success if blocking else listener.on_async_success]
-    elif "claude" in arguments["model"] or "anthropic" in arguments["model"]:
-        ours["logger_fn"] = lambda details: bodies.append(details.get("original_response"))
+    elif image or "claude" in arguments["model"] or "anthropic" in arguments["model"]:
+        ours["logger_fn"] = lambda details: logged.append(dict(details))
     taken: list[KeptTokens] = []
     TAKEN.set(taken)
     try:
@@ -119,12 +121,29 @@ async def _call(arguments: Mapping[str, Any], blocking: bool) -> Response | Faul
         return classify(error, arguments, tuple(name for name in arguments if name not in _NEVER_REFUSED))
     if decides:
         return _decided(answer)
+    if image:
+        _check_passed_on(image, logged, arguments["model"])
     if not answer.choices:
         return Fault("transient", "the response held no reply")
     response = response_of(answer, taken)
-    if bodies and _DISCARDED.search(str(bodies[-1])):
+    if logged and _DISCARDED.search(str(logged[-1].get("original_response"))):
         return replace(response, replies=(replace(response.replies[0], finish=MALFORMED),))
     return await listener.completed(response) if listener else response
+
+
+def _first_image(messages: Sequence[Mapping[str, Any]]) -> str | None:
+    parts = (part for one in messages if isinstance(one["content"], list) for part in one["content"])
+    return next((part["image_url"]["url"] for part in parts if "image_url" in part), None)
+
+
+def _check_passed_on(image: str, logged: Sequence[Mapping[str, Any]], model: str) -> None:
+    """Some routes leave images out and say nothing. Ollama's may encode them anew, under `images`."""
+    bodies = [str(body) for one in logged if (body := dig(one, "additional_args", "complete_input_dict"))]
+    if bodies and not any(image[-40:] in body or "'images': [" in body for body in bodies):
+        raise CalibrantError(
+            f"litellm does not pass images on to {model}. Name another judge, or reach this one as "
+            f"openai/MODEL with {option('api_base')}."
+        )
 
 
 def _may_go_by_responses(arguments: Mapping[str, Any]) -> bool:
@@ -182,8 +201,9 @@ def response_of(answer: Any, taken: Sequence[KeptTokens] = ()) -> Response:
 
 def _stand_in_key(arguments: Mapping[str, Any]) -> dict[str, str]:
     """OpenAI's client insists on a key, which a server of one's own may not have."""
-    if "api_key" in arguments or os.environ.get("OPENAI_API_KEY") or load_litellm().api_key:
-        return {}
+    has_key = "api_key" in arguments or os.environ.get("OPENAI_API_KEY") or load_litellm().api_key
+    is_own_server = "api_base" in arguments and arguments["model"].startswith("openai/")
+    return {"api_key": "none"} if is_own_server and not has_key else {}
     if "api_base" in arguments and arguments["model"].startswith("openai/"):
         return {"api_key": "none"}
     return {}
@@ -287,12 +307,11 @@ async def truncation(
 
 
 def _lengthened(sent: Mapping[str, Any]) -> dict[str, Any]:
-    if "input" in sent:
-        return {**sent, "input": f"{sent['input']}\nOne more line."}
-    *earlier, last = sent["messages"]
-    messages = [*earlier, {**last, "content": f"{last['content']}\nOne more line."}]
+    key, more = "input" if "input" in sent else "messages", "\nOne more line."
     limits = {name: 1 for name in ("max_tokens", "max_completion_tokens") if name in sent}
-    return {**sent, **limits, "messages": messages}
+    if isinstance(sent[key], str):
+        return {**sent, key: sent[key] + more}
+    return {**sent, **limits, key: [*sent[key], {"role": "user", "content": more}]}
 
 
 def is_ollama(model: str, endpoint: Sequence[str]) -> bool:
