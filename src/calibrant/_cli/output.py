@@ -79,9 +79,8 @@ class _Warnings(logging.Handler):
 def _to_stderr(prefix: str, style: str, message: str) -> None:
     from calibrant._report.text.terminal import console, plain
 
-    console(stderr=True).print(
-        plain(prefix, style).append(plain(message, "not bold default")), soft_wrap=True
-    )
+    text = plain(prefix, style).append(plain(message, "not bold default"))
+    console(stderr=True).print(text, soft_wrap=True)
 
 
 @contextmanager
@@ -100,8 +99,16 @@ def showing_warnings() -> Iterator[None]:
 @contextmanager
 def progress_bar(description: str = "Scoring") -> Iterator[Callable[[int, int], None]]:
     """Yield a function of (done, total): a bar on a terminal, and a line now and then in a log."""
+    last = time.monotonic()
+
+    def print_line(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            print(f"{description}: {done:,} of {total:,}", file=sys.stderr)
+
     if not sys.stderr.isatty():
-        yield _progress_lines(description)
+        yield print_line
         return
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -111,15 +118,3 @@ def progress_bar(description: str = "Scoring") -> Iterator[Callable[[int, int], 
     with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-def _progress_lines(description: str) -> Callable[[int, int], None]:
-    last = time.monotonic()
-
-    def note(done: int, total: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
-            print(f"{description}: {done:,} of {total:,}", file=sys.stderr)
-
-    return note

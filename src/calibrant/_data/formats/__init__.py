@@ -44,7 +44,7 @@ def read_export(table: Table, format: str | None, mapping: Mapping[str, str]) ->
         for row in opening if len(opening) < 2 else _filled_rows(table):
             yield from _entries(reader, row, table.name)
 
-    traces = assembling(entries, table.name, reader.join) if reader.origins is None else entries
+    traces = assembling(entries, table.name, reader) if reader.origins is None else entries
     is_table = format is None and _is_mapped_table(traces(), mapping)
 
     def rows() -> Iterator[Row]:
@@ -75,13 +75,12 @@ def _reader(format: str | None, first_row: Cells) -> Format | None:
         # Only Langfuse has a column `output`. Beside another tool's columns, someone has chosen the reply.
         readers = (LANGFUSE,) if spelled("output", first_row) else (*FORMATS, SCORE_LIST)
         return next((one for one in readers if one.recognises(respelled(first_row, one.keys))), None)
-    if usual_name(format) not in BUILT_IN:
+    name = usual_name(format)
+    if name not in BUILT_IN:
         names = [*BUILT_IN, *installed_readers()]
-        raise CalibrantError(
-            f"There is no format `{excerpt(format, 40)}`.{did_you_mean(usual_name(format), names)} "
-            f"Formats: {listed(names)}."
-        )
-    return BUILT_IN[usual_name(format)]
+        hint = f"{did_you_mean(name, names)} Formats: {listed(names)}."
+        raise CalibrantError(f"There is no format `{excerpt(format, 40)}`.{hint}")
+    return BUILT_IN[name]
 
 
 def _filled_rows(table: Table) -> Iterator[Row]:

@@ -2,21 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from calibrant._answer import warn
 from calibrant._data.cells import as_id, as_list, as_object, dig, first_of, is_blank, objects_in, without
-from calibrant._data.conversation import (
-    as_calls,
-    as_messages,
-    calls_in,
-    conversation_in,
-    error_text,
-    last_question,
-    read_turns,
-)
+from calibrant._data.conversation import calls_in, conversation_in, error_text, last_question, read_turns
 from calibrant._data.formats.spans import model_reply, question_in
 from calibrant._data.formats.trace import Cells, Format, Score, Trace, iso_time
 from calibrant._data.item import Turn, as_text
@@ -78,8 +69,8 @@ def _sample_trace(sample: Cells, task: Cells, *, has_epochs: bool) -> Trace:
     output = as_object(_resolved(sample.get("output"), attachments))
     trace.take("input", question_in({"input": _resolved(sample.get("input"), attachments)}))
     trace.take("reference", sample.get("target") or None)
-    trace.take("messages", as_messages(turns) or None)
-    trace.take("tool_calls", as_calls(calls_in(turns)))
+    trace.take_turns("messages", turns)
+    trace.take_calls(calls_in(turns))
     trace.take("output", _sample_reply(output, turns))
     if error := sample.get("error") or output.get("error"):
         trace.fail(f"the request failed: {error_text(error)}")
@@ -160,10 +151,9 @@ def _result_failure(result: Cells) -> str | None:
     return None
 
 
-def _result_trace(result: Cells, number: int | None) -> Trace:
-    trace = Trace(
-        result.get("id") or number, result, group=result.get("testIdx"), scores=list(_result_scores(result))
-    )
+def _result_trace(result: Cells, number: int | None = None, time: str | None = None) -> Trace:
+    trace = Trace(result.get("id") or number, result, is_one_record=number is None, time=time)
+    trace.group, trace.scores = result.get("testIdx"), list(_result_scores(result))
     variables = as_object(result.get("vars") or dig(result, "testCase", "vars"))
     if test := variables or result.get("testCase"):  # each repeat of it has a `testIdx` of its own
         trace.test = digest([test, dig(result, "testCase", "description")])
@@ -185,18 +175,16 @@ def _result_trace(result: Cells, number: int | None) -> Trace:
     trace.take("context", variables.get("context"))
     trace.take_reply(said, _result_failure(result))
     if turns and "output" in trace.fields:
-        trace.take("messages", as_messages(turns + said.turns))
+        trace.take_turns("messages", turns + said.turns)
         trace.fields.pop("tool_log", None)
     return trace
 
 
-def _promptfoo(cells: Cells) -> Iterator[Trace]:
-    summary = _summary(cells)
-    if not isinstance(summary.get("results"), list):
-        yield replace(_result_trace(cells, None), is_one_record=True)
-        return
-    for number, result in enumerate(objects_in(summary["results"]), 1):
-        yield replace(_result_trace(result, number), time=iso_time(summary.get("timestamp")))
+def _promptfoo(cells: Cells) -> list[Trace]:
+    results, time = _summary(cells).get("results"), iso_time(_summary(cells).get("timestamp"))
+    if not isinstance(results, list):
+        return [_result_trace(cells)]
+    return [_result_trace(result, number, time) for number, result in enumerate(objects_in(results), 1)]
 
 
 _RESULT_ORIGINS = {"input": "prompt.raw", "context": "vars.context", "output": "response.output"}
@@ -260,11 +248,9 @@ def _batch_trace(cells: Cells, body: Cells, failure: str | None) -> Trace:
 
 
 def _is_openai(cells: Cells) -> bool:
-    if "custom_id" not in cells:
-        return False
     if is_blank(cells.get("response")):
-        return "message" in as_object(cells.get("error"))
-    return not as_object(cells["response"]).keys().isdisjoint(("status_code", "body"))
+        return "custom_id" in cells and "message" in as_object(cells.get("error"))
+    return "custom_id" in cells and bool(as_object(cells["response"]).keys() & {"status_code", "body"})
 
 
 def _openai(cells: Cells) -> Iterator[Trace]:

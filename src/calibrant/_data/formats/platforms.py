@@ -48,9 +48,7 @@ def _is_observation(record: Cells) -> bool:
 def _is_download(record: Cells) -> bool:
     if not isinstance(record.get("observations"), list) or "output" in record:
         return False
-    if "id" in as_object(record.get("trace")):
-        return True
-    return "id" not in record and _has_observations(record)
+    return "id" in as_object(record.get("trace")) or ("id" not in record and _has_observations(record))
 
 
 def _has_observations(record: Cells) -> bool:
@@ -68,13 +66,10 @@ def _is_langfuse(record: Cells) -> bool:
     return has_marks and {"id", "timestamp", "sessionId", "input", "output"} <= record.keys()
 
 
-def _payload(value: object) -> Any:
-    """Downloads and CSV files hold inputs and outputs as JSON text, and a blank for none."""
-    return None if value == "" else unquoted(value)
-
-
 def _langfuse_span(cells: Cells, trace_id: str | None, id: str | None) -> TraceSpan:
     record = _camel(cells)
+    # Downloads and CSV files hold these as JSON text, and a blank for none.
+    payloads = {key: unquoted(record.get(key)) for key in ("input", "output") if record.get(key) != ""}
     span = TraceSpan(
         id=id,
         trace_id=trace_id,
@@ -82,8 +77,7 @@ def _langfuse_span(cells: Cells, trace_id: str | None, id: str | None) -> TraceS
         record=cells,
         name=as_id(record.get("name")),
         start=moment(record.get("startTime") or record.get("timestamp")),
-        input=_payload(record.get("input")),
-        output=_payload(record.get("output")),
+        **payloads,
         session=record.get("sessionId"),
         model=record.get("model"),
         is_evaluator=record.get("environment") == EVALUATORS,

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from calibrant._answer import warn
+from calibrant._data import conversation
 from calibrant._data.cells import (
     as_list,
     as_object,
@@ -21,18 +22,8 @@ from calibrant._data.cells import (
     parsed,
     without,
 )
-from calibrant._data.conversation import (
-    as_calls,
-    as_messages,
-    calls_in,
-    conversation_in,
-    document_text,
-    last_question,
-    since_last_question,
-    tidied,
-    turns_in,
-)
-from calibrant._data.formats.trace import Cells, Score, Trace, Traces
+from calibrant._data.conversation import calls_in, conversation_in, last_question, since_last_question
+from calibrant._data.formats.trace import Cells, Format, Score, Trace, Traces
 from calibrant._data.item import ToolCall, Turn, as_text, turn_text
 from calibrant._data.unwrapping import Envelope, open_envelope
 from calibrant._errors import CalibrantError, counted, excerpt
@@ -97,11 +88,7 @@ def unknown_type(word: object, types: str) -> str | None:
     return "a span with no type" if is_blank(word) else f"a span of the unknown type `{excerpt(word, 40)}`"
 
 
-def assembling(
-    spans: Callable[[], Iterator[tuple[str, TraceSpan]]],
-    name: str,
-    join: Callable[[list[TraceSpan]], list[TraceSpan]],
-) -> Traces:
+def assembling(spans: Callable[[], Iterator[tuple[str, TraceSpan]]], name: str, reader: Format) -> Traces:
     """The traces of spans that come in any order. A trace is held only until its last span is read."""
     # Hashes, since the ids of a large export would take more memory than all the rest.
     keys = array("q")
@@ -130,7 +117,7 @@ def assembling(
             if is_last:
                 first_place, whole = waiting.pop(key)
                 held -= len(whole)
-                whole = join(whole)
+                whole = reader.join(whole)
                 if any(span.is_evaluator for span in whole):
                     left_out[f"in the environment {EVALUATORS}, where Langfuse runs its own judge"] += 1
                 elif not any(span.involves_a_model for span in whole):
@@ -231,10 +218,10 @@ def _assemble(spans: Sequence[TraceSpan]) -> Trace:
     if tree.models and question is None and not turns:
         trace.problems["input"] = "the trace does not record what the model was asked"
     trace.take("output", returned.reply)
-    trace.take("messages", as_messages(turns) or None)
+    trace.take_turns("messages", turns)
     if calls or _shows_every_turn(tree, returned):
-        trace.take("tool_calls", as_calls(calls))
-    trace.take("tool_log", as_messages(_not_in(turns, tree, returned)) or None)
+        trace.take_calls(calls)
+    trace.take_turns("tool_log", _not_in(turns, tree, returned))
     if (documents := _documents(tree)) is not None:
         _take_documents(trace, documents)
     if error := _error(tree, returned):
@@ -379,7 +366,7 @@ def _documents(tree: _Tree) -> list[Any] | None:
     documents: list[Any] = []
     for payload in retrieved:
         listed = first_of(as_object(payload), "documents", "output", "results", "context", "nodes")
-        documents += map(document_text, as_list(payload if listed is None else listed))
+        documents += map(conversation.document_text, as_list(payload if listed is None else listed))
     return documents
 
 
@@ -431,12 +418,11 @@ def question_in(payload: object) -> Turn | None:
 def model_reply(payload: object) -> Envelope:
     """What a model returned. An object that is no envelope is its structured answer."""
     if envelope := open_envelope(payload):
-        return envelope._replace(turns=tidied(envelope.turns))
-    entries = objects_in(payload)
+        return envelope._replace(turns=conversation.tidied(envelope.turns))
+    messages, entries = dig(payload, "messages") or payload, objects_in(payload)
     if entries and all("toolCallId" in entry and "toolName" in entry for entry in entries):  # Vercel's AI SDK
-        turns = turns_in([{"role": "assistant", "tool_calls": entries}])
-    else:
-        turns = turns_in(dig(payload, "messages") or payload)
+        messages = [{"role": "assistant", "tool_calls": entries}]
+    turns = conversation.turns_in(messages)
     return Envelope(turns) if turns else _as_reply(payload)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from calibrant._data.cells import fold, without
 from calibrant._data.conversation import as_calls, as_messages, calls_in, since_last_question
-from calibrant._data.item import PROBLEMS_COLUMN, Turn, turn_text
+from calibrant._data.item import PROBLEMS_COLUMN, ToolCall, Turn, turn_text
 from calibrant._data.parts import unread_problem
 from calibrant._data.unwrapping import Envelope
 
@@ -48,14 +48,20 @@ class Trace:
         if value is not None:
             self.fields[name] = value
 
+    def take_turns(self, name: str, turns: list[Turn]) -> None:
+        self.take(name, as_messages(turns) or None)
+
+    def take_calls(self, calls: list[ToolCall]) -> None:
+        self.take("tool_calls", as_calls(calls))
+
     def take_reply(self, envelope: Envelope, failure: str | None) -> None:
         """The reply of one request, with its tool calls, or else why it failed."""
         if problem := f"the request failed: {failure}" if failure else envelope.problem():
             self.fail(problem)
         else:
             self.take("output", envelope.reply)
-            self.take("tool_log", as_messages(since_last_question(envelope.log)) or None)
-            self.take("tool_calls", as_calls(calls_in(envelope.turns)))
+            self.take_turns("tool_log", since_last_question(envelope.log))
+            self.take_calls(calls_in(envelope.turns))
 
     def fail(self, problem: str) -> None:
         """Whatever the model did before it failed is not judged either."""
@@ -66,13 +72,8 @@ class Trace:
             self.problems["messages"] = problem
 
     def score_cells(self) -> dict[str, Any]:
-        peoples = []
-        others = {}
-        for score in self.scores:
-            if score.by_person:
-                peoples.append(without(score._asdict(), "by_person"))
-            elif not score.on_step:
-                others[score.name] = score.value
+        peoples = [without(score._asdict(), "by_person") for score in self.scores if score.by_person]
+        others = {score.name: score.value for score in self.scores if not (score.by_person or score.on_step)}
         return _filled({PEOPLES_SCORES: peoples, OTHER_SCORES: others})
 
     def cells(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from calibrant._data.cells import as_id, fold, reach, unescape_formula
+from calibrant._data.cells import as_id, first_of, fold, reach, unescape_formula
 from calibrant._data.labels.reading import Labels, read_labels
 from calibrant._data.labels.shapes import UNNAMED_RATER, LabelTable, open_labels
 from calibrant._data.labels.tools import cell_entries
@@ -62,10 +62,8 @@ def _notes(table: LabelTable) -> Iterator[Note]:
 
 def _text(value: object) -> str:
     """Label Studio gives `{"text": [...]}`, and Argilla `{"value": ...}`."""
-    if isinstance(value, dict):
-        for key in ("text", "value"):
-            if key in value:
-                return _text(value[key])
+    if isinstance(value, dict) and not value.keys().isdisjoint(("text", "value")):
+        return _text(first_of(value, "text", "value"))
     if isinstance(value, list):
         return "\n".join(_text(part) for part in value).strip()
     return unescape_formula(as_id(value) or "")

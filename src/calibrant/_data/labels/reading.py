@@ -14,17 +14,10 @@ from calibrant._commands import Command
 from calibrant._data.cells import as_id, fold, one_spelling, spelled, unescape_formula, without_guards
 from calibrant._data.formats.trace import Cells
 from calibrant._data.item import Item
+from calibrant._data.labels import values
 from calibrant._data.labels.shapes import LabelTable, open_labels
 from calibrant._data.labels.texts import RatedText, check_tasks, rated_texts
-from calibrant._data.labels.values import (
-    WINNERS,
-    BadLabel,
-    Winner,
-    read_score,
-    read_verdict,
-    read_winner,
-    unwrapped,
-)
+from calibrant._data.labels.values import WINNERS, BadLabel, Winner, read_score, read_verdict, unwrapped
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import map_option
 from calibrant._data.tables.records import IdOf, Records
@@ -116,19 +109,10 @@ def read_labels(
         refusals[_MOST_SHOWN:] = [f"And {len(refusals) - _MOST_SHOWN:,} more."]
     if refusals:
         raise CalibrantError("\n".join(refusals))
-    ids, groups, plans = _ids_groups_and_plans(table.records)
     texts = rated_texts(table, {label.where for label in labels + verdicts})
-    return Labels(
-        table.name,
-        _without_repeats(labels),
-        _without_repeats(verdicts),
-        groups,
-        ids,
-        plans,
-        table.long,
-        texts,
-        tuple(unreadable),
-    )
+    distinct = _without_repeats(labels), _without_repeats(verdicts)
+    of_rows = _groups_ids_and_plans(table.records)
+    return Labels(table.name, *distinct, *of_rows, table.long, texts, tuple(unreadable))
 
 
 def read_winners(
@@ -146,7 +130,7 @@ def read_votes(
     labels = []
     for label, value, _ in _written_labels(table):
         try:
-            if winner := read_winner(value):
+            if winner := values.read_winner(value):
                 labels.append(replace(label, score=WINNERS.index(winner)))
         except BadLabel as error:
             raise CalibrantError(_refusal(label, value, error)) from None
@@ -212,10 +196,8 @@ def _written_labels(
             f"Rename them, or add {map_option(table.wanted[0], next(iter(unknown)))}."
         )
     for name, count in unknown.most_common(10):
-        message = (
-            f"{table.name}: left out {counted(count, 'label')} for `{excerpt(name, 40)}`, which is not a "
-            f"criterion here.{did_you_mean(name, table.wanted)}"
-        )
+        why = f"for `{excerpt(name, 40)}`, which is not a criterion here.{did_you_mean(name, table.wanted)}"
+        message = f"{table.name}: left out {counted(count, 'label')} {why}"
         warn("unknown_criterion", message, table.name, name=name, count=count)
     table.warn_of_unread_columns(labelled)
 
@@ -232,17 +214,14 @@ def _refusal(label: Label, value: object, error: BadLabel) -> str:
 
 def _na_is_an_answer(label: Label, file: str, may_abstain: bool) -> bool:
     """`NA` is how R writes a missing value. As n/a, it could let an item pass on its other criteria."""
-    read_as = f"{file}: `NA` for `{label.criterion}` is read as"
+    code, meaning = "na_is_missing", "no label. For not applicable, write n/a"
     if may_abstain:
-        warn(
-            "na_is_not_applicable", f"{read_as} not applicable. For no label, leave a blank.", label.criterion
-        )
-    else:
-        warn("na_is_missing", f"{read_as} no label. For not applicable, write n/a.", label.criterion)
+        code, meaning = "na_is_not_applicable", "not applicable. For no label, leave a blank"
+    warn(code, f"{file}: `NA` for `{label.criterion}` is read as {meaning}.", label.criterion)
     return may_abstain
 
 
-def _ids_groups_and_plans(records: Records) -> tuple[tuple[str, ...], dict[str, str], tuple[str, ...]]:
+def _groups_ids_and_plans(records: Records) -> tuple[dict[str, str], tuple[str, ...], tuple[str, ...]]:
     ids: dict[str, None] = {}
     groups: dict[str, str] = {}
     plans = set()
@@ -255,7 +234,7 @@ def _ids_groups_and_plans(records: Records) -> tuple[tuple[str, ...], dict[str, 
                 f"{records.name}, {place}: item `{id}` is in group `{group}`, and above in group "
                 f"`{groups[id]}`. An item belongs to one group."
             )
-    return tuple(ids), groups, tuple(sorted(plans))
+    return groups, tuple(ids), tuple(sorted(plans))
 
 
 def _without_repeats(labels: Iterable[Label]) -> tuple[Label, ...]:

@@ -10,15 +10,8 @@ from calibrant._answer import warn
 from calibrant._commands import option
 from calibrant._data.cells import as_id, as_object, fold, objects_in, parsed, reach, unescape_formula
 from calibrant._data.formats.trace import OTHER_SCORES, PEOPLES_SCORES, Cells
-from calibrant._data.labels.tools import (
-    ON_A_STEP,
-    Entries,
-    Entry,
-    cell_entries,
-    status_column,
-    tool_entries,
-    why_left_out,
-)
+from calibrant._data.labels import tools
+from calibrant._data.labels.tools import ON_A_STEP, Entries, Entry, cell_entries
 from calibrant._data.labels.tools import UNNAMED_RATER as UNNAMED_RATER
 from calibrant._data.labels.values import unwrapped
 from calibrant._data.reading import Reading
@@ -157,7 +150,7 @@ def _is_exported_run(names: Collection[str], wanted: Collection[str]) -> bool:
 
 def _shape(columns: Columns, wanted: Sequence[str], *, of_people: bool) -> tuple[Entries, bool]:
     """How to get a row's labels, and whether the table is long."""
-    if not columns.table.export and (of_tool := tool_entries(columns)):
+    if not columns.table.export and (of_tool := tools.tool_entries(columns)):
         return of_tool, True
     rater_column = columns.find("rater", LABEL_NAMES["rater"])
     if rater_column and not columns.filled.get(rater_column) and "." not in rater_column:
@@ -171,7 +164,7 @@ def _shape(columns: Columns, wanted: Sequence[str], *, of_people: bool) -> tuple
     label_column = criterion_column and columns.find("label", LABEL_NAMES["label"])
     if not label_column:
         _check_wide(columns, wanted, wide)
-    status = status_column(columns)
+    status = tools.status_column(columns)
     says_what_stands = status or "was_cancelled" in columns.names or "last_action" in columns.names
 
     def entries(cells: Cells) -> Iterable[Entry]:
@@ -179,7 +172,7 @@ def _shape(columns: Columns, wanted: Sequence[str], *, of_people: bool) -> tuple
         if criterion_column and label_column:
             column_of = {as_id(reach(cells, criterion_column)) or "": label_column}
         found = _in_columns(cells, rater_column, column_of)
-        if says_what_stands and (why := why_left_out(cells, status)):
+        if says_what_stands and (why := tools.why_left_out(cells, status)):
             return (entry._replace(left_out=why) for entry in found)
         return found
 
@@ -208,17 +201,13 @@ def _scores_in_export(
             if column.split(".")[0] not in _TOOLS_SCORES and not is_anyones:
                 yield from _in_columns(cells, rater_column, {name: column})
         for score in objects_in(cells.get(PEOPLES_SCORES)):
-            rater, why = (
-                as_id(score.get("rater")) or UNNAMED_RATER,
-                ON_A_STEP if score.get("on_step") else None,
-            )
+            rater = as_id(score.get("rater")) or UNNAMED_RATER
+            why = ON_A_STEP if score.get("on_step") else None
             yield Entry(rater, str(score.get("name")), score.get("value"), why)
 
     if not of_people:
         return others
-    if any(
-        unwrapped(entry.value) is not None for _, cells in columns.table.rows() for entry in peoples(cells)
-    ):
+    if any(unwrapped(one.value) is not None for _, cells in columns.table.rows() for one in peoples(cells)):
         return peoples
     raise CalibrantError(
         f"{columns.table.name} holds no scores that it marks as people's, so it gives no labels. Scores from "

@@ -34,20 +34,16 @@ def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedT
             column_of[field] = columns.mapped.get(field) or alike[0]
     if not records.by_task_number and "output" not in column_of:
         return {}
-    skipped = criteria | {fold(name) for name in (*_TOOLS_OWN, *columns.mapped.values())}
+    own = criteria | {fold(name) for name in (*_TOOLS_OWN, *columns.mapped.values())}  # and so no task's text
     texts: dict[str, RatedText] = {}
     for id, _, place, cells in records:
         where = f"{records.name}, {place}"
         task_texts = None
         if records.by_task_number:
-            task_texts = [
-                text for key in cells if fold(key) not in skipped and (text := plain_text(cells[key]))
-            ]
+            task_texts = list(filter(None, (plain_text(cells[key]) for key in cells if fold(key) not in own)))
         elif where not in labelled or "step" in table.details(cells):  # that is only a step's text
             continue
-        fields = {
-            field: text for field, column in column_of.items() if (text := plain_text(reach(cells, column)))
-        }
+        fields = {field: text for field, at in column_of.items() if (text := plain_text(reach(cells, at)))}
         rated = texts.setdefault(id, RatedText(where, fields, set(), task_texts))
         if "output" in fields:
             rated.outputs.add(fields["output"])
@@ -56,11 +52,8 @@ def rated_texts(table: LabelTable, labelled: Container[str]) -> dict[str, RatedT
 
 def other_outputs(texts: Mapping[str, RatedText], items: Iterable[Item]) -> list[str]:
     """The ids of the items whose labels stand beside an output that is not theirs."""
-    ids = []
-    for item in items:
-        if item.id in texts and (own := spellings(item, "output")) and texts[item.id].outputs - own:
-            ids.append(item.id)
-    return ids
+    rated = ((item.id, spellings(item, "output")) for item in items if item.id in texts)
+    return [id for id, own in rated if own and texts[id].outputs - own]
 
 
 def check_tasks(name: str, texts: Mapping[str, RatedText], items: Iterable[Item]) -> None:

@@ -135,8 +135,8 @@ def _column_names(header: Sequence[Any], where: str) -> list[str]:
 
 
 _SAMPLE = 1 << 17
-_DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's first line
-_FENCE = re.compile(r"```\w*\n?")  # around a table that was pasted from a chat
+# A fence around a table that was pasted from a chat, Excel's first line, and the end-of-file mark of DOS.
+_NO_ROW = re.compile(r'```\w*\n?|"?sep=."?[,;\t]*\n|\x1a', re.IGNORECASE)
 
 
 class Dialect(NamedTuple):
@@ -150,8 +150,6 @@ def find_dialect(file: TextIO, name: str, expected: Vocabulary) -> Dialect:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     sample = file.read(_SAMPLE)
     separators = "\t,;|" if name.lower().endswith(".tsv") else ",\t;|"
-    if declared := _DECLARED.match(sample):
-        separators, sample = declared[1], sample[declared.end() :]
     tops = {separator: _top_rows(sample, separator, expected) for separator in separators}
     separator = max(tops, key=lambda separator: _fit(tops[separator], expected))
     dialect = Dialect(separator, _is_padded(*tops[separator][:2]))
@@ -208,10 +206,7 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
             size += len(text)
             if size > MAX_ROW_CHARACTERS:
                 raise too_large(f"{name}, {place()}")
-            is_declaration = line == 1 and _DECLARED.match(text)
-            # A fence is the table's own only where it starts a row: inside a cell it is text.
-            is_fence = size == len(text) and _FENCE.fullmatch(text)
-            if is_declaration or is_fence or text == "\x1a":  # the last is the end-of-file mark of DOS
+            if size == len(text) and _NO_ROW.fullmatch(text):  # inside a cell it is text
                 yield "\n"
             elif dialect.quoted and '" ' in text:
                 yield _without_space_after_quotes(text, dialect, in_quotes=size > len(text))

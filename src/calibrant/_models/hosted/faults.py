@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -159,9 +160,7 @@ def classify(error: Exception, arguments: Mapping[str, Any], asked: tuple[str, .
     if status == 404 or (status < 500 and _UNKNOWN_MODEL.search(text)):
         return Fault("unknown_model", message)
     if status >= 500 or status in (200, 409):
-        if response is not None:
-            message = f"HTTP {status}: {message}"
-        return Fault("transient", message, wait)
+        return Fault("transient", message if response is None else f"HTTP {status}: {message}", wait)
     return Fault("rejected", message)
 
 
@@ -194,11 +193,8 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     waits = []
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         value = headers.get(name, "").strip()
-        try:
-            if re.fullmatch(r"\d+(\.\d+)?", value):
-                waits.append(float(value) * unit)
-            else:
-                waits.append(parsedate_to_datetime(value).timestamp() - time.time())
-        except ValueError:
-            continue
+        if re.fullmatch(r"\d+(\.\d+)?", value):
+            waits.append(float(value) * unit)
+        with suppress(ValueError):
+            waits.append(parsedate_to_datetime(value).timestamp() - time.time())
     return max(0.0, *waits) if waits else None

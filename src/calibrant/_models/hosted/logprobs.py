@@ -101,11 +101,8 @@ def _candidates(place: Place, emitted: str) -> tuple[tuple[str, float], ...]:
     tops = [(top.get("token"), top.get("logprob")) for top in place.get("top_logprobs") or ()]
     if tops and all(token != emitted for token, _ in tops):
         tops.append((emitted, place.get("logprob")))
-    likely = []
-    for token, logprob in tops:
-        if token and logprob is not None and logprob > _LEAST_LOGPROB:
-            likely.append((token, logprob))
-    return tuple(likely)
+    known = [(token, logprob) for token, logprob in tops if token and logprob is not None]
+    return tuple((token, logprob) for token, logprob in known if logprob > _LEAST_LOGPROB)
 
 
 def client_for(arguments: Mapping[str, Any], blocking: bool) -> "AsyncOpenAI | OpenAI | None":

@@ -66,8 +66,7 @@ class CircuitBreaker:
         self._answered = False
         self._failures = self._begun = self._early_overflows = 0
         self._overflow = ""
-        self._unreachable_since: float | None = None
-        self._limited_since: float | None = None
+        self._since: dict[str, float] = {}  # when each kind of fault began, with no answer after it
         self._stopped: CalibrantError | None = None
 
     def check(self) -> None:
@@ -82,35 +81,29 @@ class CircuitBreaker:
     def answered(self, *, live: bool = True) -> None:
         self._answered = True
         if live:
-            self._unreachable_since = self._limited_since = None
+            self._since.clear()
 
     def faulted(self, fault: Fault) -> None:
         """Note one attempt's fault."""
         now = time.monotonic()
         if self._lasting and now - self._last_fault > _NEW_TROUBLE_SECONDS:
-            self._unreachable_since = self._limited_since = None
+            self._since.clear()
         self._last_fault = now
-        if fault.kind == "unreachable":
-            self._unreachable_since = self._unreachable_since or now
-            patience = _RESTART_SECONDS if self._answered else _FIRST_CONTACT_SECONDS
-            if now - self._unreachable_since < patience:
-                return
+        lasted = now - self._since.setdefault(fault.kind, now)
+        patience = _RESTART_SECONDS if self._answered else _FIRST_CONTACT_SECONDS
+        if fault.kind == "unreachable" and lasted < patience:
+            return
         if fault.kind in _ADVICE:
             error = CalibrantError if fault.kind in _OF_THE_SETTINGS else OutageError
             self._stop(_ADVICE[fault.kind].format(fault.message, option("api_base")), error)
         wait = fault.retry_after or 0
         if wait > LONGEST_RETRY_AFTER:
-            self._stop(
-                f"asks for a wait of {wait / 60:.0f} minutes: {fault.message}. Run the command again then."
-            )
+            self._stop(f"asks for a wait of {wait / 60:.0f} minutes: {fault.message}. Run the command then.")
         if wait >= 10:
             message = f"{self._model} asks for a wait of about {round(wait, -1):.0f} s."
             warn("asked_to_wait", message, self._model)
         if fault.kind == "rate_limit":
-            self._limited_since = self._limited_since or now
-            lasted = now - self._limited_since
-            patience = LONGEST_RETRY_AFTER if wait else _LONGEST_LIMITING
-            if lasted > patience:
+            if lasted > (LONGEST_RETRY_AFTER if wait else _LONGEST_LIMITING):
                 self._stop(f"has given only 429s for {lasted:.0f} s: {fault.message}. Run the command later.")
             if lasted >= 10:
                 message = f"{self._model} is limiting calls, so the run is waiting. {option('rpm')} may help."
