@@ -35,10 +35,9 @@ def verdicts(path, **options):
     return {result.id: result.verdict for result in score(RUBRIC, path, **options)}
 
 
-def test_a_reader_takes_the_files_with_its_suffix_and_says_so(install, warned):
+def test_a_reader_takes_the_files_with_its_suffix(install):
     install("chat")
     assert verdicts("day.chat") == {"a": "pass", "b": "fail"}
-    assert warned() == ["added_reader"]
 
 
 def test_a_reader_is_chosen_by_its_name(install, workdir, warned):

@@ -174,9 +174,7 @@ class SetPrecision(_Sets, name="set_precision"):
     """Share of the things listed in the output that are in the reference."""
 
     def share(self, shared: int, given: int, expected: int) -> float:
-        if given:
-            return shared / given
-        return 0.0 if expected else 1.0
+        return shared / given if given else float(not expected)
 
 
 class SetRecall(_Sets, name="set_recall"):

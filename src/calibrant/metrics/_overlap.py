@@ -9,10 +9,10 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from statistics import fmean
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import regex
@@ -46,13 +46,9 @@ def _stemmer() -> Callable[[str], str]:
     return lru_cache(maxsize=100_000)(PorterStemmer().stem)
 
 
-@dataclass(frozen=True)
-class _Tokenizer:
-    stem: bool
-
-    def tokenize(self, text: str) -> list[str]:
-        stem = _stemmer() if self.stem else str
-        return [stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
+def _stems(text: str) -> list[str]:
+    stem = _stemmer()
+    return [stem(word) if len(word) > 3 and word.isascii() else word for word in words(text)]
 
 
 def _check_size(output: str, references: list[str]) -> None:
@@ -79,7 +75,7 @@ class _Rouge(Comparison):
         kind = {"rouge_1": "rouge1", "rouge_2": "rouge2", "rouge_l": "rougeL"}[self.name]
         if kind == "rougeL":
             _check_size(output, references)
-        scorer = RougeScorer([kind], tokenizer=_Tokenizer(self.stem))
+        scorer = RougeScorer([kind], tokenizer=SimpleNamespace(tokenize=_stems if self.stem else words))
         scores = [scorer.score(reference, output)[kind] for reference in references]
         if self.references == "best":
             scores = [max(scores, key=lambda score: score.fmeasure)]
@@ -246,11 +242,6 @@ def _chrf(counts: Sequence[float]) -> float:
     return _share(100 * ((1 + weight) * precision * recall / (weight * precision + recall)))
 
 
-class _NoSynonyms:
-    def synsets(self, word: str) -> tuple[()]:
-        return ()
-
-
 def _wordnet() -> Any:
     """nltk's WordNet, where its data is installed. Nothing is downloaded."""
     from nltk.corpus import wordnet
@@ -283,7 +274,7 @@ class Meteor(Comparison, name="meteor"):
     def compare(self, output: str, references: list[str]) -> Measurement:
         from nltk.translate.meteor_score import meteor_score
 
-        synonyms = _wordnet() if self._synonyms else _NoSynonyms()
+        synonyms = _wordnet() if self._synonyms else SimpleNamespace(synsets=lambda word: ())
         tokenize = _tokenizer_for(self.tokenize, references)
         output_tokens = _tokens(output, tokenize, lowercase=True)
         reference_tokens = [_tokens(reference, tokenize, lowercase=True) for reference in references]

@@ -128,16 +128,14 @@ def _loaded(name: str, folder: Path, variant: str) -> Function:
 class FunctionObject(_UserFunction):
     """Whoever could pass it runs code already, so it needs no `allow_code`."""
 
+    local = True
+
     def __init__(self, function: Function, name: str, options: Mapping[str, Any]) -> None:
         super().__init__(function, name, options, code_version(function))
         self._function = function
         # A plain function need not be safe for threads, so it gets one item at a time.
         is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self._turns = asyncio.Semaphore(_ASYNC_AT_ONCE if is_async else 1)
-
-    @property
-    def local(self) -> bool:
-        return True
 
     def run(self, item: Item) -> Measurement:
         return self.run_with(self._function, item)

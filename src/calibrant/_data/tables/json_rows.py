@@ -6,16 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
 from calibrant._data.cells import MAX_NESTING, as_object, is_list_of, plain
-from calibrant._data.tables.rows import (
-    MAX_EXPORT_CHARACTERS,
-    MAX_ROW_CHARACTERS,
-    Row,
-    Vocabulary,
-    as_row,
-    too_deep,
-    too_large,
-)
+from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Row, Vocabulary, as_row, too_deep, too_large
 from calibrant._errors import CalibrantError, excerpt, listed
+
+MAX_EXPORT_CHARACTERS = 200_000_000  # an export that is one JSON object, and so is held whole
 
 _CHUNK = 1 << 18
 # Between rows: space, a BOM where files were joined, comments, and the fence of a file pasted from a chat.
@@ -28,9 +22,14 @@ def json_rows(file: TextIO, name: str, expected: Vocabulary) -> Iterator[Row]:
     count = 0
     while stream.peek():
         if stream.skip("["):
-            for line, value in stream.elements():
+            while not stream.skip("]"):
+                if not stream.peek():
+                    raise CalibrantError(f"{stream.where}: the list is never closed. Was the file cut short?")
                 count += 1
-                yield as_row(value, name, f"row {count} (line {line})")
+                place = f"row {count} (line {stream.line})"
+                yield as_row(stream.value(), name, place)
+                if not stream.skip(",") and stream.peek() not in ("]", ""):
+                    raise CalibrantError(f"{stream.where}: not valid JSON. This row needs a comma before it.")
             continue
         count += 1
         line, value = stream.line, stream.value(expected if count == 1 else None)
@@ -122,7 +121,7 @@ class _Stream:
         while True:
             end = _SKIPPED.match(self._text, self._at).end()  # type: ignore[union-attr]
             if end - self._at > MAX_ROW_CHARACTERS:
-                raise too_large(self._where)
+                raise too_large(self.where)
             if end < len(self._text) - 3 or not self._read_more():  # a comment's mark may be cut in two
                 self._move(end)
                 return self._text[end : end + 1]
@@ -133,15 +132,6 @@ class _Stream:
         self._at += 1
         return True
 
-    def elements(self) -> Iterator[tuple[int, Any]]:
-        """The line and value of each element of the list that was just opened."""
-        while not self.skip("]"):
-            if not self.peek():
-                raise CalibrantError(f"{self._where}: the list is never closed. Was the file cut short?")
-            yield self.line, self.value()
-            if not self.skip(",") and self.peek() not in ("]", ""):
-                raise CalibrantError(f"{self._where}: not valid JSON. A comma is missing before this row.")
-
     def value(self, expected: Vocabulary | None = None) -> Any:
         """The value that starts here. One that is an `expected` export holds many rows, and may be longer."""
         try:
@@ -151,14 +141,14 @@ class _Stream:
             if brackets > MAX_NESTING or _HALF_PAIR.search(self._text, self._at, end):
                 value = plain(value)
         except RecursionError:
-            raise too_deep(self._where) from None
+            raise too_deep(self.where) from None
         except KeyError as error:
             key = excerpt(error.args[0], 40)
-            raise CalibrantError(f"{self._where}: the key `{key}` has two values. Remove one.") from None
+            raise CalibrantError(f"{self.where}: the key `{key}` has two values. Remove one.") from None
         except ValueError:
-            raise CalibrantError(f"{self._where}: a number is too long. Put it in quotes.") from None
+            raise CalibrantError(f"{self.where}: a number is too long. Put it in quotes.") from None
         if end - self._at > MAX_ROW_CHARACTERS and not (expected and expected.is_export(as_object(value))):
-            raise too_large(self._where)
+            raise too_large(self.where)
         self._move(end)
         return value
 
@@ -171,7 +161,7 @@ class _Stream:
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 room = limit - (len(self._text) - self._at)
                 if is_cut and room <= 0:
-                    raise too_large(self._where, limit) from None
+                    raise too_large(self.where, limit) from None
                 if not (is_cut and self._read_more(room)):
                     raise self._invalid(error) from None
 
@@ -186,7 +176,7 @@ class _Stream:
         )
 
     @property
-    def _where(self) -> str:
+    def where(self) -> str:
         return f"{self._name}, line {self.line}"
 
     def _move(self, to: int) -> None:

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
-from calibrant._answer import warn
-from calibrant._commands import option
 from calibrant._errors import CalibrantError, listed, raised
 
 GROUP = "calibrant.readers"
@@ -29,14 +27,7 @@ def find_reader(path: Path, format: str | None) -> EntryPoint | None:
     found = {entry.value: entry for entry in entry_points(group=GROUP) if entry.name.lower() == name}
     if len(found) > 1:
         raise CalibrantError(f"Several packages add a reader named `{name}`: {listed(found)}. Uninstall one.")
-    entry = next(iter(found.values()), None)
-    if entry and format is None:  # a built-in reader goes by content, and might know the file too
-        message = (
-            f"{path} is read by {entry.value}, which a package added for its suffix. To choose for items, "
-            f"give {option('format', entry.name)} or {option('format', 'table')}."
-        )
-        warn("added_reader", message, path, reader=entry.name)
-    return entry
+    return next(iter(found.values()), None)
 
 
 def read_with(entry: EntryPoint, path: Path) -> Iterator[object]:

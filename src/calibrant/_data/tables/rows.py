@@ -8,7 +8,6 @@ from calibrant._data.cells import MAX_NESTING, fold
 from calibrant._errors import CalibrantError, excerpt
 
 MAX_ROW_CHARACTERS = 20_000_000  # about five million tokens, more than any judge reads
-MAX_EXPORT_CHARACTERS = 200_000_000  # an export that is one JSON object, and so is held whole
 MAX_CELL_CHARACTERS = 32_767  # a spreadsheet cuts longer text to this
 
 

@@ -10,23 +10,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
 from calibrant._data.cells import as_object, plain
 from calibrant._data.decoding import encoding_sample, explaining_errors, find_encoding
 from calibrant._data.tables.grid import delimited_lines, find_dialect, grid_rows
-from calibrant._data.tables.json_rows import json_rows, rows_inside
+from calibrant._data.tables.json_rows import MAX_EXPORT_CHARACTERS, json_rows, rows_inside
 from calibrant._data.tables.plugins import read_with
-from calibrant._data.tables.rows import (
-    MAX_EXPORT_CHARACTERS,
-    MAX_ROW_CHARACTERS,
-    Row,
-    Vocabulary,
-    as_row,
-    too_deep,
-    too_large,
-)
+from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Row, Vocabulary, as_row, too_deep, too_large
 from calibrant._data.tables.workbook import sheet_lines
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
@@ -37,6 +30,7 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = Union[StrPath, Iterable[Mapping[str, Any]], "DataFrame"]
 
+_STAMP = attrgetter("st_size", "st_mtime_ns")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(r'(?:```\w*\s+)?(?:\[\s*)?\{\s*"|\[\s*\]\s*$')
 _UNSUPPORTED = {
@@ -84,7 +78,7 @@ class _File:
         self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path's raises on ~typo
         with explaining_errors(path):
             self._piped = None if self.path.is_file() else self.path.read_bytes()
-            self._first_stamp = self._stamp()
+            self._first = self.path.stat()
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -106,12 +100,8 @@ class _File:
         return Table(self.name, rows, header)
 
     def _check_unchanged(self) -> None:
-        if self._piped is None and self._stamp() != self._first_stamp:
+        if self._piped is None and _STAMP(self.path.stat()) != _STAMP(self._first):
             raise CalibrantError(f"{self.name} changed while it was in use. Run the command again.")
-
-    def _stamp(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
 
 
 def _open_file(file: _File, expected: Vocabulary, sheet: str | None) -> Table:

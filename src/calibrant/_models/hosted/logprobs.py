@@ -37,14 +37,8 @@ _PLAIN_ARGUMENTS = {
     *("logprobs", "top_logprobs", "temperature", "top_p", "seed", "n", "max_tokens", "max_completion_tokens"),
     *("reasoning_effort", "service_tier", "extra_body", "user"),
 }
-_LITELLMS_SETTINGS = (
-    "api_base",
-    "api_key",
-    "openai_key",
-    "aclient_session",
-    "model_alias_map",
-    "model_fallbacks",
-)
+# And so might any of these, where the program has set it on litellm itself.
+_GLOBALS = ("api_base", "api_key", "openai_key", "aclient_session", "model_alias_map", "model_fallbacks")
 
 
 class KeptTokens(NamedTuple):
@@ -109,7 +103,7 @@ def client_for(arguments: Mapping[str, Any], blocking: bool) -> "AsyncOpenAI | O
     """None leaves the choice to litellm."""
     if not arguments.get("logprobs") or not arguments.keys() <= _PLAIN_ARGUMENTS:
         return None
-    if any(getattr(load_litellm(), setting) for setting in _LITELLMS_SETTINGS):
+    if any(getattr(load_litellm(), name) for name in _GLOBALS):
         return None
     key = arguments.get("api_key") or os.environ.get("OPENAI_API_KEY")
     if not key or not _is_openais(arguments["model"]):

@@ -16,7 +16,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from calibrant._commands import option
-from calibrant._data.cells import dig
+from calibrant._data.cells import dig, objects_in
 from calibrant._errors import CalibrantError, listed
 from calibrant._models.hosted.faults import Fault, classify
 from calibrant._models.hosted.litellm_import import load_litellm
@@ -158,9 +158,8 @@ def _decided(answer: Any) -> Response:
     answers = answer.model_dump(include={"answers"})["answers"]
     text = None if all(one["type"] == "refusal" for one in answers) else json.dumps(answers)
     usage, details = answer.usage, answer.usage.input_tokens_details
-    tokens = Tokens(
-        usage.input_tokens, usage.output_tokens, details.cached_tokens, details.cache_write_tokens
-    )
+    cached, written = details.cached_tokens, details.cache_write_tokens
+    tokens = Tokens(usage.input_tokens, usage.output_tokens, cached, written)
     cost = answer.hidden_params.get("response_cost") or None
     return Response((Reply(text, version=answer.model),), tokens, cost=cost)
 
@@ -217,14 +216,8 @@ def _reply(choice: Any, kept: KeptTokens, version: str | None) -> Reply:
         text = message.tool_calls[0].function.arguments
     if (message.provider_specific_fields or {}).get("phase") == "commentary":
         text = None
-    return Reply(
-        text,
-        choice.finish_reason or "stop",
-        kept.tokens,
-        version,
-        refusal=getattr(message, "refusal", None) or None,
-        placeholders=kept.placeholders,
-    )
+    refusal, finish = getattr(message, "refusal", None) or None, choice.finish_reason or "stop"
+    return Reply(text, finish, kept.tokens, version, refusal=refusal, placeholders=kept.placeholders)
 
 
 class _ResponsesListener:
@@ -252,21 +245,13 @@ class _ResponsesListener:
             return response
         if "choices" in body:  # it went as a chat after all
             return response
-        text, refusal = _final_answer(body.get("output") or [])
+        messages = (entry for entry in objects_in(body.get("output")) if entry.get("type") == "message")
+        final = next((message for message in messages if message.get("phase") != "commentary"), {})
+        parts = objects_in(final.get("content"))
+        text, refusal = ("".join(one.get(key) or "" for one in parts) or None for key in ("text", "refusal"))
         reply = response.replies[0]
         dated = None if body.get("model") == reply.version else body.get("model")
         return replace(response, replies=(replace(reply, text=text, refusal=refusal, dated_version=dated),))
-
-
-def _final_answer(output: list[Mapping[str, Any]]) -> tuple[str | None, str | None]:
-    """The text and the refusal of the first message that is not commentary."""
-    for entry in output:
-        if entry.get("type") == "message" and entry.get("phase") != "commentary":
-            parts = entry.get("content") or []
-            text = "".join(part.get("text") or "" for part in parts)
-            refusal = "".join(part.get("refusal") or "" for part in parts)
-            return text or None, refusal or None
-    return None, None
 
 
 # Telling, from the input tokens that a server reports, that it read only a part of the prompt.

@@ -17,10 +17,11 @@ import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from safetensors import safe_open
+from scipy.linalg import hadamard
 from torch import Tensor
 from torch.nn import functional
 
-from calibrant._models.local.source import Weights, is_x86, loading
+from calibrant._models.local.source import Weights, is_x86
 
 _EMBEDDING = "model.embed_tokens.weight"
 _HEAD = "lm_head.weight"
@@ -57,8 +58,7 @@ class Decoder:
             raise ValueError("its positions change with a prompt's length, so no start can be shared")
         shapes = {name: parameter.shape for name, parameter in outline.named_parameters()}
         self._head_width = outline.model.layers[0].self_attn.head_dim
-        self._names = set(shapes)
-        self._source = weights.source
+        self._names = {*shapes, _HEAD}
         self.checkpoint = TensorFiles(weights, shapes)
 
         self._embedding = self.tensor(_EMBEDDING)
@@ -69,16 +69,13 @@ class Decoder:
         self.limit = min(config.max_position_embeddings, getattr(config, "sliding_window", None) or math.inf)
 
     def layers(self, count: int) -> Sequence["Layer"]:
-        with loading(self._source):
-            while len(self._layers) < count:
-                self._layers.append(Layer(self, len(self._layers)))
+        while len(self._layers) < count:
+            self._layers.append(Layer(self, len(self._layers)))
         return self._layers[:count]
 
-    def tensor(self, name: str) -> Tensor:
-        return self.checkpoint[name].to(self.device, self.dtype, copy=True)
-
-    def optional_tensor(self, name: str) -> Tensor | None:
-        return self.tensor(name) if name in self._names else None
+    def tensor(self, name: str) -> Any:
+        """None where this model has no such parameter."""
+        return self.checkpoint[name].to(self.device, self.dtype, copy=True) if name in self._names else None
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
         rows = self._embedding[torch.tensor(tokens, device=self.device)]
@@ -105,7 +102,7 @@ class _Linear:
     def __init__(self, decoder: Decoder, *names: str) -> None:
         stored = [decoder.checkpoint[f"{name}.weight"] for name in names]
         weight = stored[0] if len(stored) == 1 else torch.cat(stored)
-        biases = [decoder.optional_tensor(f"{name}.bias") for name in names]
+        biases = [decoder.tensor(f"{name}.bias") for name in names]
         self._bias = None if biases[0] is None else torch.cat(biases)
         if decoder.int8:
             self._product: Any = _Int8Linear(weight, math.gcd(_INT8_BLOCK, weight.shape[1]))
@@ -131,8 +128,8 @@ class Layer:
         self._has_positions = config.model_type != "smollm3" or config.no_rope_layers[index]
 
         self._attention_norm = decoder.tensor(f"{layer}.input_layernorm.weight")
-        self._query_norm = decoder.optional_tensor(f"{attention}.q_norm.weight")
-        self._key_norm = decoder.optional_tensor(f"{attention}.k_norm.weight")
+        self._query_norm = decoder.tensor(f"{attention}.q_norm.weight")
+        self._key_norm = decoder.tensor(f"{attention}.k_norm.weight")
         self._qkv = _Linear(decoder, f"{attention}.q_proj", f"{attention}.k_proj", f"{attention}.v_proj")
         self._mix = _Linear(decoder, f"{attention}.o_proj")
         self._dense_norm = decoder.tensor(f"{layer}.post_attention_layernorm.weight")
@@ -220,10 +217,7 @@ def _shards(weights: Weights) -> list[Path]:
 
 @cache
 def _hadamard(size: int) -> Tensor:
-    matrix = torch.ones(1, 1)
-    while len(matrix) < size:
-        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
-    return matrix / len(matrix) ** 0.5
+    return torch.tensor(hadamard(size), dtype=torch.float32) / size**0.5
 
 
 def _rotated(rows: Tensor, block: int) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer
 
-from calibrant._errors import CalibrantError, excerpt
+from calibrant._errors import excerpt
 from calibrant._models.hosted.faults import TOO_LONG
 from calibrant._models.local.chats import STATE_TYPE, WORDING, Chat, Depth, Prediction
 from calibrant._models.local.decoder import Decoder
@@ -30,25 +30,17 @@ _TURN = threading.Lock()
 
 
 def predict(weights: Weights, chats: Sequence[Chat]) -> list[Prediction]:
-    try:
-        with _TURN, torch.inference_mode():
-            return _loaded(weights).predict(chats)
-    except (torch.OutOfMemoryError, CalibrantError) as error:
-        if not isinstance(error.__cause__ or error, torch.OutOfMemoryError):
-            raise
-        raise CalibrantError(
-            f"{weights.source} does not fit the GPU's memory. Name a smaller model, "
-            "or hide the GPU with CUDA_VISIBLE_DEVICES=-1."
-        ) from error
+    # Layers are loaded as a pass first reaches them.
+    with _TURN, loading(weights.source), torch.inference_mode():
+        return _loaded(weights).predict(chats)
 
 
 # Two, so that a panel of two local judges does not reload them batch after batch.
 @lru_cache(maxsize=2)
 def _loaded(weights: Weights) -> "LocalModel":
-    with loading(weights.source):
-        if weights.folder and fingerprint(Path(weights.source)) != weights.revision:
-            raise ValueError("its files here are not those that the run started with")
-        return LocalModel(weights)
+    if weights.folder and fingerprint(Path(weights.source)) != weights.revision:
+        raise ValueError("its files here are not those that the run started with")
+    return LocalModel(weights)
 
 
 class _UnreadableChatError(Exception):

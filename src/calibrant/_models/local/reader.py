@@ -4,7 +4,7 @@ import asyncio
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import accumulate, chain
 
 from calibrant._digest import digest
 from calibrant._models.local import source
@@ -155,9 +155,7 @@ def _predict(weights: Weights, chats: Sequence[Chat]) -> list[Prediction]:
 
 def _long_start(chat: Chat) -> tuple[str, ...] | None:
     """The first parts of a chat, up to where they are long enough to be worth sharing."""
-    length = 0
-    for count, part in enumerate(chat.parts, 1):
-        length += len(part)
+    for count, length in enumerate(accumulate(map(len, chat.parts)), 1):
         if length >= _SHORTEST_SHARED:
             return chat.system, *chat.parts[:count]
     return None

@@ -24,6 +24,10 @@ DTYPES = ("int8", "bfloat16", "float32")
 FAMILIES = ("granite", "llama", "mistral", "qwen2", "qwen3", "smollm3")
 
 _MODEL_FILES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja"}
+_CAUSES = {  # by the words in a library's error
+    "trust_remote_code": "it needs its own code, which is never run",
+    "out of memory": "it does not fit the GPU's memory. Name a smaller one, or set CUDA_VISIBLE_DEVICES=-1.",
+}
 
 
 @dataclass(frozen=True)
@@ -183,5 +187,5 @@ def loading(source: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # transformers, safetensors and the hub each have errors of their own
-            why = "it needs its own code, which is never run" if "trust_remote_code" in str(error) else error
+            why = next((plain for words, plain in _CAUSES.items() if words in str(error)), error)
             raise CalibrantError(f"Cannot load the model {source}: {excerpt(why, 300)}") from error

@@ -5,6 +5,7 @@ Each token attends to its own prompt and to no other.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -152,9 +153,5 @@ def _runs(decoder: Decoder, nodes: Iterable[_Node]) -> list[_Run]:
 
 def _fitting(branches: list[Branch]) -> list[Branch]:
     """The first of these, up to the number of tokens that may be kept."""
-    room = _KEPT_TOKENS
-    for count, branch in enumerate(branches):
-        room -= len(branch[-1])
-        if room < 0:
-            return branches[:count]
-    return branches
+    totals = accumulate(len(branch[-1]) for branch in branches)
+    return [branch for branch, total in zip(branches, totals, strict=True) if total <= _KEPT_TOKENS]
