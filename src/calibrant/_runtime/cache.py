@@ -89,7 +89,7 @@ class Cache:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            advice = f"Name another file with {option('cache')}, or free some space if the disk is full"
+            advice = f"Name another file with {option('cache')}. Free some disk space if there is none"
             raise CalibrantError(f"Cannot use {self._name}: {error}. {advice}.") from error
 
 

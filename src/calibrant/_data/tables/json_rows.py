@@ -147,8 +147,10 @@ class _Stream:
             raise CalibrantError(f"{self.where}: the key `{key}` has two values. Remove one.") from None
         except ValueError:
             raise CalibrantError(f"{self.where}: a number is too long. Put it in quotes.") from None
-        if end - self._at > MAX_ROW_CHARACTERS and not (expected and expected.is_export(as_object(value))):
-            raise too_large(self.where)
+        is_export = end - self._at > MAX_ROW_CHARACTERS and expected and expected.is_export(as_object(value))
+        limit = MAX_EXPORT_CHARACTERS if is_export else MAX_ROW_CHARACTERS
+        if end - self._at > limit:
+            raise too_large(self.where, limit)
         self._move(end)
         return value
 
