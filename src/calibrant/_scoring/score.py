@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from calibrant._answer import LOGGER, Warnings, collecting, give, warn
 from calibrant._commands import Command, option
+from calibrant._data.cells import without
 from calibrant._data.items import Items, draw_in_order, read_items
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
@@ -124,10 +125,11 @@ def _begin(
             f"{option('batch')} with {option('target')} needs {option('out')}. The outputs are kept beside "
             "it while the job runs, so that an interrupted run does not pay again for new ones."
         )
-    options = cast(ScoreOptions, given | {k: v for k, v in _DEFAULTS.items() if k not in used})
+    filled: dict[str, Any] = {**given, **without(_DEFAULTS, *used)}
     for name in ("target_concurrency", "target_timeout", "turns"):
-        if not options[name] > 0:
-            raise CalibrantError(f"{option(name)} must be above 0, not {options[name]}.")
+        if not filled[name] > 0:
+            raise CalibrantError(f"{option(name)} must be above 0, not {filled[name]}.")
+    options = cast(ScoreOptions, filled)
     rubric, target = Rubric.load(source), None
     if (app := options.get("target")) is not None:
         target = Target.load(app, options["target_concurrency"], options["target_timeout"])
