@@ -8,6 +8,7 @@ import pytest
 from calibrant import CalibrantError, Judge, Run, calibrate, compare, score
 from tests.judging import QUALITY, criterion, in_turn, judge_at, rubric_of
 from tests.loopback import Fault, JudgeServer, Reply, scored
+from tests.loopback_batches import BatchServer
 from tests.test_images import CAT, DOG, url
 
 ITEMS = [{"id": f"s{n}", "scenario": f"SECRET | I am guest {n}. | Who am I?"} for n in range(8)]
@@ -243,6 +244,7 @@ def test_a_judge_is_calibrated_on_stored_conversations_whoever_plays_later(serve
     labels = [{"id": f"s{n}", "quality": 1 if n % 2 else 5} for n in range(6)]
     found = calibrate(rubric_of(), scores="run.jsonl", labels=labels)
     assert play(server, forgetful, items, user="openai/other").acceptance == found.decision
+    assert play(server, lambda item: 1 / 0, items).acceptance == found.decision  # and no judge was asked
 
 
 @pytest.mark.parametrize(
@@ -282,3 +284,13 @@ def test_images_go_to_the_user_the_app_and_the_judge(server):
     assert play(server, app, [ITEMS[0] | {"messages": [{"role": "user", "content": [part]}]}])[0]
     assert asked[1][0]["content"] == [part] and url(DOG, "jpeg") in json.dumps(asked[1][1])
     assert [set(call.images) for call in server.calls] == [{CAT, DOG}] * 3
+
+
+def test_a_batch_job_gets_only_the_money_that_the_user_left(workdir, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-loopback")
+    with BatchServer() as server:
+        # The user's one call costs all that there is.
+        server.answer = lambda call: Reply(playing(call), usage=(2000, 1))
+        judge = judge_at(server, price=PRICE, max_cost=2)
+        run = play(server, judge=judge, user="openai/judge", turns=1, batch=True, out="run.jsonl")
+    assert (run[0].verdict, run.to_dict()["cost"], server.jobs) == ("undetermined", 2, [])

@@ -202,7 +202,8 @@ class AppliedRecord:
 def _never_answered(heading: Heading) -> bool:
     """As when the app was down. The model's version and method are then unknown, and are no change."""
     has_version = any(judge.versions for judge in heading.signature.judgment.judges)
-    return not (has_version or heading.usage.calls or heading.usage.cached)
+    was_called = heading.usage.calls or heading.usage.cached
+    return not (has_version or (was_called and not heading.signature.user))  # the calls may be the user's
 
 
 def _models(signature: Signature) -> list[str]:

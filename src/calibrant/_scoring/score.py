@@ -170,12 +170,10 @@ class _Scoring:
             if options.get("batch") and session.judges:
                 batches = stack.enter_context(closing(Batches(session)))
 
-            if self.target:
+            if target := self.target:
                 self._require(session.signature({}))  # the fields are unknown until it has answered
                 await check_images(rubric, items, session.judges)
-                target = replace(
-                    self.target, user=session.user, unwrapped=reading.unwrap, images=whole.images
-                )
+                target = replace(target, user=session.user, unwrapped=reading.unwrap, images=whole.images)
                 answering = answered(items, target, file, resume=options.get("resume", False))
                 items = outputs = await stack.enter_async_context(answering)
                 await outputs.fetch(session.progress)

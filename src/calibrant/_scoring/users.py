@@ -50,12 +50,7 @@ class SimulatedUser:
         self.model = DirectModel(replace(connection_of(settings), role="simulated user"), services)
         self.turns = turns
         shaping = shaping_params(self.model.connection.params)
-        self.identity = {
-            **shaping,
-            "model": settings.model,
-            "turns": turns,
-            "prompt": templates_hash("user.j2"),
-        }
+        self.identity = dict(shaping, model=settings.model, turns=turns, prompt=templates_hash("user.j2"))
 
     async def next_message(self, scenario: object, turns: Sequence[Turn]) -> str | Failure | None:
         """None once the user is done, which it cannot be until the app has replied."""
