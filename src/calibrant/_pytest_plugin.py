@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,16 +16,6 @@ if TYPE_CHECKING:
     from calibrant._rubric.schema import Rubric, RubricSource
     from calibrant._scoring.scorer import Scorer
 
-_SCORERS_OPTIONS = {
-    "judge",
-    "map",
-    "unwrap",
-    "image_root",
-    "record",
-    "require_accepted",
-    "trust_judge",
-    "cache",
-}
 _MOST_OPEN = 16
 
 
@@ -74,7 +65,7 @@ class _Assertion:
         required, trusted = options.get("require_accepted", False), options.get("trust_judge", False)
         record = AppliedRecord.find(rubric, options.get("record"), must_exist=not required)
         # A scorer calls no target, writes no file, and would read `python` criteria only once.
-        if not options.keys() <= _SCORERS_OPTIONS:
+        if "allow_code" in options or options.keys() - inspect.signature(StrictScorer).parameters.keys():
             run = score(rubric, [item], **options)
             result = next((one for one in run if not one), run[0])  # one trace export may hold several
             planned = result.verdict == "undetermined"  # the judge may never have answered
