@@ -239,8 +239,7 @@ def _once_accepted(found: Calibration, asked: Command, can_gate: bool) -> Step:
     if found.split == "dev":
         return step("The dev half accepts nothing. Decide once, on the other.", "calibrate", split="test")
     if found.signature is None:
-        text = "A table names no judge, so it earns no record. Make a run of it, and calibrate that."
-        return _make_a_run(text, asked)
+        return _make_a_run("earns no record", asked)
     if found.record is None:
         return step("Calibrate with a record, so that a release can rest on this judge.", "calibrate")
     heads = " and its heads" if found.alignment and found.alignment.heads else ""
@@ -251,7 +250,8 @@ def _once_accepted(found: Calibration, asked: Command, can_gate: bool) -> Step:
     return step(text, "score", **_judge_options(found, asked), min_pass_rate="RATE")
 
 
-def _make_a_run(text: str, asked: Command) -> Step:
+def _make_a_run(lack: str, asked: Command) -> Step:
+    text = f"A table names no judge, so it {lack}. Make a run of it, and calibrate that."
     return step(text, "score", scores=asked.options.get("scores"), judge_name="NAME", out="results.jsonl")
 
 
@@ -282,10 +282,9 @@ def _remedy(found: Calibration, asked: Command, unlabelled: int) -> tuple[Remedy
 
     judges = found.signature.judgment.judges if found.signature else ()
     backend = backend_for(judges[0].model, judges[0].calls) if len(judges) == 1 else None
-    if _wants_correction(found) and found.signature is None:
-        text = "A table names no judge, so it is not corrected. Make a run of it, and calibrate that."
-        return "align", _make_a_run(text, asked)
     if _wants_correction(found):
+        if found.signature is None:
+            return "align", _make_a_run("is not corrected", asked)
         return "align", step("Let the labels correct the judge. It takes no new one.", "calibrate", raw=None)
     if more:
         return "label", _label_more(found, asked, more, unlabelled)

@@ -309,18 +309,13 @@ class Disagreement(Model):
 
 
 def worst_scores(criterion: Criterion, matches: Sequence[Match]) -> tuple[Disagreement, ...]:
-    differing = []
-    for match in matches:
-        gap = value_of(criterion, match.score) - value_of(criterion, match.said.mean)
-        # Two classes can differ and have the same value.
-        apart = not criterion.scale.ordered or abs(gap) > TOLERANCE
-        if apart and match.row.judgment.level != match.said.median:
-            differing.append((gap, match))
-    differing.sort(key=lambda one: (-round(abs(one[0]), 9), one[1].row.rated.id))
-    return tuple(_on_criterion(criterion, match, gap) for gap, match in differing[:WORST])
+    differing = [match for match in matches if match.row.judgment.level != match.said.median]
+    found = (_on_criterion(criterion, match) for match in differing)
+    # Two classes can differ and have the same value.
+    return worst(one for one in found if not criterion.scale.ordered or abs(one.gap) > TOLERANCE)
 
 
-def _on_criterion(criterion: Criterion, match: Match, gap: float) -> Disagreement:
+def _on_criterion(criterion: Criterion, match: Match) -> Disagreement:
     row, about = match.row, (criterion.name, match.row.step)
     return Disagreement(
         id=row.rated.id,
@@ -331,7 +326,7 @@ def _on_criterion(criterion: Criterion, match: Match, gap: float) -> Disagreemen
         level=row.judgment.level,
         score=match.score,
         reason=row.judgment.reason,
-        gap=gap,
+        gap=value_of(criterion, match.score) - value_of(criterion, match.said.mean),
         notes={rater: note for (name, step, rater), note in row.rated.notes.items() if (name, step) == about},
         images=row.rated.item.held if row.rated.item else (),
     )

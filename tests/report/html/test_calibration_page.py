@@ -242,7 +242,7 @@ def test_too_many_answers_for_a_grid_give_the_commonest_differences(workdir):
 def test_the_gap_is_in_points_with_its_limit(workdir):
     labelled = ["comply"] * 30 + ["refuse"] * 30 + ["mixed"] * 40
     text = words(written(with_classes([*labelled[:60], *["comply"] * 40], labelled)))
-    assert "The judge's pass rate is 40.0 percentage points above the raters'. It must be" in text
+    assert "the raters pass 30.0% and the judge passes 70.0%" in text
     assert "The judge is too lenient" in text
     assert re.search(r"Pass-rate gap, points \+40.0 \[\+\d\d.\d, \+\d\d.\d\]", text)
     assert re.search(r"Pass-rate gap in points, needs within 20 missed: at least 3\d.\d% \+40.0", text)

@@ -48,7 +48,6 @@ def calibration_page(calibration: Calibration) -> str:
     differing = [name for name, part in parts.items() if part.disagreements]
     # The part whose disagreements the page leads to.
     worst_part = min(differing, key=lambda name: parts[name].decision != calibration.decision, default=None)
-    baselines = {name: list(_baselines(part)) for name, part in calibration.criteria.items()}
     texts = [text for part in parts.values() for row in part.disagreements for text in row.texts.values()]
     images = embedded([image for text in texts for image in images_in(text)])
 
@@ -75,15 +74,15 @@ def calibration_page(calibration: Calibration) -> str:
         marker=MARKER,
         images=images,
         commonest_differences=commonest_differences,
-        agreement=_on_one_axis({name: list(_agreement(part)) for name, part in parts.items()}),
+        agreement=_agreement_charts(parts),
         gap=_gap_chart(calibration.verdict),
-        baselines=_on_one_axis(baselines),
         baseline_names=_BASELINES,
     )
 
 
-def _on_one_axis(rows: Mapping[str, Sequence[Interval]]) -> dict[str, Chart]:
-    """From 0 to 1, or from lower where a figure or a minimum does."""
+def _agreement_charts(parts: Mapping[str, PartCalibration]) -> dict[str, Chart]:
+    """On one axis: from 0 to 1, or from lower where a figure or a minimum does."""
+    rows = {name: list(_agreement(part)) for name, part in parts.items()}
     ends = [end for own in rows.values() for row in own for end in (row.figure.low or 0.0, *row.limits)]
     ticks = [quarter / 4 for quarter in range(math.floor(4 * min([0.0, *ends]) + TOLERANCE), 5)]
     return {name: Chart(own, ticks) for name, own in rows.items() if own}
@@ -120,11 +119,3 @@ def _charted_figures(part: PartCalibration) -> list[str]:
     if isinstance(part, CriterionCalibration):
         return ["spearman", "weighted_kappa"] if part.ordered else ["kappa", "exact"]
     return ["tpr", "tnr", "kappa"]
-
-
-def _baselines(part: CriterionCalibration) -> Iterator[Interval]:
-    if part.baselines:
-        yield Interval("Judge", part.figures["spearman"])
-    for baseline in part.baselines:
-        title, _ = _BASELINES[baseline.name]
-        yield Interval(f"{title} (reversed)" if baseline.reversed else title, baseline.spearman, "soft")

@@ -1,19 +1,25 @@
 """The report of a trend, with a chart of each figure: its intervals, the changes of judge, and the falls."""
 
+import io
+import re
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
+from matplotlib import style
+from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from calibrant._digest import digest
 from calibrant._release.trend import Trend, fall_words
 from calibrant._release.trend_lines import Fall, Level
 from calibrant._release.trend_periods import DAYS_IN
 from calibrant._report.figures import with_interval
-from calibrant._report.html.charts import COLOUR, Margins, chart, labels_for
+from calibrant._report.html.charts import labels_for
 from calibrant._report.html.page import render_page
 from calibrant._report.names import short_names
 from calibrant._results.table import OVERALL, PASS_RATE, level_spec, spoken
@@ -22,6 +28,11 @@ _WIDE, _NARROW = (1100, 280), (330, 200)
 _TICK_WIDTH = 130  # that a period's name needs
 _LONGEST_GAP = 8  # in periods, so that one stray date does not squeeze the others together
 _LEAST_RANGE = 0.2  # of the scale, so that the axis does not blow noise up
+
+# Matplotlib takes no CSS variables, so each is drawn in a stand-in colour that is then swapped for it.
+_TONES = ("ink", "soft", "line", "accent", "bad", "warn")
+_COLOUR = {tone: f"#01010{index}" for index, tone in enumerate(_TONES)}
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "calibrant", "text.parse_math": False}
 
 
 def trend_page(trend: Trend) -> str:
@@ -66,9 +77,14 @@ def _chart(
     places = _places(trend)
     levels = {own.name: level for own in trend.periods if (level := own.levels.get(figure)) and level.items}
 
-    def draw(axes: Any) -> None:
+    said = [f"{name} {with_interval(level, level_spec(figure))}" for name, level in levels.items()]
+    title = escape(f"{spoken(figure)} by period, from {' to '.join(said[:1] + said[1:][-1:]) or 'no item'}")
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser draws the text
+        drawing = Drawing((width / 72, height / 72), frameon=False)
+        drawing.subplots_adjust(left=42 / width, right=1 - 4 / width, bottom=24 / height, top=1 - 8 / height)
+        axes = drawing.add_subplot(frameon=False, ylim=_limits(levels.values(), ends))
         _frame(axes, places, width)
-        axes.set_ylim(_limits(levels.values(), ends))
         if figure == PASS_RATE:
             axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         for fall in falls:
@@ -78,11 +94,21 @@ def _chart(
             _line(axes, {places[name]: levels[name] for name in names}, width / (max(places.values()) + 1))
         for earlier, later in pairwise(judges):
             between = (places[earlier[-1]] + places[later[0]]) / 2
-            axes.axvline(between, color=COLOUR["ink"], linewidth=1.4, dashes=(3, 3))
+            axes.axvline(between, color=_COLOUR["ink"], linewidth=1.4, dashes=(3, 3))
+        drawing.savefig(drawn := io.StringIO(), format="svg")
+    body = drawn.getvalue().partition("</defs>")[2]
+    prefix = f"c{digest([title, body], 6)}"
+    # Matplotlib escapes `<` in text, so this meets only its own tags.
+    body = re.sub(r"\s*(<[^>]+>)", lambda tag: _retagged(tag[1], prefix), body)
+    return Markup(f'<svg class="chart" role="img" aria-label="{title}" viewBox="0 0 {width} {height}">{body}')
 
-    said = [f"{name} {with_interval(level, level_spec(figure))}" for name, level in levels.items()]
-    title = f"{spoken(figure)} by period, from {' to '.join(said[:1] + said[1:][-1:]) or 'no item'}"
-    return chart(title, width, height, Margins(top=8, right=4, bottom=24, left=42), draw)
+
+def _retagged(tag: str, prefix: str) -> str:
+    """With the page's colours, and ids that no other chart on the page has."""
+    tag = re.sub(r'^<g id="[^"]*"', "<g", " ".join(tag.split()))
+    tag = re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}", tag)
+    tag = re.sub(r"font-family: [^;\"]*;? ?", "", tag)
+    return re.sub(r"#01010(\d)", lambda colour: f"var(--{_TONES[int(colour[1])]})", tag)
 
 
 def _places(trend: Trend) -> dict[str, int]:
@@ -106,9 +132,9 @@ def _frame(axes: Any, places: dict[str, int], width: float) -> None:
         labels[0].set_horizontalalignment("left")
         labels[-1].set_horizontalalignment("right")
     axes.set(xlim=(-0.6, xs[-1] + 0.6), axisbelow=True)
-    axes.tick_params(pad=6)
+    axes.tick_params(pad=6, length=0, labelsize=11.5, labelcolor=_COLOUR["soft"])
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.grid(axis="y", linewidth=1)
+    axes.grid(axis="y", linewidth=1, color=_COLOUR["line"])
 
 
 def _limits(levels: Iterable[Level], ends: tuple[float, float]) -> tuple[float, float]:
@@ -122,7 +148,7 @@ def _limits(levels: Iterable[Level], ends: tuple[float, float]) -> tuple[float, 
 
 def _line(axes: Any, levels: dict[int, Level], room: float) -> None:
     """Of one judge's levels, by place. It breaks at an empty period, and at one that has only errors."""
-    size, colour = min(6, max(1.5, room * 0.4)), COLOUR["accent"]
+    size, colour = min(6, max(1.5, room * 0.4)), _COLOUR["accent"]
     lows, highs = zip(*((own.low, own.high) for own in levels.values()), strict=True)
     axes.vlines(list(levels), lows, highs, color=colour, alpha=0.35, linewidth=size)
     known = {x: own.value for x, own in levels.items() if own.errors < own.items}
@@ -133,10 +159,10 @@ def _line(axes: Any, levels: dict[int, Level], room: float) -> None:
 
 def _fall(axes: Any, fall: Fall, places: dict[str, int]) -> None:
     """Each mean is drawn over just the periods that it is of."""
-    change, colour = fall.change, COLOUR["bad" if fall.gated and not fall.ended else "warn"]
+    change, colour = fall.change, _COLOUR["bad" if fall.gated and not fall.ended else "warn"]
     before, after = ([places[name] for name in own] for own in (change.before_periods, change.after_periods))
     axes.axvspan(after[0] - 0.5, after[-1] + 0.5, color=colour, alpha=0.12, linewidth=0)
-    for mean, xs, own in ((change.before, before, COLOUR["soft"]), (change.after, after, colour)):
+    for mean, xs, own in ((change.before, before, _COLOUR["soft"]), (change.after, after, colour)):
         if mean is not None:
             edges = np.arange(xs[0], xs[-1] + 2)
             means = np.where(np.isin(edges[:-1], xs), mean, np.nan)

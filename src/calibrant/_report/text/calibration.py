@@ -50,8 +50,6 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
             yield from _section(f"Where the judge differs on {name}", _disagreements(parts[name]))
         return
     yield from _section("Agreement", _agreement(parts))
-    ceiling = "Agreement among the labelling models" if found.model_labelled else "Human ceiling"
-    yield from _section(ceiling, _ceiling(found.criteria))
     for name, part in parts.items():
         if part.reasons or found.split == "dev" or not part.ordered:
             yield from _section(f"Where the judge differs on {name}", _differences(part))
@@ -199,6 +197,10 @@ def _agreement(parts: Parts) -> Renderables:
         if isinstance(part, CriterionCalibration):
             figures["within groups"] = part.within_group.spearman if part.within_group else None
             figures["length bias"] = part.length_bias
+            if own := part.humans:
+                figures["raters' alpha"], figures["rater v others"] = own.alpha, own.spearman
+                figures["judge v the same"] = own.judge_spearman
+                figures["alt-test wins"] = part.alt_test and Figure(part.alt_test.winning_rate, None, None)
         columns[name] = {"n": f"{part.n:,}" + (f" + {part.unscored:,} unscored" if part.unscored else "")}
         for key, figure in figures.items():
             if figure and figure.value is not None:
@@ -210,17 +212,6 @@ def _agreement(parts: Parts) -> Renderables:
     for name, part in parts.items():
         for note in sorted({one.note for one in part.figures.values() if one.note} - {NO_LEVELS}):
             yield wrapped(f"Note on {name}: {note}.")
-
-
-def _ceiling(criteria: Criteria) -> Renderables:
-    rows = []
-    for name, own in criteria.items():
-        if own.humans:
-            rate = own.alt_test and own.alt_test.winning_rate
-            figures = (own.humans.alpha, own.humans.spearman, own.humans.judge_spearman)
-            rows.append((name, *map(with_interval, figures), "" if rate is None else f"{rate:.0%}"))
-    if rows:
-        yield table(("", "alpha", "rater v others", "judge v the same", "alt-test wins"), rows)
 
 
 def _baselines(criteria: Criteria) -> Renderables:
