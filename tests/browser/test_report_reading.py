@@ -158,7 +158,7 @@ def test_differences_are_marked_beside_quotes_and_no_character_is_lost(page, tmp
             assert page.locator(f"[data-id='1'] {side} .text > p").all_text_contents() == text.split("\n")
     for tag in ("del", "ins"):
         expect(page.locator(tag).first).to_have_css("text-decoration-line", "underline")
-    assert "share little wording" in page.inner_text("[data-id='2']")
+    assert "differ too much" in page.inner_text("[data-id='2']")
 
 
 def test_images_are_shown_in_their_place_or_their_lack_is_said(page, workdir, write):

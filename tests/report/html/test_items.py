@@ -67,6 +67,10 @@ def test_errors_are_grouped_by_cause_and_add_up(cli):
     causes = run.to_dict()["criteria"]["quality"]["causes"]
     assert causes == {f"the item has … {remedy}": 12, "a": 2, "b": 2, "other causes": 2}
     assert f"12 × the item has … {remedy} 2 × a 2 × b 2 × other causes" in words(written(run))
+    run.save("run.jsonl")
+    assert f"12 errors: the item has … {remedy}" in " ".join(
+        cli("gate", "run.jsonl", "--min-pass-rate", 0.5).stdout.split()
+    )
 
 
 def shops(passes):
@@ -86,6 +90,13 @@ def test_the_worst_slice_comes_first(workdir):
     for section in ("decision", "slices"):
         assert [*dict.fromkeys(re.findall(r"shop is (\d+)", part(page, section)))][:3] == ["7", "12", "11"]
     assert "next-command" not in page.partition("<body>")[2]  # it would write this page again
+
+
+def test_long_names_of_slices_are_told_apart(cli):
+    long = "a name that goes on " * 6
+    make_run({"quality": 1, "desk": f"{long}{desk} {long}"} for desk in "AB" * 9).save("run.jsonl")
+    lines = cli("gate", "run.jsonl", "--by", "desk", "--min-pass-rate", 0.5).stdout.splitlines()
+    assert len({line for line in lines if line.startswith("a name")}) == 2
 
 
 @pytest.mark.parametrize(("fall", "shown"), [(0.003, "-0.003"), (0.00001, "+0.00")])

@@ -38,29 +38,24 @@ def comparison_page(comparison: Comparison) -> str:
     whole = [row for row in rows if not row.column]
     judged = [Row(*named) for named in comparison.judge.figures.items()] if comparison.judge else []
     wrong = {finding.subject for finding in comparison.findings if finding.code == "judge_wrong"}
-    by_judge = _measures(judged, tolerance, beside=whole, wrong=wrong)
     return render_page(
         "comparison",
         [*LIST_SCRIPTS, "comparison.js"] if items else [],
         data if items else None,
         rubric=new.rubric,
         runs={"Base": (heading_of(base), len(base)), "New": (heading_of(new), len(new))},
-        answer=comparison.answer,
         link_of=_link_to_items if items else None,
         next_link=_link_to_next(comparison) if items else None,
-        withheld=any(map(_is_doubted_gain, (row.difference for row in whole))),
-        errors=any(row.difference.errors for row in whole),
+        withheld=any(_is_doubted_gain(row.difference) for row in whole),
         whole=_measures(whole, tolerance, beside=judged),
-        by_judge=by_judge,
+        by_judge=_measures(judged, tolerance, beside=whole, wrong=wrong),
         labelled=comparison.judge and labelled_pairs(comparison),
         sliced=_measures([row for row in rows if row.slice is not None], tolerance),
         same_mix=_measures([row for row in rows if row.column and row.slice is None], tolerance),
-        shift=comparison.shift,
         tolerance=tolerance,
-        by=list(comparison.slices),
         pairs=(comparison.judge or comparison).pass_rate.pairs,
         listed=items,
-        verdicts_changed=len(comparison.changed),
+        comparison=comparison,
         least_move=_LEAST_MOVE,
     )
 

@@ -76,14 +76,12 @@ def _rate_strip(rate: Figure) -> Markup:
 
 def _link_of(finding: Finding) -> Link | None:
     """To the items behind a finding."""
-    if finding.code in ("undetermined", "errors_could_decide"):
-        filters = {"verdict": "undetermined"}
-    elif finding.code != "minimum_missed":
+    is_missed, criterion = finding.code == "minimum_missed", finding.values.get("criterion")
+    if not is_missed and finding.code not in ("undetermined", "errors_could_decide"):
         return None
-    elif finding.values["criterion"]:
-        filters = {"order": f"worst:{finding.subject}"}
-    else:
-        filters = {"verdict": "fail"}
+    filters = {"verdict": "fail" if is_missed else "undetermined"}
+    if criterion:
+        filters = {"order": f"worst:{criterion}"} if is_missed else {"outcome": f"{criterion}:error"}
     if where := finding.values.get("slice"):
         filters[f"by.{where['column']}"] = where["value"]
     return items_link("Show the items", filters)

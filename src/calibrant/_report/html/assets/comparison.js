@@ -58,7 +58,7 @@ function drawField(item, field) {
 }
 
 function markingOf(differences) {
-  if (!differences) return "The two below share little wording, so no difference is marked.";
+  if (!differences) return "The two below differ too much for marks to help.";
   if (!differences.base.length && !differences.new.length) return "The two below have the same words, in another layout.";
   return "What is underlined differs between the two below.";
 }
