@@ -48,11 +48,6 @@ class Difference(Figure):
     items: Omittable[dict[str, int] | None] = None  # unpaired: those that it applies to in `base` and `new`
     ends: Hidden[tuple[float, float]]  # the worst score and the best
 
-    @property
-    def gain(self) -> float:
-        """As a share of the range. It is under 0 for a change for the worse, whichever way the scale runs."""
-        return (self.value or 0.0) / (self.ends[1] - self.ends[0])
-
 
 @dataclass(frozen=True)
 class Differences(Model):
@@ -94,7 +89,12 @@ class Row(NamedTuple):
         if self.slice is None:
             return int(self.column is not None), False, False, 0.0
         finding = own.finding if own.gated else None
-        return 2, finding not in FAILING, finding not in HOLDING, own.gain
+        return (
+            2,
+            finding not in FAILING,
+            finding not in HOLDING,
+            (own.value or 0.0) / (own.ends[1] - own.ends[0]),
+        )
 
     @property
     def place(self) -> str:

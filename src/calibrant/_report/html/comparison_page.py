@@ -8,7 +8,7 @@ from calibrant._errors import counted
 from calibrant._release.compare import Comparison
 from calibrant._release.comparison import FAILING, HOLDING, Difference, Row
 from calibrant._report.figures import in_points, scaled, with_interval
-from calibrant._report.html.charts import Interval, Measure, Measures, Tone, strip
+from calibrant._report.html.charts import Interval, Measure, Tone, strip
 from calibrant._report.html.differences import differences
 from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import ItemEntries, criteria_data
@@ -20,8 +20,6 @@ from calibrant._scale import TOLERANCE
 from calibrant._stats.figure import Figure
 
 _LEAST_MOVE = 0.05  # of a criterion's range: a probability-weighted score never repeats exactly
-_MOST_CHARTED = 12  # the others are folded away
-_MOST_ROWS = 200
 _STATUSES = {
     **dict.fromkeys(FAILING, "fail"),
     **dict.fromkeys(HOLDING, "inconclusive"),
@@ -46,7 +44,6 @@ def comparison_page(comparison: Comparison) -> str:
         runs={"Base": (heading_of(base), len(base)), "New": (heading_of(new), len(new))},
         link_of=_link_to_items if items else None,
         next_link=_link_to_next(comparison) if items else None,
-        withheld=any(_is_doubted_gain(row.difference) for row in whole),
         whole=_measures(whole, tolerance, beside=judged),
         by_judge=_measures(judged, tolerance, beside=whole, wrong=wrong),
         labelled=comparison.judge and labelled_pairs(comparison),
@@ -84,25 +81,22 @@ def _link_to_next(comparison: Comparison) -> Link | None:
 
 def _measures(
     rows: Sequence[Row], tolerance: float, beside: Sequence[Row] = (), wrong: Container[object] | None = None
-) -> Measures:
+) -> list[Measure]:
     """The charts share one axis with those `beside` them, in shares of each range, with worse on the left.
 
     With `wrong`, the rows are a judge's that decide nothing, and those are the figures that it got wrong.
     """
-    reach = max(0.05, 1.2 * tolerance)
-    for row in (*rows[:_MOST_CHARTED], *beside[:_MOST_CHARTED]):
-        share = _share_of_range(row.difference)
-        reach = max(reach, abs(share.low or 0.0), abs(share.high or 0.0))
-    measures = []
-    for position, row in enumerate(rows[:_MOST_ROWS]):
-        measures.append(_measure(row, reach if position < _MOST_CHARTED else None, tolerance, wrong))
-    return Measures(measures, len(rows))
+    shares = [_share_of_range(row.difference) for row in (*rows, *beside)]
+    reach = max(0.05, 1.2 * tolerance, *(abs(end or 0.0) for own in shares for end in (own.low, own.high)))
+    return [_measure(row, reach, tolerance, wrong) for row in rows]
 
 
-def _measure(row: Row, reach: float | None, tolerance: float, wrong: Container[object] | None) -> Measure:
+def _measure(row: Row, reach: float, tolerance: float, wrong: Container[object] | None) -> Measure:
     difference = row.difference
-    unfound = "possibly better" if _is_doubted_gain(difference) else "no clear change"
-    word = FINDING_WORDS.get(difference.finding or "", unfound)
+    share = _share_of_range(difference)
+    # A gain is no finding where the outputs have moved, items are missing, or there are many figures.
+    has_risen = not difference.finding and min(share.low or 0.0, share.high or 0.0) > 0
+    word = FINDING_WORDS.get(difference.finding or "", "possibly better" if has_risen else "no clear change")
     status = _STATUSES.get(difference.finding or "", "none")
     if not difference.gated:
         word, status = f"{word}, not gated", "none"
@@ -112,17 +106,10 @@ def _measure(row: Row, reach: float | None, tolerance: float, wrong: Container[o
     spec, unit = "+.2f", ""
     if row.figure == PASS_RATE:
         figure, spec, unit = in_points(difference), "+.1f", "points"
-    chart = None
-    if reach is not None:
-        interval = Interval("", _share_of_range(difference), _TONES[status], (-tolerance,))
-        chart = strip(with_interval(figure, spec), interval, (-reach, reach))
+    interval = Interval("", share, _TONES[status], (-tolerance,))
+    chart = strip(with_interval(figure, spec), interval, (-reach, reach))
     name = ("overall score" if row.figure == OVERALL else spoken(row.figure)) + row.place
     return Measure(name, _aside(row), status, word, figure, spec, unit, chart, ("worse", "same", "better"))
-
-
-def _is_doubted_gain(difference: Difference) -> bool:
-    share = _share_of_range(difference)
-    return difference.finding is None and min(share.low or 0.0, share.high or 0.0) > 0
 
 
 def _aside(row: Row) -> str:

@@ -11,7 +11,7 @@ from calibrant._errors import counted
 from calibrant._release.gate import Gate
 from calibrant._release.requirements import Requirement
 from calibrant._report.figures import stored_figure, with_interval
-from calibrant._report.html.charts import Bar, Interval, Measure, Measures, Tone, distribution, strip
+from calibrant._report.html.charts import Bar, Interval, Measure, Tone, distribution, strip
 from calibrant._report.html.page import LIST_SCRIPTS, Link, items_link, render_page
 from calibrant._report.html.run_items import items_data
 from calibrant._results.run import Run, heading_of, summary_of, unaccepted
@@ -26,9 +26,6 @@ from calibrant._stats.figure import Figure
 
 _MOST_BARS = 11
 _BINS = 5
-_MOST_CHARTED_SLICES = 16
-_MOST_CHARTED_MINIMUMS = 12
-_MOST_ROWS = 200
 
 _ACCEPTED = "This judge was shown to agree with the labels on this rubric."
 _DECISIONS: dict[str, tuple[str, Tone]] = {
@@ -43,12 +40,10 @@ def run_page(gate: Gate) -> str:
     run, heading = gate.run, heading_of(gate.run)
     summary = summary_of(run, gate.by)
     criteria = run.rubric.criteria
-    slices, strips = {}, {}
-    for column, parts in summary.slices.items():
-        slices[column] = sorted(parts.items(), key=lambda part: part[1].pass_rate.value or 0)[:_MOST_ROWS]
-        strips[column] = [_rate_strip(part.pass_rate) for _, part in slices[column][:_MOST_CHARTED_SLICES]]
-    shown = enumerate(gate.unmet_first[:_MOST_ROWS])
-    rows = [_requirement_row(one, charted=position < _MOST_CHARTED_MINIMUMS) for position, one in shown]
+    slices = {
+        column: sorted(parts.items(), key=lambda part: part[1].pass_rate.value or 0)
+        for column, parts in summary.slices.items()
+    }
     return render_page(
         "run",
         [*LIST_SCRIPTS, "run.js"],
@@ -60,18 +55,14 @@ def run_page(gate: Gate) -> str:
         gate=gate,
         gated=gate.answer.words == RELEASE,
         link_of=_link_of,
-        requirements=Measures(rows, len(gate.requirements)),
+        requirements=[_requirement_row(one) for one in gate.unmet_first],
         acceptance=_ACCEPTED if run.acceptance == "accepted" else unaccepted(heading.acceptance).message,
         descriptions={own.name: kind_of(own).describe(own) for own in criteria},
         charts={own.name: _distribution(own, summary.criteria[own.name], run) for own in criteria},
         slices=slices,
-        strips=strips,
+        rate_strip=lambda rate: strip(with_interval(rate, ".0%"), Interval("", rate), (0, 1)),
         corpus={name: _whole_run(figures) for name, figures in heading.corpus.items()},
     )
-
-
-def _rate_strip(rate: Figure) -> Markup:
-    return strip(with_interval(rate, ".0%"), Interval("", rate), (0, 1), width=180)
 
 
 def _link_of(finding: Finding) -> Link | None:
@@ -87,7 +78,7 @@ def _link_of(finding: Finding) -> Link | None:
     return items_link("Show the items", filters)
 
 
-def _requirement_row(held: Requirement, *, charted: bool) -> Measure:
+def _requirement_row(held: Requirement) -> Measure:
     counts = [counted(held.items, "item")]
     if held.errors:
         counts.append(f"{held.errors:,} {'in error' if held.criterion else 'undetermined'}")
@@ -95,10 +86,9 @@ def _requirement_row(held: Requirement, *, charted: bool) -> Measure:
         counts.append(f"{held.not_applicable:,} n/a")
     aside = f"{', '.join(counts)}. {held.note or ''}"
     word, tone = _DECISIONS[held.decision]
-    spec, chart = held.number_format, None
-    if charted:
-        title = f"{with_interval(held.figure, spec)} against {held.minimum:{spec}}"
-        chart = strip(title, Interval("", held.figure, tone, (held.minimum,)), held.ends)
+    spec = held.number_format
+    title = f"{with_interval(held.figure, spec)} against {held.minimum:{spec}}"
+    chart = strip(title, Interval("", held.figure, tone, (held.minimum,)), held.ends)
     ends = (f"{held.ends[0]:g} worst", f"{held.ends[1]:g} best") if held.criterion else ("0%", "100%")
     return Measure(held.name, aside, held.decision, word, held.figure, spec, "", chart, ends)
 
