@@ -24,6 +24,11 @@ def listed(page):
     return page.locator(".item .id").all_inner_texts()
 
 
+def fits(page):
+    """Whether nothing runs off the side."""
+    return page.evaluate("document.documentElement.scrollWidth === document.documentElement.clientWidth")
+
+
 def printed(page):
     """The words of the page on A4 paper."""
     if page.context.browser.browser_type.name != "chromium" or not shutil.which("pdftotext"):
@@ -43,4 +48,4 @@ def check_access(page):
         page.evaluate("new Promise(requestAnimationFrame)")
         found = axe.run(page)
         assert found.violations_count == 0, found.generate_report()
-        assert page.evaluate("document.documentElement.scrollWidth") == screen["width"]
+        assert fits(page)

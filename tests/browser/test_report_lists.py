@@ -2,7 +2,7 @@
 
 from calibrant import compare, gate
 from calibrant._results.judgment import Judgment
-from tests.browser.reports import listed, rated, show
+from tests.browser.reports import fits, listed, rated, show
 from tests.runs import ERROR, make_run
 
 TICKET = "support-eu-2026-03-ticket-{:05}"
@@ -45,7 +45,8 @@ def test_the_address_holds_the_filters_the_page_and_the_open_item(page, tmp_path
     address = page.url
     page.reload()
     assert state(page) == seen
-    page.goto("data:text/html,elsewhere")
+    (tmp_path / "other.html").write_text("Elsewhere")
+    page.goto((tmp_path / "other.html").as_uri())
     page.go_back()
     assert state(page) == seen
     page.goto("about:blank")
@@ -78,7 +79,7 @@ def test_ids_show_whole(page, tmp_path):
     for width in (1366, 390):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.locator(".id").evaluate_all("ids => ids.every(id => id.scrollWidth <= id.clientWidth)")
-        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert fits(page)
 
 
 def test_search_finds_what_a_person_would_type(page, tmp_path):

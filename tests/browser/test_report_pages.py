@@ -5,7 +5,7 @@ import pytest
 from calibrant import calibrate, compare, gate
 from calibrant._results.judgment import Judgment, Quote, Statement
 from tests.browser.conftest import HOSTILE
-from tests.browser.reports import check_access, listed, rated, show
+from tests.browser.reports import check_access, fits, listed, rated, show
 from tests.runs import ERROR, QUALITY, make_run
 
 
@@ -68,7 +68,7 @@ def test_calibration_shows_markup_as_text(page, workdir):
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
     assert page.inner_text(".criterion .note") == f"{HOSTILE}: {HOSTILE}"
     page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert fits(page)
 
 
 def test_quotes_are_highlighted_or_flagged_and_findings_listed(page, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from calibrant import compare, gate, score
 from calibrant._results.judgment import Quote
-from tests.browser.reports import SCREENS, check_access, listed, printed, rated, show
+from tests.browser.reports import SCREENS, check_access, fits, listed, printed, rated, show
 from tests.runs import ERROR, QUALITY, make_run
 from tests.test_images import picture, url
 
@@ -23,7 +23,7 @@ def on_each_screen(page):
         page.goto("about:blank")
         page.goto(address)
         yield screen
-        assert page.evaluate("document.documentElement.scrollWidth") == screen["width"]
+        assert fits(page)
 
 
 def agent_run(bad_step=None):
