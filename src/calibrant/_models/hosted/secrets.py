@@ -65,8 +65,10 @@ def unsendable_keys(given: Mapping[str, Any]) -> list[str]:
     for name, value in {**os.environ, **given}.items():
         for secret in _secret_values({name: value}):
             if not (secret.isascii() and secret.isprintable()) or secret != secret.strip():
-                names.add(f"`{name}`")
-    return sorted(names)
+                names.add(name)
+    # Another variable may rightly hold several lines, as a key for SSH does.
+    provider = re.split("[/_]", given.get("model", ""))[0].upper()
+    return sorted([name for name in names if name in given or name.startswith(provider)] or names)
 
 
 def redact(text: str, given: Mapping[str, Any]) -> str:
