@@ -12,7 +12,7 @@ from calibrant._calibration.consensus import matches_of, pairs_of, rows_of
 from calibrant._calibration.correction import cross_fit, training_of
 from calibrant._calibration.measuring import Observations, measure_criterion, measure_verdict
 from calibrant._calibration.rated import Rated, join_labels, with_judgments
-from calibrant._calibration.scores import States, raw_judgments, read_scores
+from calibrant._calibration.scores import States, read_scores, with_raw_scores
 from calibrant._calibration.selection import Draw, DrawDesign
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels
@@ -53,9 +53,8 @@ class Pool:
         items = data and read_items(data)
         every = join_labels(rubric, read_labels(labels, rubric.scales), items, sources)
         sample = [rated for rated in every if rated.labelled and not rated.absent]
-        labelled = {rated.id: rated.item for rated in sample}
-        sources, states, _ = raw_judgments(rubric, labelled, sources, [], {"cache": cache}, with_states=True)
-        return cls(rubric, with_judgments(rubric, sample, sources), states)
+        source = with_raw_scores(sources[0], rubric, [rated.id for rated in sample], {"cache": cache}, True)
+        return cls(rubric, with_judgments(rubric, sample, [source]), source.states)
 
     def only(self, criterion):
         """With a rubric of this one criterion."""

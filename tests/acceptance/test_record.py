@@ -187,7 +187,8 @@ def test_a_record_of_format_1_is_held_to_the_gap_from_its_counts(write):
     stored = json.loads(FIXTURE.read_text())
     stored["figures"]["verdict"]["confusion"]["counts"] = [[18, 0], [12, 0]]
     record = load_record(write("record.json", stored))
-    assert (record.decision, [one.code for one in record.findings]) == ("rejected", ["pass_rate_gap"])
+    codes = [one.code for ruling in record.rulings.values() for one in ruling.findings]
+    assert (record.decision, codes) == ("rejected", ["pass_rate_gap"])
 
 
 def test_a_released_record_of_rounds_allows_for_a_heavy_miss_that_they_did_not_draw(write):

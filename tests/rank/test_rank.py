@@ -83,7 +83,7 @@ def test_labels_correct_the_bias_on_each_system():
     assert (ranking.basis, ranking.best, places(ranking)["flatterer"]) == ("labels", ["good"], (4, 4))
     last = ranking.systems[-1]
     assert last.score.low < 1.5 < last.score.high < last.judge_only.value == 3
-    assert found(ranking) == ["judge_overturned"]
+    assert found(ranking) == []
 
 
 def test_labels_that_are_only_verdicts_rank_the_pass_rate():

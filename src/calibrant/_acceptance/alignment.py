@@ -5,19 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import field_serializer
 
 from calibrant._digest import digest
 from calibrant._json import Model, Omittable
 from calibrant._rubric.schema import Criterion
 from calibrant._scale import TOLERANCE, Level, Scale
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
-    from calibrant._stats.design import Floats
+from calibrant._stats.design import Floats
 
 _REACH = 4.0  # standard deviations, beyond which an input moves a head no further
 
@@ -77,17 +75,13 @@ class Head(Model):
         if not len(self.centre) == len(self.spread) == len(self.weights) == inputs or min(self.spread) <= 0:
             raise ValueError("a head needs a centre, a positive spread and a weight for each input")
 
-    def predict(self, inputs: "ArrayLike") -> "Floats":
+    def predict(self, inputs: ArrayLike) -> Floats:
         """For one row of inputs, or for each of several."""
-        import numpy as np
-
         centre, spread, weights = self._arrays
         return np.asarray(self.offset + standardised(np.asarray(inputs), centre, spread) @ weights)
 
     @cached_property
-    def _arrays(self) -> "Floats":
-        import numpy as np
-
+    def _arrays(self) -> Floats:
         return np.array([self.centre, self.spread, self.weights])
 
     @property
@@ -95,10 +89,8 @@ class Head(Model):
         return digest(self.to_dict())
 
 
-def standardised(inputs: "Floats", centre: "Floats", spread: "Floats") -> "Floats":
+def standardised(inputs: Floats, centre: Floats, spread: Floats) -> Floats:
     """An input that is missing, such as another criterion's n/a, is NaN and counts as typical."""
-    import numpy as np
-
     return np.where(np.isnan(inputs), 0.0, (inputs - centre) / spread).clip(-_REACH, _REACH)
 
 

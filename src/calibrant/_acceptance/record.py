@@ -10,22 +10,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, ValidationError
 
+from calibrant._acceptance import decision as rules
 from calibrant._acceptance.alignment import Alignment, Head
-from calibrant._acceptance.decision import (
-    PASS_RATE_GAP,
-    VERDICT,
-    AcceptanceRule,
-    Decision,
-    Part,
-    Ruling,
-    acceptance_rules,
-    allowed_gap,
-    decide,
-    rule_on,
-    together,
-)
+from calibrant._acceptance.decision import PASS_RATE_GAP, VERDICT, AcceptanceRule, Decision, Part, Ruling
 from calibrant._answer import Finding
 from calibrant._errors import CalibrantError, first_problem
 from calibrant._files import FileKind, StrPath, check_format, write_text
@@ -34,6 +24,7 @@ from calibrant._project import find_in_project
 from calibrant._results.profile import Profile, shift_from
 from calibrant._results.signature import Signature
 from calibrant._rubric.schema import Rubric, origin
+from calibrant._stats.design import Design
 from calibrant._stats.figure import Bounds, Confusion, Figure
 from calibrant._stats.leniency import Split
 
@@ -152,7 +143,7 @@ class Record(Model):
     def rulings(self) -> dict[str, Ruling]:
         """By today's rule. A record does not hold all that can keep a part open, so none is promoted."""
         gap = PASS_RATE_GAP if self.pass_rate_gap is None else self.pass_rate_gap
-        rulings = decide(self.parts, self.accept, gap, self.signature.verdict)
+        rulings = rules.decide(self.parts, self.accept, gap, self.signature.verdict)
         for name, ruling in rulings.items():
             part = self.parts[name]
             if part.stored_decision not in (None, "accepted", ruling.decision):
@@ -164,7 +155,7 @@ class Record(Model):
     @property
     def calibrated(self) -> Decision:
         """Today's decision on its own figures, which is never better than the stored one."""
-        return together([self.stored_decision, *(ruling.decision for ruling in self.rulings.values())])
+        return rules.together([self.stored_decision, *(ruling.decision for ruling in self.rulings.values())])
 
     def decision_on(self, outputs: Profile | None) -> Decision:
         return "rejected" if self.failed_checks(outputs) else self.calibrated
@@ -174,21 +165,21 @@ class Record(Model):
         """On outputs of which nothing is known."""
         return self.decision_on(None)
 
-    @property
-    def findings(self) -> list[Finding]:
-        """Why it is not accepted, part by part."""
-        return [finding for ruling in self.rulings.values() for finding in ruling.findings]
+    def vouches_for_mean(self, criterion: str) -> bool:
+        """It need not have ruled on a criterion, as on one of weight 0. Its figures then must do."""
+        part = self.criteria.get(criterion)
+        # Before format 3 the allowance for a mean comes from the counts of the levels, which have no weights.
+        if part is None or not (part.splits or (part.confusion and not self.sampling.get("plan"))):
+            return False
+        rule = AcceptanceRule({"spearman" if part.ordered else "kappa": rules.MINIMUM}, rules.MIN_ITEMS)
+        return criterion in self.rulings or rules.rule_on(criterion, part, rule).decision == "accepted"
 
     @property
     def cautions(self) -> list[Finding]:
         """The warnings that go wherever its decision is shown."""
-        cautions, stored = [], self.warnings
-        if self.labels.model_labelled:
+        cautions, stored = [], self.warnings[1:] if self.labels.model_labelled else self.warnings
+        if self.labels.model_labelled or any(one.holds and one.labels.model_labelled for one in self.checks):
             message = "The record rests on model-labelled items, so it does not show agreement with people."
-            cautions.append(Finding("model_labelled", message, "warning"))
-            stored = stored[1:]
-        elif any(check.holds and check.labels.model_labelled for check in self.checks):
-            message = "The record was extended on model-labelled items, which show no agreement with people."
             cautions.append(Finding("model_labelled", message, "warning"))
         for check in self.failed_checks():
             message = f"The judge failed a spot check, for outputs like that check's. {check.reasons[0]}"
@@ -199,17 +190,12 @@ class Record(Model):
 
     def rule_changes(self, rubric: Rubric) -> list[str]:
         """How the rubric's `accept` blocks and `tuned_on` differ from those that it was made under."""
-        rules = acceptance_rules(rubric, verdicts_only=self.basis == "verdict")
-        changes = []
+        asked = rules.acceptance_rules(rubric, verdicts_only=self.basis == "verdict")
         # A criterion that was added or removed is a change of the signature.
-        kept = {VERDICT, *(one.name for one in rubric.criteria if one.name in self.signature.verdict.weights)}
-        for name in sorted(kept):
-            was, now = _settings(self.accept.get(name)), _settings(rules.get(name))
-            for key in sorted(was.keys() | now.keys()):
-                if was.get(key) != now.get(key):
-                    change = f"{was.get(key, 'none')} -> {now.get(key, 'none')}"
-                    changes.append(f"`accept` {key} of {name}: {change}")
-        gap = allowed_gap(rubric)
+        kept = {VERDICT, *(rubric.scales.keys() & self.signature.verdict.weights.keys())}
+        was, now, gap = _settings(self.accept, kept), _settings(asked, kept), rules.allowed_gap(rubric)
+        differing = [key for key in sorted(was | now) if was.get(key) != now.get(key)]
+        changes = [f"`accept` {key}: {was.get(key, 'none')} -> {now.get(key, 'none')}" for key in differing]
         # Format 1 is held to the default, which covers any looser limit.
         if gap < PASS_RATE_GAP if self.pass_rate_gap is None else gap != self.pass_rate_gap:
             changes.append(f"`accept` pass_rate_gap: {self.pass_rate_gap or 'none'} -> {gap}")
@@ -218,8 +204,9 @@ class Record(Model):
         return changes
 
 
-def _settings(rule: AcceptanceRule | None) -> dict[str, float]:
-    return {**rule.minimums, "min_items": rule.min_items} if rule else {}
+def _settings(accept: Mapping[str, AcceptanceRule], parts: set[str]) -> dict[str, float]:
+    limits = {name: {**rule.minimums, "min_items": rule.min_items} for name, rule in accept.items()}
+    return {f"{key} of {name}": least for name in parts for key, least in limits.get(name, {}).items()}
 
 
 def _part(stored: Mapping[str, Any]) -> RecordedPart:
@@ -247,10 +234,7 @@ def _completed_from_counts(verdict: RecordedPart, confusion: Confusion, was_held
     Format 1 has no gap. Under a plan, format 2 has a `tnr` that does not allow for an unseen heavy miss.
     Where the judge `was_held` to a `tnr` of the rubric's own, the bound that decided that stays.
     """
-    import numpy as np
-
-    from calibrant._stats.agreement import PassRateGap, recall
-    from calibrant._stats.design import Design
+    from calibrant._stats.agreement import PassRateGap, recall  # it is slow to import
 
     repeats = [*confusion.counts[0], *confusion.counts[1], verdict.unscored]
     said, judged = np.repeat([0, 0, 1, 1, np.nan], repeats), np.repeat([0, 1, 0, 1, np.nan], repeats)
@@ -325,12 +309,11 @@ def _contradictions(record: Record) -> Iterator[str]:
             yield f"It has no decision on {name}."
         if part.stored_decision != "accepted":
             continue
-        checks = rule_on(name, part, rule or AcceptanceRule({}, 0), record.pass_rate_gap or 1.0).checks
-        for check in checks.values():
+        ruling = rules.rule_on(name, part, rule or AcceptanceRule({}, 0), record.pass_rate_gap or 1.0)
+        for key, check in ruling.checks.items():
             if check.outcome != "met":
-                limit = f"{check.limit:g} is its limit"
-                yield f"{name} is accepted, but its {check.statistic} may be {check.bound:.2f}, and {limit}."
-        if rule and checks and part.n < rule.min_items:
+                yield f"{name}'s {key} may be {check.bound:.2f}, and {check.limit:g} is its limit."
+        if rule and ruling.checks and part.n < rule.min_items:
             yield f"{name} is accepted, but it has {part.n} of the {rule.min_items} items needed."
         if part.stored_reasons:
             yield f"{name} is accepted, but has a reason not to be: {part.stored_reasons[0].rstrip('.')}."
@@ -338,7 +321,7 @@ def _contradictions(record: Record) -> Iterator[str]:
         yield "It is accepted with no `pass_rate_gap`."
     if accepted and any(judge.drifted for judge in record.signature.judgment.judges):
         yield "It is accepted, but its judge changed during the calibration."
-    implied = together(decisions.values())
+    implied = rules.together(decisions.values())
     # A hold on the whole, as on a judge that changed during the run, is in none of its parts.
     is_held = implied == "accepted" and record.stored_decision == "inconclusive"
     if record.stored_decision != implied and not is_held:

@@ -23,6 +23,7 @@ from typing import Any, Unpack, cast
 from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap, decide
 from calibrant._answer import Finding, collecting
 from calibrant._calibration import advice, rated, selection, spot_check
+from calibrant._calibration import scores as scoring
 from calibrant._calibration.candidates import Tested, compare_judges
 from calibrant._calibration.correction import Kind, as_recorded, cross_fit, reaches_floor
 from calibrant._calibration.diagnostics import Baselines
@@ -33,15 +34,7 @@ from calibrant._calibration.recording import Recorder
 from calibrant._calibration.result import Calibration
 from calibrant._calibration.sampling.blind import drawn_blind
 from calibrant._calibration.sampling.plan import find_plan, planned_draw
-from calibrant._calibration.scores import (
-    ScoreSource,
-    ScoreSources,
-    check_prompts,
-    each_source,
-    panel_signature,
-    raw_judgments,
-    read_scores,
-)
+from calibrant._calibration.scores import ScoreSource, ScoreSources
 from calibrant._calibration.thresholds import not_chosen, with_members
 from calibrant._commands import Command, option
 from calibrant._data.items import read_items
@@ -53,9 +46,11 @@ from calibrant._files import StrPath
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.file import is_results_file
 from calibrant._results.profile import Profile, profile_of, shift_from
+from calibrant._results.run import heading_of
 from calibrant._results.signature import Signature, verdict_part
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._rubric.verdict import under_floor
+from calibrant._runtime.loop import wait_for
 from calibrant._scoring.session import Execution, JudgeSource, RunOptions, as_judges, check_execution
 
 _MOST_CANDIDATES = 20
@@ -114,7 +109,7 @@ def calibrate(
     execution = cast(Execution, others)
     _check_usage(scores, labels, data, judge, split, epsilon)
     forced = _forced(align, fit, raw)
-    tables = [] if scores is None else each_source(scores)
+    tables = [] if scores is None else scoring.each_source(scores)
     judges = [] if tables else as_judges(judge)
     if each_judge:
         judges = with_members(judges, Rubric.load(rubric))
@@ -132,19 +127,19 @@ def calibrate(
     kept |= {"allow_extra_labels": allow_extra_labels, "split": split}
     rubric, recorder = Rubric.load(rubric), None
     if record is not False and not each_judge:
-        recorder = Recorder(rubric, named, [labels, data, *tables], split=split, dry_run=dry_run)
+        recorder = Recorder(rubric, named, [labels, data, *tables], split == "dev", anew, dry_run)
     items = None if data is None else list(read_items(data, reading))
     given = read_labels(labels_source, rubric.scales, reading, in_items=labels is None)
     may_check = not (forced or anew or split)
 
     def test(tables: Sequence[ScoreSource], judges: Sequence[Judge]) -> Tested:
         """One judge or panel, given as `tables` of its scores or as `judges` to call."""
-        sources = [read_scores(table, rubric, reading) for table in tables]
+        sources = [scoring.read_scores(table, rubric, reading) for table in tables]
         for source in sources:
-            check_prompts(source, rubric)
+            scoring.check_prompts(source, rubric)
         naming = {"scores": [one.file or "SCORES" for one in sources]} if sources else judge_options(judges)
         asked = Command("calibrate", {"labels": None, **naming, **kept})
-        can_gate = len(sources) == 1 and sources[0].is_of_rubric
+        can_gate = len(sources) == 1 and sources[0].can_gate(rubric)
 
         # Join the labels to the items, and choose those that count.
         known = [one.item for one in rated.known_items(items, sources) if one.item]
@@ -168,15 +163,15 @@ def calibrate(
 
         # Judge them. A run that was scored as the record has it needs nothing more for a spot check.
         no_judge = Baselines(rubric, sample) if baselines else None
-        states, usage = None, None
-        if not (checked and len(sources) == 1 and spot_check.is_as_used(rubric, sources[0], checked)):
-            by_id = {one.id: one.item for one in sample}
-            may_fit = forced in (None, "fitted") and any(one.labels for one in sample)
-            was = checked.signature if checked else None
-            sources, states, usage = raw_judgments(
-                rubric, by_id, sources, judges, execution, with_states=may_fit, checked=was
-            )
-        judge_signature, correction = panel_signature(sources), None
+        may_fit = forced in (None, "fitted") and len(sources) < 2 and any(one.labels for one in sample)
+        if not sources:
+            texts, was = [one.item for one in sample if one.item], checked.signature if checked else None
+            sources = [wait_for(scoring.call_judges(rubric, texts, judges, execution, may_fit, checked=was))]
+        elif not (checked and len(sources) == 1 and spot_check.is_as_used(rubric, sources[0].run, checked)):
+            ids = [one.id for one in sample]
+            sources = [scoring.with_raw_scores(one, rubric, ids, execution, may_fit) for one in sources]
+        first, used = sources[0], [one.usage for one in sources if one.usage]
+        judge_signature, correction = scoring.panel_signature(sources), None
         if checked and spot_check.is_of(rubric, judge_signature, checked):
             sample = fresh
         else:
@@ -186,9 +181,9 @@ def calibrate(
 
         # Correct them. Nothing could apply a correction to the later scores of a judge that is not named.
         if checked and checked.alignment:
-            correction = as_recorded(rubric, sample, checked.alignment, states)
+            correction = as_recorded(rubric, sample, checked.alignment, first.states)
         elif not checked and forced != "none" and (forced or judge_signature):
-            correction = cross_fit(rubric, sample, draw.weights, states, forced)
+            correction = cross_fit(rubric, sample, draw.weights, first.states, forced)
 
         # Measure, decide, record and answer.
         observed = Observations(rubric, draw, sample, correction, epsilon, no_judge, split != "test")
@@ -204,8 +199,8 @@ def calibrate(
             split=split,
             alignment=alignment,
             signature=Signature(judge_signature, verdict_signature) if judge_signature else None,
-            usage=usage,
-            escalated=sources[0].escalated,
+            usage=sum(used[1:], used[0]) if used else None,
+            escalated=heading_of(first.run).usage.escalated if first.run else None,
             sampling=draw.sampling,
         )
         found = _ruled(found, len(draw.items))
@@ -214,16 +209,13 @@ def calibrate(
         found = found.with_findings(*advice.findings_of(found), *_holds(found), *left_out)
         if tables and not checked:
             found = found.with_findings(*not_chosen(judge_signature))
-        if recorder:
-            outputs = _outputs(found, sample, in_run)
-            if checked:
-                found = recorder.keep_check(found, sample, outputs)
-            else:
-                found = recorder.keep(found, sample, sources, outputs, anew=anew)
-        found = advice.answered(
-            found, asked, len(in_run) - len(labelled), can_gate=can_gate, of_pairs=bool(of_pairs)
-        )
-        return Tested(found, asked, observed, sources[0].cost_per_item)
+        if recorder and checked:
+            found = recorder.keep_check(found, sample, _outputs(found, sample, in_run))
+        elif recorder:
+            found = recorder.keep(found, sample, sources, _outputs(found, sample, in_run))
+        unlabelled = len(in_run) - len(labelled)
+        found = advice.answered(found, asked, unlabelled, can_gate=can_gate, of_pairs=bool(of_pairs))
+        return Tested(found, asked, observed, first.run)
 
     return compare_judges(test, tables, judges) if each_judge else test(tables, judges).calibration
 

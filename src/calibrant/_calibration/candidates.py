@@ -14,6 +14,7 @@ from calibrant._calibration.scores import ScoreSource
 from calibrant._calibration.selection import DrawDesign
 from calibrant._commands import Command
 from calibrant._judge.settings import Judge
+from calibrant._results.run import Run, heading_of
 from calibrant._rubric.schema import Criterion
 from calibrant._stats.agreement import lead_of
 from calibrant._stats.figure import Figure
@@ -26,7 +27,14 @@ class Tested:
     calibration: Calibration
     asked: Command  # what calibrates this judge alone
     observed: Observations
-    cost_per_item: float | None
+    run: Run | None  # None for a table of scores
+
+    @property
+    def cost(self) -> float | None:
+        """In dollars, of a thousand items with an empty cache."""
+        if self.run is None or (heading := heading_of(self.run)).signature.user:
+            return None  # a simulated user's calls are in the usage too
+        return heading.usage.full_cost and 1000 * heading.usage.full_cost / (len(self.run) + heading.missing)
 
 
 Test = Callable[[Sequence[ScoreSource], Sequence[Judge]], Tested]
@@ -44,54 +52,32 @@ def compare_judges(test: Test, tables: Sequence[ScoreSource], judges: Sequence[J
         usage = tested[-1].calibration.usage
         spent += usage.cost if usage and usage.cost else 0.0
 
-    names = _names(tested)
-    ranked = sorted(range(len(tested)), key=lambda index: -_strength(tested[index].calibration))
-    best = tested[ranked[0]]
-    candidates = []
-    for name, one in zip(names, tested, strict=True):
-        found, cost = one.calibration, one.cost_per_item and 1000 * one.cost_per_item
-        behind = {} if one is best else _differences(one.observed, best.observed)
-        candidates.append(Candidate(name, found.decision, found.criteria, found.verdict, cost, behind))
-
-    accepted = [index for index in ranked if tested[index].calibration]
-    costs = [math.inf if one.cost_per_item is None else one.cost_per_item for one in tested]
-    if accepted:
+    names = [" + ".join(one.calibration.judges) for one in tested]
+    names = [f"{name} ({number})" if names.count(name) > 1 else name for number, name in enumerate(names, 1)]
+    by_name = dict(zip(names, tested, strict=True))
+    ranked = sorted(names, key=lambda name: -_strength(by_name[name].calibration))
+    costs = {name: math.inf if one.cost is None else one.cost for name, one in by_name.items()}
+    if accepted := [name for name in ranked if by_name[name].calibration]:
         chosen = min(accepted, key=costs.__getitem__)
         why = "strongest" if costs[chosen] == math.inf else "cheapest"
-        headline = f"Use {names[chosen]}, the {why} that is accepted."
+        headline = f"Use {chosen}, the {why} that is accepted."
     else:
-        chosen = min(ranked, key=lambda index: candidates[index].decision == "rejected")
-        headline = f"No judge is accepted. The most promising is {names[chosen]}."
+        chosen = min(ranked, key=lambda name: by_name[name].calibration.decision == "rejected")
+        headline = f"No judge is accepted. The most promising is {chosen}."
 
-    found = tested[chosen].calibration
-    findings = [replace(finding, remedy=None) for finding in found.findings]
-    for name, one in zip(names, tested, strict=True):
-        if (other := one.calibration) is not found and not other:
-            message = f"{name} is {other.decision}. {other.answer.obstacles[0].message}"
-            findings.append(Finding(f"candidate_{other.decision}", message, "note", name))
+    found, asked, best = by_name[chosen].calibration, by_name[chosen].asked, by_name[ranked[0]]
+    candidates, findings = [], [replace(finding, remedy=None) for finding in found.findings]
+    for name, one in by_name.items():
+        own, behind = one.calibration, {} if one is best else _differences(one.observed, best.observed)
+        candidates.append(Candidate(name, own.decision, own.criteria, own.verdict, one.cost, behind))
+        if not own and name != chosen:
+            message = f"{name} is {own.decision}. {own.answer.obstacles[0].message}"
+            findings.append(Finding(f"candidate_{own.decision}", message, "note", name))
     then = step("No record was written. Calibrate this judge alone, which needs no new call.", "calibrate")
     headline += f" {caught(found)}"
-    return replace(
-        found,
-        answer=Answer.of(
-            findings, headline=headline, words=ACCEPTANCE, asked=tested[chosen].asked, then=then
-        ),
-        candidates=tuple(candidates),
-        recommended=names[chosen] if accepted else None,
-        strongest=names[ranked[0]],
-    )
-
-
-def _names(tested: Sequence[Tested]) -> list[str]:
-    """Judges of one name are told apart by their files, or else by their places."""
-    names = [" + ".join(one.calibration.judges) for one in tested]
-    distinct = []
-    for number, (name, one) in enumerate(zip(names, tested, strict=True), 1):
-        if names.count(name) > 1:
-            files = one.asked.options.get("scores")
-            name += f" ({files[0] if isinstance(files, list) and files[0] != 'SCORES' else number})"
-        distinct.append(name)
-    return distinct
+    answer = Answer.of(findings, headline=headline, words=ACCEPTANCE, asked=asked, then=then)
+    found = replace(found, answer=answer, candidates=tuple(candidates))
+    return replace(found, recommended=chosen if accepted else None, strongest=ranked[0])
 
 
 def _strength(calibration: Calibration) -> float:

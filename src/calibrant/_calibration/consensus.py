@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 
 from calibrant._calibration.rated import Rated, scale_of
 from calibrant._calibration.selection import DrawDesign
 from calibrant._data.item import Item
-from calibrant._results.judgment import SKIPPED, Judgment
+from calibrant._results.judgment import NOT_ASKED, SKIPPED, Judgment, Result
+from calibrant._results.table import judgment_of
 from calibrant._results.verdicts import mark
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floor
@@ -99,6 +101,26 @@ def raters_mark(criterion: Criterion, rated: Rated) -> Mark:
     values = [value_of(criterion, said.mean) for said in found]
     value = {"mean": fmean(values), "min": min(values), "last": values[-1]}[criterion.aggregate]
     return Mark("ok", value, min(floored, key=scale.height))
+
+
+def as_labelled(rubric: Rubric, rated: Rated, result: Result) -> Result:
+    """The result that the raters' labels give. Their n/a is unknown, unless the criterion allows for one."""
+    labels, judgments = dict(rated.labels), {}
+    for own in rubric.criteria:
+        if not own.scale.optional and not all(consensus(own, rated, n) for n in labels.get(own.name, ())):
+            del labels[own.name]
+    judged = {criterion.name: (judgment_of(result, criterion),) for criterion in rubric.criteria}
+    rated = replace(rated, labels=labels, judgments=judged)
+    for criterion in rubric.criteria:
+        said, scale = raters_mark(criterion, rated), criterion.scale
+        if said.status == "ok":
+            level = cast(Level, said.floored) if scale.ordinal else None
+            score = scale.ends[0] + (scale.ends[1] - scale.ends[0]) * said.value
+            judgments[criterion.name] = Judgment("ok", level, score, said.value)
+        else:
+            judgments[criterion.name] = NOT_ASKED if said.status == "skipped" else Judgment(said.status)
+    overall = raters_outcome(rubric, rated).overall
+    return replace(result, verdict=raters_verdict(rubric, rated), overall=overall, criteria=judgments)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,10 @@
 """`estimate`: the pass rate that the raters would give a run, from its scores and labels for a few items."""
 
-import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, product
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from pydantic import computed_field
@@ -13,24 +12,14 @@ from pydantic import computed_field
 from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._acceptance.record import Record
 from calibrant._answer import Answer, Finding, Step, Warnings, collecting, step, warn
+from calibrant._calibration import rated as joining
 from calibrant._calibration.consensus import AS_NUMBER, nothing_applies, raters_outcome, raters_verdict
 from calibrant._calibration.provenance import Provenance, Verdicts
-from calibrant._calibration.rated import (
-    Rated,
-    check_files_differ,
-    check_values_differ,
-    has_text,
-    join_labels,
-    models_among,
-    raters_of,
-    reported,
-    with_judgments,
-    within_sample,
-)
+from calibrant._calibration.rated import Rated, has_text, models_among, raters_of, reported
 from calibrant._calibration.sampling.plan import find_plan, planned_draw
 from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.scores import ScoreSource, ScoreSources, each_source, read_scores
-from calibrant._calibration.selection import Draw, DrawDesign, Sampling, without_tuned
+from calibrant._calibration.selection import Draw, DrawDesign, Sampling, tuned_among
 from calibrant._commands import Command, option
 from calibrant._data.items import read_items
 from calibrant._data.labels.reading import read_labels, respelled, spell_ids
@@ -38,11 +27,10 @@ from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Answered, Hidden, Model, Omittable
-from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, heading_of
-from calibrant._results.signature import judgment_changes
 from calibrant._results.summary import in_order
 from calibrant._results.table import NO_VALUE, no_such_column, slice_name
+from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric, RubricSource
 from calibrant._scale import TOLERANCE
 from calibrant._scoring.record import AppliedRecord
@@ -64,38 +52,34 @@ _PLANNED = "The labelled items are those that the plan drew from this run. The j
 
 
 @dataclass(frozen=True)
-class SliceEstimate(Model):
-    """It rests on the slice's own labels alone, since a judge may be lenient in just one slice."""
+class PassRate(Model):
+    """That of a run or of a slice. A slice rests on its own labels, since a judge may be lenient in one."""
 
     pass_rate: Figure
     judge_only: Figure
     items: int
     labelled: int
+    undetermined: int  # by the judge
+    answer: Hidden[Answer]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Estimate(Answered):
+class Estimate(PassRate, Answered):
     """A run's pass rate, corrected for the judge's errors by a few labels. It is true where that is sound."""
 
     rubric: str
     method: str
     assumption: str
-    pass_rate: Figure
-    judge_only: Figure
     labels_only: Figure
     labels_worth: float | None  # how many labels alone would be as precise; None for `rogan-gladen`
     tpr: Figure
     tnr: Figure
-    items: int
-    labelled: int
-    undetermined: int  # by the judge
     unsettled: int  # labelled, but too little to give the raters' verdict
     absent: int  # labelled ids that the run does not have
     model_labelled: bool
     sampling: Sampling
     aligned: Hidden[bool]  # whether `judge_only` has other verdicts than the raw ones of `tpr` and `tnr`
-    answer: Hidden[Answer]
-    slices: Omittable[dict[str, dict[str, SliceEstimate]]] = field(default_factory=dict)  # column, value
+    slices: Omittable[dict[str, dict[str, PassRate]]] = field(default_factory=dict)  # by column and value
 
     @computed_field
     @property
@@ -130,77 +114,71 @@ def estimate(
     """
     if method not in _ASSUMPTIONS:
         raise CalibrantError(f"{option('method')} is {' or '.join(_ASSUMPTIONS)}, not `{method}`.")
-    sources, reading = each_source(scores), Reading(**options)
-    files = {"rubric": rubric, "data": data, "scores": sources, "labels": labels}
-    asked = Command("estimate", {**files, **options})
-    rubric, record = Rubric.load(rubric), None
-    check_files_differ(labels, sources)
-    if len(sources) == 1 and isinstance(file := sources[0], str | os.PathLike) and is_results_file(file):
-        sources = [Run.load(file)]
-    if len(sources) == 1 and isinstance(run := sources[0], Run):
-        record = record_of_verdicts(AppliedRecord.for_run(run).record, run)
-    estimator = Estimator(rubric, sources, labels, data, reading, record, asked)
-    columns = [by] if isinstance(by, str) else by
-    slices = {column: estimator.slices(column, method) for column in columns}
+    files: dict[str, Any] = {"rubric": rubric, "data": data, "scores": each_source(scores), "labels": labels}
+    estimator = Estimator(Rubric.load(rubric), files["scores"], Reading(**options), files)
+    slices = {column: estimator.slices(column, method) for column in ([by] if isinstance(by, str) else by)}
+    for column, by_value in slices.items():
+        if unknown := [name for name, own in by_value.items() if not own.answer]:
+            message = f"The labels give no estimate where {column} is {listed(unknown, 5)}."
+            warn("slices_without_estimate", message, column, slices=unknown)
     whole = estimator.estimate(method)
     return replace(whole, slices=slices if whole else {})  # a doubt about the labels is one about each slice
 
 
+def drawn_from_run(rubric: Rubric, plan: Path | None, every: Sequence[Rated]) -> Draw:
+    """The labels that stand for a whole run. Unlike a calibration, it can do without ids that it lacks."""
+    if plan:
+        return planned_draw(rubric, plan, every, whole_pool=True)
+    if absent := [rated.id for rated in every if rated.absent]:
+        lacking = f"{counted(len(absent), 'labelled id')} that the items do not have"
+        warn("labelled_items_absent", f"Left out {lacking}: {listed(absent, 5)}.")
+    return Draw([rated for rated in every if rated.labelled and not rated.absent])
+
+
 class Estimator:
-    """A run joined with its labels. The steps that it suggests take their files from `asked`."""
+    """A run joined with its labels. `files` are the arguments of `estimate`, which next steps take over."""
 
     def __init__(
-        self,
-        rubric: Rubric,
-        scores: Sequence[ScoreSource],
-        labels: Source,
-        data: Source | None,
-        reading: Reading,
-        record: Record | None,
-        asked: Command,
+        self, rubric: Rubric, scores: Sequence[ScoreSource], reading: Reading, files: Mapping[str, Any]
     ) -> None:
+        labels, data = files["labels"], files["data"]
+        joining.check_files_differ(labels, scores)
         sources = [read_scores(one, rubric, reading) for one in scores]
         given = read_labels(labels, rubric.scales, reading)
         items = None if data is None else read_items(data, reading)
-        known = join_labels(rubric, given, items, sources, reading)
+        known = joining.join_labels(rubric, given, items, sources, reading)
         plan = find_plan(labels, given)
-        every = within_sample(known, sources, planned=plan is not None)
-        if plan:
-            draw = planned_draw(rubric, plan, every, whole_pool=True)
-        else:
-            draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
-        self._rubric, self._asked = rubric, asked
-        self._draw = without_tuned(rubric, draw, known)
-        self._run = with_judgments(rubric, [rated for rated in every if not rated.absent], sources)
-        check_values_differ(rubric, [rated for rated in self._run if rated.labels], given.name)
-        self._results = sources[0].file if len(sources) == 1 and sources[0].is_of_rubric else None
-        given = respelled(given, [rated.id for rated in known])
-        self._provenance = Provenance(given, draw.items, plan, record)
+        every = joining.within_sample(known, sources, planned=plan is not None)
+        self._rubric, self._asked = rubric, Command("estimate", {**files, **reading.options})
+        self._draw = drawn_from_run(rubric, plan, every)
+        self._labelled = {one.id for one in self._draw.items} - tuned_among(rubric, self._draw.items, known)
+        self._absent = 0 if plan else sum(rated.absent for rated in every)
+        self._run = joining.with_judgments(rubric, [rated for rated in every if not rated.absent], sources)
+        joining.check_values_differ(rubric, [rated for rated in self._run if rated.labels], given.name)
 
-        self._absent = [rated.id for rated in every if rated.absent and not plan]
-        if self._absent:
-            lacking = f"{counted(len(self._absent), 'labelled id')} that the items do not have"
-            warn("labelled_items_absent", f"Left out {lacking}: {listed(self._absent, 5)}.", given.name)
         ids = [rated.id for rated in self._run]
         scored = spell_ids(ids, chain.from_iterable(source.judgments for source in sources))
         if unscored := [id for id in ids if id not in scored]:
             lacking = counted(len(unscored), "item")
             warn("unscored_items", f"No score for {lacking}, taken as undetermined: {listed(unscored, 5)}.")
+        self._results = sources[0].file if len(sources) == 1 and sources[0].can_gate(rubric) else None
         # A run's own verdicts may be aligned. The correction starts from raw scores, since an alignment may
         # have been fitted to these very labels.
-        self._as_scored = {}
-        if len(sources) == 1 and sources[0].as_scored:
-            self._as_scored = {id: sources[0].as_scored.get(scored.get(id, ""), "undetermined") for id in ids}
+        self._as_scored, record = {}, None
+        if len(sources) == 1 and (run := sources[0].run):
+            verdicts = {result.id: AS_NUMBER[outcome(rubric, result.criteria).verdict] for result in run}
+            self._as_scored = {id: verdicts.get(scored.get(id, ""), np.nan) for id in ids}
+            record = _record_of_verdicts(run)
+        given = respelled(given, [rated.id for rated in known])
+        self._provenance = Provenance(given, self._draw.items, plan, record)
 
-    def estimate(self, method: str = "ppi", ids: Collection[str] | None = None) -> Estimate:
-        """Of the whole run, or of the items with these ids, from their own labels alone."""
-        rubric, sampling = self._rubric, self._draw.sampling
+    def estimate(self, method: str = "ppi", part: Sequence[Rated] | None = None) -> Estimate:
+        """Of the whole run, or of a part of its items, from their own labels alone."""
+        rubric, sampling, run = self._rubric, self._draw.sampling, part or self._run
         planned = sampling.plan is not None
         if planned and method != "ppi":
             raise CalibrantError(f"A plan drew these labels, not by class. Leave {option('method')} out.")
-        run = [rated for rated in self._run if ids is None or rated.id in ids]
-        drawn = {rated.id for rated in self._draw.items} - self._draw.tuned
-        labelled = np.flatnonzero([rated.id in drawn for rated in run])
+        labelled = np.flatnonzero([rated.id in self._labelled for rated in run])
         sample = [run[row] for row in labelled.tolist()]
         said = _raters_verdicts(rubric, sample, planned=planned)
         settled = ~np.isnan(said)
@@ -238,7 +216,7 @@ class Estimator:
                 f"the raters' verdict, `estimate` has {option('method', 'rogan-gladen')}."
             )
             findings.append(Finding("labels_not_random", message, "hold", remedy=self._new_labels()))
-        elif ids is None:
+        elif part is None:
             scores = said + np.array([raters_outcome(rubric, rated).overall or 0.0 for rated in sample])
             verdicts = Verdicts(said, shown[labelled], scores, overall[labelled], design)
             if doubt := self._provenance.doubt(sample, verdicts):
@@ -259,7 +237,7 @@ class Estimator:
             labelled=len(sample),
             undetermined=int(np.isnan(shown).sum()),
             unsettled=int((~settled).sum()),
-            absent=len(self._absent),
+            absent=self._absent,
             model_labelled=bool(models_among(raters_of(sample))),
             sampling=sampling,
             aligned=not np.array_equal(shown, raw, equal_nan=True),
@@ -267,39 +245,31 @@ class Estimator:
         )
         return self._answered(estimated, findings)
 
-    def slices(self, column: str, method: str) -> dict[str, SliceEstimate]:
+    def slices(self, column: str, method: str = "ppi") -> dict[str, PassRate]:
         members: dict[str, list[Rated]] = {}
         for rated in self._run:
-            members.setdefault(slice_name(rated.item and rated.item.get(column)), []).append(rated)
+            value = rated.item and rated.item.row.get(column, rated.item.get(column))
+            members.setdefault(slice_name(value), []).append(rated)
         if set(members) == {NO_VALUE}:
-            raise no_such_column(
-                column, {name: None for one in self._run if one.item for name in one.item.row}
-            )
-        slices = {name: self._slice(members[name], method) for name in in_order(members)}
-        if unknown := [name for name, own in slices.items() if own.pass_rate.value is None]:
-            message = f"The labels give no estimate where {column} is {listed(unknown, 5)}."
-            warn("slices_without_estimate", message, column, slices=unknown)
-        return slices
+            raise no_such_column(column, self._run[0].item.row if self._run[0].item else ())
+        with collecting(Warnings(quiet=True)):  # they are given of the whole run
+            return {name: self._slice(members[name], method) for name in in_order(members)}
 
-    def _slice(self, run: Sequence[Rated], method: str) -> SliceEstimate:
-        ids, pool = {rated.id for rated in run}, Pool(self._rubric, run)
+    def _slice(self, part: Sequence[Rated], method: str) -> PassRate:
         try:
-            with collecting(Warnings(quiet=True)):  # they are given of the whole run
-                rate = self.estimate(method, ids).pass_rate
+            found = self.estimate(method, part)
+            rate, answer = found.pass_rate, found.answer
         except CalibrantError:
-            rate = Figure.undefined("Too few of these items are labelled.")
-        if rate.note:
-            rate = Figure(None, 0.0, 1.0, rate.note)
-        labelled = sum(rated.id in ids and rated.id not in self._draw.tuned for rated in self._draw.items)
-        return SliceEstimate(rate, share(self._shown(pool), Design.random(pool.unit)), len(run), labelled)
+            few = Finding("too_few_labels", "Too few of these items are labelled.", "hold")
+            rate, answer = Figure.undefined(few.message), Answer(findings=(few,))
+        pool, labelled = Pool(self._rubric, part), sum(rated.id in self._labelled for rated in part)
+        shown, rate = self._shown(pool), rate if answer else Figure(None, 0.0, 1.0, rate.note)
+        judge_only = share(shown, Design.random(pool.unit))
+        return PassRate(rate, judge_only, len(part), labelled, int(np.isnan(shown).sum()), answer)
 
     def _shown(self, pool: Pool) -> Floats:
         """The verdicts as the run reported them."""
-        return (
-            np.array([AS_NUMBER[self._as_scored[id]] for id in pool.ids])
-            if self._as_scored
-            else pool.verdicts
-        )
+        return np.array([self._as_scored[id] for id in pool.ids]) if self._as_scored else pool.verdicts
 
     def _on_unsettled(self, unsettled: int, labelled: int) -> Iterator[Finding]:
         message = f"The labels of {unsettled:,} of {labelled:,} items do not settle the verdict."
@@ -355,12 +325,11 @@ def unused_path(stem: str, first: int = 1) -> Path:
     return Path(next(f"{one}.csv" for one in stems if not list(Path().glob(f"{one}.*"))))
 
 
-def record_of_verdicts(record: Record | None, run: Run) -> Record | None:
-    """The record, if its figures are of verdicts that were reached as this run's were."""
-    now = heading_of(run).signature
-    if record is None or judgment_changes(record.signature.judgment, now.judgment):
-        return None
-    return record if record.signature.verdict == now.verdict else None
+def _record_of_verdicts(run: Run) -> Record | None:
+    """Its record, if the figures there are of verdicts that were reached as this run's were."""
+    applied, now = AppliedRecord.for_run(run), heading_of(run).signature
+    record = applied.record
+    return record if record and applied.is_of(now) and record.signature.verdict == now.verdict else None
 
 
 def _raters_verdicts(rubric: Rubric, sample: Sequence[Rated], *, planned: bool) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from calibrant._acceptance.decision import CORRELATIONS, AcceptanceRule, acceptance_rules
+from calibrant._acceptance.decision import CORRELATIONS, acceptance_rules
 from calibrant._calibration import diagnostics
 from calibrant._calibration.consensus import (
     AS_NUMBER,
@@ -91,11 +91,7 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
         **_evidence(drawn, [match.row.rated for match in matches], [row.rated for row in unscored]),
         confusion=agreement.confusion(pairs),
         waived_share=drawn.design(row.rated for row in rows).mean(waived) if is_waiving else 0.0,
-        constant=_constant(
-            ranked if fit and fit.method == "head" else raw,
-            pairs,
-            acceptance_rules(observed.rubric).get(name),
-        ),
+        constant=_constant(ranked if fit and fit.method == "head" else raw, pairs, observed.rubric, name),
         ordered=scale.ordered,
         scored_not_applicable=int(waived.sum()),
         unscored_cause=_commonest_cause(unscored),
@@ -123,10 +119,11 @@ def measure_criterion(criterion: Criterion, observed: Observations) -> Criterion
     return replace(part, within_group=within)
 
 
-def _constant(raw: Pairs, pairs: Pairs, rule: AcceptanceRule | None) -> str | None:
+def _constant(raw: Pairs, pairs: Pairs, rubric: Rubric, name: str) -> str | None:
     """Exact agreement can be high where one side never varies, and must not then accept the judge."""
     if len(pairs.score) < 2:
         return None
+    rule = acceptance_rules(rubric).get(name)
     note = why_uncorrelated(raw.score, raw.mean) if pairs.ordered else None
     on_levels = not pairs.ordered or (rule and not set(rule.minimums) <= set(CORRELATIONS))
     if note is None and on_levels and pairs.level is not None and pairs.median is not None:
@@ -210,15 +207,13 @@ def _judges_verdict(rubric: Rubric, rated: Rated, judgments: Mapping[str, Judgme
 def _evidence(drawn: DrawDesign, scored: list[Rated], unscored: list[Rated]) -> dict[str, Any]:
     """Fields of a `Part`, from the item of each labelled row that has a score, and of each that has none."""
     design, weight = drawn.design(scored), drawn.design(scored + unscored).weight
-    items = drawn.distinct(scored)
+    items, has_groups = drawn.distinct(scored), any(rated.group is not None for rated in scored + unscored)
     return {
         "n": len(scored),
         "items": items,
         "copies": len({rated.id for rated in scored}) - items,
         "unscored": len(unscored),
         "unscored_share": float(weight[len(scored) :].sum() / weight.sum()) if unscored else 0.0,
-        "groups": len(set(design.unit))
-        if any(rated.group is not None for rated in scored + unscored)
-        else None,
+        "groups": len(set(design.unit)) if has_groups else None,
         "effective_groups": design.groups,
     }

@@ -20,6 +20,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import same_file
 from calibrant._results.judgment import NOT_ASKED, Judgment
+from calibrant._results.run import heading_of
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.label_hashes import equivalent_hashes, item_hash
 from calibrant._rubric.schema import Criterion, Rubric
@@ -107,8 +108,20 @@ def join_labels(
 
 def known_items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> list[Rated]:
     """Those of the items file and then any others that are scored, with no labels or judgments."""
-    items = _items(data, sources)
-    groups: dict[str, str] = {}
+    items, groups = {item.id: item for item in data or ()}, dict[str, str]()
+    for source in sources:
+        changed = []
+        for id, scored in source.items.items():
+            known = items.get(id)
+            if known is None or not has_text(known):
+                items[id] = replace(scored, group=known.group) if known and known.group else scored
+            elif item_hash(known) != item_hash(scored):
+                changed.append(id)
+        if changed:
+            raise CalibrantError(
+                f"{source.name} scored other text than that of {counted(len(changed), 'item')} "
+                f"with the same id: {listed(changed, 5)}. Score the items again."
+            )
     ids = dict.fromkeys(items)
     for source in sources:
         spelling = spell_ids(source.judgments, items)
@@ -121,14 +134,15 @@ def known_items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> list[
 def within_sample(every: Sequence[Rated], sources: Sequence[Scores], *, planned: bool) -> Sequence[Rated]:
     """Without the items that `score --sample` did not draw, which the judge has not failed on.
     A plan's labels stay, since its weights need them all."""
-    size, *other_sizes = {source.drawn_from for source in sources} or {None}
-    if size is None or other_sizes:
+    headings = [heading_of(source.run) for source in sources if source.run]
+    sizes = [one.sample.of for one in headings if one.sample and not one.missing]  # of the file
+    if len(sizes) < len(sources) or len(set(sizes)) != 1:
         return every
     known = {rated.id for rated in every if not rated.absent}
     undrawn = known.difference(*(source.judgments for source in sources))
-    if not undrawn and len(every) <= size:  # with no items file, only their labels tell of them
+    if not undrawn and len(every) <= sizes[0]:  # with no items file, only their labels tell of them
         undrawn = {rated.id for rated in every if rated.absent}
-    elif len(known) != size:  # it is another file than the one that was sampled
+    elif len(known) != sizes[0]:  # it is another file than the one that was sampled
         return every
     labelled = [rated.id for rated in every if rated.labelled and rated.id in undrawn]
     if planned:
@@ -186,24 +200,6 @@ def _where_asked(criterion: Criterion, item: Item | None, judgment: Judgment) ->
     return over_steps(criterion, kept)
 
 
-def _items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> dict[str, Item]:
-    items = {item.id: item for item in data or ()}
-    for source in sources:
-        changed = []
-        for id, scored in source.items.items():
-            known = items.get(id)
-            if known is None or not has_text(known):
-                items[id] = replace(scored, group=known.group) if known and known.group else scored
-            elif item_hash(known) != item_hash(scored):
-                changed.append(id)
-        if changed:
-            raise CalibrantError(
-                f"{source.name} scored other text than that of {counted(len(changed), 'item')} "
-                f"with the same id: {listed(changed, 5)}. Score the items again."
-            )
-    return items
-
-
 def check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item]) -> None:
     """A label is of the text and the anchors that its rater saw."""
     criteria = {criterion.name: criterion for criterion in rubric.criteria}
@@ -212,11 +208,8 @@ def check_seen(rubric: Rubric, labels: Labels, items: Mapping[str, Item]) -> Non
     for label in labels.labels + labels.verdicts:
         # In a wide row, a verdict's hash may be that of a criterion's label beside it.
         names = [label.criterion] if label.criterion in criteria else [label.criterion, *criteria]
-        if (
-            label.item_hash
-            and label.id in items
-            and all(label.item_hash != hash_of(label.id, n) for n in names)
-        ):
+        is_checked = label.item_hash and label.id in items
+        if is_checked and all(label.item_hash != hash_of(label.id, name) for name in names):
             changed.setdefault(label.id, label.where)
     if changed:
         mend = "Label them again with `calibrant label --stale`, or remove those rows."

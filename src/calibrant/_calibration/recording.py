@@ -8,7 +8,6 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -27,7 +26,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._json import Model, adapter
-from calibrant._project import find_in_project, found_from_anywhere, path_from
+from calibrant._project import find_in_project
 from calibrant._results.profile import Profile
 from calibrant._results.signature import (
     JudgeIdentity,
@@ -52,11 +51,17 @@ class Recorder:
     """It checks, before any work is paid for, that nothing but a record would be replaced."""
 
     def __init__(
-        self, rubric: Rubric, named: StrPath | None, inputs: list[object], *, split: str | None, dry_run: bool
+        self,
+        rubric: Rubric,
+        named: StrPath | None,
+        inputs: list[Any],
+        is_dev: bool,
+        anew: bool,
+        dry_run: bool,
     ) -> None:
         self._rubric, self._path, self._earlier = rubric, records.record_path(rubric, named), None
-        self._dry_run = dry_run
-        if split == "dev":
+        self._anew, self._dry_run = anew, dry_run
+        if is_dev:
             return
         check_destination(self._path, inputs, records.RECORD)
         check_destination(records.heads_path(self._path), inputs, records.HEADS)
@@ -79,7 +84,7 @@ class Recorder:
         record, rows = self._earlier, rows_of(found.rubric, sample)
         assert record is not None
         if found.decision == "inconclusive":
-            return found.with_findings(self._kept("this judge", "decided nothing"))
+            return found.with_findings(self._kept())
         figures = {name: _rounded(part.values) for name, part in found.parts.items() if part.n}
         reasons = tuple(finding.message for finding in found.findings if finding.effect == "fail")
         check = SpotCheck(bool(found), reasons, found.labels, figures, _joined(rows), outputs)
@@ -89,13 +94,7 @@ class Recorder:
         return self._write(found, record, outputs)
 
     def keep(
-        self,
-        found: Calibration,
-        sample: Sequence[Rated],
-        sources: Sequence[Scores],
-        outputs: Profile | None,
-        *,
-        anew: bool,
+        self, found: Calibration, sample: Sequence[Rated], sources: Sequence[Scores], outputs: Profile | None
     ) -> Calibration:
         """Note the revision. Write the record too, unless this is the dev half or the judge is unknown."""
         if found.split == "dev":
@@ -113,12 +112,10 @@ class Recorder:
                 "another chance to be accepted by luck. Revise on the dev half, and decide on the test half."
             )
             found = found.with_findings(Finding("revisions", message, "warning", None, {"count": len(tried)}))
-        record = _record_of(found, known, tried, sample, outputs)
-        if note := self._fate_of_earlier(record):
-            found = found.with_findings(note)
-            if note.code == "record_kept":
-                return found
-        checks = () if anew else self._checks_that_stand(record)
+        record = replace(_record_of(found, known, sample), tried=tried, profile=outputs)
+        if self._outranks(record):
+            return found.with_findings(self._kept())
+        checks = () if self._anew else self._checks_that_stand(record)
         if self._earlier and any(one.holds and one not in checks for one in self._earlier.checks):
             message = "The record's spot checks were of the judge as it was. Run them again on their labels."
             found = found.with_findings(Finding("checks_dropped", message, "note", str(self._path)))
@@ -142,36 +139,23 @@ class Recorder:
         if self._dry_run:
             return found
         records.save_record(self._path, record, self._earlier)
-        rubric_file = origin(self._rubric).project_file
-        is_new_here = self._earlier is None and self._path == Path("calibration", f"{found.name}.json")
-        if is_new_here and rubric_file and not found_from_anywhere(rubric_file):
-            better = path_from(Path.cwd(), rubric_file.parent / self._path)  # reports are passed around
-            message = f"{self._path} is found from this folder only, so move it to {better}."
-            warn("record_hard_to_find", message, self._path)
         return replace(found, record=self._path)
 
-    def _fate_of_earlier(self, record: Record) -> Finding | None:
+    def _outranks(self, record: Record) -> bool:
         """An accepted record that still fits the rubric gives way only to an acceptance, or to a rejection of
         its own judge. An undecided check has shown nothing against it, and nor has another judge's failure.
         """
-        earlier, path = self.accepted, str(self._path)
-        if earlier is None or earlier.rule_changes(self._rubric):
-            return None
-        was, now = earlier.signature, record.signature
+        if self.accepted is None or self.accepted.rule_changes(self._rubric) or record.decision == "accepted":
+            return False
+        was, now = self.accepted.signature, record.signature
         verdict = replace(was.verdict, alignment=now.verdict.alignment)
         if was.judgment.criteria != now.judgment.criteria or verdict_changes(verdict, now.verdict):
-            return None
+            return False
         is_other = bool(judgment_changes(without_thresholds(was.judgment), now.judgment))
-        name = listed(judge.model for judge in was.judgment.judges) if is_other else "this judge"
-        if record.decision == "inconclusive" or (record.decision == "rejected" and is_other):
-            return self._kept(name, "was of another judge" if is_other else "decided nothing")
-        if not is_other:
-            return None
-        message = f"{path} accepted {name}, and now holds this judge instead."
-        return Finding("record_replaced", message, "note", path)
+        return is_other or record.decision == "inconclusive"
 
-    def _kept(self, judge: str, why: str) -> Finding:
-        message = f"{self._path} was accepted for {judge}, and is left as it is, since this check {why}."
+    def _kept(self) -> Finding:
+        message = f"{self._path} is left as it is, since this shows nothing against the judge it accepts."
         return Finding("record_kept", message, "note", str(self._path))
 
     def _note_revision(
@@ -198,13 +182,7 @@ class Recorder:
         return tuple(sorted({*tried, trial.revision})), _since(others[-1], trial) if others else None
 
 
-def _record_of(
-    found: Calibration,
-    signature: Signature,
-    tried: tuple[str, ...],
-    sample: Sequence[Rated],
-    outputs: Profile | None,
-) -> Record:
+def _record_of(found: Calibration, signature: Signature, sample: Sequence[Rated]) -> Record:
     figures = {}
     for name, part in found.parts.items():
         figures[name] = _rounded({k: v for k, v in part.to_dict().items() if k not in _NOT_RECORDED})
@@ -224,14 +202,12 @@ def _record_of(
         signature=signature,
         sampling=_rounded(found.sampling.to_dict()),
         split=found.split,
-        revisions=len(tried),
-        tried=tried,
+        revisions=found.revisions,
         alignment=found.alignment,
         figures={"criteria": figures, VERDICT: verdict},
         fields_some_lacked=tuple(name for name, count in counts.items() if 0 < count < len(items)),
         tuned_on=tuple(sorted(set(found.rubric.tuned_on))),
         rows=_joined(rows_of(found.rubric, sample)),
-        profile=outputs,
     )
 
 

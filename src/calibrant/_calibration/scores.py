@@ -27,7 +27,6 @@ from calibrant._results.signature import (
     judgment_changes,
 )
 from calibrant._results.usage import Usage
-from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import subjects_of
 from calibrant._runtime.loop import wait_for
@@ -42,6 +41,14 @@ ScoreSources: TypeAlias = ScoreSource | Sequence[ScoreSource]
 
 
 @dataclass(frozen=True)
+class States:
+    """One judge's hidden states, for the criteria with levels."""
+
+    layers: tuple[str, ...]
+    readings: Mapping[tuple[str, int | None], Mapping[str, HeadReading]]  # by id and step, then by criterion
+
+
+@dataclass(frozen=True)
 class Scores:
     """What one source holds: the judgments of one judge, or of several."""
 
@@ -49,25 +56,21 @@ class Scores:
     judges: tuple[str, ...]
     judgments: Mapping[str, Mapping[str, tuple[Judgment, ...]]]  # id -> criterion -> one for each judge
     groups: Mapping[str, str]
+    file: Path | None
     items: Mapping[str, Item] = field(default_factory=dict)
-    verdicts: Mapping[str, bool] = field(default_factory=dict)  # where it holds nothing else
-    as_scored: Mapping[str, str] = field(default_factory=dict)  # a run's verdicts, with its alignment
-    signature: JudgmentPart | None = None  # None for an unknown judge
-    cost_per_item: float | None = None  # in dollars, with an empty cache
-    escalated: float | None = None  # the share that a cascade sent on
-    lacks_raw_scores: bool = False  # heads on hidden states gave some of the judgments
-    alignment: str | None = None  # the hash of the correction that a run was scored with
-    drawn_from: int | None = None  # the items in the file, for a whole run of `score --sample`
-    file: Path | None = None
-    is_of_rubric: bool = False  # a run of this very rubric, with its weights and threshold, so fit to gate
+    run: Run | None = None  # None for a table, whose judge is unknown
+    verdicts: Mapping[str, bool] = field(default_factory=dict)  # of a table that holds nothing else
+    # These two are only there where the judge was called just now.
+    states: States | None = None
+    usage: Usage | None = None
 
+    @property
+    def signature(self) -> JudgmentPart | None:
+        return None if self.run is None else heading_of(self.run).signature.judgment
 
-@dataclass(frozen=True)
-class States:
-    """One judge's hidden states, for the criteria with levels."""
-
-    layers: tuple[str, ...]
-    readings: Mapping[tuple[str, int | None], Mapping[str, HeadReading]]  # by id and step, then by criterion
+    def can_gate(self, rubric: Rubric) -> bool:
+        """Whether it is a run of this very rubric, with its weights and threshold."""
+        return self.run is not None and self.run.rubric.model_dump() == rubric.model_dump()
 
 
 def each_source(sources: ScoreSources) -> list[ScoreSource]:
@@ -82,7 +85,7 @@ def read_scores(source: ScoreSource, rubric: Rubric, reading: Reading = DEFAULT_
         return scores_of_run(source, rubric, "the run")
     file = Path(source) if isinstance(source, str | os.PathLike) else None
     if file and is_results_file(file):
-        return replace(scores_of_run(as_run(file), rubric, str(file)), file=file)
+        return scores_of_run(as_run(file), rubric, str(file))
     recorded = RecordedScores.read(source, rubric, reading)
     table, raters = recorded.table, recorded.raters
     if len(raters) > 1 and not table.labels:
@@ -92,7 +95,7 @@ def read_scores(source: ScoreSource, rubric: Rubric, reading: Reading = DEFAULT_
         judgments[id][criterion.name] = tuple(recorded.judgment(id, criterion, rater) for rater in raters)
     verdicts = {} if table.labels else {one.id: one.passed for one in table.verdicts}
     judges = (table.name,) if len(raters) == 1 else tuple(f"{rater} in {table.name}" for rater in raters)
-    return Scores(table.name, judges, judgments, table.groups, verdicts=verdicts, file=file)
+    return Scores(table.name, judges, judgments, table.groups, file, verdicts=verdicts)
 
 
 def check_rubric(run: Run, rubric: Rubric, name: str) -> None:
@@ -105,12 +108,9 @@ def check_rubric(run: Run, rubric: Rubric, name: str) -> None:
 
 def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
     check_rubric(run, rubric, name)
-    heading = heading_of(run)
-    signature = heading.signature.judgment
-    cost = None if heading.signature.user else heading.usage.full_cost  # which includes a simulated user's
-    judges = tuple(judge.model for judge in signature.judges) or ("metrics",)
+    heading, items = heading_of(run), {}
+    judges = tuple(judge.model for judge in heading.signature.judgment.judges) or ("metrics",)
     judgments: dict[str, dict[str, tuple[Judgment, ...]]] = {}
-    items, as_scored = {}, {}
     for result in run:
         judgments[result.id] = {}
         for criterion in rubric.criteria:
@@ -118,24 +118,8 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
             # What no judge was asked, such as a metric, is stored once for the whole panel.
             judgments[result.id][criterion.name] = members * len(judges) if len(members) == 1 else members
         items[result.id] = restore_item(result.id, result.item, result.columns, result.group)
-        as_scored[result.id] = outcome(rubric, result.criteria).verdict
     groups = {id: item.group for id, item in items.items() if item.group is not None}
-    return Scores(
-        name,
-        judges,
-        judgments,
-        groups,
-        items,
-        as_scored=as_scored,
-        signature=signature,
-        cost_per_item=cost and cost / (len(run) + heading.missing),
-        escalated=heading.usage.escalated,
-        lacks_raw_scores=lacks_raw_scores(run),
-        alignment=heading.signature.verdict.alignment,
-        drawn_from=heading.sample.of if heading.sample and not heading.missing else None,
-        file=heading.file,
-        is_of_rubric=run.rubric.model_dump() == rubric.model_dump(),
-    )
+    return Scores(name, judges, judgments, groups, heading.file, items, run)
 
 
 def panel_signature(sources: Sequence[Scores]) -> JudgmentPart | None:
@@ -168,78 +152,48 @@ def check_prompts(source: Scores, rubric: Rubric) -> None:
 # Calling the judge.
 
 
-def raw_judgments(
-    rubric: Rubric,
-    labelled: Mapping[str, Item | None],
-    sources: Sequence[Scores],
-    judges: Sequence[Judge],
-    execution: Execution,
-    *,
-    with_states: bool,
-    checked: Signature | None = None,
-) -> tuple[list[Scores], States | None, Usage | None]:
-    """With no `sources` the `judges` are called on the items. The usage is None where no judge was."""
-    if not sources:
-        items = [item for item in labelled.values() if item]
-        run, states, used = wait_for(_judged(rubric, items, judges, None, execution, with_states, checked))
-        return [scores_of_run(run, rubric, "the run")], states, used
-    wants_states = with_states and len(sources) == 1 and _has_states(sources[0])
-    completed, states, usage = [], None, None
-    for source in sources:
-        if wants_states or source.lacks_raw_scores:
-            try:
-                source, states, used = _asked_again(rubric, labelled, source, execution, wants_states)
-            except CalibrantError as error:
-                if source.lacks_raw_scores:
-                    raise
-                without = f"{option('align', True)} or {option('raw', True)}"
-                raise CalibrantError(f"{error} To calibrate without the model, add {without}.") from error
-            usage = used + (usage or Usage())
-        completed.append(source)
-    return completed, states, usage
-
-
-def _has_states(source: Scores) -> bool:
-    judges = source.signature.judges if source.signature else ()
-    return len(judges) == 1 and bool(backend_for(judges[0].model, judges[0].calls).hidden_layers)
-
-
-def _asked_again(
-    rubric: Rubric, ids: Iterable[str], source: Scores, execution: Execution, with_states: bool
-) -> tuple[Scores, States | None, Usage]:
+def with_raw_scores(
+    source: Scores, rubric: Rubric, ids: Iterable[str], execution: Execution, with_states: bool
+) -> Scores:
     """Results hold no hidden states, and a fitted run no raw scores. The cache has what was ever computed."""
-    assert source.signature is not None
+    if source.run is None:
+        return source
+    was, is_fitted = heading_of(source.run).signature.judgment, lacks_raw_scores(source.run)
+    has_states = len(was.judges) == 1 and backend_for(was.judges[0].model, was.judges[0].calls).hidden_layers
     items = [source.items[id] for id in ids if id in source.items]
-    if not items or not _has_states(source):
+    if is_fitted and not (items and has_states):
         raise CalibrantError(f"{source.name} has no raw scores to calibrate. Give the items and a judge.")
-    (identity,) = source.signature.judges
-    judge = Judge(identity.model, method="auto", calls=identity.calls, params=identity.params)
-    fields = source.signature.fields
-    run, states, _ = wait_for(_judged(rubric, items, [judge], fields, execution, with_states))
-    heading = heading_of(run)
-    if changes := judgment_changes(source.signature, heading.signature.judgment):
+    if not (items and has_states and (is_fitted or with_states)):
+        return source
+    judge = Judge(was.judges[0].model, method="auto", calls=was.judges[0].calls, params=was.judges[0].params)
+    mend = "" if is_fitted else f" To do without the model, add {option('align')} or {option('raw')}."
+    try:
+        again = wait_for(call_judges(rubric, items, [judge], execution, with_states, fields=was.fields))
+    except CalibrantError as error:
+        raise CalibrantError(f"{error}{mend}") from error
+    if changes := judgment_changes(was, again.signature or was):
         raise CalibrantError(
             f"This needs more of the judge than {source.name} holds, and the judge has changed since "
-            f"({'; '.join(changes)}). Score the items again."
+            f"({'; '.join(changes)}). Score the items again.{mend}"
         )
-    judgments = scores_of_run(run, rubric, source.name).judgments
-    return replace(source, judgments=judgments, lacks_raw_scores=False), states, heading.usage
+    return replace(source, judgments=again.judgments, states=again.states, usage=again.usage)
 
 
-async def _judged(
+async def call_judges(
     rubric: Rubric,
     items: Sequence[Item],
     judges: Sequence[Judge],
-    fields: Mapping[str, tuple[str, ...]] | None,
     execution: Execution,
     with_states: bool,
+    fields: Mapping[str, tuple[str, ...]] | None = None,
     checked: Signature | None = None,
-) -> tuple[Run, States | None, Usage]:
-    """One session does both, so that the model runs once even with no cache."""
+) -> Scores:
+    """One session gives the scores and the states, so that the model runs once even with no cache."""
     async with open_session(rubric, judges, execution) as session:
         run, usage = await calibration_run(session, items, fields, checked)
+        scores = replace(scores_of_run(run, rubric, "the run"), usage=usage)
         if not (with_states and len(session.judges) == 1 and session.judges[0].hidden_layers):
-            return run, None, usage
+            return scores
         (judge,) = session.judges
         criteria = [criterion for criterion in rubric.criteria if criterion.scale.ordinal]
         questions = {criterion.name: question_of(criterion) for criterion in criteria}
@@ -252,4 +206,4 @@ async def _judged(
                     readings[item.id, subject.step] = await read_views(judge, asks, judge.hidden_layers)
 
         await replace(session, progress=None).each(items, len(items), read_states, lambda _: None)
-        return run, States(judge.hidden_layers, readings), usage
+        return replace(scores, states=States(judge.hidden_layers, readings))

@@ -7,9 +7,10 @@ no test of it.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
-from pydantic import field_serializer
+from pydantic import PlainSerializer
 
 from calibrant._acceptance.record import LabelSet
 from calibrant._answer import Finding, warn
@@ -32,6 +33,8 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Design, Strata, number_units
 from calibrant._stats.figure import ONE_LOOK, Tails
 
+_OTHERS = "Label other items, in a new labels file: `calibrant label` draws them with another seed."
+
 
 @dataclass(frozen=True)
 class Sampling(Model):
@@ -40,8 +43,8 @@ class Sampling(Model):
     design: str = "random"  # or `stratified`, or `active`
     round: int = 1  # the last that is wholly labelled
     rounds: int = 1  # the most that the error rate allows for
-    tails: Tails = ONE_LOOK
-    plan: Path | None = None
+    tails: Annotated[Tails, PlainSerializer(lambda tails: tails._asdict())] = ONE_LOOK
+    plan: Annotated[Path | None, PlainSerializer(lambda plan: plan and plan.name)] = None
     pool: int | None = None  # the items that the figures describe
     round_size: Hidden[int] = 1
     left: Hidden[int | None] = None  # labels that the remaining rounds can take
@@ -52,14 +55,6 @@ class Sampling(Model):
     def shared_among(self, judges: int) -> "Sampling":
         """Judges that are tried on the same labels share the chance of a wrong acceptance."""
         return replace(self, tails=Tails(self.tails.accept / judges, self.tails.reject))
-
-    @field_serializer("tails")
-    def _by_name(self, tails: Tails) -> dict[str, float]:
-        return tails._asdict()
-
-    @field_serializer("plan")
-    def _without_folder(self, plan: Path | None) -> str | None:
-        return plan.name if plan else None
 
 
 @dataclass(frozen=True)
@@ -72,7 +67,6 @@ class Draw:
     strata: Mapping[str, int] = field(default_factory=dict)  # id -> its stratum
     shares: Sequence[float] = ()  # of the pool, in each stratum
     effective_pool: float = 0.0
-    tuned: frozenset[str] = frozenset()  # ids among `items` whose labels an estimate must not use
 
 
 class DrawDesign:
@@ -122,7 +116,7 @@ def usable(
 ) -> tuple[list[Rated], list[Rated]]:
     """The labelled items of the split: those that count, and those that shaped the rubric."""
     inside = [rated for rated in labelled if split in (None, half(rated))]
-    tuned = _tuned_among(rubric, inside, known)
+    tuned = tuned_among(rubric, inside, known)
     examples = {rated.id for rated in inside if is_example(rubric, rated)} - tuned
     if examples:
         shown = f"{counted(len(examples), 'item')} that the rubric shows the judge as `examples`"
@@ -130,11 +124,7 @@ def usable(
     left_out = tuned | examples
     if len(left_out) == len(inside):
         where = f" of the {split} half" if split else ""
-        why = f"The rubric was tuned on every labelled item{where} (`tuned_on`)"
-        if not tuned:
-            why = f"No labelled item{where} is left to test the judge on"
-        mend = "Label other items, in a new labels file: `calibrant label` draws them with another seed"
-        raise CalibrantError(f"{why}. {mend}.")
+        raise CalibrantError(f"No labelled item{where} is left to test the judge on. {_OTHERS}")
     return [rated for rated in inside if rated.id not in left_out], [r for r in inside if r.id in left_out]
 
 
@@ -148,22 +138,14 @@ def label_set(rubric: Rubric, sample: list[Rated], shaping: list[Rated], absent:
     return LabelSet(labels_hash(sample + shaping), len(sample), raters, by_models, absent, copies)
 
 
-def without_tuned(rubric: Rubric, draw: Draw, known: Sequence[Rated]) -> Draw:
-    """For an estimate. Their labels would understate the judge's errors, so they count as unlabelled."""
-    tuned = _tuned_among(rubric, draw.items, known)
-    if tuned and len(tuned) == len(draw.items):
-        raise CalibrantError("The rubric was tuned on every labelled item (`tuned_on`). Label other items.")
-    return replace(draw, tuned=frozenset(tuned))
-
-
-def _tuned_among(rubric: Rubric, labelled: Sequence[Rated], known: Sequence[Rated]) -> set[str]:
+def tuned_among(rubric: Rubric, labelled: Sequence[Rated], known: Sequence[Rated]) -> set[str]:
+    """Their labels would understate the judge's errors. Raises if there are no others."""
     ids = tuned_ids(rubric, known) & {rated.id for rated in labelled}
+    if ids and len(ids) == len(labelled):
+        raise CalibrantError(f"The rubric was tuned on every labelled item here (`tuned_on`). {_OTHERS}")
     if ids:
-        message = (
-            f"Left out the labels of {counted(len(ids), 'item')} in the rubric's `tuned_on`, or with the "
-            f"same group or text as one: {listed(sorted(ids), 5)}."
-        )
-        warn("tuned_left_out", message, count=len(ids))
+        tuned = f"{counted(len(ids), 'item')} in `tuned_on`, or with the same group or text as one"
+        warn("tuned_left_out", f"Left out the labels of {tuned}: {listed(sorted(ids), 5)}.", count=len(ids))
     return ids
 
 

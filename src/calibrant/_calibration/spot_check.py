@@ -17,9 +17,9 @@ from calibrant._acceptance.record import Record, RecordedPart, Rows
 from calibrant._answer import Finding
 from calibrant._calibration.rated import Rated, judged_texts, labels_hash
 from calibrant._calibration.result import Calibration, PartCalibration
-from calibrant._calibration.scores import Scores
 from calibrant._digest import digest
 from calibrant._errors import counted
+from calibrant._results.run import Run, heading_of, lacks_raw_scores
 from calibrant._results.signature import JudgmentPart, judgment_changes, verdict_changes, verdict_part
 from calibrant._rubric.schema import Rubric
 from calibrant._scale import TOLERANCE, Scale
@@ -70,13 +70,13 @@ def is_of(rubric: Rubric, judge: JudgmentPart | None, record: Record) -> bool:
     return not (is_elsewhere or verdict_changes(was.verdict, verdict_part(rubric, was.verdict.alignment)))
 
 
-def is_as_used(rubric: Rubric, source: Scores, record: Record) -> bool:
+def is_as_used(rubric: Rubric, run: Run | None, record: Record) -> bool:
     """Whether the run has all that the record's correction needs. Only the model has hidden states."""
-    if not is_of(rubric, source.signature, record):
+    if run is None or not is_of(rubric, heading_of(run).signature.judgment, record):
         return False
     if any(head.layer for head in record.heads.values()):
-        return source.alignment == record.signature.verdict.alignment
-    return not source.lacks_raw_scores
+        return heading_of(run).signature.verdict.alignment == record.signature.verdict.alignment
+    return not lacks_raw_scores(run)
 
 
 def are_same(known: Rows, rows: Collection[str]) -> bool:

@@ -141,9 +141,8 @@ def _equating(surest: Sequence[Pair], scale: Scale) -> Threshold:
     if not (pstdev(firsts) and pstdev(seconds)):
         return _SEND_ALL
     slope = pstdev(seconds) / pstdev(firsts)
-    line = replace(
-        _SEND_ALL, slope=round(slope, 4), intercept=round(fmean(seconds) - slope * fmean(firsts), 4)
-    )
+    intercept = fmean(seconds) - slope * fmean(firsts)
+    line = replace(_SEND_ALL, slope=round(slope, 4), intercept=round(intercept, 4))
     helps = _disagreement(surest, line, scale) < _WORTH_EQUATING * _disagreement(surest, _SEND_ALL, scale)
     return line if helps else _SEND_ALL
 
@@ -153,9 +152,8 @@ def _confidence(pair: Pair) -> float:
 
 
 def _disagreement(pairs: Sequence[Pair], line: Threshold, scale: Scale) -> float:
-    return sum(
-        _distance(_answer(equated(one, line, scale), scale), _answer(two, scale)) for one, two in pairs
-    )
+    answers = [(_answer(equated(one, line, scale), scale), _answer(two, scale)) for one, two in pairs]
+    return sum(_distance(*pair) for pair in answers)
 
 
 def _answer(judgment: Judgment, scale: Scale) -> float | str:

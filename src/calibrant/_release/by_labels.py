@@ -3,56 +3,42 @@
 from dataclasses import replace
 
 from calibrant._acceptance.decision import MOST_UNSCORED
-from calibrant._answer import Step, Warnings, collecting, warn
-from calibrant._calibration.estimate import FEW_LABELS, Estimate, Estimator, record_of_verdicts
-from calibrant._commands import Command, option
-from calibrant._errors import CalibrantError, counted
+from calibrant._answer import Step, warn
+from calibrant._calibration.estimate import FEW_LABELS, Estimate, Estimator, PassRate
+from calibrant._commands import option
+from calibrant._errors import counted
 from calibrant._release.requirements import GateSettings, Requirement, Slice
 from calibrant._release.trust import RecordedRun, run_options
-from calibrant._results.table import slice_of
 from calibrant._stats.figure import Figure
 
 # These leave no figure to decide on. Any other doubt only keeps a figure from passing.
-_NO_FIGURE = ("labels_unsettled", "labels_not_random")
+_NO_FIGURE = ("labels_unsettled", "labels_not_random", "too_few_labels")
 _UNKNOWN = Figure.undefined("the labels give no sound estimate")
 
 
 def requirements_by_labels(recorded: RecordedRun, settings: GateSettings) -> dict[Slice, Requirement]:
     """For the whole run, and for each slice that is gated. A slice rests on its own labels alone."""
-    run, labels, minimum = recorded.run, settings.labels, settings.min_pass_rate
-    assert labels is not None and minimum is not None
-    asked = Command("estimate", {**run_options(run), "labels": labels, **settings.reading.options})
-    record = record_of_verdicts(recorded.record, run)
-    estimator = Estimator(run.rubric, [run], labels, None, settings.reading, record, asked)
+    run, minimum = recorded.run, settings.min_pass_rate
+    assert minimum is not None
+    estimator = Estimator(run.rubric, [run], settings.reading, run_options(run) | {"labels": settings.labels})
     whole = estimator.estimate()
-    more_labels = estimator.more_labels(whole.labelled)
+    parts: dict[Slice, PassRate] = {None: whole}
+    for column in settings.by if settings.every_slice else ():
+        parts |= {(column, name): own for name, own in estimator.slices(column).items()}
 
-    slices: dict[Slice, set[str]] = {None: {result.id for result in run}}
-    for result in run if settings.every_slice else ():
-        for column in settings.by:
-            slices.setdefault((column, slice_of(result, column)), set()).add(result.id)
-    requirements = {}
-    for where, ids in slices.items():
-        held = Requirement(
-            slice=where, minimum=minimum, figure=_UNKNOWN, items=len(ids), errors=0, basis="labels"
-        )
-        try:
-            with collecting(Warnings(quiet=True)):  # they were given of the whole run
-                estimate = whole if where is None else estimator.estimate(ids=ids)
-        except CalibrantError:
-            held = held.left_open("too_few_labels", "Too few of them are labelled.", more_labels)
-        else:
-            held = _decided(held, estimate, settings.rule, more_labels)
-        requirements[where] = _with_doubts(held, whole, settings)
+    requirements, more_labels = {}, estimator.more_labels(whole.labelled)
+    for where, own in parts.items():
+        held = Requirement(slice=where, minimum=minimum, figure=_UNKNOWN, items=own.items, errors=0)
+        held = replace(held, errors=own.undetermined, basis="labels", model_labelled=whole.model_labelled)
+        requirements[where] = _with_doubts(_decided(held, own, settings.rule, more_labels), whole, settings)
     return requirements
 
 
-def _decided(held: Requirement, estimate: Estimate, rule: str, more_labels: Step) -> Requirement:
-    figure = estimate.pass_rate
-    held = replace(held, errors=estimate.undetermined, model_labelled=estimate.model_labelled)
+def _decided(held: Requirement, estimate: PassRate, rule: str, more_labels: Step) -> Requirement:
     for hold in estimate.answer.obstacles:
         if hold.code in _NO_FIGURE:
-            return held.left_open(hold.code, hold.message, hold.remedy)
+            return held.left_open(hold.code, hold.message, hold.remedy or more_labels)
+    figure = estimate.pass_rate
     held = replace(held, figure=figure)
     if estimate.labelled < min(FEW_LABELS, estimate.items):
         why = f"It rests on {counted(estimate.labelled, 'labelled item')}, and needs {FEW_LABELS}."

@@ -16,41 +16,26 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
 from calibrant._json import Answered, Hidden, Model
+from calibrant._release.comparable import changes_before_any_call as changes_before_any_call  # BRIDGE
+from calibrant._release.comparable import comparable, extend_record, moved_outputs, unchecked_runs
+from calibrant._release.comparable import reached_judge as reached_judge
 from calibrant._release.compare_labels import Labelled, LabelledPairs, pairs_to_label, unfinished
-from calibrant._release.compare_shift import extend_record, moved_outputs, unchecked_runs
 from calibrant._release.comparison import FAILING, HOLDING, Difference, Differences, Mix, Row, Tables
-from calibrant._release.trust import cut_short, judge_findings, run_options, under_present_record
-from calibrant._results.judgment import Result
+from calibrant._release.trust import as_recorded, cut_short, run_options
 from calibrant._results.profile import Shift, shift_from
-from calibrant._results.run import (
-    Run,
-    RunSource,
-    as_run,
-    heading_of,
-    lacks_raw_scores,
-    profile_of_run,
-    run_of,
-    score_again,
-    summary_of,
-    with_heading,
-)
-from calibrant._results.signature import JudgmentPart, judgment_changes, user_changes, verdict_changes
+from calibrant._results.run import Run, RunSource, as_run, heading_of, profile_of_run
 from calibrant._results.summary import slice_label
 from calibrant._results.table import (
     CRITERIA,
     OVERALL,
     PASS_RATE,
     ScoreTable,
-    judgment_of,
     sentence_subject,
     spoken,
     table_of,
     two_levels,
 )
-from calibrant._results.verdicts import rescored
-from calibrant._rubric.schema import Rubric
 from calibrant._rubric.verdict import Verdict
-from calibrant._scoring.combining import combine, raw
 from calibrant._stats.design import Ints
 from calibrant._stats.differences import PairedMean
 
@@ -197,26 +182,26 @@ def compare(
     columns = [by] if isinstance(by, str) else list(by)
     base, new = as_run(base), as_run(new)
     if labels is not None and unpaired:
-        raise CalibrantError(
-            f"{option('labels')} are of pairs, and do not go with {option('unpaired', True)}."
-        )
+        raise CalibrantError(f"{option('labels')} are of pairs, so leave {option('unpaired')} out.")
     after, unaccepted = as_recorded(new, record, trust_judge)
     before, of_base = as_recorded(base, heading_of(after).acceptance.record, trust_judge)
     same_judge = heading_of(before).signature.judgment == heading_of(after).signature.judgment
     if not same_judge or before.acceptance == "rejected":  # as where it failed a check on such outputs
         unaccepted += of_base
-    before, after = _comparable(before, after, allow_judge_change)
+    before, after = comparable(before, after, allow_judge_change)
     old = table_of(before.rubric, before, columns if unpaired else ())
     now = table_of(after.rubric, after, columns)
-    names = [PASS_RATE, OVERALL, *(CRITERIA + name for name in _shared_criteria(before, after))]
-    now = replace(now, figures={name: now.figures[name] for name in names})
+    scales = before.rubric.scales
+    shared = [CRITERIA + name for name, scale in after.rubric.scales.items() if scales.get(name) == scale]
+    now = replace(now, figures={name: now.figures[name] for name in (PASS_RATE, OVERALL, *shared)})
 
     tables = Tables(old, now, not unpaired, max_drop, tolerance)
     if tables.paired:
         tables = tables.at(*_pairs(old, now))
     unmatched = {"base": _left_out(old, tables.base), "new": _left_out(now, tables.new)}
     losses = [] if unpaired else [*_unmatched(len(tables.new), unmatched), *_other_inputs(tables)]
-    losses += [*gaps_in(before, "base run"), *gaps_in(after, "new run"), *_lost_by_criteria(tables)]
+    losses += [*cut_short(before, "The base run"), *cut_short(after, "The new run")]
+    losses += _lost_by_criteria(tables)
     losses = waived(losses) if allow_partial else losses
 
     shift = shift_from([profile_of_run(before)], profile_of_run(after))
@@ -245,9 +230,7 @@ def compare(
             raise CalibrantError(f"There are no labels in {labels}. To draw pairs to label: {draw}")
         found, findings = by_labels(found, blind, draw)
         is_wrong = any(finding.code == "judge_wrong" for finding in findings)
-        then = (
-            _READ_DISAGREEMENTS if is_wrong else extend_record(unchecked, under_own_ids=bool(blind.own_ids))
-        )
+        then = _READ_DISAGREEMENTS if is_wrong else extend_record(unchecked, bool(blind.own_ids))
     headlines = _HEADLINES_BY_LABELS if found.judge else _HEADLINES
     answer = Answer.of([*losses, *findings], headline=headlines, words=RELEASE, asked=asked, then=then)
     return replace(found, answer=answer)
@@ -314,7 +297,7 @@ def check_share(name: str, share: float | None) -> None:
         )
 
 
-def gaps_in(run: Run, name: str) -> list[Finding]:
+def gaps_in(run: Run, name: str) -> list[Finding]:  # BRIDGE
     return cut_short(run, f"The {name}")
 
 
@@ -336,95 +319,6 @@ def mend(how: str) -> Step:
 
 def waived(losses: Sequence[Finding]) -> list[Finding]:
     return [replace(loss, effect="warning", remedy=None) for loss in losses]
-
-
-def as_recorded(run: Run, record: StrPath | None, trust_judge: bool) -> tuple[Run, list[Finding]]:
-    """The run as the present record corrects it, and what there is to say of its judge."""
-    recorded = under_present_record(run, record)
-    findings = judge_findings(recorded, trust_judge=trust_judge)
-    if recorded.record and recorded.acceptance.status != "stale":
-        findings += recorded.record.cautions
-    if heading_of(run).signature != heading_of(recorded.run).signature:
-        was, now = (summary_of(own).criteria for own in (run, recorded.run))
-        # Results hold no hidden states, so a head on those cannot be put on a stored run, or taken off it.
-        if any(now[name].errors > was[name].errors for name in was):
-            message = "The judge was fitted anew after this run, whose scores are not the accepted ones."
-            again = score_again(heading_of(run), "Score again, under the present record.")
-            findings.append(Finding("head_changed", message, "note" if trust_judge else "hold", remedy=again))
-            return with_heading(run, acceptance=recorded.acceptance), findings
-    return recorded.run, findings
-
-
-def reached_judge(run: Run) -> bool:
-    """False where every judgment is in error, as when the app was down."""
-    judged = [criterion for criterion in run.rubric.criteria if criterion.judged]
-    return not judged or any(judgment_of(result, own).status == "ok" for result in run for own in judged)
-
-
-def changes_before_any_call(other: JudgmentPart, unreached: JudgmentPart) -> list[str]:
-    """A judge that no item reached has no version or method to report, and that is no change."""
-    return judgment_changes(other, replace(unreached, fields={}), planned=True)
-
-
-# One judge and one rubric for both runs
-
-
-def _comparable(base: Run, new: Run, allow_judge_change: bool) -> tuple[Run, Run]:
-    """Under the new run's weights, floors and threshold, and on raw scores if their corrections differ."""
-    old, now = heading_of(base).signature, heading_of(new).signature
-    if not reached_judge(new):
-        changes = changes_before_any_call(old.judgment, now.judgment)
-    elif not reached_judge(base):
-        changes = changes_before_any_call(now.judgment, old.judgment)
-    else:
-        changes = judgment_changes(old.judgment, now.judgment)
-    if changes:
-        difference = f"The runs were judged differently ({'; '.join(changes)})"
-        _refuse_or_warn(difference, "Score both with one rubric and judge", allow_judge_change)
-    if changes := user_changes(old, now):
-        difference = f"The runs had different simulated users ({'; '.join(changes)})"
-        _refuse_or_warn(difference, "Score both with one user", allow_judge_change)
-
-    unaligned = old.verdict.alignment != now.verdict.alignment
-    if unaligned and (lacks_raw_scores(base) or lacks_raw_scores(new)):
-        difference = "The runs were fitted differently, and a head on hidden states leaves no raw scores"
-        _refuse_or_warn(difference, "Score both under one record, from the cache", allow_judge_change)
-        unaligned = False
-    if unaligned:
-        warn("raw_scores", "The runs were aligned differently, so both are compared on their raw scores.")
-
-    rubric = base.rubric
-    if not len(_shared_criteria(base, new)) == len(base.rubric.criteria) == len(new.rubric.criteria):
-        warn("criteria_differ", "The criteria or their scales differ, so each run keeps its own verdicts.")
-    elif changes := verdict_changes(replace(old.verdict, alignment=now.verdict.alignment), now.verdict):
-        warn("verdicts_recomputed", f"Both runs' verdicts follow the new rubric ({'; '.join(changes)}).")
-        rubric = new.rubric
-    return _rescored(base, rubric, unaligned), _rescored(new, new.rubric, unaligned)
-
-
-def _refuse_or_warn(difference: str, remedy: str, allow_judge_change: bool) -> None:
-    doubt = f"{difference}, so a change may come from that and not from the app."
-    if not allow_judge_change:
-        raise CalibrantError(f"{doubt} {remedy}, or add {option('allow_judge_change', True)}.")
-    warn("judged_differently", doubt)
-
-
-def _shared_criteria(base: Run, new: Run) -> list[str]:
-    scales = {criterion.name: criterion.scale for criterion in base.rubric.criteria}
-    return [own.name for own in new.rubric.criteria if scales.get(own.name) == own.scale]
-
-
-def _rescored(run: Run, rubric: Rubric, unaligned: bool) -> Run:
-    if rubric is run.rubric and not unaligned:
-        return run
-
-    def again(result: Result) -> Result:
-        judgments = {own.name: judgment_of(result, own) for own in rubric.criteria}
-        if unaligned:
-            judgments = {own.name: combine(own, raw(judgments[own.name]), None) for own in rubric.criteria}
-        return rescored(rubric, result, judgments)
-
-    return run_of(replace(heading_of(run), rubric=rubric), map(again, run))
 
 
 # Pairing, and what keeps the pairs from speaking for the runs
@@ -456,10 +350,7 @@ def _unmatched(pairs: int, unmatched: Mapping[str, Sequence[str]]) -> Iterator[F
             warn("unmatched_ids", message, run, count=len(ids))
     before, after = (pairs + len(ids) for ids in unmatched.values())
     if many_lost(before, pairs) or 2 * pairs < after:
-        message = (
-            f"The base run has {counted(before, 'item')} and the new run {after:,}, and only {pairs:,} are "
-            "in both, so the comparison covers a part of them."
-        )
+        message = f"Of the base run's {before:,} items and the new one's {after:,}, only {pairs:,} pair up."
         remedy = _AS_SAMPLES if 2 * pairs < min(before, after) else mend("Score the same items in both runs")
         counts = {"pairs": pairs, "base": before, "new": after}
         yield Finding("few_pairs", message, "hold", None, counts, remedy)

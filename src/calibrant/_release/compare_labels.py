@@ -7,13 +7,12 @@ chance of error shared among all the rounds.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
 from calibrant._answer import Finding, Step
-from calibrant._calibration.consensus import raters_mark, raters_outcome, raters_verdict
-from calibrant._calibration.rated import Rated, Ratings, has_text, models_among, raters_of
+from calibrant._calibration.consensus import as_labelled
+from calibrant._calibration.rated import has_text, models_among, raters_of
 from calibrant._calibration.sampling.blind import Blind, output_id
 from calibrant._commands import option
 from calibrant._data.fields import restore_item
@@ -22,11 +21,11 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Hidden, Model
 from calibrant._release.comparison import FAILING, HOLDING, LARGE_DROP, Difference, Differences, Row, Tables
-from calibrant._results.judgment import NOT_ASKED, Judgment, Result
+from calibrant._results.judgment import Result
 from calibrant._results.run import Run
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, judgment_of, level_spec, spoken, table_of
-from calibrant._rubric.schema import Criterion, Rubric, needs_judge
-from calibrant._scale import TOLERANCE, Level
+from calibrant._rubric.schema import needs_judge
+from calibrant._scale import TOLERANCE
 from calibrant._stats.design import Floats, Mask
 from calibrant._stats.differences import SampledMean
 from calibrant._stats.figure import ALPHA, TAIL
@@ -212,18 +211,15 @@ class LabelledPairs:
             return listed(names, 6)
 
         if figures := named("open"):
-            ids = [id for id, pair in self.results.items() if any(map(_has_unknowns, pair))]
-            message = (
-                f"An output or a label is missing or n/a in {counted(len(ids), 'pair')} ({listed(ids, 5)}), "
-                f"which could hide a drop in: {figures}."
-            )
+            scores = (*self.tables.base.figures.values(), *self.tables.new.figures.values())
+            ids = list(self.tables.new.ids[np.any([own.errors for own in scores], axis=0)])
+            pairs = f"{counted(len(ids), 'pair')} ({listed(ids, 5)})"
+            message = f"An output or a label is missing or n/a in {pairs}. That may hide a drop in {figures}."
             mend = Step("Give each output a level on every criterion. Where the app gave none, score again.")
             yield Finding("open", message, "hold", values={"ids": ids}, remedy=mend)
         if figures := named("not_ruled_out"):
-            message = (
-                f"On {counted(len(self.results), 'labelled pair')}, a drop that matters is neither shown nor "
-                f"ruled out in: {figures}."
-            )
+            pairs = counted(len(self.results), "labelled pair")
+            message = f"On {pairs}, a drop that matters is neither shown nor ruled out in: {figures}."
             limit = option("max_drop" if self.tables.tolerance is None else "tolerance")
             accept = Step(f"No round is left to label. Say with {limit} how large a drop you would accept.")
             yield Finding("not_ruled_out", message, "hold", remedy=draw or accept)
@@ -266,39 +262,7 @@ class LabelledPairs:
         return Finding("judge_wrong", message, "note", figure, values)
 
 
-def _has_unknowns(result: Result) -> bool:
-    return result.verdict == "undetermined" or any(one.status == "error" for one in result.criteria.values())
-
-
 def _changes(tables: Tables, figure: str) -> Floats:
     """NaN where either side is unknown."""
     before, after = tables.base.figures[figure], tables.new.figures[figure]
     return np.where(before.errors | after.errors, np.nan, after.worst - before.worst)
-
-
-def as_labelled(rubric: Rubric, rated: Rated, result: Result) -> Result:
-    """The result that the raters' labels give. Their n/a is unknown, unless the criterion allows for one."""
-    labels = {
-        name: steps
-        for name, steps in rated.labels.items()
-        if rubric.scales[name].optional or _are_scores(list(steps.values()))
-    }
-    judged = {criterion.name: judgment_of(result, criterion) for criterion in rubric.criteria}
-    rated = replace(rated, labels=labels, judgments={name: (one,) for name, one in judged.items()})
-    judgments = {criterion.name: _judgment(criterion, rated) for criterion in rubric.criteria}
-    overall = raters_outcome(rubric, rated).overall
-    return replace(result, verdict=raters_verdict(rubric, rated), overall=overall, criteria=judgments)
-
-
-def _are_scores(steps: Sequence[Ratings]) -> bool:
-    """False where most of the raters said n/a."""
-    return all(2 * list(ratings.values()).count(None) <= len(ratings) for ratings in steps)
-
-
-def _judgment(criterion: Criterion, rated: Rated) -> Judgment:
-    mark = raters_mark(criterion, rated)
-    if mark.status != "ok":
-        return NOT_ASKED if mark.status == "skipped" else Judgment(mark.status)
-    worst, best = criterion.scale.ends
-    level = cast(Level, mark.floored) if criterion.scale.ordinal else None
-    return Judgment("ok", level, worst + (best - worst) * mark.value, mark.value)

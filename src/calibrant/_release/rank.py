@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 from pydantic import computed_field
@@ -14,9 +14,6 @@ from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._answer import Answer, Finding, Step, collecting, step
 from calibrant._calibration.estimate import unused_path
 from calibrant._calibration.rated import check_files_differ
-from calibrant._calibration.sampling.blind import Contest, with_round
-from calibrant._calibration.sampling.plan import plan_path, pool_hash, save_plan
-from calibrant._calibration.sampling.sheet import Round, round_notes, sheet_path
 from calibrant._calibration.scores import each_source
 from calibrant._commands import option
 from calibrant._data.reading import Reading, ReadingOptions
@@ -24,7 +21,7 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._json import Answered, Hidden, Model
 from calibrant._pairwise import Pairwise
-from calibrant._release.rank_sources import Battles, Outputs, Sample, has_content
+from calibrant._release.rank_sources import Battles, Outputs, Sample
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, RunSource, as_run, command_of, heading_of
 from calibrant._results.table import spoken
@@ -36,8 +33,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 RankSource: TypeAlias = Run | Pairwise | Source
-
-_LABELS_A_SYSTEM = 10  # in a round
 
 
 @dataclass(frozen=True)
@@ -127,9 +122,7 @@ def rank(
 class Ranker:
     """It reads what the judge said once, and then ranks with any labels."""
 
-    def __init__(
-        self, results: Any, by: str | None, criterion: Any, labels: Source | None, reading: Reading
-    ) -> None:
+    def __init__(self, results: Any, by: str | None, criterion: Any, labels: Any, reading: Reading) -> None:
         sources: list[Any] = list(results.values()) if isinstance(results, Mapping) else each_source(results)
         criteria = [criterion] if isinstance(criterion, str) else list(criterion or ())
         # One table of battles may hold people's votes in a column beside the judge's.
@@ -170,16 +163,14 @@ class Ranker:
             ranks = Ranks(1 + int(ahead[:, own].sum()), len(order) - int(ahead[own].sum()))
             name, sizes = rows.systems[own], counts[:, own].tolist()
             systems.append(System(name, scores[own], ranks, judge_only[own], *sizes))
-        pairs = self._pairs(found, order)
         findings = [*([doubt] if doubt else []), *self._findings(systems, used), *rows.notes]
-        findings += _overturned(pairs, dict(zip(rows.systems, judged.scores.round(9), strict=True)))
         headline, then = self._headline(systems, used), self._next(systems, used)
         return Ranking(
             basis="labels" if used else "judge",
             figure=rows.figure,
             ends=rows.ends,
             systems=tuple(systems),
-            pairs=tuple(pairs),
+            pairs=tuple(self._pairs(found, order)),
             model_labelled=bool(used and used.model_labelled),
             title=rows.title,
             answer=Answer.of(findings, headline=headline, then=then),
@@ -212,10 +203,8 @@ class Ranker:
             return replace(sample.doubt, remedy=self._draw_labels(self._labels if sample.planned else None))
         labelled, anew = ~np.isnan(sample.at(self.rows.keys)), self._draw_labels(None)
         if sample.unsettled or not labelled.any():
-            message = (
-                f"Too many labels are blank or partial: they settle {spoken(self.rows.figure)} for only "
-                f"{counted(int(labelled.sum()), self.rows.noun)}."
-            )
+            settled = f"{spoken(self.rows.figure)} for only {counted(int(labelled.sum()), self.rows.noun)}"
+            message = f"Too many labels are blank or partial: they settle {settled}."
             mend = Step(f"Label every criterion that counts, or rank on one with {option('criterion')}.")
             return Finding("labels_unsettled", message, "hold", remedy=mend if sample.values else anew)
         if not (sample.planned or sample.weights or self.rows.observed.looks_random(labelled)):
@@ -261,18 +250,13 @@ class Ranker:
         best = [excerpt(one.name, 40) for one in systems if one.rank.low == 1]
         if len(best) == 1:
             return f"{basis}, {best[0]} is the best of {len(systems)} systems."
-        if len(best) == len(systems):
-            return f"{basis}, any of the {len(systems)} systems could be the best."
         return f"{basis}, {len(best)} of {len(systems)} systems are tied for best: {listed(best, 8)}."
 
     def _findings(self, systems: Sequence[System], used: Sample | None) -> Iterator[Finding]:
         noun = self.rows.noun
         if failing := [one.name for one in systems if one.errors]:
             many = any(one.errors > MOST_UNSCORED * one.items for one in systems)
-            message = (
-                f"Some {noun}s of {listed(failing, 5)} could not be judged. The intervals and the ranks "
-                "take each of them at its worst and at its best."
-            )
+            message = f"Some {noun}s of {listed(failing, 5)} are in error, and count at their worst and best."
             mend = Step("Mend what caused the errors, and judge again. Only what failed is paid for again.")
             yield Finding("errors", message, "hold" if many else "note", None, {"systems": failing}, mend)
         if unknown := [one.name for one in systems if one.score.value is None]:
@@ -285,10 +269,7 @@ class Ranker:
             message = f"The {noun}s are model-labelled, so this is not the order that people would give."
             yield Finding("model_labelled", message, "warning")
         if self.rows.judged and not used:
-            message = (
-                "This order is the judge's. A judge can favour one system's way of writing, which no "
-                "interval here allows for, so people may order them otherwise."
-            )
+            message = "This order is the judge's. It may favour one system's style where people would not."
             yield Finding("judges_order", message)
 
     def _next(self, systems: Sequence[System], used: Sample | None) -> Step | None:
@@ -298,10 +279,8 @@ class Ranker:
         return self._add_labels(names, used) if names else None
 
     def _add_labels(self, systems: Sequence[str], used: Sample) -> Step:
-        if used.planned:
-            return self._draw_labels(self._labels)
-        if used.weights:  # they were drawn for another purpose, whose plan takes no others
-            return self._draw_labels(None)
+        if used.planned or used.weights:  # a plan for another purpose takes no labels of this one
+            return self._draw_labels(self._labels if used.planned else None)
         return Step(f"Add labels for more {self.rows.noun}s of {listed(systems, 5)}, chosen at random.")
 
     def _draw_labels(self, labels: Source | None) -> Step:
@@ -309,14 +288,6 @@ class Ranker:
         files = {"scores": self._files, "labels": unused_path("rank-labels") if labels is None else labels}
         text = "Label a sample, which goes mostly to the systems whose order is open."
         return step(text, "sample", rubric=self._rubric, **files, for_="rank", **self._settings)
-
-
-def _overturned(pairs: Sequence[Lead], judged: Mapping[str, float]) -> Iterator[Finding]:
-    if wrong := [[one.a, one.b] for one in pairs if one.apart and judged[one.a] < judged[one.b]]:
-        named = listed((f"{excerpt(a, 40)} ahead of {excerpt(b, 40)}" for a, b in wrong), 3)
-        yield Finding(
-            "judge_overturned", f"Against the judge, the labels put {named}.", values={"pairs": wrong}
-        )
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
@@ -330,42 +301,3 @@ def _names(runs: Sequence[Run]) -> list[str]:
 
 def is_battles(source: object) -> bool:
     return not (isinstance(source, Run) or is_results_file(source))
-
-
-def rank_contest(scores: Any, labels: Path, reading: Reading, settings: Mapping[str, Any]) -> Contest:
-    """For `sample` and the labelling page. `settings` are `by` and `criterion`."""
-    columns = settings.get("by") or [None]
-    by, *more = [columns] if isinstance(columns, str) else columns
-    ranker = Ranker(scores, by, settings.get("criterion"), labels, reading)
-    outputs = ranker.rows
-    if more or isinstance(outputs, Battles):
-        raise CalibrantError(f"Give results files, with at most one {option('by')}. `sample` takes battles.")
-    blind, size = outputs.blind(labels), _LABELS_A_SYSTEM * len(outputs.systems)
-    return Contest(blind, lambda: ranker.rates(outputs.blind_sample(blind)), ranker.then.after(None), size)
-
-
-def sample_battles(
-    scores: Any, labels: Path, criterion: Any, n: int | None, seed: int | None, out: Any, reading: Reading
-) -> Round:
-    """`sample` for battles. The sheet has their texts, and names no system and no judge's vote."""
-    ranker, path = Ranker(scores, None, criterion, labels, reading), plan_path(labels)
-    battles = cast(Battles, ranker.rows)
-    plan = earlier = battles.plan(labels)
-    voted = battles.votes(labels) if has_content(labels) else Sample({})
-    if voted.values and plan is None:
-        raise CalibrantError(f"{labels} holds votes that no plan drew. Name a new labels file for this one.")
-    if plan is None or all(one.id in voted.values for one in plan.drawn):
-        is_spent = plan and (len(plan.rounds) == plan.looks or len(plan.drawn) == plan.pool_size)
-        if not is_spent and (rates := ranker.rates(ranker.sample() if plan else None)):
-            size, sets = n or _LABELS_A_SYSTEM * len(battles.systems), dict.fromkeys(battles.keys, ())
-            plan = with_round(plan, "rank", pool_hash(battles.keys), sets, rates, size, seed)
-    assert plan is not None
-    ids, number = tuple(one.id for one in plan.drawn if one.id not in voted.values), len(plan.rounds)
-    if sheet := sheet_path(out if ids else None, labels, number):
-        battles.write_sheet(sheet, ids, labels)
-    save_plan(path, plan)
-    headline = f"Round {number} of at most {plan.looks}: {counted(len(ids), 'battle')} to label."
-    if not ids:
-        headline = "There is nothing more to label."
-    answer = Answer.of(round_notes(sheet, labels, path), headline=headline, then=ranker.then)
-    return Round(ids, number, plan.looks, plan != earlier, "rank", plan.pool_size, path, sheet, answer)

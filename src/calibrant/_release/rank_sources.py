@@ -14,18 +14,13 @@ from scipy.sparse.csgraph import connected_components
 
 from calibrant._acceptance.decision import MOST_UNSCORED
 from calibrant._answer import Finding, warn
+from calibrant._calibration.consensus import as_labelled
+from calibrant._calibration.estimate import drawn_from_run
 from calibrant._calibration.rated import Rated, join_labels, models_among, raters_of
 from calibrant._calibration.sampling.blind import Blind
-from calibrant._calibration.sampling.plan import (
-    Drawn,
-    SamplingPlan,
-    find_plan,
-    load_plan,
-    planned_draw,
-    pool_hash,
-)
+from calibrant._calibration.sampling.plan import Drawn, SamplingPlan, find_plan, load_plan, pool_hash
 from calibrant._calibration.sampling.sheet import append_rows
-from calibrant._calibration.selection import Draw, without_tuned
+from calibrant._calibration.selection import tuned_among
 from calibrant._commands import option
 from calibrant._data.cells import as_id, as_object, fold, is_blank, one_spelling, reach
 from calibrant._data.fields import restore_item
@@ -41,13 +36,13 @@ from calibrant._data.tables.table import Source
 from calibrant._data.tables.writing import write_table
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
-from calibrant._files import FileKind, check_destination, same_file
+from calibrant._files import has_content, same_file
 from calibrant._pairwise import POINTS_FOR_A, Pairwise, by_own_id
-from calibrant._release.compare_labels import as_labelled
+from calibrant._release.comparable import judging_changes
 from calibrant._release.trust import cut_short, under_present_record
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of
-from calibrant._results.signature import judgment_changes, user_changes, verdict_changes
+from calibrant._results.signature import verdict_changes
 from calibrant._results.table import (
     CRITERIA,
     NO_VALUE,
@@ -125,9 +120,7 @@ class Outputs:
 
     noun = "output"
 
-    def __init__(
-        self, runs: Mapping[str, Run], by: str | None, criteria: Sequence[str], reading: Reading
-    ) -> None:
+    def __init__(self, runs: dict[str, Run], by: str | None, criteria: list[str], reading: Reading) -> None:
         runs, self._criteria, self._reading = _judged_alike(runs), criteria, reading
         self._rubric = next(iter(runs.values())).rubric
         self.title = self._rubric.name
@@ -166,9 +159,8 @@ class Outputs:
         scores = table.figures[figure]
         self.ends: tuple[float, float] | None = scores.ends
         question, unit = self._questions(table, design)
-        self.observed = Observations(
-            Means(design, question), scores.worst, scores.best, unit, scores.errors_fail
-        )
+        model = Means(design, question)
+        self.observed = Observations(model, scores.worst, scores.best, unit, scores.errors_fail)
 
     def _questions(self, table: ScoreTable, design: Floats) -> tuple[Ints, Ints]:
         """Each row's question, which is the finest thing that the systems share, and its unit."""
@@ -178,17 +170,11 @@ class Outputs:
         ways = [number_units(names) for names in (table.keys, sourced, asked, table.groups)]
         question = max(ways, key=lambda way: _shared_questions(design, way))
         if not _shared_questions(design, question):
-            message = (
-                "The systems did not answer the same inputs, so they are compared as separate samples. "
-                "One that had easier inputs looks better than it is."
-            )
+            message = "The systems answered different inputs, so one that had easier ones looks too good."
             self.notes.append(Finding("unpaired", message))
             return np.zeros_like(question), number_units(table.units)
         if not totals(design, question).all():
-            message = (
-                "Not every system answered every input. They are compared on those that they share, so a "
-                "score may differ from the system's plain mean."
-            )
+            message = "The systems are compared on the inputs that they share, so a score is no plain mean."
             self.notes.append(Finding("uneven_coverage", message))
         return question, number_units(with_copies_joined(table.groups, question))
 
@@ -203,15 +189,11 @@ class Outputs:
         if given is None or any(id.startswith("o-") for id in given.ids):
             return self.blind_sample(self.blind(labels))
         every = join_labels(rubric, given, self._items.values(), [], self._reading)
-        draw = Draw([rated for rated in every if rated.labelled and not rated.absent])
-        if plan := find_plan(labels, given):
-            draw = planned_draw(rubric, plan, every, whole_pool=True)
-        elif absent := [rated.id for rated in every if rated.absent]:
-            warn("labelled_items_absent", f"Left out the labels of ids that no run has: {listed(absent, 5)}.")
+        draw = drawn_from_run(rubric, find_plan(labels, given), every)
         if others := other_outputs(respelled(given, key_of).texts, self._items.values()):
             message = f"In {given.name}, the labels of {listed(others, 5)} stand beside other outputs."
             return Sample({}, doubt=Finding("labels_of_other_text", message, "hold", given.name))
-        tuned = without_tuned(rubric, draw, every).tuned
+        tuned = tuned_among(rubric, draw.items, every)
         sample = self._sample_of({key_of[one.id]: one for one in draw.items if one.id not in tuned})
         return replace(sample, weights={key_of[id]: weight for id, weight in draw.weights.items()})
 
@@ -220,9 +202,8 @@ class Outputs:
             message = f"These labels were drawn by {listed(blind.labels.plans)}, for other runs than these."
             return Sample({}, doubt=Finding("labels_not_random", message, "hold"))
         drawn = {one.id for one in chain(*blind.rounds)}
-        sample = self._sample_of(
-            {key: one for key, (one,) in blind.rated.items() if one.labelled or key in drawn}
-        )
+        rated = {key: one for key, (one,) in blind.rated.items() if one.labelled or key in drawn}
+        sample = self._sample_of(rated)
         return sample.within(blind.rounds, blind.plan.looks) if blind.plan else sample
 
     def _sample_of(self, rated: Mapping[str, Rated]) -> Sample:
@@ -243,20 +224,18 @@ class Outputs:
 
 def _judged_alike(runs: Mapping[str, Run]) -> dict[str, Run]:
     """Each as the first one's present record corrects it. Raises unless their scores then mean the same."""
-    first, *others = runs
-    recorded = {first: under_present_record(runs[first]).run}
-    heading = heading_of(recorded[first])
-    for name in others:
-        recorded[name] = under_present_record(runs[name], heading.acceptance.record).run
-        own, signature = heading_of(recorded[name]).signature, heading.signature
-        changes = judgment_changes(signature.judgment, own.judgment) + user_changes(signature, own)
-        if changes := changes + verdict_changes(signature.verdict, own.verdict):
+    first = next(iter(runs))
+    model, recorded = under_present_record(runs[first]).run, {}
+    for name, run in runs.items():
+        recorded[name] = run = under_present_record(run, heading_of(model).acceptance.record).run
+        if not len(run):
+            raise CalibrantError(f"{name} has no results to rank.")
+        verdicts = (heading_of(own).signature.verdict for own in (model, run))
+        if changes := judging_changes(model, run) + verdict_changes(*verdicts):
             raise CalibrantError(
                 f"{first} and {name} were judged differently ({'; '.join(changes)}), so their order may be "
                 "the judges' doing. Score every run with one rubric and judge."
             )
-    if empty := [name for name, run in runs.items() if not len(run)]:
-        raise CalibrantError(f"{empty[0]} has no results to rank.")
     return recorded
 
 
@@ -265,9 +244,7 @@ def _figure(criteria: Sequence[str], table: ScoreTable) -> str:
         return OVERALL if table.figures[OVERALL].applies.any() else PASS_RATE
     choices = {figure.removeprefix(CRITERIA): figure for figure in table.figures}
     if len(criteria) > 1 or criteria[0] not in choices:
-        raise CalibrantError(
-            f"{option('criterion')} is just one of {listed(choices)}, not {listed(criteria)}."
-        )
+        raise CalibrantError(f"{option('criterion')} is one of {listed(choices)}, not {listed(criteria)}.")
     return choices[criteria[0]]
 
 
@@ -292,9 +269,7 @@ class Battles:
 
     noun, title, figure, ends, judged = "battle", "Battles", "strength", None, True
 
-    def __init__(
-        self, sources: Sequence[Source | Pairwise], columns: Sequence[str], reading: Reading
-    ) -> None:
+    def __init__(self, sources: list[Source | Pairwise], columns: list[str], reading: Reading) -> None:
         self.notes: list[Finding] = []
         self._votes: dict[tuple[str, str, str], list[float]] = {}  # by id, first system and second
         self._groups: dict[tuple[str, str, str], str] = {}
@@ -388,11 +363,9 @@ class Battles:
         if has_content(path) and same_file(path, labels):
             append_rows(path, header, rows, long=False)
             return
-        check_destination(path, kind=FileKind("a sheet of battles", _is_sheet))
-        if has_content(path) and read_votes(path):
-            raise CalibrantError(
-                f"{path} holds votes. Add its rows to {labels}, or name another {option('out')}."
-            )
+        if has_content(path) and read_votes(path):  # which refuses a file that is no sheet
+            mend = f"Add its rows to {labels}, or name another {option('out')}."
+            raise CalibrantError(f"{path} holds votes. {mend}")
         write_table(path, header, ([row.get(column) for column in header] for row in rows), sheet="labels")
 
 
@@ -406,15 +379,3 @@ def _vote(cells: Mapping[str, Any], column: str, where: str) -> float | None:
         return POINTS_FOR_A.get(read_winner(cell), nan)
     except BadLabel as error:
         raise CalibrantError(f"{where}: `{excerpt(cell, 40)}` in `{column}` {error}.") from None
-
-
-def has_content(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size > 0
-
-
-def _is_sheet(path: Path) -> bool:
-    try:
-        read_votes(path)
-    except CalibrantError:
-        return False
-    return True

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-from calibrant._answer import Answer, Warnings, collecting, step, warn
+from calibrant._answer import Answer, Step, Warnings, collecting, step, warn
 from calibrant._calibration.rated import check_files_differ
-from calibrant._calibration.sampling.blind import Contest
-from calibrant._calibration.sampling.plan import SamplingPlan, how_to_finish, save_plan
+from calibrant._calibration.sampling.blind import Contest, with_round
+from calibrant._calibration.sampling.plan import SamplingPlan, how_to_finish, plan_path, pool_hash, save_plan
 from calibrant._calibration.sampling.pool import Pool
 from calibrant._calibration.sampling.rounds import (
     PURPOSES,
@@ -26,16 +26,18 @@ from calibrant._data.labels.sheet import locked
 from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
-from calibrant._files import StrPath
+from calibrant._files import StrPath, has_content
 from calibrant._release.compare import SETTINGS, by_labels, compare
 from calibrant._release.compare_labels import pairs_to_label
-from calibrant._release.rank import is_battles, rank_contest, sample_battles
+from calibrant._release.rank import Ranker, is_battles
+from calibrant._release.rank_sources import Battles
 from calibrant._results.file import is_results_file
 from calibrant._results.run import Run, RunSource, as_run, heading_of
 from calibrant._rubric.schema import Rubric, RubricSource
 
 # For each purpose, the options of its command that bear on when the labels are enough.
 _SETTINGS = {"compare": SETTINGS, "rank": ("by", "criterion")}
+_LABELS_A_SYSTEM = 10  # in a round of a ranking
 
 
 @collecting()
@@ -77,13 +79,11 @@ def sample(
     """
     settings = {name: own for name, own in locals().items() if name in (*SETTINGS, "criterion")}
     sources, labels, reading = each_source(scores), Path(labels), Reading(**options)
-    asked = Command(
-        "sample", {"rubric": rubric, "data": data, "scores": sources, "labels": labels, **options}
-    )
+    files = {"rubric": rubric, "data": data, "scores": sources, "labels": labels}
     check_round_size(n)
     check_files_differ(labels, sources)
     if for_ == "rank" and is_battles(sources[0]):
-        return sample_battles(sources, labels, criterion, n, seed, out, reading)
+        return _round_of_battles(Ranker(sources, None, criterion, labels, reading), labels, n, seed, out)
     if rubric is None:
         raise CalibrantError("Name the rubric. Only battles are sampled without one.")
     rubric = Rubric.load(rubric)
@@ -103,44 +103,61 @@ def sample(
         if not waiting:
             named = os.path.relpath(sheet, rounds.path.parent) if sheet and out is not True else None
             save_plan(rounds.path, replace(plan, sheet=named))  # so that a later step can name it again
-    to_label = counted(len(ids), "item")
     if waiting:
         mend = how_to_finish(rubric, only_verdicts=bool(given and given.verdicts and not given.labels))
-        message = f"Round {number} still lacks labels for {to_label} in {labels}. {mend}"
+        message = f"Round {number} still lacks labels for {counted(len(ids), 'item')} in {labels}. {mend}"
         warn("round_unfinished", message, rounds.path)
-    headline = _headline(number, plan, to_label, f"a pool of {plan.pool_size:,}", is_new=not waiting)
-    then = after_round(plan)
-    answer = Answer.of(round_notes(sheet, labels, rounds.path), headline=headline, asked=asked, then=then)
-    return Round(
-        tuple(ids), number, plan.looks, not waiting, plan.design, plan.pool_size, rounds.path, sheet, answer
-    )
+    drawn = _round(plan, rounds.path, number, ids, sheet, is_new=not waiting)
+    return _answered(drawn, "item", labels, after_round(plan).after(Command("sample", {**files, **options})))
 
 
-def _round_of_contest(
-    contest: Contest, rubric: Rubric, labels: Path, out: StrPath | bool | None, inputs: Sequence[object]
-) -> Round:
+def _round_of_contest(contest: Contest, rubric: Rubric, labels: Path, out: Any, inputs: list[Any]) -> Round:
     blind, earlier = contest.blind, contest.blind.plan
     with locked(labels):
         ids = contest.go_on()
-        plan, number = blind.plan, len(blind.rounds) + bool(ids)
+        number = len(blind.rounds) + bool(ids)
         if sheet := sheet_path(out if ids else None, labels, number):
             write_round(sheet, rubric, blind.items(ids), labels, blind.labels, blind.path, inputs)
-    is_new = bool(ids) and plan != earlier
-    if plan and ids:
-        drawn = f"a pool of {plan.pool_size:,}"
-        if blind.design == "compare":
-            drawn = f"{len(plan.rounds[number - 1]):,} of the {counted(plan.pool_size, 'pair')} that differ"
-        headline = _headline(number, plan, counted(len(ids), "output"), drawn, is_new=is_new)
-        answer = Answer.of(round_notes(sheet, labels, blind.path), headline=headline, then=contest.then)
-    else:
-        answer = Answer.of(headline="There is nothing more to label.", then=contest.then)
-    looks = plan.looks if plan else 0
-    return Round(tuple(ids), number, looks, is_new, blind.design, len(blind.sets), blind.path, sheet, answer)
+    if not (blind.plan and ids):
+        looks = blind.plan.looks if blind.plan else 0
+        none = Round((), number, looks, False, blind.design, len(blind.sets), blind.path, None, Answer())
+        return _answered(none, "output", labels, contest.then)
+    drawn = _round(blind.plan, blind.path, number, ids, sheet, is_new=blind.plan != earlier)
+    pairs = f"{len(blind.plan.rounds[number - 1]):,} of the {counted(drawn.pool, 'pair')} that differ"
+    return _answered(drawn, "output", labels, contest.then, pairs if blind.design == "compare" else None)
 
 
-def _headline(number: int, plan: SamplingPlan, to_label: str, source: str, *, is_new: bool) -> str:
-    still = "" if is_new else " still"
-    return f"Round {number} of at most {plan.looks}: {to_label}{still} to label, from {source}."
+def _round_of_battles(ranker: Ranker, labels: Path, n: int | None, seed: int | None, out: Any) -> Round:
+    battles, path = cast(Battles, ranker.rows), plan_path(labels)
+    plan = earlier = battles.plan(labels)
+    voted = battles.votes(labels).values if has_content(labels) else {}
+    if voted and plan is None:
+        raise CalibrantError(f"{labels} holds votes that no plan drew. Name a new labels file for this one.")
+    is_due = plan is None or (plan.left(len(plan.rounds)) and all(one.id in voted for one in plan.drawn))
+    if is_due and (rates := ranker.rates(ranker.sample() if plan else None)):
+        size, sets = n or _LABELS_A_SYSTEM * len(battles.systems), dict.fromkeys(battles.keys, ())
+        plan = with_round(plan, "rank", pool_hash(battles.keys), sets, rates, size, seed)
+    assert plan is not None
+    ids = [one.id for one in plan.drawn if one.id not in voted]
+    if sheet := sheet_path(out if ids else None, labels, len(plan.rounds)):
+        battles.write_sheet(sheet, ids, labels)
+    save_plan(path, plan)
+    drawn = _round(plan, path, len(plan.rounds), ids, sheet, is_new=plan != earlier)
+    return _answered(drawn, "battle", labels, ranker.then)
+
+
+def _round(plan: SamplingPlan, path: Path, number: int, ids: list[str], sheet: Any, is_new: bool) -> Round:
+    return Round(tuple(ids), number, plan.looks, is_new, plan.design, plan.pool_size, path, sheet, Answer())
+
+
+def _answered(drawn: Round, noun: str, labels: Path, then: Step, source: str | None = None) -> Round:
+    if not drawn.ids:
+        return replace(drawn, answer=Answer.of(headline="There is nothing more to label.", then=then))
+    source = source or f"a pool of {drawn.pool:,}"
+    to_label = counted(len(drawn.ids), noun) + ("" if drawn.new else " still")
+    headline = f"Round {drawn.round} of at most {drawn.rounds}: {to_label} to label, from {source}."
+    answer = Answer.of(round_notes(drawn.sheet, labels, drawn.plan), headline=headline, then=then)
+    return replace(drawn, answer=answer)
 
 
 def contest_for(
@@ -154,27 +171,30 @@ def contest_for(
     seed: int | None,
 ) -> Contest | None:
     """None where the purpose is to label one pool."""
-    if purpose not in (None, *PURPOSES, *_SETTINGS):
-        raise CalibrantError(
-            f"{option('for_')} is one of {listed([*PURPOSES, *_SETTINGS])}, not `{purpose}`."
-        )
-    given = {name: value for name, value in settings.items() if _is_given(value)}
-    for name in given:
-        if name not in _SETTINGS.get(purpose or "", ()):
-            purposes = (option("for_", one) for one in _SETTINGS if name in _SETTINGS[one])
-            raise CalibrantError(f"{option(name)} goes only with {' or '.join(purposes)}.")
-    if purpose not in _SETTINGS:
-        return None
-    if purpose == "rank":
-        contest = rank_contest(scores, labels, reading, given)
-    else:
-        contest = _compare_contest(rubric, scores, labels, reading, given)
-    return replace(contest, size=n or contest.size, seed=seed)
+    purposes = [*PURPOSES, *_SETTINGS]
+    if purpose not in (None, *purposes):
+        raise CalibrantError(f"{option('for_')} is one of {listed(purposes)}, not `{purpose}`.")
+    # A tolerance of 0 is given too.
+    given = {name: own for name, own in settings.items() if own is not False and own not in (None, (), [])}
+    if stray := [name for name in given if name not in _SETTINGS.get(purpose or "", ())]:
+        purposes = [option("for_", one) for one in _SETTINGS if stray[0] in _SETTINGS[one]]
+        raise CalibrantError(f"{option(stray[0])} goes only with {' or '.join(purposes)}.")
+    if purpose == "compare":
+        return replace(_compare_contest(rubric, scores, labels, reading, given), size=n, seed=seed)
+    return _rank_contest(scores, labels, reading, given, n, seed) if purpose == "rank" else None
 
 
-def _is_given(setting: object) -> bool:
-    """A tolerance of 0 is."""
-    return setting is not False and setting not in (None, (), [])
+def _rank_contest(
+    scores: Any, labels: Path, reading: Reading, settings: dict[str, Any], n: int | None, seed: int | None
+) -> Contest:
+    columns = settings.get("by", [None])
+    by, *more = [columns] if isinstance(columns, str) else columns
+    ranker = Ranker(scores, by, settings.get("criterion"), labels, reading)
+    if more or isinstance(outputs := ranker.rows, Battles):
+        raise CalibrantError(f"Give results files, with at most one {option('by')}. `sample` takes battles.")
+    blind, size = outputs.blind(labels), n or _LABELS_A_SYSTEM * len(outputs.systems)
+    then = ranker.then.after(None)
+    return Contest(blind, lambda: ranker.rates(outputs.blind_sample(blind)), then, size, seed)
 
 
 def _compare_contest(
@@ -182,10 +202,7 @@ def _compare_contest(
 ) -> Contest:
     """The labels are enough when `compare` itself asks for no more."""
     if len(scores) != 2 or not all(isinstance(one, Run) or is_results_file(one) for one in scores):
-        raise CalibrantError(
-            f"{option('for_', 'compare')} takes two results files as {option('scores')}: the base run's, and "
-            "then the new run's."
-        )
+        raise CalibrantError(f"A comparison takes two results files as {option('scores')}, the base first.")
     base, new = (as_run(cast(RunSource, one)) for one in scores)
     check_rubric(new, rubric, str(heading_of(new).file or "The new run"))
     with collecting(Warnings(quiet=True)):  # they speak of the runs, and raters may see them

@@ -6,15 +6,7 @@ The record as it is now decides. The status that a run stored says only how thin
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from calibrant._acceptance.decision import (
-    MIN_ITEMS,
-    MINIMUM,
-    VERDICT,
-    AcceptanceRule,
-    acceptance_rules,
-    allowed_gap,
-    rule_on,
-)
+from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap
 from calibrant._acceptance.record import Record
 from calibrant._answer import Finding, Step, Warnings, collecting, step
 from calibrant._commands import Command, option
@@ -31,7 +23,9 @@ from calibrant._results.run import (
     score_again,
     shift_note,
     step_to_acceptance,
+    summary_of,
     unaccepted,
+    with_heading,
 )
 from calibrant._results.signature import (
     RECORDED,
@@ -63,6 +57,23 @@ def under_present_record(run: Run, record: StrPath | None = None) -> RecordedRun
     """`record` names the file. Else it is the one that the run was scored under, or its rubric's."""
     applied = AppliedRecord.for_run(run, record)
     return RecordedRun(applied.apply(run), applied.record)
+
+
+def as_recorded(run: Run, record: StrPath | None, trust_judge: bool) -> tuple[Run, list[Finding]]:
+    """The run as the present record corrects it, and what there is to say of its judge."""
+    recorded = under_present_record(run, record)
+    findings = judge_findings(recorded, trust_judge=trust_judge)
+    if recorded.record and recorded.acceptance.status != "stale":
+        findings += recorded.record.cautions
+    if heading_of(run).signature != heading_of(recorded.run).signature:
+        was, now = (summary_of(own).criteria for own in (run, recorded.run))
+        # Results hold no hidden states, so a head on those cannot be put on a stored run, or taken off it.
+        if any(now[name].errors > was[name].errors for name in was):
+            message = "The judge was fitted anew after this run, whose scores are not the accepted ones."
+            again = score_again(heading_of(run), "Score again, under the present record.")
+            findings.append(Finding("head_changed", message, "note" if trust_judge else "hold", remedy=again))
+            return with_heading(run, acceptance=recorded.acceptance), findings
+    return recorded.run, findings
 
 
 def judge_findings(
@@ -122,12 +133,8 @@ def shift_findings(
 
 def _judged(run: Run, rests_on: Collection[str]) -> list[str]:
     """The criteria through which a decision rests on the judge."""
-    return [
-        criterion.name
-        for criterion in run.rubric.criteria
-        if criterion.judged
-        and (criterion.name in rests_on or (VERDICT in rests_on and criterion.moves_verdict))
-    ]
+    judged = [criterion for criterion in run.rubric.criteria if criterion.judged]
+    return [own.name for own in judged if own.name in rests_on or (VERDICT in rests_on and own.moves_verdict)]
 
 
 def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
@@ -148,7 +155,7 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     elif [was.endpoint for was in record.signature.judgment.judges] != [now.endpoint for now in judges]:
         message = "The judge was calibrated at another endpoint, which may serve another model by this name."
         yield Finding("other_endpoint", message, "hold", acceptance.record, remedy=calibrate)
-    elif unproven := listed(name for name in means if not _is_accepted_on(name, record)):
+    elif unproven := listed(name for name in means if not record.vouches_for_mean(name)):
         message = f"The judge's record does not vouch for its mean of {unproven}."
         yield Finding("criterion_not_calibrated", message, "hold", unproven, remedy=calibrate)
 
@@ -163,7 +170,11 @@ def _step_when_stale(record: Record, run: Run) -> Step | None:
     same_models = [one.model for one in was.judges] == [one.model for one in now.judges]
     is_called = not any(judge.model.startswith(RECORDED) for judge in now.judges)
     if same_models and is_called and not all(map(_is_same_version, was.judges, now.judges)):
-        return _judge_labels_again(run)
+        # With a new cache, since the old one would answer for the old version, and with no reading options.
+        files = {"data": "LABELLED_DATA", "labels": "LABELS", "cache": "NEW_CACHE"}
+        again = Command("calibrate", dict.fromkeys(ReadingOptions.__annotations__) | files)
+        text = "Have this version judge the items that you labelled. The labels still hold."
+        return Step(text, again.after(command_of(run)))
     return None
 
 
@@ -174,30 +185,6 @@ def _is_same_version(was: JudgeIdentity, now: JudgeIdentity) -> bool:
         return all(_is_same_version(old, new) for old, new in pairs if old.versions and new.versions)
     dates_differ = was.dated_versions and now.dated_versions and was.dated_versions != now.dated_versions
     return set(was.versions) == set(now.versions) and not dates_differ
-
-
-def _judge_labels_again(run: Run) -> Step:
-    """With a new cache, since the old one would answer for the old version."""
-    options = {
-        **dict.fromkeys(ReadingOptions.__annotations__),  # they were for the run's items
-        "data": "LABELLED_DATA",
-        "labels": "LABELS",
-        "cache": "NEW_CACHE",
-    }
-    text = "Have this version judge the items that you labelled. The labels still hold."
-    return Step(text, Command("calibrate", options).after(command_of(run)))
-
-
-def _is_accepted_on(criterion: str, record: Record) -> bool:
-    """An accepted record need not have ruled on a criterion, as on one of weight 0. Its figures then must."""
-    part = record.criteria.get(criterion)
-    if part is None:
-        return False
-    # Before format 3 the allowance for a mean comes from the counts of the levels, which have no weights.
-    if not part.splits and (part.confusion is None or record.sampling.get("plan")):
-        return False
-    rule = AcceptanceRule({"spearman" if part.ordered else "kappa": MINIMUM}, MIN_ITEMS)
-    return criterion in record.rulings or rule_on(criterion, part, rule).decision == "accepted"
 
 
 def rubric_edited(run: Run) -> Finding | None:

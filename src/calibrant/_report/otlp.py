@@ -14,6 +14,7 @@ from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of
 
 _TRACE_DIGITS = 32
+_SCORE = "gen_ai.evaluation.score.value"
 _SERVICE = {"service.name": "calibrant"}
 OTLP = FileKind.starting(
     "a file of events that Calibrant wrote", rb'\{"resourceLogs": .{0,100}"stringValue": "calibrant"'
@@ -33,14 +34,10 @@ def write_otlp(run: Run, path: StrPath) -> None:
         ids = {"traceId": hex_id(trace_id, 16), "spanId": hex_id(span_id, 8)}
         untraced += ids["traceId"] is None
         of_item = {"calibrant.item.id": result.id, "calibrant.verdict": result.verdict}
+        event = {"eventName": "gen_ai.evaluation.result", "timeUnixNano": now, "observedTimeUnixNano": now}
+        event |= {key: id for key, id in ids.items() if id and ids["traceId"]}
         for name, judgment in result.criteria.items():
             attributes = {"gen_ai.evaluation.name": name, **_outcome(judgment), **of_item, **of_run}
-            event = {
-                "eventName": "gen_ai.evaluation.result",
-                "timeUnixNano": now,
-                "observedTimeUnixNano": now,
-            }
-            event |= {key: id for key, id in ids.items() if id and ids["traceId"]}
             records.append({**event, "attributes": _typed(attributes)})
     scope = {"scope": {"name": "calibrant"}, "logRecords": records}
     document = {"resourceLogs": [{"resource": {"attributes": _typed(_SERVICE)}, "scopeLogs": [scope]}]}
@@ -61,18 +58,15 @@ def _outcome(judgment: Judgment) -> dict[str, object]:
     if judgment.status == "error":
         return {"error.type": "_OTHER", "gen_ai.evaluation.explanation": judgment.error}
     return {
-        "gen_ai.evaluation.score.value": judgment.score,
+        _SCORE: judgment.score,
         "gen_ai.evaluation.score.label": judgment.level if judgment.status == "ok" else "not_applicable",
         "gen_ai.evaluation.explanation": judgment.reason,
     }
 
 
 def _typed(attributes: Mapping[str, object]) -> list[dict[str, Any]]:
-    pairs = []
-    for key, value in attributes.items():
-        if value is not None:
-            is_number = key == "gen_ai.evaluation.score.value"
-            pairs.append(
-                {"key": key, "value": {"doubleValue": value} if is_number else {"stringValue": str(value)}}
-            )
-    return pairs
+    return [
+        {"key": key, "value": {"doubleValue": value} if key == _SCORE else {"stringValue": str(value)}}
+        for key, value in attributes.items()
+        if value is not None
+    ]

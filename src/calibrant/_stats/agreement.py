@@ -13,7 +13,7 @@ from calibrant._scale import Level
 from calibrant._stats import resampling
 from calibrant._stats.design import Design, Floats, Ints, Mask
 from calibrant._stats.figure import TAIL, Bounds, Confusion, Figure
-from calibrant._stats.intervals import mean_bounds
+from calibrant._stats.intervals import bisect, mean_bounds
 from calibrant._stats.resampling import CORRELATION, Crosstab, figure_of, interval, observed, resample, varies
 
 STATISTICS = ("spearman", "kendall", "pearson", "kappa", "weighted_kappa", "exact", "adjacent", "mae", "bias")
@@ -26,7 +26,6 @@ NO_ORDER = "classes have no order"
 
 _GRID = 5
 _LARGE_GROUP = 256  # above this, comparing every pair of a group's items is slower than a table
-_BISECTIONS = 40
 # In rows. With no correction, a bound at 5% errs in up to 5.2% of samples of 30 to 50.
 _CONTINUITY = 0.2
 
@@ -207,8 +206,8 @@ def recall(judged: Floats, labelled: Floats, answer: int, design: Design, if_non
 
 def share(hits: Floats | Mask, design: Design) -> Figure:
     """The value counts an unknown row as 0, as a pass rate counts an undetermined item."""
-    lowest, highest = (end.tolist() for end in _at_both_ends(np.asarray(hits, dtype=np.float64)))
-    ends = partial(mean_bounds, lowest, highest, groups=design.unit.tolist(), weights=design.weight.tolist())
+    lowest, highest = at_both_ends(np.asarray(hits, dtype=np.float64))
+    ends = partial(mean_bounds, lowest, highest, groups=design.unit, weights=design.weight)
     return Figure(design.mean(lowest), *ends(tails=(TAIL, TAIL)), bounds=Bounds(*ends(tails=design.tails)))
 
 
@@ -220,8 +219,8 @@ class PassRateGap:
     """
 
     def __init__(self, judged: Floats, labelled: Floats, design: Design) -> None:
-        judged_worst, judged_best = _at_both_ends(judged)
-        labelled_worst, labelled_best = _at_both_ends(labelled)
+        judged_worst, judged_best = at_both_ends(judged)
+        labelled_worst, labelled_best = at_both_ends(labelled)
         self._lowest = judged_worst - labelled_best
         self._highest = judged_best - labelled_worst
         self._known = ~np.isnan(judged - labelled)
@@ -242,26 +241,18 @@ class PassRateGap:
         grouped = len(set(design.unit)) < len(design)
         critical = -stdtrit(max(1, design.groups - 1), tail) if grouped else -ndtri(tail)
         above, below = design.mean(differences > 0), design.mean(differences < 0)
-        inside, outside = above - below, 1.0
-        for _ in range(_BISECTIONS):
-            gap = (inside + outside) / 2
-            distance = gap - (above - below) - _CONTINUITY / size
-            if distance <= critical * math.sqrt(_null_variance(above, below, gap) / size):
-                inside = gap
-            else:
-                outside = gap
-        return outside
+
+        def is_ruled_out(gap: float) -> bool:
+            # The variance is that under the likeliest shares of each kind which have this true gap.
+            linear, constant = -above - below + (2 - above + below) * gap, -below * gap * (1 - gap)
+            likeliest_below = (math.sqrt(max(0.0, linear**2 - 8 * constant)) - linear) / 4
+            variance = max(0.0, 2 * likeliest_below + gap * (1 - gap))
+            return bool(gap - (above - below) - _CONTINUITY / size > critical * math.sqrt(variance / size))
+
+        return float(bisect(is_ruled_out, above - below, 1.0)[1])
 
 
-def _null_variance(above: float, below: float, gap: float) -> float:
-    """A difference's variance under the likeliest shares of each kind that have this true gap."""
-    linear = -above - below + (2 - above + below) * gap
-    constant = -below * gap * (1 - gap)
-    likeliest_below = (math.sqrt(max(0.0, linear**2 - 8 * constant)) - linear) / 4
-    return max(0.0, 2 * likeliest_below + gap * (1 - gap))
-
-
-def _at_both_ends(values: Floats) -> tuple[Floats, Floats]:
+def at_both_ends(values: Floats) -> tuple[Floats, Floats]:
     return np.nan_to_num(values, nan=0.0), np.nan_to_num(values, nan=1.0)
 
 

@@ -43,9 +43,8 @@ def gain(before: Pairs, after: Pairs) -> Gain:
     # cancel, and a few lucky changes would give a narrow interval.
     differences = of_new - of_old.mean(axis=0)
     change = interval(now - was, differences, design, (-2.0, 2.0))
-    return Gain(
-        interval(was, of_old, design), interval(now, of_new, design), change, _swap_test(before, after)
-    )
+    figures = interval(was, of_old, design), interval(now, of_new, design)
+    return Gain(*figures, change, _swap_test(before, after))
 
 
 def ranks_worse(before: Pairs, after: Pairs) -> bool:
@@ -72,11 +71,8 @@ def _swap_test(before: Pairs, after: Pairs) -> float:
     """A paired randomisation test: how often the gain is as large when whole units swap their two answers."""
     assert before.level is not None and after.level is not None and before.median is not None
     statistic, design, rows = statistic_of(before), before.design, len(before.design)
-    both = Crosstab(
-        np.append(before.level, after.level),
-        np.tile(before.median, 2),
-        Design.random(np.tile(design.unit, 2)),
-    )
+    levels, labels = np.append(before.level, after.level), np.tile(before.median, 2)
+    both = Crosstab(levels, labels, Design.random(np.tile(design.unit, 2)))
     _, unit = np.unique(design.unit, return_inverse=True)
     old, new = np.zeros((2, len(both), unit.max() + 1))  # what each unit puts in each cell
     np.add.at(old, (both.cell[:rows], unit), design.weight)

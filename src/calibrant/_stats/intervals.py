@@ -5,7 +5,7 @@ Each end is a Bayesian bootstrap over whole groups with one more group placed at
 For ungrouped 0/1 values this is exactly the Clopper-Pearson interval. It never has zero width.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +16,12 @@ from calibrant._stats.figure import TAIL
 
 
 def mean_bounds(
-    lowest: Sequence[float],
-    highest: Sequence[float] | None = None,
+    lowest: Sequence[float] | Floats,
+    highest: Sequence[float] | Floats | None = None,
     *,
-    groups: Sequence[Hashable | None] | None = None,
+    groups: Iterable[Hashable | None] | None = None,
     bounds: tuple[float, float] = (0.0, 1.0),
-    weights: Sequence[float] | None = None,
+    weights: Sequence[float] | Floats | None = None,
     tails: tuple[float, float] = (TAIL, TAIL),
 ) -> tuple[float, float]:
     """The interval, by default the 95% one, for the mean of values that lie within `bounds`.
@@ -41,7 +41,16 @@ def mean_bounds(
     return floor + span * float(worst.low(tails[0])), floor + span * float(best.high(tails[1]))
 
 
-def numbered(groups: Sequence[Hashable | None]) -> Ints:
+def bisect(is_past: Callable[[Any], Any], low: Any, high: Any, steps: int = 40) -> tuple[Any, Any]:
+    """The two ends that close in on where `is_past` turns true. An array holds many searches."""
+    for _ in range(steps):
+        middle = (low + high) / 2
+        past = is_past(middle)
+        low, high = np.where(past, low, middle), np.where(past, middle, high)
+    return low, high
+
+
+def numbered(groups: Iterable[Hashable | None]) -> Ints:
     """Rows of one group get one number. A row whose group is None is a group of its own."""
     first: dict[Hashable, int] = {}
     numbers = [row if group is None else first.setdefault(group, row) for row, group in enumerate(groups)]

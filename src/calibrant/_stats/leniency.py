@@ -13,21 +13,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from calibrant._json import Model
+from calibrant._stats.design import Design, Floats, Mask
 from calibrant._stats.figure import Figure
-from calibrant._stats.intervals import mean_bounds
-
-if TYPE_CHECKING:
-    from calibrant._stats.design import Design, Floats, Mask
+from calibrant._stats.intervals import bisect, mean_bounds
 
 # In a band. With fewer, a bias is too uncertain to leave a gate any power. With more, the few poor rows of a
 # good calibration set are lost among the rest, and their bias with them.
 _FEWEST_ROWS = 10
 _MOST_BANDS = 5
 _FEWEST_BORDERLINE = 3  # with more, plain failures dilute the few that a round or two has
-_BISECTIONS = 40
 _ROUNDING = 1e-12  # so that a tie shows nothing, as from a judge that passes everything
 
 
@@ -79,7 +77,7 @@ class Split(Model):
         return bias, math.hypot((1 - share_high) * low_margin, share_high * high_margin)
 
 
-def borderline_misses(failed: "Mask", judged: "Floats", overall: "Floats", design: "Design") -> float | None:
+def borderline_misses(failed: Mask, judged: Floats, overall: Floats, design: Design) -> float | None:
     """The share that the judge passes, of the third of the raters' failures with the best `overall`."""
     if not failed.any():
         return None
@@ -91,7 +89,7 @@ def borderline_misses(failed: "Mask", judged: "Floats", overall: "Floats", desig
     return _with_unseen(design[rows].mean(judged[rows] != 0), 1.0, rows, design)
 
 
-def _with_unseen(mean: float, worst: float, rows: "Mask", design: "Design") -> float:
+def _with_unseen(mean: float, worst: float, rows: Mask, design: Design) -> float:
     """The `mean` of some rows, with a third of one more that is at its `worst`, if a plan drew them.
 
     A plan draws few of the items that the judge passes, and each stands for many. So a small band often
@@ -103,23 +101,18 @@ def _with_unseen(mean: float, worst: float, rows: "Mask", design: "Design") -> f
     return float(mean + (worst - mean) * unseen / (unseen + design.weight[rows].sum()))
 
 
-def splits_by_score(judged: "Floats", labelled: "Floats", design: "Design") -> tuple[Split, ...]:
+def splits_by_score(judged: Floats, labelled: Floats, design: Design) -> tuple[Split, ...]:
     """Every pair of a few bands, since a run may be poor in more than one way."""
-    import numpy as np
 
-    def band(rows: "np.ndarray") -> Band:
+    def band(rows: Mask) -> Band:
         part, differences = design[rows], (judged - labelled)[rows]
         # The judge could have given any of these rows either end of the scale.
-        bounds = (
-            min(-labelled[rows].max(), differences.min()),
-            max(1 - labelled[rows].min(), differences.max()),
-        )
-        ends = mean_bounds(
-            differences.tolist(), groups=part.unit.tolist(), weights=part.weight.tolist(), bounds=bounds
-        )
+        least = min(-labelled[rows].max(), differences.min())
+        most = max(1 - labelled[rows].min(), differences.max())
+        ends = mean_bounds(differences, groups=part.unit, weights=part.weight, bounds=(least, most))
         bias = part.mean(differences)
         low, high = (float(bias + design.widening * (end - bias)) for end in ends)
-        high = _with_unseen(high, bounds[1], rows, design)
+        high = _with_unseen(high, most, rows, design)
         return Band(part.mean(labelled[rows]), Figure(bias, low, high))
 
     if not len(labelled):
@@ -151,10 +144,6 @@ def splits_by_level(
 
     The matrix does not say which rows share one of the `groups`, so rows that are alike are taken to.
     """
-    import numpy as np
-
-    from calibrant._stats.design import Design
-
     judged, labelled = (np.repeat(grid.ravel(), np.ravel(counts)) for grid in np.meshgrid(values, values))
     rows = len(judged)
     return splits_by_score(judged, labelled, Design.random(np.arange(rows) * (groups or rows) // rows))
@@ -167,8 +156,8 @@ def least_by_people(observed: float, low: float | None, splits: Sequence[Split])
     """
     means = [band.mean for split in splits if split.low != split.high for band in (split.low, split.high)]
 
-    def exceeds(mean: float) -> bool:
-        """Whether the judge's figure is too high for a run to which people would give `mean`."""
+    def is_enough(mean: float) -> bool:
+        """Whether a run to which people would give `mean` could have had the judge's figure."""
         nearest = min(max(mean, min(means, default=0.0)), max(means, default=1.0))
         for split in splits:
             if split.low != split.high and not split.low.mean <= nearest <= split.high.mean:
@@ -176,16 +165,7 @@ def least_by_people(observed: float, low: float | None, splits: Sequence[Split])
             bias, margin = split.bias_at(mean)
             chance = 0.0 if low is None else math.hypot(observed - low, margin)
             if observed - chance <= mean + bias + _ROUNDING:
-                return False
-        return True
+                return True
+        return False
 
-    if not exceeds(0.0):
-        return 0.0
-    shown, not_shown = 0.0, 1.0
-    for _ in range(_BISECTIONS):
-        middle = (shown + not_shown) / 2
-        if exceeds(middle):
-            shown = middle
-        else:
-            not_shown = middle
-    return shown
+    return 0.0 if is_enough(0.0) else float(bisect(is_enough, 0.0, 1.0)[0])

@@ -4,19 +4,20 @@ Each look may spend the share of `ALPHA` that it has in Pocock's (1977) test, wh
 whose looks share one tail. For rounds of other sizes the tail is solved from that share (Slud and Wei, 1982).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from scipy.special import ndtr
 
 from calibrant._stats.figure import ALPHA, ONE_LOOK, Tails
+from calibrant._stats.intervals import bisect
 
 # Rejecting is not what `ALPHA` guards, and a hopeless judge should cost few labels.
 _REJECT = 0.025
 _POINTS = 100
 _FAR = 6.0  # standard deviations
-_BISECTIONS = 20
+_STEPS = 20  # of a bisection
 
 
 def look_tails(sizes: Sequence[int], looks: int) -> Tails:
@@ -32,12 +33,13 @@ def _criticals(sizes: tuple[int, ...], looks: int) -> tuple[float, ...]:
     if not sizes:
         return ()
     earlier, allowed = _criticals(sizes[:-1], looks), _pocock_spending(looks)[len(sizes) - 1]
-    return (*earlier, _solve(lambda critical: _crossings(sizes, (*earlier, critical))[-1], allowed))
+    _, critical = bisect(lambda one: _crossings(sizes, (*earlier, one))[-1] <= allowed, 0, _FAR, _STEPS)
+    return (*earlier, float(critical))
 
 
 @cache
 def _pocock_spending(looks: int) -> list[float]:
-    critical = _solve(lambda critical: sum(_crossings([1] * looks, [critical] * looks)), ALPHA)
+    _, critical = bisect(lambda one: sum(_crossings([1] * looks, [one] * looks)) <= ALPHA, 0, _FAR, _STEPS)
     return _crossings([1] * looks, [critical] * looks)
 
 
@@ -51,15 +53,3 @@ def _crossings(sizes: Sequence[int], criticals: Sequence[float]) -> list[float]:
         crossed.append(float(((1 - under[-1]) * chances).sum()))
         sums, chances = (edges[:-1] + edges[1:]) / 2, (np.diff(under, axis=0) * chances).sum(axis=1)
     return crossed
-
-
-def _solve(chance_at: Callable[[float], float], wanted: float) -> float:
-    """The critical value at which a chance that falls with it is the wanted one."""
-    low, high = 0.0, _FAR
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        if chance_at(middle) > wanted:
-            low = middle
-        else:
-            high = middle
-    return high

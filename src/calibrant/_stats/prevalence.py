@@ -155,9 +155,8 @@ def is_random_sample(values: Floats, labelled: Ints, unit: Ints, checks: int = 1
     """False where the labelled items' mean is plainly too far from that of all, in one of some `checks`."""
     own = values[labelled]
     variance = values.var() * (1 / len(own) - 1 / len(values)) * _clustering(own, labelled, unit)
-    return bool(
-        abs(own.mean() - values.mean()) <= -ndtri(_NOT_RANDOM / 2 / checks) * np.sqrt(variance) + 1e-9
-    )
+    reach = -ndtri(_NOT_RANDOM / 2 / checks) * np.sqrt(variance)
+    return bool(abs(own.mean() - values.mean()) <= reach + 1e-9)
 
 
 def rogan_gladen(passed: Floats, labelled: Ints, judged: Floats, unit: Ints) -> Figure:
@@ -168,30 +167,22 @@ def rogan_gladen(passed: Floats, labelled: Ints, judged: Floats, unit: Ints) -> 
     """
     if not varies(passed):
         return Figure.undefined("it needs items that the labels pass and items that they fail")
-    own, groups = judged[labelled], unit[labelled]
-    shares = (
-        (judged, unit),
-        (own[passed == 1], groups[passed == 1]),
-        (own[passed == 0], groups[passed == 0]),
-    )
-    rate, true_pass, false_pass = (float(hits.mean()) for hits, _ in shares)
+    # The judge's verdicts on the run, on what the raters pass, and on what they fail.
+    parts = (np.arange(len(judged)), labelled[passed == 1], labelled[passed == 0])
+    rate, true_pass, false_pass = (float(judged[rows].mean()) for rows in parts)
     if true_pass <= false_pass:
         return Figure(None, 0.0, 1.0, "on these labels the judge's verdict is no better than chance")
     random = np.random.default_rng(_SEED)
-    rates, true_passes, false_passes = (_posterior(random, *one) for one in shares)
+    rates, true_passes, false_passes = (_posterior(random, judged[rows], unit[rows]) for rows in parts)
     useful = true_passes > false_passes
     draws = np.clip((rates - false_passes) / (true_passes - false_passes), 0, 1)
-    low, high = (
-        np.quantile(np.where(useful, draws, 0), TAIL),
-        np.quantile(np.where(useful, draws, 1), 1 - TAIL),
-    )
+    low = float(np.quantile(np.where(useful, draws, 0), TAIL))
+    high = float(np.quantile(np.where(useful, draws, 1), 1 - TAIL))
     value = (rate - false_pass) / (true_pass - false_pass)
     if not 0 <= value <= 1:
-        note = (
-            "the judge's pass rate lies outside what its error rates allow, so they may not hold for this run"
-        )
-        return Figure(float(np.clip(value, 0, 1)), float(low), float(high), note)
-    return Figure(value, min(value, float(low)), max(value, float(high)))
+        note = "the judge's pass rate lies outside what its error rates allow, so they may not hold here"
+        return Figure(float(np.clip(value, 0, 1)), low, high, note)
+    return Figure(value, min(value, low), max(value, high))
 
 
 def _posterior(random: np.random.Generator, hits: Floats, unit: Ints) -> Floats:

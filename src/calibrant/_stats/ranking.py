@@ -17,6 +17,7 @@ from scipy.special import expit, ndtr, ndtri, softmax, stdtrit
 
 from calibrant._stats.design import Floats, Ints, Mask, effective_units
 from calibrant._stats.figure import TAIL
+from calibrant._stats.intervals import bisect
 from calibrant._stats.prevalence import is_random_sample, logistic_fit
 
 FEWEST_LABELS = 3  # of a system's, to say anything of the judge's bias on it
@@ -27,7 +28,6 @@ _RIDGE = 0.25  # on strengths, so that a system which never lost has a finite on
 _USUAL_BIASES = (0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
 _OUTLIER_BIAS = 1.0
 _VAGUE = 25.0  # a variance that says nothing
-_BISECTIONS = 40
 
 
 class Fit(NamedTuple):
@@ -127,18 +127,15 @@ class Estimates:
     def interval(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """The 95% one of each contrast, from errors at their worst to errors at their best."""
         means, deviations, reach = self._project(contrasts)
+        tails = np.array([[TAIL], [1 - TAIL]])  # both ends are sought together
+        of_each = means + ndtri(tails)[..., None] * deviations
 
-        def quantile(share: float) -> Floats:
-            of_each = means + ndtri(share) * deviations
-            low, high = of_each.min(axis=0), of_each.max(axis=0)
-            for _ in range(_BISECTIONS):
-                middle = (low + high) / 2
-                over = self.mixture.shares @ ndtr((middle - means) / deviations) > share
-                low, high = np.where(over, low, middle), np.where(over, middle, high)
-            return np.asarray(low)
+        def is_past(ends: Floats) -> Mask:
+            return np.asarray(self.mixture.shares @ ndtr((ends[:, None] - means) / deviations) > tails)
 
+        low, high = bisect(is_past, of_each.min(axis=1), of_each.max(axis=1))[0]
         values = contrasts @ self.scores
-        return np.minimum(values, quantile(TAIL) - reach), np.maximum(values, quantile(1 - TAIL) + reach)
+        return np.minimum(values, low - reach), np.maximum(values, high + reach)
 
     def ahead(self, tail: float) -> Mask:
         """Systems by systems: whether the first is ahead of the second, clearly enough to set their ranks.

@@ -188,9 +188,8 @@ def _rescaled(of_units: Floats, strata: Strata, columns: Ints, start: int) -> Fl
     drawn = csr_array((strata.weight, (strata.stratum, strata.unit)))
     random = np.random.default_rng([_SEED, start, 1])
     shares = random.dirichlet(strata.shares * strata.pool, count).T
-    factors = (
-        shares * (np.bincount(strata.stratum, strata.weight) / strata.shares)[:, None] / (drawn @ of_units)
-    )
+    totals = np.bincount(strata.stratum, strata.weight) / strata.shares
+    factors = shares * totals[:, None] / (drawn @ of_units)
     stratum, unit = np.divmod(columns, units)
     return np.asarray(factors[stratum] * of_units[unit])
 
@@ -221,11 +220,8 @@ def _imagined(table: Crosstab) -> tuple[Floats, Floats]:
 @lru_cache(maxsize=2)
 def _random_block(units: int, start: int, count: int) -> tuple[Floats, Floats, Floats]:
     random = np.random.default_rng([_SEED, start])
-    return (
-        random.standard_exponential((units, count)),
-        random.standard_exponential(count),
-        random.random(count),
-    )
+    of_units, imagined = random.standard_exponential((units, count)), random.standard_exponential(count)
+    return of_units, imagined, random.random(count)
 
 
 # The statistics.

@@ -55,20 +55,17 @@ def outliers(old: Floats, new: Floats, old_units: Ints, new_units: Ints, share: 
     among_old = _reach(old, old, _OLD_NEIGHBOURS, old_units[:, None] == old_units)
     among_new = _reach(new, new, _NEW_NEIGHBOURS / share, new_units[:, None] == new_units)
     near = np.minimum(np.quantile(among_old, _USUAL, method="lower"), among_new)
-    far: Mask = _reach(new, old, _OLD_NEIGHBOURS) > _MARGIN * near + 1  # the 1 is the blur
-    return far
+    return np.asarray(_reach(new, old, _OLD_NEIGHBOURS) > _MARGIN * near + 1)  # the 1 is the blur
 
 
 def _reach(rows: Floats, others: Floats, share: float, left_out: Mask | bool = False) -> Floats:
     """For each row, the distance within which this share of the others lie."""
     squares = (rows**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * rows @ others.T
     nearest_first = np.sort(np.where(left_out, np.inf, np.maximum(squares, 0)))
-    reach: Floats = np.sqrt(nearest_first[:, min(int(share * len(others)), len(others) - 1)])
-    return reach
+    return np.asarray(np.sqrt(nearest_first[:, min(int(share * len(others)), len(others) - 1)]))
 
 
 def _means_without(left_out: Ints, rows: Floats, units: Ints) -> Floats:
     """For each unit in `left_out`, the mean of the rows of all other units."""
     kept = left_out[:, None] != units
-    means: Floats = kept @ rows / kept.sum(axis=1, keepdims=True)
-    return means
+    return np.asarray(kept @ rows / kept.sum(axis=1, keepdims=True))

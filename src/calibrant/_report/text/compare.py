@@ -76,11 +76,8 @@ def _cells(comparison: Comparison) -> Iterator[tuple[object, ...]]:
     for figure, difference, column, value in shown_rows(comparison):
         name, spec = spoken(figure), level_spec(figure)
         if column:
-            name = (
-                f"same mix of {column}: {name}"
-                if value is None
-                else f"{column}={slice_label(value, 40)}: {name}"
-            )
+            place = f"same mix of {column}" if value is None else f"{column}={slice_label(value, 40)}"
+            name = f"{place}: {name}"
         finding = FINDING_WORDS.get(difference.finding or "", "")
         if not difference.gated:
             finding = f"{finding} (not gated)".strip()

@@ -1,10 +1,11 @@
 """A corrected pass rate, for the terminal."""
 
 from collections.abc import Iterator
+from itertools import starmap
 
 from rich.console import RenderableType
 
-from calibrant._calibration.estimate import Estimate, SliceEstimate
+from calibrant._calibration.estimate import Estimate, PassRate
 from calibrant._errors import counted
 from calibrant._report.figures import with_interval
 from calibrant._report.text.terminal import table, wrapped
@@ -33,9 +34,7 @@ def estimate_text(found: Estimate) -> Iterator[RenderableType]:
         return
     for column, slices in found.slices.items():
         yield ""
-        yield table(
-            (column, "items", "labelled", "judge alone", "corrected"), map(_slice_row, slices.items())
-        )
+        yield table((column, "items", "labelled", "judge alone", "corrected"), starmap(_row, slices.items()))
     judge = "Without its alignment or heads, the judge" if found.aligned else "The judge"
     yield ""
     yield wrapped(
@@ -46,7 +45,6 @@ def estimate_text(found: Estimate) -> Iterator[RenderableType]:
     yield wrapped(f"Assumption: {found.assumption}")
 
 
-def _slice_row(named: tuple[str, SliceEstimate]) -> tuple[str, ...]:
-    name, own = named
+def _row(name: str, own: PassRate) -> tuple[str, ...]:
     rates = (with_interval(figure, ".1%") for figure in (own.judge_only, own.pass_rate))
     return slice_label(name, 40), f"{own.items:,}", f"{own.labelled:,}", *rates

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from textwrap import fill
+from textwrap import TextWrapper
 from typing import IO, Any, cast
 
 from rich import box
@@ -120,11 +120,5 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[object]], *, left: int
 
 def wrapped(text: str, first: str = "", later: str = "") -> str:
     """Prose at a width that reads well, with these indents."""
-    return fill(
-        text,
-        _PROSE_WIDTH,
-        initial_indent=first,
-        subsequent_indent=later,
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
+    wrapper = TextWrapper(_PROSE_WIDTH, first, later, break_on_hyphens=False, break_long_words=False)
+    return wrapper.fill(text)
