@@ -46,7 +46,10 @@ def browser():
     with api.sync_playwright() as playwright:
         if IN_FIREFOX:
             path = program("firefox", "firefox-esr")
-            launched = playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+            # Scroll bars take no room, as on a phone and in Playwright's Chromium.
+            launched = playwright.firefox.launch(
+                executable_path=path, channel="moz-firefox", firefox_user_prefs={"ui.useOverlayScrollbars": 1}
+            )
         else:
             path = program("chromium", "chromium-browser", "google-chrome")
             launched = playwright.chromium.launch(
