@@ -11,7 +11,7 @@ from calibrant._calibration.estimate import Estimate, estimate
 from calibrant._calibration.forecast import label_range
 from calibrant._calibration.result import Calibration
 from calibrant._calibration.sampling.blind import Blind, Contest
-from calibrant._calibration.sampling.plan import Drawn, SamplingPlan, criteria_to_ask, save_plan
+from calibrant._calibration.sampling.plan import SamplingPlan, criteria_to_ask, save_plan
 from calibrant._calibration.sampling.rounds import Rounds, after_round, labels_so_far
 from calibrant._calibration.sampling.sheet import plan_note
 from calibrant._commands import Command
@@ -49,10 +49,6 @@ class RoundsSession(Session, ABC):
     @abstractmethod
     def _draw(self, after: int) -> SamplingPlan:
         """The plan with the round after this one, if it is due."""
-
-    def _ids(self, drawn: Sequence[Drawn]) -> list[str]:
-        """Those of the items to show for a round, in this order."""
-        return [one.id for one in drawn]
 
     @abstractmethod
     def _decide(self) -> RoundOutcome: ...
@@ -121,7 +117,7 @@ class RoundsSession(Session, ABC):
         ids, rater = [], self.store.rater.casefold()
         for drawn in plan.rounds:
             # Each rater has an order of their own, so that two who work at once seldom meet on one item.
-            ids += self._ids(sorted(drawn, key=lambda one: digest([rater, one.id])))
+            ids += self._source.asked(sorted(drawn, key=lambda one: digest([rater, one.id])))
         items = [rated.item for rated in self._source.items(dict.fromkeys(ids)) if rated.item]
         self._set_tasks([Task(item, questions_on(item, self._criteria)) for item in items])
         # What a whole round takes, whichever criteria this rater is asked.
@@ -147,9 +143,6 @@ class ContestSession(RoundsSession):
         if blind.plan is None:
             raise CalibrantError(f"There is nothing to label. For the answer, run: {self.then}")
         return blind.plan
-
-    def _ids(self, drawn: Sequence[Drawn]) -> list[str]:
-        return self._contest.blind.asked(drawn)
 
     def _decide(self) -> RoundOutcome:
         """It does not say which way the labels point."""

@@ -20,6 +20,7 @@ from calibrant._rubric.schema import Rubric
 # No text box shows these, and a zero byte would make the labels file read as UTF-16.
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _LONGEST_NOTE = 10_000
+_Change = tuple[str, str | None, RaterAnswer, RaterAnswer]  # the ticket, the tab, before and after
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,7 @@ class Session:
         self.rubric, self.store = rubric, store
         self.then = then  # what to run once the items are labelled
         self.id = digest([str(store.path.resolve()), store.rater])
-        self._history: list[
-            tuple[str, str | None, RaterAnswer, RaterAnswer]
-        ] = []  # ticket, tab, before, after
+        self._history: list[_Change] = []
         self._busy = RLock()
         self._set_tasks(tasks)
 
@@ -94,10 +93,8 @@ class Session:
         # Read now, so that a lost image stops the command, and not a rater half-way through.
         shown = " ".join(block.text for task in asked if task.item.held for block in task.blocks)
         self.images = {image.name: (image.read(), image.media_type) for image in images_in(shown)}
-        places = {
-            self.ticket(one): (index, one) for index, task in enumerate(asked) for one in task.questions
-        }
-        self.tasks, self.by_ticket = asked, places
+        places = [(index, question) for index, task in enumerate(asked) for question in task.questions]
+        self.tasks, self.by_ticket = asked, {self.ticket(place[1]): place for place in places}
 
     def ticket(self, question: Question) -> str:
         """Ties an answer to what its page showed, in case the server was restarted with something else."""

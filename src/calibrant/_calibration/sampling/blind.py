@@ -4,7 +4,6 @@ An output goes by a hash of its text. So its id tells a rater nothing, equal out
 label is ever taken for one of another text. One labels file can serve many comparisons, each with its plan.
 """
 
-import math
 import os
 import re
 from collections import defaultdict
@@ -18,7 +17,6 @@ import numpy as np
 from calibrant._answer import Step, warn
 from calibrant._calibration.rated import Rated, check_seen, has_text, with_labels
 from calibrant._calibration.sampling.plan import (
-    MOST_ROUNDS,
     DesignName,
     Drawn,
     SamplingPlan,
@@ -194,15 +192,7 @@ def with_round(
     seed: int | None,
 ) -> SamplingPlan:
     """The plan with one more round of `sets`, drawn by these rates. A set with no rate has 1."""
-    total = len(sets)
-    plan = plan or SamplingPlan(
-        design=design,
-        seed=seed or 0,
-        looks=min(MOST_ROUNDS, math.ceil(total / (n or FIRST_ROUND))),
-        pool=pool,
-        strata=(total,),
-        effective_pool=float(total),
-    )
+    plan = plan or SamplingPlan.begin(design, seed or 0, pool, len(sets), n or FIRST_ROUND)
     # Any change to an output gives a new order. Else mending just the items that were shown would pass.
     taken = {one.id for one in plan.drawn}
     left = sorted(sets.keys() - taken, key=lambda key: (rates.get(key, 1.0), digest([plan.seed, pool, key])))

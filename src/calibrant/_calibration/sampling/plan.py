@@ -4,6 +4,7 @@ The plan is kept beside the labels. Only whole rounds count, since what is skipp
 """
 
 import json
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,7 +48,7 @@ class Drawn:
     text: str | None = None  # the hash of the item as it was drawn
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class SamplingPlan(Model):
     design: DesignName
     seed: int
@@ -61,6 +62,12 @@ class SamplingPlan(Model):
     # The items that were brought forward to reach their group, each with the draw that it was due by.
     early: Omittable[Mapping[str, float]] = field(default_factory=dict)
     sheet: Omittable[str | None] = None  # that the user named, from the plan's folder
+
+    @classmethod
+    def begin(cls, design: DesignName, seed: int, pool: str, total: int, size: int) -> "SamplingPlan":
+        """With one stratum and no round yet, for rounds of `size` from a pool of `total`."""
+        looks = min(MOST_ROUNDS, math.ceil(total / size))
+        return cls(design, seed, looks, pool, strata=(total,), effective_pool=float(total))
 
     @property
     def pool_size(self) -> int:

@@ -1,7 +1,6 @@
 """A plan at work on a pool: the round that is being labelled, drawing the next, and what to run after it."""
 
-import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -109,9 +108,12 @@ class Rounds:
         else:
             drawn = self._active_round(plan, labels, size)
         drawn.sort(key=lambda one: digest([plan.seed, "order", one.id]))  # so that it hides the scores
-        texts = {rated.id: text_hash(rated) for rated in self.items([one.id for one in drawn])}
+        texts = {rated.id: text_hash(rated) for rated in self.items(self.asked(drawn))}
         new_round = tuple(replace(one, text=texts[one.id]) for one in drawn)
         return replace(plan, rounds=(*plan.rounds, new_round), queue=plan.queue[size:])
+
+    def asked(self, drawn: Iterable[Drawn]) -> list[str]:
+        return [one.id for one in drawn]
 
     def items(self, ids: Collection[str]) -> list[Rated]:
         """In the order of `ids`, with their texts where the pool has them."""
@@ -123,7 +125,7 @@ class Rounds:
         return [self._items[id] for id in ids]
 
     def _labelled(self, plan: SamplingPlan, labels: Labels | None) -> dict[str, Rated]:
-        items = self.items([one.id for one in plan.drawn])
+        items = self.items(self.asked(plan.drawn))
         if labels is not None:
             items = with_labels(self._rubric, items, labels)
         return drawn_items(plan, self.path, items)
@@ -188,35 +190,28 @@ def _new_plan(
     rubric: Rubric, pool: Pool, design: DesignName, n: int | None, seed: int
 ) -> tuple[SamplingPlan, int]:
     """With no round yet, and the size of the first."""
-    items, size = len(pool.ids), n or ROUND_SIZE
-    plan = SamplingPlan(
-        design=design,
-        seed=seed,
-        looks=1,
-        pool=pool_hash(pool.ids),
-        strata=(items,),
-        effective_pool=float(items),
+    size, ids = n or ROUND_SIZE, pool.ids
+    if design == "active":
+        return SamplingPlan.begin(design, seed, pool_hash(ids), len(ids), size), size
+    _check_scored(rubric, pool)
+    levels = pool.levels([criterion.name for criterion in rubric.criteria if criterion.moves_verdict])
+    overall, verdict = pool.features()[:, :2].T
+    texts = judged_texts(pool.items, rubric.criteria)
+    unit, rates = number_units(merged_units(pool.items, texts)), drawing_rates(levels)
+    stratum = stratify(levels, verdict == 1, overall, rates, size)
+    # An item's luck depends on its id and the seed alone, and not on the order of the file.
+    random = np.array([divmod(int(digest([seed, id]), 16), 2**32) for id in ids]) / 2**32
+    rows, due = drawing_order(stratum, rates, unit, random, size, MIN_GROUPS)
+    needed = _first_look(rubric, pool, rows, number_units(texts), unit)
+    size = n or max(size, needed)
+    plan = replace(
+        SamplingPlan.begin(design, seed, pool_hash(ids), len(ids), size),
+        strata=tuple(np.bincount(stratum).tolist()),
+        effective_pool=round(effective_pool(stratum, unit), 1),
+        queue=tuple((ids[row], int(stratum[row])) for row in rows[: _QUEUE * max(size, ROUND_SIZE)]),
+        early={ids[row]: float(by) for row, by in zip(rows, due, strict=True) if by > 1},
     )
-    if design == "stratified":
-        _check_scored(rubric, pool)
-        levels = pool.levels([criterion.name for criterion in rubric.criteria if criterion.moves_verdict])
-        overall, verdict = pool.features()[:, :2].T
-        texts = judged_texts(pool.items, rubric.criteria)
-        unit, rates = number_units(merged_units(pool.items, texts)), drawing_rates(levels)
-        stratum = stratify(levels, verdict == 1, overall, rates, size)
-        # An item's luck depends on its id and the seed alone, and not on the order of the file.
-        random = np.array([divmod(int(digest([seed, id]), 16), 2**32) for id in pool.ids]) / 2**32
-        rows, due = drawing_order(stratum, rates, unit, random, size, MIN_GROUPS)
-        needed = _first_look(rubric, pool, rows, number_units(texts), unit)
-        size = n or max(size, needed)
-        plan = replace(
-            plan,
-            strata=tuple(np.bincount(stratum).tolist()),
-            effective_pool=round(effective_pool(stratum, unit), 1),
-            queue=tuple((pool.ids[row], int(stratum[row])) for row in rows[: _QUEUE * max(size, ROUND_SIZE)]),
-            early={pool.ids[row]: float(by) for row, by in zip(rows, due, strict=True) if by > 1},
-        )
-    return replace(plan, looks=min(MOST_ROUNDS, math.ceil(items / size))), size
+    return plan, size
 
 
 def _check_scored(rubric: Rubric, pool: Pool) -> None:

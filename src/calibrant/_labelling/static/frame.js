@@ -46,7 +46,7 @@ function drawEnd({ title, text, decision, command, more }, shared) {
   $("end-shared").hidden = !shared;
   setText("end-shared", `Others labelled ${shared} of these items. To give a second opinion on those, tick the box above.`);
   $("command").hidden = !command;
-  $("command").firstChild.textContent = command?.replace("Next: ", ""); // a click selects it all, to be pasted
+  $("command").firstChild.textContent = command;
   $("end-back").disabled = ownItem(index, -1) < 0;
   $("unfinished").hidden = !hasUnfinished;
   $("more").hidden = !more;

@@ -8,7 +8,7 @@ import { onListKey } from "./list.js";
 import { focusReader, scrollLines, scrollPage, scrollToEnd } from "./reader.js";
 import { question, state } from "./state.js";
 
-// No choice is given one of these letters: see shortcuts.py.
+// No choice is given one of these letters: see views.py.
 const ALWAYS = { arrowleft: "back", b: "back", u: "undo", l: "show-list", "?": "show-help" };
 const AT_END = { ...ALWAYS, enter: "afterEnd" };
 const ON_ITEM = {

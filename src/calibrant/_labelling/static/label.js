@@ -1,7 +1,6 @@
 // The labelling page: this module connects the controls to the others, and opens the first item.
 
 import { ACTIONS, whenRead, whenStill } from "./actions.js";
-import { readAddress } from "./address.js";
 import { choose, onNoteInput, onShareInput, turnTo } from "./answering.js";
 import { $ } from "./dom.js";
 import { hasUnsavedAnswer, hasUnsavedNote, sending } from "./drafts.js";
@@ -10,7 +9,7 @@ import { listenToKeys } from "./keyboard.js";
 import { jump, resume, start } from "./moving.js";
 import { choicesOf } from "./panel.js";
 import { saveNotes } from "./saving.js";
-import { question, state } from "./state.js";
+import { question, readAddress, state } from "./state.js";
 
 function onButtonIn(group, action) {
   group.onclick = (event) => {

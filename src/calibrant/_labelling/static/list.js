@@ -1,12 +1,10 @@
 // The list of the items, and the jump to one.
 
-import { get } from "./api.js";
+import { enqueue, get } from "./api.js";
 import { $, button, el } from "./dom.js";
 import { jump } from "./moving.js";
-import { enqueue } from "./queue.js";
 import { saveNotes } from "./saving.js";
-import { wasSkipped } from "./skipped.js";
-import { shortLabel, state } from "./state.js";
+import { shortLabel, state, wasSkipped } from "./state.js";
 
 const TONES = { labelled: "pass", skipped: "stale", changed: "stale", begun: "stale" };
 const FILTERS = {

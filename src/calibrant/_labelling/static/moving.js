@@ -1,19 +1,15 @@
 // Going from item to item. The page leaves an item only once all that was given on it is on disk.
 
-import { clearAddress } from "./address.js";
-import { get, post } from "./api.js";
+import { enqueue, get, post } from "./api.js";
 import { $ } from "./dom.js";
-import { discardAnswer, hasUnsavedAnswer, unsavedAnswer } from "./drafts.js";
+import { discardAnswer, hasUnsavedAnswer, labelOf, unsavedAnswer, unsavedInWords } from "./drafts.js";
 import { drawFrame } from "./frame.js";
 import { holdDuring, holdUntilRead } from "./gate.js";
 import { clearProblem, clearWarning, hint, showSaved } from "./messages.js";
 import { ask } from "./panel.js";
-import { enqueue } from "./queue.js";
 import { drawItem, focusReader } from "./reader.js";
 import { saveLabel, saveNotes } from "./saving.js";
-import { markSkipped } from "./skipped.js";
-import { finished, ownItem, state } from "./state.js";
-import { askAboutUnsaved } from "./unsaved.js";
+import { clearAddress, finished, markSkipped, ownItem, shortLabel, state } from "./state.js";
 
 /** On the item in the address, or else on the first that is unfinished. */
 export function start(address) {
@@ -137,4 +133,22 @@ function show(view, index) {
   // The question first, since on a phone the item has the room that the question leaves.
   ask(view.questions[index] ? index : Math.max(0, firstOpen));
   if (!isOnScreen) drawItem();
+}
+
+/** Before the page leaves an answer that was entered and not saved. Resolves to `save`, `discard` or `stay`. */
+function askAboutUnsaved(question) {
+  const label = shortLabel(labelOf(question));
+  $("unsaved-title").textContent = `Save ${unsavedInWords(question)} for ${question.name}?`;
+  $("unsaved-text").textContent = `If you discard it, ${label ? `the label stays ${label}` : "there is no label"}.`;
+
+  const dialog = $("unsaved");
+  dialog.returnValue = "";
+  dialog.onkeydown = (event) => {
+    if (event.key.toLowerCase() !== "d" || event.ctrlKey || event.metaKey) return;
+    // On the page behind, this key may tick an entry.
+    event.stopPropagation();
+    dialog.close("discard");
+  };
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue || "stay")));
 }

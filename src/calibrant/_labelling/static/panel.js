@@ -1,11 +1,10 @@
 // The panel that asks the questions. Buttons are made once for each question, so that a save which
 // ends in the middle of a click does not take the button away.
 
-import { writeAddress } from "./address.js";
 import { $, el, setText } from "./dom.js";
 import { NONE, draftOf, hasUnsavedAnswer, labelOf, noteOf, ticksOf, unsavedAnswer, unsavedInWords } from "./drafts.js";
 import { focusReader, pointAt } from "./reader.js";
-import { NOT_APPLICABLE, question, shortLabel, state } from "./state.js";
+import { NOT_APPLICABLE, question, shortLabel, state, writeAddress } from "./state.js";
 
 const MANY_CHOICES = 8;
 const HINTS = {

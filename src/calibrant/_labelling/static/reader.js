@@ -1,8 +1,7 @@
 // The pane that shows the item, and scrolling it.
 
-import { $, drawBlock } from "./dom.js";
+import { $, drawBlock, el, withImages } from "./dom.js";
 import { foldLongParts, unfoldWithin } from "./folds.js";
-import { drawRendered } from "./rendered.js";
 import { question, state } from "./state.js";
 
 const WHOLE_OUTPUT = 0.4; // of the pane: an output up to this high stays in view whole
@@ -106,3 +105,24 @@ export function scrollPage(direction) {
 
 export const scrollLines = (box, direction) => box.scrollBy(0, direction * LINES);
 export const scrollToEnd = (direction) => pane.scrollBy(0, direction * pane.scrollHeight);
+
+/** Redraws a part that was drawn as raw text, as the server laid it out: Markdown, data and tool calls. */
+function drawRendered(part, { text, markdown, calls }) {
+  const plain = part.querySelector(".text");
+  if (text.trim()) plain.replaceWith(el("div", markdown ? "text rich" : "text data", (markdown ?? [text]).flatMap(drawNode)));
+  else if (calls.length) plain.remove();
+  part.append(...calls.map(drawCall));
+}
+
+function drawNode(node) {
+  if (typeof node === "string") return withImages(node);
+  const element = el(node.tag, node.style, node.children.flatMap(drawNode));
+  if (["p", "table"].includes(node.tag)) element.dir = "auto";
+  if (node.tag !== "table") return element;
+  // A wide table scrolls sideways, which the keyboard must be able to do too.
+  return Object.assign(el("div", "table", element), { tabIndex: 0 });
+}
+
+function drawCall({ name, arguments: given }) {
+  return el("div", "call", el("div", "tag", "tool call ", el("code", "", name)), el("div", "data", withImages(given)));
+}

@@ -1,11 +1,10 @@
 // Sending labels and notes. What fails to be saved goes back on the screen, at its own question.
 
-import { post } from "./api.js";
+import { enqueue, post } from "./api.js";
 import { amend, discardAnswer, draftOf, hasUnsavedNote, sending } from "./drafts.js";
 import { drawFrame } from "./frame.js";
 import { clearProblem, showSaved, warn } from "./messages.js";
 import { ask, drawPanel } from "./panel.js";
-import { enqueue } from "./queue.js";
 import { NOT_APPLICABLE, shortLabel, state } from "./state.js";
 
 let labelFailed = false; // a note that is saved afterwards must not take away the word of it

@@ -26,3 +26,21 @@ export function ownItem(index, direction) {
   while (finished()[index] && !state.view.done[index]) index += direction;
   return index;
 }
+
+/** The page's address has the item and the question, counted from 1, so that a reload returns to them. */
+export function readAddress() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const item = Number(fields.get("item")) - 1;
+  if (!Number.isSafeInteger(item) || item < 0) return null;
+  return { item, question: Number(fields.get("question")) - 1 };
+}
+
+export const writeAddress = (item, asked) => history.replaceState(null, "", `#item=${item + 1}&question=${asked + 1}`);
+export const clearAddress = () => history.replaceState(null, "", location.pathname);
+
+/** A skip is no label, so the browser keeps it and the file does not. */
+export function markSkipped(view) {
+  if (!view.done[view.index]) localStorage.setItem(`skipped:${view.questions[0].ticket}`, "");
+}
+
+export const wasSkipped = (ticket) => localStorage.getItem(`skipped:${ticket}`) !== null;
