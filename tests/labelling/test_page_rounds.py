@@ -119,6 +119,9 @@ def test_a_changed_item_of_a_round_keeps_its_label_and_has_a_way_on(tables):
     Page(n=5).label(5)
     before, changed = Path("team.csv").read_bytes(), min(drawn(1))
     edited = [{**item, "output": "Now it earns 1."} if item["id"] == changed else item for item in ITEMS]
+    with pytest.raises(CalibrantError, match="new labels file") as advice:
+        calibrated(data=edited)
+    assert "--stale" not in str(advice.value)
     with pytest.raises(CalibrantError, match="new labels file"):
         open_session(RUBRIC, edited, labels=Path("team.csv"), scores=tables, rater="ana", stale=True)
     assert (Path("team.csv").read_bytes(), calibrated(data=ITEMS).labels.items) == (before, 5)

@@ -40,9 +40,7 @@ def create_app(session: Session) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = 200_000
     app.before_request(_refuse_strangers)
     app.after_request(_add_headers)
-    app.register_error_handler(
-        ValidationError, lambda error: ({"error": ": ".join(first_problem(error))}, 400)
-    )
+    app.register_error_handler(ValidationError, lambda bad: ({"error": ": ".join(first_problem(bad))}, 400))
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
     app.register_error_handler(CalibrantError, lambda error: ({"error": str(error)}, 422))
 

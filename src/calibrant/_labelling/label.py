@@ -104,7 +104,8 @@ def open_session(
             drawn_items(load_plan(plan), plan, [Rated(task.item.id, item=task.item) for task in tasks])
             store.plan = plan.name
         _set_aside_orphans(tasks, criteria, store)
-        return Session(rubric, store, _stale(tasks, store), then)
+        answers = store.answers()
+        return Session(rubric, store, [task for task in tasks if task.is_stale(answers)], then)
     if scores:
         for source in sources:  # refuse what `calibrate` would, before anyone labels a round
             check_prompts(source, rubric)
@@ -201,7 +202,8 @@ def _check_sample_can_go_on(items: Iterable[Item], criteria: Sequence[Criterion]
             f"{store.path} is labelled in the rounds of {plan}, and labels of other items would not count. "
             f"Add {option('scores')} with the pool's results to go on, or name a new labels file."
         )
-    if changed := _stale(_labelled_tasks(items, criteria, store), store):
+    answers = store.answers()
+    if changed := [task for task in _labelled_tasks(items, criteria, store) if task.is_stale(answers)]:
         message = (
             f"The text or anchors of {counted(len(changed), 'item')} changed since {store.rater} labelled "
             f"them. {option('stale', True)} shows just those."
@@ -223,11 +225,6 @@ def _untuned(rubric: Rubric, items: Iterable[Item]) -> Iterable[Item]:
 def _labelled_tasks(items: Iterable[Item], criteria: Sequence[Criterion], store: LabelStore) -> list[Task]:
     labelled = {key.id for key in store.answers()}
     return [Task(item, questions_on(item, criteria)) for item in items if item.id in labelled]
-
-
-def _stale(tasks: Iterable[Task], store: LabelStore) -> list[Task]:
-    answers = store.answers()
-    return [task for task in tasks if task.is_stale(answers)]
 
 
 def _set_aside_orphans(tasks: Sequence[Task], criteria: Sequence[Criterion], store: LabelStore) -> None:

@@ -72,10 +72,10 @@ def _inline(text: str) -> list[Node]:
         nodes.append(text[end : found.start()])
         if found["strong"]:
             nodes.append(_element("strong", _inline(found["strong"])))
+        elif found["code"]:
+            nodes.append(_element("code", [found["code"]]))
         else:
-            nodes.append(
-                _element("code", [found[0]]) if found["code"] else _element("span", [found[0]], "soft")
-            )
+            nodes.append(_element("span", [found["aside"]], "soft"))
         end = found.end()
     return [*nodes, text[end:]]
 

@@ -80,11 +80,9 @@ class Pool:
                 return int(rated.recorded_verdict)
             if judgment.value is None:
                 return UNKNOWN if judgment.status == "error" else NOT_APPLICABLE
-            return (
-                round(judgment.value * _BANDS)
-                if judgment.level is None
-                else scales[name].rank(judgment.level)
-            )
+            if judgment.level is None:
+                return round(judgment.value * _BANDS)
+            return scales[name].rank(judgment.level)
 
         scored = zip(self.items, self._judgments, strict=True)
         return np.array(
