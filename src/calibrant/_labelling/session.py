@@ -91,8 +91,9 @@ class Session:
             warn("items_unreadable", f"Left out {ids}, which cannot be shown whole. In the first, {cause}.")
         asked = tuple(task for task in tasks if task.questions)
         # Read now, so that a lost image stops the command, and not a rater half-way through.
-        shown = " ".join(block.text for task in asked if task.item.held for block in task.blocks)
-        self.images = {image.name: (image.read(), image.media_type) for image in images_in(shown)}
+        blocks = (block for task in asked if task.item.held for block in task.blocks)
+        shown = images_in(" ".join(part.text for block in blocks for part in block.parts))
+        self.images = {image.name: (image.read(), image.media_type) for image in shown}
         places = [(index, question) for index, task in enumerate(asked) for question in task.questions]
         self.tasks, self.by_ticket = asked, {self.ticket(place[1]): place for place in places}
 
