@@ -2,7 +2,7 @@
 
     python benchmarks/explain_public.py MRBENCH_FOLDER OUT_FOLDER --judge openai/MODEL --api-base URL
 
-People's labels make the run, so it has no reasons. Whole dialogues are drawn at random. With `--trial`, a few
+People's labels make the run, so it has no reasons. Whole dialogues are drawn at random. With `--trial`, 20
 failures come from the far end of the draw, for trying a prompt on other dialogues than those reported.
 """
 
@@ -35,8 +35,8 @@ for result in sorted(whole, key=lambda result: place[result.group]):
         items.append(result.item)
         failures += result.verdict == "fail"
 if args.trial:
-    failed = whole.filter(verdict="fail", group=dialogues[-8:])
-    items = [random.Random(group).choice(list(failed.filter(group=group))).item for group in dialogues[-8:]]
+    failed = whole.filter(verdict="fail", group=dialogues[-100:])
+    items = [result.item for result in random.Random(0).sample(list(failed), 20)]
 
 labels = pd.read_csv(table, index_col="id").loc[[item["id"] for item in items]]
 run = score(rubric, items, scores=labels.reset_index(), judge_name="people", out=args.out / "results.jsonl")

@@ -85,7 +85,7 @@ def test_planted_modes_come_back_with_their_shares(explained, server):
     prefixes = {call.prompt.partition("<input>")[0] for call in server.calls if is_sorting(call)}
     assert len(prefixes) == 1 and "It shows the fault rambles." in prefixes.pop()
     again = explained(run)
-    assert (found.usage.calls, again.usage.calls, counts(again)) == (62, 0, counts(found))
+    assert (found.usage.calls, again.usage.calls, counts(again)) == (61, 0, counts(found))
 
 
 def test_intervals_respect_groups_and_slices_split_each_mode(explained):
@@ -110,7 +110,7 @@ def test_a_failure_that_cannot_be_sorted_is_an_error_that_stays_in_the_count(exp
 def test_one_cap_holds_both_stages_and_a_dry_run_calls_nothing(explained, server):
     run = planted(RUDE=30)
     forecast = explained(run, judge=judge_at(server, price=PRICE), dry_run=True)
-    assert not server.calls and not forecast.shown and 32 <= forecast.usage.calls <= 34
+    assert not server.calls and not forecast.shown and forecast.usage.calls == 31
     assert 0.005 < forecast.usage.cost < 0.05
 
     with pytest.raises(CalibrantError, match="cost limit"):
@@ -161,6 +161,18 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
     assert server.calls[-1].field("reference") == "4" and "same" in server.calls[-1].field("why_it_failed")
     assert not any("Ana" in call.prompt for call in server.calls)
     assert len(Rubric.load("modes.yaml").tuned_on) == 12  # by text too, since the ids are row numbers
+
+
+def test_a_long_input_is_read_only_in_sorting(explained, server):
+    explained(planted(RUDE=5, columns=lambda number: {"context": "Policy. " * 100}))
+    assert [bool(call.field("context")) for call in server.calls] == [False] + [True] * 5
+    assert all(call.field("input") for call in server.calls)
+
+
+def test_a_small_context_finds_the_modes_in_several_calls(explained, server):
+    too_long = Fault(400, "This model's maximum context length is 900 tokens.", "context_length_exceeded")
+    server.answer = lambda call: too_long if len(notes_in(call)) > 3 else by_keyword(call)
+    assert counts(explained(planted(RUDE=6, WRONG=3, LONG=1))) == {"insults": 6, "wrong_sum": 3, "rambles": 1}
 
 
 def test_the_failures_are_those_that_the_record_finds(workdir):

@@ -1,6 +1,5 @@
 """`explain`: a run's failures as a few named modes, each with its counted share."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,8 +29,9 @@ from calibrant._judge.backend import Question
 from calibrant._judge.hosted.prompts import fenced
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._models.hosted.prices import cost_of, likely_input_tokens
-from calibrant._release.compare import as_recorded, compare
+from calibrant._release.compare import compare
 from calibrant._release.comparison import Tables
+from calibrant._release.trust import as_recorded
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import Run, RunSource, as_run, heading_of
 from calibrant._results.shortcomings import shortcomings
@@ -46,15 +46,17 @@ from calibrant._scale import Classes
 from calibrant._scoring.session import Execution, RunOptions, as_judges
 from calibrant._stats.figure import TAIL, Figure
 
-_MODES = Wanted("explain_modes.j2", "modes", ("description",), most=8, most_at_once=5, covers_all=False)
+# The sample nearly always fits one call, since modes that are added later tend to overlap the first.
+_MODES = Wanted("explain_modes.j2", "modes", ("description", "notes"), 6, 6, notes_at_once=150)
 _OTHER, _NO_MODE = "other", "It is in none of the modes."
 _QUESTION = "The output below failed an evaluation. Which of these failure modes describes it best?"
 _LEAST_FAILURES = 5
 _SAMPLE = 40  # it holds a mode that makes a tenth of the failures 98 times in 100
 _MOST_NOTED = 60  # more failures in it, for their raters' notes
+_LONGEST_INPUT = 500  # characters, in the sample
 _EXAMPLES = 3
 # For a dry run: the tokens that a call reads beside its items, and those that it writes for each item.
-_TOKENS_IN, _TOKENS_OUT, _FAILURES_A_PROPOSAL = 400, 60, 10
+_TOKENS_IN, _TOKENS_OUT = 300, 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -270,14 +272,19 @@ def _sample(runs: Sequence[_Failures]) -> list[_Failure]:
 
 
 def _case(failure: _Failure) -> Case:
+    """With no long input, which would drown the output and its faults. Sorting does see it."""
     remarks = (Remark(failure.item.id, "fail", text) for text in (failure.why, *failure.notes))
-    view = shortened_view(partial_view_of(failure.item, failure.reader))
-    return Case(view, tuple(remarks)[:NOTES_IN_A_CASE])
+    view = partial_view_of(failure.item, failure.reader)
+    shown = [
+        name for name in view if name in ("output", "steps", "images") or len(view[name]) <= _LONGEST_INPUT
+    ]
+    return Case(shortened_view({name: view[name] for name in shown}), tuple(remarks)[:NOTES_IN_A_CASE])
 
 
 def _forecast(sample: Sequence[_Failure], every: Sequence[_Failure], price: Price | None) -> Usage:
-    calls = len(every) + math.ceil(len(sample) / _FAILURES_A_PROPOSAL)
-    texts = [fenced(partial_view_of(one.item, one.reader)) + one.why for one in (*sample, *every)]
+    texts = [fenced(partial_view_of(one.item, one.reader)) + one.why for one in every]
+    texts += [fenced(_case(one).view) + one.why for one in sample]
+    calls = len(every) + 1
     read, written = likely_input_tokens(texts) + calls * _TOKENS_IN, len(texts) * _TOKENS_OUT
     cost = cost_of(price, read, written) if price else None
     return Usage(calls, input_tokens=read, output_tokens=written, cost=cost)

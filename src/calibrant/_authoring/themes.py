@@ -29,8 +29,7 @@ from calibrant._models.hosted.replies import Reply
 from calibrant._rubric.views import View
 from calibrant._scoring.session import Session
 
-_NOTES_IN_A_BATCH = 25
-_CHARACTERS_IN_A_BATCH = 20_000
+_CHARACTERS_A_NOTE = 800  # with its item, on average, in a batch that is full
 _LONGEST_NAME = 40
 _LONGEST_SENTENCE = 600
 
@@ -46,10 +45,10 @@ class Wanted:
 
     template: str
     plural: str  # also the key of the reply
-    keys: tuple[str, ...]  # of a theme's sentences. Two themes with the same first sentence are one.
+    keys: tuple[str, ...]  # in the order to write them: `notes`, and one for each of a theme's sentences
     most: int
     most_at_once: int
-    covers_all: bool = True  # whether every note is read, even once there are the most themes
+    notes_at_once: int
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,10 @@ async def find_themes(
     """Each batch adds to the themes of those before it. Those from the most items come first."""
     themes: list[Theme] = []
     done, most_cases = 0, len(cases)
-    while done < len(cases) and (wanted.covers_all or len(themes) < wanted.most):
+    while done < len(cases):
         if session.progress:
             session.progress(done, len(cases))
-        batch = _batch(cases[done : done + most_cases])
+        batch = _batch(cases[done : done + most_cases], wanted.notes_at_once)
         outcome = await _ask(model, wanted, batch, passes, themes)
         if not isinstance(outcome, Failure):
             outcome.warn_of_slips()
@@ -94,13 +93,13 @@ async def find_themes(
     return sorted(themes, key=lambda theme: -len(theme.items))
 
 
-def _batch(cases: Sequence[Case]) -> Sequence[Case]:
+def _batch(cases: Sequence[Case], most_notes: int) -> Sequence[Case]:
     """As many from the start as fit a prompt."""
     notes = characters = 0
     for index, case in enumerate(cases):
         notes += len(case.remarks)
         characters += case.length
-        if index and (notes > _NOTES_IN_A_BATCH or characters > _CHARACTERS_IN_A_BATCH):
+        if index and (notes > most_notes or characters > most_notes * _CHARACTERS_A_NOTE):
             return cases[:index]
     return cases
 
@@ -121,7 +120,7 @@ async def _ask(
     if known:
         lists["covered"] = object_of(name=one_of([theme.name for theme in known]), notes=cited)
     if most_new:
-        lists[wanted.plural] = object_of(name=TEXT, notes=cited, **dict.fromkeys(wanted.keys, TEXT))
+        lists[wanted.plural] = object_of(name=TEXT, **dict.fromkeys(wanted.keys, TEXT) | {"notes": cited})
     schema = object_of(**{key: {"type": "array", "items": items} for key, items in lists.items()})
     prompt = Prompt((text,), schema, room=2)
     (outcome,) = await ask(model, prompt, lambda reply: _Grouping(reply, wanted, remarks, known, most_new))
@@ -164,17 +163,17 @@ class _Grouping:
             )
 
     def _take(self, written: Mapping[str, Any]) -> None:
-        wanted, name, remarks = self._wanted, _name(written), self._cited(written)
-        key = fold(name)
-        if key not in self._known and (key not in self.themes or entry(written, wanted.keys[0])):
+        name, remarks = _name(written), self._cited(written)
+        key, parts = fold(name), [part for part in self._wanted.keys if part != "notes"]
+        if key not in self._known and (key not in self.themes or entry(written, parts[0])):
             if not remarks:
                 raise UnreadableError(f'{name} gives the number of no note under "notes"')
-            key = self._key_of(name, tuple(_sentence(written, key, name) for key in wanted.keys))
+            key = self._key_of(name, tuple(_sentence(written, part, name) for part in parts))
         theme = self.themes[key]
         self.themes[key] = replace(theme, remarks=tuple(dict.fromkeys([*theme.remarks, *remarks])))
 
     def _key_of(self, name: str, sentences: tuple[str, ...]) -> str:
-        """That of the theme which says the same, or else of a new one."""
+        """That of a theme with the same first sentence, or else of a new one."""
         if len({sentence.casefold() for sentence in sentences}) < len(sentences):
             raise UnreadableError(f"two sentences of {name} are the same")
         for key, earlier in self.themes.items():
