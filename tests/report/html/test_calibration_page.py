@@ -200,7 +200,7 @@ def test_model_labels_are_called_so(workdir):
 
 def test_test_split_shows_no_rows(workdir):
     page = written(calibrated([1, 2, 3] * 20, [3, 2, 1] * 20, split="test"))
-    assert "on the test half" in words(page)
+    assert "of the test half" in words(page)
     assert "Text " not in page
 
 
@@ -255,7 +255,7 @@ def test_the_bound_and_not_the_interval_meets_a_minimum(workdir):
     assert exact.low < 0.8 < exact.bounds.low
     page = written(found)
     assert "Exact agreement needs 0.8 met: at least 0.80" in words(page)
-    chart = re.search(r"(?s)<span>Exact agreement</span>.*?</svg>", page)[0]
+    chart = re.search(r"(?s)Exact agreement</button>.*?</svg>", page)[0]
     assert "var(--good)" in chart
     assert "var(--warn)" not in chart
 

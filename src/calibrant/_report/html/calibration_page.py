@@ -14,7 +14,7 @@ from calibrant._report.figures import in_points
 from calibrant._report.html.charts import Interval, Tone, strip
 from calibrant._report.html.images import embedded
 from calibrant._report.html.page import Link, glossary, render_page
-from calibrant._report.text.calibration import bound_words, corrections
+from calibrant._report.text.calibration import bound_words, corrections, scope
 from calibrant._scale import TOLERANCE
 
 # In a chart, what a statistic measures comes before its name.
@@ -38,7 +38,7 @@ _BASELINES = {
 
 
 class Chart(NamedTuple):
-    rows: Sequence[Interval]
+    rows: Sequence[tuple[str, Interval]]  # each with the term that explains it
     ticks: Sequence[float]
     spec: str = ".2f"
 
@@ -64,12 +64,12 @@ def calibration_page(calibration: Calibration) -> str:
         calibration=calibration,
         rubric=calibration.rubric,
         link_of=link_of,
-        charted=list(dict.fromkeys(name for part in parts.values() for name in _charted_figures(part))),
         worst_part=worst_part,
         corrections=list(corrections(calibration, verbose=True)),
         bound_words=bound_words,
         in_points=in_points,
         judges=judges,
+        scope=scope(calibration, judges),
         strip=strip,
         marker=MARKER,
         images=images,
@@ -82,8 +82,8 @@ def calibration_page(calibration: Calibration) -> str:
 
 def _agreement_charts(parts: Mapping[str, PartCalibration]) -> dict[str, Chart]:
     """On one axis: from 0 to 1, or from lower where a figure or a minimum does."""
-    rows = {name: list(_agreement(part)) for name, part in parts.items()}
-    ends = [end for own in rows.values() for row in own for end in (row.figure.low or 0.0, *row.limits)]
+    rows = {name: list(_agreement(part)) for name, part in parts.items() if part.n}
+    ends = [end for own in rows.values() for _, row in own for end in (row.figure.low or 0.0, *row.limits)]
     ticks = [quarter / 4 for quarter in range(math.floor(4 * min([0.0, *ends]) + TOLERANCE), 5)]
     return {name: Chart(own, ticks) for name, own in rows.items() if own}
 
@@ -95,27 +95,20 @@ def _gap_chart(verdict: PartCalibration) -> Chart | None:
     limits = (-100 * check.limit, 100 * check.limit) if check else ()
     step = 10 * (math.floor(max(-gap.low, gap.high, *limits) / 20) + 1)
     row = Interval("Pass-rate gap, points", gap, _TONES[check.outcome] if check else "accent", limits)
-    return Chart([row], range(-2 * step, 3 * step, step), "+.1f")
+    return Chart([("gap", row)], range(-2 * step, 3 * step, step), "+.1f")
 
 
-def _agreement(part: PartCalibration) -> Iterator[Interval]:
-    for name in _charted_figures(part):
+def _agreement(part: PartCalibration) -> Iterator[tuple[str, Interval]]:
+    """The figures that have a minimum, or else the usual ones."""
+    usual = ["tpr", "tnr", "kappa"]
+    if isinstance(part, CriterionCalibration):
+        usual = ["spearman", "weighted_kappa"] if part.ordered else ["kappa", "exact"]
+    for name in part.minimums or usual:
         title, figure = _CHART_TITLES.get(name, glossary()[name].title), part.figures[name]
         if check := part.checks.get(name):
-            yield Interval(title, figure, _TONES[check.outcome], (check.limit,))
+            yield name, Interval(title, figure, _TONES[check.outcome], (check.limit,))
         elif figure.value is not None:
-            yield Interval(title, figure)
+            yield name, Interval(title, figure)
     if isinstance(part, CriterionCalibration) and part.humans and part.humans.spearman.value is not None:
-        yield Interval("Rater vs. other raters", part.humans.spearman, "human")
-        yield Interval("Judge vs. those raters", part.humans.judge_spearman)
-
-
-def _charted_figures(part: PartCalibration) -> list[str]:
-    """Those that have a minimum, or else the usual ones."""
-    if not part.n:
-        return []
-    if part.minimums:
-        return list(part.minimums)
-    if isinstance(part, CriterionCalibration):
-        return ["spearman", "weighted_kappa"] if part.ordered else ["kappa", "exact"]
-    return ["tpr", "tnr", "kappa"]
+        yield "humans", Interval("Rater vs. other raters", part.humans.spearman, "human")
+        yield "humans", Interval("Judge vs. those raters", part.humans.judge_spearman)

@@ -1,6 +1,6 @@
 """The figures under a calibration's answer, for the terminal."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.console import RenderableType
 
@@ -8,6 +8,7 @@ from calibrant._acceptance.alignment import Head
 from calibrant._acceptance.decision import VERDICT, Check, against
 from calibrant._acceptance.record import heads_path
 from calibrant._calibration.result import Calibration, CriterionCalibration, PartCalibration
+from calibrant._calibration.selection import Sampling
 from calibrant._errors import counted, excerpt, listed
 from calibrant._report.figures import dollars, usage_line, with_interval
 from calibrant._report.text.terminal import plain, status, table, wrapped
@@ -33,7 +34,7 @@ def calibration_text(found: Calibration, *, verbose: bool = False) -> Renderable
     yield from _against_the_record(found) if found.spot_check else _checks(found, verbose)
     yield from _classes_found(found)
     yield from (wrapped(line, "", "  ") for line in corrections(found, verbose=verbose))
-    yield wrapped(_scope(found))
+    yield wrapped(f"{scope(found, found.judges)} {_bounds(found.sampling)}")
     if found.usage and found.usage.calls + found.usage.cached:
         yield usage_line(found.usage)
     if found.record:
@@ -135,8 +136,8 @@ def _inputs(head: Head) -> str:
     return "scores, wording and length" if LENGTH in head.features else "scores and wording"
 
 
-def _scope(found: Calibration) -> str:
-    judge = f"{'Judge' if len(found.judges) == 1 else 'Panel'}: {listed(found.judges)}"
+def scope(found: Calibration, judges: Sequence[str]) -> str:
+    judge = f"{'Judge' if len(judges) == 1 else 'Panel'}: {listed(judges)}"
     if found.escalated is not None:
         judge += f", which sends on {found.escalated:.0%}"
     if found.alignment:
@@ -149,13 +150,14 @@ def _scope(found: Calibration) -> str:
         items += f" of the {found.split} half"
     if groups := max(part.groups or 0 for part in found.parts.values()):
         items += f" in {counted(groups, 'group')}"
-    sampling = found.sampling
-    bounds = "The one-sided 5% bounds decide."
-    if sampling.plan:
-        pool = f"weighted to the pool of {sampling.pool:,}"
-        rounds = f"Round {sampling.round} of at most {sampling.rounds}, {pool}"
-        bounds = f"{rounds}. The one-sided bounds decide, at {sampling.tails.accept:.1%} now for 5% in all."
-    return f"{judge}. {items}, {counted(len(found.labels.raters), 'rater')}. {bounds}"
+    return f"{judge}. {items}, {counted(len(found.labels.raters), 'rater')}."
+
+
+def _bounds(sampling: Sampling) -> str:
+    if not sampling.plan:
+        return "The one-sided 5% bounds decide."
+    rounds = f"Round {sampling.round} of at most {sampling.rounds}, weighted to the pool of {sampling.pool:,}"
+    return f"{rounds}. The one-sided bounds decide, at {sampling.tails.accept:.1%} now for 5% in all."
 
 
 def _candidates(found: Calibration) -> Renderables:
