@@ -16,12 +16,12 @@ from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import StrPath
 from calibrant._json import Hidden
-from calibrant._release.compare import Decided, as_recorded, check_share, criterion_lost, gaps_in, waived
+from calibrant._release.compare import Decided, check_share, criterion_lost, waived
 from calibrant._release.comparison import LARGE_DROP
 from calibrant._release.trend_lines import Change, Fall, Line, Period, lines_of, periods_of
 from calibrant._release.trend_order import named
 from calibrant._release.trend_periods import DAYS_IN, TRACE_TIME, Batch, dated, in_order, is_mixed, read_batch
-from calibrant._release.trust import shift_findings
+from calibrant._release.trust import as_recorded, cut_short, shift_findings
 from calibrant._results.profile import Shift, profile_of, shift_from
 from calibrant._results.run import Run, RunSource, as_run, drawn_items
 from calibrant._results.table import (
@@ -140,7 +140,7 @@ def trend(
     for name in sources:
         run, unaccepted = read(name)
         batches.append(read_batch(run, name, time, unaccepted))
-        losses += gaps_in(run, f"run `{name}`")
+        losses += cut_short(run, f"The run `{name}`")
     disorder: list[Finding] = []
     if time and every:
         series, untimed = dated(batches, time, every)

@@ -42,17 +42,11 @@ class Measure:
     figure: Figure
     spec: str
     unit: str
-    chart: Markup | None  # rows without one are folded away
-    ends: tuple[str, str]  # of the chart's line
+    chart: Markup
+    ends: tuple[str, ...]  # of the chart's line
 
 
-@dataclass(frozen=True)
-class Measures:
-    rows: Sequence[Measure]
-    total: int
-
-
-def strip(title: str, row: Interval, axis: Sequence[float], width: float = 0) -> Markup:  # BRIDGE: width
+def strip(title: str, row: Interval, axis: Sequence[float]) -> Markup:
     """A dot on its interval, with strokes at its limits. It is as wide as its place, and has no words."""
 
     def at(value: float) -> str:
