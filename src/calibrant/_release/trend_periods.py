@@ -13,8 +13,8 @@ from calibrant._commands import option
 from calibrant._data.formats.trace import moment
 from calibrant._data.item import as_text
 from calibrant._errors import CalibrantError, counted, did_you_mean, excerpt, listed
-from calibrant._release.comparable import changes_before_any_call
-from calibrant._release.compare import mend, reached_judge, waived
+from calibrant._release.comparable import changes_before_any_call, reached_judge
+from calibrant._release.compare import mend, waived
 from calibrant._release.trend_order import file_order
 from calibrant._results.file import Heading
 from calibrant._results.judgment import Result
