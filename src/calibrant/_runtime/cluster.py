@@ -11,7 +11,7 @@ import pickle
 import threading
 import uuid
 from collections.abc import Awaitable, Callable
-from concurrent.futures import as_completed
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import AsyncExitStack, closing, suppress
 from itertools import count
 from time import monotonic
@@ -95,7 +95,7 @@ class Cluster(Workers):
         # On first use, so that a run which the cache answers starts and needs no cluster.
         self._serving = self._serving or asyncio.create_task(self._serve())
         number = next(self._numbers)
-        answer = self._awaited[number] = asyncio.Future()
+        answer = self._awaited[number] = asyncio.Future[Any]()
         self._unsent.setdefault(task, []).append(Job(number, function, args))
         try:
             await asyncio.wait([answer, self._serving], return_when=asyncio.FIRST_COMPLETED)
@@ -293,6 +293,8 @@ def _request_batch(jobs: bytes, queue_name: str) -> None:
         except CalibrantError as error:
             return Outcome(job.number, error=error)
 
+    running = {submit(run(job)) for job in batch}
     with closing(Queue(queue_name)) as queue:
-        for done in as_completed(submit(run(job)) for job in batch):
-            queue.put(pickle.dumps([done.result()]))
+        while running:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            queue.put(pickle.dumps([future.result() for future in done]))

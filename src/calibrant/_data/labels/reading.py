@@ -110,9 +110,9 @@ def read_labels(
     if refusals:
         raise CalibrantError("\n".join(refusals))
     texts = rated_texts(table, {label.where for label in labels + verdicts})
-    distinct = _without_repeats(labels), _without_repeats(verdicts)
-    of_rows = _groups_ids_and_plans(table.records)
-    return Labels(table.name, *distinct, *of_rows, table.long, texts, tuple(unreadable))
+    scored, decided = _without_repeats(labels), _without_repeats(verdicts)
+    groups, ids, plans = _groups_ids_and_plans(table.records)
+    return Labels(table.name, scored, decided, groups, ids, plans, table.long, texts, tuple(unreadable))
 
 
 def read_winners(
