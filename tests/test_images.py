@@ -19,7 +19,7 @@ from calibrant._data.items import read_items
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Rubric
 from tests.judging import QUALITY, criterion, items_of, judge_at, judgments, rubric_of, run_on
-from tests.loopback import Reply
+from tests.loopback import Reply, weighted
 
 
 def picture(seed, format="PNG", size=(24, 16)):
@@ -276,6 +276,15 @@ def test_every_kind_of_question_carries_images(server):
     server.calls.clear()
     probe(rubric_of(), [SHAPES["output"], SHAPES["output, whole"]], judge=judge_at(server))
     assert all(call.images == [CAT] for call in server.calls if call.field("output"))
+
+
+def test_both_judges_of_a_cascade_get_the_image(server):
+    server.answer = lambda call: weighted(5, {5: 0.5, 4: 0.5})
+    run_on(server, [SHAPES["path"]], escalate_to="openai/second")
+    assert [(call.body["model"], call.images) for call in server.calls] == [
+        ("judge", [CAT]),
+        ("second", [CAT]),
+    ]
 
 
 def test_a_decision_model_gets_images(server):

@@ -5,6 +5,7 @@ content and not its path, and the bytes are read only on their way to a judge or
 """
 
 import base64
+import gc
 import hashlib
 import io
 import re
@@ -23,6 +24,7 @@ from calibrant._files import StrPath, replacing
 MARKER = re.compile(r"\[image\xa0([0-9a-f]{32}-(\d{1,8})x(\d{1,8})\.(png|jpeg|gif|webp))\]")
 FOLDER = "calibrant-images"  # beside a results file or a sheet
 _MOST_BYTES, _MOST_PIXELS = 10_000_000, 50_000_000
+_MOST_UNCOLLECTED = 100_000_000  # characters of data URLs
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 # An image lasts as long as the items, run or row that holds it.
@@ -40,6 +42,7 @@ class Image(str):
     size: tuple[int, int]
     media_type: str
     places: dict[Path | None, Callable[[], bytes]]  # how to read it, from each file that has had it
+    _uncollected = 0
 
     def __new__(cls, marker: str) -> "Image":
         found = MARKER.fullmatch(marker)
@@ -84,7 +87,13 @@ class Image(str):
         )
 
     def data_url(self) -> str:
-        return f"data:{self.media_type};base64,{base64.b64encode(self.read()).decode()}"
+        url = f"data:{self.media_type};base64,{base64.b64encode(self.read()).decode()}"
+        # A finished request lies in a cycle, and the collector counts objects and not their bytes.
+        Image._uncollected += len(url)
+        if Image._uncollected > _MOST_UNCOLLECTED:
+            Image._uncollected = 0
+            gc.collect()
+        return url
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

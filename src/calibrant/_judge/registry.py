@@ -1,7 +1,7 @@
 """Finding a judge's back end by the first part of its model's name, and its settings in the rubric."""
 
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 from calibrant._commands import option
 from calibrant._errors import CalibrantError
@@ -19,31 +19,15 @@ from calibrant._results.signature import JudgeIdentity
 from calibrant._rubric.blocks import JudgeBlock
 from calibrant._rubric.schema import Rubric
 
-
-class _CannotBeAsked(Backend):
-    """Stands for a judge that is known only by its stored scores."""
-
-    def __init__(self, judge: Judge, *_: Any) -> None:
-        if _is_local(str(judge.model)):
-            raise CalibrantError(f"The embedded judge reads an item once. Leave out {option('calls')}.")
-        raise CalibrantError(f"{judge.model} is a table of scores. Give the table with {option('scores')}.")
-
-    async def rate(self, *_: Any, **__: Any) -> NoReturn:
-        raise NotImplementedError
-
-
-_BUILT_IN: dict[str, type[Backend]] = {
-    "local": EmbeddedBackend,
-    "python": FunctionBackend,
-    "recorded": _CannotBeAsked,
-}
+# `Backend` itself stands for a judge that is known only by its stored scores, and cannot be asked.
+_BUILT_IN: dict[str, Any] = {"local": EmbeddedBackend, "python": FunctionBackend, "recorded": Backend}
 
 
 def backend_for(model: str, calls: str | None = None) -> type[Backend]:
     """A name that is neither built in nor a package's goes to litellm."""
     prefix = model.partition("/")[0]
     if _is_local(model) and calls == "per-criterion":
-        return _CannotBeAsked
+        prefix = "recorded"
     return plugin_for(prefix, taken=_BUILT_IN) or _BUILT_IN.get(prefix, HostedBackend)
 
 
@@ -87,6 +71,10 @@ async def open_backend(judge: Judge, rubric: Rubric, services: Services) -> Back
 async def _member(asked: Judge, rubric: Rubric, services: Services) -> Backend:
     judge = resolved(asked, rubric.judge)
     backend = backend_for(str(judge.model), judge.calls)
+    if backend is Backend:
+        if _is_local(str(judge.model)):
+            raise CalibrantError(f"The embedded judge reads an item once. Leave out {option('calls')}.")
+        raise CalibrantError(f"{judge.model} is a table of scores. Give the table with {option('scores')}.")
     if backend is HostedBackend and await _decides(judge, services):
         return DecisionBackend(replace(judge, calls=asked.calls or "per-item"), rubric, services)
     return backend(judge, rubric, services)

@@ -22,7 +22,7 @@ UNNAMED = "unnamed/unnamed"  # any chat model, so that a rubric can be checked b
 _PLACEHOLDER = "VALUE"
 
 # Takes the fields that a criterion shows, and the criterion. Gives a level, or each level's probability.
-JudgeFunction = Callable[[dict[str, str], Any], Any]
+JudgeFunction = Callable[[dict[str, Any], Any], Any]
 
 
 @dataclass(frozen=True)
