@@ -51,6 +51,7 @@ class Trend(Decided):
     every: str  # `run`, `day` or `week`
     min_fall: float
     periods: tuple[Period, ...]
+    unclear: Hidden[tuple[str, ...]]  # the figures that are lower of late, with no fall shown
     partial: Hidden[frozenset[str]]  # the codes of the holds that `allow_partial` waives
     answer: Hidden[Answer]
 
@@ -159,14 +160,15 @@ def trend(
             losses.append(criterion_lost(line.figure, *shares))
     losses = waived(losses) if allow_partial else losses
     falls = [fall for line in lines for fall in line.falls()]
-    drift = tuple(fall for fall in falls if fall.gated and not fall.ended)
+    drift = tuple(fall for fall in falls if fall.stands)
+    unclear = tuple(line.figure for line in lines if line.steady and line.current and line.test.unproven())
     current = _current(lines)
     latest = current.change(current.own[:-1], current.own[-1:]) if current.own[1:] else None
     periods = tuple(periods_of(series, lines))
 
     shift, moved = _shift_in(series[-1], lambda name: read(name)[0], trust_judge=trust_judge)
     findings = [*disorder, *losses, *series[-1].unaccepted, *moved, *doubts(lines)]
-    findings += _fall_findings(falls, drift, series[-1])
+    findings += _fall_findings(falls, unclear, series[-1])
     if latest and not any(own.subject == PASS_RATE and own.effect != "note" for own in findings):
         findings.append(Finding("latest", movement(PASS_RATE, latest), "note", PASS_RATE, latest.to_dict()))
     findings += _judge_change_notes(periods)
@@ -179,12 +181,13 @@ def trend(
     )
     return Trend(
         drift=drift,
-        other_falls=tuple(fall for fall in falls if fall not in drift),
+        other_falls=tuple(fall for fall in falls if not fall.stands),
         latest=latest,
         shift=shift,
         every=every or "run",
         min_fall=min_fall,
         periods=periods,
+        unclear=unclear,
         partial=frozenset(loss.code for loss in losses),
         answer=answer,
     )
@@ -290,7 +293,7 @@ def _headlines(falls: Sequence[Fall], periods: Sequence[Period], min_fall: float
     if min_fall:
         steady += f" of more than {min_fall * 100:g} points"
     among = " among periods with the same judge" if any(period.judge_changes for period in periods) else ""
-    began = next((fall.began for fall in falls if fall.gated and not fall.ended), "")
+    began = next((fall.began for fall in falls if fall.stands), "")
     return {
         "pass": f"{steady} is shown{among}.",
         "fail": f"Quality has fallen, most likely since {began}.",
@@ -298,9 +301,9 @@ def _headlines(falls: Sequence[Fall], periods: Sequence[Period], min_fall: float
     }
 
 
-def _fall_findings(falls: Sequence[Fall], drift: Sequence[Fall], last: Batch) -> Iterator[Finding]:
+def _fall_findings(falls: Sequence[Fall], unclear: Sequence[str], last: Batch) -> Iterator[Finding]:
     """Figures tend to fall together, so a fall that they share is told in full for the first one only."""
-    if drift:
+    if drift := [fall for fall in falls if fall.stands]:
         fall, also = drift[0], listed(dict.fromkeys(spoken(own.figure) for own in drift[1:]))
         text = (
             f"Find what changed around {fall.began}: the prompt, the model, or what users ask. If the lower "
@@ -308,9 +311,10 @@ def _fall_findings(falls: Sequence[Fall], drift: Sequence[Fall], last: Batch) ->
         )
         remedy = step(text, "report", results=last.heading.file or "RESULTS", html="report.html")
         message = fall_words(fall) + (f" Also fallen: {also}." if also else "")
+        message += f" Lower, though not yet proved: {listed(map(spoken, unclear))}." if unclear else ""
         yield Finding("fall", message, "fail", fall.figure, fall.to_dict(), remedy)
     told: set[str] = set()
-    for fall in (fall for fall in falls if fall not in drift):
+    for fall in (fall for fall in falls if not fall.stands):
         if not fall.ended or told.isdisjoint(fall.change.after_periods):
             code = "fall_ended" if fall.ended else "fall_not_gated"
             yield Finding(code, fall_words(fall), "note", fall.figure, fall.to_dict())

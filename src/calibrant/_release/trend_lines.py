@@ -76,6 +76,11 @@ class Fall(Model):
     ended: str | None  # the first that was back at the earlier level
     gated: bool  # false for a criterion that cannot move the verdict
 
+    @property
+    def stands(self) -> bool:
+        """Whether it fails the series."""
+        return self.gated and not self.ended
+
 
 class Line:
     """`own` has the positions of this judge's periods in the `series`, which has every period."""

@@ -1,6 +1,6 @@
 from tests.report.html.pages import data_of, decision, part, written
-from tests.runs import ERROR, NA, make_run
-from tests.series import compare, fresh, traffic, trend
+from tests.runs import ERROR, NA, QUALITY, SEVERITY, make_run
+from tests.series import compare, fresh, levels, traffic, trend
 
 
 def test_a_trend_opens_with_its_fall_and_names_each_judge(workdir):
@@ -10,6 +10,17 @@ def test_a_trend_opens_with_its_fall_and_names_each_judge(workdir):
     assert "The judge changed at run 2 (model: first -> judge)" in part(page, "decision")
     assert "from run 1 60.0% [49.7%, 69.7%] to run 4 50.0% [39.8%, 60.2%]" in part(page, "pass-rate")
     assert "run 2 to run 4 sample, judged by judge" in part(page, "judges")
+
+
+def test_a_figure_that_is_lower_beside_one_that_fell_is_not_called_steady(workdir):
+    def day(quality, severity):
+        pairs = enumerate(zip(levels(quality), levels(severity), strict=True))
+        rows = ({"id": f"{quality}-{n}", "quality": one, "severity": 4 - other} for n, (one, other) in pairs)
+        return make_run(rows, [QUALITY, SEVERITY])
+
+    page = written(trend([day(99, 100), day(100, 100), day(10, 78)]))
+    assert "Also fallen: overall, quality. Lower, though not yet proved: severity." in part(page, "decision")
+    assert "severity not clear" in part(page, "pass-rate")
 
 
 def test_a_trend_with_nothing_to_draw_says_why(workdir):

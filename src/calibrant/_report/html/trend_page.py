@@ -51,9 +51,9 @@ def _card(trend: Trend, figure: str) -> dict[str, Any]:
     falls = [fall for fall in trend.falls if fall.figure == figure]
     last = next(period.levels[figure] for period in reversed(trend.periods) if figure in period.levels)
     status, word = "none", "no fall past the limit" if trend.min_fall else "no fall shown"
-    if any(fall in trend.drift for fall in falls):
+    if any(fall.stands for fall in falls):
         status, word = "fail", "fell"
-    elif any(own.effect == "hold" and own.subject == figure for own in trend.findings):
+    elif figure in trend.unclear or any(own.subject == figure for own in trend.answer.obstacles):
         status, word = "inconclusive", "not clear"
     elif falls:
         word = "fell, and is back" if falls[-1].ended else "fell"
@@ -159,7 +159,7 @@ def _line(axes: Any, levels: dict[int, Level], room: float) -> None:
 
 def _fall(axes: Any, fall: Fall, places: dict[str, int]) -> None:
     """Each mean is drawn over just the periods that it is of."""
-    change, colour = fall.change, _COLOUR["bad" if fall.gated and not fall.ended else "warn"]
+    change, colour = fall.change, _COLOUR["bad" if fall.stands else "warn"]
     before, after = ([places[name] for name in own] for own in (change.before_periods, change.after_periods))
     axes.axvspan(after[0] - 0.5, after[-1] + 0.5, color=colour, alpha=0.12, linewidth=0)
     for mean, xs, own in ((change.before, before, _COLOUR["soft"]), (change.after, after, colour)):
