@@ -248,17 +248,12 @@ def _forced(align: bool, fit: bool, raw: bool) -> Kind | None:
 
 def _outputs(found: Calibration, sample: Sequence[Rated], pool: Sequence[Rated]) -> Profile | None:
     """Of the outputs that the figures speak for. A few labels speak for a run that they look drawn from."""
-
-    def profile(rows: Sequence[Rated]) -> Profile | None:
-        return profile_of(found.rubric, [one.item for one in rows if one.item])
-
-    if found.sampling.plan:
-        return profile(pool)
-    if not found.spot_check:
-        return profile(sample)
-    labelled, whole = profile(sample), profile(pool)
-    shift = shift_from([labelled], whole)
-    return whole if shift and not shift.moved else labelled
+    labelled, whole = ([one.item for one in rows if one.item] for rows in (sample, pool))
+    of_labels = profile_of(found.rubric, whole if found.sampling.plan else labelled)
+    if found.sampling.plan or not found.spot_check:
+        return of_labels
+    shift = shift_from([of_labels], of_run := profile_of(found.rubric, whole))
+    return of_run if shift and not shift.moved else of_labels
 
 
 def _ruled(found: Calibration, labelled: int) -> Calibration:

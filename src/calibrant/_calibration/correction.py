@@ -29,16 +29,9 @@ from calibrant._results.judgment import Judgment
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import under_floor
 from calibrant._scale import TOLERANCE
+from calibrant._scoring import heads as head_inputs
 from calibrant._scoring.combining import combine
-from calibrant._scoring.heads import (
-    LENGTH,
-    Features,
-    by_features,
-    by_head,
-    joined_states,
-    text_hash,
-    texts_of,
-)
+from calibrant._scoring.heads import LENGTH, Features
 from calibrant._stats.design import Floats, Ints, Mask
 from calibrant._stats.resampling import tidy
 from calibrant._stats.ridge import Ridge, mid_ranks, rank_correlation
@@ -83,10 +76,6 @@ class Fit(Model):
     folds_with_head: int = 0  # each fold chooses for itself
     widening: float = 1.0  # of the intervals, since folds learn from one another's labels
 
-    @property
-    def kind(self) -> Kind:
-        return "fitted" if self.method == "head" else self.method
-
 
 @dataclass(frozen=True)
 class Correction:
@@ -117,7 +106,7 @@ def cross_fit(
 
     features = {rated.id: _features(rubric, rated, states) for rated in sample}
     judgments = [reported(rubric, rated) for rated in sample]
-    curves, heads, fits, rankings = {}, {}, {}, {}
+    finals, fits, rankings = {}, {}, {}
     for criterion in criteria:
         name, training = criterion.name, training_of(criterion, sample, weights)
         fitter = _Fitter(rubric, criterion, sample, training, bool(forced))
@@ -136,11 +125,7 @@ def cross_fit(
         final, fits[name], by_fold = fitter.fit(inputs, why)
         if final is None:
             continue
-        if isinstance(final, Head):
-            heads[name] = final
-        else:
-            curves[name] = final
-        ranked = []
+        finals[name], ranked = final, []
         for rated, own, fold in zip(sample, judgments, fitter.folds, strict=True):
             mapping, as_ranks = by_fold[fold]
             own[name] = _corrected(criterion, rated, mapping, features[rated.id], states)
@@ -151,6 +136,8 @@ def cross_fit(
             f"{asked} needs a judged criterion with {_FEWEST_TO_ALIGN} or more items that have a label "
             "and a score, in more than one group. Label more items, or leave it out."
         )
+    curves = {name: final for name, final in finals.items() if isinstance(final, Curve)}
+    heads = {name: final for name, final in finals.items() if isinstance(final, Head)}
     return Correction(Alignment(curves, heads) if rankings else None, judgments, rankings, fits)
 
 
@@ -175,13 +162,13 @@ def _corrected(
     if not isinstance(mapping, Head):
         return combine(criterion, members, Alignment({criterion.name: mapping}) if mapping else None)
     if not (states and mapping.layer):
-        return by_features(criterion, features, mapping)
+        return head_inputs.by_features(criterion, features, mapping)
     names, layer = (criterion.name, *mapping.features), mapping.layer
 
     def inputs(members: Sequence[Judgment], step: int | None) -> Floats:
-        return joined_states(states.readings[rated.id, step], names, layer)
+        return head_inputs.joined_states(states.readings[rated.id, step], names, layer)
 
-    return by_head(criterion, members, mapping, inputs)
+    return head_inputs.by_head(criterion, members, mapping, inputs)
 
 
 def _features(rubric: Rubric, rated: Rated, states: States | None) -> Features:
@@ -190,7 +177,7 @@ def _features(rubric: Rubric, rated: Rated, states: States | None) -> Features:
         # Once heads read hidden states, the model gives no raw levels for other heads to read.
         if states and criterion.scale.ordinal:
             del members[criterion.name]
-    return Features(rubric, members, partial(texts_of, rubric, rated.item))
+    return Features(rubric, members, partial(head_inputs.texts_of, rubric, rated.item))
 
 
 # The labels to learn from.
@@ -281,9 +268,7 @@ class _Fitter:
         rows = {fold: np.flatnonzero(self._row_folds != fold) for fold in sorted(set(self.folds))}
         choices = {fold: self._choose(own, inputs if final.head else None) for fold, own in rows.items()}
         any_tied = any(chosen.tied for chosen in choices.values())
-        by_fold = {}
-        for fold, chosen in choices.items():
-            by_fold[fold] = chosen.mapping, self._as_ranks(chosen, rows[fold], any_tied)
+        by_fold = {n: (one.mapping, self._as_ranks(one, rows[n], any_tied)) for n, one in choices.items()}
         noise = [chosen.noise_share for chosen in choices.values() if chosen.head]
         widening = math.sqrt(1 + sum(noise) / len(rows))
         fit = Fit("aligned", folds=len(rows), folds_with_head=len(noise), widening=widening)
@@ -554,24 +539,22 @@ class _FromStates:
 
     def __init__(self, rubric: Rubric, criterion: Criterion, training: Training, states: States) -> None:
         self._training = training
-        alike = [
-            other.name for other in rubric.criteria if other.scale.ordinal and other.each == criterion.each
-        ]
+        alike = [one.name for one in rubric.criteria if one.scale.ordinal and one.each == criterion.each]
         own = alike.index(criterion.name)
         self._names = (alike[own:] + alike[:own])[:_MOST_STATES]
         rows = [states.readings[row.rated.id, _step_of(criterion, row)] for row in training.rows]
-        self.texts = [text_hash(readings, self._names) for readings in rows]
+        self.texts = [head_inputs.text_hash(readings, self._names) for readings in rows]
         self._layers = {}
         for layer in states.layers:
-            self._layers[layer] = np.array([joined_states(readings, self._names, layer) for readings in rows])
+            self._layers[layer] = np.array(
+                [head_inputs.joined_states(readings, self._names, layer) for readings in rows]
+            )
 
     def learn(self, rows: Ints, block: Ints, own: Floats) -> Iterator[_Learnt]:
         """On the usual layer, unless another leads it by about two standard errors of their difference."""
         targets = self._training[rows]
         learnt = {layer: self._on_layer(layer, rows, block) for layer in self._layers}
-        spearman = {
-            layer: rank_correlation(one[1], targets.mean, targets.weight) for layer, one in learnt.items()
-        }
+        spearman = {name: rank_correlation(learnt[name][1], targets.mean, targets.weight) for name in learnt}
         best = max(spearman, key=spearman.__getitem__)
         lead = spearman[best] - spearman.get(_USUAL_LAYER, -math.inf)
         yield learnt[best if lead > 1 / math.sqrt(len(rows)) else _USUAL_LAYER]

@@ -263,7 +263,9 @@ class Estimator:
             few = Finding("too_few_labels", "Too few of these items are labelled.", "hold")
             rate, answer = Figure.undefined(few.message), Answer(findings=(few,))
         pool, labelled = Pool(self._rubric, part), sum(rated.id in self._labelled for rated in part)
-        shown, rate = self._shown(pool), rate if answer else Figure(None, 0.0, 1.0, rate.note)
+        if not answer:
+            rate = Figure(None, 0.0, 1.0, rate.note)
+        shown = self._shown(pool)
         judge_only = share(shown, Design.random(pool.unit))
         return PassRate(rate, judge_only, len(part), labelled, int(np.isnan(shown).sum()), answer)
 

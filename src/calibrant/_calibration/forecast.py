@@ -13,15 +13,8 @@ import numpy as np
 from pydantic import field_serializer
 from scipy.special import ndtr, ndtri
 
-from calibrant._acceptance.decision import (
-    MIN_EFFECTIVE_GROUPS,
-    MIN_GROUPS,
-    VERDICT,
-    Check,
-    Part,
-    Ruling,
-    acceptance_rules,
-)
+from calibrant._acceptance import decision
+from calibrant._acceptance.decision import VERDICT, Check, Part, Ruling
 from calibrant._calibration.sampling.plan import MOST_ROUNDS, ROUND_SIZE
 from calibrant._calibration.selection import Sampling
 from calibrant._json import Model
@@ -110,7 +103,7 @@ def _growth(part: Part, ruling: Ruling, tails: Tails) -> float:
     """By what share the sample must grow before any figure can decide."""
     needed = [1.0, ruling.min_items / max(1, part.items)]
     if part.groups:
-        needed += [MIN_GROUPS / part.groups, MIN_EFFECTIVE_GROUPS / part.effective_groups]
+        needed += [decision.MIN_GROUPS / part.groups, decision.MIN_EFFECTIVE_GROUPS / part.effective_groups]
     if (tnr := ruling.checks.get("tnr")) and tnr.limit < 1:
         # Even a judge that catches every failure needs this many. Where none was seen, half of one is.
         needed.append(math.ceil(math.log(tails.accept, tnr.limit)) / max(0.5, part.failures))
@@ -181,7 +174,7 @@ class LabelsNeeded(Model):
 
 
 def labels_needed(rubric: Rubric) -> LabelsNeeded:
-    rules = acceptance_rules(rubric)
+    rules = decision.acceptance_rules(rubric)
     if not rules or any(1 in rule.minimums.values() for rule in rules.values()):
         return LabelsNeeded(None)
     levels = {name: len(scale.levels) or 5 for name, scale in rubric.scales.items()} | {VERDICT: 2}

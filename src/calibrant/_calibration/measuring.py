@@ -10,17 +10,8 @@ from typing import Any
 import numpy as np
 
 from calibrant._acceptance.decision import CORRELATIONS, acceptance_rules
-from calibrant._calibration import diagnostics
-from calibrant._calibration.consensus import (
-    AS_NUMBER,
-    LabelledRow,
-    matches_of,
-    nothing_applies,
-    pairs_of,
-    raters_outcome,
-    raters_verdict,
-    rows_of,
-)
+from calibrant._calibration import consensus, diagnostics
+from calibrant._calibration.consensus import AS_NUMBER, LabelledRow, matches_of, pairs_of, rows_of
 from calibrant._calibration.correction import Correction
 from calibrant._calibration.rated import Rated, reported
 from calibrant._calibration.result import CriterionCalibration, VerdictCalibration
@@ -146,12 +137,12 @@ def measure_verdict(observed: Observations) -> VerdictCalibration:
     rubric, sample = observed.rubric, observed.sample
     drawn = DrawDesign(observed.draw, rubric.criteria)
     design = drawn.design(sample)
-    said = np.array([AS_NUMBER[raters_verdict(rubric, rated)] for rated in sample])
+    said = np.array([AS_NUMBER[consensus.raters_verdict(rubric, rated)] for rated in sample])
     rows = list(zip(sample, observed.judgments, strict=True))
     judged = np.array([_judges_verdict(rubric, *row) for row in rows])
     settled = ~np.isnan(said)
     both = settled & ~np.isnan(judged)
-    exempt = np.array([nothing_applies(rubric, rated) for rated in sample])
+    exempt = np.array([consensus.nothing_applies(rubric, rated) for rated in sample])
     unsettled = int((~settled & ~exempt).sum())
 
     figures = agreement.verdict_figures(said[settled], judged[settled], design[settled])
@@ -171,7 +162,7 @@ def measure_verdict(observed: Observations) -> VerdictCalibration:
     pairs = Pairs(judged[both], said[both], design[both], (0, 1), ("fail", "pass"), judged[both], said[both])
     differing = np.flatnonzero(both & (said != judged)).tolist()
     wrong = [diagnostics.wrong_verdict(rubric, *rows[row], judged[row]) for row in differing]
-    overall = np.array([raters_outcome(rubric, rated).lowest or 0.0 for rated in sample])
+    overall = np.array([consensus.raters_outcome(rubric, rated).lowest or 0.0 for rated in sample])
     part = VerdictCalibration(
         figures={**figures, "gap": gap},
         **_evidence(drawn, list(compress(sample, both)), list(compress(sample, settled & ~both))),

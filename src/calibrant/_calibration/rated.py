@@ -1,7 +1,7 @@
 """Items with their labels and judgments: joined by id, and refused where they do not belong together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
@@ -93,11 +93,10 @@ def join_labels(
     known += [Rated(id, absent=True) for id in absent]
     labels = respelled(labels, [rated.id for rated in known])  # with those of the absent ids
     check_seen(rubric, labels, {rated.id: rated.item for rated in known if rated.item})
-    every = []
-    for rated in with_labels(rubric, known, labels):
+    every = with_labels(rubric, known, labels)
+    for row, rated in enumerate(every):
         if rated.id in labels.groups and not (rated.item and rated.item.group is not None):
-            rated = replace(rated, group=labels.groups[rated.id])
-        every.append(rated)
+            every[row] = replace(rated, group=labels.groups[rated.id])
     # Without the groups that were meant, every interval would be too narrow.
     if (column := (reading.map or {}).get("group")) and all(rated.group is None for rated in every):
         raise CalibrantError(f"No file has a filled column `{column}` ({map_option('group', column)}).")
@@ -244,10 +243,7 @@ def scale_of(criterion: Criterion, rated: Rated, step: int | None) -> Scale:
         return scale_for(criterion, rated.item, step)
     if rated.absent:
         raise UnusableItemError("it is not among the items")
-    raise CalibrantError(
-        f"`{criterion.name}` takes each item's right class from `{criterion.expect}`, and there is no item "
-        f"{rated.id}. Give the items too."
-    )
+    raise CalibrantError(f"Give the items too: the right class of {rated.id} is in its `{criterion.expect}`.")
 
 
 def _against_expected(
@@ -290,12 +286,9 @@ def gives_away(criterion: Criterion, example: Example, rated: Rated) -> bool:
 
 
 def _words(value: object) -> list[str]:
-    if isinstance(value, list):
-        if all(isinstance(part, dict) and "role" in part for part in value):
-            value = "\n".join(f"{turn['role']}: {turn.get('content')}" for turn in value)
-        else:
-            value = tuple(value)
-    return as_text(value).casefold().split()
+    if isinstance(value, list) and all(isinstance(part, dict) and "role" in part for part in value):
+        value = "\n".join(f"{turn['role']}: {turn.get('content')}" for turn in value)
+    return as_text(tuple(value) if isinstance(value, list) else value).casefold().split()
 
 
 def labels_hash(sample: Iterable[Rated]) -> str:
@@ -313,11 +306,10 @@ def models_among(raters: Iterable[str]) -> list[str]:
     return [rater for rater in raters if rater.casefold().partition(":")[0] == "model"]
 
 
-def _entries(rated: Rated) -> Iterable[tuple[str, int | None, str, float | None]]:
+def _entries(rated: Rated) -> Iterator[tuple[str, int | None, str, float | None]]:
     for name, steps in rated.labels.items():
         for step, ratings in steps.items():
-            for rater, score in ratings.items():
-                yield name, step, rater, score
+            yield from ((name, step, rater, score) for rater, score in ratings.items())
 
 
 # Copies. The judge gives items with the same text one answer, so they are one piece of evidence.

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 
 from calibrant._acceptance import record as records
 from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap
-from calibrant._acceptance.record import Record, Rows, SpotCheck
-from calibrant._answer import Finding, warn
+from calibrant._acceptance.record import Record, SpotCheck
+from calibrant._answer import Finding
 from calibrant._calibration.advice import headline
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration, Revision
@@ -27,17 +27,9 @@ from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._json import Model, adapter
 from calibrant._project import find_in_project
+from calibrant._results import signature as signatures
 from calibrant._results.profile import Profile
-from calibrant._results.signature import (
-    JudgeIdentity,
-    JudgmentPart,
-    Signature,
-    criteria_hashes,
-    judgment_changes,
-    verdict_changes,
-    verdict_part,
-    without_thresholds,
-)
+from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._runtime.cache import DEFAULT_PATH
 
@@ -68,7 +60,7 @@ class Recorder:
         self._earlier = earlier = records.load_record(self._path)
         # Taking an id off `tuned_on` does not undo what its item did to the criteria.
         ids = sorted(set(earlier.tuned_on) - set(rubric.tuned_on)) if earlier else []
-        if earlier and ids and earlier.signature.judgment.criteria == criteria_hashes(rubric):
+        if earlier and ids and earlier.signature.judgment.criteria == signatures.criteria_hashes(rubric):
             raise CalibrantError(
                 f"{self._path} says that these criteria were tuned on {counted(len(ids), 'item')} that "
                 f"`tuned_on` lacks: {listed(ids, 5)}. Put them back. If they had no say, delete the record."
@@ -87,7 +79,7 @@ class Recorder:
             return found.with_findings(self._kept())
         figures = {name: _rounded(part.values) for name, part in found.parts.items() if part.n}
         reasons = tuple(finding.message for finding in found.findings if finding.effect == "fail")
-        check = SpotCheck(bool(found), reasons, found.labels, figures, _joined(rows), outputs)
+        check = SpotCheck(bool(found), reasons, found.labels, figures, " ".join(sorted(set(rows))), outputs)
         checks = [*(one for one in record.checks if not are_same(one.rows, rows)), check]
         too_old = [one for one in checks if one.holds][:-_MOST_CHECKS]
         record = replace(record, checks=tuple(one for one in checks if one not in too_old))
@@ -98,7 +90,7 @@ class Recorder:
     ) -> Calibration:
         """Note the revision. Write the record too, unless this is the dev half or the judge is unknown."""
         if found.split == "dev":
-            learnt = verdict_part(found.rubric, found.alignment.hash if found.alignment else None)
+            learnt = signatures.verdict_part(found.rubric, found.alignment.hash if found.alignment else None)
             signature = found.signature or Signature(_unknown_judges(found.rubric, sources), learnt)
             tried, before = self._note_revision(found, signature, sample)
             return replace(found, revisions=len(tried), before=before)
@@ -124,7 +116,9 @@ class Recorder:
     def _checks_that_stand(self, record: Record) -> tuple[SpotCheck, ...]:
         """A failure outlives any calibration on other items, and a success only one that changes nothing."""
         earlier, rows = self._earlier, record.rows.split()
-        if earlier is None or judgment_changes(earlier.signature.judgment, record.signature.judgment):
+        if earlier is None or signatures.judgment_changes(
+            earlier.signature.judgment, record.signature.judgment
+        ):
             return ()
         is_unchanged = earlier.signature.verdict == record.signature.verdict
         # A calibration on a check's items takes its place, unless they are lost among the record's own.
@@ -149,9 +143,11 @@ class Recorder:
             return False
         was, now = self.accepted.signature, record.signature
         verdict = replace(was.verdict, alignment=now.verdict.alignment)
-        if was.judgment.criteria != now.judgment.criteria or verdict_changes(verdict, now.verdict):
+        if was.judgment.criteria != now.judgment.criteria or signatures.verdict_changes(verdict, now.verdict):
             return False
-        is_other = bool(judgment_changes(without_thresholds(was.judgment), now.judgment))
+        is_other = bool(
+            signatures.judgment_changes(signatures.without_thresholds(was.judgment), now.judgment)
+        )
         return is_other or record.decision == "inconclusive"
 
     def _kept(self) -> Finding:
@@ -169,11 +165,9 @@ class Recorder:
         with suppress(OSError, ValidationError):  # a notebook that is lost or damaged starts afresh
             history = adapter(list[_Trial]).validate_json(notebook.read_bytes())
         kept = [old for old in history if (old.revision, old.labels) != (trial.revision, trial.labels)]
-        try:
-            if not self._dry_run:
+        if not self._dry_run:
+            with suppress(CalibrantError):  # the record counts the revisions too
                 write_text(notebook, json.dumps([one.to_dict() for one in (*kept, trial)]))
-        except CalibrantError as error:
-            warn("revision_not_kept", f"{error} This revision will not be remembered.", notebook)
 
         tried = {old.revision for old in history if len(rows & set(old.rows)) >= _SAME_ROWS * len(old.rows)}
         if self._earlier and self._earlier.labels.hash == trial.labels:
@@ -207,12 +201,8 @@ def _record_of(found: Calibration, signature: Signature, sample: Sequence[Rated]
         figures={"criteria": figures, VERDICT: verdict},
         fields_some_lacked=tuple(name for name, count in counts.items() if 0 < count < len(items)),
         tuned_on=tuple(sorted(set(found.rubric.tuned_on))),
-        rows=_joined(rows_of(found.rubric, sample)),
+        rows=" ".join(sorted(set(rows_of(found.rubric, sample)))),
     )
-
-
-def _joined(rows: Sequence[str]) -> Rows:
-    return " ".join(sorted(set(rows)))
 
 
 def _rounded(data: Any) -> Any:
@@ -232,25 +222,26 @@ class _Trial(Model):
     revision: str
     rows: tuple[str, ...]  # a few of their hashes
     labels: str
-    items: int
     signature: Signature
     figures: Mapping[str, Mapping[str, float | None]]
 
 
 def _trial(found: Calibration, signature: Signature, rows: set[str]) -> _Trial:
-    judges = tuple(replace(judge, endpoint=None) for judge in without_thresholds(signature.judgment).judges)
+    judges = tuple(
+        replace(judge, endpoint=None) for judge in signatures.without_thresholds(signature.judgment).judges
+    )
     verdict = replace(signature.verdict, alignment=None)  # a correction is no new idea of the user's
     signature = Signature(replace(signature.judgment, judges=judges), verdict)
     figures = {name: part.values for name, part in found.parts.items()}
     revision, sketch = digest(signature.to_dict(), 12), tuple(sorted(rows)[:_SKETCH])
-    return _Trial(revision, sketch, found.labels.hash, found.labels.items, signature, figures)
+    return _Trial(revision, sketch, found.labels.hash, signature, figures)
 
 
 def _since(earlier: _Trial, trial: _Trial) -> Revision:
     old, new = earlier.signature, trial.signature
-    changes = judgment_changes(old.judgment, new.judgment) + verdict_changes(old.verdict, new.verdict)
-    if earlier.items != trial.items:
-        changes.append(f"items, without the rubric's examples: {earlier.items:,} -> {trial.items:,}")
+    changes = signatures.judgment_changes(old.judgment, new.judgment) + signatures.verdict_changes(
+        old.verdict, new.verdict
+    )
     return Revision(tuple(changes), earlier.figures)
 
 
@@ -260,4 +251,4 @@ def _unknown_judges(rubric: Rubric, sources: Sequence[Scores]) -> JudgmentPart:
     for source in sources:
         said = digest(repr((source.judgments, source.verdicts)), 6)
         judges.append(JudgeIdentity(source.name, "", "recorded", (said,)))
-    return JudgmentPart(criteria_hashes(rubric), {}, tuple(judges))
+    return JudgmentPart(signatures.criteria_hashes(rubric), {}, tuple(judges))

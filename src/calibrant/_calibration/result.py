@@ -122,7 +122,8 @@ class CriterionCalibration(PartCalibration):
     @computed_field
     @property
     def correction(self) -> Kind:
-        return self.fit.kind if self.fit else "none"
+        method = self.fit.method if self.fit else "none"
+        return "fitted" if method == "head" else method
 
 
 @dataclass(frozen=True)

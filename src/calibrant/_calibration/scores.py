@@ -16,16 +16,11 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, listed
 from calibrant._judge.registry import backend_for, prompt_changed
 from calibrant._judge.settings import Judge
+from calibrant._results import signature as signatures
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment
 from calibrant._results.run import Run, as_run, heading_of, lacks_raw_scores
-from calibrant._results.signature import (
-    JudgmentPart,
-    Signature,
-    criteria_changes,
-    criteria_hashes,
-    judgment_changes,
-)
+from calibrant._results.signature import JudgmentPart, Signature
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import subjects_of
@@ -99,7 +94,9 @@ def read_scores(source: ScoreSource, rubric: Rubric, reading: Reading = DEFAULT_
 
 
 def check_rubric(run: Run, rubric: Rubric, name: str) -> None:
-    if changes := criteria_changes(heading_of(run).signature.judgment.criteria, criteria_hashes(rubric)):
+    if changes := signatures.criteria_changes(
+        heading_of(run).signature.judgment.criteria, signatures.criteria_hashes(rubric)
+    ):
         raise CalibrantError(
             f"{name} was scored with another rubric: {listed(changes, 5)}. Score the items again; calls that "
             "have not changed come from the cache."
@@ -156,14 +153,14 @@ def with_raw_scores(
     source: Scores, rubric: Rubric, ids: Iterable[str], execution: Execution, with_states: bool
 ) -> Scores:
     """Results hold no hidden states, and a fitted run no raw scores. The cache has what was ever computed."""
-    if source.run is None:
+    is_fitted = source.run is not None and lacks_raw_scores(source.run)
+    if (was := source.signature) is None or not (is_fitted or with_states):
         return source
-    was, is_fitted = heading_of(source.run).signature.judgment, lacks_raw_scores(source.run)
     has_states = len(was.judges) == 1 and backend_for(was.judges[0].model, was.judges[0].calls).hidden_layers
     items = [source.items[id] for id in ids if id in source.items]
-    if is_fitted and not (items and has_states):
-        raise CalibrantError(f"{source.name} has no raw scores to calibrate. Give the items and a judge.")
-    if not (items and has_states and (is_fitted or with_states)):
+    if not (items and has_states):
+        if is_fitted:
+            raise CalibrantError(f"{source.name} has no raw scores to calibrate. Give the items and a judge.")
         return source
     judge = Judge(was.judges[0].model, method="auto", calls=was.judges[0].calls, params=was.judges[0].params)
     mend = "" if is_fitted else f" To do without the model, add {option('align')} or {option('raw')}."
@@ -171,7 +168,7 @@ def with_raw_scores(
         again = wait_for(call_judges(rubric, items, [judge], execution, with_states, fields=was.fields))
     except CalibrantError as error:
         raise CalibrantError(f"{error}{mend}") from error
-    if changes := judgment_changes(was, again.signature or was):
+    if changes := signatures.judgment_changes(was, again.signature or was):
         raise CalibrantError(
             f"This needs more of the judge than {source.name} holds, and the judge has changed since "
             f"({'; '.join(changes)}). Score the items again.{mend}"

@@ -14,16 +14,8 @@ from pydantic import PlainSerializer
 
 from calibrant._acceptance.record import LabelSet
 from calibrant._answer import Finding, warn
-from calibrant._calibration.rated import (
-    Rated,
-    half,
-    is_example,
-    judged_texts,
-    labels_hash,
-    merged_units,
-    models_among,
-    raters_of,
-)
+from calibrant._calibration import rated as joining
+from calibrant._calibration.rated import Rated
 from calibrant._commands import option
 from calibrant._data.labels.reading import spell_ids
 from calibrant._errors import CalibrantError, counted, listed
@@ -73,10 +65,10 @@ class DrawDesign:
     """The design of a draw, as some criteria see it: the items that they cannot tell apart are one unit."""
 
     def __init__(self, draw: Draw, criteria: Sequence[Criterion]) -> None:
-        texts = judged_texts(draw.items, criteria)
+        texts = joining.judged_texts(draw.items, criteria)
         self._texts = {rated.id: text for rated, text in zip(draw.items, texts, strict=True)}
         self._rows = {rated.id: row for row, rated in enumerate(draw.items)}
-        design = Design.random(number_units(merged_units(draw.items, texts)))
+        design = Design.random(number_units(joining.merged_units(draw.items, texts)))
         design = replace(design, tails=draw.sampling.tails)
         if draw.weights:
             weight = np.array([draw.weights[rated.id] for rated in draw.items])
@@ -115,9 +107,9 @@ def usable(
     rubric: Rubric, labelled: Sequence[Rated], known: Sequence[Rated], split: str | None
 ) -> tuple[list[Rated], list[Rated]]:
     """The labelled items of the split: those that count, and those that shaped the rubric."""
-    inside = [rated for rated in labelled if split in (None, half(rated))]
+    inside = [rated for rated in labelled if split in (None, joining.half(rated))]
     tuned = tuned_among(rubric, inside, known)
-    examples = {rated.id for rated in inside if is_example(rubric, rated)} - tuned
+    examples = {rated.id for rated in inside if joining.is_example(rubric, rated)} - tuned
     if examples:
         shown = f"{counted(len(examples), 'item')} that the rubric shows the judge as `examples`"
         warn("examples_left_out", f"Left out {shown}: {listed(sorted(examples), 5)}.", count=len(examples))
@@ -130,12 +122,12 @@ def usable(
 
 def label_set(rubric: Rubric, sample: list[Rated], shaping: list[Rated], absent: int) -> LabelSet:
     """Its hash covers the items that shaped the rubric, so that a new example is no change of labels."""
-    raters = raters_of(sample)
-    if copies := len(sample) - len(set(judged_texts(sample, rubric.criteria))):
+    raters = joining.raters_of(sample)
+    if copies := len(sample) - len(set(joining.judged_texts(sample, rubric.criteria))):
         subject = counted(copies, "labelled item is a copy", "labelled items are copies")
         warn("copies", f"{subject} of another's text. Copies are one group, and count once.", count=copies)
-    by_models = bool(models_among(raters))
-    return LabelSet(labels_hash(sample + shaping), len(sample), raters, by_models, absent, copies)
+    by_models = bool(joining.models_among(raters))
+    return LabelSet(joining.labels_hash(sample + shaping), len(sample), raters, by_models, absent, copies)
 
 
 def tuned_among(rubric: Rubric, labelled: Sequence[Rated], known: Sequence[Rated]) -> set[str]:
@@ -160,7 +152,10 @@ def tuned_ids(rubric: Rubric, every: Sequence[Rated]) -> set[str]:
     ids = {rated.id for rated in every if rated.unit in units}
     for criterion in rubric.criteria:
         if criterion.scale.levels:
-            seen, texts = set(judged_texts(tuned, [criterion])), judged_texts(every, [criterion])
+            seen, texts = (
+                set(joining.judged_texts(tuned, [criterion])),
+                joining.judged_texts(every, [criterion]),
+            )
             ids |= {rated.id for rated, text in zip(every, texts, strict=True) if text in seen}
     return ids
 

@@ -55,10 +55,8 @@ def fresh_among(rubric: Rubric, sample: Sequence[Rated], record: Record) -> list
     if are_same(record.rows, rows):
         return list(sample)  # one kind among those that were calibrated on, which must not replace them all
     fresh = [rated for rated, row in zip(sample, rows, strict=True) if row not in known]
-    for check in record.checks:
-        if not check.holds and are_same(check.rows, rows) and len(fresh) > check.labels.items:
-            return []
-    return fresh
+    failed = [check for check in record.checks if not check.holds and are_same(check.rows, rows)]
+    return [] if any(len(fresh) > check.labels.items for check in failed) else fresh
 
 
 def is_of(rubric: Rubric, judge: JudgmentPart | None, record: Record) -> bool:
@@ -131,10 +129,7 @@ def checked(found: Calibration, record: Record) -> Calibration:
             message = f"A check needs {FEWEST_ITEMS} fresh items, and this has {counted(part.items, 'item')}."
             findings.append(Finding("too_few_items", message, "hold", name))
         if not findings and _is_too_good(part, record.parts[name]):
-            message = (
-                "The labels equal the judge's answer on every item, far more often than in calibration. "
-                "They must come from people who have not seen its scores."
-            )
+            message = "The labels equal the judge's answer on every item, far more often than in calibration."
             findings.append(Finding("labels_copied", message, "hold", name))
         if not findings:
             if name == VERDICT:

@@ -1,6 +1,6 @@
 """`compare`: did the new run get worse?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from typing import TYPE_CHECKING, Literal, Unpack
@@ -25,16 +25,7 @@ from calibrant._release.trust import as_recorded, cut_short, run_options
 from calibrant._results.profile import Shift, shift_from
 from calibrant._results.run import Run, RunSource, as_run, heading_of, profile_of_run
 from calibrant._results.summary import slice_label
-from calibrant._results.table import (
-    CRITERIA,
-    OVERALL,
-    PASS_RATE,
-    ScoreTable,
-    sentence_subject,
-    spoken,
-    table_of,
-    two_levels,
-)
+from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, sentence_subject, table_of, two_levels
 from calibrant._rubric.verdict import Verdict
 from calibrant._stats.design import Ints
 from calibrant._stats.differences import PairedMean
@@ -197,8 +188,10 @@ def compare(
 
     tables = Tables(old, now, not unpaired, max_drop, tolerance)
     if tables.paired:
-        tables = tables.at(*_pairs(old, now))
-    unmatched = {"base": _left_out(old, tables.base), "new": _left_out(now, tables.new)}
+        tables = tables.at(*_pairs(old.ids, now.ids))
+    kept = {*tables.base.ids, *tables.new.ids}
+    ids = {"base": old.ids, "new": now.ids}
+    unmatched = {run: tuple(id for id in own if id not in kept) for run, own in ids.items()}
     losses = [] if unpaired else [*_unmatched(len(tables.new), unmatched), *_other_inputs(tables)]
     losses += [*cut_short(before, "The base run"), *cut_short(after, "The new run")]
     losses += _lost_by_criteria(tables)
@@ -291,10 +284,7 @@ def _draw_pairs(base: Run, new: Run, asked: Command) -> Step:
 
 def check_share(name: str, share: float | None) -> None:
     if share is not None and not 0 <= share < 1:
-        raise CalibrantError(
-            f"{option(name)} is a share from 0 to under 1, not {share:g}. "
-            "For 5 points of pass rate, write 0.05."
-        )
+        raise CalibrantError(f"{option(name)} is a share under 1, such as 0.05 for 5 points, not {share:g}.")
 
 
 def gaps_in(run: Run, name: str) -> list[Finding]:  # BRIDGE
@@ -308,7 +298,8 @@ def many_lost(before: float, after: float) -> bool:
 
 def criterion_lost(figure: str, before: float, after: float) -> Finding:
     """From the shares of the items that it judged."""
-    message = f"{spoken(figure)} used to judge {before:.0%} of the items, and now judges only {after:.0%}."
+    name = figure.removeprefix(CRITERIA)
+    message = f"{name} used to judge {before:.0%} of the items, and now judges only {after:.0%}."
     values, remedy = {"before": float(before), "after": float(after)}, mend("Give the items what it needs")
     return Finding("criterion_lost_items", message, "hold", figure, values, remedy)
 
@@ -324,22 +315,17 @@ def waived(losses: Sequence[Finding]) -> list[Finding]:
 # Pairing, and what keeps the pairs from speaking for the runs
 
 
-def _pairs(base: ScoreTable, new: ScoreTable) -> Ints:
-    """The rows in the base run, and those in the new run."""
-    base_rows = {id: row for row, id in enumerate(base.ids)}
-    pairs = [(base_rows[id], row) for row, id in enumerate(new.ids) if id in base_rows]
+def _pairs(base: Collection[str], new: Collection[str]) -> Ints:
+    """The rows in the base run, and those in the new run, from the ids of each."""
+    base_rows = {id: row for row, id in enumerate(base)}
+    pairs = [(base_rows[id], row) for row, id in enumerate(new) if id in base_rows]
     if not pairs:
         raise CalibrantError(
-            f"The runs have no id in common: the base has {listed(base.ids, 3)}, and the new one has "
-            f"{listed(new.ids, 3)}. Give an item the same `id` in both. If the runs hold different items, "
+            f"The runs have no id in common: the base has {listed(base, 3)}, and the new one has "
+            f"{listed(new, 3)}. Give an item the same `id` in both. If the runs hold different items, "
             f"such as two days of traffic, compare them with {option('unpaired', True)}."
         )
     return np.array(pairs).T
-
-
-def _left_out(table: ScoreTable, part: ScoreTable) -> tuple[str, ...]:
-    kept = set(part.ids)
-    return tuple(id for id in table.ids if id not in kept)
 
 
 def _unmatched(pairs: int, unmatched: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
@@ -467,11 +453,9 @@ def _remedy(comparison: Comparison, difference: Difference) -> Step | None:
         return step("Read the items that got worse, side by side.", "compare", html="comparison.html")
     if code == "open" or (code == "not_ruled_out" and difference.errors):
         return Step("Score again to retry the errors. Only what failed is paid for again.")
-    if code == "not_ruled_out":
-        return Step(f"Score more items, which narrows the interval, or widen {option('tolerance')}.")
-    if code in HOLDING:
-        return Step(f"Score more items, or say with {option('max_drop')} how large a drop you would accept.")
-    return None
+    limit = option("tolerance" if code == "not_ruled_out" else "max_drop")
+    more = Step(f"Score more items, or say with {limit} how large a drop you would accept.")
+    return more if code in HOLDING else None
 
 
 def _assurance(comparison: Comparison) -> Finding:

@@ -82,10 +82,8 @@ def unfinished(blind: Blind, draw: Step | None) -> Iterator[Finding]:
         remedy = draw and replace(draw, text=text)
         yield Finding("round_unfinished", message, "warning" if whole else "hold", remedy=remedy)
     elif not whole and labelled < total:
-        message = (
-            f"Of the {total:,} pairs that differ, {labelled:,} are labelled, and no plan beside the labels "
-            "has drawn any. A label counts only once it is drawn, since it may have been chosen by hand."
-        )
+        drawn = "No plan drew them, so they may have been chosen by hand, and do not count."
+        message = f"Of the {total:,} pairs that differ, {labelled:,} are labelled. {drawn}"
         yield Finding("labels_not_drawn", message, "hold", remedy=draw)
 
 
@@ -107,9 +105,7 @@ class LabelledPairs:
             id: tuple(map(partial(as_labelled, new.rubric), blind.rated[id], (base[id], new[id])))
             for id in tables.new.ids[self._is_labelled]
         }
-        before, after = (
-            table_of(new.rubric, (pair[side] for pair in self.results.values())) for side in (0, 1)
-        )
+        before, after = (table_of(new.rubric, [pair[n] for pair in self.results.values()]) for n in (0, 1))
         self.tables = replace(tables, base=before, new=after)
         self.model_labelled = bool(models_among(raters_of([one for id in ids for one in blind.rated[id]])))
 

@@ -40,21 +40,11 @@ from calibrant._files import has_content, same_file
 from calibrant._pairwise import POINTS_FOR_A, Pairwise, by_own_id
 from calibrant._release.comparable import judging_changes
 from calibrant._release.trust import cut_short, under_present_record
+from calibrant._results import table as tables
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import verdict_changes
-from calibrant._results.table import (
-    CRITERIA,
-    NO_VALUE,
-    OVERALL,
-    PASS_RATE,
-    ScoreTable,
-    no_such_column,
-    slice_of,
-    spoken,
-    table_of,
-    with_copies_joined,
-)
+from calibrant._results.table import CRITERIA, NO_VALUE, OVERALL, PASS_RATE, ScoreTable, spoken
 from calibrant._stats.design import Floats, Ints, Mask, number_units
 from calibrant._stats.figure import TAIL
 from calibrant._stats.looks import look_tails
@@ -126,23 +116,22 @@ class Outputs:
         self.title = self._rubric.name
         self._cut_short = [note for name in runs for note in cut_short(runs[name], name, allow_partial=True)]
         self._results: dict[str, Result] = {}
-        self._names = []  # of each result's system
+        self._names: list[str] = []  # of each result's system
         for name, run in runs.items():
             results = list(run)
             prefix = digest([result.item for result in results], 6)  # so that a plan outlives a file's name
             while f"{prefix}/{results[0].id}" in self._results:
                 prefix += "+"
             self._results |= {f"{prefix}/{result.id}": result for result in results}
-            self._names += [slice_of(result, by) if by else name for result in results]
+            self._names += [name] * len(results)
+        self._table = tables.table_of(self._rubric, self._results.values(), [by] if by else ())
+        self._names = list(self._table.slices[by]) if by else self._names
         if by and NO_VALUE in self._names:
-            blank = list(self._results.values())[self._names.index(NO_VALUE)]
-            if set(self._names) == {NO_VALUE}:
-                raise no_such_column(by, blank.item)
-            raise CalibrantError(f"Item `{excerpt(blank.id, 40)}` has no `{by}`. Name the system of each.")
+            blank = self._table.ids[self._names.index(NO_VALUE)]
+            raise CalibrantError(f"Item `{excerpt(blank, 40)}` has no `{by}`. Name the system of each.")
         self._items = {
             key: restore_item(one.id, one.item, one.columns, one.group) for key, one in self._results.items()
         }
-        self._table = table_of(self._rubric, self._results.values())
         self._rank_on(_figure(criteria, self._table))
 
     def _rank_on(self, figure: str) -> None:
@@ -176,7 +165,7 @@ class Outputs:
         if not totals(design, question).all():
             message = "The systems are compared on the inputs that they share, so a score is no plain mean."
             self.notes.append(Finding("uneven_coverage", message))
-        return question, number_units(with_copies_joined(table.groups, question))
+        return question, number_units(tables.with_copies_joined(table.groups, question))
 
     def blind(self, labels: Source) -> Blind:
         sets = {key: [item] for key, item in self._items.items()}
@@ -209,7 +198,7 @@ class Outputs:
     def _sample_of(self, rated: Mapping[str, Rated]) -> Sample:
         """Where no criterion was named and the labels are only verdicts, the pass rate is ranked instead."""
         results = [as_labelled(self._rubric, one, self._results[key]) for key, one in rated.items()]
-        figures = table_of(self._rubric, results).figures
+        figures = tables.table_of(self._rubric, results).figures
         by_model = bool(models_among(raters_of(list(rated.values()))))
 
         def of(figure: str) -> Sample:

@@ -8,16 +8,11 @@ from typing import Any, Unpack, cast
 
 from calibrant._answer import Answer, Step, Warnings, collecting, step, warn
 from calibrant._calibration.rated import check_files_differ
+from calibrant._calibration.sampling import rounds as in_rounds
 from calibrant._calibration.sampling.blind import Contest, with_round
 from calibrant._calibration.sampling.plan import SamplingPlan, how_to_finish, plan_path, pool_hash, save_plan
 from calibrant._calibration.sampling.pool import Pool
-from calibrant._calibration.sampling.rounds import (
-    PURPOSES,
-    Rounds,
-    after_round,
-    check_round_size,
-    labels_so_far,
-)
+from calibrant._calibration.sampling.rounds import PURPOSES, Rounds
 from calibrant._calibration.sampling.sheet import Round, round_notes, sheet_path, write_round
 from calibrant._calibration.scores import ScoreSource, ScoreSources, check_rubric, each_source, read_scores
 from calibrant._commands import Command, option
@@ -80,7 +75,7 @@ def sample(
     settings = {name: own for name, own in locals().items() if name in (*SETTINGS, "criterion")}
     sources, labels, reading = each_source(scores), Path(labels), Reading(**options)
     files = {"rubric": rubric, "data": data, "scores": sources, "labels": labels}
-    check_round_size(n)
+    in_rounds.check_round_size(n)
     check_files_differ(labels, sources)
     if for_ == "rank" and is_battles(sources[0]):
         return _round_of_battles(Ranker(sources, None, criterion, labels, reading), labels, n, seed, out)
@@ -94,7 +89,7 @@ def sample(
     pool = Pool.of(rubric, read_scores(sources[0], rubric, reading), items)
     rounds = Rounds(rubric, pool, labels, n, seed, for_)
     with locked(labels):
-        plan, given = rounds.reload(), labels_so_far(rubric, labels, reading)
+        plan, given = rounds.reload(), in_rounds.labels_so_far(rubric, labels, reading)
         waiting = rounds.waiting(given)
         plan = plan if plan and waiting else rounds.draw(given)
         number, ids = waiting or (len(plan.rounds), [one.id for one in plan.rounds[-1]])
@@ -108,7 +103,9 @@ def sample(
         message = f"Round {number} still lacks labels for {counted(len(ids), 'item')} in {labels}. {mend}"
         warn("round_unfinished", message, rounds.path)
     drawn = _round(plan, rounds.path, number, ids, sheet, is_new=not waiting)
-    return _answered(drawn, "item", labels, after_round(plan).after(Command("sample", {**files, **options})))
+    return _answered(
+        drawn, "item", labels, in_rounds.after_round(plan).after(Command("sample", {**files, **options}))
+    )
 
 
 def _round_of_contest(contest: Contest, rubric: Rubric, labels: Path, out: Any, inputs: list[Any]) -> Round:

@@ -13,30 +13,12 @@ from calibrant._commands import Command, option
 from calibrant._data.reading import ReadingOptions
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
+from calibrant._results import run as runs
+from calibrant._results import signature as signatures
 from calibrant._results.file import Acceptance
 from calibrant._results.profile import Shift
-from calibrant._results.run import (
-    Run,
-    command_of,
-    heading_of,
-    profile_of_run,
-    score_again,
-    shift_note,
-    step_to_acceptance,
-    summary_of,
-    unaccepted,
-    with_heading,
-)
-from calibrant._results.signature import (
-    RECORDED,
-    JudgeIdentity,
-    criteria_changes,
-    criteria_hashes,
-    judgment_changes,
-    verdict_changes,
-    verdict_part,
-    without_thresholds,
-)
+from calibrant._results.run import Run, command_of, heading_of, score_again
+from calibrant._results.signature import RECORDED, JudgeIdentity
 from calibrant._rubric.schema import Rubric
 from calibrant._scoring.record import AppliedRecord
 
@@ -66,13 +48,13 @@ def as_recorded(run: Run, record: StrPath | None, trust_judge: bool) -> tuple[Ru
     if recorded.record and recorded.acceptance.status != "stale":
         findings += recorded.record.cautions
     if heading_of(run).signature != heading_of(recorded.run).signature:
-        was, now = (summary_of(own).criteria for own in (run, recorded.run))
+        was, now = (runs.summary_of(own).criteria for own in (run, recorded.run))
         # Results hold no hidden states, so a head on those cannot be put on a stored run, or taken off it.
         if any(now[name].errors > was[name].errors for name in was):
             message = "The judge was fitted anew after this run, whose scores are not the accepted ones."
             again = score_again(heading_of(run), "Score again, under the present record.")
             findings.append(Finding("head_changed", message, "note" if trust_judge else "hold", remedy=again))
-            return with_heading(run, acceptance=recorded.acceptance), findings
+            return runs.with_heading(run, acceptance=recorded.acceptance), findings
     return recorded.run, findings
 
 
@@ -114,13 +96,13 @@ def shift_findings(
     if run.acceptance != "accepted" or not _judged(run, rests_on):
         return []
     if shift and shift.moved:
-        moved = replace(shift_note(run, shift, whose), effect="note" if trust_judge else "hold")
+        moved = replace(runs.shift_note(run, shift, whose), effect="note" if trust_judge else "hold")
         if share >= 0.5:
             return [moved]
         # Labels of the whole run would be mostly of other outputs, and would then vouch for these.
         text = "Score those items alone, which repeats no call. That prints how to label about 20."
         return [replace(moved, remedy=score_again(heading, text, data="THOSE_ITEMS", out="part.jsonl"))]
-    if heading.profiles or trust_judge or profile_of_run(run) is None:
+    if heading.profiles or trust_judge or runs.profile_of_run(run) is None:
         return []
     message = (
         "The record has no profile of the outputs that were labelled, so nothing checks that these are like "
@@ -141,7 +123,7 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
     """The first that applies, since mending it comes before the others."""
     run, record, acceptance = recorded.run, recorded.record, recorded.acceptance
     judges = heading_of(run).signature.judgment.judges
-    calibrate = step_to_acceptance(heading_of(run))
+    calibrate = runs.step_to_acceptance(heading_of(run))
     if record is None and heading_of(run).rubric_file is None:  # as for results that were copied into CI
         calibrate = replace(calibrate, text=f"{calibrate.text} Or name its record with {option('record')}.")
     if changed := listed(judge.model for judge in judges if judge.drifted):
@@ -151,7 +133,7 @@ def _holds(recorded: RecordedRun, means: Sequence[str]) -> Iterator[Finding]:
         yield Finding("judge_changed", message, "hold", changed, remedy=again)
     elif record is None or acceptance.status != "accepted":
         remedy = _step_when_stale(record, run) if record and acceptance.status == "stale" else None
-        yield replace(unaccepted(acceptance), effect="hold", remedy=remedy or calibrate)
+        yield replace(runs.unaccepted(acceptance), effect="hold", remedy=remedy or calibrate)
     elif [was.endpoint for was in record.signature.judgment.judges] != [now.endpoint for now in judges]:
         message = "The judge was calibrated at another endpoint, which may serve another model by this name."
         yield Finding("other_endpoint", message, "hold", acceptance.record, remedy=calibrate)
@@ -165,7 +147,9 @@ def _step_when_stale(record: Record, run: Run) -> Step | None:
     was, now = record.signature.judgment, heading_of(run).signature.judgment
     if edited := rubric_edited(run):
         return edited.remedy
-    if judgment_changes(was, now) and not judgment_changes(without_thresholds(was), now):
+    if signatures.judgment_changes(was, now) and not signatures.judgment_changes(
+        signatures.without_thresholds(was), now
+    ):
         return score_again(heading_of(run), "Score again, so that the record says what is sent on.")
     same_models = [one.model for one in was.judges] == [one.model for one in now.judges]
     is_called = not any(judge.model.startswith(RECORDED) for judge in now.judges)
@@ -197,8 +181,8 @@ def rubric_edited(run: Run) -> Finding | None:
             now = Rubric.load(file)
     except CalibrantError:
         return None
-    changes = criteria_changes(criteria_hashes(was), criteria_hashes(now))
-    changes += verdict_changes(verdict_part(was), verdict_part(now))
+    changes = signatures.criteria_changes(signatures.criteria_hashes(was), signatures.criteria_hashes(now))
+    changes += signatures.verdict_changes(signatures.verdict_part(was), signatures.verdict_part(now))
     if (acceptance_rules(was), allowed_gap(was)) != (acceptance_rules(now), allowed_gap(now)):
         changes.append("what it asks of a judge")
     if set(was.tuned_on) != set(now.tuned_on):

@@ -107,9 +107,8 @@ class ScoreTable:
     def at(self, rows: Ints | Mask) -> Self:
         figures = {name: scores.at(rows) for name, scores in self.figures.items()}
         slices = {column: values[rows] for column, values in self.slices.items()}
-        return replace(
-            self, figures=figures, slices=slices, **{name: own[rows] for name, own in self._arrays}
-        )
+        arrays = {name: own[rows] for name, own in self._arrays}
+        return replace(self, figures=figures, slices=slices, **arrays)
 
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
@@ -187,9 +186,8 @@ def table_of(
         if set(names) == {NO_VALUE}:
             raise no_such_column(column, columns)
 
-    passes, overall, *others = (
-        np.frombuffer(values).reshape(len(ids), 2 + len(criteria), 2).transpose(1, 2, 0)
-    )
+    by_item = np.frombuffer(values).reshape(len(ids), 2 + len(criteria), 2)
+    passes, overall, *others = by_item.transpose(1, 2, 0)
     figures = {PASS_RATE: replace(Scores(*passes), errors_fail=True), OVERALL: Scores(*overall)}
     for own, (worst, best) in zip(criteria, others, strict=True):
         figures[CRITERIA + own.name] = Scores(worst, best, own.scale.ends, gated=own.moves_verdict)
@@ -302,9 +300,8 @@ def _judged_text(item: Item, names: Sequence[str] | None) -> bytes:
     if item.fields.keys().isdisjoint(_OUTPUTS):
         return b""
     if names is None:
-        names = sorted(
-            item.fields.keys() - {"id", "group", item.columns.get("id"), item.columns.get("group")}
-        )
+        not_text = {"id", "group", item.columns.get("id"), item.columns.get("group")}
+        names = sorted(item.fields.keys() - not_text)
     values = (item.fields.get(name) if name in JUDGED_FIELDS else item.get(name) for name in names)
     text = "".join(["\0" if value is None else f"{as_text(value)}\0" for value in values])
     # Deleting bytes is many times as fast as splitting into words.
