@@ -16,9 +16,7 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath
 from calibrant._json import Answered, Hidden, Model
-from calibrant._release.comparable import changes_before_any_call as changes_before_any_call  # BRIDGE
 from calibrant._release.comparable import comparable, extend_record, moved_outputs, unchecked_runs
-from calibrant._release.comparable import reached_judge as reached_judge
 from calibrant._release.compare_labels import Labelled, LabelledPairs, pairs_to_label, unfinished
 from calibrant._release.comparison import FAILING, HOLDING, Difference, Differences, Mix, Row, Tables
 from calibrant._release.trust import as_recorded, cut_short, run_options
@@ -284,11 +282,7 @@ def _draw_pairs(base: Run, new: Run, asked: Command) -> Step:
 
 def check_share(name: str, share: float | None) -> None:
     if share is not None and not 0 <= share < 1:
-        raise CalibrantError(f"{option(name)} is a share under 1, such as 0.05 for 5 points, not {share:g}.")
-
-
-def gaps_in(run: Run, name: str) -> list[Finding]:  # BRIDGE
-    return cut_short(run, f"The {name}")
+        raise CalibrantError(f"{option(name)} is a share under 1, not {share:g}. For 5 points, write 0.05.")
 
 
 def many_lost(before: float, after: float) -> bool:
