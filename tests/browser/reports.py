@@ -31,11 +31,12 @@ def fits(page):
 
 def printed(page):
     """The words of the page on A4 paper."""
-    if page.context.browser.browser_type.name != "chromium" or not shutil.which("pdftotext"):
-        pytest.skip("it takes Chromium and pdftotext to read a printed page")
-    text = subprocess.run(
-        ["pdftotext", "-layout", "-", "-"], input=page.pdf(format="A4"), capture_output=True, check=True
-    )
+    if not shutil.which("pdftotext"):
+        pytest.skip("there is no pdftotext on PATH")
+    # Firefox's driver takes inches for centimetres.
+    unit = "in" if page.context.browser.browser_type.name == "firefox" else "cm"
+    paper = page.pdf(width=f"21{unit}", height=f"29.7{unit}")
+    text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=paper, capture_output=True, check=True)
     return " ".join(text.stdout.decode().split())
 
 

@@ -45,6 +45,7 @@ def test_the_address_holds_the_filters_the_page_and_the_open_item(page, tmp_path
     address = page.url
     page.reload()
     assert state(page) == seen
+    page.evaluate("addEventListener('unload', () => {})")  # so that the browser does not keep the page
     (tmp_path / "other.html").write_text("Elsewhere")
     page.goto((tmp_path / "other.html").as_uri())
     page.go_back()
