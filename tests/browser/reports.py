@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import unicodedata
 
 import pytest
 
@@ -37,7 +38,7 @@ def printed(page):
     unit = "in" if page.context.browser.browser_type.name == "firefox" else "cm"
     paper = page.pdf(width=f"21{unit}", height=f"29.7{unit}")
     text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=paper, capture_output=True, check=True)
-    return " ".join(text.stdout.decode().split())
+    return " ".join(unicodedata.normalize("NFKC", text.stdout.decode()).split())  # without ligatures
 
 
 def check_access(page):
