@@ -154,14 +154,12 @@ def _changed_items(comparison: Comparison) -> dict[str, Any]:
             }
         }
 
-    pairs: Iterable[tuple[Result, Result]]
+    pairs: Iterable[tuple[Result, ...]]
     if comparison.judge and comparison.labels:
         pairs, why_not = comparison.labels.results.values(), "it is not among the labelled pairs"
     else:
-        pairs = ((base[after.id], after) for after in new if after.id in base)
-        pairs = (
-            pair for pair in pairs if pair[0].verdict != pair[1].verdict or _moves(*pair, comparison.criteria)
-        )
+        both = ((base[after.id], after) for after in new if after.id in base)
+        pairs = ((a, b) for a, b in both if a.verdict != b.verdict or _moves(a, b, comparison.criteria))
         why_not = "its verdict and its scores did not change"
     items = {after.id: item(before, after) for before, after in pairs}
     unlisted = {f"only the {side} run has it": ids for side, ids in comparison.unmatched.items()}
