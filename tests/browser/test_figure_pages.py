@@ -31,6 +31,8 @@ def nightly(workdir):
 
 def test_a_trend_tells_its_runs_apart_and_prints_every_figure(page, workdir, nightly):
     show(page, nightly, workdir / "trend.html")
+    means = page.locator(".wide path[style*='var(--soft)']").all()
+    assert [line.get_attribute("d").count("M") for line in means] == [1, 2]  # the second skips the dip
     days = [f"…2026-03-{day:02}…" for day in range(1, 13)]
     page.click("#periods summary")
     for screen in SCREENS:
@@ -43,12 +45,6 @@ def test_a_trend_tells_its_runs_apart_and_prints_every_figure(page, workdir, nig
     paper = printed(page)
     assert all(f"{day} 50 " in paper for day in days)
     assert paper.partition("the latest first")[2].split().count("2.00") == 4 * 12
-
-
-def test_a_mean_is_not_drawn_over_the_periods_that_it_leaves_out(page, workdir, nightly):
-    show(page, nightly, workdir / "trend.html")
-    lines = page.locator(".wide path[style*='var(--soft)']")
-    assert [line.get_attribute("d").count("M") for line in lines.all()] == [1, 2]
 
 
 def test_a_calibration_leads_to_its_items_and_says_what_it_does_not_print(page, workdir):

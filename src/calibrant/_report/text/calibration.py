@@ -202,7 +202,8 @@ def _agreement(parts: Parts) -> Renderables:
             if own := part.humans:
                 figures["raters' alpha"], figures["rater v others"] = own.alpha, own.spearman
                 figures["judge v the same"] = own.judge_spearman
-                figures["alt-test wins"] = part.alt_test and Figure(part.alt_test.winning_rate, None, None)
+            if part.alt_test:
+                figures["alt-test wins"] = Figure(part.alt_test.winning_rate, None, None)
         columns[name] = {"n": f"{part.n:,}" + (f" + {part.unscored:,} unscored" if part.unscored else "")}
         for key, figure in figures.items():
             if figure and figure.value is not None:
