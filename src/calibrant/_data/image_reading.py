@@ -46,6 +46,8 @@ class ImageReader:
 
     def row(self, cells: Mapping[str, Any]) -> dict[str, Any]:
         """With a marker in place of each data URL, and of each part's path."""
+        if "image" not in str(cells).lower():  # most rows, which are read much faster for it
+            return dict(cells)
         return {column: self._marked(cell, column.lower()) for column, cell in cells.items()}
 
     def reply(self, returned: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
