@@ -2,13 +2,15 @@
 
     python benchmarks/explain_public.py MRBENCH_FOLDER OUT_FOLDER --judge openai/MODEL --api-base URL
 
-People's labels make the run, so it has no reasons. Whole dialogues are drawn at random. With `--trial`, 20
-failures come from the far end of the draw, for trying a prompt on other dialogues than those reported.
+People's labels make the run, so it has no reasons, and the model is shown the levels that they gave. Whole
+dialogues are drawn at random among those with five failures or more, so that calls share their prefixes.
+With `--trial`, 20 failures come from other dialogues, for trying a prompt.
 """
 
 import argparse
 import json
 import random
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -28,9 +30,10 @@ rubric, table = args.data / "rubric.yaml", args.data / "labels.csv"
 whole = score(rubric, args.data / "items.jsonl", scores=table, judge_name="people")
 dialogues = sorted({result.group for result in whole})
 random.Random(0).shuffle(dialogues)
-place = {group: number for number, group in enumerate(dialogues)}
+failures_in = Counter(result.group for result in whole if result.verdict == "fail")
+place = {group: number for number, group in enumerate(dialogues[:-100]) if failures_in[group] >= 5}
 items, failures = [], 0
-for result in sorted(whole, key=lambda result: place[result.group]):
+for result in sorted((one for one in whole if one.group in place), key=lambda one: place[one.group]):
     if failures < 150:
         items.append(result.item)
         failures += result.verdict == "fail"
