@@ -62,3 +62,15 @@ def test_more_rows_than_a_worksheet_holds_are_refused(tmp_path, monkeypatch):
 def test_another_suffix_is_refused(tmp_path):
     with pytest.raises(CalibrantError, match=r"Name a \.csv, \.tsv, \.xlsx or \.jsonl file"):
         write_table(tmp_path / "table.ods", ["id"], [])
+
+
+def test_a_full_disk_is_a_message(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(CalibrantError, match=r"Cannot write .*table\.xlsx"):
+            write_table(tmp_path / "table.xlsx", ["output"], [["text " * 200]] * 500)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not (tmp_path / "table.xlsx").exists()

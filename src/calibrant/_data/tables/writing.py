@@ -81,10 +81,15 @@ def _write_workbook(path: StrPath, rows: Iterable[Sequence[Any]], title: str) ->
 
     book = Workbook(write_only=True)
     with replacing(path) as file:
-        # A sheet or an archive that a failure leaves open complains when it is collected.
-        with closing(book.create_sheet(title)) as sheet:
-            sheet.freeze_panes = "B2"
-            cut = _fill_worksheet(sheet, rows)
+        try:
+            # A sheet or an archive that a failure leaves open complains when it is collected.
+            with closing(book.create_sheet(title)) as sheet:
+                sheet.freeze_panes = "B2"
+                cut = _fill_worksheet(sheet, rows)
+        except Exception as error:
+            if type(error).__name__ == "SerialisationError":  # lxml's, which openpyxl uses if it is there
+                raise OSError("the disk that holds temporary files may be full") from error
+            raise
         book.save(packed := io.BytesIO())
         file.write(packed.getbuffer())
     if cut:
