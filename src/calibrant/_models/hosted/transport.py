@@ -203,9 +203,6 @@ def _stand_in_key(arguments: Mapping[str, Any]) -> dict[str, str]:
     has_key = "api_key" in arguments or os.environ.get("OPENAI_API_KEY") or load_litellm().api_key
     is_own_server = "api_base" in arguments and arguments["model"].startswith("openai/")
     return {"api_key": "none"} if is_own_server and not has_key else {}
-    if "api_base" in arguments and arguments["model"].startswith("openai/"):
-        return {"api_key": "none"}
-    return {}
 
 
 def _reply(choice: Any, kept: KeptTokens, version: str | None) -> Reply:

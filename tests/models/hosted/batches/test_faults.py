@@ -7,7 +7,7 @@ import pytest
 from calibrant import CalibrantError
 from calibrant._models.hosted.batches import rounds
 from tests.batching import assert_as_direct, once, scored_on, sizes, varied
-from tests.judging import judgments, number_of
+from tests.judging import judge_at, judgments, number_of
 from tests.loopback import Body, Fault, Reset
 from tests.loopback_batches import Cut, Expired, Missing, Unanswered
 
@@ -149,6 +149,15 @@ def test_a_passing_fault_on_any_route_sends_nothing_twice(server, name, route, t
     run = scored_on(server, model=name)
     assert sizes(server) == [3] and run.to_dict()["calls"] == 3
     assert server.routes.count("create") == server.routes.count("upload") - (route == "upload")
+
+
+def test_a_job_that_cannot_be_looked_up_holds_back_no_other(server, monkeypatch):
+    monkeypatch.setattr(rounds, "_MOST_FAILED_POLLS", 2)
+    retrieve = server.retrieve
+    server.retrieve = lambda request: Fault(503) if request.id == server.jobs[0].id else retrieve(request)
+    with pytest.raises(CalibrantError, match="The job is kept"):
+        scored_on(server, judges=[judge_at(server, model=name) for name in ("openai/a", "openai/b")])
+    assert [bool(job.ending) for job in server.jobs] == [False, True]
 
 
 def test_an_output_that_is_named_late_is_waited_for(server):

@@ -58,7 +58,7 @@ def test_an_interrupted_run_keeps_its_outputs_and_a_new_run_gets_fresh_ones(serv
 def test_changed_code_is_refused_until_the_outputs_are_given_up(server):
     first, changed = App(), lambda item: f"Better {item['id']}."
     interrupt(server, first)
-    with pytest.raises(CalibrantError, match=r"code has changed.*delete results\.jsonl\.partial"):
+    with pytest.raises(CalibrantError, match=r"code or user has changed.*delete results\.jsonl\.partial"):
         scoring(server, changed, resume=True)
     assert sizes(server) == [5]
     Path("results.jsonl.partial").unlink()

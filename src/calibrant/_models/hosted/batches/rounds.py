@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -105,7 +106,7 @@ class Rounds:
     def __init__(self, models: Sequence[BatchedModel], path: Path) -> None:
         self._models, self._path, self._budget = models, path, models[0].services.budget
         self._most_bytes = math.inf  # an account's limit is learnt only by passing it, which is free
-        self._setbacks = 0
+        self._setbacks, self._failed_polls = 0, Counter[str]()
 
     async def run(self, look: Callable[[], Awaitable[None]], progress: Callable[[int, int], None]) -> None:
         """`look` asks the models for all that is still needed."""
@@ -147,24 +148,31 @@ class Rounds:
 
     async def _wait(self, round: Round, progress: Callable[[int, int], None]) -> None:
         total = sum(job.calls for _, job in round.out)
-        pause, failures = 0.0, 0
+        pause = 0.0
         while round.out:
             await asyncio.sleep(pause)
             pause = min(_LONGEST_POLL, pause * 1.5 or FIRST_PAUSE)
-            try:
-                progress(total - sum([await self._poll(round, *out) for out in list(round.out)]), total)
-                failures = 0
-            except ApiError as error:
-                failures += 1
-                if error.status == 404:
-                    raise CalibrantError(
-                        f"{error} Use a key of the project that sent it. If the job is gone, delete "
-                        f"{self._path}, and every call that is out will be sent again."
-                    ) from None
-                if not error.passing or failures >= _MOST_FAILED_POLLS:
-                    raise CalibrantError(f"{error} The job is kept. {GO_ON}") from None
-                if failures == 3:
-                    warn("batch_poll_failed", f"{error} Still trying.")
+            left = 0
+            for model, job in list(round.out):
+                try:
+                    left += await self._poll(round, model, job)
+                    del self._failed_polls[job.name]
+                except ApiError as error:
+                    self._poll_failed(job, error)
+                    left += job.calls
+            progress(total - left, total)
+
+    def _poll_failed(self, job: Job, error: ApiError) -> None:
+        self._failed_polls[job.name] += 1
+        if error.status == 404:
+            raise CalibrantError(
+                f"{error} Use a key of the project that sent it. If the job is gone, delete "
+                f"{self._path}, and every call that is out will be sent again."
+            ) from None
+        if not error.passing or self._failed_polls[job.name] >= _MOST_FAILED_POLLS:
+            raise CalibrantError(f"{error} The job is kept. {GO_ON}") from None
+        if self._failed_polls[job.name] == 3:
+            warn("batch_poll_failed", f"{error} Still trying.")
 
     async def _poll(self, round: Round, model: BatchedModel, job: Job) -> int:
         """Collect a job if it has ended. Gives the number of its calls that are still to be answered."""
