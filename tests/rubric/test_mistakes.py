@@ -10,9 +10,9 @@ from tests.rubric.samples import BASE, EVERY_KEY, LEVELS, with_levels, with_ques
 
 ADDED = [
     ("    weigth: 2", "unknown key `weigth`. Did you mean `weight`?"),
-    ("    description: Right?", "The keys here are name, question"),
+    ("    description: Right?", "Did you mean `question`?"),
     ("    pattern: x", "options go under `with`"),
-    ("    threshold: 0.5", "such a key under `pass`"),
+    ("    threshold: 0.5", "Did you mean `floor`?"),
     ("    3: It adds a source.", "A level goes under `levels`"),
     ("      weight: 2", "`weight` is indented as if it were a level"),
     ("    pass: {threshold: 0.5}", "such a key at the top level"),

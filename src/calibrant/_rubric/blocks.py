@@ -134,7 +134,9 @@ class JudgeBlock(RubricBlock):
     method: Literal["auto", "direct", "logprobs", "samples", "decisions"] | None = None
     samples: Annotated[int, Field(ge=2, le=128)] | None = None
     calls: Literal["per-criterion", "per-item"] | None = None
-    escalate_to: Text | None = Field(None, description="A second judge, for what `model` is unsure of.")
+    escalate_to: Text | None = Field(
+        default=None, description="A second judge, for what `model` is unsure of."
+    )
 
     @field_validator("model", "escalate_to")
     @classmethod

@@ -124,6 +124,13 @@ _ADVICE: dict[object, str] = {
     Criterion: " A level goes under `levels`, and a metric's options go under `with`.",
     JudgeBlock: " A parameter goes under `params`. Keys and endpoints come from flags or the environment.",
 }
+_OTHER_WORDS = {  # what other tools call a criterion's keys
+    "question": ("description", "prompt", "instruction", "instructions", "criterion"),
+    "levels": ("scale", "anchors", "scores", "rubric", "choices"),
+    "classes": ("categories", "labels"),
+    "floor": ("threshold", "min", "minimum", "min_score"),
+    "uses": ("fields", "inputs", "evaluation_params"),
+}
 
 
 def _explain(invalid: ValidationError, origin: Origin) -> str:
@@ -162,6 +169,9 @@ def _describe(error: ErrorDetails) -> str:
 
 def _unknown_key(key: str, block: type[BaseModel]) -> str:
     unknown = f"unknown key `{excerpt(key, 40)}`."
+    for meant, other_words in _OTHER_WORDS.items():
+        if block is Criterion and key in other_words:
+            return f"{unknown} Did you mean `{meant}`?"
     homes = [f"under `{name}`" for name, other in _BLOCKS.items() if key in _keys(other) and other != block]
     if key in _keys(Rubric):
         homes.append("at the top level")
