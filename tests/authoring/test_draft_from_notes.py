@@ -355,37 +355,32 @@ def test_one_question_under_two_names_is_one_criterion(drafted, server):
     assert names_in(out) == ["विनम्रता"] and "# From 2 items: i1, i2\n" in out.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    ("criteria", "said"),
-    [
-        ([], "found no criterion"),
-        ([proposed("a", [])], "a gives the number of no note"),
-        ([proposed("a", [1], fail="It shows no lapse of a.")], "are the same"),
-        ([proposed("a", [1], question=None)], "has no text"),
-        (["tone"], "not a list of objects"),
-    ],
-)
-def test_an_unusable_reply_writes_nothing(drafted, server, criteria, said):
-    server.answer = in_turn({"criteria": criteria})
-    with pytest.raises(CalibrantError, match=said):
+def test_a_reply_with_no_criterion_writes_nothing(drafted, server):
+    server.answer = in_turn({"criteria": []})
+    with pytest.raises(CalibrantError, match="found no criterion"):
         drafted()
     assert not Path("team.yaml").exists()
 
 
 @pytest.mark.parametrize(
-    ("criteria", "kept"),
+    ("criteria", "covered", "said"),
     [
-        ([proposed("a", [1]), proposed("A", [2], question="Is it short?")], "a"),
-        ([proposed("a", [1]), proposed("b", [2], question="")], "a"),
-        ([*(proposed(name, [1]) for name in "abcdefgh"), proposed("i", [2])], "abcdefgh"),
+        ([proposed("a", [])], [], 'no criterion gives the number of a note under "notes"'),
+        ([proposed("a", [1], fail="It shows no lapse of a.")], [], '"fail" and "pass" of a are the same'),
+        ([proposed("a", [1]), proposed("b", [2], question=None)], [], '"question" of b has no text'),
+        ([proposed("a", [1]), proposed("A", [2], question="Is it short?")], [], "two criteria are named a"),
+        ([proposed(name, [1]) for name in "abcdefghi"], [], "there are more than 8 new criteria"),
+        ([proposed("a", [1])], [{"name": "b"}], '"covered" names `b`, which is no criterion'),
+        (["tone"], [], '"criteria" is not a list of objects'),
     ],
 )
-def test_one_unusable_criterion_is_left_out_and_its_notes_are_not_covered(
-    drafted, server, warned, criteria, kept
+def test_an_unusable_reply_is_asked_again_in_the_words_that_caches_hold(
+    drafted, server, criteria, covered, said
 ):
-    server.answer = in_turn({"criteria": criteria})
-    assert names_in(drafted()) == list(kept) and len(server.calls) == 1
-    assert len(warned["proposals_left_out"]["why"]) == 1 and warned["notes_not_covered"] == {"notes": 3}
+    server.answer = in_turn({"criteria": criteria, "covered": covered})
+    with pytest.raises(CalibrantError, match=said):
+        drafted()
+    assert said in server.calls[1].texts[-1] and not Path("team.yaml").exists()
 
 
 def test_syntax_in_ids_notes_and_replies_stays_text(command, write, server):

@@ -47,7 +47,7 @@ from calibrant._scoring.session import Execution, RunOptions, as_judges
 from calibrant._stats.figure import TAIL, Figure
 
 # The sample nearly always fits one call, since modes that are added later tend to overlap the first.
-_MODES = Wanted("explain_modes.j2", "modes", ("description", "notes"), 6, 6, notes_at_once=150)
+_MODES = Wanted("explain_modes.j2", "modes", ("description", "notes"), 6, 6, notes_at_once=150, strict=False)
 _OTHER, _NO_MODE = "other", "It is in none of the modes."
 _QUESTION = "The output below failed an evaluation. Which of these failure modes describes it best?"
 _LEAST_FAILURES = 5

@@ -49,6 +49,7 @@ class Wanted:
     most: int
     most_at_once: int
     notes_at_once: int
+    strict: bool = True  # ask again for one faulty theme, rather than leave it out
 
 
 @dataclass(frozen=True)
@@ -128,63 +129,75 @@ async def _ask(
 
 
 class _Grouping:
-    """What one reply adds to the known themes. Making it raises `UnreadableError` if none of it can be used.
+    """What one reply adds to the known themes. Making it raises `UnreadableError` if it cannot be used.
 
-    A weak model that is asked again repeats its slips, so one bad theme does not cost the good ones.
+    The error's words go into the next prompt, so to reword one has users pay again for cached calls.
     """
 
     def __init__(
         self, reply: Reply, wanted: Wanted, remarks: list[Remark], known: Sequence[Theme], most_new: int
     ) -> None:
         self.themes = {fold(theme.name): theme for theme in known}
-        self._wanted, self._remarks, self._known, self._most_new = wanted, remarks, set(self.themes), most_new
+        self._wanted, self._remarks, self._known = wanted, remarks, set(self.themes)
         self._slips: list[str] = []  # why each theme that is left out is
         self._strays: list[str] = []  # citations of what was not shown
 
         document, _ = only_entry(take_apart(reply, Shown("")), wanted.plural if most_new else "covered")
-        for written in [*_objects(document, wanted.plural), *_objects(document, "covered")]:
+        for written in _objects(document, wanted.plural):
             try:
                 self._take(written)
             except UnreadableError as slip:
-                self._slips.append(str(slip))
+                self._leave_out(str(slip))
+        for key in list(self.themes)[len(known) + most_new :]:
+            self._leave_out(f"there are more than {most_new} new {wanted.plural}")
+            del self.themes[key]
         if self._slips and not self.themes:
-            raise UnreadableError(self._slips[0])
+            unsourced = 'no criterion gives the number of a note under "notes"'
+            raise UnreadableError(unsourced if wanted.strict else self._slips[0])
+        for written in _objects(document, "covered"):
+            name = _name(written)
+            if fold(name) in self.themes:
+                self._add_remarks(fold(name), self._cited(written))
+            else:
+                self._leave_out(f'"covered" names `{name}`, which is no criterion')
 
     def warn_of_slips(self) -> None:
-        if self._strays:
-            strays = listed((excerpt(stray, 20) for stray in dict.fromkeys(self._strays)), 5)
+        if strays := listed((excerpt(stray, 20) for stray in dict.fromkeys(self._strays)), 5):
             warn("notes_invented", f"The judge cited notes that it was not shown, so no source: {strays}.")
-        if self._slips:
-            slips = "; ".join(dict.fromkeys(self._slips[:5]))
-            warn(
-                "proposals_left_out",
-                f"Some of what the judge proposed is left out: {slips}.",
-                why=self._slips,
-            )
+        if slips := "; ".join(dict.fromkeys(self._slips[:5])):
+            warn("proposals_left_out", f"Some of the judge's reply is left out: {slips}.", why=self._slips)
+
+    def _leave_out(self, why: str) -> None:
+        if self._wanted.strict:
+            raise UnreadableError(why)
+        self._slips.append(why)
 
     def _take(self, written: Mapping[str, Any]) -> None:
         name, remarks = _name(written), self._cited(written)
-        key, parts = fold(name), [part for part in self._wanted.keys if part != "notes"]
-        if key not in self._known and (key not in self.themes or entry(written, parts[0])):
-            if not remarks:
-                raise UnreadableError(f'{name} gives the number of no note under "notes"')
-            key = self._key_of(name, tuple(_sentence(written, part, name) for part in parts))
-        theme = self.themes[key]
-        self.themes[key] = replace(theme, remarks=tuple(dict.fromkeys([*theme.remarks, *remarks])))
+        if fold(name) in self._known:
+            self._add_remarks(fold(name), remarks)
+        elif remarks:
+            self._add_remarks(self._key_of(name, written), remarks)
+        else:
+            self._slips.append(f'{name} gives the number of no note under "notes"')
 
-    def _key_of(self, name: str, sentences: tuple[str, ...]) -> str:
+    def _key_of(self, name: str, written: Mapping[str, Any]) -> str:
         """That of a theme with the same first sentence, or else of a new one."""
-        if len({sentence.casefold() for sentence in sentences}) < len(sentences):
-            raise UnreadableError(f"two sentences of {name} are the same")
+        by_key = {key: _sentence(written, key, name) for key in self._wanted.keys if key != "notes"}
+        if "fail" in by_key and by_key["fail"].casefold() == by_key["pass"].casefold():
+            raise UnreadableError(f'"fail" and "pass" of {name} are the same')
+        sentences = tuple(by_key.values())
         for key, earlier in self.themes.items():
             if fold(earlier.sentences[0]) == fold(sentences[0]):
                 return key
         if fold(name) in self.themes:
             raise UnreadableError(f"two {self._wanted.plural} are named {name}")
-        if len(self.themes) - len(self._known) == self._most_new:
-            raise UnreadableError(f"there are more than {self._most_new} new {self._wanted.plural}")
         self.themes[fold(name)] = Theme(name, sentences, ())
         return fold(name)
+
+    def _add_remarks(self, key: str, remarks: Sequence[Remark]) -> None:
+        theme = self.themes[key]
+        self.themes[key] = replace(theme, remarks=tuple(dict.fromkeys([*theme.remarks, *remarks])))
 
     def _cited(self, written: Mapping[str, Any]) -> list[Remark]:
         citations = entry(written, "notes")
