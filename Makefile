@@ -10,7 +10,7 @@ FLAGS ?=
 DEMO_SET := rubric.yaml items.jsonl labels.csv
 DEMO := build/demo
 
-.PHONY: demo test test-firefox lint docs bench
+.PHONY: demo test test-firefox lint docs bench trl
 
 # A step of the demo. Exit codes 1 and 3 are decisions, and it shows whichever is true. Others are failures.
 STEP = @echo '$$ calibrant $(strip $(1))'; cd $(DEMO) && $(abspath $(BIN))/calibrant $(1) \
@@ -46,6 +46,10 @@ docs: $(VENV)/.core
 bench: $(VENV)/.dev
 	test -f $(DATA)/items.jsonl || $(BIN)/calibrant data topical-chat --out $(DATA)
 	$(BIN)/python -m benchmarks.throughput --data $(DATA) $(FLAGS)
+
+trl: $(VENV)/.dev
+	$(INSTALL) trl
+	$(BIN)/python -m benchmarks.trl_step
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
