@@ -116,7 +116,7 @@ class Cluster(Workers):
 
         async with AsyncExitStack() as stack:
             client = await (_join(self._address, stack) if self._address else _start(self.slots, stack))
-            stack.enter_context(suppress(OSError))
+            stack.enter_context(suppress(OSError, KeyError))  # a scheduler that was restarted lacks the queue
             # The scheduler drops a queue, replies and all, once it is closed as often as made and awaited.
             queue = stack.enter_context(closing(Queue(f"calibrant-{uuid.uuid4().hex}", client)))
             stack.enter_context(closing(await queue))
@@ -257,9 +257,15 @@ def dask_setup(worker: object) -> None:
     own_process()
 
 
-def _compute_batch(jobs: bytes, queue_name: str) -> None:
+def _deliver(outcomes: list[Outcome], queue_name: str) -> None:
+    """A worker that died with the queue open would leave it on the scheduler, and so the replies in it."""
     from distributed import Queue
 
+    with closing(Queue(queue_name)) as queue:
+        queue.put(pickle.dumps(outcomes))
+
+
+def _compute_batch(jobs: bytes, queue_name: str) -> None:
     outcomes = []
     for job in pickle.loads(jobs):
         # Warnings travel back with the outcomes, and the caller shows them.
@@ -268,13 +274,12 @@ def _compute_batch(jobs: bytes, queue_name: str) -> None:
                 outcomes.append(Outcome(job.number, job.function(*job.args), None, tuple(warnings.given)))
             except CalibrantError as error:
                 outcomes.append(Outcome(job.number, error=error))
-    with closing(Queue(queue_name)) as queue:
-        queue.put(pickle.dumps(outcomes))
+    _deliver(outcomes, queue_name)
 
 
 def _request_batch(jobs: bytes, queue_name: str) -> None:
     """Each outcome is sent as it comes, so that a slow call holds back no other."""
-    from distributed import Queue, get_client, secede
+    from distributed import get_client, secede
 
     batch, scheduler = pickle.loads(jobs), get_client()
     # Calls wait on the network, so the task gives its place up and a worker can have many in flight.
@@ -294,7 +299,6 @@ def _request_batch(jobs: bytes, queue_name: str) -> None:
             return Outcome(job.number, error=error)
 
     running = {submit(run(job)) for job in batch}
-    with closing(Queue(queue_name)) as queue:
-        while running:
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            queue.put(pickle.dumps([future.result() for future in done]))
+    while running:
+        done, running = wait(running, return_when=FIRST_COMPLETED)
+        _deliver([future.result() for future in done], queue_name)
