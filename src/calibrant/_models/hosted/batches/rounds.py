@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -106,7 +105,8 @@ class Rounds:
     def __init__(self, models: Sequence[BatchedModel], path: Path) -> None:
         self._models, self._path, self._budget = models, path, models[0].services.budget
         self._most_bytes = math.inf  # an account's limit is learnt only by passing it, which is free
-        self._setbacks, self._failed_polls = 0, Counter[str]()
+        self._setbacks = 0
+        self._failed_polls: dict[str, int] = {}  # in a row, by the job's name
 
     async def run(self, look: Callable[[], Awaitable[None]], progress: Callable[[int, int], None]) -> None:
         """`look` asks the models for all that is still needed."""
@@ -152,39 +152,33 @@ class Rounds:
         while round.out:
             await asyncio.sleep(pause)
             pause = min(_LONGEST_POLL, pause * 1.5 or FIRST_PAUSE)
-            left = 0
-            for model, job in list(round.out):
-                try:
-                    left += await self._poll(round, model, job)
-                    del self._failed_polls[job.name]
-                except ApiError as error:
-                    self._poll_failed(job, error)
-                    left += job.calls
-            progress(total - left, total)
-
-    def _poll_failed(self, job: Job, error: ApiError) -> None:
-        self._failed_polls[job.name] += 1
-        if error.status == 404:
-            raise CalibrantError(
-                f"{error} Use a key of the project that sent it. If the job is gone, delete "
-                f"{self._path}, and every call that is out will be sent again."
-            ) from None
-        if not error.passing or self._failed_polls[job.name] >= _MOST_FAILED_POLLS:
-            raise CalibrantError(f"{error} The job is kept. {GO_ON}") from None
-        if self._failed_polls[job.name] == 3:
-            warn("batch_poll_failed", f"{error} Still trying.")
+            progress(total - sum([await self._poll(round, *out) for out in list(round.out)]), total)
 
     async def _poll(self, round: Round, model: BatchedModel, job: Job) -> int:
         """Collect a job if it has ended. Gives the number of its calls that are still to be answered."""
-        batch = await model.api.status(job)
-        if batch.status not in ENDED:
-            counts = batch.request_counts
-            return job.calls - ((counts.completed or 0) + (counts.failed or 0) if counts else 0)
-        async with open_pending(self._path) as pending:
-            if job.name in {other.name for other in pending.jobs()}:  # or another command has collected it
-                queue_full = await jobs.collect(model, job, batch, pending)
-                round.queue_full = round.queue_full or queue_full
-                round.ran = round.ran or not queue_full
+        failures = self._failed_polls.pop(job.name, 0)
+        try:
+            batch = await model.api.status(job)
+            if batch.status not in ENDED:
+                counts = batch.request_counts
+                return job.calls - ((counts.completed or 0) + (counts.failed or 0) if counts else 0)
+            async with open_pending(self._path) as pending:
+                if job.name in {other.name for other in pending.jobs()}:  # or another command collected it
+                    queue_full = await jobs.collect(model, job, batch, pending)
+                    round.queue_full = round.queue_full or queue_full
+                    round.ran = round.ran or not queue_full
+        except ApiError as error:
+            self._failed_polls[job.name] = failures = failures + 1
+            if error.status == 404:
+                raise CalibrantError(
+                    f"{error} Use a key of the project that sent it. If the job is gone, delete "
+                    f"{self._path}, and every call that is out will be sent again."
+                ) from None
+            if not error.passing or failures >= _MOST_FAILED_POLLS:
+                raise CalibrantError(f"{error} The job is kept. {GO_ON}") from None
+            if failures == 3:
+                warn("batch_poll_failed", f"{error} Still trying.")
+            return job.calls
         round.out.remove((model, job))
         return 0
 
