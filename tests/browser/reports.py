@@ -1,5 +1,6 @@
 """Opening a report in the browser."""
 
+import re
 import shutil
 import subprocess
 import unicodedata
@@ -38,7 +39,8 @@ def printed(page):
     unit = "in" if page.context.browser.browser_type.name == "firefox" else "cm"
     paper = page.pdf(width=f"21{unit}", height=f"29.7{unit}")
     text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=paper, capture_output=True, check=True)
-    return " ".join(unicodedata.normalize("NFKC", text.stdout.decode()).split())  # without ligatures
+    words = " ".join(text.stdout.decode().split())
+    return re.sub("[\ufb00-\ufb06]", lambda ligature: unicodedata.normalize("NFKC", ligature[0]), words)
 
 
 def check_access(page):

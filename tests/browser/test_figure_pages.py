@@ -104,5 +104,6 @@ def test_a_ranking_keeps_every_name_count_and_interval_on_a_phone_and_on_paper(p
         assert within_the_screen(page, ".leads dd:last-child .figure, .standings > :last-child circle")
     check_access(page)
     paper = printed(page)
+    assert "12 systems, judged by judge," in paper
     close = [with_interval(pair.difference, "+.2f") for pair in ranking.pairs if not pair.apart]
     assert close and all(paper.count(f"{own} against") == close.count(own) for own in close)

@@ -2,7 +2,7 @@
 
 from calibrant import compare, gate
 from calibrant._results.judgment import Judgment
-from tests.browser.reports import fits, listed, rated, show
+from tests.browser.reports import listed, rated, show
 from tests.runs import ERROR, make_run
 
 TICKET = "support-eu-2026-03-ticket-{:05}"
@@ -73,14 +73,6 @@ def test_a_link_lands_on_its_item_or_says_what_is_lacking(page, tmp_path):
     page.go_back()
     page.wait_for_selector("text=of 75 that match")
     assert state(page)[0] == ["", "fail", "", "", "worst"]
-
-
-def test_ids_show_whole(page, tmp_path):
-    show(page, make_run([{"id": TICKET.format(17) * n, "quality": 3} for n in (1, 4)]), tmp_path / "run.html")
-    for width in (1366, 390):
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.locator(".id").evaluate_all("ids => ids.every(id => id.scrollWidth <= id.clientWidth)")
-        assert fits(page)
 
 
 def test_search_finds_what_a_person_would_type(page, tmp_path):

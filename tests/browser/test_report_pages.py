@@ -47,12 +47,6 @@ def test_links_and_markdown_stay_text_in_a_comparison_and_in_its_address(page, t
     assert page.locator("script").count() == 2
 
 
-def test_a_level_is_drawn_in_a_chart_as_it_is_written(page, tmp_path):
-    criterion = {**QUALITY, "best": "<b>$x$", "levels": {"#010101": "Bad.", "<b>$x$": "Good."}}
-    show(page, make_run(["<b>$x$"], [criterion]), tmp_path / "run.html")
-    assert {"#010101", "<b>$x$"} <= set(page.locator("svg text").all_text_contents())
-
-
 def test_calibration_shows_markup_as_text(page, workdir):
     rows = [
         {"id": f"{n}{HOSTILE}", "quality": rated(n % 3 + 1, reason=HOSTILE), "output": HOSTILE}
@@ -110,8 +104,10 @@ def test_a_long_reply_opens_at_its_quote_beside_the_reason_and_scrolls_by_key(pa
     page.wait_for_function("() => document.querySelector('.output > div').scrollTop === 0")
 
 
-def test_charts_follow_dark_and_print_in_light(page, tmp_path):
-    show(page, make_run([1, 2, 3]), tmp_path / "run.html")
+def test_a_chart_shows_levels_as_written_follows_dark_and_prints_in_light(page, tmp_path):
+    criterion = {**QUALITY, "best": "<b>$x$", "levels": {"#010101": "Bad.", "<b>$x$": "Good."}}
+    show(page, make_run(["<b>$x$"], [criterion]), tmp_path / "run.html")
+    assert {"#010101", "<b>$x$"} <= set(page.locator("svg text").all_text_contents())
 
     def ink(**media):
         page.emulate_media(**media)

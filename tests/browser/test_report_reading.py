@@ -17,11 +17,8 @@ TONE = {**QUALITY, "name": "tone"}
 
 
 def on_each_screen(page):
-    address = page.url
     for screen in SCREENS:
         page.set_viewport_size(screen)
-        page.goto("about:blank")
-        page.goto(address)
         yield screen
         assert fits(page)
 
@@ -35,7 +32,9 @@ def agent_run(bad_step=None):
     messages.append({"role": "assistant", "content": f"It is booked for day {bad_step}."})
     steps = [rated(1 if n == bad_step else 3, reason=f"Reason {n}.") for n in range(1, 14)]
     steps[-1] = replace(steps[-1], evidence=(Quote("is booked", True),))
-    path = rated(1 if bad_step else 3, steps=tuple(steps))
+    path = rated(3, steps=tuple(steps))
+    if bad_step:
+        path = replace(path, level=1, score=2.85, value=0.925)
     row = {"messages": messages, "scenario": "In a hurry.", "conversation_end": "turn_limit"}
     return make_run([{**row, "quality": path, "tone": 3}], [{**QUALITY, "each": "steps", "floor": 2}, TONE])
 
@@ -45,11 +44,13 @@ def test_a_steps_judgment_is_beside_it_and_one_click_away(page, tmp_path, run):
     source = agent_run(9) if run == ".beside" else compare(agent_run(), agent_run(9))
     show(page, source, tmp_path / "report.html", "#item=1")
     for _ in on_each_screen(page):
+        page.click("text=Link to this item")
         expect(page.locator(".steps .fail")).to_be_in_viewport()
         page.click(".steps .fail")
         expect(page.locator(":focus .reason")).to_have_text("Reason 9.")
         expect(page.locator(":focus")).to_be_in_viewport()
         expect(page.get_by_text("Try 9.")).to_be_in_viewport()
+    assert page.inner_text(".chips b").endswith("1 (2.85)")
     assert page.inner_text(f"{run} .output .tag") == "step 13"
     assert page.inner_text(f"{run} .output .part mark") == "is booked"
     assert page.inner_text(f"{run} .output .reason") == "Reason 13."
@@ -57,16 +58,17 @@ def test_a_steps_judgment_is_beside_it_and_one_click_away(page, tmp_path, run):
     assert "The turns ran out" in page.inner_text(".why")
 
 
-def test_long_ids_and_names_leave_a_preview_that_can_be_read(page, tmp_path):
+def test_long_ids_show_whole_and_leave_a_preview_that_can_be_read(page, tmp_path):
     names = [f"follows_the_refund_policy_of_region_{n}" for n in range(4)]
     row = {"id": "support-eu-2026-03-ticket-000017-retry", "output": "A reply. " * 30}
-    rows = [row | dict.fromkeys(names, 3), {**row, "id": "b"} | dict.fromkeys(names, ERROR)]
+    rows = [row | dict.fromkeys(names, 3), {**row, "id": row["id"] * 4} | dict.fromkeys(names, ERROR)]
     show(page, make_run(rows, [{**QUALITY, "name": name} for name in names]), tmp_path / "run.html")
     for width in (390, 900, 1024, 1210, 1366):
         page.set_viewport_size({"width": width, "height": 700})
         for preview in page.locator("summary > .start").all():
             assert preview.bounding_box()["width"] > 250
-        assert page.evaluate("list.scrollWidth <= list.clientWidth")
+        assert page.evaluate("list.scrollWidth <= list.clientWidth") and fits(page)
+        assert page.locator(".id").evaluate_all("ids => ids.every(id => id.scrollWidth <= id.clientWidth)")
 
 
 def test_the_worst_come_first_and_names_are_in_their_natural_order(page, tmp_path):
@@ -111,7 +113,7 @@ def test_paper_has_every_slice_and_names_the_filters(page, tmp_path):
     show(page, held, tmp_path / "run.html", "#q=reply&verdict=fail")
     paper = printed(page)
     assert all(paper.count(f"shop-{n}.") >= 2 for n in range(60))  # its minimum and its figures
-    assert "Search: reply. Verdict: fail. Order: Worst first. The other 70 are not printed." in paper
+    assert "Search: reply. Verdict: fail (120). Order: Worst first. The other 70 are not printed." in paper
     assert page.locator("details[open]").count() == 0
 
 

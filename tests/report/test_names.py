@@ -12,6 +12,8 @@ from calibrant._report.names import short_names
         {"support bot v2 nightly": "…nightly", "support bot v2 nightly again": "…nightly again"},
         {"hotfix": "hotfix", "the-nightly-run-of-2026-03-12": "the-n…2026-03-12"},
         {"a name that has no other": "a nam…s no other"},
+        {"old": "old", "results-03-12-support-bot": "…03-12…", "results-03-13-support-bot": "…03-13…"},
+        {name: name for name in (f"{at}-run-{n}-of-the-{at}" for at in ("live", "test") for n in "12")},
         {},
     ],
 )

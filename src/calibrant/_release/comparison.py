@@ -89,12 +89,8 @@ class Row(NamedTuple):
         if self.slice is None:
             return int(self.column is not None), False, False, 0.0
         finding = own.finding if own.gated else None
-        return (
-            2,
-            finding not in FAILING,
-            finding not in HOLDING,
-            (own.value or 0.0) / (own.ends[1] - own.ends[0]),
-        )
+        gain = (own.value or 0.0) / (own.ends[1] - own.ends[0])
+        return 2, finding not in FAILING, finding not in HOLDING, gain
 
     @property
     def place(self) -> str:

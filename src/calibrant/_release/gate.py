@@ -416,19 +416,17 @@ def _of_requirements(
     for group in alike.values():
         worst = min(group, key=lambda one: one.standing)
         others = f" The same goes for {counted(len(group) - 1, 'other slice')}." if len(group) > 1 else ""
-        values = {"criterion": worst.criterion, "slice": slice_in_json(worst.slice), "minimum": worst.minimum}
-        found = partial(
-            Finding, subject=worst.criterion or "pass_rate", values=values | {"count": len(group)}
-        )
+        values: dict[str, object] = {"criterion": worst.criterion, "slice": slice_in_json(worst.slice)}
+        values |= {"minimum": worst.minimum, "count": len(group)}
+        found = partial(Finding, subject=worst.criterion or "pass_rate", values=values)
         message = worst.statement + _bound(worst, settings.rule)
         if worst.decision == "pass":
             yield found("minimum_met", message)
         elif worst.decision == "fail":
             yield found("minimum_missed", message + others, "fail", remedy=read_failures)
         elif worst.code not in general:
-            yield found(
-                worst.code or "", f"{worst.statement} {worst.note}{others}", "hold", remedy=worst.remedy
-            )
+            why = f"{worst.statement} {worst.note}{others}"
+            yield found(worst.code or "", why, "hold", remedy=worst.remedy)
         elif worst.slice is None:
             yield found("minimum_met_by_judge", f"{message} That is only the judge's word.")
 

@@ -76,6 +76,7 @@ class Ranking(Answered):
     pairs: tuple[Lead, ...]
     model_labelled: bool
     title: Hidden[str]
+    judges: Hidden[list[str]]  # models, or a table's columns of votes
     answer: Hidden[Answer]
 
     @computed_field
@@ -173,6 +174,7 @@ class Ranker:
             pairs=tuple(self._pairs(found, order)),
             model_labelled=bool(used and used.model_labelled),
             title=rows.title,
+            judges=rows.judges if rows.judged else [],
             answer=Answer.of(findings, headline=headline, then=then),
         )
 

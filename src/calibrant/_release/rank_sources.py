@@ -112,8 +112,9 @@ class Outputs:
 
     def __init__(self, runs: dict[str, Run], by: str | None, criteria: list[str], reading: Reading) -> None:
         runs, self._criteria, self._reading = _judged_alike(runs), criteria, reading
-        self._rubric = next(iter(runs.values())).rubric
-        self.title = self._rubric.name
+        heading = heading_of(next(iter(runs.values())))
+        self._rubric, self.title = heading.rubric, heading.rubric.name
+        self.judges = [judge.model for judge in heading.signature.judgment.judges]
         self._cut_short = [note for name in runs for note in cut_short(runs[name], name, allow_partial=True)]
         self._results: dict[str, Result] = {}
         self._names: list[str] = []  # of each result's system
@@ -259,6 +260,7 @@ class Battles:
     noun, title, figure, ends, judged = "battle", "Battles", "strength", None, True
 
     def __init__(self, sources: list[Source | Pairwise], columns: list[str], reading: Reading) -> None:
+        self.judges = columns
         self.notes: list[Finding] = []
         self._votes: dict[tuple[str, str, str], list[float]] = {}  # by id, first system and second
         self._groups: dict[tuple[str, str, str], str] = {}

@@ -1,6 +1,7 @@
 """Names cut to fit a chart or a column, so that they can still be told apart."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from os.path import commonprefix
 
@@ -8,6 +9,16 @@ _PIECE = re.compile(r"\d+(?:[-.:_]\d+)*|[^\W\d_]+|.", re.S)  # a date or a versi
 
 
 def short_names(names: Iterable[str], most: int) -> dict[str, str]:
+    """Names that would look the same are cut again among themselves, or else are left whole."""
+    labels = _cut(names, most)
+    for label in set(labels.values()):
+        if len(alike := [name for name in labels if labels[name] == label]) > 1:
+            labels |= _cut(alike, most)
+    uses = Counter(labels.values())
+    return {name: label if uses[label] == 1 else name for name, label in labels.items()}
+
+
+def _cut(names: Iterable[str], most: int) -> dict[str, str]:
     """If any is over `most`, all lose the words that they share at either end, and then their middle."""
     pieces = {name: _PIECE.findall(name) for name in names}
     start = end = 0

@@ -117,14 +117,15 @@ def slice_label(name: str, most: int = 80) -> str:
 
 
 def _by_cause(errors: Mapping[str, int]) -> dict[str, int]:
-    """Messages that differ only in numbers or paths are one, with `…` for those. The counts add up."""
+    """Messages that differ only in numbers, with their plurals, or in paths are one. The counts add up."""
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for message in errors:
-        alike[tuple("" if re.search(r"[\d/]", word) else word for word in message.split())].append(message)
+        stems = ("" if re.search(r"[\d/]", word) else word.rstrip("s") for word in message.split())
+        alike[tuple(stems)].append(message)
     causes = Counter[str]()
     for messages in alike.values():
         places = zip(*map(str.split, messages), strict=True)
-        cause = " ".join(words[0] if len(set(words)) == 1 else "…" for words in places)
+        cause = " ".join(max(own) if len({word.rstrip("s") for word in own}) == 1 else "…" for own in places)
         causes[cause] += sum(errors[message] for message in messages)
     shown = dict(causes.most_common(_MOST_CAUSES))
     if rest := causes.total() - sum(shown.values()):

@@ -29,6 +29,11 @@ def test_the_words_that_differ_are_marked_in_any_script(workdir):
         ("मुझे हिंदी किताबें पसंद हैं।", "मुझे उर्दू किताबें पसंद हैं।"): (["हिंदी"], ["उर्दू"]),
         ("if ready:\n  go()\n  stop()", "if ready:\n  go()\nstop()"): (["  "], []),
         ("Yes, we do.", "Yes, we do. " + "And more. " * 9): ([], [("And more. " * 9).strip()]),
+        ("Ask THE US, Now.", "ask the us , now ."): (
+            ["Ask", "THE", "US", "Now"],
+            ["ask", "the", "us", " ", "now", " "],
+        ),
+        ("rm -r /tmp/a", "rm -r / tmp/b"): (["a"], [" ", "b"]),
         ("One line.", "One\nline."): ([], []),
         ("The shop is open at nine.", "I cannot help with the request."): None,
         ("", "Anything."): None,
@@ -62,7 +67,8 @@ def test_what_is_left_unmarked_is_the_same_in_both_replies(workdir):
 
 def test_errors_are_grouped_by_cause_and_add_up(cli):
     remedy = "steps to judge, which is past the limit of 500. " + "That is too many. " * 12 + "Split the item"
-    errors = [f"the item has {600 + n:,} {remedy}" for n in range(12)] + [*"aabbcd"]
+    errors = [f"the item has {600 + n:,} {remedy}" for n in range(11)] + [*"aabbcd"]
+    errors.append(f"the item has 1 {remedy.replace('steps', 'step')}")
     run = make_run(map(Judgment.failed, errors), acceptance="none")
     causes = run.to_dict()["criteria"]["quality"]["causes"]
     assert causes == {f"the item has … {remedy}": 12, "a": 2, "b": 2, "other causes": 2}

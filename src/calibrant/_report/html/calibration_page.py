@@ -25,6 +25,7 @@ _CHART_TITLES = {
     "kappa": "Same answer (kappa)",
     "weighted_kappa": "Levels (weighted kappa)",
 }
+_SEEN_IN_ITEMS = ("low_agreement", "misses_failures", "pass_rate_gap")
 _TONES: dict[str, Tone] = {"met": "good", "open": "warn", "missed": "bad"}
 # Each baseline's title, and its term.
 _BASELINES = {
@@ -52,7 +53,7 @@ def calibration_page(calibration: Calibration) -> str:
     images = embedded([image for text in texts for image in images_in(text)])
 
     def link_of(finding: Finding) -> Link | None:
-        if finding.subject in differing and finding.code in ("low_agreement", "misses_failures"):
+        if finding.subject in differing and finding.code in _SEEN_IN_ITEMS:
             return Link("Show the items", f"#disagreements-{quote(str(finding.subject))}")
         return None
 

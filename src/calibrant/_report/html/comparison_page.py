@@ -102,10 +102,8 @@ def _measure(row: Row, reach: float, tolerance: float, wrong: Container[object] 
         word, status = f"{word}, not gated", "none"
     if wrong is not None:
         word, status = ("wrong", "inconclusive") if row.figure in wrong else (word, "none")
-    figure: Figure = difference
-    spec, unit = "+.2f", ""
-    if row.figure == PASS_RATE:
-        figure, spec, unit = in_points(difference), "+.1f", "points"
+    is_rate = row.figure == PASS_RATE
+    figure, spec, unit = (in_points(difference), "+.1f", "points") if is_rate else (difference, "+.2f", "")
     interval = Interval("", share, _TONES[status], (-tolerance,))
     chart = strip(with_interval(figure, spec), interval, (-reach, reach))
     name = ("overall score" if row.figure == OVERALL else spoken(row.figure)) + row.place
@@ -146,13 +144,8 @@ def _changed_items(comparison: Comparison) -> dict[str, Any]:
         if comparison.judge:
             own["judge"] = sides(base[after.id], new[after.id])
         was, now = (entries.texts(own.get("judge", own)[side]) for side in ("base", "new"))
-        return own | {
-            "differences": {
-                name: differences(was[name], now[name])
-                for name in now
-                if was.get(name, now[name]) != now[name]
-            }
-        }
+        changed = (name for name in now if name in was and was[name] != now[name])
+        return own | {"differences": {name: differences(was[name], now[name]) for name in changed}}
 
     pairs: Iterable[tuple[Result, ...]]
     if comparison.judge and comparison.labels:
@@ -182,9 +175,7 @@ def _move(before: Judgment, after: Judgment) -> str | None:
     """`worse` or `better`; `changed` where it is neither, and `unknown` with an error in either run."""
     if "error" in (before.status, after.status):
         return "unknown"
-    gain = 0.0
-    if before.value is not None and after.value is not None:
-        gain = after.value - before.value
+    gain = 0.0 if before.value is None or after.value is None else after.value - before.value
     same_answer = (before.status, before.level) == (after.status, after.level)
     if same_answer and abs(gain) < _LEAST_MOVE - TOLERANCE:
         return None

@@ -121,15 +121,11 @@ class Terms:
     """One page's. Each use is noted, so that the page can end with the lines of just those terms."""
 
     def __init__(self) -> None:
-        self._used: set[Term] = set()
-
-    @property
-    def used(self) -> list[Term]:
-        return sorted(self._used, key=lambda term: term.title.lower())
+        self.used = {glossary()["interval"]}  # the footer speaks of them
 
     def include(self, *keys: str) -> str:
         """For terms that the page uses with no button. It prints nothing."""
-        self._used.update(glossary()[key] for key in keys)
+        self.used.update(glossary()[key] for key in keys)
         return ""
 
     def button(self, key: str, text: str | None = None) -> Markup:

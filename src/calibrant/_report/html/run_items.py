@@ -142,9 +142,8 @@ def _asides(criterion: Criterion, judgment: Judgment) -> list[str]:
     if judgment.raw_score is not None:
         asides.append(f"Before alignment: {judgment.raw_score:.2f}.")
     if judgment.judge:
-        asides.append(
-            f"Judged by {judgment.judge}{', since the first judge was unsure' if judgment.first else ''}."
-        )
+        why = ", since the first judge was unsure" if judgment.first else ""
+        asides.append(f"Judged by {judgment.judge}{why}.")
     if judgment.panel:
         scores = ", ".join(_shown(criterion, member) for member in judgment.panel)
         asides.append(f"The panel's judges: {scores}.")
@@ -171,9 +170,7 @@ class _Place(NamedTuple):
 
 def marks_in(blocks: Sequence[Block], quotes: Iterable[str], view: View, step: int | None = None) -> Marks:
     """`view` is that of the item, or of its `step`."""
-    places = []
-    for block in blocks:
-        places += [_Place(block.field, index, part) for index, part in enumerate(block.parts)]
+    places = [_Place(block.field, index, part) for block in blocks for index, part in enumerate(block.parts)]
     marks: Marks = {}
     for quote in quotes:
         location = locate(quote, view)

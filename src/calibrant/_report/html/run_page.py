@@ -98,10 +98,10 @@ def _distribution(criterion: Criterion, figures: CriterionSummary, run: Run) -> 
     if not scale.ordered:
         bars = _class_bars(criterion, figures)
     elif 0 < len(scale.levels) <= _MOST_BARS:
-        bars = []
-        for level in scale.shown_levels:
-            tone: Tone = "bad" if under_floor(criterion, level) else "accent"
-            bars.append(Bar(str(level), figures.levels.get(str(level), 0), tone))
+        bars = [
+            Bar(str(level), figures.levels[str(level)], "bad" if under_floor(criterion, level) else "accent")
+            for level in scale.shown_levels
+        ]
     else:
         bars = _binned(criterion, run)
     if figures.not_applicable:
@@ -138,9 +138,7 @@ def _binned(criterion: Criterion, run: Run) -> list[Bar]:
     names = {fifth: f"{edges[fifth]}–{edges[fifth + 1]}" for fifth in reversed(range(_BINS))}
     if only_ends:
         names = {_BINS - 1: edges[-1], 0: edges[0]}
-    return [
-        Bar(name, len(floored[at]), "bad" if all(floored[at]) else "accent") for at, name in names.items()
-    ]
+    return [Bar(names[at], len(floored[at]), "bad" if all(floored[at]) else "accent") for at in names]
 
 
 def _whole_run(figures: Mapping[str, Any]) -> dict[str, Figure]:

@@ -21,8 +21,8 @@ function judged(item, side, name) {
 function drawChips(item, whose = "") {
   return item.moves.map(([name, move]) => {
     const [before, after] = Object.keys(SIDES).map((side) => judged(item, side, name).judgment);
-    const key = before.level === after.level ? "shown" : "level";
-    return el("span", MOVE_TONES[move], `${whose}${name} `, el("b", "", `${before[key] ?? before.shown} → ${after[key] ?? after.shown}`));
+    const words = before.level === after.level ? [before.shown, after.shown] : [before, after].map(briefly);
+    return el("span", MOVE_TONES[move], `${whose}${name} `, el("b", "", words.join(" → ")));
   });
 }
 

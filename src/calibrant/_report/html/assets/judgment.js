@@ -2,6 +2,8 @@
 
 const withSteps = (judgment) => [judgment, ...(judgment.steps ?? [])];
 const toneOf = (judgment) => (judgment.status === "error" ? "undetermined" : judgment.floored ? "fail" : "");
+// The level of several steps is only the worst one's, so their score stays beside it.
+const briefly = (judgment) => (judgment.steps ? judgment.shown : (judgment.level ?? judgment.shown));
 const badge = (tone, text) => el("span", `badge ${tone}`, text);
 const overallOf = (result) => result.overall?.toFixed(2) ?? (result.highest === undefined ? "–" : `≤ ${result.highest.toFixed(2)}`);
 
@@ -66,7 +68,7 @@ function drawJudgment(title, criterion, judgment, step) {
     findings.length > 0 && el("div", "findings", findings),
     judgment.steps && el("div", "steps", judgment.steps.map((own, i) => drawJudgment(`${title}, step ${i + 1}`, criterion, own, i + 1))),
   );
-  if (step) Object.assign(node.dataset, { of: step, tone: toneOf(judgment), shown: judgment.level ?? judgment.shown });
+  if (step) Object.assign(node.dataset, { of: step, tone: toneOf(judgment), shown: briefly(judgment) });
   return node;
 }
 

@@ -26,9 +26,7 @@ function worstOn({ name }, index) {
 }
 
 function drawRow(item) {
-  const chips = item.judgments.map((judgment, index) =>
-    el("span", toneOf(judgment), `${criteria[index].name} `, el("b", "", judgment.level ?? judgment.shown)),
-  );
+  const chips = item.judgments.map((own, index) => el("span", toneOf(own), `${criteria[index].name} `, el("b", "", briefly(own))));
   return { verdict: badge(item.verdict, item.verdict), result: item, chips, figure: overallOf(item) };
 }
 
@@ -46,7 +44,7 @@ const verdicts = ["pass", "fail", "undetermined"].map((value) => ({ value, text:
 
 listItems({
   menus: [
-    { key: "verdict", label: "Verdict", any: "Any verdict", options: verdicts },
+    { key: "verdict", label: "Verdict", any: "Any verdict", options: withCounts(verdicts) },
     { key: "outcome", label: "Judgment", any: "Any judgment", options: withCounts(criteria.flatMap(outcomeOptions)) },
   ],
   orders: [
