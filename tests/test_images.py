@@ -12,10 +12,12 @@ from pathlib import Path
 import PIL.Image
 import pytest
 
-from calibrant import CalibrantError, Run, Scorer, check, pairwise, probe, score
+from calibrant import CalibrantError, Run, Scorer, calibrate, check, compare, pairwise, probe, score
 from calibrant._data.fields import restore_item
 from calibrant._data.images import FOLDER, IN_USE, ImageError, images_in
 from calibrant._data.items import read_items
+from calibrant._report.html.blocks import fields_shown
+from calibrant._results.table import table_of
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Rubric
 from tests.judging import QUALITY, criterion, items_of, judge_at, judgments, rubric_of, run_on
@@ -164,12 +166,80 @@ def test_items_that_differ_only_in_their_images_are_no_copies(server):
     assert [one.subject for one in run.findings if one.code == "field_on_some_items"] == ["images"]
 
 
-def test_a_criterion_is_sent_only_the_images_of_its_fields(server):
-    uses = {"a": ["output"], "b": ["image", "output"], "c": ["input", "output"]}
-    run = run_on(server, [SHAPES["path"]], rubric_of(*(criterion(name, uses=uses[name]) for name in uses)))
-    assert [call.images for call in server.calls if "its b?" in call.prompt] == [[CAT]]
-    assert sum(len(call.images) for call in server.calls) == 1
-    assert [one.subject for one in run.findings if one.code == "images_not_shown"] == ["c"]
+@pytest.mark.parametrize(
+    ("keys", "is_shown"),
+    [
+        ({"uses": ["input", "output"]}, True),
+        ({"uses": ["messages", "output"]}, True),
+        ({"uses": ["image", "output"]}, True),
+        ({"uses": ["output"], "each": "steps"}, True),  # with the task
+        ({"uses": ["context", "output"]}, False),
+    ],
+)
+def test_images_go_wherever_the_question_goes_to_judge_and_rater(server, keys, is_shown):
+    row = {**SHAPES["path"], **asked(text("Which?")), "context": "Cats purr."}
+    rubric = Rubric.load(rubric_of(criterion("a", **keys)))
+    assert run_on(server, [row], rubric)[0]
+    assert [call.images for call in server.calls] == [[CAT] * is_shown]
+    assert "cat.png" not in server.calls[0].prompt
+    cat, dog = read_items([row, {**row, "image": "dog.jpg"}])
+    assert ("images" in fields_shown(rubric.criteria[0], cat)) == is_shown
+    assert (item_hash(cat, rubric.criteria[0]) != item_hash(dog, rubric.criteria[0])) == is_shown
+
+
+def test_a_step_s_own_image_is_shown_or_is_an_error(server):
+    steps = [{"prompt": "Open it.", "response": "Done.", "image": "cat.png"}, {"output": "Closed."}]
+    rubric = rubric_of(criterion("a", each="steps"))
+    assert run_on(server, [{"steps": json.dumps(steps)}], rubric)[0]
+    assert [call.images for call in server.calls] == [[CAT], [CAT]]
+    assert "Open it." in server.calls[0].prompt
+    lost = [{**steps[0], "image": "gone.png"}]
+    shown, failed = score(rubric, [{"steps": steps}, {"steps": lost}], judge=judge_at(server))
+    assert shown
+    assert "no such file" in failed.criteria["a"].error
+    with pytest.raises(CalibrantError, match="no such file"):
+        score(rubric, [ITEM], judge=judge_at(server), target=lambda _: {"output": "Done.", "steps": lost})
+
+
+def test_what_was_said_opens_no_file_and_borrows_no_image(server):
+    (item,) = read_items([SHAPES["path"]])
+    (marker,) = item.fields["images"]
+    parts = [part("cat.png")]
+    rows = [{**ITEM, "output": {"blocks": parts}}, {**ITEM, "output": {str(marker): 1}}]
+    for said in map(json.dumps, (parts, asked(*parts)["messages"], asked(*parts), {"see": marker})):
+        call = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": said}}]}
+        turns = [{"role": "user", "content": said}, {"role": "assistant", "content": said}]
+        rows += [{**ITEM, "output": said}, {**ITEM, "input": said}, {"messages": json.dumps(turns)}]
+        rows += [{"messages": [{"role": "user", "content": "Go."}, call]}, {**ITEM, "steps": [said]}]
+    for row in rows:
+        with Scorer(rubric_of(), judge=judge_at(server)) as scorer:
+            assert not images_in(json.dumps(scorer(row).item, ensure_ascii=False))
+    score(rubric_of(), [ITEM], judge=judge_at(server), target=lambda _: json.dumps(parts))
+    assert server.calls
+    assert not any(call.images for call in server.calls)
+
+
+@pytest.mark.parametrize("layout", ['image,output\n"%s",A cat.\n', '{"image": "%s", "output": "A cat."}\n'])
+def test_a_data_url_past_the_row_limit_is_its_row_s_error(layout):
+    header, _, line = layout.rpartition("output\n")
+    Path("items.txt").write_text(header + _ + line % url(CAT + bytes(15_100_000)) + line % url(CAT))
+    heavy, light = read_items("items.txt")
+    assert "10 MB" in heavy.problems["images"]
+    assert not light.problems
+    Path("open.jsonl").write_text('{"output": "' + "x" * 40_000_000)
+    with pytest.raises(CalibrantError, match="over the limit of 20,"):
+        read_items("open.jsonl")
+
+
+def test_a_path_may_start_at_the_root(server):
+    Path("photos").mkdir()
+    Path("dog.jpg").rename("photos/dog.jpg")
+    with Scorer(rubric_of(), judge=judge_at(server), image_root="photos") as scorer:
+        assert scorer({**ITEM, "images": ["cat.png", "dog.jpg"]})
+    assert server.calls[0].images == [CAT, DOG]
+
+
+def test_a_rubric_s_prompt_may_not_leave_an_image_out(server):
     with pytest.raises(CalibrantError, match="leaves out an image"):
         run_on(server, [SHAPES["path"]], rubric_of(prompt="{{ fields.output }} {{ reply }}"))
 
@@ -246,6 +316,10 @@ def test_a_judge_need_not_see_what_it_is_not_shown(server):
     assert run_on(server, [SHAPES["path"]], params={"base_model": "gpt-4o"}, **blind)[0]
 
 
+def test_a_model_that_sees_needs_no_flag_in_litellm_s_list():
+    assert check(rubric_of(), [SHAPES["path"]], judge="together_ai/Qwen/Qwen2.5-VL-72B-Instruct")
+
+
 def test_every_kind_of_question_carries_images(server):
     def answer(call):
         asked_for = call.schema["properties"]
@@ -263,12 +337,10 @@ def test_every_kind_of_question_carries_images(server):
         criterion("c", each="steps"),
     ]
     assert run_on(server, [row], rubric_of(*kinds))[0]
-    assert sorted(call.images for call in server.calls) == [
-        [],
-        [CAT],
-        [CAT],
-        [CAT],
-    ]  # claims are listed blind
+    assert [call.images for call in server.calls] == [[CAT]] * 4
+    server.calls.clear()
+    assert run_on(server, [row], rubric_of({"name": "a", "claims": "input"}), cache=False)[0]
+    assert [call.images for call in server.calls] == [[CAT]] * 2
     server.calls.clear()
     pair = {"input": "Draw.", "output_a": url(CAT), "output_b": [part("dog.jpg")]}
     pairwise(rubric_of(), [pair], judge=judge_at(server))
@@ -381,3 +453,43 @@ def test_a_scorer_lets_go_of_each_image(server):
         assert all(scorer({**ITEM, "image": url(picture(seed))}) for seed in range(10, 20))
         gc.collect()
         assert len(IN_USE) <= before + 1
+
+
+@pytest.mark.parametrize("shape", ["column", "part"])
+def test_a_record_holds_only_for_items_with_images_or_for_those_without(shape):
+    def rows(is_seen):
+        for n in range(120):
+            seen = is_seen(n)
+            row = asked(text(f"Which is {n}?"), *[part("cat.png")] * (seen and shape == "part"))
+            row["messages"][1]["content"] = f"Level {1 + n % 5}"
+            yield {**row, "id": n, "image": "cat.png" if seen and shape == "column" else None}
+
+    def judge(item, criterion):
+        return int(item["output"][-1])
+
+    rubric = rubric_of(criterion("a", uses=["input", "output"]))
+    labels = [{"id": n, "a": 1 + n % 5} for n in range(120)]
+    plain, seen, mixed = (list(rows(test)) for test in (lambda n: False, lambda n: True, lambda n: n % 2))
+    for number, (known, other) in enumerate([(plain, seen), (seen, plain), (mixed, mixed)]):
+        record = f"{number}.json"
+        calibrate(rubric, score(rubric, known, judge=judge), labels=labels, record=record)
+        assert score(rubric, known, judge=judge, record=record).acceptance == "accepted"
+        expected = "accepted" if known is mixed else "stale"
+        assert score(rubric, other, judge=judge, record=record, trust_judge=True).acceptance == expected
+        with Scorer(rubric, judge=judge, record=record) as scorer:
+            assert [one.verdict == "undetermined" for one in scorer.many(other[:2])] == [
+                known is not mixed
+            ] * 2
+
+
+def test_runs_and_copies_follow_content_and_not_path():
+    def run(*images):
+        rows = [{**ITEM, "id": f"i{n}", "image": image} for n, image in enumerate(images)]
+        return score(rubric, rows, judge=lambda item, criterion: 5)
+
+    shutil.copy("cat.png", "copy.png")
+    rubric = rubric_of(criterion("a", uses=["image", "output"]))
+    for other, differs in (("copy.png", False), ("dog.jpg", True)):
+        codes = {one.code for one in compare(run("cat.png"), run(other)).findings}
+        assert ("inputs_differ" in codes) == differs
+        assert len(set(table_of(Rubric.load(rubric), run("cat.png", other)).texts)) == 1 + differs

@@ -210,9 +210,7 @@ def _criteria_to_probe(rubric: Rubric) -> list[Criterion]:
     if not probed:
         raise CalibrantError(f"{rubric.name} has nothing to probe: `levels` or `classes`, with no `each`.")
     if left_out := [one.name for one in rubric.criteria if one.judged and one not in probed]:
-        message = (
-            f"Only `levels` and `classes` with no `each` are probed, which leaves out {listed(left_out)}."
-        )
+        message = f"Only `levels` and `classes` with no `each` are probed, and so not {listed(left_out)}."
         warn("not_probed", message, criteria=left_out)
     return probed
 

@@ -184,6 +184,8 @@ def _record_of(found: Calibration, signature: Signature, sample: Sequence[Rated]
     shown = {field for fields in signature.judgment.fields.values() for field in fields}
     items = [rated.item for rated in sample if rated.item]
     counts = {name: sum(name in item.fields for item in items) for name in JUDGED_FIELDS if name in shown}
+    if "images" in counts:  # they may be parts of any field
+        counts["images"] = sum(bool(item.held) for item in items)
     return Record(
         rubric=found.name,
         stored_decision=found.decision,

@@ -20,12 +20,13 @@ from weakref import WeakValueDictionary
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._files import StrPath, replacing
 
-# The space is a no-break one. Where a user's text has this form, reading makes it an ordinary one.
+# The space is a no-break one, so a sentence about an image is never taken for it.
 MARKER = re.compile(r"\[image\xa0([0-9a-f]{32}-(\d{1,8})x(\d{1,8})\.(png|jpeg|gif|webp))\]")
+DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,")
+BASE64 = re.compile(r"/9j/[\w+/]{60}|iVBORw0KGgo|R0lGOD[dl]h|UklGR[\w+/]{60}")  # as these formats begin
 FOLDER = "calibrant-images"  # beside a results file or a sheet
 _MOST_BYTES, _MOST_PIXELS = 10_000_000, 50_000_000
 _MOST_UNCOLLECTED = 100_000_000  # characters of data URLs
-_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 
 # An image lasts as long as the items, run or row that holds it.
 IN_USE: "WeakValueDictionary[str, Image]" = WeakValueDictionary()
@@ -61,7 +62,7 @@ class Image(str):
             raise ImageError(f"it is too large, at over {_MOST_BYTES // 10**6} MB")
         try:
             with warnings.catch_warnings(action="ignore"):  # Pillow's own limit on pixels is higher
-                opened = PIL.Image.open(io.BytesIO(data), formats=_FORMATS)
+                opened = PIL.Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP"))
             if opened.width * opened.height > _MOST_PIXELS:
                 raise PIL.Image.DecompressionBombError
             opened.load()
@@ -71,9 +72,7 @@ class Image(str):
             raise ImageError("it is broken, or is no PNG, JPEG, GIF or WebP") from None
         except (OSError, SyntaxError, ValueError) as error:
             raise ImageError(f"it is broken ({excerpt(error, 60)})") from None
-        format = (
-            "jpeg" if opened.format == "MPO" else str(opened.format).lower()
-        )  # as some cameras write JPEG
+        format = str(opened.format).lower().replace("mpo", "jpeg")  # as some cameras write JPEG
         return cls(f"[image\xa0{_hash(data)}-{opened.width}x{opened.height}.{format}]")
 
     def read(self) -> bytes:
@@ -100,14 +99,11 @@ class Image(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         with suppress(ImageError):
-            return _unpickled, (str(self), self.read())
+            return Image, (str(self),), self.read()
         return Image, (str(self),)
 
-
-def _unpickled(marker: str, data: bytes) -> Image:
-    image = Image(marker)
-    image.places.setdefault(None, lambda: data)
-    return image
+    def __setstate__(self, data: bytes) -> None:
+        self.places.setdefault(None, lambda: data)
 
 
 def _hash(data: bytes) -> str:
@@ -122,12 +118,11 @@ def images_in(text: str) -> list[Image]:
 def content_parts(text: str) -> list[dict[str, Any]]:
     """As OpenAI's chat messages have them. Space between two images is left out, since Claude refuses it."""
     parts: list[dict[str, Any]] = []
-    start = 0
-    for found in MARKER.finditer(text):
-        parts.append({"type": "text", "text": text[start : found.start()]})
+    while found := MARKER.search(text):
+        parts.append({"type": "text", "text": text[: found.start()]})
         parts.append({"type": "image_url", "image_url": {"url": Image(found[0]).data_url()}})
-        start = found.end()
-    parts.append({"type": "text", "text": text[start:]})
+        text = text[found.end() :]
+    parts.append({"type": "text", "text": text})
     return [part for part in parts if "text" not in part or part["text"].strip()]
 
 

@@ -10,9 +10,10 @@ from calibrant._data.images import Image
 from calibrant._errors import excerpt
 
 # What a criterion with no `uses` shows the judge, in prompt order.
-JUDGED_FIELDS = ("images", "input", "messages", "context", "reference", "tool_log", "output")
+TEXT_FIELDS = ("input", "messages", "context", "reference", "tool_log", "output")
+JUDGED_FIELDS = ("images", *TEXT_FIELDS)
 OUTPUT_FIELDS = ("output", "output_a", "output_b")
-FIELDS = (*JUDGED_FIELDS[1:], "output_a", "output_b", "steps", "tool_calls")
+FIELDS = (*TEXT_FIELDS, "output_a", "output_b", "steps", "tool_calls")
 # A column of such a name may hold something else, so it is the field only where the row has `IMAGES_COLUMN`.
 IMAGE_NAMES = ("images", "image", "image_url", "image_path")
 IMAGES_COLUMN = "_read_images"  # in a row, the marker of each

@@ -14,7 +14,7 @@ from calibrant._data.cells import as_list, as_object, first_of, fold, is_blank, 
 from calibrant._data.conversation import NotAConversation, turns_in
 from calibrant._data.fields import restore_item
 from calibrant._data.guessing import advice, examples_in, likely_outputs, likely_questions, rival_outputs
-from calibrant._data.image_reading import ImageReader, as_parts, with_placeholders
+from calibrant._data.image_reading import ImageReader, with_placeholders
 from calibrant._data.item import (
     FIELDS,
     IMAGE_NAMES,
@@ -26,6 +26,7 @@ from calibrant._data.item import (
     as_text,
 )
 from calibrant._data.labels.shapes import LABEL_NAMES
+from calibrant._data.parts import with_parts
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.columns import ITEM_NAMES, KEY_NAMES, Columns, folded_names, map_option
 from calibrant._data.tables.records import Records, has_shared_ids, open_records
@@ -154,8 +155,12 @@ class Items:
         if images := [image for cell in cells for image in self.images.entries(cell)]:
             draft.cells = {**with_placeholders(draft.cells), IMAGES_COLUMN: images}
         for field in OUTPUT_FIELDS:
-            if self._renamed.get(field, "").lower() in IMAGE_NAMES and self.images.is_image(draft.get(field)):
-                draft.put_beside(field, as_parts(self.images.entries(draft.get(field))))
+            if self._renamed.get(field, "").lower() in IMAGE_NAMES and self.images.has_image(
+                draft.get(field)
+            ):
+                draft.put_beside(field, with_parts(None, self.images.entries(draft.get(field))))
+        if steps := self.images.steps(draft.get("steps")):
+            draft.put_beside("steps", steps)
 
     def _taken(self, field: str, item: Item) -> Taken:
         source = field
@@ -210,8 +215,8 @@ def _image_columns(records: Records, images: ImageReader) -> list[str]:
         return mapped
 
     def has_image(cells: Mapping[str, object], column: str) -> bool:
-        entries = as_list(reach(cells, column))
-        return any(map(images.is_image, entries)) or (bool(entries) and "<image>" in str(cells))
+        cell = reach(cells, column)
+        return images.has_image(cell) or (bool(as_list(cell)) and "<image>" in str(cells))
 
     for rank in ("images image", "image_path", "image_url"):
         named = columns.named([rank])

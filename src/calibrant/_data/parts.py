@@ -4,7 +4,7 @@ A type that is not in the table is not understood, and whatever holds it is not 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
@@ -125,7 +125,9 @@ def not_understood(part: Part) -> str:
 def unread_problem(name: str, unread: str) -> str:
     """Why a field cannot be judged, given a `Turn.unread`."""
     if unread == "image":
-        return f"`{name}` holds an image that is kept elsewhere, and no address is fetched. Give its path"
+        return (
+            f"`{name}` holds only the name of an image, and no address is fetched. Give its path in `images`"
+        )
     if unread not in MEDIA:
         return f"`{name}` holds {unread}"
     article = "an" if unread == "audio" else "a"
@@ -148,7 +150,9 @@ _MEDIA_KEYS |= dict.fromkeys(("inline_data", "inlineData", "file_data", "fileDat
 _PAYLOAD = re.compile(r"(image|audio|video)(_url)?|file|file_id|image_file|source")
 _DATA_URL = re.compile(r"data:(image|audio|video)/[\w.+-]+;base64,")
 # What Langfuse, DeepEval and MLflow leave in a text, in place of a file that they keep elsewhere.
-_TOKEN = re.compile(r"@@@langfuseMedia:type=(image|audio|video)?|\[DEEPEVAL:[A-Z]+:|mlflow-attachment://")
+_TOKEN = re.compile(
+    r"@@@langfuseMedia:type=(image|audio|video)?|\[DEEPEVAL:[A-Z]+:|://(?<=mlflow-attachment://)"
+)
 
 
 def is_media(unread: str) -> bool:
@@ -181,16 +185,27 @@ def media_of(part: Part) -> str | None:
     if media and dig(part, "source", "type") in ("text", "content"):
         return None
     media = media or next((_MEDIA_KEYS[key] for key in part if key in _MEDIA_KEYS and part[key]), None)
-    if media == "file" and (kind := mime_of(part).partition("/")[0]) in MEDIA:
+    if media == "file" and (kind := _mime_of(part).partition("/")[0]) in MEDIA:
         return kind
     return media
 
 
-def mime_of(part: Part) -> str:
-    named = (
-        first_of(one, "mime_type", "mimeType", "media_type", "mediaType") for one in objects_within(part)
-    )
-    return str(next(filter(None, named), ""))
+def is_image_part(value: Part, key: str) -> bool:
+    """`key` is the one that it lies under. JSON output may well say "type": "image" of something."""
+    if media_of(value) == "image":
+        return bool(key == "content" or media_in(value) or _mime_of(value))
+    return type_of(value) == "image_generation_call"
+
+
+def with_parts(value: Any, images: Iterable[object]) -> list[Part]:
+    """A text or its parts, followed by these images."""
+    parts = value if is_content(value) else [{"type": "text", "text": as_text(value or "")}]
+    return [*parts, *({"type": "image", "image": image} for image in images)]
+
+
+def _mime_of(part: Part) -> str:
+    keys = ("mime_type", "mimeType", "media_type", "mediaType")
+    return next((str(one[key]) for one in objects_within(part) for key in keys if one.get(key)), "")
 
 
 def marker_in(part: object) -> str | None:
@@ -200,7 +215,5 @@ def marker_in(part: object) -> str | None:
 
 def unread_media(part: Part) -> str | None:
     """Why a part that is an image, sound or file cannot be judged. None for an image that was read."""
-    causes = [str(holder[UNUSABLE]) for holder in objects_within(part) if UNUSABLE in holder]
-    if causes:
-        return causes[0]
-    return None if marker_in(part) else media_of(part) or "image"
+    causes = (str(holder[UNUSABLE]) for holder in objects_within(part) if UNUSABLE in holder)
+    return next(causes, None if marker_in(part) else media_of(part) or "image")

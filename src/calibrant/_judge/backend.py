@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from calibrant._digest import digest
@@ -140,11 +141,8 @@ class Backend(ABC):
     async def rate_views(self, asks: Asks, repeat: int = 0) -> dict[str, Judgment]:
         """`rate` for each view. The judgments are by the questions' names."""
         answers = await gather(self.rate(view, questions, repeat) for view, questions in asks)
-        judgments = {}
-        for (_, questions), answered in zip(asks, answers, strict=True):
-            for question, judgment in zip(questions, answered, strict=True):
-                judgments[question.name] = judgment
-        return judgments
+        names = (question.name for _, questions in asks for question in questions)
+        return dict(zip(names, chain(*answers), strict=True))
 
     @classmethod
     def prompts_hash(cls, model: str, rubric: Rubric) -> str:

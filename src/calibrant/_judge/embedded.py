@@ -334,12 +334,8 @@ def _examples(question: Question, answers: Mapping[Level | None, str], opening: 
 
 def sentences_of(text: str) -> list[str]:
     """The sentences of a text, each on one line. Scraps with no letter or digit are not sentences."""
-    kept = []
-    for block in _BLOCK.split(text):
-        for sentence in _cut(block):
-            if any(character.isalnum() for character in sentence):
-                kept.append(" ".join(sentence.split()))
-    return kept
+    sentences = (sentence for block in _BLOCK.split(text) for sentence in _cut(block))
+    return [" ".join(sentence.split()) for sentence in sentences if any(map(str.isalnum, sentence))]
 
 
 def _cut(block: str) -> Iterator[str]:

@@ -53,10 +53,7 @@ class _Folded(NamedTuple):
 
 
 def checked_quotes(quotes: Iterable[str], view: View) -> tuple[Quote, ...]:
-    checked = []
-    for quote in dict.fromkeys(quotes):
-        checked.append(Quote(quote, found=locate(quote, view) is not None))
-    return tuple(checked)
+    return tuple(Quote(quote, found=locate(quote, view) is not None) for quote in dict.fromkeys(quotes))
 
 
 def locate(quote: str, view: View) -> Location | None:

@@ -75,9 +75,7 @@ class Judge:
         if (self.name or self.version is not None) and not str(self.model).startswith(PYTHON):
             raise CalibrantError("`name` and `version` are for a judge that is a function. Leave them out.")
         if self.version is not None and not str(self.version).strip():
-            raise CalibrantError(
-                "`version` is blank. Give one, or leave it out to go by the function's code."
-            )
+            raise CalibrantError("`version` is blank. Give one, or leave it out to go by the code.")
         for name, value in self.params.items():
             if isinstance(value, str) and value == _PLACEHOLDER:
                 raise CalibrantError(f"Give the parameter `{name}` its own value in place of {value}.")
@@ -116,11 +114,8 @@ def judge_options(judges: Sequence[Judge]) -> dict[str, object]:
     for name in params:
         if any(judge.params.get(name) != first.params.get(name) for judge in judges):
             params[name] = _PLACEHOLDER
-    endpoint = first.api_base
-    if any(judge.api_base != endpoint for judge in (*judges, second or first)) or re.search(
-        "[@?]", endpoint or ""
-    ):
-        endpoint = "URL"
+    endpoints = {judge.api_base for judge in (*judges, second or first)}
+    endpoint = "URL" if len(endpoints) > 1 or re.search("[@?]", first.api_base or "") else first.api_base
     return {
         "judge": [judge.model and printable_model(str(judge.model)) for judge in judges],
         "api_base": endpoint,

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from calibrant._data.fields import restore_item
-from calibrant._data.item import JUDGED_FIELDS, Item, as_text, images_of
+from calibrant._data.item import IMAGE_NAMES, JUDGED_FIELDS, Item, as_text, images_of
 from calibrant._errors import CalibrantError, did_you_mean, listed
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.verdicts import outcome
@@ -302,6 +302,8 @@ def _judged_text(item: Item, names: Sequence[str] | None) -> bytes:
     if names is None:
         not_text = {"id", "group", item.columns.get("id"), item.columns.get("group")}
         names = sorted(item.fields.keys() - not_text)
+    elif images_of(item):  # their content counts, and not their paths
+        names = [name for name in names if name == "images" or name not in IMAGE_NAMES]
     values = (item.fields.get(name) if name in JUDGED_FIELDS else item.get(name) for name in names)
     text = "".join(["\0" if value is None else f"{as_text(value)}\0" for value in values])
     # Deleting bytes is many times as fast as splitting into words.

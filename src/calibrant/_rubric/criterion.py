@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_v
 
 from calibrant._data.conversation import NotAConversation
 from calibrant._data.fields import restore_item
-from calibrant._data.item import JUDGED_FIELDS
+from calibrant._data.item import TEXT_FIELDS
 from calibrant._errors import did_you_mean, listed
 from calibrant._rubric import blocks
 from calibrant._rubric.blocks import Accept, Amount, Mistake, Names, RubricBlock, Text, Texts, WrittenLevel
@@ -319,7 +319,7 @@ class Criterion(RubricBlock):
     def _check_question(self) -> None:
         if self.question is None:
             raise Mistake(f"criterion `{self.name}` needs a `question` for the judge")
-        fields = self.uses or JUDGED_FIELDS
+        fields = self.uses or TEXT_FIELDS
         for index, example in enumerate(self.examples):
             _check_level(example.score, self.anchors, self.kind, "examples", index, "score")
             if not example.shown:

@@ -13,6 +13,7 @@ from calibrant._data.cells import parsed
 from calibrant._data.item import IMAGE_NAMES, IMAGES_COLUMN, Item, ToolCall, Turn
 from calibrant._digest import digest
 from calibrant._rubric.schema import Criterion
+from calibrant._rubric.views import has_field, shown_fields
 
 _LENGTH = 12
 _HASHED_FIELDS = ("input", "messages", "context", "reference", "output", "steps")
@@ -26,9 +27,9 @@ def item_hash(item: Item, criterion: Criterion | None = None) -> str:
     """
     named = list(criterion.named_fields) if criterion else []
     if IMAGES_COLUMN in item.fields:  # their content counts where they are shown, and their paths never
-        others = [name for name in named if name not in IMAGE_NAMES]
-        is_shown = criterion is None or not (criterion.uses or criterion.claims) or others != named
-        named = [*others, "images"] if is_shown else others
+        named = [name for name in named if name not in IMAGE_NAMES]
+        if criterion is None or "images" in shown_fields(criterion, has_field(item)):
+            named.append("images")
     return "t" + digest(_content(item, named), _LENGTH)
 
 

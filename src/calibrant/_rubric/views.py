@@ -10,7 +10,7 @@ from typing import Any
 
 from calibrant._data.cells import fold, parsed
 from calibrant._data.fields import steps_of
-from calibrant._data.item import IMAGE_NAMES, IMAGES_COLUMN, JUDGED_FIELDS, Item, as_text, is_reply
+from calibrant._data.item import IMAGE_NAMES, IMAGES_COLUMN, TEXT_FIELDS, Item, as_text, is_reply
 from calibrant._data.labels.values import BadLabel, read_class
 from calibrant._data.tables.columns import ITEM_NAMES, folded_names
 from calibrant._errors import CalibrantError, excerpt
@@ -33,30 +33,32 @@ class UnusableItemError(Exception):
 
 
 def shown_fields(criterion: Criterion, has: Has) -> tuple[str, ...]:
-    """The fields to show, in one order whatever `uses` has, so that criteria can share a prefix."""
+    """The fields to show, in one order whatever `uses` has, so that criteria can share a prefix.
+
+    An item's images are part of what was asked, so they go wherever that goes. Their paths go nowhere.
+    """
+    names = _named_or_present(criterion, has)
+    shows_task = not criterion.claims and (criterion.uses is None or criterion.each)
+    if has(IMAGES_COLUMN) and (shows_task or {"input", "messages", *IMAGE_NAMES} & set(names)):
+        return ("images", *(name for name in names if name not in IMAGE_NAMES))
+    return names
+
+
+def _named_or_present(criterion: Criterion, has: Has) -> tuple[str, ...]:
     if criterion.claims:
         if has("input") and criterion.claims != "input":
-            return "input", _field_named(criterion.claims, has), "output"
-        return _field_named(criterion.claims, has), "output"
-    order = JUDGED_FIELDS if has(IMAGES_COLUMN) else JUDGED_FIELDS[1:]
+            return "input", criterion.claims, "output"
+        return criterion.claims, "output"
     if criterion.uses is None:
-        present = [name for name in order if name == "output" or has(name)]
+        present = [name for name in TEXT_FIELDS if name == "output" or has(name)]
         if "reference" in present and fold(criterion.expect or "") in _REFERENCE_COLUMNS:
             present.remove("reference")  # it is the right answer
         return tuple(present)
-    names = {_field_named(name, has) for name in criterion.uses}
+    names = set(criterion.uses)
     if "input" in names and has("messages") and not has("input"):
         # In a conversation, what came before the reply is its input.
-        names.remove("input")
-        names.add("messages")
-    columns = sorted(names - set(order))
-    fields = [name for name in order if name in names]
-    return tuple(columns + fields)
-
-
-def _field_named(name: str, has: Has) -> str:
-    """A rubric may name the column of the images, and does not mean their paths."""
-    return "images" if name in IMAGE_NAMES and has(IMAGES_COLUMN) else name
+        names = names - {"input"} | {"messages"}
+    return (*sorted(names - set(TEXT_FIELDS)), *(name for name in TEXT_FIELDS if name in names))
 
 
 def has_field(item: Item) -> Has:
@@ -64,7 +66,8 @@ def has_field(item: Item) -> Has:
 
 
 def required(item: Item, name: str) -> object:
-    name = _field_named(name, has_field(item))
+    if name in IMAGE_NAMES and IMAGES_COLUMN in item.fields:
+        name = "images"
     if name in item.problems:
         raise UnusableItemError(item.problems[name])
     if (value := item.get(name)) is None:
@@ -334,5 +337,5 @@ def _shown(rubric: Rubric, item: Item, expecting: Criterion) -> Iterator[tuple[I
             for field in shown_fields(criterion, has_field(item)):
                 yield item, field, f"for `{criterion.name}`"
     for step in item.fields.get("steps", ()) if expecting.each else ():
-        for field in step.fields.keys() & JUDGED_FIELDS:  # a rater sees these whatever `uses` says
+        for field in step.fields.keys() & TEXT_FIELDS:  # a rater sees these whatever `uses` says
             yield step, field, "in each step"

@@ -11,7 +11,7 @@ from calibrant._commands import option
 from calibrant._data import guessing
 from calibrant._data.cells import fold, has_words, without
 from calibrant._data.formats import PLAIN
-from calibrant._data.images import IN_USE, images_in
+from calibrant._data.images import IN_USE, MARKER
 from calibrant._data.item import FIELDS, IMAGES_COLUMN, PROBLEMS_COLUMN, WHOLE_ITEM, Item, as_text
 from calibrant._data.items import Items
 from calibrant._data.tables.columns import ITEM_NAMES, folded, folded_names
@@ -46,12 +46,13 @@ class ItemSet(Protocol):
 def fields_read(
     rubric: Rubric, items: ItemSet, fields_of: FieldsOf, taken_as_present: Collection[str] = ()
 ) -> Fields:
-    """The fields that each criterion reads in these items."""
-    has = _presence(items)
-    present = {*taken_as_present, IMAGES_COLUMN} if "images" in taken_as_present else taken_as_present
+    """The fields that each criterion reads in these items. An image in any of them counts as `images`."""
+    has, with_images = _presence(items), set(_shown_images(rubric, items))
+    present = {IMAGES_COLUMN if name == "images" else name for name in taken_as_present}
 
     def of(criterion: Criterion) -> tuple[str, ...]:
-        return fields_of(criterion, lambda name: name in present or has(name, criterion.each))
+        fields = fields_of(criterion, lambda name: name in present or has(name, criterion.each))
+        return ("images", *fields) if criterion.name in with_images and "images" not in fields else fields
 
     return {criterion.name: of(criterion) for criterion in rubric.criteria}
 
@@ -64,10 +65,13 @@ def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
     for criterion in rubric.criteria:
         if criterion.each and not (has("steps", None) or has("messages", None)):
             raise no_row_has("steps", criterion, items)
+        needed = [
+            name for name in fields[criterion.name] if name != "images" or name in criterion.named_fields
+        ]
         never = f"`{criterion.name}` applies to no item"
         if absent := [name for name in condition_fields(criterion) if not has(name, criterion.each)]:
             warn("never_applies", f"{never}: its `when` needs `{absent[0]}`, which none has.", criterion.name)
-        elif absent := [name for name in fields[criterion.name] if not has(name, criterion.each)]:
+        elif absent := [name for name in needed if not has(name, criterion.each)]:
             raise no_row_has(absent[0], criterion, items)
         elif not criterion.each and not any(applies(criterion, item.get) for item in items):
             warn("never_applies", f"{never}: none meets its `when`.", criterion.name)
@@ -80,29 +84,27 @@ def check_fields(rubric: Rubric, items: ItemSet, fields_of: FieldsOf) -> Fields:
             message = f"will be in error on {counted(len(problems), 'item')}. In {id}, {first}."
             warn("unknown_class", f"{criterion.name} {message}", criterion.name, items=len(problems))
     _warn_of_uneven_views(rubric, items)
-    for criterion in rubric.criteria if has(IMAGES_COLUMN, None) else ():
-        shown = fields[criterion.name]
-        if criterion.judged and criterion.uses and "images" not in shown and {"input", "messages"} & {*shown}:
-            message = (
-                f"{criterion.name} is shown the question without its images. Add `images` to its `uses`."
-            )
-            warn("images_not_shown", message, criterion.name)
     return fields
 
 
 async def check_images(rubric: Rubric, items: Iterable[Item], judges: Sequence[Backend]) -> None:
     """Raises where a judge would be shown an image that it cannot see."""
+    if judges and any(_shown_images(rubric, items)):
+        for judge in judges:
+            await judge.check_sight()
+
+
+def _shown_images(rubric: Rubric, items: Iterable[Item]) -> Iterator[str]:
+    """The name of a criterion, for each time that its judge is shown images."""
     judged = [criterion for criterion in rubric.criteria if criterion.judged]
-    for item in items if IN_USE and judges else ():
-        for subject in subjects_of(item, judged) if item.held else ():
-            views = (partial_view_of(subject.item, criterion) for criterion in subject.criteria)
-            if any(images_in(text) for view in views for text in view.values()):
-                for judge in judges:
-                    await judge.check_sight()
-                return
+    subjects = (one for item in items if item.held for one in subjects_of(item, judged)) if IN_USE else ()
+    for subject in subjects:
+        for criterion in subject.criteria:
+            if any(map(MARKER.search, partial_view_of(subject.item, criterion).values())):
+                yield criterion.name
 
 
-def what_is_read(items: Items, fields: Fields) -> str:
+def what_is_read(items: Items, fields: Fields, *, by_step: bool = False) -> str:
     """Which column became which field, and which columns no criterion reads."""
     read = list(dict.fromkeys(name for names in fields.values() for name in names))
     renamed = {name: taken for name, taken in items.taken.items() if taken.columns != [name]}
@@ -111,7 +113,7 @@ def what_is_read(items: Items, fields: Fields) -> str:
     if items.format != PLAIN:
         source, origins = f"{items.name} ({items.format})", read
     line = f"Read {counted(len(items), 'item')} of {source}, with {listed(origins)}."
-    unread = [excerpt(column, 40) for column in items.unread_columns(read)]
+    unread = [excerpt(column, 40) for column in items.unread_columns([*read, "steps"] if by_step else read)]
     return f"{line}\nNo criterion sees {listed(unread, 12)}." if unread else line
 
 
@@ -220,6 +222,8 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
     else:
         columns, place = list(dict.fromkeys(column for item in items for column in item.row)), ""
     holder = "step" if criterion.each and field != "steps" else "row"
+    if holder == "step" and all("steps" in item.problems for item in items):
+        return CalibrantError(f"No item's steps can be judged: {next(iter(items)).problems['steps']}.")
     hint = did_you_mean(field, columns)
     if field in columns and holder == "row":
         hint = " That column is blank."
@@ -232,6 +236,9 @@ def no_row_has(field: str, criterion: Criterion, items: ItemSet) -> CalibrantErr
             hint, advice = "", guessing.advice(examples, *wanted)
         elif field in ("input", "output") and (texts := guessing.prose(examples)):
             advice += f" These hold the most text:{guessing.excerpts(texts, examples)}"
+    if "scenario" in columns and field in ("input", "output", "messages", "steps"):
+        play = f"{option('target', 'MODULE:FUNCTION')} and {option('user', 'MODEL')}"
+        advice = f"If these are scenarios, `score` plays them with {play}. Otherwise: {advice}"
     return CalibrantError(f"{problem}{hint} {found} {advice}")
 
 

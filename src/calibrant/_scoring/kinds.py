@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from calibrant._data.cells import as_list
 from calibrant._data.fields import restore_item
-from calibrant._data.item import Item, as_text
+from calibrant._data.item import Item, as_text, images_of
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt
 from calibrant._json import adapter
@@ -122,16 +122,11 @@ class Levels(Kind):
 
     def fields(self, criterion: Criterion, has: Has) -> tuple[str, ...]:
         shown = shown_fields(criterion, has)
-        if criterion.expect is None:
-            return shown
-        return (*shown, criterion.expect)
+        return shown if criterion.expect is None else (*shown, criterion.expect)
 
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
         asks, _ = by_view(item, criteria, self._questions)
-        prompts = []
-        for view, questions in asks:
-            prompts += judge.prompts(view, questions)
-        return prompts
+        return [prompt for view, questions in asks for prompt in judge.prompts(view, questions)]
 
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None
@@ -157,10 +152,8 @@ def question_of(criterion: Criterion) -> Question:
 
 def _shown_example(example: Example, criterion: Criterion) -> ShownExample:
     item = restore_item("example", example.shown, {}, None)
-    view = {}
-    for name in shown_fields(criterion, has_field(item)):
-        if name in example.shown:
-            view[name] = as_text(item.get(name) or "")
+    names = shown_fields(criterion, has_field(item))
+    view = {name: as_text(item.get(name) or "") for name in names if name in example.shown}
     level = criterion.scale.level_named(example.score)
     assert level is not None
     return ShownExample(view, level, example.reason)
@@ -213,12 +206,14 @@ class Faithfulness(Kind):
 
 
 def _claim_texts(item: Item, criterion: Criterion) -> tuple[str, list[str], str | None]:
-    """The output, its sources, and any input."""
-    output = required(item, "output")
+    """The output, its sources, and any input. The item's images go with what was asked."""
+    view = view_of(item, criterion)
     sources = required(item, str(criterion.claims))
-    asked = as_text(required(item, "input")) if has_field(item)("input") else None
-    passages = sources if isinstance(sources, tuple | list) else [sources]
-    return as_text(output), [as_text(passage) for passage in passages], asked
+    passages = list(map(as_text, sources if isinstance(sources, tuple | list) else [sources]))
+    images = images_of(item) if "images" in view else ()
+    if criterion.claims in ("input", "messages"):
+        passages = [*images, *passages]
+    return view["output"], passages, "\n".join([*images, view["input"]]) if "input" in view else None
 
 
 async def _score_claims(item: Item, criterion: Criterion, judge: Backend) -> Judgment:
@@ -324,10 +319,8 @@ def _entry(written: object) -> ChecklistEntry | None:
 
 def _questions(entries: list[ChecklistEntry]) -> list[Question]:
     # The points are not shown: the judge says what is there, and the code says what it is worth.
-    questions = []
-    for number, (text, _) in enumerate(entries, 1):
-        questions.append(Question(f"entry_{number}", render("checklist.j2", entry=text), _MET, anchors=()))
-    return questions
+    texts = (render("checklist.j2", entry=text) for text, _ in entries)
+    return [Question(f"entry_{number}", text, _MET, anchors=()) for number, text in enumerate(texts, 1)]
 
 
 async def _score_checklist(item: Item, criterion: Criterion, judge: Backend) -> Judgment:

@@ -240,13 +240,17 @@ def test_a_wrong_format_is_named(read):
 
 
 def test_limits(read, monkeypatch):
-    monkeypatch.setattr(json_rows, "MAX_ROW_CHARACTERS", 100)
+    monkeypatch.setattr("calibrant._data.tables.rows.MAX_ROW_CHARACTERS", 100)
     assert len(read(exports.langfuse_download())) == 1
     with pytest.raises(CalibrantError, match="the row is over the limit"):
         read({"trace": "x" * 200, "output": ""})
     monkeypatch.setattr(json_rows, "MAX_EXPORT_CHARACTERS", 200)
+    monkeypatch.setattr("calibrant._data.tables.rows.MAX_EXPORT_CHARACTERS", 200)
     with pytest.raises(CalibrantError, match="over the limit of 200 "):
         read(exports.langfuse_download())
+
+
+def test_limit_on_waiting_spans(monkeypatch):
     monkeypatch.setattr(spans, "MAX_WAITING_SPANS", 4)
     assert len(read_items(exports.langsmith_runs("a") + exports.langsmith_runs("b"))) == 2
     with pytest.raises(CalibrantError, match="Sort the file by trace"):

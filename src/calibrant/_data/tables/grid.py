@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TextIO
 
 from calibrant._answer import warn
 from calibrant._data.cells import fold, is_blank
-from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Row, Vocabulary, too_large
+from calibrant._data.tables.rows import MAX_EXPORT_CHARACTERS, Row, Vocabulary, check_size
 from calibrant._errors import CalibrantError, counted, excerpt
 
 Line = tuple[str, Sequence[Any]]  # its place and its cells
@@ -147,7 +147,7 @@ class Dialect(NamedTuple):
 
 def find_dialect(file: TextIO, name: str, expected: Vocabulary) -> Dialect:
     """The separator that gives the most expected column names, then the most even rows."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_EXPORT_CHARACTERS))
     sample = file.read(_SAMPLE)
     separators = "\t,;|" if name.lower().endswith(".tsv") else ",\t;|"
     tops = {separator: _top_rows(sample, separator, expected) for separator in separators}
@@ -202,14 +202,13 @@ def delimited_lines(file: TextIO, name: str, dialect: Dialect) -> Iterator[Line]
 
     def text_lines() -> Iterator[str]:
         nonlocal size
-        while text := file.readline(MAX_ROW_CHARACTERS + 1):
-            size += len(text)
-            if size > MAX_ROW_CHARACTERS:
-                raise too_large(f"{name}, {place()}")
-            if size == len(text) and _NO_ROW.fullmatch(text):  # inside a cell it is text
+        while text := file.readline(MAX_EXPORT_CHARACTERS):
+            in_quotes = size > 0
+            size = check_size(text, f"{name}, {place()}", before=size)
+            if not in_quotes and _NO_ROW.fullmatch(text):  # inside a cell it is text
                 yield "\n"
             elif dialect.quoted and '" ' in text:
-                yield _without_space_after_quotes(text, dialect, in_quotes=size > len(text))
+                yield _without_space_after_quotes(text, dialect, in_quotes=in_quotes)
             else:
                 yield text
 

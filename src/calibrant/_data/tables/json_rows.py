@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
 from calibrant._data.cells import MAX_NESTING, as_object, is_list_of, plain
-from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Row, Vocabulary, as_row, too_deep, too_large
+from calibrant._data.tables.rows import MAX_EXPORT_CHARACTERS, Row, Vocabulary, as_row, check_size, too_deep
 from calibrant._errors import CalibrantError, excerpt, listed
-
-MAX_EXPORT_CHARACTERS = 200_000_000  # an export that is one JSON object, and so is held whole
 
 _CHUNK = 1 << 18
 # Between rows: space, a BOM where files were joined, comments, and the fence of a file pasted from a chat.
 _SKIPPED = re.compile(r"(?:[ \t\n\ufeff\x1a]+|(?://|#|```).*)*+")
+_EXPORT_KEY = re.compile(r'"(?:resource(?:Spans|Logs)|testRunData|batches|eval(?:Id)?|trace|observations)"')
 _HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -120,8 +119,6 @@ class _Stream:
         """The next character that is not white space or a comment, or nothing at the end."""
         while True:
             end = _SKIPPED.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if end - self._at > MAX_ROW_CHARACTERS:
-                raise too_large(self.where)
             if end < len(self._text) - 3 or not self._read_more():  # a comment's mark may be cut in two
                 self._move(end)
                 return self._text[end : end + 1]
@@ -134,8 +131,9 @@ class _Stream:
 
     def value(self, expected: Vocabulary | None = None) -> Any:
         """The value that starts here. One that is an `expected` export holds many rows, and may be longer."""
+        may_be_export = bool(expected and _EXPORT_KEY.search(self._text, self._at, self._at + 4096))
         try:
-            value, end = self._decode(MAX_EXPORT_CHARACTERS if expected else MAX_ROW_CHARACTERS)
+            value, end = self._decode(may_be_export)
             # Walking every value is slow, so it is done only where it could find something.
             brackets = self._text.count("[", self._at, end) + self._text.count("{", self._at, end)
             if brackets > MAX_NESTING or _HALF_PAIR.search(self._text, self._at, end):
@@ -147,24 +145,19 @@ class _Stream:
             raise CalibrantError(f"{self.where}: the key `{key}` has two values. Remove one.") from None
         except ValueError:
             raise CalibrantError(f"{self.where}: a number is too long. Put it in quotes.") from None
-        is_export = end - self._at > MAX_ROW_CHARACTERS and expected and expected.is_export(as_object(value))
-        limit = MAX_EXPORT_CHARACTERS if is_export else MAX_ROW_CHARACTERS
-        if end - self._at > limit:
-            raise too_large(self.where, limit)
+        if not (expected and expected.is_export(as_object(value))):
+            check_size(self._text[self._at : end], self.where)
         self._move(end)
         return value
 
-    def _decode(self, limit: int) -> tuple[Any, int]:
+    def _decode(self, may_be_export: bool) -> tuple[Any, int]:
         """Reads on for as long as the text ends inside the value, but not past the limit."""
         while True:
             try:
                 return _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 is_cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
-                room = limit - (len(self._text) - self._at)
-                if is_cut and room <= 0:
-                    raise too_large(self.where, limit) from None
-                if not (is_cut and self._read_more(room)):
+                if not (is_cut and self._read_more(may_be_export)):
                     raise self._invalid(error) from None
 
     def _invalid(self, error: json.JSONDecodeError) -> CalibrantError:
@@ -185,8 +178,12 @@ class _Stream:
         self.line += self._text.count("\n", self._at, to)
         self._at = to
 
-    def _read_more(self, most: int = MAX_ROW_CHARACTERS) -> bool:
-        more = self._file.read(min(most, max(_CHUNK, len(self._text) - self._at)))
+    def _read_more(self, may_be_export: bool = False) -> bool:
+        """It raises first, where what is held of one row is already too much."""
+        held = len(self._text) - self._at
+        if not may_be_export or held >= MAX_EXPORT_CHARACTERS:
+            check_size(self._text[self._at :], self.where)
+        more = self._file.read(min(max(_CHUNK, held), MAX_EXPORT_CHARACTERS - held))
         if more:
             self._text = self._text[self._at :] + more
             self._at = 0

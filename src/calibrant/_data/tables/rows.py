@@ -1,14 +1,19 @@
 """What every table format yields, and the limits on it."""
 
+import re
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from calibrant._data.cells import MAX_NESTING, fold
+from calibrant._data.images import BASE64, DATA_URL
 from calibrant._errors import CalibrantError, excerpt
 
 MAX_ROW_CHARACTERS = 20_000_000  # about five million tokens, more than any judge reads
+MAX_EXPORT_CHARACTERS = 200_000_000  # an export that is one JSON object, or a row with its images
 MAX_CELL_CHARACTERS = 32_767  # a spreadsheet cuts longer text to this
+
+_IMAGE_DATA = re.compile(rf"(?:{DATA_URL.pattern}|{BASE64.pattern})[\w+/]*")
 
 
 class Row(NamedTuple):
@@ -40,11 +45,16 @@ def as_row(value: object, name: str, place: str) -> Row:
     return Row(place, value)
 
 
-def too_large(where: str, limit: int = MAX_ROW_CHARACTERS) -> CalibrantError:
-    return CalibrantError(
-        f"{where}: the row is over the limit of {limit:,} characters. Look for a quote that is never closed. "
-        "Save a large table or export as JSON Lines, and a large Inspect log as .eval."
-    )
+def check_size(text: str, where: str, before: int = 0) -> int:
+    """Gives the size of a row, with that of any lines `before`. Images have a limit of their own."""
+    size = len(_IMAGE_DATA.sub("", text) if MAX_ROW_CHARACTERS < len(text) < MAX_EXPORT_CHARACTERS else text)
+    if before + size > MAX_ROW_CHARACTERS:
+        limit = MAX_ROW_CHARACTERS if size < MAX_EXPORT_CHARACTERS else MAX_EXPORT_CHARACTERS
+        raise CalibrantError(
+            f"{where}: the row is over the limit of {limit:,} characters. Look for a quote that is never "
+            "closed. Save a large table or export as JSON Lines, and a large Inspect log as .eval."
+        )
+    return before + size
 
 
 def too_deep(where: str) -> CalibrantError:

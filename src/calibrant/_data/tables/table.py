@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 from calibrant._data.cells import as_object, plain
 from calibrant._data.decoding import encoding_sample, explaining_errors, find_encoding
 from calibrant._data.tables.grid import delimited_lines, find_dialect, grid_rows
-from calibrant._data.tables.json_rows import MAX_EXPORT_CHARACTERS, json_rows, rows_inside
+from calibrant._data.tables.json_rows import json_rows, rows_inside
 from calibrant._data.tables.plugins import read_with
-from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Row, Vocabulary, as_row, too_deep, too_large
+from calibrant._data.tables.rows import MAX_EXPORT_CHARACTERS, Row, Vocabulary, as_row, check_size, too_deep
 from calibrant._data.tables.workbook import sheet_lines
 from calibrant._errors import CalibrantError, excerpt
 from calibrant._extras import require_extra
@@ -180,8 +180,7 @@ def _check_distinct(columns: Iterable[object], name: str) -> None:
 def _checked(objects: Iterable[object], name: str) -> Iterator[Row]:
     for number, value in enumerate(objects, 1):
         row = as_row(_plain(value, f"{name}, row {number}"), name, f"row {number}")
-        if len(str(row.cells)) > MAX_ROW_CHARACTERS:
-            raise too_large(f"{name}, row {number}")
+        check_size(str(row.cells), f"{name}, row {number}")
         yield row
 
 

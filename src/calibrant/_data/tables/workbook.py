@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from calibrant._commands import option
 from calibrant._data.cells import is_blank, plain, spelled
 from calibrant._data.tables.grid import HEADER_WITHIN, Line, filled, find_header
-from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, Vocabulary, too_large
+from calibrant._data.tables.rows import Vocabulary, check_size
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
 
 MAX_UNPACKED_BYTES = 1_000_000_000
@@ -83,8 +83,7 @@ def _lines(file: BinaryIO, sheet: Any, name: str, expected: Vocabulary) -> list[
     for span in _MERGED.findall(xml):
         _fill_merged(rows, numbers, span.decode())
     for number, cells in rows.items():
-        if sum(len(cell) for cell in cells.values() if isinstance(cell, str)) > MAX_ROW_CHARACTERS:
-            raise too_large(f"{name}, row {number}")
+        check_size("".join(cell for cell in cells.values() if isinstance(cell, str)), f"{name}, row {number}")
     columns, grid = _aligned(list(rows.values()), name)
     # A column with no name goes by its number in the sheet, which counts the empty ones.
     header = grid[find_header(grid[:HEADER_WITHIN], expected)] if grid else []

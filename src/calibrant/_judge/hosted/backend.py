@@ -191,9 +191,7 @@ class HostedBackend(ModelBackend):
 
         schema = object_of(reason=TEXT, winner=one_of(list(_WINNERS.values())))
         (outcome,) = await ask(self.model, Prompt((text,), schema), read)
-        if isinstance(outcome, Failure):
-            return Preference(None, error=outcome.error)
-        return outcome
+        return Preference(None, error=outcome.error) if isinstance(outcome, Failure) else outcome
 
     def _batches(self, questions: Sequence[Question]) -> list[Sequence[Question]]:
         if self.judge.calls == "per-item":

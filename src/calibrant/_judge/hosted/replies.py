@@ -130,9 +130,7 @@ def _lost_a_key(text: str, obj: JsonObject) -> bool:
 def _keys_in(data: object) -> int:
     if isinstance(data, list):
         return sum(map(_keys_in, data))
-    if not isinstance(data, Mapping):
-        return 0
-    return len(data) + sum(map(_keys_in, data.values()))
+    return len(data) + sum(map(_keys_in, data.values())) if isinstance(data, Mapping) else 0
 
 
 def _bare(text: str) -> str:
@@ -212,9 +210,6 @@ def _marks(text: str, start: int) -> Iterator[re.Match[str]]:
 
 def _end_of_thinking(prose: str) -> int:
     tags = list(_THINKING.finditer(prose))
-    if not tags:
-        return 0
-    last = tags[-1]
-    if not last[0].startswith("</"):
+    if tags and not tags[-1][0].startswith("</"):
         raise UnreadableError("the reply's thinking never ends")
-    return last.end()
+    return tags[-1].end() if tags else 0

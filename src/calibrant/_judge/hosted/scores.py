@@ -7,6 +7,7 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,13 +101,11 @@ def read_scores(reply: Reply, questions: Sequence[Question], shown: Shown) -> di
         (holder,) = holders
         if holder.repaired and not _scores_intact(answer.text, holder):
             continue
-        try:
+        with suppress(UnreadableError):
             data = entry(holder.data, question.name)
             if isinstance(data, Mapping):
                 position = _score_position_under(answer.text, holder, question.name)
                 ratings[question.name] = _rating(reply, data, question, position)
-        except UnreadableError:
-            continue
     return ratings
 
 
@@ -134,10 +133,8 @@ def _word(written: Any, scale: Scale) -> str | None:
         return written.strip(" \t\n.*").casefold()
     if isinstance(written, bool):
         spellings = ("yes", "true") if written else ("no", "false")
-        for spelling in spellings:
-            if spelling in scale.levels:
-                return spelling
-    elif isinstance(written, int) and not scale.ordered:
+        return next((spelling for spelling in spellings if spelling in scale.levels), None)
+    if isinstance(written, int) and not scale.ordered:
         return str(written)  # a class may have a number for its name
     return None
 
@@ -163,9 +160,7 @@ def _unwrapped(data: Mapping[str, Any], name: str) -> Mapping[str, Any] | None:
     inner = data.get(name.casefold())
     if not inner and len(data) == 1:
         (inner,) = data.values()
-    if isinstance(inner, Mapping) and "score" in inner:
-        return inner
-    return None
+    return inner if isinstance(inner, Mapping) and "score" in inner else None
 
 
 def _rating(reply: Reply, data: Mapping[str, Any], question: Question, position: int | None) -> Rating:
@@ -192,16 +187,12 @@ def _scores_intact(text: str, obj: JsonObject) -> bool:
     """Whether the scores of a repaired object of several criteria are, in order, those in the text."""
     keys = list(_SCORE_KEY.finditer(text, obj.start, obj.end))
     values = [part.get("score") for part in obj.data.values() if isinstance(part, Mapping)]
-    if len(keys) != len(values):
-        return False
-    return all(_gives(key, value) for key, value in zip(keys, values, strict=True))
+    return len(keys) == len(values) and all(map(_gives, keys, values))
 
 
 def _gives(key: re.Match[str], value: Any) -> bool:
     """Whether a "score" key in the text is followed by this value and no second one."""
-    if key["rest"]:
-        return False
-    return key["value"].strip().casefold() == str(value).strip().casefold()
+    return not key["rest"] and key["value"].strip().casefold() == str(value).strip().casefold()
 
 
 def _score_position(text: str, obj: JsonObject) -> int | None:

@@ -103,9 +103,7 @@ class Budget:
         while sum(self._held) + most > self.left:
             if most > self.left:
                 if not self.reached and self.dollars is not None and most > self.dollars:
-                    message = (
-                        f"One call may cost up to ${most:.2g}, so raise {option('max_cost')} above that."
-                    )
+                    message = f"One call may cost up to ${most:.2g}, so raise {option('max_cost')} above it."
                     warn("max_cost_too_low", message, call=most)
                 self.turn_away()
                 return False

@@ -8,6 +8,7 @@ from typing import Any
 
 from calibrant._answer import warn
 from calibrant._commands import option
+from calibrant._data.cells import plain
 from calibrant._data.images import MARKER, content_parts
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.faults import Fault
@@ -97,9 +98,8 @@ class Parameters:
         if connection.api_key:
             wanted["api_key"] = connection.api_key
         if connection.decides:
-            asked = prompt.schema["questions"]
-            questions = [{**one, "instructions": _sendable(one["instructions"])} for one in asked]
-            return wanted | {"input": _decision_input(_sendable(prompt.turns[0])), "questions": questions}
+            questions = plain(prompt.schema["questions"])
+            return wanted | {"input": _decision_input(plain(prompt.turns[0])), "questions": questions}
         wanted |= {
             "messages": _messages(connection.model, prompt),
             "max_completion_tokens" if self._renamed_limit else "max_tokens": limit,
@@ -178,22 +178,17 @@ class Parameters:
         warn("fewer_output_tokens", f"{model} has room for fewer output tokens, so calls allow fewer.", model)
 
 
-def _sendable(text: str) -> str:
-    """Half of an emoji, left by a tool that cut a string, cannot be encoded."""
-    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
-
-
 def _messages(model: str, prompt: Prompt) -> list[dict[str, Any]]:
+    """`plain` replaces half of an emoji, which a tool that cut a string left, and which cannot be encoded."""
     messages: list[dict[str, Any]] = []
-    for role, turn in zip(cycle(("user", "assistant")), map(_sendable, prompt.turns)):
+    for role, turn in zip(cycle(("user", "assistant")), map(plain, prompt.turns)):
         has_images = role == "user" and MARKER.search(turn)
         messages.append({"role": role, "content": content_parts(turn) if has_images else turn})
     # Claude caches a prefix only where it is marked; other providers find it themselves.
     if prompt.shared and ("claude" in model or "anthropic" in model):
-        text = _sendable(prompt.turns[0])
-        cut = max(
-            [prompt.shared, *(one.end() for one in MARKER.finditer(text) if one.start() < prompt.shared)]
-        )
+        text = plain(prompt.turns[0])
+        ends = [one.end() for one in MARKER.finditer(text) if one.start() < prompt.shared]
+        cut = max([prompt.shared, *ends])  # never inside a marker
         *shared, last = content_parts(text[:cut])
         last["cache_control"] = {"type": "ephemeral"}
         messages[0]["content"] = [*shared, last, *content_parts(text[cut:])]

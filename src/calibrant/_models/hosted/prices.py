@@ -20,6 +20,7 @@ _BATCH_FACTOR = 0.5  # of a price that the user gave
 # Parts of a name that choose one of the provider's APIs, and not another model.
 _ROUTE = re.compile(r"(?<=/)(?:responses|converse|converse_like|invoke|chat_completions)/")
 _REGION = re.compile(r"(?<=^bedrock/)[a-z]{2}(?:-[a-z]+)+-\d/")
+_SEEING = re.compile(r"(?i)vl|vision|llava|pixtral|gemma-?3|llama-?4|claude|gemini|grok-4|gpt-(4o|4\.1|5)")
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class ModelInfo:
 
     @property
     def blind(self) -> bool:
-        """A model that is not listed may well see images."""
-        return bool(self.entry) and not self.entry.get("supports_vision")
+        """A model that is not listed may well see images, and many that do are listed with no word on it."""
+        return bool(self.entry) and not self.entry.get("supports_vision", _SEEING.search(self.name))
 
     @property
     def only_decides(self) -> bool:
@@ -70,10 +71,7 @@ class ModelInfo:
 
 async def describe(model: str) -> ModelInfo:
     """This imports litellm, and may run on a worker in another process."""
-    entry = dict(_entry(model))
-    if entry:  # a reseller's entry often leaves out what the model's own says
-        entry.setdefault("supports_vision", _entry(model.rpartition("/")[2]).get("supports_vision"))
-    return ModelInfo(model, entry)
+    return ModelInfo(model, dict(_entry(model)))
 
 
 def uses_responses_api(model: str) -> bool:
@@ -135,10 +133,8 @@ class Pricing:
         """For a short prompt."""
         if self.own is not None or not self.info.priced:
             return self.own
-        input_rate, output_rate = (
-            1000 * self._listed_cost(Tokens(*count)) for count in ((1000, 0), (0, 1000))
-        )
-        return Price(input=input_rate, output=output_rate)
+        input_cost, output_cost = self._listed_cost(Tokens(1000, 0)), self._listed_cost(Tokens(0, 1000))
+        return Price(input=1000 * input_cost, output=1000 * output_cost)
 
     def _listed_cost(self, tokens: Tokens) -> float:
         if self.batch:
@@ -172,9 +168,7 @@ def _image_tokens(texts: Sequence[str], model: str, *, at_most: bool = False) ->
     tokens, (least, most) = 0, _USUAL_IMAGE_TOKENS
     for _, *sides, _ in MARKER.findall("".join(texts)):
         by_area = math.prod(map(int, sides)) // _PIXELS_A_TOKEN
-        if (
-            "gpt-4o-mini" in model
-        ):  # it counts 33 times as many, by tiles, so that an image costs as on gpt-4o
+        if "gpt-4o-mini" in model:  # it counts tiles, 33 times as dear in tokens as gpt-4o's
             tokens += 2833 + 5667 * min(8, math.prod(math.ceil(int(side) / 512) for side in sides))
         else:
             tokens += by_area + _IMAGE_ALLOWANCE if at_most else min(max(least, by_area), most)
