@@ -128,8 +128,8 @@ class ChatModel(ABC):
         if not pricing.known:
             raise CalibrantError(
                 f"{option('max_cost')} needs a price, and litellm knows none for {self.name}. "
-                f"Give the {self.connection.role} a `price: {{input: ..., output: ...}}`, in dollars a million "
-                "tokens, in its Python `Judge` or, for the judge's model, in the rubric's `judge` block."
+                f"Give the {self.connection.role} a `price: {{input: ..., output: ...}}`, in dollars a "
+                "million tokens, in its `Judge` or, for the judge's model, in the rubric's `judge` block."
             )
         texts = (*prompt.turns, str(prompt.schema))
         return pricing.most_cost(texts, output_tokens, cacheable=bool(prompt.shared))
