@@ -1,16 +1,18 @@
 import json
 import pickle
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 from scipy.stats import binomtest
 
-from calibrant import CalibrantError, Rubric, calibrate, check, explain, score
+from calibrant import CalibrantError, Judge, Rubric, calibrate, check, explain, score
 from tests.authoring.test_draft_from_notes import notes_in
 from tests.judging import QUALITY, in_turn, judge_at, rubric_of
 from tests.loopback import Fault, Reply, scored
 from tests.runs import ERROR, make_run
+from tests.scoring.test_users import ITEMS, forgetful, play, playing
 from tests.test_images import CAT, url
 
 FAULTS = {"RUDE": "insults", "WRONG": "wrong_sum", "LONG": "rambles"}
@@ -134,12 +136,24 @@ def test_a_mode_grows_by_its_rate_among_all_items(explained):
     assert of_other_items.value == grown.value and of_other_items.low < grown.low
 
 
+def test_runs_that_partly_overlap_are_paired_on_the_same_inputs_and_no_other_is_paid_for(explained, server):
+    base = planted(20, WRONG=10)
+    new = planted(RUDE=24, start=10, columns=lambda number: {"input": "Other?"} if number == 29 else {})
+    found = explained(base, new)
+    (insults,) = found.modes
+    assert (insults.count, insults.change.base, insults.change.new) == (24, 0, 1)
+    assert not any("WRONG" in call.prompt for call in server.calls)
+    assert any("19 items" in warning for warning in found.answer.warnings)
+    assert "unpaired" in codes(explained(base, planted(RUDE=24, start=25)))
+
+
 def test_what_the_base_run_could_not_judge_is_no_growth(explained):
     base = make_run(
         {**one.item, "quality": ERROR if one.verdict == "fail" else 3} for one in planted(20, RUDE=20)
     )
-    (insults,) = explained(base, planted(20, RUDE=20)).modes
-    assert insults.change.finding is None and insults.change.low < 0
+    found = explained(base, planted(20, RUDE=20))
+    (insults,) = found.modes
+    assert insults.change.finding is None and insults.change.low < 0 and "undetermined" in codes(found)
 
 
 def test_a_mode_that_only_the_base_run_had_is_still_listed(explained):
@@ -169,6 +183,37 @@ def test_a_long_input_is_read_only_in_sorting(explained, server):
     assert all(call.field("input") for call in server.calls)
 
 
+def test_modes_are_proposed_from_all_that_the_app_did(explained, server):
+    server.answer = playing
+    run = play(server, lambda item: "Well. " * 100 + forgetful(item), ITEMS[:5])
+    tools = [{"name": "look_up", "arguments": {"text": "long " * 200}}]
+    for failed, field in (
+        (run, "messages"),
+        (planted(RUDE=5, columns=lambda _: {"tool_calls": tools}), "tool_log"),
+    ):
+        server.calls.clear()
+        server.answer = lambda call: scored("stalls") if is_sorting(call) else {"modes": [mode("stalls")]}
+        assert counts(explained(failed)) == {"stalls": 5} and len(server.calls[0].field(field)) > 500
+
+
+@pytest.mark.parametrize(
+    "judge", ["local", lambda fields, criterion: 1, Judge("openai/j", method="decisions")]
+)
+def test_a_judge_that_cannot_write_is_told_so(workdir, judge):
+    with pytest.raises(CalibrantError, match="writes no text"):
+        explain(planted(RUDE=5), judge=judge)
+
+
+def test_the_rubrics_first_judge_is_the_default(explained, server):
+    block = {"model": "openai/first", "escalate_to": "openai/second", "calls": "per-item"}
+    server.answer = lambda call: scored(1)
+    items = [result.item for result in planted(RUDE=5)]
+    run = score(rubric_of(judge=block), items, judge=judge_at(server, calls="per-criterion"))
+    server.answer = by_keyword
+    assert counts(explained(run, judge=Judge(api_base=server.url))) == {"insults": 5}
+    assert server.calls[-1].body["model"] == "first"
+
+
 def test_a_small_context_finds_the_modes_in_several_calls(explained, server):
     too_long = Fault(400, "This model's maximum context length is 900 tokens.", "context_length_exceeded")
     server.answer = lambda call: too_long if len(notes_in(call)) > 3 else by_keyword(call)
@@ -191,6 +236,8 @@ def test_both_stages_see_images_and_steps_and_the_criteria_name_them(explained, 
     run = score(rubric_of({**QUALITY, "each": "steps"}), items, judge=judge_at(server))
     server.calls.clear()
     server.answer = lambda call: scored("stalls") if is_sorting(call) else {"modes": [mode("stalls")]}
+    with pytest.raises(CalibrantError, match="cannot see images"):
+        explained(run, judge=judge_at(server, "openai/gpt-3.5-turbo"))
     assert counts(explained(run, out="modes.yaml")) == {"stalls": 5}
     assert all(url(CAT) in str(call.body) and "Step" in call.field("steps") for call in server.calls)
     assert {"images", "steps"} <= set(Rubric.load("modes.yaml").criteria[0].uses)
@@ -242,6 +289,23 @@ def test_the_command_writes_the_modes_as_criteria(command, server):
     rubric = Rubric.load("modes.yaml")
     assert rubric.criteria[0].anchors["fail"] == document["modes"][0]["description"]
     assert len(rubric.tuned_on) == 7
+
+
+def test_each_next_step_works_when_pasted(command, cli, server):
+    def paste(done):
+        return cli(*shlex.split(done.stdout.rpartition("Next: calibrant ")[2]))
+
+    planted(RUDE=6).save("a run.jsonl")
+    Path("notes.csv").write_text("id,quality,why\ni1,1,It sneers.\n")
+    flags = ["--labels", "notes.csv", "--map", "note=why", "--out", "modes.yaml"]
+    forecast = command("a run.jsonl", *flags, "--dry-run")
+    server.answer = lambda call: "Hm." if is_sorting(call) and "RUDE 5" in call.prompt else by_keyword(call)
+    held = paste(forecast)
+    assert held.exit_code == 3 and not Path("modes.yaml").exists()
+    server.answer = by_keyword
+    written = paste(held)
+    assert (written.exit_code, paste(written).exit_code) == (0, 0) and Rubric.load("modes.yaml")
+    assert "Next:" not in command("a run.jsonl").stdout  # modes.yaml is taken
 
 
 @pytest.mark.parametrize("words", ["--by nothing", "--out r.jsonl", "--html r.jsonl", "r.jsonl r.jsonl"])

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from calibrant._answer import Answer
@@ -32,7 +32,9 @@ def open_judge(rubric: Rubric, judge: Judge, execution: Execution) -> AbstractAs
 async def open_writer(
     rubric: Rubric, judge: Judge, execution: Execution
 ) -> AsyncIterator[tuple[Session, HostedBackend]]:
-    async with open_judge(rubric, judge, execution) as session:
+    if rubric.judge:  # its second judge is for scores that the first is unsure of, and not for text
+        rubric = rubric.model_copy(update={"judge": rubric.judge.model_copy(update={"escalate_to": None})})
+    async with open_judge(rubric, replace(judge, escalate_to=None), execution) as session:
         (writer,) = session.judges
         if not isinstance(writer, HostedBackend):
             raise CalibrantError(f"This judge writes no text. Name a litellm model with {option('judge')}.")

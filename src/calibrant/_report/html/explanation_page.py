@@ -1,8 +1,10 @@
 """The report of a run's failure modes, above the list of its failures."""
 
-from calibrant._authoring.explain import Explanation, Mode
+from calibrant._authoring.explain import Explanation
+from calibrant._authoring.modes import Mode
 from calibrant._report.html.page import LIST_SCRIPTS, items_link, render_page
 from calibrant._report.html.run_items import items_data
+from calibrant._results.run import heading_of
 
 
 def explanation_page(found: Explanation) -> str:
@@ -11,9 +13,11 @@ def explanation_page(found: Explanation) -> str:
     data["by"] = ["failure mode", *data["by"]]
     for item in data["items"]:
         item["slices"].insert(0, mode_of.get(item["id"], "(not sorted)"))
-    scripts = [*LIST_SCRIPTS, "run.js"]
-    return render_page("explanation", scripts, data, rubric=found.run.rubric, found=found, link=_address)
+    scripts, heading = [*LIST_SCRIPTS, "run.js"], heading_of(found.run)
+    return render_page(
+        "explanation", scripts, data, rubric=heading.rubric, run=heading, found=found, link=_link
+    )
 
 
-def _address(mode: Mode) -> str:
+def _link(mode: Mode) -> str:
     return items_link("", {"by.failure mode": mode.name}).address

@@ -94,7 +94,7 @@ def explanation_details(found: "Explanation") -> Iterator[RenderableType]:
         lines = [mode.description, mode.change]
         for column, parts in mode.slices.items():
             most = sorted(parts.items(), key=lambda part: -part[1].count)
-            counts = (f"{name} {one.count:,} of {one.failures:,}" for name, one in most if one.count)
+            counts = (f"{name} {part.count:,} of {part.failures:,}" for name, part in most if part.count)
             lines.append(f"Of the failures by {column}: {listed(counts, 6) or 'none'}.")
         lines += [f"{excerpt(id, 40)}: {excerpt(output, 150)}" for id, output in mode.examples.items()]
         yield from (wrapped(str(line), "  ", "    ") for line in lines if line)
