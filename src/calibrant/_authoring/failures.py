@@ -147,6 +147,5 @@ async def _forecast(writer: HostedBackend, cases: Sequence[Case], texts: Sequenc
     read = likely_input_tokens([*sampled, *texts]) + calls * _TOKENS_IN
     written = (len(cases) + len(texts) * (writer.judge.samples or 1)) * _TOKENS_OUT
     price = await writer.price()
-    return Usage(
-        calls, input_tokens=read, output_tokens=written, cost=price and cost_of(price, read, written)
-    )
+    cost = cost_of(price, read, written) if price else None
+    return Usage(calls, input_tokens=read, output_tokens=written, cost=cost)
