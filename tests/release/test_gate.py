@@ -3,7 +3,7 @@
 import copy
 import json
 import pickle
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import pytest
@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 
 import calibrant
 from calibrant import CalibrantError
+from calibrant._results.run import heading_of, run_of
 from tests.runs import ERROR, NA, QUALITY, SEVERITY, codes, make_run
 
 gate = partial(calibrant.gate, trust_judge=True)
@@ -155,3 +156,12 @@ def test_python_and_the_command_give_the_same_gate(cli):
     printed = json.loads(cli("gate", "run.jsonl", "--min-pass-rate", 0.8, "--json").stdout)
     assert printed["gate"] == calibrant.gate("run.jsonl", min_pass_rate=0.8).to_dict()
     assert (printed["findings"], printed["next"]) == (printed["gate"]["findings"], printed["gate"]["next"])
+
+
+def test_the_command_that_scores_again_keeps_the_simulated_user():
+    run = make_run([3, ERROR])
+    heading = heading_of(run)
+    signature = replace(heading.signature, user={"model": "openai/guest", "turns": 4})
+    held = gate(run_of(replace(heading, signature=signature), run), min_pass_rate=0.9, rule="observed")
+    command = held.answer.next.command
+    assert all(part in command for part in ("--target MODULE:FUNCTION", "--user openai/guest", "--turns 4"))

@@ -318,6 +318,8 @@ def _command(heading: Heading) -> Command:
         name, version = judges[0].model.removeprefix(RECORDED), list(judges[0].versions)
         judging = {"scores": "TABLE", "judge_name": name, "judge_version": version}
     sampled = {"seed": heading.sample.seed or None, "sample": "N"} if heading.sample else {}
+    if user := heading.signature.user:
+        judging = {**judging, "target": "MODULE:FUNCTION", "user": user["model"], "turns": user["turns"]}
     return Command("score", {"rubric": _rubric_name(heading), **judging, **sampled, "out": heading.file})
 
 
