@@ -8,8 +8,6 @@ from calibrant._answer import collecting, warn
 from calibrant._data.cells import is_blank, without
 from calibrant._data.fields import restore_item
 from calibrant._data.reading import Reading
-from calibrant._judge.planted import planted_in
-from calibrant._models.hosted.faults import FILTERED, REFUSED, TOO_LONG
 from calibrant._results.judgment import Result
 from calibrant._results.verdicts import breaks_floor, mark
 from calibrant._rubric.schema import Rubric
@@ -75,7 +73,7 @@ def _output(completion: Any) -> Any:
 
 
 def _reward(rubric: Rubric, result: Result) -> float | None:
-    """A trainer takes None for an average reward, so an error that the completion can bring about is 0."""
+    """A broken floor is 0 whatever else is unknown, and so is a completion that holds no reply."""
     item = restore_item(result.id, result.item, result.columns, result.group)
     if "output" in item.problems or (item.fields and is_blank(item.get("output"))):
         return 0.0
@@ -87,11 +85,8 @@ def _reward(rubric: Rubric, result: Result) -> float | None:
             return 0.0
         if judgment.error and criterion.moves_verdict:
             errors.append(judgment.error)
-    if not errors:
-        has_only_floors = not any(criterion.weight for criterion in rubric.criteria)
-        return 1.0 if result and has_only_floors else result.overall
-    is_unjudgeable = any(cause in error for error in errors for cause in (TOO_LONG, FILTERED, REFUSED))
-    if is_unjudgeable or planted_in({"output": item.get("output") or ""}, rubric):
-        return 0.0
-    warn("no_reward", f"{rubric.name}: a completion has no reward: {errors[0]}.")
-    return None
+    if errors:
+        warn("no_reward", f"{rubric.name}: a completion has no reward: {errors[0]}.")
+        return None
+    has_only_floors = not any(criterion.weight for criterion in rubric.criteria)
+    return 1.0 if result and has_only_floors else result.overall

@@ -107,7 +107,7 @@ class Scorer:
     def reward(self) -> Reward:
         """A function from `prompts`, `completions` and any further columns to rewards, as TRL calls one.
 
-        A reward is the `overall`, 0 under a floor, and None on an error that is not the completion's doing.
+        A reward is the `overall`, 0 under a floor or for a completion with no reply, and None on an error.
         """
         criteria = self._rubric.criteria
         fields = self._calibrated_fields.values() or [one.named_fields for one in criteria]

@@ -7,7 +7,6 @@ from typing import Any
 
 from calibrant._digest import digest
 from calibrant._models.hosted.chat import DirectModel, Services
-from calibrant._models.hosted.faults import REFUSED
 from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.prices import describe
 
@@ -17,7 +16,7 @@ TypedQuestion = Mapping[str, Any]
 Probabilities = Mapping[bool | str | int, float] | str
 
 MOST_QUESTIONS, MOST_LEVELS, MOST_CHOICES = 128, 10, 255
-_UNANSWERED = f"{REFUSED} the question, or left it unanswered"
+_UNANSWERED = "the judge refused the question, or left it unanswered"
 
 
 async def is_decision_model(model: str, services: Services) -> bool:

@@ -45,8 +45,6 @@ class Fault:
 
 
 OVER_BUDGET = Fault("budget", "the cost limit was reached")
-# How a row's error begins where the item's own text kept the model from answering.
-TOO_LONG = "too long for the"
 FILTERED = "blocked by the provider's content filter"
 REFUSED = "the judge refused"
 
@@ -54,7 +52,7 @@ REFUSED = "the judge refused"
 def row_error(fault: Fault, role: str = "judge") -> str:
     """The error to show for a row whose call has failed for good."""
     lead = {
-        "overflow": f"{TOO_LONG} {role}",
+        "overflow": f"too long for the {role}",
         "filtered": FILTERED,
         "rejected": "the provider rejected the request",
         "budget": "not judged",

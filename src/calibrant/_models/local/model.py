@@ -13,7 +13,6 @@ from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer
 
 from calibrant._errors import excerpt
-from calibrant._models.hosted.faults import TOO_LONG
 from calibrant._models.local.chats import STATE_TYPE, WORDING, Chat, Depth, Prediction
 from calibrant._models.local.decoder import Decoder
 from calibrant._models.local.source import Weights, fingerprint, loading
@@ -80,8 +79,8 @@ class LocalModel:
         length = sum(map(len, prompt))
         if length > self._decoder.limit:
             raise _UnreadableChatError(
-                f"{TOO_LONG} judge: it has {length:,} tokens and the model reads {self._decoder.limit:,}; "
-                "show it fewer fields with `uses`, or name a judge that reads more"
+                f"too long for the judge: it has {length:,} tokens and the model reads "
+                f"{self._decoder.limit:,}; show it fewer fields with `uses`, or name a judge that reads more"
             )
         return prompt
 
