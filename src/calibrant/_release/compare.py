@@ -435,6 +435,8 @@ def _movement(row: Row) -> str:
     unit = "on a scale from {:g} (worst) to {:g} (best)".format(*row.difference.ends)
     if row.figure == PASS_RATE:
         unit = f"by {abs(new - base) * 100:.1f} percentage points"
+        if errors := row.difference.errors:
+            unit += f", with {counted(errors, 'undetermined item')} taken as not passing"
     return f"{name} {'rose' if new > base else 'fell'} from {before} to {after}, {unit}."
 
 
