@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, Judge, Run, calibrate, compare, score
+from calibrant import CalibrantError, Judge, Run, calibrate, check, compare, score
 from tests.judging import QUALITY, criterion, in_turn, judge_at, rubric_of
 from tests.loopback import Fault, JudgeServer, Reply, scored
 from tests.loopback_batches import BatchServer
@@ -21,7 +21,7 @@ def playing(call):
         return scored(1 if "no idea" in call.field("output") else 5)
     lines = call.field("scenario").split(" | ")[1:]
     left = lines[call.field("conversation").count("you: ") :]
-    return {"done": "no", "message": left[0]} if left else {"done": "yes", "message": "GOODBYE"}
+    return {"done": "no", "message": left[0]} if left else {"done": "yes", "message": ""}
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_each_side_sees_only_its_own_part(server):
         {"role": "assistant", "content": "Noted."},
         {"role": "user", "content": "Who am I?"},
     ]
-    assert "SECRET" not in json.dumps(asked) and "GOODBYE" not in json.dumps([asked, result.item])
+    assert "SECRET" not in json.dumps(asked)
     hidden = ["SYSTEM", "REFERENCE", "TOOL", "RESULT", "PASSAGE 1", "PASSAGE 2", QUALITY["question"]]
     for_user, (for_judge,) = calls_of(server, "guest"), calls_of(server, "judge")
     assert len(for_user) == 3 and not [text for call in for_user for text in hidden if text in call.prompt]
@@ -158,7 +158,33 @@ def test_an_empty_or_cut_off_turn_and_an_end_before_any_are_asked_again(server):
     assert said(result) == ["Hello?", "You said: Hello?"] and len(server.calls) == 5
 
 
-@pytest.mark.parametrize("fault", [Fault(400, "The context length is past."), "I will not.", {"done": "no"}])
+@pytest.mark.parametrize(
+    ("replies", "heard"),
+    [
+        ([{"done": "yes", "message": "Bye."}] * 2, []),
+        ([{"done": "yes", "message": "At 4."}, {"message": "At 4."}, {"done": "yes"}], ["At 4."]),
+        (["At 4."] * 2 + ["Thanks.\nDone: yes"] * 2, ["At 4."]),
+        (["done: no, message: At 4."] * 2 + ["I am done.", {"done": "yes"}], ["At 4."]),
+    ],
+)
+def test_last_words_and_plain_text_are_queried_once(server, replies, heard):
+    server.answer = in_turn(*replies)
+    (result,) = play(server, items=[ITEMS[0] | {"input": "Hi."}], rubric=SHORT)
+    assert (said(result)[2::2], result.item["conversation_end"]) == (heard, "done")
+    assert len(server.calls) == len(replies)
+
+
+def test_the_user_hears_every_word_and_no_tool_call(server):
+    call = {"id": "1", "type": "function", "function": {"name": "look_up", "arguments": "{}"}}
+    words = "A [tool call] is next."
+    (result,) = play(
+        server, lambda item: {"output": {"role": "assistant", "content": words, "tool_calls": [call]}}
+    )
+    assert calls_of(server, "guest")[1].field("conversation").endswith(f"assistant: {words}")
+    assert result.verdict == "pass" and "look_up" in calls_of(server, "judge")[0].field("output")
+
+
+@pytest.mark.parametrize("fault", [Fault(400, "The context length is past."), '{"message": ', {"done": "no"}])
 def test_a_failure_of_the_user_is_not_the_apps(server, fault):
     server.answer = lambda call: fault if "guest 1." in (call.field("conversation") or "") else playing(call)
     run = play(server, items=[*ITEMS[:2], {"id": "bare", "topic": "none"}])
@@ -224,6 +250,23 @@ def test_another_provider_gets_neither_the_judges_key_nor_its_endpoint(server, m
     assert calls_of(server, "guest")[0].headers["authorization"] == "Bearer sk-the-judges-own"
 
 
+@pytest.mark.parametrize(
+    ("judge", "user", "is_shared"),
+    [
+        ({"model": "gpt-4o"}, "gpt-4o-mini", True),
+        ({"model": "gpt-4o"}, "openai/guest", True),
+        ({"model": "gpt-4o"}, "claude-sonnet-4-5", False),
+        ({"model": lambda item, criterion: 5, "escalate_to": "openai/judge"}, "claude-sonnet-4-5", False),
+    ],
+)
+def test_the_provider_decides_who_shares_an_endpoint(server, monkeypatch, judge, user, is_shared):
+    with JudgeServer(playing) as other:
+        monkeypatch.setenv("ANTHROPIC_API_BASE", other.root)
+        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        play(server, rubric=SHORT, judge=Judge(**judge, api_base=server.url), user=user, turns=1)
+    assert (len(server.calls), len(other.calls)) == (is_shared, not is_shared)
+
+
 def test_runs_pair_by_scenario_and_only_under_one_user(server):
     play(server, items=ITEMS, out="base.jsonl")
     server.answer = lambda call: json.loads(json.dumps(playing(call)).replace("I am", "Call me"))
@@ -252,6 +295,7 @@ def test_a_judge_is_calibrated_on_stored_conversations_whoever_plays_later(serve
     [
         ({"target": None}, "needs `target`"),
         ({"user": None, "turns": 3}, "needs `user`"),
+        ({"user": None}, "add `user='MODEL'`"),
         ({"turns": 0}, "above 0"),
         ({"user": "local"}, "writes text"),
         ({"user": remembering}, "writes text"),
@@ -263,6 +307,11 @@ def test_a_slip_is_refused_before_any_call(server, options, message):
     with pytest.raises(CalibrantError, match=message):
         play(server, **options)
     assert not server.calls
+
+
+def test_check_says_how_scenarios_are_played():
+    with pytest.raises(CalibrantError, match="user='MODEL'"):
+        check(rubric_of(), ITEMS)
 
 
 def test_the_command_line_with_only_metrics(server, cli, write):

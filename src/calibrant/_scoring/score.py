@@ -160,7 +160,7 @@ class _Scoring:
             items, part = self._sampled(whole)
             recorded = self._recorded_judge(items, reading)
             judges = [] if recorded else as_judges(options.get("judge"))
-            user = user_settings(named, judges[0], rubric) if (named := options.get("user")) else None
+            user = user_settings(named, judges, rubric) if (named := options.get("user")) else None
             session = await stack.enter_async_context(open_session(rubric, judges, execution, user=user))
             if user:
                 session = replace(session, user=SimulatedUser(user, options["turns"], session.services))
@@ -176,9 +176,9 @@ class _Scoring:
                 target = replace(target, user=session.user, unwrapped=reading.unwrap, images=whole.images)
                 answering = answered(items, target, file, resume=options.get("resume", False))
                 items = outputs = await stack.enter_async_context(answering)
-                await outputs.fetch(session.progress)
+                await outputs.fetch(session)
             fields = session.plan.fields(items)
-            LOGGER.info("%s", what_is_read(whole, fields))
+            LOGGER.info("%s", what_is_read(whole, fields, by_step=any(one.each for one in rubric.criteria)))
             self._require(session.signature(fields))
             if batches:
                 await session.check(items)

@@ -28,17 +28,16 @@ from calibrant._data.conversation import (
 )
 from calibrant._data.fields import restore_item
 from calibrant._data.image_reading import ImageReader, with_data_urls
-from calibrant._data.item import PROBLEMS_COLUMN, WHOLE_ITEM, Item, Turn, is_reply
+from calibrant._data.item import PROBLEMS_COLUMN, WHOLE_ITEM, Item, Turn, as_text, is_reply
 from calibrant._data.tables.columns import map_option
-from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
-from calibrant._data.unwrapping import Draft, unwrap
+from calibrant._data.tables.rows import MAX_ROW_CHARACTERS, check_size
+from calibrant._data.unwrapping import Draft, open_envelope, unwrap
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._judge.hosted.dialogue import Failure
 from calibrant._runtime.cache import Cache
-from calibrant._runtime.loop import in_order
 from calibrant._scoring.fields import ItemSet
-from calibrant._scoring.session import Progress
+from calibrant._scoring.session import Session
 from calibrant._scoring.users import SimulatedUser
 from calibrant._user_code import Function, UserCodeError, call, load_function
 
@@ -87,19 +86,11 @@ class Target:
     def version(self) -> str:
         return digest([self.code, self.user.identity], 32) if self.user else self.code
 
-    async def answer(self, item: Item) -> Reply:
-        if self.user:
-            return await _Conversation(item, self).play(self.user)
-        return await self.ask(_question_of(item))
-
     async def ask(self, question: dict[str, Any]) -> Reply:
         """Whatever the function does is only this item's outcome."""
-        began = time.perf_counter()
+        began, error = time.perf_counter(), None
         try:
-            fields, error = (
-                _fields(await call(partial(self.function, deepcopy(question)), self.timeout)),
-                None,
-            )
+            fields = _fields(await call(partial(self.function, deepcopy(question)), self.timeout))
         except UserCodeError as failure:
             fields, error = {}, f"the target {failure}"
         return Reply(fields=fields, error=error, latency=round(time.perf_counter() - began, 4))
@@ -157,10 +148,11 @@ def _fields(returned: object) -> dict[str, Any]:
         raise UserCodeError(f"returned a dict with no `output` (its keys: {keys})")
     try:
         plain: dict[str, Any] = to_jsonable_python(fields, inf_nan_mode="null")
+        check_size(str(plain), "the reply")
+    except CalibrantError:
+        raise UserCodeError(f"returned more than the limit of {MAX_ROW_CHARACTERS:,} characters") from None
     except ValueError as error:
         raise UserCodeError(f"returned a value that JSON cannot hold ({error})") from None
-    if len(str(plain)) > MAX_ROW_CHARACTERS:
-        raise UserCodeError(f"returned more than an item's limit of {MAX_ROW_CHARACTERS:,} characters")
     return plain
 
 
@@ -216,8 +208,8 @@ class _Conversation:
         if not turns or not is_reply(turns[-1], read.get("output")):
             if returned.get("output") is None and "messages" in returned:
                 return "the target's `messages` do not end in a reply"
-            self._messages.append(with_data_urls({"role": "assistant", "content": read.get("output")}))
-            turns.append(Turn("assistant", read.get("output")))
+            turns.append(_as_turn(read.get("output") or "", returned.get("output")))
+            self._messages.append(with_data_urls({"role": "assistant", "content": turns[-1].text}))
         self._turns += [*turns[:-1], replace(turns[-1], before=read.get("tool_log") or ())]
 
         self._fields |= without(returned, "context", *_REPLY_FIELDS, *_EARLIER_REPLY)
@@ -229,8 +221,16 @@ class _Conversation:
 
     def _ended(self, how: str, error: str | None = None) -> Reply:
         """The opening is no `input`, or the last reply would be judged as the answer to that."""
-        fields = self._fields | {"input": None, "messages": as_messages(self._turns), _END: how}
+        turns = self._turns or [Turn("user", "")]  # with none, a rater would take the app for silent
+        fields = self._fields | {"input": None, "messages": as_messages(turns), _END: how}
         return Reply(fields=with_data_urls(fields), error=error, latency=self._latency)
+
+
+def _as_turn(output: str, returned: object) -> Turn:
+    """An output that was taken out of a message ends in that message's tool calls, which no user hears."""
+    envelope = open_envelope(returned)
+    calls = envelope.reply.tool_calls if envelope and envelope.reply else ()
+    return Turn("assistant", output.removesuffix(as_text(calls)).rstrip() if calls else output, calls)
 
 
 class AnsweredItems:
@@ -251,28 +251,28 @@ class AnsweredItems:
                 raise CalibrantError("The items changed during the run. Run it again.")
             yield self._target.with_reply(item, reply)
 
-    async def fetch(self, progress: Progress | None) -> None:
+    async def fetch(self, session: Session) -> None:
         """Call the target for each item that has no output yet."""
-        if self._target.user and all(item.get(_SCENARIO) is None for item in self._items):
+        has_scenarios = any(item.get(_SCENARIO) is not None for item in self._items)
+        if self._target.user and not has_scenarios:
             raise CalibrantError(
                 f"{option('user')} plays each item's `scenario`, which says who the user is and what they "
                 f"want, and no item has one. Name its column with {map_option(_SCENARIO)}."
             )
         total, resumed = len(self), 0
-        report = progress or (lambda done, total: None)
 
         async def answer(item: Item) -> None:
             nonlocal resumed
             kept: Reply | None = self._journal.get(self._key(item))
             if kept and not kept["error"]:
                 resumed += 1
+            elif user := self._target.user:
+                self._journal.put(self._key(item), await _Conversation(item, self._target).play(user))
             else:
-                self._journal.put(self._key(item), await self._target.answer(item))
+                self._journal.put(self._key(item), await self._target.ask(_question_of(item)))
 
-        at_once = min(self._target.concurrency, total)
-        await in_order(
-            self._items, answer, lambda _: None, at_once=at_once, progress=lambda n: report(n, total)
-        )
+        app = replace(session, judges=[], at_once=self._target.concurrency)
+        await app.each(self._items, total, answer, lambda _: None)
         if resumed:
             warn("resumed", f"Resumed {counted(resumed, 'output')} of an unfinished run.", outputs=resumed)
         failed: dict[str, list[str]] = {"target": [], "user": []}
@@ -281,6 +281,11 @@ class AnsweredItems:
                 who = "user" if item.get(_END) == "user_error" else "target"
                 failed[who].append(f"In `{excerpt(item.id, 40)}`, {problem}")
         self.failures = len(failed["target"])
+        if has_scenarios and not self._target.user and self.failures == total:
+            raise CalibrantError(
+                f"The items have a `scenario`, and nobody plays it: add {option('user', 'MODEL')}. Called "
+                f"once with each row as it is, the target failed on all. {failed['target'][0]}"
+            )
         for who, problems in failed.items():
             if problems:
                 message = f"The {who} failed on {len(problems):,} of {counted(total, 'item')}. {problems[0]}"
@@ -307,7 +312,7 @@ async def answered(
         try:
             yield with_outputs
         except BaseException:
-            if path:
+            if path and with_outputs.failures < len(items):
                 message = f"The app's outputs so far are in {path}. To go on with them, add"
                 warn("outputs_kept", f"{message} {option('resume', True)}.", path)
             raise

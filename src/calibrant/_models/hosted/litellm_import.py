@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -30,3 +31,11 @@ def load_litellm() -> Any:
         # Its lines on our calls repeat errors that we report, and can hold a key. A host's own lines stay.
         logging.getLogger("LiteLLM").addFilter(lambda record: not OUR_WORK.get())
     return litellm
+
+
+def provider_of(model: str) -> str:
+    """A name's prefix, or where litellm sends a name that has none."""
+    if "/" not in model:
+        with suppress(load_litellm().BadRequestError):
+            return str(load_litellm().get_llm_provider(model)[1])
+    return model.partition("/")[0]

@@ -16,7 +16,7 @@ from calibrant._commands import option
 from calibrant._errors import CalibrantError
 from calibrant._models.hosted.batches.pending import Call, Job
 from calibrant._models.hosted.faults import Fault, classify
-from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._models.hosted.litellm_import import load_litellm, provider_of
 from calibrant._models.hosted.logprobs import kept_tokens
 from calibrant._models.hosted.parameters import Connection
 from calibrant._models.hosted.prices import uses_responses_api
@@ -84,7 +84,7 @@ class BatchApi:
 
     def __init__(self, connection: Connection) -> None:
         self._model, params = connection.model, connection.params
-        self.provider = _provider_of(self._model)
+        self.provider = _batch_provider(self._model)
         self._name = str(params.get("deployment_id", self._model.removeprefix(f"{self.provider}/")))
         self._url = "/v1/chat/completions"
         self.version_prefix = ""  # what a direct call has before the version, and so the signature too
@@ -208,11 +208,8 @@ class BatchApi:
             raise asyncio.CancelledError
 
 
-def _provider_of(model: str) -> str:
-    provider = model.partition("/")[0]
-    if "/" not in model:
-        with suppress(load_litellm().BadRequestError):
-            provider = load_litellm().get_llm_provider(model)[1]
+def _batch_provider(model: str) -> str:
+    provider = provider_of(model)
     if provider not in MOST_LINES or provider == model:
         raise no_batch_api(model)
     if uses_responses_api(model):
