@@ -24,7 +24,7 @@ _CHANNEL = re.compile(
 _BARE_HARMONY = re.compile(r"\s*(?:assistant)?analysis(?=.*assistantfinal|(?:We|The|User|Need|I) )", re.S)
 
 # Lower-case text without any of these holds no reasoning.
-MARK = re.compile(r"think|thought|reasoning|analysis|<\|channel")
+MARKS = ("think", "thought", "reasoning", "analysis", "<|channel")
 
 
 def without_reasoning(text: str) -> str:

@@ -49,7 +49,7 @@ from calibrant._data.fields import step_columns
 from calibrant._data.guessing import examples_in, replies
 from calibrant._data.item import OUTPUT_FIELDS, PROBLEMS_COLUMN, Turn, as_text, first_unread, turn_text
 from calibrant._data.parts import MEDIA, is_content, own_keys, type_of, unread_problem
-from calibrant._data.reasoning import MARK, without_reasoning
+from calibrant._data.reasoning import MARKS, without_reasoning
 from calibrant._data.tables.table import Table
 from calibrant._errors import excerpt
 
@@ -268,7 +268,8 @@ def _unwrap_reference(draft: Draft) -> None:
 
 def _unwrap_messages(draft: Draft) -> None:
     cell = draft.get("messages")
-    if is_blank(cell) or (unquoted(cell) is cell and not MARK.search(str(cell).lower())):
+    text = str(cell).lower()
+    if is_blank(cell) or (unquoted(cell) is cell and not any(mark in text for mark in MARKS)):
         return
     found = draft.messages
     turns = _spoken(draft, found)
