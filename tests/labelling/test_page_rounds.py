@@ -136,6 +136,12 @@ def test_a_judge_with_too_many_errors_is_refused_before_the_first_label(write):
     assert Page(for_="estimate").get()["questions"]
 
 
+def test_errors_that_leave_too_many_verdicts_open_are_refused_too(write):
+    write("scores.jsonl", table([None] * 6 + TRUTH[6:]))
+    with pytest.raises(CalibrantError, match="no score for verdict on 6 of the 100"):
+        Page(rubric=rubric_of(accept={"tpr": 0.8, "tnr": 0.8}))
+
+
 def test_an_aligned_judge_is_decided_on_as_aligned(write):
     write("scores.jsonl", table([max(1, level - 1) for level in TRUTH[:60]]))
     outcome = Page(items=ITEMS[:60], n=60, align=True).label(60)

@@ -203,7 +203,7 @@ def test_metrics_are_asked_only_when_named(desk):
         ({"rater": " "}, "plain name"),
         ({"criteria": [{**ACCURACY, "uses": ["context", "output"]}]}, "needs `context`"),
         ({"rows": [{"id": 1, "input": "Q", "text_out": "A"}]}, "map={.output.: .COLUMN.}"),
-        ({"criteria": [{**ACCURACY, "each": "steps"}]}, "applies to a sampled item"),
+        ({"criteria": [{**ACCURACY, "each": "steps"}]}, "can be asked of a sampled item"),
     ],
 )
 def test_slips_are_caught_before_the_page_opens(desk, options, message):

@@ -119,7 +119,8 @@ def known_items(data: Iterable[Item] | None, sources: Sequence[Scores]) -> list[
         if changed:
             raise CalibrantError(
                 f"{source.name} scored other text than that of {counted(len(changed), 'item')} "
-                f"with the same id: {listed(changed, 5)}. Score the items again."
+                f"with the same id: {listed(changed, 5)}. To use it as it is, give it alone, with no items "
+                "file. Otherwise score the items again."
             )
     ids = dict.fromkeys(items)
     for source in sources:

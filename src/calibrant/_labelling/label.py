@@ -119,8 +119,8 @@ def open_session(
         session = Session(rubric, store, [Task(item, questions_on(item, criteria)) for item in drawn], then)
     if not session.tasks:
         raise CalibrantError(
-            f"None of {listed(one.name for one in criteria)} applies to a sampled item. `calibrant check` "
-            "shows the fields that were found."
+            f"None of {listed(one.name for one in criteria)} can be asked of a sampled item. `calibrant "
+            "check` shows the fields that were found."
         )
     return session
 

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -115,12 +116,8 @@ class Blind:
     @property
     def rounds(self) -> list[tuple[Drawn, ...]]:
         """The whole ones. No other counts, since what a rater skips may be just what fails."""
-        whole = []
-        for drawn in self.plan.rounds if self.plan else ():
-            if any(one.id not in self.rated for one in drawn):
-                break
-            whole.append(drawn)
-        return whole
+        rounds = self.plan.rounds if self.plan else ()
+        return list(takewhile(lambda drawn: all(one.id in self.rated for one in drawn), rounds))
 
     @property
     def waiting(self) -> list[str]:

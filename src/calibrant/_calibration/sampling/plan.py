@@ -19,7 +19,7 @@ from calibrant._acceptance.decision import MIN_GROUPS, acceptance_rules
 from calibrant._answer import warn
 from calibrant._calibration.rated import OTHER_TEXT_DRAWN, Rated, has_text
 from calibrant._calibration.selection import Draw, Sampling
-from calibrant._data.item import Item
+from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._data.labels.reading import Labels, spell_ids
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, first_problem, listed
@@ -159,7 +159,12 @@ def lacking(rubric: Rubric, items: Sequence[Rated], *, in_full: bool = False) ->
     begun = {name for rated in items for name in rated.labels}
     needed = [criterion for criterion in criteria_to_ask(rubric) if criterion.moves_verdict]
     started = [criterion for criterion in needed if criterion.name in begun or (in_full and criterion.judged)]
-    return [rated.id for rated in items if not _is_done(rated, needed, started)]
+    return [rated.id for rated in items if not (broke_off(rated.item) or _is_done(rated, needed, started))]
+
+
+def broke_off(item: Item | None) -> bool:
+    """As a simulated conversation may, through no fault of the app's. No rater is asked about it."""
+    return item is not None and has_text(item) and WHOLE_ITEM in item.problems
 
 
 def _is_done(rated: Rated, needed: Sequence[Criterion], started: Iterable[Criterion]) -> bool:

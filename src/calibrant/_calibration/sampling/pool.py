@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from calibrant._acceptance.decision import VERDICT
 from calibrant._calibration.consensus import AS_NUMBER
 from calibrant._calibration.rated import Rated, has_text, known_items, reported, with_judgments
 from calibrant._calibration.scores import Scores
@@ -35,12 +36,8 @@ class Pool:
     @classmethod
     def of(cls, rubric: Rubric, scores: Scores, data: Iterable[Item] | None) -> "Pool":
         """A run holds its items. Beside a table of scores, `data` has them."""
-        if not scores.items:
-            return cls(rubric, with_judgments(rubric, known_items(data, [scores]), [scores]))
-        items = scores.items.values()
-        return cls(
-            rubric, [Rated(one.id, one.group, one, judgments=scores.judgments[one.id]) for one in items]
-        )
+        items = known_items(None if scores.items else data, [scores])
+        return cls(rubric, with_judgments(rubric, items, [scores]))
 
     def _row(self, rated: Rated, judgments: Mapping[str, Judgment]) -> list[float]:
         """The verdict, the lowest and the highest that the overall can be, and each criterion's value."""
@@ -53,13 +50,15 @@ class Pool:
         return [verdict, lowest, highest, *map(_value, judgments.values())]
 
     def errors(self, name: str) -> Counter[str]:
-        """A criterion's, by cause. Those of items that raters could not label either are left out."""
-        return Counter(
-            own[name].error or ""
-            for rated, own in zip(self.items, self._judgments, strict=True)
-            if own[name].status == "error" and rated.recorded_verdict is None
-            if rated.item is None or (has_text(rated.item) and not rated.item.problems)
-        )
+        """By cause, a criterion's or those that leave the verdict open, on items that raters can label."""
+        causes: Counter[str] = Counter()
+        for rated, own, verdict in zip(self.items, self._judgments, self.verdicts, strict=True):
+            can_be_labelled = rated.item is None or (has_text(rated.item) and not rated.item.problems)
+            may_lack = np.isnan(verdict) if name == VERDICT else rated.recorded_verdict is None
+            failed = [one for key, one in own.items() if one.status == "error" and name in (key, VERDICT)]
+            if can_be_labelled and may_lack and failed:
+                causes[failed[0].error or ""] += 1
+        return causes
 
     def features(self, errors_at: float = 0.5) -> Floats:
         """The overall first, then the verdict and each criterion's value. An error is from 0 to 1."""

@@ -215,7 +215,7 @@ def _new_plan(
 
 
 def _check_scored(rubric: Rubric, pool: Pool) -> None:
-    for name in (name for name in acceptance_rules(rubric) if name != VERDICT):
+    for name in (*acceptance_rules(rubric), VERDICT):
         causes = pool.errors(name)
         if causes.total() > MOST_UNSCORED * len(pool.ids):
             raise CalibrantError(

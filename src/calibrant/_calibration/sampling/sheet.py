@@ -8,7 +8,7 @@ from pathlib import Path
 
 from calibrant._answer import Answer, Finding
 from calibrant._calibration.rated import Rated, has_text
-from calibrant._calibration.sampling.plan import criteria_to_ask, readable
+from calibrant._calibration.sampling.plan import broke_off, criteria_to_ask, readable
 from calibrant._commands import option
 from calibrant._data.cells import as_id, fold, guard_formula
 from calibrant._data.images import FOLDER, images_in, save_images
@@ -171,7 +171,7 @@ def _table(
     names = [criterion.name for criterion in criteria_to_ask(rubric)] or ["verdict"]
     taken = {fold(name) for name in names} | _RESERVED
     rows = []
-    for rated in items:
+    for rated in (rated for rated in items if not broke_off(rated.item)):
         for step, asked, texts in _subjects(rubric, rated, names):
             row: SheetRow = {"id": rated.id, PLAN_COLUMN: plan.name}
             if step is not None:
