@@ -13,6 +13,7 @@ from calibrant._labelling.markdown import markdown_tree
 LITERAL = [
     *("SELECT COUNT(*), COUNT(*) FROM t", "^.*error.*$", "(a+b)*(c+d)*(e+f)", "2*3*4", "2 * 3 * 4", "*x*"),
     *("_x_", "__init__", "x**2 + y**2", "(a+b)**2 + (c+d)**2", "α**2 + β**2", "f(**a, **b)", "**/src/**"),
+    *("char **argv, char** envp", 'glob("**test**")', "x **2 + y**", "def f(**opts): return a** b"),
     *("f(**kwargs) and g(**rest)", "**** **** 1234", "f**k s**t", "2 ** 3 ** 4", "~~5~~", "$5 and $6"),
     *(r"$$\frac{1}{2}$$", r"\(x\) \[y\]", r"C:\temp\_old\#2", r"\\server\*", "ends in \\", "> 100 users"),
     *("1984. It was", "007) Bond", "- 5 degrees", "+ 3", "* 4", "# of users", "#### 42", "## A #", "---"),
