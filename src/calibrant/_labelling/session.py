@@ -69,9 +69,7 @@ class Submission(BaseModel):
     @property
     def sets_note(self) -> bool:
         """A blank note beside a label is a box that nobody typed in, and erases nothing."""
-        if self.sets_label:
-            return bool(self.note.strip())
-        return "note" in self.model_fields_set
+        return bool(self.note.strip()) if self.sets_label else "note" in self.model_fields_set
 
 
 class Session:

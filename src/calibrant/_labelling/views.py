@@ -15,7 +15,7 @@ from calibrant._labelling.session import Session, Task
 from calibrant._labelling.store import RaterAnswer
 from calibrant._report.html.blocks import Part
 
-_PREVIEW_CHARACTERS = 120
+_PREVIEW_LENGTH = 120
 
 _DIGITS = "123456789"  # 0 is a checklist's "none of these"
 _LETTERS = "acdefghimpqtvwy"  # the others are commands, in static/keyboard.js
@@ -43,19 +43,16 @@ def item_view(session: Session, index: int) -> dict[str, Any]:
 def item_list(session: Session) -> list[dict[str, Any]]:
     """A line for each item. The ticket of its first question names it, as raters see no id."""
     answers = session.store.answers()
-    lines = []
-    for task in session.tasks:
-        own = [(question, answers[question.key]) for question in task.questions]
-        lines.append(
-            {
-                "ticket": session.ticket(task.questions[0]),
-                "preview": _preview(task),
-                "labels": [question.current_label(answer) for question, answer in own],
-                "note": excerpt(" ".join(answer.note or "" for _, answer in own), _PREVIEW_CHARACTERS),
-                "changed": task.is_stale(answers),
-            }
-        )
-    return lines
+    return [
+        {
+            "ticket": session.ticket(task.questions[0]),
+            "preview": _preview(task),
+            "labels": [one.current_label(answers[one.key]) for one in task.questions],
+            "note": excerpt(" ".join(answers[one.key].note or "" for one in task.questions), _PREVIEW_LENGTH),
+            "changed": task.is_stale(answers),
+        }
+        for task in session.tasks
+    ]
 
 
 def _question(session: Session, task: Task, question: Question, answer: RaterAnswer) -> dict[str, Any]:
@@ -80,7 +77,7 @@ def _question(session: Session, task: Task, question: Question, answer: RaterAns
 def _preview(task: Task) -> str:
     """The start of what is judged, since many items may share what was asked."""
     texts = [part.text for block in task.blocks for part in block.parts]
-    return excerpt(MARKER.sub("[image]", "".join(texts[-1:])), _PREVIEW_CHARACTERS)
+    return excerpt(MARKER.sub("[image]", "".join(texts[-1:])), _PREVIEW_LENGTH)
 
 
 def _texts_with_calls(item: Item) -> Iterator[tuple[str, Turn]]:

@@ -6,7 +6,7 @@ import { toggleFolds } from "./folds.js";
 import { admitAnswer, isHeld } from "./gate.js";
 import { showList } from "./list.js";
 import { back, nextRound, resume, skip, undo } from "./moving.js";
-import { openNote, tuck } from "./panel.js";
+import { openNote, toggleTuck } from "./panel.js";
 import { toggleRaw } from "./reader.js";
 import { NOT_APPLICABLE, finished, state } from "./state.js";
 
@@ -43,6 +43,6 @@ export const ACTIONS = {
   undo: () => state.view && undo(),
   raw: () => state.view && toggleRaw(),
   unfold: toggleFolds,
-  tuck: () => tuck($("tuck").ariaExpanded === "true"),
+  tuck: toggleTuck,
   "show-help": () => $("help").showModal(),
 };

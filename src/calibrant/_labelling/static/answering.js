@@ -5,7 +5,7 @@ import { NONE, amend, discardAnswer, draftOf, hasUnsavedAnswer, labelOf, noteOf,
 import { stumble } from "./gate.js";
 import { hint } from "./messages.js";
 import { afterItem, undo } from "./moving.js";
-import { ask, choicesOf, drawPanel, openNote, showChoice } from "./panel.js";
+import { ask, choicesOf, drawPanel, openNote, shortcutsOf } from "./panel.js";
 import { focusReader } from "./reader.js";
 import { saveLabel, saveNotes } from "./saving.js";
 import { question, state } from "./state.js";
@@ -28,26 +28,24 @@ function goOn() {
   else ask(next);
 }
 
-export function choose(choice) {
+export function choose(index) {
   const asked = question();
+  const choice = choicesOf(asked)[index];
   if (asked.kind === "level") return give(choice.label);
   const ticks = ticksOf(asked);
   const others = choice.key === NONE ? [] : ticks.filter((key) => key !== choice.key && key !== NONE);
   amend(asked, { typed: undefined, ticks: ticks.includes(choice.key) ? others : [...others, choice.key] });
   drawPanel();
-  showChoice(choice);
-}
-
-export function isShortcutKey(key) {
-  return choicesOf(question()).some((choice) => choice.shortcut.includes(key));
+  $("choices").children[index].scrollIntoView({ block: "nearest" });
 }
 
 /** On a scale up to 10, `1` may be the start of `10`, and so waits for another digit or for Enter. */
 export function typeShortcut(key) {
   const asked = question();
   const typed = (draftOf(asked).typed ?? "") + key;
-  const left = choicesOf(asked).filter((choice) => choice.shortcut.startsWith(typed));
-  if (left.length === 1 && left[0].shortcut === typed) return choose(left[0]);
+  const shortcuts = shortcutsOf(asked);
+  const left = shortcuts.filter((shortcut) => shortcut.startsWith(typed));
+  if (left.length === 1 && left[0] === typed) return choose(shortcuts.indexOf(typed));
   if (!left.length) stumble(`No choice has the key ${typed.toUpperCase()}.`);
   amend(asked, { typed: left.length ? typed : undefined });
   drawPanel();
@@ -89,8 +87,9 @@ export function onNoteInput() {
   amend(asked, { note: { text: $("note").value, seen: draftOf(asked).note?.seen ?? asked.note } });
 }
 
-/** Leaving the box saves the note. With no rubric, that is also the end of a labelled item. */
+/** With no rubric, the end of the note is also that of a labelled item. */
 export function finishNote() {
+  saveNotes();
   focusReader();
   if (question().note_after && labelOf(question()) !== null) goOn();
 }

@@ -16,9 +16,8 @@ let folds = [];
 let allOpen = false; // it holds from item to item
 
 export function foldLongParts() {
-  folds = [];
-  foldTo(TOOLS.selector, TOOLS.height);
-  foldTo(PROSE.selector, Math.max(PROSE.height, roomForProse()));
+  folds = foldTo(TOOLS.selector, TOOLS.height);
+  folds.push(...foldTo(PROSE.selector, Math.max(PROSE.height, roomForProse())));
   $("unfold").hidden = !folds.length;
   openAll(allOpen);
 }
@@ -28,7 +27,7 @@ function higherThan(selector, height) {
 }
 
 function foldTo(selector, height) {
-  folds.push(...higherThan(selector, height).map((node) => makeFold(node, height)));
+  return higherThan(selector, height).map((node) => makeFold(node, height));
 }
 
 /** The long texts share what the rest of the item leaves of the window. */

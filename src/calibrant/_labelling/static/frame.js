@@ -20,7 +20,6 @@ export function drawFrame() {
   $("sharing").hidden = !byOthers;
   $("back").disabled = ownItem(view.index - 1, -1) < 0;
   setText("skip-name", view.done[view.index] ? "Next" : "Skip");
-  document.body.classList.toggle("ended", ended);
   $("work").hidden = ended;
   $("end").hidden = !ended;
   if (ended) drawEnd(view.round ? state.outcome : sampleOutcome(done, total), shared);

@@ -1,10 +1,11 @@
 // From a key to an action.
 
 import { ACTIONS, whenRead } from "./actions.js";
-import { finishNote, isShortcutKey, typeShortcut } from "./answering.js";
+import { finishNote, typeShortcut } from "./answering.js";
 import { $ } from "./dom.js";
-import { admitAnswer, isHeld, stumble } from "./gate.js";
+import { isHeld, stumble } from "./gate.js";
 import { onListKey } from "./list.js";
+import { shortcutsOf } from "./panel.js";
 import { focusReader, scrollLines, scrollPage, scrollToEnd } from "./reader.js";
 import { question, state } from "./state.js";
 
@@ -95,20 +96,16 @@ function onCommand(event, key) {
   if (name) return act(event, ACTIONS[name]);
   if (state.ended || !isCharacter) return;
 
-  if (question().kind === "share" && /[0-9.,]/.test(key)) return startShare(event, key);
-  if (isShortcutKey(key)) return act(event, () => whenRead(typeShortcut)(key));
+  if (question().kind === "share" && /[0-9.,]/.test(key)) return act(event, () => whenRead(startShare)(key));
+  if (shortcutsOf(question()).join("").includes(key)) return act(event, () => whenRead(typeShortcut)(key));
   // Most likely the start of a note that was not opened, whose other letters must not be taken for answers.
   act(event, () => stumble(`${key.toUpperCase()} does nothing here. N opens a note, and ? lists the keys.`));
 }
 
-function startShare(event, key) {
-  act(event, () => {
-    if (!admitAnswer()) return;
-    const box = $("share");
-    box.value += key;
-    box.focus();
-    box.dispatchEvent(new Event("input", { bubbles: true }));
-  });
+function startShare(key) {
+  $("share").value += key;
+  $("share").focus();
+  $("share").dispatchEvent(new Event("input", { bubbles: true }));
 }
 
 function act(event, action) {

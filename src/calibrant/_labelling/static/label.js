@@ -7,9 +7,9 @@ import { hasUnsavedAnswer, hasUnsavedNote, sending } from "./drafts.js";
 import { admitAnswer, guardClicks, isHeld } from "./gate.js";
 import { listenToKeys } from "./keyboard.js";
 import { jump, resume, start } from "./moving.js";
-import { choicesOf } from "./panel.js";
+import { makeRoomToRead } from "./panel.js";
 import { saveNotes } from "./saving.js";
-import { question, readAddress, state } from "./state.js";
+import { readAddress, state } from "./state.js";
 
 function onButtonIn(group, action) {
   group.onclick = (event) => {
@@ -18,14 +18,10 @@ function onButtonIn(group, action) {
   };
 }
 
-function hasUnsavedWork() {
-  const questions = state.view?.questions ?? [];
-  return sending.size > 0 || questions.some(hasUnsavedAnswer) || questions.some(hasUnsavedNote);
-}
-
 for (const [id, action] of Object.entries(ACTIONS)) $(id)?.addEventListener("click", () => action());
-onButtonIn($("choices"), whenRead((index) => choose(choicesOf(question())[index])));
+onButtonIn($("choices"), whenRead(choose));
 onButtonIn($("questions"), whenStill(turnTo));
+for (const type of ["touchmove", "wheel", "click"]) $("item").addEventListener(type, makeRoomToRead, { passive: true });
 for (const closer of document.querySelectorAll("dialog button[value]")) {
   closer.onclick = () => closer.closest("dialog").close(closer.value);
 }
@@ -48,7 +44,10 @@ $("repeat").onchange = () => {
 window.onhashchange = whenStill(() => readAddress() && jump(readAddress().item));
 // A phone gives no other warning before it closes a tab.
 document.addEventListener("visibilitychange", saveNotes);
-window.addEventListener("beforeunload", (event) => hasUnsavedWork() && event.preventDefault());
+window.addEventListener("beforeunload", (event) => {
+  const questions = state.view?.questions ?? [];
+  if (sending.size || questions.some(hasUnsavedAnswer) || questions.some(hasUnsavedNote)) event.preventDefault();
+});
 
 guardClicks();
 listenToKeys();

@@ -6,18 +6,20 @@ import { NONE, draftOf, hasUnsavedAnswer, labelOf, noteOf, ticksOf, unsavedAnswe
 import { focusReader, pointAt } from "./reader.js";
 import { NOT_APPLICABLE, question, shortLabel, state, writeAddress } from "./state.js";
 
-const MANY_CHOICES = 8;
 const HINTS = {
-  level: "",
   share: "Count what holds out of the whole, as in 3/4.",
   checklist: "Tick each that is true, then save.",
 };
+
+let staysTucked = false; // from question to question, as the rater asked for it
 
 export function choicesOf(asked) {
   const choices = asked.choices.map((choice, i) => ({ ...choice, shortcut: asked.shortcuts[i] }));
   if (asked.kind === "checklist") choices.push({ key: NONE, shortcut: "0", text: "None of these" });
   return choices;
 }
+
+export const shortcutsOf = (asked) => choicesOf(asked).map((choice) => choice.shortcut);
 
 export function ask(index) {
   state.active = index;
@@ -30,10 +32,10 @@ export function ask(index) {
   $("questions").hidden = Boolean(asked.note_after);
   setText("question", asked.step ? `Step ${asked.step}: ${asked.text}` : asked.text);
   $("choices").replaceChildren(...choices.map(drawChoice));
-  $("choices").classList.toggle("many", choices.length >= MANY_CHOICES);
   $("choices").classList.toggle("checklist", asked.kind === "checklist");
   $("share").hidden = asked.kind !== "share";
   Object.assign($("note"), { value: noteOf(asked), hidden: !asked.note_after });
+  tuck(staysTucked);
   drawPanel();
   $("asking").scrollTo(0, 0);
   $("questions").children[index].scrollIntoView({ block: "nearest", inline: "nearest" });
@@ -91,7 +93,7 @@ function isChosen(asked, choice) {
 
 function hintFor(asked) {
   const { typed } = draftOf(asked);
-  if (!typed) return HINTS[asked.kind];
+  if (!typed) return HINTS[asked.kind] ?? "";
   if (hasUnsavedAnswer(asked)) return `${typed}: press Enter, or another digit.`;
   return `${typed.toUpperCase()}: type the rest of the key.`;
 }
@@ -110,14 +112,20 @@ export function openNote() {
   $("note").focus();
 }
 
-export function showChoice({ key }) {
-  const index = choicesOf(question()).findIndex((choice) => choice.key === key);
-  $("choices").children[index].scrollIntoView({ block: "nearest" });
-}
-
 /** On a phone the choices' words can make way for a long reply. */
-export function tuck(tucked) {
+function tuck(tucked) {
   $("panel").classList.toggle("tucked", tucked);
   $("tuck").ariaExpanded = String(!tucked);
   setText("tuck", tucked ? "More" : "Less");
+}
+
+export function toggleTuck() {
+  staysTucked = $("tuck").ariaExpanded === "true";
+  tuck(staysTucked);
+}
+
+/** For a rater who reads on in an item that does not fit. A checklist is read with the item, and so stays. */
+export function makeRoomToRead() {
+  const isSqueezed = $("panel").offsetTop > $("item").offsetTop && $("item").scrollHeight > $("item").clientHeight;
+  if (isSqueezed && question().kind === "level") tuck(true);
 }

@@ -63,7 +63,7 @@ pane.onscroll = shadeOutput;
 
 /** Whether the sources run on under the output that is held over them. */
 function isAmongSources() {
-  return $("sources").getBoundingClientRect().bottom > pane.getBoundingClientRect().bottom - pinned;
+  return $("sources").lastChild?.getBoundingClientRect().bottom > pane.getBoundingClientRect().bottom - pinned;
 }
 
 /** Fades what the judge would not see for this question, and brings what it would see into view. */

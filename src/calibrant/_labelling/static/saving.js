@@ -11,10 +11,10 @@ let labelFailed = false; // a note that is saved afterwards must not take away t
 
 /** A null answer takes the label back. The page shows the answer at once, ahead of the server. */
 export function saveLabel(question, answer) {
-  const { ticket } = question;
+  const { ticket, label, met, note } = question;
   const { share, ticks } = draftOf(question);
   // Behind an answer of this tab's own, there is no telling what the file should hold.
-  const seen = sending.has(ticket) ? null : seenIn(question);
+  const seen = sending.has(ticket) ? null : { label, met, note };
   const isTicks = question.kind === "checklist" && answer !== null && answer !== NOT_APPLICABLE;
   const entry = isTicks ? { label: "…", ticks } : { label: answer };
   discardAnswer(question);
@@ -28,8 +28,8 @@ export function saveLabel(question, answer) {
     settle();
     labelFailed = false;
     clearProblem();
-    const { label } = latest(question);
-    showSaved(label === null ? `Cleared ${placeOf(question)}` : `Saved ${shortLabel(label)} for ${placeOf(question)}`);
+    const saved = shortLabel(latest(question).label);
+    showSaved(saved ? `Saved ${saved} for ${placeOf(question)}` : `Cleared ${placeOf(question)}`);
     drawPanel();
   }
   function recover(error) {
@@ -77,7 +77,6 @@ function returnTo(question, error) {
   else drawPanel();
 }
 
-const seenIn = ({ label, met, note }) => ({ label, met, note });
 const indexOf = (question) => state.view.questions.findIndex((each) => each.ticket === question.ticket);
 const latest = (question) => state.view.questions[indexOf(question)] ?? question;
 
