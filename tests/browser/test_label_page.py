@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from tests.browser.conftest import HOSTILE
-from tests.browser.rating import ACCURACY, pause, press, saved, stop_clock, visit
+from tests.browser.rating import ACCURACY, pause, press, saved, visit
 from tests.classes import with_expect
 
 RUDE = {
@@ -18,7 +18,7 @@ def write(criteria, rows):
     Path("items.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
-def test_labels_given_by_keyboard_outlive_the_server_and_calibrate(page, start_label, cli):
+def test_labels_given_by_keyboard_outlive_the_server_and_calibrate(page, start_label, labelling, cli):
     truth = {f"a{n}": n % 3 + 1 for n in range(6)}
     rows = [{"id": id, "input": HOSTILE, "output": f"{level} {HOSTILE}"} for id, level in truth.items()]
     write([ACCURACY, RUDE], rows)
@@ -29,7 +29,6 @@ def test_labels_given_by_keyboard_outlive_the_server_and_calibrate(page, start_l
         press(page, level, "2")
 
     server = start_label("--rater", "ana")
-    stop_clock(page)
     visit(page, server.url)
     press(page, "n")
     page.keyboard.type("2 doubts, x")
@@ -68,10 +67,11 @@ def test_labels_given_by_keyboard_outlive_the_server_and_calibrate(page, start_l
     assert (criteria["accuracy"]["n"], criteria["accuracy"]["exact"]["value"]) == (6, 1)
     assert criteria["rude"]["n"] == 5
 
-    write([ACCURACY, RUDE], [{**rows[0], "output": "3 " + HOSTILE}, *rows[1:]])
+    rows[0]["output"] = f"3 {HOSTILE}"
+    write([ACCURACY, RUDE], rows)
     refused = cli(*command)
     assert (refused.exit_code, "--stale" in refused.stderr) == (2, True)
-    visit(page, start_label("--rater", "ana", "--stale").url)
+    labelling([ACCURACY, RUDE], rows, stale=True)
     assert (page.inner_text("#place"), "text changed" in page.inner_text("#changed")) == ("Item 1 of 1", True)
     label_as_the_text_says()
     assert cli(*command).exit_code == 3
@@ -117,12 +117,12 @@ def test_the_source_that_a_question_needs_is_brought_into_view(page, labelling):
     assert page.locator("[data-field=input]").evaluate(in_view)
 
 
-def test_two_raters_processes_share_one_file(page, second_tab, start_label):
-    write([ACCURACY], [{"id": n, "output": "A"} for n in range(12)])
-    stop_clock(page)
+def test_two_raters_processes_share_one_file(page, second_tab, start_label, labelling):
+    rows = [{"id": n, "output": "A"} for n in range(12)]
+    write([ACCURACY], rows)
+    labelling([ACCURACY], rows, n=8)
+    visit(second_tab, start_label("--rater", "ben", "--n", 8).url)
     tabs = [page, second_tab]
-    for tab, rater in zip(tabs, ("ana", "ben"), strict=True):
-        visit(tab, start_label("--rater", rater, "--n", 8).url)
     for _ in range(8):
         for tab in tabs:
             tab.keyboard.press("2")
@@ -141,17 +141,17 @@ def test_a_class_is_chosen_without_sight_of_the_right_one(page, labelling):
     assert saved("id", "criterion", "label") == [("a", "response", "mixed")]
 
 
-def test_two_raters_share_the_rounds_of_a_plan(page, start_label):
+def test_two_raters_share_the_rounds_of_a_plan(page, start_label, labelling):
     truth = {f"a{n}": n % 3 + 1 for n in range(40)}
-    write([ACCURACY], [{"id": id, "output": f"{level} {id}"} for id, level in truth.items()])
+    rows = [{"id": id, "output": f"{level} {id}"} for id, level in truth.items()]
+    write([ACCURACY], rows)
     Path("scores.csv").write_text("id,accuracy\n" + "".join(f"{id},{own}\n" for id, own in truth.items()))
 
     def label(count):
         for _ in range(count):
             press(page, page.inner_text("#output .text")[0])
 
-    stop_clock(page)
-    visit(page, start_label("--rater", "ana", "--scores", "scores.csv", "--n", "4").url)
+    labelling([ACCURACY], rows, scores=[Path("scores.csv")], n=4)
     assert page.inner_text("#place") == "Round 1 of at most 8 · Item 1 of 4"
     label(2)
     press(page, "s", "s")

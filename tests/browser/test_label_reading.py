@@ -1,7 +1,5 @@
 """Reading items and finding one's way among them."""
 
-import pytest
-
 from calibrant import Rubric
 from tests.browser.conftest import HOSTILE
 from tests.browser.rating import ACCURACY, CHECKLIST, CLAIMS, click, pause, press, rows_of, saved
@@ -39,6 +37,10 @@ def scrolled(page, box="#item"):
     return page.locator(box).evaluate("node => node.scrollTop")
 
 
+def room_for_item(page):
+    return page.locator("#item").bounding_box()["height"]
+
+
 def is_in_window(page, selector):
     box, window = page.locator(selector).bounding_box(), page.viewport_size
     across = box["x"] >= 0 and box["x"] + box["width"] <= window["width"]
@@ -54,41 +56,70 @@ def is_uncovered(page, selector):
     }""")
 
 
-def test_every_level_and_three_lines_of_a_note_are_in_view_on_a_small_screen(page, labelling):
+def test_a_small_screen_has_room_for_every_level_three_lines_of_a_note_and_the_item(page, labelling):
     five_levels = Rubric.load("summeval").criteria[0]
     criteria = [{**ACCURACY, "question": five_levels.question, "levels": five_levels.anchors}, CHECKLIST]
-    labelling(criteria, rows_of(2, output=LONG))
+    labelling(criteria, rows_of(2, input=LONG, output=MARKDOWN + LONG))
+
+    def shows_every_level():
+        return all(is_uncovered(page, f"#choices button:nth-child({n})") for n in range(1, 6))
+
     for screen in (LAPTOP, PHONE):
         page.set_viewport_size(screen)
-        assert all(is_uncovered(page, f"#choices button:nth-child({n})") for n in range(1, 6))
         press(page, "ArrowDown", "n")
         page.fill("#note", f"One\ntwo\n{screen['width']}")
         press(page, "Enter", "ArrowUp", "ArrowDown")
         assert is_uncovered(page, "#note") and is_uncovered(page, "#confirm")
         assert page.locator("#note").evaluate("box => box.scrollHeight <= box.clientHeight")
         press(page, "ArrowUp")
+        assert shows_every_level() and page.is_visible("#choices .anchor >> nth=4")
     assert page.locator("#questions button").first.bounding_box()["height"] >= 36
+    for selector in ("#question", "#choices", "#skip", "#undo", "#output .caps"):
+        assert is_in_window(page, selector), selector
+
+    # The levels' words make way for a rater who reads on, until the next question; after "Less", for good.
+    assert 220 < room_for_item(page) < 360
+    page.dispatch_event("#item", "wheel")
+    assert room_for_item(page) > 400 and shows_every_level()
+    press(page, "ArrowDown", "ArrowUp")
+    assert page.is_visible("#choices .anchor >> nth=4")
     click(page, "#tuck")
-    assert page.locator("#item").bounding_box()["height"] > 360
+    press(page, "ArrowDown", "ArrowUp")
+    assert room_for_item(page) > 400
+
+    page.set_viewport_size({"width": PHONE["height"], "height": PHONE["width"]})
+    assert room_for_item(page) > 250 and is_in_window(page, "#choices")
     click(page, "#choices button:nth-child(5)")
     assert ("accuracy", "5") in saved("criterion", "label")
 
 
-def test_the_rater_sees_the_symbols_that_the_judge_reads(page, labelling):
-    labelling([ACCURACY], rows_of(1, output="\n".join(LITERAL)))
+def test_the_rater_sees_the_judges_symbols_and_markdown_is_inert_or_raw(page, labelling):
+    literal, marked = "\n".join(LITERAL), f"{MARKDOWN}\n{HOSTILE}"
+    labelling([ACCURACY], [{"id": "t", "output": literal}, {"id": "u", "output": marked}])
     for screen in SCREENS:
         page.set_viewport_size(screen)
         assert list(filter(None, page.inner_text("#output .text").splitlines())) == LITERAL
 
+    press(page, "s")
+    assert page.inner_text("#output strong") == "this"
+    assert "mono" in page.locator("#output pre").evaluate("node => getComputedStyle(node).fontFamily")
+    assert page.locator("#output td.right").all_inner_texts() == ["5", "1,250"]
+    assert HOSTILE in page.inner_text("#output") and "example.com/chart.png" in page.inner_text("#output")
+    assert page.locator("#item :is(a, img, script)").count() == 0
+    press(page, "r")
+    assert "**this**" in page.inner_text("#output") and page.locator("#output table").count() == 0
 
-@pytest.mark.parametrize("screen", SCREENS)
-def test_a_chat_opens_at_the_turn_that_is_answered_and_has_no_empty_block(page, labelling, screen):
+
+def test_a_chat_opens_at_the_turn_that_is_answered_and_has_no_empty_block(page, labelling):
     turns = [{"role": role, "content": LONG[:400]} for role in ("user", "assistant") * 4]
     turns[-2]["content"] = "And the last question?"
-    page.set_viewport_size(screen)
-    labelling([{**ACCURACY, "uses": ["input", "tool_calls", "output"]}], [{"id": "t", "messages": turns}])
-    assert is_uncovered(page, "#sources .part:last-child") and is_uncovered(page, "#output .caps")
-    assert page.locator("#item .caps").all_text_contents() == ["conversation", "output"]
+    rows = [{"id": id, "messages": turns} for id in range(3)]
+    labelling([{**ACCURACY, "uses": ["input", "tool_calls", "output"]}], rows)
+    for screen in SCREENS:
+        page.set_viewport_size(screen)
+        press(page, "s")
+        assert is_uncovered(page, "#sources .part:last-child") and is_uncovered(page, "#output .caps")
+        assert page.locator("#item .caps").all_text_contents() == ["conversation", "output"]
 
 
 def test_images_are_shown_in_their_places_whole_and_can_be_enlarged(page, labelling):
@@ -111,7 +142,7 @@ def test_images_are_shown_in_their_places_whole_and_can_be_enlarged(page, labell
 
 def test_a_long_reply_uses_the_window_and_scrolls_by_key(page, labelling):
     labelling([ACCURACY, CHECKLIST], rows_of(2, output=LONG, points=["A long entry. " * 9] * 14))
-    assert page.locator("#item").bounding_box()["height"] > 0.8 * page.viewport_size["height"]
+    assert room_for_item(page) > 0.8 * page.viewport_size["height"]
     places = []
     for key in ("j", "Space", "Shift+Space", "PageDown", "Home"):
         press(page, key)
@@ -122,29 +153,6 @@ def test_a_long_reply_uses_the_window_and_scrolls_by_key(page, labelling):
     assert scrolled(page) > 0 and scrolled(page, "#asking") > 0
     press(page, "s")
     assert (scrolled(page), saved("criterion")) == (0, [("accuracy",)])
-
-
-def test_the_question_stays_in_reach_on_a_phone(page, labelling):
-    page.set_viewport_size(PHONE)
-    labelling([ACCURACY], rows_of(2, context=LONG, output=MARKDOWN + LONG))
-    for selector in ("#question", "#choices", "#skip", "#undo", "#output .caps"):
-        assert is_in_window(page, selector), selector
-    before = page.locator("#item").bounding_box()["height"]
-    click(page, "#tuck")
-    assert page.locator("#item").bounding_box()["height"] > before > 300
-    page.set_viewport_size({"width": PHONE["height"], "height": PHONE["width"]})
-    assert page.locator("#item").bounding_box()["height"] > 250 and is_in_window(page, "#choices")
-
-
-def test_markdown_is_drawn_with_its_markup_inert_and_one_key_shows_it_raw(page, labelling):
-    labelling([ACCURACY], rows_of(1, output=f"{MARKDOWN}\n{HOSTILE}"))
-    assert page.inner_text("#output strong") == "this"
-    assert "mono" in page.locator("#output pre").evaluate("node => getComputedStyle(node).fontFamily")
-    assert page.locator("#output td.right").all_inner_texts() == ["5", "1,250"]
-    assert HOSTILE in page.inner_text("#output") and "example.com/chart.png" in page.inner_text("#output")
-    assert page.locator("#item :is(a, img, script)").count() == 0
-    press(page, "r")
-    assert "**this**" in page.inner_text("#output") and page.locator("#output table").count() == 0
 
 
 def test_tool_results_and_long_contexts_fold_but_not_what_fits(page, labelling):

@@ -1,6 +1,6 @@
 """No key or click stores what the rater did not mean, and nothing that they entered is lost unannounced."""
 
-import pytest
+from itertools import product
 
 from tests.browser.rating import (
     ACCURACY,
@@ -14,7 +14,6 @@ from tests.browser.rating import (
     rush,
     saved,
     visit,
-    wait_for_server,
 )
 from tests.browser.reports import SCREENS
 from tests.labelling.conftest import Desk
@@ -26,49 +25,57 @@ def note(page, text):
     press(page, "Enter")
 
 
-def test_each_entry_of_a_long_checklist_has_its_own_key(page, labelling):
-    labelling([CHECKLIST], rows_of(3))
+def test_each_entry_of_a_long_checklist_has_its_own_key_and_saving_none_is_deliberate(page, labelling):
+    labelling([CHECKLIST], rows_of(4))
     assert "".join(page.locator("#choices kbd").all_inner_texts()) == "123456789ACDEF0"
     rush(page, "1", "2", "Enter")
     rush(page, "1", "5", "Enter")
-    rush(page, "d", "Enter")
-    assert saved("id", "met") == [("t", "1 2"), ("u", "1 5"), ("e", "12")]
-
-
-def test_saving_no_ticks_takes_a_deliberate_act(page, labelling):
-    labelling([CHECKLIST], rows_of(2))
-    rush(page, "1", "Enter", "Enter")
+    rush(page, "d", "Enter", "Enter")
     press(page, "Enter")
-    assert (saved("id", "met"), "Nothing is ticked" in page.inner_text("#warning")) == ([("t", "1")], True)
+    assert saved("id", "met") == [("t", "1 2"), ("u", "1 5"), ("e", "12")]
+    assert "Nothing is ticked" in page.inner_text("#warning")
     press(page, "0", "Enter")
-    assert saved("id", "label")[1] == ("u", "0")
+    assert saved("id", "label")[3] == ("m", "0")
 
 
-def test_a_share_keeps_its_first_character_and_a_bad_one_stays_in_its_box(page, labelling):
-    labelling([CLAIMS], rows_of(4))
+def test_no_part_of_a_share_is_lost_when_it_is_begun_changed_or_bad(page, labelling):
+    labelling([CLAIMS], rows_of(5))
+    rush(page, *"3/4", "Enter")
+    for typed, save_or_discard in [("1/2", "Enter"), ("1/4", "d")]:
+        press(page, "ArrowLeft", *typed)
+        click(page, "#skip")
+        assert page.inner_text("#unsaved-title") == f"Save {typed} for faithful?"
+        page.keyboard.press(save_or_discard)
+        page.wait_for_selector("#place:text('Item 2')")
+        pause(page)
+        assert saved("label") == [("0.5",)]
+
     for typed in (".1", ".5", ",25", "75"):
         rush(page, *typed, "Enter")
-    assert saved("label") == [("0.1",), ("0.5",), ("0.25",)]
+    assert saved("label")[1:] == [("0.1",), ("0.5",), ("0.25",)]
     assert (page.input_value("#share"), "not a share" in page.inner_text("#problem")) == ("75", True)
 
 
-def test_a_double_click_gives_one_label(page, labelling):
-    labelling([ACCURACY, CLARITY], rows_of(2))
-    for expected in (1, 2):
-        page.dblclick("#choices button:nth-child(2)")
-        pause(page)
-        assert len(saved("label")) == expected
-    assert saved("id", "criterion", "label") == [("t", "accuracy", "2"), ("t", "clarity", "2")]
+def test_a_double_click_gives_one_label_and_a_tick_moves_no_entry(page, labelling):
+    labelling([ACCURACY, CLARITY, CHECKLIST, CLAIMS], rows_of(1, points=["Greets", "Answers"]))
+    level = page.locator("#choices button:nth-child(2)")
+    level.dispatch_event("pointerdown", {"pointerType": "touch"})
+    for _ in range(2):
+        level.dispatch_event("click", {"detail": 1})
+    pause(page)
+    assert saved("criterion", "label") == [("accuracy", "2")]
+    # Not `dblclick`, whose second click Firefox's driver counts as a first, unlike that of a real mouse.
+    level.click()
+    level.dispatch_event("click", {"detail": 2})
+    pause(page)
+    assert saved("criterion", "label") == [("accuracy", "2"), ("clarity", "2")]
 
-
-def test_a_tick_moves_no_entry_from_under_the_pointer(page, labelling):
-    labelling([CHECKLIST, ACCURACY, CLARITY, CLAIMS], rows_of(1))
-    before = page.locator("#choices").bounding_box()
-    click(page, "#choices button")
-    assert (page.locator("#choices").bounding_box(), page.inner_text("#confirm-name")) == (
-        before,
-        "Save 1 tick",
-    )
+    for screen, ticked in zip(SCREENS, ("1 tick", "2 ticks"), strict=True):
+        page.set_viewport_size(screen)
+        before = page.locator("#choices").bounding_box()
+        click(page, f"#choices button:nth-child({ticked[0]})")
+        assert page.locator("#choices").bounding_box() == before
+        assert page.inner_text("#confirm-name") == f"Save {ticked}"
 
 
 def test_no_key_labels_an_item_that_has_not_been_read(page, labelling):
@@ -96,19 +103,6 @@ def test_a_digit_never_stands_for_another_number(page, labelling):
     assert saved("label") == [("1",)]
 
 
-def test_a_changed_share_is_asked_about_before_the_page_moves_on(page, labelling):
-    labelling([CLAIMS], rows_of(2))
-    rush(page, *"3/4", "Enter")
-    for typed, key, label in [("1/2", "Enter", "0.5"), ("1/4", "d", "0.5")]:
-        press(page, "ArrowLeft", *typed)
-        click(page, "#skip")
-        assert page.inner_text("#unsaved-title") == f"Save {typed} for faithful?"
-        page.keyboard.press(key)
-        page.wait_for_selector("#place:text('Item 2')")
-        pause(page)
-        assert saved("label") == [(label,)]
-
-
 def test_changed_ticks_outlive_a_reload_and_are_asked_about(page, labelling):
     labelling([CHECKLIST], rows_of(2))
     press(page, "1", "Enter", "ArrowLeft", "1", "3")
@@ -132,41 +126,38 @@ def test_a_note_is_saved_however_the_rater_leaves_it(page, labelling):
     assert saved("label", "note") == [("", "skipped"), ("1", "labelled"), ("", "listed")]
 
 
-def test_two_tabs_lose_no_note_and_say_when_a_label_is_replaced(page, second_tab, labelling):
+def test_two_tabs_lose_no_note_and_say_when_a_label_is_replaced_or_undone(page, second_tab, labelling):
     labelling([ACCURACY, CLARITY], rows_of(2))
     visit(second_tab, page.url)
     note(page, "first")
-    press(second_tab, "2")
-    assert saved("label", "note") == [("2", "first")]
+    for screen in SCREENS:
+        page.set_viewport_size(screen)
+        press(second_tab, "2", "ArrowUp")
+        assert saved("label", "note") == [("2", "first")]
+        press(page, "3")
+        assert (saved("label", "note"), "another tab" in page.inner_text("#warning")) == (
+            [("3", "first")],
+            True,
+        )
+        press(page, "u")
+        assert page.inner_text("#messages").strip() == "Undone: accuracy, item 1, from 3 back to 2."
+        press(page, "u")
+        assert "another tab's label for accuracy, item 1, from 2 back to no" in page.inner_text("#messages")
 
-    press(page, "3")
-    assert "another tab" in page.inner_text("#warning")
-    note(page, "one doubt")
-    note(second_tab, "another")
-    assert saved("label", "note") == [("3", "first"), ("", "one doubt\nanother")]
-
-
-@pytest.mark.parametrize("screen", SCREENS)
-def test_undo_says_what_it_undid_and_whose_it_was(page, second_tab, labelling, screen):
-    page.set_viewport_size(screen)
-    labelling([ACCURACY, CLARITY], rows_of(2))
-    visit(second_tab, page.url)
-    press(second_tab, "2")
-    press(page, "3", "u")  # which replaces that label, with a warning
-    assert page.inner_text("#messages").strip() == "Undone: accuracy, item 1, from 3 back to 2."
-    press(page, "u")
-    assert "another tab's label for accuracy, item 1, from 2 back to no" in page.inner_text("#messages")
+    for tab, text in [(page, "one doubt"), (second_tab, "another")]:
+        press(tab, "ArrowDown")
+        note(tab, text)
+    assert saved("label", "note") == [("", "first"), ("", "one doubt\nanother")]
 
 
-@pytest.mark.parametrize("screen", SCREENS)
-def test_an_old_tab_can_do_nothing_on_another_raters_server(page, labelling, screen):
-    page.set_viewport_size(screen)
+def test_an_old_tab_can_do_nothing_on_another_raters_server(page, labelling):
     server = labelling([ACCURACY], rows_of(3))
     press(page, "1")
     ben = Desk("ben", criteria=[ACCURACY], rows=rows_of(3))
     ben.label("t", "3")
     server.app = ben.app
-    for keys in ("u", "b2", "s2", "l"):
+    for screen, keys in product(SCREENS, ("u", "b2", "s2", "l")):
+        page.set_viewport_size(screen)
         press(page, *keys)
         assert "restarted for ben" in page.inner_text("#problem")
         assert saved("id", "rater", "label") == [("t", "ana", "1"), ("t", "ben", "3")]
@@ -175,8 +166,20 @@ def test_an_old_tab_can_do_nothing_on_another_raters_server(page, labelling, scr
     assert page.inner_text("#saved") == "Labelling as ben."
 
 
-def test_undo_returns_to_the_last_label(page, labelling):
+def test_keys_behind_a_failed_save_go_nowhere_and_undo_returns_to_the_last_label(page, labelling):
     labelling([ACCURACY, CLARITY], rows_of(2))
+    held = []
+    page.route("**/api/answers", lambda route: held.append(route), times=1)
+    for key in "123":
+        page.keyboard.press(key)
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].abort()
+    pause(page)
+    assert page.inner_text("#problem").startswith("Not saved.")
+    assert (saved("label"), page.inner_text("#question")) == ([], "Is it right?")
+    assert page.locator("#questions b").all_text_contents() == ["", ""]
+
     press(page, "3")
     for key in ("Control+z", "Delete", "u"):
         press(page, "1", key)
@@ -188,24 +191,8 @@ def test_undo_returns_to_the_last_label(page, labelling):
     assert saved("criterion", "label") == [("accuracy", "3"), ("clarity", "2")]
 
 
-def test_keys_behind_a_failed_save_go_nowhere(page, labelling):
-    labelling([ACCURACY, CLARITY], rows_of(2))
-    held = []
-    page.route("**/api/answers", lambda route: held.append(route), times=1)
-    for key in "123":
-        page.keyboard.press(key)
-    while not held:
-        page.wait_for_timeout(10)
-    held[0].abort()
-    wait_for_server(page)
-    assert page.inner_text("#problem").startswith("Not saved.")
-    assert (saved("label"), page.inner_text("#question")) == ([], "Is it right?")
-    assert page.locator("#questions b").all_text_contents() == ["", ""]
-
-
 def test_a_label_that_left_the_scale_is_asked_again(page, labelling):
-    labelling([ACCURACY], rows_of(2))
-    press(page, "3")
+    Desk(criteria=[ACCURACY], rows=rows_of(2)).label("t", "3")
     labelling([{**ACCURACY, "levels": {1: "Wrong.", 2: "Right."}}], rows_of(2), stale=True)
     assert (page.inner_text("#place"), page.is_visible("#changed")) == ("Item 1 of 1", True)
     press(page, "2")
