@@ -11,7 +11,7 @@ from calibrant._acceptance.alignment import Alignment
 from calibrant._answer import warn
 from calibrant._calibration.scores import Scores
 from calibrant._data.fields import steps_of
-from calibrant._data.item import JUDGED_FIELDS, Item, as_text
+from calibrant._data.item import IMAGE_NAMES, JUDGED_FIELDS, Item, as_text
 from calibrant._data.labels.reading import Labels, match_ids, respelled, spell_ids
 from calibrant._data.labels.texts import check_tasks
 from calibrant._data.reading import DEFAULT_READING, Reading
@@ -353,7 +353,8 @@ def merged_units(sample: Sequence[Rated], texts: Sequence[str]) -> list[Unit]:
 def _seen(item: Item, criterion: Criterion, with_judge: bool) -> dict[str, list[str]]:
     if criterion.judged:
         shown: dict[str, object] = dict(partial_view_of(item, criterion))
-        shown |= {name: item.get(name) for name in criterion.named_fields if name not in shown}
+        known = {*shown, *(IMAGE_NAMES if "images" in shown else ())}  # a renamed image is the same image
+        shown |= {name: item.get(name) for name in criterion.named_fields if name not in known}
         if criterion.each:
             shown |= {name: item.get(name) for name in _OUTPUTS}
     elif with_judge:
