@@ -1,11 +1,12 @@
 """Simulated users. The loopback model `guest` says what its scenario lists, and is then done."""
 
+import csv
 import json
 from pathlib import Path
 
 import pytest
 
-from calibrant import CalibrantError, Judge, Run, calibrate, check, compare, score
+from calibrant import CalibrantError, Judge, Run, calibrate, check, compare, gate, sample, score
 from tests.judging import QUALITY, criterion, in_turn, judge_at, rubric_of
 from tests.loopback import Fault, JudgeServer, Reply, scored
 from tests.loopback_batches import BatchServer
@@ -182,6 +183,23 @@ def test_the_user_hears_every_word_and_no_tool_call(server):
     )
     assert calls_of(server, "guest")[1].field("conversation").endswith(f"assistant: {words}")
     assert result.verdict == "pass" and "look_up" in calls_of(server, "judge")[0].field("output")
+
+
+@pytest.mark.parametrize("rubric", [rubric_of(), SHORT], ids=["judged", "metric"])
+def test_a_broken_conversation_is_put_to_no_rater_and_fails_no_release(server, rubric):
+    base = play(server, items=ITEMS[:3], rubric=rubric)
+    # The first breaks off before a word is said, and the second after a reply.
+    server.answer = lambda call: (
+        Fault(400, "No.")
+        if "guest 0." in call.prompt or "you: I am guest 1." in call.prompt
+        else playing(call)
+    )
+    new = play(server, items=ITEMS[:3], rubric=rubric, cache=False, out="new.jsonl")
+    assert gate(new, min_pass_rate=0.9, trust_judge=True).decision == "inconclusive"
+    assert compare(base, new, max_drop=0.05, trust_judge=True).decision == "inconclusive"
+    sample(rubric, scores="new.jsonl", labels="labels.csv", out="sheet.csv")
+    rows = csv.DictReader(Path("sheet.csv").read_text("utf-8-sig").splitlines())
+    assert [row["id"] for row in rows] == ["s2"]
 
 
 @pytest.mark.parametrize("fault", [Fault(400, "The context length is past."), '{"message": ', {"done": "no"}])
