@@ -83,6 +83,8 @@ def test_planted_modes_come_back_with_their_shares(explained, server):
 
     proposals = [call for call in server.calls if not is_sorting(call)]
     assert sum(len(notes_in(call)) for call in proposals) == 40
+    modes = proposals[0].schema["properties"]["modes"]
+    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (6, 3)
     assert not any("FINE" in call.prompt for call in server.calls)
     prefixes = {call.prompt.partition("<input>")[0] for call in server.calls if is_sorting(call)}
     assert len(prefixes) == 1 and "It shows the fault rambles." in prefixes.pop()

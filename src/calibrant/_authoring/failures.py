@@ -33,7 +33,9 @@ from calibrant._scoring.session import Execution
 OTHER = Theme("other", ("It is in none of the modes.",), ())
 
 # The sample nearly always fits one call, since modes that are added later tend to overlap the first.
-_MODES = Wanted("explain_modes.j2", "modes", ("description", "notes"), 6, 6, notes_at_once=150, strict=False)
+_MODES = Wanted(
+    "explain_modes.j2", "modes", ("description", "notes"), 6, 6, notes_at_once=150, strict=False, most_cited=3
+)
 _QUESTION = "The output below failed an evaluation. Which of these failure modes describes it best?"
 _SAMPLE = 40  # it holds a mode that makes a tenth of the failures 98 times in 100
 _MOST_NOTED = 60  # more failures in it, for their raters' notes

@@ -50,6 +50,7 @@ class Wanted:
     most_at_once: int
     notes_at_once: int
     strict: bool = True  # ask again for one faulty theme, rather than leave it out
+    most_cited: int | None = None  # notes of a theme. With no bound in its schema, a weak model may never end
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,17 @@ async def _ask(
     most_new = min(wanted.most - len(known), wanted.most_at_once)
     text = render(wanted.template, passes=[*map(fenced, passes)], cases=shown, known=known, most_new=most_new)
 
-    cited = {"type": "array", "items": one_of(range(1, len(remarks) + 1))}
+    most_notes = {"maxItems": wanted.most_cited} if wanted.most_cited else {}
+    most_themes = {"maxItems": wanted.most} if wanted.most_cited else {}
+    cited = {"type": "array", "items": one_of(range(1, len(remarks) + 1)), **most_notes}
     lists = {}
     if known:
         lists["covered"] = object_of(name=one_of([theme.name for theme in known]), notes=cited)
     if most_new:
         lists[wanted.plural] = object_of(name=TEXT, **dict.fromkeys(wanted.keys, TEXT) | {"notes": cited})
-    schema = object_of(**{key: {"type": "array", "items": items} for key, items in lists.items()})
+    schema = object_of(
+        **{key: {"type": "array", "items": items, **most_themes} for key, items in lists.items()}
+    )
     prompt = Prompt((text,), schema, room=2)
     (outcome,) = await ask(model, prompt, lambda reply: _Grouping(reply, wanted, remarks, known, most_new))
     return outcome
