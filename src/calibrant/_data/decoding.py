@@ -16,13 +16,6 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 # Almost any bytes decode as UTF-16, but only text in it has the zero bytes of its commas and line ends.
 _WITH_ZERO_BYTES = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _UTF8_PUNCTUATION_OR_ACCENT = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\xbf]{2}")
-_WORD = re.compile("[A-Za-z\xa1-\uffff]+")
-# What other code pages look like as Windows-1252, and Western words seldom do.
-_MISREAD = re.compile(
-    "[\xa1-\xff]{4}"  # another script
-    "|[A-Za-z][ŒŠŽŸ‚ˆ‡‰¡-¥§¯³¹º¾¿][a-zß-ÿ]"  # a sign or a capital for a letter, as in Polish or from a Mac
-    "|[a-z][¹ýþ]|øí|pø[ei]"  # letters that are common in Polish, Turkish, Romanian and Czech
-)
 _BLOCK = 1 << 16
 _SAMPLE = 1 << 20
 _RESAVE = 'save it as UTF-8 (in Excel, "CSV UTF-8")'
@@ -77,14 +70,9 @@ def find_encoding(content: bytes, name: str) -> str:
     ).best()
     if match is not None and match.encoding != "cp1252":
         return "utf_8_sig" if match.encoding == "utf_8" and match.bom else match.encoding
-    if match is None or _UTF8_PUNCTUATION_OR_ACCENT.search(content) or _is_misread(content.decode("cp1252")):
+    # Nearly any bytes decode as Windows-1252, so there the library's test of looking like text must hold.
+    if _UTF8_PUNCTUATION_OR_ACCENT.search(content) or not from_bytes(content, cp_isolation=["cp1252"]):
         raise CalibrantError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Check it, and {_RESAVE}.")
     message = f"{name} is not UTF-8 and was read as Windows-1252. If its text looks wrong, {_RESAVE}."
     warn("not_utf8", message, name)
     return "cp1252"
-
-
-def _is_misread(text: str) -> bool:
-    """One odd word, such as a rater's name, proves nothing however often it comes."""
-    accented = {word for word in _WORD.findall(text) if not word.isascii()}
-    return len(_MISREAD.findall(" ".join(accented))) > max(1, len(accented) / 7)
