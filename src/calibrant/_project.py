@@ -17,6 +17,14 @@ def find_in_project(relative: Path, rubric_file: Path | None) -> Path:
     return relative
 
 
+def found_from_anywhere(rubric_file: Path | None) -> bool:
+    """Whether a file in the working folder would also be found from the rubric's."""
+    if rubric_file is None:
+        return True
+    here, beside = Path.cwd().resolve(), rubric_file.parent.resolve()
+    return beside.is_relative_to(here)
+
+
 def path_from(folder: Path, path: Path) -> Path:
     """The way from a folder to a path. It is absolute only where the two are on different drives."""
     start, end = folder.resolve(), path.parent.resolve() / path.name

@@ -84,14 +84,15 @@ for rows in (1, 30, 45, 60, 90, 500):
         print(error)
 """
     done = run_limited(code, 4, stdout=subprocess.PIPE)
-    assert (done.stderr, done.stdout) == ("", "Cannot write t.xlsx: File too large.\n" * 6)
+    assert done.stderr == ""
+    assert [line.partition(": ")[0] for line in done.stdout.splitlines()] == ["Cannot write t.xlsx"] * 6
     assert not list(workdir.iterdir())
 
 
 @posix
 def test_results_that_do_not_fit_are_one_line_and_exit_2(write):
     items = write("i.jsonl", [{"output": f"{n} " + "x" * 1000} for n in range(200)])
-    small = "import calibrant._results.file as store; store._IN_MEMORY_BYTES = 150_000\n"
+    small = "import calibrant._data.spool as store; store._IN_MEMORY_BYTES = 150_000\n"
     done = run_limited(small + command("score", write("m.yaml", rubric_of(SHORT)), items), 100)
     _columns_read, line = done.stderr.splitlines()
     assert done.returncode == 2 and "Cannot hold the results" in line

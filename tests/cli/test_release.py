@@ -194,7 +194,8 @@ def test_markdown_keeps_text_as_text(cli):
     html = MarkdownIt().enable("table").render(Path("summary.md").read_text("utf-8"))
     assert "<h2>sample: inconclusive</h2>" in html
     assert "Pass rate 50.0% [1.3%, 98.7%]" in html
-    assert html.count("**c** | `d`") == 3
+    assert html.count("**c** | `d`") == 2  # the name of the slice is cut in its middle
+    assert html.count("&lt;img src=x&gt;") == 3
     assert not any(markup in html for markup in ("<img", "<a ", "<code>d", "@team", "\x1b"))
 
 

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -332,10 +334,22 @@ def test_check_says_how_scenarios_are_played():
         check(rubric_of(), ITEMS)
 
 
-def test_the_command_line_with_only_metrics(server, cli, write):
-    target = "tests.scoring.test_users:remembering"
-    flags = ["--target", target, "--user", "openai/guest", "--turns", 2, "--api-base", server.url, "--json"]
-    done = json.loads(cli("score", write("r.yaml", SHORT), write("items.jsonl", ITEMS[:2]), *flags).stdout)
+def test_the_command_line_with_only_metrics(server, write):
+    Path("bot.py").write_text("def reply(item):\n    return 'Noted.'\n")
+    flags = [
+        "--target",
+        "bot:reply",
+        "--user",
+        "openai/guest",
+        "--turns",
+        2,
+        "--api-base",
+        server.url,
+        "--json",
+    ]
+    # With a target and --json, the command keeps its process's stdout for itself.
+    arguments = ["score", write("r.yaml", SHORT), write("items.jsonl", ITEMS[:2]), *flags]
+    done = json.loads(subprocess.check_output([sys.executable, "-m", "calibrant", *map(str, arguments)]))
     assert (done["pass"], done["calls"], done["signature"]["user"]["turns"]) == (2, 4, 2)
     assert "--user openai/guest" in done["next"] and "--turns 2" in done["next"]
 

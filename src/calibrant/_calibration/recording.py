@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,7 +16,7 @@ from pydantic import ValidationError
 from calibrant._acceptance import record as records
 from calibrant._acceptance.decision import VERDICT, acceptance_rules, allowed_gap
 from calibrant._acceptance.record import Record, SpotCheck
-from calibrant._answer import Finding
+from calibrant._answer import Finding, warn
 from calibrant._calibration.advice import headline
 from calibrant._calibration.rated import Rated
 from calibrant._calibration.result import Calibration, Revision
@@ -26,7 +27,7 @@ from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._json import Model, adapter
-from calibrant._project import find_in_project
+from calibrant._project import find_in_project, found_from_anywhere, path_from
 from calibrant._results import signature as signatures
 from calibrant._results.profile import Profile
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature
@@ -133,6 +134,12 @@ class Recorder:
         if self._dry_run:
             return found
         records.save_record(self._path, record, self._earlier)
+        rubric_file = origin(self._rubric).project_file
+        is_new_here = self._earlier is None and self._path == Path("calibration", f"{found.name}.json")
+        if is_new_here and rubric_file and not found_from_anywhere(rubric_file):
+            better = path_from(Path.cwd(), rubric_file.parent / self._path)  # reports are passed around
+            message = f"{self._path} is found from this folder only, so move it to {better}."
+            warn("record_hard_to_find", message, self._path)
         return replace(found, record=self._path)
 
     def _outranks(self, record: Record) -> bool:
