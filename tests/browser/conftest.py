@@ -24,7 +24,7 @@ _EMULATE_MEDIA = """({ color_scheme = "light", media = "screen" }) => {
         if (rule.media) {
             rule.written ??= rule.media.mediaText;
             rule.media.mediaText = rule.written
-                .replace(/\\b(screen|print)\\b/g, (name) => query(name === media))
+                .replace(/\\b(screen|print)\\b/g, (word) => media === "print" ? query(word === media) : word)
                 .replace(/\\(prefers-color-scheme: (\\w+)\\)/g, (_, name) => query(name === color_scheme));
         }
         [...(rule.cssRules ?? [])].forEach(visit);
