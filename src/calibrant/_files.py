@@ -1,5 +1,6 @@
 """Writing files: never half written, and never in place of a file of another kind."""
 
+import json
 import os
 import re
 import secrets
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from calibrant._errors import CalibrantError
 
@@ -107,6 +108,18 @@ def same_file(one: object, other: object) -> bool:
         return Path(one).samefile(other)
     except OSError:
         return Path(one).resolve() == Path(other).resolve()
+
+
+def read_stored(path: StrPath, supported: int, invalid: str, mend: str) -> dict[str, Any]:
+    """A JSON file that has a format version. An error says `invalid`, the problem, and then `mend`."""
+    try:
+        stored = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise CalibrantError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise CalibrantError(f"{invalid}: {error}. {mend}") from None
+    check_format(stored.get("format") if isinstance(stored, dict) else None, supported, path)
+    return dict(stored)
 
 
 def check_format(found: object, supported: int, where: object) -> None:

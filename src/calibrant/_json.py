@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, GetPydanticSchema, TypeAdapter
+from pydantic import Field, GetPydanticSchema, TypeAdapter, ValidationError
 
 from calibrant._answer import Answer, Finding
+from calibrant._errors import CalibrantError, first_problem
 
 T = TypeVar("T")
 
@@ -27,6 +28,15 @@ def adapter(declared: type[T]) -> TypeAdapter[T]:
     if declared not in _adapters:
         _adapters[declared] = TypeAdapter(declared)
     return _adapters[declared]
+
+
+def validated(declared: type[T], stored: object, invalid: str, mend: str = "") -> T:
+    """What was stored, as its type. An error says `invalid`, the first problem, and then `mend`."""
+    try:
+        return adapter(declared).validate_python(stored)
+    except ValidationError as error:
+        key, why = first_problem(error)
+        raise CalibrantError(f"{invalid}: `{key}`: {why}. {mend}".rstrip()) from None
 
 
 class Model:

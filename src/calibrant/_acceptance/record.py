@@ -17,9 +17,9 @@ from calibrant._acceptance import decision as rules
 from calibrant._acceptance.alignment import Alignment, Head
 from calibrant._acceptance.decision import PASS_RATE_GAP, VERDICT, AcceptanceRule, Decision, Part, Ruling
 from calibrant._answer import Finding
-from calibrant._errors import CalibrantError, first_problem
-from calibrant._files import FileKind, StrPath, check_format, write_text
-from calibrant._json import Model, Omittable, adapter
+from calibrant._errors import CalibrantError
+from calibrant._files import FileKind, StrPath, read_stored, write_text
+from calibrant._json import Model, Omittable, adapter, validated
 from calibrant._project import find_in_project
 from calibrant._results.profile import Profile, shift_from
 from calibrant._results.signature import Signature
@@ -272,22 +272,16 @@ def heads_path(record: StrPath) -> Path:
 def load_record(path: StrPath) -> Record | None:
     """None where there is no such file."""
     mend = "Restore it, or delete it and run `calibrant calibrate` again."
+    invalid = f"{path} is not an acceptance record"
     try:
-        stored = json.loads(Path(path).read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise CalibrantError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise CalibrantError(f"{path} is not an acceptance record: {error}. {mend}") from None
-    check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, path)
+        stored = read_stored(path, FORMAT, invalid, mend)
+    except CalibrantError as error:
+        if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError):
+            return None
+        raise
     if isinstance(stored.get("alignment"), dict) and isinstance(stored["alignment"].get("heads"), dict):
         stored["alignment"]["heads"] = _load_heads(path, stored["alignment"]["heads"])
-    try:
-        record: Record = adapter(Record).validate_python(stored)
-    except ValidationError as invalid:
-        key, problem = first_problem(invalid)
-        raise CalibrantError(f"{path} is not an acceptance record: `{key}`: {problem}. {mend}") from None
+    record = validated(Record, stored, invalid, mend)
     if (record.alignment.hash if record.alignment else None) != record.signature.verdict.alignment:
         raise CalibrantError(f"The alignment in {path} is not the one that was calibrated. {mend}")
     try:

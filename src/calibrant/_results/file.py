@@ -8,16 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import ValidationError
-
 from calibrant._answer import Finding, warn
 from calibrant._commands import Command
 from calibrant._data.images import Image, find_images, images_in, save_images
 from calibrant._data.spool import Spool
 from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
-from calibrant._errors import CalibrantError, first_problem
+from calibrant._errors import CalibrantError
 from calibrant._files import FileKind, StrPath, check_format, replacing
-from calibrant._json import Model, Omittable, adapter
+from calibrant._json import Model, Omittable, adapter, validated
 from calibrant._project import path_from
 from calibrant._results.judgment import Judgment, Quote, Result, Statement
 from calibrant._results.profile import Profile
@@ -281,8 +279,4 @@ def _rows(path: StrPath) -> Iterator[tuple[int, dict[str, Any] | None]]:
 
 
 def _validated(declared: type[T], data: object, where: object) -> T:
-    try:
-        return adapter(declared).validate_python(data)
-    except ValidationError as invalid:
-        key, why = first_problem(invalid)
-        raise CalibrantError(f"{where} is not a valid result: `{key}`: {why}.") from None
+    return validated(declared, data, f"{where} is not a valid result")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from calibrant._acceptance.decision import MIN_GROUPS, acceptance_rules
 from calibrant._answer import warn
@@ -22,9 +22,9 @@ from calibrant._calibration.selection import Draw, Sampling
 from calibrant._data.item import WHOLE_ITEM, Item
 from calibrant._data.labels.reading import Labels, spell_ids
 from calibrant._digest import digest
-from calibrant._errors import CalibrantError, counted, first_problem, listed
-from calibrant._files import check_format, write_text
-from calibrant._json import Model, Omittable, adapter
+from calibrant._errors import CalibrantError, counted, listed
+from calibrant._files import read_stored, write_text
+from calibrant._json import Model, Omittable, validated
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import HISTORY_FIELDS, Subject, has_field, shown_fields, subjects_of
@@ -116,18 +116,9 @@ def find_plan(source: object, labels: Labels | None) -> Path | None:
 
 def load_plan(path: Path) -> SamplingPlan:
     mend = "Restore it: without it, its labels cannot be weighted."
-    try:
-        stored = json.loads(path.read_bytes())
-    except OSError as error:
-        raise CalibrantError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise CalibrantError(f"{path} is not a sampling plan: {error}. {mend}") from None
-    check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, path)
-    try:
-        plan = adapter(SamplingPlan).validate_python(stored)
-    except ValidationError as invalid:
-        key, why = first_problem(invalid)
-        raise CalibrantError(f"{path} is not a sampling plan: `{key}`: {why}. {mend}") from None
+    invalid = f"{path} is not a sampling plan"
+    stored = read_stored(path, FORMAT, invalid, mend)
+    plan = validated(SamplingPlan, stored, invalid, mend)
     if not plan.rounds or stored.get("hash") != digest(plan.to_dict()):
         raise CalibrantError(f"{path} has been edited, or badly merged. {mend}")
     return plan
