@@ -7,7 +7,7 @@ import numpy as np
 
 from calibrant._authoring.failures import Failures
 from calibrant._authoring.themes import Theme
-from calibrant._data.images import MARKER
+from calibrant._data.images import without_images
 from calibrant._data.item import Item, as_text
 from calibrant._errors import excerpt
 from calibrant._json import Model, Omittable
@@ -102,4 +102,4 @@ def _examples(members: Sequence[Item], sources: Collection[str]) -> dict[str, st
         by_group.setdefault(item.group or item.id, item)
     chosen = list(by_group.values())[:_EXAMPLES]
     outputs = {item.id: as_text(item.get("output") or item.get("steps") or "") for item in chosen}
-    return {id: excerpt(MARKER.sub("[image]", output), 300) for id, output in outputs.items()}
+    return {id: excerpt(without_images(output), 300) for id, output in outputs.items()}

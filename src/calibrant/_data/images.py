@@ -115,6 +115,10 @@ def images_in(text: str) -> list[Image]:
     return list(dict.fromkeys(Image(found[0]) for found in MARKER.finditer(text)))
 
 
+def without_images(text: str) -> str:
+    return MARKER.sub("[image]", text)
+
+
 def content_parts(text: str) -> list[dict[str, Any]]:
     """As OpenAI's chat messages have them. Space between two images is left out, since Claude refuses it."""
     parts: list[dict[str, Any]] = []

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from calibrant._data.images import MARKER
+from calibrant._data.images import without_images
 from calibrant._data.item import Item, ToolCall, Turn, as_text, turn_text
 from calibrant._errors import excerpt
 from calibrant._labelling.markdown import markdown_tree
@@ -77,7 +77,7 @@ def _question(session: Session, task: Task, question: Question, answer: RaterAns
 def _preview(task: Task) -> str:
     """The start of what is judged, since many items may share what was asked."""
     texts = [part.text for block in task.blocks for part in block.parts]
-    return excerpt(MARKER.sub("[image]", "".join(texts[-1:])), _PREVIEW_LENGTH)
+    return excerpt(without_images("".join(texts[-1:])), _PREVIEW_LENGTH)
 
 
 def _texts_with_calls(item: Item) -> Iterator[tuple[str, Turn]]:

@@ -7,7 +7,7 @@ from itertools import count
 
 from calibrant._commands import option
 from calibrant._data.cells import without
-from calibrant._data.images import MARKER
+from calibrant._data.images import without_images
 from calibrant._data.item import Turn, as_text
 from calibrant._errors import CalibrantError
 from calibrant._judge.hosted.backend import HostedBackend, connection_of
@@ -96,4 +96,4 @@ def _message_in(answer: ParsedReply, may_end: bool, *, is_first: bool) -> str | 
         return None
     if not text:
         raise UnreadableError('"message" has no text')
-    return MARKER.sub("[image]", text)
+    return without_images(text)

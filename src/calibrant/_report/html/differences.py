@@ -7,6 +7,8 @@ from itertools import accumulate, chain, pairwise
 
 import regex
 
+from calibrant._data.images import MARKER
+
 Spans = dict[str, list[tuple[int, int]]]  # of `base` and of `new`
 _Change = tuple[slice, slice]  # of the two sequences
 _Words = Sequence["regex.Match[str]"]
@@ -18,7 +20,7 @@ _WINDOW = 600  # sentences or words that difflib gets at once, since its time ca
 
 # An image, a word, an indentation or a sign. In Chinese, Japanese, Thai and the like, each letter is a word.
 _WORD = regex.compile(
-    r"(?V1)\[image\xa0[\w.-]+\]|[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{lb=SA}]]+|(?<=\n)[ \t]+|(?=\S)\X"
+    "(?V1)" + MARKER.pattern + r"|[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{lb=SA}]]+|(?<=\n)[ \t]+|(?=\S)\X"
 )
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal})|\s*\n")
 
