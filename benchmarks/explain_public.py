@@ -4,7 +4,7 @@
 
 People's labels make the run, so it has no reasons, and the model is shown the levels that they gave. Whole
 dialogues are drawn at random among those with five failures or more, so that calls share their prefixes.
-With `--trial`, 20 failures come from other dialogues, for trying a prompt.
+With `--trial`, 30 failures come from other dialogues, for trying a prompt.
 """
 
 import argparse
@@ -39,7 +39,7 @@ for result in sorted((one for one in whole if one.group in place), key=lambda on
         failures += result.verdict == "fail"
 if args.trial:
     failed = whole.filter(verdict="fail", group=dialogues[-100:])
-    items = [result.item for result in random.Random(0).sample(list(failed), 20)]
+    items = [result.item for result in random.Random(0).sample(list(failed), 30)]
 
 labels = pd.read_csv(table, index_col="id").loc[[item["id"] for item in items]]
 run = score(rubric, items, scores=labels.reset_index(), judge_name="people", out=args.out / "results.jsonl")

@@ -39,15 +39,40 @@ def is_sorting(call):
     return "score" in call.schema["properties"]
 
 
-def by_keyword(call):
-    if is_sorting(call):
-        name = FAULTS.get(call.field("output").split()[0])
-        return scored(name if name in call.levels else "other")
+def outputs_in(call):
+    """The keys of a call that asks for each output's fault."""
+    return [key for key in call.schema["properties"] if key.startswith("output_")]
+
+
+def proposing(propose, sort):
+    """A judge that names each output by its first word, and then answers with these two."""
+
+    def answer(call):
+        if not outputs_in(call):
+            return sort(call) if is_sorting(call) else propose(call)
+        words = re.findall(r"<output>\n(\w+)", call.texts[0]) or ["stalls"] * len(outputs_in(call))
+        return {
+            key: {"does": word, "but": "it is bad"} for key, word in zip(outputs_in(call), words, strict=True)
+        }
+
+    return answer
+
+
+def sort_by_keyword(call):
+    name = FAULTS.get(call.field("output").split()[0])
+    return scored(name if name in call.levels else "other")
+
+
+def propose_by_keyword(call):
     reply = {"covered": [], "modes": []}
     for word, name in FAULTS.items():
-        if notes := [int(n) for n in re.findall(rf"{word} \d+\n</output>\n<note_(\d+)>", call.prompt)]:
+        if notes := [number for number, note in notes_in(call).items() if word in note]:
             reply["covered" if f"\n- {name}: " in call.prompt else "modes"].append(mode(name, notes))
     return reply
+
+
+by_keyword = proposing(propose_by_keyword, sort_by_keyword)
+stalling = proposing(lambda call: {"modes": [mode("stalls")]}, lambda call: scored("stalls"))
 
 
 @pytest.fixture
@@ -81,15 +106,16 @@ def test_planted_modes_come_back_with_their_shares(explained, server):
     assert [output[:4] for output in insults.examples.values()] == ["RUDE"] * 3
     assert found and "modes_unchecked" in codes(found) and counts(pickle.loads(pickle.dumps(found)))
 
-    proposals = [call for call in server.calls if not is_sorting(call)]
-    assert sum(len(notes_in(call)) for call in proposals) == 40
-    modes = proposals[0].schema["properties"]["modes"]
-    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (6, 3)
+    naming, proposal = server.calls[:2]
+    counted = [int(re.search(r"(\d+) of 30", note)[1]) for note in notes_in(proposal).values()]
+    assert len(outputs_in(naming)) == sum(counted) == 30 and counted == sorted(counted, reverse=True)
+    modes = proposal.schema["properties"]["modes"]
+    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (4, 3)
     assert not any("FINE" in call.prompt for call in server.calls)
     prefixes = {call.prompt.partition("<input>")[0] for call in server.calls if is_sorting(call)}
     assert len(prefixes) == 1 and "It shows the fault rambles." in prefixes.pop()
     again = explained(run)
-    assert (found.usage.calls, again.usage.calls, counts(again)) == (61, 0, counts(found))
+    assert (found.usage.calls, again.usage.calls, counts(again)) == (62, 0, counts(found))
 
 
 def test_intervals_respect_groups_and_slices_split_each_mode(explained):
@@ -114,7 +140,7 @@ def test_a_failure_that_cannot_be_sorted_is_an_error_that_stays_in_the_count(exp
 def test_one_cap_holds_both_stages_and_a_dry_run_calls_nothing(explained, server):
     run = planted(RUDE=30)
     forecast = explained(run, judge=judge_at(server, price=PRICE), dry_run=True)
-    assert not server.calls and not forecast.shown and forecast.usage.calls == 31
+    assert not server.calls and not forecast.shown and forecast.usage.calls == 32
     assert 0.005 < forecast.usage.cost < 0.05
 
     with pytest.raises(CalibrantError, match="cost limit"):
@@ -181,8 +207,8 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
 
 def test_a_long_input_is_read_only_in_sorting(explained, server):
     explained(planted(RUDE=5, columns=lambda number: {"context": "Policy. " * 100}))
-    assert [bool(call.field("context")) for call in server.calls] == [False] + [True] * 5
-    assert all(call.field("input") for call in server.calls)
+    assert [bool(call.field("context")) for call in server.calls] == [False] * 2 + [True] * 5
+    assert server.calls[0].field("input")
 
 
 def test_modes_are_proposed_from_all_that_the_app_did(explained, server):
@@ -194,7 +220,7 @@ def test_modes_are_proposed_from_all_that_the_app_did(explained, server):
         (planted(RUDE=5, columns=lambda _: {"tool_calls": tools}), "tool_log"),
     ):
         server.calls.clear()
-        server.answer = lambda call: scored("stalls") if is_sorting(call) else {"modes": [mode("stalls")]}
+        server.answer = stalling
         assert counts(explained(failed)) == {"stalls": 5} and len(server.calls[0].field(field)) > 500
 
 
@@ -218,7 +244,7 @@ def test_the_rubrics_first_judge_is_the_default(explained, server):
 
 def test_a_small_context_finds_the_modes_in_several_calls(explained, server):
     too_long = Fault(400, "This model's maximum context length is 900 tokens.", "context_length_exceeded")
-    server.answer = lambda call: too_long if len(notes_in(call)) > 3 else by_keyword(call)
+    server.answer = lambda call: too_long if len(outputs_in(call) or notes_in(call)) > 2 else by_keyword(call)
     assert counts(explained(planted(RUDE=6, WRONG=3, LONG=1))) == {"insults": 6, "wrong_sum": 3, "rambles": 1}
 
 
@@ -237,10 +263,11 @@ def test_both_stages_see_images_and_steps_and_the_criteria_name_them(explained, 
     server.answer = lambda call: scored(1)
     run = score(rubric_of({**QUALITY, "each": "steps"}), items, judge=judge_at(server))
     server.calls.clear()
-    server.answer = lambda call: scored("stalls") if is_sorting(call) else {"modes": [mode("stalls")]}
+    server.answer = stalling
     with pytest.raises(CalibrantError, match="cannot see images"):
         explained(run, judge=judge_at(server, "openai/gpt-3.5-turbo"))
     assert counts(explained(run, out="modes.yaml")) == {"stalls": 5}
+    del server.calls[1]  # it has the faults alone
     assert all(url(CAT) in str(call.body) and "Step" in call.field("steps") for call in server.calls)
     assert {"images", "steps"} <= set(Rubric.load("modes.yaml").criteria[0].uses)
     assert not check("modes.yaml", items).warnings
@@ -252,7 +279,7 @@ def test_raters_notes_reach_the_model(explained, server):
         {"id": "i50", "quality": 1, "note": "Unseen."},
     ]
     found = explained(planted(1, RUDE=50), labels=labels)
-    assert "It sneers." in notes_in(server.calls[0])[2] and "notes_left_out" in codes(found)
+    assert "It sneers." in server.calls[0].field("why_it_failed") and "notes_left_out" in codes(found)
     assert sum("It sneers." in call.prompt for call in server.calls) == 2
     assert not any("Unseen." in call.prompt for call in server.calls)
 
@@ -264,21 +291,56 @@ def test_a_weak_models_slips_cost_only_the_modes_that_they_spoil(explained, serv
         mode("rudeness", description="It shows the fault Insults"),
         mode("blank", description=""),
         mode("Other"),
-        mode("never_seen"),
+        mode("Never seen, whatever the length of its name"),
     ]
     propose = in_turn("I think that they are rude.", f"```json\n{json.dumps({'modes': modes})[:-1]},}}\n```")
-    server.answer = lambda call: by_keyword(call) if is_sorting(call) else propose(call)
+    server.answer = proposing(propose, sort_by_keyword)
     found = explained(planted(RUDE=5, ODD=1))
     assert counts(found) == {"insults": 5, "other": 1} and "proposals_left_out" in codes(found)
-    assert server.calls[-1].levels == ["insults", "never_seen", "other"]
+    assert server.calls[-1].levels == ["insults", "never_seen_whatever_the_length_of_its_name", "other"]
 
 
 @pytest.mark.parametrize("reply", [{"modes": []}, {"modes": [mode("other")]}, "No.", Fault(400)])
 def test_no_usable_mode_is_an_error(explained, server, reply):
-    server.answer = in_turn(reply)
-    with pytest.raises(CalibrantError):
-        explained(planted(RUDE=5))
+    for server.answer in (in_turn(reply), proposing(in_turn(reply), sort_by_keyword)):
+        with pytest.raises(CalibrantError):
+            explained(planted(RUDE=5), cache=False)
     assert not any(map(is_sorting, server.calls))
+
+
+def test_wordings_of_one_fault_are_counted_together_and_the_typical_one_is_shown(explained, server):
+    does = [
+        "Rambles on",
+        "Gives the answer away early",
+        "gives the answer away",
+        "?",
+        "Gives away the answer now",
+    ]
+    faults = {f"output_{number}": {"does": text, "but": "bad"} for number, text in enumerate(does, 1)}
+    server.answer = lambda call: faults if outputs_in(call) else stalling(call)
+    explained(planted(RUDE=5))
+    assert [note.removeprefix("(fail) ") for note in notes_in(server.calls[1]).values()] == [
+        "gives the answer away, but bad (3 of 5)",
+        "Rambles on, but bad (1 of 5)",
+        "?, but bad (1 of 5)",
+    ]
+
+
+def test_each_common_fault_may_have_a_mode(explained, server):
+    explained(planted(RUDE=3, WRONG=3, LONG=3, ODD=3, LATE=3, DULL=3, RARE=1))
+    assert server.calls[1].schema["properties"]["modes"]["maxItems"] == 6
+
+
+def test_the_model_sees_reasons_and_questions_but_no_anchor_to_copy(explained, server):
+    server.answer = lambda call: {"reason": "It sneers.", "score": 1}
+    run = score(rubric_of(), [result.item for result in planted(RUDE=5)], judge=judge_at(server))
+    server.calls.clear()
+    server.answer = by_keyword
+    explained(run)
+    (criterion,), naming = run.rubric.criteria, server.calls[0]
+    assert criterion.question in naming.prompt and naming.field("why_it_failed") == "reason: It sneers."
+    assert "It sneers." in server.calls[-1].field("why_it_failed")
+    assert not any(criterion.anchors[1] in call.prompt for call in server.calls)
 
 
 def test_the_command_writes_the_modes_as_criteria(command, server):

@@ -1,5 +1,5 @@
 from calibrant import explain
-from tests.authoring.test_explain import by_keyword, is_sorting, mode, planted
+from tests.authoring.test_explain import mode, planted, proposing, sort_by_keyword
 from tests.browser.conftest import HOSTILE
 from tests.browser.reports import SCREENS, check_access, listed, printed, show
 from tests.judging import judge_at
@@ -7,7 +7,7 @@ from tests.judging import judge_at
 
 def test_the_page_opens_with_the_modes_and_each_leads_to_its_failures(page, server, workdir):
     modes = {"modes": [mode("wrong_sum"), mode("insults", description=HOSTILE)]}
-    server.answer = lambda call: by_keyword(call) if is_sorting(call) else modes
+    server.answer = proposing(lambda call: modes, sort_by_keyword)
     new = planted(4, RUDE=12, WRONG=2, ODD=1, columns=lambda number: {"team": ("a", HOSTILE)[number % 2]})
     show(page, explain(planted(19), new, judge=judge_at(server), by="team"), workdir / "modes.html")
 

@@ -30,7 +30,6 @@ from calibrant._rubric.views import View
 from calibrant._scoring.session import Session
 
 _CHARACTERS_A_NOTE = 800  # with its item, on average, in a batch that is full
-_LONGEST_NAME = 40
 _LONGEST_SENTENCE = 600
 
 # A criterion's name heads a column of labels, where these mean something else.
@@ -49,6 +48,7 @@ class Wanted:
     most: int
     most_at_once: int
     notes_at_once: int
+    longest_name: int = 40
     strict: bool = True  # ask again for one faulty theme, rather than leave it out
     most_cited: int | None = None  # notes of a theme. With no bound in its schema, a weak model may never end
 
@@ -160,7 +160,7 @@ class _Grouping:
             unsourced = 'no criterion gives the number of a note under "notes"'
             raise UnreadableError(unsourced if wanted.strict else self._slips[0])
         for written in _objects(document, "covered"):
-            name = _name(written)
+            name = _name(written, wanted.longest_name)
             if fold(name) in self.themes:
                 self._add_remarks(fold(name), self._cited(written))
             else:
@@ -178,7 +178,7 @@ class _Grouping:
         self._slips.append(why)
 
     def _take(self, written: Mapping[str, Any]) -> None:
-        name, remarks = _name(written), self._cited(written)
+        name, remarks = _name(written, self._wanted.longest_name), self._cited(written)
         if fold(name) in self._known:
             self._add_remarks(fold(name), remarks)
         elif remarks:
@@ -225,12 +225,12 @@ def _objects(document: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
     return written
 
 
-def _name(written: Mapping[str, Any]) -> str:
+def _name(written: Mapping[str, Any], longest: int) -> str:
     """One that can be typed in a flag or a column's heading."""
     given = as_sentence(entry(written, "name"), "a name").lower()
     # Letters, digits and marks: `\w` would drop the vowels of Hindi and Thai.
     words = "".join(letter if unicodedata.category(letter)[0] in "LNM" else " " for letter in given).split()
-    name = "_".join(words)[:_LONGEST_NAME].rstrip("_")
+    name = "_".join(words)[:longest].rstrip("_")
     if not name:
         raise UnreadableError("a name has no letters")
     return f"{name}_check" if fold(name) in _RESERVED else name

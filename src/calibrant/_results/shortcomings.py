@@ -9,6 +9,7 @@ from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import TOLERANCE
 
+ANCHOR = "anchor: "
 _LONGEST_REASON = 600
 
 
@@ -56,7 +57,7 @@ def _falls_short(judgment: Judgment) -> bool:
 def _lines(title: str, criterion: Criterion, judgment: Judgment) -> Iterator[str]:
     yield f"{title}: {_standing(criterion, judgment)}"
     if judgment.level in criterion.anchors and not judgment.steps:
-        yield f"  anchor: {criterion.anchors[judgment.level]}"
+        yield f"  {ANCHOR}{criterion.anchors[judgment.level]}"
     itemised = judgment.status == "ok" and (judgment.steps or judgment.claims)  # the lines below say it
     if judgment.reason and not itemised:
         yield f"  reason: {excerpt(judgment.reason, _LONGEST_REASON)}"
