@@ -2,7 +2,7 @@
 
     python benchmarks/explain_public.py MRBENCH_FOLDER OUT_FOLDER --judge openai/MODEL --api-base URL
 
-People's labels make the run, so it has no reasons, and the model is shown the levels that they gave. Whole
+People's labels make the run, so it has no reasons, and sorting is shown the levels that they gave. Whole
 dialogues are drawn at random among those with five failures or more, so that calls share their prefixes.
 With `--trial`, 30 failures come from other dialogues, for trying a prompt.
 """
