@@ -1,4 +1,4 @@
-"""Writing files: never half written, and never in place of a file of another kind."""
+"""Calibrant's own files: never half written, never in place of another kind, and read by their version."""
 
 import json
 import os

@@ -17,12 +17,9 @@ def find_in_project(relative: Path, rubric_file: Path | None) -> Path:
     return relative
 
 
-def found_from_anywhere(rubric_file: Path | None) -> bool:
+def found_from_anywhere(rubric_file: Path) -> bool:
     """Whether a file in the working folder would also be found from the rubric's."""
-    if rubric_file is None:
-        return True
-    here, beside = Path.cwd().resolve(), rubric_file.parent.resolve()
-    return beside.is_relative_to(here)
+    return rubric_file.parent.resolve().is_relative_to(Path.cwd().resolve())
 
 
 def path_from(folder: Path, path: Path) -> Path:
