@@ -2,9 +2,9 @@
 
     python benchmarks/explain_public.py MRBENCH_FOLDER OUT_FOLDER --judge openai/MODEL --api-base URL
 
-People's labels make the run, so it has no reasons, and sorting is shown the levels that they gave. Whole
-dialogues are drawn at random among those with five failures or more, so that calls share their prefixes.
-With `--trial`, 30 failures come from other dialogues, for trying a prompt.
+People's labels make the run, so it has no reasons, and sorting is shown the levels that they gave.
+The failures are drawn at random. With `--trial`, they come from the 128 dialogues on which prompts are tried,
+and otherwise from the other 172.
 """
 
 import argparse
@@ -31,15 +31,9 @@ whole = score(rubric, args.data / "items.jsonl", scores=table, judge_name="peopl
 dialogues = sorted({result.group for result in whole})
 random.Random(0).shuffle(dialogues)
 failures_in = Counter(result.group for result in whole if result.verdict == "fail")
-place = {group: number for number, group in enumerate(dialogues[:-100]) if failures_in[group] >= 5}
-items, failures = [], 0
-for result in sorted((one for one in whole if one.group in place), key=lambda one: place[one.group]):
-    if failures < 150:
-        items.append(result.item)
-        failures += result.verdict == "fail"
-if args.trial:
-    failed = whole.filter(verdict="fail", group=dialogues[-100:])
-    items = [result.item for result in random.Random(0).sample(list(failed), 30)]
+for_trials = {*dialogues[-100:], *[group for group in dialogues if failures_in[group] >= 5][:28]}
+failed = [one.item for one in whole.filter(verdict="fail") if (one.group in for_trials) == args.trial]
+items = random.Random(0).sample(failed, 150)
 
 labels = pd.read_csv(table, index_col="id").loc[[item["id"] for item in items]]
 run = score(rubric, items, scores=labels.reset_index(), judge_name="people", out=args.out / "results.jsonl")

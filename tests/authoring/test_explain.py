@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from calibrant import CalibrantError, Judge, Rubric, calibrate, check, explain, score
 from tests.authoring.test_draft_from_notes import notes_in
 from tests.judging import QUALITY, in_turn, judge_at, rubric_of
-from tests.loopback import Fault, Reply, scored
+from tests.loopback import Fault, Reply, scored, weighted
 from tests.runs import ERROR, make_run
 from tests.scoring.test_users import ITEMS, forgetful, play, playing
 from tests.test_images import CAT, url
@@ -40,20 +40,18 @@ def is_sorting(call):
 
 
 def outputs_in(call):
-    """The keys of a call that asks for each output's fault."""
-    return [key for key in call.schema["properties"] if key.startswith("output_")]
+    """Those of the cluster whose fault the call asks for."""
+    return re.findall(r"<output_\d>\n(.*)", call.texts[0])
 
 
 def proposing(propose, sort):
-    """A judge that names each output by its first word, and then answers with these two."""
+    """A judge that names a cluster by its outputs' commonest first word, and then answers with these two."""
 
     def answer(call):
-        if not outputs_in(call):
+        if "does" not in call.schema["properties"]:
             return sort(call) if is_sorting(call) else propose(call)
-        words = re.findall(r"<output>\n(\w+)", call.texts[0]) or ["stalls"] * len(outputs_in(call))
-        return {
-            key: {"does": word, "but": "it is bad"} for key, word in zip(outputs_in(call), words, strict=True)
-        }
+        words = [output.split()[0] for output in outputs_in(call)] or ["stalls"]
+        return {"does": max(words, key=words.count), "but": "it is bad"}
 
     return answer
 
@@ -106,16 +104,17 @@ def test_planted_modes_come_back_with_their_shares(explained, server):
     assert [output[:4] for output in insults.examples.values()] == ["RUDE"] * 3
     assert found and "modes_unchecked" in codes(found) and counts(pickle.loads(pickle.dumps(found)))
 
-    naming, proposal = server.calls[:2]
-    counted = [int(re.search(r"(\d+) of 30", note)[1]) for note in notes_in(proposal).values()]
-    assert len(outputs_in(naming)) == sum(counted) == 30 and counted == sorted(counted, reverse=True)
+    *clusters, proposal = [call for call in server.calls if not is_sorting(call)]
+    assert [len({output.split()[0] for output in outputs_in(call)}) for call in clusters] == [1] * 4
+    assert [note.split()[1] for note in notes_in(proposal).values()] == ["WRONG", "RUDE", "LONG", "ODD"]
     modes = proposal.schema["properties"]["modes"]
-    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (4, 3)
+    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (6, 1)
+    assert server.calls[-1].field("example_of_insults_2").startswith("RUDE")
     assert not any("FINE" in call.prompt for call in server.calls)
     prefixes = {call.prompt.partition("<input>")[0] for call in server.calls if is_sorting(call)}
     assert len(prefixes) == 1 and "It shows the fault rambles." in prefixes.pop()
     again = explained(run)
-    assert (found.usage.calls, again.usage.calls, counts(again)) == (62, 0, counts(found))
+    assert (found.usage.calls, again.usage.calls, counts(again)) == (65, 0, counts(found))
 
 
 def test_intervals_respect_groups_and_slices_split_each_mode(explained):
@@ -205,10 +204,10 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
     assert len(Rubric.load("modes.yaml").tuned_on) == 12  # by text too, since the ids are row numbers
 
 
-def test_a_long_input_is_read_only_in_sorting(explained, server):
+def test_a_long_input_is_left_out(explained, server):
     explained(planted(RUDE=5, columns=lambda number: {"context": "Policy. " * 100}))
-    assert [bool(call.field("context")) for call in server.calls] == [False] * 2 + [True] * 5
-    assert server.calls[0].field("input")
+    assert not any("Policy" in call.prompt for call in server.calls)
+    assert server.calls[0].field("input_1") and server.calls[-1].field("input")
 
 
 def test_modes_are_proposed_from_all_that_the_app_did(explained, server):
@@ -221,7 +220,7 @@ def test_modes_are_proposed_from_all_that_the_app_did(explained, server):
     ):
         server.calls.clear()
         server.answer = stalling
-        assert counts(explained(failed)) == {"stalls": 5} and len(server.calls[0].field(field)) > 500
+        assert counts(explained(failed)) == {"stalls": 5} and len(server.calls[-1].field(field)) > 500
 
 
 @pytest.mark.parametrize(
@@ -244,7 +243,7 @@ def test_the_rubrics_first_judge_is_the_default(explained, server):
 
 def test_a_small_context_finds_the_modes_in_several_calls(explained, server):
     too_long = Fault(400, "This model's maximum context length is 900 tokens.", "context_length_exceeded")
-    server.answer = lambda call: too_long if len(outputs_in(call) or notes_in(call)) > 2 else by_keyword(call)
+    server.answer = lambda call: too_long if len(notes_in(call)) > 2 else by_keyword(call)
     assert counts(explained(planted(RUDE=6, WRONG=3, LONG=1))) == {"insults": 6, "wrong_sum": 3, "rambles": 1}
 
 
@@ -267,8 +266,8 @@ def test_both_stages_see_images_and_steps_and_the_criteria_name_them(explained, 
     with pytest.raises(CalibrantError, match="cannot see images"):
         explained(run, judge=judge_at(server, "openai/gpt-3.5-turbo"))
     assert counts(explained(run, out="modes.yaml")) == {"stalls": 5}
-    del server.calls[1]  # it has the faults alone
-    assert all(url(CAT) in str(call.body) and "Step" in call.field("steps") for call in server.calls)
+    shown = [call for call in server.calls if not notes_in(call)]
+    assert len(shown) > 5 and all(url(CAT) in str(call.body) and "Step " in call.prompt for call in shown)
     assert {"images", "steps"} <= set(Rubric.load("modes.yaml").criteria[0].uses)
     assert not check("modes.yaml", items).warnings
 
@@ -279,7 +278,7 @@ def test_raters_notes_reach_the_model(explained, server):
         {"id": "i50", "quality": 1, "note": "Unseen."},
     ]
     found = explained(planted(1, RUDE=50), labels=labels)
-    assert "It sneers." in server.calls[0].field("why_it_failed") and "notes_left_out" in codes(found)
+    assert "It sneers." in notes_in(server.calls[1])[2] and "notes_left_out" in codes(found)
     assert sum("It sneers." in call.prompt for call in server.calls) == 2
     assert not any("Unseen." in call.prompt for call in server.calls)
 
@@ -308,39 +307,55 @@ def test_no_usable_mode_is_an_error(explained, server, reply):
     assert not any(map(is_sorting, server.calls))
 
 
-def test_wordings_of_one_fault_are_counted_together_and_the_typical_one_is_shown(explained, server):
-    does = [
-        "Rambles on",
-        "Gives the answer away early",
-        "gives the answer away",
-        "?",
-        "Gives away the answer now",
-    ]
-    faults = {f"output_{number}": {"does": text, "but": "bad"} for number, text in enumerate(does, 1)}
-    server.answer = lambda call: faults if outputs_in(call) else stalling(call)
-    explained(planted(RUDE=5))
-    assert [note.removeprefix("(fail) ") for note in notes_in(server.calls[1]).values()] == [
-        "gives the answer away, but bad (3 of 5)",
-        "Rambles on, but bad (1 of 5)",
-        "?, but bad (1 of 5)",
-    ]
+def test_a_fault_that_the_clusters_hide_is_found_among_the_others(explained, server):
+    topics = ["billing refund invoice", "login password reset", "parcel delivery late"]
+    topics += ["hotel booking dates", "flight seat luggage", "printer paper ink"]
+    outputs = [f"{word} {topic}" for topic in topics for word in ["WRONG"] * 7 + ["RUDE"] * 3]
+    run = make_run({"output": f"{output} {n}", "quality": 1} for n, output in enumerate(outputs))
+    found = explained(run, out="modes.yaml")
+    assert counts(found) == {"wrong_sum": 42, "insults": 18}
+    assert [call.levels for call in server.calls if is_sorting(call)].count(["insults", "other"]) == 18
+    assert set(found.modes[1].examples) <= set(Rubric.load("modes.yaml").tuned_on)
 
 
-def test_each_common_fault_may_have_a_mode(explained, server):
-    explained(planted(RUDE=3, WRONG=3, LONG=3, ODD=3, LATE=3, DULL=3, RARE=1))
-    assert server.calls[1].schema["properties"]["modes"]["maxItems"] == 6
+def test_a_cluster_that_the_model_will_not_read_costs_only_its_mode(explained, server):
+    server.answer = lambda call: "No." if "RUDE" in "".join(outputs_in(call)) else by_keyword(call)
+    found = explained(planted(RUDE=6, WRONG=9))
+    assert counts(found) == {"wrong_sum": 9, "other": 6} and "cluster_left_out" in codes(found)
 
 
-def test_the_model_sees_reasons_and_questions_but_no_anchor_to_copy(explained, server):
-    server.answer = lambda call: {"reason": "It sneers.", "score": 1}
-    run = score(rubric_of(), [result.item for result in planted(RUDE=5)], judge=judge_at(server))
+def test_failures_with_no_word_in_common_are_still_sorted(explained, server):
+    server.answer = stalling
+    assert counts(explained(make_run({"output": word, "quality": 1} for word in "甲乙丙丁戊"))) == {
+        "stalls": 5
+    }
+
+
+def test_the_examples_are_those_that_the_model_is_surest_of(explained, server):
+    def sort(call):
+        doubt = (int(call.field("output").split()[1]) + 1) / 100
+        return weighted("insults", {"insults": 1 - doubt, "other": doubt})
+
+    server.answer = proposing(propose_by_keyword, sort)
+    assert list(explained(planted(RUDE=20)).modes[0].examples) == ["i0", "i1", "i2"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "shown"), [({}, "facts"), ({"weight": 3}, "tone"), ({"floor": 3, "weight": 0.1}, "tone")]
+)
+def test_the_model_is_told_what_cost_the_item_most(explained, server, keys, shown):
+    tone, facts = (
+        {**QUALITY, "name": name, "levels": {level: f"Its {name} earn {level}." for level in (1, 2, 3)}}
+        for name in ("tone", "facts")
+    )
+    server.answer = lambda call: scored(2 if "tone" in call.prompt else 1, "It sneers.")
+    items = [result.item for result in planted(RUDE=5)]
+    run = score(rubric_of(tone | keys, facts), items, judge=judge_at(server))
     server.calls.clear()
     server.answer = by_keyword
     explained(run)
-    (criterion,), naming = run.rubric.criteria, server.calls[0]
-    assert criterion.question in naming.prompt and naming.field("why_it_failed") == "reason: It sneers."
-    assert "It sneers." in server.calls[-1].field("why_it_failed")
-    assert not any(criterion.anchors[1] in call.prompt for call in server.calls)
+    why = f"Its {shown} earn {2 if shown == 'tone' else 1}.\n  reason: It sneers."
+    assert server.calls[0].field("why_they_failed") == server.calls[-1].field("why_it_failed") == why
 
 
 def test_the_command_writes_the_modes_as_criteria(command, server):
@@ -352,7 +367,7 @@ def test_the_command_writes_the_modes_as_criteria(command, server):
     assert document["next"].startswith("calibrant check modes.yaml") and not check("modes.yaml").warnings
     rubric = Rubric.load("modes.yaml")
     assert rubric.criteria[0].anchors["fail"] == document["modes"][0]["description"]
-    assert len(rubric.tuned_on) == 7
+    assert len(rubric.tuned_on) == 6  # of the five that are rude, four were shown
 
 
 def test_each_next_step_works_when_pasted(command, cli, server):

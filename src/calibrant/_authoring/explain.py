@@ -10,8 +10,9 @@ import numpy as np
 
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._authoring.editing import as_yaml
-from calibrant._authoring.failures import OTHER, Failures, add_notes, failures_of, sample_of, sort_into_modes
+from calibrant._authoring.failures import Failures, add_notes, failures_of
 from calibrant._authoring.modes import Mode, change_in, count_mode
+from calibrant._authoring.sorting import LEAST_FAILURES, OTHER, sort_into_modes
 from calibrant._authoring.themes import Theme
 from calibrant._commands import Command
 from calibrant._data.item import JUDGED_FIELDS
@@ -32,7 +33,6 @@ from calibrant._rubric.label_hashes import item_hash
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.session import Execution, RunOptions, as_judges
 
-_LEAST_FAILURES = 5
 _USUAL_OUT = Path("modes.yaml")
 
 
@@ -108,7 +108,7 @@ def explain(
 
     themes: list[Theme] = []
     usage, headline = Usage(), f"{len(failures):,} of {counted(len(run), 'item')} failed."
-    if sum(map(len, by_run)) >= _LEAST_FAILURES:
+    if sum(map(len, by_run)) >= LEAST_FAILURES:
         themes, usage = wait_for(
             sort_into_modes(run.rubric, by_run, judge, cast(Execution, execution), dry_run)
         )
@@ -180,7 +180,7 @@ def _notes(modes: Sequence[Mode], runs: Sequence[Run], doubts: Sequence[Finding]
 
 
 def _write_rubric(out: StrPath, name: str, modes: Sequence[Mode], by_run: Sequence[Failures]) -> None:
-    sample = sample_of(by_run)
+    sample = [failure for failures in by_run for failure in failures.values() if failure.sampled]
     fields = set.intersection(*(set(failure.stand_in.uses or ()) for failure in sample))
     uses = {"uses": sorted(fields)} if fields - set(JUDGED_FIELDS) else {}
     criteria = []

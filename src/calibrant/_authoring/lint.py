@@ -1,11 +1,11 @@
 """What is valid in a rubric and still likely to be a mistake."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain, combinations
 
 from calibrant._answer import Finding
 from calibrant._errors import excerpt
+from calibrant._results.profile import WORD
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
 
 _GRADING = """excellent outstanding great good fine ok okay acceptable adequate satisfactory average fair
@@ -65,13 +65,8 @@ def _doubtful_keys(criterion: Criterion) -> Iterator[_Problem]:
                 yield "levels_out_of_order", ("levels", level), message
 
 
-def _words(anchor: str) -> list[str]:
-    # In scripts that have no spaces, each character counts as a word.
-    return re.findall(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_]+", anchor.casefold())
-
-
 def _is_vague(anchor: str) -> bool:
-    words = _words(anchor)
+    words = WORD.findall(anchor.casefold())
     telling = sum(word not in _EMPTY_WORDS for word in words)
     if telling and words[0] == "no":
         return False  # "No typos" tells a reader what to look for; "very helpful" does not.
@@ -79,4 +74,4 @@ def _is_vague(anchor: str) -> bool:
 
 
 def _without_degree(anchor: str) -> list[str]:
-    return [word for word in _words(anchor) if word not in _DEGREE.split()]
+    return [word for word in WORD.findall(anchor.casefold()) if word not in _DEGREE.split()]

@@ -1,11 +1,11 @@
 """Counting the failures in a mode: its share, its examples, and its change between two runs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant._authoring.failures import Failures
+from calibrant._authoring.failures import FailedItem, Failures
 from calibrant._authoring.themes import Theme
 from calibrant._data.images import without_images
 from calibrant._data.item import Item, as_text
@@ -54,7 +54,7 @@ class Mode(Part):
 
 def count_mode(theme: Theme, failures: Failures, table: ScoreTable, change: Change | None) -> Mode:
     table = replace(table, figures={**table.figures, "mode": _is_in_mode(theme.name, failures, table)})
-    members = [failure.item for failure in failures.values() if failure.mode == theme.name]
+    members = [failure for failure in failures.values() if failure.mode == theme.name]
     slices = {}
     for column in table.slices:
         slices[column] = {value: _part(table.at(rows)) for value, rows in table.rows_by(column).items()}
@@ -62,8 +62,8 @@ def count_mode(theme: Theme, failures: Failures, table: ScoreTable, change: Chan
         **vars(_part(table)),
         name=theme.name,
         description=theme.sentences[0],
-        ids=[item.id for item in members],
-        examples=_examples(members, set(theme.items)),
+        ids=[member.item.id for member in members],
+        examples=_examples(members),
         slices=slices,
         change=change,
     )
@@ -95,11 +95,11 @@ def _part(table: ScoreTable) -> Part:
     return Part(count, len(failed), failed.figure("mode"), table.figure("mode"))
 
 
-def _examples(members: Sequence[Item], sources: Collection[str]) -> dict[str, str]:
-    """From different groups. First come those that the mode was proposed from, on which both stages agree."""
+def _examples(members: Sequence[FailedItem]) -> dict[str, str]:
+    """From different groups. The surest come first, and among equals those that are typical of a cluster."""
     by_group: dict[str, Item] = {}
-    for item in sorted(members, key=lambda item: (item.id not in sources, text_hash(item.id))):
-        by_group.setdefault(item.group or item.id, item)
+    for member in sorted(members, key=lambda one: (-one.confidence, not one.sampled, text_hash(one.item.id))):
+        by_group.setdefault(member.item.group or member.item.id, member.item)
     chosen = list(by_group.values())[:_EXAMPLES]
     outputs = {item.id: as_text(item.get("output") or item.get("steps") or "") for item in chosen}
     return {id: excerpt(without_images(output), 300) for id, output in outputs.items()}

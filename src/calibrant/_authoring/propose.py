@@ -25,7 +25,7 @@ from calibrant._runtime.loop import wait_for
 from calibrant._scoring.session import Execution, cache_path
 
 _DEFAULT_OUT = Path("drafted.yaml")
-_CRITERIA = Wanted("propose.j2", "criteria", ("notes", "question", "fail", "pass"), 15, 8, notes_at_once=25)
+_CRITERIA = Wanted("propose.j2", "criteria", ("name", "notes", "question", "fail", "pass"), 15, 8, 25)
 _MOST_QUOTED = 5  # notes above a criterion
 # A new sample of the same file is worth suggesting where this much of it is outside `tuned_on`.
 _LEAST_FRESH_ITEMS, _LEAST_FRESH_SHARE = 100, 0.8

@@ -44,7 +44,7 @@ class Wanted:
 
     template: str
     plural: str  # also the key of the reply
-    keys: tuple[str, ...]  # in the order to write them: `notes`, and one for each of a theme's sentences
+    keys: tuple[str, ...]  # in the order to write them: `name`, `notes`, and one for each sentence
     most: int
     most_at_once: int
     notes_at_once: int
@@ -124,7 +124,7 @@ async def _ask(
     if known:
         lists["covered"] = object_of(name=one_of([theme.name for theme in known]), notes=cited)
     if most_new:
-        lists[wanted.plural] = object_of(name=TEXT, **dict.fromkeys(wanted.keys, TEXT) | {"notes": cited})
+        lists[wanted.plural] = object_of(**dict.fromkeys(wanted.keys, TEXT) | {"notes": cited})
     schema = object_of(
         **{key: {"type": "array", "items": items, **most_themes} for key, items in lists.items()}
     )
@@ -188,7 +188,8 @@ class _Grouping:
 
     def _key_of(self, name: str, written: Mapping[str, Any]) -> str:
         """That of a theme with the same first sentence, or else of a new one."""
-        by_key = {key: _sentence(written, key, name) for key in self._wanted.keys if key != "notes"}
+        keys = [key for key in self._wanted.keys if key not in ("name", "notes")]
+        by_key = {key: _sentence(written, key, name) for key in keys}
         if "fail" in by_key and by_key["fail"].casefold() == by_key["pass"].casefold():
             raise UnreadableError(f'"fail" and "pass" of {name} are the same')
         sentences = tuple(by_key.values())

@@ -71,7 +71,7 @@ _BLURS = np.array([feature.blur for feature in _FEATURES.values()])
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han put no spaces between words, so a character counts as one.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff"  # `\w` lacks vowel signs
-_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]+|[{_MARKS}]+)+")
+WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]+|[{_MARKS}]+)+")
 _SENTENCE_END = re.compile(r"(?<=[.!?:؟।])(?![.!?0-9A-Za-z/])|(?<=[。\n])")
 _ENGLISH = {"the", "and", "of", "to", "is", "was", "are", "that", "it", "for", "with", "you", "have", "this"}
 _MARKUP = "#*_`|<>{}[]=\\"
@@ -160,10 +160,10 @@ def _features(outputs: Sequence[str], source: str, tool_calls: int) -> dict[str,
     start = unicodedata.normalize("NFKC", whole[:_MOST_CHARACTERS]).replace("\r\n", "\n")
     sentences = _without_courtesies(_SENTENCE_END.split(start))
     text = "".join(sentences).strip()
-    words = _WORD.findall(text.casefold())
-    given = _WORD.findall(unicodedata.normalize("NFKC", source).casefold())
+    words = WORD.findall(text.casefold())
+    given = WORD.findall(unicodedata.normalize("NFKC", source).casefold())
     characters, some_words = len(text) + _PADDING, len(words) + 8
-    sentence_count = sum(bool(_WORD.search(sentence)) for sentence in sentences) or 1
+    sentence_count = sum(bool(WORD.search(sentence)) for sentence in sentences) or 1
 
     def copied(size: int) -> float:
         own = Counter(_runs(words, size))

@@ -1,6 +1,7 @@
 """Why an item did not pass, in words: the criterion, its anchor and the judge's reason."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from calibrant._errors import excerpt
 from calibrant._results.judgment import SKIPPED, Judgment, Result
@@ -9,7 +10,6 @@ from calibrant._results.verdicts import breaks_floor, outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import TOLERANCE
 
-ANCHOR = "anchor: "
 _LONGEST_REASON = 600
 
 
@@ -45,6 +45,23 @@ def shortcomings(rubric: Rubric, result: Result) -> list[str]:
     return decisive + others
 
 
+def main_shortcomings(rubric: Rubric, result: Result) -> list[str]:
+    """In brief, the criteria that fail the item alone, or else those that cost it the most."""
+    judged = [(criterion, judgment_of(result, criterion)) for criterion in rubric.criteria]
+    main = [pair for pair in judged if _missed(*pair) or breaks_floor(*pair)]
+    if not main:
+        short = [(one, judgment) for one, judgment in judged if one.moves_verdict and _falls_short(judgment)]
+        costs = [
+            0 if judgment.value is None else one.weight * (1 - judgment.value) for one, judgment in short
+        ]
+        main = [pair for pair, cost in zip(short, costs, strict=True) if cost >= fmean(costs) - TOLERANCE]
+    lines = []
+    for criterion, judgment in main:
+        lines.append(_anchor(criterion, judgment) or f"{criterion.name}: {_standing(criterion, judgment)}")
+        lines += _reasons(criterion, judgment)
+    return lines
+
+
 def _missed(criterion: Criterion, judgment: Judgment) -> bool:
     return criterion.on_na == "fail" and judgment.status == "not_applicable" and judgment.method != SKIPPED
 
@@ -56,8 +73,16 @@ def _falls_short(judgment: Judgment) -> bool:
 
 def _lines(title: str, criterion: Criterion, judgment: Judgment) -> Iterator[str]:
     yield f"{title}: {_standing(criterion, judgment)}"
-    if judgment.level in criterion.anchors and not judgment.steps:
-        yield f"  {ANCHOR}{criterion.anchors[judgment.level]}"
+    if anchor := _anchor(criterion, judgment):
+        yield f"  anchor: {anchor}"
+    yield from _reasons(criterion, judgment)
+
+
+def _anchor(criterion: Criterion, judgment: Judgment) -> str | None:
+    return None if judgment.level is None or judgment.steps else criterion.anchors.get(judgment.level)
+
+
+def _reasons(criterion: Criterion, judgment: Judgment) -> Iterator[str]:
     itemised = judgment.status == "ok" and (judgment.steps or judgment.claims)  # the lines below say it
     if judgment.reason and not itemised:
         yield f"  reason: {excerpt(judgment.reason, _LONGEST_REASON)}"

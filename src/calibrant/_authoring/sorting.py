@@ -1,0 +1,155 @@
+"""The calls of `explain`: a model words each cluster's fault, makes modes, and sorts every failure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+from calibrant._answer import warn
+from calibrant._authoring.failures import FailedItem, Failures, shuffled, typical_of, view_of_group
+from calibrant._authoring.notes import ANY_CRITERION, Case, Remark
+from calibrant._authoring.themes import Theme, Wanted, find_themes
+from calibrant._authoring.writer import as_sentence, open_writer
+from calibrant._bundled import PROMPTS
+from calibrant._commands import option
+from calibrant._data.images import images_in, without_images
+from calibrant._errors import CalibrantError, excerpt
+from calibrant._judge.backend import Question
+from calibrant._judge.hosted.backend import HostedBackend
+from calibrant._judge.hosted.dialogue import Failure, ask
+from calibrant._judge.hosted.prompts import TEXT, fenced, object_of
+from calibrant._judge.hosted.replies import Shown, entry, only_entry, take_apart
+from calibrant._judge.settings import Judge
+from calibrant._judge.templates import render
+from calibrant._models.hosted.chat import ChatModel
+from calibrant._models.hosted.parameters import Prompt
+from calibrant._models.hosted.prices import cost_of, likely_input_tokens
+from calibrant._models.hosted.replies import Reply
+from calibrant._results.usage import Usage
+from calibrant._rubric.schema import Rubric
+from calibrant._rubric.views import UnusableItemError, view_of
+from calibrant._runtime.loop import gather
+from calibrant._scale import Classes
+from calibrant._scoring.session import Execution, Session
+
+OTHER = Theme("other", ("It is in none of the modes.",), ())
+LEAST_FAILURES = 5  # to look for modes in
+
+_Modes = dict[Theme, list[FailedItem]]  # each with typical failures of the cluster that it was made of
+# A mode cites one note, since a small model that may cite two joins faults that differ.
+_MODES = Wanted(
+    "explain_modes.j2",
+    "modes",
+    ("notes", "description", "name"),
+    most=6,
+    most_at_once=6,
+    notes_at_once=150,
+    longest_name=64,
+    strict=False,
+    most_cited=1,
+)
+_MOST_NOTED = 60  # failures whose raters' notes are read for modes
+_QUESTION = "The last output below failed an evaluation. Which of these failure modes describes it best?"
+_MOST_OTHER = 0.2  # of the failures. Past this the clusters have hidden a mode, so `other` is clustered again
+# For a dry run: the tokens that a call reads beside its items, and those that it writes.
+_TOKENS_IN, _TOKENS_OUT = 800, 60
+
+
+async def sort_into_modes(
+    rubric: Rubric, runs: Sequence[Failures], judge: Judge, execution: Execution, dry_run: bool
+) -> tuple[list[Theme], Usage]:
+    """Give each failure its mode or its error. All the calls share one cache and one cost cap."""
+    rubric = rubric.model_copy(update={"criteria": (ANY_CRITERION,), "prompt": None})
+    failures = shuffled(runs)
+    async with open_writer(rubric, judge, execution) as (session, writer):
+        texts = [fenced(failure.given | failure.done) + failure.why for failure in failures]
+        if any(map(images_in, texts)):
+            await writer.check_sight()
+        if dry_run:
+            return [], await _forecast(writer, typical_of(failures, _MODES.most), texts)
+        # This prompt has the modes before the item, so that providers can cache them as every call's prefix.
+        rubric = rubric.model_copy(update={"prompt": (PROMPTS / "explain_assign.j2").read_text("utf-8")})
+        judge = replace(writer.judge, calls="per-criterion")
+        sorter = HostedBackend(judge, rubric, session.services, writer.model)
+        modes: list[Theme] = []
+        left = failures
+        for most in (_MODES.most, _MODES.most // 2):
+            try:
+                new = await _propose(session, writer.model, left, most, modes)
+            except CalibrantError as error:
+                if not modes:
+                    raise
+                warn("other_unexplained", f"`other` is large, and no further mode was found in it. {error}")
+                break
+            modes += new
+            # Notes on one run alone would make the modes that they name seem to have grown.
+            sort = partial(_sort, sorter, new, with_notes=len(runs) == 1)
+            await session.each(left, len(left), sort, lambda _: None)
+            left = [failure for failure in left if failure.mode == OTHER.name]
+            if len(left) < max(LEAST_FAILURES, _MOST_OTHER * len(failures)):
+                break
+        return [mode for mode in modes if any(one.mode == mode.name for one in failures)], writer.usage()
+
+
+async def _propose(
+    session: Session, model: ChatModel, failures: Sequence[FailedItem], most: int, known: Sequence[Theme]
+) -> _Modes:
+    groups, noted = typical_of(failures, most), [one for one in failures if one.notes][:_MOST_NOTED]
+    for failure in chain(noted, *groups):
+        failure.sampled = True
+    faults, error = {}, None
+    for group, fault in zip(groups, await gather(_fault_of(model, one) for one in groups), strict=True):
+        if isinstance(fault, Failure):
+            error = f"The judge could not name the fault of a cluster: {fault.error}."
+            warn("cluster_left_out", f"A mode may be missing. {error}")
+        else:
+            faults[Remark(group[0].item.id, "fail", fault)] = group[:2]
+    notes = [Remark(failure.item.id, "fail", note) for failure in noted for note in failure.notes]
+    cases = [Case({}, (remark,)) for remark in (*faults, *notes)]
+    proposed = await find_themes(session, model, replace(_MODES, most=most), cases)
+    taken = {mode.name for mode in (*known, OTHER)}
+    if modes := {mode: faults.get(mode.remarks[0], []) for mode in proposed if mode.name not in taken}:
+        return modes
+    raise CalibrantError(error or f"The judge found no failure mode. Try a stronger {option('judge')}.")
+
+
+async def _sort(sorter: HostedBackend, modes: _Modes, failure: FailedItem, *, with_notes: bool) -> None:
+    classes = {mode.name: mode.sentences[0] for mode in (*modes, OTHER)}
+    question = Question("mode", _QUESTION, Classes(tuple(classes)), tuple(classes.items()))
+    examples = {
+        f"example_of_{mode.name}_{number}": excerpt(without_images("\n".join(example.done.values())), 200)
+        for mode, typical in modes.items()
+        for number, example in enumerate(typical, 1)
+    }
+    why = "\n".join([failure.why, *(failure.notes if with_notes else ())])
+    try:
+        view_of(failure.item, failure.stand_in)  # an image may have gone since the item was scored
+        # The output comes last, or a small model sorts the rubric's words in its place.
+        view = {**examples, **failure.given, "why_it_failed": why, **failure.done}
+        (judgment,) = await sorter.rate(view, [question])
+        failure.mode = None if judgment.level is None else str(judgment.level)
+        failure.confidence, failure.error = judgment.confidence or 0, judgment.error
+    except UnusableItemError as problem:
+        failure.error = str(problem)
+
+
+async def _fault_of(model: ChatModel, group: Sequence[FailedItem]) -> str | Failure:
+    """What its outputs do, then what is wrong. Asked only for the fault, a small model cites the rubric."""
+
+    def read(reply: Reply) -> str:
+        document, does = only_entry(take_apart(reply, Shown("")), "does")
+        does, but = as_sentence(does, '"does"'), as_sentence(entry(document, "but"), '"but"')
+        return f"{does}\nWhat is wrong: {but}"
+
+    text = render("explain_faults.j2", outputs=fenced(view_of_group(group)))
+    (fault,) = await ask(model, Prompt((text,), object_of(does=TEXT, but=TEXT)), read)
+    return fault
+
+
+async def _forecast(writer: HostedBackend, groups: list[list[FailedItem]], texts: list[str]) -> Usage:
+    calls = len(groups) + 1 + len(texts)
+    read = likely_input_tokens([*map(fenced, map(view_of_group, groups)), *texts]) + calls * _TOKENS_IN
+    written = (2 * len(groups) + len(texts) * (writer.judge.samples or 1)) * _TOKENS_OUT
+    price = await writer.price()
+    cost = cost_of(price, read, written) if price else None
+    return Usage(calls, input_tokens=read, output_tokens=written, cost=cost)
