@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, GetPydanticSchema, TypeAdapter, ValidationError
+from pydantic import Field, GetPydanticSchema, TypeAdapter, ValidationError, computed_field
 
 from calibrant._answer import Answer, Finding
 from calibrant._errors import CalibrantError, first_problem
@@ -62,6 +62,18 @@ class Answered(Model):
     def __bool__(self) -> bool:
         return bool(self.answer)
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.answer.headline}>"
+
     def to_dict(self) -> dict[str, Any]:
         """As the command's `--json` prints it."""
         return super().to_dict() | self.answer.to_dict()
+
+
+class Warned(Answered):
+    """A result that lists its warnings too."""
+
+    @computed_field
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.answer.warnings

@@ -11,7 +11,7 @@ from pydantic import computed_field
 
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._commands import Command
-from calibrant._data.cells import as_id, fold
+from calibrant._data.cells import as_id, fold, without
 from calibrant._data.item import Item, images_of
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.reading import read_winners, spell_ids
@@ -263,10 +263,7 @@ def _one_side(item: Item, side: str) -> Item:
     """The item with one of its two outputs as its `output`."""
 
     def as_output(by_field: Mapping[str, Any]) -> dict[str, Any]:
-        changed = {name: value for name, value in by_field.items() if name != "output"}
-        if side in by_field:
-            changed["output"] = by_field[side]
-        return changed
+        return without(by_field, "output") | ({"output": by_field[side]} if side in by_field else {})
 
     return replace(item, fields=as_output(item.fields), problems=as_output(item.problems))
 

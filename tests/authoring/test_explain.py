@@ -314,7 +314,9 @@ def test_a_fault_that_the_clusters_hide_is_found_among_the_others(explained, ser
     run = make_run({"output": f"{output} {n}", "quality": 1} for n, output in enumerate(outputs))
     found = explained(run, out="modes.yaml")
     assert counts(found) == {"wrong_sum": 42, "insults": 18}
-    assert [call.levels for call in server.calls if is_sorting(call)].count(["insults", "other"]) == 18
+    assert [call.levels for call in server.calls if is_sorting(call)].count(
+        ["wrong_sum", "insults", "other"]
+    ) == 18
     assert set(found.modes[1].examples) <= set(Rubric.load("modes.yaml").tuned_on)
 
 
@@ -322,6 +324,16 @@ def test_a_cluster_that_the_model_will_not_read_costs_only_its_mode(explained, s
     server.answer = lambda call: "No." if "RUDE" in "".join(outputs_in(call)) else by_keyword(call)
     found = explained(planted(RUDE=6, WRONG=9))
     assert counts(found) == {"wrong_sum": 9, "other": 6} and "cluster_left_out" in codes(found)
+
+
+def test_a_logged_conversation_and_a_teams_own_field_are_shown_however_long(explained, server):
+    turns = [{"role": role, "content": f"{role} " * 100} for role in ("user", "assistant") * 2]
+    items = [{"id": n, "messages": turns, "sql": "SELECT 1; " * 60} for n in range(5)]
+    server.answer = lambda call: scored(1)
+    run = score(rubric_of({**QUALITY, "uses": ["messages", "sql"]}), items, judge=judge_at(server))
+    server.answer = stalling
+    assert counts(explained(run)) == {"stalls": 5}
+    assert min(len(server.calls[-1].field(name)) for name in ("messages", "sql")) > 500
 
 
 def test_failures_with_no_word_in_common_are_still_sorted(explained, server):

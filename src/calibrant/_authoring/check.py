@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
-from pydantic import computed_field
-
 from calibrant._answer import Answer, Finding, collecting, step, warn
 from calibrant._authoring.lint import lint
 from calibrant._calibration.forecast import LabelsNeeded, labels_needed
@@ -20,7 +18,7 @@ from calibrant._data.reading import Reading, ReadingOptions
 from calibrant._data.tables.table import Source
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted
-from calibrant._json import Answered, Hidden, Omittable
+from calibrant._json import Hidden, Omittable, Warned
 from calibrant._judge.backend import Backend
 from calibrant._judge.cascade import Cascade
 from calibrant._judge.hosted.backend import HostedBackend
@@ -50,7 +48,7 @@ class Way:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Check(Answered):
+class Check(Warned):
     """What `check` found. All that concerns the items is None or empty where none were given."""
 
     rubric: str
@@ -69,14 +67,6 @@ class Check(Answered):
     cost: float | None = None
     ways: Omittable[tuple[Way, ...]] = ()  # where the judges that were named can be used in several
     answer: Hidden[Answer] = field(default_factory=Answer)
-
-    @computed_field
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self.answer.warnings
-
-    def __repr__(self) -> str:
-        return f"<Check {self.answer.headline}>"
 
 
 @collecting()

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from calibrant._results.profile import WORD
+from calibrant._stats.design import Floats
 
 _LEAST_SHARE = 0.03  # of the texts. A rarer word tells their topic, and not their fault
 
@@ -29,7 +29,7 @@ def clusters(rows: Sequence[Sequence[str]], most: int) -> list[list[int]]:
     return found
 
 
-def _word_vectors(texts: Sequence[str]) -> NDArray[np.float64]:
+def _word_vectors(texts: Sequence[str]) -> Floats:
     bags = [set(WORD.findall(text.casefold())) for text in texts]
     counts = Counter(word for bag in bags for word in bag)
     words = sorted(word for word, count in counts.items() if count >= max(2, _LEAST_SHARE * len(texts)))

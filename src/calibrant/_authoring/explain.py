@@ -54,9 +54,6 @@ class Explanation(Answered):
         """The modes and `other`, less those in which neither run has a failure."""
         return [mode for mode in (*self.modes, self.other) if mode.ids or (mode.change and mode.change.base)]
 
-    def __repr__(self) -> str:
-        return f"<Explanation {self.answer.headline}>"
-
 
 @collecting()
 def explain(
@@ -109,9 +106,8 @@ def explain(
     themes: list[Theme] = []
     usage, headline = Usage(), f"{len(failures):,} of {counted(len(run), 'item')} failed."
     if sum(map(len, by_run)) >= LEAST_FAILURES:
-        themes, usage = wait_for(
-            sort_into_modes(run.rubric, by_run, judge, cast(Execution, execution), dry_run)
-        )
+        sorting = sort_into_modes(run.rubric, by_run, judge, cast(Execution, execution), dry_run)
+        themes, usage = wait_for(sorting)
     elif failures:
         headline += " That is too few to group."
         for failure in failures.values():

@@ -6,10 +6,13 @@ from itertools import chain, zip_longest
 
 from calibrant._authoring.clusters import clusters
 from calibrant._authoring.notes import ANY_CRITERION, shortened_view, warn_of
+from calibrant._data.cells import without
 from calibrant._data.fields import restore_item
-from calibrant._data.item import Item
+from calibrant._data.images import without_images
+from calibrant._data.item import Item, as_text
 from calibrant._data.labels.notes import Note
 from calibrant._data.labels.reading import spell_ids
+from calibrant._errors import excerpt
 from calibrant._results.run import Run, heading_of
 from calibrant._results.shortcomings import main_shortcomings
 from calibrant._results.table import text_hash
@@ -19,7 +22,8 @@ from calibrant._rubric.views import View, has_field, partial_view_of, shown_fiel
 
 _MOST_CLUSTERED = 500  # failures
 _FROM_A_CLUSTER = 4
-_LONGEST_INPUT = 500  # characters
+_GIVEN = ("images", "input", "context", "reference")
+_LONGEST_GIVEN = 500  # characters
 
 
 @dataclass
@@ -34,23 +38,20 @@ class FailedItem:
     error: str | None = None  # why it has no mode
 
     @property
-    def done(self) -> View:
-        """What the app did."""
-        names = {"output", "steps", "tool_log", "tool_calls"}
-        if "conversation_end" in self.item.fields:  # it played a simulated user, and wrote every reply
-            names.add("messages")
-        return {
-            name: text for name, text in partial_view_of(self.item, self.stand_in).items() if name in names
-        }
+    def done(self) -> dict[str, str]:
+        """The fields that may hold what the app did."""
+        return without(partial_view_of(self.item, self.stand_in), *_GIVEN)
 
     @property
-    def given(self) -> View:
-        """The other fields, but no long one, which would drown what the app did."""
-        whole, done = partial_view_of(self.item, self.stand_in), self.done
-        short = {
-            name: text for name, text in whole.items() if name == "images" or len(text) <= _LONGEST_INPUT
-        }
-        return {name: text for name, text in short.items() if name not in done}
+    def given(self) -> dict[str, str]:
+        """The other fields, but no long text, which would drown what the app did."""
+        rest = without(partial_view_of(self.item, self.stand_in), *self.done)
+        return {name: text for name, text in rest.items() if name == "images" or len(text) <= _LONGEST_GIVEN}
+
+    def start(self, characters: int) -> str:
+        """Of its output, as an example."""
+        output = self.item.get("output") or self.item.get("steps") or ""
+        return excerpt(without_images(as_text(output)), characters)
 
 
 Failures = dict[str, FailedItem]  # of one run, by id

@@ -39,7 +39,7 @@ from calibrant._data.tables.table import Source
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import FileKind, StrPath, check_destination, write_text
-from calibrant._json import Answered, Hidden, Model
+from calibrant._json import Hidden, Model, Warned
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import drift_note
@@ -106,7 +106,7 @@ class ItemCounts:
 
 
 @dataclass(frozen=True, repr=False)
-class Improvement(Answered):
+class Improvement(Warned):
     """What `improve` found. Where it kept nothing, `out` is None and `rubric` is the old one."""
 
     rubric: Hidden[Rubric]
@@ -127,14 +127,6 @@ class Improvement(Answered):
     @property
     def cost(self) -> float | None:
         return self.usage.cost
-
-    @computed_field
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self.answer.warnings
-
-    def __repr__(self) -> str:
-        return f"<Improvement {self.answer.headline}>"
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each criterion that was tried, with its figures and their intervals."""

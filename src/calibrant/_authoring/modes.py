@@ -7,9 +7,6 @@ import numpy as np
 
 from calibrant._authoring.failures import FailedItem, Failures
 from calibrant._authoring.themes import Theme
-from calibrant._data.images import without_images
-from calibrant._data.item import Item, as_text
-from calibrant._errors import excerpt
 from calibrant._json import Model, Omittable
 from calibrant._release.comparison import Tables
 from calibrant._results.table import PASS_RATE, Scores, ScoreTable, text_hash
@@ -97,9 +94,7 @@ def _part(table: ScoreTable) -> Part:
 
 def _examples(members: Sequence[FailedItem]) -> dict[str, str]:
     """From different groups. The surest come first, and among equals those that are typical of a cluster."""
-    by_group: dict[str, Item] = {}
+    by_group: dict[str, FailedItem] = {}
     for member in sorted(members, key=lambda one: (-one.confidence, not one.sampled, text_hash(one.item.id))):
-        by_group.setdefault(member.item.group or member.item.id, member.item)
-    chosen = list(by_group.values())[:_EXAMPLES]
-    outputs = {item.id: as_text(item.get("output") or item.get("steps") or "") for item in chosen}
-    return {id: excerpt(without_images(output), 300) for id, output in outputs.items()}
+        by_group.setdefault(member.item.group or member.item.id, member)
+    return {member.item.id: member.start(300) for member in list(by_group.values())[:_EXAMPLES]}

@@ -134,12 +134,7 @@ async def _gather_criteria(
 
 
 def _rubric_text(
-    name: str,
-    model: str,
-    notes: Notes,
-    criteria: list[Theme],
-    uncovered: list[Remark],
-    tuned_on: list[str],
+    name: str, model: str, notes: Notes, criteria: list[Theme], uncovered: list[Remark], tuned_on: list[str]
 ) -> str:
     source = f"{model} proposed these criteria from {counted(len(remarks_of(notes.cases)), 'note')}."
     lines = _comment(f"{source} Edit them, then label fresh items and calibrate.")

@@ -12,8 +12,8 @@ from calibrant._authoring.themes import Theme, Wanted, find_themes
 from calibrant._authoring.writer import as_sentence, open_writer
 from calibrant._bundled import PROMPTS
 from calibrant._commands import option
-from calibrant._data.images import images_in, without_images
-from calibrant._errors import CalibrantError, excerpt
+from calibrant._data.images import images_in
+from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Question
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.dialogue import Failure, ask
@@ -27,7 +27,6 @@ from calibrant._models.hosted.prices import cost_of, likely_input_tokens
 from calibrant._models.hosted.replies import Reply
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
-from calibrant._rubric.views import UnusableItemError, view_of
 from calibrant._runtime.loop import gather
 from calibrant._scale import Classes
 from calibrant._scoring.session import Execution, Session
@@ -71,19 +70,18 @@ async def sort_into_modes(
         rubric = rubric.model_copy(update={"prompt": (PROMPTS / "explain_assign.j2").read_text("utf-8")})
         judge = replace(writer.judge, calls="per-criterion")
         sorter = HostedBackend(judge, rubric, session.services, writer.model)
-        modes: list[Theme] = []
+        modes: _Modes = {}
         left = failures
         for most in (_MODES.most, _MODES.most // 2):
             try:
-                new = await _propose(session, writer.model, left, most, modes)
+                modes |= await _propose(session, writer.model, left, most, [*modes])
             except CalibrantError as error:
-                if not modes:
+                if not modes or session.services.budget.reached:
                     raise
                 warn("other_unexplained", f"`other` is large, and no further mode was found in it. {error}")
                 break
-            modes += new
             # Notes on one run alone would make the modes that they name seem to have grown.
-            sort = partial(_sort, sorter, new, with_notes=len(runs) == 1)
+            sort = partial(_sort, sorter, modes, with_notes=len(runs) == 1)
             await session.each(left, len(left), sort, lambda _: None)
             left = [failure for failure in left if failure.mode == OTHER.name]
             if len(left) < max(LEAST_FAILURES, _MOST_OTHER * len(failures)):
@@ -106,7 +104,7 @@ async def _propose(
             faults[Remark(group[0].item.id, "fail", fault)] = group[:2]
     notes = [Remark(failure.item.id, "fail", note) for failure in noted for note in failure.notes]
     cases = [Case({}, (remark,)) for remark in (*faults, *notes)]
-    proposed = await find_themes(session, model, replace(_MODES, most=most), cases)
+    proposed = await find_themes(session, model, replace(_MODES, most=len(known) + most), cases, known=known)
     taken = {mode.name for mode in (*known, OTHER)}
     if modes := {mode: faults.get(mode.remarks[0], []) for mode in proposed if mode.name not in taken}:
         return modes
@@ -117,20 +115,16 @@ async def _sort(sorter: HostedBackend, modes: _Modes, failure: FailedItem, *, wi
     classes = {mode.name: mode.sentences[0] for mode in (*modes, OTHER)}
     question = Question("mode", _QUESTION, Classes(tuple(classes)), tuple(classes.items()))
     examples = {
-        f"example_of_{mode.name}_{number}": excerpt(without_images("\n".join(example.done.values())), 200)
+        f"example_of_{mode.name}_{number}": example.start(200)
         for mode, typical in modes.items()
         for number, example in enumerate(typical, 1)
     }
     why = "\n".join([failure.why, *(failure.notes if with_notes else ())])
-    try:
-        view_of(failure.item, failure.stand_in)  # an image may have gone since the item was scored
-        # The output comes last, or a small model sorts the rubric's words in its place.
-        view = {**examples, **failure.given, "why_it_failed": why, **failure.done}
-        (judgment,) = await sorter.rate(view, [question])
-        failure.mode = None if judgment.level is None else str(judgment.level)
-        failure.confidence, failure.error = judgment.confidence or 0, judgment.error
-    except UnusableItemError as problem:
-        failure.error = str(problem)
+    # The output comes last, or a small model sorts the rubric's words in its place.
+    view = {**examples, **failure.given, "why_it_failed": why, **failure.done}
+    (judgment,) = await sorter.rate(view, [question])
+    failure.mode = None if judgment.level is None else str(judgment.level)
+    failure.confidence, failure.error = judgment.confidence or 0, judgment.error
 
 
 async def _fault_of(model: ChatModel, group: Sequence[FailedItem]) -> str | Failure:

@@ -70,11 +70,15 @@ class Theme:
 
 
 async def find_themes(
-    session: Session, model: ChatModel, wanted: Wanted, cases: Sequence[Case], passes: Sequence[View] = ()
+    session: Session,
+    model: ChatModel,
+    wanted: Wanted,
+    cases: Sequence[Case],
+    passes: Sequence[View] = (),
+    known: Sequence[Theme] = (),
 ) -> list[Theme]:
     """Each batch adds to the themes of those before it. Those from the most items come first."""
-    themes: list[Theme] = []
-    done, most_cases = 0, len(cases)
+    themes, done, most_cases = list(known), 0, len(cases)
     while done < len(cases):
         if session.progress:
             session.progress(done, len(cases))

@@ -16,7 +16,7 @@ from calibrant._calibration.diagnostics import AltTest, Baseline, Disagreement, 
 from calibrant._calibration.forecast import LabelForecast
 from calibrant._calibration.selection import Sampling
 from calibrant._errors import counted
-from calibrant._json import Answered, Hidden, Model, Omittable
+from calibrant._json import Hidden, Model, Omittable, Warned
 from calibrant._results.signature import Signature
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
@@ -148,7 +148,7 @@ class Candidate(Model):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Calibration(Answered):
+class Calibration(Warned):
     """How well a judge agrees with the labels. It is true only where the rubric is accepted with that judge.
 
     Under `each_judge` it is the calibration of the recommended judge, or else of the most promising one.
@@ -197,11 +197,6 @@ class Calibration(Answered):
     @property
     def advice(self) -> tuple[str, ...]:
         return (self.answer.next.text,) if self.answer.next and not self else ()
-
-    @computed_field
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return self.answer.warnings
 
     @computed_field
     @property

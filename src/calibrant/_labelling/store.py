@@ -84,8 +84,7 @@ class Layout:
             written = _unwrapped_cell(row, self["criterion"]) or ""
             criterion = self._criteria.get(fold(written))
         else:
-            labelled = [name for name in self._criteria.values() if self.label(row, name)]
-            if labelled:
+            if labelled := [name for name in self._criteria.values() if self.label(row, name)]:
                 return labelled
             written = _unwrapped_cell(row, self["anchors_hash"]) or ""
             criterion = self._by_anchors.get(written)

@@ -91,9 +91,6 @@ class Ranking(Answered):
 
         return pd.json_normalize([system.to_dict() for system in self.systems])
 
-    def __repr__(self) -> str:
-        return f"<Ranking: {self.answer.headline}>"
-
 
 @collecting()
 def rank(

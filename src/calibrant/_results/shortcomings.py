@@ -11,6 +11,7 @@ from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import TOLERANCE
 
 _LONGEST_REASON = 600
+_Judged = list[tuple[Criterion, Judgment]]
 
 
 def headline(rubric: Rubric, result: Result) -> str:
@@ -34,32 +35,28 @@ def headline(rubric: Rubric, result: Result) -> str:
 
 def shortcomings(rubric: Rubric, result: Result) -> list[str]:
     """Lines on each criterion that counts and fell short of its best, first those that fail it alone."""
-    decisive: list[str] = []
-    others: list[str] = []
-    for criterion in rubric.criteria:
-        judgment = judgment_of(result, criterion)
-        if _missed(criterion, judgment) or breaks_floor(criterion, judgment):
-            decisive += _lines(criterion.name, criterion, judgment)
-        elif criterion.moves_verdict and _falls_short(judgment):
-            others += _lines(criterion.name, criterion, judgment)
-    return decisive + others
+    decisive, others = _short(rubric, result)
+    return [line for own, judgment in decisive + others for line in _lines(own.name, own, judgment)]
 
 
 def main_shortcomings(rubric: Rubric, result: Result) -> list[str]:
     """In brief, the criteria that fail the item alone, or else those that cost it the most."""
-    judged = [(criterion, judgment_of(result, criterion)) for criterion in rubric.criteria]
-    main = [pair for pair in judged if _missed(*pair) or breaks_floor(*pair)]
-    if not main:
-        short = [(one, judgment) for one, judgment in judged if one.moves_verdict and _falls_short(judgment)]
-        costs = [
-            0 if judgment.value is None else one.weight * (1 - judgment.value) for one, judgment in short
-        ]
-        main = [pair for pair, cost in zip(short, costs, strict=True) if cost >= fmean(costs) - TOLERANCE]
+    decisive, others = _short(rubric, result)
+    costs = [0 if judgment.value is None else own.weight * (1 - judgment.value) for own, judgment in others]
+    costly = [pair for pair, cost in zip(others, costs, strict=True) if cost >= fmean(costs) - TOLERANCE]
     lines = []
-    for criterion, judgment in main:
-        lines.append(_anchor(criterion, judgment) or f"{criterion.name}: {_standing(criterion, judgment)}")
-        lines += _reasons(criterion, judgment)
+    for criterion, judgment in decisive or costly:
+        anchor = _anchor(criterion, judgment) if judgment.expected is None else None
+        standing = f"{criterion.name}: {_standing(criterion, judgment)}"
+        lines += [anchor or standing, *_reasons(criterion, judgment)]
     return lines
+
+
+def _short(rubric: Rubric, result: Result) -> tuple[_Judged, _Judged]:
+    judged = [(criterion, judgment_of(result, criterion)) for criterion in rubric.criteria]
+    decisive = [pair for pair in judged if _missed(*pair) or breaks_floor(*pair)]
+    short = [(own, judgment) for own, judgment in judged if own.moves_verdict and _falls_short(judgment)]
+    return decisive, [pair for pair in short if pair not in decisive]
 
 
 def _missed(criterion: Criterion, judgment: Judgment) -> bool:

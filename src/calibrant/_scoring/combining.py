@@ -59,9 +59,7 @@ def _combine(
         return replace(abstained[0], panel=members)
 
     unaligned = members[0] if len(members) == 1 else _of_panel(members, criterion.scale)
-    if mapper is None:
-        return replace(unaligned, panel=members)
-    return replace(mapper(unaligned, members, step), panel=members)
+    return replace(mapper(unaligned, members, step) if mapper else unaligned, panel=members)
 
 
 def _of_panel(members: Sequence[Judgment], scale: Scale) -> Judgment:

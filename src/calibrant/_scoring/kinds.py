@@ -192,13 +192,10 @@ class Faithfulness(Kind):
         return RaterQuestion("share", text)
 
     def prompts(self, item: Item, criteria: Sequence[Criterion], judge: Backend) -> list[str]:
-        prompts = []
-        for criterion in criteria:
-            try:
-                prompts += judge.claim_prompts(*_claim_texts(item, criterion))
-            except UnusableItemError:
-                return []
-        return prompts
+        try:
+            return [prompt for one in criteria for prompt in judge.claim_prompts(*_claim_texts(item, one))]
+        except UnusableItemError:
+            return []
 
     async def score(self, item: Item, criteria: Sequence[Criterion], judge: Backend | None) -> list[Judgment]:
         assert judge is not None

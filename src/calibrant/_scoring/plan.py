@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from calibrant._data.item import JUDGED_FIELDS, WHOLE_ITEM, Item
 from calibrant._judge.backend import Backend
@@ -113,11 +114,8 @@ class Plan:
     ) -> dict[str, Judgment]:
         by_kind = _by_kind(criteria)
         answers = await gather(self._kinds[kind].score(item, some, judge) for kind, some in by_kind.items())
-        judgments = {}
-        for some, answered in zip(by_kind.values(), answers, strict=True):
-            for criterion, judgment in zip(some, answered, strict=True):
-                judgments[criterion.name] = judgment
-        return judgments
+        names = (criterion.name for criterion in chain(*by_kind.values()))
+        return dict(zip(names, chain(*answers), strict=True))
 
 
 def units_of(items: ItemSet, fields: Fields) -> list[int]:
