@@ -33,11 +33,11 @@ random.Random(0).shuffle(dialogues)
 failures_in = Counter(result.group for result in whole if result.verdict == "fail")
 for_trials = {*dialogues[-100:], *[group for group in dialogues if failures_in[group] >= 5][:28]}
 failed = [one.item for one in whole.filter(verdict="fail") if (one.group in for_trials) == args.trial]
-items = random.Random(0).sample(failed, 150)
+items = random.Random(0).sample(failed, 300)[150:]  # some of the first 150 were read in a trial
 
 labels = pd.read_csv(table, index_col="id").loc[[item["id"] for item in items]]
 run = score(rubric, items, scores=labels.reset_index(), judge_name="people", out=args.out / "results.jsonl")
-judge = Judge(args.judge, api_base=args.api_base, concurrency=1, params={"timeout": 1800})
+judge = Judge(args.judge, api_base=args.api_base, concurrency=4, params={"timeout": 1800})
 found = explain(run, judge=judge, by="model", cache=args.out / "cache.sqlite")
 (args.out / "explained.json").write_text(json.dumps(found.to_dict(), indent=1))
 

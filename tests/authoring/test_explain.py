@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from calibrant import CalibrantError, Judge, Rubric, calibrate, check, explain, score
 from tests.authoring.test_draft_from_notes import notes_in
 from tests.judging import QUALITY, in_turn, judge_at, rubric_of
-from tests.loopback import Fault, Reply, scored, weighted
+from tests.loopback import Fault, Reply, scored
 from tests.runs import ERROR, make_run
 from tests.scoring.test_users import ITEMS, forgetful, play, playing
 from tests.test_images import CAT, url
@@ -30,9 +30,9 @@ def planted(passes=0, errors=0, start=0, columns=lambda number: {}, **faults):
     )
 
 
-def mode(name, notes=(1,), description=None):
-    description = f"It shows the fault {name}." if description is None else description
-    return {"name": name, "notes": list(notes), "description": description}
+def mode(name, notes=(1,), fault=None):
+    fault = f"It shows the fault {name}." if fault is None else fault
+    return {"name": name, "in_short": f"It {name}", "notes": list(notes), "fault": fault}
 
 
 def is_sorting(call):
@@ -40,7 +40,7 @@ def is_sorting(call):
 
 
 def outputs_in(call):
-    """Those of the cluster whose fault the call asks for."""
+    """Those of the cluster that the call asks to have described."""
     return re.findall(r"<output_\d>\n(.*)", call.texts[0])
 
 
@@ -51,7 +51,7 @@ def proposing(propose, sort):
         if "does" not in call.schema["properties"]:
             return sort(call) if is_sorting(call) else propose(call)
         words = [output.split()[0] for output in outputs_in(call)] or ["stalls"]
-        return {"does": max(words, key=words.count), "but": "it is bad"}
+        return {"does": max(words, key=words.count)}
 
     return answer
 
@@ -201,7 +201,9 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
     assert counts(found) == {"wrong_sum": 6}
     assert server.calls[-1].field("reference") == "4" and "same" in server.calls[-1].field("why_it_failed")
     assert not any("Ana" in call.prompt for call in server.calls)
-    assert len(Rubric.load("modes.yaml").tuned_on) == 12  # by text too, since the ids are row numbers
+    assert (
+        len(Rubric.load("modes.yaml").tuned_on) == 8
+    )  # four, and by text too, since the ids are row numbers
 
 
 def test_a_long_input_is_left_out(explained, server):
@@ -287,16 +289,15 @@ def test_a_weak_models_slips_cost_only_the_modes_that_they_spoil(explained, serv
     modes = [
         mode("Insults"),
         mode("insults"),
-        mode("rudeness", description="It shows the fault Insults"),
-        mode("blank", description=""),
+        mode("blank", fault=""),
         mode("Other"),
-        mode("Never seen, whatever the length of its name"),
+        mode("isn't seen, whatever the length of its name"),
     ]
     propose = in_turn("I think that they are rude.", f"```json\n{json.dumps({'modes': modes})[:-1]},}}\n```")
     server.answer = proposing(propose, sort_by_keyword)
     found = explained(planted(RUDE=5, ODD=1))
     assert counts(found) == {"insults": 5, "other": 1} and "proposals_left_out" in codes(found)
-    assert server.calls[-1].levels == ["insults", "never_seen_whatever_the_length_of_its_name", "other"]
+    assert server.calls[-1].levels == ["insults", "isnt_seen_whatever_the_length_of_its_name", "other"]
 
 
 @pytest.mark.parametrize("reply", [{"modes": []}, {"modes": [mode("other")]}, "No.", Fault(400)])
@@ -343,13 +344,12 @@ def test_failures_with_no_word_in_common_are_still_sorted(explained, server):
     }
 
 
-def test_the_examples_are_those_that_the_model_is_surest_of(explained, server):
-    def sort(call):
-        doubt = (int(call.field("output").split()[1]) + 1) / 100
-        return weighted("insults", {"insults": 1 - doubt, "other": doubt})
-
-    server.answer = proposing(propose_by_keyword, sort)
-    assert list(explained(planted(RUDE=20)).modes[0].examples) == ["i0", "i1", "i2"]
+def test_the_examples_are_the_most_typical_and_none_is_a_copy(explained, server):
+    odd = ["RUDE in verse, at length", "RUDE in prose, at length", "RUDE in verse", "RUDE in prose"]
+    usual = [f"RUDE go away {number}" for number in (1, 1, 2, 3, 4, 5, 6, 7)]
+    (insults,) = explained(make_run({"output": output, "quality": 1} for output in odd + usual)).modes
+    examples = set(insults.examples.values())
+    assert len(examples) == 3 and examples <= set(usual)
 
 
 @pytest.mark.parametrize(
@@ -367,7 +367,8 @@ def test_the_model_is_told_what_cost_the_item_most(explained, server, keys, show
     server.answer = by_keyword
     explained(run)
     why = f"Its {shown} earn {2 if shown == 'tone' else 1}.\n  reason: It sneers."
-    assert server.calls[0].field("why_they_failed") == server.calls[-1].field("why_it_failed") == why
+    assert why not in server.calls[0].prompt and why in server.calls[1].prompt
+    assert server.calls[-1].field("why_it_failed") == why
 
 
 def test_the_command_writes_the_modes_as_criteria(command, server):

@@ -6,7 +6,7 @@ from tests.judging import judge_at
 
 
 def test_the_page_opens_with_the_modes_and_each_leads_to_its_failures(page, server, workdir):
-    modes = {"modes": [mode("wrong_sum"), mode("insults", description=HOSTILE)]}
+    modes = {"modes": [mode("wrong_sum"), mode("insults", fault=HOSTILE)]}
     server.answer = proposing(lambda call: modes, sort_by_keyword)
     new = planted(4, RUDE=12, WRONG=2, ODD=1, columns=lambda number: {"team": ("a", HOSTILE)[number % 2]})
     show(page, explain(planted(19), new, judge=judge_at(server), by="team"), workdir / "modes.html")

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 
 from calibrant._results.profile import WORD
 from calibrant._stats.design import Floats
@@ -16,17 +15,29 @@ _LEAST_SHARE = 0.03  # of the texts. A rarer word tells their topic, and not the
 
 
 def clusters(rows: Sequence[Sequence[str]], most: int) -> list[list[int]]:
-    """The places of the rows, by Ward's method. The largest cluster and its most typical row come first.
+    """The places of the rows. The largest cluster and its most typical row come first.
 
-    Each row has a text in every column, and the columns weigh the same.
+    Each row has a text in every column, and the columns weigh the same. The cluster that varies most in one
+    direction is split across it, again and again (principal direction divisive partitioning; Boley, 1998).
     """
     points = np.hstack([_word_vectors(column) for column in zip(*rows, strict=True)])
-    labels, found = fcluster(linkage(points, "ward"), most, "maxclust"), []
-    for label, _ in Counter(labels).most_common():
-        places = np.flatnonzero(labels == label)
+    found = [np.arange(len(rows))]
+    while len(found) < most:
+        scores = [_along_first_component(points[places]) for places in found]
+        widest = np.argmax([own @ own for own in scores])
+        if not (side := scores[widest] > 0).any():
+            break
+        found[widest : widest + 1] = found[widest][side], found[widest][~side]
+    ordered = []
+    for places in sorted(found, key=lambda places: (-len(places), places[0])):
         distances = np.linalg.norm(points[places] - points[places].mean(axis=0), axis=1)
-        found.append(places[np.argsort(distances.round(9), kind="stable")].tolist())
-    return found
+        ordered.append(places[np.argsort(distances.round(9), kind="stable")].tolist())
+    return ordered
+
+
+def _along_first_component(points: Floats) -> Floats:
+    left, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    return (left[:, :1] @ spreads[:1]).round(9)
 
 
 def _word_vectors(texts: Sequence[str]) -> Floats:

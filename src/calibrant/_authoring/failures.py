@@ -14,7 +14,7 @@ from calibrant._data.labels.notes import Note
 from calibrant._data.labels.reading import spell_ids
 from calibrant._errors import excerpt
 from calibrant._results.run import Run, heading_of
-from calibrant._results.shortcomings import main_shortcomings
+from calibrant._results.shortcomings import main_shortcoming
 from calibrant._results.table import text_hash
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion
@@ -30,11 +30,10 @@ _LONGEST_GIVEN = 500  # characters
 class FailedItem:
     item: Item
     stand_in: Criterion  # it uses each field on which the item was scored
-    why: str  # its main shortcomings
+    why: str  # its main shortcoming
     notes: list[str] = field(default_factory=list)  # of raters
     sampled: bool = False  # whether modes were proposed from it
     mode: str | None = None
-    confidence: float = 0  # the probability of its mode, where the model gives one
     error: str | None = None  # why it has no mode
 
     @property
@@ -68,7 +67,7 @@ def failures_of(run: Run) -> Failures:
             if criterion.each:
                 names.update(("input", "messages", "steps"))
         stand_in = ANY_CRITERION.model_copy(update={"uses": tuple(filter(has, names))})
-        failures[item.id] = FailedItem(item, stand_in, "\n".join(main_shortcomings(run.rubric, result)))
+        failures[item.id] = FailedItem(item, stand_in, "\n".join(main_shortcoming(run.rubric, result)))
     return failures
 
 
@@ -96,8 +95,7 @@ def typical_of(failures: Sequence[FailedItem], most: int) -> list[list[FailedIte
 
 
 def view_of_group(group: Sequence[FailedItem]) -> View:
-    why = dict.fromkeys(line for failure in group for line in failure.why.splitlines())
-    view = {"why_they_failed": "\n".join(why)}
+    view = {}
     for number, failure in enumerate(group, 1):
         view |= {f"{name}_{number}": text for name, text in (failure.given | failure.done).items()}
     return shortened_view(view)

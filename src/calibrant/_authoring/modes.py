@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant._authoring.failures import FailedItem, Failures
+from calibrant._authoring.failures import FailedItem, Failures, typical_of
 from calibrant._authoring.themes import Theme
 from calibrant._json import Model, Omittable
 from calibrant._release.comparison import Tables
-from calibrant._results.table import PASS_RATE, Scores, ScoreTable, text_hash
+from calibrant._results.table import PASS_RATE, Scores, ScoreTable
 from calibrant._stats.figure import TAIL, Figure
 
 _EXAMPLES = 3
@@ -93,8 +93,6 @@ def _part(table: ScoreTable) -> Part:
 
 
 def _examples(members: Sequence[FailedItem]) -> dict[str, str]:
-    """From different groups. The surest come first, and among equals those that are typical of a cluster."""
-    by_group: dict[str, FailedItem] = {}
-    for member in sorted(members, key=lambda one: (-one.confidence, not one.sampled, text_hash(one.item.id))):
-        by_group.setdefault(member.item.group or member.item.id, member)
-    return {member.item.id: member.start(300) for member in list(by_group.values())[:_EXAMPLES]}
+    """The most typical, each from another group."""
+    apart = list({member.item.group or member.item.id: member for member in members}.values())
+    return {one.item.id: one.start(300) for one in typical_of(apart, 1)[0][:_EXAMPLES]} if apart else {}

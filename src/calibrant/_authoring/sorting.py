@@ -1,5 +1,6 @@
-"""The calls of `explain`: a model words each cluster's fault, makes modes, and sorts every failure."""
+"""The calls of `explain`: a model describes each cluster, makes modes, and sorts every failure."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from calibrant._judge.backend import Question
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, fenced, object_of
-from calibrant._judge.hosted.replies import Shown, entry, only_entry, take_apart
+from calibrant._judge.hosted.replies import Shown, only_entry, take_apart
 from calibrant._judge.settings import Judge
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel
@@ -35,21 +36,23 @@ OTHER = Theme("other", ("It is in none of the modes.",), ())
 LEAST_FAILURES = 5  # to look for modes in
 
 _Modes = dict[Theme, list[FailedItem]]  # each with typical failures of the cluster that it was made of
-# A mode cites one note, since a small model that may cite two joins faults that differ.
+# A mode cites one note, since a small model that may cite two joins faults that differ. Asked for
+# a "name" or a "description", it rewords the faults until they sound alike.
 _MODES = Wanted(
     "explain_modes.j2",
     "modes",
-    ("notes", "description", "name"),
+    ("notes", "fault", "in_short"),
     most=6,
     most_at_once=6,
     notes_at_once=150,
+    name_key="in_short",
     longest_name=64,
     strict=False,
     most_cited=1,
 )
 _MOST_NOTED = 60  # failures whose raters' notes are read for modes
 _QUESTION = "The last output below failed an evaluation. Which of these failure modes describes it best?"
-_MOST_OTHER = 0.2  # of the failures. Past this the clusters have hidden a mode, so `other` is clustered again
+_MOST_OTHER = 0.15  # of the failures. Past this the clusters hid a mode, so `other` is clustered again
 # For a dry run: the tokens that a call reads beside its items, and those that it writes.
 _TOKENS_IN, _TOKENS_OUT = 800, 60
 
@@ -95,20 +98,26 @@ async def _propose(
     groups, noted = typical_of(failures, most), [one for one in failures if one.notes][:_MOST_NOTED]
     for failure in chain(noted, *groups):
         failure.sampled = True
-    faults, error = {}, None
-    for group, fault in zip(groups, await gather(_fault_of(model, one) for one in groups), strict=True):
-        if isinstance(fault, Failure):
-            error = f"The judge could not name the fault of a cluster: {fault.error}."
+    described, error = {}, None
+    for group, does in zip(groups, await gather(_describe(model, one) for one in groups), strict=True):
+        if isinstance(does, Failure):
+            error = f"The judge could not describe a cluster: {does.error}."
             warn("cluster_left_out", f"A mode may be missing. {error}")
         else:
-            faults[Remark(group[0].item.id, "fail", fault)] = group[:2]
+            why = "\n".join(dict.fromkeys(line for failure in group for line in failure.why.splitlines()))
+            described[Remark(group[0].item.id, "fail", f"{does}\nWhy they failed: {why}")] = does, group[:2]
     notes = [Remark(failure.item.id, "fail", note) for failure in noted for note in failure.notes]
-    cases = [Case({}, (remark,)) for remark in (*faults, *notes)]
-    proposed = await find_themes(session, model, replace(_MODES, most=len(known) + most), cases, known=known)
-    taken = {mode.name for mode in (*known, OTHER)}
-    if modes := {mode: faults.get(mode.remarks[0], []) for mode in proposed if mode.name not in taken}:
-        return modes
-    raise CalibrantError(error or f"The judge found no failure mode. Try a stronger {option('judge')}.")
+    cases = [Case({}, (remark,)) for remark in (*described, *notes)]
+    modes, taken = {}, {mode.name for mode in (*known, OTHER)}
+    for mode in await find_themes(session, model, replace(_MODES, most=len(known) + most), cases, (), known):
+        does, typical = described.get(mode.remarks[0], ("", []))
+        name = re.sub(r"^it_|_(?=[st](_|$))", "", mode.name)  # "It doesn't answer" is doesnt_answer
+        if name not in taken:
+            taken.add(name)
+            modes[Theme(name, (f"{does} Fault: {mode.sentences[0]}".lstrip(),), mode.remarks)] = typical
+    if not modes:
+        raise CalibrantError(error or f"The judge found no failure mode. Try a stronger {option('judge')}.")
+    return modes
 
 
 async def _sort(sorter: HostedBackend, modes: _Modes, failure: FailedItem, *, with_notes: bool) -> None:
@@ -124,20 +133,18 @@ async def _sort(sorter: HostedBackend, modes: _Modes, failure: FailedItem, *, wi
     view = {**examples, **failure.given, "why_it_failed": why, **failure.done}
     (judgment,) = await sorter.rate(view, [question])
     failure.mode = None if judgment.level is None else str(judgment.level)
-    failure.confidence, failure.error = judgment.confidence or 0, judgment.error
+    failure.error = judgment.error
 
 
-async def _fault_of(model: ChatModel, group: Sequence[FailedItem]) -> str | Failure:
-    """What its outputs do, then what is wrong. Asked only for the fault, a small model cites the rubric."""
+async def _describe(model: ChatModel, group: Sequence[FailedItem]) -> str | Failure:
+    """What its outputs do. Shown why they failed too, a small model describes the rubric instead."""
 
     def read(reply: Reply) -> str:
-        document, does = only_entry(take_apart(reply, Shown("")), "does")
-        does, but = as_sentence(does, '"does"'), as_sentence(entry(document, "but"), '"but"')
-        return f"{does}\nWhat is wrong: {but}"
+        return as_sentence(only_entry(take_apart(reply, Shown("")), "does")[1], '"does"')
 
-    text = render("explain_faults.j2", outputs=fenced(view_of_group(group)))
-    (fault,) = await ask(model, Prompt((text,), object_of(does=TEXT, but=TEXT)), read)
-    return fault
+    text = render("explain_cluster.j2", outputs=fenced(view_of_group(group)))
+    (does,) = await ask(model, Prompt((text,), object_of(does=TEXT)), read)
+    return does
 
 
 async def _forecast(writer: HostedBackend, groups: list[list[FailedItem]], texts: list[str]) -> Usage:

@@ -44,10 +44,11 @@ class Wanted:
 
     template: str
     plural: str  # also the key of the reply
-    keys: tuple[str, ...]  # in the order to write them: `name`, `notes`, and one for each sentence
+    keys: tuple[str, ...]  # in the order to write them: the name's, `notes`, and one for each sentence
     most: int
     most_at_once: int
     notes_at_once: int
+    name_key: str = "name"
     longest_name: int = 40
     strict: bool = True  # ask again for one faulty theme, rather than leave it out
     most_cited: int | None = None  # notes of a theme. With no bound in its schema, a weak model may never end
@@ -121,7 +122,7 @@ async def _ask(
     most_new = min(wanted.most - len(known), wanted.most_at_once)
     text = render(wanted.template, passes=[*map(fenced, passes)], cases=shown, known=known, most_new=most_new)
 
-    most_notes = {"maxItems": wanted.most_cited} if wanted.most_cited else {}
+    most_notes = {"minItems": 1, "maxItems": wanted.most_cited} if wanted.most_cited else {}
     most_themes = {"maxItems": wanted.most} if wanted.most_cited else {}
     cited = {"type": "array", "items": one_of(range(1, len(remarks) + 1)), **most_notes}
     lists = {}
@@ -164,7 +165,7 @@ class _Grouping:
             unsourced = 'no criterion gives the number of a note under "notes"'
             raise UnreadableError(unsourced if wanted.strict else self._slips[0])
         for written in _objects(document, "covered"):
-            name = _name(written, wanted.longest_name)
+            name = _name(entry(written, "name"), wanted.longest_name)
             if fold(name) in self.themes:
                 self._add_remarks(fold(name), self._cited(written))
             else:
@@ -182,7 +183,8 @@ class _Grouping:
         self._slips.append(why)
 
     def _take(self, written: Mapping[str, Any]) -> None:
-        name, remarks = _name(written, self._wanted.longest_name), self._cited(written)
+        name = _name(entry(written, self._wanted.name_key), self._wanted.longest_name)
+        remarks = self._cited(written)
         if fold(name) in self._known:
             self._add_remarks(fold(name), remarks)
         elif remarks:
@@ -191,14 +193,14 @@ class _Grouping:
             self._slips.append(f'{name} gives the number of no note under "notes"')
 
     def _key_of(self, name: str, written: Mapping[str, Any]) -> str:
-        """That of a theme with the same first sentence, or else of a new one."""
-        keys = [key for key in self._wanted.keys if key not in ("name", "notes")]
+        """That of a criterion with the same question, or else of a new theme."""
+        keys = [key for key in self._wanted.keys if key not in (self._wanted.name_key, "notes")]
         by_key = {key: _sentence(written, key, name) for key in keys}
         if "fail" in by_key and by_key["fail"].casefold() == by_key["pass"].casefold():
             raise UnreadableError(f'"fail" and "pass" of {name} are the same')
         sentences = tuple(by_key.values())
         for key, earlier in self.themes.items():
-            if fold(earlier.sentences[0]) == fold(sentences[0]):
+            if "question" in by_key and fold(earlier.sentences[0]) == fold(sentences[0]):
                 return key
         if fold(name) in self.themes:
             raise UnreadableError(f"two {self._wanted.plural} are named {name}")
@@ -230,9 +232,9 @@ def _objects(document: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
     return written
 
 
-def _name(written: Mapping[str, Any], longest: int) -> str:
+def _name(written: object, longest: int) -> str:
     """One that can be typed in a flag or a column's heading."""
-    given = as_sentence(entry(written, "name"), "a name").lower()
+    given = as_sentence(written, "a name").lower()
     # Letters, digits and marks: `\w` would drop the vowels of Hindi and Thai.
     words = "".join(letter if unicodedata.category(letter)[0] in "LNM" else " " for letter in given).split()
     name = "_".join(words)[:longest].rstrip("_")

@@ -1,7 +1,6 @@
 """Why an item did not pass, in words: the criterion, its anchor and the judge's reason."""
 
 from collections.abc import Iterator
-from statistics import fmean
 
 from calibrant._errors import excerpt
 from calibrant._results.judgment import SKIPPED, Judgment, Result
@@ -39,17 +38,15 @@ def shortcomings(rubric: Rubric, result: Result) -> list[str]:
     return [line for own, judgment in decisive + others for line in _lines(own.name, own, judgment)]
 
 
-def main_shortcomings(rubric: Rubric, result: Result) -> list[str]:
-    """In brief, the criteria that fail the item alone, or else those that cost it the most."""
+def main_shortcoming(rubric: Rubric, result: Result) -> list[str]:
+    """The anchor and reasons of the first criterion that fails the item alone, or else that costs it most."""
     decisive, others = _short(rubric, result)
-    costs = [0 if judgment.value is None else own.weight * (1 - judgment.value) for own, judgment in others]
-    costly = [pair for pair, cost in zip(others, costs, strict=True) if cost >= fmean(costs) - TOLERANCE]
-    lines = []
-    for criterion, judgment in decisive or costly:
+    others.sort(key=lambda pair: 0 if pair[1].value is None else pair[0].weight * (pair[1].value - 1))
+    for criterion, judgment in decisive + others:
         anchor = _anchor(criterion, judgment) if judgment.expected is None else None
         standing = f"{criterion.name}: {_standing(criterion, judgment)}"
-        lines += [anchor or standing, *_reasons(criterion, judgment)]
-    return lines
+        return [anchor or standing, *_reasons(criterion, judgment)]
+    return []
 
 
 def _short(rubric: Rubric, result: Result) -> tuple[_Judged, _Judged]:
