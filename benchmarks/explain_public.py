@@ -33,7 +33,7 @@ random.Random(0).shuffle(dialogues)
 failures_in = Counter(result.group for result in whole if result.verdict == "fail")
 for_trials = {*dialogues[-100:], *[group for group in dialogues if failures_in[group] >= 5][:28]}
 failed = [one.item for one in whole.filter(verdict="fail") if (one.group in for_trials) == args.trial]
-items = random.Random(0).sample(failed, 300)[150:]  # some of the first 150 were read in a trial
+items = random.Random(0).sample(failed, 450)[300:]  # modes of the first 300 were read while prompts changed
 
 labels = pd.read_csv(table, index_col="id").loc[[item["id"] for item in items]]
 run = score(rubric, items, scores=labels.reset_index(), judge_name="people", out=args.out / "results.jsonl")

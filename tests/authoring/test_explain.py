@@ -32,7 +32,7 @@ def planted(passes=0, errors=0, start=0, columns=lambda number: {}, **faults):
 
 def mode(name, notes=(1,), fault=None):
     fault = f"It shows the fault {name}." if fault is None else fault
-    return {"name": name, "in_short": f"It {name}", "notes": list(notes), "fault": fault}
+    return {"name": name, "in_short": name, "notes": list(notes), "fault": fault}
 
 
 def is_sorting(call):
@@ -281,6 +281,7 @@ def test_raters_notes_reach_the_model(explained, server):
     ]
     found = explained(planted(1, RUDE=50), labels=labels)
     assert "It sneers." in notes_in(server.calls[1])[2] and "notes_left_out" in codes(found)
+    assert server.calls[1].schema["properties"]["modes"]["maxItems"] == 7
     assert sum("It sneers." in call.prompt for call in server.calls) == 2
     assert not any("Unseen." in call.prompt for call in server.calls)
 
@@ -367,8 +368,18 @@ def test_the_model_is_told_what_cost_the_item_most(explained, server, keys, show
     server.answer = by_keyword
     explained(run)
     why = f"Its {shown} earn {2 if shown == 'tone' else 1}.\n  reason: It sneers."
-    assert why not in server.calls[0].prompt and why in server.calls[1].prompt
+    assert "sneers" not in server.calls[0].prompt and why.replace("  ", "") in server.calls[1].prompt
     assert server.calls[-1].field("why_it_failed") == why
+
+
+def test_a_bare_anchor_comes_with_its_question_and_an_unscored_output_is_never_sent(explained, server):
+    criterion = {"name": "runs", "question": "Does it run?", "uses": ["sql"], "levels": {0: "No", 1: "Yes"}}
+    items = [{"id": n, "output": "Private.", "sql": f"SELEKT {n}"} for n in range(5)]
+    run = score(rubric_of(criterion), items, scores=[{"id": n, "runs": 0} for n in range(5)], judge_name="db")
+    server.answer = stalling
+    assert explained(run).modes[0].examples["0"] == "SELEKT 0"
+    assert server.calls[-1].field("why_it_failed") == "Does it run? No"
+    assert not any("Private" in call.prompt for call in server.calls)
 
 
 def test_the_command_writes_the_modes_as_criteria(command, server):

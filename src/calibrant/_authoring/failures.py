@@ -50,6 +50,8 @@ class FailedItem:
     def start(self, characters: int) -> str:
         """Of its output, as an example."""
         output = self.item.get("output") or self.item.get("steps") or ""
+        if {"output", "messages", "steps"}.isdisjoint(self.stand_in.uses or ()):  # it was not scored
+            output = "\n".join(self.done.values())
         return excerpt(without_images(as_text(output)), characters)
 
 
@@ -87,11 +89,19 @@ def shuffled(runs: Sequence[Failures]) -> list[FailedItem]:
     return [failure for failure in chain(*zip_longest(*by_run)) if failure]
 
 
-def typical_of(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem]]:
-    """A few from each cluster, none a copy of another."""
+def clustered(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem]]:
+    """The most typical of each cluster come first, and copies of an output are left out."""
     rows = [("\n".join(failure.done.values()), failure.why) for failure in failures[:_MOST_CLUSTERED]]
-    firsts = (dict.fromkeys(rows.index(rows[place]) for place in places) for places in clusters(rows, most))
-    return [[failures[place] for place in places][:_FROM_A_CLUSTER] for places in firsts]
+    firsts: list[dict[str, FailedItem]] = []
+    for places in clusters(rows, most) if rows else ():
+        firsts.append({})
+        for place in places:
+            firsts[-1].setdefault(rows[place][0], failures[place])
+    return [[*by_output.values()] for by_output in firsts]
+
+
+def typical_of(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem]]:
+    return [cluster[:_FROM_A_CLUSTER] for cluster in clustered(failures, most)]
 
 
 def view_of_group(group: Sequence[FailedItem]) -> View:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
-from calibrant._authoring.failures import FailedItem, Failures, typical_of
+from calibrant._authoring.failures import FailedItem, Failures, clustered
 from calibrant._authoring.themes import Theme
 from calibrant._json import Model, Omittable
 from calibrant._release.comparison import Tables
@@ -94,5 +95,7 @@ def _part(table: ScoreTable) -> Part:
 
 def _examples(members: Sequence[FailedItem]) -> dict[str, str]:
     """The most typical, each from another group."""
-    apart = list({member.item.group or member.item.id: member for member in members}.values())
-    return {one.item.id: one.start(300) for one in typical_of(apart, 1)[0][:_EXAMPLES]} if apart else {}
+    by_group: dict[str, FailedItem] = {}
+    for member in chain(*clustered(members, 1)):
+        by_group.setdefault(member.item.group or member.item.id, member)
+    return {member.item.id: member.start(300) for member in list(by_group.values())[:_EXAMPLES]}

@@ -14,7 +14,7 @@ from calibrant._authoring.writer import as_sentence, open_writer
 from calibrant._bundled import PROMPTS
 from calibrant._commands import option
 from calibrant._data.images import images_in
-from calibrant._errors import CalibrantError
+from calibrant._errors import CalibrantError, excerpt
 from calibrant._judge.backend import Question
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.dialogue import Failure, ask
@@ -26,6 +26,7 @@ from calibrant._models.hosted.chat import ChatModel
 from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.prices import cost_of, likely_input_tokens
 from calibrant._models.hosted.replies import Reply
+from calibrant._models.hosted.retries import OutageError
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._runtime.loop import gather
@@ -43,7 +44,7 @@ _MODES = Wanted(
     "modes",
     ("notes", "fault", "in_short"),
     most=6,
-    most_at_once=6,
+    most_at_once=8,
     notes_at_once=150,
     name_key="in_short",
     longest_name=64,
@@ -51,10 +52,12 @@ _MODES = Wanted(
     most_cited=1,
 )
 _MOST_NOTED = 60  # failures whose raters' notes are read for modes
+_MOST_FROM_NOTES = 2  # modes, beside those of the clusters
+_LONGEST_LINE = 280  # so that an anchor and a reason, copied whole, are not too long for a fault
 _QUESTION = "The last output below failed an evaluation. Which of these failure modes describes it best?"
 _MOST_OTHER = 0.15  # of the failures. Past this the clusters hid a mode, so `other` is clustered again
 # For a dry run: the tokens that a call reads beside its items, and those that it writes.
-_TOKENS_IN, _TOKENS_OUT = 800, 60
+_TOKENS_IN, _TOKENS_OUT = 1200, 60
 
 
 async def sort_into_modes(
@@ -79,7 +82,7 @@ async def sort_into_modes(
             try:
                 modes |= await _propose(session, writer.model, left, most, [*modes])
             except CalibrantError as error:
-                if not modes or session.services.budget.reached:
+                if not modes or session.services.budget.reached or isinstance(error, OutageError):
                     raise
                 warn("other_unexplained", f"`other` is large, and no further mode was found in it. {error}")
                 break
@@ -104,14 +107,16 @@ async def _propose(
             error = f"The judge could not describe a cluster: {does.error}."
             warn("cluster_left_out", f"A mode may be missing. {error}")
         else:
-            why = "\n".join(dict.fromkeys(line for failure in group for line in failure.why.splitlines()))
+            lines = (excerpt(line, _LONGEST_LINE) for failure in group for line in failure.why.splitlines())
+            why = "\n".join(dict.fromkeys(lines))
             described[Remark(group[0].item.id, "fail", f"{does}\nWhy they failed: {why}")] = does, group[:2]
     notes = [Remark(failure.item.id, "fail", note) for failure in noted for note in failure.notes]
     cases = [Case({}, (remark,)) for remark in (*described, *notes)]
     modes, taken = {}, {mode.name for mode in (*known, OTHER)}
-    for mode in await find_themes(session, model, replace(_MODES, most=len(known) + most), cases, (), known):
+    wanted = replace(_MODES, most=len(known) + most + min(len(notes), _MOST_FROM_NOTES))
+    for mode in await find_themes(session, model, wanted, cases, known=known):
         does, typical = described.get(mode.remarks[0], ("", []))
-        name = re.sub(r"^it_|_(?=[st](_|$))", "", mode.name)  # "It doesn't answer" is doesnt_answer
+        name = re.sub(r"_(?=[st](_|$))", "", mode.name)  # "doesn't answer" is doesnt_answer
         if name not in taken:
             taken.add(name)
             modes[Theme(name, (f"{does} Fault: {mode.sentences[0]}".lstrip(),), mode.remarks)] = typical

@@ -44,6 +44,8 @@ def main_shortcoming(rubric: Rubric, result: Result) -> list[str]:
     others.sort(key=lambda pair: 0 if pair[1].value is None else pair[0].weight * (pair[1].value - 1))
     for criterion, judgment in decisive + others:
         anchor = _anchor(criterion, judgment) if judgment.expected is None else None
+        if anchor and len(anchor.split()) < 4:  # such as "No", which means nothing alone
+            anchor = f"{criterion.question} {anchor}"
         standing = f"{criterion.name}: {_standing(criterion, judgment)}"
         return [anchor or standing, *_reasons(criterion, judgment)]
     return []
