@@ -2,7 +2,7 @@
 
     python benchmarks/explain_public.py MRBENCH_FOLDER OUT_FOLDER --judge openai/MODEL --api-base URL
 
-People's labels make the run, so it has no reasons, and sorting is shown the levels that they gave.
+People's labels make the run, so it has no reasons, and sorting is shown one anchor that they chose.
 The failures are drawn at random. With `--trial`, they come from the 128 dialogues on which prompts are tried,
 and otherwise from the other 172.
 """

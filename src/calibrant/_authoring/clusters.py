@@ -37,7 +37,7 @@ def clusters(rows: Sequence[Sequence[str]], most: int) -> list[list[int]]:
 
 def _along_first_component(points: Floats) -> Floats:
     left, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
-    return (left[:, :1] @ spreads[:1]).round(9)
+    return np.asarray(left[:, :1] @ spreads[:1]).round(9)
 
 
 def _word_vectors(texts: Sequence[str]) -> Floats:

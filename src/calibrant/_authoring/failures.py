@@ -105,7 +105,7 @@ def typical_of(failures: Sequence[FailedItem], most: int) -> list[list[FailedIte
 
 
 def view_of_group(group: Sequence[FailedItem]) -> View:
-    view = {}
+    view: dict[str, str] = {}
     for number, failure in enumerate(group, 1):
         view |= {f"{name}_{number}": text for name, text in (failure.given | failure.done).items()}
     return shortened_view(view)
