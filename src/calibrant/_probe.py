@@ -223,8 +223,10 @@ def _findings(probes: Mapping[str, Shifts], trials: Sequence[_Trial]) -> Iterato
     if unclear := [name for name, shifts in probes.items() if shifts.finding == "unclear"]:
         message = f"Too few items have scores to tell for {listed(unclear)}."
         yield Finding("too_few_items", message, values={"changes": unclear})
-    tries = (judgments for trial in trials for judgments in (trial.before, *trial.after.values()))
-    causes = Counter(one.error for judgments in tries for one in judgments.values() if one.error)
+    causes = Counter[str]()
+    for trial in trials:
+        for judgments in (trial.before, *trial.after.values()):
+            causes.update(judgment.error for judgment in judgments.values() if judgment.error)
     # Errors may hide a bias, and a program that tests `flagged` would then take the judge for sound.
     hide_one = any(probes[name].overall.errors for name in unclear)
     again = step("Mend the cause and run it again. The cache answers the calls that worked.", "probe")

@@ -26,8 +26,11 @@ _KEPT_TOKENS = 2048
 
 def branch_of(parts: Sequence[Sequence[int]]) -> Branch:
     """Where a prompt is split depends on it alone, so its arithmetic is the same in any batch."""
-    starts = ((part, start) for part in parts for start in range(0, len(part), _LONGEST_SPAN))
-    return tuple(tuple(part[start : start + _LONGEST_SPAN]) for part, start in starts)
+    spans = []
+    for part in parts:
+        for start in range(0, len(part), _LONGEST_SPAN):
+            spans.append(tuple(part[start : start + _LONGEST_SPAN]))
+    return tuple(spans)
 
 
 def starts_of(prompt: Branch) -> list[Branch]:
