@@ -201,9 +201,7 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
     assert counts(found) == {"wrong_sum": 6}
     assert server.calls[-1].field("reference") == "4" and "same" in server.calls[-1].field("why_it_failed")
     assert not any("Ana" in call.prompt for call in server.calls)
-    assert (
-        len(Rubric.load("modes.yaml").tuned_on) == 8
-    )  # four, and by text too, since the ids are row numbers
+    assert len(Rubric.load("modes.yaml").tuned_on) == 8  # four, by id and by text: the ids are row numbers
 
 
 def test_a_long_input_is_left_out(explained, server):

@@ -44,8 +44,9 @@ class FailedItem:
     @property
     def given(self) -> dict[str, str]:
         """The other fields, but no long text, which would drown what the app did."""
-        rest = without(partial_view_of(self.item, self.stand_in), *self.done)
-        return {name: text for name, text in rest.items() if name == "images" or len(text) <= _LONGEST_GIVEN}
+        view = partial_view_of(self.item, self.stand_in)
+        short = {name: text for name, text in view.items() if name == "images" or len(text) <= _LONGEST_GIVEN}
+        return {name: text for name, text in short.items() if name in _GIVEN}
 
     def start(self, characters: int) -> str:
         """Of its output, as an example."""
@@ -92,12 +93,13 @@ def shuffled(runs: Sequence[Failures]) -> list[FailedItem]:
 def clustered(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem]]:
     """The most typical of each cluster come first, and copies of an output are left out."""
     rows = [("\n".join(failure.done.values()), failure.why) for failure in failures[:_MOST_CLUSTERED]]
-    firsts: list[dict[str, FailedItem]] = []
+    found = []
     for places in clusters(rows, most) if rows else ():
-        firsts.append({})
+        by_output: dict[str, FailedItem] = {}
         for place in places:
-            firsts[-1].setdefault(rows[place][0], failures[place])
-    return [[*by_output.values()] for by_output in firsts]
+            by_output.setdefault(rows[place][0], failures[place])
+        found.append(list(by_output.values()))
+    return found
 
 
 def typical_of(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem]]:

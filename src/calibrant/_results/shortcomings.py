@@ -41,14 +41,14 @@ def shortcomings(rubric: Rubric, result: Result) -> list[str]:
 def main_shortcoming(rubric: Rubric, result: Result) -> list[str]:
     """The anchor and reasons of the first criterion that fails the item alone, or else that costs it most."""
     decisive, others = _short(rubric, result)
+    if not (decisive or others):
+        return []
     others.sort(key=lambda pair: 0 if pair[1].value is None else pair[0].weight * (pair[1].value - 1))
-    for criterion, judgment in decisive + others:
-        anchor = _anchor(criterion, judgment) if judgment.expected is None else None
-        if anchor and len(anchor.split()) < 4:  # such as "No", which means nothing alone
-            anchor = f"{criterion.question} {anchor}"
-        standing = f"{criterion.name}: {_standing(criterion, judgment)}"
-        return [anchor or standing, *_reasons(criterion, judgment)]
-    return []
+    criterion, judgment = (decisive or others)[0]
+    anchor = _anchor(criterion, judgment) if judgment.expected is None else None
+    if anchor and len(anchor.split()) < 4:  # such as "No", which means nothing alone
+        anchor = f"{criterion.question} {anchor}"
+    return [anchor or f"{criterion.name}: {_standing(criterion, judgment)}", *_reasons(criterion, judgment)]
 
 
 def _short(rubric: Rubric, result: Result) -> tuple[_Judged, _Judged]:
