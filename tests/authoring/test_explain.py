@@ -106,10 +106,10 @@ def test_planted_modes_come_back_with_their_shares(explained, server):
 
     *clusters, proposal = [call for call in server.calls if not is_sorting(call)]
     assert [len({output.split()[0] for output in outputs_in(call)}) for call in clusters] == [1] * 4
-    assert [note.split()[1] for note in notes_in(proposal).values()] == ["WRONG", "RUDE", "LONG", "ODD"]
+    assert {note.split()[1] for note in notes_in(proposal).values()} == {"WRONG", "RUDE", "LONG", "ODD"}
     modes = proposal.schema["properties"]["modes"]
-    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (6, 1)
-    assert server.calls[-1].field("example_of_insults_2").startswith("RUDE")
+    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (4, 1)
+    assert server.calls[-1].field("mode_insults").count("Example: RUDE") == 2
     assert not any("FINE" in call.prompt for call in server.calls)
     prefixes = {call.prompt.partition("<input>")[0] for call in server.calls if is_sorting(call)}
     assert len(prefixes) == 1 and "It shows the fault rambles." in prefixes.pop()
@@ -199,7 +199,7 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
     items = [{"input": "Sum?", "output": f"WRONG {n}", "reference": "4", "owner": "Ana"} for n in range(6)]
     found = explained(score(rubric, items), out="modes.yaml")
     assert counts(found) == {"wrong_sum": 6}
-    assert server.calls[-1].field("reference") == "4" and "same" in server.calls[-1].field("why_it_failed")
+    assert server.calls[-1].field("reference") == "4" and "score 0" in server.calls[-1].field("why_it_failed")
     assert not any("Ana" in call.prompt for call in server.calls)
     assert len(Rubric.load("modes.yaml").tuned_on) == 8  # four, by id and by text: the ids are row numbers
 
@@ -207,7 +207,7 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
 def test_a_long_input_is_left_out(explained, server):
     explained(planted(RUDE=5, columns=lambda number: {"context": "Policy. " * 100}))
     assert not any("Policy" in call.prompt for call in server.calls)
-    assert server.calls[0].field("input_1") and server.calls[-1].field("input")
+    assert server.calls[-1].field("input")
 
 
 def test_modes_are_proposed_from_all_that_the_app_did(explained, server):
@@ -257,7 +257,7 @@ def test_the_failures_are_those_that_the_record_finds(workdir):
     assert explain(run).other.ids == ["1", "2", "3", "4"]
 
 
-def test_both_stages_see_images_and_steps_and_the_criteria_name_them(explained, server):
+def test_sorting_sees_images_and_steps_and_the_criteria_name_them(explained, server):
     items = [{"image": url(CAT), "input": "Go.", "steps": [f"Step {n}."]} for n in range(5)]
     server.answer = lambda call: scored(1)
     run = score(rubric_of({**QUALITY, "each": "steps"}), items, judge=judge_at(server))
@@ -266,8 +266,9 @@ def test_both_stages_see_images_and_steps_and_the_criteria_name_them(explained, 
     with pytest.raises(CalibrantError, match="cannot see images"):
         explained(run, judge=judge_at(server, "openai/gpt-3.5-turbo"))
     assert counts(explained(run, out="modes.yaml")) == {"stalls": 5}
-    shown = [call for call in server.calls if not notes_in(call)]
-    assert len(shown) > 5 and all(url(CAT) in str(call.body) and "Step " in call.prompt for call in shown)
+    shown = [call for call in server.calls if is_sorting(call)]
+    assert "Step " in server.calls[0].prompt
+    assert len(shown) == 5 and all(url(CAT) in str(call.body) and "Step " in call.prompt for call in shown)
     assert {"images", "steps"} <= set(Rubric.load("modes.yaml").criteria[0].uses)
     assert not check("modes.yaml", items).warnings
 
@@ -279,7 +280,7 @@ def test_raters_notes_reach_the_model(explained, server):
     ]
     found = explained(planted(1, RUDE=50), labels=labels)
     assert "It sneers." in notes_in(server.calls[1])[2] and "notes_left_out" in codes(found)
-    assert server.calls[1].schema["properties"]["modes"]["maxItems"] == 7
+    assert server.calls[1].schema["properties"]["modes"]["maxItems"] == 5
     assert sum("It sneers." in call.prompt for call in server.calls) == 2
     assert not any("Unseen." in call.prompt for call in server.calls)
 
@@ -365,9 +366,34 @@ def test_the_model_is_told_what_cost_the_item_most(explained, server, keys, show
     server.calls.clear()
     server.answer = by_keyword
     explained(run)
-    why = f"Its {shown} earn {2 if shown == 'tone' else 1}.\n  reason: It sneers."
-    assert "sneers" not in server.calls[0].prompt and why.replace("  ", "") in server.calls[1].prompt
-    assert server.calls[-1].field("why_it_failed") == why
+    why = f"Its {shown} earn {2 if shown == 'tone' else 1}.\nreason: It sneers."
+    assert "sneers" not in server.calls[0].prompt and why in server.calls[1].prompt
+    assert set(server.calls[-1].field("why_it_failed").splitlines()) == {"reason: It sneers."}
+
+
+def of_two_criteria(rows):
+    """A run from rows of an output, its level on `tone` and its level on `facts`."""
+    criteria = [
+        {**QUALITY, "name": name, "levels": {level: f"Its {name} earn {level}." for level in (1, 2, 3)}}
+        for name in ("tone", "facts")
+    ]
+    items = [{"id": n, "output": f"{row[0]} {n}"} for n, row in enumerate(rows)]
+    scores = [{"id": n, "tone": tone, "facts": facts} for n, (_, tone, facts) in enumerate(rows)]
+    return score(rubric_of(*criteria, **{"pass": {"threshold": 1}}), items, scores=scores, judge_name="panel")
+
+
+def test_a_cluster_gets_the_fault_that_sets_it_apart_and_not_the_one_that_all_have(explained, server):
+    explained(of_two_criteria([("WRONG", 1, 3)] * 20 + [("RUDE", 1, 1)] * 6))
+    notes = {note.split()[1]: note for call in server.calls for note in notes_in(call).values()}
+    assert notes["WRONG"].endswith("Its tone earn 1.") and notes["RUDE"].endswith("Its facts earn 1.")
+
+
+def test_a_failure_is_in_a_mode_only_if_the_run_found_that_fault_or_a_worse_one(explained, server):
+    rows = [("RUDE", 2, 3)] * 20 + [("RUDE", 1, 3), ("RUDE", 3, 1)] + [("WRONG", 3, 1)] * 20
+    found = explained(of_two_criteria([*rows, ("WRONG", 3, 2)]))
+    assert counts(found) == {"insults": 21, "wrong_sum": 20, "other": 2} and found.other.ids == ["21", "42"]
+    assert sum(map(is_sorting, server.calls)) == 42  # no mode is open to the last
+    assert "20" not in found.modes[0].examples
 
 
 def test_a_bare_anchor_comes_with_its_question_and_an_unscored_output_is_never_sent(explained, server):
@@ -376,7 +402,7 @@ def test_a_bare_anchor_comes_with_its_question_and_an_unscored_output_is_never_s
     run = score(rubric_of(criterion), items, scores=[{"id": n, "runs": 0} for n in range(5)], judge_name="db")
     server.answer = stalling
     assert explained(run).modes[0].examples["0"] == "SELEKT 0"
-    assert server.calls[-1].field("why_it_failed") == "Does it run? No"
+    assert any("Why they failed: Does it run? No" in call.prompt for call in server.calls)
     assert not any("Private" in call.prompt for call in server.calls)
 
 

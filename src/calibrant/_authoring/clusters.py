@@ -5,44 +5,97 @@ Shown a random sample, a small model describes the first few failures in it, or 
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 
+from calibrant._authoring.failures import FailedItem
+from calibrant._authoring.notes import Remark, shortened_view
+from calibrant._errors import excerpt
 from calibrant._results.profile import WORD
+from calibrant._results.shortcomings import Fault
+from calibrant._rubric.views import View
 from calibrant._stats.design import Floats
 
+_MOST_CLUSTERED = 500  # failures
+_TYPICAL = 4  # of a cluster
+_LONGEST_LINE = 280  # so that an anchor and a reason, copied whole, are not too long for a fault
 _LEAST_SHARE = 0.03  # of the texts. A rarer word tells their topic, and not their fault
+_SPARE = 3  # clusters, to gather the failures that have little in common
 
 
-def clusters(rows: Sequence[Sequence[str]], most: int) -> list[list[int]]:
-    """The places of the rows. The largest cluster and its most typical row come first.
+@dataclass(frozen=True)
+class Kind:
+    """Failures that are alike and share a fault, the most typical first. A rater's note has neither."""
 
-    Each row has a text in every column, and the columns weigh the same. The cluster that varies most in one
-    direction is split across it, again and again (principal direction divisive partitioning; Boley, 1998).
-    """
-    points = np.hstack([_word_vectors(column) for column in zip(*rows, strict=True)])
-    found = [np.arange(len(rows))]
-    while len(found) < most:
-        scores = [_along_first_component(points[places]) for places in found]
-        widest = np.argmax([own @ own for own in scores])
-        if not (side := scores[widest] > 0).any():
-            break
-        found[widest : widest + 1] = found[widest][side], found[widest][~side]
-    ordered = []
-    for places in sorted(found, key=lambda places: (-len(places), places[0])):
-        distances = np.linalg.norm(points[places] - points[places].mean(axis=0), axis=1)
-        ordered.append(places[np.argsort(distances.round(9), kind="stable")].tolist())
-    return ordered
+    fault: Fault | None = None
+    members: Sequence[FailedItem] = ()
+
+    @property
+    def typical(self) -> Sequence[FailedItem]:
+        return self.members[:_TYPICAL]
+
+    def admits(self, failure: FailedItem) -> bool:
+        """Whether the run found this kind's fault in it, or one as bad on the same criterion."""
+        if not self.fault or self.fault in failure.faults:
+            return True
+        return any(
+            own.criterion == self.fault.criterion and own.cost >= self.fault.cost for own in failure.faults
+        )
+
+    def note(self, does: str) -> Remark:
+        if self.fault:
+            lines = chain([self.fault.text], *(member.faults[self.fault] for member in self.typical))
+            why = "\n".join(dict.fromkeys(excerpt(line, _LONGEST_LINE) for line in lines))
+            does += f"\nWhat was checked: {self.fault.question}\nWhy they failed: {why}"
+        return Remark(self.members[0].item.id, "fail", does)
+
+    @property
+    def view(self) -> View:
+        """What the app did in the typical ones."""
+        done = enumerate((member.done or member.given for member in self.typical), 1)
+        return shortened_view({f"{name}_{n}": text for n, fields in done for name, text in fields.items()})
 
 
-def _along_first_component(points: Floats) -> Floats:
-    left, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
-    return np.asarray(left[:, :1] @ spreads[:1]).round(9)
+def kinds_of(failures: Sequence[FailedItem], most: int) -> list[Kind]:
+    """Each cluster, with the costly fault that most sets its more typical half apart from all failures."""
+    kinds, overall = [], Counter(chain(*(failure.faults for failure in failures)))
+    for cluster in _clusters(failures[:_MOST_CLUSTERED], most):
+        core = cluster[: max(_TYPICAL, len(cluster) // 2)]
+        counts = Counter(chain(*(failure.faults for failure in core)))
+        marks = {one: (2 * n >= len(core), one.cost * n * n / overall[one]) for one, n in counts.items()}
+        fault = max(marks, key=marks.__getitem__, default=None)
+        kinds.append(Kind(fault, [failure for failure in cluster if not fault or fault in failure.faults]))
+    return kinds
 
 
-def _word_vectors(texts: Sequence[str]) -> Floats:
-    bags = [set(WORD.findall(text.casefold())) for text in texts]
-    counts = Counter(word for bag in bags for word in bag)
-    words = sorted(word for word, count in counts.items() if count >= max(2, _LEAST_SHARE * len(texts)))
+def _clusters(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem]]:
+    """Those that stand out most, by Ward's method. Typical failures come first, and copies are left out."""
+    outputs = [_words("\n".join(failure.done.values())) for failure in failures]
+    points = np.hstack([_vectors(outputs), _vectors([_words(failure.reasons) for failure in failures])])
+    tree = linkage(points, "ward")
+    # Cut at a height. Asked for a number of clusters, scipy parts even equal points.
+    labels = fcluster(tree, [0, *tree[:, 2]][-most - _SPARE :][0], "distance")
+    found = []
+    for label in np.unique(labels):
+        places = np.flatnonzero(labels == label)
+        centre = points[places].mean(axis=0)
+        contrast = (len(places) - 1) * np.sum((centre - points.mean(axis=0)) ** 2)
+        by_words: dict[frozenset[str], int] = {}
+        for place in places[np.argsort(-(points[places] @ centre).round(9), kind="stable")]:
+            by_words.setdefault(outputs[place], place)
+        found.append((-contrast.round(9), [*by_words.values()]))
+    return [[failures[place] for place in typical] for _, typical in sorted(found)[:most]]
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(WORD.findall(text.casefold()))
+
+
+def _vectors(bags: Sequence[frozenset[str]]) -> Floats:
+    counts = Counter(chain(*bags))
+    words = sorted(word for word, count in counts.items() if count >= max(2, _LEAST_SHARE * len(bags)))
     has = np.array([[word in bag for word in words] for bag in bags], dtype=float)
     return np.asarray(has / np.maximum(np.linalg.norm(has, axis=1, keepdims=True), 1))

@@ -9,6 +9,7 @@ from typing import Unpack, cast
 import numpy as np
 
 from calibrant._answer import Answer, Finding, collecting, step, warn
+from calibrant._authoring.clusters import Kind
 from calibrant._authoring.editing import as_yaml
 from calibrant._authoring.failures import Failures, add_notes, failures_of
 from calibrant._authoring.modes import Mode, change_in, count_mode
@@ -103,7 +104,7 @@ def explain(
     if labels is not None:
         add_notes(failures, read_notes(labels, reading, scales=run.rubric.scales)[1])
 
-    themes: list[Theme] = []
+    themes: dict[Theme, Kind] = {}
     usage, headline = Usage(), f"{len(failures):,} of {counted(len(run), 'item')} failed."
     if sum(map(len, by_run)) >= LEAST_FAILURES:
         sorting = sort_into_modes(run.rubric, by_run, judge, cast(Execution, execution), dry_run)
@@ -114,9 +115,9 @@ def explain(
             failure.mode = OTHER.name
 
     modes = []
-    for theme in (*themes, OTHER):
+    for theme, kind in {**themes, OTHER: Kind()}.items():
         change = change_in(theme.name, by_run, tables, len(themes) + 1) if tables and themes else None
-        modes.append(count_mode(theme, failures, table, change))
+        modes.append(count_mode(theme, kind, failures, table, change))
     findings = [*_not_sorted(by_run, out), *_notes(modes, runs, doubts)]
     other = modes.pop()
     modes.sort(key=lambda mode: -mode.count)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
-from calibrant._authoring.clusters import clusters
-from calibrant._authoring.notes import ANY_CRITERION, shortened_view, warn_of
+from calibrant._authoring.notes import ANY_CRITERION, warn_of
 from calibrant._data.cells import without
 from calibrant._data.fields import restore_item
 from calibrant._data.images import without_images
@@ -14,23 +13,21 @@ from calibrant._data.labels.notes import Note
 from calibrant._data.labels.reading import spell_ids
 from calibrant._errors import excerpt
 from calibrant._results.run import Run, heading_of
-from calibrant._results.shortcomings import main_shortcoming
+from calibrant._results.shortcomings import Fault, faults_of
 from calibrant._results.table import text_hash
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._rubric.schema import Criterion
-from calibrant._rubric.views import View, has_field, partial_view_of, shown_fields
+from calibrant._rubric.views import has_field, partial_view_of, shown_fields
 
-_MOST_CLUSTERED = 500  # failures
-_FROM_A_CLUSTER = 4
 _GIVEN = ("images", "input", "context", "reference")
 _LONGEST_GIVEN = 500  # characters
 
 
-@dataclass
+@dataclass(eq=False)
 class FailedItem:
     item: Item
     stand_in: Criterion  # it uses each field on which the item was scored
-    why: str  # its main shortcoming
+    faults: dict[Fault, list[str]]  # with the judge's reasons
     notes: list[str] = field(default_factory=list)  # of raters
     sampled: bool = False  # whether modes were proposed from it
     mode: str | None = None
@@ -47,6 +44,10 @@ class FailedItem:
         view = partial_view_of(self.item, self.stand_in)
         short = {name: text for name, text in view.items() if name == "images" or len(text) <= _LONGEST_GIVEN}
         return {name: text for name, text in short.items() if name in _GIVEN}
+
+    @property
+    def reasons(self) -> str:
+        return "\n".join(chain(*self.faults.values()))
 
     def start(self, characters: int) -> str:
         """Of its output, as an example."""
@@ -70,7 +71,7 @@ def failures_of(run: Run) -> Failures:
             if criterion.each:
                 names.update(("input", "messages", "steps"))
         stand_in = ANY_CRITERION.model_copy(update={"uses": tuple(filter(has, names))})
-        failures[item.id] = FailedItem(item, stand_in, "\n".join(main_shortcoming(run.rubric, result)))
+        failures[item.id] = FailedItem(item, stand_in, faults_of(run.rubric, result))
     return failures
 
 
@@ -88,26 +89,3 @@ def shuffled(runs: Sequence[Failures]) -> list[FailedItem]:
     """From each run by turns, in an order that the ids alone decide, so that a rerun costs nothing."""
     by_run = [[failures[id] for id in sorted(failures, key=text_hash)] for failures in runs]
     return [failure for failure in chain(*zip_longest(*by_run)) if failure]
-
-
-def clustered(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem]]:
-    """The most typical of each cluster come first, and copies of an output are left out."""
-    rows = [("\n".join(failure.done.values()), failure.why) for failure in failures[:_MOST_CLUSTERED]]
-    found = []
-    for places in clusters(rows, most) if rows else ():
-        by_output: dict[str, FailedItem] = {}
-        for place in places:
-            by_output.setdefault(rows[place][0], failures[place])
-        found.append(list(by_output.values()))
-    return found
-
-
-def typical_of(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem]]:
-    return [cluster[:_FROM_A_CLUSTER] for cluster in clustered(failures, most)]
-
-
-def view_of_group(group: Sequence[FailedItem]) -> View:
-    view: dict[str, str] = {}
-    for number, failure in enumerate(group, 1):
-        view |= {f"{name}_{number}": text for name, text in (failure.given | failure.done).items()}
-    return shortened_view(view)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 
-from calibrant._authoring.failures import FailedItem, Failures, clustered
+from calibrant._authoring.clusters import Kind
+from calibrant._authoring.failures import FailedItem, Failures
 from calibrant._authoring.themes import Theme
 from calibrant._json import Model, Omittable
 from calibrant._release.comparison import Tables
@@ -50,7 +50,9 @@ class Mode(Part):
     change: Omittable[Change | None]
 
 
-def count_mode(theme: Theme, failures: Failures, table: ScoreTable, change: Change | None) -> Mode:
+def count_mode(
+    theme: Theme, kind: Kind, failures: Failures, table: ScoreTable, change: Change | None
+) -> Mode:
     table = replace(table, figures={**table.figures, "mode": _is_in_mode(theme.name, failures, table)})
     members = [failure for failure in failures.values() if failure.mode == theme.name]
     slices = {}
@@ -61,7 +63,7 @@ def count_mode(theme: Theme, failures: Failures, table: ScoreTable, change: Chan
         name=theme.name,
         description=theme.sentences[0],
         ids=[member.item.id for member in members],
-        examples=_examples(members),
+        examples=_examples([member for member in kind.members if member in members] or members),
         slices=slices,
         change=change,
     )
@@ -94,8 +96,8 @@ def _part(table: ScoreTable) -> Part:
 
 
 def _examples(members: Sequence[FailedItem]) -> dict[str, str]:
-    """The most typical, each from another group."""
+    """Each from another group."""
     by_group: dict[str, FailedItem] = {}
-    for member in chain(*clustered(members, 1)):
+    for member in members:
         by_group.setdefault(member.item.group or member.item.id, member)
     return {member.item.id: member.start(300) for member in list(by_group.values())[:_EXAMPLES]}

@@ -1,6 +1,7 @@
 """Why an item did not pass, in words: the criterion, its anchor and the judge's reason."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from calibrant._errors import excerpt
 from calibrant._results.judgment import SKIPPED, Judgment, Result
@@ -11,6 +12,16 @@ from calibrant._scale import TOLERANCE
 
 _LONGEST_REASON = 600
 _Judged = list[tuple[Criterion, Judgment]]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A way of falling short on one criterion, which many items may share."""
+
+    criterion: str
+    question: str
+    text: str  # the anchor, if there is one
+    cost: float = field(compare=False)  # 1 at the worst level of a floor, or of the heaviest criterion
 
 
 def headline(rubric: Rubric, result: Result) -> str:
@@ -38,17 +49,20 @@ def shortcomings(rubric: Rubric, result: Result) -> list[str]:
     return [line for own, judgment in decisive + others for line in _lines(own.name, own, judgment)]
 
 
-def main_shortcoming(rubric: Rubric, result: Result) -> list[str]:
-    """The anchor and reasons of the first criterion that fails the item alone, or else that costs it most."""
+def faults_of(rubric: Rubric, result: Result) -> dict[Fault, list[str]]:
+    """Those that fail the item alone, or else all that cost it, each with the judge's reasons."""
     decisive, others = _short(rubric, result)
-    if not (decisive or others):
-        return []
-    others.sort(key=lambda pair: 0 if pair[1].value is None else pair[0].weight * (pair[1].value - 1))
-    criterion, judgment = (decisive or others)[0]
-    anchor = _anchor(criterion, judgment) if judgment.expected is None else None
-    if anchor and len(anchor.split()) < 4:  # such as "No", which means nothing alone
-        anchor = f"{criterion.question} {anchor}"
-    return [anchor or f"{criterion.name}: {_standing(criterion, judgment)}", *_reasons(criterion, judgment)]
+    faults, heaviest = {}, max(criterion.weight for criterion in rubric.criteria)
+    for criterion, judgment in decisive or [pair for pair in others if pair[1].status != "error"]:
+        name, question = criterion.name, criterion.question or criterion.name
+        text, reasons = _anchor(criterion, judgment), [*_reasons(criterion, judgment)]
+        if not text or judgment.expected is not None:
+            text, reasons = f"It falls short on {name}.", [_standing(criterion, judgment), *reasons]
+        elif len(text.split()) < 4:  # such as "No", which means nothing alone
+            text = f"{question} {text}"
+        cost = (1 - (judgment.value or 0)) * (1 if decisive else criterion.weight / (heaviest or 1))
+        faults[Fault(name, question, text, cost)] = [line.strip() for line in reasons]
+    return faults
 
 
 def _short(rubric: Rubric, result: Result) -> tuple[_Judged, _Judged]:
