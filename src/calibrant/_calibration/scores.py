@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 from calibrant._calibration.thresholds import calibration_run
 from calibrant._commands import option
-from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
 from calibrant._data.reading import DEFAULT_READING, Reading
 from calibrant._data.tables.table import Source
@@ -18,7 +17,7 @@ from calibrant._judge.registry import backend_for, prompt_changed
 from calibrant._judge.settings import Judge
 from calibrant._results import signature as signatures
 from calibrant._results.file import is_results_file
-from calibrant._results.judgment import Judgment
+from calibrant._results.judgment import Judgment, item_of
 from calibrant._results.run import Run, as_run, heading_of, lacks_raw_scores
 from calibrant._results.signature import JudgmentPart, Signature
 from calibrant._results.usage import Usage
@@ -114,7 +113,7 @@ def scores_of_run(run: Run, rubric: Rubric, name: str) -> Scores:
             members = raw(result.criteria.get(criterion.name, MISSING))
             # What no judge was asked, such as a metric, is stored once for the whole panel.
             judgments[result.id][criterion.name] = members * len(judges) if len(members) == 1 else members
-        items[result.id] = restore_item(result.id, result.item, result.columns, result.group)
+        items[result.id] = item_of(result)
     groups = {id: item.group for id, item in items.items() if item.group is not None}
     return Scores(name, judges, judgments, groups, heading.file, items, run)
 

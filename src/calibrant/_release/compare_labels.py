@@ -15,13 +15,12 @@ from calibrant._calibration.consensus import as_labelled
 from calibrant._calibration.rated import has_text, models_among, raters_of
 from calibrant._calibration.sampling.blind import Blind, output_id
 from calibrant._commands import option
-from calibrant._data.fields import restore_item
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, listed
 from calibrant._json import Hidden, Model
 from calibrant._release.comparison import FAILING, HOLDING, LARGE_DROP, Difference, Differences, Row, Tables
-from calibrant._results.judgment import Result
+from calibrant._results.judgment import Result, item_of
 from calibrant._results.run import Run
 from calibrant._results.table import CRITERIA, OVERALL, PASS_RATE, judgment_of, level_spec, spoken, table_of
 from calibrant._rubric.schema import needs_judge
@@ -61,7 +60,7 @@ def pairs_to_label(base: Run, new: Run, labels: Source, reading: Reading) -> Bli
         if after.id not in base:
             continue
         results = base[after.id], after
-        items = [restore_item(one.id, one.item, one.columns, one.group) for one in results]
+        items = [item_of(one) for one in results]
         was, now = ([judgment_of(one, metric).value for metric in metrics] for one in results)
         if was != now or not all(map(has_text, items)) or len({output_id(rubric, one) for one in items}) > 1:
             pairs[after.id] = items

@@ -23,7 +23,6 @@ from calibrant._calibration.sampling.sheet import append_rows
 from calibrant._calibration.selection import tuned_among
 from calibrant._commands import option
 from calibrant._data.cells import as_id, as_object, fold, is_blank, one_spelling, reach
-from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
 from calibrant._data.labels.reading import read_labels, read_votes, respelled, winners_of
 from calibrant._data.labels.texts import other_outputs
@@ -41,7 +40,7 @@ from calibrant._pairwise import POINTS_FOR_A, Pairwise, by_own_id
 from calibrant._release.comparable import judging_changes
 from calibrant._release.trust import cut_short, under_present_record
 from calibrant._results import table as tables
-from calibrant._results.judgment import Result
+from calibrant._results.judgment import Result, item_of
 from calibrant._results.run import Run, heading_of
 from calibrant._results.signature import verdict_changes
 from calibrant._results.table import CRITERIA, NO_VALUE, OVERALL, PASS_RATE, ScoreTable, spoken
@@ -130,9 +129,7 @@ class Outputs:
         if by and NO_VALUE in self._names:
             blank = self._table.ids[self._names.index(NO_VALUE)]
             raise CalibrantError(f"Item `{excerpt(blank, 40)}` has no `{by}`. Name the system of each.")
-        self._items = {
-            key: restore_item(one.id, one.item, one.columns, one.group) for key, one in self._results.items()
-        }
+        self._items = {key: item_of(one) for key, one in self._results.items()}
         self._rank_on(_figure(criteria, self._table))
 
     def _rank_on(self, figure: str) -> None:

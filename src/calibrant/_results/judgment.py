@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from calibrant._data.fields import restore_item
+from calibrant._data.item import Item
 from calibrant._errors import excerpt
 from calibrant._scale import Level, Scale, Share
 
@@ -133,3 +135,7 @@ class Result:
         overall = "" if self.overall is None else f", overall {self.overall:.2f}"
         judgments = ", ".join(f"{name} {judgment.shown}" for name, judgment in self.criteria.items())
         return f"<Result {self.id!r}: {self.verdict}{overall} ({judgments})>"
+
+
+def item_of(result: Result) -> Item:
+    return restore_item(result.id, result.item, result.columns, result.group)

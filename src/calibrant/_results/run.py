@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, overload
 
 from calibrant._answer import Answer, Finding, Step, Warnings, collecting
 from calibrant._commands import Command, option
-from calibrant._data.fields import restore_item
 from calibrant._data.item import Item
 from calibrant._data.reading import ReadingOptions
 from calibrant._digest import digest
@@ -27,7 +26,7 @@ from calibrant._results.file import (
     read_results,
     write_results,
 )
-from calibrant._results.judgment import Result
+from calibrant._results.judgment import Result, item_of
 from calibrant._results.profile import MOST_OUTPUTS, Profile, Shift, profile_of, shift_from
 from calibrant._results.signature import RECORDED, drift_notes, stored_judge_options
 from calibrant._results.summary import Summary, summarise
@@ -236,7 +235,7 @@ def _value_named(name: str, result: Result) -> object:
         return result.verdict
     if judgment := result.criteria.get(name):
         return judgment.score if judgment.level is None else judgment.level
-    return restore_item(result.id, result.item, result.columns, result.group).get(name)
+    return item_of(result).get(name)
 
 
 def _is_among(value: object, choices: Iterable[object]) -> bool:
@@ -291,8 +290,7 @@ def summary_of(run: Run, by: str | Sequence[str] = ()) -> Summary:
 def drawn_items(run: Run, ids: Iterable[str], most: int = MOST_OUTPUTS) -> Iterator[Item]:
     """Those that make the profile of the items with these ids. No other is read."""
     for id in heapq.nsmallest(most, ids, key=text_hash):
-        result = run[id]
-        yield restore_item(id, result.item, result.columns, result.group)
+        yield item_of(run[id])
 
 
 def profile_of_run(run: Run) -> Profile | None:

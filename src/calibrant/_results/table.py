@@ -16,10 +16,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from calibrant._data.fields import restore_item
 from calibrant._data.item import IMAGE_NAMES, JUDGED_FIELDS, Item, as_text, images_of
 from calibrant._errors import CalibrantError, did_you_mean, listed
-from calibrant._results.judgment import Judgment, Result
+from calibrant._results.judgment import Judgment, Result, item_of
 from calibrant._results.verdicts import outcome
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._stats.design import Floats, Ints, Mask
@@ -213,7 +212,7 @@ def _value(criterion: Criterion, judgment: Judgment, unclipped: bool) -> tuple[f
 
 def _hashes(result: Result, judged_fields: Sequence[str] | None) -> tuple[int, int, int, int]:
     """An item's entries in a table's `inputs`, `keys`, `groups` and `texts`."""
-    item = restore_item(result.id, result.item, result.columns, result.group)
+    item = item_of(result)
     asked, text = _asked(item), _judged_text(item, judged_fields)
     key = text_hash(result.id, asked)
     group = text_hash(result.group) if result.group else key
@@ -250,7 +249,7 @@ def two_levels(figure: str, before: float, after: float) -> tuple[str, str]:
 def slice_of(result: Result, column: str) -> str:
     value = result.item.get(column)
     if value is None:
-        value = restore_item(result.id, result.item, result.columns, result.group).get(column)
+        value = item_of(result).get(column)
     return slice_name(value)
 
 

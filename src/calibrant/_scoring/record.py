@@ -12,11 +12,10 @@ from typing import Self
 from calibrant._acceptance.record import Record, find_record, load_record, record_path
 from calibrant._answer import RELEASE, Answer, Finding, Step, give, warn
 from calibrant._commands import option
-from calibrant._data.fields import restore_item
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath
 from calibrant._results.file import Acceptance, Heading
-from calibrant._results.judgment import Judgment, Result
+from calibrant._results.judgment import Judgment, Result, item_of
 from calibrant._results.run import Run, heading_of, profile_of_run, run_of, unaccepted, with_heading
 from calibrant._results.signature import Signature, judgment_changes, verdict_changes
 from calibrant._results.verdicts import rescored
@@ -174,7 +173,7 @@ class AppliedRecord:
         alignment = self.record.alignment if self.record else None
         heads = alignment.heads if alignment else {}
         members = {name: raw(judgment) for name, judgment in result.criteria.items()}
-        item = restore_item(result.id, result.item, result.columns, result.group) if heads else None
+        item = item_of(result) if heads else None
         features = Features(self.rubric, members, partial(texts_of, self.rubric, item))
         judgments = under_alignment(self.rubric, features, alignment)
         for name, judgment in () if just_scored else judgments.items():

@@ -6,9 +6,8 @@ from typing import Any
 
 from calibrant._answer import collecting, warn
 from calibrant._data.cells import is_blank, without
-from calibrant._data.fields import restore_item
 from calibrant._data.reading import Reading
-from calibrant._results.judgment import Result
+from calibrant._results.judgment import Result, item_of
 from calibrant._results.verdicts import breaks_floor, mark
 from calibrant._rubric.schema import Rubric
 
@@ -74,7 +73,7 @@ def _output(completion: Any) -> Any:
 
 def _reward(rubric: Rubric, result: Result) -> float | None:
     """A broken floor is 0 whatever else is unknown, and so is a completion that holds no reply."""
-    item = restore_item(result.id, result.item, result.columns, result.group)
+    item = item_of(result)
     if "output" in item.problems or (item.fields and is_blank(item.get("output"))):
         return 0.0
     errors = []

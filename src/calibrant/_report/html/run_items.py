@@ -5,13 +5,12 @@ from dataclasses import asdict
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from calibrant._data.fields import restore_item
 from calibrant._data.images import images_in
 from calibrant._data.item import Item
 from calibrant._judge.evidence import locate
 from calibrant._report.html.blocks import Block, Part, blocks_of, fields_shown
 from calibrant._report.html.images import embedded
-from calibrant._results.judgment import SKIPPED, Judgment, Result
+from calibrant._results.judgment import SKIPPED, Judgment, Result, item_of
 from calibrant._results.run import Run, heading_of
 from calibrant._results.shortcomings import headline
 from calibrant._results.table import judgment_of, slice_of
@@ -36,7 +35,7 @@ class ItemEntries:
 
     def entry(self, run: Run, result: Result) -> dict[str, Any]:
         rubric, signed_fields = run.rubric, heading_of(run).signature.judgment.fields
-        item = restore_item(result.id, result.item, result.columns, result.group)
+        item = item_of(result)
         fields = ["scenario"] if "messages" in item.fields else []  # what a simulated user set out to do
         for criterion in rubric.criteria:
             fields += fields_shown(criterion, item)
