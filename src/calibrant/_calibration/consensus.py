@@ -15,7 +15,7 @@ from calibrant._results.table import judgment_of
 from calibrant._results.verdicts import mark
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.verdict import Mark, Outcome, Verdict, decide, under_floor
-from calibrant._rubric.views import UnusableItemError, steps_in_view
+from calibrant._rubric.views import UnusableItemError, usable_steps
 from calibrant._scale import Level, Scale
 from calibrant._stats.agreement import Pairs
 from calibrant._stats.resampling import tidy
@@ -115,8 +115,7 @@ def as_labelled(rubric: Rubric, rated: Rated, result: Result) -> Result:
         said, scale = raters_mark(criterion, rated), criterion.scale
         if said.status == "ok":
             level = cast(Level, said.floored) if scale.ordinal else None
-            score = scale.ends[0] + (scale.ends[1] - scale.ends[0]) * said.value
-            judgments[criterion.name] = Judgment("ok", level, score, said.value)
+            judgments[criterion.name] = Judgment("ok", level, scale.score_at(said.value), said.value)
         else:
             judgments[criterion.name] = NOT_ASKED if said.status == "skipped" else Judgment(said.status)
     overall = raters_outcome(rubric, rated).overall
@@ -136,10 +135,7 @@ class LabelledRow:
     def item(self) -> Item | None:
         if self.rated.item is None or self.step is None:
             return self.rated.item
-        try:
-            steps = steps_in_view(self.rated.item)
-        except UnusableItemError:
-            return None
+        steps = usable_steps(self.rated.item)
         return steps[self.step - 1] if self.step <= len(steps) else None
 
 

@@ -293,6 +293,14 @@ def _inherited_fields(item: Item) -> dict[str, Any]:
 # `expect`: each item's own right class, and keeping it from the judge and the raters.
 
 
+def usable_steps(item: Item) -> list[Item]:
+    """`steps_in_view`, or no steps where that raises."""
+    try:
+        return steps_in_view(item)
+    except UnusableItemError:
+        return []
+
+
 def scale_for(criterion: Criterion, item: Item, step: int | None = None) -> Scale:
     """The criterion's scale, with the class that is right for this item, or for one of its steps."""
     classes = criterion.scale

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import Protocol
 
@@ -27,8 +26,8 @@ from calibrant._rubric.views import (
     has_field,
     partial_view_of,
     scale_for,
-    steps_in_view,
     subjects_of,
+    usable_steps,
 )
 
 Fields = Mapping[str, tuple[str, ...]]  # by criterion
@@ -176,16 +175,12 @@ def _check_distinct(rubric: Rubric, items: ItemSet) -> None:
 def _presence(items: ItemSet) -> Callable[[str, str | None], bool]:
     """Whether any item has a field or, given a criterion's `each`, whether any step has."""
 
-    def steps() -> Iterator[Item]:
-        for item in items:
-            with suppress(UnusableItemError):
-                yield from steps_in_view(item)
-
     @cache
     def has(name: str, each: str | None) -> bool:
         if isinstance(items, Items) and not each:
             return name in items.counts
-        return any(has_field(one)(name) for one in (steps() if each else items))
+        steps = (step for item in items for step in usable_steps(item))
+        return any(has_field(one)(name) for one in (steps if each else items))
 
     return has
 

@@ -5,7 +5,6 @@ The features are the other criteria's raw values, and the shape of the text.
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -19,7 +18,7 @@ from calibrant._results.judgment import HEAD, Judgment
 from calibrant._results.signature import JudgeIdentity
 from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric
-from calibrant._rubric.views import UnusableItemError, View, partial_view_of, steps_in_view
+from calibrant._rubric.views import View, partial_view_of, usable_steps
 from calibrant._runtime.loop import gather
 from calibrant._scoring.combining import combine, mapped, on_curve, pooled
 
@@ -62,11 +61,7 @@ def texts_of(rubric: Rubric, item: Item | None, step: int | None) -> View:
     """All that the judged criteria are shown. The signature lists those fields, and no others."""
     if item is None:
         return {}
-    subjects = [item]
-    if step is not None:
-        subjects = []
-        with suppress(UnusableItemError):
-            subjects = steps_in_view(item)[step - 1 : step]
+    subjects = [item] if step is None else usable_steps(item)[step - 1 : step]
     texts: dict[str, str] = {}
     for subject in subjects:
         for criterion in rubric.criteria:
