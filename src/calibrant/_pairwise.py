@@ -14,7 +14,7 @@ from calibrant._commands import Command
 from calibrant._data.cells import as_id, fold, without
 from calibrant._data.item import Item, images_of
 from calibrant._data.items import Items, read_items
-from calibrant._data.labels.reading import read_winners, spell_ids
+from calibrant._data.labels.reading import read_votes, spell_ids, winners_of
 from calibrant._data.labels.values import Winner
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
@@ -170,7 +170,7 @@ def pairwise(
             raise no_row_has(side, rubric.criteria[0], items)
     if labels is None and ("winner" in (reading.map or ()) or "winner" in map(fold, items.columns)):
         labels = data
-    winners = {} if labels is None else read_winners(labels, reading, items=items)
+    winners = {} if labels is None else winners_of(read_votes(labels, reading, items=items))
     winners = by_own_id(winners, (item.id for item in items))
 
     pairs, model, usage = wait_for(_judge_pairs(rubric, items, winners, judges, cast(Execution, execution)))

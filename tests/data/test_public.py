@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from calibrant._data.items import read_items
-from calibrant._data.labels.reading import read_labels, read_winners
+from calibrant._data.labels.reading import read_labels, read_votes, winners_of
 from calibrant._data.public import DATA_SETS, fetch
 from calibrant._errors import CalibrantError
 from calibrant._scale import Share
@@ -44,7 +44,7 @@ def test_download(upstream, host, tmp_path):
     assert [item.fields for item in read_items(fetched.items)] == [
         {"input": "Say hi", "output_a": "Bye", "output_b": "Hi"}
     ]
-    assert read_winners(fetched.labels) == {"p00": "B"}
+    assert winners_of(read_votes(fetched.labels)) == {"p00": "B"}
     assert "Zeng et al." in fetched.credit
 
 
@@ -91,7 +91,7 @@ def test_the_real_sets(shared_data, tmp_path):
     items, labels = written("qags")
     assert dict(read_items(items).counts) == {"context": 235, "output": 235}
     assert len(read_labels(labels, {"faithfulness": Share()}).labels) == 235
-    assert Counter(read_winners(written("llmbar")[1]).values()) == {"A": 42, "B": 58}
+    assert Counter(winners_of(read_votes(written("llmbar")[1])).values()) == {"A": 42, "B": 58}
 
 
 def test_the_command(upstream, cli, workdir):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError
-from calibrant._data.labels.reading import match_ids, read_labels
+from calibrant._data.labels.reading import read_labels, respelled
 
 
 @pytest.mark.parametrize("name", ["labels.csv", "labels.tsv", "new/labels.jsonl"])
@@ -59,7 +59,7 @@ def test_no_cell_is_a_formula_and_each_reads_back(desk, start, text):
 
     (question,) = desk(**options).view(text)["questions"]
     assert (question["label"], question["note"]) == (text, text)
-    labels, _ = match_ids(read_labels(page.path, page.rubric.scales), [text])
+    labels = respelled(read_labels(page.path, page.rubric.scales), [text])
     (label,) = labels.labels
     assert (label.id, label.criterion, label.score, label.note) == (text, text, 1, text)
     assert labels.groups == {text: text}

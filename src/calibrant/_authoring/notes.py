@@ -10,7 +10,7 @@ from calibrant._data.cells import one_spelling
 from calibrant._data.item import JUDGED_FIELDS, Item
 from calibrant._data.items import Items, read_items
 from calibrant._data.labels.notes import Note, read_notes
-from calibrant._data.labels.reading import no_id_matches, spell_ids
+from calibrant._data.labels.reading import match_ids
 from calibrant._data.labels.texts import check_tasks
 from calibrant._data.reading import Reading
 from calibrant._data.tables.table import Source
@@ -82,10 +82,7 @@ def read_cases(labels: Source, data: Source | None, reading: Reading) -> Notes:
                 "part of its items. The rest can then test the rubric."
             )
     items = _read_items(labels, data, reading, given.name)
-    known = [item.id for item in items]
-    matched = spell_ids(written_ids, known)
-    if not matched:
-        raise no_id_matches(given.name, written_ids, known)
+    matched = match_ids(given.name, written_ids, [item.id for item in items])
     check_tasks(given.name, given.texts, items)
     ids = {id: matched.get(id, id) for id in written_ids}
     labelled = dict.fromkeys(ids.values())
@@ -109,7 +106,7 @@ def read_cases(labels: Source, data: Source | None, reading: Reading) -> Notes:
         cases=_cases(notes_on, _views(notes_on, by_id, criterion), verdicts),
         passes=[view for view in passes if 0 < _length(view) <= _LONGEST_PASS][:_MOST_PASSES],
         labelled=list(labelled),
-        unlabelled=len(known) - len(by_id),
+        unlabelled=len(items) - len(by_id),
         model_labelled=bool(models_among(raters)),
     )
 

@@ -89,8 +89,9 @@ def join_labels(
         raise CalibrantError(f"{labels.name} holds no labels. Fill some in, or run `calibrant label`.")
     known = known_items(data, sources)
     check_tasks(labels.name, labels.texts, [rated.item for rated in known if rated.item])
-    _, absent = match_ids(labels, [rated.id for rated in known])
-    known += [Rated(id, absent=True) for id in absent]
+    labelled = dict.fromkeys(label.id for label in labels.labels + labels.verdicts)
+    matched = match_ids(labels.name, labelled, [rated.id for rated in known])
+    known += [Rated(id, absent=True) for id in labelled if id not in matched]
     labels = respelled(labels, [rated.id for rated in known])  # with those of the absent ids
     check_seen(rubric, labels, {rated.id: rated.item for rated in known if rated.item})
     every = with_labels(rubric, known, labels)

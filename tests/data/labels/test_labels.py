@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from calibrant._data.items import read_items
-from calibrant._data.labels.reading import match_ids, read_labels, read_winners, respelled
+from calibrant._data.labels.reading import match_ids, read_labels, read_votes, respelled, winners_of
 from calibrant._data.labels.texts import other_outputs
 from calibrant._data.reading import Reading
 from calibrant._errors import CalibrantError
@@ -111,8 +111,8 @@ def test_the_long_sample():
 
 def test_a_european_spreadsheet(write):
     text = "Bewertung März;;\n\nID;Annotator;Accuracy (1-5)\n7,0;Zoë;2,5\n8;zoë ;4\nAverage;;3,25\n"
-    labels, unmatched = match_ids(read_labels(write(text.encode("cp1252")), SCALES), ["7", "8"])
-    assert (brief(labels), unmatched) == ([("7", "Zoë", "accuracy", 2.5), ("8", "Zoë", "accuracy", 4)], ())
+    labels = respelled(read_labels(write(text.encode("cp1252")), SCALES), ["7", "8"])
+    assert brief(labels) == [("7", "Zoë", "accuracy", 2.5), ("8", "Zoë", "accuracy", 4)]
 
 
 @pytest.mark.parametrize("text", ["key,who,Q1\na,r1,4\n", "key,who,criterion,label\na,r1,Q1,4\n"])
@@ -217,8 +217,10 @@ def test_labels_that_stand_beside_another_output(write):
 
 def test_match_ids():
     def matched(found, ids):
-        labels, unmatched = match_ids(read_labels([{"id": id, "accuracy": 4} for id in found], SCALES), ids)
-        return [label.id for label in labels.labels], unmatched
+        labels = read_labels([{"id": id, "accuracy": 4} for id in found], SCALES)
+        spellings = match_ids(labels.name, labels.ids, ids)
+        unmatched = tuple(id for id in labels.ids if id not in spellings)
+        return [label.id for label in respelled(labels, ids).labels], unmatched
 
     assert matched(["7.0", 8, "9", "'=a"], ["7", "8", "9.0", "=a"]) == (["7", "8", "9.0", "=a"], ())
     assert matched(["007", "1e3", "1.10", 8], ["7", "1000", "1.1", "8"]) == (["8"], ("007", "1e3", "1.10"))
@@ -226,7 +228,7 @@ def test_match_ids():
     with pytest.raises(CalibrantError, match="It has a; the items have b"):
         matched(["a"], ["b"])
     with pytest.raises(CalibrantError, match="two different labels"):
-        match_ids(read_labels([{"id": "7", "accuracy": 4}, {"id": "7.0", "accuracy": 5}], SCALES), ["7"])
+        respelled(read_labels([{"id": "7", "accuracy": 4}, {"id": "7.0", "accuracy": 5}], SCALES), ["7"])
 
 
 def test_label_studio(write):
@@ -277,9 +279,9 @@ def test_argilla(spell):
 
 def test_winners(write):
     text = "id,rater,Winner\n1,r1,a\n1,r2,output_a\n1,r3,B\n2,r1,A\n2,r2,B\n3,r1,Tie\n4,r1,\n5,r1,model_b\n"
-    assert read_winners(write(text)) == {"1": "A", "2": "tie", "3": "tie", "5": "B"}
+    assert winners_of(read_votes(write(text))) == {"1": "A", "2": "tie", "3": "tie", "5": "B"}
     with pytest.raises(CalibrantError, match="row 2: `1` for `winner` is not a winner"):
-        read_winners(write("id,winner\na,1\n"))
+        read_votes(write("id,winner\na,1\n"))
 
 
 def test_real_labels(shared_data):

@@ -5,7 +5,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import multimode
 
@@ -113,13 +113,6 @@ def read_labels(
     scored, decided = _without_repeats(labels), _without_repeats(verdicts)
     groups, ids, plans = _groups_ids_and_plans(table.records)
     return Labels(table.name, scored, decided, groups, ids, plans, table.long, texts, tuple(unreadable))
-
-
-def read_winners(
-    source: Source, reading: Reading = DEFAULT_READING, *, items: Iterable[Item] = ()
-) -> Mapping[str, Winner]:
-    """The `winner` of each labelled pair."""
-    return winners_of(read_votes(source, reading, items=items))
 
 
 def read_votes(
@@ -254,18 +247,11 @@ def _without_repeats(labels: Iterable[Label]) -> tuple[Label, ...]:
 # Matching the ids of labels with those of items.
 
 
-def match_ids(labels: Labels, ids: Iterable[str]) -> tuple[Labels, tuple[str, ...]]:
-    """The labels of these items, with ids spelled as theirs are, and the labelled ids that match none."""
-    known = dict.fromkeys(ids)
-    labelled = dict.fromkeys(label.id for label in labels.labels + labels.verdicts)
-    spellings = spell_ids(labelled, known)
-    if labelled and not spellings:
-        raise no_id_matches(labels.name, labelled, known)
-    return respelled(labels, known), tuple(id for id in labelled if id not in spellings)
-
-
-def no_id_matches(name: str, labelled: Iterable[str], known: Iterable[str]) -> CalibrantError:
-    return CalibrantError(
+def match_ids(name: str, labelled: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """`spell_ids` for those of the file `name`, which is refused if none is among the items."""
+    if spellings := spell_ids(labelled, known):
+        return spellings
+    raise CalibrantError(
         f"No id in {name} is among the items. It has {listed(labelled, 3)}; the items have "
         f"{listed(known, 3)}. Check that the files belong together, or add {map_option('id')}."
     )
