@@ -62,5 +62,6 @@ def _with_doubts(held: Requirement, whole: Estimate, settings: GateSettings) -> 
     if whole.absent > MOST_UNSCORED * (whole.labelled + whole.absent) and not settings.allow_partial:
         why = f"The run lacks {counted(whole.absent, 'labelled item')}, which may be those that fail."
         mend = Step(f"Score them too, or add {option('allow_partial', True)}.")
-        return held.doubted("labelled_items_absent", why, mend)
+        if held.decision == "pass":  # a failure is still a failure
+            return held.left_open("labelled_items_absent", why, mend)
     return held

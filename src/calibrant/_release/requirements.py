@@ -160,10 +160,6 @@ class Requirement(Model):
     def left_open(self, code: str, why: str, remedy: Step | None = None) -> "Requirement":
         return replace(self, decision="inconclusive", code=code, note=why, remedy=remedy)
 
-    def doubted(self, code: str, why: str, remedy: Step | None = None) -> "Requirement":
-        """A doubt leaves a pass open. A failure is still a failure."""
-        return self.left_open(code, why, remedy) if self.decision == "pass" else self
-
     # In words.
 
     @property
