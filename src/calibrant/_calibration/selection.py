@@ -152,10 +152,8 @@ def tuned_ids(rubric: Rubric, every: Sequence[Rated]) -> set[str]:
     ids = {rated.id for rated in every if rated.unit in units}
     for criterion in rubric.criteria:
         if criterion.scale.levels:
-            seen, texts = (
-                set(joining.judged_texts(tuned, [criterion])),
-                joining.judged_texts(every, [criterion]),
-            )
+            seen = set(joining.judged_texts(tuned, [criterion]))
+            texts = joining.judged_texts(every, [criterion])
             ids |= {rated.id for rated, text in zip(every, texts, strict=True) if text in seen}
     return ids
 
