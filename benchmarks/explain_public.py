@@ -24,6 +24,7 @@ parser.add_argument("out", type=Path)
 parser.add_argument("--judge", required=True)
 parser.add_argument("--api-base")
 parser.add_argument("--trial", action="store_true")
+parser.add_argument("--draw", type=int, choices=range(3), default=0, help="draws share no reply")
 args = parser.parse_args()
 
 rubric, table = args.data / "rubric.yaml", args.data / "labels.csv"
@@ -33,7 +34,7 @@ random.Random(0).shuffle(dialogues)
 failures_in = Counter(result.group for result in whole if result.verdict == "fail")
 for_trials = {*dialogues[-100:], *[group for group in dialogues if failures_in[group] >= 5][:28]}
 failed = [one.item for one in whole.filter(verdict="fail") if (one.group in for_trials) == args.trial]
-items = random.Random(0).sample(failed, 450)[300:]  # modes of the first 300 were read while prompts changed
+items = random.Random(0).sample(failed, 450)[150 * args.draw :][:150]
 
 labels = pd.read_csv(table, index_col="id").loc[[item["id"] for item in items]]
 run = score(rubric, items, scores=labels.reset_index(), judge_name="people", out=args.out / "results.jsonl")

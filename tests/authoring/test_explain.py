@@ -311,13 +311,13 @@ def test_no_usable_mode_is_an_error(explained, server, reply):
 def test_a_fault_that_the_clusters_hide_is_found_among_the_others(explained, server):
     topics = ["billing refund invoice", "login password reset", "parcel delivery late"]
     topics += ["hotel booking dates", "flight seat luggage", "printer paper ink"]
-    outputs = [f"{word} {topic}" for topic in topics for word in ["WRONG"] * 7 + ["RUDE"] * 3]
+    outputs = [f"{word} {topic}" for topic in topics for word in ["WRONG"] * 6 + ["RUDE"] * 5]
     run = make_run({"output": f"{output} {n}", "quality": 1} for n, output in enumerate(outputs))
     found = explained(run, out="modes.yaml")
-    assert counts(found) == {"wrong_sum": 42, "insults": 18}
+    assert counts(found) == {"wrong_sum": 36, "insults": 30}
     assert [call.levels for call in server.calls if is_sorting(call)].count(
         ["wrong_sum", "insults", "other"]
-    ) == 18
+    ) == 30
     assert set(found.modes[1].examples) <= set(Rubric.load("modes.yaml").tuned_on)
 
 

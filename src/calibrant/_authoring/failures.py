@@ -6,12 +6,12 @@ from itertools import chain, zip_longest
 
 from calibrant._authoring.notes import ANY_CRITERION, warn_of
 from calibrant._data.cells import without
-from calibrant._data.fields import restore_item
 from calibrant._data.images import without_images
 from calibrant._data.item import Item, as_text
 from calibrant._data.labels.notes import Note
 from calibrant._data.labels.reading import spell_ids
 from calibrant._errors import excerpt
+from calibrant._results.judgment import item_of
 from calibrant._results.run import Run, heading_of
 from calibrant._results.shortcomings import Fault, faults_of
 from calibrant._results.table import text_hash
@@ -64,7 +64,7 @@ def failures_of(run: Run) -> Failures:
     signed_fields = heading_of(run).signature.judgment.fields  # only these say what a metric read
     failures = {}
     for result in run.filter(verdict="fail"):
-        item = restore_item(result.id, result.item, result.columns, result.group)
+        item = item_of(result)
         has, names = has_field(item), set(chain(*signed_fields.values()))
         for criterion in run.rubric.criteria:
             names.update(shown_fields(criterion, has))

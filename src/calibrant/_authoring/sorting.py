@@ -55,7 +55,9 @@ _MODES = Wanted(
 _MOST_NOTED = 60  # failures whose raters' notes are read for modes
 _MOST_FROM_NOTES = 2  # modes, beside those of the clusters
 _QUESTION = "Below are some failure modes of an LLM app, and then an output that failed. Which mode is it in?"
-_MOST_OTHER = 0.15  # of the failures. Past this the clusters hid a mode, so `other` is clustered again
+# Past this share of the failures, the clusters hid a mode, so `other` is clustered again. A smaller `other`
+# holds mostly near misses of the modes, which a small model would only name a second time.
+_MOST_OTHER = 0.4
 # For a dry run: the tokens that a call reads beside its items, and those that it writes.
 _TOKENS_IN, _TOKENS_OUT = 1200, 60
 
