@@ -117,6 +117,15 @@ def test_planted_modes_come_back_with_their_shares(explained, server):
     assert (found.usage.calls, again.usage.calls, counts(again)) == (65, 0, counts(found))
 
 
+def test_near_copies_make_a_mode_however_many_stand_out_more(explained, server):
+    def propose(call):
+        return {"modes": [mode(note.split()[1], [number]) for number, note in notes_in(call).items()]}
+
+    server.answer = proposing(propose, lambda call: scored(call.field("output").split()[0]))
+    shares = {"rude": 30, "wrong": 25, "long": 20, "late": 12, "vague": 8, "odd": 5}
+    assert counts(explained(planted(**shares))) == shares
+
+
 def test_intervals_respect_groups_and_slices_split_each_mode(explained):
     run = planted(4, RUDE=8, WRONG=8, columns=lambda n: {"group": f"g{n // 4}", "team": "ab"[n >= 6]})
     insults = next(one for one in explained(run, by="team").modes if one.name == "insults")
@@ -394,6 +403,11 @@ def test_a_failure_is_in_a_mode_only_if_the_run_found_that_fault_or_a_worse_one(
     assert counts(found) == {"insults": 21, "wrong_sum": 20, "other": 2} and found.other.ids == ["21", "42"]
     assert sum(map(is_sorting, server.calls)) == 42  # no mode is open to the last
     assert "20" not in found.modes[0].examples
+
+
+def test_a_criterion_in_error_bars_a_failure_from_no_mode(explained):
+    found = explained(of_two_criteria([("RUDE", 1, 3)] * 9 + [("RUDE", "error", 1)]))
+    assert counts(found) == {"insults": 10}
 
 
 def test_a_bare_anchor_comes_with_its_question_and_an_unscored_output_is_never_sent(explained, server):

@@ -23,6 +23,7 @@ _MOST_CLUSTERED = 500  # failures
 _TYPICAL = 4  # of a cluster
 _LONGEST_LINE = 280  # so that an anchor and a reason, copied whole, are not too long for a fault
 _LEAST_SHARE = 0.03  # of the texts. A rarer word tells their topic, and not their fault
+_NEAR_COPIES = 0.1  # the variance of a cluster that is a kind of its own, however many stand out more
 _SPARE = 3  # clusters, to gather the failures that have little in common
 
 
@@ -38,12 +39,11 @@ class Kind:
         return self.members[:_TYPICAL]
 
     def admits(self, failure: FailedItem) -> bool:
-        """Whether the run found this kind's fault in it, or one as bad on the same criterion."""
-        if not self.fault or self.fault in failure.faults:
+        """Whether the run found this kind's fault in it, or one as bad on that criterion, or cannot say."""
+        fault = self.fault
+        if not fault or fault in failure.faults or fault.criterion in failure.unjudged:
             return True
-        return any(
-            own.criterion == self.fault.criterion and own.cost >= self.fault.cost for own in failure.faults
-        )
+        return any(own.criterion == fault.criterion and own.cost >= fault.cost for own in failure.faults)
 
     def note(self, does: str) -> Remark:
         if self.fault:
@@ -86,8 +86,10 @@ def _clusters(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem
         by_words: dict[frozenset[str], int] = {}
         for place in places[np.argsort(-(points[places] @ centre).round(9), kind="stable")]:
             by_words.setdefault(outputs[place], place)
-        found.append((-contrast.round(9), [*by_words.values()]))
-    return [[failures[place] for place in typical] for _, typical in sorted(found)[:most]]
+        is_tight = len(places) > _TYPICAL and points[places].var(axis=0).sum() < _NEAR_COPIES
+        found.append((-contrast.round(9), [*by_words.values()], is_tight))
+    kept = [typical for rank, (_, typical, is_tight) in enumerate(sorted(found)) if rank < most or is_tight]
+    return [[failures[place] for place in typical] for typical in kept]
 
 
 def _words(text: str) -> frozenset[str]:

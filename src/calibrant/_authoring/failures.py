@@ -28,6 +28,7 @@ class FailedItem:
     item: Item
     stand_in: Criterion  # it uses each field on which the item was scored
     faults: dict[Fault, list[str]]  # with the judge's reasons
+    unjudged: list[str]  # the criteria that are in error
     notes: list[str] = field(default_factory=list)  # of raters
     sampled: bool = False  # whether modes were proposed from it
     mode: str | None = None
@@ -71,7 +72,8 @@ def failures_of(run: Run) -> Failures:
             if criterion.each:
                 names.update(("input", "messages", "steps"))
         stand_in = ANY_CRITERION.model_copy(update={"uses": tuple(filter(has, names))})
-        failures[item.id] = FailedItem(item, stand_in, faults_of(run.rubric, result))
+        unjudged = [name for name, judgment in result.criteria.items() if judgment.status == "error"]
+        failures[item.id] = FailedItem(item, stand_in, faults_of(run.rubric, result), unjudged)
     return failures
 
 

@@ -113,7 +113,7 @@ async def _propose(
     notes = [Remark(failure.item.id, "fail", note) for failure in noted for note in failure.notes]
     cases = [Case({}, (remark,)) for remark in (*described, *notes)]
     modes, taken = {}, {mode.name for mode in (*known, OTHER)}
-    wanted = replace(_MODES, most=len(known) + most + min(len(notes), _MOST_FROM_NOTES))
+    wanted = replace(_MODES, most=len(known) + max(most, len(kinds)) + min(len(notes), _MOST_FROM_NOTES))
     for mode in await find_themes(session, model, wanted, cases, known=known):
         does, kind = described.get(mode.remarks[0], ("", Kind()))
         name = re.sub(r"_(?=[st](_|$))", "", mode.name)  # "doesn't answer" is doesnt_answer
