@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from calibrant import Rubric, Run, sample
+from calibrant._models.usage import Usage
 from calibrant._results.file import Acceptance, Heading
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import run_of
 from calibrant._results.signature import JudgmentPart, Signature, criteria_hashes, verdict_part
-from calibrant._results.usage import Usage
 from calibrant._results.verdicts import rescored
 
 RUBRIC = Rubric.load("summeval")

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from calibrant import Rubric, calibrate
 from calibrant._judge.hosted.prompts import Prompts
+from calibrant._models.usage import Usage
 from calibrant._results.file import Acceptance, Heading
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import run_of
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
-from calibrant._results.usage import Usage
 from calibrant._results.verdicts import rescored
 
 RECORD = Path("calibration/sample.json")

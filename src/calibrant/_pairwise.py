@@ -24,8 +24,8 @@ from calibrant._files import FileKind, StrPath, check_destination, write_text
 from calibrant._json import Answered, Hidden, Model, Omittable
 from calibrant._judge.backend import Backend
 from calibrant._judge.settings import Judge, judge_options
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, locate, origin
 from calibrant._rubric.views import UnusableItemError, applies, required, view_of
 from calibrant._runtime.loop import gather, wait_for

@@ -24,9 +24,9 @@ from calibrant._json import Answered, Hidden
 from calibrant._judge.backend import Backend, Question
 from calibrant._judge.settings import Judge, judge_options
 from calibrant._judge.templates import render
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import Signature, criteria_hashes
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource
 from calibrant._rubric.views import View, applies
 from calibrant._runtime.loop import gather, wait_for

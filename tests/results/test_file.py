@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from calibrant import CalibrantError, Run, calibrate
+from calibrant._models.usage import Usage
 from calibrant._results.run import heading_of, run_of
-from calibrant._results.usage import Usage
 from tests.lenient import labels_of
 from tests.runs import QUALITY, make_run
 

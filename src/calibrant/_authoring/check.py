@@ -25,7 +25,7 @@ from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.decisions import DecisionBackend
 from calibrant._judge.settings import DECISIONS, UNNAMED, Judge, judge_options, price_of
 from calibrant._models.hosted.prices import cost_of, likely_input_tokens
-from calibrant._results.usage import Usage
+from calibrant._models.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, needs_judge
 from calibrant._rubric.views import applies, excess_of, has_field, subjects_of
 from calibrant._runtime.loop import wait_for

@@ -24,12 +24,12 @@ from calibrant._errors import CalibrantError, counted, excerpt
 from calibrant._files import StrPath, check_destination, write_text
 from calibrant._json import Answered, Hidden
 from calibrant._judge.settings import Judge, judge_options
+from calibrant._models.usage import Usage
 from calibrant._release.comparable import comparable
 from calibrant._release.comparison import Tables
 from calibrant._release.trust import as_recorded
 from calibrant._results.run import Run, RunSource, as_run, heading_of
 from calibrant._results.table import table_of
-from calibrant._results.usage import Usage
 from calibrant._rubric.label_hashes import item_hash
 from calibrant._runtime.loop import wait_for
 from calibrant._scoring.session import Execution, RunOptions, as_judges

@@ -41,9 +41,9 @@ from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import FileKind, StrPath, check_destination, write_text
 from calibrant._json import Hidden, Model, Warned
 from calibrant._judge.settings import Judge, judge_options
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import drift_note
-from calibrant._results.usage import Usage
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion, Rubric, RubricSource, origin
 from calibrant._runtime.loop import wait_for

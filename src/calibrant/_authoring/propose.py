@@ -18,7 +18,7 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, counted, excerpt, listed
 from calibrant._files import NEW_FILE, StrPath, check_destination, write_text
 from calibrant._judge.settings import Judge
-from calibrant._results.usage import Usage
+from calibrant._models.usage import Usage
 from calibrant._rubric.loading import TABLE_SUFFIXES, Origin
 from calibrant._rubric.schema import Rubric
 from calibrant._runtime.loop import wait_for

@@ -28,7 +28,7 @@ from calibrant._models.hosted.parameters import Prompt
 from calibrant._models.hosted.prices import cost_of, likely_input_tokens
 from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.retries import OutageError
-from calibrant._results.usage import Usage
+from calibrant._models.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._runtime.loop import gather
 from calibrant._scale import Classes

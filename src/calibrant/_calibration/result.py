@@ -17,8 +17,8 @@ from calibrant._calibration.forecast import LabelForecast
 from calibrant._calibration.selection import Sampling
 from calibrant._errors import counted
 from calibrant._json import Hidden, Model, Omittable, Warned
+from calibrant._models.usage import Usage
 from calibrant._results.signature import Signature
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._stats.agreement import ClassAgreement, WithinGroup
 from calibrant._stats.figure import Figure

@@ -15,12 +15,12 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError, listed
 from calibrant._judge.registry import backend_for, prompt_changed
 from calibrant._judge.settings import Judge
+from calibrant._models.usage import Usage
 from calibrant._results import signature as signatures
 from calibrant._results.file import is_results_file
 from calibrant._results.judgment import Judgment, item_of
 from calibrant._results.run import Run, as_run, heading_of, lacks_raw_scores
 from calibrant._results.signature import JudgmentPart, Signature
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import subjects_of
 from calibrant._runtime.loop import wait_for

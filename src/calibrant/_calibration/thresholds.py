@@ -10,10 +10,10 @@ from calibrant._answer import Finding
 from calibrant._judge.cascade import DEFAULT_THRESHOLD, Cascade, equated
 from calibrant._judge.registry import members_of
 from calibrant._judge.settings import Judge
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment, Result
 from calibrant._results.run import Run, heading_of, run_of
 from calibrant._results.signature import JudgmentPart, Signature, Threshold
-from calibrant._results.usage import Usage
 from calibrant._results.verdicts import rescored
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._scale import Scale

@@ -11,9 +11,9 @@ from calibrant._errors import CalibrantError
 from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.secrets import endpoint_of, shaping_params
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
-from calibrant._results.usage import Usage
 from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View

@@ -8,9 +8,9 @@ from calibrant._commands import option
 from calibrant._digest import digest
 from calibrant._errors import CalibrantError
 from calibrant._judge.backend import Backend, Preference, Question
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import JudgeIdentity, Threshold
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 from calibrant._scale import Scale

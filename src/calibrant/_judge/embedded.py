@@ -21,9 +21,9 @@ from calibrant._models.hosted.chat import Services
 from calibrant._models.local import source
 from calibrant._models.local.chats import STATE_TYPE, WORDING, Chat, Depth, Prediction
 from calibrant._models.local.reader import RUNTIME, Reader
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric
 from calibrant._rubric.views import View
 from calibrant._scale import Level

@@ -18,9 +18,9 @@ from calibrant._judge.settings import PYTHON, Judge, check_no_method
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Throttle
 from calibrant._models.hosted.litellm_import import load_litellm
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment
 from calibrant._results.signature import JudgeIdentity
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import View
 from calibrant._runtime.loop import gather

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from calibrant._errors import counted
-from calibrant._results.usage import Usage
+from calibrant._models.usage import Usage
 from calibrant._rubric.schema import Criterion
 from calibrant._stats.figure import Figure
 

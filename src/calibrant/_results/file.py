@@ -16,11 +16,11 @@ from calibrant._data.tables.rows import MAX_ROW_CHARACTERS
 from calibrant._errors import CalibrantError
 from calibrant._files import FileKind, StrPath, check_format, replacing
 from calibrant._json import Model, Omittable, adapter, validated
+from calibrant._models.usage import Usage
 from calibrant._project import path_from
 from calibrant._results.judgment import Judgment, Quote, Result, Statement
 from calibrant._results.profile import Profile
 from calibrant._results.signature import Signature
-from calibrant._results.usage import Usage
 from calibrant._results.verdicts import check_result
 from calibrant._rubric.schema import Rubric, origin, rubric_data
 

@@ -14,9 +14,9 @@ from calibrant._acceptance.alignment import Alignment, Head
 from calibrant._data.item import Item
 from calibrant._digest import digest
 from calibrant._judge.backend import Asks, Backend, Claims, HiddenStates, Question
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import HEAD, Judgment
 from calibrant._results.signature import JudgeIdentity
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import View, partial_view_of, usable_steps
 from calibrant._runtime.loop import gather

@@ -22,9 +22,9 @@ from calibrant._judge.backend import Backend, Question, ShownExample
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.secrets import endpoint_of
+from calibrant._models.usage import Usage
 from calibrant._results.file import ResultStore, encode
 from calibrant._results.judgment import Judgment, Statement
-from calibrant._results.usage import Usage
 from calibrant._rubric.criterion import Example
 from calibrant._rubric.schema import Criterion, Rubric, locate, origin
 from calibrant._rubric.views import (

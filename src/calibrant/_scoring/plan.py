@@ -8,9 +8,9 @@ from calibrant._data.item import JUDGED_FIELDS, WHOLE_ITEM, Item
 from calibrant._judge.backend import Backend
 from calibrant._judge.cascade import Cascade
 from calibrant._models.hosted.chat import Services
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import NOT_ASKED, Judgment, Result
 from calibrant._results.signature import JudgeIdentity, JudgmentPart, Signature, criteria_hashes, verdict_part
-from calibrant._results.usage import Usage
 from calibrant._results.verdicts import outcome, unjudged
 from calibrant._rubric.schema import Criterion, Rubric
 from calibrant._rubric.views import Has, Subject, subjects_of

@@ -18,10 +18,10 @@ from calibrant._data.tables.table import Source
 from calibrant._errors import CalibrantError
 from calibrant._files import StrPath, check_destination
 from calibrant._judge.settings import Judge, judge_options
+from calibrant._models.usage import Usage
 from calibrant._results.file import RESULTS, Heading, RandomPart
 from calibrant._results.run import Run, heading_of, step_to_acceptance, summary_of, with_heading
 from calibrant._results.signature import Signature
-from calibrant._results.usage import Usage
 from calibrant._rubric.schema import Rubric, RubricSource, needs_judge, origin
 from calibrant._runtime.loop import await_job, wait_for
 from calibrant._scoring.batches import Batches

@@ -22,12 +22,12 @@ from calibrant._judge.settings import Judge
 from calibrant._models.hosted.chat import Services
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.secrets import holds_secret
+from calibrant._models.usage import Usage
 from calibrant._project import find_in_project
 from calibrant._results.file import Acceptance, Heading, ResultStore
 from calibrant._results.judgment import Result
 from calibrant._results.run import Run
 from calibrant._results.signature import JudgeIdentity, Signature, drift_notes
-from calibrant._results.usage import Usage
 from calibrant._rubric.loading import Origin
 from calibrant._rubric.schema import Rubric, needs_judge, origin
 from calibrant._runtime.cache import DEFAULT_PATH, Cache, NoCache
@@ -146,7 +146,7 @@ class Session:
         return drift_notes(self.signature({}))
 
     def usage(self) -> Usage:
-        of_user = Usage(**vars(self.user.model.bill)) if self.user else Usage()
+        of_user = self.user.model.usage if self.user else Usage()
         return sum((judge.usage() for judge in self.judges), self.plan.usage() + of_user)
 
 

@@ -12,7 +12,7 @@ from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.litellm_import import load_litellm
 from calibrant._models.hosted.prices import describe
 from calibrant._models.hosted.retries import LONGEST_RETRY_AFTER, with_retries
-from calibrant._results.usage import Usage
+from calibrant._models.usage import Usage
 from calibrant._runtime.loop import on_own_thread
 from calibrant.metrics._fields import UnmeasurableError
 

@@ -22,8 +22,8 @@ from calibrant._errors import CalibrantError
 from calibrant._extras import require_extra
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.local.source import Weights, file_hash, hub_file, loading, model_folder
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment
-from calibrant._results.usage import Usage
 from calibrant._runtime.loop import wait_for
 from calibrant.metrics._fields import UnmeasurableError, references_of, text_of
 from calibrant.metrics._hosted import HostedEmbeddings

@@ -11,8 +11,8 @@ from pydantic.fields import FieldInfo
 
 from calibrant._data.item import Item
 from calibrant._errors import CalibrantError, did_you_mean, excerpt, listed
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment
-from calibrant._results.usage import Usage
 from calibrant._stats.figure import TAIL, Figure
 from calibrant.metrics._fields import UnmeasurableError, references_of, text_of
 

@@ -45,9 +45,9 @@ from calibrant._models.hosted.chat import ChatModel, DirectModel, Services
 from calibrant._models.hosted.parameters import Connection, Prompt
 from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.secrets import shaping_params
+from calibrant._models.usage import Usage
 from calibrant._results.judgment import Judgment, Statement
 from calibrant._results.signature import JudgeIdentity
-from calibrant._results.usage import Usage
 from calibrant._rubric.blocks import Price
 from calibrant._rubric.schema import Rubric, origin
 from calibrant._rubric.views import View
@@ -78,7 +78,7 @@ class ModelBackend(Backend):
     model: ChatModel
 
     def usage(self) -> Usage:
-        return Usage(**vars(self.model.bill))
+        return self.model.usage
 
     async def price(self) -> Price | None:
         return price_of(self.judge) or (await self.model.pricing()).price()

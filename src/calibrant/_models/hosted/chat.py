@@ -18,10 +18,11 @@ from calibrant._models.hosted.batches.pending import check_not_pending, pending_
 from calibrant._models.hosted.faults import OVER_BUDGET, Fault, row_error
 from calibrant._models.hosted.limits import Budget, Throttle
 from calibrant._models.hosted.parameters import Connection, Parameters, Prompt, lowered
-from calibrant._models.hosted.prices import Bill, Pricing, describe, likely_input_tokens
+from calibrant._models.hosted.prices import Pricing, describe, likely_input_tokens
 from calibrant._models.hosted.replies import MALFORMED, Reply, Response, Tokens
 from calibrant._models.hosted.retries import CircuitBreaker, with_retries
 from calibrant._models.hosted.secrets import endpoint_of, shaping_params
+from calibrant._models.usage import Usage
 from calibrant._runtime.cache import Cache
 from calibrant._runtime.workers import Workers
 
@@ -53,7 +54,7 @@ class ChatModel(ABC):
         self.is_ollama = transport.is_ollama(connection.model, self.endpoint)
         self.parameters = Parameters(connection)
         self.breaker = CircuitBreaker(connection.model, lasting=services.lasting, role=connection.role)
-        self.bill = Bill()
+        self.usage = Usage(saved=0.0)
         self.versions: set[str] = set()
         self.dated_versions: set[str] = set()
         self.settings: set[tuple[str, ...]] = set()  # each set of parameters that some reply went without
@@ -135,12 +136,13 @@ class ChatModel(ABC):
         return pricing.most_cost(texts, output_tokens, cacheable=bool(prompt.shared))
 
     async def billed(self, response: Response, pricing: Pricing | None = None) -> float | None:
-        """Add a response to the bill, and give its cost."""
+        """Add a response to the usage, and give its cost."""
         self.parameters.reasons |= response.thought
         cost = None if self.connection.price or self.batched else response.cost
         if cost is None and response.tokens.input:
             cost = (pricing or await self.pricing()).cost(response.tokens)
-        self.bill.add(response.tokens, cost)
+        tokens = response.tokens
+        self.usage += Usage(1, 0, tokens.input, tokens.output, tokens.cached, cost)
         return cost
 
     def faulted(self, fault: Fault, sent: Mapping[str, Any]) -> None:
@@ -175,7 +177,7 @@ class DirectModel(ChatModel):
         replies: dict[int, Reply | str] = {}
         for sample, key in keys.items():
             if reply := self.cached(key, prompt):
-                self.bill.add_cached(reply.cost)
+                self.usage += Usage(cached=1, saved=reply.cost)
                 replies[sample] = reply
         if missing := {sample: key for sample, key in keys.items() if sample not in replies}:
             done = asyncio.Event()

@@ -177,27 +177,3 @@ def _image_tokens(texts: Sequence[str], model: str, *, at_most: bool = False) ->
 
 def _bytes_in(texts: Sequence[str]) -> int:
     return sum(len(text.encode(errors="replace")) for text in texts)
-
-
-@dataclass
-class Bill:
-    """A model's running totals. A sum of dollars is None once any part of it is unknown."""
-
-    calls: int = 0
-    cached: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_input_tokens: int = 0
-    cost: float | None = 0.0
-    saved: float | None = 0.0  # what the cached replies cost when they were made
-
-    def add(self, tokens: Tokens, cost: float | None) -> None:
-        self.calls += 1
-        self.input_tokens += tokens.input
-        self.output_tokens += tokens.output
-        self.cached_input_tokens += tokens.cached
-        self.cost = None if self.cost is None or cost is None else self.cost + cost
-
-    def add_cached(self, cost: float | None) -> None:
-        self.cached += 1
-        self.saved = None if self.saved is None or cost is None else self.saved + cost

@@ -12,6 +12,7 @@ from calibrant._models.hosted.faults import OVER_BUDGET, Fault, row_error
 from calibrant._models.hosted.parameters import Connection, Prompt, lowered
 from calibrant._models.hosted.prices import describe
 from calibrant._models.hosted.replies import Reply, Response
+from calibrant._models.usage import Usage
 from calibrant._runtime.cache import Cache
 
 MOST_TRIES = 3
@@ -93,7 +94,7 @@ class BatchedModel(ChatModel):
             if paid_for and not outcome.counted:
                 self.outcomes.put(key, asdict(replace(outcome, counted=True)))
             else:
-                self.bill.add_cached(reply.cost)
+                self.usage += Usage(cached=1, saved=reply.cost)
         return reply
 
     def _fault(self, key: str) -> Fault:
