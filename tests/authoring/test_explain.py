@@ -336,6 +336,11 @@ def test_a_cluster_that_the_model_will_not_read_costs_only_its_mode(explained, s
     assert counts(found) == {"wrong_sum": 9, "other": 6} and "cluster_left_out" in codes(found)
 
 
+def test_a_model_that_copies_the_form_is_asked_again(explained, server):
+    server.answer = lambda call: by_keyword(call) if len(server.calls) > 1 else {"does": "The output ..."}
+    assert explained(planted(RUDE=5)).modes[0].description.startswith("RUDE Fault:")
+
+
 def test_a_logged_conversation_and_a_teams_own_field_are_shown_however_long(explained, server):
     turns = [{"role": role, "content": f"{role} " * 100} for role in ("user", "assistant") * 2]
     items = [{"id": n, "messages": turns, "sql": "SELECT 1; " * 60} for n in range(5)]

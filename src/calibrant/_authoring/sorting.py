@@ -20,7 +20,7 @@ from calibrant._judge.backend import Question
 from calibrant._judge.hosted.backend import HostedBackend
 from calibrant._judge.hosted.dialogue import Failure, ask
 from calibrant._judge.hosted.prompts import TEXT, fenced, object_of
-from calibrant._judge.hosted.replies import Shown, only_entry, take_apart
+from calibrant._judge.hosted.replies import Shown, UnreadableError, only_entry, take_apart
 from calibrant._judge.settings import Judge
 from calibrant._judge.templates import render
 from calibrant._models.hosted.chat import ChatModel
@@ -149,7 +149,10 @@ async def _describe(model: ChatModel, kind: Kind) -> str | Failure:
     """What its outputs do. Shown why they failed too, a small model describes the rubric instead."""
 
     def read(reply: Reply) -> str:
-        return as_sentence(only_entry(take_apart(reply, Shown("")), "does")[1], '"does"')
+        does = as_sentence(only_entry(take_apart(reply, Shown("")), "does")[1], '"does"')
+        if f'"{does}"' in text.rpartition("{")[2]:
+            raise UnreadableError('"does" only repeats the form')
+        return does
 
     text = render("explain_cluster.j2", outputs=fenced(kind.view))
     (does,) = await ask(model, Prompt((text,), object_of(does=TEXT)), read)
