@@ -106,7 +106,7 @@ def test_planted_modes_come_back_with_their_shares(explained, server):
 
     *clusters, proposal = [call for call in server.calls if not is_sorting(call)]
     assert [len({output.split()[0] for output in outputs_in(call)}) for call in clusters] == [1] * 4
-    assert {note.split()[1] for note in notes_in(proposal).values()} == {"WRONG", "RUDE", "LONG", "ODD"}
+    assert [note.split()[1] for note in notes_in(proposal).values()] == ["RUDE", "WRONG", "LONG", "ODD"]
     modes = proposal.schema["properties"]["modes"]
     assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (4, 1)
     assert server.calls[-1].field("mode_insults").count("Example: RUDE") == 2
@@ -209,6 +209,7 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
     found = explained(score(rubric, items), out="modes.yaml")
     assert counts(found) == {"wrong_sum": 6}
     assert server.calls[-1].field("reference") == "4" and "score 0" in server.calls[-1].field("why_it_failed")
+    assert "It falls short on same." in notes_in(server.calls[1])[1]
     assert not any("Ana" in call.prompt for call in server.calls)
     assert len(Rubric.load("modes.yaml").tuned_on) == 8  # four, by id and by text: the ids are row numbers
 
