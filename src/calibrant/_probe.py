@@ -308,9 +308,6 @@ async def _try_changes(
     questions_by_name = {criterion.name: question_of(criterion) for criterion in applying}
     asks, errors = by_view(item, applying, questions_by_name)
 
-    async def as_it_is() -> dict[str, Judgment]:
-        return errors | await judge.rate_views(asks)
-
     async def after(change: Change) -> dict[str, Judgment]:
         changed_asks = []
         untried: set[str] = set()
@@ -323,8 +320,8 @@ async def _try_changes(
         judgments = await judge.rate_views(changed_asks, int(change.repeats))
         return errors | {name: judgment for name, judgment in judgments.items() if name not in untried}
 
-    before, *afters = await gather([as_it_is(), *map(after, CHANGES.values())])
-    return _Trial(unit, before, dict(zip(CHANGES, afters, strict=True)))
+    before, *afters = await gather([judge.rate_views(asks), *map(after, CHANGES.values())])
+    return _Trial(unit, errors | before, dict(zip(CHANGES, afters, strict=True)))
 
 
 def _changed(
