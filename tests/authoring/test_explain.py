@@ -104,17 +104,22 @@ def test_planted_modes_come_back_with_their_shares(explained, server):
     assert [output[:4] for output in insults.examples.values()] == ["RUDE"] * 3
     assert found and "modes_unchecked" in codes(found) and counts(pickle.loads(pickle.dumps(found)))
 
-    *clusters, proposal = [call for call in server.calls if not is_sorting(call)]
-    assert [len({output.split()[0] for output in outputs_in(call)}) for call in clusters] == [1] * 4
-    assert [note.split()[1] for note in notes_in(proposal).values()] == ["RUDE", "WRONG", "LONG", "ODD"]
-    modes = proposal.schema["properties"]["modes"]
-    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (4, 1)
+    proposing_calls = [call for call in server.calls if not is_sorting(call)]
+    clusters, namings = proposing_calls[::2], proposing_calls[1::2]
+    assert [[output[:3] for output in outputs_in(call)] for call in clusters] == [
+        [word] * 3 for word in ("RUD", "WRO", "LON", "ODD")
+    ]
+    assert [*map(outputs_in, namings)] == [*map(outputs_in, clusters)]
+    assert sorted(outputs_in(clusters[0])) == sorted(insults.examples.values())
+    assert [notes_in(call)[1].split()[1] for call in namings] == ["RUDE", "WRONG", "LONG", "ODD"]
+    modes = namings[0].schema["properties"]["modes"]
+    assert (modes["maxItems"], modes["items"]["properties"]["notes"]["maxItems"]) == (1, 1)
     assert server.calls[-1].field("mode_insults").count("Example: RUDE") == 2
     assert not any("FINE" in call.prompt for call in server.calls)
-    prefixes = {call.prompt.partition("<input>")[0] for call in server.calls if is_sorting(call)}
-    assert len(prefixes) == 1 and "It shows the fault rambles." in prefixes.pop()
+    prefixes = {call.prompt.partition("<input>")[0] for call in server.calls[-60:]}
+    assert len(prefixes) == 1 and "LONG Fault: " in prefixes.pop()
     again = explained(run)
-    assert (found.usage.calls, again.usage.calls, counts(again)) == (65, 0, counts(found))
+    assert (found.usage.calls, again.usage.calls, counts(again)) == (71, 0, counts(found))
 
 
 def test_near_copies_make_a_mode_however_many_stand_out_more(explained, server):
@@ -208,15 +213,19 @@ def test_metrics_alone_are_explained_from_the_items(explained, server):
     items = [{"input": "Sum?", "output": f"WRONG {n}", "reference": "4", "owner": "Ana"} for n in range(6)]
     found = explained(score(rubric, items), out="modes.yaml")
     assert counts(found) == {"wrong_sum": 6}
-    assert server.calls[-1].field("reference") == "4" and "score 0" in server.calls[-1].field("why_it_failed")
+    assert server.calls[-1].field("reference") == "4" and "same: score 0" in server.calls[-1].field(
+        "why_it_failed"
+    )
     assert "It falls short on same." in notes_in(server.calls[1])[1]
     assert not any("Ana" in call.prompt for call in server.calls)
-    assert len(Rubric.load("modes.yaml").tuned_on) == 8  # four, by id and by text: the ids are row numbers
+    assert len(Rubric.load("modes.yaml").tuned_on) == 6  # three, by id and by text: the ids are row numbers
 
 
-def test_a_long_input_is_left_out(explained, server):
-    explained(planted(RUDE=5, columns=lambda number: {"context": "Policy. " * 100}))
-    assert not any("Policy" in call.prompt for call in server.calls)
+def test_a_long_input_is_cut_for_describing_and_left_out_for_sorting(explained, server):
+    explained(planted(RUDE=5, columns=lambda number: {"context": f"First. {'Policy. ' * 100}Last."}))
+    context = server.calls[0].field("context_3")
+    assert context.startswith("First.") and context.endswith("Last.") and len(context) < 450
+    assert not any("Policy" in call.prompt for call in server.calls[1:])
     assert server.calls[-1].field("input")
 
 
@@ -251,10 +260,12 @@ def test_the_rubrics_first_judge_is_the_default(explained, server):
     assert server.calls[-1].body["model"] == "first"
 
 
-def test_a_small_context_finds_the_modes_in_several_calls(explained, server):
+def test_a_small_context_gets_raters_notes_in_several_calls(explained, server):
     too_long = Fault(400, "This model's maximum context length is 900 tokens.", "context_length_exceeded")
     server.answer = lambda call: too_long if len(notes_in(call)) > 2 else by_keyword(call)
-    assert counts(explained(planted(RUDE=6, WRONG=3, LONG=1))) == {"insults": 6, "wrong_sum": 3, "rambles": 1}
+    labels = [{"id": f"i{n}", "quality": 1, "note": note} for n, note in enumerate(["RUDE", *FAULTS])]
+    assert "smaller_batches" in codes(explained(planted(RUDE=6), labels=labels))
+    assert server.calls[-1].levels == ["insults", "wrong_sum", "rambles", "other"]
 
 
 def test_the_failures_are_those_that_the_record_finds(workdir):
@@ -277,7 +288,7 @@ def test_sorting_sees_images_and_steps_and_the_criteria_name_them(explained, ser
         explained(run, judge=judge_at(server, "openai/gpt-3.5-turbo"))
     assert counts(explained(run, out="modes.yaml")) == {"stalls": 5}
     shown = [call for call in server.calls if is_sorting(call)]
-    assert "Step " in server.calls[0].prompt
+    assert "Step " in server.calls[0].prompt and url(CAT) in str(server.calls[0].body)
     assert len(shown) == 5 and all(url(CAT) in str(call.body) and "Step " in call.prompt for call in shown)
     assert {"images", "steps"} <= set(Rubric.load("modes.yaml").criteria[0].uses)
     assert not check("modes.yaml", items).warnings
@@ -289,25 +300,38 @@ def test_raters_notes_reach_the_model(explained, server):
         {"id": "i50", "quality": 1, "note": "Unseen."},
     ]
     found = explained(planted(1, RUDE=50), labels=labels)
-    assert "It sneers." in notes_in(server.calls[1])[2] and "notes_left_out" in codes(found)
-    assert server.calls[1].schema["properties"]["modes"]["maxItems"] == 5
+    assert "It sneers." in notes_in(server.calls[2])[1] and "notes_left_out" in codes(found)
+    assert server.calls[2].schema["properties"]["modes"]["maxItems"] == 3
     assert sum("It sneers." in call.prompt for call in server.calls) == 2
     assert not any("Unseen." in call.prompt for call in server.calls)
 
 
 def test_a_weak_models_slips_cost_only_the_modes_that_they_spoil(explained, server):
-    modes = [
-        mode("Insults"),
-        mode("insults"),
-        mode("blank", fault=""),
-        mode("Other"),
-        mode("isn't seen, whatever the length of its name"),
-    ]
-    propose = in_turn("I think that they are rude.", f"```json\n{json.dumps({'modes': modes})[:-1]},}}\n```")
-    server.answer = proposing(propose, sort_by_keyword)
+    modes = [mode("blank", fault=""), mode("isn't polite, whatever the length of its name"), mode("surplus")]
+    sloppy = f"```json\n{json.dumps({'modes': modes})[:-1]},}}\n```"
+    propose = in_turn("I think that they are rude.", sloppy, {"modes": [mode("Other")]})
+    name = "isnt_polite_whatever_the_length_of_its_name"
+    server.answer = proposing(
+        propose, lambda call: scored(name if "RUDE" in call.field("output") else "other")
+    )
     found = explained(planted(RUDE=5, ODD=1))
-    assert counts(found) == {"insults": 5, "other": 1} and "proposals_left_out" in codes(found)
-    assert server.calls[-1].levels == ["insults", "isnt_seen_whatever_the_length_of_its_name", "other"]
+    assert sorted(counts(found).values()) == [1, 5] and "proposals_left_out" in codes(found)
+    assert server.calls[-1].levels == [name, "other"]
+
+
+@pytest.mark.parametrize("sizes", [{"RUDE": 6, "WRONG": 12}, {"RUDE": 12, "WRONG": 6}])
+def test_two_modes_are_one_only_if_each_takes_the_others_examples(explained, server, sizes):
+    def propose(call):
+        return {"modes": [mode(notes_in(call)[1].split()[1])]}
+
+    def sort(call):  # `rude` and `snide` are alike, and so vague that they take anything
+        fitting = ["wrong"] * ("WRONG" in call.field("output")) + ["rude", "snide", "other"]
+        return scored(next(level for level in fitting if level in call.levels))
+
+    server.answer = proposing(propose, sort)
+    found = counts(explained(planted(SNIDE=7, **sizes)))
+    assert found.pop("wrong") == sizes["WRONG"] and [*found.values()] == [7 + sizes["RUDE"]]
+    assert len(server.calls[-1].levels) == 3
 
 
 @pytest.mark.parametrize("reply", [{"modes": []}, {"modes": [mode("other")]}, "No.", Fault(400)])
@@ -334,7 +358,7 @@ def test_a_fault_that_the_clusters_hide_is_found_among_the_others(explained, ser
 def test_a_cluster_that_the_model_will_not_read_costs_only_its_mode(explained, server):
     server.answer = lambda call: "No." if "RUDE" in "".join(outputs_in(call)) else by_keyword(call)
     found = explained(planted(RUDE=6, WRONG=9))
-    assert counts(found) == {"wrong_sum": 9, "other": 6} and "cluster_left_out" in codes(found)
+    assert counts(found) == {"wrong_sum": 9, "other": 6} and "mode_left_out" in codes(found)
 
 
 def test_a_model_that_copies_the_form_is_asked_again(explained, server):
@@ -384,6 +408,7 @@ def test_the_model_is_told_what_cost_the_item_most(explained, server, keys, show
     why = f"Its {shown} earn {2 if shown == 'tone' else 1}.\nreason: It sneers."
     assert "sneers" not in server.calls[0].prompt and why in server.calls[1].prompt
     assert set(server.calls[-1].field("why_it_failed").splitlines()) == {"reason: It sneers."}
+    assert "Fault: It shows the fault insults." in server.calls[-1].field("mode_insults")
 
 
 def of_two_criteria(rows):
@@ -416,6 +441,17 @@ def test_a_criterion_in_error_bars_a_failure_from_no_mode(explained):
     assert counts(found) == {"insults": 10}
 
 
+def test_runs_that_were_judged_differently_are_refused_before_any_call(explained, command, server):
+    base, new = planted(RUDE=9), of_two_criteria([("RUDE", 1, 3)] * 9)
+    base.save("base.jsonl"), new.save("new.jsonl")
+    refused = command("base.jsonl", "new.jsonl")
+    assert refused.exit_code == 2 and "--allow-judge-change" in refused.stderr and not server.calls
+    assert "--allow-judge-change" in command("base.jsonl", "new.jsonl", "--allow-judge-change").stdout
+    # A criterion that a run lacks bars its failures from no mode.
+    (insults,) = explained(base, new, allow_judge_change=True).modes
+    assert (insults.change.base, insults.change.new) == (1, 1)
+
+
 def test_a_bare_anchor_comes_with_its_question_and_an_unscored_output_is_never_sent(explained, server):
     criterion = {"name": "runs", "question": "Does it run?", "uses": ["sql"], "levels": {0: "No", 1: "Yes"}}
     items = [{"id": n, "output": "Private.", "sql": f"SELEKT {n}"} for n in range(5)]
@@ -435,7 +471,7 @@ def test_the_command_writes_the_modes_as_criteria(command, server):
     assert document["next"].startswith("calibrant check modes.yaml") and not check("modes.yaml").warnings
     rubric = Rubric.load("modes.yaml")
     assert rubric.criteria[0].anchors["fail"] == document["modes"][0]["description"]
-    assert len(rubric.tuned_on) == 6  # of the five that are rude, four were shown
+    assert len(rubric.tuned_on) == 5  # of the five that are rude, three were shown
 
 
 def test_each_next_step_works_when_pasted(command, cli, server):

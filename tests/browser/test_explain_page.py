@@ -1,13 +1,16 @@
 from calibrant import explain
-from tests.authoring.test_explain import mode, planted, proposing, sort_by_keyword
+from tests.authoring.test_explain import by_keyword, planted
 from tests.browser.conftest import HOSTILE
 from tests.browser.reports import SCREENS, check_access, listed, printed, show
 from tests.judging import judge_at
 
 
 def test_the_page_opens_with_the_modes_and_each_leads_to_its_failures(page, server, workdir):
-    modes = {"modes": [mode("wrong_sum"), mode("insults", fault=HOSTILE)]}
-    server.answer = proposing(lambda call: modes, sort_by_keyword)
+    def describe_badly(call):
+        reply = by_keyword(call)
+        return {"does": f"RUDE {HOSTILE}"} if reply == {"does": "RUDE"} else reply
+
+    server.answer = describe_badly
     new = planted(4, RUDE=12, WRONG=2, ODD=1, columns=lambda number: {"team": ("a", HOSTILE)[number % 2]})
     show(page, explain(planted(19), new, judge=judge_at(server), by="team"), workdir / "modes.html")
 

@@ -11,8 +11,8 @@ from itertools import chain
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from calibrant._authoring.failures import FailedItem
-from calibrant._authoring.notes import Remark, shortened_view
+from calibrant._authoring.failures import FailedItem, examples_of
+from calibrant._authoring.notes import Case, Remark, shortened, shortened_view
 from calibrant._errors import excerpt
 from calibrant._results.profile import WORD
 from calibrant._results.shortcomings import Fault
@@ -20,7 +20,8 @@ from calibrant._rubric.views import View
 from calibrant._stats.design import Floats
 
 _MOST_CLUSTERED = 500  # failures
-_TYPICAL = 4  # of a cluster
+_FEW = 4  # failures
+_GLIMPSE = 400  # characters of an input, which is enough to tell whether an output bears on it
 _LONGEST_LINE = 280  # so that an anchor and a reason, copied whole, are not too long for a fault
 _LEAST_SHARE = 0.03  # of the texts. A rarer word tells their topic, and not their fault
 _NEAR_COPIES = 0.1  # the variance of a cluster that is a kind of its own, however many stand out more
@@ -36,36 +37,47 @@ class Kind:
 
     @property
     def typical(self) -> Sequence[FailedItem]:
-        return self.members[:_TYPICAL]
+        return examples_of(self.members)
+
+    @property
+    def reasons(self) -> list[str]:
+        """The judge's, for the fault of the typical ones."""
+        return [line for member in self.typical for line in member.faults[self.fault]] if self.fault else []
 
     def admits(self, failure: FailedItem) -> bool:
         """Whether the run found this kind's fault in it, or one as bad on that criterion, or cannot say."""
         fault = self.fault
-        if not fault or fault in failure.faults or fault.criterion in failure.unjudged:
+        if not fault or fault in failure.faults or fault.criterion not in failure.judged:
             return True
         return any(own.criterion == fault.criterion and own.cost >= fault.cost for own in failure.faults)
 
-    def note(self, does: str) -> Remark:
+    def case(self, does: str) -> Case:
         if self.fault:
-            lines = chain([self.fault.text], *(member.faults[self.fault] for member in self.typical))
-            why = "\n".join(dict.fromkeys(excerpt(line, _LONGEST_LINE) for line in lines))
+            lines = [excerpt(line, _LONGEST_LINE) for line in (self.fault.text, *self.reasons)]
+            why = "\n".join(dict.fromkeys(lines))
             does += f"\nWhat was checked: {self.fault.question}\nWhy they failed: {why}"
-        return Remark(self.members[0].item.id, "fail", does)
+        outputs = {f"output_{n}": member.start(200) for n, member in enumerate(self.typical, 1)}
+        return Case(outputs, (Remark(self.members[0].item.id, "fail", does),))
 
     @property
     def view(self) -> View:
-        """What the app did in the typical ones."""
-        done = enumerate((member.done or member.given for member in self.typical), 1)
-        return shortened_view({f"{name}_{n}": text for n, fields in done for name, text in fields.items()})
+        """What the app was given in the typical ones, and then what it did, which is what to describe."""
+        given = [
+            {name: shortened(text, _GLIMPSE) for name, text in one.given.items()} for one in self.typical
+        ]
+        views = chain(enumerate(given, 1), enumerate((one.done for one in self.typical), 1))
+        return shortened_view({f"{name}_{n}": text for n, view in views for name, text in view.items()})
 
 
 def kinds_of(failures: Sequence[FailedItem], most: int) -> list[Kind]:
     """Each cluster, with the costly fault that most sets its more typical half apart from all failures."""
     kinds, overall = [], Counter(chain(*(failure.faults for failure in failures)))
     for cluster in _clusters(failures[:_MOST_CLUSTERED], most):
-        core = cluster[: max(_TYPICAL, len(cluster) // 2)]
-        counts = Counter(chain(*(failure.faults for failure in core)))
-        marks = {one: (2 * n >= len(core), one.cost * n * n / overall[one]) for one, n in counts.items()}
+        core = cluster[: max(_FEW, len(cluster) // 2)]
+        marks = {}
+        for one, count in Counter(chain(*(failure.faults for failure in core))).items():
+            excess = count / len(core) - overall[one] / len(failures)
+            marks[one] = (2 * count >= len(core), one.cost * excess, one.cost)
         fault = max(marks, key=marks.__getitem__, default=None)
         kinds.append(Kind(fault, [failure for failure in cluster if not fault or fault in failure.faults]))
     return kinds
@@ -86,7 +98,7 @@ def _clusters(failures: Sequence[FailedItem], most: int) -> list[list[FailedItem
         by_words: dict[frozenset[str], int] = {}
         for place in places[np.argsort(-(points[places] @ centre).round(9), kind="stable")]:
             by_words.setdefault(outputs[place], place)
-        is_tight = len(places) > _TYPICAL and points[places].var(axis=0).sum() < _NEAR_COPIES
+        is_tight = len(places) > _FEW and points[places].var(axis=0).sum() < _NEAR_COPIES
         found.append((-contrast.round(9), [*by_words.values()], is_tight))
     kept = [typical for rank, (_, typical, is_tight) in enumerate(sorted(found)) if rank < most or is_tight]
     return [[failures[place] for place in typical] for typical in kept]

@@ -64,6 +64,7 @@ def explain(
     labels: Source | None = None,
     out: StrPath | None = None,
     record: StrPath | None = None,
+    allow_judge_change: bool = False,
     dry_run: bool = False,
     **options: Unpack[RunOptions],
 ) -> Explanation:
@@ -76,6 +77,7 @@ def explain(
         labels: Raters' notes on the failures of the last run.
         out: A new YAML file, for a rubric with a criterion for each mode.
         record: The acceptance record that corrects the verdicts, if it is not the run's own.
+        allow_judge_change: Compare runs whose criteria, prompts, judge or settings differ.
         dry_run: Say what it would cost, and make no call.
         options: How the labels are read, and `cache` and `progress`.
     """
@@ -85,13 +87,14 @@ def explain(
     judge, runs = as_judges(judge)[0], [as_run(source) for source in results]
     files = [heading_of(run).file or "RESULTS" for run in runs]
     asked = {"results": files, **judge_options([judge]), "by": by, "labels": labels, "record": record}
-    command = Command("explain", {**asked, **options, "progress": None})
+    asked |= {"allow_judge_change": allow_judge_change, **options, "progress": None}
+    command = Command("explain", asked)
     if out:
         check_destination(out)
     run, doubts = as_recorded(runs[-1], record, trust_judge=False)
     if len(runs) == 2:
         base, _ = as_recorded(runs[0], heading_of(run).acceptance.record, trust_judge=False)
-        base, run = comparable(base, run, allow_judge_change=True)
+        base, run = comparable(base, run, allow_judge_change)
         runs, tables = [base, run], _side_by_side(base, run)
         compared = set(tables.base.ids)  # to sort the base run's other failures would be a waste
         by_run = [

@@ -21,6 +21,7 @@ from calibrant._rubric.views import has_field, partial_view_of, shown_fields
 
 _GIVEN = ("images", "input", "context", "reference")
 _LONGEST_GIVEN = 500  # characters
+_EXAMPLES = 3
 
 
 @dataclass(eq=False)
@@ -28,7 +29,7 @@ class FailedItem:
     item: Item
     stand_in: Criterion  # it uses each field on which the item was scored
     faults: dict[Fault, list[str]]  # with the judge's reasons
-    unjudged: list[str]  # the criteria that are in error
+    judged: set[str]  # the criteria of its run that are not in error
     notes: list[str] = field(default_factory=list)  # of raters
     sampled: bool = False  # whether modes were proposed from it
     mode: str | None = None
@@ -41,10 +42,13 @@ class FailedItem:
 
     @property
     def given(self) -> dict[str, str]:
-        """The other fields, but no long text, which would drown what the app did."""
-        view = partial_view_of(self.item, self.stand_in)
-        short = {name: text for name, text in view.items() if name == "images" or len(text) <= _LONGEST_GIVEN}
-        return {name: text for name, text in short.items() if name in _GIVEN}
+        return without(partial_view_of(self.item, self.stand_in), *self.done)
+
+    @property
+    def briefly_given(self) -> dict[str, str]:
+        """No long text, which would drown what the app did."""
+        given = self.given
+        return {key: given[key] for key in given if key == "images" or len(given[key]) <= _LONGEST_GIVEN}
 
     @property
     def reasons(self) -> str:
@@ -72,8 +76,8 @@ def failures_of(run: Run) -> Failures:
             if criterion.each:
                 names.update(("input", "messages", "steps"))
         stand_in = ANY_CRITERION.model_copy(update={"uses": tuple(filter(has, names))})
-        unjudged = [name for name, judgment in result.criteria.items() if judgment.status == "error"]
-        failures[item.id] = FailedItem(item, stand_in, faults_of(run.rubric, result), unjudged)
+        judged = {name for name, judgment in result.criteria.items() if judgment.status != "error"}
+        failures[item.id] = FailedItem(item, stand_in, faults_of(run.rubric, result), judged)
     return failures
 
 
@@ -85,6 +89,14 @@ def add_notes(failures: Failures, notes: Sequence[Note]) -> None:
         else:
             unused.append(note.id)
     warn_of(unused, "notes_left_out", "The notes on {} are on no output that failed, and are left out.")
+
+
+def examples_of(failures: Sequence[FailedItem]) -> list[FailedItem]:
+    """The first few, each from another group."""
+    by_group: dict[str, FailedItem] = {}
+    for failure in failures:
+        by_group.setdefault(failure.item.group or failure.item.id, failure)
+    return [*by_group.values()][:_EXAMPLES]
 
 
 def shuffled(runs: Sequence[Failures]) -> list[FailedItem]:

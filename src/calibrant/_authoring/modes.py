@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibrant._authoring.clusters import Kind
-from calibrant._authoring.failures import FailedItem, Failures
+from calibrant._authoring.failures import Failures, examples_of
 from calibrant._authoring.themes import Theme
 from calibrant._json import Model, Omittable
 from calibrant._release.comparison import Tables
 from calibrant._results.table import PASS_RATE, Scores, ScoreTable
 from calibrant._stats.figure import TAIL, Figure
-
-_EXAMPLES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +53,7 @@ def count_mode(
 ) -> Mode:
     table = replace(table, figures={**table.figures, "mode": _is_in_mode(theme.name, failures, table)})
     members = [failure for failure in failures.values() if failure.mode == theme.name]
+    examples = examples_of([member for member in kind.members if member in members] or members)
     slices = {}
     for column in table.slices:
         slices[column] = {value: _part(table.at(rows)) for value, rows in table.rows_by(column).items()}
@@ -63,7 +62,7 @@ def count_mode(
         name=theme.name,
         description=theme.sentences[0],
         ids=[member.item.id for member in members],
-        examples=_examples([member for member in kind.members if member in members] or members),
+        examples={example.item.id: example.start(300) for example in examples},
         slices=slices,
         change=change,
     )
@@ -93,11 +92,3 @@ def _part(table: ScoreTable) -> Part:
     failed = table.at(table.figures[PASS_RATE].best == 0)
     count = int(failed.figures["mode"].worst.sum())
     return Part(count, len(failed), failed.figure("mode"), table.figure("mode"))
-
-
-def _examples(members: Sequence[FailedItem]) -> dict[str, str]:
-    """Each from another group."""
-    by_group: dict[str, FailedItem] = {}
-    for member in members:
-        by_group.setdefault(member.item.group or member.item.id, member)
-    return {member.item.id: member.start(300) for member in list(by_group.values())[:_EXAMPLES]}

@@ -41,7 +41,7 @@ class Remark:
 
     @property
     def shown(self) -> str:
-        return f"({self.verdict or 'no verdict'}) {_shortened(self.note, _LONGEST_NOTE)}"
+        return f"({self.verdict or 'no verdict'}) {shortened(self.note, _LONGEST_NOTE)}"
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,7 @@ def _length(view: View) -> int:
     return sum(map(len, view.values()))
 
 
-def _shortened(text: str, most: int) -> str:
+def shortened(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     kept = most // 2
@@ -229,4 +229,4 @@ def shortened_view(view: View) -> View:
     for name in sorted(view, key=lambda name: len(view[name])):
         shares[name] = min(len(view[name]), room // (len(view) - len(shares)))
         room -= shares[name]
-    return {name: _shortened(text, shares[name]) for name, text in view.items()}
+    return {name: shortened(text, shares[name]) for name, text in view.items()}

@@ -1,10 +1,8 @@
-"""The calls of `explain`: a model describes each cluster, makes modes, and sorts every failure."""
+"""The calls of `explain`: a model makes a mode of each new kind of failure, and sorts every failure."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import chain
+from dataclasses import dataclass, field, replace
 
 from calibrant._answer import warn
 from calibrant._authoring.clusters import Kind, kinds_of
@@ -30,7 +28,6 @@ from calibrant._models.hosted.replies import Reply
 from calibrant._models.hosted.retries import OutageError
 from calibrant._models.usage import Usage
 from calibrant._rubric.schema import Rubric
-from calibrant._runtime.loop import gather
 from calibrant._scale import Classes
 from calibrant._scoring.session import Execution, Session
 
@@ -38,22 +35,22 @@ OTHER = Theme("other", ("It is in none of the modes.",), ())
 LEAST_FAILURES = 5  # to look for modes in
 
 _Modes = dict[Theme, Kind]  # each with what it was made of
-# A mode cites one note, since a small model that may cite two joins faults that differ. Asked for
-# a "name" or a "description", it rewords the faults until they sound alike.
+# Asked for a "name" or a "description", a small model rewords the faults until they sound alike.
 _MODES = Wanted(
     "explain_modes.j2",
     "modes",
-    ("notes", "fault", "in_short"),
-    most=4,
-    most_at_once=8,
+    ("notes", "in_short", "fault"),
+    most=1,
+    most_at_once=2,
     notes_at_once=150,
     name_key="in_short",
     longest_name=64,
     strict=False,
     most_cited=1,
 )
+_CLUSTERS = 4  # and half as many in a second round
+_FORM = "The output ..."  # of a cluster's description
 _MOST_NOTED = 60  # failures whose raters' notes are read for modes
-_MOST_FROM_NOTES = 2  # modes, beside those of the clusters
 _QUESTION = "Below are some failure modes of an LLM app, and then an output that failed. Which mode is it in?"
 # Past this share of the failures, the clusters hid a mode, so `other` is clustered again. A smaller `other`
 # holds mostly near misses of the modes, which a small model would only name a second time.
@@ -69,98 +66,123 @@ async def sort_into_modes(
     rubric = rubric.model_copy(update={"criteria": (ANY_CRITERION,), "prompt": None})
     failures = shuffled(runs)
     async with open_writer(rubric, judge, execution) as (session, writer):
-        texts = [fenced(failure.given | failure.done) + failure.reasons for failure in failures]
-        if any(map(images_in, texts)):
+        if any(images_in(fenced(failure.given | failure.done)) for failure in failures):
             await writer.check_sight()
         if dry_run:
-            return {}, await _forecast(writer, kinds_of(failures, _MODES.most), texts)
+            return {}, await _forecast(writer, failures)
         rubric = rubric.model_copy(update={"prompt": (PROMPTS / "explain_assign.j2").read_text("utf-8")})
         judge = replace(writer.judge, calls="per-criterion")
-        sorter = HostedBackend(judge, rubric, session.services, writer.model)
-        modes: _Modes = {}
-        left = failures
-        for most in (_MODES.most, _MODES.most // 2):
-            try:
-                modes |= await _propose(session, writer.model, left, most, [*modes])
-            except CalibrantError as error:
-                if not modes or session.services.budget.reached or isinstance(error, OutageError):
-                    raise
-                warn("other_unexplained", f"`other` is large, and no further mode was found in it. {error}")
-                break
-            # Notes on one run alone would make the modes that they name seem to have grown.
-            sort = partial(_sort, sorter, modes, with_notes=len(runs) == 1)
-            await session.each(left, len(left), sort, lambda _: None)
-            left = [failure for failure in left if failure.mode == OTHER.name]
-            if len(left) < max(LEAST_FAILURES, _MOST_OTHER * len(failures)):
-                break
+        # Notes on one run alone would make the modes that they name seem to have grown.
+        sorter = _Sorter(
+            session, HostedBackend(judge, rubric, session.services, writer.model), len(runs) == 1
+        )
+        cause = await sorter.add_clusters(kinds_of(failures, _CLUSTERS))
+        await sorter.add_notes([failure for failure in failures if failure.notes][:_MOST_NOTED])
+        if not sorter.modes:
+            raise CalibrantError(
+                cause or f"The judge found no failure mode. Try a stronger {option('judge')}."
+            )
+        await session.each(failures, len(failures), sorter.sort, lambda _: None)
+        left = [failure for failure in failures if failure.mode == OTHER.name]
+        if len(left) >= max(LEAST_FAILURES, _MOST_OTHER * len(failures)):
+            await sorter.add_clusters(kinds_of(left, _CLUSTERS // 2))
+            await session.each(left, len(left), sorter.sort, lambda _: None)
         used = {failure.mode for failure in failures}
-        return {mode: kind for mode, kind in modes.items() if mode.name in used}, writer.usage()
+        return {mode: kind for mode, kind in sorter.modes.items() if mode.name in used}, writer.usage()
 
 
-async def _propose(
-    session: Session, model: ChatModel, failures: Sequence[FailedItem], most: int, known: Sequence[Theme]
-) -> _Modes:
-    kinds, noted = kinds_of(failures, most), [one for one in failures if one.notes][:_MOST_NOTED]
-    for failure in chain(noted, *(kind.typical for kind in kinds)):
-        failure.sampled = True
-    described, error = {}, None
-    for kind, does in zip(kinds, await gather(_describe(model, one) for one in kinds), strict=True):
-        if isinstance(does, Failure):
-            error = f"The judge could not describe a cluster: {does.error}."
-            warn("cluster_left_out", f"A mode may be missing. {error}")
-        else:
-            described[kind.note(does)] = does, kind
-    notes = [Remark(failure.item.id, "fail", note) for failure in noted for note in failure.notes]
-    cases = [Case({}, (remark,)) for remark in (*described, *notes)]
-    modes, taken = {}, {mode.name for mode in (*known, OTHER)}
-    wanted = replace(_MODES, most=len(known) + max(most, len(kinds)) + min(len(notes), _MOST_FROM_NOTES))
-    for mode in await find_themes(session, model, wanted, cases, known=known):
-        does, kind = described.get(mode.remarks[0], ("", Kind()))
-        name = re.sub(r"_(?=[st](_|$))", "", mode.name)  # "doesn't answer" is doesnt_answer
-        if name not in taken:
-            taken.add(name)
-            modes[Theme(name, (f"{does} Fault: {mode.sentences[0]}".lstrip(),), mode.remarks)] = kind
-    if not modes:
-        raise CalibrantError(error or f"The judge found no failure mode. Try a stronger {option('judge')}.")
-    return modes
+@dataclass(frozen=True)
+class _Sorter:
+    session: Session
+    backend: HostedBackend
+    with_notes: bool
+    modes: _Modes = field(default_factory=dict)
+
+    async def add_clusters(self, kinds: Sequence[Kind]) -> str | None:
+        """A mode for each, unless it repeats an earlier one. It returns why one was lost."""
+        cause = None
+        for kind in kinds:
+            try:
+                does = await _describe(self.backend.model, kind)
+                # Shown several clusters at once, a small model names each by its anchor alone.
+                for mode in await find_themes(self.session, self.backend.model, _MODES, [kind.case(does)]):
+                    fault = kind.fault.text if kind.fault and not kind.reasons else mode.sentences[0]
+                    await self._add(replace(mode, sentences=(f"{does} Fault: {fault}",)), kind)
+            except CalibrantError as error:
+                if self.session.services.budget.reached or isinstance(error, OutageError):
+                    raise
+                cause = str(error)
+                warn("mode_left_out", f"A mode may be missing. {cause}")
+        return cause
+
+    async def add_notes(self, failures: Sequence[FailedItem]) -> None:
+        cases = [Case({}, (Remark(one.item.id, "fail", note),)) for one in failures for note in one.notes]
+        wanted = replace(_MODES, most=len(self.modes) + _MODES.most_at_once)
+        for mode in await find_themes(self.session, self.backend.model, wanted, cases, known=[*self.modes]):
+            await self._add(mode, Kind())
+        for failure in failures:
+            failure.sampled = True
+
+    async def _add(self, mode: Theme, kind: Kind) -> None:
+        mode = replace(mode, name=re.sub(r"_(?=[st](_|$))", "", mode.name))  # "doesn't go" is doesnt_go
+        if mode.name in {known.name for known in (*self.modes, OTHER)}:
+            return
+        for known, its_kind in self.modes.items():
+            # Both ways, since a vague mode takes the examples of any other.
+            if await self._takes({known: its_kind}, kind) and await self._takes({mode: kind}, its_kind):
+                return
+        self.modes[mode] = kind
+        for failure in kind.typical:
+            failure.sampled = True
+
+    async def _takes(self, modes: _Modes, kind: Kind) -> bool:
+        for failure in kind.typical:
+            if (await self._choose(modes, failure))[0] in (OTHER.name, None):
+                return False
+        return bool(kind.typical)
+
+    async def sort(self, failure: FailedItem) -> None:
+        failure.mode, failure.error = await self._choose(self.modes, failure)
+
+    async def _choose(self, modes: _Modes, failure: FailedItem) -> tuple[str | None, str | None]:
+        """Its mode, from among those of the faults that the run found in it, or else an error."""
+        fitting = [mode for mode, kind in modes.items() if kind.admits(failure)]
+        if not fitting:
+            return OTHER.name, None
+        classes = {mode.name: mode.sentences[0] for mode in (*fitting, OTHER)}
+        question = Question("mode", _QUESTION, Classes(tuple(classes)), tuple(classes.items()))
+        view = {}  # every call starts with all the modes, so that providers can cache them
+        for mode, kind in modes.items():
+            examples = (f"Example: {member.start(200)}" for member in kind.members[:2])
+            view[f"mode_{mode.name}"] = "\n".join([mode.sentences[0], *examples])
+        # Shown the anchor too, a small model sorts the rubric's words in place of the output.
+        why = "\n".join([failure.reasons, *(failure.notes if self.with_notes else ())]).strip()
+        view |= failure.briefly_given | ({"why_it_failed": why} if why else {}) | failure.done
+        (judgment,) = await self.backend.rate(view, [question])
+        return None if judgment.level is None else str(judgment.level), judgment.error
 
 
-async def _sort(sorter: HostedBackend, modes: _Modes, failure: FailedItem, *, with_notes: bool) -> None:
-    """The run's judge has said which faults it has, so the model chooses only among the modes of those."""
-    fitting = [mode for mode, kind in modes.items() if kind.admits(failure)]
-    if not fitting:
-        failure.mode = OTHER.name
-        return
-    classes = {mode.name: mode.sentences[0] for mode in (*fitting, OTHER)}
-    question = Question("mode", _QUESTION, Classes(tuple(classes)), tuple(classes.items()))
-    view = {}  # every call starts with all the modes, so that providers can cache them
-    for mode, kind in modes.items():
-        examples = (f"Example: {member.start(200)}" for member in kind.members[:2])
-        view[f"mode_{mode.name}"] = "\n".join([mode.sentences[0], *examples])
-    # Shown the anchor too, a small model sorts the rubric's words in place of the output.
-    why = "\n".join([failure.reasons, *(failure.notes if with_notes else ())]).strip()
-    view |= failure.given | ({"why_it_failed": why} if why else {}) | failure.done
-    (judgment,) = await sorter.rate(view, [question])
-    failure.mode = None if judgment.level is None else str(judgment.level)
-    failure.error = judgment.error
-
-
-async def _describe(model: ChatModel, kind: Kind) -> str | Failure:
+async def _describe(model: ChatModel, kind: Kind) -> str:
     """What its outputs do. Shown why they failed too, a small model describes the rubric instead."""
 
     def read(reply: Reply) -> str:
         does = as_sentence(only_entry(take_apart(reply, Shown("")), "does")[1], '"does"')
-        if f'"{does}"' in text.rpartition("{")[2]:
+        if does == _FORM:
             raise UnreadableError('"does" only repeats the form')
         return does
 
-    text = render("explain_cluster.j2", outputs=fenced(kind.view))
+    text = render("explain_cluster.j2", examples=fenced(kind.view), form=_FORM)
     (does,) = await ask(model, Prompt((text,), object_of(does=TEXT)), read)
+    if isinstance(does, Failure):
+        raise CalibrantError(f"The judge could not describe a cluster: {does.error}.")
     return does
 
 
-async def _forecast(writer: HostedBackend, kinds: list[Kind], texts: list[str]) -> Usage:
-    calls = len(kinds) + 1 + len(texts)
+async def _forecast(writer: HostedBackend, failures: Sequence[FailedItem]) -> Usage:
+    kinds = kinds_of(failures, _CLUSTERS)
+    to_sort = [*failures, *(one for kind in kinds[1:] for one in kind.typical)]  # the latter, to find repeats
+    texts = [fenced(failure.briefly_given | failure.done) + failure.reasons for failure in to_sort]
+    calls = 2 * len(kinds) + len(texts)
     read = likely_input_tokens([*(fenced(kind.view) for kind in kinds), *texts]) + calls * _TOKENS_IN
     written = (2 * len(kinds) + len(texts) * (writer.judge.samples or 1)) * _TOKENS_OUT
     price = await writer.price()

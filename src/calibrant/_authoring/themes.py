@@ -193,14 +193,14 @@ class _Grouping:
             self._slips.append(f'{name} gives the number of no note under "notes"')
 
     def _key_of(self, name: str, written: Mapping[str, Any]) -> str:
-        """That of a criterion with the same question, or else of a new theme."""
+        """That of a theme with the same question or fault, or else of a new one."""
         keys = [key for key in self._wanted.keys if key not in (self._wanted.name_key, "notes")]
         by_key = {key: _sentence(written, key, name) for key in keys}
         if "fail" in by_key and by_key["fail"].casefold() == by_key["pass"].casefold():
             raise UnreadableError(f'"fail" and "pass" of {name} are the same')
         sentences = tuple(by_key.values())
         for key, earlier in self.themes.items():
-            if "question" in by_key and fold(earlier.sentences[0]) == fold(sentences[0]):
+            if fold(earlier.sentences[0]) == fold(sentences[0]):
                 return key
         if fold(name) in self.themes:
             raise UnreadableError(f"two {self._wanted.plural} are named {name}")

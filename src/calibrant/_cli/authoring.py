@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from calibrant._cli.options import (
+    AllowJudgeChangeFlag,
     ByOption,
     CacheFlags,
     DataArgument,
@@ -132,6 +133,7 @@ def explain(
     out: Annotated[Path | None, Option(help="Write the modes as criteria, in a new YAML file.")] = None,
     html: HtmlOption = None,
     record: RecordOption = None,
+    allow_judge_change: AllowJudgeChangeFlag = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what it would cost, and make no call.")] = False,
     as_json: JsonFlag = False,
     judging: JudgeFlags,
@@ -146,6 +148,7 @@ def explain(
     if html:
         check_report(html, [*results, labels, out])
     options = {"by": by or (), "labels": labels, "out": out, "record": record, "dry_run": dry_run}
+    options["allow_judge_change"] = allow_judge_change
     arguments = {"judge": judging.one_judge(), **options, **table.arguments(), **caching.arguments()}
     with progress_bar("Explaining") as progress:
         found = explain(*results, progress=progress, **arguments)

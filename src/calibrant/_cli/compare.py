@@ -7,7 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from calibrant._cli.gate import AllowPartialFlag, MarkdownOption, TrustJudgeFlag, withdraw_reports
-from calibrant._cli.options import ByOption, HtmlOption, JsonFlag, RecordOption, TableFlags
+from calibrant._cli.options import (
+    AllowJudgeChangeFlag,
+    ByOption,
+    HtmlOption,
+    JsonFlag,
+    RecordOption,
+    TableFlags,
+)
 from calibrant._cli.output import conclude, wrote
 from calibrant._files import check_destination, write_text
 
@@ -25,9 +32,7 @@ class CompareFlags:
         Option(metavar="SHARE", help="A drop too small to matter. Pass only if a larger one is ruled out."),
     ] = None
     record: RecordOption = None
-    allow_judge_change: Annotated[
-        bool, Option("--allow-judge-change", help="Compare runs that were judged differently.")
-    ] = False
+    allow_judge_change: AllowJudgeChangeFlag = False
     allow_partial: AllowPartialFlag = False
 
 

@@ -25,6 +25,9 @@ ByOption = Annotated[list[str] | None, Option(metavar="COLUMN", help="Give the f
 RecordOption = Annotated[
     Path | None, Option(help=f"The acceptance record. [default: calibration/NAME.json{_NEAREST}]")
 ]
+AllowJudgeChangeFlag = Annotated[
+    bool, Option("--allow-judge-change", help="Compare runs that were judged differently.")
+]
 VerboseFlag = Annotated[bool, Option("--verbose", help="Print every figure, and not only what decided.")]
 HtmlOption = Annotated[Path | None, Option(help="Write a one-file HTML report here.")]
 
