@@ -405,7 +405,7 @@ def test_the_model_is_told_what_cost_the_item_most(explained, server, keys, show
     server.calls.clear()
     server.answer = by_keyword
     explained(run)
-    why = f"Its {shown} earn {2 if shown == 'tone' else 1}.\nreason: It sneers."
+    why = f"reason: It sneers.\nWhy they failed: Its {shown} earn {2 if shown == 'tone' else 1}."
     assert "sneers" not in server.calls[0].prompt and why in server.calls[1].prompt
     assert set(server.calls[-1].field("why_it_failed").splitlines()) == {"reason: It sneers."}
     assert "Fault: It shows the fault insults." in server.calls[-1].field("mode_insults")

@@ -53,9 +53,10 @@ class Kind:
 
     def case(self, does: str) -> Case:
         if self.fault:
-            lines = [excerpt(line, _LONGEST_LINE) for line in (self.fault.text, *self.reasons)]
-            why = "\n".join(dict.fromkeys(lines))
-            does += f"\nWhat was checked: {self.fault.question}\nWhy they failed: {why}"
+            does += f"\nWhat was checked: {self.fault.question}"
+            # The reasons come first, since a small model copies all that follows the anchor.
+            does += "".join(f"\n{excerpt(line, _LONGEST_LINE)}" for line in dict.fromkeys(self.reasons))
+            does += f"\nWhy they failed: {excerpt(self.fault.text, _LONGEST_LINE)}"
         outputs = {f"output_{n}": member.start(200) for n, member in enumerate(self.typical, 1)}
         return Case(outputs, (Remark(self.members[0].item.id, "fail", does),))
 

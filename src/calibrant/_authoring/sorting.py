@@ -72,16 +72,13 @@ async def sort_into_modes(
             return {}, await _forecast(writer, failures)
         rubric = rubric.model_copy(update={"prompt": (PROMPTS / "explain_assign.j2").read_text("utf-8")})
         judge = replace(writer.judge, calls="per-criterion")
-        # Notes on one run alone would make the modes that they name seem to have grown.
-        sorter = _Sorter(
-            session, HostedBackend(judge, rubric, session.services, writer.model), len(runs) == 1
-        )
+        backend = HostedBackend(judge, rubric, session.services, writer.model)
+        sorter = _Sorter(session, backend, with_notes=len(runs) == 1)
         cause = await sorter.add_clusters(kinds_of(failures, _CLUSTERS))
         await sorter.add_notes([failure for failure in failures if failure.notes][:_MOST_NOTED])
         if not sorter.modes:
-            raise CalibrantError(
-                cause or f"The judge found no failure mode. Try a stronger {option('judge')}."
-            )
+            none_found = f"The judge found no failure mode. Try a stronger {option('judge')}."
+            raise CalibrantError(cause or none_found)
         await session.each(failures, len(failures), sorter.sort, lambda _: None)
         left = [failure for failure in failures if failure.mode == OTHER.name]
         if len(left) >= max(LEAST_FAILURES, _MOST_OTHER * len(failures)):
@@ -95,7 +92,7 @@ async def sort_into_modes(
 class _Sorter:
     session: Session
     backend: HostedBackend
-    with_notes: bool
+    with_notes: bool  # notes on one of two runs would make the modes that they name seem to have grown
     modes: _Modes = field(default_factory=dict)
 
     async def add_clusters(self, kinds: Sequence[Kind]) -> str | None:
@@ -106,6 +103,7 @@ class _Sorter:
                 does = await _describe(self.backend.model, kind)
                 # Shown several clusters at once, a small model names each by its anchor alone.
                 for mode in await find_themes(self.session, self.backend.model, _MODES, [kind.case(does)]):
+                    # With no reasons to sum up, the anchor stands as it is, and cannot be miscopied.
                     fault = kind.fault.text if kind.fault and not kind.reasons else mode.sentences[0]
                     await self._add(replace(mode, sentences=(f"{does} Fault: {fault}",)), kind)
             except CalibrantError as error:
