@@ -57,10 +57,8 @@ def faults_of(rubric: Rubric, result: Result) -> dict[Fault, list[str]]:
         name, question = criterion.name, criterion.question or criterion.name
         text, reasons = _anchor(criterion, judgment), [*_reasons(criterion, judgment)]
         if not text or judgment.expected is not None:
-            text, reasons = (
-                f"It falls short on {name}.",
-                [f"{name}: {_standing(criterion, judgment)}", *reasons],
-            )
+            text = f"It falls short on {name}."
+            reasons.insert(0, f"{name}: {_standing(criterion, judgment)}")
         elif len(text.split()) < 4:  # such as "No", which means nothing alone
             text = f"{question} {text}"
         cost = (1 - (judgment.value or 0)) * (1 if decisive else criterion.weight / (heaviest or 1))
