@@ -307,7 +307,8 @@ def test_raters_notes_reach_the_model(explained, server):
 
 
 def test_a_weak_models_slips_cost_only_the_modes_that_they_spoil(explained, server):
-    modes = [mode("blank", fault=""), mode("isn't polite, whatever the length of its name"), mode("surplus")]
+    long = "isn't polite, whatever the length of its name"
+    modes = [mode("blank", fault=""), mode(long), mode(long.upper(), fault="It sneers."), mode("surplus")]
     sloppy = f"```json\n{json.dumps({'modes': modes})[:-1]},}}\n```"
     propose = in_turn("I think that they are rude.", sloppy, {"modes": [mode("Other")]})
     name = "isnt_polite_whatever_the_length_of_its_name"
@@ -315,7 +316,7 @@ def test_a_weak_models_slips_cost_only_the_modes_that_they_spoil(explained, serv
         propose, lambda call: scored(name if "RUDE" in call.field("output") else "other")
     )
     found = explained(planted(RUDE=5, ODD=1))
-    assert sorted(counts(found).values()) == [1, 5] and "proposals_left_out" in codes(found)
+    assert counts(found) == {name: 5, "other": 1} and "proposals_left_out" in codes(found)
     assert server.calls[-1].levels == [name, "other"]
 
 
@@ -353,6 +354,11 @@ def test_a_fault_that_the_clusters_hide_is_found_among_the_others(explained, ser
         ["wrong_sum", "insults", "other"]
     ) == 30
     assert set(found.modes[1].examples) <= set(Rubric.load("modes.yaml").tuned_on)
+
+
+def test_a_second_round_that_finds_no_mode_sorts_nothing_again(explained, server):
+    assert counts(explained(planted(RUDE=6, ODD=6), cache=False)) == {"insults": 6, "other": 6}
+    assert sum(map(is_sorting, server.calls)) == 12
 
 
 def test_a_cluster_that_the_model_will_not_read_costs_only_its_mode(explained, server):

@@ -42,7 +42,7 @@ class FailedItem:
 
     @property
     def given(self) -> dict[str, str]:
-        return without(partial_view_of(self.item, self.stand_in), *self.done)
+        return {key: text for key, text in partial_view_of(self.item, self.stand_in).items() if key in _GIVEN}
 
     @property
     def briefly_given(self) -> dict[str, str]:

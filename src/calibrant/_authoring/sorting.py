@@ -82,8 +82,10 @@ async def sort_into_modes(
         await session.each(failures, len(failures), sorter.sort, lambda _: None)
         left = [failure for failure in failures if failure.mode == OTHER.name]
         if len(left) >= max(LEAST_FAILURES, _MOST_OTHER * len(failures)):
+            known = len(sorter.modes)
             await sorter.add_clusters(kinds_of(left, _CLUSTERS // 2))
-            await session.each(left, len(left), sorter.sort, lambda _: None)
+            if len(sorter.modes) > known:
+                await session.each(left, len(left), sorter.sort, lambda _: None)
         used = {failure.mode for failure in failures}
         return {mode: kind for mode, kind in sorter.modes.items() if mode.name in used}, writer.usage()
 
